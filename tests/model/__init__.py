@@ -1,0 +1,1 @@
+"""A plain model of Iceberg values, transforms and filters: the source of expected results."""
