@@ -4,6 +4,7 @@ import com.fasterxml.jackson.core.json.JsonReadFeature;
 import com.fasterxml.jackson.core.json.JsonWriteFeature;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.json.JsonMapper;
+import java.io.File;
 import java.io.IOException;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.iceberg.Table;
@@ -26,8 +27,9 @@ public final class Peer {
     return TABLES.load(location);
   }
 
-  public static String call(String command, String location, String json) throws IOException {
-    JsonNode request = JSON.readTree(json);
+  /** Replaces the request in a file with the reply: Py4J stalls for 40 ms on a long string. */
+  public static void call(String command, String location, String mailbox) throws IOException {
+    JsonNode request = JSON.readTree(new File(mailbox));
     Object reply = null;
     switch (command) {
       case "create" -> Writes.create(location, request);
@@ -38,6 +40,6 @@ public final class Peer {
       case "statistics" -> reply = Reads.statistics(load(location));
       default -> throw new IllegalArgumentException("Unknown command: " + command);
     }
-    return JSON.writeValueAsString(reply);
+    JSON.writeValue(new File(mailbox), reply);
   }
 }

@@ -7,6 +7,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.ExecutorService;
 import org.apache.iceberg.DataFile;
 import org.apache.iceberg.DeleteFile;
 import org.apache.iceberg.FileScanTask;
@@ -19,12 +20,16 @@ import org.apache.iceberg.data.Record;
 import org.apache.iceberg.io.CloseableIterable;
 import org.apache.iceberg.metrics.InMemoryMetricsReporter;
 import org.apache.iceberg.metrics.ScanReportParser;
+import org.apache.iceberg.relocated.com.google.common.util.concurrent.MoreExecutors;
 import org.apache.iceberg.types.Conversions;
 import org.apache.iceberg.types.TypeUtil;
 import org.apache.iceberg.types.Types;
 
 /** Plans and reads tables. */
 final class Reads {
+  /** With a thread pool, planning spends most of its time asleep between polls. */
+  private static final ExecutorService SAME_THREAD = MoreExecutors.newDirectExecutorService();
+
   private Reads() {}
 
   static List<Object> rows(Table table, JsonNode request) throws IOException {
@@ -44,7 +49,7 @@ final class Reads {
   }
 
   static Map<String, Object> plan(Table table, JsonNode request) throws IOException {
-    Scan<?, FileScanTask, ?> scan;
+    Scan<? extends Scan<?, FileScanTask, ?>, FileScanTask, ?> scan;
     InMemoryMetricsReporter reporter = new InMemoryMetricsReporter();
     var filter = Filters.parse(table.schema(), request.get("where"));
     if (request.hasNonNull("since")) {
@@ -58,7 +63,7 @@ final class Reads {
     }
 
     List<Object> files = new ArrayList<>();
-    try (CloseableIterable<FileScanTask> tasks = scan.planFiles()) {
+    try (CloseableIterable<FileScanTask> tasks = scan.planWith(SAME_THREAD).planFiles()) {
       tasks.forEach(task -> files.add(describe(task)));
     }
     Map<String, Long> counters = new HashMap<>();

@@ -13,6 +13,7 @@ import numpy as np
 from model.values import time_unit
 
 _TIME_UNITS = {"year": "Y", "month": "M", "day": "D", "hour": "h"}
+_PER_HOUR = {"us": 3600 * 10**6, "ns": 3600 * 10**9}
 _NAME_SUFFIXES = {"truncate": "trunc", "void": "null"}
 # The default context rounds to 28 digits.
 _EXACT = Context(prec=40)
@@ -46,9 +47,9 @@ class PartitionField:
         if self.transform == "identity":
             return value
         if self.width is None:
+            hours = value * 24 if kind == "date" else value // _PER_HOUR[time_unit(kind)]
             unit = _TIME_UNITS[self.transform]
-            moment = np.datetime64(value, time_unit(kind))
-            return int(moment.astype(f"datetime64[{unit}]").astype(np.int64))
+            return int(np.datetime64(hours, "h").astype(f"datetime64[{unit}]").astype(np.int64))
         if self.transform == "bucket":
             return (mmh3.hash(_hashed_bytes(kind, value)) & 0x7FFFFFFF) % self.width
         if isinstance(value, Decimal):

@@ -13,18 +13,20 @@ from model.filters import Filter
 from model.partitions import parse_spec
 from model.types import schema_json
 from model.values import Row
+from peers.metadata import entry_point
 from peers.plan import Plan
 
 
 class Java:
-    def __init__(self, jvm: Any) -> None:
+    def __init__(self, jvm: Any, scratch: Path) -> None:
+        self._mailbox = scratch / "java-call.json"
         self.iceberg = jvm.org.apache.iceberg
         self._peer = jvm.growler.Peer
         self._call_peer = self._peer.call
 
     def load(self, table: Path) -> Any:
         """The `org.apache.iceberg.Table`, for what has no method here."""
-        return self._peer.load(str(table))
+        return self._peer.load(entry_point(table))
 
     def create(
         self,
@@ -78,8 +80,9 @@ class Java:
         return self._call("statistics", table)
 
     def _call(self, command: str, table: Path, **request: Any) -> Any:
-        reply = self._call_peer(command, str(table), json.dumps(request, default=_encode))
-        return json.loads(reply, object_hook=_decode)
+        self._mailbox.write_text(json.dumps(request, default=_encode))
+        self._call_peer(command, entry_point(table), str(self._mailbox))
+        return json.loads(self._mailbox.read_bytes(), object_hook=_decode)
 
 
 def _encode(value: Any) -> Any:

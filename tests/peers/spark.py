@@ -45,7 +45,7 @@ class Spark:
             "spark.sql.catalog.folders.cache-enabled": "false",
         }
         self.session = SparkSession.builder.config(map=settings).getOrCreate()
-        self.java = Java(self.session._jvm)
+        self.java = Java(self.session._jvm, scratch)
         self._warehouse = warehouse
         self._input = scratch / "spark-input.parquet"
 

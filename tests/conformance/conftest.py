@@ -1,0 +1,124 @@
+"""The peers, each started once, and fresh places for tables."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from known_failures import KNOWN_FAILURES, peer_step_of
+from peers.duck import DuckDb
+from peers.growler import Growler
+from peers.java import Java
+from peers.python import PyIceberg
+from peers.spark import Spark
+from samples import Sample, Tables
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def scratch(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return tmp_path_factory.mktemp("peers")
+
+
+@pytest.fixture(scope="session")
+def new_table(scratch: Path) -> Callable[[], Path]:
+    """Gives an unused table location in Spark's warehouse."""
+    numbers = count()
+    return lambda: scratch / "warehouse" / "db" / f"t{next(numbers)}"
+
+
+@pytest.fixture
+def table(new_table: Callable[[], Path]) -> Path:
+    return new_table()
+
+
+@pytest.fixture(scope="session")
+def tables(new_table: Callable[[], Path]) -> Tables:
+    return Tables(new_table)
+
+
+@pytest.fixture(scope="session")
+def growler(scratch: Path) -> Growler:
+    return Growler(Path(os.environ["GROWLER_BIN"]), scratch)
+
+
+@pytest.fixture(scope="session")
+def spark(scratch: Path) -> Iterator[Spark]:
+    peer = Spark(scratch / "warehouse", scratch)
+    yield peer
+    peer.session.stop()
+
+
+@pytest.fixture(scope="session")
+def java(spark: Spark) -> Java:
+    return spark.java
+
+
+@pytest.fixture(scope="session")
+def pyiceberg(scratch: Path) -> PyIceberg:
+    return PyIceberg(scratch)
+
+
+@pytest.fixture(scope="session")
+def duckdb() -> DuckDb:
+    return DuckDb()
+
+
+@pytest.fixture(params=["java", "spark", "pyiceberg", "duckdb"])
+def reader(request: pytest.FixtureRequest) -> Any:
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["java", "spark", "pyiceberg"])
+def writer(request: pytest.FixtureRequest) -> Any:
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def peer_step(request: pytest.FixtureRequest) -> Any:
+    return partial(peer_step_of, request.node.name)
+
+
+@pytest.fixture
+def check_growlers(request: pytest.FixtureRequest, tables: Tables, peer_step: Any) -> Any:
+    """Runs a peer's check on a sample as Growler writes it, with another's as the control."""
+
+    def run(sample: Sample, check: Callable[[Path], None]) -> None:
+        def written_by(name: str) -> Path:
+            return tables.of(sample, request.getfixturevalue(name))
+
+        table = written_by("growler")
+        with peer_step(control=lambda name: check(written_by(name))):
+            check(table)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    folder = Path(os.environ.get("GROWLER_SHARED", CHECKOUT.parent / "shared")).resolve()
+    if not folder.is_dir():
+        message = f"{folder} is missing: set GROWLER_SHARED"
+        if os.environ.get("CI") == "true":
+            pytest.fail(message)
+        pytest.skip(message)
+    return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
+        for failure in KNOWN_FAILURES:
+            if not any(failure.covers(item.name) for item in items):
+                raise pytest.UsageError(f"a known failure names no test: {failure.tests}")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for report in terminalreporter.stats.get("passed", []):
+        for name, value in report.user_properties:
+            terminalreporter.write_line(f"{name}: {value}")

@@ -1,0 +1,62 @@
+"""DuckDB, with extensions loaded from their Python packages and never from the network."""
+
+import re
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import cache
+from importlib.resources import files
+from multiprocessing import get_context
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from model.filters import Filter
+from model.values import Row, from_arrow
+
+
+class DuckDb:
+    """Runs in a process of its own, which some manifests make it abort."""
+
+    def __init__(self) -> None:
+        self._worker = ProcessPoolExecutor(1, get_context("spawn"))
+
+    def scan(self, table: Path, where: Filter | str | None = None) -> pa.Table:
+        condition = re.sub(r"X('[0-9a-f]*')", r"from_hex(\1)", str(where or "TRUE"))
+        return self._run(f"SELECT * FROM iceberg_scan('{table}') WHERE {condition}")
+
+    def rows(self, table: Path, where: Filter | None = None) -> list[Row]:
+        return from_arrow(self.scan(table, where))
+
+    def write(self, table: Path, parquet: Path) -> Path:
+        """Makes an unpartitioned table, all it can without a catalog; returns its metadata file."""
+        table.parent.mkdir(parents=True, exist_ok=True)
+        self._run(f"COPY (FROM read_parquet('{parquet}')) TO '{table}' (FORMAT iceberg)")
+        return next(table.glob("metadata/*.metadata.json"))
+
+    def _run(self, sql: str) -> pa.Table:
+        try:
+            return self._worker.submit(_execute, sql).result()
+        except BrokenProcessPool:
+            self._worker = ProcessPoolExecutor(1, get_context("spawn"))
+            raise
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    for name in ("avro", "httpfs", "iceberg"):
+        folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
+        connection.load_extension(str(folder / f"{name}.duckdb_extension"))
+    connection.execute("SET TimeZone = 'UTC'")
+    return connection
+
+
+def _execute(sql: str) -> pa.Table:
+    try:
+        return _database().execute(sql).to_arrow_table()
+    except duckdb.Error as error:
+        # An internal error spoils the database for every later query.
+        _database.cache_clear()
+        raise RuntimeError(str(error)) from None
