@@ -1,0 +1,134 @@
+//! Avro object container files: a header, then compressed blocks of records.
+
+use super::codec::Inflater;
+use super::{Codec, Cursor, Encoder, Malformed, Node};
+use crate::{Error, Limits, Result};
+
+const MAGIC: &[u8] = b"Obj\x01";
+const BLOCK_BYTES: usize = 64 << 10;
+
+/// A file cut at the end of a block is still valid Avro. This header key, which Growler writes and
+/// other readers ignore, shows that records are missing.
+const RECORD_COUNT_KEY: &str = "growler.record-count";
+
+/// A file whose header has been read.
+pub(crate) struct Container<'a> {
+    pub(crate) schema: Node,
+    header: Vec<(&'a [u8], &'a [u8])>,
+    sync_marker: [u8; 16],
+    blocks: Cursor<'a>,
+}
+
+impl<'a> Container<'a> {
+    pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
+        let mut cursor =
+            Cursor(bytes.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))?);
+        let mut header = Vec::new();
+        cursor.items(|cursor| {
+            header.push((cursor.bytes()?, cursor.bytes()?));
+            Ok(())
+        })?;
+        let mut file =
+            Self { schema: Node::Null, header, sync_marker: cursor.array()?, blocks: cursor };
+        file.schema = Node::parse(file.header("avro.schema").unwrap_or("").as_bytes())?;
+        Ok(file)
+    }
+
+    pub(crate) fn header(&self, key: &str) -> Option<&'a str> {
+        let (_, value) = self.header.iter().find(|(known, _)| *known == key.as_bytes())?;
+        std::str::from_utf8(value).ok()
+    }
+
+    /// Calls `read` with each inflated block and the number of records in it, which it must consume
+    /// exactly. Returns the number of records in the file.
+    pub(crate) fn for_each_block(
+        &self,
+        limits: &Limits,
+        mut read: impl FnMut(&mut Cursor<'_>, usize) -> Result<()>,
+    ) -> Result<usize> {
+        let mut inflater =
+            Inflater::new(self.header("avro.codec").unwrap_or("null").parse()?, limits);
+        let (mut blocks, mut total) = (self.blocks, 0);
+        while !blocks.0.is_empty() {
+            let (records, packed) = (blocks.length()?, blocks.bytes()?);
+            let mut block = Cursor(inflater.inflate(packed)?);
+            if blocks.array()? != self.sync_marker || records > block.0.len() {
+                return Err(Malformed.into());
+            }
+            read(&mut block, records)?;
+            if !block.0.is_empty() {
+                return Err(Malformed.into());
+            }
+            total += records;
+        }
+        match self.header(RECORD_COUNT_KEY).and_then(|count| count.parse::<usize>().ok()) {
+            Some(written) if total < written => Err(Error::corrupt(format!(
+                "the file is cut short: it holds {total} of its {written} records"
+            ))),
+            _ => Ok(total),
+        }
+    }
+}
+
+/// Collects records, and writes the file when they are all known.
+pub(crate) struct ContainerWriter {
+    codec: Codec,
+    blocks: Vec<(usize, Vec<u8>)>,
+    block: Encoder,
+    records_in_block: usize,
+}
+
+impl ContainerWriter {
+    pub(crate) fn new(codec: Codec) -> Self {
+        Self { codec, blocks: Vec::new(), block: Encoder::default(), records_in_block: 0 }
+    }
+
+    pub(crate) fn record(&mut self, write: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<()> {
+        write(&mut self.block)?;
+        self.records_in_block += 1;
+        if self.block.0.len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }
+    }
+
+    fn end_block(&mut self) -> Result<()> {
+        if self.records_in_block > 0 {
+            self.blocks.push((
+                std::mem::take(&mut self.records_in_block),
+                self.codec.compress(&self.block.0)?,
+            ));
+            self.block.0.clear();
+        }
+        Ok(())
+    }
+
+    /// `location` is unique to the file, so its hash serves as the random sync marker.
+    pub(crate) fn finish(
+        mut self,
+        location: &str,
+        schema: &str,
+        header: &[(&str, String)],
+    ) -> Result<Vec<u8>> {
+        self.end_block()?;
+        let sync_marker = murmur3::murmur3_x64_128_of_slice(location.as_bytes(), 0).to_le_bytes();
+        let records = self.blocks.iter().map(|(records, _)| records).sum::<usize>().to_string();
+        let own = [
+            ("avro.schema", schema),
+            ("avro.codec", self.codec.name()),
+            (RECORD_COUNT_KEY, &records),
+        ];
+        let mut file = Encoder(MAGIC.to_vec());
+        file.items(
+            header.iter().map(|(key, value)| (*key, value.as_str())).chain(own),
+            |out, (key, value)| {
+                out.bytes(key);
+                out.bytes(value);
+            },
+        );
+        file.fixed(&sync_marker);
+        for (records, packed) in self.blocks {
+            file.long(records as i64);
+            file.bytes(packed);
+            file.fixed(&sync_marker);
+        }
+        Ok(file.0)
+    }
+}

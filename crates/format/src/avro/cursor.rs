@@ -1,0 +1,155 @@
+//! Reading and skipping Avro's binary encoding.
+
+use super::Node;
+use crate::Error;
+
+/// The bytes end early or make no sense. It holds nothing, so that results stay in registers.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+pub(crate) type Decoded<T> = Result<T, Malformed>;
+
+impl From<Malformed> for Error {
+    fn from(_: Malformed) -> Self {
+        Self::corrupt("the Avro data is damaged or cut short")
+    }
+}
+
+/// The bytes that are still to be read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub(crate) fn long(&mut self) -> Decoded<i64> {
+        let unzigzag = |bits: u64| (bits >> 1) as i64 ^ -((bits & 1) as i64);
+        if let [first @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(unzigzag(u64::from(*first)));
+        }
+        let mut bits = 0;
+        for (index, byte) in self.0.iter().take(10).enumerate() {
+            bits |= u64::from(byte & 0x7f) << (7 * index);
+            if *byte < 0x80 {
+                self.0 = &self.0[index + 1..];
+                return Ok(unzigzag(bits));
+            }
+        }
+        Err(Malformed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn int(&mut self) -> Decoded<i32> {
+        self.long()?.try_into().map_err(|_| Malformed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn length(&mut self) -> Decoded<usize> {
+        self.long()?.try_into().map_err(|_| Malformed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self, length: usize) -> Decoded<&'a [u8]> {
+        let (taken, rest) = self.0.split_at_checked(length).ok_or(Malformed)?;
+        self.0 = rest;
+        Ok(taken)
+    }
+
+    #[inline(always)]
+    pub(crate) fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+        self.take(N)?.try_into().map_err(|_| Malformed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self) -> Decoded<&'a [u8]> {
+        let length = self.length()?;
+        self.take(length)
+    }
+
+    pub(crate) fn string(&mut self) -> Decoded<&'a str> {
+        std::str::from_utf8(self.bytes()?).map_err(|_| Malformed)
+    }
+
+    /// The type of the value that comes next: for a union, the branch that was written.
+    #[inline(always)]
+    pub(crate) fn branch<'n>(&mut self, node: &'n Node) -> Decoded<&'n Node> {
+        match node {
+            Node::Union(branches) => branches.get(self.length()?).ok_or(Malformed),
+            _ => Ok(node),
+        }
+    }
+
+    /// Calls `read` for each block of an array or map, with the number of its items.
+    #[inline(always)]
+    pub(crate) fn blocks(
+        &mut self,
+        mut read: impl FnMut(&mut Self, usize) -> Decoded<()>,
+    ) -> Decoded<()> {
+        loop {
+            let count = self.long()?;
+            if count == 0 {
+                return Ok(());
+            }
+            if count < 0 {
+                let _size_in_bytes = self.long()?;
+            }
+            // Bounds the time that a false count can take.
+            let count =
+                usize::try_from(count.unsigned_abs()).ok().filter(|count| *count <= self.0.len());
+            read(self, count.ok_or(Malformed)?)?;
+        }
+    }
+
+    /// Calls `read` for each item of an array or map.
+    #[inline(always)]
+    pub(crate) fn items(&mut self, mut read: impl FnMut(&mut Self) -> Decoded<()>) -> Decoded<()> {
+        self.blocks(|cursor, count| (0..count).try_for_each(|_| read(cursor)))
+    }
+
+    /// Skips `count` ints or longs by counting their last bytes, eight bytes at a time.
+    #[inline(always)]
+    pub(crate) fn skip_longs(&mut self, mut count: usize) -> Decoded<()> {
+        const LOW_BITS: u64 = 0x0101_0101_0101_0101;
+        while let Some((word, rest)) = self.0.split_first_chunk::<8>() {
+            let last_bytes = (!u64::from_le_bytes(*word) >> 7) & LOW_BITS;
+            let ended = (last_bytes.wrapping_mul(LOW_BITS) >> 56) as usize;
+            if ended >= count {
+                break;
+            }
+            (self.0, count) = (rest, count - ended);
+        }
+        let mut used = 0;
+        while count > 0 {
+            count -= usize::from(*self.0.get(used).ok_or(Malformed)? < 0x80);
+            used += 1;
+        }
+        self.0 = &self.0[used..];
+        Ok(())
+    }
+
+    pub(crate) fn skip(&mut self, node: &Node) -> Decoded<()> {
+        match self.branch(node)? {
+            Node::Null => Ok(()),
+            Node::Boolean => self.take(1).map(drop),
+            Node::Integer => self.long().map(drop),
+            Node::Float => self.take(4).map(drop),
+            Node::Double => self.take(8).map(drop),
+            Node::Bytes => self.bytes().map(drop),
+            Node::Fixed(length) => self.take(*length).map(drop),
+            Node::Array(item) => self.items(|cursor| cursor.skip(item)),
+            Node::Map(value) => {
+                self.items(|cursor| cursor.bytes().and_then(|_key| cursor.skip(value)))
+            }
+            Node::Record(fields) => fields.iter().try_for_each(|field| self.skip(&field.node)),
+            Node::Union(_) => Err(Malformed),
+        }
+    }
+
+    /// Runs `skip`, and returns the bytes that it passed over.
+    #[inline(always)]
+    pub(crate) fn capture(&mut self, skip: impl FnOnce(&mut Self) -> Decoded<()>) -> Decoded<Self> {
+        let start = self.0;
+        skip(self)?;
+        Ok(Self(&start[..start.len() - self.0.len()]))
+    }
+}

@@ -1,0 +1,62 @@
+//! Writing Avro's binary encoding.
+
+/// Bytes being encoded.
+#[derive(Default)]
+pub(crate) struct Encoder(pub(crate) Vec<u8>);
+
+impl Encoder {
+    pub(crate) fn long(&mut self, value: impl Into<i64>) {
+        let value = value.into();
+        let mut bits = ((value << 1) ^ (value >> 63)) as u64;
+        while bits >= 0x80 {
+            self.0.push(bits as u8 | 0x80);
+            bits >>= 7;
+        }
+        self.0.push(bits as u8);
+    }
+
+    pub(crate) fn boolean(&mut self, value: bool) {
+        self.0.push(value.into());
+    }
+
+    pub(crate) fn fixed(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    pub(crate) fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
+        self.long(bytes.as_ref().len() as i64);
+        self.fixed(bytes.as_ref());
+    }
+
+    /// A union of null and a value, in that order.
+    pub(crate) fn optional<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Self, T)) {
+        self.long(value.is_some());
+        if let Some(value) = value {
+            write(self, value);
+        }
+    }
+
+    /// An array or map.
+    pub(crate) fn items<T>(
+        &mut self,
+        items: impl Iterator<Item = T> + Clone,
+        mut write: impl FnMut(&mut Self, T),
+    ) {
+        let count = items.clone().count();
+        if count > 0 {
+            self.long(count as i64);
+            items.for_each(|item| write(self, item));
+        }
+        self.long(0);
+    }
+
+    /// An optional array, which is null when it has no items.
+    pub(crate) fn items_or_null<T>(
+        &mut self,
+        items: impl Iterator<Item = T> + Clone,
+        write: impl FnMut(&mut Self, T),
+    ) {
+        let has_items = items.clone().next().is_some();
+        self.optional(has_items.then_some(items), |out, items| out.items(items, write));
+    }
+}

@@ -1,0 +1,170 @@
+//! The one error type of every Growler crate.
+
+use std::fmt;
+
+/// A result whose error is Growler's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in terms a program can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A filter, schema, option or row given by the caller is wrong.
+    InvalidInput,
+    /// A file of the table is damaged or breaks the Iceberg spec.
+    Corrupt,
+    /// A table, snapshot, ref or file does not exist.
+    NotFound,
+    /// The table or ref to be created exists already.
+    AlreadyExists,
+    /// The table can be read through this handle, but not changed.
+    ReadOnly,
+    /// The table uses a feature that Growler lacks.
+    Unsupported,
+    /// A size limit was passed; the message names the option that raises it.
+    LimitExceeded,
+    /// Another writer's commit rules this one out. The table is unchanged by it.
+    Conflict,
+    /// The commit may or may not have landed. None of its files were deleted.
+    CommitUnknown,
+    /// Storage failed.
+    Io,
+}
+
+/// A failure, with its [kind](Error::kind) and the file, column or value at fault.
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    file: Option<String>,
+    column: Option<String>,
+    value: Option<String>,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of the given kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self(Box::new(Details {
+            kind,
+            message,
+            file: None,
+            column: None,
+            value: None,
+            source: None,
+        }))
+    }
+
+    /// An [`ErrorKind::InvalidInput`] error.
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// An [`ErrorKind::Corrupt`] error.
+    pub fn corrupt(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    /// An [`ErrorKind::Unsupported`] error.
+    pub fn unsupported(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// Names the file at fault, unless one is named already.
+    #[must_use]
+    pub fn in_file(mut self, file: impl fmt::Display) -> Self {
+        self.0.file.get_or_insert_with(|| file.to_string());
+        self
+    }
+
+    /// Names the column at fault. If one is named already, it is taken to be nested in this one.
+    #[must_use]
+    pub fn in_column(mut self, column: impl fmt::Display) -> Self {
+        self.0.column = Some(match &self.0.column {
+            Some(child) => format!("{column}.{child}"),
+            None => column.to_string(),
+        });
+        self
+    }
+
+    /// Records the value at fault, which the message should mention too.
+    #[must_use]
+    pub fn with_value(mut self, value: impl fmt::Display) -> Self {
+        self.0.value = Some(value.to_string());
+        self
+    }
+
+    /// Records the underlying error, which the message should mention too.
+    #[must_use]
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Box::new(source));
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The cause, without the file and column.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The file at fault.
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    /// The column at fault, with dots between the levels of a nested one.
+    pub fn column(&self) -> Option<&str> {
+        self.0.column.as_deref()
+    }
+
+    /// The value at fault.
+    pub fn value(&self) -> Option<&str> {
+        self.0.value.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = self.file() {
+            write!(f, "{file}: ")?;
+        }
+        if let Some(column) = self.column() {
+            write!(f, "column `{column}`: ")?;
+        }
+        f.write_str(self.message())
+    }
+}
+
+// `main` returning an error prints it with `Debug`, so that form is readable too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let missing = error.kind() == std::io::ErrorKind::NotFound;
+        Self::new(if missing { ErrorKind::NotFound } else { ErrorKind::Io }, &error)
+            .with_source(error)
+    }
+}
+
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
+    }
+}

@@ -1,0 +1,45 @@
+//! The [Apache Iceberg](https://iceberg.apache.org/spec/) table format, versions 1 to 3, as
+//! values and bytes.
+//!
+//! This crate does no I/O, starts no thread and reads no clock or random source. Most programs
+//! want the `growler` crate, which adds storage, Arrow and Parquet.
+//!
+//! ```
+//! use growler_format::{PartitionSpec, Schema, Value};
+//!
+//! let schema: Schema = "id long not null, ts timestamptz".parse()?;
+//! let spec = PartitionSpec::parse("bucket(16, id)", &schema)?;
+//! let bucket = spec.fields[0].transform.apply(&"long".parse()?, Value::Integer(34).as_ref())?;
+//! assert_eq!(bucket, Some(Value::Integer(3)));
+//! # Ok::<(), growler_format::Error>(())
+//! ```
+
+mod avro;
+pub mod calendar;
+mod error;
+mod limits;
+pub mod manifest;
+mod metadata;
+mod name_mapping;
+mod partition;
+pub mod puffin;
+mod schema;
+mod sort;
+mod syntax;
+mod transform;
+mod types;
+mod value;
+
+pub use error::{Error, ErrorKind, Result};
+pub use limits::Limits;
+pub use metadata::{
+    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement,
+    Snapshot, SnapshotRef, TableMetadata, Update,
+};
+pub use name_mapping::{MappedField, NameMapping};
+pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};
+pub use schema::{Column, FieldPath, Schema, reserved};
+pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
+pub use transform::Transform;
+pub use types::{Field, PrimitiveType, Type};
+pub use value::{Decimal, Value, ValueRef};

@@ -1,0 +1,62 @@
+//! Caps on the size of input.
+
+use crate::{Error, ErrorKind, Result};
+
+/// Sizes past which input is refused before it can exhaust memory or the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Length of a filter's text. 16 MiB by default.
+    pub filter_bytes: usize,
+    /// Levels of nesting in a filter. 256 by default.
+    pub filter_depth: usize,
+    /// Size of a table metadata file once inflated. 1 GiB by default.
+    pub metadata_bytes: usize,
+    /// Size of one block of a manifest once inflated. 256 MiB by default.
+    pub avro_block_bytes: usize,
+    /// Partitions in one write. 100,000 by default.
+    pub partitions: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            filter_bytes: 16 << 20,
+            filter_depth: 256,
+            metadata_bytes: 1 << 30,
+            avro_block_bytes: 256 << 20,
+            partitions: 100_000,
+        }
+    }
+}
+
+impl Limits {
+    /// Sets a limit by its name on the command line, such as `filter-bytes`.
+    pub fn set(&mut self, name: &str, value: usize) -> Result<()> {
+        *match name {
+            "filter-bytes" => &mut self.filter_bytes,
+            "filter-depth" => &mut self.filter_depth,
+            "metadata-bytes" => &mut self.metadata_bytes,
+            "avro-block-bytes" => &mut self.avro_block_bytes,
+            "partitions" => &mut self.partitions,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "no limit is named `{name}`; the limits are filter-bytes, filter-depth, \
+                     metadata-bytes, avro-block-bytes and partitions"
+                )));
+            }
+        } = value;
+        Ok(())
+    }
+
+    /// The error for `what` having passed the limit called `name`.
+    pub fn exceeded(what: &str, name: &str, limit: usize) -> Error {
+        let field = name.replace('-', "_");
+        Error::new(
+            ErrorKind::LimitExceeded,
+            format!(
+                "{what} is over the limit of {limit}; raise it with `--max {name}=N` or `Limits::{field}`"
+            ),
+        )
+    }
+}

@@ -1,0 +1,201 @@
+//! What a manifest records about one file.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::MetricsView;
+use crate::Partition;
+
+/// How an entry's file came to be in its manifest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    /// An earlier snapshot added it.
+    Existing = 0,
+    /// The manifest's own snapshot added it.
+    #[default]
+    Added = 1,
+    /// The manifest's own snapshot removed it. Scans ignore it.
+    Deleted = 2,
+}
+
+/// What a file holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Content {
+    /// Rows.
+    #[default]
+    Data = 0,
+    /// The positions of deleted rows, in Parquet or as a deletion vector.
+    PositionDeletes = 1,
+    /// The keys of deleted rows.
+    EqualityDeletes = 2,
+}
+
+/// How a file is encoded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Apache Parquet.
+    #[default]
+    Parquet,
+    /// Apache Avro.
+    Avro,
+    /// Apache ORC.
+    Orc,
+    /// Puffin, for deletion vectors.
+    Puffin,
+}
+
+impl FileFormat {
+    pub(super) const ALL: [Self; 4] = [Self::Parquet, Self::Puffin, Self::Avro, Self::Orc];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Parquet => "PARQUET",
+            Self::Avro => "AVRO",
+            Self::Orc => "ORC",
+            Self::Puffin => "PUFFIN",
+        }
+    }
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// What is known of one column of one file. Whatever is absent is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct ColumnMetrics {
+    /// The column's field id.
+    pub field_id: i32,
+    /// Bytes on disk.
+    pub size: Option<i64>,
+    /// Values, nulls and NaNs included.
+    pub value_count: Option<i64>,
+    /// Nulls.
+    pub null_count: Option<i64>,
+    /// NaNs.
+    pub nan_count: Option<i64>,
+    /// No value but NaN is below this one, which is in the spec's binary form.
+    pub lower_bound: Option<Vec<u8>>,
+    /// No value but NaN is above this one.
+    pub upper_bound: Option<Vec<u8>>,
+}
+
+impl ColumnMetrics {
+    /// Metrics that say nothing of the column with this id.
+    pub fn new(field_id: i32) -> Self {
+        Self { field_id, ..Self::default() }
+    }
+}
+
+/// A data file, a delete file or a deletion vector.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct DataFile {
+    /// What it holds.
+    pub content: Content,
+    /// Its location.
+    pub path: String,
+    /// Its encoding.
+    pub format: FileFormat,
+    /// The partition spec that it was written under.
+    pub spec_id: i32,
+    /// Its partition under that spec.
+    pub partition: Partition,
+    /// Its rows; negative if the writer did not know.
+    pub record_count: i64,
+    /// Its size in bytes.
+    pub file_size: i64,
+    /// Its columns' metrics, by rising field id.
+    pub columns: Vec<ColumnMetrics>,
+    /// Present if it is encrypted.
+    pub key_metadata: Option<Box<[u8]>>,
+    /// Where each of its row groups starts.
+    pub split_offsets: Vec<i64>,
+    /// The key columns of equality deletes.
+    pub equality_ids: Box<[i32]>,
+    /// The sort order of its rows.
+    pub sort_order_id: Option<i32>,
+    /// The row id of its first row (v3).
+    pub first_row_id: Option<i64>,
+    /// The one data file that all of its position deletes belong to.
+    pub referenced_data_file: Option<Box<str>>,
+    /// Where in its Puffin file a deletion vector starts.
+    pub content_offset: Option<i64>,
+    /// The length of a deletion vector.
+    pub content_size: Option<i64>,
+}
+
+impl DataFile {
+    /// Whether this is a deletion vector.
+    pub fn is_deletion_vector(&self) -> bool {
+        self.format == FileFormat::Puffin
+    }
+
+    /// The bytes that belong to this entry: for a deletion vector, its part of the file.
+    pub fn content_bytes(&self) -> u64 {
+        self.content_size.filter(|_| self.is_deletion_vector()).unwrap_or(self.file_size).max(0)
+            as u64
+    }
+
+    /// The metrics of the column with this id.
+    pub fn metrics(&self, field_id: i32) -> MetricsView<'_> {
+        let found = self.columns.binary_search_by_key(&field_id, |column| column.field_id);
+        found.map_or_else(
+            |_| MetricsView::default(),
+            |index| {
+                let column = &self.columns[index];
+                MetricsView {
+                    value_count: column.value_count,
+                    null_count: column.null_count,
+                    nan_count: column.nan_count,
+                    lower_bound: column.lower_bound.as_deref(),
+                    upper_bound: column.upper_bound.as_deref(),
+                }
+            },
+        )
+    }
+}
+
+/// A file, with the snapshot that added or removed it.
+///
+/// An entry that was read has its ids and numbers filled in. A new one leaves them out, and
+/// inherits them from its manifest at the commit, so a retry can reuse the manifest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct ManifestEntry {
+    /// How the file came to be in the manifest.
+    pub status: Status,
+    /// The snapshot that added the file, or that removed it.
+    pub snapshot_id: Option<i64>,
+    /// The age of the file's rows, which decides the deletes that apply to them.
+    pub sequence_number: Option<i64>,
+    /// The sequence number of the snapshot that added the file.
+    pub file_sequence_number: Option<i64>,
+    /// The file.
+    pub file: DataFile,
+}
+
+impl ManifestEntry {
+    /// The entry for a new file.
+    pub fn added(file: DataFile) -> Self {
+        Self {
+            status: Status::Added,
+            snapshot_id: None,
+            sequence_number: None,
+            file_sequence_number: None,
+            file,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading a manifest.
+
+use super::program::Program;
+use super::{Content, EntryView, ManifestContent, ManifestEntry, ManifestFile, Status};
+use crate::avro::Container;
+use crate::{Error, Limits, Result, TableMetadata, ValueRef};
+
+/// Reads the manifests of one table. Its errors name the manifest.
+#[derive(Clone, Copy, Debug)]
+pub struct ManifestReader<'a> {
+    metadata: &'a TableMetadata,
+    limits: &'a Limits,
+}
+
+impl<'a> ManifestReader<'a> {
+    /// A reader for the table that `metadata` describes.
+    pub fn new(metadata: &'a TableMetadata, limits: &'a Limits) -> Self {
+        Self { metadata, limits }
+    }
+
+    /// Shows `visit` each entry of `manifest`, whose contents are `bytes`.
+    pub fn for_each(
+        &self,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        visit: impl FnMut(&EntryView<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.decode(manifest, bytes, visit).map_err(|error| error.in_file(&manifest.path))
+    }
+
+    /// Every entry of `manifest`, whose contents are `bytes`.
+    pub fn entries(&self, manifest: &ManifestFile, bytes: &[u8]) -> Result<Vec<ManifestEntry>> {
+        let mut entries = Vec::new();
+        self.for_each(manifest, bytes, |entry| entry.to_entry().map(|entry| entries.push(entry)))?;
+        Ok(entries)
+    }
+
+    /// Describes a manifest that a v1 snapshot names directly, as a manifest list would.
+    pub fn describe(&self, path: &str, snapshot_id: i64, bytes: &[u8]) -> Result<ManifestFile> {
+        let header = Container::open(bytes)
+            .map_err(|error| error.in_file(path))?
+            .header("partition-spec-id");
+        let mut manifest = ManifestFile {
+            path: path.to_owned(),
+            length: bytes.len() as i64,
+            spec_id: header.and_then(|id| id.parse().ok()).unwrap_or(0),
+            added_snapshot_id: snapshot_id,
+            ..ManifestFile::default()
+        };
+        let entries = self.entries(&manifest, bytes)?;
+        let changed = entries.iter().find(|entry| entry.status != Status::Existing);
+        manifest.added_snapshot_id =
+            changed.and_then(|entry| entry.snapshot_id).unwrap_or(snapshot_id);
+        manifest.summarize(
+            &entries,
+            &self.metadata.partition_types(self.metadata.spec_by_id(manifest.spec_id)?),
+        );
+        Ok(manifest)
+    }
+
+    fn decode(
+        &self,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        mut visit: impl FnMut(&EntryView<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if manifest.key_metadata.is_some() {
+            return Err(Error::unsupported(
+                "the manifest is encrypted, and encryption is not supported",
+            ));
+        }
+        let file = Container::open(bytes)?;
+        let spec = self.metadata.spec_by_id(manifest.spec_id)?;
+        let program = Program::compile(&file.schema, spec, &self.metadata.partition_types(spec))?;
+        let mut next_row_id = manifest.first_row_id;
+
+        let found = file.for_each_block(self.limits, |block, records| {
+            let (mut partition, mut uuids) = (vec![None; spec.fields.len()], Vec::new());
+            for _ in 0..records {
+                partition.fill(None);
+                let mut entry =
+                    EntryView { partition, spec_id: manifest.spec_id, ..EntryView::default() };
+                program.run(block, &mut entry, &mut uuids)?;
+                inherit(&mut entry, manifest, &mut next_row_id)?;
+                if uuids.is_empty() {
+                    visit(&entry)?;
+                    partition = entry.partition;
+                } else {
+                    partition = entry.partition.clone();
+                    let mut entry = entry;
+                    uuids
+                        .iter()
+                        .for_each(|(at, uuid)| entry.partition[*at] = Some(ValueRef::Bytes(uuid)));
+                    visit(&entry)?;
+                    uuids.clear();
+                }
+            }
+            Ok(())
+        })?;
+        check_complete(manifest, found, bytes.len())
+    }
+}
+
+#[inline]
+fn inherit(
+    entry: &mut EntryView<'_>,
+    manifest: &ManifestFile,
+    next_row_id: &mut Option<i64>,
+) -> Result<()> {
+    if ManifestContent::from(entry.content) != manifest.content {
+        return Err(Error::corrupt("the manifest mixes data files and deletes"));
+    }
+    entry.snapshot_id.get_or_insert(manifest.added_snapshot_id);
+    // In v1, whose manifests have sequence number 0, every file has that number.
+    if entry.status == Status::Added || manifest.sequence_number == 0 {
+        entry.sequence_number.get_or_insert(manifest.sequence_number);
+        entry.file_sequence_number.get_or_insert(manifest.sequence_number);
+    }
+    if entry.status == Status::Deleted {
+        return Ok(());
+    }
+    if entry.sequence_number.is_none() {
+        return Err(Error::corrupt(
+            "an existing entry has no sequence number, so its deletes cannot be told",
+        ));
+    }
+    match next_row_id {
+        Some(next) if entry.first_row_id.is_none() && entry.content == Content::Data => {
+            entry.first_row_id = Some(*next);
+            *next = next.saturating_add(entry.record_count);
+        }
+        Some(_) => {}
+        None => entry.first_row_id = None,
+    }
+    Ok(())
+}
+
+/// A manifest cut at the end of a block is valid Avro, but disagrees with its manifest list.
+fn check_complete(manifest: &ManifestFile, entries: usize, length: usize) -> Result<()> {
+    let is_short = (length as i64) < manifest.length;
+    if is_short && manifest.files.total().is_none_or(|listed| (entries as i64) < listed) {
+        let listed = manifest.length;
+        return Err(Error::corrupt(format!(
+            "the manifest is cut short: it has {length} of its {listed} bytes"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,211 @@
+//! A manifest entry that borrows from its block, and decodes the rest only when asked.
+
+use super::{ColumnMetrics, Content, DataFile, FileFormat, ManifestEntry, Status};
+use crate::avro::{Cursor, Decoded, Malformed};
+use crate::{Error, Result, ValueRef};
+
+/// What pruning needs of one column's [`ColumnMetrics`], borrowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MetricsView<'a> {
+    /// See [`ColumnMetrics::value_count`].
+    pub value_count: Option<i64>,
+    /// See [`ColumnMetrics::null_count`].
+    pub null_count: Option<i64>,
+    /// See [`ColumnMetrics::nan_count`].
+    pub nan_count: Option<i64>,
+    /// See [`ColumnMetrics::lower_bound`].
+    pub lower_bound: Option<&'a [u8]>,
+    /// See [`ColumnMetrics::upper_bound`].
+    pub upper_bound: Option<&'a [u8]>,
+}
+
+/// One entry of a manifest, with inherited values filled in. Looking at it allocates nothing.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct EntryView<'a> {
+    /// See [`ManifestEntry::status`].
+    pub status: Status,
+    /// See [`ManifestEntry::snapshot_id`].
+    pub snapshot_id: Option<i64>,
+    /// See [`ManifestEntry::sequence_number`].
+    pub sequence_number: Option<i64>,
+    /// See [`ManifestEntry::file_sequence_number`].
+    pub file_sequence_number: Option<i64>,
+    /// See [`DataFile::content`].
+    pub content: Content,
+    /// See [`DataFile::path`].
+    pub path: &'a [u8],
+    /// See [`DataFile::partition`].
+    pub partition: Vec<Option<ValueRef<'a>>>,
+    /// See [`DataFile::record_count`].
+    pub record_count: i64,
+    /// See [`DataFile::file_size`].
+    pub file_size: i64,
+    pub(super) spec_id: i32,
+    pub(super) format: &'a [u8],
+    pub(super) sizes: Cursor<'a>,
+    pub(super) value_counts: Cursor<'a>,
+    pub(super) null_counts: Cursor<'a>,
+    pub(super) nan_counts: Cursor<'a>,
+    pub(super) lower_bounds: Cursor<'a>,
+    pub(super) upper_bounds: Cursor<'a>,
+    pub(super) split_offsets: Cursor<'a>,
+    pub(super) equality_ids: Cursor<'a>,
+    pub(super) key_metadata: Option<&'a [u8]>,
+    pub(super) sort_order_id: Option<i32>,
+    pub(super) first_row_id: Option<i64>,
+    pub(super) referenced_data_file: Option<&'a [u8]>,
+    pub(super) content_offset: Option<i64>,
+    pub(super) content_size: Option<i64>,
+}
+
+impl<'a> EntryView<'a> {
+    /// Fills `metrics` with those of the columns `field_ids`, which must rise.
+    #[inline]
+    pub fn read_metrics(&self, field_ids: &[i32], metrics: &mut [MetricsView<'a>]) {
+        metrics.fill(MetricsView::default());
+        let long = Cursor::long;
+        find(self.value_counts, field_ids, metrics, long, |it, count| it.value_count = Some(count));
+        find(self.null_counts, field_ids, metrics, long, |it, count| it.null_count = Some(count));
+        find(self.nan_counts, field_ids, metrics, long, |it, count| it.nan_count = Some(count));
+        find(self.lower_bounds, field_ids, metrics, Cursor::bytes, |it, bound| {
+            it.lower_bound = Some(bound)
+        });
+        find(self.upper_bounds, field_ids, metrics, Cursor::bytes, |it, bound| {
+            it.upper_bound = Some(bound)
+        });
+    }
+
+    /// Whether the file has more than one row group, as far as the entry says.
+    pub fn has_several_row_groups(&self) -> bool {
+        { self.split_offsets }.long().is_ok_and(|count| count.unsigned_abs() > 1)
+    }
+
+    /// The file, without its columns' metrics.
+    #[inline]
+    pub fn to_file(&self) -> Result<DataFile> {
+        let text =
+            |bytes: &[u8]| std::str::from_utf8(bytes).map(str::to_owned).map_err(|_| Malformed);
+        let format = FileFormat::ALL
+            .into_iter()
+            .find(|it| it.name().as_bytes().eq_ignore_ascii_case(self.format));
+        Ok(DataFile {
+            content: self.content,
+            path: text(self.path)?,
+            format: format.ok_or_else(|| {
+                Error::unsupported(format!(
+                    "the file format `{}` is not supported",
+                    self.format.escape_ascii()
+                ))
+            })?,
+            spec_id: self.spec_id,
+            partition: self.partition.iter().map(|value| value.map(ValueRef::to_value)).collect(),
+            record_count: self.record_count,
+            file_size: self.file_size,
+            columns: Vec::new(),
+            key_metadata: self.key_metadata.map(Into::into),
+            split_offsets: list(self.split_offsets, Cursor::long)?,
+            equality_ids: list(self.equality_ids, Cursor::int)?.into(),
+            sort_order_id: self.sort_order_id,
+            first_row_id: self.first_row_id,
+            referenced_data_file: self.referenced_data_file.map(text).transpose()?.map(Into::into),
+            content_offset: self.content_offset,
+            content_size: self.content_size,
+        })
+    }
+
+    /// The metrics of every column, by rising field id.
+    pub fn to_columns(&self) -> Result<Vec<ColumnMetrics>> {
+        let mut columns = Vec::new();
+        gather(self.sizes, &mut columns, Cursor::long, |it, size| it.size = Some(size))?;
+        gather(self.value_counts, &mut columns, Cursor::long, |it, count| {
+            it.value_count = Some(count)
+        })?;
+        gather(self.null_counts, &mut columns, Cursor::long, |it, count| {
+            it.null_count = Some(count)
+        })?;
+        gather(self.nan_counts, &mut columns, Cursor::long, |it, count| {
+            it.nan_count = Some(count)
+        })?;
+        gather(self.lower_bounds, &mut columns, Cursor::bytes, |it, bound| {
+            it.lower_bound = Some(bound.into())
+        })?;
+        gather(self.upper_bounds, &mut columns, Cursor::bytes, |it, bound| {
+            it.upper_bound = Some(bound.into())
+        })?;
+        Ok(columns)
+    }
+
+    /// The whole entry.
+    pub fn to_entry(&self) -> Result<ManifestEntry> {
+        Ok(ManifestEntry {
+            status: self.status,
+            snapshot_id: self.snapshot_id,
+            sequence_number: self.sequence_number,
+            file_sequence_number: self.file_sequence_number,
+            file: DataFile { columns: self.to_columns()?, ..self.to_file()? },
+        })
+    }
+}
+
+/// Reads a map from field ids only as far as it must. What it does not find stays unknown.
+#[inline(always)]
+fn find<'a, T>(
+    mut map: Cursor<'a>,
+    field_ids: &[i32],
+    metrics: &mut [MetricsView<'a>],
+    read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
+    store: impl Fn(&mut MetricsView<'a>, T),
+) {
+    let mut missing = field_ids.len();
+    // An error ends the walk, whether the map is absent or every column has been found.
+    let _ = map.items(|map| {
+        let (id, value) = (map.int()?, read(map)?);
+        let position = match field_ids {
+            [only] => (id == *only).then_some(0),
+            _ => field_ids.binary_search(&id).ok(),
+        };
+        if let Some(column) = position.and_then(|position| metrics.get_mut(position)) {
+            store(column, value);
+            missing -= 1;
+        }
+        if missing == 0 { Err(Malformed) } else { Ok(()) }
+    });
+}
+
+fn gather<'a, T>(
+    mut map: Cursor<'a>,
+    columns: &mut Vec<ColumnMetrics>,
+    read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
+    store: impl Fn(&mut ColumnMetrics, T),
+) -> Decoded<()> {
+    if map.0.is_empty() {
+        return Ok(());
+    }
+    map.items(|map| {
+        let id = map.int()?;
+        let position = columns.binary_search_by_key(&id, |column| column.field_id).unwrap_or_else(
+            |position| {
+                columns.insert(position, ColumnMetrics::new(id));
+                position
+            },
+        );
+        read(map).map(|value| store(&mut columns[position], value))
+    })
+}
+
+#[inline]
+fn list<'a, T>(
+    mut array: Cursor<'a>,
+    read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
+) -> Decoded<Vec<T>> {
+    let mut items = Vec::new();
+    if !array.0.is_empty() {
+        array.blocks(|array, count| {
+            items.reserve_exact(count);
+            (0..count).try_for_each(|_| read(array).map(|item| items.push(item)))
+        })?;
+    }
+    Ok(items)
+}

@@ -1,0 +1,339 @@
+//! Table metadata: the root of a table, which each commit replaces.
+
+mod json;
+mod snapshot;
+mod update;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
+pub use update::{Requirement, Update};
+
+use crate::partition::FIRST_FIELD_ID;
+use crate::{
+    Column, Error, ErrorKind, NameMapping, PartitionField, PartitionSpec, PrimitiveType, Result,
+    Schema, SortOrder, ValueRef,
+};
+
+/// Keys that Growler does not act on, kept so that a commit loses nothing.
+type OtherKeys = serde_json::Map<String, serde_json::Value>;
+
+/// A version of the Iceberg table format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "u8", try_from = "u8")]
+#[non_exhaustive]
+pub enum FormatVersion {
+    /// Data files only.
+    V1 = 1,
+    /// Adds delete files.
+    #[default]
+    V2 = 2,
+    /// Adds deletion vectors, row lineage, defaults and nanosecond timestamps.
+    V3 = 3,
+}
+
+impl From<FormatVersion> for u8 {
+    fn from(version: FormatVersion) -> Self {
+        version as u8
+    }
+}
+
+impl TryFrom<u8> for FormatVersion {
+    type Error = Error;
+
+    fn try_from(number: u8) -> Result<Self> {
+        match number {
+            1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
+            3 => Ok(Self::V3),
+            _ => Err(Error::unsupported(format!(
+                "format version {number} is not supported; 1 to 3 are"
+            ))),
+        }
+    }
+}
+
+/// An earlier metadata file of the table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct MetadataLogEntry {
+    /// When the file was written, in milliseconds from 1970.
+    pub timestamp_ms: i64,
+    /// The file's location.
+    pub metadata_file: String,
+}
+
+/// One version of a table: its schemas, partition specs, sort orders, properties and snapshots.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableMetadata {
+    format_version: FormatVersion,
+    table_uuid: Option<Uuid>,
+    location: String,
+    last_sequence_number: i64,
+    last_updated_ms: i64,
+    last_column_id: i32,
+    last_partition_id: i32,
+    next_row_id: i64,
+    schema: Arc<Schema>,
+    schemas: Vec<Arc<Schema>>,
+    spec: Arc<PartitionSpec>,
+    specs: Vec<Arc<PartitionSpec>>,
+    sort_order: SortOrder,
+    sort_orders: Vec<SortOrder>,
+    properties: BTreeMap<String, String>,
+    snapshots: Vec<Arc<Snapshot>>,
+    snapshot_positions: BTreeMap<i64, usize>,
+    refs: BTreeMap<String, SnapshotRef>,
+    history: Vec<HistoryEntry>,
+    metadata_log: Vec<MetadataLogEntry>,
+    other: OtherKeys,
+}
+
+impl TableMetadata {
+    /// The metadata of a new, empty table.
+    pub fn new(
+        format_version: FormatVersion,
+        table_uuid: Uuid,
+        location: String,
+        schema: Schema,
+        spec: PartitionSpec,
+        sort_order: SortOrder,
+        now_ms: i64,
+    ) -> Result<Self> {
+        schema.validate()?;
+        schema.check_version(format_version)?;
+        let (schema, spec) = (Arc::new(schema), Arc::new(spec));
+        Ok(Self {
+            format_version,
+            table_uuid: Some(table_uuid),
+            location,
+            last_sequence_number: 0,
+            last_updated_ms: now_ms,
+            last_column_id: schema.highest_id(),
+            last_partition_id: highest_partition_id(std::slice::from_ref(&spec)),
+            next_row_id: 0,
+            schemas: vec![schema.clone()],
+            schema,
+            specs: vec![spec.clone()],
+            spec,
+            sort_orders: vec![sort_order.clone()],
+            sort_order,
+            properties: BTreeMap::new(),
+            snapshots: Vec::new(),
+            snapshot_positions: BTreeMap::new(),
+            refs: BTreeMap::new(),
+            history: Vec::new(),
+            metadata_log: Vec::new(),
+            other: OtherKeys::new(),
+        })
+    }
+
+    /// The version of the table format.
+    pub fn format_version(&self) -> FormatVersion {
+        self.format_version
+    }
+
+    /// The table's identity. A v1 table may have none.
+    pub fn table_uuid(&self) -> Option<Uuid> {
+        self.table_uuid
+    }
+
+    /// The folder under which new files are written.
+    pub fn location(&self) -> &str {
+        self.location.trim_end_matches('/')
+    }
+
+    /// When this version was written, in milliseconds from 1970.
+    pub fn last_updated_ms(&self) -> i64 {
+        self.last_updated_ms
+    }
+
+    /// The sequence number that the next snapshot takes; always 0 in v1.
+    pub fn next_sequence_number(&self) -> i64 {
+        if self.format_version == FormatVersion::V1 {
+            0
+        } else {
+            self.last_sequence_number.saturating_add(1)
+        }
+    }
+
+    /// The lowest row id not yet given out; none before v3.
+    pub fn next_row_id(&self) -> Option<i64> {
+        (self.format_version >= FormatVersion::V3).then_some(self.next_row_id)
+    }
+
+    /// The current schema.
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    /// The schema that was current when `snapshot` was committed, if known, else the current one.
+    pub fn schema_of(&self, snapshot: &Snapshot) -> &Arc<Schema> {
+        self.schemas
+            .iter()
+            .find(|schema| Some(schema.id()) == snapshot.schema_id)
+            .unwrap_or(&self.schema)
+    }
+
+    /// The column with this id as it last was, even if it has been dropped.
+    pub fn column_by_id(&self, id: i32) -> Option<Column<'_>> {
+        [&self.schema]
+            .into_iter()
+            .chain(self.schemas.iter().rev())
+            .find_map(|schema| schema.column_by_id(id))
+    }
+
+    /// The partition spec for new files.
+    pub fn spec(&self) -> &Arc<PartitionSpec> {
+        &self.spec
+    }
+
+    /// Every partition spec that the table has had.
+    pub fn specs(&self) -> &[Arc<PartitionSpec>] {
+        &self.specs
+    }
+
+    /// The partition spec with this id.
+    pub fn spec_by_id(&self, id: i32) -> Result<&Arc<PartitionSpec>> {
+        let spec = self.specs.iter().find(|spec| spec.spec_id == id);
+        spec.ok_or_else(|| {
+            Error::corrupt(format!("the table's metadata has no partition spec {id}"))
+        })
+    }
+
+    /// The type of each field of `spec`: [`PrimitiveType::Unknown`] where the transform is unknown
+    /// or no schema has the source column.
+    pub fn partition_types(&self, spec: &PartitionSpec) -> Vec<PrimitiveType> {
+        let result_type = |field: &PartitionField| {
+            let source = self.column_by_id(field.source_id?)?;
+            field.transform.result_type(source.field.ty.as_primitive()?).ok()
+        };
+        spec.fields
+            .iter()
+            .map(|field| result_type(field).unwrap_or(PrimitiveType::Unknown))
+            .collect()
+    }
+
+    /// The sort order for new files.
+    pub fn sort_order(&self) -> &SortOrder {
+        &self.sort_order
+    }
+
+    /// The table's properties.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.properties
+    }
+
+    /// A property's value, if it is set, read without regard to case.
+    pub fn property<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
+        let parse = |text: &String| {
+            text.trim().to_ascii_lowercase().parse().map_err(|error| {
+                Error::invalid(format!("table property {key} cannot be `{text}`: {error}"))
+                    .with_value(text)
+            })
+        };
+        self.properties.get(key).map(parse).transpose()
+    }
+
+    /// The field ids for data files that have none.
+    pub fn name_mapping(&self) -> Result<Option<NameMapping>> {
+        let mapping =
+            self.properties.get(NameMapping::PROPERTY).map(|json| serde_json::from_str(json));
+        mapping.transpose().map_err(|error| {
+            Error::corrupt(format!("table property {}: {error}", NameMapping::PROPERTY))
+        })
+    }
+
+    /// Every snapshot that has not expired.
+    pub fn snapshots(&self) -> &[Arc<Snapshot>] {
+        &self.snapshots
+    }
+
+    /// The head of the main branch; none if the table has never held rows.
+    pub fn current_snapshot(&self) -> Option<&Arc<Snapshot>> {
+        self.find_snapshot(self.refs.get(MAIN_BRANCH)?.snapshot_id)
+    }
+
+    fn find_snapshot(&self, id: i64) -> Option<&Arc<Snapshot>> {
+        self.snapshots.get(*self.snapshot_positions.get(&id)?)
+    }
+
+    /// The snapshot with this id.
+    pub fn snapshot(&self, id: i64) -> Result<&Arc<Snapshot>> {
+        self.find_snapshot(id).ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("the table has no snapshot {id}; it may have expired"),
+            )
+        })
+    }
+
+    /// The snapshot that was current at a time, given in milliseconds from 1970.
+    pub fn snapshot_as_of(&self, timestamp_ms: i64) -> Result<&Arc<Snapshot>> {
+        let Some(entry) = self.history.iter().rfind(|entry| entry.timestamp_ms <= timestamp_ms)
+        else {
+            let text = |ms: i64| {
+                ValueRef::Integer(ms.saturating_mul(1000)).to_text(&PrimitiveType::Timestamptz)
+            };
+            let start = self.history.first().map_or("is empty".to_owned(), |first| {
+                format!("starts at {}", text(first.timestamp_ms))
+            });
+            let message =
+                format!("the table had no snapshot at {}; its history {start}", text(timestamp_ms));
+            return Err(Error::new(ErrorKind::NotFound, message));
+        };
+        self.snapshot(entry.snapshot_id)
+    }
+
+    /// `snapshot`, its parent, and so on, as far as they have not expired.
+    pub fn ancestry<'a>(
+        &'a self,
+        snapshot: &'a Arc<Snapshot>,
+    ) -> impl Iterator<Item = &'a Arc<Snapshot>> {
+        // The count ends the walk in damaged metadata whose parents form a ring.
+        std::iter::successors(Some(snapshot), |child| self.find_snapshot(child.parent_snapshot_id?))
+            .take(self.snapshots.len())
+    }
+
+    /// The branches and tags, by name.
+    pub fn refs(&self) -> &BTreeMap<String, SnapshotRef> {
+        &self.refs
+    }
+
+    /// The branch or tag with this name.
+    pub fn reference(&self, name: &str) -> Result<&SnapshotRef> {
+        self.refs.get(name).ok_or_else(|| {
+            let hint = crate::syntax::did_you_mean(name, self.refs.keys().map(String::as_str));
+            Error::new(
+                ErrorKind::NotFound,
+                format!("the table has no branch or tag `{name}`{hint}"),
+            )
+        })
+    }
+
+    /// Each change of the current snapshot, oldest first.
+    pub fn history(&self) -> &[HistoryEntry] {
+        &self.history
+    }
+
+    /// The earlier metadata files, oldest first.
+    pub fn metadata_log(&self) -> &[MetadataLogEntry] {
+        &self.metadata_log
+    }
+}
+
+fn highest_partition_id(specs: &[Arc<PartitionSpec>]) -> i32 {
+    specs
+        .iter()
+        .flat_map(|spec| &spec.fields)
+        .map(|field| field.field_id)
+        .max()
+        .unwrap_or(FIRST_FIELD_ID - 1)
+}

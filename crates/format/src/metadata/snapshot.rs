@@ -1,0 +1,149 @@
+//! Snapshots, and the refs and history that point to them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::OtherKeys;
+
+/// The branch whose head is the table's current snapshot.
+pub const MAIN_BRANCH: &str = "main";
+
+/// The table's files at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Orders the table's changes; 0 for a snapshot written as v1.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sequence_number: i64,
+    /// The snapshot's id.
+    pub snapshot_id: i64,
+    /// The snapshot that this one changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_snapshot_id: Option<i64>,
+    /// When it was committed, in milliseconds from 1970.
+    pub timestamp_ms: i64,
+    /// The operation, and counts such as `added-records` and `total-records`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub summary: BTreeMap<String, String>,
+    /// The location of the manifest list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest_list: Option<String>,
+    /// The locations of the manifests, which v1 may give in place of a list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Vec<String>>,
+    /// The schema that was current.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_id: Option<i32>,
+    /// The first row id that this snapshot gave out (v3).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_row_id: Option<i64>,
+    /// How many row ids it gave out (v3).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_rows: Option<i64>,
+    /// The key that encrypts the manifest list (v3).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    #[serde(flatten)]
+    other: OtherKeys,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
+}
+
+impl Snapshot {
+    /// The kind of change, unless the snapshot does not say.
+    pub fn operation(&self) -> Option<Operation> {
+        let name = self.summary.get("operation")?;
+        let all = [Operation::Append, Operation::Replace, Operation::Overwrite, Operation::Delete];
+        all.into_iter().find(|operation| operation.name() == name)
+    }
+
+    /// A count from the summary, such as `total-records`, unless it is missing or makes no sense.
+    pub fn count(&self, key: &str) -> Option<u64> {
+        self.summary.get(key)?.parse().ok()
+    }
+}
+
+/// The kind of change that a snapshot made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Operation {
+    /// Added data files only.
+    Append,
+    /// Changed files but not rows.
+    Replace,
+    /// Removed rows and added rows.
+    Overwrite,
+    /// Removed rows only.
+    Delete,
+}
+
+impl Operation {
+    /// The name in a snapshot's summary.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Append => "append",
+            Self::Replace => "replace",
+            Self::Overwrite => "overwrite",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Whether a ref moves with commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RefKind {
+    /// Commits move it.
+    Branch,
+    /// It stays on one snapshot.
+    Tag,
+}
+
+/// A branch or a tag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct SnapshotRef {
+    /// The snapshot that it points to.
+    pub snapshot_id: i64,
+    /// Branch or tag.
+    #[serde(rename = "type")]
+    pub kind: RefKind,
+    /// How many of a branch's snapshots expiry keeps, whatever their age.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_snapshots_to_keep: Option<i32>,
+    /// The age at which a branch's snapshots expire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_snapshot_age_ms: Option<i64>,
+    /// The age at which the ref itself expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_ref_age_ms: Option<i64>,
+}
+
+impl SnapshotRef {
+    /// A ref that follows the table's own retention properties.
+    pub fn new(kind: RefKind, snapshot_id: i64) -> Self {
+        Self {
+            snapshot_id,
+            kind,
+            min_snapshots_to_keep: None,
+            max_snapshot_age_ms: None,
+            max_ref_age_ms: None,
+        }
+    }
+}
+
+/// A moment at which a snapshot became current.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct HistoryEntry {
+    /// Milliseconds from 1970.
+    pub timestamp_ms: i64,
+    /// The snapshot.
+    pub snapshot_id: i64,
+}

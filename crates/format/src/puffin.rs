@@ -1,0 +1,126 @@
+//! Puffin files, and the deletion vectors stored in them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Limits, Result};
+
+const MAGIC: &[u8; 4] = b"PFA1";
+const VECTOR_MAGIC: &[u8; 4] = &[0xd1, 0xd3, 0x39, 0x64];
+
+/// The footer of a Puffin file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Footer {
+    /// The file's blobs.
+    pub blobs: Vec<Blob>,
+    /// Notes such as `created-by`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+}
+
+/// One blob of a Puffin file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Blob {
+    /// What it holds, such as `deletion-vector-v1`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The field ids that it was computed from.
+    pub fields: Vec<i32>,
+    /// The snapshot that it was computed from.
+    pub snapshot_id: i64,
+    /// That snapshot's sequence number.
+    pub sequence_number: i64,
+    /// Where it starts.
+    pub offset: usize,
+    /// Its stored length.
+    pub length: usize,
+    /// `lz4` or `zstd`, if it is compressed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compression_codec: Option<String>,
+    /// Facts that its kind defines.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Footer {
+    /// Reads the footer of a whole Puffin file.
+    pub fn read(file: &[u8], limits: &Limits) -> Result<Self> {
+        let locate = || {
+            let (rest, flags) =
+                file.strip_prefix(MAGIC)?.strip_suffix(MAGIC)?.split_last_chunk::<4>()?;
+            let (rest, length) = rest.split_last_chunk::<4>()?;
+            let (rest, payload) =
+                rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?);
+            rest.ends_with(MAGIC).then_some((payload, flags[0] & 1 == 1))
+        };
+        let (payload, compressed) =
+            locate().ok_or_else(|| Error::corrupt("not a whole Puffin file"))?;
+        serde_json::from_slice(&inflate(payload, compressed.then_some("lz4"), limits)?)
+            .map_err(|error| Error::corrupt(format!("the Puffin footer is not valid: {error}")))
+    }
+}
+
+impl Blob {
+    /// The blob's contents, from the whole file.
+    pub fn read<'a>(&self, file: &'a [u8], limits: &Limits) -> Result<Cow<'a, [u8]>> {
+        let stored = file.get(self.offset..).and_then(|rest| rest.get(..self.length));
+        let stored = stored.ok_or_else(|| Error::corrupt("a blob lies outside its Puffin file"))?;
+        inflate(stored, self.compression_codec.as_deref(), limits)
+    }
+}
+
+fn inflate<'a>(stored: &'a [u8], codec: Option<&str>, limits: &Limits) -> Result<Cow<'a, [u8]>> {
+    let reader: Box<dyn Read> = match codec {
+        None => return Ok(stored.into()),
+        Some("lz4") => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
+        Some("zstd") => Box::new(zstd::Decoder::with_buffer(stored)?),
+        Some(other) => {
+            return Err(Error::unsupported(format!("the Puffin codec `{other}` is not supported")));
+        }
+    };
+    let mut inflated = Vec::new();
+    (reader.take((limits.metadata_bytes as u64).saturating_add(1)).read_to_end(&mut inflated))
+        .map_err(|error| Error::corrupt(format!("damaged compressed data: {error}")))?;
+    if inflated.len() > limits.metadata_bytes {
+        return Err(Limits::exceeded(
+            "the size of a Puffin blob",
+            "metadata-bytes",
+            limits.metadata_bytes,
+        ));
+    }
+    Ok(inflated.into())
+}
+
+/// The deleted positions in a `deletion-vector-v1` blob.
+pub fn read_deletion_vector(blob: &[u8]) -> Result<RoaringTreemap> {
+    let damaged = |what: &str| Error::corrupt(format!("the deletion vector is damaged: {what}"));
+    let (length, rest) = blob.split_first_chunk::<4>().ok_or_else(|| damaged("it is cut short"))?;
+    let (body, checksum) =
+        rest.split_last_chunk::<4>().ok_or_else(|| damaged("it is cut short"))?;
+    if u32::from_be_bytes(*length) as usize != body.len() {
+        return Err(damaged("its length is wrong"));
+    }
+    if u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
+        return Err(damaged("its checksum is wrong"));
+    }
+    read_bitmap(
+        body.strip_prefix(VECTOR_MAGIC).ok_or_else(|| damaged("its magic number is wrong"))?,
+    )
+}
+
+/// The positions in a 64-bit Roaring bitmap in the portable format.
+pub fn read_bitmap(bytes: &[u8]) -> Result<RoaringTreemap> {
+    let positions = RoaringTreemap::deserialize_from(bytes)
+        .map_err(|error| Error::corrupt(format!("the bitmap of positions is damaged: {error}")))?;
+    if positions.max().is_some_and(|highest| highest > i64::MAX as u64) {
+        return Err(Error::corrupt("the bitmap holds a negative position"));
+    }
+    Ok(positions)
+}

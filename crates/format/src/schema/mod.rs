@@ -1,0 +1,309 @@
+//! Schemas, and finding their columns by name or id.
+
+pub mod reserved;
+mod text;
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::{Scanner, did_you_mean, quoted};
+use crate::{Error, ErrorKind, Field, FormatVersion, PrimitiveType, Result, Type};
+
+pub(crate) const MAX_DEPTH: usize = 100;
+
+/// A table's columns.
+///
+/// It parses from text such as `id long not null, tags list<string>, at struct<x double, y double>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Schema {
+    #[serde(rename = "type")]
+    tag: StructTag,
+    #[serde(default)]
+    schema_id: i32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    identifier_field_ids: Vec<i32>,
+    fields: Vec<Field>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StructTag {
+    Struct,
+}
+
+/// A field together with the fields it is nested in.
+#[derive(Clone, Debug)]
+pub struct Column<'a> {
+    /// The enclosing fields, outermost first.
+    pub parents: Vec<&'a Field>,
+    /// The field itself.
+    pub field: &'a Field,
+}
+
+/// An owned [`Column`] outside any list or map, which can be read without its schema.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldPath {
+    /// The enclosing structs, outermost first, each emptied of its fields.
+    pub parents: Vec<Field>,
+    /// The field itself.
+    pub field: Field,
+}
+
+impl FieldPath {
+    /// Borrows the path.
+    pub fn as_column(&self) -> Column<'_> {
+        Column { parents: self.parents.iter().collect(), field: &self.field }
+    }
+}
+
+impl From<Field> for FieldPath {
+    fn from(field: Field) -> Self {
+        Self { parents: Vec::new(), field }
+    }
+}
+
+impl<'a> Column<'a> {
+    /// Copies the column, provided that each row has one value of it.
+    pub fn to_path(&self) -> Result<FieldPath> {
+        if self.is_repeated() {
+            return Err(repeated().in_column(self.name()));
+        }
+        let emptied = |parent: &&Field| Field { ty: Type::Struct(Vec::new()), ..(*parent).clone() };
+        Ok(FieldPath {
+            parents: self.parents.iter().map(emptied).collect(),
+            field: self.field.clone(),
+        })
+    }
+
+    /// The enclosing fields, then the field itself.
+    pub fn path(&self) -> impl Iterator<Item = &'a Field> + '_ {
+        self.parents.iter().copied().chain([self.field])
+    }
+
+    /// The full name, with dots between levels.
+    pub fn name(&self) -> String {
+        self.path().map(|field| field.name.as_str()).collect::<Vec<_>>().join(".")
+    }
+
+    /// The full name as it has to be typed in a filter or a partition spec.
+    pub fn quoted_name(&self) -> String {
+        self.path().map(|field| quoted(&field.name)).collect::<Vec<_>>().join(".")
+    }
+
+    /// Whether a row can lack a value, because the field or one around it is optional.
+    pub fn is_nullable(&self) -> bool {
+        self.path().any(|field| !field.required)
+    }
+
+    /// Whether the field is inside a list or a map.
+    pub fn is_repeated(&self) -> bool {
+        self.parents.iter().any(|parent| !matches!(parent.ty, Type::Struct(_)))
+    }
+
+    /// The column's type, provided that each row has one primitive value of it.
+    pub fn scalar_type(&self) -> Result<&'a PrimitiveType> {
+        match &self.field.ty {
+            _ if self.is_repeated() => Err(repeated()),
+            Type::Primitive(PrimitiveType::Unsupported(name)) => {
+                Err(Error::unsupported(format!("{name} columns are not supported")))
+            }
+            Type::Primitive(primitive) => Ok(primitive),
+            nested => Err(Error::invalid(format!("it is a {nested}, not a single value"))),
+        }
+        .map_err(|error| error.in_column(self.name()))
+    }
+}
+
+impl Schema {
+    /// A schema of these fields, with their ids as they are.
+    pub fn new(fields: Vec<Field>) -> Self {
+        Self { tag: StructTag::Struct, schema_id: 0, identifier_field_ids: Vec::new(), fields }
+    }
+
+    /// A schema of these fields, numbered afresh from 1: each struct's fields before those nested
+    /// in them, as Java does.
+    pub fn numbered(mut fields: Vec<Field>) -> Result<Self> {
+        assign_ids(&mut fields, &mut 0);
+        let schema = Self::new(fields);
+        schema.validate()?;
+        Ok(schema)
+    }
+
+    /// The id by which snapshots refer to this schema.
+    pub fn id(&self) -> i32 {
+        self.schema_id
+    }
+
+    /// The top-level columns.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// The ids of the fields that identify a row, if the table declares any.
+    pub fn identifier_field_ids(&self) -> &[i32] {
+        &self.identifier_field_ids
+    }
+
+    /// Every field at every level, each before those nested in it.
+    pub fn columns(&self) -> Vec<Column<'_>> {
+        let mut columns = Vec::new();
+        let mut pending: Vec<Column<'_>> =
+            self.fields.iter().rev().map(|field| Column { parents: Vec::new(), field }).collect();
+        while let Some(column) = pending.pop() {
+            let children = column.field.ty.children().iter().rev();
+            pending
+                .extend(children.map(|field| Column { parents: column.path().collect(), field }));
+            columns.push(column);
+        }
+        columns
+    }
+
+    /// The field with this id, at any level.
+    pub fn column_by_id(&self, id: i32) -> Option<Column<'_>> {
+        fn search(fields: &[Field], id: i32) -> Option<Column<'_>> {
+            fields.iter().find_map(|field| {
+                if field.id == id {
+                    return Some(Column { parents: Vec::new(), field });
+                }
+                let mut column = search(field.ty.children(), id)?;
+                column.parents.insert(0, field);
+                Some(column)
+            })
+        }
+        search(&self.fields, id)
+    }
+
+    /// The field that `name` refers to: a column's own name, or a path such as `address."zip code"`.
+    pub fn column(&self, name: &str) -> Result<Column<'_>> {
+        let mut scanner = Scanner::new(name);
+        match scanner.path() {
+            Ok(path)
+                if scanner.is_done() && !self.fields.iter().any(|field| field.name == name) =>
+            {
+                self.column_at(&path)
+            }
+            _ => self.column_at(&[name]),
+        }
+    }
+
+    /// The field at a path of names. Each matches exactly, else ignoring case if that is unambiguous.
+    pub fn column_at(&self, path: &[impl AsRef<str>]) -> Result<Column<'_>> {
+        let name = path.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");
+        let mut found: Vec<&Field> = Vec::new();
+        for part in path {
+            let fields = found.last().map_or(self.fields(), |parent| parent.ty.children());
+            match Self::position(fields, part.as_ref())? {
+                Some(index) => found.push(&fields[index]),
+                None => {
+                    // A name may itself hold dots.
+                    let index =
+                        Self::position(&self.fields, &name)?.ok_or_else(|| self.unknown(&name))?;
+                    found = vec![&self.fields[index]];
+                    break;
+                }
+            }
+        }
+        let field = found.pop().ok_or_else(|| self.unknown(&name))?;
+        Ok(Column { parents: found, field })
+    }
+
+    /// The position in `fields` of `name`: exactly, else ignoring case if that is unambiguous.
+    pub fn position(fields: &[Field], name: &str) -> Result<Option<usize>> {
+        if let Some(exact) = fields.iter().position(|field| field.name == name) {
+            return Ok(Some(exact));
+        }
+        let lower = name.to_lowercase();
+        let mut alike =
+            fields.iter().enumerate().filter(|(_, field)| field.name.to_lowercase() == lower);
+        match (alike.next(), alike.next()) {
+            (Some((_, a)), Some((_, b))) => {
+                Err(Error::invalid(format!("it could mean `{}` or `{}`", a.name, b.name))
+                    .in_column(name))
+            }
+            (only, _) => Ok(only.map(|(index, _)| index)),
+        }
+    }
+
+    /// The error for a `name` that this schema lacks, which offers the nearest one.
+    pub fn unknown(&self, name: &str) -> Error {
+        let names: Vec<String> = self.columns().iter().map(Column::name).collect();
+        let mut hint = did_you_mean(name, names.iter().map(String::as_str));
+        if hint.is_empty() {
+            let first: Vec<&str> =
+                self.fields.iter().take(20).map(|field| field.name.as_str()).collect();
+            let more = if self.fields.len() > first.len() { ", …" } else { "" };
+            hint = format!("; the columns are {}{more}", first.join(", "));
+        }
+        Error::invalid(format!("the table has no such column{hint}")).in_column(name)
+    }
+
+    /// The highest field id in use.
+    pub fn highest_id(&self) -> i32 {
+        self.columns().iter().map(|column| column.field.id).max().unwrap_or(0)
+    }
+
+    /// Checks that a table of format `version` may have this schema.
+    pub(crate) fn check_version(&self, version: FormatVersion) -> Result<()> {
+        for column in self.columns().iter().filter(|_| version < FormatVersion::V3) {
+            let field = column.field;
+            let feature = match field.ty.as_primitive() {
+                Some(primitive) if primitive.needs_v3() => format!("type {primitive}"),
+                _ if field.initial_default.is_some() => "a default value".to_owned(),
+                _ => continue,
+            };
+            return Err(Error::invalid(format!("{feature} needs format version 3"))
+                .in_column(column.name()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.fields.is_empty() {
+            return Err(Error::invalid("a table needs at least one column"));
+        }
+        let (mut ids, mut names) = (HashSet::new(), HashSet::new());
+        for column in self.columns() {
+            let field = column.field;
+            let fault = if column.parents.len() >= MAX_DEPTH {
+                return Err(too_deep());
+            } else if field.name.is_empty() {
+                "a name cannot be empty"
+            } else if !ids.insert(field.id) {
+                "its field id is used twice"
+            } else if !names.insert(column.name()) {
+                "the name is used twice"
+            } else if field.ty == Type::Struct(Vec::new()) {
+                "a struct needs at least one field"
+            } else if field.required && field.ty == PrimitiveType::Unknown.into() {
+                "a column of type unknown cannot be required"
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(fault).in_column(column.name()));
+        }
+        Ok(())
+    }
+}
+
+fn repeated() -> Error {
+    Error::invalid("it is inside a list or map, so a row has no single value")
+}
+
+pub(crate) fn too_deep() -> Error {
+    Error::new(
+        ErrorKind::LimitExceeded,
+        format!("the schema nests deeper than the limit of {MAX_DEPTH} levels"),
+    )
+}
+
+fn assign_ids(fields: &mut [Field], last_id: &mut i32) {
+    for field in fields.iter_mut() {
+        *last_id += 1;
+        field.id = *last_id;
+    }
+    for field in fields {
+        assign_ids(field.ty.children_mut(), last_id);
+    }
+}

@@ -1,0 +1,219 @@
+//! Partition transforms on single values.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, date_of};
+use crate::{Error, PrimitiveType as T, Result, Value, ValueRef};
+
+/// A function from a column's value to a partition value or a sort key.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Transform {
+    /// The value itself.
+    Identity,
+    /// Years from 1970.
+    Year,
+    /// Months from January 1970.
+    Month,
+    /// The date.
+    Day,
+    /// Hours from 1970-01-01T00:00.
+    Hour,
+    /// The value's hash modulo this many buckets.
+    Bucket(u32),
+    /// A number rounded down to a multiple of this width, or a prefix of this length.
+    Truncate(u32),
+    /// Always null.
+    Void,
+    /// A transform from a later spec. It prunes nothing, and nothing can be written under it.
+    Unknown(Arc<str>),
+}
+
+impl Transform {
+    /// The type of the results for a column of type `source`, or why the transform does not fit it.
+    pub fn result_type(&self, source: &T) -> Result<T> {
+        let is_timestamp = source.ticks_per_microsecond().is_some();
+        let (fits, result, needs) = match self {
+            Self::Identity | Self::Void => {
+                (!matches!(source, T::Unsupported(_)), source, "a primitive")
+            }
+            Self::Year | Self::Month => {
+                (is_timestamp || *source == T::Date, &T::Int, "a date or timestamp")
+            }
+            Self::Day => (is_timestamp || *source == T::Date, &T::Date, "a date or timestamp"),
+            Self::Hour => (is_timestamp, &T::Int, "a timestamp"),
+            Self::Bucket(_) => (
+                !matches!(
+                    source,
+                    T::Boolean | T::Float | T::Double | T::Unknown | T::Unsupported(_)
+                ),
+                &T::Int,
+                "an integer, decimal, date, time, timestamp, string, uuid or binary",
+            ),
+            Self::Truncate(_) => (
+                matches!(source, T::Int | T::Long | T::Decimal { .. } | T::String | T::Binary),
+                source,
+                "an int, long, decimal, string or binary",
+            ),
+            Self::Unknown(name) => {
+                return Err(Error::unsupported(format!("the transform `{name}` is not supported")));
+            }
+        };
+        if matches!(self, Self::Bucket(n) | Self::Truncate(n) if !is_valid_parameter(*n)) {
+            return Err(Error::invalid(format!("{self} needs a number from 1 to {}", i32::MAX)));
+        }
+        if !fits {
+            return Err(Error::invalid(format!(
+                "{self} needs {needs} column, but this one is {source}"
+            )));
+        }
+        Ok(result.clone())
+    }
+
+    /// Transforms a value of type `source`. The result is null only under [`Transform::Void`].
+    ///
+    /// A result that its type cannot hold, such as the lowest `int` rounded down, is an error.
+    pub fn apply(&self, source: &T, value: ValueRef<'_>) -> Result<Option<Value>> {
+        let result_type = self.result_type(source)?;
+        let stored = match (self, value, value.as_integer()) {
+            (Self::Void, ..) => return Ok(None),
+            (Self::Identity, ..) => return Ok(Some(value.to_value())),
+            (Self::Truncate(width), ValueRef::Bytes(bytes), _) => {
+                return Ok(Some(Value::Bytes(
+                    ValueRef::prefix(source, bytes, *width as usize).into(),
+                )));
+            }
+            (Self::Bucket(count), ..) => Self::bucket(*count, source, value).into(),
+            (_, _, Some(stored)) => self.apply_ordered(source, stored),
+            _ => return Err(Error::invalid(format!("{value:?} is not a value of type {source}"))),
+        };
+        Value::from_integer(&result_type, stored).map(Some).ok_or_else(|| {
+            let text = value.to_text(source);
+            Error::invalid(format!("{self} of {text} is outside the range of {result_type}"))
+                .with_value(text)
+        })
+    }
+
+    /// Applies a transform that keeps order to a value [stored as a whole number](T::integer_range),
+    /// without checking that the result fits its type. Other transforms return `stored`.
+    #[inline]
+    pub fn apply_ordered(&self, source: &T, stored: i128) -> i128 {
+        let micros = || match source.ticks_per_microsecond() {
+            Some(1000) => (stored as i64).div_euclid(1000),
+            _ => stored as i64,
+        };
+        let day =
+            || if *source == T::Date { stored as i64 } else { micros().div_euclid(MICROS_PER_DAY) };
+        match self {
+            Self::Year => (date_of(day()).0 - 1970).into(),
+            Self::Month => {
+                let (year, month, _) = date_of(day());
+                ((year - 1970) * 12 + month - 1).into()
+            }
+            Self::Day => day().into(),
+            Self::Hour => micros().div_euclid(MICROS_PER_HOUR).into(),
+            Self::Truncate(width) => {
+                stored.saturating_sub(stored.rem_euclid((*width).max(1).into()))
+            }
+            _ => stored,
+        }
+    }
+
+    /// Which of `count` buckets a value of type `source` belongs to.
+    #[inline]
+    pub fn bucket(count: u32, source: &T, value: ValueRef<'_>) -> i32 {
+        ((Self::hash(source, value) & i32::MAX) as u32 % count.max(1)) as i32
+    }
+
+    /// The spec's 32-bit hash of a value of type `source`.
+    #[inline]
+    pub fn hash(source: &T, value: ValueRef<'_>) -> i32 {
+        let of = |bytes: &[u8]| murmur3::murmur3_32_of_slice(bytes, 0) as i32;
+        match value {
+            ValueRef::Integer(nanos) if source.ticks_per_microsecond() == Some(1000) => {
+                of(&nanos.div_euclid(1000).to_le_bytes())
+            }
+            ValueRef::Integer(value) => of(&value.to_le_bytes()),
+            ValueRef::Decimal(value) => of(&value.to_be_bytes()[ValueRef::sign_padding(value)..]),
+            ValueRef::Bytes(bytes) => of(bytes),
+            ValueRef::Boolean(value) => of(&i64::from(value).to_le_bytes()),
+            ValueRef::Float(value) if value.is_nan() => of(&f64::NAN.to_le_bytes()),
+            // Adding zero turns -0.0 into 0.0.
+            ValueRef::Float(value) => of(&(value + 0.0).to_le_bytes()),
+        }
+    }
+
+    /// Reads a transform's name in the spec, such as `bucket[16]`.
+    pub fn named(text: &str) -> Self {
+        let name = text.to_ascii_lowercase();
+        let parameter = |open: &str| {
+            name.strip_prefix(open)?
+                .strip_suffix(']')?
+                .trim()
+                .parse()
+                .ok()
+                .filter(|n| is_valid_parameter(*n))
+        };
+        match name.as_str() {
+            "identity" => Self::Identity,
+            "year" => Self::Year,
+            "month" => Self::Month,
+            "day" => Self::Day,
+            "hour" => Self::Hour,
+            "void" => Self::Void,
+            _ => (parameter("bucket[").map(Self::Bucket))
+                .or_else(|| parameter("truncate[").map(Self::Truncate))
+                .unwrap_or_else(|| Self::Unknown(text.into())),
+        }
+    }
+
+    /// The transform as it is typed around a column, such as `bucket(16, id)`.
+    pub fn applied_to(&self, column: &str) -> String {
+        match self {
+            Self::Identity => column.to_owned(),
+            Self::Bucket(count) => format!("bucket({count}, {column})"),
+            Self::Truncate(width) => format!("truncate({width}, {column})"),
+            _ => format!("{self}({column})"),
+        }
+    }
+
+    /// Whether this is `year`, `month`, `day` or `hour`.
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Year | Self::Month | Self::Day | Self::Hour)
+    }
+}
+
+fn is_valid_parameter(parameter: u32) -> bool {
+    (1..=i32::MAX as u32).contains(&parameter)
+}
+
+impl fmt::Display for Transform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Identity => f.write_str("identity"),
+            Self::Year => f.write_str("year"),
+            Self::Month => f.write_str("month"),
+            Self::Day => f.write_str("day"),
+            Self::Hour => f.write_str("hour"),
+            Self::Bucket(count) => write!(f, "bucket[{count}]"),
+            Self::Truncate(width) => write!(f, "truncate[{width}]"),
+            Self::Void => f.write_str("void"),
+            Self::Unknown(name) => f.write_str(name),
+        }
+    }
+}
+
+impl Serialize for Transform {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Transform {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::named(&String::deserialize(deserializer)?))
+    }
+}

@@ -1,0 +1,93 @@
+//! Exact decimal numbers of any size, as they are written in text.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// A decimal number exactly as written, before it is fitted to a type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decimal {
+    negative: bool,
+    /// Without leading or trailing zeros; empty for zero.
+    digits: String,
+    /// The number is `digits` times ten to this power.
+    exponent: i64,
+}
+
+impl Decimal {
+    /// `unscaled` divided by ten to the power `scale`.
+    pub fn new(unscaled: i128, scale: i32) -> Self {
+        Self::normalized(unscaled < 0, &unscaled.unsigned_abs().to_string(), -i64::from(scale))
+    }
+
+    fn normalized(negative: bool, digits: &str, exponent: i64) -> Self {
+        let significant = digits.trim_matches('0');
+        let zeros = digits.len() - digits.trim_end_matches('0').len();
+        let exponent = if significant.is_empty() { 0 } else { exponent + zeros as i64 };
+        Self {
+            negative: negative && !significant.is_empty(),
+            digits: significant.to_owned(),
+            exponent,
+        }
+    }
+
+    /// The number times ten to the power `scale`, rounded down and held to the range of `i128`,
+    /// and whether that is exact.
+    pub fn floor_at_scale(&self, scale: u8) -> (i128, bool) {
+        let shift = self.exponent + i64::from(scale);
+        let kept = (self.digits.len() as i64 + shift.min(0)).max(0) as usize;
+        let exact = kept == self.digits.len();
+        let magnitude = match &self.digits[..kept] {
+            "" => Some(0),
+            whole => whole.parse::<i128>().ok().and_then(|whole| {
+                whole.checked_mul(10_i128.checked_pow(u32::try_from(shift.max(0)).ok()?)?)
+            }),
+        };
+        match (magnitude, self.negative) {
+            (Some(magnitude), false) => (magnitude, exact),
+            (Some(magnitude), true) => (-magnitude - i128::from(!exact), exact),
+            (None, false) => (i128::MAX, false),
+            (None, true) => (i128::MIN, false),
+        }
+    }
+}
+
+impl FromStr for Decimal {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parse = || {
+            let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+            let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+            let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+            let digits = [whole, fraction].concat();
+            let exponent = i64::from(exponent.parse::<i32>().ok()?) - fraction.len() as i64;
+            (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+                .then(|| Self::normalized(text.starts_with('-'), &digits, exponent))
+        };
+        parse().ok_or_else(|| Error::invalid(format!("`{text}` is not a number")).with_value(text))
+    }
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, digits) = (if self.negative { "-" } else { "" }, &self.digits);
+        let places = self.exponent.unsigned_abs() as usize;
+        match self.exponent {
+            _ if digits.is_empty() => f.write_str("0"),
+            0..=40 => write!(f, "{sign}{digits}{}", "0".repeat(places)),
+            -40..0 => write!(f, "{sign}{}", with_point(digits, places)),
+            exponent => write!(f, "{sign}{digits}e{exponent}"),
+        }
+    }
+}
+
+/// `digits` with a point before the last `places` of them.
+pub(super) fn with_point(digits: &str, places: usize) -> String {
+    let mut text = format!("{digits:0>width$}", width = places + 1);
+    if places > 0 {
+        text.insert(text.len() - places, '.');
+    }
+    text
+}

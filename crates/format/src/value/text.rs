@@ -1,0 +1,132 @@
+//! Single values as text, and in the spec's JSON form, which is built on it.
+
+use std::fmt::Write;
+
+use serde_json::Value as Json;
+use uuid::Uuid;
+
+use super::{Decimal, Value, ValueRef, decimal, time};
+use crate::{Error, PrimitiveType as T, Result};
+
+impl Value {
+    /// Reads `text` as a value of `ty`. Nothing is rounded, except to the nearest `float` or
+    /// `double`. Times are ISO 8601 and bytes are hexadecimal.
+    pub fn parse(ty: &T, text: &str) -> Result<Self> {
+        let refuse = |why: &str| Error::invalid(format!("`{text}` {why} {ty}")).with_value(text);
+        if ty.integer_range().is_some() {
+            let (stored, exact) = Self::parse_floor(ty, text)?;
+            let value =
+                Self::from_integer(ty, stored).ok_or_else(|| refuse("is outside the range of"))?;
+            return if exact { Ok(value) } else { Err(refuse("has more digits than fit")) };
+        }
+        let spells_infinity = || !text.contains(|c: char| c.is_ascii_digit());
+        match ty {
+            T::String => Some(text.into()),
+            T::Boolean => text.to_ascii_lowercase().parse().ok().map(Self::Boolean),
+            T::Float => text.parse::<f32>().ok().map(|value| Self::Float(value.into())),
+            T::Double => text.parse().ok().map(Self::Float),
+            T::Uuid => Uuid::try_parse(text).ok().map(|uuid| Self::Bytes(uuid.into_bytes().into())),
+            T::Fixed(length) => from_hex(text).filter(|bytes| bytes.len() == *length as usize).map(Self::Bytes),
+            T::Binary => from_hex(text).map(Self::Bytes),
+            _ => None,
+        }
+        .filter(|value| !matches!(value, Self::Float(float) if float.is_infinite() && !spells_infinity()))
+        .ok_or_else(|| not_a(ty, text))
+    }
+
+    /// For a type [stored as whole numbers](T::integer_range): the greatest such number that is
+    /// not above `text`, in range or not, and whether it is exactly `text`.
+    pub fn parse_floor(ty: &T, text: &str) -> Result<(i128, bool)> {
+        let in_units = |nanos: i128, unit: i128| (nanos.div_euclid(unit), nanos % unit == 0);
+        let at_scale = |scale: u8| Some(text.parse::<Decimal>().ok()?.floor_at_scale(scale));
+        match ty {
+            T::Int | T::Long => {
+                text.parse().ok().map(|whole| (whole, true)).or_else(|| at_scale(0))
+            }
+            T::Decimal { scale, .. } => at_scale(*scale),
+            T::Date => time::parse_instant(text).map(|nanos| in_units(nanos, time::NANOS_PER_DAY)),
+            T::Time => time::parse_time(text).map(|nanos| in_units(nanos, 1000)),
+            _ => ty.ticks_per_microsecond().and_then(|ticks| {
+                Some(in_units(time::parse_instant(text)?, (1000 / ticks).into()))
+            }),
+        }
+        .ok_or_else(|| not_a(ty, text))
+    }
+
+    /// Reads the spec's JSON form of a value of `ty`, in which defaults are stored.
+    pub fn from_json(ty: &T, json: &Json) -> Result<Self> {
+        match json {
+            Json::String(text) => Self::parse(ty, text),
+            other => Self::parse(ty, &other.to_string()),
+        }
+    }
+}
+
+impl ValueRef<'_> {
+    /// The value as text that [`Value::parse`] reads back.
+    pub fn to_text(self, ty: &T) -> String {
+        match (self, ty) {
+            (Self::Boolean(value), _) => value.to_string(),
+            (Self::Integer(day), T::Date) => time::format_date(day),
+            (Self::Integer(micros), T::Time) => time::format_time(i128::from(micros) * 1000),
+            (Self::Integer(value), _) => match ty.ticks_per_microsecond() {
+                Some(ticks) => {
+                    let zone =
+                        if matches!(ty, T::Timestamptz | T::TimestamptzNs) { "+00:00" } else { "" };
+                    time::format_instant(i128::from(value) * i128::from(1000 / ticks)) + zone
+                }
+                None => value.to_string(),
+            },
+            (Self::Float(f64::INFINITY), _) => "Infinity".to_owned(),
+            (Self::Float(f64::NEG_INFINITY), _) => "-Infinity".to_owned(),
+            (Self::Float(value), T::Float) => format!("{:?}", value as f32),
+            (Self::Float(value), _) => format!("{value:?}"),
+            (Self::Decimal(unscaled), _) => {
+                let scale = if let T::Decimal { scale, .. } = ty { *scale } else { 0 };
+                let digits =
+                    decimal::with_point(&unscaled.unsigned_abs().to_string(), scale.into());
+                if unscaled < 0 { format!("-{digits}") } else { digits }
+            }
+            (Self::Bytes(bytes), T::String) => String::from_utf8_lossy(bytes).into_owned(),
+            (Self::Bytes(bytes), _) => match Uuid::from_slice(bytes) {
+                Ok(uuid) if *ty == T::Uuid => uuid.to_string(),
+                _ => bytes.iter().fold(String::new(), |mut hex, byte| {
+                    let _ = write!(hex, "{byte:02x}");
+                    hex
+                }),
+            },
+        }
+    }
+
+    /// The spec's JSON form of the value. NaN and the infinities, which it lacks, are strings.
+    pub fn to_json(self, ty: &T) -> Json {
+        match (self, ty) {
+            (Self::Boolean(value), _) => value.into(),
+            (Self::Integer(value), T::Int | T::Long) => value.into(),
+            (Self::Float(value), _) if value.is_finite() => {
+                self.to_text(ty).parse().unwrap_or(value).into()
+            }
+            _ => self.to_text(ty).into(),
+        }
+    }
+}
+
+fn not_a(ty: &T, text: &str) -> Error {
+    let example = match ty {
+        T::Date => ", such as 2026-03-14",
+        T::Time => ", such as 09:30:00",
+        _ if ty.ticks_per_microsecond().is_some() => {
+            ", such as 2026-03-14 or 2026-03-14T09:30:00+01:00"
+        }
+        _ => "",
+    };
+    Error::invalid(format!("`{text}` is not a valid {ty}{example}")).with_value(text)
+}
+
+fn from_hex(text: &str) -> Option<Vec<u8>> {
+    let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
+    text.as_bytes()
+        .chunks(2)
+        .map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?))
+        .collect()
+}
