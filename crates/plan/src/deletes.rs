@@ -1,0 +1,159 @@
+//! Finding the deletes that apply to a data file.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use growler_format::manifest::{Content, DataFile, EntryView, MetricsView};
+use growler_format::{Error, FieldPath, Partition, Result, TableMetadata, reserved};
+use serde::{Deserialize, Serialize};
+
+use crate::BoundColumn;
+use crate::statistics::FileShape;
+
+/// A delete file or a deletion vector.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct DeleteFile {
+    pub(crate) file: DataFile,
+    pub(crate) sequence_number: i64,
+    pub(crate) keys: Arc<[FieldPath]>,
+}
+
+impl DeleteFile {
+    /// The file.
+    pub fn file(&self) -> &DataFile {
+        &self.file
+    }
+
+    /// Its data sequence number.
+    pub fn sequence_number(&self) -> i64 {
+        self.sequence_number
+    }
+
+    /// For equality deletes, the key columns, which the table may since have dropped.
+    pub fn keys(&self) -> &[FieldPath] {
+        &self.keys
+    }
+
+    /// The one data file that all of its position deletes belong to, if that is known.
+    pub fn referenced_data_file(&self) -> Option<&[u8]> {
+        let paths = self.file.metrics(reserved::DELETE_FILE_PATH);
+        let only_path = paths.lower_bound.filter(|lower| paths.upper_bound == Some(lower));
+        self.file.referenced_data_file.as_deref().map(str::as_bytes).or(only_path)
+    }
+}
+
+/// The deletes of a scan, arranged for look-up by data file.
+#[derive(Debug, Default)]
+pub struct DeleteIndex {
+    vectors: HashMap<Vec<u8>, Arc<DeleteFile>>,
+    by_path: HashMap<Vec<u8>, ByAge>,
+    by_partition: HashMap<i32, HashMap<Partition, ByAge>>,
+    global: ByAge,
+    /// Every equality key, by rising field id.
+    keys: Vec<BoundColumn>,
+    key_ids: Vec<i32>,
+}
+
+/// Deletes by rising sequence number.
+type ByAge = Vec<Arc<DeleteFile>>;
+
+impl DeleteIndex {
+    /// Indexes what [`Planner::deletes`](crate::Planner::deletes) gave for each delete manifest.
+    pub fn new(
+        metadata: &TableMetadata,
+        deletes: impl IntoIterator<Item = DeleteFile>,
+    ) -> Result<Self> {
+        let mut deletes: Vec<Arc<DeleteFile>> = deletes.into_iter().map(Arc::new).collect();
+        deletes.sort_by_key(|delete| delete.sequence_number);
+        let mut index = Self::default();
+        for delete in deletes {
+            index.insert(metadata, delete)?;
+        }
+        Ok(index)
+    }
+
+    fn insert(&mut self, metadata: &TableMetadata, delete: Arc<DeleteFile>) -> Result<()> {
+        for key in delete.keys() {
+            if let Err(position) = self.key_ids.binary_search(&key.field.id) {
+                self.key_ids.insert(position, key.field.id);
+                self.keys.insert(position, BoundColumn::new(&key.as_column()));
+            }
+        }
+        let file = delete.file();
+        let is_equality = file.content == Content::EqualityDeletes;
+        let group = match delete.referenced_data_file().filter(|_| !is_equality) {
+            Some(path) if file.is_deletion_vector() => {
+                return match self.vectors.insert(path.to_vec(), delete.clone()) {
+                    Some(_) => Err(Error::corrupt("it has two deletion vectors")
+                        .in_file(String::from_utf8_lossy(path))),
+                    None => Ok(()),
+                };
+            }
+            None if file.is_deletion_vector() => {
+                return Err(
+                    Error::corrupt("a deletion vector names no data file").in_file(&file.path)
+                );
+            }
+            Some(path) => self.by_path.entry(path.to_vec()).or_default(),
+            None if is_equality && metadata.spec_by_id(file.spec_id)?.is_unpartitioned() => {
+                &mut self.global
+            }
+            None => self
+                .by_partition
+                .entry(file.spec_id)
+                .or_default()
+                .entry(file.partition.clone())
+                .or_default(),
+        };
+        group.push(delete);
+        Ok(())
+    }
+
+    /// The deletes that apply to `file`, which `entry` describes.
+    #[inline]
+    pub(crate) fn find(&self, entry: &EntryView<'_>, file: &DataFile) -> Vec<Arc<DeleteFile>> {
+        let age = entry.sequence_number.unwrap_or(0);
+        let vector = self.vectors.get(entry.path).filter(|vector| vector.sequence_number >= age);
+        let in_partition =
+            self.by_partition.get(&file.spec_id).and_then(|it| it.get(&file.partition));
+
+        let mut key_metrics = vec![MetricsView::default(); self.keys.len()];
+        if !self.keys.is_empty() {
+            entry.read_metrics(&self.key_ids, &mut key_metrics);
+        }
+        let applies = |delete: &&Arc<DeleteFile>| match delete.file.content {
+            Content::EqualityDeletes => {
+                delete.sequence_number > age && self.may_share_a_key(delete, file, &key_metrics)
+            }
+            // A vector holds all of its file's position deletes.
+            _ => vector.is_none(),
+        };
+        let groups =
+            [Some(&self.global), in_partition, self.by_path.get(entry.path)].into_iter().flatten();
+        let new_enough =
+            groups.flat_map(|group| &group[group.partition_point(|it| it.sequence_number < age)..]);
+        new_enough.filter(applies).chain(vector).cloned().collect()
+    }
+
+    fn may_share_a_key(
+        &self,
+        delete: &DeleteFile,
+        file: &DataFile,
+        key_metrics: &[MetricsView<'_>],
+    ) -> bool {
+        let shape = |file: &DataFile| FileShape {
+            rows: file.record_count,
+            several_row_groups: file.split_offsets.len() > 1,
+        };
+        let keys = self
+            .keys
+            .iter()
+            .zip(key_metrics)
+            .filter(|(key, _)| delete.file.equality_ids.contains(&key.id));
+        keys.into_iter().all(|(key, metrics)| {
+            let deleted = shape(&delete.file).summarize(key, &delete.file.metrics(key.id));
+            deleted.may_overlap(&shape(file).summarize(key, metrics))
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! Literals, and where each falls among the values of a column's type.
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
+use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value, ValueRef};
+use uuid::Uuid;
+
+/// A value in a [`Filter`](crate::Filter).
+///
+/// It converts from numbers, booleans, strings, bytes, UUIDs and `chrono` dates and times. A string
+/// is read as the column's type, so `"2026-03-14"` and `"19.99"` suit a date and a decimal.
+#[derive(Clone, Debug)]
+pub struct Literal(pub(super) Kind);
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    Null,
+    Boolean(bool),
+    /// Exactly as written.
+    Number(String),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+/// Where a literal falls among the values of a type. It is never rounded to one of them.
+pub(super) enum Place {
+    Null,
+    At(Value),
+    /// Above this value and below the next, if there is a next.
+    JustAbove(Value),
+    BelowAll,
+}
+
+impl Literal {
+    /// SQL's `NULL`, to which no value compares.
+    pub const NULL: Self = Self(Kind::Null);
+
+    /// `unscaled` divided by ten to the power `scale`.
+    pub fn decimal(unscaled: i128, scale: i32) -> Self {
+        Self(Kind::Number(Decimal::new(unscaled, scale).to_string()))
+    }
+
+    /// A value of type `ty`, as tables store it.
+    pub fn stored(ty: &T, value: ValueRef<'_>) -> Self {
+        match (value, ty) {
+            (ValueRef::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => bytes.into(),
+            _ => value.to_text(ty).into(),
+        }
+    }
+
+    pub(super) fn place(&self, ty: &T) -> Result<Place> {
+        let is_number = ty.is_floating() || matches!(ty, T::Int | T::Long | T::Decimal { .. });
+        let text = match (&self.0, ty) {
+            (Kind::Null, _) | (_, T::Unknown) => return Ok(Place::Null),
+            (Kind::Boolean(value), T::Boolean) => return Ok(Place::At(Value::Boolean(*value))),
+            (Kind::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => {
+                return Ok(Place::At(Value::Bytes(bytes.clone())));
+            }
+            (Kind::Text(text), T::Binary | T::Fixed(_)) => {
+                return Ok(Place::At(text.as_str().into()));
+            }
+            (Kind::Text(text), _) => text,
+            (Kind::Number(text), _) if is_number => text,
+            (Kind::Number(text), _) => {
+                let message = format!(
+                    "a {ty} cannot be compared with the number {text}; write the value in single quotes"
+                );
+                return Err(Error::invalid(message).with_value(text));
+            }
+            (Kind::Boolean(value), _) => {
+                return Err(Error::invalid(format!("a {ty} cannot be compared with {value}")));
+            }
+            (Kind::Bytes(_), _) => {
+                return Err(Error::invalid(format!("a {ty} cannot be compared with bytes")));
+            }
+        };
+        if is_number && text.eq_ignore_ascii_case("nan") {
+            return Err(Error::invalid("no value compares with NaN; use isnan(…)").with_value(text));
+        }
+        if let Some((lowest, highest)) = ty.integer_range() {
+            let (floor, exact) = Value::parse_floor(ty, text)?;
+            return Ok(match Value::from_integer(ty, floor.min(highest)) {
+                Some(value) if exact && (lowest..=highest).contains(&floor) => Place::At(value),
+                Some(value) => Place::JustAbove(value),
+                None => Place::BelowAll,
+            });
+        }
+        match Value::parse(ty, text) {
+            // A number too large for the type lies between its largest value and infinity.
+            Err(_) if ty.is_floating() && text.parse::<Decimal>().is_ok() => {
+                let largest = if *ty == T::Float { f32::MAX.into() } else { f64::MAX };
+                Ok(Place::JustAbove(Value::Float(if text.starts_with('-') {
+                    f64::NEG_INFINITY
+                } else {
+                    largest
+                })))
+            }
+            parsed => parsed.map(Place::At),
+        }
+    }
+}
+
+macro_rules! literal_from {
+    ($($source:ty),* => |$value:ident| $kind:expr) => {
+        $(impl From<$source> for Literal {
+            fn from($value: $source) -> Self {
+                Self($kind)
+            }
+        })*
+    };
+}
+
+literal_from!(bool => |value| Kind::Boolean(value));
+literal_from!(i8, i16, i32, i64, i128, u8, u16, u32, u64, usize, f64 => |value| Kind::Number(value.to_string()));
+literal_from!(f32 => |value| Kind::Number(f64::from(value).to_string()));
+literal_from!(&str, &String, Uuid, NaiveDate, NaiveTime, NaiveDateTime => |value| Kind::Text(value.to_string()));
+literal_from!(String => |value| Kind::Text(value));
+literal_from!(&[u8] => |value| Kind::Bytes(value.to_vec()));
+literal_from!(Vec<u8> => |value| Kind::Bytes(value));
+
+impl<Zone: TimeZone> From<DateTime<Zone>> for Literal {
+    fn from(instant: DateTime<Zone>) -> Self {
+        instant.naive_utc().into()
+    }
+}
+
+impl<V: Into<Self>> From<Option<V>> for Literal {
+    fn from(value: Option<V>) -> Self {
+        value.map_or(Self::NULL, Into::into)
+    }
+}

@@ -1,0 +1,146 @@
+//! What planning read and what it skipped.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+macro_rules! scan_metrics {
+    ($($(#[$doc:meta])* $counter:ident,)*) => {
+        /// What planning read and what it skipped.
+        ///
+        /// It prints as a funnel, and serialises as plain integers. Counters that Iceberg Java has
+        /// carry its names and meanings.
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+        #[serde(rename_all = "kebab-case")]
+        #[non_exhaustive]
+        pub struct ScanMetrics {
+            /// The time that planning took, which serialises as nanoseconds.
+            #[serde(serialize_with = "as_nanoseconds")]
+            pub total_planning_duration: Duration,
+            $($(#[$doc])* pub $counter: u64,)*
+            /// Rows in all of the snapshot's data files, before deletes, if known.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub table_records: Option<u64>,
+            /// Bytes in all of the snapshot's files, if known.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            pub table_size_in_bytes: Option<u64>,
+        }
+
+        impl AddAssign<&Self> for ScanMetrics {
+            fn add_assign(&mut self, other: &Self) {
+                $(self.$counter = self.$counter.saturating_add(other.$counter);)*
+                self.total_planning_duration += other.total_planning_duration;
+                self.table_records = self.table_records.or(other.table_records);
+                self.table_size_in_bytes = self.table_size_in_bytes.or(other.table_size_in_bytes);
+            }
+        }
+    };
+}
+
+scan_metrics! {
+    /// Data manifests in the snapshot.
+    total_data_manifests,
+    /// Data manifests that were read.
+    scanned_data_manifests,
+    /// Data manifests ruled out by their partition ranges, or with no live file.
+    skipped_data_manifests,
+    /// Data files to read, each counted once however it is split.
+    result_data_files,
+    /// Data files that were ruled out, in the manifests that were read.
+    skipped_data_files,
+    /// Those ruled out by their partition value.
+    skipped_data_files_by_partition,
+    /// Those ruled out by their columns' bounds and counts.
+    skipped_data_files_by_bounds,
+    /// Bytes in the data files to read.
+    total_file_size_in_bytes,
+    /// Rows in the data files to read, before the filter and deletes.
+    result_records,
+    /// Delete manifests in the snapshot.
+    total_delete_manifests,
+    /// Delete manifests that were read.
+    scanned_delete_manifests,
+    /// Delete manifests that were ruled out.
+    skipped_delete_manifests,
+    /// Delete files that were ruled out, in the manifests that were read.
+    skipped_delete_files,
+    /// Delete files that were not.
+    indexed_delete_files,
+    /// Of those, files of equality deletes.
+    equality_delete_files,
+    /// Of those, files of position deletes.
+    positional_delete_files,
+    /// Of those, deletion vectors.
+    dvs,
+    /// Pairs of a data file to read and a delete file that applies to it.
+    result_delete_files,
+    /// Bytes in the delete file of each such pair.
+    total_delete_file_size_in_bytes,
+    /// Bytes of manifest lists and manifests that were read.
+    metadata_bytes_read,
+}
+
+fn as_nanoseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+impl fmt::Display for ScanMetrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let read = [self.scanned_data_manifests, self.result_data_files, self.indexed_delete_files]
+            .map(grouped);
+        let width = read.iter().map(String::len).max().unwrap_or(0).max(3);
+        let [manifests, files, deletes] = read;
+        writeln!(
+            f,
+            "manifests {manifests:>width$} read    {} skipped by partition range",
+            grouped(self.skipped_data_manifests)
+        )?;
+        writeln!(
+            f,
+            "files     {files:>width$} read    {} skipped by partition value, {} by column bounds",
+            grouped(self.skipped_data_files_by_partition),
+            grouped(self.skipped_data_files_by_bounds),
+        )?;
+        if self.total_delete_manifests > 0 {
+            let (skipped, manifests) =
+                (grouped(self.skipped_delete_files), grouped(self.skipped_delete_manifests));
+            writeln!(
+                f,
+                "deletes   {deletes:>width$} kept    {skipped} skipped, and {manifests} of their manifests"
+            )?;
+        }
+
+        let planned = self.total_file_size_in_bytes as f64;
+        let whole = self.table_size_in_bytes.map(|bytes| bytes as f64);
+        let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6)];
+        let (unit, size) = units
+            .into_iter()
+            .find(|(_, size)| whole.unwrap_or(planned) >= *size)
+            .unwrap_or(("kB", 1e3));
+        write!(f, "data      {:.1}", planned / size)?;
+        match whole.filter(|whole| *whole > 0.0) {
+            Some(whole) => {
+                write!(f, " of {:.1} {unit} ({:.1}%)", whole / size, 100.0 * planned / whole)?
+            }
+            None => write!(f, " {unit}")?,
+        }
+        let of_table =
+            self.table_records.map_or(String::new(), |rows| format!(" of {}", grouped(rows)));
+        let milliseconds = self.total_planning_duration.as_secs_f64() * 1e3;
+        write!(
+            f,
+            ", at most {}{of_table} rows      planned in {milliseconds:.1} ms",
+            grouped(self.result_records)
+        )
+    }
+}
+
+/// `1234567` as `1,234,567`.
+fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}

@@ -1,0 +1,339 @@
+//! The steps of planning, each from bytes to values.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use growler_format::manifest::{
+    Content, EntryView, ManifestContent, ManifestFile, ManifestReader, MetricsView, Status,
+};
+use growler_format::{
+    Error, FieldPath, Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata,
+};
+
+use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues};
+use crate::task::TaskContext;
+use crate::{
+    DeleteFile, DeleteIndex, FileTask, Filter, Predicate, Projection, ScanMetrics, Verdict,
+};
+
+const DEFAULT_SPLIT_BYTES: u64 = 128 << 20;
+
+/// Plans one filter over one table.
+///
+/// 1. Give [`Planner::manifests`] a snapshot's manifest list.
+/// 2. Give [`Planner::deletes`] each delete manifest that it names, and make a [`DeleteIndex`].
+/// 3. Give [`Planner::tasks`] each data manifest.
+///
+/// The calls within a step can run on any threads, in any order.
+#[derive(Debug)]
+pub struct Planner {
+    metadata: Arc<TableMetadata>,
+    schema: Arc<Schema>,
+    name_mapping: Option<Arc<NameMapping>>,
+    limits: Limits,
+    filter: Predicate,
+    field_ids: Vec<i32>,
+    projections: HashMap<i32, Projection>,
+    split_bytes: u64,
+    keep_metrics: bool,
+    added_only: bool,
+}
+
+/// The manifests that a scan has to read.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Manifests {
+    /// For [`Planner::tasks`].
+    pub data: Vec<ManifestFile>,
+    /// For [`Planner::deletes`].
+    pub deletes: Vec<ManifestFile>,
+}
+
+impl Planner {
+    /// Binds `filter` to `schema`, which is one of the table's.
+    pub fn new(
+        metadata: Arc<TableMetadata>,
+        schema: Arc<Schema>,
+        filter: &Filter,
+        limits: Limits,
+    ) -> Result<Self> {
+        let filter = filter.bind(&schema, &limits)?;
+        Ok(Self {
+            name_mapping: metadata.name_mapping()?.map(Arc::new),
+            split_bytes: metadata
+                .property("read.split.target-size")?
+                .unwrap_or(DEFAULT_SPLIT_BYTES),
+            projections: metadata
+                .specs()
+                .iter()
+                .map(|it| (it.spec_id, Projection::new(&filter, it)))
+                .collect(),
+            field_ids: filter.field_ids(),
+            keep_metrics: false,
+            added_only: false,
+            metadata,
+            schema,
+            limits,
+            filter,
+        })
+    }
+
+    /// Splits larger files into tasks of about this size, in place of `read.split.target-size`.
+    #[must_use]
+    pub fn split_size(self, bytes: u64) -> Self {
+        Self { split_bytes: bytes, ..self }
+    }
+
+    /// Gives each task's file its columns' counts and bounds.
+    #[must_use]
+    pub fn with_column_metrics(self) -> Self {
+        Self { keep_metrics: true, ..self }
+    }
+
+    /// Plans only the files that the snapshot itself added, and no deletes.
+    #[must_use]
+    pub fn added_files_only(self) -> Self {
+        Self { added_only: true, ..self }
+    }
+
+    /// The filter, bound.
+    pub fn filter(&self) -> &Predicate {
+        &self.filter
+    }
+
+    /// Prunes the manifests of `snapshot` by their partition ranges.
+    pub fn manifests(
+        &self,
+        snapshot: &Snapshot,
+        list: Vec<ManifestFile>,
+        metrics: &mut ScanMetrics,
+    ) -> Result<Manifests> {
+        let data = list.iter().filter(|manifest| manifest.content == ManifestContent::Data);
+        let rows = data
+            .map(|it| u64::try_from(it.rows.live()?).ok())
+            .try_fold(0, |sum: u64, it| sum.checked_add(it?));
+        metrics.table_records = rows.or(snapshot.count("total-records"));
+        metrics.table_size_in_bytes = snapshot.count("total-files-size");
+
+        let mut kept = Manifests::default();
+        for manifest in list {
+            let is_data = manifest.content == ManifestContent::Data;
+            if self.added_only && !(is_data && manifest.added_snapshot_id == snapshot.snapshot_id) {
+                continue;
+            }
+            let (spec, projection) = self.projection(&manifest)?;
+            let ranges = PartitionRanges {
+                spec,
+                ranges: manifest.partitions.as_deref().unwrap_or_default(),
+            };
+            let read = manifest.files.live() != Some(0)
+                && projection.inclusive().evaluate(&ranges) != Verdict::None;
+            let m = &mut *metrics;
+            let (total, scanned, skipped, kept) = if is_data {
+                (
+                    &mut m.total_data_manifests,
+                    &mut m.scanned_data_manifests,
+                    &mut m.skipped_data_manifests,
+                    &mut kept.data,
+                )
+            } else {
+                (
+                    &mut m.total_delete_manifests,
+                    &mut m.scanned_delete_manifests,
+                    &mut m.skipped_delete_manifests,
+                    &mut kept.deletes,
+                )
+            };
+            *total += 1;
+            *(if read { scanned } else { skipped }) += 1;
+            kept.extend(read.then_some(manifest));
+        }
+        Ok(kept)
+    }
+
+    /// The deletes in a delete manifest that may matter to the scan.
+    pub fn deletes(
+        &self,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        metrics: &mut ScanMetrics,
+    ) -> Result<Vec<DeleteFile>> {
+        metrics.metadata_bytes_read += bytes.len() as u64;
+        let (spec, projection) = self.projection(manifest)?;
+        let mut keys_by_ids: HashMap<Box<[i32]>, Arc<[FieldPath]>> = HashMap::default();
+        let mut deletes = Vec::new();
+        self.for_each_live(manifest, bytes, |entry| {
+            let partition = PartitionValues { spec, values: &entry.partition };
+            if projection.inclusive().evaluate(&partition) == Verdict::None {
+                metrics.skipped_delete_files += 1;
+                return Ok(());
+            }
+            let mut file = entry.to_file()?;
+            // An equality delete removes rows whatever they hold outside its keys, so the values
+            // that the delete file happens to store there prove nothing.
+            let is_equality = file.content == Content::EqualityDeletes;
+            let telling =
+                self.field_ids.iter().filter(|id| !is_equality || file.equality_ids.contains(id));
+            if self.with_metrics(entry, &telling.copied().collect::<Vec<_>>(), |it| {
+                self.is_ruled_out(it)
+            }) {
+                metrics.skipped_delete_files += 1;
+                return Ok(());
+            }
+            metrics.indexed_delete_files += 1;
+            *match (is_equality, file.is_deletion_vector()) {
+                (true, _) => &mut metrics.equality_delete_files,
+                (_, true) => &mut metrics.dvs,
+                _ => &mut metrics.positional_delete_files,
+            } += 1;
+            file.columns = entry.to_columns()?;
+            if is_equality && file.equality_ids.is_empty() {
+                return Err(
+                    Error::corrupt("its equality deletes have no key columns").in_file(&file.path)
+                );
+            }
+            let keys = match keys_by_ids.get(&file.equality_ids) {
+                Some(keys) => keys,
+                None => keys_by_ids
+                    .entry(file.equality_ids.clone())
+                    .or_insert(self.keys(&file.equality_ids)?),
+            };
+            deletes.push(DeleteFile {
+                file,
+                sequence_number: entry.sequence_number.unwrap_or(0),
+                keys: keys.clone(),
+            });
+            Ok(())
+        })?;
+        Ok(deletes)
+    }
+
+    /// The tasks for the files of a data manifest that partition values and column bounds leave.
+    pub fn tasks(
+        &self,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        deletes: &DeleteIndex,
+        metrics: &mut ScanMetrics,
+    ) -> Result<Vec<FileTask>> {
+        metrics.metadata_bytes_read += bytes.len() as u64;
+        let (spec, projection) = self.projection(manifest)?;
+        // One for each manifest, so that threads do not contend for its reference count.
+        let context = Arc::new(TaskContext {
+            schema: self.schema.clone(),
+            spec: spec.clone(),
+            name_mapping: self.name_mapping.clone(),
+        });
+        let mut tasks = Vec::new();
+        self.for_each_live(manifest, bytes, |entry| {
+            let partition = PartitionValues { spec, values: &entry.partition };
+            if projection.inclusive().evaluate(&partition) == Verdict::None {
+                metrics.skipped_data_files += 1;
+                metrics.skipped_data_files_by_partition += 1;
+                return Ok(());
+            }
+            let residual = self.with_metrics(entry, &self.field_ids, |columns| {
+                (!self.is_ruled_out(columns)).then(|| projection.residual(&partition, columns))
+            });
+            let Some(residual) = residual else {
+                metrics.skipped_data_files += 1;
+                metrics.skipped_data_files_by_bounds += 1;
+                return Ok(());
+            };
+            let mut file = entry.to_file()?;
+            if self.keep_metrics {
+                file.columns = entry.to_columns()?;
+            }
+            let task = FileTask {
+                range: 0..file.content_bytes(),
+                sequence_number: entry.sequence_number.unwrap_or(0),
+                deletes: deletes.find(entry, &file),
+                context: context.clone(),
+                residual,
+                file,
+            };
+            count(&task, metrics);
+            task.split_into(self.split_bytes, &mut tasks);
+            Ok(())
+        })?;
+        Ok(tasks)
+    }
+
+    fn projection(&self, manifest: &ManifestFile) -> Result<(&Arc<PartitionSpec>, &Projection)> {
+        let spec = self
+            .metadata
+            .spec_by_id(manifest.spec_id)
+            .map_err(|error| error.in_file(&manifest.path))?;
+        Ok((spec, &self.projections[&spec.spec_id]))
+    }
+
+    fn for_each_live(
+        &self,
+        manifest: &ManifestFile,
+        bytes: &[u8],
+        mut visit: impl FnMut(&EntryView<'_>) -> Result<()>,
+    ) -> Result<()> {
+        ManifestReader::new(&self.metadata, &self.limits).for_each(manifest, bytes, |entry| {
+            match entry.status {
+                Status::Deleted => Ok(()),
+                _ if !self.added_only => visit(entry),
+                Status::Added if entry.snapshot_id == Some(manifest.added_snapshot_id) => {
+                    visit(entry)
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+
+    /// Decodes the metrics of the columns `field_ids`, on the stack unless there are many.
+    #[inline]
+    fn with_metrics<T>(
+        &self,
+        entry: &EntryView<'_>,
+        field_ids: &[i32],
+        read: impl FnOnce(&FileMetrics<'_>) -> T,
+    ) -> T {
+        let (mut few, mut many) = ([MetricsView::default(); 2], Vec::new());
+        let metrics = few.get_mut(..field_ids.len()).unwrap_or_else(|| {
+            many.resize(field_ids.len(), MetricsView::default());
+            &mut many
+        });
+        if !field_ids.is_empty() {
+            entry.read_metrics(field_ids, metrics);
+        }
+        let shape = FileShape {
+            rows: entry.record_count,
+            several_row_groups: entry.has_several_row_groups(),
+        };
+        read(&FileMetrics { field_ids, metrics, shape })
+    }
+
+    #[inline]
+    fn is_ruled_out(&self, columns: &FileMetrics<'_>) -> bool {
+        !matches!(self.filter, Predicate::True)
+            && (columns.shape.rows == 0 || self.filter.evaluate(columns) == Verdict::None)
+    }
+
+    fn keys(&self, field_ids: &[i32]) -> Result<Arc<[FieldPath]>> {
+        let key = |id: &i32| {
+            let column = self.schema.column_by_id(*id).or_else(|| self.metadata.column_by_id(*id));
+            column
+                .ok_or_else(|| {
+                    Error::corrupt(format!("no schema has field {id}, a key of equality deletes"))
+                })?
+                .to_path()
+        };
+        field_ids.iter().map(key).collect()
+    }
+}
+
+fn count(task: &FileTask, metrics: &mut ScanMetrics) {
+    let add = |counter: &mut u64, amount: u64| *counter = counter.saturating_add(amount);
+    metrics.result_data_files += 1;
+    add(&mut metrics.total_file_size_in_bytes, task.file.content_bytes());
+    add(&mut metrics.result_records, task.file.record_count.max(0) as u64);
+    for delete in &task.deletes {
+        metrics.result_delete_files += 1;
+        add(&mut metrics.total_delete_file_size_in_bytes, delete.file.content_bytes());
+    }
+}

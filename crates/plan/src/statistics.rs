@@ -1,0 +1,117 @@
+//! What manifest lists and manifests know, as [`Statistics`] for the evaluator.
+
+use growler_format::manifest::{FieldSummary, MetricsView};
+use growler_format::{PartitionSpec, PrimitiveType, ValueRef};
+
+use crate::{BoundColumn, Statistics, Summary};
+
+fn position(spec: &PartitionSpec, field: &BoundColumn) -> Option<usize> {
+    spec.fields.iter().position(|it| it.field_id == field.id)
+}
+
+/// The partition ranges of a manifest.
+pub(crate) struct PartitionRanges<'a> {
+    pub(crate) spec: &'a PartitionSpec,
+    pub(crate) ranges: &'a [FieldSummary],
+}
+
+impl Statistics for PartitionRanges<'_> {
+    fn summary(&self, field: &BoundColumn) -> Summary<'_> {
+        let range =
+            position(self.spec, field).filter(|_| self.ranges.len() == self.spec.fields.len());
+        let Some(range) = range.map(|position| &self.ranges[position]) else {
+            return Summary::UNKNOWN;
+        };
+        let [lower, upper] = [&range.lower_bound, &range.upper_bound]
+            .map(|it| ValueRef::from_bytes(&field.ty, it.as_ref()?));
+        let has_bounds = range.lower_bound.is_some() || range.upper_bound.is_some();
+        let summary = Summary {
+            may_have_null: range.contains_null,
+            may_have_nan: range.contains_nan != Some(false),
+            // No bounds should mean only nulls and NaNs. With neither, the writer left them out.
+            may_have_value: has_bounds
+                || !(range.contains_null || range.contains_nan == Some(true)),
+            ..Summary::UNKNOWN
+        };
+        if field.ty == PrimitiveType::Uuid && !holds_in_either_order(range) {
+            return summary;
+        }
+        summary.with_bounds(lower, upper)
+    }
+}
+
+/// Java orders a UUID as two signed longs, and others as bytes. Two bounds mean the same range to
+/// both unless a value may share its first half with a bound and lie across the sign from it.
+fn holds_in_either_order(range: &FieldSummary) -> bool {
+    let half = |bound: &Option<Vec<u8>>| {
+        Some((*bound.as_ref()?.first_chunk::<8>()?, *bound.as_ref()?.get(8)?))
+    };
+    half(&range.lower_bound).zip(half(&range.upper_bound)).is_some_and(
+        |((low_half, low), (high_half, high))| {
+            low_half == high_half || (low < 0x80 && high >= 0x80)
+        },
+    )
+}
+
+/// The partition values of a file.
+pub(crate) struct PartitionValues<'a> {
+    pub(crate) spec: &'a PartitionSpec,
+    pub(crate) values: &'a [Option<ValueRef<'a>>],
+}
+
+impl Statistics for PartitionValues<'_> {
+    #[inline]
+    fn summary(&self, field: &BoundColumn) -> Summary<'_> {
+        let value = position(self.spec, field).and_then(|position| self.values.get(position));
+        value.map_or(Summary::UNKNOWN, |value| Summary::constant(*value))
+    }
+}
+
+/// The metrics of some columns of a file.
+pub(crate) struct FileMetrics<'a> {
+    pub(crate) field_ids: &'a [i32],
+    pub(crate) metrics: &'a [MetricsView<'a>],
+    pub(crate) shape: FileShape,
+}
+
+impl Statistics for FileMetrics<'_> {
+    #[inline]
+    fn summary(&self, column: &BoundColumn) -> Summary<'_> {
+        match self.field_ids.binary_search(&column.id) {
+            Ok(position) => self.shape.summarize(column, &self.metrics[position]),
+            Err(_) => Summary::UNKNOWN,
+        }
+    }
+}
+
+/// The facts about a file that decide how far its metrics can be trusted.
+#[derive(Clone, Copy)]
+pub(crate) struct FileShape {
+    pub(crate) rows: i64,
+    pub(crate) several_row_groups: bool,
+}
+
+impl FileShape {
+    #[inline]
+    pub(crate) fn summarize<'a>(
+        self,
+        column: &BoundColumn,
+        metrics: &MetricsView<'a>,
+    ) -> Summary<'a> {
+        let mut summary = Summary::from_counts(
+            &column.ty,
+            metrics.value_count,
+            metrics.null_count,
+            metrics.nan_count,
+        );
+        // Java does not count a float in a null struct at all.
+        summary.may_have_null |= metrics.value_count.is_some_and(|count| count < self.rows);
+        summary.may_have_null &= column.nullable;
+        // Java merges row groups' UUID bounds in signed order, which can leave values outside them.
+        if self.several_row_groups && column.ty == PrimitiveType::Uuid {
+            return summary;
+        }
+        let decode = |bound: Option<&'a [u8]>| ValueRef::from_bytes(&column.ty, bound?);
+        summary.with_bounds(decode(metrics.lower_bound), decode(metrics.upper_bound))
+    }
+}

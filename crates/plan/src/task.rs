@@ -1,0 +1,114 @@
+//! The unit of reading that a plan is made of.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use growler_format::manifest::DataFile;
+use growler_format::{NameMapping, PartitionSpec, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::{DeleteFile, Predicate};
+
+/// A data file, or a part of one, with all that is needed to read it.
+///
+/// It is a plain value: an engine can plan in one process and send tasks to others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct FileTask {
+    pub(crate) file: DataFile,
+    pub(crate) range: Range<u64>,
+    pub(crate) sequence_number: i64,
+    pub(crate) residual: Predicate,
+    pub(crate) deletes: Vec<Arc<DeleteFile>>,
+    pub(crate) context: Arc<TaskContext>,
+}
+
+/// What the tasks from one manifest have in common.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct TaskContext {
+    pub(crate) schema: Arc<Schema>,
+    pub(crate) spec: Arc<PartitionSpec>,
+    pub(crate) name_mapping: Option<Arc<NameMapping>>,
+}
+
+impl FileTask {
+    /// The data file. It has its columns' metrics only if the scan asked for them.
+    pub fn file(&self) -> &DataFile {
+        &self.file
+    }
+
+    /// The task's bytes of the file. It reads the row groups whose middle lies in them.
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
+    }
+
+    /// The file's data sequence number.
+    pub fn sequence_number(&self) -> i64 {
+        self.sequence_number
+    }
+
+    /// The part of the filter that metadata could not settle, to be applied to the rows.
+    pub fn residual(&self) -> &Predicate {
+        &self.residual
+    }
+
+    /// The deletes to apply to the rows.
+    pub fn deletes(&self) -> &[Arc<DeleteFile>] {
+        &self.deletes
+    }
+
+    /// The table's schema in the version that is scanned.
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.context.schema
+    }
+
+    /// The partition spec that the file was written under.
+    pub fn spec(&self) -> &Arc<PartitionSpec> {
+        &self.context.spec
+    }
+
+    /// The field ids to use if the file has none.
+    pub fn name_mapping(&self) -> Option<&NameMapping> {
+        self.context.name_mapping.as_deref()
+    }
+
+    /// How many rows the task returns, if metadata proves it.
+    pub fn proven_row_count(&self) -> Option<u64> {
+        let deleted = match (&self.residual, self.deletes.as_slice()) {
+            (Predicate::False, _) => return Some(0),
+            _ if self.range != (0..self.file.content_bytes()) => return None,
+            (Predicate::True, []) => 0,
+            (Predicate::True, [vector]) if vector.file.is_deletion_vector() => {
+                vector.file.record_count
+            }
+            _ => return None,
+        };
+        u64::try_from(self.file.record_count).ok()?.checked_sub(deleted.try_into().ok()?)
+    }
+
+    /// Adds the task to `tasks`, cut into parts of about `target` bytes: between row groups, if the
+    /// manifest says where they are.
+    #[inline]
+    pub(crate) fn split_into(mut self, target: u64, tasks: &mut Vec<Self>) {
+        const MOST_BLIND_CUTS: u64 = 4096;
+        let size = self.range.end;
+        if size > target {
+            let mut cuts: Vec<u64> =
+                self.file.split_offsets.iter().map(|offset| *offset as u64).collect();
+            if cuts.is_empty() || !cuts.is_sorted() || cuts.last() >= Some(&size) {
+                cuts =
+                    (0..size).step_by(target.max(size / MOST_BLIND_CUTS).max(1) as usize).collect();
+            }
+            cuts.dedup();
+            let ends = cuts.iter().skip(2).chain([&size]);
+            for (&start, &end) in cuts.iter().skip(1).zip(ends) {
+                if end - self.range.start > target {
+                    tasks.push(Self { range: self.range.start..start, ..self.clone() });
+                    self.range.start = start;
+                }
+            }
+        }
+        tasks.push(self);
+    }
+}
