@@ -1,0 +1,156 @@
+//! Fitting input batches to a table's schema, by column name.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType as A, Fields, SchemaRef};
+use growler_format::{Error, Field, Result, Schema, Type};
+
+use super::{arrow_schema, convert, default_values, map_array, masked};
+use crate::failure::Blame;
+
+/// Gives batches the table's columns, in its order and with its types, or says what does not fit.
+pub(crate) struct Conformer {
+    schema: Arc<Schema>,
+    arrow: SchemaRef,
+    truncate_nanos: bool,
+}
+
+impl Conformer {
+    pub(crate) fn new(schema: Arc<Schema>, truncate_nanos: bool) -> Result<Self> {
+        Ok(Self { arrow: arrow_schema(schema.fields())?, schema, truncate_nanos })
+    }
+
+    pub(crate) fn arrow_schema(&self) -> &SchemaRef {
+        &self.arrow
+    }
+
+    pub(crate) fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns =
+            self.fields(self.schema.fields(), self.arrow.fields(), &batch.clone().into())?;
+        RecordBatch::try_new(self.arrow.clone(), columns).or_invalid()
+    }
+
+    fn fields(
+        &self,
+        fields: &[Field],
+        targets: &Fields,
+        input: &StructArray,
+    ) -> Result<Vec<ArrayRef>> {
+        let mut given: Vec<Option<&ArrayRef>> = vec![None; fields.len()];
+        for (index, (source, column)) in input.fields().iter().zip(input.columns()).enumerate() {
+            let name = source.name();
+            let position = match fields.get(index) {
+                Some(field) if field.name == *name => index,
+                _ => Schema::position(fields, name)?
+                    .ok_or_else(|| Schema::new(fields.to_vec()).unknown(name))?,
+            };
+            if given[position].replace(column).is_some() {
+                return Err(Error::invalid("the input has it twice").in_column(name));
+            }
+        }
+        let column = |field: &Field, target: &A, given: Option<&ArrayRef>| {
+            let Some(given) = given else {
+                if field.required
+                    && field.write_default.is_none()
+                    && input.null_count() < input.len()
+                {
+                    return Err(Error::invalid("the table requires it, but the input lacks it"));
+                }
+                return default_values(field, |field| field.write_default.as_ref(), input.len());
+            };
+            self.column(field, target, &masked(given, input.nulls())?, input.nulls())
+        };
+        let columns = fields.iter().zip(targets).zip(given).map(|((field, target), given)| {
+            column(field, target.data_type(), given).map_err(|error| error.in_column(&field.name))
+        });
+        columns.collect()
+    }
+
+    /// `array` is null at least where `outer`, the struct around it, is.
+    fn column(
+        &self,
+        field: &Field,
+        target: &A,
+        array: &ArrayRef,
+        outer: Option<&NullBuffer>,
+    ) -> Result<ArrayRef> {
+        if field.required && array.logical_null_count() > outer.map_or(0, NullBuffer::null_count) {
+            return Err(Error::invalid("the table requires a value, but the input has a null")
+                .with_value("null"));
+        }
+        let child = |child: &Field, target: &A, values: &dyn Array, offsets: &[i32]| {
+            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+            self.column(child, target, &values.slice(start, end - start), None)
+                .map_err(|it| it.in_column(&child.name))
+        };
+        match (&field.ty, target, array.data_type()) {
+            (_, _, A::Null) => Ok(new_null_array(target, array.len())),
+            (
+                _,
+                _,
+                A::LargeList(it) | A::ListView(it) | A::LargeListView(it) | A::FixedSizeList(it, _),
+            ) => {
+                self.column(field, target, &cast(array, &A::List(it.clone())).or_invalid()?, outer)
+            }
+            (Type::Primitive(ty), ..) => convert(array, ty, self.truncate_nanos),
+            (Type::Struct(fields), A::Struct(targets), A::Struct(_)) => {
+                let columns = self.fields(fields, targets, array.as_struct())?;
+                Ok(Arc::new(
+                    StructArray::try_new(targets.clone(), columns, array.nulls().cloned())
+                        .or_invalid()?,
+                ))
+            }
+            (Type::List(element), A::List(target), A::List(_)) => {
+                let list = without_hidden_items(array, array.as_list::<i32>().offsets())?;
+                let list = list.as_list::<i32>();
+                let values = child(element, target.data_type(), list.values(), list.offsets())?;
+                Ok(Arc::new(
+                    ListArray::try_new(
+                        target.clone(),
+                        from_zero(list.offsets()),
+                        values,
+                        list.nulls().cloned(),
+                    )
+                    .or_invalid()?,
+                ))
+            }
+            (Type::Map(entry), A::Map(entries, _), A::Map(..)) => {
+                let map = without_hidden_items(array, array.as_map().offsets())?;
+                let map = map.as_map();
+                let A::Struct(targets) = entries.data_type() else { return Ok(array.clone()) };
+                let parts = entry.iter().zip(targets).zip(map.entries().columns());
+                let parts = parts.map(|((field, target), values)| {
+                    child(field, target.data_type(), values, map.offsets())
+                });
+                map_array(
+                    entries.clone(),
+                    from_zero(map.offsets()),
+                    parts.collect::<Result<_>>()?,
+                    map.nulls().cloned(),
+                )
+            }
+            (ty, _, source) => Err(Error::invalid(format!(
+                "it is {ty} in the table, but Arrow's {source} in the input"
+            ))),
+        }
+    }
+}
+
+/// A null list may still span items, which must not be held to the element's type.
+fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
+    if array.null_count() == 0
+        || offsets.lengths().enumerate().all(|(row, length)| length == 0 || array.is_valid(row))
+    {
+        return Ok(array.clone());
+    }
+    let rows: arrow::array::UInt32Array =
+        (0..array.len()).map(|row| array.is_valid(row).then_some(row as u32)).collect();
+    arrow::compute::take(array, &rows, None).or_invalid()
+}
+
+fn from_zero(offsets: &OffsetBuffer<i32>) -> OffsetBuffer<i32> {
+    if offsets[0] == 0 { offsets.clone() } else { OffsetBuffer::from_lengths(offsets.lengths()) }
+}

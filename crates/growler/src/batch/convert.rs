@@ -1,0 +1,176 @@
+//! Converting an array to a primitive type of a table, without loss or not at all.
+
+use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType as A, Decimal128Type, Int64Type, TimeUnit, UInt8Type};
+use arrow::util::display::array_value_to_string;
+use growler_format::calendar::MICROS_PER_DAY;
+use growler_format::{Error, PrimitiveType as T, Result, Value};
+
+use super::arrow_type;
+use super::scalars::build;
+use crate::failure::Blame;
+
+/// With `truncate_nanos`, times finer than the type are floored rather than refused.
+pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {
+    let (source, target) = (array.data_type(), arrow_type(ty)?);
+    let strictly = |to: &A| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+            .or_invalid()
+    };
+    let is_bytes = matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
+    match source {
+        A::Decimal128(precision, _) if *source == target => {
+            array
+                .as_primitive::<Decimal128Type>()
+                .validate_decimal_precision(*precision)
+                .or_invalid()?;
+            Ok(array.clone())
+        }
+        _ if *source == target && *ty != T::Time => Ok(array.clone()),
+        _ if array.logical_null_count() == array.len() => Ok(new_null_array(&target, array.len())),
+        A::Dictionary(_, values) => convert(&strictly(values)?, ty, truncate_nanos),
+        A::RunEndEncoded(_, values) => convert(&strictly(values.data_type())?, ty, truncate_nanos),
+        A::LargeUtf8 | A::Utf8View => convert(&strictly(&A::Utf8)?, ty, truncate_nanos),
+        A::Utf8 => build(
+            ty,
+            array
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.map(|it| parse(ty, it, truncate_nanos)).transpose()),
+        ),
+        A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_)
+            if is_bytes || *ty == T::String =>
+        {
+            let binary = strictly(&A::Binary)?;
+            let converted = cast(&binary, &target).or_invalid()?;
+            match (0..array.len()).find(|row| converted.is_null(*row) && array.is_valid(*row)) {
+                Some(row) => Err(does_not_fit(array, row, ty, "")),
+                None => Ok(converted),
+            }
+        }
+        // How serde sees `Vec<u8>` and `[u8; N]`.
+        A::List(element)
+            if is_bytes
+                && element.data_type() == &A::UInt8
+                && array.as_list::<i32>().values().null_count() == 0 =>
+        {
+            let lists = array.as_list::<i32>().iter();
+            build(
+                ty,
+                lists.map(|list| {
+                    Ok(list
+                        .map(|it| Value::Bytes(it.as_primitive::<UInt8Type>().values().to_vec())))
+                }),
+            )
+        }
+        _ if source.is_numeric() && target.is_numeric() => convert_number(array, ty, &target),
+        _ => match (time_unit(source), time_unit(&target)) {
+            (Some(from), Some(to))
+                if matches!(source, A::Time32(_) | A::Time64(_)) == (*ty == T::Time) =>
+            {
+                convert_time(array, ty, from, to, truncate_nanos)
+            }
+            _ => Err(Error::invalid(format!(
+                "it is {ty} in the table, and a value of Arrow's {source} cannot be stored in that"
+            ))),
+        },
+    }
+}
+
+fn parse(ty: &T, text: &str, truncate_nanos: bool) -> Result<Value> {
+    Value::parse(ty, text).or_else(|error| match Value::parse_floor(ty, text) {
+        Ok((floor, false)) if matches!(ty, T::Time | T::Timestamp | T::Timestamptz) => {
+            match truncate_nanos {
+                true => Value::from_integer(ty, floor).ok_or(error),
+                false => {
+                    Err(Error::invalid(format!("{}{TRUNCATE_HINT}", error.message()))
+                        .with_value(text))
+                }
+            }
+        }
+        _ => Err(error),
+    })
+}
+
+const TRUNCATE_HINT: &str =
+    "; `--truncate-nanos` or `WriteOptions::truncate_nanos` floors times to microseconds";
+
+/// A number fits if converting it back gives the same number.
+fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
+    let converted = cast(array, target).or_invalid()?;
+    let changed =
+        distinct(array, &cast(&converted, array.data_type()).or_invalid()?).or_invalid()?;
+    // A NaN may come back with other bits, and -0.0 as 0.0.
+    let is_same_number = |row: usize| {
+        let [before, after] =
+            [array, &converted].map(|it| array_value_to_string(it, row).ok()?.parse::<f64>().ok());
+        matches!((before, after), (Some(a), Some(b)) if (a.is_nan() && b.is_nan()) || (a == 0.0 && b == 0.0))
+    };
+    match changed.values().set_indices().find(|row| !is_same_number(*row)) {
+        Some(row) => Err(does_not_fit(array, row, ty, "")),
+        None => Ok(converted),
+    }
+}
+
+/// Nanoseconds in one unit of a date or time type.
+fn time_unit(data_type: &A) -> Option<i64> {
+    match data_type {
+        A::Date32 => Some(MICROS_PER_DAY * 1000),
+        A::Date64 => Some(1_000_000),
+        A::Timestamp(unit, _) | A::Time32(unit) | A::Time64(unit) => Some(match unit {
+            TimeUnit::Second => 1_000_000_000,
+            TimeUnit::Millisecond => 1_000_000,
+            TimeUnit::Microsecond => 1000,
+            TimeUnit::Nanosecond => 1,
+        }),
+        _ => None,
+    }
+}
+
+/// Zones play no part: Arrow stores a zoned time as UTC, and a time without a zone is taken as UTC.
+fn convert_time(
+    array: &ArrayRef,
+    ty: &T,
+    from: i64,
+    to: i64,
+    truncate_nanos: bool,
+) -> Result<ArrayRef> {
+    let retyped = |array: &dyn Array, data_type: A| {
+        array.to_data().into_builder().data_type(data_type).build().map(make_array).or_invalid()
+    };
+    let stored =
+        |data_type: &A| if data_type.primitive_width() == Some(4) { A::Int32 } else { A::Int64 };
+    let target = arrow_type(ty)?;
+    if from == to && *ty != T::Time {
+        return retyped(array, target);
+    }
+    let counts = cast(&retyped(array, stored(array.data_type()))?, &A::Int64).or_invalid()?;
+    let (lowest, highest) = ty.integer_range().unwrap_or_default();
+    let is_finer = from == 1 && to == 1000;
+    let rescale = |count: i64| {
+        let count = match from >= to {
+            true => count.checked_mul(from / to)?,
+            false if count % (to / from) == 0 || (truncate_nanos && is_finer) => {
+                count.div_euclid(to / from)
+            }
+            false => return None,
+        };
+        (lowest..=highest).contains(&count.into()).then_some(count)
+    };
+    let converted = counts.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(rescale);
+    if converted.null_count() > array.null_count() {
+        let row = (0..array.len())
+            .find(|row| converted.is_null(*row) && array.is_valid(*row))
+            .unwrap_or(0);
+        return Err(does_not_fit(array, row, ty, if is_finer { TRUNCATE_HINT } else { "" }));
+    }
+    retyped(&cast(&converted, &stored(&target)).or_invalid()?, target)
+}
+
+fn does_not_fit(array: &ArrayRef, row: usize, ty: &T, hint: &str) -> Error {
+    let value =
+        array_value_to_string(array, row).unwrap_or_else(|_| format!("the value in row {row}"));
+    Error::invalid(format!("{value} cannot be stored as {ty} without loss{hint}")).with_value(value)
+}

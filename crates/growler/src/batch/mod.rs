@@ -1,0 +1,73 @@
+//! Iceberg's types, values, transforms and filters on Arrow arrays.
+
+mod conform;
+mod convert;
+mod filter;
+mod scalars;
+mod schema;
+mod structs;
+mod transform;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
+use growler_format::{Error, Field, Result};
+
+pub(crate) use conform::Conformer;
+pub(crate) use convert::convert;
+pub(crate) use filter::matching_rows;
+pub(crate) use scalars::{Scalars, constant, default_values, map_array};
+pub(crate) use schema::{arrow_field, arrow_schema, arrow_type, field_id, iceberg_schema};
+pub(crate) use structs::{from_batch, to_batch};
+pub use transform::transform_array;
+pub(crate) use transform::transform_column;
+
+use crate::failure::Blame;
+
+/// The bytes that the rows of `batch` take, which for a slice is less than it keeps alive.
+pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
+    fn of(array: &dyn Array) -> usize {
+        let nested = |offsets: &[i32], values: &dyn Array| {
+            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+            offsets.len() * 4 + of(&values.slice(start, end - start))
+        };
+        match array.data_type() {
+            DataType::List(_) => {
+                nested(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())
+            }
+            DataType::Map(..) => nested(array.as_map().offsets(), array.as_map().entries()),
+            DataType::Struct(_) => {
+                array.as_struct().columns().iter().map(|column| of(column)).sum()
+            }
+            _ => array
+                .to_data()
+                .get_slice_memory_size()
+                .unwrap_or_else(|_| array.get_buffer_memory_size()),
+        }
+    }
+    batch.columns().iter().map(|column| of(column)).sum()
+}
+
+/// `array`, null also where `outer` is.
+pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<ArrayRef> {
+    if outer.is_none_or(|outer| outer.null_count() == 0) || array.data_type() == &DataType::Null {
+        return Ok(array.clone());
+    }
+    let nulls = NullBuffer::union(outer, array.nulls());
+    Ok(make_array(array.to_data().into_builder().nulls(nulls).build().or_invalid()?))
+}
+
+/// The column with the id `id`, at any depth of structs, from `columns` that match `fields`.
+pub(crate) fn column_by_id(fields: &[Field], columns: &[ArrayRef], id: i32) -> Result<ArrayRef> {
+    fn search(fields: &[Field], columns: &[ArrayRef], id: i32) -> Option<Result<ArrayRef>> {
+        fields.iter().zip(columns).find_map(|(field, column)| {
+            if field.id == id {
+                return Some(Ok(column.clone()));
+            }
+            let found = search(field.ty.children(), column.as_struct_opt()?.columns(), id)?;
+            Some(found.and_then(|found| masked(&found, column.nulls())))
+        })
+    }
+    search(fields, columns, id)
+        .unwrap_or_else(|| Err(Error::corrupt(format!("the schema has no field {id}"))))
+}

@@ -1,0 +1,272 @@
+//! Tables that need no catalog: version N is the file `metadata/vN.metadata.json`.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join, try_join_all};
+use growler_format::{Error, ErrorKind, Limits, Result, TableMetadata};
+use tokio::sync::OnceCell;
+
+use super::{Catalog, Version};
+use crate::runtime::Runtime;
+use crate::storage::{Location, Storage, if_found};
+
+const HINT: &str = "version-hint.text";
+/// Growler writes only the first, so that two writers always collide on one name.
+const SUFFIXES: [&str; 3] = [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
+
+/// A table given by its folder, or one version of it given by its metadata file.
+#[derive(Debug)]
+pub(crate) struct Folder {
+    root: String,
+    pinned: Option<String>,
+    storage: Storage,
+    runtime: Runtime,
+    limits: Limits,
+    catalog_file: OnceCell<Option<String>>,
+}
+
+impl Folder {
+    pub(crate) fn new(
+        location: String,
+        storage: Storage,
+        runtime: Runtime,
+        limits: Limits,
+    ) -> Self {
+        let (root, pinned) = match location.rsplit_once('/') {
+            Some((folder, name)) if stem(name).is_some() => {
+                (folder.strip_suffix("/metadata").unwrap_or(folder).to_owned(), Some(location))
+            }
+            _ => (location, None),
+        };
+        Self { root, pinned, storage, runtime, limits, catalog_file: OnceCell::new() }
+    }
+
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    /// Whether the folder holds any version of any table.
+    pub(crate) async fn holds_a_table(&self) -> Result<bool> {
+        Ok(self.pinned.is_some() || self.names().await?.iter().any(|name| stem(name).is_some()))
+    }
+
+    fn file(&self, name: &str) -> String {
+        format!("{}/metadata/{name}", self.root)
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        self.storage.list_names(&format!("{}/metadata", self.root)).await
+    }
+
+    async fn read(&self, file: String) -> Result<Version> {
+        let (bytes, limits) = (self.storage.read(&file).await?, self.limits);
+        let metadata =
+            self.runtime.compute(move || TableMetadata::from_bytes(&bytes, &limits)).await;
+        Ok(Version {
+            metadata: Arc::new(metadata.map_err(|error| error.in_file(&file))?),
+            file: Some(file),
+        })
+    }
+
+    /// The file of version `number`, under whichever name it has.
+    async fn find(&self, number: u64) -> Result<Option<String>> {
+        let files = SUFFIXES.map(|suffix| self.file(&format!("v{number}{suffix}")));
+        let found = try_join_all(files.iter().map(|file| self.storage.stat(file))).await?;
+        Ok(files.into_iter().zip(found).find_map(|(file, found)| found.map(|_| file)))
+    }
+
+    /// The number and file of the last version after `number`, if there is one.
+    async fn latest_after(&self, number: u64) -> Result<Option<(u64, String)>> {
+        let (mut latest, mut next) = (None, number.saturating_add(1));
+        while let Some(file) = self.find(next).await?.filter(|_| next < u64::MAX) {
+            (latest, next) = (Some((next, file)), next + 1);
+        }
+        Ok(latest)
+    }
+
+    async fn load_current(&self, known: Option<&Version>) -> Result<Version> {
+        if let Some(file) = &self.pinned {
+            return self.read(file.clone()).await;
+        }
+        let hint = if_found(self.storage.read(&self.file(HINT)).await)
+            .map_err(|error| self.not_a_folder(error))?;
+        let hint =
+            hint.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default();
+        if let Ok(number) = hint.parse() {
+            // The hint is nearly always right, so its version is read while the next is looked for.
+            let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
+            let hinted = async {
+                match known.filter(|known| known.file.as_ref() == Some(&file)) {
+                    Some(known) => Ok(self.storage.stat(&file).await?.map(|_| known.clone())),
+                    None => if_found(self.read(file.clone()).await),
+                }
+            };
+            let found = match try_join(hinted, self.latest_after(number)).await? {
+                (_, Some((_, later))) => if_found(self.read(later).await)?,
+                (hinted, None) => hinted,
+            };
+            if let Some(version) = found {
+                return Ok(version);
+            }
+        }
+        self.read(self.file(&self.latest_listed(&hint).await?)).await
+    }
+
+    async fn latest_listed(&self, hint: &str) -> Result<String> {
+        let names = self.names().await?;
+        let numbered = names.iter().filter_map(|name| Some((version_number(name)?, name))).max();
+        if let (Some((highest, _)), Ok(hinted)) = (numbered, hint.parse::<u64>())
+            && highest < hinted
+        {
+            return Err(Error::corrupt(format!("it names version {hinted}, which is missing"))
+                .in_file(self.file(HINT)));
+        }
+        let named = names.iter().find(|name| *name == hint || stem(name) == Some(hint));
+        if let Some(name) = numbered.map(|(_, name)| name).or(named) {
+            return Ok(name.clone());
+        }
+        let mut from_catalog: Vec<_> =
+            names.iter().filter_map(|name| Some((catalog_number(name)?, name))).collect();
+        from_catalog.sort();
+        match from_catalog.as_slice() {
+            [.., (before, rival), (last, name)] if before == last => Err(Error::invalid(format!(
+                "only the table's catalog knows whether {rival} or {name} is current; give the metadata file itself"
+            ))),
+            [.., (_, name)] => Ok((*name).clone()),
+            [] => Err(Error::new(ErrorKind::NotFound, "no Iceberg table is here: there is no metadata/*.metadata.json")),
+        }
+        .map_err(|error| error.in_file(&self.root))
+    }
+
+    fn not_a_folder(&self, error: Error) -> Error {
+        match Location::parse(&self.root).local_path() {
+            Ok(path) if self.storage.is_local(&self.root) && path.is_file() => {
+                Error::invalid("a table is a folder or a *.metadata.json file, and this is neither")
+                    .in_file(&self.root)
+            }
+            _ => error,
+        }
+    }
+
+    async fn check_owner(&self, current: &Version) -> Result<()> {
+        let from_catalog = async || {
+            Ok::<_, Error>(
+                self.names().await?.into_iter().find(|name| catalog_number(name).is_some()),
+            )
+        };
+        let location = current.metadata.location();
+        let reason = if self.pinned.is_some() {
+            "it was opened by one of its metadata files; give its folder".to_owned()
+        } else if !Location::parse(location).is_same_folder(&Location::parse(&self.root)) {
+            format!("its metadata places it at {location}")
+        } else if let Some(name) = self.catalog_file.get_or_try_init(from_catalog).await? {
+            format!(
+                "metadata/{name} shows that a catalog owns it, so changes must go through that catalog"
+            )
+        } else if current.file.is_some() && number_of(current).is_none() {
+            "its metadata files are not numbered v1, v2 and so on".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::ReadOnly, format!("the table is read-only here: {reason}"))
+            .in_file(&self.root))
+    }
+
+    async fn commit(&self, base: &Version, mut next: TableMetadata) -> Result<Version> {
+        let number = number_of(base).unwrap_or(0).saturating_add(1);
+        if let Some(previous) = &base.file {
+            next.log_previous(previous, &base.metadata)?;
+        }
+        let metadata = Arc::new(next);
+        let encoding = metadata.clone();
+        let (bytes, taken) =
+            try_join(self.runtime.compute(move || encoding.to_bytes()), self.find(number)).await?;
+        let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
+        if taken.is_some() || !self.create_version(&file, bytes.into()).await? {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("another writer committed version {number} first"),
+            ));
+        }
+        // The commit has landed. Growler finds it without the hint.
+        let _ = self.advance_hint(number).await;
+        Ok(Version { metadata, file: Some(file) })
+    }
+
+    /// False if another writer created the file first.
+    ///
+    /// A store can report failure, even "already exists", for a write of ours that landed. So after
+    /// any error the file is read back.
+    async fn create_version(&self, file: &str, bytes: Bytes) -> Result<bool> {
+        let Err(failure) = self.storage.create(file, bytes.clone()).await else { return Ok(true) };
+        if failure.kind() == ErrorKind::Unsupported {
+            return Err(Error::unsupported(
+                "the store cannot create a file only if it is absent; use a catalog",
+            )
+            .in_file(file));
+        }
+        match if_found(self.storage.read(file).await) {
+            Ok(Some(stored)) => Ok(stored == bytes),
+            Ok(None) if self.storage.is_local(file) => Err(failure),
+            _ => Err(Error::new(
+                ErrorKind::CommitUnknown,
+                format!(
+                    "the commit may or may not have landed; look at the table before repeating it ({failure})"
+                ),
+            )),
+        }
+    }
+
+    /// DuckDB and pyiceberg trust the hint, so it must not stay behind when a slow writer's hint
+    /// lands on top of a faster one's.
+    async fn advance_hint(&self, mut number: u64) -> Result<()> {
+        loop {
+            self.storage.write(&self.file(HINT), number.to_string()).await?;
+            match self.latest_after(number).await? {
+                Some((later, _)) => number = later,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+impl Catalog for Folder {
+    fn load<'a>(&'a self, known: Option<&'a Version>) -> BoxFuture<'a, Result<Version>> {
+        self.load_current(known).boxed()
+    }
+
+    fn check_writable<'a>(&'a self, current: &'a Version) -> BoxFuture<'a, Result<()>> {
+        self.check_owner(current).boxed()
+    }
+
+    fn swap<'a>(
+        &'a self,
+        base: &'a Version,
+        next: TableMetadata,
+    ) -> BoxFuture<'a, Result<Version>> {
+        self.commit(base, next).boxed()
+    }
+}
+
+/// The name of a metadata file without its suffix.
+fn stem(name: &str) -> Option<&str> {
+    SUFFIXES.iter().rev().find_map(|suffix| name.strip_suffix(suffix))
+}
+
+/// The 7 of `v7.metadata.json`.
+fn version_number(name: &str) -> Option<u64> {
+    stem(name)?.strip_prefix('v')?.parse().ok()
+}
+
+/// The 7 of `00007-<uuid>.metadata.json`, but not of Java's temporary `<uuid>.metadata.json`.
+fn catalog_number(name: &str) -> Option<u64> {
+    let (number, _) =
+        stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
+    number.parse().ok()
+}
+
+fn number_of(version: &Version) -> Option<u64> {
+    version_number(version.file.as_ref()?.rsplit('/').next()?)
+}

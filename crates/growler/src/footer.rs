@@ -1,0 +1,73 @@
+//! What a Parquet footer says, in Iceberg's terms.
+
+use growler_format::{PrimitiveType, ValueRef};
+use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::page_index::column_index::ColumnIndexMetaData as PageIndex;
+use parquet::file::statistics::Statistics;
+
+/// A lower and an upper bound, each where known.
+pub(crate) type Bounds<'a> = [Option<ValueRef<'a>>; 2];
+
+/// The bounds of a column chunk that stores values of `ty` in that type's own unit and order.
+pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -> Bounds<'a> {
+    match statistics {
+        Statistics::Boolean(it) => {
+            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Boolean(*it?)))
+        }
+        Statistics::Int32(it) => {
+            [it.min_opt(), it.max_opt()].map(|it| Some(integer(ty, (*it?).into())))
+        }
+        Statistics::Int64(it) => [it.min_opt(), it.max_opt()].map(|it| Some(integer(ty, *it?))),
+        Statistics::Float(it) => {
+            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Float((*it?).into())))
+        }
+        Statistics::Double(it) => {
+            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Float(*it?)))
+        }
+        Statistics::Int96(_) => [None; 2],
+        // Early writers compared bytes as signed numbers.
+        _ if statistics.is_min_max_deprecated() => [None; 2],
+        _ => [statistics.min_bytes_opt(), statistics.max_bytes_opt()]
+            .map(|it| ValueRef::from_bytes(ty, it?)),
+    }
+}
+
+/// Likewise for one page.
+pub(crate) fn page_bounds<'a>(ty: &PrimitiveType, index: &'a PageIndex, page: usize) -> Bounds<'a> {
+    match index {
+        PageIndex::BOOLEAN(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Boolean(*it?)))
+        }
+        PageIndex::INT32(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| Some(integer(ty, (*it?).into())))
+        }
+        PageIndex::INT64(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| Some(integer(ty, *it?)))
+        }
+        PageIndex::FLOAT(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Float((*it?).into())))
+        }
+        PageIndex::DOUBLE(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Float(*it?)))
+        }
+        PageIndex::BYTE_ARRAY(it) | PageIndex::FIXED_LEN_BYTE_ARRAY(it) => {
+            [it.min_value(page), it.max_value(page)].map(|it| ValueRef::from_bytes(ty, it?))
+        }
+        PageIndex::INT96(_) | PageIndex::NONE => [None; 2],
+    }
+}
+
+fn integer(ty: &PrimitiveType, stored: i64) -> ValueRef<'static> {
+    match ty {
+        PrimitiveType::Decimal { .. } => ValueRef::Decimal(stored.into()),
+        _ => ValueRef::Integer(stored),
+    }
+}
+
+/// The offset of a row group's first page. Some writers give 0 for "no dictionary page".
+pub(crate) fn row_group_start(group: &RowGroupMetaData) -> i64 {
+    group.columns().first().map_or(0, |chunk| {
+        let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);
+        dictionary.unwrap_or(i64::MAX).min(chunk.data_page_offset())
+    })
+}

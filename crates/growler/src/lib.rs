@@ -1,0 +1,33 @@
+#![doc = include_str!("../README.md")]
+
+mod batch;
+mod catalog;
+mod commit;
+mod failure;
+mod footer;
+mod read;
+mod runtime;
+mod scan;
+mod storage;
+mod table;
+mod write;
+
+pub use batch::transform_array;
+pub use commit::Commit;
+pub use futures::TryStreamExt;
+pub use growler_format::manifest::{
+    ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,
+};
+pub use growler_format::{
+    Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm,
+    PrimitiveType, RefKind, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata,
+    Transform, Type, Value,
+};
+pub use growler_plan::{
+    ColumnFilter, DeleteFile, FileTask, Filter, Literal, Predicate, ScanMetrics, col,
+};
+pub use read::{Batches, ReadMetrics};
+pub use scan::{Plan, Scan, Tasks};
+pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};
+pub use write::{Append, IntoBatches, Progress, WriteOptions, Writer};
+pub use {arrow, object_store};

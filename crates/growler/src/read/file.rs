@@ -1,0 +1,316 @@
+//! Fetching and decoding the parts of a Parquet file.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType as A, FieldRef, Schema as ArrowSchema, TimeUnit};
+use bytes::Bytes;
+use growler_format::manifest::{DataFile, FileFormat};
+use growler_format::{Error, Result};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection,
+};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+
+use crate::Table;
+use crate::failure::Blame;
+
+/// One request for this much of a file's end nearly always holds its footer and page index.
+const TAIL_BYTES: u64 = 64 << 10;
+const BATCH_ROWS: usize = 32 << 10;
+const BATCH_BYTES: usize = 16 << 20;
+
+/// A Parquet file whose footer has been read.
+pub(super) struct ParquetFile {
+    bytes: FileBytes,
+    pub(super) metadata: ArrowReaderMetadata,
+}
+
+struct FileBytes {
+    table: Table,
+    path: String,
+    size: u64,
+    tail: Bytes,
+}
+
+/// Some of the rows of one row group.
+#[derive(Clone, Debug)]
+pub(super) struct RowGroupRows {
+    pub(super) index: usize,
+    /// The position in the file of the group's first row.
+    pub(super) first_row: u64,
+    /// Counted from the group's first row.
+    pub(super) ranges: Vec<Range<usize>>,
+}
+
+impl ParquetFile {
+    pub(super) async fn open(table: &Table, file: &DataFile) -> Result<Self> {
+        if file.format != FileFormat::Parquet {
+            return Err(Error::unsupported(format!(
+                "{} files are not supported, only Parquet",
+                file.format
+            )));
+        }
+        if file.key_metadata.is_some() {
+            return Err(Error::unsupported(
+                "the file is encrypted, and encryption is not supported",
+            ));
+        }
+        let recorded = file.file_size.max(0) as u64;
+        match Self::open_sized(table, &file.path, recorded).await {
+            // Some writers have recorded a wrong size.
+            Err(error) => match table.storage().stat(&file.path).await {
+                Ok(Some(actual)) if actual.size != recorded => {
+                    Self::open_sized(table, &file.path, actual.size).await
+                }
+                _ => Err(error),
+            },
+            opened => opened,
+        }
+    }
+
+    async fn open_sized(table: &Table, path: &str, size: u64) -> Result<Self> {
+        let decoder = ParquetMetaDataPushDecoder::try_new(size).or_corrupt()?;
+        let tail = table
+            .storage()
+            .read_ranges(path, std::slice::from_ref(&(size.saturating_sub(TAIL_BYTES)..size)))
+            .await?;
+        let bytes = FileBytes {
+            table: table.clone(),
+            path: path.to_owned(),
+            size,
+            tail: tail.into_iter().next().unwrap_or_default(),
+        };
+        let metadata =
+            bytes.decode_metadata(decoder.with_page_index_policy(PageIndexPolicy::Skip)).await?;
+        Ok(Self { bytes, metadata })
+    }
+
+    pub(super) async fn load_page_index(&mut self) -> Result<()> {
+        let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(
+            self.bytes.size,
+            self.parquet().clone(),
+        );
+        self.metadata = self
+            .bytes
+            .decode_metadata(
+                decoder.or_corrupt()?.with_page_index_policy(PageIndexPolicy::Optional),
+            )
+            .await?;
+        Ok(())
+    }
+
+    pub(super) fn parquet(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
+    pub(super) async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.bytes.fetch(ranges).await
+    }
+
+    /// Every row group, whole.
+    pub(super) fn row_groups(&self) -> Vec<RowGroupRows> {
+        let mut next_row = 0_u64;
+        let groups = self.parquet().row_groups().iter().enumerate().map(|(index, group)| {
+            let (first_row, rows) = (next_row, group.num_rows().max(0) as usize);
+            next_row = next_row.saturating_add(rows as u64);
+            RowGroupRows { index, first_row, ranges: std::iter::once(0..rows).collect() }
+        });
+        groups.collect()
+    }
+
+    /// Fetches the pages that hold `rows` of the columns `leaves`. Also returns their size.
+    pub(super) async fn fetch_rows(
+        &self,
+        rows: &RowGroupRows,
+        leaves: &[usize],
+    ) -> Result<(RowDecoder, u64)> {
+        let group = self.parquet().row_group(rows.index);
+        let total = group.num_rows().max(0) as usize;
+        let positions = rows
+            .ranges
+            .iter()
+            .map(|it| rows.first_row + it.start as u64..rows.first_row + it.end as u64);
+        let mut decoder =
+            RowDecoder { reader: None, positions: positions.filter(|it| !it.is_empty()).collect() };
+        if leaves.is_empty() || decoder.positions.is_empty() {
+            return Ok((decoder, 0));
+        }
+        let row_bytes = group.total_byte_size().max(0) as usize / total.max(1);
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
+            .with_row_groups(vec![rows.index])
+            .with_projection(ProjectionMask::leaves(
+                self.metadata.parquet_schema(),
+                leaves.iter().copied(),
+            ))
+            .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS));
+        if rows.count() < total as u64 {
+            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
+                rows.ranges.iter().cloned(),
+                total,
+            ));
+        }
+        let (mut pending, mut fetched) = (builder.build().or_corrupt()?, 0);
+        loop {
+            match pending.try_next_reader().or_corrupt()? {
+                DecodeResult::NeedsData(ranges) => {
+                    let parts = self.fetch(&ranges).await?;
+                    fetched += parts.iter().map(|part| part.len() as u64).sum::<u64>();
+                    pending.push_ranges(ranges, parts).or_corrupt()?;
+                }
+                DecodeResult::Data(reader) => break decoder.reader = Some(reader),
+                DecodeResult::Finished => return Err(fewer_rows()),
+            }
+        }
+        Ok((decoder, fetched))
+    }
+}
+
+impl RowGroupRows {
+    pub(super) fn count(&self) -> u64 {
+        self.ranges.iter().map(|range| range.len() as u64).sum()
+    }
+}
+
+impl FileBytes {
+    async fn fetch(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
+            return Err(Error::corrupt("its footer points outside the file"));
+        }
+        let tail_start = self.size - self.tail.len() as u64;
+        if ranges.iter().any(|range| range.start < tail_start) {
+            return self.table.storage().read_ranges(&self.path, ranges).await;
+        }
+        Ok(ranges
+            .iter()
+            .map(|it| {
+                self.tail.slice((it.start - tail_start) as usize..(it.end - tail_start) as usize)
+            })
+            .collect())
+    }
+
+    async fn decode_metadata(
+        &self,
+        mut decoder: ParquetMetaDataPushDecoder,
+    ) -> Result<ArrowReaderMetadata> {
+        decoder
+            .push_range(self.size - self.tail.len() as u64..self.size, self.tail.clone())
+            .or_corrupt()?;
+        loop {
+            let step = self.table.runtime().compute(move || {
+                Ok(match decoder.try_decode().or_corrupt()? {
+                    DecodeResult::Data(metadata) => Ok(arrow_metadata(metadata)?),
+                    DecodeResult::NeedsData(ranges) => Err((decoder, ranges)),
+                    DecodeResult::Finished => {
+                        return Err(Error::corrupt("the file has no Parquet footer"));
+                    }
+                })
+            });
+            match step.await? {
+                Ok(metadata) => return Ok(metadata),
+                Err((waiting, ranges)) => {
+                    let parts = self.fetch(&ranges).await?;
+                    decoder = waiting;
+                    decoder.push_ranges(ranges, parts).or_corrupt()?;
+                }
+            }
+        }
+    }
+}
+
+/// The Arrow schema that a writer may have embedded is ignored, so that types follow from Parquet's.
+fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
+    let mut chunks = parquet.row_groups().iter().flat_map(|group| group.columns());
+    if chunks.any(|it| {
+        it.data_page_offset()
+            .min(it.dictionary_page_offset().unwrap_or(0))
+            .min(it.compressed_size())
+            < 0
+    }) {
+        return Err(Error::corrupt("its footer has a negative offset"));
+    }
+    let (parquet, options) =
+        (Arc::new(parquet), ArrowReaderOptions::new().with_skip_arrow_metadata(true));
+    let plain = ArrowReaderMetadata::try_new(parquet.clone(), options.clone()).or_corrupt()?;
+    let mut is_int96 = plain
+        .parquet_schema()
+        .columns()
+        .iter()
+        .map(|column| column.physical_type() == Physical::INT96);
+    if !is_int96.clone().any(|is_int96| is_int96) {
+        return Ok(plain);
+    }
+    let fields: Vec<FieldRef> =
+        plain.schema().fields().iter().map(|field| int96_as_micros(field, &mut is_int96)).collect();
+    ArrowReaderMetadata::try_new(parquet, options.with_schema(Arc::new(ArrowSchema::new(fields))))
+        .or_corrupt()
+}
+
+/// Read as nanoseconds, an INT96 time overflows outside the years 1677 to 2262.
+fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        A::Struct(fields) => {
+            A::Struct(fields.iter().map(|field| int96_as_micros(field, is_int96)).collect())
+        }
+        A::List(element) => A::List(int96_as_micros(element, is_int96)),
+        A::Map(entries, sorted) => A::Map(int96_as_micros(entries, is_int96), *sorted),
+        _ if is_int96.next() == Some(true) => A::Timestamp(TimeUnit::Microsecond, None),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// Fetched pages, which decode to batches.
+pub(super) struct RowDecoder {
+    /// None if no column is needed.
+    reader: Option<ParquetRecordBatchReader>,
+    positions: VecDeque<Range<u64>>,
+}
+
+impl RowDecoder {
+    pub(super) fn is_done(&self) -> bool {
+        self.positions.is_empty()
+    }
+
+    /// The next rows as the file stores them, and their positions in it.
+    pub(super) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
+        let Some(next) = self.positions.front() else { return Ok(None) };
+        let batch = match &mut self.reader {
+            Some(reader) => reader.next().ok_or_else(fewer_rows)?,
+            None => {
+                let rows = (next.end - next.start).min(BATCH_ROWS as u64) as usize;
+                let options = RecordBatchOptions::new().with_row_count(Some(rows));
+                RecordBatch::try_new_with_options(
+                    Arc::new(ArrowSchema::empty()),
+                    Vec::new(),
+                    &options,
+                )
+            }
+        };
+        let (batch, mut positions) = (batch.or_corrupt()?, Vec::new());
+        let mut left = batch.num_rows() as u64;
+        while left > 0 {
+            let range = self
+                .positions
+                .pop_front()
+                .ok_or_else(|| Error::corrupt("a row group has more rows than its footer says"))?;
+            let end = range.end.min(range.start + left);
+            if end < range.end {
+                self.positions.push_front(end..range.end);
+            }
+            left -= end - range.start;
+            positions.push(range.start..end);
+        }
+        Ok(Some((batch, positions)))
+    }
+}
+
+fn fewer_rows() -> Error {
+    Error::corrupt("a row group has fewer rows than its footer says")
+}

@@ -1,0 +1,54 @@
+//! What reading fetched and what it skipped.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
+
+/// What a read fetched and skipped in the data files that planning left it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct ReadMetrics {
+    /// Row groups of which some page was decoded.
+    pub row_groups_read: u64,
+    /// Row groups ruled out by their statistics, their pages' statistics or a bloom filter.
+    pub row_groups_skipped: u64,
+    /// Those ruled out by a bloom filter.
+    pub row_groups_skipped_by_bloom_filter: u64,
+    /// Bytes of pages that were decoded.
+    pub bytes_read: u64,
+    /// Bytes of the other pages: those ruled out, and those of columns that were not needed.
+    pub bytes_skipped: u64,
+    /// Rows that were decoded.
+    pub rows_read: u64,
+    /// Rows in the row groups and pages that were ruled out.
+    pub rows_skipped: u64,
+    /// Rows left after the filter, deletes and the limit.
+    pub rows_returned: u64,
+}
+
+impl fmt::Display for ReadMetrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "row groups {} read, {} skipped",
+            self.row_groups_read, self.row_groups_skipped
+        )?;
+        writeln!(f, "bytes      {} read, {} skipped", self.bytes_read, self.bytes_skipped)?;
+        write!(
+            f,
+            "rows       {} read, {} skipped, {} returned",
+            self.rows_read, self.rows_skipped, self.rows_returned
+        )
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct SharedMetrics(Arc<Mutex<ReadMetrics>>);
+
+impl SharedMetrics {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut ReadMetrics) -> T) -> T {
+        change(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,131 @@
+//! From tasks to rows.
+
+mod deletes;
+mod file;
+mod layout;
+mod metrics;
+mod prune;
+mod selection;
+mod task;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use arrow::array::RecordBatch;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt, future};
+use growler_format::Result;
+use growler_plan::FileTask;
+use serde::de::DeserializeOwned;
+
+use deletes::DeleteCache;
+pub use metrics::ReadMetrics;
+use metrics::SharedMetrics;
+pub(crate) use selection::Selection;
+use task::TaskReader;
+
+use crate::Table;
+use crate::batch::from_batch;
+
+/// Files whose footers and deletes are fetched ahead of their turn.
+const FILES_AHEAD: usize = 16;
+/// A row group is decoded ahead of its turn up to this size, and the rest when it is asked for.
+const BYTES_AHEAD: usize = 64 << 20;
+
+/// What all the tasks of one read share.
+struct Reading {
+    table: Table,
+    selection: Selection,
+    deletes: DeleteCache,
+    metrics: SharedMetrics,
+    bytes_ahead: usize,
+}
+
+/// The rows of a scan, as a stream of batches in the order of its tasks.
+#[must_use = "streams do nothing unless polled"]
+pub struct Batches {
+    table: Table,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    rows_left: usize,
+    metrics: SharedMetrics,
+}
+
+impl Batches {
+    pub(crate) fn new(
+        table: &Table,
+        selection: Result<Selection>,
+        limit: Option<usize>,
+        tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
+    ) -> Self {
+        let metrics = SharedMetrics::default();
+        let (batches, rows_left) = match selection {
+            Ok(selection) => {
+                // Under a limit, most of what is read ahead would be thrown away.
+                let (files, bytes_ahead) =
+                    if limit.is_some() { (2, 0) } else { (FILES_AHEAD, BYTES_AHEAD) };
+                let (table, deletes, metrics) =
+                    (table.clone(), DeleteCache::new(), metrics.clone());
+                let reading = Reading { table, selection, deletes, metrics, bytes_ahead };
+                (read(Arc::new(reading), tasks, files), limit.unwrap_or(usize::MAX))
+            }
+            Err(error) => (stream::iter([Err(error)]).boxed(), usize::MAX),
+        };
+        Self { table: table.clone(), batches, rows_left, metrics }
+    }
+
+    /// What has been read and skipped so far.
+    pub fn metrics(&self) -> ReadMetrics {
+        self.metrics.update(|metrics| metrics.clone())
+    }
+
+    pub(crate) fn into_rows<T: DeserializeOwned + Send + 'static>(
+        self,
+    ) -> BoxStream<'static, Result<T>> {
+        let runtime = self.table.runtime().clone();
+        let threads = runtime.threads();
+        let chunks = self
+            .map_ok(move |batch| runtime.compute(move || from_batch::<T>(batch)))
+            .try_buffered(threads);
+        chunks.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
+    }
+}
+
+fn read(
+    reading: Arc<Reading>,
+    tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
+    files_ahead: usize,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let row_groups_ahead = files_ahead
+        .min(4 * reading.table.runtime().threads())
+        .max(reading.table.runtime().threads());
+    let files =
+        tasks.map_ok(move |task| TaskReader::open(reading.clone(), task)).try_buffered(files_ahead);
+    let row_groups = files.map_ok(|row_groups| stream::iter(row_groups).map(Ok)).try_flatten();
+    let started =
+        row_groups.map_ok(|(reader, rows)| reader.start(rows)).try_buffered(row_groups_ahead);
+    started.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
+}
+
+impl Stream for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if self.rows_left == 0 {
+            return Poll::Ready(None);
+        }
+        Poll::Ready(match ready!(self.batches.poll_next_unpin(context)) {
+            Some(Ok(batch)) => {
+                let rows = batch.num_rows().min(self.rows_left);
+                self.rows_left -= rows;
+                self.metrics.update(|metrics| metrics.rows_returned += rows as u64);
+                Some(Ok(if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }))
+            }
+            // Going on after an error would give a result with rows missing from its middle.
+            end => {
+                self.rows_left = 0;
+                end
+            }
+        })
+    }
+}

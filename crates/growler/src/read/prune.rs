@@ -1,0 +1,231 @@
+//! Skipping row groups and pages, with the evaluator that skips manifests and files.
+
+use std::ops::Range;
+
+use arrow::datatypes::DataType as A;
+use foldhash::HashMap;
+use growler_format::{FieldPath, PrimitiveType, Result, ValueRef};
+use growler_plan::{BoundColumn, Predicate, Statistics, Summary, Test, Verdict};
+use parquet::basic::Type as Physical;
+use parquet::bloom_filter::Sbbf;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
+
+use super::file::{ParquetFile, RowGroupRows};
+use super::layout::{Layout, Source};
+use crate::batch::{Scalars, arrow_type};
+use crate::footer::{chunk_bounds, page_bounds};
+
+/// Prunes one file by one filter.
+pub(super) struct Pruner<'a> {
+    filter: &'a Predicate,
+    columns: HashMap<i32, Known>,
+}
+
+/// What a file can tell of a column of the filter.
+enum Known {
+    /// It is this Parquet column, whose statistics compare with the table's values.
+    Leaf(usize),
+    Constant(Scalars),
+}
+
+impl<'a> Pruner<'a> {
+    pub(super) fn new(filter: &'a Predicate, paths: &[FieldPath], layout: &Layout) -> Self {
+        let columns = paths.iter().filter_map(|path| {
+            let known = match layout.source(path)? {
+                Source::Constant(value) => Known::Constant(Scalars::new(&value)),
+                Source::Stored(stored)
+                    if is_stored_alike(&stored.data_type, path.field.ty.as_primitive()?) =>
+                {
+                    Known::Leaf(stored.leaves.start)
+                }
+                Source::Stored(_) => return None,
+            };
+            Some((path.field.id, known))
+        });
+        Self { filter, columns: columns.collect() }
+    }
+
+    pub(super) fn by_statistics(&self, file: &ParquetFile, group: usize) -> Verdict {
+        self.filter.evaluate(&self.part(file.parquet(), group, None, &[]))
+    }
+
+    /// Whether the row group's bloom filters lack every value that could make a row match.
+    pub(super) async fn is_ruled_out_by_bloom_filters(
+        &self,
+        file: &ParquetFile,
+        group: usize,
+    ) -> Result<bool> {
+        let sought = self
+            .filter
+            .conditions()
+            .into_iter()
+            .filter(|condition| matches!(condition.test, Test::In(_)));
+        let mut leaves: Vec<usize> =
+            sought.filter_map(|condition| self.leaf(&condition.column)).collect();
+        leaves.sort_unstable();
+        leaves.dedup();
+        let located = leaves.into_iter().filter_map(|leaf| {
+            let chunk = file.parquet().row_group(group).columns().get(leaf)?;
+            let start = u64::try_from(chunk.bloom_filter_offset()?).ok()?;
+            Some((leaf, start..start + u64::try_from(chunk.bloom_filter_length()?).ok()?))
+        });
+        let (leaves, ranges): (Vec<usize>, Vec<Range<u64>>) = located.unzip();
+        if ranges.is_empty() {
+            return Ok(false);
+        }
+        let fetched = leaves.into_iter().zip(file.fetch(&ranges).await?);
+        let parsed =
+            fetched.filter_map(|(leaf, bytes)| Some((leaf, Sbbf::from_bytes(&bytes).ok()?)));
+        let blooms: Vec<_> = parsed.filter(|(_, bloom)| bloom.num_blocks() > 0).collect();
+        Ok(self.filter.evaluate(&self.part(file.parquet(), group, None, &blooms)) == Verdict::None)
+    }
+
+    /// Narrows `rows`, a whole row group, to the stretches in which the pages' statistics allow a match.
+    pub(super) fn by_pages(&self, file: &ParquetFile, rows: &mut RowGroupRows) {
+        let (parquet, total) = (file.parquet(), rows.count() as usize);
+        let indexes = self.columns.values().filter_map(|known| match known {
+            Known::Leaf(leaf) => pages(parquet, rows.index, *leaf),
+            Known::Constant(_) => None,
+        });
+        let starts = indexes
+            .flat_map(|(_, locations)| locations.iter().map(|page| page.first_row_index as usize));
+        let mut edges: Vec<usize> =
+            starts.filter(|start| *start < total).chain([0, total]).collect();
+        edges.sort_unstable();
+        edges.dedup();
+        let may_match = |row: usize| {
+            self.filter.evaluate(&self.part(parquet, rows.index, Some(row), &[])) != Verdict::None
+        };
+        rows.ranges = edges
+            .windows(2)
+            .filter(|edge| may_match(edge[0]))
+            .map(|edge| edge[0]..edge[1])
+            .collect();
+    }
+
+    fn leaf(&self, column: &BoundColumn) -> Option<usize> {
+        match self.columns.get(&column.id)? {
+            Known::Leaf(leaf) => Some(*leaf),
+            Known::Constant(_) => None,
+        }
+    }
+
+    fn part<'p>(
+        &'p self,
+        parquet: &'p ParquetMetaData,
+        group: usize,
+        row: Option<usize>,
+        blooms: &'p [(usize, Sbbf)],
+    ) -> Part<'p> {
+        Part { pruner: self, parquet, group, row, blooms }
+    }
+}
+
+/// A row group, or, given a row, the page of each column that holds that row.
+struct Part<'a> {
+    pruner: &'a Pruner<'a>,
+    parquet: &'a ParquetMetaData,
+    group: usize,
+    row: Option<usize>,
+    blooms: &'a [(usize, Sbbf)],
+}
+
+impl Part<'_> {
+    fn chunk(&self, leaf: usize) -> Option<&ColumnChunkMetaData> {
+        self.parquet.row_group(self.group).columns().get(leaf)
+    }
+
+    fn of_chunk(&self, ty: &PrimitiveType, leaf: usize) -> Option<Summary<'_>> {
+        let chunk = self.chunk(leaf)?;
+        let (statistics, [lower, upper]) =
+            chunk.statistics().map(|it| (it, chunk_bounds(ty, it)))?;
+        let nulls = statistics.null_count_opt().and_then(|nulls| nulls.try_into().ok());
+        Some(
+            Summary::from_counts(ty, Some(chunk.num_values()), nulls, None)
+                .with_bounds(lower, upper),
+        )
+    }
+
+    fn of_page(&self, ty: &PrimitiveType, leaf: usize) -> Option<Summary<'_>> {
+        let (row, (index, locations)) = (self.row? as i64, pages(self.parquet, self.group, leaf)?);
+        let page = locations.partition_point(|page| page.first_row_index <= row).checked_sub(1)?;
+        let end = locations
+            .get(page + 1)
+            .map_or(self.parquet.row_group(self.group).num_rows(), |it| it.first_row_index);
+        let nulls = index.null_counts().and_then(|counts| counts.get(page).copied());
+        let [lower, upper] = page_bounds(ty, index, page);
+        Some(
+            Summary::from_counts(ty, end.checked_sub(locations[page].first_row_index), nulls, None)
+                .with_bounds(lower, upper),
+        )
+    }
+}
+
+impl Statistics for Part<'_> {
+    fn summary(&self, column: &BoundColumn) -> Summary<'_> {
+        match self.pruner.columns.get(&column.id) {
+            Some(Known::Constant(value)) => Some(Summary::constant(value.get(0))),
+            Some(Known::Leaf(leaf)) => {
+                self.of_page(&column.ty, *leaf).or_else(|| self.of_chunk(&column.ty, *leaf))
+            }
+            None => None,
+        }
+        .unwrap_or(Summary::UNKNOWN)
+    }
+
+    /// A bloom filter holds the hash of each value as Parquet stores it.
+    fn may_contain(&self, column: &BoundColumn, value: ValueRef<'_>) -> bool {
+        let found = self.blooms.iter().find(|(leaf, _)| Some(*leaf) == self.pruner.leaf(column));
+        let Some((chunk, bloom)) =
+            found.and_then(|(leaf, bloom)| Some((self.chunk(*leaf)?, bloom)))
+        else {
+            return true;
+        };
+        match (chunk.column_type(), value, value.as_integer()) {
+            (Physical::INT32, _, Some(number)) => {
+                i32::try_from(number).is_ok_and(|number| bloom.check(&number))
+            }
+            (Physical::INT64, _, Some(number)) => {
+                i64::try_from(number).is_ok_and(|number| bloom.check(&number))
+            }
+            (Physical::FLOAT, ValueRef::Float(number), _) => {
+                number == 0.0 || bloom.check(&(number as f32))
+            }
+            (Physical::DOUBLE, ValueRef::Float(number), _) => number == 0.0 || bloom.check(&number),
+            (Physical::FIXED_LEN_BYTE_ARRAY, ValueRef::Decimal(unscaled), _) => {
+                let padding = 16_usize.checked_sub(chunk.column_descr().type_length() as usize);
+                padding.is_none_or(|padding| bloom.check(&unscaled.to_be_bytes()[padding..]))
+            }
+            (_, ValueRef::Bytes(bytes), _) => bloom.check(bytes),
+            _ => true,
+        }
+    }
+}
+
+fn pages(
+    parquet: &ParquetMetaData,
+    group: usize,
+    leaf: usize,
+) -> Option<(&ColumnIndexMetaData, &[PageLocation])> {
+    let index = parquet
+        .column_index()?
+        .get(group)?
+        .get(leaf)
+        .filter(|it| !matches!(it, ColumnIndexMetaData::NONE))?;
+    let locations = parquet.offset_index()?.get(group)?.get(leaf)?.page_locations();
+    (index.num_pages() == locations.len() as u64).then_some((index, locations))
+}
+
+/// Whether a file's values have the unit and the order of the table's.
+fn is_stored_alike(stored: &A, ty: &PrimitiveType) -> bool {
+    let Ok(wanted) = arrow_type(ty) else { return false };
+    match (stored, &wanted) {
+        (A::Timestamp(stored, _), A::Timestamp(wanted, _)) => stored == wanted,
+        (A::Decimal128(_, stored), A::Decimal128(_, wanted)) => stored == wanted,
+        (A::Int8 | A::Int16 | A::Int32, A::Int32 | A::Int64) | (A::Float32, A::Float64) => true,
+        (A::Binary | A::Utf8, A::Binary | A::Utf8) => true,
+        _ => *stored == wanted,
+    }
+}

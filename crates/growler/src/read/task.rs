@@ -1,0 +1,249 @@
+//! Reading one task: choosing its row groups and pages, then filtering their rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch,
+    RecordBatchOptions,
+};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Int64Type;
+use futures::future::try_join;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use growler_format::{Error, FieldPath, PrimitiveType, Result, Transform, Value, reserved};
+use growler_plan::{FileTask, Predicate, Verdict};
+use parquet::file::metadata::RowGroupMetaData;
+
+use super::Reading;
+use super::deletes::Deletes;
+use super::file::{ParquetFile, RowDecoder, RowGroupRows};
+use super::layout::Layout;
+use super::prune::Pruner;
+use crate::batch::{constant, matching_rows};
+use crate::failure::Blame;
+use crate::footer::row_group_start;
+
+/// A task whose footer and deletes have been read.
+pub(super) struct TaskReader {
+    reading: Arc<Reading>,
+    task: FileTask,
+    file: ParquetFile,
+    layout: Layout,
+    deletes: Deletes,
+    filter_columns: Vec<FieldPath>,
+    leaves: Vec<usize>,
+}
+
+impl TaskReader {
+    /// The task's row groups that may hold a match.
+    pub(super) async fn open(
+        reading: Arc<Reading>,
+        task: FileTask,
+    ) -> Result<Vec<(Arc<Self>, RowGroupRows)>> {
+        if *task.residual() == Predicate::False {
+            return Ok(Vec::new());
+        }
+        let path = task.file().path.clone();
+        let opening = async {
+            let mut reader = Self::new(reading, task).await?;
+            let (row_groups, reader) = (reader.choose_rows().await?, Arc::new(reader));
+            Ok(row_groups.into_iter().map(|rows| (reader.clone(), rows)).collect())
+        };
+        opening.await.map_err(|error: Error| error.in_file(path))
+    }
+
+    async fn new(reading: Arc<Reading>, task: FileTask) -> Result<Self> {
+        let table = &reading.table;
+        let (file, deletes) =
+            try_join(ParquetFile::open(table, task.file()), reading.deletes.load(table, &task))
+                .await?;
+
+        let partition = task.spec().fields.iter().zip(&task.file().partition);
+        let identities = partition.filter(|(field, _)| field.transform == Transform::Identity);
+        let constants = identities
+            .filter_map(|(field, value)| Some((field.source_id?, value.clone())))
+            .collect();
+        let layout = Layout::new(file.metadata.schema().fields(), task.name_mapping(), constants)?;
+
+        let path = |id| {
+            task.schema()
+                .column_by_id(id)
+                .ok_or_else(|| Error::invalid("the task's filter is not of its schema"))?
+                .to_path()
+        };
+        let filter_columns: Vec<FieldPath> =
+            task.residual().field_ids().into_iter().map(path).collect::<Result<_>>()?;
+        let leaves = layout.leaves(
+            reading.selection.columns.iter().chain(&filter_columns).chain(deletes.key_columns()),
+        );
+        Ok(Self { reading, task, file, layout, deletes, filter_columns, leaves })
+    }
+
+    async fn choose_rows(&mut self) -> Result<Vec<RowGroupRows>> {
+        let pruner = Pruner::new(self.task.residual(), &self.filter_columns, &self.layout);
+        let (mut chosen, mut has_page_index) = (Vec::new(), false);
+        for mut rows in self.file.row_groups() {
+            if !self.owns(self.file.parquet().row_group(rows.index)) {
+                continue;
+            }
+            let (total, mut by_bloom_filter) = (rows.count(), false);
+            match pruner.by_statistics(&self.file, rows.index) {
+                Verdict::All => {}
+                Verdict::None => rows.ranges.clear(),
+                Verdict::Some
+                    if pruner.is_ruled_out_by_bloom_filters(&self.file, rows.index).await? =>
+                {
+                    rows.ranges.clear();
+                    by_bloom_filter = true;
+                }
+                Verdict::Some => {
+                    if !std::mem::replace(&mut has_page_index, true) {
+                        self.file.load_page_index().await?;
+                    }
+                    pruner.by_pages(&self.file, &mut rows);
+                }
+            }
+            let is_skipped = rows.count() == 0;
+            self.reading.metrics.update(|metrics| {
+                metrics.rows_skipped += total - rows.count();
+                metrics.row_groups_skipped += u64::from(is_skipped);
+                metrics.row_groups_skipped_by_bloom_filter += u64::from(by_bloom_filter);
+                metrics.bytes_skipped += if is_skipped { self.size(&rows) } else { 0 };
+            });
+            chosen.extend((!is_skipped).then_some(rows));
+        }
+        Ok(chosen)
+    }
+
+    /// A row group belongs to the one task that holds its middle. The last task takes all that lies
+    /// past it too, in case the manifest has the file's size wrong.
+    fn owns(&self, group: &RowGroupMetaData) -> bool {
+        let start = row_group_start(group) as u64;
+        let (middle, range) = (start.saturating_add(stored_bytes(group) / 2), self.task.range());
+        range.start <= middle
+            && (middle < range.end || range.end >= self.task.file().content_bytes())
+    }
+
+    fn size(&self, rows: &RowGroupRows) -> u64 {
+        stored_bytes(self.file.parquet().row_group(rows.index))
+    }
+
+    /// Fetches `rows` and decodes the first of them. The stream decodes the rest as it is read.
+    pub(super) async fn start(
+        self: Arc<Self>,
+        rows: RowGroupRows,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (decoder, fetched) =
+            self.file.fetch_rows(&rows, &self.leaves).await.map_err(|error| self.blame(error))?;
+        self.reading.metrics.update(|metrics| {
+            metrics.row_groups_read += 1;
+            metrics.bytes_read += fetched;
+            metrics.bytes_skipped += self.size(&rows).saturating_sub(fetched);
+        });
+        let (first, rest) = self.clone().decode(decoder).await?;
+        let later = stream::try_unfold(rest, move |rest| {
+            let reader = self.clone();
+            async move {
+                match rest {
+                    Some(decoder) => reader.decode(decoder).await.map(Some),
+                    None => Ok(None),
+                }
+            }
+        });
+        let chunks = stream::iter([Ok(first)]).chain(later);
+        Ok(chunks.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed())
+    }
+
+    /// Some batches, and the decoder if it has more.
+    async fn decode(
+        self: Arc<Self>,
+        mut decoder: RowDecoder,
+    ) -> Result<(Vec<RecordBatch>, Option<RowDecoder>)> {
+        let reader = self.clone();
+        let decoding = self.reading.table.runtime().compute(move || {
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            while bytes <= reader.reading.bytes_ahead
+                && let Some((stored, positions)) = decoder.next_batch()?
+            {
+                reader
+                    .reading
+                    .metrics
+                    .update(|metrics| metrics.rows_read += stored.num_rows() as u64);
+                let batch = reader.finish(&stored, &positions)?;
+                bytes += batch.get_array_memory_size();
+                batches.push(batch);
+            }
+            Ok((batches, (!decoder.is_done()).then_some(decoder)))
+        });
+        decoding.await.map_err(|error| self.blame(error))
+    }
+
+    /// From rows as the file stores them to those that the scan returns.
+    fn finish(&self, stored: &RecordBatch, positions: &[Range<u64>]) -> Result<RecordBatch> {
+        let (selection, rows) = (&self.reading.selection, stored.num_rows());
+        let column = |path: &FieldPath| self.column(path, stored, positions);
+        let columns = selection.columns.iter().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(selection.schema.clone(), columns, &options)
+            .or_corrupt()?;
+        if *self.task.residual() == Predicate::True && self.deletes.is_empty() {
+            return Ok(batch);
+        }
+
+        let tested: Vec<ArrayRef> =
+            self.filter_columns.iter().map(column).collect::<Result<_>>()?;
+        let by_id =
+            |id| Ok(tested[self.filter_columns.partition_point(|path| path.field.id < id)].clone());
+        let mut live = BooleanBufferBuilder::new(rows);
+        live.append_buffer(&matching_rows(self.task.residual(), rows, &by_id)?);
+        self.deletes.apply(positions, column, &mut live)?;
+        filter_record_batch(&batch, &BooleanArray::new(live.finish(), None)).or_corrupt()
+    }
+
+    fn column(
+        &self,
+        path: &FieldPath,
+        stored: &RecordBatch,
+        positions: &[Range<u64>],
+    ) -> Result<ArrayRef> {
+        let (file, rows) = (self.task.file(), stored.num_rows());
+        let positions = positions.iter().cloned().flatten().map(|position| position as i64);
+        // A row that was rewritten carries its lineage. Any other inherits it from its file.
+        let or_inherited = |inherited: &mut dyn Iterator<Item = i64>| -> Result<ArrayRef> {
+            let carried = self.layout.column(path, stored)?;
+            let values = carried.as_primitive::<Int64Type>().iter().zip(inherited);
+            Ok(Arc::new(Int64Array::from_iter_values(
+                values.map(|(carried, inherited)| carried.unwrap_or(inherited)),
+            )))
+        };
+        match (path.field.id, file.first_row_id) {
+            (reserved::FILE, _) => {
+                constant(&PrimitiveType::String, Some(file.path.as_str().into()), rows)
+            }
+            (reserved::SPEC_ID, _) => {
+                constant(&PrimitiveType::Int, Some(Value::Integer(file.spec_id.into())), rows)
+            }
+            (reserved::POS, _) => Ok(Arc::new(positions.collect::<Int64Array>())),
+            (reserved::ROW_ID | reserved::LAST_UPDATED_SEQUENCE_NUMBER, None) => {
+                constant(&PrimitiveType::Long, None, rows)
+            }
+            (reserved::ROW_ID, Some(first)) => {
+                or_inherited(&mut positions.map(|position| first.saturating_add(position)))
+            }
+            (reserved::LAST_UPDATED_SEQUENCE_NUMBER, _) => {
+                or_inherited(&mut std::iter::repeat(self.task.sequence_number()))
+            }
+            _ => self.layout.column(path, stored),
+        }
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.in_file(&self.task.file().path)
+    }
+}
+
+fn stored_bytes(group: &RowGroupMetaData) -> u64 {
+    group.columns().iter().map(|chunk| chunk.compressed_size() as u64).fold(0, u64::saturating_add)
+}

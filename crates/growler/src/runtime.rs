@@ -1,0 +1,83 @@
+//! Threads, the clock and randomness: all that makes one run differ from another.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use futures::channel::oneshot;
+use growler_format::{Error, ErrorKind, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use uuid::Uuid;
+
+/// Enough for the deepest schema and filter that the limits allow. Unused stack costs nothing.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Runs CPU work away from the caller's async runtime.
+#[derive(Clone, Debug)]
+pub(crate) struct Runtime {
+    pool: Arc<ThreadPool>,
+}
+
+impl Runtime {
+    /// Without a number of threads, shares one pool of all cores with every other table.
+    pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
+        static SHARED: OnceLock<Runtime> = OnceLock::new();
+        if let (None, Some(shared)) = (threads, SHARED.get()) {
+            return Ok(shared.clone());
+        }
+        let builder =
+            ThreadPoolBuilder::new().num_threads(threads.map_or(0, |threads| threads.max(1)));
+        let pool =
+            builder.stack_size(STACK_BYTES).thread_name(|index| format!("growler-{index}")).build();
+        let runtime =
+            Self { pool: Arc::new(pool.map_err(|error| Error::new(ErrorKind::Io, error))?) };
+        Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Starts `work` at once. If the future is dropped before its turn, it never runs.
+    ///
+    /// A panic becomes an error: the Parquet decoder has some that a damaged file can reach.
+    pub(crate) fn compute<T, F>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        self.pool.spawn_fifo(move || {
+            if !sender.is_canceled() {
+                let _ = sender.send(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+                    let text = panic.downcast_ref::<String>().map(String::as_str);
+                    let text =
+                        text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
+                    Err(Error::corrupt(format!("the data could not be processed: {text}")))
+                }));
+            }
+        });
+        async { receiver.await.map_err(|_| Error::new(ErrorKind::Io, "a worker thread stopped"))? }
+    }
+
+    pub(crate) fn now_ms(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    }
+
+    pub(crate) fn uuid(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+
+    /// A random positive number.
+    pub(crate) fn random_id(&self) -> i64 {
+        let (high, low) = self.uuid().as_u64_pair();
+        (((high ^ low) >> 1) as i64).max(1)
+    }
+
+    pub(crate) async fn sleep(&self, duration: Duration) {
+        futures_timer::Delay::new(duration).await;
+    }
+}

@@ -1,0 +1,272 @@
+//! Describing a scan, and running it.
+
+mod tasks;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use futures::stream::{self, Stream};
+use futures::{StreamExt, TryStreamExt};
+use growler_format::{Error, Operation, RefKind, Result, Schema, Snapshot, TableMetadata};
+use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
+use serde::de::DeserializeOwned;
+
+pub use tasks::Tasks;
+
+use crate::Table;
+use crate::read::{Batches, Selection};
+
+impl Table {
+    /// Starts a scan of the version that this handle now shows.
+    pub fn scan(&self) -> Scan {
+        Scan {
+            table: self.clone(),
+            metadata: self.metadata(),
+            filter: None,
+            columns: None,
+            limit: None,
+            version: Version::Current,
+            since: None,
+            split_size: None,
+            column_metrics: false,
+        }
+    }
+}
+
+/// A scan being described. Mistakes in it, such as an unknown column, show when it is run.
+#[derive(Clone, Debug)]
+#[must_use = "a scan does nothing until it is planned or read"]
+pub struct Scan {
+    table: Table,
+    metadata: Arc<TableMetadata>,
+    filter: Option<Filter>,
+    columns: Option<Vec<String>>,
+    limit: Option<usize>,
+    version: Version,
+    since: Option<i64>,
+    split_size: Option<u64>,
+    column_metrics: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Version {
+    Current,
+    Snapshot(i64),
+    Ref(String),
+    AsOf(i64),
+}
+
+impl Scan {
+    /// Keeps the rows that match: SQL text, or an expression built from [`col`](crate::col).
+    /// Several filters must all match.
+    pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
+        self.filter = Some(match self.filter {
+            Some(earlier) => earlier.and(filter),
+            None => filter.into(),
+        });
+        self
+    }
+
+    /// Returns only these columns, in this order.
+    ///
+    /// A name can be a field of a struct, such as `address.zip`, or one of the metadata columns
+    /// `_file`, `_pos`, `_spec_id`, `_row_id` and `_last_updated_sequence_number`.
+    pub fn select(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Stops reading after this many rows.
+    pub fn limit(self, rows: usize) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Scans this snapshot, with the schema that it had.
+    pub fn snapshot(self, id: i64) -> Self {
+        Self { version: Version::Snapshot(id), ..self }
+    }
+
+    /// Scans a tag, with the schema that it had, or a branch, with the current schema.
+    pub fn reference(self, name: impl Into<String>) -> Self {
+        Self { version: Version::Ref(name.into()), ..self }
+    }
+
+    /// Scans the table as it was at a time, given in milliseconds from 1970.
+    pub fn as_of(self, timestamp_ms: i64) -> Self {
+        Self { version: Version::AsOf(timestamp_ms), ..self }
+    }
+
+    /// Scans only the rows that appends added after this snapshot, up to the one that is scanned.
+    /// Other kinds of change in between, deletes among them, are passed over.
+    pub fn appended_since(self, snapshot_id: i64) -> Self {
+        Self { since: Some(snapshot_id), ..self }
+    }
+
+    /// Splits larger files into tasks of about this size, in place of `read.split.target-size`.
+    pub fn split_size(self, bytes: u64) -> Self {
+        Self { split_size: Some(bytes), ..self }
+    }
+
+    /// Gives each task's file its columns' counts and bounds, which planning otherwise drops.
+    pub fn with_column_metrics(self) -> Self {
+        Self { column_metrics: true, ..self }
+    }
+
+    /// The snapshot that is scanned; none if the table has never held rows.
+    pub fn scanned_snapshot(&self) -> Result<Option<&Arc<Snapshot>>> {
+        match &self.version {
+            Version::Current => return Ok(self.metadata.current_snapshot()),
+            Version::Snapshot(id) => self.metadata.snapshot(*id),
+            Version::Ref(name) => {
+                self.metadata.snapshot(self.metadata.reference(name)?.snapshot_id)
+            }
+            Version::AsOf(timestamp_ms) => self.metadata.snapshot_as_of(*timestamp_ms),
+        }
+        .map(Some)
+    }
+
+    /// The table's schema in the version that is scanned.
+    pub fn table_schema(&self) -> Result<&Arc<Schema>> {
+        let is_latest = match &self.version {
+            Version::Current => true,
+            Version::Ref(name) => self.metadata.reference(name)?.kind == RefKind::Branch,
+            _ => false,
+        };
+        let past = self.scanned_snapshot()?.filter(|_| !is_latest);
+        Ok(past.map_or(self.metadata.schema(), |snapshot| self.metadata.schema_of(snapshot)))
+    }
+
+    /// The schema of the batches that the scan returns.
+    pub fn arrow_schema(&self) -> Result<SchemaRef> {
+        Ok(self.selection()?.schema)
+    }
+
+    /// Plans the scan bit by bit, as the stream is read.
+    pub fn tasks(&self) -> Tasks {
+        Tasks::new(self.clone())
+    }
+
+    /// Plans the whole scan.
+    pub async fn plan(&self) -> Result<Plan> {
+        let (tasks, metrics) = self.tasks().into_vec().await?;
+        Ok(Plan { scan: self.clone(), tasks: Arc::new(tasks), metrics })
+    }
+
+    /// Reads the rows as batches, planning as it goes.
+    pub fn read(&self) -> Batches {
+        self.read_stream(self.tasks())
+    }
+
+    /// Reads the rows as structs, planning as it goes. Fields match columns by name.
+    pub fn rows<T: DeserializeOwned + Send + 'static>(
+        &self,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin + use<T> {
+        self.read().into_rows()
+    }
+
+    /// Reads tasks that were planned elsewhere, with this scan's columns and limit.
+    pub fn read_tasks(&self, tasks: Vec<FileTask>) -> Batches {
+        self.read_stream(stream::iter(tasks).map(Ok))
+    }
+
+    /// Counts the rows, reading only the files whose share metadata cannot prove.
+    pub async fn count(&self) -> Result<u64> {
+        let scan = Self {
+            limit: None,
+            columns: Some(Vec::new()),
+            split_size: Some(u64::MAX),
+            ..self.clone()
+        };
+        let (mut tasks, mut count, mut unproven) = (scan.tasks(), 0_u64, Vec::new());
+        while let Some(task) = tasks.try_next().await? {
+            match task.proven_row_count() {
+                Some(rows) => count = count.saturating_add(rows),
+                None => unproven.push(task),
+            }
+        }
+        let (mut batches, limit) =
+            (scan.read_tasks(unproven), self.limit.map_or(u64::MAX, |limit| limit as u64));
+        while count < limit
+            && let Some(batch) = batches.try_next().await?
+        {
+            count += batch.num_rows() as u64;
+        }
+        Ok(count.min(limit))
+    }
+
+    fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {
+        Batches::new(&self.table, self.selection(), self.limit, tasks)
+    }
+
+    fn selection(&self) -> Result<Selection> {
+        Selection::new(self.table_schema()?, self.columns.as_deref())
+    }
+
+    fn planner(&self) -> Result<Planner> {
+        let (filter, schema) =
+            (self.filter.clone().unwrap_or_default(), self.table_schema()?.clone());
+        let mut planner =
+            Planner::new(self.metadata.clone(), schema, &filter, self.table.limits())?;
+        if let Some(bytes) = self.split_size {
+            planner = planner.split_size(bytes);
+        }
+        if self.column_metrics {
+            planner = planner.with_column_metrics();
+        }
+        Ok(if self.since.is_some() { planner.added_files_only() } else { planner })
+    }
+
+    /// The snapshots whose manifests are planned, oldest first.
+    fn snapshots(&self) -> Result<Vec<Arc<Snapshot>>> {
+        let (head, Some(since)) = (self.scanned_snapshot()?, self.since) else {
+            return Ok(self.scanned_snapshot()?.into_iter().cloned().collect());
+        };
+        let ancestry = head.into_iter().flat_map(|head| self.metadata.ancestry(head));
+        let after: Vec<_> = ancestry.take_while(|snapshot| snapshot.snapshot_id != since).collect();
+        // The starting snapshot itself may have expired.
+        if after.last().map_or(head.is_none(), |oldest| oldest.parent_snapshot_id != Some(since)) {
+            return Err(Error::invalid(format!(
+                "snapshot {since} is not an ancestor of the one that is scanned, or snapshots after it have expired"
+            )));
+        }
+        Ok(after
+            .into_iter()
+            .rev()
+            .filter(|it| it.operation() == Some(Operation::Append))
+            .cloned()
+            .collect())
+    }
+}
+
+/// The tasks of a scan, and what planning skipped.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    scan: Scan,
+    tasks: Arc<Vec<FileTask>>,
+    metrics: ScanMetrics,
+}
+
+impl Plan {
+    /// What planning read and skipped.
+    pub fn metrics(&self) -> &ScanMetrics {
+        &self.metrics
+    }
+
+    /// One task for each file to read, or several for a large one.
+    pub fn tasks(&self) -> &[FileTask] {
+        &self.tasks
+    }
+
+    /// Reads the rows as batches.
+    pub fn read(&self) -> Batches {
+        let tasks = self.tasks.clone();
+        self.scan
+            .read_stream(stream::iter(0..tasks.len()).map(move |index| Ok(tasks[index].clone())))
+    }
+
+    /// Reads the rows as structs. Fields match columns by name.
+    pub fn rows<T: DeserializeOwned + Send + 'static>(
+        &self,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin + use<T> {
+        self.read().into_rows()
+    }
+}

@@ -1,0 +1,115 @@
+//! Feeding the planner: fetching manifests, and running its steps on all cores.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use growler_format::Result;
+use growler_plan::{DeleteIndex, FileTask, Manifests, ScanMetrics};
+
+use super::Scan;
+
+/// The tasks from one step of planning, and what that step counted.
+type Step = (Vec<FileTask>, ScanMetrics);
+
+/// The tasks of a scan, as a stream. Dropping it stops the planning.
+#[must_use = "streams do nothing unless polled"]
+pub struct Tasks {
+    steps: BoxStream<'static, Result<Step>>,
+    ready: std::vec::IntoIter<FileTask>,
+    metrics: ScanMetrics,
+    started: Instant,
+}
+
+impl Tasks {
+    pub(super) fn new(scan: Scan) -> Self {
+        let steps = start(scan).try_flatten_stream().boxed();
+        Self {
+            steps,
+            ready: Vec::new().into_iter(),
+            metrics: ScanMetrics::default(),
+            started: Instant::now(),
+        }
+    }
+
+    /// What planning has read and skipped so far.
+    pub fn metrics(&self) -> &ScanMetrics {
+        &self.metrics
+    }
+
+    pub(super) async fn into_vec(mut self) -> Result<(Vec<FileTask>, ScanMetrics)> {
+        let mut all = Vec::new();
+        while let Some(step) = self.steps.try_next().await? {
+            all.append(&mut self.record(step));
+        }
+        Ok((all, self.metrics))
+    }
+
+    fn record(&mut self, (tasks, metrics): Step) -> Vec<FileTask> {
+        self.metrics += &metrics;
+        self.metrics.total_planning_duration = self.started.elapsed();
+        tasks
+    }
+}
+
+impl Stream for Tasks {
+    type Item = Result<FileTask>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(task) = self.ready.next() {
+                return Poll::Ready(Some(Ok(task)));
+            }
+            match ready!(self.steps.poll_next_unpin(context)) {
+                Some(Ok(step)) => self.ready = self.record(step).into_iter(),
+                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
+                None => return Poll::Ready(None),
+            }
+        }
+    }
+}
+
+/// Does all that must precede the first task, and returns the rest as a stream.
+async fn start(scan: Scan) -> Result<impl Stream<Item = Result<Step>>> {
+    let (table, metadata) = (&scan.table, &scan.metadata);
+    let binding = scan.clone();
+    let planner = Arc::new(table.runtime().compute(move || binding.planner()).await?);
+
+    let (mut manifests, mut metrics) = (Manifests::default(), ScanMetrics::default());
+    let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {
+        table.manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
+    });
+    let mut lists = lists.buffered(16).boxed();
+    while let Some((snapshot, (list, bytes))) = lists.try_next().await? {
+        metrics.metadata_bytes_read += bytes;
+        let kept = planner.manifests(&snapshot, list, &mut metrics)?;
+        manifests.data.extend(kept.data);
+        manifests.deletes.extend(kept.deletes);
+    }
+
+    let mut index = DeleteIndex::default();
+    if !manifests.deletes.is_empty() {
+        let (planner, metadata, mut deletes) = (planner.clone(), metadata.clone(), Vec::new());
+        let mut decoded = table.decode_manifests(manifests.deletes, move |manifest, bytes| {
+            counted(|metrics| planner.deletes(manifest, &bytes, metrics))
+        });
+        while let Some((found, counted)) = decoded.try_next().await? {
+            deletes.extend(found);
+            metrics += &counted;
+        }
+        index = table.runtime().compute(move || DeleteIndex::new(&metadata, deletes)).await?;
+    }
+
+    let steps = table.decode_manifests(manifests.data, move |manifest, bytes| {
+        counted(|metrics| planner.tasks(manifest, &bytes, &index, metrics))
+    });
+    Ok(stream::iter([Ok((Vec::new(), metrics))]).chain(steps))
+}
+
+fn counted<T>(step: impl FnOnce(&mut ScanMetrics) -> Result<T>) -> Result<(T, ScanMetrics)> {
+    let mut metrics = ScanMetrics::default();
+    Ok((step(&mut metrics)?, metrics))
+}

@@ -1,0 +1,79 @@
+//! Locations as tables store them: a path or a URL, in which nothing is ever escaped.
+
+use std::path::{Component, Path, PathBuf};
+
+use growler_format::{Error, Result};
+
+/// A location taken apart, so that different spellings of it compare equal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Location<'a> {
+    /// Such as `("s3", "bucket")`; none for a local file.
+    pub(crate) remote: Option<(&'a str, &'a str)>,
+    pub(crate) path: &'a str,
+}
+
+impl<'a> Location<'a> {
+    pub(crate) fn parse(text: &'a str) -> Self {
+        let is_scheme = |scheme: &str| {
+            scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+')
+        };
+        let (remote, path) = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
+            Some(("file", path)) => (
+                None,
+                path.strip_prefix("localhost").filter(|it| it.starts_with('/')).unwrap_or(path),
+            ),
+            Some((scheme, rest)) => {
+                let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
+                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                (Some((scheme, authority)), path)
+            }
+            None => (None, text.strip_prefix("file:").unwrap_or(text)),
+        };
+        Self { remote, path: path.trim_start_matches("./").trim_end_matches('/') }
+    }
+
+    /// What follows `folder` and a slash, if this lies in that folder.
+    pub(crate) fn within(&self, folder: &Location<'_>) -> Option<&'a str> {
+        self.path
+            .strip_prefix(folder.path)?
+            .strip_prefix('/')
+            .filter(|_| self.remote == folder.remote)
+    }
+
+    /// A local location as an absolute path without `..`.
+    pub(crate) fn local_path(&self) -> Result<PathBuf> {
+        let mut resolved = PathBuf::new();
+        for component in
+            std::path::absolute(if self.path.is_empty() { "." } else { self.path })?.components()
+        {
+            if component == Component::ParentDir {
+                // The parent of a symbolic link is not the folder that holds it.
+                resolved = resolved.canonicalize().unwrap_or(resolved);
+                resolved.pop();
+            } else {
+                resolved.push(component);
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// Whether both name one folder, perhaps through symbolic links.
+    pub(crate) fn is_same_folder(&self, other: &Location<'_>) -> bool {
+        let real = |location: &Location<'_>| {
+            Path::new(location.path).canonicalize().ok().filter(|_| location.remote.is_none())
+        };
+        self == other || real(self).is_some_and(|path| Some(path) == real(other))
+    }
+}
+
+/// What a user typed, as the full URL that the spec asks tables to store.
+pub(crate) fn absolute(text: &str) -> Result<String> {
+    let location = Location::parse(text);
+    if text.is_empty() {
+        return Err(Error::invalid("the table's location is empty"));
+    }
+    if location.remote.is_some() {
+        return Ok(text.trim_end_matches('/').to_owned());
+    }
+    Ok(format!("file://{}", location.local_path()?.display()))
+}

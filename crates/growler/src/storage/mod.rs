@@ -1,0 +1,212 @@
+//! Reading and writing files by the locations that tables store.
+
+mod location;
+mod new_files;
+mod upload;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use growler_format::{Error, ErrorKind, Result};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+
+pub(crate) use location::{Location, absolute};
+pub(crate) use new_files::NewFiles;
+pub(crate) use upload::{PART_BYTES, Upload};
+
+use crate::failure::Blame;
+
+/// The stores that one table's files are in. Its errors name the file.
+#[derive(Clone, Debug)]
+pub(crate) struct Storage {
+    local: Arc<dyn ObjectStore>,
+    /// The caller's stores, each with the URL of its root.
+    supplied: Arc<[(String, Arc<dyn ObjectStore>)]>,
+    displacement: Option<Arc<Displacement>>,
+}
+
+/// The table was found in a folder other than the one that its metadata names.
+#[derive(Debug)]
+pub(crate) struct Displacement {
+    pub(crate) recorded: String,
+    pub(crate) actual: String,
+    /// Whether the caller said that its files moved with it.
+    pub(crate) follow: bool,
+}
+
+impl Storage {
+    pub(crate) fn new(supplied: &[(String, Arc<dyn ObjectStore>)]) -> Self {
+        Self {
+            local: Arc::new(LocalFileSystem::new().with_fsync(true)),
+            supplied: supplied.into(),
+            displacement: None,
+        }
+    }
+
+    pub(crate) fn displaced(self, displacement: Displacement) -> Self {
+        Self { displacement: Some(Arc::new(displacement)), ..self }
+    }
+
+    /// Whether a request for `location` that has failed is certain not to take effect later.
+    pub(crate) fn is_local(&self, location: &str) -> bool {
+        self.locate(location).is_ok_and(|(store, _)| Arc::ptr_eq(store, &self.local))
+    }
+
+    pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
+        self.request(location, async |store, path| store.get(&path).await?.bytes().await).await
+    }
+
+    /// Merges ranges that lie close together into one request.
+    pub(crate) async fn read_ranges(
+        &self,
+        location: &str,
+        ranges: &[Range<u64>],
+    ) -> Result<Vec<Bytes>> {
+        let parts = self
+            .request(location, async |store, path| store.get_ranges(&path, ranges).await)
+            .await?;
+        if parts
+            .iter()
+            .zip(ranges)
+            .any(|(part, range)| part.len() as u64 != range.end - range.start)
+        {
+            return Err(
+                Error::corrupt("the file is shorter than its metadata says").in_file(location)
+            );
+        }
+        Ok(parts)
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) async fn stat(&self, location: &str) -> Result<Option<ObjectMeta>> {
+        if_found(self.request(location, async |store, path| store.head(&path).await).await)
+    }
+
+    /// The names of the files directly in `folder`.
+    pub(crate) async fn list_names(&self, folder: &str) -> Result<Vec<String>> {
+        if self.is_local(folder) {
+            // The store would look up each file's size and times, which takes ten times as long.
+            let names =
+                std::fs::read_dir(Location::parse(folder).local_path()?).and_then(|entries| {
+                    entries
+                        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                        .collect()
+                });
+            return Ok(if_found(names.map_err(|error| Error::from(error).in_file(folder)))?
+                .unwrap_or_default());
+        }
+        let listing = self
+            .request(folder, async |store, path| store.list_with_delimiter(Some(&path)).await)
+            .await?;
+        Ok(listing
+            .objects
+            .iter()
+            .filter_map(|file| file.location.filename().map(str::to_owned))
+            .collect())
+    }
+
+    /// Replaces the file atomically.
+    pub(crate) async fn write(&self, location: &str, bytes: impl Into<PutPayload>) -> Result<()> {
+        let payload = bytes.into();
+        self.request(location, async |store, path| store.put(&path, payload).await.map(drop)).await
+    }
+
+    /// Fails with [`ErrorKind::AlreadyExists`] if there is such a file.
+    pub(crate) async fn create(&self, location: &str, bytes: Bytes) -> Result<()> {
+        let options = PutMode::Create.into();
+        self.request(location, async |store, path| {
+            store.put_opts(&path, bytes.into(), options).await.map(drop)
+        })
+        .await
+    }
+
+    pub(crate) async fn delete(&self, location: &str) -> Result<()> {
+        if_found(self.request(location, async |store, path| store.delete(&path).await).await)
+            .map(drop)
+    }
+
+    async fn request<T, F>(
+        &self,
+        location: &str,
+        send: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let moved = self.displacement.as_deref().and_then(|displacement| {
+            let relative =
+                Location::parse(location).within(&Location::parse(&displacement.recorded))?;
+            Some((displacement, relative))
+        });
+        let followed = moved
+            .filter(|(it, _)| it.follow)
+            .map(|(it, relative)| format!("{}/{relative}", it.actual));
+        let location = followed.as_deref().unwrap_or(location);
+        let result = match self.locate(location) {
+            Ok((store, path)) => send(store.clone(), path).await.map_err(describe),
+            Err(error) => Err(error),
+        };
+        result.map_err(|error| {
+            match moved {
+                Some((it, _)) if !it.follow => Error::new(
+                    error.kind(),
+                    format!(
+                        "{}; the table was written at {} and is now at {}, so if its files moved with it, \
+                         open it with `--moved` or `Options::moved`",
+                        error.message(),
+                        it.recorded,
+                        it.actual
+                    ),
+                ),
+                _ => error,
+            }
+            .in_file(location)
+        })
+    }
+
+    /// `Path::parse` takes a key as it is, where `Path::from` would escape `%` a second time.
+    fn locate(&self, text: &str) -> Result<(&Arc<dyn ObjectStore>, Path)> {
+        let location = Location::parse(text);
+        for (root, store) in self.supplied.iter() {
+            if let Some(key) = location.within(&Location::parse(root)) {
+                return Ok((store, Path::parse(key).or_invalid()?));
+            }
+        }
+        match location.remote {
+            None => Ok((
+                &self.local,
+                Path::parse(location.local_path()?.to_string_lossy()).or_invalid()?,
+            )),
+            Some((scheme, _)) => Err(Error::unsupported(format!(
+                "no store is set up for {scheme}:// locations (see `Options::store`)"
+            ))),
+        }
+    }
+}
+
+/// Turns [`ErrorKind::NotFound`] into `None`.
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn describe(error: object_store::Error) -> Error {
+    use object_store::Error as Store;
+    let (kind, message) = match &error {
+        Store::NotFound { .. } => (ErrorKind::NotFound, "the file does not exist".to_owned()),
+        Store::AlreadyExists { .. } | Store::Precondition { .. } => {
+            (ErrorKind::AlreadyExists, "the file exists".to_owned())
+        }
+        Store::NotImplemented { .. } | Store::NotSupported { .. } => {
+            (ErrorKind::Unsupported, error.to_string())
+        }
+        Store::Generic { source, .. } => (ErrorKind::Io, source.to_string()),
+        _ => (ErrorKind::Io, error.to_string()),
+    };
+    Error::new(kind, message).with_source(error)
+}

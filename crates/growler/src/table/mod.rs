@@ -1,0 +1,177 @@
+//! The handle through which a table is read and changed.
+
+mod create;
+mod manifests;
+mod options;
+
+use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use arrow::datatypes::SchemaRef;
+use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata};
+
+pub use create::{CreateTable, PartitionBy, TableSchema};
+pub use options::Options;
+
+use crate::batch::arrow_schema;
+use crate::catalog::{Catalog, Folder, Version};
+use crate::runtime::Runtime;
+use crate::storage::{Displacement, Location, Storage, absolute};
+
+/// An Iceberg table.
+///
+/// It shows the version that it last loaded or committed; [`Table::refresh`] finds the commits of
+/// others. Clones are cheap and share that state.
+#[derive(Clone)]
+pub struct Table(Arc<Shared>);
+
+struct Shared {
+    catalog: Box<dyn Catalog>,
+    storage: Storage,
+    runtime: Runtime,
+    limits: Limits,
+    version: RwLock<Version>,
+    /// Held while the version is replaced, so that it never goes back, and so that commits through
+    /// one handle queue up rather than race.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// What it takes to reach a table, before anything has been read.
+struct Access {
+    folder: Folder,
+    storage: Storage,
+    runtime: Runtime,
+    options: Options,
+}
+
+impl Access {
+    fn new(location: &Path, options: Options) -> Result<Self> {
+        let location = location
+            .to_str()
+            .ok_or_else(|| Error::invalid("a table's location must be valid UTF-8"))?;
+        let (storage, runtime) = (Storage::new(&options.stores), Runtime::new(options.threads)?);
+        let folder =
+            Folder::new(absolute(location)?, storage.clone(), runtime.clone(), options.limits);
+        Ok(Self { folder, storage, runtime, options })
+    }
+
+    fn into_table(self, version: Version) -> Table {
+        let Self { folder, mut storage, runtime, options } = self;
+        let (recorded, actual) = (version.metadata.location().to_owned(), folder.root().to_owned());
+        if !Location::parse(&recorded).is_same_folder(&Location::parse(&actual)) {
+            storage = storage.displaced(Displacement { recorded, actual, follow: options.moved });
+        }
+        let (catalog, version) = (Box::new(folder), RwLock::new(version));
+        Table(Arc::new(Shared {
+            catalog,
+            storage,
+            runtime,
+            limits: options.limits,
+            version,
+            turn: Default::default(),
+        }))
+    }
+}
+
+impl Table {
+    /// Opens the table in a folder, or, read-only, the version in a `*.metadata.json` file.
+    pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(location, Options::new()).await
+    }
+
+    /// Like [`Table::open`], with settings.
+    pub async fn open_with(location: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let access = Access::new(location.as_ref(), options)?;
+        let version = access.folder.load(None).await?;
+        Ok(access.into_table(version))
+    }
+
+    /// Catches up with the commits of other handles and programs.
+    pub async fn refresh(&self) -> Result<()> {
+        self.take_turn().await.reload().await.map(drop)
+    }
+
+    /// The table's schemas, partition specs, properties and snapshots.
+    pub fn metadata(&self) -> Arc<TableMetadata> {
+        self.version().metadata
+    }
+
+    /// The current schema.
+    pub fn schema(&self) -> Arc<Schema> {
+        self.metadata().schema().clone()
+    }
+
+    /// The current schema, with the Arrow types in which scans return it.
+    pub fn arrow_schema(&self) -> Result<SchemaRef> {
+        arrow_schema(self.schema().fields())
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        self.0.version.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.0.limits
+    }
+
+    pub(crate) async fn check_writable(&self) -> Result<()> {
+        self.0.catalog.check_writable(&self.version()).await
+    }
+
+    pub(crate) async fn take_turn(&self) -> Turn<'_> {
+        Turn { table: self, _held: self.0.turn.lock().await }
+    }
+}
+
+/// The right to replace a handle's version.
+pub(crate) struct Turn<'a> {
+    table: &'a Table,
+    _held: tokio::sync::MutexGuard<'a, ()>,
+}
+
+impl Turn<'_> {
+    pub(crate) async fn reload(&self) -> Result<Version> {
+        let known = self.table.version();
+        let current = self.table.0.catalog.load(Some(&known)).await?;
+        if known
+            .metadata
+            .table_uuid()
+            .is_some_and(|uuid| current.metadata.table_uuid() != Some(uuid))
+        {
+            let error = match known.file {
+                Some(_) => Error::new(
+                    ErrorKind::Conflict,
+                    "the table was replaced by another since it was opened",
+                ),
+                None => create::already_exists(),
+            };
+            return Err(error.in_file(known.metadata.location()));
+        }
+        Ok(self.adopt(current))
+    }
+
+    pub(crate) async fn swap(&self, base: &Version, next: TableMetadata) -> Result<Version> {
+        Ok(self.adopt(self.table.0.catalog.swap(base, next).await?))
+    }
+
+    fn adopt(&self, version: Version) -> Version {
+        *self.table.0.version.write().unwrap_or_else(PoisonError::into_inner) = version.clone();
+        version
+    }
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Table")
+            .field("location", &self.metadata().location())
+            .finish_non_exhaustive()
+    }
+}

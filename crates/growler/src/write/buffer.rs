@@ -1,0 +1,111 @@
+//! Rows in memory, grouped by partition.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use growler_format::{Error, Result};
+
+use crate::batch::row_bytes;
+use crate::failure::Blame;
+
+/// Rows are moved about in blocks of about this size, which stay in the processor's cache.
+pub(super) const BLOCK_BYTES: usize = 4 << 20;
+
+/// Rows on their way to a file, produced block by block.
+pub(super) type Blocks = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Each partition's number and rows.
+pub(super) type Groups = Vec<(u32, Slice)>;
+
+/// Batches that wait until there are enough rows to be worth grouping.
+#[derive(Default)]
+pub(super) struct Staged {
+    batches: Vec<RecordBatch>,
+    /// For each row, the number that the write gave its partition.
+    row_partitions: Vec<u32>,
+    pub(super) bytes: usize,
+}
+
+/// One partition's rows of a batch that many partitions share.
+pub(super) struct Slice {
+    batch: Arc<RecordBatch>,
+    rows: Range<usize>,
+    pub(super) bytes: usize,
+}
+
+impl Staged {
+    pub(super) fn push(&mut self, batch: RecordBatch, row_partitions: impl Iterator<Item = u32>) {
+        // A tiny batch takes more memory than its rows do.
+        self.bytes += row_bytes(&batch) + 128 * batch.num_columns();
+        self.row_partitions.extend(row_partitions);
+        self.batches.push(batch);
+    }
+
+    /// Brings each partition's rows together, in their order.
+    pub(super) fn group(self) -> Result<Groups> {
+        let mut batch = concat(&self.batches)?;
+        let numbers = &self.row_partitions;
+        let (lowest, highest) =
+            numbers.iter().fold((u32::MAX, 0), |(low, high), it| (low.min(*it), high.max(*it)));
+        let mut starts = vec![0_usize; highest.saturating_sub(lowest) as usize + 2];
+        numbers.iter().for_each(|number| starts[(number - lowest) as usize + 1] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+
+        // Rows that are grouped already are copied only if they keep a larger allocation alive.
+        let bytes = row_bytes(&batch);
+        if !numbers.is_sorted() || batch.get_array_memory_size() > bytes + bytes / 4 {
+            let (mut order, mut next) = (vec![0; numbers.len()], starts.clone());
+            for (row, number) in numbers.iter().enumerate() {
+                let slot = &mut next[(number - lowest) as usize];
+                order[*slot] = row as u32;
+                *slot += 1;
+            }
+            batch = take_record_batch(&batch, &UInt32Array::from(order)).or_invalid()?;
+        }
+        let batch = Arc::new(batch);
+        let ranges = starts
+            .windows(2)
+            .map(|edge| edge[0]..edge[1])
+            .zip(lowest..)
+            .filter(|(rows, _)| !rows.is_empty());
+        let share = |rows: &Range<usize>| bytes * rows.len() / numbers.len() + size_of::<Slice>();
+        Ok(ranges
+            .map(|(rows, number)| {
+                (number, Slice { batch: batch.clone(), bytes: share(&rows), rows })
+            })
+            .collect())
+    }
+}
+
+impl Slice {
+    pub(super) fn to_batch(&self) -> RecordBatch {
+        self.batch.slice(self.rows.start, self.rows.len())
+    }
+}
+
+pub(super) fn concat(batches: &[RecordBatch]) -> Result<RecordBatch> {
+    match batches {
+        [] => Err(Error::invalid("there are no rows to join")),
+        [only] => Ok(only.clone()),
+        [first, ..] => concat_batches(first.schema_ref(), batches).or_invalid(),
+    }
+}
+
+/// The rows of `slices` in order, with small slices joined.
+pub(super) fn blocks(slices: Vec<Slice>) -> Blocks {
+    const WORTH_JOINING: usize = BLOCK_BYTES / 8;
+    let mut slices = slices.into_iter().peekable();
+    Box::new(std::iter::from_fn(move || {
+        let first = slices.next()?;
+        let (mut batches, mut bytes) = (vec![first.to_batch()], first.bytes);
+        while let Some(next) = slices
+            .next_if(|next| first.bytes.max(next.bytes) < WORTH_JOINING && bytes < BLOCK_BYTES)
+        {
+            bytes += next.bytes;
+            batches.push(next.to_batch());
+        }
+        Some(concat(&batches))
+    }))
+}

@@ -1,0 +1,243 @@
+//! Turning batches into data files within a memory budget.
+//!
+//! Rows are held back, so that each partition gets one file in whatever order they come. When the
+//! buffer is full, a partition that holds much of it is encoded at once and the rest go to disk.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use foldhash::HashMap;
+use futures::future::{BoxFuture, try_join_all};
+use futures::stream::{self, FuturesOrdered};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use growler_format::manifest::DataFile;
+use growler_format::{Error, ErrorKind, Limits, Partition, Result};
+use rayon::prelude::*;
+use tokio::sync::Semaphore;
+
+use super::WriteOptions;
+use super::admit::{Admitted, admit};
+use super::buffer::{BLOCK_BYTES, Groups, Slice, Staged};
+use super::job::Job;
+use super::partition::PartitionWriter;
+use crate::Table;
+use crate::batch::row_bytes;
+use crate::storage::NewFiles;
+
+/// Each open file holds a file handle and a part of an upload.
+const MOST_OPEN_FILES: usize = 4;
+/// Files that may be on their way to storage while others are encoded.
+const UPLOADS_AT_ONCE: usize = 16;
+
+/// Data files that no commit refers to yet. Dropping this removes them.
+pub(crate) struct Written {
+    pub(crate) files: Vec<DataFile>,
+    pub(crate) new_files: NewFiles,
+}
+
+pub(crate) struct FileWriter {
+    job: Arc<Job>,
+    numbers: HashMap<Partition, u32>,
+    partitions: Vec<PartitionWriter>,
+    staged: Staged,
+    grouping: FuturesOrdered<BoxFuture<'static, Result<Groups>>>,
+    buffered_bytes: usize,
+    /// Set while rows are in transit, so it stays set if that fails or is cancelled.
+    is_broken: bool,
+}
+
+impl FileWriter {
+    pub(crate) async fn new(table: &Table, options: WriteOptions) -> Result<Self> {
+        table.check_writable().await?;
+        Ok(Self {
+            job: Arc::new(Job::new(table, &table.metadata(), options)?),
+            numbers: HashMap::default(),
+            partitions: Vec::new(),
+            staged: Staged::default(),
+            grouping: FuturesOrdered::new(),
+            buffered_bytes: 0,
+            is_broken: false,
+        })
+    }
+
+    /// Takes all of `batches`, or none if one is rejected.
+    pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
+        let admitting =
+            batches.into_iter().flat_map(in_blocks).map(|block| start_admitting(&self.job, block));
+        self.accept(try_join_all(admitting.collect::<Vec<_>>()).await?).await
+    }
+
+    pub(crate) async fn write_all(
+        mut self,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<Written> {
+        let (job, threads) = (self.job.clone(), self.job.table.runtime().threads());
+        let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
+        let mut admitted =
+            blocks.map_ok(move |block| start_admitting(&job, block)).try_buffered(threads).boxed();
+        while let Some(block) = admitted.next().await {
+            if let Err(error) = async { self.accept(vec![block?]).await }.await {
+                self.abort().await;
+                return Err(error);
+            }
+        }
+        self.finish().await
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Written> {
+        let finishing = async {
+            self.enter()?;
+            self.settle().await?;
+            write_out(&self.job, self.partitions.iter_mut().collect(), true).await
+        };
+        if let Err(error) = finishing.await {
+            self.abort().await;
+            return Err(error);
+        }
+        let new_files = NewFiles::new(self.job.table.storage());
+        new_files.add(self.job.new_files.release());
+        Ok(Written {
+            files: self.partitions.into_iter().flat_map(|partition| partition.files).collect(),
+            new_files,
+        })
+    }
+
+    pub(crate) async fn abort(self) {
+        drop(self.partitions);
+        self.job.new_files.remove().await;
+    }
+
+    fn enter(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.is_broken, true) {
+            true => Err(Error::new(
+                ErrorKind::Io,
+                "an earlier write failed or was cancelled, so the rows since the last commit must be written again",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    async fn accept(&mut self, blocks: Vec<Admitted>) -> Result<()> {
+        let partitions = blocks.iter().flat_map(|block| &block.partitions);
+        let new: foldhash::HashSet<_> =
+            partitions.filter(|partition| !self.numbers.contains_key(*partition)).collect();
+        let limit = self.job.table.limits().partitions;
+        if self.numbers.len() + new.len() > limit {
+            return Err(Limits::exceeded(
+                "the number of partitions in this write",
+                "partitions",
+                limit,
+            ));
+        }
+        self.enter()?;
+        for Admitted { batch, partitions, row_partitions } in
+            blocks.into_iter().filter(|it| it.batch.num_rows() > 0)
+        {
+            let numbers: Vec<u32> =
+                partitions.into_iter().map(|partition| self.number(partition)).collect();
+            self.job.advance(|progress| progress.rows_received += batch.num_rows() as u64);
+            self.staged.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
+            if self.staged.bytes >= (BLOCK_BYTES / 2).min(self.job.buffer_bytes()) {
+                self.start_grouping();
+                self.collect_groups(self.job.table.runtime().threads()).await?;
+            }
+            if self.buffered_bytes >= self.job.buffer_bytes() {
+                self.make_room().await?;
+            }
+        }
+        self.is_broken = false;
+        Ok(())
+    }
+
+    fn number(&mut self, partition: Partition) -> u32 {
+        *self.numbers.entry(partition).or_insert_with_key(|partition| {
+            self.partitions.push(PartitionWriter::new(partition.clone()));
+            self.partitions.len() as u32 - 1
+        })
+    }
+
+    fn start_grouping(&mut self) {
+        let staged = std::mem::take(&mut self.staged);
+        if staged.bytes > 0 {
+            self.buffered_bytes += staged.bytes;
+            self.grouping
+                .push_back(self.job.table.runtime().compute(move || staged.group()).boxed());
+        }
+    }
+
+    async fn collect_groups(&mut self, leave_running: usize) -> Result<()> {
+        while self.grouping.len() > leave_running {
+            for (number, rows) in self.grouping.try_next().await?.into_iter().flatten() {
+                self.buffered_bytes += size_of::<Slice>();
+                self.partitions[number as usize].push(rows);
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands every row to its partition.
+    async fn settle(&mut self) -> Result<()> {
+        self.start_grouping();
+        self.collect_groups(0).await
+    }
+
+    async fn make_room(&mut self) -> Result<()> {
+        self.settle().await?;
+        let job = self.job.clone();
+        // Sorted rows cannot be encoded until all are known, and small row groups read slowly.
+        let mut free_files =
+            MOST_OPEN_FILES - self.partitions.iter().filter(|it| it.has_open_file()).count();
+        let large = self.partitions.iter_mut().filter(|partition| {
+            job.sorter.is_none()
+                && partition.waiting_bytes() >= job.buffer_bytes() / 2
+                && (partition.has_open_file()
+                    || free_files.checked_sub(1).map(|left| free_files = left).is_some())
+        });
+        write_out(&job, large.collect(), false).await?;
+
+        let mut partitions = std::mem::take(&mut self.partitions);
+        let spilling = move || {
+            partitions.par_iter_mut().try_for_each(|it| it.spill(&job)).map(|()| partitions)
+        };
+        self.partitions = self.job.table.runtime().compute(spilling).await?;
+        self.buffered_bytes = 0;
+        Ok(())
+    }
+}
+
+/// An empty batch still gives one block, so that its schema is checked.
+fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let rows = batch.num_rows();
+    let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
+    (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))
+}
+
+fn start_admitting(job: &Arc<Job>, block: RecordBatch) -> BoxFuture<'static, Result<Admitted>> {
+    let shared = job.clone();
+    job.table.runtime().compute(move || admit(&shared, &block)).boxed()
+}
+
+/// Writes partitions side by side, as many as the budget has room for. After a failure it starts no
+/// more, but waits for those under way, so that no file appears after the clean-up.
+async fn write_out(
+    job: &Arc<Job>,
+    partitions: Vec<&mut PartitionWriter>,
+    last: bool,
+) -> Result<()> {
+    let (threads, most_per_file) =
+        (job.table.runtime().threads(), 2 * job.settings.row_group_bytes);
+    let room = Semaphore::new((most_per_file >> 10).max(1) * (threads + 1));
+    let write = async |partition: &mut PartitionWriter| {
+        let Ok(_room) =
+            room.acquire_many((partition.waiting_bytes().min(most_per_file) >> 10) as u32).await
+        else {
+            return Ok(());
+        };
+        partition.write(job, last).await.inspect_err(|_| room.close())
+    };
+    let writes: Vec<BoxFuture<'_, Result<()>>> =
+        partitions.into_iter().map(|partition| write(partition).boxed()).collect();
+    let results: Vec<Result<()>> =
+        stream::iter(writes).buffer_unordered(threads + UPLOADS_AT_ONCE).collect().await;
+    results.into_iter().collect()
+}

@@ -1,0 +1,79 @@
+//! The forms that rows can be given in.
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream};
+use futures::{SinkExt, Stream, StreamExt};
+use growler_format::{Error, Result};
+
+use crate::failure::Blame;
+
+/// Rows to write: a [`RecordBatch`], a `Vec` or array of them, a [`RecordBatchReader`], or a
+/// [`Stream`] of `Result<RecordBatch, E>`.
+///
+/// `Form` only keeps those cases apart, and is inferred.
+pub trait IntoBatches<Form> {
+    /// The rows as a stream.
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>>;
+}
+
+mod form {
+    pub struct InMemory;
+    pub struct Reader;
+    pub struct Stream;
+}
+
+impl IntoBatches<form::InMemory> for Vec<RecordBatch> {
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        stream::iter(self).map(Ok).boxed()
+    }
+}
+
+impl<const N: usize> IntoBatches<form::InMemory> for [RecordBatch; N] {
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        Vec::from(self).into_batches()
+    }
+}
+
+impl IntoBatches<form::InMemory> for RecordBatch {
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        [self].into_batches()
+    }
+}
+
+impl IntoBatches<form::InMemory> for &RecordBatch {
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        self.clone().into_batches()
+    }
+}
+
+/// A reader blocks, so it gets a thread of its own.
+impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        let (mut sender, receiver) = mpsc::channel(1);
+        // `None` marks the true end. Without it the reader panicked, and its rows are not all there.
+        let batches = self.map(|batch| Some(batch.or_invalid())).chain([None]);
+        let feed = move || {
+            drop(futures::executor::block_on(sender.send_all(&mut stream::iter(batches).map(Ok))))
+        };
+        if let Err(error) = std::thread::Builder::new().name("growler-input".to_owned()).spawn(feed)
+        {
+            return stream::iter([Err(error.into())]).boxed();
+        }
+        let cut_short = stream::once(async {
+            Some(Err(Error::invalid("the reader stopped before the end of its input")))
+        });
+        receiver.chain(cut_short).scan((), |(), item| std::future::ready(item)).boxed()
+    }
+}
+
+impl<S, E> IntoBatches<form::Stream> for S
+where
+    S: Stream<Item = Result<RecordBatch, E>> + Send + 'static,
+    E: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
+        let ours = |error: E| error.into().downcast().map_or_else(Error::invalid, |ours| *ours);
+        self.map(move |batch| batch.map_err(ours)).boxed()
+    }
+}

@@ -1,0 +1,145 @@
+//! What all the parts of one write share.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use growler_format::{
+    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform,
+};
+use uuid::Uuid;
+
+use super::settings::Settings;
+use super::sort::Sorter;
+use super::spill::Spill;
+use super::{Progress, WriteOptions};
+use crate::Table;
+use crate::batch::{Conformer, column_by_id, transform_column};
+use crate::storage::NewFiles;
+
+pub(super) struct Job {
+    pub(super) table: Table,
+    pub(super) schema: Arc<Schema>,
+    pub(super) spec: Arc<PartitionSpec>,
+    pub(super) partition_keys: Vec<Key>,
+    pub(super) sorter: Option<Arc<Sorter>>,
+    pub(super) conformer: Conformer,
+    pub(super) settings: Settings,
+    pub(super) spill: Arc<Spill>,
+    pub(super) new_files: NewFiles,
+    pub(super) options: WriteOptions,
+    partition_types: Vec<PrimitiveType>,
+    id: Uuid,
+    files_started: AtomicU64,
+    progress: Mutex<Progress>,
+}
+
+impl Job {
+    pub(super) fn new(
+        table: &Table,
+        metadata: &TableMetadata,
+        options: WriteOptions,
+    ) -> Result<Self> {
+        let (schema, spec) = (metadata.schema().clone(), metadata.spec().clone());
+        let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
+        let mut settings = Settings::new(metadata)?;
+        // A row group waits in memory until it is whole, and each thread may have one under way.
+        let row_group_room = options.memory / 8 / table.runtime().threads();
+        settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
+        Ok(Self {
+            partition_keys: spec
+                .fields
+                .iter()
+                .map(|it| Key::new(&schema, it.source_id, &it.transform))
+                .collect::<Result<_>>()?,
+            partition_types: metadata.partition_types(&spec),
+            sorter: Sorter::new(metadata.sort_order(), &schema)?.map(Arc::new),
+            spill: Arc::new(Spill::new(
+                options.spill_folder.clone(),
+                conformer.arrow_schema().clone(),
+            )),
+            new_files: NewFiles::new(table.storage()),
+            id: table.runtime().uuid(),
+            table: table.clone(),
+            files_started: AtomicU64::new(0),
+            progress: Mutex::default(),
+            schema,
+            spec,
+            conformer,
+            settings,
+            options,
+        })
+    }
+
+    pub(super) fn arrow_schema(&self) -> &SchemaRef {
+        self.conformer.arrow_schema()
+    }
+
+    /// Half of the budget holds rows. The rest is for the input, encoders and uploads.
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.options.memory / 2
+    }
+
+    pub(super) fn new_file_location(&self, partition: &Partition) -> String {
+        let number = self.files_started.fetch_add(1, Ordering::Relaxed);
+        let mut folder = self.settings.data_folder.clone();
+        if !self.spec.is_unpartitioned() {
+            folder = format!("{folder}/{}", self.spec.folder(&self.partition_types, partition));
+        }
+        let location = format!("{folder}/{}-{number:05}.parquet", self.id);
+        self.new_files.add([location.clone()]);
+        location
+    }
+
+    pub(super) fn advance(&self, step: impl FnOnce(&mut Progress)) {
+        if let Some(report) = &self.options.on_progress {
+            let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+            step(&mut progress);
+            report(*progress);
+        }
+    }
+}
+
+/// A transform of a column: a partition field or a sort key.
+pub(super) struct Key {
+    schema: Arc<Schema>,
+    /// The column's id, name and type. A `void` field needs no column, and its column may be gone.
+    source: Option<(i32, String, PrimitiveType)>,
+    transform: Transform,
+}
+
+impl Key {
+    pub(super) fn new(
+        schema: &Arc<Schema>,
+        source_id: Option<i32>,
+        transform: &Transform,
+    ) -> Result<Self> {
+        let source = match (transform, source_id.and_then(|id| schema.column_by_id(id))) {
+            (Transform::Void, _) => None,
+            (Transform::Unknown(name), _) => {
+                return Err(Error::unsupported(format!(
+                    "rows cannot be written under the unknown transform `{name}`"
+                )));
+            }
+            (_, Some(column)) => {
+                Some((column.field.id, column.name(), column.scalar_type()?.clone()))
+            }
+            (_, None) => {
+                return Err(Error::corrupt(format!(
+                    "the source column of a {transform} field is not in the schema"
+                )));
+            }
+        };
+        Ok(Self { schema: schema.clone(), source, transform: transform.clone() })
+    }
+
+    /// The key of each row of a batch that has the table's schema.
+    pub(super) fn of(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let Some((id, name, ty)) = &self.source else {
+            return Ok(Arc::new(arrow::array::NullArray::new(batch.num_rows())));
+        };
+        let column = column_by_id(self.schema.fields(), batch.columns(), *id)?;
+        transform_column(&self.transform, ty, &column).map_err(|error| error.in_column(name))
+    }
+}

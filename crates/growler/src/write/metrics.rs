@@ -1,0 +1,72 @@
+//! A file's column metrics, from its Parquet footer.
+
+use growler_format::manifest::ColumnMetrics;
+use growler_format::{PrimitiveType, ValueRef};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+
+use super::settings::{Leaf, MetricsMode};
+use crate::footer::chunk_bounds;
+
+/// `nans` has each leaf's NaN count in each row group, which a footer lacks.
+pub(super) fn column_metrics(
+    leaves: &[Leaf],
+    groups: &[RowGroupMetaData],
+    nans: &[Vec<i64>],
+) -> Vec<ColumnMetrics> {
+    let wanted = leaves.iter().enumerate().filter(|(_, leaf)| leaf.mode != MetricsMode::None);
+    let mut columns: Vec<ColumnMetrics> = wanted
+        .map(|(index, leaf)| {
+            let chunks =
+                groups.iter().zip(nans).map(|(group, nans)| (group.column(index), nans[index]));
+            leaf_metrics(leaf, &chunks.collect::<Vec<_>>())
+        })
+        .collect();
+    columns.sort_by_key(|column| column.field_id);
+    columns
+}
+
+/// A metric that one row group lacks is left out for the whole file.
+fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMetrics {
+    let mut metrics = ColumnMetrics::new(leaf.field_id);
+    metrics.size = Some(chunks.iter().map(|(chunk, _)| chunk.compressed_size()).sum());
+    // Inside a list or map, Parquet counts empty lists among the nulls.
+    if leaf.is_repeated {
+        return metrics;
+    }
+    let nulls =
+        |chunk: &ColumnChunkMetaData| i64::try_from(chunk.statistics()?.null_count_opt()?).ok();
+    metrics.value_count = Some(chunks.iter().map(|(chunk, _)| chunk.num_values()).sum());
+    metrics.null_count = chunks.iter().map(|(chunk, _)| nulls(chunk)).sum();
+    metrics.nan_count = leaf.ty.is_floating().then(|| chunks.iter().map(|(_, nans)| nans).sum());
+
+    if let MetricsMode::Bounds(width) = leaf.mode {
+        let with_values = chunks
+            .iter()
+            .filter(|(chunk, nans)| nulls(chunk).map(|it| it + nans) != Some(chunk.num_values()));
+        let side = |side: usize| {
+            with_values
+                .clone()
+                .map(|(chunk, _)| bound(&leaf.ty, chunk, side))
+                .collect::<Option<Vec<_>>>()
+        };
+        let lower = side(0).and_then(|bounds| {
+            Some(bounds.into_iter().min()?.shortened_lower_bound(&leaf.ty, width))
+        });
+        let upper = side(1)
+            .and_then(|bounds| bounds.into_iter().max()?.shortened_upper_bound(&leaf.ty, width));
+        [metrics.lower_bound, metrics.upper_bound] =
+            [lower, upper].map(|bound| Some(bound?.as_ref().to_bytes(&leaf.ty)));
+    }
+    metrics
+}
+
+fn bound<'a>(
+    ty: &PrimitiveType,
+    chunk: &'a ColumnChunkMetaData,
+    side: usize,
+) -> Option<ValueRef<'a>> {
+    chunk_bounds(ty, chunk.statistics()?)[side].filter(|bound| !bound.is_nan())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,68 @@
+//! Settings for one write.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Settings for one write. What the files look like is set by the table's properties.
+#[derive(Clone)]
+#[must_use]
+pub struct WriteOptions {
+    pub(super) memory: usize,
+    pub(super) spill_folder: Option<PathBuf>,
+    pub(super) truncate_nanos: bool,
+    pub(super) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// How far a write has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Rows taken from the input.
+    pub rows_received: u64,
+    /// Rows encoded as Parquet.
+    pub rows_written: u64,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self { memory: 1 << 30, spill_folder: None, truncate_nanos: false, on_progress: None }
+    }
+}
+
+impl WriteOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The bytes of memory that the write may use, in place of 1 GiB. Rows past that wait on disk.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Where rows wait on disk, in place of the system's temporary folder.
+    pub fn spill_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { spill_folder: Some(folder.into()), ..self }
+    }
+
+    /// Floors times that are finer than their column to microseconds, rather than refusing them.
+    pub fn truncate_nanos(self, truncate_nanos: bool) -> Self {
+        Self { truncate_nanos, ..self }
+    }
+
+    /// Calls `report` as the write advances, from any thread.
+    pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+}
+
+impl fmt::Debug for WriteOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WriteOptions")
+            .field("memory", &self.memory)
+            .field("spill_folder", &self.spill_folder)
+            .field("truncate_nanos", &self.truncate_nanos)
+            .finish_non_exhaustive()
+    }
+}

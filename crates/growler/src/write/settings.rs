@@ -1,0 +1,271 @@
+//! What a table's schema and properties say about its new data files.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use growler_format::{
+    Column, Error, Field, PrimitiveType as T, Result, Schema, TableMetadata, Transform, Type,
+};
+use parquet::basic::{
+    BrotliLevel, Compression, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical,
+    ZstdLevel,
+};
+use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
+
+use crate::failure::Blame;
+
+const BLOOM_FILTER: &str = "write.parquet.bloom-filter";
+
+pub(crate) struct Settings {
+    pub(super) schema: Arc<SchemaDescriptor>,
+    pub(super) properties: Arc<WriterProperties>,
+    /// One for each Parquet column.
+    pub(super) leaves: Vec<Leaf>,
+    pub(super) target_file_bytes: usize,
+    pub(super) row_group_bytes: usize,
+    pub(super) data_folder: String,
+}
+
+pub(super) struct Leaf {
+    pub(super) field_id: i32,
+    pub(super) ty: T,
+    pub(super) mode: MetricsMode,
+    pub(super) is_repeated: bool,
+}
+
+/// How much of a column's statistics goes into the manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum MetricsMode {
+    None,
+    Counts,
+    /// Bounds too, cut to this many characters or bytes.
+    Bounds(usize),
+}
+
+impl MetricsMode {
+    const DEFAULT: Self = Self::Bounds(16);
+}
+
+impl FromStr for MetricsMode {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let width = || {
+            text.strip_prefix("truncate(")?
+                .strip_suffix(')')?
+                .parse()
+                .ok()
+                .filter(|width| *width > 0)
+        };
+        match text {
+            "none" => Ok(Self::None),
+            "counts" => Ok(Self::Counts),
+            "full" => Ok(Self::Bounds(usize::MAX)),
+            _ => {
+                width().map(Self::Bounds).ok_or("the modes are none, counts, truncate(N) and full")
+            }
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn new(metadata: &TableMetadata) -> Result<Self> {
+        Self::for_schema(metadata, metadata.schema())
+    }
+
+    pub(super) fn for_schema(metadata: &TableMetadata, schema: &Schema) -> Result<Self> {
+        let size = |key: &str, default: usize| {
+            Ok::<_, Error>(
+                metadata.property::<std::num::NonZeroUsize>(key)?.map_or(default, Into::into),
+            )
+        };
+        let root =
+            ParquetType::group_type_builder("table").with_fields(parquet_fields(schema.fields())?);
+        let descriptor = SchemaDescriptor::new(Arc::new(root.build().or_invalid()?));
+        let mut columns = schema.columns();
+        columns.retain(|column| column.field.ty.as_primitive().is_some());
+        let leaves = leaves(metadata, &columns)?;
+
+        // The manifest's bounds come from the footer's, which must be at least as long.
+        let widths = leaves.iter().map(|leaf| match (leaf.mode, &leaf.ty) {
+            (_, T::Fixed(length)) => *length as usize,
+            (MetricsMode::Bounds(width), _) => width.saturating_add(1).saturating_mul(4),
+            _ => 0,
+        });
+        let is_v2 =
+            metadata.property::<String>("write.parquet.page-version")?.is_some_and(|it| it == "v2");
+        let mut properties = WriterProperties::builder()
+            .set_writer_version(if is_v2 {
+                WriterVersion::PARQUET_2_0
+            } else {
+                WriterVersion::PARQUET_1_0
+            })
+            .set_compression(compression(metadata)?)
+            .set_data_page_size_limit(size("write.parquet.page-size-bytes", 1 << 20)?)
+            .set_dictionary_page_size_limit(size("write.parquet.dict-size-bytes", 2 << 20)?)
+            .set_statistics_truncate_length(Some(widths.fold(64, usize::max)));
+        let page_rows = size("write.parquet.page-row-limit", 20_000)?;
+        properties = properties
+            .set_data_page_row_count_limit(page_rows)
+            .set_write_batch_size(page_rows.min(1024));
+
+        let bloom_bits = size(&format!("{BLOOM_FILTER}-max-bytes"), 1 << 20)? as f64 * 8.0;
+        for (column, descriptor) in columns.iter().zip(descriptor.columns()) {
+            if metadata.property(&format!("{BLOOM_FILTER}-enabled.column.{}", column.name()))?
+                == Some(true)
+            {
+                let key = format!("{BLOOM_FILTER}-fpp.column.{}", column.name());
+                let false_share: f64 = metadata.property(&key)?.unwrap_or(0.01);
+                if !(false_share > 0.0 && false_share < 1.0) {
+                    return Err(Error::invalid(format!(
+                        "table property {key} must lie between 0 and 1"
+                    )));
+                }
+                // The values that a filter of the largest size can hold at that rate.
+                let values = -bloom_bits / 8.0 * (1.0 - false_share.powf(1.0 / 8.0)).ln();
+                properties = properties
+                    .set_column_bloom_filter_fpp(descriptor.path().clone(), false_share)
+                    .set_column_bloom_filter_max_ndv(
+                        descriptor.path().clone(),
+                        (values as u64).max(1),
+                    );
+            }
+        }
+        let folder = metadata.properties().get("write.data.path");
+        Ok(Self {
+            schema: Arc::new(descriptor),
+            properties: Arc::new(properties.build()),
+            leaves,
+            target_file_bytes: size("write.target-file-size-bytes", 512 << 20)?,
+            row_group_bytes: size("write.parquet.row-group-size-bytes", 128 << 20)?,
+            data_folder: folder.map_or_else(
+                || format!("{}/data", metadata.location()),
+                |it| it.trim_end_matches('/').to_owned(),
+            ),
+        })
+    }
+}
+
+fn compression(metadata: &TableMetadata) -> Result<Compression> {
+    const KEY: &str = "write.parquet.compression-codec";
+    let level = metadata.property::<u8>("write.parquet.compression-level")?;
+    Ok(match metadata.property::<String>(KEY)?.as_deref().unwrap_or("gzip") {
+        "zstd" => Compression::ZSTD(ZstdLevel::try_new(level.unwrap_or(1).into()).or_invalid()?),
+        "gzip" => Compression::GZIP(GzipLevel::try_new(level.unwrap_or(6).into()).or_invalid()?),
+        "brotli" => {
+            Compression::BROTLI(BrotliLevel::try_new(level.unwrap_or(1).into()).or_invalid()?)
+        }
+        "snappy" => Compression::SNAPPY,
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "uncompressed" | "none" => Compression::UNCOMPRESSED,
+        other => {
+            let codecs = "zstd, snappy, gzip, lz4, brotli and uncompressed";
+            return Err(Error::invalid(format!(
+                "table property {KEY} cannot be `{other}`: the codecs are {codecs}"
+            )));
+        }
+    })
+}
+
+fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>> {
+    let default: Option<MetricsMode> = metadata.property("write.metadata.metrics.default")?;
+    let inferred: usize =
+        metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
+    let leaf = |(position, column): (usize, &Column<'_>)| {
+        let keys = &metadata.sort_order().fields;
+        let is_sorted = keys.iter().any(|it| {
+            it.source_id == Some(column.field.id) && !matches!(it.transform, Transform::Bucket(_))
+        });
+        let mode = match default.unwrap_or(if position < inferred {
+            MetricsMode::DEFAULT
+        } else {
+            MetricsMode::None
+        }) {
+            MetricsMode::None | MetricsMode::Counts if is_sorted => MetricsMode::DEFAULT,
+            mode => mode,
+        };
+        Ok(Leaf {
+            field_id: column.field.id,
+            ty: column.field.ty.as_primitive().cloned().unwrap_or(T::Unknown),
+            mode: metadata
+                .property(&format!("write.metadata.metrics.column.{}", column.name()))?
+                .unwrap_or(mode),
+            is_repeated: column.is_repeated(),
+        })
+    };
+    columns.iter().enumerate().map(leaf).collect()
+}
+
+fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>> {
+    fields
+        .iter()
+        .map(|field| {
+            parquet_field(field).map(Arc::new).map_err(|error| error.in_column(&field.name))
+        })
+        .collect()
+}
+
+/// Arrow's own mapping differs from the spec's for UUIDs, small decimals and the names of levels.
+fn parquet_field(field: &Field) -> Result<ParquetType> {
+    let repetition = if field.required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
+    let children = parquet_fields(field.ty.children())?;
+    let repeated = |name: &str, children| {
+        let group = ParquetType::group_type_builder(name)
+            .with_repetition(Repetition::REPEATED)
+            .with_fields(children);
+        Ok::<_, Error>(vec![Arc::new(group.build().or_invalid()?)])
+    };
+    let (logical, children) = match &field.ty {
+        Type::Primitive(ty) => return parquet_leaf(field, ty, repetition),
+        Type::Struct(_) => (None, children),
+        Type::List(_) => (Some(LogicalType::List), repeated("list", children)?),
+        Type::Map(_) => (Some(LogicalType::Map), repeated("key_value", children)?),
+    };
+    let group = ParquetType::group_type_builder(&field.name)
+        .with_repetition(repetition)
+        .with_id(Some(field.id));
+    group.with_logical_type(logical).with_fields(children).build().or_invalid()
+}
+
+fn parquet_leaf(field: &Field, ty: &T, repetition: Repetition) -> Result<ParquetType> {
+    let (precision, scale) = if let T::Decimal { precision, scale } = ty {
+        ((*precision).into(), (*scale).into())
+    } else {
+        (-1, -1)
+    };
+    let timestamp = |is_utc, unit| (Physical::INT64, Some(LogicalType::timestamp(is_utc, unit)));
+    let (physical, logical) = match ty {
+        T::Boolean => (Physical::BOOLEAN, None),
+        T::Int => (Physical::INT32, None),
+        T::Long => (Physical::INT64, None),
+        T::Float => (Physical::FLOAT, None),
+        T::Double => (Physical::DOUBLE, None),
+        T::Decimal { precision: ..=9, .. } => {
+            (Physical::INT32, Some(LogicalType::decimal(scale, precision)))
+        }
+        T::Decimal { precision: ..=18, .. } => {
+            (Physical::INT64, Some(LogicalType::decimal(scale, precision)))
+        }
+        T::Decimal { .. } => {
+            (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale, precision)))
+        }
+        T::Date => (Physical::INT32, Some(LogicalType::Date)),
+        T::Time => (Physical::INT64, Some(LogicalType::time(false, TimeUnit::MICROS))),
+        T::Timestamp | T::Timestamptz => timestamp(*ty == T::Timestamptz, TimeUnit::MICROS),
+        T::TimestampNs | T::TimestamptzNs => timestamp(*ty == T::TimestamptzNs, TimeUnit::NANOS),
+        T::String => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        T::Uuid => (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Uuid)),
+        T::Fixed(_) => (Physical::FIXED_LEN_BYTE_ARRAY, None),
+        T::Binary => (Physical::BYTE_ARRAY, None),
+        T::Unknown => (Physical::INT32, Some(LogicalType::Unknown)),
+        other => return Err(Error::unsupported(format!("{other} columns are not supported"))),
+    };
+    let length = ty.fixed_length().filter(|_| physical == Physical::FIXED_LEN_BYTE_ARRAY);
+    let leaf = ParquetType::primitive_type_builder(&field.name, physical)
+        .with_repetition(repetition)
+        .with_id(Some(field.id));
+    let leaf =
+        leaf.with_logical_type(logical).with_length(length.map_or(-1, |length| length as i32));
+    leaf.with_precision(precision).with_scale(scale).build().or_invalid()
+}

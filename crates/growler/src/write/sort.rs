@@ -1,0 +1,169 @@
+//! Putting a partition's rows in the table's sort order, in memory or by merging runs from disk.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{
+    SortColumn, SortOptions, concat, interleave_record_batch, lexsort_to_indices,
+};
+use arrow::row::{RowConverter, Rows, SortField};
+use growler_format::{NullOrder, Result, Schema, SortDirection, SortOrder, Transform};
+
+use super::buffer::Blocks;
+use super::job::Key;
+use super::spill::{Run, Spill};
+use crate::batch::row_bytes;
+use crate::failure::Blame;
+
+/// A merge holds one block of each of its runs, so blocks are small and runs are few.
+const SORTED_BLOCK_BYTES: usize = 512 << 10;
+const RUNS_AT_ONCE: usize = 32;
+
+pub(super) struct Sorter {
+    pub(super) order_id: i32,
+    keys: Vec<(Key, SortOptions)>,
+}
+
+impl Sorter {
+    /// `None` if there is no order, or it has a transform that Growler does not know. The spec lets
+    /// a writer leave rows unsorted.
+    pub(super) fn new(order: &SortOrder, schema: &Arc<Schema>) -> Result<Option<Self>> {
+        let fields: Vec<_> =
+            order.fields.iter().filter(|field| field.transform != Transform::Void).collect();
+        if fields.is_empty()
+            || fields.iter().any(|field| matches!(field.transform, Transform::Unknown(_)))
+        {
+            return Ok(None);
+        }
+        let keys = fields.iter().map(|field| {
+            let options = SortOptions::new(
+                field.direction == SortDirection::Desc,
+                field.null_order == NullOrder::NullsFirst,
+            );
+            Ok((Key::new(schema, field.source_id, &field.transform)?, options))
+        });
+        Ok(Some(Self { order_id: order.order_id, keys: keys.collect::<Result<_>>()? }))
+    }
+
+    /// Sorts only the keys, and gathers the rows block by block, so they are never held twice.
+    pub(super) fn sort(&self, batches: Vec<RecordBatch>) -> Result<Blocks> {
+        if batches.is_empty() {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let column = |(key, options): &(Key, SortOptions)| {
+            let parts = batches.iter().map(|batch| key.of(batch)).collect::<Result<Vec<_>>>()?;
+            let values =
+                concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_invalid()?;
+            Ok(SortColumn { values, options: Some(*options) })
+        };
+        let order =
+            lexsort_to_indices(&self.keys.iter().map(column).collect::<Result<Vec<_>>>()?, None)
+                .or_invalid()?;
+        let starts: Vec<usize> = (batches.iter())
+            .scan(0, |next, batch| Some(std::mem::replace(next, *next + batch.num_rows())))
+            .collect();
+        let step = rows_per_block(batches.iter().map(row_bytes).sum(), order.len());
+        Ok(Box::new((0..order.len()).step_by(step).map(move |from| {
+            let picks = order.values()[from..order.len().min(from + step)].iter().map(|row| {
+                let batch = starts.partition_point(|start| *start <= *row as usize) - 1;
+                (batch, *row as usize - starts[batch])
+            });
+            gather(&batches, &picks.collect::<Vec<_>>())
+        })))
+    }
+
+    /// Merges sorted `runs` and the sorted `rest`.
+    pub(super) fn merge(
+        self: &Arc<Self>,
+        spill: &Arc<Spill>,
+        mut runs: Vec<Run>,
+        rest: Blocks,
+    ) -> Result<Blocks> {
+        while runs.len() > RUNS_AT_ONCE {
+            let merged =
+                Merge::start(self.clone(), runs.drain(..RUNS_AT_ONCE).map(|run| spill.read(run)))?;
+            runs.push(spill.write(merged)?);
+        }
+        Merge::start(self.clone(), runs.into_iter().map(|run| spill.read(run)).chain([rest]))
+    }
+}
+
+fn rows_per_block(bytes: usize, rows: usize) -> usize {
+    (SORTED_BLOCK_BYTES / (bytes / rows.max(1)).max(1)).max(1)
+}
+
+fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch> {
+    interleave_record_batch(&batches.iter().collect::<Vec<_>>(), picks).or_invalid()
+}
+
+struct Merge {
+    sorter: Arc<Sorter>,
+    converter: Option<RowConverter>,
+    cursors: Vec<Cursor>,
+    /// The next key of each cursor that has one, and the cursor's number.
+    heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
+}
+
+struct Cursor {
+    rest: Blocks,
+    block: RecordBatch,
+    keys: Rows,
+    row: usize,
+}
+
+impl Merge {
+    fn start(sorter: Arc<Sorter>, runs: impl Iterator<Item = Blocks>) -> Result<Blocks> {
+        let mut merge =
+            Self { sorter, converter: None, cursors: Vec::new(), heads: BinaryHeap::new() };
+        for mut rest in runs {
+            if let Some(block) = rest.next().transpose()? {
+                let keys = merge.keys(&block)?;
+                merge.heads.push(Reverse((keys.row(0).data().to_vec(), merge.cursors.len())));
+                merge.cursors.push(Cursor { rest, block, keys, row: 0 });
+            }
+        }
+        Ok(Box::new(std::iter::from_fn(move || merge.next_block().transpose())))
+    }
+
+    fn keys(&mut self, block: &RecordBatch) -> Result<Rows> {
+        let columns: Vec<ArrayRef> =
+            self.sorter.keys.iter().map(|(key, _)| key.of(block)).collect::<Result<_>>()?;
+        let fields = columns.iter().zip(&self.sorter.keys).map(|(it, (_, options))| {
+            SortField::new_with_options(it.data_type().clone(), *options)
+        });
+        let converter = match &mut self.converter {
+            Some(converter) => converter,
+            none => none.insert(RowConverter::new(fields.collect()).or_invalid()?),
+        };
+        converter.convert_columns(&columns).or_invalid()
+    }
+
+    fn next_block(&mut self) -> Result<Option<RecordBatch>> {
+        let mut blocks: Vec<RecordBatch> =
+            self.cursors.iter().map(|cursor| cursor.block.clone()).collect();
+        let mut block_of_cursor: Vec<usize> = (0..blocks.len()).collect();
+        let rows = blocks.iter().map(RecordBatch::num_rows).max().unwrap_or(0);
+        let mut picks = Vec::with_capacity(rows);
+        while picks.len() < rows
+            && let Some(Reverse((mut key, number))) = self.heads.pop()
+        {
+            let cursor = &mut self.cursors[number];
+            picks.push((block_of_cursor[number], cursor.row));
+            cursor.row += 1;
+            if cursor.row == cursor.block.num_rows() {
+                let Some(block) = cursor.rest.next().transpose()? else { continue };
+                let keys = self.keys(&block)?;
+                let cursor = &mut self.cursors[number];
+                (cursor.block, cursor.keys, cursor.row) = (block.clone(), keys, 0);
+                block_of_cursor[number] = blocks.len();
+                blocks.push(block);
+            }
+            let cursor = &self.cursors[number];
+            cursor.keys.row(cursor.row).data().clone_into(&mut key);
+            self.heads.push(Reverse((key, number)));
+        }
+        (!picks.is_empty()).then(|| gather(&blocks, &picks)).transpose()
+    }
+}

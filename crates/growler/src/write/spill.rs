@@ -1,0 +1,116 @@
+//! Rows that wait on disk.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use arrow::ipc::reader::read_record_batch;
+use arrow::ipc::root_as_message;
+use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
+use growler_format::{Error, ErrorKind, Result};
+
+use super::buffer::Blocks;
+use crate::failure::Blame;
+
+/// One temporary file for the whole write. It has no name, so it goes however the process ends.
+pub(super) struct Spill {
+    folder: PathBuf,
+    schema: SchemaRef,
+    file: Mutex<Option<File>>,
+}
+
+/// A sequence of blocks in the spill file.
+#[derive(Default)]
+pub(super) struct Run {
+    frames: Vec<Frame>,
+    pub(super) bytes: usize,
+}
+
+/// One block, as an Arrow IPC body followed by its header.
+struct Frame {
+    offset: u64,
+    body: usize,
+    header: usize,
+}
+
+impl Spill {
+    pub(super) fn new(folder: Option<PathBuf>, schema: SchemaRef) -> Self {
+        Self { folder: folder.unwrap_or_else(std::env::temp_dir), schema, file: Mutex::new(None) }
+    }
+
+    pub(super) fn write(&self, blocks: Blocks) -> Result<Run> {
+        let mut run = Run::default();
+        let options =
+            IpcWriteOptions::try_new(16, false, arrow::ipc::MetadataVersion::V5).or_invalid()?;
+        for block in blocks {
+            let encoded = IpcDataGenerator::default().encode(
+                &block?,
+                &mut DictionaryTracker::new(false),
+                &options,
+                &mut Default::default(),
+            );
+            let (_, encoded) = encoded.or_invalid()?;
+            let offset = self.with_file(|file| {
+                let offset = file.seek(SeekFrom::End(0))?;
+                file.write_all(&encoded.arrow_data)?;
+                file.write_all(&encoded.ipc_message).map(|()| offset)
+            })?;
+            run.bytes += encoded.arrow_data.len();
+            run.frames.push(Frame {
+                offset,
+                body: encoded.arrow_data.len(),
+                header: encoded.ipc_message.len(),
+            });
+        }
+        run.frames.shrink_to_fit();
+        Ok(run)
+    }
+
+    pub(super) fn read(self: &Arc<Self>, run: Run) -> Blocks {
+        let spill = self.clone();
+        Box::new(run.frames.into_iter().map(move |frame| spill.read_frame(&frame)))
+    }
+
+    fn read_frame(&self, frame: &Frame) -> Result<RecordBatch> {
+        let mut bytes = Vec::with_capacity(frame.body + frame.header);
+        self.with_file(|file| {
+            file.seek(SeekFrom::Start(frame.offset))?;
+            file.take((frame.body + frame.header) as u64).read_to_end(&mut bytes)
+        })?;
+        let bytes = Buffer::from_vec(bytes);
+        let damaged = || Error::new(ErrorKind::Io, "rows that waited on disk came back damaged");
+        let message = bytes
+            .get(frame.body..)
+            .and_then(|header| root_as_message(header).ok())
+            .ok_or_else(damaged)?;
+        let header = message.header_as_record_batch().ok_or_else(damaged)?;
+        read_record_batch(
+            &bytes,
+            header,
+            self.schema.clone(),
+            &HashMap::new(),
+            None,
+            &message.version(),
+        )
+        .or_kind(ErrorKind::Io)
+    }
+
+    fn with_file<T>(&self, action: impl FnOnce(&mut File) -> std::io::Result<T>) -> Result<T> {
+        let result = match &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(file) => action(file),
+            none => tempfile::tempfile_in(&self.folder).and_then(|file| action(none.insert(file))),
+        };
+        result.map_err(|error| {
+            let message = format!(
+                "rows past the memory budget could not be kept here: {error}; free some space, raise the \
+                 budget, or choose another folder with TMPDIR or `WriteOptions::spill_folder`"
+            );
+            Error::new(ErrorKind::Io, message).with_source(error).in_file(self.folder.display())
+        })
+    }
+}
