@@ -1,0 +1,100 @@
+//! `growler create`
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use growler::{CreateTable, FormatVersion, Options, Result, Table, TableSchema};
+
+use super::inspect;
+use crate::input::{Input, InputOptions};
+use crate::output::Console;
+use crate::units::parse_setting;
+
+/// Create an empty table
+#[derive(Args)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("columns").args(["like", "schema"]).required(true))]
+pub(crate) struct Create {
+    /// The table's folder
+    table: PathBuf,
+    #[command(flatten)]
+    definition: Definition,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+const EXAMPLES: &str = "Examples:
+  growler create orders --like orders.parquet --partition-by 'month(order_ts)'
+  growler create events --schema 'id long not null, ts timestamptz, tags list<string>' \\
+      --partition-by 'day(ts), bucket(16, id)' --sort-by ts";
+
+/// What a new table is like.
+#[derive(Args)]
+#[command(next_help_heading = "New table")]
+pub(crate) struct Definition {
+    /// Take the columns from this file
+    #[arg(long, value_name = "FILE", conflicts_with = "schema")]
+    like: Option<PathBuf>,
+    /// The columns, as 'id long not null, price decimal(9,2), at struct<x double, y double>'
+    #[arg(long, value_name = "COLUMNS")]
+    schema: Option<String>,
+    /// Columns, or year, month, day, hour, bucket(N, …) or truncate(N, …) of them
+    #[arg(long, value_name = "TERMS")]
+    partition_by: Option<String>,
+    /// The order of rows in each file, as 'country, total desc nulls last'
+    #[arg(long, value_name = "KEYS")]
+    sort_by: Option<String>,
+    /// The Iceberg format version [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=3))]
+    format_version: Option<u8>,
+    /// Set a table property
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+}
+
+impl Definition {
+    /// The columns, if an option gives them.
+    pub(crate) fn schema(&self, input: &InputOptions) -> Result<Option<TableSchema>> {
+        Ok(match (&self.schema, &self.like) {
+            (Some(text), _) => Some(text.as_str().into()),
+            (_, Some(file)) => {
+                Some(Input::open(std::slice::from_ref(file), input)?.schema()?.into())
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn apply(&self, create: CreateTable) -> Result<CreateTable> {
+        let create = create
+            .partition_by(self.partition_by.as_deref().unwrap_or(""))
+            .sort_by(self.sort_by.as_deref().unwrap_or(""))
+            .format_version(
+                self.format_version.map_or(Ok(FormatVersion::default()), TryInto::try_into)?,
+            );
+        Ok(self.set.iter().fold(create, |create, (key, value)| create.property(key, value)))
+    }
+
+    /// Says so if an existing table is not partitioned as a new one would have been.
+    pub(crate) fn warn_if_unlike(&self, table: &Table, console: Console) {
+        let (metadata, schema) = (table.metadata(), table.schema());
+        let actual = metadata.spec().describe(&schema);
+        let asked =
+            self.partition_by.as_ref().map(|text| growler::PartitionSpec::parse(text, &schema));
+        if asked.is_some_and(|asked| !asked.is_ok_and(|asked| asked.describe(&schema) == actual)) {
+            let actual = if actual.is_empty() {
+                "unpartitioned".to_owned()
+            } else {
+                format!("partitioned by {actual}")
+            };
+            console.note(&format!("the table exists, and stays {actual}"));
+        }
+    }
+}
+
+impl Create {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let schema = self.definition.schema(&self.input)?.unwrap_or("".into());
+        let table =
+            self.definition.apply(Table::create(&self.table, schema).options(options))?.await?;
+        inspect::summary(&table, &table.scan(), console)
+    }
+}

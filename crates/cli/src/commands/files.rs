@@ -1,0 +1,83 @@
+//! Listing the files of a plan.
+
+use std::collections::HashMap;
+
+use growler::{DataFile, FileTask, PartitionField, Plan, PrimitiveType, TableMetadata, Value};
+use serde_json::{Value as Json, json};
+
+use crate::output::Grid;
+use crate::units::size;
+
+/// Shows partition values, which mean nothing without their spec's types.
+pub(super) struct Partitions<'a>(HashMap<i32, Vec<(&'a PartitionField, PrimitiveType)>>);
+
+impl<'a> Partitions<'a> {
+    pub(super) fn new(metadata: &'a TableMetadata) -> Self {
+        let specs = metadata.specs().iter();
+        Self(
+            specs
+                .map(|spec| {
+                    (spec.spec_id, spec.fields.iter().zip(metadata.partition_types(spec)).collect())
+                })
+                .collect(),
+        )
+    }
+
+    pub(super) fn fields(&self, spec_id: i32) -> &[(&'a PartitionField, PrimitiveType)] {
+        self.0.get(&spec_id).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn json(&self, file: &DataFile) -> Json {
+        let values = self.fields(file.spec_id).iter().zip(&file.partition);
+        values
+            .map(|((field, ty), value)| {
+                (&field.name, value.as_ref().map(|it| it.as_ref().to_json(ty)))
+            })
+            .collect()
+    }
+
+    pub(super) fn text(&self, file: &DataFile) -> String {
+        let values = self.fields(file.spec_id).iter().zip(&file.partition);
+        let values = values.map(|((field, ty), value)| {
+            format!("{}={}", field.name, field.display(ty, value.as_ref().map(Value::as_ref)))
+        });
+        values.collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// One task for each file.
+pub(super) fn whole_files(plan: &Plan) -> impl Iterator<Item = &FileTask> {
+    plan.tasks().iter().filter(|task| task.range().start == 0)
+}
+
+pub(super) fn json(plan: &Plan, metadata: &TableMetadata) -> Json {
+    let partitions = Partitions::new(metadata);
+    let files = whole_files(plan).map(|task| {
+        let file = task.file();
+        json!({
+            "path": file.path,
+            "spec-id": file.spec_id,
+            "partition": partitions.json(file),
+            "record-count": file.record_count,
+            "file-size-in-bytes": file.file_size,
+            "deletes": task.deletes().iter().map(|delete| delete.file().path.as_str()).collect::<Json>(),
+        })
+    });
+    files.collect()
+}
+
+pub(super) fn grid(plan: &Plan, metadata: &TableMetadata) -> Grid {
+    let (partitions, root) = (Partitions::new(metadata), format!("{}/", metadata.location()));
+    let rows = whole_files(plan).map(|task| {
+        let file = task.file();
+        let path = file.path.strip_prefix(&root).unwrap_or(&file.path).to_owned();
+        [
+            partitions.text(file),
+            file.record_count.to_string(),
+            size(file.content_bytes()),
+            task.deletes().len().to_string(),
+            path,
+        ]
+    });
+    Grid::new(["partition", "rows", "size", "deletes", "path"], rows)
+}

@@ -1,0 +1,24 @@
+//! One module for each command.
+
+pub(crate) mod append;
+pub(crate) mod create;
+mod files;
+pub(crate) mod inspect;
+pub(crate) mod plan;
+pub(crate) mod scan;
+
+use growler::Result;
+
+use crate::args::{Cli, Command};
+use crate::output::Console;
+
+pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
+    let options = cli.options()?;
+    match cli.command {
+        Command::Create(command) => command.run(options, console).await,
+        Command::Append(command) => command.run(options, console).await,
+        Command::Plan(command) => command.run(options, console).await,
+        Command::Scan(command) => command.run(options, console).await,
+        Command::Inspect(command) => command.run(options, console).await,
+    }
+}

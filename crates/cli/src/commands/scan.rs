@@ -1,0 +1,79 @@
+//! `growler scan`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use growler::{Options, Result, TryStreamExt};
+use serde_json::json;
+
+use crate::args::Query;
+use crate::output::{Console, RowSink, read_progress};
+use crate::units::count;
+
+/// Print or save the rows that match a filter
+///
+/// Rows print as a table on a terminal, as CSV in a pipe, and as JSON Lines with --json.
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Scan {
+    /// Return only these columns; also struct fields (a.b), _file, _pos and _row_id
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    select: Option<Vec<String>>,
+    /// Stop after this many rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Print only the number of rows
+    #[arg(long, conflicts_with_all = ["select", "output"])]
+    count: bool,
+    /// Save the rows as a .parquet, .csv or .jsonl file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Say on stderr which row groups, bytes and rows were read and skipped
+    #[arg(long, conflicts_with = "count")]
+    metrics: bool,
+    #[command(flatten)]
+    query: Query,
+}
+
+const EXAMPLES: &str = "Examples:
+  growler scan orders --where \"country = 'NO' AND total > 100\" --select id,total --limit 10
+  growler scan orders --where \"order_ts >= '2026-03-01'\" --output march.parquet
+  growler scan orders --as-of 2026-03-14T09:00Z --count";
+
+impl Scan {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let (_, mut scan) = self.query.open(options).await?;
+        if let Some(columns) = &self.select {
+            scan = scan.select(columns.iter().map(|name| name.trim()));
+        }
+        if let Some(rows) = self.limit {
+            scan = scan.limit(rows);
+        }
+        if self.count {
+            return console.print(&scan.count().await?.to_string());
+        }
+
+        let mut batches = scan.read();
+        // A mistake in the scan shows before any output does.
+        let mut next = batches.try_next().await?;
+        let mut sink = RowSink::open(self.output.as_deref(), &scan.arrow_schema()?, console)?;
+        let progress = self.output.is_some().then(read_progress);
+        while let Some(batch) = next {
+            sink.write(&batch)?;
+            progress.iter().for_each(|bar| bar.inc(batch.num_rows() as u64));
+            next = batches.try_next().await?;
+        }
+        drop(progress);
+        sink.finish()?;
+
+        let metrics = batches.metrics();
+        if self.metrics {
+            eprintln!("{metrics}");
+        }
+        let Some(path) = &self.output else { return Ok(()) };
+        let report = json!({"rows": metrics.rows_returned, "metrics": metrics});
+        console.result(&report, || {
+            format!("wrote {} to {}", count(metrics.rows_returned, "row"), path.display())
+        })
+    }
+}

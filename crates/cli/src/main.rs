@@ -1,0 +1,61 @@
+//! The `growler` command.
+
+mod args;
+mod commands;
+mod input;
+mod output;
+mod units;
+
+use std::error::Error as _;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use growler::Error;
+
+use args::Cli;
+use output::Console;
+
+/// The system allocator returns large buffers to the kernel, and faulting them in again takes a
+/// fifth of a write.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const INTERRUPTED: u8 = 130;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let console = Console { json: cli.json };
+    let result = tokio::select! {
+        result = commands::run(cli, console) => result,
+        _ = tokio::signal::ctrl_c() => {
+            wait_for_clean_up().await;
+            return ExitCode::from(INTERRUPTED);
+        }
+    };
+    match result {
+        Err(error) if !is_closed_pipe(&error) => {
+            console.error(&error);
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// A write that is dropped removes its files in tasks of their own.
+async fn wait_for_clean_up() {
+    let metrics = tokio::runtime::Handle::current().metrics();
+    for _ in 0..100 {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        if metrics.num_alive_tasks() == 0 {
+            break;
+        }
+    }
+}
+
+/// Whoever read the output, such as `head`, has seen enough.
+fn is_closed_pipe(error: &Error) -> bool {
+    let cause = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
+    cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,69 @@
+//! Results go to stdout, and everything else to stderr.
+
+mod cell;
+mod grid;
+mod progress;
+mod rows;
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use growler::{Error, Result};
+use serde_json::{Value as Json, json};
+
+pub(crate) use grid::Grid;
+pub(crate) use progress::{WriteProgress, read_progress};
+pub(crate) use rows::RowSink;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Console {
+    pub(crate) json: bool,
+}
+
+impl Console {
+    pub(crate) fn result(self, report: &Json, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json { self.print_json(report) } else { self.print(&text()) }
+    }
+
+    pub(crate) fn print_json(self, report: &Json) -> Result<()> {
+        Ok(writeln!(std::io::stdout(), "{report:#}")?)
+    }
+
+    pub(crate) fn print(self, text: &str) -> Result<()> {
+        Ok(writeln!(std::io::stdout(), "{}", printable_lines(text))?)
+    }
+
+    pub(crate) fn note(self, text: &str) {
+        let _ = writeln!(std::io::stderr(), "note: {}", printable_lines(text));
+    }
+
+    pub(crate) fn error(self, error: &Error) {
+        let report = json!({"error": {
+            "kind": format!("{:?}", error.kind()),
+            "message": error.to_string(),
+            "file": error.file(),
+            "column": error.column(),
+            "value": error.value(),
+        }});
+        let text = if self.json {
+            report.to_string()
+        } else {
+            format!("error: {}", printable_lines(&error.to_string()))
+        };
+        let _ = writeln!(std::io::stderr(), "{text}");
+    }
+}
+
+/// A terminal acts on control characters, so those in data are shown as escapes.
+fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}

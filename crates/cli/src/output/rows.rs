@@ -1,0 +1,133 @@
+//! Where the rows of a scan go.
+
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use growler::arrow::array::RecordBatch;
+use growler::arrow::datatypes::SchemaRef;
+use growler::{Error, ErrorKind, Result};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde_json::Value as Json;
+use tempfile::TempPath;
+
+use super::{Console, Grid, cell};
+
+type Text = BufWriter<Box<dyn Write>>;
+
+pub(crate) struct RowSink {
+    format: Format,
+    /// A file takes its name only when it is whole.
+    pending: Option<(TempPath, PathBuf)>,
+}
+
+enum Format {
+    Parquet(Box<ArrowWriter<File>>),
+    Csv(Text),
+    JsonLines(Text),
+    Grid(Text),
+}
+
+impl RowSink {
+    pub(crate) fn open(path: Option<&Path>, schema: &SchemaRef, console: Console) -> Result<Self> {
+        let mut sink = match path {
+            Some(path) => {
+                Self::for_file(path, schema).map_err(|error| error.in_file(path.display()))?
+            }
+            None => {
+                let stdout: Text = BufWriter::new(Box::new(std::io::stdout()));
+                let format = match (console.json, std::io::stdout().is_terminal()) {
+                    (true, _) => Format::JsonLines(stdout),
+                    (_, true) => Format::Grid(stdout),
+                    _ => Format::Csv(stdout),
+                };
+                Self { format, pending: None }
+            }
+        };
+        if let Format::Csv(out) = &mut sink.format {
+            write_csv_row(out, schema.fields().iter().map(|field| Some(field.name().clone())))?;
+        }
+        Ok(sink)
+    }
+
+    fn for_file(path: &Path, schema: &SchemaRef) -> Result<Self> {
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        // `File::create` gives the usual permissions, where a temporary file would be private.
+        let (file, temporary) =
+            tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+        let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref()
+        {
+            Some("csv") => Format::Csv(BufWriter::new(Box::new(file))),
+            Some("jsonl" | "ndjson") => Format::JsonLines(BufWriter::new(Box::new(file))),
+            Some("parquet") => {
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::ZSTD(Default::default()));
+                Format::Parquet(Box::new(
+                    ArrowWriter::try_new(file, schema.clone(), Some(properties.build()))
+                        .map_err(failed)?,
+                ))
+            }
+            _ => {
+                return Err(Error::invalid(
+                    "the output's name must end in .parquet, .csv or .jsonl",
+                ));
+            }
+        };
+        Ok(Self { format, pending: Some((temporary, path.to_owned())) })
+    }
+
+    pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let columns = || batch.schema_ref().fields().iter().zip(batch.columns());
+        let texts = |row: usize| columns().map(move |(field, array)| cell::text(field, array, row));
+        let mut rows = 0..batch.num_rows();
+        match &mut self.format {
+            Format::Parquet(writer) => writer.write(batch).map_err(failed),
+            Format::Csv(out) => rows.try_for_each(|row| write_csv_row(out, texts(row))),
+            Format::JsonLines(out) => rows.try_for_each(|row| {
+                let object: Json = columns()
+                    .map(|(field, array)| (field.name(), cell::json(field, array, row)))
+                    .collect();
+                Ok(writeln!(out, "{object}")?)
+            }),
+            Format::Grid(out) => {
+                let rows = rows.map(|row| {
+                    texts(row).map(|text| text.unwrap_or("null".to_owned())).collect::<Vec<_>>()
+                });
+                Ok(writeln!(out, "{}", Grid::new(columns().map(|(field, _)| field.name()), rows))?)
+            }
+        }
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        match self.format {
+            Format::Parquet(writer) => drop(writer.close().map_err(failed)?),
+            Format::Csv(mut out) | Format::JsonLines(mut out) | Format::Grid(mut out) => {
+                out.flush()?
+            }
+        }
+        self.pending.map_or(Ok(()), |(temporary, path)| {
+            temporary.persist(&path).map_err(|it| Error::from(it.error).in_file(path.display()))
+        })
+    }
+}
+
+/// Null is an empty field and empty text is `""`, a difference that CSV libraries do not keep.
+fn write_csv_row(out: &mut Text, cells: impl Iterator<Item = Option<String>>) -> Result<()> {
+    for (index, cell) in cells.enumerate() {
+        let separator = if index == 0 { "" } else { "," };
+        match cell {
+            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
+                write!(out, "{separator}\"{}\"", text.replace('"', "\"\""))?;
+            }
+            text => write!(out, "{separator}{}", text.unwrap_or_default())?,
+        }
+    }
+    Ok(writeln!(out)?)
+}
+
+fn failed(error: parquet::errors::ParquetError) -> Error {
+    Error::new(ErrorKind::Io, error)
+}

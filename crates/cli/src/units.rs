@@ -1,0 +1,49 @@
+//! Sizes, times and settings as people type and read them.
+
+use growler::{PrimitiveType, Value};
+
+/// `256MiB`, `1.5GB` or a number of bytes.
+pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let (prefix, base) = match unit.strip_suffix("ib") {
+        Some(prefix) => (prefix, 1024_f64),
+        None => (unit.trim_end_matches('b'), 1000.0),
+    };
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => {
+            Ok((number * base.powi(power as i32)) as usize)
+        }
+        _ => Err("expected a size such as 256MiB or 2GB".to_owned()),
+    }
+}
+
+/// Milliseconds from 1970, given as such or as an ISO 8601 time.
+pub(crate) fn parse_time(text: &str) -> Result<i64, String> {
+    text.parse().or_else(|_| match Value::parse_floor(&PrimitiveType::Timestamptz, text) {
+        Ok((micros, _)) => {
+            i64::try_from(micros.div_euclid(1000)).map_err(|error| error.to_string())
+        }
+        Err(error) => Err(error.to_string()),
+    })
+}
+
+pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+pub(crate) fn time(timestamp_ms: i64) -> String {
+    Value::Integer(timestamp_ms.saturating_mul(1000)).as_ref().to_text(&PrimitiveType::Timestamptz)
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
+/// `1 file`, `1,200 files`.
+pub(crate) fn count(number: u64, thing: &str) -> String {
+    format!("{} {thing}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
+}
