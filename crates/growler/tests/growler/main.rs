@@ -1,0 +1,8 @@
+//! Tests of the crate through its public API. They share one binary, which links once.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod commits;
+mod folders;
+mod spark;
+mod support;
