@@ -125,7 +125,7 @@ pub(crate) struct Writing {
     pub(crate) memory: usize,
     /// Floor times that are finer than microseconds, rather than refusing them
     #[arg(long)]
-    truncate_nanos: bool,
+    pub(crate) truncate_nanos: bool,
 }
 
 impl Writing {

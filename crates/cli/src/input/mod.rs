@@ -1,82 +1,125 @@
 //! The files that users give as rows.
 
-mod csv;
+mod int96;
+mod merge;
+mod options;
 mod parquet;
+mod source;
+mod text;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use clap::Args;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use growler::arrow::array::RecordBatch;
-use growler::arrow::datatypes::SchemaRef;
+use growler::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use growler::{Error, ErrorKind, Result, Table};
 
-use self::csv::CsvFile;
+use self::options::Format;
+pub(crate) use self::options::InputOptions;
 use self::parquet::ParquetFile;
+use self::source::Source;
+use self::text::TextFile;
 use crate::args::Writing;
 
-/// How input files are read.
-#[derive(Args)]
-pub(crate) struct InputOptions {}
-
 pub(crate) struct Input {
-    files: Vec<(PathBuf, File)>,
+    files: Vec<(Arc<Source>, File)>,
 }
 
 #[derive(Clone)]
 enum File {
     Parquet(ParquetFile),
-    Csv(CsvFile),
+    Text(Arc<TextFile>),
+}
+
+impl File {
+    fn open(source: &Arc<Source>, options: &Arc<InputOptions>) -> Result<Self> {
+        let format = options.input_format.map_or_else(|| source.format(), |it| Ok(Some(it)))?;
+        let file = match format {
+            Some(Format::Parquet) => Self::Parquet(ParquetFile::open(source.clone())?),
+            _ => Self::Text(TextFile::open(source.clone(), options.clone(), format)?.into()),
+        };
+        match source.folder_columns.iter().find(|column| !file.has_column(column)) {
+            Some(column) => Err(Error::invalid(
+                "its values are only in the names of folders, and would be lost; \
+                 name the files themselves to read them without it",
+            )
+            .in_column(column)),
+            None => Ok(file),
+        }
+    }
+
+    fn has_column(&self, name: &str) -> bool {
+        let names = match self {
+            Self::Parquet(file) => file.fields().iter().map(|it| it.name().clone()).collect(),
+            Self::Text(file) => file.names().unwrap_or_default(),
+        };
+        names.iter().any(|it| it.trim().eq_ignore_ascii_case(name))
+    }
 }
 
 impl Input {
-    pub(crate) fn open(paths: &[PathBuf], _options: &InputOptions) -> Result<Self> {
-        let open = |path: &Path| match ParquetFile::open(path)? {
-            Some(file) => Ok(File::Parquet(file)),
-            None => CsvFile::open(path).map(File::Csv),
-        };
-        let files = paths.iter().map(|path| {
-            Ok((path.clone(), open(path).map_err(|error: Error| error.in_file(path.display()))?))
-        });
-        Ok(Self { files: files.collect::<Result<_>>()? })
+    /// Each path is a file, a folder of files, or `-` for stdin.
+    pub(crate) fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
+        let (options, mut files) = (Arc::new(options.clone()), Vec::new());
+        for path in paths {
+            for source in Source::find(path).map_err(|error| error.in_file(path.display()))? {
+                let source = Arc::new(source);
+                let file = File::open(&source, &options).map_err(|it| it.in_file(source.name()))?;
+                files.push((source, file));
+            }
+        }
+        Ok(Self { files })
     }
 
-    /// The columns for a new table.
+    fn text_files(&self) -> impl Iterator<Item = &Arc<TextFile>> {
+        self.files.iter().filter_map(|(_, file)| match file {
+            File::Text(file) => Some(file),
+            File::Parquet(_) => None,
+        })
+    }
+
+    /// The columns for a new table: those of all the files.
     pub(crate) fn schema(&self) -> Result<SchemaRef> {
-        match self.files.first() {
-            Some((_, File::Parquet(file))) => Ok(file.schema()),
-            Some((path, File::Csv(file))) => {
-                file.infer_schema().map_err(|error| error.in_file(path.display()))
-            }
-            None => Err(Error::invalid("no input file was given")),
+        let inferred = text::infer(self.text_files(), &[])?.into_iter();
+        let inferred: Fields = inferred.map(|(it, ty)| Field::new(it.name, ty, true)).collect();
+        let each = self.files.iter().map(|(_, file)| match file {
+            File::Parquet(file) => file.fields(),
+            File::Text(_) => inferred.clone(),
+        });
+        match each.reduce(|merged, fields| merge::merge_fields(&merged, &fields)) {
+            Some(fields) if !fields.is_empty() => Ok(Arc::new(Schema::new(fields))),
+            _ => Err(self.blame(Error::invalid("the input is empty, so it gives no columns"))),
         }
     }
 
     /// The rows in all, if that is known without reading them.
     pub(crate) fn row_count(&self) -> Option<u64> {
-        self.files
-            .iter()
-            .map(
-                |(_, file)| {
-                    if let File::Parquet(file) = file { Some(file.row_count()) } else { None }
-                },
-            )
-            .sum()
+        let counts = self.files.iter().map(|(_, file)| match file {
+            File::Parquet(file) => Some(file.row_count()),
+            File::Text(_) => None,
+        });
+        counts.sum()
     }
 
+    /// Text is parsed to the table's types, and to inferred ones in columns that the table lacks.
     pub(crate) fn batches(
         &self,
-        _table: &Table,
+        table: &Table,
         writing: &Writing,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let memory = writing.memory;
-        let files = stream::iter(self.files.clone()).flat_map(move |(path, file)| {
+        let (memory, truncate_nanos, schema) =
+            (writing.memory, writing.truncate_nanos, table.schema());
+        let inferred = text::infer(self.text_files(), schema.fields())?;
+        let inferred = inferred.into_iter().map(|(field, _)| field);
+        let fields: Arc<[_]> = schema.fields().iter().cloned().chain(inferred).collect();
+        let files = stream::iter(self.files.clone()).flat_map(move |(source, file)| {
             let batches = match file {
-                File::Parquet(file) => file.batches(memory),
-                File::Csv(file) => file.batches(),
+                File::Parquet(file) => file.batches(memory, truncate_nanos),
+                File::Text(file) => file.batches(fields.clone(), truncate_nanos),
             };
-            batches.map_err(move |error| error.in_file(path.display()))
+            batches.map_err(move |error| error.in_file(source.name()))
         });
         Ok(files.boxed())
     }
@@ -84,7 +127,7 @@ impl Input {
     /// Names the file in an error about its rows.
     pub(crate) fn blame(&self, error: Error) -> Error {
         match self.files.as_slice() {
-            [(only, _)] if error.kind() == ErrorKind::InvalidInput => error.in_file(only.display()),
+            [(only, _)] if error.kind() == ErrorKind::InvalidInput => error.in_file(only.name()),
             _ => error,
         }
     }

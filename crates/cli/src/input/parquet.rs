@@ -1,44 +1,56 @@
 //! Parquet input, decoded on all cores.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use growler::arrow::array::RecordBatch;
-use growler::arrow::datatypes::SchemaRef;
+use growler::arrow::datatypes::{DataType, Fields};
 use growler::{Error, Result};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::statistics::Statistics;
 
-use super::in_background;
+use super::source::Source;
+use super::{in_background, int96};
 
 const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(super) struct ParquetFile {
-    path: Arc<PathBuf>,
+    source: Arc<Source>,
     metadata: ArrowReaderMetadata,
+    /// A column whose times lose digits as they are decoded.
+    floored_column: Option<String>,
 }
 
 impl ParquetFile {
-    /// `None` if the file is not Parquet.
-    pub(super) fn open(path: &Path) -> Result<Option<Self>> {
-        let (file, mut magic) = (File::open(path)?, Vec::new());
-        (&file).take(4).read_to_end(&mut magic)?;
-        if magic != b"PAR1" && path.extension().is_none_or(|extension| extension != "parquet") {
-            return Ok(None);
-        }
-        let metadata =
-            ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(unreadable)?;
-        Ok(Some(Self { path: Arc::new(path.to_owned()), metadata }))
+    pub(super) fn open(source: Arc<Source>) -> Result<Self> {
+        let file = File::open(source.path())?;
+        let (metadata, floored_column) =
+            ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
+                .and_then(|metadata| int96::with_fitting_units(file, metadata))
+                .map_err(unreadable)?;
+        Ok(Self { source, metadata, floored_column })
     }
 
-    pub(super) fn schema(&self) -> SchemaRef {
-        self.metadata.schema().clone()
+    /// The columns for a new table, where `long` cannot hold every unsigned number.
+    pub(super) fn fields(&self) -> Fields {
+        let chunks = || self.metadata.metadata().row_groups().iter().flat_map(|it| it.columns());
+        let exceeds_long = |name: &String| {
+            chunks().filter(|chunk| chunk.column_path().parts() == std::slice::from_ref(name)).any(|chunk| {
+                matches!(chunk.statistics(), Some(Statistics::Int64(it)) if it.max_opt().is_some_and(|max| *max < 0))
+            })
+        };
+        let fields = self.metadata.schema().fields().iter().map(|field| match field.data_type() {
+            DataType::UInt64 if exceeds_long(field.name()) => {
+                Arc::new(field.as_ref().clone().with_data_type(DataType::Decimal128(20, 0)))
+            }
+            _ => field.clone(),
+        });
+        fields.collect()
     }
 
     pub(super) fn row_count(&self) -> u64 {
@@ -46,11 +58,24 @@ impl ParquetFile {
     }
 
     /// The rows in order. Later row groups are decoded ahead, within an eighth of `memory`.
-    pub(super) fn batches(self, memory: usize) -> BoxStream<'static, Result<RecordBatch>> {
+    pub(super) fn batches(
+        self,
+        memory: usize,
+        truncate_nanos: bool,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        if let Some(column) = self.floored_column.as_ref().filter(|_| !truncate_nanos) {
+            let error = Error::invalid(
+                "it has nanoseconds as well as years outside 1677 to 2262, and no type holds both; \
+                 `--truncate-nanos` floors times to microseconds",
+            );
+            return stream::iter([Err(error.in_column(column))]).boxed();
+        }
         let threads = std::thread::available_parallelism().map_or(1, Into::into);
         let ahead = memory / 8 / threads / BATCH_BYTES;
-        let (groups, empty) =
-            (0..self.metadata.metadata().num_row_groups(), RecordBatch::new_empty(self.schema()));
+        let (groups, empty) = (
+            0..self.metadata.metadata().num_row_groups(),
+            RecordBatch::new_empty(self.metadata.schema().clone()),
+        );
         let started = stream::iter(groups).map(move |group| {
             let file = self.clone();
             future::ready(in_background(ahead, move || file.read(group)))
@@ -64,7 +89,7 @@ impl ParquetFile {
             .max(8 * stored.num_columns() as i64)
             .max(1);
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            File::open(&*self.path)?,
+            File::open(self.source.path())?,
             self.metadata,
         );
         let reader = builder

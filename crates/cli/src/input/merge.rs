@@ -1,0 +1,64 @@
+//! One set of columns for several files.
+
+use std::collections::HashSet;
+
+use growler::arrow::datatypes::{DataType as A, Field, FieldRef, Fields};
+
+/// Adds one file's columns to `merged`. Names match exactly, else ignoring case.
+pub(super) fn merge_by_name<T>(
+    merged: &mut Vec<(String, T)>,
+    columns: Vec<(String, T)>,
+    combine: impl Fn(&mut T, T),
+) {
+    let own: HashSet<String> = columns.iter().map(|(name, _)| name.clone()).collect();
+    let earlier = merged.len();
+    for (name, column) in columns {
+        let (lower, known) = (name.to_lowercase(), || merged[..earlier].iter().map(|it| &it.0));
+        let alike = || known().position(|it| !own.contains(it) && it.to_lowercase() == lower);
+        match known().position(|it| *it == name).or_else(alike) {
+            Some(position) => combine(&mut merged[position].1, column),
+            None => merged.push((name, column)),
+        }
+    }
+}
+
+/// The columns of both. One that either lacks may be null.
+pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
+    let named = |fields: &Fields| -> Vec<(String, (Field, bool))> {
+        fields.iter().map(|it| (it.name().clone(), (it.as_ref().clone(), false))).collect()
+    };
+    let mut merged = named(first);
+    merge_by_name(&mut merged, named(second), |known, (other, _)| {
+        *known = (merge_field(&known.0, &other), true);
+    });
+    let fields = merged.into_iter().map(|(_, (field, is_in_both))| {
+        let is_nullable = field.is_nullable() || !is_in_both;
+        field.with_nullable(is_nullable)
+    });
+    fields.collect()
+}
+
+/// Where no type is wider than both, the first stays, and the library refuses what does not fit it.
+fn merge_field(first: &Field, second: &Field) -> Field {
+    let element = |a: &FieldRef, b: &FieldRef| A::List(merge_field(a, b).into());
+    let data_type = match (first.data_type(), second.data_type()) {
+        (a, b) if a == b => a.clone(),
+        (A::Null, _) => return second.clone().with_name(first.name()).with_nullable(true),
+        (A::Struct(a), A::Struct(b)) => A::Struct(merge_fields(a, b)),
+        (A::List(a) | A::LargeList(a), A::List(b) | A::LargeList(b)) => element(a, b),
+        (a, b) if a.is_integer() && b.is_integer() => A::Int64,
+        (A::Decimal128(_, a), A::Decimal128(_, b)) => A::Decimal128(38, *a.max(b)),
+        (A::Decimal128(_, scale), other) | (other, A::Decimal128(_, scale))
+            if other.is_integer() =>
+        {
+            A::Decimal128(38, *scale)
+        }
+        (a, b) if a.is_numeric() && b.is_numeric() => A::Float64,
+        (A::Date32, finer @ A::Timestamp(..)) => finer.clone(),
+        (a, _) => a.clone(),
+    };
+    first
+        .clone()
+        .with_data_type(data_type)
+        .with_nullable(first.is_nullable() || second.is_nullable())
+}

@@ -1,0 +1,80 @@
+//! The options that override what is detected about input files.
+
+use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
+
+/// How input files are read.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Input files (detected unless given)")]
+pub(crate) struct InputOptions {
+    /// The kind of file
+    #[arg(long, value_name = "FORMAT")]
+    pub(super) input_format: Option<Format>,
+    /// The text encoding, as utf-8, utf-16le, windows-1252 or shift_jis
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    pub(super) encoding: Option<&'static Encoding>,
+    /// The character between fields, or `tab`
+    #[arg(long, value_name = "CHAR", value_parser = parse_separator)]
+    pub(super) separator: Option<u8>,
+    /// Skip this many lines above the header
+    #[arg(long, value_name = "N")]
+    pub(super) skip_lines: Option<u64>,
+    /// Skip this many rows at the end of a CSV file, such as totals
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub(super) skip_footer: usize,
+    /// The mark before a number's fraction
+    #[arg(long, value_name = "MARK")]
+    pub(super) decimal: Option<DecimalMark>,
+    /// Whether 03/04/2025 has the day or the month first
+    #[arg(long, value_name = "ORDER")]
+    pub(super) date_order: Option<DateOrder>,
+    /// An unquoted field that means null in every column, in place of NA, NULL and the like
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(super) null: Vec<String>,
+    /// Whether to drop the spaces around unquoted text
+    #[arg(long, value_name = "BOOL")]
+    pub(super) trim: Option<bool>,
+    /// Whether a row of empty fields is a row of nulls
+    #[arg(long, value_name = "BOOL")]
+    pub(super) keep_empty_rows: Option<bool>,
+    /// Read quotation marks as ordinary characters
+    #[arg(long)]
+    pub(super) no_quotes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Parquet,
+    #[value(alias = "tsv")]
+    Csv,
+    Jsonl,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum DecimalMark {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum DateOrder {
+    #[value(name = "dmy")]
+    DayFirst,
+    #[value(name = "mdy")]
+    MonthFirst,
+}
+
+fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected an encoding such as utf-8, utf-16le or windows-1252")
+}
+
+fn parse_separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one ASCII character, or `tab`"),
+    }
+}

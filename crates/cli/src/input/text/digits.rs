@@ -1,0 +1,71 @@
+//! Choosing a type that holds each of a column's numbers exactly.
+
+use growler::PrimitiveType as T;
+use growler_format::Decimal;
+
+const DECIMAL_DIGITS: i64 = 38;
+/// A `double` gives back any number of this many digits.
+const DOUBLE_DIGITS: usize = 15;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Digits {
+    before_point: i64,
+    after_point: i64,
+    has_fraction: bool,
+    exceeds_long: bool,
+    exceeds_double: bool,
+    has_non_finite: bool,
+}
+
+impl Digits {
+    pub(super) fn non_finite() -> Self {
+        Self { has_fraction: true, has_non_finite: true, ..Self::default() }
+    }
+
+    /// `number` is in plain form, with a decimal point.
+    pub(super) fn of(number: &str) -> Self {
+        let unsigned = number.trim_start_matches('-');
+        if unsigned.len() <= DOUBLE_DIGITS && unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Self { before_point: unsigned.len() as i64, ..Self::default() };
+        }
+        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        let exponent = exponent.parse::<i64>().unwrap_or(0);
+        let is_short = whole.len() + fraction.len() <= DOUBLE_DIGITS && exponent.abs() < 200;
+        Self {
+            before_point: whole.trim_start_matches('0').len() as i64 + exponent,
+            after_point: fraction.len() as i64 - exponent,
+            has_fraction: whole.len() < unsigned.len(),
+            exceeds_long: number.parse::<i64>().is_err(),
+            exceeds_double: !is_short && !survives_as_double(number),
+            has_non_finite: false,
+        }
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.before_point = self.before_point.max(other.before_point);
+        self.after_point = self.after_point.max(other.after_point);
+        self.has_fraction |= other.has_fraction;
+        self.exceeds_long |= other.exceeds_long;
+        self.exceeds_double |= other.exceeds_double;
+        self.has_non_finite |= other.has_non_finite;
+    }
+
+    pub(super) fn ty(self) -> T {
+        if !self.has_fraction && !self.exceeds_long {
+            T::Long
+        } else if self.has_fraction && !self.exceeds_double {
+            T::Double
+        } else if !self.has_non_finite && self.before_point + self.after_point <= DECIMAL_DIGITS {
+            T::Decimal { precision: DECIMAL_DIGITS as u8, scale: self.after_point as u8 }
+        } else {
+            T::String
+        }
+    }
+}
+
+fn survives_as_double(number: &str) -> bool {
+    let exact = |text: &str| text.parse::<Decimal>().ok();
+    let printed = number.parse::<f64>().ok().and_then(|double| exact(&format!("{double:e}")));
+    printed.is_some() && printed == exact(number)
+}

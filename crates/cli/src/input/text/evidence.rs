@@ -1,0 +1,268 @@
+//! What the values of a column show about its type and its spelling.
+
+use growler::{Field, PrimitiveType as T, Result, Type, Value};
+
+use super::digits::Digits;
+use super::json;
+use super::row::{Cell, Form};
+use super::spelling::{self, Readings};
+use crate::input::options::InputOptions;
+
+/// Objects that are deeper, or that have more keys, are kept as JSON text.
+const MAX_DEPTH: usize = 32;
+const MAX_FIELDS: usize = 1000;
+
+/// For each of two conventions, whether some value makes sense under it alone.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Votes([bool; 2]);
+
+impl Votes {
+    fn count(&mut self, [first, second]: &Readings) {
+        self.add(Self([second.is_none(), first.is_none()]));
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.0 = [self.0[0] || other.0[0], self.0[1] || other.0[1]];
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self.0 == [false; 2]
+    }
+
+    pub(super) fn or(self, other: Self) -> Self {
+        if self.is_empty() { other } else { self }
+    }
+
+    pub(super) fn winner(self) -> Option<usize> {
+        (self.0[0] != self.0[1]).then_some(self.0[1].into())
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Evidence {
+    /// With a decimal point, and with a decimal comma.
+    numbers: Option<[Digits; 2]>,
+    instants: Option<Instants>,
+    has_booleans: bool,
+    has_times: bool,
+    element: Option<Box<Evidence>>,
+    fields: Option<Vec<(String, Evidence)>>,
+    pub(super) typed_values: u64,
+    pub(super) texts: u64,
+    /// The first value that only text can hold, and its line.
+    pub(super) first_text: Option<(u64, String)>,
+    pub(super) decimal_marks: Votes,
+    pub(super) date_orders: Votes,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Instants {
+    has_clock: bool,
+    has_zone: bool,
+    has_nanos: bool,
+}
+
+impl Instants {
+    fn of(iso: &str) -> Self {
+        let clock = iso.split_once(['T', 't', ' ']).map(|(_, clock)| clock);
+        let is_finer = || matches!(Value::parse_floor(&T::Timestamp, iso), Ok((_, false)));
+        Self {
+            has_clock: clock.is_some(),
+            has_zone: clock.is_some_and(|clock| clock.contains(['Z', 'z', 'U', '+', '-'])),
+            has_nanos: iso.contains('.') && is_finer(),
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.has_clock |= other.has_clock;
+        self.has_zone |= other.has_zone;
+        self.has_nanos |= other.has_nanos;
+    }
+
+    fn ty(self) -> T {
+        match (self.has_zone, self.has_nanos) {
+            _ if !self.has_clock => T::Date,
+            (false, false) => T::Timestamp,
+            (false, true) => T::TimestampNs,
+            (true, false) => T::Timestamptz,
+            (true, true) => T::TimestamptzNs,
+        }
+    }
+}
+
+/// Where a value is, and how its file is read.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) options: &'a InputOptions,
+    pub(super) line: u64,
+    pub(super) depth: usize,
+}
+
+impl Evidence {
+    pub(super) fn see(&mut self, cell: Cell, place: Place) -> Result<()> {
+        let text = cell.text.trim();
+        let is_typed = match cell.form {
+            Form::Null => return Ok(()),
+            Form::Json => self.see_json(text, place)?,
+            Form::JsonString => self.see_non_finite(text) || self.see_time(text, place),
+            _ if text.is_empty() => return Ok(()),
+            _ if place.options.null.is_empty() && spelling::is_null_word(text) => {
+                return Ok(());
+            }
+            _ => {
+                self.see_number(text, place)
+                    || self.see_boolean(text)
+                    || self.see_non_finite(text)
+                    || self.see_time(text, place)
+            }
+        };
+        if is_typed {
+            self.typed_values += 1;
+        } else {
+            self.texts += 1;
+            self.first_text.get_or_insert_with(|| (place.line, super::shortened(text)));
+        }
+        Ok(())
+    }
+
+    fn see_json(&mut self, text: &str, place: Place) -> Result<bool> {
+        let inside = Place { depth: place.depth + 1, ..place };
+        if !text.starts_with(['[', '{']) {
+            if !self.see_boolean(text) {
+                self.add_numbers([Digits::of(text); 2]);
+            }
+        } else if place.depth == MAX_DEPTH || self.texts > 0 {
+            return Ok(false);
+        } else if text.starts_with('[') {
+            let element = self.element.get_or_insert_default();
+            json::parts(text)?.iter().try_for_each(|item| element.see(item.cell(), inside))?;
+            self.date_orders.add(element.date_orders);
+        } else {
+            let fields = self.fields.get_or_insert_default();
+            for [key, value] in json::parts(text)?.as_chunks().0 {
+                if fields.len() > MAX_FIELDS {
+                    return Ok(false);
+                }
+                let field = entry(fields, &key.text);
+                field.see(value.cell(), inside)?;
+                self.date_orders.add(field.date_orders);
+            }
+        }
+        Ok(true)
+    }
+
+    fn see_boolean(&mut self, text: &str) -> bool {
+        let is_boolean = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
+        self.has_booleans |= is_boolean;
+        is_boolean
+    }
+
+    fn see_non_finite(&mut self, text: &str) -> bool {
+        let is_non_finite = spelling::is_non_finite(text);
+        if is_non_finite {
+            self.add_numbers([Digits::non_finite(); 2]);
+        }
+        is_non_finite
+    }
+
+    fn see_number(&mut self, text: &str, place: Place) -> bool {
+        if !text.ends_with(|c: char| c.is_ascii_digit()) {
+            return false;
+        }
+        let readings = spelling::numbers(text, place.options.decimal);
+        let Some(number) = readings.iter().flatten().next() else { return false };
+        self.decimal_marks.count(&readings);
+        // As numbers, 007, +4790000000 and 900 100 200 would lose what makes them codes.
+        let is_whole = || !number.contains('.');
+        let is_code = matches!(number.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
+            || (text.starts_with('+') && is_whole())
+            || (number.len() > 6 && text.contains(' ') && is_whole());
+        if !is_code {
+            let first = Digits::of(number.trim_start_matches('+'));
+            let second = readings[1].as_ref().filter(|second| *second != number);
+            self.add_numbers([first, second.map_or(first, |it| Digits::of(it))]);
+        }
+        !is_code
+    }
+
+    fn add_numbers(&mut self, [point, comma]: [Digits; 2]) {
+        let numbers = self.numbers.get_or_insert_default();
+        numbers[0].add(point);
+        numbers[1].add(comma);
+    }
+
+    fn see_time(&mut self, text: &str, place: Place) -> bool {
+        if text.len() < 8 || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+            return false;
+        }
+        let readings = spelling::instants(text, place.options.date_order);
+        if let Some(iso) = readings.iter().flatten().next() {
+            self.date_orders.count(&readings);
+            self.instants.get_or_insert_default().add(Instants::of(iso));
+            return true;
+        }
+        let is_time = text.as_bytes()[2] == b':' && Value::parse(&T::Time, text).is_ok();
+        self.has_times |= is_time;
+        is_time
+    }
+
+    /// Keeps only the reading of numbers that the file has, before it is merged with other files.
+    pub(super) fn settle_decimal_mark(&mut self, mark: Option<usize>) {
+        if let (Some(numbers), Some(mark)) = (&mut self.numbers, mark) {
+            *numbers = [numbers[mark]; 2];
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        other.numbers.into_iter().for_each(|numbers| self.add_numbers(numbers));
+        other.instants.into_iter().for_each(|it| self.instants.get_or_insert_default().add(it));
+        self.has_booleans |= other.has_booleans;
+        self.has_times |= other.has_times;
+        self.texts += other.texts;
+        self.typed_values += other.typed_values;
+        if let Some(element) = &other.element {
+            self.element.get_or_insert_default().merge(element);
+        }
+        if let Some(others) = &other.fields {
+            let fields = self.fields.get_or_insert_default();
+            others.iter().for_each(|(name, other)| entry(fields, name).merge(other));
+        }
+    }
+
+    pub(super) fn has_values(&self) -> bool {
+        self.typed_values + self.texts > 0
+    }
+
+    /// The narrowest type that loses nothing of any value.
+    pub(super) fn ty(&self) -> Type {
+        let field = |(name, it): &(String, Self)| Field::new(0, name, it.ty(), false);
+        let number = |[mut point, comma]: [Digits; 2]| {
+            point.add(comma);
+            point.ty().into()
+        };
+        let kinds = [
+            self.numbers.map(number),
+            self.instants.map(|instants| instants.ty().into()),
+            self.has_booleans.then(|| T::Boolean.into()),
+            self.has_times.then(|| T::Time.into()),
+            self.element.as_ref().map(|element| Type::list(0, element.ty(), false)),
+            self.fields.as_ref().map(|fields| match fields.is_empty() {
+                true => T::String.into(),
+                false => Type::Struct(fields.iter().map(field).collect()),
+            }),
+        ];
+        let mut kinds = kinds.into_iter().flatten();
+        match (kinds.next(), kinds.next()) {
+            (Some(only), None) if self.texts == 0 => only,
+            _ => T::String.into(),
+        }
+    }
+}
+
+fn entry<'a>(fields: &'a mut Vec<(String, Evidence)>, name: &str) -> &'a mut Evidence {
+    let position = fields.iter().position(|(known, _)| known == name).unwrap_or_else(|| {
+        fields.push((name.to_owned(), Evidence::default()));
+        fields.len() - 1
+    });
+    &mut fields[position].1
+}

@@ -1,0 +1,121 @@
+//! JSON values split into their parts, and files with one object on each line.
+//!
+//! Parts stay text, as `serde_json::Value` would round long numbers.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use growler::{Error, Result};
+use serde::de::IgnoredAny;
+
+use super::lines::{Lines, on_line};
+use super::row::{Cell, Form, Row, Rows};
+
+const MAX_COLUMNS: usize = 10_000;
+
+/// An item of an array, or a key or value of an object.
+pub(super) struct Part<'a> {
+    form: Form,
+    pub(super) text: Cow<'a, str>,
+}
+
+impl Part<'_> {
+    pub(super) fn cell(&self) -> Cell<'_> {
+        Cell { form: self.form, text: &self.text }
+    }
+}
+
+pub(super) fn check(text: &str) -> Result<()> {
+    serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(malformed)
+}
+
+/// The items of a checked array, or the keys and values of a checked object in turn.
+pub(super) fn parts(container: &str) -> Result<Vec<Part<'_>>> {
+    let (mut rest, mut parts) = (container.get(1..).unwrap_or(""), Vec::new());
+    loop {
+        rest = rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        if rest.is_empty() || rest.starts_with([']', '}']) {
+            return Ok(parts);
+        }
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        values.next().transpose().map_err(malformed)?;
+        let (value, after) = rest.split_at(values.byte_offset());
+        let (form, text) = match value.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(text) if !text.contains('\\') => (Form::JsonString, text.into()),
+            Some(_) => {
+                (Form::JsonString, Cow::Owned(serde_json::from_str(value).map_err(malformed)?))
+            }
+            None if value == "null" => (Form::Null, "".into()),
+            None => (Form::Json, value.into()),
+        };
+        parts.push(Part { form, text });
+        rest = after;
+    }
+}
+
+fn malformed(error: serde_json::Error) -> Error {
+    let cause = error.to_string().replace("at line 1 column", "at character");
+    Error::invalid(format!("it is not valid JSON: {cause}"))
+}
+
+pub(super) struct JsonRows {
+    lines: Lines,
+    line: String,
+    names: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl JsonRows {
+    pub(super) fn new(lines: Lines) -> Self {
+        Self { lines, line: String::new(), names: Vec::new(), positions: HashMap::new() }
+    }
+
+    fn split(&mut self, row: &mut Row) -> Result<()> {
+        let object = self.line.trim();
+        if !object.starts_with('{') || object == "{" {
+            return Err(Error::invalid(
+                "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array",
+            ));
+        }
+        check(object)?;
+        let mut is_given = Vec::new();
+        for [key, value] in parts(object)?.as_chunks().0 {
+            let position = match self.positions.get(&*key.text) {
+                Some(position) => *position,
+                None if self.names.len() == MAX_COLUMNS => {
+                    return Err(Error::invalid("the objects have over 10,000 different keys"));
+                }
+                None => {
+                    self.positions.insert(key.text.to_string(), self.names.len());
+                    self.names.push(key.text.to_string());
+                    self.names.len() - 1
+                }
+            };
+            is_given.resize(self.names.len(), false);
+            if std::mem::replace(&mut is_given[position], true) {
+                return Err(Error::invalid(format!("the key `{}` is there twice", key.text)));
+            }
+            row.spans.resize(self.names.len(), (Form::Null, 0..0));
+            row.spans[position] = (value.form, row.text.len()..row.text.len() + value.text.len());
+            row.text.push_str(&value.text);
+        }
+        Ok(())
+    }
+}
+
+impl Rows for JsonRows {
+    fn read(&mut self, row: &mut Row) -> Result<bool> {
+        while self.lines.read(&mut self.line)? {
+            if !self.line.trim().is_empty() {
+                row.start(self.lines.number());
+                self.split(row).map_err(|error| on_line(row.line, error))?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn names(&self) -> &[String] {
+        &self.names
+    }
+}

@@ -1,0 +1,72 @@
+//! A row of a text file, before its cells have types.
+
+use std::ops::Range;
+
+use growler::Result;
+
+#[derive(Clone, Copy)]
+pub(super) struct Cell<'a> {
+    pub(super) form: Form,
+    pub(super) text: &'a str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Null,
+    /// A CSV field without quotes.
+    Bare,
+    Quoted,
+    /// The contents of a JSON string.
+    JsonString,
+    /// A JSON number, boolean, array or object, as written.
+    Json,
+}
+
+impl Cell<'_> {
+    pub(super) const NULL: Self = Self { form: Form::Null, text: "" };
+
+    pub(super) fn is_blank(self) -> bool {
+        self.text.trim().is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Row {
+    /// Where the row starts.
+    pub(super) line: u64,
+    pub(super) text: String,
+    pub(super) spans: Vec<(Form, Range<usize>)>,
+}
+
+impl Row {
+    pub(super) fn start(&mut self, line: u64) {
+        self.line = line;
+        self.text.clear();
+        self.spans.clear();
+    }
+
+    pub(super) fn cell(&self, index: usize) -> Cell<'_> {
+        match self.spans.get(index) {
+            None | Some((Form::Null, _)) => Cell::NULL,
+            Some((form, span)) => Cell { form: *form, text: &self.text[span.clone()] },
+        }
+    }
+
+    pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        (0..self.spans.len()).map(|index| self.cell(index))
+    }
+
+    /// Whether it has nothing but separators and spaces.
+    pub(super) fn is_empty(&self) -> bool {
+        self.cells().all(|cell| cell.form != Form::Quoted && cell.is_blank())
+    }
+}
+
+/// One pass over the rows of a file.
+pub(super) trait Rows {
+    /// Replaces `row` with the next one. False at the end.
+    fn read(&mut self, row: &mut Row) -> Result<bool>;
+
+    /// The columns met so far, in the order of each row's cells.
+    fn names(&self) -> &[String];
+}

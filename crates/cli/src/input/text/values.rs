@@ -1,0 +1,171 @@
+//! Reading a cell as a value of its column's type.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use growler::{Error, PrimitiveType as T, Result, Value};
+
+use super::TextFile;
+use super::row::{Cell, Form};
+use super::spelling::{self, Readings};
+
+/// The places of the decimal marks in [`Readings`].
+pub(super) const POINT: usize = 0;
+pub(super) const COMMA: usize = 1;
+
+const NUMBER_NOTES: [&str; 2] = [
+    "numbers are read with a decimal point, as 1,234.5 (--decimal)",
+    "numbers are read with a decimal comma, as 1.234,5 (--decimal)",
+];
+const DATE_NOTES: [&str; 2] = [
+    "dates are read with the day first (--date-order)",
+    "dates are read with the month first (--date-order)",
+];
+
+/// Reads the cells of one column of a file.
+pub(super) struct ValueReader {
+    file: Arc<TextFile>,
+    column: usize,
+    name: String,
+    truncate_nanos: bool,
+    /// Spares a column of odd spellings the cost of a note for each.
+    last_note: &'static str,
+    has_noted_null_word: bool,
+}
+
+impl ValueReader {
+    pub(super) fn new(
+        file: Arc<TextFile>,
+        column: usize,
+        name: &str,
+        truncate_nanos: bool,
+    ) -> Self {
+        let name = name.to_owned();
+        Self { file, column, name, truncate_nanos, last_note: "", has_noted_null_word: false }
+    }
+
+    /// Outside text, blanks and words such as NA are null too.
+    pub(super) fn is_null(&mut self, ty: Option<&T>, cell: Cell) -> bool {
+        let text = cell.text.trim();
+        let is_word = || self.file.options.null.is_empty() && spelling::is_null_word(text);
+        match (cell.form, ty) {
+            (Form::Null, _) => true,
+            (_, Some(T::String)) => {
+                if cell.form == Form::Bare && !self.has_noted_null_word && is_word() {
+                    self.has_noted_null_word = true;
+                    self.file.source.note(&format!(
+                        "`{text}` stays text in column `{}`; `--null '{text}'` makes it null",
+                        self.name
+                    ));
+                }
+                false
+            }
+            _ if text.is_empty() => ty != Some(&T::Binary),
+            _ if is_word() => {
+                if !std::mem::replace(&mut self.has_noted_null_word, true) {
+                    let note = format!("`{text}` is null in columns that are not text (--null)");
+                    self.file.source.note(&note);
+                }
+                true
+            }
+            _ => self.file.options.null.iter().any(|word| word == text),
+        }
+    }
+
+    pub(super) fn read(&mut self, ty: &T, cell: Cell) -> Result<Value> {
+        let text = cell.text.trim();
+        let plain = match ty {
+            _ if cell.form == Form::Json && *ty != T::Boolean => None,
+            T::Int | T::Long | T::Float | T::Double | T::Decimal { .. } => self.number(cell)?,
+            T::Date | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs => {
+                // Most are in ISO 8601, and need parsing only once.
+                match Value::parse(ty, text) {
+                    Ok(value) => return Ok(value),
+                    Err(_) => self.instant(text)?,
+                }
+            }
+            T::Time => spelling::clock_of_24_hours(text),
+            T::Boolean => match text.to_ascii_lowercase().as_str() {
+                "1" | "t" | "y" | "yes" => Some("true".into()),
+                "0" | "f" | "n" | "no" => Some("false".into()),
+                _ => None,
+            },
+            _ => None,
+        };
+        let plain = plain.as_deref().unwrap_or(text);
+        Value::parse(ty, plain).or_else(|error| {
+            let mut cause = error.message().replacen(plain, &super::shortened(text), 1);
+            if let (T::Time | T::Timestamp | T::Timestamptz, Ok((floor, false))) =
+                (ty, Value::parse_floor(ty, plain))
+            {
+                match Value::from_integer(ty, floor).filter(|_| self.truncate_nanos) {
+                    Some(value) => return Ok(value),
+                    None => cause += "; `--truncate-nanos` floors times to microseconds",
+                }
+            }
+            Err(Error::invalid(cause))
+        })
+    }
+
+    fn number<'a>(&mut self, cell: Cell<'a>) -> Result<Option<Cow<'a, str>>> {
+        let (text, given, separator) =
+            (cell.text.trim(), self.file.options.decimal, self.file.separator());
+        let is_plain = |reading: &Option<Cow<str>>| reading.as_deref() == Some(text);
+        let mut readings = spelling::numbers(text, given);
+        let mark = match &readings {
+            [None, None] if given.is_some() && text.contains(['.', ',']) => {
+                let cause =
+                    format!("`{text}` is not a number with the mark that `--decimal` gives");
+                return Err(Error::invalid(cause));
+            }
+            [point, comma] if point == comma => return Ok(readings[POINT].take()),
+            [_, None] => POINT,
+            [None, _] => COMMA,
+            // A file that leaves 1.234 unquoted among commas has no decimal commas, nor has JSON.
+            [point, _] if is_plain(point) && cell.form == Form::JsonString => POINT,
+            [point, _] if is_plain(point) && cell.form == Form::Bare && separator == Some(b',') => {
+                POINT
+            }
+            [point, _] => {
+                let usual = (is_plain(point) && separator != Some(b';')).then_some(POINT);
+                let mark = self.file.survey()?.decimal_mark(self.column, usual);
+                mark.ok_or_else(|| {
+                    ambiguous(text, &readings, ["--decimal point", "--decimal comma"])
+                })?
+            }
+        };
+        if given.is_none() && !is_plain(&readings[mark]) {
+            self.note(NUMBER_NOTES[mark]);
+        }
+        Ok(readings[mark].take())
+    }
+
+    fn instant<'a>(&mut self, text: &'a str) -> Result<Option<Cow<'a, str>>> {
+        let given = self.file.options.date_order;
+        let mut readings = spelling::instants(text, given);
+        let order = match &readings {
+            [Some(a), Some(b)] if a == b => return Ok(readings[0].take()),
+            [None, None] => return Ok(None),
+            [_, None] => 0,
+            [None, _] => 1,
+            _ => self.file.survey()?.date_order(self.column).ok_or_else(|| {
+                ambiguous(text, &readings, ["--date-order dmy", "--date-order mdy"])
+            })?,
+        };
+        if given.is_none() {
+            self.note(DATE_NOTES[order]);
+        }
+        Ok(readings[order].take())
+    }
+
+    fn note(&mut self, text: &'static str) {
+        if std::mem::replace(&mut self.last_note, text) != text {
+            self.file.source.note(text);
+        }
+    }
+}
+
+fn ambiguous(text: &str, readings: &Readings, [first, second]: [&str; 2]) -> Error {
+    let [a, b] = readings.each_ref().map(|reading| reading.as_deref().unwrap_or(""));
+    Error::invalid(format!("`{text}` is ambiguous: give `{first}` for {a}, or `{second}` for {b}"))
+}
