@@ -27,16 +27,11 @@ def prefixes_count_code_points(spec: Spec, p: Predicate) -> Filter:
     return p
 
 
-def negations_pass_through_truncate(spec: Spec, p: Predicate) -> Filter:
-    extra = []
-    for width in _truncate_widths(p, spec):
-        cut = replace(p, truncated_to=width)
-        if p.op == "NOT_STARTS_WITH" and len(p.values[0]) <= width:
-            extra.append(_outside_prefix(cut))
-        # A partition value that is shorter than the width is the whole value.
-        if p.op in ("NOT_EQ", "NOT_IN") and p.kind in ("string", "binary"):
-            extra += [_below_or_above(cut, value) for value in p.values if len(value) < width]
-    return all_of(p, *extra)
+def not_like_passes_through_truncate(spec: Spec, p: Predicate) -> Filter:
+    if p.op != "NOT_STARTS_WITH":
+        return p
+    widths = [width for width in _truncate_widths(p, spec) if len(p.values[0]) <= width]
+    return all_of(p, *(_outside_prefix(replace(p, truncated_to=width)) for width in widths))
 
 
 def nulls_do_not_stop_pruning(spec: Spec, p: Predicate) -> Filter:
@@ -79,7 +74,7 @@ Rule = Callable[[Spec, Predicate], Filter]
 # In this order, since the later rules also apply to what the earlier ones add.
 RULES: list[Rule] = [
     prefixes_count_code_points,
-    negations_pass_through_truncate,
+    not_like_passes_through_truncate,
     nulls_do_not_stop_pruning,
     nulls_never_match,
     nan_is_unordered,

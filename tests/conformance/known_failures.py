@@ -15,7 +15,7 @@ class KnownFailure:
     tests: str
     symptom: str
     # Another writer, whose table the peer fails to read in the same way.
-    control_writer: str = "java"
+    control_writer: str | None = "java"
 
     def covers(self, test: str) -> bool:
         return re.fullmatch(self.tests, test) is not None
@@ -27,8 +27,8 @@ KNOWN_FAILURES = [
     # Iceberg Java, and so Spark
     KnownFailure(
         "Java reads a fixed partition value as Avro bytes, with a length that the spec lacks",
-        r"test_(peer_reads|peer_finds|java_sees_partitions)\[((java|spark)-)?identity-fixed.*",
-        r"EOFException",
+        r"test_(peer_reads|peer_finds|java_sees_partitions)\[(java-)?identity-fixed.*",
+        r"EOFException|org\.apache\.avro",
         control_writer="pyiceberg",
     ),
     KnownFailure(
@@ -37,11 +37,25 @@ KNOWN_FAILURES = [
         LOSES_ROWS,
     ),
     KnownFailure(
+        "Java compares a manifest's UUID range as signed numbers",
+        r"test_peer_finds\[java-identity-uuid\]",
+        LOSES_ROWS,
+        # Java orders its own ranges as it compares them, and no other peer can write this table.
+        control_writer=None,
+    ),
+    KnownFailure(
         "Java files 1969-12-31T00:00:00.999999 a day or an hour too early",
         r"test_java_floors_before_1970.*",
         r"unexpected: .*'v_(day': -2|hour': -25)",
     ),
     # Spark
+    KnownFailure(
+        "Spark reads a fixed partition value as Java does",
+        r"test_peer_reads\[spark-identity-fixed.*",
+        r"EOFException|org\.apache\.avro",
+        # pyiceberg's tables are not in Spark's catalog.
+        control_writer=None,
+    ),
     KnownFailure(
         "Spark has no time type",
         r"test_peer_(reads|writes)\[spark-\w+-time\]",
@@ -84,11 +98,6 @@ KNOWN_FAILURES = [
         LOSES_ROWS,
     ),
     KnownFailure(
-        "pyiceberg cannot resolve an Avro type that is used a second time by name",
-        r"test_peer_reads_table\[pyiceberg-two_fixed_partitions\]",
-        "Type not recognized",
-    ),
-    KnownFailure(
         "pyiceberg cannot write a NaN partition",
         r"test_peer_writes\[pyiceberg-identity-(float|double)\]",
         "division by zero",
@@ -110,13 +119,18 @@ KNOWN_FAILURES = [
         "Unrecognized primitive type: timestamptz_ns",
     ),
     KnownFailure(
-        "DuckDB aborts on a zstd manifest",
+        "DuckDB refuses a zstd manifest, or aborts",
         r"test_peer_reads_codec\[duckdb-zstd\]",
-        "terminated abruptly",
+        "unknown codec|terminated abruptly",
     ),
     KnownFailure(
-        "DuckDB loses rows when it filters on a partitioned UUID",
-        r"test_peer_finds\[duckdb-(identity|bucket)-uuid\]",
+        "DuckDB's COPY leaves last-sequence-number, which v2 requires, out of the metadata",
+        "test_growler_reads_what_duckdb_writes",
+        "missing long: last-sequence-number",
+    ),
+    KnownFailure(
+        "DuckDB loses rows when it filters on a bucketed UUID",
+        r"test_peer_finds\[duckdb-bucket-uuid\]",
         LOSES_ROWS,
     ),
     KnownFailure(
@@ -150,7 +164,7 @@ def peer_step_of(test: str, control: Callable[[str], object] | None = None) -> I
             raise
     else:
         pytest.fail(f"passes now, so take it off the known failures: {known.reason}")
-    if control:
+    if control and known.control_writer:
         with pytest.raises(Exception, match=known.symptom):
             control(known.control_writer)
     pytest.xfail(known.reason)

@@ -68,11 +68,11 @@ JAVA_IS_LOOSER = [
     Case("zeros_are_equal", "double", [[-0.0], [-1.0]], "LT", (0.0,)),
     Case("long_lists_use_bounds", "long", [[-1], [7]], "IN", tuple(range(201))),
     Case(
-        "negations_pass_through_truncate",
+        "not_like_passes_through_truncate",
         "string",
-        [["a", "b"]],
-        "NOT_EQ",
-        ("a",),
+        [["💰bc", "a"]],
+        "NOT_STARTS_WITH",
+        ("💰b",),
         "truncate(2, v)",
     ),
     Case("counts_add_up", "double", [[nan, None], [1.0]], "EQ", (1.0,)),
@@ -149,7 +149,9 @@ def test_java_revives_a_row_by_the_other_columns_of_an_equality_delete(growler, 
 
 
 def test_java_plans_an_empty_file_by_the_wording_of_the_filter(growler, java, table):
-    schema = pa.schema([pa.field("v", pa.int32(), nullable=False)])
+    schema = pa.schema(
+        [pa.field("v", pa.int32(), nullable=False, metadata={"PARQUET:field_id": "1"})]
+    )
     java.create(table, schema)
     java.append(table, [{"v": 1}])
     empty = table / "data" / "empty.parquet"

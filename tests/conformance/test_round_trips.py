@@ -1,5 +1,6 @@
 """Whole tables in both directions: types, format versions, odd specs, codecs and metadata."""
 
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -66,10 +67,12 @@ def test_peer_writes_table(writer, sample, tables, growler, java, peer_step):
     sample.assert_growler_sees_partitions(growler, table)
 
 
-def test_growler_reads_what_duckdb_writes(duckdb, growler, table):
+def test_growler_reads_what_duckdb_writes(duckdb, growler, java, table, peer_step):
     # DuckDB has no fixed type, and would write it as binary.
     schema, rows = edge_rows([k for k in [*COMMON_TYPES, "time"] if k != "fixed[4]"], nested=True)
-    metadata = duckdb.write(table, growler.input_file(rows, schema))
+    with peer_step():
+        metadata = duckdb.write(table, growler.input_file(rows, schema))
+        assert_same(java.rows(metadata), rows)
     assert_same(growler.rows(metadata), rows)
 
 
@@ -127,7 +130,7 @@ def test_snapshot_summaries_equal_javas(growler, java, new_table):
 
     for ours, theirs in zip(summaries(growler), summaries(java), strict=True):
         # Sizes and the writer's name are its own.
-        keys = [key for key in theirs if not key.endswith(("-size", "-version"))]
+        keys = [key for key in theirs if not re.search("-size$|^(app|engine|iceberg)-", key)]
         assert {key: ours.get(key) for key in keys} == {key: theirs[key] for key in keys}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -30,6 +31,25 @@ SHARED_TABLES = [
     "v1_upgraded_to_v3",
 ]
 COUNT_ONLY = {"lineitem", "v1_embedded_manifests"}
+VALID_METADATA = [
+    "V1Valid",
+    "V2Valid",
+    "V2ValidMinimal",
+    "V3ValidMinimal",
+    "StatisticsFiles",
+    "PartitionStatisticsFiles",
+]
+# With a pattern for the cause that the message must name.
+INVALID_METADATA = {
+    "UnsupportedVersion": "version",
+    "V1MissingSchemaType": "type",
+    # This one has two faults.
+    "V2CurrentSchemaNotFound": "schema|last-partition-id",
+    "V2MissingLastPartitionId": "last-partition-id",
+    "V2MissingPartitionSpecs": "partition-specs",
+    "V2MissingSchemas": "schemas",
+    "V2MissingSortOrder": "sort-order",
+}
 # The parts of these tables that Growler can read.
 READABLE_PART = {
     "mixed_formats": {"where": "part = 'parquet'"},
@@ -54,24 +74,31 @@ def test_shared_table(name, index, shared, growler):
         assert_same(from_arrow(rows), from_arrow(expected))
 
 
-def metadata_files(shared, valid):
+@pytest.fixture
+def metadata_file(request, shared, tmp_path):
     """These name s3:// locations, so nothing but their summary may be asked for."""
-    paths = sorted((shared / "format-files").glob("*.json"))
-    return [p for p in paths if valid != bool(re.search("Missing|NotFound|Unsupported", p.name))]
+    source = shared / "format-files" / f"TableMetadata{request.param}.json"
+    return shutil.copyfile(source, tmp_path / "v1.metadata.json")
 
 
-def test_valid_metadata_files_open(shared, growler):
-    paths = metadata_files(shared, valid=True)
-    assert len(paths) == 6
-    for path in paths:
-        assert json.loads(path.read_text())["location"] in growler.json("inspect", path).values()
+@pytest.mark.parametrize("metadata_file", VALID_METADATA, indirect=True)
+def test_valid_metadata_opens(metadata_file, growler):
+    stated, summary = json.loads(metadata_file.read_text()), growler.json("inspect", metadata_file)
+    for key in ("location", "format-version"):
+        assert summary[key] == stated[key]
 
 
-def test_invalid_metadata_files_are_refused(shared, growler):
-    paths = metadata_files(shared, valid=False)
-    assert len(paths) == 7
-    for path in paths:
-        assert path.name in growler.refusal("inspect", path, json=True)
+@pytest.mark.parametrize(
+    ("metadata_file", "cause"), INVALID_METADATA.items(), indirect=["metadata_file"]
+)
+def test_invalid_metadata_is_refused(metadata_file, cause, growler):
+    message = growler.refusal("inspect", metadata_file)
+    assert re.search(cause, message.replace(str(metadata_file), ""))
+
+
+def test_every_metadata_file_is_listed(shared):
+    names = {path.stem.removeprefix("TableMetadata") for path in shared.glob("format-files/*.json")}
+    assert names == {*VALID_METADATA, *INVALID_METADATA}
 
 
 @pytest.mark.parametrize(

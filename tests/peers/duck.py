@@ -1,7 +1,7 @@
 """DuckDB, with extensions loaded from their Python packages and never from the network."""
 
 import re
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib.resources import files
 from multiprocessing import get_context
@@ -36,8 +36,11 @@ class DuckDb:
     def _run(self, sql: str) -> pa.Table:
         try:
             return self._worker.submit(_execute, sql).result()
-        except BrokenProcessPool:
-            self._worker = ProcessPoolExecutor(1, get_context("spawn"))
+        except RuntimeError as error:
+            # After these, the process cannot be trusted with another query.
+            if re.search("INTERNAL|unknown codec|terminated", str(error)):
+                self._worker.shutdown()
+                self._worker = ProcessPoolExecutor(1, get_context("spawn"))
             raise
 
 
@@ -57,6 +60,4 @@ def _execute(sql: str) -> pa.Table:
     try:
         return _database().execute(sql).to_arrow_table()
     except duckdb.Error as error:
-        # An internal error spoils the database for every later query.
-        _database.cache_clear()
         raise RuntimeError(str(error)) from None
