@@ -1,0 +1,1 @@
+"""The benchmark: Growler and its peers, in turn, on the same work."""

@@ -1,0 +1,14 @@
+"""The sections. Each module's `run` measures its cases, and its docstring heads its table."""
+
+from bench.sections import append, avro, memory, plan, read, scale, upsert, write
+
+SECTIONS = {
+    "plan": plan,
+    "scale": scale,
+    "write": write,
+    "memory": memory,
+    "append": append,
+    "read": read,
+    "upsert": upsert,
+    "avro": avro,
+}

@@ -1,0 +1,73 @@
+"""The tables that a section writes and throws away."""
+
+import os
+import shutil
+import statistics
+from pathlib import Path
+
+from bench.checks import iceberg, parquet
+from bench.measure import Bench, Trial
+from bench.results import Json, Result
+
+BY_DAY = "day(pickup_ts)"
+
+
+def emptied(folder: Path) -> Path:
+    """Also syncs, so that no run pays for what an earlier one left unsynced."""
+    shutil.rmtree(folder, ignore_errors=True)
+    os.sync()
+    return folder
+
+
+def metadata_file(table: Path) -> Path:
+    version = (table / "metadata/version-hint.text").read_text().strip()
+    return table / f"metadata/v{version}.metadata.json"
+
+
+def creation(table: Path, source: Path, spec: str, *options: str) -> Json:
+    """The request for the command to make a table anew."""
+    arguments = ["append", emptied(table), source, "--create", "--partition-by", spec, *options]
+    return {"arguments": arguments}
+
+
+def create(bench: Bench, table: Path, source: Path, *options: str) -> Path:
+    bench.tools.command().ask(creation(table, source, BY_DAY, *options))
+    return table
+
+
+def describe_files(result: Result, folder: Path) -> None:
+    files = list(folder.rglob("*.parquet"))
+    result.facts["Files"] = len(files)
+    result.facts["MB written"] = round(sum(file.stat().st_size for file in files) / 1e6, 1)
+    if result.tool != "floor":
+        result.answer["partitions"] = len({file.parent for file in files})
+
+
+def written_by_command(
+    bench: Bench, source: Path, spec: str, *options: str, open_files: int | None = None
+) -> Trial:
+    table = bench.scratch / "table"
+
+    def inspect(result: Result, replies: list[Json]) -> None:
+        result.answer |= bench.checker.contents(iceberg(metadata_file(table)))
+        describe_files(result, table)
+        if waits := [reply["storage-wait-ms"] for reply in replies if "storage-wait-ms" in reply]:
+            result.facts["Storage wait, ms"] = round(statistics.median(waits))
+
+    def request() -> Json:
+        return creation(table, source, spec, *options) | {"open_files": open_files}
+
+    return Trial("growler", request, inspect, bench.tools.command)
+
+
+def written_by_worker(bench: Bench, tool: str, request: Json) -> Trial:
+    """The worker replies with its table's metadata file, unless it wrote only Parquet files."""
+    folder = bench.scratch / "table"
+
+    def inspect(result: Result, replies: list[Json]) -> None:
+        metadata = replies[-1].get("metadata")
+        relation = iceberg(metadata) if metadata else parquet(folder / "**/*.parquet")
+        result.answer |= bench.checker.contents(relation)
+        describe_files(result, folder)
+
+    return Trial(tool, lambda: request | {"target": emptied(folder)}, inspect)

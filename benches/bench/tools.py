@@ -1,0 +1,118 @@
+"""Building and starting the programs that are measured, each when it is first needed."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+
+from bench.processes import Command, Worker
+
+NAMES = {
+    "growler": "Growler",
+    "floor": "floor",
+    "java": "Iceberg Java",
+    "iceberg-rust": "iceberg crate",
+    "pyiceberg": "pyiceberg",
+    "duckdb": "DuckDB",
+    "polars": "Polars",
+    "spark": "Spark",
+    "apache-avro": "apache-avro",
+}
+ICEBERG_RUST = Path("benches/iceberg-rust")
+
+
+class Tools:
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._release = Path(os.environ.get("CARGO_TARGET_DIR", "target")).resolve() / "release"
+
+    def worker(self, tool: str) -> Worker:
+        match tool:
+            case "growler" | "floor":
+                return Worker([self._library])
+            case "java":
+                return Worker(["java", "-XX:+UseParallelGC", "-cp", self._classpath, "Plan"])
+            case "iceberg-rust":
+                return Worker([self._iceberg_rust])
+        return Worker([sys.executable, "-m", f"bench.workers.with_{tool}"])
+
+    def avro_worker(self) -> Worker:
+        return Worker([self._avro])
+
+    def command(self) -> Command:
+        return Command([self._command, "--json"])
+
+    def version(self, tool: str) -> str:
+        match tool:
+            case "growler":
+                return f"{_output('git', 'describe', '--always', '--dirty')}, {_rustc()}"
+            case "floor":
+                return ", ".join(f"{it} {_locked(Path(), it)}" for it in ("libdeflater", "parquet"))
+            case "java":
+                return f"{_iceberg_java()}, {_output('java', '--version')}"
+            case "iceberg-rust":
+                return _locked(ICEBERG_RUST, "iceberg")
+            case "apache-avro":
+                return _locked(Path(), tool)
+            case "spark":
+                return f"{metadata.version('pyspark')}, Iceberg {_iceberg_java()}"
+        return metadata.version(tool)
+
+    @cached_property
+    def _library(self) -> str:
+        return self._build_growler("growler-bench")
+
+    @cached_property
+    def _command(self) -> str:
+        return os.environ.get("GROWLER_BIN") or self._build_growler("growler")
+
+    def _build_growler(self, binary: str) -> str:
+        # Naming both packages gives both binaries the same features, and so one build of the rest.
+        _cargo_build("-p", "growler-cli", "-p", "growler-bench", "--bin", binary)
+        return str(self._release / binary)
+
+    @cached_property
+    def _avro(self) -> str:
+        _cargo_build("-p", "growler-bench-avro")
+        return str(self._release / "growler-bench-avro")
+
+    @cached_property
+    def _iceberg_rust(self) -> str:
+        manifest, target = ICEBERG_RUST / "Cargo.toml", self._cache / "iceberg-rust-target"
+        _cargo_build("--locked", "--manifest-path", str(manifest), "--target-dir", str(target))
+        return str(target / "release/bench-iceberg-rust")
+
+    @cached_property
+    def _classpath(self) -> str:
+        classes = self._cache / "bench-classes"
+        spark_jars = metadata.distribution("pyspark").locate_file("pyspark/jars")
+        path = f"{classes}:{os.environ['GROWLER_CLASSPATH']}:{spark_jars}/*"
+        options = ["-proc:none", "-d", str(classes), "-cp", path]
+        subprocess.run(["javac", *options, "benches/java/Plan.java"], check=True)
+        return path
+
+
+def _cargo_build(*arguments: str) -> None:
+    subprocess.run(["cargo", "build", "--release", *arguments], check=True)
+
+
+def _output(*command: str) -> str:
+    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+    return lines[0] if lines else "unknown"
+
+
+def _rustc() -> str:
+    return _output("rustc", "--version").partition(" (")[0]
+
+
+def _locked(workspace: Path, crate: str) -> str:
+    packages = tomllib.loads((workspace / "Cargo.lock").read_text())["package"]
+    return next(package["version"] for package in packages if package["name"] == crate)
+
+
+def _iceberg_java() -> str:
+    jar = Path(os.environ["GROWLER_CLASSPATH"].partition(":")[0])
+    return jar.stem.rpartition("-")[2]

@@ -1,0 +1,83 @@
+"""DuckDB, as a peer and as the reader of what every tool wrote."""
+
+from importlib.resources import files
+
+import duckdb
+
+from bench.results import Json
+from bench.workers.serve import serve, timed
+from bench.workers.totals import totals_of
+
+
+def plan(request: Json) -> Json:
+    """To estimate a scan's rows, DuckDB lists and prunes its files."""
+    with _connect() as database, timed() as reply:
+        database.execute(f"EXPLAIN {_query(request)}").fetchall()
+    return reply
+
+
+def skipped(request: Json) -> Json:
+    """What that plan skips, which only DuckDB's log tells."""
+    with _connect() as database:
+        database.execute("CALL enable_logging('Iceberg')")
+        database.execute(f"EXPLAIN {_query(request)}").fetchall()
+        count = "SELECT count(DISTINCT message) FROM duckdb_logs WHERE contains(message, ?)"
+        return {
+            kind: database.execute(count, [f"skipped '{kind}'"]).fetchall()[0][0]
+            for kind in ("manifest_file", "data_file")
+        }
+
+
+def read(request: Json) -> Json:
+    with _connect() as database, timed() as reply:
+        trips = database.execute(_query(request)).to_arrow_table()
+    return reply | {"answer": totals_of(trips)}
+
+
+def write(request: Json) -> Json:
+    part = f"date_trunc('{request['unit']}', pickup_ts) AS part"
+    rows = f"SELECT *, {part} FROM read_parquet('{request['source']}')"
+    options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARTITION_BY part"
+    with _connect() as database:
+        # With the default of 100, shuffled rows make several files in each hour.
+        database.execute("SET partitioned_write_max_open_files = 1000")
+        with timed() as reply:
+            database.execute(f"COPY ({rows}) TO '{request['target']}' ({options})")
+    return reply
+
+
+def contents(request: Json) -> Json:
+    sums = f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {request['relation']}"
+    with _connect() as database:
+        rows, checksum = database.execute(sums).fetchall()[0]
+    return {"answer": {"rows": rows, "checksum": checksum}}
+
+
+def totals(request: Json) -> Json:
+    with _connect() as database:
+        trips = database.execute(f"FROM {request['relation']}").to_arrow_table()
+    return {"answer": totals_of(trips)}
+
+
+def _query(request: Json) -> str:
+    return f"SELECT * FROM iceberg_scan('{request['metadata']}') WHERE {request['filter']}"
+
+
+def _connect() -> duckdb.DuckDBPyConnection:
+    """A new database, with nothing cached. Its extensions come from their Python packages."""
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "preserve_insertion_order": False,
+        }
+    )
+    for name in ("avro", "httpfs", "iceberg"):
+        folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
+        database.load_extension(str(folder / f"{name}.duckdb_extension"))
+    database.execute("SET TimeZone = 'UTC'")
+    return database
+
+
+if __name__ == "__main__":
+    serve(plan, skipped, read, write, contents, totals)

@@ -1,0 +1,65 @@
+"""Polars, with its native planner."""
+
+import os
+import re
+from datetime import UTC, datetime
+
+import polars as pl
+
+from bench.results import Json
+from bench.workers.catalog import create_table, new_catalog
+from bench.workers.serve import serve, timed
+from bench.workers.totals import totals_of
+
+#: The filters of the `plan` and `read` sections.
+FILTERS = {
+    "all": [],
+    "day": [
+        pl.col("ts") >= datetime(2024, 3, 1, tzinfo=UTC),
+        pl.col("ts") < datetime(2024, 3, 2, tzinfo=UTC),
+    ],
+    "bucket": [pl.col("customer_id") == 4242],
+    "bounds": [pl.col("order_id") == 123456789],
+    "whole": [],
+    "one day and zone": [
+        pl.col("pickup_ts") >= datetime(2024, 1, 15),
+        pl.col("pickup_ts") < datetime(2024, 1, 16),
+        pl.col("pickup_zone") == 132,
+    ],
+    "long trips": [pl.col("trip_distance") > 20],
+}
+
+
+def plan(request: Json) -> Json:
+    with timed() as reply:
+        text = _scan(request).explain()
+    sources = re.findall(r"SCAN \[(.*)\]", text)[0]
+    unlisted = sum(map(int, re.findall(r"(\d+) other sources", sources)))
+    return reply | {"answer": {"files": sources.count(".parquet") + unlisted}}
+
+
+def read(request: Json) -> Json:
+    with timed() as reply:
+        trips = _scan(request).collect()
+    return reply | {"answer": totals_of(trips.to_arrow(compat_level=pl.CompatLevel.newest()))}
+
+
+def write(request: Json) -> Json:
+    catalog = new_catalog(request["target"])
+    with timed() as reply:
+        table = create_table(catalog, request)
+        pl.scan_parquet(request["source"]).sink_iceberg(
+            table, mode="append", compression="zstd", compression_level=1, maintain_order=False
+        )
+    return reply | {"metadata": table.refresh().metadata_location}
+
+
+def _scan(request: Json) -> pl.LazyFrame:
+    scan, conditions = pl.scan_iceberg(request["metadata"]), FILTERS[request["query"]]
+    return scan.filter(conditions) if conditions else scan
+
+
+if __name__ == "__main__":
+    # Each run loads the table afresh.
+    os.environ["POLARS_ICEBERG_METADATA_FILE_CACHE_MB"] = "0"
+    serve(plan, read, write)

@@ -1,0 +1,60 @@
+"""A local Spark on loopback and on all cores."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from bench.results import Json
+from bench.workers.serve import serve, timed
+
+MERGE = """
+MERGE INTO folders.`{table}` AS trips USING changes ON trips.id = changes.id
+WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+"""
+
+
+def upsert(request: Json) -> Json:
+    table = Path(request["table"])
+    spark = _session(table.parent)
+    with timed() as reply:
+        spark.read.parquet(request["source"]).createOrReplaceTempView("changes")
+        spark.sql(MERGE.format(table=table.name))
+    jvm: Any = spark._jvm
+    return reply | {"pid": jvm.java.lang.ProcessHandle.current().pid()}
+
+
+@cache
+def _session(warehouse: Path) -> SparkSession:
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    # The worker is killed, so Spark's temporary files must lie where they are removed for it.
+    scratch = warehouse / "spark"
+    scratch.mkdir(exist_ok=True)
+    settings: dict[str, Any] = {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+        "spark.driver.memory": "4g",
+        "spark.driver.extraClassPath": os.environ["GROWLER_CLASSPATH"],
+        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Djava.io.tmpdir={scratch}",
+        "spark.sql.shuffle.partitions": str(2 * len(os.sched_getaffinity(0))),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(scratch / "warehouse"),
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+        "spark.sql.catalog.folders": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.folders.type": "hadoop",
+        "spark.sql.catalog.folders.warehouse": str(warehouse),
+        # The table is made anew for each run.
+        "spark.sql.catalog.folders.cache-enabled": "false",
+    }
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
+if __name__ == "__main__":
+    serve(upsert)

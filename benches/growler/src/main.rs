@@ -1,0 +1,73 @@
+//! Does the work that each line of standard input asks for, and answers with a line of JSON.
+//!
+//! `benches/run` drives it. The allocator and the async runtime are those of the `growler` command.
+
+mod floor;
+mod histories;
+mod plan;
+mod rewrite;
+mod rows;
+
+use std::path::Path;
+
+use growler::Table;
+use serde::Deserialize;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+enum Request {
+    Plan(plan::Query),
+    PlanAgain(plan::Query),
+    PlanRemote(plan::Remote),
+    FirstTask(plan::Query),
+    Inflate(floor::Inflate),
+    Rewrite(rewrite::Rewrite),
+    Read(rows::Read),
+    Append(rows::Append),
+    MakeDeletes(histories::Derived),
+    MakeSnapshots(histories::Derived),
+}
+
+/// The handle of a long-lived program, opened on first use.
+#[derive(Default)]
+struct Handle(Option<Table>);
+
+impl Handle {
+    async fn table(&mut self, location: &Path) -> Result<&Table> {
+        let table = match self.0.take() {
+            Some(table) => table,
+            None => Table::open(location).await?,
+        };
+        Ok(self.0.insert(table))
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let mut handle = Handle::default();
+    for line in std::io::stdin().lines() {
+        let reply = match serde_json::from_str(&line?)? {
+            Request::Plan(query) => query.plan_afresh().await,
+            Request::PlanAgain(query) => query.plan_again(&mut handle).await,
+            Request::PlanRemote(remote) => remote.plan().await,
+            Request::FirstTask(query) => query.first_task().await,
+            Request::Inflate(inflate) => inflate.run().await,
+            Request::Rewrite(rewrite) => rewrite.run(),
+            Request::Read(read) => read.run().await,
+            Request::Append(append) => append.run(&mut handle).await,
+            Request::MakeDeletes(table) => table.with_delete_files().await,
+            Request::MakeSnapshots(table) => table.with_snapshots().await,
+        };
+        println!("{}", reply?);
+    }
+    Ok(())
+}
+
+fn local_path(location: &str) -> &Path {
+    Path::new(location.strip_prefix("file://").unwrap_or(location))
+}

@@ -1,0 +1,68 @@
+//! Reading and appending trips with Growler.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use growler::arrow::array::{AsArray, RecordBatch};
+use growler::arrow::datatypes::{Float64Type, Int32Type};
+use growler::{Table, TryStreamExt};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Handle, Result};
+
+#[derive(Deserialize)]
+pub(crate) struct Read {
+    table: PathBuf,
+    filter: String,
+}
+
+impl Read {
+    pub(crate) async fn run(&self) -> Result<Value> {
+        let start = Instant::now();
+        let scan = Table::open(&self.table).await?.scan().filter(&*self.filter);
+        let batches: Vec<RecordBatch> = scan.read().try_collect().await?;
+        let seconds = start.elapsed().as_secs_f64();
+        Ok(json!({"seconds": seconds, "answer": totals(&batches)?}))
+    }
+}
+
+/// The same totals as in `bench/workers/totals.py`.
+fn totals(batches: &[RecordBatch]) -> Result<Value> {
+    let (mut cells, mut nulls, mut zones, mut cents) = (0, 0, 0_i64, 0_i64);
+    for batch in batches {
+        let column = |name| batch.column_by_name(name).ok_or("a column is missing");
+        cells += batch.num_rows() * batch.num_columns();
+        nulls += batch.columns().iter().map(|column| column.null_count()).sum::<usize>();
+        let pickups = column("pickup_zone")?.as_primitive::<Int32Type>();
+        zones += pickups.iter().flatten().map(i64::from).sum::<i64>();
+        let amounts = column("total_amount")?.as_primitive::<Float64Type>();
+        cents += amounts.iter().flatten().map(|it| (it * 100.0).round() as i64).sum::<i64>();
+    }
+    Ok(json!({"cells": cells, "nulls": nulls, "zones": zones, "cents": cents}))
+}
+
+/// Appends a small Parquet file's rows, in one commit after another.
+#[derive(Deserialize)]
+pub(crate) struct Append {
+    table: PathBuf,
+    source: PathBuf,
+    commits: usize,
+}
+
+impl Append {
+    pub(crate) async fn run(&self, handle: &mut Handle) -> Result<Value> {
+        let table = handle.table(&self.table).await?;
+        let mut source = ParquetRecordBatchReader::try_new(File::open(&self.source)?, usize::MAX)?;
+        let batch = source.next().ok_or("the source is empty")??;
+
+        let start = Instant::now();
+        for _ in 0..self.commits {
+            table.append(batch.clone()).await?;
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        Ok(json!({"seconds": seconds, "commit": table.metadata().snapshots().len()}))
+    }
+}
