@@ -2,6 +2,7 @@
 //!
 //! The fields here and the values in `writer.rs` are in the same order.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
@@ -11,8 +12,13 @@ use crate::{Error, FormatVersion, PartitionSpec, PrimitiveType as T, Result};
 pub(super) fn entry(version: FormatVersion, spec: &PartitionSpec, types: &[T]) -> Result<String> {
     let (v1, v2, v3) =
         (version == FormatVersion::V1, version >= FormatVersion::V2, version >= FormatVersion::V3);
+    let mut names = HashSet::new();
     let partition = spec.fields.iter().zip(types).map(|(field, ty)| {
-        let name = sanitize(&field.name);
+        // Two names can become alike, as `1x` and `_1x` do, and Avro forbids that.
+        let mut name = sanitize(&field.name);
+        while !names.insert(name.clone()) {
+            name.push('_');
+        }
         let mut avro = optional(field.field_id, &name, partition_type(field.field_id, ty)?);
         if name != field.name {
             avro["iceberg-field-name"] = field.name.as_str().into();

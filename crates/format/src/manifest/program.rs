@@ -11,12 +11,14 @@ pub(super) struct Program {
     steps: Vec<Step>,
 }
 
+#[derive(Clone)]
 struct Step {
     /// For an optional field, the byte that starts a null.
     null_tag: Option<u8>,
     action: Action,
 }
 
+#[derive(Clone)]
 enum Action {
     Status,
     SnapshotId,
@@ -69,6 +71,23 @@ impl Program {
             Some(id) => Err(Error::corrupt(format!("not a manifest: it lacks field {id}"))),
             None => Ok(program),
         }
+    }
+
+    /// The same steps, but reading each `fixed` partition value as Avro bytes, if there is one.
+    pub(super) fn with_lengths_before_fixed(&self) -> Option<Self> {
+        let is_fixed = |step: &Step| {
+            matches!(
+                step.action,
+                Action::Partition { node: Node::Fixed(_), ty: PrimitiveType::Fixed(_), .. }
+            )
+        };
+        let mut steps = self.steps.iter().any(is_fixed).then(|| self.steps.clone())?;
+        for step in steps.iter_mut().filter(|step| is_fixed(step)) {
+            if let Action::Partition { node, .. } = &mut step.action {
+                *node = Node::Bytes;
+            }
+        }
+        Some(Self { steps })
     }
 
     fn add_record(

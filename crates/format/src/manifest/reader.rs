@@ -3,7 +3,7 @@
 use super::program::Program;
 use super::{Content, EntryView, ManifestContent, ManifestEntry, ManifestFile, Status};
 use crate::avro::Container;
-use crate::{Error, Limits, Result, TableMetadata, ValueRef};
+use crate::{Error, Limits, PartitionSpec, Result, TableMetadata, ValueRef};
 
 /// Reads the manifests of one table. Its errors name the manifest.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +58,37 @@ impl<'a> ManifestReader<'a> {
         Ok(manifest)
     }
 
+    /// Java 1.12 declares a `fixed` partition value as Avro's fixed, but writes a length before it.
+    /// Nothing in the file says so, and either form can pass for the other, so the one that
+    /// reproduces the manifest list's row count is taken.
+    fn compile(
+        &self,
+        file: &Container<'_>,
+        manifest: &ManifestFile,
+        spec: &PartitionSpec,
+    ) -> Result<Program> {
+        let program = Program::compile(&file.schema, spec, &self.metadata.partition_types(spec))?;
+        let fits = |program: &Program| {
+            let mut rows: i64 = 0;
+            let decoded = file.for_each_block(self.limits, |block, records| {
+                for _ in 0..records {
+                    let mut entry = EntryView {
+                        partition: vec![None; spec.fields.len()],
+                        ..EntryView::default()
+                    };
+                    program.run(block, &mut entry, &mut Vec::new())?;
+                    rows = rows.saturating_add(entry.record_count);
+                }
+                Ok(())
+            });
+            decoded.is_ok() && manifest.rows.total().is_none_or(|listed| listed == rows)
+        };
+        Ok(match program.with_lengths_before_fixed() {
+            Some(as_java) if !fits(&program) && fits(&as_java) => as_java,
+            _ => program,
+        })
+    }
+
     fn decode(
         &self,
         manifest: &ManifestFile,
@@ -71,7 +102,7 @@ impl<'a> ManifestReader<'a> {
         }
         let file = Container::open(bytes)?;
         let spec = self.metadata.spec_by_id(manifest.spec_id)?;
-        let program = Program::compile(&file.schema, spec, &self.metadata.partition_types(spec))?;
+        let program = self.compile(&file, manifest, spec)?;
         let mut next_row_id = manifest.first_row_id;
 
         let found = file.for_each_block(self.limits, |block, records| {
