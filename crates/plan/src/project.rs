@@ -94,12 +94,26 @@ impl<'a> Projector<'a> {
         let also = |fails: bool, test| if fails { self.test(test) } else { Predicate::False };
         Predicate::any([
             self.may_pass(&test.clone().negated()),
+            self.may_fail_a_second_early(test),
             also(!test.passes(None), Test::IsNull),
             also(
                 self.source.is_floating() && !test.passes(Some(ValueRef::Float(f64::NAN))),
                 Test::IsNan,
             ),
         ])
+    }
+
+    /// A row that Java has [filed a second early](Self::as_java_times) may be in a partition that
+    /// lies wholly below the literal, and yet fail.
+    fn may_fail_a_second_early(&self, test: &Test) -> Predicate {
+        match (test, self.ticks_per_second()) {
+            (Test::Compare(comparison, Value::Integer(time @ ..0)), Some(second))
+                if comparison.wants_low_values() =>
+            {
+                self.range(Comparison::GreaterOrEqual, time.saturating_sub(second).into())
+            }
+            _ => Predicate::False,
+        }
     }
 
     fn may_pass(&self, test: &Test) -> Predicate {
@@ -145,13 +159,16 @@ impl<'a> Projector<'a> {
         let Some(stored) =
             value.as_ref().as_integer().filter(|_| !matches!(self.transform, Transform::Bucket(_)))
         else {
-            return [self.transform.apply(self.source, value.as_ref()).ok().flatten(), None]
+            return [self.transform.apply(self.source, value.as_ref()).ok().flatten(), None, None]
                 .into_iter()
                 .flatten();
         };
         let result = self.transform.apply_ordered(self.source, stored);
         [
             Some(self.wrapped(result)),
+            Some(
+                self.wrapped(self.transform.apply_ordered(self.source, self.as_java_times(stored))),
+            ),
             self.may_be_one_too_high(result).then(|| self.wrapped(result + 1)),
         ]
         .into_iter()
@@ -171,7 +188,8 @@ impl<'a> Projector<'a> {
         if from > to {
             return Predicate::False;
         }
-        let [from, to] = [from, to].map(|end| self.transform.apply_ordered(self.source, end));
+        let [from, to] = [self.as_java_times(from), to]
+            .map(|end| self.transform.apply_ordered(self.source, end));
         let range = if comparison.wants_low_values() {
             Test::Compare(
                 Comparison::LessOrEqual,
@@ -186,6 +204,23 @@ impl<'a> Projector<'a> {
             self.test(range),
             self.test(Test::In(overflows.then(|| self.wrapped(from)).into_iter().collect())),
         ])
+    }
+
+    /// Java takes the last tick of each second before 1970 for that of the second before, and so
+    /// files 1969-12-31T00:00:00.999999 under 30 December.
+    fn as_java_times(&self, stored: i128) -> i128 {
+        match self.ticks_per_second().map(i128::from) {
+            Some(second) if stored < 0 && (stored + 1) % second == 0 => {
+                (stored - second).max(i64::MIN.into())
+            }
+            _ => stored,
+        }
+    }
+
+    /// `None` unless the field is a time transform of a timestamp.
+    fn ticks_per_second(&self) -> Option<i64> {
+        let ticks = self.source.ticks_per_microsecond().filter(|_| self.transform.is_temporal())?;
+        Some(ticks * 1_000_000)
     }
 
     /// Java up to 0.10 rounded times before 1970 up, except for the day of a date.
