@@ -133,7 +133,7 @@ fn is_word(c: char) -> bool {
 
 /// `name` as it has to be typed.
 pub(crate) fn quoted(name: &str) -> Cow<'_, str> {
-    if name.chars().all(is_word) && name.starts_with(|c: char| !c.is_ascii_digit()) {
+    if name.chars().all(is_word) && name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
         name.into()
     } else {
         format!("\"{}\"", name.replace('"', "\"\"")).into()

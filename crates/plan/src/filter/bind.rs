@@ -41,8 +41,35 @@ impl Binder<'_> {
 impl BoundColumn {
     pub(crate) fn new(column: &Column<'_>) -> Self {
         let ty = column.field.ty.as_primitive().cloned().unwrap_or(PrimitiveType::Unknown);
-        Self { id: column.field.id, name: column.quoted_name(), ty, nullable: column.is_nullable() }
+        Self { id: column.field.id, name: sql_name(column), ty, nullable: column.is_nullable() }
     }
+}
+
+/// The column's name as a filter has to spell it.
+fn sql_name(column: &Column<'_>) -> String {
+    const RESERVED: [&str; 13] = [
+        "all",
+        "any",
+        "current_date",
+        "current_time",
+        "current_timestamp",
+        "false",
+        "interval",
+        "localtime",
+        "localtimestamp",
+        "not",
+        "null",
+        "some",
+        "true",
+    ];
+    if !column
+        .path()
+        .any(|field| RESERVED.iter().any(|word| word.eq_ignore_ascii_case(&field.name)))
+    {
+        return column.quoted_name();
+    }
+    let parts = column.path().map(|field| format!("\"{}\"", field.name.replace('"', "\"\"")));
+    parts.collect::<Vec<_>>().join(".")
 }
 
 fn bind_test(column: &Column<'_>, question: &Question, negated: bool) -> Result<Predicate> {

@@ -56,12 +56,16 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
     if depth > limits.filter_depth {
         return Err(too_deep());
     }
+    // NOT and signs nest without parentheses, until the parser's own limit stops them.
+    let recursion_limit = limits.filter_depth.saturating_mul(4).saturating_add(8);
+    let prefixes = tokens.iter().filter(|it| is_prefix_operator(&it.token)).count();
+    let depth = depth + prefixes.min(recursion_limit);
     // The parser makes a chain of ANDs into a tree as deep as the chain is long, and dropping that
     // tree recurses. The stack is only reserved; what is not used is never touched.
     let stack = (256 << 10) + tokens.len() * 256 + depth * (32 << 10);
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&FilterDialect)
-            .with_recursion_limit(limits.filter_depth.saturating_mul(4).saturating_add(8))
+            .with_recursion_limit(recursion_limit)
             .with_tokens_with_locations(tokens);
         let expr = parser.parse_expr().map_err(|error| match error {
             ParserError::RecursionLimitExceeded => too_deep(),
@@ -78,6 +82,13 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         }
     })
     .map_err(|error| point_at(error, text))
+}
+
+fn is_prefix_operator(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword == Keyword::NOT,
+        _ => matches!(token, Token::Minus | Token::Plus),
+    }
 }
 
 fn nesting(tokens: &[TokenWithSpan]) -> usize {
@@ -139,9 +150,7 @@ fn condition(expr: &Expr) -> Result<Node> {
         Expr::IsNotDistinctFrom(operand, value) => same(operand, literal(value)?)?,
         Expr::IsDistinctFrom(operand, value) => same(operand, literal(value)?)?.negated_if(true),
         Expr::Like { negated, any: false, expr, pattern, escape_char } => {
-            let escape = escape_char
-                .as_deref()
-                .map_or(Ok(Some('\\')), |it| string(it).map(|it| it.chars().next()))?;
+            let escape = escape_char.as_deref().map_or(Ok(Some('\\')), escape)?;
             Node::Test(subject(expr)?, Question::Like(string(pattern)?, escape))
                 .negated_if(*negated)
         }
@@ -259,6 +268,15 @@ fn string(expr: &Expr) -> Result<String> {
     match literal(expr)?.0 {
         Kind::Text(text) => Ok(text),
         _ => Err(at(start(expr), "expected text in single quotes")),
+    }
+}
+
+/// The character after `ESCAPE`; none for `ESCAPE ''`.
+fn escape(expr: &Expr) -> Result<Option<char>> {
+    let text = string(expr)?;
+    match text.chars().nth(1) {
+        None => Ok(text.chars().next()),
+        Some(_) => Err(at(start(expr), "ESCAPE takes one character")),
     }
 }
 
