@@ -1,0 +1,13 @@
+//! Tests of `growler-format` through its public interface.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod avro_model;
+mod avro_peer;
+mod damage;
+mod java_samples;
+mod manifests;
+mod metadata;
+mod support;
+mod text;
+mod values;
+mod vectors;
