@@ -11,7 +11,8 @@ use growler_format::manifest::{
 use growler_format::{FormatVersion, Limits, PrimitiveType as T, Snapshot, TableMetadata, Value};
 use serde_json::{Value as Json, json};
 
-use crate::avro_model::{Layout, header, read_by_peer};
+use crate::avro_files::{header, read_by_peer};
+use crate::avro_model::{Field, Layout};
 use crate::support::{CODECS, VERSIONS, read, table, ty, with_codec, write};
 
 /// Every partition type with its Avro type from the spec's appendix A. The last two need v3.
@@ -214,13 +215,13 @@ fn names_by_id(schema: &Json) -> BTreeMap<i64, &str> {
     }
 }
 
-fn assert_same_as_peer(case: &Case, written: &[u8], model: &crate::avro_model::Field, seed: u64) {
+fn assert_same_as_peer(case: &Case, written: &[u8], model: &Field, seed: u64) {
     assert_eq!(read_by_peer(written), read_by_peer(&model.written_by_peer("null")), "seed {seed}");
     let header = header(written);
     assert_eq!(header["avro.codec"], case.codec);
     assert_eq!(
         names_by_id(&serde_json::from_str(&header["avro.schema"]).unwrap()),
-        names_by_id(model.schema())
+        names_by_id(&model.ty)
     );
 }
 

@@ -1,6 +1,7 @@
 //! Tests of `growler-format` through its public interface.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod avro_files;
 mod avro_model;
 mod avro_peer;
 mod damage;

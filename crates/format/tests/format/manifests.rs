@@ -6,7 +6,8 @@ use growler_format::puffin::{Footer, read_deletion_vector};
 use growler_format::{ErrorKind, Limits, Partition, TableMetadata, Value};
 use serde_json::{Value as Json, json};
 
-use crate::avro_model::{Layout, header, read_by_peer};
+use crate::avro_files::{header, read_by_peer};
+use crate::avro_model::Layout;
 use crate::support::{SNAPSHOT_ID, added, puffin, read, table, value, write};
 
 fn partition_fields(schema: &str, spec: &str) -> Vec<Json> {

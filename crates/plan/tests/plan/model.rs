@@ -103,6 +103,7 @@ fn truth(holds: bool) -> Truth {
     if holds { Truth::True } else { Truth::False }
 }
 
+type RungTest = Box<dyn Fn(usize, &str) -> bool>;
 type Meaning = Box<dyn Fn(&[Cell]) -> Truth>;
 
 /// Random filter text, and what it means.
@@ -129,10 +130,7 @@ fn condition(random: &mut Rng, ladders: &[Ladder]) -> (String, Meaning) {
     let [a_sql, b_sql] = [a_text, b_text].map(|text| {
         format!("{}'{}'", if ladder.0 == "binary" { "X" } else { "" }, text.trim_start_matches('?'))
     });
-    let test = |sql: String,
-                of_nan: Truth,
-                of_rung: Box<dyn Fn(usize, &str) -> bool>|
-     -> (String, Meaning) {
+    let test = |sql: String, of_nan: Truth, of_rung: RungTest| -> (String, Meaning) {
         (
             sql.replace('#', &format!("c{column}")),
             Box::new(move |row| match row[column] {
