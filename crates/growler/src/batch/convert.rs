@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType as A, Decimal128Type, Int64Type, TimeUnit, UInt8Type};
+use arrow::datatypes::{DataType as A, Decimal128Type, Int64Type, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use growler_format::calendar::MICROS_PER_DAY;
 use growler_format::{Error, PrimitiveType as T, Result, Value};
@@ -49,21 +49,6 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
                 Some(row) => Err(does_not_fit(array, row, ty, "")),
                 None => Ok(converted),
             }
-        }
-        // How serde sees `Vec<u8>` and `[u8; N]`.
-        A::List(element)
-            if is_bytes
-                && element.data_type() == &A::UInt8
-                && array.as_list::<i32>().values().null_count() == 0 =>
-        {
-            let lists = array.as_list::<i32>().iter();
-            build(
-                ty,
-                lists.map(|list| {
-                    Ok(list
-                        .map(|it| Value::Bytes(it.as_primitive::<UInt8Type>().values().to_vec())))
-                }),
-            )
         }
         _ if source.is_numeric() && target.is_numeric() => convert_number(array, ty, &target),
         _ => match (time_unit(source), time_unit(&target)) {

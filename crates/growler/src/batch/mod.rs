@@ -8,8 +8,11 @@ mod schema;
 mod structs;
 mod transform;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
-use arrow::buffer::NullBuffer;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, make_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use growler_format::{Error, Field, Result};
 
@@ -54,7 +57,18 @@ pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<Arr
         return Ok(array.clone());
     }
     let nulls = NullBuffer::union(outer, array.nulls());
-    Ok(make_array(array.to_data().into_builder().nulls(nulls).build().or_invalid()?))
+    Ok(match array.data_type() {
+        // Arrow wants the nulls of a slice of bits to be as long as the bits before it too.
+        DataType::Boolean => {
+            let bits = BooleanBuffer::new(array.as_boolean().values().sliced(), 0, array.len());
+            Arc::new(BooleanArray::new(bits, nulls))
+        }
+        // Runs have no nulls of their own.
+        DataType::RunEndEncoded(_, values) => {
+            masked(&cast(array, values.data_type()).or_invalid()?, outer)?
+        }
+        _ => make_array(array.to_data().into_builder().nulls(nulls).build().or_invalid()?),
+    })
 }
 
 /// The column with the id `id`, at any depth of structs, from `columns` that match `fields`.

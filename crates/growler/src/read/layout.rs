@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, RecordBatch, StructArray, new_null_array,
+};
 use arrow::datatypes::{DataType as A, Field as ArrowField, Fields};
 use growler_format::{Error, Field, FieldPath, NameMapping, PrimitiveType, Result, Type, Value};
 
@@ -142,6 +144,13 @@ impl Layout {
             self.adapt(field, stored, array).map_err(|error| error.in_column(&field.name))
         };
         if let Type::Primitive(ty) = &field.ty {
+            // Bytes that a writer marked as text are those bytes, not digits that spell others.
+            let array = match (array.as_string_opt::<i32>(), ty) {
+                (Some(text), PrimitiveType::Binary | PrimitiveType::Fixed(_)) => {
+                    &(Arc::new(BinaryArray::from(text.clone())) as ArrayRef)
+                }
+                _ => array,
+            };
             return convert(array, ty, true).map_err(|error| Error::corrupt(error.message()));
         }
         match (
