@@ -4,5 +4,12 @@
 
 mod commits;
 mod folders;
+mod foreign;
+mod orders;
+mod random;
+mod scans;
 mod spark;
+mod statistics;
+mod structs;
 mod support;
+mod writer;

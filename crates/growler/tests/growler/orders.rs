@@ -9,6 +9,8 @@ use growler::TryStreamExt;
 use crate::support::Warehouse;
 use data::{FILTERS, Order, SCHEMA, YEARS, orders_in};
 
+type Matcher<'a> = &'a dyn Fn(&Order) -> bool;
+
 #[tokio::test]
 async fn filters_on_the_order_time_skip_manifests_and_files() {
     let table = Warehouse::new().create(SCHEMA).partition_by("month(order_ts)").await.unwrap();
@@ -24,7 +26,7 @@ async fn filters_on_the_order_time_skip_manifests_and_files() {
     let (march, holidays) =
         (day("2026-03-01")..day("2026-04-01"), day("2025-12-24")..=day("2026-01-06"));
     // Manifests read and skipped, then files read and skipped.
-    let expected: [(_, &dyn Fn(&Order) -> bool); 4] = [
+    let expected: [(_, Matcher<'_>); 4] = [
         ([2, 0, 18, 0], &|_| true),
         ([1, 1, 1, 5], &|order| march.contains(&order.order_ts)),
         ([2, 0, 2, 16], &|order| holidays.contains(&order.order_ts)),

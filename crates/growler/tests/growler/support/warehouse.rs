@@ -2,14 +2,23 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use bytes::Bytes;
 use growler::{
-    CreateTable, Limits, ManifestFile, Options, Result, Table, TableSchema, TryStreamExt,
+    CreateTable, DataFile, Limits, ManifestFile, Options, RefKind, Result, Snapshot, SnapshotRef,
+    Table, TableSchema, TryStreamExt,
 };
-use growler_format::manifest::{ManifestEntry, ManifestReader};
+use growler_format::Update;
+use growler_format::manifest::{
+    ManifestEntry, ManifestReader, write_manifest, write_manifest_list,
+};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+use parquet::arrow::{ArrowWriter, PARQUET_FIELD_ID_META_KEY};
+use parquet::file::properties::WriterPropertiesBuilder;
 use serde_json::Value as Json;
+use uuid::Uuid;
 
 use super::store::TestStore;
 
@@ -79,6 +88,64 @@ impl Warehouse {
         edit(&mut metadata);
         self.write(&format!("metadata/v{next}.metadata.json"), metadata.to_string()).await;
         self.write("metadata/version-hint.text", next.to_string()).await;
+    }
+
+    /// Writes a Parquet file as another program would, with no metrics. `ids` are the field ids of
+    /// its columns; with none, it has none.
+    pub(crate) async fn parquet(
+        &self,
+        batch: RecordBatch,
+        ids: &[i32],
+        properties: WriterPropertiesBuilder,
+    ) -> DataFile {
+        let fields = batch.schema_ref().fields().iter().enumerate().map(|(index, field)| {
+            let id =
+                ids.get(index).map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
+            field.as_ref().clone().with_metadata(id.into_iter().collect())
+        });
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).unwrap();
+        writer.write(&batch).unwrap();
+        let bytes = writer.into_inner().unwrap();
+
+        let mut file = DataFile::default();
+        file.path = format!("{LOCATION}/data/{}.parquet", Uuid::new_v4());
+        (file.record_count, file.file_size) = (batch.num_rows() as i64, bytes.len() as i64);
+        self.write(&file.path, bytes).await;
+        file
+    }
+
+    /// Commits a snapshot that adds `files`, each in a manifest of its own, and opens the result.
+    pub(crate) async fn commit(&self, files: impl IntoIterator<Item = DataFile>) -> Table {
+        let table = self.open().await;
+        let (mut metadata, mut snapshot) = ((*table.metadata()).clone(), Snapshot::default());
+        let id = 1 + metadata.snapshots().len() as i64;
+        snapshot.snapshot_id = id;
+        snapshot.parent_snapshot_id = metadata.current_snapshot().map(|it| it.snapshot_id);
+        snapshot.sequence_number = metadata.next_sequence_number();
+        snapshot.timestamp_ms = metadata.last_updated_ms();
+        snapshot.summary.insert("operation".to_owned(), "overwrite".to_owned());
+        snapshot.manifest_list = Some(format!("{LOCATION}/metadata/snap-{id}.avro"));
+
+        let mut all = if id == 1 { Vec::new() } else { manifests(&table).await };
+        for file in files {
+            let path = format!("{LOCATION}/metadata/{id}-m{}.avro", all.len());
+            let written = write_manifest(&metadata, path, id, &[ManifestEntry::added(file)]);
+            let (mut manifest, bytes) = written.unwrap();
+            manifest.assign_sequence_number(snapshot.sequence_number);
+            self.write(&manifest.path, bytes).await;
+            all.push(manifest);
+        }
+        let list = write_manifest_list(&metadata, &snapshot, &all).unwrap();
+        self.write(snapshot.manifest_list.as_ref().unwrap(), list).await;
+
+        let reference = SnapshotRef::new(RefKind::Branch, id);
+        metadata.apply(&Update::AddSnapshot { snapshot: Arc::new(snapshot) }, 0).unwrap();
+        metadata.apply(&Update::SetSnapshotRef { ref_name: "main".into(), reference }, 0).unwrap();
+        let next = serde_json::from_slice(&metadata.to_bytes().unwrap()).unwrap();
+        self.edit_metadata(|json| *json = next).await;
+        self.open().await
     }
 
     pub(crate) async fn entries(&self, table: &Table, of: &ManifestFile) -> Vec<ManifestEntry> {
