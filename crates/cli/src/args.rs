@@ -3,9 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use growler::{Limits, Options, Result, Scan, Table, WriteOptions};
+use futures::stream::BoxStream;
+use growler::arrow::array::RecordBatch;
+use growler::{Commit, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
-use crate::commands::{append, create, inspect, plan, scan};
+use crate::commands::{alter, append, change, create, inspect, plan, refs, scan};
+use crate::input::{Input, InputOptions};
+use crate::output::WriteProgress;
 use crate::units::{parse_setting, parse_size, parse_time};
 
 /// Apache Iceberg tables with hidden partitioning, with no JVM.
@@ -38,6 +42,13 @@ pub(crate) enum Command {
     Plan(plan::Plan),
     Scan(scan::Scan),
     Inspect(inspect::Inspect),
+    Overwrite(change::Overwrite),
+    Delete(change::Delete),
+    Upsert(change::Upsert),
+    Alter(alter::Alter),
+    Branch(refs::Branch),
+    Tag(refs::Tag),
+    Rollback(refs::Rollback),
 }
 
 impl Cli {
@@ -126,10 +137,71 @@ pub(crate) struct Writing {
     /// Floor times that are finer than microseconds, rather than refusing them
     #[arg(long)]
     pub(crate) truncate_nanos: bool,
+    /// Change this branch, in place of main
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Move this checkpoint with the commit, and fail unless it is still as --expect says
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    checkpoint: Option<(String, String)>,
+    /// The checkpoint's present value [default: unset]
+    #[arg(long, value_name = "VALUE", requires = "checkpoint")]
+    expect: Option<String>,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
 }
 
 impl Writing {
-    pub(crate) fn options(&self) -> WriteOptions {
-        WriteOptions::new().memory(self.memory).truncate_nanos(self.truncate_nanos)
+    pub(crate) async fn run(
+        &self,
+        mut write: Write,
+        add_columns: bool,
+        rows: Option<u64>,
+    ) -> Result<Commit> {
+        let progress = WriteProgress::start(rows);
+        let options = WriteOptions::new().memory(self.memory).truncate_nanos(self.truncate_nanos);
+        write = self
+            .branch
+            .iter()
+            .fold(write.options(progress.watch(options.add_columns(add_columns))), Write::branch);
+        if let Some((name, value)) = &self.checkpoint {
+            write = write.checkpoint(name, self.expect.as_deref(), value);
+        }
+        if self.dry_run { write.dry_run().await } else { write.await }
+    }
+}
+
+/// Files of rows to write.
+#[derive(Args)]
+pub(crate) struct Rows {
+    /// The files; columns match by name
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Add to the table the input's columns that it lacks
+    #[arg(long)]
+    add_columns: bool,
+    #[command(flatten)]
+    pub(crate) writing: Writing,
+    #[command(flatten)]
+    pub(crate) reading: InputOptions,
+}
+
+impl Rows {
+    pub(crate) fn open(&self) -> Result<Input> {
+        Input::open(&self.files, &self.reading)
+    }
+
+    /// Runs the write that `start` makes of the rows of `input`.
+    pub(crate) async fn write(
+        &self,
+        table: &Table,
+        input: &Input,
+        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
+    ) -> Result<Commit> {
+        let write = start(input.batches(table, &self.writing)?);
+        self.writing
+            .run(write, self.add_columns, input.row_count())
+            .await
+            .map_err(|error| input.blame(error))
     }
 }

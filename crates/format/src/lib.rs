@@ -33,12 +33,12 @@ mod value;
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use metadata::{
-    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement,
-    Snapshot, SnapshotRef, TableMetadata, Update,
+    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Snapshot,
+    SnapshotRef, TableMetadata, Update,
 };
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};
-pub use schema::{Column, FieldPath, Schema, reserved};
+pub use schema::{Column, ColumnChange, FieldPath, Schema, reserved};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
 pub use transform::Transform;
 pub use types::{Field, PrimitiveType, Type};

@@ -34,6 +34,10 @@ impl PartitionTerm {
         Self { name: Some(name.into()), ..self }
     }
 
+    pub(crate) fn is_named(&self) -> bool {
+        self.name.is_some()
+    }
+
     /// Reads terms separated by commas, such as `day(ts), bucket(16, id) as shard`.
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         Scanner::parse_list(text, |scanner| {

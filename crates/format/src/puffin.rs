@@ -115,6 +115,51 @@ pub fn read_deletion_vector(blob: &[u8]) -> Result<RoaringTreemap> {
     )
 }
 
+/// A Puffin file of deletion vectors, each given with the path of its data file, and its footer,
+/// which says where each of them lies.
+pub fn write_deletion_vectors<'a>(
+    vectors: impl IntoIterator<Item = (&'a str, &'a RoaringTreemap)>,
+) -> Result<(Vec<u8>, Footer)> {
+    let (mut file, mut footer) = (MAGIC.to_vec(), Footer::default());
+    let length_of = |bytes: &[u8]| {
+        i32::try_from(bytes.len()).map_err(|_| Error::invalid("a Puffin blob is over 2 GiB"))
+    };
+    for (data_file, positions) in vectors {
+        let (offset, mut body) = (file.len(), VECTOR_MAGIC.to_vec());
+        positions.serialize_into(&mut body)?;
+        file.extend(
+            [
+                &length_of(&body)?.to_be_bytes(),
+                body.as_slice(),
+                &crc32fast::hash(&body).to_be_bytes(),
+            ]
+            .concat(),
+        );
+        let properties = [
+            ("referenced-data-file", data_file.to_owned()),
+            ("cardinality", positions.len().to_string()),
+        ];
+        footer.blobs.push(Blob {
+            kind: "deletion-vector-v1".to_owned(),
+            fields: vec![crate::reserved::POS],
+            snapshot_id: -1,
+            sequence_number: -1,
+            offset,
+            length: file.len() - offset,
+            compression_codec: None,
+            properties: properties.map(|(key, value)| (key.to_owned(), value)).into(),
+        });
+    }
+    footer
+        .properties
+        .insert("created-by".to_owned(), concat!("Growler ", env!("CARGO_PKG_VERSION")).to_owned());
+    let payload = serde_json::to_vec(&footer).map_err(Error::invalid)?;
+    file.extend(
+        [MAGIC.as_slice(), &payload, &length_of(&payload)?.to_le_bytes(), &[0; 4], MAGIC].concat(),
+    );
+    Ok((file, footer))
+}
+
 /// The positions in a 64-bit Roaring bitmap in the portable format.
 pub fn read_bitmap(bytes: &[u8]) -> Result<RoaringTreemap> {
     let positions = RoaringTreemap::deserialize_from(bytes)

@@ -2,6 +2,7 @@
 
 mod batch;
 mod catalog;
+mod change;
 mod commit;
 mod failure;
 mod footer;
@@ -13,6 +14,7 @@ mod table;
 mod write;
 
 pub use batch::transform_array;
+pub use change::{Alter, Transaction, Write, Writer, WrittenFiles};
 pub use commit::Commit;
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
@@ -29,5 +31,5 @@ pub use growler_plan::{
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};
-pub use write::{Append, IntoBatches, Progress, WriteOptions, Writer};
+pub use write::{IntoBatches, Progress, WriteOptions};
 pub use {arrow, object_store};

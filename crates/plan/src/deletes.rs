@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use growler_format::manifest::{Content, DataFile, EntryView, MetricsView};
-use growler_format::{Error, FieldPath, Partition, Result, TableMetadata, reserved};
+use growler_format::{Error, FieldPath, Partition, Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
 use crate::BoundColumn;
@@ -33,13 +33,6 @@ impl DeleteFile {
     /// For equality deletes, the key columns, which the table may since have dropped.
     pub fn keys(&self) -> &[FieldPath] {
         &self.keys
-    }
-
-    /// The one data file that all of its position deletes belong to, if that is known.
-    pub fn referenced_data_file(&self) -> Option<&[u8]> {
-        let paths = self.file.metrics(reserved::DELETE_FILE_PATH);
-        let only_path = paths.lower_bound.filter(|lower| paths.upper_bound == Some(lower));
-        self.file.referenced_data_file.as_deref().map(str::as_bytes).or(only_path)
     }
 }
 
@@ -82,7 +75,7 @@ impl DeleteIndex {
         }
         let file = delete.file();
         let is_equality = file.content == Content::EqualityDeletes;
-        let group = match delete.referenced_data_file().filter(|_| !is_equality) {
+        let group = match file.deleted_data_file() {
             Some(path) if file.is_deletion_vector() => {
                 return match self.vectors.insert(path.to_vec(), delete.clone()) {
                     Some(_) => Err(Error::corrupt("it has two deletion vectors")

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use growler_format::manifest::{
-    Content, EntryView, ManifestContent, ManifestFile, ManifestReader, MetricsView, Status,
+    Content, DataFile, EntryView, ManifestContent, ManifestFile, ManifestReader, MetricsView,
+    Status,
 };
 use growler_format::{
     Error, FieldPath, Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata,
+    Value,
 };
 
 use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues};
@@ -37,6 +39,7 @@ pub struct Planner {
     split_bytes: u64,
     keep_metrics: bool,
     added_only: bool,
+    all_deletes: bool,
 }
 
 /// The manifests that a scan has to read.
@@ -71,6 +74,7 @@ impl Planner {
             field_ids: filter.field_ids(),
             keep_metrics: false,
             added_only: false,
+            all_deletes: false,
             metadata,
             schema,
             limits,
@@ -94,6 +98,38 @@ impl Planner {
     #[must_use]
     pub fn added_files_only(self) -> Self {
         Self { added_only: true, ..self }
+    }
+
+    /// Plans for a rewrite: files stay whole, and each gets all of its deletes, also those of rows
+    /// that the filter leaves out.
+    #[must_use]
+    pub fn for_rewriting(self) -> Self {
+        Self { all_deletes: true, split_bytes: u64::MAX, ..self }
+    }
+
+    /// Whether `file`, given with its columns' metrics, may hold or delete a row that matches.
+    pub fn may_match(&self, file: &DataFile) -> bool {
+        let (Ok(spec), Some(projection)) =
+            (self.metadata.spec_by_id(file.spec_id), self.projections.get(&file.spec_id))
+        else {
+            return true;
+        };
+        let values: Vec<_> =
+            file.partition.iter().map(|value| value.as_ref().map(Value::as_ref)).collect();
+        let field_ids = self.telling_columns(file);
+        let metrics: Vec<_> = field_ids.iter().map(|id| file.metrics(*id)).collect();
+        let shape =
+            FileShape { rows: file.record_count, several_row_groups: file.split_offsets.len() > 1 };
+        projection.inclusive().evaluate(&PartitionValues { spec, values: &values }) != Verdict::None
+            && !self.is_ruled_out(&FileMetrics { field_ids: &field_ids, metrics: &metrics, shape })
+    }
+
+    /// An equality delete removes rows whatever they hold outside its keys, so the values that the
+    /// delete file happens to store there prove nothing.
+    fn telling_columns(&self, file: &DataFile) -> Vec<i32> {
+        let is_telling =
+            |id: &i32| file.content != Content::EqualityDeletes || file.equality_ids.contains(id);
+        self.field_ids.iter().copied().filter(is_telling).collect()
     }
 
     /// The filter, bound.
@@ -169,14 +205,11 @@ impl Planner {
                 return Ok(());
             }
             let mut file = entry.to_file()?;
-            // An equality delete removes rows whatever they hold outside its keys, so the values
-            // that the delete file happens to store there prove nothing.
             let is_equality = file.content == Content::EqualityDeletes;
-            let telling =
-                self.field_ids.iter().filter(|id| !is_equality || file.equality_ids.contains(id));
-            if self.with_metrics(entry, &telling.copied().collect::<Vec<_>>(), |it| {
-                self.is_ruled_out(it)
-            }) {
+            if !self.all_deletes
+                && self
+                    .with_metrics(entry, &self.telling_columns(&file), |it| self.is_ruled_out(it))
+            {
                 metrics.skipped_delete_files += 1;
                 return Ok(());
             }

@@ -73,6 +73,12 @@ impl FileTask {
         self.context.name_mapping.as_deref()
     }
 
+    /// The task with no filter left, which returns every live row of its range.
+    #[must_use]
+    pub fn unfiltered(self) -> Self {
+        Self { residual: Predicate::True, ..self }
+    }
+
     /// How many rows the task returns, if metadata proves it.
     pub fn proven_row_count(&self) -> Option<u64> {
         let deleted = match (&self.residual, self.deletes.as_slice()) {

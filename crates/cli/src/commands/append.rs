@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use clap::{ArgGroup, Args};
 use growler::{Commit, ErrorKind, Options, Result, Table};
-use serde_json::json;
 
+use super::change::report;
 use super::create::Definition;
-use crate::args::Writing;
-use crate::input::{Input, InputOptions};
-use crate::output::{Console, WriteProgress};
-use crate::units::{count, size};
+use crate::args::Rows;
+use crate::input::Input;
+use crate::output::Console;
+use crate::units::count;
 
 /// Add the rows of Parquet or CSV files to a table, in one commit
 #[derive(Args)]
@@ -21,16 +21,11 @@ use crate::units::{count, size};
 pub(crate) struct Append {
     /// The table's folder
     table: PathBuf,
-    /// The files to add; columns match by name
-    #[arg(required = true)]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    rows: Rows,
     /// Create the table if it is missing, by default with the files' columns
     #[arg(long)]
     create: bool,
-    #[command(flatten)]
-    writing: Writing,
-    #[command(flatten)]
-    input: InputOptions,
     #[command(flatten)]
     definition: Definition,
 }
@@ -42,7 +37,7 @@ const EXAMPLES: &str = "Examples:
 impl Append {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let started = Instant::now();
-        let input = Input::open(&self.files, &self.input)?;
+        let input = self.rows.open()?;
         let commit = match self.append(&input, options.clone(), console).await {
             // Another process created the table while this one was writing.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -50,23 +45,8 @@ impl Append {
             }
             result => result?,
         };
-        let snapshot_id = commit.snapshot().map(|snapshot| snapshot.snapshot_id);
-        let report = json!({
-            "snapshot-id": snapshot_id,
-            "added-records": commit.added_rows(),
-            "added-data-files": commit.added_files(),
-            "added-files-size": commit.added_bytes(),
-        });
-        console.result(&report, || match snapshot_id {
-            Some(id) => format!(
-                "appended {} in {} ({}) as snapshot {id}, in {:.2} s",
-                count(commit.added_rows(), "row"),
-                count(commit.added_files(), "file"),
-                size(commit.added_bytes()),
-                started.elapsed().as_secs_f64(),
-            ),
-            None => "the input has no rows, so nothing was appended".to_owned(),
-        })
+        let deed = format!("appended {}", count(commit.added_rows(), "row"));
+        report(&commit, &deed, started, console)
     }
 
     async fn append(&self, input: &Input, options: Options, console: Console) -> Result<Commit> {
@@ -74,7 +54,7 @@ impl Append {
             Err(error) if error.kind() == ErrorKind::NotFound && self.create => {
                 let schema = self
                     .definition
-                    .schema(&self.input)?
+                    .schema(&self.rows.reading)?
                     .map_or_else(|| input.schema().map(Into::into), Ok)?;
                 self.definition
                     .apply(Table::create(&self.table, schema).options(options))?
@@ -90,12 +70,6 @@ impl Append {
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
-        let progress = WriteProgress::start(input.row_count());
-        let batches = input.batches(&table, &self.writing)?;
-        table
-            .append(batches)
-            .options(progress.watch(self.writing.options()))
-            .await
-            .map_err(|error| input.blame(error))
+        self.rows.write(&table, input, |batches| table.append(batches)).await
     }
 }

@@ -69,8 +69,9 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         metadata.spec().describe(metadata.schema()),
         metadata.sort_order().describe(metadata.schema()),
     );
+    let checkpoints = table.checkpoints("main")?;
     let report = json!({
-        "location": metadata.location(),
+    "location": metadata.location(),
         "format-version": metadata.format_version(),
         "table-uuid": metadata.table_uuid(),
         "schema": schema,
@@ -83,6 +84,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         "total-delete-files": total("total-delete-files"),
         "total-files-size": total("total-files-size"),
         "properties": metadata.properties(),
+    "checkpoints": checkpoints,
     });
     console.result(&report, || {
         let contents = [
@@ -112,6 +114,9 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         ];
         lines.extend(
             metadata.properties().iter().map(|(key, value)| ("property", format!("{key}={value}"))),
+        );
+        lines.extend(
+            checkpoints.iter().map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
         );
         lines.retain(|(_, value)| !value.is_empty());
         lines

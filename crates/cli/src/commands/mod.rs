@@ -1,10 +1,13 @@
 //! One module for each command.
 
+pub(crate) mod alter;
 pub(crate) mod append;
+pub(crate) mod change;
 pub(crate) mod create;
 mod files;
 pub(crate) mod inspect;
 pub(crate) mod plan;
+pub(crate) mod refs;
 pub(crate) mod scan;
 
 use growler::Result;
@@ -20,5 +23,12 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
         Command::Plan(command) => command.run(options, console).await,
         Command::Scan(command) => command.run(options, console).await,
         Command::Inspect(command) => command.run(options, console).await,
+        Command::Overwrite(command) => command.run(options, console).await,
+        Command::Delete(command) => command.run(options, console).await,
+        Command::Upsert(command) => command.run(options, console).await,
+        Command::Alter(command) => command.run(options, console).await,
+        Command::Branch(command) => command.run(options, console).await,
+        Command::Tag(command) => command.run(options, console).await,
+        Command::Rollback(command) => command.run(options, console).await,
     }
 }

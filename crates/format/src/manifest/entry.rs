@@ -142,6 +142,14 @@ impl DataFile {
         self.format == FileFormat::Puffin
     }
 
+    /// For position deletes, the one data file that they all belong to, if that is known.
+    pub fn deleted_data_file(&self) -> Option<&[u8]> {
+        let paths = self.metrics(crate::reserved::DELETE_FILE_PATH);
+        let only_path = paths.lower_bound.filter(|lower| paths.upper_bound == Some(lower));
+        let path = self.referenced_data_file.as_deref().map(str::as_bytes).or(only_path);
+        path.filter(|_| self.content == Content::PositionDeletes)
+    }
+
     /// The bytes that belong to this entry: for a deletion vector, its part of the file.
     pub fn content_bytes(&self) -> u64 {
         self.content_size.filter(|_| self.is_deletion_vector()).unwrap_or(self.file_size).max(0)

@@ -37,6 +37,7 @@ struct MetadataJson {
     default_sort_order_id: Option<i32>,
     sort_orders: Option<Vec<SortOrder>>,
     properties: Option<BTreeMap<String, String>>,
+    #[serde(default, deserialize_with = "super::snapshot::optional_id")]
     current_snapshot_id: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_row_id: Option<i64>,
@@ -164,7 +165,10 @@ impl TableMetadata {
             format_version: json.format_version,
             table_uuid: json.table_uuid,
             location: json.location,
-            last_sequence_number: json.last_sequence_number.unwrap_or(0),
+            // DuckDB leaves the key out.
+            last_sequence_number: (json.last_sequence_number)
+                .or(snapshots.iter().map(|it| it.sequence_number).max())
+                .unwrap_or(0),
             last_updated_ms: json.last_updated_ms,
             last_column_id: json.last_column_id,
             last_partition_id: json
@@ -195,7 +199,6 @@ impl MetadataJson {
             ("schema", V1, self.schema.is_some() || self.schemas.is_some()),
             ("partition-spec", V1, self.partition_spec.is_some() || self.partition_specs.is_some()),
             ("table-uuid", V2, self.table_uuid.is_some()),
-            ("last-sequence-number", V2, self.last_sequence_number.is_some()),
             ("schemas", V2, self.schemas.is_some()),
             ("current-schema-id", V2, self.current_schema_id.is_some()),
             ("partition-specs", V2, self.partition_specs.is_some()),

@@ -1,5 +1,6 @@
 //! Table metadata: the root of a table, which each commit replaces.
 
+mod alter;
 mod json;
 mod snapshot;
 mod update;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
-pub use update::{Requirement, Update};
+pub use update::Update;
 
 use crate::partition::FIRST_FIELD_ID;
 use crate::{
@@ -56,6 +57,17 @@ impl TryFrom<u8> for FormatVersion {
                 "format version {number} is not supported; 1 to 3 are"
             ))),
         }
+    }
+}
+
+impl FromStr for FormatVersion {
+    type Err = Error;
+
+    fn from_str(number: &str) -> Result<Self> {
+        number
+            .parse::<u8>()
+            .map_err(|_| Error::invalid(format!("`{number}` is no format version")))?
+            .try_into()
     }
 }
 

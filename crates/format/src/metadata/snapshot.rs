@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::OtherKeys;
 
@@ -18,9 +19,10 @@ pub struct Snapshot {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub sequence_number: i64,
     /// The snapshot's id.
+    #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
     /// The snapshot that this one changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "optional_id", skip_serializing_if = "Option::is_none")]
     pub parent_snapshot_id: Option<i64>,
     /// When it was committed, in milliseconds from 1970.
     pub timestamp_ms: i64,
@@ -47,6 +49,21 @@ pub struct Snapshot {
     pub key_id: Option<String>,
     #[serde(flatten)]
     other: OtherKeys,
+}
+
+/// Some writers have made ids with the top bit set, and written them unsigned.
+pub(super) fn optional_id<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<i64>, D::Error> {
+    let read = |number: serde_json::Number| {
+        let id = number.as_i64().or(number.as_u64().map(u64::cast_signed));
+        id.ok_or_else(|| D::Error::custom(format!("{number} is no snapshot id")))
+    };
+    Option::deserialize(deserializer)?.map(read).transpose()
+}
+
+fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    optional_id(deserializer)?.ok_or_else(|| D::Error::custom("a snapshot id is null"))
 }
 
 fn is_zero(number: &i64) -> bool {
@@ -109,6 +126,7 @@ pub enum RefKind {
 #[non_exhaustive]
 pub struct SnapshotRef {
     /// The snapshot that it points to.
+    #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
     /// Branch or tag.
     #[serde(rename = "type")]
@@ -145,5 +163,6 @@ pub struct HistoryEntry {
     /// Milliseconds from 1970.
     pub timestamp_ms: i64,
     /// The snapshot.
+    #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
 }

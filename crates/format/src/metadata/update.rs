@@ -4,51 +4,53 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::{HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Snapshot, SnapshotRef, TableMetadata};
-use crate::{Error, ErrorKind, Result};
-
-/// What must still be true of a table for a commit's updates to apply.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
-#[non_exhaustive]
-pub enum Requirement {
-    /// The table has not been dropped and made anew.
-    AssertTableUuid {
-        /// The table's identity.
-        uuid: Uuid,
-    },
-    /// A ref has not moved.
-    AssertRefSnapshotId {
-        /// The ref's name.
-        #[serde(rename = "ref")]
-        name: String,
-        /// Where it points; none if it must not exist.
-        snapshot_id: Option<i64>,
-    },
-}
-
-impl Requirement {
-    /// Fails with [`ErrorKind::Conflict`] unless this holds of `metadata`.
-    pub fn check(&self, metadata: &TableMetadata) -> Result<()> {
-        let changed = match self {
-            Self::AssertTableUuid { uuid } => (metadata.table_uuid != Some(*uuid))
-                .then(|| "the table was replaced by another".to_owned()),
-            Self::AssertRefSnapshotId { name, snapshot_id } => {
-                let head = metadata.refs.get(name).map(|head| head.snapshot_id);
-                (head != *snapshot_id).then(|| format!("`{name}` was moved by another writer"))
-            }
-        };
-        changed.map_or(Ok(()), |message| Err(Error::new(ErrorKind::Conflict, message)))
-    }
-}
+use super::{
+    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Snapshot, SnapshotRef,
+    TableMetadata, highest_partition_id,
+};
+use crate::{Error, ErrorKind, PartitionSpec, Result, Schema, SortOrder};
 
 /// One change to table metadata.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 #[non_exhaustive]
 pub enum Update {
+    /// Raises the format version.
+    UpgradeFormatVersion {
+        /// The new version.
+        format_version: FormatVersion,
+    },
+    /// Adds a schema, which is not yet current.
+    AddSchema {
+        /// The schema, with an unused id.
+        schema: Arc<Schema>,
+    },
+    /// Makes a schema current.
+    SetCurrentSchema {
+        /// Its id.
+        schema_id: i32,
+    },
+    /// Adds a partition spec, which is not yet used.
+    AddSpec {
+        /// The spec, with an unused id.
+        spec: Arc<PartitionSpec>,
+    },
+    /// Chooses the partition spec for new files.
+    SetDefaultSpec {
+        /// Its id.
+        spec_id: i32,
+    },
+    /// Adds a sort order, which is not yet used.
+    AddSortOrder {
+        /// The order, with an unused id.
+        sort_order: SortOrder,
+    },
+    /// Chooses the sort order for new files.
+    SetDefaultSortOrder {
+        /// Its id.
+        sort_order_id: i32,
+    },
     /// Adds a snapshot, to which no ref points yet.
     AddSnapshot {
         /// The snapshot.
@@ -62,11 +64,60 @@ pub enum Update {
         #[serde(flatten)]
         reference: SnapshotRef,
     },
+    /// Removes a branch or tag, but not its snapshots.
+    RemoveSnapshotRef {
+        /// The ref's name.
+        ref_name: String,
+    },
     /// Sets properties.
     SetProperties {
         /// The keys and their new values.
         updates: BTreeMap<String, String>,
     },
+    /// Removes properties.
+    RemoveProperties {
+        /// Their keys.
+        removals: Vec<String>,
+    },
+}
+
+impl Update {
+    /// Fails with [`ErrorKind::Conflict`] if what this update replaces is no longer in `now` as it
+    /// was in `then`, when the update was worked out.
+    pub fn check_unchanged(&self, then: &TableMetadata, now: &TableMetadata) -> Result<()> {
+        let schema = then.schemas != now.schemas || then.schema != now.schema;
+        let spec = then.specs != now.specs || then.spec != now.spec;
+        let order = then.sort_orders != now.sort_orders || then.sort_order != now.sort_order;
+        let changed = match self {
+            // Each of the three is checked against the others, as when a dropped column must be unused.
+            Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
+                "schema or layout"
+            }
+            Self::AddSpec { .. } | Self::SetDefaultSpec { .. } if schema || spec => {
+                "schema or partitioning"
+            }
+            Self::AddSortOrder { .. } | Self::SetDefaultSortOrder { .. } if schema || order => {
+                "schema or sort order"
+            }
+            Self::SetSnapshotRef { ref_name, .. } | Self::RemoveSnapshotRef { ref_name }
+                if then.refs.get(ref_name) != now.refs.get(ref_name) =>
+            {
+                let to = now
+                    .refs
+                    .get(ref_name)
+                    .map_or("nothing".to_owned(), |it| format!("snapshot {}", it.snapshot_id));
+                return Err(Error::new(
+                    ErrorKind::Conflict,
+                    format!("another writer has pointed `{ref_name}` to {to}"),
+                ));
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(
+            ErrorKind::Conflict,
+            format!("another writer has changed the table's {changed}"),
+        ))
+    }
 }
 
 impl TableMetadata {
@@ -74,7 +125,38 @@ impl TableMetadata {
     pub fn apply(&mut self, update: &Update, now_ms: i64) -> Result<()> {
         // Readers need the history's times to rise, whatever this machine's clock says.
         self.last_updated_ms = self.last_updated_ms.max(now_ms);
+        let unlisted =
+            |what: &str, id: &i32| Error::invalid(format!("the table has no {what} {id}"));
         match update {
+            Update::UpgradeFormatVersion { format_version } => {
+                self.format_version = self.format_version.max(*format_version);
+                // Later versions need an identity. This one is as good as unique, and takes no entropy.
+                let seed = format!("{}@{}", self.location, self.last_updated_ms);
+                let bytes = murmur3::murmur3_x64_128_of_slice(seed.as_bytes(), 0).to_le_bytes();
+                self.table_uuid.get_or_insert(uuid::Builder::from_random_bytes(bytes).into_uuid());
+            }
+            Update::AddSchema { schema } => {
+                schema.validate()?;
+                schema.check_version(self.format_version)?;
+                self.last_column_id = self.last_column_id.max(schema.highest_id());
+                self.schemas.push(schema.clone());
+            }
+            Update::SetCurrentSchema { schema_id } => {
+                let schema = self.schemas.iter().find(|schema| schema.id() == *schema_id);
+                self.schema = schema.ok_or_else(|| unlisted("schema", schema_id))?.clone();
+            }
+            Update::AddSpec { spec } => {
+                self.specs.push(spec.clone());
+                self.last_partition_id =
+                    self.last_partition_id.max(highest_partition_id(&self.specs));
+            }
+            Update::SetDefaultSpec { spec_id } => self.spec = self.spec_by_id(*spec_id)?.clone(),
+            Update::AddSortOrder { sort_order } => self.sort_orders.push(sort_order.clone()),
+            Update::SetDefaultSortOrder { sort_order_id } => {
+                let order = self.sort_orders.iter().find(|order| order.order_id == *sort_order_id);
+                self.sort_order =
+                    order.ok_or_else(|| unlisted("sort order", sort_order_id))?.clone();
+            }
             Update::AddSnapshot { snapshot } => self.add_snapshot(snapshot)?,
             Update::SetSnapshotRef { ref_name, reference } => {
                 let snapshot_id = self.snapshot(reference.snapshot_id)?.snapshot_id;
@@ -86,7 +168,11 @@ impl TableMetadata {
                         .push(HistoryEntry { timestamp_ms: self.last_updated_ms, snapshot_id });
                 }
             }
+            Update::RemoveSnapshotRef { ref_name } => _ = self.refs.remove(ref_name),
             Update::SetProperties { updates } => self.properties.extend(updates.clone()),
+            Update::RemoveProperties { removals } => {
+                self.properties.retain(|key, _| !removals.contains(key))
+            }
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! Schemas, and finding their columns by name or id.
 
+mod change;
 pub mod reserved;
 mod text;
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+
+pub use change::ColumnChange;
 
 use crate::syntax::{Scanner, did_you_mean, quoted};
 use crate::{Error, ErrorKind, Field, FormatVersion, PrimitiveType, Result, Type};

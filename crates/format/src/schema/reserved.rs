@@ -17,6 +17,12 @@ pub const ROW_ID: i32 = i32::MAX - 107;
 /// `_last_updated_sequence_number`: the commit that last changed the row (v3).
 pub const LAST_UPDATED_SEQUENCE_NUMBER: i32 = i32::MAX - 108;
 
+/// The columns in which a rewritten row keeps its lineage (v3).
+pub fn lineage_columns() -> [Field; 2] {
+    let [.., row_id, last_updated] = metadata_columns();
+    [row_id, last_updated]
+}
+
 /// The metadata columns.
 pub fn metadata_columns() -> [Field; 5] {
     [

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::{MAX_DEPTH, Schema, too_deep};
 use crate::syntax::Scanner;
-use crate::{Error, Field, PrimitiveType, Result, Type};
+use crate::{Error, Field, PrimitiveType, Result, Type, Value};
 
 impl FromStr for Schema {
     type Err = Error;
@@ -22,10 +22,58 @@ impl fmt::Display for Schema {
 }
 
 fn field(scanner: &mut Scanner<'_>, depth: usize) -> Result<Field> {
-    let name = scanner.name()?;
-    scanner.eat(':');
-    let ty = data_type(scanner, depth).map_err(|error| error.in_column(&name))?;
-    Ok(Field::new(0, name, ty, scanner.eat_words("not null")))
+    field_named(scanner.name()?, scanner, depth)
+}
+
+/// What follows a field's name: its type, then `not null`, `default …` and `comment '…'`.
+pub(super) fn field_named(name: String, scanner: &mut Scanner<'_>, depth: usize) -> Result<Field> {
+    let mut rest = || {
+        scanner.eat(':');
+        let mut field = Field::new(0, name.clone(), data_type(scanner, depth)?, false);
+        loop {
+            if scanner.eat_words("not null") {
+                field.required = true;
+            } else if scanner.eat_words("default") {
+                field.initial_default = Some(default_value(&field.ty, &literal(scanner)?)?);
+                field.write_default.clone_from(&field.initial_default);
+            } else if scanner.eat_words("comment") {
+                field.doc = Some(literal(scanner)?);
+            } else {
+                return Ok(field);
+            }
+        }
+    };
+    rest().map_err(|error: Error| error.in_column(&name))
+}
+
+/// Text in single quotes, a number, or a word such as `true`.
+fn literal(scanner: &mut Scanner<'_>) -> Result<String> {
+    if let Some(text) = scanner.quoted('\'')? {
+        return Ok(text);
+    }
+    let sign = if scanner.eat('-') { "-" } else { "" };
+    match scanner.word() {
+        "" => Err(scanner.expected("a value")),
+        whole if scanner.eat('.') => Ok(format!("{sign}{whole}.{}", scanner.word())),
+        whole => Ok(format!("{sign}{whole}")),
+    }
+}
+
+pub(super) fn default_value(ty: &Type, text: &str) -> Result<serde_json::Value> {
+    let ty =
+        ty.as_primitive().ok_or_else(|| Error::invalid(format!("a {ty} cannot have a default")))?;
+    match Value::parse(ty, text)? {
+        Value::Float(float) if !float.is_finite() => {
+            Err(Error::invalid("a default must be a finite number"))
+        }
+        value => Ok(value.as_ref().to_json(ty)),
+    }
+}
+
+pub(super) fn whole_type(text: &str) -> Result<Type> {
+    let mut scanner = Scanner::new(text);
+    let ty = data_type(&mut scanner, 0)?;
+    if scanner.is_done() { Ok(ty) } else { Err(scanner.expected("the end")) }
 }
 
 fn data_type(scanner: &mut Scanner<'_>, depth: usize) -> Result<Type> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, try_join, try_join_all};
-use growler_format::{Error, ErrorKind, Limits, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Limits, MetadataLogEntry, Result, Snapshot, TableMetadata};
 use tokio::sync::OnceCell;
 
 use super::{Catalog, Version};
@@ -35,7 +35,7 @@ impl Folder {
         limits: Limits,
     ) -> Self {
         let (root, pinned) = match location.rsplit_once('/') {
-            Some((folder, name)) if stem(name).is_some() => {
+            Some((folder, name)) if stem(name).is_some() || name.ends_with(".json") => {
                 (folder.strip_suffix("/metadata").unwrap_or(folder).to_owned(), Some(location))
             }
             _ => (location, None),
@@ -107,11 +107,30 @@ impl Folder {
                 (_, Some((_, later))) => if_found(self.read(later).await)?,
                 (hinted, None) => hinted,
             };
-            if let Some(version) = found {
+            // Where old versions are deleted, a late hint can name one that was made a second time.
+            if let Some(version) = found
+                && !(deletes_old_versions(&version.metadata)
+                    && self.highest_listed().await? > number_of(&version))
+            {
                 return Ok(version);
             }
         }
-        self.read(self.file(&self.latest_listed(&hint).await?)).await
+        let mut file = self.file(&self.latest_listed(&hint).await?);
+        loop {
+            let read = self.read(file.clone()).await;
+            match &read {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                _ => return read,
+            }
+            // Later commits may have deleted it since it was listed.
+            if std::mem::replace(&mut file, self.file(&self.latest_listed(&hint).await?)) == file {
+                return read;
+            }
+        }
+    }
+
+    async fn highest_listed(&self) -> Result<Option<u64>> {
+        Ok(self.names().await?.iter().filter_map(|name| version_number(name)).max())
     }
 
     async fn latest_listed(&self, hint: &str) -> Result<String> {
@@ -176,23 +195,81 @@ impl Folder {
 
     async fn commit(&self, base: &Version, mut next: TableMetadata) -> Result<Version> {
         let number = number_of(base).unwrap_or(0).saturating_add(1);
-        if let Some(previous) = &base.file {
-            next.log_previous(previous, &base.metadata)?;
-        }
+        let outdated = base
+            .file
+            .as_ref()
+            .map(|previous| next.log_previous(previous, &base.metadata))
+            .transpose()?;
         let metadata = Arc::new(next);
         let encoding = metadata.clone();
         let (bytes, taken) =
             try_join(self.runtime.compute(move || encoding.to_bytes()), self.find(number)).await?;
         let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
-        if taken.is_some() || !self.create_version(&file, bytes.into()).await? {
+        let version = Version { metadata, file: Some(file.clone()) };
+        if taken.is_some()
+            || !self.create_version(&file, bytes.into()).await?
+            || self.undo_if_reused(base, &version).await?
+        {
             return Err(Error::new(
                 ErrorKind::Conflict,
                 format!("another writer committed version {number} first"),
             ));
         }
-        // The commit has landed. Growler finds it without the hint.
+        // The commit has landed. Growler finds it without the hint, and old versions do no harm.
         let _ = self.advance_hint(number).await;
-        Ok(Version { metadata, file: Some(file) })
+        if deletes_old_versions(&version.metadata) {
+            let _ = self.delete_versions(outdated.unwrap_or_default()).await;
+        }
+        Ok(version)
+    }
+
+    /// A writer that stalls can create a version that was committed and deleted meanwhile, and that
+    /// nobody will ever read. True if that happened to `created`, which is then gone again.
+    async fn undo_if_reused(&self, base: &Version, created: &Version) -> Result<bool> {
+        let (Some(previous), Some(file)) = (&base.file, &created.file) else { return Ok(false) };
+        let verdict = async {
+            // Versions are deleted oldest first, so while the base exists its successor was not.
+            // But where they are deleted at all, the base may be another stalled writer's work.
+            if self.storage.stat(previous).await?.is_some()
+                && !(deletes_old_versions(&base.metadata)
+                    && self.highest_listed().await? > number_of(created))
+            {
+                return Ok(Some(true));
+            }
+            let latest = self.load_current(None).await?;
+            Ok(if latest.file == created.file {
+                Some(true)
+            } else {
+                descends_from(&latest.metadata, created, &base.metadata)
+            })
+        };
+        match verdict.await.map_err(|failure: Error| unknown(&failure))? {
+            Some(true) => Ok(false),
+            Some(false) => {
+                let _ = self.storage.delete(file).await;
+                Ok(true)
+            }
+            None => Err(unknown(&"the versions after it have been deleted")),
+        }
+    }
+
+    /// Oldest first, starting one before `outdated` in case the writer that dropped that is slow.
+    async fn delete_versions(&self, outdated: Vec<MetadataLogEntry>) -> Result<()> {
+        let folder = self.file("");
+        let own = outdated.iter().filter_map(|entry| {
+            Location::parse(&entry.metadata_file).within(&Location::parse(&folder))
+        });
+        let names: Vec<&str> = own.filter(|name| version_number(name).is_some()).collect();
+        let before = names.first().and_then(|name| version_number(name)?.checked_sub(1));
+        for name in before
+            .map(|number| format!("v{number}{}", SUFFIXES[0]))
+            .as_deref()
+            .into_iter()
+            .chain(names)
+        {
+            self.storage.delete(&self.file(name)).await?;
+        }
+        Ok(())
     }
 
     /// False if another writer created the file first.
@@ -210,12 +287,7 @@ impl Folder {
         match if_found(self.storage.read(file).await) {
             Ok(Some(stored)) => Ok(stored == bytes),
             Ok(None) if self.storage.is_local(file) => Err(failure),
-            _ => Err(Error::new(
-                ErrorKind::CommitUnknown,
-                format!(
-                    "the commit may or may not have landed; look at the table before repeating it ({failure})"
-                ),
-            )),
+            _ => Err(unknown(&failure)),
         }
     }
 
@@ -248,6 +320,43 @@ impl Catalog for Folder {
     ) -> BoxFuture<'a, Result<Version>> {
         self.commit(base, next).boxed()
     }
+}
+
+fn unknown(cause: &dyn std::fmt::Display) -> Error {
+    let advice = "the commit may or may not have landed; look at the table before repeating it";
+    Error::new(ErrorKind::CommitUnknown, format!("{advice} ({cause})"))
+}
+
+fn deletes_old_versions(metadata: &TableMetadata) -> bool {
+    metadata.property("write.metadata.delete-after-commit.enabled").is_ok_and(|it| it == Some(true))
+}
+
+/// Whether `latest` was built on `created`, which was built on `base`, if that can still be told.
+fn descends_from(latest: &TableMetadata, created: &Version, base: &TableMetadata) -> Option<bool> {
+    // A version that is still in the log has never been deleted.
+    if latest.metadata_log().iter().any(|entry| Some(&entry.metadata_file) == created.file.as_ref())
+    {
+        return Some(true);
+    }
+    let has = |metadata: &TableMetadata, snapshot: &Snapshot| {
+        metadata.snapshot(snapshot.snapshot_id).is_ok()
+    };
+    let ours = created.metadata.snapshots().iter().find(|snapshot| !has(base, snapshot))?;
+    if has(latest, ours) {
+        return Some(true);
+    }
+    // Ours is missing, which proves something only if it cannot have expired.
+    let mut later = latest.snapshots().iter().filter(|snapshot| !has(base, snapshot));
+    let is_rival = |it: &Arc<Snapshot>| match ours.sequence_number {
+        0 => {
+            it.parent_snapshot_id == ours.parent_snapshot_id
+                && base.snapshots().iter().all(|it| has(latest, it))
+        }
+        number => it.sequence_number == number,
+    };
+    let number_unused =
+        ours.sequence_number > 0 && latest.next_sequence_number() <= ours.sequence_number;
+    (number_unused || later.any(is_rival)).then_some(false)
 }
 
 /// The name of a metadata file without its suffix.

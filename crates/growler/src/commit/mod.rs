@@ -1,157 +1,200 @@
 //! The one loop through which every change reaches a table.
 
 mod arrange;
+mod checkpoint;
+mod conflict;
+mod manifests;
+mod outcome;
 mod retry;
 mod snapshot;
 mod summary;
 
 use std::sync::Arc;
 
-use growler_format::{ErrorKind, Result, Snapshot, TableMetadata, Update};
+use growler_format::{ErrorKind, Result, TableMetadata, Update};
 
+pub(crate) use checkpoint::Checkpoint;
+#[cfg(test)]
+pub(crate) use conflict::{Check, DISABLED_CHECK};
+pub(crate) use conflict::{Guard, Scope};
+pub use outcome::Commit;
 use retry::Backoff;
-use snapshot::NewSnapshot;
+pub(crate) use snapshot::{FileChanges, NewSnapshot};
 
 use crate::Table;
 use crate::catalog::Version;
 use crate::storage::NewFiles;
 use crate::table::Turn;
-use crate::write::Written;
 
-/// A change that has landed.
-#[derive(Clone, Debug)]
-pub struct Commit {
-    snapshot: Option<Arc<Snapshot>>,
-    attempts: u32,
-}
-
-impl Commit {
-    /// The snapshot that it made; none if no row changed.
-    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
-        self.snapshot.as_ref()
-    }
-
-    /// The data files that it added.
-    pub fn added_files(&self) -> u64 {
-        self.count("added-data-files")
-    }
-
-    /// The rows in those files.
-    pub fn added_rows(&self) -> u64 {
-        self.count("added-records")
-    }
-
-    /// The bytes in the files that it added.
-    pub fn added_bytes(&self) -> u64 {
-        self.count("added-files-size")
-    }
-
-    /// How many tries it took. More than one means that other writers came first.
-    pub fn attempts(&self) -> u32 {
-        self.attempts
-    }
-
-    fn count(&self, key: &str) -> u64 {
-        self.snapshot.as_ref().and_then(|snapshot| snapshot.count(key)).unwrap_or(0)
-    }
+/// One step of a commit. It can be staged again on a later version of the table.
+pub(crate) enum Change {
+    /// Adds and removes files.
+    Snapshot(Box<NewSnapshot>),
+    /// Changes metadata alone.
+    Metadata(Vec<Update>),
 }
 
 /// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
-struct Draft<'a> {
-    table: &'a Table,
+pub(crate) struct Draft {
+    table: Table,
+    /// The table when the changes were worked out.
+    origin: Arc<TableMetadata>,
+    /// The version that this attempt builds on.
+    base: Version,
     metadata: Arc<TableMetadata>,
     updates: Vec<Update>,
     new_files: NewFiles,
     attempt: u32,
+    /// How many of the changes it has.
+    staged: usize,
 }
 
-impl Draft<'_> {
+impl Draft {
+    fn new(table: &Table, origin: Arc<TableMetadata>, base: Version, attempt: u32) -> Self {
+        let (metadata, new_files) = (base.metadata.clone(), NewFiles::new(table.storage()));
+        Self {
+            table: table.clone(),
+            origin,
+            base,
+            metadata,
+            updates: Vec::new(),
+            new_files,
+            attempt,
+            staged: 0,
+        }
+    }
+
     fn apply(&mut self, update: Update) -> Result<()> {
         Arc::make_mut(&mut self.metadata).apply(&update, self.table.runtime().now_ms())?;
+        let moved = match &update {
+            Update::SetSnapshotRef { ref_name, .. } | Update::RemoveSnapshotRef { ref_name } => {
+                Some(ref_name)
+            }
+            _ => None,
+        };
+        let backup =
+            moved.map(|name| checkpoint::backup(&self.metadata, name)).transpose()?.flatten();
         self.updates.push(update);
-        Ok(())
+        backup.map_or(Ok(()), |backup| self.apply(backup))
     }
 
-    fn last_snapshot(&self) -> Option<Arc<Snapshot>> {
-        self.updates.iter().rev().find_map(|update| match update {
-            Update::AddSnapshot { snapshot } => Some(snapshot.clone()),
-            _ => None,
-        })
+    async fn stage(&mut self, changes: &mut [Change]) -> Result<()> {
+        for change in &mut changes[self.staged..] {
+            match change {
+                Change::Snapshot(snapshot) => snapshot.stage(self).await?,
+                Change::Metadata(updates) => updates.iter().try_for_each(|update| {
+                    update.check_unchanged(&self.origin, &self.base.metadata)?;
+                    self.apply(update.clone())
+                })?,
+            }
+            self.staged += 1;
+        }
+        Ok(())
     }
 }
 
-/// Refuses a table's commit properties if they cannot be read.
+/// Changes that will land together or not at all. Dropping it removes their files.
+pub(crate) struct Pending {
+    pub(crate) changes: Vec<Change>,
+    draft: Draft,
+}
+
+impl Pending {
+    pub(crate) fn new(table: &Table) -> Self {
+        let base = table.version();
+        Self { changes: Vec::new(), draft: Draft::new(table, base.metadata.clone(), base, 1) }
+    }
+
+    /// The table before any of the changes.
+    pub(crate) fn origin(&self) -> &Arc<TableMetadata> {
+        &self.draft.origin
+    }
+
+    /// The table as it would be after them.
+    pub(crate) async fn preview(&mut self) -> Result<Arc<TableMetadata>> {
+        self.draft.stage(&mut self.changes).await?;
+        Ok(self.draft.metadata.clone())
+    }
+
+    /// The last change, if it makes a snapshot on `branch` and can still be added to.
+    pub(crate) fn open_snapshot(&mut self, branch: &str) -> Option<&mut NewSnapshot> {
+        match self.changes[self.draft.staged..].last_mut() {
+            Some(Change::Snapshot(snapshot)) if snapshot.branch == branch => Some(snapshot),
+            _ => None,
+        }
+    }
+
+    /// The files are removed if, and only if, the commit is known to have failed.
+    pub(crate) async fn commit(mut self) -> Result<Commit> {
+        let result = self.retry().await;
+        self.abort().await;
+        result
+    }
+
+    pub(crate) async fn abort(self) {
+        for files in self.file_owners() {
+            files.remove().await;
+        }
+    }
+
+    async fn retry(&mut self) -> Result<Commit> {
+        let table = self.draft.table.clone();
+        table.check_writable().await?;
+        let turn = table.take_turn().await;
+        let mut backoff = Backoff::new(&self.draft.origin)?;
+        let mut current = table.version();
+        loop {
+            if current.file != self.draft.base.file || backoff.attempt() != self.draft.attempt {
+                self.draft.new_files.remove().await;
+                self.draft =
+                    Draft::new(&table, self.draft.origin.clone(), current, backoff.attempt());
+            }
+            // A conflict found here is final. One found by the swap is only a lost race.
+            self.preview().await?;
+            match self.swap(&turn).await {
+                Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
+                    backoff.wait(table.runtime(), lost_race).await?
+                }
+                result => {
+                    return result.map(|()| {
+                        Commit::new(&self.changes, &self.draft.updates, self.draft.attempt)
+                    });
+                }
+            }
+            current = turn.reload().await?;
+        }
+    }
+
+    async fn swap(&self, turn: &Turn<'_>) -> Result<()> {
+        let Draft { base, metadata, updates, .. } = &self.draft;
+        if updates.is_empty() && base.file.is_some() {
+            return Ok(());
+        }
+        // From here the commit may land even if this future is dropped, so nothing may remove its files.
+        let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
+        let result = turn.swap(base, TableMetadata::clone(metadata)).await;
+        if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
+            released.into_iter().for_each(|(owner, files)| owner.add(files));
+        }
+        result.map(drop)
+    }
+
+    fn file_owners(&self) -> impl Iterator<Item = &NewFiles> + Send {
+        let of_changes = self.changes.iter().filter_map(|change| match change {
+            Change::Snapshot(snapshot) => Some(&snapshot.new_files),
+            Change::Metadata(_) => None,
+        });
+        of_changes.chain([&self.draft.new_files]).collect::<Vec<_>>().into_iter()
+    }
+}
+
+/// Refuses a table's properties if those that Growler acts on cannot be read.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     Backoff::new(metadata)?;
     arrange::Policy::new(metadata)?;
+    metadata.name_mapping()?;
     metadata.property::<growler_format::manifest::Codec>("write.manifest.compression-codec")?;
     metadata.property::<u64>("read.split.target-size")?;
+    metadata.property::<bool>("write.metadata.delete-after-commit.enabled")?;
     metadata.property::<usize>("write.metadata.previous-versions-max").map(drop)
-}
-
-pub(crate) async fn append(table: &Table, written: Written) -> Result<Commit> {
-    let change = (!written.files.is_empty()).then(|| NewSnapshot::append(table, written));
-    commit(table, change.into_iter().collect()).await
-}
-
-/// Commits `changes` as one. Their files are removed if, and only if, that is known to have failed.
-pub(crate) async fn commit(table: &Table, mut changes: Vec<NewSnapshot>) -> Result<Commit> {
-    let new_files = NewFiles::new(table.storage());
-    let result = retry(table, &mut changes, &new_files).await;
-    changes.iter().for_each(|change| new_files.add(change.new_files.release()));
-    new_files.remove().await;
-    result
-}
-
-async fn retry(table: &Table, changes: &mut [NewSnapshot], new_files: &NewFiles) -> Result<Commit> {
-    table.check_writable().await?;
-    let turn = table.take_turn().await;
-    let mut base = table.version();
-    let mut backoff = Backoff::new(&base.metadata)?;
-    loop {
-        let new_files_of_draft = NewFiles::new(table.storage());
-        let mut draft = Draft {
-            table,
-            metadata: base.metadata.clone(),
-            updates: Vec::new(),
-            new_files: new_files_of_draft,
-            attempt: backoff.attempt(),
-        };
-        let result = attempt(&turn, &base, &mut draft, changes, new_files).await;
-        draft.new_files.remove().await;
-        match result? {
-            Ok(commit) => return Ok(commit),
-            Err(lost_race) => backoff.wait(table.runtime(), lost_race).await?,
-        }
-        base = turn.reload().await?;
-    }
-}
-
-/// The inner error is a lost race, which is worth another try. The outer one is final.
-async fn attempt(
-    turn: &Turn<'_>,
-    base: &Version,
-    draft: &mut Draft<'_>,
-    changes: &mut [NewSnapshot],
-    new_files: &NewFiles,
-) -> Result<Result<Commit>> {
-    for change in changes.iter_mut() {
-        change.stage(draft).await?;
-    }
-    let commit = Commit { snapshot: draft.last_snapshot(), attempts: draft.attempt };
-    if draft.updates.is_empty() && base.file.is_some() {
-        return Ok(Ok(commit));
-    }
-    // From here the commit may land even if this future is dropped, so nothing may remove its files.
-    changes.iter().for_each(|change| new_files.add(change.new_files.release()));
-    let (shared, own) = (new_files.release(), draft.new_files.release());
-    match turn.swap(base, TableMetadata::clone(&draft.metadata)).await {
-        Ok(_) => Ok(Ok(commit)),
-        Err(error) if error.kind() == ErrorKind::CommitUnknown => Err(error),
-        Err(error) => {
-            new_files.add(shared);
-            draft.new_files.add(own);
-            if error.kind() == ErrorKind::Conflict { Ok(Err(error)) } else { Err(error) }
-        }
-    }
 }

@@ -1,201 +1,220 @@
 //! Building a snapshot: its manifests, its manifest list and its entry in the table's metadata.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use foldhash::HashSet;
+use futures::TryStreamExt;
 use growler_format::manifest::{
-    DataFile, ManifestContent, ManifestEntry, ManifestFile, Status, write_manifest,
-    write_manifest_list,
+    Content, DataFile, ManifestContent, ManifestEntry, ManifestFile, write_manifest_list,
 };
 use growler_format::{
-    Error, FormatVersion, MAIN_BRANCH, Operation, RefKind, Result, Snapshot, SnapshotRef,
-    TableMetadata, Update,
+    Error, ErrorKind, FormatVersion, MAIN_BRANCH, Operation, RefKind, Result, Snapshot,
+    SnapshotRef, TableMetadata, Update,
 };
-use uuid::Uuid;
 
-use super::Draft;
 use super::arrange::Policy;
+use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::summary::summarize;
+use super::{Checkpoint, Draft, Guard, checkpoint};
 use crate::Table;
 use crate::storage::NewFiles;
-use crate::write::Written;
 
-/// A change to a table's files, which can be staged on one version after another.
+/// The data files and delete files that a snapshot adds and removes.
+#[derive(Default)]
+pub(crate) struct FileChanges {
+    pub(crate) added: Vec<DataFile>,
+    pub(crate) removed: Vec<DataFile>,
+    /// Rows new to the table, as against those that only move to another file.
+    pub(crate) added_rows: u64,
+    pub(crate) deleted_rows: u64,
+}
+
+/// A change to a branch's files, which can be staged on one version after another.
 pub(crate) struct NewSnapshot {
-    id: i64,
-    added: Vec<DataFile>,
-    /// Written on the first attempt and used by the later ones, with the format version they are in.
-    added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
+    pub(crate) branch: String,
+    pub(crate) files: FileChanges,
+    /// None for an append, with which nothing conflicts.
+    pub(crate) guard: Option<Guard>,
+    pub(crate) checkpoints: Vec<Checkpoint>,
+    /// More entries for the summary.
+    pub(crate) notes: BTreeMap<String, String>,
     /// The files that every attempt needs.
-    pub(super) new_files: NewFiles,
-    name: Uuid,
-    manifests_started: AtomicUsize,
+    pub(crate) new_files: NewFiles,
+    writer: ManifestWriter,
+    /// The manifests of the added files, which later attempts use again.
+    added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
 }
 
 impl NewSnapshot {
-    pub(super) fn append(table: &Table, written: Written) -> Self {
+    pub(crate) fn new(table: &Table, branch: &str) -> Self {
         Self {
-            id: table.runtime().random_id(),
-            added: written.files,
+            branch: branch.to_owned(),
+            files: FileChanges::default(),
+            guard: None,
+            checkpoints: Vec::new(),
+            notes: BTreeMap::new(),
+            new_files: NewFiles::new(table.storage()),
+            writer: ManifestWriter::new(table.runtime().random_id(), table.runtime().uuid()),
             added_manifests: None,
-            new_files: written.new_files,
-            name: table.runtime().uuid(),
-            manifests_started: AtomicUsize::new(0),
         }
     }
 
-    pub(super) async fn stage(&mut self, draft: &mut Draft<'_>) -> Result<()> {
-        let (table, metadata) = (draft.table, draft.metadata.clone());
+    /// The ref that a commit to `branch` moves; none before the first commit to main.
+    pub(crate) fn head<'a>(
+        metadata: &'a TableMetadata,
+        branch: &str,
+    ) -> Result<Option<&'a SnapshotRef>> {
+        match metadata.reference(branch) {
+            Err(_) if branch == MAIN_BRANCH => Ok(None),
+            Ok(head) if head.kind == RefKind::Tag => {
+                Err(Error::invalid(format!("`{branch}` is a tag, and only a branch can move")))
+            }
+            head => head.map(Some),
+        }
+    }
+
+    pub(super) async fn stage(&mut self, draft: &mut Draft) -> Result<()> {
+        let metadata = draft.metadata.clone();
+        let head = Self::head(&metadata, &self.branch)?;
+        let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
+        let checkpoints = checkpoint::advance(&metadata, &self.branch, &self.checkpoints)?;
+        self.check_format(&metadata)?;
+        let dropped = match &self.guard {
+            Some(guard) => guard.check(draft, &self.branch, &self.files).await?,
+            None => HashSet::default(),
+        };
+        let still_needed = |file: &&DataFile| {
+            file.deleted_data_file()
+                .is_none_or(|it| !dropped.contains(&*String::from_utf8_lossy(it)))
+        };
+        let [added, removed] = [&self.files.added, &self.files.removed]
+            .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
+        if added.is_empty() && removed.is_empty() && self.checkpoints.is_empty() {
+            return Ok(());
+        }
+
+        let policy = Policy::new(&metadata)?;
+        let (new, kept) = futures::join!(
+            self.added_manifests(draft, &policy, &added),
+            live_manifests(draft, parent)
+        );
+        let (mut manifests, mut kept) = (new?, kept?);
+        if added.len() == self.files.added.len() {
+            self.added_manifests = Some((metadata.format_version(), manifests.clone()));
+        }
+        let inherited = kept.len();
+        manifests.extend(self.writer.remove(draft, &mut kept, &removed).await?);
+        let small = policy.take_mergeable(&metadata, &mut kept, manifests.len());
+        let entries =
+            as_existing(draft.table.manifest_entries(&metadata, small).try_concat().await?);
+        manifests.extend(
+            self.writer
+                .write(draft, policy.cut(&metadata, entries, true)?, &draft.new_files)
+                .await?,
+        );
+
+        let mut snapshot = Snapshot::default();
+        snapshot.snapshot_id = self.writer.snapshot_id;
+        snapshot.parent_snapshot_id = parent.map(|parent| parent.snapshot_id);
+        snapshot.sequence_number = metadata.next_sequence_number();
+        snapshot.schema_id = Some(metadata.schema().id());
+        snapshot.summary = summarize(
+            self.operation(),
+            parent.map(Arc::as_ref),
+            added.into_iter(),
+            removed.into_iter(),
+        );
+        let counts = [
+            ("created", manifests.len()),
+            ("kept", kept.len()),
+            ("replaced", inherited - kept.len()),
+        ];
+        snapshot
+            .summary
+            .extend(counts.map(|(what, count)| (format!("manifests-{what}"), count.to_string())));
+        snapshot.summary.extend(checkpoints.into_iter().chain(self.notes.clone()));
+        manifests
+            .iter_mut()
+            .for_each(|manifest| manifest.assign_sequence_number(snapshot.sequence_number));
+        manifests.extend(kept);
+
+        let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
+        reference.snapshot_id = snapshot.snapshot_id;
+        let snapshot = Arc::new(self.write_list(draft, snapshot, manifests).await?);
+        draft.apply(Update::AddSnapshot { snapshot })?;
+        draft.apply(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference })
+    }
+
+    fn check_format(&self, metadata: &TableMetadata) -> Result<()> {
         if metadata.properties().contains_key("encryption.key-id") {
             return Err(Error::unsupported(
                 "the table is encrypted, and encryption is not supported",
             ));
         }
-        let (parent, policy) = (metadata.current_snapshot(), Policy::new(&metadata)?);
-        let (new, kept) = futures::join!(
-            self.added_manifests(draft, &policy),
-            live_manifests(table, &metadata, parent)
-        );
-        let (mut manifests, mut kept) = (new?, kept?);
-        self.added_manifests = Some((metadata.format_version(), manifests.clone()));
-
-        let replaced = policy.take_mergeable(&metadata, &mut kept, manifests.len());
-        let manifest_counts =
-            [("manifests-replaced", replaced.len()), ("manifests-kept", kept.len())];
-        let mut entries: Vec<ManifestEntry> =
-            table.manifest_entries(&metadata, replaced).try_concat().await?;
-        entries.retain(|entry| entry.status != Status::Deleted);
-        entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
-        manifests.extend(
-            self.write_manifests(draft, policy.cut(&metadata, entries, true)?, &draft.new_files)
-                .await?,
-        );
-
-        let mut snapshot = Snapshot::default();
-        snapshot.snapshot_id = self.id;
-        snapshot.parent_snapshot_id = parent.map(|parent| parent.snapshot_id);
-        snapshot.sequence_number = metadata.next_sequence_number();
-        snapshot.schema_id = Some(metadata.schema().id());
-        snapshot.summary = summarize(
-            Operation::Append,
-            parent.map(Arc::as_ref),
-            self.added.iter(),
-            [].into_iter(),
-        );
-        for (key, count) in
-            manifest_counts.into_iter().chain([("manifests-created", manifests.len())])
+        let is_outdated = |file: &DataFile| {
+            file.content == Content::PositionDeletes && !file.is_deletion_vector()
+        };
+        if metadata.format_version() >= FormatVersion::V3
+            && self.files.added.iter().any(is_outdated)
         {
-            snapshot.summary.insert(key.to_owned(), count.to_string());
+            let message = "another writer has upgraded the table to format version 3, which takes no position delete files";
+            return Err(Error::new(ErrorKind::Conflict, message));
         }
-        manifests
-            .iter_mut()
-            .for_each(|manifest| manifest.assign_sequence_number(snapshot.sequence_number));
-        manifests.extend(kept);
-        assign_row_ids(&metadata, &mut snapshot, &mut manifests);
+        Ok(())
+    }
 
-        let list = format!(
-            "{}/snap-{}-{}-{}.avro",
-            metadata_folder(&metadata),
-            self.id,
-            draft.attempt,
-            self.name
-        );
-        snapshot.manifest_list = Some(list.clone());
-        let encoding = table.runtime().compute(move || {
-            Ok((write_manifest_list(&metadata, &snapshot, &manifests)?, snapshot))
-        });
-        let (bytes, mut snapshot) = encoding.await?;
-        draft.new_files.add([list.clone()]);
-        table.storage().write(&list, bytes).await?;
-
-        snapshot.timestamp_ms = table.runtime().now_ms().max(draft.metadata.last_updated_ms());
-        let mut head = draft
-            .metadata
-            .refs()
-            .get(MAIN_BRANCH)
-            .cloned()
-            .unwrap_or(SnapshotRef::new(RefKind::Branch, self.id));
-        head.snapshot_id = self.id;
-        draft.apply(Update::AddSnapshot { snapshot: Arc::new(snapshot) })?;
-        draft.apply(Update::SetSnapshotRef { ref_name: MAIN_BRANCH.to_owned(), reference: head })
+    fn operation(&self) -> Operation {
+        let FileChanges { added, removed, .. } = &self.files;
+        let is_data = |file: &DataFile| file.content == Content::Data;
+        match (added.iter().any(is_data), removed.is_empty() && added.iter().all(is_data)) {
+            (_, true) if !self.notes.contains_key("replace-partitions") => Operation::Append,
+            (true, _) => Operation::Overwrite,
+            (false, _) => Operation::Delete,
+        }
     }
 
     async fn added_manifests(
         &self,
-        draft: &Draft<'_>,
+        draft: &Draft,
         policy: &Policy,
+        added: &[&DataFile],
     ) -> Result<Vec<ManifestFile>> {
+        let is_whole = added.len() == self.files.added.len();
         match &self.added_manifests {
-            Some((version, manifests)) if *version == draft.metadata.format_version() => {
+            Some((version, manifests))
+                if is_whole && *version == draft.metadata.format_version() =>
+            {
                 Ok(manifests.clone())
             }
             _ => {
-                let entries = self.added.iter().cloned().map(ManifestEntry::added).collect();
-                self.write_manifests(
-                    draft,
-                    policy.cut(&draft.metadata, entries, false)?,
-                    &self.new_files,
-                )
-                .await
+                let entries =
+                    added.iter().map(|file| ManifestEntry::added((*file).clone())).collect();
+                self.writer
+                    .write(draft, policy.cut(&draft.metadata, entries, false)?, &self.new_files)
+                    .await
             }
         }
     }
 
-    async fn write_manifests(
+    async fn write_list(
         &self,
-        draft: &Draft<'_>,
-        groups: Vec<Vec<ManifestEntry>>,
-        owner: &NewFiles,
-    ) -> Result<Vec<ManifestFile>> {
-        let writes = groups.into_iter().map(|entries| async move {
-            let number = self.manifests_started.fetch_add(1, Ordering::Relaxed);
-            let path = format!("{}/{}-m{number}.avro", metadata_folder(&draft.metadata), self.name);
-            owner.add([path.clone()]);
-            let (metadata, id) = (draft.metadata.clone(), self.id);
-            let (manifest, bytes) = draft
-                .table
-                .runtime()
-                .compute(move || write_manifest(&metadata, path, id, &entries))
-                .await?;
-            draft.table.storage().write(&manifest.path, bytes).await.map(|()| manifest)
-        });
-        // Every write is seen to its end, so that no file appears after a clean-up.
-        let results: Vec<Result<ManifestFile>> =
-            stream::iter(writes.collect::<Vec<_>>()).buffered(16).collect().await;
-        results.into_iter().collect()
+        draft: &Draft,
+        mut snapshot: Snapshot,
+        mut manifests: Vec<ManifestFile>,
+    ) -> Result<Snapshot> {
+        let (table, metadata) = (&draft.table, draft.metadata.clone());
+        assign_row_ids(&metadata, &mut snapshot, &mut manifests);
+        let list = self.writer.list_location(&metadata);
+        snapshot.manifest_list = Some(list.clone());
+        let encoding =
+            move || Ok((write_manifest_list(&metadata, &snapshot, &manifests)?, snapshot));
+        let (bytes, mut snapshot) = table.runtime().compute(encoding).await?;
+        draft.new_files.add([list.clone()]);
+        table.storage().write(&list, bytes).await?;
+        snapshot.timestamp_ms = table.runtime().now_ms().max(draft.metadata.last_updated_ms());
+        Ok(snapshot)
     }
-}
-
-fn metadata_folder(metadata: &TableMetadata) -> String {
-    let folder = metadata.properties().get("write.metadata.path");
-    folder.map_or_else(
-        || format!("{}/metadata", metadata.location()),
-        |it| it.trim_end_matches('/').to_owned(),
-    )
-}
-
-/// The parent's manifests that still list a file, each with the counts that v1 may have left out.
-async fn live_manifests(
-    table: &Table,
-    metadata: &Arc<TableMetadata>,
-    parent: Option<&Arc<Snapshot>>,
-) -> Result<Vec<ManifestFile>> {
-    let Some(parent) = parent else { return Ok(Vec::new()) };
-    let (mut manifests, _) = table.manifest_list(metadata, parent).await?;
-    let uncounted =
-        manifests.iter_mut().filter(|it| it.files.total().and(it.rows.total()).is_none());
-    let counting = uncounted.map(|manifest| async move {
-        let entries = table.manifest_entries(metadata, vec![manifest.clone()]).try_concat().await?;
-        let ranges = manifest.partitions.take();
-        manifest.summarize(&entries, &[]);
-        manifest.partitions = ranges;
-        Ok(())
-    });
-    join_all(counting).await.into_iter().collect::<Result<()>>()?;
-    manifests.retain(|manifest| manifest.files.live() != Some(0));
-    Ok(manifests)
 }
 
 /// In v3, gives a range of row ids to each data manifest that has none.

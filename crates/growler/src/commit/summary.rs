@@ -6,6 +6,8 @@ use foldhash::HashSet;
 use growler_format::manifest::{Content, DataFile};
 use growler_format::{Operation, Snapshot};
 
+const ENGINE: &str = "growler";
+
 /// For each total: its name, and the names of what adds to it and what takes from it.
 const TOTALS: [(&str, &str, &str); 6] = [
     ("total-data-files", "added-data-files", "deleted-data-files"),
@@ -66,9 +68,13 @@ pub(super) fn summarize<'a>(
 
     let about = [
         ("operation", operation.name()),
-        ("engine-name", "growler"),
+        ("engine-name", ENGINE),
         ("engine-version", env!("CARGO_PKG_VERSION")),
     ];
     let about = about.map(|(key, value)| (key.to_owned(), value.to_owned()));
     counts.into_iter().map(|(key, count)| (key, count.to_string())).chain(about).collect()
+}
+
+pub(super) fn is_growlers(snapshot: &Snapshot) -> bool {
+    snapshot.summary.get("engine-name").is_some_and(|engine| engine == ENGINE)
 }

@@ -97,6 +97,11 @@ impl DeleteCache {
     }
 }
 
+/// The positions that the task's position deletes, or its deletion vector, name.
+pub(crate) async fn deleted_positions(table: &Table, task: &FileTask) -> Result<RoaringTreemap> {
+    Ok(DeleteCache::new().load(table, task).await?.positions)
+}
+
 impl Deletes {
     pub(super) fn is_empty(&self) -> bool {
         self.positions.is_empty() && self.equality.is_empty()

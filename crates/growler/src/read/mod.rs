@@ -20,6 +20,7 @@ use growler_plan::FileTask;
 use serde::de::DeserializeOwned;
 
 use deletes::DeleteCache;
+pub(crate) use deletes::deleted_positions;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
 pub(crate) use selection::Selection;

@@ -25,6 +25,10 @@ impl Selection {
             Some(names) => names.iter().map(find).collect::<Result<_>>()?,
             None => table.fields().iter().cloned().map(Into::into).collect(),
         };
+        Self::of(columns)
+    }
+
+    pub(crate) fn of(columns: Vec<FieldPath>) -> Result<Self> {
         let flattened = columns.iter().map(|path| {
             let column = path.as_column();
             Field::new(path.field.id, column.name(), path.field.ty.clone(), !column.is_nullable())

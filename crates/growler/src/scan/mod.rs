@@ -7,7 +7,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, Stream};
 use futures::{StreamExt, TryStreamExt};
-use growler_format::{Error, Operation, RefKind, Result, Schema, Snapshot, TableMetadata};
+use growler_format::{
+    Error, FieldPath, Operation, RefKind, Result, Schema, Snapshot, TableMetadata,
+};
 use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
 
@@ -19,9 +21,13 @@ use crate::read::{Batches, Selection};
 impl Table {
     /// Starts a scan of the version that this handle now shows.
     pub fn scan(&self) -> Scan {
+        self.scan_of(self.metadata())
+    }
+
+    pub(crate) fn scan_of(&self, metadata: Arc<TableMetadata>) -> Scan {
         Scan {
             table: self.clone(),
-            metadata: self.metadata(),
+            metadata,
             filter: None,
             columns: None,
             limit: None,
@@ -142,7 +148,7 @@ impl Scan {
 
     /// Plans the scan bit by bit, as the stream is read.
     pub fn tasks(&self) -> Tasks {
-        Tasks::new(self.clone())
+        Tasks::new(self.clone(), None)
     }
 
     /// Plans the whole scan.
@@ -193,12 +199,21 @@ impl Scan {
         Ok(count.min(limit))
     }
 
+    pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
+        Batches::new(&self.table, Selection::of(columns), None, stream::iter([Ok(task)]))
+    }
+
     fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {
         Batches::new(&self.table, self.selection(), self.limit, tasks)
     }
 
     fn selection(&self) -> Result<Selection> {
         Selection::new(self.table_schema()?, self.columns.as_deref())
+    }
+
+    /// Plans with a planner of the caller's own.
+    pub(crate) async fn plan_with(&self, planner: Arc<Planner>) -> Result<Vec<FileTask>> {
+        Ok(Tasks::new(self.clone(), Some(planner)).into_vec().await?.0)
     }
 
     fn planner(&self) -> Result<Planner> {

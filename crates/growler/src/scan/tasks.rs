@@ -8,7 +8,7 @@ use std::time::Instant;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::Result;
-use growler_plan::{DeleteIndex, FileTask, Manifests, ScanMetrics};
+use growler_plan::{DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
 
 use super::Scan;
 
@@ -25,8 +25,8 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub(super) fn new(scan: Scan) -> Self {
-        let steps = start(scan).try_flatten_stream().boxed();
+    pub(super) fn new(scan: Scan, planner: Option<Arc<Planner>>) -> Self {
+        let steps = start(scan, planner).try_flatten_stream().boxed();
         Self {
             steps,
             ready: Vec::new().into_iter(),
@@ -73,10 +73,16 @@ impl Stream for Tasks {
 }
 
 /// Does all that must precede the first task, and returns the rest as a stream.
-async fn start(scan: Scan) -> Result<impl Stream<Item = Result<Step>>> {
+async fn start(
+    scan: Scan,
+    planner: Option<Arc<Planner>>,
+) -> Result<impl Stream<Item = Result<Step>>> {
     let (table, metadata) = (&scan.table, &scan.metadata);
     let binding = scan.clone();
-    let planner = Arc::new(table.runtime().compute(move || binding.planner()).await?);
+    let planner = match planner {
+        Some(planner) => planner,
+        None => Arc::new(table.runtime().compute(move || binding.planner()).await?),
+    };
 
     let (mut manifests, mut metrics) = (Manifests::default(), ScanMetrics::default());
     let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {

@@ -15,8 +15,7 @@ use growler_format::{
 use super::{Access, Options, Table};
 use crate::batch::iceberg_schema;
 use crate::catalog::Version;
-use crate::commit;
-use crate::write::Settings;
+use crate::change::check_properties;
 
 impl Table {
     /// Starts to create a table in a folder. Await the result to create it.
@@ -99,10 +98,7 @@ impl CreateTable {
         }
         // Java takes the version as a property, and does not store it as one.
         if let Some(number) = self.properties.remove("format-version") {
-            let number = number
-                .parse::<u8>()
-                .map_err(|_| Error::invalid(format!("`{number}` is no format version")))?;
-            self.format_version = number.try_into()?;
+            self.format_version = number.parse()?;
         }
         let schema = self.schema.resolve(self.format_version)?;
         let spec = PartitionSpec::new(&self.partition_by.into_terms()?, &schema)?;
@@ -112,8 +108,7 @@ impl CreateTable {
         let mut metadata =
             TableMetadata::new(self.format_version, uuid, root, schema, spec, order, now_ms)?;
         metadata.apply(&Update::SetProperties { updates: self.properties }, now_ms)?;
-        Settings::new(&metadata)?;
-        commit::check_properties(&metadata)?;
+        check_properties(&metadata)?;
         Ok(access.into_table(Version { metadata: Arc::new(metadata), file: None }))
     }
 
@@ -121,7 +116,7 @@ impl CreateTable {
         let (location, options, open_existing) =
             (self.location.clone(), self.options.clone(), self.open_existing);
         let table = self.stage().await?;
-        match commit::commit(&table, Vec::new()).await {
+        match table.transaction().commit().await {
             Err(error) if open_existing && error.kind() == ErrorKind::AlreadyExists => {
                 Table::open_with(location, options).await
             }

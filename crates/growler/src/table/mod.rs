@@ -106,6 +106,11 @@ impl Table {
         arrow_schema(self.schema().fields())
     }
 
+    /// Like [`Table::refresh`], but also for a table that its first commit has yet to create.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        if self.version().file.is_some() { self.refresh().await } else { Ok(()) }
+    }
+
     pub(crate) fn version(&self) -> Version {
         self.0.version.read().unwrap_or_else(PoisonError::into_inner).clone()
     }

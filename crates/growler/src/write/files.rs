@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, try_join_all};
 use futures::stream::{self, FuturesOrdered};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::DataFile;
-use growler_format::{Error, ErrorKind, Limits, Partition, Result};
+use growler_format::{Error, ErrorKind, Limits, Partition, Result, Schema, TableMetadata};
 use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
@@ -22,6 +22,7 @@ use super::job::Job;
 use super::partition::PartitionWriter;
 use crate::Table;
 use crate::batch::row_bytes;
+use crate::commit::NewSnapshot;
 use crate::storage::NewFiles;
 
 /// Each open file holds a file handle and a part of an upload.
@@ -33,6 +34,16 @@ const UPLOADS_AT_ONCE: usize = 16;
 pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
     pub(crate) new_files: NewFiles,
+}
+
+impl Written {
+    /// Hands the files over, and returns the number of their rows.
+    pub(crate) fn add_to(self, snapshot: &mut NewSnapshot) -> u64 {
+        let rows = self.files.iter().map(|file| file.record_count as u64).sum();
+        snapshot.new_files.add(self.new_files.release());
+        snapshot.files.added.extend(self.files);
+        rows
+    }
 }
 
 pub(crate) struct FileWriter {
@@ -47,10 +58,15 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub(crate) async fn new(table: &Table, options: WriteOptions) -> Result<Self> {
-        table.check_writable().await?;
+    /// `schema` is the table's, perhaps with the columns of row lineage after its own.
+    pub(crate) fn new(
+        table: &Table,
+        metadata: &TableMetadata,
+        schema: &Arc<Schema>,
+        options: WriteOptions,
+    ) -> Result<Self> {
         Ok(Self {
-            job: Arc::new(Job::new(table, &table.metadata(), options)?),
+            job: Arc::new(Job::new(table, metadata, schema.clone(), options)?),
             numbers: HashMap::default(),
             partitions: Vec::new(),
             staged: Staged::default(),
@@ -206,7 +222,7 @@ impl FileWriter {
 }
 
 /// An empty batch still gives one block, so that its schema is checked.
-fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
     (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))

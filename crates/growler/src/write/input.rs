@@ -8,6 +8,8 @@ use growler_format::{Error, Result};
 
 use crate::failure::Blame;
 
+pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
 /// Rows to write: a [`RecordBatch`], a `Vec` or array of them, a [`RecordBatchReader`], or a
 /// [`Stream`] of `Result<RecordBatch, E>`.
 ///

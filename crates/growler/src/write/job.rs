@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use growler_format::{
-    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform,
+    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform, Value,
 };
 use uuid::Uuid;
 
@@ -29,9 +29,7 @@ pub(super) struct Job {
     pub(super) spill: Arc<Spill>,
     pub(super) new_files: NewFiles,
     pub(super) options: WriteOptions,
-    partition_types: Vec<PrimitiveType>,
-    id: Uuid,
-    files_started: AtomicU64,
+    namer: FileNamer,
     progress: Mutex<Progress>,
 }
 
@@ -39,11 +37,12 @@ impl Job {
     pub(super) fn new(
         table: &Table,
         metadata: &TableMetadata,
+        schema: Arc<Schema>,
         options: WriteOptions,
     ) -> Result<Self> {
-        let (schema, spec) = (metadata.schema().clone(), metadata.spec().clone());
+        let spec = metadata.spec().clone();
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
-        let mut settings = Settings::new(metadata)?;
+        let mut settings = Settings::for_schema(metadata, &schema)?;
         // A row group waits in memory until it is whole, and each thread may have one under way.
         let row_group_room = options.memory / 8 / table.runtime().threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
@@ -53,16 +52,16 @@ impl Job {
                 .iter()
                 .map(|it| Key::new(&schema, it.source_id, &it.transform))
                 .collect::<Result<_>>()?,
-            partition_types: metadata.partition_types(&spec),
+            namer: FileNamer::new(table, metadata),
             sorter: Sorter::new(metadata.sort_order(), &schema)?.map(Arc::new),
             spill: Arc::new(Spill::new(
                 options.spill_folder.clone(),
                 conformer.arrow_schema().clone(),
             )),
             new_files: NewFiles::new(table.storage()),
-            id: table.runtime().uuid(),
+
             table: table.clone(),
-            files_started: AtomicU64::new(0),
+
             progress: Mutex::default(),
             schema,
             spec,
@@ -82,13 +81,8 @@ impl Job {
     }
 
     pub(super) fn new_file_location(&self, partition: &Partition) -> String {
-        let number = self.files_started.fetch_add(1, Ordering::Relaxed);
-        let mut folder = self.settings.data_folder.clone();
-        if !self.spec.is_unpartitioned() {
-            folder = format!("{folder}/{}", self.spec.folder(&self.partition_types, partition));
-        }
-        let location = format!("{folder}/{}-{number:05}.parquet", self.id);
-        self.new_files.add([location.clone()]);
+        let location = self.namer.next(self.spec.spec_id, partition, ".parquet");
+        self.new_files.add((!self.options.discard).then(|| location.clone()));
         location
     }
 
@@ -98,6 +92,44 @@ impl Job {
             step(&mut progress);
             report(*progress);
         }
+    }
+}
+
+/// Gives the files of one write their locations.
+pub(crate) struct FileNamer {
+    folder: String,
+    specs: Vec<(Arc<PartitionSpec>, Vec<PrimitiveType>)>,
+    id: Uuid,
+    files_started: AtomicU64,
+}
+
+impl FileNamer {
+    pub(crate) fn new(table: &Table, metadata: &TableMetadata) -> Self {
+        let folder = metadata.properties().get("write.data.path");
+        Self {
+            folder: folder.map_or_else(
+                || format!("{}/data", metadata.location()),
+                |it| it.trim_end_matches('/').to_owned(),
+            ),
+            specs: metadata
+                .specs()
+                .iter()
+                .map(|spec| (spec.clone(), metadata.partition_types(spec)))
+                .collect(),
+            id: table.runtime().uuid(),
+            files_started: AtomicU64::new(0),
+        }
+    }
+
+    /// An empty `partition` puts the file directly in the data folder.
+    pub(crate) fn next(&self, spec_id: i32, partition: &[Option<Value>], suffix: &str) -> String {
+        let spec = self.specs.iter().find(|(spec, _)| {
+            spec.spec_id == spec_id && !spec.is_unpartitioned() && !partition.is_empty()
+        });
+        let subfolder = spec
+            .map_or(String::new(), |(spec, types)| format!("/{}", spec.folder(types, partition)));
+        let number = self.files_started.fetch_add(1, Ordering::Relaxed);
+        format!("{}{subfolder}/{}-{number:05}{suffix}", self.folder, self.id)
     }
 }
 

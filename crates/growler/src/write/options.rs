@@ -8,9 +8,12 @@ use std::sync::Arc;
 #[derive(Clone)]
 #[must_use]
 pub struct WriteOptions {
-    pub(super) memory: usize,
+    pub(crate) memory: usize,
+    pub(crate) add_columns: bool,
+    /// For a dry run: files are encoded, but not stored.
+    pub(crate) discard: bool,
     pub(super) spill_folder: Option<PathBuf>,
-    pub(super) truncate_nanos: bool,
+    pub(crate) truncate_nanos: bool,
     pub(super) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
@@ -26,7 +29,14 @@ pub struct Progress {
 
 impl Default for WriteOptions {
     fn default() -> Self {
-        Self { memory: 1 << 30, spill_folder: None, truncate_nanos: false, on_progress: None }
+        Self {
+            memory: 1 << 30,
+            add_columns: false,
+            discard: false,
+            spill_folder: None,
+            truncate_nanos: false,
+            on_progress: None,
+        }
     }
 }
 
@@ -51,6 +61,12 @@ impl WriteOptions {
         Self { truncate_nanos, ..self }
     }
 
+    /// Adds to the table, as optional, the columns and struct fields of the input's first batch that
+    /// it lacks, in the same commit. A [`Writer`](crate::Writer) does not.
+    pub fn add_columns(self, add_columns: bool) -> Self {
+        Self { add_columns, ..self }
+    }
+
     /// Calls `report` as the write advances, from any thread.
     pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
@@ -61,6 +77,7 @@ impl fmt::Debug for WriteOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WriteOptions")
             .field("memory", &self.memory)
+            .field("add_columns", &self.add_columns)
             .field("spill_folder", &self.spill_folder)
             .field("truncate_nanos", &self.truncate_nanos)
             .finish_non_exhaustive()

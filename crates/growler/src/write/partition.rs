@@ -75,6 +75,14 @@ impl PartitionWriter {
             (output, encoding) =
                 job.table.runtime().compute(move || Ok((encoding.advance()?, encoding))).await?;
             let Some(Output { location, bytes, file }) = output else { continue };
+            if job.options.discard {
+                self.files.extend(file);
+                upload = encoding
+                    .encoder
+                    .is_some()
+                    .then(|| Upload::new(job.table.storage().clone(), location));
+                continue;
+            }
             let mut current =
                 upload.take().unwrap_or_else(|| Upload::new(job.table.storage().clone(), location));
             current.write(bytes).await?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use growler_format::{
     Column, Error, Field, PrimitiveType as T, Result, Schema, TableMetadata, Transform, Type,
+    reserved,
 };
 use parquet::basic::{
     BrotliLevel, Compression, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical,
@@ -19,12 +20,11 @@ const BLOOM_FILTER: &str = "write.parquet.bloom-filter";
 
 pub(crate) struct Settings {
     pub(super) schema: Arc<SchemaDescriptor>,
-    pub(super) properties: Arc<WriterProperties>,
+    pub(crate) properties: Arc<WriterProperties>,
     /// One for each Parquet column.
     pub(super) leaves: Vec<Leaf>,
     pub(super) target_file_bytes: usize,
     pub(super) row_group_bytes: usize,
-    pub(super) data_folder: String,
 }
 
 pub(super) struct Leaf {
@@ -132,17 +132,13 @@ impl Settings {
                     );
             }
         }
-        let folder = metadata.properties().get("write.data.path");
+
         Ok(Self {
             schema: Arc::new(descriptor),
             properties: Arc::new(properties.build()),
             leaves,
             target_file_bytes: size("write.target-file-size-bytes", 512 << 20)?,
             row_group_bytes: size("write.parquet.row-group-size-bytes", 128 << 20)?,
-            data_folder: folder.map_or_else(
-                || format!("{}/data", metadata.location()),
-                |it| it.trim_end_matches('/').to_owned(),
-            ),
         })
     }
 }
@@ -182,6 +178,8 @@ fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>>
         } else {
             MetricsMode::None
         }) {
+            // Most of a row's lineage is inherited, so what a file stores of it bounds nothing.
+            _ if column.field.id >= reserved::LAST_UPDATED_SEQUENCE_NUMBER => MetricsMode::None,
             MetricsMode::None | MetricsMode::Counts if is_sorted => MetricsMode::DEFAULT,
             mode => mode,
         };

@@ -14,7 +14,9 @@ use arrow::ipc::root_as_message;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
 use growler_format::{Error, ErrorKind, Result};
 
+use super::WriteOptions;
 use super::buffer::Blocks;
+use crate::batch::row_bytes;
 use crate::failure::Blame;
 
 /// One temporary file for the whole write. It has no name, so it goes however the process ends.
@@ -32,6 +34,7 @@ pub(super) struct Run {
 }
 
 /// One block, as an Arrow IPC body followed by its header.
+#[derive(Clone)]
 struct Frame {
     offset: u64,
     body: usize,
@@ -112,5 +115,40 @@ impl Spill {
             );
             Error::new(ErrorKind::Io, message).with_source(error).in_file(self.folder.display())
         })
+    }
+}
+
+/// Batches that are read more than once: in memory up to a size, and after that on disk.
+pub(crate) struct Stash {
+    spill: Arc<Spill>,
+    room: usize,
+    in_memory: Vec<RecordBatch>,
+    on_disk: Vec<Frame>,
+}
+
+impl Stash {
+    pub(crate) fn new(schema: SchemaRef, options: &WriteOptions, room: usize) -> Self {
+        let spill = Arc::new(Spill::new(options.spill_folder.clone(), schema));
+        Self { spill, room, in_memory: Vec::new(), on_disk: Vec::new() }
+    }
+
+    pub(crate) fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        self.room = self.room.saturating_sub(row_bytes(&batch));
+        match self.room {
+            0 => self.on_disk.extend(self.spill.write(Box::new([Ok(batch)].into_iter()))?.frames),
+            _ => self.in_memory.push(batch),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.in_memory.len() + self.on_disk.len()
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Result<RecordBatch> {
+        match self.in_memory.get(index) {
+            Some(batch) => Ok(batch.clone()),
+            None => self.spill.read_frame(&self.on_disk[index - self.in_memory.len()]),
+        }
     }
 }

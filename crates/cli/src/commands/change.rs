@@ -1,0 +1,134 @@
+//! `growler overwrite`, `delete` and `upsert`
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use clap::{ArgGroup, Args};
+use growler::{Commit, Options, Result, Table};
+use serde_json::json;
+
+use crate::args::{Rows, Writing};
+use crate::output::Console;
+use crate::units::{count, size};
+
+/// Replace the rows that match a filter, or the partitions that the input has rows in
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["filter", "dynamic"]).required(true))]
+#[command(after_help = "Examples:
+  growler overwrite orders march.parquet --dynamic
+  growler overwrite orders norway.csv --where \"country = 'NO'\" --dry-run")]
+pub(crate) struct Overwrite {
+    /// The table's folder
+    table: PathBuf,
+    /// Replace the rows that match this SQL condition; 'true' replaces all
+    #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Replace each partition that the input has a row in
+    #[arg(long)]
+    dynamic: bool,
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Overwrite {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let input = self.rows.open()?;
+        let writing = self.rows.write(&table, &input, |batches| match &self.filter {
+            Some(filter) => table.overwrite(filter, batches),
+            None => table.overwrite_partitions(batches),
+        });
+        let commit = writing.await?;
+        let [old, new] =
+            [commit.deleted_rows(), commit.added_rows()].map(|rows| count(rows, "row"));
+        report(&commit, &format!("replaced {old} with {new}"), started, console)
+    }
+}
+
+/// Delete the rows that match a filter
+#[derive(Args)]
+#[command(after_help = "Examples:
+  growler delete orders --where \"order_ts < '2025-01-01'\" --dry-run
+  growler delete orders --where 'customer_id = 4242'")]
+pub(crate) struct Delete {
+    /// The table's folder
+    table: PathBuf,
+    /// Delete the rows that match this SQL condition
+    #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
+    filter: String,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Delete {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let commit = self.writing.run(table.delete(self.filter), false, None).await?;
+        report(
+            &commit,
+            &format!("deleted {}", count(commit.deleted_rows(), "row")),
+            started,
+            console,
+        )
+    }
+}
+
+/// Add rows, each in place of any row with the same key
+#[derive(Args)]
+#[command(after_help = "Examples:
+  growler upsert orders corrections.csv --on id
+  growler upsert prices today.parquet --on shop,sku")]
+pub(crate) struct Upsert {
+    /// The table's folder
+    table: PathBuf,
+    /// The key columns
+    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    on: Vec<String>,
+    #[command(flatten)]
+    rows: Rows,
+}
+
+impl Upsert {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let (input, keys) = (self.rows.open()?, self.on.iter().map(|key| key.trim()));
+        let commit = self.rows.write(&table, &input, |batches| table.upsert(keys, batches)).await?;
+        let [new, old] =
+            [commit.added_rows(), commit.deleted_rows()].map(|rows| count(rows, "row"));
+        report(&commit, &format!("upserted {new} in place of {old}"), started, console)
+    }
+}
+
+/// Says what a change to rows, summed up by `deed`, did to the table's files.
+pub(super) fn report(
+    commit: &Commit,
+    deed: &str,
+    started: Instant,
+    console: Console,
+) -> Result<()> {
+    console.result(&json!(commit), || {
+        let files = [
+            (commit.added_files(), "file", "written"),
+            (commit.added_delete_files(), "delete file", "written"),
+            (commit.removed_files(), "file", "removed"),
+        ];
+        let files = files.iter().filter(|(number, ..)| *number > 0);
+        let mut details: Vec<String> = files
+            .map(|(number, thing, verb)| format!("{} {verb}", count(*number, thing)))
+            .collect();
+        details.extend(
+            (commit.added_bytes() > 0).then(|| format!("{} added", size(commit.added_bytes()))),
+        );
+        let details =
+            if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+        match commit.snapshot() {
+            Some(it) => format!(
+                "{deed}{details} as snapshot {}, in {:.2} s",
+                it.snapshot_id,
+                started.elapsed().as_secs_f64()
+            ),
+            None if commit.attempts() == 0 => format!("dry run: would have {deed}{details}"),
+            None => format!("{deed}, so no snapshot was made"),
+        }
+    })
+}

@@ -1,0 +1,213 @@
+//! Working out the updates that change a table's schema, layout or properties.
+
+use std::sync::Arc;
+
+use super::{FormatVersion, TableMetadata, Update};
+use crate::{
+    ColumnChange, Error, PartitionField, PartitionSpec, PartitionTerm, Result, Schema, SortOrder,
+    Transform,
+};
+
+/// Properties whose keys end in a column's name.
+const COLUMN_PROPERTIES: [&str; 3] = [
+    "write.metadata.metrics.column.",
+    "write.parquet.bloom-filter-enabled.column.",
+    "write.parquet.bloom-filter-fpp.column.",
+];
+
+impl TableMetadata {
+    /// The updates that make `changes`, in order, to the current schema.
+    pub fn change_columns(&self, changes: &[ColumnChange]) -> Result<Vec<Update>> {
+        let (mut schema, mut last_id) = (Schema::clone(&self.schema), self.last_column_id);
+        for change in changes {
+            schema.change(change, &mut last_id, self.format_version)?;
+        }
+        self.check_layout_survives(&schema)?;
+
+        let mut updates = Vec::new();
+        let alike =
+            self.schemas.iter().find(|known| known.is_like(&schema)).map(|known| known.id());
+        let schema_id = alike.unwrap_or_else(|| {
+            self.schemas.iter().map(|it| it.id()).max().unwrap_or(0).saturating_add(1)
+        });
+        let schema = Arc::new(schema.with_id(schema_id));
+        updates.extend(alike.is_none().then(|| Update::AddSchema { schema: schema.clone() }));
+        updates.extend(
+            (schema_id != self.schema.id()).then_some(Update::SetCurrentSchema { schema_id }),
+        );
+        updates.extend(self.follow_column_names(&schema));
+        Ok(updates)
+    }
+
+    fn check_layout_survives(&self, next: &Schema) -> Result<()> {
+        // Other engines cannot plan a table whose old specs have lost their source columns.
+        let partitioned = self
+            .specs
+            .iter()
+            .flat_map(|spec| &spec.fields)
+            .map(|it| (it.source_id, &it.transform, true));
+        let sorted = self.sort_order.fields.iter().map(|it| (it.source_id, &it.transform, false));
+        for (source_id, transform, is_partition) in partitioned.chain(sorted) {
+            let Some(before) = source_id.and_then(|id| self.schema.column_by_id(id)) else {
+                continue;
+            };
+            let fault = match next.column_by_id(before.field.id) {
+                None if is_partition => {
+                    "the table is or was partitioned by it, so it cannot be dropped"
+                }
+                None => "the table is sorted by it; change the sort order first",
+                Some(after)
+                    if is_partition
+                        && before.field.ty == crate::PrimitiveType::Date.into()
+                        && after.field.ty != before.field.ty
+                        && !transform.is_temporal() =>
+                {
+                    "the table is or was partitioned by it, and widening it would change its partition values"
+                }
+                Some(_) => continue,
+            };
+            return Err(Error::invalid(fault).in_column(before.name()));
+        }
+        let clashes = |field: &&PartitionField| {
+            let is_new = |column: &crate::Column<'_>| {
+                self.schema.column_by_id(column.field.id).is_none_or(|it| it.name() != field.name)
+            };
+            let is_source = |column: &crate::Column<'_>| {
+                Some(column.field.id) == field.source_id && field.transform == Transform::Identity
+            };
+            next.columns()
+                .iter()
+                .any(|column| column.name() == field.name && is_new(column) && !is_source(column))
+        };
+        match self.spec.fields.iter().find(clashes) {
+            Some(field) => {
+                Err(Error::invalid("a partition field has that name").in_column(&field.name))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Java refuses to commit to a table whose properties name a column that it lacks.
+    fn follow_column_names(&self, next: &Schema) -> impl Iterator<Item = Update> + use<> {
+        let (mut removals, mut updates) = (Vec::new(), std::collections::BTreeMap::new());
+        for column in self.schema.columns() {
+            let (before, after) =
+                (column.name(), next.column_by_id(column.field.id).map(|it| it.name()));
+            for prefix in COLUMN_PROPERTIES.iter().filter(|_| after.as_ref() != Some(&before)) {
+                if let Some((key, value)) =
+                    self.properties.get_key_value(&format!("{prefix}{before}"))
+                {
+                    removals.push(key.clone());
+                    updates.extend(
+                        after.as_ref().map(|after| (format!("{prefix}{after}"), value.clone())),
+                    );
+                }
+            }
+        }
+        let any = !removals.is_empty();
+        [Update::RemoveProperties { removals }, Update::SetProperties { updates }]
+            .into_iter()
+            .filter(move |_| any)
+    }
+
+    /// The updates that partition new files by `terms`. Old files keep their spec.
+    pub fn change_partitioning(&self, terms: &[PartitionTerm]) -> Result<Vec<Update>> {
+        let mut fields = PartitionSpec::new(terms, &self.schema)?.fields;
+        let is_v1 = self.format_version == FormatVersion::V1;
+        // In v1 a dropped field has become void, so only the current ones can be used again.
+        let specs = if is_v1 { std::slice::from_ref(&self.spec) } else { &self.specs };
+        let earlier: Vec<&PartitionField> =
+            specs.iter().rev().flat_map(|spec| &spec.fields).collect();
+        let mut last_id = self.last_partition_id;
+        for (field, term) in fields.iter_mut().zip(terms) {
+            match earlier
+                .iter()
+                .find(|it| it.source_id == field.source_id && it.transform == field.transform)
+            {
+                Some(same) if term.is_named() => field.field_id = same.field_id,
+                Some(same) => *field = (*same).clone(),
+                None => {
+                    last_id = last_id.saturating_add(1);
+                    field.field_id = last_id;
+                    // Engines list the fields of all specs side by side, by name.
+                    let others = || self.specs.iter().flat_map(|spec| &spec.fields);
+                    if others().any(|other| other.name == field.name) {
+                        field.name = format!("{}_{}", field.name, field.field_id);
+                    }
+                }
+            }
+        }
+        if is_v1 {
+            fields = keep_v1_positions(&self.spec.fields, fields);
+        }
+
+        let alike = self.specs.iter().find(|spec| spec.fields == fields).map(|spec| spec.spec_id);
+        let spec_id = alike.unwrap_or_else(|| {
+            self.specs.iter().map(|it| it.spec_id).max().unwrap_or(0).saturating_add(1)
+        });
+        let add = alike
+            .is_none()
+            .then(|| Update::AddSpec { spec: Arc::new(PartitionSpec { spec_id, fields }) });
+        Ok(add
+            .into_iter()
+            .chain((spec_id != self.spec.spec_id).then_some(Update::SetDefaultSpec { spec_id }))
+            .collect())
+    }
+
+    /// The updates that sort new files by `order`, given as for [`SortOrder::parse`].
+    pub fn change_sort_order(&self, order: &str) -> Result<Vec<Update>> {
+        let mut order = SortOrder::parse(order, &self.schema)?;
+        let alike = self
+            .sort_orders
+            .iter()
+            .find(|known| known.fields == order.fields)
+            .map(|known| known.order_id);
+        if !order.fields.is_empty() {
+            order.order_id =
+                self.sort_orders.iter().map(|it| it.order_id).max().unwrap_or(0).saturating_add(1);
+        }
+        let sort_order_id = alike.unwrap_or(order.order_id);
+        let set = (sort_order_id != self.sort_order.order_id)
+            .then_some(Update::SetDefaultSortOrder { sort_order_id });
+        Ok(alike
+            .is_none()
+            .then_some(Update::AddSortOrder { sort_order: order })
+            .into_iter()
+            .chain(set)
+            .collect())
+    }
+
+    /// The updates that raise the format version.
+    pub fn change_format_version(&self, format_version: FormatVersion) -> Result<Vec<Update>> {
+        let (now, wanted) = (u8::from(self.format_version), u8::from(format_version));
+        if wanted < now {
+            return Err(Error::invalid(format!(
+                "the table has format version {now}, and cannot go back to {wanted}"
+            )));
+        }
+        Ok((wanted > now)
+            .then_some(Update::UpgradeFormatVersion { format_version })
+            .into_iter()
+            .collect())
+    }
+}
+
+/// v1 readers number partition fields by position, so a dropped field stays in place, as void.
+fn keep_v1_positions(
+    current: &[PartitionField],
+    mut wanted: Vec<PartitionField>,
+) -> Vec<PartitionField> {
+    let kept = current.iter().map(|field| {
+        match wanted.iter().position(|it| it.field_id == field.field_id) {
+            Some(position) => wanted.remove(position),
+            None => {
+                let mut void = field.clone();
+                void.transform = Transform::Void;
+                void
+            }
+        }
+    });
+    let mut fields: Vec<PartitionField> = kept.collect();
+    fields.extend(wanted);
+    fields
+}

@@ -1,0 +1,203 @@
+//! The changes to a schema that need no file to be rewritten.
+
+use super::{Schema, assign_ids, text};
+use crate::syntax::Scanner;
+use crate::{Error, Field, FormatVersion, Result, Type, Value};
+
+/// One change to a schema. Columns are named as in [`Schema::column`]; inside a list or map the
+/// levels are `element`, `key` and `value`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ColumnChange {
+    /// Adds a field, with new ids, to the struct at this path, or to the table if it is empty.
+    Add(Vec<String>, Box<Field>),
+    /// Drops a column.
+    Drop(String),
+    /// Gives a column a new name, which is its last level only.
+    Rename(String, String),
+    /// Puts a column after a sibling, or first.
+    Move(String, Option<String>),
+    /// Promotes a column to a type given as text.
+    Widen(String, String),
+    /// Lets a column be null.
+    MakeOptional(String),
+    /// Sets or clears the value that new rows get if they give none (v3).
+    SetDefault(String, Option<String>),
+}
+
+impl ColumnChange {
+    /// An addition, from text such as `address.zip string not null default '0000'`.
+    pub fn add(definition: &str) -> Result<Self> {
+        let mut scanner = Scanner::new(definition);
+        let mut path = scanner.path()?;
+        let field = text::field_named(path.pop().unwrap_or_default(), &mut scanner, path.len())?;
+        if scanner.is_done() {
+            Ok(Self::Add(path, field.into()))
+        } else {
+            Err(scanner.expected("the end"))
+        }
+    }
+}
+
+impl Schema {
+    pub(crate) fn change(
+        &mut self,
+        change: &ColumnChange,
+        last_id: &mut i32,
+        version: FormatVersion,
+    ) -> Result<()> {
+        let name = match change {
+            ColumnChange::Add(parent, field) => {
+                return self.add(parent, Field::clone(field), last_id);
+            }
+            ColumnChange::Drop(name)
+            | ColumnChange::Rename(name, _)
+            | ColumnChange::Move(name, _)
+            | ColumnChange::Widen(name, _)
+            | ColumnChange::MakeOptional(name)
+            | ColumnChange::SetDefault(name, _) => name,
+        };
+        let column = self.column(name)?;
+        let refuse = |why: &str| Err(Error::invalid(why).in_column(name));
+        let (id, parents) =
+            (column.field.id, column.parents.iter().map(|parent| parent.id).collect::<Vec<_>>());
+        let in_struct =
+            column.parents.last().is_none_or(|parent| matches!(parent.ty, Type::Struct(_)));
+        let holds_identifier = |it: &i32| {
+            self.column_by_id(*it).is_some_and(|it| it.path().any(|field| field.id == id))
+        };
+        let (is_identifier, in_key) =
+            (self.identifier_field_ids.iter().any(holds_identifier), is_in_map_key(&column));
+
+        let siblings = self.children_mut(&parents);
+        let position = siblings.iter().position(|field| field.id == id).unwrap_or(0);
+        let field = &mut siblings[position];
+        match change {
+            _ if in_key => return refuse("the key of a map cannot change"),
+            ColumnChange::Drop(_) | ColumnChange::MakeOptional(_) if is_identifier => {
+                return refuse("it identifies the table's rows");
+            }
+            ColumnChange::MakeOptional(_) => field.required = false,
+            ColumnChange::Widen(_, wider) => {
+                let wider = text::whole_type(wider)?;
+                match (&field.ty, &wider) {
+                    (Type::Primitive(from), Type::Primitive(to))
+                        if from.promotes_to(to, version) =>
+                    {
+                        field.ty = wider
+                    }
+                    (from, to) => {
+                        let allowed = "int to long, float to double, a decimal to more digits, and in v3 date to timestamp";
+                        return refuse(&format!(
+                            "{from} cannot become {to}; Iceberg widens {allowed}"
+                        ));
+                    }
+                }
+                set_defaults_in_own_type(field)?;
+            }
+            _ if !in_struct => {
+                return refuse("it is part of a list or map, not a field of a struct");
+            }
+            ColumnChange::SetDefault(..) if version < FormatVersion::V3 => {
+                return refuse("a default value needs format version 3");
+            }
+            ColumnChange::SetDefault(_, value) => {
+                field.write_default = value
+                    .as_ref()
+                    .map(|it| text::default_value(&field.ty, it))
+                    .transpose()
+                    .map_err(|it| it.in_column(name))?;
+            }
+            ColumnChange::Rename(_, new_name) => field.name.clone_from(new_name),
+            ColumnChange::Move(_, after) => {
+                let sibling = |after: &String| {
+                    let last_level = after.rsplit('.').next().unwrap_or(after);
+                    let found =
+                        Self::position(siblings, after)?.or(Self::position(siblings, last_level)?);
+                    found.filter(|it| *it != position).ok_or_else(|| {
+                        Error::invalid(format!("`{after}` is not beside it")).in_column(name)
+                    })
+                };
+                match after.as_ref().map(sibling).transpose()? {
+                    Some(after) if after > position => siblings[position..=after].rotate_left(1),
+                    after => {
+                        siblings[after.map_or(0, |after| after + 1)..=position].rotate_right(1)
+                    }
+                }
+            }
+            ColumnChange::Drop(_) | ColumnChange::Add(..) => {
+                _ = self.struct_mut(&parents).map(|fields| fields.remove(position))
+            }
+        }
+        self.validate()
+    }
+
+    fn add(&mut self, parent: &[String], mut field: Field, last_id: &mut i32) -> Result<()> {
+        let name = parent.iter().chain([&field.name]).cloned().collect::<Vec<_>>().join(".");
+        let refuse = |why: &str| Err(Error::invalid(why).in_column(&name));
+        let column = (!parent.is_empty()).then(|| self.column_at(parent)).transpose()?;
+        if column.as_ref().is_some_and(is_in_map_key) {
+            return refuse("the key of a map cannot change");
+        }
+        let parents: Vec<i32> =
+            column.iter().flat_map(|column| column.path()).map(|field| field.id).collect();
+        let Some(siblings) = self.struct_mut(&parents) else {
+            return refuse(
+                "only a struct takes new fields; for one in a list or map, name its `element` or `value`",
+            );
+        };
+        if Self::position(siblings, &field.name)?.is_some() {
+            return refuse("the table has such a column already");
+        }
+        if field.required && field.initial_default.is_none() {
+            return refuse(
+                "the table's rows have no value for it, so it must be optional or have a default",
+            );
+        }
+        assign_ids(std::slice::from_mut(&mut field), last_id);
+        siblings.push(field);
+        self.validate()
+    }
+
+    /// The fields inside the field that `ids` lead to.
+    fn children_mut(&mut self, ids: &[i32]) -> &mut [Field] {
+        ids.iter().fold(self.fields.as_mut_slice(), |fields, id| {
+            fields
+                .iter_mut()
+                .find(|field| field.id == *id)
+                .map_or(&mut [], |field| field.ty.children_mut())
+        })
+    }
+
+    fn struct_mut(&mut self, ids: &[i32]) -> Option<&mut Vec<Field>> {
+        let Some((last, above)) = ids.split_last() else { return Some(&mut self.fields) };
+        match &mut self.children_mut(above).iter_mut().find(|field| field.id == *last)?.ty {
+            Type::Struct(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.fields == other.fields && self.identifier_field_ids == other.identifier_field_ids
+    }
+
+    pub(crate) fn with_id(self, schema_id: i32) -> Self {
+        Self { schema_id, ..self }
+    }
+}
+
+fn is_in_map_key(column: &crate::Column<'_>) -> bool {
+    column
+        .path()
+        .zip(column.path().skip(1))
+        .any(|(outer, inner)| matches!(&outer.ty, Type::Map(entry) if entry[0].id == inner.id))
+}
+
+/// A date's default is spelled otherwise once the column is a timestamp.
+fn set_defaults_in_own_type(field: &mut Field) -> Result<()> {
+    let Type::Primitive(ty) = &field.ty else { return Ok(()) };
+    for default in [&mut field.initial_default, &mut field.write_default].into_iter().flatten() {
+        *default = Value::from_json(ty, default)?.as_ref().to_json(ty);
+    }
+    Ok(())
+}

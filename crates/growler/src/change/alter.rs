@@ -1,0 +1,209 @@
+//! Changing a table's columns, layout and properties, without rewriting a file.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::Schema as ArrowSchema;
+use growler_format::{
+    ColumnChange, Error, Field, FormatVersion, Result, Schema, TableMetadata, Type, Update,
+};
+
+use super::check_properties;
+use crate::batch::iceberg_schema;
+use crate::{Commit, PartitionBy, Table};
+
+impl Table {
+    /// Makes `changes` in one commit. No data file is rewritten.
+    pub async fn alter(&self, changes: Alter) -> Result<Commit> {
+        let mut transaction = self.transaction();
+        transaction.alter(changes).await?;
+        transaction.commit().await
+    }
+}
+
+/// Changes to a table's columns, layout and properties, for [`Table::alter`].
+///
+/// The format version changes first, then the columns in the order given, then the rest. A nested
+/// column is named by its path, such as `address.zip` or `items.element.price`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Alter {
+    format_version: Option<FormatVersion>,
+    columns: Vec<Edit>,
+    partition_by: Option<PartitionBy>,
+    sort_by: Option<String>,
+    properties: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Debug)]
+enum Edit {
+    Definition(String),
+    Change(ColumnChange),
+}
+
+impl Alter {
+    /// No changes yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a column: `"note string"`, `"address.zip string"`, or in v3 `"rank int not null default 0"`.
+    pub fn add_column(mut self, definition: impl Into<String>) -> Self {
+        self.columns.push(Edit::Definition(definition.into()));
+        self
+    }
+
+    /// Drops a column. One added later under the same name is a new column, and starts empty.
+    pub fn drop_column(self, name: impl Into<String>) -> Self {
+        self.change(ColumnChange::Drop(name.into()))
+    }
+
+    /// Renames a column. For a nested one, `new_name` is the last level only.
+    pub fn rename_column(self, name: impl Into<String>, new_name: impl Into<String>) -> Self {
+        self.change(ColumnChange::Rename(name.into(), new_name.into()))
+    }
+
+    /// Puts a column after another in the same struct, or, with `None`, first.
+    pub fn move_column(self, name: impl Into<String>, after: Option<&str>) -> Self {
+        self.change(ColumnChange::Move(name.into(), after.map(Into::into)))
+    }
+
+    /// Widens `int` to `long`, `float` to `double`, a decimal to more digits, or in v3 `date` to
+    /// `timestamp`.
+    pub fn widen_column(self, name: impl Into<String>, to: impl ToString) -> Self {
+        self.change(ColumnChange::Widen(name.into(), to.to_string()))
+    }
+
+    /// Lets a required column be null.
+    pub fn make_optional(self, name: impl Into<String>) -> Self {
+        self.change(ColumnChange::MakeOptional(name.into()))
+    }
+
+    /// Sets or clears the value that later writes store where their input lacks the column (v3).
+    pub fn set_default(self, name: impl Into<String>, value: Option<&str>) -> Self {
+        self.change(ColumnChange::SetDefault(name.into(), value.map(Into::into)))
+    }
+
+    /// Partitions new files this way, or with `""` not at all. Old files keep their partitions,
+    /// and one filter prunes both.
+    pub fn partition_by(self, terms: impl Into<PartitionBy>) -> Self {
+        Self { partition_by: Some(terms.into()), ..self }
+    }
+
+    /// Sorts new files this way, or with `""` not at all.
+    pub fn sort_by(self, order: impl Into<String>) -> Self {
+        Self { sort_by: Some(order.into()), ..self }
+    }
+
+    /// Sets a table property.
+    pub fn set_property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.properties.insert(key.into(), Some(value.to_string()));
+        self
+    }
+
+    /// Removes a table property.
+    pub fn unset_property(mut self, key: impl Into<String>) -> Self {
+        self.properties.insert(key.into(), None);
+        self
+    }
+
+    /// Raises the format version. There is no way back.
+    pub fn format_version(self, version: FormatVersion) -> Self {
+        Self { format_version: Some(version), ..self }
+    }
+
+    fn change(mut self, change: ColumnChange) -> Self {
+        self.columns.push(Edit::Change(change));
+        self
+    }
+
+    /// The additions after which the table has every column of `input`.
+    pub(super) fn to_hold(input: &ArrowSchema, metadata: &TableMetadata) -> Result<Self> {
+        fn add_missing(
+            given: &[Field],
+            known: &[Field],
+            path: &[String],
+            alter: &mut Alter,
+        ) -> Result<()> {
+            for field in given {
+                let Some(known) =
+                    Schema::position(known, &field.name)?.map(|position| &known[position])
+                else {
+                    let optional = Field::new(0, field.name.clone(), field.ty.clone(), false);
+                    alter
+                        .columns
+                        .push(Edit::Change(ColumnChange::Add(path.to_vec(), optional.into())));
+                    continue;
+                };
+                if std::mem::discriminant::<Type>(&field.ty) == std::mem::discriminant(&known.ty) {
+                    add_missing(
+                        field.ty.children(),
+                        known.ty.children(),
+                        &[path, std::slice::from_ref(&known.name)].concat(),
+                        alter,
+                    )?;
+                }
+            }
+            Ok(())
+        }
+        let mut alter = Self::new();
+        add_missing(
+            iceberg_schema(input, metadata.format_version())?.fields(),
+            metadata.schema().fields(),
+            &[],
+            &mut alter,
+        )?;
+        Ok(alter)
+    }
+
+    pub(super) fn updates(mut self, metadata: &TableMetadata) -> Result<Vec<Update>> {
+        let (mut next, mut all) = (metadata.clone(), Vec::new());
+        let mut apply = |work_out: &dyn Fn(&TableMetadata) -> Result<Vec<Update>>| {
+            work_out(&next)?
+                .into_iter()
+                .try_for_each(|update| next.apply(&update, 0).map(|()| all.push(update)))
+        };
+        if let Some(Some(number)) = self.properties.remove("format-version") {
+            self.format_version = Some(number.parse()?);
+        }
+        if let Some(version) = self.format_version {
+            apply(&|it| it.change_format_version(version))?;
+        }
+        let columns = self.columns.into_iter().map(|edit| match edit {
+            Edit::Definition(text) => ColumnChange::add(&text),
+            Edit::Change(change) => Ok(change),
+        });
+        let columns = columns.collect::<Result<Vec<_>, Error>>()?;
+        // The old order must not keep a column from being dropped.
+        if self.sort_by.is_some()
+            && columns.iter().any(|change| matches!(change, ColumnChange::Drop(_)))
+        {
+            apply(&|it| it.change_sort_order(""))?;
+        }
+        if !columns.is_empty() {
+            apply(&|it| it.change_columns(&columns))?;
+        }
+        if let Some(terms) = self.partition_by.map(PartitionBy::into_terms).transpose()? {
+            apply(&|it| it.change_partitioning(&terms))?;
+        }
+        if let Some(order) = &self.sort_by {
+            apply(&|it| it.change_sort_order(order))?;
+        }
+        if !self.properties.is_empty() {
+            let updates: BTreeMap<_, _> = self
+                .properties
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), value.clone()?)))
+                .collect();
+            let removals: Vec<_> =
+                self.properties.into_keys().filter(|key| !updates.contains_key(key)).collect();
+            apply(&|_| {
+                Ok(vec![
+                    Update::RemoveProperties { removals: removals.clone() },
+                    Update::SetProperties { updates: updates.clone() },
+                ])
+            })?;
+            check_properties(&next)?;
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,146 @@
+//! Merge-on-read: position delete files in v2, deletion vectors in v3.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use futures::{StreamExt, stream};
+use growler_format::manifest::{ColumnMetrics, Content, DataFile, FileFormat};
+use growler_format::{FormatVersion, Result, puffin, reserved};
+use growler_plan::FileTask;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use roaring::RoaringTreemap;
+
+use super::remove::RowChange;
+use crate::batch::arrow_schema;
+use crate::failure::Blame;
+use crate::write::{FileNamer, Settings};
+
+/// Vectors in one Puffin file.
+const VECTORS_PER_FILE: usize = 1000;
+
+impl RowChange {
+    pub(super) async fn write_deletes(
+        &mut self,
+        deletes: Vec<(FileTask, RoaringTreemap)>,
+    ) -> Result<()> {
+        let namer = FileNamer::new(&self.table, &self.metadata);
+        if self.metadata.format_version() >= FormatVersion::V3 {
+            return self.write_vectors(&namer, deletes).await;
+        }
+        let (this, compression) =
+            (&*self, Settings::new(&self.metadata)?.properties.compression(&"pos".into()));
+        let writes = deletes.into_iter().map(|(task, positions)| {
+            let path = namer.next(task.file().spec_id, &task.file().partition, "-deletes.parquet");
+            async move {
+                let encoding = move || {
+                    encode_positions(entry(&task, &positions, path), &positions, compression)
+                };
+                let (file, bytes) = this.table.runtime().compute(encoding).await?;
+                this.store(&file.path, bytes).await.map(|()| file)
+            }
+        });
+        let files: Vec<Result<DataFile>> =
+            stream::iter(writes.collect::<Vec<_>>()).buffered(16).collect().await;
+        self.snapshot.files.added.extend(files.into_iter().collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    async fn write_vectors(
+        &mut self,
+        namer: &FileNamer,
+        mut deletes: Vec<(FileTask, RoaringTreemap)>,
+    ) -> Result<()> {
+        // A vector displaces all of its file's earlier position deletes, so it must hold them too.
+        for (task, positions) in &mut deletes {
+            let earlier: Vec<&DataFile> = task
+                .deletes()
+                .iter()
+                .map(|it| it.file())
+                .filter(|it| it.content == Content::PositionDeletes)
+                .collect();
+            if !earlier.is_empty() {
+                *positions |= crate::read::deleted_positions(&self.table, task).await?;
+            }
+            self.snapshot
+                .files
+                .removed
+                .extend(earlier.into_iter().filter(|it| it.deleted_data_file().is_some()).cloned());
+            positions.optimize();
+        }
+        for deletes in deletes.chunks(VECTORS_PER_FILE) {
+            let vectors =
+                deletes.iter().map(|(task, positions)| (task.file().path.as_str(), positions));
+            let ((bytes, footer), path) =
+                (puffin::write_deletion_vectors(vectors)?, namer.next(0, &[], "-deletes.puffin"));
+            for ((task, positions), blob) in deletes.iter().zip(footer.blobs) {
+                let mut file = entry(task, positions, path.clone());
+                (file.format, file.file_size) = (FileFormat::Puffin, bytes.len() as i64);
+                (file.content_offset, file.content_size) =
+                    (Some(blob.offset as i64), Some(blob.length as i64));
+                self.snapshot.files.added.push(file);
+            }
+            self.store(&path, bytes).await?;
+        }
+        Ok(())
+    }
+
+    async fn store(&self, path: &str, bytes: Vec<u8>) -> Result<()> {
+        if self.options.discard {
+            return Ok(());
+        }
+        self.snapshot.new_files.add([path.to_owned()]);
+        self.table.storage().write(path, bytes).await
+    }
+}
+
+/// Deletes are filed under their data file's spec and partition, even if the table's has changed.
+fn entry(task: &FileTask, positions: &RoaringTreemap, path: String) -> DataFile {
+    let (mut file, data) = (DataFile::default(), task.file());
+    (file.content, file.path, file.record_count) =
+        (Content::PositionDeletes, path, positions.len() as i64);
+    (file.spec_id, file.partition) = (data.spec_id, data.partition.clone());
+    file.referenced_data_file = Some(data.path.as_str().into());
+    file
+}
+
+fn encode_positions(
+    mut file: DataFile,
+    positions: &RoaringTreemap,
+    compression: Compression,
+) -> Result<(DataFile, Vec<u8>)> {
+    let (schema, target) = (
+        arrow_schema(&reserved::position_delete_columns())?,
+        file.referenced_data_file.clone().unwrap_or_default(),
+    );
+    let properties = WriterProperties::builder()
+        .set_compression(compression)
+        .set_statistics_truncate_length(None)
+        .set_column_dictionary_enabled("pos".into(), false);
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    let mut writer =
+        ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options).or_invalid()?;
+    let mut rest = positions.iter().map(|position| position as i64).peekable();
+    while rest.peek().is_some() {
+        let positions: Int64Array = rest.by_ref().take(8192).collect();
+        let paths: ArrayRef = Arc::new(StringArray::new_repeated(&target, positions.len()));
+        writer
+            .write(
+                &RecordBatch::try_new(schema.clone(), vec![paths, Arc::new(positions)])
+                    .or_invalid()?,
+            )
+            .or_invalid()?;
+    }
+    let bytes = writer.into_inner().or_invalid()?;
+
+    // Readers older than `referenced_data_file` find the data file by these bounds.
+    let mut paths = ColumnMetrics::new(reserved::DELETE_FILE_PATH);
+    (paths.lower_bound, paths.upper_bound) =
+        (Some(target.as_bytes().into()), Some(target.as_bytes().into()));
+    (file.columns, file.file_size) = (vec![paths], bytes.len() as i64);
+    Ok((file, bytes))
+}

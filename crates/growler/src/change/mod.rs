@@ -1,0 +1,27 @@
+//! The ways to change a table. Each works out files and updates, and hands them to `commit`.
+
+mod alter;
+mod delete_files;
+mod overwrite;
+mod refs;
+mod remove;
+mod transaction;
+mod upsert;
+mod write;
+mod writer;
+
+pub use alter::Alter;
+pub use transaction::Transaction;
+pub use write::Write;
+pub use writer::{Writer, WrittenFiles};
+
+use growler_format::{Result, TableMetadata};
+
+/// Refuses a table's properties if those that Growler acts on cannot be read.
+pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
+    crate::write::Settings::new(metadata)?;
+    crate::commit::check_properties(metadata)?;
+    ["delete", "merge"]
+        .into_iter()
+        .try_for_each(|command| remove::Rules::new(metadata, command).map(drop))
+}

@@ -1,0 +1,229 @@
+//! Several changes in one commit.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::{Error, MAIN_BRANCH, Result, TableMetadata, Update};
+use growler_plan::Filter;
+
+use super::remove::RowChange;
+use super::{Alter, WrittenFiles};
+use crate::commit::{Change, Checkpoint, Commit, NewSnapshot, Pending};
+use crate::write::BatchStream;
+use crate::{IntoBatches, Table, WriteOptions};
+
+impl Table {
+    /// Starts a series of changes that readers will see all at once, or not at all.
+    pub fn transaction(&self) -> Transaction {
+        Transaction {
+            table: self.clone(),
+            pending: Pending::new(self),
+            branch: MAIN_BRANCH.to_owned(),
+            options: WriteOptions::new(),
+            checkpoints: Vec::new(),
+        }
+    }
+}
+
+/// Changes that land in one commit. Each sees those before it, and nobody else sees any of them
+/// until [`Transaction::commit`]. A step that fails is left out; the earlier ones stay.
+///
+/// The steps do what the [`Table`] methods of the same names do.
+#[must_use = "nothing changes until the transaction is committed"]
+pub struct Transaction {
+    pub(super) table: Table,
+    pub(super) pending: Pending,
+    pub(super) branch: String,
+    pub(super) options: WriteOptions,
+    checkpoints: Vec<Checkpoint>,
+}
+
+impl Transaction {
+    /// Changes the rows of this branch, in place of main.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        Self { branch: name.into(), ..self }
+    }
+
+    /// Changes the settings for writing.
+    pub fn options(self, options: WriteOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Moves a checkpoint with the commit. See [`Write::checkpoint`](crate::Write::checkpoint).
+    pub fn checkpoint(
+        &mut self,
+        name: impl Into<String>,
+        expected: Option<&str>,
+        value: impl ToString,
+    ) {
+        self.checkpoints.push(Checkpoint {
+            name: name.into(),
+            expected: expected.map(Into::into),
+            value: value.to_string(),
+        });
+    }
+
+    /// See [`Table::append`].
+    pub async fn append<Form>(&mut self, batches: impl IntoBatches<Form>) -> Result<()> {
+        let batches = batches.into_batches();
+        // An append can go on top of any version, but a later step may need the latest.
+        self.view(true).await?;
+        self.run(Step::Append, batches).await
+    }
+
+    /// See [`Table::overwrite`].
+    pub async fn overwrite<Form>(
+        &mut self,
+        filter: impl Into<Filter>,
+        batches: impl IntoBatches<Form>,
+    ) -> Result<()> {
+        self.run(Step::Overwrite(filter.into()), batches.into_batches()).await
+    }
+
+    /// See [`Table::overwrite_partitions`].
+    pub async fn overwrite_partitions<Form>(
+        &mut self,
+        batches: impl IntoBatches<Form>,
+    ) -> Result<()> {
+        self.run(Step::OverwritePartitions, batches.into_batches()).await
+    }
+
+    /// See [`Table::delete`].
+    pub async fn delete(&mut self, filter: impl Into<Filter>) -> Result<()> {
+        self.run(Step::Delete(filter.into()), stream::empty().boxed()).await
+    }
+
+    /// See [`Table::upsert`].
+    pub async fn upsert<Form>(
+        &mut self,
+        keys: impl IntoIterator<Item: Into<String>>,
+        batches: impl IntoBatches<Form>,
+    ) -> Result<()> {
+        self.run(Step::Upsert(keys.into_iter().map(Into::into).collect()), batches.into_batches())
+            .await
+    }
+
+    /// See [`Table::alter`].
+    pub async fn alter(&mut self, changes: Alter) -> Result<()> {
+        self.update(|metadata| changes.updates(metadata)).await
+    }
+
+    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or process.
+    ///
+    /// If the commit fails they stay, so that they can be offered again.
+    pub fn add_files(&mut self, written: WrittenFiles) -> Result<()> {
+        if written.table_uuid != self.pending.origin().table_uuid() {
+            return Err(Error::invalid("the files were written for another table"));
+        }
+        if self.pending.open_snapshot(&self.branch).is_none_or(|snapshot| snapshot.guard.is_some())
+        {
+            self.push(NewSnapshot::new(&self.table, &self.branch));
+        }
+        let Some(files) =
+            self.pending.open_snapshot(&self.branch).map(|snapshot| &mut snapshot.files)
+        else {
+            return Ok(());
+        };
+        let mut paths: foldhash::HashSet<&str> =
+            files.added.iter().map(|file| file.path.as_str()).collect();
+        if let Some(twice) = written.files.iter().find(|file| !paths.insert(&file.path)) {
+            return Err(Error::invalid("the file was handed in twice").in_file(&twice.path));
+        }
+        files.added_rows += written.row_count();
+        files.added.extend(written.files);
+        Ok(())
+    }
+
+    /// Makes the changes visible.
+    ///
+    /// If other writers have committed meanwhile, the changes are checked against theirs and put on
+    /// top. Where that would be wrong, the error is [`ErrorKind::Conflict`](crate::ErrorKind::Conflict)
+    /// and names their snapshot.
+    pub async fn commit(mut self) -> Result<Commit> {
+        if !self.checkpoints.is_empty() {
+            // A checkpoint must not be held against a version that is out of date.
+            self.table.catch_up().await?;
+            if self.pending.open_snapshot(&self.branch).is_none() {
+                self.push(NewSnapshot::new(&self.table, &self.branch));
+            }
+            self.pending
+                .open_snapshot(&self.branch)
+                .into_iter()
+                .for_each(|it| it.checkpoints.append(&mut self.checkpoints));
+        }
+        self.pending.commit().await
+    }
+
+    /// Discards the changes and removes their files, as dropping does in the background.
+    pub async fn abort(self) {
+        self.pending.abort().await;
+    }
+
+    pub(super) fn push(&mut self, snapshot: NewSnapshot) {
+        self.pending.changes.push(Change::Snapshot(Box::new(snapshot)));
+    }
+
+    /// The table as the next step sees it. The first step that reads it starts from the latest version.
+    async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
+        self.table.check_writable().await?;
+        if self.pending.changes.is_empty() {
+            if needs_latest {
+                self.table.catch_up().await?;
+            }
+            self.pending = Pending::new(&self.table);
+        }
+        self.pending.preview().await
+    }
+
+    /// Adds the updates that `work_out` makes of the table as it now stands.
+    pub(super) async fn update(
+        &mut self,
+        work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
+    ) -> Result<()> {
+        let updates = work_out(&*self.view(true).await?)?;
+        self.pending.changes.push(Change::Metadata(updates));
+        Ok(())
+    }
+
+    pub(super) async fn run(&mut self, step: Step, mut batches: BatchStream) -> Result<()> {
+        let mut metadata =
+            self.view(self.options.add_columns || !matches!(step, Step::Append)).await?;
+        NewSnapshot::head(&metadata, &self.branch)?;
+        let mut new_columns = Vec::new();
+        if self.options.add_columns
+            && let Some(first) = batches.try_next().await?
+        {
+            new_columns = Alter::to_hold(first.schema_ref(), &metadata)?.updates(&metadata)?;
+            new_columns
+                .iter()
+                .try_for_each(|update| Arc::make_mut(&mut metadata).apply(update, 0))?;
+            batches = stream::iter([Ok(first)]).chain(batches).boxed();
+        }
+
+        let mut change = RowChange::new(self, metadata);
+        let result = match step {
+            Step::Append => change.append(batches).await,
+            Step::Overwrite(filter) => change.overwrite(filter, batches).await,
+            Step::OverwritePartitions => change.overwrite_partitions(batches).await,
+            Step::Delete(filter) => change.delete(filter).await,
+            Step::Upsert(keys) => change.upsert(&keys, batches).await,
+        };
+        let snapshot = change.snapshot;
+        if result.is_err() {
+            snapshot.new_files.remove().await;
+            return result;
+        }
+        self.pending.changes.push(Change::Metadata(new_columns));
+        self.push(snapshot);
+        Ok(())
+    }
+}
+
+/// A change to rows.
+pub(super) enum Step {
+    Append,
+    Overwrite(Filter),
+    OverwritePartitions,
+    Delete(Filter),
+    Upsert(Vec<String>),
+}

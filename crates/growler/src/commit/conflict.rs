@@ -1,0 +1,224 @@
+//! Checking a change against the snapshots that other writers have committed since it was planned.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::TryStreamExt;
+use growler_format::manifest::{Content, DataFile, ManifestEntry, Status};
+use growler_format::{Error, ErrorKind, Operation, Partition, Result, Snapshot, TableMetadata};
+use growler_plan::Planner;
+
+use super::{Draft, FileChanges};
+
+/// The rows whose presence or absence a change depended on.
+pub(crate) struct Scope {
+    /// Holds a filter that those rows match.
+    pub(crate) planner: Arc<Planner>,
+    /// Under this spec, they are exactly those of these partitions.
+    pub(crate) partitions: Option<(i32, HashSet<Partition>)>,
+}
+
+/// What must not have happened to the table for a change to be still right.
+pub(crate) struct Guard {
+    pub(crate) scope: Scope,
+    /// No row may have been added within the scope.
+    pub(crate) serializable: bool,
+    /// No row may have been deleted within the scope by a delete file.
+    pub(crate) no_new_deletes: bool,
+    /// No data file may have been removed within the scope.
+    pub(crate) no_removals: bool,
+    /// The data files that get position deletes may have been dropped whole by another delete.
+    pub(crate) tolerates_drops: bool,
+}
+
+/// One way in which another writer's snapshot can rule a change out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Check {
+    AddedRows,
+    AddedDeletes,
+    RemovedRows,
+    RemovedOurFile,
+    DeletedFromOurFile,
+    SecondVector,
+}
+
+#[cfg(test)]
+thread_local! {
+    /// Lets the simulation show that it notices when a check is missing.
+    pub(crate) static DISABLED_CHECK: std::cell::Cell<Option<Check>> = const { std::cell::Cell::new(None) };
+}
+
+impl Check {
+    fn is_enabled(&self) -> bool {
+        #[cfg(test)]
+        return DISABLED_CHECK.get() != Some(*self);
+        #[cfg(not(test))]
+        true
+    }
+
+    fn deed(self) -> &'static str {
+        match self {
+            Self::AddedRows => "added rows that this change may concern",
+            Self::AddedDeletes => "deleted rows that this change may concern",
+            Self::RemovedRows => "removed a file that this change may concern",
+            Self::RemovedOurFile => "removed a file that this change works on",
+            Self::DeletedFromOurFile => "deleted rows from a file that this change replaces",
+            Self::SecondVector => "deleted rows from a file that this change deletes from",
+        }
+    }
+}
+
+impl Scope {
+    pub(crate) fn may_hold(&self, file: &DataFile) -> bool {
+        match &self.partitions {
+            Some((spec_id, partitions)) if *spec_id == file.spec_id => {
+                partitions.contains(&file.partition)
+            }
+            _ => self.planner.may_match(file),
+        }
+    }
+}
+
+impl Guard {
+    /// Returns the data files that have been dropped since, and so need no position deletes.
+    pub(super) async fn check(
+        &self,
+        draft: &Draft,
+        branch: &str,
+        files: &FileChanges,
+    ) -> Result<HashSet<String>> {
+        let (metadata, ours) = (&draft.base.metadata, Footprint::new(files));
+        let mut dropped = HashSet::default();
+        for rival in rivals(&draft.origin, metadata, branch)? {
+            let (mut manifests, _) = draft.table.manifest_list(metadata, rival).await?;
+            manifests.retain(|manifest| manifest.added_snapshot_id == rival.snapshot_id);
+            let mut manifests = draft.table.manifest_entries(metadata, manifests);
+            while let Some(entries) = manifests.try_next().await? {
+                for entry in
+                    entries.iter().filter(|entry| entry.snapshot_id == Some(rival.snapshot_id))
+                {
+                    let file = &entry.file;
+                    if self.tolerates_drops
+                        && (entry.status, rival.operation())
+                            == (Status::Deleted, Some(Operation::Delete))
+                        && ours.deleted_from.contains_key(file.path.as_str())
+                    {
+                        dropped.insert(file.path.clone());
+                    } else if let Some(check) =
+                        self.failed(metadata, rival, entry, &ours).find(Check::is_enabled)
+                    {
+                        let operation = rival.operation().map_or("change", Operation::name);
+                        let message = format!(
+                            "another writer's {operation}, snapshot {}, {}: {}",
+                            rival.snapshot_id,
+                            check.deed(),
+                            file.path
+                        );
+                        return Err(
+                            Error::new(ErrorKind::Conflict, message).with_value(rival.snapshot_id)
+                        );
+                    }
+                }
+            }
+        }
+        Ok(dropped)
+    }
+
+    fn failed(
+        &self,
+        metadata: &TableMetadata,
+        rival: &Snapshot,
+        entry: &ManifestEntry,
+        ours: &Footprint<'_>,
+    ) -> impl Iterator<Item = Check> {
+        let (file, changes_rows) = (&entry.file, rival.operation() != Some(Operation::Replace));
+        let is =
+            |status, is_data| entry.status == status && (file.content == Content::Data) == is_data;
+        let (added_data, added_deletes, removed_data) =
+            (is(Status::Added, true), is(Status::Added, false), is(Status::Deleted, true));
+        let target = file.deleted_data_file().and_then(|path| std::str::from_utf8(path).ok());
+        let applies_to = |files: &HashMap<&str, &DataFile>| match target {
+            Some(path) => files.contains_key(path),
+            None => {
+                let is_global =
+                    metadata.spec_by_id(file.spec_id).is_ok_and(|spec| spec.is_unpartitioned());
+                files.values().any(|it| {
+                    is_global || (it.spec_id, &it.partition) == (file.spec_id, &file.partition)
+                })
+            }
+        };
+        let path = file.path.as_str();
+        let checks = [
+            (
+                Check::RemovedOurFile,
+                removed_data
+                    && (ours.removed.contains_key(path) || ours.deleted_from.contains_key(path)),
+            ),
+            (Check::DeletedFromOurFile, added_deletes && changes_rows && applies_to(&ours.removed)),
+            // A vector stands for all of its file's position deletes, so it would hide the other's.
+            (
+                Check::SecondVector,
+                added_deletes
+                    && file.content == Content::PositionDeletes
+                    && (ours.writes_vectors || file.is_deletion_vector())
+                    && applies_to(&ours.deleted_from),
+            ),
+            (
+                Check::AddedRows,
+                self.serializable && added_data && changes_rows && self.scope.may_hold(file),
+            ),
+            (
+                Check::AddedDeletes,
+                self.no_new_deletes && added_deletes && changes_rows && self.scope.may_hold(file),
+            ),
+            (Check::RemovedRows, self.no_removals && removed_data && self.scope.may_hold(file)),
+        ];
+        checks.into_iter().filter_map(|(check, failed)| failed.then_some(check))
+    }
+}
+
+/// The data files that a change touches, by path.
+struct Footprint<'a> {
+    removed: HashMap<&'a str, &'a DataFile>,
+    /// Each with its new delete file, which has the same partition.
+    deleted_from: HashMap<&'a str, &'a DataFile>,
+    writes_vectors: bool,
+}
+
+impl<'a> Footprint<'a> {
+    fn new(files: &'a FileChanges) -> Self {
+        let removed = files.removed.iter().filter(|file| file.content == Content::Data);
+        Self {
+            removed: removed.map(|file| (file.path.as_str(), file)).collect(),
+            deleted_from: files
+                .added
+                .iter()
+                .filter_map(|file| Some((file.referenced_data_file.as_deref()?, file)))
+                .collect(),
+            writes_vectors: files.added.iter().any(DataFile::is_deletion_vector),
+        }
+    }
+}
+
+/// The snapshots that `branch` has gained between `then` and `now`, oldest first.
+fn rivals<'a>(
+    then: &TableMetadata,
+    now: &'a TableMetadata,
+    branch: &str,
+) -> Result<Vec<&'a Arc<Snapshot>>> {
+    let [start, end] =
+        [then, now].map(|metadata| metadata.refs().get(branch).map(|head| head.snapshot_id));
+    let head = end.map(|id| now.snapshot(id)).transpose()?;
+    let ancestry = head.into_iter().flat_map(|head| now.ancestry(head));
+    let mut rivals: Vec<_> =
+        ancestry.take_while(|snapshot| Some(snapshot.snapshot_id) != start).collect();
+    if rivals.last().map_or(end, |oldest| oldest.parent_snapshot_id) != start {
+        let at = end.map_or("gone".to_owned(), |id| format!("at snapshot {id}"));
+        let message = format!(
+            "`{branch}` is now {at}, and was rolled back or lost snapshots since this change was planned"
+        );
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
+    rivals.reverse();
+    Ok(rivals)
+}

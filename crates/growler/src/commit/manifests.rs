@@ -1,0 +1,195 @@
+//! The manifests of a new snapshot: those that it keeps, rewrites and adds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::{HashMap, HashSet};
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::manifest::{
+    DataFile, ManifestContent, ManifestEntry, ManifestFile, Status, write_manifest,
+};
+use growler_format::{
+    Error, ErrorKind, Partition, PrimitiveType, Result, Snapshot, TableMetadata, ValueRef,
+};
+use uuid::Uuid;
+
+use super::Draft;
+use crate::storage::NewFiles;
+
+/// Names and writes one snapshot's manifests, over all attempts.
+pub(super) struct ManifestWriter {
+    pub(super) snapshot_id: i64,
+    name: Uuid,
+    files_started: AtomicUsize,
+}
+
+impl ManifestWriter {
+    pub(super) fn new(snapshot_id: i64, name: Uuid) -> Self {
+        Self { snapshot_id, name, files_started: AtomicUsize::new(0) }
+    }
+
+    pub(super) fn list_location(&self, metadata: &TableMetadata) -> String {
+        format!(
+            "{}/snap-{}-{}-{}.avro",
+            folder(metadata),
+            self.snapshot_id,
+            self.next_number(),
+            self.name
+        )
+    }
+
+    fn next_number(&self) -> usize {
+        self.files_started.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Writes a manifest for each group.
+    pub(super) async fn write(
+        &self,
+        draft: &Draft,
+        groups: Vec<Vec<ManifestEntry>>,
+        owner: &NewFiles,
+    ) -> Result<Vec<ManifestFile>> {
+        let writes = groups.into_iter().map(|entries| async move {
+            let path =
+                format!("{}/{}-m{}.avro", folder(&draft.metadata), self.name, self.next_number());
+            owner.add([path.clone()]);
+            let (metadata, id) = (draft.metadata.clone(), self.snapshot_id);
+            let (manifest, bytes) = draft
+                .table
+                .runtime()
+                .compute(move || write_manifest(&metadata, path, id, &entries))
+                .await?;
+            draft.table.storage().write(&manifest.path, bytes).await.map(|()| manifest)
+        });
+        // Every write is seen to its end, so that no file appears after a clean-up.
+        let results: Vec<Result<ManifestFile>> =
+            stream::iter(writes.collect::<Vec<_>>()).buffered(16).collect().await;
+        results.into_iter().collect()
+    }
+
+    /// Takes from `manifests` those that list any of `removed`, and returns their replacements, in
+    /// which those files are marked deleted.
+    pub(super) async fn remove(
+        &self,
+        draft: &Draft,
+        manifests: &mut Vec<ManifestFile>,
+        removed: &[&DataFile],
+    ) -> Result<Vec<ManifestFile>> {
+        let mut found: HashMap<(String, Option<i64>), bool> =
+            removed.iter().map(|file| (identity(file), false)).collect();
+        let mut partitions: HashMap<(i32, ManifestContent), HashSet<&Partition>> =
+            HashMap::default();
+        for file in removed {
+            partitions
+                .entry((file.spec_id, file.content.into()))
+                .or_default()
+                .insert(&file.partition);
+        }
+        let may_list = |manifest: &&ManifestFile| {
+            partitions
+                .get(&(manifest.spec_id, manifest.content))
+                .is_some_and(|it| may_hold(&draft.metadata, manifest, it))
+        };
+        let candidates: Vec<ManifestFile> = manifests.iter().filter(may_list).cloned().collect();
+
+        let (mut replacements, mut replaced) = (Vec::new(), HashSet::default());
+        let mut listed = draft
+            .table
+            .manifest_entries(&draft.metadata, candidates.clone())
+            .zip(stream::iter(candidates));
+        while let Some((entries, manifest)) = listed.next().await {
+            let mut entries = as_existing(entries?);
+            for entry in &mut entries {
+                if let Some(is_found) = found.get_mut(&identity(&entry.file)) {
+                    *is_found = true;
+                    (entry.status, entry.snapshot_id) = (Status::Deleted, Some(self.snapshot_id));
+                }
+            }
+            if entries.iter().any(|entry| entry.status == Status::Deleted) {
+                replacements.extend(self.write(draft, vec![entries], &draft.new_files).await?);
+                replaced.insert(manifest.path);
+            }
+        }
+        if let Some(((path, _), _)) = found.into_iter().filter(|(_, is_found)| !is_found).min() {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "another writer has removed it from the table",
+            )
+            .in_file(path));
+        }
+        manifests.retain(|manifest| !replaced.contains(&manifest.path));
+        Ok(replacements)
+    }
+}
+
+fn folder(metadata: &TableMetadata) -> String {
+    let folder = metadata.properties().get("write.metadata.path");
+    folder.map_or_else(
+        || format!("{}/metadata", metadata.location()),
+        |it| it.trim_end_matches('/').to_owned(),
+    )
+}
+
+/// Deletion vectors share a file, and are told apart by where in it they start.
+fn identity(file: &DataFile) -> (String, Option<i64>) {
+    (file.path.clone(), file.content_offset)
+}
+
+/// The live `entries`, as a later snapshot's manifest lists them.
+pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry> {
+    entries.retain(|entry| entry.status != Status::Deleted);
+    entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
+    entries
+}
+
+/// Whether the manifest's ranges reach any of `partitions`. Only whole numbers are compared: they
+/// are the common case, and every writer orders them alike.
+fn may_hold(
+    metadata: &TableMetadata,
+    manifest: &ManifestFile,
+    partitions: &HashSet<&Partition>,
+) -> bool {
+    let types = metadata
+        .spec_by_id(manifest.spec_id)
+        .map(|spec| metadata.partition_types(spec))
+        .unwrap_or_default();
+    let number = |ty: &PrimitiveType, bound: &Option<Vec<u8>>| {
+        ValueRef::from_bytes(ty, bound.as_ref()?)?.as_integer()
+    };
+    let ranges = manifest.partitions.iter().flatten().zip(&types);
+    let ranges: Vec<_> = ranges
+        .map(|(range, ty)| number(ty, &range.lower_bound).zip(number(ty, &range.upper_bound)))
+        .collect();
+    partitions.iter().any(|partition| {
+        let values = partition.iter().map(|value| value.as_ref()?.as_ref().as_integer());
+        values.zip(&ranges).all(|(value, range)| {
+            value.zip(*range).is_none_or(|(value, (low, high))| (low..=high).contains(&value))
+        })
+    })
+}
+
+/// The parent's manifests that still list a file, each with the counts that v1 may have left out.
+pub(super) async fn live_manifests(
+    draft: &Draft,
+    parent: Option<&Arc<Snapshot>>,
+) -> Result<Vec<ManifestFile>> {
+    let Some(parent) = parent else { return Ok(Vec::new()) };
+    let (mut manifests, _) = draft.table.manifest_list(&draft.metadata, parent).await?;
+    let uncounted =
+        manifests.iter_mut().filter(|it| it.files.total().and(it.rows.total()).is_none());
+    let counting = uncounted.map(|manifest| async move {
+        let entries = draft
+            .table
+            .manifest_entries(&draft.metadata, vec![manifest.clone()])
+            .try_concat()
+            .await?;
+        let ranges = manifest.partitions.take();
+        manifest.summarize(&entries, &[]);
+        manifest.partitions = ranges;
+        Ok(())
+    });
+    join_all(counting).await.into_iter().collect::<Result<()>>()?;
+    manifests.retain(|manifest| manifest.files.live() != Some(0));
+    Ok(manifests)
+}

@@ -1,0 +1,94 @@
+//! What a commit did.
+
+use std::sync::Arc;
+
+use growler_format::manifest::{Content, DataFile};
+use growler_format::{Snapshot, Update};
+use serde::Serialize;
+
+use super::Change;
+
+/// What a commit did, or, after a dry run, would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Commit {
+    #[serde(skip)]
+    snapshot: Option<Arc<Snapshot>>,
+    snapshot_id: Option<i64>,
+    added_records: u64,
+    deleted_records: u64,
+    added_data_files: u64,
+    deleted_data_files: u64,
+    added_delete_files: u64,
+    added_files_size: u64,
+    attempts: u32,
+}
+
+impl Commit {
+    pub(crate) fn new(changes: &[Change], updates: &[Update], attempts: u32) -> Self {
+        let snapshot = updates.iter().rev().find_map(|update| match update {
+            Update::AddSnapshot { snapshot } => Some(snapshot.clone()),
+            _ => None,
+        });
+        let mut commit = Self {
+            snapshot_id: snapshot.as_ref().map(|it| it.snapshot_id),
+            snapshot,
+            attempts,
+            ..Self::default()
+        };
+        for change in changes {
+            let Change::Snapshot(snapshot) = change else { continue };
+            let files = &snapshot.files;
+            let data = |files: &[DataFile]| {
+                files.iter().filter(|file| file.content == Content::Data).count() as u64
+            };
+            commit.added_records += files.added_rows;
+            commit.deleted_records += files.deleted_rows;
+            commit.added_data_files += data(&files.added);
+            commit.deleted_data_files += data(&files.removed);
+            commit.added_delete_files += files.added.len() as u64 - data(&files.added);
+            commit.added_files_size += files.added.iter().map(DataFile::content_bytes).sum::<u64>();
+        }
+        commit
+    }
+
+    /// The last snapshot that it made; none if it changed no row.
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        self.snapshot.as_ref()
+    }
+
+    /// The rows that it was given. Rows that only moved to a new file do not count.
+    pub fn added_rows(&self) -> u64 {
+        self.added_records
+    }
+
+    /// The table's rows that it deleted or replaced.
+    pub fn deleted_rows(&self) -> u64 {
+        self.deleted_records
+    }
+
+    /// The data files that it added.
+    pub fn added_files(&self) -> u64 {
+        self.added_data_files
+    }
+
+    /// The data files that it dropped or rewrote.
+    pub fn removed_files(&self) -> u64 {
+        self.deleted_data_files
+    }
+
+    /// The delete files and deletion vectors that it added.
+    pub fn added_delete_files(&self) -> u64 {
+        self.added_delete_files
+    }
+
+    /// The bytes in all the files that it added.
+    pub fn added_bytes(&self) -> u64 {
+        self.added_files_size
+    }
+
+    /// How many tries it took. More than one means that other writers came first.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+}
