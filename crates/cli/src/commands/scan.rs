@@ -28,6 +28,9 @@ pub(crate) struct Scan {
     /// Save the rows as a .parquet, .csv or .jsonl file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write CSV in which a spreadsheet keeps text such as =1+1 as text
+    #[arg(long, conflicts_with = "count")]
+    for_spreadsheet: bool,
     /// Say on stderr which row groups, bytes and rows were read and skipped
     #[arg(long, conflicts_with = "count")]
     metrics: bool,
@@ -56,7 +59,12 @@ impl Scan {
         let mut batches = scan.read();
         // A mistake in the scan shows before any output does.
         let mut next = batches.try_next().await?;
-        let mut sink = RowSink::open(self.output.as_deref(), &scan.arrow_schema()?, console)?;
+        let mut sink = RowSink::open(
+            self.output.as_deref(),
+            &scan.arrow_schema()?,
+            self.for_spreadsheet,
+            console,
+        )?;
         let progress = self.output.is_some().then(read_progress);
         while let Some(batch) = next {
             sink.write(&batch)?;
@@ -64,7 +72,7 @@ impl Scan {
             next = batches.try_next().await?;
         }
         drop(progress);
-        sink.finish()?;
+        sink.finish(console)?;
 
         let metrics = batches.metrics();
         if self.metrics {

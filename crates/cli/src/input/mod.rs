@@ -8,7 +8,7 @@ mod source;
 mod text;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -25,6 +25,8 @@ use crate::args::Writing;
 
 pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
+    /// The columns of the table that the rows were read for.
+    table_schema: OnceLock<Arc<growler::Schema>>,
 }
 
 #[derive(Clone)]
@@ -70,7 +72,7 @@ impl Input {
                 files.push((source, file));
             }
         }
-        Ok(Self { files })
+        Ok(Self { files, table_schema: OnceLock::new() })
     }
 
     fn text_files(&self) -> impl Iterator<Item = &Arc<TextFile>> {
@@ -111,6 +113,7 @@ impl Input {
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (memory, truncate_nanos, schema) =
             (writing.memory, writing.truncate_nanos, table.schema());
+        self.table_schema.get_or_init(|| schema.clone());
         let inferred = text::infer(self.text_files(), schema.fields())?;
         let inferred = inferred.into_iter().map(|(field, _)| field);
         let fields: Arc<[_]> = schema.fields().iter().cloned().chain(inferred).collect();
@@ -126,10 +129,20 @@ impl Input {
 
     /// Names the file in an error about its rows.
     pub(crate) fn blame(&self, error: Error) -> Error {
-        match self.files.as_slice() {
-            [(only, _)] if error.kind() == ErrorKind::InvalidInput => error.in_file(only.name()),
-            _ => error,
+        match self.culprit(&error).filter(|_| error.kind() == ErrorKind::InvalidInput) {
+            Some(source) => error.in_file(source.name()),
+            None => error,
         }
+    }
+
+    /// The only file, or the first with a column that the table lacks.
+    fn culprit(&self, error: &Error) -> Option<&Source> {
+        if let [(only, _)] = self.files.as_slice() {
+            return Some(only);
+        }
+        let schema = self.table_schema.get()?;
+        let unknown = error.column().filter(|name| schema.column(name).is_err())?;
+        self.files.iter().find(|(_, file)| file.has_column(unknown)).map(|(source, _)| &**source)
     }
 }
 

@@ -8,6 +8,11 @@ use growler::arrow::datatypes::{
 use growler_format::{PrimitiveType as T, ValueRef};
 use serde_json::Value as Json;
 
+/// A column of type `unknown` has no bitmap to say so.
+pub(super) fn is_null(array: &dyn Array, row: usize) -> bool {
+    array.is_null(row) || array.data_type() == &A::Null
+}
+
 /// `None` for null.
 pub(super) fn text(field: &Field, array: &dyn Array, row: usize) -> Option<String> {
     match primitive(field, array, row) {

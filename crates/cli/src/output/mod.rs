@@ -1,6 +1,7 @@
 //! Results go to stdout, and everything else to stderr.
 
 mod cell;
+mod csv;
 mod grid;
 mod progress;
 mod rows;

@@ -13,7 +13,10 @@ use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
 use tempfile::TempPath;
 
+use super::csv::CsvWriter;
 use super::{Console, Grid, cell};
+
+const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
 
 type Text = BufWriter<Box<dyn Write>>;
 
@@ -25,34 +28,33 @@ pub(crate) struct RowSink {
 
 enum Format {
     Parquet(Box<ArrowWriter<File>>),
-    Csv(Text),
+    Csv(CsvWriter<Text>),
     JsonLines(Text),
     Grid(Text),
 }
 
 impl RowSink {
-    pub(crate) fn open(path: Option<&Path>, schema: &SchemaRef, console: Console) -> Result<Self> {
-        let mut sink = match path {
-            Some(path) => {
-                Self::for_file(path, schema).map_err(|error| error.in_file(path.display()))?
-            }
-            None => {
-                let stdout: Text = BufWriter::new(Box::new(std::io::stdout()));
-                let format = match (console.json, std::io::stdout().is_terminal()) {
-                    (true, _) => Format::JsonLines(stdout),
-                    (_, true) => Format::Grid(stdout),
-                    _ => Format::Csv(stdout),
-                };
-                Self { format, pending: None }
-            }
-        };
-        if let Format::Csv(out) = &mut sink.format {
-            write_csv_row(out, schema.fields().iter().map(|field| Some(field.name().clone())))?;
+    pub(crate) fn open(
+        path: Option<&Path>,
+        schema: &SchemaRef,
+        for_spreadsheet: bool,
+        console: Console,
+    ) -> Result<Self> {
+        if let Some(path) = path {
+            return Self::for_file(path, schema, for_spreadsheet)
+                .map_err(|error| error.in_file(path.display()));
         }
-        Ok(sink)
+        let stdout: Text = BufWriter::new(Box::new(std::io::stdout()));
+        let format = match (console.json, std::io::stdout().is_terminal()) {
+            (true, _) if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
+            (true, _) => Format::JsonLines(stdout),
+            (_, true) => Format::Grid(stdout),
+            _ => Format::Csv(CsvWriter::new(stdout, schema, for_spreadsheet)?),
+        };
+        Ok(Self { format, pending: None })
     }
 
-    fn for_file(path: &Path, schema: &SchemaRef) -> Result<Self> {
+    fn for_file(path: &Path, schema: &SchemaRef, for_spreadsheet: bool) -> Result<Self> {
         let folder =
             path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // `File::create` gives the usual permissions, where a temporary file would be private.
@@ -60,7 +62,11 @@ impl RowSink {
             tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
         let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref()
         {
-            Some("csv") => Format::Csv(BufWriter::new(Box::new(file))),
+            Some("csv") => {
+                let out: Text = BufWriter::new(Box::new(file));
+                Format::Csv(CsvWriter::new(out, schema, for_spreadsheet)?)
+            }
+            _ if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
             Some("jsonl" | "ndjson") => Format::JsonLines(BufWriter::new(Box::new(file))),
             Some("parquet") => {
                 let properties = WriterProperties::builder()
@@ -85,12 +91,12 @@ impl RowSink {
         let mut rows = 0..batch.num_rows();
         match &mut self.format {
             Format::Parquet(writer) => writer.write(batch).map_err(failed),
-            Format::Csv(out) => rows.try_for_each(|row| write_csv_row(out, texts(row))),
+            Format::Csv(writer) => writer.write(batch),
             Format::JsonLines(out) => rows.try_for_each(|row| {
                 let object: Json = columns()
                     .map(|(field, array)| (field.name(), cell::json(field, array, row)))
                     .collect();
-                Ok(writeln!(out, "{object}")?)
+                Ok(writeln!(out, "{}", escape_controls(object.to_string()))?)
             }),
             Format::Grid(out) => {
                 let rows = rows.map(|row| {
@@ -101,12 +107,13 @@ impl RowSink {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self, console: Console) -> Result<()> {
         match self.format {
             Format::Parquet(writer) => drop(writer.close().map_err(failed)?),
-            Format::Csv(mut out) | Format::JsonLines(mut out) | Format::Grid(mut out) => {
-                out.flush()?
+            Format::Csv(writer) => {
+                writer.finish()?.iter().for_each(|warning| console.note(warning))
             }
+            Format::JsonLines(mut out) | Format::Grid(mut out) => out.flush()?,
         }
         self.pending.map_or(Ok(()), |(temporary, path)| {
             temporary.persist(&path).map_err(|it| Error::from(it.error).in_file(path.display()))
@@ -114,18 +121,14 @@ impl RowSink {
     }
 }
 
-/// Null is an empty field and empty text is `""`, a difference that CSV libraries do not keep.
-fn write_csv_row(out: &mut Text, cells: impl Iterator<Item = Option<String>>) -> Result<()> {
-    for (index, cell) in cells.enumerate() {
-        let separator = if index == 0 { "" } else { "," };
-        match cell {
-            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-                write!(out, "{separator}\"{}\"", text.replace('"', "\"\""))?;
-            }
-            text => write!(out, "{separator}{}", text.unwrap_or_default())?,
-        }
+/// JSON leaves DEL and the C1 controls bare, and a terminal acts on those too.
+fn escape_controls(json: String) -> String {
+    if !json.contains(char::is_control) {
+        return json;
     }
-    Ok(writeln!(out)?)
+    let escaped =
+        |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escaped).collect()
 }
 
 fn failed(error: parquet::errors::ParquetError) -> Error {
