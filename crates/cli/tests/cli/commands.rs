@@ -1,0 +1,84 @@
+//! The main path through `create`, `append`, `plan`, `scan` and `inspect`.
+
+use serde_json::json;
+
+use crate::support::Sandbox;
+
+/// Two orders in January, one in February and one in March.
+const ORDERS: &str = "id,day,total
+1,2026-01-05,10.5
+2,2026-01-20,200.0
+3,2026-02-01,30.0
+4,2026-03-14,400.0
+";
+
+fn orders() -> Sandbox {
+    Sandbox::with_table(ORDERS, "--partition-by month(day)")
+}
+
+#[test]
+fn create_makes_an_empty_table() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run(r#"create t --schema "id long not null, ts timestamptz" --partition-by day(ts)"#)
+        .succeeds_quietly()
+        .prints(&["id long not null, ts timestamptz", "day(ts)", "0 rows"]);
+    assert_eq!(sandbox.csv("t"), "id,ts\n");
+
+    sandbox.write("orders.csv", ORDERS);
+    let report = sandbox.run("create u --like orders.csv --format-version 3 --json").json();
+    assert_eq!((&report["format-version"], &report["total-records"]), (&json!(3), &json!(0)));
+    assert_eq!(sandbox.columns("u"), "id long, day date, total double");
+}
+
+#[test]
+fn append_reports_what_it_added() {
+    let sandbox = orders();
+    sandbox.run("append t first.csv").succeeds_quietly().prints(&["4 rows in 3 files"]);
+    let report = sandbox.run("append t first.csv first.csv --json").json();
+    assert_eq!((&report["added-records"], &report["added-data-files"]), (&json!(8), &json!(3)));
+    assert_eq!(sandbox.run("scan t --count").succeeds_quietly().stdout, "16\n");
+}
+
+#[test]
+fn plan_counts_the_files_read_and_skipped() {
+    let sandbox = orders();
+    let plan = r#"plan t --where "day >= '2026-02-01' AND total > 100""#;
+    sandbox.run(plan).succeeds_quietly().prints(&["1 skipped by partition value, 1 by column"]);
+    let report = sandbox.run(&format!("{plan} --files --json")).json();
+    assert_eq!(report["metrics"]["result-data-files"], 1);
+    assert_eq!(report["metrics"]["skipped-data-files"], 2);
+    assert_eq!(report["files"][0]["record-count"], 1);
+}
+
+#[test]
+fn scan_filters_selects_and_limits() {
+    let sandbox = orders();
+    let scan = r#"scan t --where "total > 100 AND id < 4" --select total,id"#;
+    assert_eq!(sandbox.run(scan).succeeds_quietly().stdout, "total,id\n200.0,2\n");
+    assert_eq!(sandbox.run(&format!("{scan} --json")).json(), json!({"total": 200.0, "id": 2}));
+    assert_eq!(sandbox.run("scan t --limit 3").succeeds().stdout.lines().count(), 1 + 3);
+
+    let with_metrics = sandbox.run(&format!("{scan} --metrics")).succeeds().says(&["rows"]);
+    assert_eq!(with_metrics.stdout, "total,id\n200.0,2\n");
+}
+
+#[test]
+fn inspect_lists_each_part_as_text_and_json() {
+    let sandbox = orders();
+    sandbox.run("inspect t").succeeds_quietly().prints(&["month(day)", "4 rows, 3 files"]);
+    assert_eq!(sandbox.run("inspect t --json").json()["total-records"], 4);
+    assert_eq!(
+        sandbox.run("inspect t schema --json").json()["schema"]["fields"][1]["type"],
+        "date"
+    );
+    for (part, items) in
+        [("snapshots", 1), ("history", 1), ("manifests", 1), ("files", 3), ("partitions", 3)]
+    {
+        let listing = sandbox.run(&format!("inspect t {part}")).succeeds_quietly();
+        assert_eq!(listing.stdout.lines().count(), 1 + items, "{part}");
+        let report = sandbox.run(&format!("inspect t {part} --json")).json();
+        assert_eq!(report[part].as_array().unwrap().len(), items, "{part}");
+    }
+    sandbox.run("inspect t refs").succeeds().prints(&["main", "branch"]);
+}

@@ -1,0 +1,13 @@
+//! Runs the `growler` binary as a user does, with a module for each topic.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod commands;
+mod csv_forms;
+mod inference;
+mod input_errors;
+mod mistakes;
+mod output;
+mod parquet_input;
+mod sources;
+mod support;

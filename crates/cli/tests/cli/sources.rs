@@ -1,0 +1,71 @@
+//! Files, folders, stdin and gzip.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::support::Sandbox;
+
+const CSV: &str = "id,name\n1,a\n2,b\n";
+const JSON_LINES: &str = "{\"id\":1,\"name\":\"a\"}\n{\"id\":2,\"name\":\"b\"}\n";
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn stdin_takes_each_format_gzipped_or_not() {
+    let sandbox = Sandbox::with_table(CSV, "");
+    sandbox.run("scan t --output t.parquet").succeeds();
+    let parquet = std::fs::read(sandbox.path("t.parquet")).unwrap();
+    let plain = [CSV.into(), JSON_LINES.into(), parquet];
+    for (index, bytes) in plain.iter().flat_map(|it| [it.clone(), gzip(it)]).enumerate() {
+        sandbox.run_with_stdin(&format!("append t{index} - --create"), &bytes).succeeds_quietly();
+        assert_eq!(sandbox.csv(&format!("t{index}")), CSV);
+    }
+    sandbox.run_with_stdin("append t -", b"id\nx\n").fails(&["stdin", "line 2"]);
+}
+
+#[test]
+fn gzip_is_read_to_its_last_member_and_refused_if_cut_short() {
+    let sandbox = Sandbox::new();
+    let members = [gzip("id,name\n1,a\n"), gzip("2,b\n")].concat();
+    sandbox.write("cut.csv.gz", &members[..members.len() - 4]);
+    sandbox.run("append t cut.csv.gz --create").fails(&["cut.csv.gz", "cut short"]);
+    sandbox.write("whole.csv.gz", members);
+    sandbox.run("append t whole.csv.gz --create").succeeds_quietly();
+    assert_eq!(sandbox.csv("t"), CSV);
+}
+
+#[test]
+fn a_folder_gives_its_data_files_in_order_of_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/b/3.JSONL.gz", gzip(r#"{"id":3,"name":"c"}"#));
+    sandbox.write("in/a.csv", CSV);
+    for other in ["_SUCCESS", ".a.csv.crc", "README.md"] {
+        sandbox.write(&format!("in/{other}"), "words");
+    }
+    sandbox.run("append t in --create").succeeds().says(&["README.md: skipped"]);
+    assert_eq!(sandbox.csv("t"), format!("{CSV}3,c\n"));
+}
+
+#[test]
+fn a_folder_whose_files_are_not_the_whole_truth_is_refused() {
+    let sandbox = Sandbox::with_table(CSV, "");
+    sandbox.run("append u t --create").fails(&["holds a table"]);
+    sandbox.write("hive/year=2025/part.csv", CSV);
+    sandbox.run("append u hive --create").fails(&["`year`", "names of folders"]);
+    sandbox.write("other/notes.md", "words");
+    sandbox.run("append t other").fails(&["other", "no Parquet"]);
+    sandbox.run("append t missing.csv").fails(&["missing.csv"]);
+}
+
+#[test]
+fn of_several_files_the_one_with_an_unknown_column_is_named() {
+    let sandbox = Sandbox::with_table(CSV, "");
+    sandbox.write("extra.csv", "id,colour\n");
+    sandbox.run("append t first.csv extra.csv first.csv").fails(&["extra.csv", "`colour`"]);
+}

@@ -1,0 +1,148 @@
+//! A folder in which to run the binary, and checks of what it printed.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+
+/// The working folder of one test.
+pub(crate) struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// With the table `t`, made from this CSV.
+    pub(crate) fn with_table(csv: &str, create_options: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.write("first.csv", csv);
+        sandbox.run(&format!("append t first.csv --create {create_options}")).succeeds();
+        sandbox
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The files at any depth of a folder, which need not exist.
+    pub(crate) fn files(&self, folder: &str) -> Vec<PathBuf> {
+        fn below(folder: &Path) -> Vec<PathBuf> {
+            let paths = fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+            paths.flat_map(|path| if path.is_dir() { below(&path) } else { vec![path] }).collect()
+        }
+        let mut files = below(&self.path(folder));
+        files.sort();
+        files
+    }
+
+    /// `line` is split at spaces, except within double quotes.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let words = line.split('"').enumerate().flat_map(|(index, part)| match index % 2 {
+            0 => part.split_whitespace().collect(),
+            _ => vec![part],
+        });
+        let mut command = Command::new(env!("CARGO_BIN_EXE_growler"));
+        command.args(words).current_dir(self.0.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Outcome {
+        self.run_with_stdin(line, b"")
+    }
+
+    pub(crate) fn run_with_stdin(&self, line: &str, stdin: &[u8]) -> Outcome {
+        let mut child = self.command(line).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(stdin).unwrap();
+        let output = child.wait_with_output().unwrap();
+        Outcome {
+            line: line.to_owned(),
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// The table's rows as CSV.
+    pub(crate) fn csv(&self, table: &str) -> String {
+        self.run(&format!("scan {table}")).succeeds().stdout
+    }
+
+    pub(crate) fn rows(&self, table: &str) -> Vec<Json> {
+        let lines = self.run(&format!("scan {table} --json")).succeeds().stdout;
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// The table's columns, as `id long, name string`.
+    pub(crate) fn columns(&self, table: &str) -> String {
+        let summary = self.run(&format!("inspect {table}")).succeeds().stdout;
+        summary.lines().find_map(|line| line.strip_prefix("columns")).unwrap().trim().to_owned()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    line: String,
+    code: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "`{}`: {}", self.line, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+
+    /// Exits with 1 and no result, and says all of `parts`.
+    #[track_caller]
+    pub(crate) fn fails(self, parts: &[&str]) -> Self {
+        assert_eq!(self.stdout, "", "`{}`", self.line);
+        self.exits(1).says(parts)
+    }
+
+    /// Has all of `parts` on stderr.
+    #[track_caller]
+    pub(crate) fn says(self, parts: &[&str]) -> Self {
+        assert!(parts.iter().all(|it| self.stderr.contains(it)), "{parts:?} in {self:#?}");
+        self
+    }
+
+    /// Has all of `parts` on stdout.
+    #[track_caller]
+    pub(crate) fn prints(self, parts: &[&str]) -> Self {
+        assert!(parts.iter().all(|it| self.stdout.contains(it)), "{parts:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn succeeds_quietly(self) -> Self {
+        assert_eq!(self.stderr, "", "`{}`", self.line);
+        self.succeeds()
+    }
+
+    #[track_caller]
+    pub(crate) fn json(self) -> Json {
+        serde_json::from_str(&self.succeeds().stdout).unwrap()
+    }
+}
