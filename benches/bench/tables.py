@@ -35,12 +35,20 @@ def create(bench: Bench, table: Path, source: Path, *options: str) -> Path:
     return table
 
 
-def describe_files(result: Result, folder: Path) -> None:
+def _read_back(bench: Bench, result: Result, folder: Path, metadata: Path | str | None) -> None:
+    """Without a metadata file, the folder holds only Parquet files."""
     files = list(folder.rglob("*.parquet"))
     result.facts["Files"] = len(files)
     result.facts["MB written"] = round(sum(file.stat().st_size for file in files) / 1e6, 1)
-    if result.tool != "floor":
-        result.answer["partitions"] = len({file.parent for file in files})
+    if metadata:
+        result.answer |= bench.checker.contents(iceberg(metadata))
+        manifests = [str(it) for it in folder.glob("metadata/*.avro") if it.name[:5] != "snap-"]
+        entries = f"read_avro({manifests})"
+        result.answer["partitions"] = bench.checker.distinct(entries, "data_file.partition")
+    else:
+        result.answer |= bench.checker.contents(parquet(folder / "**/*.parquet"))
+        if result.tool != "floor":
+            result.answer["partitions"] = len({file.parent for file in files})
 
 
 def written_by_command(
@@ -49,8 +57,7 @@ def written_by_command(
     table = bench.scratch / "table"
 
     def inspect(result: Result, replies: list[Json]) -> None:
-        result.answer |= bench.checker.contents(iceberg(metadata_file(table)))
-        describe_files(result, table)
+        _read_back(bench, result, table, metadata_file(table))
         if waits := [reply["storage-wait-ms"] for reply in replies if "storage-wait-ms" in reply]:
             result.facts["Storage wait, ms"] = round(statistics.median(waits))
 
@@ -65,9 +72,6 @@ def written_by_worker(bench: Bench, tool: str, request: Json) -> Trial:
     folder = bench.scratch / "table"
 
     def inspect(result: Result, replies: list[Json]) -> None:
-        metadata = replies[-1].get("metadata")
-        relation = iceberg(metadata) if metadata else parquet(folder / "**/*.parquet")
-        result.answer |= bench.checker.contents(relation)
-        describe_files(result, folder)
+        _read_back(bench, result, folder, replies[-1].get("metadata"))
 
     return Trial(tool, lambda: request | {"target": emptied(folder)}, inspect)
