@@ -105,8 +105,8 @@ fn test(ty: &PrimitiveType, question: &Question, negated: bool) -> Result<Option
         Question::Compare(comparison, literal) => {
             let comparison = if negated { comparison.negated() } else { *comparison };
             return Ok(match (literal.place(ty)?, comparison.wants_low_values()) {
-                (Place::Null, _) | (Place::BelowAll, true) => None,
-                (Place::BelowAll, false) => Some(Test::NotNull),
+                (Place::Null, _) | (Place::BelowAll, true) | (Place::AboveAll, false) => None,
+                (Place::BelowAll, false) | (Place::AboveAll, true) => Some(Test::NotNull),
                 (Place::At(value), _) => Some(Test::Compare(comparison, value)),
                 (Place::JustAbove(value), true) => {
                     Some(Test::Compare(Comparison::LessOrEqual, value))

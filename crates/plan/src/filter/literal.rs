@@ -28,6 +28,7 @@ pub(super) enum Place {
     /// Above this value and below the next, if there is a next.
     JustAbove(Value),
     BelowAll,
+    AboveAll,
 }
 
 impl Literal {
@@ -76,12 +77,13 @@ impl Literal {
         if is_number && text.eq_ignore_ascii_case("nan") {
             return Err(Error::invalid("no value compares with NaN; use isnan(…)").with_value(text));
         }
-        if let Some((lowest, highest)) = ty.integer_range() {
+        if ty.integer_range().is_some() {
             let (floor, exact) = Value::parse_floor(ty, text)?;
-            return Ok(match Value::from_integer(ty, floor.min(highest)) {
-                Some(value) if exact && (lowest..=highest).contains(&floor) => Place::At(value),
+            return Ok(match Value::from_integer(ty, floor) {
+                Some(value) if exact => Place::At(value),
                 Some(value) => Place::JustAbove(value),
-                None => Place::BelowAll,
+                None if floor < 0 => Place::BelowAll,
+                None => Place::AboveAll,
             });
         }
         match Value::parse(ty, text) {

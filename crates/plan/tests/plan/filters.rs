@@ -98,6 +98,14 @@ fn a_literal_outside_the_type_is_not_wrapped() {
 }
 
 #[test]
+fn a_range_beyond_the_type_is_settled_before_any_manifest_is_read() {
+    for filter in ["x > 4294967297", "x >= 2147483648", "x < -4294967297", "x <= -2147483649"] {
+        assert_eq!(bind("x int", filter).unwrap(), Predicate::False, "{filter}");
+        assert_eq!(bind("x int", !Filter::from(filter)).unwrap().to_string(), "x IS NOT NULL");
+    }
+}
+
+#[test]
 fn a_literal_is_never_rounded() {
     assert_rows(
         "decimal(9,2)",

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use growler_format::manifest::{ColumnMetrics, DataFile};
-use growler_format::{Partition, PrimitiveType, Transform, Value};
-use growler_plan::{Predicate, ScanMetrics};
+use growler_format::{Partition, PartitionSpec, PrimitiveType, Transform, Value};
+use growler_plan::{BoundColumn, Predicate, Projection, ScanMetrics, Statistics, Summary};
 
 use crate::support::{Row, Table, bind, file, value};
 
@@ -62,7 +62,7 @@ fn schema(ladders: &[Ladder]) -> String {
     Vec::from_iter(ladders.iter().enumerate().map(|(at, it)| format!("c{at} {}", it.0))).join(", ")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Cell {
     Null,
     Nan,
@@ -335,6 +335,49 @@ fn tasks_and_their_residuals_return_exactly_the_matching_rows() {
         settled as u64,
     ];
     assert!(levels.iter().all(|count| *count > 100), "each level must be put to work: {levels:?}");
+}
+
+/// Random tables seldom put a row right beside a literal, so this tries nearly every pair.
+#[test]
+fn a_partition_value_never_misjudges_its_row() {
+    struct NoMetrics;
+    impl Statistics for NoMetrics {
+        fn summary(&self, _: &BoundColumn) -> Summary<'_> {
+            Summary::UNKNOWN
+        }
+    }
+    let random = &mut Rng::with_seed(1);
+    for ladder in LADDERS.chunks(1) {
+        let (ty, schema) = (ladder[0].0.parse().unwrap(), schema(ladder));
+        let mut cells = Vec::from_iter((0..100).map(|_| cell(random, &ladder[0])));
+        cells.sort();
+        cells.dedup();
+        let conditions = BTreeMap::from_iter((0..300).map(|_| condition(random, ladder)));
+        for transform in ladder[0].1.iter().map(|name| Transform::named(name)) {
+            let spec = PartitionSpec::parse(&format!("{transform}(c0)"), &schema.parse().unwrap())
+                .unwrap();
+            let rows = Vec::from_iter(cells.iter().map(|cell| {
+                let value = stored(*cell, &ty);
+                (
+                    *cell,
+                    [value.as_ref().and_then(|it| transform.apply(&ty, it.as_ref()).unwrap())],
+                    [value],
+                )
+            }));
+            for (text, meaning) in &conditions {
+                let projection = Projection::new(&bind(&schema, text).unwrap(), &spec);
+                for (cell, partition, row) in &rows {
+                    let returned = Row(partition).matches(projection.inclusive())
+                        && Row(row).matches(&projection.residual(&Row(partition), &NoMetrics));
+                    assert_eq!(
+                        returned,
+                        meaning(&[*cell]) == Truth::True,
+                        "{text} of {cell:?} under {transform}"
+                    );
+                }
+            }
+        }
+    }
 }
 
 #[test]
