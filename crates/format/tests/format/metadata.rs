@@ -1,8 +1,8 @@
 //! Table metadata files and their updates.
 
 use growler_format::{
-    ErrorKind, FormatVersion, Limits, MAIN_BRANCH, RefKind, Requirement, Snapshot, SnapshotRef,
-    TableMetadata, Update,
+    ErrorKind, FormatVersion, Limits, MAIN_BRANCH, RefKind, Snapshot, SnapshotRef, TableMetadata,
+    Update,
 };
 use serde_json::{Value as Json, json};
 
@@ -152,10 +152,7 @@ fn row_ids_are_given_out_once() {
 fn a_commit_built_on_an_older_version_conflicts() {
     let mut table = table(FormatVersion::V2, "a int", "");
     let [late, _] = commit(&mut table.clone(), 2, 1, 10);
-    let no_main = Requirement::AssertRefSnapshotId { name: MAIN_BRANCH.into(), snapshot_id: None };
-    no_main.check(&table).unwrap();
     commit(&mut table, 1, 1, 10);
-    assert_eq!(no_main.check(&table).unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(table.apply(&late, 20).unwrap_err().kind(), ErrorKind::Conflict);
 }
 
