@@ -21,6 +21,7 @@ pub(crate) use self::options::InputOptions;
 use self::parquet::ParquetFile;
 use self::source::Source;
 use self::text::TextFile;
+pub(crate) use self::text::is_null_word;
 use crate::args::Writing;
 
 pub(crate) struct Input {

@@ -31,6 +31,9 @@ pub(crate) struct InputOptions {
     /// An unquoted field that means null in every column, in place of NA, NULL and the like
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub(super) null: Vec<String>,
+    /// Never take NA, NULL and the like for null in a text column
+    #[arg(long, conflicts_with = "null")]
+    pub(super) keep_null_words: bool,
     /// Whether to drop the spaces around unquoted text
     #[arg(long, value_name = "BOOL")]
     pub(super) trim: Option<bool>,

@@ -9,6 +9,7 @@ use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{DataType, Schema};
 
 use super::cell;
+use crate::input::is_null_word;
 
 pub(super) struct CsvWriter<W> {
     out: W,
@@ -99,5 +100,5 @@ fn needs_quotes(text: &str) -> bool {
     text.is_empty()
         || text.trim().len() < text.len()
         || text.contains([',', '"', '\n', '\r', '\u{feff}'])
-        || ["NA", "N/A", "NULL"].iter().any(|word| word.eq_ignore_ascii_case(text))
+        || is_null_word(text)
 }

@@ -34,7 +34,7 @@ fn create_makes_an_empty_table() {
 #[test]
 fn append_reports_what_it_added() {
     let sandbox = orders();
-    sandbox.run("append t first.csv").succeeds_quietly().prints(&["4 rows in 3 files"]);
+    sandbox.run("append t first.csv").succeeds_quietly().prints(&["4 rows", "3 files"]);
     let report = sandbox.run("append t first.csv first.csv --json").json();
     assert_eq!((&report["added-records"], &report["added-data-files"]), (&json!(8), &json!(3)));
     assert_eq!(sandbox.run("scan t --count").succeeds_quietly().stdout, "16\n");

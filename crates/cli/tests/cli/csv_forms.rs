@@ -113,7 +113,7 @@ fn dates() {
     reads_as_clean(&day_first, "", &["day first", "--date-order"]);
     reads_as_clean(&day_first, "--date-order dmy", &[]);
     reads_as_clean(with_dates(["3/4/2025", "11/23/2025", "1/15/2024"]), "", &["month first"]);
-    reads_as_clean(with_dates(["04.03.2025", "2025/11/23", "15-Jan-2024"]), "", &[]);
+    reads_as_clean(with_dates(["04.03.2025", "2025/11/23", "15-Jan-2024"]), "", &["day first"]);
     reads_as_clean(with_dates(["4 March 2025", "\"Nov 23, 2025\"", "2024.01.15"]), "", &[]);
 
     let sandbox = Sandbox::with_table("at\n1/15/2024 12:05 AM\n1/2/2024 3:04:05 PM\n", "");
@@ -131,11 +131,25 @@ fn headers_match_in_any_case_and_order_and_with_stray_spaces() {
 }
 
 #[test]
-fn na_in_a_text_column_is_null_only_on_request() {
+fn na_is_null_in_text_where_it_comes_with_missing_numbers() {
     let sandbox = Sandbox::new();
-    sandbox.write("in.csv", "country,n\nNA,NA\nNO,1\n\"NA\",2\n");
+    sandbox
+        .write("in.csv", "id,delay,plane,region\n1,2,N14228,EMEA\n2,NA,NA,APAC\n3,4,N619AA,NA\n");
+    sandbox.run("append t in.csv --create").succeeds().says(&["is null in column `plane`"]);
+    assert_eq!(
+        sandbox.csv("t"),
+        "id,delay,plane,region\n1,2,N14228,EMEA\n2,,,APAC\n3,4,N619AA,\"NA\"\n"
+    );
+    sandbox.run("append u in.csv --create --keep-null-words").succeeds();
+    sandbox.run("scan u").prints(&["2,,\"NA\",APAC"]);
+}
+
+#[test]
+fn na_among_codes_like_it_is_null_only_on_request() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "country,n\nNO,1\nNA,NA\n\"NA\",2\n");
     sandbox.run("append t in.csv --create").succeeds().says(&["`country`", "--null 'NA'"]);
-    assert_eq!(sandbox.csv("t"), "country,n\n\"NA\",\nNO,1\n\"NA\",2\n");
+    assert_eq!(sandbox.csv("t"), "country,n\nNO,1\n\"NA\",\n\"NA\",2\n");
     sandbox.run("append u in.csv --create --null NA").succeeds_quietly();
-    assert_eq!(sandbox.csv("u"), "country,n\n,\"\"\nNO,1\n\"NA\",2\n");
+    assert_eq!(sandbox.csv("u"), "country,n\nNO,1\n,\"\"\n\"NA\",2\n");
 }

@@ -60,6 +60,21 @@ fn one_word_among_numbers_is_pointed_out() {
 }
 
 #[test]
+fn amounts_stay_text_and_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "price\n$5.50\n$7\n");
+    sandbox.run("create t --like in.csv").succeeds().says(&["`price` is text", "`$5.50`"]);
+}
+
+#[test]
+fn json_may_have_nan_as_python_writes_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", r#"{"text": "\\\" NaN\\", "n": [NaN, -Infinity, 1]}"#);
+    sandbox.run("append t in.jsonl --create").succeeds();
+    assert_eq!(sandbox.rows("t"), [json!({"text": "\\\" NaN\\", "n": ["NaN", "-Infinity", 1.0]})]);
+}
+
+#[test]
 fn several_files_share_one_schema() {
     let sandbox = Sandbox::new();
     sandbox.write("a.csv", "id,code,amount\n1,12,3\n");

@@ -48,6 +48,11 @@ fn an_option_settles_what_is_ambiguous() {
 }
 
 #[test]
+fn a_decimal_comma_is_not_guessed_among_commas() {
+    refuses("a.csv", "id,n\n1,1.200\n2,\"2,5\"\n", &["line 3", "`2,5`", "--decimal comma"]);
+}
+
+#[test]
 fn broken_csv() {
     refuses("a.csv", "", &["empty"]);
     refuses("a.csv", "id,s\n1,a\n2,b,c\n3,d\n", &["line 3", "3 fields", "has 2"]);

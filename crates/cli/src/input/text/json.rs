@@ -53,6 +53,24 @@ pub(super) fn parts(container: &str) -> Result<Vec<Part<'_>>> {
     }
 }
 
+/// Python writes `NaN` and `Infinity` bare, which JSON does not allow.
+fn quote_non_finite(mut rest: &str) -> String {
+    let (mut quoted, mut in_string, mut is_escaped) = (String::new(), false, false);
+    while let Some(next) = rest.chars().next() {
+        let word = ["NaN", "Infinity", "-Infinity"].into_iter().find(|it| rest.starts_with(it));
+        if let Some(word) = word.filter(|_| !in_string) {
+            quoted.extend(["\"", word, "\""]);
+            rest = &rest[word.len()..];
+            continue;
+        }
+        in_string ^= next == '"' && !is_escaped;
+        is_escaped = next == '\\' && !is_escaped;
+        quoted.push(next);
+        rest = &rest[next.len_utf8()..];
+    }
+    quoted
+}
+
 fn malformed(error: serde_json::Error) -> Error {
     let cause = error.to_string().replace("at line 1 column", "at character");
     Error::invalid(format!("it is not valid JSON: {cause}"))
@@ -77,9 +95,13 @@ impl JsonRows {
                 "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array",
             ));
         }
-        check(object)?;
+        let mut object = Cow::Borrowed(object);
+        if check(&object).is_err() {
+            object = quote_non_finite(&object).into();
+            check(&object)?;
+        }
         let mut is_given = Vec::new();
-        for [key, value] in parts(object)?.as_chunks().0 {
+        for [key, value] in parts(&object)?.as_chunks().0 {
             let position = match self.positions.get(&*key.text) {
                 Some(position) => *position,
                 None if self.names.len() == MAX_COLUMNS => {

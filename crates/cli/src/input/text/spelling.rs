@@ -25,7 +25,7 @@ const MONTHS: [&str; 12] = [
 /// What a text means under each of two conventions, where it means anything.
 pub(super) type Readings<'a> = [Option<Cow<'a, str>>; 2];
 
-pub(super) fn is_null_word(text: &str) -> bool {
+pub(crate) fn is_null_word(text: &str) -> bool {
     text.len() <= 4 && NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
@@ -37,6 +37,12 @@ pub(super) fn is_non_finite(text: &str) -> bool {
 /// Whether it is a number or a date, and so hardly a column's name.
 pub(super) fn is_value(text: &str) -> bool {
     numbers(text.trim(), None).iter().chain(&instants(text.trim(), None)).any(Option::is_some)
+}
+
+/// Whether it is a number with a currency or percent sign.
+pub(super) fn is_amount(text: &str) -> bool {
+    let number = text.trim_matches(['$', '€', '£', '¥', '%']);
+    number.len() < text.len() && is_value(number)
 }
 
 /// With a decimal point and with a decimal comma, or only as `given`.
@@ -96,8 +102,7 @@ pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     }
     let Some(([a, b, c], clock)) = date_parts(text) else { return [None, None] };
     [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| {
-        // Nobody who writes 03.04.2025 puts the month first.
-        let usual = text[a.len()..].starts_with('.').then_some(DateOrder::DayFirst);
+        let usual = has_day_before_dot(text).then_some(DateOrder::DayFirst);
         let (year, month, day) = match (month_named(a), month_named(b)) {
             (Some(month), _) => (c, month, b),
             (_, Some(month)) if a.len() == 4 => (a, month, c),
@@ -113,6 +118,11 @@ pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
         };
         (year.len() == 4 && is_iso(&iso)).then_some(iso.into())
     })
+}
+
+/// Nobody who writes 03.04.2025 puts the month first.
+pub(super) fn has_day_before_dot(date: &str) -> bool {
+    date.split_once('.').is_some_and(|(day, _)| day.len() <= 2 && is_digits(day))
 }
 
 fn is_iso(text: &str) -> bool {

@@ -31,6 +31,7 @@ pub(super) struct ValueReader {
     /// Spares a column of odd spellings the cost of a note for each.
     last_note: &'static str,
     has_noted_null_word: bool,
+    words_in_text_are_null: Option<bool>,
 }
 
 impl ValueReader {
@@ -41,7 +42,15 @@ impl ValueReader {
         truncate_nanos: bool,
     ) -> Self {
         let name = name.to_owned();
-        Self { file, column, name, truncate_nanos, last_note: "", has_noted_null_word: false }
+        Self {
+            file,
+            column,
+            name,
+            truncate_nanos,
+            last_note: "",
+            has_noted_null_word: false,
+            words_in_text_are_null: None,
+        }
     }
 
     /// Outside text, blanks and words such as NA are null too.
@@ -50,16 +59,10 @@ impl ValueReader {
         let is_word = || self.file.options.null.is_empty() && spelling::is_null_word(text);
         match (cell.form, ty) {
             (Form::Null, _) => true,
-            (_, Some(T::String)) => {
-                if cell.form == Form::Bare && !self.has_noted_null_word && is_word() {
-                    self.has_noted_null_word = true;
-                    self.file.source.note(&format!(
-                        "`{text}` stays text in column `{}`; `--null '{text}'` makes it null",
-                        self.name
-                    ));
-                }
-                false
+            (Form::Bare, Some(T::String)) if is_word() && !self.file.options.keep_null_words => {
+                self.is_null_in_text(text)
             }
+            (_, Some(T::String)) => false,
             _ if text.is_empty() => ty != Some(&T::Binary),
             _ if is_word() => {
                 if !std::mem::replace(&mut self.has_noted_null_word, true) {
@@ -70,6 +73,19 @@ impl ValueReader {
             }
             _ => self.file.options.null.iter().any(|word| word == text),
         }
+    }
+
+    fn is_null_in_text(&mut self, word: &str) -> bool {
+        *self.words_in_text_are_null.get_or_insert_with(|| {
+            // What makes the survey fail stops this pass too, when it gets there.
+            let is_null = self.file.survey().is_ok_and(|it| it.words_mean_null(self.column));
+            let (verdict, fix) = match is_null {
+                true => ("is null", "`--keep-null-words` keeps it".to_owned()),
+                false => ("stays text", format!("`--null '{word}'` makes it null")),
+            };
+            self.file.source.note(&format!("`{word}` {verdict} in column `{}`; {fix}", self.name));
+            is_null
+        })
     }
 
     pub(super) fn read(&mut self, ty: &T, cell: Cell) -> Result<Value> {
@@ -134,6 +150,11 @@ impl ValueReader {
                 })?
             }
         };
+        // Such a file's 1.234 has been read above without a look at the other numbers.
+        if mark == COMMA && given.is_none() && matches!(separator, None | Some(b',')) {
+            let cause = format!("`{text}` is a number only with `--decimal comma`");
+            return Err(Error::invalid(cause));
+        }
         if given.is_none() && !is_plain(&readings[mark]) {
             self.note(NUMBER_NOTES[mark]);
         }
@@ -144,6 +165,7 @@ impl ValueReader {
         let given = self.file.options.date_order;
         let mut readings = spelling::instants(text, given);
         let order = match &readings {
+            [Some(_), Some(_)] if given.is_none() && spelling::has_day_before_dot(text) => 0,
             [Some(a), Some(b)] if a == b => return Ok(readings[0].take()),
             [None, None] => return Ok(None),
             [_, None] => 0,

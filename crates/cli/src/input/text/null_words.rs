@@ -1,0 +1,36 @@
+//! Telling whether `NA` in a text column means null, as R writes it, or Namibia.
+
+use super::evidence::Evidence;
+use super::row::{Form, Row};
+use super::spelling::is_null_word;
+
+/// How one column uses words such as `NA`.
+#[derive(Clone, Default)]
+pub(super) struct NullWords {
+    /// One bit for each length up to 4 bytes, which no null word exceeds.
+    word_lengths: u8,
+    other_lengths: u8,
+    /// Whether some row has the word here, but not in place of a number or date as well.
+    stands_alone: bool,
+}
+
+impl NullWords {
+    pub(super) fn see(columns: &mut [Self], row: &Row, evidence: &[Evidence]) {
+        let is_typed = |it: &Evidence| it.typed_values > 0 && it.texts == 0;
+        for (column, cell) in columns.iter_mut().zip(row.cells()) {
+            let length = 1 << cell.text.len().min(5);
+            if cell.form != Form::Bare || !is_null_word(cell.text.trim()) {
+                column.other_lengths |= length;
+                continue;
+            }
+            column.word_lengths |= length;
+            let mut cells = row.cells().zip(evidence);
+            column.stands_alone |= !cells.any(|(it, seen)| it.text == cell.text && is_typed(seen));
+        }
+    }
+
+    /// Only if they always come with missing numbers, and look unlike the column's other values.
+    pub(super) fn mean_null(&self) -> bool {
+        !self.stands_alone && self.word_lengths & self.other_lengths == 0
+    }
+}
