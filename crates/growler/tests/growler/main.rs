@@ -5,6 +5,7 @@
 mod commits;
 mod folders;
 mod foreign;
+mod nested;
 mod orders;
 mod random;
 mod scans;
