@@ -227,3 +227,37 @@ async fn a_manifest_or_list_cut_at_the_end_of_a_block_is_not_taken_for_a_shorter
         warehouse.write(&file, bytes).await;
     }
 }
+
+#[tokio::test]
+async fn a_bloom_filter_holds_the_values_of_every_type() {
+    // The lowest value, one that is held, one that is not, and the highest.
+    let numbers = ["-9", "-1", "2", "9"];
+    let hex = ["00", "80", "81", "ff"];
+    for (ty, [low, held, absent, high]) in [
+        ("int", numbers),
+        ("float", numbers),
+        ("decimal(9,2)", numbers),
+        ("decimal(18,2)", numbers),
+        ("decimal(30,2)", numbers),
+        ("float", ["-9", "-0.0", "2", "9"]),
+        ("double", ["-9", "-0.0", "2", "9"]),
+        ("timestamptz", ["1900-01-01", "1969-12-31", "1970-01-01", "3000-01-01"]),
+        ("string", ["", "é", "e", "💰"]),
+        ("binary", hex),
+        ("fixed[1]", hex),
+    ] {
+        let creating = (Warehouse::new().create(format!("x {ty}").as_str()))
+            .property("write.parquet.bloom-filter-enabled.column.x", true)
+            .property("write.parquet.bloom-filter-max-bytes", 256);
+        let table = creating.await.unwrap();
+        table.append(batch("x", &[low, held, high])).await.unwrap();
+        // 0.0 equals -0.0, though the two hash apart.
+        for (value, expected) in [(held.replace("-0.0", "0.0").as_str(), (1, 0)), (absent, (0, 1))]
+        {
+            let filter = format!("x = {}'{value}'", if hex.contains(&value) { "X" } else { "" });
+            let it = measured(table.scan().filter(&filter)).await;
+            let found = (it.rows_returned, it.row_groups_skipped_by_bloom_filter);
+            assert_eq!(found, expected, "{ty}: {filter}");
+        }
+    }
+}

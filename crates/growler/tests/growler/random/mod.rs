@@ -92,7 +92,6 @@ async fn check_scans(seed: u64, skipped: &mut [u64; 6]) {
 fn transforms_of_arrays_agree_with_transforms_of_single_values() {
     for seed in seeds(0..30) {
         let rng = &mut Rng::with_seed(seed);
-        // An array alone cannot say that it holds UUIDs, and they transform as fixed[16] does.
         for ty in all_types() {
             let values = (0..24).map(|_| (rng.u8(..6) > 0).then(|| value(rng, &ty, seed % 2 == 0)));
             let values = Vec::from_iter(values);
