@@ -171,3 +171,18 @@ async fn a_moved_table_is_read_on_request_and_never_written() {
     }
     assert!(!old.exists());
 }
+
+#[tokio::test]
+async fn a_stale_handle_does_not_commit_under_the_number_of_a_deleted_version() {
+    let warehouse = Warehouse::new();
+    let creating = (warehouse.create("id long"))
+        .property("write.metadata.delete-after-commit.enabled", true)
+        .property("write.metadata.previous-versions-max", 1);
+    let (stale, other) = (creating.await.unwrap(), warehouse.open().await);
+    for id in 0..4 {
+        other.append(numbered([id])).await.unwrap();
+    }
+    assert!(!warehouse.files().await.contains(&"metadata/v2.metadata.json".to_owned()));
+    stale.append(numbered([9])).await.unwrap();
+    assert_eq!(ids(warehouse.open().await.scan()).await, [0, 1, 2, 3, 9]);
+}
