@@ -55,7 +55,8 @@ impl Cli {
     pub(crate) fn options(&self) -> Result<Options> {
         let mut limits = Limits::default();
         self.max.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
-        let options = Options::new().limits(limits);
+        // A command plans once, so a cache would only cost.
+        let options = Options::new().limits(limits).cache_size(0);
         Ok(match self.threads {
             Some(threads) => options.threads(threads.get()),
             None => options,

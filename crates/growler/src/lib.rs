@@ -9,6 +9,8 @@ mod footer;
 mod read;
 mod runtime;
 mod scan;
+#[cfg(test)]
+mod simulation;
 mod storage;
 mod table;
 mod write;

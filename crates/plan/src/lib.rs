@@ -4,6 +4,7 @@
 //! so a query engine can use this crate alone: see [`Planner`] and `examples/plan_alone.rs`. Most
 //! programs want the `growler` crate, which does the reading.
 
+mod cache;
 mod deletes;
 mod evaluate;
 mod filter;
@@ -15,6 +16,7 @@ mod project;
 mod statistics;
 mod task;
 
+pub use cache::ManifestCache;
 pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
 pub use filter::{ColumnFilter, Filter, Literal, col};

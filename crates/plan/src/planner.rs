@@ -12,10 +12,12 @@ use growler_format::{
     Value,
 };
 
+use crate::cache::{Column, Kept};
 use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues};
 use crate::task::TaskContext;
 use crate::{
-    DeleteFile, DeleteIndex, FileTask, Filter, Predicate, Projection, ScanMetrics, Verdict,
+    BoundColumn, DeleteFile, DeleteIndex, FileTask, Filter, ManifestCache, Predicate, Projection,
+    ScanMetrics, Statistics, Verdict,
 };
 
 const DEFAULT_SPLIT_BYTES: u64 = 128 << 20;
@@ -34,12 +36,15 @@ pub struct Planner {
     name_mapping: Option<Arc<NameMapping>>,
     limits: Limits,
     filter: Predicate,
+    /// The filter's columns, and their ids, rising.
+    columns: Vec<BoundColumn>,
     field_ids: Vec<i32>,
     projections: HashMap<i32, Projection>,
     split_bytes: u64,
     keep_metrics: bool,
     added_only: bool,
     all_deletes: bool,
+    cache: Option<Arc<ManifestCache>>,
 }
 
 /// The manifests that a scan has to read.
@@ -71,10 +76,12 @@ impl Planner {
                 .iter()
                 .map(|it| (it.spec_id, Projection::new(&filter, it)))
                 .collect(),
+            columns: filter.columns(),
             field_ids: filter.field_ids(),
             keep_metrics: false,
             added_only: false,
             all_deletes: false,
+            cache: None,
             metadata,
             schema,
             limits,
@@ -98,6 +105,12 @@ impl Planner {
     #[must_use]
     pub fn added_files_only(self) -> Self {
         Self { added_only: true, ..self }
+    }
+
+    /// Keeps in `cache` the columns that [`Planner::tasks`] decodes, for [`Planner::skip_cached`].
+    #[must_use]
+    pub fn with_cache(self, cache: Arc<ManifestCache>) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Plans for a rewrite: files stay whole, and each gets all of its deletes, also those of rows
@@ -241,6 +254,51 @@ impl Planner {
         Ok(deletes)
     }
 
+    /// True, and counted in `metrics`, if the cache shows that a data manifest has no file to read.
+    /// It then need not be fetched for [`Planner::tasks`].
+    pub fn skip_cached(&self, manifest: &ManifestFile, metrics: &mut ScanMetrics) -> bool {
+        let skipped = self.skipped_by_cache(manifest);
+        if let Some([by_partition, by_bounds]) = skipped {
+            metrics.skipped_data_files += by_partition + by_bounds;
+            metrics.skipped_data_files_by_partition += by_partition;
+            metrics.skipped_data_files_by_bounds += by_bounds;
+        }
+        skipped.is_some()
+    }
+
+    fn skipped_by_cache(&self, manifest: &ManifestFile) -> Option<[u64; 2]> {
+        let (cache, inclusive) =
+            (self.usable_cache()?, self.projections.get(&manifest.spec_id)?.inclusive());
+        let fields = inclusive.columns();
+        let partitions = Kept {
+            predicate: inclusive,
+            columns: cache.get(&manifest.path, true, &fields)?,
+            names: &fields,
+        };
+        let bounds = Kept {
+            predicate: &self.filter,
+            columns: cache.get(&manifest.path, false, &self.columns)?,
+            names: &self.columns,
+        };
+
+        let (files, all_out_of_bounds) = (bounds.files()?, bounds.evaluate(None) == Verdict::None);
+        if all_out_of_bounds && partitions.evaluate(None) == Verdict::All {
+            return Some([0, files as u64]);
+        }
+        let mut by_bounds = 0;
+        for file in (0..files).filter(|file| partitions.evaluate(Some(*file)) != Verdict::None) {
+            if !all_out_of_bounds && bounds.evaluate(Some(file)) != Verdict::None {
+                return None;
+            }
+            by_bounds += 1;
+        }
+        Some([files as u64 - by_bounds, by_bounds])
+    }
+
+    fn usable_cache(&self) -> Option<&ManifestCache> {
+        self.cache.as_deref().filter(|_| !self.added_only && !self.columns.is_empty())
+    }
+
     /// The tasks for the files of a data manifest that partition values and column bounds leave.
     pub fn tasks(
         &self,
@@ -257,20 +315,44 @@ impl Planner {
             spec: spec.clone(),
             name_mapping: self.name_mapping.clone(),
         });
-        let mut tasks = Vec::new();
+        let fields = projection.inclusive().columns();
+        let cache = self.usable_cache().filter(|cache| {
+            cache
+                .get(&manifest.path, true, &fields)
+                .and(cache.get(&manifest.path, false, &self.columns))
+                .is_none()
+        });
+        let files =
+            manifest.files.live().map_or(0, |live| live.clamp(0, bytes.len() as i64) as usize);
+        let [mut kept_fields, mut kept_columns] = [&fields, &self.columns].map(|names| {
+            names
+                .iter()
+                .filter_map(|_| cache.map(|_| Column::with_capacity(files)))
+                .collect::<Vec<_>>()
+        });
+
+        let mut tasks = Vec::with_capacity(if self.columns.is_empty() { files } else { 0 });
         self.for_each_live(manifest, bytes, |entry| {
             let partition = PartitionValues { spec, values: &entry.partition };
-            if projection.inclusive().evaluate(&partition) == Verdict::None {
-                metrics.skipped_data_files += 1;
-                metrics.skipped_data_files_by_partition += 1;
-                return Ok(());
-            }
-            let residual = self.with_metrics(entry, &self.field_ids, |columns| {
-                (!self.is_ruled_out(columns)).then(|| projection.residual(&partition, columns))
+            kept_fields
+                .iter_mut()
+                .zip(&fields)
+                .for_each(|(kept, field)| kept.push(partition.summary(field)));
+            let is_in_partition = projection.inclusive().evaluate(&partition) != Verdict::None;
+            let needed =
+                if is_in_partition || cache.is_some() { self.field_ids.as_slice() } else { &[] };
+            let residual = self.with_metrics(entry, needed, |columns| {
+                kept_columns
+                    .iter_mut()
+                    .zip(&self.columns)
+                    .for_each(|(kept, column)| kept.push(columns.summary(column)));
+                (is_in_partition && !self.is_ruled_out(columns))
+                    .then(|| projection.residual(&partition, columns))
             });
             let Some(residual) = residual else {
                 metrics.skipped_data_files += 1;
-                metrics.skipped_data_files_by_bounds += 1;
+                metrics.skipped_data_files_by_partition += u64::from(!is_in_partition);
+                metrics.skipped_data_files_by_bounds += u64::from(is_in_partition);
                 return Ok(());
             };
             let mut file = entry.to_file()?;
@@ -289,6 +371,10 @@ impl Planner {
             task.split_into(self.split_bytes, &mut tasks);
             Ok(())
         })?;
+        if let Some(cache) = cache {
+            cache.insert(&manifest.path, true, &fields, kept_fields);
+            cache.insert(&manifest.path, false, &self.columns, kept_columns);
+        }
         Ok(tasks)
     }
 

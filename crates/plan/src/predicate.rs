@@ -241,11 +241,16 @@ impl Predicate {
 
     /// The ids of the columns that are tested, rising.
     pub fn field_ids(&self) -> Vec<i32> {
-        let mut ids: Vec<i32> =
-            self.conditions().iter().map(|condition| condition.column.id).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        self.columns().iter().map(|column| column.id).collect()
+    }
+
+    /// The columns that are tested, by rising id.
+    pub(crate) fn columns(&self) -> Vec<BoundColumn> {
+        let mut columns: Vec<&BoundColumn> =
+            self.conditions().into_iter().map(|it| &it.column).collect();
+        columns.sort_by_key(|column| column.id);
+        columns.dedup_by_key(|column| column.id);
+        columns.into_iter().cloned().collect()
     }
 }
 

@@ -224,6 +224,9 @@ impl Scan {
         if let Some(bytes) = self.split_size {
             planner = planner.split_size(bytes);
         }
+        if let Some(cache) = self.table.cache() {
+            planner = planner.with_cache(cache.clone());
+        }
         if self.column_metrics {
             planner = planner.with_column_metrics();
         }

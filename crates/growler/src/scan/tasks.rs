@@ -96,6 +96,18 @@ async fn start(
         manifests.deletes.extend(kept.deletes);
     }
 
+    if table.cache().is_some_and(|cache| !cache.is_empty()) {
+        let (planner, all) = (planner.clone(), manifests.data);
+        let unsettled = move || {
+            counted(|metrics| {
+                Ok(all.into_iter().filter(|it| !planner.skip_cached(it, metrics)).collect())
+            })
+        };
+        let skipped;
+        (manifests.data, skipped) = table.runtime().compute(unsettled).await?;
+        metrics += &skipped;
+    }
+
     let mut index = DeleteIndex::default();
     if !manifests.deletes.is_empty() {
         let (planner, metadata, mut deletes) = (planner.clone(), metadata.clone(), Vec::new());

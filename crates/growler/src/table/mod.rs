@@ -9,6 +9,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use arrow::datatypes::SchemaRef;
 use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata};
+use growler_plan::ManifestCache;
 
 pub use create::{CreateTable, PartitionBy, TableSchema};
 pub use options::Options;
@@ -17,6 +18,8 @@ use crate::batch::arrow_schema;
 use crate::catalog::{Catalog, Folder, Version};
 use crate::runtime::Runtime;
 use crate::storage::{Displacement, Location, Storage, absolute};
+
+const DEFAULT_CACHE_BYTES: u64 = 32 << 20;
 
 /// An Iceberg table.
 ///
@@ -30,6 +33,7 @@ struct Shared {
     storage: Storage,
     runtime: Runtime,
     limits: Limits,
+    cache: Option<Arc<ManifestCache>>,
     version: RwLock<Version>,
     /// Held while the version is replaced, so that it never goes back, and so that commits through
     /// one handle queue up rather than race.
@@ -49,7 +53,10 @@ impl Access {
         let location = location
             .to_str()
             .ok_or_else(|| Error::invalid("a table's location must be valid UTF-8"))?;
-        let (storage, runtime) = (Storage::new(&options.stores), Runtime::new(options.threads)?);
+        let (storage, runtime) = (
+            Storage::new(&options.stores),
+            options.runtime.clone().map_or_else(|| Runtime::new(options.threads), Ok)?,
+        );
         let folder =
             Folder::new(absolute(location)?, storage.clone(), runtime.clone(), options.limits);
         Ok(Self { folder, storage, runtime, options })
@@ -61,12 +68,15 @@ impl Access {
         if !Location::parse(&recorded).is_same_folder(&Location::parse(&actual)) {
             storage = storage.displaced(Displacement { recorded, actual, follow: options.moved });
         }
+        let cache_bytes = options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
+        let cache = (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes)));
         let (catalog, version) = (Box::new(folder), RwLock::new(version));
         Table(Arc::new(Shared {
             catalog,
             storage,
             runtime,
             limits: options.limits,
+            cache,
             version,
             turn: Default::default(),
         }))
@@ -121,6 +131,10 @@ impl Table {
 
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.0.runtime
+    }
+
+    pub(crate) fn cache(&self) -> Option<&Arc<ManifestCache>> {
+        self.0.cache.as_ref()
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use growler_format::Limits;
 use object_store::ObjectStore;
 
+use crate::runtime::Runtime;
+
 /// Settings for opening or creating a table. None of them is stored in it.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -12,6 +14,9 @@ pub struct Options {
     pub(super) moved: bool,
     pub(super) threads: Option<usize>,
     pub(super) limits: Limits,
+    pub(super) cache_bytes: Option<u64>,
+    /// Stands in for the machine in the simulation.
+    pub(crate) runtime: Option<Runtime>,
     pub(super) stores: Vec<(String, Arc<dyn ObjectStore>)>,
 }
 
@@ -29,6 +34,12 @@ impl Options {
     /// Gives the table its own pool of this many threads, in place of the shared pool of all cores.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// The memory in which the table keeps decoded manifest columns for later plans, in place of
+    /// 32 MiB. One column of one file takes about 24 bytes. With 0 it keeps none.
+    pub fn cache_size(self, bytes: u64) -> Self {
+        Self { cache_bytes: Some(bytes), ..self }
     }
 
     /// Changes the sizes past which input is refused.

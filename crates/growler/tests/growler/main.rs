@@ -2,6 +2,8 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod cache;
+mod changes;
 mod commits;
 mod folders;
 mod foreign;

@@ -1,0 +1,56 @@
+//! Several writers and a reader on one table, over a store that fails, stalls and lies.
+//!
+//! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
+//! model that applies the same operations one after another, in the order in which they landed.
+//!
+//! `GROWLER_SEEDS=10000 cargo test --release -p growler --lib simulation` is the long run, and
+//! `GROWLER_SEEDS=123..124` replays one seed.
+
+mod model;
+mod run;
+mod world;
+
+use crate::commit::{Check, DISABLED_CHECK};
+
+fn seeds() -> std::ops::Range<u64> {
+    let text = std::env::var("GROWLER_SEEDS").unwrap_or("30".to_owned());
+    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_version_equals_the_model() {
+    use rayon::prelude::*;
+    let run = |seed| run::simulate(seed).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    let tally = seeds().into_par_iter().map(run).reduce(run::Tally::default, run::Tally::plus);
+    println!("{tally:?}");
+    if seeds().count() > 10 {
+        assert!(
+            tally.landed > 0 && tally.conflicts > 0 && tally.unknown > 0 && tally.retried > 0,
+            "{tally:?}"
+        );
+    }
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    assert_eq!(run::simulate(7), run::simulate(7));
+}
+
+#[test]
+fn a_missing_conflict_check_is_noticed() {
+    for check in
+        [Check::AddedRows, Check::DeletedFromOurFile, Check::RemovedOurFile, Check::SecondVector]
+    {
+        DISABLED_CHECK.set(Some(check));
+        let noticed = (0..2000).find(|seed| run::simulate_contention(*seed).is_err());
+        DISABLED_CHECK.set(None);
+        let seed = noticed.unwrap_or_else(|| panic!("nothing went wrong without {check:?}"));
+        println!("without {check:?}, seed {seed} fails");
+        assert_eq!(
+            run::simulate_contention(seed).err(),
+            None,
+            "with every check, seed {seed} passes"
+        );
+    }
+}

@@ -1,0 +1,69 @@
+use growler::{Alter, ErrorKind, WrittenFiles};
+
+use super::{COPY_ON_WRITE, WAYS, create};
+use crate::support::{assert_fails, batch, ids, numbered, rows};
+
+#[tokio::test]
+async fn steps_see_each_other_and_land_as_one_version() {
+    for way in WAYS {
+        let (warehouse, table) = create(way, "id long", "").await;
+        let mut transaction = table.transaction();
+        transaction.append(numbered([1, 2, 3])).await.unwrap();
+        transaction.delete("id = 2").await.unwrap();
+        transaction.alter(Alter::new().add_column("note string")).await.unwrap();
+        assert_fails(
+            transaction.delete("nothing = 1").await,
+            ErrorKind::InvalidInput,
+            &["nothing"],
+        );
+        transaction.upsert(["id"], batch("id, note", &["3, new"])).await.unwrap();
+        transaction.create_tag("loaded").await.unwrap();
+        assert_eq!(ids(warehouse.open().await.scan()).await, [0; 0]);
+
+        warehouse.open().await.append(numbered([9])).await.unwrap();
+        assert_eq!(transaction.commit().await.unwrap().attempts(), 2);
+        assert_eq!(rows(table.scan().reference("loaded")).await, ["1, null", "3, new", "9, null"]);
+        assert_eq!(warehouse.hint().await, 3);
+    }
+}
+
+#[tokio::test]
+async fn an_aborted_transaction_leaves_no_file() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "id long", "").await;
+    let (before, mut transaction) = (warehouse.files().await, table.transaction());
+    transaction.append(numbered([1, 2])).await.unwrap();
+    transaction.delete("id = 1").await.unwrap();
+    transaction.abort().await;
+    assert_eq!(warehouse.files().await, before);
+}
+
+#[tokio::test]
+async fn writers_elsewhere_hand_their_files_to_one_snapshot() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "id long", "bucket(2, id)").await;
+    let workers = (0..3).map(|worker| {
+        let warehouse = warehouse.clone();
+        tokio::spawn(async move {
+            let mut writer = warehouse.open().await.writer();
+            writer.write(numbered(worker * 2..worker * 2 + 2)).await.unwrap();
+            serde_json::to_string(&writer.finish().await.unwrap()).unwrap()
+        })
+    });
+    let sent = futures::future::try_join_all(workers).await.unwrap();
+    let files = |index: usize| serde_json::from_str::<WrittenFiles>(&sent[index]).unwrap();
+
+    let mut transaction = table.transaction();
+    (0..3).for_each(|index| transaction.add_files(files(index)).unwrap());
+    assert_fails(transaction.add_files(files(0)), ErrorKind::InvalidInput, &["twice"]);
+    assert_eq!(transaction.commit().await.unwrap().added_rows(), 6);
+    assert_eq!(
+        (ids(table.scan()).await, table.metadata().snapshots().len()),
+        (Vec::from_iter(0..6), 1)
+    );
+
+    let (_, other) = create(COPY_ON_WRITE, "id long", "").await;
+    assert_fails(
+        other.transaction().add_files(files(0)),
+        ErrorKind::InvalidInput,
+        &["another table"],
+    );
+}
