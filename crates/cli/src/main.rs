@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use growler::Error;
+use tokio::sync::oneshot;
 
 use args::Cli;
 use output::Console;
@@ -23,23 +24,38 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const INTERRUPTED: u8 = 130;
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let console = Console { json: cli.json };
+    let (interrupt, interrupted) = oneshot::channel();
+    tokio::spawn(relay_interrupt(interrupt));
     let result = tokio::select! {
-        result = commands::run(cli, console) => result,
-        _ = tokio::signal::ctrl_c() => {
-            wait_for_clean_up().await;
-            return ExitCode::from(INTERRUPTED);
-        }
-    };
+           result = commands::run(cli, console) => result,
+           Ok(reply) = interrupted => {
+    let _ = reply.send(());
+               wait_for_clean_up().await;
+               return ExitCode::from(INTERRUPTED);
+           }
+       };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
             console.error(&error);
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Passes Ctrl-C on to the command. One that is too busy to answer is reading its input or printing,
+/// and has written nothing to a table.
+async fn relay_interrupt(command: oneshot::Sender<oneshot::Sender<()>>) {
+    if tokio::signal::ctrl_c().await.is_ok() {
+        let (reply, answered) = oneshot::channel();
+        let _ = command.send(reply);
+        if tokio::time::timeout(Duration::from_secs(1), answered).await.is_err() {
+            std::process::exit(INTERRUPTED.into());
+        }
     }
 }
 

@@ -1,4 +1,27 @@
-#![doc = include_str!("../README.md")]
+//! [Apache Iceberg](https://iceberg.apache.org) tables with hidden partitioning, with no JVM.
+//!
+//! ```
+//! use growler::arrow::array::{RecordBatch, record_batch};
+//! use growler::{Table, TryStreamExt};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let batch = record_batch!(("id", Int64, [1, 2, 34]), ("total", Float64, [9.5, 20.0, 7.25]))?;
+//! let table = Table::create(&folder, batch.schema()).partition_by("bucket(16, id)").await?;
+//! table.append(batch).await?;
+//!
+//! let plan = table.scan().filter("id = 34").plan().await?;
+//! println!("{}", plan.metrics());
+//! let rows: Vec<RecordBatch> = plan.read().try_collect().await?;
+//! assert_eq!(rows[0].num_rows(), 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Everything starts at [`Table`]: [`Table::scan`] reads, [`Table::append`] and its neighbours
+//! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
+//! [`Error`] with an [`ErrorKind`] to match on.
 
 mod batch;
 mod catalog;
@@ -35,3 +58,8 @@ pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};
 pub use write::{IntoBatches, Progress, WriteOptions};
 pub use {arrow, object_store};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+struct ManualExamples;

@@ -27,7 +27,7 @@ impl Console {
     }
 
     pub(crate) fn print_json(self, report: &Json) -> Result<()> {
-        Ok(writeln!(std::io::stdout(), "{report:#}")?)
+        Ok(writeln!(std::io::stdout(), "{}", escape_controls(format!("{report:#}")))?)
     }
 
     pub(crate) fn print(self, text: &str) -> Result<()> {
@@ -47,7 +47,7 @@ impl Console {
             "value": error.value(),
         }});
         let text = if self.json {
-            report.to_string()
+            escape_controls(report.to_string())
         } else {
             format!("error: {}", printable_lines(&error.to_string()))
         };
@@ -67,4 +67,15 @@ fn printable(text: &str) -> Cow<'_, str> {
 
 fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// JSON leaves DEL and the C1 controls bare, and a terminal acts on those too.
+fn escape_controls(json: String) -> String {
+    let is_bare = |c: char| c.is_control() && c != '\n';
+    if !json.contains(is_bare) {
+        return json;
+    }
+    json.chars()
+        .map(|c| if is_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
+        .collect()
 }

@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use tempfile::TempPath;
 
 use super::csv::CsvWriter;
-use super::{Console, Grid, cell};
+use super::{Console, Grid, cell, escape_controls};
 
 const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
 
@@ -119,16 +119,6 @@ impl RowSink {
             temporary.persist(&path).map_err(|it| Error::from(it.error).in_file(path.display()))
         })
     }
-}
-
-/// JSON leaves DEL and the C1 controls bare, and a terminal acts on those too.
-fn escape_controls(json: String) -> String {
-    if !json.contains(char::is_control) {
-        return json;
-    }
-    let escaped =
-        |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    json.chars().map(escaped).collect()
 }
 
 fn failed(error: parquet::errors::ParquetError) -> Error {

@@ -1,7 +1,7 @@
 //! The part of Avro that manifests need.
 //!
 //! General Avro libraries build a tree for each record, which costs many times what planning does.
-//! This decoder borrows from the block and skips what is not wanted. `benches/avro.rs` compares it,
+//! This decoder borrows from the block and skips what is not wanted. `benches/avro` compares it,
 //! and the encoder, with `apache-avro`, against which both are tested.
 
 mod codec;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
-use futures::future::{BoxFuture, try_join, try_join_all};
+use futures::future::{BoxFuture, try_join, try_join_all, try_join3};
 use growler_format::{Error, ErrorKind, Limits, MetadataLogEntry, Result, Snapshot, TableMetadata};
 use tokio::sync::OnceCell;
 
 use super::{Catalog, Version};
 use crate::runtime::Runtime;
-use crate::storage::{Location, Storage, if_found};
+use crate::storage::{Location, Storage, Tag, if_found};
 
 const HINT: &str = "version-hint.text";
 /// Growler writes only the first, so that two writers always collide on one name.
@@ -61,12 +61,13 @@ impl Folder {
     }
 
     async fn read(&self, file: String) -> Result<Version> {
-        let (bytes, limits) = (self.storage.read(&file).await?, self.limits);
+        let ((bytes, tag), limits) = (self.storage.read_tagged(&file).await?, self.limits);
         let metadata =
             self.runtime.compute(move || TableMetadata::from_bytes(&bytes, &limits)).await;
         Ok(Version {
             metadata: Arc::new(metadata.map_err(|error| error.in_file(&file))?),
             file: Some(file),
+            tag,
         })
     }
 
@@ -98,9 +99,11 @@ impl Folder {
             // The hint is nearly always right, so its version is read while the next is looked for.
             let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
             let hinted = async {
-                match known.filter(|known| known.file.as_ref() == Some(&file)) {
-                    Some(known) => Ok(self.storage.stat(&file).await?.map(|_| known.clone())),
-                    None => if_found(self.read(file.clone()).await),
+                match known
+                    .filter(|known| known.file.as_ref() == Some(&file) && known.tag.is_some())
+                {
+                    Some(known) if self.is_stored(known).await? => Ok(Some(known.clone())),
+                    _ => if_found(self.read(file.clone()).await),
                 }
             };
             let found = match try_join(hinted, self.latest_after(number)).await? {
@@ -127,6 +130,16 @@ impl Folder {
                 return read;
             }
         }
+    }
+
+    /// Whether the file of `version` is still there, and is not another of the same name.
+    async fn is_stored(&self, version: &Version) -> Result<bool> {
+        let Some(file) = &version.file else { return Ok(true) };
+        Ok(self
+            .storage
+            .stat(file)
+            .await?
+            .is_some_and(|found| version.tag.is_none() || found.e_tag == version.tag))
     }
 
     async fn highest_listed(&self) -> Result<Option<u64>> {
@@ -202,18 +215,23 @@ impl Folder {
             .transpose()?;
         let metadata = Arc::new(next);
         let encoding = metadata.clone();
-        let (bytes, taken) =
-            try_join(self.runtime.compute(move || encoding.to_bytes()), self.find(number)).await?;
+        let encoding = self.runtime.compute(move || encoding.to_bytes());
+        let (bytes, taken, has_base) =
+            try_join3(encoding, self.find(number), self.is_stored(base)).await?;
         let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
-        let version = Version { metadata, file: Some(file.clone()) };
-        if taken.is_some()
-            || !self.create_version(&file, bytes.into()).await?
-            || self.undo_if_reused(base, &version).await?
-        {
-            return Err(Error::new(
+        let lost_race = || {
+            Error::new(
                 ErrorKind::Conflict,
                 format!("another writer committed version {number} first"),
-            ));
+            )
+        };
+        if taken.is_some() || !has_base {
+            return Err(lost_race());
+        }
+        let tag = self.create_version(&file, bytes.into()).await?.ok_or_else(lost_race)?;
+        let version = Version { metadata, file: Some(file), tag };
+        if self.undo_if_reused(base, &version).await? {
+            return Err(lost_race());
         }
         // The commit has landed. Growler finds it without the hint, and old versions do no harm.
         let _ = self.advance_hint(number).await;
@@ -226,11 +244,11 @@ impl Folder {
     /// A writer that stalls can create a version that was committed and deleted meanwhile, and that
     /// nobody will ever read. True if that happened to `created`, which is then gone again.
     async fn undo_if_reused(&self, base: &Version, created: &Version) -> Result<bool> {
-        let (Some(previous), Some(file)) = (&base.file, &created.file) else { return Ok(false) };
+        let (Some(_), Some(file)) = (&base.file, &created.file) else { return Ok(false) };
         let verdict = async {
             // Versions are deleted oldest first, so while the base exists its successor was not.
             // But where they are deleted at all, the base may be another stalled writer's work.
-            if self.storage.stat(previous).await?.is_some()
+            if self.is_stored(base).await?
                 && !(deletes_old_versions(&base.metadata)
                     && self.highest_listed().await? > number_of(created))
             {
@@ -272,20 +290,23 @@ impl Folder {
         Ok(())
     }
 
-    /// False if another writer created the file first.
+    /// `None` if another writer created the file first.
     ///
     /// A store can report failure, even "already exists", for a write of ours that landed. So after
     /// any error the file is read back.
-    async fn create_version(&self, file: &str, bytes: Bytes) -> Result<bool> {
-        let Err(failure) = self.storage.create(file, bytes.clone()).await else { return Ok(true) };
+    async fn create_version(&self, file: &str, bytes: Bytes) -> Result<Option<Tag>> {
+        let failure = match self.storage.create(file, bytes.clone()).await {
+            Ok(tag) => return Ok(Some(tag)),
+            Err(failure) => failure,
+        };
         if failure.kind() == ErrorKind::Unsupported {
             return Err(Error::unsupported(
                 "the store cannot create a file only if it is absent; use a catalog",
             )
             .in_file(file));
         }
-        match if_found(self.storage.read(file).await) {
-            Ok(Some(stored)) => Ok(stored == bytes),
+        match if_found(self.storage.read_tagged(file).await) {
+            Ok(Some((stored, tag))) => Ok((stored == bytes).then_some(tag)),
             Ok(None) if self.storage.is_local(file) => Err(failure),
             _ => Err(unknown(&failure)),
         }

@@ -15,6 +15,7 @@ pub(crate) struct Version {
     pub(crate) metadata: Arc<TableMetadata>,
     /// The metadata file; none for a table that its first commit will create.
     pub(crate) file: Option<String>,
+    pub(crate) tag: crate::storage::Tag,
 }
 
 /// The pointer to one table's current metadata.

@@ -144,7 +144,9 @@ impl Pending {
         let mut backoff = Backoff::new(&self.draft.origin)?;
         let mut current = table.version();
         loop {
-            if current.file != self.draft.base.file || backoff.attempt() != self.draft.attempt {
+            if !Arc::ptr_eq(&current.metadata, &self.draft.base.metadata)
+                || backoff.attempt() != self.draft.attempt
+            {
                 self.draft.new_files.remove().await;
                 self.draft =
                     Draft::new(&table, self.draft.origin.clone(), current, backoff.attempt());

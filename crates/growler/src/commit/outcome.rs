@@ -1,6 +1,7 @@
 //! What a commit did.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use growler_format::manifest::{Content, DataFile};
 use growler_format::{Snapshot, Update};
@@ -22,6 +23,7 @@ pub struct Commit {
     added_delete_files: u64,
     added_files_size: u64,
     attempts: u32,
+    storage_wait_ms: u64,
 }
 
 impl Commit {
@@ -42,6 +44,7 @@ impl Commit {
             let data = |files: &[DataFile]| {
                 files.iter().filter(|file| file.content == Content::Data).count() as u64
             };
+            commit.storage_wait_ms += files.storage_wait.as_millis() as u64;
             commit.added_records += files.added_rows;
             commit.deleted_records += files.deleted_rows;
             commit.added_data_files += data(&files.added);
@@ -85,6 +88,12 @@ impl Commit {
     /// The bytes in all the files that it added.
     pub fn added_bytes(&self) -> u64 {
         self.added_files_size
+    }
+
+    /// How long it waited for data files to be stored and synced after the last was encoded. Until
+    /// then, storing goes on beside encoding.
+    pub fn storage_wait(&self) -> Duration {
+        Duration::from_millis(self.storage_wait_ms)
     }
 
     /// How many tries it took. More than one means that other writers came first.

@@ -28,6 +28,7 @@ pub(crate) struct FileChanges {
     /// Rows new to the table, as against those that only move to another file.
     pub(crate) added_rows: u64,
     pub(crate) deleted_rows: u64,
+    pub(crate) storage_wait: std::time::Duration,
 }
 
 /// A change to a branch's files, which can be staged on one version after another.

@@ -19,6 +19,9 @@ pub(crate) use upload::{PART_BYTES, Upload};
 
 use crate::failure::Blame;
 
+/// What a store gives to tell a file from an earlier one of the same name, if it gives anything.
+pub(crate) type Tag = Option<String>;
+
 /// The stores that one table's files are in. Its errors name the file.
 #[derive(Clone, Debug)]
 pub(crate) struct Storage {
@@ -56,7 +59,16 @@ impl Storage {
     }
 
     pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
-        self.request(location, async |store, path| store.get(&path).await?.bytes().await).await
+        Ok(self.read_tagged(location).await?.0)
+    }
+
+    pub(crate) async fn read_tagged(&self, location: &str) -> Result<(Bytes, Tag)> {
+        self.request(location, async |store, path| {
+            let file = store.get(&path).await?;
+            let tag = file.meta.e_tag.clone();
+            Ok((file.bytes().await?, tag))
+        })
+        .await
     }
 
     /// Merges ranges that lie close together into one request.
@@ -115,10 +127,10 @@ impl Storage {
     }
 
     /// Fails with [`ErrorKind::AlreadyExists`] if there is such a file.
-    pub(crate) async fn create(&self, location: &str, bytes: Bytes) -> Result<()> {
+    pub(crate) async fn create(&self, location: &str, bytes: Bytes) -> Result<Tag> {
         let options = PutMode::Create.into();
         self.request(location, async |store, path| {
-            store.put_opts(&path, bytes.into(), options).await.map(drop)
+            Ok(store.put_opts(&path, bytes.into(), options).await?.e_tag)
         })
         .await
     }

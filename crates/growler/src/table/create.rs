@@ -109,7 +109,7 @@ impl CreateTable {
             TableMetadata::new(self.format_version, uuid, root, schema, spec, order, now_ms)?;
         metadata.apply(&Update::SetProperties { updates: self.properties }, now_ms)?;
         check_properties(&metadata)?;
-        Ok(access.into_table(Version { metadata: Arc::new(metadata), file: None }))
+        Ok(access.into_table(Version { metadata: Arc::new(metadata), file: None, tag: None }))
     }
 
     async fn create(self) -> Result<Table> {

@@ -150,6 +150,7 @@ impl Encoder {
         file.columns = column_metrics(&self.job.settings.leaves, footer.row_groups(), &self.nans);
         file.split_offsets = footer.row_groups().iter().map(row_group_start).collect();
         file.sort_order_id = Some(self.job.sorter.as_ref().map_or(0, |sorter| sorter.order_id));
+        self.job.note_file_encoded();
         Ok((self.take_bytes(), file))
     }
 }

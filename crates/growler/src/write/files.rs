@@ -34,6 +34,7 @@ const UPLOADS_AT_ONCE: usize = 16;
 pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
     pub(crate) new_files: NewFiles,
+    storage_wait: std::time::Duration,
 }
 
 impl Written {
@@ -42,6 +43,7 @@ impl Written {
         let rows = self.files.iter().map(|file| file.record_count as u64).sum();
         snapshot.new_files.add(self.new_files.release());
         snapshot.files.added.extend(self.files);
+        snapshot.files.storage_wait += self.storage_wait;
         rows
     }
 }
@@ -115,6 +117,7 @@ impl FileWriter {
         Ok(Written {
             files: self.partitions.into_iter().flat_map(|partition| partition.files).collect(),
             new_files,
+            storage_wait: self.job.since_last_file_encoded(),
         })
     }
 

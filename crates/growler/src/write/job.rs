@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -31,6 +32,7 @@ pub(super) struct Job {
     pub(super) options: WriteOptions,
     namer: FileNamer,
     progress: Mutex<Progress>,
+    last_encoded: Mutex<Instant>,
 }
 
 impl Job {
@@ -63,6 +65,7 @@ impl Job {
             table: table.clone(),
 
             progress: Mutex::default(),
+            last_encoded: Mutex::new(Instant::now()),
             schema,
             spec,
             conformer,
@@ -84,6 +87,14 @@ impl Job {
         let location = self.namer.next(self.spec.spec_id, partition, ".parquet");
         self.new_files.add((!self.options.discard).then(|| location.clone()));
         location
+    }
+
+    pub(super) fn note_file_encoded(&self) {
+        *self.last_encoded.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    pub(super) fn since_last_file_encoded(&self) -> Duration {
+        self.last_encoded.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
     }
 
     pub(super) fn advance(&self, step: impl FnOnce(&mut Progress)) {
