@@ -31,6 +31,9 @@ SHARED_TABLES = [
     "v1_upgraded_to_v3",
 ]
 COUNT_ONLY = {"lineitem", "v1_embedded_manifests"}
+# The stated rows are DuckDB's, and it applies this table's equality delete, filed under part 0, to
+# part 1 too. The spec confines a delete to its partition, as Spark does in testdata.
+WRONGLY_LEFT_OUT = {"equality_delete_cross_partition": [{"part": 1, "key": 100, "val": "p1-k100"}]}
 VALID_METADATA = [
     "V1Valid",
     "V2Valid",
@@ -68,10 +71,12 @@ def index(shared):
 def test_shared_table(name, index, shared, growler):
     metadata = shared / "tables" / name / index[name]["metadata"]
     rows = growler.scan(metadata, moved=True)
-    assert rows.num_rows == growler.count(metadata, moved=True) == index[name]["rows"]
+    left_out = WRONGLY_LEFT_OUT.get(name, [])
+    assert rows.num_rows == index[name]["rows"] + len(left_out)
+    assert growler.count(metadata, moved=True) == rows.num_rows
     if name not in COUNT_ONLY:
         expected = pq.read_table(shared / "tables" / "expected" / f"{name}.parquet")
-        assert_same(from_arrow(rows), from_arrow(expected))
+        assert_same(from_arrow(rows), from_arrow(expected) + left_out)
 
 
 @pytest.fixture
