@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from known_failures import KNOWN_FAILURES, peer_step_of
+from modelled import Stories
 from peers.duck import DuckDb
 from peers.growler import Growler
 from peers.java import Java
@@ -95,6 +96,23 @@ def check_growlers(request: pytest.FixtureRequest, tables: Tables, peer_step: An
         table = written_by("growler")
         with peer_step(control=lambda name: check(written_by(name))):
             check(table)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def stories(growler: Growler, new_table: Callable[[], Path]) -> Stories:
+    return Stories(growler, new_table)
+
+
+@pytest.fixture(params=["spark", "pyiceberg", "duckdb"])
+def check_story(request: pytest.FixtureRequest, stories: Stories, peer_step: Any) -> Any:
+    """Plays a story, and has a peer read the table as it was after each step."""
+
+    def run(story: Callable[..., None], kind: str, *arguments: object) -> None:
+        table, peer = stories.play(story, kind, *arguments), request.getfixturevalue(request.param)
+        with peer_step():
+            table.assert_read_by(peer)
 
     return run
 

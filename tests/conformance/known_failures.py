@@ -66,7 +66,24 @@ KNOWN_FAILURES = [
         r"test_peer_(reads|writes)\[spark-\w+-\w+_ns\]",
         "Cannot convert unsupported type to Spark",
     ),
+    KnownFailure(
+        "Spark cannot read a date as the timestamp that v3 lets it become",
+        r"test_date_widens_to_timestamp\[spark\]",
+        "TimeStampMicroVector cannot be cast to .*DateDayVector",
+        control_writer=None,
+    ),
     # pyiceberg
+    KnownFailure(
+        "pyiceberg cannot read a date as the timestamp that v3 lets it become",
+        r"test_date_widens_to_timestamp\[pyiceberg\]",
+        "object has no attribute 'tz'",
+        control_writer=None,
+    ),
+    KnownFailure(
+        "pyiceberg does not read equality deletes",
+        r"test_growler_goes_on_from_equality_deletes\[pyiceberg-.*",
+        "does not yet support equality deletes",
+    ),
     KnownFailure(
         "pyiceberg does not write v3",
         r"test_peer_writes\[pyiceberg-\w+-\w+_ns\]|test_peer_writes_table\[pyiceberg-v3\]",
@@ -113,6 +130,11 @@ KNOWN_FAILURES = [
         "'int' object has no attribute 'hour'",
     ),
     # DuckDB
+    KnownFailure(
+        "DuckDB cannot read a v1 manifest list once the table is upgraded",
+        r"test_upgrades\[duckdb-.*|test_duckdb_reads_what_spark_upgrades",
+        "required field 'sequence_number' is NULL",
+    ),
     KnownFailure(
         "DuckDB has no timestamptz_ns",
         r"test_peer_(reads|finds)\[duckdb-\w+-timestamptz_ns\]",

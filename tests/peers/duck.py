@@ -53,6 +53,8 @@ def _database() -> duckdb.DuckDBPyConnection:
         folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
         connection.load_extension(str(folder / f"{name}.duckdb_extension"))
     connection.execute("SET TimeZone = 'UTC'")
+    # With the cache, a deletion vector read after its neighbours in a file can get their bytes.
+    connection.execute("SET enable_external_file_cache = false")
     return connection
 
 
