@@ -132,8 +132,13 @@ KNOWN_FAILURES = [
     # DuckDB
     KnownFailure(
         "DuckDB cannot read a v1 manifest list once the table is upgraded",
-        r"test_upgrades\[duckdb-.*|test_duckdb_reads_what_spark_upgrades",
+        r"test_upgrades\[duckdb-.*|test_duckdb_reads_what_spark_upgrades\[upgrade\]",
         "required field 'sequence_number' is NULL",
+    ),
+    KnownFailure(
+        "DuckDB cannot read a v1 manifest's existing entries once the table is upgraded",
+        r"test_duckdb_reads_(the_last_of_the_upgrades\[v1-mor|what_spark_upgrades\[append)\]",
+        "sequence_number' is only allowed to be NULL for ADDED entries",
     ),
     KnownFailure(
         "DuckDB has no timestamptz_ns",

@@ -274,18 +274,28 @@ def test_upgrades(check_story, kind):
 
 
 @pytest.mark.parametrize("kind", ["v1-cow", "v1-mor"])
-def test_duckdb_reads_an_upgraded_table_once_it_is_written_to(kind, stories, duckdb):
+def test_duckdb_reads_the_last_of_the_upgrades(kind, stories, duckdb, peer_step):
+    """Only copy-on-write has by then replaced every v1 manifest."""
     t = stories.play(upgrades, kind)
-    assert_same(duckdb.rows(t.path), t.rows)
-
-
-def test_duckdb_reads_what_spark_upgrades(spark, duckdb, table, peer_step):
-    """The control for DuckDB's failure on a table that Growler has just upgraded."""
-    spark.create(table, SCHEMA, properties={"format-version": "1"})
-    spark.append(table, rows_of(range(4)), SCHEMA)
-    spark.run(table, "ALTER TABLE $t SET TBLPROPERTIES ('format-version' = '2')")
     with peer_step():
-        assert_same(duckdb.rows(table), rows_of(range(4)))
+        assert_same(duckdb.rows(t.path), t.rows)
+
+
+@pytest.mark.parametrize("last", ["upgrade", "append"])
+def test_duckdb_reads_what_spark_upgrades(last, spark, duckdb, table, peer_step):
+    """The controls for DuckDB's failures on the tables that Growler upgrades."""
+    rows = rows_of(range(1, 16))
+    spark.create(table, SCHEMA, "day(ts)", {"format-version": "1"})
+    spark.append(table, rows_of(range(16)), SCHEMA)
+    spark.run(
+        table,
+        "DELETE FROM $t WHERE id = 0; ALTER TABLE $t SET TBLPROPERTIES ('format-version' = '2')",
+    )
+    if last == "append":
+        spark.append(table, rows_of([16]), SCHEMA)
+        rows += rows_of([16])
+    with peer_step():
+        assert_same(duckdb.rows(table), rows)
 
 
 def nanoseconds(t, type_name):

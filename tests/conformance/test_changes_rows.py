@@ -1,12 +1,11 @@
 """Growler deletes, overwrites and upserts rows, and the peers read each result."""
 
+import pyarrow.parquet as pq
 import pytest
 
 from model.values import assert_same
 from modelled import KINDS, SCHEMA, Modelled, rows_of
 from peers.metadata import current_metadata
-
-ROW_KINDS = KINDS[1:]
 
 
 def deletes(t):
@@ -61,6 +60,8 @@ def many_row_groups(t):
     small = {"write.parquet.row-group-size-bytes": "2000", "write.parquet.page-row-limit": "50"}
     t.create(properties=small | {"commit.manifest.min-count-to-merge": "2"})
     t.append(rows_of(range(1500)))
+    [file] = t.path.glob("data/*.parquet")
+    assert pq.read_metadata(file).row_group(0).num_rows < 1030
     t.delete("id BETWEEN 1020 AND 1030", lambda r: 1020 <= r["id"] <= 1030)
     t.upsert(rows_of([0, 1025, 1031, 1499, 1500], n=1))
     t.delete("id IN (1, 1498, 1500)", lambda r: r["id"] in (1, 1498, 1500))
@@ -126,7 +127,7 @@ def test_dynamic_overwrite_across_specs(check_story, kind):
     check_story(dynamic_overwrite_across_specs, kind)
 
 
-@pytest.mark.parametrize("kind", ROW_KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_file_that_wholly_matches_is_dropped_unread(kind, growler, new_table):
     t = Modelled(growler, new_table, kind)
     t.create()
@@ -138,7 +139,7 @@ def test_a_file_that_wholly_matches_is_dropped_unread(kind, growler, new_table):
     assert t.files()["data-files"] == 1
 
 
-@pytest.mark.parametrize("kind", ROW_KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_dry_runs_and_refusals_leave_nothing(kind, growler, new_table):
     t = Modelled(growler, new_table, kind)
     t.create("day(ts)")

@@ -166,3 +166,18 @@ def test_killed_consumer_stores_each_message_once(
     messages = [{"offset": offset, "body": f"message {offset}"} for offset in range(length)]
     for reader in (growler, spark, pyiceberg, duckdb):
         assert_same(reader.rows(table), messages)
+
+
+def test_rival_consumers_are_fenced_off(binary, growler, table, tmp_path):
+    queue, length = tmp_path / "queue.txt", 1500
+    queue.write_text("".join(f"{offset}\n" for offset in range(length)))
+
+    def consume(_):
+        command = [binary.parent / "examples" / "consumer", table, queue]
+        return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
+
+    with ThreadPoolExecutor(4) as pool:
+        losers = [result for result in pool.map(consume, range(4)) if result.returncode]
+    assert 0 < len(losers) < 4
+    assert all("queue-offset" in loser.stderr for loser in losers), losers
+    assert_same(growler.rows(table), ({"offset": i, "body": str(i)} for i in range(length)))
