@@ -17,8 +17,7 @@ use tokio::sync::oneshot;
 use args::Cli;
 use output::Console;
 
-/// The system allocator returns large buffers to the kernel, and faulting them in again takes a
-/// fifth of a write.
+/// A write allocates and frees large buffers on many threads, which this allocator does best.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -354,10 +354,13 @@ fn deletes_old_versions(metadata: &TableMetadata) -> bool {
 
 /// Whether `latest` was built on `created`, which was built on `base`, if that can still be told.
 fn descends_from(latest: &TableMetadata, created: &Version, base: &TableMetadata) -> Option<bool> {
-    // A version that is still in the log has never been deleted.
-    if latest.metadata_log().iter().any(|entry| Some(&entry.metadata_file) == created.file.as_ref())
+    // The log tells by its time which file of that name was built on.
+    if let Some(logged) = latest
+        .metadata_log()
+        .iter()
+        .find(|entry| Some(&entry.metadata_file) == created.file.as_ref())
     {
-        return Some(true);
+        return Some(logged.timestamp_ms == created.metadata.last_updated_ms());
     }
     let has = |metadata: &TableMetadata, snapshot: &Snapshot| {
         metadata.snapshot(snapshot.snapshot_id).is_ok()

@@ -3,7 +3,7 @@
 //! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
 //! model that applies the same operations one after another, in the order in which they landed.
 //!
-//! `GROWLER_SEEDS=10000 cargo test --release -p growler --lib simulation` is the long run, and
+//! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
 
 mod model;

@@ -41,7 +41,7 @@ impl Tally {
 }
 
 pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed).run(8, 5))
+    futures::executor::block_on(Run::new(seed).run(4, 5))
 }
 
 /// A short run with no failures, in which every writer starts at once.

@@ -220,3 +220,15 @@ impl<const N: usize> From<[PartitionTerm; N]> for PartitionBy {
         Vec::from(terms).into()
     }
 }
+
+impl From<String> for TableSchema {
+    fn from(text: String) -> Self {
+        Self(SchemaSource::Text(text))
+    }
+}
+
+impl From<String> for PartitionBy {
+    fn from(text: String) -> Self {
+        Self(SpecSource::Text(text))
+    }
+}

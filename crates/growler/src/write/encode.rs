@@ -34,12 +34,12 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(job: &Arc<Job>, partition: &Partition) -> Result<Self> {
+    pub(super) fn new(job: &Arc<Job>, partition: &Partition, first: &RecordBatch) -> Result<Self> {
         let settings = &job.settings;
         let file = SerializedFileWriter::new(
             Vec::new(),
             settings.schema.root_schema_ptr(),
-            settings.properties.clone(),
+            job.properties(first)?,
         );
         let file = file.or_invalid()?;
         Ok(Self {

@@ -1,7 +1,7 @@
 //! What all the parts of one write share.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -9,8 +9,10 @@ use arrow::datatypes::SchemaRef;
 use growler_format::{
     Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform, Value,
 };
+use parquet::file::properties::WriterProperties;
 use uuid::Uuid;
 
+use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;
@@ -31,6 +33,7 @@ pub(super) struct Job {
     pub(super) new_files: NewFiles,
     pub(super) options: WriteOptions,
     namer: FileNamer,
+    tuned_properties: OnceLock<Arc<WriterProperties>>,
     progress: Mutex<Progress>,
     last_encoded: Mutex<Instant>,
 }
@@ -65,6 +68,7 @@ impl Job {
             table: table.clone(),
 
             progress: Mutex::default(),
+            tuned_properties: OnceLock::new(),
             last_encoded: Mutex::new(Instant::now()),
             schema,
             spec,
@@ -87,6 +91,14 @@ impl Job {
         let location = self.namer.next(self.spec.spec_id, partition, ".parquet");
         self.new_files.add((!self.options.discard).then(|| location.clone()));
         location
+    }
+
+    /// The settings for a file that starts with `block`. The first large block settles them.
+    pub(super) fn properties(&self, block: &RecordBatch) -> Result<Arc<WriterProperties>> {
+        if self.tuned_properties.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
+            let _ = self.tuned_properties.set(Arc::new(tuned_properties(self, block)?));
+        }
+        Ok(self.tuned_properties.get().unwrap_or(&self.settings.properties).clone())
     }
 
     pub(super) fn note_file_encoded(&self) {

@@ -6,6 +6,7 @@
 
 mod admit;
 mod buffer;
+mod dictionary;
 mod encode;
 mod files;
 mod input;

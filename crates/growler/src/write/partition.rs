@@ -151,7 +151,7 @@ impl Encoding {
         {
             let encoder = match &mut self.encoder {
                 Some(encoder) => encoder,
-                none => none.insert(Encoder::new(&self.job, &self.partition)?),
+                none => none.insert(Encoder::new(&self.job, &self.partition, &block)?),
             };
             let taken = encoder.write(&block)?;
             self.leftover =
