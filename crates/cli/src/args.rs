@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
-use growler::{Commit, Limits, Options, Result, Scan, Table, Write, WriteOptions};
+use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
 use crate::commands::{alter, append, change, create, inspect, plan, refs, scan};
 use crate::input::{Input, InputOptions};
@@ -132,9 +132,10 @@ impl Query {
 /// How rows are written.
 #[derive(Args)]
 pub(crate) struct Writing {
-    /// Memory that the write may use; further rows wait in the temporary folder
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse_size)]
-    pub(crate) memory: usize,
+    /// Memory that the write may use; further rows wait in the temporary folder [default: 1GiB, or
+    /// 128MiB for each core if that is more]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<usize>,
     /// Floor times that are finer than microseconds, rather than refusing them
     #[arg(long)]
     pub(crate) truncate_nanos: bool,
@@ -153,6 +154,11 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
+    /// The budget that reading the input takes its share of.
+    pub(crate) fn memory(&self) -> usize {
+        self.memory.unwrap_or(1 << 30)
+    }
+
     pub(crate) async fn run(
         &self,
         mut write: Write,
@@ -160,7 +166,11 @@ impl Writing {
         rows: Option<u64>,
     ) -> Result<Commit> {
         let progress = WriteProgress::start(rows);
-        let options = WriteOptions::new().memory(self.memory).truncate_nanos(self.truncate_nanos);
+        let options = self
+            .memory
+            .into_iter()
+            .fold(WriteOptions::new(), WriteOptions::memory)
+            .truncate_nanos(self.truncate_nanos);
         write = self
             .branch
             .iter()
@@ -200,9 +210,22 @@ impl Rows {
         start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
     ) -> Result<Commit> {
         let write = start(input.batches(table, &self.writing)?);
-        self.writing
-            .run(write, self.add_columns, input.row_count())
-            .await
-            .map_err(|error| input.blame(error))
+        self.writing.run(write, self.add_columns, input.row_count()).await.map_err(|error| {
+            match error.column() {
+                Some(column)
+                    if error.message().starts_with("the table has no such column")
+                        && !self.add_columns
+                        && !error.message().contains('\n') =>
+                {
+                    let advice = format!(
+                        "{}. `--add-columns` adds the input's new columns",
+                        error.message()
+                    );
+                    input.blame(Error::new(error.kind(), advice).in_column(column))
+                }
+                None if error.value().is_none() => error,
+                _ => input.blame(error),
+            }
+        })
     }
 }

@@ -121,9 +121,12 @@ impl fmt::Display for ScanMetrics {
             .unwrap_or(("kB", 1e3));
         write!(f, "data      {:.1}", planned / size)?;
         match whole.filter(|whole| *whole > 0.0) {
-            Some(whole) => {
-                write!(f, " of {:.1} {unit} ({:.1}%)", whole / size, 100.0 * planned / whole)?
-            }
+            Some(whole) => write!(
+                f,
+                " of {:.1} {unit} ({:.1}%)",
+                whole / size,
+                (100.0 * planned / whole).min(100.0)
+            )?,
             None => write!(f, " {unit}")?,
         }
         let of_table =

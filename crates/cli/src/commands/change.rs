@@ -20,7 +20,7 @@ use crate::units::{count, size};
 pub(crate) struct Overwrite {
     /// The table's folder
     table: PathBuf,
-    /// Replace the rows that match this SQL condition; 'true' replaces all
+    /// Replace the rows that match this SQL condition; the new rows need not match it
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
     /// Replace each partition that the input has a row in
@@ -74,6 +74,8 @@ impl Delete {
 }
 
 /// Add rows, each in place of any row with the same key
+///
+/// Rows are replaced whole: a column that the input lacks becomes null, or its default.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler upsert orders corrections.csv --on id

@@ -17,6 +17,12 @@ use crate::output::Console;
 
 pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
     let options = cli.options()?;
+    if matches!(
+        cli.command,
+        Command::Alter(_) | Command::Branch(_) | Command::Tag(_) | Command::Rollback(_)
+    ) {
+        crate::interrupt::commit_begins();
+    }
     match cli.command {
         Command::Create(command) => command.run(options, console).await,
         Command::Append(command) => command.run(options, console).await,

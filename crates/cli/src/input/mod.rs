@@ -113,7 +113,7 @@ impl Input {
         writing: &Writing,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (memory, truncate_nanos, schema) =
-            (writing.memory, writing.truncate_nanos, table.schema());
+            (writing.memory(), writing.truncate_nanos, table.schema());
         self.table_schema.get_or_init(|| schema.clone());
         let inferred = text::infer(self.text_files(), schema.fields())?;
         let inferred = inferred.into_iter().map(|(field, _)| field);

@@ -70,7 +70,8 @@ impl ParquetFile {
             );
             return stream::iter([Err(error.in_column(column))]).boxed();
         }
-        let threads = std::thread::available_parallelism().map_or(1, Into::into);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = cores.min((memory >> 27).max(2));
         let ahead = memory / 8 / threads / BATCH_BYTES;
         let (groups, empty) = (
             0..self.metadata.metadata().num_row_groups(),

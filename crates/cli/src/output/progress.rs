@@ -34,6 +34,9 @@ impl WriteProgress {
     pub(crate) fn watch(&self, options: WriteOptions) -> WriteOptions {
         let bar = self.0.clone();
         options.on_progress(move |progress| {
+            if progress.is_committing {
+                crate::interrupt::commit_begins();
+            }
             let [read, written] =
                 [progress.rows_received, progress.rows_written].map(indicatif::HumanCount);
             bar.set_position(read.0 + written.0);

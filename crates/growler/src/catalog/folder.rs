@@ -24,7 +24,16 @@ pub(crate) struct Folder {
     storage: Storage,
     runtime: Runtime,
     limits: Limits,
-    catalog_file: OnceCell<Option<String>>,
+    /// Taken once, before the first write.
+    survey: OnceCell<Survey>,
+}
+
+/// What a listing of the folder showed.
+#[derive(Debug)]
+struct Survey {
+    catalog_file: Option<String>,
+    /// Probing from the hint stops short of this if a version in between is missing.
+    highest_version: Option<u64>,
 }
 
 impl Folder {
@@ -40,7 +49,7 @@ impl Folder {
             }
             _ => (location, None),
         };
-        Self { root, pinned, storage, runtime, limits, catalog_file: OnceCell::new() }
+        Self { root, pinned, storage, runtime, limits, survey: OnceCell::new() }
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -112,6 +121,7 @@ impl Folder {
             };
             // Where old versions are deleted, a late hint can name one that was made a second time.
             if let Some(version) = found
+                && !self.is_overtaken(&version)
                 && !(deletes_old_versions(&version.metadata)
                     && self.highest_listed().await? > number_of(&version))
             {
@@ -142,6 +152,10 @@ impl Folder {
             .is_some_and(|found| version.tag.is_none() || found.e_tag == version.tag))
     }
 
+    fn is_overtaken(&self, version: &Version) -> bool {
+        self.survey.get().is_some_and(|survey| survey.highest_version > number_of(version))
+    }
+
     async fn highest_listed(&self) -> Result<Option<u64>> {
         Ok(self.names().await?.iter().filter_map(|name| version_number(name)).max())
     }
@@ -167,6 +181,9 @@ impl Folder {
                 "only the table's catalog knows whether {rival} or {name} is current; give the metadata file itself"
             ))),
             [.., (_, name)] => Ok((*name).clone()),
+            [] if names.iter().any(|name| stem(name).is_some()) => {
+                Err(Error::invalid("none of its metadata files is numbered; give the metadata file itself"))
+            }
             [] => Err(Error::new(ErrorKind::NotFound, "no Iceberg table is here: there is no metadata/*.metadata.json")),
         }
         .map_err(|error| error.in_file(&self.root))
@@ -183,17 +200,20 @@ impl Folder {
     }
 
     async fn check_owner(&self, current: &Version) -> Result<()> {
-        let from_catalog = async || {
-            Ok::<_, Error>(
-                self.names().await?.into_iter().find(|name| catalog_number(name).is_some()),
-            )
+        let survey = async || {
+            let names = self.names().await?;
+            let highest_version = names.iter().filter_map(|name| version_number(name)).max();
+            Ok::<_, Error>(Survey {
+                highest_version,
+                catalog_file: names.into_iter().find(|name| catalog_number(name).is_some()),
+            })
         };
         let location = current.metadata.location();
         let reason = if self.pinned.is_some() {
             "it was opened by one of its metadata files; give its folder".to_owned()
         } else if !Location::parse(location).is_same_folder(&Location::parse(&self.root)) {
             format!("its metadata places it at {location}")
-        } else if let Some(name) = self.catalog_file.get_or_try_init(from_catalog).await? {
+        } else if let Some(name) = &self.survey.get_or_try_init(survey).await?.catalog_file {
             format!(
                 "metadata/{name} shows that a catalog owns it, so changes must go through that catalog"
             )
@@ -225,7 +245,7 @@ impl Folder {
                 format!("another writer committed version {number} first"),
             )
         };
-        if taken.is_some() || !has_base {
+        if taken.is_some() || !has_base || self.is_overtaken(base) {
             return Err(lost_race());
         }
         let tag = self.create_version(&file, bytes.into()).await?.ok_or_else(lost_race)?;

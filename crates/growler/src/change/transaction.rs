@@ -10,7 +10,7 @@ use super::remove::RowChange;
 use super::{Alter, WrittenFiles};
 use crate::commit::{Change, Checkpoint, Commit, NewSnapshot, Pending};
 use crate::write::BatchStream;
-use crate::{IntoBatches, Table, WriteOptions};
+use crate::{IntoBatches, Progress, Table, WriteOptions};
 
 impl Table {
     /// Starts a series of changes that readers will see all at once, or not at all.
@@ -151,7 +151,18 @@ impl Transaction {
                 .into_iter()
                 .for_each(|it| it.checkpoints.append(&mut self.checkpoints));
         }
+        if let Some(report) = &self.options.on_progress {
+            let rows = Commit::new(&self.pending.changes, &[], 0).added_rows();
+            report(Progress { rows_received: rows, rows_written: rows, is_committing: true });
+        }
         self.pending.commit().await
+    }
+
+    /// What the commit would do, without making it.
+    pub(super) async fn rehearse(self) -> Result<Commit> {
+        self.table.catch_up().await?;
+        Checkpoint::check_all(&self.checkpoints, &self.table.metadata(), &self.branch)?;
+        Ok(Commit::new(&self.pending.changes, &[], 0))
     }
 
     /// Discards the changes and removes their files, as dropping does in the background.

@@ -96,6 +96,7 @@ impl RowChange {
         while let Some(batch) = batches.try_next().await? {
             let (conformer, keys) = (conformer.clone(), keys.clone());
             let adding = self.table.runtime().compute(move || {
+                keys.check_given(batch.schema_ref())?;
                 for block in in_blocks(batch) {
                     let block = conformer.conform(&block)?;
                     let columns = keys.of(&block)?.into_iter().map(|column| ("", column));
@@ -225,6 +226,26 @@ impl Keys {
             converter: RowConverter::new(fields).or_invalid()?,
             columns,
         })
+    }
+
+    /// A missing column would read as null, and so replace the rows whose key is null.
+    fn check_given(&self, input: &arrow::datatypes::Schema) -> Result<()> {
+        let given = input
+            .fields()
+            .iter()
+            .filter_map(|it| Schema::position(self.schema.fields(), it.name()).ok()?);
+        let given: Vec<i32> = given.map(|position| self.schema.fields()[position].id).collect();
+        match self
+            .columns
+            .iter()
+            .map(|(path, _)| path.parents.first().unwrap_or(&path.field))
+            .find(|it| !given.contains(&it.id))
+        {
+            Some(absent) => {
+                Err(Error::invalid("it is a key, but the input lacks it").in_column(&absent.name))
+            }
+            None => Ok(()),
+        }
     }
 
     fn of(&self, block: &RecordBatch) -> Result<Vec<ArrayRef>> {

@@ -98,7 +98,7 @@ impl Write {
     pub async fn dry_run(mut self) -> Result<Commit> {
         self.transaction.options.discard = true;
         self.transaction.run(self.step, self.batches).await?;
-        Ok(Commit::new(&self.transaction.pending.changes, &[], 0))
+        self.transaction.rehearse().await
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use growler_format::{
     Error, ErrorKind, MAIN_BRANCH, RefKind, Result, Snapshot, TableMetadata, Update,
 };
+use serde::{Deserialize, Serialize};
 
 use super::summary::is_growlers;
 use crate::Table;
@@ -18,8 +19,19 @@ const SUMMARY_PREFIX: &str = "growler.checkpoint.";
 const PROPERTY_PREFIX: &str = "growler.checkpoints.";
 
 type Values = BTreeMap<String, String>;
-/// The values from each of these sequence numbers on, newest first.
-type Backup = Vec<(i64, Values)>;
+
+/// The values of one snapshot. The property has a list of these, newest first.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Saved {
+    snapshot_id: i64,
+    /// The sequence number and, since that is always 0 in v1, the time.
+    age: (i64, i64),
+    values: Values,
+}
+
+/// Another engine may roll back to one of this many recent snapshots, and then expire it.
+const RECENT: usize = 10;
 
 /// A move of one checkpoint.
 #[derive(Clone, Debug)]
@@ -27,6 +39,12 @@ pub(crate) struct Checkpoint {
     pub(crate) name: String,
     pub(crate) expected: Option<String>,
     pub(crate) value: String,
+}
+
+impl Checkpoint {
+    pub(crate) fn check_all(moves: &[Self], metadata: &TableMetadata, branch: &str) -> Result<()> {
+        advance(metadata, branch, moves).map(drop)
+    }
 }
 
 impl Table {
@@ -78,11 +96,15 @@ pub(super) fn backup(metadata: &TableMetadata, branch: &str) -> Result<Option<Up
     if !in_use && (!is_branch || current(metadata, branch)?.is_empty()) {
         return Ok(None);
     }
-    // A copy is needed of the head, and of each snapshot that another engine has built on.
-    let (mut entries, mut needs_copy, mut oldest) = (Backup::new(), true, None);
+    // A copy is needed of the latest snapshots, and of each that another engine has built on.
+    let (mut entries, mut needs_copy, mut oldest) = (Vec::new(), true, None);
     for snapshot in ancestry(metadata, branch).filter(|_| is_branch) {
-        if needs_copy && is_growlers(snapshot) {
-            entries.push((snapshot.sequence_number, in_summary(snapshot)));
+        if (needs_copy || entries.len() < RECENT) && is_growlers(snapshot) {
+            entries.push(Saved {
+                snapshot_id: snapshot.snapshot_id,
+                age: age(snapshot),
+                values: in_summary(snapshot),
+            });
         }
         (needs_copy, oldest) = (!is_growlers(snapshot), Some(snapshot));
     }
@@ -91,7 +113,7 @@ pub(super) fn backup(metadata: &TableMetadata, branch: &str) -> Result<Option<Up
     }
     let text = (entries
         .iter()
-        .any(|(_, values)| !values.is_empty())
+        .any(|saved| !saved.values.is_empty())
         .then(|| serde_json::to_string(&entries)))
     .transpose()
     .map_err(Error::invalid)?;
@@ -106,16 +128,12 @@ fn current(metadata: &TableMetadata, branch: &str) -> Result<Values> {
         return Ok(in_summary(ours));
     }
     let copy = ancestry(metadata, branch).last().map(|oldest| before(metadata, branch, oldest));
-    Ok(copy.transpose()?.flatten().map(|(_, values)| values).unwrap_or_default())
+    Ok(copy.transpose()?.flatten().map(|saved| saved.values).unwrap_or_default())
 }
 
 /// The copy of the last Growler snapshot that expired ahead of `oldest`. A branch with no copies of
 /// its own was made from main.
-fn before(
-    metadata: &TableMetadata,
-    branch: &str,
-    oldest: &Snapshot,
-) -> Result<Option<(i64, Values)>> {
+fn before(metadata: &TableMetadata, branch: &str, oldest: &Snapshot) -> Result<Option<Saved>> {
     let stored =
         |branch: &str| metadata.properties().get_key_value(&format!("{PROPERTY_PREFIX}{branch}"));
     let Some((key, text)) =
@@ -123,9 +141,16 @@ fn before(
     else {
         return Ok(None);
     };
-    let entries: Backup = serde_json::from_str(text)
+    let mut entries: Vec<Saved> = serde_json::from_str(text)
         .map_err(|error| Error::corrupt(format!("table property {key}: {error}")))?;
-    Ok(entries.into_iter().find(|(sequence_number, _)| *sequence_number <= oldest.sequence_number))
+    let parent =
+        entries.iter().position(|saved| Some(saved.snapshot_id) == oldest.parent_snapshot_id);
+    let found = parent.or_else(|| entries.iter().position(|saved| saved.age <= age(oldest)));
+    Ok(found.map(|position| entries.swap_remove(position)))
+}
+
+fn age(snapshot: &Snapshot) -> (i64, i64) {
+    (snapshot.sequence_number, snapshot.timestamp_ms)
 }
 
 fn ancestry<'a>(

@@ -20,7 +20,7 @@ impl Backoff {
     pub(super) fn new(metadata: &TableMetadata) -> Result<Self> {
         Ok(Self {
             min_wait_ms: metadata.property("commit.retry.min-wait-ms")?.unwrap_or(100),
-            max_wait_ms: metadata.property("commit.retry.max-wait-ms")?.unwrap_or(60_000),
+            max_wait_ms: metadata.property("commit.retry.max-wait-ms")?.unwrap_or(5000),
             timeout: Duration::from_millis(
                 metadata.property("commit.retry.total-timeout-ms")?.unwrap_or(1_800_000),
             ),

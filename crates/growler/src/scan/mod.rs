@@ -200,7 +200,13 @@ impl Scan {
     }
 
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
-        Batches::new(&self.table, Selection::of(columns), None, stream::iter([Ok(task)]))
+        // Under a limit nothing is decoded ahead, which keeps a rewrite within its memory budget.
+        Batches::new(
+            &self.table,
+            Selection::of(columns),
+            Some(usize::MAX),
+            stream::iter([Ok(task)]),
+        )
     }
 
     fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {

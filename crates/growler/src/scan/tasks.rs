@@ -41,9 +41,18 @@ impl Tasks {
     }
 
     pub(super) async fn into_vec(mut self) -> Result<(Vec<FileTask>, ScanMetrics)> {
-        let mut all = Vec::new();
+        let (mut all, mut steps) = (Vec::new(), 0);
         while let Some(step) = self.steps.try_next().await? {
-            all.append(&mut self.record(step));
+            let mut tasks = self.record(step);
+            // Room for as many from each manifest to come. Copying a large plan as it grows is slow.
+            if all.len() + tasks.len() > all.capacity() && steps > 0 {
+                let expected = (all.len() + tasks.len())
+                    * self.metrics.scanned_data_manifests as usize
+                    / steps;
+                let _ = all.try_reserve(expected.saturating_sub(all.len()));
+            }
+            all.append(&mut tasks);
+            steps += 1;
         }
         Ok((all, self.metrics))
     }

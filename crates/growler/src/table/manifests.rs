@@ -13,9 +13,9 @@ use super::Table;
 use crate::failure::Blame;
 
 /// Enough requests at once to hide a remote store's latency.
-const MANIFESTS_AT_ONCE: usize = 48;
+const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
 /// The most bytes of manifests that wait to be decoded.
-const BYTES_AT_ONCE: u32 = 16 << 20;
+const BYTES_AT_ONCE: u32 = 48 << 20;
 
 impl Table {
     /// The manifests of one of the table's snapshots.
@@ -79,6 +79,10 @@ impl Table {
         manifests: Vec<ManifestFile>,
         decode: impl Fn(&ManifestFile, Bytes) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
+        // Each local read takes a thread, and there is no latency to hide.
+        let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
+        let at_once =
+            if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };
         let shared = Arc::new((self.clone(), decode, Semaphore::new(BYTES_AT_ONCE as usize)));
         let decoded = stream::iter(manifests).map(move |manifest| {
             let shared = shared.clone();
@@ -93,6 +97,6 @@ impl Table {
                 table.runtime().compute(move || (shared.1)(&manifest, bytes)).await
             }
         });
-        decoded.buffered(MANIFESTS_AT_ONCE).boxed()
+        decoded.buffered(at_once).boxed()
     }
 }

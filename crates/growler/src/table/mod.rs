@@ -19,7 +19,7 @@ use crate::catalog::{Catalog, Folder, Version};
 use crate::runtime::Runtime;
 use crate::storage::{Displacement, Location, Storage, absolute};
 
-const DEFAULT_CACHE_BYTES: u64 = 32 << 20;
+const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
 /// An Iceberg table.
 ///

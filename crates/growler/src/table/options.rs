@@ -37,7 +37,7 @@ impl Options {
     }
 
     /// The memory in which the table keeps decoded manifest columns for later plans, in place of
-    /// 32 MiB. One column of one file takes about 24 bytes. With 0 it keeps none.
+    /// 16 MiB. One column of one file takes about 24 bytes. With 0 it keeps none.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
     }

@@ -89,7 +89,7 @@ impl FileWriter {
         mut self,
         batches: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Written> {
-        let (job, threads) = (self.job.clone(), self.job.table.runtime().threads());
+        let (job, threads) = (self.job.clone(), self.job.runtime.threads());
         let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
         let mut admitted =
             blocks.map_ok(move |block| start_admitting(&job, block)).try_buffered(threads).boxed();
@@ -158,7 +158,7 @@ impl FileWriter {
             self.staged.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
             if self.staged.bytes >= (BLOCK_BYTES / 2).min(self.job.buffer_bytes()) {
                 self.start_grouping();
-                self.collect_groups(self.job.table.runtime().threads()).await?;
+                self.collect_groups(self.job.runtime.threads()).await?;
             }
             if self.buffered_bytes >= self.job.buffer_bytes() {
                 self.make_room().await?;
@@ -179,8 +179,7 @@ impl FileWriter {
         let staged = std::mem::take(&mut self.staged);
         if staged.bytes > 0 {
             self.buffered_bytes += staged.bytes;
-            self.grouping
-                .push_back(self.job.table.runtime().compute(move || staged.group()).boxed());
+            self.grouping.push_back(self.job.runtime.compute(move || staged.group()).boxed());
         }
     }
 
@@ -218,7 +217,7 @@ impl FileWriter {
         let spilling = move || {
             partitions.par_iter_mut().try_for_each(|it| it.spill(&job)).map(|()| partitions)
         };
-        self.partitions = self.job.table.runtime().compute(spilling).await?;
+        self.partitions = self.job.runtime.compute(spilling).await?;
         self.buffered_bytes = 0;
         Ok(())
     }
@@ -233,7 +232,7 @@ pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch>
 
 fn start_admitting(job: &Arc<Job>, block: RecordBatch) -> BoxFuture<'static, Result<Admitted>> {
     let shared = job.clone();
-    job.table.runtime().compute(move || admit(&shared, &block)).boxed()
+    job.runtime.compute(move || admit(&shared, &block)).boxed()
 }
 
 /// Writes partitions side by side, as many as the budget has room for. After a failure it starts no
@@ -243,8 +242,7 @@ async fn write_out(
     partitions: Vec<&mut PartitionWriter>,
     last: bool,
 ) -> Result<()> {
-    let (threads, most_per_file) =
-        (job.table.runtime().threads(), 2 * job.settings.row_group_bytes);
+    let (threads, most_per_file) = (job.runtime.threads(), 2 * job.settings.row_group_bytes);
     let room = Semaphore::new((most_per_file >> 10).max(1) * (threads + 1));
     let write = async |partition: &mut PartitionWriter| {
         let Ok(_room) =

@@ -13,16 +13,19 @@ use parquet::file::properties::WriterProperties;
 use uuid::Uuid;
 
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
+use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;
 use super::{Progress, WriteOptions};
 use crate::Table;
 use crate::batch::{Conformer, column_by_id, transform_column};
+use crate::runtime::Runtime;
 use crate::storage::NewFiles;
 
 pub(super) struct Job {
     pub(super) table: Table,
+    pub(super) runtime: Runtime,
     pub(super) schema: Arc<Schema>,
     pub(super) spec: Arc<PartitionSpec>,
     pub(super) partition_keys: Vec<Key>,
@@ -48,8 +51,12 @@ impl Job {
         let spec = metadata.spec().clone();
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
         let mut settings = Settings::for_schema(metadata, &schema)?;
+        let runtime = match (options.memory / BYTES_PER_THREAD).max(2) {
+            threads if threads < table.runtime().threads() => Runtime::new(Some(threads))?,
+            _ => table.runtime().clone(),
+        };
         // A row group waits in memory until it is whole, and each thread may have one under way.
-        let row_group_room = options.memory / 8 / table.runtime().threads();
+        let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
         Ok(Self {
             partition_keys: spec
@@ -66,6 +73,7 @@ impl Job {
             new_files: NewFiles::new(table.storage()),
 
             table: table.clone(),
+            runtime,
 
             progress: Mutex::default(),
             tuned_properties: OnceLock::new(),
@@ -82,9 +90,10 @@ impl Job {
         self.conformer.arrow_schema()
     }
 
-    /// Half of the budget holds rows. The rest is for the input, encoders and uploads.
+    /// The part of the budget that holds rows. The rest is for the input, encoders and uploads.
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.options.memory / 2
+        self.options.memory
+            - (self.options.memory / 5 * 3).min(self.runtime.threads() * BYTES_PER_THREAD)
     }
 
     pub(super) fn new_file_location(&self, partition: &Partition) -> String {

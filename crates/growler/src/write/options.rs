@@ -2,7 +2,17 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+/// A write uses no more threads than its budget has room for at this size, but at least two.
+pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
+
+static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
+    std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .max(8)
+        .saturating_mul(BYTES_PER_THREAD)
+});
 
 /// Settings for one write. What the files look like is set by the table's properties.
 #[derive(Clone)]
@@ -14,7 +24,7 @@ pub struct WriteOptions {
     pub(crate) discard: bool,
     pub(super) spill_folder: Option<PathBuf>,
     pub(crate) truncate_nanos: bool,
-    pub(super) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
 /// How far a write has come.
@@ -25,12 +35,14 @@ pub struct Progress {
     pub rows_received: u64,
     /// Rows encoded as Parquet.
     pub rows_written: u64,
+    /// The commit has begun. If the write is dropped from now on, it may land all the same.
+    pub is_committing: bool,
 }
 
 impl Default for WriteOptions {
     fn default() -> Self {
         Self {
-            memory: 1 << 30,
+            memory: *DEFAULT_MEMORY,
             add_columns: false,
             discard: false,
             spill_folder: None,
@@ -46,7 +58,8 @@ impl WriteOptions {
         Self::default()
     }
 
-    /// The bytes of memory that the write may use, in place of 1 GiB. Rows past that wait on disk.
+    /// The bytes of memory that the write may use. Rows past that wait on disk. The default is
+    /// 1 GiB, or 128 MiB for each core if that is more.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }

@@ -73,7 +73,7 @@ impl PartitionWriter {
         while !encoding.is_done {
             let output;
             (output, encoding) =
-                job.table.runtime().compute(move || Ok((encoding.advance()?, encoding))).await?;
+                job.runtime.compute(move || Ok((encoding.advance()?, encoding))).await?;
             let Some(Output { location, bytes, file }) = output else { continue };
             if job.options.discard {
                 self.files.extend(file);

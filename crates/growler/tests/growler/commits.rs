@@ -145,12 +145,12 @@ async fn loading_planning_and_appending_make_no_needless_request() {
     growler::TryStreamExt::try_collect::<Vec<_>>(plan.read()).await.unwrap();
     assert_eq!(store.take_counts(), [(Get, 1)]);
 
-    // It puts data, manifest, list, version and hint. It looks for the next version before and
-    // after, for the one it builds on, and, once for each handle, for a catalog's files.
+    // It puts data, manifest, list, version and hint. Before and after, it looks for the next
+    // version and for the one it builds on; and once for each handle, for a catalog's files.
     table.append(numbered([3])).await.unwrap();
-    assert_eq!(store.take_counts(), [(Get, 1), (Head, 7), (Put, 5), (List, 1)]);
+    assert_eq!(store.take_counts(), [(Get, 1), (Head, 8), (Put, 5), (List, 1)]);
     table.append(numbered([4])).await.unwrap();
-    assert_eq!(store.take_counts(), [(Get, 1), (Head, 7), (Put, 5)]);
+    assert_eq!(store.take_counts(), [(Get, 1), (Head, 8), (Put, 5)]);
 }
 
 #[tokio::test]

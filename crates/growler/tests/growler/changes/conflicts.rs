@@ -180,3 +180,15 @@ async fn a_delete_whose_reply_is_lost_lands_once() {
         assert_eq!((ids(table.scan()).await, table.metadata().snapshots().len()), (vec![2], 2));
     }
 }
+
+#[tokio::test]
+async fn a_gap_in_the_versions_does_not_swallow_a_commit() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "id long", "").await;
+    for id in 1..=3 {
+        table.append(numbered([id])).await.unwrap();
+    }
+    warehouse.remove("metadata/v2.metadata.json").await;
+    warehouse.write("metadata/version-hint.text", "1").await;
+    warehouse.open().await.append(numbered([4])).await.unwrap();
+    assert_eq!(ids(warehouse.open().await.scan()).await, [1, 2, 3, 4]);
+}

@@ -287,6 +287,16 @@ async fn a_refused_or_dry_change_leaves_every_file_as_it_was() {
             &["id = 1"],
         );
         assert_fails(
+            table.upsert(["id"], batch("x", &["1"])).await,
+            ErrorKind::InvalidInput,
+            &["`id`", "lacks"],
+        );
+        assert_fails(
+            table.delete("id = 1").checkpoint("queue", Some("7"), 8).dry_run().await,
+            ErrorKind::Conflict,
+            &["queue"],
+        );
+        assert_fails(
             table.upsert(["x"], numbered([1])).await,
             ErrorKind::InvalidInput,
             &["`x`", "key"],
