@@ -27,7 +27,8 @@ pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
     if COMMITTING.load(Ordering::SeqCst) {
         tokio::select! {
             result = command => return result,
-            _ = ctrl_c() => eprintln!("error: interrupted while committing, which may or may not have landed"),
+            _ = ctrl_c() => eprintln!("error: interrupted while committing, \
+                which may or may not have landed"),
         }
     } else {
         drop(command);

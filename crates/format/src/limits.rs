@@ -55,7 +55,8 @@ impl Limits {
         Error::new(
             ErrorKind::LimitExceeded,
             format!(
-                "{what} is over the limit of {limit}; raise it with `--max {name}=N` or `Limits::{field}`"
+                "{what} is over the limit of {limit}; raise it with \
+                    `--max {name}=N` or `Limits::{field}`"
             ),
         )
     }

@@ -97,8 +97,9 @@ impl Transform {
         })
     }
 
-    /// Applies a transform that keeps order to a value [stored as a whole number](T::integer_range),
-    /// without checking that the result fits its type. Other transforms return `stored`.
+    /// Applies a transform that keeps order to a value [stored as a whole
+    /// number](T::integer_range), without checking that the result fits its type. Other transforms
+    /// return `stored`.
     #[inline]
     pub fn apply_ordered(&self, source: &T, stored: i128) -> i128 {
         let micros = || match source.ticks_per_microsecond() {

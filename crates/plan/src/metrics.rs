@@ -108,7 +108,8 @@ impl fmt::Display for ScanMetrics {
                 (grouped(self.skipped_delete_files), grouped(self.skipped_delete_manifests));
             writeln!(
                 f,
-                "deletes   {deletes:>width$} kept    {skipped} skipped, and {manifests} of their manifests"
+                "deletes   {deletes:>width$} kept    {skipped} \
+                    skipped, and {manifests} of their manifests"
             )?;
         }
 

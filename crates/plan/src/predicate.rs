@@ -45,7 +45,8 @@ pub struct BoundColumn {
     pub id: i32,
     /// The name, as it would be typed.
     pub name: String,
-    /// The type; [`PrimitiveType::Unknown`] for a struct, list or map, which is only tested for null.
+    /// The type; [`PrimitiveType::Unknown`] for a struct, list or map, which is only tested for
+    /// null.
     #[serde(rename = "type")]
     pub ty: PrimitiveType,
     /// Whether a row can lack a value.

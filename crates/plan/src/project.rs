@@ -230,7 +230,8 @@ impl<'a> Projector<'a> {
             && (self.transform, self.source) != (&Transform::Day, &PrimitiveType::Date)
     }
 
-    /// Java lets a result that its type cannot hold wrap round, as when the lowest int is truncated.
+    /// Java lets a result that its type cannot hold wrap round, as when the lowest int is
+    /// truncated.
     fn wrapped(&self, result: i128) -> Value {
         match self.field.ty {
             PrimitiveType::Decimal { .. } => Value::Decimal(result),

@@ -166,7 +166,9 @@ fn history(metadata: &TableMetadata) -> (Json, Grid) {
     let entries = metadata.history().iter().map(|entry| {
         (entry.timestamp_ms, entry.snapshot_id, ancestors.contains(&entry.snapshot_id))
     });
-    let report = entries.clone().map(|(at, id, is_ancestor)| json!({"timestamp-ms": at, "snapshot-id": id, "is-current-ancestor": is_ancestor}));
+    let report = entries.clone().map(|(at, id, is_ancestor)| {
+        json!({"timestamp-ms": at, "snapshot-id": id, "is-current-ancestor": is_ancestor})
+    });
     let rows = entries.map(|(at, id, is_ancestor)| {
         [time(at), id.to_string(), if is_ancestor { "" } else { "rolled back" }.to_owned()]
     });
@@ -256,7 +258,13 @@ async fn partitions(metadata: &TableMetadata, scan: &Scan) -> Result<(Json, Grid
         );
     }
     let report = totals.values().map(|(file, [files, rows, bytes])| {
-        json!({"spec-id": file.spec_id, "partition": partitions.json(file), "file-count": files, "record-count": rows, "total-file-size-in-bytes": bytes})
+        json!({
+            "spec-id": file.spec_id,
+            "partition": partitions.json(file),
+            "file-count": files,
+            "record-count": rows,
+            "total-file-size-in-bytes": bytes,
+        })
     });
     let rows = totals.values().map(|(file, [files, rows, bytes])| {
         [partitions.text(file), files.to_string(), rows.to_string(), size(*bytes)]

@@ -41,7 +41,8 @@ pub(super) fn with_fitting_units(
     Ok((ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?, floored))
 }
 
-/// Whether any value is finer than microseconds, and whether any is outside the range of nanoseconds.
+/// Whether any value is finer than microseconds, and whether any is outside the range of
+/// nanoseconds.
 fn survey(file: &SerializedFileReader<File>, column: usize) -> Result<(bool, bool)> {
     let (mut has_nanos, mut is_far) = (false, false);
     for group in 0..file.num_row_groups() {

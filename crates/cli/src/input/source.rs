@@ -47,6 +47,12 @@ impl Source {
             let copy = if kind.is_file() { None } else { Some(copy_of(File::open(path)?)?) };
             return Ok(vec![Self::new(path, copy)?]);
         }
+        let is_in_a_table = |folder: &Path| {
+            folder.ends_with("data") && folder.with_file_name("metadata/version-hint.text").exists()
+        };
+        if fs::canonicalize(path)?.ancestors().any(is_in_a_table) {
+            return Err(holds_a_table());
+        }
         let mut sources = Vec::new();
         Self::walk(path, &[], &mut sources)?;
         match sources.is_empty() {
@@ -62,10 +68,7 @@ impl Source {
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if name.ends_with(".metadata.json") || name == "_delta_log" {
-                return Err(Error::invalid(
-                    "it holds a table, whose data files may have deleted rows; \
-                     export the rows first, as with `growler scan --output`",
-                ));
+                return Err(holds_a_table());
             } else if name.starts_with(['.', '_']) && !name.contains('=') {
                 continue;
             } else if path.is_dir() {
@@ -146,6 +149,13 @@ fn format_by_name(path: &Path) -> Option<Format> {
         "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
         _ => None,
     }
+}
+
+fn holds_a_table() -> Error {
+    Error::invalid(
+        "it holds a table, whose data files may have deleted rows; \
+         export the rows first, as with `growler scan --output`",
+    )
 }
 
 fn copy_of(mut bytes: impl Read) -> Result<TempPath> {

@@ -117,7 +117,8 @@ impl Program {
         let is_stored = |id: i32| fields.iter().any(|field| field.id == Some(id));
         let by_id =
             spec.fields.iter().all(|it| is_stored(it.field_id) || it.transform == Transform::Void);
-        // Early v1 writers numbered each spec's fields afresh, whatever ids the table now gives them.
+        // Early v1 writers numbered each spec's fields afresh, whatever ids the table now gives
+        // them.
         if !by_id && fields.len() != spec.fields.len() {
             return Err(Error::corrupt(format!(
                 "its partition fields are not those of spec {}",

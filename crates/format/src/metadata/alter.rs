@@ -62,7 +62,8 @@ impl TableMetadata {
                         && after.field.ty != before.field.ty
                         && !transform.is_temporal() =>
                 {
-                    "the table is or was partitioned by it, and widening it would change its partition values"
+                    "the table is or was partitioned by it, and widening \
+                        it would change its partition values"
                 }
                 Some(_) => continue,
             };

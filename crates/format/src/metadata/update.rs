@@ -89,7 +89,8 @@ impl Update {
         let spec = then.specs != now.specs || then.spec != now.spec;
         let order = then.sort_orders != now.sort_orders || then.sort_order != now.sort_order;
         let changed = match self {
-            // Each of the three is checked against the others, as when a dropped column must be unused.
+            // Each of the three is checked against the others, as when a dropped column must be
+            // unused.
             Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
                 "schema or layout"
             }
@@ -130,7 +131,8 @@ impl TableMetadata {
         match update {
             Update::UpgradeFormatVersion { format_version } => {
                 self.format_version = self.format_version.max(*format_version);
-                // Later versions need an identity. This one is as good as unique, and takes no entropy.
+                // Later versions need an identity. This one is as good as unique, and takes no
+                // entropy.
                 let seed = format!("{}@{}", self.location, self.last_updated_ms);
                 let bytes = murmur3::murmur3_x64_128_of_slice(seed.as_bytes(), 0).to_le_bytes();
                 self.table_uuid.get_or_insert(uuid::Builder::from_random_bytes(bytes).into_uuid());

@@ -87,7 +87,8 @@ impl Schema {
                         field.ty = wider
                     }
                     (from, to) => {
-                        let allowed = "int to long, float to double, a decimal to more digits, and in v3 date to timestamp";
+                        let allowed = "int to long, float to double, a decimal to more \
+                            digits, and in v3 date to timestamp";
                         return refuse(&format!(
                             "{from} cannot become {to}; Iceberg widens {allowed}"
                         ));
@@ -143,7 +144,8 @@ impl Schema {
             column.iter().flat_map(|column| column.path()).map(|field| field.id).collect();
         let Some(siblings) = self.struct_mut(&parents) else {
             return refuse(
-                "only a struct takes new fields; for one in a list or map, name its `element` or `value`",
+                "only a struct takes new fields; for one in a list or \
+                    map, name its `element` or `value`",
             );
         };
         if Self::position(siblings, &field.name)?.is_some() {

@@ -17,7 +17,8 @@ pub(crate) const MAX_DEPTH: usize = 100;
 
 /// A table's columns.
 ///
-/// It parses from text such as `id long not null, tags list<string>, at struct<x double, y double>`.
+/// It parses from text such as `id long not null, tags list<string>, at struct<x double, y
+/// double>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Schema {
@@ -178,7 +179,8 @@ impl Schema {
         search(&self.fields, id)
     }
 
-    /// The field that `name` refers to: a column's own name, or a path such as `address."zip code"`.
+    /// The field that `name` refers to: a column's own name, or a path such as `address."zip
+    /// code"`.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         let mut scanner = Scanner::new(name);
         match scanner.path() {
@@ -191,7 +193,8 @@ impl Schema {
         }
     }
 
-    /// The field at a path of names. Each matches exactly, else ignoring case if that is unambiguous.
+    /// The field at a path of names. Each matches exactly, else ignoring case if that is
+    /// unambiguous.
     pub fn column_at(&self, path: &[impl AsRef<str>]) -> Result<Column<'_>> {
         let name = path.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");
         let mut found: Vec<&Field> = Vec::new();

@@ -5,7 +5,8 @@ use crate::PrimitiveType as T;
 use crate::calendar::MICROS_PER_DAY;
 
 impl<'a> ValueRef<'a> {
-    /// Reads a value of `ty`, or of a type that was promoted to it. `None` if the bytes are neither.
+    /// Reads a value of `ty`, or of a type that was promoted to it. `None` if the bytes are
+    /// neither.
     #[inline]
     pub fn from_bytes(ty: &T, bytes: &'a [u8]) -> Option<Self> {
         let narrow = || Some(i64::from(i32::from_le_bytes(bytes.try_into().ok()?)));

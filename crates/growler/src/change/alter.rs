@@ -46,7 +46,8 @@ impl Alter {
         Self::default()
     }
 
-    /// Adds a column: `"note string"`, `"address.zip string"`, or in v3 `"rank int not null default 0"`.
+    /// Adds a column: `"note string"`, `"address.zip string"`, or in v3 `"rank int not null default
+    /// 0"`.
     pub fn add_column(mut self, definition: impl Into<String>) -> Self {
         self.columns.push(Edit::Definition(definition.into()));
         self

@@ -111,7 +111,8 @@ fn fast_forward(metadata: &TableMetadata, branch: &str, to: &str) -> Result<Upda
             .any(|it| it.snapshot_id == head || it.parent_snapshot_id == Some(head))
     {
         let message = format!(
-            "`{branch}` is at snapshot {head}, which `{to}` lacks, so moving it there would lose rows"
+            "`{branch}` is at snapshot {head}, which `{to}` lacks, \
+                so moving it there would lose rows"
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }

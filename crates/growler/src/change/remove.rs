@@ -62,7 +62,8 @@ pub(super) struct RowChange {
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) options: WriteOptions,
     pub(super) snapshot: NewSnapshot,
-    /// The table before the transaction, whose row ids and sequence numbers are the only final ones.
+    /// The table before the transaction, whose row ids and sequence numbers are the only final
+    /// ones.
     origin: Arc<TableMetadata>,
 }
 
@@ -162,7 +163,8 @@ impl RowChange {
     }
 
     /// Takes the rows of `hits` out of the table. Returns the other rows of the files that are
-    /// dropped for that, in the columns of [`RowChange::rewrite_schema`]. They must be written again.
+    /// dropped for that, in the columns of [`RowChange::rewrite_schema`]. They must be written
+    /// again.
     pub(super) async fn remove(&mut self, hits: Vec<Hit>, rules: Rules) -> Result<BatchStream> {
         let mut partial = Vec::new();
         for Hit { task, rows } in hits {

@@ -108,7 +108,8 @@ impl Transaction {
         self.update(|metadata| changes.updates(metadata)).await
     }
 
-    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or process.
+    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
+    /// process.
     ///
     /// If the commit fails they stay, so that they can be offered again.
     pub fn add_files(&mut self, written: WrittenFiles) -> Result<()> {
@@ -137,8 +138,8 @@ impl Transaction {
     /// Makes the changes visible.
     ///
     /// If other writers have committed meanwhile, the changes are checked against theirs and put on
-    /// top. Where that would be wrong, the error is [`ErrorKind::Conflict`](crate::ErrorKind::Conflict)
-    /// and names their snapshot.
+    /// top. Where that would be wrong, the error is
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) and names their snapshot.
     pub async fn commit(mut self) -> Result<Commit> {
         if !self.checkpoints.is_empty() {
             // A checkpoint must not be held against a version that is out of date.
@@ -174,7 +175,8 @@ impl Transaction {
         self.pending.changes.push(Change::Snapshot(Box::new(snapshot)));
     }
 
-    /// The table as the next step sees it. The first step that reads it starts from the latest version.
+    /// The table as the next step sees it. The first step that reads it starts from the latest
+    /// version.
     async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
         self.table.check_writable().await?;
         if self.pending.changes.is_empty() {

@@ -1,7 +1,8 @@
 //! Replacing rows by key.
 //!
 //! The input is set aside, and its keys are looked up in the key columns of the files that may hold
-//! them. If the keys do not fit the memory budget, that is done in passes, each for a share of them.
+//! them. If the keys do not fit the memory budget, that is done in passes, each for a share of
+//! them.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;

@@ -37,7 +37,8 @@ impl Policy {
         let mut manifests = Vec::new();
         for ((spec_id, _), mut entries) in kinds {
             let capacity = self.capacity(&entries);
-            // Most filters are on time, so time decides the cuts even where it is not the first field.
+            // Most filters are on time, so time decides the cuts even where it is not the first
+            // field.
             let time = time_field(metadata, metadata.spec_by_id(spec_id)?);
             let time_of = |entry: &ManifestEntry| match entry.file.partition.get(time?)? {
                 Some(Value::Integer(time)) => Some(*time),

@@ -215,7 +215,8 @@ fn rivals<'a>(
     if rivals.last().map_or(end, |oldest| oldest.parent_snapshot_id) != start {
         let at = end.map_or("gone".to_owned(), |id| format!("at snapshot {id}"));
         let message = format!(
-            "`{branch}` is now {at}, and was rolled back or lost snapshots since this change was planned"
+            "`{branch}` is now {at}, and was rolled back or lost \
+                snapshots since this change was planned"
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }

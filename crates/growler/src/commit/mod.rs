@@ -172,7 +172,8 @@ impl Pending {
         if updates.is_empty() && base.file.is_some() {
             return Ok(());
         }
-        // From here the commit may land even if this future is dropped, so nothing may remove its files.
+        // From here the commit may land even if this future is dropped, so nothing may remove its
+        // files.
         let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
         let result = turn.swap(base, TableMetadata::clone(metadata)).await;
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {

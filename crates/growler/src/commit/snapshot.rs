@@ -159,7 +159,8 @@ impl NewSnapshot {
         if metadata.format_version() >= FormatVersion::V3
             && self.files.added.iter().any(is_outdated)
         {
-            let message = "another writer has upgraded the table to format version 3, which takes no position delete files";
+            let message = "another writer has upgraded the table to format version \
+                3, which takes no position delete files";
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         Ok(())

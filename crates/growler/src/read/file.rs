@@ -224,7 +224,8 @@ impl FileBytes {
     }
 }
 
-/// The Arrow schema that a writer may have embedded is ignored, so that types follow from Parquet's.
+/// The Arrow schema that a writer may have embedded is ignored, so that types follow from
+/// Parquet's.
 fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let mut chunks = parquet.row_groups().iter().flat_map(|group| group.columns());
     if chunks.any(|it| {

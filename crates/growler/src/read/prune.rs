@@ -82,7 +82,8 @@ impl<'a> Pruner<'a> {
         Ok(self.filter.evaluate(&self.part(file.parquet(), group, None, &blooms)) == Verdict::None)
     }
 
-    /// Narrows `rows`, a whole row group, to the stretches in which the pages' statistics allow a match.
+    /// Narrows `rows`, a whole row group, to the stretches in which the pages' statistics allow a
+    /// match.
     pub(super) fn by_pages(&self, file: &ParquetFile, rows: &mut RowGroupRows) {
         let (parquet, total) = (file.parquet(), rows.count() as usize);
         let indexes = self.columns.values().filter_map(|known| match known {

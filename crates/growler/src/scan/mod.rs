@@ -249,7 +249,8 @@ impl Scan {
         // The starting snapshot itself may have expired.
         if after.last().map_or(head.is_none(), |oldest| oldest.parent_snapshot_id != Some(since)) {
             return Err(Error::invalid(format!(
-                "snapshot {since} is not an ancestor of the one that is scanned, or snapshots after it have expired"
+                "snapshot {since} is not an ancestor of the one that is \
+                    scanned, or snapshots after it have expired"
             )));
         }
         Ok(after

@@ -44,7 +44,8 @@ impl Tasks {
         let (mut all, mut steps) = (Vec::new(), 0);
         while let Some(step) = self.steps.try_next().await? {
             let mut tasks = self.record(step);
-            // Room for as many from each manifest to come. Copying a large plan as it grows is slow.
+            // Room for as many from each manifest to come. Copying a large plan as it grows is
+            // slow.
             if all.len() + tasks.len() > all.capacity() && steps > 0 {
                 let expected = (all.len() + tasks.len())
                     * self.metrics.scanned_data_manifests as usize

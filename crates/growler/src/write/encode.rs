@@ -101,7 +101,8 @@ impl Encoder {
         )
     }
 
-    /// A row group's size is only estimated until it ends, so a file is full when it is near enough.
+    /// A row group's size is only estimated until it ends, so a file is full when it is near
+    /// enough.
     pub(super) fn is_full(&self) -> bool {
         self.open.is_empty()
             && self.file.bytes_written() >= self.job.settings.target_file_bytes / 10 * 8

@@ -130,7 +130,8 @@ impl FileWriter {
         match std::mem::replace(&mut self.is_broken, true) {
             true => Err(Error::new(
                 ErrorKind::Io,
-                "an earlier write failed or was cancelled, so the rows since the last commit must be written again",
+                "an earlier write failed or was cancelled, so the rows \
+                    since the last commit must be written again",
             )),
             false => Ok(()),
         }

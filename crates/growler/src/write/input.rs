@@ -53,7 +53,8 @@ impl IntoBatches<form::InMemory> for &RecordBatch {
 impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
         let (mut sender, receiver) = mpsc::channel(1);
-        // `None` marks the true end. Without it the reader panicked, and its rows are not all there.
+        // `None` marks the true end. Without it the reader panicked, and its rows are not all
+        // there.
         let batches = self.map(|batch| Some(batch.or_invalid())).chain([None]);
         let feed = move || {
             drop(futures::executor::block_on(sender.send_all(&mut stream::iter(batches).map(Ok))))

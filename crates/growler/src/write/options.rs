@@ -74,8 +74,8 @@ impl WriteOptions {
         Self { truncate_nanos, ..self }
     }
 
-    /// Adds to the table, as optional, the columns and struct fields of the input's first batch that
-    /// it lacks, in the same commit. A [`Writer`](crate::Writer) does not.
+    /// Adds to the table, as optional, the columns and struct fields of the input's first batch
+    /// that it lacks, in the same commit. A [`Writer`](crate::Writer) does not.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
     }

@@ -40,7 +40,8 @@ async fn position_deletes(warehouse: &Warehouse, of: &DataFile, positions: &[i64
     file
 }
 
-/// Deletes by the column with the id 2. The file has the first column too, with values that match no row.
+/// Deletes by the column with the id 2. The file has the first column too, with values that match
+/// no row.
 async fn equality_deletes(warehouse: &Warehouse, keys: Vec<Option<i64>>) -> DataFile {
     let others = Int64Array::from(vec![-1; keys.len()]);
     let rows = columns([("id", &others), ("key", &Int64Array::from(keys))]);

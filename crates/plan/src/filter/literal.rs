@@ -63,7 +63,8 @@ impl Literal {
             (Kind::Number(text), _) if is_number => text,
             (Kind::Number(text), _) => {
                 let message = format!(
-                    "a {ty} cannot be compared with the number {text}; write the value in single quotes"
+                    "a {ty} cannot be compared with the number {text}; \
+                        write the value in single quotes"
                 );
                 return Err(Error::invalid(message).with_value(text));
             }

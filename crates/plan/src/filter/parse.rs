@@ -236,7 +236,8 @@ fn literal(expr: &Expr) -> Result<Literal> {
         Expr::TypedString(typed) => &typed.value.value,
         Expr::Identifier(name) => {
             let hint = format!(
-                "expected a value, but `{name}` names a column; text goes in single quotes, as '{}'",
+                "expected a value, but `{name}` names a column; \
+                    text goes in single quotes, as '{}'",
                 name.value
             );
             return Err(at(name.span.start, hint));

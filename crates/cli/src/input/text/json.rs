@@ -92,7 +92,8 @@ impl JsonRows {
         let object = self.line.trim();
         if !object.starts_with('{') || object == "{" {
             return Err(Error::invalid(
-                "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array",
+                "JSON Lines has one whole object on each line; `jq \
+                    -c '.[]'` makes that of an array",
             ));
         }
         let mut object = Cow::Borrowed(object);

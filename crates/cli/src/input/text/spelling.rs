@@ -95,7 +95,8 @@ fn number(text: &str, mark: char, thousands: char) -> Option<Cow<'_, str>> {
     )
 }
 
-/// A date or timestamp in ISO 8601, with the day first and with the month first, or only as `given`.
+/// A date or timestamp in ISO 8601, with the day first and with the month first, or only as
+/// `given`.
 pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     if is_iso(text) {
         return [Some(text.into()), Some(text.into())];

@@ -1,5 +1,8 @@
 //! The steps of planning, each from bytes to values.
 
+mod cached;
+mod deletes;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -8,16 +11,15 @@ use growler_format::manifest::{
     Status,
 };
 use growler_format::{
-    Error, FieldPath, Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata,
-    Value,
+    Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata, Value,
 };
 
-use crate::cache::{Column, Kept};
+use crate::cache::Column;
 use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues};
 use crate::task::TaskContext;
 use crate::{
-    BoundColumn, DeleteFile, DeleteIndex, FileTask, Filter, ManifestCache, Predicate, Projection,
-    ScanMetrics, Statistics, Verdict,
+    BoundColumn, DeleteIndex, FileTask, Filter, ManifestCache, Predicate, Projection, ScanMetrics,
+    Statistics, Verdict,
 };
 
 const DEFAULT_SPLIT_BYTES: u64 = 128 << 20;
@@ -200,105 +202,6 @@ impl Planner {
         Ok(kept)
     }
 
-    /// The deletes in a delete manifest that may matter to the scan.
-    pub fn deletes(
-        &self,
-        manifest: &ManifestFile,
-        bytes: &[u8],
-        metrics: &mut ScanMetrics,
-    ) -> Result<Vec<DeleteFile>> {
-        metrics.metadata_bytes_read += bytes.len() as u64;
-        let (spec, projection) = self.projection(manifest)?;
-        let mut keys_by_ids: HashMap<Box<[i32]>, Arc<[FieldPath]>> = HashMap::default();
-        let mut deletes = Vec::new();
-        self.for_each_live(manifest, bytes, |entry| {
-            let partition = PartitionValues { spec, values: &entry.partition };
-            if projection.inclusive().evaluate(&partition) == Verdict::None {
-                metrics.skipped_delete_files += 1;
-                return Ok(());
-            }
-            let mut file = entry.to_file()?;
-            let is_equality = file.content == Content::EqualityDeletes;
-            if !self.all_deletes
-                && self
-                    .with_metrics(entry, &self.telling_columns(&file), |it| self.is_ruled_out(it))
-            {
-                metrics.skipped_delete_files += 1;
-                return Ok(());
-            }
-            metrics.indexed_delete_files += 1;
-            *match (is_equality, file.is_deletion_vector()) {
-                (true, _) => &mut metrics.equality_delete_files,
-                (_, true) => &mut metrics.dvs,
-                _ => &mut metrics.positional_delete_files,
-            } += 1;
-            file.columns = entry.to_columns()?;
-            if is_equality && file.equality_ids.is_empty() {
-                return Err(
-                    Error::corrupt("its equality deletes have no key columns").in_file(&file.path)
-                );
-            }
-            let keys = match keys_by_ids.get(&file.equality_ids) {
-                Some(keys) => keys,
-                None => keys_by_ids
-                    .entry(file.equality_ids.clone())
-                    .or_insert(self.keys(&file.equality_ids)?),
-            };
-            deletes.push(DeleteFile {
-                file,
-                sequence_number: entry.sequence_number.unwrap_or(0),
-                keys: keys.clone(),
-            });
-            Ok(())
-        })?;
-        Ok(deletes)
-    }
-
-    /// True, and counted in `metrics`, if the cache shows that a data manifest has no file to read.
-    /// It then need not be fetched for [`Planner::tasks`].
-    pub fn skip_cached(&self, manifest: &ManifestFile, metrics: &mut ScanMetrics) -> bool {
-        let skipped = self.skipped_by_cache(manifest);
-        if let Some([by_partition, by_bounds]) = skipped {
-            metrics.skipped_data_files += by_partition + by_bounds;
-            metrics.skipped_data_files_by_partition += by_partition;
-            metrics.skipped_data_files_by_bounds += by_bounds;
-        }
-        skipped.is_some()
-    }
-
-    fn skipped_by_cache(&self, manifest: &ManifestFile) -> Option<[u64; 2]> {
-        let (cache, inclusive) =
-            (self.usable_cache()?, self.projections.get(&manifest.spec_id)?.inclusive());
-        let fields = inclusive.columns();
-        let partitions = Kept {
-            predicate: inclusive,
-            columns: cache.get(&manifest.path, true, &fields)?,
-            names: &fields,
-        };
-        let bounds = Kept {
-            predicate: &self.filter,
-            columns: cache.get(&manifest.path, false, &self.columns)?,
-            names: &self.columns,
-        };
-
-        let (files, all_out_of_bounds) = (bounds.files()?, bounds.evaluate(None) == Verdict::None);
-        if all_out_of_bounds && partitions.evaluate(None) == Verdict::All {
-            return Some([0, files as u64]);
-        }
-        let mut by_bounds = 0;
-        for file in (0..files).filter(|file| partitions.evaluate(Some(*file)) != Verdict::None) {
-            if !all_out_of_bounds && bounds.evaluate(Some(file)) != Verdict::None {
-                return None;
-            }
-            by_bounds += 1;
-        }
-        Some([files as u64 - by_bounds, by_bounds])
-    }
-
-    fn usable_cache(&self) -> Option<&ManifestCache> {
-        self.cache.as_deref().filter(|_| !self.added_only && !self.columns.is_empty())
-    }
-
     /// The tasks for the files of a data manifest that partition values and column bounds leave.
     pub fn tasks(
         &self,
@@ -431,18 +334,6 @@ impl Planner {
     fn is_ruled_out(&self, columns: &FileMetrics<'_>) -> bool {
         !matches!(self.filter, Predicate::True)
             && (columns.shape.rows == 0 || self.filter.evaluate(columns) == Verdict::None)
-    }
-
-    fn keys(&self, field_ids: &[i32]) -> Result<Arc<[FieldPath]>> {
-        let key = |id: &i32| {
-            let column = self.schema.column_by_id(*id).or_else(|| self.metadata.column_by_id(*id));
-            column
-                .ok_or_else(|| {
-                    Error::corrupt(format!("no schema has field {id}, a key of equality deletes"))
-                })?
-                .to_path()
-        };
-        field_ids.iter().map(key).collect()
     }
 }
 

@@ -1,0 +1,27 @@
+//! What the names of metadata files say.
+
+use crate::catalog::Version;
+
+/// Growler writes only the first, so that two writers always collide on one name.
+pub(super) const SUFFIXES: [&str; 3] = [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
+
+/// The name of a metadata file without its suffix.
+pub(super) fn stem(name: &str) -> Option<&str> {
+    SUFFIXES.iter().rev().find_map(|suffix| name.strip_suffix(suffix))
+}
+
+/// The 7 of `v7.metadata.json`.
+pub(super) fn version_number(name: &str) -> Option<u64> {
+    stem(name)?.strip_prefix('v')?.parse().ok()
+}
+
+/// The 7 of `00007-<uuid>.metadata.json`, but not of Java's temporary `<uuid>.metadata.json`.
+pub(super) fn catalog_number(name: &str) -> Option<u64> {
+    let (number, _) =
+        stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
+    number.parse().ok()
+}
+
+pub(super) fn number_of(version: &Version) -> Option<u64> {
+    version_number(version.file.as_ref()?.rsplit('/').next()?)
+}
