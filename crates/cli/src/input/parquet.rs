@@ -72,7 +72,7 @@ impl ParquetFile {
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = cores.min((memory >> 27).max(2));
-        let ahead = memory / 8 / threads / BATCH_BYTES;
+        let ahead = (memory / 8 / threads / BATCH_BYTES).min(2 * threads);
         let (groups, empty) = (
             0..self.metadata.metadata().num_row_groups(),
             RecordBatch::new_empty(self.metadata.schema().clone()),

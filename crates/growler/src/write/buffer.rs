@@ -1,7 +1,7 @@
 //! Rows in memory, grouped by partition.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
@@ -80,6 +80,10 @@ impl Staged {
 }
 
 impl Slice {
+    pub(super) fn shared_batch(&self) -> Weak<RecordBatch> {
+        Arc::downgrade(&self.batch)
+    }
+
     pub(super) fn to_batch(&self) -> RecordBatch {
         self.batch.slice(self.rows.start, self.rows.len())
     }

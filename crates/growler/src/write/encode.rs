@@ -128,6 +128,10 @@ impl Encoder {
         group.close().map(drop).or_invalid()
     }
 
+    pub(super) fn file_bytes(&self) -> usize {
+        self.file.bytes_written()
+    }
+
     pub(super) fn encoded_bytes(&self) -> usize {
         self.file.inner().len()
     }

@@ -1,9 +1,10 @@
 //! Turning batches into data files within a memory budget.
 //!
-//! Rows are held back, so that each partition gets one file in whatever order they come. When the
+//! Rows are held back, so that each partition gets one file in whatever order they come. Where the
+//! input has moved past a partition, its rows are encoded early and its file waits open. When the
 //! buffer is full, a partition that holds much of it is encoded at once and the rest go to disk.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
@@ -30,6 +31,9 @@ const MOST_OPEN_FILES: usize = 4;
 /// Files that may be on their way to storage while others are encoded.
 const UPLOADS_AT_ONCE: usize = 16;
 
+/// The input after which a partition that got none of it counts as passed.
+const SWEEP_BYTES: usize = 16 << 20;
+
 /// Data files that no commit refers to yet. Dropping this removes them.
 pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
@@ -55,6 +59,9 @@ pub(crate) struct FileWriter {
     staged: Staged,
     grouping: FuturesOrdered<BoxFuture<'static, Result<Groups>>>,
     buffered_bytes: usize,
+    /// The batches that partitions have slices of, and their sizes.
+    shared: Vec<(Weak<RecordBatch>, usize)>,
+    bytes_since_sweep: usize,
     /// Set while rows are in transit, so it stays set if that fails or is cancelled.
     is_broken: bool,
 }
@@ -74,6 +81,8 @@ impl FileWriter {
             staged: Staged::default(),
             grouping: FuturesOrdered::new(),
             buffered_bytes: 0,
+            shared: Vec::new(),
+            bytes_since_sweep: 0,
             is_broken: false,
         })
     }
@@ -157,9 +166,12 @@ impl FileWriter {
                 partitions.into_iter().map(|partition| self.number(partition)).collect();
             self.job.advance(|progress| progress.rows_received += batch.num_rows() as u64);
             self.staged.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
-            if self.staged.bytes >= (BLOCK_BYTES / 2).min(self.job.buffer_bytes()) {
+            if self.staged.bytes >= (BLOCK_BYTES / 2).min(self.job.buffer_bytes() / 16) {
                 self.start_grouping();
                 self.collect_groups(self.job.runtime.threads()).await?;
+            }
+            if self.bytes_since_sweep >= SWEEP_BYTES.min(self.job.buffer_bytes() / 4) {
+                self.encode_passed().await?;
             }
             if self.buffered_bytes >= self.job.buffer_bytes() {
                 self.make_room().await?;
@@ -186,7 +198,11 @@ impl FileWriter {
 
     async fn collect_groups(&mut self, leave_running: usize) -> Result<()> {
         while self.grouping.len() > leave_running {
-            for (number, rows) in self.grouping.try_next().await?.into_iter().flatten() {
+            let groups = self.grouping.try_next().await?.unwrap_or_default();
+            let bytes = groups.iter().map(|(_, rows)| rows.bytes).sum();
+            self.shared.extend(groups.first().map(|(_, rows)| (rows.shared_batch(), bytes)));
+            self.bytes_since_sweep += bytes;
+            for (number, rows) in groups {
                 self.buffered_bytes += size_of::<Slice>();
                 self.partitions[number as usize].push(rows);
             }
@@ -200,12 +216,47 @@ impl FileWriter {
         self.collect_groups(0).await
     }
 
+    /// Input in order leaves partitions behind. Encoding those now lets their memory be used again,
+    /// which is much faster than taking more from the system.
+    async fn encode_passed(&mut self) -> Result<()> {
+        self.bytes_since_sweep = 0;
+        let in_memory: usize = self.partitions.iter().map(PartitionWriter::bytes_in_memory).sum();
+        let mut room = (self.job.buffer_bytes() / 2).saturating_sub(self.open_file_bytes());
+        let passed = self.partitions.iter_mut().filter_map(|it| it.is_passed().then_some(it));
+        let fits = |it: &&mut PartitionWriter| {
+            room.checked_sub(it.bytes_once_open()).map(|left| room = left).is_some()
+        };
+        let mut passed: Vec<&mut PartitionWriter> = passed.filter(fits).collect();
+        // In shuffled input a few partitions are passed by chance, and would get a tiny row group.
+        if self.job.sorter.is_some()
+            || passed.iter().map(|it| it.bytes_in_memory()).sum::<usize>() <= in_memory / 4
+        {
+            return Ok(());
+        }
+        passed.iter_mut().for_each(|it| it.was_passed = true);
+        write_out(&self.job, passed, false).await?;
+        self.settle().await?;
+        self.count_buffer();
+        Ok(())
+    }
+
+    fn open_file_bytes(&self) -> usize {
+        self.partitions.iter().map(PartitionWriter::open_file_bytes).sum()
+    }
+
+    fn count_buffer(&mut self) {
+        self.shared.retain(|(batch, _)| batch.strong_count() > 0);
+        let rows: usize = self.shared.iter().map(|(_, bytes)| bytes).sum();
+        self.buffered_bytes = rows + self.open_file_bytes().min(self.job.buffer_bytes() / 2);
+    }
+
     async fn make_room(&mut self) -> Result<()> {
         self.settle().await?;
         let job = self.job.clone();
         // Sorted rows cannot be encoded until all are known, and small row groups read slowly.
-        let mut free_files =
-            MOST_OPEN_FILES - self.partitions.iter().filter(|it| it.has_open_file()).count();
+        let mut free_files = MOST_OPEN_FILES.saturating_sub(
+            self.partitions.iter().filter(|it| it.has_open_file() && !it.was_passed).count(),
+        );
         let large = self.partitions.iter_mut().filter(|partition| {
             job.sorter.is_none()
                 && partition.waiting_bytes() >= job.buffer_bytes() / 2
@@ -219,7 +270,7 @@ impl FileWriter {
             partitions.par_iter_mut().try_for_each(|it| it.spill(&job)).map(|()| partitions)
         };
         self.partitions = self.job.runtime.compute(spilling).await?;
-        self.buffered_bytes = 0;
+        self.count_buffer();
         Ok(())
     }
 }

@@ -13,6 +13,9 @@ use super::job::Job;
 use super::spill::Run;
 use crate::storage::{PART_BYTES, Upload};
 
+/// What an open file takes beside its data: buffers, and its footer so far.
+const OPEN_FILE_BYTES: usize = 64 << 10;
+
 #[derive(Default)]
 pub(super) struct PartitionWriter {
     partition: Partition,
@@ -22,6 +25,9 @@ pub(super) struct PartitionWriter {
     /// A file that has some row groups already, and waits for more.
     open: Option<Box<(Encoder, Upload)>>,
     pub(super) files: Vec<DataFile>,
+    got_rows: bool,
+    /// Its rows have been encoded early, which happens only once.
+    pub(super) was_passed: bool,
 }
 
 impl PartitionWriter {
@@ -31,6 +37,25 @@ impl PartitionWriter {
 
     pub(super) fn push(&mut self, rows: Slice) {
         self.in_memory.push(rows);
+        self.got_rows = true;
+    }
+
+    /// Whether all its rows are in memory, and none has come since the last call.
+    pub(super) fn is_passed(&mut self) -> bool {
+        let is_idle = !std::mem::take(&mut self.got_rows);
+        is_idle && !self.was_passed && !self.in_memory.is_empty() && self.on_disk.is_empty()
+    }
+
+    /// About the memory that its open file takes.
+    pub(super) fn open_file_bytes(&self) -> usize {
+        self.open
+            .as_ref()
+            .map_or(0, |open| OPEN_FILE_BYTES + open.0.file_bytes().min(2 * PART_BYTES))
+    }
+
+    /// A guess at that, were its rows encoded now.
+    pub(super) fn bytes_once_open(&self) -> usize {
+        OPEN_FILE_BYTES + (self.bytes_in_memory() / 2).min(2 * PART_BYTES)
     }
 
     pub(super) fn bytes_in_memory(&self) -> usize {

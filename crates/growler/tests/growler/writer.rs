@@ -292,3 +292,18 @@ async fn progress_ends_at_the_number_of_rows() {
     table.append([numbered(0..60), numbered(60..100)]).options(options).await.unwrap();
     assert_eq!(*last.lock().unwrap(), (100, 100));
 }
+
+#[tokio::test]
+async fn late_rows_join_the_file_of_a_partition_that_was_encoded_early() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.create("id long").partition_by("truncate(20000, id)").await.unwrap();
+    let in_order = (0..20).map(|block| numbered(block * 20_000 + 1..(block + 1) * 20_000));
+    let late = numbered((0..20).map(|block| block * 20_000));
+    let options = WriteOptions::new().memory(6 << 20);
+    table.append(Vec::from_iter(in_order.chain([late]))).options(options).await.unwrap();
+
+    let plan = table.scan().plan().await.unwrap();
+    assert_eq!(plan.tasks().len(), 20);
+    assert_eq!(plan.tasks()[0].file().split_offsets.len(), 2);
+    assert_eq!(ids(table.scan()).await, Vec::from_iter(0..400_000));
+}
