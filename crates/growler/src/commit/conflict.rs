@@ -89,7 +89,9 @@ impl Guard {
     ) -> Result<HashSet<String>> {
         let (metadata, ours) = (&draft.base.metadata, Footprint::new(files));
         let mut dropped = HashSet::default();
-        for rival in rivals(&draft.origin, metadata, branch)? {
+        let rivals = rivals(&draft.origin, metadata, branch)?;
+        check_row_ids(&draft.origin, branch, &rivals, files)?;
+        for rival in rivals {
             let (mut manifests, _) = draft.table.manifest_list(metadata, rival).await?;
             manifests.retain(|manifest| manifest.added_snapshot_id == rival.snapshot_id);
             let mut manifests = draft.table.manifest_entries(metadata, manifests);
@@ -197,6 +199,27 @@ impl<'a> Footprint<'a> {
                 .collect(),
             writes_vectors: files.added.iter().any(DataFile::is_deletion_vector),
         }
+    }
+}
+
+/// The first snapshot after an upgrade to v3 gives old rows their ids. Files that were rewritten
+/// before then lack those ids, and would give the rows new ones.
+fn check_row_ids(
+    origin: &TableMetadata,
+    branch: &str,
+    rivals: &[&Arc<Snapshot>],
+    files: &FileChanges,
+) -> Result<()> {
+    let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
+    let moves_rows =
+        files.deleted_rows > 0 && files.added.iter().any(|file| file.content == Content::Data);
+    match rivals.iter().find(|rival| rival.first_row_id.is_some()) {
+        Some(rival) if moves_rows && head.is_some_and(|head| head.first_row_id.is_none()) => {
+            let id = rival.snapshot_id;
+            let message = format!("snapshot {id} gave ids to the rows that this change rewrites");
+            Err(Error::new(ErrorKind::Conflict, message).with_value(id))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
-use growler::{Alter, FormatVersion, Table};
+use growler::{Alter, ErrorKind, FormatVersion, Table};
 
 use super::{VECTORS, create};
-use crate::support::{numbered, rows};
+use crate::support::{assert_fails, numbered, rows};
 
 const REWRITING: super::Way = (FormatVersion::V3, "copy-on-write");
 
@@ -48,4 +48,15 @@ async fn a_retried_transaction_stores_no_row_id_that_a_rival_has_taken() {
     transaction.commit().await.unwrap();
 
     assert_eq!(lineage(&table).await, ["2, 6, 3", "3, 7, 3", "7, 0, 1", "8, 1, 1", "9, 2, 1"]);
+}
+
+#[tokio::test]
+async fn a_rewrite_planned_before_rows_had_ids_does_not_replace_them() {
+    let (warehouse, table) = create(super::COPY_ON_WRITE, "id long", "").await;
+    table.append(numbered([1, 2])).await.unwrap();
+    let (mut transaction, rival) = (table.transaction(), warehouse.open().await);
+    transaction.delete("id = 1").await.unwrap();
+    rival.alter(Alter::new().format_version(FormatVersion::V3)).await.unwrap();
+    rival.append(numbered([3])).await.unwrap();
+    assert_fails(transaction.commit().await, ErrorKind::Conflict, &["gave ids"]);
 }
