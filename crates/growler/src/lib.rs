@@ -1,13 +1,16 @@
 //! [Apache Iceberg](https://iceberg.apache.org) tables with hidden partitioning, with no JVM.
 //!
 //! ```
-//! use growler::arrow::array::{RecordBatch, record_batch};
+//! use std::sync::Arc;
+//!
+//! use growler::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 //! use growler::{Table, TryStreamExt};
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let folder = tempfile::tempdir()?;
-//! let batch = record_batch!(("id", Int64, [1, 2, 34]), ("total", Float64, [9.5, 20.0, 7.25]))?;
+//! let ids: ArrayRef = Arc::new(Int64Array::from(vec![1, 2, 34]));
+//! let batch = RecordBatch::try_from_iter([("id", ids)])?;
 //! let table = Table::create(&folder, batch.schema()).partition_by("bucket(16, id)").await?;
 //! table.append(batch).await?;
 //!
