@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
-use crate::commands::{alter, append, change, create, inspect, plan, refs, scan};
+use crate::commands::{alter, append, change, create, inspect, plan, refs, retention, scan};
 use crate::input::{Input, InputOptions};
 use crate::output::WriteProgress;
 use crate::units::{parse_setting, parse_size, parse_time};
@@ -49,6 +49,8 @@ pub(crate) enum Command {
     Branch(refs::Branch),
     Tag(refs::Tag),
     Rollback(refs::Rollback),
+    Expire(retention::Expire),
+    Clean(retention::Clean),
 }
 
 impl Cli {

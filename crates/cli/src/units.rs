@@ -1,5 +1,7 @@
 //! Sizes, times and settings as people type and read them.
 
+use std::time::Duration;
+
 use growler::{PrimitiveType, Value};
 
 /// `256MiB`, `1.5GB` or a number of bytes.
@@ -27,6 +29,30 @@ pub(crate) fn parse_time(text: &str) -> Result<i64, String> {
         }
         Err(error) => Err(error.to_string()),
     })
+}
+
+/// `5d`, `1.5h` or `1h30m`.
+pub(crate) fn parse_age(text: &str) -> Option<Duration> {
+    let (mut rest, mut seconds) = (text.trim(), 0.0);
+    loop {
+        let (number, tail) = rest.split_at(rest.find(char::is_alphabetic)?);
+        let (unit, tail) =
+            tail.split_at(tail.find(|c: char| !c.is_alphabetic()).unwrap_or(tail.len()));
+        let unit = match unit {
+            "ms" => 0.001,
+            "s" | "sec" | "second" | "seconds" => 1.0,
+            "m" | "min" | "minute" | "minutes" => 60.0,
+            "h" | "hour" | "hours" => 3600.0,
+            "d" | "day" | "days" => 86_400.0,
+            "w" | "week" | "weeks" => 604_800.0,
+            _ => return None,
+        };
+        seconds += unit * number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0)?;
+        rest = tail;
+        if rest.is_empty() {
+            return Duration::try_from_secs_f64(seconds).ok();
+        }
+    }
 }
 
 pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {

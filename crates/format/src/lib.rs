@@ -34,7 +34,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use metadata::{
     FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Snapshot,
-    SnapshotRef, TableMetadata, Update,
+    SnapshotRef, StatisticsFile, TableMetadata, Update,
 };
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};

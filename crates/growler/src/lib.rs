@@ -32,6 +32,7 @@ mod change;
 mod commit;
 mod failure;
 mod footer;
+mod maintain;
 mod read;
 mod runtime;
 mod scan;
@@ -56,6 +57,7 @@ pub use growler_format::{
 pub use growler_plan::{
     ColumnFilter, DeleteFile, FileTask, Filter, Literal, Predicate, ScanMetrics, col,
 };
+pub use maintain::{Clean, Cleaned, Deletions, Expire, Expired, MaintenanceProgress};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};

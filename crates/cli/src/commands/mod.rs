@@ -8,6 +8,7 @@ mod files;
 pub(crate) mod inspect;
 pub(crate) mod plan;
 pub(crate) mod refs;
+pub(crate) mod retention;
 pub(crate) mod scan;
 
 use growler::Result;
@@ -36,5 +37,7 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
         Command::Branch(command) => command.run(options, console).await,
         Command::Tag(command) => command.run(options, console).await,
         Command::Rollback(command) => command.run(options, console).await,
+        Command::Expire(command) => command.run(options, console).await,
+        Command::Clean(command) => command.run(options, console).await,
     }
 }

@@ -47,3 +47,8 @@ impl fmt::Display for Grid {
         f.write_str(&table.trim_fmt())
     }
 }
+
+/// Each row is a measure's name, its value before and its value after.
+pub(crate) fn before_and_after(rows: impl IntoIterator<Item = [String; 3]>) -> Grid {
+    Grid::new(["", "before", "after"], rows.into_iter())
+}

@@ -12,8 +12,8 @@ use std::io::Write;
 use growler::{Error, Result};
 use serde_json::{Value as Json, json};
 
-pub(crate) use grid::Grid;
-pub(crate) use progress::{WriteProgress, read_progress};
+pub(crate) use grid::{Grid, before_and_after};
+pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
 pub(crate) use rows::RowSink;
 
 #[derive(Clone, Copy)]

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use growler::WriteOptions;
-use indicatif::{ProgressBar, ProgressStyle};
+use growler::{MaintenanceProgress, WriteOptions};
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 fn bar(length: Option<u64>, template: &str) -> ProgressBar {
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
@@ -37,8 +37,7 @@ impl WriteProgress {
             if progress.is_committing {
                 crate::interrupt::commit_begins();
             }
-            let [read, written] =
-                [progress.rows_received, progress.rows_written].map(indicatif::HumanCount);
+            let [read, written] = [progress.rows_received, progress.rows_written].map(HumanCount);
             bar.set_position(read.0 + written.0);
             bar.set_message(format!("{read} rows read, {written} written"));
         })
@@ -46,6 +45,37 @@ impl WriteProgress {
 }
 
 impl Drop for WriteProgress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// The progress of a maintenance command.
+pub(crate) struct StageProgress(ProgressBar);
+
+impl StageProgress {
+    pub(crate) fn start() -> Self {
+        Self(bar(None, "{spinner} {msg}  {elapsed}"))
+    }
+
+    pub(crate) fn watcher(&self) -> impl Fn(MaintenanceProgress) + Send + Sync + use<> {
+        let bar = self.0.clone();
+        move |MaintenanceProgress { stage, done, total, is_committing, .. }| {
+            if is_committing {
+                crate::interrupt::commit_begins();
+            }
+            if !bar.is_hidden() {
+                bar.set_message(match (HumanCount(done), total.map(HumanCount)) {
+                    (done, Some(total)) => format!("{stage}: {done} of {total}"),
+                    (HumanCount(0), None) => stage.to_owned(),
+                    (done, None) => format!("{stage}: {done}"),
+                });
+            }
+        }
+    }
+}
+
+impl Drop for StageProgress {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }

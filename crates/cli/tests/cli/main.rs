@@ -9,5 +9,6 @@ mod input_errors;
 mod mistakes;
 mod output;
 mod parquet_input;
+mod retention;
 mod sources;
 mod support;

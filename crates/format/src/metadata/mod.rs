@@ -1,6 +1,7 @@
 //! Table metadata: the root of a table, which each commit replaces.
 
 mod alter;
+mod expiry;
 mod json;
 mod snapshot;
 mod update;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use expiry::StatisticsFile;
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use update::Update;
 

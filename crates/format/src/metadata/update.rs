@@ -69,6 +69,11 @@ pub enum Update {
         /// The ref's name.
         ref_name: String,
     },
+    /// Removes snapshots, with their statistics and any ref that points to one.
+    RemoveSnapshots {
+        /// Their ids.
+        snapshot_ids: Vec<i64>,
+    },
     /// Sets properties.
     SetProperties {
         /// The keys and their new values.
@@ -171,6 +176,7 @@ impl TableMetadata {
                 }
             }
             Update::RemoveSnapshotRef { ref_name } => _ = self.refs.remove(ref_name),
+            Update::RemoveSnapshots { snapshot_ids } => self.remove_snapshots(snapshot_ids),
             Update::SetProperties { updates } => self.properties.extend(updates.clone()),
             Update::RemoveProperties { removals } => {
                 self.properties.retain(|key, _| !removals.contains(key))

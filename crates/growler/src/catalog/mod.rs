@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use growler_format::{Result, TableMetadata};
 
-pub(crate) use folder::Folder;
+pub(crate) use folder::{Folder, is_metadata_file};
 
 /// One version of a table.
 #[derive(Clone, Debug)]

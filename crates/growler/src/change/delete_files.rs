@@ -26,7 +26,7 @@ impl RowChange {
         &mut self,
         deletes: Vec<(FileTask, RoaringTreemap)>,
     ) -> Result<()> {
-        let namer = FileNamer::new(&self.table, &self.metadata);
+        let namer = FileNamer::new(&self.table, &self.metadata)?;
         if self.metadata.format_version() >= FormatVersion::V3 {
             return self.write_vectors(&namer, deletes).await;
         }

@@ -20,7 +20,9 @@ use growler_format::{Result, TableMetadata};
 /// Refuses a table's properties if those that Growler acts on cannot be read.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     crate::write::Settings::new(metadata)?;
+    crate::write::Placement::new(metadata)?;
     crate::commit::check_properties(metadata)?;
+    crate::maintain::check_properties(metadata)?;
     ["delete", "merge"]
         .into_iter()
         .try_for_each(|command| remove::Rules::new(metadata, command).map(drop))

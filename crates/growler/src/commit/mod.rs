@@ -32,7 +32,11 @@ pub(crate) enum Change {
     Snapshot(Box<NewSnapshot>),
     /// Changes metadata alone.
     Metadata(Vec<Update>),
+    /// Changes metadata alone, as worked out anew from each version.
+    Derived(Box<Derivation>),
 }
+
+type Derivation = dyn Fn(&TableMetadata) -> Result<Vec<Update>> + Send + Sync;
 
 /// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
 pub(crate) struct Draft {
@@ -86,6 +90,9 @@ impl Draft {
                     update.check_unchanged(&self.origin, &self.base.metadata)?;
                     self.apply(update.clone())
                 })?,
+                Change::Derived(derive) => {
+                    derive(&self.metadata)?.into_iter().try_for_each(|it| self.apply(it))?
+                }
             }
             self.staged += 1;
         }
@@ -152,7 +159,17 @@ impl Pending {
                     Draft::new(&table, self.draft.origin.clone(), current, backoff.attempt());
             }
             // A conflict found here is final. One found by the swap is only a lost race.
-            self.preview().await?;
+            if let Err(error) = self.preview().await {
+                // The version may be so old that an expiry has deleted its manifests.
+                if error.kind() != ErrorKind::NotFound {
+                    return Err(error);
+                }
+                current = turn.reload().await?;
+                if current.file == self.draft.base.file {
+                    return Err(error);
+                }
+                continue;
+            }
             match self.swap(&turn).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
                     backoff.wait(table.runtime(), lost_race).await?
@@ -185,7 +202,7 @@ impl Pending {
     fn file_owners(&self) -> impl Iterator<Item = &NewFiles> + Send {
         let of_changes = self.changes.iter().filter_map(|change| match change {
             Change::Snapshot(snapshot) => Some(&snapshot.new_files),
-            Change::Metadata(_) => None,
+            _ => None,
         });
         of_changes.chain([&self.draft.new_files]).collect::<Vec<_>>().into_iter()
     }

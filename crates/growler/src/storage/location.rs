@@ -57,6 +57,21 @@ impl<'a> Location<'a> {
         Ok(resolved)
     }
 
+    /// The one spelling that all names of this folder share, through symbolic links too.
+    pub(crate) fn canonical(&self) -> Result<String> {
+        let Some((scheme, authority)) = self.remote else {
+            let path = self.local_path()?;
+            let real = path.ancestors().find_map(|existing| {
+                let rest = path.strip_prefix(existing).ok()?;
+                Some(existing.canonicalize().ok()?.join(rest))
+            });
+            let real = real.unwrap_or(path);
+            return Ok(format!("file://{}", real.to_string_lossy().trim_end_matches('/')));
+        };
+        let levels = self.path.split('/').filter(|level| !level.is_empty());
+        Ok(levels.fold(format!("{scheme}://{authority}"), |text, level| text + "/" + level))
+    }
+
     /// Whether both name one folder, perhaps through symbolic links.
     pub(crate) fn is_same_folder(&self, other: &Location<'_>) -> bool {
         let real = |location: &Location<'_>| {

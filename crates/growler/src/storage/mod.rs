@@ -1,5 +1,6 @@
 //! Reading and writing files by the locations that tables store.
 
+mod listing;
 mod location;
 mod new_files;
 mod upload;
@@ -13,6 +14,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
+pub(crate) use listing::Listed;
 pub(crate) use location::{Location, absolute};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};

@@ -1,23 +1,21 @@
 //! What all the parts of one write share.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use growler_format::{
-    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform, Value,
+    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform,
 };
 use parquet::file::properties::WriterProperties;
-use uuid::Uuid;
 
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
 use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;
-use super::{Progress, WriteOptions};
+use super::{FileNamer, Progress, WriteOptions};
 use crate::Table;
 use crate::batch::{Conformer, column_by_id, transform_column};
 use crate::runtime::Runtime;
@@ -64,7 +62,7 @@ impl Job {
                 .iter()
                 .map(|it| Key::new(&schema, it.source_id, &it.transform))
                 .collect::<Result<_>>()?,
-            namer: FileNamer::new(table, metadata),
+            namer: FileNamer::new(table, metadata)?,
             sorter: Sorter::new(metadata.sort_order(), &schema)?.map(Arc::new),
             spill: Arc::new(Spill::new(
                 options.spill_folder.clone(),
@@ -124,44 +122,6 @@ impl Job {
             step(&mut progress);
             report(*progress);
         }
-    }
-}
-
-/// Gives the files of one write their locations.
-pub(crate) struct FileNamer {
-    folder: String,
-    specs: Vec<(Arc<PartitionSpec>, Vec<PrimitiveType>)>,
-    id: Uuid,
-    files_started: AtomicU64,
-}
-
-impl FileNamer {
-    pub(crate) fn new(table: &Table, metadata: &TableMetadata) -> Self {
-        let folder = metadata.properties().get("write.data.path");
-        Self {
-            folder: folder.map_or_else(
-                || format!("{}/data", metadata.location()),
-                |it| it.trim_end_matches('/').to_owned(),
-            ),
-            specs: metadata
-                .specs()
-                .iter()
-                .map(|spec| (spec.clone(), metadata.partition_types(spec)))
-                .collect(),
-            id: table.runtime().uuid(),
-            files_started: AtomicU64::new(0),
-        }
-    }
-
-    /// An empty `partition` puts the file directly in the data folder.
-    pub(crate) fn next(&self, spec_id: i32, partition: &[Option<Value>], suffix: &str) -> String {
-        let spec = self.specs.iter().find(|(spec, _)| {
-            spec.spec_id == spec_id && !spec.is_unpartitioned() && !partition.is_empty()
-        });
-        let subfolder = spec
-            .map_or(String::new(), |(spec, types)| format!("/{}", spec.folder(types, partition)));
-        let number = self.files_started.fetch_add(1, Ordering::Relaxed);
-        format!("{}{subfolder}/{}-{number:05}{suffix}", self.folder, self.id)
     }
 }
 

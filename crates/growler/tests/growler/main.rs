@@ -10,6 +10,7 @@ mod foreign;
 mod nested;
 mod orders;
 mod random;
+mod retention;
 mod scans;
 mod spark;
 mod statistics;

@@ -254,3 +254,7 @@ impl Catalog for Folder {
 fn deletes_old_versions(metadata: &TableMetadata) -> bool {
     metadata.property("write.metadata.delete-after-commit.enabled").is_ok_and(|it| it == Some(true))
 }
+
+pub(crate) fn is_metadata_file(name: &str) -> bool {
+    stem(name).is_some()
+}

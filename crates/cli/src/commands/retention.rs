@@ -1,0 +1,154 @@
+//! `growler expire` and `clean`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::Args;
+use growler::{Deletions, Options, Result, Table};
+use serde_json::json;
+
+use crate::output::{Console, StageProgress, before_and_after};
+use crate::units::{count, parse_age, parse_size, parse_time, size};
+
+/// Remove old snapshots, and delete the files that only they need
+///
+/// A branch's or tag's own retention rules come first, then these options, then the table's
+/// history.expire properties.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  growler expire orders --dry-run
+  growler expire orders --older-than 12h --keep 10
+  growler expire orders --older-than 0s      # all but the heads of branches and tags")]
+pub(crate) struct Expire {
+    /// Expire snapshots of this age, such as 5d or 90m, or from before this time [default: the
+    /// table's rule, or 5d]
+    #[arg(long, value_name = "AGE|TIME", value_parser = parse_cutoff)]
+    older_than: Option<Cutoff>,
+    /// Keep this many snapshots of each branch, however old [default: the table's rule, or 1]
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
+    #[command(flatten)]
+    deleting: Deleting,
+}
+
+/// Delete orphans: old files in the table's data and metadata folders that nothing refers to
+#[derive(Args)]
+#[command(after_help = "Examples:
+  growler clean orders --dry-run
+  growler clean orders --older-than 24h")]
+pub(crate) struct Clean {
+    /// Delete orphans of this age, or from before this time. It must be longer than any write takes
+    #[arg(long, value_name = "AGE|TIME", value_parser = parse_cutoff, default_value = "3d")]
+    older_than: Cutoff,
+    #[command(flatten)]
+    deleting: Deleting,
+}
+
+#[derive(Args)]
+struct Deleting {
+    /// The table's folder
+    table: PathBuf,
+    /// Memory for the list of files; past it, the work is done in several passes [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<usize>,
+    /// List what would be deleted, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Cutoff {
+    Age(Duration),
+    Before(i64),
+}
+
+fn parse_cutoff(text: &str) -> Result<Cutoff, String> {
+    // `--older-than 5` would otherwise be a moment in 1970, and silently do nothing.
+    let lacks_unit = text.len() < 12 && text.parse::<f64>().is_ok();
+    let cutoff = match parse_age(text) {
+        _ if text == "0" => Some(Cutoff::Age(Duration::ZERO)),
+        None if !lacks_unit => parse_time(text).ok().map(Cutoff::Before),
+        age => age.map(Cutoff::Age),
+    };
+    cutoff
+        .ok_or("expected an age such as 5d, 12h or 30m, or a time such as 2026-03-14T09:30Z".into())
+}
+
+impl Expire {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let Deleting { table, memory, dry_run } = &self.deleting;
+        let (table, progress) = (Table::open_with(table, options).await?, StageProgress::start());
+        let mut expire = table.expire().on_progress(progress.watcher());
+        expire = memory.iter().fold(expire, |it, bytes| it.memory(*bytes));
+        expire = self.keep.iter().fold(expire, |it, count| it.keep(count.get()));
+        expire = match self.older_than {
+            Some(Cutoff::Age(age)) => expire.older_than(age),
+            Some(Cutoff::Before(timestamp_ms)) => expire.before(timestamp_ms),
+            None => expire,
+        };
+        let expired = if *dry_run { expire.dry_run().await } else { expire.await }?;
+        drop(progress);
+
+        expired.notes.iter().for_each(|note| console.note(note));
+        if expired.snapshot_ids.is_empty() && self.keep.is_some() && self.older_than.is_none() {
+            console.note("`--keep` is a minimum; add `--older-than 0s` to keep no more than that");
+        }
+        console.result(&json!(expired), || {
+            let mut deed =
+                format!("expired {}", count(expired.snapshot_ids.len() as u64, "snapshot"));
+            expired.refs.iter().for_each(|name| deed += &format!(", the ref `{name}`"));
+            let [before, after] = [expired.snapshots_before, expired.snapshots_after];
+            let totals =
+                before_and_after([["snapshots".into(), before.to_string(), after.to_string()]]);
+            format!("{}\n{totals}", describe(&format!("{deed} and "), &expired.deleted, *dry_run))
+        })
+    }
+}
+
+impl Clean {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let Deleting { table, memory, dry_run } = &self.deleting;
+        let (table, progress) = (Table::open_with(table, options).await?, StageProgress::start());
+        let clean = memory.iter().fold(table.clean(), |it, bytes| it.memory(*bytes));
+        let (clean, age) = match self.older_than {
+            Cutoff::Age(age) => (clean.older_than(age), age),
+            Cutoff::Before(ms) => {
+                let then = SystemTime::UNIX_EPOCH + Duration::from_millis(ms.max(0) as u64);
+                (clean.before(ms), then.elapsed().unwrap_or_default())
+            }
+        };
+        let clean = clean.on_progress(progress.watcher());
+        let cleaned = if *dry_run { clean.dry_run().await } else { clean.await }?;
+        drop(progress);
+
+        if age < Duration::from_secs(3600) {
+            console.note("a cut-off this recent is safe only while nothing writes to the table");
+        }
+        cleaned.notes.iter().for_each(|note| console.note(note));
+        console.result(&json!(cleaned), || {
+            let totals = before_and_after([
+                ["files".into(), cleaned.files_before.to_string(), cleaned.files_after.to_string()],
+                ["size".into(), size(cleaned.bytes_before), size(cleaned.bytes_after)],
+            ]);
+            format!("{}\n{totals}", describe("", &cleaned.deleted, *dry_run))
+        })
+    }
+}
+
+fn describe(earlier_deed: &str, deleted: &Deletions, is_dry_run: bool) -> String {
+    let kinds = [
+        (deleted.data_files, "data file"),
+        (deleted.delete_files, "delete file"),
+        (deleted.metadata_files, "metadata file"),
+    ];
+    let kinds: Vec<String> =
+        kinds.iter().filter(|(files, _)| *files > 0).map(|(files, it)| count(*files, it)).collect();
+    let files = match kinds.is_empty() {
+        true => "no file".to_owned(),
+        false => format!("{} ({})", size(deleted.bytes), kinds.join(", ")),
+    };
+    let listed: String = deleted.locations.iter().map(|location| format!("{location}\n")).collect();
+    let mood = if is_dry_run { "dry run: would have " } else { "" };
+    format!("{listed}{mood}{earlier_deed}deleted {files}")
+}

@@ -1,0 +1,53 @@
+//! `expire` and `clean`
+
+use crate::support::Sandbox;
+
+fn replaced_once() -> Sandbox {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    sandbox.write("next.csv", "id\n2\n");
+    sandbox.run("overwrite t next.csv --where true").succeeds();
+    sandbox
+}
+
+#[test]
+fn expire_reports_before_and_after() {
+    let sandbox = replaced_once();
+    sandbox.run("expire t").succeeds_quietly().prints(&["expired 0 snapshots and deleted no file"]);
+    sandbox.run("expire t --keep 1").succeeds().says(&["--older-than 0s"]);
+    for old in ["1h30m", "\"2 days\"", "2001-01-01", "1000000000000"] {
+        let report = sandbox.run(&format!("expire t --older-than {old} --json")).json();
+        assert_eq!(report["snapshots-after"], 2, "{old}");
+    }
+    let words = [".parquet\n", "dry run: would have expired 1 snapshot", "1 data file"];
+    sandbox.run("expire t --older-than 0s --dry-run").succeeds().prints(&words);
+    assert_eq!(sandbox.files("t/data").len(), 2);
+
+    let report = sandbox.run("expire t --older-than 0s --json").json();
+    assert_eq!([&report["snapshots-before"], &report["snapshots-after"]], [2, 1]);
+    assert_eq!((sandbox.files("t/data").len(), sandbox.csv("t")), (1, "id\n2\n".into()));
+}
+
+#[test]
+fn an_age_needs_a_unit() {
+    let sandbox = replaced_once();
+    for age in ["5", "5y", "-1d", "d"] {
+        sandbox.run(&format!("expire t --older-than={age}")).exits(2).says(&["such as 5d"]);
+    }
+    sandbox.run("expire t --keep 0").exits(2);
+}
+
+#[test]
+fn clean_waits_three_days() {
+    let sandbox = replaced_once();
+    for (name, hours) in [("t/data/young", 71), ("t/data/old", 73)] {
+        sandbox.write(name, "x");
+        let then = std::time::SystemTime::now() - std::time::Duration::from_secs(hours * 3600);
+        let file = std::fs::File::options().write(true).open(sandbox.path(name)).unwrap();
+        file.set_modified(then).unwrap();
+    }
+    sandbox.run("clean t --dry-run").succeeds_quietly().prints(&["t/data/old\n", "would have"]);
+    sandbox.run("clean t").succeeds_quietly().prints(&["deleted 1 B (1 data file)"]);
+    assert!(sandbox.path("t/data/young").exists() && !sandbox.path("t/data/old").exists());
+    sandbox.run("clean t --older-than 0s").succeeds().says(&["only while nothing writes"]);
+    assert_eq!(sandbox.files("t/data").len(), 2);
+}

@@ -1,0 +1,20 @@
+//! Keeping a table fast and small.
+
+mod clean;
+mod expire;
+mod progress;
+mod retention;
+mod sweep;
+
+use growler_format::{Result, TableMetadata};
+
+pub use clean::{Clean, Cleaned};
+pub use expire::{Expire, Expired};
+pub use progress::MaintenanceProgress;
+pub use sweep::Deletions;
+
+/// Refuses a table's properties if those that maintenance acts on cannot be read.
+pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
+    metadata.property::<bool>("gc.enabled")?;
+    retention::Retention::new(metadata, 0, None, None).map(drop)
+}

@@ -1,0 +1,139 @@
+//! Where a table may delete files, and how to tell that two locations are one file.
+
+use foldhash::HashMap;
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
+
+use crate::Table;
+use crate::catalog::is_metadata_file;
+use crate::storage::{Location, Storage};
+
+/// The property that names the folder whose files the table has adopted.
+pub(crate) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
+
+/// All of its locations are canonical.
+pub(crate) struct Territory {
+    root: String,
+    pub(crate) data_folders: Vec<String>,
+    pub(crate) metadata_folders: Vec<String>,
+    adopted: Option<String>,
+    /// The canonical form of each local folder so far, which takes the system several calls.
+    folders: HashMap<String, String>,
+    /// Whether each folder that was looked at holds another table.
+    tables: HashMap<String, bool>,
+}
+
+impl Territory {
+    pub(super) fn new(table: &Table) -> Result<Self> {
+        let version = table.version();
+        let metadata = &version.metadata;
+        check_gc(metadata)?;
+        let canonical = |folder: &str| Location::parse(folder).canonical();
+        let folder = |key: &str| metadata.properties().get(key).map(|it| canonical(it)).transpose();
+        let folders = |name: &str| {
+            let usual = canonical(&format!("{}/{name}", metadata.location()))?;
+            Ok::<_, Error>(
+                [usual].into_iter().chain(folder(&format!("write.{name}.path"))?).collect(),
+            )
+        };
+        let mut territory = Self {
+            root: canonical(metadata.location())?,
+            data_folders: folders("data")?,
+            metadata_folders: folders("metadata")?,
+            adopted: folder(ADOPTED_FOLDER)?,
+            folders: HashMap::default(),
+            tables: HashMap::default(),
+        };
+        if let Some(file) = version.file.as_deref().map(|it| territory.canonical(it)).transpose()?
+            && !territory
+                .metadata_folders
+                .iter()
+                .chain([&territory.root])
+                .any(|it| is_in(&file, it))
+        {
+            let message = format!(
+                "the table's metadata places it at {}, so it was moved or copied, \
+                 and its files may be another table's",
+                metadata.location()
+            );
+            return Err(Error::new(ErrorKind::ReadOnly, message).in_file(file));
+        }
+        Ok(territory)
+    }
+
+    pub(crate) fn root(&self) -> &str {
+        &self.root
+    }
+
+    /// The one spelling that all names of a file share.
+    pub(crate) fn canonical(&mut self, file: &str) -> Result<String> {
+        let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
+        let location = Location::parse(folder);
+        if location.remote.is_some() {
+            return Location::parse(file).canonical();
+        }
+        if !self.folders.contains_key(folder) {
+            // Under hashed prefixes, nearly every file has a folder of its own.
+            if self.folders.len() >= 1 << 14 {
+                self.folders.clear();
+            }
+            self.folders.insert(folder.to_owned(), location.canonical()?);
+        }
+        Ok(format!("{}/{name}", self.folders[folder]))
+    }
+
+    pub(crate) fn is_adopted(&self, file: &str) -> bool {
+        self.adopted.as_ref().is_some_and(|folder| is_in(file, folder))
+    }
+
+    pub(crate) fn is_own_folder(&self, file: &str) -> bool {
+        self.data_folders.iter().chain(&self.metadata_folders).any(|folder| is_in(file, folder))
+    }
+
+    pub(crate) fn add_table(&mut self, folder: &str) {
+        self.tables.insert(folder.to_owned(), true);
+    }
+
+    /// Why `file` must not be deleted, if it must not.
+    pub(super) async fn objection(
+        &mut self,
+        storage: &Storage,
+        file: &str,
+    ) -> Result<Option<String>> {
+        if self.is_adopted(file) {
+            return Ok(Some("in the adopted folder".to_owned()));
+        }
+        if !is_in(file, &self.root) {
+            return Ok(Some("outside the table's folder".to_owned()));
+        }
+        let is_own = self.is_own_folder(file);
+        let ends = file.match_indices('/').map(|(end, _)| end);
+        for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
+            // Looking into every partition's folder would take a request each.
+            if !is_own && folder != self.root && !self.tables.contains_key(folder) {
+                self.tables.insert(folder.to_owned(), holds_a_table(storage, folder).await?);
+            }
+            if self.tables.get(folder) == Some(&true) {
+                return Ok(Some(format!("in the folder of another table, {folder}")));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
+    if metadata.property("gc.enabled")? == Some(false) {
+        let message = "the table has gc.enabled=false, which says that its files may be \
+            another's, so nothing is expired or deleted";
+        return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));
+    }
+    Ok(())
+}
+
+pub(crate) fn is_in(file: &str, folder: &str) -> bool {
+    file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
+async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {
+    let names = storage.list_names(&format!("{folder}/metadata")).await?;
+    Ok(names.iter().any(|name| is_metadata_file(name)))
+}

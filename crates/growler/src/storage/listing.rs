@@ -1,0 +1,56 @@
+//! Working on whole folders.
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use growler_format::{Error, Result};
+
+use super::{Location, Storage, describe};
+
+/// A file that a listing found.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    /// What follows the listed folder and a slash.
+    pub(crate) path: String,
+    pub(crate) size: u64,
+    pub(crate) modified_ms: i64,
+    /// Changes when the file is written again.
+    pub(crate) stamp: String,
+}
+
+impl Storage {
+    /// The files at any depth of `folder`, in no order. A missing folder has none.
+    pub(crate) async fn list(&self, folder: &str) -> Result<BoxStream<'static, Result<Listed>>> {
+        let (prefix, files) = self
+            .request(folder, async |store, path| Ok((path.to_string(), store.list(Some(&path)))))
+            .await?;
+        let (is_local, folder) = (self.is_local(folder), folder.to_owned());
+        let files = files.map_err(move |error| describe(error).in_file(&folder));
+        let listed = files.try_filter_map(move |file| {
+            let path = file.location.as_ref().strip_prefix(&prefix);
+            let path = path.map(|it| it.trim_start_matches('/')).filter(|it| !it.is_empty());
+            // A local tag has the inode in it, which a restore from backup changes.
+            let version = file.e_tag.clone().filter(|_| !is_local);
+            let version =
+                version.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
+            std::future::ready(Ok::<_, Error>(path.map(|path| Listed {
+                path: path.to_owned(),
+                size: file.size,
+                modified_ms: file.last_modified.timestamp_millis(),
+                stamp: format!("{} {version}", file.size),
+            })))
+        });
+        Ok(listed.boxed())
+    }
+
+    /// Removes `folder` and those above it while they are empty, but none directly in `root`.
+    /// Only a local disk has folders of its own.
+    pub(crate) fn remove_empty_folders(&self, folder: &str, root: &str) {
+        let [folder, root] = [folder, root]
+            .map(|it| Location::parse(it).local_path().ok().filter(|_| self.is_local(it)));
+        let Some((folder, root)) = folder.zip(root) else { return };
+        let is_deep = |it: &&std::path::Path| {
+            it.parent().is_some_and(|parent| parent.starts_with(&root) && parent != root)
+        };
+        let _ = folder.ancestors().take_while(is_deep).try_for_each(std::fs::remove_dir);
+    }
+}

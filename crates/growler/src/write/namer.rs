@@ -1,0 +1,92 @@
+//! Where new data files and delete files go.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
+use uuid::Uuid;
+
+use crate::Table;
+use crate::storage::Location;
+
+/// Gives the files of one write their locations.
+pub(crate) struct FileNamer {
+    placement: Placement,
+    specs: Vec<(Arc<PartitionSpec>, Vec<PrimitiveType>)>,
+    id: Uuid,
+    files_started: AtomicU64,
+}
+
+impl FileNamer {
+    pub(crate) fn new(table: &Table, metadata: &TableMetadata) -> Result<Self> {
+        Ok(Self {
+            placement: Placement::new(metadata)?,
+            specs: metadata
+                .specs()
+                .iter()
+                .map(|spec| (spec.clone(), metadata.partition_types(spec)))
+                .collect(),
+            id: table.runtime().uuid(),
+            files_started: AtomicU64::new(0),
+        })
+    }
+
+    /// An empty `partition` gives the file no partition folder.
+    pub(crate) fn next(&self, spec_id: i32, partition: &[Option<Value>], suffix: &str) -> String {
+        let spec = self.specs.iter().find(|(spec, _)| {
+            spec.spec_id == spec_id && !spec.is_unpartitioned() && !partition.is_empty()
+        });
+        let subfolder = spec.map(|(spec, types)| spec.folder(types, partition));
+        let number = self.files_started.fetch_add(1, Ordering::Relaxed);
+        self.placement.locate(subfolder, format!("{}-{number:05}{suffix}", self.id))
+    }
+}
+
+/// The layout that a table's properties ask for.
+pub(crate) struct Placement {
+    folder: String,
+    /// Object stores limit the requests per prefix, so a hash spreads the files over many.
+    is_hashed: bool,
+    has_partition_folders: bool,
+    /// The last two levels of the table's location, if it shares a hashed folder with others.
+    table_name: Option<String>,
+}
+
+impl Placement {
+    pub(crate) fn new(metadata: &TableMetadata) -> Result<Self> {
+        let (root, folder) = (metadata.location(), metadata.properties().get("write.data.path"));
+        let folder =
+            folder.map_or_else(|| format!("{root}/data"), |it| it.trim_end_matches('/').to_owned());
+        let is_hashed = metadata.property("write.object-storage.enabled")?.unwrap_or(false);
+        let is_partitioned = metadata.property("write.object-storage.partitioned-paths")?;
+        let mut levels = Location::parse(root).path.rsplit('/');
+        let table_name = match (levels.next(), levels.next()) {
+            (Some(name), Some(parent)) if !parent.is_empty() => format!("{parent}/{name}"),
+            (name, _) => name.unwrap_or_default().to_owned(),
+        };
+        Ok(Self {
+            table_name: Some(table_name).filter(|it| !it.is_empty() && !folder.starts_with(root)),
+            has_partition_folders: !is_hashed || is_partitioned.unwrap_or(true),
+            folder,
+            is_hashed,
+        })
+    }
+
+    fn locate(&self, partition: Option<String>, name: String) -> String {
+        let Self { folder, .. } = self;
+        let path = match partition.filter(|_| self.has_partition_folders) {
+            Some(partition) => format!("{partition}/{name}"),
+            None => name,
+        };
+        if !self.is_hashed {
+            return format!("{folder}/{path}");
+        }
+        let bits = format!("{:020b}", murmur3::murmur3_32_of_slice(path.as_bytes(), 0) & 0xf_ffff);
+        let hash = [&bits[..4], &bits[4..8], &bits[8..12], &bits[12..]].join("/");
+        match &self.table_name {
+            Some(table_name) => format!("{folder}/{hash}/{table_name}/{path}"),
+            None if self.has_partition_folders => format!("{folder}/{hash}/{path}"),
+            None => format!("{folder}/{hash}-{path}"),
+        }
+    }
+}

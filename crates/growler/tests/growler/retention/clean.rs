@@ -1,0 +1,139 @@
+use std::sync::Arc;
+
+use growler::{ErrorKind, Options, Table};
+use object_store::memory::InMemory;
+use object_store::{ObjectStoreExt, path::Path};
+use serde_json::json;
+
+use super::{NOW, current_file, files_with, overwritten, snapshot_ids};
+use crate::support::{
+    Fault, Gate, LOCATION, Verb, Warehouse, assert_fails, ids, manifests, numbered,
+};
+
+#[tokio::test]
+async fn only_old_files_that_nothing_refers_to_are_orphans() {
+    let warehouse = Warehouse::new();
+    let create = warehouse.create("id long").property("write.delete.mode", "merge-on-read");
+    let table = create.property("write.metadata.previous-versions-max", 2).await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    table.overwrite("true", numbered([2, 3])).await.unwrap();
+    table.delete("id = 2").await.unwrap();
+    let (id, path) = (snapshot_ids(&table)[0], format!("{LOCATION}/metadata/a.stats"));
+    let statistics = json!([{"snapshot-id": id, "statistics-path": path}]);
+    warehouse.edit_metadata(|it| it["statistics"] = statistics).await;
+    table.refresh().await.unwrap();
+    table.create_tag("last", None).await.unwrap();
+    for needed in [&path, "data/.a.crc", "data/_temporary/a", "input.parquet"] {
+        warehouse.write(needed, "x").await;
+    }
+    let needed = warehouse.files().await;
+    for orphan in ["data/a.parquet", "data/_p=1/a.parquet", "metadata/a-m0.avro"] {
+        warehouse.write(orphan, "xy").await;
+    }
+    assert_eq!(table.clean().await.unwrap().deleted.files(), 0);
+    let rehearsed = table.clean().older_than(NOW).dry_run().await.unwrap();
+    assert_eq!(warehouse.files().await.len(), needed.len() + 3);
+
+    let cleaned = table.clean().older_than(NOW).await.unwrap();
+    // The log of version 6 has 5 and, since 5 was written by hand, 3.
+    let unlogged = [1, 2, 4].map(|number| format!("metadata/v{number}.metadata.json"));
+    let left = Vec::from_iter(needed.into_iter().filter(|it| !unlogged.contains(it)));
+    assert_eq!(warehouse.files().await, left);
+    assert_eq!((cleaned.deleted.data_files, cleaned.deleted.metadata_files), (2, 4));
+    assert_eq!((cleaned.files_after, rehearsed.deleted.locations.len()), (left.len() as u64, 6));
+    assert!(cleaned.notes[0].ends_with("input.parquet"), "{:?}", cleaned.notes);
+    assert_eq!((ids(table.scan()).await, ids(table.scan().snapshot(id)).await), (vec![3], vec![1]));
+}
+
+#[tokio::test]
+async fn spellings_of_one_store_agree_and_another_store_stops_the_run() {
+    let store = Arc::new(InMemory::new());
+    let options = Options::new().store("s3://b", store.clone()).store("s3://other", store.clone());
+    let create = Table::create("s3://b/t", "id long").options(options);
+    let table = create.property("write.data.path", "s3a://b/t/data").await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    store.put(&Path::from("t/data/orphan"), "x".into()).await.unwrap();
+    assert_eq!(table.clean().older_than(NOW).await.unwrap().deleted.files(), 1);
+
+    let elsewhere = growler::Alter::new().set_property("write.data.path", "s3://other/t/data");
+    table.alter(elsewhere).await.unwrap();
+    table.append(numbered([2])).await.unwrap();
+    let words = ["s3://other/t/data", "s3://b/t/data"];
+    assert_fails(table.clean().older_than(NOW).await, ErrorKind::InvalidInput, &words);
+    assert_eq!(ids(table.scan()).await, [1, 2]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn spellings_of_a_local_file_and_links_to_it_agree() {
+    use std::os::unix::fs::symlink;
+
+    let folder = tempfile::tempdir().unwrap();
+    let at = |path: &str| folder.path().join(path);
+    let table = Table::create(at("t"), "id long").await.unwrap();
+    symlink(at("t"), at("alias")).unwrap();
+    let spellings = [("file:", "t/data"), ("", "t//data"), ("file://", "alias/data")];
+    for (id, (scheme, path)) in (1..).zip(spellings) {
+        let data = format!("{scheme}{}", at(path).display());
+        table.alter(growler::Alter::new().set_property("write.data.path", data)).await.unwrap();
+        table.append(numbered([id])).await.unwrap();
+    }
+    std::fs::create_dir_all(at("private")).unwrap();
+    std::fs::create_dir_all(at("t/data/p=1")).unwrap();
+    symlink(at("t/data"), at("t/metadata/latest")).unwrap();
+    symlink(at("private"), at("t/data/link")).unwrap();
+    for file in ["private/a", "t/data/p=1/orphan"] {
+        std::fs::write(at(file), "x").unwrap();
+    }
+
+    let cleaned = Table::open(at("alias")).await.unwrap().clean().older_than(NOW).await.unwrap();
+    assert_eq!((cleaned.deleted.files(), ids(table.scan()).await), (1, vec![1, 2, 3]));
+    assert!(at("private/a").exists() && !at("t/data/p=1").exists());
+}
+
+#[tokio::test]
+async fn another_table_narrows_the_run_if_nested_and_stops_it_in_the_same_folder() {
+    let (warehouse, table) = overwritten(1).await;
+    let nested = Table::create(format!("{LOCATION}/data/inner"), "id long");
+    let nested = nested.options(warehouse.options()).await.unwrap();
+    nested.append(numbered([7])).await.unwrap();
+    warehouse.write("data/orphan", "x").await;
+    let cleaned = table.clean().older_than(NOW).await.unwrap();
+    assert_eq!((cleaned.deleted.files(), ids(nested.scan()).await), (1, vec![7]));
+    assert!(cleaned.notes[0].contains("another table"), "{:?}", cleaned.notes);
+
+    let theirs = warehouse.read("data/inner/metadata/v2.metadata.json").await;
+    warehouse.write("metadata/theirs.metadata.json", theirs).await;
+    warehouse.write("data/orphan", "x").await;
+    let words = ["theirs.metadata.json", "another table"];
+    assert_fails(table.clean().older_than(NOW).await, ErrorKind::InvalidInput, &words);
+    assert_eq!(files_with(&warehouse, "orphan").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_missing_manifest_or_a_move_stops_the_run() {
+    let (warehouse, table) = overwritten(1).await;
+    let (manifest, file) = (manifests(&table).await.remove(0).path, current_file(&table).await);
+    warehouse.remove(&manifest).await;
+    assert_fails(table.clean().older_than(NOW).await, ErrorKind::NotFound, &[&manifest]);
+    warehouse.edit_metadata(|it| it["location"] = json!("memory://warehouse/old")).await;
+    assert_fails(table.clean().older_than(NOW).await, ErrorKind::ReadOnly, &["warehouse/old"]);
+    assert_fails(table.expire().older_than(NOW).await, ErrorKind::ReadOnly, &["warehouse/old"]);
+    assert!(!warehouse.read(&file).await.is_empty());
+}
+
+#[tokio::test]
+async fn old_files_that_are_committed_during_the_listing_are_kept() {
+    let ((warehouse, table), gate) = (overwritten(1).await, Gate::new());
+    let other = warehouse.open().await;
+    let mut transaction = other.transaction();
+    transaction.append(numbered([2])).await.unwrap();
+    warehouse.store.inject(Verb::List, "table", Fault::WaitBefore(gate.clone()));
+    let rival = async {
+        gate.reached().await;
+        transaction.commit().await.unwrap();
+        gate.open();
+    };
+    let (cleaned, ()) = tokio::join!(table.clean().before(i64::MAX).into_future(), rival);
+    assert_eq!((cleaned.unwrap().deleted.files(), ids(table.scan()).await), (0, vec![1, 2]));
+}
