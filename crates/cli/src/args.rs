@@ -7,7 +7,10 @@ use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
-use crate::commands::{alter, append, change, create, inspect, plan, refs, retention, scan};
+use crate::commands::{
+    alter, append, catalog, change, create, inspect, plan, refs, retention, scan,
+};
+use crate::connection::Connection;
 use crate::input::{Input, InputOptions};
 use crate::output::WriteProgress;
 use crate::units::{parse_setting, parse_size, parse_time};
@@ -27,6 +30,11 @@ pub(crate) struct Cli {
     /// Raise a limit: filter-bytes, filter-depth, metadata-bytes, avro-block-bytes or partitions
     #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
     max: Vec<(String, usize)>,
+    /// Log commits and retries; twice, also catalog requests; three times, also storage requests
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "General")]
+    pub(crate) verbose: u8,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -51,6 +59,8 @@ pub(crate) enum Command {
     Rollback(refs::Rollback),
     Expire(retention::Expire),
     Clean(retention::Clean),
+    #[command(flatten)]
+    Catalog(catalog::CatalogCommand),
 }
 
 impl Cli {
@@ -75,7 +85,7 @@ fn parse_limit(text: &str) -> Result<(String, usize), String> {
 /// One version of a table, to read.
 #[derive(Args)]
 pub(crate) struct Source {
-    /// The table's folder, or one of its *.metadata.json files
+    /// The table's folder or URL, one of its *.metadata.json files, or its name in --catalog
     table: PathBuf,
     /// Read a copied or moved table's files from where it now is
     #[arg(long, help_heading = "Version")]

@@ -50,13 +50,7 @@ async fn relay(command: oneshot::Sender<oneshot::Sender<()>>) {
     }
 }
 
-/// A write that is dropped removes its files in tasks of their own.
-async fn wait_for_clean_up() {
-    let metrics = tokio::runtime::Handle::current().metrics();
-    for _ in 0..100 {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        if metrics.num_alive_tasks() == 0 {
-            break;
-        }
-    }
+/// A write that is dropped removes its files in tasks of their own, and scans are reported in some.
+pub(crate) async fn wait_for_clean_up() {
+    let _ = tokio::time::timeout(Duration::from_secs(10), growler::finish_background_work()).await;
 }

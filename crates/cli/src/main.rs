@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod connection;
 mod input;
 mod interrupt;
 mod output;
@@ -10,7 +11,7 @@ mod units;
 use std::error::Error as _;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use growler::Error;
 
 use args::Cli;
@@ -24,7 +25,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> ExitCode {
     let cli = Cli::parse();
     let console = Console { json: cli.json };
+    if cli.connection.is_missing_for(&cli.command) {
+        let missing = clap::error::ErrorKind::MissingRequiredArgument;
+        Cli::command().error(missing, "this command needs --catalog <NAME|URI>").exit();
+    }
+    output::start_log(cli.verbose);
     let result = interrupt::guard(commands::run(cli, console)).await;
+    interrupt::wait_for_clean_up().await;
     match result {
         Err(error) if !is_closed_pipe(&error) => {
             console.error(&error);

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The table can be read through this handle, but not changed.
     ReadOnly,
+    /// A store or catalog refused the credentials, or what was asked with them.
+    AccessDenied,
     /// The table uses a feature that Growler lacks.
     Unsupported,
     /// A size limit was passed; the message names the option that raises it.
@@ -27,7 +29,7 @@ pub enum ErrorKind {
     Conflict,
     /// The commit may or may not have landed. None of its files were deleted.
     CommitUnknown,
-    /// Storage failed.
+    /// Storage or a catalog failed.
     Io,
 }
 

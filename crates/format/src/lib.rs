@@ -33,8 +33,8 @@ mod value;
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;
 pub use metadata::{
-    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Snapshot,
-    SnapshotRef, StatisticsFile, TableMetadata, Update,
+    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement,
+    Snapshot, SnapshotRef, StatisticsFile, TableMetadata, Update,
 };
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};

@@ -27,3 +27,18 @@ impl<T, E: std::error::Error + Send + Sync + 'static> Blame<T> for Result<T, E> 
         self.map_err(|error| Error::new(kind, &error).with_source(error))
     }
 }
+
+/// The last of an error's chain of sources.
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+pub(crate) fn commit_unknown(cause: &dyn std::fmt::Display) -> Error {
+    let advice = "the commit may or may not have landed; look at the table before repeating it";
+    Error::new(ErrorKind::CommitUnknown, format!("{advice} ({cause})"))
+}
+
+/// `what` needs a cargo feature that this build lacks.
+pub(crate) fn missing_feature(what: &str, feature: &str) -> Error {
+    Error::unsupported(format!("{what} needs Growler's cargo feature `{feature}`"))
+}

@@ -26,6 +26,13 @@
 //! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
 //! [`Error`] with an [`ErrorKind`] to match on.
 
+// What several stores or catalogs share is unused in a build that has none of them.
+#![cfg_attr(
+    not(all(feature = "rest", feature = "postgres", feature = "gcs", feature = "azure")),
+    allow(dead_code, unused_variables)
+)]
+
+mod background;
 mod batch;
 mod catalog;
 mod change;
@@ -33,6 +40,7 @@ mod commit;
 mod failure;
 mod footer;
 mod maintain;
+mod properties;
 mod read;
 mod runtime;
 mod scan;
@@ -42,7 +50,9 @@ mod storage;
 mod table;
 mod write;
 
+pub use background::finish_background_work;
 pub use batch::transform_array;
+pub use catalog::Catalog;
 pub use change::{Alter, Transaction, Write, Writer, WrittenFiles};
 pub use commit::Commit;
 pub use futures::TryStreamExt;

@@ -20,7 +20,7 @@ use crate::units::parse_setting;
   growler alter orders --partition-by 'day(order_ts), bucket(16, customer_id)'
   growler alter orders --format-version 3 --add 'priority int not null default 0'")]
 pub(crate) struct Alter {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Raise the Iceberg format version
     #[arg(long, value_name = "N", group = "changes", value_parser = clap::value_parser!(u8).range(1..=3))]

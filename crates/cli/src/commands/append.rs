@@ -17,9 +17,9 @@ use crate::units::count;
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("new").multiple(true).requires("create")
-    .args(["like", "schema", "partition_by", "sort_by", "format_version", "set"]))]
+    .args(["like", "schema", "partition_by", "sort_by", "format_version", "location", "set"]))]
 pub(crate) struct Append {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     #[command(flatten)]
     rows: Rows,

@@ -18,7 +18,7 @@ use crate::units::{count, size};
   growler overwrite orders march.parquet --dynamic
   growler overwrite orders norway.csv --where \"country = 'NO'\" --dry-run")]
 pub(crate) struct Overwrite {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Replace the rows that match this SQL condition; the new rows need not match it
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
@@ -51,7 +51,7 @@ impl Overwrite {
   growler delete orders --where \"order_ts < '2025-01-01'\" --dry-run
   growler delete orders --where 'customer_id = 4242'")]
 pub(crate) struct Delete {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Delete the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
@@ -81,7 +81,7 @@ impl Delete {
   growler upsert orders corrections.csv --on id
   growler upsert prices today.parquet --on shop,sku")]
 pub(crate) struct Upsert {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// The key columns
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]

@@ -14,7 +14,7 @@ use crate::units::parse_setting;
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("columns").args(["like", "schema"]).required(true))]
 pub(crate) struct Create {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     #[command(flatten)]
     definition: Definition,
@@ -46,6 +46,9 @@ pub(crate) struct Definition {
     /// The Iceberg format version [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=3))]
     format_version: Option<u8>,
+    /// Where the files of a table in --catalog go [default: as the catalog chooses]
+    #[arg(long, value_name = "URL")]
+    location: Option<String>,
     /// Set a table property
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     set: Vec<(String, String)>,
@@ -70,6 +73,7 @@ impl Definition {
             .format_version(
                 self.format_version.map_or(Ok(FormatVersion::default()), TryInto::try_into)?,
             );
+        let create = self.location.iter().fold(create, CreateTable::location);
         Ok(self.set.iter().fold(create, |create, (key, value)| create.property(key, value)))
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod alter;
 pub(crate) mod append;
+pub(crate) mod catalog;
 pub(crate) mod change;
 pub(crate) mod create;
 mod files;
@@ -17,14 +18,19 @@ use crate::args::{Cli, Command};
 use crate::output::Console;
 
 pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
-    let options = cli.options()?;
+    let (options, catalog) = cli.connection.connect(cli.options()?).await?;
     if matches!(
         cli.command,
-        Command::Alter(_) | Command::Branch(_) | Command::Tag(_) | Command::Rollback(_)
+        Command::Alter(_)
+            | Command::Branch(_)
+            | Command::Tag(_)
+            | Command::Rollback(_)
+            | Command::Catalog(_)
     ) {
         crate::interrupt::commit_begins();
     }
     match cli.command {
+        Command::Catalog(command) => command.run(catalog, console).await,
         Command::Create(command) => command.run(options, console).await,
         Command::Append(command) => command.run(options, console).await,
         Command::Plan(command) => command.run(options, console).await,

@@ -38,7 +38,7 @@ impl Target {
 /// What `branch` and `tag` have in common.
 #[derive(Args)]
 struct Ref {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Its name
     name: String,
@@ -118,7 +118,7 @@ impl Tag {
   growler rollback orders --as-of 2026-03-14T09:00Z --dry-run
   growler rollback orders --ref year-end")]
 pub(crate) struct Rollback {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     #[command(flatten)]
     target: Target,

@@ -47,7 +47,7 @@ pub(crate) struct Clean {
 
 #[derive(Args)]
 struct Deleting {
-    /// The table's folder
+    /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Memory for the list of files; past it, the work is done in several passes [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]

@@ -3,6 +3,7 @@
 mod cell;
 mod csv;
 mod grid;
+mod log;
 mod progress;
 mod rows;
 
@@ -13,6 +14,7 @@ use growler::{Error, Result};
 use serde_json::{Value as Json, json};
 
 pub(crate) use grid::{Grid, before_and_after};
+pub(crate) use log::start_log;
 pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
 pub(crate) use rows::RowSink;
 

@@ -3,6 +3,7 @@
 mod alter;
 mod expiry;
 mod json;
+mod requirement;
 mod snapshot;
 mod update;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use expiry::StatisticsFile;
+pub use requirement::Requirement;
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use update::Update;
 

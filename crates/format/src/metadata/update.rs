@@ -74,6 +74,11 @@ pub enum Update {
         /// Their ids.
         snapshot_ids: Vec<i64>,
     },
+    /// Changes the folder under which new files are written.
+    SetLocation {
+        /// The folder.
+        location: String,
+    },
     /// Sets properties.
     SetProperties {
         /// The keys and their new values.
@@ -177,6 +182,7 @@ impl TableMetadata {
             }
             Update::RemoveSnapshotRef { ref_name } => _ = self.refs.remove(ref_name),
             Update::RemoveSnapshots { snapshot_ids } => self.remove_snapshots(snapshot_ids),
+            Update::SetLocation { location } => self.location.clone_from(location),
             Update::SetProperties { updates } => self.properties.extend(updates.clone()),
             Update::RemoveProperties { removals } => {
                 self.properties.retain(|key, _| !removals.contains(key))

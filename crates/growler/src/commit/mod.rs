@@ -144,6 +144,7 @@ impl Pending {
         }
     }
 
+    #[tracing::instrument(name = "commit", skip_all, fields(table = self.draft.origin.location()))]
     async fn retry(&mut self) -> Result<Commit> {
         let table = self.draft.table.clone();
         table.check_writable().await?;
@@ -172,6 +173,7 @@ impl Pending {
             }
             match self.swap(&turn).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
+                    tracing::info!(attempt = backoff.attempt(), "{lost_race}");
                     backoff.wait(table.runtime(), lost_race).await?
                 }
                 result => {
@@ -192,11 +194,11 @@ impl Pending {
         // From here the commit may land even if this future is dropped, so nothing may remove its
         // files.
         let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
-        let result = turn.swap(base, TableMetadata::clone(metadata)).await;
+        let result = turn.swap(base, TableMetadata::clone(metadata), updates).await;
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
             released.into_iter().for_each(|(owner, files)| owner.add(files));
         }
-        result.map(drop)
+        result.map(|version| tracing::info!(file = version.file, "committed"))
     }
 
     fn file_owners(&self) -> impl Iterator<Item = &NewFiles> + Send {

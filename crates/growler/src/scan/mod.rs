@@ -1,5 +1,6 @@
 //! Describing a scan, and running it.
 
+mod report;
 mod tasks;
 
 use std::sync::Arc;

@@ -22,12 +22,16 @@ pub struct Tasks {
     ready: std::vec::IntoIter<FileTask>,
     metrics: ScanMetrics,
     started: Instant,
+    /// Until its planning has been reported. Scans within a change are not.
+    unreported: Option<Box<Scan>>,
 }
 
 impl Tasks {
     pub(super) fn new(scan: Scan, planner: Option<Arc<Planner>>) -> Self {
+        let unreported = planner.is_none().then(|| Box::new(scan.clone()));
         let steps = start(scan, planner).try_flatten_stream().boxed();
         Self {
+            unreported,
             steps,
             ready: Vec::new().into_iter(),
             metrics: ScanMetrics::default(),
@@ -55,7 +59,14 @@ impl Tasks {
             all.append(&mut tasks);
             steps += 1;
         }
+        self.report();
         Ok((all, self.metrics))
+    }
+
+    fn report(&mut self) {
+        if let Some(scan) = self.unreported.take() {
+            scan.report(&self.metrics);
+        }
     }
 
     fn record(&mut self, (tasks, metrics): Step) -> Vec<FileTask> {
@@ -75,14 +86,21 @@ impl Stream for Tasks {
             }
             match ready!(self.steps.poll_next_unpin(context)) {
                 Some(Ok(step)) => self.ready = self.record(step).into_iter(),
-                Some(Err(error)) => return Poll::Ready(Some(Err(error))),
-                None => return Poll::Ready(None),
+                Some(Err(error)) => {
+                    self.unreported = None;
+                    return Poll::Ready(Some(Err(error)));
+                }
+                None => {
+                    self.report();
+                    return Poll::Ready(None);
+                }
             }
         }
     }
 }
 
 /// Does all that must precede the first task, and returns the rest as a stream.
+#[tracing::instrument(name = "plan", level = "debug", skip_all, fields(table = scan.metadata.location()))]
 async fn start(
     scan: Scan,
     planner: Option<Arc<Planner>>,

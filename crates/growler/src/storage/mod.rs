@@ -1,5 +1,7 @@
 //! Reading and writing files by the locations that tables store.
 
+mod cloud;
+mod errors;
 mod listing;
 mod location;
 mod new_files;
@@ -14,23 +16,37 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
+pub(crate) use cloud::Lease;
+#[cfg(feature = "rest")]
+pub(crate) use cloud::{Grant, Vendor, s3::signer as aws_signer};
+pub(crate) use errors::describe;
 pub(crate) use listing::Listed;
 pub(crate) use location::{Location, absolute};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
+use self::cloud::Cloud;
 use crate::failure::Blame;
+use crate::properties::Properties;
 
 /// What a store gives to tell a file from an earlier one of the same name, if it gives anything.
 pub(crate) type Tag = Option<String>;
 
 /// The stores that one table's files are in. Its errors name the file.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
     /// The caller's stores, each with the URL of its root.
     supplied: Arc<[(String, Arc<dyn ObjectStore>)]>,
+    cloud: Arc<Cloud>,
     displacement: Option<Arc<Displacement>>,
+}
+
+// A store's own `Debug` can show its keys.
+impl std::fmt::Debug for Storage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Storage").finish_non_exhaustive()
+    }
 }
 
 /// The table was found in a folder other than the one that its metadata names.
@@ -47,8 +63,14 @@ impl Storage {
         Self {
             local: Arc::new(LocalFileSystem::new().with_fsync(true)),
             supplied: supplied.into(),
+            cloud: Arc::default(),
             displacement: None,
         }
+    }
+
+    /// Says how cloud stores are reached. A lease's credentials come before those in `properties`.
+    pub(crate) fn with_settings(self, properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
+        Self { cloud: Arc::new(Cloud::new(properties, leases)), ..self }
     }
 
     pub(crate) fn displaced(self, displacement: Displacement) -> Self {
@@ -57,7 +79,16 @@ impl Storage {
 
     /// Whether a request for `location` that has failed is certain not to take effect later.
     pub(crate) fn is_local(&self, location: &str) -> bool {
-        self.locate(location).is_ok_and(|(store, _)| Arc::ptr_eq(store, &self.local))
+        let location = Location::parse(location);
+        location.remote.is_none() && self.supplied_for(&location).is_none()
+    }
+
+    /// Whether `location` is in a store of unknown make that speaks S3's protocol.
+    pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
+        let location = Location::parse(location);
+        matches!(location.remote, Some(("s3", _)))
+            && self.supplied_for(&location).is_none()
+            && self.cloud.has_own_s3_endpoint()
     }
 
     pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
@@ -160,9 +191,10 @@ impl Storage {
             .map(|(it, relative)| format!("{}/{relative}", it.actual));
         let location = followed.as_deref().unwrap_or(location);
         let result = match self.locate(location) {
-            Ok((store, path)) => send(store.clone(), path).await.map_err(describe),
+            Ok((store, path)) => send(store, path).await.map_err(describe),
             Err(error) => Err(error),
         };
+        tracing::trace!(location, failure = ?result.as_ref().err().map(Error::kind), "storage request");
         result.map_err(|error| {
             match moved {
                 Some((it, _)) if !it.follow => Error::new(
@@ -182,22 +214,29 @@ impl Storage {
     }
 
     /// `Path::parse` takes a key as it is, where `Path::from` would escape `%` a second time.
-    fn locate(&self, text: &str) -> Result<(&Arc<dyn ObjectStore>, Path)> {
+    fn locate(&self, text: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let location = Location::parse(text);
-        for (root, store) in self.supplied.iter() {
-            if let Some(key) = location.within(&Location::parse(root)) {
-                return Ok((store, Path::parse(key).or_invalid()?));
+        let (store, key) = match (self.supplied_for(&location), location.remote) {
+            (Some((store, key)), _) => (store.clone(), Path::parse(key)),
+            (None, Some((scheme, bucket))) => {
+                (self.cloud.client(scheme, bucket, location.path)?, Path::parse(location.path))
             }
-        }
-        match location.remote {
-            None => Ok((
-                &self.local,
-                Path::parse(location.local_path()?.to_string_lossy()).or_invalid()?,
-            )),
-            Some((scheme, _)) => Err(Error::unsupported(format!(
-                "no store is set up for {scheme}:// locations (see `Options::store`)"
-            ))),
-        }
+            (None, None) => {
+                (self.local.clone(), Path::parse(location.local_path()?.to_string_lossy()))
+            }
+        };
+        Ok((store, key.or_invalid()?))
+    }
+
+    /// The caller's store that holds `location`, and its key there.
+    fn supplied_for<'a>(
+        &self,
+        location: &Location<'a>,
+    ) -> Option<(&Arc<dyn ObjectStore>, &'a str)> {
+        self.supplied.iter().find_map(|(root, store)| {
+            let root = Location::parse(root);
+            Some((store, location.within(&root).or((*location == root).then_some(""))?))
+        })
     }
 }
 
@@ -207,20 +246,4 @@ pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
-}
-
-fn describe(error: object_store::Error) -> Error {
-    use object_store::Error as Store;
-    let (kind, message) = match &error {
-        Store::NotFound { .. } => (ErrorKind::NotFound, "the file does not exist".to_owned()),
-        Store::AlreadyExists { .. } | Store::Precondition { .. } => {
-            (ErrorKind::AlreadyExists, "the file exists".to_owned())
-        }
-        Store::NotImplemented { .. } | Store::NotSupported { .. } => {
-            (ErrorKind::Unsupported, error.to_string())
-        }
-        Store::Generic { source, .. } => (ErrorKind::Io, source.to_string()),
-        _ => (ErrorKind::Io, error.to_string()),
-    };
-    Error::new(kind, message).with_source(error)
 }

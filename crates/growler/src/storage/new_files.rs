@@ -46,9 +46,8 @@ async fn remove(storage: Storage, locations: Vec<String>) {
 impl Drop for NewFiles {
     fn drop(&mut self) {
         let locations = self.release();
-        if let (false, Ok(runtime)) = (locations.is_empty(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(remove(self.storage.clone(), locations));
+        if !locations.is_empty() {
+            crate::background::spawn(remove(self.storage.clone(), locations));
         }
     }
 }

@@ -2,67 +2,93 @@
 
 use bytes::Bytes;
 use growler_format::Result;
-use object_store::{ObjectStoreExt, PutPayload, WriteMultipart};
+use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
+use tokio::task::JoinSet;
 
 use super::{Storage, describe};
 
 /// Some stores refuse parts of uneven size, or under 5 MiB.
 pub(crate) const PART_BYTES: usize = 8 << 20;
 
-/// A file being written. It appears, whole, only when it is finished.
+/// A file being written. It appears, whole, only when it is finished, and dropping it aborts it.
+///
+/// Between calls it holds at most two parts: one that fills, and one on its way.
 pub(crate) struct Upload {
     storage: Storage,
     location: String,
-    /// The start of the file, while it may still fit one request.
-    head: Vec<Bytes>,
-    parts: Option<WriteMultipart>,
+    filling: PutPayloadMut,
+    /// None while the file may still fit one request.
+    parts: Option<Parts>,
+}
+
+struct Parts {
+    upload: Box<dyn MultipartUpload>,
+    sending: JoinSet<object_store::Result<()>>,
+}
+
+impl Parts {
+    async fn wait_until_at_most(&mut self, sending: usize) -> object_store::Result<()> {
+        while self.sending.len() > sending
+            && let Some(sent) = self.sending.join_next().await
+        {
+            sent??;
+        }
+        Ok(())
+    }
 }
 
 impl Upload {
     pub(crate) fn new(storage: Storage, location: String) -> Self {
-        Self { storage, location, head: Vec::new(), parts: None }
+        Self { storage, location, filling: PutPayloadMut::new(), parts: None }
     }
 
-    pub(crate) async fn write(&mut self, bytes: Bytes) -> Result<()> {
-        self.head.push(bytes);
-        if self.parts.is_none() && self.head.iter().map(Bytes::len).sum::<usize>() > PART_BYTES {
-            let upload = self
-                .storage
-                .request(&self.location, async |store, path| store.put_multipart(&path).await);
-            self.parts = Some(WriteMultipart::new_with_chunk_size(upload.await?, PART_BYTES));
+    pub(crate) async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        while self.filling.content_length() + bytes.len() > PART_BYTES {
+            self.filling.push(bytes.split_to(PART_BYTES - self.filling.content_length()));
+            self.send_part().await?;
         }
-        if let Some(parts) = &mut self.parts {
-            self.head.drain(..).for_each(|bytes| parts.put(bytes));
-            parts
-                .wait_for_capacity(2)
-                .await
-                .map_err(|error| describe(error).in_file(&self.location))?;
-        }
-        Ok(())
+        self.filling.push(bytes);
+        let Some(parts) = &mut self.parts else { return Ok(()) };
+        parts.wait_until_at_most(1).await.map_err(|error| describe(error).in_file(&self.location))
     }
 
     pub(crate) async fn finish(mut self) -> Result<()> {
-        match self.parts.take() {
-            Some(parts) => parts
-                .finish()
-                .await
-                .map(drop)
-                .map_err(|error| describe(error).in_file(&self.location)),
-            None => {
-                self.storage
-                    .write(&self.location, self.head.drain(..).collect::<PutPayload>())
-                    .await
-            }
+        if self.parts.is_none() {
+            return self.storage.write(&self.location, std::mem::take(&mut self.filling)).await;
         }
+        let parts = self.send_part().await?;
+        let completed = async {
+            parts.wait_until_at_most(0).await?;
+            parts.upload.complete().await
+        };
+        completed.await.map_err(|error| describe(error).in_file(&self.location))?;
+        self.parts = None;
+        Ok(())
+    }
+
+    async fn send_part(&mut self) -> Result<&mut Parts> {
+        let parts = match self.parts.take() {
+            Some(parts) => parts,
+            None => {
+                let upload = self
+                    .storage
+                    .request(&self.location, async |store, path| store.put_multipart(&path).await);
+                Parts { upload: upload.await?, sending: JoinSet::new() }
+            }
+        };
+        let parts = self.parts.insert(parts);
+        parts.sending.spawn(parts.upload.put_part(std::mem::take(&mut self.filling).freeze()));
+        Ok(parts)
     }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        if let (Some(parts), Ok(runtime)) =
-            (self.parts.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(parts.abort());
+        if let Some(mut parts) = self.parts.take() {
+            crate::background::spawn(async move {
+                parts.sending.shutdown().await;
+                parts.upload.abort().await
+            });
         }
     }
 }

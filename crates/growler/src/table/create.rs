@@ -12,16 +12,18 @@ use growler_format::{
     TableMetadata, Update,
 };
 
-use super::{Access, Options, Table};
+use super::{Access, Address, Options, Table};
 use crate::batch::iceberg_schema;
-use crate::catalog::Version;
+use crate::catalog::{Opened, Version};
 use crate::change::check_properties;
+use crate::storage::absolute;
 
 impl Table {
     /// Starts to create a table in a folder. Await the result to create it.
     pub fn create(location: impl AsRef<Path>, schema: impl Into<TableSchema>) -> CreateTable {
         CreateTable {
-            location: location.as_ref().to_owned(),
+            table: location.as_ref().to_owned(),
+            location: None,
             schema: schema.into(),
             partition_by: PartitionBy::from(""),
             sort_by: String::new(),
@@ -48,7 +50,9 @@ impl Table {
 #[derive(Clone, Debug)]
 #[must_use = "the table is created only when this is awaited"]
 pub struct CreateTable {
-    location: PathBuf,
+    /// Its folder, or its name in a catalog.
+    table: PathBuf,
+    location: Option<String>,
     schema: TableSchema,
     partition_by: PartitionBy,
     sort_by: String,
@@ -80,6 +84,11 @@ impl CreateTable {
         self
     }
 
+    /// Puts the files of a catalog's table in this folder, in place of one that the catalog picks.
+    pub fn location(self, location: impl Into<String>) -> Self {
+        Self { location: Some(location.into()), ..self }
+    }
+
     /// Says how the table is reached.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
@@ -88,40 +97,73 @@ impl CreateTable {
     /// Gives a table that comes into being with its first commit, so that a first write that fails
     /// leaves no empty table. That commit fails with [`ErrorKind::AlreadyExists`] if another
     /// program has made a table there meanwhile.
-    pub async fn stage(mut self) -> Result<Table> {
-        let access = Access::new(&self.location, self.options.clone())?;
-        if access.folder.holds_a_table().await? {
-            return match self.open_existing {
-                true => Table::open_with(&self.location, self.options).await,
-                false => Err(already_exists().in_file(access.folder.root())),
-            };
-        }
-        // Java takes the version as a property, and does not store it as one.
-        if let Some(number) = self.properties.remove("format-version") {
-            self.format_version = number.parse()?;
-        }
-        let schema = self.schema.resolve(self.format_version)?;
-        let spec = PartitionSpec::new(&self.partition_by.into_terms()?, &schema)?;
-        let order = SortOrder::parse(&self.sort_by, &schema)?;
-        let (uuid, now_ms, root) =
-            (access.runtime.uuid(), access.runtime.now_ms(), access.folder.root().to_owned());
-        let mut metadata =
-            TableMetadata::new(self.format_version, uuid, root, schema, spec, order, now_ms)?;
-        metadata.apply(&Update::SetProperties { updates: self.properties }, now_ms)?;
-        check_properties(&metadata)?;
-        Ok(access.into_table(Version { metadata: Arc::new(metadata), file: None, tag: None }))
+    pub async fn stage(self) -> Result<Table> {
+        self.start(true).await
     }
 
     async fn create(self) -> Result<Table> {
-        let (location, options, open_existing) =
-            (self.location.clone(), self.options.clone(), self.open_existing);
-        let table = self.stage().await?;
-        match table.transaction().commit().await {
-            Err(error) if open_existing && error.kind() == ErrorKind::AlreadyExists => {
-                Table::open_with(location, options).await
-            }
-            result => result.map(|_| table),
+        let table = self.start(false).await?;
+        if table.version().file.is_some() {
+            return Ok(table);
         }
+        self.or_existing(table.transaction().commit().await.map(|_| table)).await
+    }
+
+    async fn start(&self, staged: bool) -> Result<Table> {
+        let access = Access::new(&self.options)?;
+        let address = access.resolve(&self.table)?;
+        // Whoever may use a catalog's table need not be allowed to create one.
+        if self.open_existing && matches!(address, Address::Named(..)) {
+            match Table::open_with(&self.table, self.options.clone()).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                opened => return opened,
+            }
+        }
+        let started = self.start_at(address, staged, &access).await;
+        self.or_existing(started.map(|opened| access.into_table(opened))).await
+    }
+
+    async fn start_at(&self, address: Address, staged: bool, access: &Access) -> Result<Opened> {
+        match (address, self.location.as_deref().map(absolute).transpose()?) {
+            (Address::Folder(_), Some(_)) => {
+                Err(Error::invalid("only a table in a catalog can be given a location"))
+            }
+            (Address::Folder(folder), None) => {
+                if folder.holds_a_table().await? {
+                    return Err(already_exists().in_file(folder.root()));
+                }
+                let metadata = self.metadata(folder.root().to_owned(), access)?;
+                Ok(access.in_folder(folder, Version::new(metadata, None)))
+            }
+            (Address::Named(catalog, name), location) => {
+                let metadata = self.metadata(location.unwrap_or_default(), access)?;
+                catalog.create(&name, metadata, staged, access).await
+            }
+        }
+    }
+
+    async fn or_existing(&self, created: Result<Table>) -> Result<Table> {
+        match created {
+            Err(error) if self.open_existing && error.kind() == ErrorKind::AlreadyExists => {
+                Table::open_with(&self.table, self.options.clone()).await
+            }
+            result => result,
+        }
+    }
+
+    fn metadata(&self, location: String, access: &Access) -> Result<TableMetadata> {
+        let mut properties = self.properties.clone();
+        // Java takes the version as a property, and does not store it as one.
+        let version =
+            properties.remove("format-version").map_or(Ok(self.format_version), |it| it.parse())?;
+        let schema = self.schema.clone().resolve(version)?;
+        let spec = PartitionSpec::new(&self.partition_by.clone().into_terms()?, &schema)?;
+        let order = SortOrder::parse(&self.sort_by, &schema)?;
+        let (uuid, now_ms) = (access.runtime.uuid(), access.runtime.now_ms());
+        let mut metadata =
+            TableMetadata::new(version, uuid, location, schema, spec, order, now_ms)?;
+        metadata.apply(&Update::SetProperties { updates: properties }, now_ms)?;
+        check_properties(&metadata).map(|()| metadata)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The handle through which a table is read and changed.
 
+mod access;
 mod create;
 mod manifests;
 mod options;
@@ -8,16 +9,18 @@ use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use arrow::datatypes::SchemaRef;
-use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata};
+use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata, Update};
 use growler_plan::ManifestCache;
 
+pub(crate) use access::Access;
 pub use create::{CreateTable, PartitionBy, TableSchema};
 pub use options::Options;
 
+use self::access::Address;
 use crate::batch::arrow_schema;
-use crate::catalog::{Catalog, Folder, Version};
+use crate::catalog::{Opened, Pointer, Version};
 use crate::runtime::Runtime;
-use crate::storage::{Displacement, Location, Storage, absolute};
+use crate::storage::Storage;
 
 const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
@@ -29,7 +32,7 @@ const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 pub struct Table(Arc<Shared>);
 
 struct Shared {
-    catalog: Box<dyn Catalog>,
+    pointer: Box<dyn Pointer>,
     storage: Storage,
     runtime: Runtime,
     limits: Limits,
@@ -40,60 +43,41 @@ struct Shared {
     turn: tokio::sync::Mutex<()>,
 }
 
-/// What it takes to reach a table, before anything has been read.
-struct Access {
-    folder: Folder,
-    storage: Storage,
-    runtime: Runtime,
-    options: Options,
-}
-
 impl Access {
-    fn new(location: &Path, options: Options) -> Result<Self> {
-        let location = location
-            .to_str()
-            .ok_or_else(|| Error::invalid("a table's location must be valid UTF-8"))?;
-        let (storage, runtime) = (
-            Storage::new(&options.stores),
-            options.runtime.clone().map_or_else(|| Runtime::new(options.threads), Ok)?,
-        );
-        let folder =
-            Folder::new(absolute(location)?, storage.clone(), runtime.clone(), options.limits);
-        Ok(Self { folder, storage, runtime, options })
-    }
-
-    fn into_table(self, version: Version) -> Table {
-        let Self { folder, mut storage, runtime, options } = self;
-        let (recorded, actual) = (version.metadata.location().to_owned(), folder.root().to_owned());
-        if !Location::parse(&recorded).is_same_folder(&Location::parse(&actual)) {
-            storage = storage.displaced(Displacement { recorded, actual, follow: options.moved });
-        }
-        let cache_bytes = options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
-        let cache = (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes)));
-        let (catalog, version) = (Box::new(folder), RwLock::new(version));
+    pub(crate) fn into_table(self, Opened { pointer, storage, version }: Opened) -> Table {
+        let cache_bytes = self.options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         Table(Arc::new(Shared {
-            catalog,
+            pointer,
             storage,
-            runtime,
-            limits: options.limits,
-            cache,
-            version,
+            runtime: self.runtime,
+            limits: self.options.limits,
+            cache: (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes))),
+            version: RwLock::new(version),
             turn: Default::default(),
         }))
     }
 }
 
 impl Table {
-    /// Opens the table in a folder, or, read-only, the version in a `*.metadata.json` file.
+    /// Opens the table in a folder, which can be a URL such as `s3://bucket/orders`, or,
+    /// read-only, the version in a `*.metadata.json` file. See [`Catalog`](crate::Catalog) for
+    /// tables that have a name.
     pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(location, Options::new()).await
     }
 
     /// Like [`Table::open`], with settings.
     pub async fn open_with(location: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let access = Access::new(location.as_ref(), options)?;
-        let version = access.folder.load(None).await?;
-        Ok(access.into_table(version))
+        let access = Access::new(&options)?;
+        let opened = match access.resolve(location.as_ref())? {
+            Address::Named(catalog, name) => catalog.open(&name, &access).await?,
+            Address::Folder(folder) => {
+                let version = folder.load(None).await?;
+                access.in_folder(folder, version)
+            }
+        };
+        tracing::debug!(file = opened.version.file, "opened a table");
+        Ok(access.into_table(opened))
     }
 
     /// Catches up with the commits of other handles and programs.
@@ -104,6 +88,11 @@ impl Table {
     /// The table's schemas, partition specs, properties and snapshots.
     pub fn metadata(&self) -> Arc<TableMetadata> {
         self.version().metadata
+    }
+
+    /// The file that holds [`Table::metadata`]; none until a staged table's first commit.
+    pub fn metadata_location(&self) -> Option<String> {
+        self.version().file
     }
 
     /// The current schema.
@@ -142,7 +131,11 @@ impl Table {
     }
 
     pub(crate) async fn check_writable(&self) -> Result<()> {
-        self.0.catalog.check_writable(&self.version()).await
+        self.0.pointer.check_writable(&self.version()).await
+    }
+
+    pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
+        self.0.pointer.report_scan(report);
     }
 
     pub(crate) async fn take_turn(&self) -> Turn<'_> {
@@ -159,7 +152,7 @@ pub(crate) struct Turn<'a> {
 impl Turn<'_> {
     pub(crate) async fn reload(&self) -> Result<Version> {
         let known = self.table.version();
-        let current = self.table.0.catalog.load(Some(&known)).await?;
+        let current = self.table.0.pointer.load(Some(&known)).await?;
         if known
             .metadata
             .table_uuid()
@@ -177,8 +170,13 @@ impl Turn<'_> {
         Ok(self.adopt(current))
     }
 
-    pub(crate) async fn swap(&self, base: &Version, next: TableMetadata) -> Result<Version> {
-        Ok(self.adopt(self.table.0.catalog.swap(base, next).await?))
+    pub(crate) async fn swap(
+        &self,
+        base: &Version,
+        next: TableMetadata,
+        updates: &[Update],
+    ) -> Result<Version> {
+        Ok(self.adopt(self.table.0.pointer.swap(base, next, updates).await?))
     }
 
     fn adopt(&self, version: Version) -> Version {

@@ -5,19 +5,37 @@ use std::sync::Arc;
 use growler_format::Limits;
 use object_store::ObjectStore;
 
+use crate::catalog::Backend;
+use crate::properties::Properties;
 use crate::runtime::Runtime;
 
 /// Settings for opening or creating a table. None of them is stored in it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Options {
     pub(super) moved: bool,
     pub(super) threads: Option<usize>,
-    pub(super) limits: Limits,
+    pub(crate) limits: Limits,
     pub(super) cache_bytes: Option<u64>,
     /// Stands in for the machine in the simulation.
     pub(crate) runtime: Option<Runtime>,
     pub(super) stores: Vec<(String, Arc<dyn ObjectStore>)>,
+    pub(crate) properties: Properties,
+    /// Where names are looked up.
+    pub(crate) catalog: Option<Arc<dyn Backend>>,
+}
+
+// A store's own `Debug` can show its keys.
+impl std::fmt::Debug for Options {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Options")
+            .field("moved", &self.moved)
+            .field("threads", &self.threads)
+            .field("limits", &self.limits)
+            .field("stores", &Vec::from_iter(self.stores.iter().map(|(root, _)| root)))
+            .field("properties", &self.properties)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Options {
@@ -45,6 +63,13 @@ impl Options {
     /// Changes the sizes past which input is refused.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
+    /// `warehouse` or `token`. No value is ever shown by `Debug`.
+    pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.properties.set(key, value.to_string());
+        self
     }
 
     /// Reaches the files under `root`, such as `s3://bucket`, through `store`.

@@ -1,18 +1,23 @@
 //! Creating the next version, and making sure that it is the next.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use futures::future::try_join3;
-use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, Snapshot, TableMetadata};
+use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
 use super::names::{SUFFIXES, number_of, version_number};
 use super::{Folder, HINT, deletes_old_versions};
 use crate::catalog::Version;
+use crate::catalog::pointer::has_snapshots_of;
+use crate::failure::commit_unknown as unknown;
 use crate::storage::{Location, Tag, if_found};
 
 impl Folder {
     pub(super) async fn commit(&self, base: &Version, mut next: TableMetadata) -> Result<Version> {
+        self.is_store_proven.get_or_try_init(|| self.prove_store()).await?;
         let number = number_of(base).unwrap_or(0).saturating_add(1);
         let outdated = base
             .file
@@ -21,7 +26,7 @@ impl Folder {
             .transpose()?;
         let metadata = Arc::new(next);
         let encoding = metadata.clone();
-        let encoding = self.runtime.compute(move || encoding.to_bytes());
+        let encoding = self.access.runtime.compute(move || encoding.to_bytes());
         let (bytes, taken, has_base) =
             try_join3(encoding, self.find(number), self.is_stored(base)).await?;
         let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
@@ -70,7 +75,7 @@ impl Folder {
         match verdict.await.map_err(|failure: Error| unknown(&failure))? {
             Some(true) => Ok(false),
             Some(false) => {
-                let _ = self.storage.delete(file).await;
+                let _ = self.access.storage.delete(file).await;
                 Ok(true)
             }
             None => Err(unknown(&"the versions after it have been deleted")),
@@ -91,7 +96,7 @@ impl Folder {
             .into_iter()
             .chain(names)
         {
-            self.storage.delete(&self.file(name)).await?;
+            self.access.storage.delete(&self.file(name)).await?;
         }
         Ok(())
     }
@@ -101,20 +106,44 @@ impl Folder {
     /// A store can report failure, even "already exists", for a write of ours that landed. So after
     /// any error the file is read back.
     async fn create_version(&self, file: &str, bytes: Bytes) -> Result<Option<Tag>> {
-        let failure = match self.storage.create(file, bytes.clone()).await {
+        let failure = match self.access.storage.create(file, bytes.clone()).await {
             Ok(tag) => return Ok(Some(tag)),
             Err(failure) => failure,
         };
         if failure.kind() == ErrorKind::Unsupported {
-            return Err(Error::unsupported(
-                "the store cannot create a file only if it is absent; use a catalog",
-            )
-            .in_file(file));
+            return Err(no_conditional_put(file));
         }
-        match if_found(self.storage.read_tagged(file).await) {
-            Ok(Some((stored, tag))) => Ok((stored == bytes).then_some(tag)),
-            Ok(None) if self.storage.is_local(file) => Err(failure),
-            _ => Err(unknown(&failure)),
+        let is_final =
+            self.access.storage.is_local(file) || failure.kind() == ErrorKind::AccessDenied;
+        let mut waits_ms = [100, 500, 2000].into_iter();
+        loop {
+            match if_found(self.access.storage.read_tagged(file).await) {
+                Ok(Some((stored, tag))) => return Ok((stored == bytes).then_some(tag)),
+                Ok(None) if is_final => return Err(failure),
+                // S3 refuses a write also while a rival's is still under way.
+                Ok(None) if failure.kind() == ErrorKind::AlreadyExists => {
+                    let wait = waits_ms.next().ok_or_else(|| unknown(&failure))?;
+                    self.access.runtime.sleep(Duration::from_millis(wait)).await;
+                }
+                _ => return Err(unknown(&failure)),
+            }
+        }
+    }
+
+    /// Some stores that speak S3's protocol take the condition and ignore it, and would let one
+    /// commit overwrite another. So a scratch file is created twice.
+    async fn prove_store(&self) -> Result<()> {
+        if !self.access.storage.may_ignore_conditions(&self.root) {
+            return Ok(());
+        }
+        let file = self.file(&format!("{}.probe", self.access.runtime.uuid()));
+        let create = || self.access.storage.create(&file, Bytes::from_static(b"probe"));
+        let twice = create().and_then(|_| create()).await;
+        let _ = self.access.storage.delete(&file).await;
+        match twice {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
+            _ => Err(no_conditional_put(&self.root)),
         }
     }
 
@@ -122,7 +151,7 @@ impl Folder {
     /// lands on top of a faster one's.
     async fn advance_hint(&self, mut number: u64) -> Result<()> {
         loop {
-            self.storage.write(&self.file(HINT), number.to_string()).await?;
+            self.access.storage.write(&self.file(HINT), number.to_string()).await?;
             match self.latest_after(number).await? {
                 Some((later, _)) => number = later,
                 None => return Ok(()),
@@ -131,9 +160,9 @@ impl Folder {
     }
 }
 
-fn unknown(cause: &dyn std::fmt::Display) -> Error {
-    let advice = "the commit may or may not have landed; look at the table before repeating it";
-    Error::new(ErrorKind::CommitUnknown, format!("{advice} ({cause})"))
+fn no_conditional_put(file: &str) -> Error {
+    Error::unsupported("the store cannot create a file only if it is absent; use a catalog")
+        .in_file(file)
 }
 
 /// Whether `latest` was built on `created`, which was built on `base`, if that can still be told.
@@ -146,23 +175,5 @@ fn descends_from(latest: &TableMetadata, created: &Version, base: &TableMetadata
     {
         return Some(logged.timestamp_ms == created.metadata.last_updated_ms());
     }
-    let has = |metadata: &TableMetadata, snapshot: &Snapshot| {
-        metadata.snapshot(snapshot.snapshot_id).is_ok()
-    };
-    let ours = created.metadata.snapshots().iter().find(|snapshot| !has(base, snapshot))?;
-    if has(latest, ours) {
-        return Some(true);
-    }
-    // Ours is missing, which proves something only if it cannot have expired.
-    let mut later = latest.snapshots().iter().filter(|snapshot| !has(base, snapshot));
-    let is_rival = |it: &Arc<Snapshot>| match ours.sequence_number {
-        0 => {
-            it.parent_snapshot_id == ours.parent_snapshot_id
-                && base.snapshots().iter().all(|it| has(latest, it))
-        }
-        number => it.sequence_number == number,
-    };
-    let number_unused =
-        ours.sequence_number > 0 && latest.next_sequence_number() <= ours.sequence_number;
-    (number_unused || later.any(is_rival)).then_some(false)
+    has_snapshots_of(latest, &created.metadata, base)
 }

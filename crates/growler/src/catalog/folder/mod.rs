@@ -1,32 +1,34 @@
 //! Tables that need no catalog: version N is the file `metadata/vN.metadata.json`.
 
 mod commit;
+mod handover;
 mod names;
 
-use std::sync::Arc;
-
-use futures::FutureExt;
-use futures::future::{BoxFuture, try_join, try_join_all};
-use growler_format::{Error, ErrorKind, Limits, Result, TableMetadata};
+use async_trait::async_trait;
+use futures::future::{try_join, try_join_all};
+use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use tokio::sync::OnceCell;
 
-use self::names::{SUFFIXES, catalog_number, number_of, stem, version_number};
-use super::{Catalog, Version};
-use crate::runtime::Runtime;
-use crate::storage::{Location, Storage, if_found};
+use self::handover::is_handed_over;
+pub(super) use self::names::catalog_number;
+use self::names::{SUFFIXES, number_of, stem, version_number};
+use super::{Pointer, Version};
+use crate::storage::{Location, if_found};
+use crate::table::Access;
 
+/// The property with which a folder's last version says that a catalog has taken the table over.
+const OWNER: &str = "growler.registered-as";
 const HINT: &str = "version-hint.text";
 
 /// A table given by its folder, or one version of it given by its metadata file.
-#[derive(Debug)]
 pub(crate) struct Folder {
     root: String,
     pinned: Option<String>,
-    storage: Storage,
-    runtime: Runtime,
-    limits: Limits,
+    access: Access,
     /// Taken once, before the first write.
     survey: OnceCell<Survey>,
+    /// Set once the store has shown that it can create a file only if it is absent.
+    is_store_proven: OnceCell<()>,
 }
 
 /// What a listing of the folder showed.
@@ -38,19 +40,15 @@ struct Survey {
 }
 
 impl Folder {
-    pub(crate) fn new(
-        location: String,
-        storage: Storage,
-        runtime: Runtime,
-        limits: Limits,
-    ) -> Self {
+    pub(crate) fn new(location: String, access: &Access) -> Self {
         let (root, pinned) = match location.rsplit_once('/') {
             Some((folder, name)) if stem(name).is_some() || name.ends_with(".json") => {
                 (folder.strip_suffix("/metadata").unwrap_or(folder).to_owned(), Some(location))
             }
             _ => (location, None),
         };
-        Self { root, pinned, storage, runtime, limits, survey: OnceCell::new() }
+        let (survey, is_store_proven) = Default::default();
+        Self { root, pinned, access: access.clone(), survey, is_store_proven }
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -67,24 +65,13 @@ impl Folder {
     }
 
     async fn names(&self) -> Result<Vec<String>> {
-        self.storage.list_names(&format!("{}/metadata", self.root)).await
-    }
-
-    async fn read(&self, file: String) -> Result<Version> {
-        let ((bytes, tag), limits) = (self.storage.read_tagged(&file).await?, self.limits);
-        let metadata =
-            self.runtime.compute(move || TableMetadata::from_bytes(&bytes, &limits)).await;
-        Ok(Version {
-            metadata: Arc::new(metadata.map_err(|error| error.in_file(&file))?),
-            file: Some(file),
-            tag,
-        })
+        self.access.storage.list_names(&format!("{}/metadata", self.root)).await
     }
 
     /// The file of version `number`, under whichever name it has.
     async fn find(&self, number: u64) -> Result<Option<String>> {
         let files = SUFFIXES.map(|suffix| self.file(&format!("v{number}{suffix}")));
-        let found = try_join_all(files.iter().map(|file| self.storage.stat(file))).await?;
+        let found = try_join_all(files.iter().map(|file| self.access.storage.stat(file))).await?;
         Ok(files.into_iter().zip(found).find_map(|(file, found)| found.map(|_| file)))
     }
 
@@ -99,9 +86,9 @@ impl Folder {
 
     async fn load_current(&self, known: Option<&Version>) -> Result<Version> {
         if let Some(file) = &self.pinned {
-            return self.read(file.clone()).await;
+            return self.access.read_version(file.clone()).await;
         }
-        let hint = if_found(self.storage.read(&self.file(HINT)).await)
+        let hint = if_found(self.access.storage.read(&self.file(HINT)).await)
             .map_err(|error| self.not_a_folder(error))?;
         let hint =
             hint.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default();
@@ -113,11 +100,11 @@ impl Folder {
                     .filter(|known| known.file.as_ref() == Some(&file) && known.tag.is_some())
                 {
                     Some(known) if self.is_stored(known).await? => Ok(Some(known.clone())),
-                    _ => if_found(self.read(file.clone()).await),
+                    _ => if_found(self.access.read_version(file.clone()).await),
                 }
             };
             let found = match try_join(hinted, self.latest_after(number)).await? {
-                (_, Some((_, later))) => if_found(self.read(later).await)?,
+                (_, Some((_, later))) => if_found(self.access.read_version(later).await)?,
                 (hinted, None) => hinted,
             };
             // Where old versions are deleted, a late hint can name one that was made a second time.
@@ -131,7 +118,7 @@ impl Folder {
         }
         let mut file = self.file(&self.latest_listed(&hint).await?);
         loop {
-            let read = self.read(file.clone()).await;
+            let read = self.access.read_version(file.clone()).await;
             match &read {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 _ => return read,
@@ -147,6 +134,7 @@ impl Folder {
     async fn is_stored(&self, version: &Version) -> Result<bool> {
         let Some(file) = &version.file else { return Ok(true) };
         Ok(self
+            .access
             .storage
             .stat(file)
             .await?
@@ -174,6 +162,10 @@ impl Folder {
         if let Some(name) = numbered.map(|(_, name)| name).or(named) {
             return Ok(name.clone());
         }
+        self.latest_of_catalog(&names)
+    }
+
+    fn latest_of_catalog(&self, names: &[String]) -> Result<String> {
         let mut from_catalog: Vec<_> =
             names.iter().filter_map(|name| Some((catalog_number(name)?, name))).collect();
         from_catalog.sort();
@@ -196,7 +188,7 @@ impl Folder {
 
     fn not_a_folder(&self, error: Error) -> Error {
         match Location::parse(&self.root).local_path() {
-            Ok(path) if self.storage.is_local(&self.root) && path.is_file() => {
+            Ok(path) if self.access.storage.is_local(&self.root) && path.is_file() => {
                 Error::invalid("a table is a folder or a *.metadata.json file, and this is neither")
                     .in_file(&self.root)
             }
@@ -216,6 +208,8 @@ impl Folder {
         let location = current.metadata.location();
         let reason = if self.pinned.is_some() {
             "it was opened by one of its metadata files; give its folder".to_owned()
+        } else if let Some(name) = current.metadata.properties().get(OWNER) {
+            format!("it was registered in a catalog as {name}, so changes must go through that")
         } else if !Location::parse(location).is_same_folder(&Location::parse(&self.root)) {
             format!("its metadata places it at {location}")
         } else if let Some(name) = &self.survey.get_or_try_init(survey).await?.catalog_file {
@@ -233,25 +227,31 @@ impl Folder {
     }
 }
 
-impl Catalog for Folder {
-    fn load<'a>(&'a self, known: Option<&'a Version>) -> BoxFuture<'a, Result<Version>> {
-        self.load_current(known).boxed()
+#[async_trait]
+impl Pointer for Folder {
+    async fn load(&self, known: Option<&Version>) -> Result<Version> {
+        let version = self.load_current(known).await?;
+        if self.pinned.is_none() && is_handed_over(&version) {
+            let names = self.names().await?;
+            if names.iter().any(|name| catalog_number(name).is_some()) {
+                return self.access.read_version(self.file(&self.latest_of_catalog(&names)?)).await;
+            }
+        }
+        Ok(version)
     }
 
-    fn check_writable<'a>(&'a self, current: &'a Version) -> BoxFuture<'a, Result<()>> {
-        self.check_owner(current).boxed()
+    async fn check_writable(&self, current: &Version) -> Result<()> {
+        self.check_owner(current).await
     }
 
-    fn swap<'a>(
-        &'a self,
-        base: &'a Version,
-        next: TableMetadata,
-    ) -> BoxFuture<'a, Result<Version>> {
-        self.commit(base, next).boxed()
+    async fn swap(&self, base: &Version, next: TableMetadata, _: &[Update]) -> Result<Version> {
+        // A catalog may have taken the table over since the write began.
+        self.check_owner(base).await?;
+        self.commit(base, next).await
     }
 }
 
-fn deletes_old_versions(metadata: &TableMetadata) -> bool {
+pub(super) fn deletes_old_versions(metadata: &TableMetadata) -> bool {
     metadata.property("write.metadata.delete-after-commit.enabled").is_ok_and(|it| it == Some(true))
 }
 

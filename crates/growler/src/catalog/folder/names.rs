@@ -16,7 +16,7 @@ pub(super) fn version_number(name: &str) -> Option<u64> {
 }
 
 /// The 7 of `00007-<uuid>.metadata.json`, but not of Java's temporary `<uuid>.metadata.json`.
-pub(super) fn catalog_number(name: &str) -> Option<u64> {
+pub(crate) fn catalog_number(name: &str) -> Option<u64> {
     let (number, _) =
         stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
     number.parse().ok()

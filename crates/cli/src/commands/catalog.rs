@@ -1,0 +1,153 @@
+//! `growler list`, `register`, `rename` and `drop`
+
+use clap::Subcommand;
+use growler::{Catalog, Error, ErrorKind, Result};
+use serde_json::json;
+
+use crate::output::Console;
+
+#[derive(Subcommand)]
+pub(crate) enum CatalogCommand {
+    /// List a catalog's tables and namespaces
+    #[command(after_help = "Examples:
+  growler list --catalog prod
+  growler list sales --catalog sqlite:catalog.db --json")]
+    List {
+        /// List only what is in this namespace, at any depth
+        namespace: Option<String>,
+    },
+    /// Give a table that exists a name in a catalog
+    #[command(after_help = "A folder table is read-only by path from then on.
+
+Examples:
+  growler register sales.orders s3://lake/orders --catalog prod
+  growler register sales.orders s3://lake/orders/metadata/00007-5f3c.metadata.json --catalog prod")]
+    Register {
+        /// The new name, as namespace.name
+        table: String,
+        /// The table's folder, or its current *.metadata.json file
+        location: String,
+    },
+    /// Rename a table in a catalog; its files stay where they are
+    #[command(after_help = "Example:\n  growler rename sales.orders archive.orders --catalog prod")]
+    Rename {
+        /// The table, as namespace.name
+        table: String,
+        /// Its new name, in a namespace that exists
+        new_name: String,
+    },
+    /// Remove a table from a catalog; its files stay where they are
+    #[command(after_help = "Examples:
+  growler drop sales.orders --catalog prod
+  growler drop sales --namespace --catalog prod")]
+    Drop {
+        /// The table, as namespace.name
+        name: String,
+        /// Remove the empty namespace of that name, in place of a table
+        #[arg(long)]
+        namespace: bool,
+        /// Say what would be removed, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+impl CatalogCommand {
+    pub(crate) async fn run(self, catalog: Option<Catalog>, console: Console) -> Result<()> {
+        let catalog = catalog.ok_or_else(|| Error::invalid("this command needs --catalog"))?;
+        match self {
+            Self::List { namespace } => list(&catalog, namespace, console).await,
+            Self::Register { table, location } => {
+                let file = catalog.register_table(&table, &location).await?.metadata_location();
+                let report = json!({"table": table, "metadata-location": file});
+                console.result(&report, || format!("registered {table}"))
+            }
+            Self::Rename { table, new_name } => {
+                catalog.rename_table(&table, &new_name).await?;
+                let report = json!({"table": new_name, "previous-name": table});
+                console.result(&report, || format!("renamed {table} to {new_name}"))
+            }
+            Self::Drop { name, namespace: true, dry_run } => {
+                drop_namespace(&catalog, &name, dry_run, console).await
+            }
+            Self::Drop { name, dry_run, .. } => drop_table(&catalog, &name, dry_run, console).await,
+        }
+    }
+}
+
+async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Result<()> {
+    let mut unlisted = match within {
+        Some(namespace) => vec![namespace],
+        None => catalog.list_namespaces(None).await?,
+    };
+    let (mut namespaces, mut tables, mut empty) = (Vec::new(), Vec::new(), Vec::new());
+    while let Some(namespace) = unlisted.pop() {
+        let listing = futures::join!(
+            catalog.list_tables(&namespace),
+            catalog.list_namespaces(Some(&namespace))
+        );
+        let (own, below) = match listing {
+            // Some catalogs refuse the question, since their namespaces do not nest.
+            (Ok(own), Err(error))
+                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
+            {
+                (own, Vec::new())
+            }
+            (own, below) => (own?, below?),
+        };
+        if own.is_empty() && below.is_empty() {
+            empty.push(format!("{namespace} (empty namespace)"));
+        }
+        tables.extend(own);
+        unlisted.extend(below);
+        namespaces.push(namespace);
+    }
+    namespaces.sort();
+    tables.sort();
+    if console.json {
+        return console.print_json(&json!({"namespaces": namespaces, "tables": tables}));
+    }
+    if namespaces.is_empty() {
+        console.note("the catalog is empty");
+    }
+    tables.extend(empty);
+    tables.sort();
+    tables.iter().try_for_each(|line| console.print(line))
+}
+
+async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Console) -> Result<()> {
+    let file = match catalog.open_table(name).await {
+        Ok(table) => table.metadata_location(),
+        // A table that cannot be read can still be dropped.
+        Err(error) if !dry_run && error.kind() != ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    if !dry_run {
+        catalog.drop_table(name).await?;
+    }
+    console.result(&json!({"table": name, "metadata-location": file, "dry-run": dry_run}), || {
+        let undo = file.iter().map(|file| format!("; to have it back, register {file}"));
+        format!("{} {name}, but none of its files{}", deed(dry_run), undo.collect::<String>())
+    })
+}
+
+async fn drop_namespace(
+    catalog: &Catalog,
+    name: &str,
+    dry_run: bool,
+    console: Console,
+) -> Result<()> {
+    if !dry_run {
+        catalog.drop_namespace(name).await?;
+    } else if !catalog.list_tables(name).await?.is_empty()
+        || !catalog.list_namespaces(Some(name)).await?.is_empty()
+    {
+        return Err(Error::invalid(format!("namespace {name} is not empty")));
+    }
+    let report = json!({"namespace": name, "dry-run": dry_run});
+    console.result(&report, || format!("{} namespace {name}", deed(dry_run)))
+}
+
+fn deed(dry_run: bool) -> &'static str {
+    if dry_run { "would drop" } else { "dropped" }
+}

@@ -1,0 +1,102 @@
+//! What a REST catalog must check before it applies updates to its own latest version of a table.
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{MAIN_BRANCH, TableMetadata, Update};
+
+/// A fact about a table on which a commit depends. It serialises as the REST protocol has it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Requirement(Assertion);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all_fields = "kebab-case")]
+enum Assertion {
+    #[serde(rename = "assert-table-uuid")]
+    Uuid { uuid: Uuid },
+    #[serde(rename = "assert-ref-snapshot-id")]
+    Ref { r#ref: String, snapshot_id: Option<i64> },
+    #[serde(rename = "assert-last-assigned-field-id")]
+    LastField { last_assigned_field_id: i32 },
+    #[serde(rename = "assert-current-schema-id")]
+    Schema { current_schema_id: i32 },
+    #[serde(rename = "assert-last-assigned-partition-id")]
+    LastPartitionField { last_assigned_partition_id: i32 },
+    #[serde(rename = "assert-default-spec-id")]
+    Spec { default_spec_id: i32 },
+    #[serde(rename = "assert-default-sort-order-id")]
+    SortOrder { default_sort_order_id: i32 },
+}
+
+impl Requirement {
+    /// Whether the fact is true of `table`.
+    pub fn holds(&self, table: &TableMetadata) -> bool {
+        match &self.0 {
+            Assertion::Uuid { uuid } => table.table_uuid == Some(*uuid),
+            Assertion::Ref { r#ref, .. } => table.ref_assertion(r#ref) == self.0,
+            other => table.layout_assertions().contains(other),
+        }
+    }
+}
+
+impl TableMetadata {
+    /// What must still be as it is in this version for `updates`, worked out on it, to be sound.
+    ///
+    /// As far as the protocol can say it, this is what [`Update::check_unchanged`] checks, which
+    /// is more than Iceberg Java asks for.
+    pub fn requirements(&self, updates: &[Update]) -> Vec<Requirement> {
+        let mut all: Vec<_> =
+            self.table_uuid.map(|uuid| Assertion::Uuid { uuid }).into_iter().collect();
+        for update in updates {
+            let [field, schema, partition_field, spec, order] = self.layout_assertions();
+            let needed = match update {
+                Update::AddSchema { .. } | Update::SetCurrentSchema { .. } => {
+                    vec![field, schema, partition_field, spec, order]
+                }
+                Update::AddSpec { .. } | Update::SetDefaultSpec { .. } => {
+                    vec![field, schema, partition_field, spec]
+                }
+                Update::AddSortOrder { .. } | Update::SetDefaultSortOrder { .. } => {
+                    vec![field, schema, order]
+                }
+                Update::SetSnapshotRef { ref_name, .. }
+                | Update::RemoveSnapshotRef { ref_name } => {
+                    vec![self.ref_assertion(ref_name)]
+                }
+                Update::AddSnapshot { .. }
+                | Update::UpgradeFormatVersion { .. }
+                | Update::SetLocation { .. }
+                | Update::SetProperties { .. }
+                | Update::RemoveProperties { .. } => Vec::new(),
+                // Which snapshots can go depends on where every ref points.
+                Update::RemoveSnapshots { .. } => {
+                    (self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]))
+                        .map(|name| self.ref_assertion(name))
+                        .collect()
+                }
+            };
+            for assertion in needed {
+                if !all.contains(&assertion) {
+                    all.push(assertion);
+                }
+            }
+        }
+        all.into_iter().map(Requirement).collect()
+    }
+
+    fn ref_assertion(&self, name: &str) -> Assertion {
+        let snapshot_id = self.refs.get(name).map(|reference| reference.snapshot_id);
+        Assertion::Ref { r#ref: name.to_owned(), snapshot_id }
+    }
+
+    fn layout_assertions(&self) -> [Assertion; 5] {
+        [
+            Assertion::LastField { last_assigned_field_id: self.last_column_id },
+            Assertion::Schema { current_schema_id: self.schema.id() },
+            Assertion::LastPartitionField { last_assigned_partition_id: self.last_partition_id },
+            Assertion::Spec { default_spec_id: self.spec.spec_id },
+            Assertion::SortOrder { default_sort_order_id: self.sort_order.order_id },
+        ]
+    }
+}

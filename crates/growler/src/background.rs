@@ -1,0 +1,27 @@
+//! Work that outlives the call that started it.
+
+use std::sync::LazyLock;
+
+use tokio::sync::watch;
+
+/// Each piece of work holds a receiver.
+static UNDER_WAY: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
+
+/// Runs `work` on the caller's async runtime, if there still is one.
+pub(crate) fn spawn(work: impl Future<Output: Send> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        let token = UNDER_WAY.subscribe();
+        runtime.spawn(async move {
+            work.await;
+            drop(token);
+        });
+    }
+}
+
+/// Waits for what Growler does in the background: removing the files of a write that was dropped,
+/// aborting its uploads, and sending scan reports to a REST catalog.
+///
+/// Call it before a program exits. Without it no row is at risk, but orphans can stay behind.
+pub async fn finish_background_work() {
+    UNDER_WAY.closed().await;
+}

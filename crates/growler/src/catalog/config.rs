@@ -1,0 +1,94 @@
+//! Named catalogs, from the config file and the environment.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use growler_format::{Error, ErrorKind, Result};
+use toml::{Table, Value};
+
+use crate::properties::Properties;
+
+const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
+
+/// The settings of the catalog called `name`. The environment's override the file's.
+pub(super) fn named(name: &str) -> Result<Properties> {
+    let (path, is_chosen) = file();
+    let mut catalogs = match std::fs::read_to_string(&path) {
+        Err(error) if !is_chosen && error.kind() == std::io::ErrorKind::NotFound => {
+            Ok(BTreeMap::new())
+        }
+        text => text.map_err(Error::from).and_then(|text| parse(&text)),
+    }
+    .map_err(|error| error.in_file(path.display()))?;
+
+    let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
+    for (variable, value) in std::env::vars_os() {
+        let setting = variable.to_str().and_then(|it| it.strip_prefix(VARIABLE_PREFIX));
+        if let Some(((catalog, key), value)) =
+            setting.and_then(|it| it.split_once("__")).zip(value.to_str())
+        {
+            let catalog = if plain(catalog) == plain(name) { name.into() } else { plain(catalog) };
+            catalogs.entry(catalog).or_default().set(plain(key), value);
+        }
+    }
+
+    catalogs.remove(name).ok_or_else(|| {
+        let known: Vec<&str> = catalogs.keys().map(String::as_str).collect();
+        let advice = match known.is_empty() {
+            true => {
+                "give a URI such as sqlite:catalog.db, postgres://host/db or https://host".into()
+            }
+            false => format!("they name {}", known.join(", ")),
+        };
+        let message = format!(
+            "neither {} nor {VARIABLE_PREFIX}* variables name a catalog `{name}`; {advice}",
+            path.display()
+        );
+        Error::new(ErrorKind::NotFound, message)
+    })
+}
+
+/// The config file, and whether the user chose it.
+fn file() -> (PathBuf, bool) {
+    let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let folder = variable("XDG_CONFIG_HOME")
+        .unwrap_or(std::env::home_dir().unwrap_or_default().join(".config"));
+    variable("GROWLER_CONFIG").map_or((folder.join("growler/config.toml"), false), |it| (it, true))
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, Properties>> {
+    // The parser's own error quotes the line, which may hold a secret.
+    let mut file = text.parse::<Table>().map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = 1 + before.filter(|byte| *byte == b'\n').count();
+        Error::invalid(format!("line {line}: {}", error.message()))
+    })?;
+    let misplaced = || Error::invalid("every setting must be under a heading [catalog.NAME]");
+    let catalogs = match file.remove("catalog") {
+        Some(Value::Table(catalogs)) if file.is_empty() => catalogs,
+        None if file.is_empty() => Table::new(),
+        _ => return Err(misplaced()),
+    };
+    let read = |(name, settings): (String, Value)| {
+        let mut properties = Properties::default();
+        flatten("", settings.as_table().ok_or_else(misplaced)?, &mut properties)?;
+        Ok((name, properties))
+    };
+    catalogs.into_iter().map(read).collect()
+}
+
+/// TOML reads `s3.endpoint = …` as a table `s3`.
+fn flatten(prefix: &str, table: &Table, into: &mut Properties) -> Result<()> {
+    for (key, value) in table {
+        let key = format!("{prefix}{key}");
+        match value {
+            Value::Table(nested) => flatten(&format!("{key}."), nested, into)?,
+            Value::String(text) => into.set(key, text),
+            Value::Boolean(flag) => into.set(key, flag.to_string()),
+            Value::Integer(number) => into.set(key, number.to_string()),
+            Value::Float(number) => into.set(key, number.to_string()),
+            _ => return Err(Error::invalid(format!("{key} must be text, a number or a boolean"))),
+        }
+    }
+    Ok(())
+}

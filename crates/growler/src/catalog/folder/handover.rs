@@ -1,0 +1,73 @@
+//! Passing a folder table to a catalog, so that it never has two owners.
+
+use growler_format::{Error, ErrorKind, Result, Update};
+
+use super::names::{catalog_number, number_of};
+use super::{Folder, OWNER};
+use crate::catalog::Version;
+
+/// A metadata file that a catalog may now take.
+pub(crate) struct Handover {
+    folder: Folder,
+    version: Version,
+    /// Whether `version` was made to mark the folder as a catalog's.
+    is_new: bool,
+}
+
+impl Folder {
+    /// If the folder still owns the table, commits a last version that says otherwise. Any other
+    /// writer must build on that version, and so sees the mark.
+    pub(crate) async fn hand_over(mut self, name: &str) -> Result<Handover> {
+        let mut version = self.load_current(None).await?;
+        let given = self.pinned.take();
+        let is_of_catalog = self.names().await?.iter().any(|name| catalog_number(name).is_some());
+        if is_of_catalog || is_handed_over(&version) || number_of(&version).is_none() {
+            let message = "a catalog owns or owned the table, and only it knows the current \
+                version; drop the table there, and give that metadata file";
+            return match given {
+                Some(_) => Ok(Handover { folder: self, version, is_new: false }),
+                None => Err(Error::invalid(message).in_file(&self.root)),
+            };
+        }
+        loop {
+            version = self.load_current(None).await?;
+            if let Some(given) = given.as_ref().filter(|given| version.file.as_ref() != Some(given))
+            {
+                let message = "the table has later versions; give its folder";
+                return Err(Error::invalid(message).in_file(given));
+            }
+            self.check_owner(&version).await?;
+            let mark = Update::SetProperties { updates: [(OWNER.into(), name.into())].into() };
+            match self.commit_update(&version, &mark).await {
+                Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {}
+                marked => return Ok(Handover { version: marked?, folder: self, is_new: true }),
+            }
+        }
+    }
+
+    async fn commit_update(&self, base: &Version, update: &Update) -> Result<Version> {
+        let mut next = (*base.metadata).clone();
+        next.apply(update, self.access.runtime.now_ms())?;
+        self.commit(base, next).await
+    }
+}
+
+impl Handover {
+    pub(crate) fn file(&self) -> &str {
+        self.version.file.as_deref().unwrap_or_default()
+    }
+
+    /// Gives the table back to its folder, because the catalog has refused it.
+    pub(crate) async fn undo(self) {
+        let unmark = Update::RemoveProperties { removals: vec![OWNER.to_owned()] };
+        if self.is_new
+            && let Err(error) = self.folder.commit_update(&self.version, &unmark).await
+        {
+            tracing::warn!(%error, file = self.file(), "the folder stays marked as a catalog's");
+        }
+    }
+}
+
+pub(super) fn is_handed_over(version: &Version) -> bool {
+    version.metadata.properties().contains_key(OWNER)
+}

@@ -1,0 +1,137 @@
+//! Proving who is asking: bearer tokens, OAuth2 and AWS's SigV4.
+
+use std::time::{Duration, Instant};
+
+use growler_format::{Error, ErrorKind, Result};
+use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
+use object_store::client::HttpRequest;
+use reqwest::header::AUTHORIZATION;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use super::http::{Client, Failure, Request};
+use super::routes::{Routes, checked_url};
+use crate::failure::Blame;
+use crate::properties::Properties;
+use crate::storage::{aws_signer, describe};
+
+const MARGIN: Duration = Duration::from_secs(60);
+
+/// A fixed token, or one that OAuth2's client credentials flow renews.
+pub(super) struct Bearer {
+    issuer: Option<Request>,
+    current: Mutex<Option<Token>>,
+}
+
+struct Token {
+    text: String,
+    renew_at: Option<Instant>,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    access_token: String,
+    expires_in: Option<u64>,
+}
+
+impl Bearer {
+    pub(super) fn new(properties: &Properties, routes: &Routes) -> Result<Self> {
+        let kind = properties.parse::<String>("rest.auth.type")?;
+        if kind.is_some_and(|kind| !["none", "noop", "oauth2", "sigv4"].contains(&kind.as_str())) {
+            return Err(Error::unsupported("rest.auth.type must be none, oauth2 or sigv4"));
+        }
+        let issuer = properties.get("credential").map(|credential| {
+            let url = properties.get("oauth2-server-uri").map_or(routes.tokens(), str::to_owned);
+            let (id, secret) = credential.split_once(':').unzip();
+            let fields = [
+                ("grant_type", Some("client_credentials")),
+                ("client_id", id),
+                ("client_secret", secret.or(Some(credential))),
+                ("scope", properties.get("scope").or(Some("catalog"))),
+                ("audience", properties.get("audience")),
+                ("resource", properties.get("resource")),
+            ];
+            let fields = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+            checked_url("oauth2-server-uri", &url).map(|_| Request::form(url, fields))
+        });
+        let token =
+            properties.get("token").map(|it| Token { text: it.trim().into(), renew_at: None });
+        Ok(Self { issuer: issuer.transpose()?, current: Mutex::new(token) })
+    }
+
+    pub(super) fn can_renew(&self) -> bool {
+        self.issuer.is_some()
+    }
+
+    /// The token to send: a new one if it is about to expire, or is the one that was `refused`.
+    pub(super) async fn token(
+        &self,
+        client: &Client,
+        refused: Option<&str>,
+    ) -> Result<Option<String>> {
+        let mut current = self.current.lock().await;
+        let is_good = |token: &Token| {
+            Some(token.text.as_str()) != refused
+                && token.renew_at.is_none_or(|at| Instant::now() < at)
+        };
+        if let Some(issuer) =
+            self.issuer.as_ref().filter(|_| !current.as_ref().is_some_and(is_good))
+        {
+            tracing::info!("fetching an OAuth2 token");
+            let asked = Instant::now();
+            let reply = client.send_as(issuer, None).await.map_err(not_issued)?;
+            let Issued { access_token, expires_in } = reply.json()?;
+            let lifetime = expires_in.map(Duration::from_secs);
+            let renew_at = lifetime.and_then(|it| asked.checked_add(it - MARGIN.min(it / 2)));
+            *current = Some(Token { text: access_token, renew_at });
+        }
+        Ok(current.as_ref().map(|token| token.text.clone()))
+    }
+}
+
+fn not_issued(failure: Failure) -> Error {
+    let is_refusal = matches!(failure.status, Some(400 | 401 | 403));
+    let kind = if is_refusal { ErrorKind::AccessDenied } else { ErrorKind::Io };
+    Error::new(kind, format!("no OAuth2 token was issued: {}", failure.error))
+}
+
+pub(super) struct Signer {
+    credentials: AwsCredentialProvider,
+    region: String,
+    service: String,
+}
+
+impl Signer {
+    /// None unless the properties ask for SigV4.
+    pub(super) fn new(properties: &Properties) -> Result<Option<Self>> {
+        let kind = properties.parse::<String>("rest.auth.type")?;
+        if !properties.flag("rest.sigv4-enabled")? && kind.as_deref() != Some("sigv4") {
+            return Ok(None);
+        }
+        let (credentials, region) = aws_signer(properties)?;
+        let region = region.ok_or_else(|| Error::invalid("SigV4 needs rest.signing-region"))?;
+        let service = properties.get("rest.signing-name").unwrap_or("execute-api").to_owned();
+        if !service.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(Error::invalid(format!("`{service}` is no AWS service")));
+        }
+        Ok(Some(Self { credentials, region, service }))
+    }
+
+    /// Returns the session token that the request now holds.
+    pub(super) async fn sign(&self, request: &mut reqwest::Request) -> Result<Option<String>> {
+        let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+        let mut copy = HttpRequest::new(body.to_vec().into());
+        *copy.method_mut() = request.method().clone();
+        *copy.uri_mut() = request.url().as_str().parse().or_invalid()?;
+        *copy.headers_mut() = std::mem::take(request.headers_mut());
+        // The signature takes the bearer token's header. Servers look for that where Java puts it.
+        if let Some(bearer) = copy.headers_mut().remove(AUTHORIZATION) {
+            copy.headers_mut().insert("original-authorization", bearer);
+        }
+        let credential = self.credentials.get_credential().await.map_err(describe)?;
+        let authorizer = AwsAuthorizer::new(&credential, &self.service, &self.region);
+        authorizer.try_authorize(&mut copy, None).map_err(describe)?;
+        *request.headers_mut() = std::mem::take(copy.headers_mut());
+        Ok(credential.token.clone())
+    }
+}

@@ -1,0 +1,184 @@
+//! Committing to a REST catalog, and finding out what became of a commit that did not plainly land.
+
+use std::collections::BTreeMap;
+
+use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use serde_json::{Value as Json, json};
+
+use super::http::{Failure, Request};
+use super::table::{Remote, read};
+use crate::catalog::Version;
+use crate::catalog::pointer::has_snapshots_of;
+use crate::failure::commit_unknown;
+
+/// In place of an id, the schema, spec or order that was last added, whatever id the server gave it.
+const LAST_ADDED: i32 = -1;
+
+/// What the table shows of a commit.
+enum Verdict {
+    Landed(Version),
+    /// It is not there, and the server would still accept it.
+    Open,
+    /// It is not there, and never can be.
+    Beaten,
+    /// It can no longer land, but may have done so and been undone or expired since.
+    Hidden,
+}
+
+impl Remote {
+    /// The requirements let at most one copy of the request take effect. So once the table shows
+    /// that an unclear one has not, the same request can be sent again.
+    pub(super) async fn commit(
+        &self,
+        base: &Version,
+        next: &TableMetadata,
+        updates: &[Update],
+    ) -> Result<Version> {
+        let client = &self.catalog.0.client;
+        let request = Request::commit(self.url.clone(), &body(base, updates));
+        let (mut was_unclear, mut retries) = (false, 0);
+        loop {
+            let failure = match self.send(&request).await {
+                Ok(reply) => match read(reply, &self.access).await {
+                    Ok(loaded) if loaded.version.file.is_some() => return Ok(loaded.version),
+                    other => {
+                        let error =
+                            other.err().unwrap_or(Error::corrupt("the reply names no file"));
+                        Failure::unclear(error)
+                    }
+                },
+                Err(failure) => failure,
+            };
+            was_unclear |= failure.is_unclear;
+            // A 409 may answer a proxy's second copy. Some servers give 400 for a stale snapshot.
+            if !was_unclear && !matches!(failure.status, Some(400 | 409)) {
+                return Err(failure.error);
+            }
+            if failure.is_unclear {
+                tracing::warn!(cause = %failure.error, "the commit's outcome is unclear; looking it up");
+                client.back_off(retries, failure.retry_after).await;
+            }
+            let lost_race = || {
+                let message = format!("another writer committed to {} first", self.name);
+                Error::new(ErrorKind::Conflict, message)
+            };
+            let is_conflict = failure.status == Some(409);
+            match self.look_up(base, next, updates).await {
+                Ok(Verdict::Landed(version)) => return Ok(version),
+                Ok(Verdict::Beaten) => return Err(lost_race()),
+                Ok(Verdict::Hidden) if !was_unclear => return Err(lost_race()),
+                Ok(Verdict::Open) if !was_unclear => return Err(failure.error),
+                Ok(Verdict::Open)
+                    if (failure.is_unclear || is_conflict) && retries < client.most_retries =>
+                {
+                    retries += 1;
+                }
+                Err(_) if !was_unclear && !is_conflict => return Err(failure.error),
+                _ => return Err(commit_unknown(&failure.error)),
+            }
+        }
+    }
+
+    async fn look_up(
+        &self,
+        base: &Version,
+        next: &TableMetadata,
+        updates: &[Update],
+    ) -> Result<Verdict> {
+        let latest = match self.fetch().await {
+            Err(error) if error.kind() == ErrorKind::NotFound && base.file.is_none() => {
+                return Ok(Verdict::Open);
+            }
+            loaded => loaded?.version,
+        };
+        let (then, now) = (&*base.metadata, &*latest.metadata);
+        let adds_snapshot = updates.iter().any(|it| matches!(it, Update::AddSnapshot { .. }));
+        let has_landed = match &base.file {
+            None if adds_snapshot && has_snapshots_of(now, next, then) == Some(true) => Some(true),
+            None => Some(now.table_uuid() == next.table_uuid()),
+            Some(_) if adds_snapshot => has_snapshots_of(now, next, then),
+            Some(_) => shows_changes(now, next, then).then_some(true),
+        };
+        let mut trial = now.clone();
+        let is_open = base.file.is_some()
+            && then.requirements(updates).iter().all(|requirement| requirement.holds(now))
+            && updates.iter().all(|update| trial.apply(update, 0).is_ok());
+        Ok(match has_landed {
+            Some(true) => Verdict::Landed(latest),
+            _ if is_open => Verdict::Open,
+            Some(false) => Verdict::Beaten,
+            None => Verdict::Hidden,
+        })
+    }
+}
+
+/// Whether `now` is like `next` in all that `next` changed in `then`.
+fn shows_changes(now: &TableMetadata, next: &TableMetadata, then: &TableMetadata) -> bool {
+    let [now, next, then] = [now, next, then].map(facts);
+    next.keys()
+        .chain(then.keys())
+        .all(|key| next.get(key) == then.get(key) || next.get(key) == now.get(key))
+}
+
+fn facts(table: &TableMetadata) -> BTreeMap<(&'static str, String), Json> {
+    let layout = [
+        ("uuid", json!(table.table_uuid())),
+        ("format", json!(table.format_version())),
+        ("schema", json!(table.schema())),
+        ("spec", json!(table.spec())),
+        ("order", json!(table.sort_order())),
+    ];
+    let properties =
+        table.properties().iter().map(|(key, it)| (("property", key.clone()), json!(it)));
+    let refs = table.refs().iter().map(|(name, it)| (("ref", name.clone()), json!(it)));
+    let snapshots =
+        table.snapshots().iter().map(|it| (("snapshot", it.snapshot_id.to_string()), Json::Null));
+    let layout = layout.into_iter().map(|(what, value)| ((what, String::new()), value));
+    layout.chain(properties).chain(refs).chain(snapshots).collect()
+}
+
+fn body(base: &Version, updates: &[Update]) -> Json {
+    let table = &base.metadata;
+    if base.file.is_some() {
+        return json!({"requirements": table.requirements(updates), "updates": for_server(updates)});
+    }
+    let founding = [
+        Update::UpgradeFormatVersion { format_version: table.format_version() },
+        Update::AddSchema { schema: table.schema().clone() },
+        Update::SetCurrentSchema { schema_id: table.schema().id() },
+        Update::AddSpec { spec: table.spec().clone() },
+        Update::SetDefaultSpec { spec_id: table.spec().spec_id },
+        Update::AddSortOrder { sort_order: table.sort_order().clone() },
+        Update::SetDefaultSortOrder { sort_order_id: table.sort_order().order_id },
+        Update::SetLocation { location: table.location().to_owned() },
+        Update::SetProperties { updates: table.properties().clone() },
+    ];
+    let identity = table.table_uuid().map(|uuid| json!({"action": "assign-uuid", "uuid": uuid}));
+    let all: Vec<Json> =
+        identity.into_iter().chain(for_server(&[&founding, updates].concat())).collect();
+    json!({"requirements": [{"type": "assert-create"}], "updates": all})
+}
+
+fn for_server(updates: &[Update]) -> Vec<Json> {
+    let previous = [None].into_iter().chain(updates.iter().map(Some));
+    let translated = previous.zip(updates).map(|pair| match pair {
+        (Some(Update::AddSchema { schema }), Update::SetCurrentSchema { schema_id })
+            if schema.id() == *schema_id =>
+        {
+            json!(Update::SetCurrentSchema { schema_id: LAST_ADDED })
+        }
+        (Some(Update::AddSpec { spec }), Update::SetDefaultSpec { spec_id })
+            if spec.spec_id == *spec_id =>
+        {
+            json!(Update::SetDefaultSpec { spec_id: LAST_ADDED })
+        }
+        (
+            Some(Update::AddSortOrder { sort_order }),
+            Update::SetDefaultSortOrder { sort_order_id },
+        ) if sort_order.order_id == *sort_order_id => {
+            json!(Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED })
+        }
+        (_, update) => json!(update),
+    });
+    translated.collect()
+}

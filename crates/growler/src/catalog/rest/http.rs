@@ -1,0 +1,348 @@
+//! Sending one request to a REST catalog, as often as that is safe.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use growler_format::{Error, ErrorKind, Limits, Result};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Method, Response, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+use url::Url;
+
+use super::auth::{Bearer, Signer};
+use super::routes::Routes;
+use crate::failure::{Blame, root_cause};
+use crate::properties::Properties;
+use crate::runtime::Runtime;
+use crate::table::Access;
+
+const MOST_REDIRECTS: usize = 5;
+/// A server that asks for a longer wait gets no retry.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+const DELEGATION: &str = "x-iceberg-access-delegation";
+
+#[derive(Clone)]
+pub(super) struct Request {
+    method: Method,
+    url: String,
+    body: Option<(&'static str, String)>,
+    /// Whether it does no harm for the server to act on it twice.
+    is_repeatable: bool,
+    /// Its sender looks up what became of it, so not even a 503 with `Retry-After` repeats it.
+    is_commit: bool,
+    asks_for_credentials: bool,
+}
+
+impl Request {
+    pub(super) fn get(url: String) -> Self {
+        Self { method: Method::GET, is_repeatable: true, ..Self::delete(url) }
+    }
+
+    pub(super) fn delete(url: String) -> Self {
+        let (is_repeatable, is_commit, asks_for_credentials) = Default::default();
+        Self {
+            method: Method::DELETE,
+            url,
+            body: None,
+            is_repeatable,
+            is_commit,
+            asks_for_credentials,
+        }
+    }
+
+    pub(super) fn post(url: String, body: &Json) -> Self {
+        let body = Some(("application/json", body.to_string()));
+        Self { method: Method::POST, body, ..Self::delete(url) }
+    }
+
+    pub(super) fn commit(url: String, body: &Json) -> Self {
+        Self { is_commit: true, ..Self::post(url, body) }
+    }
+
+    pub(super) fn form<'a>(url: String, fields: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let body =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let body = Some(("application/x-www-form-urlencoded", body));
+        Self { method: Method::POST, body, ..Self::get(url) }
+    }
+
+    pub(super) fn repeatable(self) -> Self {
+        Self { is_repeatable: true, ..self }
+    }
+
+    pub(super) fn asking_for_credentials(self) -> Self {
+        Self { asks_for_credentials: true, ..self }
+    }
+}
+
+/// The body of a successful response.
+pub(super) struct Reply(Vec<u8>);
+
+impl Reply {
+    /// The parser's own message can quote a value, which may be a secret.
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.0).map_err(|error| {
+            let (line, column) = (error.line(), error.column());
+            let message = format!(
+                "the reply is not an Iceberg REST catalog's (line {line}, column {column})"
+            );
+            Error::new(ErrorKind::Io, message)
+        })
+    }
+}
+
+pub(super) struct Failure {
+    pub(super) error: Error,
+    pub(super) status: Option<u16>,
+    /// The server may have made the change, or may yet.
+    pub(super) is_unclear: bool,
+    /// The same request may well succeed later.
+    is_passing: bool,
+    pub(super) retry_after: Option<Duration>,
+}
+
+impl Failure {
+    /// The error, which is `meant` if the server answered with `status`.
+    pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
+        if self.status == Some(status) { meant() } else { self.into() }
+    }
+
+    pub(super) fn unclear(error: Error) -> Self {
+        Self { is_unclear: true, ..error.into() }
+    }
+
+    pub(super) fn is_unauthenticated(&self) -> bool {
+        matches!(self.status, Some(401 | 419))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, status: None, is_unclear: false, is_passing: false, retry_after: None }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        if !failure.is_unclear {
+            return failure.error;
+        }
+        let message =
+            format!("the catalog may or may not have made the change ({})", failure.error);
+        Self::new(ErrorKind::CommitUnknown, message)
+    }
+}
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    headers: HeaderMap,
+    bearer: Bearer,
+    signer: Option<Signer>,
+    /// What to strike from a server's messages, besides the request's own tokens.
+    secrets: Vec<String>,
+    pub(super) most_retries: u32,
+    runtime: Runtime,
+    limits: Limits,
+}
+
+impl Client {
+    pub(super) fn new(routes: &Routes, access: &Access) -> Result<Self> {
+        let properties = &access.options.properties;
+        let time = |key, default| {
+            properties.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
+        };
+        // The client's own redirects would turn a commit into a GET, whose reply looks like success.
+        let http = reqwest::Client::builder()
+            .redirect(redirect::Policy::none())
+            .user_agent(concat!("growler/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(time("rest.client.connection-timeout-ms", 10_000)?)
+            .read_timeout(time("rest.client.socket-timeout-ms", 60_000)?);
+        let headers = properties.iter().filter(|(key, _)| key.starts_with("header."));
+        let secret =
+            properties.get("credential").map(|it| it.split_once(':').map_or(it, |it| it.1));
+        let secrets = headers.filter_map(|(_, value)| value.rsplit(' ').next()).chain(secret);
+        let mut client = Self {
+            http: http.build().or_kind(ErrorKind::Io)?,
+            headers: HeaderMap::new(),
+            bearer: Bearer::new(properties, routes)?,
+            signer: Signer::new(properties)?,
+            secrets: secrets.flat_map(|it| [it.to_owned(), super::encoded(it)]).collect(),
+            most_retries: properties.parse("rest.client.max-retries")?.unwrap_or(5),
+            runtime: access.runtime.clone(),
+            limits: access.options.limits,
+        };
+        client.set_headers(properties).map(|()| client)
+    }
+
+    pub(super) fn set_headers(&mut self, properties: &Properties) -> Result<()> {
+        for (key, value) in properties.iter() {
+            if let Some(name) = key.strip_prefix("header.") {
+                let name = HeaderName::try_from(name)
+                    .map_err(|_| Error::invalid(format!("option {key} names no header")))?;
+                self.headers.insert(name, sensitive(key, value)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the request with the catalog's token, and once more with a new one if that is refused.
+    pub(super) async fn send(&self, request: &Request) -> Result<Reply, Failure> {
+        let token = self.bearer.token(self, None).await?;
+        match self.send_as(request, token.as_deref()).await {
+            Err(failure) if failure.is_unauthenticated() && self.bearer.can_renew() => {
+                let token = self.bearer.token(self, token.as_deref()).await?;
+                self.send_as(request, token.as_deref()).await
+            }
+            reply => reply,
+        }
+    }
+
+    pub(super) async fn send_as(
+        &self,
+        request: &Request,
+        token: Option<&str>,
+    ) -> Result<Reply, Failure> {
+        let mut retries = 0;
+        loop {
+            let mut failure = match self.follow(request, token).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            failure.is_unclear &= !request.is_repeatable;
+            let is_invited =
+                failure.status == Some(503) && failure.retry_after.is_some() && !request.is_commit;
+            if !failure.is_passing
+                || (failure.is_unclear && !is_invited)
+                || retries >= self.most_retries
+                || failure.retry_after > Some(LONGEST_WAIT)
+            {
+                return Err(failure);
+            }
+            tracing::info!(error = %failure.error, "retrying");
+            self.back_off(retries, failure.retry_after).await;
+            retries += 1;
+        }
+    }
+
+    /// Waits for as long as the server asked, or for a random time that doubles from 200 ms.
+    pub(super) async fn back_off(&self, retries: u32, asked: Option<Duration>) {
+        let most_ms = 200 << retries.min(7);
+        let own =
+            Duration::from_millis(most_ms / 2 + self.runtime.random_id() as u64 % (most_ms / 2));
+        self.runtime.sleep(asked.map_or(own, |asked| asked.min(LONGEST_WAIT))).await;
+    }
+
+    /// Follows redirects, but only on the same scheme, host and port.
+    async fn follow(&self, request: &Request, token: Option<&str>) -> Result<Reply, Failure> {
+        let mut url = Url::parse(&request.url).or_invalid()?;
+        for _ in 0..=MOST_REDIRECTS {
+            let mut outgoing = self.build(request, url.clone(), token)?;
+            let session_token = match &self.signer {
+                Some(signer) => signer.sign(&mut outgoing).await?,
+                None => None,
+            };
+            let (method, started) = (&request.method, Instant::now());
+            let response = self.http.execute(outgoing).await.map_err(|it| broken(&url, &it))?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            tracing::debug!(%method, %url, status = status.as_u16(), took = ?started.elapsed(), "request");
+            let target = headers.get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
+            let keeps_method = matches!(status.as_u16(), 307 | 308) || method == Method::GET;
+            let mut message = match target.filter(|_| status.is_redirection()) {
+                Some(target) if target.origin() == url.origin() && keeps_method => {
+                    url = target;
+                    continue;
+                }
+                Some(target) => format!(
+                    "a redirect to {}, which is not followed; if the catalog is there, give that URI",
+                    target.origin().ascii_serialization()
+                ),
+                None if status.is_success() => return self.read(response, &url).await.map(Reply),
+                None => explanation(&self.read(response, &url).await.unwrap_or_default()),
+            };
+            let tokens = token.into_iter().chain(session_token.as_deref());
+            for secret in self.secrets.iter().map(String::as_str).chain(tokens) {
+                message = if secret.len() > 3 { message.replace(secret, "***") } else { message };
+            }
+            let message: String = message.chars().take(1000).collect();
+            let status = status.as_u16();
+            let kind = match status {
+                400 | 422 => ErrorKind::InvalidInput,
+                401 | 403 | 419 => ErrorKind::AccessDenied,
+                404 => ErrorKind::NotFound,
+                405 | 406 | 501 => ErrorKind::Unsupported,
+                409 => ErrorKind::Conflict,
+                _ => ErrorKind::Io,
+            };
+            return Err(Failure {
+                error: Error::new(kind, format!("{method} {url} gave {status}: {message}")),
+                status: Some(status),
+                // A 303 means that the request was acted on.
+                is_unclear: matches!(status, 301..=303 | 408 | 500 | 502..),
+                is_passing: matches!(status, 408 | 429 | 500 | 502..=504),
+                retry_after: headers.get(RETRY_AFTER).and_then(|it| wait_in(it.to_str().ok()?)),
+            });
+        }
+        Err(Error::new(ErrorKind::Io, format!("{} redirects in a loop", request.url)).into())
+    }
+
+    fn build(&self, request: &Request, url: Url, token: Option<&str>) -> Result<reqwest::Request> {
+        let mut headers = self.headers.clone();
+        if let Some(token) = token {
+            headers.insert("authorization", sensitive("token", &format!("Bearer {token}"))?);
+        }
+        if request.asks_for_credentials {
+            headers.entry(DELEGATION).or_insert(HeaderValue::from_static("vended-credentials"));
+        }
+        let mut outgoing = reqwest::Request::new(request.method.clone(), url);
+        if let Some((kind, body)) = &request.body {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+            *outgoing.body_mut() = Some(body.clone().into());
+        }
+        *outgoing.headers_mut() = headers;
+        Ok(outgoing)
+    }
+
+    async fn read(&self, mut response: Response, url: &Url) -> Result<Vec<u8>, Failure> {
+        let (mut body, most) = (Vec::new(), self.limits.metadata_bytes);
+        while let Some(chunk) = response.chunk().await.map_err(|error| broken(url, &error))? {
+            body.extend_from_slice(&chunk);
+            if body.len() > most {
+                let message =
+                    format!("the catalog's reply passes the limit metadata-bytes, {most}");
+                return Err(Failure::unclear(Error::new(ErrorKind::LimitExceeded, message)));
+            }
+        }
+        Ok(body)
+    }
+}
+
+fn sensitive(key: &str, text: &str) -> Result<HeaderValue> {
+    let value = HeaderValue::try_from(text).ok().filter(|_| text.is_ascii());
+    let mut value =
+        value.ok_or_else(|| Error::invalid(format!("option {key} does not fit in a header")))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn broken(url: &Url, error: &reqwest::Error) -> Failure {
+    let cause = if error.is_timeout() { "timed out".to_owned() } else { root_cause(error) };
+    let host = url.origin().ascii_serialization();
+    let failure = Error::new(ErrorKind::Io, format!("no reply from {host}: {cause}")).into();
+    Failure { is_unclear: !error.is_connect(), is_passing: true, ..failure }
+}
+
+/// The message of Iceberg's, OAuth2's or AWS's form of error, and never the rest of the body.
+fn explanation(body: &[u8]) -> String {
+    let body: Json = serde_json::from_slice(body).unwrap_or_default();
+    let parts = ["/error/message", "/error", "/error_description", "/message", "/Message"];
+    let parts: Vec<&str> = parts.iter().filter_map(|it| body.pointer(it)?.as_str()).collect();
+    if parts.is_empty() { "no explanation".to_owned() } else { parts.join(": ") }
+}
+
+/// `Retry-After` holds seconds or a date.
+fn wait_in(header: &str) -> Option<Duration> {
+    header.parse().map(Duration::from_secs).ok().or_else(|| {
+        let time = SystemTime::from(chrono::DateTime::parse_from_rfc2822(header).ok()?);
+        Some(time.duration_since(SystemTime::now()).unwrap_or_default())
+    })
+}

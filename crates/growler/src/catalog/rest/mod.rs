@@ -1,0 +1,230 @@
+//! A client of the Iceberg REST catalog protocol.
+
+mod auth;
+mod commit;
+mod http;
+mod routes;
+mod table;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
+
+use self::http::{Client, Failure, Request};
+use self::routes::{Routes, encoded};
+use self::table::Remote;
+use super::{Backend, Namespace, Opened, TableName};
+use crate::properties::Properties;
+use crate::table::Access;
+
+#[derive(Clone)]
+pub(super) struct Rest(Arc<Session>);
+
+struct Session {
+    client: Client,
+    routes: Routes,
+    /// The caller's, between the server's defaults and overrides.
+    properties: Properties,
+    endpoints: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    defaults: Properties,
+    #[serde(default)]
+    overrides: Properties,
+    endpoints: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Page<T> {
+    next_page_token: Option<String>,
+    #[serde(alias = "namespaces")]
+    identifiers: Option<Vec<T>>,
+}
+
+impl Rest {
+    pub(super) async fn connect(access: &Access) -> Result<Self> {
+        let own = &access.options.properties;
+        let routes = Routes::new(own)?;
+        let mut client = Client::new(&routes, access)?;
+        let request = Request::get(routes.config(own.get("warehouse")));
+        let config: Config = client.send(&request).await?.json()?;
+        let properties = from_server(&config.defaults)
+            .overridden_by(own)
+            .overridden_by(&from_server(&config.overrides));
+        client.set_headers(&properties)?;
+        let endpoints = config.endpoints.filter(|endpoints| !endpoints.is_empty());
+        Ok(Self(Arc::new(Session {
+            client,
+            routes: Routes::new(&properties)?,
+            properties,
+            endpoints,
+        })))
+    }
+
+    /// Whether the server lists an endpoint; none if it lists none.
+    fn offers(&self, method: &str, route: &str) -> Option<bool> {
+        Some(self.0.endpoints.as_ref()?.contains(&format!("{method} /v1/{{prefix}}/{route}")))
+    }
+
+    /// `url` must end in `?` or `&`.
+    async fn list<T: DeserializeOwned>(&self, url: String, within: &Namespace) -> Result<Vec<T>> {
+        let size = self.0.properties.parse::<std::num::NonZeroU32>("rest-page-size")?;
+        let size = size.map(|size| format!("&pageSize={size}")).unwrap_or_default();
+        let (mut all, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
+        loop {
+            let request = Request::get(format!("{url}pageToken={}{size}", encoded(&token)));
+            let reply = self.0.client.send(&request).await;
+            let page: Page<T> = reply.map_err(|it| it.meaning(404, || within.missing()))?.json()?;
+            all.extend(page.identifiers.into_iter().flatten());
+            match page.next_page_token.filter(|next| !next.is_empty()) {
+                Some(next) if seen.insert(next.clone()) => token = next,
+                Some(_) => return Err(Error::new(ErrorKind::Io, "the catalog repeats a page")),
+                None => return Ok(all),
+            }
+        }
+    }
+
+    /// Sends a request that adds a table, and again if its namespace had to be created first.
+    async fn add_table(&self, name: &TableName, request: &Request) -> Result<http::Reply, Failure> {
+        match self.0.client.send(request).await {
+            Err(failure) if failure.status == Some(404) => {}
+            other => return other,
+        }
+        for depth in 1..=name.namespace.0.len() {
+            match self.create_namespace(&Namespace(name.namespace.0[..depth].to_vec())).await {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                    tracing::debug!(%error, "a namespace was not created");
+                    if depth == name.namespace.0.len() {
+                        return Err(error.into());
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.0.client.send(request).await
+    }
+}
+
+#[async_trait]
+impl Backend for Rest {
+    async fn namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+        let found: Vec<Namespace> = self.list(self.0.routes.children(parent)?, parent).await?;
+        // A server without nested namespaces ignores the parent.
+        let is_child = |it: &Namespace| it.0.len() > parent.0.len() && it.0.starts_with(&parent.0);
+        Ok(found.into_iter().filter(is_child).collect())
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.0.routes.namespace(namespace)?;
+        let body = json!({"namespace": namespace, "properties": {}});
+        let reply = self.0.client.send(&Request::post(self.0.routes.at("namespaces"), &body)).await;
+        reply.map(drop).map_err(|failure| failure.meaning(409, || namespace.taken()))
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        match self.0.client.send(&Request::delete(self.0.routes.namespace(namespace)?)).await {
+            Err(failure) if failure.status == Some(409) => Err(namespace.not_empty()),
+            reply => {
+                reply.map(drop).map_err(|failure| failure.meaning(404, || namespace.missing()))
+            }
+        }
+    }
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        self.list(format!("{}/tables?", self.0.routes.namespace(namespace)?), namespace).await
+    }
+
+    async fn open(&self, name: &TableName, access: &Access) -> Result<Opened> {
+        let remote = Remote::new(self, name, access, None)?;
+        let loaded = remote.fetch().await?;
+        remote.open(loaded)
+    }
+
+    async fn create(
+        &self,
+        name: &TableName,
+        metadata: TableMetadata,
+        staged: bool,
+        access: &Access,
+    ) -> Result<Opened> {
+        let staged = staged && self.0.properties.parse("rest.stage-create")? != Some(false);
+        let mut properties = metadata.properties().clone();
+        properties.insert("format-version".into(), u8::from(metadata.format_version()).to_string());
+        let mut body = json!({
+            "name": name.name,
+            "schema": metadata.schema(),
+            "partition-spec": metadata.spec(),
+            "write-order": metadata.sort_order(),
+            "stage-create": staged,
+            "properties": properties,
+        });
+        if !metadata.location().is_empty() {
+            body["location"] = metadata.location().into();
+        }
+        let request = self.create_request(name, &body)?;
+        let reply =
+            self.add_table(name, &request).await.map_err(|failure| match failure.status {
+                Some(400 | 406 | 501) if staged => Error::new(
+                    failure.error.kind(),
+                    format!(
+                        "{}; if it cannot create a table with its first rows, set the option \
+                     rest.stage-create=false",
+                        failure.error
+                    ),
+                ),
+                _ => failure.meaning(409, || name.taken()),
+            })?;
+        let mut loaded = table::read(reply, access).await?;
+        if staged {
+            loaded.version.file = None;
+            body["location"] = loaded.version.metadata.location().into();
+        }
+        let again = staged.then(|| self.create_request(name, &body)).transpose()?;
+        Remote::new(self, name, access, again)?.open(loaded)
+    }
+
+    async fn register(&self, name: &TableName, file: &str) -> Result<()> {
+        let url = format!("{}/register", self.0.routes.namespace(&name.namespace)?);
+        let request = Request::post(url, &json!({"name": name.name, "metadata-location": file}));
+        self.add_table(name, &request)
+            .await
+            .map(drop)
+            .map_err(|it| it.meaning(409, || name.taken()))
+    }
+
+    async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
+        let body = json!({"source": from, "destination": to});
+        let reply =
+            self.0.client.send(&Request::post(self.0.routes.at("tables/rename"), &body)).await;
+        reply.map(drop).map_err(|failure| failure.meaning(409, || to.taken()))
+    }
+
+    async fn drop_table(&self, name: &TableName) -> Result<()> {
+        let url = format!("{}?purgeRequested=false", self.0.routes.table(name)?);
+        let reply = self.0.client.send(&Request::delete(url)).await;
+        reply.map(drop).map_err(|failure| failure.meaning(404, || name.missing()))
+    }
+}
+
+impl Rest {
+    fn create_request(&self, name: &TableName, body: &Json) -> Result<Request> {
+        let url = format!("{}/tables", self.0.routes.namespace(&name.namespace)?);
+        let request = Request::post(url, body).asking_for_credentials();
+        Ok(if body["stage-create"] == true { request.repeatable() } else { request })
+    }
+}
+
+/// Leaves out `object_store`'s own keys, some of which name local files to read.
+fn from_server(properties: &Properties) -> Properties {
+    let is_native = |key: &str| ["aws_", "google_", "azure_"].iter().any(|it| key.starts_with(it));
+    properties.iter().filter(|(key, _)| !is_native(key)).collect()
+}

@@ -1,0 +1,88 @@
+//! The URLs of a REST catalog.
+
+use growler_format::{Error, Result};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use url::Url;
+
+use crate::catalog::{Namespace, TableName};
+use crate::properties::Properties;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// A space is `%20`, since in a path `+` is only a plus.
+pub(super) fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub(super) struct Routes {
+    /// Up to `/v1`.
+    root: String,
+    /// With its slash. The server gives it encoded, as it does the separator.
+    prefix: String,
+    separator: String,
+}
+
+impl Routes {
+    pub(super) fn new(properties: &Properties) -> Result<Self> {
+        let uri = checked_url("the catalog's URI", properties.get("uri").unwrap_or_default())?;
+        if uri.query().is_some() {
+            return Err(Error::invalid("a REST catalog's URI takes no query; use options"));
+        }
+        let prefix = properties.get("prefix").map(|it| format!("/{}", it.trim_matches('/')));
+        Ok(Self {
+            root: format!("{}/v1", uri.as_str().trim_end_matches('/')),
+            prefix: prefix.unwrap_or_default(),
+            separator: properties.get("namespace-separator").unwrap_or("%1F").to_owned(),
+        })
+    }
+
+    pub(super) fn config(&self, warehouse: Option<&str>) -> String {
+        let query = warehouse.map(|warehouse| format!("?warehouse={}", encoded(warehouse)));
+        format!("{}/config{}", self.root, query.unwrap_or_default())
+    }
+
+    pub(super) fn tokens(&self) -> String {
+        format!("{}/oauth/tokens", self.root)
+    }
+
+    pub(super) fn at(&self, route: &str) -> String {
+        format!("{}{}/{route}", self.root, self.prefix)
+    }
+
+    /// Ready for more of a query.
+    pub(super) fn children(&self, parent: &Namespace) -> Result<String> {
+        Ok(match parent.0.is_empty() {
+            true => self.at("namespaces?"),
+            false => self.at(&format!("namespaces?parent={}&", self.levels(parent)?)),
+        })
+    }
+
+    pub(super) fn namespace(&self, namespace: &Namespace) -> Result<String> {
+        Ok(self.at(&format!("namespaces/{}", self.levels(namespace)?)))
+    }
+
+    pub(super) fn table(&self, table: &TableName) -> Result<String> {
+        Ok(format!("{}/tables/{}", self.namespace(&table.namespace)?, encoded(&table.name)))
+    }
+
+    fn levels(&self, namespace: &Namespace) -> Result<String> {
+        let separator = percent_decode_str(&self.separator).decode_utf8_lossy();
+        if let Some(level) = namespace.0.iter().find(|level| level.contains(&*separator)) {
+            return Err(Error::invalid(format!(
+                "the catalog separates namespaces by `{separator}`, so none can be `{level}`"
+            )));
+        }
+        Ok(namespace.0.iter().map(|level| encoded(level)).collect::<Vec<_>>().join(&self.separator))
+    }
+}
+
+/// Refuses a password in a URL, so that every URL can be shown.
+pub(super) fn checked_url(what: &str, text: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if url.password().is_some() || !url.username().is_empty() => Err(Error::invalid(
+            format!("{what} must hold no user or password; use the option token or credential"),
+        )),
+        Ok(url) => Ok(url),
+        Err(error) => Err(Error::invalid(format!("{what} is malformed: {error}"))),
+    }
+}

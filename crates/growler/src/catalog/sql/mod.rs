@@ -1,0 +1,268 @@
+//! The catalog in a SQL database, in the tables of Java's JDBC catalog and pyiceberg's.
+
+mod commit;
+mod database;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+
+use self::commit::Row;
+use self::database::Database;
+use super::{Backend, Folder, Namespace, Opened, Pointer, TableName, Version};
+use crate::properties::Properties;
+use crate::storage::absolute;
+use crate::table::Access;
+
+const CREATE_TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
+    catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL,
+    table_name VARCHAR(255) NOT NULL, metadata_location VARCHAR(1000),
+    previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+    PRIMARY KEY (catalog_name, table_namespace, table_name))";
+
+const CREATE_NAMESPACES: &str = "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+    catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL,
+    property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000),
+    PRIMARY KEY (catalog_name, namespace, property_key))";
+
+/// Picks one row of `iceberg_tables`.
+const KEY: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
+
+#[derive(Clone)]
+pub(super) struct Sql {
+    database: Arc<dyn Database>,
+    /// One database holds many catalogs.
+    name: String,
+    /// Whether there is a column that tells tables from views. By default Java makes none.
+    has_types: bool,
+}
+
+impl Sql {
+    pub(super) async fn connect(uri: &str, properties: &Properties) -> Result<Self> {
+        let database = database::open(uri, properties).await?;
+        // Looking first lets in a user who may not create tables.
+        for (table, create) in
+            [("iceberg_tables", CREATE_TABLES), ("iceberg_namespace_properties", CREATE_NAMESPACES)]
+        {
+            if !database.has_column(table, "catalog_name").await?
+                && let Err(failure) = database.execute(create, &[]).await
+                && !database.has_column(table, "catalog_name").await?
+            {
+                return Err(failure.into());
+            }
+        }
+        let has_types = database.has_column("iceberg_tables", "iceberg_type").await?;
+        let name = properties.get("catalog-name").unwrap_or("default").to_owned();
+        Ok(Self { database, name, has_types })
+    }
+
+    fn is_table(&self) -> &'static str {
+        if self.has_types { "(iceberg_type = 'TABLE' OR iceberg_type IS NULL)" } else { "1 = 1" }
+    }
+
+    /// Runs a statement whose first three parameters are the table's key.
+    async fn change(&self, sql: &str, table: &TableName, more: &[&str]) -> database::Outcome<u64> {
+        let namespace = joined(&table.namespace)?;
+        self.database.execute(sql, &[&[&*self.name, &namespace, &table.name], more].concat()).await
+    }
+
+    async fn current_file(&self, table: &TableName) -> Result<Option<String>> {
+        let sql = format!(
+            "SELECT metadata_location FROM iceberg_tables WHERE {KEY} AND {}",
+            self.is_table()
+        );
+        let key = [&*self.name, &joined(&table.namespace)?, &table.name];
+        Ok(self.database.query(&sql, &key).await?.pop())
+    }
+
+    /// Adds a row, and gives 0 if its key is taken.
+    async fn insert(&self, table: &TableName, file: &str) -> database::Outcome<u64> {
+        let (column, value) =
+            if self.has_types { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
+        let sql = format!(
+            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, \
+             metadata_location{column}) VALUES ($1, $2, $3, $4{value}) ON CONFLICT DO NOTHING"
+        );
+        let count = self.change(&sql, table, &[file]).await?;
+        // Without a row of its own, the namespace would vanish with its last table.
+        if count > 0 {
+            let _ = self.insert_namespace(&table.namespace).await;
+        }
+        Ok(count)
+    }
+
+    async fn insert_namespace(&self, namespace: &Namespace) -> Result<u64> {
+        let sql = "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, \
+            property_key, property_value) VALUES ($1, $2, 'exists', 'true') ON CONFLICT DO NOTHING";
+        Ok(self.database.execute(sql, &[&self.name, &joined(namespace)?]).await?)
+    }
+
+    /// Every namespace with a row at or under `parent`, which exists if there is one.
+    async fn under(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+        let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1 \
+            UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
+        let all = self.database.query(sql, &[&self.name]).await?.into_iter();
+        let all = all.map(|text| Namespace(text.split('.').map(str::to_owned).collect()));
+        Ok(all.filter(|namespace| namespace.0.starts_with(&parent.0)).collect())
+    }
+
+    async fn require(&self, namespace: &Namespace) -> Result<Vec<Namespace>> {
+        match self.under(namespace).await? {
+            found if found.is_empty() && !namespace.0.is_empty() => {
+                Err(self.with_hint(namespace.missing()).await)
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// The usual reason why nothing is found is that the other engine names the catalog otherwise.
+    async fn with_hint(&self, missing: Error) -> Error {
+        let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
+        let names = self.database.query(sql, &[]).await.unwrap_or_default();
+        if names.is_empty() || names.contains(&self.name) {
+            return missing;
+        }
+        let message = format!(
+            "{missing}; its name is `{}`, but the database's tables are in `{}` (see the option \
+             catalog-name)",
+            self.name,
+            names.join("`, `")
+        );
+        Error::new(missing.kind(), message)
+    }
+
+    /// A folder under the namespace's location or the warehouse that no other table has used.
+    async fn new_location(&self, table: &TableName, access: &Access) -> Result<String> {
+        let sql = "SELECT property_value FROM iceberg_namespace_properties \
+            WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
+        let own = self.database.query(sql, &[&self.name, &joined(&table.namespace)?]).await?.pop();
+        let (root, levels) = match (&own, access.options.properties.get("warehouse")) {
+            (Some(location), _) => (location.as_str(), [].as_slice()),
+            (None, Some(warehouse)) => (warehouse, table.namespace.0.as_slice()),
+            (None, None) => {
+                return Err(Error::invalid(format!(
+                    "nothing says where to put {table}; give the catalog a warehouse, or the \
+                     table a location"
+                )));
+            }
+        };
+        let folders = levels.iter().chain([&table.name]);
+        let folders = folders.map(|it| it.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"));
+        let location = format!("{}/{}", absolute(root)?, folders.collect::<Vec<_>>().join("/"));
+        // A table that was renamed or dropped leaves its files where they are.
+        Ok(match Folder::new(location.clone(), access).holds_a_table().await? {
+            true => format!("{location}-{}", access.runtime.uuid().simple()),
+            false => location,
+        })
+    }
+
+    fn row(&self, name: &TableName, access: &Access) -> Box<Row> {
+        Box::new(Row { catalog: self.clone(), name: name.clone(), access: access.clone() })
+    }
+}
+
+#[async_trait]
+impl Backend for Sql {
+    async fn namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+        let below = self.require(parent).await?;
+        let children = below.iter().filter_map(|namespace| namespace.0.get(..=parent.0.len()));
+        Ok(children.map(|levels| Namespace(levels.to_vec())).collect())
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
+        match self.under(namespace).await?.is_empty() && self.insert_namespace(namespace).await? > 0
+        {
+            true => Ok(()),
+            false => Err(namespace.taken()),
+        }
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        let sql = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 \
+            AND namespace = $2 AND NOT EXISTS \
+            (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2)";
+        let is_leaf = self.require(namespace).await?.len() == 1;
+        match is_leaf && self.database.execute(sql, &[&self.name, &joined(namespace)?]).await? > 0 {
+            true => Ok(()),
+            false => Err(namespace.not_empty()),
+        }
+    }
+
+    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        let sql = format!(
+            "SELECT table_name FROM iceberg_tables \
+             WHERE catalog_name = $1 AND table_namespace = $2 AND {}",
+            self.is_table()
+        );
+        let names = self.database.query(&sql, &[&self.name, &joined(namespace)?]).await?;
+        if names.is_empty() {
+            self.require(namespace).await?;
+        }
+        Ok(names.into_iter().map(|name| TableName { namespace: namespace.clone(), name }).collect())
+    }
+
+    async fn open(&self, name: &TableName, access: &Access) -> Result<Opened> {
+        let pointer = self.row(name, access);
+        Ok(Opened { version: pointer.load(None).await?, pointer, storage: access.storage.clone() })
+    }
+
+    async fn create(
+        &self,
+        name: &TableName,
+        mut metadata: TableMetadata,
+        _staged: bool,
+        access: &Access,
+    ) -> Result<Opened> {
+        let sql = format!("SELECT table_name FROM iceberg_tables WHERE {KEY}");
+        let key = [&*self.name, &joined(&name.namespace)?, &name.name];
+        if !self.database.query(&sql, &key).await?.is_empty() {
+            return Err(name.taken());
+        }
+        if metadata.location().is_empty() {
+            let location = self.new_location(name, access).await?;
+            metadata.apply(&Update::SetLocation { location }, 0)?;
+        } else if Folder::new(metadata.location().into(), access).holds_a_table().await? {
+            let message = "another table is here; register it, or choose an empty folder";
+            return Err(Error::invalid(message).in_file(metadata.location()));
+        }
+        let (pointer, version) = (self.row(name, access), Version::new(metadata, None));
+        Ok(Opened { pointer, version, storage: access.storage.clone() })
+    }
+
+    async fn register(&self, name: &TableName, file: &str) -> Result<()> {
+        if self.insert(name, file).await? > 0 { Ok(()) } else { Err(name.taken()) }
+    }
+
+    async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
+        self.require(&to.namespace).await?;
+        let sql = format!(
+            "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE {KEY} AND {}",
+            self.is_table()
+        );
+        let renamed = self.change(&sql, from, &[&joined(&to.namespace)?, &to.name]).await;
+        match renamed.map_err(Error::from) {
+            Ok(0) => Err(from.missing()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(to.taken()),
+            other => other.map(drop),
+        }
+    }
+
+    async fn drop_table(&self, name: &TableName) -> Result<()> {
+        let sql = format!("DELETE FROM iceberg_tables WHERE {KEY} AND {}", self.is_table());
+        if self.change(&sql, name, &[]).await? > 0 { Ok(()) } else { Err(name.missing()) }
+    }
+}
+
+fn joined(namespace: &Namespace) -> Result<String> {
+    match namespace.0.iter().find(|level| level.contains('.')) {
+        Some(level) => Err(Error::invalid(format!(
+            "a SQL catalog cannot hold a namespace with a dot in it, such as `{level}`"
+        ))),
+        None => Ok(namespace.0.join(".")),
+    }
+}

@@ -1,0 +1,106 @@
+//! SQLite, which is built in.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use growler_format::{Error, ErrorKind, Result};
+use rusqlite::{Connection, ErrorCode, ParamsFromIter, Statement, ffi, params_from_iter};
+
+use super::database::{Database, Failure, Outcome};
+use crate::failure::Blame;
+
+/// How long another process may hold the file's lock.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+type Parameters = ParamsFromIter<Vec<String>>;
+
+pub(super) struct Sqlite {
+    path: PathBuf,
+    connection: Arc<Mutex<Connection>>,
+}
+
+impl Sqlite {
+    /// `target` is what follows `sqlite:` in the URI.
+    pub(super) async fn open(target: &str) -> Result<Self> {
+        let path = path_in(target)?;
+        let opening = path.clone();
+        let connection = tokio::task::spawn_blocking(move || {
+            let connection = Connection::open(opening)?;
+            connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection)
+        });
+        let connection = connection.await.or_kind(ErrorKind::Io)?;
+        let connection = connection.map_err(|error| describe(error, &path))?;
+        Ok(Self { path, connection: Arc::new(Mutex::new(connection)) })
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        sql: &str,
+        parameters: &[&str],
+        run: fn(&mut Statement<'_>, Parameters) -> rusqlite::Result<T>,
+    ) -> Result<rusqlite::Result<T>> {
+        let (connection, sql) = (self.connection.clone(), sql.replace('$', "?"));
+        let parameters = params_from_iter(parameters.iter().map(|it| (*it).to_owned()).collect());
+        let work = tokio::task::spawn_blocking(move || {
+            let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
+            run(&mut connection.prepare(&sql)?, parameters)
+        });
+        work.await.or_kind(ErrorKind::Io)
+    }
+}
+
+#[async_trait]
+impl Database for Sqlite {
+    async fn query(&self, sql: &str, parameters: &[&str]) -> Result<Vec<String>> {
+        let rows = self.run(sql, parameters, |statement, parameters| {
+            statement
+                .query_map(parameters, |row| row.get(0))?
+                .filter_map(Result::transpose)
+                .collect()
+        });
+        rows.await?.map_err(|error| describe(error, &self.path))
+    }
+
+    async fn execute(&self, sql: &str, parameters: &[&str]) -> Outcome<u64> {
+        let count =
+            self.run(sql, parameters, |statement, parameters| statement.execute(parameters));
+        match count.await.map_err(Failure::Unclear)? {
+            Ok(count) => Ok(count as u64),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::SystemIoFailure) => {
+                Err(Failure::Unclear(describe(error, &self.path)))
+            }
+            Err(error) => Err(Failure::Refused(describe(error, &self.path))),
+        }
+    }
+
+    async fn has_column(&self, table: &str, column: &str) -> Result<bool> {
+        let sql = "SELECT name FROM pragma_table_info($1) WHERE lower(name) = $2";
+        Ok(!self.query(sql, &[table, column]).await?.is_empty())
+    }
+}
+
+/// For SQLAlchemy, and so pyiceberg, `///a/b` is relative and `////a/b` absolute. For others the
+/// first is absolute, which holds here if there is no folder `a`.
+fn path_in(target: &str) -> Result<PathBuf> {
+    let path = match target.strip_prefix("///").map(Path::new) {
+        Some(path) if path.parent().is_none_or(|it| it == Path::new("") || it.is_dir()) => path,
+        _ => Path::new(target.strip_prefix("//").unwrap_or(target)),
+    };
+    match path == Path::new("") {
+        true => Err(Error::invalid("a SQLite catalog needs a file, as in sqlite:catalog.db")),
+        false => Ok(path.to_owned()),
+    }
+}
+
+fn describe(error: rusqlite::Error, path: &Path) -> Error {
+    let kind = match error.sqlite_error() {
+        Some(it) if it.extended_code.get() == ffi::SQLITE_CONSTRAINT_PRIMARYKEY => {
+            ErrorKind::AlreadyExists
+        }
+        Some(it) if it.code == ErrorCode::ReadOnly => ErrorKind::AccessDenied,
+        _ => ErrorKind::Io,
+    };
+    Error::new(kind, format!("SQLite: {error}")).with_source(error).in_file(path.display())
+}

@@ -1,0 +1,68 @@
+//! Settings as keys and values, any of which may be a secret.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+
+/// Settings under Iceberg's names. Neither `Debug` nor an error shows a value.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "Option<BTreeMap<String, Option<String>>>")]
+pub(crate) struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    pub(crate) fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    /// An empty value counts as none.
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// These, except where `others` has the same key.
+    pub(crate) fn overridden_by(mut self, others: &Self) -> Self {
+        self.0.extend(others.0.clone());
+        self
+    }
+
+    /// The first of several names for one setting that has a value.
+    pub(crate) fn first(&self, keys: &[&str]) -> Option<&str> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
+    pub(crate) fn parse<T>(&self, key: &str) -> crate::Result<Option<T>>
+    where
+        T: std::str::FromStr<Err: fmt::Display>,
+    {
+        let parsed = self.get(key).map(|text| text.trim().to_ascii_lowercase().parse());
+        parsed.transpose().map_err(|error| crate::Error::invalid(format!("option {key}: {error}")))
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> crate::Result<bool> {
+        Ok(self.parse(key)? == Some(true))
+    }
+}
+
+// Some servers send null for a map or a value that they lack.
+impl From<Option<BTreeMap<String, Option<String>>>> for Properties {
+    fn from(map: Option<BTreeMap<String, Option<String>>>) -> Self {
+        map.into_iter().flatten().filter_map(|(key, value)| Some((key, value?))).collect()
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Properties {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+}
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

@@ -1,0 +1,97 @@
+//! The report of a planned scan, as a REST catalog's metrics endpoint takes it.
+
+use growler_plan::{Comparison, Predicate, ScanMetrics, Test};
+use serde_json::{Value as Json, json};
+
+use super::Scan;
+
+/// What stands for every value in a filter, since values can be personal data.
+const MASK: &str = "(masked)";
+/// The most parts of one AND or OR, and values of one IN, that a report repeats.
+const MOST_PARTS: usize = 64;
+
+impl Scan {
+    pub(super) fn report(&self, metrics: &ScanMetrics) {
+        tracing::info!(
+            table = self.metadata.location(),
+            manifests = metrics.scanned_data_manifests,
+            files = metrics.result_data_files,
+            took = ?metrics.total_planning_duration,
+            "planned a scan"
+        );
+        self.table.report_scan(&|| self.describe(metrics));
+    }
+
+    fn describe(&self, metrics: &ScanMetrics) -> Option<Json> {
+        let (snapshot, schema) = (self.scanned_snapshot().ok()??, self.table_schema().ok()?);
+        let filter = self.filter.clone().unwrap_or_default().bind(schema, &self.table.limits());
+        let (ids, names): (Vec<i32>, Vec<String>) = match &self.columns {
+            Some(names) => (names.iter().filter_map(|name| schema.column(name).ok()))
+                .map(|column| (column.field.id, column.name()))
+                .unzip(),
+            None => schema.fields().iter().map(|field| (field.id, field.name.clone())).unzip(),
+        };
+        let Json::Object(mut counters) = json!(metrics) else { return None };
+        for (name, value) in &mut counters {
+            *value = match name.as_str() {
+                "total-planning-duration" => {
+                    json!({"count": 1, "time-unit": "nanoseconds", "total-duration": value})
+                }
+                _ if name.contains("bytes") => json!({"unit": "bytes", "value": value}),
+                _ => json!({"unit": "count", "value": value}),
+            };
+        }
+        Some(json!({
+            "report-type": "scan-report",
+            "snapshot-id": snapshot.snapshot_id,
+            "filter": masked(&filter.ok()?),
+            "schema-id": schema.id(),
+            "projected-field-ids": ids,
+            "projected-field-names": names,
+            "metrics": counters,
+            "metadata": {"engine-name": "growler", "engine-version": env!("CARGO_PKG_VERSION")},
+        }))
+    }
+}
+
+fn masked(predicate: &Predicate) -> Json {
+    let condition = match predicate {
+        Predicate::And(parts) => return joined("and", &parts[..parts.len().min(MOST_PARTS)]),
+        Predicate::Or(parts) => return joined("or", &parts[..parts.len().min(MOST_PARTS)]),
+        Predicate::Condition(condition) => condition,
+        other => return json!(*other != Predicate::False),
+    };
+    let term = &condition.column.name;
+    let unary = |kind| json!({"type": kind, "term": term});
+    let binary = |kind| json!({"type": kind, "term": term, "value": MASK});
+    let set = |kind, count: usize| json!({"type": kind, "term": term, "values": vec![MASK; count.min(MOST_PARTS)]});
+    match &condition.test {
+        Test::IsNull => unary("is-null"),
+        Test::NotNull => unary("not-null"),
+        Test::IsNan => unary("is-nan"),
+        Test::NotNan => unary("not-nan"),
+        Test::Compare(Comparison::Less, _) => binary("lt"),
+        Test::Compare(Comparison::LessOrEqual, _) => binary("lt-eq"),
+        Test::Compare(Comparison::Greater, _) => binary("gt"),
+        Test::Compare(Comparison::GreaterOrEqual, _) => binary("gt-eq"),
+        Test::In(values) if values.len() == 1 => binary("eq"),
+        Test::NotIn(values) if values.len() == 1 => binary("not-eq"),
+        Test::In(values) => set("in", values.len()),
+        Test::NotIn(values) => set("not-in", values.len()),
+        Test::Like(pattern) if !pattern.prefix().is_empty() => binary("starts-with"),
+        Test::NotLike(pattern) if pattern.is_prefix_only() => binary("not-starts-with"),
+        // The protocol has no words for the rest.
+        _ => json!(true),
+    }
+}
+
+fn joined(kind: &str, parts: &[Predicate]) -> Json {
+    match parts {
+        [] => json!(kind == "and"),
+        [only] => masked(only),
+        _ => {
+            let (left, right) = parts.split_at(parts.len() / 2);
+            json!({"type": kind, "left": joined(kind, left), "right": joined(kind, right)})
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Google Cloud Storage.
+
+use std::sync::Arc;
+
+use growler_format::Result;
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
+use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
+
+use super::{Bucket, header_text, is_http, native_settings};
+use crate::failure::Blame;
+use crate::properties::Properties;
+
+pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
+    let properties = &bucket.properties;
+    let mut builder = GoogleCloudStorageBuilder::new();
+    for (key, value) in native_settings("google_", properties)? {
+        builder = builder.with_config(key, value);
+    }
+    let host = properties.get("gcs.service.host").map(str::to_owned);
+    if let Some(host) = host.or(builder.get_config_value(&Key::BaseUrl)) {
+        builder = builder
+            .with_config(Key::Client(ClientConfigKey::AllowHttp), is_http(&host)?.to_string())
+            .with_config(Key::BaseUrl, host.trim_end_matches('/'));
+    }
+    if let Some(lease) = bucket.lease
+        && token(lease.first_properties())?.is_some()
+    {
+        builder = builder.with_credentials(lease.provider(token));
+    } else if let Some(token) = token(properties)? {
+        builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(token)));
+    } else if properties.flag("gcs.no-auth")? {
+        // Some requests ask for a credential even when they are not to be signed.
+        let nobody = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+        builder = builder.with_skip_signature(true).with_credentials(Arc::new(nobody));
+    }
+    Ok(Arc::new(builder.with_bucket_name(bucket.name).build().or_invalid()?))
+}
+
+fn token(properties: &Properties) -> Result<Option<GcpCredential>> {
+    let token = properties.get("gcs.oauth2.token").map(|it| header_text("GCS token", it));
+    Ok(token.transpose()?.map(|bearer| GcpCredential { bearer }))
+}
