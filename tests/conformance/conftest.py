@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -14,7 +14,9 @@ from modelled import Stories
 from peers.duck import DuckDb
 from peers.growler import Growler
 from peers.java import Java
+from peers.proxies import HttpProxy
 from peers.python import PyIceberg
+from peers.services import Services
 from peers.spark import Spark
 from samples import Sample, Tables
 
@@ -121,11 +123,44 @@ def check_story(request: pytest.FixtureRequest, stories: Stories, peer_step: Any
 def shared() -> Path:
     folder = Path(os.environ.get("GROWLER_SHARED", CHECKOUT.parent / "shared")).resolve()
     if not folder.is_dir():
-        message = f"{folder} is missing: set GROWLER_SHARED"
-        if os.environ.get("CI") == "true":
-            pytest.fail(message)
-        pytest.skip(message)
+        lacking(f"{folder} is missing: set GROWLER_SHARED")
     return folder
+
+
+@pytest.fixture
+def services(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Services:
+    if "GROWLER_REST_URI" not in os.environ:
+        lacking("the services are not running: use tests/services")
+    services = Services(tmp_path)
+    monkeypatch.setenv("GROWLER_CONFIG", str(services.config))
+    return services
+
+
+@pytest.fixture
+def s3_proxy(services: Services, monkeypatch: pytest.MonkeyPatch) -> Iterator[HttpProxy]:
+    """Takes Growler's requests to S3."""
+    with HttpProxy(services.s3) as proxy:
+        proxy.handler = services.signed_anew
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield proxy
+
+
+@pytest.fixture
+def ids_file(tmp_path: Path) -> Callable[..., Path]:
+    """Makes a CSV file whose one column is `id`."""
+
+    def write(*ids: int) -> Path:
+        path = tmp_path / f"ids-{ids[0]}.csv"
+        path.write_text("".join(f"{line}\n" for line in ("id", *ids)))
+        return path
+
+    return write
+
+
+def lacking(reason: str) -> NoReturn:
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
 @pytest.hookimpl(tryfirst=True)

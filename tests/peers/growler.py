@@ -84,6 +84,10 @@ class Growler:
     def rows(self, table: Path, where: Filter | str | None = None, **options: object) -> list[Row]:
         return from_arrow(self.scan(table, where, **options))
 
+    def ids(self, table: Path | str, **options: object) -> list[int]:
+        """The column `id`, sorted."""
+        return sorted(map(int, self.run("scan", table, select="id", **options).split()[1:]))
+
     def count(self, table: Path, where: Filter | str | None = None, **options: object) -> int:
         return int(self.run("scan", table, where=where, count=True, **options))
 

@@ -18,6 +18,7 @@ class Spark:
 
     def __init__(self, warehouse: Path, scratch: Path) -> None:
         os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+        jars = [os.environ["GROWLER_CLASSPATH"], os.environ.get("GROWLER_SERVICE_JARS")]
         settings: dict[str, Any] = {
             "spark.master": "local[2]",
             "spark.driver.host": "127.0.0.1",
@@ -26,7 +27,7 @@ class Spark:
             "spark.ui.showConsoleProgress": "false",
             "spark.log.level": "OFF",
             "spark.driver.memory": "2g",
-            "spark.driver.extraClassPath": os.environ["GROWLER_CLASSPATH"],
+            "spark.driver.extraClassPath": ":".join(filter(None, jars)),
             # Jobs are many and tiny, so optimising code costs more than it saves.
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
             " -XX:ReservedCodeCacheSize=256m -Duser.timezone=UTC -Dfile.encoding=UTF-8",
@@ -48,6 +49,14 @@ class Spark:
         self.java = Java(self.session._jvm, scratch)
         self._warehouse = warehouse
         self._input = scratch / "spark-input.parquet"
+
+    def with_catalog(self, name: str, settings: dict[str, str]) -> SparkSession:
+        """A session of its own, which has one more catalog."""
+        session = self.session.newSession()
+        session.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
+        for key, value in settings.items():
+            session.conf.set(f"spark.sql.catalog.{name}.{key}", value)
+        return session
 
     def name(self, table: Path) -> str:
         return ".".join(table.relative_to(self._warehouse).parts)

@@ -1,0 +1,91 @@
+"""The servers that `tests/services` runs."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pyarrow.fs
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from pyiceberg.catalog import Catalog, load_catalog
+
+from peers.proxies import Request, Response
+
+
+class Services:
+    """One test's own namespace and S3 folder."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.s3 = os.environ["AWS_ENDPOINT_URL"]
+        self.postgres = os.environ["GROWLER_POSTGRES_URI"]
+        self.rest = os.environ["GROWLER_REST_URI"]
+        assert urlsplit(self.s3).hostname == "127.0.0.1"
+        self.namespace = f"n{uuid.uuid4().hex}"
+        self.table = f"{self.namespace}.t"
+        self.folder = f"s3://warehouse/{self.namespace}"
+        self.config = scratch / "config.toml"
+        self._keys = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+        self._sqlite = scratch / "catalog.db"
+        self.files = pyarrow.fs.S3FileSystem(
+            access_key=self._keys[0],
+            secret_key=self._keys[1],
+            region="us-east-1",
+            endpoint_override=self.s3,
+        )
+
+    def uri(self, kind: str) -> str:
+        uris = {"sqlite": f"sqlite:///{self._sqlite}", "postgres": self.postgres, "rest": self.rest}
+        return uris[kind]
+
+    def configure(self, uri: str, settings: dict[str, object] | None = None) -> str:
+        """Writes the config file, with one catalog, and gives that catalog's name."""
+        lines = {"uri": uri, "warehouse": self.folder} | (settings or {})
+        body = "".join(f"{key} = {json.dumps(value)}\n" for key, value in lines.items())
+        self.config.write_text(f"[catalog.shared]\n{body}")
+        return "shared"
+
+    def storage(self) -> dict[str, str]:
+        return {
+            "s3.endpoint": self.s3,
+            "s3.region": "us-east-1",
+            "s3.access-key-id": self._keys[0],
+            "s3.secret-access-key": self._keys[1],
+        }
+
+    def pyiceberg(self, kind: str) -> Catalog:
+        uri = self.uri(kind).replace("postgresql:", "postgresql+psycopg2:")
+        return load_catalog("shared", uri=uri, warehouse=self.folder, **self.storage())
+
+    def spark_catalog(self, kind: str) -> dict[str, str]:
+        """The settings of a Spark catalog."""
+        url = urlsplit(self.postgres)
+        own = {
+            "rest": {"type": "rest", "uri": self.rest},
+            "postgres": {
+                "type": "jdbc",
+                "uri": f"jdbc:postgresql://{url.hostname}:{url.port}{url.path}",
+                "jdbc.user": str(url.username),
+                "jdbc.password": str(url.password),
+            },
+        }
+        io = {"io-impl": "org.apache.iceberg.aws.s3.S3FileIO", "s3.path-style-access": "true"}
+        common = {"warehouse": self.folder, "cache-enabled": "false", "client.region": "us-east-1"}
+        return own[kind] | io | common | self.storage()
+
+    def listing(self, folder: str) -> list[str]:
+        """The locations of the files at any depth."""
+        selector = pyarrow.fs.FileSelector(folder.removeprefix("s3://"), True, recursive=True)
+        return sorted(f"s3://{it.path}" for it in self.files.get_file_info(selector) if it.is_file)
+
+    def signed_anew(self, request: Request) -> Response:
+        """Forwards a request to S3 with the real keys, whichever it came with."""
+        replaced = ("authorization", "host", "x-amz-")
+        kept = {k: v for k, v in request.headers.items() if not k.startswith(replaced)}
+        copy = AWSRequest(request.method, self.s3 + request.path, kept, request.body)
+        S3SigV4Auth(Credentials(*self._keys), "s3", "us-east-1").add_auth(copy)
+        headers = dict(copy.headers.items())
+        upstream = urlsplit(self.s3).netloc
+        return Request(request.method, request.path, headers, request.body, upstream).forward()
