@@ -8,7 +8,7 @@ use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
 use crate::commands::{
-    alter, append, catalog, change, create, inspect, plan, refs, retention, scan,
+    alter, append, catalog, change, compact, create, inspect, plan, refs, retention, scan,
 };
 use crate::connection::Connection;
 use crate::input::{Input, InputOptions};
@@ -57,6 +57,7 @@ pub(crate) enum Command {
     Branch(refs::Branch),
     Tag(refs::Tag),
     Rollback(refs::Rollback),
+    Compact(compact::Compact),
     Expire(retention::Expire),
     Clean(retention::Clean),
     #[command(flatten)]

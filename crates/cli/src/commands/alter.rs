@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use growler::{Options, Result, Table};
+use growler::{Curve, Options, Result, Table};
 
+use super::compact::column_list;
 use super::inspect;
 use crate::output::Console;
 use crate::units::parse_setting;
 
-/// Change a table's columns, partitioning, sort order, properties or format version
+/// Change a table's columns, partitioning, sort order, clustering, properties or format version
 ///
 /// All the changes land in one commit, in the order in which they are listed here. No data file is
 /// rewritten.
@@ -58,6 +59,12 @@ pub(crate) struct Alter {
     /// Sort new files this way; '' for not at all
     #[arg(long, value_name = "KEYS", group = "changes")]
     sort_by: Option<String>,
+    /// Have `compact` cluster rows by these columns; '' for not at all
+    #[arg(long, value_name = "A,B", group = "changes")]
+    cluster_by: Option<String>,
+    /// Have it cluster them along this curve: hilbert or z-order
+    #[arg(long, value_name = "CURVE", group = "changes")]
+    curve: Option<Curve>,
     /// Set a table property
     #[arg(long, value_name = "KEY=VALUE", group = "changes", value_parser = parse_setting)]
     set: Vec<(String, String)>,
@@ -92,6 +99,8 @@ impl Alter {
             .fold(all, |all, (column, other)| all.move_column(column, Some(other.trim())));
         all = self.partition_by.as_deref().into_iter().fold(all, growler::Alter::partition_by);
         all = self.sort_by.iter().fold(all, growler::Alter::sort_by);
+        all = self.cluster_by.as_deref().map(column_list).into_iter().fold(all, growler::Alter::cluster_by);
+        all = self.curve.into_iter().fold(all, growler::Alter::cluster_curve);
         all = self.set.iter().fold(all, |all, (key, value)| all.set_property(key, value));
         all = self.unset.iter().fold(all, growler::Alter::unset_property);
 

@@ -69,6 +69,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         metadata.spec().describe(metadata.schema()),
         metadata.sort_order().describe(metadata.schema()),
     );
+    let cluster_keys = table.cluster_keys().unwrap_or_default();
     let checkpoints = table.checkpoints("main")?;
     let report = json!({
     "location": metadata.location(),
@@ -77,6 +78,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         "schema": schema,
         "partition-by": spec,
         "sort-by": order,
+        "cluster-by": cluster_keys,
         "snapshot-id": snapshot.map(|snapshot| snapshot.snapshot_id),
         "snapshot-count": metadata.snapshots().len(),
         "total-records": total("total-records"),
@@ -109,6 +111,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
             ("columns", schema.to_string()),
             ("partitioned by", spec.clone()),
             ("sorted by", order.clone()),
+            ("clustered by", cluster_keys.join(", ")),
             ("snapshot", version.unwrap_or_default()),
             ("holds", contents.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ];

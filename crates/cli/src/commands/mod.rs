@@ -4,6 +4,7 @@ pub(crate) mod alter;
 pub(crate) mod append;
 pub(crate) mod catalog;
 pub(crate) mod change;
+pub(crate) mod compact;
 pub(crate) mod create;
 mod files;
 pub(crate) mod inspect;
@@ -43,6 +44,7 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
         Command::Branch(command) => command.run(options, console).await,
         Command::Tag(command) => command.run(options, console).await,
         Command::Rollback(command) => command.run(options, console).await,
+        Command::Compact(command) => command.run(options, console).await,
         Command::Expire(command) => command.run(options, console).await,
         Command::Clean(command) => command.run(options, console).await,
     }

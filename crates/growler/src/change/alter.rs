@@ -9,7 +9,8 @@ use growler_format::{
 
 use super::check_properties;
 use crate::batch::iceberg_schema;
-use crate::{Commit, PartitionBy, Table};
+use crate::maintain::{change_clustering, check_keys_survive};
+use crate::{Commit, Curve, PartitionBy, Table};
 
 impl Table {
     /// Makes `changes` in one commit. No data file is rewritten.
@@ -31,6 +32,8 @@ pub struct Alter {
     columns: Vec<Edit>,
     partition_by: Option<PartitionBy>,
     sort_by: Option<String>,
+    cluster_by: Option<Vec<String>>,
+    curve: Option<Curve>,
     properties: BTreeMap<String, Option<String>>,
 }
 
@@ -93,6 +96,17 @@ impl Alter {
     /// Sorts new files this way, or with `""` not at all.
     pub fn sort_by(self, order: impl Into<String>) -> Self {
         Self { sort_by: Some(order.into()), ..self }
+    }
+
+    /// Has [`Table::compact`] cluster rows by these columns or struct fields, or with none not at
+    /// all. Appends do not cluster.
+    pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Has it cluster them along this curve.
+    pub fn cluster_curve(self, curve: Curve) -> Self {
+        Self { curve: Some(curve), ..self }
     }
 
     /// Sets a table property.
@@ -189,6 +203,9 @@ impl Alter {
         if let Some(order) = &self.sort_by {
             apply(&|it| it.change_sort_order(order))?;
         }
+        if self.cluster_by.is_some() || self.curve.is_some() {
+            apply(&|it| change_clustering(it, self.cluster_by.as_deref(), self.curve))?;
+        }
         if !self.properties.is_empty() {
             let updates: BTreeMap<_, _> = self
                 .properties
@@ -205,6 +222,7 @@ impl Alter {
             })?;
             check_properties(&next)?;
         }
+        check_keys_survive(metadata, &next)?;
         Ok(all)
     }
 }

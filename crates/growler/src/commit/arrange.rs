@@ -6,7 +6,7 @@ use growler_format::manifest::{ManifestContent, ManifestEntry, ManifestFile};
 use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
 
 /// A manifest of this many entries plans in under a millisecond, and is still worth a request.
-const MOST_ENTRIES: usize = 1000;
+pub(super) const MOST_ENTRIES: usize = 1000;
 
 pub(super) struct Policy {
     target_bytes: usize,
@@ -72,6 +72,12 @@ impl Policy {
         (self.target_bytes / entry_bytes).clamp(1, MOST_ENTRIES)
     }
 
+    pub(super) fn entries_if_small(&self, manifest: &ManifestFile) -> Option<usize> {
+        let entries = usize::try_from(manifest.files.live()?).ok()?;
+        (entries < MOST_ENTRIES / 2 && (manifest.length as usize) < self.target_bytes / 2)
+            .then_some(entries)
+    }
+
     /// Takes from `manifests` those that are due to be merged, now that `new` ones join them.
     pub(super) fn take_mergeable(
         &self,
@@ -82,17 +88,12 @@ impl Policy {
         let Some(merge_at) = self.merge_at.filter(|count| manifests.len() + new >= *count) else {
             return Vec::new();
         };
-        let entries_if_small = |manifest: &ManifestFile| {
-            let entries = usize::try_from(manifest.files.live()?).ok()?;
-            (entries < MOST_ENTRIES / 2 && (manifest.length as usize) < self.target_bytes / 2)
-                .then_some(entries)
-        };
         let mut sizes: BTreeMap<(i32, ManifestContent), Vec<usize>> = BTreeMap::new();
         for manifest in manifests.iter() {
             sizes
                 .entry((manifest.spec_id, manifest.content))
                 .or_default()
-                .extend(entries_if_small(manifest));
+                .extend(self.entries_if_small(manifest));
         }
         // Partition values of unknown type could not be written again.
         let is_known = |id: i32| {
@@ -109,14 +110,14 @@ impl Policy {
         let due = manifests.extract_if(.., |manifest| {
             let peers = sizes.get(&(manifest.spec_id, manifest.content));
             peers
-                .zip(entries_if_small(manifest))
+                .zip(self.entries_if_small(manifest))
                 .is_some_and(|(peers, entries)| entries <= 4 * peers[peers.len() / 2])
         });
         due.collect()
     }
 }
 
-fn time_field(metadata: &TableMetadata, spec: &PartitionSpec) -> Option<usize> {
+pub(super) fn time_field(metadata: &TableMetadata, spec: &PartitionSpec) -> Option<usize> {
     let mut fields = spec.fields.iter().zip(metadata.partition_types(spec));
     fields.position(|(field, ty)| field.transform.is_temporal() || ty == PrimitiveType::Date)
 }

@@ -40,6 +40,7 @@ pub(crate) enum Check {
     RemovedOurFile,
     DeletedFromOurFile,
     SecondVector,
+    DeletedAcrossSpecs,
 }
 
 #[cfg(test)]
@@ -64,6 +65,7 @@ impl Check {
             Self::RemovedOurFile => "removed a file that this change works on",
             Self::DeletedFromOurFile => "deleted rows from a file that this change replaces",
             Self::SecondVector => "deleted rows from a file that this change deletes from",
+            Self::DeletedAcrossSpecs => "deleted by key where this change moves rows to another spec",
         }
     }
 }
@@ -92,6 +94,9 @@ impl Guard {
         let rivals = rivals(&draft.origin, metadata, branch)?;
         check_row_ids(&draft.origin, branch, &rivals, files)?;
         for rival in rivals {
+            if !self.serializable && rival.operation() == Some(Operation::Append) {
+                continue;
+            }
             let (mut manifests, _) = draft.table.manifest_list(metadata, rival).await?;
             manifests.retain(|manifest| manifest.added_snapshot_id == rival.snapshot_id);
             let mut manifests = draft.table.manifest_entries(metadata, manifests);
@@ -139,16 +144,15 @@ impl Guard {
         let (added_data, added_deletes, removed_data) =
             (is(Status::Added, true), is(Status::Added, false), is(Status::Deleted, true));
         let target = file.deleted_data_file().and_then(|path| std::str::from_utf8(path).ok());
+        let is_global = metadata.spec_by_id(file.spec_id).is_ok_and(|spec| spec.is_unpartitioned());
         let applies_to = |files: &HashMap<&str, &DataFile>| match target {
             Some(path) => files.contains_key(path),
-            None => {
-                let is_global =
-                    metadata.spec_by_id(file.spec_id).is_ok_and(|spec| spec.is_unpartitioned());
-                files.values().any(|it| {
-                    is_global || (it.spec_id, &it.partition) == (file.spec_id, &file.partition)
-                })
-            }
+            None => files.values().any(|it| {
+                is_global || (it.spec_id, &it.partition) == (file.spec_id, &file.partition)
+            }),
         };
+        // Rows that only move keep their sequence number, so a later equality delete finds them.
+        let follows_rows = ours.moved_to.is_some() && file.content == Content::EqualityDeletes;
         let path = file.path.as_str();
         let checks = [
             (
@@ -156,7 +160,13 @@ impl Guard {
                 removed_data
                     && (ours.removed.contains_key(path) || ours.deleted_from.contains_key(path)),
             ),
-            (Check::DeletedFromOurFile, added_deletes && changes_rows && applies_to(&ours.removed)),
+            (Check::DeletedFromOurFile, added_deletes && changes_rows && !follows_rows && applies_to(&ours.removed)),
+            // But it is confined to a partition of one spec, which rows may have left or entered.
+            (
+                Check::DeletedAcrossSpecs,
+                added_deletes && follows_rows && ours.changes_spec && !is_global
+                    && (applies_to(&ours.removed) || ours.moved_to.as_ref().is_some_and(applies_to)),
+            ),
             // A vector stands for all of its file's position deletes, so it would hide the other's.
             (
                 Check::SecondVector,
@@ -185,12 +195,19 @@ struct Footprint<'a> {
     /// Each with its new delete file, which has the same partition.
     deleted_from: HashMap<&'a str, &'a DataFile>,
     writes_vectors: bool,
+    /// The new files, if rows only move.
+    moved_to: Option<HashMap<&'a str, &'a DataFile>>,
+    changes_spec: bool,
 }
 
 impl<'a> Footprint<'a> {
     fn new(files: &'a FileChanges) -> Self {
         let removed = files.removed.iter().filter(|file| file.content == Content::Data);
+        let added = files.added.iter().map(|file| (file.path.as_str(), file));
+        let new_spec = files.added.first().map(|file| file.spec_id);
         Self {
+            moved_to: files.moved_from.map(|_| added.collect()),
+            changes_spec: new_spec.is_some_and(|id| removed.clone().any(|file| file.spec_id != id)),
             removed: removed.map(|file| (file.path.as_str(), file)).collect(),
             deleted_from: files
                 .added
@@ -212,7 +229,7 @@ fn check_row_ids(
 ) -> Result<()> {
     let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
     let moves_rows =
-        files.deleted_rows > 0 && files.added.iter().any(|file| file.content == Content::Data);
+        (files.deleted_rows > 0 || files.moved_from.is_some()) && files.added.iter().any(|file| file.content == Content::Data);
     match rivals.iter().find(|rival| rival.first_row_id.is_some()) {
         Some(rival) if moves_rows && head.is_some_and(|head| head.first_row_id.is_none()) => {
             let id = rival.snapshot_id;

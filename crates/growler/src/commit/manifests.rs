@@ -15,6 +15,7 @@ use growler_format::{
 use uuid::Uuid;
 
 use super::Draft;
+use crate::Table;
 use crate::storage::NewFiles;
 
 /// Names and writes one snapshot's manifests, over all attempts.
@@ -170,18 +171,17 @@ fn may_hold(
 }
 
 /// The parent's manifests that still list a file, each with the counts that v1 may have left out.
-pub(super) async fn live_manifests(
-    draft: &Draft,
+pub(crate) async fn live_manifests(
+    table: &Table,
+    metadata: &Arc<TableMetadata>,
     parent: Option<&Arc<Snapshot>>,
 ) -> Result<Vec<ManifestFile>> {
     let Some(parent) = parent else { return Ok(Vec::new()) };
-    let (mut manifests, _) = draft.table.manifest_list(&draft.metadata, parent).await?;
+    let (mut manifests, _) = table.manifest_list(metadata, parent).await?;
     let uncounted =
         manifests.iter_mut().filter(|it| it.files.total().and(it.rows.total()).is_none());
     let counting = uncounted.map(|manifest| async move {
-        let entries = draft
-            .table
-            .manifest_entries(&draft.metadata, vec![manifest.clone()])
+        let entries = table.manifest_entries(metadata, vec![manifest.clone()])
             .try_concat()
             .await?;
         let ranges = manifest.partitions.take();

@@ -5,6 +5,7 @@ mod checkpoint;
 mod conflict;
 mod manifests;
 mod outcome;
+mod regroup;
 mod retry;
 mod snapshot;
 mod summary;
@@ -17,6 +18,7 @@ pub(crate) use checkpoint::Checkpoint;
 #[cfg(test)]
 pub(crate) use conflict::{Check, DISABLED_CHECK};
 pub(crate) use conflict::{Guard, Scope};
+pub(crate) use manifests::live_manifests;
 pub use outcome::Commit;
 use retry::Backoff;
 pub(crate) use snapshot::{FileChanges, NewSnapshot};
@@ -110,6 +112,11 @@ impl Pending {
     pub(crate) fn new(table: &Table) -> Self {
         let base = table.version();
         Self { changes: Vec::new(), draft: Draft::new(table, base.metadata.clone(), base, 1) }
+    }
+
+    /// For changes that were worked out on `origin`, which the handle may since have moved past.
+    pub(crate) fn planned_on(table: &Table, origin: Arc<TableMetadata>) -> Self {
+        Self { changes: Vec::new(), draft: Draft::new(table, origin, table.version(), 1) }
     }
 
     /// The table before any of the changes.

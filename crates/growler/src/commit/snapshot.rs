@@ -15,6 +15,7 @@ use growler_format::{
 
 use super::arrange::Policy;
 use super::manifests::{ManifestWriter, as_existing, live_manifests};
+use super::regroup::Regrouped;
 use super::summary::summarize;
 use super::{Checkpoint, Draft, Guard, checkpoint};
 use crate::Table;
@@ -29,6 +30,9 @@ pub(crate) struct FileChanges {
     pub(crate) added_rows: u64,
     pub(crate) deleted_rows: u64,
     pub(crate) storage_wait: std::time::Duration,
+    /// If rows only move, the sequence number of the snapshot that they were read from. The new
+    /// files take it, so that equality deletes committed since then apply to them.
+    pub(crate) moved_from: Option<i64>,
 }
 
 /// A change to a branch's files, which can be staged on one version after another.
@@ -42,7 +46,8 @@ pub(crate) struct NewSnapshot {
     pub(crate) notes: BTreeMap<String, String>,
     /// The files that every attempt needs.
     pub(crate) new_files: NewFiles,
-    writer: ManifestWriter,
+    pub(super) writer: ManifestWriter,
+    pub(super) regrouped: Option<Regrouped>,
     /// The manifests of the added files, which later attempts use again.
     added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
 }
@@ -57,6 +62,7 @@ impl NewSnapshot {
             notes: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
             writer: ManifestWriter::new(table.runtime().random_id(), table.runtime().uuid()),
+            regrouped: None,
             added_manifests: None,
         }
     }
@@ -91,14 +97,15 @@ impl NewSnapshot {
         };
         let [added, removed] = [&self.files.added, &self.files.removed]
             .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
-        if added.is_empty() && removed.is_empty() && self.checkpoints.is_empty() {
+        let changes_files = !added.is_empty() || !removed.is_empty();
+ if !changes_files && self.checkpoints.is_empty() && self.regrouped.is_none() {
             return Ok(());
         }
 
         let policy = Policy::new(&metadata)?;
         let (new, kept) = futures::join!(
             self.added_manifests(draft, &policy, &added),
-            live_manifests(draft, parent)
+            live_manifests(&draft.table, &metadata, parent)
         );
         let (mut manifests, mut kept) = (new?, kept?);
         if added.len() == self.files.added.len() {
@@ -106,7 +113,10 @@ impl NewSnapshot {
         }
         let inherited = kept.len();
         manifests.extend(self.writer.remove(draft, &mut kept, &removed).await?);
-        let small = policy.take_mergeable(&metadata, &mut kept, manifests.len());
+        let small = match &self.regrouped {
+ Some(regrouped) => { manifests.extend(regrouped.replace(&metadata, &mut kept)?); Vec::new() }
+ None => policy.take_mergeable(&metadata, &mut kept, manifests.len()),
+ };
         let entries =
             as_existing(draft.table.manifest_entries(&metadata, small).try_concat().await?);
         manifests.extend(
@@ -170,6 +180,7 @@ impl NewSnapshot {
         let FileChanges { added, removed, .. } = &self.files;
         let is_data = |file: &DataFile| file.content == Content::Data;
         match (added.iter().any(is_data), removed.is_empty() && added.iter().all(is_data)) {
+            _ if self.files.moved_from.is_some() || self.regrouped.is_some() => Operation::Replace,
             (_, true) if !self.notes.contains_key("replace-partitions") => Operation::Append,
             (true, _) => Operation::Overwrite,
             (false, _) => Operation::Delete,
@@ -190,8 +201,11 @@ impl NewSnapshot {
                 Ok(manifests.clone())
             }
             _ => {
-                let entries =
-                    added.iter().map(|file| ManifestEntry::added((*file).clone())).collect();
+                let entry = |file: &&DataFile| {
+ let mut entry = ManifestEntry::added((*file).clone());
+ entry.sequence_number = self.files.moved_from;
+ entry };
+ let entries = added.iter().map(entry).collect();
                 self.writer
                     .write(draft, policy.cut(&draft.metadata, entries, false)?, &self.new_files)
                     .await

@@ -1,6 +1,8 @@
 //! Keeping a table fast and small.
 
 mod clean;
+mod cluster;
+mod compact;
 mod expire;
 mod progress;
 mod retention;
@@ -9,6 +11,9 @@ mod sweep;
 use growler_format::{Result, TableMetadata};
 
 pub use clean::{Clean, Cleaned};
+pub use cluster::Curve;
+pub(crate) use cluster::{change_clustering, check_keys_survive, cluster_keys};
+pub use compact::{Compact, Compacted, FileTotals};
 pub use expire::{Expire, Expired};
 pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
@@ -16,5 +21,7 @@ pub use sweep::Deletions;
 /// Refuses a table's properties if those that maintenance acts on cannot be read.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     metadata.property::<bool>("gc.enabled")?;
+    cluster_keys(metadata)?;
+    cluster::cluster_curve(metadata)?;
     retention::Retention::new(metadata, 0, None, None).map(drop)
 }

@@ -41,7 +41,7 @@ impl Reporter {
         self.report(MaintenanceProgress { stage, done: 0, total: None, is_committing: true });
     }
 
-    fn report(&self, progress: MaintenanceProgress) {
+    pub(super) fn report(&self, progress: MaintenanceProgress) {
         if let Some(report) = &self.0 {
             report(progress);
         }

@@ -59,12 +59,34 @@ impl Batches {
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
+        // Under a limit, most of what is read ahead would be thrown away.
+        let ahead = if limit.is_some() { (2, 0) } else { (FILES_AHEAD, BYTES_AHEAD) };
+        Self::start(table, selection, limit, tasks, ahead)
+    }
+
+    /// Reads ahead only as far as `memory` allows, if a decoded row group takes `row_group_bytes`.
+    pub(crate) fn within(
+        table: &Table,
+        selection: Result<Selection>,
+        tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
+        memory: usize,
+        row_group_bytes: u64,
+    ) -> Self {
+        let files = (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
+        let bytes = memory / files.max(table.runtime().threads());
+        Self::start(table, selection, None, tasks, (files, bytes.min(BYTES_AHEAD)))
+    }
+
+    fn start(
+        table: &Table,
+        selection: Result<Selection>,
+        limit: Option<usize>,
+        tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
+        (files, bytes_ahead): (usize, usize),
+    ) -> Self {
         let metrics = SharedMetrics::default();
         let (batches, rows_left) = match selection {
             Ok(selection) => {
-                // Under a limit, most of what is read ahead would be thrown away.
-                let (files, bytes_ahead) =
-                    if limit.is_some() { (2, 0) } else { (FILES_AHEAD, BYTES_AHEAD) };
                 let (table, deletes, metrics) =
                     (table.clone(), DeleteCache::new(), metrics.clone());
                 let reading = Reading { table, selection, deletes, metrics, bytes_ahead };

@@ -44,7 +44,7 @@ pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(Run::new(seed).run(4, 5))
 }
 
-/// A short run with no failures, in which every writer starts at once.
+/// A short run with no failures and no maintenance, in which every writer starts at once.
 pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(Run::new(seed).run(0, 1))
 }

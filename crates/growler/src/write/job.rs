@@ -56,6 +56,11 @@ impl Job {
         // A row group waits in memory until it is whole, and each thread may have one under way.
         let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
+        let mut sorter = Sorter::new(metadata.sort_order(), &schema)?;
+        if let Some(rewriting) = &options.rewriting {
+            settings.target_file_bytes = rewriting.target_file_bytes;
+            sorter = rewriting.order.clone().map(Sorter::by).or(sorter);
+        }
         Ok(Self {
             partition_keys: spec
                 .fields
@@ -63,7 +68,7 @@ impl Job {
                 .map(|it| Key::new(&schema, it.source_id, &it.transform))
                 .collect::<Result<_>>()?,
             namer: FileNamer::new(table, metadata)?,
-            sorter: Sorter::new(metadata.sort_order(), &schema)?.map(Arc::new),
+            sorter: sorter.map(Arc::new),
             spill: Arc::new(Spill::new(
                 options.spill_folder.clone(),
                 conformer.arrow_schema().clone(),
@@ -95,7 +100,8 @@ impl Job {
     }
 
     pub(super) fn new_file_location(&self, partition: &Partition) -> String {
-        let location = self.namer.next(self.spec.spec_id, partition, ".parquet");
+        let ending = self.options.rewriting.as_ref().map_or(".parquet", |it| &it.name_ending);
+        let location = self.namer.next(self.spec.spec_id, partition, ending);
         self.new_files.add((!self.options.discard).then(|| location.clone()));
         location
     }

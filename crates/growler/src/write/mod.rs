@@ -19,10 +19,12 @@ mod settings;
 mod sort;
 mod spill;
 
-pub(crate) use files::{FileWriter, in_blocks};
+pub(crate) use files::{FileWriter, Written, in_blocks};
 pub(crate) use input::BatchStream;
 pub use input::IntoBatches;
 pub(crate) use namer::{FileNamer, Placement};
 pub use options::{Progress, WriteOptions};
+pub(crate) use options::Rewriting;
 pub(crate) use settings::Settings;
+pub(crate) use sort::{RowKey, sort_order_id};
 pub(crate) use spill::Stash;

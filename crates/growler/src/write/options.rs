@@ -25,6 +25,16 @@ pub struct WriteOptions {
     pub(super) spill_folder: Option<PathBuf>,
     pub(crate) truncate_nanos: bool,
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    pub(crate) rewriting: Option<Rewriting>,
+}
+
+/// How compaction's files differ from those that the table's properties describe.
+#[derive(Clone)]
+pub(crate) struct Rewriting {
+    pub(crate) target_file_bytes: usize,
+    pub(crate) name_ending: String,
+    /// In place of the table's sort order.
+    pub(crate) order: Option<super::RowKey>,
 }
 
 /// How far a write has come.
@@ -48,6 +58,7 @@ impl Default for WriteOptions {
             spill_folder: None,
             truncate_nanos: false,
             on_progress: None,
+            rewriting: None,
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Settings {
     pub(crate) properties: Arc<WriterProperties>,
     /// One for each Parquet column.
     pub(super) leaves: Vec<Leaf>,
-    pub(super) target_file_bytes: usize,
+    pub(crate) target_file_bytes: usize,
     pub(super) row_group_bytes: usize,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Leaf {
 }
 
 /// How much of a column's statistics goes into the manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum MetricsMode {
     None,
     Counts,
@@ -45,6 +45,8 @@ pub(super) enum MetricsMode {
 
 impl MetricsMode {
     const DEFAULT: Self = Self::Bounds(16);
+    /// Clustering is of no use if bounds end within a prefix that the keys share.
+    const CLUSTER_KEY: Self = Self::Bounds(256);
 }
 
 impl FromStr for MetricsMode {
@@ -168,6 +170,7 @@ fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>>
     let default: Option<MetricsMode> = metadata.property("write.metadata.metrics.default")?;
     let inferred: usize =
         metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
+    let cluster_keys = crate::maintain::cluster_keys(metadata).unwrap_or_default();
     let leaf = |(position, column): (usize, &Column<'_>)| {
         let keys = &metadata.sort_order().fields;
         let is_sorted = keys.iter().any(|it| {
@@ -180,6 +183,7 @@ fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>>
         }) {
             // Most of a row's lineage is inherited, so what a file stores of it bounds nothing.
             _ if column.field.id >= reserved::LAST_UPDATED_SEQUENCE_NUMBER => MetricsMode::None,
+            mode if cluster_keys.contains(&column.field.id) => mode.max(MetricsMode::CLUSTER_KEY),
             MetricsMode::None | MetricsMode::Counts if is_sorted => MetricsMode::DEFAULT,
             mode => mode,
         };

@@ -10,6 +10,7 @@ use arrow::compute::{
 };
 use arrow::row::{RowConverter, Rows, SortField};
 use growler_format::{NullOrder, Result, Schema, SortDirection, SortOrder, Transform};
+use rayon::prelude::*;
 
 use super::buffer::Blocks;
 use super::job::Key;
@@ -21,30 +22,43 @@ use crate::failure::Blame;
 const SORTED_BLOCK_BYTES: usize = 512 << 10;
 const RUNS_AT_ONCE: usize = 32;
 
+/// Gives a key for each row of a batch that has the table's schema.
+pub(crate) type RowKey = Arc<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
+
 pub(super) struct Sorter {
     pub(super) order_id: i32,
-    keys: Vec<(Key, SortOptions)>,
+    keys: Vec<(RowKey, SortOptions)>,
+}
+
+/// The id of the order that new files get: 0 if `order` sorts nothing, or has a transform that
+/// Growler does not know. The spec lets a writer leave rows unsorted.
+pub(crate) fn sort_order_id(order: &SortOrder) -> i32 {
+    let mut transforms = order.fields.iter().map(|field| &field.transform);
+    let is_followed = transforms.clone().any(|it| *it != Transform::Void)
+        && !transforms.any(|it| matches!(it, Transform::Unknown(_)));
+    if is_followed { order.order_id } else { 0 }
 }
 
 impl Sorter {
-    /// `None` if there is no order, or it has a transform that Growler does not know. The spec lets
-    /// a writer leave rows unsorted.
     pub(super) fn new(order: &SortOrder, schema: &Arc<Schema>) -> Result<Option<Self>> {
-        let fields: Vec<_> =
-            order.fields.iter().filter(|field| field.transform != Transform::Void).collect();
-        if fields.is_empty()
-            || fields.iter().any(|field| matches!(field.transform, Transform::Unknown(_)))
-        {
+        if sort_order_id(order) == 0 {
             return Ok(None);
         }
-        let keys = fields.iter().map(|field| {
+        let fields = order.fields.iter().filter(|field| field.transform != Transform::Void);
+        let keys = fields.map(|field| {
             let options = SortOptions::new(
                 field.direction == SortDirection::Desc,
                 field.null_order == NullOrder::NullsFirst,
             );
-            Ok((Key::new(schema, field.source_id, &field.transform)?, options))
+            let key = Key::new(schema, field.source_id, &field.transform)?;
+            Ok((Arc::new(move |batch: &RecordBatch| key.of(batch)) as RowKey, options))
         });
         Ok(Some(Self { order_id: order.order_id, keys: keys.collect::<Result<_>>()? }))
+    }
+
+    /// An order that is none of the table's.
+    pub(super) fn by(key: RowKey) -> Self {
+        Self { order_id: 0, keys: vec![(key, SortOptions::default())] }
     }
 
     /// Sorts only the keys, and gathers the rows block by block, so they are never held twice.
@@ -52,8 +66,8 @@ impl Sorter {
         if batches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
-        let column = |(key, options): &(Key, SortOptions)| {
-            let parts = batches.iter().map(|batch| key.of(batch)).collect::<Result<Vec<_>>>()?;
+        let column = |(key, options): &(RowKey, SortOptions)| {
+            let parts = batches.par_iter().map(|batch| key(batch)).collect::<Result<Vec<_>>>()?;
             let values =
                 concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_invalid()?;
             Ok(SortColumn { values, options: Some(*options) })
@@ -129,7 +143,7 @@ impl Merge {
 
     fn keys(&mut self, block: &RecordBatch) -> Result<Rows> {
         let columns: Vec<ArrayRef> =
-            self.sorter.keys.iter().map(|(key, _)| key.of(block)).collect::<Result<_>>()?;
+            self.sorter.keys.iter().map(|(key, _)| key(block)).collect::<Result<_>>()?;
         let fields = columns.iter().zip(&self.sorter.keys).map(|(it, (_, options))| {
             SortField::new_with_options(it.data_type().clone(), *options)
         });

@@ -5,6 +5,7 @@
 mod cache;
 mod changes;
 mod commits;
+mod compaction;
 mod folders;
 mod foreign;
 mod nested;

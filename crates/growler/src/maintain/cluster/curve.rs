@@ -1,0 +1,152 @@
+//! From the keys of a row to its position on a space-filling curve.
+
+use std::fmt;
+use std::str::FromStr;
+
+use arrow::array::{Array, ArrayRef, UInt64Array};
+use growler_format::{Error, Result, Value, ValueRef};
+
+use crate::batch::Scalars;
+
+/// The path on which clustering visits the rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Curve {
+    /// Never jumps, so that any stretch of it has narrow bounds.
+    #[default]
+    Hilbert,
+    /// Interleaves bits, as other engines do. A file that holds one of its jumps has wide bounds.
+    ZOrder,
+}
+
+impl fmt::Display for Curve {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Hilbert => "hilbert",
+            Self::ZOrder => "z-order",
+        })
+    }
+}
+
+impl FromStr for Curve {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_ascii_lowercase().as_str() {
+            "hilbert" => Ok(Self::Hilbert),
+            "z-order" | "zorder" => Ok(Self::ZOrder),
+            _ => Err(Error::invalid("the curves are hilbert and z-order")),
+        }
+    }
+}
+
+/// Places rows on a curve through the quantiles of their keys. Only the order of a key's values
+/// counts, so neither skew nor a shared prefix wastes any of the curve.
+pub(crate) struct CurvePositions {
+    curve: Curve,
+    /// Of each key's coordinate.
+    bits: u32,
+    keys: Vec<Quantiles>,
+}
+
+impl CurvePositions {
+    /// `samples` has, for each key, its values in some rows taken at random.
+    pub(crate) fn new(curve: Curve, samples: &[ArrayRef]) -> Self {
+        let bits = (u64::BITS / samples.len().max(1) as u32).min(u16::BITS);
+        Self { curve, bits, keys: samples.iter().map(|it| Quantiles::new(it, bits)).collect() }
+    }
+
+    /// The position of each row of `keys`, which are arrays like the samples.
+    pub(crate) fn of(&self, keys: &[ArrayRef]) -> UInt64Array {
+        let mut axes: Vec<Vec<u16>> =
+            self.keys.iter().zip(keys).map(|(quantiles, key)| quantiles.of(key)).collect();
+        if self.curve == Curve::Hilbert {
+            hilbert(&mut axes, self.bits);
+        }
+        interleave(&axes, self.bits).into()
+    }
+}
+
+struct Quantiles {
+    /// The sample's distinct values, rising.
+    values: Vec<Value>,
+    /// For null, and then in turn for what lies below each value and for the value itself, and
+    /// last for what lies above all.
+    coordinates: Vec<u16>,
+}
+
+impl Quantiles {
+    fn new(sample: &dyn Array, bits: u32) -> Self {
+        let (scalars, rows) = (Scalars::new(sample), sample.len());
+        let mut sorted: Vec<ValueRef<'_>> = (0..rows).filter_map(|row| scalars.get(row)).collect();
+        sorted.sort_unstable();
+        // Rows with one value all go to the middle of their share, so that they stay together.
+        let middle = |from: usize, to: usize| ((((from + to) as u64) << bits) / (2 * rows as u64 + 1)) as u16;
+        let mut below = rows - sorted.len();
+        let (mut values, mut coordinates) = (Vec::new(), vec![middle(0, below)]);
+        for equal in sorted.chunk_by(|a, b| a == b) {
+            values.push(equal[0].to_value());
+            coordinates.extend([middle(below, below), middle(below, below + equal.len())]);
+            below += equal.len();
+        }
+        coordinates.push(middle(rows, rows));
+        Self { values, coordinates }
+    }
+
+    fn of(&self, key: &dyn Array) -> Vec<u16> {
+        let scalars = Scalars::new(key);
+        let place = |value: ValueRef<'_>| {
+            let below = self.values.partition_point(|it| it.as_ref() < value);
+            1 + 2 * below + usize::from(self.values.get(below).is_some_and(|it| it.as_ref() == value))
+        };
+        (0..key.len()).map(|row| self.coordinates[scalars.get(row).map_or(0, place)]).collect()
+    }
+}
+
+/// Turns coordinates into those whose interleaved bits are the distance along the Hilbert curve
+/// (Skilling, "Programming the Hilbert curve", 2004). Each step runs over all rows with no branch.
+fn hilbert(axes: &mut [Vec<u16>], bits: u32) {
+    let Some((first, others)) = axes.split_first_mut() else { return };
+    let where_set = |value: u16, bit: u32| ((value >> bit) & 1).wrapping_neg();
+    for bit in (1..bits).rev() {
+        let lower = (1 << bit) - 1;
+        first.iter_mut().for_each(|first| *first ^= lower & where_set(*first, bit));
+        for other in others.iter_mut() {
+            for (first, other) in first.iter_mut().zip(other) {
+                let reflects = where_set(*other, bit);
+                let exchanged = (*first ^ *other) & lower & !reflects;
+                *first ^= exchanged | (lower & reflects);
+                *other ^= exchanged;
+            }
+        }
+    }
+    // What remains is to read the interleaved bits as a Gray code.
+    let mut parity = first.clone();
+    for other in others {
+        other.iter_mut().zip(&mut parity).for_each(|(other, parity)| {
+            *parity ^= *other;
+            *other = *parity;
+        });
+    }
+    for parity in &mut parity {
+        *parity = [1, 2, 4, 8].iter().fold(*parity >> 1, |bits, shift| bits ^ (bits >> shift));
+    }
+    for axis in axes {
+        axis.iter_mut().zip(&parity).for_each(|(value, parity)| *value ^= parity);
+    }
+}
+
+fn interleave(axes: &[Vec<u16>], bits: u32) -> Vec<u64> {
+    let mut positions = vec![0_u64; axes.first().map_or(0, Vec::len)];
+    for bit in (0..bits).rev() {
+        for axis in axes {
+            for (position, value) in positions.iter_mut().zip(axis) {
+                *position = (*position << 1) | u64::from((value >> bit) & 1);
+            }
+        }
+    }
+    positions
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,153 @@
+//! Rewriting files and manifests without changing a row.
+//!
+//! ```text
+//! survey (files, deletes) → select (jobs) → rewrite → commit, and again until nothing is left
+//! ```
+
+mod bounds;
+mod names;
+mod outcome;
+mod rewrite;
+mod run;
+mod select;
+mod survey;
+
+use std::path::PathBuf;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use growler_format::{Error, MAIN_BRANCH, Result};
+use growler_plan::Filter;
+
+pub use outcome::{Compacted, FileTotals};
+use run::Run;
+
+use super::progress::Reporter;
+use crate::{Curve, MaintenanceProgress, Table, WriteOptions};
+
+impl Table {
+    /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
+    /// in the current partition spec, sort order or clustering. Then regroups the manifests.
+    ///
+    /// It commits in groups, so a run that fails or is dropped keeps what it has done. A group
+    /// whose files another writer changes meanwhile is done again.
+    pub fn compact(&self) -> Compact {
+        Compact {
+            table: self.clone(),
+            branch: MAIN_BRANCH.to_owned(),
+            filter: None,
+            target_bytes: None,
+            most_bytes: None,
+            group_bytes: None,
+            deleted_share: 0.0,
+            cluster_by: None,
+            curve: None,
+            options: WriteOptions::new(),
+            progress: Reporter::default(),
+        }
+    }
+}
+
+/// A compaction that is about to happen. Awaiting it tells what it did.
+#[must_use = "nothing is compacted until this is awaited"]
+pub struct Compact {
+    table: Table,
+    branch: String,
+    filter: Option<Filter>,
+    target_bytes: Option<u64>,
+    most_bytes: Option<u64>,
+    group_bytes: Option<u64>,
+    deleted_share: f64,
+    cluster_by: Option<Vec<String>>,
+    curve: Option<Curve>,
+    options: WriteOptions,
+    progress: Reporter,
+}
+
+impl Compact {
+    /// Rewrites only files that may hold a row that matches. Their other rows move with them.
+    /// Several filters must all match.
+    pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
+        self.filter = Some(self.filter.unwrap_or_default().and(filter));
+        self
+    }
+
+    /// Compacts this branch, in place of main.
+    pub fn branch(self, name: impl Into<String>) -> Self {
+        Self { branch: name.into(), ..self }
+    }
+
+    /// Aims for files of this size in this run, in place of `write.target-file-size-bytes`.
+    pub fn target_size(self, bytes: u64) -> Self {
+        Self { target_bytes: Some(bytes), ..self }
+    }
+
+    /// Rewrites at most this many bytes of files, and leaves the rest to a later run.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { most_bytes: Some(bytes), ..self }
+    }
+
+    /// Commits after about this many bytes of files. The default is 1 GiB, or 100 GiB with
+    /// cluster keys, and at least eight times the target size.
+    pub fn group_size(self, bytes: u64) -> Self {
+        Self { group_bytes: Some(bytes), ..self }
+    }
+
+    /// Rewrites a file for its deletes alone only if they may remove this share of its rows, from
+    /// 0 to 1. The default is 0: any delete will do.
+    pub fn min_deleted(self, share: f64) -> Self {
+        Self { deleted_share: share, ..self }
+    }
+
+    /// First stores these cluster keys in the table, as [`Alter::cluster_by`](crate::Alter::cluster_by)
+    /// does.
+    pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// First stores this curve in the table.
+    pub fn cluster_curve(self, curve: Curve) -> Self {
+        Self { curve: Some(curve), ..self }
+    }
+
+    /// See [`WriteOptions::memory`].
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { options: self.options.memory(bytes), ..self }
+    }
+
+    /// See [`WriteOptions::spill_folder`].
+    pub fn spill_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { options: self.options.spill_folder(folder), ..self }
+    }
+
+    /// Calls `report` as the run advances, from any thread. Rewriting is counted in rows.
+    pub fn on_progress(self, report: impl Fn(MaintenanceProgress) + Send + Sync + 'static) -> Self {
+        Self { progress: Reporter::new(report), ..self }
+    }
+
+    /// Tells from metadata alone which files would be rewritten, and estimates the result.
+    pub async fn dry_run(mut self) -> Result<Compacted> {
+        self.options.discard = true;
+        Run::start(&self).await?.rehearse().await
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.target_bytes == Some(0) || self.group_bytes == Some(0) {
+            return Err(Error::invalid("the target size and the group size must be above 0"));
+        }
+        if !(0.0..=1.0).contains(&self.deleted_share) {
+            return Err(Error::invalid("the share of deleted rows must lie between 0 and 1")
+                .with_value(self.deleted_share));
+        }
+        Ok(())
+    }
+}
+
+impl IntoFuture for Compact {
+    type Output = Result<Compacted>;
+    type IntoFuture = BoxFuture<'static, Result<Compacted>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        async move { Run::start(&self).await?.perform().await }.boxed()
+    }
+}

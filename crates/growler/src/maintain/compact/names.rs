@@ -1,0 +1,43 @@
+//! What compaction remembers of a file. It is in the file's name, which outlasts expiry and
+//! whatever other engines do to manifests.
+
+use crate::Curve;
+
+const ENDING: &str = "-compacted.parquet";
+
+/// The files that were clustered together. They overlap each other little.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Layer(pub(super) u32);
+
+/// A table's cluster keys and curve.
+pub(super) struct Clustering {
+    pub(super) keys: Vec<i32>,
+    pub(super) curve: Curve,
+    /// Such as `-hilbert_8_11`.
+    label: String,
+}
+
+impl Clustering {
+    pub(super) fn new(keys: Vec<i32>, curve: Curve) -> Self {
+        let label = keys.iter().fold(format!("-{curve}"), |label, id| format!("{label}_{id}"));
+        Self { keys, curve, label }
+    }
+
+    /// None unless the file was clustered by these keys and this curve.
+    pub(super) fn layer_of(&self, path: &str) -> Option<Layer> {
+        let (start, layer) = path.strip_suffix(ENDING)?.rsplit_once('-')?;
+        u32::from_str_radix(layer, 16).ok().filter(|_| start.ends_with(&self.label)).map(Layer)
+    }
+}
+
+/// How the names of new files end.
+pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
+    match clustered {
+        Some((clustering, Layer(layer))) => format!("{}-{layer:08x}{ENDING}", clustering.label),
+        None => ENDING.to_owned(),
+    }
+}
+
+pub(super) fn is_compacted(path: &str) -> bool {
+    path.ends_with(ENDING)
+}

@@ -1,0 +1,72 @@
+//! What a compaction did.
+
+use std::sync::Arc;
+
+use growler_format::manifest::ManifestContent;
+use growler_format::{Result, Snapshot, TableMetadata};
+use serde::Serialize;
+
+use crate::Table;
+
+/// What a compaction did. After a dry run, what it would write and leave are estimates.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Compacted {
+    /// The branch when the run began.
+    pub before: FileTotals,
+    /// The branch when it ended, with what other writers added meanwhile.
+    pub after: FileTotals,
+    /// The data files that it read and replaced.
+    pub rewritten_files: u64,
+    /// Their size.
+    pub rewritten_bytes: u64,
+    /// The data files that it wrote.
+    pub added_files: u64,
+    /// Their size.
+    pub added_bytes: u64,
+    /// The delete files and deletion vectors that it dropped.
+    pub removed_delete_files: u64,
+    /// The manifests that it regrouped.
+    pub rewritten_manifests: u64,
+    /// The files worth rewriting that the byte limit left for a later run.
+    pub remaining_files: u64,
+    /// The groups that it did again, because another writer had changed their files.
+    pub conflicts: u64,
+    /// The snapshots that it made, oldest first.
+    pub snapshot_ids: Vec<i64>,
+}
+
+/// What one snapshot consists of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct FileTotals {
+    /// Data files.
+    pub data_files: u64,
+    /// Delete files and deletion vectors.
+    pub delete_files: u64,
+    /// The size of both, unless the snapshot's summary lacks it.
+    pub bytes: Option<u64>,
+    /// Manifests that list a live file.
+    pub manifests: u64,
+}
+
+impl FileTotals {
+    pub(super) async fn of(
+        table: &Table,
+        metadata: &Arc<TableMetadata>,
+        snapshot: Option<&Arc<Snapshot>>,
+    ) -> Result<Self> {
+        let Some(snapshot) = snapshot else { return Ok(Self { bytes: Some(0), ..Self::default() }) };
+        let mut totals = Self { bytes: snapshot.count("total-files-size"), ..Self::default() };
+        for manifest in crate::commit::live_manifests(table, metadata, Some(snapshot)).await? {
+            totals.manifests += 1;
+            *match manifest.content {
+                ManifestContent::Data => &mut totals.data_files,
+                ManifestContent::Deletes => &mut totals.delete_files,
+            } += manifest.files.live().unwrap_or(0).max(0) as u64;
+        }
+        Ok(totals)
+    }
+}

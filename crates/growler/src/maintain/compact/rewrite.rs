@@ -1,0 +1,154 @@
+//! Reading the rows of some jobs, and writing them to new files.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use growler_format::{Error, FieldPath, Result, Schema, reserved};
+use tokio::sync::Semaphore;
+
+use super::names::{Clustering, Layer, ending};
+use super::select::{Candidate, Job, Order, Rules, bytes};
+use crate::batch::column_by_id;
+use crate::commit::NewSnapshot;
+use crate::failure::Blame;
+use crate::maintain::cluster::CurvePositions;
+use crate::read::{Batches, Selection};
+use crate::write::{FileWriter, Rewriting, RowKey, Written};
+use crate::{Table, WriteOptions};
+
+/// Enough for quantiles that are right to a fraction of a percent.
+const SAMPLE_ROWS: u64 = 32 << 10;
+/// Small jobs that may wait for storage while others use the cores.
+const WAITING_JOBS: usize = 16;
+/// About how many times larger rows are in memory than in a file.
+const INFLATION: u64 = 8;
+
+pub(super) struct Rewriter<'a> {
+    pub(super) table: &'a Table,
+    pub(super) rules: &'a Rules,
+    pub(super) options: &'a WriteOptions,
+    /// Hears of each advance, in rows.
+    pub(super) advance: Arc<dyn Fn(u64) + Send + Sync>,
+}
+
+impl Rewriter<'_> {
+    /// Adds the new files of `jobs` to `snapshot`. Small jobs run side by side, within the budget.
+    pub(super) async fn run(&self, jobs: &[Job], snapshot: &mut NewSnapshot) -> Result<()> {
+        let budget_kib = (self.options.memory as u64 >> 10).clamp(1, u32::MAX.into());
+        let room = Semaphore::new(budget_kib as usize);
+        let rewrite = async |job: &Job| {
+            let need_kib = (self.bytes_in_memory(job) >> 9).min(budget_kib);
+            let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
+            self.rewrite(job).await.map(Some).inspect_err(|_| room.close())
+        };
+        // After a failure those under way are seen to their end, so no file appears after clean-up.
+        let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
+            jobs.iter().map(|job| rewrite(job).boxed()).collect();
+        let at_once = self.table.runtime().threads() + WAITING_JOBS;
+        let results: Vec<_> = stream::iter(rewrites).buffer_unordered(at_once).collect().await;
+        let mut outcome = Ok(());
+        for result in results {
+            match result {
+                Ok(written) => _ = written.map(|written| written.add_to(snapshot)),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
+    }
+
+    fn bytes_in_memory(&self, job: &Job) -> u64 {
+        let row_bytes = 8 * self.rules.metadata.schema().fields().len() as u64;
+        bytes(&job.files).saturating_mul(INFLATION).max(rows(&job.files).saturating_mul(row_bytes))
+    }
+
+    async fn rewrite(&self, job: &Job) -> Result<Written> {
+        let (metadata, target) = (&self.rules.metadata, self.rules.target_bytes);
+        let lineage = reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
+        let schema =
+            Arc::new(Schema::new(metadata.schema().fields().iter().cloned().chain(lineage).collect()));
+        let clustered = match (job.order, &self.rules.clustering) {
+            (Order::Curve(layer), Some(clustering)) => {
+                Some((clustering, layer.unwrap_or_else(|| Layer(self.table.runtime().random_id() as u32))))
+            }
+            _ => None,
+        };
+        let order = match clustered {
+            Some((clustering, _)) => Some(self.curve_key(clustering, job).await?),
+            None => None,
+        };
+        // The writer ends a file at four fifths of its target. What fits in one must not be cut.
+        let fits = bytes(&job.files) <= target;
+        let target = if fits { target.saturating_add(target / 4) } else { target };
+
+        let (advance, counted) = (self.advance.clone(), AtomicU64::new(0));
+        let mut options = self.options.clone().on_progress(move |progress| {
+            let done = progress.rows_received.midpoint(progress.rows_written);
+            advance(done.saturating_sub(counted.swap(done, Ordering::Relaxed)));
+        });
+        options.rewriting = Some(Rewriting {
+            target_file_bytes: target.try_into().unwrap_or(usize::MAX),
+            name_ending: ending(clustered),
+            order,
+        });
+        let batches = self.read(job, schema.fields().iter().cloned().map(Into::into).collect());
+        FileWriter::new(self.table, metadata, &schema, options)?.write_all(batches).await
+    }
+
+    /// Reads as far ahead as a quarter of the budget allows.
+    fn read(&self, job: &Job, columns: Vec<FieldPath>) -> Batches {
+        let row_group_bytes = job.files.iter().map(|Candidate { task, .. }| {
+            task.file().content_bytes() / task.file().split_offsets.len().max(1) as u64
+        });
+        let largest = row_group_bytes.max().unwrap_or(0).saturating_mul(INFLATION);
+        let tasks: Vec<_> = job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
+        Batches::within(self.table, Selection::of(columns), stream::iter(tasks), self.options.memory / 4, largest)
+    }
+
+    async fn curve_key(&self, clustering: &Clustering, job: &Job) -> Result<RowKey> {
+        let (schema, ids) = (self.rules.metadata.schema().clone(), clustering.keys.clone());
+        if let [id] = ids[..] {
+            return Ok(Arc::new(move |batch| column_by_id(schema.fields(), batch.columns(), id)));
+        }
+        let path = |id: &i32| {
+            schema.column_by_id(*id).ok_or_else(|| Error::corrupt("a cluster key is gone"))?.to_path()
+        };
+        let sample = self.sample(job, ids.iter().map(path).collect::<Result<_>>()?).await?;
+        let curve = clustering.curve;
+        let positions = move || Ok(CurvePositions::new(curve, sample.columns()));
+        let positions = self.table.runtime().compute(positions).await?;
+        Ok(Arc::new(move |batch| {
+            let keys = ids.iter().map(|id| column_by_id(schema.fields(), batch.columns(), *id));
+            Ok(Arc::new(positions.of(&keys.collect::<Result<Vec<_>>>()?)) as ArrayRef)
+        }))
+    }
+
+    /// The steps between sampled rows vary, so that no pattern in the rows can mislead.
+    async fn sample(&self, job: &Job, columns: Vec<FieldPath>) -> Result<RecordBatch> {
+        let schema = Selection::of(columns.clone())?.schema;
+        let longest_step = 2 * rows(&job.files).div_ceil(SAMPLE_ROWS).max(1) - 1;
+        let (mut batches, mut parts) = (self.read(job, columns), Vec::new());
+        let (mut next, mut taken) = (0_u64, 0_u64);
+        while let Some(batch) = batches.try_next().await? {
+            let mut picks = Vec::new();
+            while next < batch.num_rows() as u64 {
+                picks.push(next as u32);
+                taken += 1;
+                next += 1 + foldhash::quality::FixedState::default().hash_one(taken) % longest_step;
+            }
+            next -= batch.num_rows() as u64;
+            if !picks.is_empty() {
+                parts.push(take_record_batch(&batch, &UInt32Array::from(picks)).or_corrupt()?);
+            }
+        }
+        concat_batches(&schema, &parts).or_corrupt()
+    }
+}
+
+pub(super) fn rows<'a>(files: impl IntoIterator<Item = &'a Candidate>) -> u64 {
+    files.into_iter().map(Candidate::rows).fold(0, u64::saturating_add)
+}
