@@ -67,7 +67,10 @@ pub use growler_format::{
 pub use growler_plan::{
     ColumnFilter, DeleteFile, FileTask, Filter, Literal, Predicate, ScanMetrics, col,
 };
-pub use maintain::{Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired, FileTotals, MaintenanceProgress};
+pub use maintain::{
+    Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired, FileTotals,
+    MaintenanceProgress,
+};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};

@@ -99,7 +99,12 @@ impl Alter {
             .fold(all, |all, (column, other)| all.move_column(column, Some(other.trim())));
         all = self.partition_by.as_deref().into_iter().fold(all, growler::Alter::partition_by);
         all = self.sort_by.iter().fold(all, growler::Alter::sort_by);
-        all = self.cluster_by.as_deref().map(column_list).into_iter().fold(all, growler::Alter::cluster_by);
+        all = self
+            .cluster_by
+            .as_deref()
+            .map(column_list)
+            .into_iter()
+            .fold(all, growler::Alter::cluster_by);
         all = self.curve.into_iter().fold(all, growler::Alter::cluster_curve);
         all = self.set.iter().fold(all, |all, (key, value)| all.set_property(key, value));
         all = self.unset.iter().fold(all, growler::Alter::unset_property);

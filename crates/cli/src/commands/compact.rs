@@ -73,7 +73,10 @@ impl Compact {
         let progress = StageProgress::start();
         let watcher = progress.watcher();
         // Ctrl-C need not wait for a commit: the rows are the same whether it lands or not.
-        run = run.on_progress(move |mut progress| { progress.is_committing = false; watcher(progress); });
+        run = run.on_progress(move |mut progress| {
+            progress.is_committing = false;
+            watcher(progress);
+        });
         let outcome = if self.dry_run { run.dry_run().await } else { run.await }?;
         drop(progress);
         console.result(&json!(outcome), || self.describe(&outcome, started))
@@ -94,8 +97,9 @@ impl Compact {
             (manifests, ["regrouped", "regroup"], count(manifests, "manifest")),
         ];
         let deeds = deeds.iter().filter(|(number, ..)| *number > 0);
-        let deeds: Vec<String> =
-            deeds.map(|(_, verb, what)| format!("{} {what}", verb[usize::from(self.dry_run)])).collect();
+        let deeds: Vec<String> = deeds
+            .map(|(_, verb, what)| format!("{} {what}", verb[usize::from(self.dry_run)]))
+            .collect();
         let mut lines = match (deeds.join(", "), self.dry_run) {
             (deeds, _) if deeds.is_empty() => vec!["nothing to compact".to_owned()],
             (deeds, true) => vec![format!("dry run: would {deeds}"), totals(outcome)],

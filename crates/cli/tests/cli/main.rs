@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod commands;
+mod compact;
 mod csv_forms;
 mod inference;
 mod input_errors;

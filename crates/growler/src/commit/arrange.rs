@@ -8,6 +8,10 @@ use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value}
 /// A manifest of this many entries plans in under a millisecond, and is still worth a request.
 pub(super) const MOST_ENTRIES: usize = 1000;
 
+pub(crate) fn fewest_manifests(entries: u64) -> u64 {
+    entries.div_ceil(MOST_ENTRIES as u64)
+}
+
 pub(super) struct Policy {
     target_bytes: usize,
     merge_at: Option<usize>,

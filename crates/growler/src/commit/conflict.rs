@@ -65,7 +65,9 @@ impl Check {
             Self::RemovedOurFile => "removed a file that this change works on",
             Self::DeletedFromOurFile => "deleted rows from a file that this change replaces",
             Self::SecondVector => "deleted rows from a file that this change deletes from",
-            Self::DeletedAcrossSpecs => "deleted by key where this change moves rows to another spec",
+            Self::DeletedAcrossSpecs => {
+                "deleted by key where this change moves rows to another spec"
+            }
         }
     }
 }
@@ -160,12 +162,19 @@ impl Guard {
                 removed_data
                     && (ours.removed.contains_key(path) || ours.deleted_from.contains_key(path)),
             ),
-            (Check::DeletedFromOurFile, added_deletes && changes_rows && !follows_rows && applies_to(&ours.removed)),
+            (
+                Check::DeletedFromOurFile,
+                added_deletes && changes_rows && !follows_rows && applies_to(&ours.removed),
+            ),
             // But it is confined to a partition of one spec, which rows may have left or entered.
             (
                 Check::DeletedAcrossSpecs,
-                added_deletes && follows_rows && ours.changes_spec && !is_global
-                    && (applies_to(&ours.removed) || ours.moved_to.as_ref().is_some_and(applies_to)),
+                added_deletes
+                    && follows_rows
+                    && ours.changes_spec
+                    && !is_global
+                    && (applies_to(&ours.removed)
+                        || ours.moved_to.as_ref().is_some_and(applies_to)),
             ),
             // A vector stands for all of its file's position deletes, so it would hide the other's.
             (
@@ -228,8 +237,8 @@ fn check_row_ids(
     files: &FileChanges,
 ) -> Result<()> {
     let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
-    let moves_rows =
-        (files.deleted_rows > 0 || files.moved_from.is_some()) && files.added.iter().any(|file| file.content == Content::Data);
+    let moves_rows = (files.deleted_rows > 0 || files.moved_from.is_some())
+        && files.added.iter().any(|file| file.content == Content::Data);
     match rivals.iter().find(|rival| rival.first_row_id.is_some()) {
         Some(rival) if moves_rows && head.is_some_and(|head| head.first_row_id.is_none()) => {
             let id = rival.snapshot_id;

@@ -181,9 +181,7 @@ pub(crate) async fn live_manifests(
     let uncounted =
         manifests.iter_mut().filter(|it| it.files.total().and(it.rows.total()).is_none());
     let counting = uncounted.map(|manifest| async move {
-        let entries = table.manifest_entries(metadata, vec![manifest.clone()])
-            .try_concat()
-            .await?;
+        let entries = table.manifest_entries(metadata, vec![manifest.clone()]).try_concat().await?;
         let ranges = manifest.partitions.take();
         manifest.summarize(&entries, &[]);
         manifest.partitions = ranges;

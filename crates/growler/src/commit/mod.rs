@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use growler_format::{ErrorKind, Result, TableMetadata, Update};
 
+pub(crate) use arrange::fewest_manifests;
 pub(crate) use checkpoint::Checkpoint;
 #[cfg(test)]
 pub(crate) use conflict::{Check, DISABLED_CHECK};

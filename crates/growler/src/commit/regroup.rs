@@ -58,7 +58,8 @@ impl Pending {
         let (draft, metadata) = (&self.draft, &self.draft.metadata);
         let Some(head) = NewSnapshot::head(metadata, branch)? else { return Ok((0, 0)) };
         let head = metadata.snapshot(head.snapshot_id)?;
-        let (policy, manifests) = (Policy::new(metadata)?, live_manifests(&draft.table, metadata, Some(head)).await?);
+        let (policy, manifests) =
+            (Policy::new(metadata)?, live_manifests(&draft.table, metadata, Some(head)).await?);
         let wanted = planner.manifests(head, manifests.clone(), &mut ScanMetrics::default())?;
         let wanted: HashSet<_> =
             wanted.data.iter().chain(&wanted.deletes).map(|it| it.path.as_str()).collect();
@@ -116,7 +117,8 @@ fn runs(
     let mut runs: Vec<Run> = Vec::new();
     for ((spec_id, _), mut manifests) in kinds {
         let spec = metadata.spec_by_id(spec_id)?;
-        let (types, field) = (metadata.partition_types(spec), time_field(metadata, spec).unwrap_or(0));
+        let (types, field) =
+            (metadata.partition_types(spec), time_field(metadata, spec).unwrap_or(0));
         // Partition values of unknown type could not be written again.
         if types.contains(&PrimitiveType::Unknown) {
             continue;

@@ -98,7 +98,7 @@ impl NewSnapshot {
         let [added, removed] = [&self.files.added, &self.files.removed]
             .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
         let changes_files = !added.is_empty() || !removed.is_empty();
- if !changes_files && self.checkpoints.is_empty() && self.regrouped.is_none() {
+        if !changes_files && self.checkpoints.is_empty() && self.regrouped.is_none() {
             return Ok(());
         }
 
@@ -114,9 +114,12 @@ impl NewSnapshot {
         let inherited = kept.len();
         manifests.extend(self.writer.remove(draft, &mut kept, &removed).await?);
         let small = match &self.regrouped {
- Some(regrouped) => { manifests.extend(regrouped.replace(&metadata, &mut kept)?); Vec::new() }
- None => policy.take_mergeable(&metadata, &mut kept, manifests.len()),
- };
+            Some(regrouped) => {
+                manifests.extend(regrouped.replace(&metadata, &mut kept)?);
+                Vec::new()
+            }
+            None => policy.take_mergeable(&metadata, &mut kept, manifests.len()),
+        };
         let entries =
             as_existing(draft.table.manifest_entries(&metadata, small).try_concat().await?);
         manifests.extend(
@@ -202,10 +205,11 @@ impl NewSnapshot {
             }
             _ => {
                 let entry = |file: &&DataFile| {
- let mut entry = ManifestEntry::added((*file).clone());
- entry.sequence_number = self.files.moved_from;
- entry };
- let entries = added.iter().map(entry).collect();
+                    let mut entry = ManifestEntry::added((*file).clone());
+                    entry.sequence_number = self.files.moved_from;
+                    entry
+                };
+                let entries = added.iter().map(entry).collect();
                 self.writer
                     .write(draft, policy.cut(&draft.metadata, entries, false)?, &self.new_files)
                     .await

@@ -72,7 +72,8 @@ impl Batches {
         memory: usize,
         row_group_bytes: u64,
     ) -> Self {
-        let files = (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
+        let files =
+            (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
         let bytes = memory / files.max(table.runtime().threads());
         Self::start(table, selection, None, tasks, (files, bytes.min(BYTES_AHEAD)))
     }

@@ -2,10 +2,13 @@
 //!
 //! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
 //! model that applies the same operations one after another, in the order in which they landed.
+//! Compaction and expiry are among them, and every snapshot that a version keeps must still give
+//! its rows with the files that were left when the next version landed.
 //!
 //! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
 
+mod judge;
 mod model;
 mod run;
 mod world;
@@ -22,11 +25,12 @@ fn seeds() -> std::ops::Range<u64> {
 fn every_version_equals_the_model() {
     use rayon::prelude::*;
     let run = |seed| run::simulate(seed).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-    let tally = seeds().into_par_iter().map(run).reduce(run::Tally::default, run::Tally::plus);
+    let tally = seeds().into_par_iter().map(run).reduce(judge::Tally::default, judge::Tally::plus);
     println!("{tally:?}");
     if seeds().count() > 10 {
+        let judge::Tally { landed, conflicts, unknown, retried, compactions, expiries, .. } = tally;
         assert!(
-            tally.landed > 0 && tally.conflicts > 0 && tally.unknown > 0 && tally.retried > 0,
+            ![landed, conflicts, unknown, retried, compactions, expiries].contains(&0),
             "{tally:?}"
         );
     }

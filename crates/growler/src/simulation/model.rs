@@ -68,6 +68,17 @@ pub(super) enum Step {
     Upgrade,
     /// To this snapshot.
     Rollback(i64),
+    Compact(Compaction),
+    /// Keeps this many snapshots.
+    Expire(usize),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Compaction {
+    pub(super) filter: Option<Condition>,
+    /// Each partition gets a commit of its own.
+    pub(super) in_groups: bool,
+    pub(super) cluster_by: Option<&'static [&'static str]>,
 }
 
 /// One transaction.
@@ -76,6 +87,13 @@ pub(super) struct Operation {
     pub(super) steps: Vec<Step>,
     /// The value expected and the new one.
     pub(super) checkpoint: Option<(Option<String>, String)>,
+}
+
+impl Operation {
+    /// It changes no row, and may take several commits or fail after one.
+    pub(super) fn is_maintenance(&self) -> bool {
+        matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_)])
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -105,7 +123,7 @@ impl State {
                     replace(&|row| new.iter().any(|it| it.shard / width == row.shard / width), new)
                 }
                 Step::Upsert(new) => replace(&|row| new.iter().any(|it| it.id == row.id), new),
-                Step::Repartition(_) | Step::Upgrade => {}
+                Step::Repartition(_) | Step::Upgrade | Step::Compact(_) | Step::Expire(_) => {}
                 Step::Rollback(snapshot_id) => self = earlier(*snapshot_id),
             }
         }
@@ -125,6 +143,18 @@ pub(super) fn random_rows(rng: &mut Rng, count: usize) -> Vec<Row> {
     ids.into_iter()
         .map(|id| Row { id, shard: rng.i64(0..SHARDS), stamp: rng.i64(0..i64::MAX) })
         .collect()
+}
+
+pub(super) fn random_maintenance(rng: &mut Rng) -> Step {
+    if rng.u8(0..5) < 2 {
+        return Step::Expire(rng.usize(1..4));
+    }
+    let keys: [&[&str]; 3] = [&[], &["id"], &["id", "stamp"]];
+    Step::Compact(Compaction {
+        filter: (rng.u8(0..3) == 0).then(|| Condition::Shard(rng.i64(0..SHARDS))),
+        in_groups: rng.bool(),
+        cluster_by: rng.choice(keys).filter(|_| rng.u8(0..3) == 0),
+    })
 }
 
 pub(super) fn random_step(rng: &mut Rng) -> Step {

@@ -1,47 +1,22 @@
-//! One simulated run, and its verdict.
+//! One simulated run.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
-use futures::TryStreamExt;
 use futures::future::{join, join_all};
-use object_store::ObjectStoreExt;
 
+use super::judge::{Tally, contents, judge};
 use super::model::{
-    Operation, Row, SCHEMA, SPECS, State, Step, random_rows, random_step, to_batch,
+    Compaction, Operation, SCHEMA, SPECS, State, Step, random_maintenance, random_rows,
+    random_step, to_batch,
 };
 use super::world::{FaultyStore, ROOT, World};
-use crate::{Alter, Commit, ErrorKind, FormatVersion, Result, Table};
+use crate::{Alter, FormatVersion, Result, Table};
 
-const CHECKPOINT: &str = "offset";
-
-/// What happened, to show that runs reach the cases that they are for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
-    pub(super) landed: usize,
-    pub(super) retried: usize,
-    pub(super) conflicts: usize,
-    pub(super) failed: usize,
-    pub(super) unknown: usize,
-}
-
-impl Tally {
-    pub(super) fn plus(self, other: Self) -> Self {
-        Self {
-            landed: self.landed + other.landed,
-            retried: self.retried + other.retried,
-            conflicts: self.conflicts + other.conflicts,
-            failed: self.failed + other.failed,
-            unknown: self.unknown + other.unknown,
-        }
-    }
-}
+pub(super) const CHECKPOINT: &str = "offset";
 
 pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed).run(4, 5))
+    futures::executor::block_on(Run::new(seed).run(4, 7))
 }
 
 /// A short run with no failures and no maintenance, in which every writer starts at once.
@@ -49,11 +24,16 @@ pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(Run::new(seed).run(0, 1))
 }
 
-struct Attempt {
-    operation: Operation,
+pub(super) struct Attempt {
+    pub(super) operation: Operation,
     /// The latest version when it started, and when it ended.
-    versions: [u64; 2],
-    outcome: Option<Result<Commit>>,
+    pub(super) versions: [u64; 2],
+    pub(super) outcome: Option<Result<Success>>,
+}
+
+pub(super) struct Success {
+    snapshot_id: Option<i64>,
+    pub(super) was_retried: bool,
 }
 
 struct Run {
@@ -76,7 +56,7 @@ impl Run {
             join_all(writers.iter().map(|(table, store)| self.write(table, store, operations)));
         join(writing, self.read(operations - 1)).await;
         self.world.land_late_requests().await;
-        self.judge().await
+        judge(&self.world, self.attempts.take(), self.reads.take()).await
     }
 
     fn store(&self) -> FaultyStore {
@@ -111,19 +91,17 @@ impl Run {
         (table.await.unwrap(), store)
     }
 
-    fn latest(&self) -> u64 {
-        *self.world.state().versions.keys().next_back().unwrap()
-    }
-
     async fn write(&self, table: &Table, store: &FaultyStore, operations: usize) {
         for _ in 0..operations {
             let mut rng = self.world.state().rng.fork();
             let snapshots: Vec<i64> = (self.attempts.borrow().iter())
-                .filter_map(|it| Some(it.outcome.as_ref()?.as_ref().ok()?.snapshot()?.snapshot_id))
+                .filter_map(|it| it.outcome.as_ref()?.as_ref().ok()?.snapshot_id)
                 .collect();
             let mut operation = Operation::default();
             if rng.u8(0..15) == 0 {
                 operation.steps.push(Step::Rollback(rng.choice(snapshots).unwrap()));
+            } else if rng.u8(0..4) == 0 {
+                operation.steps.push(random_maintenance(&mut rng));
             } else {
                 let steps = rng.choice([1, 1, 1, 2, 3]).unwrap();
                 operation.steps = (0..steps).map(|_| random_step(&mut rng)).collect();
@@ -136,7 +114,7 @@ impl Run {
     }
 
     async fn attempt(&self, table: &Table, store: &FaultyStore, mut operation: Operation) {
-        let (number, started) = (self.attempts.borrow().len(), self.latest());
+        let (number, started) = (self.attempts.borrow().len(), self.world.latest());
         *store.operation.lock().unwrap() = Some(number);
         self.attempts.borrow_mut().push(Attempt {
             operation: Operation::default(),
@@ -145,7 +123,7 @@ impl Run {
         });
         let outcome = Some(perform(table, &mut operation).await);
         self.attempts.borrow_mut()[number] =
-            Attempt { operation, versions: [started, self.latest()], outcome };
+            Attempt { operation, versions: [started, self.world.latest()], outcome };
     }
 
     async fn read(&self, times: usize) {
@@ -153,7 +131,8 @@ impl Run {
             for _ in 0..20 {
                 self.world.pause().await;
             }
-            let (started, options) = (self.latest(), self.world.options(Arc::new(self.store())));
+            let (started, options) =
+                (self.world.latest(), self.world.options(Arc::new(self.store())));
             if let Ok(table) = Table::open_with(format!("{ROOT}/table"), options).await
                 && let Ok((state, _)) = contents(&table).await
             {
@@ -164,87 +143,9 @@ impl Run {
             }
         }
     }
-
-    async fn judge(&self) -> Result<Tally, String> {
-        let (versions, attempts) = (self.world.state().versions.clone(), self.attempts.take());
-        let (mut states, mut by_snapshot) =
-            (BTreeMap::<u64, State>::new(), HashMap::<i64, State>::new());
-        let (mut state, mut landed, mut row_ids) =
-            (State::default(), HashSet::new(), HashMap::new());
-        for (number, (author, bytes)) in versions {
-            if let Some(author) = author {
-                if !landed.insert(author) {
-                    return Err(format!("{:?} landed twice", attempts[author].operation));
-                }
-                state = state.after(&attempts[author].operation, |id| by_snapshot[&id].clone())?;
-            }
-            let what =
-                format!("version {number}, made by {:?}", author.map(|it| &attempts[it].operation));
-            let copy = format!("copies/v{number}.metadata.json");
-            self.world.files.put(&copy.as_str().into(), bytes.into()).await.unwrap();
-            let table = Table::open_with(
-                format!("{ROOT}/{copy}"),
-                self.world.options(self.world.files.clone()),
-            );
-            let table = table.await.map_err(|error| format!("{what}: {error}"))?;
-            let (found, ids) =
-                contents(&table).await.map_err(|error| format!("{what}: {error}"))?;
-            if found != state {
-                return Err(format!("{what}, holds\n{found:?}\nin place of\n{state:?}"));
-            }
-            // A rollback can go back to before rows had ids, and they are then given out anew.
-            if author.is_some_and(|it| matches!(attempts[it].operation.steps[0], Step::Rollback(_)))
-            {
-                row_ids.clear();
-            }
-            if ids.values().collect::<HashSet<_>>().len() < ids.len()
-                || ids.iter().any(|(row, id)| row_ids.get(row).is_some_and(|it| it != id))
-            {
-                return Err(format!("{what}, has the row ids {ids:?} after {row_ids:?}"));
-            }
-            row_ids = ids;
-            by_snapshot.extend(
-                table.metadata().current_snapshot().map(|it| (it.snapshot_id, state.clone())),
-            );
-            states.insert(number, state.clone());
-        }
-        for (started, number, seen) in self.reads.take() {
-            if number < started || states[&number] != seen {
-                return Err(format!(
-                    "a read that started at version {started} saw {seen:?} as version {number}"
-                ));
-            }
-        }
-
-        let mut tally = Tally { landed: landed.len(), ..Tally::default() };
-        for (number, Attempt { operation, versions: [first, last], outcome }) in
-            attempts.into_iter().enumerate()
-        {
-            let changes_nothing = |state: &State| {
-                state.clone().after(&operation, |id| by_snapshot[&id].clone()).as_ref() == Ok(state)
-            };
-            match (outcome.unwrap(), landed.contains(&number)) {
-                (Ok(commit), true) => tally.retried += usize::from(commit.attempts() > 1),
-                (Ok(_), false)
-                    if states.range(first..=last).any(|(_, state)| changes_nothing(state)) => {}
-                (Ok(_), false) => {
-                    return Err(format!("{operation:?} was acknowledged, and is lost"));
-                }
-                (Err(error), _) if error.kind() == ErrorKind::CommitUnknown => tally.unknown += 1,
-                (Err(error), false) if error.kind() == ErrorKind::Conflict => tally.conflicts += 1,
-                (Err(error), false) if error.to_string().contains("injected failure") => {
-                    tally.failed += 1
-                }
-                (Err(error), has_landed) => {
-                    return Err(format!("{operation:?} (landed: {has_landed}) gave {error:?}"));
-                }
-            }
-        }
-        Ok(tally)
-    }
 }
 
-async fn perform(table: &Table, operation: &mut Operation) -> Result<Commit> {
+async fn perform(table: &Table, operation: &mut Operation) -> Result<Success> {
     let (mut transaction, mut own_spec) = (table.transaction(), None);
     if let Some((expected, value)) = &operation.checkpoint {
         transaction.checkpoint(CHECKPOINT, expected.as_deref(), value);
@@ -278,26 +179,27 @@ async fn perform(table: &Table, operation: &mut Operation) -> Result<Commit> {
                 transaction.alter(Alter::new().format_version(FormatVersion::V3)).await?
             }
             Step::Rollback(snapshot_id) => transaction.rollback(*snapshot_id).await?,
+            Step::Compact(compaction) => return compact(table, compaction).await,
+            Step::Expire(keep) => {
+                table.expire().before(i64::MAX).keep(*keep).await?;
+                return Ok(Success { snapshot_id: None, was_retried: false });
+            }
         }
     }
-    transaction.commit().await
+    let commit = transaction.commit().await?;
+    Ok(Success {
+        snapshot_id: commit.snapshot().map(|it| it.snapshot_id),
+        was_retried: commit.attempts() > 1,
+    })
 }
 
-/// Also gives each row's `_row_id`, if it has one.
-async fn contents(table: &Table) -> Result<(State, HashMap<Row, i64>)> {
-    let (mut state, mut row_ids) =
-        (State { rows: Vec::new(), checkpoint: table.checkpoint(CHECKPOINT)? }, HashMap::new());
-    let mut batches = table.scan().select(["id", "shard", "stamp", "_row_id"]).read();
-    while let Some(batch) = batches.try_next().await? {
-        let [id, shard, stamp, row_id] =
-            [0, 1, 2, 3].map(|index| batch.column(index).as_primitive::<Int64Type>());
-        for (index, row_id) in row_id.iter().enumerate() {
-            let row =
-                Row { id: id.value(index), shard: shard.value(index), stamp: stamp.value(index) };
-            state.rows.push(row);
-            row_ids.extend(row_id.map(|row_id| (row, row_id)));
-        }
-    }
-    state.rows.sort();
-    Ok((state, row_ids))
+async fn compact(table: &Table, compaction: &Compaction) -> Result<Success> {
+    let mut run = table.compact().group_size(if compaction.in_groups { 1 } else { 1 << 30 });
+    run = compaction.filter.iter().fold(run, |run, filter| run.filter(filter.sql()));
+    run = compaction.cluster_by.iter().fold(run, |run, keys| run.cluster_by(keys.iter().copied()));
+    let outcome = run.await?;
+    Ok(Success {
+        snapshot_id: outcome.snapshot_ids.last().copied(),
+        was_retried: outcome.conflicts > 0,
+    })
 }

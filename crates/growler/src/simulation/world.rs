@@ -39,6 +39,8 @@ pub(super) struct WorldState {
     clock_ms: i64,
     /// The first file to be created under each version number, and the operation that made it.
     pub(super) versions: BTreeMap<u64, (Option<usize>, Bytes)>,
+    /// Each file that was deleted, after the number of the version that was then the latest.
+    pub(super) deleted: Vec<(u64, Path, Bytes)>,
     /// Requests that were reported as failed, and have yet to land.
     late: Vec<(Path, Bytes, Option<usize>)>,
 }
@@ -50,6 +52,7 @@ impl World {
             failures: 0,
             clock_ms: 0,
             versions: BTreeMap::new(),
+            deleted: Vec::new(),
             late: Vec::new(),
         };
         Arc::new(Self { files: Arc::new(InMemory::new()), state: Mutex::new(state) })
@@ -96,6 +99,18 @@ impl World {
             .and_then(|name| name.strip_prefix('v')?.strip_suffix(".metadata.json")?.parse().ok());
         self.state().versions.entry(number.unwrap()).or_insert((operation, bytes));
         Ok(result)
+    }
+
+    pub(super) fn latest(&self) -> u64 {
+        *self.state().versions.keys().next_back().unwrap()
+    }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        if let Ok(file) = self.files.get(path).await {
+            let entry = (self.latest(), path.clone(), file.bytes().await?);
+            self.state().deleted.push(entry);
+        }
+        self.files.delete(path).await
     }
 
     pub(super) async fn land_late_requests(&self) {
@@ -210,7 +225,7 @@ impl ObjectStore for FaultyStore {
         let store = self.clone();
         let delete = move |path: Path| {
             let store = store.clone();
-            async move { store.send(store.world.files.delete(&path)).await.map(|()| path) }
+            async move { store.send(store.world.delete(&path)).await.map(|()| path) }
         };
         paths.and_then(delete).boxed()
     }

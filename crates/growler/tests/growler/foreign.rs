@@ -32,7 +32,11 @@ fn in_partition(mut file: DataFile, value: Option<Value>) -> DataFile {
     file
 }
 
-async fn position_deletes(warehouse: &Warehouse, of: &DataFile, positions: &[i64]) -> DataFile {
+pub(crate) async fn position_deletes(
+    warehouse: &Warehouse,
+    of: &DataFile,
+    positions: &[i64],
+) -> DataFile {
     let paths = StringArray::from(vec![of.path.as_str(); positions.len()]);
     let rows = columns([("file_path", &paths), ("pos", &Int64Array::from(positions.to_vec()))]);
     let mut file = warehouse.parquet(rows, &[2_147_483_546, 2_147_483_545], plain()).await;
@@ -42,7 +46,7 @@ async fn position_deletes(warehouse: &Warehouse, of: &DataFile, positions: &[i64
 
 /// Deletes by the column with the id 2. The file has the first column too, with values that match
 /// no row.
-async fn equality_deletes(warehouse: &Warehouse, keys: Vec<Option<i64>>) -> DataFile {
+pub(crate) async fn equality_deletes(warehouse: &Warehouse, keys: Vec<Option<i64>>) -> DataFile {
     let others = Int64Array::from(vec![-1; keys.len()]);
     let rows = columns([("id", &others), ("key", &Int64Array::from(keys))]);
     let mut file = warehouse.parquet(rows, &[1, 2], plain()).await;
@@ -51,7 +55,7 @@ async fn equality_deletes(warehouse: &Warehouse, keys: Vec<Option<i64>>) -> Data
 }
 
 /// Rows whose ids count from `first`.
-async fn keyed(warehouse: &Warehouse, first: i64, keys: Vec<Option<i64>>) -> DataFile {
+pub(crate) async fn keyed(warehouse: &Warehouse, first: i64, keys: Vec<Option<i64>>) -> DataFile {
     let ids = Int64Array::from_iter_values(first..first + keys.len() as i64);
     warehouse
         .parquet(columns([("id", &ids), ("key", &Int64Array::from(keys))]), &[1, 2], plain())

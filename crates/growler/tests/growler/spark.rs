@@ -232,3 +232,27 @@ async fn gzip_metadata_is_found_under_its_older_name() {
     replica.store.rename(&new.into(), &old.into()).await.unwrap();
     assert_eq!(ids(replica.open().await.scan()).await, [0, 1, 2, 3, 4]);
 }
+
+#[tokio::test]
+async fn compaction_keeps_the_rows_of_every_table_and_drops_their_deletes() {
+    for entry in fs::read_dir(folder("")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let table = Replica::of(&name).await.open().await;
+        let (columns, expected) = expected(&name, "expected.parquet");
+        // A sort order makes every file worth rewriting.
+        table.alter(growler::Alter::new().sort_by(format!("`{}` desc", columns[0]))).await.unwrap();
+        let (result, mut scan) = (table.compact().await, table.scan().select(&columns));
+        match name.as_str() {
+            "variant_column" => _ = assert_fails(result, ErrorKind::Unsupported, &["variant"]),
+            _ => {
+                let outcome = result.unwrap_or_else(|error| panic!("{name}: {error}"));
+                assert!(outcome.rewritten_files > 0 && outcome.after.delete_files == 0, "{name}");
+                assert_eq!(table.compact().await.unwrap().snapshot_ids, [0; 0], "{name}");
+            }
+        }
+        if name == "mixed_formats" {
+            scan = scan.filter("part = 'parquet'");
+        }
+        assert_eq!(rows(scan).await, expected, "{name}");
+    }
+}

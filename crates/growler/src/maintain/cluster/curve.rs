@@ -81,7 +81,9 @@ impl Quantiles {
         let mut sorted: Vec<ValueRef<'_>> = (0..rows).filter_map(|row| scalars.get(row)).collect();
         sorted.sort_unstable();
         // Rows with one value all go to the middle of their share, so that they stay together.
-        let middle = |from: usize, to: usize| ((((from + to) as u64) << bits) / (2 * rows as u64 + 1)) as u16;
+        let middle = |from: usize, to: usize| {
+            ((((from + to) as u64) << bits) / (2 * rows as u64 + 1)) as u16
+        };
         let mut below = rows - sorted.len();
         let (mut values, mut coordinates) = (Vec::new(), vec![middle(0, below)]);
         for equal in sorted.chunk_by(|a, b| a == b) {
@@ -97,7 +99,8 @@ impl Quantiles {
         let scalars = Scalars::new(key);
         let place = |value: ValueRef<'_>| {
             let below = self.values.partition_point(|it| it.as_ref() < value);
-            1 + 2 * below + usize::from(self.values.get(below).is_some_and(|it| it.as_ref() == value))
+            1 + 2 * below
+                + usize::from(self.values.get(below).is_some_and(|it| it.as_ref() == value))
         };
         (0..key.len()).map(|row| self.coordinates[scalars.get(row).map_or(0, place)]).collect()
     }

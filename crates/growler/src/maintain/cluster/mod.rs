@@ -21,7 +21,9 @@ impl Table {
     pub fn cluster_keys(&self) -> Result<Vec<String>> {
         let metadata = self.metadata();
         let columns = cluster_keys(&metadata)?.into_iter();
-        Ok(columns.filter_map(|id| Some(metadata.schema().column_by_id(id)?.quoted_name())).collect())
+        Ok(columns
+            .filter_map(|id| Some(metadata.schema().column_by_id(id)?.quoted_name()))
+            .collect())
     }
 }
 
@@ -71,13 +73,16 @@ pub(crate) fn change_clustering(
         None => cluster_keys(metadata)?,
     };
     check_keys(metadata.schema(), &ids)?;
-    let (keys, stored) = ([KEYS_PROPERTY, CURVE_PROPERTY].map(str::to_owned), metadata.properties());
+    let (keys, stored) =
+        ([KEYS_PROPERTY, CURVE_PROPERTY].map(str::to_owned), metadata.properties());
     if ids.is_empty() {
         if curve.is_some() {
             return Err(Error::invalid("a curve needs columns to cluster by"));
         }
         let is_set = keys.iter().any(|key| stored.contains_key(key));
-        return Ok(Vec::from_iter(is_set.then(|| Update::RemoveProperties { removals: keys.into() })));
+        return Ok(Vec::from_iter(
+            is_set.then(|| Update::RemoveProperties { removals: keys.into() }),
+        ));
     }
     let ids: Vec<String> = ids.iter().map(i32::to_string).collect();
     let curve = curve.map_or_else(|| cluster_curve(metadata), Ok)?;

@@ -1,7 +1,9 @@
 //! What a file's column bounds say about where its rows belong.
 
 use growler_format::manifest::DataFile;
-use growler_format::{Partition, PartitionField, Schema, TableMetadata, Transform, Value, ValueRef};
+use growler_format::{
+    Partition, PartitionField, Schema, TableMetadata, Transform, Value, ValueRef,
+};
 use growler_plan::FileTask;
 
 /// The partition of the current spec that all of the file's rows go to, if metadata shows that
@@ -22,14 +24,17 @@ pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<P
             match &old.transform {
                 _ if old.source_id != field.source_id => {}
                 same if *same == field.transform => return Some(value.clone()),
-                Transform::Identity => return value.as_ref().map_or(Some(None), |it| apply(it.as_ref())),
+                Transform::Identity => {
+                    return value.as_ref().map_or(Some(None), |it| apply(it.as_ref()));
+                }
                 _ => {}
             }
         }
         match file.metrics(id).null_count? {
             0 => {
                 let [low, high] = range(schema, file, id)?;
-                let (first, keeps_order) = (apply(low)?, !matches!(field.transform, Transform::Bucket(_)));
+                let (first, keeps_order) =
+                    (apply(low)?, !matches!(field.transform, Transform::Bucket(_)));
                 (low == high || (keeps_order && apply(high)? == first)).then_some(first)
             }
             nulls => (nulls == file.record_count).then_some(None::<Value>),
@@ -48,7 +53,9 @@ impl<'a> Region<'a> {
 
     pub(super) fn may_overlap(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).all(|ranges| match ranges {
-            (Some([low, high]), Some([other_low, other_high])) => low <= other_high && other_low <= high,
+            (Some([low, high]), Some([other_low, other_high])) => {
+                low <= other_high && other_low <= high
+            }
             _ => true,
         })
     }
@@ -56,5 +63,8 @@ impl<'a> Region<'a> {
 
 fn range<'a>(schema: &Schema, file: &'a DataFile, id: i32) -> Option<[ValueRef<'a>; 2]> {
     let (ty, metrics) = (schema.column_by_id(id)?.scalar_type().ok()?, file.metrics(id));
-    Some([ValueRef::from_bytes(ty, metrics.lower_bound?)?, ValueRef::from_bytes(ty, metrics.upper_bound?)?])
+    Some([
+        ValueRef::from_bytes(ty, metrics.lower_bound?)?,
+        ValueRef::from_bytes(ty, metrics.upper_bound?)?,
+    ])
 }

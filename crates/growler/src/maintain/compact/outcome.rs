@@ -58,7 +58,9 @@ impl FileTotals {
         metadata: &Arc<TableMetadata>,
         snapshot: Option<&Arc<Snapshot>>,
     ) -> Result<Self> {
-        let Some(snapshot) = snapshot else { return Ok(Self { bytes: Some(0), ..Self::default() }) };
+        let Some(snapshot) = snapshot else {
+            return Ok(Self { bytes: Some(0), ..Self::default() });
+        };
         let mut totals = Self { bytes: snapshot.count("total-files-size"), ..Self::default() };
         for manifest in crate::commit::live_manifests(table, metadata, Some(snapshot)).await? {
             totals.manifests += 1;

@@ -68,13 +68,16 @@ impl Rewriter<'_> {
 
     async fn rewrite(&self, job: &Job) -> Result<Written> {
         let (metadata, target) = (&self.rules.metadata, self.rules.target_bytes);
-        let lineage = reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
-        let schema =
-            Arc::new(Schema::new(metadata.schema().fields().iter().cloned().chain(lineage).collect()));
+        let lineage =
+            reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
+        let schema = Arc::new(Schema::new(
+            metadata.schema().fields().iter().cloned().chain(lineage).collect(),
+        ));
         let clustered = match (job.order, &self.rules.clustering) {
-            (Order::Curve(layer), Some(clustering)) => {
-                Some((clustering, layer.unwrap_or_else(|| Layer(self.table.runtime().random_id() as u32))))
-            }
+            (Order::Curve(layer), Some(clustering)) => Some((
+                clustering,
+                layer.unwrap_or_else(|| Layer(self.table.runtime().random_id() as u32)),
+            )),
             _ => None,
         };
         let order = match clustered {
@@ -105,8 +108,15 @@ impl Rewriter<'_> {
             task.file().content_bytes() / task.file().split_offsets.len().max(1) as u64
         });
         let largest = row_group_bytes.max().unwrap_or(0).saturating_mul(INFLATION);
-        let tasks: Vec<_> = job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
-        Batches::within(self.table, Selection::of(columns), stream::iter(tasks), self.options.memory / 4, largest)
+        let tasks: Vec<_> =
+            job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
+        Batches::within(
+            self.table,
+            Selection::of(columns),
+            stream::iter(tasks),
+            self.options.memory / 4,
+            largest,
+        )
     }
 
     async fn curve_key(&self, clustering: &Clustering, job: &Job) -> Result<RowKey> {
@@ -115,7 +125,10 @@ impl Rewriter<'_> {
             return Ok(Arc::new(move |batch| column_by_id(schema.fields(), batch.columns(), id)));
         }
         let path = |id: &i32| {
-            schema.column_by_id(*id).ok_or_else(|| Error::corrupt("a cluster key is gone"))?.to_path()
+            schema
+                .column_by_id(*id)
+                .ok_or_else(|| Error::corrupt("a cluster key is gone"))?
+                .to_path()
         };
         let sample = self.sample(job, ids.iter().map(path).collect::<Result<_>>()?).await?;
         let curve = clustering.curve;

@@ -11,7 +11,7 @@ use super::rewrite::{Rewriter, rows};
 use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
 use super::survey::{Deletes, planner, survey};
 use super::{Compact, Compacted, FileTotals};
-use crate::commit::{Change, Guard, NewSnapshot, Pending, Scope};
+use crate::commit::{Change, Guard, NewSnapshot, Pending, Scope, fewest_manifests};
 use crate::maintain::cluster::change_clustering;
 use crate::{MaintenanceProgress, Table};
 
@@ -50,7 +50,8 @@ impl<'a> Run<'a> {
         planner(table, &metadata, request.filter.as_ref()).await?;
         let before = FileTotals::of(table, &metadata, head(request, &metadata)?).await?;
         if request.cluster_by.is_some() || request.curve.is_some() {
-            let updates = change_clustering(&metadata, request.cluster_by.as_deref(), request.curve)?;
+            let updates =
+                change_clustering(&metadata, request.cluster_by.as_deref(), request.curve)?;
             pending.changes.push(Change::Metadata(updates));
         }
         let first = pending.preview().await?;
@@ -75,26 +76,40 @@ impl<'a> Run<'a> {
         if let Some(Plan { rules, jobs, deletes, .. }) = plan {
             let (outcome, files) = (&mut self.outcome, || jobs.iter().flat_map(|job| &job.files));
             let dropped = deletes.unneeded_without(files().map(|file| &file.task));
-            (outcome.rewritten_files, outcome.rewritten_bytes) = (files().count() as u64, bytes(files()));
+            (outcome.rewritten_files, outcome.rewritten_bytes) =
+                (files().count() as u64, bytes(files()));
             outcome.added_files = jobs.iter().map(|job| rules.files_for(bytes(&job.files))).sum();
             outcome.added_bytes = outcome.rewritten_bytes;
             outcome.removed_delete_files = dropped.len() as u64;
-            after.data_files = (after.data_files + outcome.added_files).saturating_sub(outcome.rewritten_files);
+            after.data_files =
+                (after.data_files + outcome.added_files).saturating_sub(outcome.rewritten_files);
             after.delete_files = after.delete_files.saturating_sub(outcome.removed_delete_files);
             after.bytes = after.bytes.map(|bytes| bytes.saturating_sub(total_size(&dropped)));
         }
         let (old, new) = self.regroup(&mut Pending::new(self.table)).await?;
         after.manifests = (after.manifests + new).saturating_sub(old);
-        Ok(Compacted { after, rewritten_manifests: old, ..self.outcome })
+        // Rewriting files changes manifests too, so what is left to regroup cannot be told.
+        match self.outcome.rewritten_files + self.outcome.removed_delete_files {
+            0 => self.outcome.rewritten_manifests = old,
+            _ => {
+                after.manifests = after
+                    .manifests
+                    .min(fewest_manifests(after.data_files) + fewest_manifests(after.delete_files))
+            }
+        }
+        Ok(Compacted { after, ..self.outcome })
     }
 
     /// Returns the conflict, if any, over which some files were given up.
     async fn rewrite_files(&mut self) -> Result<Option<Error>> {
         let (mut most_jobs, mut losses, mut given_up) = (usize::MAX, 0, None);
-        while let Some(Plan { rules, head, mut jobs, deletes }) = self.plan(self.table.metadata()).await? {
+        while let Some(Plan { rules, head, mut jobs, deletes }) =
+            self.plan(self.table.metadata()).await?
+        {
             let rows_left = rows(jobs.iter().flat_map(|job| &job.files));
             jobs.truncate(group_length(&jobs, rules.group_bytes).min(most_jobs));
-            let dropped = deletes.unneeded_without(jobs.iter().flat_map(|job| &job.files).map(|it| &it.task));
+            let dropped =
+                deletes.unneeded_without(jobs.iter().flat_map(|job| &job.files).map(|it| &it.task));
             if jobs.is_empty() && dropped.is_empty() {
                 break;
             }
@@ -107,7 +122,9 @@ impl<'a> Run<'a> {
                 Some(_) if jobs.len() > 1 => most_jobs = jobs.len() / 2,
                 Some(_) if losses + 1 < MOST_CONFLICTS => losses += 1,
                 Some(error) => {
-                    let message = format!("{error}; gave up on some files after {MOST_CONFLICTS} tries, and compacted the rest");
+                    let message = format!(
+                        "{error}; gave up on some files after {MOST_CONFLICTS} tries, and compacted the rest"
+                    );
                     (losses, given_up) = (0, Some(Error::new(ErrorKind::Conflict, message)));
                     let Some(job) = jobs.first() else { break };
                     self.retire(&job.files);
@@ -119,9 +136,15 @@ impl<'a> Run<'a> {
 
     /// Catches up, and tells a failure that another writer caused from any other. A file can go
     /// missing because that writer has replaced it, and expiry has come after.
-    async fn as_conflict(&mut self, result: Result<()>, planned: &Snapshot) -> Result<Option<Error>> {
+    async fn as_conflict(
+        &mut self,
+        result: Result<()>,
+        planned: &Snapshot,
+    ) -> Result<Option<Error>> {
         let error = match result {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => error,
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
+                error
+            }
             other => return other.map(|()| None),
         };
         self.table.refresh().await?;
@@ -142,7 +165,8 @@ impl<'a> Run<'a> {
         let (tasks, deletes) = survey(self.table, &rules.metadata, &head, filter, bounds).await?;
 
         let paths = || tasks.iter().map(|task| &task.file().path);
-        let eligible = self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
+        let eligible =
+            self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
         // Removing a file that is listed twice would remove both, with the rows of only one kept.
         let mut seen = HashSet::default();
         paths().filter(|path| !seen.insert(*path)).for_each(|path| _ = eligible.remove(path));
@@ -171,7 +195,10 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let (request, files) = (self.request, || jobs.iter().flat_map(|job| &job.files));
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
-        let scope = Scope { planner: Arc::new(planner(self.table, &rules.metadata, None).await?), partitions: None };
+        let scope = Scope {
+            planner: Arc::new(planner(self.table, &rules.metadata, None).await?),
+            partitions: None,
+        };
         snapshot.guard = Some(Guard {
             scope,
             serializable: false,
@@ -183,7 +210,12 @@ impl<'a> Run<'a> {
         let progress = request.progress.clone();
         let advance = Arc::new(move |rows| {
             let done = done.fetch_add(rows, Ordering::Relaxed) + rows;
-            progress.report(MaintenanceProgress { stage: "rewriting rows", done, total, is_committing: false });
+            progress.report(MaintenanceProgress {
+                stage: "rewriting rows",
+                done,
+                total,
+                is_committing: false,
+            });
         });
         advance(0);
         let rewriter = Rewriter { table: self.table, rules, options: &request.options, advance };
@@ -192,7 +224,8 @@ impl<'a> Run<'a> {
             return Err(error);
         }
         let (dropped, added_bytes) = (deletes.len() as u64, total_size(&snapshot.files.added));
-        let added: Vec<String> = snapshot.files.added.iter().map(|file| file.path.clone()).collect();
+        let added: Vec<String> =
+            snapshot.files.added.iter().map(|file| file.path.clone()).collect();
         snapshot.files.removed = files().map(|it| it.task.file().clone()).chain(deletes).collect();
         snapshot.files.moved_from = Some(head.sequence_number);
         let mut pending = Pending::planned_on(self.table, rules.metadata.clone());

@@ -160,7 +160,9 @@ impl Rules {
             None => self.sort_order_id == 0 || file.sort_order_id == Some(self.sort_order_id),
         };
         let is_oversize = candidate.bytes() > self.oversize_bytes && candidate.rows() > FEW_ROWS;
-        file.spec_id != self.metadata.spec().spec_id || !is_in_order || (is_oversize && !candidate.is_own)
+        file.spec_id != self.metadata.spec().spec_id
+            || !is_in_order
+            || (is_oversize && !candidate.is_own)
     }
 
     fn has_deletes(&self, file: &Candidate) -> bool {
@@ -188,11 +190,14 @@ impl Rules {
     /// New files make a layer of their own, with the files of each older layer that they overlap if
     /// those are not much larger. So layers merge like the digits of a counter, and stay few.
     fn cluster(&self, clustering: &Clustering, files: Vec<Candidate>, jobs: &mut Vec<Job>) {
-        let (new, mut old): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| self.is_misshapen(it));
+        let (new, old): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| self.is_misshapen(it));
+        let (mut layers, mut old) = self.overlapped(clustering, &new, old);
         let mut picked = in_arrival_order(new);
-        while let Some(overlapped) = self.overlapped(clustering, &picked, &old) {
-            let mut is_overlapped = overlapped.into_iter();
-            picked.extend(old.extract_if(.., |_| is_overlapped.next() == Some(true)));
+        layers.sort_by_cached_key(|files| bytes(files));
+        for files in layers {
+            let size = bytes(&picked);
+            let room = size.saturating_mul(2).min(self.group_bytes.saturating_sub(size));
+            if bytes(&files) <= room { &mut picked } else { &mut old }.extend(files);
         }
         self.take_small(&mut old, &mut picked);
         self.cut(picked, Order::Curve(None), jobs);
@@ -202,30 +207,26 @@ impl Rules {
         }
     }
 
-    /// For each of `old`, whether it is of the next layer to merge and `new` overlap it.
+    /// Parts `old` into each layer's files that `new` may overlap, and the others.
     fn overlapped(
         &self,
         clustering: &Clustering,
         new: &[Candidate],
-        old: &[Candidate],
-    ) -> Option<Vec<bool>> {
-        let schema = self.metadata.schema();
+        old: Vec<Candidate>,
+    ) -> (Vec<Vec<Candidate>>, Vec<Candidate>) {
+        let (schema, keys) = (self.metadata.schema(), &clustering.keys);
         let regions: Vec<_> =
-            new.iter().map(|it| Region::new(schema, &clustering.keys, it.task.file())).collect();
-        let layer_if_overlapped = |file: &Candidate| {
-            let region = Region::new(schema, &clustering.keys, file.task.file());
-            let layer = clustering.layer_of(&file.task.file().path);
-            layer.filter(|_| regions.iter().any(|new| new.may_overlap(&region)))
-        };
-        let layers: Vec<Option<Layer>> = old.iter().map(layer_if_overlapped).collect();
-        let mut sizes = BTreeMap::<Layer, u64>::new();
-        for (layer, file) in layers.iter().zip(old).filter_map(|(layer, it)| Some(((*layer)?, it))) {
-            let size = sizes.entry(layer).or_default();
-            *size = size.saturating_add(file.bytes());
+            new.iter().map(|it| Region::new(schema, keys, it.task.file())).collect();
+        let (mut layers, mut others) = (BTreeMap::<_, Vec<Candidate>>::new(), Vec::new());
+        for candidate in old {
+            let file = candidate.task.file();
+            let region = Region::new(schema, keys, file);
+            match regions.iter().any(|new| new.may_overlap(&region)) {
+                true => layers.entry(clustering.layer_of(&file.path)).or_default().push(candidate),
+                false => others.push(candidate),
+            }
         }
-        let room = bytes(new).saturating_mul(2).min(self.group_bytes.saturating_sub(bytes(new)));
-        let (next, _) = sizes.into_iter().filter(|(_, size)| *size <= room).min_by_key(|it| it.1)?;
-        Some(layers.into_iter().map(|layer| layer == Some(next)).collect())
+        (layers.into_values().collect(), others)
     }
 
     fn cut(&self, files: Vec<Candidate>, order: Order, jobs: &mut Vec<Job>) {

@@ -21,7 +21,8 @@ pub(super) async fn planner(
 ) -> Result<Planner> {
     let (metadata, limits) = (metadata.clone(), table.limits());
     let filter = filter.cloned().unwrap_or_default();
-    let binding = move || Planner::new(metadata.clone(), metadata.schema().clone(), &filter, limits);
+    let binding =
+        move || Planner::new(metadata.clone(), metadata.schema().clone(), &filter, limits);
     Ok(table.runtime().compute(binding).await?.for_rewriting())
 }
 
@@ -51,7 +52,8 @@ pub(super) async fn survey(
     let files = scan.plan_with(matching.clone()).await?;
 
     manifests.retain(|manifest| manifest.content == ManifestContent::Deletes);
-    let (mut listed, mut deletes) = (table.manifest_entries(metadata, manifests), Deletes::default());
+    let (mut listed, mut deletes) =
+        (table.manifest_entries(metadata, manifests), Deletes::default());
     while let Some(entries) = listed.try_next().await? {
         let live = entries.into_iter().filter(|entry| entry.status != Status::Deleted);
         deletes.0.extend(live.map(|entry| (identity(&entry.file), (entry.file, 0))));

@@ -13,10 +13,10 @@ use growler::{DataFile, FormatVersion, Table};
 use crate::support::{Warehouse, manifests};
 
 /// Each way in which rows are removed: the format version, and the mode.
-const COPY_ON_WRITE: Way = (FormatVersion::V2, "copy-on-write");
-const POSITION_DELETES: Way = (FormatVersion::V2, "merge-on-read");
-const VECTORS: Way = (FormatVersion::V3, "merge-on-read");
-const WAYS: [Way; 5] = [
+pub(crate) const COPY_ON_WRITE: Way = (FormatVersion::V2, "copy-on-write");
+pub(crate) const POSITION_DELETES: Way = (FormatVersion::V2, "merge-on-read");
+pub(crate) const VECTORS: Way = (FormatVersion::V3, "merge-on-read");
+pub(crate) const WAYS: [Way; 5] = [
     (FormatVersion::V1, "merge-on-read"),
     COPY_ON_WRITE,
     POSITION_DELETES,
@@ -24,9 +24,9 @@ const WAYS: [Way; 5] = [
     VECTORS,
 ];
 
-type Way = (FormatVersion, &'static str);
+pub(crate) type Way = (FormatVersion, &'static str);
 
-async fn create(way: Way, schema: &str, spec: &str) -> (Warehouse, Table) {
+pub(crate) async fn create(way: Way, schema: &str, spec: &str) -> (Warehouse, Table) {
     let (warehouse, (version, mode)) = (Warehouse::new(), way);
     let create = warehouse.create(schema).partition_by(spec).format_version(version);
     let table = create
@@ -37,15 +37,15 @@ async fn create(way: Way, schema: &str, spec: &str) -> (Warehouse, Table) {
     (warehouse, table)
 }
 
-fn head(table: &Table) -> i64 {
+pub(crate) fn head(table: &Table) -> i64 {
     table.metadata().current_snapshot().unwrap().snapshot_id
 }
 
-fn summary(table: &Table, key: &str) -> Option<String> {
+pub(crate) fn summary(table: &Table, key: &str) -> Option<String> {
     table.metadata().current_snapshot().unwrap().summary.get(key).cloned()
 }
 
-async fn live_deletes(warehouse: &Warehouse, table: &Table) -> Vec<DataFile> {
+pub(crate) async fn live_deletes(warehouse: &Warehouse, table: &Table) -> Vec<DataFile> {
     let mut files = Vec::new();
     for manifest in manifests(table).await {
         let entries = warehouse.entries(table, &manifest).await.into_iter();

@@ -53,6 +53,17 @@ async fn check_scans(seed: u64, skipped: &mut [u64; 6]) {
         }
     }
 
+    if seed % 3 == 0 {
+        let keys =
+            model.keys.iter().map(|index| &model.leaves[*index].name).take(seed as usize % 4);
+        let keys: std::collections::BTreeSet<_> = keys.collect();
+        let (target, memory) = (pick(rng, &[2000, 1 << 30]), pick(rng, &[1, 1 << 30]));
+        let compact =
+            || table.compact().cluster_by(keys.clone()).target_size(target).memory(memory);
+        compact().await.unwrap_or_else(|error| panic!("{context}: {error}"));
+        assert_eq!(compact().await.unwrap().snapshot_ids, [0; 0], "{context}");
+    }
+
     let input = lines(std::slice::from_ref(&model.batch));
     let keys = model.keys.iter().chain(&model.keys).map(|index| &model.leaves[*index]);
     let leaves = Vec::from_iter(model.leaves.iter().chain(keys));
