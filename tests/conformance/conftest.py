@@ -1,6 +1,8 @@
 """The peers, each started once, and fresh places for tables."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -161,6 +163,13 @@ def lacking(reason: str) -> NoReturn:
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def trips(shared: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path = tmp_path_factory.mktemp("trips") / "trips.parquet"
+    subprocess.run([sys.executable, shared / "workloads/trips.py", path], check=True)
+    return path
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -106,6 +106,21 @@ class Modelled:
         assert set(self.path.glob("data/**/*")) == files
         self.expect(f"alter {arguments}", [then(row) for row in self.rows])
 
+    def compact(self, **options: object) -> Any:
+        """It must change something, tell the truth about it, and leave a second run nothing."""
+        report = self.growler.json("compact", self.path, **options)
+        self.expect(f"compact {options}", self.rows)
+        snapshots = _snapshots(self.versions[-1].metadata)
+        assert report["snapshot-ids"]
+        for snapshot in map(snapshots.__getitem__, report["snapshot-ids"]):
+            assert snapshot["summary"]["operation"] == "replace"
+            assert_true_summary(snapshot, snapshots[snapshot["parent-snapshot-id"]])
+        after, files = report["after"], self.files()
+        assert after["bytes"] == files["files-size"]
+        assert all(after[name] == files[name] for name in ("data-files", "delete-files"))
+        assert not self.growler.json("compact", self.path, **options)["snapshot-ids"]
+        return report
+
     def partition_by(self, spec: str) -> None:
         self.spec = spec
         self.alter(f"--partition-by={spec}")

@@ -28,13 +28,6 @@ def flights(shared, growler, new_table):
     return table
 
 
-@pytest.fixture(scope="module")
-def trips(shared, tmp_path_factory):
-    path = tmp_path_factory.mktemp("trips") / "trips.parquet"
-    subprocess.run([sys.executable, shared / "workloads/trips.py", path], check=True)
-    return path
-
-
 def in_order(rows, schema):
     return rows.cast(schema).sort_by([(name, "ascending") for name in schema.names])
 

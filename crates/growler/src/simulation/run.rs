@@ -100,7 +100,7 @@ impl Run {
             let mut operation = Operation::default();
             if rng.u8(0..15) == 0 {
                 operation.steps.push(Step::Rollback(rng.choice(snapshots).unwrap()));
-            } else if rng.u8(0..4) == 0 {
+            } else if operations > 1 && rng.u8(0..4) == 0 {
                 operation.steps.push(random_maintenance(&mut rng));
             } else {
                 let steps = rng.choice([1, 1, 1, 2, 3]).unwrap();
