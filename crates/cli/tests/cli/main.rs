@@ -2,6 +2,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod catalogs;
 mod commands;
 mod compact;
 mod csv_forms;

@@ -3,6 +3,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod cache;
+mod catalogs;
 mod changes;
 mod commits;
 mod compaction;

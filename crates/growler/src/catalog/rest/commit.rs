@@ -37,6 +37,7 @@ impl Remote {
         let client = &self.catalog.0.client;
         let request = Request::commit(self.url.clone(), &body(base, updates));
         let (mut was_unclear, mut retries) = (false, 0);
+        let mut may_lack_namespace = base.file.is_none();
         loop {
             let failure = match self.send(&request).await {
                 Ok(reply) => match read(reply, &self.access).await {
@@ -49,6 +50,13 @@ impl Remote {
                 },
                 Err(failure) => failure,
             };
+            // Some servers stage a table without looking for its namespace.
+            if failure.status == Some(404) && std::mem::take(&mut may_lack_namespace) {
+                match self.catalog.ensure_namespace(&self.name.namespace).await {
+                    Err(error) if !was_unclear => return Err(error),
+                    _ => continue,
+                }
+            }
             was_unclear |= failure.is_unclear;
             // A 409 may answer a proxy's second copy. Some servers give 400 for a stale snapshot.
             if !was_unclear && !matches!(failure.status, Some(400 | 409)) {

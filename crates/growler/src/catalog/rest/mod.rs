@@ -96,21 +96,33 @@ impl Rest {
     /// Sends a request that adds a table, and again if its namespace had to be created first.
     async fn add_table(&self, name: &TableName, request: &Request) -> Result<http::Reply, Failure> {
         match self.0.client.send(request).await {
-            Err(failure) if failure.status == Some(404) => {}
+            Err(failure) if failure.status == Some(404) => {
+                self.ensure_namespace(&name.namespace).await?
+            }
             other => return other,
         }
-        for depth in 1..=name.namespace.0.len() {
-            match self.create_namespace(&Namespace(name.namespace.0[..depth].to_vec())).await {
-                Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-                    tracing::debug!(%error, "a namespace was not created");
-                    if depth == name.namespace.0.len() {
-                        return Err(error.into());
-                    }
-                }
-                _ => {}
-            }
-        }
         self.0.client.send(request).await
+    }
+
+    async fn ensure_namespace(&self, namespace: &Namespace) -> Result<()> {
+        // Whoever may create this one need not be allowed to create those above it.
+        for depth in 1..namespace.0.len() {
+            let _ = self.create_namespace(&Namespace(namespace.0[..depth].to_vec())).await;
+        }
+        match self.create_namespace(namespace).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            // Whatever became of the namespace, the table is not in it.
+            Err(error) if error.kind() == ErrorKind::CommitUnknown => {
+                Err(Error::new(ErrorKind::Io, format!("creating namespace {namespace}: {error}")))
+            }
+            created => created,
+        }
+    }
+
+    fn create_request(&self, name: &TableName, body: &Json) -> Result<Request> {
+        let url = format!("{}/tables", self.0.routes.namespace(&name.namespace)?);
+        let request = Request::post(url, body).asking_for_credentials();
+        Ok(if body["stage-create"] == true { request.repeatable() } else { request })
     }
 }
 
@@ -212,14 +224,6 @@ impl Backend for Rest {
         let url = format!("{}?purgeRequested=false", self.0.routes.table(name)?);
         let reply = self.0.client.send(&Request::delete(url)).await;
         reply.map(drop).map_err(|failure| failure.meaning(404, || name.missing()))
-    }
-}
-
-impl Rest {
-    fn create_request(&self, name: &TableName, body: &Json) -> Result<Request> {
-        let url = format!("{}/tables", self.0.routes.namespace(&name.namespace)?);
-        let request = Request::post(url, body).asking_for_credentials();
-        Ok(if body["stage-create"] == true { request.repeatable() } else { request })
     }
 }
 

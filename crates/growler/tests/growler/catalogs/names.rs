@@ -1,0 +1,117 @@
+//! Namespaces, and the names of tables.
+
+use growler::{ErrorKind, Table};
+
+use super::{Site, suite};
+use crate::support::{assert_fails, ids, numbered};
+
+suite!(
+    [
+        sqlite,
+        #[ignore = "needs tests/services"]
+        postgres,
+        #[ignore = "needs tests/services"]
+        rest
+    ],
+    [
+        namespaces_nest_and_only_empty_ones_drop,
+        odd_names_are_listed_as_they_open,
+        a_rename_keeps_the_rows,
+        a_dropped_table_can_be_registered_again,
+        a_handle_does_not_write_to_its_tables_successor,
+        a_registered_folder_table_has_one_owner,
+    ]
+);
+
+async fn namespaces_nest_and_only_empty_ones_drop(site: Site) {
+    let (catalog, top) = (site.catalog(), site.namespace());
+    assert_fails(catalog.list_tables(top).await, ErrorKind::NotFound, &[top]);
+    catalog.create_namespace(top).await.unwrap();
+    assert_fails(catalog.create_namespace(top).await, ErrorKind::AlreadyExists, &[top]);
+    site.create("a.b.t", "id long").await.unwrap();
+    catalog.create_namespace(&site.name("c")).await.unwrap();
+
+    assert!(catalog.list_namespaces(None).await.unwrap().iter().any(|it| it == top));
+    assert_eq!(
+        catalog.list_namespaces(Some(top)).await.unwrap(),
+        ["a", "c"].map(|it| site.name(it))
+    );
+    assert!(catalog.list_tables(top).await.unwrap().is_empty());
+    let leaf = site.name("a.b");
+    assert_fails(catalog.drop_namespace(&leaf).await, ErrorKind::InvalidInput, &["not empty"]);
+    catalog.drop_table(&site.name("a.b.t")).await.unwrap();
+    catalog.drop_namespace(&leaf).await.unwrap();
+    assert_fails(catalog.drop_namespace(&leaf).await, ErrorKind::NotFound, &[&leaf]);
+}
+
+async fn odd_names_are_listed_as_they_open(site: Site) {
+    let names = ["b c.`v1.2`", "b c.a+b", "b c.it's 100%", "b c.x/y", "b c.ø"];
+    for (name, id) in names.iter().zip(0..) {
+        site.create(name, "id long").await.unwrap().append(numbered([id])).await.unwrap();
+    }
+    let listed = site.catalog().list_tables(&site.name("b c")).await.unwrap();
+    assert_eq!(listed, names.map(|name| site.name(name)));
+    for (name, id) in listed.iter().zip(0..) {
+        assert_eq!(ids(site.catalog().open_table(name).await.unwrap().scan()).await, [id]);
+    }
+    for name in ["bare", "a..b", "a.`b", "a.`..`"] {
+        assert_fails(site.catalog().open_table(name).await, ErrorKind::InvalidInput, &[name]);
+    }
+}
+
+async fn a_rename_keeps_the_rows(site: Site) {
+    let table = site.create("a", "id long").await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    site.create("other.taken", "id long").await.unwrap();
+    let rename =
+        async |from, to| site.catalog().rename_table(&site.name(from), &site.name(to)).await;
+
+    assert_fails(rename("a", "other.taken").await, ErrorKind::AlreadyExists, &["other.taken"]);
+    assert_fails(rename("a", "nowhere.b").await, ErrorKind::NotFound, &["nowhere"]);
+    assert_fails(rename("missing", "b").await, ErrorKind::NotFound, &["missing"]);
+    rename("a", "other.b").await.unwrap();
+    assert_fails(table.append(numbered([2])).await, ErrorKind::NotFound, &[&site.name("a")]);
+    assert_eq!(ids(site.open("other.b").await.scan()).await, [1]);
+}
+
+async fn a_dropped_table_can_be_registered_again(site: Site) {
+    let (catalog, name) = (site.catalog(), site.name("t"));
+    let table = site.create("t", "id long").location(&site.elsewhere).await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    let file = table.metadata_location().unwrap();
+    assert!(file.contains("/elsewhere/metadata/00001-"), "{file}");
+    assert_fails(catalog.register_table(&name, &file).await, ErrorKind::AlreadyExists, &[&name]);
+
+    catalog.drop_table(&name).await.unwrap();
+    assert_fails(catalog.drop_table(&name).await, ErrorKind::NotFound, &[&name]);
+    let by_folder = catalog.register_table(&name, &site.elsewhere).await;
+    assert_fails(by_folder, ErrorKind::InvalidInput, &["metadata file"]);
+    let table = catalog.register_table(&name, &file).await.unwrap();
+    table.append(numbered([2])).await.unwrap();
+    assert_eq!(ids(site.open("t").await.scan()).await, [1, 2]);
+}
+
+async fn a_handle_does_not_write_to_its_tables_successor(site: Site) {
+    let old = site.create("t", "id long").await.unwrap();
+    site.catalog().drop_table(&site.name("t")).await.unwrap();
+    site.create("t", "id long").await.unwrap();
+
+    assert_fails(old.append(numbered([1])).await, ErrorKind::Conflict, &["replaced"]);
+    assert_eq!(site.open("t").await.scan().count().await.unwrap(), 0);
+}
+
+async fn a_registered_folder_table_has_one_owner(site: Site) {
+    let (catalog, name) = (site.catalog(), site.name("t"));
+    let by_path = Table::create(&site.elsewhere, "id long").await.unwrap();
+    let outdated = by_path.metadata_location().unwrap();
+    by_path.append(numbered([1])).await.unwrap();
+    let refusal = catalog.register_table(&name, &outdated).await;
+    assert_fails(refusal, ErrorKind::InvalidInput, &["later versions"]);
+
+    let by_name = catalog.register_table(&name, &site.elsewhere).await.unwrap();
+    assert_fails(by_path.append(numbered([2])).await, ErrorKind::ReadOnly, &[&name]);
+    by_name.append(numbered([3])).await.unwrap();
+    let reopened = Table::open(&site.elsewhere).await.unwrap();
+    assert_eq!(ids(reopened.scan()).await, [1, 3]);
+    assert_fails(reopened.append(numbered([4])).await, ErrorKind::ReadOnly, &[&name]);
+}
