@@ -132,16 +132,20 @@ def test_a_refused_commit_leaves_no_file(rest, services, ids_file):
 
 @pytest.mark.parametrize("lands", [True, False])
 def test_cuts_in_other_commits(lands, rest, ids_file):
+    def cut(request):
+        if lands:
+            request.forward()
+
     rest.table += "2"
     for command in (
         ["append", ids_file(1), "--create"],
-        ["alter", "--add-column=x int"],
+        ["alter", "--add=x int"],
         ["overwrite", ids_file(2), "--where=true"],
         ["expire", "--older-than=0s"],
         ["tag", "kept"],
     ):
         rest.proxy.requests.clear()
-        rest.proxy.once(is_commit, lambda request: (lands and request.forward() and None) or None)
+        rest.proxy.once(is_commit, cut)
         rest.run(*command)
         assert sum(map(is_commit, rest.proxy.requests)) == (1 if lands else 2)
     table = rest.loaded()

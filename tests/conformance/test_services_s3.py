@@ -1,9 +1,10 @@
-"""Folder tables on S3."""
+"""Folder tables on S3, and how other stores are addressed."""
 
 import os
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -160,3 +161,33 @@ def test_keys_come_from_options_then_variables_then_the_profile(
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     assert signer() == ("filed", None)
+
+
+@pytest.mark.parametrize(
+    ("url", "options", "path", "proof"),
+    [
+        ("gs://b/t", ["gcs.service.host={}", "gcs.oauth2.token=hunter2"], "/b/t", "Bearer hunter2"),
+        (
+            "abfss://c@acc.dfs.core.windows.net/t",
+            ["adls.endpoint={}", "adls.sas-token.acc.dfs.core.windows.net=sv=1&sig=hunter2"],
+            "/c/t",
+            "sig=hunter2",
+        ),
+        (
+            "az://c/t",
+            ["adls.connection-string=AccountName=acc;AccountKey=hunter2A;BlobEndpoint={}"],
+            "/c/t",
+            "SharedKey acc:",
+        ),
+    ],
+)
+def test_gcs_and_azure_are_asked_with_icebergs_options(url, options, path, proof, s3_proxy, growler):
+    s3_proxy.handler = lambda _: Response(403)
+    given = [f"--option={option.format(s3_proxy.url)}" for option in options]
+    refusal = growler.refusal("scan", url, "-vvv", *given)
+
+    request = s3_proxy.requests[0]
+    assert unquote(request.path).startswith(f"{path}/metadata/version-hint.text")
+    assert proof in request.path + request.headers.get("authorization", "")
+    assert "denied" in refusal
+    assert "hunter2" not in refusal

@@ -79,5 +79,6 @@ pub use {arrow, object_store};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/catalogs.md")]
 #[doc = include_str!("../../../docs/library.md")]
 struct ManualExamples;

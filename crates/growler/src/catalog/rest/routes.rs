@@ -51,10 +51,12 @@ impl Routes {
 
     /// Ready for more of a query.
     pub(super) fn children(&self, parent: &Namespace) -> Result<String> {
-        Ok(match parent.0.is_empty() {
-            true => self.at("namespaces?"),
-            false => self.at(&format!("namespaces?parent={}&", self.levels(parent)?)),
-        })
+        if parent.0.is_empty() {
+            return Ok(self.at("namespaces?"));
+        }
+        // A signature covers the query as it is spelled with no needless escape, such as `%2E`.
+        let levels = encoded(&percent_decode_str(&self.levels(parent)?).decode_utf8_lossy());
+        Ok(self.at(&format!("namespaces?parent={levels}&")))
     }
 
     pub(super) fn namespace(&self, namespace: &Namespace) -> Result<String> {
