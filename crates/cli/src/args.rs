@@ -8,7 +8,7 @@ use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
 use crate::commands::{
-    alter, append, catalog, change, compact, create, inspect, plan, refs, retention, scan,
+    adopt, alter, append, catalog, change, compact, create, inspect, plan, refs, retention, scan,
 };
 use crate::connection::Connection;
 use crate::input::{Input, InputOptions};
@@ -60,6 +60,7 @@ pub(crate) enum Command {
     Compact(compact::Compact),
     Expire(retention::Expire),
     Clean(retention::Clean),
+    Adopt(adopt::Adopt),
     #[command(flatten)]
     Catalog(catalog::CatalogCommand),
 }

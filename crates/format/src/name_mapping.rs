@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Field;
+
 /// Gives field ids to the columns of a file by their names, one level of nesting at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -29,5 +31,39 @@ impl NameMapping {
     /// The field that files call `name`.
     pub fn get(&self, name: &str) -> Option<&MappedField> {
         self.0.iter().find(|field| field.names.iter().any(|known| known == name))
+    }
+
+    /// The field with this id, at this level.
+    pub fn by_id(&self, id: i32) -> Option<&MappedField> {
+        self.0.iter().find(|field| field.field_id == Some(id))
+    }
+
+    /// Maps `fields`, at every level, by their present names too. A name that means another field
+    /// already goes on meaning that, or old files would change.
+    pub fn cover(&mut self, fields: &[Field]) {
+        for field in fields {
+            let name = self.get(&field.name).is_none().then(|| field.name.clone());
+            if name.is_some() && self.by_id(field.id).is_none() {
+                let field_id = Some(field.id);
+                self.0.push(MappedField { field_id, names: Vec::new(), fields: None });
+            }
+            if let Some(mapped) = self.0.iter_mut().find(|it| it.field_id == Some(field.id)) {
+                mapped.names.extend(name);
+                if !field.ty.children().is_empty() {
+                    mapped.fields.get_or_insert_default().cover(field.ty.children());
+                }
+            }
+        }
+    }
+
+    /// Gives the field with this id, at any level, another name, unless a sibling has that.
+    pub fn add_name(&mut self, id: i32, name: &str) {
+        match self.0.iter().position(|field| field.field_id == Some(id)) {
+            Some(position) if self.get(name).is_none() => self.0[position].names.push(name.into()),
+            Some(_) => {}
+            None => {
+                self.0.iter_mut().flat_map(|it| &mut it.fields).for_each(|it| it.add_name(id, name))
+            }
+        }
     }
 }

@@ -68,8 +68,8 @@ pub use growler_plan::{
     ColumnFilter, DeleteFile, FileTask, Filter, Literal, Predicate, ScanMetrics, col,
 };
 pub use maintain::{
-    Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired, FileTotals,
-    MaintenanceProgress,
+    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired,
+    FileTotals, MaintenanceProgress,
 };
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub(crate) mod adopt;
 pub(crate) mod alter;
 pub(crate) mod append;
 pub(crate) mod catalog;
@@ -47,5 +48,6 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
         Command::Compact(command) => command.run(options, console).await,
         Command::Expire(command) => command.run(options, console).await,
         Command::Clean(command) => command.run(options, console).await,
+        Command::Adopt(command) => command.run(options, console).await,
     }
 }

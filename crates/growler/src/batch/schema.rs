@@ -72,7 +72,7 @@ pub(crate) fn field_id(field: &ArrowField) -> Option<i32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
 }
 
-pub(super) fn is_uuid(field: &ArrowField) -> bool {
+pub(crate) fn is_uuid(field: &ArrowField) -> bool {
     field.extension_type_name() == Some(UUID_EXTENSION)
         && field.data_type() == &A::FixedSizeBinary(16)
 }
@@ -117,7 +117,7 @@ fn iceberg_field(field: &ArrowField, version: FormatVersion, depth: usize) -> Re
     Ok(Field::new(0, field.name(), ty, !field.is_nullable() && field.data_type() != &A::Null))
 }
 
-pub(super) fn iceberg_type(data_type: &A, version: FormatVersion) -> Result<T> {
+pub(crate) fn iceberg_type(data_type: &A, version: FormatVersion) -> Result<T> {
     let v3 = version >= FormatVersion::V3;
     Ok(match data_type {
         A::Boolean => T::Boolean,

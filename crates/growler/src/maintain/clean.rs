@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result, TableMetadata};
 use serde::Serialize;
 
+use super::adopt::{is_hidden, is_ledger};
 use super::progress::Reporter;
 use super::retention::Cutoff;
 use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, is_in, on_latest};
@@ -151,10 +152,9 @@ async fn list(
         } else if let Some((table, _)) = location.split_once("/_delta_log/") {
             territory.add_table(table);
         }
-        let is_hidden = |level: &str| level.starts_with(['.', '_']) && !level.contains('=');
         if modified_ms <= last_old_ms
             && name != "version-hint.text"
-            && !path.split('/').any(is_hidden)
+            && (is_ledger(&path) || !path.split('/').any(is_hidden))
             && !territory.is_adopted(&location)
         {
             let kind = match is_metadata {

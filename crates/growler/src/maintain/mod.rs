@@ -1,5 +1,6 @@
 //! Keeping a table fast and small.
 
+mod adopt;
 mod clean;
 mod cluster;
 mod compact;
@@ -10,6 +11,7 @@ mod sweep;
 
 use growler_format::{Result, TableMetadata};
 
+pub use adopt::{Adopt, Adopted};
 pub use clean::{Clean, Cleaned};
 pub use cluster::Curve;
 pub(crate) use cluster::{change_clustering, check_keys_survive, cluster_keys};

@@ -27,9 +27,9 @@ const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 
 /// A Parquet file whose footer has been read.
-pub(super) struct ParquetFile {
+pub(crate) struct ParquetFile {
     bytes: FileBytes,
-    pub(super) metadata: ArrowReaderMetadata,
+    pub(crate) metadata: ArrowReaderMetadata,
 }
 
 struct FileBytes {
@@ -41,7 +41,7 @@ struct FileBytes {
 
 /// Some of the rows of one row group.
 #[derive(Clone, Debug)]
-pub(super) struct RowGroupRows {
+pub(crate) struct RowGroupRows {
     pub(super) index: usize,
     /// The position in the file of the group's first row.
     pub(super) first_row: u64,
@@ -50,7 +50,7 @@ pub(super) struct RowGroupRows {
 }
 
 impl ParquetFile {
-    pub(super) async fn open(table: &Table, file: &DataFile) -> Result<Self> {
+    pub(crate) async fn open(table: &Table, file: &DataFile) -> Result<Self> {
         if file.format != FileFormat::Parquet {
             return Err(Error::unsupported(format!(
                 "{} files are not supported, only Parquet",
@@ -115,7 +115,7 @@ impl ParquetFile {
     }
 
     /// Every row group, whole.
-    pub(super) fn row_groups(&self) -> Vec<RowGroupRows> {
+    pub(crate) fn row_groups(&self) -> Vec<RowGroupRows> {
         let mut next_row = 0_u64;
         let groups = self.parquet().row_groups().iter().enumerate().map(|(index, group)| {
             let (first_row, rows) = (next_row, group.num_rows().max(0) as usize);
@@ -126,7 +126,7 @@ impl ParquetFile {
     }
 
     /// Fetches the pages that hold `rows` of the columns `leaves`. Also returns their size.
-    pub(super) async fn fetch_rows(
+    pub(crate) async fn fetch_rows(
         &self,
         rows: &RowGroupRows,
         leaves: &[usize],
@@ -268,7 +268,7 @@ fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) 
 }
 
 /// Fetched pages, which decode to batches.
-pub(super) struct RowDecoder {
+pub(crate) struct RowDecoder {
     /// None if no column is needed.
     reader: Option<ParquetRecordBatchReader>,
     positions: VecDeque<Range<u64>>,
@@ -280,7 +280,7 @@ impl RowDecoder {
     }
 
     /// The next rows as the file stores them, and their positions in it.
-    pub(super) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
+    pub(crate) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
         let Some(next) = self.positions.front() else { return Ok(None) };
         let batch = match &mut self.reader {
             Some(reader) => reader.next().ok_or_else(fewer_rows)?,

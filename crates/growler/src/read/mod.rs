@@ -21,6 +21,7 @@ use serde::de::DeserializeOwned;
 
 use deletes::DeleteCache;
 pub(crate) use deletes::deleted_positions;
+pub(crate) use file::ParquetFile;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
 pub(crate) use selection::Selection;

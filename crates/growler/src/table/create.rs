@@ -89,6 +89,11 @@ impl CreateTable {
         Self { location: Some(location.into()), ..self }
     }
 
+    /// Gives it these columns after all, and fails rather than open a table that exists.
+    pub(crate) fn anew(self, schema: Schema) -> Self {
+        Self { schema: schema.into(), open_existing: false, ..self }
+    }
+
     /// Says how the table is reached.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }

@@ -8,7 +8,7 @@ use super::settings::{Leaf, MetricsMode};
 use crate::footer::chunk_bounds;
 
 /// `nans` has each leaf's NaN count in each row group, which a footer lacks.
-pub(super) fn column_metrics(
+pub(crate) fn column_metrics(
     leaves: &[Leaf],
     groups: &[RowGroupMetaData],
     nans: &[Vec<i64>],

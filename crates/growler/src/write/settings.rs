@@ -22,21 +22,21 @@ pub(crate) struct Settings {
     pub(super) schema: Arc<SchemaDescriptor>,
     pub(crate) properties: Arc<WriterProperties>,
     /// One for each Parquet column.
-    pub(super) leaves: Vec<Leaf>,
+    pub(crate) leaves: Vec<Leaf>,
     pub(crate) target_file_bytes: usize,
     pub(super) row_group_bytes: usize,
 }
 
-pub(super) struct Leaf {
-    pub(super) field_id: i32,
-    pub(super) ty: T,
-    pub(super) mode: MetricsMode,
-    pub(super) is_repeated: bool,
+pub(crate) struct Leaf {
+    pub(crate) field_id: i32,
+    pub(crate) ty: T,
+    pub(crate) mode: MetricsMode,
+    pub(crate) is_repeated: bool,
 }
 
 /// How much of a column's statistics goes into the manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum MetricsMode {
+pub(crate) enum MetricsMode {
     None,
     Counts,
     /// Bounds too, cut to this many characters or bytes.

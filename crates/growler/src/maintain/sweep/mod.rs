@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub(super) use candidates::{Candidates, Kind};
 pub(super) use reach::{Reach, Unreadable};
-pub(super) use territory::{Territory, check_gc, is_in};
+pub(super) use territory::{ADOPTED_FOLDER, Territory, check_gc, is_in};
 
 use super::progress::Reporter;
 use crate::Table;

@@ -1,6 +1,6 @@
 //! The files that snapshots lead to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -8,6 +8,7 @@ use growler_format::manifest::{Content, ManifestFile, ManifestReader, Status};
 use growler_format::{Error, Result, Snapshot, TableMetadata};
 
 use super::{Kind, Sweep, Territory};
+use crate::maintain::adopt::ledgers_named_in;
 
 const LISTS_AT_ONCE: usize = 16;
 
@@ -24,7 +25,7 @@ pub(crate) enum Unreadable {
 #[derive(Default)]
 pub(crate) struct Reach {
     pub(crate) manifests: BTreeMap<String, ManifestFile>,
-    /// Manifest lists and statistics, with their sizes.
+    /// Manifest lists, statistics and the ledgers of adoption, with their sizes.
     pub(crate) others: BTreeMap<String, u64>,
 }
 
@@ -60,6 +61,15 @@ impl Sweep {
         }
         let snapshots: Vec<Arc<Snapshot>> =
             metadata.snapshots().iter().filter(|it| is_wanted(it.snapshot_id)).cloned().collect();
+        // The properties have copies of checkpoints, for when their snapshots are gone.
+        let copies = metadata.properties().values().filter(|_| unreadable == Unreadable::Stops);
+        let texts = snapshots.iter().flat_map(|it| it.summary.values()).chain(copies);
+        let ledgers: BTreeSet<&str> = texts.flat_map(|text| ledgers_named_in(text)).collect();
+        for name in ledgers {
+            let location = self.territory.canonical(&format!("{}/{name}", metadata.location()))?;
+            let found = self.table.storage().stat(&location).await?;
+            reach.others.extend(found.map(|file| (location, file.size)));
+        }
         let mut step = self.reporter.stage("reading manifest lists", Some(snapshots.len()));
         let (table, metadata) = (self.table.clone(), metadata.clone());
         let lists = stream::iter(snapshots).map(move |snapshot| {

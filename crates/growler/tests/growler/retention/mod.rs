@@ -3,6 +3,7 @@
 mod clean;
 mod expire;
 mod placement;
+mod streaming;
 
 use std::time::Duration;
 

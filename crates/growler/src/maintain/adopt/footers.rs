@@ -1,0 +1,238 @@
+//! What a foreign Parquet file holds, from its footer.
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType as A, Field as ArrowField, TimeUnit};
+use growler_format::manifest::{ColumnMetrics, DataFile};
+use growler_format::{
+    Error, Field, FormatVersion, PrimitiveType as T, Result, Type, Value, ValueRef,
+};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::ParquetMetaData;
+
+use crate::Table;
+use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
+use crate::footer::{chunk_bounds, row_group_start};
+use crate::read::ParquetFile;
+use crate::write::{Leaf, MetricsMode, column_metrics};
+
+/// Bounds are kept this long until the table's own width for their column is known.
+const BOUND_WIDTH: usize = 256;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    pub(super) compute_bounds: bool,
+    pub(super) truncate_nanos: bool,
+}
+
+pub(super) struct Footer {
+    /// All optional, with the file's own ids or 0. One that has no type yet is `unknown`.
+    pub(super) fields: Vec<Field>,
+    /// Its metrics have the positions of their Parquet columns for ids.
+    pub(super) file: DataFile,
+}
+
+/// The Parquet columns of a file, in order.
+struct Leaves<'a> {
+    parquet: &'a ParquetMetaData,
+    reading: Reading,
+    version: FormatVersion,
+    found: Vec<Leaf>,
+    stored: Vec<A>,
+}
+
+impl Footer {
+    pub(super) async fn read(
+        table: Table,
+        location: String,
+        size: u64,
+        reading: Reading,
+    ) -> Result<Self> {
+        let mut file = DataFile::default();
+        (file.path, file.file_size) = (location, size as i64);
+        let parquet = ParquetFile::open(&table, &file).await?;
+        let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
+        let describing = table.runtime().compute(move || {
+            let parquet = metadata.metadata();
+            let (found, stored) = (Vec::new(), Vec::new());
+            let mut leaves = Leaves { parquet, reading, version, found, stored };
+            let fields = metadata.schema().fields().iter().map(|field| leaves.field(field));
+            let fields = fields.collect::<Result<_>>()?;
+            file.record_count = parquet.row_groups().iter().map(|group| group.num_rows()).sum();
+            file.split_offsets = parquet.row_groups().iter().map(row_group_start).collect();
+            if !file.split_offsets.is_sorted_by(|a, b| a < b) {
+                file.split_offsets.clear();
+            }
+            file.columns = leaves.metrics()?;
+            Ok((Self { fields, file }, leaves.found))
+        });
+        let (mut footer, leaves) = describing.await?;
+        for (position, leaf) in leaves.into_iter().enumerate().filter(|_| reading.compute_bounds) {
+            let metrics = &mut footer.file.columns[position];
+            if lacks_bounds(metrics) {
+                *metrics = measure(&table, &parquet, metrics.clone(), leaf.ty).await?;
+            }
+        }
+        Ok(footer)
+    }
+}
+
+/// Whether a column outside lists and maps may have values, but has no bounds.
+pub(super) fn lacks_bounds(metrics: &ColumnMetrics) -> bool {
+    let unordered = metrics.null_count.unwrap_or(0) + metrics.nan_count.unwrap_or(0);
+    metrics.lower_bound.is_none() && metrics.value_count.is_some_and(|values| values > unordered)
+}
+
+impl Leaves<'_> {
+    fn field(&mut self, field: &ArrowField) -> Result<Field> {
+        let ty = match field.data_type() {
+            A::Struct(fields) => {
+                fields.iter().map(|it| self.field(it)).collect::<Result<_>>().map(Type::Struct)
+            }
+            A::List(element) => self.field(element).map(|it| Type::list(it.id, it.ty, false)),
+            A::Map(entries, _) => self.field(entries).and_then(|it| match it.ty.children() {
+                [key, value] => {
+                    Ok(Type::map((key.id, key.ty.clone()), (value.id, value.ty.clone()), false))
+                }
+                _ => Err(Error::invalid("a map needs a key and a value")),
+            }),
+            _ => self.leaf(field).map(Type::from),
+        };
+        let ty = ty.map_err(|error| error.in_column(field.name()))?;
+        Ok(Field::new(field_id(field).unwrap_or(0), field.name(), ty, false))
+    }
+
+    fn leaf(&mut self, field: &ArrowField) -> Result<T> {
+        let (position, stored) = (self.found.len(), field.data_type());
+        let column = self.parquet.file_metadata().schema_descr().column(position);
+        let is_v3 = self.version >= FormatVersion::V3;
+        let ty = match stored {
+            A::Null => T::Unknown,
+            _ if is_uuid(field) => T::Uuid,
+            // Spark, Hive and Impala mean an instant by it.
+            _ if column.physical_type() == Physical::INT96 => T::Timestamptz,
+            _ if self.reading.truncate_nanos => iceberg_type(stored, FormatVersion::V2)?,
+            A::Timestamp(TimeUnit::Nanosecond, _) if is_v3 => iceberg_type(stored, self.version)?,
+            A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond) => {
+                return Err(Error::invalid(
+                    "it holds nanoseconds; `--format-version 3` has timestamps for them, and \
+                     `--truncate-nanos` takes them as microseconds",
+                ));
+            }
+            _ => iceberg_type(stored, self.version)?,
+        };
+        self.stored.push(stored.clone());
+        self.found.push(Leaf {
+            field_id: position as i32,
+            ty: ty.clone(),
+            mode: MetricsMode::Bounds(BOUND_WIDTH),
+            is_repeated: column.max_rep_level() > 0,
+        });
+        Ok(ty)
+    }
+
+    fn metrics(&self) -> Result<Vec<ColumnMetrics>> {
+        let groups = self.parquet.row_groups();
+        let no_nans = vec![vec![0; self.found.len()]; groups.len()];
+        let mut columns = column_metrics(&self.found, groups, &no_nans);
+        for (position, metrics) in columns.iter_mut().enumerate() {
+            let (ty, stored) = (&self.found[position].ty, &self.stored[position]);
+            let mut statistics = groups.iter().filter_map(|it| it.column(position).statistics());
+            let wraps = matches!(stored, A::UInt32 | A::UInt64)
+                && statistics.any(|it| {
+                    chunk_bounds(ty, it).iter().flatten().any(|it| it.as_integer() < Some(0))
+                });
+            if wraps && *stored == A::UInt64 {
+                let column = self.parquet.file_metadata().schema_descr().column(position);
+                let message = "it has unsigned numbers that are too large for a long";
+                return Err(Error::invalid(message).in_column(column.path().string()));
+            }
+            let bounds = metrics.lower_bound.take().zip(metrics.upper_bound.take());
+            (metrics.lower_bound, metrics.upper_bound) = bounds
+                .filter(|_| !wraps)
+                .and_then(|(low, high)| {
+                    in_own_unit(low, stored, ty).zip(in_own_unit(high, stored, ty))
+                })
+                .unzip();
+            // A footer does not count NaNs.
+            metrics.nan_count = None;
+            if *ty == T::Unknown {
+                metrics.null_count = metrics.value_count;
+            }
+        }
+        Ok(columns)
+    }
+}
+
+/// A bound that is in the unit of `stored`, in that of `ty`.
+fn in_own_unit(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
+    let (A::Timestamp(unit, _) | A::Time32(unit) | A::Time64(unit)) = stored else {
+        return Some(bound);
+    };
+    let count = i64::from_le_bytes(bound.try_into().ok()?);
+    let count = match unit {
+        TimeUnit::Second => count.checked_mul(1_000_000)?,
+        TimeUnit::Millisecond => count.checked_mul(1000)?,
+        TimeUnit::Nanosecond if ty.ticks_per_microsecond() != Some(1000) => count.div_euclid(1000),
+        _ => count,
+    };
+    Some(count.to_le_bytes().into())
+}
+
+/// The counts and bounds of one column, from its values.
+async fn measure(
+    table: &Table,
+    file: &ParquetFile,
+    mut metrics: ColumnMetrics,
+    ty: T,
+) -> Result<ColumnMetrics> {
+    let mut tally = Tally::default();
+    for group in file.row_groups() {
+        let (mut rows, _) = file.fetch_rows(&group, &[metrics.field_id as usize]).await?;
+        let ty = ty.clone();
+        let counting = table.runtime().compute(move || {
+            while let Some((batch, _)) = rows.next_batch()? {
+                tally.add(&convert(&only_leaf(&batch)?, &ty, true)?);
+            }
+            Ok(tally)
+        });
+        tally = counting.await?;
+    }
+    metrics.null_count = Some(tally.nulls);
+    metrics.nan_count = ty.is_floating().then_some(tally.nans);
+    if let Some((low, high)) = tally.range {
+        let low = Some(low.as_ref().shortened_lower_bound(&ty, BOUND_WIDTH));
+        let high = high.as_ref().shortened_upper_bound(&ty, BOUND_WIDTH);
+        [metrics.lower_bound, metrics.upper_bound] =
+            [low, high].map(|bound| Some(bound?.as_ref().to_bytes(&ty)));
+    }
+    Ok(metrics)
+}
+
+fn only_leaf(batch: &RecordBatch) -> Result<ArrayRef> {
+    let mut array = batch.column(0).clone();
+    while let Some(parent) = array.as_struct_opt() {
+        array = masked(parent.column(0), arrow::array::Array::nulls(parent))?;
+    }
+    Ok(array)
+}
+
+#[derive(Default)]
+struct Tally {
+    nulls: i64,
+    nans: i64,
+    range: Option<(Value, Value)>,
+}
+
+impl Tally {
+    fn add(&mut self, array: &ArrayRef) {
+        let scalars = Scalars::new(array);
+        self.nulls += array.logical_null_count() as i64;
+        self.nans += scalars.count_nans() as i64;
+        let values = (0..array.len()).filter_map(|row| scalars.get(row)).filter(|it| !it.is_nan());
+        let known = self.range.as_ref().map(|(low, high)| (low.as_ref(), high.as_ref()));
+        let range = values.fold(known, |range: Option<(ValueRef<'_>, _)>, value| {
+            Some(range.map_or((value, value), |(low, high)| (low.min(value), value.max(high))))
+        });
+        self.range = range.map(|(low, high)| (low.to_value(), high.to_value()));
+    }
+}

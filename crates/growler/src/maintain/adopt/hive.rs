@@ -1,0 +1,73 @@
+//! What the names in a Hive-style folder say.
+
+use growler_format::{Error, PrimitiveType as T, Result, Value};
+use percent_encoding::percent_decode_str;
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// Whether a file or folder is one that Hive and Spark do not read.
+pub(crate) fn is_hidden(level: &str) -> bool {
+    level.starts_with('.') || (level.starts_with('_') && !level.contains('='))
+}
+
+/// The key and value of each `key=value` folder on the way to a file. A null value is `None`.
+pub(super) fn pairs(path: &str) -> impl Iterator<Item = (String, Option<String>)> {
+    let folders = path.rsplit_once('/').into_iter().flat_map(|(folders, _)| folders.split('/'));
+    let pairs = folders.filter_map(|it| it.split_once('=')).filter(|(key, _)| !key.is_empty());
+    pairs.map(|(key, value)| (unescaped(key), (value != NULL).then(|| unescaped(value))))
+}
+
+/// Hive escapes single characters and pyarrow bytes of UTF-8. Neither writes `+` for a space.
+fn unescaped(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
+}
+
+/// A partition column, and the narrowest type that gives all of its values back as they are spelt.
+pub(super) struct Key {
+    pub(super) name: String,
+    pub(super) inferred: T,
+}
+
+/// Fails unless all of `paths` have the same keys.
+pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>> {
+    let mut paths = paths.peekable();
+    let Some(&first) = paths.peek() else { return Ok(Vec::new()) };
+    let names: Vec<String> = pairs(first).map(|(name, _)| name).collect();
+    let mut fitting: Vec<Option<Vec<T>>> = vec![None; names.len()];
+    let mut last_folder = None;
+    for path in paths {
+        let folder = Some(path.rsplit_once('/').unwrap_or_default().0);
+        if std::mem::replace(&mut last_folder, folder) == folder {
+            continue;
+        }
+        let (own_names, values): (Vec<_>, Vec<_>) = pairs(path).unzip();
+        let lower = |names: &[String]| Vec::from_iter(names.iter().map(|it| it.to_lowercase()));
+        if lower(&own_names) != lower(&names) {
+            return Err(Error::invalid(format!(
+                "{path} lies under the partition keys ({}), but {first} under ({})",
+                own_names.join(", "),
+                names.join(", ")
+            )));
+        }
+        for (types, text) in fitting.iter_mut().zip(values) {
+            let Some(text) = text else { continue };
+            let all = || vec![T::Int, T::Long, T::Date, T::Timestamp, T::Boolean];
+            types.get_or_insert_with(all).retain(|ty| is_plain(ty, &text));
+        }
+    }
+    let keys = names.into_iter().zip(fitting).map(|(name, types)| Key {
+        name,
+        inferred: types.into_iter().flatten().next().unwrap_or(T::String),
+    });
+    Ok(keys.collect())
+}
+
+/// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
+pub(super) fn is_plain(ty: &T, text: &str) -> bool {
+    Value::parse(ty, text).is_ok_and(|value| match ty {
+        T::Timestamp => {
+            text.len() >= 19 && text.bytes().skip(19).all(|it| it == b'.' || it.is_ascii_digit())
+        }
+        _ => value.as_ref().to_text(ty) == text,
+    })
+}

@@ -1,0 +1,180 @@
+//! Making a table of a folder of Parquet files, which stay where and as they are.
+//!
+//! ```text
+//! list → compare with the ledger → read footers → fit the columns → commit files and ledger
+//! ```
+
+mod columns;
+mod fitting;
+mod footers;
+mod hive;
+mod ledger;
+mod run;
+mod sources;
+
+use std::path::{Path, PathBuf};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use growler_format::{ErrorKind, FormatVersion, Result};
+use serde::Serialize;
+
+pub(super) use hive::is_hidden;
+pub(super) use ledger::{is_ledger, ledgers_named_in};
+
+use super::MaintenanceProgress;
+use super::progress::Reporter;
+use crate::{CreateTable, Options, Table, WriteOptions};
+
+/// How often a run starts again because another writer changed what it was working on.
+const RESTARTS: usize = 5;
+
+impl Table {
+    /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
+    /// with them. Only their footers are read, and nothing in `folder` changes. Await the result
+    /// to do it.
+    pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
+        Adopt {
+            folder: folder.as_ref().to_owned(),
+            // The real columns are known only once the table's stores have given the footers.
+            create: Table::open_or_create(table, "unknown int"),
+            partition_types: None,
+            reading: footers::Reading::default(),
+            accept_changes: false,
+            memory: WriteOptions::new().memory,
+            reporter: Reporter::default(),
+        }
+    }
+}
+
+/// An adoption about to be run.
+#[must_use = "nothing is adopted until this is awaited"]
+pub struct Adopt {
+    folder: PathBuf,
+    create: CreateTable,
+    partition_types: Option<String>,
+    reading: footers::Reading,
+    accept_changes: bool,
+    memory: usize,
+    reporter: Reporter,
+}
+
+/// What an adoption did, or, after a dry run, would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Adopted {
+    /// The table; none after a dry run.
+    #[serde(skip)]
+    pub table: Option<Table>,
+    /// Whether the table is new.
+    pub created: bool,
+    /// The last snapshot that it made.
+    pub snapshot_id: Option<i64>,
+    /// The files that are new to the table.
+    pub added_files: u64,
+    /// The files that were taken again, since they had changed or lacked bounds.
+    pub replaced_files: u64,
+    /// The files that left the table, since they had left the folder.
+    pub dropped_files: u64,
+    /// The side files in the folder, and others that are not Parquet.
+    pub ignored_files: u64,
+    /// The table's data files before.
+    pub files_before: u64,
+    /// Its data files after.
+    pub files_after: u64,
+    /// The rows in its data files before, counting any that delete files hide.
+    pub records_before: u64,
+    /// Likewise after.
+    pub records_after: u64,
+    /// The columns that it added or widened, as `name type`.
+    pub new_columns: Vec<String>,
+    /// The columns whose values the folders' names give.
+    pub partition_columns: Vec<String>,
+    /// The columns by which no filter can skip some of the files that it took.
+    pub columns_without_bounds: Vec<String>,
+    /// What else a person should know.
+    pub notes: Vec<String>,
+}
+
+impl Adopt {
+    /// Gives partition columns these types in place of the inferred ones: `"zip string, month int"`.
+    pub fn partition_types(self, columns: impl Into<String>) -> Self {
+        Self { partition_types: Some(columns.into()), ..self }
+    }
+
+    /// Reads the values of columns whose footers have no bounds, such as Spark's INT96 times, and
+    /// works the bounds out. That includes files that earlier runs took without them.
+    pub fn compute_bounds(mut self, compute_bounds: bool) -> Self {
+        self.reading.compute_bounds = compute_bounds;
+        self
+    }
+
+    /// Takes columns of nanoseconds as microseconds, which scans floor them to. Otherwise they need
+    /// format version 3.
+    pub fn truncate_nanos(mut self, truncate_nanos: bool) -> Self {
+        self.reading.truncate_nanos = truncate_nanos;
+        self
+    }
+
+    /// Goes on past a file that has changed or gone after the table changed its rows. Rows that
+    /// the table has rewritten stay as they are. A file that it still reads is taken again whole.
+    pub fn accept_changes(self, accept_changes: bool) -> Self {
+        Self { accept_changes, ..self }
+    }
+
+    /// Chooses the format version of a new table, in place of 2.
+    pub fn format_version(self, format_version: FormatVersion) -> Self {
+        Self { create: self.create.format_version(format_version), ..self }
+    }
+
+    /// Puts a new table of a catalog in this folder. See [`CreateTable::location`].
+    pub fn location(self, location: impl Into<String>) -> Self {
+        Self { create: self.create.location(location), ..self }
+    }
+
+    /// Sets a property of a new table.
+    pub fn property(self, key: impl Into<String>, value: impl ToString) -> Self {
+        Self { create: self.create.property(key, value), ..self }
+    }
+
+    /// Says how the table and the folder are reached.
+    pub fn options(self, options: Options) -> Self {
+        Self { create: self.create.options(options), ..self }
+    }
+
+    /// The bytes of memory for the files' statistics, as in [`WriteOptions::memory`]. Past that,
+    /// the files are taken in several commits.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Calls `report` as the run advances.
+    pub fn on_progress(self, report: impl Fn(MaintenanceProgress) + Send + Sync + 'static) -> Self {
+        Self { reporter: Reporter::new(report), ..self }
+    }
+
+    /// Reads the footers, says what would change, and changes nothing.
+    pub async fn dry_run(self) -> Result<Adopted> {
+        self.run(true).await
+    }
+
+    async fn run(self, is_dry_run: bool) -> Result<Adopted> {
+        for _ in 0..RESTARTS {
+            match run::adopt(&self, is_dry_run).await {
+                Err(it) if matches!(it.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => {}
+                result => return result,
+            }
+        }
+        run::adopt(&self, is_dry_run).await
+    }
+}
+
+impl IntoFuture for Adopt {
+    type Output = Result<Adopted>;
+    type IntoFuture = BoxFuture<'static, Result<Adopted>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run(false).boxed()
+    }
+}
