@@ -50,6 +50,10 @@ class Inputs:
         """Numbered trips from all over the month: half are corrections, and half are new."""
         return self._from_trips("changed", rows)
 
+    def every_trip(self, step: int) -> Path:
+        """One in every `step` trips."""
+        return self._from_trips("spread", self.scaled(TRIPS) // step)
+
     def _from_trips(self, op: str, rows: int) -> Path:
         request = {"op": op, "source": self.trips(), "rows": rows}
         return self._derived(f"trips-{self.scaled(TRIPS)}-{op}-{rows}.parquet", "pyarrow", request)

@@ -10,6 +10,8 @@ from bench.measure import Bench, Trial
 from bench.results import Json, Result
 
 BY_DAY = "day(pickup_ts)"
+#: Growler's default, which Spark then follows.
+SAME_LEVEL = "--set=write.parquet.compression-level=1"
 
 
 def emptied(folder: Path) -> Path:
@@ -33,6 +35,12 @@ def creation(table: Path, source: Path, spec: str, *options: str) -> Json:
 def create(bench: Bench, table: Path, source: Path, *options: str) -> Path:
     bench.tools.command().ask(creation(table, source, BY_DAY, *options))
     return table
+
+
+def note_live_files(bench: Bench, result: Result, table: Path) -> None:
+    summary = bench.tools.command().ask({"arguments": ["inspect", table]})
+    result.facts["Files"] = summary["total-data-files"]
+    result.facts["MB"] = round(summary["total-files-size"] / 1e6, 1)
 
 
 def _read_back(bench: Bench, result: Result, folder: Path, metadata: Path | str | None) -> None:

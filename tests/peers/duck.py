@@ -27,6 +27,12 @@ class DuckDb:
     def rows(self, table: Path, where: Filter | None = None) -> list[Row]:
         return from_arrow(self.scan(table, where))
 
+    def checksum(self, source: Path) -> list[Row]:
+        """Of a table or a Parquet file: its count, and a sum over its rows in any order."""
+        relation = f"{'iceberg_scan' if source.is_dir() else 'read_parquet'}('{source}')"
+        sums = f"SELECT count(*) AS count, sum(hash(*COLUMNS(*)))::VARCHAR AS sum FROM {relation}"
+        return self._run(sums).to_pylist()
+
     def write(self, table: Path, parquet: Path) -> Path:
         """Makes an unpartitioned table, all it can without a catalog; returns its metadata file."""
         table.parent.mkdir(parents=True, exist_ok=True)

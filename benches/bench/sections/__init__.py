@@ -1,6 +1,6 @@
 """The sections. Each module's `run` measures its cases, and its docstring heads its table."""
 
-from bench.sections import append, avro, memory, plan, read, scale, upsert, write
+from bench.sections import append, avro, cluster, compact, memory, plan, read, scale, upsert, write
 
 SECTIONS = {
     "plan": plan,
@@ -10,5 +10,7 @@ SECTIONS = {
     "append": append,
     "read": read,
     "upsert": upsert,
+    "compact": compact,
+    "cluster": cluster,
     "avro": avro,
 }

@@ -30,10 +30,25 @@ def changed(request: Json) -> Json:
     return _save(request, changes)
 
 
+def spread(request: Json) -> Json:
+    trips, rows = pq.read_table(request["source"]), request["rows"]
+    return _save(request, trips.take(np.arange(rows) * (len(trips) // rows)))
+
+
+def ranges(request: Json) -> Json:
+    """For each column, 50 filters from its lowest values to its highest, each for 1% of the rows
+    and those that equal them."""
+    trips, starts, filters = pq.read_table(request["source"]), np.linspace(0, 0.99, 50), {}
+    for name in request["columns"]:
+        edges = np.quantile(trips[name].to_numpy(), [starts, starts + 0.01], method="lower")
+        filters[name] = [f"{name} BETWEEN {low} AND {high}" for low, high in edges.T]
+    return {"filters": filters}
+
+
 def _save(request: Json, trips: pa.Table) -> Json:
     pq.write_table(trips, request["target"], compression="zstd")
     return {}
 
 
 if __name__ == "__main__":
-    serve(first, numbered, changed)
+    serve(first, numbered, changed, spread, ranges)

@@ -23,8 +23,24 @@ def upsert(request: Json) -> Json:
     with timed() as reply:
         spark.read.parquet(request["source"]).createOrReplaceTempView("changes")
         spark.sql(MERGE.format(table=table.name))
+    return reply | _process(spark)
+
+
+def rewrite(request: Json) -> Json:
+    table, options, strategy = Path(request["table"]), "'rewrite-all', 'true'", ""
+    if order := request.get("sort_order"):
+        options += f", 'target-file-size-bytes', '{request['target']}'"
+        strategy = f", strategy => 'sort', sort_order => '{order}'"
+    spark = _session(table.parent)
+    call = f"rewrite_data_files(table => '{table.name}', options => map({options}){strategy})"
+    with timed() as reply:
+        [outcome] = spark.sql(f"CALL folders.system.{call}").collect()
+    return reply | _process(spark) | {"rewritten-bytes": outcome["rewritten_bytes_count"]}
+
+
+def _process(spark: SparkSession) -> Json:
     jvm: Any = spark._jvm
-    return reply | {"pid": jvm.java.lang.ProcessHandle.current().pid()}
+    return {"pid": jvm.java.lang.ProcessHandle.current().pid()}
 
 
 @cache
@@ -57,4 +73,4 @@ def _session(warehouse: Path) -> SparkSession:
 
 
 if __name__ == "__main__":
-    serve(upsert)
+    serve(upsert, rewrite)

@@ -81,4 +81,5 @@ pub use {arrow, object_store};
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/catalogs.md")]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/maintenance.md")]
 struct ManualExamples;

@@ -10,6 +10,7 @@ use growler_format::{Partition, Result};
 use super::buffer::{self, BLOCK_BYTES, Blocks, Slice};
 use super::encode::Encoder;
 use super::job::Job;
+use super::sort::joined;
 use super::spill::Run;
 use crate::storage::{PART_BYTES, Upload};
 
@@ -137,13 +138,15 @@ fn all_in_order(job: &Job, runs: Vec<Run>, slices: Vec<Slice>) -> Result<Blocks>
         )),
         Some(sorter) if is_small => {
             let from_disk = runs.into_iter().flat_map(|run| spill.read(run));
-            sorter.sort(
-                from_disk
-                    .chain(slices.iter().map(|slice| Ok(slice.to_batch())))
-                    .collect::<Result<_>>()?,
-            )
+            sorter
+                .sort(
+                    from_disk
+                        .chain(slices.iter().map(|slice| Ok(slice.to_batch())))
+                        .collect::<Result<_>>()?,
+                )
+                .map(joined)
         }
-        Some(sorter) => sorter.merge(&spill, runs, in_order(job, slices)?),
+        Some(sorter) => sorter.merge(&spill, runs, in_order(job, slices)?).map(joined),
     }
 }
 

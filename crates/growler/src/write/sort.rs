@@ -5,14 +5,12 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::{
-    SortColumn, SortOptions, concat, interleave_record_batch, lexsort_to_indices,
-};
+use arrow::compute::{SortColumn, SortOptions, concat, interleave, lexsort_to_indices};
 use arrow::row::{RowConverter, Rows, SortField};
-use growler_format::{NullOrder, Result, Schema, SortDirection, SortOrder, Transform};
+use growler_format::{Error, NullOrder, Result, Schema, SortDirection, SortOrder, Transform};
 use rayon::prelude::*;
 
-use super::buffer::Blocks;
+use super::buffer::{self, BLOCK_BYTES, Blocks};
 use super::job::Key;
 use super::spill::{Run, Spill};
 use crate::batch::row_bytes;
@@ -109,7 +107,29 @@ fn rows_per_block(bytes: usize, rows: usize) -> usize {
 }
 
 fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch> {
-    interleave_record_batch(&batches.iter().collect::<Vec<_>>(), picks).or_invalid()
+    let schema =
+        batches.first().ok_or_else(|| Error::invalid("there are no rows to sort"))?.schema();
+    let column = |index: usize| {
+        let parts: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
+        interleave(&parts, picks)
+    };
+    let columns = (0..schema.fields().len()).into_par_iter().map(column).collect::<Result<_, _>>();
+    RecordBatch::try_new(schema, columns.or_invalid()?).or_invalid()
+}
+
+/// Joins sorted blocks into ones that are worth encoding on several threads.
+pub(super) fn joined(mut blocks: Blocks) -> Blocks {
+    let mut next = move || {
+        let (mut parts, mut bytes) = (Vec::new(), 0);
+        while bytes < BLOCK_BYTES / 2
+            && let Some(block) = blocks.next().transpose()?
+        {
+            bytes += row_bytes(&block);
+            parts.push(block);
+        }
+        (!parts.is_empty()).then(|| buffer::concat(&parts)).transpose()
+    };
+    Box::new(std::iter::from_fn(move || next().transpose()))
 }
 
 struct Merge {

@@ -13,16 +13,18 @@ mod select;
 mod survey;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use growler_format::{Error, MAIN_BRANCH, Result};
+use growler_format::{Error, MAIN_BRANCH, Result, Snapshot, TableMetadata};
 use growler_plan::Filter;
 
 pub use outcome::{Compacted, FileTotals};
 use run::Run;
 
 use super::progress::Reporter;
+use crate::commit::NewSnapshot;
 use crate::{Curve, MaintenanceProgress, Table, WriteOptions};
 
 impl Table {
@@ -129,6 +131,11 @@ impl Compact {
     pub async fn dry_run(mut self) -> Result<Compacted> {
         self.options.discard = true;
         Run::start(&self).await?.rehearse().await
+    }
+
+    fn head<'a>(&self, metadata: &'a TableMetadata) -> Result<Option<&'a Arc<Snapshot>>> {
+        let head = NewSnapshot::head(metadata, &self.branch)?;
+        head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()
     }
 
     fn check(&self) -> Result<()> {

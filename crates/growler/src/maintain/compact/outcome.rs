@@ -1,12 +1,11 @@
 //! What a compaction did.
 
-use std::sync::Arc;
-
+use growler_format::Result;
 use growler_format::manifest::ManifestContent;
-use growler_format::{Result, Snapshot, TableMetadata};
 use serde::Serialize;
 
-use crate::Table;
+use super::Compact;
+use crate::commit::live_manifests;
 
 /// What a compaction did. After a dry run, what it would write and leave are estimates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -53,16 +52,14 @@ pub struct FileTotals {
 }
 
 impl FileTotals {
-    pub(super) async fn of(
-        table: &Table,
-        metadata: &Arc<TableMetadata>,
-        snapshot: Option<&Arc<Snapshot>>,
-    ) -> Result<Self> {
-        let Some(snapshot) = snapshot else {
+    /// Of the branch's head, in the version that the handle shows.
+    pub(super) async fn of(request: &Compact) -> Result<Self> {
+        let (table, metadata) = (&request.table, &request.table.metadata());
+        let Some(snapshot) = request.head(metadata)? else {
             return Ok(Self { bytes: Some(0), ..Self::default() });
         };
         let mut totals = Self { bytes: snapshot.count("total-files-size"), ..Self::default() };
-        for manifest in crate::commit::live_manifests(table, metadata, Some(snapshot)).await? {
+        for manifest in live_manifests(table, metadata, Some(snapshot)).await? {
             totals.manifests += 1;
             *match manifest.content {
                 ManifestContent::Data => &mut totals.data_files,

@@ -6,13 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::{HashMap, HashSet};
 use growler_format::manifest::DataFile;
 use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata};
+use growler_plan::FileTask;
 
 use super::rewrite::{Rewriter, rows};
 use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
-use super::survey::{Deletes, planner, survey};
+use super::survey::{Survey, planner, survey};
 use super::{Compact, Compacted, FileTotals};
 use crate::commit::{Change, Guard, NewSnapshot, Pending, Scope, fewest_manifests};
 use crate::maintain::cluster::change_clustering;
+use crate::maintain::sweep::on_latest;
 use crate::{MaintenanceProgress, Table};
 
 /// How often in a row one piece of work may lose to other writers before it is given up.
@@ -30,25 +32,16 @@ pub(super) struct Run<'a> {
     outcome: Compacted,
 }
 
-/// The work that one version of the table needs.
-struct Plan {
-    rules: Rules,
-    head: Arc<Snapshot>,
-    jobs: Vec<Job>,
-    deletes: Deletes,
-}
-
 impl<'a> Run<'a> {
     pub(super) async fn start(request: &'a Compact) -> Result<Self> {
         let table = &request.table;
         request.check()?;
         table.check_writable().await?;
-        table.catch_up().await?;
+        let before = on_latest(table, || FileTotals::of(request)).await?;
         let mut pending = Pending::new(table);
         let metadata = pending.origin().clone();
         // Mistakes show before anything is committed.
         planner(table, &metadata, request.filter.as_ref()).await?;
-        let before = FileTotals::of(table, &metadata, head(request, &metadata)?).await?;
         if request.cluster_by.is_some() || request.curve.is_some() {
             let updates =
                 change_clustering(&metadata, request.cluster_by.as_deref(), request.curve)?;
@@ -65,15 +58,16 @@ impl<'a> Run<'a> {
     pub(super) async fn perform(mut self) -> Result<Compacted> {
         let given_up = self.rewrite_files().await?;
         self.regroup_manifests().await?;
-        let metadata = self.table.metadata();
-        self.outcome.after =
-            FileTotals::of(self.table, &metadata, head(self.request, &metadata)?).await?;
+        self.outcome.after = on_latest(self.table, || FileTotals::of(self.request)).await?;
         given_up.map_or(Ok(self.outcome), Err)
     }
 
     pub(super) async fn rehearse(mut self) -> Result<Compacted> {
-        let (mut after, plan) = (self.outcome.before, self.plan(self.first.clone()).await?);
-        if let Some(Plan { rules, jobs, deletes, .. }) = plan {
+        let mut after = self.outcome.before;
+        if let Some(Survey { metadata, files, deletes, .. }) =
+            survey(self.request, self.first.clone()).await?
+        {
+            let (rules, jobs) = self.plan(metadata, files)?;
             let (outcome, files) = (&mut self.outcome, || jobs.iter().flat_map(|job| &job.files));
             let dropped = deletes.unneeded_without(files().map(|file| &file.task));
             (outcome.rewritten_files, outcome.rewritten_bytes) =
@@ -103,9 +97,10 @@ impl<'a> Run<'a> {
     /// Returns the conflict, if any, over which some files were given up.
     async fn rewrite_files(&mut self) -> Result<Option<Error>> {
         let (mut most_jobs, mut losses, mut given_up) = (usize::MAX, 0, None);
-        while let Some(Plan { rules, head, mut jobs, deletes }) =
-            self.plan(self.table.metadata()).await?
-        {
+        let (request, table) = (self.request, self.table);
+        while let Some(found) = on_latest(table, || survey(request, table.metadata())).await? {
+            let Survey { metadata, head, files, deletes } = found;
+            let (rules, mut jobs) = self.plan(metadata, files)?;
             let rows_left = rows(jobs.iter().flat_map(|job| &job.files));
             jobs.truncate(group_length(&jobs, rules.group_bytes).min(most_jobs));
             let dropped =
@@ -123,7 +118,8 @@ impl<'a> Run<'a> {
                 Some(_) if losses + 1 < MOST_CONFLICTS => losses += 1,
                 Some(error) => {
                     let message = format!(
-                        "{error}; gave up on some files after {MOST_CONFLICTS} tries, and compacted the rest"
+                        "{error}; gave up on some files after {MOST_CONFLICTS} tries, and \
+                         compacted the rest"
                     );
                     (losses, given_up) = (0, Some(Error::new(ErrorKind::Conflict, message)));
                     let Some(job) = jobs.first() else { break };
@@ -156,14 +152,13 @@ impl<'a> Run<'a> {
         Ok(Some(error))
     }
 
-    /// None if the branch has no snapshot.
-    async fn plan(&mut self, metadata: Arc<TableMetadata>) -> Result<Option<Plan>> {
-        let Some(head) = head(self.request, &metadata)?.cloned() else { return Ok(None) };
-        _ = self.request.progress.stage("planning", None);
+    /// The work that `tasks` need.
+    fn plan(
+        &mut self,
+        metadata: Arc<TableMetadata>,
+        tasks: Vec<FileTask>,
+    ) -> Result<(Rules, Vec<Job>)> {
         let rules = Rules::new(self.request, metadata, self.first.next_sequence_number() - 1)?;
-        let (filter, bounds) = (self.request.filter.as_ref(), rules.clustering.is_some());
-        let (tasks, deletes) = survey(self.table, &rules.metadata, &head, filter, bounds).await?;
-
         let paths = || tasks.iter().map(|task| &task.file().path);
         let eligible =
             self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
@@ -181,7 +176,7 @@ impl<'a> Run<'a> {
             jobs = rules.within(jobs, limit.saturating_sub(self.outcome.rewritten_bytes));
             self.outcome.remaining_files = all - count(&jobs);
         }
-        Ok(Some(Plan { rules, head, jobs, deletes }))
+        Ok((rules, jobs))
     }
 
     /// Rewrites `jobs` and drops `deletes`, in one commit.
@@ -252,7 +247,7 @@ impl<'a> Run<'a> {
     async fn regroup_manifests(&mut self) -> Result<()> {
         for _ in 0..MOST_CONFLICTS {
             let mut pending = Pending::new(self.table);
-            let Some(planned) = head(self.request, pending.origin())?.cloned() else { break };
+            let Some(planned) = self.request.head(pending.origin())?.cloned() else { break };
             let mut is_done = false;
             let pass = async {
                 let (old, _) = self.regroup(&mut pending).await?;
@@ -284,11 +279,6 @@ impl<'a> Run<'a> {
         self.outcome.snapshot_ids.extend(commit.snapshot().map(|it| it.snapshot_id));
         Ok(commit.snapshot().and_then(|it| it.parent_snapshot_id))
     }
-}
-
-fn head<'a>(request: &Compact, metadata: &'a TableMetadata) -> Result<Option<&'a Arc<Snapshot>>> {
-    let head = NewSnapshot::head(metadata, &request.branch)?;
-    head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()
 }
 
 /// How many of `jobs` share the next commit. Scattered rows go first and alone, since the

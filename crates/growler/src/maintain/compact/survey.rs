@@ -8,8 +8,10 @@ use growler_format::manifest::{DataFile, ManifestContent, Status};
 use growler_format::{Result, Snapshot, TableMetadata};
 use growler_plan::{DeleteFile, FileTask, Filter, Planner};
 
+use super::Compact;
 use super::names::is_compacted;
 use crate::Table;
+use crate::maintain::cluster_keys;
 
 /// Deletion vectors share a file, and are told apart by where in it they start.
 type Identity = (String, Option<i64>);
@@ -30,19 +32,27 @@ pub(super) async fn planner(
 #[derive(Default)]
 pub(super) struct Deletes(HashMap<Identity, (DataFile, usize)>);
 
-/// The data files of `snapshot` that may match `filter`, and its deletes. With `bounds`, the files
-/// have their columns' metrics.
+pub(super) struct Survey {
+    pub(super) metadata: Arc<TableMetadata>,
+    pub(super) head: Arc<Snapshot>,
+    /// The data files that may match the filter.
+    pub(super) files: Vec<FileTask>,
+    pub(super) deletes: Deletes,
+}
+
+/// None if the branch has no snapshot.
 pub(super) async fn survey(
-    table: &Table,
-    metadata: &Arc<TableMetadata>,
-    snapshot: &Snapshot,
-    filter: Option<&Filter>,
-    bounds: bool,
-) -> Result<(Vec<FileTask>, Deletes)> {
+    request: &Compact,
+    metadata: Arc<TableMetadata>,
+) -> Result<Option<Survey>> {
+    let (table, filter, metadata) = (&request.table, request.filter.as_ref(), &metadata);
+    let Some(snapshot) = request.head(metadata)? else { return Ok(None) };
+    _ = request.progress.stage("planning", None);
     let (mut manifests, _) = table.manifest_list(metadata, snapshot).await?;
     manifests.retain(|manifest| manifest.files.live() != Some(0));
-    // The bounds of a file from an earlier spec tell the partition that its rows go to.
-    let bounds = bounds || manifests.iter().any(|it| it.spec_id != metadata.spec().spec_id);
+    // Bounds tell what a new file overlaps, and where the rows of an earlier spec go.
+    let bounds = !cluster_keys(metadata)?.is_empty()
+        || manifests.iter().any(|it| it.spec_id != metadata.spec().spec_id);
     let mut matching = planner(table, metadata, filter).await?;
     if bounds {
         matching = matching.with_column_metrics();
@@ -66,7 +76,7 @@ pub(super) async fn survey(
         deletes.count(&files, |users| *users += 1);
     }
     deletes.0.retain(|_, (file, users)| *users > 0 || matching.may_match(file));
-    Ok((files, deletes))
+    Ok(Some(Survey { metadata: metadata.clone(), head: snapshot.clone(), files, deletes }))
 }
 
 impl Deletes {
