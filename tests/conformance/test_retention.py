@@ -84,7 +84,9 @@ def test_expiry_leaves_what_java_leaves(seed, table, growler, java):
     keep, rows = draw.randint(1, 2), growler.rows(table)
     left = assert_alike(
         table,
-        lambda: java.load(table).expireSnapshots().expireOlderThan(cutoff).retainLast(keep).commit(),
+        lambda: (
+            java.load(table).expireSnapshots().expireOlderThan(cutoff).retainLast(keep).commit()
+        ),
         lambda: growler.run("expire", table, older_than=cutoff, keep=keep),
     )
     assert_same(java.rows(table), rows)
@@ -112,7 +114,9 @@ def sparks(table, spark):
 def test_expiry_of_sparks_table_leaves_what_spark_leaves(sparks, growler, spark):
     call = "CALL system.expire_snapshots('$t', TIMESTAMP '2999-01-01 00:00:00')"
     left = assert_alike(
-        sparks, lambda: spark.run(sparks, call), lambda: growler.run("expire", sparks, older_than="0s")
+        sparks,
+        lambda: spark.run(sparks, call),
+        lambda: growler.run("expire", sparks, older_than="0s"),
     )
     assert len(left["snapshots"]) == len(left["statistics"]) == 1
     assert_same(spark.rows(sparks), rows_of([0, *range(3, 9)]))
@@ -136,7 +140,9 @@ def test_clean_leaves_what_spark_leaves(sparks, growler, spark):
 @pytest.mark.parametrize("spec", ["", "part"])
 @pytest.mark.parametrize("partitioned_paths", ["true", "false"])
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_hashed_prefixes_are_javas(spec, partitioned_paths, is_shared, table, growler, java, tmp_path):
+def test_hashed_prefixes_are_javas(
+    spec, partitioned_paths, is_shared, table, growler, java, tmp_path
+):
     properties = {
         "write.object-storage.enabled": "true",
         "write.object-storage.partitioned-paths": partitioned_paths,

@@ -230,7 +230,9 @@ def test_an_expired_token_is_renewed_and_the_call_repeated(status, rest):
 def test_a_token_is_renewed_before_it_expires(rest, services):
     numbers = count()
     with HttpProxy(services.rest) as issuer:
-        issuer.handler = lambda _: Response.of({"access_token": f"t{next(numbers)}", "expires_in": 1})
+        issuer.handler = lambda _: Response.of(
+            {"access_token": f"t{next(numbers)}", "expires_in": 1}
+        )
         rest.configure({"credential": "me:secret", "oauth2-server-uri": f"{issuer.url}/token"})
         rest.proxy.once(is_load, lambda request: time.sleep(0.6) or request.forward())
         rest.append(2)

@@ -181,7 +181,9 @@ def test_keys_come_from_options_then_variables_then_the_profile(
         ),
     ],
 )
-def test_gcs_and_azure_are_asked_with_icebergs_options(url, options, path, proof, s3_proxy, growler):
+def test_gcs_and_azure_are_asked_with_icebergs_options(
+    url, options, path, proof, s3_proxy, growler
+):
     s3_proxy.handler = lambda _: Response(403)
     given = [f"--option={option.format(s3_proxy.url)}" for option in options]
     refusal = growler.refusal("scan", url, "-vvv", *given)

@@ -55,6 +55,9 @@ Examples:
 impl CatalogCommand {
     pub(crate) async fn run(self, catalog: Option<Catalog>, console: Console) -> Result<()> {
         let catalog = catalog.ok_or_else(|| Error::invalid("this command needs --catalog"))?;
+        if !matches!(self, Self::List { .. }) {
+            crate::interrupt::commit_begins();
+        }
         match self {
             Self::List { namespace } => list(&catalog, namespace, console).await,
             Self::Register { table, location } => {

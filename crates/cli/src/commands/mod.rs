@@ -23,11 +23,7 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
     let (options, catalog) = cli.connection.connect(cli.options()?).await?;
     if matches!(
         cli.command,
-        Command::Alter(_)
-            | Command::Branch(_)
-            | Command::Tag(_)
-            | Command::Rollback(_)
-            | Command::Catalog(_)
+        Command::Alter(_) | Command::Branch(_) | Command::Tag(_) | Command::Rollback(_)
     ) {
         crate::interrupt::commit_begins();
     }

@@ -188,3 +188,38 @@ fn json_nested_without_end_is_refused() {
         ErrorKind::LimitExceeded
     );
 }
+
+#[test]
+fn requirements_name_what_updates_depend_on() {
+    let uuid = "9c12d441-03fe-4693-9a96-a0705ddf69c1";
+    let json = v1_with(json!({"table-uuid": uuid})).to_string();
+    let empty = TableMetadata::from_bytes(json.as_bytes(), &Limits::default()).unwrap();
+    let mut table = empty.clone();
+    let first = commit(&mut table, 7, 1, 10);
+    let reference = SnapshotRef::new(RefKind::Tag, 7);
+    table.apply(&Update::SetSnapshotRef { ref_name: "tag".into(), reference }, 10).unwrap();
+
+    let identity = json!({"type": "assert-table-uuid", "uuid": uuid});
+    let points = |name, id: Option<i64>| json!({"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": id});
+    let needs = empty.requirements(&first);
+    assert_eq!(json!(needs), json!([identity, points("main", None)]));
+    assert_eq!(Vec::from_iter(needs.iter().map(|it| it.holds(&table))), [true, false]);
+    assert_eq!(
+        json!(table.requirements(&[Update::RemoveSnapshots { snapshot_ids: vec![1] }])),
+        json!([identity, points("main", Some(7)), points("tag", Some(7))])
+    );
+
+    let sorting = table.change_sort_order("a").unwrap();
+    let needs = table.requirements(&sorting);
+    assert_eq!(
+        json!(needs),
+        json!([
+            identity,
+            {"type": "assert-last-assigned-field-id", "last-assigned-field-id": 2},
+            {"type": "assert-current-schema-id", "current-schema-id": 0},
+            {"type": "assert-default-sort-order-id", "default-sort-order-id": 0},
+        ])
+    );
+    sorting.iter().for_each(|update| table.apply(update, 20).unwrap());
+    assert_eq!(Vec::from_iter(needs.iter().map(|it| it.holds(&table))), [true, true, true, false]);
+}

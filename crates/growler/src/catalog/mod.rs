@@ -69,6 +69,11 @@ pub(crate) trait Backend: Send + Sync {
         access: &Access,
     ) -> Result<Opened>;
 
+    /// Whether it reads a file before it registers it. Its clients then need not be able to.
+    fn checks_files(&self) -> bool {
+        false
+    }
+
     async fn register(&self, name: &TableName, file: &str) -> Result<()>;
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<()>;
     async fn drop_table(&self, name: &TableName) -> Result<()>;
@@ -144,7 +149,13 @@ impl Catalog {
             Err(error) => return Err(error),
             Ok(_) => return Err(table.taken()),
         }
-        let handover = Folder::new(absolute(location)?, &access).hand_over(name).await?;
+        let location = absolute(location)?;
+        let folder = Folder::new(location.clone(), &access);
+        if self.backend.checks_files() && !folder.may_own_table() {
+            self.backend.register(&table, &location).await?;
+            return self.open_table(name).await;
+        }
+        let handover = folder.hand_over(name).await?;
         match self.backend.register(&table, handover.file()).await {
             Ok(()) => self.open_table(name).await,
             Err(error) if error.kind() == ErrorKind::CommitUnknown => Err(error),

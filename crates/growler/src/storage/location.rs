@@ -87,7 +87,11 @@ pub(crate) fn absolute(text: &str) -> Result<String> {
     if text.is_empty() {
         return Err(Error::invalid("the table's location is empty"));
     }
-    if location.remote.is_some() {
+    if let Some((_, authority)) = location.remote {
+        // Every error and metadata file would repeat it.
+        if authority.contains(':') && text.contains('@') {
+            return Err(Error::invalid("a location must hold no password; give keys as options"));
+        }
         return Ok(text.trim_end_matches('/').to_owned());
     }
     Ok(format!("file://{}", location.local_path()?.display()))

@@ -2,7 +2,7 @@
 
 use growler_format::{Error, ErrorKind, Result, Update};
 
-use super::names::{catalog_number, number_of};
+use super::names::{catalog_number, number_of, version_number};
 use super::{Folder, OWNER};
 use crate::catalog::Version;
 
@@ -15,6 +15,12 @@ pub(crate) struct Handover {
 }
 
 impl Folder {
+    /// False if it was given a metadata file that is not named as a folder's versions are.
+    pub(crate) fn may_own_table(&self) -> bool {
+        let name = self.pinned.as_ref().and_then(|file| file.rsplit('/').next());
+        name.is_none_or(|name| version_number(name).is_some())
+    }
+
     /// If the folder still owns the table, commits a last version that says otherwise. Any other
     /// writer must build on that version, and so sees the mark.
     pub(crate) async fn hand_over(mut self, name: &str) -> Result<Handover> {

@@ -168,7 +168,6 @@ impl Backend for Rest {
         staged: bool,
         access: &Access,
     ) -> Result<Opened> {
-        let staged = staged && self.0.properties.parse("rest.stage-create")? != Some(false);
         let mut properties = metadata.properties().clone();
         properties.insert("format-version".into(), u8::from(metadata.format_version()).to_string());
         let mut body = json!({
@@ -188,8 +187,7 @@ impl Backend for Rest {
                 Some(400 | 406 | 501) if staged => Error::new(
                     failure.error.kind(),
                     format!(
-                        "{}; if it cannot create a table with its first rows, set the option \
-                     rest.stage-create=false",
+                        "{}; if it cannot stage a table for its first rows, create the table first",
                         failure.error
                     ),
                 ),
@@ -202,6 +200,10 @@ impl Backend for Rest {
         }
         let again = staged.then(|| self.create_request(name, &body)).transpose()?;
         Remote::new(self, name, access, again)?.open(loaded)
+    }
+
+    fn checks_files(&self) -> bool {
+        true
     }
 
     async fn register(&self, name: &TableName, file: &str) -> Result<()> {

@@ -32,6 +32,14 @@ async fn bad_settings_are_refused_without_being_shown() {
 }
 
 #[tokio::test]
+async fn keys_in_a_location_are_refused_without_being_shown() {
+    let opened = Table::open_with(format!("s3://id:{SECRET}/x@bucket/t"), loopback()).await;
+    assert!(
+        !assert_fails(opened, ErrorKind::InvalidInput, &["password"]).to_string().contains(SECRET)
+    );
+}
+
+#[tokio::test]
 async fn bad_catalog_uris_are_refused_without_being_shown() {
     for uri in [
         format!("mysql://me:{SECRET}@127.0.0.1:1/db"),

@@ -29,6 +29,7 @@ suite!(
         a_stale_delete_misses_no_row,
         a_checkpoint_moves_once,
         branches_take_sequence_numbers_in_turn,
+        compaction_brings_no_deleted_row_back,
         expiry_and_cleaning_keep_what_is_reachable,
     ]
 );
@@ -166,6 +167,21 @@ async fn branches_take_sequence_numbers_in_turn(site: Site) {
     assert_eq!(ids(stale.scan().reference("audit")).await, [1, 2]);
     stale.drop_ref("audit").await.unwrap();
     assert_eq!(site.open("t").await.metadata().refs().len(), 1);
+}
+
+async fn compaction_brings_no_deleted_row_back(site: Site) {
+    let table = site.create("t", "id long").property("write.delete.mode", "merge-on-read");
+    let table = table.await.unwrap();
+    for id in 0..6 {
+        table.append(numbered([id, id + 10])).await.unwrap();
+    }
+    let stale = site.open("t").await;
+    table.delete("id >= 10").await.unwrap();
+    stale.compact().await.unwrap();
+
+    let scan = site.open("t").await.scan();
+    assert_eq!(scan.plan().await.unwrap().metrics().result_data_files, 1);
+    assert_eq!(ids(scan).await, [0, 1, 2, 3, 4, 5]);
 }
 
 async fn expiry_and_cleaning_keep_what_is_reachable(site: Site) {
