@@ -101,6 +101,7 @@ impl Compact {
             .map(|(_, verb, what)| format!("{} {what}", verb[usize::from(self.dry_run)]))
             .collect();
         let mut lines = match (deeds.join(", "), self.dry_run) {
+            (deeds, _) if deeds.is_empty() && outcome.remaining_files > 0 => Vec::new(),
             (deeds, _) if deeds.is_empty() => vec!["nothing to compact".to_owned()],
             (deeds, true) => vec![format!("dry run: would {deeds}"), totals(outcome)],
             (deeds, false) => {

@@ -57,3 +57,9 @@ fn a_missing_conflict_check_is_noticed() {
         );
     }
 }
+
+#[test]
+fn a_kept_snapshot_that_has_lost_a_file_is_noticed() {
+    let fault = run::simulate_loss(0).unwrap_err();
+    assert!(fault.contains("is unreadable"), "{fault}");
+}

@@ -24,6 +24,25 @@ pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(Run::new(seed).run(0, 1))
 }
 
+/// A quiet run, after which the first snapshot, which is still kept, loses its manifest list.
+pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
+    futures::executor::block_on(async {
+        let run = Run::new(seed);
+        run.create().await.unwrap();
+        let (table, store) = run.open().await;
+        let list = table.metadata().current_snapshot().unwrap().manifest_list.clone().unwrap();
+        let rows = random_rows(&mut fastrand::Rng::with_seed(seed), 1);
+        run.attempt(
+            &table,
+            &store,
+            Operation { steps: vec![Step::Append(rows)], checkpoint: None },
+        )
+        .await;
+        table.storage().delete(&list).await.unwrap();
+        judge(&run.world, run.attempts.take(), Vec::new()).await
+    })
+}
+
 pub(super) struct Attempt {
     pub(super) operation: Operation,
     /// The latest version when it started, and when it ended.

@@ -19,6 +19,8 @@ use crate::failure::Blame;
 /// A merge holds one block of each of its runs, so blocks are small and runs are few.
 const SORTED_BLOCK_BYTES: usize = 512 << 10;
 const RUNS_AT_ONCE: usize = 32;
+/// Fewer rows than this are not worth handing to other threads.
+const FEW_ROWS: usize = 1024;
 
 /// Gives a key for each row of a batch that has the table's schema.
 pub(crate) type RowKey = Arc<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
@@ -64,8 +66,13 @@ impl Sorter {
         if batches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
+        let per_thread = fewest_per_thread(batches.iter().map(RecordBatch::num_rows).sum());
         let column = |(key, options): &(RowKey, SortOptions)| {
-            let parts = batches.par_iter().map(|batch| key(batch)).collect::<Result<Vec<_>>>()?;
+            let parts = batches
+                .par_iter()
+                .with_min_len(per_thread)
+                .map(|batch| key(batch))
+                .collect::<Result<Vec<_>>>()?;
             let values =
                 concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_invalid()?;
             Ok(SortColumn { values, options: Some(*options) })
@@ -102,6 +109,10 @@ impl Sorter {
     }
 }
 
+fn fewest_per_thread(rows: usize) -> usize {
+    if rows < FEW_ROWS { usize::MAX } else { 1 }
+}
+
 fn rows_per_block(bytes: usize, rows: usize) -> usize {
     (SORTED_BLOCK_BYTES / (bytes / rows.max(1)).max(1)).max(1)
 }
@@ -113,7 +124,11 @@ fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBat
         let parts: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
         interleave(&parts, picks)
     };
-    let columns = (0..schema.fields().len()).into_par_iter().map(column).collect::<Result<_, _>>();
+    let columns = (0..schema.fields().len())
+        .into_par_iter()
+        .with_min_len(fewest_per_thread(picks.len()))
+        .map(column)
+        .collect::<Result<_, _>>();
     RecordBatch::try_new(schema, columns.or_invalid()?).or_invalid()
 }
 
