@@ -93,6 +93,16 @@ impl<'a> Summary<'a> {
         }
     }
 
+    /// Without what the type of `column` rules out.
+    #[inline]
+    pub(crate) fn of(self, column: &BoundColumn) -> Self {
+        Self {
+            may_have_null: self.may_have_null && column.nullable,
+            may_have_nan: self.may_have_nan && column.ty.is_floating(),
+            ..self
+        }
+    }
+
     /// Whether the two sets of rows may have a value in common, taking null and NaN as values.
     pub(crate) fn may_overlap(&self, other: &Summary<'_>) -> bool {
         let ends_before = |first: &Summary<'_>, second: &Summary<'_>| {
@@ -150,58 +160,71 @@ impl<'a> Summary<'a> {
     }
 }
 
+impl Verdict {
+    /// From whether a row may pass, and whether one may fail.
+    #[inline]
+    pub(crate) fn of(outcomes: (bool, bool)) -> Self {
+        match outcomes {
+            (false, _) => Self::None,
+            (true, true) => Self::Some,
+            (true, false) => Self::All,
+        }
+    }
+}
+
 impl Condition {
     /// How many of the rows that `statistics` describes pass.
     #[inline]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
-        let summary = statistics.summary(&self.column);
-        let (mut may_pass, mut may_fail) = if summary.may_have_value {
-            self.outcomes_for_values(&summary, statistics)
-        } else {
-            (false, false)
+        let summary = statistics.summary(&self.column).of(&self.column);
+        Verdict::of(self.test.outcomes(&summary, |it| statistics.may_contain(&self.column, it)))
+    }
+}
+
+impl Test {
+    /// Whether one of the rows may pass, and whether one may fail.
+    #[inline]
+    pub(crate) fn outcomes(
+        &self,
+        summary: &Summary<'_>,
+        may_contain: impl Fn(ValueRef<'_>) -> bool,
+    ) -> (bool, bool) {
+        let (mut may_pass, mut may_fail) = match summary.may_have_value {
+            true => self.outcomes_for_values(summary, may_contain),
+            false => (false, false),
         };
-        let others = [
-            (summary.may_have_null && self.column.nullable, None),
-            (summary.may_have_nan && self.column.ty.is_floating(), Some(ValueRef::Float(f64::NAN))),
-        ];
+        let others =
+            [(summary.may_have_null, None), (summary.may_have_nan, Some(ValueRef::Float(f64::NAN)))];
         for (_, other) in others.into_iter().filter(|(possible, _)| *possible) {
-            *(if self.test.passes(other) { &mut may_pass } else { &mut may_fail }) = true;
+            *(if self.passes(other) { &mut may_pass } else { &mut may_fail }) = true;
         }
-        match (may_pass, may_fail) {
-            (false, _) => Verdict::None,
-            (true, true) => Verdict::Some,
-            (true, false) => Verdict::All,
-        }
+        (may_pass, may_fail)
     }
 
-    /// Whether a value that is neither null nor NaN may pass, and whether one may fail.
+    /// The same for the values that are neither null nor NaN.
     #[inline]
     fn outcomes_for_values(
         &self,
         summary: &Summary<'_>,
-        statistics: &impl Statistics,
+        may_contain: impl Fn(ValueRef<'_>) -> bool,
     ) -> (bool, bool) {
         if let Some(only) = summary.only_value() {
-            let passes = self.test.passes(Some(only));
+            let passes = self.passes(Some(only));
             return (passes, !passes);
         }
-        let may_be_among = |values: &[Value]| {
-            summary
-                .within(values)
-                .iter()
-                .any(|value| statistics.may_contain(&self.column, value.as_ref()))
-        };
-        match &self.test {
-            Test::IsNull | Test::IsNan => (false, true),
-            Test::NotNull | Test::NotNan => (true, false),
-            Test::Compare(comparison, literal) => (
+        let may_be_among =
+            |values: &[Value]| summary.within(values).iter().any(|it| may_contain(it.as_ref()));
+        match self {
+            Self::IsNull | Self::IsNan => (false, true),
+            Self::NotNull | Self::NotNan => (true, false),
+            Self::Compare(comparison, literal) => (
                 summary.may_compare(*comparison, literal.as_ref()),
                 summary.may_compare(comparison.negated(), literal.as_ref()),
             ),
-            Test::In(values) => (may_be_among(values), true),
-            Test::NotIn(values) => (true, may_be_among(values)),
-            Test::Like(pattern) => summary.may_be_like(pattern),
-            Test::NotLike(pattern) => {
+            Self::In(values) => (may_be_among(values), true),
+            Self::NotIn(values) => (true, may_be_among(values)),
+            Self::Like(pattern) => summary.may_be_like(pattern),
+            Self::NotLike(pattern) => {
                 let (may_match, may_differ) = summary.may_be_like(pattern);
                 (may_differ, may_match)
             }
@@ -229,13 +252,14 @@ impl Predicate {
             Self::And(parts) => fold(parts, Verdict::All, Verdict::None),
             Self::Or(parts) => fold(parts, Verdict::None, Verdict::All),
             Self::Condition(condition) => condition.evaluate(statistics),
+            Self::Computed(computed) => computed.evaluate(statistics),
         }
     }
 
-    /// What is left to check row by row, once `decide` has settled the conditions that it can.
-    pub fn simplify(&self, mut decide: impl FnMut(&Condition) -> Verdict) -> Self {
-        self.rewrite(&mut |condition| match decide(condition) {
-            Verdict::Some => Self::Condition(condition.clone()),
+    /// What is left to check row by row, once `decide` has settled the tests that it can.
+    pub(crate) fn simplify(&self, mut decide: impl FnMut(&Self) -> Verdict) -> Self {
+        self.rewrite(&mut |test| match decide(test) {
+            Verdict::Some => test.clone(),
             settled => (settled == Verdict::All).into(),
         })
     }

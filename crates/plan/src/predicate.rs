@@ -8,7 +8,8 @@ use std::sync::Arc;
 use growler_format::{PrimitiveType, Value, ValueRef};
 use serde::{Deserialize, Serialize};
 
-use crate::Pattern;
+use crate::formula::Formula;
+use crate::{Computed, Pattern};
 
 /// A bound filter. A row matches it or does not: what SQL calls unknown does not match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,8 @@ pub enum Predicate {
     Or(Vec<Predicate>),
     /// A test of one column.
     Condition(Arc<Condition>),
+    /// A test of a function of columns.
+    Computed(Arc<Computed>),
 }
 
 /// A test of one column.
@@ -194,6 +197,14 @@ impl Predicate {
         }
     }
 
+    pub(crate) fn computed(formula: Formula, test: Test) -> Self {
+        match test {
+            Test::In(values) if values.is_empty() => Self::False,
+            Test::NotIn(values) if values.is_empty() => Self::computed(formula, Test::NotNull),
+            test => Self::Computed(Arc::new(Computed { formula, test })),
+        }
+    }
+
     /// The conjunction of `parts`, flat and without constants.
     pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
         Self::join(true, parts)
@@ -221,23 +232,43 @@ impl Predicate {
         }
     }
 
-    /// The predicate with each condition replaced.
-    pub(crate) fn rewrite(&self, replace: &mut impl FnMut(&Arc<Condition>) -> Self) -> Self {
+    /// The predicate with each of its [tests](Self::tests) replaced.
+    pub(crate) fn rewrite(&self, replace: &mut impl FnMut(&Self) -> Self) -> Self {
         match self {
             Self::True | Self::False => self.clone(),
             Self::And(parts) => Self::all(parts.iter().map(|part| part.rewrite(replace))),
             Self::Or(parts) => Self::any(parts.iter().map(|part| part.rewrite(replace))),
-            Self::Condition(condition) => replace(condition),
+            Self::Condition(_) | Self::Computed(_) => replace(self),
         }
     }
 
-    /// Every condition, from left to right.
-    pub fn conditions(&self) -> Vec<&Arc<Condition>> {
+    /// The predicate with tests of functions restated as tests of their columns, where they can be.
+    pub(crate) fn into_plain(self) -> Self {
+        if !self.tests().iter().any(|test| matches!(test, Self::Computed(_))) {
+            return self;
+        }
+        self.rewrite(&mut |test| match test {
+            Self::Computed(computed) => computed.as_plain().unwrap_or_else(|| test.clone()),
+            _ => test.clone(),
+        })
+    }
+
+    /// The parts that are not made of others, from left to right.
+    pub(crate) fn tests(&self) -> Vec<&Self> {
         match self {
             Self::True | Self::False => Vec::new(),
-            Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::conditions).collect(),
-            Self::Condition(condition) => vec![condition],
+            Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::tests).collect(),
+            Self::Condition(_) | Self::Computed(_) => vec![self],
         }
+    }
+
+    /// Every test of a plain column, from left to right.
+    pub fn conditions(&self) -> Vec<&Arc<Condition>> {
+        let plain = self.tests().into_iter().filter_map(|test| match test {
+            Self::Condition(condition) => Some(condition),
+            _ => None,
+        });
+        plain.collect()
     }
 
     /// The ids of the columns that are tested, rising.
@@ -246,9 +277,15 @@ impl Predicate {
     }
 
     /// The columns that are tested, by rising id.
-    pub(crate) fn columns(&self) -> Vec<BoundColumn> {
-        let mut columns: Vec<&BoundColumn> =
-            self.conditions().into_iter().map(|it| &it.column).collect();
+    pub fn columns(&self) -> Vec<BoundColumn> {
+        let mut columns: Vec<&BoundColumn> = Vec::new();
+        for test in self.tests() {
+            match test {
+                Self::Condition(condition) => columns.push(&condition.column),
+                Self::Computed(computed) => columns.extend(computed.columns()),
+                _ => {}
+            }
+        }
         columns.sort_by_key(|column| column.id);
         columns.dedup_by_key(|column| column.id);
         columns.into_iter().cloned().collect()
@@ -268,6 +305,7 @@ impl fmt::Display for Predicate {
             Self::True => return f.write_str("true"),
             Self::False => return f.write_str("false"),
             Self::Condition(condition) => return condition.fmt(f),
+            Self::Computed(computed) => return computed.fmt(f),
             Self::And(parts) => (parts, " AND "),
             Self::Or(parts) => (parts, " OR "),
         };
@@ -281,17 +319,34 @@ impl fmt::Display for Predicate {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let BoundColumn { name, ty, .. } = &self.column;
-        let quoted = |text: String| format!("'{}'", text.replace('\'', "''"));
-        let sql = |value: &Value| match (value.as_ref().to_text(ty), value, ty) {
-            (hex, _, PrimitiveType::Binary | PrimitiveType::Fixed(_)) => format!("X'{hex}'"),
-            (number, Value::Float(float), _) if float.is_finite() => number,
-            (bare, Value::Boolean(_) | Value::Decimal(_), _)
-            | (bare, _, PrimitiveType::Int | PrimitiveType::Long) => bare,
-            (text, ..) => quoted(text),
-        };
-        let list = |values: &[Value]| values.iter().map(sql).collect::<Vec<_>>().join(", ");
-        match &self.test {
+        self.test.write(f, &self.column.name, |value| sql_literal(&self.column.ty, value))
+    }
+}
+
+pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
+    match (value.as_ref().to_text(ty), value, ty) {
+        (hex, _, PrimitiveType::Binary | PrimitiveType::Fixed(_)) => format!("X'{hex}'"),
+        (number, Value::Float(float), _) if float.is_finite() => number,
+        (bare, Value::Boolean(_) | Value::Decimal(_), _)
+        | (bare, _, PrimitiveType::Int | PrimitiveType::Long) => bare,
+        (text, ..) => quoted(text),
+    }
+}
+
+fn quoted(text: String) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+impl Test {
+    /// Writes the test of `name` as SQL, in which `sql` spells a value.
+    pub(crate) fn write(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        name: &impl fmt::Display,
+        sql: impl Fn(&Value) -> String,
+    ) -> fmt::Result {
+        let list = |values: &[Value]| values.iter().map(&sql).collect::<Vec<_>>().join(", ");
+        match self {
             Test::IsNull => write!(f, "{name} IS NULL"),
             Test::NotNull => write!(f, "{name} IS NOT NULL"),
             Test::IsNan => write!(f, "isnan({name})"),

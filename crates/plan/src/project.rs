@@ -10,39 +10,36 @@ use crate::{BoundColumn, Comparison, Condition, Pattern, Predicate, Statistics, 
 /// A filter as the fields of one partition spec see it.
 #[derive(Debug)]
 pub struct Projection {
-    /// Holds the conditions whose addresses are the keys below.
+    /// Holds the tests whose addresses are the keys below.
     filter: Predicate,
     inclusive: Predicate,
-    by_condition: HashMap<usize, Outcomes>,
+    by_test: HashMap<usize, Outcomes>,
 }
 
-/// The partitions in which a row may pass a condition, and those in which one may fail it.
+/// The partitions in which a row may pass a test, and those in which one may fail it.
 #[derive(Debug)]
 struct Outcomes {
     may_pass: Predicate,
-    may_fail: Predicate,
+    /// Absent if `may_pass` tells this too, by holding for all of a partition's rows.
+    may_fail: Option<Predicate>,
 }
 
 impl Projection {
     /// Projects `filter` onto `spec`.
     pub fn new(filter: &Predicate, spec: &PartitionSpec) -> Self {
-        let mut by_condition = HashMap::default();
-        for condition in filter.conditions() {
-            let fields =
-                spec.fields.iter().filter_map(|field| Projector::new(field, &condition.column));
-            let fields: Vec<Projector<'_>> = fields.collect();
-            if !fields.is_empty() {
-                let may_pass =
-                    Predicate::all(fields.iter().map(|field| field.may_pass(&condition.test)));
-                let may_fail =
-                    Predicate::all(fields.iter().map(|field| field.may_fail(&condition.test)));
-                by_condition.insert(address(condition), Outcomes { may_pass, may_fail });
-            }
-        }
-        let inclusive = filter.rewrite(&mut |condition: &Arc<Condition>| {
-            by_condition.get(&address(condition)).map_or(Predicate::True, |it| it.may_pass.clone())
+        let projected = filter.tests().into_iter().filter_map(|test| {
+            let outcomes = match test {
+                Predicate::Condition(condition) => Outcomes::new(condition, spec)?,
+                Predicate::Computed(it) => Outcomes { may_pass: it.project(spec)?, may_fail: None },
+                _ => return None,
+            };
+            Some((address(test), outcomes))
         });
-        Self { filter: filter.clone(), inclusive, by_condition }
+        let by_test: HashMap<usize, Outcomes> = projected.collect();
+        let inclusive = filter.rewrite(&mut |test| {
+            by_test.get(&address(test)).map_or(Predicate::True, |it| it.may_pass.clone())
+        });
+        Self { filter: filter.clone(), inclusive, by_test }
     }
 
     /// A predicate on partition fields that holds wherever a row may match.
@@ -52,16 +49,41 @@ impl Projection {
 
     /// What is left of the filter for the rows of one partition, of which `columns` may know more.
     pub fn residual(&self, partition: &impl Statistics, columns: &impl Statistics) -> Predicate {
-        self.filter.simplify(|condition| match self.by_condition.get(&address(condition)) {
-            Some(it) if it.may_pass.evaluate(partition) == Verdict::None => Verdict::None,
-            Some(it) if it.may_fail.evaluate(partition) == Verdict::None => Verdict::All,
-            _ => condition.evaluate(columns),
+        self.filter.simplify(|test| {
+            match self.by_test.get(&address(test)).map(|it| it.evaluate(partition)) {
+                None | Some(Verdict::Some) => test.evaluate(columns),
+                Some(settled) => settled,
+            }
         })
     }
 }
 
-fn address(condition: &Condition) -> usize {
-    std::ptr::from_ref(condition).addr()
+impl Outcomes {
+    fn new(condition: &Condition, spec: &PartitionSpec) -> Option<Self> {
+        let fields = spec.fields.iter().filter_map(|it| Projector::new(it, &condition.column));
+        let fields: Vec<Projector<'_>> = fields.collect();
+        (!fields.is_empty()).then(|| Self {
+            may_pass: Predicate::all(fields.iter().map(|it| it.may_pass(&condition.test))),
+            may_fail: Some(Predicate::all(fields.iter().map(|it| it.may_fail(&condition.test)))),
+        })
+    }
+
+    #[inline]
+    fn evaluate(&self, partition: &impl Statistics) -> Verdict {
+        match (self.may_pass.evaluate(partition), &self.may_fail) {
+            (verdict @ Verdict::None, _) | (verdict, None) => verdict,
+            (_, Some(may_fail)) if may_fail.evaluate(partition) == Verdict::None => Verdict::All,
+            _ => Verdict::Some,
+        }
+    }
+}
+
+fn address(test: &Predicate) -> usize {
+    match test {
+        Predicate::Condition(condition) => Arc::as_ptr(condition).addr(),
+        Predicate::Computed(computed) => Arc::as_ptr(computed).addr(),
+        _ => 0,
+    }
 }
 
 /// Projects tests of a source column onto one partition field.
@@ -76,13 +98,7 @@ impl<'a> Projector<'a> {
         if field.source_id != Some(source.id) || field.transform == Transform::Void {
             return None;
         }
-        let ty = field.transform.result_type(&source.ty).ok()?;
-        let column = BoundColumn {
-            id: field.field_id,
-            name: field.name.clone(),
-            ty,
-            nullable: source.nullable,
-        };
+        let column = source.as_partition_field(field)?;
         Some(Self { transform: &field.transform, source: &source.ty, field: column })
     }
 

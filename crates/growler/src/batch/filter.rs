@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use growler_format::{Error, Result, Value};
-use growler_plan::{Comparison, Predicate, Test};
+use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
 use super::scalars::{Scalars, Values};
 
@@ -25,6 +25,12 @@ pub(crate) fn matching_rows(
         }
         Predicate::Condition(condition) => {
             Ok(passing(&condition.test, &Scalars::new(&column(condition.column.id)?), rows))
+        }
+        Predicate::Computed(computed) => {
+            let arrays = computed.columns().into_iter().map(|it| Ok((it.id, Scalars::new(&column(it.id)?))));
+            let arrays: Vec<(i32, Scalars)> = arrays.collect::<Result<_>>()?;
+            let array = |wanted: &BoundColumn| arrays.iter().find(|(id, _)| *id == wanted.id);
+            (0..rows).map(|row| computed.passes(&|wanted| array(wanted)?.1.get(row))).collect()
         }
         other => Err(Error::unsupported(format!("the filter `{other}` cannot be applied to rows"))),
     }

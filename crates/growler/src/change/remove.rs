@@ -92,6 +92,7 @@ impl RowChange {
 
     pub(super) async fn planner(&self, filter: Filter) -> Result<Arc<Planner>> {
         let (metadata, limits) = (self.metadata.clone(), self.table.limits());
+        let filter = filter.at(self.table.runtime().now_ms());
         let binding =
             move || Planner::new(metadata.clone(), metadata.schema().clone(), &filter, limits);
         Ok(Arc::new(self.table.runtime().compute(binding).await?.for_rewriting()))

@@ -30,6 +30,7 @@ impl Table {
             table: self.clone(),
             metadata,
             filter: None,
+            now_ms: self.runtime().now_ms(),
             columns: None,
             limit: None,
             version: Version::Current,
@@ -47,6 +48,8 @@ pub struct Scan {
     table: Table,
     metadata: Arc<TableMetadata>,
     filter: Option<Filter>,
+    /// What `now()` is in the filter, however often the scan is run.
+    now_ms: i64,
     columns: Option<Vec<String>>,
     limit: Option<usize>,
     version: Version,
@@ -225,7 +228,7 @@ impl Scan {
 
     fn planner(&self) -> Result<Planner> {
         let (filter, schema) =
-            (self.filter.clone().unwrap_or_default(), self.table_schema()?.clone());
+            (self.filter.clone().unwrap_or_default().at(self.now_ms), self.table_schema()?.clone());
         let mut planner =
             Planner::new(self.metadata.clone(), schema, &filter, self.table.limits())?;
         if let Some(bytes) = self.split_size {

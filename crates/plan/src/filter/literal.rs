@@ -49,6 +49,15 @@ impl Literal {
     }
 
     pub(super) fn place(&self, ty: &T) -> Result<Place> {
+        self.place_by(ty, |whole| Value::from_integer(ty, whole))
+    }
+
+    /// Its place among the values of a formula, whose whole numbers have no range.
+    pub(super) fn place_in_formula(&self, ty: &T) -> Result<Place> {
+        self.place_by(ty, |whole| Some(Value::Decimal(whole)))
+    }
+
+    fn place_by(&self, ty: &T, stored: impl Fn(i128) -> Option<Value>) -> Result<Place> {
         let is_number = ty.is_floating() || matches!(ty, T::Int | T::Long | T::Decimal { .. });
         let text = match (&self.0, ty) {
             (Kind::Null, _) | (_, T::Unknown) => return Ok(Place::Null),
@@ -80,7 +89,7 @@ impl Literal {
         }
         if ty.integer_range().is_some() {
             let (floor, exact) = Value::parse_floor(ty, text)?;
-            return Ok(match Value::from_integer(ty, floor) {
+            return Ok(match stored(floor) {
                 Some(value) if exact => Place::At(value),
                 Some(value) => Place::JustAbove(value),
                 None if floor < 0 => Place::BelowAll,

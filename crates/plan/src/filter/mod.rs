@@ -1,8 +1,11 @@
 //! Filters as users write them, on columns given by name.
 
 mod bind;
+mod call;
 mod literal;
+mod locate;
 mod parse;
+mod term;
 
 use std::ops::{BitAnd, BitOr, Not};
 
@@ -10,6 +13,7 @@ use growler_format::{Limits, Result, Schema};
 
 pub use literal::Literal;
 
+use crate::formula::Interval;
 use crate::{Comparison, Predicate};
 
 /// A condition on rows: SQL `WHERE` text, or an expression built from [`col`].
@@ -37,23 +41,29 @@ enum Node {
     Not(Box<Node>),
     And(Vec<Node>),
     Or(Vec<Node>),
-    Test(Subject, Question),
+    Test(Term, Question),
+    /// With the time, in milliseconds from 1970, that `now()` stands for in it.
+    At(i64, Box<Node>),
 }
 
-/// The column that a test is about.
+/// What a test is about, or compares with.
 #[derive(Clone, Debug)]
-enum Subject {
+enum Term {
     Name(String),
-    /// From SQL text, with the line and column at which it stands.
-    Path(Vec<String>, (u64, u64)),
+    /// A column in SQL text.
+    Path(Vec<String>, locate::At),
+    Literal(Literal),
+    Interval(Interval),
+    /// A function, an operator or a cast.
+    Call(String, Vec<Term>, locate::At),
 }
 
 #[derive(Clone, Debug)]
 enum Question {
     IsNull,
     IsNan,
-    Compare(Comparison, Literal),
-    In(Vec<Literal>),
+    Compare(Comparison, Term),
+    In(Vec<Term>),
     Like(String, Option<char>),
     StartsWith(String),
 }
@@ -71,9 +81,21 @@ impl Filter {
         Self(self.0.or(other.into().0))
     }
 
-    /// Resolves names and converts literals, so that every mistake shows before a row is read.
+    /// Makes `now()` and `current_date` stand for this time, in milliseconds from 1970, unless an
+    /// earlier call has set one. Otherwise a table gives them the time at which it gets the filter.
+    #[must_use]
+    pub fn at(self, now_ms: i64) -> Self {
+        Self(Node::At(now_ms, Box::new(self.0)))
+    }
+
+    /// Resolves names and converts literals, so that every mistake shows before a row is read. A
+    /// test of a function becomes a range of its column, where that is the same.
     pub fn bind(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
-        bind::Binder { schema, limits }.bind(&self.0, false)
+        Ok(self.bind_as_written(schema, limits)?.into_plain())
+    }
+
+    pub(crate) fn bind_as_written(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
+        bind::Binder { schema, limits, now_ms: None }.bind(&self.0, false)
     }
 }
 
@@ -166,7 +188,11 @@ pub struct ColumnFilter(String);
 
 impl ColumnFilter {
     fn ask(self, question: Question) -> Filter {
-        Filter(Node::Test(Subject::Name(self.0), question))
+        Filter(Node::Test(Term::Name(self.0), question))
+    }
+
+    fn compare(self, comparison: Comparison, value: Literal) -> Filter {
+        self.ask(Question::Compare(comparison, Term::Literal(value)))
     }
 
     /// `column = value`
@@ -181,22 +207,22 @@ impl ColumnFilter {
 
     /// `column < value`
     pub fn lt(self, value: impl Into<Literal>) -> Filter {
-        self.ask(Question::Compare(Comparison::Less, value.into()))
+        self.compare(Comparison::Less, value.into())
     }
 
     /// `column <= value`
     pub fn le(self, value: impl Into<Literal>) -> Filter {
-        self.ask(Question::Compare(Comparison::LessOrEqual, value.into()))
+        self.compare(Comparison::LessOrEqual, value.into())
     }
 
     /// `column > value`
     pub fn gt(self, value: impl Into<Literal>) -> Filter {
-        self.ask(Question::Compare(Comparison::Greater, value.into()))
+        self.compare(Comparison::Greater, value.into())
     }
 
     /// `column >= value`
     pub fn ge(self, value: impl Into<Literal>) -> Filter {
-        self.ask(Question::Compare(Comparison::GreaterOrEqual, value.into()))
+        self.compare(Comparison::GreaterOrEqual, value.into())
     }
 
     /// `column BETWEEN low AND high`, both included.
@@ -206,7 +232,7 @@ impl ColumnFilter {
 
     /// `column IN (values)`
     pub fn is_in(self, values: impl IntoIterator<Item: Into<Literal>>) -> Filter {
-        self.ask(Question::In(values.into_iter().map(Into::into).collect()))
+        self.ask(Question::In(values.into_iter().map(|it| Term::Literal(it.into())).collect()))
     }
 
     /// `column IS NULL`

@@ -1,0 +1,344 @@
+//! Binding a call: finding the function by its name, and bringing its arguments to its types.
+
+use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value};
+
+use super::Literal;
+use super::literal::Kind;
+use crate::BoundColumn;
+use crate::formula::{
+    Formula, Function, Interval, NANOS_PER_DAY, Node, Part, Unit, Zone, exact, narrowed,
+};
+
+/// A bound term.
+#[derive(Clone)]
+pub(super) enum Operand {
+    /// It has no type until it meets something that has.
+    Literal(Literal),
+    Interval(Interval),
+    Formula(Formula),
+}
+
+impl Operand {
+    pub(super) fn as_column(&self) -> Option<&BoundColumn> {
+        match self {
+            Self::Formula(Formula { node: Node::Column(column), .. }) => Some(column),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_literal(&self) -> Option<Literal> {
+        match self {
+            Self::Literal(literal) => Some(literal.clone()),
+            Self::Formula(Formula { node: Node::Constant(None), .. }) => Some(Literal::NULL),
+            Self::Formula(Formula { ty, node: Node::Constant(Some(value)) }) => {
+                let (ty, value) = narrowed(ty, value);
+                Some(match value {
+                    Value::Boolean(value) => value.into(),
+                    Value::Decimal(_) | Value::Float(_) => {
+                        Literal(Kind::Number(value.as_ref().to_text(&ty)))
+                    }
+                    _ => Literal::stored(&ty, value.as_ref()),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn into_formula(self) -> Result<Formula> {
+        let literal = match self {
+            Self::Formula(formula) => return Ok(formula),
+            Self::Literal(literal) => literal,
+            Self::Interval(_) => {
+                return Err(Error::invalid(
+                    "an interval can only be added to a time, taken from one, or compared with \
+                        the difference of two",
+                ));
+            }
+        };
+        Ok(match literal.0 {
+            Kind::Null => Formula { ty: T::Unknown, node: Node::Constant(None) },
+            Kind::Boolean(value) => Formula::constant(T::Boolean, Value::Boolean(value)),
+            Kind::Text(text) => Formula::constant(T::String, Value::Bytes(text.into())),
+            Kind::Bytes(bytes) => Formula::constant(T::Binary, Value::Bytes(bytes)),
+            Kind::Number(digits) => {
+                let number: Decimal = digits.parse()?;
+                match (0..=38).find(|scale| number.floor_at_scale(*scale).1) {
+                    Some(scale) => {
+                        let unscaled = number.floor_at_scale(scale).0;
+                        Formula::constant(exact(scale), Value::Decimal(unscaled))
+                    }
+                    None => Formula::constant(T::Double, Value::parse(&T::Double, &digits)?),
+                }
+            }
+        })
+    }
+
+    fn text(&self, what: &str) -> Result<String> {
+        match self.as_literal() {
+            Some(Literal(Kind::Text(text))) => Ok(text),
+            _ => Err(Error::invalid(format!("{what} goes in single quotes"))),
+        }
+    }
+
+    fn count(&self, least: usize) -> Result<usize> {
+        let count = match self.as_literal() {
+            Some(Literal(Kind::Number(digits))) => digits.parse().ok(),
+            _ => None,
+        };
+        count.filter(|count| *count >= least).ok_or_else(|| {
+            Error::invalid(format!("a place in text is a whole number, here from {least} up"))
+        })
+    }
+}
+
+pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Result<Operand> {
+    let is_null = |it: &Operand| matches!(it.as_literal(), Some(Literal(Kind::Null)));
+    if arguments.iter().any(is_null) {
+        return Ok(Operand::Literal(Literal::NULL));
+    }
+    let formula = |operand: &Operand| operand.clone().into_formula();
+    let of_text = |ty, function, text: &Operand| match formula(text)? {
+        text @ Formula { ty: T::String, .. } => Formula::call(ty, function, [text]),
+        other => Err(other.is_not(name, "a string")),
+    };
+    let substring = |text, skip, take| of_text(T::String, Function::Substring { skip, take }, text);
+    let now = || {
+        let now_ms = now_ms
+            .ok_or_else(|| Error::invalid(format!("{name} needs the time, from `Filter::at`")))?;
+        let nanos = Value::Decimal(i128::from(now_ms) * 1_000_000);
+        Ok::<_, Error>(Formula::constant(T::TimestamptzNs, nanos))
+    };
+    Ok(Operand::Formula(match (name, arguments) {
+        ("now" | "current_timestamp", []) => now()?,
+        ("current_date" | "today", []) => now()?.date(name)?,
+        ("date" | "to_date", [time]) => formula(time)?.date(name)?,
+        ("CAST AS TIMESTAMP", [time]) => formula(time)?.time(name)?,
+        ("CAST AS TIMESTAMPTZ", [time]) => {
+            Formula { ty: T::TimestamptzNs, ..formula(time)?.time(name)? }
+        }
+        ("date_trunc", [unit, time]) => {
+            let (unit, time) = (Unit::named(&unit.text("the unit")?)?, formula(time)?.time(name)?);
+            Formula::call(time.ty.clone(), Function::Truncate(unit), [time])?
+        }
+        ("date_part", [part, time]) => {
+            return call(&part.text("the part")?.to_lowercase(), std::slice::from_ref(time), now_ms);
+        }
+        (_, [time]) if let Some(part) = Part::named(name) => formula(time)?.part(part, name)?,
+        ("AT TIME ZONE", [time, zone]) => formula(time)?.at_zone(zone.text("a zone")?.try_into()?)?,
+        ("+", [time, Operand::Interval(interval)] | [Operand::Interval(interval), time]) => {
+            formula(time)?.shifted(*interval)?
+        }
+        ("-", [time, Operand::Interval(interval)]) => formula(time)?.shifted(interval.negated())?,
+        ("+" | "-" | "*" | "/" | "%", [left, right]) => {
+            arithmetic(name, formula(left)?, formula(right)?)?
+        }
+        ("abs", [number]) => match formula(number)? {
+            number if number.is_number() => Formula::call(number.ty.clone(), Function::Abs, [number])?,
+            other => return Err(other.is_not(name, "a number")),
+        },
+        ("CAST AS DOUBLE", [number]) => match formula(number)? {
+            text @ Formula { ty: T::String, .. } => text.read(T::Double, Function::ReadDouble)?,
+            number => number.double(name)?,
+        },
+        ("CAST AS BIGINT", [number]) => match formula(number)? {
+            text @ Formula { ty: T::String, .. } => text.read(exact(0), Function::ReadWhole)?,
+            whole if whole.ty == exact(0) => whole,
+            other => return Err(other.is_not(name, "a string or a whole number")),
+        },
+        (_, [text @ Operand::Literal(Literal(Kind::Text(_)))]) if name.starts_with("CAST") => {
+            return Ok(text.clone());
+        }
+        ("lower", [text]) => of_text(T::String, Function::Lower, text)?,
+        ("upper", [text]) => of_text(T::String, Function::Upper, text)?,
+        ("trim", [text]) => of_text(T::String, Function::Trim, text)?,
+        ("length", [text]) => of_text(exact(0), Function::Length, text)?,
+        ("left", [text, length]) => substring(text, 0, Some(length.count(0)?))?,
+        ("substr", [text, from]) => substring(text, from.count(1)? - 1, None)?,
+        ("substr", [text, from, length]) => {
+            substring(text, from.count(1)? - 1, Some(length.count(0)?))?
+        }
+        _ => return Err(unknown(name, arguments.len())),
+    }))
+}
+
+fn unknown(name: &str, arguments: usize) -> Error {
+    Error::invalid(match name {
+        "dow" | "dayofweek" | "day_of_week" | "weekday" => {
+            format!("engines number `{name}` in different ways; isodow has Monday 1 and Sunday 7")
+        }
+        _ if name.starts_with("CAST") => {
+            format!("{name} is not supported; the casts are to DATE, TIMESTAMP, BIGINT and DOUBLE")
+        }
+        _ => format!(
+            "there is no function `{name}` with {arguments} argument{}; the functions are \
+                date(t), date_trunc('month', t), year(t), quarter, month, day, dayofyear, isodow, \
+                hour, minute, second, epoch, now(), current_date, substr(s, 1, 3), left(s, 3), \
+                lower(s), upper, trim, length and abs",
+            if arguments == 1 { "" } else { "s" }
+        ),
+    })
+}
+
+fn arithmetic(operator: &str, left: Formula, right: Formula) -> Result<Formula> {
+    let function = match operator {
+        "+" => Function::Add,
+        "-" => Function::Subtract,
+        "*" => Function::Multiply,
+        "/" => Function::Divide,
+        _ => Function::Remainder,
+    };
+    let is_days = |ty: &T| *ty == exact(0);
+    let ty = match (operator, &left.ty, &right.ty) {
+        ("+" | "-", T::Date, days) | ("+", days, T::Date) if is_days(days) => T::Date,
+        ("-", T::Date, T::Date) => exact(0),
+        ("*", T::Decimal { scale: a, .. }, T::Decimal { scale: b, .. }) if a + b <= 38 => {
+            exact(a + b)
+        }
+        ("+" | "-" | "%", T::Decimal { .. }, T::Decimal { .. }) => {
+            let sides = alike(left, right)?;
+            return Formula::call(sides[0].ty.clone(), function, sides);
+        }
+        _ => {
+            let sides = [left.double(operator)?, right.double(operator)?];
+            return Formula::call(T::Double, function, sides);
+        }
+    };
+    Formula::call(ty, function, [left, right])
+}
+
+/// Two formulas in the one type that holds both.
+pub(super) fn alike(left: Formula, right: Formula) -> Result<[Formula; 2]> {
+    let is_timely = |it: &Formula| it.is_time() || it.ty == T::String;
+    let is_bytes = |it: &Formula| matches!(it.ty, T::Binary | T::Fixed(_));
+    Ok(match (&left.ty, &right.ty) {
+        (T::Decimal { scale: a, .. }, T::Decimal { scale: b, .. }) => {
+            let scale = *a.max(b);
+            [left.at_scale(scale)?, right.at_scale(scale)?]
+        }
+        (a, b) if a == b || (is_bytes(&left) && is_bytes(&right)) => [left, right],
+        _ if left.is_number() && right.is_number() => [left.double("")?, right.double("")?],
+        (T::Date, T::String) | (T::String, T::Date) => [left.date("")?, right.date("")?],
+        _ if is_timely(&left) && is_timely(&right) => [left.time("")?, right.time("")?],
+        _ => {
+            let (left, right) = (left.described(), right.described());
+            return Err(Error::invalid(format!("{left}, cannot be compared with {right}")));
+        }
+    })
+}
+
+/// Conversions. `user` names the function that needs one, for its error.
+impl Formula {
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self.ty, T::Date | T::TimestampNs | T::TimestamptzNs)
+    }
+
+    fn is_number(&self) -> bool {
+        matches!(self.ty, T::Decimal { .. } | T::Float | T::Double)
+    }
+
+    fn described(&self) -> String {
+        let kind = match &self.ty {
+            _ if self.is_number() => "number".to_owned(),
+            T::TimestampNs | T::TimestamptzNs => "timestamp".to_owned(),
+            other => other.to_string(),
+        };
+        format!("`{self}`, a {kind}")
+    }
+
+    fn is_not(&self, user: &str, needed: &str) -> Error {
+        let hint = match self.is_time() && matches!(user, "+" | "-") {
+            true => "; a time moves by an interval, as in ts - INTERVAL '7 days'",
+            false => "",
+        };
+        Error::invalid(format!("`{user}` needs {needed}, but has {}{hint}", self.described()))
+    }
+
+    /// A literal that cannot be read is a mistake, while such a value in a row is null.
+    fn read(self, ty: T, function: Function) -> Result<Self> {
+        let written = self.to_string();
+        match Self::call(ty, function, [self])? {
+            Self { node: Node::Constant(None), ty } => {
+                let what = if ty == T::TimestampNs { "time, such as '2026-03-14'" } else { "number" };
+                Err(Error::invalid(format!("{written} is not a valid {what}")))
+            }
+            read => Ok(read),
+        }
+    }
+
+    fn at_scale(mut self, wanted: u8) -> Result<Self> {
+        while let T::Decimal { scale, .. } = self.ty
+            && scale < wanted
+        {
+            let places = (wanted - scale).min(18);
+            let rescale = Function::Rescale(10_i64.pow(places.into()));
+            self = Self::call(exact(scale + places), rescale, [self])?;
+        }
+        Ok(self)
+    }
+
+    fn double(self, user: &str) -> Result<Self> {
+        match self.ty {
+            T::Decimal { scale, .. } => Self::call(T::Double, Function::ToDouble(scale), [self]),
+            T::Float | T::Double => Ok(Self { ty: T::Double, ..self }),
+            _ => Err(self.is_not(user, "a number")),
+        }
+    }
+
+    fn time(self, user: &str) -> Result<Self> {
+        match (&self.ty, &self.node) {
+            (T::TimestampNs | T::TimestamptzNs, _) => Ok(self),
+            (T::Date, _) => {
+                Self::call(T::TimestampNs, Function::Rescale(NANOS_PER_DAY as i64), [self])
+            }
+            (T::String, node) => {
+                let is_zoned = matches!(node, Node::Constant(Some(text)) if has_zone(text));
+                let time = self.read(T::TimestampNs, Function::ReadTime)?;
+                Ok(if is_zoned { Self { ty: T::TimestamptzNs, ..time } } else { time })
+            }
+            _ => Err(self.is_not(user, "a date or timestamp")),
+        }
+    }
+
+    fn date(self, user: &str) -> Result<Self> {
+        match self.ty {
+            T::Date => Ok(self),
+            _ => Self::call(T::Date, Function::Date, [self.time(user)?]),
+        }
+    }
+
+    fn part(self, part: Part, user: &str) -> Result<Self> {
+        let time = match (&self.ty, part) {
+            (T::Time, Part::Hour | Part::Minute | Part::Second) => {
+                Self::call(T::TimestampNs, Function::Rescale(1000), [self])?
+            }
+            _ => self.time(user)?,
+        };
+        Self::call(exact(if part == Part::Epoch { 9 } else { 0 }), Function::Extract(part), [time])
+    }
+
+    pub(super) fn shifted(self, interval: Interval) -> Result<Self> {
+        let time = self.time("INTERVAL")?;
+        Self::call(time.ty.clone(), Function::Shift(interval), [time])
+    }
+
+    fn at_zone(self, zone: Zone) -> Result<Self> {
+        let time = self.time("AT TIME ZONE")?;
+        let is_local = |part: &&Self| matches!(part.node, Node::Call(Function::Local(_), _));
+        match (&time.ty, &time.node) {
+            (T::TimestampNs, &Node::Constant(Some(Value::Decimal(local)))) => {
+                Ok(Self::constant(T::TimestamptzNs, Value::Decimal(zone.instant_of(local))))
+            }
+            _ if time.parts().iter().any(is_local) => {
+                Err(Error::invalid(format!("`{time}` is already the time in a zone")))
+            }
+            _ if zone.is_utc() => Ok(Self { ty: T::TimestampNs, ..time }),
+            _ => Self::call(T::TimestampNs, Function::Local(zone), [time]),
+        }
+    }
+}
+
+/// A time that names its zone no longer reads with another after it.
+fn has_zone(time: &Value) -> bool {
+    let text = time.as_ref().to_text(&T::String);
+    text.contains(':') && Value::parse_floor(&T::TimestampNs, &(text + "Z")).is_err()
+}
