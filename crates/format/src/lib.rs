@@ -29,6 +29,7 @@ mod syntax;
 mod transform;
 mod types;
 mod value;
+pub mod words;
 
 pub use error::{Error, ErrorKind, Result};
 pub use limits::Limits;

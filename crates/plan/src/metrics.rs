@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::time::Duration;
 
+use growler_format::words::grouped;
 use serde::{Serialize, Serializer};
 
 macro_rules! scan_metrics {
@@ -138,13 +139,5 @@ impl fmt::Display for ScanMetrics {
             ", at most {}{of_table} rows      planned in {milliseconds:.1} ms",
             grouped(self.result_records)
         )
-    }
-}
-
-/// `1234567` as `1,234,567`.
-fn grouped(number: u64) -> String {
-    match number / 1000 {
-        0 => number.to_string(),
-        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
     }
 }

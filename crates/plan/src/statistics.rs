@@ -1,6 +1,6 @@
 //! What manifest lists and manifests know, as [`Statistics`] for the evaluator.
 
-use growler_format::manifest::{FieldSummary, MetricsView};
+use growler_format::manifest::{FieldSummary, ManifestFile, MetricsView};
 use growler_format::{PartitionSpec, PrimitiveType, ValueRef};
 
 use crate::{BoundColumn, Statistics, Summary};
@@ -11,8 +11,14 @@ fn position(spec: &PartitionSpec, field: &BoundColumn) -> Option<usize> {
 
 /// The partition ranges of a manifest.
 pub(crate) struct PartitionRanges<'a> {
-    pub(crate) spec: &'a PartitionSpec,
-    pub(crate) ranges: &'a [FieldSummary],
+    spec: &'a PartitionSpec,
+    ranges: &'a [FieldSummary],
+}
+
+impl<'a> PartitionRanges<'a> {
+    pub(crate) fn of(manifest: &'a ManifestFile, spec: &'a PartitionSpec) -> Self {
+        Self { spec, ranges: manifest.partitions.as_deref().unwrap_or_default() }
+    }
 }
 
 impl Statistics for PartitionRanges<'_> {

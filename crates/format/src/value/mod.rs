@@ -114,6 +114,29 @@ impl ValueRef<'_> {
         }
     }
 
+    /// Where the value lies on a scale from 0 at `lowest` to 1 at `highest`. Bytes are placed by
+    /// the first few that those two do not share.
+    pub fn place_between(self, lowest: ValueRef<'_>, highest: ValueRef<'_>) -> f64 {
+        let shared = match (lowest, highest) {
+            (ValueRef::Bytes(a), ValueRef::Bytes(b)) => {
+                a.iter().zip(b).take_while(|(a, b)| a == b).count()
+            }
+            _ => 0,
+        };
+        // Halved, so that the distance between any two is finite.
+        let number = |value: ValueRef<'_>| match value {
+            ValueRef::Boolean(value) => f64::from(u8::from(value)),
+            ValueRef::Integer(value) => value as f64,
+            ValueRef::Float(value) => value.clamp(f64::MIN, f64::MAX) / 2.0,
+            ValueRef::Decimal(value) => value as f64,
+            ValueRef::Bytes(bytes) => (shared..shared + 6).fold(0.0, |sum, index| {
+                sum * 256.0 + f64::from(bytes.get(index).copied().unwrap_or(0))
+            }),
+        };
+        let place = (number(self) - number(lowest)) / (number(highest) - number(lowest));
+        if place.is_nan() { 0.0 } else { place.clamp(0.0, 1.0) }
+    }
+
     fn rank(self) -> u8 {
         match self {
             Self::Boolean(_) => 0,

@@ -129,6 +129,17 @@ impl Function {
         }
     }
 
+    /// Whether it mixes up the order of its argument, so that bounds on that are of no use.
+    pub(crate) fn hides_order(&self) -> bool {
+        match self {
+            Self::Substring { skip, .. } => *skip > 0,
+            Self::Shift(interval) => interval.months != 0,
+            Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder | Self::Abs => true,
+            Self::Lower | Self::Upper | Self::Trim | Self::Length => true,
+            _ => false,
+        }
+    }
+
     pub(super) fn sql(&self, arguments: &[Formula]) -> String {
         let operand = |index: usize| match arguments.get(index) {
             Some(operand) if operand.is_operation() => format!("({operand})"),

@@ -33,10 +33,10 @@ const DEFAULT_SPLIT_BYTES: u64 = 128 << 20;
 /// The calls within a step can run on any threads, in any order.
 #[derive(Debug)]
 pub struct Planner {
-    metadata: Arc<TableMetadata>,
-    schema: Arc<Schema>,
+    pub(crate) metadata: Arc<TableMetadata>,
+    pub(crate) schema: Arc<Schema>,
     name_mapping: Option<Arc<NameMapping>>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     filter: Predicate,
     /// The filter's columns, and their ids, rising.
     columns: Vec<BoundColumn>,
@@ -173,10 +173,7 @@ impl Planner {
                 continue;
             }
             let (spec, projection) = self.projection(&manifest)?;
-            let ranges = PartitionRanges {
-                spec,
-                ranges: manifest.partitions.as_deref().unwrap_or_default(),
-            };
+            let ranges = PartitionRanges::of(&manifest, spec);
             let read = manifest.files.live() != Some(0)
                 && projection.inclusive().evaluate(&ranges) != Verdict::None;
             let m = &mut *metrics;
@@ -281,7 +278,7 @@ impl Planner {
         Ok(tasks)
     }
 
-    fn projection(&self, manifest: &ManifestFile) -> Result<(&Arc<PartitionSpec>, &Projection)> {
+    pub(crate) fn projection(&self, manifest: &ManifestFile) -> Result<(&Arc<PartitionSpec>, &Projection)> {
         let spec = self
             .metadata
             .spec_by_id(manifest.spec_id)
@@ -289,7 +286,7 @@ impl Planner {
         Ok((spec, &self.projections[&spec.spec_id]))
     }
 
-    fn for_each_live(
+    pub(crate) fn for_each_live(
         &self,
         manifest: &ManifestFile,
         bytes: &[u8],
@@ -309,7 +306,7 @@ impl Planner {
 
     /// Decodes the metrics of the columns `field_ids`, on the stack unless there are many.
     #[inline]
-    fn with_metrics<T>(
+    pub(crate) fn with_metrics<T>(
         &self,
         entry: &EntryView<'_>,
         field_ids: &[i32],

@@ -1,0 +1,370 @@
+//! From what was counted to the reasons for it, and their remedies.
+
+use std::fmt;
+
+use growler_format::words::{count, grouped};
+use growler_format::{
+    PartitionField, PartitionSpec, PrimitiveType, Schema, TableMetadata, Transform, Value,
+};
+
+use super::{Counts, ExplainedCondition, Explainer, Explanation, Judged, PartitionCondition, Tally};
+use crate::formula::{Function, Node, Unit};
+use crate::{BoundColumn, Commands, Computed, Finding, Predicate, Projection, Test};
+
+/// The length that writers cut string bounds to, unless told otherwise.
+const USUAL_BOUND_LENGTH: usize = 16;
+
+pub(super) struct Evidence<'a> {
+    pub(super) explainer: &'a Explainer,
+    pub(super) tally: &'a Tally,
+    pub(super) commands: &'a Commands,
+}
+
+impl Evidence<'_> {
+    pub(super) fn explanation(&self) -> Explanation {
+        Explanation {
+            filter: self.explainer.filter.to_string(),
+            data_manifests: self.tally.manifests,
+            data_files: self.tally.files,
+            conditions: self.explainer.outermost.iter().map(|it| self.condition(*it)).collect(),
+        }
+    }
+
+    fn metadata(&self) -> &TableMetadata {
+        &self.explainer.planner.metadata
+    }
+
+    fn schema(&self) -> &Schema {
+        &self.explainer.planner.schema
+    }
+
+    fn condition(&self, position: usize) -> ExplainedCondition {
+        let (judged, counts) =
+            (&self.explainer.conditions[position], &self.tally.conditions[position]);
+        let has_functions = |it: &Predicate| it.conditions().len() < it.tests().len();
+        let is_restated = has_functions(&judged.written) && !has_functions(&judged.plain);
+        let parts: Vec<_> = judged.parts.iter().map(|part| self.condition(*part)).collect();
+        let by_functions = match parts.as_slice() {
+            [] => has_functions(&judged.written),
+            parts => parts.iter().any(|part| part.rewritten),
+        };
+        ExplainedCondition {
+            condition: judged.written.to_string(),
+            rewritten: by_functions && counts.skipped() > 0,
+            plain: is_restated.then(|| judged.plain.to_string()),
+            partition_fields: if parts.is_empty() { self.partition_fields(judged) } else { vec![] },
+            skipped_manifests: counts.skipped_manifests,
+            skipped_files_in_manifests: counts.in_skipped_manifests,
+            skipped_files_by_partition: counts.by_partition,
+            skipped_files_by_bounds: counts.by_bounds,
+            findings: self.findings(judged, counts),
+            parts,
+        }
+    }
+
+    fn partition_fields(&self, judged: &Judged) -> Vec<PartitionCondition> {
+        let (current, mut seen) = (self.metadata().spec(), Vec::<PartitionCondition>::new());
+        for spec in [current].into_iter().chain(self.metadata().specs()) {
+            for field in judged.fields(spec) {
+                let name = field.describe(self.schema());
+                if seen.iter().all(|other| other.field != name) {
+                    let becomes = judged.under(field).map(|it| readable(&it, field));
+                    seen.push(PartitionCondition { field: name, is_current: spec == current, becomes });
+                }
+            }
+        }
+        seen
+    }
+
+    fn findings(&self, judged: &Judged, counts: &Counts) -> Vec<Finding> {
+        let (files, open) = (self.tally.files, counts.open_by_spec.values().sum::<u64>());
+        let rules_out_none = counts.skipped() == 0 && files > 0;
+        if rules_out_none && open == 0 {
+            return vec![Finding::new("matches-all", "Every row of the table matches it")];
+        }
+        if !judged.parts.is_empty() {
+            return Vec::from_iter(self.of_sides(judged).filter(|_| rules_out_none));
+        }
+        let older = self.older_specs(judged, counts);
+        let is_partitioned = judged.grain(self.metadata().spec()).is_some();
+        let unmeasured = self.missing_bounds(judged, counts).filter(|_| !is_partitioned);
+        let is_settled = older.is_some() || counts.open_without_bounds == open && unmeasured.is_some();
+        let mut findings = Vec::new();
+        if rules_out_none {
+            findings.extend(self.of_bucket(judged));
+            findings.extend(self.of_form(judged).or_else(|| {
+                judged.columns.first().filter(|_| !is_settled).map(|it| self.of_layout(judged, it))
+            }));
+        }
+        findings.into_iter().chain(older).chain(unmeasured).collect()
+    }
+
+    fn of_sides(&self, judged: &Judged) -> Option<Finding> {
+        let Predicate::Or(_) = judged.written else { return None };
+        let everywhere = judged.parts.iter().find(|it| self.tally.conditions[**it].skipped() == 0);
+        Some(match everywhere.map(|side| &self.explainer.conditions[*side].written) {
+            Some(side) => Finding::new(
+                "or-side-matches-everywhere",
+                format!("One side of the OR may match in every file, so the rest cannot help: {side}"),
+            )
+            .remedy("Make that side prune, or join the whole OR by AND to a condition that does", []),
+            None => Finding::new("or-sides-cover-all", "Each file may match one side or another"),
+        })
+    }
+
+    fn older_specs(&self, judged: &Judged, counts: &Counts) -> Option<Finding> {
+        let wanted = judged.grain(self.metadata().spec())?;
+        let coarser = counts.open_by_spec.iter().filter_map(|(id, files)| {
+            let spec = self.metadata().spec_by_id(*id).ok()?;
+            judged.grain(spec).is_none_or(|grain| grain > wanted).then_some((spec, *files))
+        });
+        let (specs, files): (Vec<_>, Vec<u64>) = coarser.unzip();
+        let described = specs.iter().map(|spec| match spec.is_unpartitioned() {
+            true => "no partitioning".to_owned(),
+            false => spec.describe(self.schema()),
+        });
+        let evidence = format!(
+            "It keeps {} under an older spec that suits it less: {}",
+            count(files.iter().sum(), "file"),
+            described.collect::<Vec<_>>().join("; ")
+        );
+        (!specs.is_empty()).then(|| {
+            Finding::new("older-spec", evidence)
+                .remedy("Move them to the current spec", [self.commands.run("compact", &[])])
+        })
+    }
+
+    fn missing_bounds(&self, judged: &Judged, counts: &Counts) -> Option<Finding> {
+        let fewest = |column: &&BoundColumn| self.tally.bounds.get(&column.id).map_or(0, Vec::len);
+        let column = judged.columns.iter().min_by_key(fewest)?;
+        let evidence = format!(
+            "{} has no statistics in {} of {}",
+            column.name,
+            grouped(counts.open_without_bounds),
+            count(self.tally.files, "file")
+        );
+        (counts.open_without_bounds > 0 && column.ty != PrimitiveType::Unknown).then(|| {
+            Finding::new("no-statistics", evidence)
+                .remedy("Record its bounds", self.set_metrics(column, "truncate(16)"))
+        })
+    }
+
+    fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [String; 2] {
+        let name = self.schema().column_by_id(column.id).map(|it| it.name()).unwrap_or_default();
+        let setting = format!("write.metadata.metrics.column.{name}={mode}");
+        [self.commands.run("alter", &["--set", &setting]), self.commands.run("compact", &["--all"])]
+    }
+
+    fn of_bucket(&self, judged: &Judged) -> Option<Finding> {
+        let field = judged.fields(self.metadata().spec()).find(|field| {
+            matches!(field.transform, Transform::Bucket(_)) && judged.under(field).is_none()
+        })?;
+        let is_range = judged.plain.conditions().iter().any(|it| matches!(it.test, Test::Compare(..)));
+        let evidence = format!(
+            "{} cannot use a bucket: {} scatters values by their hash, so it serves only = and IN",
+            if is_range { "A range" } else { "This test" },
+            field.describe(self.schema())
+        );
+        Some(Finding::new("range-on-bucket", evidence))
+    }
+
+    /// What is wrong with the condition itself, whatever the table's layout.
+    fn of_form(&self, judged: &Judged) -> Option<Finding> {
+        let tests = judged.plain.tests();
+        if let Some(Predicate::Computed(it)) = tests.iter().find(|it| matches!(it, Predicate::Computed(_))) {
+            return self.of_function(it, judged);
+        }
+        let condition = judged.plain.conditions().into_iter().next()?;
+        Some(match &condition.test {
+            Test::NotIn(_) | Test::NotLike(_) => Finding::new(
+                "negation",
+                "A negation rules out only a file that holds nothing but what it excludes",
+            )
+            .remedy("List the values that you want instead, if they are few", []),
+            Test::Like(pattern) if pattern.prefix().is_empty() => Finding::new(
+                "leading-wildcard",
+                "A pattern that starts with a wildcard may match between any two bounds",
+            )
+            .remedy("Start it with fixed text, or store the part that you seek as a column", []),
+            Test::IsNull | Test::NotNull | Test::IsNan | Test::NotNan if tests.len() == 1 => {
+                let evidence = format!("Every file may have such a row in {}", condition.column.name);
+                Finding::new("matches-everywhere", evidence)
+            }
+            _ => return None,
+        })
+    }
+
+    fn of_function(&self, computed: &Computed, judged: &Judged) -> Option<Finding> {
+        let [column] = judged.columns.as_slice() else {
+            let evidence = "It depends on several columns of each row, which bounds tell nothing of";
+            return Some(Finding::new("several-columns", evidence).remedy(
+                "Add a condition on one column alone, or store the result as a column",
+                [],
+            ));
+        };
+        let name = &column.name;
+        computed.formula.parts().into_iter().rev().find_map(|part| match &part.node {
+            Node::Call(Function::Extract(extracted), _) => {
+                let (step, evidence) = (
+                    extracted.cyclic_step()?,
+                    format!("{part} comes round again, and every file spans a time that matches"),
+                );
+                let finding = Finding::new("cycle-within-files", evidence);
+                let grain = match step {
+                    Unit::Hour => Transform::Hour,
+                    Unit::Day => Transform::Day,
+                    Unit::Month | Unit::Quarter => Transform::Month,
+                    _ => return Some(finding.remedy(format!("Add a range of {name}"), [])),
+                };
+                let remedy = format!(
+                    "Add a range of {name}, or partition by {} if the table is large enough",
+                    grain.applied_to(name)
+                );
+                Some(finding.remedy(remedy, self.repartition(column, &grain)))
+            }
+            Node::Call(function, _) if function.hides_order() => {
+                let evidence = format!("The bounds of {name} tell nothing of {part}");
+                let remedy = format!(
+                    "Test {name} itself; or, if it has few values, partition by it, \
+                        so that the function is worked out on each"
+                );
+                let commands = self.repartition(column, &Transform::Identity);
+                Some(Finding::new("opaque-function", evidence).remedy(remedy, commands))
+            }
+            _ => None,
+        })
+    }
+
+    /// What is wrong with where the column's values lie.
+    fn of_layout(&self, judged: &Judged, column: &BoundColumn) -> Finding {
+        let (name, files) = (&column.name, self.tally.files);
+        if files == 1 {
+            let evidence = "The table is one file, in which row groups and pages may still be skipped";
+            return Finding::new("one-file", evidence);
+        }
+        let bounds = self.tally.bounds.get(&column.id).map_or(&[][..], Vec::as_slice);
+        if let Some(finding) = self.of_cut_bounds(column, bounds) {
+            return finding;
+        }
+        let mut wide = shares(bounds);
+        wide.retain(|share| *share >= 0.5);
+        let is_partitioned = judged.grain(self.metadata().spec()).is_some();
+        let Some(typical) = wide.get(wide.len() / 2).filter(|_| !is_partitioned && wide.len() * 2 >= bounds.len())
+        else {
+            let evidence = format!("It spans so many values of {name} that every file may hold one");
+            return Finding::new("matches-everywhere", evidence).remedy("Narrow it, if you can", []);
+        };
+        let is_source = judged.fields(self.metadata().spec()).next().is_some();
+        let evidence = format!(
+            "{} cover {:.0}% of its range in {} of {}",
+            match is_source {
+                true => format!("The bounds of {name}"),
+                false => format!("{name} is not a partition source, and its bounds"),
+            },
+            (typical * 100.0).floor(),
+            grouped(wide.len() as u64),
+            count(files, "file")
+        );
+        let cluster = self.commands.run("compact", &["--cluster-by", name]);
+        let is_lookup = judged.plain.conditions().iter().all(|it| matches!(it.test, Test::In(_)));
+        let (other, how) = match Transform::Month.result_type(&column.ty) {
+            Ok(_) => (Transform::Month, "partition by its month"),
+            Err(_) => (Transform::Bucket(16), "bucket it"),
+        };
+        let finding = Finding::new("wide-bounds", evidence);
+        let clustering = "Cluster by it, which skips pages at once and files where a partition has several";
+        if is_source || other.result_type(&column.ty).is_err() || !(is_lookup || other.is_temporal()) {
+            return finding.remedy(clustering, [cluster]);
+        }
+        let repartition = self.repartition(column, &other).join(" && ");
+        finding.remedy(format!("{clustering}; or {how}"), [cluster, repartition])
+    }
+
+    fn of_cut_bounds(&self, column: &BoundColumn, bounds: &[[Value; 2]]) -> Option<Finding> {
+        let [first, last] = bounds.first().filter(|_| column.ty == PrimitiveType::String)?;
+        let [lower, upper] = [first, last].map(|bound| bound.as_ref().to_text(&column.ty));
+        let shared = lower.chars().zip(upper.chars()).take_while(|(a, b)| a == b).count();
+        let is_cut = lower.chars().count() == USUAL_BOUND_LENGTH && shared == USUAL_BOUND_LENGTH - 1;
+        (is_cut && bounds.iter().all(|[other, _]| other == first)).then(|| {
+            let evidence = format!(
+                "The bounds of {} are cut to {USUAL_BOUND_LENGTH} characters, and every value \
+                    starts with '{lower}'",
+                column.name
+            );
+            Finding::new("cut-bounds", evidence)
+                .remedy("Keep longer bounds", self.set_metrics(column, "truncate(128)"))
+        })
+    }
+
+    /// The commands that partition by `transform` of `column`, in place of any other of its own.
+    fn repartition(&self, column: &BoundColumn, transform: &Transform) -> [String; 2] {
+        let fields = self.metadata().spec().fields.iter();
+        let others = fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
+        let terms = others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
+        let spec = terms.collect::<Vec<_>>().join(", ");
+        [self.commands.run("alter", &["--partition-by", &spec]), self.commands.run("compact", &[])]
+    }
+}
+
+impl Judged {
+    fn fields<'a>(&'a self, spec: &'a PartitionSpec) -> impl Iterator<Item = &'a PartitionField> {
+        let fields = spec.fields.iter().filter(|field| field.transform != Transform::Void);
+        fields.filter(|field| self.columns.iter().any(|column| field.source_id == Some(column.id)))
+    }
+
+    /// What it becomes under `field`, unless that tells no partition from another.
+    fn under(&self, field: &PartitionField) -> Option<Predicate> {
+        let mut spec = PartitionSpec::default();
+        spec.fields.push(field.clone());
+        let asks_not_null = self.plain.conditions().iter().any(|it| it.test == Test::NotNull);
+        let projected = Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |test| match test {
+            Predicate::Condition(it) if it.test == Test::NotNull && !asks_not_null => Predicate::True,
+            _ => test.clone(),
+        });
+        (projected != Predicate::True).then_some(projected)
+    }
+
+    /// How coarsely `spec` serves it, if at all.
+    fn grain(&self, spec: &PartitionSpec) -> Option<u8> {
+        let serving = self.fields(spec).filter(|field| self.under(field).is_some());
+        let grains = serving.map(|field| match field.transform {
+            Transform::Identity | Transform::Hour => 0,
+            Transform::Month => 2,
+            Transform::Year => 3,
+            _ => 1,
+        });
+        grains.min()
+    }
+}
+
+/// For each file, how much of the column's whole range its bounds cover; rising.
+fn shares(bounds: &[[Value; 2]]) -> Vec<f64> {
+    let lowest = bounds.iter().map(|[lower, _]| lower.as_ref()).min();
+    let Some((lowest, highest)) = lowest.zip(bounds.iter().map(|[_, it]| it.as_ref()).max()) else {
+        return Vec::new();
+    };
+    let place = |bound: &Value| bound.as_ref().place_between(lowest, highest);
+    let mut shares: Vec<f64> = bounds.iter().map(|[lower, upper]| place(upper) - place(lower)).collect();
+    shares.sort_by(f64::total_cmp);
+    shares
+}
+
+/// A test of `field`, with its values as its folders spell them: month 674 is 2026-03.
+fn readable(predicate: &Predicate, field: &PartitionField) -> String {
+    let joined = |parts: &[Predicate], word: &str| {
+        let parts = parts.iter().map(|part| match part {
+            Predicate::And(_) | Predicate::Or(_) => format!("({})", readable(part, field)),
+            _ => readable(part, field),
+        });
+        parts.collect::<Vec<_>>().join(word)
+    };
+    match predicate {
+        Predicate::And(parts) => joined(parts, " AND "),
+        Predicate::Or(parts) => joined(parts, " OR "),
+        Predicate::Condition(it) if field.transform.is_temporal() => {
+            let spelled = |value: &Value| field.display(&it.column.ty, Some(value.as_ref()));
+            fmt::from_fn(|f| it.test.write(f, &field.name, spelled)).to_string()
+        }
+        other => other.to_string(),
+    }
+}
