@@ -295,10 +295,9 @@ fn a_mistake_is_named() {
         ("total LIKE '1%'", "LIKE needs a string column"),
         (r"note LIKE 'a\'", "ends with its escape character"),
         ("note LIKE 'a' ESCAPE 'xy'", "one character"),
-        ("year(order_ts) = 2026", "the function `year` is not supported"),
+        ("note || 'a' = 'b'", "this expression is not supported"),
         ("tags = 'a'", "not a single value"),
         ("tags.element = 'a'", "inside a list or map"),
-        ("1 = 1", "expected a column"),
         ("total = 1; DROP TABLE t", "but found `;`"),
     ] {
         let error = bind(ORDERS, filter).unwrap_err();

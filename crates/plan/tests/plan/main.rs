@@ -4,6 +4,7 @@
 mod bounds;
 mod deletes;
 mod filters;
+mod functions;
 mod large_filters;
 mod model;
 mod partitions;

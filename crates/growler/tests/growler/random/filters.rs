@@ -5,8 +5,17 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use fastrand::Rng;
 use growler::{PrimitiveType as T, Value};
 
+use super::functions::{function_of, nanos};
 use super::tables::Leaf;
 use super::values::{literal, pick, quoted, value};
+
+const OPERATORS: [(&str, &[Ordering]); 5] = [
+    ("<", &[Less]),
+    ("<=", &[Less, Equal]),
+    (">", &[Greater]),
+    (">=", &[Greater, Equal]),
+    ("=", &[Equal]),
+];
 
 type Matcher = Box<dyn Fn(&Value) -> bool>;
 
@@ -31,8 +40,13 @@ pub(super) fn filter(
             (format!("({left} {word} {right})"), matches.collect())
         }
         _ => {
-            let leaf = pick(rng, leaves);
-            condition(rng, leaf, negated)
+            let (leaf, other) = (pick(rng, leaves), pick(rng, leaves));
+            let computed = match rng.u8(..8) {
+                0..=2 => function_of(rng, leaf, other).map(|it| condition(rng, &it, negated)),
+                3 => of_two_columns(rng, leaf, other, negated),
+                _ => None,
+            };
+            computed.unwrap_or_else(|| condition(rng, leaf, negated))
         }
     }
 }
@@ -78,13 +92,7 @@ fn condition(rng: &mut Rng, leaf: &Leaf, negated: bool) -> (String, Vec<bool>) {
             Box::new(move |it| (compare(it, &a) == Some(Equal)) == wanted),
         ),
         _ => {
-            let operators: [(&str, &[Ordering]); 4] = [
-                ("<", &[Less]),
-                ("<=", &[Less, Equal]),
-                (">", &[Greater]),
-                (">=", &[Greater, Equal]),
-            ];
-            let (operator, passing) = pick(rng, &operators);
+            let (operator, passing) = pick(rng, &OPERATORS[..4]);
             let passes = move |it: &Value| {
                 compare(it, &a).is_some_and(|it| passing.contains(&it) != negated)
             };
@@ -92,6 +100,31 @@ fn condition(rng: &mut Rng, leaf: &Leaf, negated: bool) -> (String, Vec<bool>) {
         }
     };
     (text, leaf.values.iter().map(|value| value.as_ref().is_some_and(&matcher)).collect())
+}
+
+fn of_two_columns(
+    rng: &mut Rng,
+    left: &Leaf,
+    right: &Leaf,
+    negated: bool,
+) -> Option<(String, Vec<bool>)> {
+    let as_times = |leaf: &Leaf| {
+        let times = nanos(leaf).filter(|_| leaf.ty != T::String)?;
+        Some(Vec::from_iter(times.into_iter().map(|time| time.map(Value::Decimal))))
+    };
+    let (lefts, rights) = match left.ty == right.ty {
+        true => (left.values.clone(), right.values.clone()),
+        false => as_times(left).zip(as_times(right))?,
+    };
+    let (operator, passing) = pick(rng, &OPERATORS);
+    let matches = lefts.iter().zip(&rights).map(|pair| match pair {
+        (Some(a), Some(b)) => match compare(a, b) {
+            Some(ordering) => passing.contains(&ordering) != negated,
+            None => operator == "=" && negated,
+        },
+        _ => false,
+    });
+    Some((format!("{} {operator} {}", left.name, right.name), matches.collect()))
 }
 
 /// Mostly a value that the column holds. No filter may name NaN.

@@ -1,0 +1,108 @@
+//! A sampled column as the ranks of its values, which are quick to sort, group and bound.
+
+use arrow::array::ArrayRef;
+use foldhash::HashMap;
+use growler_format::{PrimitiveType, Result, Transform, Value, ValueRef};
+use growler_plan::{BoundColumn, Summary};
+
+use crate::batch::{Scalars, transform_column};
+
+const NULL: u32 = 0;
+const NAN: u32 = u32::MAX;
+
+pub(super) struct Ranked {
+    pub(super) column: BoundColumn,
+    pub(super) array: ArrayRef,
+    scalars: Scalars,
+    /// For each row. Values count from 1, in their order.
+    pub(super) ranks: Vec<u32>,
+    /// For each rank from 1, a row that has it.
+    examples: Vec<u32>,
+}
+
+/// What some rows hold in one column, as ranks.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    lowest: u32,
+    highest: u32,
+    has_null: bool,
+    has_nan: bool,
+}
+
+impl Extent {
+    pub(super) const EMPTY: Self = Self { lowest: NAN, highest: NULL, has_null: false, has_nan: false };
+
+    pub(super) fn join(self, other: Self) -> Self {
+        Self {
+            lowest: self.lowest.min(other.lowest),
+            highest: self.highest.max(other.highest),
+            has_null: self.has_null || other.has_null,
+            has_nan: self.has_nan || other.has_nan,
+        }
+    }
+}
+
+/// The partition of each row under one field.
+pub(super) struct Partitioned {
+    pub(super) values: Vec<Option<Value>>,
+    /// For each row, a position in `values`.
+    pub(super) numbers: Vec<u32>,
+}
+
+impl Ranked {
+    pub(super) fn new(column: BoundColumn, array: ArrayRef) -> Self {
+        let scalars = Scalars::new(&array);
+        let mut ranks = vec![NULL; array.len()];
+        let values = (0..array.len()).filter_map(|row| Some((scalars.get(row)?, row as u32)));
+        let mut values: Vec<(ValueRef<'_>, u32)> = values.collect();
+        values.sort_unstable_by_key(|(value, _)| *value);
+        let mut examples = Vec::new();
+        for equal in values.chunk_by(|a, b| a.0 == b.0) {
+            examples.extend((!equal[0].0.is_nan()).then_some(equal[0].1));
+            let rank = if equal[0].0.is_nan() { NAN } else { examples.len() as u32 };
+            equal.iter().for_each(|(_, row)| ranks[*row as usize] = rank);
+        }
+        drop(values);
+        Self { column, array, scalars, ranks, examples }
+    }
+
+    pub(super) fn distinct_values(&self) -> usize {
+        self.examples.len()
+    }
+
+    pub(super) fn extent(&self, rows: &[u32]) -> Extent {
+        rows.iter().fold(Extent::EMPTY, |extent, row| match self.ranks[*row as usize] {
+            NULL => Extent { has_null: true, ..extent },
+            NAN => Extent { has_nan: true, ..extent },
+            rank => extent.join(Extent { lowest: rank, highest: rank, ..Extent::EMPTY }),
+        })
+    }
+
+    pub(super) fn bounds(&self, extent: Extent) -> [Option<ValueRef<'_>>; 2] {
+        [extent.lowest, extent.highest].map(|rank| {
+            self.scalars.get(*self.examples.get(rank.checked_sub(1)? as usize)? as usize)
+        })
+    }
+
+    /// What a manifest or a page index tells of such rows, given their `bounds`.
+    pub(super) fn summary<'a>(&self, extent: Extent, bounds: [Option<ValueRef<'a>>; 2]) -> Summary<'a> {
+        if self.column.ty == PrimitiveType::Unknown {
+            return Summary::UNKNOWN;
+        }
+        let [nulls, nans, values] = [extent.has_null, extent.has_nan, extent.highest != NULL].map(i64::from);
+        Summary::from_counts(&self.column.ty, Some(nulls + nans + values), Some(nulls), Some(nans))
+            .with_bounds(bounds[0], bounds[1])
+    }
+
+    pub(super) fn partitioned(&self, transform: &Transform) -> Result<Partitioned> {
+        let results = Scalars::new(&transform_column(transform, &self.column.ty, &self.array)?);
+        let (mut seen, mut values) = (HashMap::default(), Vec::new());
+        let numbers = (0..self.ranks.len()).map(|row| {
+            *seen.entry(results.get(row)).or_insert_with_key(|value| {
+                values.push(value.map(ValueRef::to_value));
+                values.len() as u32 - 1
+            })
+        });
+        Ok(Partitioned { numbers: numbers.collect(), values })
+    }
+}

@@ -1,0 +1,135 @@
+//! Choosing a layout, by trying candidates on a sample of the rows.
+//!
+//! ```text
+//! sample → grow to the size to come → rank each column → simulate each candidate → choose
+//! ```
+
+mod candidates;
+mod column;
+mod report;
+mod sample;
+mod simulate;
+mod sizes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use growler_format::{Error, Result, TableMetadata};
+use growler_plan::{BoundColumn, Filter, Predicate};
+
+pub use report::{Advice, Layout};
+
+use crate::write::{BatchStream, in_blocks};
+use crate::{IntoBatches, Table};
+use sample::{Sample, Sampler};
+use simulate::Simulator;
+use sizes::{CALIBRATION_ROWS, Sizes};
+
+impl Table {
+    /// Starts to work out which layout suits queries with these filters. Await it for the
+    /// [`Advice`]. It reads the filters' columns of every row, and changes nothing.
+    pub fn advise(&self, filters: impl IntoIterator<Item: Into<Filter>>) -> Advise {
+        Advise {
+            table: self.clone(),
+            filters: filters.into_iter().map(Into::into).collect(),
+            rows: None,
+            bytes: None,
+            span: None,
+        }
+    }
+}
+
+/// A request for advice on a table's layout. Awaiting it gives the [`Advice`].
+#[must_use = "nothing is worked out until this is awaited"]
+pub struct Advise {
+    table: Table,
+    filters: Vec<Filter>,
+    rows: Option<BatchStream>,
+    bytes: Option<u64>,
+    span: Option<Duration>,
+}
+
+impl Advise {
+    /// Samples these rows, in place of the table's. For a table that is yet to be made, start from
+    /// [`CreateTable::stage`](crate::CreateTable::stage), which stores nothing.
+    pub fn rows<Form>(self, rows: impl IntoBatches<Form>) -> Self {
+        Self { rows: Some(rows.into_batches()), ..self }
+    }
+
+    /// Advises for a table of such rows that has grown to this many bytes.
+    pub fn size(self, bytes: u64) -> Self {
+        Self { bytes: Some(bytes), ..self }
+    }
+
+    /// Advises for a table whose times span this long. The rows are taken to be its latest.
+    pub fn span(self, span: Duration) -> Self {
+        Self { span: Some(span), ..self }
+    }
+
+    async fn run(self) -> Result<Advice> {
+        let Self { table, filters, rows, bytes, span } = self;
+        let (metadata, runtime) = (table.metadata(), table.runtime());
+        let (binding, limits, now_ms) = (metadata.clone(), table.limits(), runtime.now_ms());
+        let bind = move |filter: Filter| filter.at(now_ms).bind(binding.schema(), &limits);
+        let queries: Vec<Predicate> =
+            runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
+        let columns = Predicate::Or(queries.clone()).columns();
+        if columns.is_empty() {
+            return Err(Error::invalid("advice needs at least one filter that tests a column"));
+        }
+
+        let (has_rows, mut sample) = (rows.is_none(), take_sample(&table, &metadata, &columns, rows).await?);
+        if sample.rows == 0 {
+            return Err(Error::invalid("there are no rows to base advice on"));
+        }
+        let sizes = Sizes::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
+        let choosing = move || {
+            let simulator = Simulator::new(metadata, queries, columns, sample, sizes, bytes, span)?;
+            Advice::new(&simulator, has_rows)
+        };
+        runtime.compute(choosing).await
+    }
+}
+
+async fn take_sample(
+    table: &Table,
+    metadata: &Arc<TableMetadata>,
+    columns: &[BoundColumn],
+    rows: Option<BatchStream>,
+) -> Result<Sample> {
+    let mut sampler = Sampler::new(metadata.schema(), columns, rows.is_some())?;
+    let mut batches = match rows {
+        Some(rows) => rows,
+        None => {
+            let scan = table.scan_of(metadata.clone());
+            let mut first = scan.clone().limit(CALIBRATION_ROWS).read();
+            while let Some(batch) = first.try_next().await?
+                && sampler.keep_whole(&batch)
+            {}
+            let names = columns.iter().filter_map(|it| metadata.schema().column_by_id(it.id));
+            scan.select(names.map(|column| column.quoted_name())).read().boxed()
+        }
+    };
+    while let Some(batch) = batches.try_next().await? {
+        let adding = move || in_blocks(batch).try_for_each(|it| sampler.add(&it)).map(|()| sampler);
+        sampler = table.runtime().compute(adding).await?;
+    }
+    table.runtime().compute(move || sampler.finish()).await
+}
+
+impl IntoFuture for Advise {
+    type Output = Result<Advice>;
+    type IntoFuture = BoxFuture<'static, Result<Advice>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+impl std::fmt::Debug for Advise {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Advise").field("table", &self.table).finish_non_exhaustive()
+    }
+}

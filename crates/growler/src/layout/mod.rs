@@ -1,0 +1,14 @@
+//! Judging how a table is laid out, and choosing a better layout.
+
+mod advise;
+mod doctor;
+
+pub use advise::{Advice, Advise, Layout};
+pub use doctor::Checkup;
+
+/// The middle one of `numbers`, or zero if there are none.
+fn median(numbers: impl IntoIterator<Item = u64>) -> u64 {
+    let mut numbers: Vec<u64> = numbers.into_iter().collect();
+    let middle = numbers.len() / 2;
+    if numbers.is_empty() { 0 } else { *numbers.select_nth_unstable(middle).1 }
+}
