@@ -1,4 +1,4 @@
-//! Encoding one Parquet file, with its columns spread over all cores.
+//! Encoding one Parquet file.
 
 use std::sync::Arc;
 
@@ -6,18 +6,15 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use growler_format::manifest::DataFile;
 use growler_format::{ErrorKind, Partition, Result};
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::file::writer::SerializedFileWriter;
-use rayon::prelude::*;
 
+use super::columns::{ColumnWriters, RowGroup};
 use super::job::Job;
 use super::metrics::column_metrics;
 use crate::batch::{Scalars, column_by_id, row_bytes};
 use crate::failure::Blame;
 use crate::footer::row_group_start;
 
-/// Below this many rows, handing columns to other threads costs more than it saves.
-const ROWS_WORTH_SHARING: usize = 4096;
 /// Sizes are looked at no more often than this.
 const FEWEST_ROWS_PER_STEP: usize = 100;
 
@@ -25,50 +22,39 @@ pub(super) struct Encoder {
     job: Arc<Job>,
     pub(super) location: String,
     file: SerializedFileWriter<Vec<u8>>,
-    columns: ArrowRowGroupWriterFactory,
-    /// The row group under way; empty between row groups.
-    open: Vec<ArrowColumnWriter>,
-    open_rows: usize,
+    writers: Arc<ColumnWriters>,
+    open: Option<RowGroup>,
     /// For each row group, the NaNs of each column.
     nans: Vec<Vec<i64>>,
 }
 
 impl Encoder {
     pub(super) fn new(job: &Arc<Job>, partition: &Partition, first: &RecordBatch) -> Result<Self> {
-        let settings = &job.settings;
-        let file = SerializedFileWriter::new(
-            Vec::new(),
-            settings.schema.root_schema_ptr(),
-            job.properties(first)?,
-        );
-        let file = file.or_invalid()?;
+        let (schema, writers) = (job.settings.schema.root_schema_ptr(), job.writers(first)?);
+        let file = SerializedFileWriter::new(Vec::new(), schema, writers.properties.clone());
         Ok(Self {
-            columns: ArrowRowGroupWriterFactory::new(&file, job.arrow_schema().clone()),
+            file: file.or_invalid()?,
             location: job.new_file_location(partition),
             job: job.clone(),
-            file,
-            open: Vec::new(),
-            open_rows: 0,
+            writers,
+            open: None,
             nans: Vec::new(),
         })
     }
 
     /// Encodes the first rows of `block`, as many as should fit the row group, and says how many.
     pub(super) fn write(&mut self, block: &RecordBatch) -> Result<usize> {
-        if self.open.is_empty() {
-            self.open = self.columns.create_column_writers(self.nans.len()).or_invalid()?;
-            self.nans.push(vec![0; self.open.len()]);
-        }
         let fitting = self.room() / (row_bytes(block) / block.num_rows().max(1)).max(1);
         let block = &block.slice(0, fitting.max(FEWEST_ROWS_PER_STEP).min(block.num_rows()));
 
-        let mut leaves = Vec::with_capacity(self.open.len());
-        for (field, column) in block.schema_ref().fields().iter().zip(block.columns()) {
-            leaves.extend(compute_leaves(field, column).or_invalid()?);
-        }
-        let per_thread = if block.num_rows() < ROWS_WORTH_SHARING { usize::MAX } else { 1 };
-        let columns = self.open.par_iter_mut().zip(&leaves).with_min_len(per_thread);
-        columns.try_for_each(|(column, leaf)| column.write(leaf)).or_invalid()?;
+        let open = match &mut self.open {
+            Some(open) => open,
+            none => {
+                self.nans.push(vec![0; self.job.settings.leaves.len()]);
+                none.insert(self.writers.start(self.nans.len() - 1)?)
+            }
+        };
+        open.write(block)?;
 
         for (leaf, nans) in
             self.job.settings.leaves.iter().zip(self.nans.last_mut().into_iter().flatten())
@@ -82,7 +68,6 @@ impl Encoder {
                 .count_nans() as i64;
             }
         }
-        self.open_rows += block.num_rows();
         self.job.advance(|progress| progress.rows_written += block.num_rows() as u64);
         if self.room() == 0 {
             self.end_row_group()?;
@@ -96,36 +81,18 @@ impl Encoder {
         let limit = settings
             .row_group_bytes
             .min(settings.target_file_bytes.saturating_sub(self.file.bytes_written()));
-        limit.saturating_sub(
-            self.open.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum(),
-        )
+        limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 
     /// A row group's size is only estimated until it ends, so a file is full when it is near
     /// enough.
     pub(super) fn is_full(&self) -> bool {
-        self.open.is_empty()
+        self.open.is_none()
             && self.file.bytes_written() >= self.job.settings.target_file_bytes / 10 * 8
     }
 
     pub(super) fn end_row_group(&mut self) -> Result<()> {
-        if self.open.is_empty() {
-            return Ok(());
-        }
-        let per_thread =
-            if std::mem::take(&mut self.open_rows) < ROWS_WORTH_SHARING { usize::MAX } else { 1 };
-        let columns = std::mem::take(&mut self.open).into_par_iter().with_min_len(per_thread);
-        let chunks: Vec<_> =
-            columns.map(ArrowColumnWriter::close).collect::<Result<_, _>>().or_invalid()?;
-        self.file.inner_mut().reserve(
-            chunks.iter().map(|it| it.close().bytes_written as usize).sum::<usize>() + (16 << 10),
-        );
-        let mut group = self.file.next_row_group().or_invalid()?;
-        chunks
-            .into_iter()
-            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
-            .or_invalid()?;
-        group.close().map(drop).or_invalid()
+        self.open.take().map_or(Ok(()), |open| open.append_to(&mut self.file))
     }
 
     pub(super) fn file_bytes(&self) -> usize {

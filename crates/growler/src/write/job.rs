@@ -8,8 +8,8 @@ use arrow::datatypes::SchemaRef;
 use growler_format::{
     Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform,
 };
-use parquet::file::properties::WriterProperties;
 
+use super::columns::ColumnWriters;
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
 use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
@@ -34,7 +34,8 @@ pub(super) struct Job {
     pub(super) new_files: NewFiles,
     pub(super) options: WriteOptions,
     namer: FileNamer,
-    tuned_properties: OnceLock<Arc<WriterProperties>>,
+    usual_writers: Arc<ColumnWriters>,
+    tuned_writers: OnceLock<Arc<ColumnWriters>>,
     progress: Mutex<Progress>,
     last_encoded: Mutex<Instant>,
 }
@@ -79,7 +80,12 @@ impl Job {
             runtime,
 
             progress: Mutex::default(),
-            tuned_properties: OnceLock::new(),
+            usual_writers: Arc::new(ColumnWriters::new(
+                &settings.schema,
+                conformer.arrow_schema(),
+                settings.properties.clone(),
+            )?),
+            tuned_writers: OnceLock::new(),
             last_encoded: Mutex::new(Instant::now()),
             schema,
             spec,
@@ -106,12 +112,14 @@ impl Job {
         location
     }
 
-    /// The settings for a file that starts with `block`. The first large block settles them.
-    pub(super) fn properties(&self, block: &RecordBatch) -> Result<Arc<WriterProperties>> {
-        if self.tuned_properties.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
-            let _ = self.tuned_properties.set(Arc::new(tuned_properties(self, block)?));
+    /// The writers for a file that starts with `block`. The first large block settles them.
+    pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
+        if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
+            let properties = Arc::new(tuned_properties(self, block)?);
+            let tuned = ColumnWriters::new(&self.settings.schema, self.arrow_schema(), properties)?;
+            let _ = self.tuned_writers.set(Arc::new(tuned));
         }
-        Ok(self.tuned_properties.get().unwrap_or(&self.settings.properties).clone())
+        Ok(self.tuned_writers.get().unwrap_or(&self.usual_writers).clone())
     }
 
     pub(super) fn note_file_encoded(&self) {

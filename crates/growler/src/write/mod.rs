@@ -6,9 +6,11 @@
 
 mod admit;
 mod buffer;
+mod columns;
 mod dictionary;
 mod encode;
 mod files;
+mod flat;
 mod input;
 mod job;
 mod metrics;

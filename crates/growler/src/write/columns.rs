@@ -1,0 +1,151 @@
+//! Encoding the columns of one row group, spread over all cores.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Schema as ArrowSchema};
+use bytes::Bytes;
+use growler_format::Result;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowLeafColumn, ArrowRowGroupWriterFactory,
+    compute_leaves,
+};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
+use rayon::prelude::*;
+
+use super::flat::{FlatWriter, flat_writer, is_flat};
+use crate::failure::Blame;
+
+/// Below this many rows, handing columns to other threads costs more than it saves.
+const ROWS_WORTH_SHARING: usize = 4096;
+
+/// Gives each column of a file its writer: a flat one, or else the `parquet` crate's.
+pub(super) struct ColumnWriters {
+    schema: Arc<SchemaDescriptor>,
+    pub(super) properties: Arc<WriterProperties>,
+    /// For each top-level field.
+    is_flat: Vec<bool>,
+    others: ArrowRowGroupWriterFactory,
+}
+
+/// A row group under way.
+pub(super) struct RowGroup {
+    /// One for each Parquet column.
+    columns: Vec<Column>,
+    is_flat: Vec<bool>,
+    rows: usize,
+}
+
+enum Column {
+    Flat(Box<dyn FlatWriter>),
+    Other(Box<ArrowColumnWriter>),
+}
+
+enum Input<'a> {
+    Flat(&'a ArrayRef),
+    Other(Box<ArrowLeafColumn>),
+}
+
+enum Chunk {
+    Flat(Bytes, Box<ColumnCloseResult>),
+    Other(Box<ArrowColumnChunk>),
+}
+
+impl ColumnWriters {
+    pub(super) fn new(
+        schema: &Arc<SchemaDescriptor>,
+        arrow: &ArrowSchema,
+        properties: Arc<WriterProperties>,
+    ) -> Result<Self> {
+        let mut flat = vec![false; arrow.fields().len()];
+        for (leaf, column) in schema.columns().iter().enumerate() {
+            let field = schema.get_column_root_idx(leaf);
+            let is_stored_alike = !matches!(
+                arrow.field(field).data_type(),
+                DataType::Decimal128(..) | DataType::Null
+            );
+            flat[field] = is_stored_alike && is_flat(column, &properties);
+        }
+        let others: Vec<usize> = (0..flat.len()).filter(|field| !flat[*field]).collect();
+        let fields = others.iter().map(|field| schema.root_schema().get_fields()[*field].clone());
+        let root = ParquetType::group_type_builder("table").with_fields(fields.collect()).build();
+        let nowhere = SerializedFileWriter::new(
+            std::io::sink(),
+            Arc::new(root.or_invalid()?),
+            properties.clone(),
+        );
+        let arrow = Arc::new(arrow.project(&others).or_invalid()?);
+        let others = ArrowRowGroupWriterFactory::new(&nowhere.or_invalid()?, arrow);
+        Ok(Self { schema: schema.clone(), properties, is_flat: flat, others })
+    }
+
+    pub(super) fn start(&self, index: usize) -> Result<RowGroup> {
+        let mut others = self.others.create_column_writers(index).or_invalid()?.into_iter();
+        let columns = self.schema.columns().iter().enumerate().filter_map(|(leaf, column)| {
+            Some(match self.is_flat[self.schema.get_column_root_idx(leaf)] {
+                true => Column::Flat(flat_writer(column.clone(), &self.properties)),
+                false => Column::Other(Box::new(others.next()?)),
+            })
+        });
+        Ok(RowGroup { columns: columns.collect(), is_flat: self.is_flat.clone(), rows: 0 })
+    }
+}
+
+impl RowGroup {
+    pub(super) fn write(&mut self, block: &RecordBatch) -> Result<()> {
+        let mut inputs = Vec::with_capacity(self.columns.len());
+        let fields = block.schema_ref().fields().iter().zip(block.columns());
+        for ((field, array), is_flat) in fields.zip(&self.is_flat) {
+            if *is_flat {
+                inputs.push(Input::Flat(array));
+            } else {
+                let leaves = compute_leaves(field, array).or_invalid()?;
+                inputs.extend(leaves.into_iter().map(|leaf| Input::Other(Box::new(leaf))));
+            }
+        }
+        self.rows += block.num_rows();
+        let columns = self.columns.par_iter_mut().zip(&inputs);
+        columns.with_min_len(columns_per_thread(block.num_rows())).try_for_each(|pair| match pair {
+            (Column::Flat(column), Input::Flat(array)) => column.write(array),
+            (Column::Other(column), Input::Other(leaf)) => column.write(leaf).or_invalid(),
+            _ => Err(growler_format::Error::invalid("the rows do not have the table's columns")),
+        })
+    }
+
+    pub(super) fn estimated_bytes(&self) -> usize {
+        let each = self.columns.iter().map(|column| match column {
+            Column::Flat(column) => column.estimated_bytes(),
+            Column::Other(column) => column.get_estimated_total_bytes(),
+        });
+        each.sum()
+    }
+
+    pub(super) fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
+        let columns = self.columns.into_par_iter().with_min_len(columns_per_thread(self.rows));
+        let chunks = columns.map(|column| match column {
+            Column::Flat(it) => {
+                it.close().map(|(bytes, closed)| Chunk::Flat(bytes, Box::new(closed)))
+            }
+            Column::Other(it) => it.close().map(|chunk| Chunk::Other(Box::new(chunk))).or_invalid(),
+        });
+        let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
+        let sizes = chunks.iter().map(|chunk| match chunk {
+            Chunk::Flat(bytes, _) => bytes.len(),
+            Chunk::Other(chunk) => chunk.close().bytes_written as usize,
+        });
+        file.inner_mut().reserve(sizes.sum::<usize>() + (16 << 10));
+        let mut group = file.next_row_group().or_invalid()?;
+        let appended = chunks.into_iter().try_for_each(|chunk| match chunk {
+            Chunk::Flat(bytes, closed) => group.append_column(&bytes, *closed),
+            Chunk::Other(chunk) => chunk.append_to_row_group(&mut group),
+        });
+        appended.and_then(|()| group.close()).map(drop).or_invalid()
+    }
+}
+
+fn columns_per_thread(rows: usize) -> usize {
+    if rows < ROWS_WORTH_SHARING { usize::MAX } else { 1 }
+}

@@ -1,0 +1,79 @@
+//! Numbering a column's distinct values.
+
+use super::number::Number;
+
+const VACANT: u32 = u32::MAX;
+/// With this many slots for each value, nearly every search ends at its first, as the processor
+/// guesses it will. A large table is kept tighter, to stay in the cache.
+const SLOTS_PER_VALUE: [usize; 2] = [16, 4];
+const SPARSE_SLOTS: usize = 1 << 13;
+
+pub(super) struct Dictionary<N> {
+    values: Vec<N>,
+    /// Positions in `values`, by open addressing. The length is a power of two.
+    slots: Vec<u32>,
+}
+
+impl<N: Number> Dictionary<N> {
+    pub(super) fn new() -> Self {
+        Self { values: Vec::new(), slots: vec![VACANT; 512] }
+    }
+
+    pub(super) fn values(&self) -> &[N] {
+        &self.values
+    }
+
+    /// Adds to `indices` the position of each of `values`.
+    pub(super) fn look_up(&mut self, values: &[N], indices: &mut Vec<u32>) {
+        let start = indices.len();
+        indices.resize(start + values.len(), 0);
+        let (indices, mut done) = (&mut indices[start..], 0);
+        loop {
+            done += self.look_up_known(&values[done..], &mut indices[done..]);
+            let Some(new) = values.get(done) else { return };
+            self.insert(*new);
+        }
+    }
+
+    /// Stops at the first value that is new, and says how many came before it.
+    fn look_up_known(&self, values: &[N], indices: &mut [u32]) -> usize {
+        let mask = self.slots.len() - 1;
+        for (row, (value, index)) in values.iter().zip(indices).enumerate() {
+            let mut slot = hash(*value);
+            loop {
+                *index = self.slots[slot & mask];
+                match self.values.get(*index as usize) {
+                    Some(known) if known.bits() == value.bits() => break,
+                    Some(_) => slot += 1,
+                    None => return row,
+                }
+            }
+        }
+        values.len()
+    }
+
+    fn insert(&mut self, value: N) {
+        let slots_per_value = SLOTS_PER_VALUE[usize::from(self.slots.len() >= SPARSE_SLOTS)];
+        if self.values.len() * slots_per_value >= self.slots.len() {
+            self.slots = vec![VACANT; self.slots.len() * 4];
+            (0..self.values.len()).for_each(|position| self.place(position));
+        }
+        self.values.push(value);
+        self.place(self.values.len() - 1);
+    }
+
+    fn place(&mut self, position: usize) {
+        let (mut slot, mask) = (hash(self.values[position]), self.slots.len() - 1);
+        while self.slots[slot & mask] != VACANT {
+            slot += 1;
+        }
+        self.slots[slot & mask] = position as u32;
+    }
+}
+
+/// Both halves of the product, since round floats differ only in their high bits.
+#[inline(always)]
+fn hash(value: impl Number) -> usize {
+    let product = u128::from(value.bits() ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
+    ((product >> 64) as u32 ^ (product >> 32) as u32) as usize
+}
