@@ -83,6 +83,12 @@ impl Storage {
         location.remote.is_none() && self.supplied_for(&location).is_none()
     }
 
+    /// The file's path, if it can be read with no store in between.
+    pub(crate) fn local_path(&self, location: &str) -> Option<std::path::PathBuf> {
+        let is_plain = self.is_local(location) && self.displacement.is_none();
+        is_plain.then(|| Location::parse(location).local_path().ok())?
+    }
+
     /// Whether `location` is in a store of unknown make that speaks S3's protocol.
     pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
         let location = Location::parse(location);

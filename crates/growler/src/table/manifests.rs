@@ -79,7 +79,7 @@ impl Table {
         manifests: Vec<ManifestFile>,
         decode: impl Fn(&ManifestFile, Bytes) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        // Each local read takes a thread, and there is no latency to hide.
+        // A local read has no latency to hide.
         let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
         let at_once =
             if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };
@@ -88,13 +88,29 @@ impl Table {
             let shared = shared.clone();
             async move {
                 let (table, _, room) = &*shared;
+                let (decoding, path) = (shared.clone(), table.storage().local_path(&manifest.path));
+                let decode = move |manifest: &ManifestFile, bytes| (decoding.1)(manifest, bytes);
+                // Handing a local file from thread to thread takes longer than reading it. If the
+                // read fails, the store says why.
+                let (manifest, decode) = match path {
+                    None => (manifest, decode),
+                    Some(path) => {
+                        let reading = table.runtime().compute(move || match std::fs::read(path) {
+                            Ok(bytes) => decode(&manifest, bytes.into()).map(Ok),
+                            Err(_) => Ok(Err((manifest, decode))),
+                        });
+                        match reading.await? {
+                            Ok(decoded) => return Ok(decoded),
+                            Err(unread) => unread,
+                        }
+                    }
+                };
                 let _room = room
                     .acquire_many(manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32)
                     .await
                     .or_invalid()?;
                 let bytes = table.storage().read(&manifest.path).await?;
-                let shared = shared.clone();
-                table.runtime().compute(move || (shared.1)(&manifest, bytes)).await
+                table.runtime().compute(move || decode(&manifest, bytes)).await
             }
         });
         decoded.buffered(at_once).boxed()
