@@ -8,7 +8,8 @@ use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
 
 use crate::commands::{
-    adopt, alter, append, catalog, change, compact, create, inspect, plan, refs, retention, scan,
+    adopt, advise, alter, append, catalog, change, compact, create, doctor, inspect, plan, refs,
+    retention, scan,
 };
 use crate::connection::Connection;
 use crate::input::{Input, InputOptions};
@@ -58,6 +59,8 @@ pub(crate) enum Command {
     Tag(refs::Tag),
     Rollback(refs::Rollback),
     Compact(compact::Compact),
+    Doctor(doctor::Doctor),
+    Advise(advise::Advise),
     Expire(retention::Expire),
     Clean(retention::Clean),
     Adopt(adopt::Adopt),
@@ -223,7 +226,8 @@ impl Rows {
         input: &Input,
         start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
     ) -> Result<Commit> {
-        let write = start(input.batches(table, &self.writing)?);
+        let write =
+            start(input.batches(table, self.writing.memory(), self.writing.truncate_nanos)?);
         self.writing.run(write, self.add_columns, input.row_count()).await.map_err(|error| {
             match error.column() {
                 Some(column)

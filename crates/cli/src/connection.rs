@@ -39,6 +39,10 @@ impl Connection {
         }
         options = self.warehouse.iter().fold(options, |all, it| all.property("warehouse", it));
         let Some(catalog) = &self.catalog else { return Ok((options, None)) };
+        // A URI may hold a password, which no suggested command may show.
+        let shown = if catalog.contains(['@', '?']) { "CATALOG" } else { catalog };
+        let warehouse = self.warehouse.iter().flat_map(|it| ["--warehouse", it]);
+        options = options.command_arguments(["--catalog", shown].into_iter().chain(warehouse));
         let catalog = Catalog::connect(catalog, options).await?;
         Ok((catalog.options(), Some(catalog)))
     }

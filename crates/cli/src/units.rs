@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use growler::{PrimitiveType, Value};
+pub(crate) use growler_format::words::{count, size};
 
 /// `256MiB`, `1.5GB` or a number of bytes.
 pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
@@ -45,6 +46,8 @@ pub(crate) fn parse_age(text: &str) -> Option<Duration> {
             "h" | "hour" | "hours" => 3600.0,
             "d" | "day" | "days" => 86_400.0,
             "w" | "week" | "weeks" => 604_800.0,
+            "mo" | "month" | "months" => 2_629_800.0,
+            "y" | "year" | "years" => 31_557_600.0,
             _ => return None,
         };
         seconds += unit * number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0)?;
@@ -63,13 +66,4 @@ pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {
 
 pub(crate) fn time(timestamp_ms: i64) -> String {
     Value::Integer(timestamp_ms.saturating_mul(1000)).as_ref().to_text(&PrimitiveType::Timestamptz)
-}
-
-pub(crate) fn size(bytes: u64) -> String {
-    indicatif::DecimalBytes(bytes).to_string()
-}
-
-/// `1 file`, `1,200 files`.
-pub(crate) fn count(number: u64, thing: &str) -> String {
-    format!("{} {thing}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }

@@ -39,6 +39,7 @@ mod change;
 mod commit;
 mod failure;
 mod footer;
+mod layout;
 mod maintain;
 mod properties;
 mod read;
@@ -65,8 +66,10 @@ pub use growler_format::{
     Transform, Type, Value,
 };
 pub use growler_plan::{
-    ColumnFilter, DeleteFile, FileTask, Filter, Literal, Predicate, ScanMetrics, col,
+    ColumnFilter, Commands, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding,
+    Literal, PartitionCondition, Predicate, ScanMetrics, col,
 };
+pub use layout::{Advice, Advise, Checkup, Layout};
 pub use maintain::{
     Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired,
     FileTotals, MaintenanceProgress,

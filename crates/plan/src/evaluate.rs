@@ -193,8 +193,10 @@ impl Test {
             true => self.outcomes_for_values(summary, may_contain),
             false => (false, false),
         };
-        let others =
-            [(summary.may_have_null, None), (summary.may_have_nan, Some(ValueRef::Float(f64::NAN)))];
+        let others = [
+            (summary.may_have_null, None),
+            (summary.may_have_nan, Some(ValueRef::Float(f64::NAN))),
+        ];
         for (_, other) in others.into_iter().filter(|(possible, _)| *possible) {
             *(if self.passes(other) { &mut may_pass } else { &mut may_fail }) = true;
         }

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 use encoding_rs::{UTF_8, WINDOWS_1252};
-use growler::{Advice, Error, ErrorKind, Filter, Layout, Limits, Options, Result, Table};
+use growler::{Advice, Commands, Error, ErrorKind, Filter, Layout, Limits, Options, Result, Table};
 use growler_format::words::{count, grouped, size};
-use growler_plan::Commands;
 use serde_json::json;
 
 use crate::input::{Input, InputOptions};
@@ -48,9 +47,12 @@ impl Advise {
         let lines = read_filters(&self.queries).map_err(|it| it.in_file(self.queries.display()))?;
         let (table, input) = self.open(options).await?;
         for (number, filter) in &lines {
-            Filter::from(filter).at(0).bind(&table.schema(), &Limits::default()).map_err(|error| {
-                Error::new(error.kind(), format!("line {number}: {error}")).in_file(self.queries.display())
-            })?;
+            Filter::from(filter).at(0).bind(&table.schema(), &Limits::default()).map_err(
+                |error| {
+                    Error::new(error.kind(), format!("line {number}: {error}"))
+                        .in_file(self.queries.display())
+                },
+            )?;
         }
         let mut advising = table.advise(lines.iter().map(|(_, filter)| filter));
         advising = self.size.into_iter().fold(advising, |it, bytes| it.size(bytes as u64));
@@ -93,8 +95,13 @@ impl Advise {
             metadata.sort_order().describe(metadata.schema()),
             table.cluster_keys()?.join(","),
         ];
-        let wanted = [("--partition-by", &best.partition_by), ("--sort-by", &best.sort_by), ("--cluster-by", &keys)];
-        let changes = wanted.into_iter().zip(present).filter(|((_, wanted), present)| *wanted != present);
+        let wanted = [
+            ("--partition-by", &best.partition_by),
+            ("--sort-by", &best.sort_by),
+            ("--cluster-by", &keys),
+        ];
+        let changes =
+            wanted.into_iter().zip(present).filter(|((_, wanted), present)| *wanted != present);
         let changes: Vec<[&str; 2]> = changes.map(|((flag, wanted), _)| [flag, wanted]).collect();
         if !is_new {
             let on = table.commands();
@@ -108,7 +115,8 @@ impl Advise {
         let target = self.target_size.map(|bytes| format!("{TARGET_SIZE}={bytes}"));
         let (clustering, others): (Vec<[&str; 2]>, Vec<_>) =
             changes.into_iter().partition(|[flag, _]| *flag == "--cluster-by");
-        let mut arguments: Vec<&str> = files.iter().map(String::as_str).chain(["--create"]).collect();
+        let mut arguments: Vec<&str> =
+            files.iter().map(String::as_str).chain(["--create"]).collect();
         arguments.extend(others.as_flattened());
         arguments.extend(target.iter().flat_map(|setting| ["--set", setting]));
         let compact = clustering.first().map(|arguments| on.run("compact", arguments));
@@ -163,9 +171,13 @@ fn describe(advice: &Advice, filters: usize, commands: &[String]) -> String {
             percent(it.share_of_rows_read),
         ]
     });
-    let header = ["partition by", "order", "files", "median", "opened", "scanned", "cost", "rows read"];
+    let header =
+        ["partition by", "order", "files", "median", "opened", "scanned", "cost", "rows read"];
     let verdict = match advice.is_too_small_to_partition {
-        true => format!("At {}, the table is too small to partition. ", size(advice.table_size_in_bytes)),
+        true => format!(
+            "At {}, the table is too small to partition. ",
+            size(advice.table_size_in_bytes)
+        ),
         false => String::new(),
     };
     format!(

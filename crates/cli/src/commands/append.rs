@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{ArgGroup, Args};
-use growler::{Commit, ErrorKind, Options, Result, Table};
+use growler::{Commit, ErrorKind, Finding, Options, Result, Table};
 
 use super::change::report;
 use super::create::Definition;
@@ -70,6 +70,16 @@ impl Append {
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
-        self.rows.write(&table, input, |batches| table.append(batches)).await
+        let commit = self.rows.write(&table, input, |batches| table.append(batches)).await?;
+        // The rows have landed, so a look that fails must not fail the command.
+        warn(&table.review(&commit).await.unwrap_or_default(), console);
+        Ok(commit)
+    }
+}
+
+fn warn(findings: &[Finding], console: Console) {
+    if let Some(command) = findings.first().and_then(|finding| finding.commands.first()) {
+        let evidence: Vec<&str> = findings.iter().map(|it| it.evidence.as_str()).collect();
+        console.warn(&format!("this append made {}; see `{command}`", evidence.join("; and ")));
     }
 }

@@ -40,6 +40,9 @@ pub(crate) struct Compact {
     /// Commit after about this much [default: 1GiB, or 100GiB with cluster keys]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     group_size: Option<usize>,
+    /// Rewrite every file, to order a partition's files as one or to apply changed properties
+    #[arg(long)]
+    all: bool,
     /// Rewrite a file for its deletes alone only if they may remove this share of its rows
     #[arg(long, value_name = "0..1", default_value_t = 0.0)]
     min_deleted: f64,
@@ -68,6 +71,7 @@ impl Compact {
         run = bytes(self.max_bytes).fold(run, Run::max_bytes);
         run = bytes(self.group_size).fold(run, Run::group_size);
         run = self.memory.into_iter().fold(run, Run::memory);
+        run = if self.all { run.all() } else { run };
         run = self.branch.iter().fold(run, Run::branch);
 
         let progress = StageProgress::start();

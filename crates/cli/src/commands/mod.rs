@@ -1,12 +1,14 @@
 //! One module for each command.
 
 pub(crate) mod adopt;
+pub(crate) mod advise;
 pub(crate) mod alter;
 pub(crate) mod append;
 pub(crate) mod catalog;
 pub(crate) mod change;
 pub(crate) mod compact;
 pub(crate) mod create;
+pub(crate) mod doctor;
 mod files;
 pub(crate) mod inspect;
 pub(crate) mod plan;
@@ -29,6 +31,8 @@ pub(crate) async fn run(cli: Cli, console: Console) -> Result<()> {
     }
     match cli.command {
         Command::Catalog(command) => command.run(catalog, console).await,
+        Command::Doctor(command) => command.run(options, console).await,
+        Command::Advise(command) => command.run(options, console).await,
         Command::Create(command) => command.run(options, console).await,
         Command::Append(command) => command.run(options, console).await,
         Command::Plan(command) => command.run(options, console).await,

@@ -22,7 +22,6 @@ use self::parquet::ParquetFile;
 use self::source::Source;
 use self::text::TextFile;
 pub(crate) use self::text::is_null_word;
-use crate::args::Writing;
 
 pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
@@ -110,10 +109,10 @@ impl Input {
     pub(crate) fn batches(
         &self,
         table: &Table,
-        writing: &Writing,
+        memory: usize,
+        truncate_nanos: bool,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (memory, truncate_nanos, schema) =
-            (writing.memory(), writing.truncate_nanos, table.schema());
+        let schema = table.schema();
         self.table_schema.get_or_init(|| schema.clone());
         let inferred = text::infer(self.text_files(), schema.fields())?;
         let inferred = inferred.into_iter().map(|(field, _)| field);

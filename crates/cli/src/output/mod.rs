@@ -40,6 +40,10 @@ impl Console {
         let _ = writeln!(std::io::stderr(), "note: {}", printable_lines(text));
     }
 
+    pub(crate) fn warn(self, line: &str) {
+        let _ = writeln!(std::io::stderr(), "warning: {}", printable(line));
+    }
+
     pub(crate) fn error(self, error: &Error) {
         let report = json!({"error": {
             "kind": format!("{:?}", error.kind()),

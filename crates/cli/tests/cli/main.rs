@@ -9,6 +9,7 @@ mod compact;
 mod csv_forms;
 mod inference;
 mod input_errors;
+mod layout;
 mod mistakes;
 mod output;
 mod parquet_input;

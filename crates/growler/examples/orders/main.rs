@@ -26,5 +26,8 @@ async fn main() -> growler::Result<()> {
             println!("  #{order_id:<6} {order_ts}  customer {customer_id:<5} {total:>7}");
         }
     }
+
+    println!("\nWhy does the last filter read every file?\n");
+    println!("{}", table.scan().filter(FILTERS[3]).explain().await?);
     Ok(())
 }

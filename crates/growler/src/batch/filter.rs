@@ -27,7 +27,8 @@ pub(crate) fn matching_rows(
             Ok(passing(&condition.test, &Scalars::new(&column(condition.column.id)?), rows))
         }
         Predicate::Computed(computed) => {
-            let arrays = computed.columns().into_iter().map(|it| Ok((it.id, Scalars::new(&column(it.id)?))));
+            let arrays =
+                computed.columns().into_iter().map(|it| Ok((it.id, Scalars::new(&column(it.id)?))));
             let arrays: Vec<(i32, Scalars)> = arrays.collect::<Result<_>>()?;
             let array = |wanted: &BoundColumn| arrays.iter().find(|(id, _)| *id == wanted.id);
             (0..rows).map(|row| computed.passes(&|wanted| array(wanted)?.1.get(row))).collect()

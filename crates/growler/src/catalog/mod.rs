@@ -130,7 +130,7 @@ impl Catalog {
     pub async fn open_table(&self, name: &str) -> Result<Table> {
         let access = Access::new(&self.options)?;
         let opened = self.backend.open(&TableName::parse(name)?, &access).await?;
-        Ok(access.into_table(opened))
+        Ok(access.into_table(name.as_ref(), opened))
     }
 
     /// Starts to create a table, and its namespace if that is missing. Await the result.

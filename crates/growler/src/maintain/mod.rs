@@ -14,7 +14,8 @@ use growler_format::{Result, TableMetadata};
 pub use adopt::{Adopt, Adopted};
 pub use clean::{Clean, Cleaned};
 pub use cluster::Curve;
-pub(crate) use cluster::{change_clustering, check_keys_survive, cluster_keys};
+pub(crate) use cluster::{CurvePositions, change_clustering, check_keys_survive, cluster_keys};
+pub(crate) use compact::usual_group_bytes;
 pub use compact::{Compact, Compacted, FileTotals};
 pub use expire::{Expire, Expired};
 pub use progress::MaintenanceProgress;
@@ -26,4 +27,9 @@ pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     cluster_keys(metadata)?;
     cluster::cluster_curve(metadata)?;
     retention::Retention::new(metadata, 0, None, None).map(drop)
+}
+
+/// How many snapshots the table's own retention rules let go.
+pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Result<usize> {
+    Ok(retention::Retention::new(metadata, now_ms, None, None)?.lapsed(metadata)?.snapshots.len())
 }

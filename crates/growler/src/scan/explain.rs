@@ -23,7 +23,8 @@ impl Scan {
         let explainer = table.runtime().compute(move || Explainer::new(planner, &filter)).await?;
         let (explainer, commands) = (Arc::new(explainer), table.commands());
         let counting = explainer.clone();
-        let tallies = table.decode_manifests(manifests, move |it, bytes| counting.tally(it, &bytes));
+        let tallies =
+            table.decode_manifests(manifests, move |it, bytes| counting.tally(it, &bytes));
         let tallies = tallies.try_collect().await?;
         table.runtime().compute(move || Ok(explainer.explain(tallies, &commands))).await
     }

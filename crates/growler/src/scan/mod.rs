@@ -1,5 +1,6 @@
 //! Describing a scan, and running it.
 
+mod explain;
 mod report;
 mod tasks;
 

@@ -125,7 +125,7 @@ impl CreateTable {
             }
         }
         let started = self.start_at(address, staged, &access).await;
-        self.or_existing(started.map(|opened| access.into_table(opened))).await
+        self.or_existing(started.map(|opened| access.into_table(&self.table, opened))).await
     }
 
     async fn start_at(&self, address: Address, staged: bool, access: &Access) -> Result<Opened> {

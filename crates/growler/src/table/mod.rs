@@ -10,7 +10,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use arrow::datatypes::SchemaRef;
 use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata, Update};
-use growler_plan::ManifestCache;
+use growler_plan::{Commands, ManifestCache};
 
 pub(crate) use access::Access;
 pub use create::{CreateTable, PartitionBy, TableSchema};
@@ -32,6 +32,7 @@ const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 pub struct Table(Arc<Shared>);
 
 struct Shared {
+    commands: Commands,
     pointer: Box<dyn Pointer>,
     storage: Storage,
     runtime: Runtime,
@@ -44,9 +45,16 @@ struct Shared {
 }
 
 impl Access {
-    pub(crate) fn into_table(self, Opened { pointer, storage, version }: Opened) -> Table {
+    pub(crate) fn into_table(
+        self,
+        name: &Path,
+        Opened { pointer, storage, version }: Opened,
+    ) -> Table {
+        let arguments =
+            [name.display().to_string()].into_iter().chain(self.options.command_arguments);
         let cache_bytes = self.options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         Table(Arc::new(Shared {
+            commands: Commands::new(&arguments.collect::<Vec<_>>()),
             pointer,
             storage,
             runtime: self.runtime,
@@ -77,7 +85,7 @@ impl Table {
             }
         };
         tracing::debug!(file = opened.version.file, "opened a table");
-        Ok(access.into_table(opened))
+        Ok(access.into_table(location.as_ref(), opened))
     }
 
     /// Catches up with the commits of other handles and programs.
@@ -103,6 +111,11 @@ impl Table {
     /// The current schema, with the Arrow types in which scans return it.
     pub fn arrow_schema(&self) -> Result<SchemaRef> {
         arrow_schema(self.schema().fields())
+    }
+
+    /// Writes `growler` commands for the table, under the name by which it was opened.
+    pub fn commands(&self) -> Commands {
+        self.0.commands.clone()
     }
 
     /// Like [`Table::refresh`], but also for a table that its first commit has yet to create.

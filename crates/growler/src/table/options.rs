@@ -21,6 +21,7 @@ pub struct Options {
     pub(crate) runtime: Option<Runtime>,
     pub(super) stores: Vec<(String, Arc<dyn ObjectStore>)>,
     pub(crate) properties: Properties,
+    pub(super) command_arguments: Vec<String>,
     /// Where names are looked up.
     pub(crate) catalog: Option<Arc<dyn Backend>>,
 }
@@ -70,6 +71,12 @@ impl Options {
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.properties.set(key, value.to_string());
         self
+    }
+
+    /// What the commands in a [`Finding`](crate::Finding) need after the table's name to reach it,
+    /// such as `["--catalog", "prod"]`.
+    pub fn command_arguments(self, arguments: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { command_arguments: arguments.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Reaches the files under `root`, such as `s3://bucket`, through `store`.

@@ -76,6 +76,14 @@ impl Settings {
         Self::for_schema(metadata, metadata.schema())
     }
 
+    /// The length to which manifests cut the column's bounds; none if they record no bounds.
+    pub(crate) fn bound_width(&self, field_id: i32) -> Option<usize> {
+        match self.leaves.iter().find(|leaf| leaf.field_id == field_id)?.mode {
+            MetricsMode::Bounds(width) => Some(width),
+            _ => None,
+        }
+    }
+
     pub(super) fn for_schema(metadata: &TableMetadata, schema: &Schema) -> Result<Self> {
         let size = |key: &str, default: usize| {
             Ok::<_, Error>(

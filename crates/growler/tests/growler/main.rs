@@ -10,6 +10,7 @@ mod commits;
 mod compaction;
 mod folders;
 mod foreign;
+mod layout;
 mod nested;
 mod orders;
 mod random;

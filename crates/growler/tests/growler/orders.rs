@@ -43,4 +43,9 @@ async fn filters_on_the_order_time_skip_manifests_and_files() {
         assert!(!found.is_empty(), "{filter}");
         assert!(found.iter().eq(all.iter().filter(|order| matches(order))), "{filter}");
     }
+
+    let explanation = table.scan().filter("customer_id = 4242").explain().await.unwrap();
+    let why = "customer_id is not a partition source, and its bounds cover 99% of its range in 18 of \
+               18 files";
+    assert_eq!(explanation.conditions[0].findings[0].evidence, why);
 }

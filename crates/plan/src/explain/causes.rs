@@ -7,7 +7,9 @@ use growler_format::{
     PartitionField, PartitionSpec, PrimitiveType, Schema, TableMetadata, Transform, Value,
 };
 
-use super::{Counts, ExplainedCondition, Explainer, Explanation, Judged, PartitionCondition, Tally};
+use super::{
+    Counts, ExplainedCondition, Explainer, Explanation, Judged, PartitionCondition, Tally,
+};
 use crate::formula::{Function, Node, Unit};
 use crate::{BoundColumn, Commands, Computed, Finding, Predicate, Projection, Test};
 
@@ -69,7 +71,11 @@ impl Evidence<'_> {
                 let name = field.describe(self.schema());
                 if seen.iter().all(|other| other.field != name) {
                     let becomes = judged.under(field).map(|it| readable(&it, field));
-                    seen.push(PartitionCondition { field: name, is_current: spec == current, becomes });
+                    seen.push(PartitionCondition {
+                        field: name,
+                        is_current: spec == current,
+                        becomes,
+                    });
                 }
             }
         }
@@ -88,7 +94,8 @@ impl Evidence<'_> {
         let older = self.older_specs(judged, counts);
         let is_partitioned = judged.grain(self.metadata().spec()).is_some();
         let unmeasured = self.missing_bounds(judged, counts).filter(|_| !is_partitioned);
-        let is_settled = older.is_some() || counts.open_without_bounds == open && unmeasured.is_some();
+        let is_settled =
+            older.is_some() || counts.open_without_bounds == open && unmeasured.is_some();
         let mut findings = Vec::new();
         if rules_out_none {
             findings.extend(self.of_bucket(judged));
@@ -105,9 +112,14 @@ impl Evidence<'_> {
         Some(match everywhere.map(|side| &self.explainer.conditions[*side].written) {
             Some(side) => Finding::new(
                 "or-side-matches-everywhere",
-                format!("One side of the OR may match in every file, so the rest cannot help: {side}"),
+                format!(
+                    "One side of the OR may match in every file, so the rest cannot help: {side}"
+                ),
             )
-            .remedy("Make that side prune, or join the whole OR by AND to a condition that does", []),
+            .remedy(
+                "Make that side prune, or join the whole OR by AND to a condition that does",
+                [],
+            ),
             None => Finding::new("or-sides-cover-all", "Each file may match one side or another"),
         })
     }
@@ -159,7 +171,8 @@ impl Evidence<'_> {
         let field = judged.fields(self.metadata().spec()).find(|field| {
             matches!(field.transform, Transform::Bucket(_)) && judged.under(field).is_none()
         })?;
-        let is_range = judged.plain.conditions().iter().any(|it| matches!(it.test, Test::Compare(..)));
+        let is_range =
+            judged.plain.conditions().iter().any(|it| matches!(it.test, Test::Compare(..)));
         let evidence = format!(
             "{} cannot use a bucket: {} scatters values by their hash, so it serves only = and IN",
             if is_range { "A range" } else { "This test" },
@@ -171,7 +184,9 @@ impl Evidence<'_> {
     /// What is wrong with the condition itself, whatever the table's layout.
     fn of_form(&self, judged: &Judged) -> Option<Finding> {
         let tests = judged.plain.tests();
-        if let Some(Predicate::Computed(it)) = tests.iter().find(|it| matches!(it, Predicate::Computed(_))) {
+        if let Some(Predicate::Computed(it)) =
+            tests.iter().find(|it| matches!(it, Predicate::Computed(_)))
+        {
             return self.of_function(it, judged);
         }
         let condition = judged.plain.conditions().into_iter().next()?;
@@ -187,7 +202,8 @@ impl Evidence<'_> {
             )
             .remedy("Start it with fixed text, or store the part that you seek as a column", []),
             Test::IsNull | Test::NotNull | Test::IsNan | Test::NotNan if tests.len() == 1 => {
-                let evidence = format!("Every file may have such a row in {}", condition.column.name);
+                let evidence =
+                    format!("Every file may have such a row in {}", condition.column.name);
                 Finding::new("matches-everywhere", evidence)
             }
             _ => return None,
@@ -196,7 +212,8 @@ impl Evidence<'_> {
 
     fn of_function(&self, computed: &Computed, judged: &Judged) -> Option<Finding> {
         let [column] = judged.columns.as_slice() else {
-            let evidence = "It depends on several columns of each row, which bounds tell nothing of";
+            let evidence =
+                "It depends on several columns of each row, which bounds tell nothing of";
             return Some(Finding::new("several-columns", evidence).remedy(
                 "Add a condition on one column alone, or store the result as a column",
                 [],
@@ -239,7 +256,8 @@ impl Evidence<'_> {
     fn of_layout(&self, judged: &Judged, column: &BoundColumn) -> Finding {
         let (name, files) = (&column.name, self.tally.files);
         if files == 1 {
-            let evidence = "The table is one file, in which row groups and pages may still be skipped";
+            let evidence =
+                "The table is one file, in which row groups and pages may still be skipped";
             return Finding::new("one-file", evidence);
         }
         let bounds = self.tally.bounds.get(&column.id).map_or(&[][..], Vec::as_slice);
@@ -249,10 +267,13 @@ impl Evidence<'_> {
         let mut wide = shares(bounds);
         wide.retain(|share| *share >= 0.5);
         let is_partitioned = judged.grain(self.metadata().spec()).is_some();
-        let Some(typical) = wide.get(wide.len() / 2).filter(|_| !is_partitioned && wide.len() * 2 >= bounds.len())
+        let Some(typical) =
+            wide.get(wide.len() / 2).filter(|_| !is_partitioned && wide.len() * 2 >= bounds.len())
         else {
-            let evidence = format!("It spans so many values of {name} that every file may hold one");
-            return Finding::new("matches-everywhere", evidence).remedy("Narrow it, if you can", []);
+            let evidence =
+                format!("It spans so many values of {name} that every file may hold one");
+            return Finding::new("matches-everywhere", evidence)
+                .remedy("Narrow it, if you can", []);
         };
         let is_source = judged.fields(self.metadata().spec()).next().is_some();
         let evidence = format!(
@@ -272,8 +293,12 @@ impl Evidence<'_> {
             Err(_) => (Transform::Bucket(16), "bucket it"),
         };
         let finding = Finding::new("wide-bounds", evidence);
-        let clustering = "Cluster by it, which skips pages at once and files where a partition has several";
-        if is_source || other.result_type(&column.ty).is_err() || !(is_lookup || other.is_temporal()) {
+        let clustering =
+            "Cluster by it, which skips pages at once and files where a partition has several";
+        if is_source
+            || other.result_type(&column.ty).is_err()
+            || !(is_lookup || other.is_temporal())
+        {
             return finding.remedy(clustering, [cluster]);
         }
         let repartition = self.repartition(column, &other).join(" && ");
@@ -284,7 +309,8 @@ impl Evidence<'_> {
         let [first, last] = bounds.first().filter(|_| column.ty == PrimitiveType::String)?;
         let [lower, upper] = [first, last].map(|bound| bound.as_ref().to_text(&column.ty));
         let shared = lower.chars().zip(upper.chars()).take_while(|(a, b)| a == b).count();
-        let is_cut = lower.chars().count() == USUAL_BOUND_LENGTH && shared == USUAL_BOUND_LENGTH - 1;
+        let is_cut =
+            lower.chars().count() == USUAL_BOUND_LENGTH && shared == USUAL_BOUND_LENGTH - 1;
         (is_cut && bounds.iter().all(|[other, _]| other == first)).then(|| {
             let evidence = format!(
                 "The bounds of {} are cut to {USUAL_BOUND_LENGTH} characters, and every value \
@@ -299,8 +325,10 @@ impl Evidence<'_> {
     /// The commands that partition by `transform` of `column`, in place of any other of its own.
     fn repartition(&self, column: &BoundColumn, transform: &Transform) -> [String; 2] {
         let fields = self.metadata().spec().fields.iter();
-        let others = fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
-        let terms = others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
+        let others =
+            fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
+        let terms =
+            others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
         let spec = terms.collect::<Vec<_>>().join(", ");
         [self.commands.run("alter", &["--partition-by", &spec]), self.commands.run("compact", &[])]
     }
@@ -317,10 +345,13 @@ impl Judged {
         let mut spec = PartitionSpec::default();
         spec.fields.push(field.clone());
         let asks_not_null = self.plain.conditions().iter().any(|it| it.test == Test::NotNull);
-        let projected = Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |test| match test {
-            Predicate::Condition(it) if it.test == Test::NotNull && !asks_not_null => Predicate::True,
-            _ => test.clone(),
-        });
+        let projected =
+            Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |test| match test {
+                Predicate::Condition(it) if it.test == Test::NotNull && !asks_not_null => {
+                    Predicate::True
+                }
+                _ => test.clone(),
+            });
         (projected != Predicate::True).then_some(projected)
     }
 
@@ -344,7 +375,8 @@ fn shares(bounds: &[[Value; 2]]) -> Vec<f64> {
         return Vec::new();
     };
     let place = |bound: &Value| bound.as_ref().place_between(lowest, highest);
-    let mut shares: Vec<f64> = bounds.iter().map(|[lower, upper]| place(upper) - place(lower)).collect();
+    let mut shares: Vec<f64> =
+        bounds.iter().map(|[lower, upper]| place(upper) - place(lower)).collect();
     shares.sort_by(f64::total_cmp);
     shares
 }

@@ -108,7 +108,9 @@ impl Explainer {
     fn judge(&mut self, written: Predicate) -> usize {
         let columns = written.columns();
         let parts = match &written {
-            _ if columns.len() == 1 && written.conditions().len() == written.tests().len() => vec![],
+            _ if columns.len() == 1 && written.conditions().len() == written.tests().len() => {
+                vec![]
+            }
             Predicate::Or(sides) => sides.clone(),
             Predicate::And(_) => conjuncts(&written),
             _ => Vec::new(),

@@ -163,7 +163,9 @@ impl Term {
             Self::Path(path, place) if path.len() == 1 && error.message().contains("no such") => {
                 let name = &path[0];
                 let message = error.message();
-                place.error(format!("text goes in single quotes, as '{name}'; {message}")).in_column(name)
+                place
+                    .error(format!("text goes in single quotes, as '{name}'; {message}"))
+                    .in_column(name)
             }
             _ => error,
         }
@@ -239,7 +241,9 @@ fn test(
     let test = match asked {
         Asked::Other(Question::IsNan) if ty.is_floating() => Test::IsNan,
         Asked::Other(Question::IsNan) => return Err(needs("isnan", "float or double")),
-        Asked::Other(Question::Like(..) | Question::StartsWith(_)) if *ty != PrimitiveType::String => {
+        Asked::Other(Question::Like(..) | Question::StartsWith(_))
+            if *ty != PrimitiveType::String =>
+        {
             return Err(needs("LIKE", "string"));
         }
         Asked::Other(Question::StartsWith(prefix)) => Test::Like(Pattern::starting_with(prefix)),

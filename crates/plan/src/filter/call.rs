@@ -121,10 +121,16 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
             Formula::call(time.ty.clone(), Function::Truncate(unit), [time])?
         }
         ("date_part", [part, time]) => {
-            return call(&part.text("the part")?.to_lowercase(), std::slice::from_ref(time), now_ms);
+            return call(
+                &part.text("the part")?.to_lowercase(),
+                std::slice::from_ref(time),
+                now_ms,
+            );
         }
         (_, [time]) if let Some(part) = Part::named(name) => formula(time)?.part(part, name)?,
-        ("AT TIME ZONE", [time, zone]) => formula(time)?.at_zone(zone.text("a zone")?.try_into()?)?,
+        ("AT TIME ZONE", [time, zone]) => {
+            formula(time)?.at_zone(zone.text("a zone")?.try_into()?)?
+        }
         ("+", [time, Operand::Interval(interval)] | [Operand::Interval(interval), time]) => {
             formula(time)?.shifted(*interval)?
         }
@@ -133,7 +139,9 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
             arithmetic(name, formula(left)?, formula(right)?)?
         }
         ("abs", [number]) => match formula(number)? {
-            number if number.is_number() => Formula::call(number.ty.clone(), Function::Abs, [number])?,
+            number if number.is_number() => {
+                Formula::call(number.ty.clone(), Function::Abs, [number])?
+            }
             other => return Err(other.is_not(name, "a number")),
         },
         ("CAST AS DOUBLE", [number]) => match formula(number)? {
@@ -258,7 +266,8 @@ impl Formula {
         let written = self.to_string();
         match Self::call(ty, function, [self])? {
             Self { node: Node::Constant(None), ty } => {
-                let what = if ty == T::TimestampNs { "time, such as '2026-03-14'" } else { "number" };
+                let what =
+                    if ty == T::TimestampNs { "time, such as '2026-03-14'" } else { "number" };
                 Err(Error::invalid(format!("{written} is not a valid {what}")))
             }
             read => Ok(read),

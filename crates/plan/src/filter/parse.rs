@@ -44,7 +44,8 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         ));
     }
     let tokens = Tokenizer::new(&FilterDialect, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|error| point_at(At::from(error.location).error(error.message), text))?;
+    let mut tokens =
+        tokens.map_err(|error| point_at(At::from(error.location).error(error.message), text))?;
     tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
     let depth = nesting(&tokens);
     if depth > limits.filter_depth {
@@ -70,9 +71,8 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         })?;
         match parser.peek_token() {
             TokenWithSpan { token: Token::EOF, .. } => condition(&expr, limits),
-            extra => Err(At::from(extra.span.start).error(
-                format!("expected AND, OR or the end, but found `{extra}`"),
-            )),
+            extra => Err(At::from(extra.span.start)
+                .error(format!("expected AND, OR or the end, but found `{extra}`"))),
         }
     })
     .map_err(|error| point_at(error, text))
@@ -119,7 +119,8 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
     let term = |operand: &Expr| term(operand, limits.filter_depth, limits);
     let ask = |operand: &Expr, question| Ok::<_, Error>(Node::Test(term(operand)?, question));
     let compare = |left, comparison, right| ask(left, Question::Compare(comparison, term(right)?));
-    let is = |operand, truth: bool| Ok::<_, Error>(same(term(operand)?, Term::Literal(truth.into())));
+    let is =
+        |operand, truth: bool| Ok::<_, Error>(same(term(operand)?, Term::Literal(truth.into())));
     let text = |operand: &Expr| match term(operand)? {
         Term::Literal(Literal(Kind::Text(text))) => Ok(text),
         _ => Err(start(operand).error("expected text in single quotes")),
@@ -185,7 +186,8 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
 
 /// Equality that is never unknown: null is the same as null, and differs from any value.
 fn same(left: Term, right: Term) -> Node {
-    let is_null = |term: &Term, so: bool| Node::Test(term.clone(), Question::IsNull).negated_if(!so);
+    let is_null =
+        |term: &Term, so: bool| Node::Test(term.clone(), Question::IsNull).negated_if(!so);
     let both_null = is_null(&left, true).and(is_null(&right, true));
     let neither_null = is_null(&left, false).and(is_null(&right, false));
     both_null.or(neither_null.and(Node::Test(left, Question::In(vec![right]))))

@@ -82,7 +82,9 @@ fn literal(value: &SqlValue, expr: &Expr) -> Result<Term> {
         SqlValue::HexStringLiteral(hex) => match Value::parse(&PrimitiveType::Binary, hex) {
             Ok(Value::Bytes(bytes)) => Kind::Bytes(bytes),
             _ => {
-                return Err(start(expr).error(format!("`{hex}` is not pairs of hexadecimal digits")));
+                return Err(
+                    start(expr).error(format!("`{hex}` is not pairs of hexadecimal digits"))
+                );
             }
         },
         _ => return Err(unsupported(expr)),
@@ -105,9 +107,7 @@ fn cast_name(ty: &DataType) -> String {
 
 /// SQL would take 2026-03-14 for the number 2009.
 fn is_unquoted_date(expr: &Expr) -> bool {
-    let has_digits = |expr: &Expr, count: usize| {
-        matches!(expr, Expr::Value(it) if matches!(&it.value, SqlValue::Number(digits, _) if digits.len() == count))
-    };
+    let has_digits = |expr: &Expr, count: usize| matches!(expr, Expr::Value(it) if matches!(&it.value, SqlValue::Number(digits, _) if digits.len() == count));
     matches!(expr, Expr::BinaryOp { left, op: Op::Minus, right: day } if has_digits(day, 2)
         && matches!(&**left, Expr::BinaryOp { left: year, op: Op::Minus, right: month }
             if has_digits(year, 4) && has_digits(month, 2)))

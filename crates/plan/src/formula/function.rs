@@ -71,7 +71,9 @@ impl Function {
                 _ => (right != 0.0).then(|| left % right),
             }
             .map(Value::Float)),
-            (_, [Value::Bytes(text)]) => Ok(str::from_utf8(text).ok().and_then(|it| self.of_text(it))),
+            (_, [Value::Bytes(text)]) => {
+                Ok(str::from_utf8(text).ok().and_then(|it| self.of_text(it)))
+            }
             _ => Ok(None),
         }
     }
@@ -134,7 +136,9 @@ impl Function {
         match self {
             Self::Substring { skip, .. } => *skip > 0,
             Self::Shift(interval) => interval.months != 0,
-            Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder | Self::Abs => true,
+            Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder | Self::Abs => {
+                true
+            }
             Self::Lower | Self::Upper | Self::Trim | Self::Length => true,
             _ => false,
         }
@@ -182,7 +186,10 @@ impl Formula {
         match &self.node {
             Node::Call(Rescale(_), arguments) => arguments.iter().any(Self::is_operation),
             Node::Call(function, _) => {
-                matches!(function, Add | Subtract | Multiply | Divide | Remainder | Shift(_) | Local(_))
+                matches!(
+                    function,
+                    Add | Subtract | Multiply | Divide | Remainder | Shift(_) | Local(_)
+                )
             }
             _ => false,
         }

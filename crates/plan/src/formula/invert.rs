@@ -123,7 +123,8 @@ impl Formula {
         }
         let step = self.step()?;
         let (lowest, highest) = step.argument.extent()?;
-        let first_above = |it| first_where(lowest, highest, |argument| step.at(argument) > Some(it));
+        let first_above =
+            |it| first_where(lowest, highest, |argument| step.at(argument) > Some(it));
         step.argument.sources_of(match step.function {
             Function::Local(zone) => results.flat_map(|local| instants_of(*zone, local)).collect(),
             _ => results.map(|(from, to)| (first_above(from - 1), first_above(to) - 1)).collect(),

@@ -94,11 +94,7 @@ impl Formula {
     }
 
     /// The call, or its result if every argument is a constant.
-    pub(crate) fn call(
-        ty: T,
-        function: Function,
-        arguments: impl Into<Vec<Self>>,
-    ) -> Result<Self> {
+    pub(crate) fn call(ty: T, function: Function, arguments: impl Into<Vec<Self>>) -> Result<Self> {
         let arguments: Vec<Self> = arguments.into();
         let is_constant = arguments.iter().all(Self::is_constant);
         let mut call = Self { ty, node: Node::Call(function, arguments) };
@@ -114,7 +110,8 @@ impl Formula {
 
     /// The formula and all that it is made of, outermost first.
     pub(crate) fn parts(&self) -> Vec<&Self> {
-        let arguments = if let Node::Call(_, arguments) = &self.node { &arguments[..] } else { &[] };
+        let arguments =
+            if let Node::Call(_, arguments) = &self.node { &arguments[..] } else { &[] };
         [self].into_iter().chain(arguments.iter().flat_map(Self::parts)).collect()
     }
 
@@ -194,7 +191,8 @@ fn widened(ty: &T, stored: ValueRef<'_>) -> Value {
 
 /// A formula's value as a column would store it, with the type of that column.
 pub(crate) fn narrowed(ty: &T, value: &Value) -> (T, Value) {
-    let integer = |whole: i128| Value::Integer(whole.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
+    let integer =
+        |whole: i128| Value::Integer(whole.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
     match (ty, value) {
         (T::TimestampNs | T::TimestamptzNs, &Value::Decimal(nanos))
             if nanos % 1000 == 0 || i64::try_from(nanos).is_err() =>

@@ -26,7 +26,9 @@ impl Span {
         Self {
             may_have_null: value.is_none(),
             may_have_nan: is_nan,
-            ranges: Vec::from_iter(value.filter(|_| !is_nan).map(|it| [Some(it.clone()), Some(it)])),
+            ranges: Vec::from_iter(
+                value.filter(|_| !is_nan).map(|it| [Some(it.clone()), Some(it)]),
+            ),
         }
     }
 
@@ -94,7 +96,8 @@ impl Formula {
 fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) -> Range {
     let first = first.and_then(ValueRef::as_integer).map(|it| it - i128::from(it <= 0));
     let last = last.and_then(ValueRef::as_integer).map(|it| it + i128::from(it < 0));
-    let nanos = [first.and_then(|it| unit.start(it)), last.and_then(|it| Some(unit.start(it + 1)? - 1))];
+    let nanos =
+        [first.and_then(|it| unit.start(it)), last.and_then(|it| Some(unit.start(it + 1)? - 1))];
     let per_unit = if *ty == T::Date { NANOS_PER_DAY } else { 1 };
     nanos.map(|nanos| Some(Value::Decimal(nanos?.div_euclid(per_unit))))
 }

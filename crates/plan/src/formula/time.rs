@@ -217,7 +217,8 @@ impl Interval {
             let into_month = time - Unit::Month.start(month)?;
             let target = month + i128::from(self.months);
             let last_day = Unit::Month.start(target + 1)? - NANOS_PER_DAY;
-            time = (Unit::Month.start(target)? + into_month).min(last_day + into_month % NANOS_PER_DAY);
+            time = (Unit::Month.start(target)? + into_month)
+                .min(last_day + into_month % NANOS_PER_DAY);
         }
         time.checked_add(i128::from(self.seconds) * NANOS_PER_SECOND + i128::from(self.nanos))
     }

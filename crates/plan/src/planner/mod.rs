@@ -278,7 +278,10 @@ impl Planner {
         Ok(tasks)
     }
 
-    pub(crate) fn projection(&self, manifest: &ManifestFile) -> Result<(&Arc<PartitionSpec>, &Projection)> {
+    pub(crate) fn projection(
+        &self,
+        manifest: &ManifestFile,
+    ) -> Result<(&Arc<PartitionSpec>, &Projection)> {
         let spec = self
             .metadata
             .spec_by_id(manifest.spec_id)

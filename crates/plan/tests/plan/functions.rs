@@ -7,7 +7,8 @@ use growler_plan::{Filter, Predicate, Verdict};
 
 use crate::support::{Row, Table, bind, file, int, value};
 
-const SCHEMA: &str = "ts timestamptz, d date, s string, n int, m long, price decimal(9,2), x double";
+const SCHEMA: &str =
+    "ts timestamptz, d date, s string, n int, m long, price decimal(9,2), x double";
 /// 2026-03-14T09:30:00Z
 const NOW_MS: i64 = 1_773_480_600_000;
 
@@ -163,9 +164,12 @@ fn a_cyclic_part_allows_for_how_java_filed_times_before_1970() {
 fn a_function_of_an_identity_partition_is_worked_out_on_its_value() {
     let mut table = Table::new("dt string, country string", "dt, country");
     let files = [("2025-12-31", "NO"), ("2026-01-01", "no"), ("junk", "No"), ("2026-06-01", "SE")];
-    table.add(1, files.map(|(dt, country)| {
-        file(dt, &[dt, country].map(|it| value(&PrimitiveType::String, it)))
-    }));
+    table.add(
+        1,
+        files.map(|(dt, country)| {
+            file(dt, &[dt, country].map(|it| value(&PrimitiveType::String, it)))
+        }),
+    );
     assert_eq!(table.plan("year(dt) = 2026").paths(), ["2026-01-01", "2026-06-01"]);
     assert_eq!(table.plan("year(dt) IS NULL").paths(), ["junk"]);
     assert_eq!(table.plan("lower(country) = 'no' AND month(dt) < 12").paths(), ["2026-01-01"]);
@@ -178,7 +182,10 @@ fn a_mistake_in_a_function_is_named() {
         ("year(n) = 2026", "`year` needs a date or timestamp, but has `n`, a number"),
         ("dayofweek(ts) = 1", "isodow"),
         ("date(ts) = date('soon')", "'soon' is not a valid time"),
-        ("date(ts AT TIME ZONE 'Mars/Olympus') = '2026-03-14'", "`Mars/Olympus` is not a time zone"),
+        (
+            "date(ts AT TIME ZONE 'Mars/Olympus') = '2026-03-14'",
+            "`Mars/Olympus` is not a time zone",
+        ),
         ("date_trunc('fortnight', ts) = '2026-03-14'", "not a unit of time"),
         ("ts > now() - 7", "INTERVAL '7 days'"),
         ("ts > now() - INTERVAL '1.5 days'", "write whole numbers"),

@@ -24,7 +24,9 @@ pub(super) type Order = Vec<usize>;
 
 impl Simulator {
     fn leading_columns(&self) -> Vec<usize> {
-        let uses = |it: &Ranked| self.queries.iter().filter(|query| query.field_ids().contains(&it.column.id)).count();
+        let uses = |it: &Ranked| {
+            self.queries.iter().filter(|query| query.field_ids().contains(&it.column.id)).count()
+        };
         let mut columns: Vec<usize> = (0..self.columns.len()).collect();
         columns.retain(|it| self.columns[*it].column.ty != PrimitiveType::Unknown);
         columns.sort_by_cached_key(|position| Reverse(uses(&self.columns[*position])));
@@ -44,8 +46,10 @@ impl Simulator {
             .partition(|position| units_per_day(&self.columns[*position].column.ty).is_some());
         let grains = [Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
         let by_time = times.iter().flat_map(|it| grains.clone().map(|grain| (*it, grain)));
-        let by_key: Vec<(usize, Transform)> =
-            others.iter().flat_map(|it| self.splits_of(&self.columns[*it]).into_iter().map(|split| (*it, split))).collect();
+        let by_key: Vec<(usize, Transform)> = others
+            .iter()
+            .flat_map(|it| self.splits_of(&self.columns[*it]).into_iter().map(|split| (*it, split)))
+            .collect();
         let both = times.first().zip(by_key.first()).into_iter().flat_map(|(time, key)| {
             [Transform::Month, Transform::Day].map(|grain| vec![(*time, grain), key.clone()])
         });
@@ -53,7 +57,12 @@ impl Simulator {
         let fits = |(position, transform): &(usize, Transform)| {
             transform.result_type(&self.columns[*position].column.ty).is_ok()
         };
-        [Vec::new()].into_iter().chain(singles).chain(both).filter(|it| it.iter().all(fits)).collect()
+        [Vec::new()]
+            .into_iter()
+            .chain(singles)
+            .chain(both)
+            .filter(|it| it.iter().all(fits))
+            .collect()
     }
 
     /// The transforms to try on a column that is not a time.
@@ -67,7 +76,9 @@ impl Simulator {
         });
         let files = (self.table_bytes / self.target_bytes).min(MOST_BUCKETS.into()) as u32;
         let mut buckets = vec![USUAL_BUCKETS];
-        buckets.extend([files, files * 4].map(|it| it.next_power_of_two().clamp(USUAL_BUCKETS, MOST_BUCKETS)));
+        buckets.extend(
+            [files, files * 4].map(|it| it.next_power_of_two().clamp(USUAL_BUCKETS, MOST_BUCKETS)),
+        );
         buckets.dedup();
         buckets.retain(|buckets| is_sought && values > *buckets as usize);
         buckets.into_iter().map(Transform::Bucket).chain(identity).collect()

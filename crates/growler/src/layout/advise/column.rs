@@ -30,7 +30,8 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub(super) const EMPTY: Self = Self { lowest: NAN, highest: NULL, has_null: false, has_nan: false };
+    pub(super) const EMPTY: Self =
+        Self { lowest: NAN, highest: NULL, has_null: false, has_nan: false };
 
     pub(super) fn join(self, other: Self) -> Self {
         Self {
@@ -85,11 +86,16 @@ impl Ranked {
     }
 
     /// What a manifest or a page index tells of such rows, given their `bounds`.
-    pub(super) fn summary<'a>(&self, extent: Extent, bounds: [Option<ValueRef<'a>>; 2]) -> Summary<'a> {
+    pub(super) fn summary<'a>(
+        &self,
+        extent: Extent,
+        bounds: [Option<ValueRef<'a>>; 2],
+    ) -> Summary<'a> {
         if self.column.ty == PrimitiveType::Unknown {
             return Summary::UNKNOWN;
         }
-        let [nulls, nans, values] = [extent.has_null, extent.has_nan, extent.highest != NULL].map(i64::from);
+        let [nulls, nans, values] =
+            [extent.has_null, extent.has_nan, extent.highest != NULL].map(i64::from);
         Summary::from_counts(&self.column.ty, Some(nulls + nans + values), Some(nulls), Some(nans))
             .with_bounds(bounds[0], bounds[1])
     }

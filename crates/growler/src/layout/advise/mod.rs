@@ -80,14 +80,15 @@ impl Advise {
             return Err(Error::invalid("advice needs at least one filter that tests a column"));
         }
 
-        let (has_rows, mut sample) = (rows.is_none(), take_sample(&table, &metadata, &columns, rows).await?);
+        let mut sample = take_sample(&table, &metadata, &columns, rows).await?;
         if sample.rows == 0 {
             return Err(Error::invalid("there are no rows to base advice on"));
         }
-        let sizes = Sizes::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
+        let sizes =
+            Sizes::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
         let choosing = move || {
             let simulator = Simulator::new(metadata, queries, columns, sample, sizes, bytes, span)?;
-            Advice::new(&simulator, has_rows)
+            Advice::new(&simulator)
         };
         runtime.compute(choosing).await
     }

@@ -44,7 +44,11 @@ pub(super) struct Sampler {
 }
 
 impl Sampler {
-    pub(super) fn new(schema: &Arc<Schema>, columns: &[BoundColumn], has_whole_rows: bool) -> Result<Self> {
+    pub(super) fn new(
+        schema: &Arc<Schema>,
+        columns: &[BoundColumn],
+        has_whole_rows: bool,
+    ) -> Result<Self> {
         let conformer = Conformer::new(schema.clone(), true)?;
         Ok(Self {
             conformer: has_whole_rows.then(|| (conformer, schema.clone())),
@@ -71,7 +75,9 @@ impl Sampler {
             None => batch.columns().to_vec(),
             Some((conformer, schema)) => {
                 let batch = conformer.conform(batch)?;
-                let of = |(it, _): &(BoundColumn, _)| column_by_id(schema.fields(), batch.columns(), it.id);
+                let of = |(it, _): &(BoundColumn, _)| {
+                    column_by_id(schema.fields(), batch.columns(), it.id)
+                };
                 let arrays = self.columns.iter().map(of).collect::<Result<Vec<_>>>()?;
                 self.keep_whole(&batch);
                 arrays
@@ -107,7 +113,8 @@ impl Sampler {
         let arrays = arrays.or_invalid()?;
         lots.retain(|lot| *lot <= self.limit);
         self.held[0] += lots.len();
-        self.held[1] += arrays.iter().filter_map(|it| it.to_data().get_slice_memory_size().ok()).sum::<usize>();
+        self.held[1] +=
+            arrays.iter().filter_map(|it| it.to_data().get_slice_memory_size().ok()).sum::<usize>();
         self.parts.push((lots, arrays));
         Ok(())
     }
@@ -117,7 +124,11 @@ impl Sampler {
             let parts = self.parts.iter().map(|(_, arrays)| arrays[position].as_ref());
             concat(&parts.collect::<Vec<_>>()).or_invalid()
         });
-        Ok(Sample { columns: joined.collect::<Result<_>>()?, rows: self.rows, first_rows: self.first_rows })
+        Ok(Sample {
+            columns: joined.collect::<Result<_>>()?,
+            rows: self.rows,
+            first_rows: self.first_rows,
+        })
     }
 }
 
@@ -137,8 +148,10 @@ impl Sample {
     /// Deals the rows out over as many earlier periods, each as long as their own, as fill `span`.
     /// Returns the number of periods.
     pub(super) fn stretch(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
-        let is_time = |(column, array)| Some((units_per_day(&BoundColumn::clone(column).ty)?, array));
-        let Some((per_day, times)) = columns.iter().zip(&self.columns).find_map(is_time) else {
+        let mut pairs = columns.iter().zip(&self.columns);
+        let Some((per_day, times)) =
+            pairs.find_map(|(it, array)| Some((units_per_day(&it.ty)?, array)))
+        else {
             return Ok(1);
         };
         let mut times: Vec<i64> = whole(times)?.iter().flatten().collect();
@@ -157,10 +170,14 @@ impl Sample {
         for (column, array) in columns.iter().zip(&mut self.columns) {
             *array = take(array, &order, None).or_invalid()?;
             let Some(per_day) = units_per_day(&column.ty) else { continue };
-            let moved = whole(array)?.iter().zip(order.values()).map(|(time, row)| {
-                let periods_back = (periods - 1 - *row as usize % periods) as i64;
-                Some(time?.saturating_sub((periods_back * days as i64).saturating_mul(per_day)))
-            }).collect::<Int64Array>();
+            let moved = whole(array)?
+                .iter()
+                .zip(order.values())
+                .map(|(time, row)| {
+                    let periods_back = (periods - 1 - *row as usize % periods) as i64;
+                    Some(time?.saturating_sub((periods_back * days as i64).saturating_mul(per_day)))
+                })
+                .collect::<Int64Array>();
             *array = cast(&moved, array.data_type()).or_invalid()?;
         }
         Ok(periods)

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::UInt32Array;
+use arrow::compute::take_arrays;
 use foldhash::HashMap;
 use growler_format::{
     PartitionSpec, PartitionTerm, PrimitiveType, Result, TableMetadata, Value, ValueRef,
@@ -16,13 +18,16 @@ use super::candidates::{Order, Spec};
 use super::column::{Extent, Partitioned, Ranked};
 use super::sample::Sample;
 use super::sizes::Sizes;
-use crate::maintain::{Curve, CurvePositions};
+use crate::failure::Blame;
+use crate::maintain::{Curve, CurvePositions, usual_group_bytes};
 use crate::write::Settings;
 
 /// Java's `read.split.open-file-cost`: opening a file takes about as long as reading this much.
 const OPEN_FILE_BYTES: u64 = 4 << 20;
 /// Fewer sampled rows would give bounds far narrower than those of the rows they stand for.
 const FEWEST_ROWS_FOR_BOUNDS: usize = 64;
+/// The writer ends a file by an estimate, which leaves it about this full.
+const FILL: f64 = 0.9;
 const MOST_PAGES: usize = 4096;
 const QUANTILE_SAMPLE_ROWS: usize = 1 << 14;
 
@@ -37,6 +42,9 @@ pub(super) struct Simulator {
     pub(super) input_rows: u64,
     /// The rows of the table that one of the sample stands for.
     pub(super) weight: f64,
+    /// The table is larger than the data, so that it is chance which rows a partition's last and
+    /// smaller file would hold. Its files are then taken to be alike.
+    is_grown: bool,
     settings: Settings,
     sizes: Sizes,
 }
@@ -60,9 +68,10 @@ struct Stretch {
     pages: Vec<(usize, Vec<Extent>)>,
 }
 
-struct Known<F>(F);
+/// Statistics that a function gives.
+struct Known<'a>(&'a dyn Fn(&BoundColumn) -> Option<Summary<'a>>);
 
-impl<'a, F: Fn(&BoundColumn) -> Option<Summary<'a>>> Statistics for Known<F> {
+impl Statistics for Known<'_> {
     fn summary(&self, column: &BoundColumn) -> Summary<'_> {
         self.0(column).unwrap_or(Summary::UNKNOWN)
     }
@@ -84,8 +93,11 @@ impl Simulator {
         Ok(Self {
             table_bytes: sizes.bytes(rows),
             target_bytes: settings.target_file_bytes as f64,
-            open_file_bytes: metadata.property("read.split.open-file-cost")?.unwrap_or(OPEN_FILE_BYTES),
+            open_file_bytes: metadata
+                .property("read.split.open-file-cost")?
+                .unwrap_or(OPEN_FILE_BYTES),
             input_rows: sample.rows,
+            is_grown: bytes.is_some() || periods > 1,
             weight: rows / sample.columns[0].len().max(1) as f64,
             columns: (columns.into_par_iter().zip(sample.columns))
                 .map(|(column, array)| Ranked::new(column, array))
@@ -108,11 +120,12 @@ impl Simulator {
             [] => {}
             [key] => rows.sort_by_cached_key(|row| self.columns[*key].ranks[*row as usize]),
             keys => {
-                let arrays: Vec<_> = keys.iter().map(|key| self.columns[*key].array.clone()).collect();
+                let arrays: Vec<_> =
+                    keys.iter().map(|key| self.columns[*key].array.clone()).collect();
                 let step = rows.len().div_ceil(QUANTILE_SAMPLE_ROWS).max(1);
-                let picks: arrow::array::UInt32Array = rows.iter().step_by(step).copied().collect();
-                let samples = arrow::compute::take_arrays(&arrays, &picks, None);
-                let curve = CurvePositions::new(Curve::default(), &crate::failure::Blame::or_invalid(samples)?);
+                let picks: UInt32Array = rows.iter().step_by(step).copied().collect();
+                let samples = take_arrays(&arrays, &picks, None);
+                let curve = CurvePositions::new(Curve::default(), &samples.or_invalid()?);
                 let positions = curve.of(&arrays);
                 rows.sort_by_cached_key(|row| positions.value(*row as usize));
             }
@@ -127,11 +140,14 @@ impl Simulator {
         let bound = PartitionSpec::new(&terms.collect::<Vec<_>>(), self.metadata.schema())?;
         let (mut numbers, mut tuples) = (vec![0_u32; self.sampled_rows()], vec![Vec::new()]);
         for (position, transform) in spec {
-            let Partitioned { values, numbers: own } = self.columns[*position].partitioned(transform)?;
+            let Partitioned { values, numbers: own } =
+                self.columns[*position].partitioned(transform)?;
             let (mut seen, before) = (HashMap::default(), std::mem::take(&mut tuples));
             for (number, own) in numbers.iter_mut().zip(own) {
                 *number = *seen.entry((*number, own)).or_insert_with(|| {
-                    tuples.push([&before[*number as usize][..], &values[own as usize..][..1]].concat());
+                    tuples.push(
+                        [&before[*number as usize][..], &values[own as usize..][..1]].concat(),
+                    );
                     tuples.len() as u32 - 1
                 });
             }
@@ -154,14 +170,19 @@ impl Simulator {
             rows[*place] = *row;
             *place += 1;
         }
-        let partitions = grouping.partitions.iter().enumerate();
-        let mut stretches: Vec<Stretch> =
-            partitions.flat_map(|(number, (_, range))| self.cut(number, &rows[range.clone()])).collect();
+        let mut stretches = Vec::new();
+        for (number, (_, range)) in grouping.partitions.iter().enumerate() {
+            for run in self.runs(&mut rows[range.clone()], order) {
+                stretches.extend(self.cut(number, run));
+            }
+        }
 
         let (mut opened, mut scanned, mut rows_read) = (0.0, 0.0, 0);
         for query in &self.queries {
             let projection = Projection::new(query, &grouping.spec);
-            for stretch in stretches.iter().filter(|it| self.is_planned(query, &projection, grouping, it)) {
+            for stretch in
+                stretches.iter().filter(|it| self.is_planned(query, &projection, grouping, it))
+            {
                 opened += stretch.files;
                 scanned += stretch.bytes;
                 rows_read += self.rows_read(query, stretch);
@@ -175,7 +196,10 @@ impl Simulator {
             below += stretch.files;
             below > files / 2.0
         });
-        let (queries, names) = (self.queries.len() as f64, order.iter().map(|it| self.columns[*it].column.name.clone()));
+        let (queries, names) = (
+            self.queries.len() as f64,
+            order.iter().map(|it| self.columns[*it].column.name.clone()),
+        );
         Layout {
             partition_by: grouping.spec.describe(self.metadata.schema()),
             sort_by: names.clone().filter(|_| order.len() == 1).collect(),
@@ -190,12 +214,31 @@ impl Simulator {
         }
     }
 
+    /// Compaction orders a large partition in groups, each of rows that came at about the same time.
+    fn runs<'a>(&self, rows: &'a mut [u32], order: &Order) -> impl Iterator<Item = &'a [u32]> {
+        let most_bytes = usual_group_bytes(order.len() > 1, self.target_bytes as u64) as f64;
+        let runs = (self.sizes.bytes(rows.len() as f64 * self.weight) / most_bytes).ceil() as u64;
+        let runs = runs.min((rows.len() / FEWEST_ROWS_FOR_BOUNDS) as u64).max(1);
+        let (first, last) =
+            rows.iter().fold((u32::MAX, 0), |(a, b), row| (a.min(*row), b.max(*row)));
+        let run = move |row: &u32| u64::from(row - first) * runs / (u64::from(last - first) + 1);
+        if runs > 1 {
+            rows.sort_by_cached_key(run);
+        }
+        rows.chunk_by(move |a, b| runs == 1 || run(a) == run(b))
+    }
+
     /// Cuts a partition as the writer does: into full files, and one with what is left.
     fn cut(&self, partition: usize, rows: &[u32]) -> Vec<Stretch> {
-        let per_file = self.sizes.rows(self.target_bytes * FILL);
+        let mut per_file = self.sizes.rows(self.target_bytes * FILL);
+        if self.is_grown {
+            let all = rows.len() as f64 * self.weight;
+            per_file = all / (all / per_file).ceil();
+        }
         let files_at_once = (FEWEST_ROWS_FOR_BOUNDS as f64 * self.weight / per_file).ceil();
-        let per_stretch = ((files_at_once * per_file / self.weight).floor() as usize).max(1);
-        let per_page = ((self.settings.properties.data_page_row_count_limit() as f64 / self.weight) as usize)
+        let per_stretch = ((files_at_once * per_file / self.weight).ceil() as usize).max(1);
+        let per_page = ((self.settings.properties.data_page_row_count_limit() as f64 / self.weight)
+            as usize)
             .max(FEWEST_ROWS_FOR_BOUNDS)
             .max(self.sampled_rows() / MOST_PAGES);
         let stretches = rows.chunks(per_stretch).map(|rows| {
@@ -203,7 +246,8 @@ impl Simulator {
             let pages: Vec<(usize, Vec<Extent>)> =
                 rows.chunks(per_page).map(|page| (page.len(), extents(page))).collect();
             let bounds = self.columns.iter().enumerate().map(|(position, ranked)| {
-                let extent = pages.iter().fold(Extent::EMPTY, |all, (_, it)| all.join(it[position]));
+                let extent =
+                    pages.iter().fold(Extent::EMPTY, |all, (_, it)| all.join(it[position]));
                 (extent, self.as_recorded(&ranked.column, ranked.bounds(extent)))
             });
             let real_rows = rows.len() as f64 * self.weight;
@@ -214,7 +258,11 @@ impl Simulator {
         stretches.collect()
     }
 
-    fn as_recorded(&self, column: &BoundColumn, [lower, upper]: [Option<ValueRef<'_>>; 2]) -> [Option<Value>; 2] {
+    fn as_recorded(
+        &self,
+        column: &BoundColumn,
+        [lower, upper]: [Option<ValueRef<'_>>; 2],
+    ) -> [Option<Value>; 2] {
         let (ty, width): (&PrimitiveType, _) = (&column.ty, self.settings.bound_width(column.id));
         [
             lower.zip(width).map(|(lower, width)| lower.shortened_lower_bound(ty, width)),
@@ -226,22 +274,34 @@ impl Simulator {
         self.columns.iter().position(|ranked| ranked.column.id == column.id)
     }
 
-    fn is_planned(&self, query: &Predicate, projection: &Projection, grouping: &Grouping, it: &Stretch) -> bool {
-        let partition = Known(|field: &BoundColumn| {
+    fn is_planned(
+        &self,
+        query: &Predicate,
+        projection: &Projection,
+        grouping: &Grouping,
+        it: &Stretch,
+    ) -> bool {
+        let partition = Known(&|field: &BoundColumn| {
             let position = grouping.spec.fields.iter().position(|it| it.field_id == field.id)?;
-            Some(Summary::constant(grouping.partitions[it.partition].0[position].as_ref().map(Value::as_ref)))
+            Some(Summary::constant(
+                grouping.partitions[it.partition].0[position].as_ref().map(Value::as_ref),
+            ))
         });
-        let file = Known(|column: &BoundColumn| {
+        let file = Known(&|column: &BoundColumn| {
             let position = self.position(column)?;
             let (extent, bounds) = &it.bounds[position];
-            Some(self.columns[position].summary(*extent, bounds.each_ref().map(|it| it.as_ref().map(Value::as_ref))))
+            Some(
+                self.columns[position]
+                    .summary(*extent, bounds.each_ref().map(|it| it.as_ref().map(Value::as_ref))),
+            )
         });
-        projection.inclusive().evaluate(&partition) != Verdict::None && query.evaluate(&file) != Verdict::None
+        projection.inclusive().evaluate(&partition) != Verdict::None
+            && query.evaluate(&file) != Verdict::None
     }
 
     fn rows_read(&self, query: &Predicate, stretch: &Stretch) -> usize {
         let read = stretch.pages.iter().filter(|(_, extents)| {
-            let page = Known(|column: &BoundColumn| {
+            let page = Known(&|column: &BoundColumn| {
                 let position = self.position(column)?;
                 let (ranked, extent) = (&self.columns[position], extents[position]);
                 Some(ranked.summary(extent, ranked.bounds(extent)))
@@ -251,6 +311,3 @@ impl Simulator {
         read.map(|(rows, _)| rows).sum()
     }
 }
-
-/// The writer ends a file by an estimate, which leaves it about this full.
-const FILL: f64 = 0.9;

@@ -33,7 +33,8 @@ impl Sizes {
         plain.apply(&Update::SetProperties { updates }, 0)?;
 
         let available: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut counts = [1, 128, 1024, 8192, 32_768, CALIBRATION_ROWS].map(|it| it.min(available)).to_vec();
+        let mut counts =
+            [1, 128, 1024, 8192, 32_768, CALIBRATION_ROWS].map(|it| it.min(available)).to_vec();
         counts.dedup();
         let mut points = vec![(0.0, 0.0)];
         for rows in counts {
@@ -64,7 +65,8 @@ impl Sizes {
 
 /// The height at `x` of the line through `points`, which goes on straight past the last.
 fn along(points: impl Iterator<Item = (f64, f64)> + Clone, x: f64) -> f64 {
-    let mut pieces = points.clone().zip(points.skip(1)).filter(|(a, b)| a.0 < b.0 && a.1 < b.1).peekable();
+    let mut pieces =
+        points.clone().zip(points.skip(1)).filter(|(a, b)| a.0 < b.0 && a.1 < b.1).peekable();
     while let Some(((x0, y0), (x1, y1))) = pieces.next() {
         if x <= x1 || pieces.peek().is_none() {
             return y0 + (y1 - y0) * (x - x0) / (x1 - x0);

@@ -68,7 +68,8 @@ pub(super) fn file_sizes(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result 
         let is_small = 1 << class < survey.small_bytes();
         Bar { height, label: size(1 << class), amount: count(height, "file"), is_small }
     });
-    let note = format!("Each bar spans a doubling, and orange is under {}", size(survey.small_bytes()));
+    let note =
+        format!("Each bar spans a doubling, and orange is under {}", size(survey.small_bytes()));
     bar_chart(f, "File sizes", &note, &bars.collect::<Vec<_>>())
 }
 
@@ -76,7 +77,9 @@ fn bar_chart(f: &mut Formatter<'_>, title: &str, note: &str, bars: &[Bar]) -> fm
     let Some(tallest) = bars.iter().max_by_key(|bar| bar.height) else { return Ok(()) };
     writeln!(f, "<h2>{title}</h2>\n<p class=note>{note}. The tallest is {}.</p>", tallest.amount)?;
     open_svg(f, title, bars.len().max(8), 100)?;
-    for (x, Bar { height, label, amount, is_small }) in bars.iter().enumerate().filter(|(_, it)| it.height > 0) {
+    for (x, Bar { height, label, amount, is_small }) in
+        bars.iter().enumerate().filter(|(_, it)| it.height > 0)
+    {
         let height = (96.0 * *height as f64 / tallest.height as f64).max(1.5);
         writeln!(
             f,
@@ -110,8 +113,14 @@ pub(super) fn bounds(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
     writeln!(f, "</div>")
 }
 
-fn bounds_map(f: &mut Formatter<'_>, survey: &Survey, column: &Column, files: &[&File]) -> fmt::Result {
-    let bounded = || files.iter().filter_map(|file| Some((file.bounds.get(&column.id)?, file.rows)));
+fn bounds_map(
+    f: &mut Formatter<'_>,
+    survey: &Survey,
+    column: &Column,
+    files: &[&File],
+) -> fmt::Result {
+    let bounded =
+        || files.iter().filter_map(|file| Some((file.bounds.get(&column.id)?, file.rows)));
     let mut lowers: Vec<_> = bounded().map(|([lower, _], rows)| (lower, rows)).collect();
     let mut uppers: Vec<_> = bounded().map(|([_, upper], rows)| (upper, rows)).collect();
     lowers.sort_unstable();
@@ -125,7 +134,9 @@ fn bounds_map(f: &mut Formatter<'_>, survey: &Survey, column: &Column, files: &[
         let Some(ends) = file.bounds.get(&column.id) else { continue };
         let [from, to] = match lowest == highest {
             true => [0.0, 100.0],
-            false => ends.each_ref().map(|it| 100.0 * it.as_ref().place_between(lowest.as_ref(), highest.as_ref())),
+            false => ends
+                .each_ref()
+                .map(|it| 100.0 * it.as_ref().place_between(lowest.as_ref(), highest.as_ref())),
         };
         writeln!(
             f,
@@ -137,8 +148,10 @@ fn bounds_map(f: &mut Formatter<'_>, survey: &Survey, column: &Column, files: &[
             Text(&survey.partition_name(file))
         )?;
     }
-    let length = if column.ty.ticks_per_microsecond().is_some() { 10 } else { MOST_LABEL_CHARACTERS };
-    let [from, to] = [lowest, highest].map(|end| text(end).chars().take(length).collect::<String>());
+    let length =
+        if column.ty.ticks_per_microsecond().is_some() { 10 } else { MOST_LABEL_CHARACTERS };
+    let [from, to] =
+        [lowest, highest].map(|end| text(end).chars().take(length).collect::<String>());
     close_svg(f, &[&from, &to])
 }
 

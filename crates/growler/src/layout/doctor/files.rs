@@ -42,7 +42,8 @@ impl Examination<'_> {
         let overlaps = keys.iter().map(|key| {
             let (mut found, mut needed, mut number) = (0.0, 0.0, 0.0);
             for files in self.survey.partitions() {
-                let bounds: Vec<_> = files.iter().filter_map(|it: &File| it.bounds.get(key)).collect();
+                let bounds: Vec<_> =
+                    files.iter().filter_map(|it: &File| it.bounds.get(key)).collect();
                 let files = bounds.len() as f64;
                 // A perfect order lays the files out as a cube, with a side for each key.
                 needed += files * files.powf(1.0 - 1.0 / keys.len() as f64);
@@ -54,10 +55,7 @@ impl Examination<'_> {
         let (key, found, needed) = overlaps
             .filter(|(_, found, needed)| *found >= OVERLAP * needed)
             .max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let (role, arguments): (_, &[&str]) = match self.survey.is_clustered {
-            true => ("clustered", &["--all"]),
-            false => ("sorted", &["--all"]),
-        };
+        let role = if self.survey.is_clustered { "clustered" } else { "sorted" };
         let evidence = format!(
             "The table is {role} by {}, but a value of it lies within the bounds of {found:.0} files \
                 of its partition, where about {needed:.0} would do",
@@ -65,17 +63,22 @@ impl Examination<'_> {
         );
         let remedy = "Each write orders only its own rows; order them all together";
         let finding = Finding::new("overlapping-files", evidence);
-        let finding = finding.remedy(remedy, [self.commands.run("compact", arguments)]);
+        let finding = finding.remedy(remedy, [self.commands.run("compact", &["--all"])]);
         Some(Fault(0.7 * (1.0 - needed / found), finding))
     }
 
     pub(super) fn missing_statistics(&self) -> Option<Fault> {
         let columns = &self.survey.columns;
         let lacking: Vec<_> = columns.iter().filter(|it| it.files_without_bounds > 0).collect();
-        let (most, files) =
-            (lacking.iter().map(|it| it.files_without_bounds).max()?, self.survey.files.len() as u64);
-        let mut names: Vec<String> = lacking.iter().take(MOST_NAMED).map(|it| it.name.clone()).collect();
-        names.extend(lacking.get(MOST_NAMED).map(|_| format!("{} more", lacking.len() - MOST_NAMED)));
+        let (most, files) = (
+            lacking.iter().map(|it| it.files_without_bounds).max()?,
+            self.survey.files.len() as u64,
+        );
+        let mut names: Vec<String> =
+            lacking.iter().take(MOST_NAMED).map(|it| it.name.clone()).collect();
+        names.extend(
+            lacking.get(MOST_NAMED).map(|_| format!("{} more", lacking.len() - MOST_NAMED)),
+        );
         let evidence = format!(
             "No filter can skip by {}: bounds are missing from {} of {}",
             names.join(", "),

@@ -27,7 +27,8 @@ impl Examination<'_> {
         if !is_too_fine(number, typical) {
             return None;
         }
-        let sizes: Vec<u64> = partitions.iter().flat_map(|it| it.iter().map(|it| it.bytes)).collect();
+        let sizes: Vec<u64> =
+            partitions.iter().flat_map(|it| it.iter().map(|it| it.bytes)).collect();
         let evidence = format!(
             "{} splits the table into {} with a median of {}: {} with a median of {}, \
                 each of which costs a request and a footer to read",
@@ -58,7 +59,8 @@ impl Examination<'_> {
         partitions.retain(|files| !strays.iter().any(|it| it.holds(&files[0])));
         partitions.sort_by_key(|files| rows(files));
         let (largest, others) = partitions.split_last().filter(|(_, others)| others.len() >= 2)?;
-        let (most, typical) = (rows(largest), median(others.iter().map(|files| rows(files))).max(1));
+        let (most, typical) =
+            (rows(largest), median(others.iter().map(|files| rows(files))).max(1));
         let share = most as f64 / partitions.iter().map(|files| rows(files)).sum::<u64>() as f64;
         // A time partition beside its slivers is what a short span of data looks like.
         let is_by_time = self.survey.spec().fields.iter().all(|it| it.transform.is_temporal());
@@ -86,7 +88,8 @@ impl Examination<'_> {
         })?;
         grains[position].transform = Transform::Void;
         let commands = self.repartition(&grains, grains[position].field.source_id);
-        let remedy = "Sort by that column in place of partitioning by it, which gives files of even size";
+        let remedy =
+            "Sort by that column in place of partitioning by it, which gives files of even size";
         Some(Fault(0.6 * share, Finding::new("skew", evidence).remedy(remedy, commands)))
     }
 
@@ -120,7 +123,8 @@ impl Examination<'_> {
             Some(grain.transform.applied_to(&self.survey.column_name(grain.field.source_id)?))
         });
         let spec = terms.collect::<Vec<_>>().join(", ");
-        let has_order = self.survey.is_clustered || !self.survey.metadata.sort_order().fields.is_empty();
+        let has_order =
+            self.survey.is_clustered || !self.survey.metadata.sort_order().fields.is_empty();
         let sort_key = self.survey.column_name(sort_key).filter(|_| !has_order);
         let mut arguments = vec!["--partition-by", &spec];
         arguments.extend(sort_key.iter().flat_map(|key| ["--sort-by", key]));

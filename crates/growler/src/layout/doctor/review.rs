@@ -22,16 +22,23 @@ impl Table {
             return Ok(Vec::new());
         };
         let scan = self.scan().snapshot(snapshot.snapshot_id).split_size(u64::MAX);
-        let mut tasks = snapshot.parent_snapshot_id.into_iter().fold(scan, |it, parent| it.appended_since(parent)).tasks();
+        let mut tasks = snapshot
+            .parent_snapshot_id
+            .into_iter()
+            .fold(scan, |it, parent| it.appended_since(parent))
+            .tasks();
         while let Some(task) = tasks.try_next().await? {
             survey.add(&task, false);
         }
         if is_partitioned && snapshot.parent_snapshot_id.is_some() {
             survey.manifests = self.manifests(snapshot).await?;
-            survey.manifests.retain(|it| it.added_snapshot_id != snapshot.snapshot_id || it.files.existing != Some(0));
+            survey.manifests.retain(|it| {
+                it.added_snapshot_id != snapshot.snapshot_id || it.files.existing != Some(0)
+            });
         }
         let examination = Examination { survey: &survey, commands: &self.commands() };
-        let findings = [examination.new_strays(), examination.new_tiny_files()].into_iter().flatten();
+        let findings =
+            [examination.new_strays(), examination.new_tiny_files()].into_iter().flatten();
         let doctor = examination.commands.run("doctor", &[]);
         Ok(findings.map(|it| it.remedy("Examine the table", [doctor.clone()])).collect())
     }
@@ -60,7 +67,11 @@ impl Examination<'_> {
     fn new_tiny_files(&self) -> Option<Finding> {
         let files = &self.survey.files;
         let typical = median(files.iter().map(|file| file.bytes));
-        let evidence = format!("{} with a median of only {}", count(files.len() as u64, "file"), size(typical));
+        let evidence = format!(
+            "{} with a median of only {}",
+            count(files.len() as u64, "file"),
+            size(typical)
+        );
         (files.len() >= MANY_NEW_FILES && typical < TINY_BYTES.min(self.survey.small_bytes()))
             .then(|| Finding::new("small-files", evidence))
     }

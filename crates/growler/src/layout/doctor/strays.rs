@@ -32,7 +32,12 @@ impl Examination<'_> {
     pub(super) fn timelines(&self) -> impl Iterator<Item = Timeline<'_>> {
         let spec = self.survey.spec();
         let fields = spec.fields.iter().zip(self.survey.metadata.partition_types(spec)).enumerate();
-        let timelines = fields.map(|(position, (field, ty))| Timeline { spec_id: spec.spec_id, position, field, ty });
+        let timelines = fields.map(|(position, (field, ty))| Timeline {
+            spec_id: spec.spec_id,
+            position,
+            field,
+            ty,
+        });
         timelines.filter(|it| it.field.transform.is_temporal() || it.ty == PrimitiveType::Date)
     }
 
@@ -75,7 +80,8 @@ impl<'a> Timeline<'a> {
     }
 
     fn first_day(&self, value: i64) -> i64 {
-        let first_of = |months: i64| day_of(1970 + months.div_euclid(12), months.rem_euclid(12) + 1, 1);
+        let first_of =
+            |months: i64| day_of(1970 + months.div_euclid(12), months.rem_euclid(12) + 1, 1);
         match self.field.transform {
             Transform::Hour => value.div_euclid(24),
             Transform::Month => first_of(value).unwrap_or(value * 31),
@@ -111,11 +117,15 @@ impl<'a> Timeline<'a> {
         let is_present = |value: i64| {
             (self.first_day(value) - 1..self.first_day(value + 1) + STRAY_DAYS).contains(&today)
         };
-        last = values.iter().rposition(|(value, _)| is_present(*value)).map_or(last, |it| it.max(last));
+        last = values
+            .iter()
+            .rposition(|(value, _)| is_present(*value))
+            .map_or(last, |it| it.max(last));
         while last + 1 < values.len() && days_from(last, last + 1) < far {
             last += 1;
         }
-        let [early, late] = [&values[..first], &values[last + 1..]].map(|it| it.iter().copied().collect());
+        let [early, late] =
+            [&values[..first], &values[last + 1..]].map(|it| it.iter().copied().collect());
         Strays { timeline: self, early, late }.retain(|_| true)
     }
 }
@@ -141,7 +151,11 @@ impl Strays<'_> {
         let Timeline { field, ty, .. } = &self.timeline;
         let all = || self.early.iter().chain(&self.late);
         let named = all().take(MOST_NAMED).map(|(value, rows)| {
-            format!("{} ({})", field.display(ty, Some(ValueRef::Integer(*value))), count(*rows, "row"))
+            format!(
+                "{} ({})",
+                field.display(ty, Some(ValueRef::Integer(*value))),
+                count(*rows, "row")
+            )
         });
         let more = match all().count().saturating_sub(MOST_NAMED) {
             0 => String::new(),
@@ -160,7 +174,8 @@ impl Strays<'_> {
         let early = self.early.last_key_value().map(|(value, _)| {
             format!("{column} < '{}'", date(first_day(value + 1).max(first_day(*value) + 1)))
         });
-        let late = self.late.keys().next().map(|it| format!("{column} >= '{}'", date(first_day(*it))));
+        let late =
+            self.late.keys().next().map(|it| format!("{column} >= '{}'", date(first_day(*it))));
         early.into_iter().chain(late).collect::<Vec<_>>().join(" OR ")
     }
 }

@@ -92,7 +92,7 @@ impl Survey {
                 id: column.field.id,
                 name: column.name(),
                 ty: ty.clone(),
-                is_measured: settings.records_bounds(column.field.id),
+                is_measured: settings.bound_width(column.field.id).is_some(),
                 files_without_bounds: 0,
             })
         });
@@ -125,7 +125,9 @@ impl Survey {
                 column.files_without_bounds += 1;
             }
             if is_mapped || self.order_keys.contains(&column.id) {
-                bounds.extend(lower.zip(upper).map(|(a, b)| (column.id, [a.to_value(), b.to_value()])));
+                bounds.extend(
+                    lower.zip(upper).map(|(a, b)| (column.id, [a.to_value(), b.to_value()])),
+                );
             }
         }
         self.files.push(File {
@@ -184,10 +186,12 @@ impl Column {
         let file: &DataFile = task.file();
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));
-        let is_newer = self.is_measured && file.columns.last().is_some_and(|it| it.field_id < self.id);
+        let is_newer =
+            self.is_measured && file.columns.last().is_some_and(|it| it.field_id < self.id);
         let is_filed = (task.spec().fields.iter())
             .any(|it| it.source_id == Some(self.id) && it.transform == Transform::Identity);
-        let has_values = file.record_count != 0 && (others.is_none() || others != metrics.value_count);
+        let has_values =
+            file.record_count != 0 && (others.is_none() || others != metrics.value_count);
         has_values && !is_newer && !is_filed
     }
 }

@@ -53,15 +53,23 @@ pub(super) fn described(small_bytes: u64) -> Vec<(&'static str, String)> {
         ("older-spec", "a file under a spec other than the current one".to_owned()),
         (
             "overlapping-files",
-            format!("a sort or cluster key's value is in {OVERLAP} times the files that it need be"),
+            format!(
+                "a sort or cluster key's value is in {OVERLAP} times the files that it need be"
+            ),
         ),
         ("missing-statistics", "a file without bounds for a column that has values".to_owned()),
         (
             "overlapping-manifests",
             format!("a partition value is within the range of {MANIFEST_OVERLAP} manifests"),
         ),
-        ("deletes", format!("{DELETE_FILES} delete files, or deletes of {DELETED_PERCENT}% of rows")),
+        (
+            "deletes",
+            format!("{DELETE_FILES} delete files, or deletes of {DELETED_PERCENT}% of rows"),
+        ),
         ("snapshots", format!("more than {SNAPSHOTS}")),
-        ("growing-metadata", "old metadata files have left the log, and none is deleted".to_owned()),
+        (
+            "growing-metadata",
+            "old metadata files have left the log, and none is deleted".to_owned(),
+        ),
     ]
 }

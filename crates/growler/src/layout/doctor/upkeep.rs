@@ -81,7 +81,10 @@ impl Examination<'_> {
         );
         let (remedy, arguments): (_, &[&str]) = match number - lapsed <= SNAPSHOTS {
             true => ("Expire those", &[]),
-            false => ("If you need not go back so far, keep fewer", &["--older-than", "0s", "--keep", "50"]),
+            false => (
+                "If you need not go back so far, keep fewer",
+                &["--older-than", "0s", "--keep", "50"],
+            ),
         };
         let finding = Finding::new("snapshots", evidence);
         let finding = finding.remedy(remedy, [self.commands.run("expire", arguments)]);
@@ -90,8 +93,11 @@ impl Examination<'_> {
 
     pub(super) fn growing_metadata(&self) -> Result<Option<Fault>> {
         let metadata = &self.survey.metadata;
-        let logged = metadata.property("write.metadata.previous-versions-max")?.unwrap_or(100_usize);
-        if metadata.metadata_log().len() < logged.max(1) || metadata.property(DELETE_OLD_METADATA)? == Some(true) {
+        let logged =
+            metadata.property("write.metadata.previous-versions-max")?.unwrap_or(100_usize);
+        if metadata.metadata_log().len() < logged.max(1)
+            || metadata.property(DELETE_OLD_METADATA)? == Some(true)
+        {
             return Ok(None);
         }
         let evidence = format!(

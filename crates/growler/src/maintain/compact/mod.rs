@@ -22,6 +22,7 @@ use growler_plan::Filter;
 
 pub use outcome::{Compacted, FileTotals};
 use run::Run;
+pub(crate) use select::usual_group_bytes;
 
 use super::progress::Reporter;
 use crate::commit::NewSnapshot;
@@ -42,6 +43,7 @@ impl Table {
             most_bytes: None,
             group_bytes: None,
             deleted_share: 0.0,
+            rewrites_all: false,
             cluster_by: None,
             curve: None,
             options: WriteOptions::new(),
@@ -60,6 +62,7 @@ pub struct Compact {
     most_bytes: Option<u64>,
     group_bytes: Option<u64>,
     deleted_share: f64,
+    rewrites_all: bool,
     cluster_by: Option<Vec<String>>,
     curve: Option<Curve>,
     options: WriteOptions,
@@ -99,6 +102,12 @@ impl Compact {
     /// 0 to 1. The default is 0: any delete will do.
     pub fn min_deleted(self, share: f64) -> Self {
         Self { deleted_share: share, ..self }
+    }
+
+    /// Rewrites every file, which orders a partition's files as one and gives them the statistics
+    /// and encoding that the table's properties now ask for.
+    pub fn all(self) -> Self {
+        Self { rewrites_all: true, ..self }
     }
 
     /// First stores these cluster keys in the table, as [`Alter::cluster_by`](crate::Alter::cluster_by)

@@ -20,6 +20,15 @@ const GROUP_BYTES: u64 = 1 << 30;
 /// Rows that are clustered in separate groups overlap, so those groups are far larger.
 const CLUSTERED_GROUP_BYTES: u64 = 100 << 30;
 
+/// The most that is put in order at once, unless the caller says otherwise.
+pub(crate) fn usual_group_bytes(is_clustered: bool, target_bytes: u64) -> u64 {
+    target_bytes.saturating_mul(8).max(if is_clustered {
+        CLUSTERED_GROUP_BYTES
+    } else {
+        GROUP_BYTES
+    })
+}
+
 /// A file that the run may rewrite.
 pub(super) struct Candidate {
     pub(super) task: FileTask,
@@ -74,6 +83,7 @@ pub(super) struct Rules {
     oversize_bytes: u64,
     sort_order_id: i32,
     deleted_share: f64,
+    rewrites_all: bool,
     /// Later deletes are no reason for a rewrite, or a run beside a busy writer would never end.
     last_sequence_number: i64,
 }
@@ -87,14 +97,15 @@ impl Rules {
         let (keys, curve) = (cluster_keys(&metadata)?, cluster_curve(&metadata)?);
         let target_bytes =
             request.target_bytes.unwrap_or(Settings::new(&metadata)?.target_file_bytes as u64);
-        let usual = if keys.is_empty() { GROUP_BYTES } else { CLUSTERED_GROUP_BYTES };
+        let usual = usual_group_bytes(!keys.is_empty(), target_bytes);
         let footer_bytes = 1024 * metadata.schema().columns().len() as u64;
         Ok(Self {
             clustering: (!keys.is_empty()).then(|| Clustering::new(keys, curve)),
-            group_bytes: request.group_bytes.unwrap_or(usual.max(target_bytes.saturating_mul(8))),
+            group_bytes: request.group_bytes.unwrap_or(usual),
             oversize_bytes: (target_bytes / 5).saturating_mul(9).saturating_add(footer_bytes),
             sort_order_id: sort_order_id(metadata.sort_order()),
             deleted_share: request.deleted_share,
+            rewrites_all: request.rewrites_all,
             target_bytes,
             last_sequence_number,
             metadata,
@@ -160,9 +171,11 @@ impl Rules {
             None => self.sort_order_id == 0 || file.sort_order_id == Some(self.sort_order_id),
         };
         let is_oversize = candidate.bytes() > self.oversize_bytes && candidate.rows() > FEW_ROWS;
+        let is_asked_for =
+            self.rewrites_all && candidate.task.sequence_number() <= self.last_sequence_number;
         file.spec_id != self.metadata.spec().spec_id
             || !is_in_order
-            || (is_oversize && !candidate.is_own)
+            || ((is_oversize || is_asked_for) && !candidate.is_own)
     }
 
     fn has_deletes(&self, file: &Candidate) -> bool {

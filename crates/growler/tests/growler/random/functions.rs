@@ -50,7 +50,8 @@ fn in_cycle(nanos: i128) -> NaiveDateTime {
 
 fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
     let (mut name, mut times) = (leaf.name.clone(), nanos(leaf)?);
-    let mut shift = |by: &dyn Fn(i128) -> i128| times.iter_mut().flatten().for_each(|it| *it += by(*it));
+    let mut shift =
+        |by: &dyn Fn(i128) -> i128| times.iter_mut().flatten().for_each(|it| *it += by(*it));
     match rng.u8(..5) {
         0 => {
             let zone = pick(rng, &[Tz::America__New_York, Tz::Asia__Kathmandu, Tz::Pacific__Apia]);
@@ -69,7 +70,8 @@ fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
         _ => {}
     }
     let year = |time: i128| i128::from(in_cycle(time).year()) + 400 * time.div_euclid(CYCLE);
-    let midnight = |time: i128, days_back: u32| time.div_euclid(DAY) * DAY - i128::from(days_back) * DAY;
+    let midnight =
+        |time: i128, days_back: u32| time.div_euclid(DAY) * DAY - i128::from(days_back) * DAY;
     let (name, ty, of): (String, T, Box<dyn Fn(i128) -> i128>) = match rng.u8(..12) {
         0 => (format!("date({name})"), T::Date, Box::new(|it| it.div_euclid(DAY))),
         1 => (format!("CAST({name} AS DATE)"), T::Date, Box::new(|it| it.div_euclid(DAY))),
@@ -109,7 +111,8 @@ fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
 }
 
 fn of_text(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
-    let (name, skip, take) = (&leaf.name, pick(rng, &[0, 0, 0, 1]), pick(rng, &[0, 1, 2, 3, 16, 17]));
+    let (name, skip, take) =
+        (&leaf.name, pick(rng, &[0, 0, 0, 1]), pick(rng, &[0, 1, 2, 3, 16, 17]));
     let (name, of): (String, Box<dyn Fn(&str) -> String>) = match rng.u8(..4) {
         0 => (format!("upper({name})"), Box::new(str::to_uppercase)),
         _ => (

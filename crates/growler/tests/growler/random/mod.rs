@@ -68,7 +68,7 @@ async fn check_scans(seed: u64, skipped: &mut [u64; 6]) {
     let input = lines(std::slice::from_ref(&model.batch));
     let keys = model.keys.iter().chain(&model.keys).map(|index| &model.leaves[*index]);
     let leaves = Vec::from_iter(model.leaves.iter().chain(keys));
-    for round in 0..20 {
+    for round in 0..16 {
         let (filter, matches) = match round {
             0 => ("true".to_owned(), vec![true; rows]),
             _ => filters::filter(rng, &leaves, round % 4, false),

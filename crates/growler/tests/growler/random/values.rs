@@ -86,7 +86,8 @@ pub(super) fn value(rng: &mut Rng, ty: &T, extreme: bool) -> Value {
         }
         T::Time => Value::Integer(pick(rng, &[0, 1, 999, 3_600_000_000, MICROS_PER_DAY - 1])),
         T::String => {
-            let start = pick(rng, &["", "", "", "fifteen letters", "2024-02-29", "1969-12-31"]).to_owned();
+            let start =
+                pick(rng, &["", "", "", "fifteen letters", "2024-02-29", "1969-12-31"]).to_owned();
             let ends = ["a", "b", "'", "é", "€", "💰", "\u{D7FF}", "\u{10FFFF}", "/"];
             let text = (0..rng.u8(..4)).fold(start, |text, _| text + pick(rng, &ends));
             Value::Bytes(text.into_bytes())
