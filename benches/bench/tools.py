@@ -63,21 +63,20 @@ class Tools:
 
     @cached_property
     def _library(self) -> str:
-        return self._build_growler("growler-bench")
+        return self._build("growler-bench")
 
     @cached_property
     def _command(self) -> str:
-        return os.environ.get("GROWLER_BIN") or self._build_growler("growler")
+        return os.environ.get("GROWLER_BIN") or self._build("growler")
 
-    def _build_growler(self, binary: str) -> str:
-        # Naming both packages gives both binaries the same features, and so one build of the rest.
-        _cargo_build("-p", "growler-cli", "-p", "growler-bench", "--bin", binary)
+    def _build(self, binary: str) -> str:
+        # With these, each binary has the conformance suite's features, and shares its build.
+        _cargo_build("--workspace", "--bin", binary, "--example", "consumer")
         return str(self._release / binary)
 
     @cached_property
     def _avro(self) -> str:
-        _cargo_build("-p", "growler-bench-avro")
-        return str(self._release / "growler-bench-avro")
+        return self._build("growler-bench-avro")
 
     @cached_property
     def _iceberg_rust(self) -> str:
