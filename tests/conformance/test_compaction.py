@@ -135,4 +135,4 @@ def test_clustered_trips(trips, growler, table, duckdb, tmp_path, record_propert
     assert 0 < report["rewritten-bytes"] <= report["before"]["bytes"] / 5
     then = [mean_files_read(growler, table, rows, column) for column in KEYS]
     assert max(then) <= report["after"]["data-files"] / 4
-    record_property("files read of clustered trips", f"{first} of 64, then {then} after {report}")
+    record_property("files read of clustered trips", f"{first}, and after an append {then}")
