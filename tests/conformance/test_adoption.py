@@ -159,3 +159,11 @@ def test_sparks_escapes_and_far_times(table, tmp_path, growler, spark):
     assert_same(growler.rows(table), from_arrow(source.toArrow()))
     assert growler.plan(table, "ts > '2999-01-01'").metrics["result-data-files"] == 1
     assert growler.plan(table, "ts < '1970-01-01'").metrics["result-data-files"] == 1
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_times_in_milliseconds(name, table, tmp_path, growler, request):
+    rows = pa.table({"at": pa.array([1_700_000_000_123], pa.timestamp("ms", "UTC"))})
+    pq.write_table(rows, tmp_path / "a.parquet")
+    growler.run("adopt", tmp_path, table)
+    assert read(request.getfixturevalue(name), name, table).to_pylist() == rows.to_pylist()

@@ -35,7 +35,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .property("history.expire.min-snapshots-to-keep", 100)
         .await?;
     let (wake, wakes) = mpsc::channel(1);
-    let maintenance = tokio::spawn(maintain(Table::open(&folder).await?, wakes));
+    // Commits through one handle take turns. From another, a compaction would lose every race
+    // against a writer that never pauses.
+    let maintenance = tokio::spawn(maintain(table.clone(), wakes));
 
     println!(
         "| Commits | Median ms | 99th percentile ms | Peak memory MB | Metadata files | Metadata MB |"
@@ -57,14 +59,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         if second % (commits / 10).max(1) == 0 {
             report(second, std::mem::take(&mut times), Path::new(&folder))?;
         }
-        if second % COMMITS_PER_MAINTENANCE == 0 {
-            // If the last round is still running, the next is due already.
-            let _ = wake.try_send(());
+        // This waits if maintenance is two rounds behind, and fails if that has.
+        if second % COMMITS_PER_MAINTENANCE == 0 && wake.send(()).await.is_err() {
+            break;
         }
     }
     drop(wake);
     maintenance.await??;
-    table.refresh().await?;
     match table.scan().count().await? {
         rows if rows == commits * ROWS_PER_COMMIT => Ok(()),
         rows => Err(format!("the table has {rows} rows after {commits} commits").into()),

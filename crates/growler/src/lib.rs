@@ -82,7 +82,9 @@ pub use {arrow, object_store};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/adopting.md")]
 #[doc = include_str!("../../../docs/catalogs.md")]
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../docs/maintenance.md")]
+#[doc = include_str!("../../../docs/retention.md")]
 struct ManualExamples;

@@ -13,6 +13,7 @@ use growler_format::{
 use super::columns::{Binder, Match, find, merge, typed};
 use super::footers::{Footer, lacks_bounds};
 use super::hive::{self, Key};
+use super::quirks::Quirk;
 use crate::write::{Leaf, MetricsMode, Settings};
 
 /// Files whose footers have been read.
@@ -22,10 +23,12 @@ pub(super) struct Files {
     shapes: Vec<(Vec<Field>, String)>,
     /// Each with the position of its shape.
     pub(super) files: Vec<(usize, DataFile)>,
+    pub(super) quirks: BTreeSet<(Quirk, String)>,
 }
 
 impl Files {
-    pub(super) fn push(&mut self, Footer { fields, file }: Footer) {
+    pub(super) fn push(&mut self, Footer { fields, file, quirks }: Footer) {
+        self.quirks.extend(quirks);
         let known = self.shapes.iter().rposition(|(shape, _)| *shape == fields);
         let shape = known.unwrap_or_else(|| {
             self.shapes.push((fields, file.path.clone()));

@@ -9,6 +9,7 @@ use growler_format::{
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::quirks::Quirk;
 use crate::Table;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
 use crate::footer::{chunk_bounds, row_group_start};
@@ -29,6 +30,8 @@ pub(super) struct Footer {
     pub(super) fields: Vec<Field>,
     /// Its metrics have the positions of their Parquet columns for ids.
     pub(super) file: DataFile,
+    /// Each with its column.
+    pub(super) quirks: Vec<(Quirk, String)>,
 }
 
 /// The Parquet columns of a file, in order.
@@ -38,6 +41,7 @@ struct Leaves<'a> {
     version: FormatVersion,
     found: Vec<Leaf>,
     stored: Vec<A>,
+    quirks: Vec<(Quirk, String)>,
 }
 
 impl Footer {
@@ -53,8 +57,8 @@ impl Footer {
         let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
         let describing = table.runtime().compute(move || {
             let parquet = metadata.metadata();
-            let (found, stored) = (Vec::new(), Vec::new());
-            let mut leaves = Leaves { parquet, reading, version, found, stored };
+            let (found, stored, quirks) = Default::default();
+            let mut leaves = Leaves { parquet, reading, version, found, stored, quirks };
             let fields = metadata.schema().fields().iter().map(|field| leaves.field(field));
             let fields = fields.collect::<Result<_>>()?;
             file.record_count = parquet.row_groups().iter().map(|group| group.num_rows()).sum();
@@ -63,7 +67,7 @@ impl Footer {
                 file.split_offsets.clear();
             }
             file.columns = leaves.metrics()?;
-            Ok((Self { fields, file }, leaves.found))
+            Ok((Self { fields, file, quirks: leaves.quirks }, leaves.found))
         });
         let (mut footer, leaves) = describing.await?;
         for (position, leaf) in leaves.into_iter().enumerate().filter(|_| reading.compute_bounds) {
@@ -120,6 +124,7 @@ impl Leaves<'_> {
             }
             _ => iceberg_type(stored, self.version)?,
         };
+        self.quirks.extend(Quirk::of(stored, &ty).map(|quirk| (quirk, column.path().string())));
         self.stored.push(stored.clone());
         self.found.push(Leaf {
             field_id: position as i32,

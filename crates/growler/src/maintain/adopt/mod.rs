@@ -9,6 +9,7 @@ mod fitting;
 mod footers;
 mod hive;
 mod ledger;
+mod quirks;
 mod run;
 mod sources;
 

@@ -15,6 +15,7 @@ use super::fitting::{Files, Fitting};
 use super::footers::Footer;
 use super::hive::{self, Key};
 use super::ledger::{CHECKPOINT, Ledger, Taken};
+use super::quirks::{Quirk, VECTORIZED_READS};
 use super::sources::{Folder, Source, Take};
 use super::{Adopt, Adopted, columns};
 use crate::Table;
@@ -201,13 +202,20 @@ impl Run<'_> {
         }
         self.without_bounds.extend(fitting.without_bounds);
         self.folder.notes.extend(fitting.notes);
+        self.folder.notes.extend(files.quirks.iter().map(|(quirk, column)| quirk.note(column)));
 
+        let mut settings = Vec::new();
         if self.metadata.name_mapping()?.as_ref() != Some(&fitting.mapping) {
             let json = serde_json::to_string(&fitting.mapping).map_err(Error::invalid)?;
-            let update = set_property(NameMapping::PROPERTY, json);
-            Arc::make_mut(&mut self.metadata).apply(&update, 0)?;
-            updates.push(update);
+            settings.push(set_property(NameMapping::PROPERTY, json));
         }
+        if files.quirks.iter().any(|(quirk, _)| *quirk == Quirk::NeedsRowReader)
+            && !self.metadata.properties().contains_key(VECTORIZED_READS)
+        {
+            settings.push(set_property(VECTORIZED_READS, "false".to_owned()));
+        }
+        settings.iter().try_for_each(|it| Arc::make_mut(&mut self.metadata).apply(it, 0))?;
+        updates.extend(settings);
         Ok(updates)
     }
 

@@ -105,11 +105,12 @@ impl Territory {
         if !is_in(file, &self.root) {
             return Ok(Some("outside the table's folder".to_owned()));
         }
-        let is_own = self.is_own_folder(file);
         let ends = file.match_indices('/').map(|(end, _)| end);
         for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
-            // Looking into every partition's folder would take a request each.
-            if !is_own && folder != self.root && !self.tables.contains_key(folder) {
+            // Looking into every partition's folder and hashed prefix would take a request each.
+            let name = folder.rsplit('/').next().unwrap_or_default();
+            let is_layout = name.contains('=') || name.chars().all(|c| c == '0' || c == '1');
+            if !is_layout && folder != self.root && !self.tables.contains_key(folder) {
                 self.tables.insert(folder.to_owned(), holds_a_table(storage, folder).await?);
             }
             if self.tables.get(folder) == Some(&true) {

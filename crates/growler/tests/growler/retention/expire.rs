@@ -167,9 +167,10 @@ async fn damage_stops_the_run_in_a_kept_snapshot_and_narrows_it_in_an_expired_on
 async fn files_that_may_be_anothers_are_left() {
     let (warehouse, table) = overwritten(1).await;
     let file = table.scan().plan().await.unwrap().tasks()[0].file().clone();
-    warehouse.write("inner/metadata/v1.metadata.json", "{}").await;
-    warehouse.write("inner/data/a.parquet", "x").await;
-    let places = [format!("{LOCATION}/inner/data/a.parquet"), format!("{LOCATION}2/b.parquet")];
+    warehouse.write("data/inner/metadata/v1.metadata.json", "{}").await;
+    warehouse.write("data/inner/data/a.parquet", "x").await;
+    let places =
+        [format!("{LOCATION}/data/inner/data/a.parquet"), format!("{LOCATION}2/b.parquet")];
     let borrowed = places.map(|path| {
         let mut file = file.clone();
         file.path = path;
@@ -186,12 +187,12 @@ async fn files_that_may_be_anothers_are_left() {
     let expired = table.expire().older_than(NOW).await.unwrap();
     let notes = [
         format!(
-            "left 1 file in the folder of another table, {LOCATION}/inner: {LOCATION}/inner/data/a.parquet"
+            "left 1 file in the folder of another table, {LOCATION}/data/inner: {LOCATION}/data/inner/data/a.parquet"
         ),
         format!("left 1 file outside the table's folder: {LOCATION}2/b.parquet"),
     ];
     assert_eq!((expired.deleted.data_files, expired.notes), (1, notes.into()));
-    assert_eq!(files_with(&warehouse, ".parquet").await, ["inner/data/a.parquet"]);
+    assert_eq!(files_with(&warehouse, ".parquet").await, ["data/inner/data/a.parquet"]);
 }
 
 #[tokio::test]
