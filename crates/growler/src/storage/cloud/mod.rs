@@ -14,7 +14,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use growler_format::{Error, Result};
 use object_store::ObjectStore;
 
-pub(crate) use vended::{Grant, Lease, Vendor};
+pub(crate) use vended::Lease;
+#[cfg(feature = "rest")]
+pub(crate) use vended::{Grant, Vendor};
 
 use crate::failure::missing_feature;
 use crate::properties::Properties;
