@@ -19,8 +19,10 @@ fn compact_says_what_it_would_do_and_what_it_did() {
     assert_eq!(sandbox.files("t"), files);
 
     sandbox.run("compact t --max-bytes 1").succeeds().prints(&["--max-bytes leaves 2 files"]);
-    let done = ["rewrote 2 files", "in 1 commit", "data files          2      1"];
-    sandbox.run("compact t --memory 64MiB").succeeds_quietly().prints(&done);
+    let done = sandbox.run("compact t --memory 64MiB").succeeds_quietly();
+    let words = Vec::from_iter(done.stdout.split_whitespace()).join(" ");
+    assert!(words.contains("before after data files 2 1 delete files 2 0"), "{words}");
+    done.prints(&["rewrote 2 files", "in 1 commit"]);
     assert_eq!(sandbox.csv("t"), "id,\"a,b\"\n2,y\n2,y\n");
     sandbox.run("compact t").succeeds().prints(&["nothing to compact"]);
     let report = sandbox.run("compact t --json").json();
