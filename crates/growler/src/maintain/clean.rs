@@ -98,12 +98,13 @@ impl Clean {
         let mut sweep = Sweep::new(&self.table, &self.reporter, is_dry_run).await?;
         let (mut share, mut totals) = (Some(Candidates::new(self.memory)), None);
         while let Some(mut candidates) = share {
-            let listed = list(&mut sweep, &mut candidates, last_old_ms).await?;
+            let mut versions = Vec::new();
+            let listed = list(&mut sweep, &mut candidates, &mut versions, last_old_ms).await?;
             totals.get_or_insert(listed);
             // After the listing, so that whatever was committed during it counts.
             self.table.catch_up().await?;
             let metadata = self.table.metadata();
-            check_versions(&mut sweep, &metadata, &candidates).await?;
+            check_versions(&mut sweep, &metadata, versions, &mut candidates).await?;
             keep_needed(&mut sweep, &metadata, &mut candidates).await?;
             keep_strangers(&mut sweep, &mut candidates);
             sweep.delete(&mut candidates).await?;
@@ -131,11 +132,12 @@ impl IntoFuture for Clean {
     }
 }
 
-/// Makes candidates of the old files, and notes where other tables are. Returns the number and
-/// size of all files.
+/// Makes candidates of the old files, and notes all versions and where other tables are. Returns
+/// the number and size of all files.
 async fn list(
     sweep: &mut Sweep,
     candidates: &mut Candidates,
+    versions: &mut Vec<String>,
     last_old_ms: i64,
 ) -> Result<(u64, u64)> {
     let mut step = sweep.reporter.stage("listing files", None);
@@ -147,7 +149,9 @@ async fn list(
         let location = territory.canonical(&format!("{root}/{path}"))?;
         let (folder, name) = location.rsplit_once('/').unwrap_or_default();
         let is_metadata = territory.metadata_folders.iter().any(|it| it == folder);
-        if is_metadata_file(name) && !is_metadata {
+        if is_metadata_file(name) && is_metadata {
+            versions.push(location.clone());
+        } else if is_metadata_file(name) {
             territory.add_table(folder.strip_suffix("/metadata").unwrap_or(folder));
         } else if let Some((table, _)) = location.split_once("/_delta_log/") {
             territory.add_table(table);
@@ -212,14 +216,14 @@ fn keep_strangers(sweep: &mut Sweep, candidates: &mut Candidates) {
 }
 
 /// Two tables of a catalog can be given one folder, and each would take the other's files for
-/// orphans.
+/// orphans. A creation that failed also leaves another table's version, but with no snapshot.
 async fn check_versions(
     sweep: &mut Sweep,
     metadata: &TableMetadata,
-    candidates: &Candidates,
+    versions: Vec<String>,
+    candidates: &mut Candidates,
 ) -> Result<()> {
     let Some(uuid) = metadata.table_uuid() else { return Ok(()) };
-    let versions: Vec<String> = candidates.of_kind(Kind::Version).cloned().collect();
     let (mut step, table) =
         (sweep.reporter.stage("reading versions", Some(versions.len())), sweep.table.clone());
     let checks = stream::iter(versions).map(move |location| {
@@ -230,23 +234,28 @@ async fn check_versions(
             if start
                 .is_ok_and(|it| String::from_utf8_lossy(&it.concat()).contains(&uuid.to_string()))
             {
-                return Ok(());
+                return Ok(None);
             }
             let bytes = if_found(table.storage().read(&location).await)?.unwrap_or_default();
             let limits = table.limits();
             let other = table.runtime().compute(move || TableMetadata::from_bytes(&bytes, &limits));
-            match other.await.ok().and_then(|other| other.table_uuid()) {
-                Some(other) if other != uuid => Err(Error::invalid(
+            match other.await.ok().filter(|it| it.table_uuid().is_some_and(|it| it != uuid)) {
+                None => Ok(None),
+                Some(other) if other.snapshots().is_empty() => Ok(Some(location)),
+                Some(_) => Err(Error::invalid(
                     "it belongs to another table, which shares the folder, so the run stopped",
                 )
                 .in_file(location)),
-                _ => Ok(()),
             }
         }
     });
     let mut checks = checks.buffered(16).boxed();
-    while checks.try_next().await?.is_some() {
+    while let Some(empty) = checks.try_next().await? {
         step();
+        if let Some(location) = empty.filter(|location| candidates.contains(location)) {
+            candidates.remove(&location);
+            sweep.spare("of another, empty table".to_owned(), &location);
+        }
     }
     Ok(())
 }

@@ -173,9 +173,15 @@ impl Run {
 
     async fn find_candidates(&mut self, metadata: &Arc<TableMetadata>) -> Result<()> {
         let Self { sweep, candidates, expired, kept, .. } = self;
-        let add = |_: &_, location, kind, size| Ok(candidates.insert(location, kind, size));
+        let add = |_: &_, location, kind, size| {
+            candidates.insert(location, kind, size);
+            Ok(())
+        };
         sweep.for_each_file(metadata, expired, Unreadable::IsSkipped, add).await?;
-        let keep = |_: &_, location: String, _, _| Ok(candidates.remove(&location));
+        let keep = |_: &_, location: String, _, _| {
+            candidates.remove(&location);
+            Ok(())
+        };
         sweep.for_each_file(metadata, kept, Unreadable::Stops, keep).await
     }
 
@@ -224,7 +230,10 @@ impl Run {
         let is_unread = |id| self.snapshots.contains(&id) || self.before.snapshot(id).is_err();
         let mut late = self.sweep.reach(after, is_unread, Unreadable::Stops).await?;
         late.subtract(&self.kept);
-        let keep = |_: &_, location: String, _, _| Ok(self.candidates.remove(&location));
+        let keep = |_: &_, location: String, _, _| {
+            self.candidates.remove(&location);
+            Ok(())
+        };
         self.sweep.for_each_file(after, &late, Unreadable::Stops, keep).await?;
         self.expired.subtract(&late);
         self.kept.extend(late);

@@ -68,12 +68,14 @@ impl Files {
     }
 }
 
+/// A partition key's position in the spec, its column's id and its type.
+type Place = (usize, i32, T);
+
 /// A table that has the columns of some files.
 pub(super) struct Fitting {
     schema: Arc<Schema>,
     spec: Arc<PartitionSpec>,
-    /// For each partition key: its position in the spec, its column's id and its type.
-    keys: Vec<(usize, i32, T)>,
+    keys: Vec<Place>,
     /// For each shape, the table's id of each Parquet column.
     ids: Vec<Vec<Option<i32>>>,
     leaves: HashMap<i32, Leaf>,
@@ -151,7 +153,7 @@ fn spec_for(
     metadata: &TableMetadata,
     mapping: &NameMapping,
     keys: &[Key],
-) -> Result<(Arc<PartitionSpec>, Vec<(usize, i32, T)>)> {
+) -> Result<(Arc<PartitionSpec>, Vec<Place>)> {
     let place = |spec: &PartitionSpec, key: &Key| {
         let found = find(&key.name, metadata.schema().fields(), Some(mapping));
         let Ok(Match::Column(column)) = found else { return None };

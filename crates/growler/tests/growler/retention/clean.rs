@@ -102,6 +102,12 @@ async fn another_table_narrows_the_run_if_nested_and_stops_it_in_the_same_folder
     assert_eq!((cleaned.deleted.files(), ids(nested.scan()).await), (1, vec![7]));
     assert!(cleaned.notes[0].contains("another table"), "{:?}", cleaned.notes);
 
+    let empty = warehouse.read("data/inner/metadata/v1.metadata.json").await;
+    warehouse.write("metadata/empty.metadata.json", empty).await;
+    let cleaned = table.clean().older_than(NOW).await.unwrap();
+    assert_eq!(cleaned.deleted.files(), 0);
+    assert!(cleaned.notes.iter().any(|it| it.contains("empty table")), "{:?}", cleaned.notes);
+
     let theirs = warehouse.read("data/inner/metadata/v2.metadata.json").await;
     warehouse.write("metadata/theirs.metadata.json", theirs).await;
     warehouse.write("data/orphan", "x").await;
