@@ -20,6 +20,7 @@ use super::summary::summarize;
 use super::{Checkpoint, Draft, Guard, checkpoint};
 use crate::Table;
 use crate::storage::NewFiles;
+use crate::write::Written;
 
 /// The data files and delete files that a snapshot adds and removes.
 #[derive(Default)]
@@ -50,6 +51,17 @@ pub(crate) struct NewSnapshot {
     pub(super) regrouped: Option<Regrouped>,
     /// The manifests of the added files, which later attempts use again.
     added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
+}
+
+impl Written {
+    /// Hands the files over, and returns the number of their rows.
+    pub(crate) fn add_to(self, snapshot: &mut NewSnapshot) -> u64 {
+        let rows = self.files.iter().map(|file| file.record_count as u64).sum();
+        snapshot.new_files.add(self.new_files.release());
+        snapshot.files.added.extend(self.files);
+        snapshot.files.storage_wait += self.storage_wait;
+        rows
+    }
 }
 
 impl NewSnapshot {

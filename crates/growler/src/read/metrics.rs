@@ -20,7 +20,7 @@ pub struct ReadMetrics {
     pub bytes_read: u64,
     /// Bytes of the other pages: those ruled out, and those of columns that were not needed.
     pub bytes_skipped: u64,
-    /// Rows that were decoded.
+    /// Rows that were decoded, if only in the filter's columns.
     pub rows_read: u64,
     /// Rows in the row groups and pages that were ruled out.
     pub rows_skipped: u64,

@@ -23,7 +23,6 @@ use super::job::Job;
 use super::partition::PartitionWriter;
 use crate::Table;
 use crate::batch::row_bytes;
-use crate::commit::NewSnapshot;
 use crate::storage::NewFiles;
 
 /// Each open file holds a file handle and a part of an upload.
@@ -38,18 +37,7 @@ const SWEEP_BYTES: usize = 16 << 20;
 pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
     pub(crate) new_files: NewFiles,
-    storage_wait: std::time::Duration,
-}
-
-impl Written {
-    /// Hands the files over, and returns the number of their rows.
-    pub(crate) fn add_to(self, snapshot: &mut NewSnapshot) -> u64 {
-        let rows = self.files.iter().map(|file| file.record_count as u64).sum();
-        snapshot.new_files.add(self.new_files.release());
-        snapshot.files.added.extend(self.files);
-        snapshot.files.storage_wait += self.storage_wait;
-        rows
-    }
+    pub(crate) storage_wait: std::time::Duration,
 }
 
 pub(crate) struct FileWriter {

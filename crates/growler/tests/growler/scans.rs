@@ -261,3 +261,39 @@ async fn a_bloom_filter_holds_the_values_of_every_type() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_few_scattered_matches_keep_their_positions_and_deletes() {
+    let creating = Warehouse::new().create("id long, key long, a long, b long, c long, d long");
+    let table = (creating.property("write.delete.mode", "merge-on-read"))
+        .property("write.parquet.page-row-limit", 1000)
+        .await
+        .unwrap();
+    let column =
+        |of: fn(i64) -> i64| arrow::array::Int64Array::from_iter_values((0..70_000).map(of));
+    let (id, key) = (column(|id| id), column(|id| id * 7 % 1000));
+    table
+        .append(crate::support::columns([("id", &id), ("key", &key), ("a", &id), ("b", &key)]))
+        .await
+        .unwrap();
+    table.delete("id IN (1001, 2002, 69001)").await.unwrap();
+
+    type Matcher = fn(i64) -> bool;
+    let filters: [(&str, Matcher); 4] = [
+        ("key IN (7, 14)", |id| [1, 2].contains(&(id % 1000))),
+        ("key % 2 = 1 AND key % 2 = 0", |_| false),
+        ("key < 500", |id| id * 7 % 1000 < 500),
+        ("key = 7 AND (id < 9000 OR id > 40000)", |id| {
+            id % 1000 == 1 && !(9000..=40_000).contains(&id)
+        }),
+    ];
+    for (filter, matches) in filters {
+        let live = (0..70_000).filter(|id| matches(*id) && ![1001, 2002, 69_001].contains(id));
+        let mut expected = Vec::from_iter(
+            live.map(|id| format!("{id}, {id}, {id}, {}, null, null", id * 7 % 1000)),
+        );
+        expected.sort();
+        let scan = table.scan().filter(filter).select(["_pos", "id", "a", "b", "c", "d"]);
+        assert_eq!(crate::support::rows(scan).await, expected, "{filter}");
+    }
+}

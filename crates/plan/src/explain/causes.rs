@@ -83,10 +83,13 @@ impl Evidence<'_> {
     }
 
     fn findings(&self, judged: &Judged, counts: &Counts) -> Vec<Finding> {
-        let (files, open) = (self.tally.files, counts.open_by_spec.values().sum::<u64>());
-        let rules_out_none = counts.skipped() == 0 && files > 0;
+        let open: u64 = counts.open_by_spec.values().sum();
+        let rules_out_none = self.tally.is_hardly_pruned_by(counts);
         if rules_out_none && open == 0 {
-            return vec![Finding::new("matches-all", "Every row of the table matches it")];
+            return vec![Finding::new(
+                "matches-all",
+                "Every row of the files that it keeps matches it",
+            )];
         }
         if !judged.parts.is_empty() {
             return Vec::from_iter(self.of_sides(judged).filter(|_| rules_out_none));
@@ -108,13 +111,14 @@ impl Evidence<'_> {
 
     fn of_sides(&self, judged: &Judged) -> Option<Finding> {
         let Predicate::Or(_) = judged.written else { return None };
-        let everywhere = judged.parts.iter().find(|it| self.tally.conditions[**it].skipped() == 0);
+        let everywhere = judged
+            .parts
+            .iter()
+            .find(|it| self.tally.is_hardly_pruned_by(&self.tally.conditions[**it]));
         Some(match everywhere.map(|side| &self.explainer.conditions[*side].written) {
             Some(side) => Finding::new(
                 "or-side-matches-everywhere",
-                format!(
-                    "One side of the OR may match in every file, so the rest cannot help: {side}"
-                ),
+                format!("One side of the OR may match everywhere, so the rest cannot help: {side}"),
             )
             .remedy(
                 "Make that side prune, or join the whole OR by AND to a condition that does",
@@ -270,8 +274,7 @@ impl Evidence<'_> {
         let Some(typical) =
             wide.get(wide.len() / 2).filter(|_| !is_partitioned && wide.len() * 2 >= bounds.len())
         else {
-            let evidence =
-                format!("It spans so many values of {name} that every file may hold one");
+            let evidence = format!("It spans so many values of {name} that any file may hold one");
             return Finding::new("matches-everywhere", evidence)
                 .remedy("Narrow it, if you can", []);
         };

@@ -48,6 +48,7 @@ struct Judged {
 pub struct Tally {
     manifests: u64,
     files: u64,
+    rows: u64,
     conditions: Vec<Counts>,
     /// By field id, the bounds of each file that has both.
     bounds: BTreeMap<i32, Vec<[Value; 2]>>,
@@ -60,7 +61,7 @@ struct Counts {
     in_skipped_manifests: u64,
     by_partition: u64,
     by_bounds: u64,
-    matching_whole: u64,
+    skipped_rows: u64,
     /// Of the files that it leaves open, how many are under each spec, and how many lack bounds.
     open_by_spec: BTreeMap<i32, u64>,
     open_without_bounds: u64,
@@ -73,15 +74,21 @@ impl Counts {
 }
 
 impl Tally {
+    /// Whether a condition rules out no files, or only such slivers as stray partitions are.
+    fn is_hardly_pruned_by(&self, counts: &Counts) -> bool {
+        self.files > 0 && counts.skipped_rows <= self.rows / 100
+    }
+
     fn add(mut self, other: Self) -> Self {
         self.manifests += other.manifests;
         self.files += other.files;
+        self.rows = self.rows.saturating_add(other.rows);
         for (sum, counts) in self.conditions.iter_mut().zip(other.conditions) {
             sum.skipped_manifests += counts.skipped_manifests;
             sum.in_skipped_manifests += counts.in_skipped_manifests;
             sum.by_partition += counts.by_partition;
             sum.by_bounds += counts.by_bounds;
-            sum.matching_whole += counts.matching_whole;
+            sum.skipped_rows = sum.skipped_rows.saturating_add(counts.skipped_rows);
             sum.open_without_bounds += counts.open_without_bounds;
             for (spec_id, files) in counts.open_by_spec {
                 *sum.open_by_spec.entry(spec_id).or_default() += files;
@@ -139,7 +146,8 @@ impl Explainer {
             counts.skipped_manifests = (verdict == Verdict::None).into();
         }
         self.planner.for_each_live(manifest, bytes, |entry| {
-            tally.files += 1;
+            let rows = entry.record_count.max(1) as u64;
+            (tally.files, tally.rows) = (tally.files + 1, tally.rows.saturating_add(rows));
             let partition = PartitionValues { spec, values: &entry.partition };
             self.planner.with_metrics(entry, &field_ids, |metrics| {
                 for column in &self.columns {
@@ -149,7 +157,10 @@ impl Explainer {
                     tally.bounds.entry(column.id).or_default().extend(bounds);
                 }
                 for (judged, counts) in self.conditions.iter().zip(&mut tally.conditions) {
+                    let before = counts.skipped();
                     judged.count(spec.spec_id, &partition, metrics, counts);
+                    let skipped = rows * (counts.skipped() - before);
+                    counts.skipped_rows = counts.skipped_rows.saturating_add(skipped);
                 }
             });
             Ok(())
@@ -179,9 +190,7 @@ impl Judged {
             counts.by_partition += 1;
         } else if self.plain.evaluate(metrics) == Verdict::None {
             counts.by_bounds += 1;
-        } else if projection.residual(partition, metrics) == Predicate::True {
-            counts.matching_whole += 1;
-        } else {
+        } else if projection.residual(partition, metrics) != Predicate::True {
             *counts.open_by_spec.entry(spec_id).or_default() += 1;
             let mut summaries = self.columns.iter().map(|column| metrics.summary(column));
             let lacks_bounds = summaries.any(|it| it.may_have_value && it.lower.is_none());

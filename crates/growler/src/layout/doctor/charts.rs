@@ -129,7 +129,11 @@ fn bounds_map(
     let Some((lowest, highest)) = past_outliers(&lowers).zip(past_outliers(&uppers)) else {
         return close_svg(f, &["no bounds"]);
     };
-    let text = |value: &Value| value.as_ref().to_text(&column.ty);
+    // A lower bound of zero is stored as -0.0.
+    let text = |value: &Value| match value {
+        Value::Float(number) => Value::Float(number + 0.0).as_ref().to_text(&column.ty),
+        _ => value.as_ref().to_text(&column.ty),
+    };
     for (y, file) in files.iter().enumerate() {
         let Some(ends) = file.bounds.get(&column.id) else { continue };
         let [from, to] = match lowest == highest {

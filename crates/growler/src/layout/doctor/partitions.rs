@@ -30,11 +30,10 @@ impl Examination<'_> {
         let sizes: Vec<u64> =
             partitions.iter().flat_map(|it| it.iter().map(|it| it.bytes)).collect();
         let evidence = format!(
-            "{} splits the table into {} with a median of {}: {} with a median of {}, \
-                each of which costs a request and a footer to read",
+            "{} makes {}, and so {} with a median of {}, each of which costs a request and a \
+                footer to read",
             self.survey.spec().describe(self.survey.metadata.schema()),
             count(number, "partition"),
-            size(typical),
             count(sizes.len() as u64, "file"),
             size(median(sizes.iter().copied())),
         );

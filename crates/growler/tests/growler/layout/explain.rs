@@ -68,6 +68,8 @@ async fn a_condition_that_rules_out_nothing_says_why() {
     ] {
         assert_eq!(causes(&table, filter).await, [cause], "{filter}");
     }
+    table.append(batch("ts, key", &["2002-01-01, 7"])).await.unwrap();
+    assert_eq!(causes(&table, "key = 4242").await, ["wide-bounds"]);
     let sides = explained(&table, "month(ts) = 3 OR key = 4242").await;
     assert!(sides.findings[0].evidence.ends_with(": key = 4242"));
     assert_eq!(sides.parts[1].findings[0].kind, "wide-bounds");

@@ -1,5 +1,7 @@
 //! Reading one task: choosing its row groups and pages, then filtering their rows.
 
+mod narrow;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +9,7 @@ use arrow::array::{
     ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch,
     RecordBatchOptions,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::future::try_join;
@@ -133,10 +136,12 @@ impl TaskReader {
     /// Fetches `rows` and decodes the first of them. The stream decodes the rest as it is read.
     pub(super) async fn start(
         self: Arc<Self>,
-        rows: RowGroupRows,
+        mut rows: RowGroupRows,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let looked_at = self.narrow(&mut rows).await.map_err(|error| self.blame(error))?;
         let (decoder, fetched) =
             self.file.fetch_rows(&rows, &self.leaves).await.map_err(|error| self.blame(error))?;
+        let fetched = looked_at + fetched;
         self.reading.metrics.update(|metrics| {
             metrics.row_groups_read += 1;
             metrics.bytes_read += fetched;
@@ -192,14 +197,18 @@ impl TaskReader {
             return Ok(batch);
         }
 
-        let tested: Vec<ArrayRef> =
-            self.filter_columns.iter().map(column).collect::<Result<_>>()?;
-        let by_id =
-            |id| Ok(tested[self.filter_columns.partition_point(|path| path.field.id < id)].clone());
         let mut live = BooleanBufferBuilder::new(rows);
-        live.append_buffer(&matching_rows(self.task.residual(), rows, &by_id)?);
+        live.append_buffer(&self.matching(stored, positions)?);
         self.deletes.apply(positions, column, &mut live)?;
         filter_record_batch(&batch, &BooleanArray::new(live.finish(), None)).or_corrupt()
+    }
+
+    fn matching(&self, stored: &RecordBatch, positions: &[Range<u64>]) -> Result<BooleanBuffer> {
+        let tested = self.filter_columns.iter().map(|path| self.column(path, stored, positions));
+        let tested: Vec<ArrayRef> = tested.collect::<Result<_>>()?;
+        let by_id =
+            |id| Ok(tested[self.filter_columns.partition_point(|path| path.field.id < id)].clone());
+        matching_rows(self.task.residual(), stored.num_rows(), &by_id)
     }
 
     fn column(
