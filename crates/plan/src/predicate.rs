@@ -333,6 +333,12 @@ pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
     }
 }
 
+/// Some engines have no escape character unless it is named.
+fn like(pattern: &Pattern) -> String {
+    let text = quoted(pattern.to_string());
+    if text.contains('\\') { format!(r"{text} ESCAPE '\'") } else { text }
+}
+
 fn quoted(text: String) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -361,8 +367,8 @@ impl Test {
             Test::NotIn(values) if values.len() == 1 => write!(f, "{name} != {}", list(values)),
             Test::In(values) => write!(f, "{name} IN ({})", list(values)),
             Test::NotIn(values) => write!(f, "{name} NOT IN ({})", list(values)),
-            Test::Like(pattern) => write!(f, "{name} LIKE {}", quoted(pattern.to_string())),
-            Test::NotLike(pattern) => write!(f, "{name} NOT LIKE {}", quoted(pattern.to_string())),
+            Test::Like(pattern) => write!(f, "{name} LIKE {}", like(pattern)),
+            Test::NotLike(pattern) => write!(f, "{name} NOT LIKE {}", like(pattern)),
         }
     }
 }

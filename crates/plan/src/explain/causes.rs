@@ -15,6 +15,9 @@ use crate::{BoundColumn, Commands, Computed, Finding, Predicate, Projection, Tes
 
 /// The length that writers cut string bounds to, unless told otherwise.
 const USUAL_BOUND_LENGTH: usize = 16;
+/// No command is offered that would split files smaller than this.
+const WORTH_SPLITTING_BYTES: u64 = 256 << 20;
+const BUCKETS: u32 = 16;
 
 pub(super) struct Evidence<'a> {
     pub(super) explainer: &'a Explainer,
@@ -99,11 +102,14 @@ impl Evidence<'_> {
         let unmeasured = self.missing_bounds(judged, counts).filter(|_| !is_partitioned);
         let is_settled =
             older.is_some() || counts.open_without_bounds == open && unmeasured.is_some();
-        let mut findings = Vec::new();
+        let mut findings = Vec::from_iter(self.of_bucket(judged).filter(|_| open > 0));
         if rules_out_none {
-            findings.extend(self.of_bucket(judged));
             findings.extend(self.of_form(judged).or_else(|| {
-                judged.columns.first().filter(|_| !is_settled).map(|it| self.of_layout(judged, it))
+                judged
+                    .columns
+                    .first()
+                    .filter(|_| !is_settled)
+                    .map(|it| self.of_layout(judged, counts, it))
             }));
         }
         findings.into_iter().chain(older).chain(unmeasured).collect()
@@ -241,7 +247,7 @@ impl Evidence<'_> {
                     "Add a range of {name}, or partition by {} if the table is large enough",
                     grain.applied_to(name)
                 );
-                Some(finding.remedy(remedy, self.repartition(column, &grain)))
+                Some(finding.remedy(remedy, Vec::from_iter(self.repartition(column, &grain))))
             }
             Node::Call(function, _) if function.hides_order() => {
                 let evidence = format!("The bounds of {name} tell nothing of {part}");
@@ -249,15 +255,14 @@ impl Evidence<'_> {
                     "Test {name} itself; or, if it has few values, partition by it, \
                         so that the function is worked out on each"
                 );
-                let commands = self.repartition(column, &Transform::Identity);
-                Some(Finding::new("opaque-function", evidence).remedy(remedy, commands))
+                Some(Finding::new("opaque-function", evidence).remedy(remedy, []))
             }
             _ => None,
         })
     }
 
     /// What is wrong with where the column's values lie.
-    fn of_layout(&self, judged: &Judged, column: &BoundColumn) -> Finding {
+    fn of_layout(&self, judged: &Judged, counts: &Counts, column: &BoundColumn) -> Finding {
         let (name, files) = (&column.name, self.tally.files);
         if files == 1 {
             let evidence =
@@ -268,44 +273,80 @@ impl Evidence<'_> {
         if let Some(finding) = self.of_cut_bounds(column, bounds) {
             return finding;
         }
-        let mut wide = shares(bounds);
-        wide.retain(|share| *share >= 0.5);
-        let is_partitioned = judged.grain(self.metadata().spec()).is_some();
-        let Some(typical) =
-            wide.get(wide.len() / 2).filter(|_| !is_partitioned && wide.len() * 2 >= bounds.len())
-        else {
+        let open: u64 = counts.open_by_spec.values().sum();
+        if counts.skipped() + open < files {
             let evidence = format!("It spans so many values of {name} that any file may hold one");
             return Finding::new("matches-everywhere", evidence)
                 .remedy("Narrow it, if you can", []);
-        };
-        let is_source = judged.fields(self.metadata().spec()).next().is_some();
+        }
+        let spec = self.metadata().spec();
+        if let Some(field) = judged.fields(spec).find(|field| judged.under(field).is_some()) {
+            let field = field.describe(self.schema());
+            let evidence = format!(
+                "{field} is too coarse for it: its partitions hold {}",
+                count(open, "file")
+            );
+            return self.with_order(Finding::new("coarse-partitions", evidence), column, None);
+        }
+        let shares = shares(bounds);
+        let typical = shares.get(shares.len() / 2).copied().unwrap_or(0.0);
         let evidence = format!(
             "{} cover {:.0}% of its range in {} of {}",
-            match is_source {
-                true => format!("The bounds of {name}"),
-                false => format!("{name} is not a partition source, and its bounds"),
+            match judged.fields(spec).next() {
+                Some(_) => format!("The bounds of {name}"),
+                None => format!("{name} is not a partition source, and its bounds"),
             },
             (typical * 100.0).floor(),
-            grouped(wide.len() as u64),
+            grouped(shares.iter().filter(|share| **share >= typical / 2.0).count() as u64),
             count(files, "file")
         );
-        let cluster = self.commands.run("compact", &["--cluster-by", name]);
         let is_lookup = judged.plain.conditions().iter().all(|it| matches!(it.test, Test::In(_)));
-        let (other, how) = match Transform::Month.result_type(&column.ty) {
-            Ok(_) => (Transform::Month, "partition by its month"),
-            Err(_) => (Transform::Bucket(16), "bucket it"),
+        let splits =
+            [Transform::Month].into_iter().chain(is_lookup.then_some(Transform::Bucket(BUCKETS)));
+        let mut splits = splits.filter(|split| split.result_type(&column.ty).is_ok());
+        let split = splits.next().filter(|_| judged.fields(spec).next().is_none());
+        self.with_order(Finding::new("wide-bounds", evidence), column, split)
+    }
+
+    /// Adds the remedy of ordering by `column`, or of partitioning by `split` of it.
+    fn with_order(
+        &self,
+        finding: Finding,
+        column: &BoundColumn,
+        split: Option<Transform>,
+    ) -> Finding {
+        let keys = self.metadata().properties().get("growler.cluster-by");
+        let is_ordered = match keys {
+            Some(keys) => keys.split(',').any(|id| id.trim().parse() == Ok(column.id)),
+            None => (self.metadata().sort_order().fields.first())
+                .is_some_and(|key| key.source_id == Some(column.id)),
         };
-        let finding = Finding::new("wide-bounds", evidence);
-        let clustering =
-            "Cluster by it, which skips pages at once and files where a partition has several";
-        if is_source
-            || other.result_type(&column.ty).is_err()
-            || !(is_lookup || other.is_temporal())
-        {
-            return finding.remedy(clustering, [cluster]);
-        }
-        let repartition = self.repartition(column, &other).join(" && ");
-        finding.remedy(format!("{clustering}; or {how}"), [cluster, repartition])
+        let cluster = self.commands.run("compact", &["--cluster-by", &column.name]);
+        let (remedy, cluster) = match is_ordered {
+            true => (
+                "The table is already ordered by it, so a read skips pages within these files",
+                None,
+            ),
+            false => (
+                "Cluster by it, which skips pages at once and files where a partition has several",
+                Some(cluster),
+            ),
+        };
+        let repartition = split.as_ref().and_then(|split| self.repartition(column, split));
+        let other = match split {
+            Some(Transform::Bucket(_)) => "; or bucket it",
+            Some(_) => "; or partition by its month",
+            None => "",
+        };
+        let when = if !other.is_empty() && repartition.is_none() {
+            " once the files are large"
+        } else {
+            ""
+        };
+        finding.remedy(
+            format!("{remedy}{other}{when}"),
+            Vec::from_iter(cluster.into_iter().chain(repartition)),
+        )
     }
 
     fn of_cut_bounds(&self, column: &BoundColumn, bounds: &[[Value; 2]]) -> Option<Finding> {
@@ -325,15 +366,20 @@ impl Evidence<'_> {
         })
     }
 
-    /// The commands that partition by `transform` of `column`, in place of any other of its own.
-    fn repartition(&self, column: &BoundColumn, transform: &Transform) -> [String; 2] {
+    /// The command that partitions by `transform` of `column`, in place of any other of its own;
+    /// none if the files are too small to be split.
+    fn repartition(&self, column: &BoundColumn, transform: &Transform) -> Option<String> {
+        if self.tally.bytes / self.tally.files.max(1) < WORTH_SPLITTING_BYTES {
+            return None;
+        }
         let fields = self.metadata().spec().fields.iter();
         let others =
             fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
         let terms =
             others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
         let spec = terms.collect::<Vec<_>>().join(", ");
-        [self.commands.run("alter", &["--partition-by", &spec]), self.commands.run("compact", &[])]
+        let alter = self.commands.run("alter", &["--partition-by", &spec]);
+        Some(format!("{alter} && {}", self.commands.run("compact", &[])))
     }
 }
 

@@ -49,6 +49,7 @@ pub struct Tally {
     manifests: u64,
     files: u64,
     rows: u64,
+    bytes: u64,
     conditions: Vec<Counts>,
     /// By field id, the bounds of each file that has both.
     bounds: BTreeMap<i32, Vec<[Value; 2]>>,
@@ -83,6 +84,7 @@ impl Tally {
         self.manifests += other.manifests;
         self.files += other.files;
         self.rows = self.rows.saturating_add(other.rows);
+        self.bytes = self.bytes.saturating_add(other.bytes);
         for (sum, counts) in self.conditions.iter_mut().zip(other.conditions) {
             sum.skipped_manifests += counts.skipped_manifests;
             sum.in_skipped_manifests += counts.in_skipped_manifests;
@@ -148,6 +150,7 @@ impl Explainer {
         self.planner.for_each_live(manifest, bytes, |entry| {
             let rows = entry.record_count.max(1) as u64;
             (tally.files, tally.rows) = (tally.files + 1, tally.rows.saturating_add(rows));
+            tally.bytes = tally.bytes.saturating_add(entry.file_size.max(0) as u64);
             let partition = PartitionValues { spec, values: &entry.partition };
             self.planner.with_metrics(entry, &field_ids, |metrics| {
                 for column in &self.columns {

@@ -288,7 +288,8 @@ impl Formula {
     fn double(self, user: &str) -> Result<Self> {
         match self.ty {
             T::Decimal { scale, .. } => Self::call(T::Double, Function::ToDouble(scale), [self]),
-            T::Float | T::Double => Ok(Self { ty: T::Double, ..self }),
+            T::Float => Self::call(T::Double, Function::ToDouble(0), [self]),
+            T::Double => Ok(self),
             _ => Err(self.is_not(user, "a number")),
         }
     }

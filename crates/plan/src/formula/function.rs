@@ -12,7 +12,7 @@ use super::{Formula, Interval, NANOS_PER_DAY, Node, Part, Unit, Zone};
 pub(crate) enum Function {
     /// Multiplies into finer units: days into nanoseconds, or one decimal scale into another.
     Rescale(i64),
-    /// From an exact number with this scale.
+    /// From a float, or from an exact number with this scale.
     ToDouble(u8),
     /// From text, which gives null unless it is a time, a whole number or a number.
     ReadTime,
@@ -54,6 +54,7 @@ impl Function {
             (Self::ToDouble(scale), &[Value::Decimal(unscaled)]) => {
                 Ok(Some(Value::Float(unscaled as f64 / 10_f64.powi((*scale).into()))))
             }
+            (Self::ToDouble(_), [float @ Value::Float(_)]) => Ok(Some(float.clone())),
             (Self::Remainder, [_, Value::Decimal(0)]) => Ok(None),
             (_, &[Value::Decimal(only)]) => within_reach(self.of_whole(only)),
             (_, &[Value::Decimal(left), Value::Decimal(right)]) => within_reach(match self {

@@ -66,11 +66,11 @@ impl Zone {
         stretches
     }
 
-    /// The first instant at which the clocks show `local`, or have jumped past it.
+    /// When the clocks show `local`. As in PostgreSQL and DuckDB, a time that comes twice is the
+    /// later, and one that was skipped is read by the clocks before the jump.
     pub(crate) fn instant_of(self, local: i128) -> i128 {
         let stretches = self.stretches(local - REACH, local + REACH);
-        let reaching = stretches.iter().find(|it| it.to + it.offset >= local);
-        reaching.map_or(local, |it| it.from.max(local - it.offset))
+        local - stretches.iter().rfind(|it| it.from + it.offset <= local).map_or(0, |it| it.offset)
     }
 }
 

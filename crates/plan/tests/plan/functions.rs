@@ -42,6 +42,8 @@ fn a_function_that_keeps_order_binds_as_the_plain_range() {
             "ts >= '2026-03-08 05:00' AND ts < '2026-03-09 04:00'",
         ),
         ("ts >= TIMESTAMP '2026-07-01' AT TIME ZONE 'europe/oslo'", "ts >= '2026-06-30 22:00'"),
+        ("ts = TIMESTAMP '2024-03-31 02:30' AT TIME ZONE 'Europe/Oslo'", "ts = '2024-03-31 01:30'"),
+        ("ts = TIMESTAMP '2024-10-27 02:30' AT TIME ZONE 'Europe/Oslo'", "ts = '2024-10-27 01:30'"),
         ("ts > now() - INTERVAL '1 day 30 minutes'", "ts > '2026-03-13 09:00'"),
         ("ts > current_timestamp + INTERVAL 2 HOURS", "ts > '2026-03-14 11:30'"),
         ("d >= current_date - 7", "d >= '2026-03-07'"),
@@ -209,4 +211,14 @@ fn a_predicate_with_functions_survives_json() {
     let predicate = bound("hour(ts AT TIME ZONE 'Europe/Oslo') = 9 OR ts + INTERVAL '1 month' > d");
     let json = serde_json::to_string(&predicate).unwrap();
     assert_eq!(serde_json::from_str::<Predicate>(&json).unwrap(), predicate);
+}
+
+#[test]
+fn a_float_that_is_cast_to_double_keeps_its_own_value() {
+    let tenth = [Some(Value::Float(0.1_f32.into()))];
+    let matches = |filter| Row(&tenth).matches(&bind("f float", filter).unwrap());
+    assert_eq!(
+        ["f = 0.1", "CAST(f AS DOUBLE) = 0.1", "f::double > 0.1"].map(matches),
+        [true, false, true]
+    );
 }

@@ -23,7 +23,7 @@ pub use report::{Advice, Layout};
 
 use crate::write::{BatchStream, in_blocks};
 use crate::{IntoBatches, Table};
-use sample::{Sample, Sampler};
+use sample::{Sample, Sampler, units_per_day};
 use simulate::Simulator;
 use sizes::{CALIBRATION_ROWS, Sizes};
 
@@ -63,7 +63,8 @@ impl Advise {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Advises for a table whose times span this long. The rows are taken to be its latest.
+    /// Advises for a table whose times span this long, to the nearest multiple of the rows' own
+    /// span. The rows are taken to be its latest.
     pub fn span(self, span: Duration) -> Self {
         Self { span: Some(span), ..self }
     }
@@ -80,6 +81,13 @@ impl Advise {
             return Err(Error::invalid("advice needs at least one filter that tests a column"));
         }
 
+        if span.is_some()
+            && bytes.is_none()
+            && columns.iter().all(|it| units_per_day(&it.ty).is_none())
+        {
+            return Err(Error::invalid("no filter tests a time, so a span needs a size with it"));
+        }
+
         let mut sample = take_sample(&table, &metadata, &columns, rows).await?;
         if sample.rows == 0 {
             return Err(Error::invalid("there are no rows to base advice on"));
@@ -88,6 +96,7 @@ impl Advise {
             Sizes::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
         let choosing = move || {
             let simulator = Simulator::new(metadata, queries, columns, sample, sizes, bytes, span)?;
+            simulator.check_queries()?;
             Advice::new(&simulator)
         };
         runtime.compute(choosing).await

@@ -8,7 +8,7 @@ use arrow::compute::{cast, concat, filter, take};
 use arrow::datatypes::DataType;
 use foldhash::HashSet;
 use growler_format::calendar::MICROS_PER_DAY;
-use growler_format::{PrimitiveType, Result, Schema, ValueRef};
+use growler_format::{Error, PrimitiveType, Result, Schema, ValueRef};
 use growler_plan::BoundColumn;
 
 use super::sizes::CALIBRATION_ROWS;
@@ -163,7 +163,12 @@ impl Sample {
         };
         let days = ((*last as f64 - *first as f64) / 0.98 / per_day as f64).round().max(1.0);
         let rows = self.columns[0].len();
-        let periods = ((span.as_secs_f64() / 86_400.0 / days).round() as usize).clamp(1, rows);
+        let periods = ((span.as_secs_f64() / 86_400.0 / days).round() as usize).min(rows);
+        if periods == 0 {
+            return Err(Error::invalid(format!(
+                "the rows span about {days} days, far more than the span given"
+            )));
+        }
 
         let dealt = (0..periods).flat_map(|period| (period..rows).step_by(periods));
         let order = UInt32Array::from_iter_values(dealt.map(|row| row as u32));

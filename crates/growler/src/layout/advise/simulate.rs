@@ -8,7 +8,7 @@ use arrow::array::UInt32Array;
 use arrow::compute::take_arrays;
 use foldhash::HashMap;
 use growler_format::{
-    PartitionSpec, PartitionTerm, PrimitiveType, Result, TableMetadata, Value, ValueRef,
+    Error, PartitionSpec, PartitionTerm, PrimitiveType, Result, TableMetadata, Value, ValueRef,
 };
 use growler_plan::{BoundColumn, Predicate, Projection, Statistics, Summary, Verdict};
 use rayon::prelude::*;
@@ -107,6 +107,18 @@ impl Simulator {
             settings,
             sizes,
         })
+    }
+
+    /// A filter that lies outside all the rows costs nothing under any layout, which would mislead.
+    pub(super) fn check_queries(&self) -> Result<()> {
+        let rows: Vec<u32> = (0..self.sampled_rows() as u32).collect();
+        let extents: Vec<Extent> = self.columns.iter().map(|it| it.extent(&rows)).collect();
+        match self.queries.iter().find(|query| !self.may_match(query, &extents)) {
+            Some(query) => Err(Error::invalid(format!(
+                "the filter `{query}` lies outside all of the rows; give it values that they have"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn sampled_rows(&self) -> usize {
@@ -300,14 +312,16 @@ impl Simulator {
     }
 
     fn rows_read(&self, query: &Predicate, stretch: &Stretch) -> usize {
-        let read = stretch.pages.iter().filter(|(_, extents)| {
-            let page = Known(&|column: &BoundColumn| {
-                let position = self.position(column)?;
-                let (ranked, extent) = (&self.columns[position], extents[position]);
-                Some(ranked.summary(extent, ranked.bounds(extent)))
-            });
-            query.evaluate(&page) != Verdict::None
-        });
+        let read = stretch.pages.iter().filter(|(_, extents)| self.may_match(query, extents));
         read.map(|(rows, _)| rows).sum()
+    }
+
+    fn may_match(&self, query: &Predicate, extents: &[Extent]) -> bool {
+        let rows = Known(&|column: &BoundColumn| {
+            let position = self.position(column)?;
+            let (ranked, extent) = (&self.columns[position], extents[position]);
+            Some(ranked.summary(extent, ranked.bounds(extent)))
+        });
+        query.evaluate(&rows) != Verdict::None
     }
 }

@@ -74,8 +74,11 @@ impl Examination<'_> {
             lacking.iter().map(|it| it.files_without_bounds).max()?,
             self.survey.files.len() as u64,
         );
-        let mut names: Vec<String> =
-            lacking.iter().take(MOST_NAMED).map(|it| it.name.clone()).collect();
+        let mut names: Vec<String> = lacking
+            .iter()
+            .take(MOST_NAMED)
+            .filter_map(|it| self.survey.column_name(Some(it.id)))
+            .collect();
         names.extend(
             lacking.get(MOST_NAMED).map(|_| format!("{} more", lacking.len() - MOST_NAMED)),
         );

@@ -47,6 +47,10 @@ impl Table {
 impl Examination<'_> {
     /// The rows that the table had before count at the two ends of their manifests' ranges.
     fn new_strays(&self) -> Option<Finding> {
+        // Manifests of other specs do not say which times they hold.
+        if self.survey.manifests.iter().any(|it| it.spec_id != self.survey.spec().spec_id) {
+            return None;
+        }
         let strays = self.timelines().find_map(|timeline| {
             let new = timeline.rows_by_value(&self.survey.files);
             let mut all = new.clone();

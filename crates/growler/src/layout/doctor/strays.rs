@@ -44,9 +44,28 @@ impl Examination<'_> {
     pub(super) fn stray_partitions(&self) -> Vec<Strays<'_>> {
         let each = self.timelines().filter_map(|timeline| {
             let rows = timeline.rows_by_value(&self.survey.files);
-            timeline.strays(&rows, self.survey.now_ms)
+            let [first, last] = self.older_days(&timeline)?;
+            let mut strays = timeline.strays(&rows, self.survey.now_ms)?;
+            // The filter for the strays must take no row of an older spec with them.
+            strays.early.retain(|value, _| strays.timeline.day_after(*value) <= first);
+            strays.late.retain(|value, _| strays.timeline.first_day(*value) > last);
+            strays.retain(|_| true)
         });
         each.collect()
+    }
+
+    /// The first and the last day in the files under other specs; none if bounds do not tell.
+    fn older_days(&self, timeline: &Timeline<'_>) -> Option<[i64; 2]> {
+        let source =
+            self.survey.columns.iter().find(|it| Some(it.id) == timeline.field.source_id)?;
+        let day = |bound: &Value| {
+            Some(Transform::Day.apply_ordered(&source.ty, bound.as_ref().as_integer()?) as i64)
+        };
+        let mut older = self.survey.files.iter().filter(|file| file.spec_id != timeline.spec_id);
+        older.try_fold([i64::MAX, i64::MIN], |[first, last], file| {
+            let [lower, upper] = file.bounds.get(&source.id)?;
+            Some([first.min(day(lower)?), last.max(day(upper)?)])
+        })
     }
 
     pub(super) fn strays(&self) -> Option<Fault> {
@@ -88,6 +107,11 @@ impl<'a> Timeline<'a> {
             Transform::Year => first_of(value * 12).unwrap_or(value * 366),
             _ => value,
         }
+    }
+
+    /// The first day that has nothing of this value.
+    fn day_after(&self, value: i64) -> i64 {
+        self.first_day(value + 1).max(self.first_day(value) + 1)
     }
 
     /// The rest are the values of the middle rows, and whatever follows on from those.
@@ -171,9 +195,10 @@ impl Strays<'_> {
     fn filter(&self, column: &str) -> String {
         let date = |day: i64| ValueRef::Integer(day).to_text(&PrimitiveType::Date);
         let first_day = |value| self.timeline.first_day(value);
-        let early = self.early.last_key_value().map(|(value, _)| {
-            format!("{column} < '{}'", date(first_day(value + 1).max(first_day(*value) + 1)))
-        });
+        let early = self
+            .early
+            .last_key_value()
+            .map(|(value, _)| format!("{column} < '{}'", date(self.timeline.day_after(*value))));
         let late =
             self.late.keys().next().map(|it| format!("{column} >= '{}'", date(first_day(*it))));
         early.into_iter().chain(late).collect::<Vec<_>>().join(" OR ")

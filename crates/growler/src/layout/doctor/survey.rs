@@ -44,7 +44,8 @@ pub(super) struct File {
     pub(super) rows: u64,
     pub(super) has_deletes: bool,
     pub(super) is_mapped: bool,
-    /// By field id: of the order's keys, and of every column if the file is mapped.
+    /// By field id: of the order's keys, of the current spec's sources if the file is under another,
+    /// and of every column if it is mapped.
     pub(super) bounds: BTreeMap<i32, [Value; 2]>,
 }
 
@@ -124,7 +125,10 @@ impl Survey {
             if lower.is_none() && column.needs_bounds_in(task) {
                 column.files_without_bounds += 1;
             }
-            if is_mapped || self.order_keys.contains(&column.id) {
+            let is_source =
+                self.metadata.spec().fields.iter().any(|it| it.source_id == Some(column.id));
+            let is_older = file.spec_id != self.metadata.spec().spec_id;
+            if is_mapped || self.order_keys.contains(&column.id) || (is_source && is_older) {
                 bounds.extend(
                     lower.zip(upper).map(|(a, b)| (column.id, [a.to_value(), b.to_value()])),
                 );

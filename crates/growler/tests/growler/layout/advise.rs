@@ -74,4 +74,10 @@ async fn advice_needs_rows_and_a_filter() {
     let table = table("", []).await;
     assert_fails(table.advise(DAYS).await, ErrorKind::InvalidInput, &["no rows"]);
     assert_fails(table.advise(["true"]).await, ErrorKind::InvalidInput, &["at least one filter"]);
+
+    table.append(events(0..10, 10)).await.unwrap();
+    let recent = table.advise(["ts > now() - INTERVAL '7 days'"]).await;
+    assert_fails(recent, ErrorKind::InvalidInput, &["lies outside all of the rows"]);
+    let brief = table.advise(DAYS).span(Duration::from_secs(86_400)).await;
+    assert_fails(brief, ErrorKind::InvalidInput, &["span about 10 days"]);
 }

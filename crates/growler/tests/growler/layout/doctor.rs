@@ -152,3 +152,17 @@ async fn names_and_values_stay_text_in_the_page() {
     assert!(page.contains("&#60;img src=x&#62;") && page.contains("&#60;script&#62;alert(1)"));
     assert!(!page.contains("<img") && !page.contains("<script") && !page.contains("http:"));
 }
+
+#[tokio::test]
+async fn a_late_row_among_those_of_an_older_spec_is_no_stray() {
+    let table = table("", [events(-365..0, 10)]).await;
+    table.alter(Alter::new().partition_by("day(ts)")).await.unwrap();
+    table.append(events(0..10, 100)).await.unwrap();
+    let late = table.append(batch("ts", &["2023-06-01"])).await.unwrap();
+    assert_eq!(table.review(&late).await.unwrap(), []);
+    assert_eq!(kinds(&table).await, ["older-spec"]);
+
+    table.append(batch("ts", &["2002-06-01"])).await.unwrap();
+    let strays = table.doctor().await.unwrap().findings.remove(0);
+    assert!(strays.evidence.ends_with("ts: 2002-06-01 (1 row)"), "{strays}");
+}

@@ -74,6 +74,12 @@ async fn a_condition_that_rules_out_nothing_says_why() {
     assert!(sides.findings[0].evidence.ends_with(": key = 4242"));
     assert_eq!(sides.parts[1].findings[0].kind, "wide-bounds");
 
+    let january = super::table("month(ts)", [events(0..31, 50), events(0..31, 50)]).await;
+    let coarse = explained(&january, "date(ts) = '2024-01-15'").await.findings.remove(0);
+    assert_eq!((coarse.kind, coarse.commands.len()), ("coarse-partitions", 1));
+    january.alter(Alter::new().sort_by("ts")).await.unwrap();
+    assert_eq!(explained(&january, "date(ts) = '2024-01-15'").await.findings[0].commands, [""; 0]);
+
     let bucketed = super::table("bucket(4, key)", [events(0..60, 50)]).await;
     assert_eq!(
         causes(&bucketed, "key BETWEEN 5000 AND 6000").await,
