@@ -13,6 +13,9 @@ const DAY: i128 = 86_400 * SECOND;
 /// The calendar repeats every 400 years, which reaches the dates that `chrono` cannot.
 const CYCLE: i128 = 146_097 * DAY;
 
+type NamedPart = (&'static str, fn(NaiveDateTime) -> u32);
+type OfText = Box<dyn Fn(&str) -> String>;
+
 /// A function of `leaf`, as if it were a column. `None` if it has none, or a result is too large
 /// for this model.
 pub(super) fn function_of(rng: &mut Rng, leaf: &Leaf, other: &Leaf) -> Option<Leaf> {
@@ -78,7 +81,7 @@ fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
         2 => (format!("year({name})"), T::Long, Box::new(year)),
         3 => (format!("EXTRACT(YEAR FROM {name})"), T::Long, Box::new(year)),
         4 | 5 => {
-            let units: [(&str, fn(NaiveDateTime) -> u32); 4] = [
+            let units: [NamedPart; 4] = [
                 ("day", |_| 0),
                 ("week", |it| it.weekday().num_days_from_monday()),
                 ("month", |it| it.day0()),
@@ -89,7 +92,7 @@ fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
             (format!("date_trunc('{unit}', {name})"), T::Timestamp, Box::new(start))
         }
         _ => {
-            let parts: [(&str, fn(NaiveDateTime) -> u32); 8] = [
+            let parts: [NamedPart; 8] = [
                 ("quarter", |it| it.quarter()),
                 ("month", |it| it.month()),
                 ("day", |it| it.day()),
@@ -113,7 +116,7 @@ fn of_time(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
 fn of_text(rng: &mut Rng, leaf: &Leaf) -> Option<Leaf> {
     let (name, skip, take) =
         (&leaf.name, pick(rng, &[0, 0, 0, 1]), pick(rng, &[0, 1, 2, 3, 16, 17]));
-    let (name, of): (String, Box<dyn Fn(&str) -> String>) = match rng.u8(..4) {
+    let (name, of): (String, OfText) = match rng.u8(..4) {
         0 => (format!("upper({name})"), Box::new(str::to_uppercase)),
         _ => (
             format!("substr({name}, {}, {take})", skip + 1),

@@ -54,7 +54,7 @@ async fn check_scans(seed: u64, skipped: &mut [u64; 6]) {
         }
     }
 
-    if seed % 3 == 0 {
+    if seed.is_multiple_of(3) {
         let keys =
             model.keys.iter().map(|index| &model.leaves[*index].name).take(seed as usize % 4);
         let keys: std::collections::BTreeSet<_> = keys.collect();
