@@ -16,7 +16,7 @@ from botocore.credentials import Credentials
 
 from peers.proxies import HttpProxy, Request, Response
 
-SECRET = "hunter2/hunter2"
+SECRET = "hunter2/hunter2*~"
 
 
 class Rest:
@@ -170,6 +170,132 @@ def test_an_expiry_keeps_what_a_rival_has_just_come_to_need(rival, rest, ids_fil
     rest.run("expire", older_than="0s")
     ref, expected = ("main", ["1"]) if rival == "rollback" else ("late", ["1", "3"])
     assert sorted(rest.directly("scan", ref=ref).split()[1:]) == expected
+
+
+def without_log(request):
+    body = request.forward().json()
+    body["metadata"]["metadata-log"] = []
+    return Response.of(body)
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+@pytest.mark.parametrize("lands", [True, False])
+def test_a_conflict_after_an_expiry_doubles_no_row(lands, has_log, rest, ids_file):
+    def expire_and_forward(request):
+        if lands:
+            request.forward()
+        rest.directly("append", ids_file(3))
+        rest.directly("compact", all=True)
+        rest.directly("expire", older_than="0s")
+        if not has_log:
+            rest.proxy.once(is_load, without_log)
+        return request.forward()
+
+    rest.proxy.once(is_commit, expire_and_forward)
+    if has_log:
+        rest.append(2)
+    else:
+        assert "CommitUnknown" in rest.refusal("append", ids_file(2), json=True)
+    assert rest.ids() == ([1, 2, 3] if lands or has_log else [1, 3])
+
+
+@pytest.mark.parametrize("has_log", [True, False])
+def test_a_property_that_a_rival_has_changed_since_is_not_set_again(has_log, rest):
+    def land(request):
+        request.forward()
+        rest.directly("alter", set="k=2")
+        if not has_log:
+            rest.proxy.once(is_load, without_log)
+        return Response.error(504)
+
+    rest.proxy.once(is_commit, land)
+    if has_log:
+        rest.run("alter", set="k=1")
+    else:
+        assert "CommitUnknown" in rest.refusal("alter", set="k=1", json=True)
+    assert rest.loaded().properties["k"] == "2"
+
+
+def test_a_new_table_that_a_rival_has_renamed_is_not_created_again(rest, ids_file):
+    def land_and_cut(request):
+        request.forward()
+        rest.directly("rename", f"{rest.table}x")
+
+    rest.table += "2"
+    rest.proxy.once(is_commit, land_and_cut)
+    assert "CommitUnknown" in rest.refusal("append", ids_file(2), create=True, json=True)
+    assert "no table" in rest.refusal("scan")
+    rest.table += "x"
+    assert rest.ids() == [2]
+
+
+def land_and_invite_a_retry(request):
+    request.forward()
+    return Response.error(503, retry_after="0")
+
+
+def is_registration(request):
+    return request.path.endswith("/register")
+
+
+@pytest.fixture
+def folder(rest, services, growler, ids_file):
+    """A folder table with the id 5. The name in `rest` is free."""
+    rest.table += "2"
+    growler.run("append", f"{services.folder}/own", ids_file(5), create=True)
+    return f"{services.folder}/own"
+
+
+@pytest.mark.parametrize(
+    "fault", [land_and_invite_a_retry, lambda it: it.forward() and it.forward()]
+)
+def test_a_registration_that_is_sent_twice_leaves_one_owner(fault, rest, folder, growler, ids_file):
+    rest.proxy.once(is_registration, fault)
+    rest.run("register", folder)
+    assert rest.ids() == [5]
+    assert "read-only" in growler.refusal("append", folder, ids_file(6))
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_failed_registration_leaves_a_way_back(status, rest, folder, growler, ids_file):
+    rest.proxy.once(is_registration, lambda _: Response.error(status))
+    refusal = rest.refusal("register", folder)
+    assert ("--unset growler.registered-as" in refusal) == (status == 500)
+    if status == 500:
+        growler.run("alter", folder, unset="growler.registered-as")
+    growler.run("append", folder, ids_file(6))
+    assert growler.ids(folder) == [5, 6]
+
+
+def test_a_drop_that_is_sent_twice_succeeds(rest):
+    rest.proxy.once(lambda request: request.method == "DELETE", land_and_invite_a_retry)
+    assert "dropped" in rest.run("drop")
+    assert "no table" in rest.refusal("scan")
+
+
+def test_a_namespace_that_a_rival_has_just_created_is_used(rest, services, ids_file):
+    def lose(request):
+        request.forward()
+        return Response.error(500)
+
+    rest.table = f"{services.namespace}x.t"
+    rest.proxy.once(is_commit, lambda _: Response.error(404))
+    rest.proxy.once(lambda request: request.path.endswith("/namespaces"), lose)
+    rest.run("append", ids_file(2), create=True)
+    assert rest.ids() == [2]
+
+
+def test_another_tables_folder_is_refused(rest, ids_file):
+    taken = rest.loaded().location()
+    rest.table += "2"
+    assert "another table" in rest.refusal("append", ids_file(2), create=True, location=taken)
+    assert "another table" in rest.refusal("create", schema="id long", location=taken)
+    assert "no table" in rest.refusal("scan")
+
+
+def test_a_401_without_a_token_names_the_options(rest):
+    rest.proxy.handler = lambda _: Response.error(401)
+    assert "`token` or `credential`" in rest.refusal("scan")
 
 
 def test_names_are_escaped_and_the_config_is_obeyed(rest, growler):

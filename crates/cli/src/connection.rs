@@ -1,5 +1,7 @@
 //! The arguments that say how stores and catalogs are reached.
 
+use std::path::Path;
+
 use clap::Args;
 use growler::{Catalog, Options, Result};
 
@@ -45,5 +47,17 @@ impl Connection {
         options = options.command_arguments(["--catalog", shown].into_iter().chain(warehouse));
         let catalog = Catalog::connect(catalog, options).await?;
         Ok((catalog.options(), Some(catalog)))
+    }
+}
+
+/// Refuses a URL where a file is read or written. It is not repeated, as it may hold a password.
+pub(crate) fn require_local(path: &Path) -> Result<()> {
+    match path.to_string_lossy().split_once("://") {
+        Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
+            Err(growler::Error::invalid(format!(
+                "an input or output must be a local file, given by its path, and not a {scheme}:// URL"
+            )))
+        }
+        _ => Ok(()),
     }
 }

@@ -44,6 +44,7 @@ fn parse_span(text: &str) -> Result<Duration, &'static str> {
 
 impl Advise {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        crate::connection::require_local(&self.queries)?;
         let lines = read_filters(&self.queries).map_err(|it| it.in_file(self.queries.display()))?;
         let (table, input) = self.open(options).await?;
         for (number, filter) in &lines {

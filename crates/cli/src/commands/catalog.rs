@@ -111,7 +111,8 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
         return console.print_json(&json!({"namespaces": namespaces, "tables": tables}));
     }
     if namespaces.is_empty() {
-        console.note("the catalog is empty");
+        let reason = catalog.why_empty().await.map(|it| format!("; {it}")).unwrap_or_default();
+        console.note(&format!("the catalog is empty{reason}"));
     }
     tables.extend(empty);
     tables.sort();

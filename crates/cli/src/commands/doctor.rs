@@ -29,6 +29,7 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        self.html.as_deref().map(crate::connection::require_local).transpose()?;
         let table = Table::open_with(&self.table, options.moved(self.moved)).await?;
         let checkup = table.doctor().await?;
         if let Some(path) = &self.html {

@@ -66,6 +66,7 @@ impl Input {
     pub(crate) fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
         let (options, mut files) = (Arc::new(options.clone()), Vec::new());
         for path in paths {
+            crate::connection::require_local(path)?;
             for source in Source::find(path).map_err(|error| error.in_file(path.display()))? {
                 let source = Arc::new(source);
                 let file = File::open(&source, &options).map_err(|it| it.in_file(source.name()))?;

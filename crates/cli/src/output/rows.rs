@@ -41,6 +41,7 @@ impl RowSink {
         console: Console,
     ) -> Result<Self> {
         if let Some(path) = path {
+            crate::connection::require_local(path)?;
             return Self::for_file(path, schema, for_spreadsheet)
                 .map_err(|error| error.in_file(path.display()));
         }

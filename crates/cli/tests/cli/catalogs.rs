@@ -60,6 +60,7 @@ fn the_command_line_overrides_the_environment_which_overrides_the_file() {
         assert_eq!(sandbox.files(folder).len(), 1, "{folder}");
     }
     sandbox.run("list a --catalog sqlite:db").fails(&["`my-lake`", "catalog-name"]);
+    sandbox.run("list --catalog sqlite:db").succeeds().says(&["`my-lake`", "catalog-name"]);
 }
 
 #[test]
@@ -76,5 +77,55 @@ fn a_bad_config_file_is_named_but_not_quoted() {
         let stderr = command.env("GROWLER_CONFIG", "config.toml").output().unwrap().stderr;
         let stderr = String::from_utf8(stderr).unwrap();
         assert!(stderr.contains(expected) && !stderr.contains("hunter2"), "{stderr}");
+    }
+}
+
+#[test]
+fn a_table_gets_no_second_name() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    let run = |line: &str| sandbox.run(&format!("{line} {CATALOG}"));
+    run("register a.t t").succeeds();
+    run("append a.t first.csv").succeeds();
+    let current = run("drop a.t --dry-run --json").json()["metadata-location"].clone();
+
+    for file in [current.as_str().unwrap(), "t/metadata/v2.metadata.json"] {
+        run(&format!("register a.u {file}")).fails(&["already has a name, a.t"]);
+    }
+    assert_eq!(run("list").succeeds().stdout, "a.t\n");
+}
+
+#[test]
+fn a_folder_takes_its_table_back_until_the_catalog_has_committed() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    let run = |line: &str| sandbox.run(&format!("{line} {CATALOG}"));
+    let take_back = "alter t --unset growler.registered-as";
+    run("register a.t t").succeeds();
+    run("drop a.t").succeeds();
+    sandbox.run(&format!("{take_back} --set k=1")).fails(&["read-only"]);
+    sandbox.run(take_back).succeeds();
+    sandbox.run("append t first.csv").succeeds();
+
+    run("register a.t t").succeeds();
+    run("append a.t first.csv").succeeds();
+    sandbox.run(take_back).fails(&["its catalog has committed"]);
+    assert_eq!(sandbox.run("scan t --count").succeeds().stdout, "3\n");
+}
+
+#[test]
+fn urls_are_refused_as_files_and_their_passwords_not_shown() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    for (line, expected) in [
+        ("append t URL", "must be a local file"),
+        ("scan t -o URL", "must be a local file"),
+        ("doctor t --html URL", "must be a local file"),
+        ("advise t --queries URL", "must be a local file"),
+        ("scan URL", "no password"),
+        ("append URL first.csv --create", "no password"),
+    ] {
+        let line = line.replace("URL", "s3://key:hunter2@bucket/x.csv");
+        let output = sandbox.command(&line).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success(), "{line}");
+        assert!(stderr.contains(expected) && !stderr.contains("hunter2"), "{line}: {stderr}");
     }
 }

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-pub(crate) use folder::{Folder, is_metadata_file};
+pub(crate) use folder::{Folder, OWNER, is_metadata_file};
 use name::Namespace;
 pub(crate) use name::TableName;
 pub(crate) use pointer::{Pointer, Version};
 
-use crate::storage::{Storage, absolute};
+use crate::storage::{Storage, absolute, if_found};
 use crate::table::Access;
 use crate::{CreateTable, Options, Table, TableSchema};
 
@@ -69,12 +69,17 @@ pub(crate) trait Backend: Send + Sync {
         access: &Access,
     ) -> Result<Opened>;
 
+    /// Why it may seem to have no tables.
+    async fn hint(&self) -> Option<String> {
+        None
+    }
+
     /// Whether it reads a file before it registers it. Its clients then need not be able to.
     fn checks_files(&self) -> bool {
         false
     }
 
-    async fn register(&self, name: &TableName, file: &str) -> Result<()>;
+    async fn register(&self, name: &TableName, file: &str, access: &Access) -> Result<()>;
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<()>;
     async fn drop_table(&self, name: &TableName) -> Result<()>;
 }
@@ -141,7 +146,8 @@ impl Catalog {
     /// Gives a name to a table that exists, by its metadata file or its folder.
     ///
     /// A table has one owner. From then on a folder table is read-only by path, also for handles
-    /// that are already open.
+    /// that are already open. Until the catalog has committed to it, a [`Table::alter`] by path that
+    /// only unsets `growler.registered-as` gives it back to its folder.
     pub async fn register_table(&self, name: &str, location: &str) -> Result<Table> {
         let (table, access) = (TableName::parse(name)?, Access::new(&self.options)?);
         match self.backend.open(&table, &access).await {
@@ -151,19 +157,36 @@ impl Catalog {
         }
         let location = absolute(location)?;
         let folder = Folder::new(location.clone(), &access);
-        if self.backend.checks_files() && !folder.may_own_table() {
-            self.backend.register(&table, &location).await?;
+        let handover = match self.backend.checks_files() && !folder.may_own_table() {
+            true => None,
+            false => Some(folder.hand_over(name).await?),
+        };
+        let file = handover.as_ref().map_or(location.as_str(), |it| it.file());
+        let Err(error) = self.backend.register(&table, file, &access).await else {
             return self.open_table(name).await;
-        }
-        let handover = folder.hand_over(name).await?;
-        match self.backend.register(&table, handover.file()).await {
-            Ok(()) => self.open_table(name).await,
-            Err(error) if error.kind() == ErrorKind::CommitUnknown => Err(error),
-            Err(error) => {
-                handover.undo().await;
-                Err(error)
+        };
+        // Even a refusal may answer a second copy of a request that took effect.
+        let uuid = handover.as_ref().and_then(|it| it.table_uuid());
+        let is_refused = match if_found(self.open_table(name).await) {
+            Ok(Some(found))
+                if found.metadata_location().as_deref() == Some(file)
+                    || found
+                        .metadata()
+                        .metadata_log()
+                        .iter()
+                        .any(|it| it.metadata_file == file)
+                    || (uuid.is_some() && found.metadata().table_uuid() == uuid) =>
+            {
+                return Ok(found);
             }
-        }
+            Err(_) if error.kind() == ErrorKind::AlreadyExists => false,
+            _ => error.kind() != ErrorKind::CommitUnknown,
+        };
+        Err(match handover {
+            Some(handover) if is_refused => handover.undo(error).await,
+            Some(handover) => handover.left_marked(error),
+            None => error,
+        })
     }
 
     /// Renames a table, also into another namespace, which must exist. Its files do not move.
@@ -188,6 +211,11 @@ impl Catalog {
         Ok(sorted(self.backend.namespaces(&parent).await?))
     }
 
+    /// A likely reason, to show to a person, why the catalog lists no tables.
+    pub async fn why_empty(&self) -> Option<String> {
+        self.backend.hint().await
+    }
+
     /// Creates an empty namespace.
     pub async fn create_namespace(&self, namespace: &str) -> Result<()> {
         self.backend.create_namespace(&Namespace::parse(namespace)?).await
@@ -197,6 +225,10 @@ impl Catalog {
     pub async fn drop_namespace(&self, namespace: &str) -> Result<()> {
         self.backend.drop_namespace(&Namespace::parse(namespace)?).await
     }
+}
+
+fn occupied(folder: &str) -> Error {
+    Error::invalid("another table is here; register it, or choose an empty folder").in_file(folder)
 }
 
 fn sorted(names: Vec<impl ToString>) -> Vec<String> {

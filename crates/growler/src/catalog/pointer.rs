@@ -32,6 +32,11 @@ pub(crate) trait Pointer: Send + Sync {
         Ok(())
     }
 
+    /// Takes a folder table back from the catalog that `current` is marked for.
+    async fn reclaim(&self, _current: &Version) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes `next`, which is `base` with `updates`, current, if `base` still is.
     ///
     /// A REST catalog also accepts them on a later version in which nothing that they depend on

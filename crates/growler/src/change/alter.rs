@@ -9,12 +9,23 @@ use growler_format::{
 
 use super::check_properties;
 use crate::batch::iceberg_schema;
+use crate::catalog::OWNER;
 use crate::maintain::{change_clustering, check_keys_survive};
 use crate::{Commit, Curve, PartitionBy, Table};
 
 impl Table {
     /// Makes `changes` in one commit. No data file is rewritten.
     pub async fn alter(&self, changes: Alter) -> Result<Commit> {
+        // The one change that a folder accepts once it is marked as a catalog's.
+        if changes.properties.contains_key(OWNER)
+            && self.metadata().properties().contains_key(OWNER)
+            && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
+                &changes.clone().updates(&self.metadata())?[..]
+            && removals == &[OWNER]
+            && updates.is_empty()
+        {
+            self.reclaim().await?;
+        }
         let mut transaction = self.transaction();
         transaction.alter(changes).await?;
         transaction.commit().await

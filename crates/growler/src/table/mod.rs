@@ -147,6 +147,11 @@ impl Table {
         self.0.pointer.check_writable(&self.version()).await
     }
 
+    pub(crate) async fn reclaim(&self) -> Result<()> {
+        self.0.pointer.reclaim(&self.version()).await?;
+        self.refresh().await
+    }
+
     pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
         self.0.pointer.report_scan(report);
     }

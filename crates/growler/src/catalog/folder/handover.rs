@@ -51,6 +51,17 @@ impl Folder {
         }
     }
 
+    /// Removes the mark, unless a catalog has committed since: the folder's versions lack that.
+    pub(super) async fn take_back(&self, marked: &Version) -> Result<()> {
+        if let Some(name) = self.names().await?.iter().find(|name| catalog_number(name).is_some()) {
+            let message =
+                format!("its catalog has committed metadata/{name}, so it must stay in one");
+            return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
+        }
+        let unmark = Update::RemoveProperties { removals: vec![OWNER.to_owned()] };
+        self.commit_update(marked, &unmark).await.map(drop)
+    }
+
     async fn commit_update(&self, base: &Version, update: &Update) -> Result<Version> {
         let mut next = (*base.metadata).clone();
         next.apply(update, self.access.runtime.now_ms())?;
@@ -63,14 +74,31 @@ impl Handover {
         self.version.file.as_deref().unwrap_or_default()
     }
 
+    pub(crate) fn table_uuid(&self) -> Option<uuid::Uuid> {
+        self.version.metadata.table_uuid()
+    }
+
     /// Gives the table back to its folder, because the catalog has refused it.
-    pub(crate) async fn undo(self) {
-        let unmark = Update::RemoveProperties { removals: vec![OWNER.to_owned()] };
-        if self.is_new
-            && let Err(error) = self.folder.commit_update(&self.version, &unmark).await
-        {
-            tracing::warn!(%error, file = self.file(), "the folder stays marked as a catalog's");
+    pub(crate) async fn undo(self, refusal: Error) -> Error {
+        match self.is_new && self.folder.take_back(&self.version).await.is_err() {
+            true => self.left_marked(refusal),
+            false => refusal,
         }
+    }
+
+    /// Adds to `error` what state the folder is in, and the ways out of it.
+    pub(crate) fn left_marked(&self, error: Error) -> Error {
+        if !self.is_new {
+            return error;
+        }
+        let message = format!(
+            "{error}; the folder stays marked as the catalog's, and is read-only. If the name does \
+             not appear there, register {}, or give the table back with `growler alter {} --unset \
+             {OWNER}`",
+            self.file(),
+            self.folder.root
+        );
+        Error::new(error.kind(), message)
     }
 }
 

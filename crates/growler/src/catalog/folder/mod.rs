@@ -17,7 +17,7 @@ use crate::storage::{Location, if_found};
 use crate::table::Access;
 
 /// The property with which a folder's last version says that a catalog has taken the table over.
-const OWNER: &str = "growler.registered-as";
+pub(crate) const OWNER: &str = "growler.registered-as";
 const HINT: &str = "version-hint.text";
 
 /// A table given by its folder, or one version of it given by its metadata file.
@@ -242,6 +242,12 @@ impl Pointer for Folder {
 
     async fn check_writable(&self, current: &Version) -> Result<()> {
         self.check_owner(current).await
+    }
+
+    async fn reclaim(&self, current: &Version) -> Result<()> {
+        let is_here = Location::parse(current.metadata.location())
+            .is_same_folder(&Location::parse(&self.root));
+        if self.pinned.is_none() && is_here { self.take_back(current).await } else { Ok(()) }
     }
 
     async fn swap(&self, base: &Version, next: TableMetadata, _: &[Update]) -> Result<Version> {

@@ -1,6 +1,6 @@
 //! Committing to a REST catalog, and finding out what became of a commit that did not plainly land.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use serde_json::{Value as Json, json};
@@ -8,11 +8,15 @@ use serde_json::{Value as Json, json};
 use super::http::{Failure, Request};
 use super::table::{Remote, read};
 use crate::catalog::Version;
+use crate::catalog::folder::catalog_number;
 use crate::catalog::pointer::has_snapshots_of;
 use crate::failure::commit_unknown;
+use crate::storage::if_found;
 
 /// In place of an id, the schema, spec or order that was last added, whatever id the server gave it.
 const LAST_ADDED: i32 = -1;
+/// How far back a commit is looked for.
+const MOST_VERSIONS: usize = 100;
 
 /// What the table shows of a commit.
 enum Verdict {
@@ -21,13 +25,12 @@ enum Verdict {
     Open,
     /// It is not there, and never can be.
     Beaten,
-    /// It can no longer land, but may have done so and been undone or expired since.
+    /// It may have landed, and been undone, expired or renamed since.
     Hidden,
 }
 
 impl Remote {
-    /// The requirements let at most one copy of the request take effect. So once the table shows
-    /// that an unclear one has not, the same request can be sent again.
+    /// A request is sent again, or given up as a lost race, only once it is shown not to have landed.
     pub(super) async fn commit(
         &self,
         base: &Version,
@@ -71,10 +74,12 @@ impl Remote {
                 Error::new(ErrorKind::Conflict, message)
             };
             let is_conflict = failure.status == Some(409);
-            match self.look_up(base, next, updates).await {
+            match self.look_up(base, next, updates, was_unclear).await {
                 Ok(Verdict::Landed(version)) => return Ok(version),
                 Ok(Verdict::Beaten) => return Err(lost_race()),
-                Ok(Verdict::Hidden) if !was_unclear => return Err(lost_race()),
+                Ok(Verdict::Hidden) if !was_unclear && !adds_snapshot(updates) => {
+                    return Err(lost_race());
+                }
                 Ok(Verdict::Open) if !was_unclear => return Err(failure.error),
                 Ok(Verdict::Open)
                     if (failure.is_unclear || is_conflict) && retries < client.most_retries =>
@@ -92,32 +97,87 @@ impl Remote {
         base: &Version,
         next: &TableMetadata,
         updates: &[Update],
+        was_unclear: bool,
     ) -> Result<Verdict> {
-        let latest = match self.fetch().await {
-            Err(error) if error.kind() == ErrorKind::NotFound && base.file.is_none() => {
-                return Ok(Verdict::Open);
-            }
-            loaded => loaded?.version,
+        let then = &*base.metadata;
+        let shows_commit = |table: &TableMetadata| match &base.file {
+            None => Some(
+                table.table_uuid() == next.table_uuid()
+                    || has_snapshots_of(table, next, then) == Some(true),
+            ),
+            Some(_) if adds_snapshot(updates) => has_snapshots_of(table, next, then),
+            Some(_) => shows_changes(table, next, then).then_some(true),
         };
-        let (then, now) = (&*base.metadata, &*latest.metadata);
-        let adds_snapshot = updates.iter().any(|it| matches!(it, Update::AddSnapshot { .. }));
-        let has_landed = match &base.file {
-            None if adds_snapshot && has_snapshots_of(now, next, then) == Some(true) => Some(true),
-            None => Some(now.table_uuid() == next.table_uuid()),
-            Some(_) if adds_snapshot => has_snapshots_of(now, next, then),
-            Some(_) => shows_changes(now, next, then).then_some(true),
+        let is_ours = |table: &TableMetadata| shows_commit(table) == Some(true);
+        let Some(base_file) = &base.file else {
+            return Ok(match if_found(self.fetch().await)? {
+                Some(latest) if is_ours(&latest.version.metadata) => {
+                    Verdict::Landed(latest.version)
+                }
+                _ if was_unclear && self.began_in(next.location(), is_ours).await? => {
+                    Verdict::Hidden
+                }
+                Some(_) => Verdict::Beaten,
+                None => Verdict::Open,
+            });
+        };
+        let latest = self.fetch().await?.version;
+        let now = &*latest.metadata;
+        let has_landed = match shows_commit(now) {
+            None => self.any_since(base_file, &latest, is_ours).await,
+            known => known,
         };
         let mut trial = now.clone();
-        let is_open = base.file.is_some()
-            && then.requirements(updates).iter().all(|requirement| requirement.holds(now))
+        let is_open = then.requirements(updates).iter().all(|requirement| requirement.holds(now))
             && updates.iter().all(|update| trial.apply(update, 0).is_ok());
         Ok(match has_landed {
             Some(true) => Verdict::Landed(latest),
-            _ if is_open => Verdict::Open,
+            Some(false) if is_open => Verdict::Open,
             Some(false) => Verdict::Beaten,
             None => Verdict::Hidden,
         })
     }
+
+    /// Whether any version after the file `base` passes `test`; none if some cannot be read.
+    async fn any_since(
+        &self,
+        base: &str,
+        latest: &Version,
+        test: impl Fn(&TableMetadata) -> bool,
+    ) -> Option<bool> {
+        let (mut version, mut seen) = (latest.clone(), HashSet::new());
+        while version.file.as_deref() != Some(base) {
+            if test(&version.metadata) {
+                return Some(true);
+            }
+            let previous = version.metadata.metadata_log().last()?.metadata_file.clone();
+            if previous == base {
+                break;
+            }
+            if seen.len() == MOST_VERSIONS || !seen.insert(previous.clone()) {
+                return None;
+            }
+            version = self.access.read_version(previous).await.ok()?;
+        }
+        Some(false)
+    }
+
+    /// Whether the first version of some table in `folder` passes `test`, whatever its name now is.
+    async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
+        let folder = format!("{}/metadata", folder.trim_end_matches('/'));
+        for name in self.access.storage.list_names(&folder).await? {
+            if matches!(catalog_number(&name), Some(0 | 1))
+                && test(&self.access.read_version(format!("{folder}/{name}")).await?.metadata)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn adds_snapshot(updates: &[Update]) -> bool {
+    updates.iter().any(|it| matches!(it, Update::AddSnapshot { .. }))
 }
 
 /// Whether `now` is like `next` in all that `next` changed in `then`.

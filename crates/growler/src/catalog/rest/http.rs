@@ -102,13 +102,18 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// The error, which is `meant` if the server answered with `status`.
+    /// The error, which is `meant` if the server answered with `status`, and no earlier try is in doubt.
     pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
-        if self.status == Some(status) { meant() } else { self.into() }
+        if self.status == Some(status) && !self.is_unclear { meant() } else { self.into() }
     }
 
     pub(super) fn unclear(error: Error) -> Self {
         Self { is_unclear: true, ..error.into() }
+    }
+
+    /// A refusal says nothing of an earlier try, and may well be its effect.
+    fn after(self, was_unclear: bool) -> Self {
+        Self { is_unclear: self.is_unclear || was_unclear, ..self }
     }
 
     pub(super) fn is_unauthenticated(&self) -> bool {
@@ -166,7 +171,7 @@ impl Client {
             headers: HeaderMap::new(),
             bearer: Bearer::new(properties, routes)?,
             signer: Signer::new(properties)?,
-            secrets: secrets.flat_map(|it| [it.to_owned(), super::encoded(it)]).collect(),
+            secrets: secrets.flat_map(spellings).collect(),
             most_retries: properties.parse("rest.client.max-retries")?.unwrap_or(5),
             runtime: access.runtime.clone(),
             limits: access.options.limits,
@@ -190,8 +195,11 @@ impl Client {
         let token = self.bearer.token(self, None).await?;
         match self.send_as(request, token.as_deref()).await {
             Err(failure) if failure.is_unauthenticated() && self.bearer.can_renew() => {
-                let token = self.bearer.token(self, token.as_deref()).await?;
-                self.send_as(request, token.as_deref()).await
+                let again = async {
+                    let token = self.bearer.token(self, token.as_deref()).await?;
+                    self.send_as(request, token.as_deref()).await
+                };
+                again.await.map_err(|last| last.after(failure.is_unclear))
             }
             reply => reply,
         }
@@ -202,7 +210,7 @@ impl Client {
         request: &Request,
         token: Option<&str>,
     ) -> Result<Reply, Failure> {
-        let mut retries = 0;
+        let (mut retries, mut was_unclear) = (0, false);
         loop {
             let mut failure = match self.follow(request, token).await {
                 Ok(reply) => return Ok(reply),
@@ -216,8 +224,9 @@ impl Client {
                 || retries >= self.most_retries
                 || failure.retry_after > Some(LONGEST_WAIT)
             {
-                return Err(failure);
+                return Err(failure.after(was_unclear));
             }
+            was_unclear |= failure.is_unclear;
             tracing::info!(error = %failure.error, "retrying");
             self.back_off(retries, failure.retry_after).await;
             retries += 1;
@@ -263,8 +272,12 @@ impl Client {
             for secret in self.secrets.iter().map(String::as_str).chain(tokens) {
                 message = if secret.len() > 3 { message.replace(secret, "***") } else { message };
             }
-            let message: String = message.chars().take(1000).collect();
+            let mut message: String = message.chars().take(1000).collect();
             let status = status.as_u16();
+            if status == 401 && token.is_none() && !self.bearer.can_renew() && self.signer.is_none()
+            {
+                message += "; no token was sent, so set the option `token` or `credential`";
+            }
             let kind = match status {
                 400 | 422 => ErrorKind::InvalidInput,
                 401 | 403 | 419 => ErrorKind::AccessDenied,
@@ -314,6 +327,12 @@ impl Client {
         }
         Ok(body)
     }
+}
+
+/// As it is, in a path, and in a form.
+fn spellings(secret: &str) -> [String; 3] {
+    let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    [secret.to_owned(), super::encoded(secret), in_form]
 }
 
 fn sensitive(key: &str, text: &str) -> Result<HeaderValue> {

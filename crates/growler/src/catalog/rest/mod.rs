@@ -18,7 +18,7 @@ use serde_json::{Value as Json, json};
 use self::http::{Client, Failure, Request};
 use self::routes::{Routes, encoded};
 use self::table::Remote;
-use super::{Backend, Namespace, Opened, TableName};
+use super::{Backend, Folder, Namespace, Opened, TableName, occupied};
 use crate::properties::Properties;
 use crate::table::Access;
 
@@ -109,13 +109,33 @@ impl Rest {
         for depth in 1..namespace.0.len() {
             let _ = self.create_namespace(&Namespace(namespace.0[..depth].to_vec())).await;
         }
+        let look = Request::get(self.0.routes.namespace(namespace)?);
         match self.create_namespace(namespace).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            // Some servers answer the loser of a race with 500.
+            Err(_) if self.0.client.send(&look).await.is_ok() => Ok(()),
             // Whatever became of the namespace, the table is not in it.
             Err(error) if error.kind() == ErrorKind::CommitUnknown => {
                 Err(Error::new(ErrorKind::Io, format!("creating namespace {namespace}: {error}")))
             }
             created => created,
+        }
+    }
+
+    /// A client that cannot list the folder leaves the question to the server.
+    async fn check_vacant(&self, name: &TableName, folder: &str, access: &Access) -> Result<()> {
+        if !Folder::new(folder.into(), access).holds_a_table().await.unwrap_or(false) {
+            return Ok(());
+        }
+        Err(if self.open(name, access).await.is_ok() { name.taken() } else { occupied(folder) })
+    }
+
+    /// Gives false if there is no such thing.
+    async fn delete(&self, url: String) -> Result<bool, Failure> {
+        match self.0.client.send(&Request::delete(url)).await {
+            // What an unclear try has removed is missing at the next.
+            Err(failure) if failure.status == Some(404) => Ok(failure.is_unclear),
+            reply => reply.map(|_| true),
         }
     }
 
@@ -143,12 +163,9 @@ impl Backend for Rest {
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
-        match self.0.client.send(&Request::delete(self.0.routes.namespace(namespace)?)).await {
-            Err(failure) if failure.status == Some(409) => Err(namespace.not_empty()),
-            reply => {
-                reply.map(drop).map_err(|failure| failure.meaning(404, || namespace.missing()))
-            }
-        }
+        let deleted = self.delete(self.0.routes.namespace(namespace)?).await;
+        let deleted = deleted.map_err(|it| it.meaning(409, || namespace.not_empty()))?;
+        if deleted { Ok(()) } else { Err(namespace.missing()) }
     }
 
     async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
@@ -180,6 +197,12 @@ impl Backend for Rest {
         });
         if !metadata.location().is_empty() {
             body["location"] = metadata.location().into();
+            if !staged {
+                let storage =
+                    access.storage.clone().with_settings(self.0.properties.clone(), Vec::new());
+                self.check_vacant(name, metadata.location(), &Access { storage, ..access.clone() })
+                    .await?;
+            }
         }
         let request = self.create_request(name, &body)?;
         let reply =
@@ -194,19 +217,27 @@ impl Backend for Rest {
                 _ => failure.meaning(409, || name.taken()),
             })?;
         let mut loaded = table::read(reply, access).await?;
+        // A staged table's folder can be listed with the credentials that come with it.
+        let is_unchecked =
+            staged && !metadata.location().is_empty() && loaded.version.file.is_none();
         if staged {
             loaded.version.file = None;
             body["location"] = loaded.version.metadata.location().into();
         }
         let again = staged.then(|| self.create_request(name, &body)).transpose()?;
-        Remote::new(self, name, access, again)?.open(loaded)
+        let opened = Remote::new(self, name, access, again)?.open(loaded)?;
+        if is_unchecked {
+            let access = Access { storage: opened.storage.clone(), ..access.clone() };
+            self.check_vacant(name, metadata.location(), &access).await?;
+        }
+        Ok(opened)
     }
 
     fn checks_files(&self) -> bool {
         true
     }
 
-    async fn register(&self, name: &TableName, file: &str) -> Result<()> {
+    async fn register(&self, name: &TableName, file: &str, _: &Access) -> Result<()> {
         let url = format!("{}/register", self.0.routes.namespace(&name.namespace)?);
         let request = Request::post(url, &json!({"name": name.name, "metadata-location": file}));
         self.add_table(name, &request)
@@ -224,8 +255,7 @@ impl Backend for Rest {
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
         let url = format!("{}?purgeRequested=false", self.0.routes.table(name)?);
-        let reply = self.0.client.send(&Request::delete(url)).await;
-        reply.map(drop).map_err(|failure| failure.meaning(404, || name.missing()))
+        if self.delete(url).await? { Ok(()) } else { Err(name.missing()) }
     }
 }
 

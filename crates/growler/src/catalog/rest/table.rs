@@ -84,7 +84,7 @@ impl Remote {
         })
     }
 
-    pub(super) fn open(self, loaded: Loaded) -> Result<Opened> {
+    pub(super) fn open(mut self, loaded: Loaded) -> Result<Opened> {
         let properties = (self.catalog.0.properties.clone()).overridden_by(&loaded.config);
         if properties.parse::<String>("scan-planning-mode")?.as_deref() == Some("server") {
             return Err(Error::unsupported(format!(
@@ -96,6 +96,7 @@ impl Remote {
         let vendor = Arc::new(self.clone());
         let leases = loaded.grants.into_iter().map(|grant| Lease::new(grant, vendor.clone()));
         let storage = self.access.storage.clone().with_settings(properties, leases.collect());
+        self.access.storage = storage.clone();
         Ok(Opened { pointer: Box::new(self), storage, version: loaded.version })
     }
 

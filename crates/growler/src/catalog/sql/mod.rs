@@ -14,9 +14,9 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 
 use self::commit::Row;
 use self::database::Database;
-use super::{Backend, Folder, Namespace, Opened, Pointer, TableName, Version};
+use super::{Backend, Folder, Namespace, Opened, Pointer, TableName, Version, occupied};
 use crate::properties::Properties;
-use crate::storage::absolute;
+use crate::storage::{Location, absolute};
 use crate::table::Access;
 
 const CREATE_TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
@@ -120,20 +120,11 @@ impl Sql {
         }
     }
 
-    /// The usual reason why nothing is found is that the other engine names the catalog otherwise.
     async fn with_hint(&self, missing: Error) -> Error {
-        let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
-        let names = self.database.query(sql, &[]).await.unwrap_or_default();
-        if names.is_empty() || names.contains(&self.name) {
-            return missing;
+        match self.hint().await {
+            Some(hint) => Error::new(missing.kind(), format!("{missing}; {hint}")),
+            None => missing,
         }
-        let message = format!(
-            "{missing}; its name is `{}`, but the database's tables are in `{}` (see the option \
-             catalog-name)",
-            self.name,
-            names.join("`, `")
-        );
-        Error::new(missing.kind(), message)
     }
 
     /// A folder under the namespace's location or the warehouse that no other table has used.
@@ -161,6 +152,30 @@ impl Sql {
         })
     }
 
+    /// Refuses a table that has a name in this database: maintenance through one name would delete
+    /// the files of the other.
+    async fn check_unnamed(&self, file: &str, access: &Access) -> Result<()> {
+        fn folder(file: &str) -> Location<'_> {
+            Location::parse(file.rsplit_once('/').map_or(file, |(folder, _)| folder))
+        }
+        let uuid =
+            async |file: &str| access.read_version(file.into()).await.ok()?.metadata.table_uuid();
+        for other in
+            self.database.query("SELECT metadata_location FROM iceberg_tables", &[]).await?
+        {
+            if folder(&other).is_same_folder(&folder(file))
+                && uuid(&other).await.zip(uuid(file).await).is_none_or(|(one, two)| one == two)
+            {
+                let sql = "SELECT table_namespace || '.' || table_name || ' in catalog ' || \
+                    catalog_name FROM iceberg_tables WHERE metadata_location = $1";
+                let name = self.database.query(sql, &[&other]).await?.pop().unwrap_or(other);
+                let message = format!("the table already has a name, {name}; rename or drop that");
+                return Err(Error::invalid(message).in_file(file));
+            }
+        }
+        Ok(())
+    }
+
     fn row(&self, name: &TableName, access: &Access) -> Box<Row> {
         Box::new(Row { catalog: self.clone(), name: name.clone(), access: access.clone() })
     }
@@ -168,6 +183,20 @@ impl Sql {
 
 #[async_trait]
 impl Backend for Sql {
+    /// The usual reason why nothing is found is that the other engine names the catalog otherwise.
+    async fn hint(&self) -> Option<String> {
+        let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
+        let names = self.database.query(sql, &[]).await.ok()?;
+        (!names.is_empty() && !names.contains(&self.name)).then(|| {
+            format!(
+                "its name is `{}`, but the database's tables are in `{}` (see the option \
+                 catalog-name)",
+                self.name,
+                names.join("`, `")
+            )
+        })
+    }
+
     async fn namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let below = self.require(parent).await?;
         let children = below.iter().filter_map(|namespace| namespace.0.get(..=parent.0.len()));
@@ -227,14 +256,14 @@ impl Backend for Sql {
             let location = self.new_location(name, access).await?;
             metadata.apply(&Update::SetLocation { location }, 0)?;
         } else if Folder::new(metadata.location().into(), access).holds_a_table().await? {
-            let message = "another table is here; register it, or choose an empty folder";
-            return Err(Error::invalid(message).in_file(metadata.location()));
+            return Err(occupied(metadata.location()));
         }
         let (pointer, version) = (self.row(name, access), Version::new(metadata, None));
         Ok(Opened { pointer, version, storage: access.storage.clone() })
     }
 
-    async fn register(&self, name: &TableName, file: &str) -> Result<()> {
+    async fn register(&self, name: &TableName, file: &str, access: &Access) -> Result<()> {
+        self.check_unnamed(file, access).await?;
         if self.insert(name, file).await? > 0 { Ok(()) } else { Err(name.taken()) }
     }
 
