@@ -85,3 +85,30 @@ def test_planning_workload(shared, growler, table):
     for name, query in queries.items():
         metrics = growler.json("plan", table, where=query["filter"])["metrics"]
         assert metrics["result-data-files"] == query["files"], name
+
+
+@pytest.mark.parametrize("reader", ["spark", "pyiceberg", "duckdb"], indirect=True)
+def test_every_kind_of_page_reads_back(reader, growler, table, tmp_path):
+    """A dictionary that passes through every width and then overflows, and runs of every length."""
+    ids = range(600_000)
+    source = pa.table(
+        {
+            "id": pa.array(ids, pa.int32()),
+            "growing": [None if it % 7 == 0 else (it // 2) << 33 for it in ids],
+            "runs": [None if 50_000 < it < 95_000 else float(int(it**0.5) % 5) for it in ids],
+            "nothing": pa.nulls(len(ids), pa.float32()),
+        }
+    )
+    pq.write_table(source, tmp_path / "pages.parquet")
+    growler.run("append", table, tmp_path / "pages.parquet", create=True)
+    # Only the pages written after the overflow have these values.
+    late = 299_990 << 33
+    for where, expected in [
+        ("id >= 0", source),
+        (f"growing > {late}", source.filter(pc.greater(source["growing"], late))),
+    ]:
+        if hasattr(reader, "session"):
+            found = reader.query(table, f"SELECT * FROM $t WHERE {where}")
+        else:
+            found = reader.scan(table, where)
+        assert found.cast(source.schema).sort_by("id").equals(expected)
