@@ -120,7 +120,12 @@ impl Compact {
         }
         if outcome.remaining_files > 0 {
             let files = count(outcome.remaining_files, "file");
-            lines.push(format!("--max-bytes leaves {files} for a later run"));
+            lines.push(match outcome.rewritten_files {
+                0 => format!(
+                    "--max-bytes is below the smallest piece of work; raise it to compact {files}"
+                ),
+                _ => format!("--max-bytes leaves {files} for a later run"),
+            });
         }
         lines.join("\n")
     }

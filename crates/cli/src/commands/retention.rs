@@ -26,7 +26,7 @@ pub(crate) struct Expire {
     #[arg(long, value_name = "AGE|TIME", value_parser = parse_cutoff)]
     older_than: Option<Cutoff>,
     /// Keep this many snapshots of each branch, however old [default: the table's rule, or 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_keep)]
     keep: Option<NonZeroUsize>,
     #[command(flatten)]
     deleting: Deleting,
@@ -75,6 +75,10 @@ fn parse_cutoff(text: &str) -> Result<Cutoff, String> {
         .ok_or("expected an age such as 5d, 12h or 30m, or a time such as 2026-03-14T09:30Z".into())
 }
 
+fn parse_keep(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "expected 1 or more, since a branch always keeps its latest snapshot")
+}
+
 impl Expire {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
@@ -95,9 +99,12 @@ impl Expire {
             console.note("`--keep` is a minimum; add `--older-than 0s` to keep no more than that");
         }
         console.result(&json!(expired), || {
-            let mut deed =
-                format!("expired {}", count(expired.snapshot_ids.len() as u64, "snapshot"));
-            expired.refs.iter().for_each(|name| deed += &format!(", the ref `{name}`"));
+            let snapshots = count(expired.snapshot_ids.len() as u64, "snapshot");
+            let deed = match expired.refs.as_slice() {
+                [] => format!("expired {snapshots}"),
+                [name] => format!("expired {snapshots} and the ref `{name}`,"),
+                names => format!("expired {snapshots} and the refs `{}`,", names.join("`, `")),
+            };
             let [before, after] = [expired.snapshots_before, expired.snapshots_after];
             let totals =
                 before_and_after([["snapshots".into(), before.to_string(), after.to_string()]]);

@@ -18,7 +18,11 @@ fn compact_says_what_it_would_do_and_what_it_did() {
     sandbox.run("compact t --dry-run --cluster-by id").succeeds_quietly().prints(&foretold);
     assert_eq!(sandbox.files("t"), files);
 
-    sandbox.run("compact t --max-bytes 1").succeeds().prints(&["--max-bytes leaves 2 files"]);
+    sandbox
+        .run("compact t --max-bytes 1")
+        .succeeds()
+        .prints(&["below the smallest piece", "2 files"]);
+    sandbox.run("compact t --all --max-bytes 1GB").fails(&["same files in every run"]);
     let done = sandbox.run("compact t --memory 64MiB").succeeds_quietly();
     let words = Vec::from_iter(done.stdout.split_whitespace()).join(" ");
     assert!(words.contains("before after data files 2 1 delete files 2 0"), "{words}");

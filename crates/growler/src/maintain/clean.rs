@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, TryStreamExt};
 use growler_format::{Error, Result, TableMetadata};
 use serde::Serialize;
 
 use super::adopt::{is_hidden, is_ledger};
 use super::progress::Reporter;
 use super::retention::Cutoff;
-use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, is_in, on_latest};
+use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, check_gc, is_in, on_latest};
 use super::{Deletions, MaintenanceProgress};
 use crate::catalog::is_metadata_file;
-use crate::storage::{Listed, Location, if_found};
+use crate::storage::{Listed, Location};
 use crate::{Table, WriteOptions};
 
 const DEFAULT_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
@@ -67,7 +67,8 @@ impl Clean {
         Self { cutoff: Cutoff::Age(age), ..self }
     }
 
-    /// Like [`Clean::older_than`], with a time in milliseconds from 1970.
+    /// Like [`Clean::older_than`], with a time in milliseconds from 1970. One in the future is
+    /// refused.
     pub fn before(self, timestamp_ms: i64) -> Self {
         Self { cutoff: Cutoff::Before(timestamp_ms), ..self }
     }
@@ -90,7 +91,13 @@ impl Clean {
 
     async fn run(self, is_dry_run: bool) -> Result<Cleaned> {
         // Taken once: what is written after this is never old, however long the run takes.
-        let last_old_ms = self.cutoff.last_old_ms(self.table.runtime().now_ms());
+        let now_ms = self.table.runtime().now_ms();
+        let last_old_ms = self.cutoff.last_old_ms(now_ms);
+        if last_old_ms > now_ms {
+            return Err(Error::invalid(
+                "the cut-off is in the future, so files that are being written would be deleted",
+            ));
+        }
         on_latest(&self.table, || self.attempt(last_old_ms, is_dry_run)).await
     }
 
@@ -103,8 +110,9 @@ impl Clean {
             totals.get_or_insert(listed);
             // After the listing, so that whatever was committed during it counts.
             self.table.catch_up().await?;
+            sweep.check_versions(versions, &mut candidates).await?;
             let metadata = self.table.metadata();
-            check_versions(&mut sweep, &metadata, versions, &mut candidates).await?;
+            check_gc(&metadata)?;
             keep_needed(&mut sweep, &metadata, &mut candidates).await?;
             keep_strangers(&mut sweep, &mut candidates);
             sweep.delete(&mut candidates).await?;
@@ -137,7 +145,7 @@ impl IntoFuture for Clean {
 async fn list(
     sweep: &mut Sweep,
     candidates: &mut Candidates,
-    versions: &mut Vec<String>,
+    versions: &mut Vec<(String, i64)>,
     last_old_ms: i64,
 ) -> Result<(u64, u64)> {
     let mut step = sweep.reporter.stage("listing files", None);
@@ -150,7 +158,7 @@ async fn list(
         let (folder, name) = location.rsplit_once('/').unwrap_or_default();
         let is_metadata = territory.metadata_folders.iter().any(|it| it == folder);
         if is_metadata_file(name) && is_metadata {
-            versions.push(location.clone());
+            versions.push((location.clone(), modified_ms));
         } else if is_metadata_file(name) {
             territory.add_table(folder.strip_suffix("/metadata").unwrap_or(folder));
         } else if let Some((table, _)) = location.split_once("/_delta_log/") {
@@ -189,7 +197,7 @@ async fn keep_needed(
 }
 
 fn keep(territory: &Territory, candidates: &mut Candidates, location: &str) -> Result<()> {
-    candidates.remove(location);
+    candidates.keep(location);
     let (root, file) = (Location::parse(territory.root()), Location::parse(location));
     if let Some(path) = (Location { remote: root.remote, ..file }).within(&root)
         && let twin = format!("{}/{path}", territory.root())
@@ -213,49 +221,4 @@ fn keep_strangers(sweep: &mut Sweep, candidates: &mut Candidates) {
         candidates.remove(&location);
         sweep.spare("outside the table's data and metadata folders".to_owned(), &location);
     }
-}
-
-/// Two tables of a catalog can be given one folder, and each would take the other's files for
-/// orphans. A creation that failed also leaves another table's version, but with no snapshot.
-async fn check_versions(
-    sweep: &mut Sweep,
-    metadata: &TableMetadata,
-    versions: Vec<String>,
-    candidates: &mut Candidates,
-) -> Result<()> {
-    let Some(uuid) = metadata.table_uuid() else { return Ok(()) };
-    let (mut step, table) =
-        (sweep.reporter.stage("reading versions", Some(versions.len())), sweep.table.clone());
-    let checks = stream::iter(versions).map(move |location| {
-        let table = table.clone();
-        async move {
-            let start =
-                table.storage().read_ranges(&location, std::slice::from_ref(&(0..128))).await;
-            if start
-                .is_ok_and(|it| String::from_utf8_lossy(&it.concat()).contains(&uuid.to_string()))
-            {
-                return Ok(None);
-            }
-            let bytes = if_found(table.storage().read(&location).await)?.unwrap_or_default();
-            let limits = table.limits();
-            let other = table.runtime().compute(move || TableMetadata::from_bytes(&bytes, &limits));
-            match other.await.ok().filter(|it| it.table_uuid().is_some_and(|it| it != uuid)) {
-                None => Ok(None),
-                Some(other) if other.snapshots().is_empty() => Ok(Some(location)),
-                Some(_) => Err(Error::invalid(
-                    "it belongs to another table, which shares the folder, so the run stopped",
-                )
-                .in_file(location)),
-            }
-        }
-    });
-    let mut checks = checks.buffered(16).boxed();
-    while let Some(empty) = checks.try_next().await? {
-        step();
-        if let Some(location) = empty.filter(|location| candidates.contains(location)) {
-            candidates.remove(&location);
-            sweep.spare("of another, empty table".to_owned(), &location);
-        }
-    }
-    Ok(())
 }

@@ -179,7 +179,7 @@ impl Run {
         };
         sweep.for_each_file(metadata, expired, Unreadable::IsSkipped, add).await?;
         let keep = |_: &_, location: String, _, _| {
-            candidates.remove(&location);
+            candidates.keep(&location);
             Ok(())
         };
         sweep.for_each_file(metadata, kept, Unreadable::Stops, keep).await
@@ -227,11 +227,15 @@ impl Run {
     }
 
     async fn delete(&mut self, after: &Arc<TableMetadata>) -> Result<()> {
+        // A REST catalog applies the commit to whatever version it has by then.
+        check_gc(after)?;
+        self.sweep.table.catch_up().await?;
+        check_gc(&self.sweep.table.metadata())?;
         let is_unread = |id| self.snapshots.contains(&id) || self.before.snapshot(id).is_err();
         let mut late = self.sweep.reach(after, is_unread, Unreadable::Stops).await?;
         late.subtract(&self.kept);
         let keep = |_: &_, location: String, _, _| {
-            self.candidates.remove(&location);
+            self.candidates.keep(&location);
             Ok(())
         };
         self.sweep.for_each_file(after, &late, Unreadable::Stops, keep).await?;

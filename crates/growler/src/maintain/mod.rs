@@ -21,9 +21,12 @@ pub use expire::{Expire, Expired};
 pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
 
-/// Refuses a table's properties if those that maintenance acts on cannot be read.
+/// Refuses a table's properties if those that maintenance acts on cannot be read, or clash.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     metadata.property::<bool>("gc.enabled")?;
+    if let Some(folder) = metadata.properties().get(sweep::ADOPTED_FOLDER) {
+        adopt::check_writes_elsewhere(metadata, folder)?;
+    }
     cluster_keys(metadata)?;
     cluster::cluster_curve(metadata)?;
     retention::Retention::new(metadata, 0, None, None).map(drop)

@@ -42,6 +42,11 @@ impl Storage {
         Ok(listed.boxed())
     }
 
+    /// Whether the caller has given the store that holds `folder`.
+    pub(crate) fn is_supplied(&self, folder: &str) -> bool {
+        self.supplied_for(&Location::parse(folder)).is_some()
+    }
+
     /// Removes `folder` and those above it while they are empty, but none directly in `root`.
     /// Only a local disk has folders of its own.
     pub(crate) fn remove_empty_folders(&self, folder: &str, root: &str) {

@@ -16,6 +16,8 @@ use super::hive::{self, Key};
 use super::quirks::Quirk;
 use crate::write::{Leaf, MetricsMode, Settings};
 
+const NEW_TABLE: &str = "only a new table can give the column another type";
+
 /// Files whose footers have been read.
 #[derive(Default)]
 pub(super) struct Files {
@@ -51,6 +53,12 @@ impl Files {
         for Key { name, inferred } in keys {
             let known = table.map(|(schema, mapping)| find(name, schema.fields(), Some(mapping)));
             let ty = match (Schema::position(given, name)?, known.transpose()?) {
+                (Some(position), Some(Match::Column(it)))
+                    if given[position].ty == T::String.into() && it.ty != T::String.into() =>
+                {
+                    let message = format!("it is of type {}, and {NEW_TABLE}", it.ty);
+                    return Err(Error::invalid(message).in_column(name));
+                }
                 (Some(position), _) => given[position].ty.clone(),
                 (_, Some(Match::Column(it)))
                     if (&it.ty, inferred) != (&T::Int.into(), &T::Long) =>
@@ -111,22 +119,36 @@ impl Fitting {
     }
 
     /// Gives `file` its partition and the table's ids. Returns whether it has all of its bounds.
-    pub(super) fn fit(&mut self, shape: usize, path: &str, file: &mut DataFile) -> Result<bool> {
+    pub(super) fn fit(
+        &mut self,
+        shape: usize,
+        path: &str,
+        given: &[Field],
+        file: &mut DataFile,
+    ) -> Result<bool> {
         let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[shape]);
         let stored: Vec<_> =
             stored.filter_map(|(it, id)| Some((it, self.leaves.get(&(*id)?)?))).collect();
         (file.spec_id, file.partition) = (self.spec.spec_id, vec![None; self.spec.fields.len()]);
         for ((name, text), (position, id, ty)) in hive::pairs(path).zip(&self.keys) {
             let value = text.as_ref().map(|text| Value::parse(ty, text)).transpose();
-            let value = value.map_err(|error| error.in_column(&name))?;
+            let value = value.map_err(|error| {
+                let text = text.as_deref().unwrap_or_default();
+                Error::new(error.kind(), format!("`{text}` is not of type {ty}, and {NEW_TABLE}"))
+                    .in_column(&name)
+            })?;
+            let own = stored.iter().find(|(_, leaf)| leaf.field_id == *id);
             if let Some(text) =
                 text.filter(|it| matches!(ty, T::Int | T::Long) && !hive::is_plain(ty, it))
-                && !self.notes.iter().any(|note| note.starts_with(&format!("`{name}` ")))
+                && own.is_none()
+                && Schema::position(given, &name)?.is_none()
             {
-                self.notes
-                    .insert(format!("`{name}` is of type {ty}, so `{text}` counts as a number"));
+                let message = format!(
+                    "it is of type {ty}, so `{text}` would lose its spelling; take it as a number \
+                     with `--types '{name} {ty}'`, since {NEW_TABLE}"
+                );
+                return Err(Error::invalid(message).in_column(name));
             }
-            let own = stored.iter().find(|(_, leaf)| leaf.field_id == *id);
             if own.is_some_and(|(metrics, _)| contradicts(metrics, ty, value.as_ref())) {
                 let message = "the file has other values in it than its folder's name says";
                 return Err(Error::invalid(message).in_column(name));

@@ -12,6 +12,7 @@ mod ledger;
 mod quirks;
 mod run;
 mod sources;
+mod surroundings;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 pub(super) use hive::is_hidden;
 pub(super) use ledger::{is_ledger, ledgers_named_in};
+pub(super) use surroundings::check_writes_elsewhere;
 
 use super::MaintenanceProgress;
 use super::progress::Reporter;
@@ -120,6 +122,7 @@ impl Adopt {
 
     /// Goes on past a file that has changed or gone after the table changed its rows. Rows that
     /// the table has rewritten stay as they are. A file that it still reads is taken again whole.
+    /// Also goes on when the folder has no file left.
     pub fn accept_changes(self, accept_changes: bool) -> Self {
         Self { accept_changes, ..self }
     }

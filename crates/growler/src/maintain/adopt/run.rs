@@ -95,7 +95,7 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         table: (!is_dry_run).then_some(run.table),
         ignored_files: run.folder.ignored,
         columns_without_bounds: run.without_bounds.into_iter().collect(),
-        notes: run.folder.notes.into_iter().collect(),
+        notes: run.folder.into_notes(),
         ..run.report
     })
 }
@@ -187,7 +187,7 @@ impl Run<'_> {
         let mut fitting = Fitting::new(&self.metadata, &files, &self.keys)?;
         for (Take { source, replaced }, (shape, mut file)) in takes.into_iter().zip(files.files) {
             let has_bounds = fitting
-                .fit(shape, source.path(), &mut file)
+                .fit(shape, source.path(), &self.given_types, &mut file)
                 .map_err(|it| it.in_file(&file.path))?;
             let (stamp, has_rows) =
                 (source.listed().map(|it| it.stamp.clone()), file.record_count > 0);

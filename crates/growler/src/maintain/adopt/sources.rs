@@ -1,6 +1,6 @@
 //! Which of the folder's files are new, changed or gone, and what the table does about each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -12,9 +12,9 @@ use growler_plan::FileTask;
 use super::Adopt;
 use super::hive::is_hidden;
 use super::ledger::{Ledger, Taken};
+use super::surroundings::{canonical, check_ancestors, check_is_plain, check_writes_elsewhere};
 use crate::Table;
-use crate::catalog::is_metadata_file;
-use crate::maintain::sweep::{ADOPTED_FOLDER, is_in};
+use crate::maintain::sweep::ADOPTED_FOLDER;
 use crate::storage::{Listed, Location, absolute};
 
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
@@ -41,6 +41,8 @@ pub(super) struct Folder {
     pub(super) is_ledger_changed: bool,
     pub(super) ignored: u64,
     pub(super) notes: BTreeSet<String>,
+    /// The files whose changes were accepted, by what became of them.
+    accepted: BTreeMap<&'static str, BTreeSet<String>>,
 }
 
 impl Source {
@@ -49,6 +51,17 @@ impl Source {
             Self::New(file) | Self::Changed(file) | Self::WithoutBounds(file) => Some(file),
             Self::Gone(_) => None,
         }
+    }
+
+    /// What accepting it does, if it is a change, once the table has touched the file's rows.
+    fn if_accepted(&self, is_live: bool) -> Option<&'static str> {
+        Some(match (self, is_live) {
+            (Self::New(_) | Self::WithoutBounds(_), _) => return None,
+            (Self::Changed(_), true) => "taken again whole, so deleted rows may be back",
+            (Self::Changed(_), false) => "not taken again, so the table lacks the new contents",
+            (Self::Gone(_), true) => "gone, and dropped from the table",
+            (Self::Gone(_), false) => "gone, but rows that the table has rewritten stay in it",
+        })
     }
 
     pub(super) fn path(&self) -> &str {
@@ -64,26 +77,22 @@ impl Folder {
     pub(super) fn new(adopt: &Adopt, metadata: &TableMetadata, ledger: Ledger) -> Result<Self> {
         let given = adopt.folder.to_str().filter(|text| !text.is_empty());
         let given = absolute(given.ok_or_else(|| Error::invalid("the folder has no valid name"))?)?;
-        let canonical = |folder: &str| Location::parse(folder).canonical();
         let (folder, properties) = (canonical(&given)?, metadata.properties());
         let location = properties.get(ADOPTED_FOLDER).unwrap_or(&given).clone();
         if canonical(&location)? != folder {
             let message = format!("the table has adopted {location}, and can have only one folder");
             return Err(Error::invalid(message).in_file(given));
         }
-        for name in ["data", "metadata"] {
-            let usual = format!("{}/{name}", metadata.location());
-            for own in [&usual].into_iter().chain(properties.get(&format!("write.{name}.path"))) {
-                if is_in(&(canonical(own)? + "/"), &folder) {
-                    let message = format!(
-                        "the table would write in {own}, where the folder's present readers would \
-                         find its files; put the table somewhere else"
-                    );
-                    return Err(Error::invalid(message).in_file(given));
-                }
-            }
-        }
-        Ok(Self { location, ledger, is_ledger_changed: false, ignored: 0, notes: BTreeSet::new() })
+        check_writes_elsewhere(metadata, &given)?;
+        let (notes, accepted) = Default::default();
+        Ok(Self { location, ledger, is_ledger_changed: false, ignored: 0, notes, accepted })
+    }
+
+    pub(super) fn into_notes(self) -> Vec<String> {
+        let accepted = self.accepted.iter().filter_map(|(outcome, paths)| {
+            Some(format!("accepted the change to {}: {outcome}", some_of(paths)?))
+        });
+        accepted.chain(self.notes).collect()
     }
 
     pub(super) fn locate(&self, path: &str) -> String {
@@ -92,20 +101,28 @@ impl Folder {
 
     /// Lists the folder, and compares it with the ledger.
     pub(super) async fn survey(&mut self, adopt: &Adopt, table: &Table) -> Result<Vec<Source>> {
+        check_ancestors(table, &self.location).await?;
         let mut step = adopt.reporter.stage("listing files", None);
         let (mut listing, mut files) = (table.storage().list(&self.location).await?, Vec::new());
         while let Some(file) = listing.try_next().await? {
             step();
-            self.check_is_plain(&file.path)?;
+            check_is_plain(&file.path).map_err(|it| it.in_file(self.locate(&file.path)))?;
             if file.path.split('/').any(is_hidden) || has_suffix(&file.path, &SIDE_SUFFIXES) {
                 self.ignored += 1;
             } else {
                 files.push(file);
             }
         }
-        let files = self.only_parquet(table, files).await?;
-        if files.is_empty() {
-            let message = "there is no folder here with a Parquet file in it";
+        let mut files = self.only_parquet(table, files).await?;
+        if table.storage().is_local(&self.location) {
+            self.drop_second_names(&mut files)?;
+        }
+        // A folder that is not mounted looks the same as one that has been emptied.
+        if files.is_empty() && (self.ledger.0.is_empty() || !adopt.accept_changes) {
+            let mut message = "there is no folder here with a Parquet file in it".to_owned();
+            if self.ledger.0.values().any(|it| it.stamp.is_some()) {
+                message += "; if its files are gone for good, `--accept-changes` drops them";
+            }
             return Err(Error::new(ErrorKind::NotFound, message).in_file(&self.location));
         }
 
@@ -125,19 +142,25 @@ impl Folder {
         Ok(sources)
     }
 
-    /// In a table's folder, the files that exist are not the rows that count.
-    fn check_is_plain(&self, path: &str) -> Result<()> {
-        let in_folder = |name: &str| path.split('/').any(|level| level == name);
-        let format = match path {
-            _ if is_metadata_file(path) && in_folder("metadata") => "an Iceberg",
-            _ if in_folder("_delta_log") => "a Delta Lake",
-            _ if in_folder(".hoodie") => "a Hudi",
-            _ => return Ok(()),
-        };
-        let message = format!(
-            "it belongs to {format} table, whose files may hold rows that are deleted or outdated"
-        );
-        Err(Error::invalid(message).in_file(self.locate(path)))
+    /// Symbolic links give a file several names. It keeps the one by which it was taken, or else
+    /// its real one, or else the first.
+    fn drop_second_names(&mut self, files: &mut Vec<Listed>) -> Result<()> {
+        let (root, mut names) = (canonical(&self.location)?, Vec::new());
+        for Listed { path, .. } in files.iter() {
+            let location = format!("{root}/{path}");
+            let real = canonical(&location)?;
+            let rank = (!self.ledger.0.contains_key(path), real != location);
+            names.push((real, rank, path));
+        }
+        names.sort_unstable();
+        let pairs = names.windows(2).filter(|pair| pair[0].0 == pair[1].0);
+        let seconds: BTreeSet<String> = pairs.map(|pair| pair[1].2.clone()).collect();
+        files.retain(|file| !seconds.contains(&file.path));
+        self.ignored += seconds.len() as u64;
+        self.notes.extend(some_of(&seconds).map(|paths| {
+            format!("ignored {paths}: a symbolic link gives the same file another name")
+        }));
+        Ok(())
     }
 
     /// Hive gives its files no suffix, so those without one are told by their first bytes.
@@ -185,7 +208,7 @@ impl Folder {
         sources: Vec<Source>,
     ) -> Result<(Vec<Take>, Vec<Vec<DataFile>>)> {
         let mut live = self.live(table, metadata, &sources).await?;
-        let (mut takes, mut drops) = (Vec::new(), Vec::new());
+        let (mut takes, mut drops, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for source in sources {
             let (path, task) = (source.path().to_owned(), live.remove(source.path()));
             let taken = self.ledger.0.get(&path);
@@ -196,6 +219,13 @@ impl Folder {
             let replaced = task.as_ref().map(entries).unwrap_or_default();
             let stamp = source.listed().map(|file| file.stamp.clone());
             let mut record = Some(Taken { stamp, has_rows: true, has_bounds: true });
+            if !is_untouched && let Some(outcome) = source.if_accepted(task.is_some()) {
+                if !adopt.accept_changes {
+                    refused.push(source);
+                    continue;
+                }
+                self.accepted.entry(outcome).or_default().insert(path.clone());
+            }
             match (&source, task.is_some()) {
                 // Another program put it in the table.
                 (Source::New(_), true) => {}
@@ -206,7 +236,6 @@ impl Folder {
                     continue;
                 }
                 (Source::WithoutBounds(_), false) => continue,
-                _ if !is_untouched && !adopt.accept_changes => return Err(self.refusal(&source)),
                 (Source::Gone(_), is_live) => {
                     drops.extend(is_live.then_some(replaced));
                     // If none of its rows is left or was deleted, it is new should it return.
@@ -220,7 +249,7 @@ impl Folder {
             }
             self.record(path, record);
         }
-        Ok((takes, drops))
+        refused.first().map_or(Ok((takes, drops)), |first| Err(self.refusal(first, refused.len())))
     }
 
     pub(super) fn record(&mut self, path: String, taken: Option<Taken>) {
@@ -249,12 +278,14 @@ impl Folder {
         Ok(live)
     }
 
-    fn refusal(&self, source: &Source) -> Error {
+    fn refusal(&self, source: &Source, count: usize) -> Error {
         let what = if source.listed().is_some() { "has changed" } else { "is gone" };
+        let all =
+            if count > 1 { format!(" ({count} files are in this state)") } else { String::new() };
         Error::invalid(format!(
             "the file {what}, but the table has rewritten or deleted rows from it since adopting \
-             it, so rows could come back or count twice; restore it, or go on with \
-             `--accept-changes` or `Adopt::accept_changes`"
+             it, so rows could come back or count twice{all}; restore it, or go on with \
+             `--accept-changes`"
         ))
         .in_file(self.locate(source.path()))
     }
@@ -270,4 +301,12 @@ fn entries(task: &FileTask) -> Vec<DataFile> {
 fn has_suffix(path: &str, suffixes: &[&str]) -> bool {
     let path = path.to_ascii_lowercase();
     suffixes.iter().any(|suffix| path.ends_with(suffix))
+}
+
+/// The first of `paths`, and how many others there are.
+fn some_of(paths: &BTreeSet<String>) -> Option<String> {
+    paths.first().map(|first| match paths.len() - 1 {
+        0 => first.clone(),
+        more => format!("{first} and {more} more"),
+    })
 }

@@ -105,7 +105,8 @@ impl Compact {
     }
 
     /// Rewrites every file, which orders a partition's files as one and gives them the statistics
-    /// and encoding that the table's properties now ask for.
+    /// and encoding that the table's properties now ask for. It does not go with
+    /// [`Compact::max_bytes`].
     pub fn all(self) -> Self {
         Self { rewrites_all: true, ..self }
     }
@@ -150,6 +151,12 @@ impl Compact {
     fn check(&self) -> Result<()> {
         if self.target_bytes == Some(0) || self.group_bytes == Some(0) {
             return Err(Error::invalid("the target size and the group size must be above 0"));
+        }
+        if self.rewrites_all && self.most_bytes.is_some() {
+            return Err(Error::invalid(
+                "`--all` with `--max-bytes` would rewrite the same files in every run; \
+                 divide the work with `--where`",
+            ));
         }
         if !(0.0..=1.0).contains(&self.deleted_share) {
             return Err(Error::invalid("the share of deleted rows must lie between 0 and 1")

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 /// What an entry takes besides its location, here and on its way to deletion.
 const ENTRY_BYTES: usize = 160;
 /// However small the budget, a share holds this much.
 const FEWEST_BYTES: usize = 16 << 10;
+/// No system follows a longer chain of symbolic links.
+const MOST_LINKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -52,6 +55,15 @@ impl Candidates {
         self.files.remove(location);
     }
 
+    /// Removes a file that is needed and, if it is a symbolic link, all that it leads to.
+    pub(crate) fn keep(&mut self, location: &str) {
+        self.remove(location);
+        if !self.files.is_empty() {
+            let targets = std::iter::successors(link_target(location), |it| link_target(it));
+            targets.take(MOST_LINKS).for_each(|target| self.remove(&target));
+        }
+    }
+
     pub(crate) fn contains(&self, location: &str) -> bool {
         self.files.contains_key(location)
     }
@@ -77,4 +89,11 @@ fn hash(location: &str) -> u64 {
         true => 0,
         false => foldhash::quality::FixedState::default().hash_one(location),
     }
+}
+
+fn link_target(location: &str) -> Option<String> {
+    let link = Path::new(location.strip_prefix("file://")?);
+    let target = link.parent()?.join(link.read_link().ok()?);
+    let target = target.parent()?.canonicalize().ok()?.join(target.file_name()?);
+    Some(format!("file://{}", target.display()))
 }

@@ -3,6 +3,7 @@
 mod candidates;
 mod reach;
 mod territory;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 

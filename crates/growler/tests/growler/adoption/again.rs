@@ -131,7 +131,14 @@ async fn a_source_that_changes_after_its_rows_did_stops_the_run() {
         assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &words);
         assert_eq!(lake.warehouse.files().await, files);
 
-        lake.adopt().accept_changes(true).await.unwrap();
+        let notes = lake.adopt().accept_changes(true).await.unwrap().notes;
+        let outcome = match (way.1, is_gone) {
+            ("copy-on-write", true) => "gone, but rows",
+            ("copy-on-write", false) => "not taken again",
+            (_, true) => "gone, and dropped",
+            (_, false) => "taken again whole",
+        };
+        assert!(notes[0].contains(&format!("p=1/a.parquet: {outcome}")), "{notes:?}");
         let expected: &[i64] = match (way.1, is_gone) {
             ("copy-on-write", _) => &[2, 3, 4],
             (_, true) => &[3, 4],
@@ -195,4 +202,38 @@ async fn a_small_budget_takes_several_commits_and_a_failure_keeps_the_earlier_on
     let adopted = lake.adopt().await.unwrap();
     assert_eq!((adopted.files_before, adopted.added_files), (2, 1));
     assert_eq!(ids(adopted.table.unwrap().scan()).await, [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_refusal_counts_the_files_and_so_does_the_note() {
+    let (lake, table) = adopted(WAYS[1]).await;
+    table.compact().await.unwrap();
+    lake.put("p=1/a.parquet", numbered([7])).await;
+    lake.put("p=1/b.parquet", numbered([8])).await;
+    assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["2 files"]);
+    let notes = lake.adopt().accept_changes(true).await.unwrap().notes;
+    assert!(notes[0].contains("p=1/a.parquet and 1 more"), "{notes:?}");
+}
+
+#[tokio::test]
+async fn the_last_file_is_dropped_only_on_request() {
+    let lake = Lake::of(&["p=1/a.parquet"]).await;
+    lake.table().await;
+    lake.remove("p=1/a.parquet").await;
+    assert_fails(lake.adopt().await, ErrorKind::NotFound, &["--accept-changes"]);
+    let adopted = lake.adopt().accept_changes(true).await.unwrap();
+    assert_eq!((adopted.dropped_files, ids(adopted.table.unwrap().scan()).await), (1, vec![]));
+}
+
+#[tokio::test]
+async fn the_table_cannot_be_made_to_write_in_the_folder() {
+    let (_lake, table) = adopted(WAYS[1]).await;
+    for key in ["write.data.path", "write.metadata.path"] {
+        let at = |path| growler::Alter::new().set_property(key, format!("memory://lake/{path}"));
+        for path in ["folder", "folder/new"] {
+            assert_fails(table.alter(at(path)).await, ErrorKind::InvalidInput, &["would write"]);
+        }
+    }
+    let beside = growler::Alter::new().set_property("write.data.path", "memory://lake/folder2");
+    table.alter(beside).await.unwrap();
 }

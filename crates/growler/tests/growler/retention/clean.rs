@@ -140,6 +140,61 @@ async fn old_files_that_are_committed_during_the_listing_are_kept() {
         transaction.commit().await.unwrap();
         gate.open();
     };
-    let (cleaned, ()) = tokio::join!(table.clean().before(i64::MAX).into_future(), rival);
+    let (cleaned, ()) = tokio::join!(table.clean().older_than(NOW).into_future(), rival);
+    assert_eq!((cleaned.unwrap().deleted.files(), ids(table.scan()).await), (0, vec![1, 2]));
+}
+
+#[tokio::test]
+async fn a_cut_off_in_the_future_is_refused() {
+    let (_, table) = overwritten(1).await;
+    assert_fails(table.clean().before(i64::MAX).await, ErrorKind::InvalidInput, &["future"]);
+}
+
+/// Writes the version that follows `parents` under a name that the table does not look for.
+async fn fork(warehouse: &Warehouse, name: &str, parents: &[&str]) {
+    let mut version = warehouse.metadata().await;
+    let log = parents.iter().map(|parent| {
+        let file = format!("{LOCATION}/metadata/{parent}.metadata.json");
+        json!({"metadata-file": file, "timestamp-ms": version["last-updated-ms"]})
+    });
+    version["metadata-log"] = json!(Vec::from_iter(log));
+    warehouse.write(&format!("metadata/{name}.metadata.json"), version.to_string()).await;
+}
+
+#[tokio::test]
+async fn commits_under_a_second_name_stop_the_run_and_a_failed_one_goes_once_overtaken() {
+    for is_built_on in [false, true] {
+        let (warehouse, table) = overwritten(1).await;
+        warehouse.write("data/theirs.parquet", "x").await;
+        fork(&warehouse, "first", &["v1", "v2"]).await;
+        let words = ["first.metadata.json", "another name"];
+        assert_fails(table.clean().older_than(NOW).await, ErrorKind::InvalidInput, &words);
+        if is_built_on {
+            fork(&warehouse, "second", &["v1", "v2", "first"]).await;
+        }
+        table.append(numbered([2])).await.unwrap();
+        let cleaned = table.clean().older_than(NOW).await;
+        match is_built_on {
+            true => _ = assert_fails(cleaned, ErrorKind::InvalidInput, &["second.metadata.json"]),
+            false => assert_eq!(cleaned.unwrap().deleted.files(), 2),
+        }
+        assert_eq!(files_with(&warehouse, "theirs").await.len(), usize::from(is_built_on));
+    }
+}
+
+#[tokio::test]
+async fn a_commit_and_a_deletion_while_versions_are_read_do_not_stop_the_run() {
+    let ((warehouse, table), gate) = (overwritten(1).await, Gate::new());
+    fork(&warehouse, "losing", &["v1", "v2"]).await;
+    fork(&warehouse, "vanishing", &["v1", "v2"]).await;
+    let other = warehouse.open().await;
+    warehouse.store.inject(Verb::Get, "vanishing", Fault::WaitBefore(gate.clone()));
+    let rival = async {
+        gate.reached().await;
+        warehouse.remove("metadata/vanishing.metadata.json").await;
+        other.append(numbered([2])).await.unwrap();
+        gate.open();
+    };
+    let (cleaned, ()) = tokio::join!(table.clean().into_future(), rival);
     assert_eq!((cleaned.unwrap().deleted.files(), ids(table.scan()).await), (0, vec![1, 2]));
 }

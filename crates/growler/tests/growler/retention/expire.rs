@@ -273,3 +273,19 @@ async fn a_small_budget_takes_more_passes_to_the_same_result() {
     assert_eq!(table.clean().older_than(NOW).memory(0).await.unwrap().deleted.files(), 300);
     assert_eq!(ids(table.scan()).await, Vec::from_iter(0..50));
 }
+
+#[tokio::test]
+async fn nothing_is_deleted_once_a_rival_has_turned_deletion_off() {
+    let ((warehouse, table), gate) = (overwritten(2).await, Gate::new());
+    warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitAfter(gate.clone()));
+    let rival = async {
+        gate.reached().await;
+        let off = Alter::new().set_property("gc.enabled", false);
+        warehouse.open().await.alter(off).await.unwrap();
+        gate.open();
+    };
+    let (expired, ()) = tokio::join!(table.expire().older_than(NOW).into_future(), rival);
+    let expired = expired.unwrap();
+    assert_eq!((expired.snapshots_after, expired.deleted.files()), (1, 0));
+    assert!(expired.notes[0].contains("gc.enabled"), "{:?}", expired.notes);
+}

@@ -1,0 +1,86 @@
+//! Keeping the adopted folder apart from the folders that tables write in.
+
+use growler_format::{Error, Result, TableMetadata};
+
+use crate::Table;
+use crate::catalog::is_metadata_file;
+use crate::maintain::sweep::is_in;
+use crate::storage::Location;
+
+/// How many folders above the adopted one are searched for a table.
+const LEVELS: usize = 6;
+
+/// Fails if the table would write in `folder`.
+pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
+    let real = canonical(folder)?;
+    for name in ["data", "metadata"] {
+        let usual = format!("{}/{name}", metadata.location());
+        let chosen = metadata.properties().get(&format!("write.{name}.path"));
+        for own in [&usual].into_iter().chain(chosen) {
+            if is_in(&(canonical(own)? + "/"), &real) {
+                let message = format!(
+                    "the table would write in {own}, where `adopt` and the folder's present \
+                     readers would find its files; put the table somewhere else"
+                );
+                return Err(Error::invalid(message).in_file(folder));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// In a table's folder, the files that exist are not the rows that count. `path` is within the
+/// adopted folder.
+pub(super) fn check_is_plain(path: &str) -> Result<()> {
+    let in_folder = |name: &str| path.split('/').any(|level| level == name);
+    match path {
+        _ if is_metadata_file(path) && in_folder("metadata") => Err(refusal("an Iceberg table")),
+        _ if in_folder("_delta_log") => Err(refusal("a Delta Lake table")),
+        _ if in_folder(".hoodie") => Err(refusal("a Hudi table")),
+        _ => Ok(()),
+    }
+}
+
+/// Fails if `folder` has the data of a table above it. What cannot be listed is passed over.
+pub(super) async fn check_ancestors(table: &Table, folder: &str) -> Result<()> {
+    let (real, own) = (canonical(folder)?, canonical(table.metadata().location())?);
+    let mut above = real.as_str();
+    for _ in 0..LEVELS {
+        match above.rsplit_once('/') {
+            Some((parent, _)) if !parent.ends_with('/') => above = parent,
+            _ => break,
+        }
+        // Above the root of a store that the caller gave, requests would go somewhere else.
+        if table.storage().is_supplied(folder) && !table.storage().is_supplied(above) {
+            break;
+        }
+        // People keep other folders in an Iceberg table's, such as the one that they made it from.
+        let below = &real[above.len() + 1..];
+        let (first, rest) = below.split_once('/').unwrap_or((below, ""));
+        let is_iceberg_data = match above == own {
+            true => first == "data" && rest.split('/').next().is_some_and(|it| it.contains('=')),
+            false => first == "data" || first.contains('='),
+        };
+        let signs = [("_delta_log", "a Delta Lake"), (".hoodie", "a Hudi")];
+        for (name, format) in
+            is_iceberg_data.then_some(("metadata", "an Iceberg")).into_iter().chain(signs)
+        {
+            let names = table.storage().list_names(&format!("{above}/{name}")).await;
+            if names.unwrap_or_default().iter().any(|it| name != "metadata" || is_metadata_file(it))
+            {
+                return Err(refusal(&format!("{format} table at {above}")).in_file(folder));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn canonical(folder: &str) -> Result<String> {
+    Location::parse(folder).canonical()
+}
+
+fn refusal(table: &str) -> Error {
+    Error::invalid(format!(
+        "it belongs to {table}, whose files may hold rows that are deleted or outdated"
+    ))
+}
