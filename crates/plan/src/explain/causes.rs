@@ -1,91 +1,19 @@
-//! From what was counted to the reasons for it, and their remedies.
-
-use std::fmt;
+//! Why a condition rules out too little.
 
 use growler_format::words::{count, grouped};
-use growler_format::{
-    PartitionField, PartitionSpec, PrimitiveType, Schema, TableMetadata, Transform, Value,
-};
+use growler_format::{PrimitiveType, Transform, Value};
 
-use super::{
-    Counts, ExplainedCondition, Explainer, Explanation, Judged, PartitionCondition, Tally,
-};
+use super::evidence::Evidence;
+use super::{Counts, Judged};
 use crate::formula::{Function, Node, Unit};
-use crate::{BoundColumn, Commands, Computed, Finding, Predicate, Projection, Test};
+use crate::{BoundColumn, Computed, Finding, Predicate, Test};
 
 /// The length that writers cut string bounds to, unless told otherwise.
 const USUAL_BOUND_LENGTH: usize = 16;
-/// No command is offered that would split files smaller than this.
-const WORTH_SPLITTING_BYTES: u64 = 256 << 20;
 const BUCKETS: u32 = 16;
 
-pub(super) struct Evidence<'a> {
-    pub(super) explainer: &'a Explainer,
-    pub(super) tally: &'a Tally,
-    pub(super) commands: &'a Commands,
-}
-
 impl Evidence<'_> {
-    pub(super) fn explanation(&self) -> Explanation {
-        Explanation {
-            filter: self.explainer.filter.to_string(),
-            data_manifests: self.tally.manifests,
-            data_files: self.tally.files,
-            conditions: self.explainer.outermost.iter().map(|it| self.condition(*it)).collect(),
-        }
-    }
-
-    fn metadata(&self) -> &TableMetadata {
-        &self.explainer.planner.metadata
-    }
-
-    fn schema(&self) -> &Schema {
-        &self.explainer.planner.schema
-    }
-
-    fn condition(&self, position: usize) -> ExplainedCondition {
-        let (judged, counts) =
-            (&self.explainer.conditions[position], &self.tally.conditions[position]);
-        let has_functions = |it: &Predicate| it.conditions().len() < it.tests().len();
-        let is_restated = has_functions(&judged.written) && !has_functions(&judged.plain);
-        let parts: Vec<_> = judged.parts.iter().map(|part| self.condition(*part)).collect();
-        let by_functions = match parts.as_slice() {
-            [] => has_functions(&judged.written),
-            parts => parts.iter().any(|part| part.rewritten),
-        };
-        ExplainedCondition {
-            condition: judged.written.to_string(),
-            rewritten: by_functions && counts.skipped() > 0,
-            plain: is_restated.then(|| judged.plain.to_string()),
-            partition_fields: if parts.is_empty() { self.partition_fields(judged) } else { vec![] },
-            skipped_manifests: counts.skipped_manifests,
-            skipped_files_in_manifests: counts.in_skipped_manifests,
-            skipped_files_by_partition: counts.by_partition,
-            skipped_files_by_bounds: counts.by_bounds,
-            findings: self.findings(judged, counts),
-            parts,
-        }
-    }
-
-    fn partition_fields(&self, judged: &Judged) -> Vec<PartitionCondition> {
-        let (current, mut seen) = (self.metadata().spec(), Vec::<PartitionCondition>::new());
-        for spec in [current].into_iter().chain(self.metadata().specs()) {
-            for field in judged.fields(spec) {
-                let name = field.describe(self.schema());
-                if seen.iter().all(|other| other.field != name) {
-                    let becomes = judged.under(field).map(|it| readable(&it, field));
-                    seen.push(PartitionCondition {
-                        field: name,
-                        is_current: spec == current,
-                        becomes,
-                    });
-                }
-            }
-        }
-        seen
-    }
-
-    fn findings(&self, judged: &Judged, counts: &Counts) -> Vec<Finding> {
+    pub(super) fn findings(&self, judged: &Judged, counts: &Counts) -> Vec<Finding> {
         let open: u64 = counts.open_by_spec.values().sum();
         let rules_out_none = self.tally.is_hardly_pruned_by(counts);
         if rules_out_none && open == 0 {
@@ -169,12 +97,6 @@ impl Evidence<'_> {
             Finding::new("no-statistics", evidence)
                 .remedy("Record its bounds", self.set_metrics(column, "truncate(16)"))
         })
-    }
-
-    fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [String; 2] {
-        let name = self.schema().column_by_id(column.id).map(|it| it.name()).unwrap_or_default();
-        let setting = format!("write.metadata.metrics.column.{name}={mode}");
-        [self.commands.run("alter", &["--set", &setting]), self.commands.run("compact", &["--all"])]
     }
 
     fn of_bucket(&self, judged: &Judged) -> Option<Finding> {
@@ -308,47 +230,6 @@ impl Evidence<'_> {
         self.with_order(Finding::new("wide-bounds", evidence), column, split)
     }
 
-    /// Adds the remedy of ordering by `column`, or of partitioning by `split` of it.
-    fn with_order(
-        &self,
-        finding: Finding,
-        column: &BoundColumn,
-        split: Option<Transform>,
-    ) -> Finding {
-        let keys = self.metadata().properties().get("growler.cluster-by");
-        let is_ordered = match keys {
-            Some(keys) => keys.split(',').any(|id| id.trim().parse() == Ok(column.id)),
-            None => (self.metadata().sort_order().fields.first())
-                .is_some_and(|key| key.source_id == Some(column.id)),
-        };
-        let cluster = self.commands.run("compact", &["--cluster-by", &column.name]);
-        let (remedy, cluster) = match is_ordered {
-            true => (
-                "The table is already ordered by it, so a read skips pages within these files",
-                None,
-            ),
-            false => (
-                "Cluster by it, which skips pages at once and files where a partition has several",
-                Some(cluster),
-            ),
-        };
-        let repartition = split.as_ref().and_then(|split| self.repartition(column, split));
-        let other = match split {
-            Some(Transform::Bucket(_)) => "; or bucket it",
-            Some(_) => "; or partition by its month",
-            None => "",
-        };
-        let when = if !other.is_empty() && repartition.is_none() {
-            " once the files are large"
-        } else {
-            ""
-        };
-        finding.remedy(
-            format!("{remedy}{other}{when}"),
-            Vec::from_iter(cluster.into_iter().chain(repartition)),
-        )
-    }
-
     fn of_cut_bounds(&self, column: &BoundColumn, bounds: &[[Value; 2]]) -> Option<Finding> {
         let [first, last] = bounds.first().filter(|_| column.ty == PrimitiveType::String)?;
         let [lower, upper] = [first, last].map(|bound| bound.as_ref().to_text(&column.ty));
@@ -365,56 +246,6 @@ impl Evidence<'_> {
                 .remedy("Keep longer bounds", self.set_metrics(column, "truncate(128)"))
         })
     }
-
-    /// The command that partitions by `transform` of `column`, in place of any other of its own;
-    /// none if the files are too small to be split.
-    fn repartition(&self, column: &BoundColumn, transform: &Transform) -> Option<String> {
-        if self.tally.bytes / self.tally.files.max(1) < WORTH_SPLITTING_BYTES {
-            return None;
-        }
-        let fields = self.metadata().spec().fields.iter();
-        let others =
-            fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
-        let terms =
-            others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
-        let spec = terms.collect::<Vec<_>>().join(", ");
-        let alter = self.commands.run("alter", &["--partition-by", &spec]);
-        Some(format!("{alter} && {}", self.commands.run("compact", &[])))
-    }
-}
-
-impl Judged {
-    fn fields<'a>(&'a self, spec: &'a PartitionSpec) -> impl Iterator<Item = &'a PartitionField> {
-        let fields = spec.fields.iter().filter(|field| field.transform != Transform::Void);
-        fields.filter(|field| self.columns.iter().any(|column| field.source_id == Some(column.id)))
-    }
-
-    /// What it becomes under `field`, unless that tells no partition from another.
-    fn under(&self, field: &PartitionField) -> Option<Predicate> {
-        let mut spec = PartitionSpec::default();
-        spec.fields.push(field.clone());
-        let asks_not_null = self.plain.conditions().iter().any(|it| it.test == Test::NotNull);
-        let projected =
-            Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |test| match test {
-                Predicate::Condition(it) if it.test == Test::NotNull && !asks_not_null => {
-                    Predicate::True
-                }
-                _ => test.clone(),
-            });
-        (projected != Predicate::True).then_some(projected)
-    }
-
-    /// How coarsely `spec` serves it, if at all.
-    fn grain(&self, spec: &PartitionSpec) -> Option<u8> {
-        let serving = self.fields(spec).filter(|field| self.under(field).is_some());
-        let grains = serving.map(|field| match field.transform {
-            Transform::Identity | Transform::Hour => 0,
-            Transform::Month => 2,
-            Transform::Year => 3,
-            _ => 1,
-        });
-        grains.min()
-    }
 }
 
 /// For each file, how much of the column's whole range its bounds cover; rising.
@@ -428,24 +259,4 @@ fn shares(bounds: &[[Value; 2]]) -> Vec<f64> {
         bounds.iter().map(|[lower, upper]| place(upper) - place(lower)).collect();
     shares.sort_by(f64::total_cmp);
     shares
-}
-
-/// A test of `field`, with its values as its folders spell them: month 674 is 2026-03.
-fn readable(predicate: &Predicate, field: &PartitionField) -> String {
-    let joined = |parts: &[Predicate], word: &str| {
-        let parts = parts.iter().map(|part| match part {
-            Predicate::And(_) | Predicate::Or(_) => format!("({})", readable(part, field)),
-            _ => readable(part, field),
-        });
-        parts.collect::<Vec<_>>().join(word)
-    };
-    match predicate {
-        Predicate::And(parts) => joined(parts, " AND "),
-        Predicate::Or(parts) => joined(parts, " OR "),
-        Predicate::Condition(it) if field.transform.is_temporal() => {
-            let spelled = |value: &Value| field.display(&it.column.ty, Some(value.as_ref()));
-            fmt::from_fn(|f| it.test.write(f, &field.name, spelled)).to_string()
-        }
-        other => other.to_string(),
-    }
 }

@@ -1,6 +1,8 @@
 //! Why each condition of a filter rules files out, or does not.
 
 mod causes;
+mod evidence;
+mod remedies;
 mod report;
 
 use std::collections::BTreeMap;
@@ -174,7 +176,7 @@ impl Explainer {
     /// The explanation, whose remedies are written with `commands`.
     pub fn explain(&self, tallies: Vec<Tally>, commands: &Commands) -> Explanation {
         let tally = tallies.into_iter().fold(self.no_tally(), Tally::add);
-        causes::Evidence { explainer: self, tally: &tally, commands }.explanation()
+        evidence::Evidence { explainer: self, tally: &tally, commands }.explanation()
     }
 }
 

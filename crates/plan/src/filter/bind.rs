@@ -2,7 +2,8 @@
 
 use growler_format::{Column, Error, Limits, PartitionField, PrimitiveType, Result, Schema, Value};
 
-use super::call::{Operand, alike, call};
+use super::call::{Operand, call};
+use super::convert::alike;
 use super::literal::Place;
 use super::locate::point_at;
 use super::{Literal, Node, Question, Term, parse};

@@ -2,6 +2,7 @@
 
 mod bind;
 mod call;
+mod convert;
 mod literal;
 mod locate;
 mod parse;
