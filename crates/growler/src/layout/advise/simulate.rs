@@ -19,6 +19,7 @@ use super::column::{Extent, Partitioned, Ranked};
 use super::sample::Sample;
 use super::sizes::Sizes;
 use crate::failure::Blame;
+use crate::layout::median;
 use crate::maintain::{Curve, CurvePositions, usual_group_bytes};
 use crate::write::Settings;
 
@@ -45,6 +46,8 @@ pub(super) struct Simulator {
     /// The table is larger than the data, so that it is chance which rows a partition's last and
     /// smaller file would hold. Its files are then taken to be alike.
     is_grown: bool,
+    /// Its times reach further back than the data's.
+    is_stretched: bool,
     settings: Settings,
     sizes: Sizes,
 }
@@ -98,6 +101,7 @@ impl Simulator {
                 .unwrap_or(OPEN_FILE_BYTES),
             input_rows: sample.rows,
             is_grown: bytes.is_some() || periods > 1,
+            is_stretched: periods > 1,
             weight: rows / sample.columns[0].len().max(1) as f64,
             columns: (columns.into_par_iter().zip(sample.columns))
                 .map(|(column, array)| Ranked::new(column, array))
@@ -190,13 +194,15 @@ impl Simulator {
         }
 
         let (mut opened, mut scanned, mut rows_read) = (0.0, 0.0, 0);
+        let growth = self.growth_to_come(grouping);
         for query in &self.queries {
             let projection = Projection::new(query, &grouping.spec);
             for stretch in
                 stretches.iter().filter(|it| self.is_planned(query, &projection, grouping, it))
             {
                 opened += stretch.files;
-                scanned += stretch.bytes;
+                let full = stretch.bytes.max(stretch.files * self.target_bytes * FILL);
+                scanned += full.min(stretch.bytes * growth[stretch.partition]);
                 rows_read += self.rows_read(query, stretch);
             }
         }
@@ -204,7 +210,7 @@ impl Simulator {
         let bytes: f64 = stretches.iter().map(|it| it.bytes).sum();
         stretches.sort_by(|a, b| (a.bytes / a.files).total_cmp(&(b.bytes / b.files)));
         let mut below = 0.0;
-        let median = stretches.iter().find(|stretch| {
+        let middle = stretches.iter().find(|stretch| {
             below += stretch.files;
             below > files / 2.0
         });
@@ -218,12 +224,36 @@ impl Simulator {
             cluster_by: names.filter(|_| order.len() > 1).collect(),
             partitions: grouping.partitions.len() as u64,
             files: files.round() as u64,
-            median_file_size_in_bytes: median.map_or(0.0, |it| it.bytes / it.files) as u64,
+            median_file_size_in_bytes: middle.map_or(0.0, |it| it.bytes / it.files) as u64,
             files_opened: opened / queries,
-            share_scanned: scanned / queries / bytes,
+            share_scanned: (scanned / queries / bytes).min(1.0),
             share_of_rows_read: rows_read as f64 / queries / rows.len() as f64,
             cost_in_bytes: ((scanned + opened * self.open_file_bytes as f64) / queries) as u64,
         }
+    }
+
+    /// For each partition, how many times its rows a typical one of its grain has. The filters ask
+    /// for the latest rows, and a year that has just begun would seem as small as a month.
+    fn growth_to_come(&self, grouping: &Grouping) -> Vec<f64> {
+        /// One with less than a day of a year is a stray.
+        const MOST_GROWTH: f64 = 400.0;
+        let by_time = grouping.spec.fields.iter().position(|field| field.transform.is_temporal());
+        let Some(field) = by_time.filter(|_| self.is_stretched) else {
+            return vec![1.0; grouping.partitions.len()];
+        };
+        let mut rows: HashMap<&Option<Value>, u64> = HashMap::default();
+        for (values, range) in &grouping.partitions {
+            *rows.entry(&values[field]).or_default() += range.len() as u64;
+        }
+        let most = rows.values().copied().max().unwrap_or(0) as f64;
+        let typical = median(rows.values().copied().filter(|it| *it as f64 * MOST_GROWTH > most));
+        let growth = grouping
+            .partitions
+            .iter()
+            .map(|(values, _)| typical as f64 / rows[&values[field]] as f64);
+        growth
+            .map(|growth| if (1.0..MOST_GROWTH).contains(&growth) { growth } else { 1.0 })
+            .collect()
     }
 
     /// Compaction orders a large partition in groups, each of rows that came at about the same time.

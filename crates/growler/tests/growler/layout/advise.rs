@@ -19,7 +19,7 @@ async fn the_grain_follows_the_size() {
     let small = table.advise(DAYS).await.unwrap();
     assert_eq!((chosen(&small), small.is_too_small_to_partition), (["", "ts"], true));
 
-    for (bytes, grain) in [(6_000_000_000, "month(ts)"), (1_000_000_000_000, "day(ts)")] {
+    for (bytes, grain) in [(3_000_000_000, "month(ts)"), (1_000_000_000_000, "day(ts)")] {
         let grown = table.advise(DAYS).size(bytes).span(THREE_YEARS).await.unwrap();
         assert_eq!((chosen(&grown)[0], grown.is_too_small_to_partition), (grain, false));
     }
