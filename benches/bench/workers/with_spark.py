@@ -30,6 +30,8 @@ def rewrite(request: Json) -> Json:
     table, options, strategy = Path(request["table"]), "'rewrite-all', 'true'", ""
     if order := request.get("sort_order"):
         options += f", 'target-file-size-bytes', '{request['target']}'"
+        # Spark overestimates an open file's size, and would cut each of its shares into several.
+        options += f", 'max-file-size-bytes', '{100 * request['target']}'"
         strategy = f", strategy => 'sort', sort_order => '{order}'"
     spark = _session(table.parent)
     call = f"rewrite_data_files(table => '{table.name}', options => map({options}){strategy})"
