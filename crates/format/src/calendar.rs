@@ -40,3 +40,8 @@ pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
         - DAYS_FROM_MARCH_OF_YEAR_0;
     (date_of(day) == (year, month, day_of_month)).then_some(day)
 }
+
+/// The first day of a month, each counted from January 1970; `None` if that is too far off.
+pub fn first_day_of_month(month: i64) -> Option<i64> {
+    day_of(1970 + month.div_euclid(12), month.rem_euclid(12) + 1, 1)
+}

@@ -247,6 +247,26 @@ impl TableMetadata {
         &self.properties
     }
 
+    /// The property that lists the cluster keys. It holds field ids, which outlast a rename by any
+    /// engine.
+    pub const CLUSTER_KEYS_PROPERTY: &str = "growler.cluster-by";
+
+    /// The field ids of the columns that compaction clusters rows by, but for those that another
+    /// engine has dropped.
+    pub fn cluster_key_ids(&self) -> Result<Vec<i32>> {
+        let key = Self::CLUSTER_KEYS_PROPERTY;
+        let text = self.properties.get(key).map_or("", String::as_str);
+        let ids = text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::parse);
+        let mut ids: Vec<i32> = ids.collect::<Result<_, _>>().map_err(|_| {
+            Error::invalid(format!(
+                "table property {key} cannot be `{text}`: it lists field ids; to give names, use \
+                 `alter --cluster-by` or `Alter::cluster_by`"
+            ))
+        })?;
+        ids.retain(|id| self.schema.column_by_id(*id).is_some());
+        Ok(ids)
+    }
+
     /// A property's value, if it is set, read without regard to case.
     pub fn property<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
         let parse = |text: &String| {

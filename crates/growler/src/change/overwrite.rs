@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
 use futures::TryStreamExt;
-use growler_format::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, day_of};
+use growler_format::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, first_day_of_month};
 use growler_format::{
     Column, Error, FieldPath, Partition, PartitionField, PrimitiveType, Result, Transform, Value,
     ValueRef,
@@ -192,8 +192,8 @@ impl SourcedField {
         let (period, ticks) =
             (i64::try_from(period).ok()?, self.ty.ticks_per_microsecond().map(i128::from));
         let day = match self.transform {
-            Transform::Year => day_of(1970 + period, 1, 1)?,
-            Transform::Month => day_of(1970 + period.div_euclid(12), period.rem_euclid(12) + 1, 1)?,
+            Transform::Year => first_day_of_month(period.checked_mul(12)?)?,
+            Transform::Month => first_day_of_month(period)?,
             Transform::Hour => {
                 return Some(i128::from(period) * i128::from(MICROS_PER_HOUR) * ticks?);
             }

@@ -22,10 +22,10 @@ impl Evidence<'_> {
         column: &BoundColumn,
         split: Option<Transform>,
     ) -> Finding {
-        let keys = self.metadata().properties().get("growler.cluster-by");
-        let is_ordered = match keys {
-            Some(keys) => keys.split(',').any(|id| id.trim().parse() == Ok(column.id)),
-            None => (self.metadata().sort_order().fields.first())
+        let keys = self.metadata().cluster_key_ids().unwrap_or_default();
+        let is_ordered = match keys.is_empty() {
+            false => keys.contains(&column.id),
+            true => (self.metadata().sort_order().fields.first())
                 .is_some_and(|key| key.source_id == Some(column.id)),
         };
         let cluster = self.commands.run("compact", &["--cluster-by", &column.name]);

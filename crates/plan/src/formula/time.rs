@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use growler_format::calendar::{date_of, day_of};
+use growler_format::calendar::{date_of, day_of, first_day_of_month};
 use growler_format::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -83,8 +83,7 @@ impl Unit {
             Length::Nanos(nanos) => count.checked_mul(nanos)?.checked_add(self.origin()),
             Length::Months(months) => {
                 let months = i64::try_from(count.checked_mul(months)?).ok()?;
-                let day = day_of(1970 + months.div_euclid(12), months.rem_euclid(12) + 1, 1)?;
-                Some(i128::from(day) * NANOS_PER_DAY)
+                Some(i128::from(first_day_of_month(months)?) * NANOS_PER_DAY)
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use growler_format::calendar::{MICROS_PER_DAY, day_of};
+use growler_format::calendar::{MICROS_PER_DAY, first_day_of_month};
 use growler_format::words::count;
 use growler_format::{PartitionField, PrimitiveType, Transform, Value, ValueRef};
 use growler_plan::Finding;
@@ -99,12 +99,10 @@ impl<'a> Timeline<'a> {
     }
 
     fn first_day(&self, value: i64) -> i64 {
-        let first_of =
-            |months: i64| day_of(1970 + months.div_euclid(12), months.rem_euclid(12) + 1, 1);
         match self.field.transform {
             Transform::Hour => value.div_euclid(24),
-            Transform::Month => first_of(value).unwrap_or(value * 31),
-            Transform::Year => first_of(value * 12).unwrap_or(value * 366),
+            Transform::Month => first_day_of_month(value).unwrap_or(value * 31),
+            Transform::Year => first_day_of_month(value * 12).unwrap_or(value * 366),
             _ => value,
         }
     }

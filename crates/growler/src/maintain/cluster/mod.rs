@@ -9,8 +9,7 @@ pub(crate) use curve::CurvePositions;
 
 use crate::Table;
 
-/// Holds field ids, which outlast a rename by any engine.
-const KEYS_PROPERTY: &str = "growler.cluster-by";
+const KEYS_PROPERTY: &str = TableMetadata::CLUSTER_KEYS_PROPERTY;
 const CURVE_PROPERTY: &str = "growler.cluster-curve";
 
 /// A position on the curve has 64 bits, and fewer than 8 for each key would tell too little.
@@ -29,15 +28,7 @@ impl Table {
 
 /// The field ids of the table's cluster keys, but for those that another engine has dropped.
 pub(crate) fn cluster_keys(metadata: &TableMetadata) -> Result<Vec<i32>> {
-    let text = metadata.properties().get(KEYS_PROPERTY).map_or("", String::as_str);
-    let ids = text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::parse);
-    let mut ids: Vec<i32> = ids.collect::<Result<_, _>>().map_err(|_| {
-        Error::invalid(format!(
-            "table property {KEYS_PROPERTY} cannot be `{text}`: it lists field ids; to give \
-             names, use `alter --cluster-by` or `Alter::cluster_by`"
-        ))
-    })?;
-    ids.retain(|id| metadata.schema().column_by_id(*id).is_some());
+    let ids = metadata.cluster_key_ids()?;
     check_keys(metadata.schema(), &ids)?;
     Ok(ids)
 }
