@@ -30,6 +30,7 @@ async fn main() -> ExitCode {
         Cli::command().error(missing, "this command needs --catalog <NAME|URI>").exit();
     }
     output::start_log(cli.verbose);
+    growler::silence_caught_panics();
     let result = interrupt::guard(commands::run(cli, console)).await;
     interrupt::wait_for_clean_up().await;
     match result {

@@ -17,6 +17,7 @@
 mod avro;
 pub mod calendar;
 mod error;
+mod inflate;
 mod limits;
 pub mod manifest;
 mod metadata;

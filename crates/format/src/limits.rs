@@ -10,6 +10,8 @@ pub struct Limits {
     pub filter_bytes: usize,
     /// Levels of nesting in a filter. 256 by default.
     pub filter_depth: usize,
+    /// Levels of nesting in a schema. 100 by default, and never more than 250.
+    pub schema_depth: usize,
     /// Size of a table metadata file once inflated. 1 GiB by default.
     pub metadata_bytes: usize,
     /// Size of one block of a manifest once inflated. 256 MiB by default.
@@ -23,6 +25,7 @@ impl Default for Limits {
         Self {
             filter_bytes: 16 << 20,
             filter_depth: 256,
+            schema_depth: 100,
             metadata_bytes: 1 << 30,
             avro_block_bytes: 256 << 20,
             partitions: 100_000,
@@ -36,13 +39,14 @@ impl Limits {
         *match name {
             "filter-bytes" => &mut self.filter_bytes,
             "filter-depth" => &mut self.filter_depth,
+            "schema-depth" => &mut self.schema_depth,
             "metadata-bytes" => &mut self.metadata_bytes,
             "avro-block-bytes" => &mut self.avro_block_bytes,
             "partitions" => &mut self.partitions,
             _ => {
                 return Err(Error::invalid(format!(
                     "no limit is named `{name}`; the limits are filter-bytes, filter-depth, \
-                     metadata-bytes, avro-block-bytes and partitions"
+                     schema-depth, metadata-bytes, avro-block-bytes and partitions"
                 )));
             }
         } = value;

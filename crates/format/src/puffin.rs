@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::Read;
 
+use lz4_flex::frame::FrameDecoder;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
+use crate::inflate::inflate_within;
 use crate::{Error, Limits, Result};
 
 const MAGIC: &[u8; 4] = b"PFA1";
@@ -77,23 +78,17 @@ impl Blob {
 }
 
 fn inflate<'a>(stored: &'a [u8], codec: Option<&str>, limits: &Limits) -> Result<Cow<'a, [u8]>> {
-    let reader: Box<dyn Read> = match codec {
+    let (limit, mut inflated) = (limits.metadata_bytes, Vec::new());
+    let is_within = match codec {
         None => return Ok(stored.into()),
-        Some("lz4") => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
-        Some("zstd") => Box::new(zstd::Decoder::with_buffer(stored)?),
+        Some("lz4") => inflate_within(limit, &mut inflated, || Ok(FrameDecoder::new(stored))),
+        Some("zstd") => inflate_within(limit, &mut inflated, || zstd::Decoder::with_buffer(stored)),
         Some(other) => {
             return Err(Error::unsupported(format!("the Puffin codec `{other}` is not supported")));
         }
     };
-    let mut inflated = Vec::new();
-    (reader.take((limits.metadata_bytes as u64).saturating_add(1)).read_to_end(&mut inflated))
-        .map_err(|error| Error::corrupt(format!("damaged compressed data: {error}")))?;
-    if inflated.len() > limits.metadata_bytes {
-        return Err(Limits::exceeded(
-            "the size of a Puffin blob",
-            "metadata-bytes",
-            limits.metadata_bytes,
-        ));
+    if !is_within.map_err(|error| Error::corrupt(format!("damaged compressed data: {error}")))? {
+        return Err(Limits::exceeded("the size of a Puffin blob", "metadata-bytes", limit));
     }
     Ok(inflated.into())
 }

@@ -1,5 +1,10 @@
 //! Turning other libraries' errors into Growler's.
 
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::pin::pin;
+use std::task::Poll;
+
 use growler_format::{Error, ErrorKind, Result};
 
 pub(crate) trait Blame<T> {
@@ -41,4 +46,42 @@ pub(crate) fn commit_unknown(cause: &dyn std::fmt::Display) -> Error {
 /// `what` needs a cargo feature that this build lacks.
 pub(crate) fn missing_feature(what: &str, feature: &str) -> Error {
     Error::unsupported(format!("{what} needs Growler's cargo feature `{feature}`"))
+}
+
+thread_local! {
+    static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Turns a panic into an error: the Parquet decoder has some that a damaged file can reach.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let was_catching = IS_CATCHING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CATCHING.set(was_catching);
+    outcome.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
+        Error::corrupt(format!("the data could not be processed: {text}"))
+    })
+}
+
+/// Likewise for each step of a future.
+pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    std::future::poll_fn(|context| {
+        catch_panic(|| work.as_mut().poll(context)).unwrap_or_else(|error| Poll::Ready(Err(error)))
+    })
+    .await
+}
+
+/// Keeps the panics that Growler turns into errors off stderr, and logs them in its place.
+///
+/// A damaged file can make the Parquet decoder panic. The caller gets an error that names the file
+/// in any case, but the process's panic hook prints first. This wraps that hook, so call it once,
+/// after setting any of your own.
+pub fn silence_caught_panics() {
+    let others = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| match IS_CATCHING.get() {
+        true => tracing::debug!(%panic, "caught a panic"),
+        false => others(panic),
+    }));
 }

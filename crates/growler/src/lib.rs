@@ -26,12 +26,6 @@
 //! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
 //! [`Error`] with an [`ErrorKind`] to match on.
 
-// What several stores or catalogs share is unused in a build that has none of them.
-#![cfg_attr(
-    not(all(feature = "rest", feature = "postgres", feature = "gcs", feature = "azure")),
-    allow(dead_code, unused_variables)
-)]
-
 mod background;
 mod batch;
 mod catalog;
@@ -56,6 +50,7 @@ pub use batch::transform_array;
 pub use catalog::Catalog;
 pub use change::{Alter, Transaction, Write, Writer, WrittenFiles};
 pub use commit::Commit;
+pub use failure::silence_caught_panics;
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
     ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,

@@ -20,6 +20,7 @@ impl Properties {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
@@ -31,10 +32,12 @@ impl Properties {
     }
 
     /// The first of several names for one setting that has a value.
+    #[cfg(any(feature = "s3", feature = "azure", feature = "postgres"))]
     pub(crate) fn first(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.get(key))
     }
 
+    #[cfg(any(feature = "s3", feature = "gcs"))]
     pub(crate) fn parse<T>(&self, key: &str) -> crate::Result<Option<T>>
     where
         T: std::str::FromStr<Err: fmt::Display>,
@@ -43,6 +46,7 @@ impl Properties {
         parsed.transpose().map_err(|error| crate::Error::invalid(format!("option {key}: {error}")))
     }
 
+    #[cfg(any(feature = "s3", feature = "gcs"))]
     pub(crate) fn flag(&self, key: &str) -> crate::Result<bool> {
         Ok(self.parse(key)? == Some(true))
     }

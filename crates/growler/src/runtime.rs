@@ -1,7 +1,6 @@
 //! Threads, the clock and randomness: all that makes one run differ from another.
 
 use std::fmt::Debug;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +10,8 @@ use futures::future::BoxFuture;
 use growler_format::{Error, ErrorKind, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use uuid::Uuid;
+
+use crate::failure::catch_panic;
 
 /// Enough for the deepest schema and filter that the limits allow. Unused stack costs nothing.
 const STACK_BYTES: usize = 32 << 20;
@@ -75,7 +76,7 @@ impl Runtime {
 
     /// Starts `work` at once. If the future is dropped before its turn, it never runs.
     ///
-    /// A panic becomes an error: the Parquet decoder has some that a damaged file can reach.
+    /// A panic becomes an error.
     pub(crate) fn compute<T, F>(
         &self,
         work: F,
@@ -87,12 +88,7 @@ impl Runtime {
         let (sender, receiver) = oneshot::channel();
         self.spawn(Box::new(move || {
             if !sender.is_canceled() {
-                let _ = sender.send(catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-                    let text = panic.downcast_ref::<String>().map(String::as_str);
-                    let text =
-                        text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
-                    Err(Error::corrupt(format!("the data could not be processed: {text}")))
-                }));
+                let _ = sender.send(catch_panic(work).and_then(|result| result));
             }
         }));
         async { receiver.await.map_err(|_| Error::new(ErrorKind::Io, "a worker thread stopped"))? }

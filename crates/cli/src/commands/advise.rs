@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use encoding_rs::{UTF_8, WINDOWS_1252};
-use growler::{Advice, Commands, Error, ErrorKind, Filter, Layout, Limits, Options, Result, Table};
+use growler::{Advice, Commands, Error, ErrorKind, Filter, Layout, Options, Result, Table};
 use growler_format::words::{count, grouped, size};
 use serde_json::json;
 
@@ -46,14 +46,13 @@ impl Advise {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         crate::connection::require_local(&self.queries)?;
         let lines = read_filters(&self.queries).map_err(|it| it.in_file(self.queries.display()))?;
+        let limits = options.current_limits();
         let (table, input) = self.open(options).await?;
         for (number, filter) in &lines {
-            Filter::from(filter).at(0).bind(&table.schema(), &Limits::default()).map_err(
-                |error| {
-                    Error::new(error.kind(), format!("line {number}: {error}"))
-                        .in_file(self.queries.display())
-                },
-            )?;
+            Filter::from(filter).at(0).bind(&table.schema(), &limits).map_err(|error| {
+                Error::new(error.kind(), format!("line {number}: {error}"))
+                    .in_file(self.queries.display())
+            })?;
         }
         let mut advising = table.advise(lines.iter().map(|(_, filter)| filter));
         advising = self.size.into_iter().fold(advising, |it, bytes| it.size(bytes as u64));

@@ -7,9 +7,12 @@ mod catalogs;
 mod commands;
 mod compact;
 mod csv_forms;
+mod damage;
 mod inference;
 mod input_errors;
 mod layout;
+#[cfg(unix)]
+mod limits;
 mod mistakes;
 mod output;
 mod parquet_input;

@@ -66,7 +66,22 @@ impl Sandbox {
     }
 
     pub(crate) fn run_with_stdin(&self, line: &str, stdin: &[u8]) -> Outcome {
-        let mut child = self.command(line).spawn().unwrap();
+        Self::finish(self.command(line), line, stdin)
+    }
+
+    /// Runs on two threads, and is killed past `mebibytes` of memory or a minute of CPU time.
+    #[cfg(unix)]
+    pub(crate) fn run_capped(&self, mebibytes: usize, line: &str) -> Outcome {
+        let caps = format!("ulimit -d {} && ulimit -t 60 && exec \"$@\"", mebibytes << 10);
+        let (plain, mut capped) = (self.command(line), Command::new("sh"));
+        capped.args(["-c", &caps, "sh"]).arg(plain.get_program()).args(plain.get_args());
+        capped.args(["--threads", "2"]).current_dir(self.0.path());
+        capped.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::finish(capped, &line.chars().take(100).collect::<String>(), b"")
+    }
+
+    fn finish(mut command: Command, line: &str, stdin: &[u8]) -> Outcome {
+        let mut child = command.spawn().unwrap();
         child.stdin.take().unwrap().write_all(stdin).unwrap();
         let output = child.wait_with_output().unwrap();
         Outcome {

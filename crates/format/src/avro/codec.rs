@@ -1,11 +1,11 @@
 //! Compression of Avro blocks.
 
-use std::io::Read;
 use std::str::FromStr;
 
 use libdeflater::{CompressionLvl, Compressor, DecompressionError, Decompressor};
 
 use super::Malformed;
+use crate::inflate::inflate_within;
 use crate::{Error, Limits, Result};
 
 /// How the blocks of a manifest or manifest list are compressed.
@@ -105,8 +105,9 @@ impl Inflater {
                 if self.buffer.len() >= limit {
                     return Err(too_large());
                 }
-                self.buffer =
-                    vec![0; (self.buffer.len() * 2).max(packed.len() * 8).max(4096).min(limit)];
+                // The old buffer goes first.
+                let tried = std::mem::take(&mut self.buffer).len();
+                self.buffer = vec![0; (tried * 2).max(packed.len() * 8).max(4096).min(limit)];
             },
             Codec::Snappy => {
                 let (packed, checksum) = packed.split_last_chunk::<4>().ok_or(Malformed)?;
@@ -124,10 +125,11 @@ impl Inflater {
                 length
             }
             Codec::Zstandard => {
-                self.buffer.clear();
-                let mut frames =
-                    zstd::Decoder::with_buffer(packed)?.take((limit as u64).saturating_add(1));
-                frames.read_to_end(&mut self.buffer).map_err(|_| Malformed)?
+                let open = || zstd::Decoder::with_buffer(packed);
+                if !inflate_within(limit, &mut self.buffer, open).map_err(|_| Malformed)? {
+                    return Err(too_large());
+                }
+                self.buffer.len()
             }
         };
         if length > limit { Err(too_large()) } else { Ok(&self.buffer[..length]) }

@@ -11,6 +11,11 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// other readers ignore, shows that records are missing.
 const RECORD_COUNT_KEY: &str = "growler.record-count";
 
+/// Of Avro's codecs only Snappy has a checksum. This key holds the CRC-32 of the schema and the
+/// blocks, with which the sync marker ends too: a tool that rewrites the file keeps the key, but
+/// makes a new marker.
+const CHECKSUM_KEY: &str = "growler.crc32";
+
 /// A file whose header has been read.
 pub(crate) struct Container<'a> {
     pub(crate) schema: Node,
@@ -39,6 +44,27 @@ impl<'a> Container<'a> {
         std::str::from_utf8(value).ok()
     }
 
+    /// Whether the header says how many records there are.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.header(RECORD_COUNT_KEY).is_some()
+    }
+
+    fn is_checksum_wrong(&self) -> bool {
+        let recorded = self.header(CHECKSUM_KEY).and_then(|sum| sum.parse::<u32>().ok());
+        let Some(recorded) = recorded.filter(|sum| self.sync_marker.ends_with(&sum.to_le_bytes()))
+        else {
+            return false;
+        };
+        let (mut sum, mut blocks) = (crc32fast::Hasher::new(), self.blocks);
+        sum.update(self.header("avro.schema").unwrap_or("").as_bytes());
+        while let (Ok(_records), Ok(packed), Ok(_marker)) =
+            (blocks.long(), blocks.bytes(), blocks.take(16))
+        {
+            sum.update(packed);
+        }
+        sum.finalize() != recorded
+    }
+
     /// Calls `read` with each inflated block and the number of records in it, which it must consume
     /// exactly. Returns the number of records in the file.
     pub(crate) fn for_each_block(
@@ -65,6 +91,9 @@ impl<'a> Container<'a> {
             Some(written) if total < written => Err(Error::corrupt(format!(
                 "the file is cut short: it holds {total} of its {written} records"
             ))),
+            _ if self.is_checksum_wrong() => {
+                Err(Error::corrupt("the file is damaged: its checksum is wrong"))
+            }
             _ => Ok(total),
         }
     }
@@ -108,12 +137,19 @@ impl ContainerWriter {
         header: &[(&str, String)],
     ) -> Result<Vec<u8>> {
         self.end_block()?;
-        let sync_marker = murmur3::murmur3_x64_128_of_slice(location.as_bytes(), 0).to_le_bytes();
+        let mut sum = crc32fast::Hasher::new();
+        sum.update(schema.as_bytes());
+        self.blocks.iter().for_each(|(_, packed)| sum.update(packed));
+        let sum = sum.finalize();
+        let mut sync_marker =
+            murmur3::murmur3_x64_128_of_slice(location.as_bytes(), 0).to_le_bytes();
+        sync_marker[12..].copy_from_slice(&sum.to_le_bytes());
         let records = self.blocks.iter().map(|(records, _)| records).sum::<usize>().to_string();
         let own = [
             ("avro.schema", schema),
             ("avro.codec", self.codec.name()),
             (RECORD_COUNT_KEY, &records),
+            (CHECKSUM_KEY, &sum.to_string()),
         ];
         let mut file = Encoder(MAGIC.to_vec());
         file.items(

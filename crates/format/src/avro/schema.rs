@@ -54,6 +54,14 @@ impl Node {
         }
     }
 
+    fn takes_bytes(&self) -> bool {
+        match self {
+            Self::Null | Self::Fixed(0) => false,
+            Self::Record(fields) => fields.iter().any(|field| field.node.takes_bytes()),
+            _ => true,
+        }
+    }
+
     /// The fields of a record; none for another type.
     pub(crate) fn fields(&self) -> &[RecordField] {
         match self {
@@ -102,7 +110,10 @@ impl<'a> Parser<'a> {
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
             "fixed" => Node::Fixed(json["size"].as_u64()?.try_into().ok()?),
-            "array" => Node::Array(Box::new(self.node(json.get("items")?, depth)?)),
+            // Items that take no bytes could be claimed without end. No manifest has any.
+            "array" => Node::Array(Box::new(
+                self.node(json.get("items")?, depth).filter(Node::takes_bytes)?,
+            )),
             "map" => Node::Map(Box::new(self.node(json.get("values")?, depth)?)),
             "record" => {
                 let fields =

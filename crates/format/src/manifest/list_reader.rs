@@ -1,27 +1,86 @@
 //! Reading a manifest list.
 
-use super::{FieldSummary, ManifestContent, ManifestFile};
+use super::{Counts, FieldSummary, ManifestContent, ManifestFile};
 use crate::avro::{Container, Cursor, Decoded, Malformed, Node};
-use crate::{Error, Limits, Result};
+use crate::{Error, Limits, Result, Snapshot};
+
+/// Avro libraries end a block once it has 16,000 bytes or more, or 100 records.
+const SMALLEST_FULL_BLOCK: usize = 8000;
 
 /// Reads the contents of a manifest list, of any format version.
 pub fn read_manifest_list(bytes: &[u8], limits: &Limits) -> Result<Vec<ManifestFile>> {
-    let file = Container::open(bytes)?;
-    for (id, name) in [(500, "manifest_path"), (501, "manifest_length"), (502, "partition_spec_id")]
-    {
-        if !file.schema.fields().iter().any(|field| field.id == Some(id)) {
-            return Err(Error::corrupt(format!(
-                "not a manifest list: it lacks field {id}, {name}"
-            )));
+    Ok(ManifestList::read(bytes, limits)?.manifests)
+}
+
+/// A manifest list, with what tells whether it was cut at the end of a block.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ManifestList {
+    /// Its manifests.
+    pub manifests: Vec<ManifestFile>,
+    /// The size of its file.
+    pub bytes: u64,
+    /// Whether its header says how many manifests it has, which proves it whole.
+    pub is_counted: bool,
+    /// False if it has one block that is far from full, which a writer would not have ended.
+    pub may_have_had_more_blocks: bool,
+}
+
+impl ManifestList {
+    /// Reads the contents of a manifest list, of any format version.
+    pub fn read(bytes: &[u8], limits: &Limits) -> Result<Self> {
+        let file = Container::open(bytes)?;
+        for (id, name) in
+            [(500, "manifest_path"), (501, "manifest_length"), (502, "partition_spec_id")]
+        {
+            if !file.schema.fields().iter().any(|field| field.id == Some(id)) {
+                return Err(Error::corrupt(format!(
+                    "not a manifest list: it lacks field {id}, {name}"
+                )));
+            }
         }
+        let (mut manifests, mut block_sizes) = (Vec::new(), Vec::new());
+        file.for_each_block(limits, |block, records| {
+            block_sizes.push(block.0.len());
+            (0..records)
+                .try_for_each(|_| manifest(block, &file.schema).map(|it| manifests.push(it)))?;
+            Ok(())
+        })?;
+        Ok(Self {
+            manifests,
+            bytes: bytes.len() as u64,
+            is_counted: file.is_counted(),
+            may_have_had_more_blocks: !matches!(block_sizes[..], [..SMALLEST_FULL_BLOCK]),
+        })
     }
-    let mut manifests = Vec::new();
-    file.for_each_block(limits, |block, records| {
-        (0..records)
-            .try_for_each(|_| manifest(block, &file.schema).map(|it| manifests.push(it)))?;
-        Ok(())
-    })?;
-    Ok(manifests)
+
+    /// Says what the totals in the summary of `snapshot` have more of than this list, if anything.
+    pub fn shortfall(&self, snapshot: &Snapshot) -> Option<String> {
+        let kinds = [
+            (ManifestContent::Data, "data", &["total-records"][..]),
+            (
+                ManifestContent::Deletes,
+                "delete",
+                &["total-position-deletes", "total-equality-deletes"],
+            ),
+        ];
+        kinds.into_iter().find_map(|(content, kind, row_keys)| {
+            let listed = |counts: fn(&ManifestFile) -> Counts| {
+                let mut of_kind = self.manifests.iter().filter(|it| it.content == content);
+                of_kind
+                    .try_fold(0_u64, |sum, it| sum.checked_add(counts(it).live()?.try_into().ok()?))
+            };
+            let (files, total) =
+                (listed(|it| it.files)?, snapshot.count(&format!("total-{kind}-files"))?);
+            let total_rows =
+                row_keys.iter().try_fold(0_u64, |sum, key| sum.checked_add(snapshot.count(key)?));
+            let has_all_rows =
+                listed(|it| it.rows).zip(total_rows).is_some_and(|(rows, total)| rows >= total);
+            (files < total && !has_all_rows).then(|| {
+                format!("it has {files} of the {total} {kind} files in its snapshot's summary")
+            })
+        })
+    }
 }
 
 fn manifest(cursor: &mut Cursor<'_>, record: &Node) -> Decoded<ManifestFile> {

@@ -11,7 +11,7 @@ mod writer;
 
 pub use entry::{ColumnMetrics, Content, DataFile, FileFormat, ManifestEntry, Status};
 pub use list::{Counts, FieldSummary, ManifestContent, ManifestFile};
-pub use list_reader::read_manifest_list;
+pub use list_reader::{ManifestList, read_manifest_list};
 pub use reader::ManifestReader;
 pub use view::{EntryView, MetricsView};
 pub use writer::{write_manifest, write_manifest_list};

@@ -1,7 +1,6 @@
 //! Table metadata files.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use super::{
     FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, OtherKeys, RefKind, Snapshot,
     SnapshotRef, TableMetadata, highest_partition_id,
 };
+use crate::inflate::inflate_within;
 use crate::{Error, Limits, PartitionField, PartitionSpec, Result, Schema, SortOrder};
 
 /// The keys of every format version. Which of them are required is checked afterwards.
@@ -53,22 +53,24 @@ impl TableMetadata {
     /// Reads the contents of a metadata file, which may be gzipped.
     pub fn from_bytes(bytes: &[u8], limits: &Limits) -> Result<Self> {
         let mut inflated = Vec::new();
-        let json = if bytes.starts_with(&[0x1f, 0x8b]) {
-            let cap = (limits.metadata_bytes as u64).saturating_add(1);
-            (flate2::read::MultiGzDecoder::new(bytes).take(cap).read_to_end(&mut inflated))
+        let (is_within, json) = if bytes.starts_with(&[0x1f, 0x8b]) {
+            let open = || Ok(flate2::read::MultiGzDecoder::new(bytes));
+            let is_within = inflate_within(limits.metadata_bytes, &mut inflated, open)
                 .map_err(|error| Error::corrupt(format!("damaged gzip data: {error}")))?;
-            &inflated
+            (is_within, inflated.as_slice())
         } else {
-            bytes
+            (bytes.len() <= limits.metadata_bytes, bytes)
         };
-        if json.len() > limits.metadata_bytes {
+        if !is_within {
             return Err(Limits::exceeded(
                 "the size of the table's metadata",
                 "metadata-bytes",
                 limits.metadata_bytes,
             ));
         }
-        Self::from_json(parse(json)?)
+        let metadata = Self::from_json(parse(json)?)?;
+        metadata.schemas.iter().try_for_each(|schema| schema.check_depth(limits))?;
+        Ok(metadata)
     }
 
     /// The contents of a metadata file.

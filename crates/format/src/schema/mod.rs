@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 pub use change::ColumnChange;
 
 use crate::syntax::{Scanner, did_you_mean, quoted};
-use crate::{Error, ErrorKind, Field, FormatVersion, PrimitiveType, Result, Type};
+use crate::{Error, ErrorKind, Field, FormatVersion, Limits, PrimitiveType, Result, Type};
 
-pub(crate) const MAX_DEPTH: usize = 100;
+/// How far [`Limits::schema_depth`] can be raised. Schemas are walked on the caller's stack.
+pub(crate) const MAX_DEPTH: usize = 250;
 
 /// A table's columns.
 ///
@@ -250,6 +251,20 @@ impl Schema {
         self.columns().iter().map(|column| column.field.id).max().unwrap_or(0)
     }
 
+    /// Refuses a schema that nests deeper than `limits` allow.
+    pub fn check_depth(&self, limits: &Limits) -> Result<()> {
+        fn exceeds(fields: &[Field], levels: usize) -> bool {
+            fields.iter().any(|field| levels == 0 || exceeds(field.ty.children(), levels - 1))
+        }
+        if exceeds(&self.fields, MAX_DEPTH) {
+            Err(too_deep())
+        } else if exceeds(&self.fields, limits.schema_depth) {
+            Err(Limits::exceeded("the nesting of the schema", "schema-depth", limits.schema_depth))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Checks that a table of format `version` may have this schema.
     pub(crate) fn check_version(&self, version: FormatVersion) -> Result<()> {
         for column in self.columns().iter().filter(|_| version < FormatVersion::V3) {
@@ -300,7 +315,10 @@ fn repeated() -> Error {
 pub(crate) fn too_deep() -> Error {
     Error::new(
         ErrorKind::LimitExceeded,
-        format!("the schema nests deeper than the limit of {MAX_DEPTH} levels"),
+        format!(
+            "the schema nests deeper than {MAX_DEPTH} levels, \
+             the most that `--max schema-depth=N` allows"
+        ),
     )
 }
 

@@ -144,3 +144,55 @@ fn a_block_that_inflates_past_the_limit_is_refused_by_name() {
         assert!(error.message().contains("--max avro-block-bytes=N"), "{codec}: {error}");
     }
 }
+
+#[test]
+fn no_changed_bit_of_a_manifest_written_here_changes_its_entries() {
+    for codec in CODECS {
+        let table = with_codec(table(FormatVersion::V2, "a int", ""), codec);
+        let (manifest, file) = write(&table, &[added(Vec::new(), 1), added(Vec::new(), 2)]);
+        let entries = read(&table, &manifest, &file).unwrap();
+        for bit in (block_ends(&file)[0] - 16) * 8..file.len() * 8 {
+            let mut changed = file.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            let found = read(&table, &manifest, &changed);
+            assert!(found.ok().is_none_or(|found| found == entries), "{codec}, bit {bit}");
+        }
+    }
+}
+
+#[test]
+fn a_manifest_that_another_tool_rewrote_keeps_its_header_and_is_read() {
+    let table = with_codec(table(FormatVersion::V2, "a int", ""), "null");
+    let (manifest, mut file) = write(&table, &[added(Vec::new(), 1)]);
+    let path = file.windows(9).position(|it| it == b"f.parquet").unwrap();
+    file[path] = b'g';
+    assert!(read(&table, &manifest, &file).unwrap_err().message().contains("checksum"));
+    for end in block_ends(&file) {
+        file[end - 16..end].fill(7);
+    }
+    assert_eq!(read(&table, &manifest, &file).unwrap()[0].file.path, "/t/data/g.parquet");
+}
+
+#[test]
+fn an_array_of_items_that_take_no_bytes_is_refused() {
+    for item in [r#""null""#, r#"{"type":"record","fields":[]}"#, r#"{"type":"fixed","size":0}"#] {
+        let schema = format!(r#"{{"type":"array","items":{item}}}"#);
+        let length = [schema.len() as u8 * 2];
+        let file = [&b"Obj\x01\x02\x16avro.schema"[..], &length, schema.as_bytes(), &[0; 17]];
+        let error = read_manifest_list(&file.concat(), &Limits::default()).unwrap_err();
+        assert_eq!(error.message(), "the Avro schema is not valid");
+    }
+}
+
+#[test]
+fn large_gzipped_metadata_is_read_up_to_the_limit_exactly() {
+    let table = table(FormatVersion::V2, "a int", "");
+    let json = table.to_bytes().unwrap();
+    let file = [gzip(&[b' '; 1 << 20]).repeat(33), gzip(&json)].concat();
+    let mut limits = Limits::default();
+    limits.metadata_bytes = (33 << 20) + json.len();
+    assert_eq!(TableMetadata::from_bytes(&file, &limits).unwrap().schema(), table.schema());
+    limits.metadata_bytes -= 1;
+    let error = TableMetadata::from_bytes(&file, &limits).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+}

@@ -54,13 +54,13 @@ fn a_mistake_in_a_schema_is_named() {
 }
 
 #[test]
-fn a_schema_past_100_levels_is_refused_by_name() {
-    for depth in [100, 100_000] {
+fn a_schema_past_what_any_limit_allows_is_refused_by_name() {
+    for depth in [250, 100_000] {
         let error = format!("a {}int{}", "list<".repeat(depth), ">".repeat(depth))
             .parse::<Schema>()
             .unwrap_err();
         assert_eq!(error.kind(), ErrorKind::LimitExceeded);
-        assert!(error.message().contains("100 levels"), "{error}");
+        assert!(error.message().contains("250 levels"), "{error}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::Schema as ArrowSchema;
 use growler_format::{
-    ColumnChange, Error, Field, FormatVersion, Result, Schema, TableMetadata, Type, Update,
+    ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, TableMetadata, Type, Update,
 };
 
 use super::check_properties;
@@ -20,7 +20,7 @@ impl Table {
         if changes.properties.contains_key(OWNER)
             && self.metadata().properties().contains_key(OWNER)
             && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
-                &changes.clone().updates(&self.metadata())?[..]
+                &changes.clone().updates(&self.metadata(), &self.limits())?[..]
             && removals == &[OWNER]
             && updates.is_empty()
         {
@@ -181,7 +181,11 @@ impl Alter {
         Ok(alter)
     }
 
-    pub(super) fn updates(mut self, metadata: &TableMetadata) -> Result<Vec<Update>> {
+    pub(super) fn updates(
+        mut self,
+        metadata: &TableMetadata,
+        limits: &Limits,
+    ) -> Result<Vec<Update>> {
         let (mut next, mut all) = (metadata.clone(), Vec::new());
         let mut apply = |work_out: &dyn Fn(&TableMetadata) -> Result<Vec<Update>>| {
             work_out(&next)?
@@ -234,6 +238,7 @@ impl Alter {
             check_properties(&next)?;
         }
         check_keys_survive(metadata, &next)?;
+        next.schema().check_depth(limits)?;
         Ok(all)
     }
 }

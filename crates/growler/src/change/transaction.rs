@@ -105,7 +105,8 @@ impl Transaction {
 
     /// See [`Table::alter`].
     pub async fn alter(&mut self, changes: Alter) -> Result<()> {
-        self.update(|metadata| changes.updates(metadata)).await
+        let limits = self.table.limits();
+        self.update(|metadata| changes.updates(metadata, &limits)).await
     }
 
     /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
@@ -206,7 +207,8 @@ impl Transaction {
         if self.options.add_columns
             && let Some(first) = batches.try_next().await?
         {
-            new_columns = Alter::to_hold(first.schema_ref(), &metadata)?.updates(&metadata)?;
+            new_columns = Alter::to_hold(first.schema_ref(), &metadata)?
+                .updates(&metadata, &self.table.limits())?;
             new_columns
                 .iter()
                 .try_for_each(|update| Arc::make_mut(&mut metadata).apply(update, 0))?;

@@ -18,7 +18,7 @@ use super::file::ParquetFile;
 use super::layout::Layout;
 use crate::Table;
 use crate::batch::arrow_field;
-use crate::failure::Blame;
+use crate::failure::{Blame, catch_panics};
 
 const CACHE_BYTES: u64 = 1 << 30;
 
@@ -75,7 +75,7 @@ impl DeleteCache {
             }
             let loaded = self
                 .0
-                .get_or_insert_async(&file.path, load_file(table, task, delete))
+                .get_or_insert_async(&file.path, catch_panics(load_file(table, task, delete)))
                 .await
                 .map_err(named)?;
             if let Loaded::Positions(by_file) = &*loaded {
@@ -164,7 +164,10 @@ async fn load_vector(table: &Table, file: &DataFile) -> Result<RoaringTreemap> {
         .ok_or_else(|| Error::corrupt("the manifest does not say where the deletion vector is"))?;
     let blob = table
         .storage()
-        .read_ranges(&file.path, std::slice::from_ref(&(start..start + file.content_bytes())))
+        .read_ranges(
+            &file.path,
+            std::slice::from_ref(&(start..start.saturating_add(file.content_bytes()))),
+        )
         .await?;
     let positions =
         table.runtime().compute(move || puffin::read_deletion_vector(&blob.concat())).await?;
@@ -185,7 +188,7 @@ async fn load_file(table: &Table, task: &FileTask, delete: &DeleteFile) -> Resul
             Loaded::Positions(HashMap::default()),
         ),
     };
-    let file = ParquetFile::open(table, delete.file()).await?;
+    let file = ParquetFile::open_listed(table, delete.file()).await?;
     let layout =
         Arc::new(Layout::new(file.metadata.schema().fields(), task.name_mapping(), Vec::new())?);
     // A key that read as null for want of its column would delete the wrong rows.
@@ -194,7 +197,7 @@ async fn load_file(table: &Table, task: &FileTask, delete: &DeleteFile) -> Resul
     }
     let leaves = layout.leaves(&*columns);
     for rows in file.row_groups() {
-        let ((mut decoder, _), layout, columns) =
+        let (mut decoder, layout, columns) =
             (file.fetch_rows(&rows, &leaves).await?, layout.clone(), columns.clone());
         let decoding = table.runtime().compute(move || {
             while let Some((batch, _)) = decoder.next_batch()? {

@@ -19,7 +19,7 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use crate::Table;
-use crate::failure::Blame;
+use crate::failure::{Blame, catch_panic};
 
 /// One request for this much of a file's end nearly always holds its footer and page index.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -49,7 +49,39 @@ pub(crate) struct RowGroupRows {
     pub(super) ranges: Vec<Range<usize>>,
 }
 
+/// The parts of a file that have been fetched for one row group.
+#[derive(Default)]
+pub(super) struct Fetched(Vec<(Range<u64>, Bytes)>);
+
+impl Fetched {
+    pub(super) fn bytes(&self) -> u64 {
+        self.0.iter().map(|(_, part)| part.len() as u64).sum()
+    }
+
+    fn get(&self, wanted: &Range<u64>) -> Option<Bytes> {
+        let (range, part) = self.0.iter().find(|(it, _)| {
+            it.start <= wanted.start && wanted.start <= wanted.end && wanted.end <= it.end
+        })?;
+        Some(part.slice((wanted.start - range.start) as usize..(wanted.end - range.start) as usize))
+    }
+}
+
 impl ParquetFile {
+    /// Opens a file of the table, which must have the rows that its manifest says.
+    pub(super) async fn open_listed(table: &Table, file: &DataFile) -> Result<Self> {
+        let opened = Self::open(table, file).await?;
+        let groups = opened.parquet().row_groups().iter();
+        let (found, listed) =
+            (groups.map(|it| i128::from(it.num_rows())).sum::<i128>(), file.record_count);
+        // A count below zero is unknown.
+        if listed >= 0 && found != listed.into() {
+            return Err(Error::corrupt(format!(
+                "the file has {found} rows, but its manifest says {listed}"
+            )));
+        }
+        Ok(opened)
+    }
+
     pub(crate) async fn open(table: &Table, file: &DataFile) -> Result<Self> {
         if file.format != FileFormat::Parquet {
             return Err(Error::unsupported(format!(
@@ -125,12 +157,22 @@ impl ParquetFile {
         groups.collect()
     }
 
-    /// Fetches the pages that hold `rows` of the columns `leaves`. Also returns their size.
+    /// Fetches the pages that hold `rows` of the columns `leaves`.
     pub(crate) async fn fetch_rows(
         &self,
         rows: &RowGroupRows,
         leaves: &[usize],
-    ) -> Result<(RowDecoder, u64)> {
+    ) -> Result<RowDecoder> {
+        self.fetch_more_rows(rows, leaves, &mut Fetched::default()).await
+    }
+
+    /// Likewise, but fetches only what `fetched` lacks, and adds it there.
+    pub(super) async fn fetch_more_rows(
+        &self,
+        rows: &RowGroupRows,
+        leaves: &[usize],
+        fetched: &mut Fetched,
+    ) -> Result<RowDecoder> {
         let group = self.parquet().row_group(rows.index);
         let total = group.num_rows().max(0) as usize;
         let positions = rows
@@ -140,7 +182,7 @@ impl ParquetFile {
         let mut decoder =
             RowDecoder { reader: None, positions: positions.filter(|it| !it.is_empty()).collect() };
         if leaves.is_empty() || decoder.positions.is_empty() {
-            return Ok((decoder, 0));
+            return Ok(decoder);
         }
         let row_bytes = group.total_byte_size().max(0) as usize / total.max(1);
         let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
@@ -156,19 +198,24 @@ impl ParquetFile {
                 total,
             ));
         }
-        let (mut pending, mut fetched) = (builder.build().or_corrupt()?, 0);
+        let mut pending = catch_panic(|| builder.build())?.or_corrupt()?;
         loop {
-            match pending.try_next_reader().or_corrupt()? {
+            match catch_panic(|| pending.try_next_reader())?.or_corrupt()? {
                 DecodeResult::NeedsData(ranges) => {
-                    let parts = self.fetch(&ranges).await?;
-                    fetched += parts.iter().map(|part| part.len() as u64).sum::<u64>();
+                    let held: Vec<_> = ranges.iter().map(|range| fetched.get(range)).collect();
+                    let lacking = ranges.iter().zip(&held).filter(|(_, part)| part.is_none());
+                    let lacking: Vec<_> = lacking.map(|(range, _)| range.clone()).collect();
+                    let mut new = self.fetch(&lacking).await?.into_iter();
+                    fetched.0.extend(lacking.into_iter().zip(new.clone()));
+                    let parts =
+                        held.into_iter().filter_map(|part| part.or_else(|| new.next())).collect();
                     pending.push_ranges(ranges, parts).or_corrupt()?;
                 }
                 DecodeResult::Data(reader) => break decoder.reader = Some(reader),
                 DecodeResult::Finished => return Err(fewer_rows()),
             }
         }
-        Ok((decoder, fetched))
+        Ok(decoder)
     }
 }
 
@@ -228,13 +275,15 @@ impl FileBytes {
 /// Parquet's.
 fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let mut chunks = parquet.row_groups().iter().flat_map(|group| group.columns());
-    if chunks.any(|it| {
-        it.data_page_offset()
-            .min(it.dictionary_page_offset().unwrap_or(0))
-            .min(it.compressed_size())
-            < 0
-    }) {
-        return Err(Error::corrupt("its footer has a negative offset"));
+    if parquet.row_groups().iter().any(|group| group.num_rows() < 0)
+        || chunks.any(|it| {
+            it.data_page_offset()
+                .min(it.dictionary_page_offset().unwrap_or(0))
+                .min(it.compressed_size())
+                < 0
+        })
+    {
+        return Err(Error::corrupt("its footer has a negative count or offset"));
     }
     let (parquet, options) =
         (Arc::new(parquet), ArrowReaderOptions::new().with_skip_arrow_metadata(true));

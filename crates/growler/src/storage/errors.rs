@@ -2,6 +2,29 @@
 
 use growler_format::{Error, ErrorKind};
 
+use crate::failure::missing_feature;
+
+pub(super) const NO_FILE: &str = "the file does not exist";
+
+/// The cargo feature that reaches locations of `scheme`.
+pub(super) fn feature_for(scheme: &str) -> Option<&'static str> {
+    match scheme {
+        "s3" => Some("s3"),
+        "gs" | "gcs" => Some("gcs"),
+        "abfs" | "abfss" | "wasb" | "wasbs" | "az" => Some("azure"),
+        _ => None,
+    }
+}
+
+pub(super) fn no_store(scheme: &str, bucket: &str) -> Error {
+    match feature_for(scheme) {
+        Some(feature) => missing_feature(&format!("{scheme}://{bucket}"), feature),
+        None => Error::unsupported(format!(
+            "no store is set up for {scheme}:// locations (see `Options::store`)"
+        )),
+    }
+}
+
 pub(crate) fn describe(error: object_store::Error) -> Error {
     use object_store::Error as Store;
     let text = match &error {
@@ -15,7 +38,7 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
         _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
             (ErrorKind::InvalidInput, "the bucket does not exist".to_owned())
         }
-        Store::NotFound { .. } => (ErrorKind::NotFound, "the file does not exist".to_owned()),
+        Store::NotFound { .. } => (ErrorKind::NotFound, NO_FILE.to_owned()),
         Store::AlreadyExists { .. } | Store::Precondition { .. } => {
             (ErrorKind::AlreadyExists, "the file exists".to_owned())
         }

@@ -1,5 +1,6 @@
 //! Reading and writing files by the locations that tables store.
 
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod cloud;
 mod errors;
 mod listing;
@@ -16,18 +17,17 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-pub(crate) use cloud::Lease;
 #[cfg(feature = "rest")]
-pub(crate) use cloud::{Grant, Vendor, s3::signer as aws_signer};
+pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
 pub(crate) use errors::describe;
 pub(crate) use listing::Listed;
 pub(crate) use location::{Location, absolute};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
-use self::cloud::Cloud;
 use crate::failure::Blame;
 use crate::properties::Properties;
+use crate::runtime::Runtime;
 
 /// What a store gives to tell a file from an earlier one of the same name, if it gives anything.
 pub(crate) type Tag = Option<String>;
@@ -38,7 +38,8 @@ pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
     /// The caller's stores, each with the URL of its root.
     supplied: Arc<[(String, Arc<dyn ObjectStore>)]>,
-    cloud: Arc<Cloud>,
+    #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+    cloud: Arc<cloud::Cloud>,
     displacement: Option<Arc<Displacement>>,
 }
 
@@ -63,14 +64,16 @@ impl Storage {
         Self {
             local: Arc::new(LocalFileSystem::new().with_fsync(true)),
             supplied: supplied.into(),
+            #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
             cloud: Arc::default(),
             displacement: None,
         }
     }
 
-    /// Says how cloud stores are reached. A lease's credentials come before those in `properties`.
-    pub(crate) fn with_settings(self, properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
-        Self { cloud: Arc::new(Cloud::new(properties, leases)), ..self }
+    /// Adds a catalog's leases, whose credentials come before those in `properties`.
+    #[cfg(feature = "rest")]
+    pub(crate) fn with_leases(self, properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
+        Self { cloud: Arc::new(cloud::Cloud::new(properties).with_leases(leases)), ..self }
     }
 
     pub(crate) fn displaced(self, displacement: Displacement) -> Self {
@@ -84,17 +87,46 @@ impl Storage {
     }
 
     /// The file's path, if it can be read with no store in between.
-    pub(crate) fn local_path(&self, location: &str) -> Option<std::path::PathBuf> {
+    fn local_path(&self, location: &str) -> Option<std::path::PathBuf> {
         let is_plain = self.is_local(location) && self.displacement.is_none();
         is_plain.then(|| Location::parse(location).local_path().ok())?
     }
 
     /// Whether `location` is in a store of unknown make that speaks S3's protocol.
+    #[cfg(feature = "s3")]
     pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
         let location = Location::parse(location);
         matches!(location.remote, Some(("s3", _)))
             && self.supplied_for(&location).is_none()
             && self.cloud.has_own_s3_endpoint()
+    }
+
+    #[cfg(not(feature = "s3"))]
+    pub(crate) fn may_ignore_conditions(&self, _: &str) -> bool {
+        false
+    }
+
+    /// Reads a file and runs `decode` on it, on the thread pool.
+    pub(crate) async fn read_and_decode<T: Send + 'static>(
+        &self,
+        location: &str,
+        runtime: &Runtime,
+        decode: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        // Handing a local file from thread to thread takes longer than reading it.
+        let Some(path) = self.local_path(location) else {
+            let bytes = self.read(location).await?;
+            return runtime.compute(move || decode(bytes)).await.map_err(|it| it.in_file(location));
+        };
+        tracing::trace!(location, "storage request");
+        let reading = runtime.compute(move || match std::fs::read(path) {
+            Ok(bytes) => decode(bytes.into()),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Err(Error::new(ErrorKind::NotFound, errors::NO_FILE))
+            }
+            Err(error) => Err(error.into()),
+        });
+        reading.await.map_err(|error| error.in_file(location))
     }
 
     pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
@@ -225,7 +257,7 @@ impl Storage {
         let (store, key) = match (self.supplied_for(&location), location.remote) {
             (Some((store, key)), _) => (store.clone(), Path::parse(key)),
             (None, Some((scheme, bucket))) => {
-                (self.cloud.client(scheme, bucket, location.path)?, Path::parse(location.path))
+                (self.cloud_client(scheme, bucket, location.path)?, Path::parse(location.path))
             }
             (None, None) => {
                 (self.local.clone(), Path::parse(location.local_path()?.to_string_lossy()))
@@ -243,6 +275,29 @@ impl Storage {
             let root = Location::parse(root);
             Some((store, location.within(&root).or((*location == root).then_some(""))?))
         })
+    }
+}
+
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+impl Storage {
+    /// Says how cloud stores are reached.
+    pub(crate) fn with_settings(self, properties: Properties) -> Self {
+        Self { cloud: Arc::new(cloud::Cloud::new(properties)), ..self }
+    }
+
+    fn cloud_client(&self, scheme: &str, bucket: &str, path: &str) -> Result<Arc<dyn ObjectStore>> {
+        self.cloud.client(scheme, bucket, path)
+    }
+}
+
+#[cfg(not(any(feature = "s3", feature = "gcs", feature = "azure")))]
+impl Storage {
+    pub(crate) fn with_settings(self, _: Properties) -> Self {
+        self
+    }
+
+    fn cloud_client(&self, scheme: &str, bucket: &str, _: &str) -> Result<Arc<dyn ObjectStore>> {
+        Err(errors::no_store(scheme, bucket))
     }
 }
 

@@ -26,8 +26,7 @@ pub(super) enum Address {
 impl Access {
     pub(crate) fn new(options: &Options) -> Result<Self> {
         Ok(Self {
-            storage: Storage::new(&options.stores)
-                .with_settings(options.properties.clone(), Vec::new()),
+            storage: Storage::new(&options.stores).with_settings(options.properties.clone()),
             runtime: options.runtime.clone().map_or_else(|| Runtime::new(options.threads), Ok)?,
             options: options.clone(),
         })

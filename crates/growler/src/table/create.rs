@@ -162,6 +162,7 @@ impl CreateTable {
         let version =
             properties.remove("format-version").map_or(Ok(self.format_version), |it| it.parse())?;
         let schema = self.schema.clone().resolve(version)?;
+        schema.check_depth(&access.options.limits)?;
         let spec = PartitionSpec::new(&self.partition_by.clone().into_terms()?, &schema)?;
         let order = SortOrder::parse(&self.sort_by, &schema)?;
         let (uuid, now_ms) = (access.runtime.uuid(), access.runtime.now_ms());

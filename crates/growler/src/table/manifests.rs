@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use growler_format::manifest::{ManifestEntry, ManifestFile, ManifestReader, read_manifest_list};
-use growler_format::{Error, Result, Snapshot, TableMetadata};
+use growler_format::manifest::{ManifestEntry, ManifestFile, ManifestList, ManifestReader};
+use growler_format::{Error, Operation, Result, Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
 use super::Table;
@@ -16,6 +16,7 @@ use crate::failure::Blame;
 const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
 /// The most bytes of manifests that wait to be decoded.
 const BYTES_AT_ONCE: u32 = 48 << 20;
+const CHECK_TOTALS: &str = "growler.check-snapshot-totals";
 
 impl Table {
     /// The manifests of one of the table's snapshots.
@@ -35,12 +36,12 @@ impl Table {
                 "the snapshot is encrypted, and encryption is not supported",
             ));
         }
-        if let Some(list) = &snapshot.manifest_list {
-            let bytes = self.storage().read(list).await?;
-            let length = bytes.len() as u64;
-            let manifests =
-                self.runtime().compute(move || read_manifest_list(&bytes, &limits)).await;
-            return Ok((manifests.map_err(|error| error.in_file(list))?, length));
+        if let Some(path) = &snapshot.manifest_list {
+            let list = self.read_list(path).await?;
+            if !list.is_counted {
+                self.check_whole(metadata, snapshot, &list).await.map_err(|it| it.in_file(path))?;
+            }
+            return Ok((list.manifests, list.bytes));
         }
         let id = snapshot.snapshot_id;
         let paths = snapshot
@@ -61,6 +62,51 @@ impl Table {
         Ok((manifests, length))
     }
 
+    async fn read_list(&self, path: &str) -> Result<ManifestList> {
+        let limits = self.limits();
+        let decode = move |bytes: Bytes| ManifestList::read(&bytes, &limits);
+        self.storage().read_and_decode(path, self.runtime(), decode).await
+    }
+
+    /// A list that is cut at the end of a block is valid Avro, and only the totals in the snapshot's
+    /// summary can show what it lacks. Each writer adds those up from the parent's, and some get them
+    /// wrong, so a shortfall counts only if the parent has none.
+    async fn check_whole(
+        &self,
+        metadata: &TableMetadata,
+        snapshot: &Snapshot,
+        list: &ManifestList,
+    ) -> Result<()> {
+        let Some(shortfall) = list.shortfall(snapshot) else { return Ok(()) };
+        if metadata.property(CHECK_TOTALS)? == Some(false) {
+            return Ok(());
+        }
+        let is_parent_whole = match snapshot.parent_snapshot_id {
+            None => Some(true),
+            Some(id) => self.agrees_with_totals(metadata, id).await,
+        };
+        let is_cut = match is_parent_whole {
+            Some(false) => false,
+            // Totals go wrong when files are removed.
+            Some(true) if snapshot.operation() == Some(Operation::Append) => true,
+            _ => list.may_have_had_more_blocks,
+        };
+        if !is_cut {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!(
+            "the manifest list is cut short: {shortfall}; if it is the summary that is wrong, set \
+         the table property {CHECK_TOTALS} to false"
+        )))
+    }
+
+    /// `None` if the snapshot or its list is gone.
+    async fn agrees_with_totals(&self, metadata: &TableMetadata, id: i64) -> Option<bool> {
+        let snapshot = metadata.snapshot(id).ok()?;
+        let list = self.read_list(snapshot.manifest_list.as_ref()?).await.ok()?;
+        Some(list.shortfall(snapshot).is_none())
+    }
+
     /// The entries of each of `manifests`, in their order.
     pub(crate) fn manifest_entries(
         &self,
@@ -79,7 +125,7 @@ impl Table {
         manifests: Vec<ManifestFile>,
         decode: impl Fn(&ManifestFile, Bytes) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        // A local read has no latency to hide.
+        // A local read has no latency to hide, and its bytes do not wait.
         let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
         let at_once =
             if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };
@@ -88,29 +134,12 @@ impl Table {
             let shared = shared.clone();
             async move {
                 let (table, _, room) = &*shared;
-                let (decoding, path) = (shared.clone(), table.storage().local_path(&manifest.path));
-                let decode = move |manifest: &ManifestFile, bytes| (decoding.1)(manifest, bytes);
-                // Handing a local file from thread to thread takes longer than reading it. If the
-                // read fails, the store says why.
-                let (manifest, decode) = match path {
-                    None => (manifest, decode),
-                    Some(path) => {
-                        let reading = table.runtime().compute(move || match std::fs::read(path) {
-                            Ok(bytes) => decode(&manifest, bytes.into()).map(Ok),
-                            Err(_) => Ok(Err((manifest, decode))),
-                        });
-                        match reading.await? {
-                            Ok(decoded) => return Ok(decoded),
-                            Err(unread) => unread,
-                        }
-                    }
-                };
-                let _room = room
-                    .acquire_many(manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32)
-                    .await
-                    .or_invalid()?;
-                let bytes = table.storage().read(&manifest.path).await?;
-                table.runtime().compute(move || decode(&manifest, bytes)).await
+                let bytes = manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32;
+                let _room =
+                    room.acquire_many(if is_local { 0 } else { bytes }).await.or_invalid()?;
+                let (decoding, path) = (shared.clone(), manifest.path.clone());
+                let decode = move |bytes| (decoding.1)(&manifest, bytes);
+                table.storage().read_and_decode(&path, table.runtime(), decode).await
             }
         });
         decoded.buffered(at_once).boxed()

@@ -66,6 +66,11 @@ impl Options {
         Self { limits, ..self }
     }
 
+    /// The sizes past which input is refused.
+    pub fn current_limits(&self) -> Limits {
+        self.limits
+    }
+
     /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
     /// `warehouse` or `token`. No value is ever shown by `Debug`.
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {

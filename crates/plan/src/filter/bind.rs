@@ -6,7 +6,8 @@ use super::call::{Operand, call};
 use super::convert::alike;
 use super::literal::Place;
 use super::locate::point_at;
-use super::{Literal, Node, Question, Term, parse};
+use super::term::too_deep;
+use super::{Literal, Nested, Node, Question, Term, parse};
 use crate::formula::{self, Formula, Function};
 use crate::{BoundColumn, Comparison, Pattern, Predicate, Test};
 
@@ -15,6 +16,8 @@ pub(super) struct Binder<'a> {
     pub(super) schema: &'a Schema,
     pub(super) limits: &'a Limits,
     pub(super) now_ms: Option<i64>,
+    /// How many more levels of AND and OR may nest.
+    pub(super) levels: usize,
 }
 
 /// A [`Question`] whose terms are all literals.
@@ -28,24 +31,35 @@ impl Binder<'_> {
     /// NOT travels down as `negated`. That leaves none above a condition, so from there on SQL's
     /// "unknown" can be taken for false.
     pub(super) fn bind(&self, node: &Node, negated: bool) -> Result<Predicate> {
-        let join = |conjunction: bool, parts: &[Node]| {
-            let parts =
-                parts.iter().map(|part| self.bind(part, negated)).collect::<Result<Vec<_>>>()?;
-            Ok(Predicate::join(conjunction != negated, parts))
+        let deeper = || {
+            let levels = self.levels.checked_sub(1).ok_or_else(|| too_deep(self.limits))?;
+            Ok::<_, Error>(Self { levels, ..*self })
         };
         match node {
-            Node::Sql(text) => self
+            // The parser has limited the nesting of text.
+            Node::Sql(text) => Self { levels: usize::MAX, ..*self }
                 .bind(&parse::parse(text, self.limits)?, negated)
                 .map_err(|it| point_at(it, text)),
-            Node::At(now_ms, inner) => Self { now_ms: Some(*now_ms), ..*self }.bind(inner, negated),
+            Node::At(now_ms, inner) => {
+                let binder = if self.now_ms.is_some() { deeper()? } else { *self };
+                Self { now_ms: Some(*now_ms), ..binder }.join(true, inner, negated)
+            }
             Node::Constant(value) => Ok((*value == Some(!negated)).into()),
             Node::Not(inner) => self.bind(inner, !negated),
-            Node::And(parts) => join(true, parts),
-            Node::Or(parts) => join(false, parts),
+            Node::And(parts) => deeper()?.join(true, parts, negated),
+            Node::Or(parts) => deeper()?.join(false, parts, negated),
             Node::Test(subject, question) => {
                 self.test(subject, question, negated).map_err(|error| subject.blame(error))
             }
         }
+    }
+
+    fn join(&self, conjunction: bool, parts: &Nested, negated: bool) -> Result<Predicate> {
+        let mut bound = Vec::with_capacity(parts.0.len());
+        for part in &parts.0 {
+            bound.push(self.bind(part, negated)?);
+        }
+        Ok(Predicate::join(conjunction != negated, bound))
     }
 
     fn test(&self, subject: &Term, question: &Question, negated: bool) -> Result<Predicate> {

@@ -5,6 +5,7 @@ mod call;
 mod convert;
 mod literal;
 mod locate;
+mod nested;
 mod parse;
 mod term;
 
@@ -14,6 +15,7 @@ use growler_format::{Limits, Result, Schema};
 
 pub use literal::Literal;
 
+use self::nested::Nested;
 use crate::formula::Interval;
 use crate::{Comparison, Predicate};
 
@@ -40,11 +42,11 @@ enum Node {
     /// True, false or null.
     Constant(Option<bool>),
     Not(Box<Node>),
-    And(Vec<Node>),
-    Or(Vec<Node>),
+    And(Nested),
+    Or(Nested),
     Test(Term, Question),
-    /// With the time, in milliseconds from 1970, that `now()` stands for in it.
-    At(i64, Box<Node>),
+    /// With the time, in milliseconds from 1970, that `now()` stands for in its one node.
+    At(i64, Nested),
 }
 
 /// What a test is about, or compares with.
@@ -86,7 +88,10 @@ impl Filter {
     /// earlier call has set one. Otherwise a table gives them the time at which it gets the filter.
     #[must_use]
     pub fn at(self, now_ms: i64) -> Self {
-        Self(Node::At(now_ms, Box::new(self.0)))
+        match self.0 {
+            Node::At(..) => self,
+            node => Self(Node::At(now_ms, Nested::one(node))),
+        }
     }
 
     /// Resolves names and converts literals, so that every mistake shows before a row is read. A
@@ -96,22 +101,21 @@ impl Filter {
     }
 
     pub(crate) fn bind_as_written(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
-        bind::Binder { schema, limits, now_ms: None }.bind(&self.0, false)
+        bind::Binder { schema, limits, now_ms: None, levels: limits.filter_depth }
+            .bind(&self.0, false)
     }
 }
 
 // Chains stay flat, so that one of any length takes no stack.
 impl Node {
     fn and(self, other: Self) -> Self {
-        let mut parts = if let Self::And(parts) = self { parts } else { vec![self] };
-        parts.push(other);
-        Self::And(parts)
+        let parts = |node| if let Self::And(parts) = node { parts } else { Nested::one(node) };
+        Self::And(parts(self).followed_by(parts(other)))
     }
 
     fn or(self, other: Self) -> Self {
-        let mut parts = if let Self::Or(parts) = self { parts } else { vec![self] };
-        parts.push(other);
-        Self::Or(parts)
+        let parts = |node| if let Self::Or(parts) = node { parts } else { Nested::one(node) };
+        Self::Or(parts(self).followed_by(parts(other)))
     }
 
     fn negated_if(self, negated: bool) -> Self {

@@ -10,7 +10,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::literal::Kind;
 use super::locate::{At, point_at, start, syntax_error};
 use super::term::{plain_call, term, too_deep, unsupported};
-use super::{Literal, Node, Question, Term};
+use super::{Literal, Nested, Node, Question, Term};
 use crate::Comparison;
 
 /// Plain SQL, in which as few words as possible are reserved.
@@ -106,7 +106,7 @@ fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
                 rest = left;
             }
             let parts = [rest].into_iter().chain(parts.into_iter().rev());
-            let parts = parts.map(|part| condition(part, limits)).collect::<Result<_>>()?;
+            let parts = Nested(parts.map(|part| condition(part, limits)).collect::<Result<_>>()?);
             if *op == Op::And { Node::And(parts) } else { Node::Or(parts) }
         }
         Expr::UnaryOp { op: UnaryOperator::Not, expr } => condition(expr, limits)?.negated_if(true),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use growler_format::calendar::{date_of, day_of, first_day_of_month};
+use growler_format::calendar::{date_of, first_day_of_month};
 use growler_format::{Error, Result};
 use serde::{Deserialize, Serialize};
 

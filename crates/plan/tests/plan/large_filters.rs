@@ -99,3 +99,46 @@ fn text_past_16_mib_is_refused_by_name() {
     let error = bind("x int", " ".repeat((16 << 20) + 1)).unwrap_err();
     assert!(error.message().contains("--max filter-bytes=N"), "{error}");
 }
+
+/// AND and OR take turns, with a NOT between. At any depth, it matches `x = 1` or else all but that.
+fn nested_in_code(levels: usize) -> Filter {
+    (0..levels).fold(col("x").eq(1), |inner, level| match level % 2 {
+        0 => col("x").ne(8).and(!inner),
+        _ => col("x").eq(7).or(!inner),
+    })
+}
+
+#[test]
+fn a_typed_filter_nests_256_deep_until_the_limit_is_raised() {
+    on_a_small_stack(|| {
+        let predicate = bind("x int", nested_in_code(256)).unwrap();
+        assert_eq!([1, 2].map(|x| Row(&int(x)).matches(&predicate)), [true, false]);
+        let error = bind("x int", nested_in_code(257)).unwrap_err();
+        assert!(error.message().contains("--max filter-depth=N"), "{error}");
+
+        let mut limits = Limits::default();
+        limits.filter_depth = 257;
+        let predicate = nested_in_code(257).bind(&"x int".parse().unwrap(), &limits).unwrap();
+        assert_eq!([1, 2].map(|x| Row(&int(x)).matches(&predicate)), [false, true]);
+    });
+}
+
+#[test]
+fn a_typed_filter_of_any_depth_is_copied_printed_refused_and_dropped() {
+    on_a_small_stack(|| {
+        let timed = (0..TERMS).fold(col("x").eq(1), |inner, now| (!inner).at(now));
+        for filter in [nested_in_code(TERMS as usize), timed] {
+            assert!(format!("{filter:?}").len() > TERMS as usize);
+            assert_eq!(bind("x int", filter.clone()).unwrap_err().kind(), ErrorKind::LimitExceeded);
+        }
+    });
+}
+
+#[test]
+fn a_typed_chain_built_from_its_end_is_flat() {
+    on_a_small_stack(|| {
+        let chain = (0..TERMS).map(|n| col("x").eq(n)).reduce(|rest, first| first.or(rest));
+        let predicate = bind("x int", chain.unwrap()).unwrap();
+        assert_eq!([0, TERMS].map(|x| Row(&int(x)).matches(&predicate)), [true, false]);
+    });
+}

@@ -5,7 +5,7 @@ mod handover;
 mod names;
 
 use async_trait::async_trait;
-use futures::future::{try_join, try_join_all};
+use futures::future::{try_join_all, try_join3};
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use tokio::sync::OnceCell;
 
@@ -92,7 +92,7 @@ impl Folder {
             .map_err(|error| self.not_a_folder(error))?;
         let hint =
             hint.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default();
-        if let Ok(number) = hint.parse() {
+        if let Ok(number) = hint.parse::<u64>() {
             // The hint is nearly always right, so its version is read while the next is looked for.
             let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
             let hinted = async {
@@ -103,14 +103,22 @@ impl Folder {
                     _ => if_found(self.access.read_version(file.clone()).await),
                 }
             };
-            let found = match try_join(hinted, self.latest_after(number)).await? {
+            // Probing stops at a missing version, so a first load looks for signs of one.
+            let beyond = async {
+                let file = self.file(&format!("v{}{}", number.saturating_add(2), SUFFIXES[0]));
+                Ok(known.is_none() && self.access.storage.stat(&file).await?.is_some())
+            };
+            let (hinted, later, is_any_beyond) =
+                try_join3(hinted, self.latest_after(number), beyond).await?;
+            let is_hint_stale = is_any_beyond || (known.is_none() && later.is_some());
+            let found = match (hinted, later) {
                 (_, Some((_, later))) => if_found(self.access.read_version(later).await)?,
                 (hinted, None) => hinted,
             };
             // Where old versions are deleted, a late hint can name one that was made a second time.
             if let Some(version) = found
                 && !self.is_overtaken(&version)
-                && !(deletes_old_versions(&version.metadata)
+                && !((is_hint_stale || deletes_old_versions(&version.metadata))
                     && self.highest_listed().await? > number_of(&version))
             {
                 return Ok(version);
@@ -152,10 +160,20 @@ impl Folder {
     async fn latest_listed(&self, hint: &str) -> Result<String> {
         let names = self.names().await?;
         let numbered = names.iter().filter_map(|name| Some((version_number(name)?, name))).max();
-        if let (Some((highest, _)), Ok(hinted)) = (numbered, hint.parse::<u64>())
-            && highest < hinted
-        {
-            return Err(Error::corrupt(format!("it names version {hinted}, which is missing"))
+        let of_catalog = || names.iter().filter_map(|name| catalog_number(name)).max();
+        let wanted = match (stem(hint), hint.parse::<u64>()) {
+            (Some(_), _) => hint.to_owned(),
+            (None, Ok(number)) => format!("v{number}{}", SUFFIXES[0]),
+            (None, Err(_)) => format!("{hint}{}", SUFFIXES[0]),
+        };
+        let (hinted, highest) = match version_number(&wanted) {
+            Some(hinted) => {
+                (Some(hinted), numbered.map(|(highest, _)| highest).or_else(of_catalog))
+            }
+            None => (catalog_number(&wanted), of_catalog()),
+        };
+        if highest.is_some() && highest < hinted {
+            return Err(Error::corrupt(format!("it names {wanted}, which is missing"))
                 .in_file(self.file(HINT)));
         }
         let named = names.iter().find(|name| *name == hint || stem(name) == Some(hint));

@@ -198,8 +198,7 @@ impl Backend for Rest {
         if !metadata.location().is_empty() {
             body["location"] = metadata.location().into();
             if !staged {
-                let storage =
-                    access.storage.clone().with_settings(self.0.properties.clone(), Vec::new());
+                let storage = access.storage.clone().with_settings(self.0.properties.clone());
                 self.check_vacant(name, metadata.location(), &Access { storage, ..access.clone() })
                     .await?;
             }

@@ -95,7 +95,7 @@ impl Remote {
         self.set_token(loaded.config.get("token"));
         let vendor = Arc::new(self.clone());
         let leases = loaded.grants.into_iter().map(|grant| Lease::new(grant, vendor.clone()));
-        let storage = self.access.storage.clone().with_settings(properties, leases.collect());
+        let storage = self.access.storage.clone().with_leases(properties, leases.collect());
         self.access.storage = storage.clone();
         Ok(Opened { pointer: Box::new(self), storage, version: loaded.version })
     }

@@ -26,6 +26,7 @@ pub(super) enum Failure {
     /// The statement had no effect.
     Refused(Error),
     /// It may have been committed, or may yet be.
+    #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(dead_code))]
     Unclear(Error),
 }
 
@@ -48,6 +49,7 @@ impl From<Failure> for Error {
 }
 
 /// No message repeats `uri`, which may hold a password.
+#[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
 pub(super) async fn open(uri: &str, properties: &Properties) -> Result<Arc<dyn Database>> {
     let (scheme, rest) = uri.split_once(':').unwrap_or_default();
     // SQLAlchemy's URIs name a driver, as in `postgresql+psycopg2`.

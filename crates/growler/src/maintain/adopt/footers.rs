@@ -192,7 +192,7 @@ async fn measure(
 ) -> Result<ColumnMetrics> {
     let mut tally = Tally::default();
     for group in file.row_groups() {
-        let (mut rows, _) = file.fetch_rows(&group, &[metrics.field_id as usize]).await?;
+        let mut rows = file.fetch_rows(&group, &[metrics.field_id as usize]).await?;
         let ty = ty.clone();
         let counting = table.runtime().compute(move || {
             while let Some((batch, _)) = rows.next_batch()? {

@@ -21,11 +21,11 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::Reading;
 use super::deletes::Deletes;
-use super::file::{ParquetFile, RowDecoder, RowGroupRows};
+use super::file::{Fetched, ParquetFile, RowDecoder, RowGroupRows};
 use super::layout::Layout;
 use super::prune::Pruner;
 use crate::batch::{constant, matching_rows};
-use crate::failure::Blame;
+use crate::failure::{Blame, catch_panics};
 use crate::footer::row_group_start;
 
 /// A task whose footer and deletes have been read.
@@ -54,14 +54,16 @@ impl TaskReader {
             let (row_groups, reader) = (reader.choose_rows().await?, Arc::new(reader));
             Ok(row_groups.into_iter().map(|rows| (reader.clone(), rows)).collect())
         };
-        opening.await.map_err(|error: Error| error.in_file(path))
+        catch_panics(opening).await.map_err(|error: Error| error.in_file(path))
     }
 
     async fn new(reading: Arc<Reading>, task: FileTask) -> Result<Self> {
         let table = &reading.table;
-        let (file, deletes) =
-            try_join(ParquetFile::open(table, task.file()), reading.deletes.load(table, &task))
-                .await?;
+        let (file, deletes) = try_join(
+            ParquetFile::open_listed(table, task.file()),
+            reading.deletes.load(table, &task),
+        )
+        .await?;
 
         let partition = task.spec().fields.iter().zip(&task.file().partition);
         let identities = partition.filter(|(field, _)| field.transform == Transform::Identity);
@@ -138,10 +140,13 @@ impl TaskReader {
         self: Arc<Self>,
         mut rows: RowGroupRows,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let looked_at = self.narrow(&mut rows).await.map_err(|error| self.blame(error))?;
-        let (decoder, fetched) =
-            self.file.fetch_rows(&rows, &self.leaves).await.map_err(|error| self.blame(error))?;
-        let fetched = looked_at + fetched;
+        let fetching = async {
+            let mut fetched = Fetched::default();
+            self.narrow(&mut rows, &mut fetched).await?;
+            let decoder = self.file.fetch_more_rows(&rows, &self.leaves, &mut fetched).await?;
+            Ok((decoder, fetched.bytes()))
+        };
+        let (decoder, fetched) = catch_panics(fetching).await.map_err(|error| self.blame(error))?;
         self.reading.metrics.update(|metrics| {
             metrics.row_groups_read += 1;
             metrics.bytes_read += fetched;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use growler_format::Result;
 
 use super::TaskReader;
-use crate::read::file::{RowDecoder, RowGroupRows};
+use crate::read::file::{Fetched, RowDecoder, RowGroupRows};
 
 /// With less to gain than this, a second request for the row group costs more.
 const FEWEST_ROWS: u64 = 8192;
@@ -15,18 +15,21 @@ const COLUMNS_PER_FILTER_COLUMN: usize = 3;
 const ROWS_PER_SKIP: u64 = 128;
 
 impl TaskReader {
-    /// Narrows `rows` to the matches, if a look at the filter's columns finds them few. Returns the
-    /// bytes that the look fetched.
-    pub(super) async fn narrow(self: &Arc<Self>, rows: &mut RowGroupRows) -> Result<u64> {
+    /// Narrows `rows` to the matches, if a look at the filter's columns finds them few.
+    pub(super) async fn narrow(
+        self: &Arc<Self>,
+        rows: &mut RowGroupRows,
+        fetched: &mut Fetched,
+    ) -> Result<()> {
         let (leaves, total) = (self.layout.leaves(self.filter_columns.iter()), rows.count());
         if total < FEWEST_ROWS
             || leaves.is_empty()
             || self.leaves.len() < COLUMNS_PER_FILTER_COLUMN * leaves.len()
         {
-            return Ok(0);
+            return Ok(());
         }
-        let ((decoder, fetched), reader) =
-            (self.file.fetch_rows(rows, &leaves).await?, self.clone());
+        let (decoder, reader) =
+            (self.file.fetch_more_rows(rows, &leaves, fetched).await?, self.clone());
         let looking = self.reading.table.runtime().compute(move || reader.few_matches(decoder));
         if let Some(matches) = looking.await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
@@ -34,7 +37,7 @@ impl TaskReader {
                 matches.into_iter().map(|it| in_group(it.start)..in_group(it.end)).collect();
             self.reading.metrics.update(|metrics| metrics.rows_read += total - rows.count());
         }
-        Ok(fetched)
+        Ok(())
     }
 
     /// The positions of the matches; none as soon as they prove to be many.

@@ -8,6 +8,7 @@ use object_store::azure::{
 };
 use object_store::{ObjectStore, StaticCredentialProvider};
 
+use super::http::SameOrigin;
 use super::{Bucket, header_text, is_http, native_settings};
 use crate::failure::Blame;
 use crate::properties::Properties;
@@ -16,7 +17,7 @@ use crate::properties::Properties;
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let (container, host) = bucket.name.split_once('@').unwrap_or((bucket.name, ""));
     let properties = connection_string(&bucket.properties, host).overridden_by(&bucket.properties);
-    let mut builder = MicrosoftAzureBuilder::new();
+    let mut builder = MicrosoftAzureBuilder::new().with_http_connector(SameOrigin);
     for (key, value) in native_settings("azure_", &properties)? {
         builder = builder.with_config(key, value);
     }
@@ -37,11 +38,9 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
         builder = builder.with_allow_http(is_http(&endpoint)?).with_endpoint(endpoint);
     }
 
-    if let Some(lease) = bucket.lease
-        && credential(lease.first_properties(), host)?.is_some()
-    {
-        let host = host.to_owned();
-        builder = builder.with_credentials(lease.provider(move |grant| credential(grant, &host)));
+    let own_host = host.to_owned();
+    if let Some(vended) = bucket.vended(move |grant| credential(grant, &own_host))? {
+        builder = builder.with_credentials(vended);
     } else if let Some(credential) = credential(&properties, host)? {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
     }

@@ -6,13 +6,14 @@ use growler_format::Result;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
+use super::http::SameOrigin;
 use super::{Bucket, header_text, is_http, native_settings};
 use crate::failure::Blame;
 use crate::properties::Properties;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let properties = &bucket.properties;
-    let mut builder = GoogleCloudStorageBuilder::new();
+    let mut builder = GoogleCloudStorageBuilder::new().with_http_connector(SameOrigin);
     for (key, value) in native_settings("google_", properties)? {
         builder = builder.with_config(key, value);
     }
@@ -22,10 +23,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
             .with_config(Key::Client(ClientConfigKey::AllowHttp), is_http(&host)?.to_string())
             .with_config(Key::BaseUrl, host.trim_end_matches('/'));
     }
-    if let Some(lease) = bucket.lease
-        && token(lease.first_properties())?.is_some()
-    {
-        builder = builder.with_credentials(lease.provider(token));
+    if let Some(vended) = bucket.vended(token)? {
+        builder = builder.with_credentials(vended);
     } else if let Some(token) = token(properties)? {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(token)));
     } else if properties.flag("gcs.no-auth")? {

@@ -4,29 +4,32 @@
 mod azure;
 #[cfg(feature = "gcs")]
 mod gcs;
+mod http;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
+#[cfg(feature = "rest")]
 mod vended;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use growler_format::{Error, Result};
-use object_store::ObjectStore;
+use object_store::{CredentialProvider, ObjectStore};
 
-pub(crate) use vended::Lease;
 #[cfg(feature = "rest")]
-pub(crate) use vended::{Grant, Vendor};
+pub(crate) use vended::{Grant, Lease, Vendor};
 
-use crate::failure::missing_feature;
+use super::errors::{feature_for, no_store};
 use crate::properties::Properties;
 
 /// The bucket's URL, and which of the leases gives its credentials.
 type Key = (String, Option<usize>);
+type Credentials<C> = Arc<dyn CredentialProvider<Credential = C>>;
 
 #[derive(Default)]
 pub(super) struct Cloud {
     properties: Properties,
+    #[cfg(feature = "rest")]
     leases: Vec<Arc<Lease>>,
     clients: Mutex<HashMap<Key, Arc<dyn ObjectStore>>>,
 }
@@ -35,20 +38,24 @@ pub(super) struct Cloud {
 struct Bucket<'a> {
     name: &'a str,
     properties: Properties,
+    #[cfg(feature = "rest")]
     lease: Option<&'a Arc<Lease>>,
 }
 
 impl Cloud {
-    pub(super) fn new(properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
-        Self { properties, leases, clients: Mutex::default() }
+    pub(super) fn new(properties: Properties) -> Self {
+        Self { properties, ..Self::default() }
+    }
+
+    #[cfg(feature = "rest")]
+    pub(super) fn with_leases(self, leases: Vec<Arc<Lease>>) -> Self {
+        Self { leases, ..self }
     }
 
     /// Whether S3 locations lead to a store other than Amazon's.
+    #[cfg(feature = "s3")]
     pub(super) fn has_own_s3_endpoint(&self) -> bool {
-        #[cfg(feature = "s3")]
-        return s3::endpoint(&self.properties).is_some();
-        #[cfg(not(feature = "s3"))]
-        false
+        s3::endpoint(&self.properties).is_some()
     }
 
     pub(super) fn client(
@@ -58,11 +65,8 @@ impl Cloud {
         path: &str,
     ) -> Result<Arc<dyn ObjectStore>> {
         let root = format!("{scheme}://{name}");
-        let location = format!("{root}{path}");
-        let lease = (self.leases.iter().enumerate())
-            .filter(|(_, lease)| lease.covers(&location))
-            .max_by_key(|(_, lease)| lease.prefix().len());
-        let key = (root, lease.map(|(index, _)| index));
+        let lease = self.lease_for(&format!("{root}{path}"));
+        let key = (root, lease);
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
@@ -71,34 +75,70 @@ impl Cloud {
         {
             return Err(Error::invalid("that is no bucket's name"));
         }
-        let lease = lease.map(|(_, lease)| lease);
-        let properties = lease
-            .iter()
-            .fold(self.properties.clone(), |all, it| all.overridden_by(it.first_properties()));
-        let client = connect(scheme, &Bucket { name, properties, lease })?;
-        Ok(clients.entry(key).or_insert(client).clone())
+        let bucket = self.bucket(name, lease);
+        let client = match feature_for(scheme) {
+            #[cfg(feature = "s3")]
+            Some("s3") => s3::connect(&bucket),
+            #[cfg(feature = "gcs")]
+            Some("gcs") => gcs::connect(&bucket),
+            #[cfg(feature = "azure")]
+            Some("azure") => azure::connect(&bucket),
+            _ => Err(no_store(scheme, name)),
+        };
+        Ok(clients.entry(key).or_insert(client?).clone())
     }
 }
 
-fn connect(scheme: &str, bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
-    let feature = match scheme {
-        "s3" => "s3",
-        "gs" | "gcs" => "gcs",
-        "abfs" | "abfss" | "wasb" | "wasbs" | "az" => "azure",
-        _ => {
-            return Err(Error::unsupported(format!(
-                "no store is set up for {scheme}:// locations (see `Options::store`)"
-            )));
-        }
-    };
-    match feature {
-        #[cfg(feature = "s3")]
-        "s3" => s3::connect(bucket),
-        #[cfg(feature = "gcs")]
-        "gcs" => gcs::connect(bucket),
-        #[cfg(feature = "azure")]
-        "azure" => azure::connect(bucket),
-        _ => Err(missing_feature(&format!("{scheme}://{}", bucket.name), feature)),
+#[cfg(feature = "rest")]
+impl Cloud {
+    fn lease_for(&self, location: &str) -> Option<usize> {
+        (0..self.leases.len())
+            .filter(|index| self.leases[*index].covers(location))
+            .max_by_key(|index| self.leases[*index].prefix().len())
+    }
+
+    fn bucket<'a>(&'a self, name: &'a str, lease: Option<usize>) -> Bucket<'a> {
+        let lease = lease.map(|index| &self.leases[index]);
+        let properties = lease
+            .iter()
+            .fold(self.properties.clone(), |all, it| all.overridden_by(it.first_properties()));
+        Bucket { name, properties, lease }
+    }
+}
+
+#[cfg(feature = "rest")]
+impl Bucket<'_> {
+    /// The credentials that a catalog hands out and renews, if `read` finds any in its grant.
+    fn vended<C: Send + Sync + 'static>(
+        &self,
+        read: impl Fn(&Properties) -> Result<Option<C>> + Send + Sync + 'static,
+    ) -> Result<Option<Credentials<C>>> {
+        Ok(match self.lease {
+            Some(lease) if read(lease.first_properties())?.is_some() => Some(lease.provider(read)),
+            _ => None,
+        })
+    }
+}
+
+// Only a REST catalog hands out credentials.
+#[cfg(not(feature = "rest"))]
+impl Cloud {
+    fn lease_for(&self, _: &str) -> Option<usize> {
+        None
+    }
+
+    fn bucket<'a>(&'a self, name: &'a str, _: Option<usize>) -> Bucket<'a> {
+        Bucket { name, properties: self.properties.clone() }
+    }
+}
+
+#[cfg(not(feature = "rest"))]
+impl Bucket<'_> {
+    fn vended<C>(
+        &self,
+        _: impl Fn(&Properties) -> Result<Option<C>>,
+    ) -> Result<Option<Credentials<C>>> {
+        Ok(None)
     }
 }
 

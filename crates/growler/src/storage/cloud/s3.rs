@@ -9,6 +9,7 @@ use object_store::aws::{
 };
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
+use super::http::SameOrigin;
 use super::{Bucket, header_text, is_http, native_settings};
 use crate::failure::Blame;
 use crate::properties::Properties;
@@ -16,10 +17,8 @@ use crate::properties::Properties;
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let properties = &bucket.properties;
     let mut builder = account(properties, "s3")?.with_bucket_name(bucket.name);
-    if let Some(lease) = bucket.lease
-        && keys(lease.first_properties(), "s3")?.is_some()
-    {
-        builder = builder.with_credentials(lease.provider(|grant| keys(grant, "s3")));
+    if let Some(vended) = bucket.vended(|grant| keys(grant, "s3"))? {
+        builder = builder.with_credentials(vended);
     }
 
     let is_virtual = properties.flag("s3.force-virtual-addressing")?
@@ -82,7 +81,9 @@ fn account(properties: &Properties, scope: &str) -> Result<AmazonS3Builder> {
     }
     let settings = native_settings("aws_", properties)?.into_iter();
     let mut builder = settings
-        .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+        .fold(AmazonS3Builder::new().with_http_connector(SameOrigin), |builder, (key, value)| {
+            builder.with_config(key, value)
+        });
     let profile = profile(properties);
 
     let names = [&format!("{scope}.signing-region"), &format!("{scope}.region"), "client.region"];

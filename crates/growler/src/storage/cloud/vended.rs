@@ -125,7 +125,6 @@ impl<C> fmt::Debug for Renewing<C> {
     }
 }
 
-#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 #[async_trait]
 impl<C: Send + Sync> object_store::CredentialProvider for Renewing<C> {
     type Credential = C;

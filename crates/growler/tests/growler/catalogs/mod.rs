@@ -3,6 +3,8 @@
 //! Those that need a server run with `tests/services run cargo test --test growler -- --ignored`.
 
 mod names;
+#[cfg(all(feature = "s3", feature = "gcs", feature = "azure"))]
+mod redirects;
 mod sql;
 mod stores;
 mod tables;

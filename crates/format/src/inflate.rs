@@ -1,0 +1,27 @@
+//! Inflating a stream that does not say how large it is.
+
+use std::io::{self, Read};
+
+/// Past this size a stream is measured before it is kept, so that refusing one takes little memory.
+const UNMEASURED_BYTES: usize = 32 << 20;
+
+/// Fills `buffer` from the stream that `open` starts. False if that has more than `limit` bytes.
+pub(crate) fn inflate_within<R: Read>(
+    limit: usize,
+    buffer: &mut Vec<u8>,
+    open: impl Fn() -> io::Result<R>,
+) -> io::Result<bool> {
+    buffer.clear();
+    let mut stream = open()?.take((limit as u64).saturating_add(1));
+    let kept = stream.by_ref().take(UNMEASURED_BYTES as u64).read_to_end(buffer)?;
+    let rest = io::copy(&mut stream, &mut io::sink())? as usize;
+    if kept + rest > limit {
+        return Ok(false);
+    }
+    if rest > 0 {
+        buffer.clear();
+        buffer.try_reserve_exact(kept + rest)?;
+        open()?.read_to_end(buffer)?;
+    }
+    Ok(true)
+}
