@@ -1,91 +1,15 @@
-//! The command line, and the arguments that several commands share.
+//! The arguments that several commands share.
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::Args;
 use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
-use growler::{Commit, Error, Limits, Options, Result, Scan, Table, Write, WriteOptions};
+use growler::{Commit, Error, Options, Result, Scan, Table, Write, WriteOptions};
 
-use crate::commands::{
-    adopt, advise, alter, append, catalog, change, compact, create, doctor, inspect, plan, refs,
-    retention, scan,
-};
-use crate::connection::Connection;
 use crate::input::{Input, InputOptions};
 use crate::output::WriteProgress;
-use crate::units::{parse_setting, parse_size, parse_time};
-
-/// Apache Iceberg tables with hidden partitioning, with no JVM.
-#[derive(Parser)]
-#[command(name = "growler", version, max_term_width = 100, after_help = EXAMPLES)]
-pub(crate) struct Cli {
-    #[command(subcommand)]
-    pub(crate) command: Command,
-    /// Print the result as JSON
-    #[arg(long, global = true, help_heading = "General")]
-    pub(crate) json: bool,
-    /// Use this many threads [default: all cores]
-    #[arg(long, global = true, value_name = "N", help_heading = "General")]
-    threads: Option<std::num::NonZeroUsize>,
-    /// Raise a limit: filter-bytes, filter-depth, metadata-bytes, avro-block-bytes or partitions
-    #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
-    max: Vec<(String, usize)>,
-    /// Log commits and retries; twice, also catalog requests; three times, also storage requests
-    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "General")]
-    pub(crate) verbose: u8,
-    #[command(flatten)]
-    pub(crate) connection: Connection,
-}
-
-const EXAMPLES: &str = "Examples:
-  growler append orders orders.parquet --create --partition-by 'month(order_ts)'
-  growler plan orders --where \"order_ts >= '2026-03-01'\"
-  growler scan orders --where 'total > 100' --select id,total --limit 10
-  growler inspect orders partitions";
-
-#[derive(Subcommand)]
-pub(crate) enum Command {
-    Create(create::Create),
-    Append(append::Append),
-    Plan(plan::Plan),
-    Scan(scan::Scan),
-    Inspect(inspect::Inspect),
-    Overwrite(change::Overwrite),
-    Delete(change::Delete),
-    Upsert(change::Upsert),
-    Alter(alter::Alter),
-    Branch(refs::Branch),
-    Tag(refs::Tag),
-    Rollback(refs::Rollback),
-    Compact(compact::Compact),
-    Doctor(doctor::Doctor),
-    Advise(advise::Advise),
-    Expire(retention::Expire),
-    Clean(retention::Clean),
-    Adopt(adopt::Adopt),
-    #[command(flatten)]
-    Catalog(catalog::CatalogCommand),
-}
-
-impl Cli {
-    pub(crate) fn options(&self) -> Result<Options> {
-        let mut limits = Limits::default();
-        self.max.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
-        // A command plans once, so a cache would only cost.
-        let options = Options::new().limits(limits).cache_size(0);
-        Ok(match self.threads {
-            Some(threads) => options.threads(threads.get()),
-            None => options,
-        })
-    }
-}
-
-fn parse_limit(text: &str) -> Result<(String, usize), String> {
-    let (name, value) = parse_setting(text)?;
-    Limits::default().set(&name, 0).map_err(|error| error.to_string())?;
-    Ok((name, parse_size(&value)?))
-}
+use crate::units::{parse_memory, parse_setting, parse_time};
 
 /// One version of a table, to read.
 #[derive(Args)]
@@ -151,7 +75,7 @@ impl Query {
 pub(crate) struct Writing {
     /// Memory that the write may use; further rows wait in the temporary folder [default: 1GiB, or
     /// 128MiB for each core if that is more]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
     /// Floor times that are finer than microseconds, rather than refusing them
     #[arg(long)]

@@ -1,11 +1,8 @@
 //! The arguments that say how stores and catalogs are reached.
 
-use std::path::Path;
-
 use clap::Args;
 use growler::{Catalog, Options, Result};
 
-use crate::args::Command;
 use crate::units::parse_setting;
 
 const HEADING: &str = "Catalog and storage";
@@ -26,9 +23,8 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn is_missing_for(&self, command: &Command) -> bool {
-        self.catalog.is_none()
-            && (matches!(command, Command::Catalog(_)) || self.warehouse.is_some())
+    pub(crate) fn lacks_catalog(&self, command_needs_one: bool) -> bool {
+        self.catalog.is_none() && (command_needs_one || self.warehouse.is_some())
     }
 
     /// The options with which commands open tables, and the catalog if one was given.
@@ -47,17 +43,5 @@ impl Connection {
         options = options.command_arguments(["--catalog", shown].into_iter().chain(warehouse));
         let catalog = Catalog::connect(catalog, options).await?;
         Ok((catalog.options(), Some(catalog)))
-    }
-}
-
-/// Refuses a URL where a file is read or written. It is not repeated, as it may hold a password.
-pub(crate) fn require_local(path: &Path) -> Result<()> {
-    match path.to_string_lossy().split_once("://") {
-        Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
-            Err(growler::Error::invalid(format!(
-                "an input or output must be a local file, given by its path, and not a {scheme}:// URL"
-            )))
-        }
-        _ => Ok(()),
     }
 }

@@ -22,14 +22,28 @@ pub(crate) fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
+/// A size that is a budget. A bare number this small was hardly meant as bytes.
+pub(crate) fn parse_memory(text: &str) -> Result<usize, String> {
+    match parse_size(text)? {
+        ..1_000_000 => Err("expected at least 1MB, with its unit, such as 256MiB".to_owned()),
+        bytes => Ok(bytes),
+    }
+}
+
 /// Milliseconds from 1970, given as such or as an ISO 8601 time.
 pub(crate) fn parse_time(text: &str) -> Result<i64, String> {
-    text.parse().or_else(|_| match Value::parse_floor(&PrimitiveType::Timestamptz, text) {
-        Ok((micros, _)) => {
+    match text.parse::<i64>() {
+        // Any other number is more likely a year, a date without dashes, or seconds.
+        Ok(milliseconds @ 1_000_000_000_000..10_000_000_000_000) => Ok(milliseconds),
+        Ok(_) => Err("expected a time such as 2026-03-14 or 2026-03-14T09:30Z, or milliseconds \
+            from 1970, which have 13 digits"
+            .to_owned()),
+        Err(_) => {
+            let (micros, _) = Value::parse_floor(&PrimitiveType::Timestamptz, text)
+                .map_err(|error| error.to_string())?;
             i64::try_from(micros.div_euclid(1000)).map_err(|error| error.to_string())
         }
-        Err(error) => Err(error.to_string()),
-    })
+    }
 }
 
 /// `5d`, `1.5h` or `1h30m`.
@@ -66,4 +80,14 @@ pub(crate) fn parse_setting(text: &str) -> Result<(String, String), String> {
 
 pub(crate) fn time(timestamp_ms: i64) -> String {
     Value::Integer(timestamp_ms.saturating_mul(1000)).as_ref().to_text(&PrimitiveType::Timestamptz)
+}
+
+/// Names between commas, other than those in quotes. Blank text has none.
+pub(crate) fn column_list(text: &str) -> Vec<&str> {
+    let mut is_quoted = false;
+    let names = text.split(move |c| {
+        is_quoted ^= c == '"';
+        c == ',' && !is_quoted
+    });
+    names.map(str::trim).filter(|name| !name.is_empty()).collect()
 }

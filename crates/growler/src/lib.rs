@@ -30,6 +30,7 @@ mod background;
 mod batch;
 mod catalog;
 mod change;
+mod cluster;
 mod commit;
 mod failure;
 mod footer;
@@ -46,9 +47,10 @@ mod table;
 mod write;
 
 pub use background::finish_background_work;
-pub use batch::transform_array;
+pub use batch::{arrow_field, transform_array};
 pub use catalog::Catalog;
 pub use change::{Alter, Transaction, Write, Writer, WrittenFiles};
+pub use cluster::Curve;
 pub use commit::Commit;
 pub use failure::silence_caught_panics;
 pub use futures::TryStreamExt;
@@ -66,8 +68,8 @@ pub use growler_plan::{
 };
 pub use layout::{Advice, Advise, Checkup, Layout};
 pub use maintain::{
-    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Curve, Deletions, Expire, Expired,
-    FileTotals, MaintenanceProgress,
+    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
+    MaintenanceProgress,
 };
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
@@ -76,10 +78,10 @@ pub use write::{IntoBatches, Progress, WriteOptions};
 pub use {arrow, object_store};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/adopting.md")]
-#[doc = include_str!("../../../docs/catalogs.md")]
-#[doc = include_str!("../../../docs/library.md")]
-#[doc = include_str!("../../../docs/maintenance.md")]
-#[doc = include_str!("../../../docs/retention.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+#[doc = include_str!("../docs/adopting.md")]
+#[doc = include_str!("../docs/catalogs.md")]
+#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/maintenance.md")]
+#[doc = include_str!("../docs/retention.md")]
 struct ManualExamples;

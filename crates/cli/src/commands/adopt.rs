@@ -7,7 +7,7 @@ use growler::{Adopted, Options, Result, Table};
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{count, parse_setting, parse_size};
+use crate::units::{count, parse_memory, parse_setting};
 
 /// Make a table of a folder of Parquet files, copying and changing nothing there
 ///
@@ -36,7 +36,7 @@ pub(crate) struct Adopt {
     #[arg(long)]
     accept_changes: bool,
     /// Memory for the files' statistics; past it, they are taken in several commits [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
     /// Say what would change, and change nothing
     #[arg(long)]
@@ -60,7 +60,7 @@ impl Adopt {
             .compute_bounds(self.compute_bounds)
             .truncate_nanos(self.truncate_nanos)
             .accept_changes(self.accept_changes)
-            .on_progress(progress.watcher());
+            .on_progress(progress.watcher("the files of earlier commits stay adopted"));
         adopt = self.types.iter().fold(adopt, |it, types| it.partition_types(types));
         adopt = self.location.iter().fold(adopt, |it, location| it.location(location));
         adopt = self.memory.iter().fold(adopt, |it, bytes| it.memory(*bytes));

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use encoding_rs::{UTF_8, WINDOWS_1252};
-use growler::{Advice, Commands, Error, ErrorKind, Filter, Layout, Options, Result, Table};
+use growler::{Advice, Commands, Error, Filter, Layout, Options, Result, Table, TableSchema};
 use growler_format::words::{count, grouped, size};
 use serde_json::json;
 
-use crate::input::{Input, InputOptions};
+use crate::input::{Input, InputOptions, read_filters};
+use crate::local::require_local;
 use crate::output::{Console, Grid};
 use crate::units::{parse_age, parse_size};
 
@@ -34,6 +34,9 @@ pub(crate) struct Advise {
     /// For files, the table's target file size [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     target_size: Option<usize>,
+    /// For files, the table's columns, as 'id long, ts timestamptz' [default: inferred]
+    #[arg(long, value_name = "COLUMNS")]
+    schema: Option<String>,
     #[command(flatten)]
     reading: InputOptions,
 }
@@ -44,7 +47,7 @@ fn parse_span(text: &str) -> Result<Duration, &'static str> {
 
 impl Advise {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        crate::connection::require_local(&self.queries)?;
+        require_local(&self.queries)?;
         let lines = read_filters(&self.queries).map_err(|it| it.in_file(self.queries.display()))?;
         let limits = options.current_limits();
         let (table, input) = self.open(options).await?;
@@ -72,16 +75,18 @@ impl Advise {
         if let [only] = self.data.as_slice()
             && is_table(only)
         {
-            return match self.target_size {
-                None => Ok((Table::open_with(only, options).await?, None)),
-                Some(_) => Err(Error::new(
-                    ErrorKind::InvalidInput,
-                    "a table has its own target size, write.target-file-size-bytes",
-                )),
-            };
+            if self.target_size.is_some() || self.schema.is_some() {
+                return Err(Error::invalid(format!(
+                    "a table has its own columns, and its own target size in {TARGET_SIZE}"
+                )));
+            }
+            return Ok((Table::open_with(only, options).await?, None));
         }
-        let (input, nowhere) = (Input::open(&self.data, &self.reading)?, tempfile::tempdir()?);
-        let mut creating = Table::create(&nowhere, input.schema()?).options(options);
+        let input = Input::open(&self.data, &self.reading)?;
+        let schema =
+            self.schema.as_deref().map_or_else(|| columns_of(&input), |it| Ok(it.into()))?;
+        let nowhere = std::env::temp_dir().join(format!("growler-advice-{}", std::process::id()));
+        let mut creating = Table::create(nowhere, schema).options(options);
         if let Some(bytes) = self.target_size {
             creating = creating.property(TARGET_SIZE, bytes);
         }
@@ -111,12 +116,14 @@ impl Advise {
         let stem = self.data[0].file_name().and_then(|name| name.to_str()?.split('.').next());
         let name = stem.filter(|stem| !["", "-"].contains(stem) && !Path::new(stem).exists());
         let on = Commands::new(&[name.unwrap_or("new_table")]);
-        let files: Vec<String> = self.data.iter().map(|path| path.display().to_string()).collect();
+        let files = self.data.iter().map(|path| path.display().to_string());
+        let input: Vec<String> = files.chain(self.reading.arguments()).collect();
         let target = self.target_size.map(|bytes| format!("{TARGET_SIZE}={bytes}"));
         let (clustering, others): (Vec<[&str; 2]>, Vec<_>) =
             changes.into_iter().partition(|[flag, _]| *flag == "--cluster-by");
         let mut arguments: Vec<&str> =
-            files.iter().map(String::as_str).chain(["--create"]).collect();
+            input.iter().map(String::as_str).chain(["--create"]).collect();
+        arguments.extend(self.schema.iter().flat_map(|columns| ["--schema", columns]));
         arguments.extend(others.as_flattened());
         arguments.extend(target.iter().flat_map(|setting| ["--set", setting]));
         let compact = clustering.first().map(|arguments| on.run("compact", arguments));
@@ -126,6 +133,15 @@ impl Advise {
 
 const TARGET_SIZE: &str = "write.target-file-size-bytes";
 
+fn columns_of(input: &Input) -> Result<TableSchema> {
+    let schema = input.schema()?;
+    // Columns without values have no types, for which the filters would get the blame.
+    match schema.fields().iter().all(|field| field.data_type().is_null()) {
+        true => Err(input.blame(Error::invalid("there are no rows to base advice on"))),
+        false => Ok(schema.into()),
+    }
+}
+
 /// Whatever is not a local file, a folder of files or stdin.
 fn is_table(path: &Path) -> bool {
     let name = path.to_string_lossy();
@@ -133,23 +149,6 @@ fn is_table(path: &Path) -> bool {
     name.contains(".metadata.json")
         || path.join("metadata").is_dir()
         || !(path.exists() || is_rows || name == "-")
-}
-
-/// Each filter, with the number of its line.
-fn read_filters(path: &Path) -> Result<Vec<(usize, String)>> {
-    let bytes = std::fs::read(path)?;
-    let (text, _, is_malformed) = UTF_8.decode(&bytes);
-    let text = if is_malformed { WINDOWS_1252.decode(&bytes).0 } else { text };
-    let text = text.replace("\r\n", "\n");
-    let lines = (1..).zip(text.split(['\n', '\r'])).filter_map(|(number, line)| {
-        let statement = line.rsplit_once("; --").filter(|(_, comment)| !comment.contains('\''));
-        let line = statement.map_or(line, |(filter, _)| filter).trim().trim_end_matches(';');
-        let has_keyword = line.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("where "));
-        let is_filter = !(line.is_empty() || line.starts_with("--") || line.starts_with('#'));
-        is_filter.then(|| (number, line[if has_keyword { 6 } else { 0 }..].to_owned()))
-    });
-    let lines: Vec<_> = lines.collect();
-    if lines.is_empty() { Err(Error::invalid("it has no filters")) } else { Ok(lines) }
 }
 
 fn describe(advice: &Advice, filters: usize, commands: &[String]) -> String {

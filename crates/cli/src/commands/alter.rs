@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use growler::{Curve, Options, Result, Table};
 
-use super::compact::column_list;
 use super::inspect;
+use crate::interrupt::{self, Stage};
 use crate::output::Console;
-use crate::units::parse_setting;
+use crate::units::{column_list, parse_setting};
 
 /// Change a table's columns, partitioning, sort order, clustering, properties or format version
 ///
@@ -110,6 +110,7 @@ impl Alter {
         all = self.unset.iter().fold(all, growler::Alter::unset_property);
 
         let table = Table::open_with(&self.table, options).await?;
+        interrupt::enter(Stage::Committing);
         table.alter(all).await?;
         inspect::summary(&table, &table.scan(), console)
     }

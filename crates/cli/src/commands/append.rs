@@ -13,7 +13,7 @@ use crate::input::Input;
 use crate::output::Console;
 use crate::units::count;
 
-/// Add the rows of Parquet or CSV files to a table, in one commit
+/// Add the rows of Parquet, CSV or JSON Lines files to a table, in one commit
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("new").multiple(true).requires("create")

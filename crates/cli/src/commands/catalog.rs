@@ -4,6 +4,7 @@ use clap::Subcommand;
 use growler::{Catalog, Error, ErrorKind, Result};
 use serde_json::json;
 
+use crate::interrupt::{self, Stage};
 use crate::output::Console;
 
 #[derive(Subcommand)]
@@ -56,7 +57,7 @@ impl CatalogCommand {
     pub(crate) async fn run(self, catalog: Option<Catalog>, console: Console) -> Result<()> {
         let catalog = catalog.ok_or_else(|| Error::invalid("this command needs --catalog"))?;
         if !matches!(self, Self::List { .. }) {
-            crate::interrupt::commit_begins();
+            interrupt::enter(Stage::Committing);
         }
         match self {
             Self::List { namespace } => list(&catalog, namespace, console).await,

@@ -8,7 +8,7 @@ use growler::{Compacted, Curve, FileTotals, Options, Result, Table};
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{count, parse_size, size};
+use crate::units::{column_list, count, parse_memory, parse_size, size};
 
 /// Pack small files, apply deletes, and bring files into the table's present layout
 ///
@@ -48,7 +48,7 @@ pub(crate) struct Compact {
     min_deleted: f64,
     /// Memory that the run may use; further rows wait in the temporary folder [default: 1GiB, or
     /// 128MiB for each core if that is more]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
     /// Compact this branch, in place of main
     #[arg(long, value_name = "NAME")]
@@ -75,12 +75,7 @@ impl Compact {
         run = self.branch.iter().fold(run, Run::branch);
 
         let progress = StageProgress::start();
-        let watcher = progress.watcher();
-        // Ctrl-C need not wait for a commit: the rows are the same whether it lands or not.
-        run = run.on_progress(move |mut progress| {
-            progress.is_committing = false;
-            watcher(progress);
-        });
+        run = run.on_progress(progress.watcher("earlier commits stay, and no row has changed"));
         let outcome = if self.dry_run { run.dry_run().await } else { run.await }?;
         drop(progress);
         console.result(&json!(outcome), || self.describe(&outcome, started))
@@ -142,14 +137,4 @@ fn totals(outcome: &Compacted) -> String {
         row("size", |it| it.bytes.map(size).unwrap_or_default()),
     ];
     before_and_after(rows).to_string()
-}
-
-/// Names between commas, other than those in quotes. Blank text has none.
-pub(super) fn column_list(text: &str) -> Vec<&str> {
-    let mut is_quoted = false;
-    let names = text.split(move |c| {
-        is_quoted ^= c == '"';
-        c == ',' && !is_quoted
-    });
-    names.map(str::trim).filter(|name| !name.is_empty()).collect()
 }

@@ -7,6 +7,7 @@ use growler::{CreateTable, FormatVersion, Options, Result, Table, TableSchema};
 
 use super::inspect;
 use crate::input::{Input, InputOptions};
+use crate::interrupt::{self, Stage};
 use crate::output::Console;
 use crate::units::parse_setting;
 
@@ -97,8 +98,9 @@ impl Definition {
 impl Create {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let schema = self.definition.schema(&self.input)?.unwrap_or("".into());
-        let table =
-            self.definition.apply(Table::create(&self.table, schema).options(options))?.await?;
+        let create = self.definition.apply(Table::create(&self.table, schema).options(options))?;
+        interrupt::enter(Stage::Committing);
+        let table = create.await?;
         inspect::summary(&table, &table.scan(), console)
     }
 }

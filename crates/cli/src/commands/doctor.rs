@@ -1,11 +1,13 @@
 //! `growler doctor`
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use growler::{Error, Options, Result, Table};
+use growler::{Options, Result, Table};
 use serde_json::json;
 
+use crate::local::{PendingFile, require_local};
 use crate::output::Console;
 
 /// Find what makes a table slow or large, from its metadata alone
@@ -29,13 +31,18 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        self.html.as_deref().map(crate::connection::require_local).transpose()?;
+        self.html.as_deref().map(require_local).transpose()?;
         let table = Table::open_with(&self.table, options.moved(self.moved)).await?;
         let checkup = table.doctor().await?;
         if let Some(path) = &self.html {
-            std::fs::write(path, checkup.to_html())
-                .map_err(|error| Error::from(error).in_file(path.display()))?;
+            save(path, &checkup.to_html()).map_err(|error| error.in_file(path.display()))?;
         }
         console.result(&json!(checkup), || checkup.to_string())
     }
+}
+
+fn save(path: &Path, page: &str) -> Result<()> {
+    let (mut file, pending) = PendingFile::create(path)?;
+    file.write_all(page.as_bytes())?;
+    pending.finish()
 }

@@ -6,6 +6,7 @@ use clap::{ArgGroup, Args};
 use growler::{Error, Options, RefKind, Result, Table};
 use serde_json::json;
 
+use crate::interrupt::{self, Stage};
 use crate::output::Console;
 use crate::units::parse_time;
 
@@ -52,6 +53,7 @@ struct Ref {
 impl Ref {
     async fn run(self, kind: RefKind, options: Options, console: Console) -> Result<()> {
         let (table, name) = (Table::open_with(&self.table, options).await?, self.name.as_str());
+        interrupt::enter(Stage::Committing);
         match (self.drop, kind) {
             (true, _) if table.metadata().reference(name)?.kind != kind => {
                 let actual = if kind == RefKind::Tag { "branch" } else { "tag" };
@@ -90,6 +92,7 @@ impl Branch {
             return self.reference.run(RefKind::Branch, options, console).await;
         };
         let table = Table::open_with(&self.reference.table, options).await?;
+        interrupt::enter(Stage::Committing);
         table.fast_forward(&self.reference.name, to).await?;
         report(&table, &self.reference.name, console)
     }
@@ -140,6 +143,7 @@ impl Rollback {
             let text = || format!("dry run: `{}` would be at snapshot {snapshot_id}", self.branch);
             return console.result(&json!({"ref": self.branch, "snapshot-id": snapshot_id}), text);
         }
+        interrupt::enter(Stage::Committing);
         transaction.commit().await?;
         report(&table, &self.branch, console)
     }

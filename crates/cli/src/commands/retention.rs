@@ -9,7 +9,7 @@ use growler::{Deletions, Options, Result, Table};
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{count, parse_age, parse_size, parse_time, size};
+use crate::units::{count, parse_age, parse_memory, parse_time, size};
 
 /// Remove old snapshots, and delete the files that only they need
 ///
@@ -50,7 +50,7 @@ struct Deleting {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Memory for the list of files; past it, the work is done in several passes [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
     /// List what would be deleted, and change nothing
     #[arg(long)]
@@ -64,12 +64,10 @@ enum Cutoff {
 }
 
 fn parse_cutoff(text: &str) -> Result<Cutoff, String> {
-    // `--older-than 5` would otherwise be a moment in 1970, and silently do nothing.
-    let lacks_unit = text.len() < 12 && text.parse::<f64>().is_ok();
     let cutoff = match parse_age(text) {
         _ if text == "0" => Some(Cutoff::Age(Duration::ZERO)),
-        None if !lacks_unit => parse_time(text).ok().map(Cutoff::Before),
-        age => age.map(Cutoff::Age),
+        None => parse_time(text).ok().map(Cutoff::Before),
+        Some(age) => Some(Cutoff::Age(age)),
     };
     cutoff
         .ok_or("expected an age such as 5d, 12h or 30m, or a time such as 2026-03-14T09:30Z".into())
@@ -83,7 +81,8 @@ impl Expire {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
         let (table, progress) = (Table::open_with(table, options).await?, StageProgress::start());
-        let mut expire = table.expire().on_progress(progress.watcher());
+        let outcome = "the snapshots have expired, and `clean` deletes the files that are left";
+        let mut expire = table.expire().on_progress(progress.watcher(outcome));
         expire = memory.iter().fold(expire, |it, bytes| it.memory(*bytes));
         expire = self.keep.iter().fold(expire, |it, count| it.keep(count.get()));
         expire = match self.older_than {
@@ -125,7 +124,7 @@ impl Clean {
                 (clean.before(ms), then.elapsed().unwrap_or_default())
             }
         };
-        let clean = clean.on_progress(progress.watcher());
+        let clean = clean.on_progress(progress.watcher("some orphans are left"));
         let cleaned = if *dry_run { clean.dry_run().await } else { clean.await }?;
         drop(progress);
 

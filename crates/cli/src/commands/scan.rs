@@ -76,7 +76,7 @@ impl Scan {
 
         let metrics = batches.metrics();
         if self.metrics {
-            eprintln!("{metrics}");
+            console.aside(&metrics.to_string());
         }
         let Some(path) = &self.output else { return Ok(()) };
         let report = json!({"rows": metrics.rows_returned, "metrics": metrics});

@@ -1,5 +1,6 @@
 //! The files that users give as rows.
 
+mod filters;
 mod int96;
 mod merge;
 mod options;
@@ -16,12 +17,14 @@ use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use growler::{Error, ErrorKind, Result, Table};
 
+pub(crate) use self::filters::read_filters;
 use self::options::Format;
 pub(crate) use self::options::InputOptions;
 use self::parquet::ParquetFile;
 use self::source::Source;
 use self::text::TextFile;
 pub(crate) use self::text::is_null_word;
+use crate::local::require_local;
 
 pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
@@ -66,7 +69,7 @@ impl Input {
     pub(crate) fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
         let (options, mut files) = (Arc::new(options.clone()), Vec::new());
         for path in paths {
-            crate::connection::require_local(path)?;
+            require_local(path)?;
             for source in Source::find(path).map_err(|error| error.in_file(path.display()))? {
                 let source = Arc::new(source);
                 let file = File::open(&source, &options).map_err(|it| it.in_file(source.name()))?;

@@ -45,6 +45,38 @@ pub(crate) struct InputOptions {
     pub(super) no_quotes: bool,
 }
 
+impl InputOptions {
+    /// The arguments with which another command reads the files in the same way.
+    pub(crate) fn arguments(&self) -> Vec<String> {
+        fn name(value: Option<impl ValueEnum>) -> Option<String> {
+            Some(value?.to_possible_value()?.get_name().to_owned())
+        }
+        let separator = |byte| if byte == b'\t' { "tab".into() } else { char::from(byte).into() };
+        let values = [
+            ("--input-format", name(self.input_format)),
+            ("--encoding", self.encoding.map(|it| it.name().to_lowercase())),
+            ("--separator", self.separator.map(separator)),
+            ("--skip-lines", self.skip_lines.map(|it| it.to_string())),
+            ("--skip-footer", (self.skip_footer > 0).then(|| self.skip_footer.to_string())),
+            ("--decimal", name(self.decimal)),
+            ("--date-order", name(self.date_order)),
+            ("--trim", self.trim.map(|it| it.to_string())),
+            ("--keep-empty-rows", self.keep_empty_rows.map(|it| it.to_string())),
+        ];
+        let values =
+            values.into_iter().chain(self.null.iter().map(|it| ("--null", Some(it.clone()))));
+        let switches =
+            [("--keep-null-words", self.keep_null_words), ("--no-quotes", self.no_quotes)];
+        let switches =
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into());
+        values
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .chain(switches)
+            .collect()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum Format {
     Parquet,

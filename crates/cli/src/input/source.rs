@@ -8,9 +8,9 @@ use std::sync::Mutex;
 
 use flate2::read::MultiGzDecoder;
 use growler::{Error, Result};
-use tempfile::{NamedTempFile, TempPath};
 
 use super::options::Format;
+use crate::local::Temporary;
 use crate::output::Console;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
@@ -29,7 +29,7 @@ const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
 pub(super) struct Source {
     name: PathBuf,
     /// Holds what came through a pipe, and Parquet that came gzipped.
-    copy: Option<TempPath>,
+    copy: Option<Temporary>,
     is_gzip: bool,
     /// The columns that `name=value` folders above the file stand for.
     pub(super) folder_columns: Vec<String>,
@@ -84,7 +84,7 @@ impl Source {
         Ok(())
     }
 
-    fn new(name: &Path, copy: Option<TempPath>) -> Result<Self> {
+    fn new(name: &Path, copy: Option<Temporary>) -> Result<Self> {
         let (name, notes) = (name.to_owned(), Mutex::default());
         let mut source = Self { name, copy, is_gzip: false, folder_columns: Vec::new(), notes };
         source.is_gzip = source.magic()?.starts_with(GZIP_MAGIC);
@@ -99,7 +99,7 @@ impl Source {
     }
 
     pub(super) fn path(&self) -> &Path {
-        self.copy.as_deref().unwrap_or(&self.name)
+        self.copy.as_ref().map_or(&self.name, Temporary::path)
     }
 
     pub(super) fn bytes(&self) -> Result<Box<dyn Read>> {
@@ -158,10 +158,10 @@ fn holds_a_table() -> Error {
     )
 }
 
-fn copy_of(mut bytes: impl Read) -> Result<TempPath> {
-    let mut copy = NamedTempFile::with_prefix("growler-input-")?;
-    io::copy(&mut bytes, &mut copy)?;
-    Ok(copy.into_temp_path())
+fn copy_of(mut bytes: impl Read) -> Result<Temporary> {
+    let (mut file, copy) = Temporary::create()?;
+    io::copy(&mut bytes, &mut file)?;
+    Ok(copy)
 }
 
 /// Names gzip as the cause of its errors.

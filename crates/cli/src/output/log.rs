@@ -16,5 +16,7 @@ pub(crate) fn start_log(verbosity: u8) {
     let targets =
         Targets::new().with_target("growler", level).with_target("object_store", Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // It would panic in reporting that stderr is closed.
+    let lines = lines.log_internal_errors(false);
     tracing_subscriber::registry().with(targets).with(lines).init();
 }

@@ -6,17 +6,19 @@ mod grid;
 mod log;
 mod progress;
 mod rows;
+mod stdout;
 
 use std::borrow::Cow;
 use std::io::Write;
 
-use growler::{Error, Result};
+use growler::{Error, ErrorKind, Result};
 use serde_json::{Value as Json, json};
 
 pub(crate) use grid::{Grid, before_and_after};
 pub(crate) use log::start_log;
 pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
 pub(crate) use rows::RowSink;
+pub(crate) use stdout::Stdout;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Console {
@@ -29,11 +31,16 @@ impl Console {
     }
 
     pub(crate) fn print_json(self, report: &Json) -> Result<()> {
-        Ok(writeln!(std::io::stdout(), "{}", escape_controls(format!("{report:#}")))?)
+        print_result(&escape_controls(format!("{report:#}")))
     }
 
     pub(crate) fn print(self, text: &str) -> Result<()> {
-        Ok(writeln!(std::io::stdout(), "{}", printable_lines(text))?)
+        print_result(&printable_lines(text))
+    }
+
+    /// Prints to stderr what was asked for beside the result.
+    pub(crate) fn aside(self, text: &str) {
+        let _ = writeln!(std::io::stderr(), "{}", printable_lines(text));
     }
 
     pub(crate) fn note(self, text: &str) {
@@ -59,6 +66,14 @@ impl Console {
         };
         let _ = writeln!(std::io::stderr(), "{text}");
     }
+}
+
+/// A failure here must not pass for that of a commit.
+fn print_result(text: &str) -> Result<()> {
+    writeln!(Stdout, "{text}").map_err(|error| {
+        let cause = format!("the command succeeded, but its result could not be printed: {error}");
+        Error::new(ErrorKind::Io, cause)
+    })
 }
 
 /// A terminal acts on control characters, so those in data are shown as escapes.

@@ -1,9 +1,14 @@
 //! Progress bars, which show only when stderr is a terminal, and vanish when dropped.
+//!
+//! They also tell Ctrl-C how far a command has come.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use growler::{MaintenanceProgress, WriteOptions};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use crate::interrupt::{self, Stage};
 
 fn bar(length: Option<u64>, template: &str) -> ProgressBar {
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
@@ -23,6 +28,7 @@ pub(crate) struct WriteProgress(ProgressBar);
 impl WriteProgress {
     /// Each row counts twice: when it is read and when it is written.
     pub(crate) fn start(rows: Option<u64>) -> Self {
+        interrupt::enter(Stage::Writing);
         Self(match rows {
             Some(rows) => {
                 bar(Some(rows.saturating_mul(2)), "{bar:30} {percent:>3}%  {msg}  {elapsed}")
@@ -35,7 +41,7 @@ impl WriteProgress {
         let bar = self.0.clone();
         options.on_progress(move |progress| {
             if progress.is_committing {
-                crate::interrupt::commit_begins();
+                interrupt::enter(Stage::Committing);
             }
             let [read, written] = [progress.rows_received, progress.rows_written].map(HumanCount);
             bar.set_position(read.0 + written.0);
@@ -55,14 +61,21 @@ pub(crate) struct StageProgress(ProgressBar);
 
 impl StageProgress {
     pub(crate) fn start() -> Self {
+        interrupt::enter(Stage::Writing);
         Self(bar(None, "{spinner} {msg}  {elapsed}"))
     }
 
-    pub(crate) fn watcher(&self) -> impl Fn(MaintenanceProgress) + Send + Sync + use<> {
-        let bar = self.0.clone();
+    /// `outcome` is what Ctrl-C leaves once the command has made a commit.
+    pub(crate) fn watcher(
+        &self,
+        outcome: &'static str,
+    ) -> impl Fn(MaintenanceProgress) + Send + Sync + use<> {
+        let (bar, was_committing) = (self.0.clone(), AtomicBool::new(false));
         move |MaintenanceProgress { stage, done, total, is_committing, .. }| {
-            if is_committing {
-                crate::interrupt::commit_begins();
+            match (was_committing.swap(is_committing, Ordering::SeqCst), is_committing) {
+                (_, true) => interrupt::enter(Stage::Committing),
+                (true, false) => interrupt::enter(Stage::Continuing(outcome)),
+                (false, false) => {}
             }
             if !bar.is_hidden() {
                 bar.set_message(match (HumanCount(done), total.map(HumanCount)) {

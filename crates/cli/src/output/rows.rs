@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::SchemaRef;
@@ -11,10 +11,10 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
-use tempfile::TempPath;
 
 use super::csv::CsvWriter;
-use super::{Console, Grid, cell, escape_controls};
+use super::{Console, Grid, Stdout, cell, escape_controls};
+use crate::local::{PendingFile, require_local};
 
 const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
 
@@ -22,8 +22,9 @@ type Text = BufWriter<Box<dyn Write>>;
 
 pub(crate) struct RowSink {
     format: Format,
-    /// A file takes its name only when it is whole.
-    pending: Option<(TempPath, PathBuf)>,
+    pending: Option<PendingFile>,
+    /// For messages.
+    name: String,
 }
 
 enum Format {
@@ -41,26 +42,22 @@ impl RowSink {
         console: Console,
     ) -> Result<Self> {
         if let Some(path) = path {
-            crate::connection::require_local(path)?;
+            require_local(path)?;
             return Self::for_file(path, schema, for_spreadsheet)
                 .map_err(|error| error.in_file(path.display()));
         }
-        let stdout: Text = BufWriter::new(Box::new(std::io::stdout()));
+        let stdout: Text = BufWriter::new(Box::new(Stdout));
         let format = match (console.json, std::io::stdout().is_terminal()) {
             (true, _) if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
             (true, _) => Format::JsonLines(stdout),
             (_, true) => Format::Grid(stdout),
             _ => Format::Csv(CsvWriter::new(stdout, schema, for_spreadsheet)?),
         };
-        Ok(Self { format, pending: None })
+        Ok(Self { format, pending: None, name: "stdout".to_owned() })
     }
 
     fn for_file(path: &Path, schema: &SchemaRef, for_spreadsheet: bool) -> Result<Self> {
-        let folder =
-            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        // `File::create` gives the usual permissions, where a temporary file would be private.
-        let (file, temporary) =
-            tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?.into_parts();
+        let (file, pending) = PendingFile::create(path)?;
         let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref()
         {
             Some("csv") => {
@@ -83,14 +80,27 @@ impl RowSink {
                 ));
             }
         };
-        Ok(Self { format, pending: Some((temporary, path.to_owned())) })
+        Ok(Self { format, pending: Some(pending), name: path.display().to_string() })
     }
 
     pub(crate) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.format.write(batch).map_err(|error| error.in_file(&self.name))
+    }
+
+    pub(crate) fn finish(self, console: Console) -> Result<()> {
+        let finished = self.format.finish(console);
+        finished
+            .and_then(|()| self.pending.map_or(Ok(()), PendingFile::finish))
+            .map_err(|error| error.in_file(self.name))
+    }
+}
+
+impl Format {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let columns = || batch.schema_ref().fields().iter().zip(batch.columns());
         let texts = |row: usize| columns().map(move |(field, array)| cell::text(field, array, row));
         let mut rows = 0..batch.num_rows();
-        match &mut self.format {
+        match self {
             Format::Parquet(writer) => writer.write(batch).map_err(failed),
             Format::Csv(writer) => writer.write(batch),
             Format::JsonLines(out) => rows.try_for_each(|row| {
@@ -108,17 +118,15 @@ impl RowSink {
         }
     }
 
-    pub(crate) fn finish(self, console: Console) -> Result<()> {
-        match self.format {
+    fn finish(self, console: Console) -> Result<()> {
+        match self {
             Format::Parquet(writer) => drop(writer.close().map_err(failed)?),
             Format::Csv(writer) => {
                 writer.finish()?.iter().for_each(|warning| console.note(warning))
             }
             Format::JsonLines(mut out) | Format::Grid(mut out) => out.flush()?,
         }
-        self.pending.map_or(Ok(()), |(temporary, path)| {
-            temporary.persist(&path).map_err(|it| Error::from(it.error).in_file(path.display()))
-        })
+        Ok(())
     }
 }
 

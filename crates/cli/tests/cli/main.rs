@@ -8,14 +8,22 @@ mod commands;
 mod compact;
 mod csv_forms;
 mod damage;
+mod every_input_command;
 mod inference;
 mod input_errors;
+mod interface;
+#[cfg(unix)]
+mod interrupts;
 mod layout;
 #[cfg(unix)]
 mod limits;
+mod manual;
 mod mistakes;
 mod output;
 mod parquet_input;
+mod released;
 mod retention;
 mod sources;
+#[cfg(unix)]
+mod sql;
 mod support;

@@ -72,3 +72,16 @@ fn with_json_an_error_has_its_parts_as_keys() {
     let parts = ["kind", "file", "column", "value"].map(|key| &report["error"][key]);
     assert_eq!(parts, ["InvalidInput", "bad.csv", "id", "three"]);
 }
+
+#[test]
+fn a_number_without_its_unit_is_not_guessed_at() {
+    let sandbox = Sandbox::with_table(CSV, "");
+    for time in ["2020", "20260314", "1773480600"] {
+        sandbox.run(&format!("scan t --as-of {time}")).exits(2).says(&["2026-03-14", "13 digits"]);
+    }
+    for command in ["append t first.csv", "compact t", "expire t", "clean t", "adopt lake t"] {
+        for size in ["0", "256"] {
+            sandbox.run(&format!("{command} --memory {size}")).exits(2).says(&["1MB", "256MiB"]);
+        }
+    }
+}

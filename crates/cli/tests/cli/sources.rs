@@ -1,20 +1,9 @@
 //! Files, folders, stdin and gzip.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
-use crate::support::Sandbox;
+use crate::support::{Sandbox, gzip};
 
 const CSV: &str = "id,name\n1,a\n2,b\n";
 const JSON_LINES: &str = "{\"id\":1,\"name\":\"a\"}\n{\"id\":2,\"name\":\"b\"}\n";
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes.as_ref()).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn stdin_takes_each_format_gzipped_or_not() {

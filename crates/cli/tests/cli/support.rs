@@ -3,10 +3,35 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::Value as Json;
 use tempfile::TempDir;
+
+pub(crate) const GROWLER: &str = env!("CARGO_BIN_EXE_growler");
+
+/// A file or folder of the repository.
+pub(crate) fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+pub(crate) fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The files at any depth of a folder, which need not exist.
+pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let mut files: Vec<_> = paths
+        .flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] })
+        .collect();
+    files.sort();
+    files
+}
 
 /// The working folder of one test.
 pub(crate) struct Sandbox(TempDir);
@@ -38,15 +63,23 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// The files at any depth of a folder, which need not exist.
     pub(crate) fn files(&self, folder: &str) -> Vec<PathBuf> {
-        fn below(folder: &Path) -> Vec<PathBuf> {
-            let paths = fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
-            paths.flat_map(|path| if path.is_dir() { below(&path) } else { vec![path] }).collect()
-        }
-        let mut files = below(&self.path(folder));
-        files.sort();
-        files
+        files_below(&self.path(folder))
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn write_script(&self, name: &str, body: &str) {
+        // Written by another process: a file that this one has open, and hands to a child, cannot be run.
+        self.write("script.txt", format!("#!/bin/sh\n{body}\n"));
+        let install = r#"mkdir -p "$(dirname "$0")" && cp script.txt "$0" && chmod +x "$0""#;
+        assert!(
+            Command::new("sh")
+                .args(["-c", install, name])
+                .current_dir(self.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// `line` is split at spaces, except within double quotes.
@@ -55,7 +88,7 @@ impl Sandbox {
             0 => part.split_whitespace().collect(),
             _ => vec![part],
         });
-        let mut command = Command::new(env!("CARGO_BIN_EXE_growler"));
+        let mut command = Command::new(GROWLER);
         command.args(words).current_dir(self.0.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -83,13 +116,7 @@ impl Sandbox {
     fn finish(mut command: Command, line: &str, stdin: &[u8]) -> Outcome {
         let mut child = command.spawn().unwrap();
         child.stdin.take().unwrap().write_all(stdin).unwrap();
-        let output = child.wait_with_output().unwrap();
-        Outcome {
-            line: line.to_owned(),
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
+        Outcome::of(line, child.wait_with_output().unwrap())
     }
 
     /// The table's rows as CSV.
@@ -112,12 +139,20 @@ impl Sandbox {
 #[derive(Debug)]
 pub(crate) struct Outcome {
     line: String,
-    code: Option<i32>,
+    pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
 impl Outcome {
+    pub(crate) fn of(line: &str, output: Output) -> Self {
+        Self {
+            line: line.to_owned(),
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "`{}`: {}", self.line, self.stderr);

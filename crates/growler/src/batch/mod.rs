@@ -20,8 +20,9 @@ pub(crate) use conform::Conformer;
 pub(crate) use convert::convert;
 pub(crate) use filter::matching_rows;
 pub(crate) use scalars::{Scalars, constant, default_values, map_array};
+pub use schema::arrow_field;
 pub(crate) use schema::{
-    arrow_field, arrow_schema, arrow_type, field_id, iceberg_schema, iceberg_type, is_uuid,
+    arrow_schema, arrow_type, field_id, iceberg_schema, iceberg_type, is_uuid,
 };
 pub(crate) use structs::{from_batch, to_batch};
 pub use transform::transform_array;

@@ -22,7 +22,8 @@ fn arrow_fields(fields: &[Field]) -> Result<Fields> {
     fields.iter().map(arrow_field).collect()
 }
 
-pub(crate) fn arrow_field(field: &Field) -> Result<ArrowField> {
+/// The Arrow field, with its field id, in which a scan returns `field`.
+pub fn arrow_field(field: &Field) -> Result<ArrowField> {
     let data_type = match &field.ty {
         Type::Primitive(primitive) => arrow_type(primitive),
         Type::Struct(fields) => arrow_fields(fields).map(A::Struct),

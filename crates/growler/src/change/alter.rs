@@ -10,7 +10,7 @@ use growler_format::{
 use super::check_properties;
 use crate::batch::iceberg_schema;
 use crate::catalog::OWNER;
-use crate::maintain::{change_clustering, check_keys_survive};
+use crate::cluster::{change_clustering, check_keys_survive};
 use crate::{Commit, Curve, PartitionBy, Table};
 
 impl Table {

@@ -91,8 +91,7 @@ impl RowChange {
         if self.options.discard {
             return Ok(());
         }
-        self.snapshot.new_files.add([path.to_owned()]);
-        self.table.storage().write(path, bytes).await
+        self.snapshot.new_files.write(path, bytes).await
     }
 }
 

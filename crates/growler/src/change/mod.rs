@@ -22,6 +22,8 @@ pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     crate::write::Settings::new(metadata)?;
     crate::write::Placement::new(metadata)?;
     crate::commit::check_properties(metadata)?;
+    crate::cluster::cluster_keys(metadata)?;
+    crate::cluster::cluster_curve(metadata)?;
     crate::maintain::check_properties(metadata)?;
     ["delete", "merge"]
         .into_iter()

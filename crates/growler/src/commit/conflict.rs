@@ -31,6 +31,19 @@ pub(crate) struct Guard {
     pub(crate) tolerates_drops: bool,
 }
 
+impl Guard {
+    /// For a change that only what others do to the very files that it removes can rule out.
+    pub(crate) fn of_own_files(planner: Planner) -> Self {
+        Self {
+            scope: Scope { planner: Arc::new(planner), partitions: None },
+            serializable: false,
+            no_new_deletes: false,
+            no_removals: false,
+            tolerates_drops: false,
+        }
+    }
+}
+
 /// One way in which another writer's snapshot can rule a change out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Check {

@@ -54,14 +54,14 @@ impl ManifestWriter {
         let writes = groups.into_iter().map(|entries| async move {
             let path =
                 format!("{}/{}-m{}.avro", folder(&draft.metadata), self.name, self.next_number());
-            owner.add([path.clone()]);
+
             let (metadata, id) = (draft.metadata.clone(), self.snapshot_id);
             let (manifest, bytes) = draft
                 .table
                 .runtime()
                 .compute(move || write_manifest(&metadata, path, id, &entries))
                 .await?;
-            draft.table.storage().write(&manifest.path, bytes).await.map(|()| manifest)
+            owner.write(&manifest.path, bytes).await.map(|()| manifest)
         });
         // Every write is seen to its end, so that no file appears after a clean-up.
         let results: Vec<Result<ManifestFile>> =

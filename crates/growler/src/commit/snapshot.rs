@@ -242,8 +242,7 @@ impl NewSnapshot {
         let encoding =
             move || Ok((write_manifest_list(&metadata, &snapshot, &manifests)?, snapshot));
         let (bytes, mut snapshot) = table.runtime().compute(encoding).await?;
-        draft.new_files.add([list.clone()]);
-        table.storage().write(&list, bytes).await?;
+        draft.new_files.write(&list, bytes).await?;
         snapshot.timestamp_ms = table.runtime().now_ms().max(draft.metadata.last_updated_ms());
         Ok(snapshot)
     }

@@ -2,7 +2,6 @@
 
 mod adopt;
 mod clean;
-mod cluster;
 mod compact;
 mod expire;
 mod progress;
@@ -13,8 +12,6 @@ use growler_format::{Result, TableMetadata};
 
 pub use adopt::{Adopt, Adopted};
 pub use clean::{Clean, Cleaned};
-pub use cluster::Curve;
-pub(crate) use cluster::{CurvePositions, change_clustering, check_keys_survive, cluster_keys};
 pub(crate) use compact::usual_group_bytes;
 pub use compact::{Compact, Compacted, FileTotals};
 pub use expire::{Expire, Expired};
@@ -27,8 +24,6 @@ pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     if let Some(folder) = metadata.properties().get(sweep::ADOPTED_FOLDER) {
         adopt::check_writes_elsewhere(metadata, folder)?;
     }
-    cluster_keys(metadata)?;
-    cluster::cluster_curve(metadata)?;
     retention::Retention::new(metadata, 0, None, None).map(drop)
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use growler_format::Result;
+use object_store::PutPayload;
 
 use super::Storage;
 
@@ -22,6 +25,15 @@ impl NewFiles {
     /// Call this before writing: a write that reports failure may still have landed.
     pub(crate) fn add(&self, locations: impl IntoIterator<Item = String>) {
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).extend(locations);
+    }
+
+    /// Writes a file, and remembers it.
+    pub(crate) async fn write(&self, location: &str, bytes: impl Into<PutPayload>) -> Result<()> {
+        self.add([location.to_owned()]);
+        let (storage, own, payload) = (self.storage.clone(), location.to_owned(), bytes.into());
+        Landing::of(&self.storage, location, async move { storage.write(&own, payload).await })
+            .wait()
+            .await
     }
 
     /// Gives up responsibility for the files.
@@ -48,6 +60,44 @@ impl Drop for NewFiles {
         let locations = self.release();
         if !locations.is_empty() {
             crate::background::spawn(remove(self.storage.clone(), locations));
+        }
+    }
+}
+
+/// The request that makes a new file appear. Dropping a request does not stop it, so the file could
+/// appear after its removal; dropping this sees the request to its end, and removes the file then.
+pub(super) struct Landing {
+    storage: Storage,
+    location: String,
+    request: Option<BoxFuture<'static, Result<()>>>,
+}
+
+impl Landing {
+    pub(super) fn of(
+        storage: &Storage,
+        location: &str,
+        request: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            location: location.to_owned(),
+            request: Some(request.boxed()),
+        }
+    }
+
+    pub(super) async fn wait(mut self) -> Result<()> {
+        let Some(request) = &mut self.request else { return Ok(()) };
+        let result = request.await;
+        self.request = None;
+        result
+    }
+}
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        if let Some(request) = self.request.take() {
+            let removal = remove(self.storage.clone(), vec![self.location.clone()]);
+            crate::background::spawn(request.then(|_| removal));
         }
     }
 }

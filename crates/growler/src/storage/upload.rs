@@ -5,6 +5,7 @@ use growler_format::Result;
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
 use tokio::task::JoinSet;
 
+use super::new_files::Landing;
 use super::{Storage, describe};
 
 /// Some stores refuse parts of uneven size, or under 5 MiB.
@@ -53,15 +54,19 @@ impl Upload {
     }
 
     pub(crate) async fn finish(mut self) -> Result<()> {
-        if self.parts.is_none() {
-            return self.storage.write(&self.location, std::mem::take(&mut self.filling)).await;
+        if self.parts.is_some() {
+            let sent = self.send_part().await?.wait_until_at_most(0).await;
+            sent.map_err(|error| describe(error).in_file(&self.location))?;
         }
-        let parts = self.send_part().await?;
-        let completed = async {
-            parts.wait_until_at_most(0).await?;
-            parts.upload.complete().await
+        let (storage, location) = (self.storage.clone(), self.location.clone());
+        Landing::of(&storage, &location, self.complete()).wait().await
+    }
+
+    async fn complete(mut self) -> Result<()> {
+        let Some(parts) = &mut self.parts else {
+            return self.storage.write(&self.location, std::mem::take(&mut self.filling)).await;
         };
-        completed.await.map_err(|error| describe(error).in_file(&self.location))?;
+        parts.upload.complete().await.map_err(|error| describe(error).in_file(&self.location))?;
         self.parts = None;
         Ok(())
     }

@@ -16,17 +16,15 @@ use growler_format::{Error, ErrorKind, Limits, Partition, Result, Schema, TableM
 use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
-use super::WriteOptions;
 use super::admit::{Admitted, admit};
 use super::buffer::{BLOCK_BYTES, Groups, Slice, Staged};
 use super::job::Job;
 use super::partition::PartitionWriter;
+use super::{WriteOptions, early};
 use crate::Table;
 use crate::batch::row_bytes;
 use crate::storage::NewFiles;
 
-/// Each open file holds a file handle and a part of an upload.
-const MOST_OPEN_FILES: usize = 4;
 /// Files that may be on their way to storage while others are encoded.
 const UPLOADS_AT_ONCE: usize = 16;
 
@@ -109,18 +107,23 @@ impl FileWriter {
             self.abort().await;
             return Err(error);
         }
-        let new_files = NewFiles::new(self.job.table.storage());
-        new_files.add(self.job.new_files.release());
+
         Ok(Written {
-            files: self.partitions.into_iter().flat_map(|partition| partition.files).collect(),
-            new_files,
+            files: self.partitions.drain(..).flat_map(|partition| partition.files).collect(),
+            new_files: self.take_new_files(),
             storage_wait: self.job.since_last_file_encoded(),
         })
     }
 
-    pub(crate) async fn abort(self) {
-        drop(self.partitions);
+    pub(crate) async fn abort(mut self) {
+        self.partitions.clear();
         self.job.new_files.remove().await;
+    }
+
+    fn take_new_files(&self) -> NewFiles {
+        let new_files = NewFiles::new(self.job.table.storage());
+        new_files.add(self.job.new_files.release());
+        new_files
     }
 
     fn enter(&mut self) -> Result<()> {
@@ -208,17 +211,8 @@ impl FileWriter {
     /// which is much faster than taking more from the system.
     async fn encode_passed(&mut self) -> Result<()> {
         self.bytes_since_sweep = 0;
-        let in_memory: usize = self.partitions.iter().map(PartitionWriter::bytes_in_memory).sum();
-        let mut room = (self.job.buffer_bytes() / 2).saturating_sub(self.open_file_bytes());
-        let passed = self.partitions.iter_mut().filter_map(|it| it.is_passed().then_some(it));
-        let fits = |it: &&mut PartitionWriter| {
-            room.checked_sub(it.bytes_once_open()).map(|left| room = left).is_some()
-        };
-        let mut passed: Vec<&mut PartitionWriter> = passed.filter(fits).collect();
-        // In shuffled input a few partitions are passed by chance, and would get a tiny row group.
-        if self.job.sorter.is_some()
-            || passed.iter().map(|it| it.bytes_in_memory()).sum::<usize>() <= in_memory / 4
-        {
+        let mut passed = early::passed(&self.job, &mut self.partitions);
+        if passed.is_empty() {
             return Ok(());
         }
         passed.iter_mut().for_each(|it| it.was_passed = true);
@@ -228,30 +222,17 @@ impl FileWriter {
         Ok(())
     }
 
-    fn open_file_bytes(&self) -> usize {
-        self.partitions.iter().map(PartitionWriter::open_file_bytes).sum()
-    }
-
     fn count_buffer(&mut self) {
         self.shared.retain(|(batch, _)| batch.strong_count() > 0);
         let rows: usize = self.shared.iter().map(|(_, bytes)| bytes).sum();
-        self.buffered_bytes = rows + self.open_file_bytes().min(self.job.buffer_bytes() / 2);
+        self.buffered_bytes =
+            rows + early::open_file_bytes(&self.partitions).min(self.job.buffer_bytes() / 2);
     }
 
     async fn make_room(&mut self) -> Result<()> {
         self.settle().await?;
         let job = self.job.clone();
-        // Sorted rows cannot be encoded until all are known, and small row groups read slowly.
-        let mut free_files = MOST_OPEN_FILES.saturating_sub(
-            self.partitions.iter().filter(|it| it.has_open_file() && !it.was_passed).count(),
-        );
-        let large = self.partitions.iter_mut().filter(|partition| {
-            job.sorter.is_none()
-                && partition.waiting_bytes() >= job.buffer_bytes() / 2
-                && (partition.has_open_file()
-                    || free_files.checked_sub(1).map(|left| free_files = left).is_some())
-        });
-        write_out(&job, large.collect(), false).await?;
+        write_out(&job, early::large(&job, &mut self.partitions), false).await?;
 
         let mut partitions = std::mem::take(&mut self.partitions);
         let spilling = move || {
@@ -260,6 +241,13 @@ impl FileWriter {
         self.partitions = self.job.runtime.compute(spilling).await?;
         self.count_buffer();
         Ok(())
+    }
+}
+
+impl Drop for FileWriter {
+    /// The job may be dropped last by a thread of the pool, where no removal can be started.
+    fn drop(&mut self) {
+        drop(self.take_new_files());
     }
 }
 

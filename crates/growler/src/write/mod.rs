@@ -8,6 +8,7 @@ mod admit;
 mod buffer;
 mod columns;
 mod dictionary;
+mod early;
 mod encode;
 mod files;
 mod flat;

@@ -178,7 +178,7 @@ fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>>
     let default: Option<MetricsMode> = metadata.property("write.metadata.metrics.default")?;
     let inferred: usize =
         metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
-    let cluster_keys = crate::maintain::cluster_keys(metadata).unwrap_or_default();
+    let cluster_keys = crate::cluster::cluster_keys(metadata).unwrap_or_default();
     let leaf = |(position, column): (usize, &Column<'_>)| {
         let keys = &metadata.sort_order().fields;
         let is_sorted = keys.iter().any(|it| {

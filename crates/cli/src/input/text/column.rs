@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use growler::arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanBuilder, Decimal128Builder, Float64Builder, Int64Builder,
-    ListArray, MapArray, NullBufferBuilder, StringBuilder, StructArray, new_null_array,
+    Array, ArrayRef, BinaryBuilder, BooleanBuilder, Decimal128Builder, Float64Builder,
+    Int64Builder, ListArray, MapArray, NullBufferBuilder, StringBuilder, StructArray,
+    new_null_array,
 };
-use growler::arrow::buffer::OffsetBuffer;
+use growler::arrow::buffer::{NullBuffer, OffsetBuffer};
 use growler::arrow::compute::cast;
-use growler::arrow::datatypes::{DataType as A, Field as ArrowField, Fields, TimeUnit};
+use growler::arrow::datatypes::{DataType as A, Fields};
 use growler::arrow::error::ArrowError;
 use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value};
+use serde_json::Value as Json;
 
 use super::json;
 use super::row::{Cell, Form};
@@ -57,12 +59,15 @@ impl ColumnBuilder {
     pub(super) fn push(&mut self, cell: Cell, reader: &mut ValueReader) -> Result<()> {
         self.try_push(cell, reader).map_err(|error| match (error.value(), cell.form) {
             (Some(_), _) => error.in_column(&self.field.name),
-            (_, Form::Null) => error.with_value("null").in_column(&self.field.name),
+            (_, Form::Absent | Form::Null) => error.with_value("null").in_column(&self.field.name),
             _ => error.with_value(cell.text).in_column(&self.field.name),
         })
     }
 
     fn try_push(&mut self, cell: Cell, reader: &mut ValueReader) -> Result<()> {
+        if let (Form::Absent, Some(default)) = (cell.form, &self.field.write_default) {
+            return self.push_default(&default.clone());
+        }
         if reader.is_null(self.field.ty.as_primitive(), cell) {
             if self.field.required {
                 return Err(Error::invalid("the table requires a value, but there is none"));
@@ -75,13 +80,54 @@ impl ColumnBuilder {
             texts.append_value(cell.text);
             return Ok(());
         }
-        match (&mut self.values, reader.read(ty, cell)?) {
+        let value = reader.read(ty, cell)?;
+        self.push_value(value)
+    }
+
+    fn push_value(&mut self, value: Value) -> Result<()> {
+        match (&mut self.values, value) {
             (Values::Booleans(values), Value::Boolean(value)) => values.append_value(value),
             (Values::Integers(values), Value::Integer(value)) => values.append_value(value),
             (Values::Floats(values), Value::Float(value)) => values.append_value(value),
             (Values::Decimals(values), Value::Decimal(value)) => values.append_value(value),
             (Values::Bytes(values), Value::Bytes(value)) => values.append_value(value),
-            _ => return Err(Error::unsupported(format!("{ty} cannot be read from text"))),
+            (Values::Texts(texts), Value::Bytes(it)) => {
+                texts.append_value(String::from_utf8_lossy(&it))
+            }
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "{} cannot be read from text",
+                    self.field.ty
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// `default` has the spec's form, in which a struct has field ids and a map has two lists.
+    fn push_default(&mut self, default: &Json) -> Result<()> {
+        let (ty, values) = (&self.field.ty, &mut self.values);
+        if default.is_null() {
+            self.push_null();
+        } else if let Some(ty) = ty.as_primitive() {
+            self.push_value(Value::from_json(ty, default)?)?;
+        } else if let Values::Nested { children, lengths, nulls } = values {
+            nulls.append_non_null();
+            let lists = match ty {
+                Type::List(_) => vec![default],
+                Type::Map(_) => vec![&default["keys"], &default["values"]],
+                _ => {
+                    return children.iter_mut().try_for_each(|child| {
+                        let given = default.get(child.field.id.to_string());
+                        let value = given.or(child.field.write_default.as_ref()).cloned();
+                        child.push_default(&value.unwrap_or_default())
+                    });
+                }
+            };
+            lengths.push(lists[0].as_array().map_or(0, Vec::len));
+            for (child, list) in children.iter_mut().zip(lists) {
+                list.as_array().into_iter().flatten().try_for_each(|it| child.push_default(it))?;
+            }
         }
         Ok(())
     }
@@ -134,72 +180,48 @@ impl ColumnBuilder {
             }
         }
         let mut pairs = children.iter_mut().zip(cells);
-        pairs.try_for_each(|(child, cell)| child.push(cell.unwrap_or(Cell::NULL), reader))
+        pairs.try_for_each(|(child, cell)| child.push(cell.unwrap_or(Cell::ABSENT), reader))
     }
 
     /// Takes the values pushed so far.
-    pub(super) fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
-        let target = arrow_type(&self.field.ty);
+    pub(super) fn finish(&mut self, target: &A) -> Result<ArrayRef, ArrowError> {
         Ok(match &mut self.values {
             Values::Booleans(values) => Arc::new(values.finish()),
-            Values::Integers(values) => cast(&values.finish(), &target)?,
-            Values::Floats(values) => cast(&values.finish(), &target)?,
-            Values::Decimals(values) => Arc::new(values.finish().with_data_type(target)),
+            Values::Integers(values) => cast(&values.finish(), target)?,
+            Values::Floats(values) => cast(&values.finish(), target)?,
+            Values::Decimals(values) => Arc::new(values.finish().with_data_type(target.clone())),
             Values::Texts(values) => Arc::new(values.finish()),
-            Values::Bytes(values) => Arc::new(values.finish()),
+            Values::Bytes(values) if *target == A::Null => {
+                new_null_array(target, values.finish().len())
+            }
+            Values::Bytes(values) => cast(&values.finish(), target)?,
             Values::Nested { children, lengths, nulls } => {
                 let rows = nulls.len();
                 let (offsets, nulls) =
                     (OffsetBuffer::from_lengths(lengths.drain(..)), nulls.finish());
-                let mut arrays =
-                    children.iter_mut().map(Self::finish).collect::<Result<Vec<_>, _>>()?;
                 match target {
-                    A::Struct(fields) => {
-                        Arc::new(StructArray::try_new_with_length(fields, arrays, nulls, rows)?)
-                    }
+                    A::Struct(fields) => Arc::new(finish_struct(children, fields, nulls, rows)?),
                     A::List(element) => {
-                        Arc::new(ListArray::try_new(element, offsets, arrays.remove(0), nulls)?)
+                        let items = children[0].finish(element.data_type())?;
+                        Arc::new(ListArray::try_new(element.clone(), offsets, items, nulls)?)
                     }
-                    A::Map(entry, _) => {
-                        let pairs = StructArray::try_new(map_fields(&self.field.ty), arrays, None)?;
-                        Arc::new(MapArray::try_new(entry, offsets, pairs, nulls, false)?)
+                    A::Map(entry, _) if let A::Struct(fields) = entry.data_type() => {
+                        let pairs = finish_struct(children, fields, None, offsets[rows] as usize)?;
+                        Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, nulls, false)?)
                     }
-                    other => new_null_array(&other, rows),
+                    other => new_null_array(other, rows),
                 }
             }
         })
     }
 }
 
-/// The library narrows binary to `uuid` and `fixed`.
-pub(super) fn arrow_type(ty: &Type) -> A {
-    let field = |field: &Field| ArrowField::new(&field.name, arrow_type(&field.ty), true);
-    match ty {
-        Type::Struct(fields) => A::Struct(fields.iter().map(field).collect()),
-        Type::List(element) => A::List(field(element).into()),
-        Type::Map(_) => {
-            A::Map(ArrowField::new("entry", A::Struct(map_fields(ty)), false).into(), false)
-        }
-        Type::Primitive(primitive) => match primitive {
-            T::Boolean => A::Boolean,
-            T::Int => A::Int32,
-            T::Long => A::Int64,
-            T::Float => A::Float32,
-            T::Double => A::Float64,
-            T::Decimal { precision, scale } => A::Decimal128(*precision, *scale as i8),
-            T::Date => A::Date32,
-            T::Time => A::Time64(TimeUnit::Microsecond),
-            T::Timestamp => A::Timestamp(TimeUnit::Microsecond, None),
-            T::Timestamptz => A::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            T::TimestampNs => A::Timestamp(TimeUnit::Nanosecond, None),
-            T::TimestamptzNs => A::Timestamp(TimeUnit::Nanosecond, Some("UTC".into())),
-            T::String => A::Utf8,
-            _ => A::Binary,
-        },
-    }
-}
-
-fn map_fields(map: &Type) -> Fields {
-    let fields = map.children().iter();
-    fields.map(|it| ArrowField::new(&it.name, arrow_type(&it.ty), !it.required)).collect()
+fn finish_struct(
+    children: &mut [ColumnBuilder],
+    fields: &Fields,
+    nulls: Option<NullBuffer>,
+    rows: usize,
+) -> Result<StructArray, ArrowError> {
+    let arrays = children.iter_mut().zip(fields).map(|(child, it)| child.finish(it.data_type()));
+    StructArray::try_new_with_length(fields.clone(), arrays.collect::<Result<_, _>>()?, nulls, rows)
 }

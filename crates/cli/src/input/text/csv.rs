@@ -129,10 +129,7 @@ impl Rows for CsvRows {
                 *form = Form::Null;
             }
         }
-        let label = row.cell(0).text.trim_end_matches(':');
-        let labels = ["total", "totals", "grand total", "sum"];
-        self.total_line =
-            labels.iter().any(|it| label.eq_ignore_ascii_case(it)).then_some(row.line);
+        self.total_line = row.is_labelled_as_total().then_some(row.line);
         Ok(true)
     }
 

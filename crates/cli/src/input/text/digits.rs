@@ -12,6 +12,8 @@ pub(super) struct Digits {
     before_point: i64,
     after_point: i64,
     has_fraction: bool,
+    /// Not for `3.0`, as pandas writes whole numbers in a column with gaps.
+    needs_fraction: bool,
     exceeds_long: bool,
     exceeds_double: bool,
     has_non_finite: bool,
@@ -19,7 +21,7 @@ pub(super) struct Digits {
 
 impl Digits {
     pub(super) fn non_finite() -> Self {
-        Self { has_fraction: true, has_non_finite: true, ..Self::default() }
+        Self { has_fraction: true, needs_fraction: true, has_non_finite: true, ..Self::default() }
     }
 
     /// `number` is in plain form, with a decimal point.
@@ -36,6 +38,7 @@ impl Digits {
             before_point: whole.trim_start_matches('0').len() as i64 + exponent,
             after_point: fraction.len() as i64 - exponent,
             has_fraction: whole.len() < unsigned.len(),
+            needs_fraction: exponent != 0 || fraction.bytes().any(|digit| digit != b'0'),
             exceeds_long: number.parse::<i64>().is_err(),
             exceeds_double: !is_short && !survives_as_double(number),
             has_non_finite: false,
@@ -46,9 +49,14 @@ impl Digits {
         self.before_point = self.before_point.max(other.before_point);
         self.after_point = self.after_point.max(other.after_point);
         self.has_fraction |= other.has_fraction;
+        self.needs_fraction |= other.needs_fraction;
         self.exceeds_long |= other.exceeds_long;
         self.exceeds_double |= other.exceeds_double;
         self.has_non_finite |= other.has_non_finite;
+    }
+
+    pub(super) fn are_whole(self) -> bool {
+        !self.needs_fraction
     }
 
     pub(super) fn ty(self) -> T {

@@ -102,7 +102,7 @@ impl Evidence {
     pub(super) fn see(&mut self, cell: Cell, place: Place) -> Result<()> {
         let text = cell.text.trim();
         let is_typed = match cell.form {
-            Form::Null => return Ok(()),
+            Form::Absent | Form::Null => return Ok(()),
             Form::Json => self.see_json(text, place)?,
             Form::JsonString => self.see_non_finite(text) || self.see_time(text, place),
             _ if text.is_empty() => return Ok(()),
@@ -231,6 +231,11 @@ impl Evidence {
 
     pub(super) fn has_values(&self) -> bool {
         self.typed_values + self.texts > 0
+    }
+
+    pub(super) fn is_whole_but_double(&self) -> bool {
+        self.ty() == T::Double.into()
+            && self.numbers.is_some_and(|it| it.into_iter().all(Digits::are_whole))
     }
 
     /// The narrowest type that loses nothing of any value.

@@ -118,7 +118,7 @@ impl JsonRows {
             if std::mem::replace(&mut is_given[position], true) {
                 return Err(Error::invalid(format!("the key `{}` is there twice", key.text)));
             }
-            row.spans.resize(self.names.len(), (Form::Null, 0..0));
+            row.spans.resize(self.names.len(), (Form::Absent, 0..0));
             row.spans[position] = (value.form, row.text.len()..row.text.len() + value.text.len());
             row.text.push_str(&value.text);
         }

@@ -22,10 +22,10 @@ use std::sync::{Arc, OnceLock};
 
 use futures::stream::BoxStream;
 use growler::arrow::array::{RecordBatch, RecordBatchOptions};
-use growler::arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema};
-use growler::{Error, Field, PrimitiveType, Result, Schema};
+use growler::arrow::datatypes::{DataType, Schema as ArrowSchema};
+use growler::{Error, Field, PrimitiveType, Result, Schema, arrow_field};
 
-use self::column::{ColumnBuilder, arrow_type};
+use self::column::ColumnBuilder;
 use self::csv::CsvRows;
 use self::evidence::Evidence;
 use self::json::JsonRows;
@@ -122,7 +122,7 @@ impl TextFile {
                 let Some(field) = find(&fields, name, index)? else { continue };
                 let reader = ValueReader::new(self.clone(), index, &field.name, truncate_nanos);
                 columns.push((index, ColumnBuilder::new(field), reader));
-                schema.push(ArrowField::new(&field.name, arrow_type(&field.ty), true));
+                schema.push(arrow_field(field)?);
                 is_all_text &= matches!(
                     field.ty.as_primitive(),
                     Some(PrimitiveType::String | PrimitiveType::Binary)
@@ -152,12 +152,13 @@ impl Batches {
         let (mut row, mut count, mut bytes) = (Row::default(), 0, 0);
         while bytes < BATCH_BYTES && self.rows.read(&mut row)? {
             for (index, builder, reader) in &mut self.columns {
-                builder.push(row.cell(*index), reader).map_err(|error| placed(error, row.line))?;
+                builder.push(row.cell(*index), reader).map_err(|error| placed(error, &row))?;
             }
             count += 1;
             bytes += row.text.len() + 8 * (self.columns.len() + 1);
         }
-        let arrays = self.columns.iter_mut().map(|(_, builder, _)| builder.finish());
+        let columns = self.columns.iter_mut().zip(self.schema.fields());
+        let arrays = columns.map(|((_, builder, _), field)| builder.finish(field.data_type()));
         let options = RecordBatchOptions::new().with_row_count(Some(count));
         arrays
             .collect::<Result<_, _>>()
@@ -176,11 +177,14 @@ pub(super) fn infer<'a>(
         merge_by_name(&mut columns, file.new_columns(known)?, |merged, it| merged.merge(&it));
     }
     let typed = columns.into_iter().map(|(name, evidence)| {
-        let ty = evidence.ty();
-        let arrow = if evidence.has_values() { arrow_type(&ty) } else { DataType::Null };
-        (Field::new(0, name, ty, false), arrow)
+        let field = Field::new(0, name, evidence.ty(), false);
+        let arrow = match evidence.has_values() {
+            true => arrow_field(&field)?.data_type().clone(),
+            false => DataType::Null,
+        };
+        Ok((field, arrow))
     });
-    Ok(typed.collect())
+    typed.collect()
 }
 
 fn find<'a>(fields: &'a [Field], name: &str, index: usize) -> Result<Option<&'a Field>> {
@@ -207,13 +211,18 @@ fn starts_as_json(source: &Arc<Source>, options: &InputOptions) -> Result<bool> 
 }
 
 /// Adds the line to the error of a cell. One that names a file is a survey's, about another line.
-fn placed(error: Error, line: u64) -> Error {
+fn placed(error: Error, row: &Row) -> Error {
+    let hint = if row.is_labelled_as_total() {
+        "; `--skip-footer 1` leaves out a last row of totals"
+    } else {
+        ""
+    };
     match (error.file(), error.column(), error.value()) {
         (Some(_), ..) => Error::new(error.kind(), error.message()),
         (_, Some(column), Some(value)) => {
-            on_line(line, error.message()).in_column(column).with_value(value)
+            on_line(row.line, error.message().to_owned() + hint).in_column(column).with_value(value)
         }
-        _ => on_line(line, error),
+        _ => on_line(row.line, error),
     }
 }
 

@@ -12,6 +12,8 @@ pub(super) struct Cell<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
+    /// A key that a JSON object lacks.
+    Absent,
     Null,
     /// A CSV field without quotes.
     Bare,
@@ -23,7 +25,7 @@ pub(super) enum Form {
 }
 
 impl Cell<'_> {
-    pub(super) const NULL: Self = Self { form: Form::Null, text: "" };
+    pub(super) const ABSENT: Self = Self { form: Form::Absent, text: "" };
 
     pub(super) fn is_blank(self) -> bool {
         self.text.trim().is_empty()
@@ -47,13 +49,19 @@ impl Row {
 
     pub(super) fn cell(&self, index: usize) -> Cell<'_> {
         match self.spans.get(index) {
-            None | Some((Form::Null, _)) => Cell::NULL,
+            None => Cell::ABSENT,
+            Some((Form::Null, _)) => Cell { form: Form::Null, text: "" },
             Some((form, span)) => Cell { form: *form, text: &self.text[span.clone()] },
         }
     }
 
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
         (0..self.spans.len()).map(|index| self.cell(index))
+    }
+
+    pub(super) fn is_labelled_as_total(&self) -> bool {
+        let label = self.cell(0).text.trim_end_matches(':');
+        ["total", "totals", "grand total", "sum"].iter().any(|it| label.eq_ignore_ascii_case(it))
     }
 
     /// Whether it has nothing but separators and spaces.

@@ -77,6 +77,11 @@ impl Survey {
                 "column `{name}` is text, because line {line} has `{value}` (--null, --schema)"
             ));
         }
+        if evidence.is_whole_but_double() {
+            file.source.note(&format!(
+                "column `{name}` has whole numbers with a fraction of 0, so it is double (--schema)"
+            ));
+        }
         // Among commas, "1,2" is as likely to be a list.
         let could_be_lists = self.separator == Some(b',') && file.options.decimal.is_none();
         if !is_text && could_be_lists && evidence.decimal_marks.winner() == Some(COMMA) {

@@ -58,7 +58,7 @@ impl ValueReader {
         let text = cell.text.trim();
         let is_word = || self.file.options.null.is_empty() && spelling::is_null_word(text);
         match (cell.form, ty) {
-            (Form::Null, _) => true,
+            (Form::Absent | Form::Null, _) => true,
             (Form::Bare, Some(T::String)) if is_word() && !self.file.options.keep_null_words => {
                 self.is_null_in_text(text)
             }

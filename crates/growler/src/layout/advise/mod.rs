@@ -76,7 +76,12 @@ impl Advise {
         let bind = move |filter: Filter| filter.at(now_ms).bind(binding.schema(), &limits);
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
-        let columns = Predicate::Or(queries.clone()).columns();
+        let mut columns = Predicate::Or(queries.clone()).columns();
+        // Of candidates that cost the same the first wins, and the columns' order must not decide that.
+        columns.sort_by_cached_key(|column| {
+            let first_use = queries.iter().position(|it| it.field_ids().contains(&column.id));
+            (first_use, column.name.to_lowercase())
+        });
         if columns.is_empty() {
             return Err(Error::invalid("advice needs at least one filter that tests a column"));
         }

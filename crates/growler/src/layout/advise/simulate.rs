@@ -18,9 +18,10 @@ use super::candidates::{Order, Spec};
 use super::column::{Extent, Partitioned, Ranked};
 use super::sample::Sample;
 use super::sizes::Sizes;
+use crate::cluster::{Curve, CurvePositions};
 use crate::failure::Blame;
 use crate::layout::median;
-use crate::maintain::{Curve, CurvePositions, usual_group_bytes};
+use crate::maintain::usual_group_bytes;
 use crate::write::Settings;
 
 /// Java's `read.split.open-file-cost`: opening a file takes about as long as reading this much.

@@ -1,6 +1,7 @@
 //! A quick look at what one append has written.
 
 use futures::TryStreamExt;
+use growler_format::manifest::{Content, Status};
 use growler_format::words::{count, size};
 use growler_format::{Result, Value};
 use growler_plan::Finding;
@@ -15,27 +16,23 @@ impl Table {
     /// Whether an append has just made stray partitions or many tiny files. Unlike
     /// [`Table::doctor`], it reads only the manifests that the append wrote.
     pub async fn review(&self, append: &Commit) -> Result<Vec<Finding>> {
-        let mut survey = Survey::empty(self)?;
-        let is_partitioned = !survey.spec().is_unpartitioned();
+        let metadata = self.metadata();
+        let is_partitioned = !metadata.spec().is_unpartitioned();
         let is_worth_a_look = is_partitioned || append.added_files() >= MANY_NEW_FILES as u64;
         let Some(snapshot) = append.snapshot().filter(|_| is_worth_a_look) else {
             return Ok(Vec::new());
         };
-        let scan = self.scan().snapshot(snapshot.snapshot_id).split_size(u64::MAX);
-        let mut tasks = snapshot
-            .parent_snapshot_id
-            .into_iter()
-            .fold(scan, |it, parent| it.appended_since(parent))
-            .tasks();
-        while let Some(task) = tasks.try_next().await? {
-            survey.add(&task, false);
+        let (mut survey, id) = (Survey::empty(self)?, snapshot.snapshot_id);
+        survey.manifests = self.manifests(snapshot).await?;
+        let written = survey.manifests.iter().filter(|it| it.added_snapshot_id == id);
+        let mut entries = self.manifest_entries(&metadata, written.cloned().collect());
+        while let Some(entries) = entries.try_next().await? {
+            let added = entries
+                .iter()
+                .filter(|it| it.status == Status::Added && it.file.content == Content::Data);
+            added.for_each(|entry| survey.add(&entry.file, false, false));
         }
-        if is_partitioned && snapshot.parent_snapshot_id.is_some() {
-            survey.manifests = self.manifests(snapshot).await?;
-            survey.manifests.retain(|it| {
-                it.added_snapshot_id != snapshot.snapshot_id || it.files.existing != Some(0)
-            });
-        }
+        survey.manifests.retain(|it| it.added_snapshot_id != id || it.files.existing != Some(0));
         let examination = Examination { survey: &survey, commands: &self.commands() };
         let findings =
             [examination.new_strays(), examination.new_tiny_files()].into_iter().flatten();

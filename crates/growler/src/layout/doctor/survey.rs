@@ -7,13 +7,13 @@ use foldhash::HashSet;
 use futures::TryStreamExt;
 use growler_format::manifest::{DataFile, ManifestFile};
 use growler_format::{
-    Partition, PartitionSpec, PrimitiveType, Result, TableMetadata, Transform, Value, ValueRef,
+    Partition, PartitionField, PartitionSpec, PrimitiveType, Result, TableMetadata, Transform,
+    Value, ValueRef,
 };
-use growler_plan::FileTask;
 
 use super::thresholds::SMALL_DIVISOR;
 use crate::Table;
-use crate::maintain::cluster_keys;
+use crate::cluster::cluster_keys;
 use crate::write::Settings;
 
 /// About this many files keep their bounds in every column, for the map.
@@ -77,7 +77,7 @@ impl Survey {
                     survey.deleted_rows = survey.deleted_rows.saturating_add(rows);
                 }
             }
-            survey.add(&task, survey.files.len() % step == 0);
+            survey.add(task.file(), !task.deletes().is_empty(), survey.files.len() % step == 0);
         }
         survey.delete_files = tasks.metrics().indexed_delete_files;
         survey.files.sort_by(|a, b| (a.spec_id, &a.partition).cmp(&(b.spec_id, &b.partition)));
@@ -116,13 +116,14 @@ impl Survey {
         })
     }
 
-    pub(super) fn add(&mut self, task: &FileTask, is_mapped: bool) {
-        let (file, mut bounds) = (task.file(), BTreeMap::new());
+    pub(super) fn add(&mut self, file: &DataFile, has_deletes: bool, is_mapped: bool) {
+        let (spec, mut bounds) = (self.metadata.spec_by_id(file.spec_id).ok(), BTreeMap::new());
+        let partition_fields = spec.map_or(&[][..], |spec| &spec.fields);
         for column in &mut self.columns {
             let metrics = file.metrics(column.id);
             let [lower, upper] = [metrics.lower_bound, metrics.upper_bound]
                 .map(|bound| ValueRef::from_bytes(&column.ty, bound?).filter(|it| !it.is_nan()));
-            if lower.is_none() && column.needs_bounds_in(task) {
+            if lower.is_none() && column.needs_bounds_in(file, partition_fields) {
                 column.files_without_bounds += 1;
             }
             let is_source =
@@ -140,7 +141,7 @@ impl Survey {
             // No sum of these overflows, whatever a manifest claims.
             bytes: file.content_bytes().min(1 << 42),
             rows: file.record_count.clamp(0, 1 << 36) as u64,
-            has_deletes: !task.deletes().is_empty(),
+            has_deletes,
             is_mapped,
             bounds,
         });
@@ -186,13 +187,13 @@ impl Survey {
 
 impl Column {
     /// Not if the file has only nulls and NaNs in it, is older than it, or is filed under its value.
-    fn needs_bounds_in(&self, task: &FileTask) -> bool {
-        let file: &DataFile = task.file();
+    fn needs_bounds_in(&self, file: &DataFile, partition_fields: &[PartitionField]) -> bool {
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));
         let is_newer =
             self.is_measured && file.columns.last().is_some_and(|it| it.field_id < self.id);
-        let is_filed = (task.spec().fields.iter())
+        let is_filed = partition_fields
+            .iter()
             .any(|it| it.source_id == Some(self.id) && it.transform == Transform::Identity);
         let has_values =
             file.record_count != 0 && (others.is_none() || others != metrics.value_count);

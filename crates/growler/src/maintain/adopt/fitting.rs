@@ -16,6 +16,9 @@ use super::hive::{self, Key};
 use super::quirks::Quirk;
 use crate::write::{Leaf, MetricsMode, Settings};
 
+/// The field ids of the partition keys that some run was given a type for.
+pub(super) const TYPED_KEYS: &str = "growler.adopted-typed-keys";
+
 const NEW_TABLE: &str = "only a new table can give the column another type";
 
 /// Files whose footers have been read.
@@ -84,6 +87,8 @@ pub(super) struct Fitting {
     schema: Arc<Schema>,
     spec: Arc<PartitionSpec>,
     keys: Vec<Place>,
+    /// Those in which `03` may become 3.
+    typed_keys: BTreeSet<i32>,
     /// For each shape, the table's id of each Parquet column.
     ids: Vec<Vec<Option<i32>>>,
     leaves: HashMap<i32, Leaf>,
@@ -93,7 +98,12 @@ pub(super) struct Fitting {
 }
 
 impl Fitting {
-    pub(super) fn new(metadata: &TableMetadata, files: &Files, keys: &[Key]) -> Result<Self> {
+    pub(super) fn new(
+        metadata: &TableMetadata,
+        files: &Files,
+        keys: &[Key],
+        given: &[Field],
+    ) -> Result<Self> {
         let (schema, mut notes) = (metadata.schema().clone(), BTreeSet::new());
         let is_map_key = |it: &growler_format::Column<'_>| {
             it.field.name == "key"
@@ -112,20 +122,35 @@ impl Fitting {
             notes.extend(binder.notes);
             ids.push(binder.ids);
         }
-        let (spec, keys) = spec_for(metadata, &mapping, keys)?;
+        let (spec, places) = spec_for(metadata, &mapping, keys)?;
+        let remembered = metadata.properties().get(TYPED_KEYS).map_or("", String::as_str);
+        let mut typed_keys: BTreeSet<i32> =
+            remembered.split(',').filter_map(|id| id.parse().ok()).collect();
+        for (key, (_, id, _)) in keys.iter().zip(&places) {
+            typed_keys.extend(Schema::position(given, &key.name)?.map(|_| *id));
+        }
         let leaves = Settings::new(metadata)?.leaves.into_iter().map(|it| (it.field_id, it));
         let (leaves, without_bounds) = (leaves.collect(), BTreeSet::new());
-        Ok(Self { schema, spec, keys, ids, leaves, mapping, without_bounds, notes })
+        Ok(Self {
+            schema,
+            spec,
+            keys: places,
+            typed_keys,
+            ids,
+            leaves,
+            mapping,
+            without_bounds,
+            notes,
+        })
+    }
+
+    /// The value of [`TYPED_KEYS`].
+    pub(super) fn typed_keys(&self) -> String {
+        Vec::from_iter(self.typed_keys.iter().map(i32::to_string)).join(",")
     }
 
     /// Gives `file` its partition and the table's ids. Returns whether it has all of its bounds.
-    pub(super) fn fit(
-        &mut self,
-        shape: usize,
-        path: &str,
-        given: &[Field],
-        file: &mut DataFile,
-    ) -> Result<bool> {
+    pub(super) fn fit(&mut self, shape: usize, path: &str, file: &mut DataFile) -> Result<bool> {
         let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[shape]);
         let stored: Vec<_> =
             stored.filter_map(|(it, id)| Some((it, self.leaves.get(&(*id)?)?))).collect();
@@ -141,7 +166,7 @@ impl Fitting {
             if let Some(text) =
                 text.filter(|it| matches!(ty, T::Int | T::Long) && !hive::is_plain(ty, it))
                 && own.is_none()
-                && Schema::position(given, &name)?.is_none()
+                && !self.typed_keys.contains(id)
             {
                 let message = format!(
                     "it is of type {ty}, so `{text}` would lose its spelling; take it as a number \

@@ -11,7 +11,7 @@ use growler_format::{
 };
 use growler_plan::{Filter, Planner};
 
-use super::fitting::{Files, Fitting};
+use super::fitting::{Files, Fitting, TYPED_KEYS};
 use super::footers::Footer;
 use super::hive::{self, Key};
 use super::ledger::{CHECKPOINT, Ledger, Taken};
@@ -19,7 +19,7 @@ use super::quirks::{Quirk, VECTORIZED_READS};
 use super::sources::{Folder, Source, Take};
 use super::{Adopt, Adopted, columns};
 use crate::Table;
-use crate::commit::{Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending, Scope};
+use crate::commit::{Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending};
 use crate::maintain::sweep::ADOPTED_FOLDER;
 
 /// Enough requests at once to hide a remote store's latency.
@@ -184,10 +184,10 @@ impl Run<'_> {
     ) -> Result<Vec<Update>> {
         let mut updates = self.fit_columns(&files).await?;
         updates.iter().try_for_each(|it| Arc::make_mut(&mut self.metadata).apply(it, 0))?;
-        let mut fitting = Fitting::new(&self.metadata, &files, &self.keys)?;
+        let mut fitting = Fitting::new(&self.metadata, &files, &self.keys, &self.given_types)?;
         for (Take { source, replaced }, (shape, mut file)) in takes.into_iter().zip(files.files) {
             let has_bounds = fitting
-                .fit(shape, source.path(), &self.given_types, &mut file)
+                .fit(shape, source.path(), &mut file)
                 .map_err(|it| it.in_file(&file.path))?;
             let (stamp, has_rows) =
                 (source.listed().map(|it| it.stamp.clone()), file.record_count > 0);
@@ -200,6 +200,7 @@ impl Run<'_> {
             changes.removed.extend(replaced);
             changes.added.extend(has_rows.then_some(file));
         }
+        let typed_keys = fitting.typed_keys();
         self.without_bounds.extend(fitting.without_bounds);
         self.folder.notes.extend(fitting.notes);
         self.folder.notes.extend(files.quirks.iter().map(|(quirk, column)| quirk.note(column)));
@@ -208,6 +209,9 @@ impl Run<'_> {
         if self.metadata.name_mapping()?.as_ref() != Some(&fitting.mapping) {
             let json = serde_json::to_string(&fitting.mapping).map_err(Error::invalid)?;
             settings.push(set_property(NameMapping::PROPERTY, json));
+        }
+        if self.metadata.properties().get(TYPED_KEYS).map_or("", String::as_str) != typed_keys {
+            settings.push(set_property(TYPED_KEYS, typed_keys));
         }
         if files.quirks.iter().any(|(quirk, _)| *quirk == Quirk::NeedsRowReader)
             && !self.metadata.properties().contains_key(VECTORIZED_READS)
@@ -248,14 +252,7 @@ impl Run<'_> {
             let (metadata, all) = (self.metadata.clone(), Filter::default());
             let planner =
                 Planner::new(metadata.clone(), metadata.schema().clone(), &all, table.limits());
-            // Only what others do to the very files that it removes is in its way.
-            snapshot.guard = Some(Guard {
-                scope: Scope { planner: Arc::new(planner?), partitions: None },
-                serializable: false,
-                no_new_deletes: false,
-                no_removals: false,
-                tolerates_drops: false,
-            });
+            snapshot.guard = Some(Guard::of_own_files(planner?));
         }
         snapshot.files = files;
 
@@ -264,8 +261,7 @@ impl Run<'_> {
         let (bytes, location);
         ((bytes, self.folder.ledger), location) =
             (encoding.await?, format!("{}/{name}", self.metadata.location()));
-        snapshot.new_files.add([location.clone()]);
-        table.storage().write(&location, bytes).await?;
+        snapshot.new_files.write(&location, bytes).await?;
         let expected = self.ledger_name.replace(name.clone());
         snapshot.checkpoints.push(Checkpoint { name: CHECKPOINT.into(), expected, value: name });
 

@@ -12,8 +12,8 @@ use super::rewrite::{Rewriter, rows};
 use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
 use super::survey::{Survey, planner, survey};
 use super::{Compact, Compacted, FileTotals};
-use crate::commit::{Change, Guard, NewSnapshot, Pending, Scope, fewest_manifests};
-use crate::maintain::cluster::change_clustering;
+use crate::cluster::change_clustering;
+use crate::commit::{Change, Guard, NewSnapshot, Pending, fewest_manifests};
 use crate::maintain::sweep::on_latest;
 use crate::{MaintenanceProgress, Table};
 
@@ -49,6 +49,7 @@ impl<'a> Run<'a> {
         }
         let first = pending.preview().await?;
         if !request.options.discard && !Arc::ptr_eq(&first, &metadata) {
+            request.progress.committing();
             pending.commit().await?;
         }
         let outcome = Compacted { before, ..Compacted::default() };
@@ -190,17 +191,8 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let (request, files) = (self.request, || jobs.iter().flat_map(|job| &job.files));
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
-        let scope = Scope {
-            planner: Arc::new(planner(self.table, &rules.metadata, None).await?),
-            partitions: None,
-        };
-        snapshot.guard = Some(Guard {
-            scope,
-            serializable: false,
-            no_new_deletes: false,
-            no_removals: false,
-            tolerates_drops: false,
-        });
+        snapshot.guard =
+            Some(Guard::of_own_files(planner(self.table, &rules.metadata, None).await?));
         let (done, total) = (AtomicU64::new(self.rows_done), Some(self.rows_done + rows_left));
         let progress = request.progress.clone();
         let advance = Arc::new(move |rows| {

@@ -11,7 +11,7 @@ use super::Compact;
 use super::bounds::{Region, destination};
 use super::names::{Clustering, Layer};
 use super::survey::deletes_of;
-use crate::maintain::cluster::{cluster_curve, cluster_keys};
+use crate::cluster::{cluster_curve, cluster_keys};
 use crate::write::{Settings, sort_order_id};
 
 /// The most files that one commit replaces, unless they are being clustered.

@@ -11,7 +11,7 @@ use growler_plan::{DeleteFile, FileTask, Filter, Planner};
 use super::Compact;
 use super::names::is_compacted;
 use crate::Table;
-use crate::maintain::cluster_keys;
+use crate::cluster::cluster_keys;
 
 /// Deletion vectors share a file, and are told apart by where in it they start.
 type Identity = (String, Option<i64>);

@@ -1,0 +1,141 @@
+//! The command line, and the command that it names.
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+use growler::{Limits, Options, Result};
+
+use crate::commands::{
+    adopt, advise, alter, append, catalog, change, compact, completions, create, doctor, inspect,
+    plan, refs, retention, scan, sql,
+};
+use crate::connection::Connection;
+use crate::output::Console;
+use crate::units::{parse_setting, parse_size};
+
+/// Apache Iceberg tables with hidden partitioning, with no JVM.
+#[derive(Parser)]
+#[command(name = "growler", version, max_term_width = 100, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "General")]
+    pub(crate) json: bool,
+    /// Use this many threads [default: all cores]
+    #[arg(long, global = true, value_name = "N", help_heading = "General")]
+    threads: Option<std::num::NonZeroUsize>,
+    /// Raise a limit: filter-bytes, filter-depth, metadata-bytes, avro-block-bytes or partitions
+    #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
+    max: Vec<(String, usize)>,
+    /// Log commits and retries; twice, also catalog requests; three times, also storage requests
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "General")]
+    pub(crate) verbose: u8,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+const EXAMPLES: &str = "Examples:
+  growler append orders orders.parquet --create --partition-by 'month(order_ts)'
+  growler plan orders --where \"order_ts >= '2026-03-01'\"
+  growler scan orders --where 'total > 100' --select id,total --limit 10
+  growler inspect orders partitions";
+
+#[derive(Subcommand)]
+enum Command {
+    Create(create::Create),
+    Append(append::Append),
+    Plan(plan::Plan),
+    Scan(scan::Scan),
+    Inspect(inspect::Inspect),
+    Overwrite(change::Overwrite),
+    Delete(change::Delete),
+    Upsert(change::Upsert),
+    Alter(alter::Alter),
+    Branch(refs::Branch),
+    Tag(refs::Tag),
+    Rollback(refs::Rollback),
+    Compact(compact::Compact),
+    Doctor(doctor::Doctor),
+    Advise(advise::Advise),
+    Expire(retention::Expire),
+    Clean(retention::Clean),
+    Adopt(adopt::Adopt),
+    #[command(flatten)]
+    Catalog(catalog::CatalogCommand),
+    Sql(sql::Sql),
+    Completions(completions::Completions),
+}
+
+impl Cli {
+    /// Exits after wrong usage, `--help` or `--version`.
+    pub(crate) fn from_arguments() -> Self {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        // Behind `--`, no word is taken for one of this program's options.
+        if let Some(at) = command_position(&words).filter(|at| words[*at] == "sql") {
+            words.remove(at);
+            words.splice(1..1, ["sql", "--"].map(OsString::from));
+        }
+        let cli = Self::parse_from(words);
+        if cli.connection.lacks_catalog(matches!(cli.command, Command::Catalog(_))) {
+            let cause = "this command needs --catalog <NAME|URI>";
+            Self::command().error(ErrorKind::MissingRequiredArgument, cause).exit();
+        }
+        cli
+    }
+
+    pub(crate) async fn run(self, console: Console) -> Result<()> {
+        let (options, catalog) = self.connection.connect(self.options()?).await?;
+        match self.command {
+            Command::Catalog(command) => command.run(catalog, console).await,
+            Command::Doctor(command) => command.run(options, console).await,
+            Command::Advise(command) => command.run(options, console).await,
+            Command::Create(command) => command.run(options, console).await,
+            Command::Append(command) => command.run(options, console).await,
+            Command::Plan(command) => command.run(options, console).await,
+            Command::Scan(command) => command.run(options, console).await,
+            Command::Inspect(command) => command.run(options, console).await,
+            Command::Overwrite(command) => command.run(options, console).await,
+            Command::Delete(command) => command.run(options, console).await,
+            Command::Upsert(command) => command.run(options, console).await,
+            Command::Alter(command) => command.run(options, console).await,
+            Command::Branch(command) => command.run(options, console).await,
+            Command::Tag(command) => command.run(options, console).await,
+            Command::Rollback(command) => command.run(options, console).await,
+            Command::Compact(command) => command.run(options, console).await,
+            Command::Expire(command) => command.run(options, console).await,
+            Command::Clean(command) => command.run(options, console).await,
+            Command::Adopt(command) => command.run(options, console).await,
+            Command::Sql(command) => command.run(),
+            Command::Completions(command) => command.run(Self::command()),
+        }
+    }
+
+    fn options(&self) -> Result<Options> {
+        let mut limits = Limits::default();
+        self.max.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
+        // A command plans once, so a cache would only cost.
+        let options = Options::new().limits(limits).cache_size(0);
+        Ok(match self.threads {
+            Some(threads) => options.threads(threads.get()),
+            None => options,
+        })
+    }
+}
+
+/// The first word that is neither the program, an option nor an option's value.
+fn command_position(words: &[OsString]) -> Option<usize> {
+    let (definition, mut at) = (Cli::command(), 1);
+    while let Some(option) = words.get(at)?.to_string_lossy().strip_prefix('-') {
+        let known = definition.get_arguments().find(|it| it.get_long() == option.strip_prefix('-'));
+        at += 1 + usize::from(known.is_some_and(|it| it.get_action().takes_values()));
+    }
+    Some(at)
+}
+
+fn parse_limit(text: &str) -> Result<(String, usize), String> {
+    let (name, value) = parse_setting(text)?;
+    Limits::default().set(&name, 0).map_err(|error| error.to_string())?;
+    Ok((name, parse_size(&value)?))
+}

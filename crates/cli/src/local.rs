@@ -1,0 +1,77 @@
+//! Local files that are no part of a table. A command that fails or is stopped leaves none behind.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use growler::{Error, Result};
+use tempfile::{Builder, NamedTempFile};
+
+static TEMPORARY: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
+    TEMPORARY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that is about to exit. The list stays locked, so that no file is made meanwhile.
+pub(crate) fn remove_temporary_files() {
+    let paths = temporary_files();
+    paths.iter().for_each(|path| _ = fs::remove_file(path));
+    std::mem::forget(paths);
+}
+
+/// A file that is removed when this is dropped, or after Ctrl-C.
+pub(crate) struct Temporary(tempfile::TempPath);
+
+impl Temporary {
+    /// A private file in the temporary folder.
+    pub(crate) fn create() -> Result<(File, Self)> {
+        Self::made_by(|| NamedTempFile::with_prefix("growler-input-"))
+    }
+
+    fn made_by(make: impl FnOnce() -> std::io::Result<NamedTempFile>) -> Result<(File, Self)> {
+        let mut paths = temporary_files();
+        let (file, path) = make()?.into_parts();
+        paths.push(path.to_path_buf());
+        Ok((file, Self(path)))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+/// An output that takes its name only when it is whole.
+pub(crate) struct PendingFile(Option<(Temporary, PathBuf)>);
+
+impl PendingFile {
+    pub(crate) fn create(path: &Path) -> Result<(File, Self)> {
+        // A pipe or a device must not be replaced, nor a link in place of its file.
+        if path.exists() && !path.is_file() {
+            return Ok((File::create(path)?, Self(None)));
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        // `File::create_new` gives the usual permissions, where a temporary file would be private.
+        let make = || Builder::new().make_in(folder, |path| File::create_new(path));
+        let (file, temporary) = Temporary::made_by(make)?;
+        Ok((file, Self(Some((temporary, path)))))
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        let Some((Temporary(temporary), path)) = self.0 else { return Ok(()) };
+        Ok(temporary.persist(path).map_err(|it| it.error)?)
+    }
+}
+
+/// Refuses a URL where a file is read or written. It is not repeated, as it may hold a password.
+pub(crate) fn require_local(path: &Path) -> Result<()> {
+    match path.to_string_lossy().split_once("://") {
+        Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
+            Err(Error::invalid(format!(
+                "an input or output must be a local file, given by its path, and not a {scheme}:// URL"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,29 @@
+//! Standard output, whose reader may leave early.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) struct Stdout;
+
+impl Stdout {
+    /// Whether its reader, such as `head`, has seen enough. Any other broken pipe is a failure.
+    pub(crate) fn is_closed() -> bool {
+        IS_CLOSED.load(Ordering::Relaxed)
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).inspect_err(notice)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().inspect_err(notice)
+    }
+}
+
+fn notice(error: &io::Error) {
+    IS_CLOSED.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
+}
