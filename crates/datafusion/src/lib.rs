@@ -1,1 +1,43 @@
-//! SQL over Growler tables.
+//! SQL over Apache Iceberg tables, with DataFusion on one machine or with Ballista on many.
+//!
+//! ```
+//! use growler_datafusion::growler::Options;
+//! use growler_datafusion::{IcebergCatalog, Session};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let warehouse = folder.path().display().to_string();
+//! let session = Session::new(IcebergCatalog::folder(warehouse, Options::new()));
+//! session.sql("CREATE TABLE orders (id long, ts timestamptz) PARTITIONED BY (day(ts))").await?;
+//! session.sql("INSERT INTO orders VALUES (1, '2026-03-14 09:30:00')").await?.collect().await?;
+//!
+//! let march = session.sql("SELECT id FROM orders WHERE ts >= '2026-03-01'").await?;
+//! assert_eq!(march.count().await?, 1);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A [`Session`] takes all of Growler's SQL. [`IcebergTable`] and [`IcebergCatalog`] also fit a
+//! `SessionContext` of your own, for queries and inserts.
+
+mod catalog;
+#[cfg(feature = "ballista")]
+mod cluster;
+mod error;
+mod pushdown;
+mod scalar;
+mod scan;
+mod session;
+mod settings;
+mod write;
+
+pub use catalog::{IcebergCatalog, IcebergTable};
+#[cfg(feature = "ballista")]
+pub use cluster::{Executor, Scheduler};
+pub use session::Session;
+pub use {datafusion, growler};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/sql.md")]
+struct ManualExamples;

@@ -49,7 +49,7 @@ mod write;
 pub use background::finish_background_work;
 pub use batch::{arrow_field, transform_array};
 pub use catalog::Catalog;
-pub use change::{Alter, Transaction, Write, Writer, WrittenFiles};
+pub use change::{Alter, RowPositions, Transaction, Write, Writer, WrittenFiles};
 pub use cluster::Curve;
 pub use commit::Commit;
 pub use failure::silence_caught_panics;
@@ -73,7 +73,7 @@ pub use maintain::{
 };
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
-pub use table::{CreateTable, Options, PartitionBy, Table, TableSchema};
+pub use table::{CreateTable, DetachedTable, Options, PartitionBy, Table, TableSchema};
 pub use write::{IntoBatches, Progress, WriteOptions};
 pub use {arrow, object_store};
 

@@ -79,6 +79,13 @@ impl FileTask {
         Self { residual: Predicate::True, ..self }
     }
 
+    /// The task without its columns' metrics, which reading does not need.
+    #[must_use]
+    pub fn without_column_metrics(mut self) -> Self {
+        self.file.columns = Vec::new();
+        self
+    }
+
     /// How many rows the task returns, if metadata proves it.
     pub fn proven_row_count(&self) -> Option<u64> {
         let deleted = match (&self.residual, self.deletes.as_slice()) {

@@ -102,9 +102,21 @@ fn primitive(scanner: &mut Scanner<'_>, name: &str) -> Result<PrimitiveType> {
     match name {
         "" => Err(scanner.expected("a type")),
         "bool" => Ok(PrimitiveType::Boolean),
-        "integer" => Ok(PrimitiveType::Int),
+        "integer" | "smallint" | "tinyint" => Ok(PrimitiveType::Int),
         "bigint" => Ok(PrimitiveType::Long),
-        "text" | "varchar" => Ok(PrimitiveType::String),
+        "real" => Ok(PrimitiveType::Float),
+        "double" if scanner.eat_words("precision") => Ok(PrimitiveType::Double),
+        "timestamp" if scanner.eat_words("with time zone") => Ok(PrimitiveType::Timestamptz),
+        "timestamp" if scanner.eat_words("without time zone") => Ok(PrimitiveType::Timestamp),
+        "bytea" | "varbinary" => Ok(PrimitiveType::Binary),
+        "text" | "varchar" | "char" => {
+            // Iceberg's strings have no length.
+            if scanner.eat('(') {
+                scanner.expect_number()?;
+                scanner.expect(')')?;
+            }
+            Ok(PrimitiveType::String)
+        }
         "decimal" | "numeric" => {
             scanner.expect('(')?;
             let precision = scanner.expect_number()?;

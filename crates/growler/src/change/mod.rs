@@ -2,6 +2,7 @@
 
 mod alter;
 mod delete_files;
+mod engine;
 mod overwrite;
 mod refs;
 mod remove;
@@ -11,9 +12,10 @@ mod write;
 mod writer;
 
 pub use alter::Alter;
+pub use engine::{RowPositions, WrittenFiles};
 pub use transaction::Transaction;
 pub use write::Write;
-pub use writer::{Writer, WrittenFiles};
+pub use writer::Writer;
 
 use growler_format::{Result, TableMetadata};
 

@@ -7,8 +7,8 @@ use foldhash::HashSet;
 use futures::TryStreamExt;
 use growler_format::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, first_day_of_month};
 use growler_format::{
-    Column, Error, FieldPath, Partition, PartitionField, PrimitiveType, Result, Transform, Value,
-    ValueRef,
+    Column, Error, ErrorKind, FieldPath, Partition, PartitionField, PrimitiveType, Result,
+    Transform, Value, ValueRef,
 };
 use growler_plan::{FileTask, Filter, Literal, Planner, col};
 use roaring::RoaringTreemap;
@@ -39,9 +39,14 @@ impl RowChange {
         if written.is_empty() {
             return Ok(());
         }
+        let spec_id = self.metadata.spec().spec_id;
+        if self.snapshot.files.added.iter().any(|file| file.spec_id != spec_id) {
+            let message = "the table's partitioning has changed since the files were written";
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
         let target = Arc::new(Partitions::new(self, written)?);
         let planner = self.planner(target.covering_filter()).await?;
-        let spec_id = self.metadata.spec().spec_id;
+
         let scope = Scope { planner, partitions: Some((spec_id, target.written.clone())) };
 
         let (this, target) = (&*self, &target);
@@ -76,7 +81,7 @@ impl RowChange {
         self.hit(positions, task).await
     }
 
-    async fn finish_removal(
+    pub(super) async fn finish_removal(
         &mut self,
         hits: Vec<Hit>,
         scope: Scope,

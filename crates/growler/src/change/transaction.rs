@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::{Error, MAIN_BRANCH, Result, TableMetadata, Update};
+use growler_format::{MAIN_BRANCH, Result, TableMetadata, Update};
 use growler_plan::Filter;
 
 use super::remove::RowChange;
-use super::{Alter, WrittenFiles};
+use super::{Alter, RowPositions, WrittenFiles};
 use crate::commit::{Change, Checkpoint, Commit, NewSnapshot, Pending};
 use crate::write::BatchStream;
 use crate::{IntoBatches, Progress, Table, WriteOptions};
@@ -21,7 +21,14 @@ impl Table {
             branch: MAIN_BRANCH.to_owned(),
             options: WriteOptions::new(),
             checkpoints: Vec::new(),
+            is_pinned: false,
         }
+    }
+
+    /// For changes that were worked out on `origin`, which the handle may since have moved past.
+    pub(crate) fn transaction_on(&self, origin: Arc<TableMetadata>) -> Transaction {
+        let pending = Pending::planned_on(self, origin);
+        Transaction { pending, is_pinned: true, ..self.transaction() }
     }
 }
 
@@ -36,6 +43,8 @@ pub struct Transaction {
     pub(super) branch: String,
     pub(super) options: WriteOptions,
     checkpoints: Vec<Checkpoint>,
+    /// Its first step starts from the origin, and not from the latest version.
+    is_pinned: bool,
 }
 
 impl Transaction {
@@ -109,33 +118,6 @@ impl Transaction {
         self.update(|metadata| changes.updates(metadata, &limits)).await
     }
 
-    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
-    /// process.
-    ///
-    /// If the commit fails they stay, so that they can be offered again.
-    pub fn add_files(&mut self, written: WrittenFiles) -> Result<()> {
-        if written.table_uuid != self.pending.origin().table_uuid() {
-            return Err(Error::invalid("the files were written for another table"));
-        }
-        if self.pending.open_snapshot(&self.branch).is_none_or(|snapshot| snapshot.guard.is_some())
-        {
-            self.push(NewSnapshot::new(&self.table, &self.branch));
-        }
-        let Some(files) =
-            self.pending.open_snapshot(&self.branch).map(|snapshot| &mut snapshot.files)
-        else {
-            return Ok(());
-        };
-        let mut paths: foldhash::HashSet<&str> =
-            files.added.iter().map(|file| file.path.as_str()).collect();
-        if let Some(twice) = written.files.iter().find(|file| !paths.insert(&file.path)) {
-            return Err(Error::invalid("the file was handed in twice").in_file(&twice.path));
-        }
-        files.added_rows += written.row_count();
-        files.added.extend(written.files);
-        Ok(())
-    }
-
     /// Makes the changes visible.
     ///
     /// If other writers have committed meanwhile, the changes are checked against theirs and put on
@@ -181,6 +163,9 @@ impl Transaction {
     async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
         self.table.check_writable().await?;
         if self.pending.changes.is_empty() {
+            if self.is_pinned {
+                return Ok(self.pending.origin().clone());
+            }
             if needs_latest {
                 self.table.catch_up().await?;
             }
@@ -199,7 +184,16 @@ impl Transaction {
         Ok(())
     }
 
-    pub(super) async fn run(&mut self, step: Step, mut batches: BatchStream) -> Result<()> {
+    pub(super) async fn run(&mut self, step: Step, batches: BatchStream) -> Result<()> {
+        self.run_with(step, Vec::new(), batches).await
+    }
+
+    pub(super) async fn run_with(
+        &mut self,
+        step: Step,
+        written: Vec<WrittenFiles>,
+        mut batches: BatchStream,
+    ) -> Result<()> {
         let mut metadata =
             self.view(self.options.add_columns || !matches!(step, Step::Append)).await?;
         NewSnapshot::head(&metadata, &self.branch)?;
@@ -216,11 +210,15 @@ impl Transaction {
         }
 
         let mut change = RowChange::new(self, metadata);
+        for files in written {
+            files.add_to(&mut change.snapshot.files, &change.metadata)?;
+        }
         let result = match step {
             Step::Append => change.append(batches).await,
             Step::Overwrite(filter) => change.overwrite(filter, batches).await,
             Step::OverwritePartitions => change.overwrite_partitions(batches).await,
             Step::Delete(filter) => change.delete(filter).await,
+            Step::DeletePositions(filter, rows) => change.delete_positions(filter, rows).await,
             Step::Upsert(keys) => change.upsert(&keys, batches).await,
         };
         let snapshot = change.snapshot;
@@ -240,5 +238,6 @@ pub(super) enum Step {
     Overwrite(Filter),
     OverwritePartitions,
     Delete(Filter),
+    DeletePositions(Filter, RowPositions),
     Upsert(Vec<String>),
 }

@@ -2,14 +2,12 @@
 
 use arrow::array::RecordBatch;
 use growler_format::Result;
-use growler_format::manifest::DataFile;
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
+use serde::Serialize;
 
 use crate::batch::to_batch;
 use crate::commit::{Commit, NewSnapshot};
 use crate::write::FileWriter;
-use crate::{Table, Transaction, WriteOptions};
+use crate::{Table, Transaction, WriteOptions, WrittenFiles};
 
 /// Structs serialised at a time. They are borrowed, so that happens on the caller's thread.
 const STRUCTS_AT_ONCE: usize = 2048;
@@ -126,27 +124,5 @@ impl Writer {
                 )?)
             }
         })
-    }
-}
-
-/// Data files that are stored but in no commit yet. It serialises, so that writers in many
-/// processes can hand their files to one [`Transaction::add_files`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[must_use = "the rows are not in the table until these files are committed"]
-pub struct WrittenFiles {
-    pub(super) table_uuid: Option<Uuid>,
-    pub(super) files: Vec<DataFile>,
-}
-
-impl WrittenFiles {
-    /// The files.
-    pub fn files(&self) -> &[DataFile] {
-        &self.files
-    }
-
-    /// The rows in them.
-    pub fn row_count(&self) -> u64 {
-        self.files.iter().map(|file| file.record_count.max(0) as u64).sum()
     }
 }

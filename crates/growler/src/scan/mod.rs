@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 
 pub use tasks::Tasks;
 
-use crate::Table;
 use crate::read::{Batches, Selection};
+use crate::{Table, Transaction};
 
 impl Table {
     /// Starts a scan of the version that this handle now shows.
@@ -122,6 +122,17 @@ impl Scan {
         Self { column_metrics: true, ..self }
     }
 
+    /// The table's metadata as it was when the scan was started.
+    pub fn table_metadata(&self) -> &Arc<TableMetadata> {
+        &self.metadata
+    }
+
+    /// Starts a transaction for changes that follow from what this scan read. They are worked out
+    /// on [its version](Scan::table_metadata), and checked against every commit since.
+    pub fn transaction(&self) -> Transaction {
+        self.table.transaction_on(self.metadata.clone())
+    }
+
     /// The snapshot that is scanned; none if the table has never held rows.
     pub fn scanned_snapshot(&self) -> Result<Option<&Arc<Snapshot>>> {
         match &self.version {
@@ -174,9 +185,14 @@ impl Scan {
         self.read().into_rows()
     }
 
-    /// Reads tasks that were planned elsewhere, with this scan's columns and limit.
+    /// Reads tasks of one plan that was made elsewhere, with this scan's columns and limit. The
+    /// columns are looked up in the tasks' own schema.
     pub fn read_tasks(&self, tasks: Vec<FileTask>) -> Batches {
-        self.read_stream(stream::iter(tasks).map(Ok))
+        let selection = match tasks.first() {
+            Some(task) => Selection::new(task.schema(), self.columns.as_deref()),
+            None => self.selection(),
+        };
+        Batches::new(&self.table, selection, self.limit, stream::iter(tasks).map(Ok))
     }
 
     /// Counts the rows, reading only the files whose share metadata cannot prove.

@@ -2,6 +2,7 @@
 
 mod access;
 mod create;
+mod detached;
 mod manifests;
 mod options;
 
@@ -14,6 +15,7 @@ use growler_plan::{Commands, ManifestCache};
 
 pub(crate) use access::Access;
 pub use create::{CreateTable, PartitionBy, TableSchema};
+pub use detached::DetachedTable;
 pub use options::Options;
 
 use self::access::Address;
@@ -32,6 +34,8 @@ const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 pub struct Table(Arc<Shared>);
 
 struct Shared {
+    /// As it was opened: a location, or a name in a catalog.
+    name: String,
     commands: Commands,
     pointer: Box<dyn Pointer>,
     storage: Storage,
@@ -54,6 +58,7 @@ impl Access {
             [name.display().to_string()].into_iter().chain(self.options.command_arguments);
         let cache_bytes = self.options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         Table(Arc::new(Shared {
+            name: name.display().to_string(),
             commands: Commands::new(&arguments.collect::<Vec<_>>()),
             pointer,
             storage,

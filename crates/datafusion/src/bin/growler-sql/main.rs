@@ -1,2 +1,94 @@
-//! x
-fn main() {}
+//! The `growler-sql` command, which `growler sql` runs.
+
+mod args;
+mod output;
+mod prompt;
+mod script;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use datafusion::common::exec_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use growler_datafusion::{Executor, IcebergCatalog, Scheduler, Session};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use args::{Cli, Server};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a shell expects of a program that Ctrl-C has stopped.
+const INTERRUPTED: u8 = 130;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_log(cli.verbose, cli.server.is_some());
+    let result = run(cli).await;
+    growler::finish_background_work().await;
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::report(&error);
+            if script::is_interruption(&error) { INTERRUPTED.into() } else { ExitCode::FAILURE }
+        }
+    }
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    let format = cli.format();
+    let (options, catalog) = cli.connection.connect().await?;
+    match cli.server {
+        Some(Server::Scheduler { listen, host, executor_timeout }) => {
+            let timeout = Duration::from_secs(executor_timeout);
+            let scheduler = Scheduler::new(listen).executor_timeout(timeout);
+            return host.into_iter().fold(scheduler, Scheduler::host).run().await;
+        }
+        Some(Server::Executor { listen, scheduler, host, cores, work_folder }) => {
+            let mut executor = Executor::new(listen, scheduler).options(options);
+            executor = host.into_iter().fold(executor, Executor::host);
+            executor = cores.into_iter().fold(executor, Executor::cores);
+            return work_folder.into_iter().fold(executor, Executor::work_folder).run().await;
+        }
+        None => {}
+    }
+
+    let warehouse = cli.connection.warehouse.unwrap_or_else(|| ".".to_owned());
+    let catalog =
+        catalog.map_or_else(|| IcebergCatalog::folder(warehouse, options), IcebergCatalog::new);
+    let session = match cli.cluster {
+        Some(scheduler) => Session::on_cluster(catalog, &scheduler),
+        None => Session::new(catalog),
+    };
+    let text = match (cli.statements, cli.file) {
+        (Some(text), _) => text,
+        (_, Some(file)) => std::fs::read(&file)
+            .and_then(script::decode)
+            .map_err(|error| exec_datafusion_err!("{}: {error}", file.display()))?,
+        _ if std::io::stdin().is_terminal() => return prompt::run(&session, format).await,
+        _ => script::read_stdin()?,
+    };
+    script::run(&session, &text, format).await
+}
+
+/// Shows none of the HTTP and database clients' events, which are not vetted for secrets.
+fn start_log(verbosity: u8, is_server: bool) {
+    let (own, ballista) = match verbosity + u8::from(is_server) {
+        0 => return,
+        1 => (Level::INFO, Level::WARN),
+        2 => (Level::DEBUG, Level::INFO),
+        _ => (Level::TRACE, Level::DEBUG),
+    };
+    let targets = Targets::new().with_target("growler", own).with_target("ballista", ballista);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(targets).with(lines).init();
+}

@@ -52,8 +52,8 @@ async fn writers_elsewhere_hand_their_files_to_one_snapshot() {
     let files = |index: usize| serde_json::from_str::<WrittenFiles>(&sent[index]).unwrap();
 
     let mut transaction = table.transaction();
-    (0..3).for_each(|index| transaction.add_files(files(index)).unwrap());
-    assert_fails(transaction.add_files(files(0)), ErrorKind::InvalidInput, &["twice"]);
+    (0..3).for_each(|index| transaction.append_files(files(index)).unwrap());
+    assert_fails(transaction.append_files(files(0)), ErrorKind::InvalidInput, &["twice"]);
     assert_eq!(transaction.commit().await.unwrap().added_rows(), 6);
     assert_eq!(
         (ids(table.scan()).await, table.metadata().snapshots().len()),
@@ -62,7 +62,7 @@ async fn writers_elsewhere_hand_their_files_to_one_snapshot() {
 
     let (_, other) = create(COPY_ON_WRITE, "id long", "").await;
     assert_fails(
-        other.transaction().add_files(files(0)),
+        other.transaction().append_files(files(0)),
         ErrorKind::InvalidInput,
         &["another table"],
     );

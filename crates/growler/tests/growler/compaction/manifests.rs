@@ -52,7 +52,7 @@ async fn add_files(table: &Table, partitions: impl Iterator<Item = i64>) {
     let files: Vec<DataFile> = files.collect();
     let written = serde_json::json!({"table-uuid": table.metadata().table_uuid(), "files": files});
     let mut transaction = table.transaction();
-    transaction.add_files(serde_json::from_value(written).unwrap()).unwrap();
+    transaction.append_files(serde_json::from_value(written).unwrap()).unwrap();
     transaction.commit().await.unwrap();
 }
 

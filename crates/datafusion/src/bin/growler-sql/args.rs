@@ -1,0 +1,122 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use datafusion::common::config_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
+use growler::{Catalog, Options};
+
+use crate::output::Format;
+
+const EXAMPLES: &str = "Examples:
+  growler sql \"SELECT carrier, count(*) FROM flights GROUP BY 1\"
+  growler sql --catalog prod --file nightly.sql
+  growler sql --catalog prod --cluster scheduler.internal:50050";
+
+const HEADING: &str = "Catalog and storage";
+
+/// Run SQL on Iceberg tables: the statements given, a file of them, or a prompt
+#[derive(Parser)]
+#[command(name = "growler sql", bin_name = "growler sql", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    /// Statements, with `;` between them [default: those on stdin, or a prompt]
+    pub(crate) statements: Option<String>,
+    /// Run the statements in this file
+    #[arg(long, short, conflicts_with = "statements")]
+    pub(crate) file: Option<PathBuf>,
+    /// Print each row as a line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Print rows as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Read and write on the cluster of this scheduler
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) cluster: Option<String>,
+    /// Say on stderr what is being done; repeat for more
+    #[arg(long, short, global = true, action = ArgAction::Count)]
+    pub(crate) verbose: u8,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
+    #[command(subcommand)]
+    pub(crate) server: Option<Server>,
+}
+
+impl Cli {
+    pub(crate) fn format(&self) -> Format {
+        match (self.json, self.csv) {
+            (true, _) => Format::Json,
+            (_, true) => Format::Csv,
+            _ => Format::Grid,
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Server {
+    /// Run a cluster's scheduler
+    Scheduler {
+        /// The address to listen at. Whoever can reach it can use the cluster
+        #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50050")]
+        listen: SocketAddr,
+        /// The name by which executors reach it [default: the address that it listens at]
+        #[arg(long)]
+        host: Option<String>,
+        /// How long an executor may be silent before its tasks go to others
+        #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+        executor_timeout: u64,
+    },
+    /// Run one of a cluster's executors
+    Executor {
+        /// The address to listen at; it takes the next port too
+        #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50051")]
+        listen: SocketAddr,
+        /// The scheduler to work for
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+        scheduler: String,
+        /// The name by which others reach it [default: the address that it listens at]
+        #[arg(long)]
+        host: Option<String>,
+        /// How many partitions to work on at once [default: one for each core]
+        #[arg(long)]
+        cores: Option<usize>,
+        /// Where shuffled rows wait [default: the system's temporary folder]
+        #[arg(long, value_name = "FOLDER")]
+        work_folder: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Connection {
+    /// Take tables as namespace.name in this catalog: a name from the config file or environment,
+    /// or sqlite:FILE, postgres://HOST/DATABASE or a REST catalog's https://HOST
+    #[arg(long, global = true, value_name = "NAME|URI", help_heading = HEADING)]
+    catalog: Option<String>,
+    /// Where the catalog puts new tables; without one, the folder of tables [default: .]
+    #[arg(long, global = true, value_name = "URL", help_heading = HEADING)]
+    pub(crate) warehouse: Option<String>,
+    /// Set an option of the catalog or store, such as s3.endpoint. Secrets are safer in the config
+    /// file or environment
+    #[arg(long = "option", global = true, value_name = "KEY=VALUE", help_heading = HEADING)]
+    options: Vec<String>,
+}
+
+impl Connection {
+    /// The options with which tables are opened, and the catalog if one was given.
+    pub(crate) async fn connect(&self) -> Result<(Options, Option<Catalog>)> {
+        let mut options = Options::new();
+        for setting in &self.options {
+            // The text may be a secret, so the message does not repeat it.
+            let (key, value) = (setting.split_once('='))
+                .ok_or_else(|| config_datafusion_err!("--option takes KEY=VALUE"))?;
+            options = options.property(key, value);
+        }
+        let Some(catalog) = &self.catalog else { return Ok((options, None)) };
+        options = self.warehouse.iter().fold(options, |all, it| all.property("warehouse", it));
+        let catalog = Catalog::connect(catalog, options).await;
+        let catalog = catalog.map_err(|error| DataFusionError::External(error.into()))?;
+        Ok((catalog.options(), Some(catalog)))
+    }
+}

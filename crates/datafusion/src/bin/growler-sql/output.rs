@@ -1,0 +1,87 @@
+//! Printing rows and errors.
+
+use std::io::{self, IsTerminal, Write};
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::json::writer::LineDelimited;
+use datafusion::arrow::util::display::FormatOptions;
+use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
+use datafusion::arrow::{csv, json};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::prelude::DataFrame;
+use futures::TryStreamExt;
+
+/// A grid is held in memory, to find its columns' widths. The other formats stream.
+const MOST_GRID_ROWS: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    Grid,
+    Json,
+    Csv,
+}
+
+pub(crate) async fn print(frame: DataFrame, format: Format) -> Result<()> {
+    let mut rows = frame.execute_stream().await?;
+    if rows.schema().fields().is_empty() {
+        return rows.try_for_each(async |_| Ok(())).await;
+    }
+    let (mut held, mut is_first) = (vec![RecordBatch::new_empty(rows.schema())], true);
+    loop {
+        let next = rows.try_next().await?;
+        let is_last = next.is_none();
+        held.extend(next);
+        let count: usize = held.iter().map(RecordBatch::num_rows).sum();
+        let is_due = is_last || !matches!(format, Format::Grid) || count >= MOST_GRID_ROWS;
+        if is_due && (count > 0 || (is_last && is_first)) {
+            write(&render(&std::mem::take(&mut held), format, is_first)?)?;
+            is_first = false;
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match format {
+        Format::Grid => {
+            let options = FormatOptions::new().with_null("null");
+            let grid = pretty_format_batches_with_options(batches, &options)?;
+            bytes = format!("{}\n", harmless(&grid.to_string())).into_bytes();
+        }
+        Format::Json => {
+            let writer = json::WriterBuilder::new().with_explicit_nulls(true);
+            let mut writer = writer.build::<_, LineDelimited>(&mut bytes);
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.finish()?;
+        }
+        Format::Csv => {
+            let mut writer = csv::WriterBuilder::new().with_header(is_first).build(&mut bytes);
+            batches.iter().try_for_each(|batch| writer.write(batch))?;
+        }
+    }
+    Ok(bytes)
+}
+
+fn write(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.is_terminal() {
+        true => stdout.write_all(harmless(&String::from_utf8_lossy(bytes)).as_bytes())?,
+        false => stdout.write_all(bytes)?,
+    }
+    stdout.flush()
+}
+
+pub(crate) fn report(error: &DataFusionError) {
+    let text = error.strip_backtrace();
+    let kinds = ["External error: ", "Execution error: ", "IO error: "];
+    let text = kinds.iter().fold(text, |text, kind| text.replace(kind, ""));
+    let _ = writeln!(io::stderr(), "error: {}", harmless(&text));
+}
+
+/// Data must not be able to move the cursor or retitle the window.
+fn harmless(text: &str) -> String {
+    text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}")
+}

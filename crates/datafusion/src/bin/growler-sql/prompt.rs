@@ -1,0 +1,35 @@
+//! Taking statements from a person.
+
+use datafusion::error::{DataFusionError, Result};
+use growler_datafusion::Session;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use crate::output::{self, Format};
+use crate::script;
+
+pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
+    let failed = |error: ReadlineError| DataFusionError::External(error.into());
+    let (mut editor, mut text) = (DefaultEditor::new().map_err(failed)?, String::new());
+    eprintln!("End a statement with `;`. Ctrl-C stops one, and Ctrl-D leaves.");
+    loop {
+        match editor.readline(if text.is_empty() { "growler> " } else { "         " }) {
+            Ok(line) if text.is_empty() && is_farewell(&line) => return Ok(()),
+            Ok(line) => text = text + &line + "\n",
+            Err(ReadlineError::Interrupted) => text.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(failed(error)),
+        }
+        if script::is_finished(&text) {
+            let statements = std::mem::take(&mut text);
+            editor.add_history_entry(statements.trim()).map_err(failed)?;
+            script::run(session, &statements, format)
+                .await
+                .unwrap_or_else(|it| output::report(&it));
+        }
+    }
+}
+
+fn is_farewell(line: &str) -> bool {
+    matches!(line.trim().trim_end_matches(';'), "exit" | "quit" | "\\q")
+}

@@ -1,0 +1,245 @@
+//! Finding tables by the names that SQL gives them.
+
+mod metadata_tables;
+mod name;
+mod table;
+mod versions;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider, UrlTableFactory};
+use datafusion::error::Result;
+use datafusion::logical_expr::TableType;
+use growler::{Catalog, ErrorKind, Options, Table};
+
+use metadata_tables::MetadataTable;
+use name::Name;
+pub(crate) use name::Version;
+pub use table::IcebergTable;
+use versions::Versions;
+
+use crate::error::External;
+
+/// DataFusion's namespace for a name without one.
+const DEFAULT_NAMESPACE: &str = "public";
+
+/// Iceberg tables as a DataFusion catalog. Each lookup finds the table as it now is.
+///
+/// A name that holds a `/`, or ends in `.metadata.json`, is a table's location. With `$snapshots`,
+/// `$history`, `$refs`, `$manifests`, `$files` or `$partitions` after it, a name gives that part of
+/// the table's metadata. Views are kept in memory.
+#[derive(Clone, Debug)]
+pub struct IcebergCatalog(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    home: Home,
+    /// By what [`Table::open_with`] takes. They keep the manifests that earlier queries decoded.
+    opened: Mutex<HashMap<String, Arc<Versions>>>,
+    /// By namespace, as of the last [`IcebergCatalog::refresh`].
+    listed: Mutex<BTreeMap<String, Vec<String>>>,
+    /// Views and the like, by namespace and name.
+    in_memory: Mutex<BTreeMap<(String, String), Arc<dyn TableProvider>>>,
+    /// What makes tables of Parquet, CSV and JSON files.
+    files: OnceLock<Arc<dyn UrlTableFactory>>,
+}
+
+#[derive(Debug)]
+enum Home {
+    Catalog(Catalog),
+    Folder(String, Options),
+}
+
+impl IcebergCatalog {
+    /// The tables of a SQL or REST catalog, as `namespace.table`. A nested namespace goes in double
+    /// quotes, as `"sales.europe".orders`.
+    pub fn new(catalog: Catalog) -> Self {
+        Self::at(Home::Catalog(catalog))
+    }
+
+    /// The folder tables under a folder or URL: `orders` is in `warehouse/orders`, and
+    /// `sales.orders` in `warehouse/sales/orders`.
+    pub fn folder(warehouse: impl Into<String>, options: Options) -> Self {
+        Self::at(Home::Folder(warehouse.into(), options))
+    }
+
+    fn at(home: Home) -> Self {
+        Self(Arc::new(Shared {
+            home,
+            opened: Mutex::default(),
+            listed: Mutex::default(),
+            in_memory: Mutex::default(),
+            files: OnceLock::new(),
+        }))
+    }
+
+    /// Lists the namespaces and tables anew, for `SHOW TABLES` and `information_schema`. Queries do
+    /// not need it. Of folder tables, only those directly in a local warehouse are listed.
+    pub async fn refresh(&self) -> Result<()> {
+        let mut listed = BTreeMap::new();
+        match &self.0.home {
+            Home::Folder(warehouse, _) => {
+                listed.insert(DEFAULT_NAMESPACE.to_owned(), local_tables(warehouse));
+            }
+            Home::Catalog(catalog) => {
+                let mut waiting = catalog.list_namespaces(None).await.external()?;
+                while let Some(namespace) = waiting.pop() {
+                    let nested = catalog.list_namespaces(Some(&namespace)).await.external()?;
+                    waiting.extend(nested.into_iter().filter(|it| it.len() > namespace.len()));
+                    let tables = catalog.list_tables(&namespace).await.external()?;
+                    let own_names = tables.iter().filter_map(|it| it.get(namespace.len() + 1..));
+                    let own_names = own_names.map(|it| it.trim_matches('`').replace("``", "`"));
+                    listed.insert(namespace.clone(), own_names.collect());
+                }
+            }
+        }
+        *locked(&self.0.listed) = listed;
+        Ok(())
+    }
+
+    pub(crate) fn read_files_with(&self, factory: Arc<dyn UrlTableFactory>) {
+        self.0.files.get_or_init(|| factory);
+    }
+
+    /// None for folder tables.
+    pub(crate) fn backend(&self) -> Option<&Catalog> {
+        if let Home::Catalog(catalog) = &self.0.home { Some(catalog) } else { None }
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        match &self.0.home {
+            Home::Catalog(catalog) => catalog.options(),
+            Home::Folder(_, options) => options.clone(),
+        }
+    }
+
+    /// The table as [`Table::open_with`] takes it, given [`Self::options`].
+    pub(crate) fn address(&self, namespace: &str, table: &str) -> String {
+        let is_location = table.contains('/') || table.ends_with(".metadata.json");
+        match &self.0.home {
+            _ if is_location && table.contains(":/") => table.to_owned(),
+            _ if is_location => std::path::Path::new(".").join(table).display().to_string(),
+            Home::Catalog(_) if table.contains(['.', '`']) => {
+                format!("{namespace}.`{}`", table.replace('`', "``"))
+            }
+            Home::Catalog(_) => format!("{namespace}.{table}"),
+            Home::Folder(warehouse, _) => match warehouse.trim_end_matches('/') {
+                root if namespace == DEFAULT_NAMESPACE => format!("{root}/{table}"),
+                root => format!("{root}/{namespace}/{table}"),
+            },
+        }
+    }
+
+    pub(crate) fn holds_in_memory(&self, namespace: &str, name: &str) -> bool {
+        locked(&self.0.in_memory).contains_key(&(namespace.to_owned(), name.to_owned()))
+    }
+
+    async fn open(&self, address: String) -> Result<Option<Arc<Versions>>> {
+        let known = locked(&self.0.opened).get(&address).cloned();
+        // If it has been dropped or replaced, opening it anew tells which.
+        if let Some(known) = known
+            && known.table.refresh().await.is_ok()
+        {
+            return Ok(Some(known));
+        }
+        let opened = match Table::open_with(&address, self.options()).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => Arc::new(Versions::new(opened.external()?)),
+        };
+        locked(&self.0.opened).insert(address, opened.clone());
+        Ok(Some(opened))
+    }
+}
+
+fn local_tables(warehouse: &str) -> Vec<String> {
+    let entries = std::fs::read_dir(warehouse).into_iter().flatten().flatten();
+    let tables = entries.filter(|it| it.path().join("metadata/version-hint.text").is_file());
+    let mut names: Vec<_> = tables.filter_map(|it| it.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl CatalogProvider for IcebergCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        let mut names: Vec<String> = locked(&self.0.listed).keys().cloned().collect();
+        names.extend(locked(&self.0.in_memory).keys().map(|(namespace, _)| namespace.clone()));
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Whether a namespace exists shows when one of its tables is looked up.
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
+    }
+}
+
+#[derive(Debug)]
+struct Namespace {
+    catalog: IcebergCatalog,
+    name: String,
+}
+
+impl Namespace {
+    fn in_memory(&self, name: &str) -> Option<Arc<dyn TableProvider>> {
+        locked(&self.catalog.0.in_memory).get(&(self.name.clone(), name.to_owned())).cloned()
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Namespace {
+    fn table_names(&self) -> Vec<String> {
+        let mut names = locked(&self.catalog.0.listed).get(&self.name).cloned().unwrap_or_default();
+        let in_memory = locked(&self.catalog.0.in_memory);
+        names.extend(in_memory.keys().filter(|it| it.0 == self.name).map(|it| it.1.clone()));
+        names
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.in_memory(name) {
+            return Ok(Some(table));
+        }
+        // Only by its ending: a folder of Parquet may be a damaged table, with dead files in it.
+        if let Some(files) = self.catalog.0.files.get()
+            && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))
+            && !name.ends_with(".metadata.json")
+        {
+            return files.try_new(name).await;
+        }
+        let Name { table, part, version } = Name::parse(name);
+        let Some(versions) = self.catalog.open(self.catalog.address(&self.name, table)).await?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(match part {
+            Some(part) => Arc::new(MetadataTable::new(versions, version, part)?),
+            None => Arc::new(IcebergTable::at(versions, version)?),
+        }))
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(Some(self.in_memory(name).map_or(TableType::Base, |table| table.table_type())))
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(locked(&self.catalog.0.in_memory).insert((self.name.clone(), name), table))
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(locked(&self.catalog.0.in_memory).remove(&(self.name.clone(), name.to_owned())))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|known| known == name)
+    }
+}

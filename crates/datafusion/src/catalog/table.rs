@@ -1,0 +1,158 @@
+//! A table as DataFusion sees it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown as PushDown, TableType, lit};
+use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use datafusion::physical_plan::ExecutionPlan;
+use growler::{Field, Filter, Scan, Schema, Table, Value};
+
+use super::{Version, Versions};
+use crate::error::External;
+use crate::pushdown::push_down;
+use crate::scalar::scalar;
+use crate::scan::{Reading, ScanExec};
+use crate::write::{self, POSITION_COLUMNS};
+
+/// An Iceberg table as a DataFusion table, for queries, `INSERT INTO` and `INSERT OVERWRITE`.
+///
+/// Each query sees the snapshot that is the latest when it is planned, however often it names the
+/// table. The columns are those that the table had when this was made.
+#[derive(Clone, Debug)]
+pub struct IcebergTable {
+    versions: Arc<Versions>,
+    version: Version,
+    columns: Arc<Schema>,
+    schema: SchemaRef,
+    defaults: HashMap<String, Expr>,
+}
+
+impl IcebergTable {
+    /// Fails if the table has a column of a type that Growler does not read.
+    pub fn new(table: Table) -> Result<Self> {
+        Self::at(Arc::new(Versions::new(table)), Version::Current)
+    }
+
+    pub(super) fn at(versions: Arc<Versions>, version: Version) -> Result<Self> {
+        let scan = version.of(versions.table.scan());
+        let columns = scan.table_schema().external()?.clone();
+        let defaults = columns.fields().iter().filter_map(default_of).collect::<Result<_>>()?;
+        let schema = Arc::new(ArrowSchema::new(without_ids(&scan)?));
+        Ok(Self { versions, version, columns, schema, defaults })
+    }
+
+    /// The table with two more columns, which name each row.
+    pub(crate) fn with_positions(&self) -> Result<Self> {
+        if let Some(taken) = POSITION_COLUMNS.iter().find(|it| self.columns.column(it).is_ok()) {
+            return not_impl_err!("DELETE on a table with a column named {taken}");
+        }
+        let positions = without_ids(&self.versions.table.scan().select(POSITION_COLUMNS))?;
+        let fields = self.schema.fields().iter().map(|it| ArrowField::clone(it)).chain(positions);
+        Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
+    }
+
+    /// The table as the query sees it, which must be able to take changes.
+    pub(crate) async fn target(&self, state: &dyn Session) -> Result<Scan> {
+        match self.version {
+            Version::Current => self.pinned(state).await,
+            _ => plan_err!("only the current version of a table can be changed"),
+        }
+    }
+
+    async fn pinned(&self, state: &dyn Session) -> Result<Scan> {
+        let scan = self.version.of(self.versions.scan(state).await?);
+        let now = scan.table_schema().external()?.fields();
+        let is_kept = |old: &&Field| {
+            let was = (old.id, &old.name, &old.ty, old.required);
+            now.iter().any(|it| (it.id, &it.name, &it.ty, it.required) == was)
+        };
+        match self.columns.fields().iter().find(|old| !is_kept(old)) {
+            None => Ok(scan),
+            Some(changed) => plan_err!(
+                "column {} of {} has changed since the table was looked up; run the statement \
+                    again, after making anew any view of it",
+                changed.name,
+                scan.table_metadata().location()
+            ),
+        }
+    }
+}
+
+/// The ids would follow the columns through a query, into files where they mean something else.
+fn without_ids(scan: &Scan) -> Result<Vec<ArrowField>> {
+    let strip = |field: &Arc<ArrowField>| {
+        let mut field = ArrowField::clone(field);
+        field.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
+        field
+    };
+    Ok(scan.arrow_schema().external()?.fields().iter().map(strip).collect())
+}
+
+fn default_of(field: &Field) -> Option<Result<(String, Expr)>> {
+    let (ty, json) = (field.ty.as_primitive()?, field.write_default.as_ref()?);
+    let value = Value::from_json(ty, json).external();
+    Some(value.map(|value| (field.name.clone(), lit(scalar(ty, Some(value.as_ref()))))))
+}
+
+#[async_trait]
+impl TableProvider for IcebergTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+
+    fn supports_filters_pushdown(&self, conditions: &[&Expr]) -> Result<Vec<PushDown>> {
+        let support = |condition: &&Expr| match push_down(condition, &self.columns).is_exact {
+            true => PushDown::Exact,
+            false => PushDown::Inexact,
+        };
+        Ok(conditions.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        conditions: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let pushed: Vec<_> = conditions.iter().map(|it| push_down(it, &self.columns)).collect();
+        let limit = limit.filter(|_| pushed.iter().all(|it| it.is_exact));
+        let filter = pushed.into_iter().fold(Filter::default(), |all, it| all.and(it.filter));
+        let schema = datafusion::common::project_schema(&self.schema, projection)?;
+        let (table, scan) = (self.versions.table.clone(), self.pinned(state).await?);
+        let partitions = state.config().target_partitions();
+        Ok(Arc::new(
+            ScanExec::plan(table, scan, filter, Reading { schema, limit }, partitions).await?,
+        ))
+    }
+
+    async fn insert_into(
+        &self,
+        state: &dyn Session,
+        rows: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        write::insert(state, &self.versions.table, self.target(state).await?, rows, operation)
+    }
+
+    /// DataFusion hands over only the conditions that its optimiser left on the table: none for
+    /// `WHERE false`, and no subquery or limit. Acting on them would delete the wrong rows.
+    async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {
+        not_impl_err!("DELETE on an Iceberg table must go through growler_datafusion::Session::sql")
+    }
+}

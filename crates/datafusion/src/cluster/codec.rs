@@ -1,0 +1,145 @@
+//! Growler's nodes as bytes in a plan. They hold no credentials.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::error::Result;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::physical_plan::{Distribution, ExecutionPlan};
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use growler::{DetachedTable, Options, Table};
+use serde::{Deserialize, Serialize};
+
+use super::read::ReadExec;
+use crate::error::External;
+use crate::scan::Reading;
+use crate::write::{Destination, PartitionTransform, WriteExec, only_child};
+
+/// No protobuf message, and so none of Ballista's own nodes, starts with a zero.
+const MARK: &[u8] = b"\0growler 1\0";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Node {
+    Read {
+        table: DetachedTable,
+        /// In Arrow's IPC form.
+        schema: Vec<u8>,
+        limit: Option<usize>,
+        rows: Option<usize>,
+        bytes: Option<usize>,
+    },
+    Write {
+        table: DetachedTable,
+        memory: Option<usize>,
+    },
+}
+
+/// Ballista's codec, with Growler's nodes added.
+#[derive(Debug, Default)]
+pub(super) struct Codec {
+    ballista: BallistaPhysicalExtensionCodec,
+    /// How this process reaches tables.
+    options: Options,
+}
+
+impl Codec {
+    pub(super) fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    fn unopened(&self, table: DetachedTable) -> Arc<Unopened> {
+        Arc::new(Unopened { table, options: self.options.clone() })
+    }
+}
+
+impl PhysicalExtensionCodec for Codec {
+    fn try_encode(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let node = if let Some(read) = plan.downcast_ref::<ReadExec>() {
+            Node::Read {
+                table: read.table.detach()?,
+                schema: encode_schema(&read.reading.schema)?,
+                limit: read.reading.limit,
+                rows: read.statistics.num_rows.get_value().copied(),
+                bytes: read.statistics.total_byte_size.get_value().copied(),
+            }
+        } else if let Some(write) = plan.downcast_ref::<WriteExec>() {
+            Node::Write { table: write.destination.detach()?, memory: write.memory }
+        } else {
+            return self.ballista.try_encode(plan, bytes, converter);
+        };
+        bytes.extend(MARK);
+        serde_json::to_writer(bytes, &node).external()
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        task: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(json) = bytes.strip_prefix(MARK) else {
+            return self.ballista.try_decode(bytes, inputs, task, converter);
+        };
+        let input = only_child(inputs.to_vec())?;
+        Ok(match serde_json::from_slice(json).external()? {
+            Node::Read { table, schema, limit, rows, bytes } => {
+                let reading = Reading { schema: decode_schema(&schema)?, limit };
+                let about =
+                    |size: Option<usize>| size.map_or(Precision::Absent, Precision::Inexact);
+                let statistics = Statistics::new_unknown(&reading.schema)
+                    .with_num_rows(about(rows))
+                    .with_total_byte_size(about(bytes));
+                Arc::new(ReadExec::new(self.unopened(table), reading, statistics, input))
+            }
+            // The client's optimiser has put the shuffle in place.
+            Node::Write { table, memory } => {
+                let as_it_comes = Distribution::UnspecifiedDistribution;
+                Arc::new(WriteExec::new(self.unopened(table), memory, as_it_comes, input))
+            }
+        })
+    }
+
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
+        match PartitionTransform::named(name) {
+            Some(transform) => Ok(Arc::new(transform)),
+            None => self.ballista.try_decode_udf(name, bytes),
+        }
+    }
+}
+
+fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
+    Ok(datafusion::arrow::ipc::writer::StreamWriter::try_new(Vec::new(), schema)?.into_inner()?)
+}
+
+fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>> {
+    Ok(datafusion::arrow::ipc::reader::StreamReader::try_new(bytes, None)?.schema())
+}
+
+#[derive(Debug)]
+struct Unopened {
+    table: DetachedTable,
+    options: Options,
+}
+
+#[async_trait]
+impl Destination for Unopened {
+    async fn open(&self) -> Result<Table> {
+        self.table.open(self.options.clone()).await.external()
+    }
+
+    fn detach(&self) -> Result<DetachedTable> {
+        Ok(self.table.clone())
+    }
+}

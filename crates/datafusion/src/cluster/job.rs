@@ -1,0 +1,108 @@
+//! The node of a client's plan that has the cluster run the rest.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ballista_core::execution_plans::execute_physical_plan;
+use ballista_core::extension::SessionConfigExt;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use datafusion_proto::protobuf::PhysicalPlanNode;
+use futures::TryFutureExt;
+
+use super::codec::Codec;
+use super::read::ReadExec;
+use crate::scan::ScanExec;
+use crate::write::final_properties;
+
+#[derive(Clone, Debug)]
+pub(super) struct JobExec {
+    url: String,
+    job: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl JobExec {
+    pub(super) fn new(url: String, job: Arc<dyn ExecutionPlan>) -> Self {
+        // The job's partitions come back one after another, so only a single one keeps an order.
+        let properties = match job.output_partitioning().partition_count() {
+            1 => {
+                let same = PlanProperties::clone(job.properties());
+                Arc::new(same.with_partitioning(Partitioning::UnknownPartitioning(1)))
+            }
+            _ => final_properties(job.schema(), 1),
+        };
+        Self { url, job, properties }
+    }
+
+    async fn run(self, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let for_executors = self.job.transform_up(|node| match node.downcast_ref::<ScanExec>() {
+            Some(scan) => Ok(Transformed::yes(Arc::new(ReadExec::of(scan)?) as _)),
+            None => Ok(Transformed::no(node)),
+        });
+        let (config, codec) = (task.session_config().clone(), Codec::default());
+        let (job, ballista) = (for_executors.data()?, config.ballista_config());
+        let session = task.session_id();
+        execute_physical_plan::<PhysicalPlanNode>(
+            self.url.clone(),
+            &ballista,
+            job,
+            &codec,
+            session,
+            config,
+        )
+        .await
+        .map_err(|error| error.context(format!("the job failed on the cluster at {}", self.url)))
+    }
+}
+
+impl DisplayAs for JobExec {
+    /// The job's nodes run elsewhere, so they have only the metrics of planning.
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let job = DisplayableExecutionPlan::with_metrics(&*self.job).indent(false).to_string();
+        write!(f, "{}: scheduler={}", self.name(), self.url)?;
+        job.lines()
+            .try_for_each(|line| write!(f, "\n    {}", line.trim_end_matches(", metrics=[]")))
+    }
+}
+
+impl ExecutionPlan for JobExec {
+    fn name(&self) -> &str {
+        "BallistaJobExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let rows = self.clone().run(task).try_flatten_stream();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
+    }
+}

@@ -1,0 +1,74 @@
+//! Between Iceberg's single values and DataFusion's.
+
+use datafusion::scalar::ScalarValue as S;
+use growler::PrimitiveType as T;
+use growler_format::ValueRef;
+
+/// `value`, or null, in the Arrow type that scans give a column of type `ty`.
+pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
+    let whole = value.and_then(ValueRef::as_integer);
+    let long = whole.and_then(|it| i64::try_from(it).ok());
+    let int = whole.and_then(|it| i32::try_from(it).ok());
+    let float = if let Some(ValueRef::Float(float)) = value { Some(float) } else { None };
+    let bytes = if let Some(ValueRef::Bytes(bytes)) = value { Some(bytes.to_vec()) } else { None };
+    let utc = Some("UTC".into());
+    match ty {
+        T::Boolean => S::Boolean(value.map(|it| matches!(it, ValueRef::Boolean(true)))),
+        T::Int => S::Int32(int),
+        T::Long => S::Int64(long),
+        T::Float => S::Float32(float.map(|it| it as f32)),
+        T::Double => S::Float64(float),
+        T::Decimal { precision, scale } => S::Decimal128(whole, *precision, *scale as i8),
+        T::Date => S::Date32(int),
+        T::Time => S::Time64Microsecond(long),
+        T::Timestamp => S::TimestampMicrosecond(long, None),
+        T::Timestamptz => S::TimestampMicrosecond(long, utc),
+        T::TimestampNs => S::TimestampNanosecond(long, None),
+        T::TimestamptzNs => S::TimestampNanosecond(long, utc),
+        T::String => S::Utf8(bytes.map(|it| String::from_utf8_lossy(&it).into_owned())),
+        T::Uuid => S::FixedSizeBinary(16, bytes),
+        T::Fixed(length) => S::FixedSizeBinary(*length as i32, bytes),
+        T::Binary => S::Binary(bytes),
+        _ => S::Null,
+    }
+}
+
+/// The value as a filter's text spells it, if Iceberg has a type that holds it exactly.
+pub(crate) fn literal(value: &S) -> Option<String> {
+    let stored = |ty: T, number: i64| Some(quoted(&ValueRef::Integer(number).to_text(&ty)));
+    match value {
+        _ if value.is_null() => Some("NULL".to_owned()),
+        S::Boolean(_) => Some(value.to_string()),
+        _ if value.data_type().is_integer() => Some(value.to_string()),
+        S::Float32(Some(float)) => literal(&S::Float64(Some(f64::from(*float)))),
+        S::Float64(Some(float)) => Some(quoted(&ValueRef::Float(*float).to_text(&T::Double))),
+        S::Decimal128(Some(unscaled), _, scale) => {
+            Some(growler_format::Decimal::new(*unscaled, (*scale).into()).to_string())
+        }
+        S::Date32(Some(day)) => stored(T::Date, (*day).into()),
+        S::Time64Microsecond(Some(time)) => stored(T::Time, *time),
+        S::TimestampSecond(Some(time), _) => stored(T::Timestamp, time.checked_mul(1_000_000)?),
+        S::TimestampMillisecond(Some(time), _) => stored(T::Timestamp, time.checked_mul(1000)?),
+        S::TimestampMicrosecond(Some(time), _) => stored(T::Timestamp, *time),
+        S::TimestampNanosecond(Some(time), _) => stored(T::TimestampNs, *time),
+        S::Utf8(Some(text)) | S::LargeUtf8(Some(text)) | S::Utf8View(Some(text)) => {
+            Some(quoted(text))
+        }
+        S::Binary(Some(bytes))
+        | S::LargeBinary(Some(bytes))
+        | S::BinaryView(Some(bytes))
+        | S::FixedSizeBinary(_, Some(bytes)) => {
+            Some(format!("X'{}'", ValueRef::Bytes(bytes).to_text(&T::Binary)))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// A name as Growler's filters and column lists take it, whatever it holds.
+pub(crate) fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

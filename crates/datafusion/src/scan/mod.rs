@@ -1,0 +1,171 @@
+//! The node of a query plan that reads a table.
+
+mod metrics;
+mod plan;
+mod read;
+mod statistics;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr_common::physical_expr::is_dynamic_physical_expr;
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
+};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+    apply_expression_roots,
+};
+use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
+use tokio::sync::OnceCell;
+
+pub(crate) use read::Reading;
+
+use crate::error::External;
+use crate::pushdown::push_down_dynamic;
+
+/// The tasks of each of DataFusion's partitions.
+type Shares = Arc<Vec<Vec<FileTask>>>;
+
+/// Reads the tasks that planning left.
+#[derive(Clone, Debug)]
+pub(crate) struct ScanExec {
+    pub(crate) table: Table,
+    /// With the filter.
+    scan: Scan,
+    pub(crate) filter: Filter,
+    pub(crate) reading: Reading,
+    pub(crate) shares: Shares,
+    pub(crate) statistics: Arc<Statistics>,
+    dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    /// The shares under those filters, as they stood when the first partition was asked for rows.
+    narrowed: Arc<OnceCell<Shares>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanExec {
+    /// Plans again with the dynamic filters, so that they too prune manifests, files and pages.
+    async fn narrow(&self) -> Result<Shares> {
+        let schema = self.scan.table_schema().external()?;
+        let learned = self.dynamic_filters.iter().map(|it| push_down_dynamic(it, schema));
+        let learned = learned.fold(Filter::default(), Filter::and);
+        if learned.bind(schema, &Limits::default()).external()? == Predicate::True {
+            return Ok(self.shares.clone());
+        }
+        let plan = self.scan.clone().filter(learned).plan().await.external()?;
+        let files = self.shares.iter().flatten().filter(|task| task.range().start == 0).count();
+        MetricBuilder::new(&self.metrics)
+            .global_counter("skipped_data_files_by_dynamic_filter")
+            .add(files.saturating_sub(plan.metrics().result_data_files as usize));
+        Ok(plan::share(plan.tasks().to_vec(), self.shares.len()))
+    }
+
+    fn with_dynamic_filters(&self, dynamic_filters: Vec<Arc<dyn PhysicalExpr>>) -> Arc<Self> {
+        let statistics = Arc::new(Statistics::clone(&self.statistics).to_inexact());
+        Arc::new(Self { dynamic_filters, statistics, narrowed: Arc::default(), ..self.clone() })
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let filter =
+            self.scan.table_schema().and_then(|it| self.filter.bind(it, &Limits::default()));
+        let snapshot = self.scan.scanned_snapshot().ok().flatten();
+        let mut parts = vec![format!("table={}", self.scan.table_metadata().location())];
+        parts.extend(snapshot.map(|it| format!("snapshot={}", it.snapshot_id)));
+        parts.push(self.reading.to_string());
+        parts.extend(
+            filter.ok().filter(|it| *it != Predicate::True).map(|it| format!("filter={it}")),
+        );
+        parts.push(format!("tasks={}", self.shares.iter().map(Vec::len).sum::<usize>()));
+        parts.extend(self.dynamic_filters.iter().map(|it| format!("dynamic_filter={it}")));
+        match format {
+            DisplayFormatType::TreeRender => writeln!(f, "{}", parts.join("\n")),
+            _ => write!(f, "{}: {}", self.name(), parts.join(", ")),
+        }
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "IcebergScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        apply_expression_roots(&self.dynamic_filters, visit)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    /// What one round of a recursive query has learned does not hold for the next.
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.with_dynamic_filters(Vec::new()))
+    }
+
+    /// A dynamic filter only prunes here. Its owner still tests the rows.
+    fn handle_child_pushdown_result(
+        &self,
+        _phase: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        _config: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let filters = offered.parent_filters.iter().map(|it| it.filter.clone());
+        let mut dynamic: Vec<_> = filters.filter(is_dynamic_physical_expr).collect();
+        let unchanged = FilterPushdownPropagation::all_unsupported(offered);
+        // Under a limit, a filter would change which rows are taken.
+        if dynamic.is_empty() || self.reading.limit.is_some() {
+            return Ok(unchanged);
+        }
+        dynamic.extend(self.dynamic_filters.iter().cloned());
+        Ok(unchanged.with_updated_node(self.with_dynamic_filters(dynamic) as _))
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let this = self.clone();
+        let tasks = async move {
+            let shares = this.narrowed.get_or_try_init(|| this.narrow()).await?;
+            let share = shares.get(partition).cloned();
+            Ok((this.scan, share.ok_or_else(|| internal_datafusion_err!("no such partition"))?))
+        };
+        Ok(self.reading.start(tasks, &self.metrics, partition))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _inputs: &[Arc<Statistics>],
+        wanted: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(match wanted.partition() {
+            Some(_) if self.shares.len() > 1 => Arc::new(Statistics::new_unknown(&self.schema())),
+            _ => self.statistics.clone(),
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Reading one partition's tasks, here or on an executor.
+
+use std::fmt;
+
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::coop::cooperative;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
+use growler::{FileTask, Scan};
+
+use super::metrics::ReadGauges;
+use crate::error::External;
+use crate::scalar::identifier;
+
+/// DataFusion may make a column as long as a batch that has none.
+const MOST_BLANK_ROWS: u64 = 32 << 10;
+
+/// What a query takes from a table's rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    /// Its names are those of the table's columns, or of metadata columns.
+    pub(crate) schema: SchemaRef,
+    pub(crate) limit: Option<usize>,
+}
+
+impl Reading {
+    /// Waits for `tasks` only when the first rows are asked for.
+    pub(crate) fn start(
+        &self,
+        tasks: impl Future<Output = Result<(Scan, Vec<FileTask>)>> + Send + 'static,
+        metrics: &ExecutionPlanMetricsSet,
+        partition: usize,
+    ) -> SendableRecordBatchStream {
+        let (this, gauges) = (self.clone(), ReadGauges::new(metrics, partition));
+        let batches = tasks.map_ok(move |(scan, tasks)| this.read(scan, tasks, gauges));
+        let baseline = BaselineMetrics::new(metrics, partition);
+        let mut batches = batches.try_flatten_stream().boxed();
+        let batches =
+            stream::poll_fn(move |context| baseline.record_poll(batches.poll_next_unpin(context)));
+        Box::pin(cooperative(RecordBatchStreamAdapter::new(self.schema.clone(), batches)))
+    }
+
+    fn read(
+        self,
+        mut scan: Scan,
+        mut tasks: Vec<FileTask>,
+        gauges: ReadGauges,
+    ) -> impl Stream<Item = Result<RecordBatch>> {
+        let mut proven = 0;
+        if self.schema.fields().is_empty() {
+            tasks.retain(|task| task.proven_row_count().map(|rows| proven += rows).is_none());
+        }
+        if let Some(limit) = self.limit {
+            proven = proven.min(limit as u64);
+            scan = scan.limit(limit - proven as usize);
+        }
+        let blanks = (0..proven).step_by(MOST_BLANK_ROWS as usize);
+        let blanks =
+            blanks.map(move |done| (Vec::new(), MOST_BLANK_ROWS.min(proven - done) as usize));
+
+        let names = self.schema.fields().iter().map(|field| selectable(field.name()));
+        let mut batches = scan.select(names).read_tasks(tasks);
+        let decoded = stream::poll_fn(move |context| {
+            let next = batches.poll_next_unpin(context);
+            if next.is_ready() {
+                gauges.show(&batches.metrics());
+            }
+            next
+        });
+        let decoded = decoded.map_ok(|batch| (batch.columns().to_vec(), batch.num_rows()));
+        stream::iter(blanks).map(Ok).chain(decoded).map(move |parts| {
+            let (columns, rows) = parts.external()?;
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        })
+    }
+}
+
+/// A dot would otherwise lead into a struct.
+fn selectable(name: &str) -> String {
+    let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    if is_plain { name.to_owned() } else { identifier(name) }
+}
+
+impl fmt::Display for Reading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> = self.schema.fields().iter().map(|it| it.name().as_str()).collect();
+        write!(f, "columns=[{}]", names.join(", "))?;
+        self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
+    }
+}

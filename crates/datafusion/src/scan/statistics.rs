@@ -1,0 +1,110 @@
+//! What the manifests tell the optimiser. DataFusion answers from whatever is marked exact.
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, Statistics};
+use growler::{DataFile, FileTask, Predicate, PrimitiveType, Schema, Value};
+use growler_format::ValueRef;
+
+use crate::scalar::scalar;
+
+/// Of a file's rows, one in this many is taken to pass a filter that metadata cannot settle, as
+/// DataFusion itself assumes.
+const ROWS_PER_MATCH: u64 = 5;
+/// The size taken for a value of no fixed width.
+const VALUE_BYTES: usize = 24;
+
+/// Sums over the files of a plan.
+pub(super) struct Totals {
+    rows: u64,
+    /// Every file's share of `rows` is proven.
+    is_exact: bool,
+    /// Every row of every file is returned, so the files' counts are those of the result.
+    is_whole: bool,
+    columns: Vec<ColumnTotals>,
+}
+
+struct ColumnTotals {
+    /// The field id and type of a primitive column.
+    source: Option<(i32, PrimitiveType)>,
+    width: usize,
+    /// These are none once a file lacks them.
+    nulls: Option<u64>,
+    range: Option<(i128, i128)>,
+}
+
+impl Totals {
+    pub(super) fn new(table: &Schema, returned: &SchemaRef) -> Self {
+        let columns = returned.fields().iter().map(|returned| {
+            let field = table.fields().iter().find(|it| it.name == *returned.name());
+            ColumnTotals {
+                source: field.and_then(|it| Some((it.id, it.ty.as_primitive()?.clone()))),
+                width: returned.data_type().primitive_width().unwrap_or(VALUE_BYTES),
+                nulls: Some(0),
+                range: Some((i128::MAX, i128::MIN)),
+            }
+        });
+        Self { rows: 0, is_exact: true, is_whole: true, columns: columns.collect() }
+    }
+
+    pub(super) fn add(&mut self, task: &FileTask) {
+        if task.range().start > 0 {
+            return;
+        }
+        let (stored, is_unfiltered) =
+            (task.file().record_count.max(0) as u64, *task.residual() == Predicate::True);
+        let is_whole = is_unfiltered && task.deletes().is_empty();
+        let proven = task.proven_row_count().or(is_whole.then_some(stored));
+        let guess = if is_unfiltered { stored } else { stored.div_ceil(ROWS_PER_MATCH) };
+        self.rows = self.rows.saturating_add(proven.unwrap_or(guess));
+        self.is_exact &= proven.is_some();
+        self.is_whole &= is_whole;
+        self.columns.iter_mut().for_each(|column| column.add(task.file()));
+    }
+
+    pub(super) fn into_statistics(self, limit: Option<usize>) -> Statistics {
+        let rows = (self.rows as usize).min(limit.unwrap_or(usize::MAX));
+        let width: usize = self.columns.iter().map(|column| column.width).sum();
+        let is_whole = self.is_whole && limit.is_none();
+        Statistics {
+            num_rows: known(rows, self.is_exact && limit.is_none()),
+            total_byte_size: Precision::Inexact(rows.saturating_mul(width)),
+            column_statistics: self.columns.iter().map(|it| it.statistics(is_whole)).collect(),
+        }
+    }
+}
+
+impl ColumnTotals {
+    fn add(&mut self, file: &DataFile) {
+        let Some((id, ty)) = &self.source else { return };
+        let metrics = file.metrics(*id);
+        let nulls = metrics.null_count.and_then(|count| u64::try_from(count).ok());
+        self.nulls = self.nulls.zip(nulls).map(|(so_far, more)| so_far.saturating_add(more));
+        if metrics.null_count != Some(file.record_count) {
+            let bound = |bytes: Option<&[u8]>| ValueRef::from_bytes(ty, bytes?)?.as_integer();
+            let bounds = bound(metrics.lower_bound).zip(bound(metrics.upper_bound));
+            self.range = self.range.zip(bounds).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+        }
+    }
+
+    fn statistics(&self, is_whole: bool) -> ColumnStatistics {
+        let mut statistics = ColumnStatistics::new_unknown();
+        let Some((_, ty)) = &self.source else { return statistics };
+        if let Some(nulls) = self.nulls {
+            statistics.null_count = known(nulls as usize, is_whole);
+        }
+        // The spec lets a bound lie beyond the values, so none is exact.
+        let bound = |stored| {
+            let value = Value::from_integer(ty, stored);
+            value.map_or(Precision::Absent, |it| Precision::Inexact(scalar(ty, Some(it.as_ref()))))
+        };
+        if let Some((lowest, highest)) = self.range.filter(|(lowest, highest)| lowest <= highest) {
+            (statistics.min_value, statistics.max_value) = (bound(lowest), bound(highest));
+        }
+        statistics
+    }
+}
+
+fn known(count: usize, is_exact: bool) -> Precision<usize> {
+    if is_exact { Precision::Exact(count) } else { Precision::Inexact(count) }
+}

@@ -1,0 +1,131 @@
+//! Running statements: DataFusion's SQL, with Iceberg's additions.
+
+mod create;
+mod time_travel;
+mod tokens;
+
+use std::sync::Arc;
+
+use datafusion::catalog::UrlTableFactory;
+use datafusion::common::tree_node::{TransformedResult, TreeNode};
+use datafusion::common::{ResolvedTableReference, TableReference, not_impl_err, plan_err};
+use datafusion::datasource::dynamic_file::DynamicListTableFactory;
+use datafusion::error::Result;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use growler::ErrorKind;
+
+use create::CreateTable;
+use tokens::Tokens;
+
+use crate::IcebergCatalog;
+use crate::error::External;
+use crate::settings::Settings;
+use crate::write::plan_delete;
+
+/// A DataFusion session whose tables are Iceberg's.
+///
+/// Beside DataFusion's own SQL it takes `CREATE TABLE` with partitioning, `DELETE`, and time
+/// travel. Clones share their state.
+#[derive(Clone)]
+pub struct Session {
+    context: SessionContext,
+    catalog: IcebergCatalog,
+}
+
+impl Session {
+    /// A session on this machine, with DataFusion's default settings.
+    pub fn new(catalog: IcebergCatalog) -> Self {
+        Self::with_state(catalog, SessionStateBuilder::new_with_default_features())
+    }
+
+    /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
+    pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
+        let mut config = state.config().take().unwrap_or_else(SessionConfig::new);
+        config = config.with_option_extension(Settings::default()).with_information_schema(true);
+        // Without one, DataFusion makes TIMESTAMPTZ a type without a zone.
+        config.options_mut().execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+        let name = config.options().catalog.default_catalog.clone();
+
+        let context = SessionContext::new_with_state(state.with_config(config).build());
+        context.register_catalog(name, Arc::new(catalog.clone()));
+        let files = DynamicListTableFactory::default();
+        files.session_store().with_state(context.state_weak_ref());
+        catalog.read_files_with(Arc::new(files) as Arc<dyn UrlTableFactory>);
+        Self { context, catalog }
+    }
+
+    /// The session as DataFusion has it, for its data frames and for registering functions.
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    /// Plans one statement. As in DataFusion, `CREATE`, `DROP` and `SET` take effect at once, and
+    /// any other, `INSERT` and `DELETE` too, when its rows are asked for.
+    pub async fn sql(&self, statement: &str) -> Result<DataFrame> {
+        let state = self.context.state();
+        let mut tokens = Tokens::new(statement, &state)?;
+        time_travel::move_into_names(&mut tokens, &state)?;
+        if let Some(create) = CreateTable::parse(&mut tokens)? {
+            return create.run(self, state).await;
+        }
+        if tokens.needs_table_list() {
+            self.catalog.refresh().await?;
+        }
+        let plan = state.statement_to_plan(tokens.into_statement(&state)?).await?;
+        match plan.transform_up(plan_delete).data()? {
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
+                not_impl_err!("this way to make a table; use CREATE TABLE … AS")
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateCatalogSchema(create)) => {
+                let Some(catalog) = self.catalog.backend() else {
+                    return plan_err!("a folder of tables needs no CREATE SCHEMA");
+                };
+                let created = catalog.create_namespace(&create.schema_name).await;
+                self.done(created, create.if_not_exists.then_some(ErrorKind::AlreadyExists))
+            }
+            LogicalPlan::Ddl(DdlStatement::DropTable(drop))
+                if let Some(address) = self.address(&state, &drop.name) =>
+            {
+                let Some(catalog) = self.catalog.backend() else {
+                    return plan_err!("only a catalog's table can be dropped; remove {address}");
+                };
+                let dropped = catalog.drop_table(&address).await;
+                self.done(dropped, drop.if_exists.then_some(ErrorKind::NotFound))
+            }
+            plan => self.context.execute_logical_plan(plan).await,
+        }
+    }
+
+    /// Where the Iceberg table of this name is or would be; none if the name is of another kind.
+    fn address(&self, state: &SessionState, name: &TableReference) -> Option<String> {
+        let defaults = &state.config_options().catalog;
+        let ResolvedTableReference { catalog, schema, table } =
+            name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+        let is_ours =
+            *catalog == *defaults.default_catalog && !self.catalog.holds_in_memory(&schema, &table);
+        is_ours.then(|| self.catalog.address(&schema, &table))
+    }
+
+    /// The empty result of a statement that returns no rows.
+    fn done<T>(
+        &self,
+        result: growler::Result<T>,
+        tolerated: Option<ErrorKind>,
+    ) -> Result<DataFrame> {
+        match result {
+            Err(error) if Some(error.kind()) != tolerated => Err(error).external(),
+            _ => {
+                let nothing = datafusion::logical_expr::LogicalPlanBuilder::empty(false).build()?;
+                Ok(DataFrame::new(self.context.state(), nothing))
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("catalog", &self.catalog).finish_non_exhaustive()
+    }
+}

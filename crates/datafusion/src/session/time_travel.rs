@@ -1,0 +1,103 @@
+//! `FROM orders FOR VERSION AS OF …` and `FOR TIMESTAMP AS OF …`.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, plan_err};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
+use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::Tokens;
+use crate::catalog::Version;
+
+/// Trino's and Spark's words, and whether a time follows them.
+const CLAUSES: [(&str, bool); 4] = [
+    ("VERSION AS OF", false),
+    ("SYSTEM_VERSION AS OF", false),
+    ("TIMESTAMP AS OF", true),
+    ("SYSTEM_TIME AS OF", true),
+];
+
+/// Puts each clause's version at the end of its table's name, where the catalog finds it.
+pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Result<()> {
+    let mut position = 0;
+    while position < tokens.list.len() {
+        position += 1;
+        let words = position + usize::from(tokens.has(position, "FOR"));
+        let Some((_, is_time)) = CLAUSES.iter().find(|(it, _)| tokens.has(words, it)) else {
+            continue;
+        };
+        let table = tokens.list[position - 1].clone();
+        let name = name_ending_at(tokens, position - 1, state)?;
+        tokens.list.drain(position..words + 3);
+        let value = tokens.take(position, |parser| parser.parse_expr())?;
+        let version = version(evaluate(&value.to_string(), state)?, *is_time, state)?;
+
+        tokens.list[position - 1].token = Token::make_word(&format!("{name}{version}"), Some('"'));
+        let has_alias = matches!(tokens.get(position), Token::Word(word)
+            if !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword));
+        if !has_alias {
+            let alias = [TokenWithSpan::wrap(Token::make_keyword("AS")), table];
+            tokens.list.splice(position..position, alias);
+        }
+    }
+    Ok(())
+}
+
+/// The last part of the table's name that ends at `end`.
+fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<String> {
+    let mut start = end;
+    while start >= 2 && *tokens.get(start - 1) == Token::Period {
+        start -= 2;
+    }
+    // After an alias, the clause would be taken for a part of it, and the present would be read.
+    let is_table = start.checked_sub(1).is_some_and(|before| {
+        matches!(tokens.get(before), Token::Comma | Token::LParen)
+            || ["FROM", "JOIN"].iter().any(|word| tokens.has(before, word))
+    });
+    let ignores_case = state.config_options().sql_parser.enable_ident_normalization;
+    match tokens.get(end) {
+        Token::Word(word) if is_table && word.quote_style.is_none() && ignores_case => {
+            Ok(word.value.to_ascii_lowercase())
+        }
+        Token::Word(word) if is_table => Ok(word.value.clone()),
+        Token::SingleQuotedString(location) if is_table => Ok(location.clone()),
+        _ => plan_err!("AS OF goes right after a table's name, before any alias"),
+    }
+}
+
+fn evaluate(constant: &str, state: &SessionState) -> Result<ScalarValue> {
+    let no_columns = DFSchema::empty();
+    let now = state.execution_props().query_execution_start_time;
+    let context = SimplifyContext::builder()
+        .with_config_options(state.config_options().clone())
+        .with_query_execution_start_time(now);
+    let simplifier = ExprSimplifier::new(context.build());
+    let constant =
+        simplifier.coerce(state.create_logical_expr(constant, &no_columns)?, &no_columns)?;
+    let constant = state.create_physical_expr(simplifier.simplify(constant)?, &no_columns)?;
+    match constant.evaluate(&RecordBatch::new_empty(no_columns.inner().clone()))? {
+        ColumnarValue::Scalar(value) => Ok(value),
+        ColumnarValue::Array(_) => plan_err!("AS OF takes a constant"),
+    }
+}
+
+fn version(value: ScalarValue, is_time: bool, state: &SessionState) -> Result<Version> {
+    let zone = state.config_options().execution.time_zone.as_deref().map(Into::into);
+    match (&value, value.try_as_str()) {
+        _ if is_time && !value.data_type().is_numeric() => {
+            match value.cast_to(&DataType::Timestamp(TimeUnit::Millisecond, zone))? {
+                ScalarValue::TimestampMillisecond(Some(time), _) => Ok(Version::AsOf(time)),
+                _ => plan_err!("TIMESTAMP AS OF takes a time, not {value}"),
+            }
+        }
+        _ if is_time => plan_err!("TIMESTAMP AS OF takes a time such as '2026-03-14', not {value}"),
+        (ScalarValue::Int64(Some(id)), _) => Ok(Version::Snapshot(*id)),
+        (_, Some(Some(name))) => Ok(Version::Ref(name.to_owned())),
+        _ => plan_err!("VERSION AS OF takes a snapshot id, or a branch or tag in single quotes"),
+    }
+}

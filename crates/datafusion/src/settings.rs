@@ -1,0 +1,29 @@
+//! What `SET growler.… = …` changes.
+
+use datafusion::catalog::Session;
+use datafusion::common::extensions_options;
+use datafusion::config::ConfigExtension;
+
+extensions_options! {
+    /// Growler's part of a session's settings.
+    pub(crate) struct Settings {
+        /// INSERT OVERWRITE replaces only the partitions that it writes, not the whole table.
+        pub overwrite_partitions: bool, default = false
+        /// The bytes of memory that each writer may use, past which rows wait on disk.
+        pub write_memory: Option<usize>, default = None
+    }
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = "growler";
+}
+
+impl Settings {
+    pub(crate) fn of(state: &dyn Session) -> Self {
+        state.config_options().extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}
+
+/// In a session's config, says that its plans run on a cluster.
+#[derive(Debug)]
+pub(crate) struct OnCluster;

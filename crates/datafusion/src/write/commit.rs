@@ -1,0 +1,156 @@
+//! The node of a query plan that commits. It always runs where the statement was given.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, UInt64Array};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::cast::{as_int64_array, as_string_array};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
+};
+use futures::{TryStreamExt, stream};
+use growler::{Filter, RowPositions, Scan, WrittenFiles};
+
+use super::{final_properties, only_child, write_options};
+use crate::error::External;
+
+#[derive(Clone, Debug)]
+pub(super) enum Change {
+    /// The input of these three lists written files.
+    Append,
+    Overwrite,
+    OverwritePartitions,
+    /// Its input is empty.
+    Delete(Filter),
+    /// Its input names the rows, all of which match the filter.
+    DeletePositions(Filter),
+}
+
+/// Commits once its whole input has come without an error, and returns the number of rows changed.
+#[derive(Clone, Debug)]
+pub(crate) struct CommitExec {
+    seen: Scan,
+    change: Change,
+    memory: Option<usize>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl CommitExec {
+    pub(super) fn new(
+        seen: Scan,
+        change: Change,
+        memory: Option<usize>,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Self {
+        let schema = Schema::new(vec![Field::new("count", DataType::UInt64, false)]);
+        Self { seen, change, memory, input, properties: final_properties(Arc::new(schema), 1) }
+    }
+
+    async fn commit(&self, input: SendableRecordBatchStream) -> Result<u64> {
+        let mut transaction = self.seen.transaction().options(write_options(self.memory));
+        match self.change.clone() {
+            Change::Append => {
+                let mut written = files(input).await?.into_iter().filter(|it| it.row_count() > 0);
+                written.try_for_each(|files| transaction.append_files(files))
+            }
+            Change::Overwrite => transaction.overwrite_with_files(true, files(input).await?).await,
+            Change::OverwritePartitions => {
+                transaction.overwrite_partitions_with_files(files(input).await?).await
+            }
+            Change::Delete(filter) => transaction.delete(filter).await,
+            Change::DeletePositions(filter) => {
+                transaction.delete_positions(filter, positions(input).await?).await
+            }
+        }
+        .external()?;
+        let commit = transaction.commit().await.external()?;
+        Ok(match self.change {
+            Change::Delete(_) | Change::DeletePositions(_) => commit.deleted_rows(),
+            _ => commit.added_rows(),
+        })
+    }
+}
+
+async fn files(mut input: SendableRecordBatchStream) -> Result<Vec<WrittenFiles>> {
+    let mut written = Vec::new();
+    while let Some(batch) = input.try_next().await? {
+        for json in as_string_array(batch.column(0))?.iter().flatten() {
+            written.push(serde_json::from_str(json).external()?);
+        }
+    }
+    Ok(written)
+}
+
+async fn positions(mut input: SendableRecordBatchStream) -> Result<RowPositions> {
+    let mut rows = RowPositions::new();
+    while let Some(batch) = input.try_next().await? {
+        let (files, positions) =
+            (as_string_array(batch.column(0))?, as_int64_array(batch.column(1))?);
+        for (row, position) in positions.values().iter().enumerate() {
+            rows.insert(files.value(row), *position as u64);
+        }
+    }
+    Ok(rows)
+}
+
+impl DisplayAs for CommitExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let change = match self.change {
+            Change::Append => "append",
+            Change::Overwrite => "overwrite",
+            Change::OverwritePartitions => "overwrite partitions",
+            Change::Delete(_) => "delete by filter",
+            Change::DeletePositions(_) => "delete by position",
+        };
+        let table = self.seen.table_metadata().location();
+        write!(f, "{}: table={table}, change={change}", self.name())
+    }
+}
+
+impl ExecutionPlan for CommitExec {
+    fn name(&self) -> &str {
+        "IcebergCommitExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { input: only_child(children)?, ..Arc::unwrap_or_clone(self) }))
+    }
+
+    fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (this, input) = (self.clone(), execute_stream(self.input.clone(), task)?);
+        let count = stream::once(async move {
+            let count = UInt64Array::from(vec![this.commit(input).await?]);
+            Ok(RecordBatch::try_new(this.schema(), vec![Arc::new(count)])?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), count)))
+    }
+}

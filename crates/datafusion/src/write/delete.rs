@@ -1,0 +1,122 @@
+//! `DELETE`: DataFusion's own reading of the condition says which rows go.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, internal_err};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{
+    DmlStatement, Expr, LogicalPlan, LogicalPlanBuilder, TableType, WriteOp,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use growler::Filter;
+
+use super::{Change, CommitExec};
+use crate::IcebergTable;
+use crate::scan::ScanExec;
+use crate::settings::Settings;
+
+pub(crate) const POSITION_COLUMNS: [&str; 2] = ["_file", "_pos"];
+
+/// Restates a `DELETE` or `TRUNCATE` of an Iceberg table as a query for the rows' positions, which
+/// feeds a [`Deletion`]. Other plans stay as they are.
+pub(crate) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) = &plan else {
+        return Ok(Transformed::no(plan));
+    };
+    let target = source_as_provider(target)?;
+    let (WriteOp::Delete | WriteOp::Truncate, Some(table)) =
+        (op, target.downcast_ref::<IcebergTable>())
+    else {
+        return Ok(Transformed::no(plan));
+    };
+    let source = provider_as_source(Arc::new(table.with_positions()?));
+    let every_row = LogicalPlanBuilder::scan(table_name.clone(), source, None)?.build()?;
+    // The input is the table under a filter and a limit. Its subqueries are not walked.
+    let doomed = LogicalPlan::clone(input).transform_up(|node| match node {
+        LogicalPlan::TableScan(_) => Ok(Transformed::yes(every_row.clone())),
+        _ if *op == WriteOp::Truncate => Ok(Transformed::yes(every_row.clone())),
+        node => Ok(Transformed::no(node)),
+    })?;
+    let positions = POSITION_COLUMNS.map(|name| Expr::from(Column::new_unqualified(name)));
+    let positions = LogicalPlanBuilder::from(doomed.data).project(positions)?.build()?;
+    let schema = positions.schema().inner().clone();
+    let sink = provider_as_source(Arc::new(Deletion { table: table.clone(), schema }));
+    let plan =
+        LogicalPlanBuilder::insert_into(positions, table_name.clone(), sink, InsertOp::Append);
+    Ok(Transformed::yes(plan?.build()?))
+}
+
+/// Deletes from a table the rows whose positions are inserted into it.
+#[derive(Debug)]
+struct Deletion {
+    table: IcebergTable,
+    schema: SchemaRef,
+}
+
+#[async_trait]
+impl TableProvider for Deletion {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _state: &dyn Session,
+        _projection: Option<&Vec<usize>>,
+        _conditions: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        internal_err!("a deletion cannot be read")
+    }
+
+    async fn insert_into(
+        &self,
+        state: &dyn Session,
+        positions: Arc<dyn ExecutionPlan>,
+        _operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (change, input) = match whole_scan(&positions) {
+            // Growler can then drop whole files without reading them.
+            Some(scan) => {
+                (Change::Delete(scan.filter.clone()), Arc::new(EmptyExec::new(self.schema())) as _)
+            }
+            None => (Change::DeletePositions(pushed_filter(&positions)?), positions),
+        };
+        let (seen, memory) = (self.table.target(state).await?, Settings::of(state).write_memory);
+        Ok(Arc::new(CommitExec::new(seen, change, memory, input)))
+    }
+}
+
+/// The scan, if the plan returns all of its rows and no others.
+fn whole_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanExec> {
+    match plan.downcast_ref::<ProjectionExec>() {
+        Some(projection) => whole_scan(projection.input()),
+        None => plan.downcast_ref::<ScanExec>().filter(|scan| scan.reading.limit.is_none()),
+    }
+}
+
+/// A filter that all the rows of the plan match.
+fn pushed_filter(plan: &Arc<dyn ExecutionPlan>) -> Result<Filter> {
+    let mut any = Filter::from(false);
+    plan.apply(|node| {
+        if let Some(scan) = node.downcast_ref::<ScanExec>()
+            && scan.schema().index_of(POSITION_COLUMNS[0]).is_ok()
+        {
+            any = any.clone().or(scan.filter.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(any)
+}

@@ -1,0 +1,150 @@
+//! The node of a query plan that turns rows into data files.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements, PhysicalExpr};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
+    InputDistributionRequirements, PlanProperties,
+};
+use futures::{TryStreamExt, stream};
+use growler::{Table, WrittenFiles};
+
+use super::{final_properties, only_child, write_options};
+use crate::error::External;
+
+/// A table that is open here, or one that an executor opens when it comes to it.
+#[async_trait]
+pub(crate) trait Destination: fmt::Debug + Send + Sync {
+    async fn open(&self) -> Result<Table>;
+
+    #[cfg(feature = "ballista")]
+    fn detach(&self) -> Result<growler::DetachedTable>;
+}
+
+#[async_trait]
+impl Destination for Table {
+    async fn open(&self) -> Result<Table> {
+        Ok(self.clone())
+    }
+
+    #[cfg(feature = "ballista")]
+    fn detach(&self) -> Result<growler::DetachedTable> {
+        Table::detach(self).external()
+    }
+}
+
+/// Each partition writes files under new names, and returns one row that lists them. So if it is
+/// run twice, the commit hears of only one run's files.
+#[derive(Clone, Debug)]
+pub(crate) struct WriteExec {
+    pub(crate) destination: Arc<dyn Destination>,
+    pub(crate) memory: Option<usize>,
+    distribution: Distribution,
+    order: Option<LexOrdering>,
+    rows: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl WriteExec {
+    pub(crate) fn new(
+        destination: Arc<dyn Destination>,
+        memory: Option<usize>,
+        distribution: Distribution,
+        rows: Arc<dyn ExecutionPlan>,
+    ) -> Self {
+        let schema = Schema::new(vec![Field::new("written_files", DataType::Utf8, false)]);
+        let properties =
+            final_properties(Arc::new(schema), rows.output_partitioning().partition_count());
+        let order = rows.output_ordering().cloned();
+        Self { destination, memory, distribution, order, rows, properties }
+    }
+
+    async fn write(&self, mut rows: SendableRecordBatchStream) -> Result<WrittenFiles> {
+        let mut writer = self.destination.open().await?.writer_with(write_options(self.memory));
+        let taking = async {
+            while let Some(batch) = rows.try_next().await? {
+                writer.write(batch).await.external()?;
+            }
+            Ok(())
+        };
+        if let Err(error) = taking.await {
+            writer.abort().await;
+            return Err(error);
+        }
+        let written = writer.finish().await.external()?;
+        tracing::info!(files = written.files().len(), rows = written.row_count(), "wrote a share");
+        Ok(written)
+    }
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "IcebergWriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.rows]
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        InputDistributionRequirements::new(vec![self.distribution.clone()])
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![matches!(self.distribution, Distribution::KeyPartitioned(_))]
+    }
+
+    /// So that the optimiser keeps the `ORDER BY` of an insert.
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![self.order.clone().map(Into::into)]
+    }
+
+    fn apply_expressions(
+        &self,
+        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rows = only_child(children)?;
+        let properties =
+            final_properties(self.schema(), rows.output_partitioning().partition_count());
+        Ok(Arc::new(Self { rows, properties, ..Arc::unwrap_or_clone(self) }))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (this, rows) = (self.clone(), self.rows.execute(partition, task)?);
+        let report = stream::once(async move {
+            let json = serde_json::to_string(&this.write(rows).await?).external()?;
+            Ok(RecordBatch::try_new(this.schema(), vec![Arc::new(StringArray::from(vec![json]))])?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), report)))
+    }
+}

@@ -1,0 +1,75 @@
+//! Changing a table: files are written in any number of places, and committed in one.
+
+mod commit;
+mod delete;
+mod files;
+mod transform;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::not_impl_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{Distribution, ExecutionPlan, Partitioning, PlanProperties};
+use growler::{Scan, Table};
+
+use commit::Change;
+pub(crate) use commit::CommitExec;
+pub(crate) use delete::{POSITION_COLUMNS, plan_delete};
+pub(crate) use files::{Destination, WriteExec};
+#[cfg(feature = "ballista")]
+pub(crate) use transform::PartitionTransform;
+
+use crate::settings::{OnCluster, Settings};
+
+/// `seen` is the table as the statement sees it.
+pub(crate) fn insert(
+    state: &dyn Session,
+    table: &Table,
+    seen: Scan,
+    rows: Arc<dyn ExecutionPlan>,
+    operation: InsertOp,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let settings = Settings::of(state);
+    let change = match operation {
+        InsertOp::Append => Change::Append,
+        InsertOp::Overwrite if settings.overwrite_partitions => Change::OverwritePartitions,
+        InsertOp::Overwrite => Change::Overwrite,
+        InsertOp::Replace => return not_impl_err!("REPLACE INTO; use `growler upsert`"),
+    };
+    // Either way each partition of the table meets one writer, and so gets as few files as can be.
+    let distribution = match state.config().get_extension::<OnCluster>() {
+        // One writer uses all of a machine's cores, within one memory budget.
+        None => Distribution::SinglePartition,
+        Some(_) => match transform::partition_keys(state, seen.table_metadata(), &rows.schema())? {
+            keys if keys.is_empty() => Distribution::UnspecifiedDistribution,
+            keys => Distribution::KeyPartitioned(keys),
+        },
+    };
+    let destination = Arc::new(table.clone());
+    let files = WriteExec::new(destination, settings.write_memory, distribution, rows);
+    Ok(Arc::new(CommitExec::new(seen, change, settings.write_memory, Arc::new(files))))
+}
+
+/// For a node whose partitions each give their rows once they have taken all of their input.
+pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        Partitioning::UnknownPartitioning(partitions),
+        EmissionType::Final,
+        Boundedness::Bounded,
+    ))
+}
+
+pub(crate) fn only_child(children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    let [child] = datafusion::common::utils::take_function_args("a node of one input", children)?;
+    Ok(child)
+}
+
+fn write_options(memory: Option<usize>) -> growler::WriteOptions {
+    memory.into_iter().fold(growler::WriteOptions::new(), growler::WriteOptions::memory)
+}
