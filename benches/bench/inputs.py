@@ -54,6 +54,17 @@ class Inputs:
         """One in every `step` trips."""
         return self._from_trips("spread", self.scaled(TRIPS) // step)
 
+    def tpch_files(self) -> Path:
+        """A folder of plain Parquet files."""
+        scale = self.scaled(100) / 100
+        return self._derived(f"tpch-{scale}", "datafusion", {"op": "make_parquet", "scale": scale})
+
+    def tpch_tables(self) -> Path:
+        """A folder of tables."""
+        files = self.tpch_files()
+        request = {"op": "make_tables", "source": files}
+        return self._derived(f"{files.name}-tables", "datafusion", request)
+
     def _from_trips(self, op: str, rows: int) -> Path:
         request = {"op": op, "source": self.trips(), "rows": rows}
         return self._derived(f"trips-{self.scaled(TRIPS)}-{op}-{rows}.parquet", "pyarrow", request)

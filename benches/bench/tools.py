@@ -17,6 +17,7 @@ NAMES = {
     "iceberg-rust": "iceberg crate",
     "pyiceberg": "pyiceberg",
     "duckdb": "DuckDB",
+    "datafusion": "DataFusion",
     "polars": "Polars",
     "spark": "Spark",
     "apache-avro": "apache-avro",
@@ -37,10 +38,15 @@ class Tools:
                 return Worker(["java", "-XX:+UseParallelGC", "-cp", self._classpath, "Plan"])
             case "iceberg-rust":
                 return Worker([self._iceberg_rust])
+            case "datafusion":
+                return self.sql_worker()
         return Worker([sys.executable, "-m", f"bench.workers.with_{tool}"])
 
     def avro_worker(self) -> Worker:
         return Worker([self._avro])
+
+    def sql_worker(self) -> Worker:
+        return Worker([self._tpch])
 
     def command(self) -> Command:
         return Command([self._command, "--json"])
@@ -55,7 +61,7 @@ class Tools:
                 return f"{_iceberg_java()}, {_output('java', '--version')}"
             case "iceberg-rust":
                 return _locked(ICEBERG_RUST, "iceberg")
-            case "apache-avro":
+            case "apache-avro" | "datafusion":
                 return _locked(Path(), tool)
             case "spark":
                 return f"{metadata.version('pyspark')}, Iceberg {_iceberg_java()}"
@@ -70,13 +76,17 @@ class Tools:
         return os.environ.get("GROWLER_BIN") or self._build("growler")
 
     def _build(self, binary: str) -> str:
-        # With these, each binary has the conformance suite's features, and shares its build.
-        _cargo_build("--workspace", "--bin", binary, "--example", "consumer")
+        # With these, all binaries share one build of their dependencies, and none needs Ballista.
+        _cargo_build("--workspace", "--exclude", "growler-datafusion", "--bin", binary)
         return str(self._release / binary)
 
     @cached_property
     def _avro(self) -> str:
         return self._build("growler-bench-avro")
+
+    @cached_property
+    def _tpch(self) -> str:
+        return self._build("growler-bench-tpch")
 
     @cached_property
     def _iceberg_rust(self) -> str:

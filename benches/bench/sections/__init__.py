@@ -1,6 +1,18 @@
 """The sections. Each module's `run` measures its cases, and its docstring heads its table."""
 
-from bench.sections import append, avro, cluster, compact, memory, plan, read, scale, upsert, write
+from bench.sections import (
+    append,
+    avro,
+    cluster,
+    compact,
+    memory,
+    plan,
+    read,
+    scale,
+    tpch,
+    upsert,
+    write,
+)
 
 SECTIONS = {
     "plan": plan,
@@ -12,5 +24,6 @@ SECTIONS = {
     "upsert": upsert,
     "compact": compact,
     "cluster": cluster,
+    "tpch": tpch,
     "avro": avro,
 }

@@ -1,5 +1,7 @@
 """DuckDB, as a peer and as the reader of what every tool wrote."""
 
+from decimal import Decimal
+from functools import cache
 from importlib.resources import files
 
 import duckdb
@@ -46,6 +48,22 @@ def write(request: Json) -> Json:
     return reply
 
 
+def sql(request: Json) -> Json:
+    database = _session(tuple(request["tables"].items()))
+    with timed() as reply:
+        rows = database.execute(request["sql"]).fetchall()
+    total = sum(float(it) for row in rows for it in row if isinstance(it, int | float | Decimal))
+    return reply | {"answer": {"rows": len(rows), "total": float(f"{total:.4e}")}}
+
+
+@cache
+def _session(tables: tuple[tuple[str, str], ...]) -> duckdb.DuckDBPyConnection:
+    database = _connect()
+    for name, metadata in tables:
+        database.execute(f"CREATE VIEW {name} AS FROM iceberg_scan('{metadata}')")
+    return database
+
+
 def contents(request: Json) -> Json:
     sums = f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {request['relation']}"
     with _connect() as database:
@@ -80,4 +98,4 @@ def _connect() -> duckdb.DuckDBPyConnection:
 
 
 if __name__ == "__main__":
-    serve(plan, skipped, read, write, contents, totals)
+    serve(plan, skipped, read, write, sql, contents, totals)

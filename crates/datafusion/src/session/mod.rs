@@ -35,17 +35,21 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session on this machine, with DataFusion's default settings.
+    /// A session on this machine.
     pub fn new(catalog: IcebergCatalog) -> Self {
         Self::with_state(catalog, SessionStateBuilder::new_with_default_features())
     }
 
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
+    ///
+    /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says otherwise.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_else(SessionConfig::new);
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
         // Without one, DataFusion makes TIMESTAMPTZ a type without a zone.
         config.options_mut().execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+        // As a float, a long decimal would lose digits on its way into a table.
+        config.options_mut().sql_parser.parse_float_as_decimal = true;
         let name = config.options().catalog.default_catalog.clone();
 
         let context = SessionContext::new_with_state(state.with_config(config).build());

@@ -1,0 +1,245 @@
+//! A scheduler and two executors, each a process on loopback.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::support::{events, growler_sql, stdout_of};
+
+/// Kills the process when it is dropped.
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+struct Cluster {
+    folder: TempDir,
+    warehouse: String,
+    scheduler: String,
+    /// For the client and the executors. The scheduler gets none.
+    store: Vec<(String, String)>,
+    servers: Vec<(&'static str, Server)>,
+}
+
+/// An address that is free, as is the port after it.
+fn free_address() -> String {
+    loop {
+        // Below the ports that outgoing connections take.
+        let port = 20_000 + 2 * fastrand::u16(..5000);
+        if [port, port + 1].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+            return format!("127.0.0.1:{port}");
+        }
+    }
+}
+
+impl Cluster {
+    fn in_a_folder() -> Self {
+        Self::start(None, Vec::new())
+    }
+
+    fn on_s3() -> Self {
+        let variable = |name: &str| {
+            (name.to_owned(), std::env::var(name).expect("run this under `tests/services run`"))
+        };
+        let names = ["AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+        let store = names.map(variable).to_vec();
+        assert!(store[0].1.starts_with("http://127.0.0.1:"));
+        Self::start(Some(format!("s3://warehouse/sql-{}", fastrand::u64(..))), store)
+    }
+
+    fn start(warehouse: Option<String>, store: Vec<(String, String)>) -> Self {
+        let (folder, scheduler) = (tempfile::tempdir().unwrap(), free_address());
+        let warehouse = warehouse.unwrap_or_else(|| folder.path().display().to_string());
+        let mut cluster = Self { folder, warehouse, scheduler, store, servers: Vec::new() };
+
+        let mut command = growler_sql();
+        command.args(["scheduler", "--executor-timeout", "10", "--listen", &cluster.scheduler]);
+        cluster.serve("scheduler", command);
+        for name in ["first", "second"] {
+            let mut command = cluster.command();
+            command.args(["executor", "--cores", "2", "--listen", &free_address()]);
+            command.args(["--scheduler", &cluster.scheduler, "--work-folder"]);
+            command.arg(cluster.folder.path().join(name));
+            cluster.serve(name, command);
+        }
+        for name in ["first", "second"] {
+            cluster.wait_for(name, "registration succeed");
+        }
+        cluster
+    }
+
+    fn command(&self) -> Command {
+        let mut command = growler_sql();
+        command.envs(self.store.clone());
+        command
+    }
+
+    fn serve(&mut self, name: &'static str, mut command: Command) {
+        let log = File::create(self.folder.path().join(format!("{name}.log"))).unwrap();
+        self.servers.push((name, Server(command.arg("-v").stderr(log).spawn().unwrap())));
+    }
+
+    fn log(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.path().join(format!("{name}.log"))).unwrap()
+    }
+
+    fn wait_for(&self, name: &str, text: &str) {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        while !self.log(name).contains(text) {
+            assert!(Instant::now() < deadline, "no `{text}` from {name}:\n{}", self.log(name));
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    fn client(&self, scheduler: Option<&str>, sql: &str) -> Command {
+        let mut command = self.command();
+        command.args(["--csv", "--warehouse", &self.warehouse]);
+        command.args(scheduler.map(|it| format!("--cluster={it}")));
+        command.arg(format!("SET datafusion.execution.target_partitions = 4; {sql}"));
+        command
+    }
+
+    fn alone(&self, sql: &str) -> String {
+        stdout_of(self.client(None, sql).output().unwrap())
+    }
+
+    fn try_together(&self, sql: &str) -> Output {
+        self.client(Some(&self.scheduler), sql).output().unwrap()
+    }
+
+    fn together(&self, sql: &str) -> String {
+        stdout_of(self.try_together(sql))
+    }
+
+    /// `source` holds 20 days of events, and `target` is empty.
+    fn with_tables(self, rows: u64) -> Self {
+        self.alone(&format!(
+            "CREATE TABLE source PARTITIONED BY (day(ts)) AS {}; \
+             CREATE TABLE target (id long, ts timestamp, kind string) \
+                PARTITIONED BY (bucket(8, id), kind)",
+            events(rows, rows / 20)
+        ));
+        self
+    }
+}
+
+const INSERT: &str = "INSERT INTO target SELECT * FROM source";
+
+fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
+    let cluster = cluster.with_tables(2000);
+    let pruned = "SELECT kind, count(*), sum(id) FROM source WHERE ts >= '2026-03-13' AND id % 2 = 0 \
+        GROUP BY kind ORDER BY kind";
+    assert_eq!(cluster.together(pruned), cluster.alone(pruned));
+    // Eight of the twenty days, in four shares.
+    let logs = cluster.log("first") + &cluster.log("second");
+    assert_eq!(logs.matches("reading a share tasks=2\n").count(), 4, "{logs}");
+
+    assert_eq!(cluster.together(INSERT), "count\n2000\n");
+    let all = |table| cluster.alone(&format!("SELECT * FROM {table} ORDER BY id"));
+    assert_eq!(all("target"), all("source"));
+    let shape = "SELECT count(*) AS n FROM target$snapshots; SELECT count(*) AS n FROM target$files";
+    assert_eq!(cluster.alone(shape), "n\n1\nn\n24\n");
+    for executor in ["first", "second"] {
+        let log = cluster.log(executor);
+        assert!(log.contains("reading a share") && log.contains("wrote a share"), "{log}");
+    }
+
+    assert_eq!(cluster.together("DELETE FROM target WHERE id % 7 = 0"), "count\n286\n");
+    for query in [
+        "SELECT count(*) FROM target",
+        "SELECT count(*) FROM (SELECT id FROM target LIMIT 1500)",
+        "SELECT id FROM target ORDER BY id DESC LIMIT 3",
+        "SELECT count(*), sum(id) FROM source LEFT JOIN target t USING (id) WHERE t.ts IS NULL",
+        "SELECT count(*) FROM source WHERE id > (SELECT avg(id) FROM target)",
+        "SELECT sum(id) FROM (SELECT id FROM source UNION ALL SELECT id FROM target)",
+    ] {
+        assert_eq!(cluster.together(query), cluster.alone(query), "{query}");
+    }
+
+    let broken = "INSERT OVERWRITE target SELECT id / (id - 1999), ts, kind FROM source";
+    assert!(!cluster.try_together(broken).status.success());
+    assert_eq!(cluster.alone("SELECT count(*) AS n FROM target"), "n\n1714\n");
+}
+
+/// `moment` is what the executor has just logged when it is killed.
+fn an_executor_dies(cluster: Cluster, moment: &str) {
+    let mut cluster = cluster.with_tables(200_000);
+    let mut client = cluster.client(Some(&cluster.scheduler), INSERT);
+    let insert = client.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    cluster.wait_for("first", moment);
+    cluster.servers.retain(|(name, _)| *name != "first");
+
+    let has_succeeded = insert.wait_with_output().unwrap().status.success();
+    let rows = cluster.alone("SELECT count(*) AS n, count(DISTINCT id) AS ids FROM target");
+    assert_eq!(rows, if has_succeeded { "n,ids\n200000,200000\n" } else { "n,ids\n0,0\n" });
+}
+
+#[test]
+fn a_cluster_agrees_with_one_machine() {
+    queries_and_inserts_agree_with_one_machine(Cluster::in_a_folder());
+}
+
+#[test]
+#[ignore = "needs tests/services"]
+fn a_cluster_agrees_with_one_machine_on_s3() {
+    queries_and_inserts_agree_with_one_machine(Cluster::on_s3());
+}
+
+#[test]
+#[ignore = "needs tests/services"]
+fn an_executor_killed_while_it_reads_leaves_all_rows_once_or_none() {
+    an_executor_dies(Cluster::on_s3(), "reading a share");
+}
+
+#[test]
+#[ignore = "needs tests/services"]
+fn an_executor_killed_once_it_has_written_files_leaves_all_rows_once_or_none() {
+    an_executor_dies(Cluster::on_s3(), "wrote a share");
+}
+
+/// Passes connections on to `server`, and keeps all that their clients send.
+fn recorder(server: String) -> (String, Arc<Mutex<Vec<u8>>>) {
+    let (listener, sent) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u8>>>::default());
+    let found = (listener.local_addr().unwrap().to_string(), sent.clone());
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let (mut server, sent) = (TcpStream::connect(&server).unwrap(), sent.clone());
+            let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            thread::spawn(move || std::io::copy(&mut from, &mut to));
+            thread::spawn(move || {
+                let mut buffer = [0; 1 << 16];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    sent.lock().unwrap().extend(&buffer[..length]);
+                    server.write_all(&buffer[..length]).unwrap();
+                }
+            });
+        }
+    });
+    found
+}
+
+#[test]
+fn no_credential_travels_in_a_plan() {
+    let cluster = Cluster::in_a_folder();
+    let (address, sent) = recorder(cluster.scheduler.clone());
+    let sql = "CREATE TABLE t (marker int) TBLPROPERTIES ('s3.secret-access-key' = 'hush-1'); \
+        INSERT INTO t VALUES (1); SELECT marker FROM t";
+    let mut client = cluster.client(Some(&address), sql);
+    client.args(["--option", "s3.secret-access-key=hush-2", "--option", "s3.access-key-id=hush-3"]);
+    client.env("AWS_SESSION_TOKEN", "hush-4");
+    assert_eq!(stdout_of(client.output().unwrap()), "count\n1\nmarker\n1\n");
+
+    let sent = String::from_utf8_lossy(&sent.lock().unwrap()).into_owned();
+    assert!(sent.contains("\"name\":\"marker\""), "the plans were not recorded");
+    assert!(!sent.contains("hush"));
+}

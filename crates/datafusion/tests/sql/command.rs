@@ -1,0 +1,52 @@
+//! The `growler-sql` command.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Output, Stdio};
+
+use crate::support::{Warehouse, growler_sql, stdout_of};
+
+fn run(warehouse: &Warehouse, arguments: &[&str], stdin: &str) -> Output {
+    let mut command = growler_sql();
+    command.args(arguments).current_dir(warehouse.path(""));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[tokio::test]
+async fn statements_come_from_an_argument_a_file_or_stdin() {
+    let warehouse = Warehouse::new().with_events().await;
+    let script = "-- one; two\r\nSELECT id, 'a;''b' AS text\r\nFROM events WHERE id = 7;\r\n";
+    fs::write(warehouse.path("query.sql"), format!("\u{feff}{script}")).unwrap();
+    let ask = |arguments: &[&str], stdin| stdout_of(run(&warehouse, arguments, stdin));
+
+    assert_eq!(ask(&["--csv", "--", script], ""), "id,text\n7,a;'b\n");
+    assert_eq!(ask(&["--json", "--file", "query.sql"], ""), "{\"id\":7,\"text\":\"a;'b\"}\n");
+    assert!(ask(&[], script).contains("| 7  | a;'b |"));
+}
+
+#[tokio::test]
+async fn a_script_stops_at_its_first_failure() {
+    let warehouse = Warehouse::new().with_events().await;
+    let script = "DELETE FROM events WHERE id = 1; SELECT nothing FROM events; DELETE FROM events";
+    let output = run(&warehouse, &[script], "");
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("nothing"));
+    assert_eq!(warehouse.text("SELECT count(*) FROM events").await, "99");
+}
+
+#[test]
+fn control_characters_stay_out_of_a_grid() {
+    let grid = stdout_of(run(&Warehouse::new(), &["SELECT chr(27) || '[2J' AS text"], ""));
+    assert!(grid.contains("[2J") && !grid.contains('\x1b'), "{grid:?}");
+}
+
+#[test]
+fn the_statements_in_the_manual_succeed() {
+    let page = include_str!("../../../../docs/sql.md");
+    let blocks = page.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let printed = stdout_of(run(&Warehouse::new(), &["--csv"], &blocks.collect::<String>()));
+    assert!(printed.contains("IcebergScanExec"), "{printed}");
+}

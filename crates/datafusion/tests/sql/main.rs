@@ -1,0 +1,10 @@
+//! SQL through the library and through the command.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod cluster;
+mod command;
+mod filters;
+mod scans;
+mod statements;
+mod support;
