@@ -40,6 +40,8 @@ impl ReadGauges {
     }
 
     pub(super) fn show(&self, metrics: &ReadMetrics) {
-        self.0.iter().for_each(|(gauge, counter)| gauge.set(counter(metrics) as usize));
+        for (gauge, counter) in &self.0 {
+            gauge.set(counter(metrics) as usize);
+        }
     }
 }

@@ -51,7 +51,8 @@ impl Cluster {
         let variable = |name: &str| {
             (name.to_owned(), std::env::var(name).expect("run this under `tests/services run`"))
         };
-        let names = ["AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+        let names =
+            ["AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
         let store = names.map(variable).to_vec();
         assert!(store[0].1.starts_with("http://127.0.0.1:"));
         Self::start(Some(format!("s3://warehouse/sql-{}", fastrand::u64(..))), store)
@@ -147,7 +148,8 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
     assert_eq!(cluster.together(INSERT), "count\n2000\n");
     let all = |table| cluster.alone(&format!("SELECT * FROM {table} ORDER BY id"));
     assert_eq!(all("target"), all("source"));
-    let shape = "SELECT count(*) AS n FROM target$snapshots; SELECT count(*) AS n FROM target$files";
+    let shape =
+        "SELECT count(*) AS n FROM target$snapshots; SELECT count(*) AS n FROM target$files";
     assert_eq!(cluster.alone(shape), "n\n1\nn\n24\n");
     for executor in ["first", "second"] {
         let log = cluster.log(executor);
@@ -209,7 +211,8 @@ fn an_executor_killed_once_it_has_written_files_leaves_all_rows_once_or_none() {
 
 /// Passes connections on to `server`, and keeps all that their clients send.
 fn recorder(server: String) -> (String, Arc<Mutex<Vec<u8>>>) {
-    let (listener, sent) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u8>>>::default());
+    let (listener, sent) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<u8>>>::default());
     let found = (listener.local_addr().unwrap().to_string(), sent.clone());
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {

@@ -12,7 +12,8 @@ use crate::support::Warehouse;
 
 async fn assert_metrics(warehouse: &Warehouse, query: &str, expected: &[&str]) {
     let plan = warehouse.text(&format!("EXPLAIN ANALYZE {query}")).await;
-    let scan = plan.lines().find(|line| line.contains("IcebergScanExec") && line.contains("events"));
+    let scan =
+        plan.lines().find(|line| line.contains("IcebergScanExec") && line.contains("events"));
     let parts = Vec::from_iter(scan.expect(&plan).split([' ', ',', '[', ']']));
     for metric in expected {
         assert!(parts.contains(metric), "{query} has no {metric}:\n{plan}");
@@ -37,8 +38,12 @@ async fn filters_prune_files_through_date_functions() {
             .await;
     }
     let expected = ["skipped_data_files_by_partition=5", "skipped_data_files_by_bounds=4"];
-    assert_metrics(&warehouse, "SELECT * FROM events WHERE ts < '2026-03-06' AND id = 7", &expected)
-        .await;
+    assert_metrics(
+        &warehouse,
+        "SELECT * FROM events WHERE ts < '2026-03-06' AND id = 7",
+        &expected,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -71,7 +76,8 @@ async fn aggregates_leave_out_deleted_rows() {
         warehouse.rows(&create).await;
         warehouse.rows("DELETE FROM t WHERE id IN (0, 9)").await;
         assert_eq!(warehouse.text("SELECT count(*) FROM t$files WHERE content = 1").await, "1");
-        for (aggregate, value) in [("count(*)", 8), ("count(id)", 7), ("min(id)", 1), ("max(id)", 8)]
+        for (aggregate, value) in
+            [("count(*)", 8), ("count(id)", 7), ("min(id)", 1), ("max(id)", 8)]
         {
             let found = warehouse.text(&format!("SELECT {aggregate} FROM t")).await;
             assert_eq!(found, value.to_string(), "{aggregate} in v{version}");

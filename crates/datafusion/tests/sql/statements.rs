@@ -35,7 +35,8 @@ async fn create_table_takes_partitioning_order_and_properties() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_statement_that_fails_leaves_nothing() {
     let warehouse = Warehouse::new().with_events().await;
-    let broken = format!("SELECT id / (id - 19999) AS id, ts, kind FROM ({})", events(20_000, 5000));
+    let broken =
+        format!("SELECT id / (id - 19999) AS id, ts, kind FROM ({})", events(20_000, 5000));
     warehouse.fails(&format!("CREATE TABLE copy AS {broken}"), "zero").await;
     assert!(Table::open(warehouse.path("copy")).await.is_err());
     warehouse.fails(&format!("INSERT OVERWRITE events {broken}"), "zero").await;
