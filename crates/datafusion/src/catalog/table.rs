@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
@@ -44,7 +44,7 @@ impl IcebergTable {
         let scan = version.of(versions.table.scan());
         let columns = scan.table_schema().external()?.clone();
         let defaults = columns.fields().iter().filter_map(default_of).collect::<Result<_>>()?;
-        let schema = Arc::new(ArrowSchema::new(without_ids(&scan)?));
+        let schema = Arc::new(ArrowSchema::new(returned_fields(&scan)?));
         Ok(Self { versions, version, columns, schema, defaults })
     }
 
@@ -53,8 +53,8 @@ impl IcebergTable {
         if let Some(taken) = POSITION_COLUMNS.iter().find(|it| self.columns.column(it).is_ok()) {
             return not_impl_err!("DELETE on a table with a column named {taken}");
         }
-        let positions = without_ids(&self.versions.table.scan().select(POSITION_COLUMNS))?;
-        let fields = self.schema.fields().iter().map(|it| ArrowField::clone(it)).chain(positions);
+        let positions = returned_fields(&self.versions.table.scan().select(POSITION_COLUMNS))?;
+        let fields = self.schema.fields().iter().cloned().chain(positions);
         Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
     }
 
@@ -85,14 +85,21 @@ impl IcebergTable {
     }
 }
 
+fn returned_fields(scan: &Scan) -> Result<Vec<FieldRef>> {
+    Ok(scan.arrow_schema().external()?.fields().iter().map(without_ids).collect())
+}
+
 /// The ids would follow the columns through a query, into files where they mean something else.
-fn without_ids(scan: &Scan) -> Result<Vec<ArrowField>> {
-    let strip = |field: &Arc<ArrowField>| {
-        let mut field = ArrowField::clone(field);
-        field.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
-        field
+fn without_ids(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_ids).collect()),
+        DataType::List(element) => DataType::List(without_ids(element)),
+        DataType::Map(entries, is_sorted) => DataType::Map(without_ids(entries), *is_sorted),
+        other => other.clone(),
     };
-    Ok(scan.arrow_schema().external()?.fields().iter().map(strip).collect())
+    let mut field = ArrowField::clone(field).with_data_type(data_type);
+    field.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
+    Arc::new(field)
 }
 
 fn default_of(field: &Field) -> Option<Result<(String, Expr)>> {

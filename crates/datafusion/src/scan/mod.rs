@@ -13,8 +13,7 @@ use datafusion::common::{Statistics, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr_common::physical_expr::is_dynamic_physical_expr;
+use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
 };
@@ -134,7 +133,8 @@ impl ExecutionPlan for ScanExec {
         _config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let filters = offered.parent_filters.iter().map(|it| it.filter.clone());
-        let mut dynamic: Vec<_> = filters.filter(is_dynamic_physical_expr).collect();
+        let is_dynamic = |it: &_| DynamicFilterTracking::classify(it).contains_dynamic_filter();
+let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
         // Under a limit, a filter would change which rows are taken.
         if dynamic.is_empty() || self.reading.limit.is_some() {

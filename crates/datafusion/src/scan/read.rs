@@ -3,6 +3,7 @@
 use std::fmt;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
@@ -74,6 +75,10 @@ impl Reading {
         let decoded = decoded.map_ok(|batch| (batch.columns().to_vec(), batch.num_rows()));
         stream::iter(blanks).map(Ok).chain(decoded).map(move |parts| {
             let (columns, rows) = parts.external()?;
+            // The types differ in the ids of nested fields.
+            let columns = columns.iter().zip(self.schema.fields());
+            let columns = columns.map(|(column, field)| cast(column, field.data_type()));
+            let columns = columns.collect::<Result<_, _>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
         })

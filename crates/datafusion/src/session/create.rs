@@ -18,7 +18,6 @@ use growler::{ErrorKind, Table, TableSchema};
 use super::tokens::to_text;
 use super::{Session, Tokens};
 use crate::IcebergTable;
-use crate::error::External;
 
 pub(super) struct CreateTable {
     name: ObjectName,

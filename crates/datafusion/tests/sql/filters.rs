@@ -6,6 +6,7 @@ use datafusion::arrow::array::{
     ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, Float64Array, Int32Array,
     Int64Array, RecordBatch, StringArray, StructArray, TimestampMicrosecondArray,
 };
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::datasource::MemTable;
 use fastrand::Rng;
 use growler::Table;
@@ -32,6 +33,7 @@ fn batch(rng: &mut Rng, ids: std::ops::Range<i64>) -> RecordBatch {
     };
     let decimals = Decimal128Array::from(values(rng, rows, &[-225, 0, 10, 150, 700]));
     let times = |rng: &mut Rng| TimestampMicrosecondArray::from(values(rng, rows, &TIMES));
+    let inner = Arc::new(Field::new("x", DataType::Int32, true));
     let columns: [(&str, ArrayRef); 11] = [
         ("id", Arc::new(Int64Array::from_iter_values(ids))),
         ("i", ints(rng)),
@@ -43,7 +45,7 @@ fn batch(rng: &mut Rng, ids: std::ops::Range<i64>) -> RecordBatch {
         ("day", Arc::new(Date32Array::from(values(rng, rows, &[-1, 0, 19_782, 19_783])))),
         ("ts", Arc::new(times(rng))),
         ("tz", Arc::new(times(rng).with_timezone("UTC"))),
-        ("p", Arc::new(StructArray::try_from(vec![("x", ints(rng))]).unwrap())),
+        ("p", Arc::new(StructArray::from(vec![(inner, ints(rng))]))),
     ];
     RecordBatch::try_from_iter_with_nullable(columns.map(|(name, it)| (name, it, true))).unwrap()
 }

@@ -59,7 +59,7 @@ impl Warehouse {
 pub(crate) fn events(count: u64, per_day: u64) -> String {
     format!(
         "SELECT value AS id, to_timestamp_micros(1772323200000000 + value * {}) AS ts, \
-            'kind ' || value % 3 AS kind FROM range({count})",
+            'kind ' || (value % 3) AS kind FROM range({count})",
         86_400_000_000 / per_day
     )
 }
