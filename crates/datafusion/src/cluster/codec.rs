@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::read::ReadExec;
 use crate::error::External;
 use crate::scan::Reading;
-use crate::write::{Destination, PartitionTransform, WriteExec, only_child};
+use crate::write::{Destination, WriteExec, only_child, transform_function};
 
 /// No protobuf message, and so none of Ballista's own nodes, starts with a zero.
 const MARK: &[u8] = b"\0growler 1\0";
@@ -112,9 +112,9 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        match PartitionTransform::named(name) {
-            Some(transform) => Ok(Arc::new(transform)),
-            None => self.ballista.try_decode_udf(name, bytes),
+        match transform_function() {
+            ours if ours.name() == name => Ok(ours),
+            _ => self.ballista.try_decode_udf(name, bytes),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
@@ -15,6 +16,7 @@ use growler::Options;
 
 use super::codec::Codec;
 use crate::error::External;
+use crate::write::transform_function;
 
 const HEARTBEAT_SECONDS: u64 = 2;
 const CONNECT_SECONDS: u16 = 60;
@@ -109,6 +111,10 @@ impl Executor {
         let (scheduler_host, scheduler_port) = scheduler
             .and_then(|(host, port)| Some((host.to_owned(), port.parse().ok()?)))
             .ok_or_else(|| config_datafusion_err!("`{}` is not HOST:PORT", self.scheduler))?;
+        // Ballista decodes a shuffle's keys without our codec.
+        let (mut functions, transform) =
+            (BallistaFunctionRegistry::default(), transform_function());
+        functions.scalar_functions.insert(transform.name().to_owned(), transform);
         let config = ExecutorProcessConfig {
             bind_host: self.address.ip().to_string(),
             external_host: Some(reachable(self.host, self.address)?),
@@ -122,6 +128,7 @@ impl Executor {
             work_dir: self.work_folder.map(|folder| folder.display().to_string()),
             executor_heartbeat_interval_seconds: HEARTBEAT_SECONDS,
             override_physical_codec: Some(Arc::new(Codec::new(self.options))),
+            override_function_registry: Some(Arc::new(functions)),
             ..ExecutorProcessConfig::default()
         };
         start_executor_process(Arc::new(config)).await.external()

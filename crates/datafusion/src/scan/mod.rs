@@ -134,7 +134,7 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let filters = offered.parent_filters.iter().map(|it| it.filter.clone());
         let is_dynamic = |it: &_| DynamicFilterTracking::classify(it).contains_dynamic_filter();
-let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
+        let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
         // Under a limit, a filter would change which rows are taken.
         if dynamic.is_empty() || self.reading.limit.is_some() {

@@ -1,5 +1,6 @@
 //! Running statements: DataFusion's SQL, with Iceberg's additions.
 
+mod aliased_delete;
 mod create;
 mod time_travel;
 mod tokens;
@@ -77,7 +78,10 @@ impl Session {
         if tokens.needs_table_list() {
             self.catalog.refresh().await?;
         }
-        let plan = state.statement_to_plan(tokens.into_statement(&state)?).await?;
+        let plan = match aliased_delete::plan(&tokens, &state).await? {
+            Some(plan) => plan,
+            None => state.statement_to_plan(tokens.into_statement(&state)?).await?,
+        };
         match plan.transform_up(plan_delete).data()? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
                 not_impl_err!("this way to make a table; use CREATE TABLE … AS")

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::scalar::{identifier, quoted};
 
+#[derive(Clone)]
 pub(super) struct Tokens {
     /// Without spaces and comments.
     pub(super) list: Vec<TokenWithSpan>,

@@ -39,11 +39,12 @@ pub(crate) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     };
     let source = provider_as_source(Arc::new(table.with_positions()?));
     let every_row = LogicalPlanBuilder::scan(table_name.clone(), source, None)?.build()?;
-    // The input is the table under a filter and a limit. Its subqueries are not walked.
+    // The input is the table under an alias, a filter and a limit. Its subqueries are not walked.
     let doomed = LogicalPlan::clone(input).transform_up(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::yes(every_row.clone())),
         _ if *op == WriteOp::Truncate => Ok(Transformed::yes(every_row.clone())),
-        node => Ok(Transformed::no(node)),
+        LogicalPlan::Projection(all) => Ok(Transformed::yes(Arc::unwrap_or_clone(all.input))),
+        node => node.recompute_schema().map(Transformed::yes),
     })?;
     let positions = POSITION_COLUMNS.map(|name| Expr::from(Column::new_unqualified(name)));
     let positions = LogicalPlanBuilder::from(doomed.data).project(positions)?.build()?;

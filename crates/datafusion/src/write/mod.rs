@@ -22,7 +22,7 @@ pub(crate) use commit::CommitExec;
 pub(crate) use delete::{POSITION_COLUMNS, plan_delete};
 pub(crate) use files::{Destination, WriteExec};
 #[cfg(feature = "ballista")]
-pub(crate) use transform::PartitionTransform;
+pub(crate) use transform::transform_function;
 
 use crate::settings::{OnCluster, Settings};
 

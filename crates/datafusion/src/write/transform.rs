@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::new_empty_array;
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::array::{ArrayRef, new_empty_array};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
 use datafusion::common::utils::take_function_args;
+use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, ident, lit,
 };
 use datafusion::physical_expr::PhysicalExpr;
 use growler::{TableMetadata, Transform, transform_array};
 
 use crate::error::External;
-
-const NAME_PREFIX: &str = "iceberg_";
 
 /// One expression for each field of the table's spec, on rows of `schema`.
 pub(super) fn partition_keys(
@@ -32,55 +31,49 @@ pub(super) fn partition_keys(
         let mut names = source.path().map(|field| field.name.as_str());
         let column = ident(names.next()?);
         let source = names.fold(column, |parent, name| parent.field(name));
-        Some(PartitionTransform::function(field.transform.clone()).call(vec![source]))
+        Some(transform_function().call(vec![lit(field.transform.to_string()), source]))
     });
     keys.map(|key| state.create_physical_expr(key, &schema)).collect()
 }
 
-/// A transform as a function, whose name is all that an executor needs to make it again.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct PartitionTransform {
-    name: String,
-    transform: Transform,
-    signature: Signature,
+/// `iceberg_transform('bucket[8]', id)`
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct PartitionTransform(Signature);
+
+pub(crate) fn transform_function() -> Arc<ScalarUDF> {
+    Arc::new(PartitionTransform(Signature::any(2, Volatility::Immutable)).into())
 }
 
-impl PartitionTransform {
-    fn function(transform: Transform) -> ScalarUDF {
-        let name = format!("{NAME_PREFIX}{transform}");
-        Self { name, transform, signature: Signature::any(1, Volatility::Immutable) }.into()
-    }
-
-    #[cfg(feature = "ballista")]
-    pub(crate) fn named(name: &str) -> Option<ScalarUDF> {
-        Some(Self::function(Transform::named(name.strip_prefix(NAME_PREFIX)?)))
-    }
-}
-
-impl std::hash::Hash for PartitionTransform {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
+fn apply(name: Option<&ScalarValue>, source: &ArrayRef) -> Result<ArrayRef> {
+    let Some(name) = name.and_then(|name| name.try_as_str()?) else {
+        return internal_err!("a transform's name must be a constant");
+    };
+    transform_array(&Transform::named(name), source).external()
 }
 
 impl ScalarUDFImpl for PartitionTransform {
     fn name(&self) -> &str {
-        &self.name
+        "iceberg_transform"
     }
 
     fn signature(&self) -> &Signature {
-        &self.signature
+        &self.0
     }
 
-    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        let [source] = take_function_args(&self.name, types)?;
-        let sample = transform_array(&self.transform, &new_empty_array(source)).external()?;
-        Ok(sample.data_type().clone())
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type depends on the transform's name")
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        let [name, _] = take_function_args(self.name(), call.scalar_arguments)?;
+        let [_, source] = take_function_args(self.name(), call.arg_fields)?;
+        let sample = apply(*name, &new_empty_array(source.data_type()))?;
+        Ok(Arc::new(Field::new(self.name(), sample.data_type().clone(), true)))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let [source] = take_function_args(&self.name, call.args)?;
-        let source = source.into_array(call.number_rows)?;
-        Ok(transform_array(&self.transform, &source).external()?.into())
+        let [name, source] = take_function_args(self.name(), call.args)?;
+        let name = if let ColumnarValue::Scalar(name) = &name { Some(name) } else { None };
+        Ok(apply(name, &source.into_array(call.number_rows)?)?.into())
     }
 }

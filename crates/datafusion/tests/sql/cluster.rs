@@ -126,7 +126,7 @@ impl Cluster {
     fn with_tables(self, rows: u64) -> Self {
         self.alone(&format!(
             "CREATE TABLE source PARTITIONED BY (day(ts)) AS {}; \
-             CREATE TABLE target (id long, ts timestamp, kind string) \
+             CREATE TABLE target (id long, ts timestamptz, kind string) \
                 PARTITIONED BY (bucket(8, id), kind)",
             events(rows, rows / 20)
         ));

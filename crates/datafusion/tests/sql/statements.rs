@@ -62,7 +62,7 @@ async fn an_overwrite_does_not_lose_rows_that_came_after_it_was_planned() {
     warehouse.rows("INSERT INTO events VALUES (100, '2026-03-01', 'late')").await;
     let task = warehouse.session.context().task_ctx();
     let error = datafusion::physical_plan::collect(planned, task).await.unwrap_err();
-    assert!(error.to_string().contains("concurrent"), "{error}");
+    assert!(error.to_string().contains("another writer's append"), "{error}");
     assert_eq!(warehouse.text("SELECT count(*) FROM events").await, "101");
 }
 
@@ -85,7 +85,8 @@ async fn delete_takes_any_condition() {
         let found = warehouse.rows("SELECT id FROM events").await.len();
         assert_eq!((deleted, found), (count.to_string(), left), "{condition}");
     }
-    let aliased = "DELETE FROM events AS e WHERE e.id % 50 = 20";
+    let aliased = "DELETE FROM events AS e WHERE e.id % 50 = 20 \
+        AND EXISTS (SELECT 1 FROM events WHERE events.id = e.id + 1)";
     assert_eq!(warehouse.text(aliased).await, "2");
     assert_eq!(warehouse.text("TRUNCATE TABLE events").await, (left - 2).to_string());
     assert_eq!(warehouse.text("SELECT count(*) FROM events").await, "0");
