@@ -49,7 +49,7 @@ fn schema_depth() {
     run(&create("t", 101)).fails(&refusal);
     run(&create("t", 10_000)).fails(&["250 levels", "--max schema-depth=N"]);
     run(&create("t", 100)).succeeds();
-    let add = format!("alter t --add-column \"b {}\"", nested(101));
+    let add = format!("alter t --add \"b {}\"", nested(101));
     run(&add).fails(&refusal);
     run(&format!("{add} --max schema-depth=101")).succeeds();
     run("scan t").fails(&refusal).says(&["v2.metadata.json"]);

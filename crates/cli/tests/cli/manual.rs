@@ -55,7 +55,8 @@ fn prepare(sandbox: &Sandbox, commands: &str) {
     sandbox.write("exports/may.csv", orders);
     sandbox.write("april.jsonl.gz", gzip(r#"{"id": 2, "total": 5}"#));
     sandbox.write("days.sql", "date(pickup_ts) = '2024-01-15'\n");
-    sandbox.write("config.toml", "[catalog.prod]\nuri = 'sqlite:catalog.db'\nwarehouse = 'lake'");
+    let prod = "uri = 'sqlite:catalog.db'\nwarehouse = 'lake'\ncatalog-name = 'default'";
+    sandbox.write("config.toml", format!("[catalog.prod]\n{prod}"));
     sandbox.write_script("bin/growler", WRAPPER);
 }
 

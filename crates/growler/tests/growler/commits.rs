@@ -132,9 +132,10 @@ async fn loading_planning_and_appending_make_no_needless_request() {
     let store = &warehouse.store;
     store.take_requests();
 
-    // The hint and its version, and a look for the next version under each of its three names.
+    // The hint and its version; beside that, a look for the next version under each of its three
+    // names, and for the one after, which would show a gap.
     let table = warehouse.open().await;
-    assert_eq!(store.take_counts(), [(Get, 2), (Head, 3)]);
+    assert_eq!(store.take_counts(), [(Get, 2), (Head, 3 + 1)]);
     table.refresh().await.unwrap();
     assert_eq!(store.take_counts(), [(Get, 1), (Head, 4)]);
 

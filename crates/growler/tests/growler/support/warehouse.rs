@@ -124,6 +124,8 @@ impl Warehouse {
         snapshot.snapshot_id = id;
         snapshot.parent_snapshot_id = metadata.current_snapshot().map(|it| it.snapshot_id);
         snapshot.sequence_number = metadata.next_sequence_number();
+        snapshot.first_row_id = metadata.next_row_id();
+        snapshot.added_rows = snapshot.first_row_id.map(|_| 0);
         snapshot.timestamp_ms = metadata.last_updated_ms();
         snapshot.summary.insert("operation".to_owned(), "overwrite".to_owned());
         snapshot.manifest_list = Some(format!("{LOCATION}/metadata/snap-{id}.avro"));
