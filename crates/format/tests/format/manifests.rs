@@ -80,6 +80,8 @@ fn a_partition_name_that_avro_forbids_still_reads() {
     let table = table(V2, "abc int", "abc");
     let (manifest, file) = write(&table, &[added(vec![Some(Value::Integer(7))], 1)]);
     let file = patched(file, r#""name":"abc","type":["#, r#""name":"a.b","type":["#);
+    // The writers that allow such a name leave no checksum.
+    let file = patched(file, "growler.crc32", "another.field");
     assert_eq!(
         read(&table, &manifest, &file).unwrap()[0].file.partition,
         [Some(Value::Integer(7))]
