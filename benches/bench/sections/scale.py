@@ -1,7 +1,8 @@
-"""How Growler's planning grows, loading the table afresh each time.
+"""How Growler's planning and commits grow, loading the table afresh each time.
 
 A ratio is over the same case at a tenth of the size, so 10 is linear. That of a first task is over
-the whole plan, and that of the slow store is over the same plan with no delay.
+the whole plan, and that of the slow store is over the same plan with no delay. That store, and
+the one that takes the append of one row, hold the table's metadata in memory.
 """
 
 import random
@@ -15,7 +16,7 @@ DELAY_MS = 30
 
 def run(bench: Bench) -> None:
     if "growler" in bench.policy.tools:
-        for part in (_files, _in_lists, _delete_files, _snapshots, _slow_store):
+        for part in (_files, _appends, _in_lists, _delete_files, _snapshots, _slow_store):
             part(bench)
 
 
@@ -40,6 +41,14 @@ def _files(bench: Bench) -> None:
     for files, table in tables.items():
         request = {"op": "first_task", "table": table}
         _plan(bench, f"first task, {files:,} files", f"all, {files:,} files", request, {"files": 1})
+
+
+def _appends(bench: Bench) -> None:
+    sizes = _sizes(bench, 1_000_000)
+    for files in sizes:
+        trial = Trial("growler", {"op": "append_order", "table": bench.inputs.orders(files)})
+        case, against = f"append, {files:,} files", f"append, {sizes[0]:,} files"
+        bench.case(case, {"files": files + 1}, [trial], against)
 
 
 def _in_lists(bench: Bench) -> None:

@@ -11,6 +11,8 @@ mod rows;
 use std::path::Path;
 
 use growler::Table;
+use growler::object_store::ObjectStoreExt;
+use growler::object_store::memory::InMemory;
 use serde::Deserialize;
 
 #[global_allocator]
@@ -29,6 +31,7 @@ enum Request {
     Rewrite(rewrite::Rewrite),
     Read(rows::Read),
     Append(rows::Append),
+    AppendOrder(rows::AppendOrder),
     MakeDeletes(histories::Derived),
     MakeSnapshots(histories::Derived),
 }
@@ -60,6 +63,7 @@ async fn main() -> Result<()> {
             Request::Rewrite(rewrite) => rewrite.run(),
             Request::Read(read) => read.run().await,
             Request::Append(append) => append.run(&mut handle).await,
+            Request::AppendOrder(append) => append.run().await,
             Request::MakeDeletes(table) => table.with_delete_files().await,
             Request::MakeSnapshots(table) => table.with_snapshots().await,
         };
@@ -70,4 +74,15 @@ async fn main() -> Result<()> {
 
 fn local_path(location: &str) -> &Path {
     Path::new(location.strip_prefix("file://").unwrap_or(location))
+}
+
+/// A store with a copy of the metadata of the table in `folder`.
+async fn metadata_in_memory(folder: &Path) -> Result<InMemory> {
+    let memory = InMemory::new();
+    for file in std::fs::read_dir(folder.join("metadata"))? {
+        let file = file?;
+        let key = format!("metadata/{}", file.file_name().display());
+        memory.put(&key.into(), std::fs::read(file.path())?.into()).await?;
+    }
+    Ok(memory)
 }

@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use growler::object_store::ObjectStoreExt;
-use growler::object_store::memory::InMemory;
 use growler::object_store::throttle::{ThrottleConfig, ThrottledStore};
 use growler::{Options, Table, TryStreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Handle, Result};
+use crate::{Handle, Result, metadata_in_memory};
 
 #[derive(Deserialize)]
 pub(crate) struct Query {
@@ -70,12 +68,7 @@ pub(crate) struct Remote {
 impl Remote {
     pub(crate) async fn plan(&self) -> Result<Value> {
         // `ThrottledStore` cannot wrap the local file system.
-        let (folder, memory) = (&self.query.table, InMemory::new());
-        for file in std::fs::read_dir(folder.join("metadata"))? {
-            let file = file?;
-            let key = format!("metadata/{}", file.file_name().display());
-            memory.put(&key.into(), std::fs::read(file.path())?.into()).await?;
-        }
+        let (folder, memory) = (&self.query.table, metadata_in_memory(&self.query.table).await?);
         let delay = Duration::from_millis(self.delay_ms);
         let delays = ThrottleConfig {
             wait_delete_per_call: delay,

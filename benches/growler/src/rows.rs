@@ -1,17 +1,18 @@
-//! Reading and appending trips with Growler.
+//! Reading and appending rows with Growler.
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use growler::arrow::array::{AsArray, RecordBatch};
 use growler::arrow::datatypes::{Float64Type, Int32Type};
-use growler::{Table, TryStreamExt};
+use growler::{Options, Table, TryStreamExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Handle, Result};
+use crate::{Handle, Result, metadata_in_memory};
 
 #[derive(Deserialize)]
 pub(crate) struct Read {
@@ -64,5 +65,25 @@ impl Append {
         }
         let seconds = start.elapsed().as_secs_f64();
         Ok(json!({"seconds": seconds, "commit": table.metadata().snapshots().len()}))
+    }
+}
+
+/// Loads a copy in memory of the planning workload, and appends one row to it.
+#[derive(Deserialize)]
+pub(crate) struct AppendOrder {
+    table: PathBuf,
+}
+
+impl AppendOrder {
+    pub(crate) async fn run(&self) -> Result<Value> {
+        let store = Arc::new(metadata_in_memory(&self.table).await?);
+        let options = Options::new().store(self.table.to_string_lossy(), store);
+
+        let start = Instant::now();
+        let table = Table::open_with(&self.table, options).await?;
+        table.append_rows([json!({"customer_id": 7, "ts": "2026-03-14T09:30:00Z"})]).await?;
+        let seconds = start.elapsed().as_secs_f64();
+        let files = table.scan().tasks().try_fold(0, async |files, _| Ok(files + 1)).await?;
+        Ok(json!({"seconds": seconds, "answer": {"files": files}}))
     }
 }

@@ -1,9 +1,9 @@
 //! Converting an array to a primitive type of a table, without loss or not at all.
 
-use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType as A, Decimal128Type, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType as A, Int64Type, TimeUnit};
 use arrow::util::display::array_value_to_string;
 use growler_format::calendar::MICROS_PER_DAY;
 use growler_format::{Error, PrimitiveType as T, Result, Value};
@@ -22,10 +22,7 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     let is_bytes = matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
     match source {
         A::Decimal128(precision, _) if *source == target => {
-            array
-                .as_primitive::<Decimal128Type>()
-                .validate_decimal_precision(*precision)
-                .or_invalid()?;
+            check_precision(array.as_primitive(), *precision)?;
             Ok(array.clone())
         }
         _ if *source == target && *ty != T::Time => Ok(array.clone()),
@@ -61,6 +58,15 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
                 "it is {ty} in the table, and a value of Arrow's {source} cannot be stored in that"
             ))),
         },
+    }
+}
+
+/// Arrow's check names the value and minds nulls, but takes several times as long.
+fn check_precision(decimals: &Decimal128Array, precision: u8) -> Result<()> {
+    let bound = 10_u128.saturating_pow(precision.into());
+    match decimals.values().iter().all(|value| value.unsigned_abs() < bound) {
+        true => Ok(()),
+        false => decimals.validate_decimal_precision(precision).or_invalid(),
     }
 }
 
