@@ -77,9 +77,6 @@ pub(crate) struct Writing {
     /// 128MiB for each core if that is more]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
-    /// Floor times that are finer than microseconds, rather than refusing them
-    #[arg(long)]
-    pub(crate) truncate_nanos: bool,
     /// Change this branch, in place of main
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -103,19 +100,12 @@ impl Writing {
     pub(crate) async fn run(
         &self,
         mut write: Write,
-        add_columns: bool,
+        options: WriteOptions,
         rows: Option<u64>,
     ) -> Result<Commit> {
         let progress = WriteProgress::start(rows);
-        let options = self
-            .memory
-            .into_iter()
-            .fold(WriteOptions::new(), WriteOptions::memory)
-            .truncate_nanos(self.truncate_nanos);
-        write = self
-            .branch
-            .iter()
-            .fold(write.options(progress.watch(options.add_columns(add_columns))), Write::branch);
+        let options = self.memory.into_iter().fold(options, WriteOptions::memory);
+        write = self.branch.iter().fold(write.options(progress.watch(options)), Write::branch);
         if let Some((name, value)) = &self.checkpoint {
             write = write.checkpoint(name, self.expect.as_deref(), value);
         }
@@ -132,6 +122,9 @@ pub(crate) struct Rows {
     /// Add to the table the input's columns that it lacks
     #[arg(long)]
     add_columns: bool,
+    /// Floor times that are finer than microseconds, rather than refusing them
+    #[arg(long)]
+    truncate_nanos: bool,
     #[command(flatten)]
     pub(crate) writing: Writing,
     #[command(flatten)]
@@ -150,9 +143,10 @@ impl Rows {
         input: &Input,
         start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
     ) -> Result<Commit> {
-        let write =
-            start(input.batches(table, self.writing.memory(), self.writing.truncate_nanos)?);
-        self.writing.run(write, self.add_columns, input.row_count()).await.map_err(|error| {
+        let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
+        let options =
+            WriteOptions::new().add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
+        self.writing.run(write, options, input.row_count()).await.map_err(|error| {
             match error.column() {
                 Some(column)
                     if error.message().starts_with("the table has no such column")

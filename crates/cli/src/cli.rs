@@ -26,7 +26,8 @@ pub(crate) struct Cli {
     /// Use this many threads [default: all cores]
     #[arg(long, global = true, value_name = "N", help_heading = "General")]
     threads: Option<std::num::NonZeroUsize>,
-    /// Raise a limit: filter-bytes, filter-depth, metadata-bytes, avro-block-bytes or partitions
+    /// Raise a limit: filter-bytes, filter-depth, schema-depth, metadata-bytes, avro-block-bytes or
+    /// partitions
     #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
     max: Vec<(String, usize)>,
     /// Log commits and retries; twice, also catalog requests; three times, also storage requests

@@ -39,5 +39,5 @@ pub use session::Session;
 pub use {datafusion, growler};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/sql.md")]
+#[doc = include_str!("../docs/sql.md")]
 struct ManualExamples;

@@ -15,6 +15,7 @@
 //! ```
 
 mod avro;
+#[doc(hidden)]
 pub mod calendar;
 mod error;
 mod inflate;
@@ -30,6 +31,7 @@ mod syntax;
 mod transform;
 mod types;
 mod value;
+#[doc(hidden)]
 pub mod words;
 
 pub use error::{Error, ErrorKind, Result};

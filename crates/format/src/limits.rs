@@ -54,6 +54,7 @@ impl Limits {
     }
 
     /// The error for `what` having passed the limit called `name`.
+    #[doc(hidden)]
     pub fn exceeded(what: &str, name: &str, limit: usize) -> Error {
         let field = name.replace('-', "_");
         Error::new(

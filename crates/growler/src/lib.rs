@@ -24,7 +24,8 @@
 //!
 //! Everything starts at [`Table`]: [`Table::scan`] reads, [`Table::append`] and its neighbours
 //! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
-//! [`Error`] with an [`ErrorKind`] to match on.
+//! [`Error`] with an [`ErrorKind`] to match on. The types that a few signatures name beyond these
+//! are in [`mod@format`] and [`plan`].
 
 mod background;
 mod batch;
@@ -62,9 +63,11 @@ pub use growler_format::{
     PrimitiveType, RefKind, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata,
     Transform, Type, Value,
 };
+#[doc(hidden)]
+pub use growler_plan::Commands;
 pub use growler_plan::{
-    ColumnFilter, Commands, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding,
-    Literal, PartitionCondition, Predicate, ScanMetrics, col,
+    ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding, Literal,
+    PartitionCondition, Predicate, ScanMetrics, col,
 };
 pub use layout::{Advice, Advise, Checkup, Layout};
 pub use maintain::{
@@ -75,7 +78,7 @@ pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, DetachedTable, Options, PartitionBy, Table, TableSchema};
 pub use write::{IntoBatches, Progress, WriteOptions};
-pub use {arrow, object_store};
+pub use {arrow, growler_format as format, growler_plan as plan, object_store};
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

@@ -21,12 +21,14 @@ pub struct Finding {
 
 impl Finding {
     /// A finding with no remedy.
+    #[doc(hidden)]
     pub fn new(kind: &'static str, evidence: impl Into<String>) -> Self {
         Self { kind, evidence: evidence.into(), remedy: None, commands: Vec::new() }
     }
 
     /// The finding with this remedy.
     #[must_use]
+    #[doc(hidden)]
     pub fn remedy(self, remedy: impl Into<String>, commands: impl Into<Vec<String>>) -> Self {
         Self { remedy: Some(remedy.into()), commands: commands.into(), ..self }
     }

@@ -22,9 +22,13 @@ mod task;
 pub use cache::ManifestCache;
 pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
-pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, Tally};
+pub use explain::{ExplainedCondition, Explanation, PartitionCondition};
+#[doc(hidden)]
+pub use explain::{Explainer, Tally};
 pub use filter::{ColumnFilter, Filter, Literal, col};
-pub use finding::{Commands, Finding};
+#[doc(hidden)]
+pub use finding::Commands;
+pub use finding::Finding;
 pub use formula::Computed;
 pub use like::Pattern;
 pub use metrics::ScanMetrics;

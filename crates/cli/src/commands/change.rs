@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{ArgGroup, Args};
-use growler::{Commit, Options, Result, Table};
+use growler::{Commit, Options, Result, Table, WriteOptions};
 use serde_json::json;
 
 use crate::args::{Rows, Writing};
@@ -63,7 +63,7 @@ pub(crate) struct Delete {
 impl Delete {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
-        let commit = self.writing.run(table.delete(self.filter), false, None).await?;
+        let commit = self.writing.run(table.delete(self.filter), WriteOptions::new(), None).await?;
         report(
             &commit,
             &format!("deleted {}", count(commit.deleted_rows(), "row")),
@@ -112,7 +112,7 @@ pub(super) fn report(
         let files = [
             (commit.added_files(), "file", "written"),
             (commit.added_delete_files(), "delete file", "written"),
-            (commit.removed_files(), "file", "removed"),
+            (commit.deleted_files(), "file", "removed"),
         ];
         let files = files.iter().filter(|(number, ..)| *number > 0);
         let mut details: Vec<String> = files

@@ -138,7 +138,7 @@ impl Rollback {
         let table = Table::open_with(&self.table, options).await?;
         let snapshot_id = self.target.snapshot_id(&table)?.unwrap_or_default();
         let mut transaction = table.transaction().branch(&self.branch);
-        transaction.rollback(snapshot_id).await?;
+        transaction.rollback_to(snapshot_id).await?;
         if self.dry_run {
             let text = || format!("dry run: `{}` would be at snapshot {snapshot_id}", self.branch);
             return console.result(&json!({"ref": self.branch, "snapshot-id": snapshot_id}), text);

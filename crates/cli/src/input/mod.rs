@@ -42,7 +42,9 @@ impl File {
     fn open(source: &Arc<Source>, options: &Arc<InputOptions>) -> Result<Self> {
         let format = options.input_format.map_or_else(|| source.format(), |it| Ok(Some(it)))?;
         let file = match format {
-            Some(Format::Parquet) => Self::Parquet(ParquetFile::open(source.clone())?),
+            Some(Format::Parquet) => {
+                Self::Parquet(ParquetFile::open(source.clone(), options.threads)?)
+            }
             _ => Self::Text(TextFile::open(source.clone(), options.clone(), format)?.into()),
         };
         match source.folder_columns.iter().find(|column| !file.has_column(column)) {

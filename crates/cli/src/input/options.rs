@@ -43,6 +43,8 @@ pub(crate) struct InputOptions {
     /// Read quotation marks as ordinary characters
     #[arg(long)]
     pub(super) no_quotes: bool,
+    #[arg(from_global)]
+    pub(super) threads: Option<std::num::NonZeroUsize>,
 }
 
 impl InputOptions {

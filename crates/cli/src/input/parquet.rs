@@ -1,6 +1,7 @@
 //! Parquet input, decoded on all cores.
 
 use std::fs::File;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
@@ -24,16 +25,18 @@ pub(super) struct ParquetFile {
     metadata: ArrowReaderMetadata,
     /// A column whose times lose digits as they are decoded.
     floored_column: Option<String>,
+    cores: usize,
 }
 
 impl ParquetFile {
-    pub(super) fn open(source: Arc<Source>) -> Result<Self> {
+    pub(super) fn open(source: Arc<Source>, threads: Option<NonZeroUsize>) -> Result<Self> {
         let file = File::open(source.path())?;
         let (metadata, floored_column) =
             ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
                 .and_then(|metadata| int96::with_fitting_units(file, metadata))
                 .map_err(unreadable)?;
-        Ok(Self { source, metadata, floored_column })
+        let cores = threads.or_else(|| std::thread::available_parallelism().ok());
+        Ok(Self { source, metadata, floored_column, cores: cores.map_or(1, usize::from) })
     }
 
     /// The columns for a new table, where `long` cannot hold every unsigned number.
@@ -70,8 +73,7 @@ impl ParquetFile {
             );
             return stream::iter([Err(error.in_column(column))]).boxed();
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = cores.min((memory >> 27).max(2));
+        let threads = self.cores.min((memory >> 27).max(2));
         let ahead = (memory / 8 / threads / BATCH_BYTES).min(2 * threads);
         let (groups, empty) = (
             0..self.metadata.metadata().num_row_groups(),

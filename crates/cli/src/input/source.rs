@@ -13,6 +13,8 @@ use super::options::Format;
 use crate::local::Temporary;
 use crate::output::Console;
 
+/// Where Delta Lake and Hudi say which files count.
+const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
@@ -47,38 +49,43 @@ impl Source {
             let copy = if kind.is_file() { None } else { Some(copy_of(File::open(path)?)?) };
             return Ok(vec![Self::new(path, copy)?]);
         }
-        let is_in_a_table = |folder: &Path| {
-            folder.ends_with("data") && folder.with_file_name("metadata/version-hint.text").exists()
-        };
-        if fs::canonicalize(path)?.ancestors().any(is_in_a_table) {
+        let (real, mut sources) = (fs::canonicalize(path)?, Vec::new());
+        if real.ancestors().any(belongs_to_a_table) {
             return Err(holds_a_table());
         }
-        let mut sources = Vec::new();
-        Self::walk(path, &[], &mut sources)?;
+        Self::walk(path, &[], &mut HashSet::from([real]), &mut sources)?;
         match sources.is_empty() {
             true => Err(Error::invalid("the folder has no Parquet, CSV, TSV or JSON Lines file")),
             false => Ok(sources),
         }
     }
 
-    fn walk(folder: &Path, columns: &[String], sources: &mut Vec<Self>) -> Result<()> {
+    /// `seen` has the real paths of what was taken, as links can lead to it again.
+    fn walk(
+        folder: &Path,
+        columns: &[String],
+        seen: &mut HashSet<PathBuf>,
+        sources: &mut Vec<Self>,
+    ) -> Result<()> {
         let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
         let mut paths = entries.collect::<Result<Vec<_>>>()?;
         paths.sort();
         for path in paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if name.ends_with(".metadata.json") || name == "_delta_log" {
+            if name.ends_with(".metadata.json") || LOG_FOLDERS.contains(&&*name) {
                 return Err(holds_a_table());
             } else if name.starts_with(['.', '_']) && !name.contains('=') {
                 continue;
+            } else if !path.is_dir() && format_by_name(&path).is_none() {
+                note(&path, "skipped, as its name is not that of a data file");
+            } else if fs::canonicalize(&path).is_ok_and(|real| !seen.insert(real)) {
+                note(&path, "skipped, as it was already reached by another name");
             } else if path.is_dir() {
                 let column = name.split_once('=').map(|(column, _)| column.to_owned());
-                Self::walk(&path, &[columns, column.as_slice()].concat(), sources)?;
-            } else if format_by_name(&path).is_some() {
+                Self::walk(&path, &[columns, column.as_slice()].concat(), seen, sources)?;
+            } else {
                 let source = Self::new(&path, None).map_err(|it| it.in_file(path.display()))?;
                 sources.push(Self { folder_columns: columns.to_vec(), ..source });
-            } else {
-                note(&path, "skipped, as its name is not that of a data file");
             }
         }
         Ok(())
@@ -149,6 +156,16 @@ fn format_by_name(path: &Path) -> Option<Format> {
         "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
         _ => None,
     }
+}
+
+/// Whether `folder` is the `data` of an Iceberg table, or the top of a table of another kind.
+fn belongs_to_a_table(folder: &Path) -> bool {
+    let has_versions = |metadata: PathBuf| {
+        let mut files = fs::read_dir(metadata).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().to_string_lossy().contains(".metadata.json"))
+    };
+    LOG_FOLDERS.iter().any(|log| folder.join(log).is_dir())
+        || (folder.ends_with("data") && has_versions(folder.with_file_name("metadata")))
 }
 
 fn holds_a_table() -> Error {

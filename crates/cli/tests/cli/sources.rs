@@ -58,3 +58,29 @@ fn of_several_files_the_one_with_an_unknown_column_is_named() {
     sandbox.write("extra.csv", "id,colour\n");
     sandbox.run("append t first.csv extra.csv first.csv").fails(&["extra.csv", "`colour`"]);
 }
+
+#[test]
+fn a_part_of_any_kind_of_table_is_refused() {
+    for (sign, folder) in [
+        ("t/metadata/00000-1f.metadata.json", "t/data"),
+        ("t/_delta_log/0.json", "t/data"),
+        ("t/.hoodie/hoodie.properties", "t"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("t/data/part.csv", CSV);
+        sandbox.write(sign, "{}");
+        sandbox.run(&format!("append u {folder} --create")).fails(&["holds a table"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn links_add_no_row_twice() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/march/a.csv", CSV);
+    for (target, name) in [("march", "in/latest"), (".", "in/self"), ("march/a.csv", "in/z.csv")] {
+        std::os::unix::fs::symlink(target, sandbox.path(name)).unwrap();
+    }
+    sandbox.run("append t in --create").succeeds().says(&["z.csv: skipped"]);
+    assert_eq!(sandbox.csv("t"), CSV);
+}

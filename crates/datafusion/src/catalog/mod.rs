@@ -205,14 +205,15 @@ impl SchemaProvider for Namespace {
         if let Some(table) = self.in_memory(name) {
             return Ok(Some(table));
         }
+        let Name { table, part, version } = Name::parse(name);
         // Only by its ending: a folder of Parquet may be a damaged table, with dead files in it.
         if let Some(files) = self.catalog.0.files.get()
+            && version == Version::Current
             && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))
             && !name.ends_with(".metadata.json")
         {
             return files.try_new(name).await;
         }
-        let Name { table, part, version } = Name::parse(name);
         let Some(versions) = self.catalog.open(self.catalog.address(&self.name, table)).await?
         else {
             return Ok(None);

@@ -3,8 +3,8 @@
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
+use growler::format::ValueRef;
 use growler::{DataFile, FileTask, Predicate, PrimitiveType, Schema, Value};
-use growler_format::ValueRef;
 
 use crate::scalar::scalar;
 
@@ -53,7 +53,8 @@ impl Totals {
         }
         let (stored, is_unfiltered) =
             (task.file().record_count.max(0) as u64, *task.residual() == Predicate::True);
-        let is_whole = is_unfiltered && task.deletes().is_empty();
+        // A count below zero is unknown.
+        let is_whole = is_unfiltered && task.deletes().is_empty() && task.file().record_count >= 0;
         let proven = task.proven_row_count().or(is_whole.then_some(stored));
         let guess = if is_unfiltered { stored } else { stored.div_ceil(ROWS_PER_MATCH) };
         self.rows = self.rows.saturating_add(proven.unwrap_or(guess));
@@ -107,4 +108,28 @@ impl ColumnTotals {
 
 fn known(count: usize, is_exact: bool) -> Precision<usize> {
     if is_exact { Precision::Exact(count) } else { Precision::Inexact(count) }
+}
+
+#[cfg(test)]
+mod tests {
+    use growler::Table;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_of_unknown_length_makes_the_count_inexact() {
+        let folder = tempfile::tempdir().unwrap();
+        let table = Table::create(&folder, "id long").await.unwrap();
+        table.append_rows([json!({"id": 1})]).await.unwrap();
+        let task = json!(table.scan().plan().await.unwrap().tasks()[0]);
+
+        for (count, expected) in [(1, Precision::Exact(1)), (-1, Precision::Inexact(0))] {
+            let mut task = task.clone();
+            task["file"]["record-count"] = json!(count);
+            let mut totals = Totals::new(&table.schema(), &table.arrow_schema().unwrap());
+            totals.add(&serde_json::from_value(task).unwrap());
+            assert_eq!(totals.into_statistics(None).num_rows, expected);
+        }
+    }
 }

@@ -54,7 +54,8 @@ impl CommitExec {
     }
 
     async fn commit(&self, input: SendableRecordBatchStream) -> Result<u64> {
-        let mut transaction = self.seen.transaction().options(write_options(self.memory));
+        let mut transaction =
+            self.seen.transaction().external()?.options(write_options(self.memory));
         match self.change.clone() {
             Change::Append => {
                 let mut written = files(input).await?.into_iter().filter(|it| it.row_count() > 0);

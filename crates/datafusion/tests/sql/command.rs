@@ -50,3 +50,10 @@ fn the_statements_in_the_manual_succeed() {
     let printed = stdout_of(run(&Warehouse::new(), &["--csv"], &blocks.collect::<String>()));
     assert!(printed.contains("IcebergScanExec"), "{printed}");
 }
+
+#[test]
+fn a_size_limit_can_be_changed() {
+    let script = "CREATE TABLE t PARTITIONED BY (value) AS SELECT * FROM range(3)";
+    let output = run(&Warehouse::new(), &["--max", "partitions=2", script], "");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--max partitions"), "{output:?}");
+}

@@ -179,7 +179,7 @@ async fn a_delete_removes_the_rows_that_datafusion_selects() {
             let left = warehouse.rows("SELECT id FROM t ORDER BY id").await;
             assert_eq!(left, Vec::from_iter(kept), "{condition}, by {spec}");
             assert_eq!(count, doomed.len().to_string(), "{condition}, by {spec}");
-            table.rollback(whole).await.unwrap();
+            table.rollback_to(whole).await.unwrap();
         }
     }
 }

@@ -98,6 +98,7 @@ async fn a_query_travels_by_snapshot_ref_and_time() {
     let table = warehouse.table("events").await;
     let first = table.metadata().current_snapshot().unwrap().clone();
     table.create_tag("launch", None).await.unwrap();
+    table.create_tag("march.csv", None).await.unwrap();
     std::thread::sleep(std::time::Duration::from_millis(5));
     table.alter(Alter::new().rename_column("kind", "sort")).await.unwrap();
     warehouse.rows("DELETE FROM events WHERE id >= 10").await;
@@ -105,6 +106,7 @@ async fn a_query_travels_by_snapshot_ref_and_time() {
     for clause in [
         format!("FOR VERSION AS OF {}", first.snapshot_id),
         "VERSION AS OF 'launch'".to_owned(),
+        "VERSION AS OF 'march.csv'".to_owned(),
         format!("FOR TIMESTAMP AS OF to_timestamp_millis({})", first.timestamp_ms),
     ] {
         let query = format!("SELECT count(events.kind) FROM events {clause}");

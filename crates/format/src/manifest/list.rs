@@ -96,6 +96,7 @@ pub struct ManifestFile {
 impl ManifestFile {
     /// Sets the counts and the partition ranges to those of `entries`, whose partition fields have
     /// the given types.
+    #[doc(hidden)]
     pub fn summarize(&mut self, entries: &[ManifestEntry], types: &[PrimitiveType]) {
         let count = |amount: fn(&ManifestEntry) -> i64| {
             let of = |status| {

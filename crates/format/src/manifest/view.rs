@@ -138,7 +138,7 @@ impl<'a> EntryView<'a> {
     }
 
     /// The whole entry.
-    pub fn to_entry(&self) -> Result<ManifestEntry> {
+    pub(crate) fn to_entry(&self) -> Result<ManifestEntry> {
         Ok(ManifestEntry {
             status: self.status,
             snapshot_id: self.snapshot_id,

@@ -87,7 +87,7 @@ pub struct MetadataLogEntry {
 }
 
 /// One version of a table: its schemas, partition specs, sort orders, properties and snapshots.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct TableMetadata {
     format_version: FormatVersion,
     table_uuid: Option<Uuid>,
@@ -110,6 +110,21 @@ pub struct TableMetadata {
     history: Vec<HistoryEntry>,
     metadata_log: Vec<MetadataLogEntry>,
     other: OtherKeys,
+}
+
+// A property's value may be a store's key.
+impl std::fmt::Debug for TableMetadata {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TableMetadata")
+            .field("format_version", &self.format_version)
+            .field("location", &self.location)
+            .field("schema", &self.schema)
+            .field("spec", &self.spec)
+            .field("sort_order", &self.sort_order)
+            .field("properties", &self.properties.keys())
+            .field("refs", &self.refs)
+            .finish_non_exhaustive()
+    }
 }
 
 impl TableMetadata {

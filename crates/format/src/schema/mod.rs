@@ -234,6 +234,7 @@ impl Schema {
     }
 
     /// The error for a `name` that this schema lacks, which offers the nearest one.
+    #[doc(hidden)]
     pub fn unknown(&self, name: &str) -> Error {
         let names: Vec<String> = self.columns().iter().map(Column::name).collect();
         let mut hint = did_you_mean(name, names.iter().map(String::as_str));
@@ -247,7 +248,7 @@ impl Schema {
     }
 
     /// The highest field id in use.
-    pub fn highest_id(&self) -> i32 {
+    pub(crate) fn highest_id(&self) -> i32 {
         self.columns().iter().map(|column| column.field.id).max().unwrap_or(0)
     }
 

@@ -11,7 +11,7 @@ pub const SPEC_ID: i32 = i32::MAX - 4;
 /// `file_path` in a position delete file.
 pub const DELETE_FILE_PATH: i32 = i32::MAX - 101;
 /// `pos` in a position delete file.
-pub const DELETE_POS: i32 = i32::MAX - 102;
+const DELETE_POS: i32 = i32::MAX - 102;
 /// `_row_id`: the row's lasting identity (v3).
 pub const ROW_ID: i32 = i32::MAX - 107;
 /// `_last_updated_sequence_number`: the commit that last changed the row (v3).

@@ -91,6 +91,14 @@ pub(crate) struct Opened {
     pub(crate) version: Version,
 }
 
+/// Where a table's manifests go, and in a catalog its metadata files too.
+pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
+    metadata.properties().get("write.metadata.path").map_or_else(
+        || format!("{}/metadata", metadata.location()),
+        |it| it.trim_end_matches('/').to_owned(),
+    )
+}
+
 impl Catalog {
     /// Connects to a catalog, given by its URI or by its name in the config file or environment.
     ///
@@ -212,6 +220,7 @@ impl Catalog {
     }
 
     /// A likely reason, to show to a person, why the catalog lists no tables.
+    #[doc(hidden)]
     pub async fn why_empty(&self) -> Option<String> {
         self.backend.hint().await
     }

@@ -36,7 +36,7 @@ impl Table {
 ///
 /// The format version changes first, then the columns in the order given, then the rest. A nested
 /// column is named by its path, such as `address.zip` or `items.element.price`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Alter {
     format_version: Option<FormatVersion>,
@@ -52,6 +52,17 @@ pub struct Alter {
 enum Edit {
     Definition(String),
     Change(ColumnChange),
+}
+
+// A property's value may be a store's key.
+impl std::fmt::Debug for Alter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Alter")
+            .field("columns", &self.columns)
+            .field("partition_by", &self.partition_by)
+            .field("properties", &self.properties.keys())
+            .finish_non_exhaustive()
+    }
 }
 
 impl Alter {

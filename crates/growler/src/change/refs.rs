@@ -34,7 +34,7 @@ impl Table {
 
     /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
     /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
-    pub async fn rollback(&self, snapshot_id: i64) -> Result<()> {
+    pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
         self.change_ref(|metadata| point(metadata, MAIN_BRANCH, snapshot_id)).await
     }
 
@@ -69,8 +69,8 @@ impl Transaction {
         self.update(|metadata| Ok(vec![fast_forward(metadata, &branch, to)?])).await
     }
 
-    /// Puts the transaction's branch back at a snapshot. See [`Table::rollback`].
-    pub async fn rollback(&mut self, snapshot_id: i64) -> Result<()> {
+    /// Puts the transaction's branch back at a snapshot. See [`Table::rollback_to`].
+    pub async fn rollback_to(&mut self, snapshot_id: i64) -> Result<()> {
         let branch = self.branch.clone();
         self.update(|metadata| Ok(vec![point(metadata, &branch, snapshot_id)?])).await
     }

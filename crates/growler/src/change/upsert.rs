@@ -231,22 +231,19 @@ impl Keys {
 
     /// A missing column would read as null, and so replace the rows whose key is null.
     fn check_given(&self, input: &arrow::datatypes::Schema) -> Result<()> {
-        let given = input
-            .fields()
-            .iter()
-            .filter_map(|it| Schema::position(self.schema.fields(), it.name()).ok()?);
-        let given: Vec<i32> = given.map(|position| self.schema.fields()[position].id).collect();
-        match self
-            .columns
-            .iter()
-            .map(|(path, _)| path.parents.first().unwrap_or(&path.field))
-            .find(|it| !given.contains(&it.id))
-        {
-            Some(absent) => {
-                Err(Error::invalid("it is a key, but the input lacks it").in_column(&absent.name))
+        for (path, _) in &self.columns {
+            let (mut siblings, mut given) = (self.schema.fields(), input.fields());
+            for field in path.parents.iter().chain([&path.field]) {
+                let is_it = |name: &str| matches!(Schema::position(siblings, name), Ok(Some(at)) if siblings[at].id == field.id);
+                let Some(found) = given.iter().find(|it| is_it(it.name())) else {
+                    let error = Error::invalid("it is a key, but the input lacks it");
+                    return Err(error.in_column(path.as_column().name()));
+                };
+                let arrow::datatypes::DataType::Struct(inner) = found.data_type() else { break };
+                (siblings, given) = (field.ty.children(), inner);
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
     fn of(&self, block: &RecordBatch) -> Result<Vec<ArrayRef>> {

@@ -1,7 +1,7 @@
 //! Taking rows bit by bit.
 
 use arrow::array::RecordBatch;
-use growler_format::Result;
+use growler_format::{Error, Result};
 use serde::Serialize;
 
 use crate::batch::to_batch;
@@ -82,6 +82,10 @@ impl Writer {
     /// Like [`Writer::commit`], as the last step of `transaction`, which can name a branch or move
     /// a checkpoint.
     pub async fn commit_in(&mut self, mut transaction: Transaction) -> Result<Commit> {
+        let (own, other) = (self.table.metadata(), transaction.table.metadata());
+        if (own.table_uuid(), own.location()) != (other.table_uuid(), other.location()) {
+            return Err(Error::invalid("the transaction is of another table"));
+        }
         if let Some(files) = self.files.take() {
             let (written, mut snapshot) =
                 (files.finish().await?, NewSnapshot::new(&self.table, &transaction.branch));

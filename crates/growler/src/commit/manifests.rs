@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::Draft;
 use crate::Table;
+use crate::catalog::metadata_folder;
 use crate::storage::NewFiles;
 
 /// Names and writes one snapshot's manifests, over all attempts.
@@ -33,7 +34,7 @@ impl ManifestWriter {
     pub(super) fn list_location(&self, metadata: &TableMetadata) -> String {
         format!(
             "{}/snap-{}-{}-{}.avro",
-            folder(metadata),
+            metadata_folder(metadata),
             self.snapshot_id,
             self.next_number(),
             self.name
@@ -52,8 +53,12 @@ impl ManifestWriter {
         owner: &NewFiles,
     ) -> Result<Vec<ManifestFile>> {
         let writes = groups.into_iter().map(|entries| async move {
-            let path =
-                format!("{}/{}-m{}.avro", folder(&draft.metadata), self.name, self.next_number());
+            let path = format!(
+                "{}/{}-m{}.avro",
+                metadata_folder(&draft.metadata),
+                self.name,
+                self.next_number()
+            );
 
             let (metadata, id) = (draft.metadata.clone(), self.snapshot_id);
             let (manifest, bytes) = draft
@@ -122,14 +127,6 @@ impl ManifestWriter {
         manifests.retain(|manifest| !replaced.contains(&manifest.path));
         Ok(replacements)
     }
-}
-
-fn folder(metadata: &TableMetadata) -> String {
-    let folder = metadata.properties().get("write.metadata.path");
-    folder.map_or_else(
-        || format!("{}/metadata", metadata.location()),
-        |it| it.trim_end_matches('/').to_owned(),
-    )
 }
 
 /// Deletion vectors share a file, and are told apart by where in it they start.

@@ -76,7 +76,7 @@ impl Commit {
     }
 
     /// The data files that it dropped or rewrote.
-    pub fn removed_files(&self) -> u64 {
+    pub fn deleted_files(&self) -> u64 {
         self.deleted_data_files
     }
 

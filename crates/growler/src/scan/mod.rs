@@ -10,7 +10,7 @@ use arrow::datatypes::SchemaRef;
 use futures::stream::{self, Stream};
 use futures::{StreamExt, TryStreamExt};
 use growler_format::{
-    Error, FieldPath, Operation, RefKind, Result, Schema, Snapshot, TableMetadata,
+    Error, FieldPath, MAIN_BRANCH, Operation, RefKind, Result, Schema, Snapshot, TableMetadata,
 };
 use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
@@ -127,10 +127,17 @@ impl Scan {
         &self.metadata
     }
 
-    /// Starts a transaction for changes that follow from what this scan read. They are worked out
-    /// on [its version](Scan::table_metadata), and checked against every commit since.
-    pub fn transaction(&self) -> Transaction {
-        self.table.transaction_on(self.metadata.clone())
+    /// Starts a transaction for changes that follow from what this scan read, on its branch. They
+    /// are worked out on [its version](Scan::table_metadata), and checked against every commit since.
+    ///
+    /// Fails for a scan of a tag, a snapshot or a past time.
+    pub fn transaction(&self) -> Result<Transaction> {
+        let branch = match &self.version {
+            Version::Current => MAIN_BRANCH,
+            Version::Ref(name) if self.metadata.reference(name)?.kind == RefKind::Branch => name,
+            _ => return Err(Error::invalid("only the latest version of a branch can be changed")),
+        };
+        Ok(self.table.transaction_on(self.metadata.clone()).branch(branch))
     }
 
     /// The snapshot that is scanned; none if the table has never held rows.

@@ -197,7 +197,7 @@ async fn perform(table: &Table, operation: &mut Operation) -> Result<Success> {
             Step::Upgrade => {
                 transaction.alter(Alter::new().format_version(FormatVersion::V3)).await?
             }
-            Step::Rollback(snapshot_id) => transaction.rollback(*snapshot_id).await?,
+            Step::Rollback(snapshot_id) => transaction.rollback_to(*snapshot_id).await?,
             Step::Compact(compaction) => return compact(table, compaction).await,
             Step::Expire(keep) => {
                 table.expire().before(i64::MAX).keep(*keep).await?;

@@ -47,7 +47,7 @@ impl Table {
 }
 
 /// A table about to be created. Awaiting it gives the [`Table`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "the table is created only when this is awaited"]
 pub struct CreateTable {
     /// Its folder, or its name in a catalog.
@@ -60,6 +60,18 @@ pub struct CreateTable {
     properties: BTreeMap<String, String>,
     options: Options,
     open_existing: bool,
+}
+
+// A property's value may be a store's key.
+impl std::fmt::Debug for CreateTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CreateTable")
+            .field("table", &self.table)
+            .field("schema", &self.schema)
+            .field("partition_by", &self.partition_by)
+            .field("properties", &self.properties.keys())
+            .finish_non_exhaustive()
+    }
 }
 
 impl CreateTable {
@@ -94,9 +106,10 @@ impl CreateTable {
         Self { schema: schema.into(), open_existing: false, ..self }
     }
 
-    /// Says how the table is reached.
+    /// Says how the table is reached. A catalog's table stays in it, and keeps the catalog's
+    /// stores and the properties that `options` does not set.
     pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+        Self { options: options.in_catalog_of(self.options), ..self }
     }
 
     /// Gives a table that comes into being with its first commit, so that a first write that fails

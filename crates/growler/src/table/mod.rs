@@ -119,6 +119,7 @@ impl Table {
     }
 
     /// Writes `growler` commands for the table, under the name by which it was opened.
+    #[doc(hidden)]
     pub fn commands(&self) -> Commands {
         self.0.commands.clone()
     }

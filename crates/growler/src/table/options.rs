@@ -67,6 +67,7 @@ impl Options {
     }
 
     /// The sizes past which input is refused.
+    #[doc(hidden)]
     pub fn current_limits(&self) -> Limits {
         self.limits
     }
@@ -80,6 +81,7 @@ impl Options {
 
     /// What the commands in a [`Finding`](crate::Finding) need after the table's name to reach it,
     /// such as `["--catalog", "prod"]`.
+    #[doc(hidden)]
     pub fn command_arguments(self, arguments: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { command_arguments: arguments.into_iter().map(Into::into).collect(), ..self }
     }
@@ -87,6 +89,18 @@ impl Options {
     /// Reaches the files under `root`, such as `s3://bucket`, through `store`.
     pub fn store(mut self, root: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.stores.push((root.into(), store));
+        self
+    }
+
+    /// These, with the way to the catalog of `earlier` unless they have a catalog of their own.
+    pub(super) fn in_catalog_of(mut self, earlier: Self) -> Self {
+        if self.catalog.is_none() && earlier.catalog.is_some() {
+            let is_kept = |root: &String| self.stores.iter().all(|(own, _)| own != root);
+            let kept: Vec<_> = earlier.stores.into_iter().filter(|it| is_kept(&it.0)).collect();
+            self.stores.extend(kept);
+            self.properties = earlier.properties.overridden_by(&self.properties);
+            self.catalog = earlier.catalog;
+        }
         self
     }
 }

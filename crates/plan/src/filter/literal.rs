@@ -66,7 +66,13 @@ impl Literal {
                 return Ok(Place::At(Value::Bytes(bytes.clone())));
             }
             (Kind::Text(text), T::Binary | T::Fixed(_)) => {
-                return Ok(Place::At(text.as_str().into()));
+                // A write reads such text as hexadecimal, and Spark as UTF-8.
+                let utf8 = ValueRef::Bytes(text.as_bytes()).to_text(&T::Binary);
+                let message = format!(
+                    "a {ty} cannot be compared with text; write bytes in hexadecimal after an X, \
+                        as in X'{utf8}' for this text in UTF-8"
+                );
+                return Err(Error::invalid(message).with_value(text));
             }
             (Kind::Text(text), _) => text,
             (Kind::Number(text), _) if is_number => text,

@@ -118,6 +118,7 @@ impl Planner {
     /// Plans for a rewrite: files stay whole, and each gets all of its deletes, also those of rows
     /// that the filter leaves out.
     #[must_use]
+    #[doc(hidden)]
     pub fn for_rewriting(self) -> Self {
         Self { all_deletes: true, split_bytes: u64::MAX, ..self }
     }

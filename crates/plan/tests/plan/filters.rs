@@ -323,3 +323,11 @@ fn any_run_of_tokens_binds_or_is_refused_as_input() {
         }
     }
 }
+
+#[test]
+fn text_is_never_guessed_to_be_bytes() {
+    for schema in ["b binary", "b fixed[2]"] {
+        let error = bind(schema, "b != 'ab'").unwrap_err();
+        assert!(error.to_string().contains("X'6162'"), "{error}");
+    }
+}

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand};
 use datafusion::common::config_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
-use growler::{Catalog, Options};
+use growler::{Catalog, Limits, Options};
 
 use crate::output::Format;
 
@@ -101,12 +101,15 @@ pub(crate) struct Connection {
     /// file or environment
     #[arg(long = "option", global = true, value_name = "KEY=VALUE", help_heading = HEADING)]
     options: Vec<String>,
+    /// Raise one of Growler's size limits, as in partitions=200000
+    #[arg(long, global = true, value_name = "LIMIT=N", help_heading = HEADING)]
+    max: Vec<String>,
 }
 
 impl Connection {
     /// The options with which tables are opened, and the catalog if one was given.
     pub(crate) async fn connect(&self) -> Result<(Options, Option<Catalog>)> {
-        let mut options = Options::new();
+        let mut options = Options::new().limits(self.limits()?);
         for setting in &self.options {
             // The text may be a secret, so the message does not repeat it.
             let (key, value) = (setting.split_once('='))
@@ -118,5 +121,17 @@ impl Connection {
         let catalog = Catalog::connect(catalog, options).await;
         let catalog = catalog.map_err(|error| DataFusionError::External(error.into()))?;
         Ok((catalog.options(), Some(catalog)))
+    }
+
+    fn limits(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        for setting in &self.max {
+            let parsed =
+                setting.split_once('=').and_then(|(name, n)| Some((name, n.parse().ok()?)));
+            let (name, value) =
+                parsed.ok_or_else(|| config_datafusion_err!("--max takes LIMIT=N, in digits"))?;
+            limits.set(name, value).map_err(|error| DataFusionError::External(error.into()))?;
+        }
+        Ok(limits)
     }
 }

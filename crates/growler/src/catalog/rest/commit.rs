@@ -9,6 +9,7 @@ use super::http::{Failure, Request};
 use super::table::{Remote, read};
 use crate::catalog::Version;
 use crate::catalog::folder::catalog_number;
+use crate::catalog::metadata_folder;
 use crate::catalog::pointer::has_snapshots_of;
 use crate::failure::commit_unknown;
 use crate::storage::if_found;
@@ -114,7 +115,7 @@ impl Remote {
                 Some(latest) if is_ours(&latest.version.metadata) => {
                     Verdict::Landed(latest.version)
                 }
-                _ if was_unclear && self.began_in(next.location(), is_ours).await? => {
+                _ if was_unclear && self.began_in(&metadata_folder(next), is_ours).await? => {
                     Verdict::Hidden
                 }
                 Some(_) => Verdict::Beaten,
@@ -164,8 +165,7 @@ impl Remote {
 
     /// Whether the first version of some table in `folder` passes `test`, whatever its name now is.
     async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
-        let folder = format!("{}/metadata", folder.trim_end_matches('/'));
-        for name in self.access.storage.list_names(&folder).await? {
+        for name in self.access.storage.list_names(folder).await? {
             if matches!(catalog_number(&name), Some(0 | 1))
                 && test(&self.access.read_version(format!("{folder}/{name}")).await?.metadata)
             {

@@ -10,7 +10,7 @@ use super::database::{Failure, Outcome};
 use super::{KEY, Sql};
 use crate::catalog::folder::{catalog_number, deletes_old_versions};
 use crate::catalog::pointer::has_snapshots_of;
-use crate::catalog::{Pointer, TableName, Version};
+use crate::catalog::{Pointer, TableName, Version, metadata_folder};
 use crate::failure::commit_unknown;
 use crate::table::Access;
 
@@ -49,8 +49,7 @@ impl Pointer for Row {
         let previous = base.file.as_deref();
         let outdated = previous.map(|it| next.log_previous(it, &base.metadata)).transpose()?;
         let number = previous.and_then(|file| catalog_number(file.rsplit('/').next()?));
-        let folder = (next.properties().get("write.metadata.path"))
-            .map_or(format!("{}/metadata", next.location()), |it| it.trim_end_matches('/').into());
+        let folder = metadata_folder(&next);
         let file = format!(
             "{folder}/{:05}-{}.metadata.json",
             number.map_or(0, |number| number.saturating_add(1)),

@@ -153,7 +153,7 @@ async fn a_rollback_takes_the_record_back_too() {
     let (lake, table) = adopted(WAYS[1]).await;
     let first = table.metadata().current_snapshot().unwrap().snapshot_id;
     lake.put("p=1/c.parquet", numbered([4])).await;
-    lake.table().await.rollback(first).await.unwrap();
+    lake.table().await.rollback_to(first).await.unwrap();
     assert_eq!(ids(lake.table().await.scan()).await, [1, 2, 3, 4]);
 }
 

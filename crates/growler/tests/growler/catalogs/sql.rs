@@ -104,3 +104,23 @@ async fn a_refused_registration_gives_the_folder_its_table_back() {
     assert_fails(catalog.register_table("a.t", &path).await, ErrorKind::Io, &["no"]);
     table.append(numbered([1])).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_table_created_with_options_of_its_own_stays_in_the_catalog() {
+    let (folder, _other, catalog) = database("").await;
+    let create = catalog.create_table("a.t", "id long").options(Options::new().threads(1));
+    create.await.unwrap().append(numbered([1])).await.unwrap();
+    assert_eq!(ids(catalog.open_table("a.t").await.unwrap().scan()).await, [1]);
+    assert!(folder.path().join("a/t/data").exists());
+}
+
+#[tokio::test]
+async fn a_key_among_a_tables_properties_stays_out_of_debug_output() {
+    let (_folder, _other, catalog) = database("").await;
+    let create = catalog.create_table("a.t", "id long").property("s3.session-token", "hunter2");
+    let alter = growler::Alter::new().set_property("s3.session-token", "hunter2");
+    let plan = create.clone().await.unwrap().scan().plan().await.unwrap();
+    for shown in [format!("{create:?}"), format!("{alter:?}"), format!("{plan:?}")] {
+        assert!(shown.contains("s3.session-token") && !shown.contains("hunter2"), "{shown}");
+    }
+}

@@ -59,7 +59,7 @@ async fn it_survives_another_engines_commit_and_expiry() {
     assert_eq!(stored(&warehouse).await.as_deref(), Some("1"));
 
     consume(&table, Some("1"), 2).await;
-    table.rollback(compacted).await.unwrap();
+    table.rollback_to(compacted).await.unwrap();
     assert_eq!(stored(&warehouse).await.as_deref(), Some("1"));
 }
 
@@ -72,9 +72,9 @@ async fn a_rollback_restores_the_earlier_one_for_good() {
     let first = head(&table);
     consume(&table, Some("1"), 2).await;
 
-    table.rollback(unset).await.unwrap();
+    table.rollback_to(unset).await.unwrap();
     assert_eq!(stored(&warehouse).await, None);
-    table.rollback(first).await.unwrap();
+    table.rollback_to(first).await.unwrap();
     let compacted = head(&warehouse.commit([]).await);
     expire_all_but(&warehouse, &[compacted]).await;
     assert_eq!(stored(&warehouse).await.as_deref(), Some("1"));

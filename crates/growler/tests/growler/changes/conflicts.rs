@@ -131,7 +131,7 @@ async fn a_rollback_or_an_upgrade_underneath_is_a_conflict() {
 
     let mut transaction = table.transaction();
     transaction.delete("id = 1").await.unwrap();
-    warehouse.open().await.rollback(first).await.unwrap();
+    warehouse.open().await.rollback_to(first).await.unwrap();
     assert_fails(
         transaction.commit().await,
         ErrorKind::Conflict,

@@ -51,7 +51,7 @@ async fn mistaken_ref_changes_are_refused() {
     );
     assert_fails(table.create_tag("audit", None).await, ErrorKind::AlreadyExists, &["audit"]);
     assert_fails(table.drop_ref("main").await, ErrorKind::InvalidInput, &["main"]);
-    assert_fails(table.rollback(5).await, ErrorKind::NotFound, &["snapshot 5"]);
+    assert_fails(table.rollback_to(5).await, ErrorKind::NotFound, &["snapshot 5"]);
 }
 
 #[tokio::test]
@@ -69,7 +69,7 @@ async fn a_rollback_is_logged_and_time_travel_still_finds_what_it_undid() {
             json["last-updated-ms"] = (json["last-updated-ms"].as_i64().unwrap() + 3_600_000).into()
         })
         .await;
-    table.rollback(a).await.unwrap();
+    table.rollback_to(a).await.unwrap();
 
     let history = table.metadata().history().to_vec();
     assert_eq!(Vec::from_iter(history.iter().map(|entry| entry.snapshot_id)), [a, b, a]);

@@ -40,7 +40,7 @@ async fn a_wholly_matched_file_is_dropped_unread() {
 
         assert!(warehouse.store.take_requests().iter().all(|(_, path)| !path.contains("/data/")));
         assert_eq!(
-            (commit.removed_files(), commit.added_files(), commit.added_delete_files()),
+            (commit.deleted_files(), commit.added_files(), commit.added_delete_files()),
             (2, 0, 0)
         );
         assert_eq!(ids(table.scan()).await, [2]);
@@ -318,4 +318,15 @@ async fn a_refused_or_dry_change_leaves_every_file_as_it_was() {
         assert_eq!((would.added_rows(), would.deleted_rows(), would.added_files()), (2, 1, 1));
         assert_eq!(warehouse.files().await, before);
     }
+}
+
+#[tokio::test]
+async fn an_upsert_needs_a_nested_key_itself_and_not_just_its_struct() {
+    let (_warehouse, table) = create(super::COPY_ON_WRITE, "a struct<id int, v long>", "").await;
+    table.append_rows([serde_json::json!({"a": {"v": 1}})]).await.unwrap();
+    let only_v = arrow::array::StructArray::from(batch("v", &["2"]));
+    let input = [("a", std::sync::Arc::new(only_v) as arrow::array::ArrayRef)];
+
+    let refused = table.upsert(["a.id"], arrow::array::RecordBatch::try_from_iter(input).unwrap());
+    assert_fails(refused.await, ErrorKind::InvalidInput, &["a.id", "lacks"]);
 }

@@ -67,3 +67,34 @@ async fn writers_elsewhere_hand_their_files_to_one_snapshot() {
         &["another table"],
     );
 }
+
+#[tokio::test]
+async fn a_scans_transaction_changes_the_branch_that_was_scanned() {
+    let (_warehouse, table) = create(COPY_ON_WRITE, "id long", "").await;
+    table.append(numbered([1, 2])).await.unwrap();
+    table.create_branch("audit", None).await.unwrap();
+    table.create_tag("launch", None).await.unwrap();
+
+    let mut transaction = table.scan().reference("audit").transaction().unwrap();
+    transaction.delete("id = 1").await.unwrap();
+    transaction.commit().await.unwrap();
+    assert_eq!(ids(table.scan().reference("audit")).await, [2]);
+    assert_eq!(ids(table.scan()).await, [1, 2]);
+
+    for past in [table.scan().reference("launch"), table.scan().snapshot(super::head(&table))] {
+        assert_fails(past.transaction().map(drop), ErrorKind::InvalidInput, &["latest version"]);
+    }
+}
+
+#[tokio::test]
+async fn a_writer_keeps_its_rows_from_another_tables_transaction() {
+    let (_warehouse, table) = create(COPY_ON_WRITE, "id long", "").await;
+    let (_elsewhere, other) = create(COPY_ON_WRITE, "id long", "").await;
+    let mut writer = table.writer();
+    writer.write(numbered([1])).await.unwrap();
+
+    let refused = writer.commit_in(other.transaction()).await;
+    assert_fails(refused, ErrorKind::InvalidInput, &["another table"]);
+    writer.commit().await.unwrap();
+    assert_eq!((ids(table.scan()).await, ids(other.scan()).await), (vec![1], vec![]));
+}

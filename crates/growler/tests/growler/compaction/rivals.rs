@@ -122,7 +122,7 @@ async fn a_rollback_gets_back_the_rows_that_a_group_had_left_out() {
         let (warehouse, table) = two_files(way, "").await;
         let before = crate::changes::head(&table);
         table.delete("id = 1").await.unwrap();
-        let rival = async |table: Table| table.rollback(before).await.unwrap();
+        let rival = async |table: Table| table.rollback_to(before).await.unwrap();
         let (table, outcome) = compact_around(&warehouse, WRITING, rival).await;
         assert_eq!((outcome.unwrap().conflicts, ids(table.scan()).await), (1, vec![1, 2, 3, 4]));
     }

@@ -101,7 +101,7 @@ async fn a_tag_keeps_its_files_also_when_another_ref_ages_out() {
 #[tokio::test]
 async fn a_rolled_back_snapshot_stays_while_it_is_young() {
     let (warehouse, table) = overwritten(2).await;
-    table.rollback(snapshot_ids(&table)[0]).await.unwrap();
+    table.rollback_to(snapshot_ids(&table)[0]).await.unwrap();
     assert_eq!(table.expire().await.unwrap().snapshots_after, 2);
     assert_eq!(table.expire().older_than(NOW).await.unwrap().deleted.data_files, 1);
     assert_eq!(ids(warehouse.open().await.scan()).await, [1]);
@@ -217,7 +217,7 @@ async fn what_another_writer_rolls_back_to_or_builds_on_meanwhile_is_kept() {
         warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitBefore(gate.clone()));
         let rival = async {
             gate.reached().await;
-            other.rollback(all[0]).await.unwrap();
+            other.rollback_to(all[0]).await.unwrap();
             if builds_on_it {
                 other.append(numbered([4])).await.unwrap();
             }
