@@ -26,6 +26,8 @@
 //! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
 //! [`Error`] with an [`ErrorKind`] to match on. The types that a few signatures name beyond these
 //! are in [`mod@format`] and [`plan`].
+//!
+//! Await its futures within a Tokio runtime, which uploads and catalogs need.
 
 mod background;
 mod batch;

@@ -23,6 +23,8 @@ struct Key {
     is_partition: bool,
     field_id: i32,
     ty: PrimitiveType,
+    /// A required column's summaries rule out nulls, which an older schema may allow.
+    nullable: bool,
 }
 
 #[derive(Clone)]
@@ -87,6 +89,7 @@ impl Key {
             is_partition,
             field_id: column.id,
             ty: column.ty.clone(),
+            nullable: column.nullable,
         }
     }
 }

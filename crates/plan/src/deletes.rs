@@ -135,18 +135,14 @@ impl DeleteIndex {
         file: &DataFile,
         key_metrics: &[MetricsView<'_>],
     ) -> bool {
-        let shape = |file: &DataFile| FileShape {
-            rows: file.record_count,
-            several_row_groups: file.split_offsets.len() > 1,
-        };
         let keys = self
             .keys
             .iter()
             .zip(key_metrics)
             .filter(|(key, _)| delete.file.equality_ids.contains(&key.id));
         keys.into_iter().all(|(key, metrics)| {
-            let deleted = shape(&delete.file).summarize(key, &delete.file.metrics(key.id));
-            deleted.may_overlap(&shape(file).summarize(key, metrics))
+            let deleted = FileShape::of(&delete.file).summarize(key, &delete.file.metrics(key.id));
+            deleted.may_overlap(&FileShape::of(file).summarize(key, metrics))
         })
     }
 }

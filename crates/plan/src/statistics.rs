@@ -1,6 +1,6 @@
 //! What manifest lists and manifests know, as [`Statistics`] for the evaluator.
 
-use growler_format::manifest::{FieldSummary, ManifestFile, MetricsView};
+use growler_format::manifest::{DataFile, FieldSummary, ManifestFile, MetricsView};
 use growler_format::{PartitionSpec, PrimitiveType, ValueRef};
 
 use crate::{BoundColumn, Statistics, Summary};
@@ -98,6 +98,10 @@ pub(crate) struct FileShape {
 }
 
 impl FileShape {
+    pub(crate) fn of(file: &DataFile) -> Self {
+        Self { rows: file.record_count, several_row_groups: file.split_offsets.len() > 1 }
+    }
+
     #[inline]
     pub(crate) fn summarize<'a>(
         self,

@@ -93,10 +93,13 @@ impl<'a> Cursor<'a> {
             if count < 0 {
                 let _size_in_bytes = self.long()?;
             }
-            // Bounds the time that a false count can take.
-            let count =
-                usize::try_from(count.unsigned_abs()).ok().filter(|count| *count <= self.0.len());
-            read(self, count.ok_or(Malformed)?)?;
+            // Each item must take a byte, which bounds the time and memory that false counts cost.
+            let count = usize::try_from(count.unsigned_abs()).map_err(|_| Malformed)?;
+            let most_left = self.0.len().checked_sub(count).ok_or(Malformed)?;
+            read(self, count)?;
+            if self.0.len() > most_left {
+                return Err(Malformed);
+            }
         }
     }
 
@@ -151,5 +154,17 @@ impl<'a> Cursor<'a> {
         let start = self.0;
         skip(self)?;
         Ok(Self(&start[..start.len() - self.0.len()]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_that_take_no_bytes_are_refused() {
+        // A block of two items, and the end.
+        assert!(Cursor(&[4, 1, 1, 0]).items(|cursor| cursor.long().map(drop)).is_ok());
+        assert!(Cursor(&[4, 0, 0, 0]).items(|_| Ok(())).is_err());
     }
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-pub(crate) use folder::{Folder, OWNER, is_metadata_file};
+pub(crate) use folder::{Folder, OWNER, is_metadata_file, number_in_name};
 use name::Namespace;
 pub(crate) use name::TableName;
 pub(crate) use pointer::{Pointer, Version};

@@ -11,10 +11,10 @@ use serde::Serialize;
 use super::adopt::{is_hidden, is_ledger};
 use super::progress::Reporter;
 use super::retention::Cutoff;
-use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, check_gc, is_in, on_latest};
+use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, check_gc, on_latest};
 use super::{Deletions, MaintenanceProgress};
 use crate::catalog::is_metadata_file;
-use crate::storage::{Listed, Location};
+use crate::storage::{Listed, Location, is_in};
 use crate::{Table, WriteOptions};
 
 const DEFAULT_AGE: Duration = Duration::from_secs(3 * 24 * 3600);

@@ -21,7 +21,7 @@ pub use sweep::Deletions;
 /// Refuses a table's properties if those that maintenance acts on cannot be read, or clash.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     metadata.property::<bool>("gc.enabled")?;
-    if let Some(folder) = metadata.properties().get(sweep::ADOPTED_FOLDER) {
+    if let Some(folder) = metadata.properties().get(adopt::ADOPTED_FOLDER) {
         adopt::check_writes_elsewhere(metadata, folder)?;
     }
     retention::Retention::new(metadata, 0, None, None).map(drop)

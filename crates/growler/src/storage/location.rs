@@ -9,6 +9,7 @@ use growler_format::{Error, Result};
 pub(crate) struct Location<'a> {
     /// Such as `("s3", "bucket")`; none for a local file.
     pub(crate) remote: Option<(&'a str, &'a str)>,
+    /// Without a closing slash, so the root is empty.
     pub(crate) path: &'a str,
 }
 
@@ -17,19 +18,24 @@ impl<'a> Location<'a> {
         let is_scheme = |scheme: &str| {
             scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+')
         };
-        let (remote, path) = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
-            Some(("file", path)) => (
-                None,
-                path.strip_prefix("localhost").filter(|it| it.starts_with('/')).unwrap_or(path),
-            ),
-            Some((scheme, rest)) => {
-                let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
-                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                (Some((scheme, authority)), path)
-            }
-            None => (None, text.strip_prefix("file:").unwrap_or(text)),
-        };
-        Self { remote, path: path.trim_start_matches("./").trim_end_matches('/') }
+        let (remote, mut path) =
+            match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
+                Some(("file", path)) => (
+                    None,
+                    path.strip_prefix("localhost").filter(|it| it.starts_with('/')).unwrap_or(path),
+                ),
+                Some((scheme, rest)) => {
+                    let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
+                    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                    (Some((scheme, authority)), path)
+                }
+                None => (None, text.strip_prefix("file:").unwrap_or(text)),
+            };
+        while let Some(rest) = path.strip_prefix("./") {
+            path = rest.trim_start_matches('/');
+        }
+        let is_here = path.is_empty() && remote.is_none();
+        Self { remote, path: if is_here { "." } else { path.trim_end_matches('/') } }
     }
 
     /// What follows `folder` and a slash, if this lies in that folder.
@@ -44,7 +50,7 @@ impl<'a> Location<'a> {
     pub(crate) fn local_path(&self) -> Result<PathBuf> {
         let mut resolved = PathBuf::new();
         for component in
-            std::path::absolute(if self.path.is_empty() { "." } else { self.path })?.components()
+            std::path::absolute(if self.path.is_empty() { "/" } else { self.path })?.components()
         {
             if component == Component::ParentDir {
                 // The parent of a symbolic link is not the folder that holds it.
@@ -81,6 +87,11 @@ impl<'a> Location<'a> {
     }
 }
 
+/// Both must be canonical.
+pub(crate) fn is_in(file: &str, folder: &str) -> bool {
+    file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
 /// What a user typed, as the full URL that the spec asks tables to store.
 pub(crate) fn absolute(text: &str) -> Result<String> {
     let location = Location::parse(text);
@@ -95,4 +106,19 @@ pub(crate) fn absolute(text: &str) -> Result<String> {
         return Ok(text.trim_end_matches('/').to_owned());
     }
     Ok(format!("file://{}", location.local_path()?.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_doubled_slash_does_not_make_a_path_absolute() {
+        let here = format!("file://{}", std::env::current_dir().unwrap().display());
+        for spelling in ["t", "./t", ".//t", "././/t/"] {
+            assert_eq!(absolute(spelling).unwrap(), format!("{here}/t"));
+        }
+        assert_eq!(absolute("./").unwrap(), here);
+        assert_eq!(absolute("/").unwrap(), "file:///");
+    }
 }

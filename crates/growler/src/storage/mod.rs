@@ -21,7 +21,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload}
 pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
 pub(crate) use errors::describe;
 pub(crate) use listing::Listed;
-pub(crate) use location::{Location, absolute};
+pub(crate) use location::{Location, absolute, is_in};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 

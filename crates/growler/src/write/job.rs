@@ -11,7 +11,6 @@ use growler_format::{
 
 use super::columns::ColumnWriters;
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
-use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;
@@ -50,10 +49,7 @@ impl Job {
         let spec = metadata.spec().clone();
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
         let mut settings = Settings::for_schema(metadata, &schema)?;
-        let runtime = match (options.memory / BYTES_PER_THREAD).max(2) {
-            threads if threads < table.runtime().threads() => Runtime::new(Some(threads))?,
-            _ => table.runtime().clone(),
-        };
+        let runtime = options.runtime(table)?;
         // A row group waits in memory until it is whole, and each thread may have one under way.
         let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));

@@ -4,8 +4,13 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use growler_format::Result;
+
+use crate::Table;
+use crate::runtime::Runtime;
+
 /// A write uses no more threads than its budget has room for at this size, but at least two.
-pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
+const BYTES_PER_THREAD: usize = 128 << 20;
 
 static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
     std::thread::available_parallelism()
@@ -35,6 +40,8 @@ pub(crate) struct Rewriting {
     pub(crate) name_ending: String,
     /// In place of the table's sort order.
     pub(crate) order: Option<super::RowKey>,
+    /// The threads that the jobs of one commit share.
+    pub(crate) runtime: Runtime,
 }
 
 /// How far a write has come.
@@ -94,6 +101,15 @@ impl WriteOptions {
     /// Calls `report` as the write advances, from any thread.
     pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// The table's threads, or as many as the budget has room for.
+    pub(crate) fn runtime(&self, table: &Table) -> Result<Runtime> {
+        match (&self.rewriting, (self.memory / BYTES_PER_THREAD).max(2)) {
+            (Some(rewriting), _) => Ok(rewriting.runtime.clone()),
+            (None, threads) if threads < table.runtime().threads() => Runtime::new(Some(threads)),
+            (None, _) => Ok(table.runtime().clone()),
+        }
     }
 }
 

@@ -4,16 +4,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use growler_format::{
-    Column, Error, Field, PrimitiveType as T, Result, Schema, TableMetadata, Transform, Type,
-    reserved,
+    Column, Error, PrimitiveType as T, Result, Schema, TableMetadata, Transform, reserved,
 };
-use parquet::basic::{
-    BrotliLevel, Compression, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical,
-    ZstdLevel,
-};
+use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::{WriterProperties, WriterVersion};
-use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
+use parquet::schema::types::SchemaDescriptor;
 
+use super::parquet_schema::parquet_schema;
 use crate::failure::Blame;
 
 const BLOOM_FILTER: &str = "write.parquet.bloom-filter";
@@ -85,17 +82,9 @@ impl Settings {
     }
 
     pub(super) fn for_schema(metadata: &TableMetadata, schema: &Schema) -> Result<Self> {
-        let size = |key: &str, default: usize| {
-            Ok::<_, Error>(
-                metadata.property::<std::num::NonZeroUsize>(key)?.map_or(default, Into::into),
-            )
-        };
-        let root =
-            ParquetType::group_type_builder("table").with_fields(parquet_fields(schema.fields())?);
-        let descriptor = SchemaDescriptor::new(Arc::new(root.build().or_invalid()?));
-        let mut columns = schema.columns();
-        columns.retain(|column| column.field.ty.as_primitive().is_some());
-        let leaves = leaves(metadata, &columns)?;
+        let size = |key: &str, default: usize| size_property(metadata, key, default);
+        let (descriptor, columns) = (parquet_schema(schema)?, primitive_columns(schema));
+        let leaves = leaves(metadata, schema)?;
 
         // The manifest's bounds come from the footer's, which must be at least as long.
         let widths = leaves.iter().map(|leaf| match (leaf.mode, &leaf.ty) {
@@ -147,10 +136,24 @@ impl Settings {
             schema: Arc::new(descriptor),
             properties: Arc::new(properties.build()),
             leaves,
-            target_file_bytes: size("write.target-file-size-bytes", 512 << 20)?,
+            target_file_bytes: target_file_bytes(metadata)?,
             row_group_bytes: size("write.parquet.row-group-size-bytes", 128 << 20)?,
         })
     }
+}
+
+pub(crate) fn target_file_bytes(metadata: &TableMetadata) -> Result<usize> {
+    size_property(metadata, "write.target-file-size-bytes", 512 << 20)
+}
+
+fn size_property(metadata: &TableMetadata, key: &str, default: usize) -> Result<usize> {
+    Ok(metadata.property::<std::num::NonZeroUsize>(key)?.map_or(default, Into::into))
+}
+
+fn primitive_columns(schema: &Schema) -> Vec<Column<'_>> {
+    let mut columns = schema.columns();
+    columns.retain(|column| column.field.ty.as_primitive().is_some());
+    columns
 }
 
 fn compression(metadata: &TableMetadata) -> Result<Compression> {
@@ -174,7 +177,7 @@ fn compression(metadata: &TableMetadata) -> Result<Compression> {
     })
 }
 
-fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>> {
+pub(crate) fn leaves(metadata: &TableMetadata, schema: &Schema) -> Result<Vec<Leaf>> {
     let default: Option<MetricsMode> = metadata.property("write.metadata.metrics.default")?;
     let inferred: usize =
         metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
@@ -204,78 +207,5 @@ fn leaves(metadata: &TableMetadata, columns: &[Column<'_>]) -> Result<Vec<Leaf>>
             is_repeated: column.is_repeated(),
         })
     };
-    columns.iter().enumerate().map(leaf).collect()
-}
-
-fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>> {
-    fields
-        .iter()
-        .map(|field| {
-            parquet_field(field).map(Arc::new).map_err(|error| error.in_column(&field.name))
-        })
-        .collect()
-}
-
-/// Arrow's own mapping differs from the spec's for UUIDs, small decimals and the names of levels.
-fn parquet_field(field: &Field) -> Result<ParquetType> {
-    let repetition = if field.required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
-    let children = parquet_fields(field.ty.children())?;
-    let repeated = |name: &str, children| {
-        let group = ParquetType::group_type_builder(name)
-            .with_repetition(Repetition::REPEATED)
-            .with_fields(children);
-        Ok::<_, Error>(vec![Arc::new(group.build().or_invalid()?)])
-    };
-    let (logical, children) = match &field.ty {
-        Type::Primitive(ty) => return parquet_leaf(field, ty, repetition),
-        Type::Struct(_) => (None, children),
-        Type::List(_) => (Some(LogicalType::List), repeated("list", children)?),
-        Type::Map(_) => (Some(LogicalType::Map), repeated("key_value", children)?),
-    };
-    let group = ParquetType::group_type_builder(&field.name)
-        .with_repetition(repetition)
-        .with_id(Some(field.id));
-    group.with_logical_type(logical).with_fields(children).build().or_invalid()
-}
-
-fn parquet_leaf(field: &Field, ty: &T, repetition: Repetition) -> Result<ParquetType> {
-    let (precision, scale) = if let T::Decimal { precision, scale } = ty {
-        ((*precision).into(), (*scale).into())
-    } else {
-        (-1, -1)
-    };
-    let timestamp = |is_utc, unit| (Physical::INT64, Some(LogicalType::timestamp(is_utc, unit)));
-    let (physical, logical) = match ty {
-        T::Boolean => (Physical::BOOLEAN, None),
-        T::Int => (Physical::INT32, None),
-        T::Long => (Physical::INT64, None),
-        T::Float => (Physical::FLOAT, None),
-        T::Double => (Physical::DOUBLE, None),
-        T::Decimal { precision: ..=9, .. } => {
-            (Physical::INT32, Some(LogicalType::decimal(scale, precision)))
-        }
-        T::Decimal { precision: ..=18, .. } => {
-            (Physical::INT64, Some(LogicalType::decimal(scale, precision)))
-        }
-        T::Decimal { .. } => {
-            (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale, precision)))
-        }
-        T::Date => (Physical::INT32, Some(LogicalType::Date)),
-        T::Time => (Physical::INT64, Some(LogicalType::time(false, TimeUnit::MICROS))),
-        T::Timestamp | T::Timestamptz => timestamp(*ty == T::Timestamptz, TimeUnit::MICROS),
-        T::TimestampNs | T::TimestamptzNs => timestamp(*ty == T::TimestamptzNs, TimeUnit::NANOS),
-        T::String => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
-        T::Uuid => (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::Uuid)),
-        T::Fixed(_) => (Physical::FIXED_LEN_BYTE_ARRAY, None),
-        T::Binary => (Physical::BYTE_ARRAY, None),
-        T::Unknown => (Physical::INT32, Some(LogicalType::Unknown)),
-        other => return Err(Error::unsupported(format!("{other} columns are not supported"))),
-    };
-    let length = ty.fixed_length().filter(|_| physical == Physical::FIXED_LEN_BYTE_ARRAY);
-    let leaf = ParquetType::primitive_type_builder(&field.name, physical)
-        .with_repetition(repetition)
-        .with_id(Some(field.id));
-    let leaf =
-        leaf.with_logical_type(logical).with_length(length.map_or(-1, |length| length as i32));
-    leaf.with_precision(precision).with_scale(scale).build().or_invalid()
+    primitive_columns(schema).iter().enumerate().map(leaf).collect()
 }

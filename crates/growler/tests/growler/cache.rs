@@ -79,3 +79,22 @@ async fn a_cache_too_small_for_a_column_keeps_nothing() {
     table.scan().filter("id = 4").plan().await.unwrap();
     assert_eq!(warehouse.store.take_counts(), [(Verb::Get, 11)]);
 }
+
+#[tokio::test]
+async fn a_column_that_became_required_keeps_its_nulls_in_older_snapshots() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.create("id long, score long").await.unwrap();
+    table.append(batch("id, score", &["1, null", "2, 5"])).await.unwrap();
+    let snapshot = table.metadata().current_snapshot().unwrap().snapshot_id;
+    let require = |metadata: &mut serde_json::Value| {
+        let mut schema = metadata["schemas"][0].clone();
+        (schema["schema-id"], metadata["current-schema-id"]) = (1.into(), 1.into());
+        schema["fields"][1]["required"] = true.into();
+        metadata["schemas"].as_array_mut().unwrap().push(schema);
+    };
+    warehouse.edit_metadata(require).await;
+
+    let table = warehouse.open().await;
+    assert!(table.scan().filter("score = 9").plan().await.unwrap().tasks().is_empty());
+    assert_eq!(ids(table.scan().snapshot(snapshot).filter("score IS NULL")).await, [1]);
+}

@@ -134,8 +134,7 @@ impl Planner {
             file.partition.iter().map(|value| value.as_ref().map(Value::as_ref)).collect();
         let field_ids = self.telling_columns(file);
         let metrics: Vec<_> = field_ids.iter().map(|id| file.metrics(*id)).collect();
-        let shape =
-            FileShape { rows: file.record_count, several_row_groups: file.split_offsets.len() > 1 };
+        let shape = FileShape::of(file);
         projection.inclusive().evaluate(&PartitionValues { spec, values: &values }) != Verdict::None
             && !self.is_ruled_out(&FileMetrics { field_ids: &field_ids, metrics: &metrics, shape })
     }

@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 
 use self::handover::is_handed_over;
 pub(super) use self::names::catalog_number;
+pub(crate) use self::names::number_in_name;
 use self::names::{SUFFIXES, number_of, stem, version_number};
 use super::{Pointer, Version};
 use crate::storage::{Location, if_found};

@@ -22,6 +22,23 @@ pub(crate) fn catalog_number(name: &str) -> Option<u64> {
     number.parse().ok()
 }
 
+/// The number that either kind of name gives the metadata file at `location`.
+pub(crate) fn number_in_name(location: &str) -> Option<u64> {
+    let name = location.rsplit('/').next()?;
+    version_number(name).or_else(|| catalog_number(name))
+}
+
 pub(super) fn number_of(version: &Version) -> Option<u64> {
     version_number(version.file.as_ref()?.rsplit('/').next()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compressed_versions_sort_among_the_others() {
+        let names = ["m/v9.gz.metadata.json", "m/v10.metadata.json", "m/00011-a.metadata.json"];
+        assert_eq!(names.map(number_in_name), [Some(9), Some(10), Some(11)]);
+    }
 }

@@ -36,7 +36,7 @@ const QUANTILE_SAMPLE_ROWS: usize = 1 << 14;
 pub(super) struct Simulator {
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) queries: Vec<Predicate>,
-    /// By rising field id.
+    /// In the order in which the queries first use them.
     pub(super) columns: Vec<Ranked>,
     pub(super) table_bytes: f64,
     pub(super) target_bytes: f64,

@@ -14,7 +14,7 @@ use growler_format::{
 use super::thresholds::SMALL_DIVISOR;
 use crate::Table;
 use crate::cluster::cluster_keys;
-use crate::write::Settings;
+use crate::write::{MetricsMode, leaves, target_file_bytes};
 
 /// About this many files keep their bounds in every column, for the map.
 const MAPPED_FILES: u64 = 200;
@@ -86,14 +86,16 @@ impl Survey {
 
     pub(super) fn empty(table: &Table) -> Result<Self> {
         let metadata = table.metadata();
-        let (settings, cluster_keys) = (Settings::new(&metadata)?, cluster_keys(&metadata)?);
+        let (mut measured, cluster_keys) =
+            (leaves(&metadata, metadata.schema())?, cluster_keys(&metadata)?);
+        measured.retain(|leaf| matches!(leaf.mode, MetricsMode::Bounds(_)));
         let columns = metadata.schema().columns().into_iter().filter_map(|column| {
             let ty = column.scalar_type().ok().filter(|ty| **ty != PrimitiveType::Unknown)?;
             Some(Column {
                 id: column.field.id,
                 name: column.name(),
                 ty: ty.clone(),
-                is_measured: settings.bound_width(column.field.id).is_some(),
+                is_measured: measured.iter().any(|leaf| leaf.field_id == column.field.id),
                 files_without_bounds: 0,
             })
         });
@@ -101,7 +103,7 @@ impl Survey {
         let sort_key = sort_key.filter(|key| key.transform == Transform::Identity);
         Ok(Self {
             now_ms: table.runtime().now_ms(),
-            target_bytes: settings.target_file_bytes as u64,
+            target_bytes: target_file_bytes(&metadata)? as u64,
             manifests: Vec::new(),
             files: Vec::new(),
             columns: columns.collect(),

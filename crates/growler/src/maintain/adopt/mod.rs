@@ -29,6 +29,8 @@ use super::MaintenanceProgress;
 use super::progress::Reporter;
 use crate::{CreateTable, Options, Table, WriteOptions};
 
+/// The property that names the folder whose files the table has adopted.
+pub(super) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
 /// How often a run starts again because another writer changed what it was working on.
 const RESTARTS: usize = 5;
 

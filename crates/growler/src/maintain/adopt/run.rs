@@ -17,10 +17,9 @@ use super::hive::{self, Key};
 use super::ledger::{CHECKPOINT, Ledger, Taken};
 use super::quirks::{Quirk, VECTORIZED_READS};
 use super::sources::{Folder, Source, Take};
-use super::{Adopt, Adopted, columns};
+use super::{ADOPTED_FOLDER, Adopt, Adopted, columns};
 use crate::Table;
 use crate::commit::{Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending};
-use crate::maintain::sweep::ADOPTED_FOLDER;
 
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_FOOTERS_AT_ONCE: usize = 64;
@@ -196,6 +195,10 @@ impl Run<'_> {
             match replaced.is_empty() {
                 true => self.report.added_files += u64::from(has_rows),
                 false => self.report.replaced_files += 1,
+            }
+            if let Source::WithoutBounds(_) = source {
+                // The rows are the same ones.
+                file.first_row_id = replaced.first().and_then(|old| old.first_row_id);
             }
             changes.removed.extend(replaced);
             changes.added.extend(has_rows.then_some(file));

@@ -9,12 +9,11 @@ use growler_format::manifest::DataFile;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use growler_plan::FileTask;
 
-use super::Adopt;
 use super::hive::is_hidden;
 use super::ledger::{Ledger, Taken};
 use super::surroundings::{canonical, check_ancestors, check_is_plain, check_writes_elsewhere};
+use super::{ADOPTED_FOLDER, Adopt};
 use crate::Table;
-use crate::maintain::sweep::ADOPTED_FOLDER;
 use crate::storage::{Listed, Location, absolute};
 
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];

@@ -4,8 +4,7 @@ use growler_format::{Error, Result, TableMetadata};
 
 use crate::Table;
 use crate::catalog::is_metadata_file;
-use crate::maintain::sweep::is_in;
-use crate::storage::Location;
+use crate::storage::{Location, is_in};
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;

@@ -73,6 +73,7 @@ impl Compact {
     /// Rewrites only files that may hold a row that matches. Their other rows move with them.
     /// Several filters must all match.
     pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
+        let filter = filter.into().at(self.table.runtime().now_ms());
         self.filter = Some(self.filter.unwrap_or_default().and(filter));
         self
     }

@@ -1,6 +1,9 @@
 //! What compaction remembers of a file. It is in the file's name, which outlasts expiry and
 //! whatever other engines do to manifests.
 
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+
 use crate::Curve;
 
 const ENDING: &str = "-compacted.parquet";
@@ -39,5 +42,19 @@ pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
 }
 
 pub(super) fn is_compacted(path: &str) -> bool {
-    path.ends_with(ENDING)
+    let name = path.rsplit('/').next().unwrap_or(path);
+    // A user's own file may end alike.
+    name.ends_with(ENDING)
+        && name.get(..Hyphenated::LENGTH).is_some_and(|it| Uuid::try_parse(it).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_name_that_growler_gave_counts_as_compacted() {
+        assert!(is_compacted("data/0b6f3c52-7a51-4d0c-9f43-2f6a1c9e8d77-00000-compacted.parquet"));
+        assert!(!is_compacted("data/orders-compacted.parquet"));
+    }
 }

@@ -18,6 +18,7 @@ use crate::cluster::CurvePositions;
 use crate::commit::NewSnapshot;
 use crate::failure::Blame;
 use crate::read::{Batches, Selection};
+use crate::runtime::Runtime;
 use crate::write::{FileWriter, Rewriting, RowKey, Written};
 use crate::{Table, WriteOptions};
 
@@ -41,10 +42,11 @@ impl Rewriter<'_> {
     pub(super) async fn run(&self, jobs: &[Job], snapshot: &mut NewSnapshot) -> Result<()> {
         let budget_kib = (self.options.memory as u64 >> 10).clamp(1, u32::MAX.into());
         let room = Semaphore::new(budget_kib as usize);
+        let runtime = self.options.runtime(self.table)?;
         let rewrite = async |job: &Job| {
             let need_kib = (self.bytes_in_memory(job) >> 9).min(budget_kib);
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
-            self.rewrite(job).await.map(Some).inspect_err(|_| room.close())
+            self.rewrite(job, runtime.clone()).await.map(Some).inspect_err(|_| room.close())
         };
         // After a failure those under way are seen to their end, so no file appears after clean-up.
         let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
@@ -66,7 +68,7 @@ impl Rewriter<'_> {
         bytes(&job.files).saturating_mul(INFLATION).max(rows(&job.files).saturating_mul(row_bytes))
     }
 
-    async fn rewrite(&self, job: &Job) -> Result<Written> {
+    async fn rewrite(&self, job: &Job, runtime: Runtime) -> Result<Written> {
         let (metadata, target) = (&self.rules.metadata, self.rules.target_bytes);
         let lineage =
             reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
@@ -97,6 +99,7 @@ impl Rewriter<'_> {
             target_file_bytes: target.try_into().unwrap_or(usize::MAX),
             name_ending: ending(clustered),
             order,
+            runtime,
         });
         let batches = self.read(job, schema.fields().iter().cloned().map(Into::into).collect());
         FileWriter::new(self.table, metadata, &schema, options)?.write_all(batches).await

@@ -13,10 +13,11 @@ use serde::Serialize;
 
 pub(super) use candidates::{Candidates, Kind};
 pub(super) use reach::{Reach, Unreadable};
-pub(super) use territory::{ADOPTED_FOLDER, Territory, check_gc, is_in};
+pub(super) use territory::{Territory, check_gc};
 
 use super::progress::Reporter;
 use crate::Table;
+use crate::catalog::number_in_name;
 
 const DELETIONS_AT_ONCE: usize = 32;
 /// How often a run starts again because another expiry deleted what it was reading.
@@ -94,7 +95,7 @@ impl Sweep {
         // A folder table's commits rely on versions going oldest first.
         let (mut versions, others): (Vec<_>, Vec<_>) =
             doomed.into_iter().partition(|(_, (kind, _))| *kind == Kind::Version);
-        versions.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        versions.sort_by_cached_key(|(location, _)| number_in_name(location));
         let mut folders = BTreeSet::new();
         for (files, at_once) in [(others, DELETIONS_AT_ONCE), (versions, 1)] {
             let (storage, is_dry_run) = (self.table.storage().clone(), self.is_dry_run);

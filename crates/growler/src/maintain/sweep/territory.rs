@@ -5,10 +5,8 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use crate::Table;
 use crate::catalog::is_metadata_file;
-use crate::storage::{Location, Storage};
-
-/// The property that names the folder whose files the table has adopted.
-pub(crate) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
+use crate::maintain::adopt::ADOPTED_FOLDER;
+use crate::storage::{Location, Storage, is_in};
 
 /// All of its locations are canonical.
 pub(crate) struct Territory {
@@ -128,10 +126,6 @@ pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
         return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));
     }
     Ok(())
-}
-
-pub(crate) fn is_in(file: &str, folder: &str) -> bool {
-    file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }
 
 async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {

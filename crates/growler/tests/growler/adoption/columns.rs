@@ -164,3 +164,15 @@ async fn missing_bounds_are_reported_and_computed_on_request_also_afterwards() {
     assert_eq!(table.scan().count().await.unwrap(), 6);
     assert_eq!(lake.adopt().compute_bounds(true).await.unwrap().snapshot_id, None);
 }
+
+#[tokio::test]
+async fn rows_keep_their_ids_when_their_file_gets_bounds() {
+    let lake = Lake::default();
+    let bare = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+    lake.put_with("a.parquet", numbered([5, 7]), bare).await;
+    lake.adopt().format_version(FormatVersion::V3).await.unwrap();
+
+    let table = lake.adopt().compute_bounds(true).await.unwrap().table.unwrap();
+    assert_eq!(planned(&table, "id = 9").await, 0);
+    assert_eq!(rows(table.scan().select(["id", "_row_id"])).await, ["5, 0", "7, 1"]);
+}

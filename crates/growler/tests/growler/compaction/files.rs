@@ -242,3 +242,14 @@ async fn a_file_that_is_listed_twice_is_left_alone() {
     assert_eq!(table.compact().group_size(1).await.unwrap().rewritten_files, 2);
     assert_eq!(ids(table.scan()).await, [1, 2, 3, 3]);
 }
+
+#[tokio::test]
+async fn a_filter_may_name_the_present() {
+    let (_, table) = create(COPY_ON_WRITE, "id long, day date", "day").await;
+    for id in [1, 2] {
+        let days = [format!("{id}, 2001-01-01"), format!("{id}, 2999-01-01")];
+        table.append(batch("id, day", &days)).await.unwrap();
+    }
+    let outcome = table.compact().filter("day < current_date").await.unwrap();
+    assert_eq!((outcome.rewritten_files, outcome.after.data_files), (2, 3));
+}

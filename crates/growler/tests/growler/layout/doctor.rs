@@ -166,3 +166,13 @@ async fn a_late_row_among_those_of_an_older_spec_is_no_stray() {
     let strays = table.doctor().await.unwrap().findings.remove(0);
     assert!(strays.evidence.ends_with("ts: 2002-06-01 (1 row)"), "{strays}");
 }
+
+#[tokio::test]
+async fn a_table_that_cannot_be_written_can_be_examined() {
+    let warehouse = Warehouse::new();
+    warehouse.create(SCHEMA).await.unwrap().append(events(0..1, 10)).await.unwrap();
+    warehouse
+        .edit_metadata(|it| it["properties"]["write.parquet.compression-codec"] = "lzo".into())
+        .await;
+    assert_eq!(kinds(&warehouse.open().await).await, [""; 0]);
+}
