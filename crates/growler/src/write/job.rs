@@ -11,6 +11,7 @@ use growler_format::{
 
 use super::columns::ColumnWriters;
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
+use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;

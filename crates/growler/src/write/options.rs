@@ -10,7 +10,7 @@ use crate::Table;
 use crate::runtime::Runtime;
 
 /// A write uses no more threads than its budget has room for at this size, but at least two.
-const BYTES_PER_THREAD: usize = 128 << 20;
+pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
 
 static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
     std::thread::available_parallelism()
