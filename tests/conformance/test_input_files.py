@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -87,6 +88,22 @@ def test_parquet_needs_no_casts(parquet, growler, new_table, tmp_path):
 
     (tmp_path / "filters.sql").write_text("kind = 'a' AND ms < '2000-01-01'")
     assert growler.json("advise", parquet, queries=tmp_path / "filters.sql")["records"] == 2
+
+
+def test_a_type_that_arrow_lacks_is_an_error(packages, growler, table, tmp_path):
+    program = "import polars as p; p.DataFrame({'a': [5]}, {'a': p.Int128}).write_parquet('wide')"
+    environment = os.environ | {"PYTHONPATH": str(packages)}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    message = growler.refusal("append", table, tmp_path / "wide", create=True)
+    assert "wide" in message
+    assert "panicked" not in message
+
+
+def test_a_page_that_fails_its_checksum_is_refused(growler, table, tmp_path):
+    path, plain = tmp_path / "rows.parquet", {"compression": "none", "write_statistics": False}
+    pq.write_table(pa.table({"text": ["intact"]}), path, write_page_checksum=True, **plain)
+    path.write_bytes(path.read_bytes().replace(b"intact", b"broken"))
+    assert "checksum" in growler.refusal("append", table, path, create=True)
 
 
 def test_the_flights_csv_gives_the_rows_of_their_parquet(

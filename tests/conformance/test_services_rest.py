@@ -123,6 +123,17 @@ def test_a_commit_that_cannot_be_looked_up_deletes_nothing(rest, ids_file):
     assert rest.ids() == [1, 2]
 
 
+@pytest.mark.parametrize("status", [403, 422, 499])
+def test_a_commit_that_landed_keeps_its_files_whatever_the_reply(status, rest):
+    def refuse(request):
+        request.forward()
+        return Response.error(status)
+
+    rest.proxy.once(is_commit, refuse)
+    rest.append(2)
+    assert rest.ids() == [1, 2]
+
+
 def test_a_refused_commit_leaves_no_file(rest, services, ids_file):
     before = services.listing(rest.loaded().location())
     rest.proxy.once(is_commit, lambda _: Response.error(403, "read-only role"))
@@ -314,6 +325,19 @@ def test_names_are_escaped_and_the_config_is_obeyed(rest, growler):
     assert load.path == "/v1/lake%7C1/namespaces/a%1Fb%20c/tables/x%2Fy"
     sent = [load.headers[f"x-{name}"] for name in ("over", "under", "default")]
     assert sent == ["server", "ours", "server"]
+
+
+def test_the_servers_overrides_configure_the_client(rest):
+    def serve(request):
+        if "/config" in request.path:
+            return Response.of({"overrides": {"token": "second", "rest.client.max-retries": "0"}})
+        return Response.error(503)
+
+    rest.configure({"token": "first"})
+    rest.proxy.handler = serve
+    assert "503" in rest.refusal("scan")
+    tokens = [request.headers["authorization"] for request in rest.proxy.requests]
+    assert tokens == ["Bearer first", "Bearer second"]
 
 
 def test_pages_are_followed_to_the_end(rest, services, growler):

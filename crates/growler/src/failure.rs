@@ -53,7 +53,8 @@ thread_local! {
 }
 
 /// Turns a panic into an error: the Parquet decoder has some that a damaged file can reach.
-pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+#[doc(hidden)]
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);

@@ -55,7 +55,7 @@ pub use catalog::Catalog;
 pub use change::{Alter, RowPositions, Transaction, Write, Writer, WrittenFiles};
 pub use cluster::Curve;
 pub use commit::Commit;
-pub use failure::silence_caught_panics;
+pub use failure::{catch_panic, silence_caught_panics};
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
     ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,

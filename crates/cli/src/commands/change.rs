@@ -34,6 +34,7 @@ impl Overwrite {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
         let input = self.rows.open()?;
+        input.refuse_blank()?;
         let writing = self.rows.write(&table, &input, |batches| match &self.filter {
             Some(filter) => table.overwrite(filter, batches),
             None => table.overwrite_partitions(batches),

@@ -102,6 +102,17 @@ impl Input {
         }
     }
 
+    /// An export that failed often leaves an empty file, which must not replace a table's rows.
+    pub(crate) fn refuse_blank(&self) -> Result<()> {
+        for (source, file) in &self.files {
+            let File::Text(text) = file else { return Ok(()) };
+            if !text.is_blank().map_err(|error| error.in_file(source.name()))? {
+                return Ok(());
+            }
+        }
+        Err(self.blame(Error::invalid("the input is empty; `delete` removes rows")))
+    }
+
     /// The rows in all, if that is known without reading them.
     pub(crate) fn row_count(&self) -> Option<u64> {
         let counts = self.files.iter().map(|(_, file)| match file {
@@ -125,7 +136,7 @@ impl Input {
         let fields: Arc<[_]> = schema.fields().iter().cloned().chain(inferred).collect();
         let files = stream::iter(self.files.clone()).flat_map(move |(source, file)| {
             let batches = match file {
-                File::Parquet(file) => file.batches(memory, truncate_nanos),
+                File::Parquet(file) => file.batches(schema.clone(), memory, truncate_nanos),
                 File::Text(file) => file.batches(fields.clone(), truncate_nanos),
             };
             batches.map_err(move |error| error.in_file(source.name()))
@@ -162,9 +173,11 @@ where
 {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(ahead.max(1));
     let worker = tokio::task::spawn_blocking(move || {
-        start()?.try_for_each(|batch| {
-            sender.blocking_send(batch?).map_err(|_| Error::invalid("the write has stopped"))
-        })
+        growler::catch_panic(|| {
+            start()?.try_for_each(|batch| {
+                sender.blocking_send(batch?).map_err(|_| Error::invalid("the write has stopped"))
+            })
+        })?
     });
     let outcome = stream::once(worker).filter_map(|joined| async {
         joined.unwrap_or_else(|_| Err(Error::invalid("the file is damaged"))).err().map(Err)

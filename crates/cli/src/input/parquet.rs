@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use growler::arrow::array::RecordBatch;
-use growler::arrow::datatypes::{DataType, Fields};
-use growler::{Error, Result};
+use growler::arrow::datatypes::{DataType, Field, Fields, Schema as ArrowSchema};
+use growler::{Error, Result, Schema};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -31,10 +31,20 @@ pub(super) struct ParquetFile {
 impl ParquetFile {
     pub(super) fn open(source: Arc<Source>, threads: Option<NonZeroUsize>) -> Result<Self> {
         let file = File::open(source.path())?;
-        let (metadata, floored_column) =
-            ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
-                .and_then(|metadata| int96::with_fitting_units(file, metadata))
-                .map_err(unreadable)?;
+        let load = || {
+            let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+            int96::with_fitting_units(file.try_clone()?, metadata)
+        };
+        let loaded = growler::catch_panic(load).map_err(|panic| unreadable(panic.message()))?;
+        let (metadata, floored_column) = loaded.map_err(unreadable)?;
+        for field in metadata.schema().fields() {
+            if field.extension_type_name() == Some("pandas.period") {
+                source.note(&format!(
+                    "column `{}` has pandas periods, stored as their ordinals; `to_timestamp()` gives times",
+                    field.name()
+                ));
+            }
+        }
         let cores = threads.or_else(|| std::thread::available_parallelism().ok());
         Ok(Self { source, metadata, floored_column, cores: cores.map_or(1, usize::from) })
     }
@@ -47,7 +57,8 @@ impl ParquetFile {
                 matches!(chunk.statistics(), Some(Statistics::Int64(it)) if it.max_opt().is_some_and(|max| *max < 0))
             })
         };
-        let fields = self.metadata.schema().fields().iter().map(|field| match field.data_type() {
+        let fields = self.metadata.schema().fields().iter().filter(|it| !is_row_label(it));
+        let fields = fields.map(|field| match field.data_type() {
             DataType::UInt64 if exceeds_long(field.name()) => {
                 Arc::new(field.as_ref().clone().with_data_type(DataType::Decimal128(20, 0)))
             }
@@ -63,6 +74,7 @@ impl ParquetFile {
     /// The rows in order. Later row groups are decoded ahead, within an eighth of `memory`.
     pub(super) fn batches(
         self,
+        table: Arc<Schema>,
         memory: usize,
         truncate_nanos: bool,
     ) -> BoxStream<'static, Result<RecordBatch>> {
@@ -79,11 +91,13 @@ impl ParquetFile {
             0..self.metadata.metadata().num_row_groups(),
             RecordBatch::new_empty(self.metadata.schema().clone()),
         );
+        let source = self.source.clone();
         let started = stream::iter(groups).map(move |group| {
             let file = self.clone();
             future::ready(in_background(ahead, move || file.read(group)))
         });
-        stream::iter([Ok(empty)]).chain(started.buffered(threads + 1).flatten()).boxed()
+        let batches = stream::iter([Ok(empty)]).chain(started.buffered(threads + 1).flatten());
+        batches.map(move |batch| with_names_of(&table, batch?, &source)).boxed()
     }
 
     fn read(self, group: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
@@ -101,6 +115,31 @@ impl ParquetFile {
             .build();
         Ok(reader.map_err(unreadable)?.map(|batch| batch.map_err(unreadable)))
     }
+}
+
+/// What pandas makes of the row numbers of a frame that was filtered or sorted.
+fn is_row_label(field: &Field) -> bool {
+    field.name() == "__index_level_0__" && field.data_type().is_integer()
+}
+
+/// Where the table has no such column, drops the spaces around a name, and row labels.
+fn with_names_of(table: &Schema, batch: RecordBatch, source: &Source) -> Result<RecordBatch> {
+    let is_known = |name: &str| !matches!(Schema::position(table.fields(), name), Ok(None));
+    let mut columns = Vec::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let (name, mut field) = (field.name(), field.clone());
+        if is_row_label(&field) && !is_known(name) {
+            source
+                .note(&format!("left out `{name}`, the frame's unnamed index; name it to keep it"));
+            continue;
+        }
+        if name.trim() != name && !is_known(name) && is_known(name.trim()) {
+            Arc::make_mut(&mut field).set_name(name.trim());
+        }
+        columns.push((field, array.clone()));
+    }
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+    RecordBatch::try_new(Arc::new(ArrowSchema::new(fields)), arrays).map_err(unreadable)
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {

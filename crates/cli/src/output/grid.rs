@@ -1,10 +1,13 @@
 //! Text in aligned columns.
 
 use std::fmt;
+use std::io::{self, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::printable;
+
+const PAGE_ROWS: usize = 1000;
 
 pub(crate) struct Grid {
     header: Vec<String>,
@@ -48,7 +51,48 @@ impl fmt::Display for Grid {
     }
 }
 
+/// A stream of rows as grids, each of which is held to find its columns' widths.
+pub(super) struct Pages<W> {
+    out: W,
+    page: Grid,
+}
+
+impl<W: Write> Pages<W> {
+    pub(super) fn new(out: W, header: Vec<String>) -> Self {
+        Self { out, page: Grid { header, rows: Vec::new() } }
+    }
+
+    pub(super) fn push(&mut self, row: Vec<String>) -> io::Result<()> {
+        if self.page.rows.len() == PAGE_ROWS {
+            writeln!(self.out, "{}", self.page)?;
+            self.page.rows.clear();
+        }
+        self.page.rows.push(row);
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        writeln!(self.out, "{}", self.page)?;
+        self.out.flush()
+    }
+}
+
 /// Each row is a measure's name, its value before and its value after.
 pub(crate) fn before_and_after(rows: impl IntoIterator<Item = [String; 3]>) -> Grid {
     Grid::new(["", "before", "after"], rows.into_iter())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_of_rows_has_one_header() {
+        let mut text = Vec::new();
+        let mut pages = Pages::new(&mut text, vec!["id".to_owned()]);
+        (0..=PAGE_ROWS).for_each(|row| pages.push(vec![row.to_string()]).unwrap());
+        pages.finish().unwrap();
+        let text = String::from_utf8(text).unwrap();
+        assert_eq!((text.matches("id").count(), text.lines().count()), (2, PAGE_ROWS + 3));
+    }
 }

@@ -13,7 +13,8 @@ use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
 
 use super::csv::CsvWriter;
-use super::{Console, Grid, Stdout, cell, escape_controls};
+use super::grid::Pages;
+use super::{Console, Stdout, cell, escape_controls};
 use crate::local::{PendingFile, require_local};
 
 const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
@@ -31,7 +32,7 @@ enum Format {
     Parquet(Box<ArrowWriter<File>>),
     Csv(CsvWriter<Text>),
     JsonLines(Text),
-    Grid(Text),
+    Grid(Pages<Text>),
 }
 
 impl RowSink {
@@ -50,7 +51,10 @@ impl RowSink {
         let format = match (console.json, std::io::stdout().is_terminal()) {
             (true, _) if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
             (true, _) => Format::JsonLines(stdout),
-            (_, true) => Format::Grid(stdout),
+            (_, true) if !for_spreadsheet => {
+                let header = schema.fields().iter().map(|it| it.name().clone()).collect();
+                Format::Grid(Pages::new(stdout, header))
+            }
             _ => Format::Csv(CsvWriter::new(stdout, schema, for_spreadsheet)?),
         };
         Ok(Self { format, pending: None, name: "stdout".to_owned() })
@@ -109,12 +113,10 @@ impl Format {
                     .collect();
                 Ok(writeln!(out, "{}", escape_controls(object.to_string()))?)
             }),
-            Format::Grid(out) => {
-                let rows = rows.map(|row| {
-                    texts(row).map(|text| text.unwrap_or("null".to_owned())).collect::<Vec<_>>()
-                });
-                Ok(writeln!(out, "{}", Grid::new(columns().map(|(field, _)| field.name()), rows))?)
-            }
+            Format::Grid(pages) => rows.try_for_each(|row| {
+                Ok(pages
+                    .push(texts(row).map(|text| text.unwrap_or("null".to_owned())).collect())?)
+            }),
         }
     }
 
@@ -124,7 +126,8 @@ impl Format {
             Format::Csv(writer) => {
                 writer.finish()?.iter().for_each(|warning| console.note(warning))
             }
-            Format::JsonLines(mut out) | Format::Grid(mut out) => out.flush()?,
+            Format::JsonLines(mut out) => out.flush()?,
+            Format::Grid(pages) => pages.finish()?,
         }
         Ok(())
     }

@@ -108,3 +108,27 @@ fn json_lines_give_nested_types_and_keep_long_numbers() {
     ];
     assert_eq!(sandbox.rows("t"), rows);
 }
+
+#[test]
+fn addresses_and_lists_do_not_make_thousands_of_other_columns() {
+    for separator in [",", "\t"] {
+        let csv = "ip,secs\n192.168.100.200,1.125\n172.217.168.110,2.375\n";
+        for options in ["", r#"--schema "ip string, secs double""#] {
+            let sandbox = Sandbox::with_table(&csv.replace(',', separator), options);
+            assert_eq!(sandbox.csv("t"), csv, "{separator:?} {options}");
+        }
+    }
+    let csv = "tags,secs\n\"1,2\",1.125\n";
+    assert_eq!(Sandbox::with_table(csv, "").csv("t"), csv);
+
+    let sandbox = Sandbox::new();
+    sandbox.write("in.tsv", "tags\tsecs\n1,2\t1.125\n");
+    let append = r#"append t in.tsv --create --schema "tags string, secs double""#;
+    sandbox.run(append).fails(&["`1.125` is ambiguous", "--decimal point"]);
+}
+
+#[test]
+fn dots_group_thousands_beside_a_decimal_comma() {
+    let sandbox = Sandbox::with_table("people;share\n1.234.567;0,5\n1.250;1\n", "");
+    assert_eq!(sandbox.csv("t"), "people,share\n1234567,0.5\n1250,1.0\n");
+}

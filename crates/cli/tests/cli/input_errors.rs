@@ -79,3 +79,16 @@ fn json_of_any_depth_is_kept() {
     sandbox.run("append t a.jsonl --create").succeeds();
     assert_eq!(sandbox.csv("t").matches('[').count(), depth);
 }
+
+#[test]
+fn a_year_of_two_digits_is_named_as_the_cause() {
+    refuses("a.csv", "id,day\n1,14/03/25\n", &["`14/03/25`", "four digits"]);
+}
+
+#[test]
+fn an_empty_file_overwrites_nothing() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    sandbox.write("empty.jsonl", "");
+    sandbox.run("overwrite t empty.jsonl --where true").fails(&["empty.jsonl", "is empty"]);
+    assert_eq!(sandbox.csv("t"), "id\n1\n");
+}

@@ -93,3 +93,12 @@ fn a_file_cut_short_is_named() {
     sandbox.write("a.parquet", &bytes[..bytes.len() / 2]);
     sandbox.run("append t a.parquet --create").fails(&["a.parquet", "Parquet"]);
 }
+
+#[test]
+fn spaces_around_a_name_and_the_row_labels_of_pandas_are_left_out() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    let number = |value| Arc::new(Int8Array::from(vec![value])) as ArrayRef;
+    write(&sandbox, "in.parquet", vec![(" ID ", number(2)), ("__index_level_0__", number(7))]);
+    sandbox.run("append t in.parquet").succeeds().says(&["left out `__index_level_0__`"]);
+    assert_eq!(sandbox.run(r#"scan t --where "id > 1""#).stdout, "id\n2\n");
+}

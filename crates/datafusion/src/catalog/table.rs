@@ -159,6 +159,15 @@ impl TableProvider for IcebergTable {
         write::insert(state, &self.versions.table, self.target(state).await?, rows, operation)
     }
 
+    async fn update(
+        &self,
+        _: &dyn Session,
+        _: Vec<(String, Expr)>,
+        _: Vec<Expr>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        not_impl_err!("UPDATE; use `growler upsert`")
+    }
+
     /// DataFusion hands over only the conditions that its optimiser left on the table: none for
     /// `WHERE false`, and no subquery or limit. Acting on them would delete the wrong rows.
     async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {

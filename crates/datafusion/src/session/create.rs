@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use growler::{ErrorKind, Table, TableSchema};
 
+use super::floats::prefer_floats;
 use super::tokens::to_text;
 use super::{Session, Tokens};
 use crate::IcebergTable;
@@ -126,7 +127,7 @@ impl CreateTable {
 }
 
 async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> {
-    let plan = state.statement_to_plan(query.into_statement(state)?).await?;
+    let plan = prefer_floats(state.statement_to_plan(query.into_statement(state)?).await?)?;
     // The types of a union or a CASE are settled only here.
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
 }

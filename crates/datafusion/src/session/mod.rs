@@ -2,6 +2,8 @@
 
 mod aliased_delete;
 mod create;
+mod floats;
+mod literals;
 mod time_travel;
 mod tokens;
 
@@ -18,6 +20,7 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use growler::ErrorKind;
 
 use create::CreateTable;
+use floats::prefer_floats;
 use tokens::Tokens;
 
 use crate::IcebergCatalog;
@@ -44,6 +47,7 @@ impl Session {
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
     ///
     /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says otherwise.
+    /// Use [`Session::sql`], and not the context's own, so that it is a float beside a float.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_else(SessionConfig::new);
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
@@ -82,7 +86,7 @@ impl Session {
             Some(plan) => plan,
             None => state.statement_to_plan(tokens.into_statement(&state)?).await?,
         };
-        match plan.transform_up(plan_delete).data()? {
+        match prefer_floats(plan)?.transform_up(plan_delete).data()? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
                 not_impl_err!("this way to make a table; use CREATE TABLE … AS")
             }

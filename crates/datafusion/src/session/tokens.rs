@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::literals::mark_doubles;
 use crate::scalar::{identifier, quoted};
 
 #[derive(Clone)]
@@ -87,7 +88,10 @@ impl Tokens {
             .build()?
             .parse_statements()?;
         match (statements.pop_front(), statements.len()) {
-            (Some(statement), 0) => Ok(statement),
+            (Some(mut statement), 0) => {
+                mark_doubles(&mut statement);
+                Ok(statement)
+            }
             _ => plan_err!("give exactly one statement at a time"),
         }
     }

@@ -192,6 +192,27 @@ fn a_cluster_agrees_with_one_machine() {
 }
 
 #[test]
+fn every_kind_of_join_agrees_with_one_machine() {
+    let cluster = Cluster::in_a_folder();
+    cluster.alone(
+        "CREATE TABLE few AS SELECT value * 30 AS id FROM range(4); \
+         CREATE TABLE many PARTITIONED BY (truncate(10, id)) AS SELECT value AS id FROM range(1, 81)",
+    );
+    let mut queries = String::new();
+    for (left, right) in [("few", "many"), ("many", "few")] {
+        for on in ["a.id = b.id", "a.id > b.id + 20"] {
+            let exists = format!("EXISTS (SELECT 1 FROM {right} b WHERE {on})");
+            let joins = ["LEFT", "RIGHT", "FULL"].map(|it| format!("{it} JOIN {right} b ON {on}"));
+            let tests = ["", "NOT", "a.id = 0 OR"].map(|it| format!("WHERE {it} {exists}"));
+            for rest in joins.iter().chain(&tests) {
+                queries += &format!("SELECT count(*), sum(a.id) FROM {left} a {rest};");
+            }
+        }
+    }
+    assert_eq!(cluster.together(&queries), cluster.alone(&queries));
+}
+
+#[test]
 #[ignore = "needs tests/services"]
 fn a_cluster_agrees_with_one_machine_on_s3() {
     queries_and_inserts_agree_with_one_machine(Cluster::on_s3());

@@ -25,6 +25,14 @@ async fn statements_come_from_an_argument_a_file_or_stdin() {
     assert_eq!(ask(&["--csv", "--", script], ""), "id,text\n7,a;'b\n");
     assert_eq!(ask(&["--json", "--file", "query.sql"], ""), "{\"id\":7,\"text\":\"a;'b\"}\n");
     assert!(ask(&[], script).contains("| 7  | a;'b |"));
+    assert_eq!(ask(&["--csv"], &script.replace('\n', "")), "id,text\n7,a;'b\n");
+}
+
+#[test]
+fn json_spells_out_nan_and_the_infinities() {
+    let query = "SELECT ['NaN'::double, '-inf'::double, NULL] AS x, 0.1::float AS y";
+    let json = stdout_of(run(&Warehouse::new(), &["--json", query], ""));
+    assert_eq!(json, "{\"x\":[\"NaN\",\"-Infinity\",null],\"y\":0.1}\n");
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@
 mod cluster;
 mod command;
 mod filters;
+mod floats;
 mod scans;
 mod statements;
 mod support;

@@ -17,6 +17,10 @@ const MAX_FIELDS: usize = 1000;
 pub(super) struct Votes([bool; 2]);
 
 impl Votes {
+    pub(super) fn only(convention: usize) -> Self {
+        Self([convention == 0, convention == 1])
+    }
+
     fn count(&mut self, [first, second]: &Readings) {
         self.add(Self([second.is_none(), first.is_none()]));
     }
@@ -52,6 +56,8 @@ pub(super) struct Evidence {
     /// The first value that only text can hold, and its line.
     pub(super) first_text: Option<(u64, String)>,
     pub(super) decimal_marks: Votes,
+    /// Such as 192.168.100.200, which is no vote for a decimal comma.
+    pub(super) has_dotted_groups: bool,
     pub(super) date_orders: Votes,
 }
 
@@ -171,7 +177,10 @@ impl Evidence {
         }
         let readings = spelling::numbers(text, place.options.decimal);
         let Some(number) = readings.iter().flatten().next() else { return false };
-        self.decimal_marks.count(&readings);
+        match readings[0].is_none() && !text.contains(',') && place.options.decimal.is_none() {
+            true => self.has_dotted_groups = true,
+            false => self.decimal_marks.count(&readings),
+        }
         // As numbers, 007, +4790000000 and 900 100 200 would lose what makes them codes.
         let is_whole = || !number.contains('.');
         let is_code = matches!(number.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
@@ -231,6 +240,10 @@ impl Evidence {
 
     pub(super) fn has_values(&self) -> bool {
         self.typed_values + self.texts > 0
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        self.ty() == T::String.into()
     }
 
     pub(super) fn is_whole_but_double(&self) -> bool {

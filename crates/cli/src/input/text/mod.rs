@@ -96,12 +96,26 @@ impl TextFile {
         }
     }
 
+    /// Whether it has not even a header.
+    pub(super) fn is_blank(&self) -> Result<bool> {
+        Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
+    }
+
+    fn text_columns(&self, fields: &[Field]) -> Result<Arc<[usize]>> {
+        let mut texts = Vec::new();
+        for (index, name) in self.names()?.iter().enumerate() {
+            let ty = find(fields, name, index)?.and_then(|field| field.ty.as_primitive());
+            texts.extend((ty == Some(&PrimitiveType::String)).then_some(index));
+        }
+        Ok(texts.into())
+    }
+
     /// The columns that `known` lacks. One with neither name nor values is a stray separator.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
-        let mut columns = Vec::new();
+        let (mut columns, texts) = (Vec::new(), self.text_columns(known)?);
         for (index, name) in self.names()?.iter().enumerate() {
             if find(known, name, index)?.is_none() {
-                let evidence = self.survey()?.evidence(index, self);
+                let evidence = self.survey()?.evidence(index, self, &texts);
                 if evidence.has_values() || !name.trim().is_empty() {
                     columns.push((tidy(name, index), evidence));
                 }
@@ -118,9 +132,16 @@ impl TextFile {
     ) -> BoxStream<'static, Result<RecordBatch>> {
         in_background(2, move || {
             let (mut columns, mut schema, mut is_all_text) = (Vec::new(), Vec::new(), true);
+            let texts = self.text_columns(&fields)?;
             for (index, name) in self.names()?.iter().enumerate() {
                 let Some(field) = find(&fields, name, index)? else { continue };
-                let reader = ValueReader::new(self.clone(), index, &field.name, truncate_nanos);
+                let reader = ValueReader::new(
+                    self.clone(),
+                    index,
+                    &field.name,
+                    texts.clone(),
+                    truncate_nanos,
+                );
                 columns.push((index, ColumnBuilder::new(field), reader));
                 schema.push(arrow_field(field)?);
                 is_all_text &= matches!(

@@ -126,6 +126,10 @@ pub(super) fn has_day_before_dot(date: &str) -> bool {
     date.split_once('.').is_some_and(|(day, _)| day.len() <= 2 && is_digits(day))
 }
 
+pub(super) fn has_short_year(date: &str) -> bool {
+    date_parts(date).is_some_and(|(parts, _)| parts[2].len() == 2 && parts[0].len() != 4)
+}
+
 fn is_iso(text: &str) -> bool {
     // Longer years have a sign, and 123456-01-02 is more likely a part number.
     (text.as_bytes().get(4) == Some(&b'-') || text.starts_with(['+', '-']))

@@ -1,6 +1,6 @@
 //! A pass over a whole file, which finds its columns' types and settles ambiguous spellings.
 
-use growler::{PrimitiveType, Result};
+use growler::Result;
 
 use super::TextFile;
 use super::evidence::{Evidence, Place, Votes};
@@ -14,9 +14,28 @@ pub(super) struct Survey {
     pub(super) names: Vec<String>,
     pub(super) columns: Vec<Evidence>,
     null_words: Vec<NullWords>,
-    decimal_marks: Votes,
     date_orders: Votes,
     separator: Option<u8>,
+}
+
+/// What a file shows of one column's decimal mark.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    own: Votes,
+    among_numbers: Votes,
+    among_texts: Votes,
+}
+
+impl Marks {
+    /// `usual` holds if no number tells. Text such as `1,2` can cast doubt on it, but settles nothing.
+    pub(super) fn settle(self, usual: Option<usize>) -> Option<usize> {
+        match self.own.or(self.among_numbers) {
+            votes if votes.is_empty() => {
+                usual.filter(|_| self.among_texts.is_empty() || self.among_texts.winner() == usual)
+            }
+            votes => votes.winner(),
+        }
+    }
 }
 
 impl Survey {
@@ -37,12 +56,10 @@ impl Survey {
             names: rows.names().to_vec(),
             columns,
             null_words,
-            decimal_marks: Votes::default(),
             date_orders: Votes::default(),
             separator: file.separator(),
         };
         for column in survey.columns.iter().filter(|column| column.typed_values > column.texts) {
-            survey.decimal_marks.add(column.decimal_marks);
             survey.date_orders.add(column.date_orders);
         }
         Ok(survey)
@@ -57,18 +74,33 @@ impl Survey {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// `usual` holds if no number in the file tells.
-    pub(super) fn decimal_mark(&self, column: usize, usual: Option<usize>) -> Option<usize> {
-        let votes = self.columns.get(column)?.decimal_marks.or(self.decimal_marks);
-        if votes.is_empty() { usual } else { votes.winner() }
+    /// `texts` are the columns that the table has as text.
+    pub(super) fn decimal_marks(&self, column: usize, texts: &[usize]) -> Marks {
+        let mut marks = Marks::default();
+        for (index, it) in self.columns.iter().enumerate() {
+            if index == column {
+                marks.own = it.decimal_marks;
+                marks.own.add(if it.has_dotted_groups { Votes::only(COMMA) } else { marks.own });
+            }
+            match texts.contains(&index) || it.is_text() {
+                true if it.typed_values > it.texts => marks.among_texts.add(it.decimal_marks),
+                true => {}
+                false => marks.among_numbers.add(it.decimal_marks),
+            }
+        }
+        marks
     }
 
     /// What a column contributes to the type of a new one.
-    pub(super) fn evidence(&self, column: usize, file: &TextFile) -> Evidence {
+    pub(super) fn evidence(&self, column: usize, file: &TextFile, texts: &[usize]) -> Evidence {
         let (mut evidence, name) = (self.columns[column].clone(), self.names[column].trim());
-        let mark = self.decimal_mark(column, (self.separator != Some(b';')).then_some(POINT));
-        evidence.settle_decimal_mark(mark);
-        let is_text = evidence.ty() == PrimitiveType::String.into();
+        let marks = self.decimal_marks(column, texts);
+        // Among commas, "1,2" is as likely to be a list.
+        let could_be_lists = self.separator == Some(b',') && file.options.decimal.is_none();
+        evidence.settle_decimal_mark(match could_be_lists {
+            true => Some(POINT),
+            false => marks.settle((self.separator != Some(b';')).then_some(POINT)),
+        });
         let is_surprise = |(_, value): &&(u64, String)| {
             evidence.typed_values >= evidence.texts || spelling::is_amount(value)
         };
@@ -82,11 +114,15 @@ impl Survey {
                 "column `{name}` has whole numbers with a fraction of 0, so it is double (--schema)"
             ));
         }
-        // Among commas, "1,2" is as likely to be a list.
-        let could_be_lists = self.separator == Some(b',') && file.options.decimal.is_none();
-        if !is_text && could_be_lists && evidence.decimal_marks.winner() == Some(COMMA) {
-            let fix = "`--decimal comma` reads it as numbers";
-            file.source.note(&format!("column `{name}` is text with commas; {fix}"));
+        let has_lists = could_be_lists && evidence.decimal_marks.winner() == Some(COMMA);
+        let has_codes = evidence.has_dotted_groups
+            && (could_be_lists || marks.among_numbers.winner() != Some(COMMA));
+        if !evidence.is_text() && (has_lists || has_codes) {
+            let (sign, fix) = (
+                if has_lists { "commas" } else { "dots" },
+                "`--decimal comma` reads it as numbers",
+            );
+            file.source.note(&format!("column `{name}` is text with {sign}; {fix}"));
             evidence.texts += 1;
         }
         evidence

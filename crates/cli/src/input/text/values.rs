@@ -8,6 +8,7 @@ use growler::{Error, PrimitiveType as T, Result, Value};
 use super::TextFile;
 use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
+use super::survey::Marks;
 
 /// The places of the decimal marks in [`Readings`].
 pub(super) const POINT: usize = 0;
@@ -27,7 +28,10 @@ pub(super) struct ValueReader {
     file: Arc<TextFile>,
     column: usize,
     name: String,
+    /// The file's columns that the table has as text.
+    texts: Arc<[usize]>,
     truncate_nanos: bool,
+    marks: Option<Marks>,
     /// Spares a column of odd spellings the cost of a note for each.
     last_note: &'static str,
     has_noted_null_word: bool,
@@ -39,6 +43,7 @@ impl ValueReader {
         file: Arc<TextFile>,
         column: usize,
         name: &str,
+        texts: Arc<[usize]>,
         truncate_nanos: bool,
     ) -> Self {
         let name = name.to_owned();
@@ -46,7 +51,9 @@ impl ValueReader {
             file,
             column,
             name,
+            texts,
             truncate_nanos,
+            marks: None,
             last_note: "",
             has_noted_null_word: false,
             words_in_text_are_null: None,
@@ -119,6 +126,11 @@ impl ValueReader {
                     None => cause += "; `--truncate-nanos` floors times to microseconds",
                 }
             }
+            if matches!(ty, T::Date | T::Timestamp | T::Timestamptz)
+                && spelling::has_short_year(text)
+            {
+                cause += "; years need four digits";
+            }
             Err(Error::invalid(cause))
         })
     }
@@ -144,8 +156,11 @@ impl ValueReader {
             }
             [point, _] => {
                 let usual = (is_plain(point) && separator != Some(b';')).then_some(POINT);
-                let mark = self.file.survey()?.decimal_mark(self.column, usual);
-                mark.ok_or_else(|| {
+                let survey = self.file.survey()?;
+                let marks = self
+                    .marks
+                    .get_or_insert_with(|| survey.decimal_marks(self.column, &self.texts));
+                marks.settle(usual).ok_or_else(|| {
                     ambiguous(text, &readings, ["--decimal point", "--decimal comma"])
                 })?
             }

@@ -1,6 +1,7 @@
 //! Printing rows and errors.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::json::writer::LineDelimited;
@@ -10,6 +11,8 @@ use datafusion::arrow::{csv, json};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
+
+use crate::json_floats::Floats;
 
 /// A grid is held in memory, to find its columns' widths. The other formats stream.
 const MOST_GRID_ROWS: usize = 10_000;
@@ -52,7 +55,9 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
             bytes = format!("{}\n", harmless(&grid.to_string())).into_bytes();
         }
         Format::Json => {
-            let writer = json::WriterBuilder::new().with_explicit_nulls(true);
+            let writer = json::WriterBuilder::new()
+                .with_explicit_nulls(true)
+                .with_encoder_factory(Arc::new(Floats));
             let mut writer = writer.build::<_, LineDelimited>(&mut bytes);
             batches.iter().try_for_each(|batch| writer.write(batch))?;
             writer.finish()?;

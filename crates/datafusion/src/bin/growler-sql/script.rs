@@ -55,6 +55,8 @@ pub(crate) fn read_stdin() -> io::Result<String> {
 /// Takes UTF-8, and whatever a byte-order mark names.
 pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&bytes) {
+        // The parser would take such a text's first comment for all of it.
+        (text, _, false) if !text.contains('\n') => Ok(text.replace('\r', "\n")),
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(io::Error::other("the text is not UTF-8; save it as that")),
     }

@@ -31,7 +31,8 @@ struct Token {
 #[derive(Deserialize)]
 struct Issued {
     access_token: String,
-    expires_in: Option<u64>,
+    /// Some issuers make text of it.
+    expires_in: Option<serde_json::Value>,
 }
 
 impl Bearer {
@@ -81,7 +82,9 @@ impl Bearer {
             let asked = Instant::now();
             let reply = client.send_as(issuer, None).await.map_err(not_issued)?;
             let Issued { access_token, expires_in } = reply.json()?;
-            let lifetime = expires_in.map(Duration::from_secs);
+            let seconds =
+                expires_in.and_then(|it| it.as_u64().or_else(|| it.as_str()?.parse().ok()));
+            let lifetime = seconds.map(Duration::from_secs);
             let renew_at = lifetime.and_then(|it| asked.checked_add(it - MARGIN.min(it / 2)));
             *current = Some(Token { text: access_token, renew_at });
         }

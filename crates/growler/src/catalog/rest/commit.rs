@@ -62,8 +62,14 @@ impl Remote {
                 }
             }
             was_unclear |= failure.is_unclear;
-            // A 409 may answer a proxy's second copy. Some servers give 400 for a stale snapshot.
+            // Any refusal may answer a proxy's second copy. Some servers give 400 for a stale snapshot.
             if !was_unclear && !matches!(failure.status, Some(400 | 409)) {
+                if failure.status.is_some()
+                    && adds_snapshot(updates)
+                    && let Ok(Verdict::Landed(it)) = self.look_up(base, next, updates, false).await
+                {
+                    return Ok(it);
+                }
                 return Err(failure.error);
             }
             if failure.is_unclear {

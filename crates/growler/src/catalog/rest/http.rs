@@ -151,8 +151,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(routes: &Routes, access: &Access) -> Result<Self> {
-        let properties = &access.options.properties;
+    pub(super) fn new(routes: &Routes, properties: &Properties, access: &Access) -> Result<Self> {
         let time = |key, default| {
             properties.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
         };
@@ -177,6 +176,12 @@ impl Client {
             limits: access.options.limits,
         };
         client.set_headers(properties).map(|()| client)
+    }
+
+    /// Whether the key is one of those, other than headers, that a client is built from.
+    pub(super) fn is_built_from(key: &str) -> bool {
+        let oauth2 = ["token", "credential", "oauth2-server-uri", "scope", "audience", "resource"];
+        key.starts_with("rest.") || oauth2.contains(&key)
     }
 
     pub(super) fn set_headers(&mut self, properties: &Properties) -> Result<()> {
@@ -289,8 +294,8 @@ impl Client {
             return Err(Failure {
                 error: Error::new(kind, format!("{method} {url} gave {status}: {message}")),
                 status: Some(status),
-                // A 303 means that the request was acted on.
-                is_unclear: matches!(status, 301..=303 | 408 | 500 | 502..),
+                // A 303 means that the request was acted on, and a 499 that a gateway gave up.
+                is_unclear: matches!(status, 301..=303 | 408 | 499 | 500 | 502..),
                 is_passing: matches!(status, 408 | 429 | 500 | 502..=504),
                 retry_after: headers.get(RETRY_AFTER).and_then(|it| wait_in(it.to_str().ok()?)),
             });

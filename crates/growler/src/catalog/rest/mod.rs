@@ -54,20 +54,21 @@ impl Rest {
     pub(super) async fn connect(access: &Access) -> Result<Self> {
         let own = &access.options.properties;
         let routes = Routes::new(own)?;
-        let mut client = Client::new(&routes, access)?;
+        let mut client = Client::new(&routes, own, access)?;
         let request = Request::get(routes.config(own.get("warehouse")));
         let config: Config = client.send(&request).await?.json()?;
         let properties = from_server(&config.defaults)
             .overridden_by(own)
             .overridden_by(&from_server(&config.overrides));
+        let routes = Routes::new(&properties)?;
+        // Otherwise it keeps its connection and its token.
+        if properties.iter().any(|(key, it)| Client::is_built_from(key) && own.get(key) != Some(it))
+        {
+            client = Client::new(&routes, &properties, access)?;
+        }
         client.set_headers(&properties)?;
         let endpoints = config.endpoints.filter(|endpoints| !endpoints.is_empty());
-        Ok(Self(Arc::new(Session {
-            client,
-            routes: Routes::new(&properties)?,
-            properties,
-            endpoints,
-        })))
+        Ok(Self(Arc::new(Session { client, routes, properties, endpoints })))
     }
 
     /// Whether the server lists an endpoint; none if it lists none.

@@ -185,6 +185,10 @@ impl Folder {
         while let Some((file, is_parquet)) = probes.try_next().await? {
             match is_parquet {
                 true => parquet.push(file),
+                // Some writers mark a folder in a store with an empty object.
+                false if file.size == 0 && !has_suffix(&file.path, &PARQUET_SUFFIXES) => {
+                    self.ignored += 1
+                }
                 false => _ = others.insert(file.path),
             }
         }
