@@ -22,6 +22,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 
@@ -89,7 +90,8 @@ fn join_in_one_task(node: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn 
             if !matches!(join.join_type(), Inner | Right | RightAnti | RightMark | RightSemi) =>
         {
             let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
-            let sides = vec![join.left().clone(), right];
+            // The scheduler drops a merge that no node asks for, and a limit asks for one.
+            let sides = vec![join.left().clone(), Arc::new(GlobalLimitExec::new(right, 0, None))];
             replace_children_if_necessary(node, sides).map(Transformed::yes)
         }
         _ => Ok(Transformed::no(node)),

@@ -208,6 +208,10 @@ fn every_kind_of_join_agrees_with_one_machine() {
                 queries += &format!("SELECT count(*), sum(a.id) FROM {left} a {rest};");
             }
         }
+        for listed in ["id", "nullif(id, 30)"] {
+            let others = format!("nullif(id, 0) NOT IN (SELECT {listed} FROM {right})");
+            queries += &format!("SELECT count(*), sum(id) FROM {left} WHERE {others};");
+        }
     }
     assert_eq!(cluster.together(&queries), cluster.alone(&queries));
 }

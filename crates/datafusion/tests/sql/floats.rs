@@ -28,7 +28,7 @@ async fn conditions_compare_as_floats() {
         ("CASE x WHEN 0.3 THEN true ELSE false END", "4"),
         ("x::float = 0.3", "3 4"),
         ("EXISTS (SELECT 1 FROM t u WHERE u.id = t.id AND u.x = 0.0)", "2"),
-        ("id IN (SELECT id FROM t JOIN (SELECT 0.0 AS x) USING (x))", "2"),
+        ("id IN (SELECT id FROM t JOIN (SELECT 0.0 AS x) u USING (x))", "2"),
     ] {
         let found =
             warehouse.rows(&format!("SELECT id FROM t WHERE {condition} ORDER BY id")).await;
