@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ballista_core::execution_plans::execute_physical_plan;
 use ballista_core::extension::SessionConfigExt;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -19,8 +19,7 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryFutureExt;
 
 use super::codec::Codec;
-use super::read::ReadExec;
-use crate::scan::ScanExec;
+use super::stages::prepare;
 use crate::write::final_properties;
 
 #[derive(Clone, Debug)]
@@ -44,12 +43,8 @@ impl JobExec {
     }
 
     async fn run(self, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let for_executors = self.job.transform_up(|node| match node.downcast_ref::<ScanExec>() {
-            Some(scan) => Ok(Transformed::yes(Arc::new(ReadExec::of(scan)?) as _)),
-            None => Ok(Transformed::no(node)),
-        });
-        let (config, codec) = (task.session_config().clone(), Codec::default());
-        let (job, ballista) = (for_executors.data()?, config.ballista_config());
+        let (job, config) = prepare(self.job, task.session_config())?;
+        let (codec, ballista) = (Codec::default(), config.ballista_config());
         let session = task.session_id();
         execute_physical_plan::<PhysicalPlanNode>(
             self.url.clone(),

@@ -7,22 +7,19 @@ mod codec;
 mod job;
 mod read;
 mod servers;
+mod stages;
 
 use std::sync::Arc;
 
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::optimizer::ballista_default_optimizer_rules;
-use datafusion::common::JoinType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::analyze::AnalyzeExec;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
-use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::prelude::SessionConfig;
 
@@ -64,10 +61,7 @@ impl PhysicalOptimizerRule for SendToCluster {
             return replace_children_if_necessary(plan, children);
         }
         match plan.exists(|node| Ok(node.is::<ScanExec>() || node.is::<WriteExec>()))? {
-            true => Ok(Arc::new(JobExec::new(
-                self.url.clone(),
-                plan.transform_up(join_in_one_task).data()?,
-            ))),
+            true => Ok(Arc::new(JobExec::new(self.url.clone(), plan))),
             false => Ok(plan),
         }
     }
@@ -78,22 +72,5 @@ impl PhysicalOptimizerRule for SendToCluster {
 
     fn schema_check(&self) -> bool {
         true
-    }
-}
-
-/// A join without keys gives each task all of its left side, and Ballista would let each say which
-/// of those rows have no match. Where that matters, one task must see all of the right side.
-fn join_in_one_task(node: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
-    use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
-    match node.downcast_ref::<NestedLoopJoinExec>() {
-        Some(join)
-            if !matches!(join.join_type(), Inner | Right | RightAnti | RightMark | RightSemi) =>
-        {
-            let right = Arc::new(CoalescePartitionsExec::new(join.right().clone()));
-            // The scheduler drops a merge that no node asks for, and a limit asks for one.
-            let sides = vec![join.left().clone(), Arc::new(GlobalLimitExec::new(right, 0, None))];
-            replace_children_if_necessary(node, sides).map(Transformed::yes)
-        }
-        _ => Ok(Transformed::no(node)),
     }
 }

@@ -164,6 +164,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
         "SELECT count(*), sum(id) FROM source LEFT JOIN target t USING (id) WHERE t.ts IS NULL",
         "SELECT count(*) FROM source WHERE id > (SELECT avg(id) FROM target)",
         "SELECT sum(id) FROM (SELECT id FROM source UNION ALL SELECT id FROM target)",
+        "SELECT sum(id) FROM (SELECT id FROM source UNION SELECT count(*) FROM source UNION ALL SELECT 1)",
     ] {
         assert_eq!(cluster.together(query), cluster.alone(query), "{query}");
     }
@@ -198,7 +199,9 @@ fn every_kind_of_join_agrees_with_one_machine() {
         "CREATE TABLE few AS SELECT value * 30 AS id FROM range(4); \
          CREATE TABLE many PARTITIONED BY (truncate(10, id)) AS SELECT value AS id FROM range(1, 81)",
     );
-    let mut queries = String::new();
+    let mut queries = "SELECT id, count(*) FROM few JOIN few b USING (id) GROUP BY 1 ORDER BY 1; \
+        SELECT count(*) FROM few JOIN few b USING (id) JOIN many ON few.id = many.id + 1;"
+        .to_owned();
     for (left, right) in [("few", "many"), ("many", "few")] {
         for on in ["a.id = b.id", "a.id > b.id + 20"] {
             let exists = format!("EXISTS (SELECT 1 FROM {right} b WHERE {on})");
