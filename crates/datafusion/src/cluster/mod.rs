@@ -49,14 +49,10 @@ struct SendToCluster {
     url: String,
 }
 
-impl PhysicalOptimizerRule for SendToCluster {
-    fn optimize(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        config: &ConfigOptions,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+impl SendToCluster {
+    fn send(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
         if plan.is::<CommitExec>() || plan.is::<AnalyzeExec>() || plan.is::<DataSinkExec>() {
-            let children = plan.children().into_iter().map(|it| self.optimize(it.clone(), config));
+            let children = plan.children().into_iter().map(|it| self.send(it.clone()));
             let children = children.collect::<Result<_>>()?;
             return replace_children_if_necessary(plan, children);
         }
@@ -64,6 +60,16 @@ impl PhysicalOptimizerRule for SendToCluster {
             true => Ok(Arc::new(JobExec::new(self.url.clone(), plan))),
             false => Ok(plan),
         }
+    }
+}
+
+impl PhysicalOptimizerRule for SendToCluster {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _config: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.send(plan)
     }
 
     fn name(&self) -> &str {

@@ -16,7 +16,7 @@ use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionContext};
 use growler::ErrorKind;
 
 use create::CreateTable;
@@ -49,7 +49,7 @@ impl Session {
     /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says otherwise.
     /// Use [`Session::sql`], and not the context's own, so that it is a float beside a float.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
-        let mut config = state.config().take().unwrap_or_else(SessionConfig::new);
+        let mut config = state.config().take().unwrap_or_default();
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
         // Without one, DataFusion makes TIMESTAMPTZ a type without a zone.
         config.options_mut().execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
