@@ -36,6 +36,7 @@ type Shares = Arc<Vec<Vec<FileTask>>>;
 /// Reads the tasks that planning left.
 #[derive(Clone, Debug)]
 pub(crate) struct ScanExec {
+    #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only executors open it"))]
     pub(crate) table: Table,
     /// With the filter.
     scan: Scan,

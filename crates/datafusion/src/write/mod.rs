@@ -20,7 +20,9 @@ use growler::{Scan, Table};
 use commit::Change;
 pub(crate) use commit::CommitExec;
 pub(crate) use delete::{POSITION_COLUMNS, plan_delete};
-pub(crate) use files::{Destination, WriteExec};
+#[cfg(feature = "ballista")]
+pub(crate) use files::Destination;
+pub(crate) use files::WriteExec;
 #[cfg(feature = "ballista")]
 pub(crate) use transform::transform_function;
 
