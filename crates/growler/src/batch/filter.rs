@@ -1,11 +1,15 @@
 //! Applying a bound filter to rows.
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
-use growler_format::{Error, Result, Value};
+use foldhash::{HashSet, HashSetExt};
+use growler_format::{Error, Result, Value, ValueRef};
 use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
 use super::scalars::{Scalars, Values};
+
+/// Up to this many texts are tried in turn, which most fail by their length alone.
+const FEW_TEXTS: usize = 8;
 
 /// Which of `rows` rows match. `column` gives the array for a field id.
 pub(crate) fn matching_rows(
@@ -38,11 +42,49 @@ pub(crate) fn matching_rows(
 }
 
 fn passing(test: &Test, scalars: &Scalars, rows: usize) -> BooleanBuffer {
-    match (compare_numbers(test, &scalars.values), &scalars.nulls) {
+    let listed = || match test {
+        Test::In(literals) => find_among(literals, &scalars.values),
+        Test::NotIn(literals) => find_among(literals, &scalars.values).map(|found| !&found),
+        _ => None,
+    };
+    match (compare_numbers(test, &scalars.values).or_else(listed), &scalars.nulls) {
         (Some(passing), Some(nulls)) => &passing & nulls.inner(),
         (Some(passing), None) => passing,
         (None, _) => BooleanBuffer::collect_bool(rows, |row| test.passes(scalars.get(row))),
     }
+}
+
+/// Lists of whole numbers, such as a join's keys, and short lists of texts.
+fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
+    match values {
+        Values::Int(values) => find_numbers(literals, values),
+        Values::Long(values) => find_numbers(literals, values),
+        Values::Bytes(values) if literals.len() <= FEW_TEXTS => {
+            let texts = literals.iter().map(|it| match it.as_ref() {
+                ValueRef::Bytes(text) => Some(text),
+                _ => None,
+            });
+            let texts: Vec<&[u8]> = texts.collect::<Option<_>>()?;
+            Some(BooleanBuffer::collect_bool(values.len(), |row| {
+                texts.contains(&values.value(row))
+            }))
+        }
+        _ => None,
+    }
+}
+
+/// None if the set would take longer to build than the rows to look up in the sorted list.
+fn find_numbers<N: Copy + Into<i64>>(literals: &[Value], values: &[N]) -> Option<BooleanBuffer> {
+    if literals.len() > values.len() {
+        return None;
+    }
+    // At low load, nearly every miss ends at its first group of slots.
+    let mut wanted = HashSet::with_capacity(4 * literals.len());
+    for literal in literals {
+        let Value::Integer(number) = literal else { return None };
+        wanted.insert(*number);
+    }
+    Some(BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(&values[row].into())))
 }
 
 /// The common tests, in loops that vectorise. Arrow's own kernels order NaN and -0.0 otherwise.

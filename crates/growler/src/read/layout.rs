@@ -9,7 +9,9 @@ use arrow::array::{
 use arrow::datatypes::{DataType as A, Field as ArrowField, Fields};
 use growler_format::{Error, Field, FieldPath, NameMapping, PrimitiveType, Result, Type, Value};
 
-use crate::batch::{arrow_field, constant, convert, default_values, field_id, map_array, masked};
+use crate::batch::{
+    arrow_field, arrow_type, constant, convert, default_values, field_id, map_array, masked,
+};
 use crate::failure::Blame;
 
 /// The columns of one file, by field id.
@@ -148,6 +150,10 @@ impl Layout {
             let array = match (array.as_string_opt::<i32>(), ty) {
                 (Some(text), PrimitiveType::Binary | PrimitiveType::Fixed(_)) => {
                     &(Arc::new(BinaryArray::from(text.clone())) as ArrayRef)
+                }
+                // Their writer has checked their digits, and a rewrite checks them again.
+                (_, PrimitiveType::Decimal { .. }) if *array.data_type() == arrow_type(ty)? => {
+                    return Ok(array.clone());
                 }
                 _ => array,
             };
