@@ -66,6 +66,9 @@ def written_by_command(
 
     def inspect(result: Result, replies: list[Json]) -> None:
         _read_back(bench, result, table, metadata_file(table))
+        # No partition here is as large as the target size.
+        if result.facts["Files"] != result.answer["partitions"]:
+            result.answer["partitions"] = f"{result.facts['Files']} files"
         if waits := [reply["storage-wait-ms"] for reply in replies if "storage-wait-ms" in reply]:
             result.facts["Storage wait, ms"] = round(statistics.median(waits))
 

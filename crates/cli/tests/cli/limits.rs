@@ -148,3 +148,30 @@ fn partitions() {
     run("append t few.csv --max partitions=3").succeeds();
     assert_eq!(sandbox.files("t/data").len(), 3);
 }
+
+/// Some 20 MB of rows, whose 300 partitions take turns.
+fn shuffled_rows() -> Sandbox {
+    let (sandbox, text) = (Sandbox::new(), "x".repeat(2000));
+    let rows = (0..9000).map(|row| format!("{},{text}\n", row % 300));
+    sandbox.write("in.csv", format!("p,s\n{}", String::from_iter(rows)));
+    sandbox
+}
+
+const SPILLING: &str =
+    r#"append t in.csv --create --schema "p int, s string" --partition-by p --memory 8MiB"#;
+
+#[test]
+fn more_partitions_than_open_files() {
+    let sandbox = shuffled_rows();
+    let commit =
+        sandbox.run_after("ulimit -n 256", &format!("{SPILLING} --json")).succeeds().json();
+    assert_eq!([&commit["added-records"], &commit["added-data-files"]], [9000, 300]);
+}
+
+#[test]
+fn no_room_to_spill() {
+    let sandbox = shuffled_rows();
+    let caps = "mkdir spill && export TMPDIR=spill && trap '' XFSZ && ulimit -f 1024";
+    sandbox.run_after(caps, SPILLING).fails(&["spill", "free some space", "--memory"]);
+    assert!(sandbox.files("spill").is_empty() && sandbox.files("t").is_empty());
+}

@@ -105,7 +105,13 @@ impl Sandbox {
     /// Runs on two threads, and is killed past `mebibytes` of memory or a minute of CPU time.
     #[cfg(unix)]
     pub(crate) fn run_capped(&self, mebibytes: usize, line: &str) -> Outcome {
-        let caps = format!("ulimit -d {} && ulimit -t 60 && exec \"$@\"", mebibytes << 10);
+        self.run_after(&format!("ulimit -d {} && ulimit -t 60", mebibytes << 10), line)
+    }
+
+    /// Runs on two threads, in a shell that has run `caps`.
+    #[cfg(unix)]
+    pub(crate) fn run_after(&self, caps: &str, line: &str) -> Outcome {
+        let caps = format!("{caps} && exec \"$@\"");
         let (plain, mut capped) = (self.command(line), Command::new("sh"));
         capped.args(["-c", &caps, "sh"]).arg(plain.get_program()).args(plain.get_args());
         capped.args(["--threads", "2"]).current_dir(self.0.path());

@@ -110,8 +110,8 @@ impl Spill {
         };
         result.map_err(|error| {
             let message = format!(
-                "rows past the memory budget could not be kept here: {error}; free some space, raise the \
-                 budget, or choose another folder with TMPDIR or `WriteOptions::spill_folder`"
+                "rows past the memory budget could not be kept here: {error}; free some space, raise \
+                 `--memory`, or choose another folder with TMPDIR or `WriteOptions::spill_folder`"
             );
             Error::new(ErrorKind::Io, message).with_source(error).in_file(self.folder.display())
         })
