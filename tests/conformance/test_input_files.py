@@ -22,7 +22,7 @@ import pandas as pd
 pd.DataFrame({
     "id": pd.array([1, 2], "uint16"),
     "small": pd.array([-128, None], "Int8"),
-    "large": pd.array([2**64 - 1, 0], "uint64"),
+    "large": pd.Series([2**64 - 1, 0], dtype="uint64"),
     "ms": pd.to_datetime(["2024-01-15 09:30:00.123", "1969-12-31 23:59:59.999"]).as_unit("ms"),
     "ns": pd.to_datetime(["2024-01-15 09:30:00.123456", None]).as_unit("ns"),
     "kind": pd.Categorical(["b", "a"]),
