@@ -25,10 +25,15 @@ pub(super) fn prefer_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut has_changed = false;
     let rewrite = |node: LogicalPlan| {
         let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let rewritten = node.map_expressions(|whole| {
+        let keeping_name = |whole: Expr| {
             let name = names.save(&whole);
             let whole = whole.transform_up(|part| in_expression(part, &schema))?;
             Ok(whole.update_data(|it| name.restore(it)))
+        };
+        let rewritten = node.map_expressions(|whole| match whole {
+            // Each of its parts names a column.
+            Expr::GroupingSet(_) => whole.map_children(keeping_name),
+            _ => keeping_name(whole),
         })?;
         let rewritten = rewritten.transform_data(between_inputs)?;
         has_changed |= rewritten.transformed;

@@ -41,6 +41,12 @@ async fn conditions_compare_as_floats() {
 }
 
 #[tokio::test]
+async fn a_rollup_groups_by_such_a_condition() {
+    let query = "SELECT x > 0.0, count(*) FROM t GROUP BY ROLLUP (x > 0.0) ORDER BY 1";
+    assert_eq!(measurements().await.rows(query).await, ["false 1", "true 5", "null 6"]);
+}
+
+#[tokio::test]
 async fn a_union_keeps_its_floats() {
     let warehouse = measurements().await;
     let union = "SELECT 0.5 AS x UNION ALL SELECT x FROM t WHERE id = 1";

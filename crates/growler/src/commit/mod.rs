@@ -72,7 +72,11 @@ impl Draft {
     }
 
     fn apply(&mut self, update: Update) -> Result<()> {
-        Arc::make_mut(&mut self.metadata).apply(&update, self.table.runtime().now_ms())?;
+        self.apply_at(update, self.table.runtime().now_ms())
+    }
+
+    fn apply_at(&mut self, update: Update, now_ms: i64) -> Result<()> {
+        Arc::make_mut(&mut self.metadata).apply(&update, now_ms)?;
         let moved = match &update {
             Update::SetSnapshotRef { ref_name, .. } | Update::RemoveSnapshotRef { ref_name } => {
                 Some(ref_name)

@@ -168,8 +168,10 @@ impl NewSnapshot {
         let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
         reference.snapshot_id = snapshot.snapshot_id;
         let snapshot = Arc::new(self.write_list(draft, snapshot, manifests).await?);
-        draft.apply(Update::AddSnapshot { snapshot })?;
-        draft.apply(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference })
+        // The history must give it its own time, or travel to that time would find its parent.
+        let time = snapshot.timestamp_ms;
+        draft.apply_at(Update::AddSnapshot { snapshot }, time)?;
+        draft.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)
     }
 
     fn check_format(&self, metadata: &TableMetadata) -> Result<()> {

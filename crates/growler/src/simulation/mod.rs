@@ -63,3 +63,16 @@ fn a_kept_snapshot_that_has_lost_a_file_is_noticed() {
     let fault = run::simulate_loss(0).unwrap_err();
     assert!(fault.contains("is unreadable"), "{fault}");
 }
+
+/// The world's clock moves on at every look.
+#[tokio::test]
+async fn travel_to_a_snapshots_own_time_finds_it() {
+    let world = world::World::new(0);
+    let create = crate::Table::create(format!("{}/table", world::ROOT), "id long");
+    let table = create.options(world.options(world.files.clone())).await.unwrap();
+    for id in 0..2 {
+        let commit = table.append_rows([serde_json::json!({"id": id})]).await.unwrap();
+        let then = table.scan().as_of(commit.snapshot().unwrap().timestamp_ms);
+        assert_eq!(then.count().await.unwrap(), id + 1);
+    }
+}
