@@ -33,7 +33,7 @@ impl ParquetFile {
         let file = File::open(source.path())?;
         let load = || {
             let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
-            int96::with_fitting_units(file.try_clone()?, metadata)
+            int96::with_fitting_units(file, metadata)
         };
         let loaded = growler::catch_panic(load).map_err(|panic| unreadable(panic.message()))?;
         let (metadata, floored_column) = loaded.map_err(unreadable)?;

@@ -101,19 +101,11 @@ impl TextFile {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
     }
 
-    fn text_columns(&self, fields: &[Field]) -> Result<Arc<[usize]>> {
-        let mut texts = Vec::new();
-        for (index, name) in self.names()?.iter().enumerate() {
-            let ty = find(fields, name, index)?.and_then(|field| field.ty.as_primitive());
-            texts.extend((ty == Some(&PrimitiveType::String)).then_some(index));
-        }
-        Ok(texts.into())
-    }
-
     /// The columns that `known` lacks. One with neither name nor values is a stray separator.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
-        let (mut columns, texts) = (Vec::new(), self.text_columns(known)?);
-        for (index, name) in self.names()?.iter().enumerate() {
+        let names = self.names()?;
+        let (mut columns, texts) = (Vec::new(), text_columns(known, &names)?);
+        for (index, name) in names.iter().enumerate() {
             if find(known, name, index)?.is_none() {
                 let evidence = self.survey()?.evidence(index, self, &texts);
                 if evidence.has_values() || !name.trim().is_empty() {
@@ -132,8 +124,9 @@ impl TextFile {
     ) -> BoxStream<'static, Result<RecordBatch>> {
         in_background(2, move || {
             let (mut columns, mut schema, mut is_all_text) = (Vec::new(), Vec::new(), true);
-            let texts = self.text_columns(&fields)?;
-            for (index, name) in self.names()?.iter().enumerate() {
+            let names = self.names()?;
+            let texts = text_columns(&fields, &names)?;
+            for (index, name) in names.iter().enumerate() {
                 let Some(field) = find(&fields, name, index)? else { continue };
                 let reader = ValueReader::new(
                     self.clone(),
@@ -214,6 +207,16 @@ fn find<'a>(fields: &'a [Field], name: &str, index: usize) -> Result<Option<&'a 
         found => found,
     };
     Ok(position.map(|position| &fields[position]))
+}
+
+/// The places among `names` of the columns that `fields` have as text.
+fn text_columns(fields: &[Field], names: &[String]) -> Result<Arc<[usize]>> {
+    let mut texts = Vec::new();
+    for (index, name) in names.iter().enumerate() {
+        let ty = find(fields, name, index)?.and_then(|field| field.ty.as_primitive());
+        texts.extend((ty == Some(&PrimitiveType::String)).then_some(index));
+    }
+    Ok(texts.into())
 }
 
 fn tidy(name: &str, index: usize) -> String {

@@ -80,7 +80,9 @@ impl Survey {
         for (index, it) in self.columns.iter().enumerate() {
             if index == column {
                 marks.own = it.decimal_marks;
-                marks.own.add(if it.has_dotted_groups { Votes::only(COMMA) } else { marks.own });
+                if it.has_dotted_groups {
+                    marks.own.add(Votes::only(COMMA));
+                }
             }
             match texts.contains(&index) || it.is_text() {
                 true if it.typed_values > it.texts => marks.among_texts.add(it.decimal_marks),
