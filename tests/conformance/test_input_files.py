@@ -106,6 +106,34 @@ def test_a_page_that_fails_its_checksum_is_refused(growler, table, tmp_path):
     assert "checksum" in growler.refusal("append", table, path, create=True)
 
 
+@pytest.mark.parametrize("pages", ["v1", "v2"])
+def test_growlers_page_checksums_are_pyarrows(pages, growler, table, tmp_path):
+    ids = range(50_000)
+    rows = pa.table({"id": ids, "text": [str(it) for it in ids], "tags": [[it % 3] for it in ids]})
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    version = f"write.parquet.page-version={pages}"
+    growler.run("append", table, tmp_path / "rows.parquet", create=True, set=version)
+    [path] = (table / "data").rglob("*.parquet")
+    assert pq.read_table(path, page_checksum_verification=True).to_pydict() == rows.to_pydict()
+
+    sound, group = path.read_bytes(), pq.read_metadata(path).row_group(0)
+    for chunk in map(group.column, range(3)):
+        changed = bytearray(sound)
+        changed[chunk.dictionary_page_offset + chunk.total_compressed_size - 1] ^= 1
+        path.write_bytes(changed)
+        with pytest.raises(OSError, match="CRC checksum"):
+            pq.read_table(path, page_checksum_verification=True)
+
+
+def test_periods_of_pandas_are_said_to_be_ordinals(packages, growler, table, tmp_path):
+    frame = "p.DataFrame({'m': p.PeriodIndex(['1970-03'], freq='M')})"
+    program = f"import pandas as p; {frame}.to_parquet('months')"
+    environment = os.environ | {"PYTHONPATH": str(packages)}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    assert "pandas periods" in growler.notes("append", table, tmp_path / "months", create=True)
+    assert growler.run("scan", table) == "m\n2\n"
+
+
 def test_the_flights_csv_gives_the_rows_of_their_parquet(
     packages, shared, growler, table, tmp_path
 ):

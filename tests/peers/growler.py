@@ -30,6 +30,15 @@ class Growler:
         self._output = scratch / "growler-output.parquet"
 
     def run(self, *arguments: object, **options: object) -> str:
+        return self._succeed(arguments, options).stdout
+
+    def notes(self, *arguments: object, **options: object) -> str:
+        """What a command that must succeed says on stderr."""
+        return self._succeed(arguments, options).stderr
+
+    def _succeed(
+        self, arguments: tuple[object, ...], options: dict[str, object]
+    ) -> subprocess.CompletedProcess[str]:
         command = [str(word) for word in (self._binary, *arguments)]
         for name, value in options.items():
             flag = "--" + name.replace("_", "-")
@@ -38,7 +47,7 @@ class Growler:
         result = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
         if result.returncode:
             raise GrowlerError(result)
-        return result.stdout
+        return result
 
     def refusal(self, *arguments: object, **options: object) -> str:
         """The message of a command that must fail with status 1."""

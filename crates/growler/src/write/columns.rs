@@ -11,16 +11,21 @@ use parquet::arrow::arrow_writer::{
     compute_leaves,
 };
 use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result as ParquetResult;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 use rayon::prelude::*;
 
+use super::checksums::with_checksums;
 use super::flat::{FlatWriter, flat_writer, is_flat};
 use crate::failure::Blame;
 
 /// Below this many rows, handing columns to other threads costs more than it saves.
 const ROWS_WORTH_SHARING: usize = 4096;
+
+/// The `PAR1` that starts a file.
+const MAGIC_BYTES: usize = 4;
 
 /// Gives each column of a file its writer: a flat one, or else the `parquet` crate's.
 pub(super) struct ColumnWriters {
@@ -29,13 +34,14 @@ pub(super) struct ColumnWriters {
     /// For each top-level field.
     is_flat: Vec<bool>,
     others: ArrowRowGroupWriterFactory,
+    others_schema: TypePtr,
 }
 
 /// A row group under way.
 pub(super) struct RowGroup {
     /// One for each Parquet column.
     columns: Vec<Column>,
-    is_flat: Vec<bool>,
+    writers: Arc<ColumnWriters>,
     rows: usize,
 }
 
@@ -72,17 +78,15 @@ impl ColumnWriters {
         let others: Vec<usize> = (0..flat.len()).filter(|field| !flat[*field]).collect();
         let fields = others.iter().map(|field| schema.root_schema().get_fields()[*field].clone());
         let root = ParquetType::group_type_builder("table").with_fields(fields.collect()).build();
-        let nowhere = SerializedFileWriter::new(
-            std::io::sink(),
-            Arc::new(root.or_invalid()?),
-            properties.clone(),
-        );
+        let others_schema = Arc::new(root.or_invalid()?);
+        let nowhere =
+            SerializedFileWriter::new(std::io::sink(), others_schema.clone(), properties.clone());
         let arrow = Arc::new(arrow.project(&others).or_invalid()?);
         let others = ArrowRowGroupWriterFactory::new(&nowhere.or_invalid()?, arrow);
-        Ok(Self { schema: schema.clone(), properties, is_flat: flat, others })
+        Ok(Self { schema: schema.clone(), properties, is_flat: flat, others, others_schema })
     }
 
-    pub(super) fn start(&self, index: usize) -> Result<RowGroup> {
+    pub(super) fn start(self: &Arc<Self>, index: usize) -> Result<RowGroup> {
         let mut others = self.others.create_column_writers(index).or_invalid()?.into_iter();
         let columns = self.schema.columns().iter().enumerate().filter_map(|(leaf, column)| {
             Some(match self.is_flat[self.schema.get_column_root_idx(leaf)] {
@@ -90,7 +94,33 @@ impl ColumnWriters {
                 false => Column::Other(Box::new(others.next()?)),
             })
         });
-        Ok(RowGroup { columns: columns.collect(), is_flat: self.is_flat.clone(), rows: 0 })
+        Ok(RowGroup { columns: columns.collect(), writers: self.clone(), rows: 0 })
+    }
+
+    /// Each chunk's bytes. The `parquet` crate gives up its own only to a file.
+    fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<(Bytes, ColumnCloseResult)>> {
+        let (schema, properties) = (self.others_schema.clone(), self.properties.clone());
+        let mut file = SerializedFileWriter::new(Vec::new(), schema, properties)?;
+        let (mut group, mut columns) = (file.next_row_group()?, Vec::new());
+        for chunk in chunks {
+            columns.push(match chunk {
+                Chunk::Flat(bytes, closed) => (Some(bytes), *closed),
+                Chunk::Other(mut chunk) => {
+                    let bloom_filter = chunk.close_mut().bloom_filter.take();
+                    let closed = ColumnCloseResult { bloom_filter, ..chunk.close().clone() };
+                    chunk.append_to_row_group(&mut group)?;
+                    (None, closed)
+                }
+            });
+        }
+        group.close()?;
+        file.flush()?;
+        let mut others = Bytes::from(std::mem::take(file.inner_mut())).slice(MAGIC_BYTES..);
+        let columns = columns.into_iter().map(|(flat, closed)| {
+            let length = closed.metadata.compressed_size() as usize;
+            (flat.unwrap_or_else(|| others.split_to(length)), closed)
+        });
+        Ok(columns.collect())
     }
 }
 
@@ -98,7 +128,7 @@ impl RowGroup {
     pub(super) fn write(&mut self, block: &RecordBatch) -> Result<()> {
         let mut inputs = Vec::with_capacity(self.columns.len());
         let fields = block.schema_ref().fields().iter().zip(block.columns());
-        for ((field, array), is_flat) in fields.zip(&self.is_flat) {
+        for ((field, array), is_flat) in fields.zip(&self.writers.is_flat) {
             if *is_flat {
                 inputs.push(Input::Flat(array));
             } else {
@@ -131,18 +161,15 @@ impl RowGroup {
             }
             Column::Other(it) => it.close().map(|chunk| Chunk::Other(Box::new(chunk))).or_invalid(),
         });
-        let chunks: Vec<Chunk> = chunks.collect::<Result<_>>()?;
-        let sizes = chunks.iter().map(|chunk| match chunk {
-            Chunk::Flat(bytes, _) => bytes.len(),
-            Chunk::Other(chunk) => chunk.close().bytes_written as usize,
-        });
-        file.inner_mut().reserve(sizes.sum::<usize>() + (16 << 10));
+        let chunks = self.writers.take_bytes(chunks.collect::<Result<_>>()?).or_invalid()?;
+        let size: usize = chunks.iter().map(|(bytes, _)| bytes.len()).sum();
+        file.inner_mut().reserve(size + size / 256 + (16 << 10));
         let mut group = file.next_row_group().or_invalid()?;
-        let appended = chunks.into_iter().try_for_each(|chunk| match chunk {
-            Chunk::Flat(bytes, closed) => group.append_column(&bytes, *closed),
-            Chunk::Other(chunk) => chunk.append_to_row_group(&mut group),
-        });
-        appended.and_then(|()| group.close()).map(drop).or_invalid()
+        for (bytes, closed) in chunks {
+            let (bytes, closed) = with_checksums(&bytes, closed)?;
+            group.append_column(&bytes, closed).or_invalid()?;
+        }
+        group.close().map(drop).or_invalid()
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod admit;
 mod buffer;
+mod checksums;
 mod columns;
 mod dictionary;
 mod early;

@@ -4,6 +4,7 @@ use arrow::array::{Int64Array, RecordBatch, StringArray};
 use fastrand::Rng;
 use growler::{Alter, Content, ErrorKind, FormatVersion, Result, Table};
 use growler_format::manifest::{write_manifest, write_manifest_list};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value as Json, json};
 
@@ -92,7 +93,7 @@ async fn rewrite_in_blocks(warehouse: &Warehouse) {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Unseen {
     Nothing,
-    /// Parquet pages have no checksum that is checked.
+    /// A Parquet footer has no checksum.
     Values,
     /// Nor have JSON and other writers' Avro files, and a delete's values decide which rows go.
     Rows,
@@ -189,6 +190,37 @@ async fn each_avro_file_of_another_writer() {
         let warehouse = with_deletes(version).await;
         rewrite_in_blocks(&warehouse).await;
         damage_each_file(&warehouse, Unseen::Rows, &[".avro"]).await;
+    }
+}
+
+#[tokio::test]
+async fn no_changed_byte_in_a_pages_body_goes_unseen() {
+    for (codec, version) in [("zstd", "v1"), ("uncompressed", "v1"), ("snappy", "v2")] {
+        let warehouse = Warehouse::new();
+        let table = (warehouse.create("id long, name string"))
+            .property("write.parquet.compression-codec", codec)
+            .property("write.parquet.page-version", version)
+            .property("write.parquet.page-row-limit", "20");
+        let table = table.await.unwrap();
+        table.append(people(0..50)).await.unwrap();
+        let file = table.scan().plan().await.unwrap().tasks()[0].file().path.clone();
+        let bytes = warehouse.read(&file).await;
+        let footer = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Required);
+        let footer = footer.parse_and_finish(&bytes).unwrap();
+
+        // A page ends with its body, and a dictionary page where the first data page starts.
+        let mut ends = Vec::new();
+        for pages in footer.offset_index().unwrap()[0].iter().map(|it| it.page_locations()) {
+            ends.push(pages[0].offset);
+            ends.extend(pages.iter().map(|it| it.offset + i64::from(it.compressed_page_size)));
+        }
+        assert_eq!(ends.len(), 8);
+        for end in ends {
+            let mut changed = bytes.to_vec();
+            changed[end as usize - 1] ^= 1;
+            warehouse.write(&file, changed).await;
+            assert_fails(read(table.scan()).await, ErrorKind::Corrupt, &[&file, "checksum"]);
+        }
     }
 }
 
