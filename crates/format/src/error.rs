@@ -33,13 +33,14 @@ pub enum ErrorKind {
     Io,
 }
 
-/// A failure, with its [kind](Error::kind) and the file, column or value at fault.
+/// A failure, with its [kind](Error::kind) and the file, row, column or value at fault.
 pub struct Error(Box<Details>);
 
 struct Details {
     kind: ErrorKind,
     message: String,
     file: Option<String>,
+    row: Option<u64>,
     column: Option<String>,
     value: Option<String>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
@@ -54,6 +55,7 @@ impl Error {
             kind,
             message,
             file: None,
+            row: None,
             column: None,
             value: None,
             source: None,
@@ -79,6 +81,13 @@ impl Error {
     #[must_use]
     pub fn in_file(mut self, file: impl fmt::Display) -> Self {
         self.0.file.get_or_insert_with(|| file.to_string());
+        self
+    }
+
+    /// Names the row at fault, counted from 1.
+    #[must_use]
+    pub fn in_row(mut self, row: u64) -> Self {
+        self.0.row = Some(row);
         self
     }
 
@@ -111,7 +120,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The cause, without the file and column.
+    /// The cause, without the file, row and column.
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -119,6 +128,11 @@ impl Error {
     /// The file at fault.
     pub fn file(&self) -> Option<&str> {
         self.0.file.as_deref()
+    }
+
+    /// The first row that does not fit a table, counted from 1 through all that one call was given.
+    pub fn row(&self) -> Option<u64> {
+        self.0.row
     }
 
     /// The column at fault, with dots between the levels of a nested one.
@@ -139,6 +153,10 @@ impl fmt::Display for Error {
         }
         if let Some(column) = self.column() {
             write!(f, "column `{column}`: ")?;
+        }
+        // Without a value, the fault is the whole column's.
+        if let Some((row, _)) = self.row().zip(self.value()) {
+            write!(f, "row {row}: ")?;
         }
         f.write_str(self.message())
     }

@@ -9,6 +9,7 @@ mod source;
 mod text;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures::stream::{self, BoxStream};
@@ -30,6 +31,8 @@ pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
     /// The columns of the table that the rows were read for.
     table_schema: OnceLock<Arc<growler::Schema>>,
+    /// The rows that each file has given so far.
+    rows_read: Arc<[AtomicU64]>,
 }
 
 #[derive(Clone)]
@@ -78,7 +81,8 @@ impl Input {
                 files.push((source, file));
             }
         }
-        Ok(Self { files, table_schema: OnceLock::new() })
+        let rows_read = files.iter().map(|_| AtomicU64::new(0)).collect();
+        Ok(Self { files, table_schema: OnceLock::new(), rows_read })
     }
 
     fn text_files(&self) -> impl Iterator<Item = &Arc<TextFile>> {
@@ -134,22 +138,41 @@ impl Input {
         let inferred = text::infer(self.text_files(), schema.fields())?;
         let inferred = inferred.into_iter().map(|(field, _)| field);
         let fields: Arc<[_]> = schema.fields().iter().cloned().chain(inferred).collect();
-        let files = stream::iter(self.files.clone()).flat_map(move |(source, file)| {
+        let (files, rows_read) = (stream::iter(self.files.clone()), self.rows_read.clone());
+        let files = files.enumerate().flat_map(move |(index, (source, file))| {
             let batches = match file {
                 File::Parquet(file) => file.batches(schema.clone(), memory, truncate_nanos),
                 File::Text(file) => file.batches(fields.clone(), truncate_nanos),
             };
+            let (rows_read, mut rows) = (rows_read.clone(), 0);
+            let batches = batches.inspect_ok(move |batch| {
+                rows += batch.num_rows() as u64;
+                rows_read[index].store(rows, Ordering::Relaxed);
+            });
             batches.map_err(move |error| error.in_file(source.name()))
         });
         Ok(files.boxed())
     }
 
-    /// Names the file in an error about its rows.
+    /// Names the file in an error about its rows, and counts the row within that file.
     pub(crate) fn blame(&self, error: Error) -> Error {
+        if let Some((source, row)) = error.row().and_then(|row| self.locate(row)) {
+            return error.in_file(source.name()).in_row(row);
+        }
         match self.culprit(&error).filter(|_| error.kind() == ErrorKind::InvalidInput) {
             Some(source) => error.in_file(source.name()),
             None => error,
         }
+    }
+
+    fn locate(&self, mut row: u64) -> Option<(&Source, u64)> {
+        for ((source, _), rows) in self.files.iter().zip(&*self.rows_read) {
+            match rows.load(Ordering::Relaxed) {
+                rows if row > rows => row -= rows,
+                _ => return Some((source, row)),
+            }
+        }
+        None
     }
 
     /// The only file, or the first with a column that the table lacks.

@@ -56,6 +56,7 @@ impl Console {
             "kind": format!("{:?}", error.kind()),
             "message": error.to_string(),
             "file": error.file(),
+            "row": error.row(),
             "column": error.column(),
             "value": error.value(),
         }});

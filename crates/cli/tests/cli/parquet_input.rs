@@ -86,6 +86,28 @@ fn int96_times_keep_far_years_and_nanoseconds() {
 }
 
 #[test]
+fn a_value_that_does_not_fit_is_named_with_its_file_and_row() {
+    let sandbox = Sandbox::with_table("id\n1\n", "");
+    let ids = |odd: &[u32]| {
+        let ids = (1..=900_000).map(|id| if odd.contains(&id) { 0.5 } else { id.into() });
+        vec![("id", Arc::new(Float64Array::from_iter_values(ids)) as ArrayRef)]
+    };
+    write(&sandbox, "a.parquet", ids(&[]));
+    write(&sandbox, "b.parquet", ids(&[700_001, 700_002, 900_000]));
+    write(&sandbox, "c.parquet", ids(&[1]));
+    sandbox.write("d.csv", "id\n0\n");
+    for command in ["append t", "overwrite t --where true", "upsert t --on id"] {
+        let run = |files: &str| sandbox.run(&format!("{command} d.csv a.parquet {files}"));
+        run("b.parquet c.parquet").fails(&["b.parquet: column `id`: row 700001: 0.5"]);
+        run("c.parquet b.parquet").fails(&["c.parquet: column `id`: row 1: 0.5"]);
+    }
+
+    write(&sandbox, "e.parquet", vec![("id", Arc::new(TimestampNanosecondArray::from(vec![1])))]);
+    sandbox.run("append t a.parquet e.parquet d.csv").fails(&["e.parquet: column `id`: it is"]);
+    assert_eq!(sandbox.csv("t"), "id\n1\n");
+}
+
+#[test]
 fn a_file_cut_short_is_named() {
     let sandbox = Sandbox::new();
     write(&sandbox, "a.parquet", vec![("n", Arc::new(Int8Array::from(vec![1])))]);

@@ -27,7 +27,28 @@ impl Conformer {
         &self.arrow
     }
 
-    pub(crate) fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// `rows_before` of the input came before `batch`, so that an error can name its row.
+    pub(crate) fn conform(&self, batch: &RecordBatch, rows_before: u64) -> Result<RecordBatch> {
+        self.batch(batch).map_err(|error| match self.first_misfit(batch) {
+            Some((row, error)) => error.in_row(rows_before + row as u64 + 1),
+            None => error,
+        })
+    }
+
+    /// Halves a batch that does not fit until one row is left.
+    fn first_misfit(&self, batch: &RecordBatch) -> Option<(usize, Error)> {
+        let (mut first, mut rows) = (0, batch.num_rows());
+        while rows > 1 {
+            let half = rows / 2;
+            match self.batch(&batch.slice(first, half)) {
+                Ok(_) => (first, rows) = (first + half, rows - half),
+                Err(_) => rows = half,
+            }
+        }
+        Some((first, self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?))
+    }
+
+    fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns =
             self.fields(self.schema.fields(), self.arrow.fields(), &batch.clone().into())?;
         RecordBatch::try_new(self.arrow.clone(), columns).or_invalid()

@@ -22,8 +22,10 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     let is_bytes = matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
     match source {
         A::Decimal128(precision, _) if *source == target => {
-            check_precision(array.as_primitive(), *precision)?;
-            Ok(array.clone())
+            match first_too_long(array.as_primitive(), *precision) {
+                Some(row) => Err(does_not_fit(array, row, ty, "")),
+                None => Ok(array.clone()),
+            }
         }
         _ if *source == target && *ty != T::Time => Ok(array.clone()),
         _ if array.logical_null_count() == array.len() => Ok(new_null_array(&target, array.len())),
@@ -61,13 +63,11 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     }
 }
 
-/// Arrow's check names the value and minds nulls, but takes several times as long.
-fn check_precision(decimals: &Decimal128Array, precision: u8) -> Result<()> {
+/// Arrow's own check of precision takes several times as long.
+fn first_too_long(decimals: &Decimal128Array, precision: u8) -> Option<usize> {
     let bound = 10_u128.saturating_pow(precision.into());
-    match decimals.values().iter().all(|value| value.unsigned_abs() < bound) {
-        true => Ok(()),
-        false => decimals.validate_decimal_precision(precision).or_invalid(),
-    }
+    let mut values = decimals.values().iter().enumerate();
+    values.position(|(row, value)| value.unsigned_abs() >= bound && decimals.is_valid(row))
 }
 
 fn parse(ty: &T, text: &str, truncate_nanos: bool) -> Result<Value> {

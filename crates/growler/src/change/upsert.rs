@@ -99,7 +99,7 @@ impl RowChange {
             let adding = self.table.runtime().compute(move || {
                 keys.check_given(batch.schema_ref())?;
                 for block in in_blocks(batch) {
-                    let block = conformer.conform(&block)?;
+                    let block = conformer.conform(&block, input.rows)?;
                     let columns = keys.of(&block)?.into_iter().map(|column| ("", column));
                     let own_bytes = row_bytes(&RecordBatch::try_from_iter(columns).or_invalid()?);
                     key_bytes +=

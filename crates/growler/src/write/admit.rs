@@ -16,8 +16,8 @@ pub(super) struct Admitted {
     pub(super) row_partitions: Vec<u32>,
 }
 
-pub(super) fn admit(job: &Job, batch: &RecordBatch) -> Result<Admitted> {
-    let batch = job.conformer.conform(batch)?;
+pub(super) fn admit(job: &Job, batch: &RecordBatch, rows_before: u64) -> Result<Admitted> {
+    let batch = job.conformer.conform(batch, rows_before)?;
     let keys = job
         .partition_keys
         .iter()

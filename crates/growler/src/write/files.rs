@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::BoxFuture;
 use futures::stream::{self, FuturesOrdered};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::DataFile;
@@ -75,9 +75,8 @@ impl FileWriter {
 
     /// Takes all of `batches`, or none if one is rejected.
     pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let admitting =
-            batches.into_iter().flat_map(in_blocks).map(|block| start_admitting(&self.job, block));
-        self.accept(try_join_all(admitting.collect::<Vec<_>>()).await?).await
+        let admitting = batches.into_iter().flat_map(in_blocks).map(admitter(self.job.clone()));
+        self.accept(FuturesOrdered::from_iter(admitting).try_collect().await?).await
     }
 
     pub(crate) async fn write_all(
@@ -86,8 +85,7 @@ impl FileWriter {
     ) -> Result<Written> {
         let (job, threads) = (self.job.clone(), self.job.runtime.threads());
         let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
-        let mut admitted =
-            blocks.map_ok(move |block| start_admitting(&job, block)).try_buffered(threads).boxed();
+        let mut admitted = blocks.map_ok(admitter(job)).try_buffered(threads).boxed();
         while let Some(block) = admitted.next().await {
             if let Err(error) = async { self.accept(vec![block?]).await }.await {
                 self.abort().await;
@@ -258,9 +256,14 @@ pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch>
     (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))
 }
 
-fn start_admitting(job: &Arc<Job>, block: RecordBatch) -> BoxFuture<'static, Result<Admitted>> {
-    let shared = job.clone();
-    job.runtime.compute(move || admit(&shared, &block)).boxed()
+/// Starts admitting each of an input's blocks, which it must be given in order.
+fn admitter(job: Arc<Job>) -> impl FnMut(RecordBatch) -> BoxFuture<'static, Result<Admitted>> {
+    let mut rows = 0;
+    move |block| {
+        let (shared, rows_before) = (job.clone(), rows);
+        rows += block.num_rows() as u64;
+        job.runtime.compute(move || admit(&shared, &block, rows_before)).boxed()
+    }
 }
 
 /// Writes partitions side by side, as many as the budget has room for. After a failure it starts no

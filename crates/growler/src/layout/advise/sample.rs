@@ -74,7 +74,7 @@ impl Sampler {
         let arrays = match &self.conformer {
             None => batch.columns().to_vec(),
             Some((conformer, schema)) => {
-                let batch = conformer.conform(batch)?;
+                let batch = conformer.conform(batch, self.rows)?;
                 let of = |(it, _): &(BoundColumn, _)| {
                     column_by_id(schema.fields(), batch.columns(), it.id)
                 };
