@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan};
@@ -13,24 +14,37 @@ use super::Tokens;
 
 /// Plans the rows of such a statement as a query's. None for any other statement.
 pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option<LogicalPlan>> {
-    if !tokens.has(0, "DELETE FROM") {
-        return Ok(None);
-    }
-    let Statement::Statement(mut statement) = tokens.clone().into_statement(state)? else {
+    let Some(start) = (0..tokens.list.len()).find(|at| tokens.has(*at, "DELETE FROM")) else {
         return Ok(None);
     };
-    let ast::Statement::Delete(delete) = &mut *statement else { return Ok(None) };
+    let mut statement = tokens.clone().into_statement(state)?;
+    let Some(delete) = delete_in(&mut statement) else { return Ok(None) };
     let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) = &delete.from;
     if !tables.iter().any(|it| matches!(it.relation, TableFactor::Table { alias: Some(_), .. })) {
         return Ok(None);
     }
     delete.selection = None;
-    let LogicalPlan::Dml(delete) = state.statement_to_plan(Statement::Statement(statement)).await?
-    else {
-        return Ok(None);
-    };
-    let mut query = tokens.clone();
-    query.list.splice(..1, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
-    let input = Arc::new(state.statement_to_plan(query.into_statement(state)?).await?);
-    Ok(Some(LogicalPlan::Dml(DmlStatement { input, ..delete })))
+    let of_all_rows = state.statement_to_plan(statement).await?;
+
+    let (mut query, select) = (tokens.clone(), [Token::make_keyword("SELECT"), Token::Mul]);
+    query.list.splice(..=start, select.map(TokenWithSpan::wrap));
+    let rows = Arc::new(state.statement_to_plan(query.into_statement(state)?).await?);
+    let narrowed = of_all_rows.transform_up(|node| match node {
+        LogicalPlan::Dml(delete) => {
+            Ok(Transformed::yes(LogicalPlan::Dml(DmlStatement { input: rows.clone(), ..delete })))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    narrowed.data().map(Some)
+}
+
+fn delete_in(statement: &mut Statement) -> Option<&mut ast::Delete> {
+    match statement {
+        Statement::Explain(explain) => delete_in(&mut explain.statement),
+        Statement::Statement(statement) => match &mut **statement {
+            ast::Statement::Delete(delete) => Some(delete),
+            _ => None,
+        },
+        _ => None,
+    }
 }

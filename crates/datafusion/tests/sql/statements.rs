@@ -87,8 +87,10 @@ async fn delete_takes_any_condition() {
     }
     let aliased = "DELETE FROM events AS e WHERE e.id % 50 = 20 \
         AND EXISTS (SELECT 1 FROM events WHERE events.id = e.id + 1)";
+    assert!(warehouse.text(&format!("EXPLAIN {aliased}")).await.contains("LeftSemi"));
     assert_eq!(warehouse.text(aliased).await, "2");
-    assert_eq!(warehouse.text("TRUNCATE TABLE events").await, (left - 2).to_string());
+    warehouse.text("EXPLAIN ANALYZE DELETE FROM events e WHERE e.id = 21").await;
+    assert_eq!(warehouse.text("TRUNCATE TABLE events").await, (left - 3).to_string());
     assert_eq!(warehouse.text("SELECT count(*) FROM events").await, "0");
 }
 
