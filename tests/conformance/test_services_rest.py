@@ -353,6 +353,21 @@ def test_pages_are_followed_to_the_end(rest, services, growler):
     assert growler.json("list", services.namespace, catalog="shared")["tables"] == ["n.a", "n.b"]
 
 
+def test_a_forbidden_namespace_hides_no_other(rest, services, growler):
+    def serve(request):
+        if "/namespaces/closed" in request.path or "parent=closed" in request.path:
+            return Response.error(403)
+        if urlsplit(request.path).path.endswith("/namespaces") and "parent" not in request.path:
+            return Response.of({"namespaces": [[services.namespace], ["closed"]]})
+        return request.forward()
+
+    rest.proxy.handler = serve
+    listed = growler.json("list", catalog="shared")
+    assert (listed["tables"], listed["denied"]) == ([rest.table], ["closed"])
+    assert "closed" in growler.notes("list", catalog="shared")
+    assert "403" in growler.refusal("list", "closed", catalog="shared")
+
+
 @pytest.mark.parametrize("status", [401, 419])
 def test_an_expired_token_is_renewed_and_the_call_repeated(status, rest):
     issued = []
@@ -377,11 +392,12 @@ def test_an_expired_token_is_renewed_and_the_call_repeated(status, rest):
     assert (rest.ids(), len(issued)) == ([1, 2], 2)
 
 
-def test_a_token_is_renewed_before_it_expires(rest, services):
+@pytest.mark.parametrize("seconds", [1, "1"])
+def test_a_token_is_renewed_before_it_expires(seconds, rest, services):
     numbers = count()
     with HttpProxy(services.rest) as issuer:
         issuer.handler = lambda _: Response.of(
-            {"access_token": f"t{next(numbers)}", "expires_in": 1}
+            {"access_token": f"t{next(numbers)}", "expires_in": seconds}
         )
         rest.configure({"credential": "me:secret", "oauth2-server-uri": f"{issuer.url}/token"})
         rest.proxy.once(is_load, lambda request: time.sleep(0.6) or request.forward())
@@ -396,6 +412,16 @@ def test_a_tables_own_token_is_used_for_it(rest):
     rest.append(2)
     tokens = [request.headers["authorization"] for request in rest.proxy.requests]
     assert tokens == ["Bearer general", "Bearer general", "Bearer own"]
+
+
+def test_a_denial_names_remote_signing_as_its_cause(rest, s3_proxy):
+    def sign_remotely(request):
+        return with_config(request, config={"s3.remote-signing-enabled": "true"})
+
+    s3_proxy.handler = lambda _: Response(403)
+    assert "remote signing" not in rest.refusal("scan")
+    rest.proxy.once(is_load, sign_remotely)
+    assert "remote signing" in rest.refusal("scan")
 
 
 @pytest.mark.parametrize("source", ["storage-credentials", "config", "staged"])

@@ -130,6 +130,26 @@ def test_neighbouring_columns_are_read_in_one_request(services, s3_proxy, growle
     assert 3 * 300 << 10 < end - start < 5 * 300 << 10
 
 
+def test_objects_that_mark_folders_are_not_adopted(services, s3_proxy, growler):
+    hive, table = f"{services.namespace}/hive", f"{services.folder}/t"
+    pq.write_table(pa.table({"id": [7]}), f"warehouse/{hive}/p=1/a", filesystem=services.files)
+    marker = "<Contents><Key>{}</Key><Size>0</Size><LastModified>{}</LastModified></Contents>"
+    keys = [f"{hive}/{name}" for name in ("", "p=1/", "p=1_$folder$", "p=2/")]
+    markers, marked = "".join(marker.format(key, "2020-01-01T00:00:00Z") for key in keys), []
+
+    def mark(request):
+        reply = services.signed_anew(request)
+        if f"prefix={hive}/" in unquote(request.path) and b"<Contents>" in reply.body:
+            reply.body = reply.body.replace(b"<Contents>", f"{markers}<Contents>".encode(), 1)
+            marked.append(request)
+        return reply
+
+    s3_proxy.handler = mark
+    growler.run("adopt", f"s3://warehouse/{hive}", table)
+    assert marked
+    assert growler.run("scan", table) == "id,p\n7,1\n"
+
+
 def test_a_stores_error_shows_no_token(services, s3_proxy, growler, monkeypatch):
     monkeypatch.setenv("AWS_SESSION_TOKEN", "hunter2")
     reply = b"<Error><Code>ExpiredToken</Code><Message>No.</Message><Token-0>hunter2</Token-0>"

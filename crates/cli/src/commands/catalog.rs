@@ -80,22 +80,34 @@ impl CatalogCommand {
 }
 
 async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Result<()> {
-    let mut unlisted = match within {
-        Some(namespace) => vec![namespace],
+    let mut unlisted = match &within {
+        Some(namespace) => vec![namespace.clone()],
         None => catalog.list_namespaces(None).await?,
     };
     let (mut namespaces, mut tables, mut empty) = (Vec::new(), Vec::new(), Vec::new());
+    let mut denied = Vec::new();
     while let Some(namespace) = unlisted.pop() {
         let listing = futures::join!(
             catalog.list_tables(&namespace),
             catalog.list_namespaces(Some(&namespace))
         );
+        // A shared catalog has namespaces of other teams, which must not hide the rest.
+        let is_closed = |error: &Error| {
+            error.kind() == ErrorKind::AccessDenied && within.as_ref() != Some(&namespace)
+        };
         let (own, below) = match listing {
             // Some catalogs refuse the question, since their namespaces do not nest.
             (Ok(own), Err(error))
                 if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
             {
                 (own, Vec::new())
+            }
+            (Err(error), below) if is_closed(&error) => {
+                console.warn(&format!("the tables of {namespace} are left out: {error}"));
+                unlisted.extend(below.unwrap_or_default());
+                denied.push(namespace.clone());
+                namespaces.push(namespace);
+                continue;
             }
             (own, below) => (own?, below?),
         };
@@ -108,8 +120,10 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
     }
     namespaces.sort();
     tables.sort();
+    denied.sort();
     if console.json {
-        return console.print_json(&json!({"namespaces": namespaces, "tables": tables}));
+        let report = json!({"namespaces": namespaces, "tables": tables, "denied": denied});
+        return console.print_json(&report);
     }
     if namespaces.is_empty() {
         let reason = catalog.why_empty().await.map(|it| format!("; {it}")).unwrap_or_default();

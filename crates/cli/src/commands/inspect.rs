@@ -71,8 +71,11 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
     );
     let cluster_keys = table.cluster_keys().unwrap_or_default();
     let checkpoints = table.checkpoints("main")?;
+    let properties: BTreeMap<&str, &str> = (metadata.properties().iter())
+        .map(|(key, value)| (key.as_str(), if is_secret(key) { "***" } else { value }))
+        .collect();
     let report = json!({
-    "location": metadata.location(),
+        "location": metadata.location(),
         "format-version": metadata.format_version(),
         "table-uuid": metadata.table_uuid(),
         "schema": schema,
@@ -85,8 +88,8 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         "total-data-files": total("total-data-files"),
         "total-delete-files": total("total-delete-files"),
         "total-files-size": total("total-files-size"),
-        "properties": metadata.properties(),
-    "checkpoints": checkpoints,
+        "properties": properties,
+        "checkpoints": checkpoints,
     });
     console.result(&report, || {
         let contents = [
@@ -115,9 +118,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
             ("snapshot", version.unwrap_or_default()),
             ("holds", contents.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ];
-        lines.extend(
-            metadata.properties().iter().map(|(key, value)| ("property", format!("{key}={value}"))),
-        );
+        lines.extend(properties.iter().map(|(key, value)| ("property", format!("{key}={value}"))));
         lines.extend(
             checkpoints.iter().map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
         );
@@ -128,6 +129,13 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
             .collect::<Vec<_>>()
             .join("\n")
     })
+}
+
+/// Keys to a store do get stored among a table's properties, and a summary gets pasted anywhere.
+fn is_secret(property: &str) -> bool {
+    let property = property.to_ascii_lowercase().replace(['_', '.'], "-");
+    let words = ["secret", "password", "token", "credential", "account-key", "shared-key"];
+    words.iter().chain(&["sse-key", "connection-string"]).any(|word| property.contains(word))
 }
 
 fn schema(scan: &Scan) -> Result<(Json, Grid)> {

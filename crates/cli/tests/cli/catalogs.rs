@@ -13,7 +13,7 @@ fn commands_take_a_name_in_place_of_a_folder() {
     run("list").succeeds().says(&["empty"]);
     run("append a.t first.csv").fails(&["no table a.t", "--create"]);
     run("append a.t first.csv --create --dry-run").succeeds();
-    assert_eq!(run("list --json").json(), json!({"namespaces": [], "tables": []}));
+    assert_eq!(run("list --json").json(), json!({"namespaces": [], "tables": [], "denied": []}));
 
     run("append a.t first.csv --create").succeeds();
     run("delete a.t --where id=1").succeeds();
@@ -30,7 +30,10 @@ fn commands_take_a_name_in_place_of_a_folder() {
     run("drop a.b.old").succeeds().prints(&["v2.metadata.json"]);
     assert_eq!(run("list a").succeeds().stdout, "a.b (empty namespace)\na.u\n");
     run("drop a.b --namespace").succeeds();
-    assert_eq!(run("list --json").json(), json!({"namespaces": ["a"], "tables": ["a.u"]}));
+    assert_eq!(
+        run("list --json").json(),
+        json!({"namespaces": ["a"], "tables": ["a.u"], "denied": []})
+    );
 }
 
 #[test]

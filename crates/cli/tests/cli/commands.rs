@@ -82,3 +82,14 @@ fn inspect_lists_each_part_as_text_and_json() {
     }
     sandbox.run("inspect t refs").succeeds().prints(&["main", "branch"]);
 }
+
+#[test]
+fn inspect_hides_properties_that_hold_secrets() {
+    let secrets = ["s3.secret-access-key", "AWS_SESSION_TOKEN", "adls.account-key", "s3.sse.key"];
+    let options = secrets.map(|key| format!("--set {key}=hunter2")).join(" ");
+    let sandbox = Sandbox::with_table("id\n1\n", &format!("{options} --set sort-key=id"));
+    sandbox.run("inspect t").succeeds().prints(&["s3.sse.key=***", "sort-key=id"]);
+    for line in ["inspect t", "inspect t --json"] {
+        assert!(!sandbox.run(line).succeeds().stdout.contains("hunter2"), "{line}");
+    }
+}

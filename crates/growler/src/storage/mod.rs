@@ -232,6 +232,8 @@ impl Storage {
             Ok((store, path)) => send(store, path).await.map_err(describe),
             Err(error) => Err(error),
         };
+        #[cfg(feature = "rest")]
+        let result = result.map_err(|error| self.cloud.explain_denial(error));
         tracing::trace!(location, failure = ?result.as_ref().err().map(Error::kind), "storage request");
         result.map_err(|error| {
             match moved {

@@ -91,6 +91,17 @@ impl Cloud {
 
 #[cfg(feature = "rest")]
 impl Cloud {
+    /// Such a table is not refused outright, since the caller's own keys may reach its files.
+    pub(super) fn explain_denial(&self, error: Error) -> Error {
+        let signs_remotely = matches!(self.properties.flag("s3.remote-signing-enabled"), Ok(true));
+        if !signs_remotely || error.kind() != growler_format::ErrorKind::AccessDenied {
+            return error;
+        }
+        let advice = "the catalog expects remote signing, which is not supported; \
+            have it vend credentials, or give your own";
+        Error::new(error.kind(), format!("{}; {advice}", error.message()))
+    }
+
     fn lease_for(&self, location: &str) -> Option<usize> {
         (0..self.leases.len())
             .filter(|index| self.leases[*index].covers(location))
