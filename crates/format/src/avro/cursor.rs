@@ -79,28 +79,31 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Starts the next block of an array or map, and gives the number of its items: 0 at the end.
+    #[inline(always)]
+    pub(crate) fn block(&mut self) -> Decoded<usize> {
+        let count = self.long()?;
+        if count < 0 {
+            let _size_in_bytes = self.long()?;
+        }
+        // Each item must take a byte, which bounds the time and memory that false counts cost.
+        usize::try_from(count.unsigned_abs()).ok().filter(|it| *it <= self.0.len()).ok_or(Malformed)
+    }
+
     /// Calls `read` for each block of an array or map, with the number of its items.
     #[inline(always)]
     pub(crate) fn blocks(
         &mut self,
         mut read: impl FnMut(&mut Self, usize) -> Decoded<()>,
     ) -> Decoded<()> {
-        loop {
-            let count = self.long()?;
-            if count == 0 {
-                return Ok(());
-            }
-            if count < 0 {
-                let _size_in_bytes = self.long()?;
-            }
-            // Each item must take a byte, which bounds the time and memory that false counts cost.
-            let count = usize::try_from(count.unsigned_abs()).map_err(|_| Malformed)?;
-            let most_left = self.0.len().checked_sub(count).ok_or(Malformed)?;
+        while let count @ 1.. = self.block()? {
+            let most_left = self.0.len() - count;
             read(self, count)?;
             if self.0.len() > most_left {
                 return Err(Malformed);
             }
         }
+        Ok(())
     }
 
     /// Calls `read` for each item of an array or map.
@@ -113,13 +116,17 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub(crate) fn skip_longs(&mut self, mut count: usize) -> Decoded<()> {
         const LOW_BITS: u64 = 0x0101_0101_0101_0101;
-        while let Some((word, rest)) = self.0.split_first_chunk::<8>() {
+        while let (Some(word), 1..) = (self.0.first_chunk::<8>(), count) {
             let last_bytes = (!u64::from_le_bytes(*word) >> 7) & LOW_BITS;
-            let ended = (last_bytes.wrapping_mul(LOW_BITS) >> 56) as usize;
+            // Each byte of this holds how many numbers have ended up to there.
+            let ended_by = last_bytes.wrapping_mul(LOW_BITS);
+            let ended = (ended_by >> 56) as usize;
             if ended >= count {
-                break;
+                // A loop over the last bytes would be mispredicted in most entries.
+                let enough = (ended_by + (0x80 - count as u64) * LOW_BITS) & (LOW_BITS << 7);
+                return self.take(enough.trailing_zeros() as usize / 8 + 1).map(drop);
             }
-            (self.0, count) = (rest, count - ended);
+            (self.0, count) = (&self.0[8..], count - ended);
         }
         let mut used = 0;
         while count > 0 {
@@ -148,18 +155,31 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Runs `skip`, and returns the bytes that it passed over.
+    /// The bytes between this place and a later one.
     #[inline(always)]
-    pub(crate) fn capture(&mut self, skip: impl FnOnce(&mut Self) -> Decoded<()>) -> Decoded<Self> {
-        let start = self.0;
-        skip(self)?;
-        Ok(Self(&start[..start.len() - self.0.len()]))
+    pub(crate) fn up_to(self, later: Self) -> Self {
+        Self(&self.0[..self.0.len() - later.0.len()])
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn skipping_longs_ends_where_reading_them_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let bytes = Vec::from_iter((0..random.usize(..40)).map(|at| match at % 9 {
+                0 => random.u8(..0x80),
+                _ => random.u8(..),
+            }));
+            let (count, mut read, mut skipped) =
+                (random.usize(..20), Cursor(&bytes), Cursor(&bytes));
+            let read = (0..count).try_for_each(|_| read.long().map(drop)).map(|()| read.0);
+            assert_eq!(skipped.skip_longs(count).map(|()| skipped.0).ok(), read.ok(), "{bytes:?}");
+        }
+    }
 
     #[test]
     fn items_that_take_no_bytes_are_refused() {

@@ -18,7 +18,9 @@ struct Step {
     action: Action,
 }
 
+// With a plain tag, a step takes one jump.
 #[derive(Clone)]
+#[repr(u8)]
 enum Action {
     Status,
     SnapshotId,
@@ -286,22 +288,38 @@ fn shape(node: &Node) -> Shape {
     }
 }
 
+// These two have no closures, since the compiler leaves those out of line, which moves the cursor
+// from registers to memory.
 #[inline(always)]
 fn integers<'a>(cursor: &mut Cursor<'a>, per_item: usize) -> Decoded<Cursor<'a>> {
-    cursor.capture(|cursor| cursor.blocks(|cursor, items| cursor.skip_longs(items * per_item)))
+    let start = *cursor;
+    while let items @ 1.. = cursor.block()? {
+        cursor.skip_longs(items * per_item)?;
+    }
+    Ok(start.up_to(*cursor))
 }
 
 #[inline(always)]
 fn bounds<'a>(cursor: &mut Cursor<'a>) -> Decoded<Cursor<'a>> {
-    cursor.capture(|cursor| {
-        cursor.items(|cursor| match *cursor.0 {
-            // Nearly always, the field id and the length take one byte each.
-            [id, length, ..] if (id | length) < 0x80 => {
-                cursor.take(2 + usize::from(length >> 1)).map(drop)
-            }
-            _ => cursor.long().and_then(|_id| cursor.bytes()).map(drop),
-        })
-    })
+    let start = *cursor;
+    while let items @ 1.. = cursor.block()? {
+        for _ in 0..items {
+            match *cursor.0 {
+                // The processor predicts a branch and runs ahead, where it would wait for a length.
+                [..0x80, 16, ..] => cursor.take(2 + 8)?,
+                [..0x80, 8, ..] => cursor.take(2 + 4)?,
+                // Nearly always, the field id and the length take one byte each.
+                [id, length, ..] if (id | length) < 0x80 => {
+                    cursor.take(2 + usize::from(length >> 1))?
+                }
+                _ => {
+                    cursor.long()?;
+                    cursor.bytes()?
+                }
+            };
+        }
+    }
+    Ok(start.up_to(*cursor))
 }
 
 fn skipped<'a>(mut cursor: Cursor<'a>, node: &Node) -> Decoded<Cursor<'a>> {

@@ -38,6 +38,18 @@ async fn a_later_plan_reads_only_the_manifests_that_hold_a_match() {
 }
 
 #[tokio::test]
+async fn a_manifest_with_several_matches_is_kept_only_by_a_narrower_plan() {
+    let warehouse = Warehouse::new();
+    let table = table(&warehouse).await;
+    assert_eq!(ids(table.scan().filter("id IN (3, 13, 24)")).await, [3, 13, 24]);
+    for manifests in [1, 0] {
+        warehouse.store.take_requests();
+        assert!(table.scan().filter("id = 99").plan().await.unwrap().tasks().is_empty());
+        assert_eq!(warehouse.store.take_counts(), [(Verb::Get, 1 + manifests)]);
+    }
+}
+
+#[tokio::test]
 async fn the_cache_changes_no_counter() {
     let warehouse = Warehouse::new();
     let (warm, options) = (table(&warehouse).await, warehouse.options().cache_size(0));

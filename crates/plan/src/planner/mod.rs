@@ -216,7 +216,7 @@ impl Planner {
             name_mapping: self.name_mapping.clone(),
         });
         let fields = projection.inclusive().columns();
-        let cache = self.usable_cache().filter(|cache| {
+        let mut cache = self.usable_cache().filter(|cache| {
             cache
                 .get(&manifest.path, true, &fields)
                 .and(cache.get(&manifest.path, false, &self.columns))
@@ -268,6 +268,10 @@ impl Planner {
                 file,
             };
             count(&task, metrics);
+            // The cache spares only manifests without a match, and one with several is seldom that.
+            if !tasks.is_empty() && cache.take().is_some() {
+                (kept_fields, kept_columns) = Default::default();
+            }
             task.split_into(self.split_bytes, &mut tasks);
             Ok(())
         })?;
