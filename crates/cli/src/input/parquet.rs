@@ -12,6 +12,7 @@ use growler::{Error, Result, Schema};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::source::Source;
@@ -32,7 +33,8 @@ impl ParquetFile {
     pub(super) fn open(source: Arc<Source>, threads: Option<NonZeroUsize>) -> Result<Self> {
         let file = File::open(source.path())?;
         let load = || {
-            let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+            let with_page_counts = ArrowReaderOptions::new().with_encoding_stats_as_mask(false);
+            let metadata = ArrowReaderMetadata::load(&file, with_page_counts)?;
             int96::with_fitting_units(file, metadata)
         };
         let loaded = growler::catch_panic(load).map_err(|panic| unreadable(panic.message()))?;
@@ -71,7 +73,23 @@ impl ParquetFile {
         self.metadata.metadata().file_metadata().num_rows().max(0) as u64
     }
 
-    /// The rows in order. Later row groups are decoded ahead, within an eighth of `memory`.
+    /// About the most that decoding a row group holds: a page of each column, and a dictionary.
+    fn page_bytes(&self) -> usize {
+        let of_column = |chunk: &ColumnChunkMetaData| {
+            let counts = chunk.page_encoding_stats().into_iter().flatten();
+            let pages = counts.map(|it| i64::from(it.count)).sum::<i64>().max(1);
+            let bytes = chunk.uncompressed_size().max(0);
+            (bytes / pages).saturating_mul(2).min(bytes) as usize
+        };
+        let groups = self.metadata.metadata().row_groups().iter();
+        let of_group = |it: &RowGroupMetaData| {
+            it.columns().iter().map(of_column).fold(0, usize::saturating_add)
+        };
+        groups.map(of_group).max().unwrap_or(0)
+    }
+
+    /// The rows in order. Later row groups are decoded ahead, with their rows and their pages
+    /// each within an eighth of `memory`.
     pub(super) fn batches(
         self,
         table: Arc<Schema>,
@@ -91,12 +109,13 @@ impl ParquetFile {
             0..self.metadata.metadata().num_row_groups(),
             RecordBatch::new_empty(self.metadata.schema().clone()),
         );
+        let at_once = (memory / 8 / self.page_bytes().max(1)).clamp(1, threads + 1);
         let source = self.source.clone();
         let started = stream::iter(groups).map(move |group| {
             let file = self.clone();
             future::ready(in_background(ahead, move || file.read(group)))
         });
-        let batches = stream::iter([Ok(empty)]).chain(started.buffered(threads + 1).flatten());
+        let batches = stream::iter([Ok(empty)]).chain(started.buffered(at_once).flatten());
         batches.map(move |batch| with_names_of(&table, batch?, &source)).boxed()
     }
 
