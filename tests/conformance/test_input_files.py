@@ -118,8 +118,8 @@ def test_growlers_page_checksums_are_pyarrows(pages, growler, table, tmp_path):
 
     sound, group = path.read_bytes(), pq.read_metadata(path).row_group(0)
     for chunk in map(group.column, range(3)):
-        changed = bytearray(sound)
-        changed[chunk.dictionary_page_offset + chunk.total_compressed_size - 1] ^= 1
+        changed, start = bytearray(sound), chunk.dictionary_page_offset or chunk.data_page_offset
+        changed[start + chunk.total_compressed_size - 1] ^= 1
         path.write_bytes(changed)
         with pytest.raises(OSError, match="CRC checksum"):
             pq.read_table(path, page_checksum_verification=True)
