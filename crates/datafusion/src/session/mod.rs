@@ -3,6 +3,7 @@
 mod aliased_delete;
 mod create;
 mod floats;
+mod ignored;
 mod literals;
 mod time_travel;
 mod tokens;

@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::ignored::refuse_ignored;
 use super::literals::mark_doubles;
 use crate::scalar::{identifier, quoted};
 
@@ -89,6 +90,7 @@ impl Tokens {
             .parse_statements()?;
         match (statements.pop_front(), statements.len()) {
             (Some(mut statement), 0) => {
+                refuse_ignored(&statement)?;
                 mark_doubles(&mut statement);
                 Ok(statement)
             }

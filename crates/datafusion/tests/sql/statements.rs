@@ -95,6 +95,26 @@ async fn delete_takes_any_condition() {
 }
 
 #[tokio::test]
+async fn a_clause_that_datafusion_would_ignore_is_refused() {
+    let warehouse = Warehouse::new().with_events().await;
+    for (statement, cause) in [
+        ("DELETE FROM events PARTITION (p0)", "PARTITION"),
+        ("DELETE FROM events TABLESAMPLE (0 PERCENT)", "TABLESAMPLE"),
+        ("DELETE FROM events AS e(ts, id) WHERE e.id IS NOT NULL", "new names"),
+        ("DELETE FROM events(1)", "one table"),
+        ("DELETE FROM events, events WHERE id = 3", "one table"),
+        ("DELETE FROM events WHERE id IN (SELECT id FROM events PREWHERE id = 1)", "PREWHERE"),
+        ("EXPLAIN ANALYZE DELETE FROM events PARTITION (p0)", "PARTITION"),
+        ("INSERT OVERWRITE events SELECT * FROM events TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
+        ("CREATE TABLE few AS SELECT * FROM (SELECT 1) TABLESAMPLE (1 PERCENT)", "TABLESAMPLE"),
+        ("SELECT id FROM events START WITH id = 1 CONNECT BY id = 2", "CONNECT BY"),
+    ] {
+        warehouse.fails(statement, cause).await;
+    }
+    assert_eq!(warehouse.text("SELECT count(*) FROM events").await, "100");
+}
+
+#[tokio::test]
 async fn a_query_travels_by_snapshot_ref_and_time() {
     let warehouse = Warehouse::new().with_events().await;
     let table = warehouse.table("events").await;
