@@ -367,6 +367,10 @@ def test_a_forbidden_namespace_hides_no_other(rest, services, growler):
     assert "closed" in growler.notes("list", catalog="shared")
     assert "403" in growler.refusal("list", "closed", catalog="shared")
 
+    rest.proxy.once(lambda request: "parent=" in request.path, lambda _: Response.error(403))
+    listed = growler.json("list", services.namespace, catalog="shared")
+    assert (listed["tables"], listed["denied"]) == ([rest.table], [services.namespace])
+
 
 @pytest.mark.parametrize("status", [401, 419])
 def test_an_expired_token_is_renewed_and_the_call_repeated(status, rest):

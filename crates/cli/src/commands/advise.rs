@@ -63,7 +63,10 @@ impl Advise {
         if let Some(input) = &input {
             advising = advising.rows(input.batches(&table, 1 << 30, true)?);
         }
-        let advice = advising.await?;
+        let advice = advising.await.map_err(|error| match &input {
+            Some(input) if error.row().is_some() => input.blame(error),
+            _ => error,
+        })?;
         let commands = self.commands(&advice.layouts[0], &table, input.is_some())?;
         let mut report = json!(advice);
         report["commands"] = json!(commands);

@@ -87,31 +87,30 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
     let (mut namespaces, mut tables, mut empty) = (Vec::new(), Vec::new(), Vec::new());
     let mut denied = Vec::new();
     while let Some(namespace) = unlisted.pop() {
-        let listing = futures::join!(
+        let (own, below) = futures::join!(
             catalog.list_tables(&namespace),
             catalog.list_namespaces(Some(&namespace))
         );
-        // A shared catalog has namespaces of other teams, which must not hide the rest.
-        let is_closed = |error: &Error| {
-            error.kind() == ErrorKind::AccessDenied && within.as_ref() != Some(&namespace)
-        };
-        let (own, below) = match listing {
+        let below = below.or_else(|error| match error.kind() {
             // Some catalogs refuse the question, since their namespaces do not nest.
-            (Ok(own), Err(error))
-                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
-            {
-                (own, Vec::new())
+            ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(Vec::new()),
+            _ => Err(error),
+        });
+        let own = if within.as_ref() == Some(&namespace) { Ok(own?) } else { own };
+        // A shared catalog has namespaces of other teams, which must not hide the rest.
+        let mut denial = None;
+        let [own, below] = [own, below].map(|names| match names {
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                denial.get_or_insert(error);
+                Ok(Vec::new())
             }
-            (Err(error), below) if is_closed(&error) => {
-                console.warn(&format!("the tables of {namespace} are left out: {error}"));
-                unlisted.extend(below.unwrap_or_default());
-                denied.push(namespace.clone());
-                namespaces.push(namespace);
-                continue;
-            }
-            (own, below) => (own?, below?),
-        };
-        if own.is_empty() && below.is_empty() {
+            names => names,
+        });
+        let (own, below) = (own?, below?);
+        if let Some(error) = denial {
+            console.warn(&format!("not all of {namespace} is listed: {error}"));
+            denied.push(namespace.clone());
+        } else if own.is_empty() && below.is_empty() {
             empty.push(format!("{namespace} (empty namespace)"));
         }
         tables.extend(own);

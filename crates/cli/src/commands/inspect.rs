@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 
 use super::files::{self, Partitions};
 use crate::args::Source;
-use crate::output::{Console, Grid};
+use crate::output::{Console, Grid, is_secret};
 use crate::units::{count, size, time};
 
 /// Describe a table, or list one part of it
@@ -72,7 +72,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
     let cluster_keys = table.cluster_keys().unwrap_or_default();
     let checkpoints = table.checkpoints("main")?;
     let properties: BTreeMap<&str, &str> = (metadata.properties().iter())
-        .map(|(key, value)| (key.as_str(), if is_secret(key) { "***" } else { value }))
+        .map(|(key, value)| (key.as_str(), if is_secret(key, value) { "***" } else { value }))
         .collect();
     let report = json!({
         "location": metadata.location(),
@@ -129,13 +129,6 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
             .collect::<Vec<_>>()
             .join("\n")
     })
-}
-
-/// Keys to a store do get stored among a table's properties, and a summary gets pasted anywhere.
-fn is_secret(property: &str) -> bool {
-    let property = property.to_ascii_lowercase().replace(['_', '.'], "-");
-    let words = ["secret", "password", "token", "credential", "account-key", "shared-key"];
-    words.iter().chain(&["sse-key", "connection-string"]).any(|word| property.contains(word))
 }
 
 fn schema(scan: &Scan) -> Result<(Json, Grid)> {

@@ -6,6 +6,7 @@ mod grid;
 mod log;
 mod progress;
 mod rows;
+mod secret;
 mod stdout;
 
 use std::borrow::Cow;
@@ -18,6 +19,7 @@ pub(crate) use grid::{Grid, before_and_after};
 pub(crate) use log::start_log;
 pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
 pub(crate) use rows::RowSink;
+pub(crate) use secret::is_secret;
 pub(crate) use stdout::Stdout;
 
 #[derive(Clone, Copy)]

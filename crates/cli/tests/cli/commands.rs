@@ -85,10 +85,18 @@ fn inspect_lists_each_part_as_text_and_json() {
 
 #[test]
 fn inspect_hides_properties_that_hold_secrets() {
-    let secrets = ["s3.secret-access-key", "AWS_SESSION_TOKEN", "adls.account-key", "s3.sse.key"];
-    let options = secrets.map(|key| format!("--set {key}=hunter2")).join(" ");
-    let sandbox = Sandbox::with_table("id\n1\n", &format!("{options} --set sort-key=id"));
-    sandbox.run("inspect t").succeeds().prints(&["s3.sse.key=***", "sort-key=id"]);
+    let secrets = "s3.secret-access-key AWS_SESSION_TOKEN accountKey s3.sse.key db.pwd \
+        gcs.encryption-key header.Authorization";
+    let secrets = secrets.split(' ').map(|key| format!("{key}=hunter2"));
+    let secrets = secrets.chain(["uri=postgres://me:hunter2@db/x".to_owned()]);
+    let ordinary = [
+        "sort-key=id",
+        "write.metadata.metrics.column.token=full",
+        "home=abfss://lake@account/a:b",
+    ];
+    let settings = secrets.chain(ordinary.map(str::to_owned)).map(|it| format!(" --set {it}"));
+    let sandbox = Sandbox::with_table("id,token\n1,a\n", &String::from_iter(settings));
+    sandbox.run("inspect t").succeeds().prints(&ordinary).prints(&["s3.sse.key=***"]);
     for line in ["inspect t", "inspect t --json"] {
         assert!(!sandbox.run(line).succeeds().stdout.contains("hunter2"), "{line}");
     }

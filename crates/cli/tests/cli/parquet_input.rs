@@ -96,7 +96,9 @@ fn a_value_that_does_not_fit_is_named_with_its_file_and_row() {
     write(&sandbox, "b.parquet", ids(&[700_001, 700_002, 900_000]));
     write(&sandbox, "c.parquet", ids(&[1]));
     sandbox.write("d.csv", "id\n0\n");
-    for command in ["append t", "overwrite t --where true", "upsert t --on id"] {
+    sandbox.write("q.sql", "id = 1");
+    let advise = r#"advise --queries q.sql --schema "id long""#;
+    for command in ["append t", "overwrite t --where true", "upsert t --on id", advise] {
         let run = |files: &str| sandbox.run(&format!("{command} d.csv a.parquet {files}"));
         run("b.parquet c.parquet").fails(&["b.parquet: column `id`: row 700001: 0.5"]);
         run("c.parquet b.parquet").fails(&["c.parquet: column `id`: row 1: 0.5"]);
@@ -105,6 +107,13 @@ fn a_value_that_does_not_fit_is_named_with_its_file_and_row() {
     write(&sandbox, "e.parquet", vec![("id", Arc::new(TimestampNanosecondArray::from(vec![1])))]);
     sandbox.run("append t a.parquet e.parquet d.csv").fails(&["e.parquet: column `id`: it is"]);
     assert_eq!(sandbox.csv("t"), "id\n1\n");
+}
+
+#[test]
+fn a_time_beyond_the_calendar_is_shown_as_it_is_stored() {
+    let (sandbox, far) = (Sandbox::new(), TimestampMillisecondArray::from(vec![0, 1 << 62]));
+    write(&sandbox, "a.parquet", vec![("at", Arc::new(far))]);
+    sandbox.run("append t a.parquet --create").fails(&["row 2: 4611686018427387904 cannot"]);
 }
 
 #[test]

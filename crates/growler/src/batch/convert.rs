@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array, new_nu
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType as A, Int64Type, TimeUnit};
-use arrow::util::display::array_value_to_string;
+use arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
 use growler_format::calendar::MICROS_PER_DAY;
 use growler_format::{Error, PrimitiveType as T, Result, Value};
 
@@ -161,7 +161,12 @@ fn convert_time(
 }
 
 fn does_not_fit(array: &ArrayRef, row: usize, ty: &T, hint: &str) -> Error {
-    let value =
-        array_value_to_string(array, row).unwrap_or_else(|_| format!("the value in row {row}"));
+    // A time too far off for the calendar is shown as the number that is stored.
+    let show = |array: &dyn Array| {
+        ArrayFormatter::try_new(array, &FormatOptions::new())?.value(0).try_to_string()
+    };
+    let cell = array.slice(row, 1);
+    let value = show(&cell).or_else(|_| show(&cast(&cell, &A::Int64)?));
+    let value = value.unwrap_or_else(|_| "a value".to_owned());
     Error::invalid(format!("{value} cannot be stored as {ty} without loss{hint}")).with_value(value)
 }
