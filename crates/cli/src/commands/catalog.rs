@@ -96,17 +96,18 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(Vec::new()),
             _ => Err(error),
         });
-        let own = if within.as_ref() == Some(&namespace) { Ok(own?) } else { own };
         // A shared catalog has namespaces of other teams, which must not hide the rest.
         let mut denial = None;
-        let [own, below] = [own, below].map(|names| match names {
-            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+        let mut pass_denial = |error: Error| match error.kind() {
+            ErrorKind::AccessDenied => {
                 denial.get_or_insert(error);
                 Ok(Vec::new())
             }
-            names => names,
-        });
-        let (own, below) = (own?, below?);
+            _ => Err(error),
+        };
+        let was_asked_for = within.as_ref() == Some(&namespace);
+        let own = if was_asked_for { own? } else { own.or_else(&mut pass_denial)? };
+        let below = below.or_else(pass_denial)?;
         if let Some(error) = denial {
             console.warn(&format!("not all of {namespace} is listed: {error}"));
             denied.push(namespace.clone());

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use growler_format::{Error, Result};
 use parquet::column::writer::ColumnCloseResult;
 
+use super::varint::write_varint;
 use crate::failure::Blame;
 
 /// In Thrift's compact form: an `i32` whose field id follows that of the field before it.
@@ -68,12 +69,7 @@ fn take_i32(bytes: &mut &[u8]) -> Option<i32> {
 
 fn put_i32(number: i32, out: &mut Vec<u8>) {
     out.push(NEXT_I32);
-    let mut zigzag = ((number << 1) ^ (number >> 31)) as u32;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    write_varint(((number << 1) ^ (number >> 31)) as u32 as usize, out);
 }
 
 fn unexpected() -> Error {

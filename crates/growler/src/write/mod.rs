@@ -23,6 +23,7 @@ mod partition;
 mod settings;
 mod sort;
 mod spill;
+mod varint;
 
 pub(crate) use files::{FileWriter, Written, in_blocks};
 pub(crate) use input::BatchStream;

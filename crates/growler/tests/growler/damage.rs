@@ -194,7 +194,7 @@ async fn each_avro_file_of_another_writer() {
 }
 
 #[tokio::test]
-async fn no_changed_byte_in_a_pages_body_goes_unseen() {
+async fn a_changed_bit_at_the_end_of_any_page_fails_its_checksum() {
     for (codec, version) in [("zstd", "v1"), ("uncompressed", "v1"), ("snappy", "v2")] {
         let warehouse = Warehouse::new();
         let table = (warehouse.create("id long, name string"))

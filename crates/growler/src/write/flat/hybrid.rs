@@ -5,6 +5,8 @@
 
 use arrow::buffer::BooleanBuffer;
 
+use crate::write::varint::write_varint;
+
 const SHORTEST_REPEAT: usize = 256;
 /// A packed run, but for the last, must hold a multiple of 8 values.
 const STEP: usize = 128;
@@ -17,7 +19,7 @@ pub(super) fn write_levels(present: &BooleanBuffer, values: usize, page: &mut Ve
         write_repeat(u32::from(values > 0), present.len(), 1, page);
     } else {
         let groups = present.len().div_ceil(8);
-        write_header(groups << 1 | 1, page);
+        write_varint(groups << 1 | 1, page);
         page.extend_from_slice(&present.sliced()[..groups]);
     }
     let length = (page.len() - start) as u32;
@@ -49,7 +51,7 @@ pub(super) fn write_indices(indices: &[u32], entries: usize, page: &mut Vec<u8>)
 }
 
 fn write_repeat(value: u32, count: usize, width: usize, page: &mut Vec<u8>) {
-    write_header(count << 1, page);
+    write_varint(count << 1, page);
     page.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
 }
 
@@ -60,7 +62,7 @@ fn write_packed(values: &[u32], width: usize, page: &mut Vec<u8>) {
     let (groups, rest) = values.as_chunks::<8>();
     let padded =
         (!rest.is_empty()).then(|| std::array::from_fn(|it| rest.get(it).copied().unwrap_or(0)));
-    write_header(values.len().div_ceil(8) << 1 | 1, page);
+    write_varint(values.len().div_ceil(8) << 1 | 1, page);
     for groups in [groups, padded.as_slice()] {
         macro_rules! by_width {
             ($($width:literal)*) => {
@@ -82,12 +84,4 @@ fn pack<const WIDTH: usize>(groups: &[[u32; 8]], page: &mut Vec<u8>) {
             group.iter().rev().fold(0, |bits: u128, value| bits << WIDTH | u128::from(*value));
         packed.copy_from_slice(&bits.to_le_bytes()[..WIDTH]);
     }
-}
-
-fn write_header(mut header: usize, page: &mut Vec<u8>) {
-    while header >= 0x80 {
-        page.push(header as u8 | 0x80);
-        header >>= 7;
-    }
-    page.push(header as u8);
 }
