@@ -39,6 +39,11 @@ def _files(bench: Bench) -> None:
             case, against = f"{name}, {files:,} files", f"{name}, {sizes[0]:,} files"
             _plan(bench, case, against, request, {"files": query["files"]})
     for files, table in tables.items():
+        query = queries(table)["bucket"]
+        request = {"op": "stream_tasks", "table": table, "filter": query["filter"]}
+        case, against = f"bucket streamed, {files:,} files", f"bucket streamed, {sizes[0]:,} files"
+        _plan(bench, case, against, request, {"files": query["files"]})
+    for files, table in tables.items():
         request = {"op": "first_task", "table": table}
         _plan(bench, f"first task, {files:,} files", f"all, {files:,} files", request, {"files": 1})
 

@@ -29,12 +29,16 @@ impl Query {
         self.plan(table, Instant::now()).await
     }
 
-    pub(crate) async fn first_task(&self) -> Result<Value> {
+    /// Takes up to `limit` tasks and keeps none. Each file of these tables is one task.
+    pub(crate) async fn stream(&self, limit: usize) -> Result<Value> {
         let start = Instant::now();
         let mut tasks = Table::open(&self.table).await?.scan().filter(&*self.filter).tasks();
-        let first = tasks.try_next().await?;
+        let mut files = 0;
+        while files < limit && tasks.try_next().await?.is_some() {
+            files += 1;
+        }
         let seconds = start.elapsed().as_secs_f64();
-        Ok(json!({"seconds": seconds, "answer": {"files": first.iter().count()}}))
+        Ok(json!({"seconds": seconds, "answer": {"files": files}}))
     }
 
     async fn plan(&self, table: &Table, start: Instant) -> Result<Value> {
