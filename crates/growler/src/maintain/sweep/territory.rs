@@ -119,8 +119,14 @@ impl Territory {
     }
 }
 
+/// Fails if a user has forbidden deleting the table's files.
+///
+/// `adopt` sets `gc.enabled=false` for other engines, which do not know the adopted folder. Growler
+/// leaves that folder alone anyway, so the setting does not stop it while it has `adopt`'s mark.
 pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
-    if metadata.property("gc.enabled")? == Some(false) {
+    let disabled_by = metadata.properties().get("growler.gc-disabled-by");
+    let is_adopts = disabled_by.is_some_and(|command| command == "adopt");
+    if metadata.property("gc.enabled")? == Some(false) && !is_adopts {
         let message = "the table has gc.enabled=false, which says that its files may be \
             another's, so nothing is expired or deleted";
         return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));

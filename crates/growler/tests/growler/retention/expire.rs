@@ -289,3 +289,23 @@ async fn nothing_is_deleted_once_a_rival_has_turned_deletion_off() {
     assert_eq!((expired.snapshots_after, expired.deleted.files()), (1, 0));
     assert!(expired.notes[0].contains("gc.enabled"), "{:?}", expired.notes);
 }
+
+#[tokio::test]
+async fn gc_that_adoption_disabled_stops_only_other_engines() {
+    let (warehouse, table) = overwritten(2).await;
+    warehouse.write("data/orphan", "x").await;
+    let disable = |json: &mut serde_json::Value| {
+        json["properties"]["gc.enabled"] = "false".into();
+        json["properties"]["growler.gc-disabled-by"] = "adopt".into();
+    };
+    warehouse.edit_metadata(disable).await;
+    assert_eq!(table.expire().older_than(NOW).await.unwrap().deleted.data_files, 1);
+    assert_eq!(table.clean().older_than(NOW).await.unwrap().deleted.data_files, 1);
+
+    let unmark = |json: &mut serde_json::Value| {
+        json["properties"].as_object_mut().unwrap().remove("growler.gc-disabled-by");
+    };
+    warehouse.edit_metadata(unmark).await;
+    assert_fails(table.expire().older_than(NOW).await, ErrorKind::ReadOnly, &["gc.enabled"]);
+    assert_fails(table.clean().older_than(NOW).await, ErrorKind::ReadOnly, &["gc.enabled"]);
+}
