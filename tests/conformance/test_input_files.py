@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 import zipfile
+from datetime import date
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import dataset, orc
 
 COLUMNS = "id long, small int, large decimal(20, 0), ms timestamp, ns timestamp, kind string"
 ROWS = """id,small,large,ms,ns,kind,nothing
@@ -132,6 +134,43 @@ def test_periods_of_pandas_are_said_to_be_ordinals(packages, growler, table, tmp
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
     assert "pandas periods" in growler.notes("append", table, tmp_path / "months", create=True)
     assert growler.run("scan", table) == "m\n2\n"
+
+
+@pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_a_partitioned_folder_gives_the_rows_that_were_written(
+    writer, kind, growler, new_table, tmp_path
+):
+    rows = pa.table(
+        {
+            "id": [1, 2, 3, 4],
+            "place": ["São Paulo/SP", "a=b+c 100%", "007", "Oslo"],
+            "day": [date(2026, 3, 14), date(1969, 12, 31), date(2026, 3, 14), None],
+        }
+    )
+    folder = tmp_path / "hive"
+    if writer == "pyarrow":
+        keys = {"partitioning": ["place", "day"], "partitioning_flavor": "hive"}
+        dataset.write_dataset(rows, folder, format=kind, **keys)
+    else:
+        with duckdb.connect() as connection:
+            connection.register("given", rows)
+            connection.execute(
+                f"COPY given TO '{folder}' (FORMAT {kind}, PARTITION_BY (place, day))"
+            )
+    for paths in ([folder], folder.glob("*/*"), folder.glob("*/*/*")):
+        table = new_table()
+        growler.run("append", table, *paths, create=True)
+        assert growler.scan(table).sort_by("id").to_pydict() == rows.to_pydict()
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "zlib", "zstd"])
+def test_orc_is_not_read_as_text(compression, growler, table, tmp_path):
+    path = tmp_path / "rows"
+    orc.write_table(pa.table({"id": range(1000)}), path, compression=compression)
+    assert "ORC" in growler.refusal("append", table, path, create=True)
+    as_text = {"input_format": "csv", "encoding": "windows-1252"}
+    assert "binary" in growler.refusal("append", table, path, create=True, **as_text)
 
 
 def test_the_flights_csv_gives_the_rows_of_their_parquet(

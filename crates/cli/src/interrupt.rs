@@ -1,16 +1,16 @@
-//! Ctrl-C stops a command as soon as that leaves no file behind, and no doubt whether it committed.
+//! A signal stops a command as soon as that leaves no file behind, and no doubt whether it committed.
 
 use std::io::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use futures::FutureExt;
-use tokio::signal::ctrl_c;
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use tokio::sync::{oneshot, watch};
 
 use crate::local::remove_temporary_files;
+use crate::signals::{self, Signal};
 
-const INTERRUPTED: i32 = 130;
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
 /// What a command is doing, as far as stopping it goes.
@@ -32,49 +32,50 @@ pub(crate) fn enter(stage: Stage) {
     STAGE.send_replace(stage);
 }
 
+/// Whether the command is one that changes something, and has got as far as that.
+pub(crate) fn has_begun_change() -> bool {
+    *STAGE.borrow() != Stage::Reading
+}
+
 /// Runs `command` and what it leaves to the background, or ends the process if it is interrupted.
 pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
-    // The first poll sets the handler, which must be there before the command makes a file.
-    let mut first = Box::pin(ctrl_c());
-    let early = first.as_mut().now_or_never();
+    // The handlers must be there before the command makes a file.
+    let signals = signals::listen();
     let (ask_to_stop, asked) = oneshot::channel();
     // A task of its own, since a command may block its thread while it reads or prints.
-    tokio::spawn(async move {
-        let heard = match early {
-            Some(heard) => heard,
-            None => first.await,
-        };
-        if heard.is_ok() {
-            on_ctrl_c(ask_to_stop).await;
-        }
-    });
+    tokio::spawn(on_signals(signals, ask_to_stop));
     let may_stop = async {
-        asked.await.ok()?;
-        STAGE.subscribe().wait_for(|stage| *stage != Stage::Committing).await.ok().map(drop)
+        let signal = asked.await.ok()?;
+        STAGE.subscribe().wait_for(|stage| *stage != Stage::Committing).await.ok()?;
+        Some(signal)
     };
     let result = tokio::select! {
         biased;
-        Some(()) = may_stop => None,
-        result = command => Some(result),
+        Some(signal) = may_stop => Err(signal),
+        result = command => Ok(result),
     };
     let _ = tokio::time::timeout(CLEAN_UP_TIME, growler::finish_background_work()).await;
-    result.unwrap_or_else(|| exit(&STAGE.borrow()))
+    result.unwrap_or_else(|signal| exit(&STAGE.borrow(), signal))
 }
 
-async fn on_ctrl_c(ask_to_stop: oneshot::Sender<()>) {
+async fn on_signals(mut signals: BoxStream<'static, Signal>, ask_to_stop: oneshot::Sender<Signal>) {
+    let Some(first) = signals.next().await else { return };
     // While the stage is borrowed, the command cannot enter another.
     match &*STAGE.borrow() {
-        stage @ Stage::Reading => exit(stage),
+        stage @ Stage::Reading => exit(stage, first),
         Stage::Committing => say("note: finishing a commit; Ctrl-C again stops at once"),
         Stage::Writing | Stage::Continuing(_) => {}
     }
-    let _ = ask_to_stop.send(());
-    if ctrl_c().await.is_ok() {
-        exit(&STAGE.borrow());
+    let _ = ask_to_stop.send(first);
+    // Only Ctrl-C insists, since `timeout` and a closing terminal send their signal twice.
+    while let Some(signal) = signals.next().await {
+        if signal == Signal::Interrupt {
+            exit(&STAGE.borrow(), signal);
+        }
     }
 }
 
-fn exit(stage: &Stage) -> ! {
+fn exit(stage: &Stage, signal: Signal) -> ! {
     remove_temporary_files();
     let outcome = match stage {
         Stage::Reading | Stage::Writing => "no table was changed",
@@ -82,7 +83,7 @@ fn exit(stage: &Stage) -> ! {
         Stage::Committing => "the commit may or may not have landed",
     };
     say(&format!("interrupted; {outcome}"));
-    std::process::exit(INTERRUPTED)
+    std::process::exit(signal.exit_status())
 }
 
 fn say(line: &str) {

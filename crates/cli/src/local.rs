@@ -20,7 +20,7 @@ pub(crate) fn remove_temporary_files() {
     std::mem::forget(paths);
 }
 
-/// A file that is removed when this is dropped, or after Ctrl-C.
+/// A file that is removed when this is dropped, or when a signal stops the command.
 pub(crate) struct Temporary(tempfile::TempPath);
 
 impl Temporary {

@@ -8,10 +8,12 @@ mod input;
 mod interrupt;
 mod local;
 mod output;
+mod signals;
 mod units;
 
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use cli::Cli;
 use output::{Console, Stdout};
 
@@ -26,10 +28,22 @@ async fn main() -> ExitCode {
     output::start_log(cli.verbose);
     growler::silence_caught_panics();
     match interrupt::guard(cli.run(console)).await {
-        Err(error) if !Stdout::is_closed() => {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if Stdout::is_closed() => ExitCode::SUCCESS,
+        // A change prints its result last. A script that saw a failure would make the change again.
+        Err(error) if Stdout::has_failed() && interrupt::has_begun_change() && !is_dry_run() => {
+            console.warn(&format!("the command succeeded, but {error}"));
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
             console.error(&error);
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
     }
+}
+
+fn is_dry_run() -> bool {
+    let matches = Cli::command().try_get_matches().unwrap_or_default();
+    let flag = matches.subcommand().and_then(|(_, it)| it.try_get_one("dry_run").ok().flatten());
+    flag == Some(&true)
 }

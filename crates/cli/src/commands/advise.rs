@@ -48,7 +48,8 @@ fn parse_span(text: &str) -> Result<Duration, &'static str> {
 impl Advise {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         require_local(&self.queries)?;
-        let lines = read_filters(&self.queries).map_err(|it| it.in_file(self.queries.display()))?;
+        let lines = read_filters(&self.queries, &self.reading)
+            .map_err(|it| it.in_file(self.queries.display()))?;
         let limits = options.current_limits();
         let (table, input) = self.open(options).await?;
         for (number, filter) in &lines {
@@ -85,7 +86,7 @@ impl Advise {
             }
             return Ok((Table::open_with(only, options).await?, None));
         }
-        let input = Input::open(&self.data, &self.reading)?;
+        let input = Input::open(&self.data, &self.reading)?.filling_absent_keys();
         let schema =
             self.schema.as_deref().map_or_else(|| columns_of(&input), |it| Ok(it.into()))?;
         let nowhere = std::env::temp_dir().join(format!("growler-advice-{}", std::process::id()));

@@ -37,7 +37,7 @@ const EXAMPLES: &str = "Examples:
 impl Append {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let started = Instant::now();
-        let input = self.rows.open()?;
+        let input = self.rows.open()?.filling_absent_keys();
         let commit = match self.append(&input, options.clone(), console).await {
             // Another process created the table while this one was writing.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {

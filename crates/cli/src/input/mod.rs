@@ -1,7 +1,10 @@
 //! The files that users give as rows.
 
 mod filters;
+mod folder;
+mod folder_columns;
 mod int96;
+mod lines;
 mod merge;
 mod options;
 mod parquet;
@@ -16,9 +19,10 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use growler::{Error, ErrorKind, Result, Table};
+use growler::{Error, ErrorKind, Result, Table, arrow_field};
 
 pub(crate) use self::filters::read_filters;
+use self::folder_columns::{Constant, Origin};
 use self::options::Format;
 pub(crate) use self::options::InputOptions;
 use self::parquet::ParquetFile;
@@ -33,6 +37,7 @@ pub(crate) struct Input {
     table_schema: OnceLock<Arc<growler::Schema>>,
     /// The rows that each file has given so far.
     rows_read: Arc<[AtomicU64]>,
+    fills_absent_keys: bool,
 }
 
 #[derive(Clone)]
@@ -44,20 +49,12 @@ enum File {
 impl File {
     fn open(source: &Arc<Source>, options: &Arc<InputOptions>) -> Result<Self> {
         let format = options.input_format.map_or_else(|| source.format(), |it| Ok(Some(it)))?;
-        let file = match format {
+        Ok(match format {
             Some(Format::Parquet) => {
                 Self::Parquet(ParquetFile::open(source.clone(), options.threads)?)
             }
             _ => Self::Text(TextFile::open(source.clone(), options.clone(), format)?.into()),
-        };
-        match source.folder_columns.iter().find(|column| !file.has_column(column)) {
-            Some(column) => Err(Error::invalid(
-                "its values are only in the names of folders, and would be lost; \
-                 name the files themselves to read them without it",
-            )
-            .in_column(column)),
-            None => Ok(file),
-        }
+        })
     }
 
     fn has_column(&self, name: &str) -> bool {
@@ -65,7 +62,32 @@ impl File {
             Self::Parquet(file) => file.fields().iter().map(|it| it.name().clone()).collect(),
             Self::Text(file) => file.names().unwrap_or_default(),
         };
-        names.iter().any(|it| it.trim().eq_ignore_ascii_case(name))
+        names.iter().any(|it| same_name(it, name))
+    }
+
+    fn gives_column(&self, source: &Source, name: &str) -> bool {
+        source.folder_columns.iter().any(|it| it.is_named(name)) || self.has_column(name)
+    }
+
+    /// The values that the file's folders give to those of `fields` that they name.
+    fn constants(&self, source: &Source, fields: &[growler::Field]) -> Result<Vec<Constant>> {
+        let mut constants = Vec::new();
+        for column in &source.folder_columns {
+            let Some(position) = growler::Schema::position(fields, &column.name)? else {
+                if column.origin == Origin::InArgument {
+                    let name = &column.name;
+                    source.note(&format!("the table has no column for the folder `{name}=`"));
+                }
+                continue;
+            };
+            match column.bind(&fields[position]) {
+                Ok(constant) => constants.push(constant),
+                // A folder such as `day=2026-03` only groups rows, whose own days are in the file.
+                Err(_) if self.has_column(&column.name) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(constants)
     }
 }
 
@@ -75,14 +97,22 @@ impl Input {
         let (options, mut files) = (Arc::new(options.clone()), Vec::new());
         for path in paths {
             require_local(path)?;
-            for source in Source::find(path).map_err(|error| error.in_file(path.display()))? {
+            let earlier = files.len();
+            for source in Source::find(path, &options).map_err(|it| it.in_file(path.display()))? {
                 let source = Arc::new(source);
                 let file = File::open(&source, &options).map_err(|it| it.in_file(source.name()))?;
                 files.push((source, file));
             }
+            require_same_folder_columns(&files[earlier..])?;
         }
         let rows_read = files.iter().map(|_| AtomicU64::new(0)).collect();
-        Ok(Self { files, table_schema: OnceLock::new(), rows_read })
+        Ok(Self { files, table_schema: OnceLock::new(), rows_read, fills_absent_keys: false })
+    }
+
+    /// Gives a JSON line the default or null for a key that only other lines have, so that batches
+    /// stay large. This suits any write but an upsert, which must know what each row leaves out.
+    pub(crate) fn filling_absent_keys(self) -> Self {
+        Self { fills_absent_keys: true, ..self }
     }
 
     fn text_files(&self) -> impl Iterator<Item = &Arc<TextFile>> {
@@ -92,7 +122,19 @@ impl Input {
         })
     }
 
-    /// The columns for a new table: those of all the files.
+    /// The columns that only the names of folders give, from folders of these `origins`.
+    fn folder_fields(
+        &self,
+        origins: &[Origin],
+        is_known: impl Fn(&str) -> bool,
+    ) -> Vec<growler::Field> {
+        let columns = self.files.iter().flat_map(|(source, _)| &source.folder_columns);
+        folder_columns::infer(
+            columns.filter(|it| origins.contains(&it.origin) && !is_known(&it.name)),
+        )
+    }
+
+    /// The columns for a new table: those of all the files, then those of their folders.
     pub(crate) fn schema(&self) -> Result<SchemaRef> {
         let inferred = text::infer(self.text_files(), &[])?.into_iter();
         let inferred: Fields = inferred.map(|(it, ty)| Field::new(it.name, ty, true)).collect();
@@ -101,7 +143,16 @@ impl Input {
             File::Text(_) => inferred.clone(),
         });
         match each.reduce(|merged, fields| merge::merge_fields(&merged, &fields)) {
-            Some(fields) if !fields.is_empty() => Ok(Arc::new(Schema::new(fields))),
+            Some(fields) if !fields.is_empty() => {
+                let is_known = |name: &str| fields.iter().any(|it| same_name(it.name(), name));
+                let mut all = fields.to_vec();
+                for field in
+                    self.folder_fields(&[Origin::BelowArgument, Origin::InArgument], is_known)
+                {
+                    all.push(arrow_field(&field)?.with_metadata(Default::default()).into());
+                }
+                Ok(Arc::new(Schema::new(all)))
+            }
             _ => Err(self.blame(Error::invalid("the input is empty, so it gives no columns"))),
         }
     }
@@ -126,6 +177,8 @@ impl Input {
         counts.sum()
     }
 
+    /// The rows of each file in turn. A batch has only the columns that its rows and folders give.
+    ///
     /// Text is parsed to the table's types, and to inferred ones in columns that the table lacks.
     pub(crate) fn batches(
         &self,
@@ -138,19 +191,35 @@ impl Input {
         let inferred = text::infer(self.text_files(), schema.fields())?;
         let inferred = inferred.into_iter().map(|(field, _)| field);
         let fields: Arc<[_]> = schema.fields().iter().cloned().chain(inferred).collect();
-        let (files, rows_read) = (stream::iter(self.files.clone()), self.rows_read.clone());
-        let files = files.enumerate().flat_map(move |(index, (source, file))| {
-            let batches = match file {
-                File::Parquet(file) => file.batches(schema.clone(), memory, truncate_nanos),
-                File::Text(file) => file.batches(fields.clone(), truncate_nanos),
-            };
-            let (rows_read, mut rows) = (rows_read.clone(), 0);
-            let batches = batches.inspect_ok(move |batch| {
-                rows += batch.num_rows() as u64;
-                rows_read[index].store(rows, Ordering::Relaxed);
+        let is_known = |name: &str| fields.iter().any(|it| same_name(&it.name, name));
+        let with_folders =
+            [&fields[..], &self.folder_fields(&[Origin::BelowArgument], is_known)].concat();
+        let mut files = Vec::new();
+        for (source, file) in &self.files {
+            let constants =
+                file.constants(source, &with_folders).map_err(|it| it.in_file(source.name()))?;
+            files.push((source.clone(), file.clone(), constants));
+        }
+        let rows_read = self.rows_read.clone();
+        let fills_absent_keys = self.fills_absent_keys;
+        let files =
+            stream::iter(files).enumerate().flat_map(move |(index, (source, file, constants))| {
+                let batches = match file {
+                    File::Parquet(file) => file.batches(schema.clone(), memory, truncate_nanos),
+                    File::Text(file) => {
+                        file.batches(fields.clone(), truncate_nanos, fills_absent_keys)
+                    }
+                };
+                let batches = batches.map(move |batch| {
+                    constants.iter().try_fold(batch?, |batch, it| it.apply(batch))
+                });
+                let (rows_read, mut rows) = (rows_read.clone(), 0);
+                let batches = batches.inspect_ok(move |batch| {
+                    rows += batch.num_rows() as u64;
+                    rows_read[index].store(rows, Ordering::Relaxed);
+                });
+                batches.map_err(move |error| error.in_file(source.name()))
             });
-            batches.map_err(move |error| error.in_file(source.name()))
-        });
         Ok(files.boxed())
     }
 
@@ -182,8 +251,29 @@ impl Input {
         }
         let schema = self.table_schema.get()?;
         let unknown = error.column().filter(|name| schema.column(name).is_err())?;
-        self.files.iter().find(|(_, file)| file.has_column(unknown)).map(|(source, _)| &**source)
+        let mut files = self.files.iter();
+        files.find(|(source, file)| file.gives_column(source, unknown)).map(|(source, _)| &**source)
     }
+}
+
+/// Refuses a file of a folder that lacks a column which `name=value` folders give the others.
+fn require_same_folder_columns(files: &[(Arc<Source>, File)]) -> Result<()> {
+    let columns = files.iter().flat_map(|(source, _)| &source.folder_columns);
+    for field in folder_columns::infer(columns.filter(|it| it.origin == Origin::BelowArgument)) {
+        let mut files = files.iter();
+        if let Some((source, _)) =
+            files.find(|(source, file)| !file.gives_column(source, &field.name))
+        {
+            let cause = "other files have it in the name of a folder, but this one has no value for \
+                         it; name the folders and files one by one to store null";
+            return Err(Error::invalid(cause).in_column(&field.name).in_file(source.name()));
+        }
+    }
+    Ok(())
+}
+
+fn same_name(first: &str, second: &str) -> bool {
+    first.trim().to_lowercase() == second.trim().to_lowercase()
 }
 
 /// Runs a blocking iterator on a thread of its own, at most `ahead` items ahead of the stream.

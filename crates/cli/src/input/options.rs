@@ -10,7 +10,7 @@ pub(crate) struct InputOptions {
     /// The kind of file
     #[arg(long, value_name = "FORMAT")]
     pub(super) input_format: Option<Format>,
-    /// The text encoding, as utf-8, utf-16le, windows-1252 or shift_jis
+    /// The encoding of text without a byte-order mark, as windows-1252 or shift_jis [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     pub(super) encoding: Option<&'static Encoding>,
     /// The character between fields, or `tab`
@@ -19,9 +19,15 @@ pub(crate) struct InputOptions {
     /// Skip this many lines above the header
     #[arg(long, value_name = "N")]
     pub(super) skip_lines: Option<u64>,
-    /// Skip this many rows at the end of a CSV file, such as totals
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    pub(super) skip_footer: usize,
+    /// The first row of a CSV file names its columns, even if it looks like data
+    #[arg(long)]
+    pub(super) header: bool,
+    /// A CSV file has no header, and its fields are the table's columns in order
+    #[arg(long, conflicts_with = "header")]
+    pub(super) no_header: bool,
+    /// Skip this many rows at the end of a CSV file, such as totals; 0 stores a row labelled Total
+    #[arg(long, value_name = "N")]
+    pub(super) skip_footer: Option<usize>,
     /// The mark before a number's fraction
     #[arg(long, value_name = "MARK")]
     pub(super) decimal: Option<DecimalMark>,
@@ -43,6 +49,9 @@ pub(crate) struct InputOptions {
     /// Read quotation marks as ordinary characters
     #[arg(long)]
     pub(super) no_quotes: bool,
+    /// Take no column from folders named as month=1
+    #[arg(long)]
+    pub(super) ignore_folder_names: bool,
     #[arg(from_global)]
     pub(super) threads: Option<std::num::NonZeroUsize>,
 }
@@ -59,7 +68,7 @@ impl InputOptions {
             ("--encoding", self.encoding.map(|it| it.name().to_lowercase())),
             ("--separator", self.separator.map(separator)),
             ("--skip-lines", self.skip_lines.map(|it| it.to_string())),
-            ("--skip-footer", (self.skip_footer > 0).then(|| self.skip_footer.to_string())),
+            ("--skip-footer", self.skip_footer.map(|it| it.to_string())),
             ("--decimal", name(self.decimal)),
             ("--date-order", name(self.date_order)),
             ("--trim", self.trim.map(|it| it.to_string())),
@@ -67,8 +76,13 @@ impl InputOptions {
         ];
         let values =
             values.into_iter().chain(self.null.iter().map(|it| ("--null", Some(it.clone()))));
-        let switches =
-            [("--keep-null-words", self.keep_null_words), ("--no-quotes", self.no_quotes)];
+        let switches = [
+            ("--header", self.header),
+            ("--no-header", self.no_header),
+            ("--keep-null-words", self.keep_null_words),
+            ("--no-quotes", self.no_quotes),
+            ("--ignore-folder-names", self.ignore_folder_names),
+        ];
         let switches =
             switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into());
         values

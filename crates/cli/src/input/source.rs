@@ -9,14 +9,15 @@ use std::sync::Mutex;
 use flate2::read::MultiGzDecoder;
 use growler::{Error, Result};
 
-use super::options::Format;
+use super::folder;
+use super::folder_columns::FolderColumn;
+use super::options::{Format, InputOptions};
 use crate::local::Temporary;
 use crate::output::Console;
 
-/// Where Delta Lake and Hudi say which files count.
-const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const PARQUET_MAGIC: &[u8] = b"PAR1";
+const ORC_MAGIC: &[u8] = b"ORC";
 const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
     (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"),
@@ -33,62 +34,34 @@ pub(super) struct Source {
     /// Holds what came through a pipe, and Parquet that came gzipped.
     copy: Option<Temporary>,
     is_gzip: bool,
-    /// The columns that `name=value` folders above the file stand for.
-    pub(super) folder_columns: Vec<String>,
+    pub(super) folder_columns: Vec<FolderColumn>,
     notes: Mutex<HashSet<String>>,
 }
 
 impl Source {
-    /// The file at `path`, the data files in the folder there, or stdin for `-`.
-    pub(super) fn find(path: &Path) -> Result<Vec<Self>> {
-        if path == Path::new("-") {
+    /// The file at `argument`, the data files in the folder there, or stdin for `-`.
+    pub(super) fn find(argument: &Path, options: &InputOptions) -> Result<Vec<Self>> {
+        if argument == Path::new("-") {
             return Ok(vec![Self::new(Path::new("stdin"), Some(copy_of(io::stdin())?))?]);
         }
-        let kind = fs::metadata(path)?;
-        if !kind.is_dir() {
-            let copy = if kind.is_file() { None } else { Some(copy_of(File::open(path)?)?) };
-            return Ok(vec![Self::new(path, copy)?]);
-        }
-        let (real, mut sources) = (fs::canonicalize(path)?, Vec::new());
-        if real.ancestors().any(belongs_to_a_table) {
-            return Err(holds_a_table());
-        }
-        Self::walk(path, &[], &mut HashSet::from([real]), &mut sources)?;
-        match sources.is_empty() {
-            true => Err(Error::invalid("the folder has no Parquet, CSV, TSV or JSON Lines file")),
-            false => Ok(sources),
-        }
-    }
-
-    /// `seen` has the real paths of what was taken, as links can lead to it again.
-    fn walk(
-        folder: &Path,
-        columns: &[String],
-        seen: &mut HashSet<PathBuf>,
-        sources: &mut Vec<Self>,
-    ) -> Result<()> {
-        let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-        let mut paths = entries.collect::<Result<Vec<_>>>()?;
-        paths.sort();
-        for path in paths {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if name.ends_with(".metadata.json") || LOG_FOLDERS.contains(&&*name) {
-                return Err(holds_a_table());
-            } else if name.starts_with(['.', '_']) && !name.contains('=') {
-                continue;
-            } else if !path.is_dir() && format_by_name(&path).is_none() {
-                note(&path, "skipped, as its name is not that of a data file");
-            } else if fs::canonicalize(&path).is_ok_and(|real| !seen.insert(real)) {
-                note(&path, "skipped, as it was already reached by another name");
-            } else if path.is_dir() {
-                let column = name.split_once('=').map(|(column, _)| column.to_owned());
-                Self::walk(&path, &[columns, column.as_slice()].concat(), seen, sources)?;
-            } else {
-                let source = Self::new(&path, None).map_err(|it| it.in_file(path.display()))?;
-                sources.push(Self { folder_columns: columns.to_vec(), ..source });
+        let kind = fs::metadata(argument)?;
+        let mut sources = if kind.is_dir() {
+            folder::data_files(argument, options)?
+        } else if kind.is_file() {
+            vec![Self::of_file(argument)?]
+        } else {
+            vec![Self::new(argument, Some(copy_of(File::open(argument)?)?))?]
+        };
+        if !options.ignore_folder_names {
+            for source in &mut sources {
+                source.folder_columns = FolderColumn::above(&source.name, argument)?;
             }
         }
-        Ok(())
+        Ok(sources)
+    }
+
+    pub(super) fn of_file(path: &Path) -> Result<Self> {
+        Self::new(path, None)
     }
 
     fn new(name: &Path, copy: Option<Temporary>) -> Result<Self> {
@@ -131,8 +104,11 @@ impl Source {
             return Err(Error::invalid(format!("it is {what}")));
         }
         // A header can start with the same letters, but goes on as text.
-        let is_parquet = magic.starts_with(PARQUET_MAGIC)
-            && magic.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        let is_binary = magic.iter().any(|it| it.is_ascii_control() && !it.is_ascii_whitespace());
+        if is_binary && magic.starts_with(ORC_MAGIC) {
+            return Err(Error::invalid("it is an ORC file; save it as Parquet"));
+        }
+        let is_parquet = is_binary && magic.starts_with(PARQUET_MAGIC);
         Ok(if is_parquet { Some(Format::Parquet) } else { format_by_name(&self.name) })
     }
 
@@ -144,35 +120,23 @@ impl Source {
     }
 }
 
-fn note(path: &Path, text: &str) {
+pub(super) fn note(path: &Path, text: &str) {
     Console { json: false }.note(&format!("{}: {text}", path.display()));
 }
 
-fn format_by_name(path: &Path) -> Option<Format> {
+/// The suffix of a file's name in lower case, apart from a final `.gz`.
+pub(super) fn suffix(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
-    match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
+    Some(name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1.to_owned())
+}
+
+pub(super) fn format_by_name(path: &Path) -> Option<Format> {
+    match suffix(path)?.as_str() {
         "parquet" | "parq" | "pq" => Some(Format::Parquet),
         "csv" | "tsv" | "tab" => Some(Format::Csv),
         "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
         _ => None,
     }
-}
-
-/// Whether `folder` is the `data` of an Iceberg table, or the top of a table of another kind.
-fn belongs_to_a_table(folder: &Path) -> bool {
-    let has_versions = |metadata: PathBuf| {
-        let mut files = fs::read_dir(metadata).into_iter().flatten().flatten();
-        files.any(|file| file.file_name().to_string_lossy().contains(".metadata.json"))
-    };
-    LOG_FOLDERS.iter().any(|log| folder.join(log).is_dir())
-        || (folder.ends_with("data") && has_versions(folder.with_file_name("metadata")))
-}
-
-fn holds_a_table() -> Error {
-    Error::invalid(
-        "it holds a table, whose data files may have deleted rows; \
-         export the rows first, as with `growler scan --output`",
-    )
 }
 
 fn copy_of(mut bytes: impl Read) -> Result<Temporary> {

@@ -99,6 +99,6 @@ const OTHER_SEPARATORS: [char; 3] = [';', '\t', '|'];
 fn needs_quotes(text: &str) -> bool {
     text.is_empty()
         || text.trim().len() < text.len()
-        || text.contains([',', '"', '\n', '\r', '\u{feff}'])
+        || text.contains([',', '"', '\n', '\r', '\0', '\u{feff}'])
         || is_null_word(text)
 }

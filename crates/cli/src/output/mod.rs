@@ -71,11 +71,9 @@ impl Console {
     }
 }
 
-/// A failure here must not pass for that of a commit.
 fn print_result(text: &str) -> Result<()> {
     writeln!(Stdout, "{text}").map_err(|error| {
-        let cause = format!("the command succeeded, but its result could not be printed: {error}");
-        Error::new(ErrorKind::Io, cause)
+        Error::new(ErrorKind::Io, format!("the result could not be printed: {error}"))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Progress bars, which show only when stderr is a terminal, and vanish when dropped.
 //!
-//! They also tell Ctrl-C how far a command has come.
+//! They also record how far a command has come, for the signal that may stop it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -65,7 +65,7 @@ impl StageProgress {
         Self(bar(None, "{spinner} {msg}  {elapsed}"))
     }
 
-    /// `outcome` is what Ctrl-C leaves once the command has made a commit.
+    /// `outcome` is what a signal leaves once the command has made a commit.
     pub(crate) fn watcher(
         &self,
         outcome: &'static str,

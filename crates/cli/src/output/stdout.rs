@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Stdout;
 
@@ -11,6 +12,11 @@ impl Stdout {
     /// Whether its reader, such as `head`, has seen enough. Any other broken pipe is a failure.
     pub(crate) fn is_closed() -> bool {
         IS_CLOSED.load(Ordering::Relaxed)
+    }
+
+    /// Whether a write to it has failed, as it does on a full disk.
+    pub(crate) fn has_failed() -> bool {
+        HAS_FAILED.load(Ordering::Relaxed)
     }
 }
 
@@ -25,5 +31,6 @@ impl Write for Stdout {
 }
 
 fn notice(error: &io::Error) {
+    HAS_FAILED.fetch_or(error.kind() != io::ErrorKind::Interrupted, Ordering::Relaxed);
     IS_CLOSED.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
 }

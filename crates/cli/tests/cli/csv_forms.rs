@@ -39,14 +39,15 @@ fn encodings() {
         text.encode_utf16().flat_map(bytes).collect()
     };
     reads_as_clean(&marked, "", &[]);
-    reads_as_clean(utf16(&marked, u16::to_le_bytes), "", &["UTF-16LE", "--encoding"]);
-    reads_as_clean(utf16(&marked, u16::to_be_bytes), "", &["UTF-16BE"]);
-    reads_as_clean(utf16(CLEAN, u16::to_le_bytes), "", &["UTF-16LE"]);
+    reads_as_clean(&marked, "--encoding windows-1252", &[]);
+    reads_as_clean(utf16(&marked, u16::to_le_bytes), "", &[]);
+    reads_as_clean(utf16(&marked, u16::to_be_bytes), "", &[]);
+    reads_as_clean(utf16(CLEAN, u16::to_le_bytes), "--encoding utf-16le", &[]);
 
     let with_euro_as = |euro: u8| -> Vec<u8> {
         CLEAN.chars().map(|c| if c == '€' { euro } else { c as u8 }).collect()
     };
-    reads_as_clean(with_euro_as(0x80), "", &["windows-1252"]);
+    reads_as_clean(with_euro_as(0x80), "--encoding windows-1252", &[]);
     reads_as_clean(with_euro_as(0xa4), "--encoding iso-8859-15", &[]);
 }
 
@@ -98,13 +99,6 @@ fn lines_that_are_not_rows() {
     reads_as_clean(CLEAN.replace("\n2", "\n\n  \n2") + "\n\n", "", &[]);
     reads_as_clean(format!("{CLEAN},,,\n,,,\n"), "", &["skipped 2 empty rows"]);
     reads_as_clean(format!("{CLEAN}Total,,,1234.25\n\n"), "--skip-footer 1", &[]);
-}
-
-#[test]
-fn a_total_is_pointed_out() {
-    let sandbox = Sandbox::new();
-    sandbox.write("in.csv", format!("{CLEAN}Total,,,1234.25\n"));
-    sandbox.run("append t in.csv --create").succeeds().says(&["line 5", "--skip-footer 1"]);
 }
 
 #[test]

@@ -39,15 +39,11 @@ fn each_form_of_file_gives_what_the_clean_one_does() {
         ("in.parquet", std::fs::read(clean.path("rows.parquet")).unwrap(), &[]),
         ("folder/in.jsonl.gz", gzip(json_lines), &[]),
         ("-", gzip(format!("\u{feff}{CLEAN}")), &[]),
+        ("in.tsv", tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(), &["tabs", "`NA`"]),
         (
-            "in.tsv",
-            tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            &["UTF-16LE", "tabs", "`NA`"],
-        ),
-        (
-            "in.csv --date-order dmy",
+            "in.csv --date-order dmy --encoding windows-1252",
             untidy.chars().map(|c| c as u8).collect(),
-            &["windows-1252", "`;`", "skipped 2 lines", "decimal comma", "1 empty row", "`NULL`"],
+            &["`;`", "skipped 2 lines", "decimal comma", "1 empty row", "`NULL`"],
         ),
     ];
     let expected_advice =
@@ -130,11 +126,26 @@ fn a_key_that_a_json_line_lacks_gets_its_default_and_a_null_stays_null() {
         json!({"id": 3}),
     ];
     sandbox.write("in.jsonl", given.map(|row| format!("{row}\n")).concat());
-    sandbox.run("append t in.jsonl").succeeds();
     let rows: [Json; 3] = [
         json!({"id": 1, "n": 7, "s": "x", "at": {"d": "2025-03-04", "e": 5}}),
         json!({"id": 2, "n": 1, "s": null, "at": {"d": null, "e": null}}),
         json!({"id": 3, "n": 7, "s": "x", "at": null}),
     ];
-    assert_eq!(sandbox.rows("t"), rows);
+    for command in ["append t", "overwrite t --dynamic", "upsert t --on id"] {
+        sandbox.run(&format!("{command} in.jsonl")).succeeds();
+        assert_eq!(sandbox.rows("t"), rows, "{command}");
+        sandbox.run("delete t --where true").succeeds();
+    }
+}
+
+#[test]
+fn a_file_that_lacks_a_column_gets_its_default_whatever_the_other_files_have() {
+    let sandbox = Sandbox::with_table("id\n4\n", "");
+    sandbox.run("scan t -o 4.parquet").succeeds();
+    sandbox.write("1.csv", "id,n\n1,\n");
+    sandbox.write("2.csv", "id\n2\n");
+    sandbox.write("3.jsonl", r#"{"id": 3}"#);
+    sandbox.run(r#"create u --format-version 3 --schema "id int, n int default 7""#).succeeds();
+    sandbox.run("append u 1.csv 2.csv 3.jsonl 4.parquet").succeeds();
+    assert_eq!(sandbox.csv("u"), "id,n\n1,\n2,7\n3,7\n4,7\n");
 }

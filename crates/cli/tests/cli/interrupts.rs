@@ -1,4 +1,4 @@
-//! Ctrl-C and closed pipes.
+//! Signals, closed pipes and a full stdout.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -14,13 +14,17 @@ fn start(sandbox: &Sandbox, line: &str) -> Child {
 }
 
 fn press_ctrl_c_when(child: &mut Child, is_time: impl Fn() -> bool) {
+    signal_when(child, "INT", is_time);
+}
+
+fn signal_when(child: &mut Child, signal: &str, is_time: impl Fn() -> bool) {
     while !is_time() {
         if child.try_wait().unwrap().is_some() {
             return;
         }
         std::thread::sleep(Duration::from_millis(1));
     }
-    let kill = format!("kill -INT {}", child.id());
+    let kill = format!("kill -{signal} {}", child.id());
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
@@ -55,6 +59,15 @@ fn ctrl_c_while_stdin_is_copied_leaves_no_copy() {
 
 #[test]
 fn ctrl_c_while_files_are_written_removes_them_or_lets_the_commit_finish() {
+    stops_writes_tidily("INT", 130);
+}
+
+#[test]
+fn sigterm_while_files_are_written_removes_them_or_lets_the_commit_finish() {
+    stops_writes_tidily("TERM", 143);
+}
+
+fn stops_writes_tidily(signal: &str, status: i32) {
     let rows = String::from_iter((0..400).map(|id| format!("{id},{}\n", id % 100)));
     let sandbox = Sandbox::with_table(&format!("id,k\n{rows}"), "");
     sandbox.run("alter t --partition-by k").succeeds();
@@ -69,11 +82,11 @@ fn ctrl_c_while_files_are_written_removes_them_or_lets_the_commit_finish() {
         let (before, data_files, rows) =
             (sandbox.files(""), sandbox.files("t/data").len(), sandbox.csv("t"));
         let mut child = start(&sandbox, line);
-        press_ctrl_c_when(&mut child, || sandbox.files("t/data").len() > data_files);
+        signal_when(&mut child, signal, || sandbox.files("t/data").len() > data_files);
         let outcome = finish(line, child);
         if outcome.stderr.contains("no table was changed") {
             stopped += 1;
-            outcome.exits(130);
+            outcome.exits(status);
             assert_eq!((sandbox.files(""), sandbox.csv("t")), (before, rows), "{line}");
         } else {
             assert!(
@@ -135,6 +148,50 @@ fn only_a_second_ctrl_c_stops_a_commit() {
     press_ctrl_c_when(&mut child, || true);
     assert_eq!(said.next().unwrap(), "interrupted; the commit may or may not have landed");
     finish("append", child).exits(130);
+}
+
+#[test]
+fn a_repeated_sigterm_does_not_stop_a_commit() {
+    let (sandbox, list) = stalled_table();
+    let mut child = start(&sandbox, "append t first.csv");
+    let _reached = File::options().write(true).open(list);
+    let mut said = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    signal_when(&mut child, "TERM", || true);
+    assert!(said.next().unwrap().contains("finishing a commit"));
+    signal_when(&mut child, "TERM", || true);
+    press_ctrl_c_when(&mut child, || true);
+    finish("append", child).exits(130);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn sighup_tidies_up_unless_it_is_ignored_as_under_nohup() {
+    for (setting, status, rows) in [("--default-signal", 129, 1), ("--ignore-signal", 0, 2)] {
+        let sandbox = Sandbox::with_table("id\n1\n", "");
+        fs::create_dir(sandbox.path("tmp")).unwrap();
+        let mut command = Command::new("env");
+        command.args([
+            &format!("{setting}=HUP"),
+            "TMPDIR=tmp",
+            crate::support::GROWLER,
+            "append",
+            "t",
+            "-",
+        ]);
+        command.current_dir(sandbox.path("")).stdin(std::process::Stdio::piped());
+        let mut child = command
+            .stdout(std::process::Stdio::piped())
+            .stderr(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        stdin.write_all(b"id\n2\n").unwrap();
+        signal_when(&mut child, "HUP", || !sandbox.files("tmp").is_empty());
+        let _kept_open = (status != 0).then_some(stdin);
+        finish(setting, child).exits(status);
+        assert_eq!(sandbox.files("tmp").len(), 0);
+        assert_eq!(sandbox.rows("t").len(), rows);
+    }
 }
 
 #[test]
@@ -205,10 +262,45 @@ fn a_closed_pipe_other_than_stdout_is_a_failure_that_names_it() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_commit_whose_result_cannot_be_printed_is_said_to_have_landed() {
+fn a_full_stdout_fails_a_read_but_not_a_change_that_has_landed() {
     let sandbox = Sandbox::with_table("id\n1\n", "");
-    let full = File::options().write(true).open("/dev/full").unwrap();
-    let child = sandbox.command("append t first.csv").stdout(full).spawn().unwrap();
-    finish("append", child).fails(&["the command succeeded, but"]);
-    assert_eq!(sandbox.csv("t"), "id\n1\n1\n");
+    sandbox.write("lake/_SUCCESS", "");
+    sandbox.run("scan t -o lake/a.parquet").succeeds();
+    let run = |line: &str| {
+        let full = File::options().write(true).open("/dev/full").unwrap();
+        finish(line, sandbox.command(line).stdout(full).spawn().unwrap())
+    };
+    for line in [
+        "create u --like first.csv",
+        "append u first.csv",
+        "tag u one",
+        "branch u audit",
+        "upsert u first.csv --on id",
+        "overwrite u first.csv --dynamic",
+        "append u first.csv --json",
+        "compact u --all",
+        "delete u --where id=1",
+        "rollback u --ref one",
+        "alter u --sort-by id",
+        "expire u --older-than 0s",
+        "clean u",
+        "adopt lake v",
+        "register a.b v --catalog sqlite:db",
+        "rename a.b a.c --catalog sqlite:db",
+        "drop a.c --catalog sqlite:db",
+    ] {
+        run(line).succeeds().says(&["the command succeeded, but", "could not be printed"]);
+    }
+    assert_eq!(sandbox.csv("u"), "id\n1\n");
+    for line in [
+        "scan u",
+        "scan u --count",
+        "plan u",
+        "inspect u",
+        "doctor u",
+        "append u first.csv --dry-run",
+        "clean u --dry-run",
+    ] {
+        run(line).fails(&["error: ", "No space"]);
+    }
 }

@@ -65,6 +65,7 @@ fn text_that_looks_like_something_else_round_trips() {
         "007",
         "=1+1",
         "\0\u{9b}\r",
+        "\0\u{1}",
         null
     ]);
     let texts = texts.as_array().unwrap().iter();

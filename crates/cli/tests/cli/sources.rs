@@ -42,11 +42,41 @@ fn a_folder_gives_its_data_files_in_order_of_name() {
 }
 
 #[test]
+fn a_file_of_a_folder_that_may_hold_rows_is_loaded_or_refused() {
+    let parquet = {
+        let other = Sandbox::with_table("id,name\n3,c\n", "");
+        other.run("scan t -o rows.parquet").succeeds();
+        std::fs::read(other.path("rows.parquet")).unwrap()
+    };
+    let with_extra = |name: &str, bytes: &[u8]| {
+        let sandbox = Sandbox::new();
+        sandbox.write("in/a.csv", CSV);
+        sandbox.write("in/done", "");
+        sandbox.write(&format!("in/{name}"), bytes);
+        sandbox
+    };
+    for (name, bytes) in [("e", parquet.clone()), ("e.gz", gzip(&parquet))] {
+        let sandbox = with_extra(name, &bytes);
+        sandbox.run("append t in --create").succeeds();
+        assert_eq!(sandbox.csv("t"), format!("{CSV}3,c\n"));
+    }
+    let text = b"id,name\n3,c\n";
+    for (name, bytes) in [("e", text.to_vec()), ("e.txt", text.to_vec()), ("e.gz", gzip(text))] {
+        let sandbox = with_extra(name, &bytes);
+        sandbox.run("append t in --create").fails(&[&format!("in/{name}:"), "--input-format"]);
+        sandbox.run("append t in --create --input-format csv").succeeds();
+        assert_eq!(sandbox.csv("t"), format!("{CSV}3,c\n"));
+    }
+    for name in ["a.csv.bak", "e.csv.zst", "e.xlsx", "e.orc", "_e.csv"] {
+        let sandbox = with_extra(name, text);
+        sandbox.run("append t in --create --input-format csv").fails(&[name, "may hold rows"]);
+    }
+}
+
+#[test]
 fn a_folder_whose_files_are_not_the_whole_truth_is_refused() {
     let sandbox = Sandbox::with_table(CSV, "");
     sandbox.run("append u t --create").fails(&["holds a table"]);
-    sandbox.write("hive/year=2025/part.csv", CSV);
-    sandbox.run("append u hive --create").fails(&["`year`", "names of folders"]);
     sandbox.write("other/notes.md", "words");
     sandbox.run("append t other").fails(&["other", "no Parquet"]);
     sandbox.run("append t missing.csv").fails(&["missing.csv"]);

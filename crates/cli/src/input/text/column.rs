@@ -11,7 +11,7 @@ use growler::arrow::buffer::{NullBuffer, OffsetBuffer};
 use growler::arrow::compute::cast;
 use growler::arrow::datatypes::{DataType as A, Fields};
 use growler::arrow::error::ArrowError;
-use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value};
+use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value, arrow_field};
 use serde_json::Value as Json;
 
 use super::json;
@@ -214,6 +214,16 @@ impl ColumnBuilder {
             }
         })
     }
+}
+
+/// An array of one value of `field`'s type.
+pub(in crate::input) fn single_value(field: &Field, value: Option<Value>) -> Result<ArrayRef> {
+    let mut builder = ColumnBuilder::new(field);
+    match value {
+        Some(value) => builder.push_value(value)?,
+        None => builder.push_null(),
+    }
+    builder.finish(arrow_field(field)?.data_type()).map_err(Error::invalid)
 }
 
 fn finish_struct(

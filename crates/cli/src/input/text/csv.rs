@@ -1,15 +1,16 @@
 //! The header and rows of a CSV file.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use growler::{Error, Result};
 
+use super::footer::Footer;
 use super::layout::Layout;
-use super::lines::{Lines, on_line};
 use super::records::Records;
 use super::row::{Form, Row, Rows};
-use super::spelling;
+use super::unnamed_column;
+use crate::input::lines::{Lines, on_line};
 use crate::input::options::InputOptions;
 use crate::input::source::Source;
 use crate::units::count;
@@ -18,16 +19,15 @@ pub(super) struct CsvRows {
     source: Arc<Source>,
     options: Arc<InputOptions>,
     records: Records,
+    /// The header, or the first row of a file without one.
+    first: Row,
     names: Vec<String>,
     /// The fields up to the last that has a name.
     fewest_fields: usize,
     /// `None` for a pass that neither returns empty rows nor speaks of them.
     keep_empty_rows: Option<bool>,
     empty_rows: u64,
-    /// The latest rows, which may turn out to be the footer.
-    held: VecDeque<Row>,
-    /// The line of the latest row, if it is labelled as a total.
-    total_line: Option<u64>,
+    footer: Footer,
 }
 
 impl CsvRows {
@@ -37,51 +37,51 @@ impl CsvRows {
         layout: Layout,
         keep_empty_rows: Option<bool>,
     ) -> Result<Self> {
-        let mut lines = Lines::open(source, options.encoding)?;
-        lines.skip(layout.lines_above_header)?;
-        let (mut records, mut header) = (Records::new(lines, layout.dialect), Row::default());
-        if !records.read(&mut header)? || header.is_empty() {
+        let records_after = |skipped: u64| {
+            let mut lines = Lines::new(source.bytes()?, options.encoding);
+            lines.skip(skipped).map(|()| Records::new(lines, layout.dialect))
+        };
+        let mut records = records_after(layout.lines_above_header)?;
+        let mut first = Row::default();
+        if !records.read(&mut first)? || first.is_empty() {
             return Err(Error::invalid("it is empty, with not even a header"));
         }
-        let names: Vec<String> = header.cells().map(|cell| cell.text.to_owned()).collect();
-        let mut seen = HashSet::new();
-        let mut named = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
-        if let Some(name) = named.find(|name| !seen.insert(*name)) {
-            let cause = "the header has it twice; `--skip-lines` says where the header is";
-            return Err(on_line(header.line, cause).in_column(name));
-        }
-        if names.first().is_some_and(|name| spelling::is_value(name)) {
-            source
-                .note(&format!("line {} is taken as the header, but looks like data", header.line));
-        }
+        let names = if options.no_header {
+            records = records_after(layout.lines_skipped)?;
+            (0..first.spans.len()).map(unnamed_column).collect()
+        } else {
+            names_in(&first)?
+        };
+        let last_named = names.iter().rposition(|name| !name.trim().is_empty());
         Ok(Self {
             source: source.clone(),
             options: options.clone(),
             records,
-            fewest_fields: names
-                .iter()
-                .rposition(|it| !it.trim().is_empty())
-                .map_or(0, |it| it + 1),
+            first,
+            fewest_fields: last_named.map_or(0, |index| index + 1),
             names,
             keep_empty_rows,
             empty_rows: 0,
-            held: VecDeque::new(),
-            total_line: None,
+            footer: Footer::new(options.skip_footer),
         })
     }
 
     fn read_above_footer(&mut self, row: &mut Row) -> Result<bool> {
-        while self.records.read(row)? {
-            if row.is_empty() && !self.keeps(row) {
-                continue;
-            }
-            self.held.push_back(std::mem::take(row));
-            if self.held.len() > self.options.skip_footer {
-                *row = self.held.pop_front().unwrap_or_default();
-                return Ok(true);
+        while self.footer.needs_row() {
+            if !self.records.read(row)? {
+                self.footer.complete()?;
+            } else if !row.is_empty() || self.keeps(row) {
+                self.footer.hold(std::mem::take(row));
             }
         }
-        Ok(false)
+        Ok(self.footer.release().map(|released| *row = released).is_some())
+    }
+
+    /// Files that were joined with `cat` have each one's header among the rows.
+    fn repeats_header(&self, row: &Row) -> bool {
+        !(self.options.header || self.options.no_header)
+            && self.names.len() > 1
+            && row.text.trim_start_matches('\u{feff}') == self.first.text
     }
 
     fn keeps(&mut self, empty: &Row) -> bool {
@@ -92,11 +92,6 @@ impl CsvRows {
     }
 
     fn announce_end(&self) {
-        if let Some(line) = self.total_line {
-            let fix = "`--skip-footer 1` leaves it out";
-            self.source
-                .note(&format!("line {line} looks like a total, but is read as a row; {fix}"));
-        }
         if let (Some(kept), None, 1..) =
             (self.keep_empty_rows, self.options.keep_empty_rows, self.empty_rows)
         {
@@ -119,7 +114,13 @@ impl Rows for CsvRows {
                 false => "`--skip-footer` leaves out lines below the data",
             };
             let fields = count(fields as u64, "field");
-            let cause = format!("it has {fields}, but the header has {columns}; {hint}");
+            let first = if self.options.no_header { "the first row" } else { "the header" };
+            let cause = format!("it has {fields}, but {first} has {columns}; {hint}");
+            return Err(on_line(row.line, cause));
+        }
+        if self.repeats_header(row) {
+            let cause = "it repeats the header; give joined files one by one, \
+                         `--header` to store it as a row, or `--no-header` if both are rows";
             return Err(on_line(row.line, cause));
         }
         row.spans.truncate(columns);
@@ -129,11 +130,21 @@ impl Rows for CsvRows {
                 *form = Form::Null;
             }
         }
-        self.total_line = row.is_labelled_as_total().then_some(row.line);
         Ok(true)
     }
 
     fn names(&self) -> &[String] {
         &self.names
     }
+}
+
+fn names_in(header: &Row) -> Result<Vec<String>> {
+    let mut seen = HashSet::new();
+    let mut named = header.cells().map(|cell| cell.text.trim()).filter(|name| !name.is_empty());
+    if let Some(name) = named.find(|name| !seen.insert(*name)) {
+        let cause = "the header has it twice; \
+                     `--skip-lines` says where the header is, and `--no-header` that there is none";
+        return Err(on_line(header.line, cause).in_column(name));
+    }
+    Ok(header.cells().map(|cell| cell.text.to_owned()).collect())
 }

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use growler::{Error, Result};
 use serde::de::IgnoredAny;
 
-use super::lines::{Lines, on_line};
 use super::row::{Cell, Form, Row, Rows};
+use crate::input::lines::{Lines, on_line};
 
 const MAX_COLUMNS: usize = 10_000;
 

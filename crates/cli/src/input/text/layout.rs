@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use growler::{Error, Result};
+use growler::Result;
 
-use super::lines::Lines;
 use super::records::{Dialect, Records};
 use super::row::{Form, Row};
 use super::spelling;
+use crate::input::lines::Lines;
 use crate::input::options::InputOptions;
 use crate::input::source::Source;
 use crate::units::count;
@@ -19,18 +19,25 @@ const SEPARATORS: [u8; 4] = *b"|,;\t";
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) dialect: Dialect,
+    /// The lines that `--skip-lines` or a `sep=` line say are no part of the table.
+    pub(super) lines_skipped: u64,
     pub(super) lines_above_header: u64,
+    pub(super) doubt: Option<HeaderDoubt>,
+}
+
+/// A sign that the row which is taken for the header is not the one that names the columns.
+#[derive(Clone, Copy)]
+pub(super) enum HeaderDoubt {
+    /// This column of numbers or dates has one in the header too.
+    LooksLikeData { column: usize },
+    /// The row on this line has words above a column of numbers or dates, as a header has.
+    SecondHeader { line: u64 },
 }
 
 impl Layout {
     pub(super) fn detect(source: &Arc<Source>, options: &InputOptions) -> Result<Self> {
         let mut first_line = String::new();
-        Lines::open(source, options.encoding)?.read(&mut first_line)?;
-        if first_line.contains('\0') {
-            return Err(Error::invalid(
-                "it is neither Parquet nor text in a known encoding; `--encoding` names one",
-            ));
-        }
+        Lines::new(source.bytes()?, options.encoding).read(&mut first_line)?;
         // How Excel is told the separator.
         let declared = match first_line.trim_end_matches(['\r', '\n']).as_bytes() {
             [b's', b'e', b'p', b'=', separator] => Some(*separator),
@@ -54,7 +61,9 @@ impl Layout {
         });
         let layout = Self {
             dialect: Dialect { trim: options.trim.unwrap_or(is_padded), ..best.dialect },
+            lines_skipped: skipped,
             lines_above_header: header.map_or(skipped, |header| header.line - 1),
+            doubt: best.header_doubt(&options.null),
         };
         layout.announce(source, options);
         Ok(layout)
@@ -70,7 +79,7 @@ impl Layout {
                 source.note(&format!("fields are separated by `{other}` (--separator)"));
             }
         }
-        if options.skip_lines.is_none() && self.lines_above_header > 0 {
+        if options.skip_lines.is_none() && !options.no_header && self.lines_above_header > 0 {
             let lines = count(self.lines_above_header, "line");
             source.note(&format!("skipped {lines} above the header (--skip-lines)"));
         }
@@ -97,7 +106,7 @@ impl Sample {
         skip: u64,
     ) -> Result<Self> {
         let dialect = Dialect { separator, has_quotes: !options.no_quotes, trim: false };
-        let mut lines = Lines::open(source, options.encoding)?;
+        let mut lines = Lines::new(source.bytes()?, options.encoding);
         lines.skip(skip)?;
         let mut records = Records::new(lines, dialect).on_trial();
         let mut sample = Self { dialect, rows: Vec::new(), after_gaps: Vec::new(), header: 0 };
@@ -110,7 +119,8 @@ impl Sample {
                 sample.after_gaps.push(sample.rows.len());
             }
         }
-        if options.skip_lines.is_none() {
+        // Without a header, a short first row may be data, so nothing is taken for a title.
+        if options.skip_lines.is_none() && !options.no_header {
             sample.header = sample.header_below_title().unwrap_or(0);
         }
         Ok(sample)
@@ -128,7 +138,30 @@ impl Sample {
         let (above, below) = (&self.rows[..index], &self.rows[index + 1..]);
         let is_title = self.after_gaps.contains(&index)
             || (!above.iter().any(is_wide) && below.iter().any(|it| width > 2 || has_value(it)));
-        (is_title && !has_value(&self.rows[index])).then_some(index)
+        // Names such as 2024 are believed only below rows that cannot be the header themselves.
+        let is_caption = |row: &Row| !row.cell(0).is_blank() && filled(row) * 2 < width;
+        let has_names = !has_value(&self.rows[index]) || above.iter().all(is_caption);
+        (is_title && has_names).then_some(index)
+    }
+
+    fn header_doubt(&self, nulls: &[String]) -> Option<HeaderDoubt> {
+        let (header, below) = self.rows.get(self.header..)?.split_first()?;
+        let mut columns = 0..header.spans.len();
+        let is_headed_by_value = |column: &usize| {
+            let (values, words) = values_and_words(below, *column, nulls);
+            spelling::is_datum(header.cell(*column).text) && values >= words
+        };
+        if let Some(column) = columns.clone().find(is_headed_by_value) {
+            return Some(HeaderDoubt::LooksLikeData { column });
+        }
+        let (second, rest) = below.split_first()?;
+        let is_headed_by_word = |column: usize| {
+            values_and_words(&below[..1], column, nulls) == (0, 1)
+                && matches!(values_and_words(rest, column, nulls), (2.., 0))
+        };
+        let has_value = second.cells().any(|cell| spelling::is_datum(cell.text));
+        (!has_value && columns.any(is_headed_by_word))
+            .then_some(HeaderDoubt::SecondHeader { line: second.line })
     }
 
     fn splits_header(&self) -> bool {
@@ -140,4 +173,13 @@ impl Sample {
         let width = self.rows.get(self.header).map_or(0, |header| header.spans.len());
         (self.rows.iter().filter(|row| row.spans.len() == width).count(), width)
     }
+}
+
+/// How many of a column's cells are numbers, dates and the like, and how many are other text.
+fn values_and_words(rows: &[Row], column: usize, nulls: &[String]) -> (usize, usize) {
+    let texts = rows.iter().map(|row| row.cell(column).text.trim());
+    let is_null = |text: &str| spelling::is_null_word(text) || nulls.iter().any(|it| it == text);
+    let texts = texts.filter(|text| !text.is_empty() && !is_null(text));
+    let values = texts.clone().filter(|text| spelling::is_datum(text)).count();
+    (values, texts.count() - values)
 }

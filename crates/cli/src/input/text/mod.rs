@@ -1,16 +1,17 @@
 //! CSV and JSON Lines input.
 //!
-//! Bytes become [`lines`], lines become rows of cells, and cells become values of the table's
+//! Bytes become [`Lines`], lines become rows of cells, and cells become values of the table's
 //! types. A file is read a second time, as a [`survey`], only to find the type of a column that
 //! the table lacks or to settle a spelling such as 03/04/2025.
 
+mod batches;
 mod column;
 mod csv;
 mod digits;
 mod evidence;
+mod footer;
 mod json;
 mod layout;
-mod lines;
 mod null_words;
 mod records;
 mod row;
@@ -21,26 +22,25 @@ mod values;
 use std::sync::{Arc, OnceLock};
 
 use futures::stream::BoxStream;
-use growler::arrow::array::{RecordBatch, RecordBatchOptions};
-use growler::arrow::datatypes::{DataType, Schema as ArrowSchema};
+use growler::arrow::array::RecordBatch;
+use growler::arrow::datatypes::DataType;
 use growler::{Error, Field, PrimitiveType, Result, Schema, arrow_field};
 
-use self::column::ColumnBuilder;
+use self::batches::Batches;
+pub(super) use self::column::single_value;
 use self::csv::CsvRows;
 use self::evidence::Evidence;
 use self::json::JsonRows;
-use self::layout::Layout;
-use self::lines::{Lines, on_line};
+use self::layout::{HeaderDoubt, Layout};
 use self::row::{Row, Rows};
 pub(crate) use self::spelling::is_null_word;
 use self::survey::Survey;
-use self::values::ValueReader;
 use super::in_background;
+use super::lines::{Lines, on_line};
 use super::merge::merge_by_name;
 use super::options::{Format, InputOptions};
 use super::source::Source;
-
-const BATCH_BYTES: usize = 4 << 20;
+use crate::units::count;
 
 pub(super) struct TextFile {
     source: Arc<Source>,
@@ -73,7 +73,7 @@ impl TextFile {
             let rows = CsvRows::open(&self.source, &self.options, layout, keep_empty_rows)?;
             return Ok(Box::new(rows));
         }
-        let mut lines = Lines::open(&self.source, self.options.encoding)?;
+        let mut lines = Lines::new(self.source.bytes()?, self.options.encoding);
         lines.skip(self.options.skip_lines.unwrap_or(0))?;
         Ok(Box::new(JsonRows::new(lines)))
     }
@@ -96,6 +96,37 @@ impl TextFile {
         }
     }
 
+    /// The file's columns under the names by which they are looked up among `known`.
+    fn names_among(&self, known: &[Field]) -> Result<Vec<String>> {
+        let names = self.names()?;
+        let checked = match self.layout {
+            Some(_) if self.options.no_header => self.names_by_position(names, known),
+            Some(layout) if !self.options.header => refuse_doubtful_header(layout, names, known),
+            _ => Ok(names),
+        };
+        checked.map_err(|error| error.in_file(self.source.name()))
+    }
+
+    /// Without a header, the fields are the `known` columns in order, or those that no folder gives.
+    fn names_by_position(&self, unnamed: Vec<String>, known: &[Field]) -> Result<Vec<String>> {
+        if known.is_empty() {
+            return Ok(unnamed);
+        }
+        let mut names: Vec<String> = known.iter().map(|field| field.name.clone()).collect();
+        if names.len() > unnamed.len() {
+            names.retain(|name| !self.source.folder_columns.iter().any(|it| it.is_named(name)));
+        }
+        if names.len() > unnamed.len() {
+            return Err(Error::invalid(format!(
+                "it has no header and {}, which does not tell which of the {} columns it lacks",
+                count(unnamed.len() as u64, "field"),
+                names.len()
+            )));
+        }
+        names.resize(unnamed.len(), String::new());
+        Ok(names)
+    }
+
     /// Whether it has not even a header.
     pub(super) fn is_blank(&self) -> Result<bool> {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
@@ -103,7 +134,7 @@ impl TextFile {
 
     /// The columns that `known` lacks. One with neither name nor values is a stray separator.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
-        let names = self.names()?;
+        let names = self.names_among(known)?;
         let (mut columns, texts) = (Vec::new(), text_columns(known, &names)?);
         for (index, name) in names.iter().enumerate() {
             if find(known, name, index)?.is_none() {
@@ -121,63 +152,9 @@ impl TextFile {
         self: Arc<Self>,
         fields: Arc<[Field]>,
         truncate_nanos: bool,
+        fills_absent_keys: bool,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        in_background(2, move || {
-            let (mut columns, mut schema, mut is_all_text) = (Vec::new(), Vec::new(), true);
-            let names = self.names()?;
-            let texts = text_columns(&fields, &names)?;
-            for (index, name) in names.iter().enumerate() {
-                let Some(field) = find(&fields, name, index)? else { continue };
-                let reader = ValueReader::new(
-                    self.clone(),
-                    index,
-                    &field.name,
-                    texts.clone(),
-                    truncate_nanos,
-                );
-                columns.push((index, ColumnBuilder::new(field), reader));
-                schema.push(arrow_field(field)?);
-                is_all_text &= matches!(
-                    field.ty.as_primitive(),
-                    Some(PrimitiveType::String | PrimitiveType::Binary)
-                );
-            }
-            // With any other column, `scan` can mark a row of nulls by a `""` there.
-            let rows = self.rows(Some(self.options.keep_empty_rows.unwrap_or(is_all_text)))?;
-            let mut batches = Batches { rows, columns, schema: Arc::new(ArrowSchema::new(schema)) };
-            let mut is_first = true;
-            // A file without rows gives one empty batch, so that its columns are still checked.
-            Ok(std::iter::from_fn(move || match batches.next() {
-                Ok(batch) if !std::mem::take(&mut is_first) && batch.num_rows() == 0 => None,
-                result => Some(result),
-            }))
-        })
-    }
-}
-
-struct Batches {
-    rows: Box<dyn Rows>,
-    columns: Vec<(usize, ColumnBuilder, ValueReader)>,
-    schema: Arc<ArrowSchema>,
-}
-
-impl Batches {
-    fn next(&mut self) -> Result<RecordBatch> {
-        let (mut row, mut count, mut bytes) = (Row::default(), 0, 0);
-        while bytes < BATCH_BYTES && self.rows.read(&mut row)? {
-            for (index, builder, reader) in &mut self.columns {
-                builder.push(row.cell(*index), reader).map_err(|error| placed(error, &row))?;
-            }
-            count += 1;
-            bytes += row.text.len() + 8 * (self.columns.len() + 1);
-        }
-        let columns = self.columns.iter_mut().zip(self.schema.fields());
-        let arrays = columns.map(|((_, builder, _), field)| builder.finish(field.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        arrays
-            .collect::<Result<_, _>>()
-            .and_then(|it| RecordBatch::try_new_with_options(self.schema.clone(), it, &options))
-            .map_err(Error::invalid)
+        in_background(2, move || Batches::new(&self, &fields, truncate_nanos, fills_absent_keys))
     }
 }
 
@@ -201,6 +178,39 @@ pub(super) fn infer<'a>(
     typed.collect()
 }
 
+/// Refuses a header that is in doubt, unless it names one of the `known` columns.
+fn refuse_doubtful_header(
+    layout: Layout,
+    names: Vec<String>,
+    known: &[Field],
+) -> Result<Vec<String>> {
+    let is_known = |name: &String| !matches!(Schema::position(known, name.trim()), Ok(None));
+    match layout.doubt.filter(|_| !names.iter().any(is_known)) {
+        None => Ok(names),
+        Some(HeaderDoubt::LooksLikeData { column }) => {
+            let value = shortened(names.get(column).map_or("", |name| name.trim()));
+            let above = layout.lines_above_header;
+            let skip = match above > layout.lines_skipped {
+                true => format!(" with `--skip-lines {above}`"),
+                false => String::new(),
+            };
+            let cause = format!(
+                "`{value}` looks like a value and not a column's name; \
+                 give `--no-header`{skip} if this line is a row, or `--header` if it names the columns"
+            );
+            Err(on_line(above + 1, cause))
+        }
+        Some(HeaderDoubt::SecondHeader { line }) => {
+            let cause = format!(
+                "it looks like a second line of the header; give `--skip-lines {}` if it names the \
+                 columns, `--skip-lines {line} --no-header` to leave it out, or `--header` to store it",
+                line - 1
+            );
+            Err(on_line(line, cause))
+        }
+    }
+}
+
 fn find<'a>(fields: &'a [Field], name: &str, index: usize) -> Result<Option<&'a Field>> {
     let position = match Schema::position(fields, name)? {
         None => Schema::position(fields, &tidy(name, index))?,
@@ -221,33 +231,22 @@ fn text_columns(fields: &[Field], names: &[String]) -> Result<Arc<[usize]>> {
 
 fn tidy(name: &str, index: usize) -> String {
     match name.trim() {
-        "" => format!("column_{}", index + 1),
+        "" => unnamed_column(index),
         trimmed => trimmed.to_owned(),
     }
 }
 
+fn unnamed_column(index: usize) -> String {
+    format!("column_{}", index + 1)
+}
+
 fn starts_as_json(source: &Arc<Source>, options: &InputOptions) -> Result<bool> {
-    let (mut lines, mut line) = (Lines::open(source, options.encoding)?, String::new());
+    let mut lines = Lines::new(source.bytes()?, options.encoding);
+    let mut line = String::new();
     lines.skip(options.skip_lines.unwrap_or(0))?;
     while lines.read(&mut line)? && line.trim().is_empty() {}
     let line = line.trim();
     Ok(line.starts_with('{') || line.starts_with("[{") || line == "[")
-}
-
-/// Adds the line to the error of a cell. One that names a file is a survey's, about another line.
-fn placed(error: Error, row: &Row) -> Error {
-    let hint = if row.is_labelled_as_total() {
-        "; `--skip-footer 1` leaves out a last row of totals"
-    } else {
-        ""
-    };
-    match (error.file(), error.column(), error.value()) {
-        (Some(_), ..) => Error::new(error.kind(), error.message()),
-        (_, Some(column), Some(value)) => {
-            on_line(row.line, error.message().to_owned() + hint).in_column(column).with_value(value)
-        }
-        _ => on_line(row.line, error),
-    }
 }
 
 /// Enough of a value to know it by in a message.

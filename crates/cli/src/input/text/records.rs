@@ -5,8 +5,8 @@
 
 use growler::Result;
 
-use super::lines::{Lines, MAX_ROW_BYTES, on_line};
 use super::row::{Form, Row};
+use crate::input::lines::{Lines, MAX_ROW_BYTES, on_line, stray_nul};
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -39,7 +39,8 @@ impl Records {
         }
         row.start(self.lines.number());
         let Dialect { separator, has_quotes, trim } = self.dialect;
-        let ends_field = |byte: u8| byte == separator || byte == b'\n' || byte == b'\r';
+        let ends_field = |byte: u8| byte == separator || matches!(byte, b'\n' | b'\r');
+        let has_nul = self.line.contains('\0');
         let mut at = 0;
         loop {
             let start = row.text.len();
@@ -54,6 +55,9 @@ impl Records {
             } else {
                 let rest = &self.line[at..];
                 let field = &rest[..rest.bytes().position(ends_field).unwrap_or(rest.len())];
+                if has_nul && is_binary(field, at) {
+                    return Err(stray_nul(row.line));
+                }
                 at += field.len();
                 row.text.push_str(if trim { field.trim() } else { field });
                 if row.text.len() == start { Form::Null } else { Form::Bare }
@@ -91,6 +95,13 @@ impl Records {
             at += quote + 2;
         }
     }
+}
+
+/// Some exports pad text with NULs, but none starts a line with one, or has other control codes too.
+fn is_binary(field: &str, place_in_line: usize) -> bool {
+    let is_code = |byte: u8| byte.is_ascii_control() && !matches!(byte, 0 | b'\t');
+    (place_in_line == 0 && field.starts_with('\0'))
+        || (field.contains('\0') && field.bytes().any(is_code))
 }
 
 fn bad_quotes(row: &Row, cause: &str) -> growler::Error {

@@ -32,7 +32,7 @@ impl Cell<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Row {
     /// Where the row starts.
     pub(super) line: u64,
@@ -59,9 +59,8 @@ impl Row {
         (0..self.spans.len()).map(|index| self.cell(index))
     }
 
-    pub(super) fn is_labelled_as_total(&self) -> bool {
-        let label = self.cell(0).text.trim_end_matches(':');
-        ["total", "totals", "grand total", "sum"].iter().any(|it| label.eq_ignore_ascii_case(it))
+    pub(super) fn has_cells_of(&self, other: &Self) -> bool {
+        self.text == other.text && self.spans == other.spans
     }
 
     /// Whether it has nothing but separators and spaces.

@@ -45,6 +45,13 @@ pub(super) fn is_amount(text: &str) -> bool {
     number.len() < text.len() && is_value(number)
 }
 
+/// Whether it is a number, amount, date, time, boolean or UUID.
+pub(super) fn is_datum(text: &str) -> bool {
+    let text = text.trim();
+    let types = [PrimitiveType::Time, PrimitiveType::Boolean, PrimitiveType::Uuid];
+    is_value(text) || is_amount(text) || types.iter().any(|ty| Value::parse(ty, text).is_ok())
+}
+
 /// With a decimal point and with a decimal comma, or only as `given`.
 pub(super) fn numbers(text: &str, given: Option<DecimalMark>) -> Readings<'_> {
     let digits = text.strip_prefix('-').unwrap_or(text);

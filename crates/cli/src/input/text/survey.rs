@@ -4,11 +4,11 @@ use growler::Result;
 
 use super::TextFile;
 use super::evidence::{Evidence, Place, Votes};
-use super::lines::on_line;
 use super::null_words::NullWords;
 use super::row::Row;
 use super::spelling;
 use super::values::{COMMA, POINT};
+use crate::input::lines::on_line;
 
 pub(super) struct Survey {
     pub(super) names: Vec<String>,

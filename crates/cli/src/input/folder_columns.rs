@@ -1,0 +1,195 @@
+//! Columns whose values are in the names of a file's folders, as in `month=1/origin=JFK`.
+
+use std::path::{Component, Path};
+
+use growler::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, Scalar, UInt32Array};
+use growler::arrow::compute::kernels::cmp::distinct;
+use growler::arrow::compute::{cast, take};
+use growler::arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use growler::{Error, Field, PrimitiveType as T, Result, Value, arrow_field};
+
+use super::same_name;
+use super::text::single_value;
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// One `name=value` folder above a file.
+#[derive(Clone)]
+pub(super) struct FolderColumn {
+    pub(super) name: String,
+    /// `None` for null.
+    value: Option<String>,
+    pub(super) origin: Origin,
+}
+
+/// Where a folder is. One that is farther from the file is less likely to be about its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// Inside the folder that an argument names. It is a column like any of the file's own.
+    BelowArgument,
+    /// In the argument itself. A new table gets the column, and an existing one need not have it.
+    InArgument,
+    /// Above the working folder or behind a link. It counts only if the table has the column.
+    Elsewhere,
+}
+
+impl FolderColumn {
+    /// The `name=value` folders above `file`, which is `argument` or was found below it.
+    pub(super) fn above(file: &Path, argument: &Path) -> Result<Vec<Self>> {
+        let folder = file.parent().unwrap_or(file);
+        let mut columns = match folder.strip_prefix(argument) {
+            Ok(below) => [
+                Self::in_path(argument, Origin::InArgument)?,
+                Self::in_path(below, Origin::BelowArgument)?,
+            ]
+            .concat(),
+            Err(_) => Self::in_path(folder, Origin::InArgument)?,
+        };
+        let real_folder = Path::new(".").join(folder).canonicalize()?;
+        // A pipe such as /dev/fd/63 has no real path.
+        let real_file = file.canonicalize().ok();
+        for path in
+            [Some(&*real_folder), real_file.as_deref().and_then(Path::parent)].into_iter().flatten()
+        {
+            let mut others = Self::in_path(path, Origin::Elsewhere)?;
+            others.retain(|other| !columns.iter().any(|known| known.is_named(&other.name)));
+            columns.extend(others);
+        }
+        Ok(columns)
+    }
+
+    fn in_path(path: &Path, origin: Origin) -> Result<Vec<Self>> {
+        let mut folders = Vec::new();
+        for component in path.components() {
+            match component {
+                Component::Normal(name) => folders.push(name),
+                Component::ParentDir => _ = folders.pop(),
+                _ => {}
+            }
+        }
+        let mut columns = Vec::new();
+        for folder in folders.into_iter().filter(|name| name.as_encoded_bytes().contains(&b'=')) {
+            let folder = folder.to_str().ok_or_else(|| {
+                Error::invalid(format!("the name of the folder {} is not UTF-8", folder.display()))
+            })?;
+            let pair = folder.split_once('=').filter(|(name, _)| !name.is_empty());
+            columns.extend(pair.map(|(name, value)| Self {
+                name: unescaped(name),
+                value: (value != NULL).then(|| unescaped(value)),
+                origin,
+            }));
+        }
+        Ok(columns)
+    }
+
+    pub(super) fn is_named(&self, name: &str) -> bool {
+        same_name(&self.name, name)
+    }
+
+    /// The folder's value, with the type of `field`.
+    pub(super) fn bind(&self, field: &Field) -> Result<Constant> {
+        let in_folder = |error: Error| {
+            let cause = format!("in the name of its folder, {}", error.message());
+            Error::invalid(cause).in_column(&field.name)
+        };
+        let value = match (&self.value, field.ty.as_primitive()) {
+            (None, _) => None,
+            (Some(text), Some(ty)) => Some(Value::parse(ty, text).map_err(in_folder)?),
+            (Some(text), None) => {
+                return Err(in_folder(Error::invalid(format!("`{text}` is not a {}", field.ty))));
+            }
+        };
+        Ok(Constant {
+            field: arrow_field(field)?.with_nullable(true).into(),
+            value: single_value(field, value)?,
+            folder: self.clone(),
+        })
+    }
+}
+
+/// Decodes escapes such as `%2F`. A name whose escapes are not UTF-8 stays as it is.
+fn unescaped(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next().unwrap_or(""));
+    for part in parts {
+        let digits = part.get(..2).filter(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(part.bytes().skip(2))),
+            None => bytes.extend("%".bytes().chain(part.bytes())),
+        }
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| text.to_owned())
+}
+
+/// A field for each name among `columns`, with a type that gives its values back as they are spelt.
+pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<Field> {
+    let mut groups: Vec<Vec<&FolderColumn>> = Vec::new();
+    for column in columns {
+        match groups.iter_mut().find(|group| group[0].is_named(&column.name)) {
+            Some(group) => group.push(column),
+            None => groups.push(vec![column]),
+        }
+    }
+    let field = |group: &Vec<&FolderColumn>| {
+        let values = || group.iter().filter_map(|column| column.value.as_deref());
+        let fits = |ty: &T| values().next().is_some() && values().all(|it| is_plain(ty, it));
+        let ty = [T::Long, T::Date, T::Timestamp, T::Boolean].into_iter().find(fits);
+        Field::new(0, &group[0].name, ty.unwrap_or(T::String), false)
+    };
+    groups.iter().map(field).collect()
+}
+
+/// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
+fn is_plain(ty: &T, text: &str) -> bool {
+    Value::parse(ty, text).is_ok_and(|value| match ty {
+        // Writers differ in what stands before the clock, and in the digits of a fraction.
+        T::Timestamp => text.get(19..).is_some_and(|fraction| {
+            fraction.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
+        }),
+        _ => value.as_ref().to_text(ty) == text,
+    })
+}
+
+/// The value that a folder gives a column in every row of a file.
+pub(super) struct Constant {
+    folder: FolderColumn,
+    field: FieldRef,
+    /// An array of one value.
+    value: ArrayRef,
+}
+
+impl Constant {
+    /// Adds the column to `batch`. If the batch has it already, each row must agree with the folder.
+    pub(super) fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let rows = batch.num_rows();
+        let (schema, mut arrays, _) = batch.into_parts();
+        let mut fields = schema.fields().to_vec();
+        let exact = fields.iter().position(|field| field.name() == self.field.name());
+        match exact.or_else(|| fields.iter().position(|field| self.folder.is_named(field.name()))) {
+            Some(index) => self.require_in(&arrays[index])?,
+            None => {
+                let firsts = UInt32Array::from_value(0, rows);
+                arrays.push(take(&self.value, &firsts, None).map_err(Error::invalid)?);
+                fields.push(self.field.clone());
+            }
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(ArrowSchema::new(fields).into(), arrays, &options)
+            .map_err(Error::invalid)
+    }
+
+    fn require_in(&self, stored: &ArrayRef) -> Result<()> {
+        let differences = cast(stored, self.value.data_type())
+            .and_then(|stored| distinct(&stored, &Scalar::new(&self.value)));
+        // The library reports a column that does not have the table's type.
+        if !differences.is_ok_and(|rows| rows.true_count() > 0) {
+            return Ok(());
+        }
+        let cause = format!(
+            "the name of its folder says `{}`, but not every row of the file does; \
+             `--ignore-folder-names` stores what the file says",
+            self.folder.value.as_deref().unwrap_or("null")
+        );
+        Err(Error::invalid(cause).in_column(self.field.name()))
+    }
+}

@@ -1,0 +1,138 @@
+//! The rows of a text file as batches of the table's types.
+
+use std::mem;
+use std::sync::Arc;
+
+use growler::arrow::array::{RecordBatch, RecordBatchOptions};
+use growler::arrow::datatypes::{FieldRef, Schema};
+use growler::{Error, Field, PrimitiveType, Result, arrow_field};
+
+use super::column::ColumnBuilder;
+use super::row::{Form, Row, Rows};
+use super::values::ValueReader;
+use super::{TextFile, find, text_columns};
+use crate::input::lines::on_line;
+
+const BATCH_BYTES: usize = 4 << 20;
+
+pub(super) struct Batches {
+    rows: Box<dyn Rows>,
+    columns: Vec<Column>,
+    /// Whether a batch ends where the rows begin to have other keys.
+    splits_by_keys: bool,
+    row: Row,
+    /// Whether `row` has been read, and is the first of the next batch.
+    is_row_pending: bool,
+    is_first: bool,
+}
+
+struct Column {
+    /// The place of its cell in each row.
+    index: usize,
+    field: FieldRef,
+    builder: ColumnBuilder,
+    reader: ValueReader,
+    /// Whether the batch that is being built has the column.
+    is_given: bool,
+}
+
+impl Batches {
+    pub(super) fn new(
+        file: &Arc<TextFile>,
+        fields: &[Field],
+        truncate_nanos: bool,
+        fills_absent_keys: bool,
+    ) -> Result<Self> {
+        let names = file.names_among(fields)?;
+        let texts = text_columns(fields, &names)?;
+        let mut columns = Vec::new();
+        let mut is_all_text = true;
+        for (index, name) in names.iter().enumerate() {
+            let Some(field) = find(fields, name, index)? else { continue };
+            columns.push(Column {
+                index,
+                field: arrow_field(field)?.into(),
+                builder: ColumnBuilder::new(field),
+                is_given: true,
+                reader: ValueReader::new(
+                    file.clone(),
+                    index,
+                    &field.name,
+                    texts.clone(),
+                    truncate_nanos,
+                ),
+            });
+            is_all_text &= matches!(
+                field.ty.as_primitive(),
+                Some(PrimitiveType::String | PrimitiveType::Binary)
+            );
+        }
+        // With any other column, `scan` can mark a row of nulls by a `""` there.
+        let rows = file.rows(Some(file.options.keep_empty_rows.unwrap_or(is_all_text)))?;
+        Ok(Self {
+            rows,
+            columns,
+            splits_by_keys: file.layout.is_none() && !fills_absent_keys,
+            row: Row::default(),
+            is_row_pending: false,
+            is_first: true,
+        })
+    }
+
+    fn read(&mut self) -> Result<RecordBatch> {
+        let mut count = 0;
+        let mut bytes = 0;
+        while bytes < BATCH_BYTES
+            && (mem::take(&mut self.is_row_pending) || self.rows.read(&mut self.row)?)
+        {
+            let row = &self.row;
+            if self.splits_by_keys {
+                let has = |column: &Column| row.cell(column.index).form != Form::Absent;
+                if count == 0 {
+                    self.columns.iter_mut().for_each(|column| column.is_given = has(column));
+                } else if self.columns.iter().any(|column| column.is_given != has(column)) {
+                    self.is_row_pending = true;
+                    break;
+                }
+            }
+            for Column { index, builder, reader, .. } in
+                self.columns.iter_mut().filter(|it| it.is_given)
+            {
+                builder.push(row.cell(*index), reader).map_err(|error| placed(error, row))?;
+            }
+            count += 1;
+            bytes += row.text.len() + 8 * (self.columns.len() + 1);
+        }
+        let given: Vec<&mut Column> = self.columns.iter_mut().filter(|it| it.is_given).collect();
+        let schema = Schema::new(Vec::from_iter(given.iter().map(|it| it.field.clone())));
+        let arrays = given.into_iter().map(|it| it.builder.finish(it.field.data_type()));
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        arrays
+            .collect::<Result<_, _>>()
+            .and_then(|arrays| RecordBatch::try_new_with_options(schema.into(), arrays, &options))
+            .map_err(Error::invalid)
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    /// A file without rows gives one empty batch, so that its columns are still checked.
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.read() {
+            Ok(batch) if !mem::take(&mut self.is_first) && batch.num_rows() == 0 => None,
+            result => Some(result),
+        }
+    }
+}
+
+/// Adds the line to the error of a cell. One that names a file is a survey's, about another line.
+fn placed(error: Error, row: &Row) -> Error {
+    match (error.file(), error.column(), error.value()) {
+        (Some(_), ..) => Error::new(error.kind(), error.message()),
+        (_, Some(column), Some(value)) => {
+            on_line(row.line, error.message()).in_column(column).with_value(value)
+        }
+        _ => on_line(row.line, error),
+    }
+}

@@ -1,0 +1,176 @@
+//! Rows below the data of a CSV file, such as totals.
+
+use std::collections::VecDeque;
+
+use growler::Result;
+
+use super::row::Row;
+use super::{shortened, spelling};
+use crate::input::lines::on_line;
+
+/// How many of the last rows are searched for a total.
+const SEARCHED_ROWS: usize = 8;
+
+/// What spreadsheets and reports call a row of totals, in lower case.
+const TOTAL_LABELS: &[&str] = &[
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "subtotals",
+    "sub total",
+    "sub-total",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtsumme",
+    "gesamtergebnis",
+    "insgesamt",
+    "total général",
+    "somme",
+    "total general",
+    "total geral",
+    "suma",
+    "totale",
+    "totale complessivo",
+    "totaal",
+    "eindtotaal",
+    "totalt",
+    "summa",
+    "razem",
+    "итого",
+    "всего",
+    "общий итог",
+    "合計",
+    "総計",
+    "合计",
+    "总计",
+    "합계",
+];
+/// Words that label a summary, but are common in data too.
+const SUMMARY_WORDS: [&str; 5] = ["all", "overall", "average", "mean", "count"];
+
+/// Holds back the latest rows of a file until it is known that they are not its footer.
+pub(super) struct Footer {
+    /// The value of `--skip-footer`.
+    skipped: Option<usize>,
+    held: VecDeque<Held>,
+    /// How many of the held rows are not empty. Only those count as rows of a footer.
+    filled: usize,
+    is_complete: bool,
+}
+
+struct Held {
+    row: Row,
+    /// A spreadsheet can end in a million empty rows, which are held as one.
+    copies: u64,
+}
+
+impl Footer {
+    pub(super) fn new(skipped: Option<usize>) -> Self {
+        Self { skipped, held: VecDeque::new(), filled: 0, is_complete: false }
+    }
+
+    /// Whether a further row of the file is needed before [`Footer::release`] can give one.
+    pub(super) fn needs_row(&self) -> bool {
+        !self.is_complete
+            && self.filled <= self.skipped.unwrap_or(SEARCHED_ROWS)
+            && self.held.front().is_none_or(|first| !first.row.is_empty())
+    }
+
+    pub(super) fn hold(&mut self, row: Row) {
+        let is_empty = row.is_empty();
+        self.filled += usize::from(!is_empty);
+        match self.held.back_mut() {
+            Some(last) if is_empty && last.row.has_cells_of(&row) => last.copies += 1,
+            _ => self.held.push_back(Held { row, copies: 1 }),
+        }
+    }
+
+    /// Call at the end of the file. Drops the footer that was asked for, or refuses one that was not.
+    pub(super) fn complete(&mut self) -> Result<()> {
+        self.is_complete = true;
+        if self.skipped.is_some() {
+            self.held.clear();
+            return Ok(());
+        }
+        let rows: Vec<&Row> =
+            self.held.iter().map(|held| &held.row).filter(|row| !row.is_empty()).collect();
+        let Some((index, label)) = first_total(&rows) else { return Ok(()) };
+        let cause = format!(
+            "the row labelled `{}` looks like a total; \
+             give `--skip-footer {}` to leave it out, or `--skip-footer 0` to store it",
+            shortened(label),
+            rows.len() - index
+        );
+        Err(on_line(rows[index].line, cause))
+    }
+
+    /// The next row that is above the footer.
+    pub(super) fn release(&mut self) -> Option<Row> {
+        let first = self.held.front_mut()?;
+        if first.copies > 1 {
+            let copy = first.row.clone();
+            first.copies -= 1;
+            first.row.line += 1;
+            return Some(copy);
+        }
+        self.filled -= usize::from(!first.row.is_empty());
+        self.held.pop_front().map(|held| held.row)
+    }
+}
+
+/// The place and label of the first total that has only totals and footnotes below it.
+fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
+    let mut first = None;
+    let mut totals = 0;
+    for (index, row) in rows.iter().enumerate().rev() {
+        match total_label(row, &rows[..index]) {
+            Some(label) => {
+                first = Some((index, label));
+                totals += 1;
+            }
+            None if is_footnote(row) => {}
+            None => break,
+        }
+    }
+    // With so many in a row, `Total` is one of the column's categories, as in census data.
+    first.filter(|_| totals < SEARCHED_ROWS)
+}
+
+fn is_footnote(row: &Row) -> bool {
+    row.cells().skip(1).all(|cell| cell.is_blank())
+}
+
+/// The row's first text, if that and the other cells make it a row of totals.
+fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
+    let is_text = |text: &str| text.contains(char::is_alphabetic) && !spelling::is_value(text);
+    let place = row.cells().position(|cell| is_text(cell.text))?;
+    let label = row.cell(place).text.trim();
+    let filled = || row.cells().filter(|cell| !cell.is_blank());
+    // A total has a figure, or nothing beside its label, unless the file is a list of words.
+    let has_figure = filled().any(|cell| cell.text.contains(|c: char| c.is_ascii_digit()));
+    let is_in_table = above.iter().chain([&row]).any(|row| row.spans.len() > 1);
+    if !(has_figure || (filled().count() == 1 && is_in_table)) {
+        return None;
+    }
+
+    let lower = label.to_lowercase();
+    let words = lower.trim_matches(|c: char| !c.is_alphabetic());
+    let name = words.split([':', '(']).next().unwrap_or(words).trim();
+    let is_plain = TOTAL_LABELS.contains(&name);
+    if is_plain && row.cells().take(place).all(|cell| cell.is_blank()) {
+        return Some(label);
+    }
+    // `Total Energies` can be data. It is a total only with a gap where the rows above have values.
+    let is_total_word = |word: &str| TOTAL_LABELS.contains(&word);
+    let is_possible =
+        is_plain || SUMMARY_WORDS.contains(&name) || name.split_whitespace().any(is_total_word);
+    let data = || above.iter().filter(|row| !row.cell(place).text.to_lowercase().contains("total"));
+    let is_gap = |column: usize| {
+        row.cell(column).is_blank()
+            && data().next().is_some()
+            && data().all(|row| !row.cell(column).is_blank())
+    };
+    (is_possible && (0..row.spans.len()).any(is_gap)).then_some(label)
+}
