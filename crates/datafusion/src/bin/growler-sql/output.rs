@@ -24,10 +24,11 @@ pub(crate) enum Format {
     Csv,
 }
 
-pub(crate) async fn print(frame: DataFrame, format: Format) -> Result<()> {
+/// Runs the statement and prints its rows. The inner error is that of stdout.
+pub(crate) async fn print(frame: DataFrame, format: Format) -> Result<io::Result<()>> {
     let mut rows = frame.execute_stream().await?;
     if rows.schema().fields().is_empty() {
-        return rows.try_for_each(async |_| Ok(())).await;
+        return rows.try_for_each(async |_| Ok(())).await.map(Ok);
     }
     let (mut held, mut is_first) = (vec![RecordBatch::new_empty(rows.schema())], true);
     loop {
@@ -37,11 +38,13 @@ pub(crate) async fn print(frame: DataFrame, format: Format) -> Result<()> {
         let count: usize = held.iter().map(RecordBatch::num_rows).sum();
         let is_due = is_last || !matches!(format, Format::Grid) || count >= MOST_GRID_ROWS;
         if is_due && (count > 0 || (is_last && is_first)) {
-            write(&render(&std::mem::take(&mut held), format, is_first)?)?;
+            if let Err(error) = write(&render(&std::mem::take(&mut held), format, is_first)?) {
+                return Ok(Err(error));
+            }
             is_first = false;
         }
         if is_last {
-            return Ok(());
+            return Ok(Ok(()));
         }
     }
 }
@@ -77,6 +80,10 @@ fn write(bytes: &[u8]) -> io::Result<()> {
         false => stdout.write_all(bytes)?,
     }
     stdout.flush()
+}
+
+pub(crate) fn warn(text: &str) {
+    let _ = writeln!(io::stderr(), "warning: {text}");
 }
 
 pub(crate) fn report(error: &DataFusionError) {

@@ -1,28 +1,65 @@
 //! Running a text of statements, one after another.
 
+mod termination;
+
 use std::io::{self, Read};
 
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use encoding_rs::{DecoderResult, UTF_8};
 use growler_datafusion::Session;
 
 use crate::output::{self, Format};
 
-/// Stops at the first statement that fails, or at Ctrl-C.
+/// Stops at the first statement that fails, or at a signal.
 pub(crate) async fn run(session: &Session, text: &str, format: Format) -> Result<()> {
     for statement in split(text)?.0 {
-        let running = async { output::print(session.sql(&statement).await?, format).await };
         tokio::select! {
-            result = running => result?,
-            _ = tokio::signal::ctrl_c() => {
-                let message = "interrupted; a change that had begun to commit may have landed";
-                return Err(io::Error::new(io::ErrorKind::Interrupted, message).into());
-            }
+            result = termination::guard(run_statement(session, &statement, format)) => result?,
+            _ = tokio::signal::ctrl_c() => return Err(interruption()),
         }
     }
     Ok(())
+}
+
+async fn run_statement(session: &Session, statement: &str, format: Format) -> Result<()> {
+    let frame = session.sql(statement).await?;
+    let is_change = is_create(statement) || writes(frame.logical_plan());
+    match output::print(frame, format).await? {
+        Ok(()) => {}
+        // The reader of stdout has seen enough, but the script's later changes are still due.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        // The change has landed, and a caller that saw a failure would make it again.
+        Err(error) if is_change => output::warn(&format!(
+            "the statement succeeded, but the result could not be printed: {error}"
+        )),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+/// `CREATE` takes effect while it is planned, so its plan does not show a change.
+fn is_create(statement: &str) -> bool {
+    let tokens = Tokenizer::new(&GenericDialect, statement).tokenize().unwrap_or_default();
+    let first = tokens.iter().find(|token| !matches!(token, Token::Whitespace(_)));
+    matches!(first, Some(Token::Word(word)) if word.keyword == Keyword::CREATE)
+}
+
+fn writes(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Dml(_) | LogicalPlan::Copy(_) => true,
+        LogicalPlan::Analyze(analyze) => writes(&analyze.input),
+        _ => false,
+    }
+}
+
+fn interruption() -> DataFusionError {
+    let message = "interrupted; a change that had begun to commit may have landed";
+    io::Error::new(io::ErrorKind::Interrupted, message).into()
 }
 
 pub(crate) fn is_interruption(error: &DataFusionError) -> bool {
@@ -52,12 +89,22 @@ pub(crate) fn read_stdin() -> io::Result<String> {
     decode(bytes)
 }
 
-/// Takes UTF-8, and whatever a byte-order mark names.
+/// Decodes as a byte-order mark says, else as UTF-8.
 pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<String> {
-    match encoding_rs::UTF_8.decode(&bytes) {
-        // The parser would take such a text's first comment for all of it.
-        (text, _, false) if !text.contains('\n') => Ok(text.replace('\r', "\n")),
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::other("the text is not UTF-8; save it as that")),
+    let mut decoder = UTF_8.new_decoder();
+    let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(room.unwrap_or(0));
+    let (result, _) = decoder.decode_to_string_without_replacement(&bytes, &mut text, true);
+    // The parser would take the first comment of a text with only CR for all of it.
+    if !text.contains('\n') {
+        text = text.replace('\r', "\n");
     }
+    // UTF-16 that is decoded as UTF-8 can be valid, with a NUL beside each letter.
+    let has_nul = text.lines().next().is_some_and(|first| first.contains('\0'));
+    if result == DecoderResult::InputEmpty && !has_nul {
+        return Ok(text);
+    }
+    let line = if has_nul { 1 } else { text.matches('\n').count() + 1 };
+    let name = decoder.encoding().name();
+    Err(io::Error::other(format!("line {line}: it is not valid {name}; save it as UTF-8")))
 }
