@@ -1,9 +1,11 @@
 //! Time zones, whose clocks jump forward and back.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use chrono::{DateTime, FixedOffset, Offset, TimeZone};
 use chrono_tz::{TZ_VARIANTS, Tz};
+use growler_format::calendar::{date_of, first_day_of_month};
 use growler_format::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +17,16 @@ use super::time::NANOS_PER_SECOND;
 pub(super) const REACH: i128 = 2 * NANOS_PER_DAY;
 /// No zone has changed its clocks and changed them back within this time.
 const STEADY: i128 = NANOS_PER_DAY / 2;
-/// About 3,000 years, which is further from 1970 than any zone's rules go.
-const RULED_SECONDS: i128 = 100_000_000_000;
+/// About 3,000 years before 1970, which is earlier than any zone's rules begin.
+const EARLIEST_SECOND: i128 = -100_000_000_000;
+/// The start of 2100, from which `chrono-tz` lists no more jumps.
+const TABLES_END: i64 = 4_102_444_800;
+/// The last years that `chrono-tz` lists whole from March to March. Every zone follows its final
+/// rule in them, and among them 1 March falls on each day of the week.
+const MODEL_YEARS: RangeInclusive<i64> = 2088..=2098;
+const SECONDS_PER_DAY: i64 = 86_400;
+/// After 400 years the calendar repeats, with its days of the week.
+const CALENDAR_CYCLE: i128 = 146_097 * SECONDS_PER_DAY as i128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -41,11 +51,11 @@ impl Zone {
     }
 
     pub(super) fn offset_at(self, instant: i128) -> i128 {
-        let seconds = instant.div_euclid(NANOS_PER_SECOND).clamp(-RULED_SECONDS, RULED_SECONDS);
         let offset = match self {
             Self::Fixed(offset) => offset,
             Self::Named(zone) => {
-                let utc = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
+                let second = within_tables(instant.div_euclid(NANOS_PER_SECOND));
+                let utc = DateTime::from_timestamp(second, 0).unwrap_or_default();
                 zone.offset_from_utc_datetime(&utc.naive_utc()).fix()
             }
         };
@@ -72,6 +82,23 @@ impl Zone {
         let stretches = self.stretches(local - REACH, local + REACH);
         local - stretches.iter().rfind(|it| it.from + it.offset <= local).map_or(0, |it| it.offset)
     }
+}
+
+/// A second that `chrono-tz` covers, at which every zone has the offset that it has at `second`.
+///
+/// The final rules name a month from March on and a day of the week, so two years whose 1 March is
+/// the same day of the week have the same jumps until the next March.
+fn within_tables(second: i128) -> i64 {
+    let past_end = second - i128::from(TABLES_END);
+    if past_end < 0 {
+        return second.max(EARLIEST_SECOND) as i64;
+    }
+    let second = TABLES_END + (past_end % CALENDAR_CYCLE) as i64;
+    let first_of_march = |year: i64| first_day_of_month((year - 1970) * 12 + 2);
+    let (year, month, _) = date_of(second / SECONDS_PER_DAY);
+    let start = first_of_march(year - i64::from(month < 3));
+    let mut shifts = MODEL_YEARS.filter_map(|model| Some(start? - first_of_march(model)?));
+    second - shifts.find(|days| days % 7 == 0).unwrap_or(0) * SECONDS_PER_DAY
 }
 
 impl TryFrom<String> for Zone {

@@ -126,6 +126,52 @@ fn local_times_are_right_where_the_clocks_jump() {
     }
 }
 
+/// Each line has a zone's offset in minutes, its first jump of a year in UTC, the new offset, and
+/// the jump back. They are from Python's `zoneinfo`.
+#[test]
+fn daylight_saving_goes_on_after_2099() {
+    for (zone, usual, there, other, back) in [
+        ("Europe/Oslo", 60, "2100-03-28T01:00", 120, "2100-10-31T01:00"),
+        ("Europe/Oslo", 60, "2104-03-30T01:00", 120, "2104-10-26T01:00"),
+        ("Europe/Oslo", 60, "9999-03-28T01:00", 120, "9999-10-31T01:00"),
+        ("America/New_York", -300, "2400-03-12T07:00", -240, "2400-11-05T06:00"),
+        ("Australia/Sydney", 660, "2100-04-03T16:00", 600, "2100-10-02T16:00"),
+        ("Australia/Lord_Howe", 660, "2501-04-02T15:00", 630, "2501-10-01T15:30"),
+        ("America/Santiago", -180, "2222-04-07T03:00", -240, "2222-09-08T04:00"),
+        ("Africa/Cairo", 120, "3000-04-24T22:00", 180, "3000-10-30T21:00"),
+        ("Asia/Gaza", 120, "2150-03-28T00:00", 180, "2150-10-23T23:00"),
+        ("America/Nuuk", -120, "5003-03-27T01:00", -60, "5003-10-30T01:00"),
+    ] {
+        for (jump, before, after) in [(there, usual, other), (back, other, usual)] {
+            let jump: DateTime<Utc> = format!("{jump}:00Z").parse().unwrap();
+            for (minutes, offset) in [(-40_000, before), (-1, before), (0, after), (40_000, after)]
+            {
+                let time = jump + TimeDelta::minutes(minutes);
+                let local = (time + TimeDelta::minutes(offset)).naive_utc();
+                let mut filter = format!(
+                    "hour(ts AT TIME ZONE '{zone}') = {} AND ts AT TIME ZONE '{zone}' = '{local}'",
+                    local.hour()
+                );
+                // Near a jump, the clocks may show a time twice.
+                if minutes.abs() > 1 {
+                    filter += &format!(" AND ts = TIMESTAMP '{local}' AT TIME ZONE '{zone}'");
+                }
+                assert!(Row(&int(time.timestamp_micros())).matches(&bound(&filter)), "{filter}");
+            }
+        }
+    }
+}
+
+#[test]
+fn pruning_follows_daylight_saving_after_2099() {
+    let oslo_at_two = "hour(ts AT TIME ZONE 'Europe/Oslo') = 14";
+    for noon in ["2100-07-01T12:00:00Z", "+200000-07-01T12:00:00Z"] {
+        let hour = noon.parse::<DateTime<Utc>>().unwrap().timestamp() / 3600;
+        let plan = partitioned("hour(ts)", hour - 5..hour + 5, 2).plan(oslo_at_two);
+        assert_eq!(plan.paths(), [hour.to_string()]);
+    }
+}
+
 /// A manifest for each `per_manifest` partitions, with one file each and no column bounds.
 fn partitioned(spec: &str, values: std::ops::Range<i64>, per_manifest: usize) -> Table {
     let mut table = Table::new("ts timestamptz", spec);
