@@ -143,6 +143,32 @@ def test_a_cut_in_a_postgres_commit(statement, arrives, rival, services, growler
     assert growler.ids(name, catalog=direct) == expected
 
 
+def postgres_error(state):
+    """An ErrorResponse of the severity ERROR, and a ReadyForQuery."""
+    fields = f"SERROR\0VERROR\0C{state}\0Minjected\0\0".encode()
+    return b"E" + (len(fields) + 4).to_bytes(4) + fields + b"Z\0\0\0\5I"
+
+
+@pytest.mark.parametrize("has_landed", [True, False])
+@pytest.mark.parametrize("state", ["40003", "08006", "08007", "57P01", "58030", "XX000"])
+def test_an_error_that_leaves_the_outcome_open_loses_nothing(
+    state, has_landed, services, growler, ids_file
+):
+    direct, name = services.configure(services.postgres), services.table
+    growler.run("append", name, ids_file(1), create=True, catalog=direct)
+
+    def on_cut(deliver):
+        if has_landed:
+            deliver()
+
+    port = urlsplit(services.postgres).port
+    with TcpCutter(port, b"UPDATE iceberg_tables", on_cut, postgres_error(state)) as cutter:
+        uri = services.postgres.replace(f":{port}/", f":{cutter.port}/")
+        growler.run("append", name, ids_file(2), catalog=direct, option=f"uri={uri}")
+        assert cutter.has_cut
+    assert growler.ids(name, catalog=direct) == [1, 2]
+
+
 def test_a_wrong_password_is_not_shown(services, growler):
     uri = services.postgres.replace(urlsplit(services.postgres).password, "hunter2")
     refusal = growler.refusal("list", "-vvv", catalog=services.configure(uri))

@@ -3,12 +3,15 @@
 import contextlib
 import http.client
 import json
+import select
 import socket
 import socketserver
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -105,18 +108,24 @@ class TcpCutter(socketserver.ThreadingTCPServer):
     """Cuts the first connection on which the client sends `trigger`.
 
     Before the client learns of it, `on_cut` runs. It is given a function that delivers the message
-    and waits for the server's answer, which it may also keep for later.
+    and waits for the server's answer, which it may also keep for later. The client gets
+    `last_words` in place of that answer.
     """
 
     daemon_threads = True
 
     def __init__(
-        self, port: int, trigger: bytes, on_cut: Callable[[Callable[[], object]], object]
+        self,
+        port: int,
+        trigger: bytes,
+        on_cut: Callable[[Callable[[], object]], object],
+        last_words: bytes = b"",
     ) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         self.port = self.server_address[1]
         self.has_cut = False
         self._upstream, self._trigger, self._on_cut = port, trigger, on_cut
+        self._last_words = last_words
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def finish_request(self, client: Any, _: object) -> None:
@@ -141,10 +150,52 @@ class TcpCutter(socketserver.ThreadingTCPServer):
                 self.has_cut = True
                 muted.set()
                 self._on_cut(deliver)
+                client.sendall(self._last_words)
                 return
             server.sendall(message)
         with contextlib.suppress(OSError):
             server.shutdown(socket.SHUT_RDWR)
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class PostgresTls(socketserver.ThreadingTCPServer):
+    """Offers TLS in front of a PostgreSQL that has none. `sessions` lists what clients used."""
+
+    daemon_threads = True
+    _TLS_REQUEST = bytes.fromhex("0000000804d2162f")
+
+    def __init__(self, port: int, certificate: Path, key: Path) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self.port = self.server_address[1]
+        self.sessions: list[str] = []
+        self._upstream = port
+        self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._context.load_cert_chain(certificate, key)
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def finish_request(self, client: Any, _: object) -> None:
+        with contextlib.suppress(OSError):
+            start = client.recv(len(self._TLS_REQUEST), socket.MSG_WAITALL)
+            if start == self._TLS_REQUEST:
+                client.sendall(b"S")
+                with self._context.wrap_socket(client, server_side=True) as encrypted:
+                    self.sessions.append("tls")
+                    self._relay(encrypted, b"")
+            else:
+                self.sessions.append("plain")
+                self._relay(client, start)
+
+    def _relay(self, client: socket.socket, start: bytes) -> None:
+        with socket.create_connection(("127.0.0.1", self._upstream)) as server:
+            server.sendall(start)
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (data := source.recv(1 << 16)):
+                    return
+                (server if source is client else client).sendall(data)
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()

@@ -35,6 +35,7 @@ impl Connection {
                 .map_err(|_| growler::Error::invalid("--option takes KEY=VALUE"))?;
             options = options.property(key, value);
         }
+        options.check()?;
         options = self.warehouse.iter().fold(options, |all, it| all.property("warehouse", it));
         let Some(catalog) = &self.catalog else { return Ok((options, None)) };
         // A URI may hold a password, which no suggested command may show.

@@ -1,5 +1,7 @@
 //! Commands on tables in a catalog, and where a catalog's settings come from.
 
+mod connections;
+
 use serde_json::json;
 
 use crate::support::Sandbox;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use growler_format::{Error, ErrorKind, Result};
 use toml::{Table, Value};
 
-use crate::properties::Properties;
+use crate::properties::{Properties, check_option};
 
 const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
 
@@ -21,15 +21,12 @@ pub(super) fn named(name: &str) -> Result<Properties> {
     }
     .map_err(|error| error.in_file(path.display()))?;
 
-    let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
-    for (variable, value) in std::env::vars_os() {
-        let setting = variable.to_str().and_then(|it| it.strip_prefix(VARIABLE_PREFIX));
-        if let Some(((catalog, key), value)) =
-            setting.and_then(|it| it.split_once("__")).zip(value.to_str())
-        {
-            let catalog = if plain(catalog) == plain(name) { name.into() } else { plain(catalog) };
-            catalogs.entry(catalog).or_default().set(plain(key), value);
-        }
+    if let Some(settings) = catalogs.get(name) {
+        settings.check_known().map_err(|error| error.in_file(path.display()))?;
+    }
+    for (catalog, variables) in in_environment(name)? {
+        let settings = catalogs.entry(catalog).or_default();
+        *settings = std::mem::take(settings).overridden_by(&variables);
     }
 
     catalogs.remove(name).ok_or_else(|| {
@@ -46,6 +43,32 @@ pub(super) fn named(name: &str) -> Result<Properties> {
         );
         Error::new(ErrorKind::NotFound, message)
     })
+}
+
+/// The catalogs that variables set up. Only the options of the one called `name` are checked.
+fn in_environment(name: &str) -> Result<BTreeMap<String, Properties>> {
+    let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
+    let mut catalogs = BTreeMap::<String, Properties>::new();
+    for (variable, value) in std::env::vars_os() {
+        let variable = variable.to_string_lossy();
+        let Some(setting) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
+        let at_fault = |error: Error| Error::new(error.kind(), format!("{variable}: {error}"));
+        let (catalog, key) = setting.split_once("__").ok_or_else(|| {
+            at_fault(Error::invalid("two underscores must follow the catalog's name"))
+        })?;
+        if plain(catalog) != plain(name) {
+            catalogs.entry(plain(catalog)).or_default();
+            continue;
+        }
+        let value = value.to_str().ok_or_else(|| at_fault(Error::invalid("it is not UTF-8")))?;
+        // Some keys, such as `aws_timeout`, have underscores of their own.
+        let key = Some(key.to_ascii_lowercase())
+            .filter(|key| check_option(key, value).is_ok())
+            .unwrap_or_else(|| plain(key));
+        check_option(&key, value).map_err(at_fault)?;
+        catalogs.entry(name.to_owned()).or_default().set(key, value);
+    }
+    Ok(catalogs)
 }
 
 /// The config file, and whether the user chose it.

@@ -25,6 +25,7 @@ pub(super) enum Address {
 
 impl Access {
     pub(crate) fn new(options: &Options) -> Result<Self> {
+        options.check()?;
         Ok(Self {
             storage: Storage::new(&options.stores).with_settings(options.properties.clone()),
             runtime: options.runtime.clone().map_or_else(|| Runtime::new(options.threads), Ok)?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use growler_format::Limits;
+use growler_format::{Limits, Result};
 use object_store::ObjectStore;
 
 use crate::catalog::Backend;
@@ -74,9 +74,18 @@ impl Options {
 
     /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
     /// `warehouse` or `token`. No value is ever shown by `Debug`.
+    ///
+    /// A key that is unknown fails the call that takes these options, before it makes a request.
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.properties.set(key, value.to_string());
         self
+    }
+
+    /// Refuses a [property](Self::property) that is unknown, or that Growler cannot honour.
+    ///
+    /// Opening a table or a catalog does this too. Call it to fail sooner, as when a server starts.
+    pub fn check(&self) -> Result<()> {
+        self.properties.check_known()
     }
 
     /// What the commands in a [`Finding`](crate::Finding) need after the table's name to reach it,

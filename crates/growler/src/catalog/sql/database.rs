@@ -49,8 +49,9 @@ impl From<Failure> for Error {
 }
 
 /// No message repeats `uri`, which may hold a password.
-#[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+#[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(unused_variables))]
 pub(super) async fn open(uri: &str, properties: &Properties) -> Result<Arc<dyn Database>> {
+    properties.check_known()?;
     let (scheme, rest) = uri.split_once(':').unwrap_or_default();
     // SQLAlchemy's URIs name a driver, as in `postgresql+psycopg2`.
     match scheme.split('+').next().unwrap_or_default() {

@@ -2,20 +2,31 @@
 
 use std::sync::Arc;
 
-use growler_format::Result;
+use growler_format::{Error, Result};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
 use super::http::SameOrigin;
-use super::{Bucket, header_text, is_http, native_settings};
+use super::{Bucket, NativeSettings, header_text, is_http};
 use crate::failure::Blame;
 use crate::properties::Properties;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let properties = &bucket.properties;
+    // A caller's is refused sooner, but a REST catalog can send one too.
+    if properties.get("gcs.encryption-key").is_some() {
+        return Err(Error::unsupported("option gcs.encryption-key is not supported"));
+    }
+    let mut native = NativeSettings::read("google_", properties);
+    if token(properties)?.is_some()
+        || properties.flag("gcs.no-auth")?
+        || native.options.iter().any(|(key, _)| is_credential(key))
+    {
+        native.environment.retain(|(key, _)| !is_credential(key) && *key != Key::SkipSignature);
+    }
     let mut builder = GoogleCloudStorageBuilder::new().with_http_connector(SameOrigin);
-    for (key, value) in native_settings("google_", properties)? {
-        builder = builder.with_config(key, value);
+    for (key, value) in native.iter() {
+        builder = builder.with_config(*key, value);
     }
     let host = properties.get("gcs.service.host").map(str::to_owned);
     if let Some(host) = host.or(builder.get_config_value(&Key::BaseUrl)) {
@@ -33,6 +44,16 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
         builder = builder.with_skip_signature(true).with_credentials(Arc::new(nobody));
     }
     Ok(Arc::new(builder.with_bucket_name(bucket.name).build().or_invalid()?))
+}
+
+fn is_credential(key: &Key) -> bool {
+    matches!(
+        key,
+        Key::ServiceAccount
+            | Key::ServiceAccountKey
+            | Key::ApplicationCredentials
+            | Key::BearerToken
+    )
 }
 
 fn token(properties: &Properties) -> Result<Option<GcpCredential>> {

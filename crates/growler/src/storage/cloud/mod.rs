@@ -1,10 +1,15 @@
 //! Clients for cloud stores, built when a location first needs one.
 
+#[cfg(feature = "s3")]
+mod aws_identity;
+#[cfg(feature = "s3")]
+mod aws_profile;
 #[cfg(feature = "azure")]
 mod azure;
 #[cfg(feature = "gcs")]
 mod gcs;
 mod http;
+mod native;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
 #[cfg(feature = "rest")]
@@ -19,6 +24,7 @@ use object_store::{CredentialProvider, ObjectStore};
 #[cfg(feature = "rest")]
 pub(crate) use vended::{Grant, Lease, Vendor};
 
+use self::native::NativeSettings;
 use super::errors::{feature_for, no_store};
 use crate::properties::Properties;
 
@@ -153,27 +159,10 @@ impl Bucket<'_> {
     }
 }
 
-/// Settings under `object_store`'s own names, which start with `prefix`: Growler's defaults, then
-/// the environment's, then the caller's.
-fn native_settings<K: std::str::FromStr>(
-    prefix: &str,
-    properties: &Properties,
-) -> Result<Vec<(K, String)>> {
-    // Its limit of 30 s for a whole request would end large reads on a slow link.
-    let defaults = [("timeout", "30m"), ("read_timeout", "60s")]
-        .map(|(key, value)| (format!("{prefix}{key}"), value.to_owned()));
-    let environment = std::env::vars_os().filter_map(|(key, value)| {
-        Some((key.to_str()?.to_ascii_lowercase(), value.into_string().ok()?))
-    });
-    let mut settings: Vec<(K, String)> = (defaults.into_iter().chain(environment))
-        .filter(|(key, value)| key.starts_with(prefix) && !value.is_empty())
-        .filter_map(|(key, value)| Some((key.parse().ok()?, value)))
-        .collect();
-    for (key, value) in properties.iter().filter(|(key, _)| key.starts_with(prefix)) {
-        let key = key.parse().map_err(|_| Error::invalid(format!("there is no option {key}")))?;
-        settings.push((key, value.to_owned()));
-    }
-    Ok(settings)
+/// An empty variable counts as none.
+#[cfg(any(feature = "s3", feature = "azure"))]
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Checks an endpoint, since a client panics on a bad one, and tells whether it is plain HTTP.

@@ -23,11 +23,64 @@ async fn bad_settings_are_refused_without_being_shown() {
         ("s3.access-key-id", "", "come together"),
         ("s3.path-style-access", SECRET, "s3.path-style-access"),
         ("s3.sse.type", SECRET, "s3.sse.type"),
+        ("s3.sse.key", SECRET, "s3.sse.type"),
+        (&format!("postgres://me:{SECRET}@host/db?sslmode"), "require", "name"),
         ("aws_no_such_key", SECRET, "aws_no_such_key"),
     ] {
         let opened = Table::open_with("s3a://bucket/t", loopback().property(key, value)).await;
         let error = assert_fails(opened, ErrorKind::InvalidInput, &[word]);
         assert!(!format!("{error:?}").contains(SECRET), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_option_is_refused_with_its_likely_spelling() {
+    let folder = tempfile::tempdir().unwrap();
+    for (key, meant) in [
+        ("s3.endpont", "s3.endpoint"),
+        ("endpoint", "s3.endpoint"),
+        ("S3_REGION", "s3.region"),
+        ("s3.secret_access_key", "s3.secret-access-key"),
+        ("AWS_ACCESS_KEY_ID", "aws_access_key_id"),
+        ("aws_endpont", "aws_endpoint"),
+        ("headers.x-team", "header.x-team"),
+        ("url", "uri"),
+    ] {
+        let options = Options::new().property(key, SECRET);
+        let words = [key, &format!("did you mean `{meant}`?")];
+        let created = Table::create(&folder, "id long").options(options.clone()).await;
+        assert_fails(created, ErrorKind::InvalidInput, &words);
+        assert_fails(
+            Table::open_with(&folder, options.clone()).await,
+            ErrorKind::InvalidInput,
+            &words,
+        );
+        for uri in ["sqlite::memory:", "postgres://127.0.0.1:1/db", "http://127.0.0.1:1"] {
+            let connected = Catalog::connect(uri, options.clone()).await;
+            assert_fails(connected, ErrorKind::InvalidInput, &words);
+        }
+    }
+}
+
+#[tokio::test]
+async fn another_engines_option_is_refused_only_if_ignoring_it_would_do_harm() {
+    let connect = async |key: &str, value: &str| {
+        Catalog::connect("sqlite::memory:", Options::new().property(key, value)).await
+    };
+    for key in ["type", "io-impl", "py-io-impl", "s3.multipart.threshold", "jdbc.schema-version"] {
+        connect(key, "x").await.unwrap();
+    }
+    for (key, harm) in [
+        ("client.assume-role.arn", "role"),
+        ("gcs.impersonate.service-account", "identity"),
+        ("s3.access-grants.enabled", "identity"),
+        ("auth.type", "identity"),
+        ("gcs.encryption-key", "encrypted"),
+        ("adls.account-host", "another host"),
+        ("jdbc.ssl", "sslmode"),
+    ] {
+        assert_fails(connect(key, "true").await, ErrorKind::Unsupported, &[key, harm]);
+        connect(key, "false").await.unwrap();
     }
 }
 

@@ -1,9 +1,14 @@
 //! Settings as keys and values, any of which may be a secret.
 
+mod identity;
+mod known;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
+
+pub(crate) use known::check_option;
 
 /// Settings under Iceberg's names. Neither `Debug` nor an error shows a value.
 #[derive(Clone, Default, Deserialize)]
@@ -20,13 +25,13 @@ impl Properties {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// These, except where `others` has the same key.
+    /// These, except where `others` has the same key or names another identity.
     pub(crate) fn overridden_by(mut self, others: &Self) -> Self {
+        self.give_way_to(others);
         self.0.extend(others.0.clone());
         self
     }
@@ -50,6 +55,11 @@ impl Properties {
     pub(crate) fn flag(&self, key: &str) -> crate::Result<bool> {
         Ok(self.parse(key)? == Some(true))
     }
+}
+
+/// Whether a value asks for something, as an empty one and `false` do not.
+fn is_on(value: &str) -> bool {
+    !value.is_empty() && !value.trim().eq_ignore_ascii_case("false")
 }
 
 // Some servers send null for a map or a value that they lack.

@@ -1,16 +1,19 @@
 //! PostgreSQL, over one connection that is made again when it breaks.
 
+mod tls;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result};
+use percent_encoding::percent_decode_str;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use tokio_postgres::config::SslMode;
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::config::Host;
+use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Config, NoTls};
+use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database::{Database, Failure, Outcome};
@@ -18,25 +21,29 @@ use crate::failure::root_cause;
 use crate::properties::Properties;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// The SQLSTATE codes and classes that do not say what became of a statement: a lost connection,
+/// "statement completion unknown", an operator's intervention, and faults of the server itself.
+/// Poolers and distributed databases report these as ordinary errors, even after a commit.
+const UNCLEAR_STATES: [&str; 5] = ["08", "40003", "57", "58", "XX"];
 
 pub(super) struct Postgres {
     config: Config,
+    tls: MakeRustlsConnect,
     client: Mutex<Option<Arc<Client>>>,
 }
 
 impl Postgres {
     /// `target` is what follows the URI's scheme.
     pub(super) fn new(target: &str, properties: &Properties) -> Result<Self> {
-        // Certificates are always verified.
-        let uri = format!("postgres:{target}")
-            .replace("sslmode=verify-full", "sslmode=require")
-            .replace("sslmode=verify-ca", "sslmode=require");
+        let mut uri = format!("postgres:{target}");
+        let mode_in_uri = take_parameter(&mut uri, "sslmode");
+        let root_in_uri = take_parameter(&mut uri, "sslrootcert");
         let mut config: Config = uri.parse().map_err(|error| {
             Error::invalid(format!("the PostgreSQL URI is malformed: {}", root_cause(&error)))
         })?;
         let setting = |keys: [&str; 2], is_in_uri: bool, variable: &str| {
             let given = properties.first(&keys).map(str::to_owned);
-            given.or(std::env::var(variable).ok().filter(|_| !is_in_uri))
+            given.or(std::env::var(variable).ok().filter(|it| !is_in_uri && !it.is_empty()))
         };
         if let Some(user) = setting(["user", "jdbc.user"], config.get_user().is_some(), "PGUSER") {
             config.user(user);
@@ -51,7 +58,24 @@ impl Postgres {
         if config.get_application_name().is_none() {
             config.application_name("growler");
         }
-        Ok(Self { config, client: Mutex::default() })
+        let mode = setting(["sslmode", "jdbc.sslmode"], mode_in_uri.is_some(), "PGSSLMODE");
+        let root =
+            setting(["sslrootcert", "jdbc.sslrootcert"], root_in_uri.is_some(), "PGSSLROOTCERT");
+        let (mode, tls) =
+            tls::connector(mode.or(mode_in_uri).as_deref(), root.or(root_in_uri).as_deref())?;
+        if config.get_hosts().is_empty() {
+            // TLS needs a name to check.
+            for address in config.get_hostaddrs().to_vec() {
+                config.host(address.to_string());
+            }
+        }
+        // As in libpq, no mode asks for TLS on a Unix socket.
+        if config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)))
+            || !config.get_hostaddrs().is_empty()
+        {
+            config.ssl_mode(mode);
+        }
+        Ok(Self { config, tls, client: Mutex::default() })
     }
 
     async fn client(&self) -> Result<Arc<Client>> {
@@ -64,46 +88,22 @@ impl Postgres {
         Ok(slot.insert(Arc::new(client)).clone())
     }
 
-    /// As with libpq, the default mode does without TLS where that cannot be had.
     async fn connect(&self) -> Result<Client> {
-        let mode = self.config.get_ssl_mode();
-        let mut refusal = None;
-        if mode != SslMode::Disable
-            && let Ok((tls, _)) = MakeRustlsConnect::with_native_certs()
-        {
-            match self.config.connect(tls).await {
-                Ok((client, connection)) => {
-                    tokio::spawn(connection);
-                    return Ok(client);
-                }
-                Err(error) if mode == SslMode::Prefer && error.as_db_error().is_none() => {
-                    refusal = Some(root_cause(&error));
-                }
-                Err(error) => return Err(describe(&error)),
-            }
-        }
-        let (client, connection) = self.config.connect(NoTls).await.map_err(|error| {
-            let error = describe(&error);
-            match refusal.filter(|refusal| !error.message().contains(refusal)) {
-                Some(cause) => Error::new(error.kind(), format!("{error} (with TLS: {cause})")),
-                None => error,
-            }
-        })?;
+        let connected = self.config.connect(self.tls.clone()).await;
+        let (client, connection) =
+            connected.map_err(|error| tls::explain(&error).unwrap_or_else(|| describe(&error)))?;
         tokio::spawn(connection);
         Ok(client)
     }
 
-    /// Only an ordinary error from the server proves that the statement was rolled back.
+    /// Waits for a statement, and drops the connection if its outcome is unclear.
     async fn settle<T>(
         &self,
         statement: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Outcome<T> {
         let error = match timeout(TIMEOUT, statement).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error))
-                if error.as_db_error().and_then(|it| it.parsed_severity())
-                    == Some(Severity::Error) =>
-            {
+            Ok(Err(error)) if error.as_db_error().is_some_and(proves_rollback) => {
                 return Err(Failure::Refused(describe(&error)));
             }
             Ok(Err(error)) => describe(&error),
@@ -143,6 +143,27 @@ impl Database for Postgres {
             WHERE attrelid = to_regclass($1) AND attname::text = $2";
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
+}
+
+fn proves_rollback(error: &DbError) -> bool {
+    error.parsed_severity() == Some(Severity::Error)
+        && !UNCLEAR_STATES.iter().any(|state| error.code().code().starts_with(state))
+}
+
+/// Removes a parameter that the driver cannot read in full, and gives its last value.
+fn take_parameter(uri: &mut String, name: &str) -> Option<String> {
+    // A password may hold a question mark.
+    let host = uri.find('@').unwrap_or(0);
+    let query = uri.split_off(host + uri[host..].find('?')? + 1);
+    let mut found = None;
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        match pair.split_once('=') {
+            Some((key, value)) if decoded(key) == name => found = Some(decoded(value)),
+            _ => uri.extend([pair, "&"]),
+        }
+    }
+    found
 }
 
 fn typed<'a>(parameters: &'a [&str]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {

@@ -1,0 +1,146 @@
+//! Whether a connection to PostgreSQL is encrypted, and whose certificate it accepts.
+
+use std::sync::Arc;
+
+use growler_format::{Error, ErrorKind, Result};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::failure::Blame;
+
+/// Reads libpq's `sslmode` and `sslrootcert`. Unlike libpq, every mode that uses TLS verifies.
+pub(super) fn connector(
+    mode: Option<&str>,
+    root_file: Option<&str>,
+) -> Result<(SslMode, MakeRustlsConnect)> {
+    let ssl_mode = match mode {
+        None if root_file == Some("system") => SslMode::Require,
+        None | Some("allow" | "prefer") => SslMode::Prefer,
+        Some("disable") => SslMode::Disable,
+        Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
+        Some(_) => {
+            return Err(Error::invalid(
+                "sslmode and PGSSLMODE must be disable, allow, prefer, require, verify-ca or \
+                 verify-full",
+            ));
+        }
+    };
+    let root_file = root_file.filter(|file| *file != "system");
+    let trusted = match root_file {
+        _ if ssl_mode == SslMode::Disable => Vec::new(),
+        Some(file) => read_certificates(file).map_err(|error| error.in_file(file))?,
+        None => rustls_native_certs::load_native_certs().certs,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    let provider = aws_lc_rs::default_provider();
+    let verifier = Verifier {
+        roots,
+        trusted,
+        // Anyone can get a certificate for some name from one of the system's roots.
+        checks_name: mode != Some("verify-ca") || root_file.is_none(),
+        algorithms: provider.signature_verification_algorithms,
+    };
+    let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .or_kind(ErrorKind::Io)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    // A server insists on this with `sslnegotiation=direct`.
+    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    Ok((ssl_mode, MakeRustlsConnect::new(config)))
+}
+
+fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = std::fs::read(file)
+        .map_err(|error| Error::invalid(format!("sslrootcert cannot be read: {error}")))?;
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
+    (certificates.ok().filter(|found| !found.is_empty()))
+        .ok_or_else(|| Error::invalid("sslrootcert must hold certificates in PEM format"))
+}
+
+/// Says what to do, if the connection failed because TLS could not be set up.
+pub(super) fn explain(error: &tokio_postgres::Error) -> Option<Error> {
+    let cause = std::error::Error::source(error)?.downcast_ref::<std::io::Error>()?.get_ref()?;
+    let cause = cause.downcast_ref::<rustls::Error>()?;
+    let message = format!(
+        "PostgreSQL offers TLS, but the server could not be verified ({cause}); give \
+         sslrootcert=FILE with the certificate of its authority, with sslmode=verify-ca if its \
+         own is for another host name, or sslmode=disable to connect in plain text"
+    );
+    Some(Error::new(ErrorKind::Io, message))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    roots: RootCertStore,
+    /// The certificates that `roots` was made from.
+    trusted: Vec<CertificateDer<'static>>,
+    checks_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let parsed = ParsedCertificate::try_from(own)?;
+        let (roots, algorithms) = (&self.roots, self.algorithms.all);
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            roots,
+            intermediates,
+            now,
+            algorithms,
+        ) {
+            // OpenSSL marks a self-signed certificate as an authority, and rustls lets no server
+            // show one of those. It says so only after it has checked the dates.
+            Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                if self.trusted.iter().any(|trusted| trusted == own) => {}
+            chain => chain?,
+        }
+        if self.checks_name {
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

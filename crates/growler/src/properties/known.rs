@@ -1,0 +1,174 @@
+//! The options that a caller may give, so that a misspelt one is refused and not ignored.
+//!
+//! A name that ends in `*` stands for every name that starts as it does. What a REST server sends
+//! is never checked.
+
+use growler_format::{Error, Result};
+
+use super::Properties;
+
+/// Growler acts on these.
+const USED: &str = "
+    uri warehouse catalog-name
+    user password jdbc.user jdbc.password sslmode sslrootcert jdbc.sslmode jdbc.sslrootcert
+
+    token credential oauth2-server-uri scope audience resource prefix namespace-separator header.*
+    rest.auth.type rest.sigv4-enabled rest.signing-region rest.region rest.signing-name
+    rest.access-key-id rest.secret-access-key rest.session-token rest.client.max-retries
+    rest.client.connection-timeout-ms rest.client.socket-timeout-ms rest-page-size
+    rest-metrics-reporting-enabled scan-planning-mode
+
+    s3.endpoint s3.region s3.signing-region s3.access-key-id s3.secret-access-key s3.session-token
+    s3.profile-name s3.anonymous s3.path-style-access s3.force-virtual-addressing s3.proxy-uri
+    s3.sse.type s3.sse.key s3.server-side-encryption s3.sse-kms-key-id s3.connect-timeout
+    s3.request-timeout s3.delete-enabled
+    client.region client.access-key-id client.secret-access-key client.session-token
+    client.profile-name
+
+    gcs.oauth2.token gcs.service.host gcs.no-auth
+
+    adls.endpoint adls.account-name adls.account-key adls.token adls.sas-token adls.sas-token.*
+    adls.connection-string adls.connection-string.* adls.tenant-id adls.client-id
+    adls.client-secret adls.auth.shared-key.account.name adls.auth.shared-key.account.key";
+
+/// Iceberg Java and pyiceberg have these. They tune those programs, or belong to catalogs and
+/// stores that Growler does not reach, so settings that are shared with them may keep them.
+const IGNORED: &str = "
+    type catalog-impl io-impl py-catalog-impl py-io-impl metrics-reporter-impl app-id app-name
+    default-namespace clients client-pool-cache-keys client.pool.* cache-enabled cache.*
+    io.manifest.* table-default.* table-override.* view-default.* view-override.*
+    unique-table-location max-workers glue.* dynamodb.* hive.* hdfs.* hf.* oss.*
+
+    echo pool_pre_ping schema_version init_catalog_tables retryable_status_codes jdbc.strict-mode
+    jdbc.schema-version jdbc.init-catalog-tables
+
+    snapshot-loading-mode view-endpoints-supported token-expires-in-ms token-refresh-enabled
+    token-exchange-enabled auth.session-timeout-ms rest.sigv4.max-retries rest.client.user-agent
+    rest.client.max-connections rest.client.connections-per-route rest-scan-planning.*
+    rest-table-cache.* rest.auth.sigv4.delegate-auth-type
+
+    s3.resolve-region s3.retry-strategy-impl s3.retry.* s3.multipart.* s3.staging-dir s3.crt.*
+    s3.analytics-accelerator.* s3.checksum-enabled s3.chunked-encoding-enabled s3.sse.md5
+    s3.delete.batch-size s3.delete.num-threads s3.delete.tags.* s3.write.* s3.acceleration-enabled
+    s3.dualstack-enabled s3.cross-region-access-enabled s3.use-arn-region-enabled
+    s3.preload-client-enabled s3.directory-bucket.* s3.session-token-expires-at-ms
+    client.refresh-credentials-enabled client.refresh-credentials-endpoint
+    client.legacy-md5-plugin-enabled http-client.*
+
+    gcs.project-id gcs.user-project gcs.requester-pays gcs.client-lib-token gcs.access
+    gcs.consistency gcs.cache-timeout gcs.default-bucket-location gcs.version-aware gcs.channel.*
+    gcs.delete.batch-size gcs.analytics-core.* gcs.oauth2.token-expires-at
+    gcs.oauth2.refresh-credentials-enabled gcs.oauth2.refresh-credentials-endpoint
+
+    adls.read.block-size-bytes adls.write.block-size-bytes adls.sas-token-expires-at-ms.*
+    adls.refresh-credentials-enabled adls.refresh-credentials-endpoint";
+
+/// Other engines have these too, but ignoring one would do harm. Each list comes with that harm.
+const UNSUPPORTED: [(&str, &str); 7] = [
+    (
+        "s3.role-arn s3.role-session-name client.role-arn client.role-session-name
+        client.assume-role.*",
+        "requests would not be made in that role; give the role's temporary keys",
+    ),
+    (
+        "client.factory client.credentials-provider* s3.client-factory-impl s3.access-grants.*
+        s3.remote-signing-enabled s3.signer* signer.* gcs.impersonate.* adls.credential adls.anon
+        adls.token-credential-provider* auth.type auth.impl auth.basic.* auth.oauth2.*
+        auth.google.* auth.entra.* auth.custom.* rest.auth.basic.* gcp.auth.*",
+        "requests would be made under another identity",
+    ),
+    (
+        "encryption.* kms.* azure.keyvault.* gcs.encryption-key gcs.decryption-key
+        table-default.encryption.* table-override.encryption.*",
+        "files would not be encrypted with that key",
+    ),
+    (
+        "s3.access-points.* http-client.proxy-endpoint rest.client.proxy.* gcs.session-kwargs
+        adls.account-host adls.blob-storage-* adls.dfs-storage-*",
+        "requests would go to another host; give the store's endpoint, or set HTTPS_PROXY",
+    ),
+    (
+        "ssl.* rest.client.tls.* jdbc.ssl",
+        "connections would not be secured as it says; set SSL_CERT_FILE, or for PostgreSQL \
+         sslmode and sslrootcert",
+    ),
+    ("s3.acl", "files would not get those permissions"),
+    ("lock-impl lock.*", "commits would not take that lock"),
+];
+
+/// `object_store` cannot list its keys, so only these common ones are offered as spellings.
+const NATIVE: &str = "
+    aws_access_key_id aws_secret_access_key aws_session_token aws_region aws_endpoint
+    aws_endpoint_url aws_allow_http aws_timeout aws_request_payer google_service_account
+    google_service_account_key google_application_credentials azure_storage_account_name
+    azure_storage_account_key azure_storage_sas_token azure_storage_endpoint azure_client_id
+    azure_client_secret azure_tenant_id";
+
+impl Properties {
+    /// Refuses the first key that is unknown, or that Growler cannot honour and must not ignore.
+    pub(crate) fn check_known(&self) -> Result<()> {
+        self.iter().try_for_each(|(key, value)| check_option(key, value))
+    }
+}
+
+/// Refuses one option, as [`Properties::check_known`] does.
+pub(crate) fn check_option(key: &str, value: &str) -> Result<()> {
+    match UNSUPPORTED.iter().find(|(names, _)| is_among(key, names)) {
+        Some((_, harm)) if super::is_on(value) => {
+            Err(Error::unsupported(format!("option {key} is not supported, so {harm}")))
+        }
+        Some(_) => Ok(()),
+        None if is_among(key, USED) || is_among(key, IGNORED) || is_native(key) => Ok(()),
+        None => Err(unknown(key)),
+    }
+}
+
+fn is_among(key: &str, names: &str) -> bool {
+    names.split_whitespace().any(|name| match name.strip_suffix('*') {
+        Some(start) => key.starts_with(start),
+        None => key == name,
+    })
+}
+
+/// Whether the key is one of `object_store`'s own. A build without that store takes any.
+fn is_native(key: &str) -> bool {
+    match key.split_once('_').unzip().0 {
+        #[cfg(feature = "s3")]
+        Some("aws") => key.parse::<object_store::aws::AmazonS3ConfigKey>().is_ok(),
+        #[cfg(feature = "gcs")]
+        Some("google") => key.parse::<object_store::gcp::GoogleConfigKey>().is_ok(),
+        #[cfg(feature = "azure")]
+        Some("azure") => key.parse::<object_store::azure::AzureConfigKey>().is_ok(),
+        store => matches!(store, Some("aws" | "google" | "azure")),
+    }
+}
+
+fn unknown(key: &str) -> Error {
+    // Such text may be a URL or a secret that was given where a key belongs.
+    if !key.chars().all(|c| c.is_ascii_alphanumeric() || "._- ".contains(c)) {
+        return Error::invalid("an option's name may have only letters, digits, `.`, `-` and `_`");
+    }
+    let advice = match likely_spelling(key) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => "the manual's page on stores and catalogs lists them".to_owned(),
+    };
+    Error::invalid(format!("there is no option `{key}`; {advice}"))
+}
+
+/// The known name that is fewest slips from `key`, counting a missing `s3.` or the like as one.
+fn likely_spelling(key: &str) -> Option<String> {
+    let plain = |text: &str| text.trim().to_ascii_lowercase().replace(['.', '_'], "-");
+    let given = plain(key);
+    let names = [USED, NATIVE, IGNORED].into_iter().flat_map(str::split_whitespace);
+    let scored = names.map(|name| {
+        let name = match name.strip_suffix(".*").zip(key.rsplit_once('.')) {
+            Some((start, (_, end))) => format!("{start}.{end}"),
+            None => name.to_owned(),
+        };
+        let slips = |name: &str| strsim::damerau_levenshtein(&given, &plain(name));
+        let without_scope = name.split_once('.').map(|(_, rest)| slips(rest) + 1);
+        (without_scope.into_iter().fold(slips(&name), usize::min), name)
+    });
+    let (slips, name) = scored.min_by_key(|(slips, _)| *slips)?;
+    (slips <= given.len().div_ceil(3)).then_some(name)
+}
