@@ -34,7 +34,7 @@ mod write;
 
 pub use catalog::{IcebergCatalog, IcebergTable};
 #[cfg(feature = "ballista")]
-pub use cluster::{Executor, Scheduler};
+pub use cluster::{ClusterSecret, Executor, Scheduler};
 pub use session::Session;
 pub use {datafusion, growler};
 

@@ -2,17 +2,24 @@
 //!
 //! The client plans and commits. The scheduler gets a finished plan, and so needs neither the
 //! catalog nor the store. Executors reach files with credentials of their own.
+//!
+//! Executors ask the scheduler for tasks. For the scheduler to push them, each executor would open
+//! a port on which Ballista lets no check of the secret be placed.
 
 mod codec;
+mod executor;
 mod job;
 mod read;
-mod servers;
+mod scheduler;
+mod secret;
 mod stages;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use ballista_core::extension::SessionConfigExt;
+use ballista_core::config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK;
 use ballista_core::optimizer::ballista_default_optimizer_rules;
+use datafusion::common::config_datafusion_err;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::sink::DataSinkExec;
@@ -21,10 +28,11 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
-use datafusion::prelude::SessionConfig;
 
+pub use executor::Executor;
 use job::JobExec;
-pub use servers::{Executor, Scheduler};
+pub use scheduler::Scheduler;
+pub use secret::ClusterSecret;
 
 use crate::scan::ScanExec;
 use crate::settings::OnCluster;
@@ -34,13 +42,41 @@ use crate::{IcebergCatalog, Session};
 impl Session {
     /// A session that reads and writes on the cluster of the [`Scheduler`] at `HOST:PORT`.
     pub fn on_cluster(catalog: IcebergCatalog, scheduler: &str) -> Self {
+        Self::for_scheduler(catalog, scheduler, None)
+    }
+
+    /// Like [`Session::on_cluster`], for a cluster that has a secret.
+    pub fn on_cluster_with_secret(
+        catalog: IcebergCatalog,
+        scheduler: &str,
+        secret: &ClusterSecret,
+    ) -> Self {
+        Self::for_scheduler(catalog, scheduler, Some(secret))
+    }
+
+    fn for_scheduler(
+        catalog: IcebergCatalog,
+        scheduler: &str,
+        secret: Option<&ClusterSecret>,
+    ) -> Self {
+        // An executor counts a core for each task, so with larger tasks one would take all the work.
+        let config =
+            secret::session_config(secret).set_str(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1");
         let url = format!("http://{}", scheduler.trim_start_matches("http://"));
         let state = SessionStateBuilder::new_with_default_features()
-            .with_config(SessionConfig::new_with_ballista().with_extension(Arc::new(OnCluster)))
+            .with_config(config.with_extension(Arc::new(OnCluster)))
             .with_optimizer_rules(ballista_default_optimizer_rules())
             .with_physical_optimizer_rule(Arc::new(SendToCluster { url }));
         Self::with_state(catalog, state)
     }
+}
+
+/// The name by which others reach a server that listens at `address`.
+fn reachable(host: Option<String>, address: SocketAddr) -> Result<String> {
+    let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+    host.or(own).ok_or_else(|| {
+        config_datafusion_err!("listening at {address}, it needs a host by which others reach it")
+    })
 }
 
 /// The last of the optimiser's rules: makes a job of all that touches a table's files.

@@ -8,9 +8,16 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use arrow_flight::Empty;
+use arrow_flight::flight_service_client::FlightServiceClient;
 use tempfile::TempDir;
+use tonic::Code;
+use tonic::transport::Endpoint;
 
 use crate::support::{events, growler_sql, stdout_of};
+
+const SECRET_VARIABLE: &str = "GROWLER_CLUSTER_SECRET";
+const SECRET: &str = "hunter2-hunter2-hunter2";
 
 /// Kills the process when it is dropped.
 struct Server(Child);
@@ -26,17 +33,19 @@ struct Cluster {
     folder: TempDir,
     warehouse: String,
     scheduler: String,
+    executors: Vec<String>,
+    secret: Option<&'static str>,
     /// For the client and the executors. The scheduler gets none.
     store: Vec<(String, String)>,
     servers: Vec<(&'static str, Server)>,
 }
 
-/// An address that is free, as is the port after it.
+/// An address on loopback that is free.
 fn free_address() -> String {
     loop {
         // Below the ports that outgoing connections take.
-        let port = 20_000 + 2 * fastrand::u16(..5000);
-        if [port, port + 1].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+        let port = 20_000 + fastrand::u16(..10_000);
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return format!("127.0.0.1:{port}");
         }
     }
@@ -44,7 +53,11 @@ fn free_address() -> String {
 
 impl Cluster {
     fn in_a_folder() -> Self {
-        Self::start(None, Vec::new())
+        Self::start(None, Vec::new(), None)
+    }
+
+    fn with_a_secret() -> Self {
+        Self::start(None, Vec::new(), Some(SECRET))
     }
 
     fn on_s3() -> Self {
@@ -55,33 +68,40 @@ impl Cluster {
             ["AWS_ENDPOINT_URL", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
         let store = names.map(variable).to_vec();
         assert!(store[0].1.starts_with("http://127.0.0.1:"));
-        Self::start(Some(format!("s3://warehouse/sql-{}", fastrand::u64(..))), store)
+        Self::start(Some(format!("s3://warehouse/sql-{}", fastrand::u64(..))), store, Some(SECRET))
     }
 
-    fn start(warehouse: Option<String>, store: Vec<(String, String)>) -> Self {
+    fn start(
+        warehouse: Option<String>,
+        store: Vec<(String, String)>,
+        secret: Option<&'static str>,
+    ) -> Self {
         let (folder, scheduler) = (tempfile::tempdir().unwrap(), free_address());
         let warehouse = warehouse.unwrap_or_else(|| folder.path().display().to_string());
-        let mut cluster = Self { folder, warehouse, scheduler, store, servers: Vec::new() };
+        let executors = vec![free_address(), free_address()];
+        let mut cluster =
+            Self { folder, warehouse, scheduler, executors, secret, store, servers: Vec::new() };
 
         let mut command = growler_sql();
+        command.envs(secret.map(|secret| (SECRET_VARIABLE, secret)));
         command.args(["scheduler", "--executor-timeout", "10", "--listen", &cluster.scheduler]);
         cluster.serve("scheduler", command);
-        for name in ["first", "second"] {
+        for (name, address) in ["first", "second"].into_iter().zip(cluster.executors.clone()) {
             let mut command = cluster.command();
-            command.args(["executor", "--cores", "2", "--listen", &free_address()]);
+            command.args(["executor", "--cores", "2", "--listen", &address]);
             command.args(["--scheduler", &cluster.scheduler, "--work-folder"]);
             command.arg(cluster.folder.path().join(name));
             cluster.serve(name, command);
         }
         for name in ["first", "second"] {
-            cluster.wait_for(name, "registration succeed");
+            cluster.wait_for(name, "admitted to the cluster");
         }
         cluster
     }
 
     fn command(&self) -> Command {
         let mut command = growler_sql();
-        command.envs(self.store.clone());
+        command.envs(self.store.clone()).envs(self.secret.map(|secret| (SECRET_VARIABLE, secret)));
         command
     }
 
@@ -189,7 +209,7 @@ fn an_executor_dies(cluster: Cluster, moment: &str) {
 
 #[test]
 fn a_cluster_agrees_with_one_machine() {
-    queries_and_inserts_agree_with_one_machine(Cluster::in_a_folder());
+    queries_and_inserts_agree_with_one_machine(Cluster::with_a_secret());
 }
 
 #[test]
@@ -235,6 +255,65 @@ fn an_executor_killed_while_it_reads_leaves_all_rows_once_or_none() {
 #[ignore = "needs tests/services"]
 fn an_executor_killed_once_it_has_written_files_leaves_all_rows_once_or_none() {
     an_executor_dies(Cluster::on_s3(), "wrote a share");
+}
+
+#[track_caller]
+fn assert_refused(output: Output, words: &str) {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && stderr.contains(words), "{stderr}");
+    assert!(!stderr.contains("hunter2"), "{stderr}");
+}
+
+#[tokio::test]
+async fn every_port_refuses_a_request_without_the_secret() {
+    let cluster = Cluster::with_a_secret().with_tables(20);
+    for wrong in ["", "hunter2-hunter2-hunter3", "hunter2-hunter2-hunter22"] {
+        let mut client = cluster.client(Some(&cluster.scheduler), INSERT);
+        assert_refused(client.env(SECRET_VARIABLE, wrong).output().unwrap(), SECRET_VARIABLE);
+
+        let mut executor = growler_sql();
+        executor.args(["executor", "--listen", &free_address(), "--scheduler", &cluster.scheduler]);
+        assert_refused(executor.env(SECRET_VARIABLE, wrong).output().unwrap(), SECRET_VARIABLE);
+    }
+    assert_eq!(cluster.together("SELECT count(id) AS n FROM target"), "n\n0\n");
+
+    for address in cluster.executors.iter().chain([&cluster.scheduler]) {
+        let endpoint = Endpoint::from_shared(format!("http://{address}")).unwrap();
+        let mut flight = FlightServiceClient::new(endpoint.connect().await.unwrap());
+        assert_eq!(flight.list_actions(Empty {}).await.unwrap_err().code(), Code::Unauthenticated);
+    }
+    for (name, server) in &cluster.servers {
+        assert!(!cluster.log(name).contains(SECRET), "{name}");
+        assert!(!cfg!(target_os = "linux") || listening_sockets(server) == 1, "{name}");
+    }
+}
+
+/// Works only on Linux.
+fn listening_sockets(server: &Server) -> usize {
+    const LISTEN: &str = "0A";
+    let files = fs::read_dir(format!("/proc/{}/fd", server.0.id())).unwrap();
+    let open = Vec::from_iter(files.filter_map(|file| fs::read_link(file.ok()?.path()).ok()));
+    let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
+    let rows = sockets.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    rows.filter(|row| row[3] == LISTEN && open.contains(&format!("socket:[{}]", row[9]).into()))
+        .count()
+}
+
+/// With no `--host` these addresses are refused in any case, so none of them is ever bound.
+#[test]
+fn listening_off_loopback_needs_a_secret() {
+    for server in ["scheduler", "executor"] {
+        for address in ["0.0.0.0:50050", "[::]:50050"] {
+            let run = |secret| {
+                let mut command = growler_sql();
+                command.args([server, "--listen", address]).env(SECRET_VARIABLE, secret);
+                command.output().unwrap()
+            };
+            assert_refused(run(""), SECRET_VARIABLE);
+            assert_refused(run("hunter2"), "16 or more");
+            assert_refused(run(SECRET), "needs a host");
+        }
+    }
 }
 
 /// Passes connections on to `server`, and keeps all that their clients send.

@@ -65,3 +65,10 @@ fn a_size_limit_can_be_changed() {
     let output = run(&Warehouse::new(), &["--max", "partitions=2", script], "");
     assert!(String::from_utf8_lossy(&output.stderr).contains("--max partitions"), "{output:?}");
 }
+
+#[test]
+fn an_unknown_option_is_refused_before_any_statement_runs() {
+    let output = run(&Warehouse::new(), &["--option", "s3.endpont=x", "SELECT 1"], "");
+    assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("did you mean `s3.endpoint`"));
+}

@@ -7,6 +7,7 @@ use clap::{ArgAction, Args, Parser, Subcommand};
 use datafusion::common::config_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use growler::{Catalog, Limits, Options};
+use growler_datafusion::ClusterSecret;
 
 use crate::output::Format;
 
@@ -32,7 +33,7 @@ pub(crate) struct Cli {
     /// Print rows as CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
-    /// Read and write on the cluster of this scheduler
+    /// Read and write on the cluster of this scheduler, with the secret in GROWLER_CLUSTER_SECRET
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) cluster: Option<String>,
     /// Say on stderr what is being done; repeat for more
@@ -54,11 +55,17 @@ impl Cli {
     }
 }
 
+/// The secret comes from the environment, since any user of a machine can read a command line.
+pub(crate) fn cluster_secret() -> Result<Option<ClusterSecret>> {
+    let text = std::env::var_os("GROWLER_CLUSTER_SECRET").filter(|text| !text.is_empty());
+    text.map(|text| ClusterSecret::new(&text.to_string_lossy())).transpose()
+}
+
 #[derive(Subcommand)]
 pub(crate) enum Server {
     /// Run a cluster's scheduler
     Scheduler {
-        /// The address to listen at. Whoever can reach it can use the cluster
+        /// The address to listen at. Any but loopback needs GROWLER_CLUSTER_SECRET
         #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50050")]
         listen: SocketAddr,
         /// The name by which executors reach it [default: the address that it listens at]
@@ -70,7 +77,7 @@ pub(crate) enum Server {
     },
     /// Run one of a cluster's executors
     Executor {
-        /// The address to listen at; it takes the next port too
+        /// The address to listen at. Any but loopback needs GROWLER_CLUSTER_SECRET
         #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50051")]
         listen: SocketAddr,
         /// The scheduler to work for
@@ -116,6 +123,7 @@ impl Connection {
                 .ok_or_else(|| config_datafusion_err!("--option takes KEY=VALUE"))?;
             options = options.property(key, value);
         }
+        options.check().map_err(|error| DataFusionError::External(error.into()))?;
         let Some(catalog) = &self.catalog else { return Ok((options, None)) };
         options = self.warehouse.iter().fold(options, |all, it| all.property("warehouse", it));
         let catalog = Catalog::connect(catalog, options).await;

@@ -19,7 +19,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use args::{Cli, Server};
+use args::{Cli, Server, cluster_secret};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -51,11 +51,13 @@ async fn run(cli: Cli) -> Result<()> {
     match cli.server {
         Some(Server::Scheduler { listen, host, executor_timeout }) => {
             let timeout = Duration::from_secs(executor_timeout);
-            let scheduler = Scheduler::new(listen).executor_timeout(timeout);
+            let mut scheduler = Scheduler::new(listen).executor_timeout(timeout);
+            scheduler = cluster_secret()?.into_iter().fold(scheduler, Scheduler::secret);
             return host.into_iter().fold(scheduler, Scheduler::host).run().await;
         }
         Some(Server::Executor { listen, scheduler, host, cores, work_folder }) => {
             let mut executor = Executor::new(listen, scheduler).options(options);
+            executor = cluster_secret()?.into_iter().fold(executor, Executor::secret);
             executor = host.into_iter().fold(executor, Executor::host);
             executor = cores.into_iter().fold(executor, Executor::cores);
             return work_folder.into_iter().fold(executor, Executor::work_folder).run().await;
@@ -67,7 +69,10 @@ async fn run(cli: Cli) -> Result<()> {
     let catalog =
         catalog.map_or_else(|| IcebergCatalog::folder(warehouse, options), IcebergCatalog::new);
     let session = match cli.cluster {
-        Some(scheduler) => Session::on_cluster(catalog, &scheduler),
+        Some(scheduler) => match cluster_secret()? {
+            Some(secret) => Session::on_cluster_with_secret(catalog, &scheduler, &secret),
+            None => Session::on_cluster(catalog, &scheduler),
+        },
         None => Session::new(catalog),
     };
     let text = match (cli.statements, cli.file) {

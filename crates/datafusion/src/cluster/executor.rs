@@ -1,0 +1,170 @@
+//! Ballista's executor, able to read Growler's plans.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::error::BallistaError;
+use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::serde::protobuf::GetJobStatusParams;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::utils::{create_grpc_server, create_grpc_server_incoming};
+use ballista_executor::ArrowFlightServerProvider;
+use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::flight_service::BallistaFlightService;
+use datafusion::common::{config_datafusion_err, config_err};
+use datafusion::error::{DataFusionError, Result};
+use growler::Options;
+use tonic::Code;
+use tonic::service::InterceptorLayer;
+use tonic::transport::Endpoint;
+
+use super::codec::Codec;
+use super::reachable;
+use super::secret::{ClusterSecret, Gate, session_config};
+use crate::error::External;
+use crate::write::transform_function;
+
+const CONNECT_SECONDS: u16 = 60;
+const RETRY_WAIT: Duration = Duration::from_millis(200);
+
+/// One of a cluster's executors. It runs its scheduler's tasks with its own credentials.
+#[derive(Clone, Debug)]
+#[must_use = "it does nothing until it is run"]
+pub struct Executor {
+    address: SocketAddr,
+    scheduler: String,
+    host: Option<String>,
+    cores: Option<usize>,
+    work_folder: Option<PathBuf>,
+    options: Options,
+    secret: Option<ClusterSecret>,
+}
+
+impl Executor {
+    /// One that listens at `address`, and works for the scheduler at `HOST:PORT`.
+    pub fn new(address: SocketAddr, scheduler: impl Into<String>) -> Self {
+        let (scheduler, options) = (scheduler.into(), Options::new());
+        Self {
+            address,
+            scheduler,
+            host: None,
+            cores: None,
+            work_folder: None,
+            options,
+            secret: None,
+        }
+    }
+
+    /// The name or address by which others reach it, in place of the one that it listens at.
+    pub fn host(self, host: impl Into<String>) -> Self {
+        Self { host: Some(host.into()), ..self }
+    }
+
+    /// How many partitions it works on at once, in place of one for each core.
+    pub fn cores(self, cores: usize) -> Self {
+        Self { cores: Some(cores), ..self }
+    }
+
+    /// Where shuffled rows wait, in place of the system's temporary folder.
+    pub fn work_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { work_folder: Some(folder.into()), ..self }
+    }
+
+    /// Says how it reaches tables' files. With [a catalog's](growler::Catalog::options), it uses
+    /// the credentials that the catalog gives out.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Serves only requests that carry this secret, and sends it with its own. Any address but
+    /// loopback needs one.
+    pub fn secret(self, secret: ClusterSecret) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
+    /// Serves until it fails, or the process is told to stop.
+    pub async fn run(self) -> Result<()> {
+        let gate = Gate::new(self.address, self.secret.clone())?;
+        self.options.check().external()?;
+        let scheduler = self.scheduler.trim_start_matches("http://").rsplit_once(':');
+        let (scheduler_host, scheduler_port) = scheduler
+            .and_then(|(host, port)| Some((host.to_owned(), port.parse().ok()?)))
+            .ok_or_else(|| config_datafusion_err!("`{}` is not HOST:PORT", self.scheduler))?;
+        let url = format!("http://{scheduler_host}:{scheduler_port}");
+        let admitted = check_admitted(url, self.secret.clone());
+        // Ballista takes a port that is in use for a reason to stop, and reports success.
+        std::net::TcpListener::bind(self.address).map_err(|error| {
+            config_datafusion_err!("it cannot listen at {}: {error}", self.address)
+        })?;
+        // Ballista decodes a shuffle's keys without our codec.
+        let (mut functions, transform) =
+            (BallistaFunctionRegistry::default(), transform_function());
+        functions.scalar_functions.insert(transform.name().to_owned(), transform);
+        let config = ExecutorProcessConfig {
+            bind_host: self.address.ip().to_string(),
+            external_host: Some(reachable(self.host, self.address)?),
+            port: self.address.port(),
+            // No such port is opened, but the scheduler calls it to cancel tasks.
+            grpc_port: self.address.port(),
+            scheduler_host,
+            scheduler_port,
+            scheduler_connect_timeout_seconds: CONNECT_SECONDS,
+            // Ballista takes 0 for all cores.
+            vcores: self.cores.unwrap_or(0),
+            work_dir: self.work_folder.map(|folder| folder.display().to_string()),
+            task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
+            // One reply of the scheduler holds a plan for each free core.
+            grpc_max_decoding_message_size: u32::MAX,
+            override_arrow_flight_service: Some(flight_server(gate)),
+            override_create_grpc_client_endpoint: self.secret.as_ref().map(ClusterSecret::sender),
+            override_config_producer: Some(Arc::new(move || session_config(self.secret.as_ref()))),
+            override_physical_codec: Some(Arc::new(Codec::new(self.options))),
+            override_function_registry: Some(Arc::new(functions)),
+            ..ExecutorProcessConfig::default()
+        };
+        tokio::select! {
+            stopped = start_executor_process(Arc::new(config)) => stopped.external(),
+            Err(refusal) = admitted => Err(refusal),
+        }
+    }
+}
+
+/// Waits for the scheduler, and fails if it refuses the secret. Ballista would ask it for ever.
+async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()> {
+    let mut endpoint = Endpoint::from_shared(url.clone()).external()?;
+    if let Some(secret) = secret {
+        endpoint = secret.sender()(endpoint).map_err(DataFusionError::External)?;
+    }
+    let mut scheduler = SchedulerGrpcClient::new(endpoint.connect_lazy());
+    loop {
+        match scheduler.get_job_status(GetJobStatusParams::default()).await {
+            Err(status) if status.code() == Code::Unavailable => {
+                tokio::time::sleep(RETRY_WAIT).await
+            }
+            Err(status) if status.code() == Code::Unauthenticated => {
+                return config_err!("the scheduler at {url} refuses: {}", status.message());
+            }
+            _ => break,
+        }
+    }
+    tracing::info!(scheduler = url, "admitted to the cluster");
+    Ok(())
+}
+
+/// Serves the rows that tasks have made, behind the gate.
+fn flight_server(gate: Gate) -> Arc<ArrowFlightServerProvider> {
+    Arc::new(move |work_folder, address, mut shutdown, config| {
+        let layer = InterceptorLayer::new(gate.clone());
+        tokio::spawn(async move {
+            let incoming = create_grpc_server_incoming(address, &config)?;
+            let service = FlightServiceServer::new(BallistaFlightService::new(work_folder));
+            let router = create_grpc_server(&config).layer(layer).add_service(service);
+            let served = router.serve_with_incoming_shutdown(incoming, shutdown.recv()).await;
+            served.map_err(BallistaError::TonicError)
+        })
+    })
+}

@@ -1,0 +1,85 @@
+//! Ballista's scheduler, able to read Growler's plans.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
+use ballista_core::utils::{GrpcServerConfig, create_grpc_server_incoming};
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::scheduler_process::create_scheduler;
+use datafusion::error::Result;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tonic::service::InterceptorLayer;
+use tonic::transport::Server;
+
+use super::codec::Codec;
+use super::reachable;
+use super::secret::{ClusterSecret, Gate};
+use crate::error::External;
+
+/// An executor whose cores are all busy reports every five seconds.
+const SHORTEST_TIMEOUT_SECONDS: u64 = 10;
+const EXPIRY_CHECK_SECONDS: u64 = 2;
+
+/// A cluster's scheduler.
+#[derive(Clone, Debug)]
+#[must_use = "it does nothing until it is run"]
+pub struct Scheduler {
+    address: SocketAddr,
+    host: Option<String>,
+    executor_timeout: Duration,
+    secret: Option<ClusterSecret>,
+}
+
+impl Scheduler {
+    /// One that listens at `address`.
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, host: None, executor_timeout: Duration::from_secs(60), secret: None }
+    }
+
+    /// The name or address by which executors reach it, in place of the one that it listens at.
+    pub fn host(self, host: impl Into<String>) -> Self {
+        Self { host: Some(host.into()), ..self }
+    }
+
+    /// How long an executor may be silent before its tasks go to others, in place of a minute.
+    /// Less than ten seconds counts as ten.
+    pub fn executor_timeout(self, executor_timeout: Duration) -> Self {
+        Self { executor_timeout, ..self }
+    }
+
+    /// Serves only requests that carry this secret. Any address but loopback needs one.
+    pub fn secret(self, secret: ClusterSecret) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
+    /// Serves until it fails.
+    pub async fn run(self) -> Result<()> {
+        let gate = Gate::new(self.address, self.secret)?;
+        let config = SchedulerConfig {
+            external_host: reachable(self.host, self.address)?,
+            bind_host: self.address.ip().to_string(),
+            bind_port: self.address.port(),
+            scheduling_policy: TaskSchedulingPolicy::PullStaged,
+            task_distribution: TaskDistributionPolicy::RoundRobin,
+            executor_timeout_seconds: self.executor_timeout.as_secs().max(SHORTEST_TIMEOUT_SECONDS),
+            expire_dead_executor_interval_seconds: EXPIRY_CHECK_SECONDS,
+            override_physical_codec: Some(Arc::new(Codec::default())),
+            ..SchedulerConfig::default()
+        };
+        let cluster = BallistaCluster::new_from_config(&config).await.external()?;
+        let largest_request = config.grpc_server_max_decoding_message_size as usize;
+        let scheduler =
+            create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, config.into());
+        let service = SchedulerGrpcServer::new(scheduler.await.external()?)
+            .max_decoding_message_size(largest_request);
+        let incoming =
+            create_grpc_server_incoming(self.address, &GrpcServerConfig::default()).external()?;
+        tracing::info!(address = %self.address, "listening");
+        let mut server = Server::builder().layer(InterceptorLayer::new(gate));
+        server.add_service(service).serve_with_incoming(incoming).await.external()
+    }
+}

@@ -1,0 +1,94 @@
+//! The secret by which the members of a cluster know one another.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use ballista_core::extension::{EndpointOverrideFn, SessionConfigExt};
+use datafusion::common::config_err;
+use datafusion::error::Result;
+use datafusion::prelude::SessionConfig;
+use subtle::ConstantTimeEq;
+use tonic::service::Interceptor;
+use tonic::{Request, Status};
+
+const SHORTEST: usize = 16;
+/// The secret travels in `user-agent`, after this. Ballista lets a program set no other header on
+/// all of its connections.
+const MARK: &str = "growler-secret/";
+
+/// Text that a cluster's scheduler, executors and clients share, and that each request carries.
+///
+/// It keeps out whoever can only reach the cluster's ports. Requests are not encrypted, so it does
+/// not keep out someone who can read the traffic between them.
+#[derive(Clone)]
+pub struct ClusterSecret(Arc<str>);
+
+impl ClusterSecret {
+    /// Takes 16 or more ASCII characters with no spaces, such as `openssl rand -hex 32` prints.
+    pub fn new(text: &str) -> Result<Self> {
+        let text = text.trim();
+        if text.len() < SHORTEST || !text.chars().all(|c| c.is_ascii_graphic()) {
+            return config_err!(
+                "a cluster's secret must be {SHORTEST} or more ASCII characters, with no spaces"
+            );
+        }
+        Ok(Self(text.into()))
+    }
+
+    /// Makes a connection send the secret with each request.
+    pub(super) fn sender(&self) -> EndpointOverrideFn {
+        let agent = format!("{MARK}{}", self.0);
+        Arc::new(move |endpoint| Ok(endpoint.user_agent(agent.as_str())?))
+    }
+
+    fn is_in(&self, request: &Request<()>) -> bool {
+        let agent = request.metadata().get("user-agent").and_then(|it| it.to_str().ok());
+        let sent = agent.and_then(|it| it.split(' ').find_map(|word| word.strip_prefix(MARK)));
+        sent.is_some_and(|sent| sent.as_bytes().ct_eq(self.0.as_bytes()).into())
+    }
+}
+
+impl fmt::Debug for ClusterSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClusterSecret").finish_non_exhaustive()
+    }
+}
+
+/// Ballista's settings for a client or a task, whose connections send the secret if there is one.
+pub(super) fn session_config(secret: Option<&ClusterSecret>) -> SessionConfig {
+    let config = SessionConfig::new_with_ballista();
+    match secret {
+        Some(secret) => config.with_ballista_override_create_grpc_client_endpoint(secret.sender()),
+        None => config,
+    }
+}
+
+/// Checks every request that comes to a port.
+#[derive(Clone)]
+pub(super) struct Gate(Option<ClusterSecret>);
+
+impl Gate {
+    /// Refuses an address that other machines can reach, unless there is a secret.
+    pub(super) fn new(address: SocketAddr, secret: Option<ClusterSecret>) -> Result<Self> {
+        if secret.is_none() && !address.ip().to_canonical().is_loopback() {
+            return config_err!(
+                "whoever reaches {address} could use the executors' credentials, so listening \
+                 there needs a secret; set GROWLER_CLUSTER_SECRET to the same text for the \
+                 scheduler, the executors and the clients, or from Rust give a ClusterSecret"
+            );
+        }
+        Ok(Self(secret))
+    }
+}
+
+impl Interceptor for Gate {
+    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
+        match &self.0 {
+            Some(secret) if !secret.is_in(&request) => Err(Status::unauthenticated(
+                "the cluster's secret is missing or wrong; set GROWLER_CLUSTER_SECRET",
+            )),
+            _ => Ok(request),
+        }
+    }
+}
