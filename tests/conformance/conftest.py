@@ -125,7 +125,7 @@ def check_story(request: pytest.FixtureRequest, stories: Stories, peer_step: Any
 def shared() -> Path:
     folder = Path(os.environ.get("GROWLER_SHARED", CHECKOUT.parent / "shared")).resolve()
     if not folder.is_dir():
-        lacking(f"{folder} is missing: set GROWLER_SHARED")
+        pytest.fail(f"{folder} is missing: set GROWLER_SHARED")
     return folder
 
 

@@ -1,6 +1,7 @@
 //! Iceberg Java's sample files, with the contents that Java's own tests give them.
 //!
 //! They are in `format-files` under `$GROWLER_SHARED`, or under `shared` beside the checkout.
+//! `cargo test --test format -- --ignored` runs these tests.
 
 use std::path::PathBuf;
 
@@ -14,17 +15,13 @@ use crate::support::{json_of, load};
 struct Samples(PathBuf);
 
 impl Samples {
-    fn find() -> Option<Self> {
+    fn find() -> Self {
         let beside = || concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared").into();
         let folder = std::env::var_os("GROWLER_SHARED")
             .map_or_else(beside, PathBuf::from)
             .join("format-files");
-        if folder.is_dir() {
-            return Some(Self(folder));
-        }
-        assert!(std::env::var_os("CI").is_none(), "CI needs {}", folder.display());
-        println!("skipped: {} is absent", folder.display());
-        None
+        assert!(folder.is_dir(), "{} is missing: set GROWLER_SHARED", folder.display());
+        Self(folder)
     }
 
     fn bytes(&self, name: &str) -> Vec<u8> {
@@ -40,6 +37,7 @@ impl Samples {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn valid_metadata_is_written_back_with_all_that_it_held() {
     fn holds(written: &Json, original: &Json) -> bool {
         match (written, original) {
@@ -51,7 +49,7 @@ fn valid_metadata_is_written_back_with_all_that_it_held() {
             _ => written == original || (written.is_null() && *original == 0),
         }
     }
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     for name in [
         "V1Valid",
         "V2Valid",
@@ -69,8 +67,9 @@ fn valid_metadata_is_written_back_with_all_that_it_held() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn valid_metadata_names_its_current_parts() {
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     let table = samples.metadata("V2Valid").unwrap();
     assert_eq!(table.schema().to_string(), "x long not null, y long not null, z long not null");
     assert_eq!(table.schema().identifier_field_ids(), [1, 2]);
@@ -84,8 +83,9 @@ fn valid_metadata_names_its_current_parts() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn invalid_metadata_is_refused_with_its_cause() {
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     for (name, kind, cause) in [
         ("UnsupportedVersion", ErrorKind::Unsupported, "format version"),
         ("V1MissingSchemaType", ErrorKind::Corrupt, "`type`"),
@@ -102,8 +102,9 @@ fn invalid_metadata_is_refused_with_its_cause() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn puffin_files_give_their_blobs() {
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     let limits = Limits::default();
     assert_eq!(
         Footer::read(&samples.bytes("empty-puffin-uncompressed.bin"), &limits).unwrap(),
@@ -130,9 +131,10 @@ fn puffin_files_give_their_blobs() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn deletion_vectors_give_their_positions() {
     const CONTAINER: u64 = 1 << 16;
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     let in_bitmap = |bitmap: u64, pair: [u64; 2], run: std::ops::Range<u64>| {
         let dense = 2 * CONTAINER + 1..3 * CONTAINER - 1;
         pair.into_iter()
@@ -155,8 +157,9 @@ fn deletion_vectors_give_their_positions() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn portable_bitmaps_read_unless_a_position_is_negative() {
-    let Some(samples) = Samples::find() else { return };
+    let samples = Samples::find();
     for (name, bitmaps) in [("empty", 0), ("32bitvals", 1), ("spreadvals", 10_u64)] {
         let expected: RoaringTreemap =
             (0..bitmaps).flat_map(|high| (0..10).map(move |low| (high << 32) + low)).collect();
