@@ -112,6 +112,7 @@ def test_maintenance_between_adoptions_leaves_the_right_rows(
     # Nor does Spark take the record of adopted files for an orphan.
     for path in table.rglob("*"):
         os.utime(path, (time.time() - 4 * 86_400,) * 2)
+    growler.run("alter", table, set="gc.enabled=true")
     spark.run(table, "CALL system.remove_orphan_files('$t')")
     write(late)
     growler.run("adopt", tmp_path, table)
@@ -167,3 +168,53 @@ def test_times_in_milliseconds(name, table, tmp_path, growler, request):
     pq.write_table(rows, tmp_path / "a.parquet")
     growler.run("adopt", tmp_path, table)
     assert read(request.getfixturevalue(name), name, table).to_pylist() == rows.to_pylist()
+
+
+def test_sparks_expiry_leaves_the_folder_alone(table, tmp_path, growler, spark):
+    for number in (1, 2):
+        pq.write_table(pa.table({"id": [number]}), tmp_path / f"{number}.parquet")
+    growler.run("adopt", tmp_path, table)
+    growler.run("compact", table)
+    before = fingerprint(tmp_path)
+    with pytest.raises(Exception, match="GC is disabled"):
+        spark.run(table, "CALL system.expire_snapshots('$t', TIMESTAMP '2999-01-01 00:00:00')")
+    assert fingerprint(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_truncated_nanoseconds(name, table, tmp_path, growler, request):
+    times = pa.array([1_700_000_000_123_456_789], pa.timestamp("ns", "UTC"))
+    pq.write_table(pa.table({"at": times}), tmp_path / "a.parquet")
+    growler.run("adopt", tmp_path, table, truncate_nanos=True)
+    expected = [{"at": datetime(2023, 11, 14, 22, 13, 20, 123456, tzinfo=UTC)}]
+    assert read(request.getfixturevalue(name), name, table).to_pylist() == expected
+
+
+@pytest.mark.parametrize("stored", ["INT96", "TIMESTAMP_MICROS"])
+def test_sparks_legacy_calendar(stored, new_table, tmp_path, growler, spark):
+    rows = spark.session.sql(
+        """SELECT day, CAST(day AS TIMESTAMP) + INTERVAL 1 HOUR AS ts, map('k', day) AS days
+        FROM (SELECT date_add(DATE '0001-01-01', CAST(id AS INT) * 97) AS day FROM range(7600))
+        WHERE day NOT BETWEEN DATE '1582-10-05' AND DATE '1582-10-14'"""
+    )
+    settings = {
+        "spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY",
+        "spark.sql.parquet.int96RebaseModeInWrite": "LEGACY",
+        "spark.sql.parquet.outputTimestampType": stored,
+    }
+    for key, value in settings.items():
+        spark.session.conf.set(key, value)
+    try:
+        rows.coalesce(1).write.parquet(str(tmp_path / "out"))
+    finally:
+        for key in settings:
+            spark.session.conf.unset(key)
+    adopted, appended = new_table(), new_table()
+    growler.run("adopt", tmp_path / "out", adopted)
+    growler.run("append", appended, tmp_path / "out", create=True)
+    expected = rows.toArrow()
+    for found in (growler.scan(adopted), spark.query(adopted), growler.scan(appended)):
+        found = found.sort_by("day")
+        assert found["day"].equals(expected["day"])
+        assert found["ts"].cast(pa.int64()).equals(expected["ts"].cast(pa.int64()))
+        assert found["days"].to_pylist() == expected["days"].to_pylist()

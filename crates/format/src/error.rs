@@ -31,6 +31,8 @@ pub enum ErrorKind {
     CommitUnknown,
     /// Storage or a catalog failed.
     Io,
+    /// Code panicked while Growler ran it. That is a bug, and says nothing of the table's files.
+    Internal,
 }
 
 /// A failure, with its [kind](Error::kind) and the file, row, column or value at fault.

@@ -52,7 +52,7 @@ thread_local! {
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Turns a panic into an error: the Parquet decoder has some that a damaged file can reach.
+/// Runs `work`, and turns a panic into an error of kind [`ErrorKind::Internal`].
 #[doc(hidden)]
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     let was_catching = IS_CATCHING.replace(true);
@@ -61,11 +61,11 @@ pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     outcome.map_err(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
-        Error::corrupt(format!("the data could not be processed: {text}"))
+        Error::new(ErrorKind::Internal, format!("a bug made the work panic: {text}"))
     })
 }
 
-/// Likewise for each step of a future.
+/// Runs a future, and turns a panic in any of its steps into an error.
 pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut work = pin!(work);
     std::future::poll_fn(|context| {
@@ -76,9 +76,8 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
 
 /// Keeps the panics that Growler turns into errors off stderr, and logs them in its place.
 ///
-/// A damaged file can make the Parquet decoder panic. The caller gets an error that names the file
-/// in any case, but the process's panic hook prints first. This wraps that hook, so call it once,
-/// after setting any of your own.
+/// The caller gets an error of kind [`ErrorKind::Internal`] in any case, but the process's panic hook
+/// prints first. This wraps that hook, so call it once, after setting any of your own.
 pub fn silence_caught_panics() {
     let others = panic::take_hook();
     panic::set_hook(Box::new(move |panic| match IS_CATCHING.get() {

@@ -35,9 +35,13 @@ mod catalog;
 mod change;
 mod cluster;
 mod commit;
+mod conventions;
+#[doc(hidden)]
+pub mod decode;
 mod failure;
 mod footer;
 mod layout;
+mod ledger;
 mod maintain;
 mod properties;
 mod read;
@@ -55,6 +59,8 @@ pub use catalog::Catalog;
 pub use change::{Alter, RowPositions, Transaction, Write, Writer, WrittenFiles};
 pub use cluster::Curve;
 pub use commit::Commit;
+#[doc(hidden)]
+pub use conventions::Conventions;
 pub use failure::{catch_panic, silence_caught_panics};
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{

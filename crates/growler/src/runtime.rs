@@ -76,7 +76,7 @@ impl Runtime {
 
     /// Starts `work` at once. If the future is dropped before its turn, it never runs.
     ///
-    /// A panic becomes an error.
+    /// A panic becomes an error of kind [`ErrorKind::Internal`].
     pub(crate) fn compute<T, F>(
         &self,
         work: F,
@@ -91,7 +91,8 @@ impl Runtime {
                 let _ = sender.send(catch_panic(work).and_then(|result| result));
             }
         }));
-        async { receiver.await.map_err(|_| Error::new(ErrorKind::Io, "a worker thread stopped"))? }
+        let stopped = |_| Error::new(ErrorKind::Internal, "a worker thread stopped");
+        async move { receiver.await.map_err(stopped)? }
     }
 
     /// A random positive number.

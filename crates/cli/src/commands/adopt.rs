@@ -9,10 +9,10 @@ use serde_json::json;
 use crate::output::{Console, StageProgress, before_and_after};
 use crate::units::{count, parse_memory, parse_setting};
 
-/// Make a table of a folder of Parquet files, copying and changing nothing there
+/// Make a table of a folder of Parquet files, changing nothing there
 ///
 /// Folders named KEY=VALUE give partition columns. Run it again to take new files and drop those
-/// that are gone.
+/// that are gone. Files stay where they are; only one that other engines would misread is copied.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler adopt lake/trips trips --dry-run
@@ -29,7 +29,7 @@ pub(crate) struct Adopt {
     /// Read the columns whose footers have no bounds, such as INT96 times, and work them out
     #[arg(long)]
     compute_bounds: bool,
-    /// Take nanoseconds as microseconds, rather than refusing them before format version 3
+    /// Copy files with nanoseconds, floored to microseconds, rather than refusing them before format version 3
     #[arg(long)]
     truncate_nanos: bool,
     /// Go on past files that changed or went after the table rewrote or deleted their rows
@@ -89,6 +89,7 @@ impl Adopt {
 fn describe(adopted: &Adopted, is_dry_run: bool) -> String {
     let others = [
         (adopted.replaced_files, "replaced"),
+        (adopted.copied_files, "copied"),
         (adopted.dropped_files, "dropped"),
         (adopted.ignored_files, "ignored"),
     ];

@@ -7,11 +7,13 @@ use std::fs::File;
 use std::sync::Arc;
 
 use growler::arrow::datatypes::{DataType as A, FieldRef, Schema, TimeUnit};
+use growler::decode::column_pages;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::column::reader::ColumnReader;
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::Int96Type;
 use parquet::errors::Result;
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::metadata::ParquetMetaData;
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -25,10 +27,11 @@ pub(super) fn with_fitting_units(
     if columns.iter().all(|column| column.physical_type() != Physical::INT96) {
         return Ok((metadata, None));
     }
-    let (reader, mut floored, mut as_micros) = (SerializedFileReader::new(file)?, None, Vec::new());
+    let (file, mut floored, mut as_micros) = (Arc::new(file), None, Vec::new());
     for (index, column) in columns.iter().enumerate() {
         let is_int96 = column.physical_type() == Physical::INT96;
-        let (has_nanos, is_far) = if is_int96 { survey(&reader, index)? } else { (false, false) };
+        let (has_nanos, is_far) =
+            if is_int96 { survey(&file, metadata.metadata(), index)? } else { (false, false) };
         if has_nanos && is_far {
             floored = Some(column.path().string());
         }
@@ -43,11 +46,12 @@ pub(super) fn with_fitting_units(
 
 /// Whether any value is finer than microseconds, and whether any is outside the range of
 /// nanoseconds.
-fn survey(file: &SerializedFileReader<File>, column: usize) -> Result<(bool, bool)> {
+fn survey(file: &Arc<File>, parquet: &ParquetMetaData, column: usize) -> Result<(bool, bool)> {
     let (mut has_nanos, mut is_far) = (false, false);
-    for group in 0..file.num_row_groups() {
-        let reader = file.get_row_group(group)?.get_column_reader(column)?;
-        let ColumnReader::Int96ColumnReader(mut reader) = reader else { continue };
+    for group in 0..parquet.num_row_groups() {
+        let pages = column_pages(file.clone(), parquet, group, column)?;
+        let description = parquet.file_metadata().schema_descr().column(column);
+        let mut reader = ColumnReaderImpl::<Int96Type>::new(description, pages);
         loop {
             let (mut definitions, mut repetitions, mut values) =
                 (Vec::new(), Vec::new(), Vec::new());

@@ -8,11 +8,13 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{DataType, Field, Fields, Schema as ArrowSchema};
-use growler::{Error, Result, Schema};
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+use growler::decode::{check_footer, decode_row_group};
+use growler::{Conventions, Error, Result, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData,
 };
-use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::source::Source;
@@ -24,6 +26,7 @@ const BATCH_BYTES: usize = 4 << 20;
 pub(super) struct ParquetFile {
     source: Arc<Source>,
     metadata: ArrowReaderMetadata,
+    conventions: Conventions,
     /// A column whose times lose digits as they are decoded.
     floored_column: Option<String>,
     cores: usize,
@@ -32,13 +35,11 @@ pub(super) struct ParquetFile {
 impl ParquetFile {
     pub(super) fn open(source: Arc<Source>, threads: Option<NonZeroUsize>) -> Result<Self> {
         let file = File::open(source.path())?;
-        let load = || {
-            let with_page_counts = ArrowReaderOptions::new().with_encoding_stats_as_mask(false);
-            let metadata = ArrowReaderMetadata::load(&file, with_page_counts)?;
-            int96::with_fitting_units(file, metadata)
-        };
-        let loaded = growler::catch_panic(load).map_err(|panic| unreadable(panic.message()))?;
-        let (metadata, floored_column) = loaded.map_err(unreadable)?;
+        let (metadata, floored_column) = growler::catch_panic(|| {
+            let metadata = read_footer(&file)?;
+            int96::with_fitting_units(file, metadata).map_err(unreadable)
+        })??;
+        let conventions = Conventions::of(metadata.metadata())?;
         for field in metadata.schema().fields() {
             if field.extension_type_name() == Some("pandas.period") {
                 source.note(&format!(
@@ -48,7 +49,17 @@ impl ParquetFile {
             }
         }
         let cores = threads.or_else(|| std::thread::available_parallelism().ok());
-        Ok(Self { source, metadata, floored_column, cores: cores.map_or(1, usize::from) })
+        Ok(Self {
+            source,
+            metadata,
+            conventions,
+            floored_column,
+            cores: cores.map_or(1, usize::from),
+        })
+    }
+
+    fn all_fields(&self) -> Fields {
+        self.conventions.fields(self.metadata.schema().fields())
     }
 
     /// The columns for a new table, where `long` cannot hold every unsigned number.
@@ -59,7 +70,8 @@ impl ParquetFile {
                 matches!(chunk.statistics(), Some(Statistics::Int64(it)) if it.max_opt().is_some_and(|max| *max < 0))
             })
         };
-        let fields = self.metadata.schema().fields().iter().filter(|it| !is_row_label(it));
+        let fields = self.all_fields();
+        let fields = fields.iter().filter(|it| !is_row_label(it));
         let fields = fields.map(|field| match field.data_type() {
             DataType::UInt64 if exceeds_long(field.name()) => {
                 Arc::new(field.as_ref().clone().with_data_type(DataType::Decimal128(20, 0)))
@@ -70,7 +82,7 @@ impl ParquetFile {
     }
 
     pub(super) fn row_count(&self) -> u64 {
-        self.metadata.metadata().file_metadata().num_rows().max(0) as u64
+        self.conventions.rows()
     }
 
     /// About the most that decoding a row group holds: a page of each column, and a dictionary.
@@ -105,35 +117,63 @@ impl ParquetFile {
         }
         let threads = self.cores.min((memory >> 27).max(2));
         let ahead = (memory / 8 / threads / BATCH_BYTES).min(2 * threads);
-        let (groups, empty) = (
-            0..self.metadata.metadata().num_row_groups(),
-            RecordBatch::new_empty(self.metadata.schema().clone()),
-        );
+        let mut next_row = 0;
+        let first_rows = self.metadata.metadata().row_groups().iter().map(|group| {
+            next_row += group.num_rows() as u64;
+            next_row - group.num_rows() as u64
+        });
+        let groups: Vec<_> = first_rows.enumerate().collect();
+        let empty = RecordBatch::new_empty(Arc::new(ArrowSchema::new(self.all_fields())));
         let at_once = (memory / 8 / self.page_bytes().max(1)).clamp(1, threads + 1);
         let source = self.source.clone();
-        let started = stream::iter(groups).map(move |group| {
+        let started = stream::iter(groups).map(move |(group, first_row)| {
             let file = self.clone();
-            future::ready(in_background(ahead, move || file.read(group)))
+            future::ready(in_background(ahead, move || file.read(group, first_row)))
         });
         let batches = stream::iter([Ok(empty)]).chain(started.buffered(at_once).flatten());
         batches.map(move |batch| with_names_of(&table, batch?, &source)).boxed()
     }
 
-    fn read(self, group: usize) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    fn read(
+        self,
+        group: usize,
+        first_row: u64,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let stored = self.metadata.metadata().row_group(group);
         let row_bytes = (stored.total_byte_size() / stored.num_rows().max(1))
             .max(8 * stored.num_columns() as i64)
             .max(1);
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            File::open(self.source.path())?,
-            self.metadata,
-        );
-        let reader = builder
-            .with_row_groups(vec![group])
-            .with_batch_size((BATCH_BYTES / row_bytes as usize).max(1))
-            .build();
-        Ok(reader.map_err(unreadable)?.map(|batch| batch.map_err(unreadable)))
+        let rows = stored.num_rows() as u64;
+        let batch_rows = (BATCH_BYTES as u64 / row_bytes as u64).min(rows).max(1) as usize;
+        let file = Arc::new(File::open(self.source.path())?);
+        let all = ProjectionMask::all();
+        let mut reader = decode_row_group(file, &self.metadata, group, all, None, batch_rows)
+            .map_err(unreadable)?;
+        let (mut next_row, end) = (first_row, first_row + rows);
+        Ok(std::iter::from_fn(move || match reader.next() {
+            Some(Ok(batch)) if batch.num_rows() as u64 <= end - next_row => {
+                let first_row = next_row;
+                next_row += batch.num_rows() as u64;
+                Some(self.conventions.restore(batch, first_row))
+            }
+            Some(Err(error)) => Some(Err(unreadable(error))),
+            None if next_row == end => None,
+            _ => Some(Err(unreadable("a row group does not have the rows that the footer says"))),
+        }))
     }
+}
+
+fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
+    let with_page_counts = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+    let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
+    let footer = reader.parse_and_finish(file).map_err(unreadable)?;
+    check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
+    // Arrow has no way but a panic to refuse an embedded schema with a type that does not exist.
+    growler::catch_panic(|| {
+        ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())
+    })
+    .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
+    .map_err(unreadable)
 }
 
 /// What pandas makes of the row numbers of a frame that was filtered or sorted.

@@ -4,16 +4,22 @@ use std::fs::File;
 use std::sync::Arc;
 
 use growler::arrow::array::{
-    ArrayRef, DictionaryArray, Float64Array, Int8Array, NullArray, RecordBatch,
-    TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+    ArrayRef, Date32Array, DictionaryArray, Float64Array, Int8Array, ListArray, NullArray,
+    RecordBatch, TimestampMicrosecondArray, TimestampMillisecondArray, TimestampNanosecondArray,
+    UInt64Array,
 };
-use growler::arrow::datatypes::Int8Type;
+use growler::arrow::datatypes::{Date32Type, Int8Type};
 use parquet::arrow::ArrowWriter;
 use parquet::data_type::{Int96, Int96Type};
+use parquet::file::metadata::{
+    FileMetaData, KeyValue, ParquetMetaDataBuilder, ParquetMetaDataReader, ParquetMetaDataWriter,
+};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use crate::support::Sandbox;
+use serde_json::{Value as Json, json};
+
+use crate::support::{Outcome, Sandbox};
 
 fn write(sandbox: &Sandbox, name: &str, columns: Vec<(&str, ArrayRef)>) {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
@@ -36,6 +42,142 @@ fn write_int96(sandbox: &Sandbox, name: &str, times: &[(u32, u32)]) {
     column.close().unwrap();
     group.close().unwrap();
     writer.close().unwrap();
+}
+
+/// Writes the footer of `name` again, with these keys, and with `rows` as its total if given.
+fn edit_footer(sandbox: &Sandbox, name: &str, keys: &[(&str, &str)], rows: Option<i64>) {
+    let file = File::open(sandbox.path(name)).unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    let (old, mut bytes) = (footer.file_metadata(), std::fs::read(sandbox.path(name)).unwrap());
+    let keys = keys.iter().map(|(key, value)| KeyValue::new(key.to_string(), value.to_string()));
+    let rows = rows.unwrap_or(old.num_rows());
+    let new = FileMetaData::new(1, rows, None, Some(keys.collect()), old.schema_descr_ptr(), None);
+    let new = ParquetMetaDataBuilder::new(new).set_row_groups(footer.row_groups().to_vec()).build();
+    let start = bytes.len();
+    ParquetMetaDataWriter::new(&mut bytes, &new).finish().unwrap();
+    // The writer adds the total up itself, just ahead of the list of one row group.
+    let total = [0x16, 2 * old.num_rows() as u8, 0x19, 0x1c];
+    let at = bytes[start..].windows(4).position(|it| it == total).unwrap();
+    bytes[start + at + 1] = 2 * rows as u8;
+    sandbox.write(name, bytes);
+}
+
+/// Runs `check` on `append` and on `adopt` of the folder `lake`, each with a table of its own.
+fn append_and_adopt(sandbox: &Sandbox, check: impl Fn(Outcome, &str)) {
+    for (command, table) in [("append t lake --create", "t"), ("adopt lake u", "u")] {
+        let _ = std::fs::remove_dir_all(sandbox.path(table));
+        check(sandbox.run(command), table);
+    }
+}
+
+fn assert_loads_as(sandbox: &Sandbox, csv: &str) {
+    append_and_adopt(sandbox, |outcome, table| {
+        outcome.succeeds();
+        assert_eq!(sandbox.csv(table), csv, "{table}");
+    });
+}
+
+fn assert_refused(sandbox: &Sandbox, words: &[&str]) {
+    append_and_adopt(sandbox, |outcome, _| drop(outcome.fails(words).says(&["a.parquet"])));
+}
+
+const FILE: &str = "lake/a.parquet";
+const LEGACY: (&str, &str) = ("org.apache.spark.legacyDateTime", "");
+const IN_UTC: (&str, &str) = ("org.apache.spark.timeZone", "UTC");
+
+fn with_file(columns: Vec<(&str, ArrayRef)>) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(FILE, "");
+    write(&sandbox, FILE, columns);
+    sandbox
+}
+
+#[test]
+fn a_footer_that_counts_no_rows_loses_none_and_another_wrong_count_is_refused() {
+    let numbers = || with_file(vec![("n", Arc::new(Int8Array::from(vec![1, 2, 3])))]);
+    let sandbox = numbers();
+    edit_footer(&sandbox, FILE, &[], Some(0));
+    assert_loads_as(&sandbox, "n\n1\n2\n3\n");
+    sandbox.run("overwrite t lake --where true").succeeds();
+    assert_eq!(sandbox.csv("t"), "n\n1\n2\n3\n");
+    for total in [2, 5] {
+        let sandbox = numbers();
+        edit_footer(&sandbox, FILE, &[], Some(total));
+        assert_refused(&sandbox, &[&format!("{total} rows, but its row groups have 3")]);
+    }
+}
+
+#[test]
+fn a_named_pandas_index_that_only_the_footer_has_is_a_column() {
+    let sandbox = with_file(vec![("n", Arc::new(Int8Array::from(vec![1, 2, 3])))]);
+    let set_index = |name: &str, start: i64, stop: i64, step: i64| {
+        let range = format!(r#""name": {name}, "start": {start}, "stop": {stop}, "step": {step}"#);
+        let pandas = format!(r#"{{"index_columns": [{{"kind": "range", {range}}}], "x": NaN}}"#);
+        edit_footer(&sandbox, FILE, &[("pandas", &pandas)], None);
+    };
+    set_index(r#""id""#, 101, 104, 1);
+    assert_loads_as(&sandbox, "n,id\n1,101\n2,102\n3,103\n");
+    set_index(r#""id""#, 5, -6, -5);
+    assert_loads_as(&sandbox, "n,id\n1,5\n2,0\n3,-5\n");
+    for name in ["null", r#""n""#] {
+        set_index(name, 1, 4, 1);
+        assert_loads_as(&sandbox, "n\n1\n2\n3\n");
+    }
+    set_index(r#""id""#, 0, 10, 1);
+    assert_refused(&sandbox, &["`id`", "pandas", "index=True"]);
+}
+
+#[test]
+fn dates_in_the_legacy_calendar_keep_their_year_month_and_day() {
+    // Julian 1 January 1, 1 March 100 and 4 October 1582, whose next day was Gregorian.
+    let days = [Some(-719_164), Some(-682_945), Some(-141_428), Some(-141_427), None];
+    let lists = ListArray::from_iter_primitive::<Date32Type, _, _>(days.map(|day| Some([day])));
+    let sandbox =
+        with_file(vec![("in", Arc::new(lists)), ("day", Arc::new(Date32Array::from_iter(days)))]);
+    for key in [LEGACY, ("org.apache.spark.version", "2.4.8"), ("writer.date.proleptic", "false")] {
+        edit_footer(&sandbox, FILE, &[key], None);
+        append_and_adopt(&sandbox, |outcome, table| {
+            outcome.succeeds();
+            let dates = json!(["0001-01-01", "0100-03-01", "1582-10-04", "1582-10-15", null]);
+            let rows = sandbox.rows(table);
+            assert_eq!(Json::from_iter(rows.iter().map(|row| row["day"].clone())), dates);
+            assert_eq!(Json::from_iter(rows.iter().map(|row| row["in"][0].clone())), dates);
+        });
+    }
+    edit_footer(&sandbox, FILE, &[("org.apache.spark.version", "3.5.1")], None);
+    append_and_adopt(&sandbox, |_, table| assert_eq!(sandbox.rows(table)[0]["day"], "0000-12-30"));
+}
+
+#[test]
+fn old_times_in_the_legacy_calendar_are_converted_if_written_in_utc_and_else_refused() {
+    let times = |micros: i64| {
+        let times = TimestampMicrosecondArray::from(vec![micros]).with_timezone("UTC");
+        with_file(vec![("at", Arc::new(times))])
+    };
+    let first_time = |sandbox: &Sandbox, expected: &str| {
+        append_and_adopt(sandbox, |outcome, table| {
+            outcome.succeeds();
+            assert!(sandbox.csv(table).starts_with(&format!("at\n{expected}")), "{table}");
+        })
+    };
+    let in_oslo = (IN_UTC.0, "Europe/Oslo");
+    let (old, modern) = (times(-719_164 * 86_400_000_000 + 1), times(1));
+    edit_footer(&old, FILE, &[LEGACY, IN_UTC], None);
+    first_time(&old, "0001-01-01T00:00:00.000001");
+    edit_footer(&old, FILE, &[LEGACY, in_oslo], None);
+    assert_refused(&old, &["`at`", "legacy calendar", "CORRECTED"]);
+    edit_footer(&modern, FILE, &[LEGACY, in_oslo], None);
+    first_time(&modern, "1970-01-01T00:00:00.000001");
+
+    let int96 = ("org.apache.spark.legacyINT96", "");
+    write_int96(&old, FILE, &[(1_721_424, 1000)]);
+    edit_footer(&old, FILE, &[int96, IN_UTC], None);
+    first_time(&old, "0001-01-01T00:00:00.000001");
+    edit_footer(&old, FILE, &[("org.apache.spark.version", "3.0.1")], None);
+    assert_refused(&old, &["`at`", "legacy calendar"]);
+    write_int96(&modern, FILE, &[(2_440_588, 1000)]);
+    edit_footer(&modern, FILE, &[int96], None);
+    first_time(&modern, "1970-01-01T00:00:00.000001");
 }
 
 #[test]

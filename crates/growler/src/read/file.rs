@@ -9,20 +9,22 @@ use arrow::datatypes::{DataType as A, FieldRef, Schema as ArrowSchema, TimeUnit}
 use bytes::Bytes;
 use growler_format::manifest::{DataFile, FileFormat};
 use growler_format::{Error, Result};
+use growler_plan::FileTask;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection,
-};
-use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
+use super::fetched::{Fetched, page_ranges};
 use crate::Table;
-use crate::failure::{Blame, catch_panic};
+use crate::decode::{RowGroupBatches, check_footer, check_footer_length, decode_row_group};
+use crate::failure::Blame;
+use crate::ledger::{CHECKSUMMED_BYTES, Versions, check_stamp};
 
 /// One request for this much of a file's end nearly always holds its footer and page index.
 const TAIL_BYTES: u64 = 64 << 10;
+const _: () = assert!(TAIL_BYTES >= CHECKSUMMED_BYTES);
 const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 
@@ -37,6 +39,8 @@ struct FileBytes {
     path: String,
     size: u64,
     tail: Bytes,
+    /// Set for an adopted file, which its owner can replace between any two requests.
+    stamp: Option<String>,
 }
 
 /// Some of the rows of one row group.
@@ -49,24 +53,32 @@ pub(crate) struct RowGroupRows {
     pub(super) ranges: Vec<Range<usize>>,
 }
 
-/// The parts of a file that have been fetched for one row group.
-#[derive(Default)]
-pub(super) struct Fetched(Vec<(Range<u64>, Bytes)>);
-
-impl Fetched {
-    pub(super) fn bytes(&self) -> u64 {
-        self.0.iter().map(|(_, part)| part.len() as u64).sum()
-    }
-
-    fn get(&self, wanted: &Range<u64>) -> Option<Bytes> {
-        let (range, part) = self.0.iter().find(|(it, _)| {
-            it.start <= wanted.start && wanted.start <= wanted.end && wanted.end <= it.end
-        })?;
-        Some(part.slice((wanted.start - range.start) as usize..(wanted.end - range.start) as usize))
-    }
-}
-
 impl ParquetFile {
+    /// Opens a task's data file, which must be the version that its snapshot took if it is adopted.
+    pub(super) async fn open_task(table: &Table, task: &FileTask) -> Result<Self> {
+        let Some(version) = Versions::expected(table, task).await? else {
+            return Self::open_listed(table, task.file()).await;
+        };
+        let opened = Self::open_stamped(table, task.file(), &version.stamp).await?;
+        version.check_checksum(opened.checksum())?;
+        Ok(opened)
+    }
+
+    /// Opens a file of the adopted folder, which must have `stamp` for as long as it is read.
+    pub(crate) async fn open_stamped(table: &Table, file: &DataFile, stamp: &str) -> Result<Self> {
+        let opened = Self::open_listed(table, file).await;
+        check_stamp(table, &file.path, stamp).await?;
+        let mut opened = opened?;
+        opened.bytes.stamp = Some(stamp.to_owned());
+        Ok(opened)
+    }
+
+    /// The CRC-32 of the file's last [`CHECKSUMMED_BYTES`].
+    pub(crate) fn checksum(&self) -> u32 {
+        let tail = &self.bytes.tail;
+        crc32fast::hash(&tail[tail.len().saturating_sub(CHECKSUMMED_BYTES as usize)..])
+    }
+
     /// Opens a file of the table, which must have the rows that its manifest says.
     pub(super) async fn open_listed(table: &Table, file: &DataFile) -> Result<Self> {
         let opened = Self::open(table, file).await?;
@@ -118,7 +130,9 @@ impl ParquetFile {
             path: path.to_owned(),
             size,
             tail: tail.into_iter().next().unwrap_or_default(),
+            stamp: None,
         };
+        check_footer_length(&bytes.tail, size)?;
         let metadata =
             bytes.decode_metadata(decoder.with_page_index_policy(PageIndexPolicy::Skip)).await?;
         Ok(Self { bytes, metadata })
@@ -184,37 +198,22 @@ impl ParquetFile {
         if leaves.is_empty() || decoder.positions.is_empty() {
             return Ok(decoder);
         }
+        let selection = (rows.count() < total as u64)
+            .then(|| RowSelection::from_consecutive_ranges(rows.ranges.iter().cloned(), total));
+        let wanted = page_ranges(self.parquet(), rows.index, leaves, selection.as_ref());
+        let lacking = fetched.lacking(&wanted);
+        let parts = self.fetch(&lacking).await?;
+        fetched.add(lacking, parts);
+
         let row_bytes = group.total_byte_size().max(0) as usize / total.max(1);
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
-            .with_row_groups(vec![rows.index])
-            .with_projection(ProjectionMask::leaves(
-                self.metadata.parquet_schema(),
-                leaves.iter().copied(),
-            ))
-            .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS));
-        if rows.count() < total as u64 {
-            builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(
-                rows.ranges.iter().cloned(),
-                total,
-            ));
-        }
-        let mut pending = catch_panic(|| builder.build())?.or_corrupt()?;
-        loop {
-            match catch_panic(|| pending.try_next_reader())?.or_corrupt()? {
-                DecodeResult::NeedsData(ranges) => {
-                    let held: Vec<_> = ranges.iter().map(|range| fetched.get(range)).collect();
-                    let lacking = ranges.iter().zip(&held).filter(|(_, part)| part.is_none());
-                    let lacking: Vec<_> = lacking.map(|(range, _)| range.clone()).collect();
-                    let mut new = self.fetch(&lacking).await?.into_iter();
-                    fetched.0.extend(lacking.into_iter().zip(new.clone()));
-                    let parts =
-                        held.into_iter().filter_map(|part| part.or_else(|| new.next())).collect();
-                    pending.push_ranges(ranges, parts).or_corrupt()?;
-                }
-                DecodeResult::Data(reader) => break decoder.reader = Some(reader),
-                DecodeResult::Finished => return Err(fewer_rows()),
-            }
-        }
+        decoder.reader = Some(decode_row_group(
+            Arc::new(fetched.clone()),
+            &self.metadata,
+            rows.index,
+            ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied()),
+            selection,
+            (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).min(total),
+        )?);
         Ok(decoder)
     }
 }
@@ -232,7 +231,11 @@ impl FileBytes {
         }
         let tail_start = self.size - self.tail.len() as u64;
         if ranges.iter().any(|range| range.start < tail_start) {
-            return self.table.storage().read_ranges(&self.path, ranges).await;
+            let parts = self.table.storage().read_ranges(&self.path, ranges).await;
+            if let Some(stamp) = &self.stamp {
+                check_stamp(&self.table, &self.path, stamp).await?;
+            }
+            return parts;
         }
         Ok(ranges
             .iter()
@@ -249,10 +252,14 @@ impl FileBytes {
         decoder
             .push_range(self.size - self.tail.len() as u64..self.size, self.tail.clone())
             .or_corrupt()?;
+        let size = self.size;
         loop {
             let step = self.table.runtime().compute(move || {
                 Ok(match decoder.try_decode().or_corrupt()? {
-                    DecodeResult::Data(metadata) => Ok(arrow_metadata(metadata)?),
+                    DecodeResult::Data(metadata) => {
+                        check_footer(&metadata, size)?;
+                        Ok(arrow_metadata(metadata)?)
+                    }
                     DecodeResult::NeedsData(ranges) => Err((decoder, ranges)),
                     DecodeResult::Finished => {
                         return Err(Error::corrupt("the file has no Parquet footer"));
@@ -274,17 +281,6 @@ impl FileBytes {
 /// The Arrow schema that a writer may have embedded is ignored, so that types follow from
 /// Parquet's.
 fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
-    let mut chunks = parquet.row_groups().iter().flat_map(|group| group.columns());
-    if parquet.row_groups().iter().any(|group| group.num_rows() < 0)
-        || chunks.any(|it| {
-            it.data_page_offset()
-                .min(it.dictionary_page_offset().unwrap_or(0))
-                .min(it.compressed_size())
-                < 0
-        })
-    {
-        return Err(Error::corrupt("its footer has a negative count or offset"));
-    }
     let (parquet, options) =
         (Arc::new(parquet), ArrowReaderOptions::new().with_skip_arrow_metadata(true));
     let plain = ArrowReaderMetadata::try_new(parquet.clone(), options.clone()).or_corrupt()?;
@@ -319,7 +315,7 @@ fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) 
 /// Fetched pages, which decode to batches.
 pub(crate) struct RowDecoder {
     /// None if no column is needed.
-    reader: Option<ParquetRecordBatchReader>,
+    reader: Option<RowGroupBatches>,
     positions: VecDeque<Range<u64>>,
 }
 
@@ -341,9 +337,10 @@ impl RowDecoder {
                     Vec::new(),
                     &options,
                 )
+                .or_corrupt()
             }
         };
-        let (batch, mut positions) = (batch.or_corrupt()?, Vec::new());
+        let (batch, mut positions) = (batch?, Vec::new());
         let mut left = batch.num_rows() as u64;
         while left > 0 {
             let range = self

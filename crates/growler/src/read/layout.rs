@@ -15,7 +15,7 @@ use crate::batch::{
 use crate::failure::Blame;
 
 /// The columns of one file, by field id.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     columns: Vec<Stored>,
     /// The values of identity partition fields, by source column, which a file may leave out.
     constants: Vec<(i32, Option<Value>)>,
@@ -39,7 +39,7 @@ pub(super) enum Source<'a> {
 }
 
 impl Layout {
-    pub(super) fn new(
+    pub(crate) fn new(
         fields: &Fields,
         mapping: Option<&NameMapping>,
         constants: Vec<(i32, Option<Value>)>,
@@ -87,7 +87,7 @@ impl Layout {
     }
 
     /// The values of `path`, from a batch that has its [leaves](Layout::leaves).
-    pub(super) fn column(&self, path: &FieldPath, batch: &RecordBatch) -> Result<ArrayRef> {
+    pub(crate) fn column(&self, path: &FieldPath, batch: &RecordBatch) -> Result<ArrayRef> {
         let (trail, mut outer) = (self.trail(path), None::<ArrayRef>);
         for stored in &trail {
             let array = match &outer {

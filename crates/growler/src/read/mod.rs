@@ -1,6 +1,7 @@
 //! From tasks to rows.
 
 mod deletes;
+mod fetched;
 mod file;
 mod layout;
 mod metrics;
@@ -22,6 +23,7 @@ use serde::de::DeserializeOwned;
 use deletes::DeleteCache;
 pub(crate) use deletes::deleted_positions;
 pub(crate) use file::ParquetFile;
+pub(crate) use layout::Layout;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
 pub(crate) use selection::Selection;

@@ -6,7 +6,7 @@ use growler_format::{Field, FieldPath, Result, Schema, reserved};
 use crate::batch::arrow_schema;
 
 pub(crate) struct Selection {
-    pub(super) columns: Vec<FieldPath>,
+    pub(crate) columns: Vec<FieldPath>,
     pub(crate) schema: SchemaRef,
 }
 

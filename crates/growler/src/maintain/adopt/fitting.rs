@@ -32,8 +32,8 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn push(&mut self, Footer { fields, file, quirks }: Footer) {
-        self.quirks.extend(quirks);
+    pub(super) fn push(&mut self, Footer { fields, file, quirks, hazard, .. }: Footer) {
+        self.quirks.extend(quirks.into_iter().filter(|_| hazard.is_none()));
         let known = self.shapes.iter().rposition(|(shape, _)| *shape == fields);
         let shape = known.unwrap_or_else(|| {
             self.shapes.push((fields, file.path.clone()));
@@ -149,11 +149,8 @@ impl Fitting {
         Vec::from_iter(self.typed_keys.iter().map(i32::to_string)).join(",")
     }
 
-    /// Gives `file` its partition and the table's ids. Returns whether it has all of its bounds.
-    pub(super) fn fit(&mut self, shape: usize, path: &str, file: &mut DataFile) -> Result<bool> {
-        let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[shape]);
-        let stored: Vec<_> =
-            stored.filter_map(|(it, id)| Some((it, self.leaves.get(&(*id)?)?))).collect();
+    /// Gives `file` the partition that its `path` within the folder names.
+    pub(super) fn place(&self, shape: usize, path: &str, file: &mut DataFile) -> Result<()> {
         (file.spec_id, file.partition) = (self.spec.spec_id, vec![None; self.spec.fields.len()]);
         for ((name, text), (position, id, ty)) in hive::pairs(path).zip(&self.keys) {
             let value = text.as_ref().map(|text| Value::parse(ty, text)).transpose();
@@ -162,7 +159,8 @@ impl Fitting {
                 Error::new(error.kind(), format!("`{text}` is not of type {ty}, and {NEW_TABLE}"))
                     .in_column(&name)
             })?;
-            let own = stored.iter().find(|(_, leaf)| leaf.field_id == *id);
+            let mut stored = file.columns.iter().zip(&self.ids[shape]);
+            let own = stored.find(|(_, stored_id)| **stored_id == Some(*id));
             if let Some(text) =
                 text.filter(|it| matches!(ty, T::Int | T::Long) && !hive::is_plain(ty, it))
                 && own.is_none()
@@ -180,6 +178,13 @@ impl Fitting {
             }
             file.partition[*position] = value;
         }
+        Ok(())
+    }
+
+    /// Gives the metrics of `file` the table's ids. Returns whether it has all of its bounds.
+    pub(super) fn fit_metrics(&mut self, shape: usize, file: &mut DataFile) -> bool {
+        let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[shape]);
+        let stored = stored.filter_map(|(it, id)| Some((it, self.leaves.get(&(*id)?)?)));
         let mut has_bounds = true;
         for (metrics, leaf) in stored {
             let is_key = self.keys.iter().any(|(_, id, _)| *id == leaf.field_id);
@@ -191,7 +196,7 @@ impl Fitting {
             file.columns.extend(as_the_table_wants(metrics, leaf));
         }
         file.columns.sort_by_key(|column| column.field_id);
-        Ok(has_bounds)
+        has_bounds
     }
 }
 

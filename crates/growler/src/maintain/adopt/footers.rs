@@ -9,9 +9,11 @@ use growler_format::{
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::quirks::Quirk;
+use super::copy::Hazard;
+use super::quirks::{Quirk, VECTORIZED_READS};
 use crate::Table;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
+use crate::conventions::Conventions;
 use crate::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
 use crate::write::{Leaf, MetricsMode, column_metrics};
@@ -32,6 +34,9 @@ pub(super) struct Footer {
     pub(super) file: DataFile,
     /// Each with its column.
     pub(super) quirks: Vec<(Quirk, String)>,
+    /// Set if the file must be copied.
+    pub(super) hazard: Option<Hazard>,
+    pub(super) checksum: u32,
 }
 
 /// The Parquet columns of a file, in order.
@@ -55,22 +60,36 @@ impl Footer {
         (file.path, file.file_size) = (location, size as i64);
         let parquet = ParquetFile::open(&table, &file).await?;
         let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
+        let conventions = Conventions::of(metadata.metadata())?;
+        let found_hazard = Hazard::of_conventions(&table, &parquet, &conventions).await?;
+        let is_vectorized = table.metadata().property(VECTORIZED_READS)? == Some(true);
+        let checksum = parquet.checksum();
         let describing = table.runtime().compute(move || {
             let parquet = metadata.metadata();
             let (found, stored, quirks) = Default::default();
             let mut leaves = Leaves { parquet, reading, version, found, stored, quirks };
             let fields = metadata.schema().fields().iter().map(|field| leaves.field(field));
-            let fields = fields.collect::<Result<_>>()?;
-            file.record_count = parquet.row_groups().iter().map(|group| group.num_rows()).sum();
+            let mut fields: Vec<Field> = fields.collect::<Result<_>>()?;
+            let index = conventions.index.as_ref();
+            fields.extend(index.map(|it| Field::new(0, &it.name, T::Long, false)));
+            file.record_count = conventions.rows() as i64;
             file.split_offsets = parquet.row_groups().iter().map(row_group_start).collect();
             if !file.split_offsets.is_sorted_by(|a, b| a < b) {
                 file.split_offsets.clear();
             }
             file.columns = leaves.metrics()?;
-            Ok((Self { fields, file, quirks: leaves.quirks }, leaves.found))
+            // Bounds in the legacy calendar would seem to contradict a partition folder's name.
+            for leaf in conventions.calendar.leaves.iter().filter(|_| found_hazard.is_some()) {
+                (file.columns[*leaf].lower_bound, file.columns[*leaf].upper_bound) = (None, None);
+            }
+            let hazard = found_hazard.or(leaves.misread_unit(is_vectorized));
+            let hazard = hazard.filter(|_| file.record_count > 0);
+            Ok((Self { fields, file, quirks: leaves.quirks, hazard, checksum }, leaves.found))
         });
         let (mut footer, leaves) = describing.await?;
-        for (position, leaf) in leaves.into_iter().enumerate().filter(|_| reading.compute_bounds) {
+        // A copy gets bounds as it is written.
+        let measures = reading.compute_bounds && footer.hazard.is_none();
+        for (position, leaf) in leaves.into_iter().enumerate().filter(|_| measures) {
             let metrics = &mut footer.file.columns[position];
             if lacks_bounds(metrics) {
                 *metrics = measure(&table, &parquet, metrics.clone(), leaf.ty).await?;
@@ -119,12 +138,12 @@ impl Leaves<'_> {
             A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond) => {
                 return Err(Error::invalid(
                     "it holds nanoseconds; `--format-version 3` has timestamps for them, and \
-                     `--truncate-nanos` takes them as microseconds",
+                     `--truncate-nanos` copies the file with microseconds",
                 ));
             }
             _ => iceberg_type(stored, self.version)?,
         };
-        self.quirks.extend(Quirk::of(stored, &ty).map(|quirk| (quirk, column.path().string())));
+        self.quirks.extend(Quirk::of(stored).map(|quirk| (quirk, column.path().string())));
         self.stored.push(stored.clone());
         self.found.push(Leaf {
             field_id: position as i32,
@@ -133,6 +152,19 @@ impl Leaves<'_> {
             is_repeated: column.max_rep_level() > 0,
         });
         Ok(ty)
+    }
+
+    /// Whether a column stores times in a unit that Spark would take for the table's.
+    fn misread_unit(&self, is_vectorized: bool) -> Option<Hazard> {
+        self.stored.iter().zip(&self.found).find_map(|(stored, leaf)| match stored {
+            A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond)
+                if leaf.ty.ticks_per_microsecond() != Some(1000) =>
+            {
+                Some(Hazard::Nanoseconds)
+            }
+            A::Timestamp(TimeUnit::Millisecond, _) if is_vectorized => Some(Hazard::Milliseconds),
+            _ => None,
+        })
     }
 
     fn metrics(&self) -> Result<Vec<ColumnMetrics>> {

@@ -1,14 +1,16 @@
 //! Making a table of a folder of Parquet files, which stay where and as they are.
 //!
 //! ```text
-//! list → compare with the ledger → read footers → fit the columns → commit files and ledger
+//! list → compare with the ledger → read footers → fit the columns → copy what would be misread
+//!      → commit files and ledger
 //! ```
 
 mod columns;
+mod copy;
 mod fitting;
 mod footers;
 mod hive;
-mod ledger;
+mod properties;
 mod quirks;
 mod run;
 mod sources;
@@ -22,22 +24,20 @@ use growler_format::{ErrorKind, FormatVersion, Result};
 use serde::Serialize;
 
 pub(super) use hive::is_hidden;
-pub(super) use ledger::{is_ledger, ledgers_named_in};
 pub(super) use surroundings::check_writes_elsewhere;
 
 use super::MaintenanceProgress;
 use super::progress::Reporter;
+pub(super) use crate::ledger::{ADOPTED_FOLDER, is_ledger, ledgers_named_in};
 use crate::{CreateTable, Options, Table, WriteOptions};
 
-/// The property that names the folder whose files the table has adopted.
-pub(super) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
 /// How often a run starts again because another writer changed what it was working on.
 const RESTARTS: usize = 5;
 
 impl Table {
     /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
-    /// with them. Only their footers are read, and nothing in `folder` changes. Await the result
-    /// to do it.
+    /// with them. Nothing in `folder` changes. Files are taken in place, from their footers, but one
+    /// that other engines would misread there is copied into the table. Await the result to do it.
     pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
         Adopt {
             folder: folder.as_ref().to_owned(),
@@ -80,6 +80,8 @@ pub struct Adopted {
     pub added_files: u64,
     /// The files that were taken again, since they had changed or lacked bounds.
     pub replaced_files: u64,
+    /// Those of the added and replaced files whose rows were copied into the table's own folder.
+    pub copied_files: u64,
     /// The files that left the table, since they had left the folder.
     pub dropped_files: u64,
     /// The side files in the folder, and others that are not Parquet.
@@ -116,8 +118,8 @@ impl Adopt {
         self
     }
 
-    /// Takes columns of nanoseconds as microseconds, which scans floor them to. Otherwise they need
-    /// format version 3.
+    /// Takes columns of nanoseconds as microseconds, by copying their files with the times floored.
+    /// Otherwise they need format version 3.
     pub fn truncate_nanos(mut self, truncate_nanos: bool) -> Self {
         self.reading.truncate_nanos = truncate_nanos;
         self
@@ -161,7 +163,7 @@ impl Adopt {
         Self { reporter: Reporter::new(report), ..self }
     }
 
-    /// Reads the footers, says what would change, and changes nothing.
+    /// Reads the files as a run would, says what would change, and changes nothing.
     pub async fn dry_run(self) -> Result<Adopted> {
         self.run(true).await
     }

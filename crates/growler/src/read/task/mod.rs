@@ -21,7 +21,8 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::Reading;
 use super::deletes::Deletes;
-use super::file::{Fetched, ParquetFile, RowDecoder, RowGroupRows};
+use super::fetched::Fetched;
+use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::layout::Layout;
 use super::prune::Pruner;
 use crate::batch::{constant, matching_rows};
@@ -59,11 +60,9 @@ impl TaskReader {
 
     async fn new(reading: Arc<Reading>, task: FileTask) -> Result<Self> {
         let table = &reading.table;
-        let (file, deletes) = try_join(
-            ParquetFile::open_listed(table, task.file()),
-            reading.deletes.load(table, &task),
-        )
-        .await?;
+        let (file, deletes) =
+            try_join(ParquetFile::open_task(table, &task), reading.deletes.load(table, &task))
+                .await?;
 
         let partition = task.spec().fields.iter().zip(&task.file().partition);
         let identities = partition.filter(|(field, _)| field.transform == Transform::Identity);

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use growler_format::Result;
 
 use super::TaskReader;
-use crate::read::file::{Fetched, RowDecoder, RowGroupRows};
+use crate::read::fetched::Fetched;
+use crate::read::file::{RowDecoder, RowGroupRows};
 
 /// With less to gain than this, a second request for the row group costs more.
 const FEWEST_ROWS: u64 = 8192;

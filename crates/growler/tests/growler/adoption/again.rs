@@ -2,14 +2,8 @@ use std::time::Duration;
 
 use growler::{ErrorKind, FormatVersion, Table};
 
-use super::Lake;
+use super::{Lake, WAYS};
 use crate::support::{Fault, Gate, LOCATION, Verb, Warehouse, assert_fails, ids, numbered};
-
-const WAYS: [(FormatVersion, &str); 3] = [
-    (FormatVersion::V1, "copy-on-write"),
-    (FormatVersion::V2, "merge-on-read"),
-    (FormatVersion::V3, "merge-on-read"),
-];
 
 /// Ids 1 and 2 in `a`, and 3 in `b`.
 async fn adopted((version, mode): (FormatVersion, &str)) -> (Lake, Table) {
@@ -184,13 +178,13 @@ async fn a_delete_during_the_replacement_of_its_file_is_not_undone() {
         lake.warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitBefore(gate.clone()));
         let rival = async {
             gate.reached().await;
-            table.delete("id = 1").await.unwrap();
+            table.delete("id < 3").await.unwrap();
             gate.open();
         };
         let (slow, ()) = tokio::join!(lake.adopt().into_future(), rival);
         assert_fails(slow, ErrorKind::InvalidInput, &["has changed"]);
         table.refresh().await.unwrap();
-        assert_eq!(ids(table.scan()).await, [2, 3]);
+        assert_eq!(ids(table.scan()).await, [3]);
     }
 }
 

@@ -1,8 +1,11 @@
 //! Tables with one file cut, changed or removed give an error that names it, or the same rows.
+//! An error that comes of a panic does not count.
+
+mod parquet_pages;
 
 use arrow::array::{Int64Array, RecordBatch, StringArray};
 use fastrand::Rng;
-use growler::{Alter, Content, ErrorKind, FormatVersion, Result, Table};
+use growler::{Alter, Content, ErrorKind, FormatVersion, Result, Table, TryStreamExt};
 use growler_format::manifest::{write_manifest, write_manifest_list};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataReader};
 use parquet::file::properties::WriterProperties;
@@ -138,6 +141,7 @@ async fn damage_each_file(warehouse: &Warehouse, avro: Unseen, endings: &[&str])
     {
         let (bytes, name) = (warehouse.read(file).await, file.rsplit('/').next().unwrap());
         let check = async |damage: String, unseen: Unseen| match contents(warehouse).await {
+            Err(error) if error.kind() == ErrorKind::Internal => panic!("{name} {damage}: {error}"),
             // A changed path, id or name can look like a fault of another file.
             Err(_) if unseen == Unseen::Rows && !name.ends_with(".parquet") => {}
             Err(error) => assert!(error.to_string().contains(name), "{name} {damage}: {error}"),
@@ -222,6 +226,20 @@ async fn a_changed_bit_at_the_end_of_any_page_fails_its_checksum() {
             assert_fails(read(table.scan()).await, ErrorKind::Corrupt, &[&file, "checksum"]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_panic_on_the_thread_pool_is_not_taken_for_damage() {
+    struct Unreadable;
+    impl<'de> serde::Deserialize<'de> for Unreadable {
+        fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+            panic!("out of step")
+        }
+    }
+    let table = with_two_appends().await.open().await;
+    let outcome = table.scan().rows::<Unreadable>().try_next().await;
+    assert_fails(outcome, ErrorKind::Internal, &["out of step"]);
+    assert_eq!(ids(table.scan()).await, [0, 1]);
 }
 
 /// A table of ids 0 and 1, appended in turn by another writer.

@@ -1,0 +1,136 @@
+//! Reading the pages of one column chunk, each checked before a decoder gets it.
+
+use std::io::{Read, Take};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
+
+use super::page::PageChecker;
+use super::page_locations;
+use super::runs::take_varint;
+
+/// In Thrift's compact form, an `i32` field whose id is one more than that of the field before it.
+const NEXT_I32: u8 = 0x15;
+const STRUCT: u8 = 0x0c;
+/// Enough for the four numbers that start a page header, and the byte after them.
+const HEADER_START_BYTES: u64 = 32;
+
+/// The pages of a column chunk, in a file whose footer [`check_footer`](super::check_footer) has
+/// passed.
+pub fn column_pages<R: ChunkReader + 'static>(
+    file: Arc<R>,
+    parquet: &ParquetMetaData,
+    group: usize,
+    leaf: usize,
+) -> Result<Box<dyn PageReader>> {
+    let locations = page_locations(parquet, group, leaf).map(<[_]>::to_vec);
+    let rows = parquet.row_group(group).num_rows() as usize;
+    let chunk = parquet.row_group(group).column(leaf);
+    let (start, length) = chunk.byte_range();
+    let bytes = Arc::new(ChunkBytes {
+        file,
+        end: start + length,
+        is_indexed: locations.is_some(),
+        has_checksum: AtomicBool::new(false),
+    });
+    let pages = SerializedPageReader::new(bytes.clone(), chunk, rows, locations)?;
+    Ok(Box::new(CheckedPages { pages, bytes, checker: PageChecker::new(chunk) }))
+}
+
+struct CheckedPages<R: ChunkReader> {
+    pages: SerializedPageReader<ChunkBytes<R>>,
+    bytes: Arc<ChunkBytes<R>>,
+    checker: PageChecker,
+}
+
+impl<R: ChunkReader> PageReader for CheckedPages<R> {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
+        self.checker.check(&page, self.bytes.has_checksum.load(Ordering::Relaxed))?;
+        Ok(Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.pages.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.pages.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> Result<bool> {
+        self.pages.at_record_boundary()
+    }
+}
+
+impl<R: ChunkReader> Iterator for CheckedPages<R> {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
+
+/// The file as a page reader sees it, which looks at the start of each page header on the way.
+struct ChunkBytes<R> {
+    file: Arc<R>,
+    end: u64,
+    /// With a page index, the reader asks for a page's header and body as one range.
+    is_indexed: bool,
+    /// Whether the latest page header has a checksum of its body.
+    has_checksum: AtomicBool,
+}
+
+impl<R> ChunkBytes<R> {
+    fn note_header(&self, header: &[u8]) -> bool {
+        let found = has_checksum(header);
+        found.inspect(|found| self.has_checksum.store(*found, Ordering::Relaxed)).is_some()
+    }
+}
+
+impl<R: ChunkReader> Length for ChunkBytes<R> {
+    fn len(&self) -> u64 {
+        self.end
+    }
+}
+
+impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
+    type T = Take<R::T>;
+
+    /// The page reader also asks for a page's body this way, and then reads nothing. So a bad header
+    /// is not an error here, but has no bytes, which the page reader reports.
+    fn get_read(&self, start: u64) -> Result<Self::T> {
+        let left = self.end.saturating_sub(start);
+        let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;
+        Ok(self.file.get_read(start)?.take(if self.note_header(&header) { left } else { 0 }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
+        let bytes = self.file.get_bytes(start, length)?;
+        match self.is_indexed && !self.note_header(&bytes) {
+            true => Err(ParquetError::General("a page's header is damaged".to_owned())),
+            false => Ok(bytes),
+        }
+    }
+}
+
+/// Whether a page header has a checksum; `None` unless it describes the kind of page that it names.
+///
+/// Fields 1 to 3 are the kind and two sizes, and 4 is the checksum. Fields 5 to 8 describe a data
+/// page, an index page, a dictionary and a version 2 data page, which are the kinds 0 to 3.
+fn has_checksum(mut header: &[u8]) -> Option<bool> {
+    let mut take_i32 = || {
+        header = header.strip_prefix(&[NEXT_I32])?;
+        take_varint(&mut header)
+    };
+    let [kind, _, _] = [take_i32()?, take_i32()?, take_i32()?];
+    let has_checksum = take_i32().is_some();
+    let ids_passed = 2 + kind / 2 - u64::from(has_checksum);
+    let describes_its_kind = u64::from(*header.first()?) == ids_passed << 4 | u64::from(STRUCT);
+    (describes_its_kind && kind % 2 == 0).then_some(has_checksum)
+}

@@ -1,0 +1,231 @@
+//! Checking that a page holds what its header and its column's type say.
+//!
+//! A checksum covers a page's body but not its header or the footer, so every page's structure is
+//! walked. The checks that look at each value are needed only where there is no checksum.
+
+use parquet::basic::{ConvertedType, Encoding, Type as Physical};
+use parquet::column::page::Page;
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescPtr;
+
+use super::delta;
+use super::runs::{Runs, unpack};
+
+/// Checks the pages of one column chunk, in order.
+pub(super) struct PageChecker {
+    column: ColumnDescPtr,
+    chunk_values: i64,
+    dictionary: Option<Dictionary>,
+}
+
+#[derive(Clone, Copy)]
+struct Dictionary {
+    entries: usize,
+    bytes: usize,
+}
+
+/// The levels of a data page.
+#[derive(Clone, Copy)]
+enum Levels<'a> {
+    /// The column has none, so each is the highest.
+    Absent,
+    Runs(Runs<'a>),
+    /// An encoding of early writers, without runs.
+    Packed(Runs<'a>),
+}
+
+impl PageChecker {
+    pub(super) fn new(chunk: &ColumnChunkMetaData) -> Self {
+        let column = chunk.column_descr_ptr();
+        Self { column, chunk_values: chunk.num_values(), dictionary: None }
+    }
+
+    pub(super) fn check(&mut self, page: &Page, has_checksum: bool) -> Result<()> {
+        let outcome = match page.is_dictionary_page() {
+            true => self.check_dictionary(page),
+            false => self.check_data(page, has_checksum),
+        };
+        outcome.ok_or_else(|| {
+            let column = self.column.path().string();
+            ParquetError::General(format!(
+                "a page of `{column}` does not hold what its header and the footer say"
+            ))
+        })
+    }
+
+    fn check_dictionary(&mut self, page: &Page) -> Option<()> {
+        let (entries, bytes) = (page.num_values() as usize, page.buffer());
+        self.dictionary = Some(Dictionary { entries, bytes: bytes.len() });
+        match self.value_bits()? {
+            0 if entries == 0 => require(bytes.is_empty()),
+            0 => self.check_plain_strings(bytes, entries),
+            bits => require(entries * bits <= bytes.len() * 8),
+        }
+    }
+
+    fn check_data(&self, page: &Page, has_checksum: bool) -> Option<()> {
+        let count = page.num_values() as usize;
+        require(count as i64 <= self.chunk_values)?;
+        let mut body = &page.buffer()[..];
+        let [repetitions, definitions] = self.take_levels(page, &mut body)?;
+        repetitions.check(count)?;
+        definitions.check(count)?;
+        let present = || definitions.count_highest(count, self.column.max_def_level());
+        if let Page::DataPageV2 { num_nulls, .. } = page {
+            require(!body.is_empty() || present()? == 0)?;
+            require(
+                *num_nulls < page.num_values() || body.is_empty() || !self.is_plain_text(page),
+            )?;
+        }
+        if !has_checksum && self.column.max_rep_level() > 0 {
+            repetitions.count_highest(count, self.column.max_rep_level())?;
+            present()?;
+        }
+        self.check_values(page.encoding(), body, present, has_checksum)
+    }
+
+    fn is_plain_text(&self, page: &Page) -> bool {
+        page.encoding() == Encoding::PLAIN && self.column.physical_type() == Physical::BYTE_ARRAY
+    }
+
+    /// Takes the repetition levels and then the definition levels from the start of `body`.
+    fn take_levels<'a>(&self, page: &Page, body: &mut &'a [u8]) -> Option<[Levels<'a>; 2]> {
+        let highest = [self.column.max_rep_level(), self.column.max_def_level()];
+        let [repetition, definition] = highest.map(|it| (i16::BITS - it.leading_zeros()) as usize);
+        match *page {
+            Page::DataPage { num_values, rep_level_encoding, def_level_encoding, .. } => Some([
+                Levels::take_v1(body, repetition, rep_level_encoding, num_values)?,
+                Levels::take_v1(body, definition, def_level_encoding, num_values)?,
+            ]),
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => Some([
+                Levels::take(body, repetition, rep_levels_byte_len)?,
+                Levels::take(body, definition, def_levels_byte_len)?,
+            ]),
+            Page::DictionaryPage { .. } => None,
+        }
+    }
+
+    /// `present` counts the values that are not null, which takes a pass over the levels.
+    fn check_values(
+        &self,
+        encoding: Encoding,
+        mut body: &[u8],
+        present: impl Fn() -> Option<usize>,
+        has_checksum: bool,
+    ) -> Option<()> {
+        let bits = self.value_bits()?;
+        match encoding {
+            Encoding::PLAIN if bits == 0 && (!has_checksum || self.is_decimal()) => {
+                self.check_plain_strings(body, present()?)
+            }
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
+                let Dictionary { entries, bytes } = self.dictionary?;
+                let width = usize::from(*body.split_off_first().filter(|width| **width <= 32)?);
+                let keys = Runs { bytes: body, width };
+                // The decoders of the other types check their keys.
+                if self.column.physical_type() != Physical::FIXED_LEN_BYTE_ARRAY
+                    || (has_checksum && entries * bits == bytes * 8)
+                    || entries == 0
+                {
+                    return keys.check(0);
+                }
+                keys.count_highest(present()?, entries as u64 - 1).map(drop)
+            }
+            Encoding::RLE => {
+                let length = take_length(&mut body)?;
+                Runs { bytes: body.get(..length as usize)?, width: 1 }.check(0)
+            }
+            Encoding::BYTE_STREAM_SPLIT => require(present()? * bits <= body.len() * 8),
+            Encoding::DELTA_BINARY_PACKED => delta::take_numbers(&mut body, present()?),
+            Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY => {
+                let count = present()?;
+                if encoding == Encoding::DELTA_BYTE_ARRAY {
+                    delta::take_numbers(&mut body, count)?;
+                }
+                match has_checksum {
+                    true => delta::take_numbers(&mut body, count),
+                    false => require(delta::take_lengths(&mut body, count)? <= body.len() as u64),
+                }
+            }
+            _ => Some(()),
+        }
+    }
+
+    /// Each string follows its length.
+    fn check_plain_strings(&self, mut body: &[u8], count: usize) -> Option<()> {
+        let longest = match self.is_decimal() {
+            true if self.column.type_precision() <= 38 => 16,
+            true => 32,
+            false => u32::MAX,
+        };
+        for _ in 0..count {
+            let length = take_length(&mut body).filter(|length| *length <= longest)?;
+            body = body.get(length as usize..)?;
+        }
+        Some(())
+    }
+
+    fn is_decimal(&self) -> bool {
+        self.column.converted_type() == ConvertedType::DECIMAL
+    }
+
+    /// The size of a plain value, which is 0 if it varies.
+    fn value_bits(&self) -> Option<usize> {
+        Some(match self.column.physical_type() {
+            Physical::BOOLEAN => 1,
+            Physical::INT32 | Physical::FLOAT => 32,
+            Physical::INT64 | Physical::DOUBLE => 64,
+            Physical::INT96 => 96,
+            Physical::BYTE_ARRAY => 0,
+            Physical::FIXED_LEN_BYTE_ARRAY => {
+                8 * usize::try_from(self.column.type_length()).ok().filter(|it| *it > 0)?
+            }
+        })
+    }
+}
+
+impl<'a> Levels<'a> {
+    fn take(body: &mut &'a [u8], width: usize, length: u32) -> Option<Self> {
+        let bytes = body.split_off(..length as usize)?;
+        Some(if width == 0 { Self::Absent } else { Self::Runs(Runs { bytes, width }) })
+    }
+
+    fn take_v1(body: &mut &'a [u8], width: usize, encoding: Encoding, count: u32) -> Option<Self> {
+        match encoding {
+            _ if width == 0 => Some(Self::Absent),
+            Encoding::RLE => take_length(body).and_then(|length| Self::take(body, width, length)),
+            // The decoder refuses any encoding but these two.
+            _ => {
+                let bytes = body.split_off(..(count as usize * width).div_ceil(8))?;
+                Some(Self::Packed(Runs { bytes, width }))
+            }
+        }
+    }
+
+    fn check(self, count: usize) -> Option<()> {
+        match self {
+            Self::Runs(runs) => runs.check(count),
+            Self::Absent | Self::Packed(_) => Some(()),
+        }
+    }
+
+    fn count_highest(self, count: usize, highest: i16) -> Option<usize> {
+        match self {
+            Self::Absent => Some(count),
+            Self::Runs(runs) => runs.count_highest(count, highest as u64),
+            Self::Packed(Runs { bytes, width }) => {
+                let levels = (0..count).map(|index| unpack(bytes, index * width, width));
+                Some(levels.filter(|level| *level == highest as u64).count())
+            }
+        }
+    }
+}
+
+fn take_length(bytes: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
+}
+
+fn require(holds: bool) -> Option<()> {
+    holds.then_some(())
+}

@@ -1,0 +1,88 @@
+//! Walking Parquet's hybrid of repeated and bit-packed runs, which holds levels and dictionary keys.
+//!
+//! Each function gives `None` if the bytes are not what they must be.
+
+/// Numbers of `width` bits each, in runs.
+#[derive(Clone, Copy)]
+pub(super) struct Runs<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) width: usize,
+}
+
+enum Run<'a> {
+    Repeated(u64),
+    Packed(&'a [u8]),
+}
+
+impl<'a> Runs<'a> {
+    /// Checks that the runs hold at least `count` numbers, without unpacking any.
+    pub(super) fn check(self, count: usize) -> Option<()> {
+        self.walk(count, |_, _| Some(()))
+    }
+
+    /// How many of the first `count` numbers equal `highest`, which none may exceed.
+    pub(super) fn count_highest(self, count: usize, highest: u64) -> Option<usize> {
+        let mut found = 0;
+        self.walk(count, |run, length| {
+            match run {
+                Run::Repeated(number) if number > highest => return None,
+                Run::Repeated(number) => found += if number == highest { length } else { 0 },
+                Run::Packed(bytes) if (self.width, highest) == (1, 1) => {
+                    let whole = bytes[..length / 8].iter().map(|byte| byte.count_ones());
+                    let last = unpack(bytes, length / 8 * 8, length % 8);
+                    found += (whole.sum::<u32>() + last.count_ones()) as usize;
+                }
+                Run::Packed(bytes) => {
+                    for index in 0..length {
+                        let number = unpack(bytes, index * self.width, self.width);
+                        (number <= highest).then_some(())?;
+                        found += usize::from(number == highest);
+                    }
+                }
+            }
+            Some(())
+        })?;
+        Some(found)
+    }
+
+    /// Visits the runs that hold the first `count` numbers, each with how many of those it holds.
+    /// Decoders read ahead, so the headers of later runs are checked too.
+    fn walk(self, count: usize, mut visit: impl FnMut(Run<'a>, usize) -> Option<()>) -> Option<()> {
+        let (mut bytes, mut left) = (self.bytes, count);
+        // Some writers pad the last run with zeros, and others cut it short.
+        while bytes.first().is_some_and(|header| *header != 0 || left > 0) {
+            let header = take_varint(&mut bytes).filter(|it| *it <= u32::MAX.into())? as usize;
+            let (size, length) = match header & 1 {
+                1 => (header / 2 * self.width, (header / 2 * 8).min(left)),
+                _ => (self.width.div_ceil(8), (header / 2).min(left)),
+            };
+            let body = bytes.split_off(..size.min(bytes.len()))?;
+            if length > 0 {
+                let run = match header & 1 {
+                    1 if body.len() * 8 >= length * self.width => Run::Packed(body),
+                    0 if body.len() == size => Run::Repeated(unpack(body, 0, size * 8)),
+                    _ => return None,
+                };
+                visit(run, length)?;
+                left -= length;
+            }
+        }
+        (left == 0).then_some(())
+    }
+}
+
+/// The number of at most 32 bits that starts at bit `start`. Bits past the end are zero.
+pub(super) fn unpack(bytes: &[u8], start: usize, width: usize) -> u64 {
+    let bytes = bytes.get(start / 8..).unwrap_or_default();
+    let word = match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes.iter().rfold(0, |high, byte| high << 8 | u64::from(*byte)),
+    };
+    word >> (start % 8) & ((1 << width) - 1)
+}
+
+/// Takes an unsigned number of seven bits a byte from the start of `bytes`.
+pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let digits = bytes.split_off(..=bytes.iter().take(10).position(|byte| *byte < 0x80)?)?;
+    Some(digits.iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)))
+}

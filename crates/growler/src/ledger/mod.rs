@@ -1,0 +1,151 @@
+//! The record of every file that a table has taken from its adopted folder.
+//!
+//! It is a Parquet file that a checkpoint names, so it changes atomically with the rows, follows
+//! rollbacks and outlives snapshots. Its name starts with `_`, which Java's orphan removal skips.
+
+mod versions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, Schema};
+use bytes::Bytes;
+use growler_format::{Error, Result};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde::{Deserialize, Serialize};
+use serde_arrow::schema::{SchemaLike, TracingOptions};
+
+pub(crate) use versions::{CHECKSUMMED_BYTES, FileVersion, LATEST_LEDGER, Versions, check_stamp};
+
+use crate::Table;
+use crate::decode::{check_footer, decode_row_group};
+use crate::failure::Blame;
+
+/// The property that names the folder whose files the table has adopted.
+pub(crate) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
+pub(crate) const CHECKPOINT: &str = "growler.adopted";
+const PREFIX: &str = "metadata/_adopted-";
+const ROWS_AT_ONCE: usize = 8192;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// What the branch has taken, by path within the folder.
+    pub(crate) files: BTreeMap<String, Taken>,
+    pub(crate) versions: Versions,
+}
+
+#[derive(Clone)]
+pub(crate) struct Taken {
+    /// None once the file is known to be gone.
+    pub(crate) stamp: Option<String>,
+    pub(crate) has_rows: bool,
+    pub(crate) has_bounds: bool,
+    /// False for a file that was taken without a look at whether other engines would misread it.
+    pub(crate) is_examined: bool,
+    /// The locations of the table's own files that hold its rows, if it was not taken in place.
+    pub(crate) copies: Vec<String>,
+}
+
+/// One path, as the file stores it. The first ledgers had only the first four columns.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Row {
+    path: String,
+    stamp: Option<String>,
+    /// None if the path has only versions, which other snapshots took.
+    has_rows: Option<bool>,
+    has_bounds: bool,
+    is_examined: bool,
+    copies: Vec<String>,
+    versions: Vec<FileVersion>,
+}
+
+impl Ledger {
+    /// A new ledger's path within the table.
+    pub(crate) fn new_name(table: &Table) -> String {
+        format!("{PREFIX}{}.parquet", table.runtime().uuid())
+    }
+
+    pub(crate) async fn read(table: &Table, name: &str) -> Result<Self> {
+        let location = format!("{}/{name}", table.metadata().location());
+        let reading = table.storage().read_and_decode(&location, table.runtime(), Self::from_bytes);
+        reading.await.map_err(|error| {
+            let message =
+                format!("{}; it records which files the table has adopted", error.message());
+            Error::new(error.kind(), message).in_file(&location)
+        })
+    }
+
+    fn from_bytes(bytes: Bytes) -> Result<Self> {
+        let metadata = ArrowReaderMetadata::load(&bytes, Default::default()).or_corrupt()?;
+        check_footer(metadata.metadata(), bytes.len() as u64)?;
+        for name in ["path", "stamp", "has_rows", "has_bounds"] {
+            metadata.schema().index_of(name).or_corrupt()?;
+        }
+        let (mut ledger, file) = (Self::default(), Arc::new(bytes));
+        for group in 0..metadata.metadata().num_row_groups() {
+            let all = ProjectionMask::all();
+            for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)?
+            {
+                let rows: Vec<Row> = serde_arrow::from_record_batch(&batch?).or_corrupt()?;
+                rows.into_iter().for_each(|row| ledger.add(row));
+            }
+        }
+        Ok(ledger)
+    }
+
+    fn add(&mut self, row: Row) {
+        let Row { path, stamp, has_rows, has_bounds, is_examined, copies, versions } = row;
+        if !versions.is_empty() {
+            self.versions.0.insert(path.clone(), versions);
+        }
+        if let Some(has_rows) = has_rows {
+            self.files.insert(path, Taken { stamp, has_rows, has_bounds, is_examined, copies });
+        }
+    }
+
+    fn row(&self, path: &str) -> Row {
+        let versions = self.versions.0.get(path).cloned().unwrap_or_default();
+        let row = Row { path: path.to_owned(), versions, ..Row::default() };
+        match self.files.get(path).cloned() {
+            Some(Taken { stamp, has_rows, has_bounds, is_examined, copies }) => {
+                Row { stamp, has_rows: Some(has_rows), has_bounds, is_examined, copies, ..row }
+            }
+            None => row,
+        }
+    }
+
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
+        let fields = Vec::<FieldRef>::from_type::<Row>(TracingOptions::default()).or_invalid()?;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(Default::default()))
+            .set_dictionary_enabled(false);
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
+        let schema = Arc::new(Schema::new(fields.clone()));
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::new(), schema, options).or_invalid()?;
+        let paths: BTreeSet<&String> = self.files.keys().chain(self.versions.0.keys()).collect();
+        for paths in Vec::from_iter(paths).chunks(ROWS_AT_ONCE) {
+            let rows: Vec<Row> = paths.iter().map(|path| self.row(path)).collect();
+            let batch = serde_arrow::to_record_batch(&fields, &rows).or_invalid()?;
+            writer.write(&batch).or_invalid()?;
+        }
+        writer.into_inner().or_invalid()
+    }
+}
+
+/// `path` is within the table.
+pub(crate) fn is_ledger(path: &str) -> bool {
+    path.starts_with(PREFIX)
+}
+
+/// The ledgers that a checkpoint's value, a property, or the JSON that keeps a copy of either, names.
+pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split('"').filter(|part| is_ledger(part))
+}

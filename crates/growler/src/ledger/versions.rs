@@ -1,0 +1,167 @@
+//! Telling whether an adopted file is still the one that a manifest entry describes.
+//!
+//! The folder's owner can write a file again under its name, and a manifest has no place to say
+//! which version it means. So the newest ledger keeps every version that any snapshot took, and an
+//! entry's sequence number and size pick one.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_plan::FileTask;
+use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
+
+use super::{ADOPTED_FOLDER, CHECKPOINT, Ledger, ledgers_named_in};
+use crate::Table;
+use crate::catalog::Version;
+use crate::storage::{Location, if_found};
+
+/// The property that names the newest ledger. Unlike the checkpoint, it does not follow rollbacks.
+pub(crate) const LATEST_LEDGER: &str = "growler.adopted-versions";
+/// How much of a file's end [`FileVersion::checksum`] covers. Stored ledgers depend on it.
+pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
+
+/// A row change starts a read for each file, and all of them need the same versions. The key names
+/// the table and the file that they come from, which never changes.
+static RECENT: LazyLock<Cache<String, Arc<Versions>>> = LazyLock::new(|| Cache::new(8));
+
+/// The versions in which each file has been taken in place, oldest first, by path within the folder.
+#[derive(Default)]
+pub(crate) struct Versions(pub(super) BTreeMap<String, Vec<FileVersion>>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileVersion {
+    /// No entry for this version has a lower sequence number. It is 0 in format version 1.
+    pub(crate) since: i64,
+    /// The file's size, a space, and its time or tag, as a listing gives them.
+    pub(crate) stamp: String,
+    /// The CRC-32 of the file's end, where its footer is, if that is known.
+    pub(crate) checksum: Option<u32>,
+}
+
+impl Versions {
+    /// The version of the task's file that its snapshot has; none unless the file is adopted.
+    pub(crate) async fn expected(table: &Table, task: &FileTask) -> Result<Option<FileVersion>> {
+        let Version { metadata, file, .. } = table.version();
+        let Some(folder) = metadata.properties().get(ADOPTED_FOLDER) else { return Ok(None) };
+        let Some(path) = Location::parse(&task.file().path).within(&Location::parse(folder)) else {
+            return Ok(None);
+        };
+        let source = metadata.properties().get(LATEST_LEDGER).or(file.as_ref());
+        let key = format!("{:?} {source:?}", metadata.table_uuid());
+        let loading = async { Self::load(table, &metadata).await.map(Arc::new) };
+        let all = RECENT.get_or_insert_async(&key, loading).await?;
+
+        // A file that has no version was put in the table by another program.
+        let Some(versions) = all.0.get(path) else { return Ok(None) };
+        let size = task.file().file_size.to_string();
+        let is_meant = |it: &&FileVersion| it.since <= task.sequence_number() && it.size() == size;
+        versions.iter().rfind(is_meant).cloned().map(Some).ok_or_else(changed)
+    }
+
+    /// Reads the newest ledger's versions, or works them out from ledgers that have none.
+    pub(crate) async fn load(table: &Table, metadata: &TableMetadata) -> Result<Self> {
+        if let Some(name) = metadata.properties().get(LATEST_LEDGER) {
+            return Ok(Ledger::read(table, name).await?.versions);
+        }
+        let mut versions = Self::default();
+        for (name, since) in ledgers_by_age(table, metadata) {
+            let ledger = if_found(Ledger::read(table, &name).await)?.unwrap_or_default();
+            for (path, taken) in ledger.files {
+                let Some(stamp) = taken.stamp else { continue };
+                // The snapshot that first took the file may have expired.
+                let since = if versions.0.contains_key(&path) { since } else { 0 };
+                versions.add(path, FileVersion { since, stamp, checksum: None });
+            }
+        }
+        Ok(versions)
+    }
+
+    pub(crate) fn add(&mut self, path: String, new: FileVersion) {
+        let versions = self.0.entry(path).or_default();
+        match versions.last_mut() {
+            Some(last) if last.is_same_file(&new) => last.checksum = last.checksum.or(new.checksum),
+            _ => versions.push(new),
+        }
+    }
+
+    /// Completes the versions that were recorded with the stamp of `found` but no checksum.
+    pub(crate) fn add_checksum(&mut self, path: &str, found: &FileVersion) {
+        let versions = self.0.get_mut(path).into_iter().flatten();
+        versions.filter(|it| it.is_same_file(found)).for_each(|it| it.checksum = found.checksum);
+    }
+
+    /// Drops a version that was taken in place although it looks like another, so that the entries
+    /// for the other are not taken to mean it.
+    pub(crate) fn forget(&mut self, path: &str, found: &FileVersion) {
+        let versions = self.0.get_mut(path).into_iter();
+        versions.for_each(|versions| versions.retain(|it| !it.is_same_file(found)));
+    }
+
+    /// Whether an entry for `new` would look like the entries for another version of the file.
+    pub(crate) fn would_confuse(&self, path: &str, new: &FileVersion) -> bool {
+        let mut versions = self.0.get(path).into_iter().flatten();
+        versions.any(|it| (it.since, it.size()) == (new.since, new.size()) && !it.is_same_file(new))
+    }
+}
+
+impl FileVersion {
+    fn size(&self) -> &str {
+        self.stamp.split(' ').next().unwrap_or_default()
+    }
+
+    fn is_same_file(&self, other: &Self) -> bool {
+        self.stamp == other.stamp && self.checksum.zip(other.checksum).is_none_or(|(a, b)| a == b)
+    }
+
+    /// For a file whose stamp is unchanged, as it is when a program puts the old time back.
+    pub(crate) fn check_checksum(&self, found: u32) -> Result<()> {
+        match self.checksum.is_none_or(|checksum| checksum == found) {
+            true => Ok(()),
+            false => Err(Error::corrupt(
+                "the file has changed since it was adopted, although its size and time have not; \
+                 restore it, or `touch` it and run `adopt` to take its new rows",
+            )),
+        }
+    }
+}
+
+/// Fails unless the file still has `stamp`. If it has, all that was read before is of that version.
+pub(crate) async fn check_stamp(table: &Table, location: &str, stamp: &str) -> Result<()> {
+    let Some(file) = table.storage().stat(location).await? else {
+        let message = "the adopted file does not exist any more; restore it, or run `adopt`";
+        return Err(Error::new(ErrorKind::NotFound, message));
+    };
+    let tag = file.e_tag.filter(|_| !table.storage().is_local(location));
+    let version = tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
+    // Azure puts quotes around a tag here, but not in a listing.
+    match format!("{} {version}", file.size).replace('"', "") == stamp.replace('"', "") {
+        true => Ok(()),
+        false => Err(changed()),
+    }
+}
+
+fn changed() -> Error {
+    Error::corrupt(
+        "the file has changed since this snapshot adopted it; restore it with its time, or run \
+         `adopt` to take its new rows into a new snapshot",
+    )
+}
+
+/// Each ledger that the table names, with the sequence number from which it holds.
+fn ledgers_by_age(table: &Table, metadata: &TableMetadata) -> Vec<(String, i64)> {
+    let mut snapshots: Vec<_> = metadata.snapshots().iter().collect();
+    snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
+    let mut ledgers = Vec::new();
+    for snapshot in snapshots {
+        let names = snapshot.summary.values().flat_map(|text| ledgers_named_in(text));
+        ledgers.extend(names.map(|name| (name.to_owned(), snapshot.sequence_number)));
+    }
+    // The checkpoint outlives the snapshots that name its ledger.
+    let after_those = ledgers.last().map_or(0, |(_, since)| since + 1);
+    ledgers.extend(table.checkpoint(CHECKPOINT).ok().flatten().map(|name| (name, after_those)));
+    let mut seen = foldhash::HashSet::default();
+    ledgers.retain(|(name, _)| seen.insert(name.clone()));
+    ledgers
+}

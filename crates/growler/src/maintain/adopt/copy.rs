@@ -1,0 +1,181 @@
+//! Rewriting a file that other engines would misread in place, into the table's own folder.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Int64Type;
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::manifest::DataFile;
+use growler_format::{NameMapping, Result, TableMetadata, Transform};
+use growler_plan::FileTask;
+use roaring::RoaringTreemap;
+
+use crate::conventions::Conventions;
+use crate::failure::Blame;
+use crate::read::{Layout, ParquetFile, Selection};
+use crate::write::{FileWriter, Written};
+use crate::{Table, WriteOptions};
+
+/// Why a file cannot be taken in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hazard {
+    HiddenRows,
+    PandasIndex,
+    LegacyCalendar,
+    Nanoseconds,
+    Milliseconds,
+    LikeAnEarlierVersion,
+}
+
+impl Hazard {
+    pub(super) fn explanation(self) -> &'static str {
+        match self {
+            Self::HiddenRows => "a footer that counts no rows hides them from some readers",
+            Self::PandasIndex => "Iceberg's readers do not see an index in pandas' metadata",
+            Self::LegacyCalendar => "Iceberg's readers misread the legacy calendar",
+            Self::Nanoseconds => "Spark would take the nanoseconds for microseconds",
+            Self::Milliseconds => "Spark's vectorized reader misreads milliseconds",
+            Self::LikeAnEarlierVersion => {
+                "format version 1 cannot tell a file from an earlier one of its name and size"
+            }
+        }
+    }
+
+    /// The first reason that the writer's conventions give, if there is one. Old dates that the
+    /// statistics do not rule out are looked for in the values.
+    pub(super) async fn of_conventions(
+        table: &Table,
+        file: &ParquetFile,
+        conventions: &Conventions,
+    ) -> Result<Option<Self>> {
+        if conventions.hides_its_rows {
+            return Ok(Some(Self::HiddenRows));
+        }
+        if conventions.index.is_some() {
+            return Ok(Some(Self::PandasIndex));
+        }
+        if conventions.calendar.leaves.is_empty() {
+            return Ok(None);
+        }
+        // A map cannot be decoded without both its keys and its values, so columns are read whole.
+        let schema = file.metadata.parquet_schema();
+        let root = |leaf: &usize| schema.get_column_root_idx(*leaf);
+        let roots: BTreeSet<usize> = conventions.calendar.leaves.iter().map(root).collect();
+        let leaves: Vec<usize> =
+            (0..schema.num_columns()).filter(|leaf| roots.contains(&root(leaf))).collect();
+        for group in file.row_groups() {
+            let mut rows = file.fetch_rows(&group, &leaves).await?;
+            let (calendar, leaves) = (conventions.calendar.clone(), leaves.clone());
+            let looking = table.runtime().compute(move || {
+                while let Some((batch, _)) = rows.next_batch()? {
+                    if calendar.rebase(&batch, &mut leaves.iter().copied())? != batch.columns() {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            });
+            if looking.await? {
+                return Ok(Some(Self::LegacyCalendar));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Writes copies for a table that has been fitted to their files' columns.
+pub(super) struct Copier {
+    pub(super) table: Table,
+    pub(super) metadata: Arc<TableMetadata>,
+    pub(super) mapping: NameMapping,
+    pub(super) options: WriteOptions,
+}
+
+/// A file to be copied.
+pub(super) struct Original {
+    /// It has its partition, whose values the copy stores.
+    pub(super) file: DataFile,
+    pub(super) stamp: String,
+    /// The table's task for this same file, if it has deletes that the copy must keep.
+    pub(super) with_deletes: Option<FileTask>,
+}
+
+/// Turns the batches that a file stores into the table's.
+struct Conversion {
+    conventions: Conventions,
+    layout: Layout,
+    selection: Selection,
+    live: Option<RoaringTreemap>,
+}
+
+impl Copier {
+    pub(super) async fn copy(&self, original: Original) -> Result<Written> {
+        let path = original.file.path.clone();
+        self.write(original).await.map_err(|error| error.in_file(path))
+    }
+
+    async fn write(&self, original: Original) -> Result<Written> {
+        let Self { table, metadata, mapping, options } = self;
+        let file = ParquetFile::open_stamped(table, &original.file, &original.stamp).await?;
+        let conventions = Conventions::of(file.metadata.metadata())?;
+        let spec = metadata.specs().iter().filter(|it| it.spec_id == original.file.spec_id);
+        let keys = spec.flat_map(|spec| &spec.fields).zip(original.file.partition);
+        let constants = keys
+            .filter(|(field, _)| field.transform == Transform::Identity)
+            .filter_map(|(field, value)| Some((field.source_id?, value)));
+        let fields = conventions.fields(file.metadata.schema().fields());
+        let conversion = Arc::new(Conversion {
+            layout: Layout::new(&fields, Some(mapping), constants.collect())?,
+            selection: Selection::new(metadata.schema(), None)?,
+            live: match original.with_deletes {
+                Some(task) => Some(self.live_positions(task).await?),
+                None => None,
+            },
+            conventions,
+        });
+
+        let leaves: Vec<usize> = (0..file.metadata.parquet_schema().num_columns()).collect();
+        let (file, leaves, conversion) = (&file, &leaves, &conversion);
+        let row_groups = stream::iter(file.row_groups())
+            .then(move |group| async move { file.fetch_rows(&group, leaves).await });
+        let batches = row_groups.map_ok(move |rows| {
+            stream::try_unfold(rows, move |mut rows| {
+                let conversion = conversion.clone();
+                table.runtime().compute(move || match rows.next_batch()? {
+                    Some((stored, at)) => {
+                        let first_row = at.first().map_or(0, |positions| positions.start);
+                        Ok(Some((conversion.apply(stored, first_row)?, rows)))
+                    }
+                    None => Ok(None),
+                })
+            })
+        });
+        let writer = FileWriter::new(table, metadata, metadata.schema(), options.clone())?;
+        writer.write_all(batches.try_flatten().boxed()).await
+    }
+
+    async fn live_positions(&self, task: FileTask) -> Result<RoaringTreemap> {
+        let mut batches = self.table.scan().select(["_pos"]).read_tasks(vec![task]);
+        let mut live = RoaringTreemap::new();
+        while let Some(batch) = batches.try_next().await? {
+            let positions = batch.column(0).as_primitive::<Int64Type>().values();
+            live.extend(positions.iter().map(|position| *position as u64));
+        }
+        Ok(live)
+    }
+}
+
+impl Conversion {
+    fn apply(&self, stored: RecordBatch, first_row: u64) -> Result<RecordBatch> {
+        let mut rows = self.conventions.restore(stored, first_row)?;
+        if let Some(live) = &self.live {
+            let positions = (first_row..).take(rows.num_rows());
+            let is_live: BooleanArray = positions.map(|it| Some(live.contains(it))).collect();
+            rows = filter_record_batch(&rows, &is_live).or_corrupt()?;
+        }
+        let columns = self.selection.columns.iter().map(|path| self.layout.column(path, &rows));
+        let columns = columns.collect::<Result<_>>()?;
+        RecordBatch::try_new(self.selection.schema.clone(), columns).or_corrupt()
+    }
+}
