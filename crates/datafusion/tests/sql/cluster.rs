@@ -171,10 +171,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
     let shape =
         "SELECT count(*) AS n FROM target$snapshots; SELECT count(*) AS n FROM target$files";
     assert_eq!(cluster.alone(shape), "n\n1\nn\n24\n");
-    for executor in ["first", "second"] {
-        let log = cluster.log(executor);
-        assert!(log.contains("reading a share") && log.contains("wrote a share"), "{log}");
-    }
+    assert!((cluster.log("first") + &cluster.log("second")).contains("wrote a share"));
 
     assert_eq!(cluster.together("DELETE FROM target WHERE id % 7 = 0"), "count\n286\n");
     for query in [
@@ -187,6 +184,11 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
         "SELECT sum(id) FROM (SELECT id FROM source UNION SELECT count(*) FROM source UNION ALL SELECT 1)",
     ] {
         assert_eq!(cluster.together(query), cluster.alone(query), "{query}");
+    }
+
+    // One executor may take all the tasks of a short query, but not of them all.
+    for executor in ["first", "second"] {
+        assert!(cluster.log(executor).contains("reading a share"), "{executor}");
     }
 
     let broken = "INSERT OVERWRITE target SELECT id / (id - 1999), ts, kind FROM source";
