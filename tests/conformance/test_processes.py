@@ -135,7 +135,7 @@ def test_killed_consumer_stores_each_message_once(
         queue.write_text("".join(f"message {offset}\n" for offset in range(length)))
 
     def stored_offset():
-        if not (table / "metadata" / "v1.metadata.json").exists():
+        if not any(table.glob("metadata/v*.metadata.json")):
             return 0
         offset = int(growler.json("inspect", table)["checkpoints"].get("queue-offset", 0))
         assert growler.count(table) == offset

@@ -10,7 +10,7 @@ import pytest
 from model.edge_values import EDGE_VALUES, edge_rows
 from model.types import schema_of
 from model.values import assert_same
-from peers.metadata import current_metadata, manifest_codecs
+from peers.metadata import current_metadata, entry_point, manifest_codecs
 from samples import Sample
 
 COMMON_TYPES = [kind for kind in EDGE_VALUES if kind != "time" and not kind.endswith("_ns")]
@@ -63,6 +63,7 @@ def test_peer_writes_table(writer, sample, tables, growler, java, peer_step):
     with peer_step():
         table = tables.of(sample, writer)
         assert_same(java.rows(table), sample.rows)
+    table = entry_point(table)
     assert_same(growler.rows(table), sample.rows)
     sample.assert_growler_sees_partitions(growler, table)
 

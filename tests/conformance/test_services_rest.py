@@ -13,6 +13,7 @@ import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from pyarrow.fs import FileSelector
 
 from peers.proxies import HttpProxy, Request, Response
 
@@ -557,3 +558,33 @@ def test_a_scan_is_reported_without_its_values(rest):
     rest.proxy.handler = Request.forward
     rest.proxy.once(lambda request: request.path.endswith("/metrics"), lambda _: None)
     assert rest.run("scan", count=True) == "1\n"
+
+
+def stored_files(rest, services):
+    folder = rest.loaded().location().removeprefix("s3://")
+    found = services.files.get_file_info(FileSelector(folder, recursive=True))
+    return {file.path: file.size for file in found if file.is_file}
+
+
+@pytest.mark.parametrize("place", ["defaults", "overrides", "config"])
+def test_nothing_is_deleted_where_the_server_forbids_it(place, rest, services, ids_file):
+    def forbid(request):
+        is_asked = is_load(request) if place == "config" else "/v1/config" in request.path
+        setting = {place: {"s3.delete-enabled": "false"}}
+        return with_config(request, **setting) if is_asked else request.forward()
+
+    rest.directly("overwrite", ids_file(2), where="true")
+    before = stored_files(rest, services)
+    rest.proxy.handler = forbid
+    rest.run("expire", older_than="0s")
+    rest.run("clean", older_than="0s")
+    assert before.keys() <= stored_files(rest, services).keys()
+    assert "1 data file" in rest.directly("clean", older_than="0s")
+
+
+def test_the_server_deletes_the_old_versions_of_a_new_table(rest, services):
+    for number in range(14):
+        rest.run("alter", set=f"round={number}")
+    # The server also leaves a first version from the attempt that found no namespace.
+    later = r"/(?!00000)\d+-[^/]*\.metadata\.json$"
+    assert sum(bool(re.search(later, path)) for path in stored_files(rest, services)) == 11

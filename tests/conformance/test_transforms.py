@@ -9,6 +9,7 @@ from model.filters import Predicate
 from model.partitions import parse_spec
 from model.types import leaves, schema_of
 from model.values import assert_same, from_text
+from peers.metadata import entry_point
 from peers.python import PyIceberg
 from samples import Sample
 
@@ -91,6 +92,7 @@ def test_peer_writes(writer, sample, tables, growler, java, peer_step):
             sample.assert_pyiceberg_sees_partitions(writer, table)
         else:
             sample.assert_java_sees_partitions(java, table)
+    table = entry_point(table)
     assert_same(growler.rows(table), sample.rows)
     sample.assert_growler_sees_partitions(growler, table)
     assert_finds_each_value(growler, sample, table)

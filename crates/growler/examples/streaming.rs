@@ -28,8 +28,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let commits: u64 = arguments.next().map_or(Ok(20_000), |text| text.parse())?;
     let table = Table::create(&folder, "id long, ts timestamptz")
         .partition_by("hour(ts)")
-        .property("write.metadata.delete-after-commit.enabled", true)
-        .property("write.metadata.previous-versions-max", 10)
         // A real stream keeps some minutes of snapshots. This one runs faster than its clock.
         .property("history.expire.max-snapshot-age-ms", 0)
         .property("history.expire.min-snapshots-to-keep", 100)

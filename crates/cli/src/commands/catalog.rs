@@ -18,16 +18,26 @@ pub(crate) enum CatalogCommand {
         namespace: Option<String>,
     },
     /// Give a table that exists a name in a catalog
-    #[command(after_help = "A folder table is read-only by path from then on.
+    #[command(
+        after_help = "A folder table is the catalog's from then on, and cannot be changed by path.
+To move a table between catalogs, drop it in one and register it in the other. While a table
+has two names, expire and clean refuse to run.
 
 Examples:
   growler register sales.orders s3://lake/orders --catalog prod
-  growler register sales.orders s3://lake/orders/metadata/00007-5f3c.metadata.json --catalog prod")]
+  growler register sales.orders s3://lake/orders/metadata/00007-5f3c.metadata.json --catalog prod
+  growler register sales.orders --take-over --catalog prod"
+    )]
     Register {
         /// The new name, as namespace.name
         table: String,
         /// The table's folder, or its current *.metadata.json file
-        location: String,
+        #[arg(required_unless_present = "take_over")]
+        location: Option<String>,
+        /// Make this the table's only name, so that expire and clean delete files that only its
+        /// other names need. Without a location, the catalog must have the name already
+        #[arg(long)]
+        take_over: bool,
     },
     /// Rename a table in a catalog; its files stay where they are
     #[command(after_help = "Example:\n  growler rename sales.orders archive.orders --catalog prod")]
@@ -61,10 +71,8 @@ impl CatalogCommand {
         }
         match self {
             Self::List { namespace } => list(&catalog, namespace, console).await,
-            Self::Register { table, location } => {
-                let file = catalog.register_table(&table, &location).await?.metadata_location();
-                let report = json!({"table": table, "metadata-location": file});
-                console.result(&report, || format!("registered {table}"))
+            Self::Register { table, location, take_over } => {
+                register(&catalog, &table, location.as_deref(), take_over, console).await
             }
             Self::Rename { table, new_name } => {
                 catalog.rename_table(&table, &new_name).await?;
@@ -132,6 +140,31 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
     tables.extend(empty);
     tables.sort();
     tables.iter().try_for_each(|line| console.print(line))
+}
+
+async fn register(
+    catalog: &Catalog,
+    name: &str,
+    location: Option<&str>,
+    take_over: bool,
+    console: Console,
+) -> Result<()> {
+    let table = match location {
+        Some(location) if !take_over => catalog.register_table(name, location).await?,
+        location => catalog.take_over_table(name, location).await?,
+    };
+    // The table has its name, so a failure to look for others must not fail the command.
+    for other in table.other_names().await.unwrap_or_default() {
+        console.note(&format!(
+            "the table has another name ({other}); `expire` and `clean` refuse to run until that is \
+             dropped, or until `growler register {name} --take-over`"
+        ));
+    }
+    let report = json!({"table": name, "metadata-location": table.metadata_location()});
+    console.result(&report, || match take_over {
+        true => format!("registered {name} as the table's only name"),
+        false => format!("registered {name}"),
+    })
 }
 
 async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Console) -> Result<()> {

@@ -113,7 +113,7 @@ fn a_folder_takes_its_table_back_until_the_catalog_has_committed() {
     run("register a.t t").succeeds();
     run("append a.t first.csv").succeeds();
     sandbox.run(take_back).fails(&["its catalog has committed"]);
-    assert_eq!(sandbox.run("scan t --count").succeeds().stdout, "3\n");
+    assert_eq!(run("scan a.t --count").succeeds().stdout, "3\n");
 }
 
 #[test]

@@ -56,6 +56,21 @@ fn clean_waits_three_days() {
 }
 
 #[test]
+fn expire_stops_while_a_table_has_two_names() {
+    let sandbox = replaced_once();
+    sandbox.run("register a.t t --catalog sqlite:one.db").succeeds_quietly();
+    let in_two = |line: &str| sandbox.run(&format!("{line} --catalog sqlite:two.db"));
+    let file = sandbox.run("drop a.t --dry-run --json --catalog sqlite:one.db").json();
+    let file = file["metadata-location"].as_str().unwrap();
+    in_two(&format!("register a.u {file}")).succeeds().says(&["another name", "a.t", "one.db"]);
+    in_two("expire a.u --older-than 0s").fails(&["another name", "--take-over"]);
+
+    in_two("register a.u").exits(2);
+    in_two("register a.u --take-over").succeeds_quietly().prints(&["only name"]);
+    in_two("expire a.u --older-than 0s").succeeds().prints(&["1 data file"]);
+}
+
+#[test]
 fn expire_names_the_refs_that_went() {
     let sandbox = replaced_once();
     sandbox.run("tag t s1").succeeds();

@@ -1,9 +1,12 @@
 //! Catalogs: what gives tables names, and decides which of two commits came first.
 
 mod config;
+mod entry;
 mod folder;
 mod name;
 mod pointer;
+mod records;
+mod register;
 #[cfg(feature = "rest")]
 mod rest;
 mod sql;
@@ -12,16 +15,24 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, Result, TableMetadata};
 
-pub(crate) use folder::{Folder, OWNER, is_metadata_file, number_in_name};
+pub(crate) use entry::{Entry, check_in_place};
+pub(crate) use folder::{
+    Folder, OWNER, is_metadata_file, may_have_hint, number_in_name, retire_hint, version_number,
+};
 use name::Namespace;
 pub(crate) use name::TableName;
 pub(crate) use pointer::{Pointer, Version};
+use records::FullName;
+pub(crate) use records::Records;
 
-use crate::storage::{Storage, absolute, if_found};
+use crate::storage::Storage;
 use crate::table::Access;
 use crate::{CreateTable, Options, Table, TableSchema};
+
+/// The table property that has each commit delete the metadata files that leave the log.
+pub(crate) const DELETE_OLD_VERSIONS: &str = "write.metadata.delete-after-commit.enabled";
 
 /// A SQL or REST catalog, which Growler can share with Spark, Trino and pyiceberg.
 ///
@@ -78,6 +89,24 @@ pub(crate) trait Backend: Send + Sync {
     fn checks_files(&self) -> bool {
         false
     }
+
+    /// Whether [`Backend::register`] refuses a table that the catalog has under another name.
+    fn refuses_second_names(&self) -> bool {
+        false
+    }
+
+    /// Text that tells this catalog from others, for a table's folder to record. It holds no secret,
+    /// and as little as possible that depends on how the catalog is reached.
+    async fn identity(&self) -> Result<String>;
+
+    /// The names under which the catalog has the table of `version`. One that cannot search for a
+    /// table looks only at those in `likely`.
+    async fn names_of(
+        &self,
+        version: &Version,
+        likely: &[FullName],
+        access: &Access,
+    ) -> Result<Vec<FullName>>;
 
     async fn register(&self, name: &TableName, file: &str, access: &Access) -> Result<()>;
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<()>;
@@ -151,61 +180,9 @@ impl Catalog {
         Table::create(name, schema).options(self.options())
     }
 
-    /// Gives a name to a table that exists, by its metadata file or its folder.
-    ///
-    /// A table has one owner. From then on a folder table is read-only by path, also for handles
-    /// that are already open. Until the catalog has committed to it, a [`Table::alter`] by path that
-    /// only unsets `growler.registered-as` gives it back to its folder.
-    pub async fn register_table(&self, name: &str, location: &str) -> Result<Table> {
-        let (table, access) = (TableName::parse(name)?, Access::new(&self.options)?);
-        match self.backend.open(&table, &access).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
-            Ok(_) => return Err(table.taken()),
-        }
-        let location = absolute(location)?;
-        let folder = Folder::new(location.clone(), &access);
-        let handover = match self.backend.checks_files() && !folder.may_own_table() {
-            true => None,
-            false => Some(folder.hand_over(name).await?),
-        };
-        let file = handover.as_ref().map_or(location.as_str(), |it| it.file());
-        let Err(error) = self.backend.register(&table, file, &access).await else {
-            return self.open_table(name).await;
-        };
-        // Even a refusal may answer a second copy of a request that took effect.
-        let uuid = handover.as_ref().and_then(|it| it.table_uuid());
-        let is_refused = match if_found(self.open_table(name).await) {
-            Ok(Some(found))
-                if found.metadata_location().as_deref() == Some(file)
-                    || found
-                        .metadata()
-                        .metadata_log()
-                        .iter()
-                        .any(|it| it.metadata_file == file)
-                    || (uuid.is_some() && found.metadata().table_uuid() == uuid) =>
-            {
-                return Ok(found);
-            }
-            Err(_) if error.kind() == ErrorKind::AlreadyExists => false,
-            _ => error.kind() != ErrorKind::CommitUnknown,
-        };
-        Err(match handover {
-            Some(handover) if is_refused => handover.undo(error).await,
-            Some(handover) => handover.left_marked(error),
-            None => error,
-        })
-    }
-
     /// Renames a table, also into another namespace, which must exist. Its files do not move.
     pub async fn rename_table(&self, from: &str, to: &str) -> Result<()> {
         self.backend.rename(&TableName::parse(from)?, &TableName::parse(to)?).await
-    }
-
-    /// Removes a table's name. Its files stay, so its [`Table::metadata_location`] can be
-    /// registered again.
-    pub async fn drop_table(&self, name: &str) -> Result<()> {
-        self.backend.drop_table(&TableName::parse(name)?).await
     }
 
     /// The full names of the tables directly in a namespace, sorted.

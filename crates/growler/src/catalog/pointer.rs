@@ -5,6 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use growler_format::{Result, Snapshot, TableMetadata, Update};
 
+use super::Entry;
+
 /// One version of a table.
 #[derive(Clone, Debug)]
 pub(crate) struct Version {
@@ -30,6 +32,11 @@ pub(crate) trait Pointer: Send + Sync {
     /// commits do not belong here.
     async fn check_writable(&self, _current: &Version) -> Result<()> {
         Ok(())
+    }
+
+    /// The table's entry in its catalog; none for a folder table.
+    fn entry(&self) -> Option<Entry<'_>> {
+        None
     }
 
     /// Takes a folder table back from the catalog that `current` is marked for.

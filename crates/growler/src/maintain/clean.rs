@@ -1,17 +1,20 @@
 //! Removing orphans: files in a table's folder that its metadata does not lead to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result, TableMetadata};
 use serde::Serialize;
 
 use super::adopt::{is_hidden, is_ledger};
 use super::progress::Reporter;
 use super::retention::Cutoff;
-use super::sweep::{Candidates, Kind, Sweep, Territory, Unreadable, check_gc, on_latest};
+use super::sweep::{
+    Candidates, Kind, Sweep, Territory, Unreadable, check_gc, check_only_name, on_latest,
+};
 use super::{Deletions, MaintenanceProgress};
 use crate::catalog::is_metadata_file;
 use crate::storage::{Listed, Location, is_in};
@@ -105,12 +108,14 @@ impl Clean {
         let mut sweep = Sweep::new(&self.table, &self.reporter, is_dry_run).await?;
         let (mut share, mut totals) = (Some(Candidates::new(self.memory)), None);
         while let Some(mut candidates) = share {
-            let mut versions = Vec::new();
+            let mut versions = BTreeSet::new();
             let listed = list(&mut sweep, &mut candidates, &mut versions, last_old_ms).await?;
             totals.get_or_insert(listed);
             // After the listing, so that whatever was committed during it counts.
             self.table.catch_up().await?;
-            sweep.check_versions(versions, &mut candidates).await?;
+            let outsiders = sweep.find_strays(versions, &self.table.metadata()).await?;
+            sweep.check_outsiders(outsiders, &mut candidates).await?;
+            check_only_name(&self.table).await?;
             let metadata = self.table.metadata();
             check_gc(&metadata)?;
             keep_needed(&mut sweep, &metadata, &mut candidates).await?;
@@ -145,12 +150,15 @@ impl IntoFuture for Clean {
 async fn list(
     sweep: &mut Sweep,
     candidates: &mut Candidates,
-    versions: &mut Vec<(String, i64)>,
+    versions: &mut BTreeSet<String>,
     last_old_ms: i64,
 ) -> Result<(u64, u64)> {
     let mut step = sweep.reporter.stage("listing files", None);
     let (root, territory) = (sweep.territory.root().to_owned(), &mut sweep.territory);
-    let (mut listing, mut totals) = (sweep.table.storage().list(&root).await?, (0, 0));
+    let storage = sweep.table.storage();
+    let unfinished = storage.list_unfinished(&root, sweep.table.runtime()).await?;
+    let mut listing = storage.list(&root).await?.chain(stream::iter(unfinished).map(Ok));
+    let mut totals = (0, 0);
     while let Some(Listed { path, size, modified_ms, .. }) = listing.try_next().await? {
         step();
         totals = (totals.0 + 1, totals.1 + size);
@@ -158,7 +166,7 @@ async fn list(
         let (folder, name) = location.rsplit_once('/').unwrap_or_default();
         let is_metadata = territory.metadata_folders.iter().any(|it| it == folder);
         if is_metadata_file(name) && is_metadata {
-            versions.push((location.clone(), modified_ms));
+            versions.insert(location.clone());
         } else if is_metadata_file(name) {
             territory.add_table(folder.strip_suffix("/metadata").unwrap_or(folder));
         } else if let Some((table, _)) = location.split_once("/_delta_log/") {

@@ -11,7 +11,9 @@ use serde::Serialize;
 
 use super::progress::Reporter;
 use super::retention::{Cutoff, Retention};
-use super::sweep::{Candidates, Kind, Reach, Sweep, Unreadable, check_gc, on_latest};
+use super::sweep::{
+    Candidates, Kind, Reach, Sweep, Unreadable, check_gc, check_only_name, on_latest,
+};
 use super::{Deletions, MaintenanceProgress};
 use crate::commit::{Change, Pending};
 use crate::{Table, WriteOptions};
@@ -231,6 +233,9 @@ impl Run {
         check_gc(after)?;
         self.sweep.table.catch_up().await?;
         check_gc(&self.sweep.table.metadata())?;
+        check_only_name(&self.sweep.table).await?;
+        let versions = self.sweep.list_versions().await?;
+        self.sweep.find_strays(versions, &self.before).await?;
         let is_unread = |id| self.snapshots.contains(&id) || self.before.snapshot(id).is_err();
         let mut late = self.sweep.reach(after, is_unread, Unreadable::Stops).await?;
         late.subtract(&self.kept);

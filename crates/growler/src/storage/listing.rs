@@ -42,6 +42,32 @@ impl Storage {
         Ok(listed.boxed())
     }
 
+    /// The names of the files directly in `folder` that sort after `start`. A store that lists in
+    /// pages is asked for no more than its first `most` files.
+    pub(crate) async fn list_names_after(
+        &self,
+        folder: &str,
+        start: &str,
+        most: usize,
+    ) -> Result<Vec<String>> {
+        if self.is_local(folder) {
+            let mut names = self.list_names(folder).await?;
+            names.retain(|name| name.as_str() > start);
+            return Ok(names);
+        }
+        self.request(folder, async |store, path| {
+            let files = match start {
+                "" => store.list(Some(&path)),
+                _ => store.list_with_offset(Some(&path), &path.clone().join(start)),
+            };
+            let files: Vec<_> = files.take(most).try_collect().await?;
+            let depth = path.parts().count() + 1;
+            let direct = files.iter().filter(|file| file.location.parts().count() == depth);
+            Ok(direct.filter_map(|file| file.location.filename().map(str::to_owned)).collect())
+        })
+        .await
+    }
+
     /// Whether the caller has given the store that holds `folder`.
     pub(crate) fn is_supplied(&self, folder: &str) -> bool {
         self.supplied_for(&Location::parse(folder)).is_some()

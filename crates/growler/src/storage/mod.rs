@@ -6,6 +6,7 @@ mod errors;
 mod listing;
 mod location;
 mod new_files;
+mod unfinished;
 mod upload;
 
 use std::ops::Range;
@@ -41,6 +42,8 @@ pub(crate) struct Storage {
     #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
     cloud: Arc<cloud::Cloud>,
     displacement: Option<Arc<Displacement>>,
+    /// False once the caller or a catalog has set `s3.delete-enabled=false`.
+    may_delete_in_s3: bool,
 }
 
 // A store's own `Debug` can show its keys.
@@ -67,13 +70,28 @@ impl Storage {
             #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
             cloud: Arc::default(),
             displacement: None,
+            may_delete_in_s3: true,
         }
     }
 
     /// Adds a catalog's leases, whose credentials come before those in `properties`.
     #[cfg(feature = "rest")]
     pub(crate) fn with_leases(self, properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
-        Self { cloud: Arc::new(cloud::Cloud::new(properties).with_leases(leases)), ..self }
+        let restricted = self.restricted_by(&properties);
+        Self { cloud: Arc::new(cloud::Cloud::new(properties).with_leases(leases)), ..restricted }
+    }
+
+    /// Stops deleting in S3 if `properties` say so. No later setting allows it again.
+    pub(crate) fn restricted_by(self, properties: &Properties) -> Self {
+        // As in Java, any other value than `true` counts as false.
+        let setting = properties.get("s3.delete-enabled");
+        let is_allowed = setting.is_none_or(|value| value.trim().eq_ignore_ascii_case("true"));
+        Self { may_delete_in_s3: self.may_delete_in_s3 && is_allowed, ..self }
+    }
+
+    /// Whether the settings allow deleting the file at `location`.
+    pub(crate) fn may_delete(&self, location: &str) -> bool {
+        self.may_delete_in_s3 || !matches!(Location::parse(location).remote, Some(("s3", _)))
     }
 
     pub(crate) fn displaced(self, displacement: Displacement) -> Self {
@@ -207,6 +225,14 @@ impl Storage {
     }
 
     pub(crate) async fn delete(&self, location: &str) -> Result<()> {
+        if !self.may_delete(location) {
+            let message = "s3.delete-enabled=false forbids deleting it";
+            return Err(Error::new(ErrorKind::AccessDenied, message).in_file(location));
+        }
+        if let Some(path) = self.unfinished_path(location) {
+            let removed = std::fs::remove_file(path);
+            return if_found(removed.map_err(|it| Error::from(it).in_file(location))).map(drop);
+        }
         if_found(self.request(location, async |store, path| store.delete(&path).await).await)
             .map(drop)
     }
@@ -284,7 +310,8 @@ impl Storage {
 impl Storage {
     /// Says how cloud stores are reached.
     pub(crate) fn with_settings(self, properties: Properties) -> Self {
-        Self { cloud: Arc::new(cloud::Cloud::new(properties)), ..self }
+        let restricted = self.restricted_by(&properties);
+        Self { cloud: Arc::new(cloud::Cloud::new(properties)), ..restricted }
     }
 
     fn cloud_client(&self, scheme: &str, bucket: &str, path: &str) -> Result<Arc<dyn ObjectStore>> {
@@ -294,8 +321,8 @@ impl Storage {
 
 #[cfg(not(any(feature = "s3", feature = "gcs", feature = "azure")))]
 impl Storage {
-    pub(crate) fn with_settings(self, _: Properties) -> Self {
-        self
+    pub(crate) fn with_settings(self, properties: Properties) -> Self {
+        self.restricted_by(&properties)
     }
 
     fn cloud_client(&self, scheme: &str, bucket: &str, _: &str) -> Result<Arc<dyn ObjectStore>> {

@@ -14,9 +14,17 @@ use growler_format::{
 
 use super::{Access, Address, Options, Table};
 use crate::batch::iceberg_schema;
-use crate::catalog::{Opened, Version};
+use crate::catalog::{DELETE_OLD_VERSIONS, Entry, Opened, Version};
 use crate::change::check_properties;
 use crate::storage::absolute;
+
+/// Each version lists every snapshot, so a table that kept all its versions would grow with the
+/// square of its commits.
+const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
+    ("write.parquet.compression-codec", "zstd"),
+    (DELETE_OLD_VERSIONS, "true"),
+    ("write.metadata.previous-versions-max", "10"),
+];
 
 impl Table {
     /// Starts to create a table in a folder. Await the result to create it.
@@ -28,10 +36,7 @@ impl Table {
             partition_by: PartitionBy::from(""),
             sort_by: String::new(),
             format_version: FormatVersion::default(),
-            properties: BTreeMap::from([(
-                "write.parquet.compression-codec".to_owned(),
-                "zstd".to_owned(),
-            )]),
+            properties: DEFAULT_PROPERTIES.map(|(key, value)| (key.into(), value.into())).into(),
             options: Options::new(),
             open_existing: false,
         }
@@ -154,7 +159,10 @@ impl CreateTable {
                 Ok(access.in_folder(folder, Version::new(metadata, None)))
             }
             (Address::Named(catalog, name), location) => {
-                let metadata = self.metadata(location.unwrap_or_default(), access)?;
+                let mut metadata = self.metadata(location.unwrap_or_default(), access)?;
+                let entry = Entry { catalog: &*catalog, name: &name, access };
+                let updates = entry.full_name().await?.into_properties().into();
+                metadata.apply(&Update::SetProperties { updates }, metadata.last_updated_ms())?;
                 catalog.create(&name, metadata, staged, access).await
             }
         }

@@ -20,7 +20,7 @@ pub use options::Options;
 
 use self::access::Address;
 use crate::batch::arrow_schema;
-use crate::catalog::{Opened, Pointer, Version};
+use crate::catalog::{Entry, Opened, Pointer, Version, may_have_hint, retire_hint};
 use crate::runtime::Runtime;
 use crate::storage::Storage;
 
@@ -108,6 +108,15 @@ impl Table {
         self.version().file
     }
 
+    /// Describes the other names that catalogs have for this table, as far as its folder and its own
+    /// catalog show them. While there is one, [`Table::expire`] and [`Table::clean`] refuse to run.
+    pub async fn other_names(&self) -> Result<Vec<String>> {
+        match self.entry() {
+            Some(entry) => entry.other_names(&self.version()).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// The current schema.
     pub fn schema(&self) -> Arc<Schema> {
         self.metadata().schema().clone()
@@ -131,6 +140,10 @@ impl Table {
 
     pub(crate) fn version(&self) -> Version {
         self.0.version.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn entry(&self) -> Option<Entry<'_>> {
+        self.0.pointer.entry()
     }
 
     pub(crate) fn storage(&self) -> &Storage {
@@ -200,7 +213,12 @@ impl Turn<'_> {
         next: TableMetadata,
         updates: &[Update],
     ) -> Result<Version> {
-        Ok(self.adopt(self.table.0.pointer.swap(base, next, updates).await?))
+        let version = self.adopt(self.table.0.pointer.swap(base, next, updates).await?);
+        if self.table.entry().is_some() && may_have_hint(base) {
+            // The commit has landed, so this must not fail it.
+            let _ = retire_hint(self.table.storage(), &version.metadata).await;
+        }
+        Ok(version)
     }
 
     fn adopt(&self, version: Version) -> Version {

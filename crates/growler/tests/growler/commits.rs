@@ -28,8 +28,8 @@ async fn concurrent_appends_from_separate_handles_all_land() {
     let sequence = Vec::from_iter(table.metadata().snapshots().iter().map(|it| it.sequence_number));
     assert_eq!(sequence, Vec::from_iter(1..=24));
     assert_eq!(warehouse.hint().await, 25);
-    // A data file, a manifest, a list and a version each; the first version and the hint.
-    assert_eq!(warehouse.files().await.len(), 24 * 4 + 2);
+    // A data file, a manifest and a list each; the current version, the ten before and the hint.
+    assert_eq!(warehouse.files().await.len(), 24 * 3 + 12);
 }
 
 #[tokio::test]
@@ -133,11 +133,12 @@ async fn loading_planning_and_appending_make_no_needless_request() {
     store.take_requests();
 
     // The hint and its version; beside that, a look for the next version under each of its three
-    // names, and for the one after, which would show a gap.
+    // names, and for the one after, which would show a gap. One short listing looks for a catalog's
+    // files, and one for a later version beyond those that were deleted.
     let table = warehouse.open().await;
-    assert_eq!(store.take_counts(), [(Get, 2), (Head, 3 + 1)]);
+    assert_eq!(store.take_counts(), [(Get, 2), (Head, 3 + 1), (List, 2)]);
     table.refresh().await.unwrap();
-    assert_eq!(store.take_counts(), [(Get, 1), (Head, 4)]);
+    assert_eq!(store.take_counts(), [(Get, 1), (Head, 4), (List, 1)]);
 
     table.scan().plan().await.unwrap();
     assert_eq!(store.take_counts(), [(Get, 1 + 3)]);
@@ -147,11 +148,12 @@ async fn loading_planning_and_appending_make_no_needless_request() {
     assert_eq!(store.take_counts(), [(Get, 1)]);
 
     // It puts data, manifest, list, version and hint. Before and after, it looks for the next
-    // version and for the one it builds on; and once for each handle, for a catalog's files.
+    // version and for the one it builds on. It lists the versions, to see that its own is the last,
+    // and once for each handle it looks for a catalog's files.
     table.append(numbered([3])).await.unwrap();
-    assert_eq!(store.take_counts(), [(Get, 1), (Head, 8), (Put, 5), (List, 1)]);
+    assert_eq!(store.take_counts(), [(Get, 1), (Head, 9), (Put, 5), (List, 2)]);
     table.append(numbered([4])).await.unwrap();
-    assert_eq!(store.take_counts(), [(Get, 1), (Head, 8), (Put, 5)]);
+    assert_eq!(store.take_counts(), [(Get, 1), (Head, 9), (Put, 5), (List, 1)]);
 }
 
 #[tokio::test]

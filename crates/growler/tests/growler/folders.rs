@@ -78,19 +78,25 @@ async fn a_table_opened_by_its_metadata_file_is_that_version_and_read_only() {
 }
 
 #[tokio::test]
-async fn a_folder_that_a_catalog_owns_is_read_only() {
+async fn a_folder_that_a_catalog_has_committed_in_is_refused() {
     let warehouse = with_appends(1).await;
     let name = "metadata/00001-0b7f3f0e-5a0c-4d0e-9d53-3f3c1c1d2e4f.metadata.json";
+    let opened_before = warehouse.open().await;
     warehouse.write(name, warehouse.metadata().await.to_string()).await;
-    for stage in ["beside numbered versions", "alone"] {
-        let (table, before) = (warehouse.open().await, warehouse.files().await);
-        assert_eq!(ids(table.scan()).await, [0], "{stage}");
-        assert_fails(table.append(numbered([5])).await, ErrorKind::ReadOnly, &["catalog", name]);
-        assert_eq!(warehouse.files().await, before);
-        for file in [HINT, "metadata/v1.metadata.json", "metadata/v2.metadata.json"] {
-            warehouse.remove(file).await;
-        }
+    let before = warehouse.files().await;
+    let refusal = opened_before.append(numbered([5])).await;
+    assert_fails(refusal, ErrorKind::ReadOnly, &["catalog", name]);
+    assert_eq!(warehouse.files().await, before);
+    for file in [HINT, "metadata/v1.metadata.json", "metadata/v2.metadata.json"] {
+        assert_fails(warehouse.try_open().await, ErrorKind::InvalidInput, &["catalog", name]);
+        warehouse.remove(file).await;
     }
+    assert_fails(warehouse.try_open().await, ErrorKind::InvalidInput, &["catalog", name]);
+
+    warehouse.write(HINT, &name["metadata/".len()..]).await;
+    assert_eq!(ids(warehouse.open().await.scan()).await, [0]);
+    warehouse.write("metadata/00002-a.metadata.json", warehouse.read(name).await).await;
+    assert_fails(warehouse.try_open().await, ErrorKind::InvalidInput, &["00002-a"]);
 }
 
 #[tokio::test]

@@ -5,15 +5,27 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryFutureExt;
-use futures::future::try_join3;
+use futures::future::{try_join, try_join3};
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
 use super::names::{SUFFIXES, number_of, version_number};
-use super::{Folder, HINT, deletes_old_versions};
+use super::{Folder, deletes_old_versions};
 use crate::catalog::Version;
 use crate::catalog::pointer::has_snapshots_of;
 use crate::failure::commit_unknown as unknown;
 use crate::storage::{Location, Tag, if_found};
+
+/// What became of an attempt to create a version's file.
+enum Creation {
+    Ours(Tag),
+    /// Another writer has created it.
+    Beaten,
+    /// The store reported this failure, and now has another writer's file or none.
+    Unclear {
+        failure: Error,
+        has_rival: bool,
+    },
+}
 
 impl Folder {
     pub(super) async fn commit(&self, base: &Version, mut next: TableMetadata) -> Result<Version> {
@@ -39,13 +51,25 @@ impl Folder {
         if taken.is_some() || !has_base || self.is_overtaken(base) {
             return Err(lost_race());
         }
-        let tag = self.create_version(&file, bytes.into()).await?.ok_or_else(lost_race)?;
-        let version = Version { metadata, file: Some(file), tag };
-        if self.undo_if_reused(base, &version).await? {
+        let mut version = Version { metadata, file: Some(file.clone()), tag: None };
+        let has_landed = match self.create_version(&file, bytes.into()).await? {
+            Creation::Ours(tag) => {
+                version.tag = tag;
+                !self.undo_if_reused(base, &version).await?
+            }
+            Creation::Beaten => false,
+            Creation::Unclear { failure, has_rival } => {
+                match self.landed_and_deleted(base, &version, has_rival).await {
+                    Ok(Some(has_landed)) => has_landed,
+                    _ => return Err(unknown(&failure)),
+                }
+            }
+        };
+        if !has_landed {
             return Err(lost_race());
         }
         // The commit has landed. Growler finds it without the hint, and old versions do no harm.
-        let _ = self.advance_hint(number).await;
+        let _ = self.advance_hint(&version).await;
         if deletes_old_versions(&version.metadata) {
             let _ = self.delete_versions(outdated.unwrap_or_default()).await;
         }
@@ -55,19 +79,25 @@ impl Folder {
     /// A writer that stalls can create a version that was committed and deleted meanwhile, and that
     /// nobody will ever read. True if that happened to `created`, which is then gone again.
     async fn undo_if_reused(&self, base: &Version, created: &Version) -> Result<bool> {
-        let (Some(_), Some(file)) = (&base.file, &created.file) else { return Ok(false) };
+        let Some(file) = &created.file else { return Ok(false) };
         let verdict = async {
-            // Versions are deleted oldest first, so while the base exists its successor was not.
-            // But where they are deleted at all, the base may be another stalled writer's work.
-            if self.is_stored(base).await?
-                && !(deletes_old_versions(&base.metadata)
-                    && self.highest_listed().await? > number_of(created))
-            {
+            // A new table has no base, and its rival may delete versions whatever it does itself.
+            // Where the base keeps them, deleting may have begun since, which the hint shows.
+            let highest = async {
+                match base.file.is_none() || deletes_old_versions(&base.metadata) {
+                    true => self.highest_listed().await,
+                    false => Ok(self.read_hint().await?.parse().ok()),
+                }
+            };
+            let (has_base, highest) = try_join(self.is_stored(base), highest).await?;
+            if has_base && highest <= number_of(created) {
                 return Ok(Some(true));
             }
             let latest = self.load_current(None).await?;
             Ok(if latest.file == created.file {
                 Some(true)
+            } else if base.file.is_none() {
+                Some(latest.metadata.table_uuid() == created.metadata.table_uuid())
             } else {
                 descends_from(&latest.metadata, created, &base.metadata)
             })
@@ -80,6 +110,31 @@ impl Folder {
             }
             None => Err(unknown(&"the versions after it have been deleted")),
         }
+    }
+
+    /// Whether `attempt`, whose file is not there, landed and has been deleted as an old version
+    /// since; none if that cannot be told.
+    async fn landed_and_deleted(
+        &self,
+        base: &Version,
+        attempt: &Version,
+        has_rival: bool,
+    ) -> Result<Option<bool>> {
+        // Versions are deleted oldest first, so while the base exists its successor was not.
+        if base.file.is_some() && self.is_stored(base).await? {
+            return Ok(has_rival.then_some(false));
+        }
+        let Some(latest) = if_found(self.load_current(None).await)? else { return Ok(None) };
+        if base.file.is_none() {
+            return Ok(Some(latest.metadata.table_uuid() == attempt.metadata.table_uuid()));
+        }
+        let mut logged = latest.metadata.metadata_log().iter().map(|it| &it.metadata_file);
+        let is_kept =
+            latest.file == attempt.file || logged.any(|file| Some(file) == attempt.file.as_ref());
+        Ok(match has_rival && is_kept {
+            true => Some(false),
+            false => has_snapshots_of(&latest.metadata, &attempt.metadata, &base.metadata),
+        })
     }
 
     /// Oldest first, starting one before `outdated` in case the writer that dropped that is slow.
@@ -101,31 +156,40 @@ impl Folder {
         Ok(())
     }
 
-    /// `None` if another writer created the file first.
-    ///
     /// A store can report failure, even "already exists", for a write of ours that landed. So after
-    /// any error the file is read back.
-    async fn create_version(&self, file: &str, bytes: Bytes) -> Result<Option<Tag>> {
-        let failure = match self.access.storage.create(file, bytes.clone()).await {
-            Ok(tag) => return Ok(Some(tag)),
+    /// an error the file is read back.
+    async fn create_version(&self, file: &str, bytes: Bytes) -> Result<Creation> {
+        let storage = &self.access.storage;
+        let failure = match storage.create(file, bytes.clone()).await {
+            Ok(tag) => return Ok(Creation::Ours(tag)),
             Err(failure) => failure,
         };
-        if failure.kind() == ErrorKind::Unsupported {
-            return Err(no_conditional_put(file));
+        let is_local = storage.is_local(file);
+        match failure.kind() {
+            ErrorKind::Unsupported => return Err(no_conditional_put(file)),
+            ErrorKind::AlreadyExists if is_local => return Ok(Creation::Beaten),
+            _ => {}
         }
-        let is_final =
-            self.access.storage.is_local(file) || failure.kind() == ErrorKind::AccessDenied;
         let mut waits_ms = [100, 500, 2000].into_iter();
         loop {
-            match if_found(self.access.storage.read_tagged(file).await) {
-                Ok(Some((stored, tag))) => return Ok((stored == bytes).then_some(tag)),
-                Ok(None) if is_final => return Err(failure),
-                // S3 refuses a write also while a rival's is still under way.
-                Ok(None) if failure.kind() == ErrorKind::AlreadyExists => {
-                    let wait = waits_ms.next().ok_or_else(|| unknown(&failure))?;
-                    self.access.runtime.sleep(Duration::from_millis(wait)).await;
+            let has_rival = match if_found(storage.read_tagged(file).await) {
+                // The file is in place but its folder was not synced, so a power cut may lose it.
+                Ok(Some((stored, _))) if stored == bytes && is_local => {
+                    return Err(unknown(&failure));
                 }
-                _ => return Err(unknown(&failure)),
+                Ok(Some((stored, tag))) if stored == bytes => return Ok(Creation::Ours(tag)),
+                Ok(Some(_)) => true,
+                Ok(None) if is_local || failure.kind() == ErrorKind::AccessDenied => {
+                    return Err(failure);
+                }
+                Ok(None) => false,
+                Err(_) => return Err(unknown(&failure)),
+            };
+            // S3 refuses a write also while a rival's is still under way.
+            let may_appear = !has_rival && failure.kind() == ErrorKind::AlreadyExists;
+            match waits_ms.next().filter(|_| may_appear) {
+                Some(wait) => self.access.runtime.sleep(Duration::from_millis(wait)).await,
+                None => return Ok(Creation::Unclear { failure, has_rival }),
             }
         }
     }
@@ -144,18 +208,6 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
             _ => Err(no_conditional_put(&self.root)),
-        }
-    }
-
-    /// DuckDB and pyiceberg trust the hint, so it must not stay behind when a slow writer's hint
-    /// lands on top of a faster one's.
-    async fn advance_hint(&self, mut number: u64) -> Result<()> {
-        loop {
-            self.access.storage.write(&self.file(HINT), number.to_string()).await?;
-            match self.latest_after(number).await? {
-                Some((later, _)) => number = later,
-                None => return Ok(()),
-            }
         }
     }
 }

@@ -5,6 +5,7 @@ use growler_format::{Error, ErrorKind, Result, Update};
 use super::names::{catalog_number, number_of, version_number};
 use super::{Folder, OWNER};
 use crate::catalog::Version;
+use crate::catalog::records::{Records, State};
 
 /// A metadata file that a catalog may now take.
 pub(crate) struct Handover {
@@ -51,12 +52,22 @@ impl Folder {
         }
     }
 
-    /// Removes the mark, unless a catalog has committed since: the folder's versions lack that.
+    /// Removes the mark, unless a catalog still names the table or has committed to it.
     pub(super) async fn take_back(&self, marked: &Version) -> Result<()> {
         if let Some(name) = self.names().await?.iter().find(|name| catalog_number(name).is_some()) {
             let message =
                 format!("its catalog has committed metadata/{name}, so it must stay in one");
             return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
+        }
+        let records = Records::read(&self.access.storage, &marked.metadata).await?;
+        let mut named =
+            records.stored.iter().filter(|it| it.is_live() && it.state != State::Requested);
+        if let Some(name) = named.find_map(|record| record.name.as_ref()) {
+            let message = format!("the table is registered as {name}; drop that first");
+            return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
+        }
+        if !records.stored.is_empty() {
+            records.drop_where(|_| true).await?;
         }
         let unmark = Update::RemoveProperties { removals: vec![OWNER.to_owned()] };
         self.commit_update(marked, &unmark).await.map(drop)
@@ -70,12 +81,13 @@ impl Folder {
 }
 
 impl Handover {
-    pub(crate) fn file(&self) -> &str {
-        self.version.file.as_deref().unwrap_or_default()
+    pub(crate) fn version(&self) -> &Version {
+        &self.version
     }
 
-    pub(crate) fn table_uuid(&self) -> Option<uuid::Uuid> {
-        self.version.metadata.table_uuid()
+    /// Whether the table was its folder's until now.
+    pub(crate) fn is_new(&self) -> bool {
+        self.is_new
     }
 
     /// Gives the table back to its folder, because the catalog has refused it.
@@ -95,7 +107,7 @@ impl Handover {
             "{error}; the folder stays marked as the catalog's, and is read-only. If the name does \
              not appear there, register {}, or give the table back with `growler alter {} --unset \
              {OWNER}`",
-            self.file(),
+            self.version.file.as_deref().unwrap_or_default(),
             self.folder.root
         );
         Error::new(error.kind(), message)

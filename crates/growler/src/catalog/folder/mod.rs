@@ -2,24 +2,30 @@
 
 mod commit;
 mod handover;
+mod hint;
 mod names;
 
 use async_trait::async_trait;
-use futures::future::{try_join_all, try_join3};
+use futures::future::{try_join_all, try_join4};
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use tokio::sync::OnceCell;
 
+pub(super) use self::handover::Handover;
 use self::handover::is_handed_over;
+use self::hint::HINT;
+pub(crate) use self::hint::{may_have_hint, retire_hint};
 pub(super) use self::names::catalog_number;
-pub(crate) use self::names::number_in_name;
-use self::names::{SUFFIXES, number_of, stem, version_number};
-use super::{Pointer, Version};
+use self::names::{SUFFIXES, number_of, stem};
+pub(crate) use self::names::{number_in_name, version_number};
+use super::{DELETE_OLD_VERSIONS, Pointer, Version, metadata_folder};
 use crate::storage::{Location, if_found};
 use crate::table::Access;
 
 /// The property with which a folder's last version says that a catalog has taken the table over.
 pub(crate) const OWNER: &str = "growler.registered-as";
-const HINT: &str = "version-hint.text";
+/// How many names of a listing are searched for a catalog's metadata files. They start with zeros,
+/// and so come first.
+const FIRST_PAGE: usize = 1000;
 
 /// A table given by its folder, or one version of it given by its metadata file.
 pub(crate) struct Folder {
@@ -89,10 +95,7 @@ impl Folder {
         if let Some(file) = &self.pinned {
             return self.access.read_version(file.clone()).await;
         }
-        let hint = if_found(self.access.storage.read(&self.file(HINT)).await)
-            .map_err(|error| self.not_a_folder(error))?;
-        let hint =
-            hint.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default();
+        let hint = self.read_hint().await.map_err(|error| self.not_a_folder(error))?;
         if let Ok(number) = hint.parse::<u64>() {
             // The hint is nearly always right, so its version is read while the next is looked for.
             let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
@@ -109,8 +112,15 @@ impl Folder {
                 let file = self.file(&format!("v{}{}", number.saturating_add(2), SUFFIXES[0]));
                 Ok(known.is_none() && self.access.storage.stat(&file).await?.is_some())
             };
-            let (hinted, later, is_any_beyond) =
-                try_join3(hinted, self.latest_after(number), beyond).await?;
+            // Another program may have registered the table, which leaves no mark in its versions.
+            let ownership = async {
+                Ok(match known {
+                    None => self.check_no_catalog_in(&format!("{}/metadata", self.root)).await,
+                    Some(_) => Ok(()),
+                })
+            };
+            let (hinted, later, is_any_beyond, ownership) =
+                try_join4(hinted, self.latest_after(number), beyond, ownership).await?;
             let is_hint_stale = is_any_beyond || (known.is_none() && later.is_some());
             let found = match (hinted, later) {
                 (_, Some((_, later))) => if_found(self.access.read_version(later).await)?,
@@ -120,9 +130,9 @@ impl Folder {
             if let Some(version) = found
                 && !self.is_overtaken(&version)
                 && !((is_hint_stale || deletes_old_versions(&version.metadata))
-                    && self.highest_listed().await? > number_of(&version))
+                    && if_listable(self.highest_listed().await)? > number_of(&version))
             {
-                return Ok(version);
+                return ownership.map(|()| version);
             }
         }
         let mut file = self.file(&self.latest_listed(&hint).await?);
@@ -155,7 +165,27 @@ impl Folder {
     }
 
     async fn highest_listed(&self) -> Result<Option<u64>> {
-        Ok(self.names().await?.iter().filter_map(|name| version_number(name)).max())
+        // The manifests, which are most of the folder, sort before the versions.
+        let folder = format!("{}/metadata", self.root);
+        let names = self.access.storage.list_names_after(&folder, "v", usize::MAX).await?;
+        Ok(names.iter().filter_map(|name| version_number(name)).max())
+    }
+
+    /// Fails if a catalog has written a metadata file in `folder`.
+    async fn check_no_catalog_in(&self, folder: &str) -> Result<()> {
+        let names = self.access.storage.list_names_after(folder, "", FIRST_PAGE).await;
+        match newest_of_catalog(&if_listable(names)?) {
+            Some(name) => Err(self.owned_by_catalog(&format!("{folder}/{name}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn owned_by_catalog(&self, newest: &str) -> Error {
+        let message = format!(
+            "the table is a catalog's, and its folder does not show which versions its catalog has \
+             committed; give its name and catalog, or a metadata file such as {newest}"
+        );
+        Error::invalid(message).in_file(&self.root)
     }
 
     async fn latest_listed(&self, hint: &str) -> Result<String> {
@@ -178,31 +208,24 @@ impl Folder {
                 .in_file(self.file(HINT)));
         }
         let named = names.iter().find(|name| *name == hint || stem(name) == Some(hint));
-        if let Some(name) = numbered.map(|(_, name)| name).or(named) {
-            return Ok(name.clone());
+        let found = numbered.map(|(_, name)| name).or(named);
+        match (found, newest_of_catalog(&names)) {
+            (Some(name), None) => Ok(name.clone()),
+            // Whoever wrote the hint has published that version as the current one.
+            (Some(name), Some(newest)) if catalog_number(name) == catalog_number(newest) => {
+                Ok(name.clone())
+            }
+            (_, Some(newest)) => Err(self.owned_by_catalog(&self.file(newest))),
+            (None, None) if names.iter().any(|name| stem(name).is_some()) => {
+                let message =
+                    "none of its metadata files is numbered; give the metadata file itself";
+                Err(Error::invalid(message).in_file(&self.root))
+            }
+            (None, None) => {
+                let message = "no Iceberg table is here: there is no metadata/*.metadata.json";
+                Err(Error::new(ErrorKind::NotFound, message).in_file(&self.root))
+            }
         }
-        self.latest_of_catalog(&names)
-    }
-
-    fn latest_of_catalog(&self, names: &[String]) -> Result<String> {
-        let mut from_catalog: Vec<_> =
-            names.iter().filter_map(|name| Some((catalog_number(name)?, name))).collect();
-        from_catalog.sort();
-        match from_catalog.as_slice() {
-            [.., (before, rival), (last, name)] if before == last => Err(Error::invalid(format!(
-                "only the table's catalog knows whether {rival} or {name} is current; \
-                 give the metadata file itself"
-            ))),
-            [.., (_, name)] => Ok((*name).clone()),
-            [] if names.iter().any(|name| stem(name).is_some()) => Err(Error::invalid(
-                "none of its metadata files is numbered; give the metadata file itself",
-            )),
-            [] => Err(Error::new(
-                ErrorKind::NotFound,
-                "no Iceberg table is here: there is no metadata/*.metadata.json",
-            )),
-        }
-        .map_err(|error| error.in_file(&self.root))
     }
 
     fn not_a_folder(&self, error: Error) -> Error {
@@ -251,10 +274,11 @@ impl Pointer for Folder {
     async fn load(&self, known: Option<&Version>) -> Result<Version> {
         let version = self.load_current(known).await?;
         if self.pinned.is_none() && is_handed_over(&version) {
-            let names = self.names().await?;
-            if names.iter().any(|name| catalog_number(name).is_some()) {
-                return self.access.read_version(self.file(&self.latest_of_catalog(&names)?)).await;
-            }
+            let folder = match version.metadata.properties().contains_key("write.metadata.path") {
+                true => metadata_folder(&version.metadata),
+                false => format!("{}/metadata", self.root),
+            };
+            self.check_no_catalog_in(&folder).await?;
         }
         Ok(version)
     }
@@ -277,7 +301,22 @@ impl Pointer for Folder {
 }
 
 pub(super) fn deletes_old_versions(metadata: &TableMetadata) -> bool {
-    metadata.property("write.metadata.delete-after-commit.enabled").is_ok_and(|it| it == Some(true))
+    metadata.property(DELETE_OLD_VERSIONS).is_ok_and(|it| it == Some(true))
+}
+
+fn newest_of_catalog(names: &[String]) -> Option<&String> {
+    let numbered = names.iter().filter_map(|name| Some((catalog_number(name)?, name)));
+    numbered.max().map(|(_, name)| name)
+}
+
+/// A reader may be allowed to fetch files but not to list them, and then has only the hint to go by.
+fn if_listable<T: Default>(listing: Result<T>) -> Result<T> {
+    match listing {
+        Err(error) if matches!(error.kind(), ErrorKind::AccessDenied | ErrorKind::Unsupported) => {
+            Ok(T::default())
+        }
+        listing => listing,
+    }
 }
 
 pub(crate) fn is_metadata_file(name: &str) -> bool {

@@ -11,7 +11,7 @@ pub(super) fn stem(name: &str) -> Option<&str> {
 }
 
 /// The 7 of `v7.metadata.json`.
-pub(super) fn version_number(name: &str) -> Option<u64> {
+pub(crate) fn version_number(name: &str) -> Option<u64> {
     stem(name)?.strip_prefix('v')?.parse().ok()
 }
 

@@ -170,9 +170,12 @@ impl Remote {
     }
 
     /// Whether the first version of some table in `folder` passes `test`, whatever its name now is.
+    /// Later commits may have deleted that, so the newest version is tried too.
     async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
-        for name in self.access.storage.list_names(folder).await? {
-            if matches!(catalog_number(&name), Some(0 | 1))
+        let names = self.access.storage.list_names(folder).await?;
+        let newest = names.iter().filter_map(|name| catalog_number(name)).max();
+        for name in names {
+            if catalog_number(&name).is_some_and(|number| number <= 1 || Some(number) == newest)
                 && test(&self.access.read_version(format!("{folder}/{name}")).await?.metadata)
             {
                 return Ok(true);

@@ -18,7 +18,7 @@ use serde_json::{Value as Json, json};
 use self::http::{Client, Failure, Request};
 use self::routes::{Routes, encoded};
 use self::table::Remote;
-use super::{Backend, Folder, Namespace, Opened, TableName, occupied};
+use super::{Backend, Folder, FullName, Namespace, Opened, TableName, Version, occupied};
 use crate::properties::Properties;
 use crate::table::Access;
 
@@ -235,6 +235,34 @@ impl Backend for Rest {
 
     fn checks_files(&self) -> bool {
         true
+    }
+
+    async fn identity(&self) -> Result<String> {
+        Ok(self.0.routes.identity())
+    }
+
+    async fn names_of(
+        &self,
+        version: &Version,
+        likely: &[FullName],
+        access: &Access,
+    ) -> Result<Vec<FullName>> {
+        let mut names = Vec::new();
+        for name in likely {
+            match Remote::new(self, &TableName::parse(&name.table)?, access, None)?.fetch().await {
+                Ok(found)
+                    if found.version.metadata.table_uuid() == version.metadata.table_uuid() =>
+                {
+                    names.push(name.clone());
+                }
+                Ok(_) => {}
+                // Some servers deny access to a name that does not exist.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(names)
     }
 
     async fn register(&self, name: &TableName, file: &str, _: &Access) -> Result<()> {

@@ -20,6 +20,7 @@ pub(super) struct Routes {
     /// With its slash. The server gives it encoded, as it does the separator.
     prefix: String,
     separator: String,
+    host: String,
 }
 
 impl Routes {
@@ -33,7 +34,13 @@ impl Routes {
             root: format!("{}/v1", uri.as_str().trim_end_matches('/')),
             prefix: prefix.unwrap_or_default(),
             separator: properties.get("namespace-separator").unwrap_or("%1F").to_owned(),
+            host: uri.host_str().unwrap_or_default().to_owned(),
         })
+    }
+
+    /// Leaves out the scheme, the port and the path, which differ behind a proxy.
+    pub(super) fn identity(&self) -> String {
+        format!("the REST catalog at {}{}", self.host, self.prefix)
     }
 
     pub(super) fn config(&self, warehouse: Option<&str>) -> String {

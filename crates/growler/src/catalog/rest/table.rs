@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::http::{Failure, Reply, Request};
 use super::{Rest, from_server};
-use crate::catalog::{Opened, Pointer, TableName, Version};
+use crate::catalog::{Entry, Opened, Pointer, TableName, Version};
 use crate::properties::Properties;
 use crate::storage::{Grant, Lease, Vendor};
 use crate::table::Access;
@@ -94,8 +94,11 @@ impl Remote {
         }
         self.set_token(loaded.config.get("token"));
         let vendor = Arc::new(self.clone());
+        let storage = loaded.grants.iter().fold(self.access.storage.clone(), |storage, grant| {
+            storage.restricted_by(&grant.config)
+        });
         let leases = loaded.grants.into_iter().map(|grant| Lease::new(grant, vendor.clone()));
-        let storage = self.access.storage.clone().with_leases(properties, leases.collect());
+        let storage = storage.with_leases(properties, leases.collect());
         self.access.storage = storage.clone();
         Ok(Opened { pointer: Box::new(self), storage, version: loaded.version })
     }
@@ -138,6 +141,10 @@ impl Pointer for Remote {
     async fn load(&self, known: Option<&Version>) -> Result<Version> {
         let current = self.fetch().await?.version;
         Ok(known.filter(|known| known.file == current.file).cloned().unwrap_or(current))
+    }
+
+    fn entry(&self) -> Option<Entry<'_>> {
+        Some(Entry { catalog: &self.catalog, name: &self.name, access: &self.access })
     }
 
     async fn swap(

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata, Update};
 
 use super::database::{Failure, Outcome};
 use super::{KEY, Sql};
 use crate::catalog::folder::{catalog_number, deletes_old_versions};
 use crate::catalog::pointer::has_snapshots_of;
-use crate::catalog::{Pointer, TableName, Version, metadata_folder};
+use crate::catalog::{Entry, Pointer, TableName, Version, check_in_place, metadata_folder};
 use crate::failure::commit_unknown;
+use crate::storage::Location;
 use crate::table::Access;
 
 /// How often an unclear swap is looked up. The waits double from 100 ms, to 13 s in all.
@@ -44,6 +45,15 @@ impl Pointer for Row {
         }
     }
 
+    /// A commit to a copy would write in the original's folder.
+    async fn check_writable(&self, current: &Version) -> Result<()> {
+        check_in_place(current)
+    }
+
+    fn entry(&self) -> Option<Entry<'_>> {
+        Some(self.as_entry())
+    }
+
     async fn swap(&self, base: &Version, mut next: TableMetadata, _: &[Update]) -> Result<Version> {
         let Access { storage, runtime, .. } = &self.access;
         let previous = base.file.as_deref();
@@ -69,14 +79,48 @@ impl Pointer for Row {
             }
             return Err(error);
         }
-        for entry in outdated.into_iter().flatten().filter(|_| deletes_old_versions(&metadata)) {
-            let _ = storage.delete(&entry.metadata_file).await;
+        let version = Version { metadata, file: Some(file), tag: None };
+        if deletes_old_versions(&version.metadata) {
+            // The commit has landed, and old versions do no harm.
+            let _ = self.delete_versions(outdated.unwrap_or_default(), &version).await;
         }
-        Ok(Version { metadata, file: Some(file), tag: None })
+        Ok(version)
     }
 }
 
 impl Row {
+    fn as_entry(&self) -> Entry<'_> {
+        Entry { catalog: &self.catalog, name: &self.name, access: &self.access }
+    }
+
+    /// Deletes the versions that have left the log, unless another name may point to one.
+    async fn delete_versions(
+        &self,
+        outdated: Vec<MetadataLogEntry>,
+        current: &Version,
+    ) -> Result<()> {
+        if outdated.is_empty() || !self.as_entry().is_only_recorded_name(current).await? {
+            return Ok(());
+        }
+        let folder = metadata_folder(&current.metadata);
+        for MetadataLogEntry { metadata_file: file, .. } in outdated {
+            let Some((parent, name)) = file.rsplit_once('/') else { continue };
+            let is_in_folder =
+                |parent: &str| Location::parse(parent).is_same_folder(&Location::parse(&folder));
+            let sql =
+                "SELECT metadata_location FROM iceberg_tables WHERE metadata_location LIKE $1";
+            let rows = self.catalog.database.query(sql, &[&format!("%/{name}")]).await?;
+            let is_named = rows
+                .iter()
+                .filter_map(|it| it.rsplit_once('/'))
+                .any(|(parent, _)| is_in_folder(parent));
+            if is_in_folder(parent) && !is_named {
+                self.access.storage.delete(&file).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn current_file(&self) -> Result<String> {
         match self.catalog.current_file(&self.name).await? {
             Some(file) => Ok(file),

@@ -11,10 +11,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use tokio::sync::OnceCell;
 
 use self::commit::Row;
 use self::database::Database;
-use super::{Backend, Folder, Namespace, Opened, Pointer, TableName, Version, occupied};
+use super::{Backend, Folder, FullName, Namespace, Opened, Pointer, TableName, Version, occupied};
 use crate::properties::Properties;
 use crate::storage::{Location, absolute};
 use crate::table::Access;
@@ -33,6 +34,13 @@ const CREATE_NAMESPACES: &str = "CREATE TABLE IF NOT EXISTS iceberg_namespace_pr
 /// Picks one row of `iceberg_tables`.
 const KEY: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 
+/// These name the database, whatever URI leads to it. The number of a PostgreSQL table tells apart
+/// the databases of one name on different servers.
+const SQLITE_IDENTITY: &str =
+    "SELECT 'sqlite:' || file FROM pragma_database_list WHERE name = 'main'";
+const POSTGRES_IDENTITY: &str = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
+    'iceberg_tables'::regclass::oid";
+
 #[derive(Clone)]
 pub(super) struct Sql {
     database: Arc<dyn Database>,
@@ -40,6 +48,8 @@ pub(super) struct Sql {
     name: String,
     /// Whether there is a column that tells tables from views. By default Java makes none.
     has_types: bool,
+    identity_query: &'static str,
+    database_identity: Arc<OnceCell<String>>,
 }
 
 impl Sql {
@@ -58,7 +68,9 @@ impl Sql {
         }
         let has_types = database.has_column("iceberg_tables", "iceberg_type").await?;
         let name = properties.get("catalog-name").unwrap_or("default").to_owned();
-        Ok(Self { database, name, has_types })
+        let identity_query =
+            if uri.starts_with("sqlite") { SQLITE_IDENTITY } else { POSTGRES_IDENTITY };
+        Ok(Self { database, name, has_types, identity_query, database_identity: Arc::default() })
     }
 
     fn is_table(&self) -> &'static str {
@@ -152,28 +164,31 @@ impl Sql {
         })
     }
 
-    /// Refuses a table that has a name in this database: maintenance through one name would delete
-    /// the files of the other.
-    async fn check_unnamed(&self, file: &str, access: &Access) -> Result<()> {
-        fn folder(file: &str) -> Location<'_> {
-            Location::parse(file.rsplit_once('/').map_or(file, |(folder, _)| folder))
-        }
-        let uuid =
-            async |file: &str| access.read_version(file.into()).await.ok()?.metadata.table_uuid();
-        for other in
-            self.database.query("SELECT metadata_location FROM iceberg_tables", &[]).await?
-        {
-            if folder(&other).is_same_folder(&folder(file))
-                && uuid(&other).await.zip(uuid(file).await).is_none_or(|(one, two)| one == two)
-            {
-                let sql = "SELECT table_namespace || '.' || table_name || ' in catalog ' || \
-                    catalog_name FROM iceberg_tables WHERE metadata_location = $1";
-                let name = self.database.query(sql, &[&other]).await?.pop().unwrap_or(other);
-                let message = format!("the table already has a name, {name}; rename or drop that");
-                return Err(Error::invalid(message).in_file(file));
+    /// The identity of the catalog called `name` in this database.
+    async fn identity_of(&self, name: &str) -> Result<String> {
+        let ask =
+            async || Ok::<_, Error>(self.database.query(self.identity_query, &[]).await?.concat());
+        Ok(format!("catalog `{name}` of {}", self.database_identity.get_or_try_init(ask).await?))
+    }
+
+    /// The names of the rows, in any catalog of this database, that point to `file`.
+    async fn names_at(&self, file: &str) -> Result<Vec<FullName>> {
+        let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables WHERE metadata_location = $1";
+        let mut names = Vec::new();
+        for catalog_name in self.database.query(sql, &[file]).await? {
+            let catalog = self.identity_of(&catalog_name).await?;
+            let rows = "FROM iceberg_tables WHERE metadata_location = $1 AND catalog_name = $2";
+            let sql = format!("SELECT DISTINCT table_namespace {rows}");
+            for namespace in self.database.query(&sql, &[file, &catalog_name]).await? {
+                let sql = format!("SELECT table_name {rows} AND table_namespace = $3");
+                for name in self.database.query(&sql, &[file, &catalog_name, &namespace]).await? {
+                    let namespace = Namespace(namespace.split('.').map(str::to_owned).collect());
+                    let table = TableName { namespace, name }.to_string();
+                    names.push(FullName { catalog: catalog.clone(), table });
+                }
             }
         }
-        Ok(())
+        Ok(names)
     }
 
     fn row(&self, name: &TableName, access: &Access) -> Box<Row> {
@@ -262,8 +277,51 @@ impl Backend for Sql {
         Ok(Opened { pointer, version, storage: access.storage.clone() })
     }
 
+    fn refuses_second_names(&self) -> bool {
+        true
+    }
+
+    async fn identity(&self) -> Result<String> {
+        self.identity_of(&self.name).await
+    }
+
+    /// Looks at the rows whose file is in the same folder or, as a copy's is, has the same name.
+    async fn names_of(
+        &self,
+        version: &Version,
+        _: &[FullName],
+        access: &Access,
+    ) -> Result<Vec<FullName>> {
+        let Some((folder, name)) = version.file.as_deref().and_then(|it| it.rsplit_once('/'))
+        else {
+            return Ok(Vec::new());
+        };
+        let sql = "SELECT DISTINCT metadata_location FROM iceberg_tables";
+        let mut names = Vec::new();
+        for file in self.database.query(sql, &[]).await? {
+            let Some((their_folder, their_name)) = file.rsplit_once('/') else { continue };
+            let is_beside = Location::parse(their_folder).is_same_folder(&Location::parse(folder));
+            if !is_beside && their_name != name {
+                continue;
+            }
+            let is_same_table = version.file.as_ref() == Some(&file)
+                || match access.read_version(file.clone()).await {
+                    Ok(theirs) => theirs.metadata.table_uuid() == version.metadata.table_uuid(),
+                    Err(_) => is_beside,
+                };
+            if is_same_table {
+                names.extend(self.names_at(&file).await?);
+            }
+        }
+        Ok(names)
+    }
+
     async fn register(&self, name: &TableName, file: &str, access: &Access) -> Result<()> {
-        self.check_unnamed(file, access).await?;
+        let version = access.read_version(file.to_owned()).await?;
+        if let Some(other) = self.names_of(&version, &[], access).await?.first() {
+            let message = format!("the table already has a name, {other}; rename or drop that");
+            return Err(Error::invalid(message).in_file(file));
+        }
         if self.insert(name, file).await? > 0 { Ok(()) } else { Err(name.taken()) }
     }
 

@@ -9,9 +9,8 @@ use super::files::depth;
 use super::survey::rows;
 use super::thresholds::{DELETE_FILES, DELETED_PERCENT, MANIFEST_OVERLAP, SNAPSHOTS};
 use super::{Examination, Fault};
+use crate::catalog::DELETE_OLD_VERSIONS;
 use crate::maintain::expirable_snapshots;
-
-const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 
 impl Examination<'_> {
     /// The data manifests of the current spec, with the range of the field at `position`.
@@ -96,7 +95,7 @@ impl Examination<'_> {
         let logged =
             metadata.property("write.metadata.previous-versions-max")?.unwrap_or(100_usize);
         if metadata.metadata_log().len() < logged.max(1)
-            || metadata.property(DELETE_OLD_METADATA)? == Some(true)
+            || metadata.property(DELETE_OLD_VERSIONS)? == Some(true)
         {
             return Ok(None);
         }
@@ -104,7 +103,7 @@ impl Examination<'_> {
             "Each commit leaves a metadata file that nothing deletes, and there are more than {logged}"
         );
         let commands = [
-            self.commands.run("alter", &["--set", &format!("{DELETE_OLD_METADATA}=true")]),
+            self.commands.run("alter", &["--set", &format!("{DELETE_OLD_VERSIONS}=true")]),
             self.commands.run("clean", &[]),
         ];
         let remedy = "Have each commit delete the oldest, and remove those that are left over";

@@ -64,6 +64,10 @@ impl Candidates {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.files.len()
+    }
+
     pub(crate) fn contains(&self, location: &str) -> bool {
         self.files.contains_key(location)
     }

@@ -2,13 +2,14 @@
 
 mod candidates;
 mod reach;
+mod strays;
 mod territory;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use growler_format::{ErrorKind, Result};
+use growler_format::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 pub(super) use candidates::{Candidates, Kind};
@@ -54,6 +55,8 @@ pub(super) struct Sweep {
     pub(super) reporter: Reporter,
     pub(super) deleted: Deletions,
     is_dry_run: bool,
+    /// The versions that another name of the table may be at, newest first.
+    strays: Vec<String>,
     /// For each reason to leave files: how many, and one of them.
     spared: BTreeMap<String, (u64, String)>,
     warnings: BTreeSet<String>,
@@ -63,12 +66,15 @@ impl Sweep {
     /// Fails if nothing of this table may be deleted.
     pub(super) async fn new(table: &Table, reporter: &Reporter, is_dry_run: bool) -> Result<Self> {
         table.check_writable().await?;
+        let territory = Territory::new(table)?;
+        check_only_name(table).await?;
         Ok(Self {
-            territory: Territory::new(table)?,
+            territory,
             table: table.clone(),
             reporter: reporter.clone(),
             deleted: Deletions::default(),
             is_dry_run,
+            strays: Vec::new(),
             spared: BTreeMap::new(),
             warnings: BTreeSet::new(),
         })
@@ -84,6 +90,7 @@ impl Sweep {
 
     /// Deletes those of `candidates` that are the table's to delete.
     pub(super) async fn delete(&mut self, candidates: &mut Candidates) -> Result<()> {
+        self.keep_for_strays(candidates).await?;
         let mut doomed = Vec::new();
         for (location, file) in candidates.take() {
             match self.territory.objection(self.table.storage(), &location).await? {
@@ -144,6 +151,21 @@ impl Sweep {
         });
         (self.deleted, self.warnings.into_iter().chain(spared).collect())
     }
+}
+
+/// Fails if the table has another name, which may need any of its files.
+pub(super) async fn check_only_name(table: &Table) -> Result<()> {
+    let others = table.other_names().await?;
+    if others.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the table has another name ({}), which may need its files, so nothing is deleted; drop \
+         that name, or if it is gone, say so with `growler register NAME --take-over` or \
+         `Catalog::take_over_table`",
+        others.join("; ")
+    );
+    Err(Error::new(ErrorKind::ReadOnly, message).in_file(table.metadata().location()))
 }
 
 /// Runs `read` on the table's latest version, and again if a file went missing while the table

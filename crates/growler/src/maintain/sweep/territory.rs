@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use crate::Table;
-use crate::catalog::is_metadata_file;
+use crate::catalog::{check_in_place, is_metadata_file};
 use crate::maintain::adopt::ADOPTED_FOLDER;
 use crate::storage::{Location, Storage, is_in};
 
@@ -25,6 +25,7 @@ impl Territory {
         let version = table.version();
         let metadata = &version.metadata;
         check_gc(metadata)?;
+        check_in_place(&version)?;
         let canonical = |folder: &str| Location::parse(folder).canonical();
         let folder = |key: &str| metadata.properties().get(key).map(|it| canonical(it)).transpose();
         let folders = |name: &str| {
@@ -33,29 +34,14 @@ impl Territory {
                 [usual].into_iter().chain(folder(&format!("write.{name}.path"))?).collect(),
             )
         };
-        let mut territory = Self {
+        Ok(Self {
             root: canonical(metadata.location())?,
             data_folders: folders("data")?,
             metadata_folders: folders("metadata")?,
             adopted: folder(ADOPTED_FOLDER)?,
             folders: HashMap::default(),
             tables: HashMap::default(),
-        };
-        if let Some(file) = version.file.as_deref().map(|it| territory.canonical(it)).transpose()?
-            && !territory
-                .metadata_folders
-                .iter()
-                .chain([&territory.root])
-                .any(|it| is_in(&file, it))
-        {
-            let message = format!(
-                "the table's metadata places it at {}, so it was moved or copied, \
-                 and its files may be another table's",
-                metadata.location()
-            );
-            return Err(Error::new(ErrorKind::ReadOnly, message).in_file(file));
-        }
-        Ok(territory)
+        })
     }
 
     pub(crate) fn root(&self) -> &str {
@@ -102,6 +88,9 @@ impl Territory {
         }
         if !is_in(file, &self.root) {
             return Ok(Some("outside the table's folder".to_owned()));
+        }
+        if !storage.may_delete(file) {
+            return Ok(Some("that s3.delete-enabled=false protects".to_owned()));
         }
         let ends = file.match_indices('/').map(|(end, _)| end);
         for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {

@@ -1,17 +1,16 @@
-//! Finding out from the versions in a table's folder that another table lives there too.
+//! Finding the versions in a table's folder that are not in its history.
+//!
+//! Such a stray version is a commit that failed, or one that was made under another name of the
+//! table, and often nothing tells which. So the files that it needs are kept.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::{Error, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::{Candidates, Sweep};
-use crate::Table;
+use crate::catalog::{Records, is_metadata_file, number_in_name, version_number};
 use crate::storage::if_found;
-
-const VERSIONS_AT_ONCE: usize = 16;
-/// How far the times that a store gives its files may be out of order.
-const SLACK_MS: i64 = 60_000;
 
 /// A version's place in the history of a table. Locations are canonical.
 struct Lineage {
@@ -26,9 +25,9 @@ impl Lineage {
         self.log.iter().map(|(file, _)| file).chain(&self.file).collect()
     }
 
-    /// Whether another name of the table may have committed this version. A commit that failed
-    /// leaves one too, but nothing builds on that, and the table's next commit overtakes it.
-    fn may_be_live_beside(&self, ours: &Self) -> bool {
+    /// Whether this version looks like the work of another name that is in use. A commit that
+    /// failed leaves one too, but nothing builds on that, and the table's next commit overtakes it.
+    fn is_active_beside(&self, ours: &Self) -> bool {
         let known = ours.files();
         if self.file.as_ref().is_some_and(|file| known.contains(file)) {
             return false;
@@ -42,48 +41,117 @@ impl Lineage {
     }
 }
 
+/// What the metadata files outside a table's history turned out to be.
+#[derive(Default)]
+pub(crate) struct Outsiders {
+    /// The versions of this table that look like those of a name in use.
+    active: Vec<Lineage>,
+    /// The versions of other tables, and whether each has snapshots.
+    foreign: Vec<(String, bool)>,
+}
+
 impl Sweep {
-    /// Two tables of a catalog can be given one folder, or one table two names, and each would take
-    /// the other's files for orphans. `versions` are locations, and when each file was written.
-    pub(crate) async fn check_versions(
+    /// The canonical locations of the versions in the table's metadata folders.
+    pub(crate) async fn list_versions(&self) -> Result<BTreeSet<String>> {
+        let mut versions = BTreeSet::new();
+        for folder in &self.territory.metadata_folders {
+            let names = self.table.storage().list_names(folder).await?;
+            let names = names.iter().filter(|name| is_metadata_file(name));
+            versions.extend(names.map(|name| format!("{folder}/{name}")));
+        }
+        Ok(versions)
+    }
+
+    /// Finds the strays among `versions`. From then on, [`Sweep::delete`] keeps what they need.
+    /// `metadata` is the table with any snapshots that this run has expired.
+    pub(crate) async fn find_strays(
         &mut self,
-        mut versions: Vec<(String, i64)>,
+        mut versions: BTreeSet<String>,
+        metadata: &TableMetadata,
+    ) -> Result<Outsiders> {
+        let ours = self.own_lineage()?;
+        let mut outsiders = Outsiders::default();
+        self.strays.clear();
+        // A folder has only one version of each number, so all the lower ones came before.
+        if let Some(current) = ours.file.as_deref().and_then(|it| version_number(file_name(it))) {
+            versions.retain(|file| version_number(file_name(file)).is_none_or(|it| it > current));
+        }
+        let elsewhere = self.remove_history(&ours, &mut versions).await?;
+        if versions.is_empty() {
+            return Ok(outsiders);
+        }
+        let records = Records::read(self.table.storage(), metadata).await?;
+        for file in records.last_versions() {
+            let file = self.territory.canonical(&file)?;
+            if versions.contains(&file)
+                && let Some(dropped) = self.read_version(&file).await?
+            {
+                let dropped = self.lineage(Some(&file), &dropped)?;
+                self.remove_history(&dropped, &mut versions).await?;
+            }
+        }
+
+        let mut newest_first: Vec<String> = versions.iter().cloned().collect();
+        newest_first.sort_by_cached_key(|file| std::cmp::Reverse(number_in_name(file)));
+        let mut step = self.reporter.stage("reading versions", Some(newest_first.len()));
+        for file in newest_first {
+            step();
+            if !versions.remove(&file) {
+                continue;
+            }
+            let Some(other) = self.read_version(&file).await? else { continue };
+            if other.table_uuid().is_some_and(|uuid| Some(uuid) != metadata.table_uuid()) {
+                outsiders.foreign.push((file, !other.snapshots().is_empty()));
+                continue;
+            }
+            let theirs = self.lineage(Some(&file), &other)?;
+            if records.taken_over_ms().is_some_and(|since| theirs.updated_ms <= since) {
+                continue;
+            }
+            if let Some(copy) = elsewhere.iter().find(|it| file_name(it) == file_name(&file)) {
+                return Err(registered_from_copy(copy, &file));
+            }
+            if has_landed(&other, metadata) {
+                self.remove_history(&theirs, &mut versions).await?;
+                continue;
+            }
+            // Catalogs number their versions. Java's Hadoop tables leave others when a commit fails.
+            if number_in_name(&file).is_some() {
+                self.strays.push(file);
+            }
+            if theirs.is_active_beside(&ours) {
+                outsiders.active.push(theirs);
+            }
+        }
+        Ok(outsiders)
+    }
+
+    /// Fails if another table or name is writing in the folder. Its files would look like orphans.
+    pub(crate) async fn check_outsiders(
+        &mut self,
+        outsiders: Outsiders,
         candidates: &mut Candidates,
     ) -> Result<()> {
-        let (table, ours) = (self.table.clone(), self.own_lineage()?);
-        let (uuid, known) = (table.metadata().table_uuid(), ours.files());
-        let logged = versions.extract_if(.., |(file, _)| known.contains(file));
-        let log_start_ms = logged.map(|(_, ms)| ms).min().unwrap_or(i64::MIN);
-        let mut step = self.reporter.stage("reading versions", Some(versions.len()));
-        let reads = stream::iter(versions).map(move |(file, modified_ms)| {
-            let is_before_log = modified_ms.saturating_add(SLACK_MS) < log_start_ms;
-            read(table.clone(), file, is_before_log)
-        });
-        let (mut reads, mut suspects) = (reads.buffered(VERSIONS_AT_ONCE).boxed(), Vec::new());
-        while let Some(found) = reads.try_next().await? {
-            step();
-            let Some((file, other)) = found else { continue };
-            if other.table_uuid().is_none() || other.table_uuid() == uuid {
-                let theirs = self.lineage(Some(&file), &other)?;
-                suspects.extend(Some(theirs).filter(|it| it.may_be_live_beside(&ours)));
-            } else if !other.snapshots().is_empty() {
+        for (file, has_snapshots) in outsiders.foreign {
+            if has_snapshots {
                 let message =
                     "it belongs to another table, which shares the folder, so the run stopped";
                 return Err(Error::invalid(message).in_file(file));
-            } else if candidates.contains(&file) {
-                // A creation that failed leaves such a version.
+            }
+            // A creation that failed leaves a version without snapshots.
+            if candidates.contains(&file) {
                 candidates.remove(&file);
                 self.spare("of another, empty table".to_owned(), &file);
             }
         }
-        if suspects.is_empty() {
+        if outsiders.active.is_empty() {
             return Ok(());
         }
         // A commit of this table may have been under way.
         self.table.catch_up().await?;
         let ours = self.own_lineage()?;
-        let live = suspects.into_iter().filter(|it| it.may_be_live_beside(&ours));
-        let Some(file) = live.max_by_key(|it| it.updated_ms).and_then(|it| it.file) else {
+        let active = outsiders.active.into_iter().filter(|it| it.is_active_beside(&ours));
+        let Some(file) = active.max_by_key(|it| it.updated_ms).and_then(|it| it.file) else {
             return Ok(());
         };
         Err(Error::invalid(
@@ -92,6 +160,43 @@ impl Sweep {
              file",
         )
         .in_file(file))
+    }
+
+    /// Removes `start` and the versions before it from `versions`, following each log to the next.
+    /// Returns those of them that lie outside the table's metadata folders.
+    async fn remove_history(
+        &mut self,
+        start: &Lineage,
+        versions: &mut BTreeSet<String>,
+    ) -> Result<Vec<String>> {
+        if let Some(file) = &start.file {
+            versions.remove(file);
+        }
+        let (mut log, mut elsewhere) = (start.log.clone(), Vec::new());
+        loop {
+            let mut oldest = None;
+            for (file, _) in log {
+                let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
+                if versions.remove(&file) {
+                    oldest.get_or_insert(file);
+                } else if !self.territory.metadata_folders.iter().any(|own| own == folder) {
+                    elsewhere.push(file);
+                }
+            }
+            let Some(oldest) = oldest.filter(|_| !versions.is_empty()) else {
+                return Ok(elsewhere);
+            };
+            let Some(metadata) = self.read_version(&oldest).await? else { return Ok(elsewhere) };
+            log = self.lineage(None, &metadata)?.log;
+        }
+    }
+
+    /// None if the file is gone or is no version.
+    pub(super) async fn read_version(&self, file: &str) -> Result<Option<Arc<TableMetadata>>> {
+        let Some(bytes) = if_found(self.table.storage().read(file).await)? else { return Ok(None) };
+        let limits = self.table.limits();
+        let parse = move || TableMetadata::from_bytes(&bytes, &limits);
+        Ok(self.table.runtime().compute(parse).await.ok().map(Arc::new))
     }
 
     fn own_lineage(&mut self) -> Result<Lineage> {
@@ -111,20 +216,26 @@ impl Sweep {
     }
 }
 
-/// None if the file is gone, is no version, or plainly is one that the table's log has outgrown.
-async fn read(
-    table: Table,
-    file: String,
-    is_before_log: bool,
-) -> Result<Option<(String, TableMetadata)>> {
-    if let Some(uuid) = table.metadata().table_uuid().filter(|_| is_before_log) {
-        let start = table.storage().read_ranges(&file, std::slice::from_ref(&(0..128))).await;
-        if start.is_ok_and(|it| String::from_utf8_lossy(&it.concat()).contains(&uuid.to_string())) {
-            return Ok(None);
-        }
-    }
-    let bytes = if_found(table.storage().read(&file).await)?.unwrap_or_default();
-    let limits = table.limits();
-    let metadata = table.runtime().compute(move || TableMetadata::from_bytes(&bytes, &limits));
-    Ok(metadata.await.ok().map(|metadata| (file, metadata)))
+/// Whether the commit that wrote `version` is part of `ours`. The file is then an earlier version of
+/// ours that the logs no longer reach, or is left from an attempt whose retry landed.
+fn has_landed(version: &TableMetadata, ours: &TableMetadata) -> bool {
+    let Some(parent) = version.metadata_log().last() else {
+        // Only the commit that creates a table has no history at all.
+        return version.snapshots().iter().all(|snapshot| snapshot.parent_snapshot_id.is_none());
+    };
+    version.current_snapshot().is_some_and(|snapshot| {
+        snapshot.timestamp_ms > parent.timestamp_ms && ours.snapshot(snapshot.snapshot_id).is_ok()
+    })
+}
+
+fn registered_from_copy(copy: &str, original: &str) -> Error {
+    let message = format!(
+        "the table was registered from this copy of {original}, so its files are the original's, \
+         and nothing is deleted"
+    );
+    Error::new(ErrorKind::ReadOnly, message).in_file(copy)
+}
+
+fn file_name(location: &str) -> &str {
+    location.rsplit('/').next().unwrap_or(location)
 }

@@ -1,6 +1,8 @@
 //! Namespaces, and the names of tables.
 
-use growler::{ErrorKind, Table};
+use std::time::Duration;
+
+use growler::{Catalog, ErrorKind, Options, Table};
 
 use super::{Site, suite};
 use crate::support::{assert_fails, ids, numbered};
@@ -20,6 +22,7 @@ suite!(
         a_dropped_table_can_be_registered_again,
         a_handle_does_not_write_to_its_tables_successor,
         a_registered_folder_table_has_one_owner,
+        a_table_moves_to_another_catalog_and_back,
     ]
 );
 
@@ -111,7 +114,29 @@ async fn a_registered_folder_table_has_one_owner(site: Site) {
     let by_name = catalog.register_table(&name, &site.elsewhere).await.unwrap();
     assert_fails(by_path.append(numbered([2])).await, ErrorKind::ReadOnly, &[&name]);
     by_name.append(numbered([3])).await.unwrap();
-    let reopened = Table::open(&site.elsewhere).await.unwrap();
-    assert_eq!(ids(reopened.scan()).await, [1, 3]);
-    assert_fails(reopened.append(numbered([4])).await, ErrorKind::ReadOnly, &[&name]);
+    assert_eq!(ids(by_name.scan()).await, [1, 3]);
+    assert_fails(Table::open(&site.elsewhere).await, ErrorKind::InvalidInput, &["catalog"]);
+}
+
+async fn a_table_moves_to_another_catalog_and_back(site: Site) {
+    let other = Catalog::connect("sqlite::memory:", Options::new()).await.unwrap();
+    let table = site.create("t", "id long").await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    let moved = other.register_table("a.t", &table.metadata_location().unwrap()).await.unwrap();
+    let replace_and_expire = async |table: &Table, id| {
+        table.overwrite("true", numbered([id])).await.unwrap();
+        Ok(table.expire().older_than(Duration::ZERO).await?.deleted.data_files)
+    };
+    assert_fails(replace_and_expire(&table, 2).await, ErrorKind::ReadOnly, &["a.t in"]);
+    assert_fails(replace_and_expire(&moved, 3).await, ErrorKind::ReadOnly, &[&site.name("t")]);
+
+    site.catalog().rename_table(&site.name("t"), &site.name("u")).await.unwrap();
+    site.catalog().drop_table(&site.name("u")).await.unwrap();
+    assert_eq!(replace_and_expire(&moved, 4).await.unwrap(), 2);
+    let (name, file) = (site.name("v"), moved.metadata_location().unwrap());
+    let back = site.catalog().register_table(&name, &file).await.unwrap();
+    assert_fails(replace_and_expire(&back, 5).await, ErrorKind::ReadOnly, &["a.t in"]);
+    other.drop_table("a.t").await.unwrap();
+    assert_eq!(replace_and_expire(&back, 6).await.unwrap(), 2);
+    assert_eq!(ids(site.open("v").await.scan()).await, [6]);
 }

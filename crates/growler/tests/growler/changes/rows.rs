@@ -313,7 +313,7 @@ async fn a_refused_or_dry_change_leaves_every_file_as_it_was() {
                 .store
                 .take_requests()
                 .iter()
-                .all(|(verb, _)| matches!(verb, Verb::Get | Verb::Head))
+                .all(|(verb, _)| matches!(verb, Verb::Get | Verb::Head | Verb::List))
         );
         assert_eq!((would.added_rows(), would.deleted_rows(), would.added_files()), (2, 1, 1));
         assert_eq!(warehouse.files().await, before);

@@ -135,6 +135,9 @@ async fn piled_up_deletes_are_found() {
 async fn snapshots_and_metadata_files_that_only_grow_are_found() {
     let table = table("", (0..101).map(|day| events(day..day + 1, 1))).await;
     table.compact().await.unwrap();
+    assert_eq!(kinds(&table).await, ["snapshots"]);
+    let keeping = Alter::new().unset_property("write.metadata.delete-after-commit.enabled");
+    table.alter(keeping).await.unwrap();
     assert_eq!(kinds(&table).await, ["snapshots", "growing-metadata"]);
     table.expire().older_than(Duration::ZERO).keep(50).await.unwrap();
     let deleting = Alter::new().set_property("write.metadata.delete-after-commit.enabled", "true");

@@ -14,6 +14,7 @@ use crate::support::{
 async fn only_old_files_that_nothing_refers_to_are_orphans() {
     let warehouse = Warehouse::new();
     let create = warehouse.create("id long").property("write.delete.mode", "merge-on-read");
+    let create = create.property("write.metadata.delete-after-commit.enabled", false);
     let table = create.property("write.metadata.previous-versions-max", 2).await.unwrap();
     table.append(numbered([1])).await.unwrap();
     table.overwrite("true", numbered([2, 3])).await.unwrap();
@@ -197,4 +198,47 @@ async fn a_commit_and_a_deletion_while_versions_are_read_do_not_stop_the_run() {
     };
     let (cleaned, ()) = tokio::join!(table.clean().into_future(), rival);
     assert_eq!((cleaned.unwrap().deleted.files(), ids(table.scan()).await), (0, vec![1, 2]));
+}
+
+#[tokio::test]
+async fn the_half_written_files_of_a_killed_writer_are_orphans() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = Table::create(folder.path(), "id long").partition_by("id").await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    let unfinished = ["data/id=1/a.parquet#1", "metadata/v3.metadata.json#12"];
+    for file in unfinished.iter().chain(&["notes#1"]) {
+        std::fs::write(folder.path().join(file), "xy").unwrap();
+    }
+    assert_eq!(table.clean().await.unwrap().deleted.files(), 0);
+
+    let deleted = table.clean().older_than(NOW).await.unwrap().deleted;
+    assert_eq!((deleted.data_files, deleted.metadata_files, deleted.bytes), (1, 1, 4));
+    assert!(unfinished.iter().all(|file| !folder.path().join(file).exists()));
+    assert!(folder.path().join("notes#1").exists());
+    assert_eq!(ids(table.scan()).await, [1]);
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_in_s3_while_that_is_disabled() {
+    let store = Arc::new(InMemory::new());
+    let options = Options::new().store("s3://b", store.clone());
+    let create = Table::create("s3://b/t", "id long")
+        .property("write.metadata.previous-versions-max", 1)
+        .options(options.property("s3.delete-enabled", false));
+    let table = create.await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    let (first, replaced) = ("s3://b/t/metadata/v1.metadata.json", current_file(&table).await);
+    table.overwrite("true", numbered([2])).await.unwrap();
+
+    assert_eq!(table.expire().older_than(NOW).dry_run().await.unwrap().deleted.files(), 0);
+    let expired = table.expire().older_than(NOW).await.unwrap();
+    let cleaned = table.clean().older_than(NOW).await.unwrap();
+    assert_eq!(
+        (expired.snapshots_after, expired.deleted.files(), cleaned.deleted.files()),
+        (1, 0, 0)
+    );
+    assert!(cleaned.notes[0].contains("s3.delete-enabled"), "{:?}", cleaned.notes);
+    for file in [first, &replaced] {
+        store.head(&Path::from(&file["s3://b/".len()..])).await.unwrap();
+    }
 }

@@ -2,6 +2,8 @@
 
 mod clean;
 mod expire;
+mod old_versions;
+mod ownership;
 mod placement;
 mod streaming;
 

@@ -1,0 +1,159 @@
+//! The records, in a table's own folder, of the names that catalogs have given it.
+//!
+//! A catalog knows nothing of the others, so the folder is the one place where two names of a table
+//! can learn of each other. Each record is a file that only the commands on its name write, so they
+//! need no lock. A record is never deleted: dropping the name changes its state.
+
+use std::fmt;
+
+use futures::future::try_join_all;
+use growler_format::{Result, TableMetadata};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Blame;
+use crate::storage::Storage;
+
+/// These two properties stand in for the record of a table's first name, so that creating a table
+/// stays one atomic step.
+const CREATED_IN: &str = "growler.created-in";
+const CREATED_AS: &str = "growler.created-as";
+/// The record of the name that a table had before any record was written.
+const FIRST_NAME: &str = "first";
+
+/// A table's name, together with the catalog that has it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FullName {
+    /// What [`Backend::identity`](super::Backend::identity) gives.
+    pub(super) catalog: String,
+    pub(super) table: String,
+}
+
+impl FullName {
+    /// The properties of a table that is created under this name.
+    pub(crate) fn into_properties(self) -> [(String, String); 2] {
+        [(CREATED_IN.to_owned(), self.catalog), (CREATED_AS.to_owned(), self.table)]
+    }
+
+    fn at_creation(metadata: &TableMetadata) -> Option<Self> {
+        let property = |key: &str| metadata.properties().get(key).cloned();
+        Some(Self { catalog: property(CREATED_IN)?, table: property(CREATED_AS)? })
+    }
+}
+
+impl fmt::Display for FullName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.table, self.catalog)
+    }
+}
+
+/// What is known of one name. A rename does not change it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// The name of its file, without the suffix.
+    #[serde(skip)]
+    pub(super) id: String,
+    /// None for a name that another program gave the table.
+    pub(super) name: Option<FullName>,
+    #[serde(flatten)]
+    pub(super) state: State,
+    /// When the user said that the table has no other name.
+    #[serde(rename = "taken-over-ms", skip_serializing_if = "Option::is_none")]
+    pub(super) taken_over_ms: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub(super) enum State {
+    /// The catalog has been asked for the name, and has not confirmed it.
+    Requested,
+    Registered,
+    Dropped {
+        /// The metadata file that was then current.
+        last_version: Option<String>,
+    },
+}
+
+impl Record {
+    pub(super) fn new(id: impl ToString, name: Option<FullName>, state: State) -> Self {
+        Self { id: id.to_string(), name, state, taken_over_ms: None }
+    }
+
+    /// The record of the name that the table was created under, whether or not that is known.
+    pub(super) fn first(metadata: &TableMetadata) -> Self {
+        Self::new(FIRST_NAME, FullName::at_creation(metadata), State::Registered)
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        !matches!(self.state, State::Dropped { .. })
+    }
+
+    pub(super) fn describe(&self) -> String {
+        match &self.name {
+            Some(name) => name.to_string(),
+            None => "the one that it had before it was registered".to_owned(),
+        }
+    }
+}
+
+/// All the records of one table.
+pub(crate) struct Records {
+    storage: Storage,
+    folder: String,
+    pub(super) stored: Vec<Record>,
+    /// What the table's properties say, for as long as nothing is stored.
+    implied: Option<Record>,
+}
+
+impl Records {
+    pub(crate) async fn read(storage: &Storage, metadata: &TableMetadata) -> Result<Self> {
+        // Every engine's removal of orphans passes over a folder whose name starts with `_`.
+        let uuid = metadata.table_uuid().unwrap_or_default();
+        let folder = format!("{}/metadata/_growler/names/{uuid}", metadata.location());
+        let mut files = storage.list_names(&folder).await?;
+        files.sort();
+        let ids = files.iter().filter_map(|file| file.strip_suffix(".json"));
+        let stored = try_join_all(ids.map(|id| read_record(storage, &folder, id))).await?;
+        let implied = Some(Record::first(metadata));
+        let implied = implied.filter(|first| stored.is_empty() && first.name.is_some());
+        Ok(Self { storage: storage.clone(), folder, stored, implied })
+    }
+
+    /// The records of the names that have not been dropped.
+    pub(super) fn live(&self) -> impl Iterator<Item = &Record> {
+        self.stored.iter().chain(&self.implied).filter(|record| record.is_live())
+    }
+
+    /// The metadata files at which names were dropped.
+    pub(crate) fn last_versions(&self) -> Vec<String> {
+        let files = self.stored.iter().filter_map(|record| match &record.state {
+            State::Dropped { last_version } => last_version.clone(),
+            _ => None,
+        });
+        files.collect()
+    }
+
+    /// The last time at which the user said that the table has only one name.
+    pub(crate) fn taken_over_ms(&self) -> Option<i64> {
+        self.stored.iter().filter_map(|record| record.taken_over_ms).max()
+    }
+
+    pub(super) async fn write(&self, record: &Record) -> Result<()> {
+        let json = serde_json::to_vec(record).or_invalid()?;
+        self.storage.write(&format!("{}/{}.json", self.folder, record.id), json).await
+    }
+
+    /// Marks the live records that `is_gone` picks as dropped.
+    pub(super) async fn drop_where(&self, is_gone: impl Fn(&Record) -> bool) -> Result<()> {
+        let gone: Vec<Record> = self.live().filter(|record| is_gone(record)).cloned().collect();
+        for record in gone {
+            self.write(&Record { state: State::Dropped { last_version: None }, ..record }).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn read_record(storage: &Storage, folder: &str, id: &str) -> Result<Record> {
+    let file = format!("{folder}/{id}.json");
+    let record = serde_json::from_slice(&storage.read(&file).await?).or_corrupt();
+    Ok(Record { id: id.to_owned(), ..record.map_err(|error| error.in_file(&file))? })
+}
