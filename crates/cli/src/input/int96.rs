@@ -7,16 +7,11 @@ use std::fs::File;
 use std::sync::Arc;
 
 use growler::arrow::datatypes::{DataType as A, FieldRef, Schema, TimeUnit};
-use growler::decode::column_pages;
+use growler::decode::{Int96Needs, column_pages};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::Int96Type;
 use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
-
-const JULIAN_DAY_OF_1970: i128 = 2_440_588;
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 /// Also returns a column that fits neither unit, and is decoded as microseconds.
 pub(super) fn with_fitting_units(
@@ -30,8 +25,11 @@ pub(super) fn with_fitting_units(
     let (file, mut floored, mut as_micros) = (Arc::new(file), None, Vec::new());
     for (index, column) in columns.iter().enumerate() {
         let is_int96 = column.physical_type() == Physical::INT96;
-        let (has_nanos, is_far) =
-            if is_int96 { survey(&file, metadata.metadata(), index)? } else { (false, false) };
+        let Int96Needs { has_nanos, is_far } = if is_int96 {
+            survey(&file, metadata.metadata(), index)?
+        } else {
+            Int96Needs::default()
+        };
         if has_nanos && is_far {
             floored = Some(column.path().string());
         }
@@ -44,36 +42,13 @@ pub(super) fn with_fitting_units(
     Ok((ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?, floored))
 }
 
-/// Whether any value is finer than microseconds, and whether any is outside the range of
-/// nanoseconds.
-fn survey(file: &Arc<File>, parquet: &ParquetMetaData, column: usize) -> Result<(bool, bool)> {
-    let (mut has_nanos, mut is_far) = (false, false);
+fn survey(file: &Arc<File>, parquet: &ParquetMetaData, leaf: usize) -> Result<Int96Needs> {
+    let mut needs = Int96Needs::default();
     for group in 0..parquet.num_row_groups() {
-        let pages = column_pages(file.clone(), parquet, group, column)?;
-        let description = parquet.file_metadata().schema_descr().column(column);
-        let mut reader = ColumnReaderImpl::<Int96Type>::new(description, pages);
-        loop {
-            let (mut definitions, mut repetitions, mut values) =
-                (Vec::new(), Vec::new(), Vec::new());
-            let (rows, ..) = reader.read_records(
-                8192,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut values,
-            )?;
-            for value in &values {
-                let &[low, high, day] = value.data() else { continue };
-                let nanos = (i128::from(day as i32) - JULIAN_DAY_OF_1970) * NANOS_PER_DAY
-                    + i128::from(i64::from(high as i32) << 32 | i64::from(low));
-                has_nanos |= nanos % 1000 != 0;
-                is_far |= i64::try_from(nanos).is_err();
-            }
-            if rows == 0 {
-                break;
-            }
-        }
+        let pages = column_pages(file.clone(), parquet, group, leaf, false)?;
+        needs.add(parquet.file_metadata().schema_descr().column(leaf), pages)?;
     }
-    Ok((has_nanos, is_far))
+    Ok(needs)
 }
 
 /// `as_micros` has an item for each leaf column, which is `None` unless that is INT96.

@@ -228,6 +228,16 @@ fn int96_times_keep_far_years_and_nanoseconds() {
 }
 
 #[test]
+fn adopt_floors_the_nanoseconds_of_int96_times_only_on_request() {
+    let sandbox = Sandbox::new();
+    sandbox.write(FILE, "");
+    write_int96(&sandbox, FILE, &[(2_440_588, 1000), (2_440_588, 2999)]);
+    sandbox.run("adopt lake t").fails(&["a.parquet", "`at`", "--truncate-nanos"]);
+    sandbox.run("adopt lake t --truncate-nanos").succeeds();
+    assert!(sandbox.csv("t").contains("1970-01-01T00:00:00.000002"));
+}
+
+#[test]
 fn a_value_that_does_not_fit_is_named_with_its_file_and_row() {
     let sandbox = Sandbox::with_table("id\n1\n", "");
     let ids = |odd: &[u32]| {

@@ -21,12 +21,13 @@ const STRUCT: u8 = 0x0c;
 const HEADER_START_BYTES: u64 = 32;
 
 /// The pages of a column chunk, in a file whose footer [`check_footer`](super::check_footer) has
-/// passed.
+/// passed. A decoder that `skips_rows` checks less itself, so more is checked for it.
 pub fn column_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     parquet: &ParquetMetaData,
     group: usize,
     leaf: usize,
+    skips_rows: bool,
 ) -> Result<Box<dyn PageReader>> {
     let locations = page_locations(parquet, group, leaf).map(<[_]>::to_vec);
     let rows = parquet.row_group(group).num_rows() as usize;
@@ -39,7 +40,7 @@ pub fn column_pages<R: ChunkReader + 'static>(
         has_checksum: AtomicBool::new(false),
     });
     let pages = SerializedPageReader::new(bytes.clone(), chunk, rows, locations)?;
-    Ok(Box::new(CheckedPages { pages, bytes, checker: PageChecker::new(chunk) }))
+    Ok(Box::new(CheckedPages { pages, bytes, checker: PageChecker::new(chunk, skips_rows) }))
 }
 
 struct CheckedPages<R: ChunkReader> {

@@ -6,6 +6,7 @@
 mod chunk;
 mod delta;
 mod footer;
+mod int96;
 mod maps;
 mod page;
 mod runs;
@@ -29,6 +30,7 @@ use parquet::schema::types::SchemaDescriptor;
 pub use chunk::column_pages;
 pub use footer::check_footer;
 pub(crate) use footer::{check_footer_length, footer_value, page_locations};
+pub use int96::Int96Needs;
 
 use crate::failure::Blame;
 
@@ -45,7 +47,7 @@ pub fn decode_row_group<R: ChunkReader + 'static>(
     let may_be_retyped = footer_value(parquet, ARROW_SCHEMA_META_KEY).is_some()
         || schema.columns().iter().any(|column| column.physical_type() == Physical::INT96);
     let types = may_be_retyped.then(|| metadata.schema().fields());
-    let pages = RowGroupPages { file, parquet, group };
+    let pages = RowGroupPages { file, parquet, group, skips_rows: rows.is_some() };
     let start = |schema: &SchemaDescriptor, types: Option<&Fields>, rows| {
         let levels = parquet_to_arrow_field_levels(schema, columns.clone(), types).or_corrupt()?;
         ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, rows)
@@ -89,6 +91,7 @@ struct RowGroupPages<'a, R> {
     file: Arc<R>,
     parquet: &'a ParquetMetaData,
     group: usize,
+    skips_rows: bool,
 }
 
 impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
@@ -97,7 +100,8 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let pages = column_pages(self.file.clone(), self.parquet, self.group, leaf)?;
+        let pages =
+            column_pages(self.file.clone(), self.parquet, self.group, leaf, self.skips_rows)?;
         Ok(Box::new(OneChunk(Some(pages))))
     }
 

@@ -16,6 +16,7 @@ use super::runs::{Runs, unpack};
 pub(super) struct PageChecker {
     column: ColumnDescPtr,
     chunk_values: i64,
+    skips_rows: bool,
     dictionary: Option<Dictionary>,
 }
 
@@ -36,9 +37,9 @@ enum Levels<'a> {
 }
 
 impl PageChecker {
-    pub(super) fn new(chunk: &ColumnChunkMetaData) -> Self {
+    pub(super) fn new(chunk: &ColumnChunkMetaData, skips_rows: bool) -> Self {
         let column = chunk.column_descr_ptr();
-        Self { column, chunk_values: chunk.num_values(), dictionary: None }
+        Self { column, chunk_values: chunk.num_values(), skips_rows, dictionary: None }
     }
 
     pub(super) fn check(&mut self, page: &Page, has_checksum: bool) -> Result<()> {
@@ -79,8 +80,8 @@ impl PageChecker {
             )?;
         }
         if !has_checksum && self.column.max_rep_level() > 0 {
-            repetitions.count_highest(count, self.column.max_rep_level())?;
-            present()?;
+            repetitions.check_range(count, self.column.max_rep_level())?;
+            definitions.check_range(count, self.column.max_def_level())?;
         }
         self.check_values(page.encoding(), body, present, has_checksum)
     }
@@ -116,7 +117,9 @@ impl PageChecker {
     ) -> Option<()> {
         let bits = self.value_bits()?;
         match encoding {
-            Encoding::PLAIN if bits == 0 && (!has_checksum || self.is_decimal()) => {
+            Encoding::PLAIN
+                if bits == 0 && ((self.skips_rows && !has_checksum) || self.is_decimal()) =>
+            {
                 self.check_plain_strings(body, present()?)
             }
             Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
@@ -207,6 +210,14 @@ impl<'a> Levels<'a> {
         match self {
             Self::Runs(runs) => runs.check(count),
             Self::Absent | Self::Packed(_) => Some(()),
+        }
+    }
+
+    /// Levels need no look if their bits cannot spell a number above `highest`.
+    fn check_range(self, count: usize, highest: i16) -> Option<()> {
+        match (highest as u32 + 1).is_power_of_two() {
+            true => Some(()),
+            false => self.count_highest(count, highest).map(drop),
         }
     }
 

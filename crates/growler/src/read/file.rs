@@ -14,11 +14,14 @@ use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::basic::Type as Physical;
+use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use super::fetched::{Fetched, page_ranges};
 use crate::Table;
-use crate::decode::{RowGroupBatches, check_footer, check_footer_length, decode_row_group};
+use crate::decode::{
+    RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,
+};
 use crate::failure::Blame;
 use crate::ledger::{CHECKSUMMED_BYTES, Versions, check_stamp};
 
@@ -180,7 +183,20 @@ impl ParquetFile {
         self.fetch_more_rows(rows, leaves, &mut Fetched::default()).await
     }
 
-    /// Likewise, but fetches only what `fetched` lacks, and adds it there.
+    /// Fetches the pages of one column chunk.
+    pub(crate) async fn fetch_pages(
+        &self,
+        group: usize,
+        leaf: usize,
+    ) -> Result<Box<dyn PageReader>> {
+        let (ranges, mut fetched) =
+            (page_ranges(self.parquet(), group, &[leaf], None), Fetched::default());
+        let parts = self.fetch(&ranges).await?;
+        fetched.add(ranges, parts);
+        column_pages(Arc::new(fetched), self.parquet(), group, leaf, false).or_corrupt()
+    }
+
+    /// Like [`ParquetFile::fetch_rows`], but fetches only what `fetched` lacks, and adds it there.
     pub(super) async fn fetch_more_rows(
         &self,
         rows: &RowGroupRows,

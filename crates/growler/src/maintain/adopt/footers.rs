@@ -14,6 +14,8 @@ use super::quirks::{Quirk, VECTORIZED_READS};
 use crate::Table;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
 use crate::conventions::Conventions;
+use crate::decode::{Int96Needs, footer_value};
+use crate::failure::Blame;
 use crate::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
 use crate::write::{Leaf, MetricsMode, column_metrics};
@@ -25,6 +27,8 @@ const BOUND_WIDTH: usize = 256;
 pub(super) struct Reading {
     pub(super) compute_bounds: bool,
     pub(super) truncate_nanos: bool,
+    /// Whether the table has the file's rows already, so that refusing them would save nothing.
+    pub(super) is_taken: bool,
 }
 
 pub(super) struct Footer {
@@ -62,6 +66,9 @@ impl Footer {
         let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
         let conventions = Conventions::of(metadata.metadata())?;
         let found_hazard = Hazard::of_conventions(&table, &parquet, &conventions).await?;
+        if !reading.truncate_nanos && !reading.is_taken {
+            check_int96_has_no_nanos(&table, &parquet).await?;
+        }
         let is_vectorized = table.metadata().property(VECTORIZED_READS)? == Some(true);
         let checksum = parquet.checksum();
         let describing = table.runtime().compute(move || {
@@ -97,6 +104,35 @@ impl Footer {
         }
         Ok(footer)
     }
+}
+
+/// Iceberg's readers floor INT96 times to microseconds. Spark writes nothing finer, but others can.
+async fn check_int96_has_no_nanos(table: &Table, file: &ParquetFile) -> Result<()> {
+    let parquet = file.metadata.metadata();
+    let spark_keys = ["org.apache.spark.version", "org.apache.spark.sql.parquet.row.metadata"];
+    if spark_keys.iter().any(|key| footer_value(parquet, key).is_some()) {
+        return Ok(());
+    }
+    let schema = file.metadata.parquet_schema();
+    for leaf in 0..schema.num_columns() {
+        if schema.column(leaf).physical_type() != Physical::INT96 {
+            continue;
+        }
+        for group in 0..parquet.num_row_groups() {
+            let (column, pages) = (schema.column(leaf), file.fetch_pages(group, leaf).await?);
+            let reading = table.runtime().compute(move || {
+                let mut needs = Int96Needs::default();
+                needs.add(column, pages).or_corrupt()?;
+                Ok(needs.has_nanos)
+            });
+            if reading.await? {
+                let message = "its INT96 times have nanoseconds; `--truncate-nanos` takes them as \
+                    microseconds, and `append` to a table of format version 3 keeps them";
+                return Err(Error::invalid(message).in_column(schema.column(leaf).path().string()));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Whether a column outside lists and maps may have values, but has no bounds.

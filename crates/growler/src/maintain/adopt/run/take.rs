@@ -47,7 +47,7 @@ impl Run<'_> {
         let requests = takes.as_slice().iter().filter_map(|Take { source, .. }| {
             let reading = match source {
                 Source::Unexamined(_) => {
-                    Reading { compute_bounds: false, truncate_nanos: !keeps_nanos }
+                    Reading { compute_bounds: false, truncate_nanos: !keeps_nanos, is_taken: true }
                 }
                 _ => self.adopt.reading,
             };
