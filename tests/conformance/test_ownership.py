@@ -110,6 +110,13 @@ def test_no_engine_reads_stale_rows_from_a_registered_folder(
     assert "catalog" in growler.refusal("scan", table)
 
 
+def test_spark_reads_no_stale_rows_from_a_registered_folder(growler, spark, ours, table, ids_file):
+    growler.run("append", table, ids_file(1), create=True)
+    growler.run("register", NAME, table, **ours)
+    with pytest.raises(Exception, match="version 2147483647 is missing"):
+        spark.rows(table)
+
+
 FAILING_SYNC = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
