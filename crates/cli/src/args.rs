@@ -60,12 +60,16 @@ pub(crate) struct Query {
     /// Read only the rows appended after this snapshot
     #[arg(long, value_name = "ID", allow_negative_numbers = true, help_heading = "Version")]
     since: Option<i64>,
+    /// With --since, pass over deletes, overwrites and upserts, and the rows that they added
+    #[arg(long, requires = "since", help_heading = "Version")]
+    appends_only: bool,
 }
 
 impl Query {
     pub(crate) async fn open(&self, options: Options) -> Result<(Table, Scan)> {
         let (table, scan) = self.source.open(options).await?;
         let scan = self.filter.iter().fold(scan, |scan, filter| scan.filter(filter));
+        let scan = if self.appends_only { scan.appends_only() } else { scan };
         Ok((table, self.since.into_iter().fold(scan, Scan::appended_since)))
     }
 }
@@ -143,9 +147,19 @@ impl Rows {
         input: &Input,
         start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
     ) -> Result<Commit> {
+        self.write_with(WriteOptions::new(), table, input, start).await
+    }
+
+    /// Like [`Rows::write`], with settings that only some commands have.
+    pub(crate) async fn write_with(
+        &self,
+        options: WriteOptions,
+        table: &Table,
+        input: &Input,
+        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
+    ) -> Result<Commit> {
         let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
-        let options =
-            WriteOptions::new().add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
+        let options = options.add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
         self.writing.run(write, options, input.row_count()).await.map_err(|error| {
             match error.column() {
                 Some(column)

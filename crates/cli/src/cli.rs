@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use growler::{Limits, Options, Result};
 
 use crate::commands::{
-    adopt, advise, alter, append, catalog, change, compact, completions, create, doctor, inspect,
-    plan, refs, retention, scan, sql,
+    adopt, advise, alter, append, catalog, change, checkpoint, compact, completions, create,
+    doctor, inspect, plan, refs, retention, scan, sql,
 };
 use crate::connection::Connection;
 use crate::output::Console;
@@ -57,6 +57,7 @@ enum Command {
     Branch(refs::Branch),
     Tag(refs::Tag),
     Rollback(refs::Rollback),
+    Checkpoint(checkpoint::Checkpoint),
     Compact(compact::Compact),
     Doctor(doctor::Doctor),
     Advise(advise::Advise),
@@ -104,6 +105,7 @@ impl Cli {
             Command::Branch(command) => command.run(options, console).await,
             Command::Tag(command) => command.run(options, console).await,
             Command::Rollback(command) => command.run(options, console).await,
+            Command::Checkpoint(command) => command.run(options, console).await,
             Command::Compact(command) => command.run(options, console).await,
             Command::Expire(command) => command.run(options, console).await,
             Command::Clean(command) => command.run(options, console).await,

@@ -56,9 +56,9 @@ mod write;
 pub use background::finish_background_work;
 pub use batch::{arrow_field, transform_array};
 pub use catalog::Catalog;
-pub use change::{Alter, RowPositions, Transaction, Write, Writer, WrittenFiles};
+pub use change::{Alter, RowPositions, Transaction, UndoneCommits, Write, Writer, WrittenFiles};
 pub use cluster::Curve;
-pub use commit::Commit;
+pub use commit::{Commit, lost_to_compaction};
 #[doc(hidden)]
 pub use conventions::Conventions;
 pub use failure::{catch_panic, silence_caught_panics};
@@ -85,7 +85,7 @@ pub use maintain::{
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{CreateTable, DetachedTable, Options, PartitionBy, Table, TableSchema};
-pub use write::{IntoBatches, Progress, WriteOptions};
+pub use write::{IntoBatches, Missing, Progress, WriteOptions};
 pub use {arrow, growler_format as format, growler_plan as plan, object_store};
 
 #[cfg(doctest)]

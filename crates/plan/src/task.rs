@@ -79,6 +79,15 @@ impl FileTask {
         Self { residual: Predicate::True, ..self }
     }
 
+    /// The task with a further filter, which must be bound to [its schema](FileTask::schema).
+    #[must_use]
+    pub fn filtered(self, filter: &Predicate) -> Self {
+        if self.residual == *filter {
+            return self;
+        }
+        Self { residual: Predicate::all([self.residual, filter.clone()]), ..self }
+    }
+
     /// The task without its columns' metrics, which reading does not need.
     #[must_use]
     pub fn without_column_metrics(mut self) -> Self {

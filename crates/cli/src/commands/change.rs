@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::{ArgGroup, Args};
-use growler::{Commit, Options, Result, Table, WriteOptions};
+use clap::{ArgGroup, Args, ValueEnum};
+use growler::{Commit, Missing, Options, Result, Table, WriteOptions};
 use serde_json::json;
 
 use crate::args::{Rows, Writing};
@@ -13,19 +13,23 @@ use crate::units::{count, size};
 
 /// Replace the rows that match a filter, or the partitions that the input has rows in
 #[derive(Args)]
-#[command(group = ArgGroup::new("which").args(["filter", "dynamic"]).required(true))]
+#[command(group = ArgGroup::new("which").args(["filter", "dynamic", "dynamic_by"]).required(true))]
 #[command(after_help = "Examples:
   growler overwrite orders march.parquet --dynamic
+  growler overwrite orders today.csv --dynamic-by 'day(order_ts)'
   growler overwrite orders norway.csv --where \"country = 'NO'\" --dry-run")]
 pub(crate) struct Overwrite {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
-    /// Replace the rows that match this SQL condition; the new rows need not match it
+    /// Replace the rows that match this SQL condition, which every new row must match
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
     /// Replace each partition that the input has a row in
     #[arg(long)]
     dynamic: bool,
+    /// Replace each day, or other grain, that the input has a row in, whatever the table's layout
+    #[arg(long, value_name = "TERMS")]
+    dynamic_by: Option<String>,
     #[command(flatten)]
     rows: Rows,
 }
@@ -35,10 +39,12 @@ impl Overwrite {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
         let input = self.rows.open()?;
         input.refuse_blank()?;
-        let writing = self.rows.write(&table, &input, |batches| match &self.filter {
-            Some(filter) => table.overwrite(filter, batches),
-            None => table.overwrite_partitions(batches),
-        });
+        let writing =
+            self.rows.write(&table, &input, |batches| match (self.filter, self.dynamic_by) {
+                (Some(filter), _) => table.overwrite(filter, batches),
+                (_, Some(grain)) => table.overwrite_by(grain, batches),
+                (None, None) => table.overwrite_partitions(batches),
+            });
         let commit = writing.await?;
         let [old, new] =
             [commit.deleted_rows(), commit.added_rows()].map(|rows| count(rows, "row"));
@@ -76,26 +82,46 @@ impl Delete {
 
 /// Add rows, each in place of any row with the same key
 ///
-/// Rows are replaced whole: a column that the input lacks becomes null, or its default.
+/// If a replaced row has a value in a column that the input lacks, --missing must say what becomes of
+/// it.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler upsert orders corrections.csv --on id
-  growler upsert prices today.parquet --on shop,sku")]
+  growler upsert prices today.parquet --on shop,sku --missing keep")]
 pub(crate) struct Upsert {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// The key columns
     #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
     on: Vec<String>,
+    /// What replaced rows get in the columns that the input lacks
+    #[arg(long, value_name = "WHAT")]
+    missing: Option<MissingChoice>,
     #[command(flatten)]
     rows: Rows,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MissingChoice {
+    /// The value that they had
+    Keep,
+    /// Null, or the column's default if it has one
+    Null,
 }
 
 impl Upsert {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
         let (input, keys) = (self.rows.open()?, self.on.iter().map(|key| key.trim()));
-        let commit = self.rows.write(&table, &input, |batches| table.upsert(keys, batches)).await?;
+        let options = match self.missing {
+            Some(MissingChoice::Keep) => WriteOptions::new().missing(Missing::Keep),
+            Some(MissingChoice::Null) => WriteOptions::new().missing(Missing::Null),
+            None => WriteOptions::new(),
+        };
+        let commit = self
+            .rows
+            .write_with(options, &table, &input, |batches| table.upsert(keys, batches))
+            .await?;
         let [new, old] =
             [commit.added_rows(), commit.deleted_rows()].map(|rows| count(rows, "row"));
         report(&commit, &format!("upserted {new} in place of {old}"), started, console)

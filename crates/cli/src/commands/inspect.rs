@@ -70,7 +70,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         metadata.sort_order().describe(metadata.schema()),
     );
     let cluster_keys = table.cluster_keys().unwrap_or_default();
-    let checkpoints = table.checkpoints("main")?;
+    let checkpoints = table.checkpoints("main").inspect_err(|it| console.warn(it.message())).ok();
     let properties: BTreeMap<&str, &str> = (metadata.properties().iter())
         .map(|(key, value)| (key.as_str(), if is_secret(key, value) { "***" } else { value }))
         .collect();
@@ -120,7 +120,10 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         ];
         lines.extend(properties.iter().map(|(key, value)| ("property", format!("{key}={value}"))));
         lines.extend(
-            checkpoints.iter().map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
+            checkpoints
+                .iter()
+                .flatten()
+                .map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
         );
         lines.retain(|(_, value)| !value.is_empty());
         lines

@@ -6,6 +6,7 @@ pub(crate) mod alter;
 pub(crate) mod append;
 pub(crate) mod catalog;
 pub(crate) mod change;
+pub(crate) mod checkpoint;
 pub(crate) mod compact;
 pub(crate) mod completions;
 pub(crate) mod create;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
-use crate::units::parse_time;
+use crate::units::{count, parse_time};
 
 /// A snapshot, chosen in one of three ways.
 #[derive(Args)]
@@ -128,6 +128,9 @@ pub(crate) struct Rollback {
     /// Roll this branch back
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
+    /// Go there even if it is on a branch that has diverged, and so drop this branch's newer commits
+    #[arg(long)]
+    force: bool,
     /// Say where the branch would be, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -138,14 +141,29 @@ impl Rollback {
         let table = Table::open_with(&self.table, options).await?;
         let snapshot_id = self.target.snapshot_id(&table)?.unwrap_or_default();
         let mut transaction = table.transaction().branch(&self.branch);
-        transaction.rollback_to(snapshot_id).await?;
-        if self.dry_run {
-            let text = || format!("dry run: `{}` would be at snapshot {snapshot_id}", self.branch);
-            return console.result(&json!({"ref": self.branch, "snapshot-id": snapshot_id}), text);
+        match self.force {
+            true => transaction.reset_to(snapshot_id).await?,
+            false => transaction.rollback_to(snapshot_id).await?,
         }
-        interrupt::enter(Stage::Committing);
-        transaction.commit().await?;
-        report(&table, &self.branch, console)
+        let undone = table.undone_commits(&self.branch, snapshot_id).await?;
+        if !self.dry_run {
+            interrupt::enter(Stage::Committing);
+            transaction.commit().await?;
+        }
+        let report = json!({
+            "ref": self.branch,
+            "snapshot-id": snapshot_id,
+            "undone-commits": undone.count,
+            "undone-commits-exact": undone.is_exact,
+        });
+        console.result(&report, || {
+            let (start, verb) = if self.dry_run { ("dry run: ", "would be") } else { ("", "is") };
+            let least = if undone.is_exact { "" } else { "at least " };
+            let (branch, commits) = (&self.branch, count(undone.count, "commit"));
+            format!(
+                "{start}`{branch}` {verb} at snapshot {snapshot_id}, with {least}{commits} undone"
+            )
+        })
     }
 }
 

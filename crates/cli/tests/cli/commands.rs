@@ -101,3 +101,57 @@ fn inspect_hides_properties_that_hold_secrets() {
         assert!(!sandbox.run(line).succeeds().stdout.contains("hunter2"), "{line}");
     }
 }
+
+#[test]
+fn overwrites_and_upserts_refuse_to_lose_or_double_rows() {
+    let sandbox = Sandbox::with_table(ORDERS, "--partition-by day(day)");
+    sandbox.run("alter t --partition-by month(day)").succeeds();
+    sandbox.write("day.csv", "id,day,total\n5,2026-01-05,1.0\n");
+    sandbox.run("overwrite t day.csv --dynamic").fails(&["--dynamic-by 'day(day)'"]);
+    sandbox.run("overwrite t day.csv --dynamic-by day(day)").succeeds().prints(&["replaced 1 row"]);
+    let stray = r#"overwrite t first.csv --where "day = '2026-01-05'""#;
+    sandbox.run(stray).fails(&["first.csv", "row 2", "day = 2026-01-20"]);
+
+    sandbox.write("totals.csv", "id,total\n2,7.0\n");
+    sandbox.run("upsert t totals.csv --on id").fails(&[
+        "`day`",
+        "--missing keep",
+        "--missing null",
+    ]);
+    for (choice, day) in [("keep", "2026-01-20"), ("null", "")] {
+        sandbox.run(&format!("upsert t totals.csv --on id --missing {choice}")).succeeds();
+        assert_eq!(sandbox.csv("t --where id=2"), format!("id,day,total\n2,{day},7.0\n"));
+    }
+}
+
+#[test]
+fn history_is_not_passed_over_or_dropped_unless_asked() {
+    let sandbox = orders();
+    let first = sandbox.run("branch t audit --json").json()["snapshot-id"].clone();
+    sandbox.run("append t first.csv --branch audit").succeeds();
+    sandbox.run("upsert t first.csv --on id").succeeds();
+    sandbox.run("append t first.csv").succeeds();
+    sandbox.run(&format!("scan t --since {first}")).fails(&["overwrite", "--appends-only"]);
+    sandbox
+        .run(&format!("scan t --since {first} --appends-only --count"))
+        .succeeds()
+        .prints(&["4"]);
+
+    sandbox.run("rollback t --ref audit").fails(&["diverged", "2 commits", "--force"]);
+    sandbox.run("rollback t --ref audit --force").succeeds().prints(&["with 2 commits undone"]);
+    assert_eq!(
+        sandbox.run(&format!("rollback t --snapshot {first} --json")).json()["undone-commits"],
+        1
+    );
+}
+
+#[test]
+fn checkpoints_are_shown_set_and_removed() {
+    let sandbox = orders();
+    sandbox.run("append t first.csv --checkpoint hour=12").succeeds();
+    sandbox.run("append t first.csv --checkpoint hour=12 --expect 12").fails(&["`hour` at `12`"]);
+    assert_eq!(sandbox.run("checkpoint t feed --set 5").succeeds().stdout, "5\n");
+    assert_eq!(sandbox.run("checkpoint t").succeeds().stdout, "feed=5\nhour=12\n");
+    sandbox.run("checkpoint t hour --drop").succeeds();
+    assert_eq!(sandbox.run("checkpoint t --json").json(), json!({"checkpoints": {"feed": "5"}}));
+}

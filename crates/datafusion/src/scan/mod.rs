@@ -39,6 +39,7 @@ pub(crate) struct ScanExec {
     #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only executors open it"))]
     pub(crate) table: Table,
     /// With the filter.
+    /// It has no filter, since each task has what is left of that.
     scan: Scan,
     pub(crate) filter: Filter,
     pub(crate) reading: Reading,
@@ -60,7 +61,14 @@ impl ScanExec {
         if learned.bind(schema, &Limits::default()).external()? == Predicate::True {
             return Ok(self.shares.clone());
         }
-        let plan = self.scan.clone().filter(learned).plan().await.external()?;
+        let plan = self
+            .scan
+            .clone()
+            .filter(self.filter.clone())
+            .filter(learned)
+            .plan()
+            .await
+            .external()?;
         let files = self.shares.iter().flatten().filter(|task| task.range().start == 0).count();
         MetricBuilder::new(&self.metrics)
             .global_counter("skipped_data_files_by_dynamic_filter")

@@ -22,11 +22,11 @@ impl ScanExec {
         reading: Reading,
         most_partitions: usize,
     ) -> Result<Self> {
-        let scan = scan.filter(filter.clone());
+        let filtered = scan.clone().filter(filter.clone());
         let mut stream = match reading.schema.fields().is_empty() {
             // Metadata counts only whole files.
-            true => scan.clone().split_size(u64::MAX).tasks(),
-            false => scan.clone().with_column_metrics().tasks(),
+            true => filtered.split_size(u64::MAX).tasks(),
+            false => filtered.with_column_metrics().tasks(),
         };
         let mut totals = Totals::new(scan.table_schema().external()?, &reading.schema);
         let (mut tasks, mut proven_rows) = (Vec::new(), 0);

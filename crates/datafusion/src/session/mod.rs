@@ -27,7 +27,7 @@ use tokens::Tokens;
 use crate::IcebergCatalog;
 use crate::error::External;
 use crate::settings::Settings;
-use crate::write::plan_delete;
+use crate::write::{Rerun, plan_delete};
 
 /// A DataFusion session whose tables are Iceberg's.
 ///
@@ -107,8 +107,21 @@ impl Session {
                 let dropped = catalog.drop_table(&address).await;
                 self.done(dropped, drop.if_exists.then_some(ErrorKind::NotFound))
             }
+            plan @ LogicalPlan::Dml(_) => {
+                let (mut state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
+                state.config_mut().set_extension(Arc::new(self.rerun(statement)));
+                Ok(DataFrame::new(state, plan))
+            }
             plan => self.context.execute_logical_plan(plan).await,
         }
+    }
+
+    fn rerun(&self, statement: &str) -> Rerun {
+        let (session, statement) = (self.clone(), Arc::<str>::from(statement));
+        Rerun(Box::new(move || {
+            let (session, statement) = (session.clone(), statement.clone());
+            Box::pin(async move { session.sql(&statement).await?.collect().await })
+        }))
     }
 
     /// Where the Iceberg table of this name is or would be; none if the name is of another kind.

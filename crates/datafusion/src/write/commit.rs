@@ -7,13 +7,14 @@ use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::cast::{as_int64_array, as_string_array};
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, execute_stream,
 };
+use futures::future::BoxFuture;
 use futures::{TryStreamExt, stream};
 use growler::{Filter, RowPositions, Scan, WrittenFiles};
 
@@ -22,15 +23,21 @@ use crate::error::External;
 
 #[derive(Clone, Debug)]
 pub(super) enum Change {
-    /// The input of these three lists written files.
+    /// The input of these four lists written files.
     Append,
     Overwrite,
     OverwritePartitions,
+    OverwriteBy(String),
     /// Its input is empty.
     Delete(Filter),
     /// Its input names the rows, all of which match the filter.
     DeletePositions(Filter),
 }
+
+/// In a statement's config, runs that statement again from its text and returns its result.
+pub(crate) struct Rerun(
+    pub(crate) Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>,
+);
 
 /// Commits once its whole input has come without an error, and returns the number of rows changed.
 #[derive(Clone, Debug)]
@@ -65,6 +72,9 @@ impl CommitExec {
             Change::OverwritePartitions => {
                 transaction.overwrite_partitions_with_files(files(input).await?).await
             }
+            Change::OverwriteBy(grain) => {
+                transaction.overwrite_by_with_files(grain, files(input).await?).await
+            }
             Change::Delete(filter) => transaction.delete(filter).await,
             Change::DeletePositions(filter) => {
                 transaction.delete_positions(filter, positions(input).await?).await
@@ -77,6 +87,11 @@ impl CommitExec {
             _ => commit.added_rows(),
         })
     }
+}
+
+fn lost_to_compaction(error: &DataFusionError) -> bool {
+    matches!(error, DataFusionError::External(cause)
+        if cause.downcast_ref().is_some_and(growler::lost_to_compaction))
 }
 
 async fn files(mut input: SendableRecordBatchStream) -> Result<Vec<WrittenFiles>> {
@@ -106,7 +121,7 @@ impl DisplayAs for CommitExec {
         let change = match self.change {
             Change::Append => "append",
             Change::Overwrite => "overwrite",
-            Change::OverwritePartitions => "overwrite partitions",
+            Change::OverwritePartitions | Change::OverwriteBy(_) => "overwrite partitions",
             Change::Delete(_) => "delete by filter",
             Change::DeletePositions(_) => "delete by position",
         };
@@ -147,11 +162,20 @@ impl ExecutionPlan for CommitExec {
     }
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let rerun = task.session_config().get_extension::<Rerun>();
         let (this, input) = (self.clone(), execute_stream(self.input.clone(), task)?);
-        let count = stream::once(async move {
-            let count = UInt64Array::from(vec![this.commit(input).await?]);
-            Ok(RecordBatch::try_new(this.schema(), vec![Arc::new(count)])?)
-        });
+        let batches = async move {
+            match (this.commit(input).await, rerun) {
+                // The positions that the query found are void, and only the query can find others.
+                (Err(error), Some(rerun)) if lost_to_compaction(&error) => rerun.0().await,
+                (count, _) => {
+                    let count = UInt64Array::from(vec![count?]);
+                    Ok(vec![RecordBatch::try_new(this.schema(), vec![Arc::new(count)])?])
+                }
+            }
+        };
+        let count =
+            stream::once(batches).map_ok(|all| stream::iter(all.into_iter().map(Ok))).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), count)))
     }
 }

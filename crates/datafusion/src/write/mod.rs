@@ -18,7 +18,7 @@ use datafusion::physical_plan::{Distribution, ExecutionPlan, Partitioning, PlanP
 use growler::{Scan, Table};
 
 use commit::Change;
-pub(crate) use commit::CommitExec;
+pub(crate) use commit::{CommitExec, Rerun};
 pub(crate) use delete::{POSITION_COLUMNS, plan_delete};
 #[cfg(feature = "ballista")]
 pub(crate) use files::Destination;
@@ -39,8 +39,11 @@ pub(crate) fn insert(
     let settings = Settings::of(state);
     let change = match operation {
         InsertOp::Append => Change::Append,
-        InsertOp::Overwrite if settings.overwrite_partitions => Change::OverwritePartitions,
-        InsertOp::Overwrite => Change::Overwrite,
+        InsertOp::Overwrite => match settings.overwrite_by.filter(|grain| !grain.is_empty()) {
+            Some(grain) => Change::OverwriteBy(grain),
+            None if settings.overwrite_partitions => Change::OverwritePartitions,
+            None => Change::Overwrite,
+        },
         InsertOp::Replace => return not_impl_err!("REPLACE INTO; use `growler upsert`"),
     };
     // Either way each partition of the table meets one writer, and so gets as few files as can be.

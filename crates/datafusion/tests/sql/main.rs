@@ -7,5 +7,7 @@ mod command;
 mod filters;
 mod floats;
 mod scans;
+#[cfg(target_os = "linux")]
+mod scripts;
 mod statements;
 mod support;

@@ -184,3 +184,28 @@ async fn a_catalog_has_namespaces_and_tables() {
     warehouse.rows("CREATE TABLE sales.orders AS SELECT 'new' AS name").await;
     assert_eq!(warehouse.text("SELECT * FROM sales.orders").await, "new");
 }
+
+#[tokio::test]
+async fn a_daily_insert_overwrite_does_not_widen_with_the_spec() {
+    let warehouse = Warehouse::new().with_events().await;
+    warehouse.table("events").await.alter(Alter::new().partition_by("month(ts)")).await.unwrap();
+    let daily = "INSERT OVERWRITE events SELECT * FROM events WHERE id = 3";
+    warehouse.rows("SET growler.overwrite_partitions = true").await;
+    warehouse.fails(daily, "SET growler.overwrite_by").await;
+    warehouse.rows("SET growler.overwrite_by = 'day(ts)'").await;
+    warehouse.rows(daily).await;
+    assert_eq!(warehouse.text("SELECT count(*), min(id) FROM events").await, "91 3");
+}
+
+#[tokio::test]
+async fn a_delete_that_lost_only_to_a_compaction_runs_again() {
+    for condition in ["id = 7", "abs(id - 7) < 1"] {
+        let warehouse = Warehouse::new().with_events().await;
+        let delete =
+            warehouse.session.sql(&format!("DELETE FROM events WHERE {condition}")).await.unwrap();
+        let (task, planned) = (delete.task_ctx(), delete.create_physical_plan().await.unwrap());
+        warehouse.table("events").await.compact().all().await.unwrap();
+        datafusion::physical_plan::collect(planned, task.into()).await.unwrap();
+        assert_eq!(warehouse.text("SELECT count(*), sum(id) FROM events").await, "99 4943");
+    }
+}

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{FormatVersion, TableMetadata, Update};
 use crate::{
-    ColumnChange, Error, PartitionField, PartitionSpec, PartitionTerm, Result, Schema, SortOrder,
-    Transform,
+    ColumnChange, Error, Field, PartitionField, PartitionSpec, PartitionTerm, Result, Schema,
+    SortOrder, Transform, reserved,
 };
 
 /// Properties whose keys end in a column's name.
@@ -23,6 +23,9 @@ impl TableMetadata {
             schema.change(change, &mut last_id, self.format_version)?;
         }
         self.check_layout_survives(&schema)?;
+        // A table that already has a reserved name must still be able to change.
+        let is_new = |field: &&Field| self.schema.fields().iter().all(|old| old.name != field.name);
+        reserved::check_names(schema.fields().iter().filter(is_new))?;
 
         let mut updates = Vec::new();
         let alike =
@@ -185,6 +188,9 @@ impl TableMetadata {
             return Err(Error::invalid(format!(
                 "the table has format version {now}, and cannot go back to {wanted}"
             )));
+        }
+        if wanted > now && format_version >= FormatVersion::V3 {
+            reserved::check_lineage_names(self.schema.fields())?;
         }
         Ok((wanted > now)
             .then_some(Update::UpgradeFormatVersion { format_version })

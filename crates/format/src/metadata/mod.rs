@@ -3,6 +3,7 @@
 mod alter;
 mod expiry;
 mod json;
+mod property_keys;
 mod requirement;
 mod snapshot;
 mod update;
@@ -23,7 +24,7 @@ pub use update::Update;
 use crate::partition::FIRST_FIELD_ID;
 use crate::{
     Column, Error, ErrorKind, NameMapping, PartitionField, PartitionSpec, PrimitiveType, Result,
-    Schema, SortOrder, ValueRef,
+    Schema, SortOrder, ValueRef, reserved,
 };
 
 /// Keys that Growler does not act on, kept so that a commit loses nothing.
@@ -140,6 +141,7 @@ impl TableMetadata {
     ) -> Result<Self> {
         schema.validate()?;
         schema.check_version(format_version)?;
+        reserved::check_names(schema.fields())?;
         let (schema, spec) = (Arc::new(schema), Arc::new(spec));
         Ok(Self {
             format_version,

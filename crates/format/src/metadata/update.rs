@@ -209,6 +209,13 @@ impl TableMetadata {
         Ok(())
     }
 
+    /// Keeps only the last of the entries that the snapshot log has gained since `base`. The other
+    /// snapshots of one commit were never current, so time travel must not find them.
+    pub fn drop_intermediate_history(&mut self, base: &Self) {
+        let last = self.history.len().saturating_sub(1);
+        self.history.drain(base.history.len().min(last)..last);
+    }
+
     /// Logs the file that this version replaces, and returns the entries that drop out of the log.
     pub fn log_previous(
         &mut self,

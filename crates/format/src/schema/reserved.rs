@@ -1,6 +1,6 @@
 //! The field ids that the spec reserves, and the metadata columns that a scan can select.
 
-use crate::{Field, PrimitiveType};
+use crate::{Error, Field, PrimitiveType, Result};
 
 /// `_file`: the path of the row's data file.
 pub const FILE: i32 = i32::MAX - 1;
@@ -45,4 +45,29 @@ pub fn position_delete_columns() -> [Field; 2] {
         Field::new(DELETE_FILE_PATH, "file_path", PrimitiveType::String, true),
         Field::new(DELETE_POS, "pos", PrimitiveType::Long, true),
     ]
+}
+
+/// Refuses top-level columns that have the name of a metadata column. Engines take such a column
+/// for the metadata column, and then fail or read the wrong values.
+pub(crate) fn check_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Result<()> {
+    let columns = metadata_columns();
+    let names = columns.iter().map(|column| column.name.as_str());
+    refuse(fields, &names.chain(["_partition", "_deleted"]).collect::<Vec<_>>())
+}
+
+/// Refuses top-level columns whose names a rewritten file would have twice in v3.
+pub fn check_lineage_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Result<()> {
+    let [row_id, last_updated] = lineage_columns();
+    refuse(fields, &[&row_id.name, &last_updated.name])
+}
+
+fn refuse<'a>(fields: impl IntoIterator<Item = &'a Field>, names: &[&str]) -> Result<()> {
+    let is_reserved = |field: &&Field| names.iter().any(|it| it.eq_ignore_ascii_case(&field.name));
+    match fields.into_iter().find(is_reserved) {
+        Some(field) => {
+            let cause = "Iceberg has reserved this name for a metadata column; rename the column";
+            Err(Error::invalid(cause).in_column(&field.name))
+        }
+        None => Ok(()),
+    }
 }

@@ -160,6 +160,25 @@ impl Conformer {
     }
 }
 
+/// `schema` with every column and struct field optional, for rows that are completed later.
+pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
+    fn loosen(ty: &mut Type) {
+        match ty {
+            Type::Struct(fields) => fields.iter_mut().for_each(make_optional),
+            Type::List(element) => loosen(&mut element.ty),
+            Type::Map(entry) => loosen(&mut entry[1].ty),
+            _ => {}
+        }
+    }
+    fn make_optional(field: &mut Field) {
+        field.required = false;
+        loosen(&mut field.ty);
+    }
+    let mut fields = schema.fields().to_vec();
+    fields.iter_mut().for_each(make_optional);
+    Schema::new(fields)
+}
+
 /// A null list may still span items, which must not be held to the element's type.
 fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
     if array.null_count() == 0

@@ -1,7 +1,9 @@
 //! Iceberg's types, values, transforms and filters on Arrow arrays.
 
+mod absent;
 mod conform;
 mod convert;
+mod field_names;
 mod filter;
 mod scalars;
 mod schema;
@@ -16,7 +18,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use growler_format::{Error, Field, Result};
 
-pub(crate) use conform::Conformer;
+pub(crate) use conform::{Conformer, with_optional_fields};
 pub(crate) use convert::convert;
 pub(crate) use filter::matching_rows;
 pub(crate) use scalars::{Scalars, constant, default_values, map_array};

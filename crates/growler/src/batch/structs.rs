@@ -13,13 +13,21 @@ use serde::de::DeserializeOwned;
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use uuid::Uuid;
 
+use super::absent::fill_defaults;
+use super::field_names::{Descent, FieldNames, field_names};
 use super::map_array;
 use super::schema::is_uuid;
 use crate::failure::Blame;
 
 /// The rows with the types that serde shows, in which times, UUIDs and decimals are text. Fitting
 /// them to `schema` is left to the one place that does so for all input, and refuses any loss.
-pub(crate) fn to_batch<R: Serialize>(rows: &[R], schema: &Schema) -> Result<RecordBatch> {
+/// `rows_before` of the caller's rows came before these.
+pub(crate) fn to_batch<R: Serialize>(
+    rows: &[R],
+    schema: &Schema,
+    truncate_nanos: bool,
+    rows_before: u64,
+) -> Result<RecordBatch> {
     // A flattened struct serialises as a map, and so does a JSON object.
     let has_maps = schema.columns().iter().any(|column| matches!(column.field.ty, Type::Map(_)));
     let trace = |mixed_numbers: bool, map_as_struct: bool| {
@@ -34,7 +42,8 @@ pub(crate) fn to_batch<R: Serialize>(rows: &[R], schema: &Schema) -> Result<Reco
     // Only rows without a fixed type, such as JSON, need a later try.
     let fields: Result<_, serde_arrow::Error> =
         trace(false, !has_maps).or_else(|_| trace(true, !has_maps)).or_else(|_| trace(true, true));
-    serde_arrow::to_record_batch(&fields.or_invalid()?, &rows).or_invalid()
+    let batch = serde_arrow::to_record_batch(&fields.or_invalid()?, &rows).or_invalid()?;
+    fill_defaults(batch, rows, schema, truncate_nanos, rows_before)
 }
 
 fn steer_fields(traced: &[FieldRef], fields: &[Field], mixed_numbers: bool) -> Vec<FieldRef> {
@@ -84,20 +93,44 @@ fn steer(traced: &FieldRef, ty: &Type, mixed_numbers: bool) -> FieldRef {
 }
 
 pub(crate) fn from_batch<R: DeserializeOwned>(batch: RecordBatch) -> Result<Vec<R>> {
-    let rows = for_serde(&batch.into())?;
+    let rows =
+        for_serde(&batch.into(), &Place { path: Vec::new(), field_names: field_names::<R> })?;
     serde_arrow::from_arrow(rows.fields(), rows.columns()).or_invalid()
 }
 
-/// `Uuid` deserialises only from text, and `[u8; N]` only from a list.
-fn for_serde(parent: &StructArray) -> Result<StructArray> {
-    let children =
-        parent.fields().iter().zip(parent.columns()).map(|(field, array)| rewrite(field, array));
+/// A place within the type that rows are read into.
+struct Place {
+    path: Vec<Descent>,
+    field_names: fn(&[Descent]) -> FieldNames,
+}
+
+impl Place {
+    fn then(&self, step: Descent) -> Self {
+        Self { path: self.path.iter().cloned().chain([step]).collect(), ..*self }
+    }
+}
+
+/// Gives each column the spelling of the field that matches it, which as in a write may differ in
+/// letter case.
+fn for_serde(parent: &StructArray, place: &Place) -> Result<StructArray> {
+    let names = (place.field_names)(&place.path);
+    let unmatched = names.iter().filter(|name| parent.column_by_name(name).is_none());
+    let unmatched: Vec<(String, &str)> =
+        unmatched.map(|name| (name.to_lowercase(), *name)).collect();
+    let children = parent.fields().iter().zip(parent.columns()).map(|(field, array)| {
+        let (own, lower) = (field.name().as_str(), field.name().to_lowercase());
+        let alike = unmatched.iter().find(|(it, _)| *it == lower && !names.contains(&own));
+        let name = alike.map_or(own, |(_, name)| name);
+        let (field, array) = rewrite(field, array, &place.then(Descent::Field(name.to_owned())))?;
+        Ok((Arc::unwrap_or_clone(field).with_name(name), array))
+    });
     let (fields, columns): (Vec<_>, _) = children.collect::<Result<_>>()?;
     StructArray::try_new_with_length(fields.into(), columns, parent.nulls().cloned(), parent.len())
         .or_invalid()
 }
 
-fn rewrite(field: &ArrowField, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)> {
+/// `Uuid` deserialises only from text, and `[u8; N]` only from a list.
+fn rewrite(field: &ArrowField, array: &ArrayRef, place: &Place) -> Result<(FieldRef, ArrayRef)> {
     let nulls = array.nulls().cloned();
     let array: ArrayRef = match field.data_type() {
         _ if is_uuid(field) => {
@@ -110,23 +143,23 @@ fn rewrite(field: &ArrowField, array: &ArrayRef) -> Result<(FieldRef, ArrayRef)>
             let item = ArrowField::new_list_field(A::UInt8, false).into();
             Arc::new(FixedSizeListArray::try_new(item, *length, bytes, nulls).or_invalid()?)
         }
-        A::Struct(_) => Arc::new(for_serde(array.as_struct())?),
+        A::Struct(_) => Arc::new(for_serde(array.as_struct(), place)?),
         A::List(element) => {
             let list = array.as_list::<i32>();
-            let (element, values) = rewrite(element, list.values())?;
+            let (element, values) = rewrite(element, list.values(), &place.then(Descent::Element))?;
             Arc::new(
                 ListArray::try_new(element, list.offsets().clone(), values, nulls).or_invalid()?,
             )
         }
         A::Map(entries, _) => {
-            let pairs = for_serde(array.as_map().entries())?;
-            let entries = ArrowField::new(entries.name(), pairs.data_type().clone(), false);
-            map_array(
-                entries.into(),
-                array.as_map().offsets().clone(),
-                pairs.columns().to_vec(),
-                nulls,
-            )?
+            let map = array.as_map();
+            let (key, value) = map.entries_fields();
+            let place =
+                place.then(Descent::MapValue { has_text_keys: key.data_type() == &A::Utf8 });
+            let (key, keys) = rewrite(key, map.keys(), &place)?;
+            let (value, values) = rewrite(value, map.values(), &place)?;
+            let entries = ArrowField::new_struct(entries.name(), vec![key, value], false);
+            map_array(entries.into(), map.offsets().clone(), vec![keys, values], nulls)?
         }
         _ => array.clone(),
     };

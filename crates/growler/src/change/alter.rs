@@ -13,6 +13,8 @@ use crate::catalog::OWNER;
 use crate::cluster::{change_clustering, check_keys_survive};
 use crate::{Commit, Curve, PartitionBy, Table};
 
+const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
+
 impl Table {
     /// Makes `changes` in one commit. No data file is rewritten.
     pub async fn alter(&self, changes: Alter) -> Result<Commit> {
@@ -231,6 +233,16 @@ impl Alter {
         }
         if self.cluster_by.is_some() || self.curve.is_some() {
             apply(&|it| change_clustering(it, self.cluster_by.as_deref(), self.curve))?;
+        }
+        for (key, value) in &self.properties {
+            // A misspelt key that the table already has can still be removed.
+            if value.is_some() || !metadata.properties().contains_key(key) {
+                TableMetadata::check_property_key(key)?;
+            }
+        }
+        // From now on the setting is the user's, and stops Growler's own expiry too.
+        if self.properties.contains_key("gc.enabled") {
+            self.properties.entry(GC_DISABLED_BY.to_owned()).or_insert(None);
         }
         if !self.properties.is_empty() {
             let updates: BTreeMap<_, _> = self

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use futures::{StreamExt, stream};
 use growler_format::manifest::DataFile;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use growler_plan::Filter;
@@ -13,7 +12,9 @@ use uuid::Uuid;
 use super::Transaction;
 use super::remove::RowChange;
 use super::transaction::Step;
-use crate::commit::{FileChanges, NewSnapshot, Scope};
+use crate::PartitionBy;
+use crate::commit::lineage::Age;
+use crate::commit::{NewSnapshot, Scope};
 
 /// Data files that are stored but in no commit yet. It serialises, so that writers in many
 /// processes can hand their files to one [`Transaction`].
@@ -23,6 +24,9 @@ use crate::commit::{FileChanges, NewSnapshot, Scope};
 pub struct WrittenFiles {
     pub(super) table_uuid: Option<Uuid>,
     pub(super) files: Vec<DataFile>,
+    /// How far the table had come when they were written. No earlier snapshot can have them.
+    #[serde(default)]
+    pub(super) written_at: Age,
 }
 
 impl WrittenFiles {
@@ -36,17 +40,13 @@ impl WrittenFiles {
         self.files.iter().map(|file| file.record_count.max(0) as u64).sum()
     }
 
-    pub(super) fn add_to(self, changes: &mut FileChanges, table: &TableMetadata) -> Result<()> {
+    pub(super) fn add_to(self, snapshot: &mut NewSnapshot, table: &TableMetadata) -> Result<()> {
         if self.table_uuid != table.table_uuid() {
             return Err(Error::invalid("the files were written for another table"));
         }
-        let mut paths: foldhash::HashSet<&str> =
-            changes.added.iter().map(|file| file.path.as_str()).collect();
-        if let Some(twice) = self.files.iter().find(|file| !paths.insert(&file.path)) {
-            return Err(Error::invalid("the file was handed in twice").in_file(&twice.path));
-        }
-        changes.added_rows += self.row_count();
-        changes.added.extend(self.files);
+        snapshot.handed.add(&self.files, self.written_at)?;
+        snapshot.files.added_rows += self.row_count();
+        snapshot.files.added.extend(self.files);
         Ok(())
     }
 }
@@ -74,14 +74,17 @@ impl Transaction {
     /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
     /// process.
     ///
-    /// If the commit fails they stay, so that they can be offered again.
+    /// If the commit fails they stay, so that they can be offered again, also after an unknown
+    /// outcome: a commit fails with [`ErrorKind::AlreadyExists`] if an earlier one has added any of
+    /// them, and with [`ErrorKind::NotFound`] if one is gone.
     pub fn append_files(&mut self, written: WrittenFiles) -> Result<()> {
+        self.check_usable()?;
         let origin = self.pending.origin().clone();
         match self.pending.open_snapshot(&self.branch) {
-            Some(open) if open.guard.is_none() => written.add_to(&mut open.files, &origin),
+            Some(open) if open.guard.is_none() => written.add_to(open, &origin),
             _ => {
                 let mut snapshot = NewSnapshot::new(&self.table, &self.branch);
-                written.add_to(&mut snapshot.files, &origin)?;
+                written.add_to(&mut snapshot, &origin)?;
                 self.push(snapshot);
                 Ok(())
             }
@@ -89,34 +92,43 @@ impl Transaction {
     }
 
     /// Like [`Transaction::overwrite`], with files that are already written.
-    pub async fn overwrite_with_files(
+    pub fn overwrite_with_files(
         &mut self,
         filter: impl Into<Filter>,
         written: impl IntoIterator<Item = WrittenFiles>,
-    ) -> Result<()> {
-        let step = Step::Overwrite(filter.into());
-        self.run_with(step, written.into_iter().collect(), stream::empty().boxed()).await
+    ) -> impl Future<Output = Result<()>> {
+        self.run_with_files(Step::Overwrite(filter.into()), written.into_iter().collect())
     }
 
     /// Like [`Transaction::overwrite_partitions`], with files that are already written.
-    pub async fn overwrite_partitions_with_files(
+    pub fn overwrite_partitions_with_files(
         &mut self,
         written: impl IntoIterator<Item = WrittenFiles>,
-    ) -> Result<()> {
-        let step = Step::OverwritePartitions;
-        self.run_with(step, written.into_iter().collect(), stream::empty().boxed()).await
+    ) -> impl Future<Output = Result<()>> {
+        self.run_with_files(Step::OverwritePartitions(None), written.into_iter().collect())
+    }
+
+    /// Like [`Transaction::overwrite_by`], with files that are already written.
+    pub fn overwrite_by_with_files(
+        &mut self,
+        grain: impl Into<PartitionBy>,
+        written: impl IntoIterator<Item = WrittenFiles>,
+    ) -> impl Future<Output = Result<()>> {
+        let step = Step::OverwritePartitions(Some(grain.into()));
+        self.run_with_files(step, written.into_iter().collect())
     }
 
     /// Deletes rows that a scan with `filter` returned, for a condition that no filter can state.
     /// Start the transaction from [that scan](crate::Scan::transaction).
     ///
-    /// It conflicts with what a delete by `filter` would conflict with.
-    pub async fn delete_positions(
+    /// It conflicts with what a delete by `filter` would conflict with, and with a compaction of
+    /// the rows' files, which [`lost_to_compaction`](crate::lost_to_compaction) tells apart.
+    pub fn delete_positions(
         &mut self,
         filter: impl Into<Filter>,
         rows: RowPositions,
-    ) -> Result<()> {
-        self.run(Step::DeletePositions(filter.into(), rows), stream::empty().boxed()).await
+    ) -> impl Future<Output = Result<()>> {
+        self.run_with_files(Step::DeletePositions(filter.into(), rows), Vec::new())
     }
 }
 
@@ -124,7 +136,7 @@ impl RowChange {
     pub(super) async fn delete_positions(
         &mut self,
         filter: Filter,
-        RowPositions(rows): RowPositions,
+        RowPositions(rows): &RowPositions,
     ) -> Result<()> {
         let planner = self.planner(filter).await?;
         let mut tasks = self.scan().plan_with(planner.clone()).await?;
@@ -134,7 +146,7 @@ impl RowChange {
             let message = "rows were named in a file that the filter no longer finds in the table";
             return Err(Error::new(ErrorKind::Conflict, message).in_file(missing));
         }
-        let (this, rows) = (&*self, &rows);
+        let this = &*self;
         let hits = self.search(tasks, |task| async move {
             let live = this.positions(task.clone().unfiltered()).await?;
             this.hit(live & &rows[&task.file().path], task).await

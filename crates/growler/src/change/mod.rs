@@ -2,10 +2,13 @@
 
 mod alter;
 mod delete_files;
+mod dynamic;
 mod engine;
+mod inspect_input;
 mod overwrite;
 mod refs;
 mod remove;
+mod replan;
 mod transaction;
 mod upsert;
 mod write;
@@ -13,6 +16,7 @@ mod writer;
 
 pub use alter::Alter;
 pub use engine::{RowPositions, WrittenFiles};
+pub use refs::UndoneCommits;
 pub use transaction::Transaction;
 pub use write::Write;
 pub use writer::Writer;

@@ -1,11 +1,25 @@
 //! Branches and tags.
 
+use std::sync::Arc;
+
 use growler_format::{
-    Error, ErrorKind, MAIN_BRANCH, RefKind, Result, SnapshotRef, TableMetadata, Update,
+    Error, ErrorKind, MAIN_BRANCH, RefKind, Result, Snapshot, SnapshotRef, TableMetadata, Update,
+    words,
 };
 
 use crate::commit::NewSnapshot;
+use crate::commit::lineage::{Relation, age, relation};
 use crate::{Table, Transaction};
+
+/// How many of a branch's commits a rollback undoes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UndoneCommits {
+    /// Their number.
+    pub count: u64,
+    /// False if snapshots have expired that would tell, so that there may be more.
+    pub is_exact: bool,
+}
 
 impl Table {
     /// Creates a branch at a snapshot, or, with `None`, at the head of main.
@@ -29,13 +43,27 @@ impl Table {
 
     /// Moves `branch` up to the branch or tag `to`, which must have all of its snapshots.
     pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
-        self.change_ref(|metadata| fast_forward(metadata, branch, to)).await
+        let mut transaction = self.transaction().branch(branch);
+        transaction.fast_forward(to).await?;
+        transaction.commit().await.map(drop)
     }
 
     /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
     /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
+    ///
+    /// A snapshot of a branch that has diverged from main is refused, unless main was once at it.
+    /// [`Transaction::reset_to`] goes to any snapshot.
     pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
-        self.change_ref(|metadata| point(metadata, MAIN_BRANCH, snapshot_id)).await
+        let mut transaction = self.transaction();
+        transaction.rollback_to(snapshot_id).await?;
+        transaction.commit().await.map(drop)
+    }
+
+    /// The commits that `branch` would lose by a rollback to a snapshot, in the version that this
+    /// handle shows.
+    pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
+        let metadata = self.metadata();
+        Ok(RefMove::new(self, &metadata, branch, snapshot_id).await?.undone_commits())
     }
 
     async fn change_ref(
@@ -65,14 +93,112 @@ impl Transaction {
 
     /// Moves the transaction's branch up to `to`. See [`Table::fast_forward`].
     pub async fn fast_forward(&mut self, to: &str) -> Result<()> {
-        let branch = self.branch.clone();
-        self.update(|metadata| Ok(vec![fast_forward(metadata, &branch, to)?])).await
+        let target = |metadata: &TableMetadata| Ok(metadata.reference(to)?.snapshot_id);
+        self.move_branch(target, |change| change.check_fast_forward(to)).await
     }
 
     /// Puts the transaction's branch back at a snapshot. See [`Table::rollback_to`].
     pub async fn rollback_to(&mut self, snapshot_id: i64) -> Result<()> {
+        self.move_branch(|_| Ok(snapshot_id), |change| change.check_rollback()).await
+    }
+
+    /// Puts the transaction's branch at any snapshot, even of a branch that has diverged from it.
+    pub async fn reset_to(&mut self, snapshot_id: i64) -> Result<()> {
         let branch = self.branch.clone();
         self.update(|metadata| Ok(vec![point(metadata, &branch, snapshot_id)?])).await
+    }
+
+    async fn move_branch(
+        &mut self,
+        target: impl FnOnce(&TableMetadata) -> Result<i64>,
+        check: impl FnOnce(&RefMove<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.begin_step()?;
+        let planning = async {
+            let metadata = self.view(true).await?;
+            let snapshot_id = target(&metadata)?;
+            check(&RefMove::new(&self.table, &metadata, &self.branch, snapshot_id).await?)?;
+            Ok(vec![point(&metadata, &self.branch, snapshot_id)?])
+        };
+        let updates = planning.await;
+        self.end_step(updates)
+    }
+}
+
+/// A move of a branch from its head to a target.
+struct RefMove<'a> {
+    metadata: &'a TableMetadata,
+    branch: &'a str,
+    head: &'a Arc<Snapshot>,
+    target: &'a Snapshot,
+    relation: Relation,
+}
+
+impl<'a> RefMove<'a> {
+    async fn new(
+        table: &Table,
+        metadata: &'a Arc<TableMetadata>,
+        branch: &'a str,
+        snapshot_id: i64,
+    ) -> Result<Self> {
+        // Main has no head before its first commit, and so nothing to lose.
+        let head = NewSnapshot::head(metadata, branch)?.map_or(snapshot_id, |it| it.snapshot_id);
+        let (head, target) = (metadata.snapshot(head)?, metadata.snapshot(snapshot_id)?);
+        let relation = relation(table, metadata, head, target).await?;
+        Ok(Self { metadata, branch, head, target, relation })
+    }
+
+    fn undone_commits(&self) -> UndoneCommits {
+        match self.relation {
+            Relation::Ahead => UndoneCommits { count: 0, is_exact: true },
+            Relation::Behind(Some(count)) | Relation::Diverged(count) => {
+                UndoneCommits { count, is_exact: true }
+            }
+            Relation::Behind(None) | Relation::Unknown => {
+                let later =
+                    self.metadata.ancestry(self.head).filter(|it| age(it) > age(self.target));
+                UndoneCommits { count: later.count() as u64, is_exact: false }
+            }
+        }
+    }
+
+    fn check_fast_forward(&self, to: &str) -> Result<()> {
+        let (branch, head) = (self.branch, self.head.snapshot_id);
+        let message = match self.relation {
+            Relation::Ahead => return Ok(()),
+            Relation::Unknown if age(self.target) >= age(self.head) => format!(
+                "`{branch}` is at snapshot {head}, and the history that has not expired does not \
+                 show that `{to}` has it; `rollback --ref {to} --force` moves it there regardless"
+            ),
+            _ => format!(
+                "`{branch}` is at snapshot {head}, which `{to}` lacks, so moving it there would \
+                 lose rows"
+            ),
+        };
+        Err(Error::new(ErrorKind::Conflict, message))
+    }
+
+    fn check_rollback(&self) -> Result<()> {
+        let (branch, target) = (self.branch, self.target.snapshot_id);
+        let was_current = branch == MAIN_BRANCH
+            && self.metadata.history().iter().any(|entry| entry.snapshot_id == target);
+        let heads_a_branch = (self.metadata.refs().values())
+            .any(|it| it.kind == RefKind::Branch && it.snapshot_id == target);
+        let cause = match self.relation {
+            _ if was_current => return Ok(()),
+            Relation::Diverged(count) => format!(
+                "has diverged from `{branch}`, so going there would drop {} from `{branch}`",
+                words::count(count, "commit")
+            ),
+            Relation::Unknown if heads_a_branch || age(self.target) > age(self.head) => format!(
+                "may have diverged from `{branch}`, as the history that would tell has expired, so \
+                 going there may drop commits from `{branch}`"
+            ),
+            _ => return Ok(()),
+        };
+        let message =
+            format!("snapshot {target} {cause}; `--force` (`Transaction::reset_to`) allows that");
+        Err(Error::new(ErrorKind::Conflict, message).with_value(target))
     }
 }
 
@@ -101,22 +227,6 @@ fn create(
         ref_name: name.to_owned(),
         reference: SnapshotRef::new(kind, snapshot_id),
     })
-}
-
-fn fast_forward(metadata: &TableMetadata, branch: &str, to: &str) -> Result<Update> {
-    let target = metadata.snapshot(metadata.reference(to)?.snapshot_id)?;
-    if let Some(head) = NewSnapshot::head(metadata, branch)?.map(|head| head.snapshot_id)
-        && !metadata
-            .ancestry(target)
-            .any(|it| it.snapshot_id == head || it.parent_snapshot_id == Some(head))
-    {
-        let message = format!(
-            "`{branch}` is at snapshot {head}, which `{to}` lacks, \
-                so moving it there would lose rows"
-        );
-        return Err(Error::new(ErrorKind::Conflict, message));
-    }
-    point(metadata, branch, target.snapshot_id)
 }
 
 fn point(metadata: &TableMetadata, branch: &str, snapshot_id: i64) -> Result<Update> {

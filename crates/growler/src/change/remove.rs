@@ -10,7 +10,10 @@ use growler_format::{Error, FormatVersion, Result, Schema, TableMetadata, reserv
 use growler_plan::{FileTask, Filter, Planner};
 use roaring::RoaringTreemap;
 
-use super::Transaction;
+use super::dynamic::Replacement;
+use super::transaction::Step;
+use super::upsert::Input;
+use super::{RowPositions, Transaction};
 use crate::commit::NewSnapshot;
 use crate::failure::Blame;
 use crate::write::{BatchStream, FileWriter};
@@ -56,6 +59,25 @@ pub(super) enum Doomed {
     At(RoaringTreemap),
 }
 
+/// The rows that a step removes, stated so that they can be found in any version of the table.
+pub(super) enum Removal {
+    Matching {
+        filter: Filter,
+        is_overwrite: bool,
+    },
+    Partitions(Replacement),
+    Keys(Arc<Input>),
+    /// These hold for one version only.
+    Positions(Filter, RowPositions),
+}
+
+impl Removal {
+    /// The size of the input rows that it holds.
+    pub(super) fn input_bytes(&self) -> usize {
+        if let Self::Keys(input) = self { input.bytes } else { 0 }
+    }
+}
+
 /// One change to a branch's rows, while it is being worked out.
 pub(super) struct RowChange {
     pub(super) table: Table,
@@ -75,6 +97,44 @@ impl RowChange {
             snapshot: NewSnapshot::new(&transaction.table, &transaction.branch),
             origin: transaction.pending.origin().clone(),
             metadata,
+        }
+    }
+
+    /// Writes a step's input or sets it aside, and returns what the step removes.
+    pub(super) async fn take_input(
+        &mut self,
+        step: Step,
+        batches: BatchStream,
+    ) -> Result<Option<Removal>> {
+        let now_ms = self.table.runtime().now_ms();
+        Ok(match step {
+            Step::Append => self.append(batches).await.map(|()| None)?,
+            Step::Overwrite(filter) => {
+                let filter = filter.at(now_ms);
+                self.append_matching(filter.clone(), batches).await?;
+                Some(Removal::Matching { filter, is_overwrite: true })
+            }
+            Step::OverwritePartitions(grain) => {
+                self.append_partitions(grain, batches).await?.map(Removal::Partitions)
+            }
+            Step::Delete(filter) => {
+                Some(Removal::Matching { filter: filter.at(now_ms), is_overwrite: false })
+            }
+            Step::DeletePositions(filter, rows) => Some(Removal::Positions(filter, rows)),
+            Step::Upsert(keys) => {
+                Some(Removal::Keys(Arc::new(self.set_aside(&keys, batches).await?)))
+            }
+        })
+    }
+
+    pub(super) async fn remove_rows(&mut self, removal: &Removal) -> Result<()> {
+        match removal {
+            Removal::Matching { filter, is_overwrite } => {
+                self.remove_matching(filter.clone(), *is_overwrite).await
+            }
+            Removal::Partitions(replacement) => self.remove_partitions(replacement).await,
+            Removal::Keys(input) => self.upsert(input).await,
+            Removal::Positions(filter, rows) => self.delete_positions(filter.clone(), rows).await,
         }
     }
 

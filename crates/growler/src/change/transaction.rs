@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::{MAIN_BRANCH, Result, TableMetadata, Update};
+use growler_format::{Error, MAIN_BRANCH, Result, TableMetadata, Update};
 use growler_plan::Filter;
 
 use super::remove::RowChange;
+use super::replan::{Replay, Replays};
 use super::{Alter, RowPositions, WrittenFiles};
-use crate::commit::{Change, Checkpoint, Commit, NewSnapshot, Pending};
+use crate::commit::{Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, Pending};
 use crate::write::BatchStream;
-use crate::{IntoBatches, Progress, Table, WriteOptions};
+use crate::{IntoBatches, PartitionBy, Progress, Table, WriteOptions};
 
 impl Table {
     /// Starts a series of changes that readers will see all at once, or not at all.
@@ -20,7 +21,9 @@ impl Table {
             pending: Pending::new(self),
             branch: MAIN_BRANCH.to_owned(),
             options: WriteOptions::new(),
-            checkpoints: Vec::new(),
+            checkpoints: CheckpointChanges::default(),
+            replays: Replays::default(),
+            fault: None,
             is_pinned: false,
         }
     }
@@ -33,7 +36,8 @@ impl Table {
 }
 
 /// Changes that land in one commit. Each sees those before it, and nobody else sees any of them
-/// until [`Transaction::commit`]. A step that fails is left out; the earlier ones stay.
+/// until [`Transaction::commit`]. A step that returns an error is left out, and the earlier ones
+/// stay. After a step is cancelled, as by a time-out, the transaction can only be aborted.
 ///
 /// The steps do what the [`Table`] methods of the same names do.
 #[must_use = "nothing changes until the transaction is committed"]
@@ -42,15 +46,23 @@ pub struct Transaction {
     pub(super) pending: Pending,
     pub(super) branch: String,
     pub(super) options: WriteOptions,
-    checkpoints: Vec<Checkpoint>,
+    checkpoints: CheckpointChanges,
+    pub(super) replays: Replays,
+    /// Why it can only be aborted.
+    fault: Option<&'static str>,
     /// Its first step starts from the origin, and not from the latest version.
     is_pinned: bool,
 }
 
 impl Transaction {
-    /// Changes the rows of this branch, in place of main.
-    pub fn branch(self, name: impl Into<String>) -> Self {
-        Self { branch: name.into(), ..self }
+    /// Changes the rows of this branch, in place of main. It must come before the first step, or
+    /// the transaction fails.
+    pub fn branch(mut self, name: impl Into<String>) -> Self {
+        let name = name.into();
+        if name != self.branch && !self.pending.changes.is_empty() {
+            self.fault = Some("`branch` was called after a step, which went to another branch");
+        }
+        Self { branch: name, ..self }
     }
 
     /// Changes the settings for writing.
@@ -72,44 +84,64 @@ impl Transaction {
         });
     }
 
+    /// Removes a checkpoint with the commit, whatever its value. Nothing happens if it is unset.
+    pub fn remove_checkpoint(&mut self, name: impl Into<String>) {
+        self.checkpoints.remove(name.into());
+    }
+
+    /// If other engines have left too little history to tell the checkpoints, takes the values that
+    /// Growler last saved to be right. They are, unless the table was rolled back or replaced since.
+    pub fn confirm_checkpoints(&mut self) {
+        self.checkpoints.is_confirmed = true;
+    }
+
     /// See [`Table::append`].
-    pub async fn append<Form>(&mut self, batches: impl IntoBatches<Form>) -> Result<()> {
-        let batches = batches.into_batches();
+    pub fn append<Form>(
+        &mut self,
+        batches: impl IntoBatches<Form>,
+    ) -> impl Future<Output = Result<()>> {
         // An append can go on top of any version, but a later step may need the latest.
-        self.view(true).await?;
-        self.run(Step::Append, batches).await
+        self.run_step(Step::Append, Vec::new(), batches.into_batches(), true)
     }
 
     /// See [`Table::overwrite`].
-    pub async fn overwrite<Form>(
+    pub fn overwrite<Form>(
         &mut self,
         filter: impl Into<Filter>,
         batches: impl IntoBatches<Form>,
-    ) -> Result<()> {
-        self.run(Step::Overwrite(filter.into()), batches.into_batches()).await
+    ) -> impl Future<Output = Result<()>> {
+        self.run(Step::Overwrite(filter.into()), batches.into_batches())
     }
 
     /// See [`Table::overwrite_partitions`].
-    pub async fn overwrite_partitions<Form>(
+    pub fn overwrite_partitions<Form>(
         &mut self,
         batches: impl IntoBatches<Form>,
-    ) -> Result<()> {
-        self.run(Step::OverwritePartitions, batches.into_batches()).await
+    ) -> impl Future<Output = Result<()>> {
+        self.run(Step::OverwritePartitions(None), batches.into_batches())
+    }
+
+    /// See [`Table::overwrite_by`].
+    pub fn overwrite_by<Form>(
+        &mut self,
+        grain: impl Into<PartitionBy>,
+        batches: impl IntoBatches<Form>,
+    ) -> impl Future<Output = Result<()>> {
+        self.run(Step::OverwritePartitions(Some(grain.into())), batches.into_batches())
     }
 
     /// See [`Table::delete`].
-    pub async fn delete(&mut self, filter: impl Into<Filter>) -> Result<()> {
-        self.run(Step::Delete(filter.into()), stream::empty().boxed()).await
+    pub fn delete(&mut self, filter: impl Into<Filter>) -> impl Future<Output = Result<()>> {
+        self.run(Step::Delete(filter.into()), stream::empty().boxed())
     }
 
     /// See [`Table::upsert`].
-    pub async fn upsert<Form>(
+    pub fn upsert<Form>(
         &mut self,
         keys: impl IntoIterator<Item: Into<String>>,
         batches: impl IntoBatches<Form>,
-    ) -> Result<()> {
+    ) -> impl Future<Output = Result<()>> {
         self.run(Step::Upsert(keys.into_iter().map(Into::into).collect()), batches.into_batches())
-            .await
     }
 
     /// See [`Table::alter`].
@@ -121,31 +153,54 @@ impl Transaction {
     /// Makes the changes visible.
     ///
     /// If other writers have committed meanwhile, the changes are checked against theirs and put on
-    /// top. Where that would be wrong, the error is
+    /// top; after a compaction, they are worked out again. Where that would be wrong, the error is
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) and names their snapshot.
     pub async fn commit(mut self) -> Result<Commit> {
-        if !self.checkpoints.is_empty() {
-            // A checkpoint must not be held against a version that is out of date.
-            self.table.catch_up().await?;
-            if self.pending.open_snapshot(&self.branch).is_none() {
-                self.push(NewSnapshot::new(&self.table, &self.branch));
+        let committing = async {
+            self.check_usable()?;
+            self.attach_checkpoints().await?;
+            if let Some(report) = &self.options.on_progress {
+                let rows = Commit::new(&self.pending.changes, &[], 0).added_rows();
+                report(Progress { rows_received: rows, rows_written: rows, is_committing: true });
             }
-            self.pending
-                .open_snapshot(&self.branch)
-                .into_iter()
-                .for_each(|it| it.checkpoints.append(&mut self.checkpoints));
+            self.commit_or_replan().await
+        };
+        let outcome = committing.await;
+        self.pending.abort().await;
+        outcome
+    }
+
+    /// Puts the checkpoints in the snapshot that has all the rows, where a tag finds both.
+    async fn attach_checkpoints(&mut self) -> Result<()> {
+        if self.checkpoints.is_empty() {
+            return Ok(());
         }
-        if let Some(report) = &self.options.on_progress {
-            let rows = Commit::new(&self.pending.changes, &[], 0).added_rows();
-            report(Progress { rows_received: rows, rows_written: rows, is_committing: true });
+        self.check_checkpoints().await?;
+        let checkpoints = std::mem::take(&mut self.checkpoints);
+        match self.pending.final_snapshot(&self.branch).await {
+            Some(snapshot) => snapshot.checkpoints = checkpoints,
+            None => {
+                let mut snapshot = NewSnapshot::new(&self.table, &self.branch);
+                snapshot.checkpoints = checkpoints;
+                self.push(snapshot);
+            }
         }
-        self.pending.commit().await
+        Ok(())
+    }
+
+    async fn check_checkpoints(&mut self) -> Result<()> {
+        if Commit::new(&self.pending.changes, &[], 0).added_rows() > 0 {
+            self.checkpoints.check_any_moves()?;
+        }
+        // A checkpoint must not be held against a version that is out of date.
+        self.table.catch_up().await
     }
 
     /// What the commit would do, without making it.
-    pub(super) async fn rehearse(self) -> Result<Commit> {
-        self.table.catch_up().await?;
-        Checkpoint::check_all(&self.checkpoints, &self.table.metadata(), &self.branch)?;
+    pub(super) async fn rehearse(mut self) -> Result<Commit> {
+        self.check_checkpoints().await?;
+        let proven = self.table.proven_ancestors();
+        self.checkpoints.summary(&self.table.metadata(), &self.branch, &proven)?;
         Ok(Commit::new(&self.pending.changes, &[], 0))
     }
 
@@ -160,7 +215,7 @@ impl Transaction {
 
     /// The table as the next step sees it. The first step that reads it starts from the latest
     /// version.
-    async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
+    pub(super) async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
         self.table.check_writable().await?;
         if self.pending.changes.is_empty() {
             if self.is_pinned {
@@ -174,28 +229,80 @@ impl Transaction {
         self.pending.preview().await
     }
 
+    pub(super) fn check_usable(&self) -> Result<()> {
+        self.fault.map_or(Ok(()), |fault| {
+            Err(Error::invalid(format!("{fault}; start a new transaction")))
+        })
+    }
+
+    /// Leaves the transaction unusable until the step has ended. A cancelled step gives its caller no
+    /// error, so a commit without it would lose rows in silence.
+    pub(super) fn begin_step(&mut self) -> Result<()> {
+        self.check_usable()?;
+        self.fault = Some("a step of the transaction was cancelled");
+        Ok(())
+    }
+
+    /// Ends a step that changes only metadata.
+    pub(super) fn end_step(&mut self, updates: Result<Vec<Update>>) -> Result<()> {
+        self.fault = None;
+        self.pending.changes.push(Change::Metadata(updates?));
+        Ok(())
+    }
+
     /// Adds the updates that `work_out` makes of the table as it now stands.
     pub(super) async fn update(
         &mut self,
         work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
     ) -> Result<()> {
-        let updates = work_out(&*self.view(true).await?)?;
-        self.pending.changes.push(Change::Metadata(updates));
-        Ok(())
+        self.begin_step()?;
+        let updates = self.view(true).await.and_then(|metadata| work_out(&metadata));
+        self.end_step(updates)
     }
 
-    pub(super) async fn run(&mut self, step: Step, batches: BatchStream) -> Result<()> {
-        self.run_with(step, Vec::new(), batches).await
+    pub(super) fn run(
+        &mut self,
+        step: Step,
+        batches: BatchStream,
+    ) -> impl Future<Output = Result<()>> {
+        self.run_step(step, Vec::new(), batches, false)
     }
 
-    pub(super) async fn run_with(
+    pub(super) fn run_with_files(
+        &mut self,
+        step: Step,
+        written: Vec<WrittenFiles>,
+    ) -> impl Future<Output = Result<()>> {
+        self.run_step(step, written, stream::empty().boxed(), false)
+    }
+
+    /// The step begins with this call, since its rows are lost even if it is never polled.
+    fn run_step(
+        &mut self,
+        step: Step,
+        written: Vec<WrittenFiles>,
+        batches: BatchStream,
+        needs_latest: bool,
+    ) -> impl Future<Output = Result<()>> {
+        let begun = self.begin_step();
+        async move {
+            begun?;
+            let outcome = self.change_rows(step, written, batches, needs_latest).await;
+            self.fault = None;
+            outcome
+        }
+    }
+
+    async fn change_rows(
         &mut self,
         step: Step,
         written: Vec<WrittenFiles>,
         mut batches: BatchStream,
+        needs_latest: bool,
     ) -> Result<()> {
-        let mut metadata =
-            self.view(self.options.add_columns || !matches!(step, Step::Append)).await?;
+        let mut metadata = self
+            .view(needs_latest || self.options.add_columns || !matches!(step, Step::Append))
+            .await?;
         NewSnapshot::head(&metadata, &self.branch)?;
         let mut new_columns = Vec::new();
         if self.options.add_columns
@@ -211,23 +318,24 @@ impl Transaction {
 
         let mut change = RowChange::new(self, metadata);
         for files in written {
-            files.add_to(&mut change.snapshot.files, &change.metadata)?;
+            files.add_to(&mut change.snapshot, &change.metadata)?;
         }
-        let result = match step {
-            Step::Append => change.append(batches).await,
-            Step::Overwrite(filter) => change.overwrite(filter, batches).await,
-            Step::OverwritePartitions => change.overwrite_partitions(batches).await,
-            Step::Delete(filter) => change.delete(filter).await,
-            Step::DeletePositions(filter, rows) => change.delete_positions(filter, rows).await,
-            Step::Upsert(keys) => change.upsert(&keys, batches).await,
+        let changing = async {
+            let Some(removal) = change.take_input(step, batches).await? else { return Ok(None) };
+            let input_files = change.snapshot.files.added.len();
+            change.remove_rows(&removal).await?;
+            Ok(Some(Replay { removal, options: self.options.clone(), input_files }))
         };
-        let snapshot = change.snapshot;
-        if result.is_err() {
-            snapshot.new_files.remove().await;
-            return result;
-        }
+        let replay = match changing.await {
+            Ok(replay) => replay,
+            Err(error) => {
+                change.snapshot.new_files.remove().await;
+                return Err(error);
+            }
+        };
         self.pending.changes.push(Change::Metadata(new_columns));
-        self.push(snapshot);
+        replay.into_iter().for_each(|replay| self.replays.add(self.pending.changes.len(), replay));
+        self.push(change.snapshot);
         Ok(())
     }
 }
@@ -236,7 +344,8 @@ impl Transaction {
 pub(super) enum Step {
     Append,
     Overwrite(Filter),
-    OverwritePartitions,
+    /// By this grain, or else by the table's current spec.
+    OverwritePartitions(Option<PartitionBy>),
     Delete(Filter),
     DeletePositions(Filter, RowPositions),
     Upsert(Vec<String>),

@@ -8,7 +8,7 @@ use growler_plan::Filter;
 use super::Transaction;
 use super::transaction::Step;
 use crate::write::BatchStream;
-use crate::{Commit, IntoBatches, Table, WriteOptions};
+use crate::{Commit, IntoBatches, PartitionBy, Table, WriteOptions};
 
 impl Table {
     /// Adds rows.
@@ -19,7 +19,8 @@ impl Table {
         self.write(Step::Append, batches.into_batches())
     }
 
-    /// Deletes the rows that match `filter`, and adds `batches`, which need not match it.
+    /// Replaces the rows that match `filter` with `batches`. A new row that does not match it is
+    /// refused.
     pub fn overwrite<Form>(
         &self,
         filter: impl Into<Filter>,
@@ -30,8 +31,21 @@ impl Table {
 
     /// Replaces the rows of each partition that `batches` have a row in, also where those rows lie
     /// in files written under an earlier partition spec.
+    ///
+    /// It fails rather than remove rows that an earlier spec of the table would have kept.
+    /// [`Table::overwrite_by`] does not depend on the spec.
     pub fn overwrite_partitions<Form>(&self, batches: impl IntoBatches<Form>) -> Write {
-        self.write(Step::OverwritePartitions, batches.into_batches())
+        self.write(Step::OverwritePartitions(None), batches.into_batches())
+    }
+
+    /// Like [`Table::overwrite_partitions`], as if the table were partitioned by `grain`. With
+    /// `"day(ts)"` it replaces the days that `batches` have a row in, whatever the table's layout.
+    pub fn overwrite_by<Form>(
+        &self,
+        grain: impl Into<PartitionBy>,
+        batches: impl IntoBatches<Form>,
+    ) -> Write {
+        self.write(Step::OverwritePartitions(Some(grain.into())), batches.into_batches())
     }
 
     /// Deletes the rows that match `filter`.
@@ -45,7 +59,8 @@ impl Table {
     /// Adds rows, each in place of the table's rows with the same values in the columns `keys`.
     ///
     /// Null equals null here, and two input rows with one key are refused. The table property
-    /// `write.merge.mode` chooses between rewriting files and writing delete files.
+    /// `write.merge.mode` chooses between rewriting files and writing delete files, and
+    /// [`WriteOptions::missing`] says what becomes of the columns that the input lacks.
     pub fn upsert<Form>(
         &self,
         keys: impl IntoIterator<Item: Into<String>>,
@@ -83,7 +98,8 @@ impl Write {
     ///
     /// With a queue offset as the value, each message is stored exactly once: after a crash
     /// [`Table::checkpoint`] says where to go on, and a writer that has been overtaken gets
-    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict).
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). A commit that adds rows must give one
+    /// of its checkpoints a new value.
     pub fn checkpoint(
         mut self,
         name: impl Into<String>,

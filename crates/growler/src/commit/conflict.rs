@@ -10,6 +10,26 @@ use growler_plan::Planner;
 
 use super::{Draft, FileChanges};
 
+/// Whether `error` is a conflict with compactions alone. Those change no row, so the change that
+/// failed can be worked out again as it is.
+///
+/// Growler does that by itself, except after [`delete_positions`](crate::Transaction::delete_positions),
+/// whose positions only the caller can find again.
+pub fn lost_to_compaction(error: &Error) -> bool {
+    std::error::Error::source(error).is_some_and(|cause| cause.is::<RowsMoved>())
+}
+
+#[derive(Debug)]
+struct RowsMoved;
+
+impl std::fmt::Display for RowsMoved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a compaction has moved the rows to other files")
+    }
+}
+
+impl std::error::Error for RowsMoved {}
+
 /// The rows whose presence or absence a change depended on.
 pub(crate) struct Scope {
     /// Holds a filter that those rows match.
@@ -107,7 +127,24 @@ impl Guard {
         let (metadata, ours) = (&draft.base.metadata, Footprint::new(files));
         let mut dropped = HashSet::default();
         let rivals = rivals(&draft.origin, metadata, branch)?;
-        check_row_ids(&draft.origin, branch, &rivals, files)?;
+        // A conflict with a compaction is told only if no other rival rules the change out.
+        let mut compaction = None;
+        let mut lose_to = |rival: &Snapshot, message: String| {
+            let error = Error::new(ErrorKind::Conflict, message).with_value(rival.snapshot_id);
+            if rival.operation() != Some(Operation::Replace) || files.moved_from.is_some() {
+                return Err(error);
+            }
+            compaction.get_or_insert(error.with_source(RowsMoved));
+            Ok(())
+        };
+        let mut rows_moved = false;
+        if let Some(rival) = giver_of_row_ids(&draft.origin, branch, &rivals, files) {
+            let id = rival.snapshot_id;
+            lose_to(
+                rival,
+                format!("snapshot {id} gave ids to the rows that this change rewrites"),
+            )?;
+        }
         for rival in rivals {
             if !self.serializable && rival.operation() == Some(Operation::Append) {
                 continue;
@@ -126,8 +163,9 @@ impl Guard {
                         && ours.deleted_from.contains_key(file.path.as_str())
                     {
                         dropped.insert(file.path.clone());
-                    } else if let Some(check) =
-                        self.failed(metadata, rival, entry, &ours).find(Check::is_enabled)
+                    } else if let Some(check) = self
+                        .failed(metadata, rival, entry, &ours, rows_moved)
+                        .find(Check::is_enabled)
                     {
                         let operation = rival.operation().map_or("change", Operation::name);
                         let message = format!(
@@ -136,22 +174,24 @@ impl Guard {
                             check.deed(),
                             file.path
                         );
-                        return Err(
-                            Error::new(ErrorKind::Conflict, message).with_value(rival.snapshot_id)
-                        );
+                        lose_to(rival, message)?;
+                        rows_moved = true;
                     }
                 }
             }
         }
-        Ok(dropped)
+        compaction.map_or(Ok(dropped), Err)
     }
 
+    /// Once a compaction has moved the change's rows, their files are unknown, and so any removal
+    /// within the scope may concern them.
     fn failed(
         &self,
         metadata: &TableMetadata,
         rival: &Snapshot,
         entry: &ManifestEntry,
         ours: &Footprint<'_>,
+        rows_moved: bool,
     ) -> impl Iterator<Item = Check> {
         let (file, changes_rows) = (&entry.file, rival.operation() != Some(Operation::Replace));
         let is =
@@ -174,6 +214,10 @@ impl Guard {
                 Check::RemovedOurFile,
                 removed_data
                     && (ours.removed.contains_key(path) || ours.deleted_from.contains_key(path)),
+            ),
+            (
+                Check::RemovedOurFile,
+                is(Status::Deleted, false) && !changes_rows && ours.removed_deletes.contains(path),
             ),
             (
                 Check::DeletedFromOurFile,
@@ -203,9 +247,15 @@ impl Guard {
             ),
             (
                 Check::AddedDeletes,
-                self.no_new_deletes && added_deletes && changes_rows && self.scope.may_hold(file),
+                (self.no_new_deletes || rows_moved)
+                    && added_deletes
+                    && changes_rows
+                    && self.scope.may_hold(file),
             ),
-            (Check::RemovedRows, self.no_removals && removed_data && self.scope.may_hold(file)),
+            (
+                Check::RemovedRows,
+                (self.no_removals || rows_moved) && removed_data && self.scope.may_hold(file),
+            ),
         ];
         checks.into_iter().filter_map(|(check, failed)| failed.then_some(check))
     }
@@ -214,6 +264,7 @@ impl Guard {
 /// The data files that a change touches, by path.
 struct Footprint<'a> {
     removed: HashMap<&'a str, &'a DataFile>,
+    removed_deletes: HashSet<&'a str>,
     /// Each with its new delete file, which has the same partition.
     deleted_from: HashMap<&'a str, &'a DataFile>,
     writes_vectors: bool,
@@ -231,6 +282,10 @@ impl<'a> Footprint<'a> {
             moved_to: files.moved_from.map(|_| added.collect()),
             changes_spec: new_spec.is_some_and(|id| removed.clone().any(|file| file.spec_id != id)),
             removed: removed.map(|file| (file.path.as_str(), file)).collect(),
+            removed_deletes: (files.removed.iter())
+                .filter(|file| file.content != Content::Data)
+                .map(|file| file.path.as_str())
+                .collect(),
             deleted_from: files
                 .added
                 .iter()
@@ -243,23 +298,17 @@ impl<'a> Footprint<'a> {
 
 /// The first snapshot after an upgrade to v3 gives old rows their ids. Files that were rewritten
 /// before then lack those ids, and would give the rows new ones.
-fn check_row_ids(
+fn giver_of_row_ids<'a>(
     origin: &TableMetadata,
     branch: &str,
-    rivals: &[&Arc<Snapshot>],
+    rivals: &[&'a Arc<Snapshot>],
     files: &FileChanges,
-) -> Result<()> {
+) -> Option<&'a Arc<Snapshot>> {
     let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
     let moves_rows = (files.deleted_rows > 0 || files.moved_from.is_some())
         && files.added.iter().any(|file| file.content == Content::Data);
-    match rivals.iter().find(|rival| rival.first_row_id.is_some()) {
-        Some(rival) if moves_rows && head.is_some_and(|head| head.first_row_id.is_none()) => {
-            let id = rival.snapshot_id;
-            let message = format!("snapshot {id} gave ids to the rows that this change rewrites");
-            Err(Error::new(ErrorKind::Conflict, message).with_value(id))
-        }
-        _ => Ok(()),
-    }
+    let lack_ids = moves_rows && head.is_some_and(|head| head.first_row_id.is_none());
+    rivals.iter().copied().find(|rival| lack_ids && rival.first_row_id.is_some())
 }
 
 /// The snapshots that `branch` has gained between `then` and `now`, oldest first.

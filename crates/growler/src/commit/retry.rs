@@ -36,8 +36,14 @@ impl Backoff {
     }
 
     /// Waits a random time up to a limit that doubles. The first retry is at once: most often the
-    /// handle was merely out of date.
-    pub(super) async fn wait(&mut self, runtime: &Runtime, lost_race: Error) -> Result<()> {
+    /// handle was merely out of date. Others wait for a writer that has a claim, so its limit stays
+    /// low.
+    pub(super) async fn wait(
+        &mut self,
+        runtime: &Runtime,
+        lost_race: Error,
+        has_claim: bool,
+    ) -> Result<()> {
         let left = self.timeout.saturating_sub(self.started.elapsed());
         if left.is_zero() || self.most_retries.is_some_and(|most| self.retries >= most) {
             let message = format!(
@@ -47,8 +53,10 @@ impl Backoff {
             return Err(Error::new(lost_race.kind(), message));
         }
         if let Some(doublings) = self.retries.checked_sub(1) {
-            let limit_ms =
-                self.min_wait_ms.saturating_mul(1 << doublings.min(32)).min(self.max_wait_ms);
+            let limit_ms = self
+                .min_wait_ms
+                .saturating_mul(1 << doublings.min(if has_claim { 1 } else { 32 }))
+                .min(self.max_wait_ms);
             runtime
                 .sleep(
                     Duration::from_millis(runtime.random_id() as u64 % limit_ms.max(1)).min(left),

@@ -14,13 +14,17 @@ use growler_format::{
 };
 
 use super::arrange::Policy;
+use super::handed::HandedFiles;
 use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::regroup::Regrouped;
 use super::summary::summarize;
-use super::{Checkpoint, Draft, Guard, checkpoint};
+use super::{CheckpointChanges, Draft, Guard};
 use crate::Table;
 use crate::storage::NewFiles;
 use crate::write::Written;
+
+/// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
+const ID_LIMIT: i64 = 1 << 53;
 
 /// The data files and delete files that a snapshot adds and removes.
 #[derive(Default)]
@@ -42,7 +46,9 @@ pub(crate) struct NewSnapshot {
     pub(crate) files: FileChanges,
     /// None for an append, with which nothing conflicts.
     pub(crate) guard: Option<Guard>,
-    pub(crate) checkpoints: Vec<Checkpoint>,
+    pub(crate) checkpoints: CheckpointChanges,
+    /// The added files that were written apart from this change.
+    pub(crate) handed: HandedFiles,
     /// More entries for the summary.
     pub(crate) notes: BTreeMap<String, String>,
     /// The files that every attempt needs.
@@ -66,14 +72,16 @@ impl Written {
 
 impl NewSnapshot {
     pub(crate) fn new(table: &Table, branch: &str) -> Self {
+        let snapshot_id = (table.runtime().random_id() % ID_LIMIT).max(1);
         Self {
             branch: branch.to_owned(),
             files: FileChanges::default(),
             guard: None,
-            checkpoints: Vec::new(),
+            checkpoints: CheckpointChanges::default(),
+            handed: HandedFiles::default(),
             notes: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
-            writer: ManifestWriter::new(table.runtime().random_id(), table.runtime().uuid()),
+            writer: ManifestWriter::new(snapshot_id, table.runtime().uuid()),
             regrouped: None,
             added_manifests: None,
         }
@@ -93,16 +101,42 @@ impl NewSnapshot {
         }
     }
 
+    pub(super) fn is_append(&self) -> bool {
+        self.guard.is_none() && self.regrouped.is_none()
+    }
+
+    /// Forgets all but the first `kept` added files, so that the rest can be worked out again.
+    pub(crate) async fn truncate(&mut self, kept: usize, table: &Table) {
+        self.files.added.truncate(kept);
+        self.files.removed.clear();
+        self.files.deleted_rows = 0;
+        self.added_manifests = None;
+        let paths: HashSet<&String> = self.files.added.iter().map(|file| &file.path).collect();
+        let (needed, others): (Vec<_>, _) =
+            self.new_files.release().into_iter().partition(|path| paths.contains(path));
+        self.new_files.add(needed);
+        let unneeded = NewFiles::new(table.storage());
+        unneeded.add(others);
+        unneeded.remove().await;
+    }
+
+    /// Returns the data files that others have dropped, and that so need no position deletes.
+    pub(super) async fn check_rivals(&self, draft: &Draft) -> Result<HashSet<String>> {
+        match &self.guard {
+            Some(guard) => guard.check(draft, &self.branch, &self.files).await,
+            None => Ok(HashSet::default()),
+        }
+    }
+
     pub(super) async fn stage(&mut self, draft: &mut Draft) -> Result<()> {
         let metadata = draft.metadata.clone();
         let head = Self::head(&metadata, &self.branch)?;
         let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
-        let checkpoints = checkpoint::advance(&metadata, &self.branch, &self.checkpoints)?;
+        let proven = draft.table.proven_ancestors();
+        let checkpoints = self.checkpoints.summary(&metadata, &self.branch, &proven)?;
         self.check_format(&metadata)?;
-        let dropped = match &self.guard {
-            Some(guard) => guard.check(draft, &self.branch, &self.files).await?,
-            None => HashSet::default(),
-        };
+        self.handed.check(&draft.table, &metadata, parent).await?;
+        let dropped = self.check_rivals(draft).await?;
         let still_needed = |file: &&DataFile| {
             file.deleted_data_file()
                 .is_none_or(|it| !dropped.contains(&*String::from_utf8_lossy(it)))

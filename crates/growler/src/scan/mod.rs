@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use futures::stream::{self, Stream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::{
     Error, FieldPath, MAIN_BRANCH, Operation, RefKind, Result, Schema, Snapshot, TableMetadata,
 };
@@ -36,6 +36,7 @@ impl Table {
             limit: None,
             version: Version::Current,
             since: None,
+            appends_only: false,
             split_size: None,
             column_metrics: false,
         }
@@ -55,6 +56,7 @@ pub struct Scan {
     limit: Option<usize>,
     version: Version,
     since: Option<i64>,
+    appends_only: bool,
     split_size: Option<u64>,
     column_metrics: bool,
 }
@@ -107,9 +109,17 @@ impl Scan {
     }
 
     /// Scans only the rows that appends added after this snapshot, up to the one that is scanned.
-    /// Other kinds of change in between, deletes among them, are passed over.
+    ///
+    /// The scan fails if anything but appends and compactions lies in between, since it could not
+    /// show that change.
     pub fn appended_since(self, snapshot_id: i64) -> Self {
         Self { since: Some(snapshot_id), ..self }
+    }
+
+    /// Lets [`Scan::appended_since`] pass over deletes, overwrites and upserts, and so over the
+    /// rows that those added.
+    pub fn appends_only(self) -> Self {
+        Self { appends_only: true, ..self }
     }
 
     /// Splits larger files into tasks of about this size, in place of `read.split.target-size`.
@@ -192,14 +202,22 @@ impl Scan {
         self.read().into_rows()
     }
 
-    /// Reads tasks of one plan that was made elsewhere, with this scan's columns and limit. The
-    /// columns are looked up in the tasks' own schema.
+    /// Reads tasks of one plan that was made elsewhere, with this scan's columns and limit. Rows
+    /// must match both that plan's filter and this scan's. Names are looked up in the tasks' own
+    /// schema.
     pub fn read_tasks(&self, tasks: Vec<FileTask>) -> Batches {
-        let selection = match tasks.first() {
-            Some(task) => Selection::new(task.schema(), self.columns.as_deref()),
-            None => self.selection(),
+        let Some(schema) = tasks.first().map(|task| task.schema().clone()) else {
+            return self.read_stream(stream::empty());
         };
-        Batches::new(&self.table, selection, self.limit, stream::iter(tasks).map(Ok))
+        let selection = Selection::new(&schema, self.columns.as_deref());
+        let Some(filter) = self.filter.clone() else {
+            return Batches::new(&self.table, selection, self.limit, stream::iter(tasks).map(Ok));
+        };
+        let (filter, limits) = (filter.at(self.now_ms), self.table.limits());
+        let binding = self.table.runtime().compute(move || filter.bind(&schema, &limits));
+        let tasks = binding
+            .map_ok(|filter| stream::iter(tasks).map(move |task| Ok(task.filtered(&filter))));
+        Batches::new(&self.table, selection, self.limit, tasks.try_flatten_stream())
     }
 
     /// Counts the rows, reading only the files whose share metadata cannot prove.
@@ -217,8 +235,8 @@ impl Scan {
                 None => unproven.push(task),
             }
         }
-        let (mut batches, limit) =
-            (scan.read_tasks(unproven), self.limit.map_or(u64::MAX, |limit| limit as u64));
+        let mut batches = scan.read_stream(stream::iter(unproven).map(Ok));
+        let limit = self.limit.map_or(u64::MAX, |limit| limit as u64);
         while count < limit
             && let Some(batch) = batches.try_next().await?
         {
@@ -280,6 +298,18 @@ impl Scan {
                 "snapshot {since} is not an ancestor of the one that is \
                     scanned, or snapshots after it have expired"
             )));
+        }
+        let hides_rows = |snapshot: &&&Arc<Snapshot>| {
+            !matches!(snapshot.operation(), Some(Operation::Append | Operation::Replace))
+        };
+        if let Some(change) = after.iter().rfind(hides_rows).filter(|_| !self.appends_only) {
+            let (id, kind) =
+                (change.snapshot_id, change.operation().map_or("change", Operation::name));
+            let cause = format!(
+                "the {kind} in snapshot {id} came after snapshot {since}, and a scan of appended \
+                 rows would miss what it did; `--appends-only` (`Scan::appends_only`) passes over it"
+            );
+            return Err(Error::invalid(cause).with_value(id));
         }
         Ok(after
             .into_iter()

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::ObjectStoreExt;
 
-use super::model::{Row, State, Step};
-use super::run::{Attempt, CHECKPOINT};
+use super::model::{Foreign, Row, State, Step};
+use super::run::Attempt;
 use super::world::{ROOT, World};
 use crate::{ErrorKind, Result, Scan, Table};
 
@@ -24,6 +24,11 @@ pub(super) struct Tally {
     pub(super) unknown: usize,
     pub(super) compactions: usize,
     pub(super) expiries: usize,
+    pub(super) cleanings: usize,
+    pub(super) foreign_commits: usize,
+    /// Versions whose checkpoints were known although another engine had expired or rolled back.
+    pub(super) checkpoints_kept: usize,
+    pub(super) checkpoints_unknown: usize,
 }
 
 impl Tally {
@@ -36,13 +41,50 @@ impl Tally {
             unknown: self.unknown + other.unknown,
             compactions: self.compactions + other.compactions,
             expiries: self.expiries + other.expiries,
+            cleanings: self.cleanings + other.cleanings,
+            foreign_commits: self.foreign_commits + other.foreign_commits,
+            checkpoints_kept: self.checkpoints_kept + other.checkpoints_kept,
+            checkpoints_unknown: self.checkpoints_unknown + other.checkpoints_unknown,
         }
+    }
+
+    /// The counts of the cases that even a short series of runs must reach.
+    pub(super) fn counts(&self) -> [usize; 9] {
+        [
+            self.landed,
+            self.retried,
+            self.conflicts,
+            self.unknown,
+            self.compactions,
+            self.expiries,
+            self.cleanings,
+            self.foreign_commits,
+            self.checkpoints_kept,
+        ]
+    }
+}
+
+/// What a version of the table gives a reader.
+#[derive(Debug)]
+pub(super) struct Contents {
+    rows: Vec<Row>,
+    /// Each row's `_row_id`, if it has one.
+    row_ids: HashMap<Row, i64>,
+    /// None if Growler says that it cannot tell.
+    checkpoints: Option<BTreeMap<String, String>>,
+}
+
+impl Contents {
+    fn agree_with(&self, state: &State) -> bool {
+        self.rows == state.rows
+            && self.checkpoints.as_ref().is_none_or(|it| *it == state.checkpoints)
     }
 }
 
 /// What the model says of the versions that have been checked so far.
 #[derive(Default)]
 struct History {
+    is_serializable: bool,
     states: BTreeMap<u64, State>,
     /// Of each snapshot that was ever current.
     by_snapshot: HashMap<i64, State>,
@@ -52,16 +94,21 @@ struct History {
     /// The numbers of the attempts that made a version.
     landed: HashSet<usize>,
     first_expiry: Option<u64>,
+    /// Another engine has expired snapshots or rolled back, after which checkpoints may be unknown.
+    has_foreign_gap: bool,
+    tally: Tally,
 }
 
 /// A read is the latest version when it started, the version that it read, and what it saw.
 pub(super) async fn judge(
     world: &Arc<World>,
+    is_serializable: bool,
     attempts: Vec<Attempt>,
-    reads: Vec<(u64, u64, State)>,
+    reads: Vec<(u64, u64, Contents)>,
 ) -> Result<Tally, String> {
     let versions = world.state().versions.clone();
-    let (deleted, mut history) = (std::mem::take(&mut world.state().deleted), History::default());
+    let deleted = std::mem::take(&mut world.state().deleted);
+    let mut history = History { is_serializable, ..History::default() };
     // The deleted files come back, and go again as their time comes.
     for (_, path, bytes) in &deleted {
         world.files.put(path, bytes.clone().into()).await.unwrap();
@@ -73,9 +120,9 @@ pub(super) async fn judge(
         }
         let operation = author.map(|it| &attempts[it].operation);
         let checking = async {
-            history.advance(number, author.map(|it| (it, &attempts[it])))?;
+            let allowed = history.allowed_states(number, author.map(|it| (it, &attempts[it])))?;
             let table = open(world, number, bytes).await.map_err(|error| error.to_string())?;
-            history.check_current(number, &table).await?;
+            history.check_current(number, &table, allowed).await?;
             history.check_kept(&table, !gone.is_empty()).await
         };
         checking
@@ -83,7 +130,7 @@ pub(super) async fn judge(
             .map_err(|fault| format!("version {number}, made by {operation:?}: {fault}"))?;
     }
     for (started, number, seen) in reads {
-        if number < started || history.states[&number] != seen {
+        if number < started || !seen.agree_with(&history.states[&number]) {
             return Err(format!(
                 "a read that started at version {started} saw {seen:?} as version {number}"
             ));
@@ -99,29 +146,57 @@ async fn open(world: &Arc<World>, number: u64, metadata: Bytes) -> Result<Table>
 }
 
 impl History {
-    fn advance(&mut self, version: u64, author: Option<(usize, &Attempt)>) -> Result<(), String> {
-        let mut state = self.states.values().next_back().cloned().unwrap_or_default();
-        if let Some((number, Attempt { operation, .. })) = author {
-            if !self.landed.insert(number) && !operation.is_maintenance() {
-                return Err("it landed twice".to_owned());
-            }
-            state = state.after(operation, |id| self.by_snapshot[&id].clone())?;
-            match operation.steps[0] {
-                // It can go back to before rows had ids, and they are then given out anew.
-                Step::Rollback(_) => self.row_ids.clear(),
-                Step::Expire(_) => _ = self.first_expiry.get_or_insert(version),
-                _ => {}
-            }
+    /// The states that the next version may have.
+    fn allowed_states(
+        &mut self,
+        version: u64,
+        author: Option<(usize, &Attempt)>,
+    ) -> Result<Vec<State>, String> {
+        let last = self.states.values().next_back().cloned().unwrap_or_default();
+        let Some((number, Attempt { operation, versions: [started, _], .. })) = author else {
+            return Ok(vec![last]);
+        };
+        if !self.landed.insert(number) && !operation.is_maintenance() {
+            return Err("it landed twice".to_owned());
         }
-        self.states.insert(version, state);
-        Ok(())
+        match operation.steps[0] {
+            // It can go back to before rows had ids, and they are then given out anew.
+            Step::Rollback(_) | Step::Foreign(Foreign::Rollback(_)) => self.row_ids.clear(),
+            Step::Expire(_) | Step::Foreign(Foreign::Expire { .. }) => {
+                self.first_expiry.get_or_insert(version);
+            }
+            _ => {}
+        }
+        self.has_foreign_gap |= matches!(
+            operation.steps[0],
+            Step::Foreign(Foreign::Expire { .. } | Foreign::Rollback(_))
+        );
+        let after =
+            |seen: &State| last.clone().after(operation, seen, |id| self.by_snapshot[&id].clone());
+        let earlier = self.states.range(started..).filter(|_| !self.is_serializable);
+        let mut allowed: Vec<State> = earlier.filter_map(|(_, seen)| after(seen).ok()).collect();
+        allowed.insert(0, after(&last)?);
+        Ok(allowed)
     }
 
-    async fn check_current(&mut self, version: u64, table: &Table) -> Result<(), String> {
-        let (found, ids) = contents(table).await.map_err(|error| error.to_string())?;
-        if found != self.states[&version] {
-            return Err(format!("it holds\n{found:?}\nin place of\n{:?}", self.states[&version]));
+    async fn check_current(
+        &mut self,
+        version: u64,
+        table: &Table,
+        allowed: Vec<State>,
+    ) -> Result<(), String> {
+        let found = contents(table).await.map_err(|error| error.to_string())?;
+        let Some(state) = allowed.iter().find(|state| found.agree_with(state)) else {
+            return Err(format!("it holds\n{found:?}\nin place of\n{:?}", allowed[0]));
+        };
+        self.states.insert(version, state.clone());
+        match (&found.checkpoints, self.has_foreign_gap) {
+            (None, false) => return Err("its checkpoints are unknown without cause".to_owned()),
+            (None, true) => self.tally.checkpoints_unknown += 1,
+            (Some(values), true) if !values.is_empty() => self.tally.checkpoints_kept += 1,
+            (Some(_), _) => {}
         }
+        let ids = found.row_ids;
         if ids.values().collect::<HashSet<_>>().len() < ids.len()
             || ids.iter().any(|(row, id)| self.row_ids.get(row).is_some_and(|it| it != id))
         {
@@ -129,7 +204,7 @@ impl History {
         }
         self.row_ids = ids;
         self.by_snapshot
-            .extend(table.metadata().current_snapshot().map(|it| (it.snapshot_id, found)));
+            .extend(table.metadata().current_snapshot().map(|it| (it.snapshot_id, state.clone())));
         Ok(())
     }
 
@@ -154,27 +229,31 @@ impl History {
     }
 
     fn check_outcomes(&self, attempts: Vec<Attempt>) -> Result<Tally, String> {
-        let mut tally = Tally { landed: self.landed.len(), ..Tally::default() };
+        let mut tally = Tally { landed: self.landed.len(), ..self.tally };
         for (number, Attempt { operation, versions: [first, last], outcome }) in
             attempts.into_iter().enumerate()
         {
             let changes_nothing = |state: &State| {
-                state.clone().after(&operation, |id| self.by_snapshot[&id].clone()).as_ref()
+                state.clone().after(&operation, state, |id| self.by_snapshot[&id].clone()).as_ref()
                     == Ok(state)
             };
             let has_landed = self.landed.contains(&number);
             match operation.steps[0] {
                 Step::Compact(_) => tally.compactions += usize::from(has_landed),
                 Step::Expire(_) => tally.expiries += usize::from(has_landed),
+                Step::Foreign(_) => tally.foreign_commits += usize::from(has_landed),
                 _ => {}
             }
             // An expiry may take the snapshot that a change reads or rolls back to.
             let may_miss_files = self.first_expiry.is_some_and(|version| version <= last)
                 && !matches!(
                     operation.steps[..],
-                    [Step::Append(_) | Step::Expire(_) | Step::Compact(_)]
+                    [Step::Append(_) | Step::Expire(_) | Step::Compact(_) | Step::Clean]
                 );
+            let is_dynamic =
+                operation.steps.iter().any(|it| matches!(it, Step::OverwritePartitions(..)));
             match outcome.unwrap() {
+                Ok(success) if success.removed_orphans => tally.cleanings += 1,
                 Ok(success) if has_landed => tally.retried += usize::from(success.was_retried),
                 Ok(_)
                     if self.states.range(first..=last).any(|(_, state)| changes_nothing(state)) => {
@@ -188,6 +267,9 @@ impl History {
                 Err(error) if error.kind() == ErrorKind::NotFound && may_miss_files => {
                     tally.conflicts += 1
                 }
+                Err(error) if is_dynamic && error.message().contains("--dynamic-by") => {
+                    tally.failed += 1
+                }
                 Err(error) if error.to_string().contains("injected failure") => tally.failed += 1,
                 Err(error) => return Err(format!("{operation:?} gave {error:?}")),
             }
@@ -196,10 +278,13 @@ impl History {
     }
 }
 
-/// Also gives each row's `_row_id`, if it has one.
-pub(super) async fn contents(table: &Table) -> Result<(State, HashMap<Row, i64>)> {
+pub(super) async fn contents(table: &Table) -> Result<Contents> {
     let (rows, row_ids) = rows(table.scan()).await?;
-    Ok((State { rows, checkpoint: table.checkpoint(CHECKPOINT)? }, row_ids))
+    let checkpoints = match table.checkpoints("main") {
+        Err(error) if error.kind() == ErrorKind::Conflict => None,
+        known => Some(known?),
+    };
+    Ok(Contents { rows, row_ids, checkpoints })
 }
 
 async fn rows(scan: Scan) -> Result<(Vec<Row>, HashMap<Row, i64>)> {

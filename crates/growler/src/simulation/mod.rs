@@ -2,12 +2,15 @@
 //!
 //! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
 //! model that applies the same operations one after another, in the order in which they landed.
-//! Compaction and expiry are among them, and every snapshot that a version keeps must still give
-//! its rows with the files that were left when the next version landed.
+//! Compaction, expiry, orphan removal and another engine's commits are among them, and every snapshot
+//! that a version keeps must still give its rows with the files that were left when the next version
+//! landed. Half of the runs use snapshot isolation, under which a change removes only the rows that it
+//! saw.
 //!
 //! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
 
+mod foreign;
 mod judge;
 mod model;
 mod run;
@@ -28,11 +31,7 @@ fn every_version_equals_the_model() {
     let tally = seeds().into_par_iter().map(run).reduce(judge::Tally::default, judge::Tally::plus);
     println!("{tally:?}");
     if seeds().count() > 10 {
-        let judge::Tally { landed, conflicts, unknown, retried, compactions, expiries, .. } = tally;
-        assert!(
-            ![landed, conflicts, unknown, retried, compactions, expiries].contains(&0),
-            "{tally:?}"
-        );
+        assert!(!tally.counts().contains(&0), "{tally:?}");
     }
 }
 

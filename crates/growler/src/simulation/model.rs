@@ -1,5 +1,6 @@
 //! What the table should hold: a list of rows, and operations on it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
@@ -47,6 +48,15 @@ impl Condition {
         }
     }
 
+    /// Changes `row` so that it matches.
+    fn admit(&self, row: &mut Row) {
+        match self {
+            Self::Id(id) => row.id = *id,
+            Self::IdBetween(low, high) => row.id = row.id.clamp(*low, *high),
+            Self::Shard(shard) => row.shard = *shard,
+        }
+    }
+
     fn holds(&self, row: &Row) -> bool {
         match self {
             Self::Id(id) => row.id == *id,
@@ -63,6 +73,8 @@ pub(super) enum Step {
     Overwrite(Condition, Vec<Row>),
     /// With the width of a partition under the spec that the writer saw.
     OverwritePartitions(Vec<Row>, i64),
+    /// With one of [`SPECS`] as the grain.
+    OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
     Repartition(&'static str),
     Upgrade,
@@ -71,6 +83,26 @@ pub(super) enum Step {
     Compact(Compaction),
     /// Keeps this many snapshots.
     Expire(usize),
+    Clean,
+    Foreign(Foreign),
+}
+
+/// A commit of another engine.
+#[derive(Clone, Debug)]
+pub(super) enum Foreign {
+    Append(Vec<Row>),
+    Rollback(i64),
+    /// It deletes no file.
+    Expire {
+        keep: usize,
+        clears_parents: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum CheckpointStep {
+    Move { name: String, expected: Option<String>, value: String },
+    Remove(String),
 }
 
 #[derive(Clone, Debug)]
@@ -85,14 +117,17 @@ pub(super) struct Compaction {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Operation {
     pub(super) steps: Vec<Step>,
-    /// The value expected and the new one.
-    pub(super) checkpoint: Option<(Option<String>, String)>,
+    pub(super) checkpoints: Vec<CheckpointStep>,
 }
 
 impl Operation {
+    pub(super) fn of(step: Step) -> Self {
+        Self { steps: vec![step], checkpoints: Vec::new() }
+    }
+
     /// It changes no row, and may take several commits or fail after one.
     pub(super) fn is_maintenance(&self) -> bool {
-        matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_)])
+        matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_) | Step::Clean])
     }
 }
 
@@ -100,38 +135,63 @@ impl Operation {
 pub(super) struct State {
     /// Sorted.
     pub(super) rows: Vec<Row>,
-    pub(super) checkpoint: Option<String>,
+    pub(super) checkpoints: BTreeMap<String, String>,
 }
 
 impl State {
-    /// `earlier` gives the state that a snapshot had.
+    /// The state after an operation that found its rows in `seen`, which under serializable
+    /// isolation is as good as this state. `earlier` gives the state that a snapshot had.
     pub(super) fn after(
         mut self,
         operation: &Operation,
+        seen: &State,
         earlier: impl Fn(i64) -> State,
     ) -> Result<Self, String> {
+        let mut seen = seen.rows.clone();
         for step in &operation.steps {
-            let mut replace = |doomed: &dyn Fn(&Row) -> bool, new: &[Row]| {
-                self.rows.retain(|row| !doomed(row));
+            let mut replace = |is_doomed: &dyn Fn(&Row) -> bool, new: &[Row]| {
+                let doomed: Vec<Row> = seen.extract_if(.., |row| is_doomed(row)).collect();
+                if !new.is_empty() && doomed.iter().any(|row| !self.rows.contains(row)) {
+                    return Err(format!(
+                        "it replaced a row that another writer had removed: {operation:?}"
+                    ));
+                }
+                self.rows.retain(|row| !doomed.contains(row));
                 self.rows.extend(new);
+                seen.extend(new);
+                Ok(())
             };
             match step {
-                Step::Append(new) => replace(&|_| false, new),
-                Step::Delete(condition) => replace(&|row| condition.holds(row), &[]),
-                Step::Overwrite(condition, new) => replace(&|row| condition.holds(row), new),
-                Step::OverwritePartitions(new, width) => {
-                    replace(&|row| new.iter().any(|it| it.shard / width == row.shard / width), new)
+                Step::Append(new) | Step::Foreign(Foreign::Append(new)) => {
+                    replace(&|_| false, new)?
                 }
-                Step::Upsert(new) => replace(&|row| new.iter().any(|it| it.id == row.id), new),
-                Step::Repartition(_) | Step::Upgrade | Step::Compact(_) | Step::Expire(_) => {}
-                Step::Rollback(snapshot_id) => self = earlier(*snapshot_id),
+                Step::Delete(condition) => replace(&|row| condition.holds(row), &[])?,
+                Step::Overwrite(condition, new) => replace(&|row| condition.holds(row), new)?,
+                Step::OverwritePartitions(new, width) | Step::OverwriteBy(new, (_, width)) => {
+                    replace(&|row| new.iter().any(|it| it.shard / width == row.shard / width), new)?
+                }
+                Step::Upsert(new) => replace(&|row| new.iter().any(|it| it.id == row.id), new)?,
+                Step::Rollback(snapshot_id) | Step::Foreign(Foreign::Rollback(snapshot_id)) => {
+                    self = earlier(*snapshot_id)
+                }
+                Step::Repartition(_)
+                | Step::Upgrade
+                | Step::Compact(_)
+                | Step::Expire(_)
+                | Step::Clean
+                | Step::Foreign(Foreign::Expire { .. }) => {}
             }
         }
         self.rows.sort();
-        if let Some((expected, value)) = &operation.checkpoint
-            && self.checkpoint.replace(value.clone()) != *expected
-        {
-            return Err(format!("a stale writer was not fenced off: {operation:?}"));
+        for step in &operation.checkpoints {
+            match step {
+                CheckpointStep::Remove(name) => _ = self.checkpoints.remove(name),
+                CheckpointStep::Move { name, expected, value } => {
+                    if self.checkpoints.insert(name.clone(), value.clone()) != *expected {
+                        return Err(format!("a stale writer was not fenced off: {operation:?}"));
+                    }
+                }
+            }
         }
         Ok(self)
     }
@@ -146,8 +206,10 @@ pub(super) fn random_rows(rng: &mut Rng, count: usize) -> Vec<Row> {
 }
 
 pub(super) fn random_maintenance(rng: &mut Rng) -> Step {
-    if rng.u8(0..5) < 2 {
-        return Step::Expire(rng.usize(1..4));
+    match rng.u8(0..7) {
+        0..2 => return Step::Expire(rng.usize(1..4)),
+        2..4 => return Step::Clean,
+        _ => {}
     }
     let keys: [&[&str]; 3] = [&[], &["id"], &["id", "stamp"]];
     Step::Compact(Compaction {
@@ -155,6 +217,15 @@ pub(super) fn random_maintenance(rng: &mut Rng) -> Step {
         in_groups: rng.bool(),
         cluster_by: rng.choice(keys).filter(|_| rng.u8(0..3) == 0),
     })
+}
+
+/// `snapshots` were once current.
+pub(super) fn random_foreign(rng: &mut Rng, snapshots: &[i64]) -> Foreign {
+    match rng.u8(0..10) {
+        0..5 => Foreign::Append(random_rows(rng, 1)),
+        5..7 => Foreign::Rollback(*rng.choice(snapshots).unwrap()),
+        _ => Foreign::Expire { keep: rng.usize(1..3), clears_parents: rng.bool() },
+    }
 }
 
 pub(super) fn random_step(rng: &mut Rng) -> Step {
@@ -165,12 +236,16 @@ pub(super) fn random_step(rng: &mut Rng) -> Step {
         Condition::IdBetween(id, id + 3),
         Condition::Shard(id % SHARDS),
     ];
-    let (rows, condition) = (random_rows(rng, count), rng.choice(conditions).unwrap());
+    let (mut rows, condition) = (random_rows(rng, count), rng.choice(conditions).unwrap());
     match rng.u8(0..20) {
         0..5 => Step::Append(rows),
         5..11 => Step::Delete(condition),
-        11..13 => Step::Overwrite(condition, rows),
-        13..15 => Step::OverwritePartitions(rows, 0),
+        11..13 => {
+            rows.iter_mut().for_each(|row| condition.admit(row));
+            Step::Overwrite(condition, rows)
+        }
+        13 => Step::OverwritePartitions(rows, 0),
+        14 => Step::OverwriteBy(rows, rng.choice(SPECS).unwrap()),
         15..18 => Step::Upsert(rows),
         18 => Step::Repartition(rng.choice(SPECS).unwrap().0),
         _ => Step::Upgrade,

@@ -5,41 +5,38 @@ use std::sync::Arc;
 
 use futures::future::{join, join_all};
 
-use super::judge::{Tally, contents, judge};
+use super::foreign;
+use super::judge::{Contents, Tally, contents, judge};
 use super::model::{
-    Compaction, Operation, SCHEMA, SPECS, State, Step, random_maintenance, random_rows,
-    random_step, to_batch,
+    CheckpointStep, Compaction, Operation, SCHEMA, SPECS, Step, random_foreign, random_maintenance,
+    random_rows, random_step, to_batch,
 };
 use super::world::{FaultyStore, ROOT, World};
+use crate::runtime::Environment;
 use crate::{Alter, FormatVersion, Result, Table};
 
-pub(super) const CHECKPOINT: &str = "offset";
+const CHECKPOINTS: [&str; 2] = ["offset", "other"];
 
 pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed).run(4, 7))
+    futures::executor::block_on(Run::new(seed, seed % 2 == 0).run(4, 8))
 }
 
 /// A short run with no failures and no maintenance, in which every writer starts at once.
 pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed).run(0, 1))
+    futures::executor::block_on(Run::new(seed, true).run(0, 1))
 }
 
 /// A quiet run, after which the first snapshot, which is still kept, loses its manifest list.
 pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(async {
-        let run = Run::new(seed);
+        let run = Run::new(seed, true);
         run.create().await.unwrap();
         let (table, store) = run.open().await;
         let list = table.metadata().current_snapshot().unwrap().manifest_list.clone().unwrap();
         let rows = random_rows(&mut fastrand::Rng::with_seed(seed), 1);
-        run.attempt(
-            &table,
-            &store,
-            Operation { steps: vec![Step::Append(rows)], checkpoint: None },
-        )
-        .await;
+        run.attempt(&table, &store, Operation::of(Step::Append(rows))).await;
         table.storage().delete(&list).await.unwrap();
-        judge(&run.world, run.attempts.take(), Vec::new()).await
+        judge(&run.world, true, run.attempts.take(), Vec::new()).await
     })
 }
 
@@ -47,24 +44,33 @@ pub(super) struct Attempt {
     pub(super) operation: Operation,
     /// The latest version when it started, and when it ended.
     pub(super) versions: [u64; 2],
+    started_ms: i64,
     pub(super) outcome: Option<Result<Success>>,
 }
 
+#[derive(Default)]
 pub(super) struct Success {
     snapshot_id: Option<i64>,
     pub(super) was_retried: bool,
+    pub(super) removed_orphans: bool,
 }
 
 struct Run {
     world: Arc<World>,
+    is_serializable: bool,
     attempts: RefCell<Vec<Attempt>>,
     /// The latest version when a read started, the version that it read, and what it saw.
-    reads: RefCell<Vec<(u64, u64, State)>>,
+    reads: RefCell<Vec<(u64, u64, Contents)>>,
 }
 
 impl Run {
-    fn new(seed: u64) -> Self {
-        Self { world: World::new(seed), attempts: RefCell::default(), reads: RefCell::default() }
+    fn new(seed: u64, is_serializable: bool) -> Self {
+        Self {
+            world: World::new(seed),
+            is_serializable,
+            attempts: RefCell::default(),
+            reads: RefCell::default(),
+        }
     }
 
     async fn run(self, failures: u32, operations: usize) -> Result<Tally, String> {
@@ -75,7 +81,7 @@ impl Run {
             join_all(writers.iter().map(|(table, store)| self.write(table, store, operations)));
         join(writing, self.read(operations - 1)).await;
         self.world.land_late_requests().await;
-        judge(&self.world, self.attempts.take(), self.reads.take()).await
+        judge(&self.world, self.is_serializable, self.attempts.take(), self.reads.take()).await
     }
 
     fn store(&self) -> FaultyStore {
@@ -86,19 +92,25 @@ impl Run {
         let (mut rng, store) = (self.world.state().rng.fork(), self.store());
         let mode =
             |rng: &mut fastrand::Rng| rng.choice(["copy-on-write", "merge-on-read"]).unwrap();
+        let isolation = if self.is_serializable { "serializable" } else { "snapshot" };
         let table = Table::create(format!("{ROOT}/table"), SCHEMA)
             .options(self.world.options(Arc::new(store.clone())))
             .format_version(rng.choice([1, 2, 2, 3, 3]).unwrap().try_into()?)
             .partition_by(rng.choice(SPECS).unwrap().0)
             .property("write.delete.mode", mode(&mut rng))
             .property("write.merge.mode", mode(&mut rng))
+            .property("write.delete.isolation-level", isolation)
+            .property("write.merge.isolation-level", isolation)
             .property("commit.manifest.min-count-to-merge", rng.choice([2, 4, 100]).unwrap())
             .property("write.metadata.delete-after-commit.enabled", rng.u8(0..3) == 0)
             .property("write.metadata.previous-versions-max", 1)
             .property("write.parquet.compression-codec", "uncompressed")
             .property("write.manifest.compression-codec", "uncompressed");
-        let operation =
-            Operation { steps: vec![Step::Append(random_rows(&mut rng, 12))], checkpoint: None };
+        let mut operation = Operation::of(Step::Append(random_rows(&mut rng, 12)));
+        // Past eight checkpoints, a summary has only those that moved.
+        let idle = (0..rng.choice([0, 0, 7, 12]).unwrap()).map(|number| format!("idle-{number}"));
+        let set = |name| CheckpointStep::Move { name, expected: None, value: "0".to_owned() };
+        operation.checkpoints = idle.map(set).collect();
         self.attempt(&table.await?, &store, operation).await;
         Ok(())
     }
@@ -120,13 +132,24 @@ impl Run {
             if rng.u8(0..15) == 0 {
                 operation.steps.push(Step::Rollback(rng.choice(snapshots).unwrap()));
             } else if operations > 1 && rng.u8(0..4) == 0 {
+                operation.steps.push(Step::Foreign(random_foreign(&mut rng, &snapshots)));
+            } else if operations > 1 && rng.u8(0..3) == 0 {
                 operation.steps.push(random_maintenance(&mut rng));
             } else {
                 let steps = rng.choice([1, 1, 1, 2, 3]).unwrap();
                 operation.steps = (0..steps).map(|_| random_step(&mut rng)).collect();
-                let expected = table.checkpoint(CHECKPOINT).unwrap();
-                operation.checkpoint =
-                    (rng.u8(0..4) == 0).then(|| (expected, rng.u64(..).to_string()));
+                let name = rng.choice(CHECKPOINTS).unwrap().to_owned();
+                // A writer that cannot tell the value tries as if it were unset.
+                let expected = table.checkpoint(&name).unwrap_or_default();
+                operation.checkpoints.extend(match rng.u8(0..15) {
+                    0 => Some(CheckpointStep::Remove(name)),
+                    1..7 => Some(CheckpointStep::Move {
+                        name,
+                        expected,
+                        value: rng.u64(..).to_string(),
+                    }),
+                    _ => None,
+                });
             }
             self.attempt(table, store, operation).await;
         }
@@ -134,15 +157,26 @@ impl Run {
 
     async fn attempt(&self, table: &Table, store: &FaultyStore, mut operation: Operation) {
         let (number, started) = (self.attempts.borrow().len(), self.world.latest());
+        let started_ms = self.world.now_ms();
         *store.operation.lock().unwrap() = Some(number);
         self.attempts.borrow_mut().push(Attempt {
             operation: Operation::default(),
             versions: [0; 2],
+            started_ms,
             outcome: None,
         });
-        let outcome = Some(perform(table, &mut operation).await);
+        let outcome = Some(perform(table, &mut operation, self.oldest_write_ms()).await);
         self.attempts.borrow_mut()[number] =
-            Attempt { operation, versions: [started, self.world.latest()], outcome };
+            Attempt { operation, versions: [started, self.world.latest()], started_ms, outcome };
+    }
+
+    /// When the oldest operation began that may still land. Only older files can be orphans.
+    fn oldest_write_ms(&self) -> i64 {
+        let attempts = self.attempts.borrow();
+        let mut numbered = attempts.iter().enumerate();
+        let oldest =
+            numbered.find(|(number, it)| it.outcome.is_none() || self.world.is_late(*number));
+        oldest.unwrap().1.started_ms
     }
 
     async fn read(&self, times: usize) {
@@ -153,21 +187,30 @@ impl Run {
             let (started, options) =
                 (self.world.latest(), self.world.options(Arc::new(self.store())));
             if let Ok(table) = Table::open_with(format!("{ROOT}/table"), options).await
-                && let Ok((state, _)) = contents(&table).await
+                && let Ok(seen) = contents(&table).await
             {
                 let file = table.version().file.unwrap();
                 let number =
                     file.rsplit("/v").next().unwrap().split('.').next().unwrap().parse().unwrap();
-                self.reads.borrow_mut().push((started, number, state));
+                self.reads.borrow_mut().push((started, number, seen));
             }
         }
     }
 }
 
-async fn perform(table: &Table, operation: &mut Operation) -> Result<Success> {
+async fn perform(
+    table: &Table,
+    operation: &mut Operation,
+    oldest_write_ms: i64,
+) -> Result<Success> {
     let (mut transaction, mut own_spec) = (table.transaction(), None);
-    if let Some((expected, value)) = &operation.checkpoint {
-        transaction.checkpoint(CHECKPOINT, expected.as_deref(), value);
+    for step in &operation.checkpoints {
+        match step {
+            CheckpointStep::Move { name, expected, value } => {
+                transaction.checkpoint(name, expected.as_deref(), value)
+            }
+            CheckpointStep::Remove(name) => transaction.remove_checkpoint(name),
+        }
     }
     for step in &mut operation.steps {
         match step {
@@ -191,17 +234,29 @@ async fn perform(table: &Table, operation: &mut Operation) -> Result<Success> {
                 );
                 *width = SPECS.iter().find(|(text, _)| *text == spec).unwrap().1;
             }
+            Step::OverwriteBy(rows, (grain, _)) => {
+                transaction.overwrite_by(*grain, to_batch(rows)).await?
+            }
             Step::Repartition(spec) => {
                 transaction.alter(Alter::new().partition_by(*own_spec.insert(*spec))).await?
             }
             Step::Upgrade => {
                 transaction.alter(Alter::new().format_version(FormatVersion::V3)).await?
             }
-            Step::Rollback(snapshot_id) => transaction.rollback_to(*snapshot_id).await?,
+            Step::Rollback(snapshot_id) => transaction.reset_to(*snapshot_id).await?,
             Step::Compact(compaction) => return compact(table, compaction).await,
             Step::Expire(keep) => {
                 table.expire().before(i64::MAX).keep(*keep).await?;
-                return Ok(Success { snapshot_id: None, was_retried: false });
+                return Ok(Success::default());
+            }
+            Step::Clean => {
+                let removed_orphans =
+                    table.clean().before(oldest_write_ms).await?.deleted.files() > 0;
+                return Ok(Success { removed_orphans, ..Success::default() });
+            }
+            Step::Foreign(change) => {
+                let snapshot_id = foreign::commit(table, change).await?;
+                return Ok(Success { snapshot_id, ..Success::default() });
             }
         }
     }
@@ -209,6 +264,7 @@ async fn perform(table: &Table, operation: &mut Operation) -> Result<Success> {
     Ok(Success {
         snapshot_id: commit.snapshot().map(|it| it.snapshot_id),
         was_retried: commit.attempts() > 1,
+        ..Success::default()
     })
 }
 
@@ -220,5 +276,6 @@ async fn compact(table: &Table, compaction: &Compaction) -> Result<Success> {
     Ok(Success {
         snapshot_id: outcome.snapshot_ids.last().copied(),
         was_retried: outcome.conflicts > 0,
+        ..Success::default()
     })
 }

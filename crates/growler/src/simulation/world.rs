@@ -37,6 +37,8 @@ pub(super) struct WorldState {
     /// Of a thousand requests, how many fail.
     pub(super) failures: u32,
     clock_ms: i64,
+    /// When each file was last written, by this clock.
+    written_ms: BTreeMap<Path, i64>,
     /// The first file to be created under each version number, and the operation that made it.
     pub(super) versions: BTreeMap<u64, (Option<usize>, Bytes)>,
     /// Each file that was deleted, after the number of the version that was then the latest.
@@ -51,6 +53,7 @@ impl World {
             rng: Rng::with_seed(seed),
             failures: 0,
             clock_ms: 0,
+            written_ms: BTreeMap::new(),
             versions: BTreeMap::new(),
             deleted: Vec::new(),
             late: Vec::new(),
@@ -94,11 +97,28 @@ impl World {
     ) -> Result<PutResult> {
         let result =
             self.files.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await?;
+        self.note_written(path);
         let number = path
             .filename()
             .and_then(|name| name.strip_prefix('v')?.strip_suffix(".metadata.json")?.parse().ok());
         self.state().versions.entry(number.unwrap()).or_insert((operation, bytes));
         Ok(result)
+    }
+
+    fn note_written(&self, path: &Path) {
+        let now_ms = self.now_ms();
+        self.state().written_ms.insert(path.clone(), now_ms);
+    }
+
+    fn with_own_time(&self, mut file: ObjectMeta) -> ObjectMeta {
+        let written_ms = self.state().written_ms[&file.location];
+        file.last_modified = chrono::DateTime::from_timestamp_millis(written_ms).unwrap();
+        file
+    }
+
+    /// Whether a request of the operation of this number has yet to land.
+    pub(super) fn is_late(&self, operation: usize) -> bool {
+        self.state().late.iter().any(|(.., author)| *author == Some(operation))
     }
 
     pub(super) fn latest(&self) -> u64 {
@@ -185,6 +205,7 @@ impl ObjectStore for FaultyStore {
         options: PutOptions,
     ) -> Result<PutResult> {
         if options.mode != PutMode::Create {
+            self.world.note_written(path);
             return self.send(self.world.files.put_opts(path, payload, options)).await;
         }
         let (bytes, operation) = (Bytes::from(payload), *self.operation.lock().unwrap());
@@ -211,6 +232,7 @@ impl ObjectStore for FaultyStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
+        self.world.note_written(path);
         self.send(self.world.files.put_multipart_opts(path, options)).await
     }
 
@@ -231,7 +253,8 @@ impl ObjectStore for FaultyStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.world.files.list(prefix)
+        let world = self.world.clone();
+        self.world.files.list(prefix).map_ok(move |file| world.with_own_time(file)).boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

@@ -179,6 +179,7 @@ impl CreateTable {
 
     fn metadata(&self, location: String, access: &Access) -> Result<TableMetadata> {
         let mut properties = self.properties.clone();
+        properties.keys().try_for_each(|key| TableMetadata::check_property_key(key))?;
         // Java takes the version as a property, and does not store it as one.
         let version =
             properties.remove("format-version").map_or(Ok(self.format_version), |it| it.parse())?;

@@ -21,6 +21,7 @@ pub use options::Options;
 use self::access::Address;
 use crate::batch::arrow_schema;
 use crate::catalog::{Entry, Opened, Pointer, Version, may_have_hint, retire_hint};
+use crate::commit::ProvenAncestors;
 use crate::runtime::Runtime;
 use crate::storage::Storage;
 
@@ -43,6 +44,7 @@ struct Shared {
     limits: Limits,
     cache: Option<Arc<ManifestCache>>,
     version: RwLock<Version>,
+    proven_ancestors: RwLock<ProvenAncestors>,
     /// Held while the version is replaced, so that it never goes back, and so that commits through
     /// one handle queue up rather than race.
     turn: tokio::sync::Mutex<()>,
@@ -66,6 +68,7 @@ impl Access {
             limits: self.options.limits,
             cache: (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes))),
             version: RwLock::new(version),
+            proven_ancestors: RwLock::default(),
             turn: Default::default(),
         }))
     }
@@ -90,7 +93,9 @@ impl Table {
             }
         };
         tracing::debug!(file = opened.version.file, "opened a table");
-        Ok(access.into_table(location.as_ref(), opened))
+        let table = access.into_table(location.as_ref(), opened);
+        table.prove_ancestors(&table.metadata()).await;
+        Ok(table)
     }
 
     /// Catches up with the commits of other handles and programs.
@@ -144,6 +149,16 @@ impl Table {
 
     pub(crate) fn entry(&self) -> Option<Entry<'_>> {
         self.0.pointer.entry()
+    }
+
+    pub(crate) fn proven_ancestors(&self) -> ProvenAncestors {
+        self.0.proven_ancestors.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Reads what [`Table::checkpoint`] needs beyond `metadata`, which is seldom anything.
+    async fn prove_ancestors(&self, metadata: &Arc<TableMetadata>) {
+        let proven = ProvenAncestors::find(self, metadata).await;
+        *self.0.proven_ancestors.write().unwrap_or_else(PoisonError::into_inner) = proven;
     }
 
     pub(crate) fn storage(&self) -> &Storage {
@@ -204,6 +219,7 @@ impl Turn<'_> {
             };
             return Err(error.in_file(known.metadata.location()));
         }
+        self.table.prove_ancestors(&current.metadata).await;
         Ok(self.adopt(current))
     }
 

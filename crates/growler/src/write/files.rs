@@ -12,7 +12,9 @@ use futures::future::BoxFuture;
 use futures::stream::{self, FuturesOrdered};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::DataFile;
-use growler_format::{Error, ErrorKind, Limits, Partition, Result, Schema, TableMetadata};
+use growler_format::{
+    Error, ErrorKind, Limits, Partition, Result, Schema, TableMetadata, reserved,
+};
 use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
@@ -60,6 +62,9 @@ impl FileWriter {
         schema: &Arc<Schema>,
         options: WriteOptions,
     ) -> Result<Self> {
+        if schema.column_by_id(reserved::ROW_ID).is_some() {
+            reserved::check_lineage_names(metadata.schema().fields())?;
+        }
         Ok(Self {
             job: Arc::new(Job::new(table, metadata, schema.clone(), options)?),
             numbers: HashMap::default(),
@@ -116,6 +121,11 @@ impl FileWriter {
     pub(crate) async fn abort(mut self) {
         self.partitions.clear();
         self.job.new_files.remove().await;
+    }
+
+    /// Whether rows that it had taken were lost on their way to storage.
+    pub(crate) fn is_broken(&self) -> bool {
+        self.is_broken
     }
 
     fn take_new_files(&self) -> NewFiles {

@@ -1,12 +1,12 @@
 //! The forms that rows can be given in.
 
+use std::sync::Arc;
+
 use arrow::array::{RecordBatch, RecordBatchReader};
 use futures::channel::mpsc;
 use futures::stream::{self, BoxStream};
 use futures::{SinkExt, Stream, StreamExt};
-use growler_format::{Error, Result};
-
-use crate::failure::Blame;
+use growler_format::{Error, ErrorKind, Result};
 
 pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
@@ -55,7 +55,8 @@ impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
         let (mut sender, receiver) = mpsc::channel(1);
         // `None` marks the true end. Without it the reader panicked, and its rows are not all
         // there.
-        let batches = self.map(|batch| Some(batch.or_invalid())).chain([None]);
+        let batches =
+            self.map(|batch| Some(batch.map_err(|error| input_error(error.into())))).chain([None]);
         let feed = move || {
             drop(futures::executor::block_on(sender.send_all(&mut stream::iter(batches).map(Ok))))
         };
@@ -76,7 +77,25 @@ where
     E: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
-        let ours = |error: E| error.into().downcast().map_or_else(Error::invalid, |ours| *ours);
-        self.map(move |batch| batch.map_err(ours)).boxed()
+        self.map(|batch| batch.map_err(|error| input_error(error.into()))).boxed()
     }
+}
+
+/// Gives an error of the caller's own stream its kind. A failure to read may pass on a retry, and
+/// bad rows never will, so the two must not be confused.
+fn input_error(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
+    let error: Arc<dyn std::error::Error + Send + Sync> = match error.downcast() {
+        Ok(ours) => return *ours,
+        Err(other) => other.into(),
+    };
+    let first: &(dyn std::error::Error + 'static) = &*error;
+    let kind = std::iter::successors(Some(first), |cause| cause.source()).find_map(|cause| {
+        if let Some(io) = cause.downcast_ref::<std::io::Error>() {
+            // Decoders report bytes that make no sense with this kind.
+            return (io.kind() != std::io::ErrorKind::InvalidData).then_some(ErrorKind::Io);
+        }
+        let of_a_store = cause.is::<object_store::Error>().then_some(ErrorKind::Io);
+        cause.downcast_ref::<Error>().map(Error::kind).or(of_a_store)
+    });
+    Error::new(kind.unwrap_or(ErrorKind::InvalidInput), &error).with_source(error)
 }

@@ -31,7 +31,7 @@ pub use input::IntoBatches;
 pub(crate) use metrics::column_metrics;
 pub(crate) use namer::{FileNamer, Placement};
 pub(crate) use options::Rewriting;
-pub use options::{Progress, WriteOptions};
+pub use options::{Missing, Progress, WriteOptions};
 pub(crate) use settings::{Leaf, MetricsMode, Settings, leaves, target_file_bytes};
 pub(crate) use sort::{RowKey, sort_order_id};
 pub(crate) use spill::Stash;

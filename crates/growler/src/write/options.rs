@@ -25,12 +25,23 @@ static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
 pub struct WriteOptions {
     pub(crate) memory: usize,
     pub(crate) add_columns: bool,
+    pub(crate) missing: Option<Missing>,
     /// For a dry run: files are encoded, but not stored.
     pub(crate) discard: bool,
     pub(super) spill_folder: Option<PathBuf>,
     pub(crate) truncate_nanos: bool,
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) rewriting: Option<Rewriting>,
+}
+
+/// What an upsert does to a matched row's value in a column that the input lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Missing {
+    /// The row keeps its value.
+    Keep,
+    /// The row is replaced whole, so the column becomes null, or its default if it has one.
+    Null,
 }
 
 /// How compaction's files differ from those that the table's properties describe.
@@ -61,6 +72,7 @@ impl Default for WriteOptions {
         Self {
             memory: *DEFAULT_MEMORY,
             add_columns: false,
+            missing: None,
             discard: false,
             spill_folder: None,
             truncate_nanos: false,
@@ -92,6 +104,12 @@ impl WriteOptions {
         Self { truncate_nanos, ..self }
     }
 
+    /// Says what an upsert does with the columns and struct fields that its input lacks. Without
+    /// this, an upsert fails if a matched row would lose a value in one.
+    pub fn missing(self, missing: Missing) -> Self {
+        Self { missing: Some(missing), ..self }
+    }
+
     /// Adds to the table, as optional, the columns and struct fields of the input's first batch
     /// that it lacks, in the same commit. A [`Writer`](crate::Writer) does not.
     pub fn add_columns(self, add_columns: bool) -> Self {
@@ -118,6 +136,7 @@ impl fmt::Debug for WriteOptions {
         f.debug_struct("WriteOptions")
             .field("memory", &self.memory)
             .field("add_columns", &self.add_columns)
+            .field("missing", &self.missing)
             .field("spill_folder", &self.spill_folder)
             .field("truncate_nanos", &self.truncate_nanos)
             .finish_non_exhaustive()

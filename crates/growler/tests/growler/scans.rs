@@ -297,3 +297,32 @@ async fn a_few_scattered_matches_keep_their_positions_and_deletes() {
         assert_eq!(crate::support::rows(scan).await, expected, "{filter}");
     }
 }
+
+#[tokio::test]
+async fn tasks_from_another_plan_are_read_with_the_scans_own_filter() {
+    let table = Warehouse::new().create("id long").await.unwrap();
+    table.append(numbered(0..10)).await.unwrap();
+    let tasks = table.scan().filter("id > 2").plan().await.unwrap().tasks().to_vec();
+    let read: Vec<_> = table.scan().filter("id < 5").read_tasks(tasks).try_collect().await.unwrap();
+    assert_eq!(crate::support::lines(&read), ["3", "4"]);
+}
+
+#[tokio::test]
+async fn an_incremental_scan_refuses_to_pass_over_a_change_of_rows() {
+    let table = Warehouse::new().create("id long").await.unwrap();
+    let since = table.append(numbered([1])).await.unwrap().snapshot().unwrap().snapshot_id;
+    table.append(numbered([2])).await.unwrap();
+    table.compact().await.unwrap();
+    assert_eq!(ids(table.scan().appended_since(since)).await, [2]);
+
+    let upsert =
+        table.upsert(["id"], numbered([1, 3])).await.unwrap().snapshot().unwrap().snapshot_id;
+    table.append(numbered([4])).await.unwrap();
+    let scan = table.scan().appended_since(since);
+    assert_fails(
+        scan.count().await,
+        ErrorKind::InvalidInput,
+        &[&upsert.to_string(), "--appends-only"],
+    );
+    assert_eq!(ids(scan.appends_only()).await, [2, 4]);
+}

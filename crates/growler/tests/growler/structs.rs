@@ -162,3 +162,46 @@ async fn a_writer_takes_all_of_a_slice_or_none_of_it() {
     writer.commit().await.unwrap();
     assert_eq!(ids(table.scan()).await, [-1]);
 }
+
+#[tokio::test]
+async fn fields_match_columns_in_any_letter_case_in_both_directions() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Noted {
+        note: Option<String>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Row {
+        note: Option<String>,
+        inner: Option<Noted>,
+        list: Vec<Noted>,
+        map: BTreeMap<i32, Noted>,
+    }
+    let noted = "struct<NOTE string>";
+    let schema = format!("Note string, Inner {noted}, List list<{noted}>, Map map<int, {noted}>");
+    let table = Warehouse::new().create(schema).await.unwrap();
+    let inner = Noted { note: Some("b".into()) };
+    let map = [(1, inner.clone())].into();
+    let row = Row { note: Some("a".into()), list: vec![inner.clone()], inner: Some(inner), map };
+    table.append_rows([&row]).await.unwrap();
+    assert_eq!(table.scan().rows::<Row>().try_collect::<Vec<_>>().await.unwrap(), [row]);
+}
+
+#[tokio::test]
+async fn a_row_that_lacks_a_column_gets_its_default_whatever_the_other_rows_have() {
+    let create = Warehouse::new().create("id long, items list<struct<sku string>>");
+    let table = create.format_version(growler::FormatVersion::V3).await.unwrap();
+    let added =
+        ["Rank int default 7", "kind string not null default 'x'", "items.element.n int default 1"];
+    table
+        .alter(added.into_iter().fold(growler::Alter::new(), growler::Alter::add_column))
+        .await
+        .unwrap();
+    let written = [
+        json!({"id": 1, "rank": 3, "kind": "y", "items": [{"sku": "a", "n": 5}, {"sku": "b"}]}),
+        json!({"id": 2}),
+        json!({"id": 3, "rank": null, "items": [{"sku": "c", "n": null}]}),
+    ];
+    table.append_rows(written).await.unwrap();
+    let expected = ["1, [{a, 5}, {b, 1}], 3, y", "2, null, 7, x", "3, [{c, null}], null, x"];
+    assert_eq!(rows(table.scan()).await, expected);
+}

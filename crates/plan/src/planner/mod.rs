@@ -282,6 +282,24 @@ impl Planner {
         Ok(tasks)
     }
 
+    /// A task that returns every row of a data file which is in no manifest yet.
+    #[doc(hidden)]
+    pub fn task_for_new_file(&self, file: DataFile) -> Result<FileTask> {
+        let context = Arc::new(TaskContext {
+            schema: self.schema.clone(),
+            spec: self.metadata.spec_by_id(file.spec_id)?.clone(),
+            name_mapping: self.name_mapping.clone(),
+        });
+        Ok(FileTask {
+            range: 0..file.content_bytes(),
+            sequence_number: self.metadata.next_sequence_number(),
+            residual: Predicate::True,
+            deletes: Vec::new(),
+            context,
+            file,
+        })
+    }
+
     pub(crate) fn projection(
         &self,
         manifest: &ManifestFile,

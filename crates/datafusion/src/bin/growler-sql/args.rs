@@ -27,6 +27,9 @@ pub(crate) struct Cli {
     /// Run the statements in this file
     #[arg(long, short, conflicts_with = "statements")]
     pub(crate) file: Option<PathBuf>,
+    /// The encoding of a file or stdin without a byte-order mark, as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = crate::script::parse_encoding)]
+    pub(crate) encoding: Option<&'static encoding_rs::Encoding>,
     /// Print each row as a line of JSON
     #[arg(long)]
     json: bool,

@@ -78,10 +78,10 @@ async fn run(cli: Cli) -> Result<()> {
     let text = match (cli.statements, cli.file) {
         (Some(text), _) => text,
         (_, Some(file)) => std::fs::read(&file)
-            .and_then(script::decode)
+            .and_then(|bytes| script::decode(&bytes, cli.encoding))
             .map_err(|error| exec_datafusion_err!("{}: {error}", file.display()))?,
         _ if std::io::stdin().is_terminal() => return prompt::run(&session, format).await,
-        _ => script::read_stdin()?,
+        _ => script::read_stdin(cli.encoding)?,
     };
     script::run(&session, &text, format).await
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use encoding_rs::{DecoderResult, UTF_8};
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use growler_datafusion::Session;
 
 use crate::output::{self, Format};
@@ -83,18 +83,23 @@ fn split(text: &str) -> Result<(Vec<String>, bool)> {
     Ok((statements.collect(), last.is_none_or(|last| *last == Token::SemiColon)))
 }
 
-pub(crate) fn read_stdin() -> io::Result<String> {
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes)?;
-    decode(bytes)
+pub(crate) fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected an encoding such as utf-8, utf-16le or windows-1252")
 }
 
-/// Decodes as a byte-order mark says, else as UTF-8.
-pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<String> {
-    let mut decoder = UTF_8.new_decoder();
+pub(crate) fn read_stdin(encoding: Option<&'static Encoding>) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    decode(&bytes, encoding)
+}
+
+/// Decodes as a byte-order mark says, else as `encoding`, else as UTF-8.
+pub(crate) fn decode(bytes: &[u8], encoding: Option<&'static Encoding>) -> io::Result<String> {
+    let mut decoder = encoding.unwrap_or(UTF_8).new_decoder();
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(room.unwrap_or(0));
-    let (result, _) = decoder.decode_to_string_without_replacement(&bytes, &mut text, true);
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
     // The parser would take the first comment of a text with only CR for all of it.
     if !text.contains('\n') {
         text = text.replace('\r', "\n");
@@ -106,5 +111,6 @@ pub(crate) fn decode(bytes: Vec<u8>) -> io::Result<String> {
     }
     let line = if has_nul { 1 } else { text.matches('\n').count() + 1 };
     let name = decoder.encoding().name();
-    Err(io::Error::other(format!("line {line}: it is not valid {name}; save it as UTF-8")))
+    let cause = format!("line {line}: it is not valid {name}; `--encoding` names its encoding");
+    Err(io::Error::other(cause))
 }

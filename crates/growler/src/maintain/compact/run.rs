@@ -13,7 +13,7 @@ use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
 use super::survey::{Survey, planner, survey};
 use super::{Compact, Compacted, FileTotals};
 use crate::cluster::change_clustering;
-use crate::commit::{Change, Guard, NewSnapshot, Pending, fewest_manifests};
+use crate::commit::{Change, Claim, Guard, Holds, NewSnapshot, Pending, fewest_manifests};
 use crate::maintain::sweep::on_latest;
 use crate::{MaintenanceProgress, Table};
 
@@ -29,6 +29,8 @@ pub(super) struct Run<'a> {
     /// after the first plan is left alone, or a run beside a busy writer would never end.
     eligible: Option<HashMap<String, bool>>,
     rows_done: u64,
+    /// Made after a conflict, and handed to the next commit.
+    claim: Claim,
     outcome: Compacted,
 }
 
@@ -53,11 +55,20 @@ impl<'a> Run<'a> {
             pending.commit().await?;
         }
         let outcome = Compacted { before, ..Compacted::default() };
-        Ok(Self { request, table, first, eligible: None, rows_done: 0, outcome })
+        Ok(Self {
+            request,
+            table,
+            first,
+            eligible: None,
+            rows_done: 0,
+            claim: Claim::new(table),
+            outcome,
+        })
     }
 
     pub(super) async fn perform(mut self) -> Result<Compacted> {
         let given_up = self.rewrite_files().await?;
+        self.claim.withdraw().await;
         self.regroup_manifests().await?;
         self.outcome.after = on_latest(self.table, || FileTotals::of(self.request)).await?;
         given_up.map_or(Ok(self.outcome), Err)
@@ -99,6 +110,7 @@ impl<'a> Run<'a> {
     async fn rewrite_files(&mut self) -> Result<Option<Error>> {
         let (mut most_jobs, mut losses, mut given_up) = (usize::MAX, 0, None);
         let (request, table) = (self.request, self.table);
+        let mut started_ms = table.runtime().now_ms();
         while let Some(found) = on_latest(table, || survey(request, table.metadata())).await? {
             let Survey { metadata, head, files, deletes } = found;
             let (rules, mut jobs) = self.plan(metadata, files)?;
@@ -111,6 +123,10 @@ impl<'a> Run<'a> {
             }
             let result = self.replace(&rules, &head, &jobs, dropped, rows_left).await;
             let conflict = self.as_conflict(result, &head).await?;
+            if conflict.is_some() {
+                self.claim.make(Holds::Removals, started_ms).await;
+            }
+            started_ms = table.runtime().now_ms();
             match conflict {
                 None if jobs.is_empty() => break,
                 None => (most_jobs, losses) = (most_jobs.saturating_mul(2), 0),
@@ -217,6 +233,7 @@ impl<'a> Run<'a> {
         snapshot.files.moved_from = Some(head.sequence_number);
         let mut pending = Pending::planned_on(self.table, rules.metadata.clone());
         pending.changes.push(Change::Snapshot(Box::new(snapshot)));
+        std::mem::swap(&mut pending.claim, &mut self.claim);
         self.commit(pending).await?;
 
         self.rows_done += rows(files());

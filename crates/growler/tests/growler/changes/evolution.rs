@@ -178,3 +178,65 @@ async fn two_schema_changes_conflict_but_an_append_passes_one() {
     writer.commit().await.unwrap();
     assert_eq!(rows(table.scan()).await, ["1, null"]);
 }
+
+#[tokio::test]
+async fn the_names_of_metadata_columns_are_refused() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "id long, n long", "").await;
+    for name in ["_row_id", "_last_updated_sequence_number", "_file", "_POS", "_deleted"] {
+        let words = [name, "reserved"];
+        let created = crate::support::Warehouse::new().create(format!("{name} long"));
+        assert_fails(
+            created.format_version(FormatVersion::V3).await,
+            ErrorKind::InvalidInput,
+            &words,
+        );
+        for change in
+            [Alter::new().add_column(format!("{name} long")), Alter::new().rename_column("n", name)]
+        {
+            assert_fails(table.alter(change).await, ErrorKind::InvalidInput, &words);
+        }
+    }
+    table.alter(Alter::new().add_column("s struct<_row_id long>")).await.unwrap();
+
+    // A table that has such a column already is read, and can be mended.
+    warehouse
+        .edit_metadata(|json| json["schemas"][1]["fields"][1]["name"] = "_row_id".into())
+        .await;
+    let upgrade = || table.alter(Alter::new().format_version(FormatVersion::V3));
+    assert_fails(upgrade().await, ErrorKind::InvalidInput, &["_row_id", "rename"]);
+    table.append(batch("id, _row_id", &["1, 1", "2, 2"])).await.unwrap();
+    let to_v3 = |json: &mut serde_json::Value| {
+        (json["format-version"], json["next-row-id"]) = (3.into(), 0.into())
+    };
+    warehouse.edit_metadata(to_v3).await;
+    assert_fails(table.delete("id = 1").await, ErrorKind::InvalidInput, &["_row_id", "rename"]);
+    table.alter(Alter::new().rename_column("_row_id", "n")).await.unwrap();
+    table.delete("id = 1").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_property_that_is_nearly_a_known_one_is_refused() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "id long", "").await;
+    for (typed, meant) in [
+        ("write.delete.mod", "write.delete.mode"),
+        ("GC.Enabled", "gc.enabled"),
+        ("write.target_file_size_bytes", "write.target-file-size-bytes"),
+        ("history.expire.max-snapshot-age", "history.expire.max-snapshot-age-ms"),
+        ("write.metadata.metric.column.a.b", "write.metadata.metrics.column.a.b"),
+    ] {
+        let words = [&format!("did you mean `{meant}`")[..]];
+        for change in [Alter::new().set_property(typed, "x"), Alter::new().unset_property(typed)] {
+            assert_fails(table.alter(change).await, ErrorKind::InvalidInput, &words);
+        }
+        let created = crate::support::Warehouse::new().create("id long").property(typed, "x");
+        assert_fails(created.await, ErrorKind::InvalidInput, &words);
+    }
+    for key in ["write.update.mode", "write.orc.compression-codec", "comment", "owner", "dbt.model"]
+    {
+        table.alter(Alter::new().set_property(key, "x")).await.unwrap();
+    }
+    warehouse.edit_metadata(|json| json["properties"]["write.delete.mod"] = "x".into()).await;
+    table.alter(Alter::new().set_property("comment", "y")).await.unwrap();
+    table.alter(Alter::new().unset_property("write.delete.mod")).await.unwrap();
+    assert!(!table.metadata().properties().contains_key("write.delete.mod"));
+}

@@ -3,7 +3,10 @@
 mod checkpoints;
 mod conflicts;
 mod evolution;
+mod interrupted;
 mod lineage;
+mod missing_columns;
+mod overwrites;
 mod refs;
 mod rows;
 mod transactions;

@@ -98,3 +98,41 @@ async fn a_writer_keeps_its_rows_from_another_tables_transaction() {
     writer.commit().await.unwrap();
     assert_eq!((ids(table.scan()).await, ids(other.scan()).await), (vec![1], vec![]));
 }
+
+#[tokio::test]
+async fn time_travel_never_shows_half_of_a_transaction() {
+    let (_, table) = create(COPY_ON_WRITE, "id long", "").await;
+    table.append(numbered([1])).await.unwrap();
+    let before = super::head(&table);
+    let mut transaction = table.transaction();
+    transaction.delete("id = 1").await.unwrap();
+    transaction.append(numbered([2])).await.unwrap();
+    transaction.append(numbered([3])).await.unwrap();
+    transaction.commit().await.unwrap();
+    let logged = Vec::from_iter(table.metadata().history().iter().map(|it| it.snapshot_id));
+    assert_eq!(logged, [before, super::head(&table)]);
+}
+
+#[tokio::test]
+async fn a_branch_that_is_named_late_fails_the_transaction() {
+    let (_, table) = create(COPY_ON_WRITE, "id long", "").await;
+    table.append(numbered([1])).await.unwrap();
+    table.create_branch("audit", None).await.unwrap();
+    let mut transaction = table.transaction();
+    transaction.append(numbered([2])).await.unwrap();
+    transaction.checkpoint("feed", None, 2);
+    let refused = transaction.branch("audit").commit().await;
+    assert_fails(refused, ErrorKind::InvalidInput, &["`branch` was called after a step"]);
+    assert_eq!((ids(table.scan()).await, table.checkpoints("audit").unwrap().len()), (vec![1], 0));
+}
+
+#[tokio::test]
+async fn a_tag_has_the_checkpoint_along_with_the_rows() {
+    let (_, table) = create(COPY_ON_WRITE, "id long", "").await;
+    let mut transaction = table.transaction();
+    transaction.append(numbered([1])).await.unwrap();
+    transaction.create_tag("loaded").await.unwrap();
+    transaction.checkpoint("feed", None, 1);
+    transaction.commit().await.unwrap();
+    assert_eq!(table.checkpoints("loaded").unwrap()["feed"], "1");
+}

@@ -5,6 +5,7 @@ mod deletes;
 mod files;
 mod manifests;
 mod rivals;
+mod turns;
 
 use std::ops::Range;
 

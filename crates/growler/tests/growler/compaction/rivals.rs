@@ -86,17 +86,17 @@ async fn any_other_delete_fails_the_group_which_is_done_again() {
 }
 
 #[tokio::test]
-async fn a_delete_that_was_planned_on_a_compacted_file_fails() {
-    for (way, filter) in WAYS.into_iter().flat_map(|way| [(way, "id = 1"), (way, "id < 3")]) {
+async fn positions_that_were_found_in_a_compacted_file_are_refused() {
+    for way in WAYS {
         let (warehouse, table) = two_files(way, "").await;
-        let mut transaction = table.transaction();
-        transaction.delete(filter).await.unwrap();
+        let mut found = growler::RowPositions::new();
+        found.insert(&data_files(&table).await[0].path, 0);
+        let mut transaction = table.scan().transaction().unwrap();
+        transaction.delete_positions(true, found).await.unwrap();
         warehouse.open().await.compact().await.unwrap();
-        assert_fails(
-            transaction.commit().await,
-            ErrorKind::Conflict,
-            &["replace", "removed a file"],
-        );
+        let words = ["replace", "removed a file"];
+        let error = assert_fails(transaction.commit().await, ErrorKind::Conflict, &words);
+        assert!(growler::lost_to_compaction(&error));
         assert_eq!(ids(table.scan()).await, [1, 2, 3, 4]);
     }
 }

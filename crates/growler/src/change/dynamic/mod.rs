@@ -1,0 +1,206 @@
+//! Dynamic overwrites, which replace the partitions that their input has rows in.
+
+mod grain;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use foldhash::HashSet;
+use futures::TryStreamExt;
+use grain::Grain;
+use growler_format::{Error, ErrorKind, Partition, PartitionSpec, Result};
+use growler_plan::FileTask;
+use roaring::RoaringTreemap;
+
+use super::inspect_input::InputRows;
+use super::remove::{Doomed, Hit, RowChange, last_column};
+use crate::PartitionBy;
+use crate::commit::Scope;
+use crate::write::BatchStream;
+
+/// The partitions of one grain that the input has rows in.
+struct Partitions {
+    grain: Grain,
+    written: HashSet<Partition>,
+}
+
+/// What a dynamic overwrite replaces.
+pub(super) struct Replacement {
+    target: Arc<Partitions>,
+    /// What the table's earlier specs would replace. If the caller named no grain, its job may have
+    /// been written for any of them, so no row outside these may go.
+    under_earlier_specs: Vec<Arc<Partitions>>,
+    /// The input's partitions under the current spec, if that is the grain.
+    of_current_spec: Option<HashSet<Partition>>,
+}
+
+impl RowChange {
+    /// Writes the new rows, and returns what they replace: nothing if there are none.
+    pub(super) async fn append_partitions(
+        &mut self,
+        named: Option<PartitionBy>,
+        batches: BatchStream,
+    ) -> Result<Option<Replacement>> {
+        let metadata = self.metadata.clone();
+        let (spec, schema) = (metadata.spec(), metadata.schema());
+        if self.snapshot.files.added.iter().any(|file| file.spec_id != spec.spec_id) {
+            let message = "the table's partitioning has changed since the files were written";
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        let current = Grain::of(spec, schema)?;
+        let (grain, earlier) = match named {
+            Some(terms) => {
+                (Grain::of(&PartitionSpec::new(&terms.into_terms()?, schema)?, schema)?, Vec::new())
+            }
+            None => {
+                let specs = metadata.specs().iter().map(|spec| Grain::of(spec, schema));
+                let mut earlier = specs.collect::<Result<Vec<_>>>()?;
+                earlier.retain(|earlier| !current.is_as_fine_as(earlier));
+                (current.clone(), earlier)
+            }
+        };
+        let is_current = grain == current;
+        let others = if is_current { earlier } else { vec![grain] };
+        let mut others = self.append_noting_partitions(others, batches).await?;
+
+        let files = &self.snapshot.files.added;
+        let of_current_spec =
+            is_current.then(|| files.iter().map(|file| file.partition.clone()).collect());
+        let target = match is_current {
+            true => {
+                let written = files.iter().filter_map(|it| current.of_file(spec, &it.partition));
+                Arc::new(Partitions { written: written.collect(), grain: current })
+            }
+            false => others.remove(0),
+        };
+        let replacement = Replacement { target, under_earlier_specs: others, of_current_spec };
+        Ok((!files.is_empty()).then_some(replacement))
+    }
+
+    /// Writes the new rows, and returns their partitions in each of `grains`.
+    async fn append_noting_partitions(
+        &mut self,
+        grains: Vec<Grain>,
+        batches: BatchStream,
+    ) -> Result<Vec<Arc<Partitions>>> {
+        if grains.is_empty() {
+            return self.append(batches).await.map(|()| Vec::new());
+        }
+        let columns = grains.iter().flat_map(Grain::sources).collect();
+        let noted =
+            grains.into_iter().map(|grain| Partitions { grain, written: HashSet::default() });
+        let noted = Arc::new(Mutex::new(noted.collect::<Vec<_>>()));
+        let shared = noted.clone();
+        let note = move |InputRows { mut columns, count, .. }: InputRows<'_>| {
+            let mut noted = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            for Partitions { grain, written } in noted.iter_mut() {
+                grain.for_each_row(columns, count, |_, partition| {
+                    if !written.contains(partition) {
+                        written.insert(partition.clone());
+                    }
+                })?;
+                columns = &columns[grain.width()..];
+            }
+            Ok(())
+        };
+        self.append_inspected(batches, columns, note).await?;
+        let mut noted = noted.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(noted.drain(..).map(Arc::new).collect())
+    }
+
+    pub(super) async fn remove_partitions(&mut self, replacement: &Replacement) -> Result<()> {
+        let Replacement { target, under_earlier_specs, of_current_spec } = replacement;
+        let planner = self.planner(target.grain.covering_filter(&target.written)).await?;
+        let tasks = self.scan().plan_with(planner.clone()).await?;
+        let this = &*self;
+        let hits = self.search(tasks, |task| async move {
+            let task = task.unfiltered();
+            let hit = match target.hold_file(&task) {
+                Some(true) => this.returned_by(task).await?,
+                Some(false) => None,
+                None => this.hit(this.positions_by(target, &task, true).await?, task).await?,
+            };
+            if let Some(hit) = &hit {
+                for earlier in under_earlier_specs {
+                    this.check_replaced_under(earlier, hit, &target.grain).await?;
+                }
+            }
+            Ok(hit)
+        });
+        let hits = hits.await?;
+        if of_current_spec.is_some() {
+            self.snapshot.notes.insert("replace-partitions".to_owned(), "true".to_owned());
+        }
+        let partitions = of_current_spec.clone().map(|it| (self.metadata.spec().spec_id, it));
+        self.finish_removal(hits, Scope { planner, partitions }, true).await
+    }
+
+    /// Refuses to remove rows that lie outside `earlier`.
+    async fn check_replaced_under(
+        &self,
+        earlier: &Arc<Partitions>,
+        hit: &Hit,
+        now: &Grain,
+    ) -> Result<()> {
+        let keeps_rows = match (earlier.hold_file(&hit.task), &hit.rows) {
+            (Some(is_held), _) => !is_held,
+            (None, Doomed::All(_)) => {
+                !self.positions_by(earlier, &hit.task, false).await?.is_empty()
+            }
+            (None, Doomed::At(doomed)) => {
+                !self.positions_by(earlier, &hit.task, false).await?.is_disjoint(doomed)
+            }
+        };
+        if !keeps_rows {
+            return Ok(());
+        }
+        let (then, now) = (earlier.grain.describe(), now.describe());
+        let layout = if now.is_empty() {
+            "is not partitioned".to_owned()
+        } else {
+            format!("is partitioned by {now}")
+        };
+        Err(Error::invalid(format!(
+            "the table {layout}, so this overwrite would remove rows that it kept while the table \
+             was partitioned by {then}. Name what the input replaces: `--dynamic-by '{then}'` keeps \
+             those rows, and `--dynamic-by '{now}'` removes them (in Rust, `overwrite_by`; in SQL, \
+             `SET growler.overwrite_by`)"
+        )))
+    }
+
+    /// The live rows of a file that lie within `partitions`, or else those that lie outside.
+    async fn positions_by(
+        &self,
+        partitions: &Arc<Partitions>,
+        task: &FileTask,
+        within: bool,
+    ) -> Result<RoaringTreemap> {
+        let mut batches = self.read(task.clone(), partitions.grain.sources());
+        let mut found = RoaringTreemap::new();
+        while let Some(batch) = batches.try_next().await? {
+            let partitions = partitions.clone();
+            let searching = self.table.runtime().compute(move || {
+                let positions: Vec<u64> = last_column(&batch).collect();
+                partitions.grain.for_each_row(
+                    batch.columns(),
+                    positions.len(),
+                    |row, partition| {
+                        if partitions.written.contains(partition) == within {
+                            found.insert(positions[row]);
+                        }
+                    },
+                )?;
+                Ok(found)
+            });
+            found = searching.await?;
+        }
+        Ok(found)
+    }
+}
+
+impl Partitions {
+    /// Whether they hold all of a file's rows or none; unknown if the rows must be read to tell.
+    fn hold_file(&self, task: &FileTask) -> Option<bool> {
+        let partition = self.grain.of_file(task.spec(), &task.file().partition)?;
+        Some(self.written.contains(&partition))
+    }
+}

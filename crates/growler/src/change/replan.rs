@@ -1,0 +1,94 @@
+//! Working a transaction's changes out again, after a compaction has moved the rows that they remove.
+
+use std::collections::BTreeMap;
+
+use growler_format::Result;
+
+use super::Transaction;
+use super::remove::{Removal, RowChange};
+use crate::commit::{Change, Commit, Holds, lost_to_compaction};
+use crate::{ErrorKind, WriteOptions};
+
+/// Only writers that ignore claims can make a change lose this often.
+const MOST_PLANS: u32 = 20;
+
+/// What it takes to work one step out again.
+pub(super) struct Replay {
+    pub(super) removal: Removal,
+    pub(super) options: WriteOptions,
+    /// How many of the snapshot's added files hold only the step's input, and so can stay.
+    pub(super) input_files: usize,
+}
+
+/// The replays of a transaction's steps, by the position of their change.
+#[derive(Default)]
+pub(super) struct Replays {
+    steps: BTreeMap<usize, Replay>,
+    /// Some step has no replay.
+    is_incomplete: bool,
+}
+
+impl Replays {
+    pub(super) fn add(&mut self, position: usize, replay: Replay) {
+        // An upsert's replay holds its input, and several must not add up past the memory budget.
+        let held: usize = self.steps.values().map(|it| it.removal.input_bytes()).sum();
+        let own = replay.removal.input_bytes();
+        self.is_incomplete |= matches!(replay.removal, Removal::Positions(..))
+            || (held > 0 && own > 0 && held + own > replay.options.memory / 4);
+        self.steps.insert(position, replay);
+        if self.is_incomplete {
+            self.steps.clear();
+        }
+    }
+}
+
+impl Transaction {
+    /// Commits, and plans again for as long as only compactions stand in the way.
+    pub(super) async fn commit_or_replan(&mut self) -> Result<Commit> {
+        let mut started_ms = self.table.runtime().now_ms();
+        let mut plans = 1;
+        loop {
+            let conflict = match self.pending.try_commit().await {
+                Err(error) if lost_to_compaction(&error) => error,
+                outcome => return outcome,
+            };
+            if self.replays.is_incomplete || plans == MOST_PLANS || !self.pending.has_same_layout()
+            {
+                return Err(conflict);
+            }
+            tracing::info!("{conflict}; planning again");
+            if plans > 1 {
+                self.pending.claim.make(Holds::Removals, started_ms).await;
+            }
+            started_ms = self.table.runtime().now_ms();
+            plans += 1;
+            self.pending.rebase().await?;
+            self.replan().await.map_err(|error| match error.kind() {
+                // A later compaction and an expiry have taken the files of this version too.
+                ErrorKind::NotFound => conflict,
+                _ => error,
+            })?;
+        }
+    }
+
+    async fn replan(&mut self) -> Result<()> {
+        for (position, change) in std::mem::take(&mut self.pending.changes).into_iter().enumerate()
+        {
+            let change = match (change, self.replays.steps.get(&position)) {
+                (Change::Snapshot(mut snapshot), Some(replay)) => {
+                    snapshot.truncate(replay.input_files, &self.table).await;
+                    let metadata = self.pending.preview().await?;
+                    let mut change = RowChange::new(self, metadata);
+                    // The snapshot keeps its id, to which a later step may have pointed a tag.
+                    change.snapshot = *snapshot;
+                    change.options = replay.options.clone();
+                    change.remove_rows(&replay.removal).await?;
+                    Change::Snapshot(Box::new(change.snapshot))
+                }
+                (change, _) => change,
+            };
+            self.pending.changes.push(change);
+        }
+        Ok(())
+    }
+}

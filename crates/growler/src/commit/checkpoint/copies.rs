@@ -1,0 +1,88 @@
+//! Keeping the copies of checkpoints current as refs move and snapshots expire.
+
+use std::cmp::Reverse;
+
+use growler_format::{MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
+
+use super::resolve::{ProvenAncestors, values_at};
+use super::stored::{
+    FEW_CHECKPOINTS, Record, SavedCopy, all_copies, copies_of, has_copies, mentions_checkpoints,
+    refs_with_copies, remove_copies, store_copies,
+};
+
+/// Another engine may roll back to one of this many recent snapshots, and then expire it.
+const RECENT_COPIES: usize = 10;
+
+/// The updates that follow when the branch or tag `name` has been moved or removed.
+pub(in crate::commit) fn after_ref_change(
+    metadata: &TableMetadata,
+    name: &str,
+    proven: &ProvenAncestors,
+) -> Result<Vec<Update>> {
+    let (name, removal, inherited) = match metadata.refs().contains_key(name) {
+        true => (name, None, Vec::new()),
+        // The newest copy of all must stay, so main takes over those of a ref that is gone.
+        false => (MAIN_BRANCH, Some(remove_copies([name])), copies_of(metadata, name)?),
+    };
+    if removal.is_some() && inherited.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Some(copies) = renewed_copies(metadata, name, inherited, proven)? else {
+        return Ok(Vec::new());
+    };
+    let is_empty = |copies: &[SavedCopy]| copies.iter().all(|copy| copy.values.is_empty());
+    if is_empty(&copies)
+        && is_empty(&all_copies(metadata)?)
+        && !metadata.snapshots().iter().any(|snapshot| mentions_checkpoints(snapshot))
+    {
+        return Ok(vec![remove_copies(refs_with_copies(metadata))]);
+    }
+    Ok(store_copies(metadata, name, &copies)?.into_iter().chain(removal).collect())
+}
+
+/// The updates that let every ref keep its checkpoints when the snapshots before it expire.
+pub(in crate::commit) fn before_expiry(
+    metadata: &TableMetadata,
+    proven: &ProvenAncestors,
+) -> Result<Vec<Update>> {
+    let mut updates = Vec::new();
+    for name in metadata.refs().keys().filter(|_| has_copies(metadata)) {
+        if let Some(copies) = renewed_copies(metadata, name, Vec::new(), proven)? {
+            updates.extend(store_copies(metadata, name, &copies)?);
+        }
+    }
+    Ok(updates)
+}
+
+/// The copies that a ref should have; none if it needs none, or its checkpoints are unknown.
+fn renewed_copies(
+    metadata: &TableMetadata,
+    name: &str,
+    inherited: Vec<SavedCopy>,
+    proven: &ProvenAncestors,
+) -> Result<Option<Vec<SavedCopy>>> {
+    let Some(reference) = metadata.refs().get(name) else { return Ok(None) };
+    let head = metadata.snapshot(reference.snapshot_id)?;
+    let record = Record::read(metadata, head)?;
+    // Nobody commits on top of a tag, so a complete summary is all that it needs.
+    if (reference.kind == RefKind::Tag && record.is_complete)
+        || (record.values.is_empty() && !has_copies(metadata))
+    {
+        return Ok(None);
+    }
+    let Some(values) = values_at(metadata, head, proven)? else { return Ok(None) };
+    let has_removed = record.previous.iter().flatten().any(|(name, _)| !values.contains_key(name));
+    let keeps_recent = values.len() <= FEW_CHECKPOINTS && !has_removed;
+    let own = SavedCopy::new(head, values);
+
+    let mut others = copies_of(metadata, name)?;
+    others.extend(inherited);
+    others.retain(|copy| copy.snapshot_id != own.snapshot_id);
+    others.sort_by_key(|copy| Reverse(copy.age));
+    others.dedup_by_key(|copy| copy.snapshot_id);
+    // After a rollback, the newest copy is not the ref's own.
+    let newer = others.first().is_some_and(|copy| copy.age > own.age);
+    others.truncate(if keeps_recent { RECENT_COPIES - 1 } else { usize::from(newer) });
+    others.insert(0, own);
+    Ok(Some(others))
+}

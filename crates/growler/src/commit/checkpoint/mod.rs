@@ -1,0 +1,179 @@
+//! Named values, such as queue offsets, that change atomically with a branch's rows.
+//!
+//! A snapshot that Growler writes has its branch's checkpoints in its summary or, if there are many,
+//! only those that it moved. Another engine's snapshot moves none. Since that engine may expire
+//! Growler's snapshots, a table property for each ref keeps a copy of the values.
+
+mod copies;
+mod resolve;
+mod stored;
+
+use std::collections::BTreeMap;
+
+use growler_format::{Error, ErrorKind, MAIN_BRANCH, Result, TableMetadata};
+
+pub(super) use copies::{after_ref_change, before_expiry};
+pub(crate) use resolve::ProvenAncestors;
+use resolve::values_at;
+use stored::{FEW_CHECKPOINTS, Previous, Record, Values, copies_of};
+
+use crate::Table;
+
+/// A move of one checkpoint.
+#[derive(Clone, Debug)]
+pub(crate) struct Checkpoint {
+    pub(crate) name: String,
+    pub(crate) expected: Option<String>,
+    pub(crate) value: String,
+}
+
+/// What one commit does to checkpoints. Removals come first, then the moves in their order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CheckpointChanges {
+    moves: Vec<Checkpoint>,
+    removals: Vec<String>,
+    /// The caller vouches for the last saved values, should the true ones be unknown.
+    pub(crate) is_confirmed: bool,
+}
+
+impl CheckpointChanges {
+    pub(crate) fn push(&mut self, checkpoint: Checkpoint) {
+        self.moves.push(checkpoint);
+    }
+
+    pub(crate) fn remove(&mut self, name: String) {
+        self.moves.retain(|earlier| earlier.name != name);
+        self.removals.push(name);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.moves.is_empty() && self.removals.is_empty() && !self.is_confirmed
+    }
+
+    /// Refuses checkpoints that all end where they began, since the same commit could land again.
+    pub(crate) fn check_any_moves(&self) -> Result<()> {
+        let mut ends = BTreeMap::new();
+        for Checkpoint { name, expected, value } in &self.moves {
+            ends.entry(name).or_insert((expected, value)).1 = value;
+        }
+        let stays = |(start, end): &(&Option<String>, &String)| start.as_ref() == Some(end);
+        match ends.first_key_value() {
+            Some((name, (_, value))) if ends.values().all(stays) => Err(Error::invalid(format!(
+                "the commit adds rows but leaves checkpoint `{name}` at `{value}`, so repeating it \
+                 would add them again; give the checkpoint a new value"
+            ))
+            .with_value(value)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The summary entries for the next snapshot on `branch`, once each move is seen to start from
+    /// where its writer thought.
+    pub(crate) fn summary(
+        &self,
+        metadata: &TableMetadata,
+        branch: &str,
+        proven: &ProvenAncestors,
+    ) -> Result<BTreeMap<String, String>> {
+        let record = match known_values(metadata, branch, proven)? {
+            Some(before) => {
+                let (mut values, previous) = self.apply(before, metadata, branch)?;
+                let is_first = !metadata.refs().contains_key(branch);
+                let is_complete = is_first || values.len() <= FEW_CHECKPOINTS;
+                values.retain(|name, _| is_complete || previous.contains_key(name));
+                Record { values, is_complete, previous: Some(previous) }
+            }
+            None if self.is_confirmed => {
+                let (values, _) = self.apply(last_saved(metadata, branch)?, metadata, branch)?;
+                Record { values, is_complete: true, previous: None }
+            }
+            // A writer that uses no checkpoint goes on, and leaves them unknown.
+            None if self.is_empty() => Record::unchanged(),
+            None => return Err(unknown(metadata, branch)?),
+        };
+        record.into_summary()
+    }
+
+    fn apply(
+        &self,
+        mut values: Values,
+        metadata: &TableMetadata,
+        branch: &str,
+    ) -> Result<(Values, Previous)> {
+        let mut previous = Previous::new();
+        for name in &self.removals {
+            previous.entry(name.clone()).or_insert(values.remove(name));
+        }
+        for Checkpoint { name, expected, value } in &self.moves {
+            let found = values.insert(name.clone(), value.clone());
+            if found != *expected {
+                let [found, expected] = [&found, expected].map(|value| {
+                    value.as_ref().map_or("unset".to_owned(), |value| format!("`{value}`"))
+                });
+                let head = metadata.refs().get(branch);
+                let at =
+                    head.map_or(String::new(), |it| format!(" in snapshot {}", it.snapshot_id));
+                let message = format!(
+                    "checkpoint `{name}` is {found}{at}, not {expected} as this writer expected"
+                );
+                return Err(Error::new(ErrorKind::Conflict, message));
+            }
+            previous.entry(name.clone()).or_insert(found);
+        }
+        previous.retain(|name, before| before.as_ref() != values.get(name));
+        Ok((values, previous))
+    }
+}
+
+impl Table {
+    /// The value that the checkpoint called `name` has on the main branch, in the version that this
+    /// handle shows. See [`Write::checkpoint`](crate::Write::checkpoint).
+    ///
+    /// Fails with [`ErrorKind::Conflict`] if another engine has left too little history to tell.
+    /// [`Transaction::confirm_checkpoints`](crate::Transaction::confirm_checkpoints) settles that.
+    pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.checkpoints(MAIN_BRANCH)?.remove(name))
+    }
+
+    /// Every checkpoint of a branch, by name. Fails as [`Table::checkpoint`] does.
+    pub fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
+        let metadata = self.metadata();
+        match known_values(&metadata, branch, &self.proven_ancestors())? {
+            Some(values) => Ok(values),
+            None => Err(unknown(&metadata, branch)?),
+        }
+    }
+}
+
+fn known_values(
+    metadata: &TableMetadata,
+    branch: &str,
+    proven: &ProvenAncestors,
+) -> Result<Option<Values>> {
+    match metadata.refs().get(branch) {
+        Some(head) => values_at(metadata, metadata.snapshot(head.snapshot_id)?, proven),
+        None => Ok(Some(Values::new())),
+    }
+}
+
+/// The values from when Growler last saw `branch`. One that it never saw was made from main.
+fn last_saved(metadata: &TableMetadata, branch: &str) -> Result<Values> {
+    let mut copies =
+        copies_of(metadata, branch)?.into_iter().chain(copies_of(metadata, MAIN_BRANCH)?);
+    Ok(copies.next().map(|copy| copy.values).unwrap_or_default())
+}
+
+fn unknown(metadata: &TableMetadata, branch: &str) -> Result<Error> {
+    let saved = last_saved(metadata, branch)?;
+    let mut shown: Vec<String> =
+        saved.iter().take(FEW_CHECKPOINTS).map(|(name, value)| format!("{name}={value}")).collect();
+    shown.extend((saved.len() > shown.len()).then(|| "…".to_owned()));
+    let shown = if shown.is_empty() { "none".to_owned() } else { shown.join(", ") };
+    let message = format!(
+        "the checkpoints of `{branch}` are unknown, since another engine has changed the table and \
+         the history that is left does not show how. The last saved values are: {shown}. If nobody \
+         has rolled the table back or replaced it since, `growler checkpoint TABLE --confirm` \
+         (`Transaction::confirm_checkpoints`) restores them"
+    );
+    Ok(Error::new(ErrorKind::Conflict, message))
+}

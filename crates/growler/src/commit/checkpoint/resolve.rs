@@ -1,0 +1,115 @@
+//! Working out the checkpoints of a snapshot, of whose history other engines may have left little.
+//!
+//! Every rule here proves its answer. Where none applies, the values are unknown: a guess that is
+//! too early doubles rows, and one that is too late loses them.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use growler_format::{RefKind, Result, Snapshot, TableMetadata};
+
+use super::stored::{Record, SavedCopy, Values, all_copies, has_copies};
+use crate::Table;
+use crate::commit::lineage::has_manifest_of;
+
+/// For some snapshots, an expired ancestor that their manifests prove.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ProvenAncestors(Arc<HashMap<i64, i64>>);
+
+impl ProvenAncestors {
+    /// Looks into the manifest list of each branch whose checkpoints metadata alone cannot tell.
+    /// A branch whose list cannot be read stays unknown.
+    pub(crate) async fn find(table: &Table, metadata: &Arc<TableMetadata>) -> Self {
+        let mut proven = HashMap::default();
+        let copies = all_copies(metadata).unwrap_or_default();
+        let Some(newest) = newest_copy(&copies) else { return Self::default() };
+        for branch in metadata.refs().values().filter(|it| it.kind == RefKind::Branch) {
+            if let Ok(head) = metadata.snapshot(branch.snapshot_id)
+                && let Ok(None) = values_at(metadata, head, &Self::default())
+                && let Ok(true) = has_manifest_of(table, metadata, head, newest.snapshot_id).await
+            {
+                proven.insert(head.snapshot_id, newest.snapshot_id);
+            }
+        }
+        Self(Arc::new(proven))
+    }
+}
+
+/// The checkpoints at `head`, or none if they are unknown.
+pub(super) fn values_at(
+    metadata: &TableMetadata,
+    head: &Arc<Snapshot>,
+    proven: &ProvenAncestors,
+) -> Result<Option<Values>> {
+    let own = Record::read(metadata, head)?;
+    if own.is_complete {
+        return Ok(Some(own.values));
+    }
+    let copies = all_copies(metadata)?;
+    let copy_of = |id: i64| Some(copies.iter().find(|it| it.snapshot_id == id)?.values.clone());
+
+    // The snapshots, newest first, whose moves are still to be applied to `start`.
+    let mut later: Vec<(&Snapshot, Record)> = Vec::new();
+    let mut start = None;
+    for snapshot in metadata.ancestry(head) {
+        let record = Record::read(metadata, snapshot)?;
+        if record.is_complete {
+            start = Some(record.values);
+            break;
+        }
+        start = copy_of(snapshot.snapshot_id);
+        if start.is_some() {
+            break;
+        }
+        later.push((snapshot, record));
+    }
+    start = start.or_else(|| copy_of(later.last()?.0.parent_snapshot_id?));
+    if start.is_none()
+        && let Some((position, values)) = undo_to_one_of(metadata, &copies, &later)?
+    {
+        later.truncate(position);
+        start = Some(values);
+    }
+    start = start.or_else(|| {
+        // Each move leaves a copy, so none lies between the newest copy and its descendants.
+        let ancestor = later.iter().find_map(|(snapshot, _)| proven.0.get(&snapshot.snapshot_id));
+        let newest = newest_copy(&copies).filter(|it| Some(&it.snapshot_id) == ancestor);
+        newest.map(|it| it.values.clone())
+    });
+    start = start.or_else(|| (!has_copies(metadata)).then(Values::new));
+    Ok(start.and_then(|start| {
+        later.iter().rev().try_fold(start, |values, (_, record)| record.redo(values))
+    }))
+}
+
+/// Goes back from each copy, undoing moves, until one of `targets` is met. Returns which that is,
+/// and its values.
+fn undo_to_one_of(
+    metadata: &TableMetadata,
+    copies: &[SavedCopy],
+    targets: &[(&Snapshot, Record)],
+) -> Result<Option<(usize, Values)>> {
+    let positions: HashMap<i64, usize> =
+        targets.iter().map(|(snapshot, _)| snapshot.snapshot_id).zip(0..).collect();
+    for copy in copies {
+        let Ok(descendant) = metadata.snapshot(copy.snapshot_id) else { continue };
+        let mut values = copy.values.clone();
+        for snapshot in metadata.ancestry(descendant) {
+            if let Some(position) = positions.get(&snapshot.snapshot_id) {
+                return Ok(Some((*position, values)));
+            }
+            match Record::read(metadata, snapshot)?.undo(values) {
+                Some(earlier) => values = earlier,
+                None => break,
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// The copy of the latest snapshot. In v1 two can have the same time, and then neither counts.
+fn newest_copy(copies: &[SavedCopy]) -> Option<&SavedCopy> {
+    let newest = copies.iter().max_by_key(|copy| copy.age)?;
+    let is_rival = |it: &SavedCopy| it.age == newest.age && it.snapshot_id != newest.snapshot_id;
+    (!copies.iter().any(is_rival)).then_some(newest)
+}

@@ -1,0 +1,104 @@
+//! Checking data files that were written apart from their commit, and handed to it.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::manifest::{DataFile, ManifestContent};
+use growler_format::{Error, ErrorKind, Operation, Result, Snapshot, TableMetadata};
+
+use super::lineage::Age;
+use crate::Table;
+
+/// Iceberg Java lets a snapshot's time lie this far before that of the version it builds on.
+const CLOCK_SKEW_MS: i64 = 60_000;
+
+#[derive(Default)]
+pub(crate) struct HandedFiles {
+    sizes: HashMap<String, i64>,
+    /// No older snapshot can have any of the files.
+    written_at: Option<Age>,
+    are_stored: bool,
+    /// The snapshots that earlier attempts have searched.
+    searched: HashSet<i64>,
+}
+
+impl HandedFiles {
+    /// Takes all of `files`, or none if one has been handed in before.
+    pub(crate) fn add(&mut self, files: &[DataFile], written_at: Age) -> Result<()> {
+        let mut new = HashMap::default();
+        for file in files {
+            if new.insert(file.path.clone(), file.file_size).is_some()
+                || self.sizes.contains_key(&file.path)
+            {
+                return Err(Error::invalid("the file was handed in twice").in_file(&file.path));
+            }
+        }
+        if !new.is_empty() {
+            self.written_at = Some(self.written_at.map_or(written_at, |it| it.min(written_at)));
+            self.sizes.extend(new);
+        }
+        Ok(())
+    }
+
+    /// Refuses files that an earlier commit on the way to `parent` has added, even if compaction
+    /// has replaced them since, and files that are gone.
+    pub(super) async fn check(
+        &mut self,
+        table: &Table,
+        metadata: &Arc<TableMetadata>,
+        parent: Option<&Arc<Snapshot>>,
+    ) -> Result<()> {
+        let Some((sequence_number, time_ms)) = self.written_at else { return Ok(()) };
+        let is_later = |snapshot: &&Arc<Snapshot>| match sequence_number {
+            0 => snapshot.timestamp_ms.saturating_add(CLOCK_SKEW_MS) >= time_ms,
+            _ => snapshot.sequence_number >= sequence_number,
+        };
+        let ancestry = parent.into_iter().flat_map(|parent| metadata.ancestry(parent));
+        let later: Vec<_> = ancestry.take_while(is_later).collect();
+        for snapshot in later {
+            // The oldest snapshot that is left stands for all that expired before it.
+            let is_oldest =
+                snapshot.parent_snapshot_id.is_none_or(|id| metadata.snapshot(id).is_err());
+            let adds_rows =
+                !matches!(snapshot.operation(), Some(Operation::Replace | Operation::Delete));
+            if self.searched.contains(&snapshot.snapshot_id) || !(is_oldest || adds_rows) {
+                continue;
+            }
+            let (mut manifests, _) = table.manifest_list(metadata, snapshot).await?;
+            manifests.retain(|manifest| {
+                manifest.content == ManifestContent::Data
+                    && manifest.sequence_number >= sequence_number
+                    && (is_oldest || manifest.added_snapshot_id == snapshot.snapshot_id)
+            });
+            let mut listed = table.manifest_entries(metadata, manifests);
+            while let Some(entries) = listed.try_next().await? {
+                if let Some(entry) =
+                    entries.iter().find(|it| self.sizes.contains_key(&it.file.path))
+                {
+                    let message = "an earlier commit has added this file to the table already";
+                    return Err(
+                        Error::new(ErrorKind::AlreadyExists, message).in_file(&entry.file.path)
+                    );
+                }
+            }
+            self.searched.insert(snapshot.snapshot_id);
+        }
+        if !self.are_stored {
+            let checks: Vec<_> =
+                self.sizes.iter().map(|(path, size)| check_stored(table, path, *size)).collect();
+            stream::iter(checks).buffer_unordered(32).try_collect::<()>().await?;
+            self.are_stored = true;
+        }
+        Ok(())
+    }
+}
+
+async fn check_stored(table: &Table, path: &str, size: i64) -> Result<()> {
+    let error = match table.storage().stat(path).await? {
+        Some(stored) if stored.size == size as u64 => return Ok(()),
+        Some(_) => Error::corrupt("the file has changed since it was written"),
+        None => Error::new(ErrorKind::NotFound, "the file is gone; its rows must be written again"),
+    };
+    Err(error.in_file(path))
+}

@@ -1,0 +1,134 @@
+//! Which snapshots descend from which, also when those between them have expired.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
+use serde::{Deserialize, Serialize};
+
+use crate::Table;
+
+/// For each snapshot whose parent Growler has expired, the nearest ancestor that was kept.
+const ANCESTORS_PROPERTY: &str = "growler.kept-ancestors";
+
+/// Orders snapshots by their sequence number and, since that is always 0 in v1, their time.
+pub(crate) type Age = (i64, i64);
+
+pub(crate) fn age(snapshot: &Snapshot) -> Age {
+    (snapshot.sequence_number, snapshot.timestamp_ms)
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Ancestor {
+    snapshot_id: i64,
+    /// How many commits lie from it to its descendant.
+    commits: u64,
+}
+
+/// How a branch's head stands to another snapshot, the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Relation {
+    /// The target has all of the head's commits.
+    Ahead,
+    /// The head has all of the target's commits, and this many more if that is known.
+    Behind(Option<u64>),
+    /// Each has commits that the other lacks: the head, this many.
+    Diverged(u64),
+    /// Too much history has expired to tell.
+    Unknown,
+}
+
+pub(crate) async fn relation(
+    table: &Table,
+    metadata: &Arc<TableMetadata>,
+    head: &Snapshot,
+    target: &Snapshot,
+) -> Result<Relation> {
+    let lineage = Lineage::new(metadata)?;
+    let of_target: HashMap<i64, u64> =
+        lineage.of(target.snapshot_id).map(|it| (it.snapshot_id, it.commits)).collect();
+    let shared = lineage
+        .of(head.snapshot_id)
+        .find_map(|it| Some((it.commits, of_target.get(&it.snapshot_id)?)));
+    Ok(match shared {
+        Some((0, _)) => Relation::Ahead,
+        Some((commits, 0)) => Relation::Behind(Some(commits)),
+        Some((commits, _)) => Relation::Diverged(commits),
+        None if has_manifest_of(table, metadata, target, head.snapshot_id).await? => {
+            Relation::Ahead
+        }
+        None if has_manifest_of(table, metadata, head, target.snapshot_id).await? => {
+            Relation::Behind(None)
+        }
+        None => Relation::Unknown,
+    })
+}
+
+/// Whether `snapshot` has a manifest that the snapshot `author` wrote. Manifests pass only from
+/// parent to child, so that proves `author` to be an ancestor.
+pub(super) async fn has_manifest_of(
+    table: &Table,
+    metadata: &Arc<TableMetadata>,
+    snapshot: &Snapshot,
+    author: i64,
+) -> Result<bool> {
+    let (manifests, _) = table.manifest_list(metadata, snapshot).await?;
+    Ok(manifests.iter().any(|manifest| manifest.added_snapshot_id == author))
+}
+
+/// The update, if one is needed, that keeps ancestry known once `expiring` have gone.
+pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Result<Option<Update>> {
+    let lineage = Lineage::new(metadata)?;
+    let expiring: HashSet<i64> = expiring.iter().copied().collect();
+    let is_kept = |id: i64| !expiring.contains(&id) && metadata.snapshot(id).is_ok();
+    let orphans = (metadata.snapshots().iter())
+        .filter(|it| is_kept(it.snapshot_id) && !it.parent_snapshot_id.is_some_and(is_kept));
+    let ancestors: BTreeMap<i64, Ancestor> = orphans
+        .filter_map(|orphan| {
+            let ancestor =
+                lineage.of(orphan.snapshot_id).skip(1).find(|it| is_kept(it.snapshot_id));
+            Some((orphan.snapshot_id, ancestor?))
+        })
+        .collect();
+    let key = ANCESTORS_PROPERTY.to_owned();
+    Ok(if ancestors == lineage.kept_ancestors {
+        None
+    } else if ancestors.is_empty() {
+        Some(Update::RemoveProperties { removals: vec![key] })
+    } else {
+        let json = serde_json::to_string(&ancestors).map_err(Error::invalid)?;
+        Some(Update::SetProperties { updates: [(key, json)].into() })
+    })
+}
+
+struct Lineage<'a> {
+    metadata: &'a TableMetadata,
+    kept_ancestors: BTreeMap<i64, Ancestor>,
+}
+
+impl<'a> Lineage<'a> {
+    fn new(metadata: &'a TableMetadata) -> Result<Self> {
+        let json = metadata.properties().get(ANCESTORS_PROPERTY).map_or("{}", String::as_str);
+        let kept_ancestors = serde_json::from_str(json).map_err(|error| {
+            Error::corrupt(format!("table property {ANCESTORS_PROPERTY}: {error}"))
+        })?;
+        Ok(Self { metadata, kept_ancestors })
+    }
+
+    /// The snapshot itself, and then its known ancestors from the nearest on.
+    fn of(&self, snapshot_id: i64) -> impl Iterator<Item = Ancestor> {
+        let step = |from: &Ancestor| {
+            let next = self.kept_ancestors.get(&from.snapshot_id).copied().or_else(|| {
+                let snapshot_id =
+                    self.metadata.snapshot(from.snapshot_id).ok()?.parent_snapshot_id?;
+                Some(Ancestor { snapshot_id, commits: 1 })
+            })?;
+            Some(Ancestor { commits: from.commits.saturating_add(next.commits), ..next })
+        };
+        // The count ends the walk in damaged metadata whose parents form a ring.
+        let most = self.metadata.snapshots().len() + self.kept_ancestors.len() + 1;
+        std::iter::successors(Some(Ancestor { snapshot_id, commits: 0 }), step).take(most)
+    }
+}
