@@ -37,7 +37,7 @@ pub(crate) struct Overwrite {
 impl Overwrite {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
-        let input = self.rows.open()?;
+        let input = self.rows.open()?.filling_absent_keys();
         input.refuse_blank()?;
         let writing =
             self.rows.write(&table, &input, |batches| match (self.filter, self.dynamic_by) {
@@ -112,7 +112,11 @@ enum MissingChoice {
 impl Upsert {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
-        let (input, keys) = (self.rows.open()?, self.on.iter().map(|key| key.trim()));
+        let input = match self.missing {
+            Some(MissingChoice::Null) => self.rows.open()?.filling_absent_keys(),
+            _ => self.rows.open()?,
+        };
+        let keys = self.on.iter().map(|key| key.trim());
         let options = match self.missing {
             Some(MissingChoice::Keep) => WriteOptions::new().missing(Missing::Keep),
             Some(MissingChoice::Null) => WriteOptions::new().missing(Missing::Null),

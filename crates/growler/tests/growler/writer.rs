@@ -60,7 +60,8 @@ async fn a_writer_that_lost_rows_to_storage_cannot_commit_the_rest() {
     writer.write(numbered([1])).await.unwrap();
     warehouse.store.inject(Verb::Put, ".parquet", Fault::FailBefore);
     assert_fails(writer.write(numbered([2])).await, ErrorKind::Io, &["injected"]);
-    assert_fails(writer.commit().await, ErrorKind::Io, &["earlier write failed"]);
+    assert_fails(writer.commit().await, ErrorKind::Io, &["earlier call failed"]);
+    writer.abort().await;
     assert_eq!(warehouse.files().await, before);
 
     writer.write(numbered([3])).await.unwrap();

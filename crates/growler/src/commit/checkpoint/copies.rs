@@ -82,7 +82,15 @@ fn renewed_copies(
     others.dedup_by_key(|copy| copy.snapshot_id);
     // After a rollback, the newest copy is not the ref's own.
     let newer = others.first().is_some_and(|copy| copy.age > own.age);
+    let newest_id = others.first().filter(|_| newer).map(|copy| copy.snapshot_id);
+    others.retain(|copy| Some(copy.snapshot_id) == newest_id || is_within_reach(metadata, copy));
     others.truncate(if keeps_recent { RECENT_COPIES - 1 } else { usize::from(newer) });
     others.insert(0, own);
     Ok(Some(others))
+}
+
+/// Whether the snapshot of a copy, or a child of it, has not expired.
+fn is_within_reach(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
+    let id = copy.snapshot_id;
+    metadata.snapshot(id).is_ok() || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
 }

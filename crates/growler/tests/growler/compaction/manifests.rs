@@ -41,8 +41,8 @@ async fn regrouped_entries_keep_their_spec_and_all_their_numbers() {
     }
 }
 
-/// Adds files that exist in metadata alone, one in each of these partitions, in one commit.
-async fn add_files(table: &Table, partitions: impl Iterator<Item = i64>) {
+/// Adds files that hold nothing, one in each of these partitions, in one commit.
+async fn add_files(warehouse: &Warehouse, table: &Table, partitions: impl Iterator<Item = i64>) {
     let files = partitions.map(|id| {
         let mut file = DataFile::default();
         (file.path, file.partition) = (format!("{LOCATION}/{id}"), vec![Some(Value::Integer(id))]);
@@ -50,6 +50,9 @@ async fn add_files(table: &Table, partitions: impl Iterator<Item = i64>) {
         file
     });
     let files: Vec<DataFile> = files.collect();
+    for file in &files {
+        warehouse.write(&file.path, vec![0; 100]).await;
+    }
     let written = serde_json::json!({"table-uuid": table.metadata().table_uuid(), "files": files});
     let mut transaction = table.transaction();
     transaction.append_files(serde_json::from_value(written).unwrap()).unwrap();
@@ -61,9 +64,9 @@ async fn overlapping_manifests_get_ranges_that_lie_apart_within_any_budget() {
     for memory in [1 << 30, 1] {
         let (warehouse, table) = create(COPY_ON_WRITE, "id long", "id").await;
         for start in 0..10 {
-            add_files(&table, (start..9000).step_by(10)).await;
+            add_files(&warehouse, &table, (start..9000).step_by(10)).await;
         }
-        add_files(&table, 10_000..10_900).await;
+        add_files(&warehouse, &table, 10_000..10_900).await;
         let (apart, before) =
             (manifests(&table).await.remove(0), entries(&warehouse, &table).await);
         let opened = async |id| {

@@ -18,7 +18,8 @@ async fn stream(
             .checkpoint("offset", last.as_deref(), offset)
             .await
             .unwrap();
-        requests = warehouse.store.take_requests().len();
+        // Only some appends look for a claim.
+        requests = warehouse.store.take_requests().iter().filter(|it| !it.1.ends_with("claim")).count();
         if offset % 10 == 9 {
             maintainer.compact().await.unwrap();
             maintainer.expire().await.unwrap();
