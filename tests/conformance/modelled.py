@@ -83,14 +83,15 @@ class Modelled:
     def overwrite(self, where: str, test: Test, rows: list[Row]) -> None:
         self._change("overwrite", rows, test, where=where)
 
-    def overwrite_partitions(self, rows: list[Row]) -> None:
+    def overwrite_partitions(self, rows: list[Row], names_grain: bool = False) -> None:
         kinds, fields = leaves(self.schema), parse_spec(self.spec)
 
         def partition(row: Row) -> tuple[Any, ...]:
             return tuple(f.apply(kinds[f.source], lookup(row, f.source)) for f in fields)
 
         written = set(map(partition, rows))
-        self._change("overwrite", rows, lambda row: partition(row) in written, dynamic=True)
+        option = {"dynamic_by": self.spec} if names_grain else {"dynamic": True}
+        self._change("overwrite", rows, lambda row: partition(row) in written, **option)
 
     def upsert(self, rows: list[Row], on: str = "id", **options: object) -> None:
         def key(row: Row) -> tuple[Any, ...]:

@@ -116,9 +116,11 @@ def dynamic_overwrite_across_specs(t):
     t.partition_by("hour(ts)")
     t.overwrite_partitions(rows_of([3, 17], n=2))
     t.partition_by("bucket(4, id)")
-    t.overwrite_partitions(rows_of([9], n=3))
+    wider = t.growler.input_file(rows_of([9]), SCHEMA)
+    assert "--dynamic-by" in t.growler.refusal("overwrite", t.path, wider, dynamic=True)
+    t.overwrite_partitions(rows_of([9], n=3), names_grain=True)
     t.partition_by("")
-    t.overwrite_partitions(rows_of([1], n=4))
+    t.overwrite_partitions(rows_of([1], n=4), names_grain=True)
     assert len(t.rows) == 1
 
 

@@ -81,8 +81,8 @@ def test_appends_since_each_ancestor(table, growler, spark):
     where = Predicate("LT", "id", "long", (22,))
     for start in starts:
         scan = spark.session.read.option("start-snapshot-id", start).table(spark.name(table))
-        assert_same(growler.rows(table, since=start), from_arrow(scan.toArrow()))
-        plan = growler.plan(table, where, since=start)
+        assert_same(growler.rows(table, since=start, appends_only=True), from_arrow(scan.toArrow()))
+        plan = growler.plan(table, where, since=start, appends_only=True)
         assert not plan.differences(spark.java.plan(table, where, since=start))
     assert growler.rows(table, since=current) == []
 

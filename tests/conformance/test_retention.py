@@ -66,7 +66,7 @@ def play(table, growler, java, seed):
             case "delete":
                 growler.run("delete", table, where=f"id <= {step}", branch=branch)
             case "rollback":
-                growler.run("rollback", table, snapshot=some)
+                growler.run("rollback", table, snapshot=some, force=True)
             case "tag":
                 refs = java.load(table).manageSnapshots().createTag(name, some)
                 refs.setMaxRefAgeMs(name, draw.choice([1, 10**9])).commit()

@@ -155,3 +155,28 @@ fn checkpoints_are_shown_set_and_removed() {
     sandbox.run("checkpoint t hour --drop").succeeds();
     assert_eq!(sandbox.run("checkpoint t --json").json(), json!({"checkpoints": {"feed": "5"}}));
 }
+
+#[test]
+fn an_upsert_sees_what_each_json_line_lacks_at_any_depth() {
+    let sandbox = Sandbox::new();
+    let stored = (1..=4).map(|id| json!({"id": id, "n": 1, "at": {"city": "Oslo", "zip": "0150"}}));
+    sandbox.write("all.jsonl", String::from_iter(stored.map(|row| format!("{row}\n"))));
+    sandbox.run("append t all.jsonl --create").succeeds();
+    let changes = [
+        r#"{"id": 1, "n": 2, "at": {"city": "Bodø"}}"#,
+        r#"{"id": 2, "at": {"city": "Alta", "zip": null}}"#,
+        r#"{"id": 3, "at": {}}"#,
+        r#"{"id": 4, "at": null}"#,
+    ];
+    sandbox.write("one.jsonl", changes[0]);
+    sandbox.run("upsert t one.jsonl --on id").fails(&["`at.zip`", "--missing keep"]);
+    sandbox.write("some.jsonl", changes.join("\n"));
+    sandbox.run("upsert t some.jsonl --on id --missing keep").succeeds();
+    let expected = [
+        json!({"id": 1, "n": 2, "at": {"city": "Bodø", "zip": "0150"}}),
+        json!({"id": 2, "n": 1, "at": {"city": "Alta", "zip": null}}),
+        json!({"id": 3, "n": 1, "at": {"city": "Oslo", "zip": "0150"}}),
+        json!({"id": 4, "n": 1, "at": null}),
+    ];
+    assert_eq!(sandbox.rows("t"), expected);
+}

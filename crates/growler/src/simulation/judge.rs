@@ -230,7 +230,7 @@ impl History {
 
     fn check_outcomes(&self, attempts: Vec<Attempt>) -> Result<Tally, String> {
         let mut tally = Tally { landed: self.landed.len(), ..self.tally };
-        for (number, Attempt { operation, versions: [first, last], outcome }) in
+        for (number, Attempt { operation, versions: [first, last], outcome, .. }) in
             attempts.into_iter().enumerate()
         {
             let changes_nothing = |state: &State| {

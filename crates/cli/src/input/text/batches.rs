@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use growler::arrow::array::{RecordBatch, RecordBatchOptions};
 use growler::arrow::datatypes::{FieldRef, Schema};
-use growler::{Error, Field, PrimitiveType, Result, arrow_field};
+use growler::{Error, Field, PrimitiveType, Result, Type, arrow_field};
 
 use super::column::ColumnBuilder;
-use super::row::{Form, Row, Rows};
+use super::row::{Row, Rows};
+use super::shape::{Shape, narrowed, note_shape};
 use super::values::ValueReader;
 use super::{TextFile, find, text_columns};
 use crate::input::lines::on_line;
@@ -20,6 +21,8 @@ pub(super) struct Batches {
     columns: Vec<Column>,
     /// Whether a batch ends where the rows begin to have other keys.
     splits_by_keys: bool,
+    /// The shape of the rows of the batch that is being built, and that of `row`.
+    shapes: [Shape; 2],
     row: Row,
     /// Whether `row` has been read, and is the first of the next batch.
     is_row_pending: bool,
@@ -29,11 +32,25 @@ pub(super) struct Batches {
 struct Column {
     /// The place of its cell in each row.
     index: usize,
+    whole: Field,
+    /// The part of `whole` that the batch has.
     field: FieldRef,
     builder: ColumnBuilder,
     reader: ValueReader,
     /// Whether the batch that is being built has the column.
     is_given: bool,
+}
+
+impl Column {
+    fn narrow(&mut self, shape: &mut impl Iterator<Item = bool>) -> Result<()> {
+        let given = narrowed(&self.whole, shape);
+        self.is_given = given.is_some();
+        if let Some(given) = given.filter(|it| matches!(it.ty, Type::Struct(_))) {
+            self.field = arrow_field(&given)?.into();
+            self.builder = ColumnBuilder::new(&given);
+        }
+        Ok(())
+    }
 }
 
 impl Batches {
@@ -51,6 +68,7 @@ impl Batches {
             let Some(field) = find(fields, name, index)? else { continue };
             columns.push(Column {
                 index,
+                whole: field.clone(),
                 field: arrow_field(field)?.into(),
                 builder: ColumnBuilder::new(field),
                 is_given: true,
@@ -69,10 +87,12 @@ impl Batches {
         }
         // With any other column, `scan` can mark a row of nulls by a `""` there.
         let rows = file.rows(Some(file.options.keep_empty_rows.unwrap_or(is_all_text)))?;
+        let has_structs = columns.iter().any(|it| matches!(it.whole.ty, Type::Struct(_)));
         Ok(Self {
             rows,
             columns,
-            splits_by_keys: file.layout.is_none() && !fills_absent_keys,
+            splits_by_keys: (file.layout.is_none() || has_structs) && !fills_absent_keys,
+            shapes: Default::default(),
             row: Row::default(),
             is_row_pending: false,
             is_first: true,
@@ -87,12 +107,18 @@ impl Batches {
         {
             let row = &self.row;
             if self.splits_by_keys {
-                let has = |column: &Column| row.cell(column.index).form != Form::Absent;
-                if count == 0 {
-                    self.columns.iter_mut().for_each(|column| column.is_given = has(column));
-                } else if self.columns.iter().any(|column| column.is_given != has(column)) {
+                let [of_batch, of_row] = &mut self.shapes;
+                of_row.clear();
+                self.columns
+                    .iter()
+                    .for_each(|it| note_shape(&it.whole, row.cell(it.index), of_row));
+                if of_row != of_batch && count > 0 {
                     self.is_row_pending = true;
                     break;
+                } else if of_row != of_batch {
+                    let mut shape = of_row.iter().copied();
+                    self.columns.iter_mut().try_for_each(|column| column.narrow(&mut shape))?;
+                    mem::swap(of_batch, of_row);
                 }
             }
             for Column { index, builder, reader, .. } in

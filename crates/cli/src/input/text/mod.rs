@@ -15,6 +15,7 @@ mod layout;
 mod null_words;
 mod records;
 mod row;
+mod shape;
 mod spelling;
 mod survey;
 mod values;

@@ -1,0 +1,38 @@
+//! Which of a column's struct fields a row has, so that an upsert can tell absent from null.
+
+use growler::{Field, Schema, Type};
+
+use super::json;
+use super::row::{Cell, Form};
+
+/// For a column, and then for the fields of each struct in it that is given: whether it is given.
+pub(super) type Shape = Vec<bool>;
+
+pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
+    shape.push(cell.form != Form::Absent);
+    let Type::Struct(fields) = &field.ty else { return };
+    if cell.form == Form::Absent {
+        return;
+    }
+    // Anything but an object counts as whole, and is judged when its values are read.
+    let text = cell.text.trim();
+    let is_object = text.starts_with('{') && json::check(text).is_ok();
+    let parts = if is_object { json::parts(text).unwrap_or_default() } else { Vec::new() };
+    let other = if is_object { Cell::ABSENT } else { Cell { form: Form::Null, text: "" } };
+    let mut cells = vec![other; fields.len()];
+    for [key, value] in parts.as_chunks().0 {
+        if let Ok(Some(position)) = Schema::position(fields, &key.text) {
+            cells[position] = value.cell();
+        }
+    }
+    fields.iter().zip(cells).for_each(|(field, cell)| note_shape(field, cell, shape));
+}
+
+/// `field` with only the struct fields that a [`Shape`] has; none if it lacks the whole.
+pub(super) fn narrowed(field: &Field, shape: &mut impl Iterator<Item = bool>) -> Option<Field> {
+    let mut own = shape.next()?.then(|| field.clone())?;
+    if let Type::Struct(fields) = &field.ty {
+        own.ty = Type::Struct(fields.iter().filter_map(|field| narrowed(field, shape)).collect());
+    }
+    Some(own)
+}
