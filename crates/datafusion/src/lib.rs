@@ -31,6 +31,7 @@ mod scan;
 mod session;
 mod settings;
 mod write;
+mod zones;
 
 pub use catalog::{IcebergCatalog, IcebergTable};
 #[cfg(feature = "ballista")]

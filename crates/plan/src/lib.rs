@@ -30,6 +30,8 @@ pub use filter::{ColumnFilter, Filter, Literal, col};
 pub use finding::Commands;
 pub use finding::Finding;
 pub use formula::Computed;
+#[doc(hidden)]
+pub use formula::DaylightSaving;
 pub use like::Pattern;
 pub use metrics::ScanMetrics;
 pub use planner::{Manifests, Planner};

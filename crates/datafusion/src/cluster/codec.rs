@@ -19,6 +19,7 @@ use super::read::ReadExec;
 use crate::error::External;
 use crate::scan::Reading;
 use crate::write::{Destination, WriteExec, only_child, transform_function};
+use crate::zones::check_function;
 
 /// No protobuf message, and so none of Ballista's own nodes, starts with a zero.
 const MARK: &[u8] = b"\0growler 1\0";
@@ -112,11 +113,16 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        match transform_function() {
-            ours if ours.name() == name => Ok(ours),
-            _ => self.ballista.try_decode_udf(name, bytes),
+        match own_functions().into_iter().find(|ours| ours.name() == name) {
+            Some(ours) => Ok(ours),
+            None => self.ballista.try_decode_udf(name, bytes),
         }
     }
+}
+
+/// The functions that Growler adds to plans.
+pub(super) fn own_functions() -> [Arc<ScalarUDF>; 2] {
+    [transform_function(), check_function()]
 }
 
 fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {

@@ -22,11 +22,10 @@ use tonic::Code;
 use tonic::service::InterceptorLayer;
 use tonic::transport::Endpoint;
 
-use super::codec::Codec;
+use super::codec::{Codec, own_functions};
 use super::reachable;
 use super::secret::{ClusterSecret, Gate, session_config};
 use crate::error::External;
-use crate::write::transform_function;
 
 const CONNECT_SECONDS: u16 = 60;
 const RETRY_WAIT: Duration = Duration::from_millis(200);
@@ -101,9 +100,8 @@ impl Executor {
             config_datafusion_err!("it cannot listen at {}: {error}", self.address)
         })?;
         // Ballista decodes a shuffle's keys without our codec.
-        let (mut functions, transform) =
-            (BallistaFunctionRegistry::default(), transform_function());
-        functions.scalar_functions.insert(transform.name().to_owned(), transform);
+        let mut functions = BallistaFunctionRegistry::default();
+        functions.scalar_functions.extend(own_functions().map(|it| (it.name().to_owned(), it)));
         let config = ExecutorProcessConfig {
             bind_host: self.address.ip().to_string(),
             external_host: Some(reachable(self.host, self.address)?),

@@ -59,6 +59,7 @@ impl Session {
         let name = config.options().catalog.default_catalog.clone();
 
         let context = SessionContext::new_with_state(state.with_config(config).build());
+        context.add_analyzer_rule(Arc::new(crate::zones::CheckLocalTimes));
         context.register_catalog(name, Arc::new(catalog.clone()));
         let files = DynamicListTableFactory::default();
         files.session_store().with_state(context.state_weak_ref());

@@ -176,6 +176,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
     assert_eq!(cluster.together("DELETE FROM target WHERE id % 7 = 0"), "count\n286\n");
     for query in [
         "SELECT count(*) FROM target",
+        "SELECT date_part('hour', ts AT TIME ZONE 'Europe/Oslo'), count(*) FROM target GROUP BY 1 ORDER BY 1",
         "SELECT count(*) FROM (SELECT id FROM target LIMIT 1500)",
         "SELECT id FROM target ORDER BY id DESC LIMIT 3",
         "SELECT count(*), sum(id) FROM source LEFT JOIN target t USING (id) WHERE t.ts IS NULL",

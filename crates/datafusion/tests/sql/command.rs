@@ -72,3 +72,33 @@ fn an_unknown_option_is_refused_before_any_statement_runs() {
     assert!(!output.status.success() && output.stdout.is_empty(), "{output:?}");
     assert!(String::from_utf8_lossy(&output.stderr).contains("did you mean `s3.endpoint`"));
 }
+
+/// The local times are from Python's `zoneinfo`.
+#[tokio::test]
+async fn a_local_time_after_2099_is_right_or_refused() {
+    let warehouse = Warehouse::new();
+    warehouse.rows("CREATE TABLE t (id int, ts timestamptz)").await;
+    let rows =
+        "(1, '2099-07-01T12:00:00Z'), (2, '2100-01-05T12:00:00Z'), (3, '2100-07-01T12:00:00Z')";
+    warehouse.rows(&format!("INSERT INTO t VALUES {rows}")).await;
+    let oslo = "(ts AT TIME ZONE 'Europe/Oslo')";
+    for (local, expected) in [
+        (format!("date_part('hour', {oslo})"), ["14", "13"]),
+        (format!("to_char({oslo}, '%H')"), ["14", "13"]),
+        (format!("{oslo}::time"), ["14:00:00", "13:00:00"]),
+        (format!("to_unixtime(date_trunc('day', {oslo})) % 86400"), ["79200", "82800"]),
+    ] {
+        let query =
+            |last| format!("SELECT {local} FROM t WHERE id <= {last} GROUP BY id, 1 ORDER BY id");
+        assert_eq!(warehouse.rows(&query(2)).await, expected);
+        warehouse.fails(&query(3), "after 2099").await;
+    }
+    warehouse.fails(&format!("DELETE FROM t WHERE date_part('hour', {oslo}) = 13"), "2099").await;
+    let tokyo = "SELECT date_part('hour', ts AT TIME ZONE 'Asia/Tokyo') FROM t";
+    assert_eq!(warehouse.rows(tokyo).await, ["21"; 3]);
+
+    warehouse.rows("SET datafusion.execution.time_zone = 'Europe/Oslo'").await;
+    warehouse.fails("SELECT TIMESTAMPTZ '2100-07-01 14:00:00'", "after 2099").await;
+    let before = "SELECT id FROM t WHERE ts < TIMESTAMPTZ '2100-01-05 13:00:00'";
+    assert_eq!(warehouse.rows(before).await, ["1"]);
+}

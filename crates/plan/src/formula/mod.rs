@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use function::Function;
 pub(crate) use time::{Interval, Part, Unit};
+pub use zone::DaylightSaving;
 pub(crate) use zone::Zone;
 
 use crate::predicate::sql_literal;

@@ -84,6 +84,28 @@ impl Zone {
     }
 }
 
+/// A zone that changes its clocks every year, for engines that rely on `chrono-tz` alone.
+#[derive(Clone, Copy, Debug)]
+pub struct DaylightSaving(Zone);
+
+impl DaylightSaving {
+    /// None for a zone whose offset no longer changes, or that is unknown.
+    pub fn of(name: &str) -> Option<Self> {
+        let zone = Self(Zone::Named(name.parse().ok()?));
+        zone.is_unlisted_near(TABLES_END + 182 * SECONDS_PER_DAY).then_some(zone)
+    }
+
+    /// Whether `chrono-tz` has the wrong offset at this second from 1970, or within a jump of it.
+    pub fn is_unlisted_near(self, second: i64) -> bool {
+        const LONGEST_JUMP: i128 = 2 * 3600;
+        let offset = |second: i128| self.0.offset_at(second * NANOS_PER_SECOND);
+        second >= TABLES_END
+            && [-LONGEST_JUMP, LONGEST_JUMP]
+                .iter()
+                .any(|jump| offset(i128::from(second) + jump) != offset(TABLES_END.into()))
+    }
+}
+
 /// A second that `chrono-tz` covers, at which every zone has the offset that it has at `second`.
 ///
 /// The final rules name a month from March on and a day of the week, so two years whose 1 March is

@@ -1,0 +1,136 @@
+//! Refusing the local times that DataFusion would get wrong.
+//!
+//! Arrow keeps a zone on the offset that it has at the end of 2099, so it misses daylight saving in
+//! later years. Each value that goes between an instant and such a zone's clocks is checked.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Int64Type, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::utils::take_function_args;
+use datafusion::common::{DFSchema, exec_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{
+    Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility,
+};
+use datafusion::optimizer::AnalyzerRule;
+use growler::plan::DaylightSaving;
+
+/// The starts of the names of the functions that read or set a zone's clocks.
+const ON_CLOCKS: [&str; 6] =
+    ["date_part", "date_trunc", "to_char", "to_date", "to_local_time", "to_time"];
+
+#[derive(Debug)]
+pub(crate) struct CheckLocalTimes;
+
+impl AnalyzerRule for CheckLocalTimes {
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let rewrite = |node: LogicalPlan| {
+            let schema = merge_schema(&node.inputs());
+            let names = NamePreserver::new(&node);
+            let keeping_name = |whole: Expr| {
+                let name = names.save(&whole);
+                let whole = whole.transform_up(|part| with_checks(part, &schema))?;
+                Ok(whole.update_data(|it| name.restore(it)))
+            };
+            node.map_expressions(|whole| match whole {
+                // Each of its parts names a column.
+                Expr::GroupingSet(_) => whole.map_children(keeping_name),
+                _ => keeping_name(whole),
+            })
+        };
+        plan.transform_up_with_subqueries(rewrite).data()
+    }
+
+    fn name(&self) -> &str {
+        "check_local_times"
+    }
+}
+
+/// Checks the arguments and the result of an expression that depends on a zone's clocks.
+fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let has_type =
+        |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
+    let is_instant =
+        |ty: &DataType| matches!(ty, DataType::Timestamp(_, Some(_))) || ty.is_numeric();
+    let is_interval = |ty: &DataType| matches!(ty, DataType::Interval(_));
+    let is_on_clocks = match &expr {
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
+            !is_instant(field.data_type()) || !has_type(expr, is_instant)
+        }
+        Expr::ScalarFunction(call) => ON_CLOCKS.iter().any(|name| call.name().starts_with(name)),
+        Expr::BinaryExpr(sum) if matches!(sum.op, Operator::Plus | Operator::Minus) => {
+            has_type(&sum.left, is_interval) || has_type(&sum.right, is_interval)
+        }
+        _ => false,
+    };
+    if !is_on_clocks {
+        return Ok(Transformed::no(expr));
+    }
+    let checked = |expr: Expr| match has_type(&expr, |ty| daylight_saving(ty).is_some()) {
+        true => Ok(Transformed::yes(check_function().call(vec![expr]))),
+        false => Ok(Transformed::no(expr)),
+    };
+    expr.map_children(checked)?.transform_data(checked)
+}
+
+fn daylight_saving(ty: &DataType) -> Option<DaylightSaving> {
+    let DataType::Timestamp(_, Some(zone)) = ty else { return None };
+    DaylightSaving::of(zone)
+}
+
+/// Returns its argument, or fails.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Check(Signature);
+
+pub(crate) fn check_function() -> Arc<ScalarUDF> {
+    Arc::new(Check(Signature::any(1, Volatility::Immutable)).into())
+}
+
+impl ScalarUDFImpl for Check {
+    fn name(&self) -> &str {
+        "checked_local_time"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        take_function_args(self.name(), types).map(|[ty]| ty.clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        take_function_args(self.name(), call.arg_fields).map(|[field]| field.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [times] = take_function_args(self.name(), call.args)?;
+        let ty = times.data_type();
+        let (DataType::Timestamp(unit, Some(zone)), Some(rule)) = (&ty, daylight_saving(&ty))
+        else {
+            return Ok(times);
+        };
+        let per_second = match unit {
+            TimeUnit::Second => 1,
+            TimeUnit::Millisecond => 1_000,
+            TimeUnit::Microsecond => 1_000_000,
+            TimeUnit::Nanosecond => 1_000_000_000,
+        };
+        let counts = cast(&times.to_array(1)?, &DataType::Int64)?;
+        let mut counts = counts.as_primitive::<Int64Type>().iter().flatten();
+        if counts.any(|count| rule.is_unlisted_near(count / per_second)) {
+            return exec_err!(
+                "DataFusion does not know daylight saving in {zone} after 2099; use UTC or a fixed \
+                 offset such as '+02:00' for such times"
+            );
+        }
+        Ok(times)
+    }
+}
