@@ -33,8 +33,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .property("history.expire.min-snapshots-to-keep", 100)
         .await?;
     let (wake, wakes) = mpsc::channel(1);
-    // Commits through one handle take turns. From another, a compaction would lose every race
-    // against a writer that never pauses.
+    // Commits through one handle take turns, so neither side loses a race.
     let maintenance = tokio::spawn(maintain(table.clone(), wakes));
 
     println!(

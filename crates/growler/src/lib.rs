@@ -60,7 +60,7 @@ pub use change::{Alter, RowPositions, Transaction, UndoneCommits, Write, Writer,
 pub use cluster::Curve;
 pub use commit::{Commit, lost_to_compaction};
 #[doc(hidden)]
-pub use conventions::Conventions;
+pub use conventions::{Conventions, hive};
 pub use failure::{catch_panic, silence_caught_panics};
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{

@@ -6,12 +6,11 @@ use growler::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, Scalar, U
 use growler::arrow::compute::kernels::cmp::distinct;
 use growler::arrow::compute::{cast, take};
 use growler::arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use growler::hive::{is_plain, key_and_value};
 use growler::{Error, Field, PrimitiveType as T, Result, Value, arrow_field};
 
 use super::same_name;
 use super::text::single_value;
-
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One `name=value` folder above a file.
 #[derive(Clone)]
@@ -72,12 +71,7 @@ impl FolderColumn {
             let folder = folder.to_str().ok_or_else(|| {
                 Error::invalid(format!("the name of the folder {} is not UTF-8", folder.display()))
             })?;
-            let pair = folder.split_once('=').filter(|(name, _)| !name.is_empty());
-            columns.extend(pair.map(|(name, value)| Self {
-                name: unescaped(name),
-                value: (value != NULL).then(|| unescaped(value)),
-                origin,
-            }));
+            columns.extend(key_and_value(folder).map(|(name, value)| Self { name, value, origin }));
         }
         Ok(columns)
     }
@@ -107,20 +101,6 @@ impl FolderColumn {
     }
 }
 
-/// Decodes escapes such as `%2F`. A name whose escapes are not UTF-8 stays as it is.
-fn unescaped(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or(""));
-    for part in parts {
-        let digits = part.get(..2).filter(|it| it.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(part.bytes().skip(2))),
-            None => bytes.extend("%".bytes().chain(part.bytes())),
-        }
-    }
-    String::from_utf8(bytes).unwrap_or_else(|_| text.to_owned())
-}
-
 /// A field for each name among `columns`, with a type that gives its values back as they are spelt.
 pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<Field> {
     let mut groups: Vec<Vec<&FolderColumn>> = Vec::new();
@@ -137,17 +117,6 @@ pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<
         Field::new(0, &group[0].name, ty.unwrap_or(T::String), false)
     };
     groups.iter().map(field).collect()
-}
-
-/// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
-fn is_plain(ty: &T, text: &str) -> bool {
-    Value::parse(ty, text).is_ok_and(|value| match ty {
-        // Writers differ in what stands before the clock, and in the digits of a fraction.
-        T::Timestamp => text.get(19..).is_some_and(|fraction| {
-            fraction.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
-        }),
-        _ => value.as_ref().to_text(ty) == text,
-    })
 }
 
 /// The value that a folder gives a column in every row of a file.

@@ -11,9 +11,8 @@ use super::check_properties;
 use crate::batch::iceberg_schema;
 use crate::catalog::OWNER;
 use crate::cluster::{change_clustering, check_keys_survive};
+use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
 use crate::{Commit, Curve, PartitionBy, Table};
-
-const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
 
 impl Table {
     /// Makes `changes` in one commit. No data file is rewritten.
@@ -241,7 +240,7 @@ impl Alter {
             }
         }
         // From now on the setting is the user's, and stops Growler's own expiry too.
-        if self.properties.contains_key("gc.enabled") {
+        if self.properties.contains_key(GC_ENABLED) {
             self.properties.entry(GC_DISABLED_BY.to_owned()).or_insert(None);
         }
         if !self.properties.is_empty() {

@@ -84,7 +84,7 @@ impl Transaction {
         });
     }
 
-    /// Removes a checkpoint with the commit, whatever its value. Nothing happens if it is unset.
+    /// Removes a checkpoint with the commit, whatever its value. It need not be set.
     pub fn remove_checkpoint(&mut self, name: impl Into<String>) {
         self.checkpoints.remove(name.into());
     }

@@ -63,7 +63,17 @@ impl Claim {
     }
 
     pub(crate) async fn withdraw(&self) {
-        self.file.remove().await;
+        if !self.file.release().is_empty() {
+            self.clear().await;
+        }
+    }
+
+    /// Where files may not be deleted, an empty one stands for no claim.
+    async fn clear(&self) {
+        let (storage, location) = (self.table.storage(), self.location());
+        if storage.delete(&location).await.is_err() {
+            let _ = storage.write(&location, Vec::new()).await;
+        }
     }
 
     /// Waits while another writer has a claim that holds this one back.
@@ -84,8 +94,7 @@ impl Claim {
             }
             if waited_ms >= ends_ms {
                 // Its writer has been killed, or is too slow to wait for.
-                let _ = self.table.storage().delete(&self.location()).await;
-                return;
+                return self.clear().await;
             }
             let pause_ms = (waited_ms / 2).clamp(10, 1000);
             tracing::info!(waited_ms, "waiting for a writer that has claimed the next commit");

@@ -85,16 +85,21 @@ impl HandedFiles {
             self.searched.insert(snapshot.snapshot_id);
         }
         if !self.are_stored {
-            let checks: Vec<_> =
-                self.sizes.iter().map(|(path, size)| check_stored(table, path, *size)).collect();
-            stream::iter(checks).buffer_unordered(32).try_collect::<()>().await?;
+            check_stored(table, self.sizes.iter().collect()).await?;
             self.are_stored = true;
         }
         Ok(())
     }
 }
 
-async fn check_stored(table: &Table, path: &str, size: i64) -> Result<()> {
+/// Refuses files that are gone, or no longer have their size.
+pub(super) async fn check_stored(table: &Table, sizes: Vec<(&String, &i64)>) -> Result<()> {
+    let checks: Vec<_> =
+        sizes.into_iter().map(|(path, size)| check_file(table, path, *size)).collect();
+    stream::iter(checks).buffer_unordered(32).try_collect().await
+}
+
+async fn check_file(table: &Table, path: &str, size: i64) -> Result<()> {
     let error = match table.storage().stat(path).await? {
         Some(stored) if stored.size == size as u64 => return Ok(()),
         Some(_) => Error::corrupt("the file has changed since it was written"),

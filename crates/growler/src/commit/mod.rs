@@ -248,6 +248,9 @@ impl Pending {
         let is_append = snapshots().next().is_some() && snapshots().all(NewSnapshot::is_append);
         let removes_files = snapshots().any(|snapshot| snapshot.guard.is_some());
         self.claim.give_way(removes_files).await;
+        for snapshot in snapshots().collect::<Vec<_>>() {
+            snapshot.check_files_survive(&table).await?;
+        }
 
         let turn = table.take_turn().await;
         let mut backoff = Backoff::new(&self.draft.origin)?;

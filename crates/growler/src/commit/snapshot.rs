@@ -14,7 +14,7 @@ use growler_format::{
 };
 
 use super::arrange::Policy;
-use super::handed::HandedFiles;
+use super::handed::{HandedFiles, check_stored};
 use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::regroup::Regrouped;
 use super::summary::summarize;
@@ -25,6 +25,9 @@ use crate::write::Written;
 
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
 const ID_LIMIT: i64 = 1 << 53;
+
+/// After this long, a change makes sure that orphan removal has not taken its files.
+const LONG_WRITE_MS: i64 = 3_600_000;
 
 /// The data files and delete files that a snapshot adds and removes.
 #[derive(Default)]
@@ -53,6 +56,8 @@ pub(crate) struct NewSnapshot {
     pub(crate) notes: BTreeMap<String, String>,
     /// The files that every attempt needs.
     pub(crate) new_files: NewFiles,
+    /// When its first file was begun.
+    started_ms: i64,
     pub(super) writer: ManifestWriter,
     pub(super) regrouped: Option<Regrouped>,
     /// The manifests of the added files, which later attempts use again.
@@ -65,6 +70,7 @@ impl Written {
         let rows = self.files.iter().map(|file| file.record_count as u64).sum();
         snapshot.new_files.add(self.new_files.release());
         snapshot.files.added.extend(self.files);
+        snapshot.started_ms = snapshot.started_ms.min(self.started_ms);
         snapshot.files.storage_wait += self.storage_wait;
         rows
     }
@@ -82,6 +88,7 @@ impl NewSnapshot {
             notes: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
             writer: ManifestWriter::new(snapshot_id, table.runtime().uuid()),
+            started_ms: table.runtime().now_ms(),
             regrouped: None,
             added_manifests: None,
         }
@@ -103,6 +110,14 @@ impl NewSnapshot {
 
     pub(super) fn is_append(&self) -> bool {
         self.guard.is_none() && self.regrouped.is_none()
+    }
+
+    pub(super) async fn check_files_survive(&self, table: &Table) -> Result<()> {
+        if table.runtime().now_ms() - self.started_ms < LONG_WRITE_MS {
+            return Ok(());
+        }
+        check_stored(table, self.files.added.iter().map(|it| (&it.path, &it.file_size)).collect())
+            .await
     }
 
     /// Forgets all but the first `kept` added files, so that the rest can be worked out again.

@@ -3,6 +3,7 @@
 //! `append` and `adopt` both read files through this. Iceberg's readers know none of it.
 
 mod calendar;
+pub mod hive;
 mod pandas;
 
 use std::sync::Arc;

@@ -18,9 +18,13 @@ pub use expire::{Expire, Expired};
 pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
 
+pub(crate) const GC_ENABLED: &str = "gc.enabled";
+/// Tells Growler's own expiry, which never deletes in the adopted folder, that it may go on.
+pub(crate) const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
+
 /// Refuses a table's properties if those that maintenance acts on cannot be read, or clash.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
-    metadata.property::<bool>("gc.enabled")?;
+    metadata.property::<bool>(GC_ENABLED)?;
     if let Some(folder) = metadata.properties().get(adopt::ADOPTED_FOLDER) {
         adopt::check_writes_elsewhere(metadata, folder)?;
     }

@@ -75,3 +75,19 @@ async fn travel_to_a_snapshots_own_time_finds_it() {
         assert_eq!(then.count().await.unwrap(), id + 1);
     }
 }
+
+#[tokio::test]
+async fn a_write_that_has_outlasted_the_orphan_cut_off_does_not_commit_missing_files() {
+    let world = world::World::new(0);
+    let store = world::FaultyStore { world: world.clone(), operation: Default::default() };
+    let create = crate::Table::create(format!("{}/table", world::ROOT), model::SCHEMA);
+    let table = create.options(world.options(std::sync::Arc::new(store))).await.unwrap();
+    let mut transaction = table.transaction();
+    let rows = model::random_rows(&mut fastrand::Rng::with_seed(0), 1);
+    transaction.append(model::to_batch(&rows)).await.unwrap();
+
+    world.state().clock_ms += 4 * 86_400_000;
+    assert_eq!(table.clean().await.unwrap().deleted.data_files, 1);
+    assert_eq!(transaction.commit().await.unwrap_err().kind(), crate::ErrorKind::NotFound);
+    assert!(table.metadata().current_snapshot().is_none());
+}

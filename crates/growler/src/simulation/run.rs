@@ -18,7 +18,7 @@ use crate::{Alter, FormatVersion, Result, Table};
 const CHECKPOINTS: [&str; 2] = ["offset", "other"];
 
 pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed, seed % 2 == 0).run(4, 8))
+    futures::executor::block_on(Run::new(seed, seed.is_multiple_of(2)).run(4, 8))
 }
 
 /// A short run with no failures and no maintenance, in which every writer starts at once.

@@ -36,7 +36,7 @@ pub(super) struct WorldState {
     pub(super) rng: Rng,
     /// Of a thousand requests, how many fail.
     pub(super) failures: u32,
-    clock_ms: i64,
+    pub(super) clock_ms: i64,
     /// When each file was last written, by this clock.
     written_ms: BTreeMap<Path, i64>,
     /// The first file to be created under each version number, and the operation that made it.

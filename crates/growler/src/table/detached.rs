@@ -28,7 +28,7 @@ const KEYS: [&str; 15] = [
     "properties",
 ];
 /// Other properties stay behind, since some tables keep a store's keys among them.
-const PROPERTY_PREFIXES: [&str; 2] = ["read.", "write."];
+const PROPERTY_PREFIXES: [&str; 3] = ["growler.adopted-", "read.", "write."];
 
 /// What another process needs to read a table's tasks and to write its files.
 ///

@@ -38,6 +38,7 @@ pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
     pub(crate) new_files: NewFiles,
     pub(crate) storage_wait: std::time::Duration,
+    pub(crate) started_ms: i64,
 }
 
 pub(crate) struct FileWriter {
@@ -52,6 +53,7 @@ pub(crate) struct FileWriter {
     bytes_since_sweep: usize,
     /// Set while rows are in transit, so it stays set if that fails or is cancelled.
     is_broken: bool,
+    started_ms: i64,
 }
 
 impl FileWriter {
@@ -75,6 +77,7 @@ impl FileWriter {
             shared: Vec::new(),
             bytes_since_sweep: 0,
             is_broken: false,
+            started_ms: table.runtime().now_ms(),
         })
     }
 
@@ -115,6 +118,7 @@ impl FileWriter {
             files: self.partitions.drain(..).flat_map(|partition| partition.files).collect(),
             new_files: self.take_new_files(),
             storage_wait: self.job.since_last_file_encoded(),
+            started_ms: self.started_ms,
         })
     }
 

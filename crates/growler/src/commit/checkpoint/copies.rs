@@ -92,5 +92,6 @@ fn renewed_copies(
 /// Whether the snapshot of a copy, or a child of it, has not expired.
 fn is_within_reach(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
     let id = copy.snapshot_id;
-    metadata.snapshot(id).is_ok() || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
+    metadata.snapshot(id).is_ok()
+        || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
 }

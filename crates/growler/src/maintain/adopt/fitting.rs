@@ -14,6 +14,7 @@ use super::columns::{Binder, Match, find, merge, typed};
 use super::footers::{Footer, lacks_bounds};
 use super::hive::{self, Key};
 use super::quirks::Quirk;
+use crate::conventions::hive::is_plain;
 use crate::write::{Leaf, MetricsMode, Settings};
 
 /// The field ids of the partition keys that some run was given a type for.
@@ -162,7 +163,7 @@ impl Fitting {
             let mut stored = file.columns.iter().zip(&self.ids[shape]);
             let own = stored.find(|(_, stored_id)| **stored_id == Some(*id));
             if let Some(text) =
-                text.filter(|it| matches!(ty, T::Int | T::Long) && !hive::is_plain(ty, it))
+                text.filter(|it| matches!(ty, T::Int | T::Long) && !is_plain(ty, it))
                 && own.is_none()
                 && !self.typed_keys.contains(id)
             {

@@ -1,9 +1,8 @@
 //! What the names in a Hive-style folder say.
 
-use growler_format::{Error, PrimitiveType as T, Result, Value};
-use percent_encoding::percent_decode_str;
+use growler_format::{Error, PrimitiveType as T, Result};
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+use crate::conventions::hive::{is_plain, key_and_value};
 
 /// Whether a file or folder is one that Hive and Spark do not read.
 pub(crate) fn is_hidden(level: &str) -> bool {
@@ -13,13 +12,7 @@ pub(crate) fn is_hidden(level: &str) -> bool {
 /// The key and value of each `key=value` folder on the way to a file. A null value is `None`.
 pub(super) fn pairs(path: &str) -> impl Iterator<Item = (String, Option<String>)> {
     let folders = path.rsplit_once('/').into_iter().flat_map(|(folders, _)| folders.split('/'));
-    let pairs = folders.filter_map(|it| it.split_once('=')).filter(|(key, _)| !key.is_empty());
-    pairs.map(|(key, value)| (unescaped(key), (value != NULL).then(|| unescaped(value))))
-}
-
-/// Hive escapes single characters and pyarrow bytes of UTF-8. Neither writes `+` for a space.
-fn unescaped(text: &str) -> String {
-    percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
+    folders.filter_map(key_and_value)
 }
 
 /// A partition column, and the narrowest type that gives all of its values back as they are spelt.
@@ -60,14 +53,4 @@ pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>>
         inferred: types.into_iter().flatten().next().unwrap_or(T::String),
     });
     Ok(keys.collect())
-}
-
-/// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
-pub(super) fn is_plain(ty: &T, text: &str) -> bool {
-    Value::parse(ty, text).is_ok_and(|value| match ty {
-        T::Timestamp => {
-            text.len() >= 19 && text.bytes().skip(19).all(|it| it == b'.' || it.is_ascii_digit())
-        }
-        _ => value.as_ref().to_text(ty) == text,
-    })
 }

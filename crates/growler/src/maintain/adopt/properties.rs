@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use growler_format::{TableMetadata, Update};
 
-const GC_ENABLED: &str = "gc.enabled";
-/// Tells Growler's own expiry, which never deletes in the adopted folder, that it may go on.
-const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
+use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
 
 pub(super) fn set_property(key: &str, value: impl Into<String>) -> Update {
     Update::SetProperties { updates: BTreeMap::from([(key.to_owned(), value.into())]) }

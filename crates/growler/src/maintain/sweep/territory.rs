@@ -6,6 +6,7 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use crate::Table;
 use crate::catalog::{check_in_place, is_metadata_file};
 use crate::maintain::adopt::ADOPTED_FOLDER;
+use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
 use crate::storage::{Location, Storage, is_in};
 
 /// All of its locations are canonical.
@@ -113,9 +114,9 @@ impl Territory {
 /// `adopt` sets `gc.enabled=false` for other engines, which do not know the adopted folder. Growler
 /// leaves that folder alone anyway, so the setting does not stop it while it has `adopt`'s mark.
 pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
-    let disabled_by = metadata.properties().get("growler.gc-disabled-by");
+    let disabled_by = metadata.properties().get(GC_DISABLED_BY);
     let is_adopts = disabled_by.is_some_and(|command| command == "adopt");
-    if metadata.property("gc.enabled")? == Some(false) && !is_adopts {
+    if metadata.property(GC_ENABLED)? == Some(false) && !is_adopts {
         let message = "the table has gc.enabled=false, which says that its files may be \
             another's, so nothing is expired or deleted";
         return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));

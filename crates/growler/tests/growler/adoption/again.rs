@@ -231,3 +231,11 @@ async fn the_table_cannot_be_made_to_write_in_the_folder() {
     let beside = growler::Alter::new().set_property("write.data.path", "memory://lake/folder2");
     table.alter(beside).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_users_own_gc_setting_takes_the_place_of_adoptions() {
+    let (_lake, table) = adopted(WAYS[1]).await;
+    table.expire().await.unwrap();
+    table.alter(growler::Alter::new().set_property("gc.enabled", false)).await.unwrap();
+    assert_fails(table.expire().await, ErrorKind::ReadOnly, &["gc.enabled=false"]);
+}

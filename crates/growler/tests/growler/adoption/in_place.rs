@@ -170,3 +170,15 @@ async fn other_engines_expiry_is_turned_off_unless_the_user_has_chosen() {
         assert_eq!(gc_settings(&table), [Some(choice.into()), None]);
     }
 }
+
+#[tokio::test]
+async fn a_worker_in_another_process_notices_a_change_too() {
+    let lake = Lake::default();
+    lake.put("a.parquet", numbered([1, 2, 4])).await;
+    let table = lake.table().await;
+    let tasks = table.scan().plan().await.unwrap().tasks().to_vec();
+    lake.put("a.parquet", numbered([1, 3, 4])).await;
+    let worker = table.detach().unwrap().open(lake.options()).await.unwrap();
+    let read = worker.scan().read_tasks(tasks).try_collect::<Vec<_>>().await;
+    assert_fails(read, ErrorKind::Corrupt, &CHANGED);
+}

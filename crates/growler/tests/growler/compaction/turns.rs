@@ -127,4 +127,9 @@ async fn the_claim_of_a_killed_writer_runs_out() {
     table.delete("id < 3").await.unwrap();
     assert_eq!(data_files(&table).await.len(), 1);
     assert!(!warehouse.files().await.iter().any(|file| file == CLAIM));
+
+    warehouse.write(CLAIM, claim.to_string()).await;
+    warehouse.store.inject(Verb::Delete, CLAIM, Fault::FailBefore);
+    table.delete("id < 5").await.unwrap();
+    assert_eq!(warehouse.read(CLAIM).await, "");
 }
