@@ -24,6 +24,7 @@ pub mod manifest;
 mod metadata;
 mod name_mapping;
 mod partition;
+pub mod properties;
 pub mod puffin;
 mod schema;
 mod sort;
@@ -34,7 +35,7 @@ mod value;
 #[doc(hidden)]
 pub mod words;
 
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Remedy, Result};
 pub use limits::Limits;
 pub use metadata::{
     FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement,

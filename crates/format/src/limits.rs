@@ -1,5 +1,6 @@
 //! Caps on the size of input.
 
+use crate::error::Remedy;
 use crate::{Error, ErrorKind, Result};
 
 /// Sizes past which input is refused before it can exhaust memory or the stack.
@@ -54,15 +55,8 @@ impl Limits {
     }
 
     /// The error for `what` having passed the limit called `name`.
-    #[doc(hidden)]
-    pub fn exceeded(what: &str, name: &str, limit: usize) -> Error {
-        let field = name.replace('-', "_");
-        Error::new(
-            ErrorKind::LimitExceeded,
-            format!(
-                "{what} is over the limit of {limit}; raise it with \
-                    `--max {name}=N` or `Limits::{field}`"
-            ),
-        )
+    pub fn exceeded(what: &str, name: &'static str, limit: usize) -> Error {
+        Error::new(ErrorKind::LimitExceeded, format!("{what} is over the limit of {limit}"))
+            .with_remedy(Remedy::RaiseLimit { name })
     }
 }

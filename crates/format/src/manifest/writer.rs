@@ -94,7 +94,7 @@ pub fn write_manifest_list(
 }
 
 fn codec(metadata: &TableMetadata) -> Result<Codec> {
-    Ok(metadata.property("write.manifest.compression-codec")?.unwrap_or_default())
+    metadata.get(crate::properties::MANIFEST_CODEC)
 }
 
 fn encode_entry(

@@ -3,17 +3,11 @@
 use std::sync::Arc;
 
 use super::{FormatVersion, TableMetadata, Update};
+use crate::properties::COLUMN_PREFIXES;
 use crate::{
     ColumnChange, Error, Field, PartitionField, PartitionSpec, PartitionTerm, Result, Schema,
     SortOrder, Transform, reserved,
 };
-
-/// Properties whose keys end in a column's name.
-const COLUMN_PROPERTIES: [&str; 3] = [
-    "write.metadata.metrics.column.",
-    "write.parquet.bloom-filter-enabled.column.",
-    "write.parquet.bloom-filter-fpp.column.",
-];
 
 impl TableMetadata {
     /// The updates that make `changes`, in order, to the current schema.
@@ -97,7 +91,7 @@ impl TableMetadata {
         for column in self.schema.columns() {
             let (before, after) =
                 (column.name(), next.column_by_id(column.field.id).map(|it| it.name()));
-            for prefix in COLUMN_PROPERTIES.iter().filter(|_| after.as_ref() != Some(&before)) {
+            for prefix in COLUMN_PREFIXES.iter().filter(|_| after.as_ref() != Some(&before)) {
                 if let Some((key, value)) =
                     self.properties.get_key_value(&format!("{prefix}{before}"))
                 {

@@ -3,7 +3,6 @@
 mod alter;
 mod expiry;
 mod json;
-mod property_keys;
 mod requirement;
 mod snapshot;
 mod update;
@@ -22,6 +21,7 @@ pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, Snap
 pub use update::Update;
 
 use crate::partition::FIRST_FIELD_ID;
+use crate::properties::{self, Property};
 use crate::{
     Column, Error, ErrorKind, NameMapping, PartitionField, PartitionSpec, PrimitiveType, Result,
     Schema, SortOrder, ValueRef, reserved,
@@ -264,22 +264,28 @@ impl TableMetadata {
         &self.properties
     }
 
-    /// The property that lists the cluster keys. It holds field ids, which outlast a rename by any
-    /// engine.
+    /// The value of one of the [`properties`], or its default if the table does not set it.
+    pub fn get<T>(&self, property: Property<T, impl AsRef<str>>) -> Result<T> {
+        property.read(&self.properties)
+    }
+
+    /// Refuses the table's properties if a value is wrong for its key.
+    pub fn check_properties(&self) -> Result<()> {
+        self.properties.iter().try_for_each(|(key, value)| properties::check_value(key, value))
+    }
+
+    /// Use [`properties::check_key`].
+    pub fn check_property_key(key: &str) -> Result<()> {
+        properties::check_key(key)
+    }
+
+    /// Use [`properties::CLUSTER_BY`].
     pub const CLUSTER_KEYS_PROPERTY: &str = "growler.cluster-by";
 
     /// The field ids of the columns that compaction clusters rows by, but for those that another
     /// engine has dropped.
     pub fn cluster_key_ids(&self) -> Result<Vec<i32>> {
-        let key = Self::CLUSTER_KEYS_PROPERTY;
-        let text = self.properties.get(key).map_or("", String::as_str);
-        let ids = text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::parse);
-        let mut ids: Vec<i32> = ids.collect::<Result<_, _>>().map_err(|_| {
-            Error::invalid(format!(
-                "table property {key} cannot be `{text}`: it lists field ids; to give names, use \
-                 `alter --cluster-by` or `Alter::cluster_by`"
-            ))
-        })?;
+        let mut ids = self.get(properties::CLUSTER_BY)?;
         ids.retain(|id| self.schema.column_by_id(*id).is_some());
         Ok(ids)
     }
@@ -297,11 +303,7 @@ impl TableMetadata {
 
     /// The field ids for data files that have none.
     pub fn name_mapping(&self) -> Result<Option<NameMapping>> {
-        let mapping =
-            self.properties.get(NameMapping::PROPERTY).map(|json| serde_json::from_str(json));
-        mapping.transpose().map_err(|error| {
-            Error::corrupt(format!("table property {}: {error}", NameMapping::PROPERTY))
-        })
+        self.get(properties::NAME_MAPPING)
     }
 
     /// Every snapshot that has not expired.

@@ -222,8 +222,7 @@ impl TableMetadata {
         location: &str,
         previous: &Self,
     ) -> Result<Vec<MetadataLogEntry>> {
-        let keep =
-            self.property::<usize>("write.metadata.previous-versions-max")?.unwrap_or(100).max(1);
+        let keep = self.get(crate::properties::PREVIOUS_VERSIONS_MAX)?.max(1);
         let entry = MetadataLogEntry {
             timestamp_ms: previous.last_updated_ms,
             metadata_file: location.to_owned(),

@@ -314,13 +314,8 @@ fn repeated() -> Error {
 }
 
 pub(crate) fn too_deep() -> Error {
-    Error::new(
-        ErrorKind::LimitExceeded,
-        format!(
-            "the schema nests deeper than {MAX_DEPTH} levels, \
-             the most that `--max schema-depth=N` allows"
-        ),
-    )
+    Error::new(ErrorKind::LimitExceeded, format!("the schema nests deeper than {MAX_DEPTH} levels"))
+        .with_remedy(crate::error::Remedy::StayWithinLimit { name: "schema-depth" })
 }
 
 fn assign_ids(fields: &mut [Field], last_id: &mut i32) {

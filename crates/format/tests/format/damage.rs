@@ -141,7 +141,7 @@ fn a_block_that_inflates_past_the_limit_is_refused_by_name() {
         let table = with_codec(table(FormatVersion::V2, "a int", ""), codec);
         let (manifest, file) = write(&table, std::slice::from_ref(&entry));
         let error = ManifestReader::new(&table, &limits).entries(&manifest, &file).unwrap_err();
-        assert!(error.message().contains("--max avro-block-bytes=N"), "{codec}: {error}");
+        assert!(error.to_string().contains("`Limits::avro_block_bytes`"), "{codec}: {error}");
     }
 }
 

@@ -110,7 +110,7 @@ fn gzipped_metadata_reads_up_to_the_limit() {
     assert_eq!(TableMetadata::from_bytes(&gzip(&plain), &limits).unwrap(), table);
     limits.metadata_bytes -= 1;
     let error = TableMetadata::from_bytes(&gzip(&plain), &limits).unwrap_err();
-    assert!(error.message().contains("--max metadata-bytes=N"), "{error}");
+    assert!(error.to_string().contains("`Limits::metadata_bytes`"), "{error}");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! The one error type of every Growler crate.
 
+mod remedy;
+
 use std::fmt;
+
+pub use remedy::Remedy;
 
 /// A result whose error is Growler's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +27,7 @@ pub enum ErrorKind {
     AccessDenied,
     /// The table uses a feature that Growler lacks.
     Unsupported,
-    /// A size limit was passed; the message names the option that raises it.
+    /// A size limit was passed; the error's [`Remedy`] names it.
     LimitExceeded,
     /// Another writer's commit rules this one out. The table is unchanged by it.
     Conflict,
@@ -45,6 +49,8 @@ struct Details {
     row: Option<u64>,
     column: Option<String>,
     value: Option<String>,
+    remedy: Option<Remedy>,
+    excerpt: Option<String>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -60,6 +66,8 @@ impl Error {
             row: None,
             column: None,
             value: None,
+            remedy: None,
+            excerpt: None,
             source: None,
         }))
     }
@@ -117,12 +125,40 @@ impl Error {
         self
     }
 
+    /// Records what the user can do about the error. It is printed after the message and `; `.
+    #[must_use]
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
+        self
+    }
+
+    /// Records lines that point at the fault in the input. They are printed below all else.
+    #[must_use]
+    pub fn with_excerpt(mut self, lines: impl fmt::Display) -> Self {
+        self.0.excerpt = Some(lines.to_string());
+        self
+    }
+
+    /// Changes the kind, and keeps all else.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Rewords the message, as to add context, and keeps the remedy and all else.
+    #[must_use]
+    pub fn map_message(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
+        self
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The cause, without the file, row and column.
+    /// The cause, without the file, row, column and remedy.
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -146,21 +182,30 @@ impl Error {
     pub fn value(&self) -> Option<&str> {
         self.0.value.as_deref()
     }
+
+    /// What the user can do about the error, if an option or another operation helps.
+    pub fn remedy(&self) -> Option<&Remedy> {
+        self.0.remedy.as_ref()
+    }
+
+    /// The text that `Display` gives, but with a front end's own wording of the remedy.
+    pub fn to_string_with(&self, word_remedy: impl FnOnce(&Remedy) -> String) -> String {
+        let parts = [
+            self.file().map(|file| format!("{file}: ")),
+            self.column().map(|column| format!("column `{column}`: ")),
+            // Without a value, the fault is the whole column's.
+            self.row().zip(self.value()).map(|(row, _)| format!("row {row}: ")),
+            Some(self.0.message.clone()),
+            self.remedy().map(|remedy| format!("; {}", word_remedy(remedy))),
+            self.0.excerpt.as_ref().map(|lines| format!("\n{lines}")),
+        ];
+        parts.into_iter().flatten().collect()
+    }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(file) = self.file() {
-            write!(f, "{file}: ")?;
-        }
-        if let Some(column) = self.column() {
-            write!(f, "column `{column}`: ")?;
-        }
-        // Without a value, the fault is the whole column's.
-        if let Some((row, _)) = self.row().zip(self.value()) {
-            write!(f, "row {row}: ")?;
-        }
-        f.write_str(self.message())
+        f.write_str(&self.to_string_with(Remedy::to_string))
     }
 }
 
