@@ -2,6 +2,7 @@
 
 use growler_format::{Column, Error, Limits, PartitionField, PrimitiveType, Result, Schema, Value};
 
+use super::build::MAX_CALLS;
 use super::call::{Operand, call};
 use super::convert::alike;
 use super::literal::Place;
@@ -158,6 +159,9 @@ impl Binder<'_> {
             }
             (Term::Interval(interval), _) => Ok(Operand::Interval(*interval)),
             (Term::Literal(literal), _) => Ok(Operand::Literal(literal.clone())),
+            (Term::TooManyCalls, _) => Err(Error::invalid(format!(
+                "a filter applies over {MAX_CALLS} functions to a column"
+            ))),
             (Term::Name(_) | Term::Path(..), None) => Ok(Operand::Literal(Literal::NULL)),
         };
         bound().map_err(|error| term.blame(error))
@@ -167,7 +171,7 @@ impl Binder<'_> {
 impl Term {
     fn blame(&self, error: Error) -> Error {
         match self {
-            Self::Path(_, place) | Self::Call(.., place) => place.blame(error),
+            Self::Path(_, Some(place)) | Self::Call(.., Some(place)) => place.blame(error),
             _ => error,
         }
     }
@@ -175,7 +179,9 @@ impl Term {
     /// An unknown name on the right of a comparison was most likely meant as text.
     fn unquoted(&self, error: Error) -> Error {
         match self {
-            Self::Path(path, place) if path.len() == 1 && error.message().contains("no such") => {
+            Self::Path(path, Some(place))
+                if path.len() == 1 && error.message().contains("no such") =>
+            {
                 let name = &path[0];
                 let message = error.message();
                 place

@@ -1,6 +1,7 @@
 //! Filters as users write them, on columns given by name.
 
 mod bind;
+mod build;
 mod call;
 mod convert;
 mod literal;
@@ -13,6 +14,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use growler_format::{Limits, Result, Schema};
 
+pub use build::{ColumnFilter, col};
 pub use literal::Literal;
 
 use self::nested::Nested;
@@ -53,12 +55,14 @@ enum Node {
 #[derive(Clone, Debug)]
 enum Term {
     Name(String),
-    /// A column in SQL text.
-    Path(Vec<String>, locate::At),
+    /// A column, by the names that lead to it. Only a term from SQL text has a position.
+    Path(Vec<String>, Option<locate::At>),
     Literal(Literal),
     Interval(Interval),
     /// A function, an operator or a cast.
-    Call(String, Vec<Term>, locate::At),
+    Call(String, Vec<Term>, Option<locate::At>),
+    /// Stands for more nested calls than a builder keeps, and fails to bind.
+    TooManyCalls,
 }
 
 #[derive(Clone, Debug)]
@@ -118,6 +122,14 @@ impl Node {
         Self::Or(parts(self).followed_by(parts(other)))
     }
 
+    /// Equality that is never unknown: null is the same as null, and differs from any value.
+    fn not_distinct(left: Term, right: Term) -> Self {
+        let is_null = |term: &Term| Self::Test(term.clone(), Question::IsNull);
+        let both_null = is_null(&left).and(is_null(&right));
+        let neither_null = is_null(&left).negated_if(true).and(is_null(&right).negated_if(true));
+        both_null.or(neither_null.and(Self::Test(left, Question::In(vec![right]))))
+    }
+
     fn negated_if(self, negated: bool) -> Self {
         match (self, negated) {
             (node, false) => node,
@@ -137,6 +149,13 @@ impl Default for Filter {
 impl From<bool> for Filter {
     fn from(constant: bool) -> Self {
         Self(Node::Constant(Some(constant)))
+    }
+}
+
+/// `None` is SQL's `NULL`: it matches no row, and neither does its negation.
+impl From<Option<bool>> for Filter {
+    fn from(constant: Option<bool>) -> Self {
+        Self(Node::Constant(constant))
     }
 }
 
@@ -179,89 +198,5 @@ impl BitOr for Filter {
 
     fn bitor(self, other: Self) -> Self {
         self.or(other)
-    }
-}
-
-/// Starts a [`Filter`] on a column, or on a field of a struct such as `address.zip`.
-pub fn col(name: impl Into<String>) -> ColumnFilter {
-    ColumnFilter(name.into())
-}
-
-/// A column that waits for its test. See [`col`].
-#[derive(Clone, Debug)]
-pub struct ColumnFilter(String);
-
-impl ColumnFilter {
-    fn ask(self, question: Question) -> Filter {
-        Filter(Node::Test(Term::Name(self.0), question))
-    }
-
-    fn compare(self, comparison: Comparison, value: Literal) -> Filter {
-        self.ask(Question::Compare(comparison, Term::Literal(value)))
-    }
-
-    /// `column = value`
-    pub fn eq(self, value: impl Into<Literal>) -> Filter {
-        self.is_in([value])
-    }
-
-    /// `column != value`
-    pub fn ne(self, value: impl Into<Literal>) -> Filter {
-        !self.eq(value)
-    }
-
-    /// `column < value`
-    pub fn lt(self, value: impl Into<Literal>) -> Filter {
-        self.compare(Comparison::Less, value.into())
-    }
-
-    /// `column <= value`
-    pub fn le(self, value: impl Into<Literal>) -> Filter {
-        self.compare(Comparison::LessOrEqual, value.into())
-    }
-
-    /// `column > value`
-    pub fn gt(self, value: impl Into<Literal>) -> Filter {
-        self.compare(Comparison::Greater, value.into())
-    }
-
-    /// `column >= value`
-    pub fn ge(self, value: impl Into<Literal>) -> Filter {
-        self.compare(Comparison::GreaterOrEqual, value.into())
-    }
-
-    /// `column BETWEEN low AND high`, both included.
-    pub fn between(self, low: impl Into<Literal>, high: impl Into<Literal>) -> Filter {
-        self.clone().ge(low) & self.le(high)
-    }
-
-    /// `column IN (values)`
-    pub fn is_in(self, values: impl IntoIterator<Item: Into<Literal>>) -> Filter {
-        self.ask(Question::In(values.into_iter().map(|it| Term::Literal(it.into())).collect()))
-    }
-
-    /// `column IS NULL`
-    pub fn is_null(self) -> Filter {
-        self.ask(Question::IsNull)
-    }
-
-    /// `column IS NOT NULL`
-    pub fn is_not_null(self) -> Filter {
-        !self.is_null()
-    }
-
-    /// `isnan(column)`
-    pub fn is_nan(self) -> Filter {
-        self.ask(Question::IsNan)
-    }
-
-    /// `column LIKE pattern`, where a backslash escapes `%` and `_`.
-    pub fn like(self, pattern: impl Into<String>) -> Filter {
-        self.ask(Question::Like(pattern.into(), Some('\\')))
-    }
-
-    /// The column's text starts with `prefix`, in which no character is special.
-    pub fn starts_with(self, prefix: impl Into<String>) -> Filter {
-        self.ask(Question::StartsWith(prefix.into()))
     }
 }

@@ -119,8 +119,9 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
     let term = |operand: &Expr| term(operand, limits.filter_depth, limits);
     let ask = |operand: &Expr, question| Ok::<_, Error>(Node::Test(term(operand)?, question));
     let compare = |left, comparison, right| ask(left, Question::Compare(comparison, term(right)?));
-    let is =
-        |operand, truth: bool| Ok::<_, Error>(same(term(operand)?, Term::Literal(truth.into())));
+    let is = |operand, truth: bool| {
+        Ok::<_, Error>(Node::not_distinct(term(operand)?, Term::Literal(truth.into())))
+    };
     let text = |operand: &Expr| match term(operand)? {
         Term::Literal(Literal(Kind::Text(text))) => Ok(text),
         _ => Err(start(operand).error("expected text in single quotes")),
@@ -158,13 +159,15 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
         Expr::IsFalse(operand) => is(operand, false)?,
         Expr::IsNotTrue(operand) => is(operand, true)?.negated_if(true),
         Expr::IsNotFalse(operand) => is(operand, false)?.negated_if(true),
-        Expr::IsNotDistinctFrom(left, right) => same(term(left)?, term(right)?),
-        Expr::IsDistinctFrom(left, right) => same(term(left)?, term(right)?).negated_if(true),
+        Expr::IsNotDistinctFrom(left, right) => Node::not_distinct(term(left)?, term(right)?),
+        Expr::IsDistinctFrom(left, right) => {
+            Node::not_distinct(term(left)?, term(right)?).negated_if(true)
+        }
         Expr::Like { negated, any: false, expr, pattern, escape_char } => {
             ask(expr, Question::Like(text(pattern)?, escape(escape_char)?))?.negated_if(*negated)
         }
         Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
-            let lower = Term::Call("lower".to_owned(), vec![term(expr)?], start(expr));
+            let lower = Term::Call("lower".to_owned(), vec![term(expr)?], Some(start(expr)));
             let escape = escape(escape_char)?.map(|escape| escape.to_ascii_lowercase());
             Node::Test(lower, Question::Like(text(pattern)?.to_lowercase(), escape))
                 .negated_if(*negated)
@@ -182,13 +185,4 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
             _ => ask(expr, Question::In(vec![Term::Literal(true.into())]))?,
         },
     })
-}
-
-/// Equality that is never unknown: null is the same as null, and differs from any value.
-fn same(left: Term, right: Term) -> Node {
-    let is_null =
-        |term: &Term, so: bool| Node::Test(term.clone(), Question::IsNull).negated_if(!so);
-    let both_null = is_null(&left, true).and(is_null(&right, true));
-    let neither_null = is_null(&left, false).and(is_null(&right, false));
-    both_null.or(neither_null.and(Node::Test(left, Question::In(vec![right]))))
 }

@@ -18,17 +18,19 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
     };
     let call = |name: &str, arguments: &[&Expr]| {
         let arguments = arguments.iter().map(|it| inner(it)).collect::<Result<_>>()?;
-        Ok(Term::Call(name.to_owned(), arguments, start(expr)))
+        Ok(Term::Call(name.to_owned(), arguments, Some(start(expr))))
     };
     let path = |names: &[Ident]| names.iter().map(|name| name.value.clone()).collect();
     match expr {
         Expr::Nested(nested) => term(nested, levels, limits),
-        Expr::Identifier(name) => Ok(Term::Path(path(std::slice::from_ref(name)), start(expr))),
-        Expr::CompoundIdentifier(names) => Ok(Term::Path(path(names), start(expr))),
+        Expr::Identifier(name) => {
+            Ok(Term::Path(path(std::slice::from_ref(name)), Some(start(expr))))
+        }
+        Expr::CompoundIdentifier(names) => Ok(Term::Path(path(names), Some(start(expr)))),
         Expr::Value(value) => literal(&value.value, expr),
         Expr::TypedString(typed) => {
             let text = literal(&typed.value.value, expr)?;
-            Ok(Term::Call(cast_name(&typed.data_type), vec![text], start(expr)))
+            Ok(Term::Call(cast_name(&typed.data_type), vec![text], Some(start(expr))))
         }
         Expr::Interval(interval) => {
             let Term::Literal(Literal(Kind::Text(count) | Kind::Number(count))) =
@@ -46,7 +48,9 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
                 Term::Literal(Literal(Kind::Number(format!("-{digits}"))))
             }
             Term::Interval(interval) => Term::Interval(interval.negated()),
-            other => Term::Call("-".into(), vec![Term::Literal(0.into()), other], start(expr)),
+            other => {
+                Term::Call("-".into(), vec![Term::Literal(0.into()), other], Some(start(expr)))
+            }
         }),
         Expr::BinaryOp { .. } if is_unquoted_date(expr) => {
             Err(start(expr).error("a date goes in single quotes, as '2026-03-14'"))

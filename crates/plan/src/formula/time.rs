@@ -205,6 +205,10 @@ impl Interval {
         Ok(Self { months, seconds, nanos: (nanos % NANOS_PER_SECOND) as i64 })
     }
 
+    pub(crate) fn from_seconds(seconds: i64) -> Self {
+        Self { seconds, ..Self::default() }
+    }
+
     pub(crate) fn negated(self) -> Self {
         Self { months: -self.months, seconds: -self.seconds, nanos: -self.nanos }
     }

@@ -3,7 +3,7 @@
 use chrono::{FixedOffset, NaiveDate};
 use fastrand::Rng;
 use growler_format::ErrorKind;
-use growler_plan::{Filter, Literal, Predicate, col};
+use growler_plan::{ColumnFilter, Filter, Literal, Predicate, col};
 
 use crate::support::{Row, bind, value};
 
@@ -329,5 +329,45 @@ fn text_is_never_guessed_to_be_bytes() {
     for schema in ["b binary", "b fixed[2]"] {
         let error = bind(schema, "b != 'ab'").unwrap_err();
         assert!(error.to_string().contains("X'6162'"), "{error}");
+    }
+}
+
+#[test]
+fn built_functions_bind_as_their_sql_does() {
+    let schema = r#"t timestamptz, d date, f float, s struct<"a.b" int>"#;
+    let cases = [
+        (ColumnFilter::from_path(["s", "a.b"]).gt(1), r#"s."a.b" > 1"#),
+        (col("f").to_double().lt(0.1), "CAST(f AS DOUBLE) < 0.1"),
+        (col("f").to_double().lt(f64::INFINITY), "CAST(f AS DOUBLE) < 'Infinity'"),
+        (col("f").is_not_distinct_from(1), "f IS NOT DISTINCT FROM 1"),
+        (!col("f").is_not_distinct_from(Literal::NULL), "f IS NOT NULL"),
+        (col("d").to_timestamp().gt("2026-03-14 12:00:00"), "d >= '2026-03-15'"),
+        (col("t").to_date().eq("2026-03-14"), "date(t) = '2026-03-14'"),
+        (col("t").date_trunc("week").lt("2026-03-14"), "date_trunc('week', t) < '2026-03-14'"),
+        (col("t").date_part("doy").is_in([1, 2]), "dayofyear(t) IN (1, 2)"),
+        (col("t").plus_seconds(-60).ge("2026-03-14"), "t - INTERVAL '1 minute' >= '2026-03-14'"),
+        (
+            col("t").at_time_zone("+05:30").date_part("hour").eq(9),
+            "hour(t AT TIME ZONE '+05:30') = 9",
+        ),
+        (!Filter::from(None), "false"),
+    ];
+    for (built, sql) in cases {
+        assert_eq!(bind(schema, built).unwrap(), bind(schema, sql).unwrap(), "{sql}");
+    }
+}
+
+#[test]
+fn mistakes_in_built_functions_show_when_they_are_bound() {
+    let endless = (0..100_000).fold(col("t"), |column, _| column.plus_seconds(1));
+    let cases = [
+        (col("t").date_trunc("fortnight"), "not a unit of time"),
+        (col("t").at_time_zone("Mars"), "not a time zone"),
+        (col("t").to_double(), "needs a number"),
+        (endless, "over 32 functions"),
+    ];
+    for (column, expected) in cases {
+        let error = bind("t timestamptz", column.is_null()).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
     }
 }
