@@ -16,8 +16,8 @@ const DAYS_PER_400_YEARS: i64 = 146_097;
 #[inline]
 pub fn date_of(day: i64) -> (i64, i64, i64) {
     let day = day.saturating_add(DAYS_FROM_MARCH_OF_YEAR_0);
-    let (cycle, in_cycle) =
-        (day.div_euclid(DAYS_PER_400_YEARS), day.rem_euclid(DAYS_PER_400_YEARS));
+    let cycle = day.div_euclid(DAYS_PER_400_YEARS);
+    let in_cycle = day.rem_euclid(DAYS_PER_400_YEARS);
     let year = (in_cycle - in_cycle / 1460 + in_cycle / 36_524 - in_cycle / 146_096) / 365;
     let in_year = in_cycle - (365 * year + year / 4 - year / 100);
     let from_march = (5 * in_year + 2) / 153;
@@ -34,14 +34,15 @@ pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
         return None;
     }
     let march_year = year - i64::from(month <= 2);
-    let (cycle, in_cycle) = (march_year.div_euclid(400), march_year.rem_euclid(400));
+    let cycle = march_year.div_euclid(400);
+    let in_cycle = march_year.rem_euclid(400);
     let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day_of_month - 1;
     let day = cycle * DAYS_PER_400_YEARS + in_cycle * 365 + in_cycle / 4 - in_cycle / 100 + in_year
         - DAYS_FROM_MARCH_OF_YEAR_0;
     (date_of(day) == (year, month, day_of_month)).then_some(day)
 }
 
-/// The first day of a month, each counted from January 1970; `None` if that is too far off.
+/// The first day of a month. Both count from the start of 1970; `None` if the month is out of range.
 pub fn first_day_of_month(month: i64) -> Option<i64> {
     day_of(1970 + month.div_euclid(12), month.rem_euclid(12) + 1, 1)
 }

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read};
 
-/// Past this size a stream is measured before it is kept, so that refusing one takes little memory.
+/// A stream larger than this is inflated twice: first only to measure it, so that refusing an
+/// oversized stream takes little memory.
 const UNMEASURED_BYTES: usize = 32 << 20;
 
-/// Fills `buffer` from the stream that `open` starts. False if that has more than `limit` bytes.
+/// Fills `buffer` from the stream that `open` starts. Returns false if it has more than `limit` bytes.
 pub(crate) fn inflate_within<R: Read>(
     limit: usize,
     buffer: &mut Vec<u8>,

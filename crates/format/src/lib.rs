@@ -15,7 +15,6 @@
 //! ```
 
 mod avro;
-#[doc(hidden)]
 pub mod calendar;
 mod error;
 mod inflate;
@@ -32,14 +31,14 @@ mod syntax;
 mod transform;
 mod types;
 mod value;
-#[doc(hidden)]
+mod version;
 pub mod words;
 
 pub use error::{Error, ErrorKind, Remedy, Result};
 pub use limits::Limits;
 pub use metadata::{
-    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement,
-    Snapshot, SnapshotRef, StatisticsFile, TableMetadata, Update,
+    HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement, Snapshot,
+    SnapshotRef, StatisticsFile, TableMetadata, Update,
 };
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};
@@ -48,3 +47,4 @@ pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
 pub use transform::Transform;
 pub use types::{Field, PrimitiveType, Type};
 pub use value::{Decimal, Value, ValueRef};
+pub use version::FormatVersion;

@@ -35,7 +35,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// Sets a limit by its name on the command line, such as `filter-bytes`.
+    /// Sets a limit by its name in kebab case, such as `filter-bytes`.
     pub fn set(&mut self, name: &str, value: usize) -> Result<()> {
         *match name {
             "filter-bytes" => &mut self.filter_bytes,

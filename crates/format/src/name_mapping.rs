@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Field;
+use crate::types::Field;
 
 /// Gives field ids to the columns of a file by their names, one level of nesting at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct MappedField {
     pub field_id: Option<i32>,
     /// The names that the field has in files.
     pub names: Vec<String>,
-    /// The mapping of the fields nested in it.
+    /// The mapping of the field's children.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<NameMapping>,
 }
@@ -38,8 +38,8 @@ impl NameMapping {
         self.0.iter().find(|field| field.field_id == Some(id))
     }
 
-    /// Maps `fields`, at every level, by their present names too. A name that means another field
-    /// already goes on meaning that, or old files would change.
+    /// Adds the current names of `fields`, at every level. A name that already maps to another
+    /// field is left alone, since old files would otherwise be read differently.
     pub fn cover(&mut self, fields: &[Field]) {
         for field in fields {
             let name = self.get(&field.name).is_none().then(|| field.name.clone());
@@ -56,13 +56,14 @@ impl NameMapping {
         }
     }
 
-    /// Gives the field with this id, at any level, another name, unless a sibling has that.
+    /// Adds `name` for the field with this id, at any level, unless a sibling has that name.
     pub fn add_name(&mut self, id: i32, name: &str) {
         match self.0.iter().position(|field| field.field_id == Some(id)) {
             Some(position) if self.get(name).is_none() => self.0[position].names.push(name.into()),
             Some(_) => {}
             None => {
-                self.0.iter_mut().flat_map(|it| &mut it.fields).for_each(|it| it.add_name(id, name))
+                let nested = self.0.iter_mut().flat_map(|field| &mut field.fields);
+                nested.for_each(|mapping| mapping.add_name(id, name));
             }
         }
     }

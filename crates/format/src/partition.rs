@@ -5,8 +5,12 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use crate::calendar::date_of;
-use crate::syntax::{Scanner, did_you_mean};
-use crate::{Column, Error, PrimitiveType, Result, Schema, Transform, Value, ValueRef};
+use crate::schema::{Column, Schema};
+use crate::syntax::{Scanner, did_you_mean, quoted};
+use crate::transform::Transform;
+use crate::types::PrimitiveType;
+use crate::value::{Value, ValueRef};
+use crate::{Error, Result};
 
 /// The id of a table's first partition field.
 pub(crate) const FIRST_FIELD_ID: i32 = 1000;
@@ -49,9 +53,8 @@ impl PartitionTerm {
     /// Takes Spark's `bucket(16, id)` and plural `days(ts)`, Trino's `bucket(id, 16)`, and the
     /// spec's `bucket[16](id)`.
     pub(crate) fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
-        let written = |path: Vec<String>| {
-            path.iter().map(|part| crate::syntax::quoted(part)).collect::<Vec<_>>().join(".")
-        };
+        let quoted_path =
+            |path: Vec<String>| path.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".");
         let head = scanner.path()?;
         let mut parameter = None;
         if scanner.eat('[') {
@@ -59,12 +62,12 @@ impl PartitionTerm {
             scanner.expect(']')?;
             scanner.expect('(')?;
         } else if !scanner.eat('(') {
-            return Ok(Self::new(Transform::Identity, written(head)));
+            return Ok(Self::new(Transform::Identity, quoted_path(head)));
         } else if let Some(leading) = scanner.number() {
             parameter = Some(leading);
             scanner.expect(',')?;
         }
-        let column = written(scanner.path()?);
+        let column = quoted_path(scanner.path()?);
         if parameter.is_none() && scanner.eat(',') {
             parameter = Some(scanner.expect_number()?);
         }
@@ -84,7 +87,8 @@ impl PartitionTerm {
                 (Transform::Unknown(_), _) => {
                     let known =
                         ["identity", "year", "month", "day", "hour", "bucket", "truncate", "void"];
-                    let (list, hint) = (known.join(", "), did_you_mean(&name, known));
+                    let list = known.join(", ");
+                    let hint = did_you_mean(&name, known);
                     return Err(Error::invalid(format!(
                         "`{name}` is none of the transforms {list}{hint}"
                     )));
@@ -98,7 +102,7 @@ impl PartitionTerm {
         Ok(Self::new(transform, column))
     }
 
-    /// The source column and the transform, once they are seen to fit.
+    /// Finds the source column in `schema`, and checks that the transform fits its type.
     pub(crate) fn bind<'a>(&self, schema: &'a Schema) -> Result<(Column<'a>, Transform)> {
         let column = schema.column(&self.column)?;
         self.transform
@@ -160,9 +164,10 @@ impl PartitionSpec {
         Ok(spec)
     }
 
-    /// Refuses what Java refuses, since it could not load the table.
+    /// Adds `field`, unless it is redundant or its name is taken: Java could not load such a table.
     fn push(&mut self, field: PartitionField, schema: &Schema) -> Result<()> {
-        let (name, term) = (&field.name, field.describe(schema));
+        let name = &field.name;
+        let term = field.describe(schema);
         let repeats = |other: &&PartitionField| {
             let both_temporal = other.transform.is_temporal() && field.transform.is_temporal();
             other.source_id == field.source_id
@@ -205,7 +210,7 @@ impl PartitionSpec {
 
     /// The folder for a partition's files, such as `ts_month=2026-03/id_bucket=7`.
     ///
-    /// `types` are those of the fields. Nothing reads values back from a folder's name, so one too
+    /// `types` are the fields' types. Nothing reads values back from a folder's name, so one too
     /// long for a file system is cut short.
     pub fn folder(&self, types: &[PrimitiveType], partition: &[Option<Value>]) -> String {
         let fields = self.fields.iter().zip(types).zip(partition);
@@ -216,7 +221,7 @@ impl PartitionSpec {
         segments.collect::<Vec<_>>().join("/")
     }
 
-    /// Fills in what v1 leaves out, and what v3 may spell in two ways.
+    /// Fills in the field ids that v1 leaves out, and turns v3's `source-ids` of one into `source-id`.
     pub(crate) fn normalize(&mut self) {
         let has_ids = self.fields.iter().any(|field| field.field_id != 0);
         for (field, field_id) in self.fields.iter_mut().zip(FIRST_FIELD_ID..) {

@@ -8,7 +8,9 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use crate::inflate::inflate_within;
-use crate::{Error, Limits, Result};
+use crate::limits::Limits;
+use crate::schema::reserved;
+use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"PFA1";
 const VECTOR_MAGIC: &[u8; 4] = &[0xd1, 0xd3, 0x39, 0x64];
@@ -29,23 +31,23 @@ pub struct Footer {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Blob {
-    /// What it holds, such as `deletion-vector-v1`.
+    /// What the blob holds, such as `deletion-vector-v1`.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The field ids that it was computed from.
+    /// The field ids that the blob was computed from.
     pub fields: Vec<i32>,
-    /// The snapshot that it was computed from.
+    /// The snapshot that the blob was computed from.
     pub snapshot_id: i64,
     /// That snapshot's sequence number.
     pub sequence_number: i64,
-    /// Where it starts.
+    /// Where in the file the blob starts.
     pub offset: usize,
-    /// Its stored length.
+    /// The blob's length in the file.
     pub length: usize,
-    /// `lz4` or `zstd`, if it is compressed.
+    /// `lz4` or `zstd`, if the blob is compressed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression_codec: Option<String>,
-    /// Facts that its kind defines.
+    /// Facts that the blob's kind defines, such as `cardinality`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
 }
@@ -78,7 +80,8 @@ impl Blob {
 }
 
 fn inflate<'a>(stored: &'a [u8], codec: Option<&str>, limits: &Limits) -> Result<Cow<'a, [u8]>> {
-    let (limit, mut inflated) = (limits.metadata_bytes, Vec::new());
+    let limit = limits.metadata_bytes;
+    let mut inflated = Vec::new();
     let is_within = match codec {
         None => return Ok(stored.into()),
         Some("lz4") => inflate_within(limit, &mut inflated, || Ok(FrameDecoder::new(stored))),
@@ -110,33 +113,30 @@ pub fn read_deletion_vector(blob: &[u8]) -> Result<RoaringTreemap> {
     )
 }
 
-/// A Puffin file of deletion vectors, each given with the path of its data file, and its footer,
-/// which says where each of them lies.
+/// Encodes deletion vectors, each given with the path of its data file. Returns the Puffin file
+/// and its footer, which says where each vector lies.
 pub fn write_deletion_vectors<'a>(
     vectors: impl IntoIterator<Item = (&'a str, &'a RoaringTreemap)>,
 ) -> Result<(Vec<u8>, Footer)> {
-    let (mut file, mut footer) = (MAGIC.to_vec(), Footer::default());
+    let mut file = MAGIC.to_vec();
+    let mut footer = Footer::default();
     let length_of = |bytes: &[u8]| {
         i32::try_from(bytes.len()).map_err(|_| Error::invalid("a Puffin blob is over 2 GiB"))
     };
     for (data_file, positions) in vectors {
-        let (offset, mut body) = (file.len(), VECTOR_MAGIC.to_vec());
+        let offset = file.len();
+        let mut body = VECTOR_MAGIC.to_vec();
         positions.serialize_into(&mut body)?;
-        file.extend(
-            [
-                &length_of(&body)?.to_be_bytes(),
-                body.as_slice(),
-                &crc32fast::hash(&body).to_be_bytes(),
-            ]
-            .concat(),
-        );
+        file.extend(length_of(&body)?.to_be_bytes());
+        file.extend(&body);
+        file.extend(crc32fast::hash(&body).to_be_bytes());
         let properties = [
             ("referenced-data-file", data_file.to_owned()),
             ("cardinality", positions.len().to_string()),
         ];
         footer.blobs.push(Blob {
             kind: "deletion-vector-v1".to_owned(),
-            fields: vec![crate::reserved::POS],
+            fields: vec![reserved::POS],
             snapshot_id: -1,
             sequence_number: -1,
             offset,
@@ -145,9 +145,8 @@ pub fn write_deletion_vectors<'a>(
             properties: properties.map(|(key, value)| (key.to_owned(), value)).into(),
         });
     }
-    footer
-        .properties
-        .insert("created-by".to_owned(), concat!("Growler ", env!("CARGO_PKG_VERSION")).to_owned());
+    let writer = concat!("Growler ", env!("CARGO_PKG_VERSION"));
+    footer.properties.insert("created-by".to_owned(), writer.to_owned());
     let payload = serde_json::to_vec(&footer).map_err(Error::invalid)?;
     file.extend(
         [MAGIC.as_slice(), &payload, &length_of(&payload)?.to_le_bytes(), &[0; 4], MAGIC].concat(),

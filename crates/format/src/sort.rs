@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
+use crate::partition::PartitionTerm;
+use crate::schema::Schema;
 use crate::syntax::Scanner;
-use crate::{PartitionTerm, Result, Schema, Transform};
+use crate::transform::Transform;
 
 /// The order of the rows in a data file. The default is unsorted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -22,11 +22,7 @@ impl<'a> Scanner<'a> {
     ) -> Result<Vec<T>> {
         let mut scanner = Self::new(text);
         let items = if scanner.rest.is_empty() { Vec::new() } else { scanner.list(item)? };
-        if scanner.rest.is_empty() {
-            Ok(items)
-        } else {
-            Err(scanner.expected("a comma or the end"))
-        }
+        if scanner.is_done() { Ok(items) } else { Err(scanner.expected("a comma or the end")) }
     }
 
     pub(crate) fn list<T>(
@@ -131,7 +127,7 @@ fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-/// `name` as it has to be typed.
+/// `name`, in double quotes if it could not be typed without them.
 pub(crate) fn quoted(name: &str) -> Cow<'_, str> {
     if name.chars().all(is_word) && name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
         name.into()
@@ -146,9 +142,9 @@ pub(crate) fn did_you_mean<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> String {
     let name = name.to_lowercase();
-    let scored =
-        candidates.into_iter().map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+    let likeness = |candidate: &str| strsim::jaro_winkler(&name, &candidate.to_lowercase());
+    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
+    match scored.max_by(|(a, _), (b, _)| a.total_cmp(b)) {
         Some((likeness, nearest)) if likeness > 0.75 => format!("; did you mean `{nearest}`?"),
         _ => String::new(),
     }

@@ -1,4 +1,8 @@
 //! Partition transforms on single values.
+//!
+//! A new transform is a variant of [`Transform`], with its name in `Transform::named` and in
+//! `PartitionTerm::scan`. `growler-plan` projects filters through it, and `growler` applies it to
+//! Arrow arrays.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +10,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, date_of};
-use crate::{Error, PrimitiveType as T, Result, Value, ValueRef};
+use crate::types::PrimitiveType as T;
+use crate::value::{Value, ValueRef};
+use crate::{Error, Result};
 
 /// A function from a column's value to a partition value or a sort key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -109,7 +115,10 @@ impl Transform {
         let day =
             || if *source == T::Date { stored as i64 } else { micros().div_euclid(MICROS_PER_DAY) };
         match self {
-            Self::Year => (date_of(day()).0 - 1970).into(),
+            Self::Year => {
+                let (year, ..) = date_of(day());
+                (year - 1970).into()
+            }
             Self::Month => {
                 let (year, month, _) = date_of(day());
                 ((year - 1970) * 12 + month - 1).into()
@@ -132,18 +141,20 @@ impl Transform {
     /// The spec's 32-bit hash of a value of type `source`.
     #[inline]
     pub fn hash(source: &T, value: ValueRef<'_>) -> i32 {
-        let of = |bytes: &[u8]| murmur3::murmur3_32_of_slice(bytes, 0) as i32;
+        let murmur = |bytes: &[u8]| murmur3::murmur3_32_of_slice(bytes, 0) as i32;
         match value {
             ValueRef::Integer(nanos) if source.ticks_per_microsecond() == Some(1000) => {
-                of(&nanos.div_euclid(1000).to_le_bytes())
+                murmur(&nanos.div_euclid(1000).to_le_bytes())
             }
-            ValueRef::Integer(value) => of(&value.to_le_bytes()),
-            ValueRef::Decimal(value) => of(&value.to_be_bytes()[ValueRef::sign_padding(value)..]),
-            ValueRef::Bytes(bytes) => of(bytes),
-            ValueRef::Boolean(value) => of(&i64::from(value).to_le_bytes()),
-            ValueRef::Float(value) if value.is_nan() => of(&f64::NAN.to_le_bytes()),
+            ValueRef::Integer(value) => murmur(&value.to_le_bytes()),
+            ValueRef::Decimal(value) => {
+                murmur(&value.to_be_bytes()[ValueRef::sign_padding(value)..])
+            }
+            ValueRef::Bytes(bytes) => murmur(bytes),
+            ValueRef::Boolean(value) => murmur(&i64::from(value).to_le_bytes()),
+            ValueRef::Float(value) if value.is_nan() => murmur(&f64::NAN.to_le_bytes()),
             // Adding zero turns -0.0 into 0.0.
-            ValueRef::Float(value) => of(&(value + 0.0).to_le_bytes()),
+            ValueRef::Float(value) => murmur(&(value + 0.0).to_le_bytes()),
         }
     }
 

@@ -4,10 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value as Json;
 
-use crate::{Error, FormatVersion, Result};
+use crate::calendar::MICROS_PER_DAY;
+use crate::syntax::{did_you_mean, quoted};
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 /// A type with no fields of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +29,7 @@ pub enum PrimitiveType {
     Double,
     /// A fixed-point number.
     Decimal {
-        /// Digits in all, 1 to 38.
+        /// The number of digits, 1 to 38.
         precision: u8,
         /// Digits after the point.
         scale: u8,
@@ -46,7 +50,7 @@ pub enum PrimitiveType {
     String,
     /// A UUID.
     Uuid,
-    /// This many bytes.
+    /// A fixed number of bytes.
     Fixed(u32),
     /// Any number of bytes.
     Binary,
@@ -105,7 +109,7 @@ impl PrimitiveType {
     pub fn integer_range(&self) -> Option<(i128, i128)> {
         match self {
             Self::Int | Self::Date => Some((i32::MIN.into(), i32::MAX.into())),
-            Self::Time => Some((0, i128::from(crate::calendar::MICROS_PER_DAY) - 1)),
+            Self::Time => Some((0, i128::from(MICROS_PER_DAY) - 1)),
             Self::Decimal { precision, .. } => {
                 let highest = 10_i128.checked_pow(u32::from(*precision))? - 1;
                 Some((-highest, highest))
@@ -174,7 +178,7 @@ impl FromStr for PrimitiveType {
         if name == "variant" || name.starts_with("geometry") || name.starts_with("geography") {
             return Ok(Self::Unsupported(text.into()));
         }
-        let hint = crate::syntax::did_you_mean(&name, NAMED.iter().map(|(name, _)| *name));
+        let hint = did_you_mean(&name, NAMED.iter().map(|(name, _)| *name));
         Err(Error::invalid(format!("`{text}` is not an Iceberg type{hint}")))
     }
 }
@@ -211,9 +215,9 @@ pub enum Type {
     Primitive(PrimitiveType),
     /// Named fields.
     Struct(Vec<Field>),
-    /// Any number of values of the one field, which is named `element`.
+    /// A list. Its one field is named `element`.
     List(Box<Field>),
-    /// Pairs of the two fields, which are named `key` and `value`.
+    /// A map. Its two fields are named `key` and `value`.
     Map(Box<[Field; 2]>),
 }
 
@@ -224,9 +228,13 @@ impl Type {
     }
 
     /// A map whose keys and values have the given ids and types.
-    pub fn map(key: (i32, Type), value: (i32, Type), value_required: bool) -> Self {
-        let key = Field::new(key.0, "key", key.1, true);
-        Self::Map(Box::new([key, Field::new(value.0, "value", value.1, value_required)]))
+    pub fn map(
+        (key_id, key): (i32, Type),
+        (value_id, value): (i32, Type),
+        value_required: bool,
+    ) -> Self {
+        let key = Field::new(key_id, "key", key, true);
+        Self::Map(Box::new([key, Field::new(value_id, "value", value, value_required)]))
     }
 
     /// The type, if it is primitive.
@@ -308,7 +316,8 @@ pub struct Field {
 impl Field {
     /// A field with no comment and no default.
     pub fn new(id: i32, name: impl Into<String>, ty: impl Into<Type>, required: bool) -> Self {
-        let (name, ty) = (name.into(), ty.into());
+        let name = name.into();
+        let ty = ty.into();
         Self { id, name, required, ty, doc: None, initial_default: None, write_default: None }
     }
 }
@@ -316,7 +325,7 @@ impl Field {
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let not_null = if self.required { " not null" } else { "" };
-        write!(f, "{} {}{not_null}", crate::syntax::quoted(&self.name), self.ty)
+        write!(f, "{} {}{not_null}", quoted(&self.name), self.ty)
     }
 }
 
@@ -369,19 +378,15 @@ impl<'de> Deserialize<'de> for Type {
             }
 
             fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<Type, A::Error> {
-                Ok(
-                    match NestedJson::deserialize(serde::de::value::MapAccessDeserializer::new(
-                        map,
-                    ))? {
-                        NestedJson::Struct { fields } => Type::Struct(fields),
-                        NestedJson::List { element_id, element, element_required } => {
-                            Type::list(element_id, element, element_required)
-                        }
-                        NestedJson::Map { key_id, key, value_id, value, value_required } => {
-                            Type::map((key_id, key), (value_id, value), value_required)
-                        }
-                    },
-                )
+                Ok(match NestedJson::deserialize(MapAccessDeserializer::new(map))? {
+                    NestedJson::Struct { fields } => Type::Struct(fields),
+                    NestedJson::List { element_id, element, element_required } => {
+                        Type::list(element_id, element, element_required)
+                    }
+                    NestedJson::Map { key_id, key, value_id, value, value_required } => {
+                        Type::map((key_id, key), (value_id, value), value_required)
+                    }
+                })
             }
         }
         deserializer.deserialize_any(Visitor)

@@ -6,13 +6,14 @@ use libdeflater::{CompressionLvl, Compressor, DecompressionError, Decompressor};
 
 use super::Malformed;
 use crate::inflate::inflate_within;
-use crate::{Error, Limits, Result};
+use crate::limits::Limits;
+use crate::{Error, Result};
 
 /// How the blocks of a manifest or manifest list are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Codec {
-    /// Not at all.
+    /// No compression.
     Null,
     /// Deflate, which table properties call gzip.
     #[default]
@@ -105,7 +106,7 @@ impl Inflater {
                 if self.buffer.len() >= limit {
                     return Err(too_large());
                 }
-                // The old buffer goes first.
+                // Frees the old buffer first, so that the two never take memory together.
                 let tried = std::mem::take(&mut self.buffer).len();
                 self.buffer = vec![0; (tried * 2).max(packed.len() * 8).max(4096).min(limit)];
             },

@@ -2,7 +2,8 @@
 
 use super::codec::Inflater;
 use super::{Codec, Cursor, Encoder, Malformed, Node};
-use crate::{Error, Limits, Result};
+use crate::limits::Limits;
+use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 64 << 10;
@@ -11,9 +12,9 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// other readers ignore, shows that records are missing.
 const RECORD_COUNT_KEY: &str = "growler.record-count";
 
-/// Of Avro's codecs only Snappy has a checksum. This key holds the CRC-32 of the schema and the
-/// blocks, with which the sync marker ends too: a tool that rewrites the file keeps the key, but
-/// makes a new marker.
+/// Of Avro's codecs only Snappy has a checksum. This header key holds the CRC-32 of the schema and
+/// the blocks. The sync marker ends in the same CRC. A tool that rewrites the file keeps the key
+/// but makes a new marker, so the key is trusted only while the two agree.
 const CHECKSUM_KEY: &str = "growler.crc32";
 
 /// A file whose header has been read.
@@ -55,7 +56,8 @@ impl<'a> Container<'a> {
         else {
             return false;
         };
-        let (mut sum, mut blocks) = (crc32fast::Hasher::new(), self.blocks);
+        let mut sum = crc32fast::Hasher::new();
+        let mut blocks = self.blocks;
         sum.update(self.header("avro.schema").unwrap_or("").as_bytes());
         while let (Ok(_records), Ok(packed), Ok(_marker)) =
             (blocks.long(), blocks.bytes(), blocks.take(16))
@@ -65,8 +67,8 @@ impl<'a> Container<'a> {
         sum.finalize() != recorded
     }
 
-    /// Calls `read` with each inflated block and the number of records in it, which it must consume
-    /// exactly. Returns the number of records in the file.
+    /// Calls `read` with each inflated block and its number of records. `read` must consume the
+    /// whole block. Returns the number of records in the file.
     pub(crate) fn for_each_block(
         &self,
         limits: &Limits,
@@ -74,9 +76,11 @@ impl<'a> Container<'a> {
     ) -> Result<usize> {
         let mut inflater =
             Inflater::new(self.header("avro.codec").unwrap_or("null").parse()?, limits);
-        let (mut blocks, mut total) = (self.blocks, 0);
+        let mut blocks = self.blocks;
+        let mut total = 0;
         while !blocks.0.is_empty() {
-            let (records, packed) = (blocks.length()?, blocks.bytes()?);
+            let records = blocks.length()?;
+            let packed = blocks.bytes()?;
             let mut block = Cursor(inflater.inflate(packed)?);
             if blocks.array()? != self.sync_marker || records > block.0.len() {
                 return Err(Malformed.into());
@@ -120,10 +124,8 @@ impl ContainerWriter {
 
     fn end_block(&mut self) -> Result<()> {
         if self.records_in_block > 0 {
-            self.blocks.push((
-                std::mem::take(&mut self.records_in_block),
-                self.codec.compress(&self.block.0)?,
-            ));
+            let records = std::mem::take(&mut self.records_in_block);
+            self.blocks.push((records, self.codec.compress(&self.block.0)?));
             self.block.0.clear();
         }
         Ok(())
@@ -152,13 +154,11 @@ impl ContainerWriter {
             (CHECKSUM_KEY, &sum.to_string()),
         ];
         let mut file = Encoder(MAGIC.to_vec());
-        file.items(
-            header.iter().map(|(key, value)| (*key, value.as_str())).chain(own),
-            |out, (key, value)| {
-                out.bytes(key);
-                out.bytes(value);
-            },
-        );
+        let given = header.iter().map(|(key, value)| (*key, value.as_str()));
+        file.items(given.chain(own), |out, (key, value)| {
+            out.bytes(key);
+            out.bytes(value);
+        });
         file.fixed(&sync_marker);
         for (records, packed) in self.blocks {
             file.long(records as i64);

@@ -3,7 +3,7 @@
 use super::Node;
 use crate::Error;
 
-/// The bytes end early or make no sense. It holds nothing, so that results stay in registers.
+/// The bytes end early or make no sense. The error has no fields, so that results stay in registers.
 #[derive(Debug)]
 pub(crate) struct Malformed;
 
@@ -118,7 +118,7 @@ impl<'a> Cursor<'a> {
         const LOW_BITS: u64 = 0x0101_0101_0101_0101;
         while let (Some(word), 1..) = (self.0.first_chunk::<8>(), count) {
             let last_bytes = (!u64::from_le_bytes(*word) >> 7) & LOW_BITS;
-            // Each byte of this holds how many numbers have ended up to there.
+            // Byte N of `ended_by` counts the numbers that end in bytes 0 to N.
             let ended_by = last_bytes.wrapping_mul(LOW_BITS);
             let ended = (ended_by >> 56) as usize;
             if ended >= count {
@@ -174,8 +174,9 @@ mod tests {
                 0 => random.u8(..0x80),
                 _ => random.u8(..),
             }));
-            let (count, mut read, mut skipped) =
-                (random.usize(..20), Cursor(&bytes), Cursor(&bytes));
+            let count = random.usize(..20);
+            let mut read = Cursor(&bytes);
+            let mut skipped = Cursor(&bytes);
             let read = (0..count).try_for_each(|_| read.long().map(drop)).map(|()| read.0);
             assert_eq!(skipped.skip_longs(count).map(|()| skipped.0).ok(), read.ok(), "{bytes:?}");
         }

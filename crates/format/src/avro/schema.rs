@@ -10,7 +10,7 @@ use crate::{Error, Result};
 const MAX_NODES: usize = 4096;
 const MAX_DEPTH: usize = 64;
 
-/// Types with the same encoding share a variant.
+/// An Avro type. Types with the same encoding share a variant.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Node {
     Null,
@@ -87,11 +87,8 @@ impl<'a> Parser<'a> {
         let without_namespace = |name: &'a str| name.rsplit('.').next();
         let kind = match json {
             Json::Array(branches) => {
-                return branches
-                    .iter()
-                    .map(|it| self.node(it, depth))
-                    .collect::<Option<_>>()
-                    .map(Node::Union);
+                let branches = branches.iter().map(|branch| self.node(branch, depth));
+                return branches.collect::<Option<_>>().map(Node::Union);
             }
             Json::String(kind) => kind,
             _ => match json.get("type")? {
@@ -110,7 +107,7 @@ impl<'a> Parser<'a> {
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
             "fixed" => Node::Fixed(json["size"].as_u64()?.try_into().ok()?),
-            // Items that take no bytes could be claimed without end. No manifest has any.
+            // With items of no bytes, a tiny file could claim an endless array. No manifest has any.
             "array" => Node::Array(Box::new(
                 self.node(json.get("items")?, depth).filter(Node::takes_bytes)?,
             )),

@@ -101,7 +101,7 @@ impl Error {
         self
     }
 
-    /// Names the column at fault. If one is named already, it is taken to be nested in this one.
+    /// Names the column at fault. If the error names a column already, `column` becomes its parent.
     #[must_use]
     pub fn in_column(mut self, column: impl fmt::Display) -> Self {
         self.0.column = Some(match &self.0.column {
@@ -168,7 +168,7 @@ impl Error {
         self.0.file.as_deref()
     }
 
-    /// The first row that does not fit a table, counted from 1 through all that one call was given.
+    /// The first row that does not fit a table, counted from 1 over all input of the call.
     pub fn row(&self) -> Option<u64> {
         self.0.row
     }

@@ -7,14 +7,18 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use crate::{Error, FormatVersion, PartitionSpec, PrimitiveType as T, Result};
+use crate::partition::PartitionSpec;
+use crate::types::PrimitiveType as T;
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 pub(super) fn entry(version: FormatVersion, spec: &PartitionSpec, types: &[T]) -> Result<String> {
-    let (v1, v2, v3) =
-        (version == FormatVersion::V1, version >= FormatVersion::V2, version >= FormatVersion::V3);
+    let v1 = version == FormatVersion::V1;
+    let v2 = version >= FormatVersion::V2;
+    let v3 = version >= FormatVersion::V3;
     let mut names = HashSet::new();
     let partition = spec.fields.iter().zip(types).map(|(field, ty)| {
-        // Two names can become alike, as `1x` and `_1x` do, and Avro forbids that.
+        // Sanitizing can make two names equal, such as `1x` and `_1x`, and Avro forbids that.
         let mut name = sanitize(&field.name);
         while !names.insert(name.clone()) {
             name.push('_');
@@ -60,7 +64,8 @@ pub(super) fn entry(version: FormatVersion, spec: &PartitionSpec, types: &[T]) -
 }
 
 pub(super) fn manifest_file(version: FormatVersion) -> String {
-    let (v2, v3) = (version >= FormatVersion::V2, version >= FormatVersion::V3);
+    let v2 = version >= FormatVersion::V2;
+    let v3 = version >= FormatVersion::V3;
     let count =
         |id, name, ty| (true, if v2 { required(id, name, ty) } else { optional(id, name, ty) });
     let summary = [
@@ -133,7 +138,7 @@ fn sanitize(name: &str) -> String {
     safe
 }
 
-/// A record of those `fields` that the format version has.
+/// A record of the `fields` that are marked as present in the format version.
 fn record(name: &str, fields: impl IntoIterator<Item = (bool, Json)>) -> Json {
     let fields: Vec<Json> =
         fields.into_iter().filter_map(|(present, field)| present.then_some(field)).collect();
@@ -165,7 +170,7 @@ fn by_field_id(key_id: i32, value: &str) -> Json {
     object([("type", "array".into()), ("items", items), ("logicalType", "map".into())])
 }
 
-/// Unlike `json!`, moves its values in.
+/// Builds a JSON object. Unlike `json!`, this moves the values in without copying them.
 fn object<const N: usize>(entries: [(&str, Json); N]) -> Json {
     entries.into_iter().collect()
 }

@@ -5,18 +5,19 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::MetricsView;
-use crate::Partition;
+use crate::partition::Partition;
+use crate::schema::reserved;
 
 /// How an entry's file came to be in its manifest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
-    /// An earlier snapshot added it.
+    /// An earlier snapshot added the file.
     Existing = 0,
-    /// The manifest's own snapshot added it.
+    /// The manifest's own snapshot added the file.
     #[default]
     Added = 1,
-    /// The manifest's own snapshot removed it. Scans ignore it.
+    /// The manifest's own snapshot removed the file. Scans ignore the entry.
     Deleted = 2,
 }
 
@@ -76,22 +77,22 @@ impl fmt::Display for FileFormat {
 pub struct ColumnMetrics {
     /// The column's field id.
     pub field_id: i32,
-    /// Bytes on disk.
+    /// The column's bytes on disk.
     pub size: Option<i64>,
-    /// Values, nulls and NaNs included.
+    /// The number of values, with nulls and NaNs.
     pub value_count: Option<i64>,
-    /// Nulls.
+    /// The number of nulls.
     pub null_count: Option<i64>,
-    /// NaNs.
+    /// The number of NaNs.
     pub nan_count: Option<i64>,
-    /// No value but NaN is below this one, which is in the spec's binary form.
+    /// A lower bound of all values except NaN, in the spec's binary form.
     pub lower_bound: Option<Vec<u8>>,
-    /// No value but NaN is above this one.
+    /// An upper bound of all values except NaN, in the same form.
     pub upper_bound: Option<Vec<u8>>,
 }
 
 impl ColumnMetrics {
-    /// Metrics that say nothing of the column with this id.
+    /// Empty metrics for the column with this id.
     pub fn new(field_id: i32) -> Self {
         Self { field_id, ..Self::default() }
     }
@@ -102,33 +103,33 @@ impl ColumnMetrics {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct DataFile {
-    /// What it holds.
+    /// Whether the file holds rows or deletes.
     pub content: Content,
-    /// Its location.
+    /// The file's location.
     pub path: String,
-    /// Its encoding.
+    /// The file's encoding.
     pub format: FileFormat,
-    /// The partition spec that it was written under.
+    /// The partition spec that the file was written under.
     pub spec_id: i32,
-    /// Its partition under that spec.
+    /// The file's partition under that spec.
     pub partition: Partition,
-    /// Its rows; negative if the writer did not know.
+    /// The number of rows; negative if the writer did not know.
     pub record_count: i64,
-    /// Its size in bytes.
+    /// The file's size in bytes.
     pub file_size: i64,
-    /// Its columns' metrics, by rising field id.
+    /// The columns' metrics, by rising field id.
     pub columns: Vec<ColumnMetrics>,
-    /// Present if it is encrypted.
+    /// Present if the file is encrypted.
     pub key_metadata: Option<Box<[u8]>>,
-    /// Where each of its row groups starts.
+    /// Where each row group starts.
     pub split_offsets: Vec<i64>,
     /// The key columns of equality deletes.
     pub equality_ids: Box<[i32]>,
-    /// The sort order of its rows.
+    /// The sort order of the file's rows.
     pub sort_order_id: Option<i32>,
-    /// The row id of its first row (v3).
+    /// The row id of the file's first row (v3).
     pub first_row_id: Option<i64>,
-    /// The one data file that all of its position deletes belong to.
+    /// The one data file that all of the file's position deletes belong to.
     pub referenced_data_file: Option<Box<str>>,
     /// Where in its Puffin file a deletion vector starts.
     pub content_offset: Option<i64>,
@@ -144,7 +145,7 @@ impl DataFile {
 
     /// For position deletes, the one data file that they all belong to, if that is known.
     pub fn deleted_data_file(&self) -> Option<&[u8]> {
-        let paths = self.metrics(crate::reserved::DELETE_FILE_PATH);
+        let paths = self.metrics(reserved::DELETE_FILE_PATH);
         let only_path = paths.lower_bound.filter(|lower| paths.upper_bound == Some(lower));
         let path = self.referenced_data_file.as_deref().map(str::as_bytes).or(only_path);
         path.filter(|_| self.content == Content::PositionDeletes)
@@ -159,26 +160,22 @@ impl DataFile {
     /// The metrics of the column with this id.
     pub fn metrics(&self, field_id: i32) -> MetricsView<'_> {
         let found = self.columns.binary_search_by_key(&field_id, |column| column.field_id);
-        found.map_or_else(
-            |_| MetricsView::default(),
-            |index| {
-                let column = &self.columns[index];
-                MetricsView {
-                    value_count: column.value_count,
-                    null_count: column.null_count,
-                    nan_count: column.nan_count,
-                    lower_bound: column.lower_bound.as_deref(),
-                    upper_bound: column.upper_bound.as_deref(),
-                }
-            },
-        )
+        let Ok(index) = found else { return MetricsView::default() };
+        let column = &self.columns[index];
+        MetricsView {
+            value_count: column.value_count,
+            null_count: column.null_count,
+            nan_count: column.nan_count,
+            lower_bound: column.lower_bound.as_deref(),
+            upper_bound: column.upper_bound.as_deref(),
+        }
     }
 }
 
 /// A file, with the snapshot that added or removed it.
 ///
-/// An entry that was read has its ids and numbers filled in. A new one leaves them out, and
-/// inherits them from its manifest at the commit, so a retry can reuse the manifest.
+/// An entry that was read has its snapshot id and sequence numbers filled in. A new entry leaves
+/// them out and inherits them from its manifest, so a retried commit can reuse the manifest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -187,7 +184,7 @@ pub struct ManifestEntry {
     pub status: Status,
     /// The snapshot that added the file, or that removed it.
     pub snapshot_id: Option<i64>,
-    /// The age of the file's rows, which decides the deletes that apply to them.
+    /// The data sequence number, which decides the deletes that apply to the file's rows.
     pub sequence_number: Option<i64>,
     /// The sequence number of the snapshot that added the file.
     pub file_sequence_number: Option<i64>,

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Content, ManifestEntry, Status};
-use crate::{PrimitiveType, Value};
+use crate::types::PrimitiveType;
+use crate::value::Value;
 
 /// What a manifest lists.
 #[derive(
@@ -27,21 +28,21 @@ impl From<Content> for ManifestContent {
 /// A number for each [`Status`]. A v1 list may leave any of them unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
-    /// For added entries.
+    /// The number for added entries.
     pub added: Option<i64>,
-    /// For existing entries.
+    /// The number for existing entries.
     pub existing: Option<i64>,
-    /// For deleted entries.
+    /// The number for deleted entries.
     pub deleted: Option<i64>,
 }
 
 impl Counts {
-    /// Added and existing together.
+    /// The sum for added and existing entries.
     pub fn live(&self) -> Option<i64> {
         self.added?.checked_add(self.existing?)
     }
 
-    /// All three together.
+    /// The sum for all entries.
     pub fn total(&self) -> Option<i64> {
         self.live()?.checked_add(self.deleted?)
     }
@@ -56,9 +57,9 @@ pub struct FieldSummary {
     pub contains_null: bool,
     /// Whether some file's value is NaN, if known.
     pub contains_nan: Option<bool>,
-    /// The lowest other value, in the spec's binary form; none if there is no other value.
+    /// The lowest value that is neither null nor NaN, if any, in the spec's binary form.
     pub lower_bound: Option<Vec<u8>>,
-    /// The highest other value.
+    /// The highest value that is neither null nor NaN, if any.
     pub upper_bound: Option<Vec<u8>>,
 }
 
@@ -67,46 +68,40 @@ pub struct FieldSummary {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct ManifestFile {
-    /// Its location.
+    /// The manifest's location.
     pub path: String,
-    /// Its size in bytes.
+    /// The manifest's size in bytes.
     pub length: i64,
-    /// The partition spec of all of its files.
+    /// The partition spec of all of the manifest's files.
     pub spec_id: i32,
-    /// Data files or deletes.
+    /// Whether the manifest lists data files or deletes.
     pub content: ManifestContent,
-    /// The sequence number of the snapshot that added it.
+    /// The sequence number of the snapshot that added the manifest.
     pub sequence_number: i64,
-    /// The lowest sequence number of its live files.
+    /// The lowest sequence number of the manifest's live files.
     pub min_sequence_number: i64,
-    /// The snapshot that added it.
+    /// The snapshot that added the manifest.
     pub added_snapshot_id: i64,
-    /// Its entries.
+    /// The number of the manifest's entries.
     pub files: Counts,
-    /// The rows in its entries' files.
+    /// The number of rows in the manifest's files.
     pub rows: Counts,
     /// The range of each partition field.
     pub partitions: Option<Vec<FieldSummary>>,
-    /// Present if it is encrypted.
+    /// Present if the manifest is encrypted.
     pub key_metadata: Option<Vec<u8>>,
-    /// The first row id that its files inherit (v3).
+    /// The first row id that the manifest's files inherit (v3).
     pub first_row_id: Option<i64>,
 }
 
 impl ManifestFile {
     /// Sets the counts and the partition ranges to those of `entries`, whose partition fields have
     /// the given types.
-    #[doc(hidden)]
     pub fn summarize(&mut self, entries: &[ManifestEntry], types: &[PrimitiveType]) {
         let count = |amount: fn(&ManifestEntry) -> i64| {
             let of = |status| {
-                Some(
-                    entries
-                        .iter()
-                        .filter(|entry| entry.status == status)
-                        .map(amount)
-                        .fold(0, i64::saturating_add),
-                )
+                let matching = entries.iter().filter(|entry| entry.status == status);
+                Some(matching.map(amount).fold(0, i64::saturating_add))
             };
             Counts {
                 added: of(Status::Added),
@@ -114,7 +109,8 @@ impl ManifestFile {
                 deleted: of(Status::Deleted),
             }
         };
-        (self.files, self.rows) = (count(|_| 1), count(|entry| entry.file.record_count));
+        self.files = count(|_| 1);
+        self.rows = count(|entry| entry.file.record_count);
 
         let summary = |(position, ty): (usize, &PrimitiveType)| {
             let values = entries

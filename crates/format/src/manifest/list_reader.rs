@@ -2,7 +2,9 @@
 
 use super::{Counts, FieldSummary, ManifestContent, ManifestFile};
 use crate::avro::{Container, Cursor, Decoded, Malformed, Node};
-use crate::{Error, Limits, Result, Snapshot};
+use crate::limits::Limits;
+use crate::metadata::Snapshot;
+use crate::{Error, Result};
 
 /// Avro libraries end a block once it has 16,000 bytes or more, or 100 records.
 const SMALLEST_FULL_BLOCK: usize = 8000;
@@ -12,17 +14,17 @@ pub fn read_manifest_list(bytes: &[u8], limits: &Limits) -> Result<Vec<ManifestF
     Ok(ManifestList::read(bytes, limits)?.manifests)
 }
 
-/// A manifest list, with what tells whether it was cut at the end of a block.
+/// A manifest list, with the evidence of whether its file was cut short at the end of a block.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ManifestList {
-    /// Its manifests.
+    /// The listed manifests.
     pub manifests: Vec<ManifestFile>,
-    /// The size of its file.
+    /// The size of the list's file.
     pub bytes: u64,
-    /// Whether its header says how many manifests it has, which proves it whole.
+    /// Whether the file's header counts the manifests, which proves that none is missing.
     pub is_counted: bool,
-    /// False if it has one block that is far from full, which a writer would not have ended.
+    /// False if the file has a single, small block. A writer ends such a block only at the end.
     pub may_have_had_more_blocks: bool,
 }
 
@@ -39,7 +41,8 @@ impl ManifestList {
                 )));
             }
         }
-        let (mut manifests, mut block_sizes) = (Vec::new(), Vec::new());
+        let mut manifests = Vec::new();
+        let mut block_sizes = Vec::new();
         file.for_each_block(limits, |block, records| {
             block_sizes.push(block.0.len());
             (0..records)
@@ -54,7 +57,7 @@ impl ManifestList {
         })
     }
 
-    /// Says what the totals in the summary of `snapshot` have more of than this list, if anything.
+    /// Describes the files that the summary of `snapshot` counts but this list lacks, if any.
     pub fn shortfall(&self, snapshot: &Snapshot) -> Option<String> {
         let kinds = [
             (ManifestContent::Data, "data", &["total-records"][..]),
@@ -67,11 +70,12 @@ impl ManifestList {
         kinds.into_iter().find_map(|(content, kind, row_keys)| {
             let listed = |counts: fn(&ManifestFile) -> Counts| {
                 let mut of_kind = self.manifests.iter().filter(|it| it.content == content);
-                of_kind
-                    .try_fold(0_u64, |sum, it| sum.checked_add(counts(it).live()?.try_into().ok()?))
+                of_kind.try_fold(0_u64, |sum, manifest| {
+                    sum.checked_add(counts(manifest).live()?.try_into().ok()?)
+                })
             };
-            let (files, total) =
-                (listed(|it| it.files)?, snapshot.count(&format!("total-{kind}-files"))?);
+            let files = listed(|it| it.files)?;
+            let total = snapshot.count(&format!("total-{kind}-files"))?;
             let total_rows =
                 row_keys.iter().try_fold(0_u64, |sum, key| sum.checked_add(snapshot.count(key)?));
             let has_all_rows =

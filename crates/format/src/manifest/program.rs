@@ -4,7 +4,11 @@ use uuid::Uuid;
 
 use super::{Content, EntryView, Status};
 use crate::avro::{Cursor, Decoded, Malformed, Node, RecordField};
-use crate::{Error, PartitionSpec, PrimitiveType, Result, Transform, ValueRef};
+use crate::partition::PartitionSpec;
+use crate::transform::Transform;
+use crate::types::PrimitiveType;
+use crate::value::ValueRef;
+use crate::{Error, Result};
 
 /// The steps that decode one entry.
 pub(super) struct Program {
@@ -18,7 +22,7 @@ struct Step {
     action: Action,
 }
 
-// With a plain tag, a step takes one jump.
+// `repr(u8)` gives the enum a plain tag, so that choosing an action is a single jump.
 #[derive(Clone)]
 #[repr(u8)]
 enum Action {
@@ -49,7 +53,7 @@ enum Action {
     Skip(Node),
 }
 
-/// How a field is encoded, as far as actions care.
+/// How a field is encoded, in the detail that choosing an action needs.
 #[derive(PartialEq)]
 enum Shape {
     Integer,
@@ -133,15 +137,11 @@ impl Program {
                 false => Some(index),
             };
             let node = field.node.non_null().clone();
-            self.add(
-                field,
-                match position {
-                    Some(position) => {
-                        Action::Partition { position, node, ty: types[position].clone() }
-                    }
-                    None => Action::Skip(node),
-                },
-            );
+            let action = match position {
+                Some(position) => Action::Partition { position, node, ty: types[position].clone() },
+                None => Action::Skip(node),
+            };
+            self.add(field, action);
         }
         Ok(())
     }
@@ -156,7 +156,8 @@ impl Program {
         self.steps.push(Step { null_tag, action });
     }
 
-    /// Reads the next entry into `entry`, whose optional fields must be empty.
+    /// Reads the next entry into `entry`, whose optional fields must be empty. A UUID partition
+    /// value that is stored as text cannot be borrowed, and goes into `uuids` with its position.
     #[inline]
     pub(super) fn run<'a>(
         &self,
@@ -288,8 +289,8 @@ fn shape(node: &Node) -> Shape {
     }
 }
 
-// These two have no closures, since the compiler leaves those out of line, which moves the cursor
-// from registers to memory.
+// `integers` and `bounds` skip a field and return its bytes. They use no closures: the compiler
+// does not inline those, and the cursor would move from registers to memory.
 #[inline(always)]
 fn integers<'a>(cursor: &mut Cursor<'a>, per_item: usize) -> Decoded<Cursor<'a>> {
     let start = *cursor;
@@ -305,7 +306,8 @@ fn bounds<'a>(cursor: &mut Cursor<'a>) -> Decoded<Cursor<'a>> {
     while let items @ 1.. = cursor.block()? {
         for _ in 0..items {
             match *cursor.0 {
-                // The processor predicts a branch and runs ahead, where it would wait for a length.
+                // Constant lengths for the common sizes let the processor predict the branch and run
+                // ahead, in place of waiting to load the length.
                 [..0x80, 16, ..] => cursor.take(2 + 8)?,
                 [..0x80, 8, ..] => cursor.take(2 + 4)?,
                 // Nearly always, the field id and the length take one byte each.

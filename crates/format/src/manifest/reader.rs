@@ -3,7 +3,11 @@
 use super::program::Program;
 use super::{Content, EntryView, ManifestContent, ManifestEntry, ManifestFile, Status};
 use crate::avro::Container;
-use crate::{Error, Limits, PartitionSpec, Result, TableMetadata, ValueRef};
+use crate::limits::Limits;
+use crate::metadata::TableMetadata;
+use crate::partition::PartitionSpec;
+use crate::value::ValueRef;
+use crate::{Error, Result};
 
 /// Reads the manifests of one table. Its errors name the manifest.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +22,7 @@ impl<'a> ManifestReader<'a> {
         Self { metadata, limits }
     }
 
-    /// Shows `visit` each entry of `manifest`, whose contents are `bytes`.
+    /// Calls `visit` with each entry of `manifest`, whose contents are `bytes`.
     pub fn for_each(
         &self,
         manifest: &ManifestFile,
@@ -58,9 +62,11 @@ impl<'a> ManifestReader<'a> {
         Ok(manifest)
     }
 
+    /// Compiles the decoder for the entries of `file`.
+    ///
     /// Java 1.12 declares a `fixed` partition value as Avro's fixed, but writes a length before it.
-    /// Nothing in the file says so, and either form can pass for the other, so the one that
-    /// reproduces the manifest list's row count is taken.
+    /// Nothing in the file says so, and both forms may decode without an error. The right form is
+    /// the one that gives the row count in the manifest list.
     fn compile(
         &self,
         file: &Container<'_>,
@@ -106,7 +112,8 @@ impl<'a> ManifestReader<'a> {
         let mut next_row_id = manifest.first_row_id;
 
         let found = file.for_each_block(self.limits, |block, records| {
-            let (mut partition, mut uuids) = (vec![None; spec.fields.len()], Vec::new());
+            let mut partition = vec![None; spec.fields.len()];
+            let mut uuids = Vec::new();
             for _ in 0..records {
                 partition.fill(None);
                 let mut entry =
@@ -132,6 +139,7 @@ impl<'a> ManifestReader<'a> {
     }
 }
 
+/// Fills in the snapshot id, sequence numbers and row id that `entry` inherits from its manifest.
 #[inline]
 fn inherit(
     entry: &mut EntryView<'_>,

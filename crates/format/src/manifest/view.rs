@@ -2,7 +2,8 @@
 
 use super::{ColumnMetrics, Content, DataFile, FileFormat, ManifestEntry, Status};
 use crate::avro::{Cursor, Decoded, Malformed};
-use crate::{Error, Result, ValueRef};
+use crate::value::ValueRef;
+use crate::{Error, Result};
 
 /// What pruning needs of one column's [`ColumnMetrics`], borrowed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +62,7 @@ pub struct EntryView<'a> {
 }
 
 impl<'a> EntryView<'a> {
-    /// Fills `metrics` with those of the columns `field_ids`, which must rise.
+    /// Fills `metrics` for the columns `field_ids`, which must be in ascending order.
     #[inline]
     pub fn read_metrics(&self, field_ids: &[i32], metrics: &mut [MetricsView<'a>]) {
         metrics.fill(MetricsView::default());
@@ -149,7 +150,7 @@ impl<'a> EntryView<'a> {
     }
 }
 
-/// Reads a map from field ids only as far as it must. What it does not find stays unknown.
+/// Stores the values that `map` has for `field_ids`, and stops reading once all are found.
 #[inline(always)]
 fn find<'a, T>(
     mut map: Cursor<'a>,
@@ -161,7 +162,8 @@ fn find<'a, T>(
     let mut missing = field_ids.len();
     // An error ends the walk, whether the map is absent or every column has been found.
     let _ = map.items(|map| {
-        let (id, value) = (map.int()?, read(map)?);
+        let id = map.int()?;
+        let value = read(map)?;
         let position = match field_ids {
             [only] => (id == *only).then_some(0),
             _ => field_ids.binary_search(&id).ok(),
@@ -174,6 +176,7 @@ fn find<'a, T>(
     });
 }
 
+/// Stores every value of `map` in `columns`, adding the columns that are missing.
 fn gather<'a, T>(
     mut map: Cursor<'a>,
     columns: &mut Vec<ColumnMetrics>,

@@ -1,11 +1,15 @@
 //! Writing manifests and manifest lists, in the table's format version.
 
 use super::{
-    Codec, ColumnMetrics, DataFile, ManifestContent, ManifestEntry, ManifestFile, Status,
-    avro_schema,
+    ColumnMetrics, DataFile, ManifestContent, ManifestEntry, ManifestFile, Status, avro_schema,
 };
 use crate::avro::{ContainerWriter, Encoder};
-use crate::{Error, FormatVersion, PrimitiveType, Result, Snapshot, TableMetadata, Value};
+use crate::metadata::{Snapshot, TableMetadata};
+use crate::properties::MANIFEST_CODEC;
+use crate::types::PrimitiveType;
+use crate::value::Value;
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 /// A field that v1 requires and nothing reads.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
@@ -24,10 +28,11 @@ pub fn write_manifest(
         |entry: &ManifestEntry| (entry.file.spec_id, ManifestContent::from(entry.file.content));
     let (spec_id, content) =
         entries.first().map_or((metadata.spec().spec_id, ManifestContent::Data), kind);
-    let (version, spec) = (metadata.format_version(), metadata.spec_by_id(spec_id)?);
+    let version = metadata.format_version();
+    let spec = metadata.spec_by_id(spec_id)?;
     let types = metadata.partition_types(spec);
 
-    let mut file = ContainerWriter::new(codec(metadata)?);
+    let mut file = ContainerWriter::new(metadata.get(MANIFEST_CODEC)?);
     for entry in entries {
         if kind(entry) != (spec_id, content) || entry.file.partition.len() != types.len() {
             return Err(Error::invalid("the file does not match its manifest's partition spec")
@@ -69,7 +74,7 @@ pub fn write_manifest_list(
     manifests: &[ManifestFile],
 ) -> Result<Vec<u8>> {
     let version = metadata.format_version();
-    let mut file = ContainerWriter::new(codec(metadata)?);
+    let mut file = ContainerWriter::new(metadata.get(MANIFEST_CODEC)?);
     for manifest in manifests {
         file.record(|out| encode_manifest(out, manifest, version))?;
     }
@@ -93,10 +98,6 @@ pub fn write_manifest_list(
     )
 }
 
-fn codec(metadata: &TableMetadata) -> Result<Codec> {
-    metadata.get(crate::properties::MANIFEST_CODEC)
-}
-
 fn encode_entry(
     out: &mut Encoder,
     entry: &ManifestEntry,
@@ -104,7 +105,9 @@ fn encode_entry(
     version: FormatVersion,
     types: &[PrimitiveType],
 ) -> Result<()> {
-    let (file, v2, v3) = (&entry.file, version >= FormatVersion::V2, version >= FormatVersion::V3);
+    let file = &entry.file;
+    let v2 = version >= FormatVersion::V2;
+    let v3 = version >= FormatVersion::V3;
     let snapshot_id = entry.snapshot_id.unwrap_or(snapshot_id);
     out.long(entry.status as i64);
     if v2 {
@@ -122,7 +125,7 @@ fn encode_entry(
         value
             .iter()
             .try_for_each(|value| encode_partition_value(out, value, ty))
-            .map_err(|it| it.in_file(&file.path))?;
+            .map_err(|error| error.in_file(&file.path))?;
     }
     out.long(file.record_count);
     out.long(file.file_size);

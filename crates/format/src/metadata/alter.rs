@@ -1,18 +1,23 @@
 //! Working out the updates that change a table's schema, layout or properties.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{FormatVersion, TableMetadata, Update};
+use super::{TableMetadata, Update};
+use crate::partition::{PartitionField, PartitionSpec, PartitionTerm};
 use crate::properties::COLUMN_PREFIXES;
-use crate::{
-    ColumnChange, Error, Field, PartitionField, PartitionSpec, PartitionTerm, Result, Schema,
-    SortOrder, Transform, reserved,
-};
+use crate::schema::{Column, ColumnChange, Schema, reserved};
+use crate::sort::SortOrder;
+use crate::transform::Transform;
+use crate::types::{Field, PrimitiveType};
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 impl TableMetadata {
     /// The updates that make `changes`, in order, to the current schema.
     pub fn change_columns(&self, changes: &[ColumnChange]) -> Result<Vec<Update>> {
-        let (mut schema, mut last_id) = (Schema::clone(&self.schema), self.last_column_id);
+        let mut schema = Schema::clone(&self.schema);
+        let mut last_id = self.last_column_id;
         for change in changes {
             schema.change(change, &mut last_id, self.format_version)?;
         }
@@ -22,13 +27,14 @@ impl TableMetadata {
         reserved::check_names(schema.fields().iter().filter(is_new))?;
 
         let mut updates = Vec::new();
-        let alike =
-            self.schemas.iter().find(|known| known.is_like(&schema)).map(|known| known.id());
-        let schema_id = alike.unwrap_or_else(|| {
-            self.schemas.iter().map(|it| it.id()).max().unwrap_or(0).saturating_add(1)
-        });
+        let existing = self
+            .schemas
+            .iter()
+            .find(|known| known.has_same_columns(&schema))
+            .map(|known| known.id());
+        let schema_id = existing.unwrap_or_else(|| next_id(self.schemas.iter().map(|it| it.id())));
         let schema = Arc::new(schema.with_id(schema_id));
-        updates.extend(alike.is_none().then(|| Update::AddSchema { schema: schema.clone() }));
+        updates.extend(existing.is_none().then(|| Update::AddSchema { schema: schema.clone() }));
         updates.extend(
             (schema_id != self.schema.id()).then_some(Update::SetCurrentSchema { schema_id }),
         );
@@ -36,6 +42,7 @@ impl TableMetadata {
         Ok(updates)
     }
 
+    /// Refuses a next schema that would break a partition spec or the sort order.
     fn check_layout_survives(&self, next: &Schema) -> Result<()> {
         // Other engines cannot plan a table whose old specs have lost their source columns.
         let partitioned = self
@@ -55,7 +62,7 @@ impl TableMetadata {
                 None => "the table is sorted by it; change the sort order first",
                 Some(after)
                     if is_partition
-                        && before.field.ty == crate::PrimitiveType::Date.into()
+                        && before.field.ty == PrimitiveType::Date.into()
                         && after.field.ty != before.field.ty
                         && !transform.is_temporal() =>
                 {
@@ -67,10 +74,10 @@ impl TableMetadata {
             return Err(Error::invalid(fault).in_column(before.name()));
         }
         let clashes = |field: &&PartitionField| {
-            let is_new = |column: &crate::Column<'_>| {
+            let is_new = |column: &Column<'_>| {
                 self.schema.column_by_id(column.field.id).is_none_or(|it| it.name() != field.name)
             };
-            let is_source = |column: &crate::Column<'_>| {
+            let is_source = |column: &Column<'_>| {
                 Some(column.field.id) == field.source_id && field.transform == Transform::Identity
             };
             next.columns()
@@ -85,21 +92,20 @@ impl TableMetadata {
         }
     }
 
+    /// Renames or removes the per-column properties of the columns that `next` renames or drops.
     /// Java refuses to commit to a table whose properties name a column that it lacks.
     fn follow_column_names(&self, next: &Schema) -> impl Iterator<Item = Update> + use<> {
-        let (mut removals, mut updates) = (Vec::new(), std::collections::BTreeMap::new());
+        let mut removals = Vec::new();
+        let mut updates = BTreeMap::new();
         for column in self.schema.columns() {
-            let (before, after) =
-                (column.name(), next.column_by_id(column.field.id).map(|it| it.name()));
+            let before = column.name();
+            let after = next.column_by_id(column.field.id).map(|it| it.name());
             for prefix in COLUMN_PREFIXES.iter().filter(|_| after.as_ref() != Some(&before)) {
-                if let Some((key, value)) =
-                    self.properties.get_key_value(&format!("{prefix}{before}"))
-                {
-                    removals.push(key.clone());
-                    updates.extend(
-                        after.as_ref().map(|after| (format!("{prefix}{after}"), value.clone())),
-                    );
-                }
+                let key = format!("{prefix}{before}");
+                let Some(value) = self.properties.get(&key) else { continue };
+                updates
+                    .extend(after.iter().map(|after| (format!("{prefix}{after}"), value.clone())));
+                removals.push(key);
             }
         }
         let any = !removals.is_empty();
@@ -118,10 +124,10 @@ impl TableMetadata {
             specs.iter().rev().flat_map(|spec| &spec.fields).collect();
         let mut last_id = self.last_partition_id;
         for (field, term) in fields.iter_mut().zip(terms) {
-            match earlier
-                .iter()
-                .find(|it| it.source_id == field.source_id && it.transform == field.transform)
-            {
+            let is_same = |old: &&&PartitionField| {
+                old.source_id == field.source_id && old.transform == field.transform
+            };
+            match earlier.iter().find(is_same) {
                 Some(same) if term.is_named() => field.field_id = same.field_id,
                 Some(same) => *field = (*same).clone(),
                 None => {
@@ -139,45 +145,38 @@ impl TableMetadata {
             fields = keep_v1_positions(&self.spec.fields, fields);
         }
 
-        let alike = self.specs.iter().find(|spec| spec.fields == fields).map(|spec| spec.spec_id);
-        let spec_id = alike.unwrap_or_else(|| {
-            self.specs.iter().map(|it| it.spec_id).max().unwrap_or(0).saturating_add(1)
-        });
-        let add = alike
+        let existing =
+            self.specs.iter().find(|spec| spec.fields == fields).map(|spec| spec.spec_id);
+        let spec_id = existing.unwrap_or_else(|| next_id(self.specs.iter().map(|it| it.spec_id)));
+        let add = existing
             .is_none()
             .then(|| Update::AddSpec { spec: Arc::new(PartitionSpec { spec_id, fields }) });
-        Ok(add
-            .into_iter()
-            .chain((spec_id != self.spec.spec_id).then_some(Update::SetDefaultSpec { spec_id }))
-            .collect())
+        let set = (spec_id != self.spec.spec_id).then_some(Update::SetDefaultSpec { spec_id });
+        Ok(add.into_iter().chain(set).collect())
     }
 
     /// The updates that sort new files by `order`, given as for [`SortOrder::parse`].
     pub fn change_sort_order(&self, order: &str) -> Result<Vec<Update>> {
         let mut order = SortOrder::parse(order, &self.schema)?;
-        let alike = self
+        let existing = self
             .sort_orders
             .iter()
             .find(|known| known.fields == order.fields)
             .map(|known| known.order_id);
         if !order.fields.is_empty() {
-            order.order_id =
-                self.sort_orders.iter().map(|it| it.order_id).max().unwrap_or(0).saturating_add(1);
+            order.order_id = next_id(self.sort_orders.iter().map(|it| it.order_id));
         }
-        let sort_order_id = alike.unwrap_or(order.order_id);
+        let sort_order_id = existing.unwrap_or(order.order_id);
         let set = (sort_order_id != self.sort_order.order_id)
             .then_some(Update::SetDefaultSortOrder { sort_order_id });
-        Ok(alike
-            .is_none()
-            .then_some(Update::AddSortOrder { sort_order: order })
-            .into_iter()
-            .chain(set)
-            .collect())
+        let add = existing.is_none().then_some(Update::AddSortOrder { sort_order: order });
+        Ok(add.into_iter().chain(set).collect())
     }
 
     /// The updates that raise the format version.
     pub fn change_format_version(&self, format_version: FormatVersion) -> Result<Vec<Update>> {
-        let (now, wanted) = (u8::from(self.format_version), u8::from(format_version));
+        let now = u8::from(self.format_version);
+        let wanted = u8::from(format_version);
         if wanted < now {
             return Err(Error::invalid(format!(
                 "the table has format version {now}, and cannot go back to {wanted}"
@@ -186,11 +185,14 @@ impl TableMetadata {
         if wanted > now && format_version >= FormatVersion::V3 {
             reserved::check_lineage_names(self.schema.fields())?;
         }
-        Ok((wanted > now)
-            .then_some(Update::UpgradeFormatVersion { format_version })
-            .into_iter()
-            .collect())
+        Ok(Vec::from_iter(
+            (wanted > now).then_some(Update::UpgradeFormatVersion { format_version }),
+        ))
     }
+}
+
+fn next_id(used: impl Iterator<Item = i32>) -> i32 {
+    used.max().unwrap_or(0).saturating_add(1)
 }
 
 /// v1 readers number partition fields by position, so a dropped field stays in place, as void.

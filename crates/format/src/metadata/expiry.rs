@@ -1,4 +1,4 @@
-//! Removing snapshots, and what goes with them.
+//! Removing snapshots, with their refs, history and statistics files.
 
 use std::collections::BTreeSet;
 
@@ -15,11 +15,11 @@ const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct StatisticsFile {
-    /// The snapshot.
+    /// The snapshot that the statistics describe.
     pub snapshot_id: i64,
     /// The file's location.
     pub statistics_path: String,
-    /// Its size.
+    /// The file's size in bytes.
     #[serde(default)]
     pub file_size_in_bytes: u64,
 }

@@ -7,11 +7,16 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, OtherKeys, RefKind, Snapshot,
-    SnapshotRef, TableMetadata, highest_partition_id,
+    HistoryEntry, MAIN_BRANCH, MetadataLogEntry, OtherKeys, RefKind, Snapshot, SnapshotRef,
+    TableMetadata, highest_partition_id,
 };
 use crate::inflate::inflate_within;
-use crate::{Error, Limits, PartitionField, PartitionSpec, Result, Schema, SortOrder};
+use crate::limits::Limits;
+use crate::partition::{PartitionField, PartitionSpec};
+use crate::schema::{MAX_DEPTH, Schema, too_deep};
+use crate::sort::SortOrder;
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 /// The keys of every format version. Which of them are required is checked afterwards.
 #[derive(Serialize, Deserialize)]
@@ -62,11 +67,8 @@ impl TableMetadata {
             (bytes.len() <= limits.metadata_bytes, bytes)
         };
         if !is_within {
-            return Err(Limits::exceeded(
-                "the size of the table's metadata",
-                "metadata-bytes",
-                limits.metadata_bytes,
-            ));
+            let what = "the size of the table's metadata";
+            return Err(Limits::exceeded(what, "metadata-bytes", limits.metadata_bytes));
         }
         let metadata = Self::from_json(parse(json)?)?;
         metadata.schemas.iter().try_for_each(|schema| schema.check_depth(limits))?;
@@ -225,8 +227,8 @@ fn parse(json: &[u8]) -> Result<MetadataJson> {
         return Ok(parsed);
     }
     // The parser stops at 128 levels, and each level of a schema takes three.
-    if nesting(json) > 3 * crate::schema::MAX_DEPTH + 8 {
-        return Err(crate::schema::too_deep());
+    if nesting(json) > 3 * MAX_DEPTH + 8 {
+        return Err(too_deep());
     }
     let mut parser = serde_json::Deserializer::from_slice(json);
     parser.disable_recursion_limit();
@@ -235,8 +237,11 @@ fn parse(json: &[u8]) -> Result<MetadataJson> {
     parsed.map_err(|error| explain(json, &error))
 }
 
+/// The deepest nesting of arrays and objects in `json`, found without recursion.
 fn nesting(json: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut in_string) = (0_usize, 0, false);
+    let mut depth = 0_usize;
+    let mut deepest = 0;
+    let mut in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match (byte, in_string) {
@@ -251,7 +256,7 @@ fn nesting(json: &[u8]) -> usize {
     deepest
 }
 
-/// A later format version may change any key, so it is named in place of the key that failed.
+/// Blames an unknown format version, if the file has one, since a later version may change any key.
 fn explain(json: &[u8], error: &serde_json::Error) -> Error {
     #[derive(Deserialize)]
     struct VersionOnly {

@@ -20,61 +20,18 @@ pub use requirement::Requirement;
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use update::Update;
 
-use crate::partition::FIRST_FIELD_ID;
+use crate::name_mapping::NameMapping;
+use crate::partition::{FIRST_FIELD_ID, PartitionField, PartitionSpec};
 use crate::properties::{self, Property};
-use crate::{
-    Column, Error, ErrorKind, NameMapping, PartitionField, PartitionSpec, PrimitiveType, Result,
-    Schema, SortOrder, ValueRef, reserved,
-};
+use crate::schema::{Column, Schema, reserved};
+use crate::sort::SortOrder;
+use crate::types::PrimitiveType;
+use crate::value::ValueRef;
+use crate::version::FormatVersion;
+use crate::{Error, ErrorKind, Result};
 
 /// Keys that Growler does not act on, kept so that a commit loses nothing.
 type OtherKeys = serde_json::Map<String, serde_json::Value>;
-
-/// A version of the Iceberg table format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "u8", try_from = "u8")]
-#[non_exhaustive]
-pub enum FormatVersion {
-    /// Data files only.
-    V1 = 1,
-    /// Adds delete files.
-    #[default]
-    V2 = 2,
-    /// Adds deletion vectors, row lineage, defaults and nanosecond timestamps.
-    V3 = 3,
-}
-
-impl From<FormatVersion> for u8 {
-    fn from(version: FormatVersion) -> Self {
-        version as u8
-    }
-}
-
-impl TryFrom<u8> for FormatVersion {
-    type Error = Error;
-
-    fn try_from(number: u8) -> Result<Self> {
-        match number {
-            1 => Ok(Self::V1),
-            2 => Ok(Self::V2),
-            3 => Ok(Self::V3),
-            _ => Err(Error::unsupported(format!(
-                "format version {number} is not supported; 1 to 3 are"
-            ))),
-        }
-    }
-}
-
-impl FromStr for FormatVersion {
-    type Err = Error;
-
-    fn from_str(number: &str) -> Result<Self> {
-        number
-            .parse::<u8>()
-            .map_err(|_| Error::invalid(format!("`{number}` is no format version")))?
-            .try_into()
-    }
-}
 
 /// An earlier metadata file of the table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +70,7 @@ pub struct TableMetadata {
     other: OtherKeys,
 }
 
-// A property's value may be a store's key.
+// Shows only the keys of the properties, since a value may be a secret.
 impl std::fmt::Debug for TableMetadata {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("TableMetadata")
@@ -142,7 +99,8 @@ impl TableMetadata {
         schema.validate()?;
         schema.check_version(format_version)?;
         reserved::check_names(schema.fields())?;
-        let (schema, spec) = (Arc::new(schema), Arc::new(spec));
+        let schema = Arc::new(schema);
+        let spec = Arc::new(spec);
         Ok(Self {
             format_version,
             table_uuid: Some(table_uuid),
@@ -215,7 +173,7 @@ impl TableMetadata {
             .unwrap_or(&self.schema)
     }
 
-    /// The column with this id as it last was, even if it has been dropped.
+    /// The column with this id in the latest schema that has it, even if it has been dropped.
     pub fn column_by_id(&self, id: i32) -> Option<Column<'_>> {
         [&self.schema]
             .into_iter()
@@ -282,8 +240,8 @@ impl TableMetadata {
     /// Use [`properties::CLUSTER_BY`].
     pub const CLUSTER_KEYS_PROPERTY: &str = "growler.cluster-by";
 
-    /// The field ids of the columns that compaction clusters rows by, but for those that another
-    /// engine has dropped.
+    /// The field ids of the columns that compaction clusters rows by. A column that another engine
+    /// has dropped is left out.
     pub fn cluster_key_ids(&self) -> Result<Vec<i32>> {
         let mut ids = self.get(properties::CLUSTER_BY)?;
         ids.retain(|id| self.schema.column_by_id(*id).is_some());
@@ -347,7 +305,7 @@ impl TableMetadata {
         self.snapshot(entry.snapshot_id)
     }
 
-    /// `snapshot`, its parent, and so on, as far as they have not expired.
+    /// `snapshot` and its ancestors, newest first, up to the first one that has expired.
     pub fn ancestry<'a>(
         &'a self,
         snapshot: &'a Arc<Snapshot>,

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{MAIN_BRANCH, TableMetadata, Update};
 
-/// A fact about a table on which a commit depends. It serialises as the REST protocol has it.
+/// A fact about a table on which a commit depends. It serialises to the REST protocol's JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct Requirement(Assertion);
@@ -41,10 +41,10 @@ impl Requirement {
 }
 
 impl TableMetadata {
-    /// What must still be as it is in this version for `updates`, worked out on it, to be sound.
+    /// The requirements under which a catalog may apply `updates`, which were made for this version.
     ///
-    /// As far as the protocol can say it, this is what [`Update::check_unchanged`] checks, which
-    /// is more than Iceberg Java asks for.
+    /// They match [`Update::check_unchanged`] as closely as the protocol allows, and are stricter
+    /// than Iceberg Java's.
     pub fn requirements(&self, updates: &[Update]) -> Vec<Requirement> {
         let mut all: Vec<_> =
             self.table_uuid.map(|uuid| Assertion::Uuid { uuid }).into_iter().collect();

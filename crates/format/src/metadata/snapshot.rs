@@ -24,7 +24,7 @@ pub struct Snapshot {
     /// The snapshot that this one changed.
     #[serde(default, deserialize_with = "optional_id", skip_serializing_if = "Option::is_none")]
     pub parent_snapshot_id: Option<i64>,
-    /// When it was committed, in milliseconds from 1970.
+    /// When the snapshot was committed, in milliseconds from 1970.
     pub timestamp_ms: i64,
     /// The operation, and counts such as `added-records` and `total-records`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -35,13 +35,13 @@ pub struct Snapshot {
     /// The locations of the manifests, which v1 may give in place of a list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifests: Option<Vec<String>>,
-    /// The schema that was current.
+    /// The schema that was current at the commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema_id: Option<i32>,
     /// The first row id that this snapshot gave out (v3).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_row_id: Option<i64>,
-    /// How many row ids it gave out (v3).
+    /// How many row ids this snapshot gave out (v3).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added_rows: Option<i64>,
     /// The key that encrypts the manifest list (v3).
@@ -51,7 +51,7 @@ pub struct Snapshot {
     other: OtherKeys,
 }
 
-/// Some writers have made ids with the top bit set, and written them unsigned.
+/// Reads a snapshot id. Some writers have made ids with the top bit set, and written them unsigned.
 pub(super) fn optional_id<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<i64>, D::Error> {
@@ -114,9 +114,9 @@ impl Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RefKind {
-    /// Commits move it.
+    /// A ref that commits move.
     Branch,
-    /// It stays on one snapshot.
+    /// A ref that stays on one snapshot.
     Tag,
 }
 
@@ -125,7 +125,7 @@ pub enum RefKind {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct SnapshotRef {
-    /// The snapshot that it points to.
+    /// The snapshot that the ref points to.
     #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
     /// Branch or tag.
@@ -162,7 +162,7 @@ impl SnapshotRef {
 pub struct HistoryEntry {
     /// Milliseconds from 1970.
     pub timestamp_ms: i64,
-    /// The snapshot.
+    /// The snapshot that became current.
     #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
 }

@@ -1,4 +1,4 @@
-//! Changes to table metadata, as data. They serialise as the REST catalog protocol has them.
+//! Changes to table metadata, as data. They serialise to the REST protocol's JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FormatVersion, HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Snapshot, SnapshotRef,
-    TableMetadata, highest_partition_id,
+    HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Snapshot, SnapshotRef, TableMetadata,
+    highest_partition_id,
 };
-use crate::{Error, ErrorKind, PartitionSpec, Result, Schema, SortOrder};
+use crate::partition::PartitionSpec;
+use crate::properties::PREVIOUS_VERSIONS_MAX;
+use crate::schema::Schema;
+use crate::sort::SortOrder;
+use crate::version::FormatVersion;
+use crate::{Error, ErrorKind, Result};
 
 /// One change to table metadata.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,7 +33,7 @@ pub enum Update {
     },
     /// Makes a schema current.
     SetCurrentSchema {
-        /// Its id.
+        /// The schema's id.
         schema_id: i32,
     },
     /// Adds a partition spec, which is not yet used.
@@ -38,7 +43,7 @@ pub enum Update {
     },
     /// Chooses the partition spec for new files.
     SetDefaultSpec {
-        /// Its id.
+        /// The spec's id.
         spec_id: i32,
     },
     /// Adds a sort order, which is not yet used.
@@ -48,7 +53,7 @@ pub enum Update {
     },
     /// Chooses the sort order for new files.
     SetDefaultSortOrder {
-        /// Its id.
+        /// The order's id.
         sort_order_id: i32,
     },
     /// Adds a snapshot, to which no ref points yet.
@@ -60,7 +65,7 @@ pub enum Update {
     SetSnapshotRef {
         /// The ref's name.
         ref_name: String,
-        /// Its new state.
+        /// The ref's new state.
         #[serde(flatten)]
         reference: SnapshotRef,
     },
@@ -71,7 +76,7 @@ pub enum Update {
     },
     /// Removes snapshots, with their statistics and any ref that points to one.
     RemoveSnapshots {
-        /// Their ids.
+        /// The snapshots' ids.
         snapshot_ids: Vec<i64>,
     },
     /// Changes the folder under which new files are written.
@@ -86,21 +91,24 @@ pub enum Update {
     },
     /// Removes properties.
     RemoveProperties {
-        /// Their keys.
+        /// The properties' keys.
         removals: Vec<String>,
     },
 }
 
 impl Update {
-    /// Fails with [`ErrorKind::Conflict`] if what this update replaces is no longer in `now` as it
-    /// was in `then`, when the update was worked out.
+    /// Fails with [`ErrorKind::Conflict`] if another commit has changed what this update replaces.
+    /// `then` is the version that the update was made for, and `now` is the latest version.
     pub fn check_unchanged(&self, then: &TableMetadata, now: &TableMetadata) -> Result<()> {
         let schema = then.schemas != now.schemas || then.schema != now.schema;
         let spec = then.specs != now.specs || then.spec != now.spec;
         let order = then.sort_orders != now.sort_orders || then.sort_order != now.sort_order;
+        let conflict = |what: String| {
+            Err(Error::new(ErrorKind::Conflict, format!("another writer has {what}")))
+        };
         let changed = match self {
-            // Each of the three is checked against the others, as when a dropped column must be
-            // unused.
+            // A new schema was checked against the spec and the sort order, which must not use a
+            // dropped column.
             Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
                 "schema or layout"
             }
@@ -113,21 +121,13 @@ impl Update {
             Self::SetSnapshotRef { ref_name, .. } | Self::RemoveSnapshotRef { ref_name }
                 if then.refs.get(ref_name) != now.refs.get(ref_name) =>
             {
-                let to = now
-                    .refs
-                    .get(ref_name)
-                    .map_or("nothing".to_owned(), |it| format!("snapshot {}", it.snapshot_id));
-                return Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("another writer has pointed `{ref_name}` to {to}"),
-                ));
+                let to = now.refs.get(ref_name).map(|it| format!("snapshot {}", it.snapshot_id));
+                let to = to.as_deref().unwrap_or("nothing");
+                return conflict(format!("pointed `{ref_name}` to {to}"));
             }
             _ => return Ok(()),
         };
-        Err(Error::new(
-            ErrorKind::Conflict,
-            format!("another writer has changed the table's {changed}"),
-        ))
+        conflict(format!("changed the table's {changed}"))
     }
 }
 
@@ -141,8 +141,8 @@ impl TableMetadata {
         match update {
             Update::UpgradeFormatVersion { format_version } => {
                 self.format_version = self.format_version.max(*format_version);
-                // Later versions need an identity. This one is as good as unique, and takes no
-                // entropy.
+                // A v1 table may lack the UUID that later versions need. This crate has no random
+                // source, so the UUID is a hash of the location and the time.
                 let seed = format!("{}@{}", self.location, self.last_updated_ms);
                 let bytes = murmur3::murmur3_x64_128_of_slice(seed.as_bytes(), 0).to_le_bytes();
                 self.table_uuid.get_or_insert(uuid::Builder::from_random_bytes(bytes).into_uuid());
@@ -222,7 +222,7 @@ impl TableMetadata {
         location: &str,
         previous: &Self,
     ) -> Result<Vec<MetadataLogEntry>> {
-        let keep = self.get(crate::properties::PREVIOUS_VERSIONS_MAX)?.max(1);
+        let keep = self.get(PREVIOUS_VERSIONS_MAX)?.max(1);
         let entry = MetadataLogEntry {
             timestamp_ms: previous.last_updated_ms,
             metadata_file: location.to_owned(),

@@ -1,19 +1,22 @@
 //! The changes to a schema that need no file to be rewritten.
 
-use super::{Schema, assign_ids, text};
+use super::{Column, Schema, assign_ids, text};
 use crate::syntax::Scanner;
-use crate::{Error, Field, FormatVersion, Result, Type, Value};
+use crate::types::{Field, Type};
+use crate::value::Value;
+use crate::version::FormatVersion;
+use crate::{Error, Result};
 
 /// One change to a schema. Columns are named as in [`Schema::column`]; inside a list or map the
 /// levels are `element`, `key` and `value`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ColumnChange {
-    /// Adds a field, with new ids, to the struct at this path, or to the table if it is empty.
+    /// Adds a field, with new ids, to the struct at this path, or to the table for an empty path.
     Add(Vec<String>, Box<Field>),
     /// Drops a column.
     Drop(String),
-    /// Gives a column a new name, which is its last level only.
+    /// Renames a column. The new name is given without the names of its parents.
     Rename(String, String),
     /// Puts a column after a sibling, or first.
     Move(String, Option<String>),
@@ -59,15 +62,16 @@ impl Schema {
         };
         let column = self.column(name)?;
         let refuse = |why: &str| Err(Error::invalid(why).in_column(name));
-        let (id, parents) =
-            (column.field.id, column.parents.iter().map(|parent| parent.id).collect::<Vec<_>>());
+        let id = column.field.id;
+        let parents = column.parents.iter().map(|parent| parent.id).collect::<Vec<_>>();
         let in_struct =
             column.parents.last().is_none_or(|parent| matches!(parent.ty, Type::Struct(_)));
-        let holds_identifier = |it: &i32| {
-            self.column_by_id(*it).is_some_and(|it| it.path().any(|field| field.id == id))
+        let holds_identifier = |identifier: &i32| {
+            self.column_by_id(*identifier)
+                .is_some_and(|column| column.path().any(|field| field.id == id))
         };
-        let (is_identifier, in_key) =
-            (self.identifier_field_ids.iter().any(holds_identifier), is_in_map_key(&column));
+        let is_identifier = self.identifier_field_ids.iter().any(holds_identifier);
+        let in_key = is_in_map_key(&column);
 
         let siblings = self.children_mut(&parents);
         let position = siblings.iter().position(|field| field.id == id).unwrap_or(0);
@@ -94,7 +98,7 @@ impl Schema {
                         ));
                     }
                 }
-                set_defaults_in_own_type(field)?;
+                convert_defaults(field)?;
             }
             _ if !in_struct => {
                 return refuse("it is part of a list or map, not a field of a struct");
@@ -103,11 +107,8 @@ impl Schema {
                 return refuse("a default value needs format version 3");
             }
             ColumnChange::SetDefault(_, value) => {
-                field.write_default = value
-                    .as_ref()
-                    .map(|it| text::default_value(&field.ty, it))
-                    .transpose()
-                    .map_err(|it| it.in_column(name))?;
+                let default = value.as_ref().map(|text| text::default_value(&field.ty, text));
+                field.write_default = default.transpose().map_err(|error| error.in_column(name))?;
             }
             ColumnChange::Rename(_, new_name) => field.name.clone_from(new_name),
             ColumnChange::Move(_, after) => {
@@ -161,7 +162,7 @@ impl Schema {
         self.validate()
     }
 
-    /// The fields inside the field that `ids` lead to.
+    /// The children of the field at the end of the path `ids`.
     fn children_mut(&mut self, ids: &[i32]) -> &mut [Field] {
         ids.iter().fold(self.fields.as_mut_slice(), |fields, id| {
             fields
@@ -179,7 +180,7 @@ impl Schema {
         }
     }
 
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_columns(&self, other: &Self) -> bool {
         self.fields == other.fields && self.identifier_field_ids == other.identifier_field_ids
     }
 
@@ -188,15 +189,15 @@ impl Schema {
     }
 }
 
-fn is_in_map_key(column: &crate::Column<'_>) -> bool {
+fn is_in_map_key(column: &Column<'_>) -> bool {
     column
         .path()
         .zip(column.path().skip(1))
         .any(|(outer, inner)| matches!(&outer.ty, Type::Map(entry) if entry[0].id == inner.id))
 }
 
-/// A date's default is spelled otherwise once the column is a timestamp.
-fn set_defaults_in_own_type(field: &mut Field) -> Result<()> {
+/// Rewrites the defaults for the field's new type: a date's text differs from a timestamp's.
+fn convert_defaults(field: &mut Field) -> Result<()> {
     let Type::Primitive(ty) = &field.ty else { return Ok(()) };
     for default in [&mut field.initial_default, &mut field.write_default].into_iter().flatten() {
         *default = Value::from_json(ty, default)?.as_ref().to_json(ty);

@@ -10,8 +10,12 @@ use serde::{Deserialize, Serialize};
 
 pub use change::ColumnChange;
 
+use crate::error::Remedy;
+use crate::limits::Limits;
 use crate::syntax::{Scanner, did_you_mean, quoted};
-use crate::{Error, ErrorKind, Field, FormatVersion, Limits, PrimitiveType, Result, Type};
+use crate::types::{Field, PrimitiveType, Type};
+use crate::version::FormatVersion;
+use crate::{Error, ErrorKind, Result};
 
 /// How far [`Limits::schema_depth`] can be raised. Schemas are walked on the caller's stack.
 pub(crate) const MAX_DEPTH: usize = 250;
@@ -127,8 +131,8 @@ impl Schema {
         Self { tag: StructTag::Struct, schema_id: 0, identifier_field_ids: Vec::new(), fields }
     }
 
-    /// A schema of these fields, numbered afresh from 1: each struct's fields before those nested
-    /// in them, as Java does.
+    /// A schema of these fields, with new ids from 1. As in Java, all fields of a struct are
+    /// numbered before their children.
     pub fn numbered(mut fields: Vec<Field>) -> Result<Self> {
         assign_ids(&mut fields, &mut 0);
         let schema = Self::new(fields);
@@ -151,7 +155,7 @@ impl Schema {
         &self.identifier_field_ids
     }
 
-    /// Every field at every level, each before those nested in it.
+    /// Every field at every level, parents before their children.
     pub fn columns(&self) -> Vec<Column<'_>> {
         let mut columns = Vec::new();
         let mut pending: Vec<Column<'_>> =
@@ -194,8 +198,7 @@ impl Schema {
         }
     }
 
-    /// The field at a path of names. Each matches exactly, else ignoring case if that is
-    /// unambiguous.
+    /// The field at a path of names. Each name is matched as by [`Schema::position`].
     pub fn column_at(&self, path: &[impl AsRef<str>]) -> Result<Column<'_>> {
         let name = path.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");
         let mut found: Vec<&Field> = Vec::new();
@@ -216,7 +219,8 @@ impl Schema {
         Ok(Column { parents: found, field })
     }
 
-    /// The position in `fields` of `name`: exactly, else ignoring case if that is unambiguous.
+    /// The position of the field called `name`. Without an exact match, letter case is ignored,
+    /// and a name that then matches two fields is an error.
     pub fn position(fields: &[Field], name: &str) -> Result<Option<usize>> {
         if let Some(exact) = fields.iter().position(|field| field.name == name) {
             return Ok(Some(exact));
@@ -233,8 +237,7 @@ impl Schema {
         }
     }
 
-    /// The error for a `name` that this schema lacks, which offers the nearest one.
-    #[doc(hidden)]
+    /// The error for a `name` that this schema lacks, which suggests the nearest name.
     pub fn unknown(&self, name: &str) -> Error {
         let names: Vec<String> = self.columns().iter().map(Column::name).collect();
         let mut hint = did_you_mean(name, names.iter().map(String::as_str));
@@ -285,7 +288,8 @@ impl Schema {
         if self.fields.is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
         }
-        let (mut ids, mut names) = (HashSet::new(), HashSet::new());
+        let mut ids = HashSet::new();
+        let mut names = HashSet::new();
         for column in self.columns() {
             let field = column.field;
             let fault = if column.parents.len() >= MAX_DEPTH {
@@ -315,7 +319,7 @@ fn repeated() -> Error {
 
 pub(crate) fn too_deep() -> Error {
     Error::new(ErrorKind::LimitExceeded, format!("the schema nests deeper than {MAX_DEPTH} levels"))
-        .with_remedy(crate::error::Remedy::StayWithinLimit { name: "schema-depth" })
+        .with_remedy(Remedy::StayWithinLimit { name: "schema-depth" })
 }
 
 fn assign_ids(fields: &mut [Field], last_id: &mut i32) {

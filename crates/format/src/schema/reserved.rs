@@ -1,6 +1,7 @@
 //! The field ids that the spec reserves, and the metadata columns that a scan can select.
 
-use crate::{Error, Field, PrimitiveType, Result};
+use crate::types::{Field, PrimitiveType};
+use crate::{Error, Result};
 
 /// `_file`: the path of the row's data file.
 pub const FILE: i32 = i32::MAX - 1;
@@ -55,7 +56,7 @@ pub(crate) fn check_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Re
     refuse(fields, &names.chain(["_partition", "_deleted"]).collect::<Vec<_>>())
 }
 
-/// Refuses top-level columns whose names a rewritten file would have twice in v3.
+/// Refuses top-level columns named like the lineage columns, which v3 adds to rewritten files.
 pub fn check_lineage_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Result<()> {
     let [row_id, last_updated] = lineage_columns();
     refuse(fields, &[&row_id.name, &last_updated.name])

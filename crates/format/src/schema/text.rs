@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use super::{MAX_DEPTH, Schema, too_deep};
 use crate::syntax::Scanner;
-use crate::{Error, Field, PrimitiveType, Result, Type, Value};
+use crate::types::{Field, PrimitiveType, Type};
+use crate::value::Value;
+use crate::{Error, Result};
 
 impl FromStr for Schema {
     type Err = Error;

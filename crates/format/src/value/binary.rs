@@ -1,8 +1,8 @@
 //! The spec's binary form of single values, in which bounds are stored.
 
 use super::{Value, ValueRef};
-use crate::PrimitiveType as T;
 use crate::calendar::MICROS_PER_DAY;
+use crate::types::PrimitiveType as T;
 
 impl<'a> ValueRef<'a> {
     /// Reads a value of `ty`, or of a type that was promoted to it. `None` if the bytes are

@@ -32,8 +32,8 @@ impl Decimal {
         }
     }
 
-    /// The number times ten to the power `scale`, rounded down and held to the range of `i128`,
-    /// and whether that is exact.
+    /// Multiplies by ten to the power `scale`, rounds down and clamps to the range of `i128`.
+    /// Returns the result, and whether it is exact.
     pub fn floor_at_scale(&self, scale: u8) -> (i128, bool) {
         let shift = self.exponent + i64::from(scale);
         let kept = (self.digits.len() as i64 + shift.min(0)).max(0) as usize;
@@ -72,7 +72,8 @@ impl FromStr for Decimal {
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sign, digits) = (if self.negative { "-" } else { "" }, &self.digits);
+        let sign = if self.negative { "-" } else { "" };
+        let digits = &self.digits;
         let places = self.exponent.unsigned_abs() as usize;
         match self.exponent {
             _ if digits.is_empty() => f.write_str("0"),

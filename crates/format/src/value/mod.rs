@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use decimal::Decimal;
 
-use crate::PrimitiveType;
+use crate::types::PrimitiveType;
 
 /// A non-null value of a primitive type.
 ///
@@ -114,8 +114,8 @@ impl ValueRef<'_> {
         }
     }
 
-    /// Where the value lies on a scale from 0 at `lowest` to 1 at `highest`. Bytes are placed by
-    /// the first few that those two do not share.
+    /// Where the value lies on a scale from 0 at `lowest` to 1 at `highest`. For strings and
+    /// bytes, the six bytes after the common prefix of `lowest` and `highest` decide.
     pub fn place_between(self, lowest: ValueRef<'_>, highest: ValueRef<'_>) -> f64 {
         let shared = match (lowest, highest) {
             (ValueRef::Bytes(a), ValueRef::Bytes(b)) => {
@@ -123,7 +123,7 @@ impl ValueRef<'_> {
             }
             _ => 0,
         };
-        // Halved, so that the distance between any two is finite.
+        // Floats are halved, so that the distance between any two is finite.
         let number = |value: ValueRef<'_>| match value {
             ValueRef::Boolean(value) => f64::from(u8::from(value)),
             ValueRef::Integer(value) => value as f64,
@@ -148,7 +148,7 @@ impl ValueRef<'_> {
     }
 }
 
-fn one_nan(value: f64) -> f64 {
+fn canonical_nan(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
 }
 
@@ -156,7 +156,7 @@ impl Ord for ValueRef<'_> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match (*self, *other) {
-            (Self::Float(a), Self::Float(b)) => one_nan(a).total_cmp(&one_nan(b)),
+            (Self::Float(a), Self::Float(b)) => canonical_nan(a).total_cmp(&canonical_nan(b)),
             (a, b) => a.compare(b).unwrap_or_else(|| a.rank().cmp(&b.rank())),
         }
     }
@@ -184,7 +184,7 @@ impl Hash for ValueRef<'_> {
         match *self {
             Self::Boolean(value) => value.hash(state),
             Self::Integer(value) => value.hash(state),
-            Self::Float(value) => one_nan(value).to_bits().hash(state),
+            Self::Float(value) => canonical_nan(value).to_bits().hash(state),
             Self::Decimal(value) => value.hash(state),
             Self::Bytes(value) => value.hash(state),
         }
@@ -223,7 +223,7 @@ impl From<&str> for Value {
     }
 }
 
-/// JSON numbers hold neither NaN nor 128 bits.
+/// Serialises a number as a string, since JSON numbers hold neither NaN nor 128 bits.
 mod as_text {
     use std::{fmt::Display, str::FromStr};
 

@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::{Decimal, Value, ValueRef, decimal, time};
-use crate::{Error, PrimitiveType as T, Result};
+use crate::types::PrimitiveType as T;
+use crate::{Error, Result};
 
 impl Value {
     /// Reads `text` as a value of `ty`. Nothing is rounded, except to the nearest `float` or
@@ -20,22 +21,26 @@ impl Value {
             return if exact { Ok(value) } else { Err(refuse("has more digits than fit")) };
         }
         let spells_infinity = || !text.contains(|c: char| c.is_ascii_digit());
-        match ty {
+        let value = match ty {
             T::String => Some(text.into()),
             T::Boolean => text.to_ascii_lowercase().parse().ok().map(Self::Boolean),
             T::Float => text.parse::<f32>().ok().map(|value| Self::Float(value.into())),
             T::Double => text.parse().ok().map(Self::Float),
             T::Uuid => Uuid::try_parse(text).ok().map(|uuid| Self::Bytes(uuid.into_bytes().into())),
-            T::Fixed(length) => from_hex(text).filter(|bytes| bytes.len() == *length as usize).map(Self::Bytes),
+            T::Fixed(length) => {
+                from_hex(text).filter(|bytes| bytes.len() == *length as usize).map(Self::Bytes)
+            }
             T::Binary => from_hex(text).map(Self::Bytes),
             _ => None,
-        }
-        .filter(|value| !matches!(value, Self::Float(float) if float.is_infinite() && !spells_infinity()))
-        .ok_or_else(|| not_a(ty, text))
+        };
+        let is_infinite = |value: &Self| matches!(value, Self::Float(float) if float.is_infinite());
+        value
+            .filter(|value| !is_infinite(value) || spells_infinity())
+            .ok_or_else(|| not_a(ty, text))
     }
 
-    /// For a type [stored as whole numbers](T::integer_range): the greatest such number that is
-    /// not above `text`, in range or not, and whether it is exactly `text`.
+    /// Reads `text` for a type [stored as whole numbers](T::integer_range), rounding down.
+    /// Returns the stored number, which may be out of the type's range, and whether it is exact.
     pub fn parse_floor(ty: &T, text: &str) -> Result<(i128, bool)> {
         let in_units = |nanos: i128, unit: i128| (nanos.div_euclid(unit), nanos % unit == 0);
         let at_scale = |scale: u8| Some(text.parse::<Decimal>().ok()?.floor_at_scale(scale));
@@ -98,7 +103,7 @@ impl ValueRef<'_> {
         }
     }
 
-    /// The spec's JSON form of the value. NaN and the infinities, which it lacks, are strings.
+    /// The spec's JSON form of the value. JSON has no NaN or infinity, so those are strings.
     pub fn to_json(self, ty: &T) -> Json {
         match (self, ty) {
             (Self::Boolean(value), _) => value.into(),

@@ -10,7 +10,8 @@ pub(super) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 pub(super) fn parse_instant(text: &str) -> Option<i128> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     let year = number(&mut rest, 4, 8)? * if text.starts_with('-') { -1 } else { 1 };
-    let (month, day) = (after('-', &mut rest)?, after('-', &mut rest)?);
+    let month = after('-', &mut rest)?;
+    let day = after('-', &mut rest)?;
     let midnight = i128::from(day_of(year, month, day)?) * NANOS_PER_DAY;
     if rest.is_empty() {
         return Some(midnight);
@@ -26,7 +27,8 @@ pub(super) fn parse_time(mut text: &str) -> Option<i128> {
 }
 
 fn clock(rest: &mut &str) -> Option<i128> {
-    let (hour, minute) = (number(rest, 1, 2)?, after(':', rest)?);
+    let hour = number(rest, 1, 2)?;
+    let minute = after(':', rest)?;
     let second = if rest.starts_with(':') { after(':', rest)? } else { 0 };
     let mut nanos = 0;
     if let Some(fraction) = rest.strip_prefix('.') {
@@ -71,7 +73,8 @@ pub(super) fn format_date(day: i64) -> String {
 }
 
 pub(super) fn format_time(nanos: i128) -> String {
-    let (seconds, fraction) = (nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND);
+    let seconds = nanos / NANOS_PER_SECOND;
+    let fraction = nanos % NANOS_PER_SECOND;
     let clock = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     match fraction {
         0 => clock,

@@ -8,6 +8,7 @@ mod damage;
 mod java_samples;
 mod manifests;
 mod metadata;
+mod properties;
 mod support;
 mod text;
 mod values;
