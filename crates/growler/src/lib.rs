@@ -29,39 +29,24 @@
 //!
 //! Await its futures within a Tokio runtime, which uploads and catalogs need.
 
-mod background;
 mod batch;
 mod catalog;
 mod change;
-mod cluster;
 mod commit;
-mod conventions;
-#[doc(hidden)]
-pub mod decode;
-mod failure;
-mod footer;
+mod curves;
+mod inspect;
+mod io;
 mod layout;
 mod ledger;
 mod maintain;
-mod properties;
+mod parquet_file;
 mod read;
-mod runtime;
 mod scan;
 #[cfg(test)]
 mod simulation;
-mod storage;
 mod table;
 mod write;
 
-pub use background::finish_background_work;
-pub use batch::{arrow_field, transform_array};
-pub use catalog::Catalog;
-pub use change::{Alter, RowPositions, Transaction, UndoneCommits, Write, Writer, WrittenFiles};
-pub use cluster::Curve;
-pub use commit::{Commit, lost_to_compaction};
-#[doc(hidden)]
-pub use conventions::{Conventions, hive};
-pub use failure::{catch_panic, silence_caught_panics};
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
     ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,
@@ -77,16 +62,13 @@ pub use growler_plan::{
     ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding, Literal,
     PartitionCondition, Predicate, ScanMetrics, col,
 };
-pub use layout::{Advice, Advise, Checkup, Layout};
-pub use maintain::{
-    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
-    MaintenanceProgress,
-};
-pub use read::{Batches, ReadMetrics};
-pub use scan::{Plan, Scan, Tasks};
-pub use table::{CreateTable, DetachedTable, Options, PartitionBy, Table, TableSchema};
-pub use write::{IntoBatches, Missing, Progress, WriteOptions};
+pub use layout::Layout;
 pub use {arrow, growler_format as format, growler_plan as plan, object_store};
+#[allow(unused_imports, unreachable_pub)]
+pub use {
+    batch::*, catalog::*, change::*, commit::*, curves::*, inspect::*, io::*, layout::*,
+    maintain::*, parquet_file::*, read::*, scan::*, table::*, write::*,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

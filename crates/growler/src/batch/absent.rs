@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::{Conformer, default_values, map_array, with_optional_fields};
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// `batch` was made of `rows`, and has null both where a row has it and where a row has nothing.
 pub(super) fn fill_defaults<R: Serialize>(

@@ -10,7 +10,7 @@ use growler_format::{Error, PrimitiveType as T, Result, Value};
 
 use super::arrow_type;
 use super::scalars::build;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// With `truncate_nanos`, times finer than the type are floored rather than refused.
 pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {

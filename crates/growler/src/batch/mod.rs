@@ -30,7 +30,7 @@ pub(crate) use structs::{from_batch, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;
 
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// The bytes that the rows of `batch` take, which for a slice is less than it keeps alive.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {

@@ -17,7 +17,7 @@ use super::absent::fill_defaults;
 use super::field_names::{Descent, FieldNames, field_names};
 use super::map_array;
 use super::schema::is_uuid;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// The rows with the types that serde shows, in which times, UUIDs and decimals are text. Fitting
 /// them to `schema` is left to the one place that does so for all input, and refuses any loss.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use growler_format::{Error, ErrorKind, Result};
 use toml::{Table, Value};
 
-use crate::properties::{Properties, check_option};
+use crate::io::properties::{Properties, check_option};
 
 const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
 

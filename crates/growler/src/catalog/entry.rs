@@ -4,8 +4,8 @@ use growler_format::{Error, ErrorKind, Result};
 
 use super::records::{FullName, Record, Records, State};
 use super::{Backend, TableName, Version, metadata_folder};
-use crate::storage::{Location, is_in};
-use crate::table::Access;
+use crate::catalog::Access;
+use crate::io::storage::{Location, is_in};
 
 /// A table's entry in its catalog.
 #[derive(Clone, Copy)]
@@ -33,14 +33,14 @@ impl Entry<'_> {
     }
 
     /// Whether the folder records no other name. It costs less than [`Entry::other_names`].
-    pub(super) async fn is_only_recorded_name(&self, current: &Version) -> Result<bool> {
+    pub(crate) async fn is_only_recorded_name(&self, current: &Version) -> Result<bool> {
         let records = Records::read(&self.access.storage, &current.metadata).await?;
         let own = self.full_name().await?;
         Ok(recorded_besides(&records, own_record(&records, &own, &[])).is_empty())
     }
 
     /// Records that this name, which had the version `last`, is gone.
-    pub(super) async fn record_drop(&self, last: &Version) -> Result<()> {
+    pub(crate) async fn record_drop(&self, last: &Version) -> Result<()> {
         // The records that a copy leads to are the original's.
         check_in_place(last)?;
         let records = Records::read(&self.access.storage, &last.metadata).await?;
@@ -57,7 +57,7 @@ impl Entry<'_> {
     }
 
     /// Records that this is the table's only name.
-    pub(super) async fn record_take_over(&self, current: &Version) -> Result<()> {
+    pub(crate) async fn record_take_over(&self, current: &Version) -> Result<()> {
         check_in_place(current)?;
         let records = Records::read(&self.access.storage, &current.metadata).await?;
         let own = self.full_name().await?;

@@ -13,7 +13,7 @@ pub(crate) struct Version {
     pub(crate) metadata: Arc<TableMetadata>,
     /// The metadata file; none for a table that its first commit will create.
     pub(crate) file: Option<String>,
-    pub(crate) tag: crate::storage::Tag,
+    pub(crate) tag: crate::io::storage::Tag,
 }
 
 impl Version {

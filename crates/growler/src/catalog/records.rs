@@ -10,8 +10,8 @@ use futures::future::try_join_all;
 use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
-use crate::failure::Blame;
-use crate::storage::Storage;
+use crate::io::failure::Blame;
+use crate::io::storage::Storage;
 
 /// These two properties stand in for the record of a table's first name, so that creating a table
 /// stays one atomic step.
@@ -24,8 +24,8 @@ const FIRST_NAME: &str = "first";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FullName {
     /// What [`Backend::identity`](super::Backend::identity) gives.
-    pub(super) catalog: String,
-    pub(super) table: String,
+    pub(crate) catalog: String,
+    pub(crate) table: String,
 }
 
 impl FullName {
@@ -48,22 +48,22 @@ impl fmt::Display for FullName {
 
 /// What is known of one name. A rename does not change it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(crate) struct Record {
     /// The name of its file, without the suffix.
     #[serde(skip)]
-    pub(super) id: String,
+    pub(crate) id: String,
     /// None for a name that another program gave the table.
-    pub(super) name: Option<FullName>,
+    pub(crate) name: Option<FullName>,
     #[serde(flatten)]
-    pub(super) state: State,
+    pub(crate) state: State,
     /// When the user said that the table has no other name.
     #[serde(rename = "taken-over-ms", skip_serializing_if = "Option::is_none")]
-    pub(super) taken_over_ms: Option<i64>,
+    pub(crate) taken_over_ms: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
-pub(super) enum State {
+pub(crate) enum State {
     /// The catalog has been asked for the name, and has not confirmed it.
     Requested,
     Registered,
@@ -74,20 +74,20 @@ pub(super) enum State {
 }
 
 impl Record {
-    pub(super) fn new(id: impl ToString, name: Option<FullName>, state: State) -> Self {
+    pub(crate) fn new(id: impl ToString, name: Option<FullName>, state: State) -> Self {
         Self { id: id.to_string(), name, state, taken_over_ms: None }
     }
 
     /// The record of the name that the table was created under, whether or not that is known.
-    pub(super) fn first(metadata: &TableMetadata) -> Self {
+    pub(crate) fn first(metadata: &TableMetadata) -> Self {
         Self::new(FIRST_NAME, FullName::at_creation(metadata), State::Registered)
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         !matches!(self.state, State::Dropped { .. })
     }
 
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         match &self.name {
             Some(name) => name.to_string(),
             None => "the one that it had before it was registered".to_owned(),
@@ -99,7 +99,7 @@ impl Record {
 pub(crate) struct Records {
     storage: Storage,
     folder: String,
-    pub(super) stored: Vec<Record>,
+    pub(crate) stored: Vec<Record>,
     /// What the table's properties say, for as long as nothing is stored.
     implied: Option<Record>,
 }
@@ -119,7 +119,7 @@ impl Records {
     }
 
     /// The records of the names that have not been dropped.
-    pub(super) fn live(&self) -> impl Iterator<Item = &Record> {
+    pub(crate) fn live(&self) -> impl Iterator<Item = &Record> {
         self.stored.iter().chain(&self.implied).filter(|record| record.is_live())
     }
 
@@ -137,13 +137,13 @@ impl Records {
         self.stored.iter().filter_map(|record| record.taken_over_ms).max()
     }
 
-    pub(super) async fn write(&self, record: &Record) -> Result<()> {
+    pub(crate) async fn write(&self, record: &Record) -> Result<()> {
         let json = serde_json::to_vec(record).or_invalid()?;
         self.storage.write(&format!("{}/{}.json", self.folder, record.id), json).await
     }
 
     /// Marks the live records that `is_gone` picks as dropped.
-    pub(super) async fn drop_where(&self, is_gone: impl Fn(&Record) -> bool) -> Result<()> {
+    pub(crate) async fn drop_where(&self, is_gone: impl Fn(&Record) -> bool) -> Result<()> {
         let gone: Vec<Record> = self.live().filter(|record| is_gone(record)).cloned().collect();
         for record in gone {
             self.write(&Record { state: State::Dropped { last_version: None }, ..record }).await?;

@@ -7,31 +7,13 @@ use growler_format::{
     ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, TableMetadata, Type, Update,
 };
 
-use super::check_properties;
+use super::{Transaction, check_properties};
 use crate::batch::iceberg_schema;
 use crate::catalog::OWNER;
-use crate::cluster::{change_clustering, check_keys_survive};
+use crate::change::PartitionBy;
+use crate::commit::{Commit, TableOperations};
+use crate::curves::{Curve, change_clustering, check_keys_survive};
 use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
-use crate::{Commit, Curve, PartitionBy, Table};
-
-impl Table {
-    /// Makes `changes` in one commit. No data file is rewritten.
-    pub async fn alter(&self, changes: Alter) -> Result<Commit> {
-        // The one change that a folder accepts once it is marked as a catalog's.
-        if changes.properties.contains_key(OWNER)
-            && self.metadata().properties().contains_key(OWNER)
-            && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
-                &changes.clone().updates(&self.metadata(), &self.limits())?[..]
-            && removals == &[OWNER]
-            && updates.is_empty()
-        {
-            self.reclaim().await?;
-        }
-        let mut transaction = self.transaction();
-        transaction.alter(changes).await?;
-        transaction.commit().await
-    }
-}
 
 /// Changes to a table's columns, layout and properties, for [`Table::alter`].
 ///
@@ -67,6 +49,23 @@ impl std::fmt::Debug for Alter {
 }
 
 impl Alter {
+    /// Makes the changes in a commit of their own.
+    pub(crate) async fn commit(self, table: &TableOperations) -> Result<Commit> {
+        // The one change that a folder accepts once it is marked as a catalog's.
+        if self.properties.contains_key(OWNER)
+            && table.metadata().properties().contains_key(OWNER)
+            && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
+                &self.clone().updates(&table.metadata(), &table.limits())?[..]
+            && removals == &[OWNER]
+            && updates.is_empty()
+        {
+            table.reclaim().await?;
+        }
+        let mut transaction = Transaction::new(table);
+        transaction.alter(self).await?;
+        transaction.commit().await
+    }
+
     /// No changes yet.
     pub fn new() -> Self {
         Self::default()

@@ -15,7 +15,7 @@ use roaring::RoaringTreemap;
 
 use super::remove::RowChange;
 use crate::batch::arrow_schema;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 use crate::write::{FileNamer, Settings};
 
 /// Vectors in one Puffin file.
@@ -26,7 +26,7 @@ impl RowChange {
         &mut self,
         deletes: Vec<(FileTask, RoaringTreemap)>,
     ) -> Result<()> {
-        let namer = FileNamer::new(&self.table, &self.metadata)?;
+        let namer = FileNamer::new(self.table.context(), &self.metadata)?;
         if self.metadata.format_version() >= FormatVersion::V3 {
             return self.write_vectors(&namer, deletes).await;
         }
@@ -62,7 +62,7 @@ impl RowChange {
                 .filter(|it| it.content == Content::PositionDeletes)
                 .collect();
             if !earlier.is_empty() {
-                *positions |= crate::read::deleted_positions(&self.table, task).await?;
+                *positions |= crate::read::deleted_positions(self.table.context(), task).await?;
             }
             self.snapshot
                 .files

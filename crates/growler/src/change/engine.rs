@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::Transaction;
 use super::remove::RowChange;
 use super::transaction::Step;
-use crate::PartitionBy;
+use crate::change::PartitionBy;
 use crate::commit::lineage::Age;
 use crate::commit::{NewSnapshot, Scope};
 

@@ -1,12 +1,13 @@
 //! The ways to change a table. Each works out files and updates, and hands them to `commit`.
 
 mod alter;
+mod create;
 mod delete_files;
 mod dynamic;
 mod engine;
 mod inspect_input;
 mod overwrite;
-mod refs;
+pub(crate) mod refs;
 mod remove;
 mod replan;
 mod transaction;
@@ -15,8 +16,10 @@ mod write;
 mod writer;
 
 pub use alter::Alter;
+pub use create::{CreateTable, PartitionBy, TableSchema};
 pub use engine::{RowPositions, WrittenFiles};
 pub use refs::UndoneCommits;
+pub(crate) use transaction::Step;
 pub use transaction::Transaction;
 pub use write::Write;
 pub use writer::Writer;
@@ -28,8 +31,8 @@ pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
     crate::write::Settings::new(metadata)?;
     crate::write::Placement::new(metadata)?;
     crate::commit::check_properties(metadata)?;
-    crate::cluster::cluster_keys(metadata)?;
-    crate::cluster::cluster_curve(metadata)?;
+    crate::curves::cluster_keys(metadata)?;
+    crate::curves::cluster_curve(metadata)?;
     crate::maintain::check_properties(metadata)?;
     ["delete", "merge"]
         .into_iter()

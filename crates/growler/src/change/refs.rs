@@ -7,9 +7,9 @@ use growler_format::{
     words,
 };
 
-use crate::commit::NewSnapshot;
+use crate::change::Transaction;
 use crate::commit::lineage::{Relation, age, relation};
-use crate::{Table, Transaction};
+use crate::commit::{NewSnapshot, TableOperations};
 
 /// How many of a branch's commits a rollback undoes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,61 +19,6 @@ pub struct UndoneCommits {
     pub count: u64,
     /// False if snapshots have expired that would tell, so that there may be more.
     pub is_exact: bool,
-}
-
-impl Table {
-    /// Creates a branch at a snapshot, or, with `None`, at the head of main.
-    pub async fn create_branch(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
-        self.change_ref(|metadata| create(metadata, name, RefKind::Branch, snapshot_id)).await
-    }
-
-    /// Creates a tag at a snapshot, or, with `None`, at the head of main.
-    pub async fn create_tag(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
-        self.change_ref(|metadata| create(metadata, name, RefKind::Tag, snapshot_id)).await
-    }
-
-    /// Removes a branch or tag. Its snapshots stay until they expire.
-    pub async fn drop_ref(&self, name: &str) -> Result<()> {
-        self.change_ref(|metadata| match metadata.reference(name)? {
-            _ if name == MAIN_BRANCH => Err(Error::invalid("the main branch cannot be dropped")),
-            _ => Ok(Update::RemoveSnapshotRef { ref_name: name.to_owned() }),
-        })
-        .await
-    }
-
-    /// Moves `branch` up to the branch or tag `to`, which must have all of its snapshots.
-    pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
-        let mut transaction = self.transaction().branch(branch);
-        transaction.fast_forward(to).await?;
-        transaction.commit().await.map(drop)
-    }
-
-    /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
-    /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
-    ///
-    /// A snapshot of a branch that has diverged from main is refused, unless main was once at it.
-    /// [`Transaction::reset_to`] goes to any snapshot.
-    pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
-        let mut transaction = self.transaction();
-        transaction.rollback_to(snapshot_id).await?;
-        transaction.commit().await.map(drop)
-    }
-
-    /// The commits that `branch` would lose by a rollback to a snapshot, in the version that this
-    /// handle shows.
-    pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
-        let metadata = self.metadata();
-        Ok(RefMove::new(self, &metadata, branch, snapshot_id).await?.undone_commits())
-    }
-
-    async fn change_ref(
-        &self,
-        work_out: impl FnOnce(&TableMetadata) -> Result<Update>,
-    ) -> Result<()> {
-        let mut transaction = self.transaction();
-        transaction.update(|metadata| Ok(vec![work_out(metadata)?])).await?;
-        transaction.commit().await.map(drop)
-    }
 }
 
 impl Transaction {
@@ -136,7 +81,7 @@ struct RefMove<'a> {
 
 impl<'a> RefMove<'a> {
     async fn new(
-        table: &Table,
+        table: &TableOperations,
         metadata: &'a Arc<TableMetadata>,
         branch: &'a str,
         snapshot_id: i64,
@@ -202,7 +147,16 @@ impl<'a> RefMove<'a> {
     }
 }
 
-fn create(
+pub(crate) async fn undone_commits(
+    table: &TableOperations,
+    metadata: &Arc<TableMetadata>,
+    branch: &str,
+    snapshot_id: i64,
+) -> Result<UndoneCommits> {
+    Ok(RefMove::new(table, metadata, branch, snapshot_id).await?.undone_commits())
+}
+
+pub(crate) fn create(
     metadata: &TableMetadata,
     name: &str,
     kind: RefKind,

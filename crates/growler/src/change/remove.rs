@@ -14,10 +14,10 @@ use super::dynamic::Replacement;
 use super::transaction::Step;
 use super::upsert::Input;
 use super::{RowPositions, Transaction};
-use crate::commit::NewSnapshot;
-use crate::failure::Blame;
-use crate::write::{BatchStream, FileWriter};
-use crate::{Scan, Table, WriteOptions};
+use crate::commit::{NewSnapshot, TableOperations};
+use crate::io::failure::Blame;
+use crate::scan::Scan;
+use crate::write::{BatchStream, FileWriter, WriteOptions};
 
 /// How a table's properties say that one kind of change is made.
 #[derive(Clone, Copy)]
@@ -80,7 +80,7 @@ impl Removal {
 
 /// One change to a branch's rows, while it is being worked out.
 pub(super) struct RowChange {
-    pub(super) table: Table,
+    pub(super) table: TableOperations,
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) options: WriteOptions,
     pub(super) snapshot: NewSnapshot,
@@ -146,7 +146,8 @@ impl RowChange {
 
     /// Adds data files, and returns the number of their rows.
     pub(super) async fn write(&mut self, schema: Arc<Schema>, batches: BatchStream) -> Result<u64> {
-        let writer = FileWriter::new(&self.table, &self.metadata, &schema, self.options.clone())?;
+        let writer =
+            FileWriter::new(self.table.context(), &self.metadata, &schema, self.options.clone())?;
         Ok(writer.write_all(batches).await?.add_to(&mut self.snapshot))
     }
 
@@ -159,7 +160,7 @@ impl RowChange {
     }
 
     pub(super) fn scan(&self) -> Scan {
-        let (scan, branch) = (self.table.scan_of(self.metadata.clone()), &self.snapshot.branch);
+        let (scan, branch) = (Scan::new(&self.table, self.metadata.clone()), &self.snapshot.branch);
         if self.metadata.refs().contains_key(branch) { scan.reference(branch) } else { scan }
     }
 

@@ -6,8 +6,9 @@ use growler_format::Result;
 
 use super::Transaction;
 use super::remove::{Removal, RowChange};
+use crate::ErrorKind;
 use crate::commit::{Change, Commit, Holds, lost_to_compaction};
-use crate::{ErrorKind, WriteOptions};
+use crate::write::WriteOptions;
 
 /// Only writers that ignore claims can make a change lose this often.
 const MOST_PLANS: u32 = 20;

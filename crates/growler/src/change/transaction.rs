@@ -9,29 +9,22 @@ use growler_plan::Filter;
 use super::remove::RowChange;
 use super::replan::{Replay, Replays};
 use super::{Alter, RowPositions, WrittenFiles};
-use crate::commit::{Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, Pending};
-use crate::write::BatchStream;
-use crate::{IntoBatches, PartitionBy, Progress, Table, WriteOptions};
+use crate::change::PartitionBy;
+use crate::commit::{
+    Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, Pending, TableOperations,
+};
+use crate::scan::Scan;
+use crate::write::{BatchStream, IntoBatches, Progress, WriteOptions};
 
-impl Table {
-    /// Starts a series of changes that readers will see all at once, or not at all.
-    pub fn transaction(&self) -> Transaction {
-        Transaction {
-            table: self.clone(),
-            pending: Pending::new(self),
-            branch: MAIN_BRANCH.to_owned(),
-            options: WriteOptions::new(),
-            checkpoints: CheckpointChanges::default(),
-            replays: Replays::default(),
-            fault: None,
-            is_pinned: false,
-        }
-    }
-
-    /// For changes that were worked out on `origin`, which the handle may since have moved past.
-    pub(crate) fn transaction_on(&self, origin: Arc<TableMetadata>) -> Transaction {
-        let pending = Pending::planned_on(self, origin);
-        Transaction { pending, is_pinned: true, ..self.transaction() }
+impl Scan {
+    /// Starts a transaction for changes that follow from what this scan read, on its branch. They
+    /// are worked out on [its version](Scan::table_metadata), and checked against every commit since.
+    ///
+    /// Fails for a scan of a tag, a snapshot or a past time.
+    pub fn transaction(&self) -> Result<Transaction> {
+        let (table, branch) = self.changeable_branch()?;
+        let pending = Pending::planned_on(table, self.table_metadata().clone());
+        Ok(Transaction { pending, is_pinned: true, ..Transaction::new(table) }.branch(branch))
     }
 }
 
@@ -42,7 +35,7 @@ impl Table {
 /// The steps do what the [`Table`] methods of the same names do.
 #[must_use = "nothing changes until the transaction is committed"]
 pub struct Transaction {
-    pub(super) table: Table,
+    pub(super) table: TableOperations,
     pub(super) pending: Pending,
     pub(super) branch: String,
     pub(super) options: WriteOptions,
@@ -55,6 +48,19 @@ pub struct Transaction {
 }
 
 impl Transaction {
+    pub(crate) fn new(table: &TableOperations) -> Self {
+        Self {
+            table: table.clone(),
+            pending: Pending::new(table),
+            branch: MAIN_BRANCH.to_owned(),
+            options: WriteOptions::new(),
+            checkpoints: CheckpointChanges::default(),
+            replays: Replays::default(),
+            fault: None,
+            is_pinned: false,
+        }
+    }
+
     /// Changes the rows of this branch, in place of main. It must come before the first step, or
     /// the transaction fails.
     pub fn branch(mut self, name: impl Into<String>) -> Self {
@@ -251,7 +257,7 @@ impl Transaction {
     }
 
     /// Adds the updates that `work_out` makes of the table as it now stands.
-    pub(super) async fn update(
+    pub(crate) async fn update(
         &mut self,
         work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
     ) -> Result<()> {
@@ -341,7 +347,7 @@ impl Transaction {
 }
 
 /// A change to rows.
-pub(super) enum Step {
+pub(crate) enum Step {
     Append,
     Overwrite(Filter),
     /// By this grain, or else by the table's current spec.

@@ -5,48 +5,12 @@ use growler_format::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use crate::batch::to_batch;
-use crate::commit::{Commit, NewSnapshot};
-use crate::write::{FileWriter, Written};
-use crate::{Table, Transaction, WriteOptions, WrittenFiles};
+use crate::change::{Transaction, WrittenFiles};
+use crate::commit::{Commit, NewSnapshot, TableOperations};
+use crate::write::{FileWriter, WriteOptions, Written};
 
 /// Structs serialised at a time. They are borrowed, so that happens on the caller's thread.
 const STRUCTS_AT_ONCE: usize = 2048;
-
-impl Table {
-    /// Adds structs in one commit. Fields match columns by name.
-    ///
-    /// Times, UUIDs and decimals must serialise as text, as those of `chrono`, `jiff`, `uuid` and
-    /// `rust_decimal` do.
-    pub async fn append_rows<T: Serialize>(
-        &self,
-        rows: impl IntoIterator<Item = T>,
-    ) -> Result<Commit> {
-        let (mut writer, mut rows) = (self.writer(), rows.into_iter().peekable());
-        while rows.peek().is_some() {
-            let batch = to_batch(
-                &rows.by_ref().take(STRUCTS_AT_ONCE).collect::<Vec<_>>(),
-                &self.schema(),
-                false,
-                0,
-            );
-            if let Err(error) = async { writer.write(batch?).await }.await {
-                writer.abort().await;
-                return Err(error);
-            }
-        }
-        writer.commit().await
-    }
-
-    /// A writer that takes rows bit by bit, and commits when it is told to.
-    pub fn writer(&self) -> Writer {
-        self.writer_with(WriteOptions::new())
-    }
-
-    /// Like [`Table::writer`], with settings.
-    pub fn writer_with(&self, options: WriteOptions) -> Writer {
-        Writer { table: self.clone(), options, files: None, has_lost_rows: false }
-    }
-}
 
 /// Takes rows bit by bit, and commits them together. It can be used again after a commit.
 ///
@@ -56,7 +20,7 @@ impl Table {
 /// last commit are lost. Every later call then fails until [`Writer::abort`], so that no commit or
 /// checkpoint can pass over them.
 pub struct Writer {
-    table: Table,
+    table: TableOperations,
     options: WriteOptions,
     files: Option<FileWriter>,
     /// Set while a call holds rows, so it stays set if that call fails or is cancelled.
@@ -64,6 +28,30 @@ pub struct Writer {
 }
 
 impl Writer {
+    pub(crate) fn new(table: &TableOperations, options: WriteOptions) -> Self {
+        Self { table: table.clone(), options, files: None, has_lost_rows: false }
+    }
+
+    pub(crate) async fn append_rows<T: Serialize>(
+        mut self,
+        rows: impl IntoIterator<Item = T>,
+    ) -> Result<Commit> {
+        let mut rows = rows.into_iter().peekable();
+        while rows.peek().is_some() {
+            let batch = to_batch(
+                &rows.by_ref().take(STRUCTS_AT_ONCE).collect::<Vec<_>>(),
+                &self.table.schema(),
+                false,
+                0,
+            );
+            if let Err(error) = async { self.write(batch?).await }.await {
+                self.abort().await;
+                return Err(error);
+            }
+        }
+        self.commit().await
+    }
+
     /// Takes all of `batch`, or, if it does not fit the table, none of it and stays usable.
     pub fn write(&mut self, batch: RecordBatch) -> impl Future<Output = Result<()>> {
         self.take(Ok(vec![batch]))
@@ -79,7 +67,7 @@ impl Writer {
 
     /// Commits the rows taken since the last commit, as one snapshot.
     pub async fn commit(&mut self) -> Result<Commit> {
-        self.commit_in(self.table.transaction()).await
+        self.commit_in(Transaction::new(&self.table)).await
     }
 
     /// Like [`Writer::commit`], as the last step of `transaction`, which can name a branch or move
@@ -160,7 +148,7 @@ impl Writer {
                 self.table.check_writable().await?;
                 let metadata = self.table.metadata();
                 none.insert(FileWriter::new(
-                    &self.table,
+                    self.table.context(),
                     &metadata,
                     metadata.schema(),
                     self.options.clone(),

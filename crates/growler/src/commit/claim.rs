@@ -9,9 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::Table;
 use crate::catalog::metadata_folder;
-use crate::storage::NewFiles;
+use crate::commit::TableOperations;
+use crate::io::storage::NewFiles;
 
 const FILE_NAME: &str = ".growler-claim";
 /// One append in this many looks for a claim, so that the others make no further request.
@@ -40,13 +40,13 @@ struct Request {
 
 /// One writer's claim, if it has made any. Dropping it withdraws the claim.
 pub(crate) struct Claim {
-    table: Table,
+    table: TableOperations,
     id: Option<Uuid>,
     file: NewFiles,
 }
 
 impl Claim {
-    pub(crate) fn new(table: &Table) -> Self {
+    pub(crate) fn new(table: &TableOperations) -> Self {
         Self { table: table.clone(), id: None, file: NewFiles::new(table.storage()) }
     }
 

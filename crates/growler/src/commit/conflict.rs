@@ -149,9 +149,9 @@ impl Guard {
             if !self.serializable && rival.operation() == Some(Operation::Append) {
                 continue;
             }
-            let (mut manifests, _) = draft.table.manifest_list(metadata, rival).await?;
+            let (mut manifests, _) = draft.table.context().manifest_list(metadata, rival).await?;
             manifests.retain(|manifest| manifest.added_snapshot_id == rival.snapshot_id);
-            let mut manifests = draft.table.manifest_entries(metadata, manifests);
+            let mut manifests = draft.table.context().manifest_entries(metadata, manifests);
             while let Some(entries) = manifests.try_next().await? {
                 for entry in
                     entries.iter().filter(|entry| entry.snapshot_id == Some(rival.snapshot_id))

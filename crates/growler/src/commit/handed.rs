@@ -8,7 +8,7 @@ use growler_format::manifest::{DataFile, ManifestContent};
 use growler_format::{Error, ErrorKind, Operation, Result, Snapshot, TableMetadata};
 
 use super::lineage::Age;
-use crate::Table;
+use crate::commit::TableOperations;
 
 /// Iceberg Java lets a snapshot's time lie this far before that of the version it builds on.
 const CLOCK_SKEW_MS: i64 = 60_000;
@@ -45,7 +45,7 @@ impl HandedFiles {
     /// has replaced them since, and files that are gone.
     pub(super) async fn check(
         &mut self,
-        table: &Table,
+        table: &TableOperations,
         metadata: &Arc<TableMetadata>,
         parent: Option<&Arc<Snapshot>>,
     ) -> Result<()> {
@@ -65,13 +65,13 @@ impl HandedFiles {
             if self.searched.contains(&snapshot.snapshot_id) || !(is_oldest || adds_rows) {
                 continue;
             }
-            let (mut manifests, _) = table.manifest_list(metadata, snapshot).await?;
+            let (mut manifests, _) = table.context().manifest_list(metadata, snapshot).await?;
             manifests.retain(|manifest| {
                 manifest.content == ManifestContent::Data
                     && manifest.sequence_number >= sequence_number
                     && (is_oldest || manifest.added_snapshot_id == snapshot.snapshot_id)
             });
-            let mut listed = table.manifest_entries(metadata, manifests);
+            let mut listed = table.context().manifest_entries(metadata, manifests);
             while let Some(entries) = listed.try_next().await? {
                 if let Some(entry) =
                     entries.iter().find(|it| self.sizes.contains_key(&it.file.path))
@@ -93,13 +93,16 @@ impl HandedFiles {
 }
 
 /// Refuses files that are gone, or no longer have their size.
-pub(super) async fn check_stored(table: &Table, sizes: Vec<(&String, &i64)>) -> Result<()> {
+pub(super) async fn check_stored(
+    table: &TableOperations,
+    sizes: Vec<(&String, &i64)>,
+) -> Result<()> {
     let checks: Vec<_> =
         sizes.into_iter().map(|(path, size)| check_file(table, path, *size)).collect();
     stream::iter(checks).buffer_unordered(32).try_collect().await
 }
 
-async fn check_file(table: &Table, path: &str, size: i64) -> Result<()> {
+async fn check_file(table: &TableOperations, path: &str, size: i64) -> Result<()> {
     let error = match table.storage().stat(path).await? {
         Some(stored) if stored.size == size as u64 => return Ok(()),
         Some(_) => Error::corrupt("the file has changed since it was written"),

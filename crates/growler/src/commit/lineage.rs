@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
-use crate::Table;
+use crate::commit::TableOperations;
 
 /// For each snapshot whose parent Growler has expired, the nearest ancestor that was kept.
 const ANCESTORS_PROPERTY: &str = "growler.kept-ancestors";
@@ -41,7 +41,7 @@ pub(crate) enum Relation {
 }
 
 pub(crate) async fn relation(
-    table: &Table,
+    table: &TableOperations,
     metadata: &Arc<TableMetadata>,
     head: &Snapshot,
     target: &Snapshot,
@@ -69,12 +69,12 @@ pub(crate) async fn relation(
 /// Whether `snapshot` has a manifest that the snapshot `author` wrote. Manifests pass only from
 /// parent to child, so that proves `author` to be an ancestor.
 pub(super) async fn has_manifest_of(
-    table: &Table,
+    table: &TableOperations,
     metadata: &Arc<TableMetadata>,
     snapshot: &Snapshot,
     author: i64,
 ) -> Result<bool> {
-    let (manifests, _) = table.manifest_list(metadata, snapshot).await?;
+    let (manifests, _) = table.context().manifest_list(metadata, snapshot).await?;
     Ok(manifests.iter().any(|manifest| manifest.added_snapshot_id == author))
 }
 

@@ -15,9 +15,9 @@ use growler_format::{
 use uuid::Uuid;
 
 use super::Draft;
-use crate::Table;
 use crate::catalog::metadata_folder;
-use crate::storage::NewFiles;
+use crate::commit::TableOperations;
+use crate::io::storage::NewFiles;
 
 /// Names and writes one snapshot's manifests, over all attempts.
 pub(super) struct ManifestWriter {
@@ -102,6 +102,7 @@ impl ManifestWriter {
         let (mut replacements, mut replaced) = (Vec::new(), HashSet::default());
         let mut listed = draft
             .table
+            .context()
             .manifest_entries(&draft.metadata, candidates.clone())
             .zip(stream::iter(candidates));
         while let Some((entries, manifest)) = listed.next().await {
@@ -169,16 +170,17 @@ fn may_hold(
 
 /// The parent's manifests that still list a file, each with the counts that v1 may have left out.
 pub(crate) async fn live_manifests(
-    table: &Table,
+    table: &TableOperations,
     metadata: &Arc<TableMetadata>,
     parent: Option<&Arc<Snapshot>>,
 ) -> Result<Vec<ManifestFile>> {
     let Some(parent) = parent else { return Ok(Vec::new()) };
-    let (mut manifests, _) = table.manifest_list(metadata, parent).await?;
+    let (mut manifests, _) = table.context().manifest_list(metadata, parent).await?;
     let uncounted =
         manifests.iter_mut().filter(|it| it.files.total().and(it.rows.total()).is_none());
     let counting = uncounted.map(|manifest| async move {
-        let entries = table.manifest_entries(metadata, vec![manifest.clone()]).try_concat().await?;
+        let entries =
+            table.context().manifest_entries(metadata, vec![manifest.clone()]).try_concat().await?;
         let ranges = manifest.partitions.take();
         manifest.summarize(&entries, &[]);
         manifest.partitions = ranges;

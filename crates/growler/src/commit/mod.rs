@@ -7,6 +7,7 @@ mod conflict;
 mod handed;
 pub(crate) mod lineage;
 mod manifests;
+mod operations;
 mod outcome;
 mod regroup;
 mod retry;
@@ -25,14 +26,14 @@ pub use conflict::lost_to_compaction;
 pub(crate) use conflict::{Check, DISABLED_CHECK};
 pub(crate) use conflict::{Guard, Scope};
 pub(crate) use manifests::live_manifests;
+pub(crate) use operations::TableOperations;
+use operations::Turn;
 pub use outcome::Commit;
 use retry::Backoff;
 pub(crate) use snapshot::{FileChanges, NewSnapshot};
 
-use crate::Table;
 use crate::catalog::Version;
-use crate::storage::NewFiles;
-use crate::table::Turn;
+use crate::io::storage::NewFiles;
 
 /// After this many lost races, a commit that is more than an append claims the next turn.
 const LOSSES_BEFORE_CLAIM: u32 = 3;
@@ -60,7 +61,7 @@ type Derivation = dyn Fn(&TableMetadata) -> Result<Vec<Update>> + Send + Sync;
 
 /// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
 pub(crate) struct Draft {
-    table: Table,
+    table: TableOperations,
     /// The table when the changes were worked out.
     origin: Arc<TableMetadata>,
     /// The version that this attempt builds on.
@@ -74,7 +75,12 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    fn new(table: &Table, origin: Arc<TableMetadata>, base: Version, attempt: u32) -> Self {
+    fn new(
+        table: &TableOperations,
+        origin: Arc<TableMetadata>,
+        base: Version,
+        attempt: u32,
+    ) -> Self {
         let (metadata, new_files) = (base.metadata.clone(), NewFiles::new(table.storage()));
         Self {
             table: table.clone(),
@@ -139,14 +145,14 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
-    pub(crate) fn new(table: &Table) -> Self {
+    pub(crate) fn new(table: &TableOperations) -> Self {
         let base = table.version();
         let draft = Draft::new(table, base.metadata.clone(), base, 1);
         Self { changes: Vec::new(), claim: Claim::new(table), draft }
     }
 
     /// For changes that were worked out on `origin`, which the handle may since have moved past.
-    pub(crate) fn planned_on(table: &Table, origin: Arc<TableMetadata>) -> Self {
+    pub(crate) fn planned_on(table: &TableOperations, origin: Arc<TableMetadata>) -> Self {
         let draft = Draft::new(table, origin, table.version(), 1);
         Self { changes: Vec::new(), claim: Claim::new(table), draft }
     }

@@ -13,7 +13,7 @@ use growler_plan::{Planner, ScanMetrics};
 use super::arrange::{MOST_ENTRIES, Policy, time_field};
 use super::manifests::{as_existing, live_manifests};
 use super::{Change, Draft, NewSnapshot, Pending};
-use crate::WriteOptions;
+use crate::write::WriteOptions;
 
 /// Manifests, and others that list the same files.
 pub(super) struct Regrouped {
@@ -168,7 +168,8 @@ impl Slabs {
             return Ok(Self { count: 1, of_entries: Vec::new() });
         }
         let (mut keys, mut of_entries) = (Vec::new(), Vec::new());
-        let mut listed = draft.table.manifest_entries(&draft.metadata, run.manifests.clone());
+        let mut listed =
+            draft.table.context().manifest_entries(&draft.metadata, run.manifests.clone());
         while let Some(entries) = listed.try_next().await?.map(as_existing) {
             let manifest = of_entries.len();
             of_entries.push(vec![0; entries.len()]);
@@ -191,7 +192,7 @@ impl Slabs {
             .collect();
         let manifests = numbers.iter().map(|number| run.manifests[*number].clone()).collect();
         let (mut listed, mut all) =
-            (draft.table.manifest_entries(&draft.metadata, manifests), Vec::new());
+            (draft.table.context().manifest_entries(&draft.metadata, manifests), Vec::new());
         for number in numbers {
             let entries = as_existing(listed.try_next().await?.unwrap_or_default());
             let slabs = self.of_entries.get(number);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use growler_format::{Error, Result, TableMetadata};
 
-use crate::runtime::Runtime;
+use crate::io::runtime::Runtime;
 
 pub(super) struct Backoff {
     min_wait_ms: u64,

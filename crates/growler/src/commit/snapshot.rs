@@ -19,8 +19,8 @@ use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::regroup::Regrouped;
 use super::summary::summarize;
 use super::{CheckpointChanges, Draft, Guard};
-use crate::Table;
-use crate::storage::NewFiles;
+use crate::commit::TableOperations;
+use crate::io::storage::NewFiles;
 use crate::write::Written;
 
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
@@ -77,7 +77,7 @@ impl Written {
 }
 
 impl NewSnapshot {
-    pub(crate) fn new(table: &Table, branch: &str) -> Self {
+    pub(crate) fn new(table: &TableOperations, branch: &str) -> Self {
         let snapshot_id = (table.runtime().random_id() % ID_LIMIT).max(1);
         Self {
             branch: branch.to_owned(),
@@ -112,7 +112,7 @@ impl NewSnapshot {
         self.guard.is_none() && self.regrouped.is_none()
     }
 
-    pub(super) async fn check_files_survive(&self, table: &Table) -> Result<()> {
+    pub(super) async fn check_files_survive(&self, table: &TableOperations) -> Result<()> {
         if table.runtime().now_ms() - self.started_ms < LONG_WRITE_MS {
             return Ok(());
         }
@@ -121,7 +121,7 @@ impl NewSnapshot {
     }
 
     /// Forgets all but the first `kept` added files, so that the rest can be worked out again.
-    pub(crate) async fn truncate(&mut self, kept: usize, table: &Table) {
+    pub(crate) async fn truncate(&mut self, kept: usize, table: &TableOperations) {
         self.files.added.truncate(kept);
         self.files.removed.clear();
         self.files.deleted_rows = 0;
@@ -181,8 +181,9 @@ impl NewSnapshot {
             }
             None => policy.take_mergeable(&metadata, &mut kept, manifests.len()),
         };
-        let entries =
-            as_existing(draft.table.manifest_entries(&metadata, small).try_concat().await?);
+        let entries = as_existing(
+            draft.table.context().manifest_entries(&metadata, small).try_concat().await?,
+        );
         manifests.extend(
             self.writer
                 .write(draft, policy.cut(&metadata, entries, true)?, &draft.new_files)

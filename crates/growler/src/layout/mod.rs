@@ -5,6 +5,7 @@ mod doctor;
 
 pub use advise::{Advice, Advise, Layout};
 pub use doctor::Checkup;
+pub(crate) use doctor::{doctor, review};
 
 /// The middle one of `numbers`, or zero if there are none.
 fn median(numbers: impl IntoIterator<Item = u64>) -> u64 {

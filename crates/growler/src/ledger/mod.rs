@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema};
 use bytes::Bytes;
-use growler_format::{Error, Result};
+use growler_format::{Error, Result, TableMetadata};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -19,11 +19,13 @@ use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
-pub(crate) use versions::{CHECKSUMMED_BYTES, FileVersion, LATEST_LEDGER, Versions, check_stamp};
+pub(crate) use versions::{
+    Adoptions, CHECKSUMMED_BYTES, FileVersion, LATEST_LEDGER, Versions, check_stamp,
+};
 
-use crate::Table;
-use crate::decode::{check_footer, decode_row_group};
-use crate::failure::Blame;
+use crate::io::Context;
+use crate::io::failure::Blame;
+use crate::parquet_file::decode::{check_footer, decode_row_group};
 
 /// The property that names the folder whose files the table has adopted.
 pub(crate) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
@@ -66,13 +68,18 @@ struct Row {
 
 impl Ledger {
     /// A new ledger's path within the table.
-    pub(crate) fn new_name(table: &Table) -> String {
-        format!("{PREFIX}{}.parquet", table.runtime().uuid())
+    pub(crate) fn new_name(context: &Context) -> String {
+        format!("{PREFIX}{}.parquet", context.runtime().uuid())
     }
 
-    pub(crate) async fn read(table: &Table, name: &str) -> Result<Self> {
-        let location = format!("{}/{name}", table.metadata().location());
-        let reading = table.storage().read_and_decode(&location, table.runtime(), Self::from_bytes);
+    pub(crate) async fn read(
+        context: &Context,
+        metadata: &TableMetadata,
+        name: &str,
+    ) -> Result<Self> {
+        let location = format!("{}/{name}", metadata.location());
+        let reading =
+            context.storage().read_and_decode(&location, context.runtime(), Self::from_bytes);
         reading.await.map_err(|error| {
             let message =
                 format!("{}; it records which files the table has adopted", error.message());

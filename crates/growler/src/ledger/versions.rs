@@ -13,9 +13,8 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::{ADOPTED_FOLDER, CHECKPOINT, Ledger, ledgers_named_in};
-use crate::Table;
-use crate::catalog::Version;
-use crate::storage::{Location, if_found};
+use crate::io::Context;
+use crate::io::storage::{Location, if_found};
 
 /// The property that names the newest ledger. Unlike the checkpoint, it does not follow rollbacks.
 pub(crate) const LATEST_LEDGER: &str = "growler.adopted-versions";
@@ -40,17 +39,41 @@ pub(crate) struct FileVersion {
     pub(crate) checksum: Option<u32>,
 }
 
-impl Versions {
+/// The ledgers that one version of a table names.
+pub(crate) struct Adoptions {
+    metadata: Arc<TableMetadata>,
+    metadata_file: Option<String>,
+    /// The ledger of the main branch, for a table that does not name its newest one.
+    main_ledger: Option<String>,
+}
+
+impl Adoptions {
+    /// `checkpoint` gives the value of one of the main branch's checkpoints.
+    pub(crate) fn new(
+        metadata: Arc<TableMetadata>,
+        metadata_file: Option<String>,
+        checkpoint: impl FnOnce(&str) -> Option<String>,
+    ) -> Self {
+        let has = |key| metadata.properties().contains_key(key);
+        let is_needed = has(ADOPTED_FOLDER) && !has(LATEST_LEDGER);
+        let main_ledger = is_needed.then(|| checkpoint(CHECKPOINT)).flatten();
+        Self { metadata, metadata_file, main_ledger }
+    }
+
     /// The version of the task's file that its snapshot has; none unless the file is adopted.
-    pub(crate) async fn expected(table: &Table, task: &FileTask) -> Result<Option<FileVersion>> {
-        let Version { metadata, file, .. } = table.version();
+    pub(crate) async fn expected(
+        &self,
+        context: &Context,
+        task: &FileTask,
+    ) -> Result<Option<FileVersion>> {
+        let metadata = &self.metadata;
         let Some(folder) = metadata.properties().get(ADOPTED_FOLDER) else { return Ok(None) };
         let Some(path) = Location::parse(&task.file().path).within(&Location::parse(folder)) else {
             return Ok(None);
         };
-        let source = metadata.properties().get(LATEST_LEDGER).or(file.as_ref());
+        let source = metadata.properties().get(LATEST_LEDGER).or(self.metadata_file.as_ref());
         let key = format!("{:?} {source:?}", metadata.table_uuid());
-        let loading = async { Self::load(table, &metadata).await.map(Arc::new) };
+        let loading = async { self.versions(context).await.map(Arc::new) };
         let all = RECENT.get_or_insert_async(&key, loading).await?;
 
         // A file that has no version was put in the table by another program.
@@ -61,13 +84,15 @@ impl Versions {
     }
 
     /// Reads the newest ledger's versions, or works them out from ledgers that have none.
-    pub(crate) async fn load(table: &Table, metadata: &TableMetadata) -> Result<Self> {
+    pub(crate) async fn versions(&self, context: &Context) -> Result<Versions> {
+        let metadata = &self.metadata;
         if let Some(name) = metadata.properties().get(LATEST_LEDGER) {
-            return Ok(Ledger::read(table, name).await?.versions);
+            return Ok(Ledger::read(context, metadata, name).await?.versions);
         }
-        let mut versions = Self::default();
-        for (name, since) in ledgers_by_age(table, metadata) {
-            let ledger = if_found(Ledger::read(table, &name).await)?.unwrap_or_default();
+        let mut versions = Versions::default();
+        for (name, since) in ledgers_by_age(metadata, self.main_ledger.clone()) {
+            let ledger =
+                if_found(Ledger::read(context, metadata, &name).await)?.unwrap_or_default();
             for (path, taken) in ledger.files {
                 let Some(stamp) = taken.stamp else { continue };
                 // The snapshot that first took the file may have expired.
@@ -77,7 +102,9 @@ impl Versions {
         }
         Ok(versions)
     }
+}
 
+impl Versions {
     pub(crate) fn add(&mut self, path: String, new: FileVersion) {
         let versions = self.0.entry(path).or_default();
         match versions.last_mut() {
@@ -128,12 +155,12 @@ impl FileVersion {
 }
 
 /// Fails unless the file still has `stamp`. If it has, all that was read before is of that version.
-pub(crate) async fn check_stamp(table: &Table, location: &str, stamp: &str) -> Result<()> {
-    let Some(file) = table.storage().stat(location).await? else {
+pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) -> Result<()> {
+    let Some(file) = context.storage().stat(location).await? else {
         let message = "the adopted file does not exist any more; restore it, or run `adopt`";
         return Err(Error::new(ErrorKind::NotFound, message));
     };
-    let tag = file.e_tag.filter(|_| !table.storage().is_local(location));
+    let tag = file.e_tag.filter(|_| !context.storage().is_local(location));
     let version = tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
     // Azure puts quotes around a tag here, but not in a listing.
     match format!("{} {version}", file.size).replace('"', "") == stamp.replace('"', "") {
@@ -150,7 +177,7 @@ fn changed() -> Error {
 }
 
 /// Each ledger that the table names, with the sequence number from which it holds.
-fn ledgers_by_age(table: &Table, metadata: &TableMetadata) -> Vec<(String, i64)> {
+fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<(String, i64)> {
     let mut snapshots: Vec<_> = metadata.snapshots().iter().collect();
     snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
     let mut ledgers = Vec::new();
@@ -160,7 +187,7 @@ fn ledgers_by_age(table: &Table, metadata: &TableMetadata) -> Vec<(String, i64)>
     }
     // The checkpoint outlives the snapshots that name its ledger.
     let after_those = ledgers.last().map_or(0, |(_, since)| since + 1);
-    ledgers.extend(table.checkpoint(CHECKPOINT).ok().flatten().map(|name| (name, after_those)));
+    ledgers.extend(main_ledger.map(|name| (name, after_those)));
     let mut seen = foldhash::HashSet::default();
     ledgers.retain(|(name, _)| seen.insert(name.clone()));
     ledgers

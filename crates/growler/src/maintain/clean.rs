@@ -17,28 +17,16 @@ use super::sweep::{
 };
 use super::{Deletions, MaintenanceProgress};
 use crate::catalog::is_metadata_file;
-use crate::storage::{Listed, Location, is_in};
-use crate::{Table, WriteOptions};
+use crate::commit::TableOperations;
+use crate::io::storage::{Listed, Location, is_in};
+use crate::write::WriteOptions;
 
 const DEFAULT_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
-
-impl Table {
-    /// Deletes the files in the table's data and metadata folders that are three days old and that
-    /// nothing refers to, such as those of killed writers. Await the result to do it.
-    pub fn clean(&self) -> Clean {
-        Clean {
-            table: self.clone(),
-            cutoff: Cutoff::Age(DEFAULT_AGE),
-            memory: WriteOptions::new().memory,
-            reporter: Reporter::default(),
-        }
-    }
-}
 
 /// A removal of orphans about to be run.
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct Clean {
-    table: Table,
+    table: TableOperations,
     cutoff: Cutoff,
     memory: usize,
     reporter: Reporter,
@@ -64,6 +52,15 @@ pub struct Cleaned {
 }
 
 impl Clean {
+    pub(crate) fn new(table: &TableOperations) -> Self {
+        Self {
+            table: table.clone(),
+            cutoff: Cutoff::Age(DEFAULT_AGE),
+            memory: WriteOptions::new().memory,
+            reporter: Reporter::default(),
+        }
+    }
+
     /// Deletes orphans of this age, in place of 3 days. The files of a write that has not yet
     /// committed look like orphans, so this must be longer than any write takes.
     pub fn older_than(self, age: Duration) -> Self {

@@ -15,27 +15,13 @@ use super::sweep::{
     Candidates, Kind, Reach, Sweep, Unreadable, check_gc, check_only_name, on_latest,
 };
 use super::{Deletions, MaintenanceProgress};
-use crate::commit::{Change, Pending};
-use crate::{Table, WriteOptions};
-
-impl Table {
-    /// Removes the snapshots and refs that the table's retention rules let go, and then deletes
-    /// the files that only those snapshots need. Await the result to do it.
-    pub fn expire(&self) -> Expire {
-        Expire {
-            table: self.clone(),
-            cutoff: None,
-            keep: None,
-            memory: WriteOptions::new().memory,
-            reporter: Reporter::default(),
-        }
-    }
-}
+use crate::commit::{Change, Pending, TableOperations};
+use crate::write::WriteOptions;
 
 /// An expiry about to be run. A branch's own rules come before the ones given here.
 #[must_use = "nothing expires until this is awaited"]
 pub struct Expire {
-    table: Table,
+    table: TableOperations,
     cutoff: Option<Cutoff>,
     keep: Option<usize>,
     memory: usize,
@@ -62,6 +48,16 @@ pub struct Expired {
 }
 
 impl Expire {
+    pub(crate) fn new(table: &TableOperations) -> Self {
+        Self {
+            table: table.clone(),
+            cutoff: None,
+            keep: None,
+            memory: WriteOptions::new().memory,
+            reporter: Reporter::default(),
+        }
+    }
+
     /// Lets snapshots of this age go, in place of `history.expire.max-snapshot-age-ms` or 5 days.
     pub fn older_than(self, age: Duration) -> Self {
         Self { cutoff: Some(Cutoff::Age(age)), ..self }

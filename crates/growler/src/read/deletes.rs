@@ -16,9 +16,9 @@ use roaring::RoaringTreemap;
 
 use super::file::ParquetFile;
 use super::layout::Layout;
-use crate::Table;
 use crate::batch::arrow_field;
-use crate::failure::{Blame, catch_panics};
+use crate::io::Context;
+use crate::io::failure::{Blame, catch_panics};
 
 const CACHE_BYTES: u64 = 1 << 30;
 
@@ -65,17 +65,17 @@ impl DeleteCache {
         Self(Cache::with_weighter(16, CACHE_BYTES, ByBytes))
     }
 
-    pub(super) async fn load(&self, table: &Table, task: &FileTask) -> Result<Deletes> {
+    pub(super) async fn load(&self, context: &Context, task: &FileTask) -> Result<Deletes> {
         let mut deletes = Deletes::default();
         for delete in task.deletes() {
             let (file, named) = (delete.file(), |error: Error| error.in_file(&delete.file().path));
             if file.is_deletion_vector() {
-                deletes.positions |= load_vector(table, file).await.map_err(named)?;
+                deletes.positions |= load_vector(context, file).await.map_err(named)?;
                 continue;
             }
             let loaded = self
                 .0
-                .get_or_insert_async(&file.path, catch_panics(load_file(table, task, delete)))
+                .get_or_insert_async(&file.path, catch_panics(load_file(context, task, delete)))
                 .await
                 .map_err(named)?;
             if let Loaded::Positions(by_file) = &*loaded {
@@ -98,8 +98,11 @@ impl DeleteCache {
 }
 
 /// The positions that the task's position deletes, or its deletion vector, name.
-pub(crate) async fn deleted_positions(table: &Table, task: &FileTask) -> Result<RoaringTreemap> {
-    Ok(DeleteCache::new().load(table, task).await?.positions)
+pub(crate) async fn deleted_positions(
+    context: &Context,
+    task: &FileTask,
+) -> Result<RoaringTreemap> {
+    Ok(DeleteCache::new().load(context, task).await?.positions)
 }
 
 impl Deletes {
@@ -155,14 +158,14 @@ fn encode_keys(columns: &[FieldPath], arrays: &[ArrayRef]) -> Result<Rows> {
         .or_corrupt()
 }
 
-async fn load_vector(table: &Table, file: &DataFile) -> Result<RoaringTreemap> {
+async fn load_vector(context: &Context, file: &DataFile) -> Result<RoaringTreemap> {
     let start = file
         .content_offset
         .and_then(|offset| u64::try_from(offset).ok())
         .filter(|_| file.content_size.is_some());
     let start = start
         .ok_or_else(|| Error::corrupt("the manifest does not say where the deletion vector is"))?;
-    let blob = table
+    let blob = context
         .storage()
         .read_ranges(
             &file.path,
@@ -170,7 +173,7 @@ async fn load_vector(table: &Table, file: &DataFile) -> Result<RoaringTreemap> {
         )
         .await?;
     let positions =
-        table.runtime().compute(move || puffin::read_deletion_vector(&blob.concat())).await?;
+        context.runtime().compute(move || puffin::read_deletion_vector(&blob.concat())).await?;
     if positions.len() as i64 != file.record_count {
         let (found, listed) = (positions.len(), file.record_count);
         return Err(Error::corrupt(format!(
@@ -180,7 +183,7 @@ async fn load_vector(table: &Table, file: &DataFile) -> Result<RoaringTreemap> {
     Ok(positions)
 }
 
-async fn load_file(table: &Table, task: &FileTask, delete: &DeleteFile) -> Result<Arc<Loaded>> {
+async fn load_file(context: &Context, task: &FileTask, delete: &DeleteFile) -> Result<Arc<Loaded>> {
     let (columns, mut loaded): (Arc<[FieldPath]>, _) = match delete.file().content {
         Content::EqualityDeletes => (delete.keys().into(), Loaded::Keys(HashSet::default())),
         _ => (
@@ -188,7 +191,7 @@ async fn load_file(table: &Table, task: &FileTask, delete: &DeleteFile) -> Resul
             Loaded::Positions(HashMap::default()),
         ),
     };
-    let file = ParquetFile::open_listed(table, delete.file()).await?;
+    let file = ParquetFile::open_listed(context, delete.file()).await?;
     let layout =
         Arc::new(Layout::new(file.metadata.schema().fields(), task.name_mapping(), Vec::new())?);
     // A key that read as null for want of its column would delete the wrong rows.
@@ -199,7 +202,7 @@ async fn load_file(table: &Table, task: &FileTask, delete: &DeleteFile) -> Resul
     for rows in file.row_groups() {
         let (mut decoder, layout, columns) =
             (file.fetch_rows(&rows, &leaves).await?, layout.clone(), columns.clone());
-        let decoding = table.runtime().compute(move || {
+        let decoding = context.runtime().compute(move || {
             while let Some((batch, _)) = decoder.next_batch()? {
                 let arrays = columns
                     .iter()

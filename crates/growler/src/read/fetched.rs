@@ -9,7 +9,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::decode::page_locations;
+use crate::parquet_file::decode::page_locations;
 
 /// When the stretches that it takes and skips average fewer rows than this, the `parquet` crate
 /// decodes them all and filters afterwards.

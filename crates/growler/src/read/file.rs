@@ -18,12 +18,12 @@ use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
 use super::fetched::{Fetched, page_ranges};
-use crate::Table;
-use crate::decode::{
+use crate::io::Context;
+use crate::io::failure::Blame;
+use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
+use crate::parquet_file::decode::{
     RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,
 };
-use crate::failure::Blame;
-use crate::ledger::{CHECKSUMMED_BYTES, Versions, check_stamp};
 
 /// One request for this much of a file's end nearly always holds its footer and page index.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -38,7 +38,7 @@ pub(crate) struct ParquetFile {
 }
 
 struct FileBytes {
-    table: Table,
+    context: Context,
     path: String,
     size: u64,
     tail: Bytes,
@@ -58,19 +58,27 @@ pub(crate) struct RowGroupRows {
 
 impl ParquetFile {
     /// Opens a task's data file, which must be the version that its snapshot took if it is adopted.
-    pub(super) async fn open_task(table: &Table, task: &FileTask) -> Result<Self> {
-        let Some(version) = Versions::expected(table, task).await? else {
-            return Self::open_listed(table, task.file()).await;
+    pub(super) async fn open_task(
+        context: &Context,
+        adoptions: &Adoptions,
+        task: &FileTask,
+    ) -> Result<Self> {
+        let Some(version) = adoptions.expected(context, task).await? else {
+            return Self::open_listed(context, task.file()).await;
         };
-        let opened = Self::open_stamped(table, task.file(), &version.stamp).await?;
+        let opened = Self::open_stamped(context, task.file(), &version.stamp).await?;
         version.check_checksum(opened.checksum())?;
         Ok(opened)
     }
 
     /// Opens a file of the adopted folder, which must have `stamp` for as long as it is read.
-    pub(crate) async fn open_stamped(table: &Table, file: &DataFile, stamp: &str) -> Result<Self> {
-        let opened = Self::open_listed(table, file).await;
-        check_stamp(table, &file.path, stamp).await?;
+    pub(crate) async fn open_stamped(
+        context: &Context,
+        file: &DataFile,
+        stamp: &str,
+    ) -> Result<Self> {
+        let opened = Self::open_listed(context, file).await;
+        check_stamp(context, &file.path, stamp).await?;
         let mut opened = opened?;
         opened.bytes.stamp = Some(stamp.to_owned());
         Ok(opened)
@@ -83,8 +91,8 @@ impl ParquetFile {
     }
 
     /// Opens a file of the table, which must have the rows that its manifest says.
-    pub(super) async fn open_listed(table: &Table, file: &DataFile) -> Result<Self> {
-        let opened = Self::open(table, file).await?;
+    pub(super) async fn open_listed(context: &Context, file: &DataFile) -> Result<Self> {
+        let opened = Self::open(context, file).await?;
         let groups = opened.parquet().row_groups().iter();
         let (found, listed) =
             (groups.map(|it| i128::from(it.num_rows())).sum::<i128>(), file.record_count);
@@ -97,7 +105,7 @@ impl ParquetFile {
         Ok(opened)
     }
 
-    pub(crate) async fn open(table: &Table, file: &DataFile) -> Result<Self> {
+    pub(crate) async fn open(context: &Context, file: &DataFile) -> Result<Self> {
         if file.format != FileFormat::Parquet {
             return Err(Error::unsupported(format!(
                 "{} files are not supported, only Parquet",
@@ -110,11 +118,11 @@ impl ParquetFile {
             ));
         }
         let recorded = file.file_size.max(0) as u64;
-        match Self::open_sized(table, &file.path, recorded).await {
+        match Self::open_sized(context, &file.path, recorded).await {
             // Some writers have recorded a wrong size.
-            Err(error) => match table.storage().stat(&file.path).await {
+            Err(error) => match context.storage().stat(&file.path).await {
                 Ok(Some(actual)) if actual.size != recorded => {
-                    Self::open_sized(table, &file.path, actual.size).await
+                    Self::open_sized(context, &file.path, actual.size).await
                 }
                 _ => Err(error),
             },
@@ -122,14 +130,14 @@ impl ParquetFile {
         }
     }
 
-    async fn open_sized(table: &Table, path: &str, size: u64) -> Result<Self> {
+    async fn open_sized(context: &Context, path: &str, size: u64) -> Result<Self> {
         let decoder = ParquetMetaDataPushDecoder::try_new(size).or_corrupt()?;
-        let tail = table
+        let tail = context
             .storage()
             .read_ranges(path, std::slice::from_ref(&(size.saturating_sub(TAIL_BYTES)..size)))
             .await?;
         let bytes = FileBytes {
-            table: table.clone(),
+            context: context.clone(),
             path: path.to_owned(),
             size,
             tail: tail.into_iter().next().unwrap_or_default(),
@@ -247,9 +255,9 @@ impl FileBytes {
         }
         let tail_start = self.size - self.tail.len() as u64;
         if ranges.iter().any(|range| range.start < tail_start) {
-            let parts = self.table.storage().read_ranges(&self.path, ranges).await;
+            let parts = self.context.storage().read_ranges(&self.path, ranges).await;
             if let Some(stamp) = &self.stamp {
-                check_stamp(&self.table, &self.path, stamp).await?;
+                check_stamp(&self.context, &self.path, stamp).await?;
             }
             return parts;
         }
@@ -270,7 +278,7 @@ impl FileBytes {
             .or_corrupt()?;
         let size = self.size;
         loop {
-            let step = self.table.runtime().compute(move || {
+            let step = self.context.runtime().compute(move || {
                 Ok(match decoder.try_decode().or_corrupt()? {
                     DecodeResult::Data(metadata) => {
                         check_footer(&metadata, size)?;

@@ -12,7 +12,7 @@ use growler_format::{Error, Field, FieldPath, NameMapping, PrimitiveType, Result
 use crate::batch::{
     arrow_field, arrow_type, constant, convert, default_values, field_id, map_array, masked,
 };
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// The columns of one file, by field id.
 pub(crate) struct Layout {

@@ -11,7 +11,7 @@ mod task;
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Poll, ready};
 
 use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
@@ -29,17 +29,25 @@ use metrics::SharedMetrics;
 pub(crate) use selection::Selection;
 use task::TaskReader;
 
-use crate::Table;
 use crate::batch::from_batch;
+use crate::io::Context;
+use crate::ledger::Adoptions;
 
 /// Files whose footers and deletes are fetched ahead of their turn.
 const FILES_AHEAD: usize = 16;
 /// A row group is decoded ahead of its turn up to this size, and the rest when it is asked for.
 const BYTES_AHEAD: usize = 64 << 20;
 
+/// Where the files of a read are, and what adopted ones are checked against.
+pub(crate) struct Source {
+    pub(crate) context: Context,
+    pub(crate) adoptions: Adoptions,
+}
+
 /// What all the tasks of one read share.
 struct Reading {
-    table: Table,
+    context: Context,
+    adoptions: Adoptions,
     selection: Selection,
     deletes: DeleteCache,
     metrics: SharedMetrics,
@@ -49,7 +57,7 @@ struct Reading {
 /// The rows of a scan, as a stream of batches in the order of its tasks.
 #[must_use = "streams do nothing unless polled"]
 pub struct Batches {
-    table: Table,
+    context: Context,
     batches: BoxStream<'static, Result<RecordBatch>>,
     rows_left: usize,
     metrics: SharedMetrics,
@@ -57,19 +65,19 @@ pub struct Batches {
 
 impl Batches {
     pub(crate) fn new(
-        table: &Table,
+        source: Source,
         selection: Result<Selection>,
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
         // Under a limit, most of what is read ahead would be thrown away.
         let ahead = if limit.is_some() { (2, 0) } else { (FILES_AHEAD, BYTES_AHEAD) };
-        Self::start(table, selection, limit, tasks, ahead)
+        Self::start(source, selection, limit, tasks, ahead)
     }
 
     /// Reads ahead only as far as `memory` allows, if a decoded row group takes `row_group_bytes`.
     pub(crate) fn within(
-        table: &Table,
+        source: Source,
         selection: Result<Selection>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
         memory: usize,
@@ -77,28 +85,34 @@ impl Batches {
     ) -> Self {
         let files =
             (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
-        let bytes = memory / files.max(table.runtime().threads());
-        Self::start(table, selection, None, tasks, (files, bytes.min(BYTES_AHEAD)))
+        let bytes = memory / files.max(source.context.runtime().threads());
+        Self::start(source, selection, None, tasks, (files, bytes.min(BYTES_AHEAD)))
     }
 
     fn start(
-        table: &Table,
+        source: Source,
         selection: Result<Selection>,
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
         (files, bytes_ahead): (usize, usize),
     ) -> Self {
+        let Source { context, adoptions } = source;
         let metrics = SharedMetrics::default();
         let (batches, rows_left) = match selection {
             Ok(selection) => {
-                let (table, deletes, metrics) =
-                    (table.clone(), DeleteCache::new(), metrics.clone());
-                let reading = Reading { table, selection, deletes, metrics, bytes_ahead };
+                let reading = Reading {
+                    context: context.clone(),
+                    adoptions,
+                    selection,
+                    deletes: DeleteCache::new(),
+                    metrics: metrics.clone(),
+                    bytes_ahead,
+                };
                 (read(Arc::new(reading), tasks, files), limit.unwrap_or(usize::MAX))
             }
             Err(error) => (stream::iter([Err(error)]).boxed(), usize::MAX),
         };
-        Self { table: table.clone(), batches, rows_left, metrics }
+        Self { context, batches, rows_left, metrics }
     }
 
     /// What has been read and skipped so far.
@@ -109,7 +123,7 @@ impl Batches {
     pub(crate) fn into_rows<T: DeserializeOwned + Send + 'static>(
         self,
     ) -> BoxStream<'static, Result<T>> {
-        let runtime = self.table.runtime().clone();
+        let runtime = self.context.runtime().clone();
         let threads = runtime.threads();
         let chunks = self
             .map_ok(move |batch| runtime.compute(move || from_batch::<T>(batch)))
@@ -124,8 +138,8 @@ fn read(
     files_ahead: usize,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let row_groups_ahead = files_ahead
-        .min(4 * reading.table.runtime().threads())
-        .max(reading.table.runtime().threads());
+        .min(4 * reading.context.runtime().threads())
+        .max(reading.context.runtime().threads());
     let files =
         tasks.map_ok(move |task| TaskReader::open(reading.clone(), task)).try_buffered(files_ahead);
     let row_groups = files.map_ok(|row_groups| stream::iter(row_groups).map(Ok)).try_flatten();
@@ -137,11 +151,14 @@ fn read(
 impl Stream for Batches {
     type Item = Result<RecordBatch>;
 
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+    fn poll_next(
+        mut self: Pin<&mut Self>,
+        waker: &mut std::task::Context<'_>,
+    ) -> Poll<Option<Self::Item>> {
         if self.rows_left == 0 {
             return Poll::Ready(None);
         }
-        Poll::Ready(match ready!(self.batches.poll_next_unpin(context)) {
+        Poll::Ready(match ready!(self.batches.poll_next_unpin(waker)) {
             Some(Ok(batch)) => {
                 let rows = batch.num_rows().min(self.rows_left);
                 self.rows_left -= rows;

@@ -15,7 +15,7 @@ use parquet::file::page_index::offset_index::PageLocation;
 use super::file::{ParquetFile, RowGroupRows};
 use super::layout::{Layout, Source};
 use crate::batch::{Scalars, arrow_type};
-use crate::footer::{chunk_bounds, page_bounds};
+use crate::parquet_file::footer::{chunk_bounds, page_bounds};
 
 /// Prunes one file by one filter.
 pub(super) struct Pruner<'a> {

@@ -16,15 +16,16 @@ impl Scan {
         let (table, everything) = (&self.table, Self { filter: None, ..self.clone() });
         let (planner, mut manifests) = (everything.planner()?, Vec::new());
         for snapshot in self.snapshots()? {
-            let (list, _) = table.manifest_list(&self.metadata, &snapshot).await?;
+            let (list, _) = table.context().manifest_list(&self.metadata, &snapshot).await?;
             manifests.extend(planner.manifests(&snapshot, list, &mut ScanMetrics::default())?.data);
         }
         let filter = self.filter.clone().unwrap_or_default().at(self.now_ms);
         let explainer = table.runtime().compute(move || Explainer::new(planner, &filter)).await?;
         let (explainer, commands) = (Arc::new(explainer), table.commands());
         let counting = explainer.clone();
-        let tallies =
-            table.decode_manifests(manifests, move |it, bytes| counting.tally(it, &bytes));
+        let tallies = table
+            .context()
+            .decode_manifests(manifests, move |it, bytes| counting.tally(it, &bytes));
         let tallies = tallies.try_collect().await?;
         table.runtime().compute(move || Ok(explainer.explain(tallies, &commands))).await
     }

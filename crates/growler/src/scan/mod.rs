@@ -17,37 +17,14 @@ use serde::de::DeserializeOwned;
 
 pub use tasks::Tasks;
 
+use crate::commit::TableOperations;
 use crate::read::{Batches, Selection};
-use crate::{Table, Transaction};
-
-impl Table {
-    /// Starts a scan of the version that this handle now shows.
-    pub fn scan(&self) -> Scan {
-        self.scan_of(self.metadata())
-    }
-
-    pub(crate) fn scan_of(&self, metadata: Arc<TableMetadata>) -> Scan {
-        Scan {
-            table: self.clone(),
-            metadata,
-            filter: None,
-            now_ms: self.runtime().now_ms(),
-            columns: None,
-            limit: None,
-            version: Version::Current,
-            since: None,
-            appends_only: false,
-            split_size: None,
-            column_metrics: false,
-        }
-    }
-}
 
 /// A scan being described. Mistakes in it, such as an unknown column, show when it is run.
 #[derive(Clone, Debug)]
 #[must_use = "a scan does nothing until it is planned or read"]
 pub struct Scan {
-    table: Table,
+    table: TableOperations,
     metadata: Arc<TableMetadata>,
     filter: Option<Filter>,
     /// What `now()` is in the filter, however often the scan is run.
@@ -70,6 +47,22 @@ enum Version {
 }
 
 impl Scan {
+    pub(crate) fn new(table: &TableOperations, metadata: Arc<TableMetadata>) -> Self {
+        Self {
+            table: table.clone(),
+            metadata,
+            filter: None,
+            now_ms: table.runtime().now_ms(),
+            columns: None,
+            limit: None,
+            version: Version::Current,
+            since: None,
+            appends_only: false,
+            split_size: None,
+            column_metrics: false,
+        }
+    }
+
     /// Keeps the rows that match: SQL text, or an expression built from [`col`](crate::col).
     /// Several filters must all match.
     pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
@@ -137,17 +130,15 @@ impl Scan {
         &self.metadata
     }
 
-    /// Starts a transaction for changes that follow from what this scan read, on its branch. They
-    /// are worked out on [its version](Scan::table_metadata), and checked against every commit since.
-    ///
-    /// Fails for a scan of a tag, a snapshot or a past time.
-    pub fn transaction(&self) -> Result<Transaction> {
+    /// The table and the branch that the scan reads the latest version of. Fails for a scan of a
+    /// tag, a snapshot or a past time.
+    pub(crate) fn changeable_branch(&self) -> Result<(&TableOperations, &str)> {
         let branch = match &self.version {
             Version::Current => MAIN_BRANCH,
             Version::Ref(name) if self.metadata.reference(name)?.kind == RefKind::Branch => name,
             _ => return Err(Error::invalid("only the latest version of a branch can be changed")),
         };
-        Ok(self.table.transaction_on(self.metadata.clone()).branch(branch))
+        Ok((&self.table, branch))
     }
 
     /// The snapshot that is scanned; none if the table has never held rows.
@@ -211,13 +202,18 @@ impl Scan {
         };
         let selection = Selection::new(&schema, self.columns.as_deref());
         let Some(filter) = self.filter.clone() else {
-            return Batches::new(&self.table, selection, self.limit, stream::iter(tasks).map(Ok));
+            return Batches::new(
+                self.table.read_source(),
+                selection,
+                self.limit,
+                stream::iter(tasks).map(Ok),
+            );
         };
         let (filter, limits) = (filter.at(self.now_ms), self.table.limits());
         let binding = self.table.runtime().compute(move || filter.bind(&schema, &limits));
         let tasks = binding
             .map_ok(|filter| stream::iter(tasks).map(move |task| Ok(task.filtered(&filter))));
-        Batches::new(&self.table, selection, self.limit, tasks.try_flatten_stream())
+        Batches::new(self.table.read_source(), selection, self.limit, tasks.try_flatten_stream())
     }
 
     /// Counts the rows, reading only the files whose share metadata cannot prove.
@@ -248,7 +244,7 @@ impl Scan {
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
         // Under a limit nothing is decoded ahead, which keeps a rewrite within its memory budget.
         Batches::new(
-            &self.table,
+            self.table.read_source(),
             Selection::of(columns),
             Some(usize::MAX),
             stream::iter([Ok(task)]),
@@ -256,7 +252,7 @@ impl Scan {
     }
 
     fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {
-        Batches::new(&self.table, self.selection(), self.limit, tasks)
+        Batches::new(self.table.read_source(), self.selection(), self.limit, tasks)
     }
 
     fn selection(&self) -> Result<Selection> {

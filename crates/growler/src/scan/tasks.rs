@@ -114,7 +114,7 @@ async fn start(
 
     let (mut manifests, mut metrics) = (Manifests::default(), ScanMetrics::default());
     let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {
-        table.manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
+        table.context().manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
     });
     let mut lists = lists.buffered(16).boxed();
     while let Some((snapshot, (list, bytes))) = lists.try_next().await? {
@@ -139,9 +139,10 @@ async fn start(
     let mut index = DeleteIndex::default();
     if !manifests.deletes.is_empty() {
         let (planner, metadata, mut deletes) = (planner.clone(), metadata.clone(), Vec::new());
-        let mut decoded = table.decode_manifests(manifests.deletes, move |manifest, bytes| {
-            counted(|metrics| planner.deletes(manifest, &bytes, metrics))
-        });
+        let mut decoded =
+            table.context().decode_manifests(manifests.deletes, move |manifest, bytes| {
+                counted(|metrics| planner.deletes(manifest, &bytes, metrics))
+            });
         while let Some((found, counted)) = decoded.try_next().await? {
             deletes.extend(found);
             metrics += &counted;
@@ -149,7 +150,7 @@ async fn start(
         index = table.runtime().compute(move || DeleteIndex::new(&metadata, deletes)).await?;
     }
 
-    let steps = table.decode_manifests(manifests.data, move |manifest, bytes| {
+    let steps = table.context().decode_manifests(manifests.data, move |manifest, bytes| {
         counted(|metrics| planner.tasks(manifest, &bytes, &index, metrics))
     });
     Ok(stream::iter([Ok((Vec::new(), metrics))]).chain(steps))

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use growler_format::{MAIN_BRANCH, RefKind, Snapshot, SnapshotRef, TableMetadata, Update};
 
 use super::model::{Foreign, Row, to_batch};
-use crate::commit::{Change, NewSnapshot, Pending};
+use crate::commit::{Change, NewSnapshot, Pending, TableOperations};
 use crate::write::FileWriter;
 use crate::{IntoBatches, Result, Table, WriteOptions};
 
 /// Makes one attempt, and returns the snapshot that it added, if any.
 pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64>> {
+    let table = &table.0;
     table.refresh().await?;
     let base = table.version();
     let move_main = |snapshot_id| Update::SetSnapshotRef {
@@ -44,8 +45,12 @@ pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64
 }
 
 /// Growler writes the files, and its marks are then taken off the summary.
-async fn new_snapshot(table: &Table, base: &TableMetadata, rows: &[Row]) -> Result<Snapshot> {
-    let writer = FileWriter::new(table, base, base.schema(), WriteOptions::new())?;
+async fn new_snapshot(
+    table: &TableOperations,
+    base: &TableMetadata,
+    rows: &[Row],
+) -> Result<Snapshot> {
+    let writer = FileWriter::new(table.context(), base, base.schema(), WriteOptions::new())?;
     let mut staged = NewSnapshot::new(table, MAIN_BRANCH);
     writer.write_all(to_batch(rows).into_batches()).await?.add_to(&mut staged);
     let mut pending = Pending::new(table);

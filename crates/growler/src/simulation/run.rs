@@ -12,7 +12,7 @@ use super::model::{
     random_rows, random_step, to_batch,
 };
 use super::world::{FaultyStore, ROOT, World};
-use crate::runtime::Environment;
+use crate::io::runtime::Environment;
 use crate::{Alter, FormatVersion, Result, Table};
 
 const CHECKPOINTS: [&str; 2] = ["offset", "other"];

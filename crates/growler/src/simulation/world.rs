@@ -21,7 +21,7 @@ use object_store::{
 use uuid::Uuid;
 
 use crate::Options;
-use crate::runtime::{Environment, Runtime};
+use crate::io::runtime::{Environment, Runtime};
 
 pub(super) const ROOT: &str = "memory://simulation";
 

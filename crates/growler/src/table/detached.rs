@@ -5,9 +5,10 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Access, Address, Options, Table};
-use crate::catalog::{Opened, Pointer, Version};
-use crate::failure::Blame;
+use super::Table;
+use crate::catalog::{Access, Address, Opened, Options, Pointer, Version};
+use crate::commit::TableOperations;
+use crate::io::failure::Blame;
 
 /// The parts of table metadata that say how files are read and written.
 const KEYS: [&str; 15] = [
@@ -49,7 +50,7 @@ impl Table {
             properties.retain(|key, _| PROPERTY_PREFIXES.iter().any(|it| key.starts_with(it)));
         }
         // A URL may hold a password.
-        let name = Some(self.0.name.clone()).filter(|name| !name.contains('/'));
+        let name = Some(self.0.name().to_owned()).filter(|name| !name.contains('/'));
         Ok(DetachedTable { name, metadata })
     }
 }
@@ -76,7 +77,7 @@ impl DetachedTable {
         }
         let version = Version::new(metadata, None);
         let pointer = Box::new(Fixed(version.clone()));
-        Ok(access.into_table(name.as_ref(), Opened { pointer, storage, version }))
+        Ok(Table(TableOperations::new(access, name.as_ref(), Opened { pointer, storage, version })))
     }
 }
 

@@ -6,7 +6,7 @@ use growler_format::{Error, Result};
 use parquet::column::writer::ColumnCloseResult;
 
 use super::varint::write_varint;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// In Thrift's compact form: an `i32` whose field id follows that of the field before it.
 const NEXT_I32: u8 = 0x15;

@@ -12,8 +12,8 @@ use super::columns::{ColumnWriters, RowGroup};
 use super::job::Job;
 use super::metrics::column_metrics;
 use crate::batch::{Scalars, column_by_id, row_bytes};
-use crate::failure::Blame;
-use crate::footer::row_group_start;
+use crate::io::failure::Blame;
+use crate::parquet_file::footer::row_group_start;
 
 /// Sizes are looked at no more often than this.
 const FEWEST_ROWS_PER_STEP: usize = 100;

@@ -23,9 +23,9 @@ use super::buffer::{BLOCK_BYTES, Groups, Slice, Staged};
 use super::job::Job;
 use super::partition::PartitionWriter;
 use super::{WriteOptions, early};
-use crate::Table;
 use crate::batch::row_bytes;
-use crate::storage::NewFiles;
+use crate::io::Context;
+use crate::io::storage::NewFiles;
 
 /// Files that may be on their way to storage while others are encoded.
 const UPLOADS_AT_ONCE: usize = 16;
@@ -59,7 +59,7 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     /// `schema` is the table's, perhaps with the columns of row lineage after its own.
     pub(crate) fn new(
-        table: &Table,
+        context: &Context,
         metadata: &TableMetadata,
         schema: &Arc<Schema>,
         options: WriteOptions,
@@ -68,7 +68,7 @@ impl FileWriter {
             reserved::check_lineage_names(metadata.schema().fields())?;
         }
         Ok(Self {
-            job: Arc::new(Job::new(table, metadata, schema.clone(), options)?),
+            job: Arc::new(Job::new(context, metadata, schema.clone(), options)?),
             numbers: HashMap::default(),
             partitions: Vec::new(),
             staged: Staged::default(),
@@ -77,7 +77,7 @@ impl FileWriter {
             shared: Vec::new(),
             bytes_since_sweep: 0,
             is_broken: false,
-            started_ms: table.runtime().now_ms(),
+            started_ms: context.runtime().now_ms(),
         })
     }
 
@@ -133,7 +133,7 @@ impl FileWriter {
     }
 
     fn take_new_files(&self) -> NewFiles {
-        let new_files = NewFiles::new(self.job.table.storage());
+        let new_files = NewFiles::new(self.job.context.storage());
         new_files.add(self.job.new_files.release());
         new_files
     }
@@ -153,7 +153,7 @@ impl FileWriter {
         let partitions = blocks.iter().flat_map(|block| &block.partitions);
         let new: foldhash::HashSet<_> =
             partitions.filter(|partition| !self.numbers.contains_key(*partition)).collect();
-        let limit = self.job.table.limits().partitions;
+        let limit = self.job.context.limits().partitions;
         if self.numbers.len() + new.len() > limit {
             return Err(Limits::exceeded(
                 "the number of partitions in this write",

@@ -16,13 +16,13 @@ use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::Spill;
 use super::{FileNamer, Progress, WriteOptions};
-use crate::Table;
 use crate::batch::{Conformer, column_by_id, transform_column};
-use crate::runtime::Runtime;
-use crate::storage::NewFiles;
+use crate::io::Context;
+use crate::io::runtime::Runtime;
+use crate::io::storage::NewFiles;
 
 pub(super) struct Job {
-    pub(super) table: Table,
+    pub(super) context: Context,
     pub(super) runtime: Runtime,
     pub(super) schema: Arc<Schema>,
     pub(super) spec: Arc<PartitionSpec>,
@@ -42,7 +42,7 @@ pub(super) struct Job {
 
 impl Job {
     pub(super) fn new(
-        table: &Table,
+        context: &Context,
         metadata: &TableMetadata,
         schema: Arc<Schema>,
         options: WriteOptions,
@@ -50,7 +50,7 @@ impl Job {
         let spec = metadata.spec().clone();
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
         let mut settings = Settings::for_schema(metadata, &schema)?;
-        let runtime = options.runtime(table)?;
+        let runtime = options.runtime(context)?;
         // A row group waits in memory until it is whole, and each thread may have one under way.
         let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
@@ -65,15 +65,15 @@ impl Job {
                 .iter()
                 .map(|it| Key::new(&schema, it.source_id, &it.transform))
                 .collect::<Result<_>>()?,
-            namer: FileNamer::new(table, metadata)?,
+            namer: FileNamer::new(context, metadata)?,
             sorter: sorter.map(Arc::new),
             spill: Arc::new(Spill::new(
                 options.spill_folder.clone(),
                 conformer.arrow_schema().clone(),
             )),
-            new_files: NewFiles::new(table.storage()),
+            new_files: NewFiles::new(context.storage()),
 
-            table: table.clone(),
+            context: context.clone(),
             runtime,
 
             progress: Mutex::default(),

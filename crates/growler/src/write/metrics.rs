@@ -5,7 +5,7 @@ use growler_format::{PrimitiveType, ValueRef};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::settings::{Leaf, MetricsMode};
-use crate::footer::chunk_bounds;
+use crate::parquet_file::footer::chunk_bounds;
 
 /// `nans` has each leaf's NaN count in each row group, which a footer lacks.
 pub(crate) fn column_metrics(

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
 use uuid::Uuid;
 
-use crate::Table;
-use crate::storage::Location;
+use crate::io::Context;
+use crate::io::storage::Location;
 
 /// Gives the files of one write their locations.
 pub(crate) struct FileNamer {
@@ -18,7 +18,7 @@ pub(crate) struct FileNamer {
 }
 
 impl FileNamer {
-    pub(crate) fn new(table: &Table, metadata: &TableMetadata) -> Result<Self> {
+    pub(crate) fn new(context: &Context, metadata: &TableMetadata) -> Result<Self> {
         Ok(Self {
             placement: Placement::new(metadata)?,
             specs: metadata
@@ -26,7 +26,7 @@ impl FileNamer {
                 .iter()
                 .map(|spec| (spec.clone(), metadata.partition_types(spec)))
                 .collect(),
-            id: table.runtime().uuid(),
+            id: context.runtime().uuid(),
             files_started: AtomicU64::new(0),
         })
     }

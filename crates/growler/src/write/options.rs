@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use growler_format::Result;
 
-use crate::Table;
-use crate::runtime::Runtime;
+use crate::io::Context;
+use crate::io::runtime::Runtime;
 
 /// A write uses no more threads than its budget has room for at this size, but at least two.
 pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
@@ -122,11 +122,11 @@ impl WriteOptions {
     }
 
     /// The table's threads, or as many as the budget has room for.
-    pub(crate) fn runtime(&self, table: &Table) -> Result<Runtime> {
+    pub(crate) fn runtime(&self, context: &Context) -> Result<Runtime> {
         match (&self.rewriting, (self.memory / BYTES_PER_THREAD).max(2)) {
             (Some(rewriting), _) => Ok(rewriting.runtime.clone()),
-            (None, threads) if threads < table.runtime().threads() => Runtime::new(Some(threads)),
-            (None, _) => Ok(table.runtime().clone()),
+            (None, threads) if threads < context.runtime().threads() => Runtime::new(Some(threads)),
+            (None, _) => Ok(context.runtime().clone()),
         }
     }
 }

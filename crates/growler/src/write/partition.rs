@@ -12,7 +12,7 @@ use super::encode::Encoder;
 use super::job::Job;
 use super::sort::joined;
 use super::spill::Run;
-use crate::storage::{PART_BYTES, Upload};
+use crate::io::storage::{PART_BYTES, Upload};
 
 /// What an open file takes beside its data: buffers, and its footer so far.
 const OPEN_FILE_BYTES: usize = 64 << 10;
@@ -106,11 +106,12 @@ impl PartitionWriter {
                 upload = encoding
                     .encoder
                     .is_some()
-                    .then(|| Upload::new(job.table.storage().clone(), location));
+                    .then(|| Upload::new(job.context.storage().clone(), location));
                 continue;
             }
-            let mut current =
-                upload.take().unwrap_or_else(|| Upload::new(job.table.storage().clone(), location));
+            let mut current = upload
+                .take()
+                .unwrap_or_else(|| Upload::new(job.context.storage().clone(), location));
             current.write(bytes).await?;
             match file {
                 Some(file) => current.finish().await.map(|()| self.files.push(file))?,

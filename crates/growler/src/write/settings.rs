@@ -11,7 +11,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::parquet_schema::parquet_schema;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 const BLOOM_FILTER: &str = "write.parquet.bloom-filter";
 
@@ -181,7 +181,7 @@ pub(crate) fn leaves(metadata: &TableMetadata, schema: &Schema) -> Result<Vec<Le
     let default: Option<MetricsMode> = metadata.property("write.metadata.metrics.default")?;
     let inferred: usize =
         metadata.property("write.metadata.metrics.max-inferred-column-defaults")?.unwrap_or(100);
-    let cluster_keys = crate::cluster::cluster_keys(metadata).unwrap_or_default();
+    let cluster_keys = crate::curves::cluster_keys(metadata).unwrap_or_default();
     let leaf = |(position, column): (usize, &Column<'_>)| {
         let keys = &metadata.sort_order().fields;
         let is_sorted = keys.iter().any(|it| {

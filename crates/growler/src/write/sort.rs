@@ -14,7 +14,7 @@ use super::buffer::{self, BLOCK_BYTES, Blocks};
 use super::job::Key;
 use super::spill::{Run, Spill};
 use crate::batch::row_bytes;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// A merge holds one block of each of its runs, so blocks are small and runs are few.
 const SORTED_BLOCK_BYTES: usize = 512 << 10;

@@ -17,7 +17,7 @@ use growler_format::{Error, ErrorKind, Result};
 use super::WriteOptions;
 use super::buffer::Blocks;
 use crate::batch::row_bytes;
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 
 /// One temporary file for the whole write. It has no name, so it goes however the process ends.
 pub(super) struct Spill {

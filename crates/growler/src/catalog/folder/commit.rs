@@ -12,8 +12,8 @@ use super::names::{SUFFIXES, number_of, version_number};
 use super::{Folder, deletes_old_versions};
 use crate::catalog::Version;
 use crate::catalog::pointer::has_snapshots_of;
-use crate::failure::commit_unknown as unknown;
-use crate::storage::{Location, Tag, if_found};
+use crate::io::failure::commit_unknown as unknown;
+use crate::io::storage::{Location, Tag, if_found};
 
 /// What became of an attempt to create a version's file.
 enum Creation {

@@ -7,7 +7,7 @@ use super::handover::is_handed_over;
 use super::names::number_of;
 use super::{Folder, deletes_old_versions};
 use crate::catalog::Version;
-use crate::storage::{Storage, if_found};
+use crate::io::storage::{Storage, if_found};
 
 pub(super) const HINT: &str = "version-hint.text";
 /// The hint in the folder of a catalog's table. It names a version that never exists, which is an

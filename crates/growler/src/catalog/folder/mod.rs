@@ -10,7 +10,7 @@ use futures::future::{try_join_all, try_join4};
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 use tokio::sync::OnceCell;
 
-pub(super) use self::handover::Handover;
+pub(crate) use self::handover::Handover;
 use self::handover::is_handed_over;
 use self::hint::HINT;
 pub(crate) use self::hint::{may_have_hint, retire_hint};
@@ -18,8 +18,8 @@ pub(super) use self::names::catalog_number;
 use self::names::{SUFFIXES, number_of, stem};
 pub(crate) use self::names::{number_in_name, version_number};
 use super::{DELETE_OLD_VERSIONS, Pointer, Version, metadata_folder};
-use crate::storage::{Location, if_found};
-use crate::table::Access;
+use crate::catalog::Access;
+use crate::io::storage::{Location, if_found};
 
 /// The property with which a folder's last version says that a catalog has taken the table over.
 pub(crate) const OWNER: &str = "growler.registered-as";
@@ -300,7 +300,7 @@ impl Pointer for Folder {
     }
 }
 
-pub(super) fn deletes_old_versions(metadata: &TableMetadata) -> bool {
+pub(crate) fn deletes_old_versions(metadata: &TableMetadata) -> bool {
     metadata.property(DELETE_OLD_VERSIONS).is_ok_and(|it| it == Some(true))
 }
 

@@ -11,9 +11,9 @@ use tokio::sync::Mutex;
 
 use super::http::{Client, Failure, Request};
 use super::routes::{Routes, checked_url};
-use crate::failure::Blame;
-use crate::properties::Properties;
-use crate::storage::{aws_signer, describe};
+use crate::io::failure::Blame;
+use crate::io::properties::Properties;
+use crate::io::storage::{aws_signer, describe};
 
 const MARGIN: Duration = Duration::from_secs(60);
 

@@ -7,12 +7,11 @@ use serde_json::{Value as Json, json};
 
 use super::http::{Failure, Request};
 use super::table::{Remote, read};
-use crate::catalog::Version;
 use crate::catalog::folder::catalog_number;
-use crate::catalog::metadata_folder;
 use crate::catalog::pointer::has_snapshots_of;
-use crate::failure::commit_unknown;
-use crate::storage::if_found;
+use crate::catalog::{Version, metadata_folder};
+use crate::io::failure::commit_unknown;
+use crate::io::storage::if_found;
 
 /// In place of an id, the schema, spec or order that was last added, whatever id the server gave it.
 const LAST_ADDED: i32 = -1;

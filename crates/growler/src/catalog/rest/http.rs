@@ -11,10 +11,10 @@ use url::Url;
 
 use super::auth::{Bearer, Signer};
 use super::routes::Routes;
-use crate::failure::{Blame, root_cause};
-use crate::properties::Properties;
-use crate::runtime::Runtime;
-use crate::table::Access;
+use crate::catalog::Access;
+use crate::io::failure::{Blame, root_cause};
+use crate::io::properties::Properties;
+use crate::io::runtime::Runtime;
 
 const MOST_REDIRECTS: usize = 5;
 /// A server that asks for a longer wait gets no retry.

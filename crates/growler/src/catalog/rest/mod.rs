@@ -19,8 +19,8 @@ use self::http::{Client, Failure, Request};
 use self::routes::{Routes, encoded};
 use self::table::Remote;
 use super::{Backend, Folder, FullName, Namespace, Opened, TableName, Version, occupied};
-use crate::properties::Properties;
-use crate::table::Access;
+use crate::catalog::Access;
+use crate::io::properties::Properties;
 
 #[derive(Clone)]
 pub(super) struct Rest(Arc<Session>);

@@ -10,10 +10,9 @@ use serde_json::Value as Json;
 
 use super::http::{Failure, Reply, Request};
 use super::{Rest, from_server};
-use crate::catalog::{Entry, Opened, Pointer, TableName, Version};
-use crate::properties::Properties;
-use crate::storage::{Grant, Lease, Vendor};
-use crate::table::Access;
+use crate::catalog::{Access, Entry, Opened, Pointer, TableName, Version};
+use crate::io::properties::Properties;
+use crate::io::storage::{Grant, Lease, Vendor};
 
 const TABLE_ROUTE: &str = "namespaces/{namespace}/tables/{table}";
 /// A command waits for its report before it exits.
@@ -165,7 +164,7 @@ impl Pointer for Remote {
         report["table-name"] = self.name.to_string().into();
         let (table, request) =
             (self.clone(), Request::post(format!("{}/metrics", self.url), &report));
-        crate::background::spawn(async move {
+        crate::io::background::spawn(async move {
             if let Ok(Err(failure)) =
                 tokio::time::timeout(REPORT_TIMEOUT, table.send(&request)).await
             {

@@ -10,10 +10,9 @@ use super::database::{Failure, Outcome};
 use super::{KEY, Sql};
 use crate::catalog::folder::{catalog_number, deletes_old_versions};
 use crate::catalog::pointer::has_snapshots_of;
-use crate::catalog::{Entry, Pointer, TableName, Version, check_in_place, metadata_folder};
-use crate::failure::commit_unknown;
-use crate::storage::Location;
-use crate::table::Access;
+use crate::catalog::{Access, Entry, Pointer, TableName, Version, check_in_place, metadata_folder};
+use crate::io::failure::commit_unknown;
+use crate::io::storage::Location;
 
 /// How often an unclear swap is looked up. The waits double from 100 ms, to 13 s in all.
 const LOOKUPS: u32 = 7;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result};
 
-use crate::properties::Properties;
+use crate::io::properties::Properties;
 
 /// Each statement is a transaction of its own, with parameters `$1`, `$2` and so on.
 #[async_trait]
@@ -62,10 +62,10 @@ pub(super) async fn open(uri: &str, properties: &Properties) -> Result<Arc<dyn D
             Ok(Arc::new(super::postgres::Postgres::new(rest, properties)?))
         }
         #[cfg(not(feature = "sqlite"))]
-        "sqlite" => Err(crate::failure::missing_feature("a SQLite catalog", "sqlite")),
+        "sqlite" => Err(crate::io::failure::missing_feature("a SQLite catalog", "sqlite")),
         #[cfg(not(feature = "postgres"))]
         "postgres" | "postgresql" => {
-            Err(crate::failure::missing_feature("a PostgreSQL catalog", "postgres"))
+            Err(crate::io::failure::missing_feature("a PostgreSQL catalog", "postgres"))
         }
         _ => Err(Error::unsupported(
             "a catalog's URI must start with sqlite:, postgres://, https:// or http://",

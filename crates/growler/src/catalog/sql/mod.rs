@@ -16,9 +16,9 @@ use tokio::sync::OnceCell;
 use self::commit::Row;
 use self::database::Database;
 use super::{Backend, Folder, FullName, Namespace, Opened, Pointer, TableName, Version, occupied};
-use crate::properties::Properties;
-use crate::storage::{Location, absolute};
-use crate::table::Access;
+use crate::catalog::Access;
+use crate::io::properties::Properties;
+use crate::io::storage::{Location, absolute};
 
 const CREATE_TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
     catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL,

@@ -13,7 +13,7 @@ use roaring::RoaringTreemap;
 
 use super::inspect_input::InputRows;
 use super::remove::{Doomed, Hit, RowChange, last_column};
-use crate::PartitionBy;
+use crate::change::PartitionBy;
 use crate::commit::Scope;
 use crate::write::BatchStream;
 

@@ -11,7 +11,7 @@ use growler_format::{Error, FieldPath, PrimitiveType, Result, Schema, Value, Val
 use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, arrow_type, column_by_id};
-use crate::failure::Blame;
+use crate::io::failure::Blame;
 use crate::write::Stash;
 
 /// Keys in Arrow's row format, each with the number of its input row.

@@ -8,10 +8,9 @@ use arrow::datatypes::{DataType, Fields, UInt64Type};
 use growler_format::{Error, Field, FieldPath, Result, Schema, Type};
 
 use super::Input;
-use crate::WriteOptions;
 use crate::batch::{column_by_id, default_values, row_bytes};
-use crate::failure::Blame;
-use crate::write::Stash;
+use crate::io::failure::Blame;
+use crate::write::{Stash, WriteOptions};
 
 /// A stored row, by its place in a batch, and the number of the input row that replaces it.
 pub(super) type Match = (u32, u64);

@@ -20,11 +20,10 @@ use missing::{KeptValues, Match, check_nothing_is_lost, missing_fields};
 use roaring::RoaringTreemap;
 
 use super::remove::{RowChange, Rules, last_column, only_below};
-use crate::Missing;
 use crate::batch::{Conformer, arrow_schema, row_bytes, with_optional_fields};
 use crate::commit::{Guard, Scope};
-use crate::failure::Blame;
-use crate::write::{BatchStream, Stash, in_blocks};
+use crate::io::failure::Blame;
+use crate::write::{BatchStream, Missing, Stash, in_blocks};
 
 /// What one value of one key costs beside its bytes: its place in the look-up table and the filter.
 const KEY_OVERHEAD_BYTES: usize = 256;

@@ -17,7 +17,7 @@ pub(crate) use resolve::ProvenAncestors;
 use resolve::values_at;
 use stored::{FEW_CHECKPOINTS, Previous, Record, Values, copies_of};
 
-use crate::Table;
+use crate::commit::TableOperations;
 
 /// A move of one checkpoint.
 #[derive(Clone, Debug)]
@@ -125,26 +125,6 @@ impl CheckpointChanges {
     }
 }
 
-impl Table {
-    /// The value that the checkpoint called `name` has on the main branch, in the version that this
-    /// handle shows. See [`Write::checkpoint`](crate::Write::checkpoint).
-    ///
-    /// Fails with [`ErrorKind::Conflict`] if another engine has left too little history to tell.
-    /// [`Transaction::confirm_checkpoints`](crate::Transaction::confirm_checkpoints) settles that.
-    pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.checkpoints(MAIN_BRANCH)?.remove(name))
-    }
-
-    /// Every checkpoint of a branch, by name. Fails as [`Table::checkpoint`] does.
-    pub fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
-        let metadata = self.metadata();
-        match known_values(&metadata, branch, &self.proven_ancestors())? {
-            Some(values) => Ok(values),
-            None => Err(unknown(&metadata, branch)?),
-        }
-    }
-}
-
 fn known_values(
     metadata: &TableMetadata,
     branch: &str,
@@ -176,4 +156,19 @@ fn unknown(metadata: &TableMetadata, branch: &str) -> Result<Error> {
          (`Transaction::confirm_checkpoints`) restores them"
     );
     Ok(Error::new(ErrorKind::Conflict, message))
+}
+
+impl TableOperations {
+    /// The value that the checkpoint called `name` has on the main branch.
+    pub(crate) fn checkpoint(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.checkpoints(MAIN_BRANCH)?.remove(name))
+    }
+
+    pub(crate) fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
+        let metadata = self.metadata();
+        match known_values(&metadata, branch, &self.proven_ancestors())? {
+            Some(values) => Ok(values),
+            None => Err(unknown(&metadata, branch)?),
+        }
+    }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use growler_format::{RefKind, Result, Snapshot, TableMetadata};
 
 use super::stored::{Record, SavedCopy, Values, all_copies, has_copies};
-use crate::Table;
+use crate::commit::TableOperations;
 use crate::commit::lineage::has_manifest_of;
 
 /// For some snapshots, an expired ancestor that their manifests prove.
@@ -19,7 +19,7 @@ pub(crate) struct ProvenAncestors(Arc<HashMap<i64, i64>>);
 impl ProvenAncestors {
     /// Looks into the manifest list of each branch whose checkpoints metadata alone cannot tell.
     /// A branch whose list cannot be read stays unknown.
-    pub(crate) async fn find(table: &Table, metadata: &Arc<TableMetadata>) -> Self {
+    pub(crate) async fn find(table: &TableOperations, metadata: &Arc<TableMetadata>) -> Self {
         let mut proven = HashMap::default();
         let copies = all_copies(metadata).unwrap_or_default();
         let Some(newest) = newest_copy(&copies) else { return Self::default() };

@@ -21,30 +21,17 @@ use growler_plan::{BoundColumn, Filter, Predicate};
 
 pub use report::{Advice, Layout};
 
-use crate::write::{BatchStream, in_blocks};
-use crate::{IntoBatches, Table};
+use crate::commit::TableOperations;
+use crate::scan::Scan;
+use crate::write::{BatchStream, IntoBatches, in_blocks};
 use sample::{Sample, Sampler, units_per_day};
 use simulate::Simulator;
 use sizes::{CALIBRATION_ROWS, Sizes};
 
-impl Table {
-    /// Starts to work out which layout suits queries with these filters. Await it for the
-    /// [`Advice`]. It reads the filters' columns of every row, and changes nothing.
-    pub fn advise(&self, filters: impl IntoIterator<Item: Into<Filter>>) -> Advise {
-        Advise {
-            table: self.clone(),
-            filters: filters.into_iter().map(Into::into).collect(),
-            rows: None,
-            bytes: None,
-            span: None,
-        }
-    }
-}
-
 /// A request for advice on a table's layout. Awaiting it gives the [`Advice`].
 #[must_use = "nothing is worked out until this is awaited"]
 pub struct Advise {
-    table: Table,
+    table: TableOperations,
     filters: Vec<Filter>,
     rows: Option<BatchStream>,
     bytes: Option<u64>,
@@ -52,6 +39,10 @@ pub struct Advise {
 }
 
 impl Advise {
+    pub(crate) fn new(table: &TableOperations, filters: Vec<Filter>) -> Self {
+        Self { table: table.clone(), filters, rows: None, bytes: None, span: None }
+    }
+
     /// Samples these rows, in place of the table's. For a table that is yet to be made, start from
     /// [`CreateTable::stage`](crate::CreateTable::stage), which stores nothing.
     pub fn rows<Form>(self, rows: impl IntoBatches<Form>) -> Self {
@@ -109,7 +100,7 @@ impl Advise {
 }
 
 async fn take_sample(
-    table: &Table,
+    table: &TableOperations,
     metadata: &Arc<TableMetadata>,
     columns: &[BoundColumn],
     rows: Option<BatchStream>,
@@ -118,7 +109,7 @@ async fn take_sample(
     let mut batches = match rows {
         Some(rows) => rows,
         None => {
-            let scan = table.scan_of(metadata.clone());
+            let scan = Scan::new(table, metadata.clone());
             let mut first = scan.clone().limit(CALIBRATION_ROWS).read();
             while let Some(batch) = first.try_next().await?
                 && sampler.keep_whole(&batch)

@@ -4,8 +4,8 @@ use arrow::array::RecordBatch;
 use futures::stream;
 use growler_format::{PartitionSpec, Result, SortOrder, TableMetadata, Update};
 
-use crate::write::FileWriter;
-use crate::{Table, WriteOptions};
+use crate::commit::TableOperations;
+use crate::write::{FileWriter, WriteOptions};
 
 pub(super) const CALIBRATION_ROWS: usize = 1 << 17;
 
@@ -15,7 +15,7 @@ pub(super) struct Sizes(Vec<(f64, f64)>);
 impl Sizes {
     /// Nothing is stored.
     pub(super) async fn measure(
-        table: &Table,
+        table: &TableOperations,
         metadata: &TableMetadata,
         batches: Vec<RecordBatch>,
     ) -> Result<Self> {
@@ -47,7 +47,7 @@ impl Sizes {
             let first: Vec<Result<RecordBatch>> = first.collect();
             let mut options = WriteOptions::new();
             options.discard = true;
-            let writer = FileWriter::new(table, &plain, plain.schema(), options)?;
+            let writer = FileWriter::new(table.context(), &plain, plain.schema(), options)?;
             let files = writer.write_all(stream::iter(first)).await?.files;
             points.push((rows as f64, files.iter().map(|file| file.file_size as f64).sum()));
         }

@@ -18,15 +18,13 @@ use growler_plan::{Commands, Finding};
 use serde::Serialize;
 
 use super::median;
-use crate::Table;
+use crate::commit::TableOperations;
+pub(crate) use review::review;
 use survey::Survey;
 
-impl Table {
-    /// Looks for what makes the table slow or large, reading its metadata and no data.
-    pub async fn doctor(&self) -> Result<Checkup> {
-        let (survey, commands) = (Survey::of(self).await?, self.commands());
-        self.runtime().compute(move || Checkup::new(survey, &commands)).await
-    }
+pub(crate) async fn doctor(table: &TableOperations) -> Result<Checkup> {
+    let (survey, commands) = (Survey::of(table).await?, table.commands());
+    table.runtime().compute(move || Checkup::new(survey, &commands)).await
 }
 
 /// What [`Table::doctor`] found. It prints as a report.

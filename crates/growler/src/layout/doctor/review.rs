@@ -9,36 +9,31 @@ use growler_plan::Finding;
 use super::Examination;
 use super::survey::Survey;
 use super::thresholds::{MANY_NEW_FILES, TINY_BYTES};
+use crate::commit::{Commit, TableOperations};
 use crate::layout::median;
-use crate::{Commit, Table};
 
-impl Table {
-    /// Whether an append has just made stray partitions or many tiny files. Unlike
-    /// [`Table::doctor`], it reads only the manifests that the append wrote.
-    pub async fn review(&self, append: &Commit) -> Result<Vec<Finding>> {
-        let metadata = self.metadata();
-        let is_partitioned = !metadata.spec().is_unpartitioned();
-        let is_worth_a_look = is_partitioned || append.added_files() >= MANY_NEW_FILES as u64;
-        let Some(snapshot) = append.snapshot().filter(|_| is_worth_a_look) else {
-            return Ok(Vec::new());
-        };
-        let (mut survey, id) = (Survey::empty(self)?, snapshot.snapshot_id);
-        survey.manifests = self.manifests(snapshot).await?;
-        let written = survey.manifests.iter().filter(|it| it.added_snapshot_id == id);
-        let mut entries = self.manifest_entries(&metadata, written.cloned().collect());
-        while let Some(entries) = entries.try_next().await? {
-            let added = entries
-                .iter()
-                .filter(|it| it.status == Status::Added && it.file.content == Content::Data);
-            added.for_each(|entry| survey.add(&entry.file, false, false));
-        }
-        survey.manifests.retain(|it| it.added_snapshot_id != id || it.files.existing != Some(0));
-        let examination = Examination { survey: &survey, commands: &self.commands() };
-        let findings =
-            [examination.new_strays(), examination.new_tiny_files()].into_iter().flatten();
-        let doctor = examination.commands.run("doctor", &[]);
-        Ok(findings.map(|it| it.remedy("Examine the table", [doctor.clone()])).collect())
+pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<Vec<Finding>> {
+    let metadata = table.metadata();
+    let is_partitioned = !metadata.spec().is_unpartitioned();
+    let is_worth_a_look = is_partitioned || append.added_files() >= MANY_NEW_FILES as u64;
+    let Some(snapshot) = append.snapshot().filter(|_| is_worth_a_look) else {
+        return Ok(Vec::new());
+    };
+    let (mut survey, id) = (Survey::empty(table)?, snapshot.snapshot_id);
+    survey.manifests = table.context().manifest_list(&metadata, snapshot).await?.0;
+    let written = survey.manifests.iter().filter(|it| it.added_snapshot_id == id);
+    let mut entries = table.context().manifest_entries(&metadata, written.cloned().collect());
+    while let Some(entries) = entries.try_next().await? {
+        let added = entries
+            .iter()
+            .filter(|it| it.status == Status::Added && it.file.content == Content::Data);
+        added.for_each(|entry| survey.add(&entry.file, false, false));
     }
+    survey.manifests.retain(|it| it.added_snapshot_id != id || it.files.existing != Some(0));
+    let examination = Examination { survey: &survey, commands: &table.commands() };
+    let findings = [examination.new_strays(), examination.new_tiny_files()].into_iter().flatten();
+    let doctor = examination.commands.run("doctor", &[]);
+    Ok(findings.map(|it| it.remedy("Examine the table", [doctor.clone()])).collect())
 }
 
 impl Examination<'_> {

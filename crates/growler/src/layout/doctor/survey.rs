@@ -12,8 +12,9 @@ use growler_format::{
 };
 
 use super::thresholds::SMALL_DIVISOR;
-use crate::Table;
-use crate::cluster::cluster_keys;
+use crate::commit::TableOperations;
+use crate::curves::cluster_keys;
+use crate::scan::Scan;
 use crate::write::{MetricsMode, leaves, target_file_bytes};
 
 /// About this many files keep their bounds in every column, for the map.
@@ -60,15 +61,15 @@ pub(super) struct Column {
 }
 
 impl Survey {
-    pub(super) async fn of(table: &Table) -> Result<Self> {
+    pub(super) async fn of(table: &TableOperations) -> Result<Self> {
         let mut survey = Self::empty(table)?;
         let metadata = survey.metadata.clone();
         if let Some(snapshot) = metadata.current_snapshot() {
-            survey.manifests = table.manifest_list(&metadata, snapshot).await?.0;
+            survey.manifests = table.context().manifest_list(&metadata, snapshot).await?.0;
         }
         let listed = survey.manifests.iter().filter_map(|it| u64::try_from(it.files.live()?).ok());
         let step = listed.fold(0, u64::saturating_add).div_ceil(MAPPED_FILES).max(1) as usize;
-        let scan = table.scan_of(metadata).with_column_metrics().split_size(u64::MAX);
+        let scan = Scan::new(table, metadata).with_column_metrics().split_size(u64::MAX);
         let (mut tasks, mut deletes_seen) = (scan.tasks(), HashSet::default());
         while let Some(task) = tasks.try_next().await? {
             for delete in task.deletes() {
@@ -84,7 +85,7 @@ impl Survey {
         Ok(survey)
     }
 
-    pub(super) fn empty(table: &Table) -> Result<Self> {
+    pub(super) fn empty(table: &TableOperations) -> Result<Self> {
         let metadata = table.metadata();
         let (mut measured, cluster_keys) =
             (leaves(&metadata, metadata.schema())?, cluster_keys(&metadata)?);

@@ -12,11 +12,12 @@ use growler_format::{NameMapping, Result, TableMetadata, Transform};
 use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
-use crate::conventions::Conventions;
-use crate::failure::Blame;
+use crate::commit::TableOperations;
+use crate::io::failure::Blame;
+use crate::parquet_file::conventions::Conventions;
 use crate::read::{Layout, ParquetFile, Selection};
-use crate::write::{FileWriter, Written};
-use crate::{Table, WriteOptions};
+use crate::scan::Scan;
+use crate::write::{FileWriter, WriteOptions, Written};
 
 /// Why a file cannot be taken in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +47,7 @@ impl Hazard {
     /// The first reason that the writer's conventions give, if there is one. Old dates that the
     /// statistics do not rule out are looked for in the values.
     pub(super) async fn of_conventions(
-        table: &Table,
+        table: &TableOperations,
         file: &ParquetFile,
         conventions: &Conventions,
     ) -> Result<Option<Self>> {
@@ -86,7 +87,7 @@ impl Hazard {
 
 /// Writes copies for a table that has been fitted to their files' columns.
 pub(super) struct Copier {
-    pub(super) table: Table,
+    pub(super) table: TableOperations,
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) mapping: NameMapping,
     pub(super) options: WriteOptions,
@@ -117,7 +118,8 @@ impl Copier {
 
     async fn write(&self, original: Original) -> Result<Written> {
         let Self { table, metadata, mapping, options } = self;
-        let file = ParquetFile::open_stamped(table, &original.file, &original.stamp).await?;
+        let file =
+            ParquetFile::open_stamped(table.context(), &original.file, &original.stamp).await?;
         let conventions = Conventions::of(file.metadata.metadata())?;
         let spec = metadata.specs().iter().filter(|it| it.spec_id == original.file.spec_id);
         let keys = spec.flat_map(|spec| &spec.fields).zip(original.file.partition);
@@ -151,12 +153,14 @@ impl Copier {
                 })
             })
         });
-        let writer = FileWriter::new(table, metadata, metadata.schema(), options.clone())?;
+        let writer =
+            FileWriter::new(table.context(), metadata, metadata.schema(), options.clone())?;
         writer.write_all(batches.try_flatten().boxed()).await
     }
 
     async fn live_positions(&self, task: FileTask) -> Result<RoaringTreemap> {
-        let mut batches = self.table.scan().select(["_pos"]).read_tasks(vec![task]);
+        let mut batches =
+            Scan::new(&self.table, self.table.metadata()).select(["_pos"]).read_tasks(vec![task]);
         let mut live = RoaringTreemap::new();
         while let Some(batch) = batches.try_next().await? {
             let positions = batch.column(0).as_primitive::<Int64Type>().values();

@@ -14,7 +14,7 @@ use super::columns::{Binder, Match, find, merge, typed};
 use super::footers::{Footer, lacks_bounds};
 use super::hive::{self, Key};
 use super::quirks::Quirk;
-use crate::conventions::hive::is_plain;
+use crate::parquet_file::conventions::hive::is_plain;
 use crate::write::{Leaf, MetricsMode, Settings};
 
 /// The field ids of the partition keys that some run was given a type for.

@@ -11,12 +11,12 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::copy::Hazard;
 use super::quirks::{Quirk, VECTORIZED_READS};
-use crate::Table;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
-use crate::conventions::Conventions;
-use crate::decode::{Int96Needs, footer_value};
-use crate::failure::Blame;
-use crate::footer::{chunk_bounds, row_group_start};
+use crate::commit::TableOperations;
+use crate::io::failure::Blame;
+use crate::parquet_file::conventions::Conventions;
+use crate::parquet_file::decode::{Int96Needs, footer_value};
+use crate::parquet_file::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
 use crate::write::{Leaf, MetricsMode, column_metrics};
 
@@ -55,14 +55,14 @@ struct Leaves<'a> {
 
 impl Footer {
     pub(super) async fn read(
-        table: Table,
+        table: TableOperations,
         location: String,
         size: u64,
         reading: Reading,
     ) -> Result<Self> {
         let mut file = DataFile::default();
         (file.path, file.file_size) = (location, size as i64);
-        let parquet = ParquetFile::open(&table, &file).await?;
+        let parquet = ParquetFile::open(table.context(), &file).await?;
         let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
         let conventions = Conventions::of(metadata.metadata())?;
         let found_hazard = Hazard::of_conventions(&table, &parquet, &conventions).await?;
@@ -107,7 +107,7 @@ impl Footer {
 }
 
 /// Iceberg's readers floor INT96 times to microseconds. Spark writes nothing finer, but others can.
-async fn check_int96_has_no_nanos(table: &Table, file: &ParquetFile) -> Result<()> {
+async fn check_int96_has_no_nanos(table: &TableOperations, file: &ParquetFile) -> Result<()> {
     let parquet = file.metadata.metadata();
     let spark_keys = ["org.apache.spark.version", "org.apache.spark.sql.parquet.row.metadata"];
     if spark_keys.iter().any(|key| footer_value(parquet, key).is_some()) {
@@ -253,7 +253,7 @@ fn in_own_unit(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
 
 /// The counts and bounds of one column, from its values.
 async fn measure(
-    table: &Table,
+    table: &TableOperations,
     file: &ParquetFile,
     mut metrics: ColumnMetrics,
     ty: T,

@@ -2,7 +2,7 @@
 
 use growler_format::{Error, PrimitiveType as T, Result};
 
-use crate::conventions::hive::{is_plain, key_and_value};
+use crate::parquet_file::conventions::hive::{is_plain, key_and_value};
 
 /// Whether a file or folder is one that Hive and Spark do not read.
 pub(crate) fn is_hidden(level: &str) -> bool {

@@ -28,29 +28,14 @@ pub(super) use surroundings::check_writes_elsewhere;
 
 use super::MaintenanceProgress;
 use super::progress::Reporter;
+use crate::catalog::Options;
+use crate::change::CreateTable;
+use crate::commit::TableOperations;
 pub(super) use crate::ledger::{ADOPTED_FOLDER, is_ledger, ledgers_named_in};
-use crate::{CreateTable, Options, Table, WriteOptions};
+use crate::write::WriteOptions;
 
 /// How often a run starts again because another writer changed what it was working on.
 const RESTARTS: usize = 5;
-
-impl Table {
-    /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
-    /// with them. Nothing in `folder` changes. Files are taken in place, from their footers, but one
-    /// that other engines would misread there is copied into the table. Await the result to do it.
-    pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
-        Adopt {
-            folder: folder.as_ref().to_owned(),
-            // The real columns are known only once the table's stores have given the footers.
-            create: Table::open_or_create(table, "unknown int"),
-            partition_types: None,
-            reading: footers::Reading::default(),
-            accept_changes: false,
-            memory: WriteOptions::new().memory,
-            reporter: Reporter::default(),
-        }
-    }
-}
 
 /// An adoption about to be run.
 #[must_use = "nothing is adopted until this is awaited"]
@@ -69,9 +54,8 @@ pub struct Adopt {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Adopted {
-    /// The table; none after a dry run.
     #[serde(skip)]
-    pub table: Option<Table>,
+    pub(crate) table: Option<TableOperations>,
     /// Whether the table is new.
     pub created: bool,
     /// The last snapshot that it made.
@@ -105,6 +89,19 @@ pub struct Adopted {
 }
 
 impl Adopt {
+    pub(crate) fn new(folder: &Path, table: &Path) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            // The real columns are known only once the table's stores have given the footers.
+            create: CreateTable::new(table, "unknown int".into()).or_open(),
+            partition_types: None,
+            reading: footers::Reading::default(),
+            accept_changes: false,
+            memory: WriteOptions::new().memory,
+            reporter: Reporter::default(),
+        }
+    }
+
     /// Gives partition columns these types in place of the inferred ones: `"zip string, month int"`.
     /// Later runs need not give them again.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {

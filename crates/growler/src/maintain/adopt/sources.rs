@@ -13,9 +13,10 @@ use super::copy::Hazard;
 use super::hive::{self, is_hidden};
 use super::surroundings::{canonical, check_ancestors, check_is_plain, check_writes_elsewhere};
 use super::{ADOPTED_FOLDER, Adopt};
-use crate::Table;
+use crate::commit::TableOperations;
+use crate::io::storage::{Listed, Location, absolute};
 use crate::ledger::{FileVersion, Ledger, Taken};
-use crate::storage::{Listed, Location, absolute};
+use crate::scan::Scan;
 
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
 const SIDE_SUFFIXES: [&str; 5] = [".crc", ".tmp", ".inprogress", "._copying_", "$folder$"];
@@ -117,7 +118,11 @@ impl Folder {
     }
 
     /// Lists the folder, and compares it with the ledger.
-    pub(super) async fn survey(&mut self, adopt: &Adopt, table: &Table) -> Result<Vec<Source>> {
+    pub(super) async fn survey(
+        &mut self,
+        adopt: &Adopt,
+        table: &TableOperations,
+    ) -> Result<Vec<Source>> {
         check_ancestors(table, &self.location).await?;
         let mut step = adopt.reporter.stage("listing files", None);
         let (mut listing, mut files) = (table.storage().list(&self.location).await?, Vec::new());
@@ -184,7 +189,11 @@ impl Folder {
     }
 
     /// Hive gives its files no suffix, so those without one are told by their first bytes.
-    async fn only_parquet(&mut self, table: &Table, files: Vec<Listed>) -> Result<Vec<Listed>> {
+    async fn only_parquet(
+        &mut self,
+        table: &TableOperations,
+        files: Vec<Listed>,
+    ) -> Result<Vec<Listed>> {
         let (mut parquet, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| {
             self.ledger.files.contains_key(&it.path)
                 || (it.size > 0 && has_suffix(&it.path, &PARQUET_SUFFIXES))
@@ -233,7 +242,7 @@ impl Folder {
     pub(super) async fn decide(
         &mut self,
         adopt: &Adopt,
-        table: &Table,
+        table: &TableOperations,
         metadata: &Arc<TableMetadata>,
         sources: Vec<Source>,
     ) -> Result<(Vec<Take>, Vec<Vec<DataFile>>)> {
@@ -310,7 +319,7 @@ impl Folder {
     /// as rewritten, and has none, once any of its copies is.
     async fn live(
         &self,
-        table: &Table,
+        table: &TableOperations,
         metadata: &Arc<TableMetadata>,
         sources: &[Source],
     ) -> Result<HashMap<String, Vec<FileTask>>> {
@@ -318,7 +327,7 @@ impl Folder {
         let paths: HashSet<&str> = sources.iter().map(Source::path).collect();
         let originals: HashMap<&String, &str> =
             paths.iter().flat_map(|path| copies(path).iter().map(|copy| (copy, *path))).collect();
-        let mut tasks = table.scan_of(metadata.clone()).split_size(u64::MAX).tasks();
+        let mut tasks = Scan::new(table, metadata.clone()).split_size(u64::MAX).tasks();
         let mut live: HashMap<String, Vec<FileTask>> = HashMap::default();
         while let Some(task) = tasks.try_next().await? {
             let location = &task.file().path;

@@ -2,9 +2,9 @@
 
 use growler_format::{Error, Result, TableMetadata};
 
-use crate::Table;
 use crate::catalog::is_metadata_file;
-use crate::storage::{Location, is_in};
+use crate::commit::TableOperations;
+use crate::io::storage::{Location, is_in};
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;
@@ -41,7 +41,7 @@ pub(super) fn check_is_plain(path: &str) -> Result<()> {
 }
 
 /// Fails if `folder` has the data of a table above it. What cannot be listed is passed over.
-pub(super) async fn check_ancestors(table: &Table, folder: &str) -> Result<()> {
+pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Result<()> {
     let (real, own) = (canonical(folder)?, canonical(table.metadata().location())?);
     let mut above = real.as_str();
     for _ in 0..LEVELS {

@@ -25,37 +25,15 @@ use run::Run;
 pub(crate) use select::usual_group_bytes;
 
 use super::progress::Reporter;
-use crate::commit::NewSnapshot;
-use crate::{Curve, MaintenanceProgress, Table, WriteOptions};
-
-impl Table {
-    /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
-    /// in the current partition spec, sort order or clustering. Then regroups the manifests.
-    ///
-    /// It commits in groups, so a run that fails or is dropped keeps what it has done. A group
-    /// whose files another writer changes meanwhile is done again.
-    pub fn compact(&self) -> Compact {
-        Compact {
-            table: self.clone(),
-            branch: MAIN_BRANCH.to_owned(),
-            filter: None,
-            target_bytes: None,
-            most_bytes: None,
-            group_bytes: None,
-            deleted_share: 0.0,
-            rewrites_all: false,
-            cluster_by: None,
-            curve: None,
-            options: WriteOptions::new(),
-            progress: Reporter::default(),
-        }
-    }
-}
+use crate::commit::{NewSnapshot, TableOperations};
+use crate::curves::Curve;
+use crate::maintain::MaintenanceProgress;
+use crate::write::WriteOptions;
 
 /// A compaction that is about to happen. Awaiting it tells what it did.
 #[must_use = "nothing is compacted until this is awaited"]
 pub struct Compact {
-    table: Table,
+    table: TableOperations,
     branch: String,
     filter: Option<Filter>,
     target_bytes: Option<u64>,
@@ -70,6 +48,23 @@ pub struct Compact {
 }
 
 impl Compact {
+    pub(crate) fn new(table: &TableOperations) -> Self {
+        Self {
+            table: table.clone(),
+            branch: MAIN_BRANCH.to_owned(),
+            filter: None,
+            target_bytes: None,
+            most_bytes: None,
+            group_bytes: None,
+            deleted_share: 0.0,
+            rewrites_all: false,
+            cluster_by: None,
+            curve: None,
+            options: WriteOptions::new(),
+            progress: Reporter::default(),
+        }
+    }
+
     /// Rewrites only files that may hold a row that matches. Their other rows move with them.
     /// Several filters must all match.
     pub fn filter(mut self, filter: impl Into<Filter>) -> Self {

@@ -4,7 +4,7 @@
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use crate::Curve;
+use crate::curves::Curve;
 
 const ENDING: &str = "-compacted.parquet";
 

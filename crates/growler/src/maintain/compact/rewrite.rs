@@ -14,13 +14,12 @@ use tokio::sync::Semaphore;
 use super::names::{Clustering, Layer, ending};
 use super::select::{Candidate, Job, Order, Rules, bytes};
 use crate::batch::column_by_id;
-use crate::cluster::CurvePositions;
-use crate::commit::NewSnapshot;
-use crate::failure::Blame;
+use crate::commit::{NewSnapshot, TableOperations};
+use crate::curves::CurvePositions;
+use crate::io::failure::Blame;
+use crate::io::runtime::Runtime;
 use crate::read::{Batches, Selection};
-use crate::runtime::Runtime;
-use crate::write::{FileWriter, Rewriting, RowKey, Written};
-use crate::{Table, WriteOptions};
+use crate::write::{FileWriter, Rewriting, RowKey, WriteOptions, Written};
 
 /// Enough for quantiles that are right to a fraction of a percent.
 const SAMPLE_ROWS: u64 = 32 << 10;
@@ -30,7 +29,7 @@ const WAITING_JOBS: usize = 16;
 const INFLATION: u64 = 8;
 
 pub(super) struct Rewriter<'a> {
-    pub(super) table: &'a Table,
+    pub(super) table: &'a TableOperations,
     pub(super) rules: &'a Rules,
     pub(super) options: &'a WriteOptions,
     /// Hears of each advance, in rows.
@@ -42,7 +41,7 @@ impl Rewriter<'_> {
     pub(super) async fn run(&self, jobs: &[Job], snapshot: &mut NewSnapshot) -> Result<()> {
         let budget_kib = (self.options.memory as u64 >> 10).clamp(1, u32::MAX.into());
         let room = Semaphore::new(budget_kib as usize);
-        let runtime = self.options.runtime(self.table)?;
+        let runtime = self.options.runtime(self.table.context())?;
         let rewrite = async |job: &Job| {
             let need_kib = (self.bytes_in_memory(job) >> 9).min(budget_kib);
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
@@ -102,7 +101,7 @@ impl Rewriter<'_> {
             runtime,
         });
         let batches = self.read(job, schema.fields().iter().cloned().map(Into::into).collect());
-        FileWriter::new(self.table, metadata, &schema, options)?.write_all(batches).await
+        FileWriter::new(self.table.context(), metadata, &schema, options)?.write_all(batches).await
     }
 
     /// Reads as far ahead as a quarter of the budget allows.
@@ -114,7 +113,7 @@ impl Rewriter<'_> {
         let tasks: Vec<_> =
             job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
         Batches::within(
-            self.table,
+            self.table.read_source(),
             Selection::of(columns),
             stream::iter(tasks),
             self.options.memory / 4,

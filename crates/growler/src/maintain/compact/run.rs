@@ -12,17 +12,19 @@ use super::rewrite::{Rewriter, rows};
 use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
 use super::survey::{Survey, planner, survey};
 use super::{Compact, Compacted, FileTotals};
-use crate::cluster::change_clustering;
-use crate::commit::{Change, Claim, Guard, Holds, NewSnapshot, Pending, fewest_manifests};
+use crate::commit::{
+    Change, Claim, Guard, Holds, NewSnapshot, Pending, TableOperations, fewest_manifests,
+};
+use crate::curves::change_clustering;
+use crate::maintain::MaintenanceProgress;
 use crate::maintain::sweep::on_latest;
-use crate::{MaintenanceProgress, Table};
 
 /// How often in a row one piece of work may lose to other writers before it is given up.
 const MOST_CONFLICTS: u32 = 3;
 
 pub(super) struct Run<'a> {
     request: &'a Compact,
-    table: &'a Table,
+    table: &'a TableOperations,
     /// The table when the run began, with its new cluster keys.
     first: Arc<TableMetadata>,
     /// The files that may still be rewritten, and whether this run wrote them. What others add

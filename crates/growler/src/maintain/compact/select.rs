@@ -11,7 +11,7 @@ use super::Compact;
 use super::bounds::{Region, destination};
 use super::names::{Clustering, Layer};
 use super::survey::deletes_of;
-use crate::cluster::{cluster_curve, cluster_keys};
+use crate::curves::{cluster_curve, cluster_keys};
 use crate::write::{Settings, sort_order_id};
 
 /// The most files that one commit replaces, unless they are being clustered.
@@ -45,7 +45,7 @@ pub(super) struct Job {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
     /// The table's sort order, if it has one.
-    Table,
+    TableOperations,
     /// The same, and the rows may belong to any partitions.
     Scattered,
     /// Along the curve, into this layer or a new one.
@@ -125,7 +125,7 @@ impl Rules {
                 (Some(_), None) => {
                     let (mut picked, mut rest) = files.into_iter().partition(|it| self.is_due(it));
                     self.take_small(&mut rest, &mut picked);
-                    self.cut(in_arrival_order(picked), Order::Table, &mut jobs);
+                    self.cut(in_arrival_order(picked), Order::TableOperations, &mut jobs);
                 }
                 (Some(_), Some(clustering)) => self.cluster(clustering, files, &mut jobs),
             }

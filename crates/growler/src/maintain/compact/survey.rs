@@ -10,14 +10,15 @@ use growler_plan::{DeleteFile, FileTask, Filter, Planner};
 
 use super::Compact;
 use super::names::is_compacted;
-use crate::Table;
-use crate::cluster::cluster_keys;
+use crate::commit::TableOperations;
+use crate::curves::cluster_keys;
+use crate::scan::Scan;
 
 /// Deletion vectors share a file, and are told apart by where in it they start.
 type Identity = (String, Option<i64>);
 
 pub(super) async fn planner(
-    table: &Table,
+    table: &TableOperations,
     metadata: &Arc<TableMetadata>,
     filter: Option<&Filter>,
 ) -> Result<Planner> {
@@ -48,7 +49,7 @@ pub(super) async fn survey(
     let (table, filter, metadata) = (&request.table, request.filter.as_ref(), &metadata);
     let Some(snapshot) = request.head(metadata)? else { return Ok(None) };
     _ = request.progress.stage("planning", None);
-    let (mut manifests, _) = table.manifest_list(metadata, snapshot).await?;
+    let (mut manifests, _) = table.context().manifest_list(metadata, snapshot).await?;
     manifests.retain(|manifest| manifest.files.live() != Some(0));
     // Bounds tell what a new file overlaps, and where the rows of an earlier spec go.
     let bounds = !cluster_keys(metadata)?.is_empty()
@@ -58,12 +59,12 @@ pub(super) async fn survey(
         matching = matching.with_column_metrics();
     }
     let (scan, matching) =
-        (table.scan_of(metadata.clone()).snapshot(snapshot.snapshot_id), Arc::new(matching));
+        (Scan::new(table, metadata.clone()).snapshot(snapshot.snapshot_id), Arc::new(matching));
     let files = scan.plan_with(matching.clone()).await?;
 
     manifests.retain(|manifest| manifest.content == ManifestContent::Deletes);
     let (mut listed, mut deletes) =
-        (table.manifest_entries(metadata, manifests), Deletes::default());
+        (table.context().manifest_entries(metadata, manifests), Deletes::default());
     while let Some(entries) = listed.try_next().await? {
         let live = entries.into_iter().filter(|entry| entry.status != Status::Deleted);
         deletes.0.extend(live.map(|entry| (identity(&entry.file), (entry.file, 0))));

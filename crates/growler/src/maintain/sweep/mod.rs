@@ -17,8 +17,8 @@ pub(super) use reach::{Reach, Unreadable};
 pub(super) use territory::{Territory, check_gc};
 
 use super::progress::Reporter;
-use crate::Table;
 use crate::catalog::number_in_name;
+use crate::commit::TableOperations;
 
 const DELETIONS_AT_ONCE: usize = 32;
 /// How often a run starts again because another expiry deleted what it was reading.
@@ -50,7 +50,7 @@ impl Deletions {
 
 /// One run that deletes files.
 pub(super) struct Sweep {
-    pub(super) table: Table,
+    pub(super) table: TableOperations,
     pub(super) territory: Territory,
     pub(super) reporter: Reporter,
     pub(super) deleted: Deletions,
@@ -64,7 +64,11 @@ pub(super) struct Sweep {
 
 impl Sweep {
     /// Fails if nothing of this table may be deleted.
-    pub(super) async fn new(table: &Table, reporter: &Reporter, is_dry_run: bool) -> Result<Self> {
+    pub(super) async fn new(
+        table: &TableOperations,
+        reporter: &Reporter,
+        is_dry_run: bool,
+    ) -> Result<Self> {
         table.check_writable().await?;
         let territory = Territory::new(table)?;
         check_only_name(table).await?;
@@ -154,7 +158,7 @@ impl Sweep {
 }
 
 /// Fails if the table has another name, which may need any of its files.
-pub(super) async fn check_only_name(table: &Table) -> Result<()> {
+pub(super) async fn check_only_name(table: &TableOperations) -> Result<()> {
     let others = table.other_names().await?;
     if others.is_empty() {
         return Ok(());
@@ -171,7 +175,7 @@ pub(super) async fn check_only_name(table: &Table) -> Result<()> {
 /// Runs `read` on the table's latest version, and again if a file went missing while the table
 /// moved on, as happens beside another expiry.
 pub(super) async fn on_latest<T, F: Future<Output = Result<T>>>(
-    table: &Table,
+    table: &TableOperations,
     read: impl Fn() -> F,
 ) -> Result<T> {
     table.catch_up().await?;

@@ -74,7 +74,7 @@ impl Sweep {
         let (table, metadata) = (self.table.clone(), metadata.clone());
         let lists = stream::iter(snapshots).map(move |snapshot| {
             let (table, metadata) = (table.clone(), metadata.clone());
-            async move { (table.manifest_list(&metadata, &snapshot).await, snapshot) }
+            async move { (table.context().manifest_list(&metadata, &snapshot).await, snapshot) }
         });
         let mut lists = lists.buffered(LISTS_AT_ONCE).boxed();
         while let Some((list, snapshot)) = lists.next().await {
@@ -101,19 +101,20 @@ impl Sweep {
         let mut step = self.reporter.stage("reading manifests", Some(reach.manifests.len()));
         let (metadata, limits) = (metadata.clone(), self.table.limits());
         let manifests = reach.manifests.values().cloned().collect();
-        let mut decoded = self.table.decode_manifests(manifests, move |manifest, bytes| {
-            let mut files = Vec::new();
-            ManifestReader::new(&metadata, &limits).for_each(manifest, &bytes, |entry| {
-                if entry.status != Status::Deleted {
-                    let path = str::from_utf8(entry.path).map_err(Error::corrupt)?.to_owned();
-                    let is_data = entry.content == Content::Data;
-                    let kind = if is_data { Kind::Data } else { Kind::Deletes };
-                    files.push((path, kind, entry.file_size.max(0) as u64));
-                }
-                Ok(())
-            })?;
-            Ok(files)
-        });
+        let mut decoded =
+            self.table.context().decode_manifests(manifests, move |manifest, bytes| {
+                let mut files = Vec::new();
+                ManifestReader::new(&metadata, &limits).for_each(manifest, &bytes, |entry| {
+                    if entry.status != Status::Deleted {
+                        let path = str::from_utf8(entry.path).map_err(Error::corrupt)?.to_owned();
+                        let is_data = entry.content == Content::Data;
+                        let kind = if is_data { Kind::Data } else { Kind::Deletes };
+                        files.push((path, kind, entry.file_size.max(0) as u64));
+                    }
+                    Ok(())
+                })?;
+                Ok(files)
+            });
         while let Some(files) = decoded.next().await {
             step();
             for (path, kind, size) in self.tolerate(files, unreadable)?.unwrap_or_default() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use growler_format::{Result, TableMetadata};
 
 use super::{Candidates, Reach, Sweep, Unreadable};
-use crate::storage::if_found;
+use crate::io::storage::if_found;
 
 impl Sweep {
     /// Removes from `candidates` the strays, and the files of their branches' and tags' heads.

@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-use crate::Table;
 use crate::catalog::{check_in_place, is_metadata_file};
+use crate::commit::TableOperations;
+use crate::io::storage::{Location, Storage, is_in};
 use crate::maintain::adopt::ADOPTED_FOLDER;
 use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
-use crate::storage::{Location, Storage, is_in};
 
 /// All of its locations are canonical.
 pub(crate) struct Territory {
@@ -22,7 +22,7 @@ pub(crate) struct Territory {
 }
 
 impl Territory {
-    pub(super) fn new(table: &Table) -> Result<Self> {
+    pub(super) fn new(table: &TableOperations) -> Result<Self> {
         let version = table.version();
         let metadata = &version.metadata;
         check_gc(metadata)?;

@@ -10,7 +10,7 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::{Candidates, Sweep};
 use crate::catalog::{Records, is_metadata_file, number_in_name, version_number};
-use crate::storage::if_found;
+use crate::io::storage::if_found;
 
 /// A version's place in the history of a table. Locations are canonical.
 struct Lineage {

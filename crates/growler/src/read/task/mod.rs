@@ -26,8 +26,8 @@ use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::layout::Layout;
 use super::prune::Pruner;
 use crate::batch::{constant, matching_rows};
-use crate::failure::{Blame, catch_panics};
-use crate::footer::row_group_start;
+use crate::io::failure::{Blame, catch_panics};
+use crate::parquet_file::footer::row_group_start;
 
 /// A task whose footer and deletes have been read.
 pub(super) struct TaskReader {
@@ -59,10 +59,12 @@ impl TaskReader {
     }
 
     async fn new(reading: Arc<Reading>, task: FileTask) -> Result<Self> {
-        let table = &reading.table;
-        let (file, deletes) =
-            try_join(ParquetFile::open_task(table, &task), reading.deletes.load(table, &task))
-                .await?;
+        let context = &reading.context;
+        let (file, deletes) = try_join(
+            ParquetFile::open_task(context, &reading.adoptions, &task),
+            reading.deletes.load(context, &task),
+        )
+        .await?;
 
         let partition = task.spec().fields.iter().zip(&task.file().partition);
         let identities = partition.filter(|(field, _)| field.transform == Transform::Identity);
@@ -171,7 +173,7 @@ impl TaskReader {
         mut decoder: RowDecoder,
     ) -> Result<(Vec<RecordBatch>, Option<RowDecoder>)> {
         let reader = self.clone();
-        let decoding = self.reading.table.runtime().compute(move || {
+        let decoding = self.reading.context.runtime().compute(move || {
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while bytes <= reader.reading.bytes_ahead
                 && let Some((stored, positions)) = decoder.next_batch()?

@@ -31,7 +31,7 @@ impl TaskReader {
         }
         let (decoder, reader) =
             (self.file.fetch_more_rows(rows, &leaves, fetched).await?, self.clone());
-        let looking = self.reading.table.runtime().compute(move || reader.few_matches(decoder));
+        let looking = self.reading.context.runtime().compute(move || reader.few_matches(decoder));
         if let Some(matches) = looking.await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
             rows.ranges =

@@ -16,7 +16,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::flat_writer;
-use crate::footer::{chunk_bounds, page_bounds};
+use crate::parquet_file::footer::{chunk_bounds, page_bounds};
 
 fn random_column(rng: &mut Rng, rows: usize, has_nulls: bool) -> ArrayRef {
     let distinct = 1_i64 << rng.u32(..20);

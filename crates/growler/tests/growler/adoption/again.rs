@@ -11,7 +11,7 @@ async fn adopted((version, mode): (FormatVersion, &str)) -> (Lake, Table) {
     lake.put("p=1/a.parquet", numbered([1, 2])).await;
     lake.put("p=1/b.parquet", numbered([3])).await;
     let adopt = lake.adopt().format_version(version).property("write.delete.mode", mode);
-    let table = adopt.await.unwrap().table.unwrap();
+    let table = adopt.await.unwrap().table().unwrap();
     (lake, table)
 }
 
@@ -99,7 +99,7 @@ async fn a_folder_inside_the_tables_own_is_never_deleted_from() {
     let file = warehouse.parquet(numbered([1]), &[], properties).await.path;
     warehouse.write("data/raw/a.parquet", warehouse.read(&file).await).await;
     let adopt = Table::adopt(format!("{LOCATION}/data/raw"), LOCATION).options(warehouse.options());
-    let table = adopt.await.unwrap().table.unwrap();
+    let table = adopt.await.unwrap().table().unwrap();
     warehouse.write("data/raw/notes.txt", "x").await;
     table.delete("true").await.unwrap();
 
@@ -195,7 +195,7 @@ async fn a_small_budget_takes_several_commits_and_a_failure_keeps_the_earlier_on
     assert_fails(lake.adopt().memory(0).await, ErrorKind::CommitUnknown, &[]);
     let adopted = lake.adopt().await.unwrap();
     assert_eq!((adopted.files_before, adopted.added_files), (2, 1));
-    assert_eq!(ids(adopted.table.unwrap().scan()).await, [1, 2, 3]);
+    assert_eq!(ids(adopted.table().unwrap().scan()).await, [1, 2, 3]);
 }
 
 #[tokio::test]
@@ -216,7 +216,7 @@ async fn the_last_file_is_dropped_only_on_request() {
     lake.remove("p=1/a.parquet").await;
     assert_fails(lake.adopt().await, ErrorKind::NotFound, &["--accept-changes"]);
     let adopted = lake.adopt().accept_changes(true).await.unwrap();
-    assert_eq!((adopted.dropped_files, ids(adopted.table.unwrap().scan()).await), (1, vec![]));
+    assert_eq!((adopted.dropped_files, ids(adopted.table().unwrap().scan()).await), (1, vec![]));
 }
 
 #[tokio::test]

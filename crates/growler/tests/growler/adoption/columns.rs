@@ -109,7 +109,7 @@ async fn bounds_are_in_the_tables_units_and_order() {
     }
     let adopted = lake.adopt().await.unwrap();
     assert_eq!(adopted.columns_without_bounds, ["n"]);
-    let (table, long) = (adopted.table.unwrap(), format!("s = '{}'", "b".repeat(300)));
+    let (table, long) = (adopted.table().unwrap(), format!("s = '{}'", "b".repeat(300)));
     for (filter, files, count) in [
         ("ts = '1970-01-02'", 1, 2),
         ("ts < '1970-01-01T00:00:02'", 1, 2),
@@ -131,7 +131,7 @@ async fn nanoseconds_need_version_3_or_consent() {
         assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["`ts`", "--truncate-nanos"]);
         let adopt = lake.adopt().format_version(version);
         let table =
-            adopt.truncate_nanos(version == FormatVersion::V2).await.unwrap().table.unwrap();
+            adopt.truncate_nanos(version == FormatVersion::V2).await.unwrap().table().unwrap();
         assert_eq!(describe(&table), format!("ts {ty}"));
         for filter in ["ts < '1970-01-01'", "ts = '1970-01-01T00:00:00.000005'"] {
             let batches = read(table.scan().filter(filter)).await.unwrap();
@@ -151,13 +151,13 @@ async fn missing_bounds_are_reported_and_computed_on_request_also_afterwards() {
     lake.put_with("b.parquet", numbered([10, 20]), bare()).await;
     let adopted = lake.adopt().await.unwrap();
     assert_eq!(adopted.columns_without_bounds, ["id"]);
-    assert_eq!(planned(&adopted.table.unwrap(), "id = 9").await, 2);
+    assert_eq!(planned(&adopted.table().unwrap(), "id = 9").await, 2);
 
     lake.put_with("c.parquet", numbered([30]), bare()).await;
     let adopted = lake.adopt().compute_bounds(true).await.unwrap();
     assert_eq!((adopted.added_files, adopted.replaced_files, adopted.records_after), (1, 2, 6));
     assert!(adopted.columns_without_bounds.is_empty());
-    let table = adopted.table.unwrap();
+    let table = adopted.table().unwrap();
     for (filter, files) in [("id = 1", 1), ("id = 9", 1), ("id > 9", 2), ("id is null", 0)] {
         assert_eq!(planned(&table, filter).await, files, "{filter}");
     }
@@ -172,7 +172,7 @@ async fn rows_keep_their_ids_when_their_file_gets_bounds() {
     lake.put_with("a.parquet", numbered([5, 7]), bare).await;
     lake.adopt().format_version(FormatVersion::V3).await.unwrap();
 
-    let table = lake.adopt().compute_bounds(true).await.unwrap().table.unwrap();
+    let table = lake.adopt().compute_bounds(true).await.unwrap().table().unwrap();
     assert_eq!(planned(&table, "id = 9").await, 0);
     assert_eq!(rows(table.scan().select(["id", "_row_id"])).await, ["5, 0", "7, 1"]);
 }

@@ -37,7 +37,7 @@ async fn files_in_place(table: &Table) -> usize {
 }
 
 async fn run(adopt: Adopt) -> Table {
-    adopt.truncate_nanos(true).await.unwrap().table.unwrap()
+    adopt.truncate_nanos(true).await.unwrap().table().unwrap()
 }
 
 #[tokio::test]
@@ -85,7 +85,7 @@ async fn only_a_file_with_an_old_date_in_the_legacy_calendar_is_copied() {
         lake.put("unmarked.parquet", dated(&[3], JULIAN_YEAR_1)).await;
         let adopted = lake.adopt().await.unwrap();
         assert!(adopted.notes[0].starts_with("copied old.parquet into"), "{:?}", adopted.notes);
-        let table = adopted.table.unwrap();
+        let table = adopted.table().unwrap();
         assert_eq!(rows(table.scan()).await, ["1, 0001-01-01", "2, 1970-01-01", "3, 0000-12-30"]);
         assert_eq!(ids(table.scan().filter("day = '0001-01-01'")).await, [1]);
         assert_eq!(files_in_place(&table).await, 2);

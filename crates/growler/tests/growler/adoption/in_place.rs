@@ -19,7 +19,7 @@ async fn adopted((version, mode): (FormatVersion, &str)) -> (Lake, Table) {
     lake.put("a.parquet", numbered([1, 2, 4])).await;
     lake.put("b.parquet", numbered([9])).await;
     let adopt = lake.adopt().format_version(version).property("write.delete.mode", mode);
-    let table = adopt.await.unwrap().table.unwrap();
+    let table = adopt.await.unwrap().table().unwrap();
     (lake, table)
 }
 
@@ -97,7 +97,7 @@ async fn a_local_file_whose_time_is_put_back_is_noticed_too() {
     };
     std::fs::create_dir(&lake).unwrap();
     write(numbered([1, 2, 4]), 100);
-    let table = Table::adopt(&lake, folder.path().join("t")).await.unwrap().table.unwrap();
+    let table = Table::adopt(&lake, folder.path().join("t")).await.unwrap().table().unwrap();
     for seconds in [100, 101] {
         write(numbered([1, 3, 4]), seconds);
         assert_fails(read(table.scan()).await, ErrorKind::Corrupt, &CHANGED);
@@ -118,7 +118,7 @@ async fn a_table_of_the_first_release_is_checked_against_its_ledgers() {
 
     let adopted = lake.adopt().await.unwrap();
     assert_eq!((adopted.added_files, adopted.replaced_files), (0, 0));
-    let table = adopted.table.unwrap();
+    let table = adopted.table().unwrap();
     assert_eq!(gc_settings(&table), [Some("false".into()), Some("adopt".into())]);
     assert_eq!(ids(table.scan()).await, [1, 3, 4, 9]);
     assert_fails(read(table.scan().snapshot(old)).await, ErrorKind::Corrupt, &CHANGED);

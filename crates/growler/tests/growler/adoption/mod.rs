@@ -76,7 +76,7 @@ impl Lake {
     }
 
     async fn table(&self) -> Table {
-        self.adopt().await.unwrap().table.unwrap()
+        self.adopt().await.unwrap().table().unwrap()
     }
 
     async fn edit_ledgers(&self, edit: impl Fn(RecordBatch) -> RecordBatch) {

@@ -37,14 +37,14 @@ async fn types_can_be_given_and_later_values_must_fit() {
     let lake = Lake::of(&["m=03/zip=10001/n=1/a.parquet"]).await;
     let wrong = lake.adopt().partition_types("month int").await;
     assert_fails(wrong, ErrorKind::InvalidInput, &["month", "m, zip, n"]);
-    let table = lake.adopt().partition_types("m int, zip string").await.unwrap().table.unwrap();
+    let table = lake.adopt().partition_types("m int, zip string").await.unwrap().table().unwrap();
     assert_eq!(describe(&table), "id long, m int, zip string, n int");
 
     lake.put("m=04/zip=00501/n=3000000000/a.parquet", numbered([2])).await;
 
     let as_text = lake.adopt().partition_types("m string").await;
     assert_fails(as_text, ErrorKind::InvalidInput, &["`m`", "new table"]);
-    let table = lake.adopt().await.unwrap().table.unwrap();
+    let table = lake.adopt().await.unwrap().table().unwrap();
     assert_eq!(rows(table.scan()).await, ["1, 3, 10001, 1", "2, 4, 00501, 3000000000"]);
     assert_eq!((planned(&table, "n = 1").await, planned(&table, "m = 4").await), (1, 1));
     lake.put("m=05/zip=1/n=07/a.parquet", numbered([3])).await;
@@ -67,7 +67,7 @@ async fn side_files_are_ignored_and_a_file_needs_no_suffix() {
     let adopted = lake.adopt().await.unwrap();
     assert_eq!((adopted.added_files, adopted.ignored_files), (2, 7));
     assert_eq!(adopted.notes, ["ignored README.md, which is not Parquet"]);
-    assert_eq!(ids(adopted.table.unwrap().scan()).await, [1, 2]);
+    assert_eq!(ids(adopted.table().unwrap().scan()).await, [1, 2]);
 
     lake.put_bytes("half.parquet", "PAR1 and then the writer died").await;
     assert_fails(lake.adopt().await, ErrorKind::Corrupt, &["half.parquet"]);

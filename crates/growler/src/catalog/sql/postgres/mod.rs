@@ -17,8 +17,8 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database::{Database, Failure, Outcome};
-use crate::failure::root_cause;
-use crate::properties::Properties;
+use crate::io::failure::root_cause;
+use crate::io::properties::Properties;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// The SQLSTATE codes and classes that do not say what became of a statement: a lost connection,

@@ -13,10 +13,11 @@ use super::hive::{self, Key};
 use super::properties::{disable_gc, set_property};
 use super::sources::{Folder, Source};
 use super::{ADOPTED_FOLDER, Adopt, Adopted};
-use crate::Table;
-use crate::commit::{Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending};
-use crate::ledger::{CHECKPOINT, LATEST_LEDGER, Ledger, Versions};
-use crate::storage::NewFiles;
+use crate::commit::{
+    Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending, TableOperations,
+};
+use crate::io::storage::NewFiles;
+use crate::ledger::{CHECKPOINT, LATEST_LEDGER, Ledger};
 
 /// What one commit does.
 #[derive(Default)]
@@ -30,7 +31,7 @@ struct Changes {
 struct Run<'a> {
     adopt: &'a Adopt,
     is_dry_run: bool,
-    table: Table,
+    table: TableOperations,
     /// The table as the run has changed it so far, or would have.
     metadata: Arc<TableMetadata>,
     has_columns: bool,
@@ -43,16 +44,16 @@ struct Run<'a> {
 }
 
 pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
-    let table = adopt.create.clone().stage().await?;
+    let table = adopt.create.start(true).await?;
     table.check_writable().await?;
     let (metadata, exists) = (table.metadata(), table.version().file.is_some());
     let ledger_name = table.checkpoint(CHECKPOINT)?;
     let mut ledger = match &ledger_name {
-        Some(name) => Ledger::read(&table, name).await?,
+        Some(name) => Ledger::read(table.context(), &metadata, name).await?,
         None => Ledger::default(),
     };
     if metadata.properties().get(LATEST_LEDGER) != ledger_name.as_ref() {
-        ledger.versions = Versions::load(&table, &metadata).await?;
+        ledger.versions = table.adoptions().versions(table.context()).await?;
     }
     let mut folder = Folder::new(adopt, &metadata, ledger)?;
     let mut sources = folder.survey(adopt, &table).await?;
@@ -175,7 +176,8 @@ impl Run<'_> {
         snapshot.files = files;
         snapshot.new_files.add(copies.iter().flat_map(NewFiles::release));
 
-        let (name, ledger) = (Ledger::new_name(table), std::mem::take(&mut self.folder.ledger));
+        let (name, ledger) =
+            (Ledger::new_name(table.context()), std::mem::take(&mut self.folder.ledger));
         let encoding = table.runtime().compute(move || Ok((ledger.to_bytes()?, ledger)));
         let (bytes, location);
         ((bytes, self.folder.ledger), location) =

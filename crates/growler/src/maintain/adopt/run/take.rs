@@ -6,7 +6,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{Error, NameMapping, PartitionTerm, Result, Schema, Transform, Update};
 
 use super::{Changes, Run};
-use crate::WriteOptions;
 use crate::ledger::{FileVersion, Taken};
 use crate::maintain::adopt::columns;
 use crate::maintain::adopt::copy::{Copier, Hazard, Original};
@@ -15,6 +14,7 @@ use crate::maintain::adopt::footers::{Footer, Reading};
 use crate::maintain::adopt::properties::set_property;
 use crate::maintain::adopt::quirks::{Quirk, VECTORIZED_READS};
 use crate::maintain::adopt::sources::{Source, Take, entries};
+use crate::write::WriteOptions;
 
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_FOOTERS_AT_ONCE: usize = 64;
@@ -197,7 +197,7 @@ impl Run<'_> {
             let terms =
                 self.keys.iter().map(|key| PartitionTerm::new(Transform::Identity, &key.name));
             let create = self.adopt.create.clone().anew(schema);
-            self.table = create.partition_by(terms.collect::<Vec<_>>()).stage().await?;
+            self.table = create.partition_by(terms.collect::<Vec<_>>()).start(true).await?;
             self.metadata = self.table.metadata();
             return Ok(Vec::new());
         }

@@ -1,0 +1,279 @@
+//! Creating a table.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use growler_format::{
+    Error, ErrorKind, FormatVersion, PartitionSpec, PartitionTerm, Result, Schema, SortOrder,
+    TableMetadata, Update,
+};
+
+use super::{Transaction, check_properties};
+use crate::batch::iceberg_schema;
+use crate::catalog::{
+    Access, Address, DELETE_OLD_VERSIONS, Entry, Opened, Options, Version, already_exists,
+};
+use crate::commit::TableOperations;
+use crate::io::storage::absolute;
+
+/// Each version lists every snapshot, so a table that kept all its versions would grow with the
+/// square of its commits.
+const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
+    ("write.parquet.compression-codec", "zstd"),
+    (DELETE_OLD_VERSIONS, "true"),
+    ("write.metadata.previous-versions-max", "10"),
+];
+
+/// A table about to be created. Awaiting it gives the [`Table`].
+#[derive(Clone)]
+#[must_use = "the table is created only when this is awaited"]
+pub struct CreateTable {
+    /// Its folder, or its name in a catalog.
+    table: PathBuf,
+    location: Option<String>,
+    schema: TableSchema,
+    partition_by: PartitionBy,
+    sort_by: String,
+    format_version: FormatVersion,
+    properties: BTreeMap<String, String>,
+    options: Options,
+    open_existing: bool,
+}
+
+// A property's value may be a store's key.
+impl std::fmt::Debug for CreateTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CreateTable")
+            .field("table", &self.table)
+            .field("schema", &self.schema)
+            .field("partition_by", &self.partition_by)
+            .field("properties", &self.properties.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+impl CreateTable {
+    pub(crate) fn new(table: &Path, schema: TableSchema) -> Self {
+        Self {
+            table: table.to_owned(),
+            location: None,
+            schema,
+            partition_by: PartitionBy::from(""),
+            sort_by: String::new(),
+            format_version: FormatVersion::default(),
+            properties: DEFAULT_PROPERTIES.map(|(key, value)| (key.into(), value.into())).into(),
+            options: Options::new(),
+            open_existing: false,
+        }
+    }
+
+    /// Opens the table, as it is, if it exists.
+    pub(crate) fn or_open(self) -> Self {
+        Self { open_existing: true, ..self }
+    }
+
+    /// Partitions the table: `"month(order_ts), bucket(16, customer_id)"`, or [`PartitionTerm`]s.
+    pub fn partition_by(self, terms: impl Into<PartitionBy>) -> Self {
+        Self { partition_by: terms.into(), ..self }
+    }
+
+    /// Sorts the rows that each write puts in a partition: `"country, total desc nulls last"`.
+    pub fn sort_by(self, order: impl Into<String>) -> Self {
+        Self { sort_by: order.into(), ..self }
+    }
+
+    /// Chooses the format version, in place of 2.
+    pub fn format_version(self, format_version: FormatVersion) -> Self {
+        Self { format_version, ..self }
+    }
+
+    /// Sets a table property, such as `write.target-file-size-bytes`.
+    pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.properties.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// Puts the files of a catalog's table in this folder, in place of one that the catalog picks.
+    pub fn location(self, location: impl Into<String>) -> Self {
+        Self { location: Some(location.into()), ..self }
+    }
+
+    /// Gives it these columns after all, and fails rather than open a table that exists.
+    pub(crate) fn anew(self, schema: Schema) -> Self {
+        Self { schema: schema.into(), open_existing: false, ..self }
+    }
+
+    /// Says how the table is reached. A catalog's table stays in it, and keeps the catalog's
+    /// stores and the properties that `options` does not set.
+    pub fn options(self, options: Options) -> Self {
+        Self { options: options.in_catalog_of(self.options), ..self }
+    }
+
+    pub(crate) async fn create(self) -> Result<TableOperations> {
+        let table = self.start(false).await?;
+        if table.version().file.is_some() {
+            return Ok(table);
+        }
+        self.or_existing(Transaction::new(&table).commit().await.map(|_| table)).await
+    }
+
+    pub(crate) async fn start(&self, staged: bool) -> Result<TableOperations> {
+        let access = Access::new(&self.options)?;
+        let address = access.resolve(&self.table)?;
+        // Whoever may use a catalog's table need not be allowed to create one.
+        if self.open_existing && matches!(address, Address::Named(..)) {
+            match TableOperations::open(&self.table, self.options.clone()).await {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                opened => return opened,
+            }
+        }
+        let started = self.start_at(address, staged, &access).await;
+        self.or_existing(started.map(|opened| TableOperations::new(access, &self.table, opened)))
+            .await
+    }
+
+    async fn start_at(&self, address: Address, staged: bool, access: &Access) -> Result<Opened> {
+        match (address, self.location.as_deref().map(absolute).transpose()?) {
+            (Address::Folder(_), Some(_)) => {
+                Err(Error::invalid("only a table in a catalog can be given a location"))
+            }
+            (Address::Folder(folder), None) => {
+                if folder.holds_a_table().await? {
+                    return Err(already_exists().in_file(folder.root()));
+                }
+                let metadata = self.metadata(folder.root().to_owned(), access)?;
+                Ok(access.in_folder(folder, Version::new(metadata, None)))
+            }
+            (Address::Named(catalog, name), location) => {
+                let mut metadata = self.metadata(location.unwrap_or_default(), access)?;
+                let entry = Entry { catalog: &*catalog, name: &name, access };
+                let updates = entry.full_name().await?.into_properties().into();
+                metadata.apply(&Update::SetProperties { updates }, metadata.last_updated_ms())?;
+                catalog.create(&name, metadata, staged, access).await
+            }
+        }
+    }
+
+    async fn or_existing(&self, created: Result<TableOperations>) -> Result<TableOperations> {
+        match created {
+            Err(error) if self.open_existing && error.kind() == ErrorKind::AlreadyExists => {
+                TableOperations::open(&self.table, self.options.clone()).await
+            }
+            result => result,
+        }
+    }
+
+    fn metadata(&self, location: String, access: &Access) -> Result<TableMetadata> {
+        let mut properties = self.properties.clone();
+        properties.keys().try_for_each(|key| TableMetadata::check_property_key(key))?;
+        // Java takes the version as a property, and does not store it as one.
+        let version =
+            properties.remove("format-version").map_or(Ok(self.format_version), |it| it.parse())?;
+        let schema = self.schema.clone().resolve(version)?;
+        schema.check_depth(&access.options.limits)?;
+        let spec = PartitionSpec::new(&self.partition_by.clone().into_terms()?, &schema)?;
+        let order = SortOrder::parse(&self.sort_by, &schema)?;
+        let (uuid, now_ms) = (access.runtime.uuid(), access.runtime.now_ms());
+        let mut metadata =
+            TableMetadata::new(version, uuid, location, schema, spec, order, now_ms)?;
+        metadata.apply(&Update::SetProperties { updates: properties }, now_ms)?;
+        check_properties(&metadata).map(|()| metadata)
+    }
+}
+
+/// The columns of a new table: an Arrow schema, a [`Schema`], or text such as
+/// `"id long not null, ts timestamptz, tags list<string>"`.
+#[derive(Clone, Debug)]
+pub struct TableSchema(SchemaSource);
+
+#[derive(Clone, Debug)]
+enum SchemaSource {
+    Arrow(SchemaRef),
+    Iceberg(Schema),
+    Text(String),
+}
+
+impl TableSchema {
+    fn resolve(self, version: FormatVersion) -> Result<Schema> {
+        match self.0 {
+            SchemaSource::Arrow(schema) => iceberg_schema(&schema, version),
+            SchemaSource::Iceberg(schema) => Ok(schema),
+            SchemaSource::Text(text) => text.parse(),
+        }
+    }
+}
+
+impl From<SchemaRef> for TableSchema {
+    fn from(schema: SchemaRef) -> Self {
+        Self(SchemaSource::Arrow(schema))
+    }
+}
+
+impl From<ArrowSchema> for TableSchema {
+    fn from(schema: ArrowSchema) -> Self {
+        Arc::new(schema).into()
+    }
+}
+
+impl From<Schema> for TableSchema {
+    fn from(schema: Schema) -> Self {
+        Self(SchemaSource::Iceberg(schema))
+    }
+}
+
+impl From<&str> for TableSchema {
+    fn from(text: &str) -> Self {
+        Self(SchemaSource::Text(text.to_owned()))
+    }
+}
+
+/// A partition spec: text such as `"day(ts), bucket(16, id)"`, or a list of [`PartitionTerm`]s.
+#[derive(Clone, Debug)]
+pub struct PartitionBy(SpecSource);
+
+#[derive(Clone, Debug)]
+enum SpecSource {
+    Terms(Vec<PartitionTerm>),
+    Text(String),
+}
+
+impl PartitionBy {
+    pub(crate) fn into_terms(self) -> Result<Vec<PartitionTerm>> {
+        match self.0 {
+            SpecSource::Terms(terms) => Ok(terms),
+            SpecSource::Text(text) => PartitionTerm::parse_list(&text),
+        }
+    }
+}
+
+impl From<&str> for PartitionBy {
+    fn from(text: &str) -> Self {
+        Self(SpecSource::Text(text.to_owned()))
+    }
+}
+
+impl From<Vec<PartitionTerm>> for PartitionBy {
+    fn from(terms: Vec<PartitionTerm>) -> Self {
+        Self(SpecSource::Terms(terms))
+    }
+}
+
+impl<const N: usize> From<[PartitionTerm; N]> for PartitionBy {
+    fn from(terms: [PartitionTerm; N]) -> Self {
+        Vec::from(terms).into()
+    }
+}
+
+impl From<String> for TableSchema {
+    fn from(text: String) -> Self {
+        Self(SchemaSource::Text(text))
+    }
+}
+
+impl From<String> for PartitionBy {
+    fn from(text: String) -> Self {
+        Self(SpecSource::Text(text))
+    }
+}

@@ -1,0 +1,92 @@
+//! Clustering: keeping rows that are close in several columns in the same files.
+
+mod curve;
+
+use growler_format::{Error, Result, Schema, TableMetadata, Update};
+
+pub use curve::Curve;
+pub(crate) use curve::CurvePositions;
+
+const KEYS_PROPERTY: &str = TableMetadata::CLUSTER_KEYS_PROPERTY;
+const CURVE_PROPERTY: &str = "growler.cluster-curve";
+
+/// A position on the curve has 64 bits, and fewer than 8 for each key would tell too little.
+const MOST_KEYS: usize = 8;
+
+/// The names that the cluster keys now have.
+pub(crate) fn cluster_key_names(metadata: &TableMetadata) -> Result<Vec<String>> {
+    let columns = cluster_keys(metadata)?.into_iter();
+    Ok(columns.filter_map(|id| Some(metadata.schema().column_by_id(id)?.quoted_name())).collect())
+}
+
+/// The field ids of the table's cluster keys, but for those that another engine has dropped.
+pub(crate) fn cluster_keys(metadata: &TableMetadata) -> Result<Vec<i32>> {
+    let ids = metadata.cluster_key_ids()?;
+    check_keys(metadata.schema(), &ids)?;
+    Ok(ids)
+}
+
+pub(crate) fn cluster_curve(metadata: &TableMetadata) -> Result<Curve> {
+    Ok(metadata.property(CURVE_PROPERTY)?.unwrap_or_default())
+}
+
+fn check_keys(schema: &Schema, ids: &[i32]) -> Result<()> {
+    if ids.len() > MOST_KEYS {
+        return Err(Error::invalid(format!("a table can have at most {MOST_KEYS} cluster keys")));
+    }
+    for (position, column) in ids.iter().filter_map(|id| schema.column_by_id(*id)).enumerate() {
+        column.scalar_type()?;
+        if ids[..position].contains(&column.field.id) {
+            return Err(Error::invalid("it is a cluster key twice").in_column(column.name()));
+        }
+    }
+    Ok(())
+}
+
+/// The updates that give the table the cluster keys `names` and `curve`, where those are given.
+pub(crate) fn change_clustering(
+    metadata: &TableMetadata,
+    names: Option<&[String]>,
+    curve: Option<Curve>,
+) -> Result<Vec<Update>> {
+    let ids = match names {
+        Some(names) => names
+            .iter()
+            .map(|name| Ok(metadata.schema().column(name)?.field.id))
+            .collect::<Result<_>>()?,
+        None => cluster_keys(metadata)?,
+    };
+    check_keys(metadata.schema(), &ids)?;
+    let (keys, stored) =
+        ([KEYS_PROPERTY, CURVE_PROPERTY].map(str::to_owned), metadata.properties());
+    if ids.is_empty() {
+        if curve.is_some() {
+            return Err(Error::invalid("a curve needs columns to cluster by"));
+        }
+        let is_set = keys.iter().any(|key| stored.contains_key(key));
+        return Ok(Vec::from_iter(
+            is_set.then(|| Update::RemoveProperties { removals: keys.into() }),
+        ));
+    }
+    let ids: Vec<String> = ids.iter().map(i32::to_string).collect();
+    let curve = curve.map_or_else(|| cluster_curve(metadata), Ok)?;
+    let settings = keys.into_iter().zip([ids.join(","), curve.to_string()]);
+    let changed = settings.filter(|(key, value)| stored.get(key) != Some(value));
+    Ok(changed.map(|setting| Update::SetProperties { updates: [setting].into() }).collect())
+}
+
+/// Refuses the change from `before` to `after` if it drops a column that stays a cluster key.
+pub(crate) fn check_keys_survive(before: &TableMetadata, after: &TableMetadata) -> Result<()> {
+    if before.properties().get(KEYS_PROPERTY) != after.properties().get(KEYS_PROPERTY) {
+        return Ok(());
+    }
+    let keys = cluster_keys(before).unwrap_or_default().into_iter();
+    let mut dropped = keys.filter(|id| after.schema().column_by_id(*id).is_none());
+    match dropped.find_map(|id| before.schema().column_by_id(id)) {
+        Some(column) => {
+            Err(Error::invalid("the table is clustered by it; change the cluster keys first")
+                .in_column(column.name()))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,1 @@
+//! Metadata tables: a table's snapshots, files and other metadata as Arrow batches.

@@ -1,0 +1,142 @@
+//! Fetching a table's manifests and manifest lists.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use growler_format::manifest::{ManifestEntry, ManifestFile, ManifestList, ManifestReader};
+use growler_format::{Error, Operation, Result, Snapshot, TableMetadata};
+use tokio::sync::Semaphore;
+
+use super::Context;
+use crate::io::failure::Blame;
+
+/// Enough requests at once to hide a remote store's latency.
+const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
+/// The most bytes of manifests that wait to be decoded.
+const BYTES_AT_ONCE: u32 = 48 << 20;
+const CHECK_TOTALS: &str = "growler.check-snapshot-totals";
+
+impl Context {
+    /// The manifests of `snapshot`, and the bytes that were read to find them.
+    pub(crate) async fn manifest_list(
+        &self,
+        metadata: &Arc<TableMetadata>,
+        snapshot: &Snapshot,
+    ) -> Result<(Vec<ManifestFile>, u64)> {
+        let limits = self.limits();
+        if snapshot.key_id.is_some() {
+            return Err(Error::unsupported(
+                "the snapshot is encrypted, and encryption is not supported",
+            ));
+        }
+        if let Some(path) = &snapshot.manifest_list {
+            let list = self.read_list(path).await?;
+            if !list.is_counted {
+                self.check_whole(metadata, snapshot, &list).await.map_err(|it| it.in_file(path))?;
+            }
+            return Ok((list.manifests, list.bytes));
+        }
+        let id = snapshot.snapshot_id;
+        let paths = snapshot
+            .manifests
+            .clone()
+            .ok_or_else(|| Error::corrupt(format!("snapshot {id} has no manifest list")))?;
+        let unread = paths.into_iter().map(|path| {
+            let mut manifest = ManifestFile::default();
+            manifest.path = path;
+            manifest
+        });
+        let metadata = metadata.clone();
+        let described = self.decode_manifests(unread.collect(), move |manifest, bytes| {
+            ManifestReader::new(&metadata, &limits).describe(&manifest.path, id, &bytes)
+        });
+        let manifests: Vec<ManifestFile> = described.try_collect().await?;
+        let length = manifests.iter().map(|manifest| manifest.length as u64).sum();
+        Ok((manifests, length))
+    }
+
+    async fn read_list(&self, path: &str) -> Result<ManifestList> {
+        let limits = self.limits();
+        let decode = move |bytes: Bytes| ManifestList::read(&bytes, &limits);
+        self.storage().read_and_decode(path, self.runtime(), decode).await
+    }
+
+    /// A list that is cut at the end of a block is valid Avro, and only the totals in the snapshot's
+    /// summary can show what it lacks. Each writer adds those up from the parent's, and some get them
+    /// wrong, so a shortfall counts only if the parent has none.
+    async fn check_whole(
+        &self,
+        metadata: &TableMetadata,
+        snapshot: &Snapshot,
+        list: &ManifestList,
+    ) -> Result<()> {
+        let Some(shortfall) = list.shortfall(snapshot) else { return Ok(()) };
+        if metadata.property(CHECK_TOTALS)? == Some(false) {
+            return Ok(());
+        }
+        let is_parent_whole = match snapshot.parent_snapshot_id {
+            None => Some(true),
+            Some(id) => self.agrees_with_totals(metadata, id).await,
+        };
+        let is_cut = match is_parent_whole {
+            Some(false) => false,
+            // Totals go wrong when files are removed.
+            Some(true) if snapshot.operation() == Some(Operation::Append) => true,
+            _ => list.may_have_had_more_blocks,
+        };
+        if !is_cut {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!(
+            "the manifest list is cut short: {shortfall}; if it is the summary that is wrong, set \
+         the table property {CHECK_TOTALS} to false"
+        )))
+    }
+
+    /// `None` if the snapshot or its list is gone.
+    async fn agrees_with_totals(&self, metadata: &TableMetadata, id: i64) -> Option<bool> {
+        let snapshot = metadata.snapshot(id).ok()?;
+        let list = self.read_list(snapshot.manifest_list.as_ref()?).await.ok()?;
+        Some(list.shortfall(snapshot).is_none())
+    }
+
+    /// The entries of each of `manifests`, in their order.
+    pub(crate) fn manifest_entries(
+        &self,
+        metadata: &Arc<TableMetadata>,
+        manifests: Vec<ManifestFile>,
+    ) -> BoxStream<'static, Result<Vec<ManifestEntry>>> {
+        let (metadata, limits) = (metadata.clone(), self.limits());
+        self.decode_manifests(manifests, move |manifest, bytes| {
+            ManifestReader::new(&metadata, &limits).entries(manifest, &bytes)
+        })
+    }
+
+    /// Fetches `manifests` and runs `decode` on each, on all cores. The results keep their order.
+    pub(crate) fn decode_manifests<T: Send + 'static>(
+        &self,
+        manifests: Vec<ManifestFile>,
+        decode: impl Fn(&ManifestFile, Bytes) -> Result<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        // A local read has no latency to hide, and its bytes do not wait.
+        let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
+        let at_once =
+            if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };
+        let shared = Arc::new((self.clone(), decode, Semaphore::new(BYTES_AT_ONCE as usize)));
+        let decoded = stream::iter(manifests).map(move |manifest| {
+            let shared = shared.clone();
+            async move {
+                let (context, _, room) = &*shared;
+                let bytes = manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32;
+                let _room =
+                    room.acquire_many(if is_local { 0 } else { bytes }).await.or_invalid()?;
+                let (decoding, path) = (shared.clone(), manifest.path.clone());
+                let decode = move |bytes| (decoding.1)(&manifest, bytes);
+                context.storage().read_and_decode(&path, context.runtime(), decode).await
+            }
+        });
+        decoded.buffered(at_once).boxed()
+    }
+}

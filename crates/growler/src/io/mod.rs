@@ -1,0 +1,46 @@
+//! Everything that touches the world outside: storage, threads, the clock and randomness.
+
+pub(crate) mod background;
+pub(crate) mod failure;
+mod manifests;
+pub(crate) mod properties;
+pub(crate) mod runtime;
+pub(crate) mod storage;
+
+use std::sync::Arc;
+
+use growler_format::Limits;
+
+pub use background::finish_background_work;
+pub use failure::{catch_panic, silence_caught_panics};
+use runtime::Runtime;
+use storage::Storage;
+
+/// What the work on one table needs from outside. Clones are cheap.
+#[derive(Clone, Debug)]
+pub(crate) struct Context(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    storage: Storage,
+    runtime: Runtime,
+    limits: Limits,
+}
+
+impl Context {
+    pub(crate) fn new(storage: Storage, runtime: Runtime, limits: Limits) -> Self {
+        Self(Arc::new(Shared { storage, runtime, limits }))
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.storage
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.0.limits
+    }
+}

@@ -1,0 +1,103 @@
+//! Threads, the clock and randomness: all that makes one run differ from another.
+
+use std::fmt::Debug;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::BoxFuture;
+use growler_format::{Error, ErrorKind, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use uuid::Uuid;
+
+use crate::io::failure::catch_panic;
+
+/// Enough for the deepest schema and filter that the limits allow. Unused stack costs nothing.
+const STACK_BYTES: usize = 32 << 20;
+
+/// The machine, or a simulation of it that a seed replays.
+pub(crate) trait Environment: Debug + Send + Sync {
+    fn threads(&self) -> usize;
+    fn spawn(&self, work: Box<dyn FnOnce() + Send>);
+    fn now_ms(&self) -> i64;
+    fn uuid(&self) -> Uuid;
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()>;
+}
+
+impl Environment for ThreadPool {
+    fn threads(&self) -> usize {
+        self.current_num_threads()
+    }
+
+    fn spawn(&self, work: Box<dyn FnOnce() + Send>) {
+        self.spawn_fifo(work);
+    }
+
+    fn now_ms(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    }
+
+    fn uuid(&self) -> Uuid {
+        Uuid::new_v4()
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        futures_timer::Delay::new(duration).boxed()
+    }
+}
+
+/// Runs CPU work away from the caller's async runtime.
+#[derive(Clone, Debug)]
+pub(crate) struct Runtime(pub(crate) Arc<dyn Environment>);
+
+impl std::ops::Deref for Runtime {
+    type Target = dyn Environment;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Runtime {
+    /// Without a number of threads, shares one pool of all cores with every other table.
+    pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
+        static SHARED: OnceLock<Runtime> = OnceLock::new();
+        if let (None, Some(shared)) = (threads, SHARED.get()) {
+            return Ok(shared.clone());
+        }
+        let builder =
+            ThreadPoolBuilder::new().num_threads(threads.map_or(0, |threads| threads.max(1)));
+        let pool =
+            builder.stack_size(STACK_BYTES).thread_name(|index| format!("growler-{index}")).build();
+        let runtime = Self(Arc::new(pool.map_err(|error| Error::new(ErrorKind::Io, error))?));
+        Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
+    }
+
+    /// Starts `work` at once. If the future is dropped before its turn, it never runs.
+    ///
+    /// A panic becomes an error of kind [`ErrorKind::Internal`].
+    pub(crate) fn compute<T, F>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T> + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        self.spawn(Box::new(move || {
+            if !sender.is_canceled() {
+                let _ = sender.send(catch_panic(work).and_then(|result| result));
+            }
+        }));
+        let stopped = |_| Error::new(ErrorKind::Internal, "a worker thread stopped");
+        async move { receiver.await.map_err(stopped)? }
+    }
+
+    /// A random positive number.
+    pub(crate) fn random_id(&self) -> i64 {
+        let (high, low) = self.uuid().as_u64_pair();
+        (((high ^ low) >> 1) as i64).max(1)
+    }
+}

@@ -1,0 +1,156 @@
+//! Choosing who signs requests to AWS. An identity is taken whole from one place, and any that
+//! the options name comes before the environment's.
+
+use std::sync::Arc;
+
+use growler_format::{Error, Result};
+use object_store::StaticCredentialProvider;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+
+use super::aws_profile::Profile;
+use super::{NativeSettings, header_text};
+use crate::io::properties::Properties;
+
+const KEYS: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token];
+
+/// What the requests are for.
+#[derive(Clone, Copy)]
+pub(super) enum Service {
+    S3,
+    #[cfg(feature = "rest")]
+    RestCatalog,
+}
+
+/// A place among the options where an identity may be named.
+enum Source {
+    /// Such as `s3.access-key-id` and the keys that go with it, by their first word.
+    Keys(&'static str),
+    /// `aws_access_key_id` and the keys that go with it.
+    NativeKeys,
+    Profile(&'static str),
+}
+
+impl Service {
+    /// The first word of its own options.
+    pub(super) fn scope(self) -> &'static str {
+        match self {
+            Self::S3 => "s3",
+            #[cfg(feature = "rest")]
+            Self::RestCatalog => "rest",
+        }
+    }
+
+    /// The service's own options come before those that it shares.
+    fn sources(self) -> [Source; 5] {
+        use Source::{Keys, NativeKeys, Profile};
+        let (s3, client) = (Profile("s3.profile-name"), Profile("client.profile-name"));
+        match self {
+            Self::S3 => [Keys("s3"), NativeKeys, s3, Keys("client"), client],
+            #[cfg(feature = "rest")]
+            Self::RestCatalog => [Keys("rest"), Keys("client"), client, NativeKeys, s3],
+        }
+    }
+
+    pub(super) fn profile(self, properties: &Properties) -> Profile {
+        Profile::read(self.sources().iter().find_map(|source| match source {
+            Source::Profile(key) => properties.get(key),
+            _ => None,
+        }))
+    }
+}
+
+/// Whether the setting says who signs. Such a variable reaches a client only by [`with_identity`].
+pub(super) fn is_identity(key: &Key) -> bool {
+    is_role(key) || KEYS.contains(key) || *key == Key::SkipSignature
+}
+
+fn is_role(key: &Key) -> bool {
+    matches!(
+        key,
+        Key::WebIdentityTokenFile
+            | Key::RoleArn
+            | Key::ContainerCredentialsRelativeUri
+            | Key::ContainerCredentialsFullUri
+            | Key::ContainerAuthorizationTokenFile
+    )
+}
+
+/// Gives the builder the identity that the options name, else that of the environment, else that
+/// of the profile. With none, the client asks the container or the machine for its role.
+pub(super) fn with_identity(
+    mut builder: AmazonS3Builder,
+    service: Service,
+    properties: &Properties,
+    native: &NativeSettings<Key>,
+    profile: &Profile,
+) -> Result<AmazonS3Builder> {
+    // A caller's are refused sooner, but a REST catalog can send these too.
+    let roles = ["s3.role-arn", "client.role-arn", "client.assume-role.arn"];
+    if let Some(key) = roles.iter().find(|key| properties.get(key).is_some()) {
+        return Err(Error::unsupported(format!(
+            "option {key} is not supported; give the role's temporary keys"
+        )));
+    }
+    for source in service.sources() {
+        let keys = match source {
+            Source::Keys(scope) => keys(properties, scope)?,
+            Source::NativeKeys => credential(KEYS.map(|key| native.option(&key)))?,
+            Source::Profile(key) if properties.get(key).is_some() => credential(profile.keys()?)?,
+            Source::Profile(_) => None,
+        };
+        if let Some(keys) = keys {
+            return Ok(with_keys(builder, keys));
+        }
+    }
+
+    for (key, value) in native.iter().filter(|(key, _)| is_role(key)) {
+        builder = builder.with_config(*key, value);
+    }
+    let has = |key| builder.get_config_value(&key).is_some();
+    let has_web_identity = has(Key::WebIdentityTokenFile) && has(Key::RoleArn);
+    if native.option(&Key::RoleArn).or(native.option(&Key::WebIdentityTokenFile)).is_some()
+        && !has_web_identity
+    {
+        return Err(Error::invalid(
+            "aws_role_arn and aws_web_identity_token_file must come together",
+        ));
+    }
+    if native.options.iter().any(|(key, _)| is_role(key)) {
+        return Ok(builder);
+    }
+    if let Some(skip) = native.variable(&Key::SkipSignature)
+        && native.option(&Key::SkipSignature).is_none()
+    {
+        builder = builder.with_config(Key::SkipSignature, skip);
+    }
+    let keys = match KEYS.map(|key| native.variable(&key)) {
+        [None, None, _] if has_web_identity => None,
+        [None, None, _] => credential(profile.keys()?)?,
+        given => credential(given)?,
+    };
+    Ok(keys.into_iter().fold(builder, with_keys))
+}
+
+fn with_keys(builder: AmazonS3Builder, keys: AwsCredential) -> AmazonS3Builder {
+    builder.with_credentials(Arc::new(StaticCredentialProvider::new(keys)))
+}
+
+/// The keys under Iceberg's names that start with `scope`.
+pub(super) fn keys(properties: &Properties, scope: &str) -> Result<Option<AwsCredential>> {
+    let names = ["access-key-id", "secret-access-key", "session-token"];
+    credential(names.map(|name| properties.get(&format!("{scope}.{name}"))))
+}
+
+fn credential(parts: [Option<&str>; 3]) -> Result<Option<AwsCredential>> {
+    match parts {
+        [Some(id), Some(secret), token] => Ok(Some(AwsCredential {
+            key_id: header_text("access key id", id)?,
+            secret_key: secret.trim().to_owned(),
+            token: token.map(|token| header_text("session token", token)).transpose()?,
+        })),
+        [None, None, None] => Ok(None),
+        _ => Err(Error::invalid(
+            "an access key id, its secret access key and any session token must come together",
+        )),
+    }
+}

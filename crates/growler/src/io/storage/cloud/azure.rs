@@ -1,0 +1,144 @@
+//! Azure Blob Storage and Data Lake Storage, both through the blob protocol.
+
+use std::sync::Arc;
+
+use growler_format::{Error, Result};
+use object_store::azure::{
+    AzureAccessKey, AzureConfigKey as Key, AzureCredential, MicrosoftAzureBuilder, split_sas,
+};
+use object_store::{ObjectStore, StaticCredentialProvider};
+
+use super::http::SameOrigin;
+use super::{Bucket, NativeSettings, header_text, is_http, variable};
+use crate::io::failure::Blame;
+use crate::io::properties::Properties;
+
+/// The bucket's name is `container@account.dfs.core.windows.net`, or the container's alone.
+pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
+    let (container, host) = bucket.name.split_once('@').unwrap_or((bucket.name, ""));
+    let given = scoped(&bucket.properties, "adls.connection-string", host).unwrap_or_default();
+    let parts = connection_string(given).map(|(_, name, value)| (name, value));
+    let properties = Properties::from_iter(parts).overridden_by(&bucket.properties);
+
+    let mut native = NativeSettings::read("azure_", &properties);
+    let account = host.split('.').next().filter(|account| !account.is_empty());
+    let named = properties.first(&["adls.account-name", "adls.auth.shared-key.account.name"]);
+    for (key, value) in [
+        (Key::AccountName, account.or(named)),
+        (Key::Endpoint, properties.get("adls.endpoint")),
+        (Key::AuthorityId, properties.get("adls.tenant-id")),
+        (Key::ClientId, properties.get("adls.client-id")),
+        (Key::ClientSecret, properties.get("adls.client-secret")),
+    ] {
+        native.options.extend(value.map(|value| (key, value.to_owned())));
+    }
+    add_connection_variable(&mut native);
+    let credential_given = credential(&properties, host)?;
+    keep_own_identity(&mut native, credential_given.is_some())?;
+
+    let mut builder = MicrosoftAzureBuilder::new().with_http_connector(SameOrigin);
+    for (key, value) in native.iter() {
+        builder = builder.with_config(*key, value);
+    }
+    let of_host =
+        host.contains('.').then(|| format!("https://{}", host.replacen(".dfs.", ".blob.", 1)));
+    if let Some(endpoint) = builder.get_config_value(&Key::Endpoint).or(of_host) {
+        builder = builder.with_allow_http(is_http(&endpoint)?).with_endpoint(endpoint);
+    }
+
+    let own_host = host.to_owned();
+    if let Some(vended) = bucket.vended(move |grant| credential(grant, &own_host))? {
+        builder = builder.with_credentials(vended);
+    } else if let Some(credential) = credential_given {
+        builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
+    }
+    Ok(Arc::new(builder.with_container_name(container).build().or_invalid()?))
+}
+
+/// A setting for one host, as Java names it, else for its account, else for all.
+fn scoped<'a>(properties: &'a Properties, key: &str, host: &str) -> Option<&'a str> {
+    let account = host.split('.').next().unwrap_or(host);
+    properties.first(&[&format!("{key}.{host}"), &format!("{key}.{account}"), key])
+}
+
+fn credential(properties: &Properties, host: &str) -> Result<Option<AzureCredential>> {
+    let malformed = |what: &str| Error::invalid(format!("the Azure {what} is malformed"));
+    let key = properties.first(&["adls.account-key", "adls.auth.shared-key.account.key"]);
+    Ok(Some(
+        match (scoped(properties, "adls.sas-token", host), key, properties.get("adls.token")) {
+            (Some(sas), ..) => {
+                AzureCredential::SASToken(split_sas(sas).map_err(|_| malformed("SAS token"))?)
+            }
+            (_, Some(key), _) => AzureCredential::AccessKey(
+                AzureAccessKey::try_new(key).map_err(|_| malformed("account key"))?,
+            ),
+            (.., Some(token)) => AzureCredential::BearerToken(header_text("Azure token", token)?),
+            _ => return Ok(None),
+        },
+    ))
+}
+
+/// The parts of a connection string, each with `object_store`'s key and Iceberg's. Java takes a
+/// bare endpoint for such a string.
+fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &str)> {
+    text.split(';').filter_map(|part| match part.split_once('=') {
+        Some(("AccountName", name)) => Some((Key::AccountName, "adls.account-name", name)),
+        Some(("AccountKey", key)) => Some((Key::AccessKey, "adls.account-key", key)),
+        Some(("SharedAccessSignature", sas)) => Some((Key::SasKey, "adls.sas-token", sas)),
+        Some(("BlobEndpoint", endpoint)) => Some((Key::Endpoint, "adls.endpoint", endpoint)),
+        None if part.starts_with("http") => Some((Key::Endpoint, "adls.endpoint", part)),
+        _ => None,
+    })
+}
+
+/// Adds the environment's connection string, unless it is that of another account.
+fn add_connection_variable(native: &mut NativeSettings<Key>) {
+    let text = variable("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
+    let is_foreign = connection_string(&text).any(|(key, _, name)| {
+        key == Key::AccountName && native.option(&key).is_some_and(|own| own != name)
+    });
+    if !is_foreign {
+        let parts = connection_string(&text).map(|(key, _, value)| (key, value.to_owned()));
+        native.environment.extend(parts);
+    }
+}
+
+/// Drops the variables that would take the place of an identity that the options name.
+fn keep_own_identity(native: &mut NativeSettings<Key>, has_credential: bool) -> Result<()> {
+    let has_credential = has_credential || native.options.iter().any(|(key, _)| is_credential(key));
+    let client = native.option(&Key::ClientId);
+    if has_credential || client.is_some() {
+        // A client's id in an option may have its proof in a variable.
+        let is_same_client = native.variable(&Key::ClientId).is_none_or(|id| Some(id) == client);
+        native.environment.retain(|(key, _)| match key {
+            Key::ClientSecret => !has_credential && is_same_client,
+            Key::FederatedTokenFile => !has_credential,
+            Key::SkipSignature | Key::UseEmulator => false,
+            key => !is_credential(key),
+        });
+    }
+    // Without these the client would pass over the secret, and use the machine's identity.
+    let lacks = |key| native.option(&key).or(native.variable(&key)).is_none();
+    if native.option(&Key::ClientSecret).is_some()
+        && (lacks(Key::ClientId) || lacks(Key::AuthorityId))
+    {
+        return Err(Error::invalid("adls.client-secret needs adls.client-id and adls.tenant-id"));
+    }
+    Ok(())
+}
+
+fn is_credential(key: &Key) -> bool {
+    matches!(
+        key,
+        Key::AccessKey
+            | Key::SasKey
+            | Key::Token
+            | Key::ClientSecret
+            | Key::FederatedTokenFile
+            | Key::FabricSessionToken
+            | Key::ObjectId
+            | Key::MsiResourceId
+            | Key::UseAzureCli
+            | Key::CredentialType
+    )
+}

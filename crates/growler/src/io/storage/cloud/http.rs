@@ -1,0 +1,145 @@
+//! The HTTP client of every cloud store.
+//!
+//! `object_store`'s own follows a redirect to any host, and takes session tokens, encryption keys
+//! and the file's contents along. It has no option against that, so its options are read here.
+
+use std::net::ToSocketAddrs;
+use std::time::Duration;
+
+use growler_format::{Error, Result};
+use object_store::client::{HttpClient, HttpConnector};
+use object_store::{ClientConfigKey as Key, ClientOptions};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode};
+
+use crate::io::failure::Blame;
+
+const MOST_REDIRECTS: usize = 5;
+
+/// Makes clients that send nothing to a scheme, host or port other than the one they were given.
+#[derive(Debug)]
+pub(super) struct SameOrigin;
+
+impl HttpConnector for SameOrigin {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        client(options)
+            .map(HttpClient::new)
+            .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
+    }
+}
+
+fn client(options: &ClientOptions) -> Result<Client> {
+    let text = |key: Key| options.get_config_value(&key);
+    let flag = |key| Ok::<_, Error>(setting(options, key, boolean)? == Some(true));
+    let agent = concat!("growler/", env!("CARGO_PKG_VERSION"));
+    let mut builder = Client::builder()
+        .redirect(Policy::custom(redirect))
+        .referer(false)
+        .user_agent(text(Key::UserAgent).as_deref().unwrap_or(agent))
+        .https_only(!flag(Key::AllowHttp)?)
+        .danger_accept_invalid_certs(flag(Key::AllowInvalidCertificates)?)
+        // A file's size is the length of its reply.
+        .no_gzip()
+        .no_brotli()
+        .no_zstd()
+        .no_deflate();
+    for key in [Key::Timeout, Key::ConnectTimeout, Key::ReadTimeout, Key::PoolIdleTimeout] {
+        builder = match (key, setting(options, key, duration)?) {
+            (_, None) => builder,
+            (Key::Timeout, Some(time)) => builder.timeout(time),
+            (Key::ConnectTimeout, Some(time)) => builder.connect_timeout(time),
+            (Key::ReadTimeout, Some(time)) => builder.read_timeout(time),
+            (_, Some(time)) => builder.pool_idle_timeout(time),
+        };
+    }
+    if let Some(most) = setting(options, Key::PoolMaxIdlePerHost, |it| it.parse().ok())? {
+        builder = builder.pool_max_idle_per_host(most);
+    }
+    if flag(Key::Http1Only)? {
+        builder = builder.http1_only();
+    }
+    if flag(Key::RandomizeAddresses)? {
+        builder = builder.dns_resolver(AnyAddress);
+    }
+    if let Some(url) = text(Key::ProxyUrl) {
+        // The client's own error would repeat the URL, which may hold a password.
+        let proxy = Proxy::all(url).map_err(|_| Error::invalid("the proxy's URL is not valid"))?;
+        let excluded = text(Key::ProxyExcludes).and_then(|hosts| NoProxy::from_string(&hosts));
+        builder = builder.proxy(proxy.no_proxy(excluded));
+    }
+    let trusted = text(Key::ProxyCaCertificate).map(|pem| Certificate::from_pem(pem.as_bytes()));
+    let trusted = trusted.transpose().or_invalid()?;
+    builder = match flag(Key::NoSystemCertificates)? {
+        true => builder.tls_certs_only(trusted),
+        false => builder.tls_certs_merge(trusted),
+    };
+    builder.build().or_invalid()
+}
+
+fn redirect(attempt: Attempt<'_>) -> Action {
+    let (status, origin) = (attempt.status(), attempt.url().origin());
+    let refusal = if attempt.previous().iter().any(|url| url.origin() != origin) {
+        format!(
+            "the store redirects to {}, which is not followed; if the files are there, give that \
+             endpoint or its region",
+            origin.ascii_serialization()
+        )
+    } else if ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status) {
+        // It could turn a write into a GET, whose reply looks like success.
+        format!("the store redirects with {status}, which is not followed")
+    } else if attempt.previous().len() > MOST_REDIRECTS {
+        "the store redirects in a loop".to_owned()
+    } else {
+        return attempt.follow();
+    };
+    attempt.error(refusal)
+}
+
+fn setting<T>(options: &ClientOptions, key: Key, read: fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let wrong = |text: &str| Error::invalid(format!("option {} cannot be `{text}`", key.as_ref()));
+    options.get_config_value(&key).map(|text| read(&text).ok_or_else(|| wrong(&text))).transpose()
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" | "on" | "yes" | "y" => Some(true),
+        "false" | "0" | "off" | "no" | "n" => Some(false),
+        _ => None,
+    }
+}
+
+/// Such as `1500ms`, `1m 30s` or `60 seconds`.
+fn duration(text: &str) -> Option<Duration> {
+    let (mut rest, mut seconds) = (Some(text.trim()).filter(|it| !it.is_empty())?, 0.0);
+    while !rest.is_empty() {
+        let (number, after) = rest.split_at(rest.find(char::is_alphabetic)?);
+        rest = after.trim_start_matches(char::is_alphabetic);
+        let unit = match &after[..after.len() - rest.len()] {
+            "ns" => 1e-9,
+            "us" => 1e-6,
+            "ms" | "msec" | "millis" => 1e-3,
+            "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+            "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+            "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
+            "d" | "day" | "days" => 86_400.0,
+            _ => return None,
+        };
+        seconds += number.trim().parse::<f64>().ok()? * unit;
+    }
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+/// Spreads connections over a store's addresses, each of which has a bandwidth of its own.
+struct AnyAddress;
+
+impl Resolve for AnyAddress {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let looking = tokio::task::spawn_blocking(move || (name.as_str(), 0).to_socket_addrs());
+            let mut addresses = Vec::from_iter(looking.await??);
+            addresses.sort_by_cached_key(|_| uuid::Uuid::new_v4());
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}

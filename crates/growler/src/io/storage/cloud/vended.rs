@@ -1,0 +1,143 @@
+//! Storage credentials that a catalog hands out, and that expire.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use growler_format::{Error, ErrorKind, Result};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use crate::io::properties::Properties;
+
+/// For credentials that do not say when they expire. AWS issues none for under 15 minutes.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(15 * 60);
+const MARGIN: Duration = Duration::from_secs(5 * 60);
+
+/// Settings for the locations that start with a prefix.
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Grant {
+    pub(crate) prefix: String,
+    pub(crate) config: Properties,
+}
+
+/// Where new credentials come from.
+#[async_trait]
+pub(crate) trait Vendor: Send + Sync {
+    /// They should include one for `prefix`.
+    async fn grants(&self, prefix: &str) -> Result<Vec<Grant>>;
+}
+
+/// One grant, renewed whenever it is needed shortly before it expires.
+pub(crate) struct Lease {
+    first: Grant,
+    vendor: Arc<dyn Vendor>,
+    current: Mutex<Term>,
+}
+
+struct Term {
+    properties: Properties,
+    renew_at: SystemTime,
+    expires_at: Option<SystemTime>,
+}
+
+impl Term {
+    fn new(properties: Properties) -> Self {
+        let now = SystemTime::now();
+        let expiries = properties.iter().filter(|(key, _)| key.contains("token-expires-at"));
+        let expires_at = (expiries.filter_map(|(_, ms)| ms.parse().ok()).min())
+            .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
+        let lifetime =
+            expires_at.map_or(ASSUMED_LIFETIME, |end| end.duration_since(now).unwrap_or_default());
+        Self { properties, renew_at: now + (lifetime - MARGIN.min(lifetime / 2)), expires_at }
+    }
+}
+
+impl Lease {
+    pub(crate) fn new(first: Grant, vendor: Arc<dyn Vendor>) -> Arc<Self> {
+        Arc::new(Self { current: Mutex::new(Term::new(first.config.clone())), first, vendor })
+    }
+
+    pub(super) fn prefix(&self) -> &str {
+        &self.first.prefix
+    }
+
+    pub(super) fn covers(&self, location: &str) -> bool {
+        covers(self.prefix(), location)
+    }
+
+    pub(super) fn first_properties(&self) -> &Properties {
+        &self.first.config
+    }
+
+    async fn properties(&self) -> Result<Properties> {
+        let mut term = self.current.lock().await;
+        if SystemTime::now() >= term.renew_at {
+            match self.renew().await {
+                Ok(properties) => *term = Term::new(properties),
+                Err(error) if term.expires_at.is_none_or(|end| SystemTime::now() < end) => {
+                    tracing::warn!(%error, "storage credentials were not renewed, but still hold");
+                    *term = Term::new(term.properties.clone());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(term.properties.clone())
+    }
+
+    async fn renew(&self) -> Result<Properties> {
+        tracing::info!(prefix = self.prefix(), "renewing storage credentials");
+        let grants = self.vendor.grants(self.prefix()).await?;
+        let best = (grants.into_iter().filter(|grant| covers(&grant.prefix, self.prefix())))
+            .max_by_key(|grant| grant.prefix.len());
+        best.map(|grant| grant.config).ok_or_else(|| {
+            let message = format!("the catalog gives no more credentials for {}", self.prefix());
+            Error::new(ErrorKind::AccessDenied, message)
+        })
+    }
+
+    /// Gives a store's client what `read` makes of the current grant.
+    pub(super) fn provider<C>(
+        self: &Arc<Self>,
+        read: impl Fn(&Properties) -> Result<Option<C>> + Send + Sync + 'static,
+    ) -> Arc<Renewing<C>> {
+        Arc::new(Renewing { lease: self.clone(), read: Box::new(read) })
+    }
+}
+
+/// A prefix can be as short as `s3`, and can name a folder with or without its last slash.
+fn covers(prefix: &str, location: &str) -> bool {
+    let plain = |text: &str| text.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
+    format!("{}/", plain(location)).starts_with(&plain(prefix))
+}
+
+type Reader<C> = dyn Fn(&Properties) -> Result<Option<C>> + Send + Sync;
+
+pub(super) struct Renewing<C> {
+    lease: Arc<Lease>,
+    read: Box<Reader<C>>,
+}
+
+impl<C> fmt::Debug for Renewing<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "vended credentials for {}", self.lease.prefix())
+    }
+}
+
+#[async_trait]
+impl<C: Send + Sync> object_store::CredentialProvider for Renewing<C> {
+    type Credential = C;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<C>> {
+        let credential = self.lease.properties().await.and_then(|properties| {
+            (self.read)(&properties)?.ok_or_else(|| {
+                Error::new(ErrorKind::AccessDenied, "the catalog's renewal has no credentials")
+            })
+        });
+        credential.map(Arc::new).map_err(|error| object_store::Error::Generic {
+            store: "catalog",
+            source: error.into(),
+        })
+    }
+}

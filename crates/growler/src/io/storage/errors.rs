@@ -1,0 +1,77 @@
+//! A store's errors as Growler's.
+
+use growler_format::{Error, ErrorKind};
+
+use crate::io::failure::missing_feature;
+
+pub(super) const NO_FILE: &str = "the file does not exist";
+
+/// The cargo feature that reaches locations of `scheme`.
+pub(super) fn feature_for(scheme: &str) -> Option<&'static str> {
+    match scheme {
+        "s3" => Some("s3"),
+        "gs" | "gcs" => Some("gcs"),
+        "abfs" | "abfss" | "wasb" | "wasbs" | "az" => Some("azure"),
+        _ => None,
+    }
+}
+
+pub(super) fn no_store(scheme: &str, bucket: &str) -> Error {
+    match feature_for(scheme) {
+        Some(feature) => missing_feature(&format!("{scheme}://{bucket}"), feature),
+        None => Error::unsupported(format!(
+            "no store is set up for {scheme}:// locations (see `Options::store`)"
+        )),
+    }
+}
+
+pub(crate) fn describe(error: object_store::Error) -> Error {
+    use object_store::Error as Store;
+    let text = match &error {
+        Store::Generic { source, .. } => source.to_string(),
+        _ => error.to_string(),
+    };
+    let reply = summarize_reply(&text);
+    let has_reply = reply.is_some();
+    let text = reply.unwrap_or(text);
+    let (kind, message) = match &error {
+        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
+            (ErrorKind::InvalidInput, "the bucket does not exist".to_owned())
+        }
+        Store::NotFound { .. } => (ErrorKind::NotFound, NO_FILE.to_owned()),
+        Store::AlreadyExists { .. } | Store::Precondition { .. } => {
+            (ErrorKind::AlreadyExists, "the file exists".to_owned())
+        }
+        Store::NotImplemented { .. } | Store::NotSupported { .. } => (ErrorKind::Unsupported, text),
+        Store::PermissionDenied { source, .. } | Store::Unauthenticated { source, .. } => {
+            let cause = source.to_string();
+            let cause = summarize_reply(&cause).unwrap_or(cause);
+            (ErrorKind::AccessDenied, format!("the store denied access: {cause}"))
+        }
+        // Listings and bulk deletions tell their status in no other way.
+        _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
+            (ErrorKind::AccessDenied, format!("the store denied access: {text}"))
+        }
+        _ if text.contains("501 Not Implemented") => (ErrorKind::Unsupported, text),
+        _ => (ErrorKind::Io, with_root_cause(text, &error, has_reply)),
+    };
+    let described = Error::new(kind, message);
+    if has_reply { described } else { described.with_source(error) }
+}
+
+/// Cuts a store's XML reply down to its code and message. The rest can repeat a session token.
+fn summarize_reply(text: &str) -> Option<String> {
+    let (request, reply) = text.split_at(text.find("<?xml").or(text.find("<Error"))?);
+    let element = |name: &str| {
+        let (_, rest) = reply.split_once(&format!("<{name}>"))?;
+        rest.split(['<', '\n']).next()
+    };
+    let [code, message] = ["Code", "Message"].map(|name| element(name).unwrap_or_default());
+    Some(format!("{request}{code}: {message}"))
+}
+
+/// Such as "connection refused", which HTTP clients leave out of their messages.
+fn with_root_cause(text: String, error: &object_store::Error, has_reply: bool) -> String {
+    let cause = crate::io::failure::root_cause(error);
+    if has_reply || text.contains(&cause) { text } else { format!("{text}: {cause}") }
+}

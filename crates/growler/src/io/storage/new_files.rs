@@ -1,0 +1,103 @@
+//! Files that belong to no commit yet.
+
+use std::sync::{Mutex, PoisonError};
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use growler_format::Result;
+use object_store::PutPayload;
+
+use super::Storage;
+
+/// Remembers files so that they can be removed if their commit never happens, also when the future
+/// that writes them is dropped.
+#[derive(Debug)]
+pub(crate) struct NewFiles {
+    storage: Storage,
+    locations: Mutex<Vec<String>>,
+}
+
+impl NewFiles {
+    pub(crate) fn new(storage: &Storage) -> Self {
+        Self { storage: storage.clone(), locations: Mutex::default() }
+    }
+
+    /// Call this before writing: a write that reports failure may still have landed.
+    pub(crate) fn add(&self, locations: impl IntoIterator<Item = String>) {
+        self.locations.lock().unwrap_or_else(PoisonError::into_inner).extend(locations);
+    }
+
+    /// Writes a file, and remembers it.
+    pub(crate) async fn write(&self, location: &str, bytes: impl Into<PutPayload>) -> Result<()> {
+        self.add([location.to_owned()]);
+        let (storage, own, payload) = (self.storage.clone(), location.to_owned(), bytes.into());
+        Landing::of(&self.storage, location, async move { storage.write(&own, payload).await })
+            .wait()
+            .await
+    }
+
+    /// Gives up responsibility for the files.
+    pub(crate) fn release(&self) -> Vec<String> {
+        std::mem::take(&mut self.locations.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Removes the files as far as it can. One that stays is only an orphan.
+    pub(crate) async fn remove(&self) {
+        remove(self.storage.clone(), self.release()).await;
+    }
+}
+
+async fn remove(storage: Storage, locations: Vec<String>) {
+    let deletions = futures::stream::iter(locations).for_each_concurrent(16, |location| {
+        let storage = &storage;
+        async move { drop(storage.delete(&location).await) }
+    });
+    deletions.await;
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        let locations = self.release();
+        if !locations.is_empty() {
+            crate::io::background::spawn(remove(self.storage.clone(), locations));
+        }
+    }
+}
+
+/// The request that makes a new file appear. Dropping a request does not stop it, so the file could
+/// appear after its removal; dropping this sees the request to its end, and removes the file then.
+pub(super) struct Landing {
+    storage: Storage,
+    location: String,
+    request: Option<BoxFuture<'static, Result<()>>>,
+}
+
+impl Landing {
+    pub(super) fn of(
+        storage: &Storage,
+        location: &str,
+        request: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            location: location.to_owned(),
+            request: Some(request.boxed()),
+        }
+    }
+
+    pub(super) async fn wait(mut self) -> Result<()> {
+        let Some(request) = &mut self.request else { return Ok(()) };
+        let result = request.await;
+        self.request = None;
+        result
+    }
+}
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        if let Some(request) = self.request.take() {
+            let removal = remove(self.storage.clone(), vec![self.location.clone()]);
+            crate::io::background::spawn(request.then(|_| removal));
+        }
+    }
+}

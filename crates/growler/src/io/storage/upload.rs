@@ -1,0 +1,99 @@
+//! Writing a file of any size without holding all of it.
+
+use bytes::Bytes;
+use growler_format::Result;
+use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
+use tokio::task::JoinSet;
+
+use super::new_files::Landing;
+use super::{Storage, describe};
+
+/// Some stores refuse parts of uneven size, or under 5 MiB.
+pub(crate) const PART_BYTES: usize = 8 << 20;
+
+/// A file being written. It appears, whole, only when it is finished, and dropping it aborts it.
+///
+/// Between calls it holds at most two parts: one that fills, and one on its way.
+pub(crate) struct Upload {
+    storage: Storage,
+    location: String,
+    filling: PutPayloadMut,
+    /// None while the file may still fit one request.
+    parts: Option<Parts>,
+}
+
+struct Parts {
+    upload: Box<dyn MultipartUpload>,
+    sending: JoinSet<object_store::Result<()>>,
+}
+
+impl Parts {
+    async fn wait_until_at_most(&mut self, sending: usize) -> object_store::Result<()> {
+        while self.sending.len() > sending
+            && let Some(sent) = self.sending.join_next().await
+        {
+            sent??;
+        }
+        Ok(())
+    }
+}
+
+impl Upload {
+    pub(crate) fn new(storage: Storage, location: String) -> Self {
+        Self { storage, location, filling: PutPayloadMut::new(), parts: None }
+    }
+
+    pub(crate) async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        while self.filling.content_length() + bytes.len() > PART_BYTES {
+            self.filling.push(bytes.split_to(PART_BYTES - self.filling.content_length()));
+            self.send_part().await?;
+        }
+        self.filling.push(bytes);
+        let Some(parts) = &mut self.parts else { return Ok(()) };
+        parts.wait_until_at_most(1).await.map_err(|error| describe(error).in_file(&self.location))
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<()> {
+        if self.parts.is_some() {
+            let sent = self.send_part().await?.wait_until_at_most(0).await;
+            sent.map_err(|error| describe(error).in_file(&self.location))?;
+        }
+        let (storage, location) = (self.storage.clone(), self.location.clone());
+        Landing::of(&storage, &location, self.complete()).wait().await
+    }
+
+    async fn complete(mut self) -> Result<()> {
+        let Some(parts) = &mut self.parts else {
+            return self.storage.write(&self.location, std::mem::take(&mut self.filling)).await;
+        };
+        parts.upload.complete().await.map_err(|error| describe(error).in_file(&self.location))?;
+        self.parts = None;
+        Ok(())
+    }
+
+    async fn send_part(&mut self) -> Result<&mut Parts> {
+        let parts = match self.parts.take() {
+            Some(parts) => parts,
+            None => {
+                let upload = self
+                    .storage
+                    .request(&self.location, async |store, path| store.put_multipart(&path).await);
+                Parts { upload: upload.await?, sending: JoinSet::new() }
+            }
+        };
+        let parts = self.parts.insert(parts);
+        parts.sending.spawn(parts.upload.put_part(std::mem::take(&mut self.filling).freeze()));
+        Ok(parts)
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(mut parts) = self.parts.take() {
+            crate::io::background::spawn(async move {
+                parts.sending.shutdown().await;
+                parts.upload.abort().await
+            });
+        }
+    }
+}

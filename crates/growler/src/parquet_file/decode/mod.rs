@@ -1,0 +1,127 @@
+//! Decoding Parquet that may be damaged.
+//!
+//! The `parquet` crate trusts many of a file's counts and offsets, and panics when they are wrong.
+//! So the footer, the page index and each page are checked here before it uses them.
+
+mod chunk;
+mod delta;
+mod footer;
+mod int96;
+mod maps;
+mod page;
+mod runs;
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::{Fields, SchemaRef};
+use growler_format::Result;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups, RowSelection,
+};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Type as Physical;
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescriptor;
+
+pub use chunk::column_pages;
+pub use footer::check_footer;
+pub(crate) use footer::{check_footer_length, footer_value, page_locations};
+pub use int96::Int96Needs;
+
+use crate::io::failure::Blame;
+
+/// Starts decoding `columns` of one row group of a file whose footer [`check_footer`] has passed.
+pub fn decode_row_group<R: ChunkReader + 'static>(
+    file: Arc<R>,
+    metadata: &ArrowReaderMetadata,
+    group: usize,
+    columns: ProjectionMask,
+    rows: Option<RowSelection>,
+    batch_rows: usize,
+) -> Result<RowGroupBatches> {
+    let (parquet, schema) = (metadata.metadata(), metadata.parquet_schema());
+    let may_be_retyped = footer_value(parquet, ARROW_SCHEMA_META_KEY).is_some()
+        || schema.columns().iter().any(|column| column.physical_type() == Physical::INT96);
+    let types = may_be_retyped.then(|| metadata.schema().fields());
+    let pages = RowGroupPages { file, parquet, group, skips_rows: rows.is_some() };
+    let start = |schema: &SchemaDescriptor, types: Option<&Fields>, rows| {
+        let levels = parquet_to_arrow_field_levels(schema, columns.clone(), types).or_corrupt()?;
+        ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, rows)
+            .or_corrupt()
+    };
+    let mut leaves = (0..schema.num_columns()).filter(|leaf| columns.leaf_included(*leaf));
+    if !leaves.any(|leaf| {
+        schema.column(leaf).max_rep_level() > 0 && maps::has_maps(&schema.get_column_root_ptr(leaf))
+    }) {
+        return Ok(RowGroupBatches { reader: start(schema, types, rows)?, with_maps: None });
+    }
+    let lists = maps::parquet_with_lists(&schema.root_schema_ptr()).or_corrupt()?;
+    let list_types =
+        types.map(|fields| Fields::from_iter(fields.iter().map(maps::arrow_with_lists)));
+    Ok(RowGroupBatches {
+        with_maps: Some(start(schema, types, None)?.schema()),
+        reader: start(&SchemaDescriptor::new(lists), list_types.as_ref(), rows)?,
+    })
+}
+
+/// The rows of one row group, which are decoded as they are asked for.
+pub struct RowGroupBatches {
+    reader: ParquetRecordBatchReader,
+    /// The batches' schema, if the reader gives lists in place of its maps.
+    with_maps: Option<SchemaRef>,
+}
+
+impl Iterator for RowGroupBatches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.reader.next()?.and_then(|batch| match &self.with_maps {
+            Some(schema) => maps::with_maps(&batch, schema),
+            None => Ok(batch),
+        });
+        Some(batch.or_corrupt())
+    }
+}
+
+struct RowGroupPages<'a, R> {
+    file: Arc<R>,
+    parquet: &'a ParquetMetaData,
+    group: usize,
+    skips_rows: bool,
+}
+
+impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
+    fn num_rows(&self) -> usize {
+        self.parquet.row_group(self.group).num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        let pages =
+            column_pages(self.file.clone(), self.parquet, self.group, leaf, self.skips_rows)?;
+        Ok(Box::new(OneChunk(Some(pages))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.parquet.row_group(self.group)))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.parquet
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = ParquetResult<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}

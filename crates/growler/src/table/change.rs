@@ -1,0 +1,175 @@
+//! Changing a table's rows, columns and refs.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+use growler_format::{Error, MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
+use growler_plan::Filter;
+use serde::Serialize;
+
+use super::Table;
+use crate::change::{Alter, PartitionBy, Step, Transaction, UndoneCommits, Write, Writer, refs};
+use crate::commit::Commit;
+use crate::write::{IntoBatches, WriteOptions};
+
+impl Table {
+    /// Adds rows.
+    ///
+    /// Columns match by name, and a value is converted only without loss. If anything fails,
+    /// nothing is committed and the files written so far are removed.
+    pub fn append<Form>(&self, batches: impl IntoBatches<Form>) -> Write {
+        Write::new(&self.0, Step::Append, batches.into_batches())
+    }
+
+    /// Replaces the rows that match `filter` with `batches`. A new row that does not match it is
+    /// refused.
+    pub fn overwrite<Form>(
+        &self,
+        filter: impl Into<Filter>,
+        batches: impl IntoBatches<Form>,
+    ) -> Write {
+        Write::new(&self.0, Step::Overwrite(filter.into()), batches.into_batches())
+    }
+
+    /// Replaces the rows of each partition that `batches` have a row in, also where those rows lie
+    /// in files written under an earlier partition spec.
+    ///
+    /// It fails rather than remove rows that an earlier spec of the table would have kept.
+    /// [`Table::overwrite_by`] does not depend on the spec.
+    pub fn overwrite_partitions<Form>(&self, batches: impl IntoBatches<Form>) -> Write {
+        Write::new(&self.0, Step::OverwritePartitions(None), batches.into_batches())
+    }
+
+    /// Like [`Table::overwrite_partitions`], as if the table were partitioned by `grain`. With
+    /// `"day(ts)"` it replaces the days that `batches` have a row in, whatever the table's layout.
+    pub fn overwrite_by<Form>(
+        &self,
+        grain: impl Into<PartitionBy>,
+        batches: impl IntoBatches<Form>,
+    ) -> Write {
+        Write::new(&self.0, Step::OverwritePartitions(Some(grain.into())), batches.into_batches())
+    }
+
+    /// Deletes the rows that match `filter`.
+    ///
+    /// A file that statistics prove wholly matched is dropped unread. Others are rewritten, or get
+    /// delete files if the table property `write.delete.mode` is `merge-on-read`.
+    pub fn delete(&self, filter: impl Into<Filter>) -> Write {
+        Write::new(&self.0, Step::Delete(filter.into()), stream::empty().boxed())
+    }
+
+    /// Adds rows, each in place of the table's rows with the same values in the columns `keys`.
+    ///
+    /// Null equals null here, and two input rows with one key are refused. The table property
+    /// `write.merge.mode` chooses between rewriting files and writing delete files, and
+    /// [`WriteOptions::missing`] says what becomes of the columns that the input lacks.
+    pub fn upsert<Form>(
+        &self,
+        keys: impl IntoIterator<Item: Into<String>>,
+        batches: impl IntoBatches<Form>,
+    ) -> Write {
+        Write::new(
+            &self.0,
+            Step::Upsert(keys.into_iter().map(Into::into).collect()),
+            batches.into_batches(),
+        )
+    }
+
+    /// Adds structs in one commit. Fields match columns by name.
+    ///
+    /// Times, UUIDs and decimals must serialise as text, as those of `chrono`, `jiff`, `uuid` and
+    /// `rust_decimal` do.
+    pub async fn append_rows<T: Serialize>(
+        &self,
+        rows: impl IntoIterator<Item = T>,
+    ) -> Result<Commit> {
+        self.writer().append_rows(rows).await
+    }
+
+    /// A writer that takes rows bit by bit, and commits when it is told to.
+    pub fn writer(&self) -> Writer {
+        self.writer_with(WriteOptions::new())
+    }
+
+    /// Like [`Table::writer`], with settings.
+    pub fn writer_with(&self, options: WriteOptions) -> Writer {
+        Writer::new(&self.0, options)
+    }
+
+    /// Starts a series of changes that readers will see all at once, or not at all.
+    pub fn transaction(&self) -> Transaction {
+        Transaction::new(&self.0)
+    }
+
+    /// Makes `changes` in one commit. No data file is rewritten.
+    pub async fn alter(&self, changes: Alter) -> Result<Commit> {
+        changes.commit(&self.0).await
+    }
+
+    /// The value that the checkpoint called `name` has on the main branch, in the version that this
+    /// handle shows. See [`Write::checkpoint`](crate::Write::checkpoint).
+    ///
+    /// Fails with [`ErrorKind::Conflict`] if another engine has left too little history to tell.
+    /// [`Transaction::confirm_checkpoints`](crate::Transaction::confirm_checkpoints) settles that.
+    pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
+        self.0.checkpoint(name)
+    }
+
+    /// Every checkpoint of a branch, by name. Fails as [`Table::checkpoint`] does.
+    pub fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
+        self.0.checkpoints(branch)
+    }
+
+    /// Creates a branch at a snapshot, or, with `None`, at the head of main.
+    pub async fn create_branch(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
+        self.change_ref(|metadata| refs::create(metadata, name, RefKind::Branch, snapshot_id)).await
+    }
+
+    /// Creates a tag at a snapshot, or, with `None`, at the head of main.
+    pub async fn create_tag(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
+        self.change_ref(|metadata| refs::create(metadata, name, RefKind::Tag, snapshot_id)).await
+    }
+
+    /// Removes a branch or tag. Its snapshots stay until they expire.
+    pub async fn drop_ref(&self, name: &str) -> Result<()> {
+        self.change_ref(|metadata| match metadata.reference(name)? {
+            _ if name == MAIN_BRANCH => Err(Error::invalid("the main branch cannot be dropped")),
+            _ => Ok(Update::RemoveSnapshotRef { ref_name: name.to_owned() }),
+        })
+        .await
+    }
+
+    /// Moves `branch` up to the branch or tag `to`, which must have all of its snapshots.
+    pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
+        let mut transaction = self.transaction().branch(branch);
+        transaction.fast_forward(to).await?;
+        transaction.commit().await.map(drop)
+    }
+
+    /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
+    /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
+    ///
+    /// A snapshot of a branch that has diverged from main is refused, unless main was once at it.
+    /// [`Transaction::reset_to`] goes to any snapshot.
+    pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
+        let mut transaction = self.transaction();
+        transaction.rollback_to(snapshot_id).await?;
+        transaction.commit().await.map(drop)
+    }
+
+    /// The commits that `branch` would lose by a rollback to a snapshot, in the version that this
+    /// handle shows.
+    pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
+        let metadata = self.metadata();
+        refs::undone_commits(&self.0, &metadata, branch, snapshot_id).await
+    }
+
+    async fn change_ref(
+        &self,
+        work_out: impl FnOnce(&TableMetadata) -> Result<Update>,
+    ) -> Result<()> {
+        let mut transaction = self.transaction();
+        transaction.update(|metadata| Ok(vec![work_out(metadata)?])).await?;
+        transaction.commit().await.map(drop)
+    }
+}

@@ -1,0 +1,27 @@
+//! Judging a table's layout.
+
+use growler_format::Result;
+use growler_plan::{Filter, Finding};
+
+use super::Table;
+use crate::commit::Commit;
+use crate::layout::{self, Advise, Checkup};
+
+impl Table {
+    /// Starts to work out which layout suits queries with these filters. Await it for the
+    /// [`Advice`]. It reads the filters' columns of every row, and changes nothing.
+    pub fn advise(&self, filters: impl IntoIterator<Item: Into<Filter>>) -> Advise {
+        Advise::new(&self.0, filters.into_iter().map(Into::into).collect())
+    }
+
+    /// Looks for what makes the table slow or large, reading its metadata and no data.
+    pub async fn doctor(&self) -> Result<Checkup> {
+        layout::doctor(&self.0).await
+    }
+
+    /// Whether an append has just made stray partitions or many tiny files. Unlike
+    /// [`Table::doctor`], it reads only the manifests that the append wrote.
+    pub async fn review(&self, append: &Commit) -> Result<Vec<Finding>> {
+        layout::review(&self.0, append).await
+    }
+}

@@ -1,0 +1,35 @@
+//! Keeping a table fast and small.
+
+use growler_format::Result;
+
+use super::Table;
+use crate::curves;
+use crate::maintain::{Clean, Compact, Expire};
+
+impl Table {
+    /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
+    /// in the current partition spec, sort order or clustering. Then regroups the manifests.
+    ///
+    /// It commits in groups, so a run that fails or is dropped keeps what it has done. A group
+    /// whose files another writer changes meanwhile is done again.
+    pub fn compact(&self) -> Compact {
+        Compact::new(&self.0)
+    }
+
+    /// Removes the snapshots and refs that the table's retention rules let go, and then deletes
+    /// the files that only those snapshots need. Await the result to do it.
+    pub fn expire(&self) -> Expire {
+        Expire::new(&self.0)
+    }
+
+    /// Deletes the files in the table's data and metadata folders that are three days old and that
+    /// nothing refers to, such as those of killed writers. Await the result to do it.
+    pub fn clean(&self) -> Clean {
+        Clean::new(&self.0)
+    }
+
+    /// The columns that [`Table::compact`] clusters rows by, under their present names.
+    pub fn cluster_keys(&self) -> Result<Vec<String>> {
+        curves::cluster_key_names(&self.metadata())
+    }
+}
