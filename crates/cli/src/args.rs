@@ -6,10 +6,10 @@ use clap::Args;
 use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
 use growler::{Commit, Error, Options, Result, Scan, Table, Write, WriteOptions};
+use growler_shell::parse;
 
 use crate::input::{Input, InputOptions};
 use crate::output::WriteProgress;
-use crate::units::{parse_memory, parse_setting, parse_time};
 
 /// One version of a table, to read.
 #[derive(Args)]
@@ -32,7 +32,7 @@ pub(crate) struct Source {
     #[arg(long = "ref", value_name = "NAME", group = "version", help_heading = "Version")]
     reference: Option<String>,
     /// Read the table as it was then: 2026-03-14T09:30:00Z, or milliseconds from 1970
-    #[arg(long, value_name = "TIME", group = "version", value_parser = parse_time, help_heading = "Version")]
+    #[arg(long, value_name = "TIME", group = "version", value_parser = parse::time, help_heading = "Version")]
     as_of: Option<i64>,
 }
 
@@ -79,13 +79,13 @@ impl Query {
 pub(crate) struct Writing {
     /// Memory that the write may use; further rows wait in the temporary folder [default: 1GiB, or
     /// 128MiB for each core if that is more]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
     memory: Option<usize>,
     /// Change this branch, in place of main
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// Move this checkpoint with the commit, and fail unless it is still as --expect says
-    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse::setting)]
     checkpoint: Option<(String, String)>,
     /// The checkpoint's present value [default: unset]
     #[arg(long, value_name = "VALUE", requires = "checkpoint")]

@@ -4,15 +4,14 @@ use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
-use growler::{Limits, Options, Result};
+use growler::{Options, Result};
+use growler_shell::Connection;
 
 use crate::commands::{
     adopt, advise, alter, append, catalog, change, checkpoint, compact, completions, create,
     doctor, inspect, plan, refs, retention, scan, sql,
 };
-use crate::connection::Connection;
 use crate::output::Console;
-use crate::units::{parse_setting, parse_size};
 
 /// Apache Iceberg tables with hidden partitioning, with no JVM.
 #[derive(Parser)]
@@ -26,10 +25,6 @@ pub(crate) struct Cli {
     /// Use this many threads [default: all cores]
     #[arg(long, global = true, value_name = "N", help_heading = "General")]
     threads: Option<std::num::NonZeroUsize>,
-    /// Raise a limit: filter-bytes, filter-depth, schema-depth, metadata-bytes, avro-block-bytes or
-    /// partitions
-    #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
-    max: Vec<(String, usize)>,
     /// Log commits and retries; twice, also catalog requests; three times, also storage requests
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "General")]
     pub(crate) verbose: u8,
@@ -80,7 +75,9 @@ impl Cli {
             words.splice(1..1, ["sql", "--"].map(OsString::from));
         }
         let cli = Self::parse_from(words);
-        if cli.connection.lacks_catalog(matches!(cli.command, Command::Catalog(_))) {
+        let needs_catalog =
+            matches!(cli.command, Command::Catalog(_)) || cli.connection.warehouse.is_some();
+        if needs_catalog && cli.connection.catalog.is_none() {
             let cause = "this command needs --catalog <NAME|URI>";
             Self::command().error(ErrorKind::MissingRequiredArgument, cause).exit();
         }
@@ -88,7 +85,7 @@ impl Cli {
     }
 
     pub(crate) async fn run(self, console: Console) -> Result<()> {
-        let (options, catalog) = self.connection.connect(self.options()?).await?;
+        let (options, catalog) = self.connection.connect(self.options()).await?;
         match self.command {
             Command::Catalog(command) => command.run(catalog, console).await,
             Command::Doctor(command) => command.run(options, console).await,
@@ -115,15 +112,14 @@ impl Cli {
         }
     }
 
-    fn options(&self) -> Result<Options> {
-        let mut limits = Limits::default();
-        self.max.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
+    fn options(&self) -> Options {
         // A command plans once, so a cache would only cost.
-        let options = Options::new().limits(limits).cache_size(0);
-        Ok(match self.threads {
+        let options = Options::new().cache_size(0);
+        let options = options.command_arguments(self.connection.catalog_arguments());
+        match self.threads {
             Some(threads) => options.threads(threads.get()),
             None => options,
-        })
+        }
     }
 }
 
@@ -135,10 +131,4 @@ fn command_position(words: &[OsString]) -> Option<usize> {
         at += 1 + usize::from(known.is_some_and(|it| it.get_action().takes_values()));
     }
     Some(at)
-}
-
-fn parse_limit(text: &str) -> Result<(String, usize), String> {
-    let (name, value) = parse_setting(text)?;
-    Limits::default().set(&name, 0).map_err(|error| error.to_string())?;
-    Ok((name, parse_size(&value)?))
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use growler_shell::signals::{self, Signal};
 use tokio::sync::{oneshot, watch};
 
 use crate::local::remove_temporary_files;
-use crate::signals::{self, Signal};
 
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
@@ -40,7 +40,7 @@ pub(crate) fn has_begun_change() -> bool {
 /// Runs `command` and what it leaves to the background, or ends the process if it is interrupted.
 pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
     // The handlers must be there before the command makes a file.
-    let signals = signals::listen();
+    let signals = signals::listen(&[Signal::Interrupt, Signal::Terminate, Signal::Hangup]);
     let (ask_to_stop, asked) = oneshot::channel();
     // A task of its own, since a command may block its thread while it reads or prints.
     tokio::spawn(on_signals(signals, ask_to_stop));

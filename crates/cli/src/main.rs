@@ -3,12 +3,10 @@
 mod args;
 mod cli;
 mod commands;
-mod connection;
 mod input;
 mod interrupt;
 mod local;
 mod output;
-mod signals;
 mod units;
 
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use datafusion::scalar::ScalarValue as S;
 use growler::PrimitiveType as T;
-use growler::format::ValueRef;
+use growler_format::ValueRef;
 
 /// `value`, or null, in the Arrow type that scans give a column of type `ty`.
 pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
@@ -43,7 +43,7 @@ pub(crate) fn literal(value: &S) -> Option<String> {
         S::Float32(Some(float)) => literal(&S::Float64(Some(f64::from(*float)))),
         S::Float64(Some(float)) => Some(quoted(&ValueRef::Float(*float).to_text(&T::Double))),
         S::Decimal128(Some(unscaled), _, scale) => {
-            Some(growler::format::Decimal::new(*unscaled, (*scale).into()).to_string())
+            Some(growler_format::Decimal::new(*unscaled, (*scale).into()).to_string())
         }
         S::Date32(Some(day)) => stored(T::Date, (*day).into()),
         S::Time64Microsecond(Some(time)) => stored(T::Time, *time),

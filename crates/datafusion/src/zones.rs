@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility,
 };
 use datafusion::optimizer::AnalyzerRule;
-use growler::plan::DaylightSaving;
+use growler_plan::DaylightSaving;
 
 /// The starts of the names of the functions that read or set a zone's clocks.
 const ON_CLOCKS: [&str; 6] =

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use growler::{Adopted, Options, Result, Table};
+use growler_shell::parse;
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{count, parse_memory, parse_setting};
+use crate::units::count;
 
 /// Make a table of a folder of Parquet files, changing nothing there
 ///
@@ -36,7 +37,7 @@ pub(crate) struct Adopt {
     #[arg(long)]
     accept_changes: bool,
     /// Memory for the files' statistics; past it, they are taken in several commits [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
     memory: Option<usize>,
     /// Say what would change, and change nothing
     #[arg(long)]
@@ -48,7 +49,7 @@ pub(crate) struct Adopt {
     #[arg(long, value_name = "URL", help_heading = "New table")]
     location: Option<String>,
     /// Set a table property
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting, help_heading = "New table")]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::setting, help_heading = "New table")]
     set: Vec<(String, String)>,
 }
 

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use growler::{Curve, Options, Result, Table};
+use growler_shell::parse;
 
 use super::inspect;
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
-use crate::units::{column_list, parse_setting};
+use crate::units::column_list;
 
 /// Change a table's columns, partitioning, sort order, clustering, properties or format version
 ///
@@ -30,19 +31,19 @@ pub(crate) struct Alter {
     #[arg(long, value_name = "COLUMN", group = "changes")]
     drop: Vec<String>,
     /// Rename a column
-    #[arg(long, value_name = "COLUMN=NAME", group = "changes", value_parser = parse_setting)]
+    #[arg(long, value_name = "COLUMN=NAME", group = "changes", value_parser = parse::setting)]
     rename: Vec<(String, String)>,
     /// Add a column, as 'address.zip string' or, in v3, 'rank int not null default 0'
     #[arg(long, value_name = "DEFINITION", group = "changes")]
     add: Vec<String>,
     /// Widen int to long, float to double, or a decimal to more digits
-    #[arg(long, value_name = "COLUMN=TYPE", group = "changes", value_parser = parse_setting)]
+    #[arg(long, value_name = "COLUMN=TYPE", group = "changes", value_parser = parse::setting)]
     widen: Vec<(String, String)>,
     /// Let a column be null
     #[arg(long, value_name = "COLUMN", group = "changes")]
     optional: Vec<String>,
     /// Set the value that later writes store where their input lacks the column (v3)
-    #[arg(long, value_name = "COLUMN=VALUE", group = "changes", value_parser = parse_setting)]
+    #[arg(long, value_name = "COLUMN=VALUE", group = "changes", value_parser = parse::setting)]
     default: Vec<(String, String)>,
     /// Clear that value
     #[arg(long, value_name = "COLUMN", group = "changes")]
@@ -51,7 +52,7 @@ pub(crate) struct Alter {
     #[arg(long, value_name = "COLUMN", group = "changes")]
     first: Vec<String>,
     /// Put a column after another
-    #[arg(long, value_name = "COLUMN=OTHER", group = "changes", value_parser = parse_setting)]
+    #[arg(long, value_name = "COLUMN=OTHER", group = "changes", value_parser = parse::setting)]
     after: Vec<(String, String)>,
     /// Partition new files this way; '' for not at all
     #[arg(long, value_name = "TERMS", group = "changes")]
@@ -66,7 +67,7 @@ pub(crate) struct Alter {
     #[arg(long, value_name = "CURVE", group = "changes")]
     curve: Option<Curve>,
     /// Set a table property
-    #[arg(long, value_name = "KEY=VALUE", group = "changes", value_parser = parse_setting)]
+    #[arg(long, value_name = "KEY=VALUE", group = "changes", value_parser = parse::setting)]
     set: Vec<(String, String)>,
     /// Remove a table property
     #[arg(long, value_name = "KEY", group = "changes")]

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use clap::Args;
 use growler::{Compacted, Curve, FileTotals, Options, Result, Table};
+use growler_shell::parse;
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{column_list, count, parse_memory, parse_size, size};
+use crate::units::{column_list, count, size};
 
 /// Pack small files, apply deletes, and bring files into the table's present layout
 ///
@@ -32,13 +33,13 @@ pub(crate) struct Compact {
     #[arg(long, value_name = "CURVE")]
     curve: Option<Curve>,
     /// Aim for files of this size in this run [default: write.target-file-size-bytes, or 512MiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     target_size: Option<usize>,
     /// Rewrite at most this much, and leave the rest to a later run
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     max_bytes: Option<usize>,
     /// Commit after about this much [default: 1GiB, or 100GiB with cluster keys]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     group_size: Option<usize>,
     /// Rewrite every file, to order a partition's files as one or to apply changed properties
     #[arg(long)]
@@ -48,7 +49,7 @@ pub(crate) struct Compact {
     min_deleted: f64,
     /// Memory that the run may use; further rows wait in the temporary folder [default: 1GiB, or
     /// 128MiB for each core if that is more]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
     memory: Option<usize>,
     /// Compact this branch, in place of main
     #[arg(long, value_name = "NAME")]

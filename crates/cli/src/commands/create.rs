@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use growler::{CreateTable, FormatVersion, Options, Result, Table, TableSchema};
+use growler_shell::parse;
 
 use super::inspect;
 use crate::input::{Input, InputOptions};
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
-use crate::units::parse_setting;
 
 /// Create an empty table
 #[derive(Args)]
@@ -51,7 +51,7 @@ pub(crate) struct Definition {
     #[arg(long, value_name = "URL")]
     location: Option<String>,
     /// Set a table property
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::setting)]
     set: Vec<(String, String)>,
 }
 

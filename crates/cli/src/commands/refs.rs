@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use growler::{Error, Options, RefKind, Result, Table};
+use growler_shell::parse;
 use serde_json::json;
 
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
-use crate::units::{count, parse_time};
+use crate::units::count;
 
 /// A snapshot, chosen in one of three ways.
 #[derive(Args)]
@@ -21,7 +22,7 @@ struct Target {
     #[arg(long = "ref", value_name = "NAME")]
     reference: Option<String>,
     /// At the snapshot that was current then
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::time)]
     as_of: Option<i64>,
 }
 

@@ -6,10 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use clap::Args;
 use growler::{Deletions, Options, Result, Table};
+use growler_shell::parse;
 use serde_json::json;
 
 use crate::output::{Console, StageProgress, before_and_after};
-use crate::units::{count, parse_age, parse_memory, parse_time, size};
+use crate::units::{count, size};
 
 /// Remove old snapshots, and delete the files that only they need
 ///
@@ -50,7 +51,7 @@ struct Deleting {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Memory for the list of files; past it, the work is done in several passes [default: 1GiB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
     memory: Option<usize>,
     /// List what would be deleted, and change nothing
     #[arg(long)]
@@ -63,14 +64,10 @@ enum Cutoff {
     Before(i64),
 }
 
-fn parse_cutoff(text: &str) -> Result<Cutoff, String> {
-    let cutoff = match parse_age(text) {
-        _ if text == "0" => Some(Cutoff::Age(Duration::ZERO)),
-        None => parse_time(text).ok().map(Cutoff::Before),
-        Some(age) => Some(Cutoff::Age(age)),
-    };
-    cutoff
-        .ok_or("expected an age such as 5d, 12h or 30m, or a time such as 2026-03-14T09:30Z".into())
+fn parse_cutoff(text: &str) -> Result<Cutoff, &'static str> {
+    let age = parse::duration(text).map(Cutoff::Age);
+    age.or_else(|_| parse::time(text).map(Cutoff::Before))
+        .or(Err("expected an age such as 5d, 12h or 30m, or a time such as 2026-03-14T09:30Z"))
 }
 
 fn parse_keep(text: &str) -> Result<NonZeroUsize, &'static str> {

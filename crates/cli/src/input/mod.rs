@@ -28,7 +28,6 @@ pub(crate) use self::options::InputOptions;
 use self::parquet::ParquetFile;
 use self::source::Source;
 use self::text::TextFile;
-pub(crate) use self::text::is_null_word;
 use crate::local::require_local;
 
 pub(crate) struct Input {

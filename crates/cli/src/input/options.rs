@@ -11,7 +11,7 @@ pub(crate) struct InputOptions {
     #[arg(long, value_name = "FORMAT")]
     pub(super) input_format: Option<Format>,
     /// The encoding of text without a byte-order mark, as windows-1252 or shift_jis [default: utf-8]
-    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    #[arg(long, value_name = "NAME", value_parser = growler_shell::parse::encoding)]
     pub(super) encoding: Option<&'static Encoding>,
     /// The character between fields, or `tab`
     #[arg(long, value_name = "CHAR", value_parser = parse_separator)]
@@ -115,11 +115,6 @@ pub(super) enum DateOrder {
     DayFirst,
     #[value(name = "mdy")]
     MonthFirst,
-}
-
-fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or("expected an encoding such as utf-8, utf-16le or windows-1252")
 }
 
 fn parse_separator(text: &str) -> Result<u8, &'static str> {

@@ -1,7 +1,5 @@
 //! Results go to stdout, and everything else to stderr.
 
-mod cell;
-mod csv;
 mod grid;
 mod log;
 mod progress;

@@ -7,14 +7,15 @@ use std::path::Path;
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::SchemaRef;
 use growler::{Error, ErrorKind, Result};
+use growler_shell::cell;
+use growler_shell::csv::CsvWriter;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde_json::Value as Json;
 
-use super::csv::CsvWriter;
 use super::grid::Pages;
-use super::{Console, Stdout, cell, escape_controls};
+use super::{Console, Stdout, escape_controls};
 use crate::local::{PendingFile, require_local};
 
 const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
@@ -24,7 +25,7 @@ type Text = BufWriter<Box<dyn Write>>;
 pub(crate) struct RowSink {
     format: Format,
     pending: Option<PendingFile>,
-    /// For messages.
+    /// The file's path, or `stdout`, for error messages.
     name: String,
 }
 
@@ -55,7 +56,7 @@ impl RowSink {
                 let header = schema.fields().iter().map(|it| it.name().clone()).collect();
                 Format::Grid(Pages::new(stdout, header))
             }
-            _ => Format::Csv(CsvWriter::new(stdout, schema, for_spreadsheet)?),
+            _ => Format::csv(stdout, schema, for_spreadsheet)?,
         };
         Ok(Self { format, pending: None, name: "stdout".to_owned() })
     }
@@ -64,10 +65,7 @@ impl RowSink {
         let (file, pending) = PendingFile::create(path)?;
         let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref()
         {
-            Some("csv") => {
-                let out: Text = BufWriter::new(Box::new(file));
-                Format::Csv(CsvWriter::new(out, schema, for_spreadsheet)?)
-            }
+            Some("csv") => Format::csv(BufWriter::new(Box::new(file)), schema, for_spreadsheet)?,
             _ if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
             Some("jsonl" | "ndjson") => Format::JsonLines(BufWriter::new(Box::new(file))),
             Some("parquet") => {
@@ -100,22 +98,26 @@ impl RowSink {
 }
 
 impl Format {
+    fn csv(out: Text, schema: &SchemaRef, for_spreadsheet: bool) -> Result<Self> {
+        let mut writer = CsvWriter::new(out, for_spreadsheet);
+        writer.write_header(schema)?;
+        Ok(Self::Csv(writer))
+    }
+
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = || batch.schema_ref().fields().iter().zip(batch.columns());
-        let texts = |row: usize| columns().map(move |(field, array)| cell::text(field, array, row));
         let mut rows = 0..batch.num_rows();
         match self {
             Format::Parquet(writer) => writer.write(batch).map_err(failed),
             Format::Csv(writer) => writer.write(batch),
             Format::JsonLines(out) => rows.try_for_each(|row| {
-                let object: Json = columns()
-                    .map(|(field, array)| (field.name(), cell::json(field, array, row)))
-                    .collect();
-                Ok(writeln!(out, "{}", escape_controls(object.to_string()))?)
+                Ok(writeln!(out, "{}", escape_controls(json_row(batch, row)?.to_string()))?)
             }),
             Format::Grid(pages) => rows.try_for_each(|row| {
-                Ok(pages
-                    .push(texts(row).map(|text| text.unwrap_or("null".to_owned())).collect())?)
+                let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+                let texts = columns.map(|(field, array)| {
+                    Ok(cell::text(field, array, row)?.unwrap_or("null".to_owned()))
+                });
+                Ok(pages.push(texts.collect::<Result<_>>()?)?)
             }),
         }
     }
@@ -124,13 +126,24 @@ impl Format {
         match self {
             Format::Parquet(writer) => drop(writer.close().map_err(failed)?),
             Format::Csv(writer) => {
-                writer.finish()?.iter().for_each(|warning| console.note(warning))
+                if let Some(column) = writer.finish()? {
+                    console.note(&format!(
+                        "column `{column}` has text that a spreadsheet would run as a formula; \
+                         `--for-spreadsheet` keeps it as text"
+                    ));
+                }
             }
             Format::JsonLines(mut out) => out.flush()?,
             Format::Grid(pages) => pages.finish()?,
         }
         Ok(())
     }
+}
+
+/// One row of a batch as a JSON object.
+pub(crate) fn json_row(batch: &RecordBatch, row: usize) -> Result<Json> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    columns.map(|(field, array)| Ok((field.name(), cell::json(field, array, row)?))).collect()
 }
 
 fn failed(error: parquet::errors::ParquetError) -> Error {

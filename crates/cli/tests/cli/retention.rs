@@ -35,7 +35,7 @@ fn expire_reports_before_and_after() {
 #[test]
 fn an_age_needs_a_unit() {
     let sandbox = replaced_once();
-    for age in ["5", "5x", "-1d", "d"] {
+    for age in ["5", "5x", "-1d", "d", "1M"] {
         sandbox.run(&format!("expire t --older-than={age}")).exits(2).says(&["such as 5d"]);
     }
     sandbox.run("expire t --keep 0").exits(2).says(&["1 or more"]);

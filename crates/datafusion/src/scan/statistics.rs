@@ -3,8 +3,8 @@
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Statistics};
-use growler::format::ValueRef;
 use growler::{DataFile, FileTask, Predicate, PrimitiveType, Schema, Value};
+use growler_format::ValueRef;
 
 use crate::scalar::scalar;
 

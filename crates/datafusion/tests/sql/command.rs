@@ -29,6 +29,18 @@ async fn statements_come_from_an_argument_a_file_or_stdin() {
 }
 
 #[test]
+fn csv_tells_null_from_empty_text() {
+    let csv = |query: &str| stdout_of(run(&Warehouse::new(), &["--csv", query], ""));
+    let texts = "SELECT * FROM (VALUES (1, ''), (2, NULL), (3, 'NA'), (NULL, NULL)) AS t(id, a)";
+    assert_eq!(csv(texts), "id,a\n1,\"\"\n2,\n3,\"NA\"\n\"\",\n");
+    assert_eq!(csv("SELECT 1 AS id WHERE false"), "id\n");
+
+    let beyond_iceberg = "SELECT 7::smallint AS a, '2026-07-01T12:00:00Z'::timestamptz AT TIME ZONE \
+        'Europe/Oslo' AS b, arrow_cast(NULL, 'Dictionary(Int32, Utf8)') AS c, [1, 2] AS d";
+    assert_eq!(csv(beyond_iceberg), "a,b,c,d\n7,2026-07-01T14:00:00+02:00,,\"[1,2]\"\n");
+}
+
+#[test]
 fn json_spells_out_nan_and_the_infinities() {
     let query = "SELECT ['NaN'::double, '-inf'::double, NULL] AS x, 0.1::float AS y";
     let json = stdout_of(run(&Warehouse::new(), &["--json", query], ""));
@@ -64,6 +76,7 @@ fn a_size_limit_can_be_changed() {
     let script = "CREATE TABLE t PARTITIONED BY (value) AS SELECT * FROM range(3)";
     let output = run(&Warehouse::new(), &["--max", "partitions=2", script], "");
     assert!(String::from_utf8_lossy(&output.stderr).contains("--max partitions"), "{output:?}");
+    stdout_of(run(&Warehouse::new(), &["--max", "metadata-bytes=2GiB", script], ""));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the values of a column show about its type and its spelling.
 
 use growler::{Field, PrimitiveType as T, Result, Type, Value};
+use growler_shell::csv::is_null_word;
 
 use super::digits::Digits;
 use super::json;
@@ -112,7 +113,7 @@ impl Evidence {
             Form::Json => self.see_json(text, place)?,
             Form::JsonString => self.see_non_finite(text) || self.see_time(text, place),
             _ if text.is_empty() => return Ok(()),
-            _ if place.options.null.is_empty() && spelling::is_null_word(text) => {
+            _ if place.options.null.is_empty() && is_null_word(text) => {
                 return Ok(());
             }
             _ => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use growler::Result;
+use growler_shell::csv::is_null_word;
 
 use super::records::{Dialect, Records};
 use super::row::{Form, Row};
@@ -178,7 +179,7 @@ impl Sample {
 /// How many of a column's cells are numbers, dates and the like, and how many are other text.
 fn values_and_words(rows: &[Row], column: usize, nulls: &[String]) -> (usize, usize) {
     let texts = rows.iter().map(|row| row.cell(column).text.trim());
-    let is_null = |text: &str| spelling::is_null_word(text) || nulls.iter().any(|it| it == text);
+    let is_null = |text: &str| is_null_word(text) || nulls.iter().any(|it| it == text);
     let texts = texts.filter(|text| !text.is_empty() && !is_null(text));
     let values = texts.clone().filter(|text| spelling::is_datum(text)).count();
     (values, texts.count() - values)

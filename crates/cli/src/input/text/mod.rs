@@ -34,7 +34,6 @@ use self::evidence::Evidence;
 use self::json::JsonRows;
 use self::layout::{HeaderDoubt, Layout};
 use self::row::{Row, Rows};
-pub(crate) use self::spelling::is_null_word;
 use self::survey::Survey;
 use super::in_background;
 use super::lines::{Lines, on_line};

@@ -1,8 +1,9 @@
 //! Telling whether `NA` in a text column means null, as R writes it, or Namibia.
 
+use growler_shell::csv::is_null_word;
+
 use super::evidence::Evidence;
 use super::row::{Form, Row};
-use super::spelling::is_null_word;
 
 /// How one column uses words such as `NA`.
 #[derive(Clone, Default)]

@@ -6,7 +6,6 @@ use growler::{PrimitiveType, Value};
 
 use crate::input::options::{DateOrder, DecimalMark};
 
-const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -24,10 +23,6 @@ const MONTHS: [&str; 12] = [
 
 /// What a text means under each of two conventions, where it means anything.
 pub(super) type Readings<'a> = [Option<Cow<'a, str>>; 2];
-
-pub(crate) fn is_null_word(text: &str) -> bool {
-    text.len() <= 4 && NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
-}
 
 pub(super) fn is_non_finite(text: &str) -> bool {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);

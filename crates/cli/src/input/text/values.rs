@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use growler::{Error, PrimitiveType as T, Result, Value};
+use growler_shell::csv::is_null_word;
 
 use super::TextFile;
 use super::row::{Cell, Form};
@@ -63,7 +64,7 @@ impl ValueReader {
     /// Outside text, blanks and words such as NA are null too.
     pub(super) fn is_null(&mut self, ty: Option<&T>, cell: Cell) -> bool {
         let text = cell.text.trim();
-        let is_word = || self.file.options.null.is_empty() && spelling::is_null_word(text);
+        let is_word = || self.file.options.null.is_empty() && is_null_word(text);
         match (cell.form, ty) {
             (Form::Absent | Form::Null, _) => true,
             (Form::Bare, Some(T::String)) if is_word() && !self.file.options.keep_null_words => {

@@ -3,11 +3,10 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{ArgAction, Args, Parser, Subcommand};
-use datafusion::common::config_datafusion_err;
-use datafusion::error::{DataFusionError, Result};
-use growler::{Catalog, Limits, Options};
+use clap::{ArgAction, Parser, Subcommand};
+use datafusion::error::Result;
 use growler_datafusion::ClusterSecret;
+use growler_shell::{Connection, parse};
 
 use crate::output::Format;
 
@@ -15,8 +14,6 @@ const EXAMPLES: &str = "Examples:
   growler sql \"SELECT carrier, count(*) FROM flights GROUP BY 1\"
   growler sql --catalog prod --file nightly.sql
   growler sql --catalog prod --cluster scheduler.internal:50050";
-
-const HEADING: &str = "Catalog and storage";
 
 /// Run SQL on Iceberg tables: the statements given, a file of them, or a prompt
 #[derive(Parser)]
@@ -28,7 +25,7 @@ pub(crate) struct Cli {
     #[arg(long, short, conflicts_with = "statements")]
     pub(crate) file: Option<PathBuf>,
     /// The encoding of a file or stdin without a byte-order mark, as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME", value_parser = crate::script::parse_encoding)]
+    #[arg(long, value_name = "NAME", value_parser = parse::encoding)]
     pub(crate) encoding: Option<&'static encoding_rs::Encoding>,
     /// Print each row as a line of JSON
     #[arg(long)]
@@ -96,53 +93,4 @@ pub(crate) enum Server {
         #[arg(long, value_name = "FOLDER")]
         work_folder: Option<PathBuf>,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct Connection {
-    /// Take tables as namespace.name in this catalog: a name from the config file or environment,
-    /// or sqlite:FILE, postgres://HOST/DATABASE or a REST catalog's https://HOST
-    #[arg(long, global = true, value_name = "NAME|URI", help_heading = HEADING)]
-    catalog: Option<String>,
-    /// Where the catalog puts new tables; without one, the folder of tables [default: .]
-    #[arg(long, global = true, value_name = "URL", help_heading = HEADING)]
-    pub(crate) warehouse: Option<String>,
-    /// Set an option of the catalog or store, such as s3.endpoint. Secrets are safer in the config
-    /// file or environment
-    #[arg(long = "option", global = true, value_name = "KEY=VALUE", help_heading = HEADING)]
-    options: Vec<String>,
-    /// Raise one of Growler's size limits, as in partitions=200000
-    #[arg(long, global = true, value_name = "LIMIT=N", help_heading = HEADING)]
-    max: Vec<String>,
-}
-
-impl Connection {
-    /// The options with which tables are opened, and the catalog if one was given.
-    pub(crate) async fn connect(&self) -> Result<(Options, Option<Catalog>)> {
-        let mut options = Options::new().limits(self.limits()?);
-        for setting in &self.options {
-            // The text may be a secret, so the message does not repeat it.
-            let (key, value) = (setting.split_once('='))
-                .ok_or_else(|| config_datafusion_err!("--option takes KEY=VALUE"))?;
-            options = options.property(key, value);
-        }
-        options.check().map_err(|error| DataFusionError::External(error.into()))?;
-        let Some(catalog) = &self.catalog else { return Ok((options, None)) };
-        options = self.warehouse.iter().fold(options, |all, it| all.property("warehouse", it));
-        let catalog = Catalog::connect(catalog, options).await;
-        let catalog = catalog.map_err(|error| DataFusionError::External(error.into()))?;
-        Ok((catalog.options(), Some(catalog)))
-    }
-
-    fn limits(&self) -> Result<Limits> {
-        let mut limits = Limits::default();
-        for setting in &self.max {
-            let parsed =
-                setting.split_once('=').and_then(|(name, n)| Some((name, n.parse().ok()?)));
-            let (name, value) =
-                parsed.ok_or_else(|| config_datafusion_err!("--max takes LIMIT=N, in digits"))?;
-            limits.set(name, value).map_err(|error| DataFusionError::External(error.into()))?;
-        }
-        Ok(limits)
-    }
 }

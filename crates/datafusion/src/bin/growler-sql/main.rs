@@ -13,7 +13,9 @@ use std::time::Duration;
 use clap::Parser;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
+use growler::Options;
 use growler_datafusion::{Executor, IcebergCatalog, Scheduler, Session};
+use growler_shell::signals::Signal;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -23,9 +25,6 @@ use args::{Cli, Server, cluster_secret};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// What a shell expects of a program that Ctrl-C has stopped.
-const INTERRUPTED: u8 = 130;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -40,14 +39,18 @@ async fn main() -> ExitCode {
         }
         Err(error) => {
             output::report(&error);
-            if script::is_interruption(&error) { INTERRUPTED.into() } else { ExitCode::FAILURE }
+            match script::is_interruption(&error) {
+                true => ExitCode::from(Signal::Interrupt.exit_status() as u8),
+                false => ExitCode::FAILURE,
+            }
         }
     }
 }
 
 async fn run(cli: Cli) -> Result<()> {
     let format = cli.format();
-    let (options, catalog) = cli.connection.connect().await?;
+    let (options, catalog) =
+        cli.connection.connect(Options::new()).await.map_err(output::external)?;
     match cli.server {
         Some(Server::Scheduler { listen, host, executor_timeout }) => {
             let timeout = Duration::from_secs(executor_timeout);

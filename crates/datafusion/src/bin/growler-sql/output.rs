@@ -4,13 +4,14 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::json;
 use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
-use datafusion::arrow::{csv, json};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
+use growler_shell::csv::CsvWriter;
 
 use crate::json_floats::Floats;
 
@@ -66,8 +67,11 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
             writer.finish()?;
         }
         Format::Csv => {
-            let mut writer = csv::WriterBuilder::new().with_header(is_first).build(&mut bytes);
-            batches.iter().try_for_each(|batch| writer.write(batch))?;
+            let mut writer = CsvWriter::new(&mut bytes, false);
+            if let Some(first) = batches.first().filter(|_| is_first) {
+                writer.write_header(first.schema_ref()).map_err(external)?;
+            }
+            batches.iter().try_for_each(|batch| writer.write(batch)).map_err(external)?;
         }
     }
     Ok(bytes)
@@ -80,6 +84,10 @@ fn write(bytes: &[u8]) -> io::Result<()> {
         false => stdout.write_all(bytes)?,
     }
     stdout.flush()
+}
+
+pub(crate) fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+    DataFusionError::External(error.into())
 }
 
 pub(crate) fn warn(text: &str) {

@@ -1,16 +1,16 @@
 //! Taking statements from a person.
 
-use datafusion::error::{DataFusionError, Result};
+use datafusion::error::Result;
 use growler_datafusion::Session;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
-use crate::output::{self, Format};
+use crate::output::{self, Format, external};
 use crate::script;
 
 pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
-    let failed = |error: ReadlineError| DataFusionError::External(error.into());
-    let (mut editor, mut text) = (DefaultEditor::new().map_err(failed)?, String::new());
+    let mut editor = DefaultEditor::new().map_err(external)?;
+    let mut text = String::new();
     eprintln!("End a statement with `;`. Ctrl-C stops one, and Ctrl-D leaves.");
     loop {
         match editor.readline(if text.is_empty() { "growler> " } else { "         " }) {
@@ -18,11 +18,11 @@ pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
             Ok(line) => text = text + &line + "\n",
             Err(ReadlineError::Interrupted) => text.clear(),
             Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => return Err(failed(error)),
+            Err(error) => return Err(external(error)),
         }
         if script::is_finished(&text) {
             let statements = std::mem::take(&mut text);
-            editor.add_history_entry(statements.trim()).map_err(failed)?;
+            editor.add_history_entry(statements.trim()).map_err(external)?;
             script::run(session, &statements, format)
                 .await
                 .unwrap_or_else(|it| output::report(&it));

@@ -83,11 +83,6 @@ fn split(text: &str) -> Result<(Vec<String>, bool)> {
     Ok((statements.collect(), last.is_none_or(|last| *last == Token::SemiColon)))
 }
 
-pub(crate) fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or("expected an encoding such as utf-8, utf-16le or windows-1252")
-}
-
 pub(crate) fn read_stdin(encoding: Option<&'static Encoding>) -> io::Result<String> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;

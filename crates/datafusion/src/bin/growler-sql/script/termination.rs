@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
+use growler_shell::signals::{self, Signal};
 use tokio::sync::watch;
 
 use super::interruption;
@@ -15,7 +16,7 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 /// Whether a signal has come. A running statement holds a receiver.
 static IS_ENDING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| {
     // A handler cannot be removed again, so the task also serves a prompt that waits for input.
-    tokio::spawn(end_at_first(signals()));
+    tokio::spawn(end_at_first(signals::listen(&[Signal::Terminate, Signal::Hangup])));
     watch::Sender::new(false)
 });
 
@@ -31,8 +32,8 @@ pub(super) async fn guard<T>(statement: impl Future<Output = T>) -> T {
     std::future::pending().await
 }
 
-async fn end_at_first(mut signals: BoxStream<'static, i32>) {
-    let Some(number) = signals.next().await else { return };
+async fn end_at_first(mut signals: BoxStream<'static, Signal>) {
+    let Some(signal) = signals.next().await else { return };
     IS_ENDING.send_replace(true);
     let clean_up = async {
         IS_ENDING.closed().await;
@@ -40,32 +41,5 @@ async fn end_at_first(mut signals: BoxStream<'static, i32>) {
     };
     let _ = tokio::time::timeout(CLEAN_UP_TIME, clean_up).await;
     output::report(&interruption());
-    std::process::exit(128 + number)
-}
-
-/// Installs the handlers at once, and returns the number of each signal that comes.
-#[cfg(unix)]
-fn signals() -> BoxStream<'static, i32> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let hangup = is_hangup_fatal().unwrap_or(false).then_some(SignalKind::hangup());
-    let each = hangup.into_iter().chain([SignalKind::terminate()]).filter_map(|kind| {
-        let mut handler = signal(kind).ok()?;
-        let heard = stream::poll_fn(move |context| handler.poll_recv(context));
-        Some(heard.map(move |()| kind.as_raw_value()))
-    });
-    stream::select_all(each).boxed()
-}
-
-#[cfg(not(unix))]
-fn signals() -> BoxStream<'static, i32> {
-    stream::empty().boxed()
-}
-
-/// `nohup` starts a program with SIGHUP ignored, which a handler would undo. Only Linux tells.
-#[cfg(unix)]
-fn is_hangup_fatal() -> Option<bool> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
-    Some(u128::from_str_radix(mask.trim(), 16).ok()? & 1 == 0)
+    std::process::exit(signal.exit_status())
 }

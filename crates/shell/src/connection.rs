@@ -1,0 +1,73 @@
+//! The arguments that say how tables are opened.
+
+use clap::Args;
+use growler::{Catalog, Error, Limits, Options, Result};
+
+use crate::parse;
+
+const HEADING: &str = "Catalog and storage";
+
+/// The catalog, store options and size limits with which a command opens tables.
+#[derive(Args)]
+pub struct Connection {
+    /// Take each table as namespace.name in this catalog: a name from the config file or
+    /// environment, or sqlite:FILE, postgres://HOST/DATABASE or a REST catalog's https://HOST
+    #[arg(long, global = true, value_name = "NAME|URI", help_heading = HEADING)]
+    pub catalog: Option<String>,
+    /// Where the catalog puts new tables, or which of a REST server's warehouses to use. For SQL
+    /// without a catalog, the folder of tables [default: .]
+    #[arg(long, global = true, value_name = "URL", help_heading = HEADING)]
+    pub warehouse: Option<String>,
+    /// Set an option of the catalog or store, such as s3.endpoint. Secrets are safer in the config
+    /// file or environment
+    #[arg(long = "option", global = true, value_name = "KEY=VALUE", help_heading = HEADING)]
+    options: Vec<String>,
+    /// Raise a limit: filter-bytes, filter-depth, schema-depth, metadata-bytes, avro-block-bytes or
+    /// partitions
+    #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
+    max: Vec<(String, usize)>,
+}
+
+impl Connection {
+    /// Adds the arguments to `options`, and connects to the catalog if one is named.
+    ///
+    /// Returns the options with which to open tables, and the catalog.
+    pub async fn connect(&self, options: Options) -> Result<(Options, Option<Catalog>)> {
+        let mut options = options.limits(self.limits()?);
+        for setting in &self.options {
+            // Clap does not parse the setting, since its error would repeat a secret.
+            let (key, value) =
+                parse::setting(setting).map_err(|_| Error::invalid("--option takes KEY=VALUE"))?;
+            options = options.property(key, value);
+        }
+        options.check()?;
+        let Some(catalog) = &self.catalog else { return Ok((options, None)) };
+        if let Some(warehouse) = &self.warehouse {
+            options = options.property("warehouse", warehouse);
+        }
+        let catalog = Catalog::connect(catalog, options).await?;
+        Ok((catalog.options(), Some(catalog)))
+    }
+
+    /// The default size limits, changed by each `--max`.
+    pub fn limits(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        self.max.iter().try_for_each(|(name, value)| limits.set(name, *value))?;
+        Ok(limits)
+    }
+
+    /// The arguments that a suggested command needs to reach the same catalog, such as
+    /// `["--catalog", "prod"]`. A URI that may hold a password is shown as `CATALOG`.
+    pub fn catalog_arguments(&self) -> Vec<String> {
+        let Some(catalog) = &self.catalog else { return Vec::new() };
+        let shown = if catalog.contains(['@', '?']) { "CATALOG" } else { catalog };
+        let warehouse = self.warehouse.iter().flat_map(|it| ["--warehouse", it]);
+        ["--catalog", shown].into_iter().chain(warehouse).map(str::to_owned).collect()
+    }
+}
+
+fn parse_limit(text: &str) -> Result<(String, usize), String> {
+    let (name, value) = parse::setting(text)?;
+    Limits::default().set(&name, 0).map_err(|error| error.to_string())?;
+    Ok((name, parse::size(&value)?))
+}

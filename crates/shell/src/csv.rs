@@ -1,0 +1,119 @@
+//! Rows as CSV that `append` reads back exactly.
+//!
+//! Null is an empty field and empty text is `""`, a difference that CSV libraries do not keep.
+
+use std::io::Write;
+
+use growler::Result;
+use growler::arrow::array::RecordBatch;
+use growler::arrow::datatypes::{DataType, Schema};
+
+use crate::cell;
+
+/// Unquoted in a header or a lone column, one of these characters could be taken for the separator.
+const OTHER_SEPARATORS: [char; 3] = [';', '\t', '|'];
+const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
+
+/// Whether `text` is a word that some programs write for null, such as `NA`.
+#[inline]
+pub fn is_null_word(text: &str) -> bool {
+    text.len() <= 4 && NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Writes batches as CSV.
+pub struct CsvWriter<W> {
+    out: W,
+    for_spreadsheet: bool,
+    formula_column: Option<String>,
+}
+
+impl<W: Write> CsvWriter<W> {
+    /// With `for_spreadsheet`, text that a spreadsheet would run as a formula gets a leading `'`.
+    pub fn new(out: W, for_spreadsheet: bool) -> Self {
+        Self { out, for_spreadsheet, formula_column: None }
+    }
+
+    /// Starts the file with the names of the columns.
+    pub fn write_header(&mut self, schema: &Schema) -> Result<()> {
+        if self.for_spreadsheet {
+            // Excel takes a file without this mark to be in a local encoding.
+            self.out.write_all("\u{feff}".as_bytes())?;
+        }
+        for (index, field) in schema.fields().iter().enumerate() {
+            let name = self.escape_formula(field.name().clone(), field.name());
+            self.write_field(index, &name, needs_quotes(&name) || name.contains(OTHER_SEPARATORS))?;
+        }
+        Ok(writeln!(self.out)?)
+    }
+
+    /// Writes a line for each row.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let fields = batch.schema_ref().fields();
+        // `append` skips a row of bare separators. So a row of nulls gets `""` in the first column
+        // that has no empty value, where `""` reads as null too.
+        let null_marker = fields.iter().position(|field| !has_empty_value(field.data_type()));
+        for row in 0..batch.num_rows() {
+            let is_all_null = batch.columns().iter().all(|array| cell::is_null(array, row));
+            for (index, (field, array)) in fields.iter().zip(batch.columns()).enumerate() {
+                let Some(mut text) = cell::text(field, array, row)? else {
+                    self.write_field(index, "", is_all_null && null_marker == Some(index))?;
+                    continue;
+                };
+                if field.data_type() == &DataType::Utf8 {
+                    text = self.escape_formula(text, field.name());
+                }
+                let could_split = fields.len() == 1 && text.contains(OTHER_SEPARATORS);
+                self.write_field(index, &text, could_split || needs_quotes(&text))?;
+            }
+            writeln!(self.out)?;
+        }
+        Ok(())
+    }
+
+    /// Flushes the output. Returns the first column, if any, in which text that a spreadsheet would
+    /// run as a formula was written unchanged.
+    pub fn finish(mut self) -> Result<Option<String>> {
+        self.out.flush()?;
+        Ok(self.formula_column)
+    }
+
+    fn escape_formula(&mut self, mut text: String, column: &str) -> String {
+        let is_number =
+            || text.starts_with('-') && text[1..].bytes().all(|it| b".0123456789".contains(&it));
+        if text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number() {
+            match self.for_spreadsheet {
+                true => text.insert(0, '\''),
+                false => _ = self.formula_column.get_or_insert_with(|| column.to_owned()),
+            }
+        }
+        text
+    }
+
+    fn write_field(&mut self, index: usize, text: &str, is_quoted: bool) -> Result<()> {
+        if index > 0 {
+            self.out.write_all(b",")?;
+        }
+        // Where a spreadsheet splits at semicolons, a bare `a;=1+1` would hold a formula.
+        match is_quoted || (self.for_spreadsheet && text.contains(OTHER_SEPARATORS)) {
+            true => write!(self.out, "\"{}\"", text.replace('"', "\"\""))?,
+            false => self.out.write_all(text.as_bytes())?,
+        }
+        Ok(())
+    }
+}
+
+/// Whether the type is text or bytes, in which `""` is a value.
+fn has_empty_value(ty: &DataType) -> bool {
+    use DataType::{Binary, BinaryView, Dictionary, LargeBinary, LargeUtf8, Utf8, Utf8View};
+    match ty {
+        Dictionary(_, values) => has_empty_value(values),
+        _ => matches!(ty, Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView),
+    }
+}
+
+fn needs_quotes(text: &str) -> bool {
+    text.is_empty()
+        || text.trim().len() < text.len()
+        || text.contains([',', '"', '\n', '\r', '\0', '\u{feff}'])
+        || is_null_word(text)
+}

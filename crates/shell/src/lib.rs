@@ -1,0 +1,10 @@
+//! What the `growler` and `growler-sql` commands share, so that they take the same arguments and
+//! print the same text. Other programs should depend on `growler`, since this API may change.
+
+pub mod cell;
+mod connection;
+pub mod csv;
+pub mod parse;
+pub mod signals;
+
+pub use connection::Connection;

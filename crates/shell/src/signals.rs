@@ -1,0 +1,53 @@
+//! The signals that ask a program to stop.
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+
+/// A signal, with the number that POSIX gives it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    /// SIGHUP, which a closing terminal sends.
+    Hangup = 1,
+    /// SIGINT, or Ctrl-C.
+    Interrupt = 2,
+    /// SIGTERM.
+    Terminate = 15,
+}
+
+impl Signal {
+    /// The exit status that a shell expects of a program that this signal has stopped.
+    pub fn exit_status(self) -> i32 {
+        128 + self as i32
+    }
+}
+
+/// Installs handlers for the `wanted` signals at once, and returns the signals as they come.
+#[cfg(unix)]
+pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let handled = wanted.iter().filter(|kind| **kind != Signal::Hangup || is_hangup_fatal());
+    let each = handled.filter_map(|&kind| {
+        let mut handler = signal(SignalKind::from_raw(kind as i32)).ok()?;
+        Some(stream::poll_fn(move |context| handler.poll_recv(context)).map(move |()| kind))
+    });
+    stream::select_all(each).boxed()
+}
+
+/// Installs a handler for Ctrl-C at once, if it is `wanted`, and returns the signals as they come.
+#[cfg(windows)]
+pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
+    let handler = wanted.contains(&Signal::Interrupt).then(tokio::signal::windows::ctrl_c);
+    let Some(Ok(mut handler)) = handler else { return stream::empty().boxed() };
+    stream::poll_fn(move |context| handler.poll_recv(context)).map(|()| Signal::Interrupt).boxed()
+}
+
+/// `nohup` starts a program with SIGHUP ignored, which a handler would undo. Only Linux tells
+/// without unsafe code whether that is so, and elsewhere the signal is left alone.
+#[cfg(unix)]
+fn is_hangup_fatal() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|ignored| ignored & 1 == 0)
+}
