@@ -1,10 +1,10 @@
-//! Between Iceberg's single values and DataFusion's.
+//! Conversions between Iceberg's single values and DataFusion's.
 
 use datafusion::scalar::ScalarValue as S;
-use growler::PrimitiveType as T;
+use growler::{Literal, PrimitiveType as T};
 use growler_format::ValueRef;
 
-/// `value`, or null, in the Arrow type that scans give a column of type `ty`.
+/// Returns `value`, or null, in the Arrow type that scans give a column of type `ty`.
 pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
     let whole = value.and_then(ValueRef::as_integer);
     let long = whole.and_then(|it| i64::try_from(it).ok());
@@ -33,42 +33,40 @@ pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
     }
 }
 
-/// The value as a filter's text spells it, if Iceberg has a type that holds it exactly.
-pub(crate) fn literal(value: &S) -> Option<String> {
-    let stored = |ty: T, number: i64| Some(quoted(&ValueRef::Integer(number).to_text(&ty)));
-    match value {
-        _ if value.is_null() => Some("NULL".to_owned()),
-        S::Boolean(_) => Some(value.to_string()),
-        _ if value.data_type().is_integer() => Some(value.to_string()),
-        S::Float32(Some(float)) => literal(&S::Float64(Some(f64::from(*float)))),
-        S::Float64(Some(float)) => Some(quoted(&ValueRef::Float(*float).to_text(&T::Double))),
-        S::Decimal128(Some(unscaled), _, scale) => {
-            Some(growler_format::Decimal::new(*unscaled, (*scale).into()).to_string())
-        }
+/// The value as a filter's literal, if Iceberg has a type that holds it exactly.
+pub(crate) fn literal(value: &S) -> Option<Literal> {
+    let stored = |ty: T, number: i64| Literal::stored(&ty, ValueRef::Integer(number));
+    let double = |float: f64| Literal::stored(&T::Double, ValueRef::Float(float));
+    Some(match value {
+        _ if value.is_null() => Literal::NULL,
+        S::Boolean(value) => (*value).into(),
+        S::Int8(number) => (*number).into(),
+        S::Int16(number) => (*number).into(),
+        S::Int32(number) => (*number).into(),
+        S::Int64(number) => (*number).into(),
+        S::UInt8(number) => (*number).into(),
+        S::UInt16(number) => (*number).into(),
+        S::UInt32(number) => (*number).into(),
+        S::UInt64(number) => (*number).into(),
+        S::Float32(Some(float)) => double((*float).into()),
+        S::Float64(Some(float)) => double(*float),
+        S::Decimal128(Some(unscaled), _, scale) => Literal::decimal(*unscaled, (*scale).into()),
         S::Date32(Some(day)) => stored(T::Date, (*day).into()),
         S::Time64Microsecond(Some(time)) => stored(T::Time, *time),
         S::TimestampSecond(Some(time), _) => stored(T::Timestamp, time.checked_mul(1_000_000)?),
         S::TimestampMillisecond(Some(time), _) => stored(T::Timestamp, time.checked_mul(1000)?),
         S::TimestampMicrosecond(Some(time), _) => stored(T::Timestamp, *time),
         S::TimestampNanosecond(Some(time), _) => stored(T::TimestampNs, *time),
-        S::Utf8(Some(text)) | S::LargeUtf8(Some(text)) | S::Utf8View(Some(text)) => {
-            Some(quoted(text))
-        }
-        S::Binary(Some(bytes))
-        | S::LargeBinary(Some(bytes))
-        | S::BinaryView(Some(bytes))
-        | S::FixedSizeBinary(_, Some(bytes)) => {
-            Some(format!("X'{}'", ValueRef::Bytes(bytes).to_text(&T::Binary)))
-        }
-        _ => None,
-    }
+        S::Utf8(text) | S::LargeUtf8(text) | S::Utf8View(text) => text.as_deref().into(),
+        S::Binary(bytes)
+        | S::LargeBinary(bytes)
+        | S::BinaryView(bytes)
+        | S::FixedSizeBinary(_, bytes) => bytes.as_deref().into(),
+        _ => return None,
+    })
 }
 
-pub(crate) fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
-/// A name as Growler's filters and column lists take it, whatever it holds.
+/// Quotes a name, so that Growler's schemas and column lists take it whatever it holds.
 pub(crate) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -5,6 +5,7 @@ pub mod cell;
 mod connection;
 pub mod csv;
 pub mod parse;
+pub mod remedy;
 pub mod signals;
 
 pub use connection::Connection;

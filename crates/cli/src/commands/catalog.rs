@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use growler::{Catalog, Error, ErrorKind, Result};
+use growler_shell::remedy;
 use serde_json::json;
 
 use crate::interrupt::{self, Stage};
@@ -117,7 +118,8 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
         let own = if was_asked_for { own? } else { own.or_else(&mut pass_denial)? };
         let below = below.or_else(pass_denial)?;
         if let Some(error) = denial {
-            console.warn(&format!("not all of {namespace} is listed: {error}"));
+            console
+                .warn(&format!("not all of {namespace} is listed: {}", remedy::describe(&error)));
             denied.push(namespace.clone());
         } else if own.is_empty() && below.is_empty() {
             empty.push(format!("{namespace} (empty namespace)"));

@@ -7,6 +7,7 @@ use growler::{
     ManifestContent, ManifestFile, Options, RefKind, Result, Scan, Table, TableMetadata,
 };
 use growler_format::ValueRef;
+use growler_shell::remedy;
 use serde_json::{Value as Json, json};
 
 use super::files::{self, Partitions};
@@ -70,7 +71,8 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         metadata.sort_order().describe(metadata.schema()),
     );
     let cluster_keys = table.cluster_keys().unwrap_or_default();
-    let checkpoints = table.checkpoints("main").inspect_err(|it| console.warn(it.message())).ok();
+    let checkpoints =
+        table.checkpoints("main").inspect_err(|it| console.warn(&remedy::describe(it))).ok();
     let properties: BTreeMap<&str, &str> = (metadata.properties().iter())
         .map(|(key, value)| (key.as_str(), if is_secret(key, value) { "***" } else { value }))
         .collect();

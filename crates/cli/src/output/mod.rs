@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use std::io::Write;
 
 use growler::{Error, ErrorKind, Result};
+use growler_shell::remedy;
 use serde_json::{Value as Json, json};
 
 pub(crate) use grid::{Grid, before_and_after};
@@ -52,9 +53,10 @@ impl Console {
     }
 
     pub(crate) fn error(self, error: &Error) {
+        let message = remedy::describe(error);
         let report = json!({"error": {
             "kind": format!("{:?}", error.kind()),
-            "message": error.to_string(),
+            "message": message,
             "file": error.file(),
             "row": error.row(),
             "column": error.column(),
@@ -63,7 +65,7 @@ impl Console {
         let text = if self.json {
             escape_controls(report.to_string())
         } else {
-            format!("error: {}", printable_lines(&error.to_string()))
+            format!("error: {}", printable_lines(&message))
         };
         let _ = writeln!(std::io::stderr(), "{text}");
     }

@@ -1,23 +1,24 @@
-//! From DataFusion's conditions to Growler's filters.
+//! Translating DataFusion's conditions into Growler's filters.
 //!
 //! A pushed filter keeps every row that the condition keeps. Where it may keep others too,
 //! DataFusion tests the rows again.
 
 mod dynamic;
-mod subject;
+mod operand;
 
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
-use growler::{Filter, Limits, Schema};
+use datafusion::scalar::ScalarValue;
+use growler::{Filter, Limits, Literal, Schema};
 
 pub(crate) use dynamic::push_down_dynamic;
-use subject::Subject;
+use operand::Operand;
 
-use crate::scalar::{literal, quoted};
+use crate::scalar::literal;
 
 pub(crate) struct Pushed {
     pub(crate) filter: Filter,
-    /// It keeps no other rows.
+    /// Whether the filter keeps only the rows that the condition keeps.
     pub(crate) is_exact: bool,
 }
 
@@ -25,7 +26,7 @@ pub(crate) fn push_down(condition: &Expr, schema: &Schema) -> Pushed {
     rows_where(condition, true, schema)
 }
 
-/// The rows for which `condition` is `wanted`, and so not null.
+/// A filter for the rows where `condition` equals `wanted`. A null condition equals neither value.
 fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> Pushed {
     let pushed = match condition {
         Expr::Not(inner) => return rows_where(inner, !wanted, schema),
@@ -42,7 +43,7 @@ fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> Pushed {
                 },
             })
         }
-        _ => test(condition, wanted, schema)
+        _ => single_test(condition, wanted, schema)
             .filter(|pushed| pushed.filter.bind(schema, &Limits::default()).is_ok()),
     };
     pushed.unwrap_or(Pushed { filter: Filter::default(), is_exact: false })
@@ -60,71 +61,76 @@ fn chain(condition: &Expr, operator: Operator) -> Vec<&Expr> {
     operands
 }
 
-fn test(condition: &Expr, wanted: bool, schema: &Schema) -> Option<Pushed> {
-    let subject = |term: &Expr| Subject::of(term, schema);
+/// Like [`rows_where`], for a condition without `AND`, `OR` or `NOT` at its top.
+fn single_test(condition: &Expr, wanted: bool, schema: &Schema) -> Option<Pushed> {
+    let operand = |term: &Expr| Operand::of(term, schema);
     match condition {
-        Expr::Literal(value, _) => Some(exact(literal(value)?, wanted)),
-        Expr::IsNull(term) => Some(exact(format!("{} IS NULL", subject(term)?), wanted)),
-        Expr::IsNotNull(term) => Some(exact(format!("{} IS NULL", subject(term)?), !wanted)),
+        Expr::Literal(ScalarValue::Boolean(value), _) => Some(exact((*value).into(), wanted)),
+        Expr::Literal(ScalarValue::Null, _) => Some(exact(false.into(), true)),
+        Expr::IsNull(term) => Some(exact(operand(term)?.column.is_null(), wanted)),
+        Expr::IsNotNull(term) => Some(exact(operand(term)?.column.is_null(), !wanted)),
         Expr::ScalarFunction(call) if let ("isnan", [term]) = (call.name(), &call.args[..]) => {
-            Some(exact(format!("isnan({})", subject(term)?), wanted))
+            Some(exact(operand(term)?.column.is_nan(), wanted))
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match right.as_literal() {
-            Some(value) => compare(&subject(left)?, *op, &literal(value)?, wanted),
-            None => compare(&subject(right)?, op.swap()?, &literal(left.as_literal()?)?, wanted),
+            Some(value) => compare(&operand(left)?, *op, literal(value)?, wanted),
+            None => compare(&operand(right)?, op.swap()?, literal(left.as_literal()?)?, wanted),
         },
         Expr::InList(InList { expr, list, negated }) if !list.is_empty() => {
             let values = list.iter().map(|item| literal(item.as_literal()?));
-            let list = format!("IN ({})", values.collect::<Option<Vec<_>>>()?.join(", "));
-            equal(&subject(expr)?, &list, wanted != *negated)
+            let operand = operand(expr)?;
+            let is_listed = operand.column.clone().is_in(values.collect::<Option<Vec<_>>>()?);
+            equality(&operand, is_listed, wanted != *negated)
         }
-        Expr::Like(like) => prefix(&subject(&like.expr)?, like, wanted != like.negated),
-        _ => Some(exact(format!("{} = true", subject(condition)?), wanted)),
+        Expr::Like(like) => prefix(operand(&like.expr)?, like, wanted != like.negated),
+        _ => Some(exact(operand(condition)?.column.eq(true), wanted)),
     }
 }
 
-fn exact(text: String, wanted: bool) -> Pushed {
-    let filter = Filter::from(text);
-    Pushed { filter: if wanted { filter } else { !filter }, is_exact: true }
+fn exact(test: Filter, wanted: bool) -> Pushed {
+    Pushed { filter: if wanted { test } else { !test }, is_exact: true }
 }
 
-fn compare(subject: &Subject, operator: Operator, value: &str, wanted: bool) -> Option<Pushed> {
-    match operator {
-        Operator::Eq => equal(subject, &format!("= {value}"), wanted),
-        Operator::NotEq => equal(subject, &format!("= {value}"), !wanted),
+fn compare(operand: &Operand, operator: Operator, value: Literal, wanted: bool) -> Option<Pushed> {
+    let column = operand.column.clone();
+    let ordering = match operator {
+        Operator::Eq | Operator::NotEq => {
+            return equality(operand, column.eq(value), wanted == (operator == Operator::Eq));
+        }
         Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
             let is_same = wanted == (operator == Operator::IsNotDistinctFrom);
-            equal(subject, &format!("IS NOT DISTINCT FROM {value}"), is_same)
+            return equality(operand, column.is_not_distinct_from(value), is_same);
         }
-        Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => {
-            let ordered = exact(format!("{subject} {operator} {value}"), wanted);
-            // DataFusion orders NaN above every number, or below if its sign bit is set.
-            let or_nan = |filter: Filter| filter.or(format!("isnan({subject})"));
-            Some(match subject.is_floating() {
-                true => Pushed { filter: or_nan(ordered.filter), is_exact: false },
-                false => ordered,
-            })
-        }
-        _ => None,
+        Operator::Lt => column.lt(value),
+        Operator::LtEq => column.le(value),
+        Operator::Gt => column.gt(value),
+        Operator::GtEq => column.ge(value),
+        _ => return None,
+    };
+    let pushed = exact(ordering, wanted);
+    if !operand.is_floating() {
+        return Some(pushed);
     }
+    // DataFusion orders NaN above every number, or below if its sign bit is set.
+    Some(Pushed { filter: pushed.filter.or(operand.column.clone().is_nan()), is_exact: false })
 }
 
-/// DataFusion's lists tell -0.0 from 0.0, which Growler never does.
-fn equal(subject: &Subject, test: &str, wanted: bool) -> Option<Pushed> {
-    let pushed = exact(format!("{subject} {test}"), wanted);
-    match subject.is_floating() {
+/// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never does.
+fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<Pushed> {
+    let pushed = exact(test, wanted);
+    match operand.is_floating() {
         true => wanted.then_some(Pushed { is_exact: false, ..pushed }),
         false => Some(pushed),
     }
 }
 
 /// Only a pattern's fixed start can prune, and DataFusion is quick at matching the rest.
-fn prefix(subject: &Subject, like: &Like, wanted: bool) -> Option<Pushed> {
+fn prefix(operand: Operand, like: &Like, wanted: bool) -> Option<Pushed> {
     let pattern = like.pattern.as_literal()?.try_as_str()??;
     let (start, rest) = pattern.split_at(pattern.find(['%', '_', '\\']).unwrap_or(pattern.len()));
     if like.case_insensitive || like.escape_char.is_some_and(|it| it != '\\') || start.is_empty() {
         return None;
     }
-    let pushed = exact(format!("starts_with({subject}, {})", quoted(start)), wanted);
+    let pushed = exact(operand.column.starts_with(start), wanted);
     if rest == "%" { Some(pushed) } else { wanted.then_some(Pushed { is_exact: false, ..pushed }) }
 }

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::ignored::refuse_ignored;
 use super::literals::mark_doubles;
-use crate::scalar::{identifier, quoted};
+use crate::scalar::identifier;
 
 #[derive(Clone)]
 pub(super) struct Tokens {
@@ -108,7 +108,7 @@ pub(super) fn to_text(tokens: &[Token]) -> String {
     let spelled = tokens.iter().map(|token| match token {
         Token::Word(word) if word.quote_style.is_some() => identifier(&word.value),
         Token::Word(word) => word.value.to_lowercase(),
-        Token::SingleQuotedString(text) => quoted(text),
+        Token::SingleQuotedString(text) => format!("'{}'", text.replace('\'', "''")),
         other => other.to_string(),
     });
     spelled.collect::<Vec<_>>().join(" ")

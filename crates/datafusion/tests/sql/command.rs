@@ -4,6 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::process::{Output, Stdio};
 
+use growler::Alter;
+
 use crate::support::{Warehouse, growler_sql, stdout_of};
 
 fn run(warehouse: &Warehouse, arguments: &[&str], stdin: &str) -> Output {
@@ -77,6 +79,16 @@ fn a_size_limit_can_be_changed() {
     let output = run(&Warehouse::new(), &["--max", "partitions=2", script], "");
     assert!(String::from_utf8_lossy(&output.stderr).contains("--max partitions"), "{output:?}");
     stdout_of(run(&Warehouse::new(), &["--max", "metadata-bytes=2GiB", script], ""));
+}
+
+#[tokio::test]
+async fn a_remedy_is_worded_for_sql() {
+    let warehouse = Warehouse::new().with_events().await;
+    warehouse.table("events").await.alter(Alter::new().partition_by("month(ts)")).await.unwrap();
+    let script = "SET growler.overwrite_partitions = true; \
+        INSERT OVERWRITE events SELECT * FROM events WHERE id = 3";
+    let message = String::from_utf8(run(&warehouse, &[script], "").stderr).unwrap();
+    assert!(message.contains("`SET growler.overwrite_by = 'day(ts)'` keeps"), "{message}");
 }
 
 #[test]

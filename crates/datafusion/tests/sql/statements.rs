@@ -191,7 +191,7 @@ async fn a_daily_insert_overwrite_does_not_widen_with_the_spec() {
     warehouse.table("events").await.alter(Alter::new().partition_by("month(ts)")).await.unwrap();
     let daily = "INSERT OVERWRITE events SELECT * FROM events WHERE id = 3";
     warehouse.rows("SET growler.overwrite_partitions = true").await;
-    warehouse.fails(daily, "SET growler.overwrite_by").await;
+    warehouse.fails(daily, "overwrite_by").await;
     warehouse.rows("SET growler.overwrite_by = 'day(ts)'").await;
     warehouse.rows(daily).await;
     assert_eq!(warehouse.text("SELECT count(*), min(id) FROM events").await, "91 3");

@@ -159,6 +159,6 @@ fn placed(error: Error, row: &Row) -> Error {
         (_, Some(column), Some(value)) => {
             on_line(row.line, error.message()).in_column(column).with_value(value)
         }
-        _ => on_line(row.line, error),
+        _ => on_line(row.line, growler_shell::remedy::describe(&error)),
     }
 }

@@ -1,5 +1,6 @@
 //! Printing rows and errors.
 
+use std::error::Error;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
@@ -11,12 +12,18 @@ use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
+use growler_format::Remedy;
 use growler_shell::csv::CsvWriter;
+use growler_shell::remedy;
 
 use crate::json_floats::Floats;
 
 /// A grid is held in memory, to find its columns' widths. The other formats stream.
 const MOST_GRID_ROWS: usize = 10_000;
+
+/// The remedies of a write that fails on an executor, whose error reaches the client only as text.
+const EXECUTOR_REMEDIES: [Remedy; 3] =
+    [Remedy::RaiseLimit { name: "partitions" }, Remedy::MakeRoomToSpill, Remedy::TruncateNanos];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
@@ -86,7 +93,7 @@ fn write(bytes: &[u8]) -> io::Result<()> {
     stdout.flush()
 }
 
-pub(crate) fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
+pub(crate) fn external(error: impl Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(error.into())
 }
 
@@ -95,9 +102,16 @@ pub(crate) fn warn(text: &str) {
 }
 
 pub(crate) fn report(error: &DataFusionError) {
-    let text = error.strip_backtrace();
-    let kinds = ["External error: ", "Execution error: ", "IO error: "];
-    let text = kinds.iter().fold(text, |text, kind| text.replace(kind, ""));
+    let mut text = error.strip_backtrace();
+    for kind in ["External error: ", "Execution error: ", "IO error: "] {
+        text = text.replace(kind, "");
+    }
+    // DataFusion has already formatted the error, with its remedy in the library's words.
+    let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
+    let remedies = causes.filter_map(|cause| cause.downcast_ref::<growler::Error>()?.remedy());
+    for remedy in remedies.chain(&EXECUTOR_REMEDIES) {
+        text = text.replace(&remedy.to_string(), &remedy::for_sql(remedy));
+    }
     let _ = writeln!(io::stderr(), "error: {}", harmless(&text));
 }
 

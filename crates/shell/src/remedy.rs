@@ -1,0 +1,84 @@
+//! The remedies that the library's errors carry, worded with the commands' flags and settings.
+
+use growler::Error;
+use growler_format::Remedy;
+
+/// The error's text, with its remedy worded for the `growler` command.
+pub fn describe(error: &Error) -> String {
+    error.to_string_with(for_command)
+}
+
+/// Words a remedy for the `growler` command.
+pub fn for_command(remedy: &Remedy) -> String {
+    match remedy {
+        Remedy::RaiseLimit { name } => format!("raise it with `--max {name}=N`"),
+        Remedy::StayWithinLimit { name } => {
+            format!("that is the most that `--max {name}=N` allows")
+        }
+        Remedy::OpenAsMoved => "if its files moved with it, open it with `--moved`".into(),
+        Remedy::ScanAppendsOnly => "`--appends-only` passes over it".into(),
+        Remedy::TruncateNanos => "`--truncate-nanos` floors times to microseconds".into(),
+        Remedy::MakeRoomToSpill => {
+            "free some space, raise `--memory`, or choose another folder with TMPDIR".into()
+        }
+        Remedy::ChooseMissing => {
+            "`--missing keep` keeps such values, and `--missing null` clears them".into()
+        }
+        Remedy::OverwriteBy { earlier, current } => format!(
+            "name what the input replaces: `--dynamic-by '{earlier}'` keeps those rows, and \
+             `--dynamic-by '{current}'` removes them"
+        ),
+        Remedy::ForceRollback => "`--force` allows that".into(),
+        Remedy::ForceMove { to } => {
+            format!("`rollback --ref {to} --force` moves it there regardless")
+        }
+        Remedy::ConfirmCheckpoints => "if nobody has rolled the table back or replaced it since, \
+             `growler checkpoint TABLE --confirm` restores them"
+            .into(),
+        Remedy::FinishRegistration { metadata_file, folder } => format!(
+            "if the name does not appear there, register {metadata_file}, or give the table back \
+             with `growler alter {folder} --unset {}`",
+            growler_format::properties::REGISTERED_AS.key
+        ),
+        Remedy::TakeOver => {
+            "drop that name, or if it is gone, say so with `growler register NAME --take-over`"
+                .into()
+        }
+        Remedy::ClusterByNames => "to give names, use `growler alter --cluster-by`".into(),
+        Remedy::DivideCompaction => {
+            "divide the work with `--where`, since `--all` cannot go with `--max-bytes`".into()
+        }
+        Remedy::DropMissingFiles => {
+            "if its files are gone for good, `--accept-changes` drops them".into()
+        }
+        Remedy::AcceptChanges => "restore it, or go on with `--accept-changes`".into(),
+        Remedy::DeclarePartitionType { column, ty } => {
+            format!("take it as a number with `--types '{column} {ty}'`")
+        }
+        Remedy::AdoptNanos => "`--format-version 3` has timestamps for them, and \
+             `--truncate-nanos` copies the file with microseconds"
+            .into(),
+        Remedy::AdoptInt96Nanos => "`--truncate-nanos` takes them as microseconds, and `append` \
+             to a table of format version 3 keeps them"
+            .into(),
+    }
+}
+
+/// Words a remedy for `growler sql`.
+pub fn for_sql(remedy: &Remedy) -> String {
+    match remedy {
+        Remedy::OpenAsMoved => {
+            "if its files moved with it, `growler scan --moved` reads it, though SQL cannot".into()
+        }
+        Remedy::TruncateNanos => "`date_trunc('microsecond', …)` floors a time".into(),
+        Remedy::MakeRoomToSpill => "free some space, raise `growler.write_memory` with SET, or \
+             choose another folder with TMPDIR"
+            .into(),
+        Remedy::OverwriteBy { earlier, current } => format!(
+            "name what the input replaces: `SET growler.overwrite_by = '{earlier}'` keeps those \
+             rows, and `SET growler.overwrite_by = '{current}'` removes them"
+        ),
+        // SQL takes `--max` too, and the other operations are the `growler` command's alone.
+        _ => for_command(remedy),
+    }
+}
