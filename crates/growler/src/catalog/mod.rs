@@ -1,6 +1,7 @@
 //! Catalogs: what gives tables names, and decides which of two commits came first.
 
 mod access;
+mod commit;
 mod config;
 mod entry;
 mod folder;
@@ -11,6 +12,7 @@ mod records;
 #[cfg(feature = "rest")]
 mod rest;
 mod sql;
+mod version;
 
 use std::sync::Arc;
 
@@ -18,15 +20,18 @@ use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 pub(crate) use access::{Access, Address};
+pub use commit::TableCommit;
 pub(crate) use entry::{Entry, check_in_place};
 pub(crate) use folder::{
-    Folder, Handover, OWNER, deletes_old_versions, is_metadata_file, may_have_hint, number_in_name,
-    retire_hint, version_number,
+    Folder, Handover, OWNER, deletes_old_versions, holds_a_table, is_metadata_file, may_have_hint,
+    number_in_name, retire_hint, version_number,
 };
 pub(crate) use name::{Namespace, TableName};
 pub use options::Options;
-pub(crate) use pointer::{Pointer, Version};
+pub(crate) use pointer::Pointer;
 pub(crate) use records::{FullName, Record, Records, State};
+pub use version::TableVersion;
+pub(crate) use version::TableVersion as Version;
 
 use crate::io::storage::Storage;
 

@@ -5,22 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use growler_format::{Result, Snapshot, TableMetadata, Update};
 
-use super::Entry;
-
-/// One version of a table.
-#[derive(Clone, Debug)]
-pub(crate) struct Version {
-    pub(crate) metadata: Arc<TableMetadata>,
-    /// The metadata file; none for a table that its first commit will create.
-    pub(crate) file: Option<String>,
-    pub(crate) tag: crate::io::storage::Tag,
-}
-
-impl Version {
-    pub(crate) fn new(metadata: TableMetadata, file: Option<String>) -> Self {
-        Self { metadata: Arc::new(metadata), file, tag: None }
-    }
-}
+use super::{Entry, Version};
 
 /// The pointer to one table's current metadata.
 #[async_trait]

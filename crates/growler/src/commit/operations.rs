@@ -8,8 +8,8 @@ use growler_plan::{Commands, ManifestCache};
 
 use super::ProvenAncestors;
 use crate::catalog::{
-    Access, Address, Entry, Opened, Options, Pointer, Version, already_exists, may_have_hint,
-    retire_hint,
+    Access, Address, Entry, Opened, Options, Pointer, TableCommit, Version, already_exists,
+    may_have_hint, retire_hint,
 };
 use crate::io::Context;
 use crate::io::runtime::Runtime;
@@ -204,7 +204,14 @@ impl Turn<'_> {
         next: TableMetadata,
         updates: &[Update],
     ) -> Result<Version> {
-        let version = self.adopt(self.table.0.pointer.swap(base, next, updates).await?);
+        self.commit(&TableCommit::new(base.clone(), next.into(), updates.to_vec())).await
+    }
+
+    /// Sends `commit` to the table's catalog once, and makes the result the handle's version.
+    pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<Version> {
+        let base = commit.base();
+        let next = TableMetadata::clone(commit.metadata());
+        let version = self.adopt(self.table.0.pointer.swap(base, next, commit.updates()).await?);
         if self.table.entry().is_some() && may_have_hint(base) {
             // The commit has landed, so this must not fail it.
             let _ = retire_hint(self.table.storage(), &version.metadata).await;

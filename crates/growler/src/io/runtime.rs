@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use backon::ExponentialBuilder;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::BoxFuture;
@@ -93,6 +94,15 @@ impl Runtime {
         }));
         let stopped = |_| Error::new(ErrorKind::Internal, "a worker thread stopped");
         async move { receiver.await.map_err(stopped)? }
+    }
+
+    /// Starts a schedule of waits that double from `first`, with no cap and no end.
+    ///
+    /// Its `build` gives an iterator of durations, to pass to [`Environment::sleep`]. Jitter, if it is
+    /// switched on, is seeded from this runtime, so that the simulation can replay it.
+    pub(crate) fn backoff(&self, first: Duration) -> ExponentialBuilder {
+        let schedule = ExponentialBuilder::new().without_max_delay().without_max_times();
+        schedule.with_min_delay(first).with_jitter_seed(self.random_id() as u64)
     }
 
     /// A random positive number.

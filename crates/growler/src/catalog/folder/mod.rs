@@ -19,7 +19,7 @@ use self::names::{SUFFIXES, number_of, stem};
 pub(crate) use self::names::{number_in_name, version_number};
 use super::{DELETE_OLD_VERSIONS, Pointer, Version, metadata_folder};
 use crate::catalog::Access;
-use crate::io::storage::{Location, if_found};
+use crate::io::storage::{Location, Storage, if_found};
 
 /// The property with which a folder's last version says that a catalog has taken the table over.
 pub(crate) const OWNER: &str = "growler.registered-as";
@@ -64,7 +64,7 @@ impl Folder {
 
     /// Whether the folder holds any version of any table.
     pub(crate) async fn holds_a_table(&self) -> Result<bool> {
-        Ok(self.pinned.is_some() || self.names().await?.iter().any(|name| stem(name).is_some()))
+        Ok(self.pinned.is_some() || holds_a_table(&self.access.storage, &self.root).await?)
     }
 
     fn file(&self, name: &str) -> String {
@@ -317,6 +317,12 @@ fn if_listable<T: Default>(listing: Result<T>) -> Result<T> {
         }
         listing => listing,
     }
+}
+
+/// Whether `folder` is the folder of an Iceberg table, in a catalog or not. It costs one listing.
+pub(crate) async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {
+    let names = storage.list_names(&format!("{folder}/metadata")).await?;
+    Ok(names.iter().any(|name| is_metadata_file(name)))
 }
 
 pub(crate) fn is_metadata_file(name: &str) -> bool {

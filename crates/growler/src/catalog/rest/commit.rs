@@ -13,8 +13,6 @@ use crate::catalog::{Version, metadata_folder};
 use crate::io::failure::commit_unknown;
 use crate::io::storage::if_found;
 
-/// In place of an id, the schema, spec or order that was last added, whatever id the server gave it.
-const LAST_ADDED: i32 = -1;
 /// How far back a commit is looked for.
 const MOST_VERSIONS: usize = 100;
 
@@ -38,7 +36,9 @@ impl Remote {
         updates: &[Update],
     ) -> Result<Version> {
         let client = &self.catalog.0.client;
-        let request = Request::commit(self.url.clone(), &body(base, updates));
+        let commit =
+            crate::catalog::TableCommit::new(base.clone(), next.clone().into(), updates.to_vec());
+        let request = Request::commit(self.url.clone(), &json!(commit));
         let (mut was_unclear, mut retries) = (false, 0);
         let mut may_lack_namespace = base.file.is_none();
         loop {
@@ -211,50 +211,4 @@ fn facts(table: &TableMetadata) -> BTreeMap<(&'static str, String), Json> {
         table.snapshots().iter().map(|it| (("snapshot", it.snapshot_id.to_string()), Json::Null));
     let layout = layout.into_iter().map(|(what, value)| ((what, String::new()), value));
     layout.chain(properties).chain(refs).chain(snapshots).collect()
-}
-
-fn body(base: &Version, updates: &[Update]) -> Json {
-    let table = &base.metadata;
-    if base.file.is_some() {
-        return json!({"requirements": table.requirements(updates), "updates": for_server(updates)});
-    }
-    let founding = [
-        Update::UpgradeFormatVersion { format_version: table.format_version() },
-        Update::AddSchema { schema: table.schema().clone() },
-        Update::SetCurrentSchema { schema_id: table.schema().id() },
-        Update::AddSpec { spec: table.spec().clone() },
-        Update::SetDefaultSpec { spec_id: table.spec().spec_id },
-        Update::AddSortOrder { sort_order: table.sort_order().clone() },
-        Update::SetDefaultSortOrder { sort_order_id: table.sort_order().order_id },
-        Update::SetLocation { location: table.location().to_owned() },
-        Update::SetProperties { updates: table.properties().clone() },
-    ];
-    let identity = table.table_uuid().map(|uuid| json!({"action": "assign-uuid", "uuid": uuid}));
-    let all: Vec<Json> =
-        identity.into_iter().chain(for_server(&[&founding, updates].concat())).collect();
-    json!({"requirements": [{"type": "assert-create"}], "updates": all})
-}
-
-fn for_server(updates: &[Update]) -> Vec<Json> {
-    let previous = [None].into_iter().chain(updates.iter().map(Some));
-    let translated = previous.zip(updates).map(|pair| match pair {
-        (Some(Update::AddSchema { schema }), Update::SetCurrentSchema { schema_id })
-            if schema.id() == *schema_id =>
-        {
-            json!(Update::SetCurrentSchema { schema_id: LAST_ADDED })
-        }
-        (Some(Update::AddSpec { spec }), Update::SetDefaultSpec { spec_id })
-            if spec.spec_id == *spec_id =>
-        {
-            json!(Update::SetDefaultSpec { spec_id: LAST_ADDED })
-        }
-        (
-            Some(Update::AddSortOrder { sort_order }),
-            Update::SetDefaultSortOrder { sort_order_id },
-        ) if sort_order.order_id == *sort_order_id => {
-            json!(Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED })
-        }
-        (_, update) => json!(update),
-    });
-    translated.collect()
 }

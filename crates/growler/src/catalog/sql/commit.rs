@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::BackoffBuilder;
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata, Update};
 
 use super::database::{Failure, Outcome};
@@ -15,7 +16,7 @@ use crate::io::failure::commit_unknown;
 use crate::io::storage::Location;
 
 /// How often an unclear swap is looked up. The waits double from 100 ms, to 13 s in all.
-const LOOKUPS: u32 = 7;
+const LOOKUPS: usize = 7;
 
 pub(super) struct Row {
     pub(super) catalog: Sql,
@@ -151,8 +152,8 @@ impl Row {
             Err(Failure::Unclear(error)) => error,
         };
         tracing::warn!(%cause, "the commit's outcome is unclear; looking it up");
-        for doublings in 0..LOOKUPS {
-            self.access.runtime.sleep(Duration::from_millis(100 << doublings)).await;
+        for wait in self.access.runtime.backoff(Duration::from_millis(100)).build().take(LOOKUPS) {
+            self.access.runtime.sleep(wait).await;
             let Ok(current) = self.catalog.current_file(&self.name).await else { continue };
             if current.as_deref() == Some(file) {
                 return Ok(());

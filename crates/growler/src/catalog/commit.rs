@@ -1,0 +1,134 @@
+//! A commit as a value: what a catalog is asked to do to one table.
+
+use std::fmt;
+use std::sync::Arc;
+
+use growler_format::{Requirement, TableMetadata, Update};
+use serde::{Serialize, Serializer};
+use serde_json::{Value as Json, json};
+
+use super::version::TableVersion;
+
+/// In place of an id: the schema, spec or sort order that the request added last, whatever id the
+/// server gave it.
+const LAST_ADDED: i32 = -1;
+
+/// The changes of one commit to one table, and the requirements under which they may be applied.
+///
+/// A catalog can apply it in either of two ways. If the table is still at [`base`](Self::base), it
+/// can make [`metadata`](Self::metadata) current. Or it can check the
+/// [`requirements`](Self::requirements) against its latest version, and apply the
+/// [`updates`](Self::updates) to that.
+///
+/// It serialises as the REST protocol's `CommitTableRequest`.
+#[derive(Clone)]
+pub struct TableCommit {
+    base: TableVersion,
+    metadata: Arc<TableMetadata>,
+    updates: Vec<Update>,
+}
+
+impl TableCommit {
+    /// `metadata` must be `base` with `updates` applied.
+    pub(crate) fn new(
+        base: TableVersion,
+        metadata: Arc<TableMetadata>,
+        updates: Vec<Update>,
+    ) -> Self {
+        Self { base, metadata, updates }
+    }
+
+    /// The version that the commit was worked out on.
+    pub fn base(&self) -> &TableVersion {
+        &self.base
+    }
+
+    /// The table's metadata after the commit, if it is applied to [`base`](Self::base).
+    pub fn metadata(&self) -> &Arc<TableMetadata> {
+        &self.metadata
+    }
+
+    /// Whether this is a table's first commit, which requires that the table does not exist.
+    pub fn creates_table(&self) -> bool {
+        self.base.file.is_none()
+    }
+
+    /// What must still be true of the table. A commit that creates the table has none.
+    pub fn requirements(&self) -> Vec<Requirement> {
+        match self.creates_table() {
+            true => Vec::new(),
+            false => self.base.metadata.requirements(&self.updates),
+        }
+    }
+
+    /// The changes to [`base`](Self::base), in order.
+    pub fn updates(&self) -> &[Update] {
+        &self.updates
+    }
+
+    fn to_request(&self) -> Json {
+        if !self.creates_table() {
+            return json!({"requirements": self.requirements(), "updates": to_json(&self.updates)});
+        }
+        // The server starts from nothing, so the request must also build the base.
+        let table = &self.base.metadata;
+        let initial = [
+            Update::UpgradeFormatVersion { format_version: table.format_version() },
+            Update::AddSchema { schema: table.schema().clone() },
+            Update::SetCurrentSchema { schema_id: table.schema().id() },
+            Update::AddSpec { spec: table.spec().clone() },
+            Update::SetDefaultSpec { spec_id: table.spec().spec_id },
+            Update::AddSortOrder { sort_order: table.sort_order().clone() },
+            Update::SetDefaultSortOrder { sort_order_id: table.sort_order().order_id },
+            Update::SetLocation { location: table.location().to_owned() },
+            Update::SetProperties { updates: table.properties().clone() },
+        ];
+        let uuid = table.table_uuid().map(|uuid| json!({"action": "assign-uuid", "uuid": uuid}));
+        let updates = uuid.into_iter().chain(to_json(&initial)).chain(to_json(&self.updates));
+        json!({"requirements": [{"type": "assert-create"}], "updates": Vec::from_iter(updates)})
+    }
+}
+
+/// An update that chooses what the one before it added refers to that as [`LAST_ADDED`].
+fn to_json(updates: &[Update]) -> Vec<Json> {
+    let previous = [None].into_iter().chain(updates.iter().map(Some));
+    let translated = previous.zip(updates).map(|pair| match pair {
+        (Some(Update::AddSchema { schema }), Update::SetCurrentSchema { schema_id })
+            if schema.id() == *schema_id =>
+        {
+            json!(Update::SetCurrentSchema { schema_id: LAST_ADDED })
+        }
+        (Some(Update::AddSpec { spec }), Update::SetDefaultSpec { spec_id })
+            if spec.spec_id == *spec_id =>
+        {
+            json!(Update::SetDefaultSpec { spec_id: LAST_ADDED })
+        }
+        (
+            Some(Update::AddSortOrder { sort_order }),
+            Update::SetDefaultSortOrder { sort_order_id },
+        ) if sort_order.order_id == *sort_order_id => {
+            json!(Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED })
+        }
+        (_, update) => json!(update),
+    });
+    translated.collect()
+}
+
+impl Serialize for TableCommit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_request().serialize(serializer)
+    }
+}
+
+// Only the kind of each update is shown, since a property's value may be a secret.
+impl fmt::Debug for TableCommit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let updates = to_json(&self.updates);
+        let actions = updates.iter().filter_map(|update| update["action"].as_str());
+        f.debug_struct("TableCommit")
+            .field("base", &self.base.file)
+            .field("requirements", &self.requirements())
+            .field("updates", &Vec::from_iter(actions))
+            .finish()
+    }
+}
