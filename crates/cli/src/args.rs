@@ -1,6 +1,6 @@
 //! The arguments that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use futures::stream::BoxStream;
@@ -66,6 +66,10 @@ pub(crate) struct Query {
 }
 
 impl Query {
+    pub(crate) fn table(&self) -> &Path {
+        &self.source.table
+    }
+
     pub(crate) async fn open(&self, options: Options) -> Result<(Table, Scan)> {
         let (table, scan) = self.source.open(options).await?;
         let scan = self.filter.iter().fold(scan, |scan, filter| scan.filter(filter));

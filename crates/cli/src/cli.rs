@@ -88,11 +88,11 @@ impl Cli {
         let (options, catalog) = self.connection.connect(self.options()).await?;
         match self.command {
             Command::Catalog(command) => command.run(catalog, console).await,
-            Command::Doctor(command) => command.run(options, console).await,
-            Command::Advise(command) => command.run(options, console).await,
+            Command::Doctor(command) => command.run(options, &self.connection, console).await,
+            Command::Advise(command) => command.run(options, &self.connection, console).await,
             Command::Create(command) => command.run(options, console).await,
-            Command::Append(command) => command.run(options, console).await,
-            Command::Plan(command) => command.run(options, console).await,
+            Command::Append(command) => command.run(options, &self.connection, console).await,
+            Command::Plan(command) => command.run(options, &self.connection, console).await,
             Command::Scan(command) => command.run(options, console).await,
             Command::Inspect(command) => command.run(options, console).await,
             Command::Overwrite(command) => command.run(options, console).await,
@@ -115,7 +115,6 @@ impl Cli {
     fn options(&self) -> Options {
         // A command plans once, so a cache would only cost.
         let options = Options::new().cache_size(0);
-        let options = options.command_arguments(self.connection.catalog_arguments());
         match self.threads {
             Some(threads) => options.threads(threads.get()),
             None => options,

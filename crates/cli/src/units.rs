@@ -1,14 +1,7 @@
 //! Counts, sizes, times and lists as people type and read them.
 
-use std::time::Duration;
-
 use growler::{PrimitiveType, Value};
 pub(crate) use growler_format::words::{count, size};
-pub(crate) use growler_shell::parse::size as parse_size;
-
-pub(crate) fn parse_age(text: &str) -> Option<Duration> {
-    growler_shell::parse::duration(text).ok()
-}
 
 pub(crate) fn time(timestamp_ms: i64) -> String {
     Value::Integer(timestamp_ms.saturating_mul(1000)).as_ref().to_text(&PrimitiveType::Timestamptz)

@@ -34,8 +34,9 @@ fn plan(table: &Path, filter: &str) -> Result<()> {
         let path = table.join("metadata").join(location.rsplit('/').next().unwrap_or(location));
         std::fs::read(&path).map_err(|error| Error::from(error).in_file(path.display()))
     };
-    let (started, limits, mut metrics) =
-        (Instant::now(), Limits::default(), ScanMetrics::default());
+    let started = Instant::now();
+    let limits = Limits::default();
+    let mut metrics = ScanMetrics::default();
 
     let version = String::from_utf8_lossy(&read("version-hint.text")?).trim().to_owned();
     let metadata = read(&format!("v{version}.metadata.json"))?;

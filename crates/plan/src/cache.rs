@@ -1,16 +1,19 @@
 //! Decoded manifest columns, kept from one plan to the next.
 //!
-//! A manifest never changes, so what is kept stays true across commits. It answers one question,
-//! for any filter on those columns: does this manifest hold no file to read? Only the manifests
-//! that do are read again.
+//! A manifest never changes, so its cached columns stay valid across commits. They answer one
+//! question for any filter on those columns: can every file of the manifest be skipped? A manifest
+//! that has a file to read is read again.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use growler_format::{PrimitiveType, ValueRef};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::{BoundColumn, Predicate, Statistics, Summary, Verdict};
+use crate::condition::BoundColumn;
+use crate::evaluate::{Statistics, Summary, Verdict};
+use crate::predicate::Predicate;
 
 /// A cache, bounded in bytes, that the [`Planner`](crate::Planner)s of one table can share.
 pub struct ManifestCache {
@@ -20,11 +23,18 @@ pub struct ManifestCache {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     manifest: String,
-    is_partition: bool,
+    source: Source,
     field_id: i32,
     ty: PrimitiveType,
     /// A required column's summaries rule out nulls, which an older schema may allow.
     nullable: bool,
+}
+
+/// Partition fields and columns may have the same ids, so a key says which it means.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Source {
+    PartitionValues,
+    ColumnMetrics,
 }
 
 #[derive(Clone)]
@@ -38,40 +48,34 @@ impl Weighter<Key, Arc<Column>> for ByBytes {
 }
 
 impl ManifestCache {
-    /// A cache of at most `bytes`.
+    /// Makes a cache that holds at most `bytes`.
     pub fn new(bytes: u64) -> Self {
         Self {
             columns: Cache::with_weighter((bytes >> 16).clamp(1, 1024) as usize, bytes, ByBytes),
         }
     }
 
-    /// Whether it holds nothing.
+    /// Whether the cache holds nothing.
     pub fn is_empty(&self) -> bool {
         self.columns.is_empty()
     }
 
-    /// `wanted`, if all of them are kept for this manifest.
-    pub(crate) fn get(
+    /// Returns the `wanted` columns of a manifest, if all of them are cached.
+    pub(crate) fn get<'a>(
         &self,
         manifest: &str,
-        is_partition: bool,
-        wanted: &[BoundColumn],
-    ) -> Option<Vec<Arc<Column>>> {
-        wanted
-            .iter()
-            .map(|column| self.columns.get(&Key::new(manifest, is_partition, column)))
-            .collect()
+        source: Source,
+        wanted: &'a [BoundColumn],
+    ) -> Option<CachedColumns<'a>> {
+        let columns =
+            wanted.iter().map(|column| self.columns.get(&Key::new(manifest, source, column)));
+        Some(CachedColumns { bound: wanted, columns: columns.collect::<Option<_>>()? })
     }
 
-    pub(crate) fn insert(
-        &self,
-        manifest: &str,
-        is_partition: bool,
-        names: &[BoundColumn],
-        columns: Vec<Column>,
-    ) {
-        for (name, column) in names.iter().zip(columns) {
-            self.columns.insert(Key::new(manifest, is_partition, name), Arc::new(column.finish()));
+    pub(crate) fn insert(&self, manifest: &str, recorder: Recorder<'_>) {
+        for (bound, column) in recorder.bound.iter().zip(recorder.columns) {
+            let key = Key::new(manifest, recorder.source, bound);
+            self.columns.insert(key, Arc::new(column.finish()));
         }
     }
 }
@@ -83,10 +87,10 @@ impl std::fmt::Debug for ManifestCache {
 }
 
 impl Key {
-    fn new(manifest: &str, is_partition: bool, column: &BoundColumn) -> Self {
+    fn new(manifest: &str, source: Source, column: &BoundColumn) -> Self {
         Self {
             manifest: manifest.to_owned(),
-            is_partition,
+            source,
             field_id: column.id,
             ty: column.ty.clone(),
             nullable: column.nullable,
@@ -94,23 +98,50 @@ impl Key {
     }
 }
 
-/// What each live file of a manifest may hold in one column or partition field.
+/// Collects some columns for the cache, file by file, while a manifest is read.
+pub(crate) struct Recorder<'a> {
+    source: Source,
+    bound: &'a [BoundColumn],
+    columns: Vec<Column>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(source: Source, bound: &'a [BoundColumn], files: usize) -> Self {
+        let empty = |_| Column { cells: Vec::with_capacity(files), ..Column::default() };
+        Self { source, bound, columns: bound.iter().map(empty).collect() }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, file: &impl Statistics) {
+        for (column, bound) in self.columns.iter_mut().zip(self.bound) {
+            column.push(file.summary(bound));
+        }
+    }
+}
+
+/// The summary of each live file of a manifest, for one column or partition field.
 #[derive(Default)]
-pub(crate) struct Column {
+struct Column {
     cells: Vec<Cell>,
     /// The bounds that do not fit a cell.
     bytes: Vec<u8>,
-    /// What any of the files may hold.
+    /// The summary of all files together.
     whole: Cell,
 }
 
 /// A [`Summary`] in 24 bytes.
 #[derive(Clone, Copy, Default)]
 struct Cell {
-    may_have: [bool; 3],
-    kinds: [Kind; 2],
-    bounds: [u64; 2],
+    may_have_null: bool,
+    may_have_nan: bool,
+    may_have_value: bool,
+    lower_kind: Kind,
+    upper_kind: Kind,
+    lower: u64,
+    upper: u64,
 }
+
+/// What the 64 bits of a bound in a [`Cell`] hold.
 
 #[derive(Clone, Copy, Default)]
 enum Kind {
@@ -119,34 +150,35 @@ enum Kind {
     Boolean,
     Integer,
     Float,
-    /// These two hold an offset and a length.
+    /// An offset and a length in [`Column::bytes`], as for `Bytes`.
     Decimal,
     Bytes,
 }
 
 impl Column {
-    pub(crate) fn with_capacity(files: usize) -> Self {
-        Self { cells: Vec::with_capacity(files), ..Self::default() }
-    }
-
     #[inline]
-    pub(crate) fn push(&mut self, summary: Summary<'_>) {
-        let (lower, upper) = (self.encode(summary.lower), self.encode(summary.upper));
-        let may_have = [summary.may_have_null, summary.may_have_nan, summary.may_have_value];
-        self.cells.push(Cell { may_have, kinds: [lower.0, upper.0], bounds: [lower.1, upper.1] });
+    fn push(&mut self, summary: Summary<'_>) {
+        let Summary { may_have_null, may_have_nan, may_have_value, .. } = summary;
+        let (lower_kind, lower) = self.encode(summary.lower);
+        let (upper_kind, upper) = self.encode(summary.upper);
+        self.cells.push(Cell {
+            may_have_null,
+            may_have_nan,
+            may_have_value,
+            lower_kind,
+            upper_kind,
+            lower,
+            upper,
+        });
     }
 
     #[inline]
     fn encode(&mut self, bound: Option<ValueRef<'_>>) -> (Kind, u64) {
-        let mut set_aside = |kind: Kind, bytes: &[u8]| match (
-            u32::try_from(self.bytes.len()),
-            u32::try_from(bytes.len()),
-        ) {
-            (Ok(offset), Ok(length)) => {
-                self.bytes.extend_from_slice(bytes);
-                (kind, u64::from(offset) << 32 | u64::from(length))
-            }
-            _ => (Kind::Unknown, 0),
+        let mut set_aside = |kind: Kind, bytes: &[u8]| {
+            let Ok(offset) = u32::try_from(self.bytes.len()) else { return (Kind::Unknown, 0) };
+            let Ok(length) = u32::try_from(bytes.len()) else { return (Kind::Unknown, 0) };
+            self.bytes.extend_from_slice(bytes);
+            (kind, u64::from(offset) << 32 | u64::from(length))
         };
         match bound {
             None => (Kind::Unknown, 0),
@@ -159,10 +191,9 @@ impl Column {
     }
 
     #[inline]
-    fn decode(&self, cell: &Cell, side: usize) -> Option<ValueRef<'_>> {
-        let bits = cell.bounds[side];
+    fn decode(&self, kind: Kind, bits: u64) -> Option<ValueRef<'_>> {
         let set_aside = || self.bytes.get((bits >> 32) as usize..)?.get(..bits as u32 as usize);
-        match cell.kinds[side] {
+        match kind {
             Kind::Unknown => None,
             Kind::Boolean => Some(ValueRef::Boolean(bits != 0)),
             Kind::Integer => Some(ValueRef::Integer(bits as i64)),
@@ -175,15 +206,20 @@ impl Column {
     }
 
     fn finish(mut self) -> Self {
-        let with_values = || self.cells.iter().filter(|cell| cell.may_have[2]);
-        // An unknown bound is the widest on either side.
-        let lowest = with_values().min_by_key(|cell| self.decode(cell, 0));
-        let highest = with_values().min_by_key(|cell| self.decode(cell, 1).map(std::cmp::Reverse));
+        let with_values = || self.cells.iter().filter(|cell| cell.may_have_value);
+        // `None`, an unknown bound, sorts first and so wins on either side.
+        let lowest = with_values().min_by_key(|cell| self.decode(cell.lower_kind, cell.lower));
+        let highest =
+            with_values().min_by_key(|cell| self.decode(cell.upper_kind, cell.upper).map(Reverse));
         let [lowest, highest] = [lowest, highest].map(|cell| cell.copied().unwrap_or_default());
         self.whole = Cell {
-            may_have: [0, 1, 2].map(|what| self.cells.iter().any(|cell| cell.may_have[what])),
-            kinds: [lowest.kinds[0], highest.kinds[1]],
-            bounds: [lowest.bounds[0], highest.bounds[1]],
+            may_have_null: self.cells.iter().any(|cell| cell.may_have_null),
+            may_have_nan: self.cells.iter().any(|cell| cell.may_have_nan),
+            may_have_value: with_values().next().is_some(),
+            lower_kind: lowest.lower_kind,
+            upper_kind: highest.upper_kind,
+            lower: lowest.lower,
+            upper: highest.upper,
         };
         self.cells.shrink_to_fit();
         self.bytes.shrink_to_fit();
@@ -191,50 +227,44 @@ impl Column {
     }
 }
 
-/// The kept columns of one manifest that a predicate tests.
-pub(crate) struct Kept<'a> {
-    pub(crate) predicate: &'a Predicate,
-    pub(crate) names: &'a [BoundColumn],
-    pub(crate) columns: Vec<Arc<Column>>,
+/// Some columns of one manifest, from the cache.
+pub(crate) struct CachedColumns<'a> {
+    bound: &'a [BoundColumn],
+    columns: Vec<Arc<Column>>,
 }
 
-impl Kept<'_> {
+impl CachedColumns<'_> {
     pub(crate) fn files(&self) -> Option<usize> {
         self.columns.first().map(|column| column.cells.len())
     }
 
-    /// The verdict on one file, or, with `None`, on all of them together.
+    /// Evaluates `predicate` on one file or, given `None`, on all files together.
     #[inline]
-    pub(crate) fn evaluate(&self, file: Option<usize>) -> Verdict {
-        self.predicate.evaluate(&KeptFile { kept: self, file })
+    pub(crate) fn evaluate(&self, predicate: &Predicate, file: Option<usize>) -> Verdict {
+        predicate.evaluate(&CachedFile { cached: self, file })
     }
 }
 
-struct KeptFile<'a> {
-    kept: &'a Kept<'a>,
+struct CachedFile<'a> {
+    cached: &'a CachedColumns<'a>,
     file: Option<usize>,
 }
 
-impl Statistics for KeptFile<'_> {
+impl Statistics for CachedFile<'_> {
     #[inline]
     fn summary(&self, wanted: &BoundColumn) -> Summary<'_> {
-        let column = self
-            .kept
-            .names
-            .iter()
-            .position(|name| name.id == wanted.id)
-            .map(|at| &self.kept.columns[at]);
+        let position = self.cached.bound.iter().position(|bound| bound.id == wanted.id);
+        let column = position.map(|position| &self.cached.columns[position]);
         let cell = column.and_then(|column| {
             self.file.map_or(Some(&column.whole), |file| column.cells.get(file))
         });
         let Some((column, cell)) = column.zip(cell) else { return Summary::UNKNOWN };
-        let [may_have_null, may_have_nan, may_have_value] = cell.may_have;
         Summary {
-            may_have_null,
-            may_have_nan,
-            may_have_value,
-            lower: column.decode(cell, 0),
-            upper: column.decode(cell, 1),
+            may_have_null: cell.may_have_null,
+            may_have_nan: cell.may_have_nan,
+            may_have_value: cell.may_have_value,
+            lower: column.decode(cell.lower_kind, cell.lower),
+            upper: column.decode(cell.upper_kind, cell.upper),
         }
     }
 }

@@ -7,7 +7,7 @@ use growler_format::manifest::{Content, DataFile, EntryView, MetricsView};
 use growler_format::{Error, FieldPath, Partition, Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
-use crate::BoundColumn;
+use crate::condition::BoundColumn;
 use crate::statistics::FileShape;
 
 /// A delete file or a deletion vector.
@@ -20,12 +20,12 @@ pub struct DeleteFile {
 }
 
 impl DeleteFile {
-    /// The file.
+    /// The file, as its manifest describes it.
     pub fn file(&self) -> &DataFile {
         &self.file
     }
 
-    /// Its data sequence number.
+    /// The file's data sequence number.
     pub fn sequence_number(&self) -> i64 {
         self.sequence_number
     }
@@ -40,19 +40,19 @@ impl DeleteFile {
 #[derive(Debug, Default)]
 pub struct DeleteIndex {
     vectors: HashMap<Vec<u8>, Arc<DeleteFile>>,
-    by_path: HashMap<Vec<u8>, ByAge>,
-    by_partition: HashMap<i32, HashMap<Partition, ByAge>>,
-    global: ByAge,
-    /// Every equality key, by rising field id.
+    by_path: HashMap<Vec<u8>, SortedDeletes>,
+    by_partition: HashMap<i32, HashMap<Partition, SortedDeletes>>,
+    global: SortedDeletes,
+    /// The key columns of all equality deletes, ordered by field id.
     keys: Vec<BoundColumn>,
     key_ids: Vec<i32>,
 }
 
-/// Deletes by rising sequence number.
-type ByAge = Vec<Arc<DeleteFile>>;
+/// Deletes, ordered by sequence number.
+type SortedDeletes = Vec<Arc<DeleteFile>>;
 
 impl DeleteIndex {
-    /// Indexes what [`Planner::deletes`](crate::Planner::deletes) gave for each delete manifest.
+    /// Indexes the results of [`Planner::deletes`](crate::Planner::deletes) for all delete manifests.
     pub fn new(
         metadata: &TableMetadata,
         deletes: impl IntoIterator<Item = DeleteFile>,
@@ -106,10 +106,11 @@ impl DeleteIndex {
     /// The deletes that apply to `file`, which `entry` describes.
     #[inline]
     pub(crate) fn find(&self, entry: &EntryView<'_>, file: &DataFile) -> Vec<Arc<DeleteFile>> {
-        let age = entry.sequence_number.unwrap_or(0);
-        let vector = self.vectors.get(entry.path).filter(|vector| vector.sequence_number >= age);
+        let sequence_number = entry.sequence_number.unwrap_or(0);
+        let vector =
+            self.vectors.get(entry.path).filter(|vector| vector.sequence_number >= sequence_number);
         let in_partition =
-            self.by_partition.get(&file.spec_id).and_then(|it| it.get(&file.partition));
+            self.by_partition.get(&file.spec_id).and_then(|of_spec| of_spec.get(&file.partition));
 
         let mut key_metrics = vec![MetricsView::default(); self.keys.len()];
         if !self.keys.is_empty() {
@@ -117,15 +118,17 @@ impl DeleteIndex {
         }
         let applies = |delete: &&Arc<DeleteFile>| match delete.file.content {
             Content::EqualityDeletes => {
-                delete.sequence_number > age && self.may_share_a_key(delete, file, &key_metrics)
+                delete.sequence_number > sequence_number
+                    && self.may_share_a_key(delete, file, &key_metrics)
             }
-            // A vector holds all of its file's position deletes.
+            // A deletion vector replaces every position delete of its data file.
             _ => vector.is_none(),
         };
         let groups =
             [Some(&self.global), in_partition, self.by_path.get(entry.path)].into_iter().flatten();
-        let new_enough =
-            groups.flat_map(|group| &group[group.partition_point(|it| it.sequence_number < age)..]);
+        let new_enough = groups.flat_map(|group| {
+            &group[group.partition_point(|it| it.sequence_number < sequence_number)..]
+        });
         new_enough.filter(applies).chain(vector).cloned().collect()
     }
 
@@ -135,12 +138,8 @@ impl DeleteIndex {
         file: &DataFile,
         key_metrics: &[MetricsView<'_>],
     ) -> bool {
-        let keys = self
-            .keys
-            .iter()
-            .zip(key_metrics)
-            .filter(|(key, _)| delete.file.equality_ids.contains(&key.id));
-        keys.into_iter().all(|(key, metrics)| {
+        let keys = self.keys.iter().zip(key_metrics);
+        keys.filter(|(key, _)| delete.file.equality_ids.contains(&key.id)).all(|(key, metrics)| {
             let deleted = FileShape::of(&delete.file).summarize(key, &delete.file.metrics(key.id));
             deleted.may_overlap(&FileShape::of(file).summarize(key, metrics))
         })

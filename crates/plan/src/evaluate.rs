@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use growler_format::{PrimitiveType, Value, ValueRef};
 
-use crate::{BoundColumn, Comparison, Condition, Pattern, Predicate, Test};
+use crate::condition::{BoundColumn, Comparison, Condition, Pattern, Test};
 
 /// How many of some rows match a predicate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,9 +17,9 @@ pub enum Verdict {
     All,
 }
 
-/// What is known of some rows: a manifest, a file, a row group or a page.
+/// A source of statistics on a set of rows: a manifest, a file, a row group or a page.
 pub trait Statistics {
-    /// What is known of one column.
+    /// Returns what the statistics say about one column.
     fn summary(&self, column: &BoundColumn) -> Summary<'_>;
 
     /// False only if no row has this value, as a bloom filter can tell.
@@ -28,19 +28,19 @@ pub trait Statistics {
     }
 }
 
-/// What some rows may hold in one column.
+/// What a set of rows may hold in one column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary<'a> {
     pub(crate) may_have_null: bool,
     pub(crate) may_have_nan: bool,
-    /// A value that is neither null nor NaN.
+    /// Whether a row may have a value that is neither null nor NaN.
     pub(crate) may_have_value: bool,
     pub(crate) lower: Option<ValueRef<'a>>,
     pub(crate) upper: Option<ValueRef<'a>>,
 }
 
 impl<'a> Summary<'a> {
-    /// Rows of which nothing is known.
+    /// The summary of rows about which nothing is known.
     pub const UNKNOWN: Self = Self {
         may_have_null: true,
         may_have_nan: true,
@@ -49,7 +49,7 @@ impl<'a> Summary<'a> {
         upper: None,
     };
 
-    /// Rows that all hold `value`, or are all null.
+    /// Summarises rows that all hold `value`, or are all null.
     #[inline]
     pub fn constant(value: Option<ValueRef<'a>>) -> Self {
         let ordered = value.filter(|value| !value.is_nan());
@@ -62,7 +62,7 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Rows with these counts of values (nulls and NaNs included), nulls and NaNs, where known.
+    /// Summarises rows by the counts that are known. `values` includes nulls and NaNs.
     #[inline]
     pub fn from_counts(
         ty: &PrimitiveType,
@@ -71,7 +71,7 @@ impl<'a> Summary<'a> {
         nans: Option<i64>,
     ) -> Self {
         let known = |count: Option<i64>| count.and_then(|count| u64::try_from(count).ok());
-        let (values, nulls, nans) = (known(values), known(nulls), known(nans));
+        let [values, nulls, nans] = [values, nulls, nans].map(known);
         let all_are = |count: u64| values == Some(count) && count > 0;
         Self {
             may_have_null: nulls != Some(0),
@@ -86,16 +86,17 @@ impl<'a> Summary<'a> {
     #[inline]
     #[must_use]
     pub fn with_bounds(self, lower: Option<ValueRef<'a>>, upper: Option<ValueRef<'a>>) -> Self {
-        let (lower, upper) = (lower.filter(|it| !it.is_nan()), upper.filter(|it| !it.is_nan()));
+        let lower = lower.filter(|bound| !bound.is_nan());
+        let upper = upper.filter(|bound| !bound.is_nan());
         match (lower, upper) {
             (Some(low), Some(high)) if low.compare(high).is_none_or(Ordering::is_gt) => self,
             _ => Self { lower, upper, ..self },
         }
     }
 
-    /// Without what the type of `column` rules out.
+    /// Rules out null for a required column, and NaN for one that is not floating point.
     #[inline]
-    pub(crate) fn of(self, column: &BoundColumn) -> Self {
+    pub(crate) fn narrowed_by_type(self, column: &BoundColumn) -> Self {
         Self {
             may_have_null: self.may_have_null && column.nullable,
             may_have_nan: self.may_have_nan && column.ty.is_floating(),
@@ -121,19 +122,20 @@ impl<'a> Summary<'a> {
 
     #[inline]
     fn may_compare(&self, comparison: Comparison, literal: ValueRef<'_>) -> bool {
-        let nearest = if comparison.wants_low_values() { self.lower } else { self.upper };
+        let nearest = if comparison.is_upper_limit() { self.lower } else { self.upper };
         nearest
             .and_then(|bound| bound.compare(literal))
             .is_none_or(|ordering| comparison.accepts(ordering))
     }
 
-    /// Those of the rising `values` that lie within the bounds.
+    /// Returns the part of the sorted `values` that lies within the bounds.
     #[inline]
     fn within<'v>(&self, values: &'v [Value]) -> &'v [Value] {
-        let values = &values[values
-            .partition_point(|it| !self.may_compare(Comparison::LessOrEqual, it.as_ref()))..];
-        &values[..values
-            .partition_point(|it| self.may_compare(Comparison::GreaterOrEqual, it.as_ref()))]
+        let is_below = |value: &Value| !self.may_compare(Comparison::LessOrEqual, value.as_ref());
+        let is_not_above =
+            |value: &Value| self.may_compare(Comparison::GreaterOrEqual, value.as_ref());
+        let values = &values[values.partition_point(is_below)..];
+        &values[..values.partition_point(is_not_above)]
     }
 
     /// The one value that the bounds leave, if they are equal.
@@ -144,30 +146,53 @@ impl<'a> Summary<'a> {
         })
     }
 
-    /// Whether a value may match `pattern`, and whether one may fail to.
-    fn may_be_like(&self, pattern: &Pattern) -> (bool, bool) {
+    fn like_outcomes(&self, pattern: &Pattern) -> Outcomes {
         let prefix = pattern.prefix().as_bytes();
         let against_prefix = |bound: Option<ValueRef<'_>>| match bound? {
             ValueRef::Bytes(text) => Some(text[..text.len().min(prefix.len())].cmp(prefix)),
             _ => None,
         };
-        let (lower, upper) = (against_prefix(self.lower), against_prefix(self.upper));
-        let all_start_so = prefix.is_empty() || (lower == Some(Ordering::Equal) && upper == lower);
-        (
-            lower != Some(Ordering::Greater) && upper != Some(Ordering::Less),
-            !(all_start_so && pattern.is_prefix_only()),
-        )
+        let lower = against_prefix(self.lower);
+        let upper = against_prefix(self.upper);
+        let all_have_prefix =
+            prefix.is_empty() || (lower == Some(Ordering::Equal) && upper == lower);
+        Outcomes {
+            may_pass: lower != Some(Ordering::Greater) && upper != Some(Ordering::Less),
+            may_fail: !(all_have_prefix && pattern.is_prefix_only()),
+        }
     }
 }
 
-impl Verdict {
-    /// From whether a row may pass, and whether one may fail.
+/// Whether some row of a set may pass a test, and whether some row may fail it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outcomes {
+    may_pass: bool,
+    may_fail: bool,
+}
+
+impl Outcomes {
     #[inline]
-    pub(crate) fn of(outcomes: (bool, bool)) -> Self {
-        match outcomes {
-            (false, _) => Self::None,
-            (true, true) => Self::Some,
-            (true, false) => Self::All,
+    fn certain(passes: bool) -> Self {
+        Self { may_pass: passes, may_fail: !passes }
+    }
+
+    #[inline]
+    fn negated(self) -> Self {
+        Self { may_pass: self.may_fail, may_fail: self.may_pass }
+    }
+
+    /// The outcomes for two sets of rows taken together.
+    #[inline]
+    pub(crate) fn union(self, other: Self) -> Self {
+        Self { may_pass: self.may_pass | other.may_pass, may_fail: self.may_fail | other.may_fail }
+    }
+
+    #[inline]
+    pub(crate) fn verdict(self) -> Verdict {
+        match (self.may_pass, self.may_fail) {
+            (false, _) => Verdict::None,
+            (true, true) => Verdict::Some,
+            (true, false) => Verdict::All,
         }
     }
 }
@@ -176,93 +201,56 @@ impl Condition {
     /// How many of the rows that `statistics` describes pass.
     #[inline]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
-        let summary = statistics.summary(&self.column).of(&self.column);
-        Verdict::of(self.test.outcomes(&summary, |it| statistics.may_contain(&self.column, it)))
+        let summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
+        self.test.outcomes(&summary, |value| statistics.may_contain(&self.column, value)).verdict()
     }
 }
 
 impl Test {
-    /// Whether one of the rows may pass, and whether one may fail.
     #[inline]
     pub(crate) fn outcomes(
         &self,
         summary: &Summary<'_>,
         may_contain: impl Fn(ValueRef<'_>) -> bool,
-    ) -> (bool, bool) {
-        let (mut may_pass, mut may_fail) = match summary.may_have_value {
-            true => self.outcomes_for_values(summary, may_contain),
-            false => (false, false),
-        };
-        let others = [
-            (summary.may_have_null, None),
-            (summary.may_have_nan, Some(ValueRef::Float(f64::NAN))),
-        ];
-        for (_, other) in others.into_iter().filter(|(possible, _)| *possible) {
-            *(if self.passes(other) { &mut may_pass } else { &mut may_fail }) = true;
+    ) -> Outcomes {
+        let mut outcomes = Outcomes::default();
+        if summary.may_have_value {
+            outcomes = self.outcomes_for_values(summary, may_contain);
         }
-        (may_pass, may_fail)
+        if summary.may_have_null {
+            outcomes = outcomes.union(Outcomes::certain(self.passes(None)));
+        }
+        if summary.may_have_nan {
+            let nan = Some(ValueRef::Float(f64::NAN));
+            outcomes = outcomes.union(Outcomes::certain(self.passes(nan)));
+        }
+        outcomes
     }
 
-    /// The same for the values that are neither null nor NaN.
+    /// The outcomes for the rows whose value is neither null nor NaN.
     #[inline]
     fn outcomes_for_values(
         &self,
         summary: &Summary<'_>,
         may_contain: impl Fn(ValueRef<'_>) -> bool,
-    ) -> (bool, bool) {
+    ) -> Outcomes {
         if let Some(only) = summary.only_value() {
-            let passes = self.passes(Some(only));
-            return (passes, !passes);
+            return Outcomes::certain(self.passes(Some(only)));
         }
-        let may_be_among =
-            |values: &[Value]| summary.within(values).iter().any(|it| may_contain(it.as_ref()));
-        match self {
-            Self::IsNull | Self::IsNan => (false, true),
-            Self::NotNull | Self::NotNan => (true, false),
-            Self::Compare(comparison, literal) => (
-                summary.may_compare(*comparison, literal.as_ref()),
-                summary.may_compare(comparison.negated(), literal.as_ref()),
-            ),
-            Self::In(values) => (may_be_among(values), true),
-            Self::NotIn(values) => (true, may_be_among(values)),
-            Self::Like(pattern) => summary.may_be_like(pattern),
-            Self::NotLike(pattern) => {
-                let (may_match, may_differ) = summary.may_be_like(pattern);
-                (may_differ, may_match)
-            }
-        }
-    }
-}
-
-impl Predicate {
-    /// How many of the rows that `statistics` describes match.
-    pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
-        let fold = |parts: &[Self], neutral: Verdict, decisive: Verdict| {
-            let mut result = neutral;
-            for part in parts {
-                match part.evaluate(statistics) {
-                    Verdict::Some => result = Verdict::Some,
-                    verdict if verdict == decisive => return decisive,
-                    _ => {}
-                }
-            }
-            result
+        let may_be_among = |values: &[Value]| {
+            summary.within(values).iter().any(|value| may_contain(value.as_ref()))
         };
         match self {
-            Self::True => Verdict::All,
-            Self::False => Verdict::None,
-            Self::And(parts) => fold(parts, Verdict::All, Verdict::None),
-            Self::Or(parts) => fold(parts, Verdict::None, Verdict::All),
-            Self::Condition(condition) => condition.evaluate(statistics),
-            Self::Computed(computed) => computed.evaluate(statistics),
+            Self::IsNull | Self::IsNan => Outcomes::certain(false),
+            Self::NotNull | Self::NotNan => Outcomes::certain(true),
+            Self::Compare(comparison, literal) => Outcomes {
+                may_pass: summary.may_compare(*comparison, literal.as_ref()),
+                may_fail: summary.may_compare(comparison.negated(), literal.as_ref()),
+            },
+            Self::In(values) => Outcomes { may_pass: may_be_among(values), may_fail: true },
+            Self::NotIn(values) => Outcomes { may_pass: true, may_fail: may_be_among(values) },
+            Self::Like(pattern) => summary.like_outcomes(pattern),
+            Self::NotLike(pattern) => summary.like_outcomes(pattern).negated(),
         }
-    }
-
-    /// What is left to check row by row, once `decide` has settled the tests that it can.
-    pub(crate) fn simplify(&self, mut decide: impl FnMut(&Self) -> Verdict) -> Self {
-        self.rewrite(&mut |test| match decide(test) {
-            Verdict::Some => test.clone(),
-            settled => (settled == Verdict::All).into(),
-        })
     }
 }

@@ -1,5 +1,6 @@
-//! A fault in a table's layout, and what mends it.
+//! A problem with a table's layout, and the actions that fix it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -11,34 +12,105 @@ use serde::Serialize;
 pub struct Finding {
     /// A fixed name to match on, such as `wide-bounds`.
     pub kind: &'static str,
-    /// What was found, with its figures.
+    /// A sentence that says what was found, with its figures.
     pub evidence: String,
-    /// What to do about it; none if nothing would help.
+    /// A sentence that says what to do, unless nothing would help.
     pub remedy: Option<String>,
-    /// The commands that do that, for a shell.
-    pub commands: Vec<String>,
+    /// The operations on the table that the remedy speaks of, in the same order.
+    pub actions: Vec<Action>,
+}
+
+/// An operation that a [`Finding`] recommends. Specs, filters and names are text that Growler parses.
+///
+/// The enum is exhaustive on purpose: a new action breaks each front end's `match` until it has a
+/// wording.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub enum Action {
+    /// Set table properties.
+    SetProperties(BTreeMap<String, String>),
+    /// Change how new files are laid out.
+    SetLayout {
+        /// The partition spec, which is empty for no partitioning.
+        partition_by: String,
+        /// The sort order, if it is to change too.
+        sort_by: Option<String>,
+    },
+    /// Change the partition spec to this one, and then compact to move the existing files.
+    Repartition(String),
+    /// Compact the files that need it.
+    Compact,
+    /// Compact every file.
+    CompactAll,
+    /// Compact, and cluster the rows by this column.
+    ClusterBy(String),
+    /// Expire the snapshots that the table's retention rules allow to expire.
+    Expire,
+    /// Expire all but this many of the latest snapshots, whatever their age.
+    ExpireAllBut(usize),
+    /// Delete orphan files.
+    Clean,
+    /// Save a copy of the rows in stray partitions, which this filter matches.
+    ExportStrays(String),
+    /// Delete the rows that this filter matches.
+    Delete(String),
+    /// Run all of the doctor's checks.
+    RunDoctor,
 }
 
 impl Finding {
-    /// A finding with no remedy.
-    #[doc(hidden)]
+    /// Makes a finding that has no remedy yet.
     pub fn new(kind: &'static str, evidence: impl Into<String>) -> Self {
-        Self { kind, evidence: evidence.into(), remedy: None, commands: Vec::new() }
+        Self { kind, evidence: evidence.into(), remedy: None, actions: Vec::new() }
     }
 
-    /// The finding with this remedy.
+    /// Adds a remedy and its actions.
     #[must_use]
-    #[doc(hidden)]
-    pub fn remedy(self, remedy: impl Into<String>, commands: impl Into<Vec<String>>) -> Self {
-        Self { remedy: Some(remedy.into()), commands: commands.into(), ..self }
+    pub fn with_remedy(
+        self,
+        remedy: impl Into<String>,
+        actions: impl IntoIterator<Item = Action>,
+    ) -> Self {
+        Self { remedy: Some(remedy.into()), actions: actions.into_iter().collect(), ..self }
+    }
+
+    /// The text that `Display` gives, but with a front end's own wording of each action.
+    pub fn to_string_with(&self, word_action: impl Fn(&Action) -> String) -> String {
+        let sentences =
+            [&self.evidence].into_iter().chain(&self.remedy).map(|text| format!("{text}."));
+        let actions = self.actions.iter().map(|action| format!("  {}", word_action(action)));
+        sentences.chain(actions).collect::<Vec<_>>().join("\n")
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.", self.evidence)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, "\n{remedy}."))?;
-        self.commands.iter().try_for_each(|command| write!(f, "\n  {command}"))
+        f.write_str(&self.to_string_with(Action::to_string))
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SetProperties(properties) => {
+                let settings = properties.iter().map(|(key, value)| format!("{key}={value}"));
+                write!(f, "set {}", settings.collect::<Vec<_>>().join(" and "))
+            }
+            Self::SetLayout { partition_by, sort_by } => {
+                write!(f, "set the partition spec to `{partition_by}`")?;
+                sort_by.iter().try_for_each(|order| write!(f, " and the sort order to `{order}`"))
+            }
+            Self::Repartition(spec) => write!(f, "set the partition spec to `{spec}`, and compact"),
+            Self::Compact => f.write_str("compact"),
+            Self::CompactAll => f.write_str("compact all files"),
+            Self::ClusterBy(column) => write!(f, "compact, clustering by {column}"),
+            Self::Expire => f.write_str("expire snapshots"),
+            Self::ExpireAllBut(count) => write!(f, "expire all but the latest {count} snapshots"),
+            Self::Clean => f.write_str("delete orphan files"),
+            Self::ExportStrays(filter) => write!(f, "save the rows where {filter}"),
+            Self::Delete(filter) => write!(f, "delete the rows where {filter}"),
+            Self::RunDoctor => f.write_str("run the doctor"),
+        }
     }
 }
 

@@ -3,15 +3,41 @@
 //! Planning here is steps from bytes to values. The caller reads the files and chooses the threads,
 //! so a query engine can use this crate alone: see [`Planner`] and `examples/plan_alone.rs`. Most
 //! programs want the `growler` crate, which does the reading.
+//!
+//! ```text
+//! Filter → bind → Predicate → project per spec → prune manifests and files → FileTask
+//! ```
+//!
+//! # For contributors
+//!
+//! A module imports only from the modules listed above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `condition` | A test of one column against literals |
+//! | `evaluate`, `statistics` | Deciding a test from bounds and counts; finding those in manifests |
+//! | `formula` | Functions of columns |
+//! | `predicate` | AND and OR of the tests; restating a function's test as a range of its column |
+//! | `filter` | Parsing, building and binding a filter |
+//! | `project` | From a predicate on columns to one on partition values |
+//! | `cache`, `deletes`, `task`, `metrics`, `planner` | Planning a scan |
+//! | `finding`, `explain` | Why a filter rules out few files, and what would help |
+//!
+//! **A new partition transform** is defined in `growler-format`. Then give it an arm in `may_pass` in
+//! `project/field.rs`. The default arms assume that a transform of integers keeps their order.
+//!
+//! **A new filter function** is a variant of `Function` in `formula/function.rs`, which computes and
+//! prints it, and an arm in `filter/call.rs`, which names it and checks its arguments. If it keeps
+//! order, say so in `Function::is_monotonic_in`, and it prunes as a range of its column does.
 
 mod cache;
+mod condition;
 mod deletes;
 mod evaluate;
 mod explain;
 mod filter;
 mod finding;
 mod formula;
-mod like;
 mod metrics;
 mod planner;
 mod predicate;
@@ -20,21 +46,15 @@ mod statistics;
 mod task;
 
 pub use cache::ManifestCache;
+pub use condition::{BoundColumn, Comparison, Condition, Pattern, Test};
 pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
-pub use explain::{ExplainedCondition, Explanation, PartitionCondition};
-#[doc(hidden)]
-pub use explain::{Explainer, Tally};
+pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, PruningCounts};
 pub use filter::{ColumnFilter, Filter, Literal, col};
-#[doc(hidden)]
-pub use finding::Commands;
-pub use finding::Finding;
-pub use formula::Computed;
-#[doc(hidden)]
-pub use formula::DaylightSaving;
-pub use like::Pattern;
+pub use finding::{Action, Commands, Finding};
+pub use formula::{Computed, DaylightSaving};
 pub use metrics::ScanMetrics;
 pub use planner::{Manifests, Planner};
-pub use predicate::{BoundColumn, Comparison, Condition, Predicate, Test};
+pub use predicate::Predicate;
 pub use project::Projection;
 pub use task::FileTask;

@@ -11,8 +11,8 @@ macro_rules! scan_metrics {
     ($($(#[$doc:meta])* $counter:ident,)*) => {
         /// What planning read and what it skipped.
         ///
-        /// It prints as a funnel, and serialises as plain integers. Counters that Iceberg Java has
-        /// carry its names and meanings.
+        /// It prints as a short report, and serialises as plain integers. A counter that Iceberg Java
+        /// also has keeps Java's name and meaning.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
         #[serde(rename_all = "kebab-case")]
         #[non_exhaustive]
@@ -51,9 +51,9 @@ scan_metrics! {
     result_data_files,
     /// Data files that were ruled out, in the manifests that were read.
     skipped_data_files,
-    /// Those ruled out by their partition value.
+    /// Data files that were ruled out by their partition value.
     skipped_data_files_by_partition,
-    /// Those ruled out by their columns' bounds and counts.
+    /// Data files that were ruled out by their columns' bounds and counts.
     skipped_data_files_by_bounds,
     /// Bytes in the data files to read.
     total_file_size_in_bytes,
@@ -67,17 +67,17 @@ scan_metrics! {
     skipped_delete_manifests,
     /// Delete files that were ruled out, in the manifests that were read.
     skipped_delete_files,
-    /// Delete files that were not.
+    /// Delete files that were kept.
     indexed_delete_files,
-    /// Of those, files of equality deletes.
+    /// Equality delete files that were kept.
     equality_delete_files,
-    /// Of those, files of position deletes.
+    /// Position delete files that were kept.
     positional_delete_files,
-    /// Of those, deletion vectors.
+    /// Deletion vectors that were kept.
     dvs,
     /// Pairs of a data file to read and a delete file that applies to it.
     result_delete_files,
-    /// Bytes in the delete file of each such pair.
+    /// Bytes in delete files, counted once for each data file that they apply to.
     total_delete_file_size_in_bytes,
     /// Bytes of manifest lists and manifests that were read.
     metadata_bytes_read,
@@ -105,8 +105,8 @@ impl fmt::Display for ScanMetrics {
             grouped(self.skipped_data_files_by_bounds),
         )?;
         if self.total_delete_manifests > 0 {
-            let (skipped, manifests) =
-                (grouped(self.skipped_delete_files), grouped(self.skipped_delete_manifests));
+            let skipped = grouped(self.skipped_delete_files);
+            let manifests = grouped(self.skipped_delete_manifests);
             writeln!(
                 f,
                 "deletes   {deletes:>width$} kept    {skipped} \

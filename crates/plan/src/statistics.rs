@@ -1,9 +1,10 @@
-//! What manifest lists and manifests know, as [`Statistics`] for the evaluator.
+//! The partition ranges, partition values and column metrics of manifests, as [`Statistics`].
 
-use growler_format::manifest::{DataFile, FieldSummary, ManifestFile, MetricsView};
+use growler_format::manifest::{DataFile, EntryView, FieldSummary, ManifestFile, MetricsView};
 use growler_format::{PartitionSpec, PrimitiveType, ValueRef};
 
-use crate::{BoundColumn, Statistics, Summary};
+use crate::condition::BoundColumn;
+use crate::evaluate::{Statistics, Summary};
 
 fn position(spec: &PartitionSpec, field: &BoundColumn) -> Option<usize> {
     spec.fields.iter().position(|it| it.field_id == field.id)
@@ -29,12 +30,13 @@ impl Statistics for PartitionRanges<'_> {
             return Summary::UNKNOWN;
         };
         let [lower, upper] = [&range.lower_bound, &range.upper_bound]
-            .map(|it| ValueRef::from_bytes(&field.ty, it.as_ref()?));
+            .map(|bound| ValueRef::from_bytes(&field.ty, bound.as_ref()?));
         let has_bounds = range.lower_bound.is_some() || range.upper_bound.is_some();
         let summary = Summary {
             may_have_null: range.contains_null,
             may_have_nan: range.contains_nan != Some(false),
-            // No bounds should mean only nulls and NaNs. With neither, the writer left them out.
+            // Absent bounds mean that every value is null or NaN. If the manifest has neither, its
+            // writer has left the bounds out.
             may_have_value: has_bounds
                 || !(range.contains_null || range.contains_nan == Some(true)),
             ..Summary::UNKNOWN
@@ -46,8 +48,9 @@ impl Statistics for PartitionRanges<'_> {
     }
 }
 
-/// Java orders a UUID as two signed longs, and others as bytes. Two bounds mean the same range to
-/// both unless a value may share its first half with a bound and lie across the sign from it.
+/// Whether UUID bounds can be trusted whichever engine wrote them. Java orders a UUID as two signed
+/// longs, and other engines as bytes. The orders disagree about a value that shares its first half
+/// with a bound while its second half has the other sign.
 fn holds_in_either_order(range: &FieldSummary) -> bool {
     let half = |bound: &Option<Vec<u8>>| {
         Some((*bound.as_ref()?.first_chunk::<8>()?, *bound.as_ref()?.get(8)?))
@@ -78,6 +81,27 @@ pub(crate) struct FileMetrics<'a> {
     pub(crate) field_ids: &'a [i32],
     pub(crate) metrics: &'a [MetricsView<'a>],
     pub(crate) shape: FileShape,
+}
+
+/// Gives `read` an entry's metrics for the sorted `field_ids`. One or two columns allocate nothing.
+#[inline]
+pub(crate) fn with_metrics<T>(
+    entry: &EntryView<'_>,
+    field_ids: &[i32],
+    read: impl FnOnce(&FileMetrics<'_>) -> T,
+) -> T {
+    let mut few = [MetricsView::default(); 2];
+    let mut many = Vec::new();
+    let metrics = few.get_mut(..field_ids.len()).unwrap_or_else(|| {
+        many.resize(field_ids.len(), MetricsView::default());
+        &mut many
+    });
+    if !field_ids.is_empty() {
+        entry.read_metrics(field_ids, metrics);
+    }
+    let shape =
+        FileShape { rows: entry.record_count, several_row_groups: entry.has_several_row_groups() };
+    read(&FileMetrics { field_ids, metrics, shape })
 }
 
 impl Statistics for FileMetrics<'_> {

@@ -7,7 +7,8 @@ use growler_format::manifest::DataFile;
 use growler_format::{NameMapping, PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeleteFile, Predicate};
+use crate::deletes::DeleteFile;
+use crate::predicate::Predicate;
 
 /// A data file, or a part of one, with all that is needed to read it.
 ///
@@ -38,7 +39,7 @@ impl FileTask {
         &self.file
     }
 
-    /// The task's bytes of the file. It reads the row groups whose middle lies in them.
+    /// The task's range of bytes in the file. The task reads each row group whose middle is in it.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
     }
@@ -48,7 +49,7 @@ impl FileTask {
         self.sequence_number
     }
 
-    /// The part of the filter that metadata could not settle, to be applied to the rows.
+    /// The part of the filter that metadata could not decide, which must be applied to the rows.
     pub fn residual(&self) -> &Predicate {
         &self.residual
     }
@@ -73,13 +74,13 @@ impl FileTask {
         self.context.name_mapping.as_deref()
     }
 
-    /// The task with no filter left, which returns every live row of its range.
+    /// Removes the residual filter, so that the task returns every live row of its range.
     #[must_use]
     pub fn unfiltered(self) -> Self {
         Self { residual: Predicate::True, ..self }
     }
 
-    /// The task with a further filter, which must be bound to [its schema](FileTask::schema).
+    /// Adds a filter, which must be bound to [the task's schema](FileTask::schema).
     #[must_use]
     pub fn filtered(self, filter: &Predicate) -> Self {
         if self.residual == *filter {
@@ -88,7 +89,7 @@ impl FileTask {
         Self { residual: Predicate::all([self.residual, filter.clone()]), ..self }
     }
 
-    /// The task without its columns' metrics, which reading does not need.
+    /// Drops the file's column metrics, which reading does not need.
     #[must_use]
     pub fn without_column_metrics(mut self) -> Self {
         self.file.columns = Vec::new();
@@ -109,18 +110,18 @@ impl FileTask {
         u64::try_from(self.file.record_count).ok()?.checked_sub(deleted.try_into().ok()?)
     }
 
-    /// Adds the task to `tasks`, cut into parts of about `target` bytes: between row groups, if the
-    /// manifest says where they are.
+    /// Splits the task into parts of about `target` bytes, and adds them to `tasks`. The cuts fall
+    /// between row groups if the manifest has their offsets, and are evenly spaced otherwise.
     #[inline]
     pub(crate) fn split_into(mut self, target: u64, tasks: &mut Vec<Self>) {
-        const MOST_BLIND_CUTS: u64 = 4096;
+        const MAX_EVEN_CUTS: u64 = 4096;
         let size = self.range.end;
         if size > target {
             let mut cuts: Vec<u64> =
                 self.file.split_offsets.iter().map(|offset| *offset as u64).collect();
             if cuts.is_empty() || !cuts.is_sorted() || cuts.last() >= Some(&size) {
                 cuts =
-                    (0..size).step_by(target.max(size / MOST_BLIND_CUTS).max(1) as usize).collect();
+                    (0..size).step_by(target.max(size / MAX_EVEN_CUTS).max(1) as usize).collect();
             }
             cuts.dedup();
             let ends = cuts.iter().skip(2).chain([&size]);

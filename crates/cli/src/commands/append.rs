@@ -5,9 +5,11 @@ use std::time::Instant;
 
 use clap::{ArgGroup, Args};
 use growler::{Commit, ErrorKind, Finding, Options, Result, Table};
+use growler_shell::Connection;
 
 use super::change::report;
 use super::create::Definition;
+use super::findings::Commands;
 use crate::args::Rows;
 use crate::input::Input;
 use crate::output::Console;
@@ -35,13 +37,19 @@ const EXAMPLES: &str = "Examples:
   growler append trips trips.parquet --create --partition-by 'day(pickup_ts)' --memory 256MiB";
 
 impl Append {
-    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+    pub(crate) async fn run(
+        self,
+        options: Options,
+        connection: &Connection,
+        console: Console,
+    ) -> Result<()> {
         let started = Instant::now();
         let input = self.rows.open()?.filling_absent_keys();
-        let commit = match self.append(&input, options.clone(), console).await {
+        let commands = Commands::new(&self.table, connection.catalog_arguments());
+        let commit = match self.append(&input, options.clone(), &commands, console).await {
             // Another process created the table while this one was writing.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                self.append(&input, options, console).await?
+                self.append(&input, options, &commands, console).await?
             }
             result => result?,
         };
@@ -49,7 +57,13 @@ impl Append {
         report(&commit, &deed, started, console)
     }
 
-    async fn append(&self, input: &Input, options: Options, console: Console) -> Result<Commit> {
+    async fn append(
+        &self,
+        input: &Input,
+        options: Options,
+        commands: &Commands,
+        console: Console,
+    ) -> Result<Commit> {
         let table = match Table::open_with(&self.table, options.clone()).await {
             Err(error) if error.kind() == ErrorKind::NotFound && self.create => {
                 let schema = self
@@ -62,23 +76,23 @@ impl Append {
                     .await?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let missing = growler::Error::new(
-                    error.kind(),
-                    format!("{}; `--create` makes one", error.message()),
+                let message = format!("{}; `--create` makes one", error.message());
+                return Err(
+                    growler::Error::new(error.kind(), message).in_file(self.table.display())
                 );
-                return Err(missing.in_file(self.table.display()));
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
         let commit = self.rows.write(&table, input, |batches| table.append(batches)).await?;
-        // The rows have landed, so a look that fails must not fail the command.
-        warn(&table.review(&commit).await.unwrap_or_default(), console);
+        // The rows are committed, so an error in the review must not fail the command.
+        warn(&table.review(&commit).await.unwrap_or_default(), commands, console);
         Ok(commit)
     }
 }
 
-fn warn(findings: &[Finding], console: Console) {
-    if let Some(command) = findings.first().and_then(|finding| finding.commands.first()) {
+fn warn(findings: &[Finding], commands: &Commands, console: Console) {
+    if let Some(action) = findings.first().and_then(|finding| finding.actions.first()) {
+        let command = commands.word(action);
         let evidence: Vec<&str> = findings.iter().map(|it| it.evidence.as_str()).collect();
         console.warn(&format!("this append made {}; see `{command}`", evidence.join("; and ")));
     }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use growler::{Options, Result, Table};
+use growler_shell::Connection;
 use serde_json::json;
 
+use super::findings::Commands;
 use crate::local::{PendingFile, require_local};
 use crate::output::Console;
 
@@ -30,14 +32,23 @@ pub(crate) struct Doctor {
 }
 
 impl Doctor {
-    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+    pub(crate) async fn run(
+        self,
+        options: Options,
+        connection: &Connection,
+        console: Console,
+    ) -> Result<()> {
         self.html.as_deref().map(require_local).transpose()?;
         let table = Table::open_with(&self.table, options.moved(self.moved)).await?;
         let checkup = table.doctor().await?;
+        let commands = Commands::new(&self.table, connection.catalog_arguments());
         if let Some(path) = &self.html {
-            save(path, &checkup.to_html()).map_err(|error| error.in_file(path.display()))?;
+            let page = checkup.to_html(|action| commands.word(action));
+            save(path, &page).map_err(|error| error.in_file(path.display()))?;
         }
-        console.result(&json!(checkup), || checkup.to_string())
+        let mut report = json!(checkup);
+        report["findings"] = commands.to_json(&checkup.findings);
+        console.result(&report, || checkup.to_string_with(|action| commands.word(action)))
     }
 }
 

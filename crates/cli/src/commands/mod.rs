@@ -12,6 +12,7 @@ pub(crate) mod completions;
 pub(crate) mod create;
 pub(crate) mod doctor;
 mod files;
+mod findings;
 pub(crate) mod inspect;
 pub(crate) mod plan;
 pub(crate) mod refs;

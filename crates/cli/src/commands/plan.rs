@@ -1,10 +1,12 @@
 //! `growler plan`
 
 use clap::Args;
-use growler::{Options, Result, TryStreamExt};
-use serde_json::json;
+use growler::{ExplainedCondition, Options, Result, TryStreamExt};
+use growler_shell::Connection;
+use serde_json::{Value as Json, json};
 
 use super::files;
+use super::findings::Commands;
 use crate::args::Query;
 use crate::output::Console;
 
@@ -28,7 +30,12 @@ const EXAMPLES: &str = "Examples:
   growler plan orders --where 'year(order_ts) = 2026 AND customer_id = 4242' --explain";
 
 impl Plan {
-    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+    pub(crate) async fn run(
+        self,
+        options: Options,
+        connection: &Connection,
+        console: Console,
+    ) -> Result<()> {
         let (table, scan) = self.query.open(options).await?;
         let (mut report, mut text) = match self.files {
             false => {
@@ -37,7 +44,8 @@ impl Plan {
                 (json!({"metrics": tasks.metrics()}), tasks.metrics().to_string())
             }
             true => {
-                let (plan, metadata) = (scan.plan().await?, table.metadata());
+                let plan = scan.plan().await?;
+                let metadata = table.metadata();
                 let mut report = json!({"metrics": plan.metrics()});
                 let mut text = plan.metrics().to_string();
                 match console.json {
@@ -50,8 +58,23 @@ impl Plan {
         if self.explain {
             let explanation = scan.explain().await?;
             report["explanation"] = json!(explanation);
-            text = format!("{text}\n\n{explanation}");
+            let commands = Commands::new(self.query.table(), connection.catalog_arguments());
+            word_findings(
+                &mut report["explanation"]["conditions"],
+                &explanation.conditions,
+                &commands,
+            );
+            text =
+                format!("{text}\n\n{}", explanation.to_string_with(|action| commands.word(action)));
         }
         console.result(&report, || text)
+    }
+}
+
+/// Puts commands in place of actions throughout `json`, which is `conditions` serialised.
+fn word_findings(json: &mut Json, conditions: &[ExplainedCondition], commands: &Commands) {
+    for (position, condition) in conditions.iter().enumerate() {
+        json[position]["findings"] = commands.to_json(&condition.findings);
+        word_findings(&mut json[position]["parts"], &condition.parts, commands);
     }
 }

@@ -24,6 +24,28 @@ fn a_plan_explains_itself_only_when_asked() {
 }
 
 #[test]
+fn findings_name_the_catalog_in_their_commands_in_text_json_and_the_page() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rows.csv", hours());
+    let table = "db.t --catalog sqlite:c.db --warehouse w";
+    sandbox.run(&format!("append {table} rows.csv --create --partition-by hour(ts)")).succeeds();
+    sandbox.run(&format!("alter {table} --partition-by day(ts)")).succeeds();
+    let compact = format!("growler compact {table}");
+    sandbox.run(&format!("doctor {table} --html page.html")).prints(&[&compact]);
+    assert!(sandbox.read("page.html").contains(&format!("<pre>{compact}</pre>")));
+
+    sandbox.run(&format!("append {table} rows.csv")).succeeds();
+    sandbox.run(&format!("alter {table} --partition-by bucket(4,id)")).succeeds();
+    let plan = format!("plan {table} --where \"id = 5 OR ts < '2024-03-02'\" --explain");
+    sandbox.run(&plan).prints(&[&compact]);
+    let report = sandbox.run(&format!("{plan} --json")).json();
+    let finding = &report["explanation"]["conditions"][0]["parts"][0]["findings"][0];
+    let keys = Vec::from_iter(finding.as_object().unwrap().keys());
+    assert_eq!(keys, ["kind", "evidence", "remedy", "commands"]);
+    assert_eq!(finding["commands"][0], *compact);
+}
+
+#[test]
 fn append_warns_in_one_line_and_the_doctors_commands_mend_the_table() {
     let sandbox = Sandbox::new();
     sandbox.write("rows.csv", hours() + "72,2002-12-31 22:59\n");

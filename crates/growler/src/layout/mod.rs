@@ -1,4 +1,4 @@
-//! Judging how a table is laid out, and choosing a better layout.
+//! Checking a table's layout (its partition spec, order and files), and choosing a better one.
 
 mod advise;
 mod doctor;
@@ -7,7 +7,7 @@ pub use advise::{Advice, Advise, Layout};
 pub use doctor::Checkup;
 pub(crate) use doctor::{doctor, review};
 
-/// The middle one of `numbers`, or zero if there are none.
+/// The median of `numbers`, or zero if there are none.
 fn median(numbers: impl IntoIterator<Item = u64>) -> u64 {
     let mut numbers: Vec<u64> = numbers.into_iter().collect();
     let middle = numbers.len() / 2;

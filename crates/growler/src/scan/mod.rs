@@ -10,36 +10,40 @@ use arrow::datatypes::SchemaRef;
 use futures::stream::{self, Stream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::{
-    Error, FieldPath, MAIN_BRANCH, Operation, RefKind, Result, Schema, Snapshot, TableMetadata,
+    Error, FieldPath, MAIN_BRANCH, Operation, RefKind, Remedy, Result, Schema, Snapshot,
+    TableMetadata,
 };
 use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
 
+use tasks::Planned;
 pub use tasks::Tasks;
 
 use crate::commit::TableOperations;
 use crate::read::{Batches, Selection};
 
-/// A scan being described. Mistakes in it, such as an unknown column, show when it is run.
+/// A read of a table, built up by its methods. A mistake such as an unknown column is reported when
+/// the scan is run.
 #[derive(Clone, Debug)]
 #[must_use = "a scan does nothing until it is planned or read"]
 pub struct Scan {
     table: TableOperations,
     metadata: Arc<TableMetadata>,
     filter: Option<Filter>,
-    /// What `now()` is in the filter, however often the scan is run.
+    /// The value of `now()` in the filter. It stays the same each time the scan is run.
     now_ms: i64,
     columns: Option<Vec<String>>,
     limit: Option<usize>,
-    version: Version,
+    snapshot: SnapshotChoice,
     since: Option<i64>,
     appends_only: bool,
     split_size: Option<u64>,
     column_metrics: bool,
 }
 
+/// Which snapshot a scan reads.
 #[derive(Clone, Debug)]
-enum Version {
+enum SnapshotChoice {
     Current,
     Snapshot(i64),
     Ref(String),
@@ -55,7 +59,7 @@ impl Scan {
             now_ms: table.runtime().now_ms(),
             columns: None,
             limit: None,
-            version: Version::Current,
+            snapshot: SnapshotChoice::Current,
             since: None,
             appends_only: false,
             split_size: None,
@@ -88,29 +92,29 @@ impl Scan {
 
     /// Scans this snapshot, with the schema that it had.
     pub fn snapshot(self, id: i64) -> Self {
-        Self { version: Version::Snapshot(id), ..self }
+        Self { snapshot: SnapshotChoice::Snapshot(id), ..self }
     }
 
     /// Scans a tag, with the schema that it had, or a branch, with the current schema.
     pub fn reference(self, name: impl Into<String>) -> Self {
-        Self { version: Version::Ref(name.into()), ..self }
+        Self { snapshot: SnapshotChoice::Ref(name.into()), ..self }
     }
 
     /// Scans the table as it was at a time, given in milliseconds from 1970.
     pub fn as_of(self, timestamp_ms: i64) -> Self {
-        Self { version: Version::AsOf(timestamp_ms), ..self }
+        Self { snapshot: SnapshotChoice::AsOf(timestamp_ms), ..self }
     }
 
     /// Scans only the rows that appends added after this snapshot, up to the one that is scanned.
     ///
-    /// The scan fails if anything but appends and compactions lies in between, since it could not
-    /// show that change.
+    /// The scan fails if a snapshot in between is neither an append nor a compaction, since the result
+    /// would miss that change.
     pub fn appended_since(self, snapshot_id: i64) -> Self {
         Self { since: Some(snapshot_id), ..self }
     }
 
-    /// Lets [`Scan::appended_since`] pass over deletes, overwrites and upserts, and so over the
-    /// rows that those added.
+    /// Makes [`Scan::appended_since`] ignore deletes, overwrites and upserts instead of failing. The
+    /// rows that they added are not returned.
     pub fn appends_only(self) -> Self {
         Self { appends_only: true, ..self }
     }
@@ -130,35 +134,37 @@ impl Scan {
         &self.metadata
     }
 
-    /// The table and the branch that the scan reads the latest version of. Fails for a scan of a
-    /// tag, a snapshot or a past time.
+    /// Returns the table and the branch whose head is scanned. Fails for a scan of a tag, a snapshot or
+    /// a past time.
     pub(crate) fn changeable_branch(&self) -> Result<(&TableOperations, &str)> {
-        let branch = match &self.version {
-            Version::Current => MAIN_BRANCH,
-            Version::Ref(name) if self.metadata.reference(name)?.kind == RefKind::Branch => name,
+        let branch = match &self.snapshot {
+            SnapshotChoice::Current => MAIN_BRANCH,
+            SnapshotChoice::Ref(name) if self.metadata.reference(name)?.kind == RefKind::Branch => {
+                name
+            }
             _ => return Err(Error::invalid("only the latest version of a branch can be changed")),
         };
         Ok((&self.table, branch))
     }
 
-    /// The snapshot that is scanned; none if the table has never held rows.
+    /// The snapshot that is scanned, or `None` if the table has no snapshot yet.
     pub fn scanned_snapshot(&self) -> Result<Option<&Arc<Snapshot>>> {
-        match &self.version {
-            Version::Current => return Ok(self.metadata.current_snapshot()),
-            Version::Snapshot(id) => self.metadata.snapshot(*id),
-            Version::Ref(name) => {
+        match &self.snapshot {
+            SnapshotChoice::Current => return Ok(self.metadata.current_snapshot()),
+            SnapshotChoice::Snapshot(id) => self.metadata.snapshot(*id),
+            SnapshotChoice::Ref(name) => {
                 self.metadata.snapshot(self.metadata.reference(name)?.snapshot_id)
             }
-            Version::AsOf(timestamp_ms) => self.metadata.snapshot_as_of(*timestamp_ms),
+            SnapshotChoice::AsOf(timestamp_ms) => self.metadata.snapshot_as_of(*timestamp_ms),
         }
         .map(Some)
     }
 
     /// The table's schema in the version that is scanned.
     pub fn table_schema(&self) -> Result<&Arc<Schema>> {
-        let is_latest = match &self.version {
-            Version::Current => true,
-            Version::Ref(name) => self.metadata.reference(name)?.kind == RefKind::Branch,
+        let is_latest = match &self.snapshot {
+            SnapshotChoice::Current => true,
+            SnapshotChoice::Ref(name) => self.metadata.reference(name)?.kind == RefKind::Branch,
             _ => false,
         };
         let past = self.scanned_snapshot()?.filter(|_| !is_latest);
@@ -170,14 +176,14 @@ impl Scan {
         Ok(self.selection()?.schema)
     }
 
-    /// Plans the scan bit by bit, as the stream is read.
+    /// Plans the scan lazily, as the stream is read.
     pub fn tasks(&self) -> Tasks {
         Tasks::new(self.clone(), None)
     }
 
     /// Plans the whole scan.
     pub async fn plan(&self) -> Result<Plan> {
-        let (tasks, metrics) = self.tasks().into_vec().await?;
+        let Planned { tasks, metrics } = self.tasks().into_vec().await?;
         Ok(Plan { scan: self.clone(), tasks: Arc::new(tasks), metrics })
     }
 
@@ -201,22 +207,19 @@ impl Scan {
             return self.read_stream(stream::empty());
         };
         let selection = Selection::new(&schema, self.columns.as_deref());
-        let Some(filter) = self.filter.clone() else {
-            return Batches::new(
-                self.table.read_source(),
-                selection,
-                self.limit,
-                stream::iter(tasks).map(Ok),
-            );
-        };
-        let (filter, limits) = (filter.at(self.now_ms), self.table.limits());
+        let source = self.table.read_source();
+        if self.filter.is_none() {
+            return Batches::new(source, selection, self.limit, stream::iter(tasks).map(Ok));
+        }
+        let filter = self.filter_at_start();
+        let limits = self.table.limits();
         let binding = self.table.runtime().compute(move || filter.bind(&schema, &limits));
         let tasks = binding
             .map_ok(|filter| stream::iter(tasks).map(move |task| Ok(task.filtered(&filter))));
-        Batches::new(self.table.read_source(), selection, self.limit, tasks.try_flatten_stream())
+        Batches::new(source, selection, self.limit, tasks.try_flatten_stream())
     }
 
-    /// Counts the rows, reading only the files whose share metadata cannot prove.
+    /// Counts the rows. It reads only the files whose number of matches metadata cannot prove.
     pub async fn count(&self) -> Result<u64> {
         let scan = Self {
             limit: None,
@@ -224,7 +227,9 @@ impl Scan {
             split_size: Some(u64::MAX),
             ..self.clone()
         };
-        let (mut tasks, mut count, mut unproven) = (scan.tasks(), 0_u64, Vec::new());
+        let mut tasks = scan.tasks();
+        let mut count = 0_u64;
+        let mut unproven = Vec::new();
         while let Some(task) = tasks.try_next().await? {
             match task.proven_row_count() {
                 Some(rows) => count = count.saturating_add(rows),
@@ -259,14 +264,19 @@ impl Scan {
         Selection::new(self.table_schema()?, self.columns.as_deref())
     }
 
-    /// Plans with a planner of the caller's own.
+    /// Plans the scan's snapshot with the caller's planner, and sends no scan report.
     pub(crate) async fn plan_with(&self, planner: Arc<Planner>) -> Result<Vec<FileTask>> {
-        Ok(Tasks::new(self.clone(), Some(planner)).into_vec().await?.0)
+        Ok(Tasks::new(self.clone(), Some(planner)).into_vec().await?.tasks)
+    }
+
+    /// The filter, with `now()` fixed at the time when the scan was made.
+    fn filter_at_start(&self) -> Filter {
+        self.filter.clone().unwrap_or_default().at(self.now_ms)
     }
 
     fn planner(&self) -> Result<Planner> {
-        let (filter, schema) =
-            (self.filter.clone().unwrap_or_default().at(self.now_ms), self.table_schema()?.clone());
+        let filter = self.filter_at_start();
+        let schema = self.table_schema()?.clone();
         let mut planner =
             Planner::new(self.metadata.clone(), schema, &filter, self.table.limits())?;
         if let Some(bytes) = self.split_size {
@@ -283,9 +293,8 @@ impl Scan {
 
     /// The snapshots whose manifests are planned, oldest first.
     fn snapshots(&self) -> Result<Vec<Arc<Snapshot>>> {
-        let (head, Some(since)) = (self.scanned_snapshot()?, self.since) else {
-            return Ok(self.scanned_snapshot()?.into_iter().cloned().collect());
-        };
+        let head = self.scanned_snapshot()?;
+        let Some(since) = self.since else { return Ok(head.into_iter().cloned().collect()) };
         let ancestry = head.into_iter().flat_map(|head| self.metadata.ancestry(head));
         let after: Vec<_> = ancestry.take_while(|snapshot| snapshot.snapshot_id != since).collect();
         // The starting snapshot itself may have expired.
@@ -299,20 +308,16 @@ impl Scan {
             !matches!(snapshot.operation(), Some(Operation::Append | Operation::Replace))
         };
         if let Some(change) = after.iter().rfind(hides_rows).filter(|_| !self.appends_only) {
-            let (id, kind) =
-                (change.snapshot_id, change.operation().map_or("change", Operation::name));
+            let id = change.snapshot_id;
+            let kind = change.operation().map_or("change", Operation::name);
             let cause = format!(
                 "the {kind} in snapshot {id} came after snapshot {since}, and a scan of appended \
-                 rows would miss what it did; `--appends-only` (`Scan::appends_only`) passes over it"
+                 rows would miss what it did"
             );
-            return Err(Error::invalid(cause).with_value(id));
+            return Err(Error::invalid(cause).with_value(id).with_remedy(Remedy::ScanAppendsOnly));
         }
-        Ok(after
-            .into_iter()
-            .rev()
-            .filter(|it| it.operation() == Some(Operation::Append))
-            .cloned()
-            .collect())
+        let is_append = |snapshot: &&Arc<Snapshot>| snapshot.operation() == Some(Operation::Append);
+        Ok(after.into_iter().rev().filter(is_append).cloned().collect())
     }
 }
 

@@ -5,10 +5,10 @@ use serde_json::{Value as Json, json};
 
 use super::Scan;
 
-/// What stands for every value in a filter, since values can be personal data.
+/// Replaces every value in a reported filter, since values can be personal data.
 const MASK: &str = "(masked)";
 /// The most parts of one AND or OR, and values of one IN, that a report repeats.
-const MOST_PARTS: usize = 64;
+const MAX_PARTS: usize = 64;
 
 impl Scan {
     pub(super) fn report(&self, metrics: &ScanMetrics) {
@@ -23,8 +23,9 @@ impl Scan {
     }
 
     fn describe(&self, metrics: &ScanMetrics) -> Option<Json> {
-        let (snapshot, schema) = (self.scanned_snapshot().ok()??, self.table_schema().ok()?);
-        let filter = self.filter.clone().unwrap_or_default().bind(schema, &self.table.limits());
+        let snapshot = self.scanned_snapshot().ok()??;
+        let schema = self.table_schema().ok()?;
+        let filter = self.filter_at_start().bind(schema, &self.table.limits());
         let (ids, names): (Vec<i32>, Vec<String>) = match &self.columns {
             Some(names) => (names.iter().filter_map(|name| schema.column(name).ok()))
                 .map(|column| (column.field.id, column.name()))
@@ -56,15 +57,18 @@ impl Scan {
 
 fn masked(predicate: &Predicate) -> Json {
     let condition = match predicate {
-        Predicate::And(parts) => return joined("and", &parts[..parts.len().min(MOST_PARTS)]),
-        Predicate::Or(parts) => return joined("or", &parts[..parts.len().min(MOST_PARTS)]),
+        Predicate::And(parts) => return joined("and", &parts[..parts.len().min(MAX_PARTS)]),
+        Predicate::Or(parts) => return joined("or", &parts[..parts.len().min(MAX_PARTS)]),
         Predicate::Condition(condition) => condition,
         other => return json!(*other != Predicate::False),
     };
     let term = &condition.column.name;
     let unary = |kind| json!({"type": kind, "term": term});
     let binary = |kind| json!({"type": kind, "term": term, "value": MASK});
-    let set = |kind, count: usize| json!({"type": kind, "term": term, "values": vec![MASK; count.min(MOST_PARTS)]});
+    let set = |kind, count: usize| {
+        let values = vec![MASK; count.min(MAX_PARTS)];
+        json!({"type": kind, "term": term, "values": values})
+    };
     match &condition.test {
         Test::IsNull => unary("is-null"),
         Test::NotNull => unary("not-null"),
@@ -80,7 +84,7 @@ fn masked(predicate: &Predicate) -> Json {
         Test::NotIn(values) => set("not-in", values.len()),
         Test::Like(pattern) if !pattern.prefix().is_empty() => binary("starts-with"),
         Test::NotLike(pattern) if pattern.is_prefix_only() => binary("not-starts-with"),
-        // The protocol has no words for the rest.
+        // The protocol cannot express the other tests.
         _ => json!(true),
     }
 }

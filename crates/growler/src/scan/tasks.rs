@@ -1,5 +1,6 @@
-//! Feeding the planner: fetching manifests, and running its steps on all cores.
+//! Fetching manifests, and running the planner's steps on all cores.
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -12,17 +13,20 @@ use growler_plan::{DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
 
 use super::Scan;
 
-/// The tasks from one step of planning, and what that step counted.
-type Step = (Vec<FileTask>, ScanMetrics);
+/// The tasks and counters from one manifest, or from a whole scan.
+pub(super) struct Planned {
+    pub(super) tasks: Vec<FileTask>,
+    pub(super) metrics: ScanMetrics,
+}
 
 /// The tasks of a scan, as a stream. Dropping it stops the planning.
 #[must_use = "streams do nothing unless polled"]
 pub struct Tasks {
-    steps: BoxStream<'static, Result<Step>>,
+    steps: BoxStream<'static, Result<Planned>>,
     ready: std::vec::IntoIter<FileTask>,
     metrics: ScanMetrics,
     started: Instant,
-    /// Until its planning has been reported. Scans within a change are not.
+    /// The scan, until its report has been sent. A scan with the caller's own planner sends none.
     unreported: Option<Box<Scan>>,
 }
 
@@ -44,12 +48,13 @@ impl Tasks {
         &self.metrics
     }
 
-    pub(super) async fn into_vec(mut self) -> Result<(Vec<FileTask>, ScanMetrics)> {
-        let (mut all, mut steps) = (Vec::new(), 0);
+    pub(super) async fn into_vec(mut self) -> Result<Planned> {
+        let mut all = Vec::new();
+        let mut steps = 0;
         while let Some(step) = self.steps.try_next().await? {
             let mut tasks = self.record(step);
-            // Room for as many from each manifest to come. Copying a large plan as it grows is
-            // slow.
+            // Copying a large plan as it grows is slow, so reserve room for the remaining manifests,
+            // assuming that they give as many tasks as the earlier ones did.
             if all.len() + tasks.len() > all.capacity() && steps > 0 {
                 let expected = (all.len() + tasks.len())
                     * self.metrics.scanned_data_manifests as usize
@@ -60,7 +65,7 @@ impl Tasks {
             steps += 1;
         }
         self.report();
-        Ok((all, self.metrics))
+        Ok(Planned { tasks: all, metrics: self.metrics })
     }
 
     fn report(&mut self) {
@@ -69,10 +74,16 @@ impl Tasks {
         }
     }
 
-    fn record(&mut self, (tasks, metrics): Step) -> Vec<FileTask> {
+    fn record(&mut self, Planned { tasks, metrics }: Planned) -> Vec<FileTask> {
         self.metrics += &metrics;
         self.metrics.total_planning_duration = self.started.elapsed();
         tasks
+    }
+}
+
+impl fmt::Debug for Tasks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tasks").field("metrics", &self.metrics).finish_non_exhaustive()
     }
 }
 
@@ -99,20 +110,21 @@ impl Stream for Tasks {
     }
 }
 
-/// Does all that must precede the first task, and returns the rest as a stream.
+/// Reads the manifest lists and the deletes, and returns a stream that plans each data manifest.
 #[tracing::instrument(name = "plan", level = "debug", skip_all, fields(table = scan.metadata.location()))]
 async fn start(
     scan: Scan,
     planner: Option<Arc<Planner>>,
-) -> Result<impl Stream<Item = Result<Step>>> {
-    let (table, metadata) = (&scan.table, &scan.metadata);
+) -> Result<impl Stream<Item = Result<Planned>>> {
+    let Scan { table, metadata, .. } = &scan;
     let binding = scan.clone();
     let planner = match planner {
         Some(planner) => planner,
         None => Arc::new(table.runtime().compute(move || binding.planner()).await?),
     };
 
-    let (mut manifests, mut metrics) = (Manifests::default(), ScanMetrics::default());
+    let mut manifests = Manifests::default();
+    let mut metrics = ScanMetrics::default();
     let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {
         table.context().manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
     });
@@ -125,23 +137,27 @@ async fn start(
     }
 
     if table.cache().is_some_and(|cache| !cache.is_empty()) {
-        let (planner, all) = (planner.clone(), manifests.data);
-        let unsettled = move || {
-            counted(|metrics| {
-                Ok(all.into_iter().filter(|it| !planner.skip_cached(it, metrics)).collect())
-            })
+        let planner = planner.clone();
+        let mut data = manifests.data;
+        let skip_cached = move || {
+            let mut skipped = ScanMetrics::default();
+            data.retain(|manifest| !planner.skip_cached(manifest, &mut skipped));
+            Ok((data, skipped))
         };
         let skipped;
-        (manifests.data, skipped) = table.runtime().compute(unsettled).await?;
+        (manifests.data, skipped) = table.runtime().compute(skip_cached).await?;
         metrics += &skipped;
     }
 
     let mut index = DeleteIndex::default();
     if !manifests.deletes.is_empty() {
-        let (planner, metadata, mut deletes) = (planner.clone(), metadata.clone(), Vec::new());
+        let planner = planner.clone();
+        let metadata = metadata.clone();
+        let mut deletes = Vec::new();
         let mut decoded =
             table.context().decode_manifests(manifests.deletes, move |manifest, bytes| {
-                counted(|metrics| planner.deletes(manifest, &bytes, metrics))
+                let mut metrics = ScanMetrics::default();
+                Ok((planner.deletes(manifest, &bytes, &mut metrics)?, metrics))
             });
         while let Some((found, counted)) = decoded.try_next().await? {
             deletes.extend(found);
@@ -151,12 +167,9 @@ async fn start(
     }
 
     let steps = table.context().decode_manifests(manifests.data, move |manifest, bytes| {
-        counted(|metrics| planner.tasks(manifest, &bytes, &index, metrics))
+        let mut metrics = ScanMetrics::default();
+        let tasks = planner.tasks(manifest, &bytes, &index, &mut metrics)?;
+        Ok(Planned { tasks, metrics })
     });
-    Ok(stream::iter([Ok((Vec::new(), metrics))]).chain(steps))
-}
-
-fn counted<T>(step: impl FnOnce(&mut ScanMetrics) -> Result<T>) -> Result<(T, ScanMetrics)> {
-    let mut metrics = ScanMetrics::default();
-    Ok((step(&mut metrics)?, metrics))
+    Ok(stream::iter([Ok(Planned { tasks: Vec::new(), metrics })]).chain(steps))
 }

@@ -1,4 +1,4 @@
-//! Judging a table's layout.
+//! Checking a table's layout, and choosing a better one.
 
 use growler_format::Result;
 use growler_plan::{Filter, Finding};
@@ -8,8 +8,8 @@ use crate::commit::Commit;
 use crate::layout::{self, Advise, Checkup};
 
 impl Table {
-    /// Starts to work out which layout suits queries with these filters. Await it for the
-    /// [`Advice`]. It reads the filters' columns of every row, and changes nothing.
+    /// Recommends a layout for queries with these filters. Await the result for the
+    /// [`Advice`](crate::Advice). It reads the filters' columns of every row, and changes nothing.
     pub fn advise(&self, filters: impl IntoIterator<Item: Into<Filter>>) -> Advise {
         Advise::new(&self.0, filters.into_iter().map(Into::into).collect())
     }
@@ -19,7 +19,7 @@ impl Table {
         layout::doctor(&self.0).await
     }
 
-    /// Whether an append has just made stray partitions or many tiny files. Unlike
+    /// Reports whether an append has just made stray partitions or many tiny files. Unlike
     /// [`Table::doctor`], it reads only the manifests that the append wrote.
     pub async fn review(&self, append: &Commit) -> Result<Vec<Finding>> {
         layout::review(&self.0, append).await

@@ -322,7 +322,7 @@ async fn an_incremental_scan_refuses_to_pass_over_a_change_of_rows() {
     assert_fails(
         scan.count().await,
         ErrorKind::InvalidInput,
-        &[&upsert.to_string(), "--appends-only"],
+        &[&upsert.to_string(), "`Scan::appends_only`"],
     );
     assert_eq!(ids(scan.appends_only()).await, [2, 4]);
 }

@@ -1,78 +1,70 @@
 //! What to do about a condition that rules out too little.
 
-use growler_format::Transform;
+use growler_format::{Transform, properties};
 
-use super::evidence::Evidence;
-use crate::{BoundColumn, Finding};
+use super::diagnosis::Diagnosis;
+use crate::condition::BoundColumn;
+use crate::finding::{Action, Finding};
 
-/// No command is offered that would split files smaller than this.
+/// A finer partitioning is recommended only if the mean file is at least this large.
 const WORTH_SPLITTING_BYTES: u64 = 256 << 20;
 
-impl Evidence<'_> {
-    pub(super) fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [String; 2] {
+impl Diagnosis<'_> {
+    /// The actions that give every file metrics of this `mode` for `column`.
+    pub(super) fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [Action; 2] {
         let name = self.schema().column_by_id(column.id).map(|it| it.name()).unwrap_or_default();
-        let setting = format!("write.metadata.metrics.column.{name}={mode}");
-        [self.commands.run("alter", &["--set", &setting]), self.commands.run("compact", &["--all"])]
+        let setting = (properties::METRICS_COLUMN.of(&name).key, mode.to_owned());
+        [Action::SetProperties([setting].into()), Action::CompactAll]
     }
 
-    /// Adds the remedy of ordering by `column`, or of partitioning by `split` of it.
-    pub(super) fn with_order(
+    /// Adds the remedy of clustering by `column`, or else of partitioning it by `transform`.
+    pub(super) fn suggest_order(
         &self,
         finding: Finding,
         column: &BoundColumn,
-        split: Option<Transform>,
+        transform: Option<Transform>,
     ) -> Finding {
-        let keys = self.metadata().cluster_key_ids().unwrap_or_default();
+        let keys = self.metadata().get(properties::CLUSTER_BY).unwrap_or_default();
         let is_ordered = match keys.is_empty() {
             false => keys.contains(&column.id),
             true => (self.metadata().sort_order().fields.first())
                 .is_some_and(|key| key.source_id == Some(column.id)),
         };
-        let cluster = self.commands.run("compact", &["--cluster-by", &column.name]);
-        let (remedy, cluster) = match is_ordered {
-            true => (
-                "The table is already ordered by it, so a read skips pages within these files",
-                None,
-            ),
-            false => (
-                "Cluster by it, which skips pages at once and files where a partition has several",
-                Some(cluster),
-            ),
+        let remedy = match is_ordered {
+            true => "The table is already ordered by it, so a read skips pages within these files",
+            false => {
+                "Cluster by it, which skips pages at once and files where a partition has several"
+            }
         };
-        let repartition = split.as_ref().and_then(|split| self.repartition(column, split));
-        let other = match split {
+        let cluster = (!is_ordered).then(|| Action::ClusterBy(column.name.clone()));
+        let repartition = transform.as_ref().and_then(|it| self.repartition(column, it));
+        let other = match transform {
             Some(Transform::Bucket(_)) => "; or bucket it",
             Some(_) => "; or partition by its month",
             None => "",
         };
-        let when = if !other.is_empty() && repartition.is_none() {
-            " once the files are large"
-        } else {
-            ""
-        };
-        finding.remedy(
-            format!("{remedy}{other}{when}"),
-            Vec::from_iter(cluster.into_iter().chain(repartition)),
-        )
+        let is_too_early = transform.is_some() && repartition.is_none();
+        let when = if is_too_early { " once the files are large" } else { "" };
+        finding
+            .with_remedy(format!("{remedy}{other}{when}"), cluster.into_iter().chain(repartition))
     }
 
-    /// The command that partitions by `transform` of `column`, in place of any other of its own;
-    /// none if the files are too small to be split.
+    /// The action that replaces the partition fields of `column` by `transform`. Returns `None` if the
+    /// files are too small to be split.
     pub(super) fn repartition(
         &self,
         column: &BoundColumn,
         transform: &Transform,
-    ) -> Option<String> {
-        if self.tally.bytes / self.tally.files.max(1) < WORTH_SPLITTING_BYTES {
+    ) -> Option<Action> {
+        if self.totals.bytes / self.totals.files.max(1) < WORTH_SPLITTING_BYTES {
             return None;
         }
         let fields = self.metadata().spec().fields.iter();
-        let others =
-            fields.filter(|it| it.source_id != Some(column.id) && it.transform != Transform::Void);
-        let terms =
-            others.map(|it| it.describe(self.schema())).chain([transform.applied_to(&column.name)]);
-        let spec = terms.collect::<Vec<_>>().join(", ");
-        let alter = self.commands.run("alter", &["--partition-by", &spec]);
-        Some(format!("{alter} && {}", self.commands.run("compact", &[])))
+        let others = fields.filter(|field| {
+            field.source_id != Some(column.id) && field.transform != Transform::Void
+        });
+        let terms = others.map(|field| field.describe(self.schema()));
+        let terms: Vec<String> = terms.chain([transform.applied_to(&column.name)]).collect();
+        Some(Action::Repartition(terms.join(", ")))
     }
 }

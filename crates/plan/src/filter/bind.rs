@@ -1,16 +1,17 @@
 //! Binding a filter to a schema.
 
-use growler_format::{Column, Error, Limits, PartitionField, PrimitiveType, Result, Schema, Value};
+use growler_format::{Column, Error, Limits, PrimitiveType, Result, Schema, Value};
 
 use super::build::MAX_CALLS;
 use super::call::{Operand, call};
-use super::convert::alike;
+use super::convert::to_common_type;
 use super::literal::Place;
 use super::locate::point_at;
 use super::term::too_deep;
-use super::{Literal, Nested, Node, Question, Term, parse};
+use super::{Children, Literal, Node, Term, UnboundTest, parse};
+use crate::condition::{BoundColumn, Comparison, Pattern, Test};
 use crate::formula::{self, Formula, Function};
-use crate::{BoundColumn, Comparison, Pattern, Predicate, Test};
+use crate::predicate::Predicate;
 
 #[derive(Clone, Copy)]
 pub(super) struct Binder<'a> {
@@ -21,16 +22,16 @@ pub(super) struct Binder<'a> {
     pub(super) levels: usize,
 }
 
-/// A [`Question`] whose terms are all literals.
-enum Asked<'a> {
+/// A test whose right-hand operands have been reduced to literals.
+enum LiteralTest<'a> {
     Compare(Comparison, Literal),
     In(Vec<Literal>),
-    Other(&'a Question),
+    Other(&'a UnboundTest),
 }
 
 impl Binder<'_> {
-    /// NOT travels down as `negated`. That leaves none above a condition, so from there on SQL's
-    /// "unknown" can be taken for false.
+    /// Binds `node`, and pushes each NOT down to the leaves through `negated`. With no NOT left above a
+    /// leaf, SQL's "unknown" can be treated as false.
     pub(super) fn bind(&self, node: &Node, negated: bool) -> Result<Predicate> {
         let deeper = || {
             let levels = self.levels.checked_sub(1).ok_or_else(|| too_deep(self.limits))?;
@@ -40,8 +41,8 @@ impl Binder<'_> {
             // The parser has limited the nesting of text.
             Node::Sql(text) => Self { levels: usize::MAX, ..*self }
                 .bind(&parse::parse(text, self.limits)?, negated)
-                .map_err(|it| point_at(it, text)),
-            Node::At(now_ms, inner) => {
+                .map_err(|error| point_at(error, text)),
+            Node::WithNow(now_ms, inner) => {
                 let binder = if self.now_ms.is_some() { deeper()? } else { *self };
                 Self { now_ms: Some(*now_ms), ..binder }.join(true, inner, negated)
             }
@@ -49,27 +50,28 @@ impl Binder<'_> {
             Node::Not(inner) => self.bind(inner, !negated),
             Node::And(parts) => deeper()?.join(true, parts, negated),
             Node::Or(parts) => deeper()?.join(false, parts, negated),
-            Node::Test(subject, question) => {
-                self.test(subject, question, negated).map_err(|error| subject.blame(error))
+            Node::Test(subject, test) => {
+                self.test(subject, test, negated).map_err(|error| subject.blame(error))
             }
         }
     }
 
-    fn join(&self, conjunction: bool, parts: &Nested, negated: bool) -> Result<Predicate> {
-        let mut bound = Vec::with_capacity(parts.0.len());
-        for part in &parts.0 {
+    fn join(&self, conjunction: bool, parts: &Children, negated: bool) -> Result<Predicate> {
+        let mut bound = Vec::with_capacity(parts.nodes.len());
+        for part in &parts.nodes {
             bound.push(self.bind(part, negated)?);
         }
         Ok(Predicate::join(conjunction != negated, bound))
     }
 
-    fn test(&self, subject: &Term, question: &Question, negated: bool) -> Result<Predicate> {
-        match question {
-            Question::Compare(comparison, other) => {
+    fn test(&self, subject: &Term, test: &UnboundTest, negated: bool) -> Result<Predicate> {
+        match test {
+            UnboundTest::Compare(comparison, other) => {
                 self.compare(subject, Some(*comparison), other, negated)
             }
-            Question::In(list) => {
-                let (operand, mut literals, mut parts) = (self.operand(subject), vec![], vec![]);
+            UnboundTest::In(list) => {
+                let mut literals = Vec::new();
+                let mut parts = Vec::new();
                 for item in list {
                     match item {
                         Term::Literal(literal) => literals.push(literal.clone()),
@@ -77,25 +79,29 @@ impl Binder<'_> {
                     }
                 }
                 if parts.is_empty() || !literals.is_empty() {
-                    parts.push(ask(operand?, Asked::In(literals), negated)?);
+                    parts.push(bind_leaf(
+                        self.operand(subject)?,
+                        LiteralTest::In(literals),
+                        negated,
+                    )?);
                 }
                 Ok(Predicate::join(negated, parts))
             }
-            _ => match (question, self.column(subject)?) {
-                // A struct, list or map can be asked only this.
-                (Question::IsNull, Some(column)) if !column.is_repeated() => {
+            _ => match (test, self.column(subject)?) {
+                // `IS NULL` is the one test that also applies to a struct, list or map.
+                (UnboundTest::IsNull, Some(column)) if !column.is_repeated() => {
                     let test = if negated { Test::NotNull } else { Test::IsNull };
                     if column.field.ty.as_primitive().is_some() {
                         column.scalar_type()?;
                     }
                     Ok(Predicate::condition(&BoundColumn::new(&column), test))
                 }
-                _ => ask(self.operand(subject)?, Asked::Other(question), negated),
+                _ => bind_leaf(self.operand(subject)?, LiteralTest::Other(test), negated),
             },
         }
     }
 
-    /// Without a `comparison`, tests for equality.
+    /// Binds a comparison of two terms. A `comparison` of `None` means equality.
     fn compare(
         &self,
         left: &Term,
@@ -104,39 +110,42 @@ impl Binder<'_> {
         negated: bool,
     ) -> Result<Predicate> {
         let (left, right) = match (left, right) {
-            // No value is a length of time, so `a - b > i` is taken as `a > b + i`.
+            // A formula has no type for a duration, so `a - b > i` is bound as `a > b + i`.
             (Term::Call(name, times, _), Term::Interval(interval))
                 if let ("-", [end, start]) = (name.as_str(), times.as_slice()) =>
             {
                 let start = self.operand(start)?.into_formula()?.shifted(*interval)?;
                 (self.operand(end)?, Operand::Formula(start))
             }
-            _ => (self.operand(left)?, self.operand(right).map_err(|it| right.unquoted(it))?),
+            _ => (
+                self.operand(left)?,
+                self.operand(right).map_err(|error| right.suggest_quotes(error))?,
+            ),
         };
         let (left, comparison, right) = match (left.as_literal(), &right) {
             (Some(_), Operand::Formula(_)) => (right, comparison.map(Comparison::mirrored), left),
             _ => (left, comparison, right),
         };
-        let asked = |literal| match comparison {
-            Some(comparison) => Asked::Compare(comparison, literal),
-            None => Asked::In(vec![literal]),
+        let literal_test = |literal| match comparison {
+            Some(comparison) => LiteralTest::Compare(comparison, literal),
+            None => LiteralTest::In(vec![literal]),
         };
         let (subject, literal) = match (left, right.as_literal(), right) {
-            // Text that is compared with a time is read as one.
+            // Text that is compared with a time is parsed as a time.
             (Operand::Formula(text), Some(literal), Operand::Formula(time))
                 if text.ty == PrimitiveType::String && time.is_time() =>
             {
-                let [read, _] = alike(text, time)?;
+                let [read, _] = to_common_type(text, time)?;
                 (Operand::Formula(read), literal)
             }
             (left, Some(literal), _) => (left, literal),
             (left, None, right) => {
-                let sides = alike(left.into_formula()?, right.into_formula()?)?;
+                let sides = to_common_type(left.into_formula()?, right.into_formula()?)?;
                 let order = Formula::call(PrimitiveType::Double, Function::Order, sides)?;
                 (Operand::Formula(order), 0.into())
             }
         };
-        ask(subject, asked(literal), negated)
+        bind_leaf(subject, literal_test(literal), negated)
     }
 
     fn column(&self, term: &Term) -> Result<Option<Column<'_>>> {
@@ -171,20 +180,20 @@ impl Binder<'_> {
 impl Term {
     fn blame(&self, error: Error) -> Error {
         match self {
-            Self::Path(_, Some(place)) | Self::Call(.., Some(place)) => place.blame(error),
+            Self::Path(_, Some(position)) | Self::Call(.., Some(position)) => position.blame(error),
             _ => error,
         }
     }
 
     /// An unknown name on the right of a comparison was most likely meant as text.
-    fn unquoted(&self, error: Error) -> Error {
+    fn suggest_quotes(&self, error: Error) -> Error {
         match self {
-            Self::Path(path, Some(place))
+            Self::Path(path, Some(position))
                 if path.len() == 1 && error.message().contains("no such") =>
             {
                 let name = &path[0];
                 let message = error.message();
-                place
+                position
                     .error(format!("text goes in single quotes, as '{name}'; {message}"))
                     .in_column(name)
             }
@@ -193,14 +202,15 @@ impl Term {
     }
 }
 
-fn ask(subject: Operand, asked: Asked<'_>, negated: bool) -> Result<Predicate> {
+fn bind_leaf(subject: Operand, literal_test: LiteralTest<'_>, negated: bool) -> Result<Predicate> {
     if let Some(column) = subject.as_column() {
-        let test = test(&column.ty, Literal::place, asked, negated)
+        let test = typed_test(&column.ty, Literal::place, literal_test, negated)
             .map_err(|error| error.in_column(column.name.replace('"', "")))?;
         return Ok(test.map_or(Predicate::False, |test| Predicate::condition(column, test)));
     }
     let formula = subject.into_formula()?;
-    let Some(test) = test(&formula.ty, Literal::place_in_formula, asked, negated)? else {
+    let Some(test) = typed_test(&formula.ty, Literal::place_in_formula, literal_test, negated)?
+    else {
         return Ok(Predicate::False);
     };
     Ok(match &formula.node {
@@ -209,73 +219,36 @@ fn ask(subject: Operand, asked: Asked<'_>, negated: bool) -> Result<Predicate> {
     })
 }
 
-impl BoundColumn {
-    pub(crate) fn new(column: &Column<'_>) -> Self {
-        let ty = column.field.ty.as_primitive().cloned().unwrap_or(PrimitiveType::Unknown);
-        Self { id: column.field.id, name: sql_name(column), ty, nullable: column.is_nullable() }
-    }
-
-    /// `field`, of which this column is the source.
-    pub(crate) fn as_partition_field(&self, field: &PartitionField) -> Option<Self> {
-        let ty = field.transform.result_type(&self.ty).ok()?;
-        Some(Self { id: field.field_id, name: field.name.clone(), ty, nullable: self.nullable })
-    }
-}
-
-/// The column's name as a filter has to spell it.
-fn sql_name(column: &Column<'_>) -> String {
-    const RESERVED: [&str; 13] = [
-        "all",
-        "any",
-        "current_date",
-        "current_time",
-        "current_timestamp",
-        "false",
-        "interval",
-        "localtime",
-        "localtimestamp",
-        "not",
-        "null",
-        "some",
-        "true",
-    ];
-    if !column
-        .path()
-        .any(|field| RESERVED.iter().any(|word| word.eq_ignore_ascii_case(&field.name)))
-    {
-        return column.quoted_name();
-    }
-    let parts = column.path().map(|field| format!("\"{}\"", field.name.replace('"', "\"\"")));
-    parts.collect::<Vec<_>>().join(".")
-}
-
-/// `None` if no row can pass.
-fn test(
+/// Converts a test's literals to the type `ty`. Returns `None` if no row can pass.
+fn typed_test(
     ty: &PrimitiveType,
     place: fn(&Literal, &PrimitiveType) -> Result<Place>,
-    asked: Asked<'_>,
+    literal_test: LiteralTest<'_>,
     negated: bool,
 ) -> Result<Option<Test>> {
     let needs = |function: &str, what: &str| {
         Error::invalid(format!("{function} needs a {what} column, but this one is {ty}"))
     };
-    let test = match asked {
-        Asked::Other(Question::IsNan) if ty.is_floating() => Test::IsNan,
-        Asked::Other(Question::IsNan) => return Err(needs("isnan", "float or double")),
-        Asked::Other(Question::Like(..) | Question::StartsWith(_))
+    let test = match literal_test {
+        LiteralTest::Other(UnboundTest::IsNan) if ty.is_floating() => Test::IsNan,
+        LiteralTest::Other(UnboundTest::IsNan) => return Err(needs("isnan", "float or double")),
+        LiteralTest::Other(UnboundTest::Like(..) | UnboundTest::StartsWith(_))
             if *ty != PrimitiveType::String =>
         {
             return Err(needs("LIKE", "string"));
         }
-        Asked::Other(Question::StartsWith(prefix)) => Test::Like(Pattern::starting_with(prefix)),
-        Asked::Other(Question::Like(text, escape)) => match Pattern::parse(text, *escape)? {
+        LiteralTest::Other(UnboundTest::StartsWith(prefix)) => {
+            Test::Like(Pattern::starting_with(prefix))
+        }
+        LiteralTest::Other(UnboundTest::Like(text, escape)) => match Pattern::parse(text, *escape)?
+        {
             pattern if pattern.has_wildcards() => Test::Like(pattern),
             plain => Test::In(vec![plain.prefix().into()]),
         },
-        Asked::Other(_) => Test::IsNull,
-        Asked::Compare(comparison, literal) => {
+        LiteralTest::Other(_) => Test::IsNull,
+        LiteralTest::Compare(comparison, literal) => {
             let comparison = if negated { comparison.negated() } else { comparison };
-            return Ok(match (place(&literal, ty)?, comparison.wants_low_values()) {
+            return Ok(match (place(&literal, ty)?, comparison.is_upper_limit()) {
                 (Place::Null, _) | (Place::BelowAll, true) | (Place::AboveAll, false) => None,
                 (Place::BelowAll, false) | (Place::AboveAll, true) => Some(Test::NotNull),
                 (Place::At(value), _) => Some(Test::Compare(comparison, value)),
@@ -285,17 +258,16 @@ fn test(
                 (Place::JustAbove(value), false) => Some(Test::Compare(Comparison::Greater, value)),
             });
         }
-        Asked::In(literals) => {
+        LiteralTest::In(literals) => {
             let places =
                 literals.iter().map(|literal| place(literal, ty)).collect::<Result<Vec<_>>>()?;
             if negated && places.iter().any(|place| matches!(place, Place::Null)) {
                 return Ok(None);
             }
-            Test::among(
-                places
-                    .into_iter()
-                    .filter_map(|place| if let Place::At(it) = place { Some(it) } else { None }),
-            )
+            Test::among(places.into_iter().filter_map(|place| match place {
+                Place::At(value) => Some(value),
+                _ => None,
+            }))
         }
     };
     Ok(Some(if negated { test.negated() } else { test }))

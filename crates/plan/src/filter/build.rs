@@ -1,8 +1,8 @@
 //! Building a filter in code.
 
-use super::{Filter, Literal, Node, Question, Term};
+use super::{Filter, Literal, Node, Term, UnboundTest};
+use crate::condition::Comparison;
 use crate::formula::Interval;
-use crate::predicate::Comparison;
 
 /// Copying, binding and dropping a term recurse through its calls, so their number is bounded.
 pub(super) const MAX_CALLS: usize = 32;
@@ -94,12 +94,12 @@ impl ColumnFilter {
 
 /// Tests of the column.
 impl ColumnFilter {
-    fn ask(self, question: Question) -> Filter {
-        Filter(Node::Test(self.term, question))
+    fn test(self, test: UnboundTest) -> Filter {
+        Filter(Node::Test(self.term, test))
     }
 
     fn compare(self, comparison: Comparison, value: Literal) -> Filter {
-        self.ask(Question::Compare(comparison, Term::Literal(value)))
+        self.test(UnboundTest::Compare(comparison, Term::Literal(value)))
     }
 
     /// `column = value`
@@ -139,7 +139,7 @@ impl ColumnFilter {
 
     /// `column IN (values)`
     pub fn is_in(self, values: impl IntoIterator<Item: Into<Literal>>) -> Filter {
-        self.ask(Question::In(values.into_iter().map(|it| Term::Literal(it.into())).collect()))
+        self.test(UnboundTest::In(values.into_iter().map(|it| Term::Literal(it.into())).collect()))
     }
 
     /// `column IS NOT DISTINCT FROM value`: equality under which null equals null.
@@ -149,7 +149,7 @@ impl ColumnFilter {
 
     /// `column IS NULL`
     pub fn is_null(self) -> Filter {
-        self.ask(Question::IsNull)
+        self.test(UnboundTest::IsNull)
     }
 
     /// `column IS NOT NULL`
@@ -159,16 +159,16 @@ impl ColumnFilter {
 
     /// `isnan(column)`
     pub fn is_nan(self) -> Filter {
-        self.ask(Question::IsNan)
+        self.test(UnboundTest::IsNan)
     }
 
     /// `column LIKE pattern`, where a backslash escapes `%` and `_`.
     pub fn like(self, pattern: impl Into<String>) -> Filter {
-        self.ask(Question::Like(pattern.into(), Some('\\')))
+        self.test(UnboundTest::Like(pattern.into(), Some('\\')))
     }
 
     /// The column's text starts with `prefix`, in which no character is special.
     pub fn starts_with(self, prefix: impl Into<String>) -> Filter {
-        self.ask(Question::StartsWith(prefix.into()))
+        self.test(UnboundTest::StartsWith(prefix.into()))
     }
 }

@@ -1,17 +1,17 @@
-//! Binding a call: finding the function by its name.
+//! Binding a call: finding a function by its name, and checking its arguments.
 
 use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value};
 
 use super::Literal;
-use super::convert::alike;
+use super::convert::to_common_type;
 use super::literal::Kind;
-use crate::BoundColumn;
-use crate::formula::{Formula, Function, Interval, Node, Part, Unit, exact, narrowed};
+use crate::condition::BoundColumn;
+use crate::formula::{DatePart, Formula, Function, Interval, Node, Unit, exact_type, to_stored};
 
 /// A bound term.
 #[derive(Clone)]
 pub(super) enum Operand {
-    /// It has no type until it meets something that has.
+    /// A literal takes its type from what it is compared or combined with.
     Literal(Literal),
     Interval(Interval),
     Formula(Formula),
@@ -30,7 +30,7 @@ impl Operand {
             Self::Literal(literal) => Some(literal.clone()),
             Self::Formula(Formula { node: Node::Constant(None), .. }) => Some(Literal::NULL),
             Self::Formula(Formula { ty, node: Node::Constant(Some(value)) }) => {
-                let (ty, value) = narrowed(ty, value);
+                let (ty, value) = to_stored(ty, value);
                 Some(match value {
                     Value::Boolean(value) => value.into(),
                     Value::Decimal(_) | Value::Float(_) => {
@@ -64,7 +64,7 @@ impl Operand {
                 match (0..=38).find(|scale| number.floor_at_scale(*scale).1) {
                     Some(scale) => {
                         let unscaled = number.floor_at_scale(scale).0;
-                        Formula::constant(exact(scale), Value::Decimal(unscaled))
+                        Formula::constant(exact_type(scale), Value::Decimal(unscaled))
                     }
                     None => Formula::constant(T::Double, Value::parse(&T::Double, &digits)?),
                 }
@@ -91,14 +91,14 @@ impl Operand {
 }
 
 pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Result<Operand> {
-    let is_null = |it: &Operand| matches!(it.as_literal(), Some(Literal(Kind::Null)));
+    let is_null = |operand: &Operand| matches!(operand.as_literal(), Some(Literal(Kind::Null)));
     if arguments.iter().any(is_null) {
         return Ok(Operand::Literal(Literal::NULL));
     }
     let formula = |operand: &Operand| operand.clone().into_formula();
     let of_text = |ty, function, text: &Operand| match formula(text)? {
         text @ Formula { ty: T::String, .. } => Formula::call(ty, function, [text]),
-        other => Err(other.is_not(name, "a string")),
+        other => Err(other.wrong_type(name, "a string")),
     };
     let substring = |text, skip, take| of_text(T::String, Function::Substring { skip, take }, text);
     let now = || {
@@ -109,24 +109,22 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
     };
     Ok(Operand::Formula(match (name, arguments) {
         ("now" | "current_timestamp", []) => now()?,
-        ("current_date" | "today", []) => now()?.date(name)?,
-        ("date" | "to_date", [time]) => formula(time)?.date(name)?,
-        ("CAST AS TIMESTAMP", [time]) => formula(time)?.time(name)?,
+        ("current_date" | "today", []) => now()?.into_date(name)?,
+        ("date" | "to_date", [time]) => formula(time)?.into_date(name)?,
+        ("CAST AS TIMESTAMP", [time]) => formula(time)?.into_timestamp(name)?,
         ("CAST AS TIMESTAMPTZ", [time]) => {
-            Formula { ty: T::TimestamptzNs, ..formula(time)?.time(name)? }
+            Formula { ty: T::TimestamptzNs, ..formula(time)?.into_timestamp(name)? }
         }
         ("date_trunc", [unit, time]) => {
-            let (unit, time) = (Unit::named(&unit.text("the unit")?)?, formula(time)?.time(name)?);
+            let unit = Unit::named(&unit.text("the unit")?)?;
+            let time = formula(time)?.into_timestamp(name)?;
             Formula::call(time.ty.clone(), Function::Truncate(unit), [time])?
         }
         ("date_part", [part, time]) => {
-            return call(
-                &part.text("the part")?.to_lowercase(),
-                std::slice::from_ref(time),
-                now_ms,
-            );
+            let part = part.text("the part")?.to_lowercase();
+            return call(&part, std::slice::from_ref(time), now_ms);
         }
-        (_, [time]) if let Some(part) = Part::named(name) => formula(time)?.part(part, name)?,
+        (_, [time]) if let Some(part) = DatePart::named(name) => formula(time)?.part(part, name)?,
         ("AT TIME ZONE", [time, zone]) => {
             formula(time)?.at_zone(zone.text("a zone")?.try_into()?)?
         }
@@ -141,16 +139,18 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
             number if number.is_number() => {
                 Formula::call(number.ty.clone(), Function::Abs, [number])?
             }
-            other => return Err(other.is_not(name, "a number")),
+            other => return Err(other.wrong_type(name, "a number")),
         },
         ("CAST AS DOUBLE", [number]) => match formula(number)? {
-            text @ Formula { ty: T::String, .. } => text.read(T::Double, Function::ReadDouble)?,
-            number => number.double(name)?,
+            text @ Formula { ty: T::String, .. } => text.parsed(T::Double, Function::ReadDouble)?,
+            number => number.into_double(name)?,
         },
         ("CAST AS BIGINT", [number]) => match formula(number)? {
-            text @ Formula { ty: T::String, .. } => text.read(exact(0), Function::ReadWhole)?,
-            whole if whole.ty == exact(0) => whole,
-            other => return Err(other.is_not(name, "a string or a whole number")),
+            text @ Formula { ty: T::String, .. } => {
+                text.parsed(exact_type(0), Function::ReadWhole)?
+            }
+            whole if whole.ty == exact_type(0) => whole,
+            other => return Err(other.wrong_type(name, "a string or a whole number")),
         },
         (_, [text @ Operand::Literal(Literal(Kind::Text(_)))]) if name.starts_with("CAST") => {
             return Ok(text.clone());
@@ -158,7 +158,7 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
         ("lower", [text]) => of_text(T::String, Function::Lower, text)?,
         ("upper", [text]) => of_text(T::String, Function::Upper, text)?,
         ("trim", [text]) => of_text(T::String, Function::Trim, text)?,
-        ("length", [text]) => of_text(exact(0), Function::Length, text)?,
+        ("length", [text]) => of_text(exact_type(0), Function::Length, text)?,
         ("left", [text, length]) => substring(text, 0, Some(length.count(0)?))?,
         ("substr", [text, from]) => substring(text, from.count(1)? - 1, None)?,
         ("substr", [text, from, length]) => {
@@ -194,19 +194,19 @@ fn arithmetic(operator: &str, left: Formula, right: Formula) -> Result<Formula> 
         "/" => Function::Divide,
         _ => Function::Remainder,
     };
-    let is_days = |ty: &T| *ty == exact(0);
+    let is_days = |ty: &T| *ty == exact_type(0);
     let ty = match (operator, &left.ty, &right.ty) {
         ("+" | "-", T::Date, days) | ("+", days, T::Date) if is_days(days) => T::Date,
-        ("-", T::Date, T::Date) => exact(0),
+        ("-", T::Date, T::Date) => exact_type(0),
         ("*", T::Decimal { scale: a, .. }, T::Decimal { scale: b, .. }) if a + b <= 38 => {
-            exact(a + b)
+            exact_type(a + b)
         }
         ("+" | "-" | "%", T::Decimal { .. }, T::Decimal { .. }) => {
-            let sides = alike(left, right)?;
+            let sides = to_common_type(left, right)?;
             return Formula::call(sides[0].ty.clone(), function, sides);
         }
         _ => {
-            let sides = [left.double(operator)?, right.double(operator)?];
+            let sides = [left.into_double(operator)?, right.into_double(operator)?];
             return Formula::call(T::Double, function, sides);
         }
     };

@@ -2,29 +2,35 @@
 
 use growler_format::{Error, PrimitiveType as T, Result, Value};
 
-use crate::formula::{Formula, Function, Interval, NANOS_PER_DAY, Node, Part, Zone, exact};
+use crate::formula::{
+    DatePart, Formula, Function, Interval, NANOS_PER_DAY, Node, Zone, exact_type,
+};
 
-/// Two formulas in the one type that holds both.
-pub(super) fn alike(left: Formula, right: Formula) -> Result<[Formula; 2]> {
-    let is_timely = |it: &Formula| it.is_time() || it.ty == T::String;
-    let is_bytes = |it: &Formula| matches!(it.ty, T::Binary | T::Fixed(_));
+/// Converts two formulas to one type that can hold both.
+pub(super) fn to_common_type(left: Formula, right: Formula) -> Result<[Formula; 2]> {
+    let can_be_time = |side: &Formula| side.is_time() || side.ty == T::String;
+    let is_bytes = |side: &Formula| matches!(side.ty, T::Binary | T::Fixed(_));
     Ok(match (&left.ty, &right.ty) {
         (T::Decimal { scale: a, .. }, T::Decimal { scale: b, .. }) => {
             let scale = *a.max(b);
             [left.at_scale(scale)?, right.at_scale(scale)?]
         }
         (a, b) if a == b || (is_bytes(&left) && is_bytes(&right)) => [left, right],
-        _ if left.is_number() && right.is_number() => [left.double("")?, right.double("")?],
-        (T::Date, T::String) | (T::String, T::Date) => [left.date("")?, right.date("")?],
-        _ if is_timely(&left) && is_timely(&right) => [left.time("")?, right.time("")?],
+        _ if left.is_number() && right.is_number() => {
+            [left.into_double("")?, right.into_double("")?]
+        }
+        (T::Date, T::String) | (T::String, T::Date) => [left.into_date("")?, right.into_date("")?],
+        _ if can_be_time(&left) && can_be_time(&right) => {
+            [left.into_timestamp("")?, right.into_timestamp("")?]
+        }
         _ => {
-            let (left, right) = (left.described(), right.described());
+            let [left, right] = [left.described(), right.described()];
             return Err(Error::invalid(format!("{left}, cannot be compared with {right}")));
         }
     })
 }
 
-/// Conversions. `user` names the function that needs one, for its error.
+/// Conversions. `caller` is the name of the function that needs the conversion, for its error.
 impl Formula {
     pub(super) fn is_time(&self) -> bool {
         matches!(self.ty, T::Date | T::TimestampNs | T::TimestamptzNs)
@@ -43,16 +49,16 @@ impl Formula {
         format!("`{self}`, a {kind}")
     }
 
-    pub(super) fn is_not(&self, user: &str, needed: &str) -> Error {
-        let hint = match self.is_time() && matches!(user, "+" | "-") {
+    pub(super) fn wrong_type(&self, caller: &str, needed: &str) -> Error {
+        let hint = match self.is_time() && matches!(caller, "+" | "-") {
             true => "; a time moves by an interval, as in ts - INTERVAL '7 days'",
             false => "",
         };
-        Error::invalid(format!("`{user}` needs {needed}, but has {}{hint}", self.described()))
+        Error::invalid(format!("`{caller}` needs {needed}, but has {}{hint}", self.described()))
     }
 
-    /// A literal that cannot be read is a mistake, while such a value in a row is null.
-    pub(super) fn read(self, ty: T, function: Function) -> Result<Self> {
+    /// Parses text with `function`. A literal that does not parse is an error; a row's value gives null.
+    pub(super) fn parsed(self, ty: T, function: Function) -> Result<Self> {
         let written = self.to_string();
         match Self::call(ty, function, [self])? {
             Self { node: Node::Constant(None), ty } => {
@@ -70,21 +76,21 @@ impl Formula {
         {
             let places = (wanted - scale).min(18);
             let rescale = Function::Rescale(10_i64.pow(places.into()));
-            self = Self::call(exact(scale + places), rescale, [self])?;
+            self = Self::call(exact_type(scale + places), rescale, [self])?;
         }
         Ok(self)
     }
 
-    pub(super) fn double(self, user: &str) -> Result<Self> {
+    pub(super) fn into_double(self, caller: &str) -> Result<Self> {
         match self.ty {
             T::Decimal { scale, .. } => Self::call(T::Double, Function::ToDouble(scale), [self]),
             T::Float => Self::call(T::Double, Function::ToDouble(0), [self]),
             T::Double => Ok(self),
-            _ => Err(self.is_not(user, "a number")),
+            _ => Err(self.wrong_type(caller, "a number")),
         }
     }
 
-    pub(super) fn time(self, user: &str) -> Result<Self> {
+    pub(super) fn into_timestamp(self, caller: &str) -> Result<Self> {
         match (&self.ty, &self.node) {
             (T::TimestampNs | T::TimestamptzNs, _) => Ok(self),
             (T::Date, _) => {
@@ -92,37 +98,41 @@ impl Formula {
             }
             (T::String, node) => {
                 let is_zoned = matches!(node, Node::Constant(Some(text)) if has_zone(text));
-                let time = self.read(T::TimestampNs, Function::ReadTime)?;
+                let time = self.parsed(T::TimestampNs, Function::ReadTime)?;
                 Ok(if is_zoned { Self { ty: T::TimestamptzNs, ..time } } else { time })
             }
-            _ => Err(self.is_not(user, "a date or timestamp")),
+            _ => Err(self.wrong_type(caller, "a date or timestamp")),
         }
     }
 
-    pub(super) fn date(self, user: &str) -> Result<Self> {
+    pub(super) fn into_date(self, caller: &str) -> Result<Self> {
         match self.ty {
             T::Date => Ok(self),
-            _ => Self::call(T::Date, Function::Date, [self.time(user)?]),
+            _ => Self::call(T::Date, Function::Date, [self.into_timestamp(caller)?]),
         }
     }
 
-    pub(super) fn part(self, part: Part, user: &str) -> Result<Self> {
+    pub(super) fn part(self, part: DatePart, caller: &str) -> Result<Self> {
         let time = match (&self.ty, part) {
-            (T::Time, Part::Hour | Part::Minute | Part::Second) => {
+            (T::Time, DatePart::Hour | DatePart::Minute | DatePart::Second) => {
                 Self::call(T::TimestampNs, Function::Rescale(1000), [self])?
             }
-            _ => self.time(user)?,
+            _ => self.into_timestamp(caller)?,
         };
-        Self::call(exact(if part == Part::Epoch { 9 } else { 0 }), Function::Extract(part), [time])
+        Self::call(
+            exact_type(if part == DatePart::Epoch { 9 } else { 0 }),
+            Function::Extract(part),
+            [time],
+        )
     }
 
     pub(super) fn shifted(self, interval: Interval) -> Result<Self> {
-        let time = self.time("INTERVAL")?;
+        let time = self.into_timestamp("INTERVAL")?;
         Self::call(time.ty.clone(), Function::Shift(interval), [time])
     }
 
     pub(super) fn at_zone(self, zone: Zone) -> Result<Self> {
-        let time = self.time("AT TIME ZONE")?;
+        let time = self.into_timestamp("AT TIME ZONE")?;
         let is_local = |part: &&Self| matches!(part.node, Node::Call(Function::Local(_), _));
         match (&time.ty, &time.node) {
             (T::TimestampNs, &Node::Constant(Some(Value::Decimal(local)))) => {
@@ -137,7 +147,7 @@ impl Formula {
     }
 }
 
-/// A time that names its zone no longer reads with another after it.
+/// Whether the text of a time names a zone, in which case it stops parsing when `Z` is added.
 fn has_zone(time: &Value) -> bool {
     let text = time.as_ref().to_text(&T::String);
     text.contains(':') && Value::parse_floor(&T::TimestampNs, &(text + "Z")).is_err()

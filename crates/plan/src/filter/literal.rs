@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value, ValueRef};
 use uuid::Uuid;
 
-/// A value in a [`Filter`](crate::Filter).
+/// A value in a filter that is built in code.
 ///
 /// It converts from numbers, booleans, strings, bytes, UUIDs and `chrono` dates and times. A string
 /// is read as the column's type, so `"2026-03-14"` and `"19.99"` suit a date and a decimal.
@@ -15,13 +15,13 @@ pub struct Literal(pub(super) Kind);
 pub(super) enum Kind {
     Null,
     Boolean(bool),
-    /// Exactly as written.
+    /// The digits as they were written, so that none is lost before the column's type is known.
     Number(String),
     Text(String),
     Bytes(Vec<u8>),
 }
 
-/// Where a literal falls among the values of a type. It is never rounded to one of them.
+/// Where a literal falls among the values of a type. A literal is never rounded to fit the type.
 pub(super) enum Place {
     Null,
     At(Value),
@@ -40,7 +40,7 @@ impl Literal {
         Self(Kind::Number(Decimal::new(unscaled, scale).to_string()))
     }
 
-    /// A value of type `ty`, as tables store it.
+    /// Makes a literal from a value of type `ty` as tables store it, such as a date's number of days.
     pub fn stored(ty: &T, value: ValueRef<'_>) -> Self {
         match (value, ty) {
             (ValueRef::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => bytes.into(),
@@ -52,7 +52,7 @@ impl Literal {
         self.place_by(ty, |whole| Value::from_integer(ty, whole))
     }
 
-    /// Its place among the values of a formula, whose whole numbers have no range.
+    /// Like [`Self::place`], but for the result of a formula, whose integers are not limited by `ty`.
     pub(super) fn place_in_formula(&self, ty: &T) -> Result<Place> {
         self.place_by(ty, |whole| Some(Value::Decimal(whole)))
     }

@@ -7,37 +7,45 @@ use growler_format::{Error, ErrorKind};
 use sqlparser::ast::{Expr, Spanned};
 use sqlparser::tokenizer::Location;
 
-/// The line and column of a mistake, carried as an error's source until the text is at hand.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct At(u64, u64);
+/// Where a mistake is in a filter's text. An error carries it as its source, for [`point_at`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Position {
+    line: u64,
+    column: u64,
+}
 
-impl At {
+impl Position {
+    const END: Self = Self { line: u64::MAX, column: u64::MAX };
+
     pub(super) fn error(self, message: impl fmt::Display) -> Error {
         Error::invalid(message).with_source(self)
     }
 
-    /// Places `error` here, unless it has a place already.
+    /// Gives `error` this position, unless it already has a source.
     pub(super) fn blame(self, error: Error) -> Error {
         if error.source().is_some() { error } else { error.with_source(self) }
     }
 }
 
-impl From<Location> for At {
-    fn from(place: Location) -> Self {
-        Self(place.line, place.column)
+impl From<Location> for Position {
+    fn from(Location { line, column }: Location) -> Self {
+        Self { line, column }
     }
 }
 
-impl fmt::Display for At {
+impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}, column {}", self.0, self.1)
+        match *self {
+            Self::END => f.write_str("at the end of the filter"),
+            Self { line, column } => write!(f, "at line {line}, column {column} of the filter"),
+        }
     }
 }
 
-impl std::error::Error for At {}
+impl std::error::Error for Position {}
 
-/// Where `expr` starts. Unlike its span, this takes no stack for a long chain of operators.
-pub(super) fn start(mut expr: &Expr) -> At {
+/// Finds where `expr` starts. Unlike `Expr::span`, it does not recurse along a chain of operators.
+pub(super) fn start(mut expr: &Expr) -> Position {
     loop {
         expr = match expr {
             Expr::BinaryOp { left: inner, .. }
@@ -56,19 +64,19 @@ pub(super) fn start(mut expr: &Expr) -> At {
             | Expr::CompoundIdentifier(_)
             | Expr::Value(_)
             | Expr::TypedString(_) => return expr.span().start.into(),
-            _ => return At(1, 1),
+            _ => return Position { line: 1, column: 1 },
         }
     }
 }
 
-/// The parser gives the place only in its message, and leaves it out at the end of the text.
+/// Rewords an error of the parser. Only its message has the position, and not at the end of the text.
 pub(super) fn syntax_error(message: &str) -> Error {
-    let located = message.rsplit_once(" at Line: ").and_then(|(message, place)| {
-        let (line, column) = place.split_once(", Column: ")?;
-        Some((message, At(line.parse().ok()?, column.parse().ok()?)))
+    let located = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
+        let (line, column) = position.split_once(", Column: ")?;
+        Some((message, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
     });
-    let (message, place) = located.unwrap_or((message, At(u64::MAX, u64::MAX)));
-    place.error(
+    let (message, position) = located.unwrap_or((message, Position::END));
+    position.error(
         message
             .replace("Expected: ", "expected ")
             .replace("found: EOF", "found the end")
@@ -76,10 +84,11 @@ pub(super) fn syntax_error(message: &str) -> Error {
     )
 }
 
-/// Adds to an error the line of `text` that it is about, with a mark under the place.
+/// Adds to an error the line of `text` that it is about, with a mark under the position.
 pub(super) fn point_at(error: Error, text: &str) -> Error {
     const CONTEXT: usize = 40;
-    let Some(At(line, column)) = error.source().and_then(|source| source.downcast_ref()) else {
+    let Some(Position { line, column }) = error.source().and_then(|source| source.downcast_ref())
+    else {
         return error;
     };
     let line: Vec<char> = text.lines().take(*line as usize).last().unwrap_or("").chars().collect();
@@ -88,19 +97,9 @@ pub(super) fn point_at(error: Error, text: &str) -> Error {
     let shown = line[from..line.len().min(index + CONTEXT)]
         .iter()
         .map(|c| if c.is_control() { ' ' } else { *c });
-    let (shown, indent): (String, _) = (shown.collect(), " ".repeat(index - from));
-    let what = if error.kind() == ErrorKind::InvalidInput && error.column().is_none() {
-        "in the filter: "
-    } else {
-        ""
-    };
-    let mut located =
-        Error::new(error.kind(), format!("{what}{}\n  {shown}\n  {indent}^", error.message()));
-    if let Some(column) = error.column() {
-        located = located.in_column(column);
-    }
-    match error.value() {
-        Some(value) => located.with_value(value),
-        None => located,
-    }
+    let shown: String = shown.collect();
+    let indent = " ".repeat(index - from);
+    let names_no_column = error.kind() == ErrorKind::InvalidInput && error.column().is_none();
+    let context = if names_no_column { "in the filter: " } else { "" };
+    error.map_message(|cause| format!("{context}{cause}\n  {shown}\n  {indent}^"))
 }

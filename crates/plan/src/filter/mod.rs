@@ -3,10 +3,10 @@
 mod bind;
 mod build;
 mod call;
+mod children;
 mod convert;
 mod literal;
 mod locate;
-mod nested;
 mod parse;
 mod term;
 
@@ -17,9 +17,11 @@ use growler_format::{Limits, Result, Schema};
 pub use build::{ColumnFilter, col};
 pub use literal::Literal;
 
-use self::nested::Nested;
+use crate::condition::Comparison;
 use crate::formula::Interval;
-use crate::{Comparison, Predicate};
+use crate::predicate::Predicate;
+use children::Children;
+use locate::Position;
 
 /// A condition on rows: SQL `WHERE` text, or an expression built from [`col`].
 ///
@@ -44,29 +46,30 @@ enum Node {
     /// True, false or null.
     Constant(Option<bool>),
     Not(Box<Node>),
-    And(Nested),
-    Or(Nested),
-    Test(Term, Question),
-    /// With the time, in milliseconds from 1970, that `now()` stands for in its one node.
-    At(i64, Nested),
+    And(Children),
+    Or(Children),
+    Test(Term, UnboundTest),
+    /// Sets `now()`, in milliseconds from 1970, for its one child.
+    WithNow(i64, Children),
 }
 
-/// What a test is about, or compares with.
+/// An operand of a test, before it is bound.
 #[derive(Clone, Debug)]
 enum Term {
     Name(String),
     /// A column, by the names that lead to it. Only a term from SQL text has a position.
-    Path(Vec<String>, Option<locate::At>),
+    Path(Vec<String>, Option<Position>),
     Literal(Literal),
     Interval(Interval),
-    /// A function, an operator or a cast.
-    Call(String, Vec<Term>, Option<locate::At>),
+    /// A function, an operator or a cast, by the name under which `call.rs` looks it up.
+    Call(String, Vec<Term>, Option<Position>),
     /// Stands for more nested calls than a builder keeps, and fails to bind.
     TooManyCalls,
 }
 
+/// A test and its right-hand operands, before they are bound.
 #[derive(Clone, Debug)]
-enum Question {
+enum UnboundTest {
     IsNull,
     IsNan,
     Compare(Comparison, Term),
@@ -93,15 +96,15 @@ impl Filter {
     #[must_use]
     pub fn at(self, now_ms: i64) -> Self {
         match self.0 {
-            Node::At(..) => self,
-            node => Self(Node::At(now_ms, Nested::one(node))),
+            Node::WithNow(..) => self,
+            node => Self(Node::WithNow(now_ms, Children::one(node))),
         }
     }
 
     /// Resolves names and converts literals, so that every mistake shows before a row is read. A
-    /// test of a function becomes a range of its column, where that is the same.
+    /// test of a function becomes a range of its column, if a range keeps the same rows.
     pub fn bind(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
-        Ok(self.bind_as_written(schema, limits)?.into_plain())
+        Ok(self.bind_as_written(schema, limits)?.invert_functions())
     }
 
     pub(crate) fn bind_as_written(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
@@ -110,24 +113,24 @@ impl Filter {
     }
 }
 
-// Chains stay flat, so that one of any length takes no stack.
+// A chain of ANDs or ORs stays flat, so that its length does not cost stack.
 impl Node {
     fn and(self, other: Self) -> Self {
-        let parts = |node| if let Self::And(parts) = node { parts } else { Nested::one(node) };
+        let parts = |node| if let Self::And(parts) = node { parts } else { Children::one(node) };
         Self::And(parts(self).followed_by(parts(other)))
     }
 
     fn or(self, other: Self) -> Self {
-        let parts = |node| if let Self::Or(parts) = node { parts } else { Nested::one(node) };
+        let parts = |node| if let Self::Or(parts) = node { parts } else { Children::one(node) };
         Self::Or(parts(self).followed_by(parts(other)))
     }
 
     /// Equality that is never unknown: null is the same as null, and differs from any value.
     fn not_distinct(left: Term, right: Term) -> Self {
-        let is_null = |term: &Term| Self::Test(term.clone(), Question::IsNull);
+        let is_null = |term: &Term| Self::Test(term.clone(), UnboundTest::IsNull);
         let both_null = is_null(&left).and(is_null(&right));
         let neither_null = is_null(&left).negated_if(true).and(is_null(&right).negated_if(true));
-        both_null.or(neither_null.and(Self::Test(left, Question::In(vec![right]))))
+        both_null.or(neither_null.and(Self::Test(left, UnboundTest::In(vec![right]))))
     }
 
     fn negated_if(self, negated: bool) -> Self {

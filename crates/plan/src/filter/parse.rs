@@ -8,10 +8,10 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::literal::Kind;
-use super::locate::{At, point_at, start, syntax_error};
+use super::locate::{Position, point_at, start, syntax_error};
 use super::term::{plain_call, term, too_deep, unsupported};
-use super::{Literal, Nested, Node, Question, Term};
-use crate::Comparison;
+use super::{Children, Literal, Node, Term, UnboundTest};
+use crate::condition::Comparison;
 
 /// Plain SQL, in which as few words as possible are reserved.
 #[derive(Debug)]
@@ -44,8 +44,8 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         ));
     }
     let tokens = Tokenizer::new(&FilterDialect, text).tokenize_with_location();
-    let mut tokens =
-        tokens.map_err(|error| point_at(At::from(error.location).error(error.message), text))?;
+    let mut tokens = tokens
+        .map_err(|error| point_at(Position::from(error.location).error(error.message), text))?;
     tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
     let depth = nesting(&tokens);
     if depth > limits.filter_depth {
@@ -71,7 +71,7 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         })?;
         match parser.peek_token() {
             TokenWithSpan { token: Token::EOF, .. } => condition(&expr, limits),
-            extra => Err(At::from(extra.span.start)
+            extra => Err(Position::from(extra.span.start)
                 .error(format!("expected AND, OR or the end, but found `{extra}`"))),
         }
     })
@@ -86,9 +86,9 @@ fn is_prefix_operator(token: &Token) -> bool {
 }
 
 fn nesting(tokens: &[TokenWithSpan]) -> usize {
-    let depths = tokens.iter().scan(0_usize, |depth, it| {
-        *depth = (*depth + usize::from(it.token == Token::LParen))
-            .saturating_sub(usize::from(it.token == Token::RParen));
+    let depths = tokens.iter().scan(0_usize, |depth, spanned| {
+        *depth = (*depth + usize::from(spanned.token == Token::LParen))
+            .saturating_sub(usize::from(spanned.token == Token::RParen));
         Some(*depth)
     });
     depths.max().unwrap_or(0)
@@ -98,7 +98,8 @@ fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
     Ok(match expr {
         Expr::Nested(inner) => condition(inner, limits)?,
         Expr::BinaryOp { op: op @ (Op::And | Op::Or), .. } => {
-            let (mut parts, mut rest) = (Vec::new(), expr);
+            let mut parts = Vec::new();
+            let mut rest = expr;
             while let Expr::BinaryOp { left, op: next, right } = rest
                 && next == op
             {
@@ -106,7 +107,8 @@ fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
                 rest = left;
             }
             let parts = [rest].into_iter().chain(parts.into_iter().rev());
-            let parts = Nested(parts.map(|part| condition(part, limits)).collect::<Result<_>>()?);
+            let nodes = parts.map(|part| condition(part, limits)).collect::<Result<_>>()?;
+            let parts = Children { nodes };
             if *op == Op::And { Node::And(parts) } else { Node::Or(parts) }
         }
         Expr::UnaryOp { op: UnaryOperator::Not, expr } => condition(expr, limits)?.negated_if(true),
@@ -114,11 +116,12 @@ fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
     })
 }
 
-/// A condition that is not made of others.
+/// Converts a condition that has no AND, OR or NOT at its top.
 fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
     let term = |operand: &Expr| term(operand, limits.filter_depth, limits);
-    let ask = |operand: &Expr, question| Ok::<_, Error>(Node::Test(term(operand)?, question));
-    let compare = |left, comparison, right| ask(left, Question::Compare(comparison, term(right)?));
+    let test_of = |operand: &Expr, question| Ok::<_, Error>(Node::Test(term(operand)?, question));
+    let compare =
+        |left, comparison, right| test_of(left, UnboundTest::Compare(comparison, term(right)?));
     let is = |operand, truth: bool| {
         Ok::<_, Error>(Node::not_distinct(term(operand)?, Term::Literal(truth.into())))
     };
@@ -141,7 +144,7 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
             Op::Gt => compare(left, Comparison::Greater, right)?,
             Op::GtEq => compare(left, Comparison::GreaterOrEqual, right)?,
             Op::Eq | Op::NotEq => {
-                ask(left, Question::In(vec![term(right)?]))?.negated_if(*op == Op::NotEq)
+                test_of(left, UnboundTest::In(vec![term(right)?]))?.negated_if(*op == Op::NotEq)
             }
             _ => return Err(unsupported(expr)),
         },
@@ -151,10 +154,10 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
         }
         Expr::In { expr, target: InTarget::List(list), negated, .. } => {
             let list = list.iter().map(term).collect::<Result<_>>()?;
-            ask(expr, Question::In(list))?.negated_if(*negated)
+            test_of(expr, UnboundTest::In(list))?.negated_if(*negated)
         }
-        Expr::IsNull(operand) => ask(operand, Question::IsNull)?,
-        Expr::IsNotNull(operand) => ask(operand, Question::IsNull)?.negated_if(true),
+        Expr::IsNull(operand) => test_of(operand, UnboundTest::IsNull)?,
+        Expr::IsNotNull(operand) => test_of(operand, UnboundTest::IsNull)?.negated_if(true),
         Expr::IsTrue(operand) => is(operand, true)?,
         Expr::IsFalse(operand) => is(operand, false)?,
         Expr::IsNotTrue(operand) => is(operand, true)?.negated_if(true),
@@ -164,12 +167,13 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
             Node::not_distinct(term(left)?, term(right)?).negated_if(true)
         }
         Expr::Like { negated, any: false, expr, pattern, escape_char } => {
-            ask(expr, Question::Like(text(pattern)?, escape(escape_char)?))?.negated_if(*negated)
+            test_of(expr, UnboundTest::Like(text(pattern)?, escape(escape_char)?))?
+                .negated_if(*negated)
         }
         Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
             let lower = Term::Call("lower".to_owned(), vec![term(expr)?], Some(start(expr)));
             let escape = escape(escape_char)?.map(|escape| escape.to_ascii_lowercase());
-            Node::Test(lower, Question::Like(text(pattern)?.to_lowercase(), escape))
+            Node::Test(lower, UnboundTest::Like(text(pattern)?.to_lowercase(), escape))
                 .negated_if(*negated)
         }
         Expr::Value(value) => match value.value {
@@ -178,11 +182,11 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
             _ => return Err(start(expr).error(format!("`{value}` is a value, not a condition"))),
         },
         _ => match plain_call(expr).as_ref().map(|(name, list)| (name.as_str(), list.as_slice())) {
-            Some(("isnan" | "is_nan", [operand])) => ask(operand, Question::IsNan)?,
+            Some(("isnan" | "is_nan", [operand])) => test_of(operand, UnboundTest::IsNan)?,
             Some(("starts_with" | "startswith", [operand, prefix])) => {
-                ask(operand, Question::StartsWith(text(prefix)?))?
+                test_of(operand, UnboundTest::StartsWith(text(prefix)?))?
             }
-            _ => ask(expr, Question::In(vec![Term::Literal(true.into())]))?,
+            _ => test_of(expr, UnboundTest::In(vec![Term::Literal(true.into())]))?,
         },
     })
 }

@@ -1,17 +1,17 @@
 //! From SQL to the terms that a filter compares: columns, literals and calls.
 
-use growler_format::{Limits, PrimitiveType, Result, Value};
+use growler_format::{Error, Limits, PrimitiveType, Result, Value};
 use sqlparser::ast::{
     BinaryOperator as Op, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
     TimezoneInfo, UnaryOperator, Value as SqlValue,
 };
 
 use super::literal::Kind;
-use super::locate::{At, start};
+use super::locate::start;
 use super::{Literal, Term};
 use crate::formula::Interval;
 
-/// `levels` is how deep calls may still nest.
+/// Converts an operand, within which calls may nest `levels` deep.
 pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> {
     let inner = |operand: &Expr| {
         term(operand, levels.checked_sub(1).ok_or_else(|| too_deep(limits))?, limits)
@@ -95,7 +95,7 @@ fn literal(value: &SqlValue, expr: &Expr) -> Result<Term> {
     })))
 }
 
-/// The name of the call that a cast to `ty` is.
+/// The name of the function that casts to `ty`.
 fn cast_name(ty: &DataType) -> String {
     use DataType as D;
     let name = match ty {
@@ -111,13 +111,16 @@ fn cast_name(ty: &DataType) -> String {
 
 /// SQL would take 2026-03-14 for the number 2009.
 fn is_unquoted_date(expr: &Expr) -> bool {
-    let has_digits = |expr: &Expr, count: usize| matches!(expr, Expr::Value(it) if matches!(&it.value, SqlValue::Number(digits, _) if digits.len() == count));
+    let has_digits = |expr: &Expr, count: usize| {
+        let Expr::Value(literal) = expr else { return false };
+        matches!(&literal.value, SqlValue::Number(digits, _) if digits.len() == count)
+    };
     matches!(expr, Expr::BinaryOp { left, op: Op::Minus, right: day } if has_digits(day, 2)
         && matches!(&**left, Expr::BinaryOp { left: year, op: Op::Minus, right: month }
             if has_digits(year, 4) && has_digits(month, 2)))
 }
 
-/// The lower-case name and the arguments of a call with nothing else to it.
+/// Returns a call's name in lower case and its arguments, unless it has a clause such as `OVER`.
 pub(super) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
     let Expr::Function(function) = expr else { return None };
     let arguments = match &function.args {
@@ -133,13 +136,12 @@ pub(super) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
     Some((function.name.to_string().to_lowercase(), arguments))
 }
 
-pub(super) fn too_deep(limits: &Limits) -> growler_format::Error {
+pub(super) fn too_deep(limits: &Limits) -> Error {
     Limits::exceeded("the nesting of the filter", "filter-depth", limits.filter_depth)
 }
 
-pub(super) fn unsupported(expr: &Expr) -> growler_format::Error {
-    At::error(
-        start(expr),
+pub(super) fn unsupported(expr: &Expr) -> Error {
+    start(expr).error(
         "this expression is not supported; a filter tests columns, their functions and arithmetic \
             with comparisons, BETWEEN, IN, IS NULL, LIKE and isnan, joined by AND, OR and NOT",
     )

@@ -1,43 +1,43 @@
-//! The functions of formulas, on single values.
+//! The functions that a formula can call: their results, their effect on order, and their SQL.
 
 use std::cmp::Ordering;
 
 use growler_format::{Error, PrimitiveType as T, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{Formula, Interval, NANOS_PER_DAY, Node, Part, Unit, Zone};
+use super::{DatePart, Formula, Interval, NANOS_PER_DAY, Node, Unit, Zone};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Function {
     /// Multiplies into finer units: days into nanoseconds, or one decimal scale into another.
     Rescale(i64),
-    /// From a float, or from an exact number with this scale.
+    /// Converts a float, or a decimal with this scale, to a double.
     ToDouble(u8),
-    /// From text, which gives null unless it is a time, a whole number or a number.
+    /// Parses text. Like the next two functions, it gives null for text that does not parse.
     ReadTime,
     ReadWhole,
     ReadDouble,
     Add,
     Subtract,
     Multiply,
-    /// Null for a divisor of zero, as is the remainder.
+    /// Gives null for a divisor of zero, and so does `Remainder`.
     Divide,
     Remainder,
     Abs,
-    /// -1.0, 0.0 or 1.0 as the first is below, at or above the second; NaN if either is.
+    /// Compares two values, and gives -1.0, 0.0 or 1.0, or NaN if either value is NaN.
     Order,
     Date,
     Truncate(Unit),
-    Extract(Part),
+    Extract(DatePart),
     Shift(Interval),
-    /// From an instant to what the clocks of a zone show.
+    /// Converts an instant to the local time in a zone.
     Local(Zone),
     Lower,
     Upper,
     Trim,
     Length,
-    /// In characters.
+    /// Skips and takes a number of characters.
     Substring {
         skip: usize,
         take: Option<usize>,
@@ -45,19 +45,19 @@ pub(crate) enum Function {
 }
 
 impl Function {
-    pub(super) fn apply(&self, arguments: &[Value]) -> Result<Option<Value>> {
+    pub(crate) fn apply(&self, arguments: &[Value]) -> Result<Option<Value>> {
         match (self, arguments) {
             (Self::Order, [left, right]) => {
                 let ordering = left.as_ref().compare(right.as_ref());
-                Ok(Some(Value::Float(ordering.map_or(f64::NAN, |it: Ordering| (it as i8).into()))))
+                Ok(Some(Value::Float(ordering.map_or(f64::NAN, |order| (order as i8).into()))))
             }
             (Self::ToDouble(scale), &[Value::Decimal(unscaled)]) => {
                 Ok(Some(Value::Float(unscaled as f64 / 10_f64.powi((*scale).into()))))
             }
             (Self::ToDouble(_), [float @ Value::Float(_)]) => Ok(Some(float.clone())),
             (Self::Remainder, [_, Value::Decimal(0)]) => Ok(None),
-            (_, &[Value::Decimal(only)]) => within_reach(self.of_whole(only)),
-            (_, &[Value::Decimal(left), Value::Decimal(right)]) => within_reach(match self {
+            (_, &[Value::Decimal(only)]) => check_digits(self.apply_to_integer(only)),
+            (_, &[Value::Decimal(left), Value::Decimal(right)]) => check_digits(match self {
                 Self::Add => left.checked_add(right),
                 Self::Subtract => left.checked_sub(right),
                 Self::Multiply => left.checked_mul(right),
@@ -73,14 +73,14 @@ impl Function {
             }
             .map(Value::Float)),
             (_, [Value::Bytes(text)]) => {
-                Ok(str::from_utf8(text).ok().and_then(|it| self.of_text(it)))
+                Ok(str::from_utf8(text).ok().and_then(|text| self.apply_to_text(text)))
             }
             _ => Ok(None),
         }
     }
 
-    /// `None` if the result is too large.
-    fn of_whole(&self, whole: i128) -> Option<i128> {
+    /// Returns `None` if the result overflows.
+    fn apply_to_integer(&self, whole: i128) -> Option<i128> {
         match self {
             Self::Rescale(factor) => whole.checked_mul((*factor).into()),
             Self::Abs => whole.checked_abs(),
@@ -93,7 +93,7 @@ impl Function {
         }
     }
 
-    fn of_text(&self, text: &str) -> Option<Value> {
+    fn apply_to_text(&self, text: &str) -> Option<Value> {
         Some(match self {
             Self::ReadTime => Value::Decimal(Value::parse_floor(&T::TimestampNs, text).ok()?.0),
             Self::ReadWhole => Value::Decimal(text.trim().parse().ok()?),
@@ -110,9 +110,9 @@ impl Function {
         })
     }
 
-    /// Whether the result never falls as the argument at `varying` rises, and is null or NaN only
-    /// where that argument is. `arguments` gives the value of the other.
-    pub(super) fn rises_with(&self, varying: usize, arguments: &[Value]) -> bool {
+    /// Whether the result never decreases as the argument at position `varying` increases, and is null
+    /// or NaN only where that argument is. Of `arguments`, only the other one is read.
+    pub(crate) fn is_monotonic_in(&self, varying: usize, arguments: &[Value]) -> bool {
         let sign = match arguments.get(1 - varying.min(1)) {
             Some(Value::Decimal(other)) => Some(other.cmp(&0)),
             Some(Value::Float(other)) if other.is_finite() => other.partial_cmp(&0.0),
@@ -132,7 +132,7 @@ impl Function {
         }
     }
 
-    /// Whether it mixes up the order of its argument, so that bounds on that are of no use.
+    /// Whether bounds on the argument say nothing about the result.
     pub(crate) fn hides_order(&self) -> bool {
         match self {
             Self::Substring { skip, .. } => *skip > 0,
@@ -181,7 +181,7 @@ impl Function {
 }
 
 impl Formula {
-    /// Whether it needs parentheses as the operand of another.
+    /// Whether the formula needs parentheses when it is an operand.
     fn is_operation(&self) -> bool {
         use Function::{Add, Divide, Local, Multiply, Remainder, Rescale, Shift, Subtract};
         match &self.node {
@@ -197,7 +197,7 @@ impl Formula {
     }
 }
 
-fn within_reach(whole: Option<i128>) -> Result<Option<Value>> {
+fn check_digits(whole: Option<i128>) -> Result<Option<Value>> {
     let whole = whole.filter(|whole| whole.unsigned_abs() < 10_u128.pow(38)).ok_or_else(|| {
         Error::invalid(
             "the filter computes a number of over 38 digits, or a time too far off; \

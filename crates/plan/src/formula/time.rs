@@ -1,4 +1,4 @@
-//! The calendar as filters use it, on nanoseconds from 1970. `None` means a time too far off.
+//! Calendar arithmetic on nanoseconds from 1970. A result of `None` means that it overflowed.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub(super) const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// 1970 began on a Thursday.
 const DAYS_FROM_MONDAY: i128 = 3;
 
-/// A stretch of time, finest first. A week starts on Monday.
+/// A unit of time, ordered from the shortest. A week starts on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Unit {
@@ -29,6 +29,7 @@ pub(crate) enum Unit {
     Year,
 }
 
+#[derive(Clone, Copy)]
 enum Length {
     Nanos(i128),
     Months(i128),
@@ -59,16 +60,22 @@ impl Unit {
     }
 
     pub(super) fn name(self) -> &'static str {
-        UNITS[self as usize].1
+        let (_, name, _) = UNITS[self as usize];
+        name
+    }
+
+    fn length(self) -> Length {
+        let (_, _, length) = UNITS[self as usize];
+        length
     }
 
     fn origin(self) -> i128 {
         if self == Self::Week { -DAYS_FROM_MONDAY * NANOS_PER_DAY } else { 0 }
     }
 
-    /// Which one, counted from 1970, holds `time`.
+    /// The number of whole units from 1970 to `time`, rounded down.
     pub(super) fn count(self, time: i128) -> Option<i128> {
-        match UNITS[self as usize].2 {
+        match self.length() {
             Length::Nanos(nanos) => Some(time.checked_sub(self.origin())?.div_euclid(nanos)),
             Length::Months(months) => {
                 let (year, month, _) = date(time)?;
@@ -77,9 +84,9 @@ impl Unit {
         }
     }
 
-    /// When the one with this [count](Self::count) starts.
+    /// The time at which the unit with this [count](Self::count) starts.
     pub(super) fn start(self, count: i128) -> Option<i128> {
-        match UNITS[self as usize].2 {
+        match self.length() {
             Length::Nanos(nanos) => count.checked_mul(nanos)?.checked_add(self.origin()),
             Length::Months(months) => {
                 let months = i64::try_from(count.checked_mul(months)?).ok()?;
@@ -97,7 +104,7 @@ fn date(time: i128) -> Option<(i64, i64, i64)> {
 /// What `EXTRACT` takes from a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Part {
+pub(crate) enum DatePart {
     Year,
     Quarter,
     Month,
@@ -112,7 +119,8 @@ pub(crate) enum Part {
     Epoch,
 }
 
-/// A part that counts `steps` from `first` to at most `last`, anew in each `period`.
+/// How a repeating date part counts: in units of `step`, from `first` to at most `last`, and again
+/// from `first` in each `period`.
 pub(super) struct Cycle {
     step: Unit,
     pub(super) period: Unit,
@@ -120,26 +128,27 @@ pub(super) struct Cycle {
     pub(super) last: i128,
 }
 
-const PARTS: [(Part, &[&str]); 10] = [
-    (Part::Year, &["year"]),
-    (Part::Quarter, &["quarter"]),
-    (Part::Month, &["month"]),
-    (Part::Day, &["day", "dayofmonth", "day_of_month"]),
-    (Part::DayOfYear, &["dayofyear", "day_of_year", "doy"]),
-    (Part::IsoDayOfWeek, &["isodow"]),
-    (Part::Hour, &["hour"]),
-    (Part::Minute, &["minute"]),
-    (Part::Second, &["second"]),
-    (Part::Epoch, &["epoch"]),
+const PARTS: [(DatePart, &[&str]); 10] = [
+    (DatePart::Year, &["year"]),
+    (DatePart::Quarter, &["quarter"]),
+    (DatePart::Month, &["month"]),
+    (DatePart::Day, &["day", "dayofmonth", "day_of_month"]),
+    (DatePart::DayOfYear, &["dayofyear", "day_of_year", "doy"]),
+    (DatePart::IsoDayOfWeek, &["isodow"]),
+    (DatePart::Hour, &["hour"]),
+    (DatePart::Minute, &["minute"]),
+    (DatePart::Second, &["second"]),
+    (DatePart::Epoch, &["epoch"]),
 ];
 
-impl Part {
+impl DatePart {
     pub(crate) fn named(name: &str) -> Option<Self> {
         PARTS.iter().find(|(_, names)| names.contains(&name)).map(|(part, _)| *part)
     }
 
     pub(super) fn name(self) -> &'static str {
-        PARTS[self as usize].1[0]
+        let (_, names) = PARTS[self as usize];
+        names[0]
     }
 
     pub(super) fn cycle(self) -> Option<Cycle> {
@@ -157,7 +166,7 @@ impl Part {
         Some(Cycle { step, period, first, last })
     }
 
-    /// The unit whose number it gives, if it comes round again.
+    /// The unit that the part counts, if the part repeats as hours and months do.
     pub(crate) fn cyclic_step(self) -> Option<Unit> {
         self.cycle().map(|cycle| cycle.step)
     }
@@ -191,10 +200,11 @@ impl Interval {
         };
         let words: Vec<&str> = text.split_whitespace().collect();
         let (pairs @ [_, ..], []) = words.as_chunks() else { return Err(unreadable()) };
-        let (mut months, mut nanos) = (0_i128, 0_i128);
+        let mut months = 0_i128;
+        let mut nanos = 0_i128;
         for [count, unit] in pairs {
             let count = i128::from(count.parse::<i64>().map_err(|_| unreadable())?);
-            match UNITS[Unit::named(unit)? as usize].2 {
+            match Unit::named(unit)?.length() {
                 Length::Months(each) => months = months.saturating_add(count * each),
                 Length::Nanos(each) => nanos = nanos.saturating_add(count * each),
             }
@@ -213,7 +223,7 @@ impl Interval {
         Self { months: -self.months, seconds: -self.seconds, nanos: -self.nanos }
     }
 
-    /// A month after 31 January is the last of February.
+    /// Adds the interval to `time`. A month after 31 January is the last day of February.
     pub(super) fn after(self, mut time: i128) -> Option<i128> {
         if self.months != 0 {
             let month = Unit::Month.count(time)?;

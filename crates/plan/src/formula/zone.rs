@@ -9,14 +9,13 @@ use growler_format::calendar::{date_of, first_day_of_month};
 use growler_format::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::NANOS_PER_DAY;
-use super::invert::first_where;
 use super::time::NANOS_PER_SECOND;
+use super::{NANOS_PER_DAY, first_where};
 
 /// No zone's clocks have been further than this from UTC, or jumped by more.
-pub(super) const REACH: i128 = 2 * NANOS_PER_DAY;
+pub(crate) const MAX_OFFSET: i128 = 2 * NANOS_PER_DAY;
 /// No zone has changed its clocks and changed them back within this time.
-const STEADY: i128 = NANOS_PER_DAY / 2;
+const MIN_TIME_BETWEEN_JUMPS: i128 = NANOS_PER_DAY / 2;
 /// About 3,000 years before 1970, which is earlier than any zone's rules begin.
 const EARLIEST_SECOND: i128 = -100_000_000_000;
 /// The start of 2100, from which `chrono-tz` lists no more jumps.
@@ -35,11 +34,11 @@ pub(crate) enum Zone {
     Fixed(FixedOffset),
 }
 
-/// Instants, both ends included, through which a zone keeps one offset.
-pub(super) struct Stretch {
-    pub(super) from: i128,
-    pub(super) to: i128,
-    pub(super) offset: i128,
+/// A range of instants, both ends included, in which a zone's offset does not change.
+pub(crate) struct OffsetPeriod {
+    pub(crate) from: i128,
+    pub(crate) to: i128,
+    pub(crate) offset: i128,
 }
 
 impl Zone {
@@ -62,34 +61,39 @@ impl Zone {
         i128::from(offset.local_minus_utc()) * NANOS_PER_SECOND
     }
 
-    /// The instants from `from` to `to`, which must be near, cut where the clocks jump.
-    pub(super) fn stretches(self, mut from: i128, to: i128) -> Vec<Stretch> {
-        let mut stretches = Vec::new();
+    /// Cuts a range of instants wherever the clocks jump. It takes time in proportion to the range.
+    pub(crate) fn periods(self, mut from: i128, to: i128) -> Vec<OffsetPeriod> {
+        let mut periods = Vec::new();
         while from <= to {
-            let (offset, mut end) = (self.offset_at(from), to.min(from + STEADY));
+            let offset = self.offset_at(from);
+            let mut end = to.min(from + MIN_TIME_BETWEEN_JUMPS);
             if self.offset_at(end) != offset {
                 end = first_where(from, end, |instant| self.offset_at(instant) != offset) - 1;
             }
-            stretches.push(Stretch { from, to: end, offset });
+            periods.push(OffsetPeriod { from, to: end, offset });
             from = end + 1;
         }
-        stretches
+        periods
     }
 
-    /// When the clocks show `local`. As in PostgreSQL and DuckDB, a time that comes twice is the
-    /// later, and one that was skipped is read by the clocks before the jump.
+    /// Converts a local time to an instant. As in PostgreSQL and DuckDB, a time that occurs twice gives
+    /// the later instant, and a time that the clocks skipped gets the offset from before the jump.
     pub(crate) fn instant_of(self, local: i128) -> i128 {
-        let stretches = self.stretches(local - REACH, local + REACH);
-        local - stretches.iter().rfind(|it| it.from + it.offset <= local).map_or(0, |it| it.offset)
+        let periods = self.periods(local - MAX_OFFSET, local + MAX_OFFSET);
+        let latest = periods.iter().rfind(|period| period.from + period.offset <= local);
+        local - latest.map_or(0, |period| period.offset)
     }
 }
 
-/// A zone that changes its clocks every year, for engines that rely on `chrono-tz` alone.
+/// A time zone that changes its clocks every year.
+///
+/// `chrono-tz` lists no changes after 2099, so an engine that relies on it gets later local times
+/// wrong. This type tells the engine which times those are.
 #[derive(Clone, Copy, Debug)]
 pub struct DaylightSaving(Zone);
 
 impl DaylightSaving {
-    /// None for a zone whose offset no longer changes, or that is unknown.
+    /// Looks a zone up by name. Returns `None` if it is unknown or its offset no longer changes.
     pub fn of(name: &str) -> Option<Self> {
         let zone = Self(Zone::Named(name.parse().ok()?));
         zone.is_unlisted_near(TABLES_END + 182 * SECONDS_PER_DAY).then_some(zone)
@@ -106,7 +110,7 @@ impl DaylightSaving {
     }
 }
 
-/// A second that `chrono-tz` covers, at which every zone has the offset that it has at `second`.
+/// Maps `second` to a second that `chrono-tz` covers, and at which every zone has the same offset.
 ///
 /// The final rules name a month from March on and a day of the week, so two years whose 1 March is
 /// the same day of the week have the same jumps until the next March.

@@ -1,54 +1,56 @@
-//! Settling a manifest from the cache, without reading it.
+//! Skipping a manifest by what the cache holds, without reading it.
 
 use growler_format::manifest::ManifestFile;
 
 use super::Planner;
-use crate::cache::Kept;
-use crate::{ManifestCache, ScanMetrics, Verdict};
+use crate::cache::{ManifestCache, Source};
+use crate::evaluate::Verdict;
+use crate::metrics::ScanMetrics;
 
 impl Planner {
-    /// True, and counted in `metrics`, if the cache shows that a data manifest has no file to read.
-    /// It then need not be fetched for [`Planner::tasks`].
+    /// Returns true if the cache shows that a data manifest has no file to read, and then counts its
+    /// files in `metrics`. The manifest need not be fetched for [`Planner::tasks`].
     pub fn skip_cached(&self, manifest: &ManifestFile, metrics: &mut ScanMetrics) -> bool {
-        let skipped = self.skipped_by_cache(manifest);
-        if let Some([by_partition, by_bounds]) = skipped {
-            metrics.skipped_data_files += by_partition + by_bounds;
-            metrics.skipped_data_files_by_partition += by_partition;
-            metrics.skipped_data_files_by_bounds += by_bounds;
-        }
-        skipped.is_some()
+        let Some(Skipped { files, by_bounds }) = self.skipped_by_cache(manifest) else {
+            return false;
+        };
+        metrics.skipped_data_files += files as u64;
+        metrics.skipped_data_files_by_partition += (files - by_bounds) as u64;
+        metrics.skipped_data_files_by_bounds += by_bounds as u64;
+        true
     }
 
-    fn skipped_by_cache(&self, manifest: &ManifestFile) -> Option<[u64; 2]> {
-        let (cache, inclusive) =
-            (self.usable_cache()?, self.projections.get(&manifest.spec_id)?.inclusive());
+    fn skipped_by_cache(&self, manifest: &ManifestFile) -> Option<Skipped> {
+        let cache = self.usable_cache()?;
+        let inclusive = self.projections.get(&manifest.spec_id)?.inclusive();
         let fields = inclusive.columns();
-        let partitions = Kept {
-            predicate: inclusive,
-            columns: cache.get(&manifest.path, true, &fields)?,
-            names: &fields,
-        };
-        let bounds = Kept {
-            predicate: &self.filter,
-            columns: cache.get(&manifest.path, false, &self.columns)?,
-            names: &self.columns,
-        };
+        let partitions = cache.get(&manifest.path, Source::PartitionValues, &fields)?;
+        let bounds = cache.get(&manifest.path, Source::ColumnMetrics, &self.columns)?;
 
-        let (files, all_out_of_bounds) = (bounds.files()?, bounds.evaluate(None) == Verdict::None);
-        if all_out_of_bounds && partitions.evaluate(None) == Verdict::All {
-            return Some([0, files as u64]);
+        let files = bounds.files()?;
+        let all_out_of_bounds = bounds.evaluate(&self.filter, None) == Verdict::None;
+        if all_out_of_bounds && partitions.evaluate(inclusive, None) == Verdict::All {
+            return Some(Skipped { files, by_bounds: files });
         }
         let mut by_bounds = 0;
-        for file in (0..files).filter(|file| partitions.evaluate(Some(*file)) != Verdict::None) {
-            if !all_out_of_bounds && bounds.evaluate(Some(file)) != Verdict::None {
+        for file in
+            (0..files).filter(|file| partitions.evaluate(inclusive, Some(*file)) != Verdict::None)
+        {
+            if !all_out_of_bounds && bounds.evaluate(&self.filter, Some(file)) != Verdict::None {
                 return None;
             }
             by_bounds += 1;
         }
-        Some([files as u64 - by_bounds, by_bounds])
+        Some(Skipped { files, by_bounds })
     }
 
     pub(super) fn usable_cache(&self) -> Option<&ManifestCache> {
         self.cache.as_deref().filter(|_| !self.added_only && !self.columns.is_empty())
     }
+}
+
+struct Skipped {
+    files: usize,
+    /// How many of the files only their bounds rule out. Partition values rule out the others.
+    by_bounds: usize,
 }

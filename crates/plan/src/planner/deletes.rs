@@ -7,11 +7,13 @@ use growler_format::manifest::{Content, ManifestFile};
 use growler_format::{Error, FieldPath, Result};
 
 use super::Planner;
-use crate::statistics::PartitionValues;
-use crate::{DeleteFile, ScanMetrics, Verdict};
+use crate::deletes::DeleteFile;
+use crate::evaluate::Verdict;
+use crate::metrics::ScanMetrics;
+use crate::statistics::{FileMetrics, PartitionValues, with_metrics};
 
 impl Planner {
-    /// The deletes in a delete manifest that may matter to the scan.
+    /// Reads a delete manifest, and returns the deletes that may apply to a matching row.
     pub fn deletes(
         &self,
         manifest: &ManifestFile,
@@ -30,9 +32,8 @@ impl Planner {
             }
             let mut file = entry.to_file()?;
             let is_equality = file.content == Content::EqualityDeletes;
-            if !self.all_deletes
-                && self
-                    .with_metrics(entry, &self.telling_columns(&file), |it| self.is_ruled_out(it))
+            let is_ruled_out = |columns: &FileMetrics<'_>| self.is_ruled_out(columns);
+            if !self.all_deletes && with_metrics(entry, &self.prunable_columns(&file), is_ruled_out)
             {
                 metrics.skipped_delete_files += 1;
                 return Ok(());

@@ -7,22 +7,22 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use growler_format::manifest::{
-    Content, DataFile, EntryView, ManifestContent, ManifestFile, ManifestReader, MetricsView,
-    Status,
+    Content, DataFile, EntryView, ManifestContent, ManifestFile, ManifestReader, Status,
 };
 use growler_format::{
-    Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata, Value,
+    Limits, NameMapping, PartitionSpec, Result, Schema, Snapshot, TableMetadata, Value, properties,
 };
 
-use crate::cache::Column;
-use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues};
-use crate::task::TaskContext;
-use crate::{
-    BoundColumn, DeleteIndex, FileTask, Filter, ManifestCache, Predicate, Projection, ScanMetrics,
-    Statistics, Verdict,
-};
-
-const DEFAULT_SPLIT_BYTES: u64 = 128 << 20;
+use crate::cache::{ManifestCache, Recorder, Source};
+use crate::condition::BoundColumn;
+use crate::deletes::DeleteIndex;
+use crate::evaluate::Verdict;
+use crate::filter::Filter;
+use crate::metrics::ScanMetrics;
+use crate::predicate::Predicate;
+use crate::project::Projection;
+use crate::statistics::{FileMetrics, FileShape, PartitionRanges, PartitionValues, with_metrics};
+use crate::task::{FileTask, TaskContext};
 
 /// Plans one filter over one table.
 ///
@@ -38,7 +38,7 @@ pub struct Planner {
     name_mapping: Option<Arc<NameMapping>>,
     pub(crate) limits: Limits,
     filter: Predicate,
-    /// The filter's columns, and their ids, rising.
+    /// The filter's columns, ordered by id.
     columns: Vec<BoundColumn>,
     field_ids: Vec<i32>,
     projections: HashMap<i32, Projection>,
@@ -53,9 +53,9 @@ pub struct Planner {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Manifests {
-    /// For [`Planner::tasks`].
+    /// The data manifests, for [`Planner::tasks`].
     pub data: Vec<ManifestFile>,
-    /// For [`Planner::deletes`].
+    /// The delete manifests, for [`Planner::deletes`].
     pub deletes: Vec<ManifestFile>,
 }
 
@@ -70,13 +70,11 @@ impl Planner {
         let filter = filter.bind(&schema, &limits)?;
         Ok(Self {
             name_mapping: metadata.name_mapping()?.map(Arc::new),
-            split_bytes: metadata
-                .property("read.split.target-size")?
-                .unwrap_or(DEFAULT_SPLIT_BYTES),
+            split_bytes: metadata.get(properties::SPLIT_SIZE)?,
             projections: metadata
                 .specs()
                 .iter()
-                .map(|it| (it.spec_id, Projection::new(&filter, it)))
+                .map(|spec| (spec.spec_id, Projection::new(&filter, spec)))
                 .collect(),
             columns: filter.columns(),
             field_ids: filter.field_ids(),
@@ -115,39 +113,35 @@ impl Planner {
         Self { cache: Some(cache), ..self }
     }
 
-    /// Plans for a rewrite: files stay whole, and each gets all of its deletes, also those of rows
-    /// that the filter leaves out.
+    /// Plans for a rewrite. Files are not split, and each gets all of its deletes, even the deletes of
+    /// rows that the filter does not match.
     #[must_use]
-    #[doc(hidden)]
     pub fn for_rewriting(self) -> Self {
         Self { all_deletes: true, split_bytes: u64::MAX, ..self }
     }
 
     /// Whether `file`, given with its columns' metrics, may hold or delete a row that matches.
     pub fn may_match(&self, file: &DataFile) -> bool {
-        let (Ok(spec), Some(projection)) =
-            (self.metadata.spec_by_id(file.spec_id), self.projections.get(&file.spec_id))
-        else {
-            return true;
-        };
+        let Ok(spec) = self.metadata.spec_by_id(file.spec_id) else { return true };
+        let Some(projection) = self.projections.get(&file.spec_id) else { return true };
         let values: Vec<_> =
             file.partition.iter().map(|value| value.as_ref().map(Value::as_ref)).collect();
-        let field_ids = self.telling_columns(file);
+        let field_ids = self.prunable_columns(file);
         let metrics: Vec<_> = field_ids.iter().map(|id| file.metrics(*id)).collect();
         let shape = FileShape::of(file);
         projection.inclusive().evaluate(&PartitionValues { spec, values: &values }) != Verdict::None
             && !self.is_ruled_out(&FileMetrics { field_ids: &field_ids, metrics: &metrics, shape })
     }
 
-    /// An equality delete removes rows whatever they hold outside its keys, so the values that the
-    /// delete file happens to store there prove nothing.
-    fn telling_columns(&self, file: &DataFile) -> Vec<i32> {
-        let is_telling =
+    /// The filter's columns whose metrics can rule `file` out. For an equality delete file these are
+    /// only its keys, since it removes rows whatever they hold in other columns.
+    fn prunable_columns(&self, file: &DataFile) -> Vec<i32> {
+        let can_prune =
             |id: &i32| file.content != Content::EqualityDeletes || file.equality_ids.contains(id);
-        self.field_ids.iter().copied().filter(is_telling).collect()
+        self.field_ids.iter().copied().filter(can_prune).collect()
     }
 
-    /// The filter, bound.
+    /// The bound filter.
     pub fn filter(&self) -> &Predicate {
         &self.filter
     }
@@ -161,8 +155,8 @@ impl Planner {
     ) -> Result<Manifests> {
         let data = list.iter().filter(|manifest| manifest.content == ManifestContent::Data);
         let rows = data
-            .map(|it| u64::try_from(it.rows.live()?).ok())
-            .try_fold(0, |sum: u64, it| sum.checked_add(it?));
+            .map(|manifest| u64::try_from(manifest.rows.live()?).ok())
+            .try_fold(0, |sum: u64, rows| sum.checked_add(rows?));
         metrics.table_records = rows.or(snapshot.count("total-records"));
         metrics.table_size_in_bytes = snapshot.count("total-files-size");
 
@@ -176,30 +170,22 @@ impl Planner {
             let ranges = PartitionRanges::of(&manifest, spec);
             let read = manifest.files.live() != Some(0)
                 && projection.inclusive().evaluate(&ranges) != Verdict::None;
-            let m = &mut *metrics;
-            let (total, scanned, skipped, kept) = if is_data {
-                (
-                    &mut m.total_data_manifests,
-                    &mut m.scanned_data_manifests,
-                    &mut m.skipped_data_manifests,
-                    &mut kept.data,
-                )
+            if is_data {
+                metrics.total_data_manifests += 1;
+                metrics.scanned_data_manifests += u64::from(read);
+                metrics.skipped_data_manifests += u64::from(!read);
+                kept.data.extend(read.then_some(manifest));
             } else {
-                (
-                    &mut m.total_delete_manifests,
-                    &mut m.scanned_delete_manifests,
-                    &mut m.skipped_delete_manifests,
-                    &mut kept.deletes,
-                )
-            };
-            *total += 1;
-            *(if read { scanned } else { skipped }) += 1;
-            kept.extend(read.then_some(manifest));
+                metrics.total_delete_manifests += 1;
+                metrics.scanned_delete_manifests += u64::from(read);
+                metrics.skipped_delete_manifests += u64::from(!read);
+                kept.deletes.extend(read.then_some(manifest));
+            }
         }
         Ok(kept)
     }
 
-    /// The tasks for the files of a data manifest that partition values and column bounds leave.
+    /// Reads a data manifest, and returns tasks for the files that may hold a matching row.
     pub fn tasks(
         &self,
         manifest: &ManifestFile,
@@ -209,43 +195,32 @@ impl Planner {
     ) -> Result<Vec<FileTask>> {
         metrics.metadata_bytes_read += bytes.len() as u64;
         let (spec, projection) = self.projection(manifest)?;
-        // One for each manifest, so that threads do not contend for its reference count.
-        let context = Arc::new(TaskContext {
-            schema: self.schema.clone(),
-            spec: spec.clone(),
-            name_mapping: self.name_mapping.clone(),
-        });
-        let fields = projection.inclusive().columns();
-        let mut cache = self.usable_cache().filter(|cache| {
-            cache
-                .get(&manifest.path, true, &fields)
-                .and(cache.get(&manifest.path, false, &self.columns))
-                .is_none()
-        });
+        // Each manifest gets its own context, so that threads do not contend for a reference count.
+        let context = self.task_context(spec);
         let files =
             manifest.files.live().map_or(0, |live| live.clamp(0, bytes.len() as i64) as usize);
-        let [mut kept_fields, mut kept_columns] = [&fields, &self.columns].map(|names| {
-            names
-                .iter()
-                .filter_map(|_| cache.map(|_| Column::with_capacity(files)))
-                .collect::<Vec<_>>()
+        let fields = projection.inclusive().columns();
+        let wanted = [(Source::PartitionValues, &fields), (Source::ColumnMetrics, &self.columns)];
+        let cache = self.usable_cache().filter(|cache| {
+            wanted.iter().any(|(source, bound)| cache.get(&manifest.path, *source, bound).is_none())
         });
+        let mut recorders =
+            cache.map(|_| wanted.map(|(source, bound)| Recorder::new(source, bound, files)));
 
         let mut tasks = Vec::with_capacity(if self.columns.is_empty() { files } else { 0 });
         self.for_each_live(manifest, bytes, |entry| {
             let partition = PartitionValues { spec, values: &entry.partition };
-            kept_fields
-                .iter_mut()
-                .zip(&fields)
-                .for_each(|(kept, field)| kept.push(partition.summary(field)));
             let is_in_partition = projection.inclusive().evaluate(&partition) != Verdict::None;
-            let needed =
-                if is_in_partition || cache.is_some() { self.field_ids.as_slice() } else { &[] };
-            let residual = self.with_metrics(entry, needed, |columns| {
-                kept_columns
-                    .iter_mut()
-                    .zip(&self.columns)
-                    .for_each(|(kept, column)| kept.push(columns.summary(column)));
+            let needed = if is_in_partition || recorders.is_some() {
+                self.field_ids.as_slice()
+            } else {
+                &[]
+            };
+            let residual = with_metrics(entry, needed, |columns| {
+                if let Some([of_partitions, of_columns]) = &mut recorders {
+                    of_partitions.push(&partition);
+                    of_columns.push(columns);
+                }
                 (is_in_partition && !self.is_ruled_out(columns))
                     .then(|| projection.residual(&partition, columns))
             });
@@ -268,28 +243,23 @@ impl Planner {
                 file,
             };
             count(&task, metrics);
-            // The cache spares only manifests without a match, and one with several is seldom that.
-            if !tasks.is_empty() && cache.take().is_some() {
-                (kept_fields, kept_columns) = Default::default();
+            // The cache helps only when no file of a manifest matches. If several match this filter,
+            // one will probably match the next, so the manifest is not worth caching.
+            if !tasks.is_empty() {
+                recorders = None;
             }
             task.split_into(self.split_bytes, &mut tasks);
             Ok(())
         })?;
-        if let Some(cache) = cache {
-            cache.insert(&manifest.path, true, &fields, kept_fields);
-            cache.insert(&manifest.path, false, &self.columns, kept_columns);
+        if let Some((cache, recorders)) = cache.zip(recorders) {
+            recorders.into_iter().for_each(|recorder| cache.insert(&manifest.path, recorder));
         }
         Ok(tasks)
     }
 
-    /// A task that returns every row of a data file which is in no manifest yet.
-    #[doc(hidden)]
+    /// Makes a task that returns every row of a data file that has not been committed yet.
     pub fn task_for_new_file(&self, file: DataFile) -> Result<FileTask> {
-        let context = Arc::new(TaskContext {
-            schema: self.schema.clone(),
-            spec: self.metadata.spec_by_id(file.spec_id)?.clone(),
-            name_mapping: self.name_mapping.clone(),
-        });
+        let context = self.task_context(self.metadata.spec_by_id(file.spec_id)?);
         Ok(FileTask {
             range: 0..file.content_bytes(),
             sequence_number: self.metadata.next_sequence_number(),
@@ -297,6 +267,14 @@ impl Planner {
             deletes: Vec::new(),
             context,
             file,
+        })
+    }
+
+    fn task_context(&self, spec: &Arc<PartitionSpec>) -> Arc<TaskContext> {
+        Arc::new(TaskContext {
+            schema: self.schema.clone(),
+            spec: spec.clone(),
+            name_mapping: self.name_mapping.clone(),
         })
     }
 
@@ -327,29 +305,6 @@ impl Planner {
                 _ => Ok(()),
             }
         })
-    }
-
-    /// Decodes the metrics of the columns `field_ids`, on the stack unless there are many.
-    #[inline]
-    pub(crate) fn with_metrics<T>(
-        &self,
-        entry: &EntryView<'_>,
-        field_ids: &[i32],
-        read: impl FnOnce(&FileMetrics<'_>) -> T,
-    ) -> T {
-        let (mut few, mut many) = ([MetricsView::default(); 2], Vec::new());
-        let metrics = few.get_mut(..field_ids.len()).unwrap_or_else(|| {
-            many.resize(field_ids.len(), MetricsView::default());
-            &mut many
-        });
-        if !field_ids.is_empty() {
-            entry.read_metrics(field_ids, metrics);
-        }
-        let shape = FileShape {
-            rows: entry.record_count,
-            several_row_groups: entry.has_several_row_groups(),
-        };
-        read(&FileMetrics { field_ids, metrics, shape })
     }
 
     #[inline]

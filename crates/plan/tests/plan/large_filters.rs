@@ -1,6 +1,6 @@
 //! Long and deep filters, on the stack that a thread has by default.
 
-use growler_format::{ErrorKind, Limits};
+use growler_format::{ErrorKind, Limits, Remedy};
 use growler_plan::{Filter, col};
 
 use crate::support::{Row, Table, bind, file, int, with_ints};
@@ -15,7 +15,7 @@ fn joined(term: &str, separator: &str) -> String {
     (0..TERMS).map(|n| format!("{term}{n}")).collect::<Vec<_>>().join(separator)
 }
 
-/// Those of three one-value files that `filter` plans.
+/// Plans `filter` on three files of one value each, and names the files that are kept.
 fn planned(filter: &str) -> String {
     let mut table = Table::new("x int", "x");
     table.add(
@@ -67,10 +67,8 @@ fn one_level_more_is_refused_by_name_until_the_limit_is_raised() {
     on_a_small_stack(|| {
         let error = bind("x int", nested(257)).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::LimitExceeded);
-        assert!(
-            error.message().contains("limit of 256; raise it with `--max filter-depth=N`"),
-            "{error}"
-        );
+        assert!(error.message().contains("limit of 256"), "{error}");
+        assert_eq!(error.remedy(), Some(&Remedy::RaiseLimit { name: "filter-depth" }));
 
         let mut limits = Limits::default();
         limits.set("filter-depth", 257).unwrap();
@@ -97,10 +95,10 @@ fn nesting_without_parentheses_cannot_exhaust_the_stack() {
 #[test]
 fn text_past_16_mib_is_refused_by_name() {
     let error = bind("x int", " ".repeat((16 << 20) + 1)).unwrap_err();
-    assert!(error.message().contains("--max filter-bytes=N"), "{error}");
+    assert_eq!(error.remedy(), Some(&Remedy::RaiseLimit { name: "filter-bytes" }));
 }
 
-/// AND and OR take turns, with a NOT between. At any depth, it matches `x = 1` or else all but that.
+/// AND and OR take turns, with a NOT between. At any depth, it means `x = 1` or its negation.
 fn nested_in_code(levels: usize) -> Filter {
     (0..levels).fold(col("x").eq(1), |inner, level| match level % 2 {
         0 => col("x").ne(8).and(!inner),
@@ -114,7 +112,7 @@ fn a_typed_filter_nests_256_deep_until_the_limit_is_raised() {
         let predicate = bind("x int", nested_in_code(256)).unwrap();
         assert_eq!([1, 2].map(|x| Row(&int(x)).matches(&predicate)), [true, false]);
         let error = bind("x int", nested_in_code(257)).unwrap_err();
-        assert!(error.message().contains("--max filter-depth=N"), "{error}");
+        assert_eq!(error.remedy(), Some(&Remedy::RaiseLimit { name: "filter-depth" }));
 
         let mut limits = Limits::default();
         limits.filter_depth = 257;

@@ -1,6 +1,6 @@
 //! Plans of seeded random tables and filters, against a row-by-row model.
 //!
-//! The model knows nothing of types: a value is a rung on a ladder written out in rising order.
+//! The model knows nothing of types: a value is a "rung", its position in a sorted list of values.
 
 use std::collections::BTreeMap;
 

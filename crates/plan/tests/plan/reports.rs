@@ -1,4 +1,4 @@
-//! Scan counters, which follow Java's `ScanReport`, and the funnel.
+//! Scan counters, which follow Java's `ScanReport`, and their printed report.
 
 use std::time::Duration;
 

@@ -172,7 +172,7 @@ impl Table {
         Ok(plan)
     }
 
-    /// How much of the table's one file the plan takes to match.
+    /// Whether the plan finds that none, some or all of the table's one file matches.
     pub(crate) fn verdict(&self, filter: &str) -> Verdict {
         match self.plan(filter).tasks.first().map(FileTask::residual) {
             None | Some(Predicate::False) => Verdict::None,

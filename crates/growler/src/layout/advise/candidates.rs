@@ -5,32 +5,35 @@ use std::cmp::Reverse;
 use growler_format::{PrimitiveType, Transform};
 use growler_plan::{Predicate, Test};
 
-use super::column::Ranked;
+use super::column::RankedColumn;
 use super::sample::units_per_day;
 use super::simulate::Simulator;
 
-/// Of the columns that the filters test most often.
-const MOST_COLUMNS: usize = 3;
-/// A column with more values is never partitioned by as it is.
-const MOST_IDENTITY_VALUES: usize = 256;
+/// Candidates use only this many columns: the ones that the filters test most often.
+const MAX_COLUMNS: usize = 3;
+/// A column with more distinct values gets no identity partition.
+const MAX_IDENTITY_VALUES: usize = 256;
 const USUAL_BUCKETS: u32 = 16;
-const MOST_BUCKETS: u32 = 4096;
+const MAX_BUCKETS: u32 = 4096;
 
-/// Transforms of the simulator's columns, given by position.
+/// The fields of a partition spec: each a position in the simulator's columns, and a transform.
 pub(super) type Spec = Vec<(usize, Transform)>;
 
-/// One key is a sort order, and more are cluster keys.
+/// Positions in the simulator's columns. One position is a sort order, and several are cluster keys.
 pub(super) type Order = Vec<usize>;
 
 impl Simulator {
     fn leading_columns(&self) -> Vec<usize> {
-        let uses = |it: &Ranked| {
-            self.queries.iter().filter(|query| query.field_ids().contains(&it.column.id)).count()
+        let uses = |ranked: &RankedColumn| {
+            self.queries
+                .iter()
+                .filter(|query| query.field_ids().contains(&ranked.column.id))
+                .count()
         };
         let mut columns: Vec<usize> = (0..self.columns.len()).collect();
-        columns.retain(|it| self.columns[*it].column.ty != PrimitiveType::Unknown);
+        columns.retain(|position| self.columns[*position].column.ty != PrimitiveType::Unknown);
         columns.sort_by_cached_key(|position| Reverse(uses(&self.columns[*position])));
-        columns.truncate(MOST_COLUMNS);
+        columns.truncate(MAX_COLUMNS);
         columns
     }
 
@@ -45,10 +48,14 @@ impl Simulator {
         let (times, others): (Vec<usize>, Vec<usize>) = (self.leading_columns().into_iter())
             .partition(|position| units_per_day(&self.columns[*position].column.ty).is_some());
         let grains = [Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
-        let by_time = times.iter().flat_map(|it| grains.clone().map(|grain| (*it, grain)));
+        let by_time = times.iter().flat_map(|time| grains.clone().map(|grain| (*time, grain)));
         let by_key: Vec<(usize, Transform)> = others
             .iter()
-            .flat_map(|it| self.splits_of(&self.columns[*it]).into_iter().map(|split| (*it, split)))
+            .flat_map(|key| {
+                self.transforms_for(&self.columns[*key])
+                    .into_iter()
+                    .map(|transform| (*key, transform))
+            })
             .collect();
         let both = times.first().zip(by_key.first()).into_iter().flat_map(|(time, key)| {
             [Transform::Month, Transform::Day].map(|grain| vec![(*time, grain), key.clone()])
@@ -57,27 +64,24 @@ impl Simulator {
         let fits = |(position, transform): &(usize, Transform)| {
             transform.result_type(&self.columns[*position].column.ty).is_ok()
         };
-        [Vec::new()]
-            .into_iter()
-            .chain(singles)
-            .chain(both)
-            .filter(|it| it.iter().all(fits))
-            .collect()
+        let specs = [Vec::new()].into_iter().chain(singles).chain(both);
+        specs.filter(|spec| spec.iter().all(fits)).collect()
     }
 
     /// The transforms to try on a column that is not a time.
-    fn splits_of(&self, ranked: &Ranked) -> Vec<Transform> {
+    fn transforms_for(&self, ranked: &RankedColumn) -> Vec<Transform> {
         let values = ranked.distinct_values();
-        // A sample in which values hardly repeat has missed many more.
-        let is_few = values <= MOST_IDENTITY_VALUES.min(ranked.ranks.len() / 100);
+        // If values hardly repeat in the sample, the table has many more values than the sample.
+        let is_few = values <= MAX_IDENTITY_VALUES.min(ranked.ranks.len() / 100);
         let identity = (is_few && !ranked.column.ty.is_floating()).then_some(Transform::Identity);
         let is_sought = self.queries.iter().flat_map(Predicate::conditions).any(|condition| {
             condition.column.id == ranked.column.id && matches!(condition.test, Test::In(_))
         });
-        let files = (self.table_bytes / self.target_bytes).min(MOST_BUCKETS.into()) as u32;
+        let files = (self.table_bytes / self.target_bytes).min(MAX_BUCKETS.into()) as u32;
         let mut buckets = vec![USUAL_BUCKETS];
         buckets.extend(
-            [files, files * 4].map(|it| it.next_power_of_two().clamp(USUAL_BUCKETS, MOST_BUCKETS)),
+            [files, files * 4]
+                .map(|count| count.next_power_of_two().clamp(USUAL_BUCKETS, MAX_BUCKETS)),
         );
         buckets.dedup();
         buckets.retain(|buckets| is_sought && values > *buckets as usize);

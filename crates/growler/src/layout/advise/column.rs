@@ -10,26 +10,26 @@ use crate::batch::{Scalars, transform_column};
 const NULL: u32 = 0;
 const NAN: u32 = u32::MAX;
 
-pub(super) struct Ranked {
+pub(super) struct RankedColumn {
     pub(super) column: BoundColumn,
     pub(super) array: ArrayRef,
     scalars: Scalars,
-    /// For each row. Values count from 1, in their order.
+    /// The rank of each row's value. The lowest value has rank 1, and `NULL` and `NAN` are ranks too.
     pub(super) ranks: Vec<u32>,
     /// For each rank from 1, a row that has it.
     examples: Vec<u32>,
 }
 
-/// What some rows hold in one column, as ranks.
+/// The lowest and highest rank that a set of rows has in one column.
 #[derive(Clone, Copy)]
-pub(super) struct Extent {
+pub(super) struct RankRange {
     lowest: u32,
     highest: u32,
     has_null: bool,
     has_nan: bool,
 }
 
-impl Extent {
+impl RankRange {
     pub(super) const EMPTY: Self =
         Self { lowest: NAN, highest: NULL, has_null: false, has_nan: false };
 
@@ -50,7 +50,7 @@ pub(super) struct Partitioned {
     pub(super) numbers: Vec<u32>,
 }
 
-impl Ranked {
+impl RankedColumn {
     pub(super) fn new(column: BoundColumn, array: ArrayRef) -> Self {
         let scalars = Scalars::new(&array);
         let mut ranks = vec![NULL; array.len()];
@@ -58,9 +58,10 @@ impl Ranked {
         let mut values: Vec<(ValueRef<'_>, u32)> = values.collect();
         values.sort_unstable_by_key(|(value, _)| *value);
         let mut examples = Vec::new();
-        for equal in values.chunk_by(|a, b| a.0 == b.0) {
-            examples.extend((!equal[0].0.is_nan()).then_some(equal[0].1));
-            let rank = if equal[0].0.is_nan() { NAN } else { examples.len() as u32 };
+        for equal in values.chunk_by(|(a, _), (b, _)| a == b) {
+            let (value, first_row) = equal[0];
+            examples.extend((!value.is_nan()).then_some(first_row));
+            let rank = if value.is_nan() { NAN } else { examples.len() as u32 };
             equal.iter().for_each(|(_, row)| ranks[*row as usize] = rank);
         }
         drop(values);
@@ -71,38 +72,39 @@ impl Ranked {
         self.examples.len()
     }
 
-    pub(super) fn extent(&self, rows: &[u32]) -> Extent {
-        rows.iter().fold(Extent::EMPTY, |extent, row| match self.ranks[*row as usize] {
-            NULL => Extent { has_null: true, ..extent },
-            NAN => Extent { has_nan: true, ..extent },
-            rank => extent.join(Extent { lowest: rank, highest: rank, ..Extent::EMPTY }),
+    pub(super) fn range(&self, rows: &[u32]) -> RankRange {
+        rows.iter().fold(RankRange::EMPTY, |range, row| match self.ranks[*row as usize] {
+            NULL => RankRange { has_null: true, ..range },
+            NAN => RankRange { has_nan: true, ..range },
+            rank => range.join(RankRange { lowest: rank, highest: rank, ..RankRange::EMPTY }),
         })
     }
 
-    pub(super) fn bounds(&self, extent: Extent) -> [Option<ValueRef<'_>>; 2] {
-        [extent.lowest, extent.highest].map(|rank| {
+    pub(super) fn bounds(&self, range: RankRange) -> [Option<ValueRef<'_>>; 2] {
+        [range.lowest, range.highest].map(|rank| {
             self.scalars.get(*self.examples.get(rank.checked_sub(1)? as usize)? as usize)
         })
     }
 
-    /// What a manifest or a page index tells of such rows, given their `bounds`.
+    /// The statistics that a manifest or a page index would have for rows with these ranks and `bounds`.
     pub(super) fn summary<'a>(
         &self,
-        extent: Extent,
+        range: RankRange,
         bounds: [Option<ValueRef<'a>>; 2],
     ) -> Summary<'a> {
         if self.column.ty == PrimitiveType::Unknown {
             return Summary::UNKNOWN;
         }
         let [nulls, nans, values] =
-            [extent.has_null, extent.has_nan, extent.highest != NULL].map(i64::from);
+            [range.has_null, range.has_nan, range.highest != NULL].map(i64::from);
         Summary::from_counts(&self.column.ty, Some(nulls + nans + values), Some(nulls), Some(nans))
             .with_bounds(bounds[0], bounds[1])
     }
 
     pub(super) fn partitioned(&self, transform: &Transform) -> Result<Partitioned> {
         let results = Scalars::new(&transform_column(transform, &self.column.ty, &self.array)?);
-        let (mut seen, mut values) = (HashMap::default(), Vec::new());
+        let mut seen = HashMap::default();
+        let mut values = Vec::new();
         let numbers = (0..self.ranks.len()).map(|row| {
             *seen.entry(results.get(row)).or_insert_with_key(|value| {
                 values.push(value.map(ValueRef::to_value));

@@ -1,7 +1,7 @@
 //! Choosing a layout, by trying candidates on a sample of the rows.
 //!
 //! ```text
-//! sample → grow to the size to come → rank each column → simulate each candidate → choose
+//! sample → scale to the expected size → rank each column → simulate each candidate → choose
 //! ```
 
 mod candidates;
@@ -26,7 +26,7 @@ use crate::scan::Scan;
 use crate::write::{BatchStream, IntoBatches, in_blocks};
 use sample::{Sample, Sampler, units_per_day};
 use simulate::Simulator;
-use sizes::{CALIBRATION_ROWS, Sizes};
+use sizes::{CALIBRATION_ROWS, SizeModel};
 
 /// A request for advice on a table's layout. Awaiting it gives the [`Advice`].
 #[must_use = "nothing is worked out until this is awaited"]
@@ -43,44 +43,45 @@ impl Advise {
         Self { table: table.clone(), filters, rows: None, bytes: None, span: None }
     }
 
-    /// Samples these rows, in place of the table's. For a table that is yet to be made, start from
+    /// Samples these rows, in place of the table's. For a table that does not exist yet, start from
     /// [`CreateTable::stage`](crate::CreateTable::stage), which stores nothing.
     pub fn rows<Form>(self, rows: impl IntoBatches<Form>) -> Self {
         Self { rows: Some(rows.into_batches()), ..self }
     }
 
-    /// Advises for a table of such rows that has grown to this many bytes.
+    /// Advises for the table as it will be when it has grown to this many bytes.
     pub fn size(self, bytes: u64) -> Self {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Advises for a table whose times span this long, to the nearest multiple of the rows' own
-    /// span. The rows are taken to be its latest.
+    /// Advises for the table as it will be when its times cover this span, with the sampled rows as its
+    /// latest. The span is rounded to a multiple of the sample's own.
     pub fn span(self, span: Duration) -> Self {
         Self { span: Some(span), ..self }
     }
 
     async fn run(self) -> Result<Advice> {
         let Self { table, filters, rows, bytes, span } = self;
-        let (metadata, runtime) = (table.metadata(), table.runtime());
-        let (binding, limits, now_ms) = (metadata.clone(), table.limits(), runtime.now_ms());
-        let bind = move |filter: Filter| filter.at(now_ms).bind(binding.schema(), &limits);
+        let metadata = table.metadata();
+        let runtime = table.runtime();
+        let schema = metadata.schema().clone();
+        let limits = table.limits();
+        let now_ms = runtime.now_ms();
+        let bind = move |filter: Filter| filter.at(now_ms).bind(&schema, &limits);
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
         let mut columns = Predicate::Or(queries.clone()).columns();
-        // Of candidates that cost the same the first wins, and the columns' order must not decide that.
+        // The first candidate wins a tie, so order the columns by the filters and not by the schema.
         columns.sort_by_cached_key(|column| {
-            let first_use = queries.iter().position(|it| it.field_ids().contains(&column.id));
+            let first_use = queries.iter().position(|query| query.field_ids().contains(&column.id));
             (first_use, column.name.to_lowercase())
         });
         if columns.is_empty() {
             return Err(Error::invalid("advice needs at least one filter that tests a column"));
         }
 
-        if span.is_some()
-            && bytes.is_none()
-            && columns.iter().all(|it| units_per_day(&it.ty).is_none())
-        {
+        let tests_a_time = columns.iter().any(|column| units_per_day(&column.ty).is_some());
+        if span.is_some() && bytes.is_none() && !tests_a_time {
             return Err(Error::invalid("no filter tests a time, so a span needs a size with it"));
         }
 
@@ -89,7 +90,7 @@ impl Advise {
             return Err(Error::invalid("there are no rows to base advice on"));
         }
         let sizes =
-            Sizes::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
+            SizeModel::measure(&table, &metadata, std::mem::take(&mut sample.first_rows)).await?;
         let choosing = move || {
             let simulator = Simulator::new(metadata, queries, columns, sample, sizes, bytes, span)?;
             simulator.check_queries()?;
@@ -119,7 +120,8 @@ async fn take_sample(
         }
     };
     while let Some(batch) = batches.try_next().await? {
-        let adding = move || in_blocks(batch).try_for_each(|it| sampler.add(&it)).map(|()| sampler);
+        let adding =
+            move || in_blocks(batch).try_for_each(|block| sampler.add(&block)).map(|()| sampler);
         sampler = table.runtime().compute(adding).await?;
     }
     table.runtime().compute(move || sampler.finish()).await

@@ -8,11 +8,13 @@ use serde::Serialize;
 
 use super::simulate::Simulator;
 
-/// What a finer layout must save a query to be worth its files: about one row group, within which
-/// an order does the skipping, and this share of the cost.
+/// A finer layout is chosen only if it saves a query this many bytes, which is about one row group.
+/// Within a row group, the order of the rows does the skipping.
 const WORTH_SAVING_BYTES: u64 = 128 << 20;
+/// A finer layout must also save this share of a query's cost.
 const WORTH_SAVING_SHARE: f64 = 0.1;
-/// The order in which rows happen to come may not last, so what it skips counts for less.
+/// Rows may happen to arrive in a useful order, but that may not last. So a layout without an order is
+/// charged for this many times the rows that it reads.
 const UNORDERED_HANDICAP: f64 = 1.5;
 
 /// The layouts that [`Table::advise`](crate::Table::advise) tried, and the one it chose.
@@ -24,17 +26,18 @@ pub struct Advice {
     pub layouts: Vec<Layout>,
     /// Whether some partitioning prunes, but by too little at this size to be worth its files.
     pub is_too_small_to_partition: bool,
-    /// The rows that were read.
+    /// The number of rows that were read.
     pub records: u64,
-    /// Those that the simulation used.
+    /// The number of rows that the simulation used.
     pub sampled_records: u64,
     /// The size of the table that was simulated.
     pub table_size_in_bytes: u64,
-    /// What opening a file was taken to cost.
+    /// The assumed cost of opening a file, as a number of bytes read.
     pub open_file_cost_in_bytes: u64,
 }
 
-/// A spec and an order, with what they are predicted to give. A query's figures are means.
+/// A partition spec and an order, with their predicted effects. Figures for a query are means over all
+/// of the filters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -45,15 +48,15 @@ pub struct Layout {
     pub sort_by: String,
     /// The cluster keys.
     pub cluster_by: Vec<String>,
-    /// The table's partitions.
+    /// The number of partitions.
     pub partitions: u64,
-    /// Its files, when it is written at once or compacted.
+    /// The number of files, if the table is written at once or compacted.
     pub files: u64,
-    /// The size of the middle one.
+    /// The median size of a file.
     pub median_file_size_in_bytes: u64,
-    /// The files that a query's plan keeps.
+    /// The number of files that a query's plan keeps.
     pub files_opened: f64,
-    /// Their share of the table's bytes, from 0 to 1.
+    /// The share of the table's bytes that a query's plan keeps, from 0 to 1.
     pub share_scanned: f64,
     /// The share of the table's rows that is left once pages are skipped too.
     pub share_of_rows_read: f64,
@@ -66,7 +69,7 @@ impl Advice {
         let orders = simulator.orders();
         let arranged: Vec<Vec<u32>> =
             orders.par_iter().map(|order| simulator.arrange(order)).collect::<Result<_>>()?;
-        // A spec that the rows or the schema do not allow is no candidate.
+        // A spec is left out if the schema or the rows do not allow it.
         let by_spec = simulator.specs().into_par_iter().filter_map(|spec| {
             let grouping = simulator.group(&spec).ok()?;
             let each = orders.iter().zip(&arranged);
@@ -86,8 +89,9 @@ impl Advice {
         };
         let is_small = simulator.table_bytes < 2.0 * WORTH_SAVING_BYTES as f64;
         Ok(Self {
-            is_too_small_to_partition: chosen
-                .is_some_and(|it| it.partition_by.is_empty() && (is_small || prunes_better(&it))),
+            is_too_small_to_partition: chosen.is_some_and(|chosen| {
+                chosen.partition_by.is_empty() && (is_small || prunes_better(&chosen))
+            }),
             layouts,
             records: simulator.input_rows,
             sampled_records: simulator.sampled_rows() as u64,
@@ -97,21 +101,22 @@ impl Advice {
     }
 }
 
-/// Of the layouts that cost little more than the cheapest, the coarsest by `fineness`; and of those,
-/// the one that reads the fewest rows, and then the simplest.
+/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins, then
+/// the fewest rows read, and then the shortest spec.
 fn best<'a>(
     layouts: impl Iterator<Item = &'a Layout> + Clone,
     fineness: impl Fn(&Layout) -> u64,
 ) -> Option<&'a Layout> {
     let cheapest = layouts.clone().map(|layout| layout.cost_in_bytes).min()?;
     let margin = WORTH_SAVING_BYTES.max((cheapest as f64 * WORTH_SAVING_SHARE) as u64);
-    let rows_read = |it: &Layout| match it.sort_by.is_empty() && it.cluster_by.is_empty() {
-        true => (it.share_of_rows_read * UNORDERED_HANDICAP).min(1.0),
-        false => it.share_of_rows_read,
-    };
+    let rows_read =
+        |layout: &Layout| match layout.sort_by.is_empty() && layout.cluster_by.is_empty() {
+            true => (layout.share_of_rows_read * UNORDERED_HANDICAP).min(1.0),
+            false => layout.share_of_rows_read,
+        };
     layouts.filter(|layout| layout.cost_in_bytes - cheapest <= margin).min_by(|a, b| {
         let by_rows = rows_read(a).partial_cmp(&rows_read(b)).unwrap_or(Ordering::Equal);
-        let terms = |it: &Layout| it.partition_by.len();
-        fineness(a).cmp(&fineness(b)).then(by_rows).then(terms(a).cmp(&terms(b)))
+        let by_length = a.partition_by.len().cmp(&b.partition_by.len());
+        fineness(a).cmp(&fineness(b)).then(by_rows).then(by_length)
     })
 }

@@ -16,31 +16,35 @@ use crate::batch::{Conformer, Scalars, column_by_id, row_bytes};
 use crate::io::failure::Blame;
 
 /// A file's bounds are its most extreme values, which a small sample would miss.
-const MOST_ROWS: usize = 4 << 20;
-const MOST_BYTES: usize = 192 << 20;
-const MOST_CALIBRATION_BYTES: usize = 32 << 20;
+const MAX_ROWS: usize = 4 << 20;
+const MAX_BYTES: usize = 192 << 20;
+const MAX_CALIBRATION_BYTES: usize = 32 << 20;
 /// The first row of each of this many hours is always kept, since one stray row makes a partition.
-const MOST_HOURS: usize = 100_000;
+const MAX_HOURS: usize = 100_000;
 
 pub(super) struct Sample {
-    /// One for each of the filters' columns, with the rows in the order in which they came.
+    /// One array for each of the filters' columns, with the rows in their original order.
     pub(super) columns: Vec<ArrayRef>,
-    /// The rows that it was taken from.
+    /// The number of rows that the sample was taken from.
     pub(super) rows: u64,
     /// Whole rows, to measure the size of files by.
     pub(super) first_rows: Vec<RecordBatch>,
 }
 
-/// Gives each row a lot, and keeps those whose lot is under a limit that falls as rows come.
+/// Gives each row a pseudo-random key, and keeps the rows whose key is within a limit. The limit is
+/// lowered whenever the sample grows too large.
 pub(super) struct Sampler {
-    /// Absent if the batches hold just the columns, as a scan returns them.
+    /// `None` if the batches come from a scan, and so already hold just the filters' columns.
     conformer: Option<(Conformer, Arc<Schema>)>,
+    /// Each column, with the hours that have been seen in it.
     columns: Vec<(BoundColumn, HashSet<i64>)>,
+    /// The keys and the columns of the rows that are kept from each batch.
     parts: Vec<(Vec<u32>, Vec<ArrayRef>)>,
     limit: u32,
     rows: u64,
     first_rows: Vec<RecordBatch>,
-    held: [usize; 2],
+    held_rows: usize,
+    held_bytes: usize,
 }
 
 impl Sampler {
@@ -57,15 +61,16 @@ impl Sampler {
             limit: u32::MAX,
             rows: 0,
             first_rows: Vec::new(),
-            held: [0; 2],
+            held_rows: 0,
+            held_bytes: 0,
         })
     }
 
-    /// Keeps the whole rows of `batch`, unless there are enough of those already.
+    /// Keeps all columns of `batch` for measuring file sizes. Returns false if it has enough already.
     pub(super) fn keep_whole(&mut self, batch: &RecordBatch) -> bool {
         let rows: usize = self.first_rows.iter().map(RecordBatch::num_rows).sum();
         let has_room = rows < CALIBRATION_ROWS
-            && self.first_rows.iter().map(row_bytes).sum::<usize>() < MOST_CALIBRATION_BYTES;
+            && self.first_rows.iter().map(row_bytes).sum::<usize>() < MAX_CALIBRATION_BYTES;
         self.first_rows.extend(has_room.then(|| batch.clone()));
         has_room
     }
@@ -75,47 +80,51 @@ impl Sampler {
             None => batch.columns().to_vec(),
             Some((conformer, schema)) => {
                 let batch = conformer.conform(batch, self.rows)?;
-                let of = |(it, _): &(BoundColumn, _)| {
-                    column_by_id(schema.fields(), batch.columns(), it.id)
+                let of = |(column, _): &(BoundColumn, _)| {
+                    column_by_id(schema.fields(), batch.columns(), column.id)
                 };
                 let arrays = self.columns.iter().map(of).collect::<Result<Vec<_>>>()?;
                 self.keep_whole(&batch);
                 arrays
             }
         };
-        let mut lots: Vec<u32> = (self.rows..).take(batch.num_rows()).map(lot).collect();
+        let mut keys: Vec<u32> = (self.rows..).take(batch.num_rows()).map(sample_key).collect();
         self.rows += batch.num_rows() as u64;
         for ((column, hours), array) in self.columns.iter_mut().zip(&arrays) {
             let Some(per_day) = units_per_day(&column.ty) else { continue };
             let times = Scalars::new(array);
-            for (row, lot) in lots.iter_mut().enumerate() {
+            for (row, key) in keys.iter_mut().enumerate() {
                 if let Some(ValueRef::Integer(time)) = times.get(row)
-                    && hours.len() < MOST_HOURS
+                    && hours.len() < MAX_HOURS
                     && hours.insert(time.div_euclid((per_day / 24).max(1)))
                 {
-                    *lot = 0;
+                    *key = 0;
                 }
             }
         }
-        self.keep(lots, &arrays)?;
-        while (self.held[0] > MOST_ROWS || self.held[1] > MOST_BYTES) && self.limit > 0 {
-            (self.limit, self.held) = (self.limit / 4 * 3, [0; 2]);
-            for (lots, arrays) in std::mem::take(&mut self.parts) {
-                self.keep(lots, &arrays)?;
+        self.keep(keys, &arrays)?;
+        while (self.held_rows > MAX_ROWS || self.held_bytes > MAX_BYTES) && self.limit > 0 {
+            self.limit = self.limit / 4 * 3;
+            self.held_rows = 0;
+            self.held_bytes = 0;
+            for (keys, arrays) in std::mem::take(&mut self.parts) {
+                self.keep(keys, &arrays)?;
             }
         }
         Ok(())
     }
 
-    fn keep(&mut self, mut lots: Vec<u32>, arrays: &[ArrayRef]) -> Result<()> {
-        let kept = BooleanArray::from_iter(lots.iter().map(|lot| *lot <= self.limit));
+    fn keep(&mut self, mut keys: Vec<u32>, arrays: &[ArrayRef]) -> Result<()> {
+        let kept = BooleanArray::from_iter(keys.iter().map(|key| *key <= self.limit));
         let arrays = arrays.iter().map(|array| filter(array, &kept)).collect::<Result<Vec<_>, _>>();
         let arrays = arrays.or_invalid()?;
-        lots.retain(|lot| *lot <= self.limit);
-        self.held[0] += lots.len();
-        self.held[1] +=
-            arrays.iter().filter_map(|it| it.to_data().get_slice_memory_size().ok()).sum::<usize>();
-        self.parts.push((lots, arrays));
+        keys.retain(|key| *key <= self.limit);
+        self.held_rows += keys.len();
+        self.held_bytes += arrays
+            .iter()
+            .filter_map(|array| array.to_data().get_slice_memory_size().ok())
+            .sum::<usize>();
+        self.parts.push((keys, arrays));
         Ok(())
     }
 
@@ -132,31 +141,32 @@ impl Sampler {
     }
 }
 
-/// The same input gives the same advice, and no pattern in it favours some rows.
-fn lot(row: u64) -> u32 {
+/// Hashes a row's number. So the same input gives the same advice, and a pattern in the input does not
+/// bias the sample.
+fn sample_key(row: u64) -> u32 {
     let mixed = row.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
 }
 
-/// `None` unless the type is a date or a timestamp.
+/// Returns `None` unless the type is a date or a timestamp.
 pub(super) fn units_per_day(ty: &PrimitiveType) -> Option<i64> {
     let ticks = ty.ticks_per_microsecond().map(|ticks| ticks * MICROS_PER_DAY);
     ticks.or((*ty == PrimitiveType::Date).then_some(1))
 }
 
 impl Sample {
-    /// Deals the rows out over as many earlier periods, each as long as their own, as fill `span`.
-    /// Returns the number of periods.
-    pub(super) fn stretch(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
+    /// Spreads the rows back in time to fill `span`. A period is the sample's own span of time, and each
+    /// row in turn moves to the next period. Returns the number of periods.
+    pub(super) fn spread_over(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
         let mut pairs = columns.iter().zip(&self.columns);
         let Some((per_day, times)) =
-            pairs.find_map(|(it, array)| Some((units_per_day(&it.ty)?, array)))
+            pairs.find_map(|(column, array)| Some((units_per_day(&column.ty)?, array)))
         else {
             return Ok(1);
         };
-        let mut times: Vec<i64> = whole(times)?.iter().flatten().collect();
+        let mut times: Vec<i64> = as_integers(times)?.iter().flatten().collect();
         times.sort_unstable();
-        // Strays would make the period seem far longer than it is.
+        // Leave out the outer 1% of rows, since stray times would make the period far too long.
         let outer = times.len() / 100;
         let Some((first, last)) = times.get(outer).zip(times.iter().rev().nth(outer)) else {
             return Ok(1);
@@ -175,7 +185,7 @@ impl Sample {
         for (column, array) in columns.iter().zip(&mut self.columns) {
             *array = take(array, &order, None).or_invalid()?;
             let Some(per_day) = units_per_day(&column.ty) else { continue };
-            let moved = whole(array)?
+            let moved = as_integers(array)?
                 .iter()
                 .zip(order.values())
                 .map(|(time, row)| {
@@ -189,6 +199,6 @@ impl Sample {
     }
 }
 
-fn whole(times: &ArrayRef) -> Result<Int64Array> {
+fn as_integers(times: &ArrayRef) -> Result<Int64Array> {
     Ok(cast(times, &DataType::Int64).or_invalid()?.to_data().into())
 }

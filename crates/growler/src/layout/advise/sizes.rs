@@ -1,4 +1,4 @@
-//! How large a file of some number of rows is, by encoding a few.
+//! Predicting the size of a file from its number of rows.
 
 use arrow::array::RecordBatch;
 use futures::stream;
@@ -9,11 +9,14 @@ use crate::write::{FileWriter, WriteOptions};
 
 pub(super) const CALIBRATION_ROWS: usize = 1 << 17;
 
-/// The rows and bytes of some files, rising. Small files pay more for each row.
-pub(super) struct Sizes(Vec<(f64, f64)>);
+/// Interpolates between measured files, since a small file takes more bytes for each row.
+pub(super) struct SizeModel {
+    /// The rows and bytes of each measured file, smallest first.
+    points: Vec<(f64, f64)>,
+}
 
-impl Sizes {
-    /// Nothing is stored.
+impl SizeModel {
+    /// Encodes files of several sizes from `batches`, and stores none of them.
     pub(super) async fn measure(
         table: &TableOperations,
         metadata: &TableMetadata,
@@ -51,22 +54,25 @@ impl Sizes {
             let files = writer.write_all(stream::iter(first)).await?.files;
             points.push((rows as f64, files.iter().map(|file| file.file_size as f64).sum()));
         }
-        Ok(Self(points))
+        Ok(Self { points })
     }
 
     pub(super) fn bytes(&self, rows: f64) -> f64 {
-        along(self.0.iter().copied(), rows)
+        interpolate(self.points.iter().copied(), rows)
     }
 
     pub(super) fn rows(&self, bytes: f64) -> f64 {
-        along(self.0.iter().map(|(rows, bytes)| (*bytes, *rows)), bytes).max(1.0)
+        interpolate(self.points.iter().map(|(rows, bytes)| (*bytes, *rows)), bytes).max(1.0)
     }
 }
 
-/// The height at `x` of the line through `points`, which goes on straight past the last.
-fn along(points: impl Iterator<Item = (f64, f64)> + Clone, x: f64) -> f64 {
-    let mut pieces =
-        points.clone().zip(points.skip(1)).filter(|(a, b)| a.0 < b.0 && a.1 < b.1).peekable();
+/// Interpolates linearly between `points`, and extends the last piece beyond them.
+fn interpolate(points: impl Iterator<Item = (f64, f64)> + Clone, x: f64) -> f64 {
+    let mut pieces = points
+        .clone()
+        .zip(points.skip(1))
+        .filter(|((x0, y0), (x1, y1))| x0 < x1 && y0 < y1)
+        .peekable();
     while let Some(((x0, y0), (x1, y1))) = pieces.next() {
         if x <= x1 || pieces.peek().is_none() {
             return y0 + (y1 - y0) * (x - x0) / (x1 - x0);

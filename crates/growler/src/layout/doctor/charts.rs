@@ -1,4 +1,4 @@
-//! The page's charts, in SVG. Labels stand outside it, so that they never stretch.
+//! The web page's charts. Their labels are HTML, so that they do not stretch with the SVG.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
@@ -6,12 +6,12 @@ use std::fmt::{self, Formatter};
 use growler_format::words::{count, size};
 use growler_format::{PartitionField, PrimitiveType, Value};
 
-use super::page::Text;
-use super::survey::{Column, File, Survey};
+use super::inventory::{ColumnInfo, FileInfo, Inventory};
+use super::page::Escaped;
 
-const MOST_BARS: usize = 250;
-const MOST_MAPS: usize = 100;
-const MOST_LABEL_CHARACTERS: usize = 16;
+const MAX_BARS: usize = 250;
+const MAX_MAPS: usize = 100;
+const MAX_LABEL_CHARACTERS: usize = 16;
 
 struct Bar {
     height: u64,
@@ -20,24 +20,26 @@ struct Bar {
     is_small: bool,
 }
 
-pub(super) fn partition_sizes(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
+pub(super) fn partition_sizes(f: &mut Formatter<'_>, inventory: &Inventory) -> fmt::Result {
     let mut by_time: BTreeMap<(i32, Option<&Value>), (String, u64)> = BTreeMap::new();
     let mut is_by_time = false;
-    for file in &survey.files {
-        let (name, value) = match leading_field(survey, file) {
+    for file in &inventory.files {
+        let (name, value) = match leading_field(inventory, file) {
             Some((field, ty, value)) => {
                 is_by_time |= field.transform.is_temporal() || ty == PrimitiveType::Date;
                 (field.display(&ty, value.map(Value::as_ref)), value)
             }
             None => ("not partitioned".to_owned(), None),
         };
-        by_time.entry((file.spec_id, value)).or_insert((name, 0)).1 += file.bytes;
+        let (_, bytes) = by_time.entry((file.spec_id, value)).or_insert((name, 0));
+        *bytes += file.bytes;
     }
     let sizes: Vec<(String, u64)> = by_time.into_values().collect();
-    let per_bar = sizes.len().div_ceil(MOST_BARS);
+    let per_bar = sizes.len().div_ceil(MAX_BARS);
     let bars = sizes.chunks(per_bar).map(|group| {
         let height = group.iter().map(|(_, bytes)| bytes).sum::<u64>() / group.len() as u64;
-        Bar { height, label: group[0].0.clone(), amount: size(height), is_small: false }
+        let (first_name, _) = &group[0];
+        Bar { height, label: first_name.clone(), amount: size(height), is_small: false }
     });
     let note = match per_bar {
         1 => "A bar for each value that has rows".to_owned(),
@@ -49,27 +51,29 @@ pub(super) fn partition_sizes(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Re
 
 /// The first time field of the file's spec, or else its first field, with its type and value.
 fn leading_field<'a>(
-    survey: &'a Survey,
-    file: &'a File,
+    inventory: &'a Inventory,
+    file: &'a FileInfo,
 ) -> Option<(&'a PartitionField, PrimitiveType, Option<&'a Value>)> {
-    let spec = survey.metadata.spec_by_id(file.spec_id).ok().filter(|it| !it.is_unpartitioned())?;
-    let fields = spec.fields.iter().zip(survey.metadata.partition_types(spec)).zip(&file.partition);
+    let spec =
+        inventory.metadata.spec_by_id(file.spec_id).ok().filter(|it| !it.is_unpartitioned())?;
+    let fields =
+        spec.fields.iter().zip(inventory.metadata.partition_types(spec)).zip(&file.partition);
     let fields = fields.map(|((field, ty), value)| (field, ty, value.as_ref()));
     fields.min_by_key(|(field, ty, _)| !field.transform.is_temporal() && *ty != PrimitiveType::Date)
 }
 
-pub(super) fn file_sizes(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
+pub(super) fn file_sizes(f: &mut Formatter<'_>, inventory: &Inventory) -> fmt::Result {
     let class = |bytes: u64| bytes.max(1024).ilog2();
-    let mut files = BTreeMap::from([(class(0), 0), (class(survey.target_bytes), 0)]);
-    survey.files.iter().for_each(|file| *files.entry(class(file.bytes)).or_default() += 1);
+    let mut files = BTreeMap::from([(class(0), 0), (class(inventory.target_bytes), 0)]);
+    inventory.files.iter().for_each(|file| *files.entry(class(file.bytes)).or_default() += 1);
     let classes = class(0)..=files.keys().copied().max().unwrap_or(0);
     let bars = classes.map(|class| {
         let height = files.get(&class).copied().unwrap_or(0);
-        let is_small = 1 << class < survey.small_bytes();
+        let is_small = 1 << class < inventory.small_bytes();
         Bar { height, label: size(1 << class), amount: count(height, "file"), is_small }
     });
     let note =
-        format!("Each bar spans a doubling, and orange is under {}", size(survey.small_bytes()));
+        format!("Each bar spans a doubling, and orange is under {}", size(inventory.small_bytes()));
     bar_chart(f, "File sizes", &note, &bars.collect::<Vec<_>>())
 }
 
@@ -78,7 +82,7 @@ fn bar_chart(f: &mut Formatter<'_>, title: &str, note: &str, bars: &[Bar]) -> fm
     writeln!(f, "<h2>{title}</h2>\n<p class=note>{note}. The tallest is {}.</p>", tallest.amount)?;
     open_svg(f, title, bars.len().max(8), 100)?;
     for (x, Bar { height, label, amount, is_small }) in
-        bars.iter().enumerate().filter(|(_, it)| it.height > 0)
+        bars.iter().enumerate().filter(|(_, bar)| bar.height > 0)
     {
         let height = (96.0 * *height as f64 / tallest.height as f64).max(1.5);
         writeln!(
@@ -86,16 +90,16 @@ fn bar_chart(f: &mut Formatter<'_>, title: &str, note: &str, bars: &[Bar]) -> fm
             r#"<rect x="{x}.1" y="{:.1}" width=".8" height="{height:.1}"{}><title>{}: {amount}</title></rect>"#,
             100.0 - height,
             if *is_small { " class=small" } else { "" },
-            Text(label)
+            Escaped(label)
         )?;
     }
     let labels = [0, bars.len() / 2, bars.len() - 1].map(|position| bars[position].label.as_str());
     close_svg(f, if bars.len() < 8 { &labels[..1] } else { &labels })
 }
 
-pub(super) fn bounds(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
-    let files: Vec<&File> = survey.files.iter().filter(|file| file.is_mapped).collect();
-    let which = match files.len() == survey.files.len() {
+pub(super) fn bounds(f: &mut Formatter<'_>, inventory: &Inventory) -> fmt::Result {
+    let files: Vec<&FileInfo> = inventory.files.iter().filter(|file| file.is_mapped).collect();
+    let which = match files.len() == inventory.files.len() {
         true => "each file".to_owned(),
         false => format!("each of {} files, picked evenly,", files.len()),
     };
@@ -105,9 +109,9 @@ pub(super) fn bounds(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
             skips the files whose line it misses: a staircase prunes well, and a solid block not at \
             all. The scale leaves out the outer 1% of rows.</p>\n<div class=maps>"
     )?;
-    for column in survey.columns.iter().take(MOST_MAPS) {
-        writeln!(f, "<figure><figcaption>{}</figcaption>", Text(&column.name))?;
-        bounds_map(f, survey, column, &files)?;
+    for column in inventory.columns.iter().take(MAX_MAPS) {
+        writeln!(f, "<figure><figcaption>{}</figcaption>", Escaped(&column.name))?;
+        bounds_map(f, inventory, column, &files)?;
         writeln!(f, "</figure>")?;
     }
     writeln!(f, "</div>")
@@ -115,9 +119,9 @@ pub(super) fn bounds(f: &mut Formatter<'_>, survey: &Survey) -> fmt::Result {
 
 fn bounds_map(
     f: &mut Formatter<'_>,
-    survey: &Survey,
-    column: &Column,
-    files: &[&File],
+    inventory: &Inventory,
+    column: &ColumnInfo,
+    files: &[&FileInfo],
 ) -> fmt::Result {
     let bounded =
         || files.iter().filter_map(|file| Some((file.bounds.get(&column.id)?, file.rows)));
@@ -140,28 +144,29 @@ fn bounds_map(
             true => [0.0, 100.0],
             false => ends
                 .each_ref()
-                .map(|it| 100.0 * it.as_ref().place_between(lowest.as_ref(), highest.as_ref())),
+                .map(|end| 100.0 * end.as_ref().place_between(lowest.as_ref(), highest.as_ref())),
         };
         writeln!(
             f,
             r#"<rect x="{:.1}" y="{y}" width="{:.1}" height=".9"><title>{} to {} {}</title></rect>"#,
             from.min(99.0),
             (to - from).max(1.0),
-            Text(&text(&ends[0])),
-            Text(&text(&ends[1])),
-            Text(&survey.partition_name(file))
+            Escaped(&text(&ends[0])),
+            Escaped(&text(&ends[1])),
+            Escaped(&inventory.partition_name(file))
         )?;
     }
     let length =
-        if column.ty.ticks_per_microsecond().is_some() { 10 } else { MOST_LABEL_CHARACTERS };
+        if column.ty.ticks_per_microsecond().is_some() { 10 } else { MAX_LABEL_CHARACTERS };
     let [from, to] =
         [lowest, highest].map(|end| text(end).chars().take(length).collect::<String>());
     close_svg(f, &[&from, &to])
 }
 
-/// The first bound that, with those before it, stands for over 1% of the rows.
+/// Skips the bounds of the files that hold the first 1% of the rows, and returns the next bound.
 fn past_outliers<'a>(bounds: &[(&'a Value, u64)]) -> Option<&'a Value> {
-    let (few, mut seen) = (bounds.iter().map(|(_, rows)| rows).sum::<u64>() / 100, 0);
+    let few = bounds.iter().map(|(_, rows)| rows).sum::<u64>() / 100;
+    let mut seen = 0;
     let found = bounds.iter().find(|(_, rows)| {
         seen += rows;
         seen > few
@@ -173,12 +178,12 @@ fn open_svg(f: &mut Formatter<'_>, label: &str, width: usize, height: usize) -> 
     writeln!(
         f,
         r#"<svg viewBox="0 0 {width} {height}" preserveAspectRatio="none" role="img" aria-label="{}">"#,
-        Text(label)
+        Escaped(label)
     )
 }
 
 fn close_svg(f: &mut Formatter<'_>, axis: &[&str]) -> fmt::Result {
     write!(f, "</svg>\n<div class=axis>")?;
-    axis.iter().try_for_each(|label| write!(f, "<span>{}</span>", Text(label)))?;
+    axis.iter().try_for_each(|label| write!(f, "<span>{}</span>", Escaped(label)))?;
     writeln!(f, "</div>")
 }

@@ -1,29 +1,32 @@
-//! Faults in a table's data files and their statistics.
+//! Checks of a table's data files and their statistics.
 
-use growler_format::Value;
+use std::collections::BTreeMap;
+
 use growler_format::words::{count, grouped, size};
-use growler_plan::Finding;
+use growler_format::{Value, properties};
+use growler_plan::{Action, Finding};
 
-use super::survey::File;
+use super::Problem;
+use super::inventory::Inventory;
 use super::thresholds::{OVERLAP, SPARE_FILES};
-use super::{Examination, Fault};
 use crate::layout::median;
 
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
-impl Examination<'_> {
-    pub(super) fn small_files(&self) -> Option<Fault> {
-        let (mut small, mut packed) = (Vec::new(), 0);
-        for files in self.survey.partitions() {
+impl Inventory {
+    pub(super) fn small_files(&self) -> Option<Problem> {
+        let mut small = Vec::new();
+        let mut packed = 0;
+        for files in self.partitions() {
             let sizes = files.iter().map(|file| file.bytes);
-            let sizes: Vec<u64> = sizes.filter(|size| *size < self.survey.small_bytes()).collect();
+            let sizes: Vec<u64> = sizes.filter(|size| *size < self.small_bytes()).collect();
             if sizes.len() > 1 {
-                packed += sizes.iter().sum::<u64>().div_ceil(self.survey.target_bytes).max(1);
+                packed += sizes.iter().sum::<u64>().div_ceil(self.target_bytes).max(1);
                 small.extend(sizes);
             }
         }
-        let (spare, all) = (small.len() as u64 - packed, self.survey.files.len() as u64);
-        if spare < SPARE_FILES.max(all / 4) {
+        let spare = small.len() as u64 - packed;
+        if spare < SPARE_FILES.max(self.files.len() as u64 / 4) {
             return None;
         }
         let evidence = format!(
@@ -32,82 +35,76 @@ impl Examination<'_> {
             size(median(small)),
             grouped(packed)
         );
-        let finding = Finding::new("small-files", evidence)
-            .remedy("Pack them", [self.commands.run("compact", &[])]);
-        Some(Fault(0.5 + (spare as f64).log10().min(5.0) / 10.0, finding))
+        let finding =
+            Finding::new("small-files", evidence).with_remedy("Pack them", [Action::Compact]);
+        Some(Problem { severity: 0.5 + (spare as f64).log10().min(5.0) / 10.0, finding })
     }
 
-    pub(super) fn overlapping_files(&self) -> Option<Fault> {
-        let keys = &self.survey.order_keys;
+    pub(super) fn overlapping_files(&self) -> Option<Problem> {
+        let keys = &self.order_keys;
         let overlaps = keys.iter().map(|key| {
-            let (mut found, mut needed, mut number) = (0.0, 0.0, 0.0);
-            for files in self.survey.partitions() {
-                let bounds: Vec<_> =
-                    files.iter().filter_map(|it: &File| it.bounds.get(key)).collect();
+            let mut found = 0.0;
+            let mut needed = 0.0;
+            let mut number = 0.0;
+            for files in self.partitions() {
+                let bounds: Vec<_> = files.iter().filter_map(|file| file.bounds.get(key)).collect();
                 let files = bounds.len() as f64;
                 // A perfect order lays the files out as a cube, with a side for each key.
                 needed += files * files.powf(1.0 - 1.0 / keys.len() as f64);
-                found += files * depth(&bounds);
+                found += files * overlap(&bounds);
                 number += files;
             }
             (*key, found / number, needed / number)
         });
         let (key, found, needed) = overlaps
             .filter(|(_, found, needed)| *found >= OVERLAP * needed)
-            .max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let role = if self.survey.is_clustered { "clustered" } else { "sorted" };
+            .max_by(|(_, a, _), (_, b, _)| a.total_cmp(b))?;
+        let role = if self.is_clustered { "clustered" } else { "sorted" };
         let evidence = format!(
             "The table is {role} by {}, but a value of it lies within the bounds of {found:.0} files \
                 of its partition, where about {needed:.0} would do",
-            self.survey.column_name(Some(key))?
+            self.column_name(Some(key))?
         );
         let remedy = "Each write orders only its own rows; order them all together";
         let finding = Finding::new("overlapping-files", evidence);
-        let finding = finding.remedy(remedy, [self.commands.run("compact", &["--all"])]);
-        Some(Fault(0.7 * (1.0 - needed / found), finding))
+        let finding = finding.with_remedy(remedy, [Action::CompactAll]);
+        Some(Problem { severity: 0.7 * (1.0 - needed / found), finding })
     }
 
-    pub(super) fn missing_statistics(&self) -> Option<Fault> {
-        let columns = &self.survey.columns;
+    pub(super) fn missing_statistics(&self) -> Option<Problem> {
+        let columns = &self.columns;
         let lacking: Vec<_> = columns.iter().filter(|it| it.files_without_bounds > 0).collect();
-        let (most, files) = (
-            lacking.iter().map(|it| it.files_without_bounds).max()?,
-            self.survey.files.len() as u64,
-        );
-        let mut names: Vec<String> = lacking
-            .iter()
-            .take(MOST_NAMED)
-            .filter_map(|it| self.survey.column_name(Some(it.id)))
-            .collect();
-        names.extend(
-            lacking.get(MOST_NAMED).map(|_| format!("{} more", lacking.len() - MOST_NAMED)),
-        );
+        let most = lacking.iter().map(|column| column.files_without_bounds).max()?;
+        let files = self.files.len() as u64;
+        let mut names: Vec<String> =
+            lacking.iter().take(MAX_NAMED).filter_map(|it| self.column_name(Some(it.id))).collect();
+        names.extend(lacking.get(MAX_NAMED).map(|_| format!("{} more", lacking.len() - MAX_NAMED)));
         let evidence = format!(
             "No filter can skip by {}: bounds are missing from {} of {}",
             names.join(", "),
             grouped(most),
             count(files, "file")
         );
-        let properties = self.survey.metadata.properties();
         let settings = lacking.iter().filter(|column| !column.is_measured).map(|column| {
-            let own = format!("write.metadata.metrics.column.{}", column.name);
-            let is_own = properties.contains_key(&own);
-            format!("{}=truncate(16)", if is_own { &own } else { "write.metadata.metrics.default" })
+            let own_key = properties::METRICS_COLUMN.of(&column.name).key;
+            let has_own_key = self.metadata.properties().contains_key(&own_key);
+            let key =
+                if has_own_key { own_key } else { properties::METRICS_DEFAULT.key.to_owned() };
+            (key, "truncate(16)".to_owned())
         });
-        let settings: std::collections::BTreeSet<String> = settings.collect();
-        let arguments: Vec<&str> = settings.iter().flat_map(|it| ["--set", it]).collect();
-        let alter = (!arguments.is_empty()).then(|| self.commands.run("alter", &arguments));
-        let commands = alter.into_iter().chain([self.commands.run("compact", &["--all"])]);
+        let settings: BTreeMap<String, String> = settings.collect();
+        let set = (!settings.is_empty()).then_some(Action::SetProperties(settings));
+        let actions = set.into_iter().chain([Action::CompactAll]);
         let finding = Finding::new("missing-statistics", evidence)
-            .remedy("If queries filter by these, write the files again", Vec::from_iter(commands));
+            .with_remedy("If queries filter by these, write the files again", actions);
         let share = (most as f64 / files as f64) * (lacking.len() as f64 / columns.len() as f64);
-        Some(Fault(0.2 + 0.5 * share, finding))
+        Some(Problem { severity: 0.2 + 0.5 * share, finding })
     }
 }
 
-/// On average, how many of `ranges` hold the middle of one. Ranges that only touch do not count, as
-/// a value that fills several files makes them do in any order.
-pub(super) fn depth(ranges: &[&[Value; 2]]) -> f64 {
+/// Measures overlap: the mean number of `ranges` that contain the midpoint of a range. Ranges that
+/// only touch do not overlap, since a value that fills several files makes them touch in any order.
+pub(super) fn overlap(ranges: &[&[Value; 2]]) -> f64 {
     let mut ends: Vec<&Value> = ranges.iter().flat_map(|range| range.iter()).collect();
     ends.sort_unstable();
     ends.dedup();

@@ -1,12 +1,15 @@
-//! Finding faults in a table's layout, from its metadata alone.
+//! Finding problems in a table's layout, from its metadata alone.
+//!
+//! To add a check, write a method on `Inventory` that returns a `Problem`, list it in `Checkup::new`,
+//! and describe it in `thresholds.rs`.
 
 mod charts;
 mod files;
+mod inventory;
 mod page;
 mod partitions;
 mod review;
 mod strays;
-mod survey;
 mod thresholds;
 mod upkeep;
 
@@ -14,87 +17,99 @@ use std::fmt;
 
 use growler_format::Result;
 use growler_format::words::{count, size};
-use growler_plan::{Commands, Finding};
+use growler_plan::{Action, Finding};
 use serde::Serialize;
 
 use super::median;
 use crate::commit::TableOperations;
+use inventory::Inventory;
 pub(crate) use review::review;
-use survey::Survey;
 
 pub(crate) async fn doctor(table: &TableOperations) -> Result<Checkup> {
-    let (survey, commands) = (Survey::of(table).await?, table.commands());
-    table.runtime().compute(move || Checkup::new(survey, &commands)).await
+    let inventory = Inventory::of(table).await?;
+    table.runtime().compute(move || Checkup::new(inventory)).await
 }
 
-/// What [`Table::doctor`] found. It prints as a report.
+/// What [`Table::doctor`](crate::Table::doctor) found. It prints as a report.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Checkup {
-    /// The data files in the current snapshot.
+    /// The number of data files in the current snapshot.
     pub data_files: u64,
-    /// The partitions that they are in.
+    /// The number of partitions that have a data file.
     pub partitions: u64,
-    /// Their bytes.
+    /// The total size of the data files.
     pub total_file_size_in_bytes: u64,
-    /// The bytes of the middle one.
+    /// The median size of a data file.
     pub median_file_size_in_bytes: u64,
-    /// The faults, worst first.
+    /// The problems that were found, worst first.
     pub findings: Vec<Finding>,
     /// For each kind of finding, when it is reported.
     #[serde(serialize_with = "as_map")]
     pub thresholds: Vec<(&'static str, String)>,
     #[serde(skip)]
-    survey: Survey,
+    inventory: Inventory,
 }
 
 fn as_map<S: serde::Serializer>(pairs: &[(&str, String)], to: S) -> Result<S::Ok, S::Error> {
     to.collect_map(pairs.iter().map(|(key, value)| (key, value)))
 }
 
-/// A finding, and how much harm it does on a scale to 1.
-struct Fault(f64, Finding);
-
-/// What each check works from.
-struct Examination<'a> {
-    survey: &'a Survey,
-    commands: &'a Commands,
+/// The result of a check that has found something.
+struct Problem {
+    /// From 0 to about 1. It only orders the findings.
+    severity: f64,
+    finding: Finding,
 }
 
 impl Checkup {
-    fn new(survey: Survey, commands: &Commands) -> Result<Self> {
-        let it = Examination { survey: &survey, commands };
-        let faults = [
-            it.over_partitioning(),
-            it.small_files(),
-            it.skew(),
-            it.strays(),
-            it.older_specs(),
-            it.overlapping_files(),
-            it.missing_statistics(),
-            it.overlapping_manifests(),
-            it.deletes(),
-            it.snapshots()?,
-            it.growing_metadata()?,
+    fn new(inventory: Inventory) -> Result<Self> {
+        let problems = [
+            inventory.over_partitioning(),
+            inventory.small_files(),
+            inventory.skew(),
+            inventory.strays(),
+            inventory.older_specs(),
+            inventory.overlapping_files(),
+            inventory.missing_statistics(),
+            inventory.overlapping_manifests(),
+            inventory.deletes(),
+            inventory.snapshots()?,
+            inventory.growing_metadata()?,
         ];
-        let mut faults: Vec<Fault> = faults.into_iter().flatten().collect();
-        faults.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut problems: Vec<Problem> = problems.into_iter().flatten().collect();
+        problems.sort_by(|a, b| b.severity.total_cmp(&a.severity));
         Ok(Self {
-            data_files: survey.files.len() as u64,
-            partitions: survey.partitions().count() as u64,
-            total_file_size_in_bytes: survey.bytes(),
-            median_file_size_in_bytes: median(survey.files.iter().map(|file| file.bytes)),
-            findings: faults.into_iter().map(|Fault(_, finding)| finding).collect(),
-            thresholds: thresholds::described(survey.small_bytes()),
-            survey,
+            data_files: inventory.files.len() as u64,
+            partitions: inventory.partitions().count() as u64,
+            total_file_size_in_bytes: inventory::bytes(&inventory.files),
+            median_file_size_in_bytes: median(inventory.files.iter().map(|file| file.bytes)),
+            findings: problems.into_iter().map(|problem| problem.finding).collect(),
+            thresholds: thresholds::described(inventory.small_bytes()),
+            inventory,
         })
     }
 
-    /// One web page that needs nothing else: the findings, the sizes of partitions and files, and a
-    /// map of the files' bounds in each column.
-    pub fn to_html(&self) -> String {
-        page::page(self)
+    /// Makes a self-contained web page with the findings, the sizes of partitions and files, and a map
+    /// of the files' bounds in each column. For `word_action`, `Action::to_string` will do.
+    pub fn to_html(&self, word_action: impl Fn(&Action) -> String) -> String {
+        fmt::from_fn(|f| page::write_page(f, self, &word_action)).to_string()
+    }
+
+    /// The text that `Display` gives, but with a front end's own wording of each action.
+    pub fn to_string_with(&self, word_action: impl Fn(&Action) -> String) -> String {
+        let mut paragraphs = vec![self.summary()];
+        if self.findings.is_empty() {
+            paragraphs.push("No findings.".to_owned());
+        }
+        for (number, finding) in (1..).zip(&self.findings) {
+            let text = finding.to_string_with(&word_action).replace('\n', "\n   ");
+            paragraphs.push(format!("{number}. {}\n   {text}", finding.kind));
+        }
+        let rules = self.thresholds.iter().map(|(kind, rule)| format!("\n  {kind:<23}{rule}"));
+        paragraphs.push(format!("Thresholds{}", rules.collect::<String>()));
+        paragraphs.join("\n\n")
     }
 
     fn summary(&self) -> String {
@@ -110,15 +125,6 @@ impl Checkup {
 
 impl fmt::Display for Checkup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n", self.summary())?;
-        if self.findings.is_empty() {
-            writeln!(f, "No findings.\n")?;
-        }
-        for (number, finding) in (1..).zip(&self.findings) {
-            let text = finding.to_string().replace('\n', "\n   ");
-            writeln!(f, "{number}. {}\n   {text}\n", finding.kind)?;
-        }
-        f.write_str("Thresholds")?;
-        self.thresholds.iter().try_for_each(|(kind, rule)| write!(f, "\n  {kind:<23}{rule}"))
+        f.write_str(&self.to_string_with(Action::to_string))
     }
 }

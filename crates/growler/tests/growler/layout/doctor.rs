@@ -1,13 +1,12 @@
-//! Each fault is found, and is gone once its remedy has been applied.
+//! Each problem is found, and is gone once its remedy has been applied.
 
 use std::time::Duration;
 
 use growler::{Alter, Finding, Table};
+use growler_plan::Action;
 
 use super::{SCHEMA, events, table};
 use crate::support::{Warehouse, batch};
-
-const TABLE: &str = "memory://warehouse/table";
 
 async fn kinds(table: &Table) -> Vec<&'static str> {
     table.doctor().await.unwrap().findings.iter().map(|finding| finding.kind).collect()
@@ -31,8 +30,10 @@ async fn too_fine_a_grain_is_coarsened_until_partitions_are_few() {
     let table = table("hour(ts)", [events(0..2, 240)]).await;
     let finding = only_finding(&table, "over-partitioning").await;
     assert!(finding.evidence.contains("48 files with a median of"), "{finding}");
-    let alter = format!("growler alter {TABLE} --partition-by 'day(ts)' --sort-by ts");
-    assert_eq!(finding.commands, [alter, format!("growler compact {TABLE}")]);
+    let layout = Action::SetLayout { partition_by: "day(ts)".into(), sort_by: Some("ts".into()) };
+    assert_eq!(finding.actions, [layout, Action::Compact]);
+    let actions = "\n  set the partition spec to `day(ts)` and the sort order to `ts`\n  compact";
+    assert!(finding.to_string().ends_with(actions), "{finding}");
 
     table.alter(Alter::new().partition_by("day(ts)").sort_by("ts")).await.unwrap();
     only_finding(&table, "older-spec").await;
@@ -60,7 +61,7 @@ async fn full_files_that_overlap_need_all_to_be_rewritten() {
         table.append(events(day..day + 1, 5000)).await.unwrap();
     }
     let finding = only_finding(&table, "overlapping-files").await;
-    assert_eq!(finding.commands, [format!("growler compact {TABLE} --all")]);
+    assert_eq!(finding.actions, [Action::CompactAll]);
     table.compact().all().await.unwrap();
     assert_eq!(kinds(&table).await, [""; 0]);
 }
@@ -89,7 +90,7 @@ async fn strays_are_those_far_from_the_rest_and_their_filter_finds_just_them() {
         assert_eq!(named, [true, true, false, false, true], "{strays}");
         assert_eq!(table.review(&commit).await.unwrap()[0].evidence, strays.evidence);
 
-        let filter = strays.commands[1].split('"').nth(1).unwrap();
+        let Action::Delete(filter) = &strays.actions[1] else { unreachable!("{strays}") };
         assert_eq!(table.delete(filter).await.unwrap().deleted_rows(), 3, "{filter}");
         assert!(!kinds(&table).await.contains(&"stray-partitions"));
     }
@@ -113,7 +114,9 @@ async fn a_column_without_bounds_is_found_but_not_one_added_later_or_all_null() 
     let finding = only_finding(&table, "missing-statistics").await;
     assert_eq!(finding.evidence, "No filter can skip by key: bounds are missing from 1 of 1 file");
 
-    let (key, value) = finding.commands[0].split('\'').nth(1).unwrap().split_once('=').unwrap();
+    let (key, value) = ("write.metadata.metrics.column.key", "truncate(16)");
+    let set = Action::SetProperties([(key.into(), value.into())].into());
+    assert_eq!(finding.actions, [set, Action::CompactAll]);
     table.alter(Alter::new().set_property(key, value)).await.unwrap();
     table.compact().all().await.unwrap();
     assert_eq!(kinds(&table).await, [""; 0]);
@@ -151,7 +154,7 @@ async fn names_and_values_stay_text_in_the_page() {
     let creating = Warehouse::new().create(format!("\"{name}\" string"));
     let table = creating.partition_by(format!("\"{name}\"")).await.unwrap();
     table.append(batch(name, &[value])).await.unwrap();
-    let page = table.doctor().await.unwrap().to_html();
+    let page = table.doctor().await.unwrap().to_html(Action::to_string);
     assert!(page.contains("&#60;img src=x&#62;") && page.contains("&#60;script&#62;alert(1)"));
     assert!(!page.contains("<img") && !page.contains("<script") && !page.contains("http:"));
 }

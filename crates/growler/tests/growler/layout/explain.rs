@@ -1,4 +1,5 @@
 use growler::{Alter, ExplainedCondition, Table};
+use growler_plan::Action;
 
 use super::{SCHEMA, events, table};
 use crate::support::{Warehouse, batch};
@@ -76,9 +77,12 @@ async fn a_condition_that_rules_out_nothing_says_why() {
 
     let january = super::table("month(ts)", [events(0..31, 50), events(0..31, 50)]).await;
     let coarse = explained(&january, "date(ts) = '2024-01-15'").await.findings.remove(0);
-    assert_eq!((coarse.kind, coarse.commands.len()), ("coarse-partitions", 1));
+    assert_eq!(
+        (coarse.kind, coarse.actions),
+        ("coarse-partitions", vec![Action::ClusterBy("ts".into())])
+    );
     january.alter(Alter::new().sort_by("ts")).await.unwrap();
-    assert_eq!(explained(&january, "date(ts) = '2024-01-15'").await.findings[0].commands, [""; 0]);
+    assert_eq!(explained(&january, "date(ts) = '2024-01-15'").await.findings[0].actions, []);
 
     let bucketed = super::table("bucket(4, key)", [events(0..60, 50)]).await;
     assert_eq!(
@@ -95,7 +99,7 @@ async fn files_under_an_older_spec_are_counted() {
     table.append(events(0..60, 50)).await.unwrap();
     let finding = &explained(&table, "ts < '2024-01-10'").await.findings[0];
     assert!(finding.evidence.starts_with("It keeps 2 files under an older spec"), "{finding}");
-    assert_eq!(finding.commands, ["growler compact memory://warehouse/table"]);
+    assert_eq!(finding.actions, [Action::Compact]);
 }
 
 #[tokio::test]

@@ -2,21 +2,22 @@
 
 use growler_format::{PrimitiveType as T, Value, ValueRef};
 
-use super::zone::REACH;
-use super::{Formula, Function, NANOS_PER_DAY, Node, Part, Unit, Zone, widened};
-use crate::{BoundColumn, Statistics, Summary, Test, Verdict};
+use super::zone::MAX_OFFSET;
+use super::{DatePart, Formula, Function, NANOS_PER_DAY, Node, Unit, Zone, from_stored};
+use crate::condition::{BoundColumn, Test};
+use crate::evaluate::{Outcomes, Statistics, Summary, Verdict};
 
-/// Both ends are included, and one that is absent is unknown.
+/// A lower and an upper bound, both inclusive. `None` is an unknown bound.
 type Range = [Option<Value>; 2];
 
-pub(super) struct Span {
+pub(super) struct PossibleValues {
     may_have_null: bool,
     may_have_nan: bool,
-    /// A cyclic part may need two: from 22:00 to 02:00, the hour is 22 to 23, or 0 to 2.
+    /// A repeating date part may need two ranges: from 22:00 to 02:00, the hour is 22 to 23, or 0 to 2.
     ranges: Vec<Range>,
 }
 
-impl Span {
+impl PossibleValues {
     fn unknown(ty: &T) -> Self {
         Self { may_have_null: true, may_have_nan: ty.is_floating(), ranges: vec![[None, None]] }
     }
@@ -37,7 +38,7 @@ impl Span {
         column: &BoundColumn,
         range: impl FnOnce([Option<ValueRef<'_>>; 2]) -> Range,
     ) -> Self {
-        let summary = statistics.summary(column).of(column);
+        let summary = statistics.summary(column).narrowed_by_type(column);
         Self {
             may_have_null: summary.may_have_null,
             may_have_nan: summary.may_have_nan,
@@ -68,70 +69,78 @@ impl Span {
             Summary { may_have_value: true, lower, upper, ..others }
         });
         let outcomes = ranges.chain([others]).map(|summary| test.outcomes(&summary, |_| true));
-        Verdict::of(outcomes.fold((false, false), |all, each| (all.0 | each.0, all.1 | each.1)))
+        outcomes.fold(Outcomes::default(), Outcomes::union).verdict()
     }
 }
 
 impl Formula {
-    pub(super) fn span(&self, statistics: &impl Statistics) -> Span {
+    pub(super) fn possible_values(&self, statistics: &impl Statistics) -> PossibleValues {
         match &self.node {
-            Node::Constant(value) => Span::constant(value.clone()),
-            Node::Any(_) => Span::unknown(&self.ty),
-            Node::Column(column) => Span::of_column(statistics, column, |ends| {
-                ends.map(|end| Some(widened(&column.ty, end?)))
+            Node::Constant(value) => PossibleValues::constant(value.clone()),
+            Node::Any(_) => PossibleValues::unknown(&self.ty),
+            Node::Column(column) => PossibleValues::of_column(statistics, column, |ends| {
+                ends.map(|end| Some(from_stored(&column.ty, end?)))
             }),
-            Node::Within(unit, field) => {
-                Span::of_column(statistics, field, |ends| times_within(*unit, ends, &self.ty))
-            }
+            Node::Within(unit, field) => PossibleValues::of_column(statistics, field, |ends| {
+                times_within(*unit, ends, &self.ty)
+            }),
             Node::Call(function, arguments) => {
-                let spans: Vec<Span> = arguments.iter().map(|it| it.span(statistics)).collect();
-                function.span(&spans).unwrap_or_else(|| Span::unknown(&self.ty))
+                let arguments: Vec<PossibleValues> =
+                    arguments.iter().map(|it| it.possible_values(statistics)).collect();
+                function
+                    .possible_results(&arguments)
+                    .unwrap_or_else(|| PossibleValues::unknown(&self.ty))
             }
         }
     }
 }
 
-/// The times, of type `ty`, that may be filed under a range of partition values. Before 1970 Java
-/// has filed some one partition too high, and others one too low.
+/// The range of times, of type `ty`, that a range of partition values may hold. It is one partition
+/// wider before 1970, where Java has put some rows in the next partition and some in the previous.
 fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) -> Range {
-    let first = first.and_then(ValueRef::as_integer).map(|it| it - i128::from(it <= 0));
-    let last = last.and_then(ValueRef::as_integer).map(|it| it + i128::from(it < 0));
-    let nanos =
-        [first.and_then(|it| unit.start(it)), last.and_then(|it| Some(unit.start(it + 1)? - 1))];
+    let first = first.and_then(ValueRef::as_integer).map(|count| count - i128::from(count <= 0));
+    let last = last.and_then(ValueRef::as_integer).map(|count| count + i128::from(count < 0));
+    let nanos = [
+        first.and_then(|count| unit.start(count)),
+        last.and_then(|count| Some(unit.start(count + 1)? - 1)),
+    ];
     let per_unit = if *ty == T::Date { NANOS_PER_DAY } else { 1 };
     nanos.map(|nanos| Some(Value::Decimal(nanos?.div_euclid(per_unit))))
 }
 
 impl Function {
-    /// `None` if nothing can be told.
-    fn span(&self, arguments: &[Span]) -> Option<Span> {
-        if arguments.iter().any(|it| it.ranges.is_empty() && !it.may_have_nan) {
-            return Some(Span::constant(None));
+    /// Returns `None` if the result may be anything.
+    fn possible_results(&self, arguments: &[PossibleValues]) -> Option<PossibleValues> {
+        if arguments.iter().any(|argument| argument.ranges.is_empty() && !argument.may_have_nan) {
+            return Some(PossibleValues::constant(None));
         }
-        let known: Vec<Option<Value>> = arguments.iter().map(Span::only_value).collect();
+        let known: Vec<Option<Value>> = arguments.iter().map(PossibleValues::only_value).collect();
         let mut unknown = (0..known.len()).filter(|index| known[*index].is_none());
-        let (varying, another) = (unknown.next(), unknown.next());
+        let varying = unknown.next();
+        if unknown.next().is_some() {
+            return None;
+        }
+        // The varying argument gets a placeholder, which `image` overwrites.
         let mut values: Vec<Value> =
             known.into_iter().map(|it| it.unwrap_or(Value::Boolean(false))).collect();
-        let mut span = match (varying, another) {
-            (None, _) => Span::constant(self.apply(&values).ok()?),
-            (Some(varying), None) => {
-                let Span { ranges, may_have_nan, .. } = &arguments[varying];
+        let mut results = match varying {
+            None => PossibleValues::constant(self.apply(&values).ok()?),
+            Some(varying) => {
+                let PossibleValues { ranges, may_have_nan, .. } = &arguments[varying];
                 let mut images = Vec::new();
                 for range in ranges {
                     images.extend(self.image(range, varying, &mut values)?);
                 }
-                Span { may_have_null: false, may_have_nan: *may_have_nan, ranges: images }
+                PossibleValues { may_have_null: false, may_have_nan: *may_have_nan, ranges: images }
             }
-            _ => return None,
         };
-        span.may_have_null |= arguments.iter().any(|it| it.may_have_null);
-        Some(span)
+        results.may_have_null |= arguments.iter().any(|it| it.may_have_null);
+        Some(results)
     }
 
-    /// The results as the argument at `varying` runs through `range`.
+    /// The ranges of the result while the argument at position `varying` runs through `range`.
     fn image(&self, range: &Range, varying: usize, values: &mut [Value]) -> Option<Vec<Range>> {
-        if self.rises_with(varying, values) {
+        if self.is_monotonic_in(varying, values) {
             return Some(vec![range.clone().map(|end| {
                 values[varying] = end?;
                 self.apply(values).ok()?
@@ -147,8 +156,10 @@ impl Function {
     }
 }
 
-fn cyclic_image(part: Part, from: i128, to: i128) -> Option<Vec<[i128; 2]>> {
-    let (cycle, first, last) = (part.cycle()?, part.of(from)?, part.of(to)?);
+fn cyclic_image(part: DatePart, from: i128, to: i128) -> Option<Vec<[i128; 2]>> {
+    let cycle = part.cycle()?;
+    let first = part.of(from)?;
+    let last = part.of(to)?;
     Some(match cycle.period.count(to)? - cycle.period.count(from)? {
         0 => vec![[first, last]],
         1 => vec![[first, cycle.last], [cycle.first, last]],
@@ -157,8 +168,8 @@ fn cyclic_image(part: Part, from: i128, to: i128) -> Option<Vec<[i128; 2]>> {
 }
 
 fn local_image(zone: Zone, from: i128, to: i128) -> Option<[i128; 2]> {
-    let early = zone.stretches(from, to.min(from + REACH));
-    let late = zone.stretches(from.max(to - REACH), to);
-    let earliest = early.iter().map(|it| it.from + it.offset).min()?;
-    Some([earliest, late.iter().map(|it| it.to + it.offset).max()?])
+    let early = zone.periods(from, to.min(from + MAX_OFFSET));
+    let late = zone.periods(from.max(to - MAX_OFFSET), to);
+    let earliest = early.iter().map(|period| period.from + period.offset).min()?;
+    Some([earliest, late.iter().map(|period| period.to + period.offset).max()?])
 }

@@ -18,9 +18,10 @@ enum Part {
 }
 
 impl Pattern {
-    /// `escape` makes the character after it stand for itself.
+    /// Parses a pattern in which the character after `escape` stands for itself.
     pub(crate) fn parse(text: &str, escape: Option<char>) -> Result<Self> {
-        let (mut parts, mut characters) = (Vec::new(), text.chars());
+        let mut parts = Vec::new();
+        let mut characters = text.chars();
         while let Some(character) = characters.next() {
             let literal = match character {
                 _ if Some(character) == escape => characters.next().ok_or_else(|| {
@@ -54,7 +55,7 @@ impl Pattern {
         }
     }
 
-    /// Whether whatever starts with [`Pattern::prefix`] matches.
+    /// Whether every text that starts with [`Pattern::prefix`] matches.
     pub fn is_prefix_only(&self) -> bool {
         matches!(self.0.as_slice(), [Part::AnyText] | [Part::Text(_), Part::AnyText])
     }
@@ -70,7 +71,8 @@ impl Pattern {
             Some(&rest[rest.iter().take_while(|byte| **byte & 0xc0 == 0x80).count()..])
         }
         let mut parts = self.0.as_slice();
-        // After a mismatch, the latest `%` takes one more character. Earlier ones never need to.
+        // After a mismatch, matching resumes with the latest `%` taking one more character. It never
+        // has to go back to an earlier `%`.
         let mut retry: Option<(&[Part], &[u8])> = None;
         loop {
             let advanced = match parts {

@@ -1,4 +1,4 @@
-//! What the doctor keeps of a table's manifests.
+//! The facts about a table's files that the doctor's checks work from.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,28 +8,28 @@ use futures::TryStreamExt;
 use growler_format::manifest::{DataFile, ManifestFile};
 use growler_format::{
     Partition, PartitionField, PartitionSpec, PrimitiveType, Result, TableMetadata, Transform,
-    Value, ValueRef,
+    Value, ValueRef, properties,
 };
 
 use super::thresholds::SMALL_DIVISOR;
 use crate::commit::TableOperations;
 use crate::curves::cluster_keys;
 use crate::scan::Scan;
-use crate::write::{MetricsMode, leaves, target_file_bytes};
+use crate::write::{MetricsMode, leaves};
 
-/// About this many files keep their bounds in every column, for the map.
+/// About this many files keep their bounds in every column, for the web page's map of bounds.
 const MAPPED_FILES: u64 = 200;
 
 #[derive(Debug)]
-pub(super) struct Survey {
+pub(super) struct Inventory {
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) now_ms: i64,
     pub(super) target_bytes: u64,
     pub(super) manifests: Vec<ManifestFile>,
-    /// By spec and partition.
-    pub(super) files: Vec<File>,
-    /// Those that can have bounds.
-    pub(super) columns: Vec<Column>,
+    /// The data files, sorted by spec and partition.
+    pub(super) files: Vec<FileInfo>,
+    /// The columns that can have bounds.
+    pub(super) columns: Vec<ColumnInfo>,
     /// The ids of the cluster keys, or else of the first sort key.
     pub(super) order_keys: Vec<i32>,
     pub(super) is_clustered: bool,
@@ -38,61 +38,70 @@ pub(super) struct Survey {
 }
 
 #[derive(Debug)]
-pub(super) struct File {
+pub(super) struct FileInfo {
     pub(super) spec_id: i32,
     pub(super) partition: Partition,
     pub(super) bytes: u64,
     pub(super) rows: u64,
     pub(super) has_deletes: bool,
+    /// Whether the file is drawn in the map of bounds.
     pub(super) is_mapped: bool,
-    /// By field id: of the order's keys, of the current spec's sources if the file is under another,
-    /// and of every column if it is mapped.
+    /// Bounds by field id. A mapped file keeps them for every column. Any other keeps them for the order's
+    /// keys and, if it is under an older spec, for the current spec's source columns.
     pub(super) bounds: BTreeMap<i32, [Value; 2]>,
 }
 
 #[derive(Debug)]
-pub(super) struct Column {
+pub(super) struct ColumnInfo {
     pub(super) id: i32,
     pub(super) name: String,
     pub(super) ty: PrimitiveType,
-    /// Whether the table's properties give new files bounds for it.
+    /// Whether the table's properties give new files bounds for the column.
     pub(super) is_measured: bool,
     pub(super) files_without_bounds: u64,
 }
 
-impl Survey {
+impl Inventory {
     pub(super) async fn of(table: &TableOperations) -> Result<Self> {
-        let mut survey = Self::empty(table)?;
-        let metadata = survey.metadata.clone();
+        let mut inventory = Self::empty(table)?;
+        let metadata = inventory.metadata.clone();
         if let Some(snapshot) = metadata.current_snapshot() {
-            survey.manifests = table.context().manifest_list(&metadata, snapshot).await?.0;
+            (inventory.manifests, _) = table.context().manifest_list(&metadata, snapshot).await?;
         }
-        let listed = survey.manifests.iter().filter_map(|it| u64::try_from(it.files.live()?).ok());
+        let listed = inventory
+            .manifests
+            .iter()
+            .filter_map(|manifest| u64::try_from(manifest.files.live()?).ok());
         let step = listed.fold(0, u64::saturating_add).div_ceil(MAPPED_FILES).max(1) as usize;
         let scan = Scan::new(table, metadata).with_column_metrics().split_size(u64::MAX);
-        let (mut tasks, mut deletes_seen) = (scan.tasks(), HashSet::default());
+        let mut tasks = scan.tasks();
+        let mut deletes_seen = HashSet::default();
         while let Some(task) = tasks.try_next().await? {
             for delete in task.deletes() {
                 if deletes_seen.insert((delete.file().path.clone(), delete.file().content_offset)) {
                     let rows = delete.file().record_count.max(0) as u64;
-                    survey.deleted_rows = survey.deleted_rows.saturating_add(rows);
+                    inventory.deleted_rows = inventory.deleted_rows.saturating_add(rows);
                 }
             }
-            survey.add(task.file(), !task.deletes().is_empty(), survey.files.len() % step == 0);
+            inventory.add(
+                task.file(),
+                !task.deletes().is_empty(),
+                inventory.files.len() % step == 0,
+            );
         }
-        survey.delete_files = tasks.metrics().indexed_delete_files;
-        survey.files.sort_by(|a, b| (a.spec_id, &a.partition).cmp(&(b.spec_id, &b.partition)));
-        Ok(survey)
+        inventory.delete_files = tasks.metrics().indexed_delete_files;
+        inventory.files.sort_by(|a, b| (a.spec_id, &a.partition).cmp(&(b.spec_id, &b.partition)));
+        Ok(inventory)
     }
 
     pub(super) fn empty(table: &TableOperations) -> Result<Self> {
         let metadata = table.metadata();
-        let (mut measured, cluster_keys) =
-            (leaves(&metadata, metadata.schema())?, cluster_keys(&metadata)?);
+        let mut measured = leaves(&metadata, metadata.schema())?;
+        let cluster_keys = cluster_keys(&metadata)?;
         measured.retain(|leaf| matches!(leaf.mode, MetricsMode::Bounds(_)));
         let columns = metadata.schema().columns().into_iter().filter_map(|column| {
             let ty = column.scalar_type().ok().filter(|ty| **ty != PrimitiveType::Unknown)?;
-            Some(Column {
+            Some(ColumnInfo {
                 id: column.field.id,
                 name: column.name(),
                 ty: ty.clone(),
@@ -104,7 +113,7 @@ impl Survey {
         let sort_key = sort_key.filter(|key| key.transform == Transform::Identity);
         Ok(Self {
             now_ms: table.runtime().now_ms(),
-            target_bytes: target_file_bytes(&metadata)? as u64,
+            target_bytes: metadata.get(properties::TARGET_FILE_SIZE)? as u64,
             manifests: Vec::new(),
             files: Vec::new(),
             columns: columns.collect(),
@@ -120,7 +129,8 @@ impl Survey {
     }
 
     pub(super) fn add(&mut self, file: &DataFile, has_deletes: bool, is_mapped: bool) {
-        let (spec, mut bounds) = (self.metadata.spec_by_id(file.spec_id).ok(), BTreeMap::new());
+        let mut bounds = BTreeMap::new();
+        let spec = self.metadata.spec_by_id(file.spec_id).ok();
         let partition_fields = spec.map_or(&[][..], |spec| &spec.fields);
         for column in &mut self.columns {
             let metrics = file.metrics(column.id);
@@ -138,10 +148,10 @@ impl Survey {
                 );
             }
         }
-        self.files.push(File {
+        self.files.push(FileInfo {
             spec_id: file.spec_id,
             partition: file.partition.clone(),
-            // No sum of these overflows, whatever a manifest claims.
+            // The caps keep sums of sizes and rows from overflowing, whatever a manifest claims.
             bytes: file.content_bytes().min(1 << 42),
             rows: file.record_count.clamp(0, 1 << 36) as u64,
             has_deletes,
@@ -151,12 +161,12 @@ impl Survey {
     }
 
     /// The files of each partition.
-    pub(super) fn partitions(&self) -> impl Iterator<Item = &[File]> {
+    pub(super) fn partitions(&self) -> impl Iterator<Item = &[FileInfo]> {
         self.files.chunk_by(|a, b| a.spec_id == b.spec_id && a.partition == b.partition)
     }
 
-    /// Those under the current spec.
-    pub(super) fn current_partitions(&self) -> Vec<&[File]> {
+    /// The files of each partition of the current spec.
+    pub(super) fn current_partitions(&self) -> Vec<&[FileInfo]> {
         self.partitions().filter(|files| files[0].spec_id == self.spec().spec_id).collect()
     }
 
@@ -164,16 +174,12 @@ impl Survey {
         self.metadata.spec()
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        bytes(&self.files)
-    }
-
     pub(super) fn small_bytes(&self) -> u64 {
         self.target_bytes / SMALL_DIVISOR
     }
 
     /// The partition of `file`, as in `day=2026-03-14, country=NO`.
-    pub(super) fn partition_name(&self, file: &File) -> String {
+    pub(super) fn partition_name(&self, file: &FileInfo) -> String {
         let Ok(spec) = self.metadata.spec_by_id(file.spec_id) else { return String::new() };
         let fields = spec.fields.iter().zip(self.metadata.partition_types(spec));
         let named = fields.zip(&file.partition).map(|((field, ty), value)| {
@@ -182,32 +188,33 @@ impl Survey {
         named.collect::<Vec<_>>().join(", ")
     }
 
-    /// The column's name as it is typed.
+    /// A column's name, quoted where a filter or a spec would have to quote it.
     pub(super) fn column_name(&self, id: Option<i32>) -> Option<String> {
         Some(self.metadata.schema().column_by_id(id?)?.quoted_name())
     }
 }
 
-impl Column {
-    /// Not if the file has only nulls and NaNs in it, is older than it, or is filed under its value.
+impl ColumnInfo {
+    /// A file needs no bounds for a column if it holds only nulls and NaNs there, was written before the
+    /// column was added, or is partitioned by the column's own value.
     fn needs_bounds_in(&self, file: &DataFile, partition_fields: &[PartitionField]) -> bool {
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));
         let is_newer =
             self.is_measured && file.columns.last().is_some_and(|it| it.field_id < self.id);
-        let is_filed = partition_fields
-            .iter()
-            .any(|it| it.source_id == Some(self.id) && it.transform == Transform::Identity);
+        let is_partition_value = partition_fields.iter().any(|field| {
+            field.source_id == Some(self.id) && field.transform == Transform::Identity
+        });
         let has_values =
             file.record_count != 0 && (others.is_none() || others != metrics.value_count);
-        has_values && !is_newer && !is_filed
+        has_values && !is_newer && !is_partition_value
     }
 }
 
-pub(super) fn bytes(files: &[File]) -> u64 {
+pub(super) fn bytes(files: &[FileInfo]) -> u64 {
     files.iter().map(|file| file.bytes).fold(0, u64::saturating_add)
 }
 
-pub(super) fn rows(files: &[File]) -> u64 {
+pub(super) fn rows(files: &[FileInfo]) -> u64 {
     files.iter().map(|file| file.rows).sum()
 }

@@ -1,0 +1,78 @@
+//! Wording the actions of findings as `growler` commands.
+
+use std::path::Path;
+
+use growler::Finding;
+use growler_plan::Action;
+use serde_json::{Value as Json, json};
+
+/// Writes commands for one table, quoted for a shell.
+pub(crate) struct Commands {
+    /// The arguments that name the table and its catalog.
+    table: Vec<String>,
+}
+
+impl Commands {
+    pub(crate) fn new(table: &Path, catalog_arguments: Vec<String>) -> Self {
+        Self { table: [table.display().to_string()].into_iter().chain(catalog_arguments).collect() }
+    }
+
+    /// Writes the command `verb` on the table, followed by `arguments`.
+    pub(crate) fn line(&self, verb: &str, arguments: &[&str]) -> String {
+        let words = self.table.iter().map(String::as_str).chain(arguments.iter().copied());
+        format!("growler {verb} {}", words.map(quoted).collect::<Vec<_>>().join(" "))
+    }
+
+    /// Writes the command that carries out `action`.
+    pub(crate) fn word(&self, action: &Action) -> String {
+        match action {
+            Action::SetProperties(properties) => {
+                let settings = properties.iter().map(|(key, value)| format!("{key}={value}"));
+                let settings: Vec<String> = settings.collect();
+                self.line("alter", &Vec::from_iter(settings.iter().flat_map(|it| ["--set", it])))
+            }
+            Action::SetLayout { partition_by, sort_by } => {
+                let mut arguments = vec!["--partition-by", partition_by];
+                arguments.extend(sort_by.iter().flat_map(|order| ["--sort-by", order]));
+                self.line("alter", &arguments)
+            }
+            Action::Repartition(spec) => {
+                let alter = self.line("alter", &["--partition-by", spec]);
+                format!("{alter} && {}", self.word(&Action::Compact))
+            }
+            Action::Compact => self.line("compact", &[]),
+            Action::CompactAll => self.line("compact", &["--all"]),
+            Action::ClusterBy(column) => self.line("compact", &["--cluster-by", column]),
+            Action::Expire => self.line("expire", &[]),
+            Action::ExpireAllBut(count) => {
+                self.line("expire", &["--older-than", "0s", "--keep", &count.to_string()])
+            }
+            Action::Clean => self.line("clean", &[]),
+            Action::ExportStrays(filter) => {
+                self.line("scan", &["--where", filter, "--output", "strays.parquet"])
+            }
+            Action::Delete(filter) => self.line("delete", &["--where", filter]),
+            Action::RunDoctor => self.line("doctor", &[]),
+        }
+    }
+
+    /// Converts findings to JSON that has `commands` in place of their actions.
+    pub(crate) fn to_json(&self, findings: &[Finding]) -> Json {
+        let each = findings.iter().map(|Finding { kind, evidence, remedy, actions, .. }| {
+            let commands: Vec<String> = actions.iter().map(|action| self.word(action)).collect();
+            json!({"kind": kind, "evidence": evidence, "remedy": remedy, "commands": commands})
+        });
+        each.collect()
+    }
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.to_owned()
+    } else if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) {
+        format!("\"{word}\"")
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,64 @@
+//! Writing names, literals and tests as SQL that binds to the same thing again.
+
+use growler_format::{Column, PrimitiveType, Value};
+
+use super::{Comparison, Pattern, Test};
+
+/// The words that the parser does not take for a column's name unless they are quoted.
+const RESERVED: &str = "all any current_date current_time current_timestamp false interval \
+    localtime localtimestamp not null some true";
+
+pub(super) fn sql_name(column: &Column<'_>) -> String {
+    let is_reserved = |name: &str| RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
+    if !column.path().any(|field| is_reserved(&field.name)) {
+        return column.quoted_name();
+    }
+    let parts = column.path().map(|field| format!("\"{}\"", field.name.replace('"', "\"\"")));
+    parts.collect::<Vec<_>>().join(".")
+}
+
+pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
+    let text = value.as_ref().to_text(ty);
+    match (value, ty) {
+        (_, PrimitiveType::Binary | PrimitiveType::Fixed(_)) => format!("X'{text}'"),
+        (Value::Float(float), _) if float.is_finite() => text,
+        (Value::Boolean(_) | Value::Decimal(_), _) => text,
+        (_, PrimitiveType::Int | PrimitiveType::Long) => text,
+        _ => quoted(&text),
+    }
+}
+
+/// Names the escape character when the pattern has one, since some engines have no default.
+fn sql_pattern(pattern: &Pattern) -> String {
+    let text = quoted(&pattern.to_string());
+    if text.contains('\\') { format!(r"{text} ESCAPE '\'") } else { text }
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+impl Test {
+    /// Writes this test of `name`, with each value as `spell` gives it.
+    pub(crate) fn to_sql(&self, name: &str, spell: impl Fn(&Value) -> String) -> String {
+        let list = |values: &[Value]| values.iter().map(&spell).collect::<Vec<_>>().join(", ");
+        match self {
+            Self::IsNull => format!("{name} IS NULL"),
+            Self::NotNull => format!("{name} IS NOT NULL"),
+            Self::IsNan => format!("isnan({name})"),
+            Self::NotNan => format!("NOT isnan({name})"),
+            Self::Compare(Comparison::Less, value) => format!("{name} < {}", spell(value)),
+            Self::Compare(Comparison::LessOrEqual, value) => format!("{name} <= {}", spell(value)),
+            Self::Compare(Comparison::Greater, value) => format!("{name} > {}", spell(value)),
+            Self::Compare(Comparison::GreaterOrEqual, value) => {
+                format!("{name} >= {}", spell(value))
+            }
+            Self::In(values) if values.len() == 1 => format!("{name} = {}", list(values)),
+            Self::NotIn(values) if values.len() == 1 => format!("{name} != {}", list(values)),
+            Self::In(values) => format!("{name} IN ({})", list(values)),
+            Self::NotIn(values) => format!("{name} NOT IN ({})", list(values)),
+            Self::Like(pattern) => format!("{name} LIKE {}", sql_pattern(pattern)),
+            Self::NotLike(pattern) => format!("{name} NOT LIKE {}", sql_pattern(pattern)),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The operands of AND and OR, which a filter built in code can nest to any depth.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use super::Node;
+
+/// The children of a node. Cloning, printing and dropping them recurse, so each grows the stack.
+pub(super) struct Children {
+    pub(super) nodes: VecDeque<Node>,
+}
+
+impl Children {
+    pub(super) fn one(node: Node) -> Self {
+        Self { nodes: [node].into() }
+    }
+
+    /// Concatenates two lists by moving the shorter, so that a chain is cheap to extend at either end.
+    pub(super) fn followed_by(mut self, mut others: Self) -> Self {
+        if self.nodes.len() >= others.nodes.len() {
+            self.nodes.append(&mut others.nodes);
+            return self;
+        }
+        self.nodes.drain(..).rev().for_each(|node| others.nodes.push_front(node));
+        others
+    }
+}
+
+fn with_enough_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(64 << 10, 1 << 20, work)
+}
+
+impl Clone for Children {
+    fn clone(&self) -> Self {
+        with_enough_stack(|| Self { nodes: self.nodes.clone() })
+    }
+}
+
+impl fmt::Debug for Children {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        with_enough_stack(|| self.nodes.fmt(f))
+    }
+}
+
+impl Drop for Children {
+    fn drop(&mut self) {
+        with_enough_stack(|| self.nodes.clear());
+    }
+}
