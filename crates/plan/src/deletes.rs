@@ -52,7 +52,8 @@ pub struct DeleteIndex {
 type SortedDeletes = Vec<Arc<DeleteFile>>;
 
 impl DeleteIndex {
-    /// Indexes the results of [`Planner::deletes`](crate::Planner::deletes) for all delete manifests.
+    /// Indexes the results of [`Planner::deletes`](crate::Planner::deletes) for all delete
+    /// manifests.
     pub fn new(
         metadata: &TableMetadata,
         deletes: impl IntoIterator<Item = DeleteFile>,

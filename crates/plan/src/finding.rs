@@ -20,7 +20,8 @@ pub struct Finding {
     pub actions: Vec<Action>,
 }
 
-/// An operation that a [`Finding`] recommends. Specs, filters and names are text that Growler parses.
+/// An operation that a [`Finding`] recommends. Specs, filters and names are text that Growler
+/// parses.
 ///
 /// The enum is exhaustive on purpose: a new action breaks each front end's `match` until it has a
 /// wording.

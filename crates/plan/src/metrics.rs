@@ -11,8 +11,8 @@ macro_rules! scan_metrics {
     ($($(#[$doc:meta])* $counter:ident,)*) => {
         /// What planning read and what it skipped.
         ///
-        /// It prints as a short report, and serialises as plain integers. A counter that Iceberg Java
-        /// also has keeps Java's name and meaning.
+        /// It prints as a short report, and serialises as plain integers. A counter that Iceberg
+        /// Java also has keeps Java's name and meaning.
         #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
         #[serde(rename_all = "kebab-case")]
         #[non_exhaustive]

@@ -107,14 +107,14 @@ impl Scan {
 
     /// Scans only the rows that appends added after this snapshot, up to the one that is scanned.
     ///
-    /// The scan fails if a snapshot in between is neither an append nor a compaction, since the result
-    /// would miss that change.
+    /// The scan fails if a snapshot in between is neither an append nor a compaction, since the
+    /// result would miss that change.
     pub fn appended_since(self, snapshot_id: i64) -> Self {
         Self { since: Some(snapshot_id), ..self }
     }
 
-    /// Makes [`Scan::appended_since`] ignore deletes, overwrites and upserts instead of failing. The
-    /// rows that they added are not returned.
+    /// Makes [`Scan::appended_since`] ignore deletes, overwrites and upserts instead of failing.
+    /// The rows that they added are not returned.
     pub fn appends_only(self) -> Self {
         Self { appends_only: true, ..self }
     }
@@ -134,8 +134,8 @@ impl Scan {
         &self.metadata
     }
 
-    /// Returns the table and the branch whose head is scanned. Fails for a scan of a tag, a snapshot or
-    /// a past time.
+    /// Returns the table and the branch whose head is scanned. Fails for a scan of a tag, a
+    /// snapshot or a past time.
     pub(crate) fn changeable_branch(&self) -> Result<(&TableOperations, &str)> {
         let branch = match &self.snapshot {
             SnapshotChoice::Current => MAIN_BRANCH,

@@ -53,8 +53,8 @@ impl Tasks {
         let mut steps = 0;
         while let Some(step) = self.steps.try_next().await? {
             let mut tasks = self.record(step);
-            // Copying a large plan as it grows is slow, so reserve room for the remaining manifests,
-            // assuming that they give as many tasks as the earlier ones did.
+            // Copying a large plan as it grows is slow, so reserve room for the remaining
+            // manifests, assuming that they give as many tasks as the earlier ones did.
             if all.len() + tasks.len() > all.capacity() && steps > 0 {
                 let expected = (all.len() + tasks.len())
                     * self.metrics.scanned_data_manifests as usize

@@ -71,8 +71,8 @@ impl Pattern {
             Some(&rest[rest.iter().take_while(|byte| **byte & 0xc0 == 0x80).count()..])
         }
         let mut parts = self.0.as_slice();
-        // After a mismatch, matching resumes with the latest `%` taking one more character. It never
-        // has to go back to an earlier `%`.
+        // After a mismatch, matching resumes with the latest `%` taking one more character. It
+        // never has to go back to an earlier `%`.
         let mut retry: Option<(&[Part], &[u8])> = None;
         loop {
             let advanced = match parts {

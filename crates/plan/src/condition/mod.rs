@@ -98,7 +98,8 @@ impl BoundColumn {
         }
     }
 
-    /// Binds a partition field whose source is this column, if its transform takes the column's type.
+    /// Binds a partition field whose source is this column, if its transform takes the column's
+    /// type.
     pub(crate) fn as_partition_field(&self, field: &PartitionField) -> Option<Self> {
         let ty = field.transform.result_type(&self.ty).ok()?;
         Some(Self { id: field.field_id, name: field.name.clone(), ty, nullable: self.nullable })

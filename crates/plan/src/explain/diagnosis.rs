@@ -86,7 +86,8 @@ impl Clause {
         fields.filter(|field| self.columns.iter().any(|column| field.source_id == Some(column.id)))
     }
 
-    /// Projects the clause onto `field`. Returns `None` if that rules out nothing but null partitions.
+    /// Projects the clause onto `field`. Returns `None` if that rules out nothing but null
+    /// partitions.
     pub(super) fn projected_onto(&self, field: &PartitionField) -> Option<Predicate> {
         let mut spec = PartitionSpec::default();
         spec.fields.push(field.clone());
@@ -103,7 +104,8 @@ impl Clause {
         (projected != Predicate::True).then_some(projected)
     }
 
-    /// Ranks the finest field of `spec` that prunes for the clause, from 0 for identity to 3 for a year.
+    /// Ranks the finest field of `spec` that prunes for the clause, from 0 for identity to 3 for a
+    /// year.
     pub(super) fn grain(&self, spec: &PartitionSpec) -> Option<u8> {
         let serving = self.fields(spec).filter(|field| self.projected_onto(field).is_some());
         let grains = serving.map(|field| match field.transform {

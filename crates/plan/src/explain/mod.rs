@@ -149,7 +149,7 @@ impl Explainer {
         }
     }
 
-    /// ClauseCounts the files of a data manifest that each condition rules out.
+    /// Counts the files of a data manifest that each condition rules out.
     pub fn count(&self, manifest: &ManifestFile, bytes: &[u8]) -> Result<PruningCounts> {
         let (spec, _) = self.planner.projection(manifest)?;
         let ranges = PartitionRanges::of(manifest, spec);

@@ -49,8 +49,8 @@ impl Diagnosis<'_> {
             .with_remedy(format!("{remedy}{other}{when}"), cluster.into_iter().chain(repartition))
     }
 
-    /// The action that replaces the partition fields of `column` by `transform`. Returns `None` if the
-    /// files are too small to be split.
+    /// The action that replaces the partition fields of `column` by `transform`. Returns `None` if
+    /// the files are too small to be split.
     pub(super) fn repartition(
         &self,
         column: &BoundColumn,

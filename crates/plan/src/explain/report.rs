@@ -32,7 +32,8 @@ pub struct Explanation {
 pub struct ExplainedCondition {
     /// The condition, as SQL.
     pub condition: String,
-    /// Whether the condition rules files out only because Growler evaluates or inverts its functions.
+    /// Whether the condition rules files out only because Growler evaluates or inverts its
+    /// functions.
     pub rewritten: bool,
     /// The same condition without functions, for other engines, if there is one.
     pub plain: Option<String>,

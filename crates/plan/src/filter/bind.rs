@@ -30,8 +30,8 @@ enum LiteralTest<'a> {
 }
 
 impl Binder<'_> {
-    /// Binds `node`, and pushes each NOT down to the leaves through `negated`. With no NOT left above a
-    /// leaf, SQL's "unknown" can be treated as false.
+    /// Binds `node`, and pushes each NOT down to the leaves through `negated`. With no NOT left
+    /// above a leaf, SQL's "unknown" can be treated as false.
     pub(super) fn bind(&self, node: &Node, negated: bool) -> Result<Predicate> {
         let deeper = || {
             let levels = self.levels.checked_sub(1).ok_or_else(|| too_deep(self.limits))?;

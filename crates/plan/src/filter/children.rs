@@ -15,7 +15,8 @@ impl Children {
         Self { nodes: [node].into() }
     }
 
-    /// Concatenates two lists by moving the shorter, so that a chain is cheap to extend at either end.
+    /// Concatenates two lists by moving the shorter, so that a chain is cheap to extend at either
+    /// end.
     pub(super) fn followed_by(mut self, mut others: Self) -> Self {
         if self.nodes.len() >= others.nodes.len() {
             self.nodes.append(&mut others.nodes);

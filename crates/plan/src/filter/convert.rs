@@ -57,7 +57,8 @@ impl Formula {
         Error::invalid(format!("`{caller}` needs {needed}, but has {}{hint}", self.described()))
     }
 
-    /// Parses text with `function`. A literal that does not parse is an error; a row's value gives null.
+    /// Parses text with `function`. A literal that does not parse is an error; a row's value gives
+    /// null.
     pub(super) fn parsed(self, ty: T, function: Function) -> Result<Self> {
         let written = self.to_string();
         match Self::call(ty, function, [self])? {

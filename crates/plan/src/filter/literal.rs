@@ -40,7 +40,8 @@ impl Literal {
         Self(Kind::Number(Decimal::new(unscaled, scale).to_string()))
     }
 
-    /// Makes a literal from a value of type `ty` as tables store it, such as a date's number of days.
+    /// Makes a literal from a value of type `ty` as tables store it, such as a date's number of
+    /// days.
     pub fn stored(ty: &T, value: ValueRef<'_>) -> Self {
         match (value, ty) {
             (ValueRef::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => bytes.into(),
@@ -52,7 +53,8 @@ impl Literal {
         self.place_by(ty, |whole| Value::from_integer(ty, whole))
     }
 
-    /// Like [`Self::place`], but for the result of a formula, whose integers are not limited by `ty`.
+    /// Like [`Self::place`], but for the result of a formula, whose integers are not limited by
+    /// `ty`.
     pub(super) fn place_in_formula(&self, ty: &T) -> Result<Place> {
         self.place_by(ty, |whole| Some(Value::Decimal(whole)))
     }

@@ -69,7 +69,8 @@ pub(super) fn start(mut expr: &Expr) -> Position {
     }
 }
 
-/// Rewords an error of the parser. Only its message has the position, and not at the end of the text.
+/// Rewords an error of the parser. Only its message has the position, and not at the end of the
+/// text.
 pub(super) fn syntax_error(message: &str) -> Error {
     let located = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
         let (line, column) = position.split_once(", Column: ")?;

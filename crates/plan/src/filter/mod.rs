@@ -31,7 +31,8 @@ use locate::Position;
 /// let text = Filter::from("total > 100 AND country IN ('NO', 'SE')");
 /// let typed = col("total").gt(100) & col("country").is_in(["NO", "SE"]);
 ///
-/// let (schema, limits) = ("total double, country string".parse()?, Default::default());
+/// let schema = "total double, country string".parse()?;
+/// let limits = Default::default();
 /// assert_eq!(text.bind(&schema, &limits)?, typed.bind(&schema, &limits)?);
 /// # Ok::<(), growler_format::Error>(())
 /// ```

@@ -110,8 +110,8 @@ impl Function {
         })
     }
 
-    /// Whether the result never decreases as the argument at position `varying` increases, and is null
-    /// or NaN only where that argument is. Of `arguments`, only the other one is read.
+    /// Whether the result never decreases as the argument at position `varying` increases, and is
+    /// null or NaN only where that argument is. Of `arguments`, only the other one is read.
     pub(crate) fn is_monotonic_in(&self, varying: usize, arguments: &[Value]) -> bool {
         let sign = match arguments.get(1 - varying.min(1)) {
             Some(Value::Decimal(other)) => Some(other.cmp(&0)),

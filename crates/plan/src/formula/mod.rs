@@ -52,8 +52,8 @@ pub(crate) enum Node {
 }
 
 impl Computed {
-    /// Whether a row passes, given a function that returns its value in each column. Returns an error
-    /// only if a number grows past 38 digits.
+    /// Whether a row passes, given a function that returns its value in each column. Returns an
+    /// error only if a number grows past 38 digits.
     pub fn passes<'a>(&self, row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>) -> Result<bool> {
         Ok(self.test.passes(self.formula.value(row)?.as_ref().map(Value::as_ref)))
     }

@@ -13,7 +13,8 @@ type Range = [Option<Value>; 2];
 pub(super) struct PossibleValues {
     may_have_null: bool,
     may_have_nan: bool,
-    /// A repeating date part may need two ranges: from 22:00 to 02:00, the hour is 22 to 23, or 0 to 2.
+    /// A repeating date part may need two ranges: from 22:00 to 02:00, the hour is 22 to 23, or 0
+    /// to 2.
     ranges: Vec<Range>,
 }
 

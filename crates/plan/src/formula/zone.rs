@@ -76,8 +76,9 @@ impl Zone {
         periods
     }
 
-    /// Converts a local time to an instant. As in PostgreSQL and DuckDB, a time that occurs twice gives
-    /// the later instant, and a time that the clocks skipped gets the offset from before the jump.
+    /// Converts a local time to an instant. As in PostgreSQL and DuckDB, a time that occurs twice
+    /// gives the later instant, and a time that the clocks skipped gets the offset from before the
+    /// jump.
     pub(crate) fn instant_of(self, local: i128) -> i128 {
         let periods = self.periods(local - MAX_OFFSET, local + MAX_OFFSET);
         let latest = periods.iter().rfind(|period| period.from + period.offset <= local);

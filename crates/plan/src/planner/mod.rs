@@ -113,8 +113,8 @@ impl Planner {
         Self { cache: Some(cache), ..self }
     }
 
-    /// Plans for a rewrite. Files are not split, and each gets all of its deletes, even the deletes of
-    /// rows that the filter does not match.
+    /// Plans for a rewrite. Files are not split, and each gets all of its deletes, even the deletes
+    /// of rows that the filter does not match.
     #[must_use]
     pub fn for_rewriting(self) -> Self {
         Self { all_deletes: true, split_bytes: u64::MAX, ..self }
@@ -133,8 +133,8 @@ impl Planner {
             && !self.is_ruled_out(&FileMetrics { field_ids: &field_ids, metrics: &metrics, shape })
     }
 
-    /// The filter's columns whose metrics can rule `file` out. For an equality delete file these are
-    /// only its keys, since it removes rows whatever they hold in other columns.
+    /// The filter's columns whose metrics can rule `file` out. For an equality delete file these
+    /// are only its keys, since it removes rows whatever they hold in other columns.
     fn prunable_columns(&self, file: &DataFile) -> Vec<i32> {
         let can_prune =
             |id: &i32| file.content != Content::EqualityDeletes || file.equality_ids.contains(id);
@@ -243,8 +243,8 @@ impl Planner {
                 file,
             };
             count(&task, metrics);
-            // The cache helps only when no file of a manifest matches. If several match this filter,
-            // one will probably match the next, so the manifest is not worth caching.
+            // The cache helps only when no file of a manifest matches. If several match this
+            // filter, one will probably match the next, so the manifest is not worth caching.
             if !tasks.is_empty() {
                 recorders = None;
             }

@@ -104,7 +104,8 @@ impl Formula {
         }
     }
 
-    /// Returns the formula's column, and the ranges of its stored values that give one of `results`.
+    /// Returns the formula's column, and the ranges of its stored values that give one of
+    /// `results`.
     fn preimage(&self, results: Vec<Range>) -> Option<(&BoundColumn, Vec<Range>)> {
         let (lowest, highest) = self.extent()?;
         let results = results.into_iter().map(|(from, to)| (from.max(lowest), to.min(highest)));

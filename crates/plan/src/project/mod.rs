@@ -55,8 +55,8 @@ impl Projection {
         &self.inclusive
     }
 
-    /// The part of the filter that must still be applied to a file's rows, given its partition values
-    /// and the statistics of its columns.
+    /// The part of the filter that must still be applied to a file's rows, given its partition
+    /// values and the statistics of its columns.
     pub fn residual(&self, partition: &impl Statistics, columns: &impl Statistics) -> Predicate {
         self.filter.rewrite(&mut |leaf| {
             let verdict = match self.by_leaf.get(&address(leaf)).map(|it| it.evaluate(partition)) {

@@ -19,7 +19,8 @@ const MAX_BUCKETS: u32 = 4096;
 /// The fields of a partition spec: each a position in the simulator's columns, and a transform.
 pub(super) type Spec = Vec<(usize, Transform)>;
 
-/// Positions in the simulator's columns. One position is a sort order, and several are cluster keys.
+/// Positions in the simulator's columns. One position is a sort order, and several are cluster
+/// keys.
 pub(super) type Order = Vec<usize>;
 
 impl Simulator {

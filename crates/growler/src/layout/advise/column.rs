@@ -14,7 +14,8 @@ pub(super) struct RankedColumn {
     pub(super) column: BoundColumn,
     pub(super) array: ArrayRef,
     scalars: Scalars,
-    /// The rank of each row's value. The lowest value has rank 1, and `NULL` and `NAN` are ranks too.
+    /// The rank of each row's value. The lowest value has rank 1, and `NULL` and `NAN` are ranks
+    /// too.
     pub(super) ranks: Vec<u32>,
     /// For each rank from 1, a row that has it.
     examples: Vec<u32>,
@@ -86,7 +87,8 @@ impl RankedColumn {
         })
     }
 
-    /// The statistics that a manifest or a page index would have for rows with these ranks and `bounds`.
+    /// The statistics that a manifest or a page index would have for rows with these ranks and
+    /// `bounds`.
     pub(super) fn summary<'a>(
         &self,
         range: RankRange,

@@ -54,8 +54,8 @@ impl Advise {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Advises for the table as it will be when its times cover this span, with the sampled rows as its
-    /// latest. The span is rounded to a multiple of the sample's own.
+    /// Advises for the table as it will be when its times cover this span, with the sampled rows as
+    /// its latest. The span is rounded to a multiple of the sample's own.
     pub fn span(self, span: Duration) -> Self {
         Self { span: Some(span), ..self }
     }
@@ -71,7 +71,8 @@ impl Advise {
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
         let mut columns = Predicate::Or(queries.clone()).columns();
-        // The first candidate wins a tie, so order the columns by the filters and not by the schema.
+        // The first candidate wins a tie, so order the columns by the filters and not by the
+        // schema.
         columns.sort_by_cached_key(|column| {
             let first_use = queries.iter().position(|query| query.field_ids().contains(&column.id));
             (first_use, column.name.to_lowercase())

@@ -13,8 +13,8 @@ use super::simulate::Simulator;
 const WORTH_SAVING_BYTES: u64 = 128 << 20;
 /// A finer layout must also save this share of a query's cost.
 const WORTH_SAVING_SHARE: f64 = 0.1;
-/// Rows may happen to arrive in a useful order, but that may not last. So a layout without an order is
-/// charged for this many times the rows that it reads.
+/// Rows may happen to arrive in a useful order, but that may not last. So a layout without an order
+/// is charged for this many times the rows that it reads.
 const UNORDERED_HANDICAP: f64 = 1.5;
 
 /// The layouts that [`Table::advise`](crate::Table::advise) tried, and the one it chose.
@@ -36,8 +36,8 @@ pub struct Advice {
     pub open_file_cost_in_bytes: u64,
 }
 
-/// A partition spec and an order, with their predicted effects. Figures for a query are means over all
-/// of the filters.
+/// A partition spec and an order, with their predicted effects. Figures for a query are means over
+/// all of the filters.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -101,8 +101,8 @@ impl Advice {
     }
 }
 
-/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins, then
-/// the fewest rows read, and then the shortest spec.
+/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins,
+/// then the fewest rows read, and then the shortest spec.
 fn best<'a>(
     layouts: impl Iterator<Item = &'a Layout> + Clone,
     fineness: impl Fn(&Layout) -> u64,

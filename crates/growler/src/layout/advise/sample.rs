@@ -66,7 +66,8 @@ impl Sampler {
         })
     }
 
-    /// Keeps all columns of `batch` for measuring file sizes. Returns false if it has enough already.
+    /// Keeps all columns of `batch` for measuring file sizes. Returns false if it has enough
+    /// already.
     pub(super) fn keep_whole(&mut self, batch: &RecordBatch) -> bool {
         let rows: usize = self.first_rows.iter().map(RecordBatch::num_rows).sum();
         let has_room = rows < CALIBRATION_ROWS
@@ -141,8 +142,8 @@ impl Sampler {
     }
 }
 
-/// Hashes a row's number. So the same input gives the same advice, and a pattern in the input does not
-/// bias the sample.
+/// Hashes a row's number. So the same input gives the same advice, and a pattern in the input does
+/// not bias the sample.
 fn sample_key(row: u64) -> u32 {
     let mixed = row.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
@@ -155,8 +156,8 @@ pub(super) fn units_per_day(ty: &PrimitiveType) -> Option<i64> {
 }
 
 impl Sample {
-    /// Spreads the rows back in time to fill `span`. A period is the sample's own span of time, and each
-    /// row in turn moves to the next period. Returns the number of periods.
+    /// Spreads the rows back in time to fill `span`. A period is the sample's own span of time, and
+    /// each row in turn moves to the next period. Returns the number of periods.
     pub(super) fn spread_over(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
         let mut pairs = columns.iter().zip(&self.columns);
         let Some((per_day, times)) =

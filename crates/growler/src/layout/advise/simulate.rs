@@ -42,8 +42,8 @@ pub(super) struct Simulator {
     pub(super) input_rows: u64,
     /// How many rows of the table each sampled row stands for.
     pub(super) weight: f64,
-    /// Whether the simulated table is larger than the input. It is then unknown which rows a partition's
-    /// last and smaller file would hold, so all of its files get the same size.
+    /// Whether the simulated table is larger than the input. It is then unknown which rows a
+    /// partition's last and smaller file would hold, so all of its files get the same size.
     is_grown: bool,
     /// Whether the simulated table's times reach further back than the input's.
     is_spread: bool,
@@ -65,7 +65,8 @@ struct SampledPartition {
     rows: Range<usize>,
 }
 
-/// Sampled rows of one partition that stand for one file or, in a large table, for several equal files.
+/// Sampled rows of one partition that stand for one file or, in a large table, for several equal
+/// files.
 struct SimulatedFiles {
     partition: usize,
     files: f64,
@@ -117,7 +118,8 @@ impl Simulator {
         })
     }
 
-    /// Refuses a filter that lies outside all the rows. It costs nothing under any layout, which misleads.
+    /// Refuses a filter that lies outside all the rows. It costs nothing under any layout, which
+    /// misleads.
     pub(super) fn check_queries(&self) -> Result<()> {
         let rows: Vec<u32> = (0..self.sampled_rows() as u32).collect();
         let ranges: Vec<RankRange> = self.columns.iter().map(|it| it.range(&rows)).collect();
@@ -184,8 +186,8 @@ impl Simulator {
         Ok(Grouping { spec: bound, partitions: partitions.collect(), numbers })
     }
 
-    /// Predicts the table's files and the queries' costs under `grouping` and `order`. `arranged` is the
-    /// result of [`Self::arrange`] for that order.
+    /// Predicts the table's files and the queries' costs under `grouping` and `order`. `arranged`
+    /// is the result of [`Self::arrange`] for that order.
     pub(super) fn simulate(&self, grouping: &Grouping, order: &Order, arranged: &[u32]) -> Layout {
         let mut next: Vec<usize> =
             grouping.partitions.iter().map(|partition| partition.rows.start).collect();
@@ -241,8 +243,9 @@ impl Simulator {
         }
     }
 
-    /// For each partition, the factor by which it will grow to the size of a typical time partition.
-    /// Filters ask for the latest rows, and a year that has just begun would seem as small as a month.
+    /// For each partition, the factor by which it will grow to the size of a typical time
+    /// partition. Filters ask for the latest rows, and a year that has just begun would seem as
+    /// small as a month.
     fn growth_to_come(&self, grouping: &Grouping) -> Vec<f64> {
         /// A partition that would grow more, such as a year with under a day of rows, is a stray.
         const MAX_GROWTH: f64 = 400.0;
@@ -266,8 +269,8 @@ impl Simulator {
             .collect()
     }
 
-    /// Splits a partition as compaction does, which sorts a large one in separate groups of rows that
-    /// arrived at about the same time.
+    /// Splits a partition as compaction does, which sorts a large one in separate groups of rows
+    /// that arrived at about the same time.
     fn compaction_groups<'a>(
         &self,
         rows: &'a mut [u32],

@@ -46,8 +46,8 @@ pub(super) struct FileInfo {
     pub(super) has_deletes: bool,
     /// Whether the file is drawn in the map of bounds.
     pub(super) is_mapped: bool,
-    /// Bounds by field id. A mapped file keeps them for every column. Any other keeps them for the order's
-    /// keys and, if it is under an older spec, for the current spec's source columns.
+    /// Bounds by field id. A mapped file keeps them for every column. Any other keeps them for the
+    /// order's keys and, if it is under an older spec, for the current spec's source columns.
     pub(super) bounds: BTreeMap<i32, [Value; 2]>,
 }
 
@@ -195,8 +195,8 @@ impl Inventory {
 }
 
 impl ColumnInfo {
-    /// A file needs no bounds for a column if it holds only nulls and NaNs there, was written before the
-    /// column was added, or is partitioned by the column's own value.
+    /// A file needs no bounds for a column if it holds only nulls and NaNs there, was written
+    /// before the column was added, or is partitioned by the column's own value.
     fn needs_bounds_in(&self, file: &DataFile, partition_fields: &[PartitionField]) -> bool {
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));

@@ -1,7 +1,7 @@
 //! Finding problems in a table's layout, from its metadata alone.
 //!
-//! To add a check, write a method on `Inventory` that returns a `Problem`, list it in `Checkup::new`,
-//! and describe it in `thresholds.rs`.
+//! To add a check, write a method on `Inventory` that returns a `Problem`, list it in
+//! `Checkup::new`, and describe it in `thresholds.rs`.
 
 mod charts;
 mod files;
@@ -91,8 +91,8 @@ impl Checkup {
         })
     }
 
-    /// Makes a self-contained web page with the findings, the sizes of partitions and files, and a map
-    /// of the files' bounds in each column. For `word_action`, `Action::to_string` will do.
+    /// Makes a self-contained web page with the findings, the sizes of partitions and files, and a
+    /// map of the files' bounds in each column. For `word_action`, `Action::to_string` will do.
     pub fn to_html(&self, word_action: impl Fn(&Action) -> String) -> String {
         fmt::from_fn(|f| page::write_page(f, self, &word_action)).to_string()
     }

@@ -56,7 +56,8 @@ impl Inventory {
         each.collect()
     }
 
-    /// The first and last day in the files under other specs, or `None` if one of them lacks bounds.
+    /// The first and last day in the files under other specs, or `None` if one of them lacks
+    /// bounds.
     fn older_days(&self, time_field: &TimeField<'_>) -> Option<[i64; 2]> {
         let source = self.columns.iter().find(|it| Some(it.id) == time_field.field.source_id)?;
         let day = |bound: &Value| {
@@ -111,8 +112,9 @@ impl<'a> TimeField<'a> {
         self.first_day(value + 1).max(self.first_day(value) + 1)
     }
 
-    /// Finds the strays, given the rows of each partition value. The main body of the table starts as all
-    /// but the outer few rows, and grows over each value that is near it. What is left over is stray.
+    /// Finds the strays, given the rows of each partition value. The main body of the table starts
+    /// as all but the outer few rows, and grows over each value that is near it. What is left over
+    /// is stray.
     pub(super) fn strays(self, rows: &BTreeMap<i64, u64>, now_ms: i64) -> Option<Strays<'a>> {
         let values: Vec<i64> = rows.keys().copied().collect();
         let all_rows = rows.values().copied().fold(0, u64::saturating_add);

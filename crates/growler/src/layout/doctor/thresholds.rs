@@ -23,7 +23,8 @@ pub(super) const MANY_NEW_FILES: usize = 50;
 pub(super) const TINY_BYTES: u64 = 1_000_000;
 
 pub(super) fn described(small_bytes: u64) -> Vec<(&'static str, String)> {
-    let (small, rows) = (size(small_bytes), grouped(SKEW_ROWS));
+    let small = size(small_bytes);
+    let rows = grouped(SKEW_ROWS);
     vec![
         (
             "over-partitioning",
