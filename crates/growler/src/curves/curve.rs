@@ -1,62 +1,28 @@
 //! From the keys of a row to its position on a space-filling curve.
 
-use std::fmt;
-use std::str::FromStr;
-
 use arrow::array::{Array, ArrayRef, UInt64Array};
-use growler_format::{Error, Result, Value, ValueRef};
+use growler_format::properties::Curve;
+use growler_format::{Value, ValueRef};
 
 use crate::batch::Scalars;
-
-/// The path on which clustering visits the rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Curve {
-    /// Never jumps, so that any stretch of it has narrow bounds.
-    #[default]
-    Hilbert,
-    /// Interleaves bits, as other engines do. A file that holds one of its jumps has wide bounds.
-    ZOrder,
-}
-
-impl fmt::Display for Curve {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Hilbert => "hilbert",
-            Self::ZOrder => "z-order",
-        })
-    }
-}
-
-impl FromStr for Curve {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.to_ascii_lowercase().as_str() {
-            "hilbert" => Ok(Self::Hilbert),
-            "z-order" | "zorder" => Ok(Self::ZOrder),
-            _ => Err(Error::invalid("the curves are hilbert and z-order")),
-        }
-    }
-}
 
 /// Places rows on a curve through the quantiles of their keys. Only the order of a key's values
 /// counts, so neither skew nor a shared prefix wastes any of the curve.
 pub(crate) struct CurvePositions {
     curve: Curve,
-    /// Of each key's coordinate.
+    /// The number of bits in each key's coordinate.
     bits: u32,
     keys: Vec<Quantiles>,
 }
 
 impl CurvePositions {
-    /// `samples` has, for each key, its values in some rows taken at random.
+    /// `samples` has one array for each key, with the key's values in a random sample of rows.
     pub(crate) fn new(curve: Curve, samples: &[ArrayRef]) -> Self {
         let bits = (u64::BITS / samples.len().max(1) as u32).min(u16::BITS);
         Self { curve, bits, keys: samples.iter().map(|it| Quantiles::new(it, bits)).collect() }
     }
 
-    /// The position of each row of `keys`, which are arrays like the samples.
+    /// The position of each row of `keys`, which has one array for each key.
     pub(crate) fn of(&self, keys: &[ArrayRef]) -> UInt64Array {
         let mut axes: Vec<Vec<u16>> =
             self.keys.iter().zip(keys).map(|(quantiles, key)| quantiles.of(key)).collect();
@@ -67,25 +33,28 @@ impl CurvePositions {
     }
 }
 
+/// Maps the values of one key to coordinates, by their rank in a sample.
 struct Quantiles {
     /// The sample's distinct values, rising.
     values: Vec<Value>,
-    /// For null, and then in turn for what lies below each value and for the value itself, and
-    /// last for what lies above all.
+    /// The coordinates of null, of the gap below `values[0]`, of `values[0]`, of the next gap, and
+    /// so on, ending with the gap above the last value.
     coordinates: Vec<u16>,
 }
 
 impl Quantiles {
     fn new(sample: &dyn Array, bits: u32) -> Self {
-        let (scalars, rows) = (Scalars::new(sample), sample.len());
+        let scalars = Scalars::new(sample);
+        let rows = sample.len();
         let mut sorted: Vec<ValueRef<'_>> = (0..rows).filter_map(|row| scalars.get(row)).collect();
         sorted.sort_unstable();
-        // Rows with one value all go to the middle of their share, so that they stay together.
+        // Rows with equal values all get the middle of their range of ranks, so they stay together.
         let middle = |from: usize, to: usize| {
             ((((from + to) as u64) << bits) / (2 * rows as u64 + 1)) as u16
         };
         let mut below = rows - sorted.len();
-        let (mut values, mut coordinates) = (Vec::new(), vec![middle(0, below)]);
+        let mut values = Vec::new();
+        let mut coordinates = vec![middle(0, below)];
         for equal in sorted.chunk_by(|a, b| a == b) {
             values.push(equal[0].to_value());
             coordinates.extend([middle(below, below), middle(below, below + equal.len())]);

@@ -2,24 +2,22 @@
 
 mod curve;
 
+pub use growler_format::properties::Curve;
+use growler_format::properties::{CLUSTER_BY, CLUSTER_CURVE};
 use growler_format::{Error, Result, Schema, TableMetadata, Update};
 
-pub use curve::Curve;
 pub(crate) use curve::CurvePositions;
 
-const KEYS_PROPERTY: &str = TableMetadata::CLUSTER_KEYS_PROPERTY;
-const CURVE_PROPERTY: &str = "growler.cluster-curve";
-
-/// A position on the curve has 64 bits, and fewer than 8 for each key would tell too little.
+/// A position on the curve has 64 bits, and each key needs at least 8 of them to be of use.
 const MOST_KEYS: usize = 8;
 
-/// The names that the cluster keys now have.
+/// The current names of the cluster keys.
 pub(crate) fn cluster_key_names(metadata: &TableMetadata) -> Result<Vec<String>> {
     let columns = cluster_keys(metadata)?.into_iter();
     Ok(columns.filter_map(|id| Some(metadata.schema().column_by_id(id)?.quoted_name())).collect())
 }
 
-/// The field ids of the table's cluster keys, but for those that another engine has dropped.
+/// The field ids of the table's cluster keys. A key that another engine has dropped is left out.
 pub(crate) fn cluster_keys(metadata: &TableMetadata) -> Result<Vec<i32>> {
     let ids = metadata.cluster_key_ids()?;
     check_keys(metadata.schema(), &ids)?;
@@ -27,7 +25,7 @@ pub(crate) fn cluster_keys(metadata: &TableMetadata) -> Result<Vec<i32>> {
 }
 
 pub(crate) fn cluster_curve(metadata: &TableMetadata) -> Result<Curve> {
-    Ok(metadata.property(CURVE_PROPERTY)?.unwrap_or_default())
+    metadata.get(CLUSTER_CURVE)
 }
 
 fn check_keys(schema: &Schema, ids: &[i32]) -> Result<()> {
@@ -57,8 +55,8 @@ pub(crate) fn change_clustering(
         None => cluster_keys(metadata)?,
     };
     check_keys(metadata.schema(), &ids)?;
-    let (keys, stored) =
-        ([KEYS_PROPERTY, CURVE_PROPERTY].map(str::to_owned), metadata.properties());
+    let keys = [CLUSTER_BY.key, CLUSTER_CURVE.key].map(str::to_owned);
+    let stored = metadata.properties();
     if ids.is_empty() {
         if curve.is_some() {
             return Err(Error::invalid("a curve needs columns to cluster by"));
@@ -69,7 +67,7 @@ pub(crate) fn change_clustering(
         ));
     }
     let ids: Vec<String> = ids.iter().map(i32::to_string).collect();
-    let curve = curve.map_or_else(|| cluster_curve(metadata), Ok)?;
+    let curve = curve.map_or_else(|| metadata.get(CLUSTER_CURVE), Ok)?;
     let settings = keys.into_iter().zip([ids.join(","), curve.to_string()]);
     let changed = settings.filter(|(key, value)| stored.get(key) != Some(value));
     Ok(changed.map(|setting| Update::SetProperties { updates: [setting].into() }).collect())
@@ -77,7 +75,7 @@ pub(crate) fn change_clustering(
 
 /// Refuses the change from `before` to `after` if it drops a column that stays a cluster key.
 pub(crate) fn check_keys_survive(before: &TableMetadata, after: &TableMetadata) -> Result<()> {
-    if before.properties().get(KEYS_PROPERTY) != after.properties().get(KEYS_PROPERTY) {
+    if before.properties().get(CLUSTER_BY.key) != after.properties().get(CLUSTER_BY.key) {
         return Ok(());
     }
     let keys = cluster_keys(before).unwrap_or_default().into_iter();

@@ -19,46 +19,51 @@ use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 
-pub(crate) use versions::{
-    Adoptions, CHECKSUMMED_BYTES, FileVersion, LATEST_LEDGER, Versions, check_stamp,
-};
+pub(crate) use versions::{Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp};
 
 use crate::io::Context;
 use crate::io::failure::Blame;
 use crate::parquet_file::decode::{check_footer, decode_row_group};
 
-/// The property that names the folder whose files the table has adopted.
-pub(crate) const ADOPTED_FOLDER: &str = "growler.adopted-folder";
+/// The checkpoint whose value names a branch's ledger.
 pub(crate) const CHECKPOINT: &str = "growler.adopted";
 const PREFIX: &str = "metadata/_adopted-";
 const ROWS_AT_ONCE: usize = 8192;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// What the branch has taken, by path within the folder.
-    pub(crate) files: BTreeMap<String, Taken>,
+    /// The files that the branch has adopted, by path within the folder.
+    pub(crate) files: BTreeMap<String, AdoptedFile>,
     pub(crate) versions: Versions,
 }
 
+/// What the ledger records about one file of the folder.
 #[derive(Clone)]
-pub(crate) struct Taken {
-    /// None once the file is known to be gone.
+pub(crate) struct AdoptedFile {
+    /// The file's size and its time or tag; none once the file is known to be gone.
     pub(crate) stamp: Option<String>,
     pub(crate) has_rows: bool,
     pub(crate) has_bounds: bool,
-    /// False for a file that was taken without a look at whether other engines would misread it.
+    /// False for a file that was adopted without a check of whether other engines would misread it.
     pub(crate) is_examined: bool,
-    /// The locations of the table's own files that hold its rows, if it was not taken in place.
+    /// The locations of the table's own files that hold the file's rows, if it was copied.
     pub(crate) copies: Vec<String>,
 }
 
-/// One path, as the file stores it. The first ledgers had only the first four columns.
+impl AdoptedFile {
+    /// The record of an examined file that has rows and bounds, and was not copied.
+    pub(crate) fn in_place(stamp: Option<String>) -> Self {
+        Self { stamp, has_rows: true, has_bounds: true, is_examined: true, copies: Vec::new() }
+    }
+}
+
+/// One row of a ledger's Parquet file. The first ledgers had only the first four columns.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Row {
     path: String,
     stamp: Option<String>,
-    /// None if the path has only versions, which other snapshots took.
+    /// None if this branch has not adopted the path, and only other snapshots have.
     has_rows: Option<bool>,
     has_bounds: bool,
     is_examined: bool,
@@ -80,11 +85,9 @@ impl Ledger {
         let location = format!("{}/{name}", metadata.location());
         let reading =
             context.storage().read_and_decode(&location, context.runtime(), Self::from_bytes);
-        reading.await.map_err(|error| {
-            let message =
-                format!("{}; it records which files the table has adopted", error.message());
-            Error::new(error.kind(), message).in_file(&location)
-        })
+        let explain =
+            |cause: &str| format!("{cause}; it records which files the table has adopted");
+        reading.await.map_err(|error| error.map_message(explain).in_file(&location))
     }
 
     fn from_bytes(bytes: Bytes) -> Result<Self> {
@@ -93,7 +96,8 @@ impl Ledger {
         for name in ["path", "stamp", "has_rows", "has_bounds"] {
             metadata.schema().index_of(name).or_corrupt()?;
         }
-        let (mut ledger, file) = (Self::default(), Arc::new(bytes));
+        let mut ledger = Self::default();
+        let file = Arc::new(bytes);
         for group in 0..metadata.metadata().num_row_groups() {
             let all = ProjectionMask::all();
             for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)?
@@ -108,18 +112,19 @@ impl Ledger {
     fn add(&mut self, row: Row) {
         let Row { path, stamp, has_rows, has_bounds, is_examined, copies, versions } = row;
         if !versions.is_empty() {
-            self.versions.0.insert(path.clone(), versions);
+            self.versions.by_path.insert(path.clone(), versions);
         }
         if let Some(has_rows) = has_rows {
-            self.files.insert(path, Taken { stamp, has_rows, has_bounds, is_examined, copies });
+            self.files
+                .insert(path, AdoptedFile { stamp, has_rows, has_bounds, is_examined, copies });
         }
     }
 
     fn row(&self, path: &str) -> Row {
-        let versions = self.versions.0.get(path).cloned().unwrap_or_default();
+        let versions = self.versions.by_path.get(path).cloned().unwrap_or_default();
         let row = Row { path: path.to_owned(), versions, ..Row::default() };
         match self.files.get(path).cloned() {
-            Some(Taken { stamp, has_rows, has_bounds, is_examined, copies }) => {
+            Some(AdoptedFile { stamp, has_rows, has_bounds, is_examined, copies }) => {
                 Row { stamp, has_rows: Some(has_rows), has_bounds, is_examined, copies, ..row }
             }
             None => row,
@@ -137,7 +142,8 @@ impl Ledger {
         let schema = Arc::new(Schema::new(fields.clone()));
         let mut writer =
             ArrowWriter::try_new_with_options(Vec::new(), schema, options).or_invalid()?;
-        let paths: BTreeSet<&String> = self.files.keys().chain(self.versions.0.keys()).collect();
+        let paths: BTreeSet<&String> =
+            self.files.keys().chain(self.versions.by_path.keys()).collect();
         for paths in Vec::from_iter(paths).chunks(ROWS_AT_ONCE) {
             let rows: Vec<Row> = paths.iter().map(|path| self.row(path)).collect();
             let batch = serde_arrow::to_record_batch(&fields, &rows).or_invalid()?;
@@ -147,12 +153,12 @@ impl Ledger {
     }
 }
 
-/// `path` is within the table.
+/// Whether `path`, which is relative to the table's folder, is a ledger.
 pub(crate) fn is_ledger(path: &str) -> bool {
     path.starts_with(PREFIX)
 }
 
-/// The ledgers that a checkpoint's value, a property, or the JSON that keeps a copy of either, names.
+/// The ledgers named in `text`: a checkpoint's value, a property, or JSON that holds copies of those.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split('"').filter(|part| is_ledger(part))
 }

@@ -7,27 +7,29 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use growler_format::properties::{ADOPTED_FOLDER, ADOPTED_VERSIONS};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use growler_plan::FileTask;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
-use super::{ADOPTED_FOLDER, CHECKPOINT, Ledger, ledgers_named_in};
+use super::{CHECKPOINT, Ledger, ledgers_named_in};
 use crate::io::Context;
 use crate::io::storage::{Location, if_found};
 
-/// The property that names the newest ledger. Unlike the checkpoint, it does not follow rollbacks.
-pub(crate) const LATEST_LEDGER: &str = "growler.adopted-versions";
 /// How much of a file's end [`FileVersion::checksum`] covers. Stored ledgers depend on it.
 pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
 
-/// A row change starts a read for each file, and all of them need the same versions. The key names
-/// the table and the file that they come from, which never changes.
+/// The versions that were read lately. A delete or upsert starts a read for each file, and all need
+/// the same versions. The key names the table and the immutable file that they came from.
 static RECENT: LazyLock<Cache<String, Arc<Versions>>> = LazyLock::new(|| Cache::new(8));
 
-/// The versions in which each file has been taken in place, oldest first, by path within the folder.
+/// The versions of each file that were adopted in place.
 #[derive(Default)]
-pub(crate) struct Versions(pub(super) BTreeMap<String, Vec<FileVersion>>);
+pub(crate) struct Versions {
+    /// Oldest first, by path within the folder.
+    pub(super) by_path: BTreeMap<String, Vec<FileVersion>>,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileVersion {
@@ -55,7 +57,7 @@ impl Adoptions {
         checkpoint: impl FnOnce(&str) -> Option<String>,
     ) -> Self {
         let has = |key| metadata.properties().contains_key(key);
-        let is_needed = has(ADOPTED_FOLDER) && !has(LATEST_LEDGER);
+        let is_needed = has(ADOPTED_FOLDER.key) && !has(ADOPTED_VERSIONS.key);
         let main_ledger = is_needed.then(|| checkpoint(CHECKPOINT)).flatten();
         Self { metadata, metadata_file, main_ledger }
     }
@@ -67,36 +69,39 @@ impl Adoptions {
         task: &FileTask,
     ) -> Result<Option<FileVersion>> {
         let metadata = &self.metadata;
-        let Some(folder) = metadata.properties().get(ADOPTED_FOLDER) else { return Ok(None) };
+        let Some(folder) = metadata.properties().get(ADOPTED_FOLDER.key) else { return Ok(None) };
         let Some(path) = Location::parse(&task.file().path).within(&Location::parse(folder)) else {
             return Ok(None);
         };
-        let source = metadata.properties().get(LATEST_LEDGER).or(self.metadata_file.as_ref());
+        let source =
+            metadata.properties().get(ADOPTED_VERSIONS.key).or(self.metadata_file.as_ref());
         let key = format!("{:?} {source:?}", metadata.table_uuid());
         let loading = async { self.versions(context).await.map(Arc::new) };
         let all = RECENT.get_or_insert_async(&key, loading).await?;
 
         // A file that has no version was put in the table by another program.
-        let Some(versions) = all.0.get(path) else { return Ok(None) };
+        let Some(versions) = all.by_path.get(path) else { return Ok(None) };
         let size = task.file().file_size.to_string();
-        let is_meant = |it: &&FileVersion| it.since <= task.sequence_number() && it.size() == size;
+        let is_meant = |version: &&FileVersion| {
+            version.since <= task.sequence_number() && version.size() == size
+        };
         versions.iter().rfind(is_meant).cloned().map(Some).ok_or_else(changed)
     }
 
-    /// Reads the newest ledger's versions, or works them out from ledgers that have none.
+    /// Reads the newest ledger's versions, or derives them from older ledgers that stored none.
     pub(crate) async fn versions(&self, context: &Context) -> Result<Versions> {
         let metadata = &self.metadata;
-        if let Some(name) = metadata.properties().get(LATEST_LEDGER) {
+        if let Some(name) = metadata.properties().get(ADOPTED_VERSIONS.key) {
             return Ok(Ledger::read(context, metadata, name).await?.versions);
         }
         let mut versions = Versions::default();
         for (name, since) in ledgers_by_age(metadata, self.main_ledger.clone()) {
             let ledger =
                 if_found(Ledger::read(context, metadata, &name).await)?.unwrap_or_default();
-            for (path, taken) in ledger.files {
-                let Some(stamp) = taken.stamp else { continue };
+            for (path, adopted) in ledger.files {
+                let Some(stamp) = adopted.stamp else { continue };
                 // The snapshot that first took the file may have expired.
-                let since = if versions.0.contains_key(&path) { since } else { 0 };
+                let since = if versions.by_path.contains_key(&path) { since } else { 0 };
                 versions.add(path, FileVersion { since, stamp, checksum: None });
             }
         }
@@ -106,7 +111,7 @@ impl Adoptions {
 
 impl Versions {
     pub(crate) fn add(&mut self, path: String, new: FileVersion) {
-        let versions = self.0.entry(path).or_default();
+        let versions = self.by_path.entry(path).or_default();
         match versions.last_mut() {
             Some(last) if last.is_same_file(&new) => last.checksum = last.checksum.or(new.checksum),
             _ => versions.push(new),
@@ -115,20 +120,20 @@ impl Versions {
 
     /// Completes the versions that were recorded with the stamp of `found` but no checksum.
     pub(crate) fn add_checksum(&mut self, path: &str, found: &FileVersion) {
-        let versions = self.0.get_mut(path).into_iter().flatten();
+        let versions = self.by_path.get_mut(path).into_iter().flatten();
         versions.filter(|it| it.is_same_file(found)).for_each(|it| it.checksum = found.checksum);
     }
 
-    /// Drops a version that was taken in place although it looks like another, so that the entries
-    /// for the other are not taken to mean it.
+    /// Drops the version `found`, which has the size and sequence number of another version. The
+    /// manifest entries of that other version would otherwise be matched to `found`.
     pub(crate) fn forget(&mut self, path: &str, found: &FileVersion) {
-        let versions = self.0.get_mut(path).into_iter();
+        let versions = self.by_path.get_mut(path).into_iter();
         versions.for_each(|versions| versions.retain(|it| !it.is_same_file(found)));
     }
 
     /// Whether an entry for `new` would look like the entries for another version of the file.
     pub(crate) fn would_confuse(&self, path: &str, new: &FileVersion) -> bool {
-        let mut versions = self.0.get(path).into_iter().flatten();
+        let mut versions = self.by_path.get(path).into_iter().flatten();
         versions.any(|it| (it.since, it.size()) == (new.since, new.size()) && !it.is_same_file(new))
     }
 }
@@ -142,7 +147,8 @@ impl FileVersion {
         self.stamp == other.stamp && self.checksum.zip(other.checksum).is_none_or(|(a, b)| a == b)
     }
 
-    /// For a file whose stamp is unchanged, as it is when a program puts the old time back.
+    /// Fails if the file's checksum has changed. This catches a program that rewrites a file and
+    /// puts its old time back.
     pub(crate) fn check_checksum(&self, found: u32) -> Result<()> {
         match self.checksum.is_none_or(|checksum| checksum == found) {
             true => Ok(()),
@@ -154,7 +160,7 @@ impl FileVersion {
     }
 }
 
-/// Fails unless the file still has `stamp`. If it has, all that was read before is of that version.
+/// Fails unless the file still has `stamp`. Success proves that earlier reads saw that version.
 pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) -> Result<()> {
     let Some(file) = context.storage().stat(location).await? else {
         let message = "the adopted file does not exist any more; restore it, or run `adopt`";
@@ -186,8 +192,8 @@ fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<
         ledgers.extend(names.map(|name| (name.to_owned(), snapshot.sequence_number)));
     }
     // The checkpoint outlives the snapshots that name its ledger.
-    let after_those = ledgers.last().map_or(0, |(_, since)| since + 1);
-    ledgers.extend(main_ledger.map(|name| (name, after_those)));
+    let after_snapshots = ledgers.last().map_or(0, |(_, since)| since + 1);
+    ledgers.extend(main_ledger.map(|name| (name, after_snapshots)));
     let mut seen = foldhash::HashSet::default();
     ledgers.retain(|(name, _)| seen.insert(name.clone()));
     ledgers

@@ -1,4 +1,4 @@
-//! Removing orphans: files in a table's folder that its metadata does not lead to.
+//! Removing orphan files: files in a table's folder that its metadata does not refer to.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,21 +9,23 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result, TableMetadata};
 use serde::Serialize;
 
-use super::adopt::{is_hidden, is_ledger};
+use super::adopt::is_hidden;
 use super::progress::Reporter;
 use super::retention::Cutoff;
 use super::sweep::{
-    Candidates, Kind, Sweep, Territory, Unreadable, check_gc, check_only_name, on_latest,
+    Candidates, FileKind, OwnedFolders, Sweep, Unreadable, check_gc, check_only_name,
 };
-use super::{Deletions, MaintenanceProgress};
+use super::{Deletions, MaintenanceProgress, on_latest};
 use crate::catalog::is_metadata_file;
 use crate::commit::TableOperations;
 use crate::io::storage::{Listed, Location, is_in};
+use crate::ledger::is_ledger;
 use crate::write::WriteOptions;
 
 const DEFAULT_AGE: Duration = Duration::from_secs(3 * 24 * 3600);
 
-/// A removal of orphans about to be run.
+/// A removal of orphan files, from [`Table::clean`](crate::Table::clean). Await it to run it.
+#[derive(Debug)]
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct Clean {
     table: TableOperations,
@@ -32,20 +34,20 @@ pub struct Clean {
     reporter: Reporter,
 }
 
-/// What a removal of orphans did, or, after a dry run, would do.
+/// What a removal of orphan files did, or, after a dry run, would do.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Cleaned {
-    /// The files that were in the table's folder.
+    /// The number of files in the table's folder before the run.
     pub files_before: u64,
-    /// Their size.
+    /// The size of the files before the run.
     pub bytes_before: u64,
-    /// The files that are left of them.
+    /// How many of those files are left after the run.
     pub files_after: u64,
-    /// Their size.
+    /// The size of the files that are left.
     pub bytes_after: u64,
-    /// The orphans.
+    /// The orphan files that were deleted.
     pub deleted: Deletions,
     /// Why any other files that nothing refers to were left.
     pub notes: Vec<String>,
@@ -67,7 +69,7 @@ impl Clean {
         Self { cutoff: Cutoff::Age(age), ..self }
     }
 
-    /// Like [`Clean::older_than`], with a time in milliseconds from 1970. One in the future is
+    /// Like [`Clean::older_than`], with a time in milliseconds from 1970. A time in the future is
     /// refused.
     pub fn before(self, timestamp_ms: i64) -> Self {
         Self { cutoff: Cutoff::Before(timestamp_ms), ..self }
@@ -90,7 +92,7 @@ impl Clean {
     }
 
     async fn run(self, is_dry_run: bool) -> Result<Cleaned> {
-        // Taken once: what is written after this is never old, however long the run takes.
+        // The cut-off is fixed here, so a file that is written during a long run never becomes old.
         let now_ms = self.table.runtime().now_ms();
         let last_old_ms = self.cutoff.last_old_ms(now_ms);
         if last_old_ms > now_ms {
@@ -103,25 +105,26 @@ impl Clean {
 
     async fn attempt(&self, last_old_ms: i64, is_dry_run: bool) -> Result<Cleaned> {
         let mut sweep = Sweep::new(&self.table, &self.reporter, is_dry_run).await?;
-        let (mut share, mut totals) = (Some(Candidates::new(self.memory)), None);
-        while let Some(mut candidates) = share {
+        let mut next_pass = Some(Candidates::new(self.memory));
+        let mut before = None;
+        while let Some(mut candidates) = next_pass {
             let mut versions = BTreeSet::new();
             let listed = list(&mut sweep, &mut candidates, &mut versions, last_old_ms).await?;
-            totals.get_or_insert(listed);
-            // After the listing, so that whatever was committed during it counts.
+            before.get_or_insert(listed);
+            // The table is reloaded after the listing, so that commits made during it count.
             self.table.catch_up().await?;
-            let outsiders = sweep.find_strays(versions, &self.table.metadata()).await?;
-            sweep.check_outsiders(outsiders, &mut candidates).await?;
+            let unknown = sweep.find_strays(versions, &self.table.metadata()).await?;
+            sweep.check_unknown_versions(unknown, &mut candidates).await?;
             check_only_name(&self.table).await?;
             let metadata = self.table.metadata();
             check_gc(&metadata)?;
             keep_needed(&mut sweep, &metadata, &mut candidates).await?;
-            keep_strangers(&mut sweep, &mut candidates);
+            keep_users_files(&mut sweep, &mut candidates);
             sweep.delete(&mut candidates).await?;
-            share = candidates.rest();
+            next_pass = candidates.rest();
         }
-        let ((files_before, bytes_before), (deleted, notes)) =
-            (totals.unwrap_or_default(), sweep.finish());
+        let (files_before, bytes_before) = before.unwrap_or_default();
+        let (deleted, notes) = sweep.finish();
         Ok(Cleaned {
             files_before,
             bytes_before,
@@ -142,8 +145,8 @@ impl IntoFuture for Clean {
     }
 }
 
-/// Makes candidates of the old files, and notes all versions and where other tables are. Returns
-/// the number and size of all files.
+/// Lists the table's folder. Adds the old files to `candidates` and the table's metadata files to
+/// `versions`, and records the folders of nested tables. Returns the number and size of all files.
 async fn list(
     sweep: &mut Sweep,
     candidates: &mut Candidates,
@@ -151,61 +154,68 @@ async fn list(
     last_old_ms: i64,
 ) -> Result<(u64, u64)> {
     let mut step = sweep.reporter.stage("listing files", None);
-    let (root, territory) = (sweep.territory.root().to_owned(), &mut sweep.territory);
+    let root = sweep.owned.root().to_owned();
+    let owned = &mut sweep.owned;
     let storage = sweep.table.storage();
     let unfinished = storage.list_unfinished(&root, sweep.table.runtime()).await?;
     let mut listing = storage.list(&root).await?.chain(stream::iter(unfinished).map(Ok));
-    let mut totals = (0, 0);
+    let mut files = 0;
+    let mut bytes = 0;
     while let Some(Listed { path, size, modified_ms, .. }) = listing.try_next().await? {
         step();
-        totals = (totals.0 + 1, totals.1 + size);
-        let location = territory.canonical(&format!("{root}/{path}"))?;
+        files += 1;
+        bytes += size;
+        let location = owned.canonical(&format!("{root}/{path}"))?;
         let (folder, name) = location.rsplit_once('/').unwrap_or_default();
-        let is_metadata = territory.metadata_folders.iter().any(|it| it == folder);
+        let is_metadata = owned.metadata_folders.iter().any(|it| it == folder);
         if is_metadata_file(name) && is_metadata {
             versions.insert(location.clone());
         } else if is_metadata_file(name) {
-            territory.add_table(folder.strip_suffix("/metadata").unwrap_or(folder));
+            owned.add_table(folder.strip_suffix("/metadata").unwrap_or(folder));
         } else if let Some((table, _)) = location.split_once("/_delta_log/") {
-            territory.add_table(table);
+            owned.add_table(table);
         }
         if modified_ms <= last_old_ms
             && name != "version-hint.text"
             && (is_ledger(&path) || !path.split('/').any(is_hidden))
-            && !territory.is_adopted(&location)
+            && !owned.is_adopted(&location)
         {
             let kind = match is_metadata {
-                true if is_metadata_file(name) => Kind::Version,
-                true => Kind::Metadata,
-                false => Kind::Data,
+                true if is_metadata_file(name) => FileKind::Version,
+                true => FileKind::Metadata,
+                false => FileKind::Data,
             };
             candidates.insert(location, kind, size);
         }
     }
-    Ok(totals)
+    Ok((files, bytes))
 }
 
+/// Removes from `candidates` every file that `metadata` refers to.
 async fn keep_needed(
     sweep: &mut Sweep,
     metadata: &Arc<TableMetadata>,
     candidates: &mut Candidates,
 ) -> Result<()> {
-    let reach = sweep.reach(metadata, |_| true, Unreadable::Stops).await?;
+    let reachable = sweep.reachable(metadata, |_| true, Unreadable::Stops).await?;
     let logged = metadata.metadata_log().iter().map(|entry| entry.metadata_file.clone());
     let versions = logged.chain(sweep.table.version().file);
-    for location in versions.chain(reach.files().map(|(location, _)| location.clone())) {
-        let location = sweep.territory.canonical(&location)?;
-        keep(&sweep.territory, candidates, &location)?;
+    for location in versions.chain(reachable.files().map(|(location, _)| location.clone())) {
+        let location = sweep.owned.canonical(&location)?;
+        keep(&sweep.owned, candidates, &location)?;
     }
-    let visit = |territory: &_, location: String, _, _| keep(territory, candidates, &location);
-    sweep.for_each_file(metadata, &reach, Unreadable::Stops, visit).await
+    let visit = |owned: &_, location: String, _, _| keep(owned, candidates, &location);
+    sweep.for_each_file(metadata, &reachable, Unreadable::Stops, visit).await
 }
 
-fn keep(territory: &Territory, candidates: &mut Candidates, location: &str) -> Result<()> {
+/// Removes `location` from `candidates`. Fails if a candidate has the same path under another
+/// scheme or bucket, since the two may be one file.
+fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Result<()> {
     candidates.keep(location);
-    let (root, file) = (Location::parse(territory.root()), Location::parse(location));
+    let root = Location::parse(owned.root());
+    let file = Location::parse(location);
     if let Some(path) = (Location { remote: root.remote, ..file }).within(&root)
-        && let twin = format!("{}/{path}", territory.root())
+        && let twin = format!("{}/{path}", owned.root())
         && candidates.contains(&twin)
     {
         let message = format!(
@@ -217,12 +227,13 @@ fn keep(territory: &Territory, candidates: &mut Candidates, location: &str) -> R
     Ok(())
 }
 
-/// People keep other things beside a table, such as the files that they made it from.
-fn keep_strangers(sweep: &mut Sweep, candidates: &mut Candidates) {
-    let territory = &sweep.territory;
-    let strangers = (candidates.of_kind(Kind::Data))
-        .filter(|it| is_in(it, territory.root()) && !territory.is_own_folder(it));
-    for location in strangers.cloned().collect::<Vec<_>>() {
+/// Keeps the files outside the data and metadata folders. People store other things in a table's
+/// folder, such as the files that they made it from.
+fn keep_users_files(sweep: &mut Sweep, candidates: &mut Candidates) {
+    let owned = &sweep.owned;
+    let outside = (candidates.of_kind(FileKind::Data))
+        .filter(|file| is_in(file, owned.root()) && !owned.is_own_folder(file));
+    for location in outside.cloned().collect::<Vec<_>>() {
         candidates.remove(&location);
         sweep.spare("outside the table's data and metadata folders".to_owned(), &location);
     }

@@ -1,6 +1,5 @@
 //! Removing old snapshots, and the files that only they need.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +9,15 @@ use growler_format::{Error, Result, TableMetadata, Update};
 use serde::Serialize;
 
 use super::progress::Reporter;
-use super::retention::{Cutoff, Retention};
-use super::sweep::{
-    Candidates, Kind, Reach, Sweep, Unreadable, check_gc, check_only_name, on_latest,
-};
-use super::{Deletions, MaintenanceProgress};
+use super::retention::{Cutoff, Expirable, Retention};
+use super::sweep::{Candidates, FileKind, Reachable, Sweep, Unreadable, check_gc, check_only_name};
+use super::{Deletions, MaintenanceProgress, on_latest};
 use crate::commit::{Change, Pending, TableOperations};
 use crate::write::WriteOptions;
 
-/// An expiry about to be run. A branch's own rules come before the ones given here.
+/// An expiry of snapshots, from [`Table::expire`](crate::Table::expire). Await it to run it.
+/// A branch's own retention rules override the options given here.
+#[derive(Debug)]
 #[must_use = "nothing expires until this is awaited"]
 pub struct Expire {
     table: TableOperations,
@@ -35,13 +34,13 @@ pub struct Expire {
 pub struct Expired {
     /// How many snapshots the table had.
     pub snapshots_before: u64,
-    /// How many it has now, counting any that other writers have added.
+    /// How many snapshots the table has now, counting any that other writers have added.
     pub snapshots_after: u64,
     /// The snapshots that expired, oldest first.
     pub snapshot_ids: Vec<i64>,
     /// The branches and tags that expired.
     pub refs: Vec<String>,
-    /// The files that went with them.
+    /// The files that were deleted with the snapshots.
     pub deleted: Deletions,
     /// Why any other files were left.
     pub notes: Vec<String>,
@@ -58,7 +57,7 @@ impl Expire {
         }
     }
 
-    /// Lets snapshots of this age go, in place of `history.expire.max-snapshot-age-ms` or 5 days.
+    /// Expires snapshots of this age, in place of `history.expire.max-snapshot-age-ms` or 5 days.
     pub fn older_than(self, age: Duration) -> Self {
         Self { cutoff: Some(Cutoff::Age(age)), ..self }
     }
@@ -94,16 +93,18 @@ impl Expire {
         if self.keep == Some(0) {
             return Err(Error::invalid("at least 1 snapshot must be kept"));
         }
-        let mut run = on_latest(&self.table, || Run::plan(&self, is_dry_run)).await?;
+        let mut run = on_latest(&self.table, || Expiry::plan(&self, is_dry_run)).await?;
         let before = run.before.clone();
         let after = match is_dry_run {
-            true => run.rehearse()?,
+            true => run.preview()?,
             false => run.commit().await?,
         };
         let ids = before.snapshots().iter().map(|snapshot| snapshot.snapshot_id);
-        let snapshot_ids: Vec<i64> =
-            ids.filter(|id| run.snapshots.contains(id) && after.snapshot(*id).is_err()).collect();
-        let refs = run.refs.extract_if(.., |name| !after.refs().contains_key(name)).collect();
+        let snapshot_ids: Vec<i64> = ids
+            .filter(|id| run.planned.snapshots.contains(id) && after.snapshot(*id).is_err())
+            .collect();
+        let refs =
+            run.planned.refs.extract_if(.., |name| !after.refs().contains_key(name)).collect();
         // The commit has landed, so a failure from here on only leaves orphans.
         if !snapshot_ids.is_empty()
             && let Err(error) = run.delete(&after).await
@@ -126,42 +127,41 @@ impl IntoFuture for Expire {
     }
 }
 
-struct Run {
+/// One run of an [`Expire`].
+struct Expiry {
     sweep: Sweep,
     retention: Retention,
     before: Arc<TableMetadata>,
-    refs: Vec<String>,
-    snapshots: BTreeSet<i64>,
-    kept: Reach,
-    expired: Reach,
+    /// The refs and snapshots that were planned to expire.
+    planned: Expirable,
+    kept: Reachable,
+    expired: Reachable,
     candidates: Candidates,
 }
 
-impl Run {
-    /// Reads all that the kept snapshots need before any history is given up, since a rollback
-    /// may be the only way to mend one that is damaged.
+impl Expiry {
+    /// Decides what expires, and reads the kept snapshots' manifests before anything is committed.
+    /// If one is damaged, a rollback may be the only repair, so the history must still be there.
     async fn plan(expire: &Expire, is_dry_run: bool) -> Result<Self> {
         let table = &expire.table;
-        let (sweep, before) =
-            (Sweep::new(table, &expire.reporter, is_dry_run).await?, table.metadata());
+        let sweep = Sweep::new(table, &expire.reporter, is_dry_run).await?;
+        let before = table.metadata();
         let retention =
             Retention::new(&before, table.runtime().now_ms(), expire.cutoff, expire.keep)?;
-        let lapsed = retention.lapsed(&before)?;
         let mut run = Self {
             sweep,
             retention,
+            planned: retention.expirable(&before)?,
             before,
-            refs: lapsed.refs,
-            snapshots: lapsed.snapshots,
-            kept: Reach::default(),
-            expired: Reach::default(),
+            kept: Reachable::default(),
+            expired: Reachable::default(),
             candidates: Candidates::new(expire.memory),
         };
-        if !run.snapshots.is_empty() {
-            let Self { sweep, before, snapshots, .. } = &mut run;
-            let expires = |id| snapshots.contains(&id);
-            let kept = sweep.reach(before, |id| !expires(id), Unreadable::Stops).await?;
-            run.expired = sweep.reach(before, expires, Unreadable::IsSkipped).await?;
+        if !run.planned.snapshots.is_empty() {
+            let Self { sweep, before, planned, .. } = &mut run;
+            let expires = |id| planned.snapshots.contains(&id);
+            let kept = sweep.reachable(before, |id| !expires(id), Unreadable::Stops).await?;
+            run.expired = sweep.reachable(before, expires, Unreadable::IsSkipped).await?;
             run.expired.subtract(&kept);
             run.kept = kept;
             run.find_candidates(&run.before.clone()).await?;
@@ -176,46 +176,39 @@ impl Run {
             Ok(())
         };
         sweep.for_each_file(metadata, expired, Unreadable::IsSkipped, add).await?;
-        let keep = |_: &_, location: String, _, _| {
-            candidates.keep(&location);
-            Ok(())
-        };
-        sweep.for_each_file(metadata, kept, Unreadable::Stops, keep).await
+        sweep.keep_files(metadata, kept, candidates).await
     }
 
-    /// The updates for any version of the table. Whatever another writer has tagged or rolled back
-    /// to since the plan is kept.
+    /// Returns the function that makes the commit's updates for the latest version of the table.
+    /// It keeps any snapshot that another writer has tagged or rolled back to since the plan.
     fn updates(&self) -> impl Fn(&TableMetadata) -> Result<Vec<Update>> + use<> {
-        let (retention, refs, planned) =
-            (self.retention, self.refs.clone(), self.snapshots.clone());
+        let retention = self.retention;
+        let planned = self.planned.clone();
         move |metadata| {
             check_gc(metadata)?;
-            let lapsed = retention.lapsed(metadata)?;
-            let (gone, late): (Vec<_>, Vec<_>) =
-                lapsed.refs.into_iter().partition(|name| refs.contains(name));
-            let is_held = |id: &i64| late.iter().any(|it| metadata.refs()[it].snapshot_id == *id);
-            let snapshot_ids: Vec<i64> = lapsed
-                .snapshots
-                .intersection(&planned)
-                .copied()
-                .filter(|id| !is_held(id))
-                .collect();
+            let expirable = retention.expirable(metadata)?;
+            let (gone, unplanned): (Vec<_>, Vec<_>) =
+                expirable.refs.into_iter().partition(|name| planned.refs.contains(name));
+            let is_held =
+                |id: &i64| unplanned.iter().any(|name| metadata.refs()[name].snapshot_id == *id);
+            let expiring = expirable.snapshots.intersection(&planned.snapshots).copied();
+            let snapshot_ids: Vec<i64> = expiring.filter(|id| !is_held(id)).collect();
             let refs = gone.into_iter().map(|ref_name| Update::RemoveSnapshotRef { ref_name });
             let any = !snapshot_ids.is_empty();
             Ok(refs.chain(any.then_some(Update::RemoveSnapshots { snapshot_ids })).collect())
         }
     }
 
-    fn rehearse(&self) -> Result<Arc<TableMetadata>> {
+    fn preview(&self) -> Result<Arc<TableMetadata>> {
         let mut after = TableMetadata::clone(&self.before);
         self.updates()(&self.before)?.iter().try_for_each(|update| after.apply(update, 0))?;
         Ok(Arc::new(after))
     }
 
-    /// Returns the table as the catalog has it, which may be with other writers' changes.
+    /// Returns the catalog's version after the commit, which may include other writers' changes.
     async fn commit(&self) -> Result<Arc<TableMetadata>> {
         let table = &self.sweep.table;
-        if !self.refs.is_empty() || !self.snapshots.is_empty() {
+        if !self.planned.refs.is_empty() || !self.planned.snapshots.is_empty() {
             let mut pending = Pending::new(table);
             pending.changes.push(Change::Derived(Box::new(self.updates())));
             self.sweep.reporter.committing();
@@ -224,6 +217,7 @@ impl Run {
         Ok(table.metadata())
     }
 
+    /// Deletes the files that only the expired snapshots need.
     async fn delete(&mut self, after: &Arc<TableMetadata>) -> Result<()> {
         // A REST catalog applies the commit to whatever version it has by then.
         check_gc(after)?;
@@ -232,14 +226,12 @@ impl Run {
         check_only_name(&self.sweep.table).await?;
         let versions = self.sweep.list_versions().await?;
         self.sweep.find_strays(versions, &self.before).await?;
-        let is_unread = |id| self.snapshots.contains(&id) || self.before.snapshot(id).is_err();
-        let mut late = self.sweep.reach(after, is_unread, Unreadable::Stops).await?;
+        // The plan did not count snapshots that were added since, or that were kept after all.
+        let is_unread =
+            |id| self.planned.snapshots.contains(&id) || self.before.snapshot(id).is_err();
+        let mut late = self.sweep.reachable(after, is_unread, Unreadable::Stops).await?;
         late.subtract(&self.kept);
-        let keep = |_: &_, location: String, _, _| {
-            self.candidates.keep(&location);
-            Ok(())
-        };
-        self.sweep.for_each_file(after, &late, Unreadable::Stops, keep).await?;
+        self.sweep.keep_files(after, &late, &mut self.candidates).await?;
         self.expired.subtract(&late);
         self.kept.extend(late);
 
@@ -251,7 +243,7 @@ impl Run {
         }
         let mut manifests = Candidates::new(usize::MAX);
         for (location, size) in self.expired.files() {
-            manifests.insert(location.clone(), Kind::Metadata, size);
+            manifests.insert(location.clone(), FileKind::Metadata, size);
         }
         self.sweep.delete(&mut manifests).await
     }

@@ -1,4 +1,12 @@
-//! Keeping a table fast and small.
+//! Maintenance: the operations that keep a table fast and small, or bring existing files into it.
+//!
+//! Each operation is a module here, with a builder that runs when it is awaited, a `dry_run`
+//! method, and a report: [`Clean`] and [`Cleaned`] are the smallest example. To add an operation:
+//!
+//! 1. Write its module, and export its builder and report below.
+//! 2. Give `Table` a method in `table/maintain.rs` that returns the builder.
+//! 3. Change the table through `commit`, and delete files only through `sweep`, which knows what
+//!    other snapshots, names and tables still need. Report progress through `progress`.
 
 mod adopt;
 mod clean;
@@ -8,7 +16,8 @@ mod progress;
 mod retention;
 mod sweep;
 
-use growler_format::{Result, TableMetadata};
+use growler_format::properties::{self, ADOPTED_FOLDER, Property};
+use growler_format::{ErrorKind, Result, TableMetadata};
 
 pub use adopt::{Adopt, Adopted};
 pub use clean::{Clean, Cleaned};
@@ -18,20 +27,57 @@ pub use expire::{Expire, Expired};
 pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
 
-pub(crate) const GC_ENABLED: &str = "gc.enabled";
-/// Tells Growler's own expiry, which never deletes in the adopted folder, that it may go on.
+use crate::commit::TableOperations;
+
+pub(crate) const GC_ENABLED: &str = properties::GC_ENABLED.key;
 pub(crate) const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
 
-/// Refuses a table's properties if those that maintenance acts on cannot be read, or clash.
+/// How often a read starts again because another writer's expiry deleted what it was reading.
+const RESTARTS: usize = 10;
+
+/// Refuses properties that would make the table write in the folder that it has adopted.
 pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
-    metadata.property::<bool>(GC_ENABLED)?;
-    if let Some(folder) = metadata.properties().get(adopt::ADOPTED_FOLDER) {
-        adopt::check_writes_elsewhere(metadata, folder)?;
-    }
-    retention::Retention::new(metadata, 0, None, None).map(drop)
+    let folder = metadata.get(ADOPTED_FOLDER)?;
+    folder.map_or(Ok(()), |folder| adopt::check_writes_elsewhere(metadata, &folder))
 }
 
-/// How many snapshots the table's own retention rules let go.
+/// How many snapshots may expire under the table's own retention rules.
 pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Result<usize> {
-    Ok(retention::Retention::new(metadata, now_ms, None, None)?.lapsed(metadata)?.snapshots.len())
+    Ok(retention::Retention::new(metadata, now_ms, None, None)?
+        .expirable(metadata)?
+        .snapshots
+        .len())
+}
+
+/// The folders that the table writes one kind of file in: `name` within its own folder, and the
+/// folder that the property `path` gives.
+fn write_folders(
+    metadata: &TableMetadata,
+    name: &str,
+    path: Property<Option<String>>,
+) -> Result<Vec<String>> {
+    let usual = format!("{}/{name}", metadata.location());
+    Ok([usual].into_iter().chain(metadata.get(path)?).collect())
+}
+
+/// Runs `read` on the table's latest version, and again if a file went missing while the table
+/// got a newer version. That happens when another writer expires snapshots meanwhile.
+async fn on_latest<T, F: Future<Output = Result<T>>>(
+    table: &TableOperations,
+    read: impl Fn() -> F,
+) -> Result<T> {
+    table.catch_up().await?;
+    for _ in 0..RESTARTS {
+        let file = table.version().file;
+        match read().await {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                table.catch_up().await?;
+                if table.version().file == file {
+                    return Err(error);
+                }
+            }
+            result => return result,
+        }
+    }
+    read().await
 }

@@ -1,14 +1,12 @@
-//! Which snapshots and refs a table's retention rules let go.
+//! Which snapshots and refs a table's retention rules allow to expire.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use growler_format::properties::{MAX_REF_AGE_MS, MAX_SNAPSHOT_AGE_MS, MIN_SNAPSHOTS_TO_KEEP};
 use growler_format::{MAIN_BRANCH, RefKind, Result, TableMetadata};
 
-const DEFAULT_AGE_MS: i64 = 5 * 24 * 3_600_000;
-
-/// The last moment whose snapshots or files count as old.
+/// The age or time that divides old snapshots and files from recent ones.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Cutoff {
     Age(Duration),
@@ -16,6 +14,7 @@ pub(super) enum Cutoff {
 }
 
 impl Cutoff {
+    /// The latest time that counts as old.
     pub(super) fn last_old_ms(self, now_ms: i64) -> i64 {
         match self {
             Self::Age(age) => now_ms.saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)),
@@ -24,48 +23,45 @@ impl Cutoff {
     }
 }
 
-/// The rules for refs that have none of their own.
+/// The retention rules for the refs that set none of their own.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Retention {
     now_ms: i64,
     last_old_ms: i64,
-    fewest: usize,
+    min_snapshots: usize,
     ref_age_ms: i64,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Lapsed {
+/// The refs and snapshots that may expire.
+#[derive(Clone, Debug)]
+pub(super) struct Expirable {
     pub(super) refs: Vec<String>,
     pub(super) snapshots: BTreeSet<i64>,
 }
 
 impl Retention {
-    /// `cutoff` and `keep` stand in for the table's properties.
+    /// Reads the table's rules. `cutoff` and `keep`, if given, override its properties.
     pub(super) fn new(
         metadata: &TableMetadata,
         now_ms: i64,
         cutoff: Option<Cutoff>,
         keep: Option<usize>,
     ) -> Result<Self> {
-        let age_ms = |key: &str| {
-            let age = metadata.property::<u64>(&format!("history.expire.{key}"));
-            age.map(|age| age.map(|age| i64::try_from(age).unwrap_or(i64::MAX)))
-        };
-        let snapshot_age_ms = age_ms("max-snapshot-age-ms")?.unwrap_or(DEFAULT_AGE_MS);
-        let fewest = metadata.property::<NonZeroUsize>("history.expire.min-snapshots-to-keep")?;
+        let max_age = Cutoff::Age(Duration::from_millis(metadata.get(MAX_SNAPSHOT_AGE_MS)?));
         Ok(Self {
             now_ms,
-            last_old_ms: cutoff
-                .map_or(now_ms.saturating_sub(snapshot_age_ms), |it| it.last_old_ms(now_ms)),
-            fewest: keep.or(fewest.map(usize::from)).unwrap_or(1),
-            ref_age_ms: age_ms("max-ref-age-ms")?.unwrap_or(i64::MAX),
+            last_old_ms: cutoff.unwrap_or(max_age).last_old_ms(now_ms),
+            min_snapshots: keep.unwrap_or(metadata.get(MIN_SNAPSHOTS_TO_KEEP)?),
+            ref_age_ms: metadata.get(MAX_REF_AGE_MS)?.try_into().unwrap_or(i64::MAX),
         })
     }
 
-    /// The spec's procedure. Like Java, it also keeps a young snapshot that no ref leads to, which
-    /// may be staged or rolled back.
-    pub(super) fn lapsed(&self, metadata: &TableMetadata) -> Result<Lapsed> {
-        let (mut refs, mut kept, mut led_to) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    /// Follows the spec's retention procedure. Like Java, this also keeps a recent snapshot that no
+    /// ref leads to, since it may be staged or rolled back.
+    pub(super) fn expirable(&self, metadata: &TableMetadata) -> Result<Expirable> {
+        let mut refs = Vec::new();
+        let mut kept = BTreeSet::new();
+        let mut in_a_branch = BTreeSet::new();
         for (name, reference) in metadata.refs() {
             let head = metadata.snapshot(reference.snapshot_id)?;
             let age_ms = self.now_ms.saturating_sub(head.timestamp_ms);
@@ -77,18 +73,22 @@ impl Retention {
             if reference.kind == RefKind::Branch {
                 let last_old_ms = (reference.max_snapshot_age_ms)
                     .map_or(self.last_old_ms, |age_ms| self.now_ms.saturating_sub(age_ms));
-                let fewest =
-                    reference.min_snapshots_to_keep.map_or(self.fewest, |it| it.max(1) as usize);
-                let recent = (metadata.ancestry(head).enumerate())
-                    .take_while(|(newer, it)| *newer < fewest || it.timestamp_ms > last_old_ms);
+                let min_snapshots = reference
+                    .min_snapshots_to_keep
+                    .map_or(self.min_snapshots, |it| it.max(1) as usize);
+                let recent =
+                    (metadata.ancestry(head).enumerate()).take_while(|(depth, snapshot)| {
+                        *depth < min_snapshots || snapshot.timestamp_ms > last_old_ms
+                    });
                 kept.extend(recent.map(|(_, it)| it.snapshot_id));
-                led_to.extend(metadata.ancestry(head).map(|it| it.snapshot_id));
+                in_a_branch.extend(metadata.ancestry(head).map(|it| it.snapshot_id));
             }
         }
-        let snapshots = metadata.snapshots().iter().filter(|it| {
-            !kept.contains(&it.snapshot_id)
-                && (led_to.contains(&it.snapshot_id) || it.timestamp_ms <= self.last_old_ms)
+        let snapshots = metadata.snapshots().iter().filter(|snapshot| {
+            !kept.contains(&snapshot.snapshot_id)
+                && (in_a_branch.contains(&snapshot.snapshot_id)
+                    || snapshot.timestamp_ms <= self.last_old_ms)
         });
-        Ok(Lapsed { refs, snapshots: snapshots.map(|it| it.snapshot_id).collect() })
+        Ok(Expirable { refs, snapshots: snapshots.map(|it| it.snapshot_id).collect() })
     }
 }

@@ -19,9 +19,9 @@ use crate::read::{Layout, ParquetFile, Selection};
 use crate::scan::Scan;
 use crate::write::{FileWriter, WriteOptions, Written};
 
-/// Why a file cannot be taken in place.
+/// Why a file cannot be adopted in place, and is copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Hazard {
+pub(super) enum CopyReason {
     HiddenRows,
     PandasIndex,
     LegacyCalendar,
@@ -30,7 +30,7 @@ pub(super) enum Hazard {
     LikeAnEarlierVersion,
 }
 
-impl Hazard {
+impl CopyReason {
     pub(super) fn explanation(self) -> &'static str {
         match self {
             Self::HiddenRows => "a footer that counts no rows hides them from some readers",
@@ -44,8 +44,8 @@ impl Hazard {
         }
     }
 
-    /// The first reason that the writer's conventions give, if there is one. Old dates that the
-    /// statistics do not rule out are looked for in the values.
+    /// The first reason to copy `file` that its writer's conventions give, if any. If statistics do
+    /// not rule out dates in the legacy calendar, this reads the values to look for them.
     pub(super) async fn of_conventions(
         table: &TableOperations,
         file: &ParquetFile,
@@ -68,7 +68,8 @@ impl Hazard {
             (0..schema.num_columns()).filter(|leaf| roots.contains(&root(leaf))).collect();
         for group in file.row_groups() {
             let mut rows = file.fetch_rows(&group, &leaves).await?;
-            let (calendar, leaves) = (conventions.calendar.clone(), leaves.clone());
+            let calendar = conventions.calendar.clone();
+            let leaves = leaves.clone();
             let looking = table.runtime().compute(move || {
                 while let Some((batch, _)) = rows.next_batch()? {
                     if calendar.rebase(&batch, &mut leaves.iter().copied())? != batch.columns() {
@@ -85,7 +86,7 @@ impl Hazard {
     }
 }
 
-/// Writes copies for a table that has been fitted to their files' columns.
+/// Writes copies of files into a table whose schema can already hold them.
 pub(super) struct Copier {
     pub(super) table: TableOperations,
     pub(super) metadata: Arc<TableMetadata>,
@@ -95,10 +96,10 @@ pub(super) struct Copier {
 
 /// A file to be copied.
 pub(super) struct Original {
-    /// It has its partition, whose values the copy stores.
+    /// The file's entry, with its partition. The copy stores the partition values as columns.
     pub(super) file: DataFile,
     pub(super) stamp: String,
-    /// The table's task for this same file, if it has deletes that the copy must keep.
+    /// The table's task for this same file, if it has deletes that the copy must apply.
     pub(super) with_deletes: Option<FileTask>,
 }
 
@@ -138,7 +139,9 @@ impl Copier {
         });
 
         let leaves: Vec<usize> = (0..file.metadata.parquet_schema().num_columns()).collect();
-        let (file, leaves, conversion) = (&file, &leaves, &conversion);
+        let file = &file;
+        let leaves = &leaves;
+        let conversion = &conversion;
         let row_groups = stream::iter(file.row_groups())
             .then(move |group| async move { file.fetch_rows(&group, leaves).await });
         let batches = row_groups.map_ok(move |rows| {

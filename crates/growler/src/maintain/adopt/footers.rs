@@ -3,14 +3,15 @@
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType as A, Field as ArrowField, TimeUnit};
 use growler_format::manifest::{ColumnMetrics, DataFile};
+use growler_format::properties::PARQUET_VECTORIZATION;
 use growler_format::{
-    Error, Field, FormatVersion, PrimitiveType as T, Result, Type, Value, ValueRef,
+    Error, Field, FormatVersion, PrimitiveType as T, Remedy, Result, Type, Value, ValueRef,
 };
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::copy::Hazard;
-use super::quirks::{Quirk, VECTORIZED_READS};
+use super::copy::CopyReason;
+use super::quirks::Quirk;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
 use crate::commit::TableOperations;
 use crate::io::failure::Blame;
@@ -23,30 +24,32 @@ use crate::write::{Leaf, MetricsMode, column_metrics};
 /// Bounds are kept this long until the table's own width for their column is known.
 const BOUND_WIDTH: usize = 256;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
+/// How footers are read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct FooterOptions {
     pub(super) compute_bounds: bool,
     pub(super) truncate_nanos: bool,
-    /// Whether the table has the file's rows already, so that refusing them would save nothing.
-    pub(super) is_taken: bool,
+    /// Whether the table has the file's rows already, in which case refusing the file helps nobody.
+    pub(super) is_adopted: bool,
 }
 
 pub(super) struct Footer {
-    /// All optional, with the file's own ids or 0. One that has no type yet is `unknown`.
+    /// The file's columns. All are optional, and have the file's own field id or else 0. A column
+    /// that has no type yet is `unknown`.
     pub(super) fields: Vec<Field>,
-    /// Its metrics have the positions of their Parquet columns for ids.
+    /// The file's entry. In its metrics, each field id is still the position of the Parquet column.
     pub(super) file: DataFile,
-    /// Each with its column.
+    /// The file's quirks, each with the name of its column.
     pub(super) quirks: Vec<(Quirk, String)>,
-    /// Set if the file must be copied.
-    pub(super) hazard: Option<Hazard>,
+    /// Why the file must be copied, if it must.
+    pub(super) copy_reason: Option<CopyReason>,
     pub(super) checksum: u32,
 }
 
 /// The Parquet columns of a file, in order.
 struct Leaves<'a> {
     parquet: &'a ParquetMetaData,
-    reading: Reading,
+    reading: FooterOptions,
     version: FormatVersion,
     found: Vec<Leaf>,
     stored: Vec<A>,
@@ -58,18 +61,20 @@ impl Footer {
         table: TableOperations,
         location: String,
         size: u64,
-        reading: Reading,
+        reading: FooterOptions,
     ) -> Result<Self> {
         let mut file = DataFile::default();
-        (file.path, file.file_size) = (location, size as i64);
+        file.path = location;
+        file.file_size = size as i64;
         let parquet = ParquetFile::open(table.context(), &file).await?;
-        let (metadata, version) = (parquet.metadata.clone(), table.metadata().format_version());
+        let metadata = parquet.metadata.clone();
+        let version = table.metadata().format_version();
         let conventions = Conventions::of(metadata.metadata())?;
-        let found_hazard = Hazard::of_conventions(&table, &parquet, &conventions).await?;
-        if !reading.truncate_nanos && !reading.is_taken {
+        let convention_reason = CopyReason::of_conventions(&table, &parquet, &conventions).await?;
+        if !reading.truncate_nanos && !reading.is_adopted {
             check_int96_has_no_nanos(&table, &parquet).await?;
         }
-        let is_vectorized = table.metadata().property(VECTORIZED_READS)? == Some(true);
+        let is_vectorized = table.metadata().get(PARQUET_VECTORIZATION)? == Some(true);
         let checksum = parquet.checksum();
         let describing = table.runtime().compute(move || {
             let parquet = metadata.metadata();
@@ -86,16 +91,17 @@ impl Footer {
             }
             file.columns = leaves.metrics()?;
             // Bounds in the legacy calendar would seem to contradict a partition folder's name.
-            for leaf in conventions.calendar.leaves.iter().filter(|_| found_hazard.is_some()) {
-                (file.columns[*leaf].lower_bound, file.columns[*leaf].upper_bound) = (None, None);
+            for leaf in conventions.calendar.leaves.iter().filter(|_| convention_reason.is_some()) {
+                file.columns[*leaf].lower_bound = None;
+                file.columns[*leaf].upper_bound = None;
             }
-            let hazard = found_hazard.or(leaves.misread_unit(is_vectorized));
-            let hazard = hazard.filter(|_| file.record_count > 0);
-            Ok((Self { fields, file, quirks: leaves.quirks, hazard, checksum }, leaves.found))
+            let copy_reason = convention_reason.or(leaves.misread_unit(is_vectorized));
+            let copy_reason = copy_reason.filter(|_| file.record_count > 0);
+            Ok((Self { fields, file, quirks: leaves.quirks, copy_reason, checksum }, leaves.found))
         });
         let (mut footer, leaves) = describing.await?;
         // A copy gets bounds as it is written.
-        let measures = reading.compute_bounds && footer.hazard.is_none();
+        let measures = reading.compute_bounds && footer.copy_reason.is_none();
         for (position, leaf) in leaves.into_iter().enumerate().filter(|_| measures) {
             let metrics = &mut footer.file.columns[position];
             if lacks_bounds(metrics) {
@@ -119,16 +125,17 @@ async fn check_int96_has_no_nanos(table: &TableOperations, file: &ParquetFile) -
             continue;
         }
         for group in 0..parquet.num_row_groups() {
-            let (column, pages) = (schema.column(leaf), file.fetch_pages(group, leaf).await?);
+            let column = schema.column(leaf);
+            let pages = file.fetch_pages(group, leaf).await?;
             let reading = table.runtime().compute(move || {
                 let mut needs = Int96Needs::default();
                 needs.add(column, pages).or_corrupt()?;
                 Ok(needs.has_nanos)
             });
             if reading.await? {
-                let message = "its INT96 times have nanoseconds; `--truncate-nanos` takes them as \
-                    microseconds, and `append` to a table of format version 3 keeps them";
-                return Err(Error::invalid(message).in_column(schema.column(leaf).path().string()));
+                let error = Error::invalid("its INT96 times have nanoseconds")
+                    .with_remedy(Remedy::AdoptInt96Nanos);
+                return Err(error.in_column(schema.column(leaf).path().string()));
             }
         }
     }
@@ -148,7 +155,7 @@ impl Leaves<'_> {
                 fields.iter().map(|it| self.field(it)).collect::<Result<_>>().map(Type::Struct)
             }
             A::List(element) => self.field(element).map(|it| Type::list(it.id, it.ty, false)),
-            A::Map(entries, _) => self.field(entries).and_then(|it| match it.ty.children() {
+            A::Map(entries, _) => self.field(entries).and_then(|entry| match entry.ty.children() {
                 [key, value] => {
                     Ok(Type::map((key.id, key.ty.clone()), (value.id, value.ty.clone()), false))
                 }
@@ -161,21 +168,19 @@ impl Leaves<'_> {
     }
 
     fn leaf(&mut self, field: &ArrowField) -> Result<T> {
-        let (position, stored) = (self.found.len(), field.data_type());
+        let position = self.found.len();
+        let stored = field.data_type();
         let column = self.parquet.file_metadata().schema_descr().column(position);
         let is_v3 = self.version >= FormatVersion::V3;
         let ty = match stored {
             A::Null => T::Unknown,
             _ if is_uuid(field) => T::Uuid,
-            // Spark, Hive and Impala mean an instant by it.
+            // Spark, Hive and Impala mean an instant by INT96.
             _ if column.physical_type() == Physical::INT96 => T::Timestamptz,
             _ if self.reading.truncate_nanos => iceberg_type(stored, FormatVersion::V2)?,
             A::Timestamp(TimeUnit::Nanosecond, _) if is_v3 => iceberg_type(stored, self.version)?,
             A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond) => {
-                return Err(Error::invalid(
-                    "it holds nanoseconds; `--format-version 3` has timestamps for them, and \
-                     `--truncate-nanos` copies the file with microseconds",
-                ));
+                return Err(Error::invalid("it holds nanoseconds").with_remedy(Remedy::AdoptNanos));
             }
             _ => iceberg_type(stored, self.version)?,
         };
@@ -191,14 +196,16 @@ impl Leaves<'_> {
     }
 
     /// Whether a column stores times in a unit that Spark would take for the table's.
-    fn misread_unit(&self, is_vectorized: bool) -> Option<Hazard> {
+    fn misread_unit(&self, is_vectorized: bool) -> Option<CopyReason> {
         self.stored.iter().zip(&self.found).find_map(|(stored, leaf)| match stored {
             A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond)
                 if leaf.ty.ticks_per_microsecond() != Some(1000) =>
             {
-                Some(Hazard::Nanoseconds)
+                Some(CopyReason::Nanoseconds)
             }
-            A::Timestamp(TimeUnit::Millisecond, _) if is_vectorized => Some(Hazard::Milliseconds),
+            A::Timestamp(TimeUnit::Millisecond, _) if is_vectorized => {
+                Some(CopyReason::Milliseconds)
+            }
             _ => None,
         })
     }
@@ -208,11 +215,16 @@ impl Leaves<'_> {
         let no_nans = vec![vec![0; self.found.len()]; groups.len()];
         let mut columns = column_metrics(&self.found, groups, &no_nans);
         for (position, metrics) in columns.iter_mut().enumerate() {
-            let (ty, stored) = (&self.found[position].ty, &self.stored[position]);
+            let ty = &self.found[position].ty;
+            let stored = &self.stored[position];
             let mut statistics = groups.iter().filter_map(|it| it.column(position).statistics());
+            // An unsigned bound above the signed range reads as negative.
             let wraps = matches!(stored, A::UInt32 | A::UInt64)
-                && statistics.any(|it| {
-                    chunk_bounds(ty, it).iter().flatten().any(|it| it.as_integer() < Some(0))
+                && statistics.any(|chunk| {
+                    chunk_bounds(ty, chunk)
+                        .iter()
+                        .flatten()
+                        .any(|bound| bound.as_integer() < Some(0))
                 });
             if wraps && *stored == A::UInt64 {
                 let column = self.parquet.file_metadata().schema_descr().column(position);
@@ -223,7 +235,7 @@ impl Leaves<'_> {
             (metrics.lower_bound, metrics.upper_bound) = bounds
                 .filter(|_| !wraps)
                 .and_then(|(low, high)| {
-                    in_own_unit(low, stored, ty).zip(in_own_unit(high, stored, ty))
+                    in_unit_of(low, stored, ty).zip(in_unit_of(high, stored, ty))
                 })
                 .unzip();
             // A footer does not count NaNs.
@@ -236,8 +248,8 @@ impl Leaves<'_> {
     }
 }
 
-/// A bound that is in the unit of `stored`, in that of `ty`.
-fn in_own_unit(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
+/// Converts a bound of a time column from the unit of `stored` to the unit of `ty`.
+fn in_unit_of(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
     let (A::Timestamp(unit, _) | A::Time32(unit) | A::Time64(unit)) = stored else {
         return Some(bound);
     };
@@ -273,12 +285,22 @@ async fn measure(
     metrics.null_count = Some(tally.nulls);
     metrics.nan_count = ty.is_floating().then_some(tally.nans);
     if let Some((low, high)) = tally.range {
-        let low = Some(low.as_ref().shortened_lower_bound(&ty, BOUND_WIDTH));
-        let high = high.as_ref().shortened_upper_bound(&ty, BOUND_WIDTH);
-        [metrics.lower_bound, metrics.upper_bound] =
-            [low, high].map(|bound| Some(bound?.as_ref().to_bytes(&ty)));
+        set_bounds(&mut metrics, &ty, BOUND_WIDTH, Some(low.as_ref()), Some(high.as_ref()));
     }
     Ok(metrics)
+}
+
+/// Stores `low` and `high` as the bounds of a column of type `ty`, shortened to `width`.
+pub(super) fn set_bounds(
+    metrics: &mut ColumnMetrics,
+    ty: &T,
+    width: usize,
+    low: Option<ValueRef<'_>>,
+    high: Option<ValueRef<'_>>,
+) {
+    let to_bytes = |bound: Value| bound.as_ref().to_bytes(ty);
+    metrics.lower_bound = low.map(|low| to_bytes(low.shortened_lower_bound(ty, width)));
+    metrics.upper_bound = high.and_then(|high| high.shortened_upper_bound(ty, width)).map(to_bytes);
 }
 
 fn only_leaf(batch: &RecordBatch) -> Result<ArrayRef> {

@@ -21,15 +21,15 @@ pub(super) struct Key {
     pub(super) inferred: T,
 }
 
-/// Fails unless all of `paths` have the same keys.
+/// The partition keys that the folders in `paths` give. Fails unless all paths have the same keys.
 pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>> {
     let mut paths = paths.peekable();
     let Some(&first) = paths.peek() else { return Ok(Vec::new()) };
     let names: Vec<String> = pairs(first).map(|(name, _)| name).collect();
-    let mut fitting: Vec<Option<Vec<T>>> = vec![None; names.len()];
+    let mut possible_types: Vec<Option<Vec<T>>> = vec![None; names.len()];
     let mut last_folder = None;
     for path in paths {
-        let folder = Some(path.rsplit_once('/').unwrap_or_default().0);
+        let folder = Some(path.rsplit_once('/').map_or("", |(folder, _)| folder));
         if std::mem::replace(&mut last_folder, folder) == folder {
             continue;
         }
@@ -42,13 +42,13 @@ pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>>
                 names.join(", ")
             )));
         }
-        for (types, text) in fitting.iter_mut().zip(values) {
+        for (types, text) in possible_types.iter_mut().zip(values) {
             let Some(text) = text else { continue };
             let all = || vec![T::Int, T::Long, T::Date, T::Timestamp, T::Boolean];
             types.get_or_insert_with(all).retain(|ty| is_plain(ty, &text));
         }
     }
-    let keys = names.into_iter().zip(fitting).map(|(name, types)| Key {
+    let keys = names.into_iter().zip(possible_types).map(|(name, types)| Key {
         name,
         inferred: types.into_iter().flatten().next().unwrap_or(T::String),
     });

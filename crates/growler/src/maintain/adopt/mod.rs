@@ -1,20 +1,20 @@
 //! Making a table of a folder of Parquet files, which stay where and as they are.
 //!
 //! ```text
-//! list → compare with the ledger → read footers → fit the columns → copy what would be misread
+//! list → compare with the ledger → read footers → merge schemas → copy what would be misread
 //!      → commit files and ledger
 //! ```
 
-mod columns;
 mod copy;
-mod fitting;
+mod entries;
+mod folder;
 mod footers;
 mod hive;
-mod properties;
+mod listing;
+mod overlap;
 mod quirks;
 mod run;
-mod sources;
-mod surroundings;
+mod schema_merge;
 
 use std::path::{Path, PathBuf};
 
@@ -24,26 +24,26 @@ use growler_format::{ErrorKind, FormatVersion, Result};
 use serde::Serialize;
 
 pub(super) use hive::is_hidden;
-pub(super) use surroundings::check_writes_elsewhere;
+pub(super) use overlap::check_writes_elsewhere;
 
 use super::MaintenanceProgress;
 use super::progress::Reporter;
 use crate::catalog::Options;
 use crate::change::CreateTable;
 use crate::commit::TableOperations;
-pub(super) use crate::ledger::{ADOPTED_FOLDER, is_ledger, ledgers_named_in};
 use crate::write::WriteOptions;
 
 /// How often a run starts again because another writer changed what it was working on.
 const RESTARTS: usize = 5;
 
-/// An adoption about to be run.
+/// An adoption of a folder, from [`Table::adopt`](crate::Table::adopt). Await it to run it.
+#[derive(Debug)]
 #[must_use = "nothing is adopted until this is awaited"]
 pub struct Adopt {
     folder: PathBuf,
     create: CreateTable,
     partition_types: Option<String>,
-    reading: footers::Reading,
+    reading: footers::FooterOptions,
     accept_changes: bool,
     memory: usize,
     reporter: Reporter,
@@ -58,33 +58,33 @@ pub struct Adopted {
     pub(crate) table: Option<TableOperations>,
     /// Whether the table is new.
     pub created: bool,
-    /// The last snapshot that it made.
+    /// The last snapshot that the run made.
     pub snapshot_id: Option<i64>,
     /// The files that are new to the table.
     pub added_files: u64,
     /// The files that were taken again, since they had changed or lacked bounds.
     pub replaced_files: u64,
-    /// Those of the added and replaced files whose rows were copied into the table's own folder.
+    /// How many of the added and replaced files were copied into the table's own folder.
     pub copied_files: u64,
     /// The files that left the table, since they had left the folder.
     pub dropped_files: u64,
-    /// The side files in the folder, and others that are not Parquet.
+    /// The folder's hidden and temporary files, and other files that are not Parquet.
     pub ignored_files: u64,
-    /// The table's data files before.
+    /// The table's data files before the run.
     pub files_before: u64,
-    /// Its data files after.
+    /// The table's data files after the run.
     pub files_after: u64,
-    /// The rows in its data files before, counting any that delete files hide.
+    /// The rows in the data files before the run, counting any that delete files hide.
     pub records_before: u64,
-    /// Likewise after.
+    /// The rows in the data files after the run, counted the same way.
     pub records_after: u64,
-    /// The columns that it added or widened, as `name type`.
+    /// The columns that were added or widened, as `name type`.
     pub new_columns: Vec<String>,
     /// The columns whose values the folders' names give.
     pub partition_columns: Vec<String>,
-    /// The columns by which no filter can skip some of the files that it took.
+    /// The columns that lack bounds in some adopted files, so that filters cannot skip those files.
     pub columns_without_bounds: Vec<String>,
-    /// What else a person should know.
+    /// Warnings and remarks for the user.
     pub notes: Vec<String>,
 }
 
@@ -92,10 +92,10 @@ impl Adopt {
     pub(crate) fn new(folder: &Path, table: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
-            // The real columns are known only once the table's stores have given the footers.
+            // This schema is a placeholder: reading the footers needs the new table's stores.
             create: CreateTable::new(table, "unknown int".into()).or_open(),
             partition_types: None,
-            reading: footers::Reading::default(),
+            reading: footers::FooterOptions::default(),
             accept_changes: false,
             memory: WriteOptions::new().memory,
             reporter: Reporter::default(),
@@ -122,9 +122,9 @@ impl Adopt {
         self
     }
 
-    /// Goes on past a file that has changed or gone after the table changed its rows. Rows that
-    /// the table has rewritten stay as they are. A file that it still reads is taken again whole.
-    /// Also goes on when the folder has no file left.
+    /// Goes on when an adopted file has changed or gone after the table changed its rows, or when
+    /// the folder has no file left. Rows that the table has rewritten stay as they are. A changed
+    /// file that the table still reads is taken again whole.
     pub fn accept_changes(self, accept_changes: bool) -> Self {
         Self { accept_changes, ..self }
     }
@@ -168,7 +168,8 @@ impl Adopt {
     async fn run(self, is_dry_run: bool) -> Result<Adopted> {
         for _ in 0..RESTARTS {
             match run::adopt(&self, is_dry_run).await {
-                Err(it) if matches!(it.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => {}
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::AlreadyExists) => {}
                 result => return result,
             }
         }

@@ -1,14 +1,15 @@
 //! Ways of storing a column that Iceberg's own writers never use, and that Spark has trouble with.
 
 use arrow::datatypes::{DataType as A, TimeUnit};
+use growler_format::properties::PARQUET_VECTORIZATION;
 
-pub(super) const VECTORIZED_READS: &str = "read.parquet.vectorization.enabled";
-
+/// A way of storing a column that Spark cannot read, or reads only with a setting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
     /// Spark's vectorized reader takes milliseconds for microseconds, and fails on a column of no
     /// type. Its row reader does neither.
     NeedsRowReader,
+    /// Spark cannot read unsigned numbers or 16-bit floats.
     UnknownToSpark,
 }
 
@@ -24,8 +25,9 @@ impl Quirk {
     pub(super) fn note(self, column: &str) -> String {
         match self {
             Self::NeedsRowReader => format!(
-                "Spark needs {VECTORIZED_READS}=false to read `{column}` from these files, which \
-                 the table gets unless it says otherwise"
+                "Spark needs {}=false to read `{column}` from these files, which \
+                 the table gets unless it says otherwise",
+                PARQUET_VECTORIZATION.key
             ),
             Self::UnknownToSpark => format!(
                 "Spark cannot read the unsigned or 16-bit numbers in `{column}`; for a table that \

@@ -9,7 +9,8 @@ use growler_plan::FileTask;
 /// The partition of the current spec that all of the file's rows go to, if metadata shows that
 /// there is just one. This only guides the choice of files: the writer places each row itself.
 pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<Partition> {
-    let (file, schema) = (task.file(), metadata.schema());
+    let file = task.file();
+    let schema = metadata.schema();
     if file.spec_id == metadata.spec().spec_id {
         return Some(file.partition.clone());
     }
@@ -33,8 +34,8 @@ pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<P
         match file.metrics(id).null_count? {
             0 => {
                 let [low, high] = range(schema, file, id)?;
-                let (first, keeps_order) =
-                    (apply(low)?, !matches!(field.transform, Transform::Bucket(_)));
+                let first = apply(low)?;
+                let keeps_order = !matches!(field.transform, Transform::Bucket(_));
                 (low == high || (keeps_order && apply(high)? == first)).then_some(first)
             }
             nulls => (nulls == file.record_count).then_some(None::<Value>),
@@ -62,7 +63,8 @@ impl<'a> Region<'a> {
 }
 
 fn range<'a>(schema: &Schema, file: &'a DataFile, id: i32) -> Option<[ValueRef<'a>; 2]> {
-    let (ty, metrics) = (schema.column_by_id(id)?.scalar_type().ok()?, file.metrics(id));
+    let ty = schema.column_by_id(id)?.scalar_type().ok()?;
+    let metrics = file.metrics(id);
     Some([
         ValueRef::from_bytes(ty, metrics.lower_bound?)?,
         ValueRef::from_bytes(ty, metrics.upper_bound?)?,

@@ -1,7 +1,7 @@
 //! Rewriting files and manifests without changing a row.
 //!
 //! ```text
-//! survey (files, deletes) → select (jobs) → rewrite → commit, and again until nothing is left
+//! list files and deletes → select jobs → rewrite → commit, and again until nothing is left
 //! ```
 
 mod bounds;
@@ -10,34 +10,35 @@ mod outcome;
 mod rewrite;
 mod run;
 mod select;
-mod survey;
+mod snapshot_files;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use growler_format::{Error, MAIN_BRANCH, Result, Snapshot, TableMetadata};
+use growler_format::{Error, MAIN_BRANCH, Remedy, Result, Snapshot, TableMetadata};
 use growler_plan::Filter;
 
 pub use outcome::{Compacted, FileTotals};
-use run::Run;
+use run::Compaction;
 pub(crate) use select::usual_group_bytes;
 
+use super::MaintenanceProgress;
 use super::progress::Reporter;
 use crate::commit::{NewSnapshot, TableOperations};
 use crate::curves::Curve;
-use crate::maintain::MaintenanceProgress;
 use crate::write::WriteOptions;
 
-/// A compaction that is about to happen. Awaiting it tells what it did.
+/// A compaction, from [`Table::compact`](crate::Table::compact). Await it to run it.
+#[derive(Debug)]
 #[must_use = "nothing is compacted until this is awaited"]
 pub struct Compact {
     table: TableOperations,
     branch: String,
     filter: Option<Filter>,
     target_bytes: Option<u64>,
-    most_bytes: Option<u64>,
+    max_bytes: Option<u64>,
     group_bytes: Option<u64>,
     deleted_share: f64,
     rewrites_all: bool,
@@ -54,7 +55,7 @@ impl Compact {
             branch: MAIN_BRANCH.to_owned(),
             filter: None,
             target_bytes: None,
-            most_bytes: None,
+            max_bytes: None,
             group_bytes: None,
             deleted_share: 0.0,
             rewrites_all: false,
@@ -85,7 +86,7 @@ impl Compact {
 
     /// Rewrites at most this many bytes of files, and leaves the rest to a later run.
     pub fn max_bytes(self, bytes: u64) -> Self {
-        Self { most_bytes: Some(bytes), ..self }
+        Self { max_bytes: Some(bytes), ..self }
     }
 
     /// Commits after about this many bytes of files. The default is 1 GiB, or 100 GiB with
@@ -94,26 +95,26 @@ impl Compact {
         Self { group_bytes: Some(bytes), ..self }
     }
 
-    /// Rewrites a file for its deletes alone only if they may remove this share of its rows, from
-    /// 0 to 1. The default is 0: any delete will do.
+    /// Sets the share of a file's rows, from 0 to 1, that deletes must remove before the file is
+    /// rewritten only because of them. The default is 0: any delete is enough.
     pub fn min_deleted(self, share: f64) -> Self {
         Self { deleted_share: share, ..self }
     }
 
-    /// Rewrites every file, which orders a partition's files as one and gives them the statistics
-    /// and encoding that the table's properties now ask for. It does not go with
+    /// Rewrites every file, which sorts each partition as a whole and applies the statistics and
+    /// encoding that the table's properties now ask for. This cannot be combined with
     /// [`Compact::max_bytes`].
     pub fn all(self) -> Self {
         Self { rewrites_all: true, ..self }
     }
 
-    /// First stores these cluster keys in the table, as [`Alter::cluster_by`](crate::Alter::cluster_by)
+    /// Stores these cluster keys in the table before compacting, as [`Alter::cluster_by`](crate::Alter::cluster_by)
     /// does.
     pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// First stores this curve in the table.
+    /// Stores this curve in the table before compacting.
     pub fn cluster_curve(self, curve: Curve) -> Self {
         Self { curve: Some(curve), ..self }
     }
@@ -136,7 +137,7 @@ impl Compact {
     /// Tells from metadata alone which files would be rewritten, and estimates the result.
     pub async fn dry_run(mut self) -> Result<Compacted> {
         self.options.discard = true;
-        Run::start(&self).await?.rehearse().await
+        Compaction::start(&self).await?.estimate().await
     }
 
     fn head<'a>(&self, metadata: &'a TableMetadata) -> Result<Option<&'a Arc<Snapshot>>> {
@@ -148,11 +149,9 @@ impl Compact {
         if self.target_bytes == Some(0) || self.group_bytes == Some(0) {
             return Err(Error::invalid("the target size and the group size must be above 0"));
         }
-        if self.rewrites_all && self.most_bytes.is_some() {
-            return Err(Error::invalid(
-                "`--all` with `--max-bytes` would rewrite the same files in every run; \
-                 divide the work with `--where`",
-            ));
+        if self.rewrites_all && self.max_bytes.is_some() {
+            let message = "rewriting all files under a limit on bytes would rewrite the same files in every run";
+            return Err(Error::invalid(message).with_remedy(Remedy::DivideCompaction));
         }
         if !(0.0..=1.0).contains(&self.deleted_share) {
             return Err(Error::invalid("the share of deleted rows must lie between 0 and 1")
@@ -167,6 +166,6 @@ impl IntoFuture for Compact {
     type IntoFuture = BoxFuture<'static, Result<Compacted>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        async move { Run::start(&self).await?.perform().await }.boxed()
+        async move { Compaction::start(&self).await?.execute().await }.boxed()
     }
 }

@@ -1,4 +1,4 @@
-//! What compaction remembers of a file. It is in the file's name, which outlasts expiry and
+//! The names of compacted files, which record how each was clustered. A name outlasts expiry and
 //! whatever other engines do to manifests.
 
 use uuid::Uuid;
@@ -8,7 +8,7 @@ use crate::curves::Curve;
 
 const ENDING: &str = "-compacted.parquet";
 
-/// The files that were clustered together. They overlap each other little.
+/// The id of a set of files that were clustered together, and so overlap each other little.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Layer(pub(super) u32);
 
@@ -16,7 +16,7 @@ pub(super) struct Layer(pub(super) u32);
 pub(super) struct Clustering {
     pub(super) keys: Vec<i32>,
     pub(super) curve: Curve,
-    /// Such as `-hilbert_8_11`.
+    /// The curve and keys as a file's name has them, such as `-hilbert_8_11`.
     label: String,
 }
 
@@ -26,7 +26,7 @@ impl Clustering {
         Self { keys, curve, label }
     }
 
-    /// None unless the file was clustered by these keys and this curve.
+    /// The file's layer, if the file was clustered by these keys and this curve.
     pub(super) fn layer_of(&self, path: &str) -> Option<Layer> {
         let (start, layer) = path.strip_suffix(ENDING)?.rsplit_once('-')?;
         u32::from_str_radix(layer, 16).ok().filter(|_| start.ends_with(&self.label)).map(Layer)
@@ -43,7 +43,7 @@ pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
 
 pub(super) fn is_compacted(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    // A user's own file may end alike.
+    // A user's own file may have the same ending, but does not start with a UUID.
     name.ends_with(ENDING)
         && name.get(..Hyphenated::LENGTH).is_some_and(|it| Uuid::try_parse(it).is_ok())
 }

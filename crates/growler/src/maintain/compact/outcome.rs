@@ -7,32 +7,32 @@ use serde::Serialize;
 use super::Compact;
 use crate::commit::live_manifests;
 
-/// What a compaction did. After a dry run, what it would write and leave are estimates.
+/// What a compaction did. After a dry run, `after` and the added files are estimates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Compacted {
     /// The branch when the run began.
     pub before: FileTotals,
-    /// The branch when it ended, with what other writers added meanwhile.
+    /// The branch when the run ended, with what other writers added meanwhile.
     pub after: FileTotals,
-    /// The data files that it read and replaced.
+    /// The data files that were read and replaced.
     pub rewritten_files: u64,
-    /// Their size.
+    /// The size of the replaced files.
     pub rewritten_bytes: u64,
-    /// The data files that it wrote.
+    /// The data files that were written.
     pub added_files: u64,
-    /// Their size.
+    /// The size of the written files.
     pub added_bytes: u64,
-    /// The delete files and deletion vectors that it dropped.
+    /// The delete files and deletion vectors that were dropped.
     pub removed_delete_files: u64,
-    /// The manifests that it regrouped.
+    /// The manifests that were regrouped.
     pub rewritten_manifests: u64,
     /// The files worth rewriting that the byte limit left for a later run.
     pub remaining_files: u64,
-    /// The groups that it did again, because another writer had changed their files.
+    /// The groups that were done again, because another writer had changed their files.
     pub conflicts: u64,
-    /// The snapshots that it made, oldest first.
+    /// The snapshots that the run made, oldest first.
     pub snapshot_ids: Vec<i64>,
 }
 
@@ -45,16 +45,17 @@ pub struct FileTotals {
     pub data_files: u64,
     /// Delete files and deletion vectors.
     pub delete_files: u64,
-    /// The size of both, unless the snapshot's summary lacks it.
+    /// The size of the data files and delete files, unless the snapshot's summary lacks it.
     pub bytes: Option<u64>,
     /// Manifests that list a live file.
     pub manifests: u64,
 }
 
 impl FileTotals {
-    /// Of the branch's head, in the version that the handle shows.
+    /// The totals of the branch's head, in the version that the handle shows.
     pub(super) async fn of(request: &Compact) -> Result<Self> {
-        let (table, metadata) = (&request.table, &request.table.metadata());
+        let table = &request.table;
+        let metadata = &request.table.metadata();
         let Some(snapshot) = request.head(metadata)? else {
             return Ok(Self { bytes: Some(0), ..Self::default() });
         };

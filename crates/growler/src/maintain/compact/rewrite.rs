@@ -12,7 +12,7 @@ use growler_format::{Error, FieldPath, Result, Schema, reserved};
 use tokio::sync::Semaphore;
 
 use super::names::{Clustering, Layer, ending};
-use super::select::{Candidate, Job, Order, Rules, bytes};
+use super::select::{Criteria, InputFile, Job, Order, bytes, rows};
 use crate::batch::column_by_id;
 use crate::commit::{NewSnapshot, TableOperations};
 use crate::curves::CurvePositions;
@@ -21,18 +21,18 @@ use crate::io::runtime::Runtime;
 use crate::read::{Batches, Selection};
 use crate::write::{FileWriter, Rewriting, RowKey, WriteOptions, Written};
 
-/// Enough for quantiles that are right to a fraction of a percent.
+/// The size of the sample for clustering, which gives quantiles to a fraction of a percent.
 const SAMPLE_ROWS: u64 = 32 << 10;
-/// Small jobs that may wait for storage while others use the cores.
+/// How many small jobs may wait for storage while others use the cores.
 const WAITING_JOBS: usize = 16;
 /// About how many times larger rows are in memory than in a file.
 const INFLATION: u64 = 8;
 
 pub(super) struct Rewriter<'a> {
     pub(super) table: &'a TableOperations,
-    pub(super) rules: &'a Rules,
+    pub(super) criteria: &'a Criteria,
     pub(super) options: &'a WriteOptions,
-    /// Hears of each advance, in rows.
+    /// Called with the number of rows done since the last call.
     pub(super) advance: Arc<dyn Fn(u64) + Send + Sync>,
 }
 
@@ -47,7 +47,7 @@ impl Rewriter<'_> {
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
             self.rewrite(job, runtime.clone()).await.map(Some).inspect_err(|_| room.close())
         };
-        // After a failure those under way are seen to their end, so no file appears after clean-up.
+        // After a failure the running jobs still finish, so that no file appears after the clean-up.
         let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
             jobs.iter().map(|job| rewrite(job).boxed()).collect();
         let at_once = self.table.runtime().threads() + WAITING_JOBS;
@@ -63,18 +63,19 @@ impl Rewriter<'_> {
     }
 
     fn bytes_in_memory(&self, job: &Job) -> u64 {
-        let row_bytes = 8 * self.rules.metadata.schema().fields().len() as u64;
+        let row_bytes = 8 * self.criteria.metadata.schema().fields().len() as u64;
         bytes(&job.files).saturating_mul(INFLATION).max(rows(&job.files).saturating_mul(row_bytes))
     }
 
     async fn rewrite(&self, job: &Job, runtime: Runtime) -> Result<Written> {
-        let (metadata, target) = (&self.rules.metadata, self.rules.target_bytes);
+        let metadata = &self.criteria.metadata;
+        let target = self.criteria.target_bytes;
         let lineage =
             reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
         let schema = Arc::new(Schema::new(
             metadata.schema().fields().iter().cloned().chain(lineage).collect(),
         ));
-        let clustered = match (job.order, &self.rules.clustering) {
+        let clustered = match (job.order, &self.criteria.clustering) {
             (Order::Curve(layer), Some(clustering)) => Some((
                 clustering,
                 layer.unwrap_or_else(|| Layer(self.table.runtime().random_id() as u32)),
@@ -85,11 +86,13 @@ impl Rewriter<'_> {
             Some((clustering, _)) => Some(self.curve_key(clustering, job).await?),
             None => None,
         };
-        // The writer ends a file at four fifths of its target. What fits in one must not be cut.
+        // The writer ends a file at four fifths of its target. The target is raised for a job that
+        // fits in one file, so that it is not split in two.
         let fits = bytes(&job.files) <= target;
         let target = if fits { target.saturating_add(target / 4) } else { target };
 
-        let (advance, counted) = (self.advance.clone(), AtomicU64::new(0));
+        let advance = self.advance.clone();
+        let counted = AtomicU64::new(0);
         let mut options = self.options.clone().on_progress(move |progress| {
             let done = progress.rows_received.midpoint(progress.rows_written);
             advance(done.saturating_sub(counted.swap(done, Ordering::Relaxed)));
@@ -104,9 +107,9 @@ impl Rewriter<'_> {
         FileWriter::new(self.table.context(), metadata, &schema, options)?.write_all(batches).await
     }
 
-    /// Reads as far ahead as a quarter of the budget allows.
+    /// Reads the job's rows, as far ahead as a quarter of the memory budget allows.
     fn read(&self, job: &Job, columns: Vec<FieldPath>) -> Batches {
-        let row_group_bytes = job.files.iter().map(|Candidate { task, .. }| {
+        let row_group_bytes = job.files.iter().map(|InputFile { task, .. }| {
             task.file().content_bytes() / task.file().split_offsets.len().max(1) as u64
         });
         let largest = row_group_bytes.max().unwrap_or(0).saturating_mul(INFLATION);
@@ -121,16 +124,16 @@ impl Rewriter<'_> {
         )
     }
 
+    /// The sort key that puts the job's rows in the order of the curve.
     async fn curve_key(&self, clustering: &Clustering, job: &Job) -> Result<RowKey> {
-        let (schema, ids) = (self.rules.metadata.schema().clone(), clustering.keys.clone());
+        let schema = self.criteria.metadata.schema().clone();
+        let ids = clustering.keys.clone();
         if let [id] = ids[..] {
             return Ok(Arc::new(move |batch| column_by_id(schema.fields(), batch.columns(), id)));
         }
         let path = |id: &i32| {
-            schema
-                .column_by_id(*id)
-                .ok_or_else(|| Error::corrupt("a cluster key is gone"))?
-                .to_path()
+            let column = schema.column_by_id(*id);
+            column.ok_or_else(|| Error::corrupt("a cluster key is gone"))?.to_path()
         };
         let sample = self.sample(job, ids.iter().map(path).collect::<Result<_>>()?).await?;
         let curve = clustering.curve;
@@ -142,12 +145,14 @@ impl Rewriter<'_> {
         }))
     }
 
-    /// The steps between sampled rows vary, so that no pattern in the rows can mislead.
+    /// Samples the job's rows. The steps between them vary, so that periodic data cannot skew it.
     async fn sample(&self, job: &Job, columns: Vec<FieldPath>) -> Result<RecordBatch> {
         let schema = Selection::of(columns.clone())?.schema;
         let longest_step = 2 * rows(&job.files).div_ceil(SAMPLE_ROWS).max(1) - 1;
-        let (mut batches, mut parts) = (self.read(job, columns), Vec::new());
-        let (mut next, mut taken) = (0_u64, 0_u64);
+        let mut batches = self.read(job, columns);
+        let mut parts = Vec::new();
+        let mut next = 0_u64;
+        let mut taken = 0_u64;
         while let Some(batch) = batches.try_next().await? {
             let mut picks = Vec::new();
             while next < batch.num_rows() as u64 {
@@ -162,8 +167,4 @@ impl Rewriter<'_> {
         }
         concat_batches(&schema, &parts).or_corrupt()
     }
-}
-
-pub(super) fn rows<'a>(files: impl IntoIterator<Item = &'a Candidate>) -> u64 {
-    files.into_iter().map(Candidate::rows).fold(0, u64::saturating_add)
 }

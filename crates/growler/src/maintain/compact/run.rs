@@ -1,4 +1,5 @@
-//! One run: planning afresh for each group, so that each is checked against the fewest commits.
+//! One run of a compaction. Each group of jobs is planned on the latest version and committed
+//! alone, so that few other commits can conflict with it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,35 +9,34 @@ use growler_format::manifest::DataFile;
 use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata};
 use growler_plan::FileTask;
 
-use super::rewrite::{Rewriter, rows};
-use super::select::{Candidate, Job, MOST_FILES, Order, Rules, bytes};
-use super::survey::{Survey, planner, survey};
+use super::rewrite::Rewriter;
+use super::select::{Criteria, InputFile, Job, MOST_FILES, Order, bytes, rows};
+use super::snapshot_files::{SnapshotFiles, planner};
 use super::{Compact, Compacted, FileTotals};
 use crate::commit::{
     Change, Claim, Guard, Holds, NewSnapshot, Pending, TableOperations, fewest_manifests,
 };
 use crate::curves::change_clustering;
-use crate::maintain::MaintenanceProgress;
-use crate::maintain::sweep::on_latest;
+use crate::maintain::{MaintenanceProgress, on_latest};
 
 /// How often in a row one piece of work may lose to other writers before it is given up.
 const MOST_CONFLICTS: u32 = 3;
 
-pub(super) struct Run<'a> {
+pub(super) struct Compaction<'a> {
     request: &'a Compact,
     table: &'a TableOperations,
     /// The table when the run began, with its new cluster keys.
     first: Arc<TableMetadata>,
-    /// The files that may still be rewritten, and whether this run wrote them. What others add
-    /// after the first plan is left alone, or a run beside a busy writer would never end.
+    /// The files that may still be rewritten, and whether this run wrote them. Files that others
+    /// add after the first plan are left out, or a run beside a busy writer would never end.
     eligible: Option<HashMap<String, bool>>,
     rows_done: u64,
-    /// Made after a conflict, and handed to the next commit.
+    /// Asks other writers to wait. It is made after a conflict, and handed to the next commit.
     claim: Claim,
     outcome: Compacted,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Compaction<'a> {
     pub(super) async fn start(request: &'a Compact) -> Result<Self> {
         let table = &request.table;
         request.check()?;
@@ -44,7 +44,7 @@ impl<'a> Run<'a> {
         let before = on_latest(table, || FileTotals::of(request)).await?;
         let mut pending = Pending::new(table);
         let metadata = pending.origin().clone();
-        // Mistakes show before anything is committed.
+        // A bad filter must fail before the new cluster keys are committed.
         planner(table, &metadata, request.filter.as_ref()).await?;
         if request.cluster_by.is_some() || request.curve.is_some() {
             let updates =
@@ -68,7 +68,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    pub(super) async fn perform(mut self) -> Result<Compacted> {
+    pub(super) async fn execute(mut self) -> Result<Compacted> {
         let given_up = self.rewrite_files().await?;
         self.claim.withdraw().await;
         self.regroup_manifests().await?;
@@ -76,17 +76,19 @@ impl<'a> Run<'a> {
         given_up.map_or(Ok(self.outcome), Err)
     }
 
-    pub(super) async fn rehearse(mut self) -> Result<Compacted> {
+    pub(super) async fn estimate(mut self) -> Result<Compacted> {
         let mut after = self.outcome.before;
-        if let Some(Survey { metadata, files, deletes, .. }) =
-            survey(self.request, self.first.clone()).await?
+        if let Some(SnapshotFiles { metadata, files, deletes, .. }) =
+            SnapshotFiles::read(self.request, self.first.clone()).await?
         {
-            let (rules, jobs) = self.plan(metadata, files)?;
-            let (outcome, files) = (&mut self.outcome, || jobs.iter().flat_map(|job| &job.files));
+            let (criteria, jobs) = self.plan(metadata, files)?;
+            let outcome = &mut self.outcome;
+            let files = || jobs.iter().flat_map(|job| &job.files);
             let dropped = deletes.unneeded_without(files().map(|file| &file.task));
-            (outcome.rewritten_files, outcome.rewritten_bytes) =
-                (files().count() as u64, bytes(files()));
-            outcome.added_files = jobs.iter().map(|job| rules.files_for(bytes(&job.files))).sum();
+            outcome.rewritten_files = files().count() as u64;
+            outcome.rewritten_bytes = bytes(files());
+            outcome.added_files =
+                jobs.iter().map(|job| criteria.files_for(bytes(&job.files))).sum();
             outcome.added_bytes = outcome.rewritten_bytes;
             outcome.removed_delete_files = dropped.len() as u64;
             after.data_files =
@@ -100,30 +102,36 @@ impl<'a> Run<'a> {
         match self.outcome.rewritten_files + self.outcome.removed_delete_files {
             0 => self.outcome.rewritten_manifests = old,
             _ => {
-                after.manifests = after
-                    .manifests
-                    .min(fewest_manifests(after.data_files) + fewest_manifests(after.delete_files))
+                let fewest =
+                    fewest_manifests(after.data_files) + fewest_manifests(after.delete_files);
+                after.manifests = after.manifests.min(fewest);
             }
         }
         Ok(Compacted { after, ..self.outcome })
     }
 
-    /// Returns the conflict, if any, over which some files were given up.
+    /// Rewrites and commits one group after another. If some files had to be given up, returns the
+    /// last conflict that caused that.
     async fn rewrite_files(&mut self) -> Result<Option<Error>> {
-        let (mut most_jobs, mut losses, mut given_up) = (usize::MAX, 0, None);
-        let (request, table) = (self.request, self.table);
+        let mut most_jobs = usize::MAX;
+        let mut losses = 0;
+        let mut given_up = None;
+        let request = self.request;
+        let table = self.table;
         let mut started_ms = table.runtime().now_ms();
-        while let Some(found) = on_latest(table, || survey(request, table.metadata())).await? {
-            let Survey { metadata, head, files, deletes } = found;
-            let (rules, mut jobs) = self.plan(metadata, files)?;
+        while let Some(found) =
+            on_latest(table, || SnapshotFiles::read(request, table.metadata())).await?
+        {
+            let SnapshotFiles { metadata, head, files, deletes } = found;
+            let (criteria, mut jobs) = self.plan(metadata, files)?;
             let rows_left = rows(jobs.iter().flat_map(|job| &job.files));
-            jobs.truncate(group_length(&jobs, rules.group_bytes).min(most_jobs));
+            jobs.truncate(group_length(&jobs, criteria.group_bytes).min(most_jobs));
             let dropped =
                 deletes.unneeded_without(jobs.iter().flat_map(|job| &job.files).map(|it| &it.task));
             if jobs.is_empty() && dropped.is_empty() {
                 break;
             }
-            let result = self.replace(&rules, &head, &jobs, dropped, rows_left).await;
+            let result = self.replace(&criteria, &head, &jobs, dropped, rows_left).await;
             let conflict = self.as_conflict(result, &head).await?;
             if conflict.is_some() {
                 self.claim.make(Holds::Removals, started_ms).await;
@@ -131,7 +139,10 @@ impl<'a> Run<'a> {
             started_ms = table.runtime().now_ms();
             match conflict {
                 None if jobs.is_empty() => break,
-                None => (most_jobs, losses) = (most_jobs.saturating_mul(2), 0),
+                None => {
+                    most_jobs = most_jobs.saturating_mul(2);
+                    losses = 0;
+                }
                 // Smaller groups keep a busy partition from holding up the others.
                 Some(_) if jobs.len() > 1 => most_jobs = jobs.len() / 2,
                 Some(_) if losses + 1 < MOST_CONFLICTS => losses += 1,
@@ -140,17 +151,18 @@ impl<'a> Run<'a> {
                         "{error}; gave up on some files after {MOST_CONFLICTS} tries, and \
                          compacted the rest"
                     );
-                    (losses, given_up) = (0, Some(Error::new(ErrorKind::Conflict, message)));
+                    losses = 0;
+                    given_up = Some(Error::new(ErrorKind::Conflict, message));
                     let Some(job) = jobs.first() else { break };
-                    self.retire(&job.files);
+                    self.exclude(&job.files);
                 }
             }
         }
         Ok(given_up)
     }
 
-    /// Catches up, and tells a failure that another writer caused from any other. A file can go
-    /// missing because that writer has replaced it, and expiry has come after.
+    /// Returns the error in `result` as `Some` if another writer caused it, after reloading the
+    /// table. A missing file counts as a conflict if the `planned` snapshot has expired since.
     async fn as_conflict(
         &mut self,
         result: Result<()>,
@@ -171,69 +183,70 @@ impl<'a> Run<'a> {
         Ok(Some(error))
     }
 
-    /// The work that `tasks` need.
+    /// Selects the jobs for `tasks`, within the limit on bytes.
     fn plan(
         &mut self,
         metadata: Arc<TableMetadata>,
         tasks: Vec<FileTask>,
-    ) -> Result<(Rules, Vec<Job>)> {
-        let rules = Rules::new(self.request, metadata, self.first.next_sequence_number() - 1)?;
+    ) -> Result<(Criteria, Vec<Job>)> {
+        let criteria =
+            Criteria::new(self.request, metadata, self.first.next_sequence_number() - 1)?;
         let paths = || tasks.iter().map(|task| &task.file().path);
         let eligible =
             self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
-        // Removing a file that is listed twice would remove both, with the rows of only one kept.
+        // A file that is listed twice is skipped: removing it would remove both entries, while only
+        // the rows of one were rewritten.
         let mut seen = HashSet::default();
         paths().filter(|path| !seen.insert(*path)).for_each(|path| _ = eligible.remove(path));
-        let candidates = tasks
-            .into_iter()
-            .filter_map(|task| Some(Candidate { is_own: *eligible.get(&task.file().path)?, task }));
+        let inputs = tasks.into_iter().filter_map(|task| {
+            Some(InputFile { is_from_this_run: *eligible.get(&task.file().path)?, task })
+        });
 
-        let mut jobs = rules.jobs(candidates);
-        if let Some(limit) = self.request.most_bytes {
+        let mut jobs = criteria.jobs(inputs);
+        if let Some(limit) = self.request.max_bytes {
             let count = |jobs: &[Job]| jobs.iter().map(|job| job.files.len() as u64).sum::<u64>();
             let all = count(&jobs);
-            jobs = rules.within(jobs, limit.saturating_sub(self.outcome.rewritten_bytes));
+            jobs = criteria.within(jobs, limit.saturating_sub(self.outcome.rewritten_bytes));
             self.outcome.remaining_files = all - count(&jobs);
         }
-        Ok((rules, jobs))
+        Ok((criteria, jobs))
     }
 
     /// Rewrites `jobs` and drops `deletes`, in one commit.
     async fn replace(
         &mut self,
-        rules: &Rules,
+        criteria: &Criteria,
         head: &Snapshot,
         jobs: &[Job],
         deletes: Vec<DataFile>,
         rows_left: u64,
     ) -> Result<()> {
-        let (request, files) = (self.request, || jobs.iter().flat_map(|job| &job.files));
+        let request = self.request;
+        let files = || jobs.iter().flat_map(|job| &job.files);
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
         snapshot.guard =
-            Some(Guard::of_own_files(planner(self.table, &rules.metadata, None).await?));
-        let (done, total) = (AtomicU64::new(self.rows_done), Some(self.rows_done + rows_left));
+            Some(Guard::of_own_files(planner(self.table, &criteria.metadata, None).await?));
+        let done = AtomicU64::new(self.rows_done);
+        let total = Some(self.rows_done + rows_left);
         let progress = request.progress.clone();
         let advance = Arc::new(move |rows| {
             let done = done.fetch_add(rows, Ordering::Relaxed) + rows;
-            progress.report(MaintenanceProgress {
-                stage: "rewriting rows",
-                done,
-                total,
-                is_committing: false,
-            });
+            let stage = "rewriting rows";
+            progress.report(MaintenanceProgress { stage, done, total, is_committing: false });
         });
         advance(0);
-        let rewriter = Rewriter { table: self.table, rules, options: &request.options, advance };
+        let rewriter = Rewriter { table: self.table, criteria, options: &request.options, advance };
         if let Err(error) = rewriter.run(jobs, &mut snapshot).await {
             snapshot.new_files.remove().await;
             return Err(error);
         }
-        let (dropped, added_bytes) = (deletes.len() as u64, total_size(&snapshot.files.added));
+        let dropped = deletes.len() as u64;
+        let added_bytes = total_size(&snapshot.files.added);
         let added: Vec<String> =
             snapshot.files.added.iter().map(|file| file.path.clone()).collect();
         snapshot.files.removed = files().map(|it| it.task.file().clone()).chain(deletes).collect();
         snapshot.files.moved_from = Some(head.sequence_number);
-        let mut pending = Pending::planned_on(self.table, rules.metadata.clone());
+        let mut pending = Pending::planned_on(self.table, criteria.metadata.clone());
         pending.changes.push(Change::Snapshot(Box::new(snapshot)));
         std::mem::swap(&mut pending.claim, &mut self.claim);
         self.commit(pending).await?;
@@ -244,17 +257,18 @@ impl<'a> Run<'a> {
         self.outcome.added_files += added.len() as u64;
         self.outcome.added_bytes += added_bytes;
         self.outcome.removed_delete_files += dropped;
-        self.retire(files());
+        self.exclude(files());
         self.eligible.get_or_insert_default().extend(added.into_iter().map(|path| (path, true)));
         Ok(())
     }
 
-    fn retire<'f>(&mut self, files: impl IntoIterator<Item = &'f Candidate>) {
+    /// Keeps `files` out of this run's later plans.
+    fn exclude<'f>(&mut self, files: impl IntoIterator<Item = &'f InputFile>) {
         let eligible = self.eligible.get_or_insert_default();
         files.into_iter().for_each(|file| _ = eligible.remove(&file.task.file().path));
     }
 
-    /// What one pass leaves can, rarely, be improved by another.
+    /// Regroups manifests in a few passes, since a second pass can, rarely, improve on the first.
     async fn regroup_manifests(&mut self) -> Result<()> {
         for _ in 0..MOST_CONFLICTS {
             let mut pending = Pending::new(self.table);
@@ -262,7 +276,7 @@ impl<'a> Run<'a> {
             let mut is_done = false;
             let pass = async {
                 let (old, _) = self.regroup(&mut pending).await?;
-                // Beside a busy writer there is always more.
+                // Stops if another writer has committed, since a busy writer always leaves more.
                 is_done = old == 0 || self.commit(pending).await? != Some(planned.snapshot_id);
                 self.outcome.rewritten_manifests += old;
                 Ok(())
@@ -275,6 +289,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Returns the number of manifests that `pending` replaces, and the number that it writes.
     async fn regroup(&self, pending: &mut Pending) -> Result<(u64, u64)> {
         let Compact { branch, filter, options, progress, .. } = self.request;
         _ = progress.stage("regrouping manifests", None);
@@ -292,14 +307,16 @@ impl<'a> Run<'a> {
     }
 }
 
-/// How many of `jobs` share the next commit. Scattered rows go first and alone, since the
-/// partitions that they reach will need packing after them.
+/// How many of `jobs` share the next commit. Jobs that repartition rows come first and share no
+/// commit with others, since the partitions that they write to need packing afterwards.
 fn group_length(jobs: &[Job], group_bytes: u64) -> usize {
-    let (mut size, mut files) = (0_u64, 0);
+    let mut size = 0_u64;
+    let mut files = 0;
     let fits = |job: &&Job| {
         let has_room = size < group_bytes && files < MOST_FILES;
-        (size, files) = (size.saturating_add(bytes(&job.files)), files + job.files.len());
-        has_room && (job.order == Order::Scattered) == (jobs[0].order == Order::Scattered)
+        size = size.saturating_add(bytes(&job.files));
+        files += job.files.len();
+        has_room && (job.order == Order::Repartitioned) == (jobs[0].order == Order::Repartitioned)
     };
     jobs.iter().take_while(fits).count()
 }

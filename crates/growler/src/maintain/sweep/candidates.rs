@@ -1,19 +1,19 @@
-//! The files that may have to go, as many at a time as the memory budget has room for.
+//! The files that a run may delete, in as many passes as the memory budget requires.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// What an entry takes besides its location, here and on its way to deletion.
+/// The memory that a candidate takes besides its location, until it is deleted.
 const ENTRY_BYTES: usize = 160;
-/// However small the budget, a share holds this much.
+/// The least memory for one pass, however small the budget.
 const FEWEST_BYTES: usize = 16 << 10;
 /// No system follows a longer chain of symbolic links.
 const MOST_LINKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     Data,
     Deletes,
     Metadata,
@@ -21,11 +21,18 @@ pub(crate) enum Kind {
     Version,
 }
 
-/// The kinds and sizes of files, by canonical location. It holds only those whose hash is in its
-/// share, which narrows whenever they outgrow the budget.
+pub(super) struct Candidate {
+    pub(super) kind: FileKind,
+    pub(super) size: u64,
+}
+
+/// The candidates for deletion in one pass, by canonical location.
+///
+/// A pass takes only the files whose location hashes into `hashes`. That range is halved whenever
+/// the files outgrow the budget, and [`Candidates::rest`] covers the remainder.
 pub(crate) struct Candidates {
-    files: BTreeMap<String, (Kind, u64)>,
-    share: RangeInclusive<u64>,
+    files: BTreeMap<String, Candidate>,
+    hashes: RangeInclusive<u64>,
     bytes: usize,
     budget: usize,
 }
@@ -33,20 +40,21 @@ pub(crate) struct Candidates {
 impl Candidates {
     pub(crate) fn new(memory: usize) -> Self {
         let budget = (memory / 2).max(FEWEST_BYTES);
-        Self { files: BTreeMap::new(), share: 0..=u64::MAX, bytes: 0, budget }
+        Self { files: BTreeMap::new(), hashes: 0..=u64::MAX, bytes: 0, budget }
     }
 
-    pub(crate) fn insert(&mut self, location: String, kind: Kind, size: u64) {
+    pub(crate) fn insert(&mut self, location: String, kind: FileKind, size: u64) {
         let bytes = location.len() + ENTRY_BYTES;
-        if self.share.contains(&hash(&location))
-            && self.files.insert(location, (kind, size)).is_none()
+        if self.hashes.contains(&hash(&location))
+            && self.files.insert(location, Candidate { kind, size }).is_none()
         {
             self.bytes += bytes;
         }
-        while self.bytes > self.budget && self.share.start() < self.share.end() {
-            let (start, end) = (*self.share.start(), *self.share.end());
-            self.share = start..=start.midpoint(end);
-            self.files.retain(|location, _| self.share.contains(&hash(location)));
+        while self.bytes > self.budget && self.hashes.start() < self.hashes.end() {
+            let start = *self.hashes.start();
+            let end = *self.hashes.end();
+            self.hashes = start..=start.midpoint(end);
+            self.files.retain(|location, _| self.hashes.contains(&hash(location)));
             self.bytes = self.files.keys().map(|location| location.len() + ENTRY_BYTES).sum();
         }
     }
@@ -55,11 +63,11 @@ impl Candidates {
         self.files.remove(location);
     }
 
-    /// Removes a file that is needed and, if it is a symbolic link, all that it leads to.
+    /// Removes a file that is needed and, if it is a symbolic link, the files that it leads to.
     pub(crate) fn keep(&mut self, location: &str) {
         self.remove(location);
         if !self.files.is_empty() {
-            let targets = std::iter::successors(link_target(location), |it| link_target(it));
+            let targets = std::iter::successors(link_target(location), |link| link_target(link));
             targets.take(MOST_LINKS).for_each(|target| self.remove(&target));
         }
     }
@@ -72,22 +80,22 @@ impl Candidates {
         self.files.contains_key(location)
     }
 
-    pub(crate) fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &String> {
-        self.files.iter().filter(move |(_, file)| file.0 == kind).map(|(location, _)| location)
+    pub(crate) fn of_kind(&self, kind: FileKind) -> impl Iterator<Item = &String> {
+        self.files.iter().filter(move |(_, file)| file.kind == kind).map(|(location, _)| location)
     }
 
-    pub(super) fn take(&mut self) -> BTreeMap<String, (Kind, u64)> {
+    pub(super) fn take(&mut self) -> BTreeMap<String, Candidate> {
         std::mem::take(&mut self.files)
     }
 
-    /// An empty set for the files that this one had no room for, if there may be any.
+    /// The empty set for the next pass, unless this pass covered all remaining hashes.
     pub(crate) fn rest(&self) -> Option<Self> {
-        let share = self.share.end().checked_add(1)?..=u64::MAX;
-        Some(Self { files: BTreeMap::new(), share, bytes: 0, budget: self.budget })
+        let hashes = self.hashes.end().checked_add(1)?..=u64::MAX;
+        Some(Self { files: BTreeMap::new(), hashes, bytes: 0, budget: self.budget })
     }
 }
 
-/// Versions must be deleted in order, so they are all in the first share.
+/// Versions must be deleted in order, so they are all in the first pass.
 fn hash(location: &str) -> u64 {
     match crate::catalog::is_metadata_file(location) {
         true => 0,

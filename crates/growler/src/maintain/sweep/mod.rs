@@ -1,48 +1,50 @@
-//! What `expire` and `clean` share: finding out that no snapshot needs a file, and deleting it.
+//! Deleting files safely, for `expire` and `clean`.
+//!
+//! An operation collects [`Candidates`] and removes those that its snapshots need.
+//! [`Sweep::delete`] then deletes the rest, unless another name or table may need them.
 
 mod candidates;
-mod reach;
+mod folders;
+mod reachable;
 mod strays;
-mod territory;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use growler_format::{Error, ErrorKind, Result};
+use growler_format::{Error, ErrorKind, Remedy, Result};
 use serde::Serialize;
 
-pub(super) use candidates::{Candidates, Kind};
-pub(super) use reach::{Reach, Unreadable};
-pub(super) use territory::{Territory, check_gc};
+use candidates::Candidate;
+pub(super) use candidates::{Candidates, FileKind};
+pub(super) use folders::{OwnedFolders, check_gc};
+pub(super) use reachable::{Reachable, Unreadable};
 
 use super::progress::Reporter;
 use crate::catalog::number_in_name;
 use crate::commit::TableOperations;
 
 const DELETIONS_AT_ONCE: usize = 32;
-/// How often a run starts again because another expiry deleted what it was reading.
-const RESTARTS: usize = 10;
 
 /// The files that a run deleted or, in a dry run, would delete.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Deletions {
-    /// Data files. To `clean`, that is whatever lies in the data folder.
+    /// Data files. `clean` counts every file in the data folder as one.
     pub data_files: u64,
     /// Delete files, and Puffin files of deletion vectors.
     pub delete_files: u64,
-    /// Manifests, manifest lists, statistics and versions.
+    /// Manifests, manifest lists, statistics files and `*.metadata.json` files.
     pub metadata_files: u64,
-    /// The size of them all.
+    /// The size of all the files.
     pub bytes: u64,
-    /// Where they are; only after a dry run.
+    /// The files' locations. Only a dry run lists them.
     pub locations: Vec<String>,
 }
 
 impl Deletions {
-    /// The files of every kind.
+    /// The number of files of every kind.
     pub fn files(&self) -> u64 {
         self.data_files + self.delete_files + self.metadata_files
     }
@@ -51,15 +53,20 @@ impl Deletions {
 /// One run that deletes files.
 pub(super) struct Sweep {
     pub(super) table: TableOperations,
-    pub(super) territory: Territory,
+    pub(super) owned: OwnedFolders,
     pub(super) reporter: Reporter,
     pub(super) deleted: Deletions,
     is_dry_run: bool,
-    /// The versions that another name of the table may be at, newest first.
+    /// The stray versions, newest first. Each may be current under another name of the table.
     strays: Vec<String>,
-    /// For each reason to leave files: how many, and one of them.
-    spared: BTreeMap<String, (u64, String)>,
+    /// The files that were not deleted, by the reason.
+    spared: BTreeMap<String, Spared>,
     warnings: BTreeSet<String>,
+}
+
+struct Spared {
+    count: u64,
+    example: String,
 }
 
 impl Sweep {
@@ -70,10 +77,10 @@ impl Sweep {
         is_dry_run: bool,
     ) -> Result<Self> {
         table.check_writable().await?;
-        let territory = Territory::new(table)?;
+        let owned = OwnedFolders::new(table)?;
         check_only_name(table).await?;
         Ok(Self {
-            territory,
+            owned,
             table: table.clone(),
             reporter: reporter.clone(),
             deleted: Deletions::default(),
@@ -84,32 +91,35 @@ impl Sweep {
         })
     }
 
+    /// Records for the report that `location` was not deleted, and why.
     pub(super) fn spare(&mut self, reason: String, location: &str) {
-        self.spared.entry(reason).or_insert_with(|| (0, location.to_owned())).0 += 1;
+        let first = || Spared { count: 0, example: location.to_owned() };
+        self.spared.entry(reason).or_insert_with(first).count += 1;
     }
 
     pub(super) fn warn(&mut self, warning: String) {
         self.warnings.insert(warning);
     }
 
-    /// Deletes those of `candidates` that are the table's to delete.
+    /// Deletes `candidates`, except the files that a stray version needs or the table does not own.
     pub(super) async fn delete(&mut self, candidates: &mut Candidates) -> Result<()> {
         self.keep_for_strays(candidates).await?;
-        let mut doomed = Vec::new();
+        let mut deletable = Vec::new();
         for (location, file) in candidates.take() {
-            match self.territory.objection(self.table.storage(), &location).await? {
+            match self.owned.reason_to_keep(self.table.storage(), &location).await? {
                 Some(reason) => self.spare(reason, &location),
-                None => doomed.push((location, file)),
+                None => deletable.push((location, file)),
             }
         }
-        let mut step = self.reporter.stage("deleting files", Some(doomed.len()));
-        // A folder table's commits rely on versions going oldest first.
+        let mut step = self.reporter.stage("deleting files", Some(deletable.len()));
+        // The commits of a table in a folder rely on its versions being deleted oldest first.
         let (mut versions, others): (Vec<_>, Vec<_>) =
-            doomed.into_iter().partition(|(_, (kind, _))| *kind == Kind::Version);
+            deletable.into_iter().partition(|(_, file)| file.kind == FileKind::Version);
         versions.sort_by_cached_key(|(location, _)| number_in_name(location));
         let mut folders = BTreeSet::new();
         for (files, at_once) in [(others, DELETIONS_AT_ONCE), (versions, 1)] {
-            let (storage, is_dry_run) = (self.table.storage().clone(), self.is_dry_run);
+            let storage = self.table.storage().clone();
+            let is_dry_run = self.is_dry_run;
             let deleting = stream::iter(files).map(move |(location, file)| {
                 let storage = storage.clone();
                 async move {
@@ -118,41 +128,43 @@ impl Sweep {
                 }
             });
             let mut deleting = deleting.buffered(at_once).boxed();
-            while let Some((location, (kind, bytes), result)) = deleting.next().await {
+            while let Some((location, Candidate { kind, size }, result)) = deleting.next().await {
                 step();
                 if let Err(error) = result {
                     let cause =
                         error.message().replace(location.trim_start_matches("file://"), "it");
                     self.spare(format!("that could not be deleted ({cause})"), &location);
-                    if kind == Kind::Version {
+                    if kind == FileKind::Version {
                         break;
                     }
                     continue;
                 }
-                self.deleted.bytes += bytes;
+                self.deleted.bytes += size;
                 *match kind {
-                    Kind::Data => &mut self.deleted.data_files,
-                    Kind::Deletes => &mut self.deleted.delete_files,
-                    Kind::Metadata | Kind::Version => &mut self.deleted.metadata_files,
+                    FileKind::Data => &mut self.deleted.data_files,
+                    FileKind::Deletes => &mut self.deleted.delete_files,
+                    FileKind::Metadata | FileKind::Version => &mut self.deleted.metadata_files,
                 } += 1;
                 match is_dry_run {
                     true => self.deleted.locations.push(location),
-                    false => folders.extend(location.rsplit_once('/').map(|it| it.0.to_owned())),
+                    false => folders
+                        .extend(location.rsplit_once('/').map(|(folder, _)| folder.to_owned())),
                 }
             }
         }
         for folder in folders {
-            self.table.storage().remove_empty_folders(&folder, self.territory.root());
+            self.table.storage().remove_empty_folders(&folder, self.owned.root());
         }
         Ok(())
     }
 
-    /// What was deleted, and why anything was not.
+    /// Returns what was deleted, and notes on why any file was not.
     pub(super) fn finish(self) -> (Deletions, Vec<String>) {
-        let spared = self.spared.into_iter().map(|(reason, (count, example))| match count {
-            1 => format!("left 1 file {reason}: {example}"),
-            _ => format!("left {count} files {reason}, such as {example}"),
-        });
+        let spared =
+            self.spared.into_iter().map(|(reason, Spared { count, example })| match count {
+                1 => format!("left 1 file {reason}: {example}"),
+                _ => format!("left {count} files {reason}, such as {example}"),
+            });
         (self.deleted, self.warnings.into_iter().chain(spared).collect())
     }
 }
@@ -164,32 +176,9 @@ pub(super) async fn check_only_name(table: &TableOperations) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "the table has another name ({}), which may need its files, so nothing is deleted; drop \
-         that name, or if it is gone, say so with `growler register NAME --take-over` or \
-         `Catalog::take_over_table`",
+        "the table has another name ({}), which may need its files, so nothing is deleted",
         others.join("; ")
     );
-    Err(Error::new(ErrorKind::ReadOnly, message).in_file(table.metadata().location()))
-}
-
-/// Runs `read` on the table's latest version, and again if a file went missing while the table
-/// moved on, as happens beside another expiry.
-pub(super) async fn on_latest<T, F: Future<Output = Result<T>>>(
-    table: &TableOperations,
-    read: impl Fn() -> F,
-) -> Result<T> {
-    table.catch_up().await?;
-    for _ in 0..RESTARTS {
-        let file = table.version().file;
-        match read().await {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                table.catch_up().await?;
-                if table.version().file == file {
-                    return Err(error);
-                }
-            }
-            result => return result,
-        }
-    }
-    read().await
+    let error = Error::new(ErrorKind::ReadOnly, message).with_remedy(Remedy::TakeOver);
+    Err(error.in_file(table.metadata().location()))
 }

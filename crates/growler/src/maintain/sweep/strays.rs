@@ -1,17 +1,17 @@
-//! Keeping the files that stray versions need.
+//! Keeping the files that stray versions need. The `versions` module says what those are.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use growler_format::{Result, TableMetadata};
 
-use super::{Candidates, Reach, Sweep, Unreadable};
+use super::{Candidates, Reachable, Sweep, Unreadable};
 use crate::io::storage::if_found;
 
 impl Sweep {
-    /// Removes from `candidates` the strays, and the files of their branches' and tags' heads.
+    /// Removes from `candidates` the stray versions, and the files that their refs' snapshots need.
     pub(super) async fn keep_for_strays(&mut self, candidates: &mut Candidates) -> Result<()> {
-        let mut seen = Reach::default();
+        let mut seen = Reachable::default();
         let mut newest = None;
         for file in self.strays.clone() {
             if candidates.len() == 0 {
@@ -36,32 +36,28 @@ impl Sweep {
         Ok(())
     }
 
-    /// False if the version's current snapshot is gone, as after a failed commit that was tidied up.
+    /// Keeps the files of the snapshots that the refs of `stray` point to. Returns false if its
+    /// current snapshot's manifest list is gone, as after a failed commit that was cleaned up.
     async fn keep_heads(
         &mut self,
         stray: &Arc<TableMetadata>,
-        seen: &mut Reach,
+        seen: &mut Reachable,
         candidates: &mut Candidates,
     ) -> Result<bool> {
         let current = stray.current_snapshot().map(|snapshot| snapshot.snapshot_id);
         let others = stray.refs().values().map(|reference| reference.snapshot_id);
         let others: BTreeSet<i64> = others.filter(|id| Some(*id) != current).collect();
         for head in current.into_iter().chain(others) {
-            let reach = self.reach(stray, move |id| id == head, Unreadable::Stops).await;
-            let mut reach = match if_found(reach)? {
-                Some(reach) => reach,
+            let reachable = self.reachable(stray, move |id| id == head, Unreadable::Stops).await;
+            let mut reachable = match if_found(reachable)? {
+                Some(reachable) => reachable,
                 None if Some(head) == current => return Ok(false),
                 None => continue,
             };
-            reach.subtract(seen);
-            reach.files().for_each(|(location, _)| candidates.keep(location));
-            let keep = |_: &_, location: String, _, _| {
-                candidates.keep(&location);
-                Ok(())
-            };
-            if if_found(self.for_each_file(stray, &reach, Unreadable::Stops, keep).await)?.is_some()
-            {
-                seen.extend(reach);
+            reachable.subtract(seen);
+            reachable.files().for_each(|(location, _)| candidates.keep(location));
+            if if_found(self.keep_files(stray, &reachable, candidates).await)?.is_some() {
+                seen.extend(reachable);
             }
         }
         Ok(true)

@@ -1,7 +1,7 @@
-//! Finding the versions in a table's folder that are not in its history.
+//! Finding the versions (`*.metadata.json` files) in a table's folder that are not in its history.
 //!
-//! Such a stray version is a commit that failed, or one that was made under another name of the
-//! table, and often nothing tells which. So the files that it needs are kept.
+//! Such a stray version comes from a commit that failed, or from a commit under another name of the
+//! table. Often nothing tells which, so the files that it needs are kept.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,20 +13,20 @@ use crate::catalog::{Records, is_metadata_file, number_in_name, version_number};
 use crate::io::storage::if_found;
 
 /// A version's place in the history of a table. Locations are canonical.
-struct Lineage {
+struct History {
     file: Option<String>,
     updated_ms: i64,
-    /// The versions before it and their times, oldest first.
+    /// The earlier versions and their times, oldest first.
     log: Vec<(String, i64)>,
 }
 
-impl Lineage {
+impl History {
     fn files(&self) -> BTreeSet<&String> {
         self.log.iter().map(|(file, _)| file).chain(&self.file).collect()
     }
 
-    /// Whether this version looks like the work of another name that is in use. A commit that
-    /// failed leaves one too, but nothing builds on that, and the table's next commit overtakes it.
+    /// Whether this stray version looks as if it were in use under another name. A failed commit
+    /// leaves a stray too, but no version builds on that, and the table's next commit is newer.
     fn is_active_beside(&self, ours: &Self) -> bool {
         let known = ours.files();
         if self.file.as_ref().is_some_and(|file| known.contains(file)) {
@@ -36,16 +36,18 @@ impl Lineage {
         self.updated_ms > ours.updated_ms
             || self.log.last().is_some_and(|(parent, parent_ms)| match known.contains(parent) {
                 true => ours.file.as_ref() == Some(parent),
-                false => *parent_ms > oldest_ms || self.log.iter().any(|it| known.contains(&it.0)),
+                false => {
+                    *parent_ms > oldest_ms || self.log.iter().any(|(file, _)| known.contains(file))
+                }
             })
     }
 }
 
 /// What the metadata files outside a table's history turned out to be.
 #[derive(Default)]
-pub(crate) struct Outsiders {
-    /// The versions of this table that look like those of a name in use.
-    active: Vec<Lineage>,
+pub(crate) struct UnknownVersions {
+    /// The versions of this table that seem to be in use under another name.
+    active: Vec<History>,
     /// The versions of other tables, and whether each has snapshots.
     foreign: Vec<(String, bool)>,
 }
@@ -54,7 +56,7 @@ impl Sweep {
     /// The canonical locations of the versions in the table's metadata folders.
     pub(crate) async fn list_versions(&self) -> Result<BTreeSet<String>> {
         let mut versions = BTreeSet::new();
-        for folder in &self.territory.metadata_folders {
+        for folder in &self.owned.metadata_folders {
             let names = self.table.storage().list_names(folder).await?;
             let names = names.iter().filter(|name| is_metadata_file(name));
             versions.extend(names.map(|name| format!("{folder}/{name}")));
@@ -63,30 +65,32 @@ impl Sweep {
     }
 
     /// Finds the strays among `versions`. From then on, [`Sweep::delete`] keeps what they need.
-    /// `metadata` is the table with any snapshots that this run has expired.
+    /// `metadata` must still include the snapshots that this run has expired.
     pub(crate) async fn find_strays(
         &mut self,
         mut versions: BTreeSet<String>,
         metadata: &TableMetadata,
-    ) -> Result<Outsiders> {
-        let ours = self.own_lineage()?;
-        let mut outsiders = Outsiders::default();
+    ) -> Result<UnknownVersions> {
+        let ours = self.own_history()?;
+        let mut unknown = UnknownVersions::default();
         self.strays.clear();
-        // A folder has only one version of each number, so all the lower ones came before.
+        // A folder has only one version of each number, so all lower numbers are history.
         if let Some(current) = ours.file.as_deref().and_then(|it| version_number(file_name(it))) {
-            versions.retain(|file| version_number(file_name(file)).is_none_or(|it| it > current));
+            versions.retain(|file| {
+                version_number(file_name(file)).is_none_or(|number| number > current)
+            });
         }
         let elsewhere = self.remove_history(&ours, &mut versions).await?;
         if versions.is_empty() {
-            return Ok(outsiders);
+            return Ok(unknown);
         }
         let records = Records::read(self.table.storage(), metadata).await?;
         for file in records.last_versions() {
-            let file = self.territory.canonical(&file)?;
+            let file = self.owned.canonical(&file)?;
             if versions.contains(&file)
                 && let Some(dropped) = self.read_version(&file).await?
             {
-                let dropped = self.lineage(Some(&file), &dropped)?;
+                let dropped = self.history_of(Some(&file), &dropped)?;
                 self.remove_history(&dropped, &mut versions).await?;
             }
         }
@@ -101,10 +105,10 @@ impl Sweep {
             }
             let Some(other) = self.read_version(&file).await? else { continue };
             if other.table_uuid().is_some_and(|uuid| Some(uuid) != metadata.table_uuid()) {
-                outsiders.foreign.push((file, !other.snapshots().is_empty()));
+                unknown.foreign.push((file, !other.snapshots().is_empty()));
                 continue;
             }
-            let theirs = self.lineage(Some(&file), &other)?;
+            let theirs = self.history_of(Some(&file), &other)?;
             if records.taken_over_ms().is_some_and(|since| theirs.updated_ms <= since) {
                 continue;
             }
@@ -115,24 +119,25 @@ impl Sweep {
                 self.remove_history(&theirs, &mut versions).await?;
                 continue;
             }
-            // Catalogs number their versions. Java's Hadoop tables leave others when a commit fails.
+            // Catalogs number their versions. A file with no number is left from a failed commit
+            // of a Java Hadoop table, so no name can be using it.
             if number_in_name(&file).is_some() {
                 self.strays.push(file);
             }
             if theirs.is_active_beside(&ours) {
-                outsiders.active.push(theirs);
+                unknown.active.push(theirs);
             }
         }
-        Ok(outsiders)
+        Ok(unknown)
     }
 
     /// Fails if another table or name is writing in the folder. Its files would look like orphans.
-    pub(crate) async fn check_outsiders(
+    pub(crate) async fn check_unknown_versions(
         &mut self,
-        outsiders: Outsiders,
+        unknown: UnknownVersions,
         candidates: &mut Candidates,
     ) -> Result<()> {
-        for (file, has_snapshots) in outsiders.foreign {
+        for (file, has_snapshots) in unknown.foreign {
             if has_snapshots {
                 let message =
                     "it belongs to another table, which shares the folder, so the run stopped";
@@ -144,13 +149,13 @@ impl Sweep {
                 self.spare("of another, empty table".to_owned(), &file);
             }
         }
-        if outsiders.active.is_empty() {
+        if unknown.active.is_empty() {
             return Ok(());
         }
-        // A commit of this table may have been under way.
+        // The newer version may be this table's own commit, which was under way during the listing.
         self.table.catch_up().await?;
-        let ours = self.own_lineage()?;
-        let active = outsiders.active.into_iter().filter(|it| it.is_active_beside(&ours));
+        let ours = self.own_history()?;
+        let active = unknown.active.into_iter().filter(|it| it.is_active_beside(&ours));
         let Some(file) = active.max_by_key(|it| it.updated_ms).and_then(|it| it.file) else {
             return Ok(());
         };
@@ -163,23 +168,24 @@ impl Sweep {
     }
 
     /// Removes `start` and the versions before it from `versions`, following each log to the next.
-    /// Returns those of them that lie outside the table's metadata folders.
+    /// Returns the logged versions that lie outside the table's metadata folders.
     async fn remove_history(
         &mut self,
-        start: &Lineage,
+        start: &History,
         versions: &mut BTreeSet<String>,
     ) -> Result<Vec<String>> {
         if let Some(file) = &start.file {
             versions.remove(file);
         }
-        let (mut log, mut elsewhere) = (start.log.clone(), Vec::new());
+        let mut log = start.log.clone();
+        let mut elsewhere = Vec::new();
         loop {
             let mut oldest = None;
             for (file, _) in log {
                 let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
                 if versions.remove(&file) {
                     oldest.get_or_insert(file);
-                } else if !self.territory.metadata_folders.iter().any(|own| own == folder) {
+                } else if !self.owned.metadata_folders.iter().any(|own| own == folder) {
                     elsewhere.push(file);
                 }
             }
@@ -187,11 +193,11 @@ impl Sweep {
                 return Ok(elsewhere);
             };
             let Some(metadata) = self.read_version(&oldest).await? else { return Ok(elsewhere) };
-            log = self.lineage(None, &metadata)?.log;
+            log = self.history_of(None, &metadata)?.log;
         }
     }
 
-    /// None if the file is gone or is no version.
+    /// Reads a metadata file. Returns `None` if the file is gone or cannot be parsed.
     pub(super) async fn read_version(&self, file: &str) -> Result<Option<Arc<TableMetadata>>> {
         let Some(bytes) = if_found(self.table.storage().read(file).await)? else { return Ok(None) };
         let limits = self.table.limits();
@@ -199,16 +205,16 @@ impl Sweep {
         Ok(self.table.runtime().compute(parse).await.ok().map(Arc::new))
     }
 
-    fn own_lineage(&mut self) -> Result<Lineage> {
+    fn own_history(&mut self) -> Result<History> {
         let version = self.table.version();
-        self.lineage(version.file.as_deref(), &version.metadata)
+        self.history_of(version.file.as_deref(), &version.metadata)
     }
 
-    fn lineage(&mut self, file: Option<&str>, metadata: &TableMetadata) -> Result<Lineage> {
-        let file = file.map(|file| self.territory.canonical(file)).transpose()?;
+    fn history_of(&mut self, file: Option<&str>, metadata: &TableMetadata) -> Result<History> {
+        let file = file.map(|file| self.owned.canonical(file)).transpose()?;
         let log = (metadata.metadata_log().iter())
-            .map(|it| Ok((self.territory.canonical(&it.metadata_file)?, it.timestamp_ms)));
-        Ok(Lineage {
+            .map(|entry| Ok((self.owned.canonical(&entry.metadata_file)?, entry.timestamp_ms)));
+        Ok(History {
             file,
             updated_ms: metadata.last_updated_ms(),
             log: log.collect::<Result<_>>()?,
@@ -216,8 +222,8 @@ impl Sweep {
     }
 }
 
-/// Whether the commit that wrote `version` is part of `ours`. The file is then an earlier version of
-/// ours that the logs no longer reach, or is left from an attempt whose retry landed.
+/// Whether `ours` includes the commit that wrote `version`. If so, `version` is an earlier version
+/// that the metadata logs no longer reach, or is left from an attempt whose retry landed.
 fn has_landed(version: &TableMetadata, ours: &TableMetadata) -> bool {
     let Some(parent) = version.metadata_log().last() else {
         // Only the commit that creates a table has no history at all.

@@ -1,23 +1,23 @@
-//! One pass over the folder, in as many commits as the memory budget takes.
+//! One run of an adoption, in as many commits as the memory budget requires.
 
-mod take;
+mod add_files;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use growler_format::manifest::{Content, DataFile};
-use growler_format::{Error, Field, MAIN_BRANCH, Result, Schema, TableMetadata, Update};
+use growler_format::properties::{ADOPTED_FOLDER, ADOPTED_VERSIONS, GC_DISABLED_BY, GC_ENABLED};
+use growler_format::{Column, Error, Field, MAIN_BRANCH, Result, Schema, TableMetadata, Update};
 use growler_plan::{Filter, Planner};
 
+use super::folder::{Difference, Folder};
 use super::hive::{self, Key};
-use super::properties::{disable_gc, set_property};
-use super::sources::{Folder, Source};
-use super::{ADOPTED_FOLDER, Adopt, Adopted};
+use super::{Adopt, Adopted};
 use crate::commit::{
     Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending, TableOperations,
 };
 use crate::io::storage::NewFiles;
-use crate::ledger::{CHECKPOINT, LATEST_LEDGER, Ledger};
+use crate::ledger::{CHECKPOINT, Ledger};
 
 /// What one commit does.
 #[derive(Default)]
@@ -28,12 +28,13 @@ struct Changes {
     copies: Vec<NewFiles>,
 }
 
-struct Run<'a> {
+struct Adoption<'a> {
     adopt: &'a Adopt,
     is_dry_run: bool,
     table: TableOperations,
     /// The table as the run has changed it so far, or would have.
     metadata: Arc<TableMetadata>,
+    /// False while a new table still has its placeholder schema.
     has_columns: bool,
     folder: Folder,
     ledger_name: Option<String>,
@@ -46,21 +47,24 @@ struct Run<'a> {
 pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     let table = adopt.create.start(true).await?;
     table.check_writable().await?;
-    let (metadata, exists) = (table.metadata(), table.version().file.is_some());
+    let metadata = table.metadata();
+    let exists = table.version().file.is_some();
     let ledger_name = table.checkpoint(CHECKPOINT)?;
     let mut ledger = match &ledger_name {
         Some(name) => Ledger::read(table.context(), &metadata, name).await?,
         None => Ledger::default(),
     };
-    if metadata.properties().get(LATEST_LEDGER) != ledger_name.as_ref() {
+    if metadata.properties().get(ADOPTED_VERSIONS.key) != ledger_name.as_ref() {
         ledger.versions = table.adoptions().versions(table.context()).await?;
     }
     let mut folder = Folder::new(adopt, &metadata, ledger)?;
-    let mut sources = folder.survey(adopt, &table).await?;
-    let keys = hive::keys(sources.iter().filter_map(Source::listed).map(|it| it.path.as_str()))
-        .map_err(|error| error.in_file(&folder.location))?;
+    let mut differences = folder.differences(adopt, &table).await?;
+    let keys =
+        hive::keys(differences.iter().filter_map(Difference::listed).map(|it| it.path.as_str()))
+            .map_err(|error| error.in_file(&folder.location))?;
     let total = |key| metadata.current_snapshot().and_then(|it| it.count(key)).unwrap_or(0);
-    let (files, records) = (total("total-data-files"), total("total-records"));
+    let files = total("total-data-files");
+    let records = total("total-records");
     let report = Adopted {
         created: !exists,
         files_before: files,
@@ -70,8 +74,8 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         partition_columns: keys.iter().map(|key| key.name.clone()).collect(),
         ..Adopted::default()
     };
-    let mut run = Run {
-        given_types: given_types(adopt, &keys, &sources)?,
+    let mut run = Adoption {
+        given_types: given_types(adopt, &keys, &differences)?,
         adopt,
         is_dry_run,
         table,
@@ -83,26 +87,25 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         without_bounds: BTreeSet::new(),
         report,
     };
-    while !sources.is_empty() {
-        sources = run.step(sources).await?;
+    while !differences.is_empty() {
+        differences = run.step(differences).await?;
     }
     if !is_dry_run && !disable_gc(&run.metadata).is_empty() {
         let mut pending = Pending::new(&run.table);
         pending.changes.push(disabling_gc());
         pending.commit().await?;
     }
-    let is_new = |it: &growler_format::Column<'_>| {
-        let old = metadata.schema().column_by_id(it.field.id).filter(|_| exists);
-        match old {
-            Some(old) => old.field.ty.as_primitive() != it.field.ty.as_primitive(),
-            None => {
-                it.parents.last().is_none_or(|it| exists && metadata.column_by_id(it.id).is_some())
-            }
+    // A new struct is reported whole, without its fields.
+    let is_new = |column: &Column<'_>| {
+        let is_old = |field: &&Field| exists && metadata.column_by_id(field.id).is_some();
+        match metadata.schema().column_by_id(column.field.id).filter(|_| exists) {
+            Some(old) => old.field.ty.as_primitive() != column.field.ty.as_primitive(),
+            None => column.parents.last().is_none_or(is_old),
         }
     };
     let columns = run.metadata.schema().columns().into_iter().filter(is_new);
     Ok(Adopted {
-        new_columns: columns.map(|it| format!("{} {}", it.quoted_name(), it.field.ty)).collect(),
+        new_columns: columns.map(|new| format!("{} {}", new.quoted_name(), new.field.ty)).collect(),
         table: (!is_dry_run).then_some(run.table),
         ignored_files: run.folder.ignored,
         columns_without_bounds: run.without_bounds.into_iter().collect(),
@@ -111,13 +114,15 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     })
 }
 
-fn given_types(adopt: &Adopt, keys: &[Key], sources: &[Source]) -> Result<Vec<Field>> {
+/// Parses the types that the user gave for partition keys.
+fn given_types(adopt: &Adopt, keys: &[Key], differences: &[Difference]) -> Result<Vec<Field>> {
     let Some(text) = &adopt.partition_types else { return Ok(Vec::new()) };
     let fields = text.parse::<Schema>()?.fields().to_vec();
-    let is_key =
-        |it: &&Field| keys.iter().any(|key| key.name.to_lowercase() == it.name.to_lowercase());
+    let is_key = |field: &&Field| {
+        keys.iter().any(|key| key.name.to_lowercase() == field.name.to_lowercase())
+    };
     match fields.iter().find(|field| !is_key(field)) {
-        Some(field) if sources.iter().any(|it| it.listed().is_some()) => {
+        Some(field) if differences.iter().any(|it| it.listed().is_some()) => {
             let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
             let message =
                 format!("it is none of the folder's partition keys ({})", names.join(", "));
@@ -127,14 +132,14 @@ fn given_types(adopt: &Adopt, keys: &[Key], sources: &[Source]) -> Result<Vec<Fi
     }
 }
 
-impl Run<'_> {
-    /// Makes one commit, and returns the sources that it had no room for.
-    async fn step(&mut self, sources: Vec<Source>) -> Result<Vec<Source>> {
-        let deciding = self.folder.decide(self.adopt, &self.table, &self.metadata, sources);
-        let (takes, drops) = deciding.await?;
-        let mut takes = takes.into_iter();
-        let (examined, files) = self.read_footers(&mut takes).await?;
-        let rest = takes.map(|take| take.source).collect();
+impl Adoption<'_> {
+    /// Makes one commit, and returns the differences that did not fit in the memory budget.
+    async fn step(&mut self, differences: Vec<Difference>) -> Result<Vec<Difference>> {
+        let deciding = self.folder.decide(self.adopt, &self.table, &self.metadata, differences);
+        let (to_adopt, drops) = deciding.await?;
+        let mut to_adopt = to_adopt.into_iter();
+        let (examined, files) = self.read_footers(&mut to_adopt).await?;
+        let rest = to_adopt.map(|file| file.difference).collect();
 
         self.report.dropped_files += drops.len() as u64;
         let mut changes = Changes {
@@ -142,14 +147,16 @@ impl Run<'_> {
             ..Changes::default()
         };
         if !examined.is_empty() {
-            self.take(examined, files, &mut changes).await?;
+            self.add_files(examined, files, &mut changes).await?;
         }
         let data = |files: &[DataFile]| {
             let data = files.iter().filter(|file| file.content == Content::Data);
-            data.fold((0, 0), |(files, rows), it| (files + 1, rows + it.record_count.max(0) as u64))
+            data.fold((0, 0), |(files, rows), file| {
+                (files + 1, rows + file.record_count.max(0) as u64)
+            })
         };
-        let ((added, added_rows), (removed, removed_rows)) =
-            (data(&changes.files.added), data(&changes.files.removed));
+        let (added, added_rows) = data(&changes.files.added);
+        let (removed, removed_rows) = data(&changes.files.removed);
         let Adopted { files_after, records_after, .. } = &mut self.report;
         *files_after = (*files_after + added).saturating_sub(removed);
         *records_after = (*records_after + added_rows).saturating_sub(removed_rows);
@@ -163,12 +170,13 @@ impl Run<'_> {
     async fn commit(&mut self, changes: Changes) -> Result<()> {
         let Changes { mut updates, files, copies } = changes;
         let table = &self.table;
-        if !self.metadata.properties().contains_key(ADOPTED_FOLDER) {
-            updates.push(set_property(ADOPTED_FOLDER, self.folder.location.clone()));
+        if !self.metadata.properties().contains_key(ADOPTED_FOLDER.key) {
+            updates.push(set_property(ADOPTED_FOLDER.key, self.folder.location.clone()));
         }
         let mut snapshot = NewSnapshot::new(table, MAIN_BRANCH);
         if !files.removed.is_empty() {
-            let (metadata, all) = (self.metadata.clone(), Filter::default());
+            let metadata = self.metadata.clone();
+            let all = Filter::default();
             let planner =
                 Planner::new(metadata.clone(), metadata.schema().clone(), &all, table.limits());
             snapshot.guard = Some(Guard::of_own_files(planner?));
@@ -176,14 +184,14 @@ impl Run<'_> {
         snapshot.files = files;
         snapshot.new_files.add(copies.iter().flat_map(NewFiles::release));
 
-        let (name, ledger) =
-            (Ledger::new_name(table.context()), std::mem::take(&mut self.folder.ledger));
+        let name = Ledger::new_name(table.context());
+        let ledger = std::mem::take(&mut self.folder.ledger);
         let encoding = table.runtime().compute(move || Ok((ledger.to_bytes()?, ledger)));
-        let (bytes, location);
-        ((bytes, self.folder.ledger), location) =
-            (encoding.await?, format!("{}/{name}", self.metadata.location()));
+        let (bytes, ledger) = encoding.await?;
+        self.folder.ledger = ledger;
+        let location = format!("{}/{name}", self.metadata.location());
         snapshot.new_files.write(&location, bytes).await?;
-        updates.push(set_property(LATEST_LEDGER, name.clone()));
+        updates.push(set_property(ADOPTED_VERSIONS.key, name.clone()));
         let expected = self.ledger_name.replace(name.clone());
         snapshot.checkpoints.push(Checkpoint { name: CHECKPOINT.into(), expected, value: name });
 
@@ -200,7 +208,22 @@ impl Run<'_> {
     }
 }
 
-/// The updates are worked out on each attempt, in case a user has set `gc.enabled` meanwhile.
+fn set_property(key: &str, value: impl Into<String>) -> Update {
+    Update::SetProperties { updates: [(key.to_owned(), value.into())].into() }
+}
+
+/// The updates that stop other engines' expiry from deleting in the adopted folder. There are none
+/// if the table already sets `gc.enabled`, whether the user or an earlier run did that.
+fn disable_gc(metadata: &TableMetadata) -> Vec<Update> {
+    match metadata.properties().contains_key(GC_ENABLED.key) {
+        true => Vec::new(),
+        false => {
+            vec![set_property(GC_ENABLED.key, "false"), set_property(GC_DISABLED_BY.key, "adopt")]
+        }
+    }
+}
+
+/// Applies [`disable_gc`] afresh on each attempt, in case a user has set `gc.enabled` meanwhile.
 fn disabling_gc() -> Change {
     Change::Derived(Box::new(|metadata| Ok(disable_gc(metadata))))
 }

@@ -1,4 +1,4 @@
-//! The files that snapshots lead to.
+//! Finding the files that snapshots refer to, through their manifest lists and manifests.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,29 +7,29 @@ use futures::{StreamExt, stream};
 use growler_format::manifest::{Content, ManifestFile, ManifestReader, Status};
 use growler_format::{Error, Result, Snapshot, TableMetadata};
 
-use super::{Kind, Sweep, Territory};
-use crate::maintain::adopt::ledgers_named_in;
+use super::{Candidates, FileKind, OwnedFolders, Sweep};
+use crate::ledger::ledgers_named_in;
 
 const LISTS_AT_ONCE: usize = 16;
 
-/// What becomes of a manifest or manifest list that cannot be read.
+/// What to do about a manifest or manifest list that cannot be read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unreadable {
-    /// It may name any file as needed.
+    /// Stop the run, since the unreadable file may refer to any candidate.
     Stops,
-    /// The files that it names stay, as orphans.
+    /// Go on, and leave the files that it refers to as orphans.
     IsSkipped,
 }
 
 /// The metadata files of some snapshots, by canonical location.
 #[derive(Default)]
-pub(crate) struct Reach {
+pub(crate) struct Reachable {
     pub(crate) manifests: BTreeMap<String, ManifestFile>,
     /// Manifest lists, statistics and the ledgers of adoption, with their sizes.
     pub(crate) others: BTreeMap<String, u64>,
 }
 
-impl Reach {
+impl Reachable {
     pub(crate) fn subtract(&mut self, other: &Self) {
         self.manifests.retain(|location, _| !other.manifests.contains_key(location));
         self.others.retain(|location, _| !other.others.contains_key(location));
@@ -41,39 +41,42 @@ impl Reach {
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = (&String, u64)> {
-        let manifests = self.manifests.iter().map(|(at, it)| (at, it.length.max(0) as u64));
-        manifests.chain(self.others.iter().map(|(at, size)| (at, *size)))
+        let manifests =
+            self.manifests.iter().map(|(location, file)| (location, file.length.max(0) as u64));
+        manifests.chain(self.others.iter().map(|(location, size)| (location, *size)))
     }
 }
 
 impl Sweep {
     /// Reads the manifest lists of the snapshots whose ids `is_wanted` picks.
-    pub(crate) async fn reach(
+    pub(crate) async fn reachable(
         &mut self,
         metadata: &Arc<TableMetadata>,
         is_wanted: impl Fn(i64) -> bool,
         unreadable: Unreadable,
-    ) -> Result<Reach> {
-        let mut reach = Reach::default();
+    ) -> Result<Reachable> {
+        let mut reachable = Reachable::default();
         for file in metadata.statistics_files()?.iter().filter(|it| is_wanted(it.snapshot_id)) {
-            let location = self.territory.canonical(&file.statistics_path)?;
-            reach.others.insert(location, file.file_size_in_bytes);
+            let location = self.owned.canonical(&file.statistics_path)?;
+            reachable.others.insert(location, file.file_size_in_bytes);
         }
         let snapshots: Vec<Arc<Snapshot>> =
             metadata.snapshots().iter().filter(|it| is_wanted(it.snapshot_id)).cloned().collect();
-        // The properties have copies of checkpoints, for when their snapshots are gone.
+        // Checkpoints name ledgers, and the properties keep copies of expired checkpoints.
         let copies = metadata.properties().values().filter(|_| unreadable == Unreadable::Stops);
         let texts = snapshots.iter().flat_map(|it| it.summary.values()).chain(copies);
         let ledgers: BTreeSet<&str> = texts.flat_map(|text| ledgers_named_in(text)).collect();
         for name in ledgers {
-            let location = self.territory.canonical(&format!("{}/{name}", metadata.location()))?;
+            let location = self.owned.canonical(&format!("{}/{name}", metadata.location()))?;
             let found = self.table.storage().stat(&location).await?;
-            reach.others.extend(found.map(|file| (location, file.size)));
+            reachable.others.extend(found.map(|file| (location, file.size)));
         }
         let mut step = self.reporter.stage("reading manifest lists", Some(snapshots.len()));
-        let (table, metadata) = (self.table.clone(), metadata.clone());
+        let table = self.table.clone();
+        let metadata = metadata.clone();
         let lists = stream::iter(snapshots).map(move |snapshot| {
-            let (table, metadata) = (table.clone(), metadata.clone());
+            let table = table.clone();
+            let metadata = metadata.clone();
             async move { (table.context().manifest_list(&metadata, &snapshot).await, snapshot) }
         });
         let mut lists = lists.buffered(LISTS_AT_ONCE).boxed();
@@ -81,26 +84,27 @@ impl Sweep {
             step();
             let Some((manifests, size)) = self.tolerate(list, unreadable)? else { continue };
             if let Some(list) = &snapshot.manifest_list {
-                reach.others.insert(self.territory.canonical(list)?, size);
+                reachable.others.insert(self.owned.canonical(list)?, size);
             }
             for manifest in manifests {
-                reach.manifests.insert(self.territory.canonical(&manifest.path)?, manifest);
+                reachable.manifests.insert(self.owned.canonical(&manifest.path)?, manifest);
             }
         }
-        Ok(reach)
+        Ok(reachable)
     }
 
-    /// Shows `visit` the canonical location, kind and size of each live file in `reach`.
+    /// Calls `visit` with the canonical location, kind and size of each live file in `reachable`.
     pub(crate) async fn for_each_file(
         &mut self,
         metadata: &Arc<TableMetadata>,
-        reach: &Reach,
+        reachable: &Reachable,
         unreadable: Unreadable,
-        mut visit: impl FnMut(&Territory, String, Kind, u64) -> Result<()>,
+        mut visit: impl FnMut(&OwnedFolders, String, FileKind, u64) -> Result<()>,
     ) -> Result<()> {
-        let mut step = self.reporter.stage("reading manifests", Some(reach.manifests.len()));
-        let (metadata, limits) = (metadata.clone(), self.table.limits());
-        let manifests = reach.manifests.values().cloned().collect();
+        let mut step = self.reporter.stage("reading manifests", Some(reachable.manifests.len()));
+        let metadata = metadata.clone();
+        let limits = self.table.limits();
+        let manifests = reachable.manifests.values().cloned().collect();
         let mut decoded =
             self.table.context().decode_manifests(manifests, move |manifest, bytes| {
                 let mut files = Vec::new();
@@ -108,7 +112,7 @@ impl Sweep {
                     if entry.status != Status::Deleted {
                         let path = str::from_utf8(entry.path).map_err(Error::corrupt)?.to_owned();
                         let is_data = entry.content == Content::Data;
-                        let kind = if is_data { Kind::Data } else { Kind::Deletes };
+                        let kind = if is_data { FileKind::Data } else { FileKind::Deletes };
                         files.push((path, kind, entry.file_size.max(0) as u64));
                     }
                     Ok(())
@@ -118,13 +122,28 @@ impl Sweep {
         while let Some(files) = decoded.next().await {
             step();
             for (path, kind, size) in self.tolerate(files, unreadable)?.unwrap_or_default() {
-                let location = self.territory.canonical(&path)?;
-                visit(&self.territory, location, kind, size)?;
+                let location = self.owned.canonical(&path)?;
+                visit(&self.owned, location, kind, size)?;
             }
         }
         Ok(())
     }
 
+    /// Removes from `candidates` each live data file and delete file in `reachable`.
+    pub(crate) async fn keep_files(
+        &mut self,
+        metadata: &Arc<TableMetadata>,
+        reachable: &Reachable,
+        candidates: &mut Candidates,
+    ) -> Result<()> {
+        let keep = |_: &_, location: String, _, _| {
+            candidates.keep(&location);
+            Ok(())
+        };
+        self.for_each_file(metadata, reachable, Unreadable::Stops, keep).await
+    }
+
+    /// Turns a failed read into a warning and `None`, if `unreadable` allows that.
     fn tolerate<T>(&mut self, read: Result<T>, unreadable: Unreadable) -> Result<Option<T>> {
         let error = match read {
             Ok(read) => return Ok(Some(read)),
@@ -134,8 +153,8 @@ impl Sweep {
             self.warn(format!("left the files of an expired snapshot for `clean`: {error}"));
             return Ok(None);
         }
-        let message =
-            format!("{}; without it, there is no telling which files are in use", error.message());
-        Err(error.file().into_iter().fold(Error::new(error.kind(), message), Error::in_file))
+        Err(error.map_message(|cause| {
+            format!("{cause}; without it, there is no telling which files are in use")
+        }))
     }
 }

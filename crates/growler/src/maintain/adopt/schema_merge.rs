@@ -1,4 +1,4 @@
-//! One set of columns for files whose own have drifted.
+//! Merging the schemas of files into one, and matching their columns to the table's.
 //!
 //! The files are not rewritten, so types may differ only as far as Iceberg lets a column be widened.
 
@@ -43,7 +43,7 @@ fn fits(stored: &Type, column: &Type) -> bool {
     }
 }
 
-/// `field` without the parts that no file has given a type, if any are left.
+/// Removes the parts of `field` that no file has given a type. Returns `None` if nothing is left.
 pub(super) fn typed(mut field: Field) -> Option<Field> {
     match &mut field.ty {
         Type::Primitive(T::Unknown) => return None,
@@ -55,13 +55,15 @@ pub(super) fn typed(mut field: Field) -> Option<Field> {
     (!field.ty.children().is_empty()).then_some(field)
 }
 
+/// What a file's column is to the table.
 pub(super) enum Match<'a> {
     Column(&'a Field),
     Dropped,
     New,
 }
 
-/// The mapping comes first, since it has the names that columns had before they were renamed.
+/// Finds the table's column for `name`. The name mapping is asked first, since it has the names
+/// that columns had before they were renamed.
 pub(super) fn find<'a>(
     name: &str,
     columns: &'a [Field],
@@ -95,7 +97,8 @@ pub(super) fn changes(
                 all.push(ColumnChange::Widen(name, field.ty.to_string()));
             }
             Match::Column(column) if is_same_kind(&column.ty, &field.ty) => {
-                let (parents, mapping) = ([parents, &[column]].concat(), inside(mapping, column));
+                let parents = [parents, &[column]].concat();
+                let mapping = inside(mapping, column);
                 all.extend(changes(field.ty.children(), &parents, column.ty.children(), mapping)?);
             }
             _ => {}
@@ -112,10 +115,10 @@ fn inside<'a>(mapping: Option<&'a NameMapping>, column: &Field) -> Option<&'a Na
     mapping?.by_id(column.id)?.fields.as_ref()
 }
 
-/// Finds the table's column for each of a file's.
+/// Finds the table's column for each column of a file.
 #[derive(Default)]
 pub(super) struct Binder {
-    /// For each Parquet column, in order.
+    /// The table's field id for each Parquet column, in order; none if the column is left out.
     pub(super) ids: Vec<Option<i32>>,
     /// The name by which the file knows each column.
     pub(super) names: Vec<(i32, String)>,
@@ -140,7 +143,7 @@ impl Binder {
             let why = match find(&field.name, columns, mapping)? {
                 Match::Column(column) => {
                     self.bind_one(field, column, mapping)
-                        .map_err(|it| it.in_column(&field.name))?;
+                        .map_err(|error| error.in_column(&field.name))?;
                     continue;
                 }
                 Match::Dropped => "the table has dropped it",
@@ -162,7 +165,7 @@ impl Binder {
             let message = format!("both it and `{other}` would be the table's `{}`", column.name);
             return Err(Error::invalid(message));
         }
-        // Readers go by a file's ids wherever it has any.
+        // If a file has field ids, readers use those and ignore the name mapping.
         if self.has_ids && field.id != column.id {
             return Err(Error::invalid(format!(
                 "the file gives it the field id {}, but the table {}, so readers would mix up its \

@@ -1,46 +1,44 @@
 //! Where a table may delete files, and how to tell that two locations are one file.
 
 use foldhash::HashMap;
+use growler_format::properties::{
+    ADOPTED_FOLDER, DATA_PATH, GC_DISABLED_BY, GC_ENABLED, METADATA_PATH,
+};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use crate::catalog::{check_in_place, is_metadata_file};
 use crate::commit::TableOperations;
 use crate::io::storage::{Location, Storage, is_in};
-use crate::maintain::adopt::ADOPTED_FOLDER;
-use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
+use crate::maintain::write_folders;
 
-/// All of its locations are canonical.
-pub(crate) struct Territory {
+/// The folders in which a table may delete files. All locations here are canonical.
+pub(crate) struct OwnedFolders {
     root: String,
     pub(crate) data_folders: Vec<String>,
     pub(crate) metadata_folders: Vec<String>,
     adopted: Option<String>,
-    /// The canonical form of each local folder so far, which takes the system several calls.
-    folders: HashMap<String, String>,
+    /// A cache of the canonical forms of local folders, since each takes several system calls.
+    canonical_folders: HashMap<String, String>,
     /// Whether each folder that was looked at holds another table.
     tables: HashMap<String, bool>,
 }
 
-impl Territory {
+impl OwnedFolders {
     pub(super) fn new(table: &TableOperations) -> Result<Self> {
         let version = table.version();
         let metadata = &version.metadata;
         check_gc(metadata)?;
         check_in_place(&version)?;
         let canonical = |folder: &str| Location::parse(folder).canonical();
-        let folder = |key: &str| metadata.properties().get(key).map(|it| canonical(it)).transpose();
-        let folders = |name: &str| {
-            let usual = canonical(&format!("{}/{name}", metadata.location()))?;
-            Ok::<_, Error>(
-                [usual].into_iter().chain(folder(&format!("write.{name}.path"))?).collect(),
-            )
+        let folders = |name, path| -> Result<Vec<String>> {
+            write_folders(metadata, name, path)?.iter().map(|folder| canonical(folder)).collect()
         };
         Ok(Self {
             root: canonical(metadata.location())?,
-            data_folders: folders("data")?,
-            metadata_folders: folders("metadata")?,
-            adopted: folder(ADOPTED_FOLDER)?,
-            folders: HashMap::default(),
+            data_folders: folders("data", DATA_PATH)?,
+            metadata_folders: folders("metadata", METADATA_PATH)?,
+            adopted: metadata.get(ADOPTED_FOLDER)?.as_deref().map(canonical).transpose()?,
+            canonical_folders: HashMap::default(),
             tables: HashMap::default(),
         })
     }
@@ -49,21 +47,21 @@ impl Territory {
         &self.root
     }
 
-    /// The one spelling that all names of a file share.
+    /// The canonical location of `file`: one spelling, whatever scheme or linked folder names it.
     pub(crate) fn canonical(&mut self, file: &str) -> Result<String> {
         let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
         let location = Location::parse(folder);
         if location.remote.is_some() {
             return Location::parse(file).canonical();
         }
-        if !self.folders.contains_key(folder) {
+        if !self.canonical_folders.contains_key(folder) {
             // Under hashed prefixes, nearly every file has a folder of its own.
-            if self.folders.len() >= 1 << 14 {
-                self.folders.clear();
+            if self.canonical_folders.len() >= 1 << 14 {
+                self.canonical_folders.clear();
             }
-            self.folders.insert(folder.to_owned(), location.canonical()?);
+            self.canonical_folders.insert(folder.to_owned(), location.canonical()?);
         }
-        Ok(format!("{}/{name}", self.folders[folder]))
+        Ok(format!("{}/{name}", self.canonical_folders[folder]))
     }
 
     pub(crate) fn is_adopted(&self, file: &str) -> bool {
@@ -74,12 +72,13 @@ impl Territory {
         self.data_folders.iter().chain(&self.metadata_folders).any(|folder| is_in(file, folder))
     }
 
+    /// Records that another table lies in `folder`.
     pub(crate) fn add_table(&mut self, folder: &str) {
         self.tables.insert(folder.to_owned(), true);
     }
 
-    /// Why `file` must not be deleted, if it must not.
-    pub(super) async fn objection(
+    /// The reason why `file` must not be deleted, if there is one.
+    pub(super) async fn reason_to_keep(
         &mut self,
         storage: &Storage,
         file: &str,
@@ -97,8 +96,8 @@ impl Territory {
         for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
             // Looking into every partition's folder and hashed prefix would take a request each.
             let name = folder.rsplit('/').next().unwrap_or_default();
-            let is_layout = name.contains('=') || name.chars().all(|c| c == '0' || c == '1');
-            if !is_layout && folder != self.root && !self.tables.contains_key(folder) {
+            let is_data_folder = name.contains('=') || name.chars().all(|c| c == '0' || c == '1');
+            if !is_data_folder && folder != self.root && !self.tables.contains_key(folder) {
                 self.tables.insert(folder.to_owned(), holds_a_table(storage, folder).await?);
             }
             if self.tables.get(folder) == Some(&true) {
@@ -112,11 +111,10 @@ impl Territory {
 /// Fails if a user has forbidden deleting the table's files.
 ///
 /// `adopt` sets `gc.enabled=false` for other engines, which do not know the adopted folder. Growler
-/// leaves that folder alone anyway, so the setting does not stop it while it has `adopt`'s mark.
+/// leaves that folder alone anyway, so the setting does not stop it if `adopt` made the setting.
 pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
-    let disabled_by = metadata.properties().get(GC_DISABLED_BY);
-    let is_adopts = disabled_by.is_some_and(|command| command == "adopt");
-    if metadata.property(GC_ENABLED)? == Some(false) && !is_adopts {
+    let is_set_by_adopt = metadata.get(GC_DISABLED_BY)?.is_some_and(|command| command == "adopt");
+    if !metadata.get(GC_ENABLED)? && !is_set_by_adopt {
         let message = "the table has gc.enabled=false, which says that its files may be \
             another's, so nothing is expired or deleted";
         return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));

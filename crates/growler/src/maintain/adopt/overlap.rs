@@ -1,10 +1,12 @@
 //! Keeping the adopted folder apart from the folders that tables write in.
 
+use growler_format::properties::{DATA_PATH, METADATA_PATH};
 use growler_format::{Error, Result, TableMetadata};
 
 use crate::catalog::is_metadata_file;
 use crate::commit::TableOperations;
 use crate::io::storage::{Location, is_in};
+use crate::maintain::write_folders;
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;
@@ -12,10 +14,8 @@ const LEVELS: usize = 6;
 /// Fails if the table would write in `folder`.
 pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
     let real = canonical(folder)?;
-    for name in ["data", "metadata"] {
-        let usual = format!("{}/{name}", metadata.location());
-        let chosen = metadata.properties().get(&format!("write.{name}.path"));
-        for own in [&usual].into_iter().chain(chosen) {
+    for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {
+        for own in &write_folders(metadata, name, path)? {
             if is_in(&(canonical(own)? + "/"), &real) {
                 let message = format!(
                     "the table would write in {own}, where `adopt` and the folder's present \
@@ -28,8 +28,8 @@ pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> 
     Ok(())
 }
 
-/// In a table's folder, the files that exist are not the rows that count. `path` is within the
-/// adopted folder.
+/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder also holds files
+/// whose rows are deleted or outdated.
 pub(super) fn check_is_plain(path: &str) -> Result<()> {
     let in_folder = |name: &str| path.split('/').any(|level| level == name);
     match path {
@@ -40,9 +40,10 @@ pub(super) fn check_is_plain(path: &str) -> Result<()> {
     }
 }
 
-/// Fails if `folder` has the data of a table above it. What cannot be listed is passed over.
+/// Fails if `folder` holds the data of a table above it. A folder that cannot be listed is skipped.
 pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Result<()> {
-    let (real, own) = (canonical(folder)?, canonical(table.metadata().location())?);
+    let real = canonical(folder)?;
+    let own = canonical(table.metadata().location())?;
     let mut above = real.as_str();
     for _ in 0..LEVELS {
         match above.rsplit_once('/') {
@@ -53,7 +54,7 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
         if table.storage().is_supplied(folder) && !table.storage().is_supplied(above) {
             break;
         }
-        // People keep other folders in an Iceberg table's, such as the one that they made it from.
+        // Only data folders count: people also keep a table's source files in its folder.
         let below = &real[above.len() + 1..];
         let (first, rest) = below.split_once('/').unwrap_or((below, ""));
         let is_iceberg_data = match above == own {

@@ -1,0 +1,292 @@
+//! Which of the folder's files are new, changed or gone, and what the table does about each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::TryStreamExt;
+use growler_format::manifest::DataFile;
+use growler_format::properties::ADOPTED_FOLDER;
+use growler_format::{Error, ErrorKind, Remedy, Result, TableMetadata};
+use growler_plan::FileTask;
+
+use super::Adopt;
+use super::copy::CopyReason;
+use super::overlap::{canonical, check_writes_elsewhere};
+use crate::commit::TableOperations;
+use crate::io::storage::{Listed, Location, absolute};
+use crate::ledger::{AdoptedFile, FileVersion, Ledger};
+use crate::scan::Scan;
+
+/// A file in which the folder differs from the ledger, or which must be read again.
+pub(super) enum Difference {
+    New(Listed),
+    Changed(Listed),
+    /// The file lacks bounds, and this run was asked to compute them.
+    WithoutBounds(Listed),
+    /// The file was adopted in place without a check of whether other engines would misread it.
+    Unexamined(Listed),
+    Gone(String),
+}
+
+/// A file to be adopted, or adopted again.
+pub(super) struct FileToAdopt {
+    pub(super) difference: Difference,
+    /// The scan tasks of the table's files that this file replaces.
+    pub(super) replaced: Vec<FileTask>,
+}
+
+/// The adopted folder, and what has been found out about it.
+#[derive(Default)]
+pub(super) struct Folder {
+    pub(super) location: String,
+    pub(super) ledger: Ledger,
+    pub(super) is_ledger_changed: bool,
+    pub(super) ignored: u64,
+    pub(super) notes: BTreeSet<String>,
+    /// The files whose changes were accepted, by what became of them.
+    accepted: BTreeMap<&'static str, BTreeSet<String>>,
+    pub(super) copied: BTreeMap<CopyReason, BTreeSet<String>>,
+}
+
+impl Difference {
+    pub(super) fn listed(&self) -> Option<&Listed> {
+        match self {
+            Self::New(file)
+            | Self::Changed(file)
+            | Self::WithoutBounds(file)
+            | Self::Unexamined(file) => Some(file),
+            Self::Gone(_) => None,
+        }
+    }
+
+    /// What accepting this difference does when the table has changed the file's rows, or `None`
+    /// if there is nothing to accept. `is_live` says whether the table still reads the file.
+    fn if_accepted(&self, is_live: bool) -> Option<&'static str> {
+        Some(match (self, is_live) {
+            (Self::New(_) | Self::WithoutBounds(_) | Self::Unexamined(_), _) => return None,
+            (Self::Changed(_), true) => "taken again whole, so deleted rows may be back",
+            (Self::Changed(_), false) => "not taken again, so the table lacks the new contents",
+            (Self::Gone(_), true) => "gone, and dropped from the table",
+            (Self::Gone(_), false) => "gone, but rows that the table has rewritten stay in it",
+        })
+    }
+
+    pub(super) fn path(&self) -> &str {
+        match self {
+            Self::New(file)
+            | Self::Changed(file)
+            | Self::WithoutBounds(file)
+            | Self::Unexamined(file) => &file.path,
+            Self::Gone(path) => path,
+        }
+    }
+}
+
+impl Folder {
+    /// Fails unless the table can adopt the folder and never write in it.
+    pub(super) fn new(adopt: &Adopt, metadata: &TableMetadata, ledger: Ledger) -> Result<Self> {
+        let given = adopt.folder.to_str().filter(|text| !text.is_empty());
+        let given = absolute(given.ok_or_else(|| Error::invalid("the folder has no valid name"))?)?;
+        let folder = canonical(&given)?;
+        let location = metadata.get(ADOPTED_FOLDER)?.unwrap_or_else(|| given.clone());
+        if canonical(&location)? != folder {
+            let message = format!("the table has adopted {location}, and can have only one folder");
+            return Err(Error::invalid(message).in_file(given));
+        }
+        check_writes_elsewhere(metadata, &given)?;
+        Ok(Self { location, ledger, ..Self::default() })
+    }
+
+    pub(super) fn into_notes(self) -> Vec<String> {
+        let accepted = self.accepted.iter().filter_map(|(outcome, paths)| {
+            Some(format!("accepted the change to {}: {outcome}", some_of(paths)?))
+        });
+        let copied = self.copied.iter().filter_map(|(copy_reason, paths)| {
+            let paths = some_of(paths)?;
+            let why = copy_reason.explanation();
+            Some(format!("copied {paths} into the table's folder, since {why}"))
+        });
+        accepted.chain(copied).chain(self.notes).collect()
+    }
+
+    pub(super) fn locate(&self, path: &str) -> String {
+        format!("{}/{path}", self.location)
+    }
+
+    /// Lists the folder, and compares it with the ledger.
+    pub(super) async fn differences(
+        &mut self,
+        adopt: &Adopt,
+        table: &TableOperations,
+    ) -> Result<Vec<Difference>> {
+        let files = self.list_parquet_files(adopt, table).await?;
+        // A folder that is not mounted looks the same as one that has been emptied.
+        if files.is_empty() && (self.ledger.files.is_empty() || !adopt.accept_changes) {
+            let message = "there is no folder here with a Parquet file in it";
+            let error = Error::new(ErrorKind::NotFound, message).in_file(&self.location);
+            let had_files = self.ledger.files.values().any(|file| file.stamp.is_some());
+            return Err(if had_files {
+                error.with_remedy(Remedy::DropMissingFiles)
+            } else {
+                error
+            });
+        }
+
+        let is_listed = |path: &String| files.binary_search_by(|it| it.path.cmp(path)).is_ok();
+        let gone = self
+            .ledger
+            .files
+            .iter()
+            .filter(|(path, file)| file.stamp.is_some() && !is_listed(path));
+        let mut differences: Vec<Difference> =
+            gone.map(|(path, _)| Difference::Gone(path.clone())).collect();
+        differences.extend(files.into_iter().filter_map(|file| {
+            match self.ledger.files.get(&file.path) {
+                None => Some(Difference::New(file)),
+                Some(adopted) if adopted.stamp.as_ref() != Some(&file.stamp) => {
+                    Some(Difference::Changed(file))
+                }
+                Some(adopted) if adopt.reading.compute_bounds && !adopted.has_bounds => {
+                    Some(Difference::WithoutBounds(file))
+                }
+                Some(adopted) => (!adopted.is_examined).then_some(Difference::Unexamined(file)),
+            }
+        }));
+        Ok(differences)
+    }
+
+    /// Decides what to do about each difference. Returns the files to adopt and, for each file that
+    /// is gone, the table's files to remove. Every outcome but an adoption is recorded in the ledger.
+    pub(super) async fn decide(
+        &mut self,
+        adopt: &Adopt,
+        table: &TableOperations,
+        metadata: &Arc<TableMetadata>,
+        differences: Vec<Difference>,
+    ) -> Result<(Vec<FileToAdopt>, Vec<Vec<DataFile>>)> {
+        let mut live = self.live(table, metadata, &differences).await?;
+        let mut to_adopt = Vec::new();
+        let mut drops = Vec::new();
+        let mut refused = Vec::new();
+        for difference in differences {
+            let path = difference.path().to_owned();
+            let tasks = live.remove(&path).unwrap_or_default();
+            let adopted = self.ledger.files.get(&path);
+            let is_live = !tasks.is_empty();
+            let is_untouched = match is_live {
+                true => tasks.iter().all(|task| task.deletes().is_empty()),
+                false => adopted.is_none_or(|adopted| !adopted.has_rows),
+            };
+            let mut record =
+                Some(AdoptedFile::in_place(difference.listed().map(|file| file.stamp.clone())));
+            if !is_untouched && let Some(outcome) = difference.if_accepted(is_live) {
+                if !adopt.accept_changes {
+                    refused.push(difference);
+                    continue;
+                }
+                self.accepted.entry(outcome).or_default().insert(path.clone());
+            }
+            match (&difference, tasks.first()) {
+                // Another program has already added the file to the table.
+                (Difference::New(file), Some(task)) => {
+                    let since = task.sequence_number();
+                    let stamp = file.stamp.clone();
+                    let version = FileVersion { since, stamp, checksum: None };
+                    self.ledger.versions.add(path.clone(), version);
+                }
+                (Difference::WithoutBounds(_), Some(_)) if !is_untouched => {
+                    let note =
+                        "files with deleted rows get no bounds until `compact` rewrites them";
+                    self.notes.insert(note.to_owned());
+                    continue;
+                }
+                (Difference::WithoutBounds(_), None) => continue,
+                (Difference::Unexamined(_), None) => {
+                    self.mark_examined(&path);
+                    continue;
+                }
+                (Difference::Gone(_), _) => {
+                    drops.extend(is_live.then(|| tasks.iter().flat_map(files_of).collect()));
+                    // A file whose rows the table never changed is forgotten, and is new if it returns.
+                    record = record.filter(|_| !is_untouched);
+                }
+                (_, None) if !is_untouched => {}
+                _ => {
+                    to_adopt.push(FileToAdopt { difference, replaced: tasks });
+                    continue;
+                }
+            }
+            self.record(path, record);
+        }
+        refused
+            .first()
+            .map_or(Ok((to_adopt, drops)), |first| Err(self.refusal(first, refused.len())))
+    }
+
+    pub(super) fn record(&mut self, path: String, adopted: Option<AdoptedFile>) {
+        self.is_ledger_changed = true;
+        match adopted {
+            Some(adopted) => self.ledger.files.insert(path, adopted),
+            None => self.ledger.files.remove(&path),
+        };
+    }
+
+    pub(super) fn mark_examined(&mut self, path: &str) {
+        self.is_ledger_changed = true;
+        self.ledger.files.get_mut(path).into_iter().for_each(|adopted| adopted.is_examined = true);
+    }
+
+    /// The scan tasks by which the table reads each of these files, in place or as copies. A file
+    /// has no tasks once the table has rewritten it, or any of its copies.
+    async fn live(
+        &self,
+        table: &TableOperations,
+        metadata: &Arc<TableMetadata>,
+        differences: &[Difference],
+    ) -> Result<HashMap<String, Vec<FileTask>>> {
+        let copies = |path: &str| self.ledger.files.get(path).map_or(&[][..], |it| &it.copies);
+        let paths: HashSet<&str> = differences.iter().map(Difference::path).collect();
+        let originals: HashMap<&String, &str> =
+            paths.iter().flat_map(|path| copies(path).iter().map(|copy| (copy, *path))).collect();
+        let mut tasks = Scan::new(table, metadata.clone()).split_size(u64::MAX).tasks();
+        let mut live: HashMap<String, Vec<FileTask>> = HashMap::default();
+        while let Some(task) = tasks.try_next().await? {
+            let location = &task.file().path;
+            let in_place = Location::parse(location).within(&Location::parse(&self.location));
+            let in_place = in_place.filter(|path| paths.contains(path));
+            if let Some(path) = in_place.or(originals.get(location).copied()) {
+                live.entry(path.to_owned()).or_default().push(task);
+            }
+        }
+        live.retain(|path, tasks| tasks.len() >= copies(path).len());
+        Ok(live)
+    }
+
+    fn refusal(&self, difference: &Difference, count: usize) -> Error {
+        let what = if difference.listed().is_some() { "has changed" } else { "is gone" };
+        let all =
+            if count > 1 { format!(" ({count} files are in this state)") } else { String::new() };
+        Error::invalid(format!(
+            "the file {what}, but the table has rewritten or deleted rows from it since adopting \
+             it, so rows could come back or count twice{all}"
+        ))
+        .with_remedy(Remedy::AcceptChanges)
+        .in_file(self.locate(difference.path()))
+    }
+}
+
+/// The task's data file, and the delete files that apply to no other file.
+pub(super) fn files_of(task: &FileTask) -> Vec<DataFile> {
+    let deletes = task.deletes().iter().map(|delete| delete.file());
+    let own = deletes.filter(|delete| delete.deleted_data_file().is_some());
+    [task.file()].into_iter().chain(own).cloned().collect()
+}
+
+/// Names the first of `paths` and counts the others, for a note.
+pub(super) fn some_of(paths: &BTreeSet<String>) -> Option<String> {
+    paths.first().map(|first| match paths.len() - 1 {
+        0 => first.clone(),
+        more => format!("{first} and {more} more"),
+    })
+}

@@ -1,0 +1,133 @@
+//! Listing the adopted folder, and picking out its Parquet files.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::{Error, Result};
+
+use super::Adopt;
+use super::folder::{Folder, some_of};
+use super::hive::{self, is_hidden};
+use super::overlap::{canonical, check_ancestors, check_is_plain};
+use crate::commit::TableOperations;
+use crate::io::storage::Listed;
+
+const MAGIC_BYTES: Range<u64> = 0..4;
+const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
+const TEMPORARY_SUFFIXES: [&str; 5] = [".crc", ".tmp", ".inprogress", "._copying_", "$folder$"];
+/// The first bytes of ORC, Avro, and Parquet with an encrypted footer.
+const OTHER_DATA_MAGICS: [&[u8]; 3] = [b"ORC", b"Obj\x01", b"PARE"];
+const OTHER_DATA_SUFFIXES: [&str; 6] = [".csv", ".tsv", ".json", ".jsonl", ".gz", ".zst"];
+
+impl Folder {
+    /// The folder's Parquet files, sorted by path. All other files are counted as ignored.
+    pub(super) async fn list_parquet_files(
+        &mut self,
+        adopt: &Adopt,
+        table: &TableOperations,
+    ) -> Result<Vec<Listed>> {
+        check_ancestors(table, &self.location).await?;
+        let mut step = adopt.reporter.stage("listing files", None);
+        let mut listing = table.storage().list(&self.location).await?;
+        let mut files = Vec::new();
+        while let Some(file) = listing.try_next().await? {
+            step();
+            check_is_plain(&file.path).map_err(|error| error.in_file(self.locate(&file.path)))?;
+            if file.path.split('/').any(is_hidden) || has_suffix(&file.path, &TEMPORARY_SUFFIXES) {
+                self.ignored += 1;
+            } else {
+                files.push(file);
+            }
+        }
+        let mut files = self.only_parquet(table, files).await?;
+        if table.storage().is_local(&self.location) {
+            self.drop_second_names(&mut files)?;
+        }
+        Ok(files)
+    }
+
+    /// Keeps one name of a file to which symbolic links give several: the name in the ledger, or
+    /// else its real name, or else the first.
+    fn drop_second_names(&mut self, files: &mut Vec<Listed>) -> Result<()> {
+        let root = canonical(&self.location)?;
+        let mut names = Vec::new();
+        for Listed { path, .. } in files.iter() {
+            let location = format!("{root}/{path}");
+            let real = canonical(&location)?;
+            let rank = (!self.ledger.files.contains_key(path), real != location);
+            names.push((real, rank, path));
+        }
+        names.sort_unstable();
+        let by_file = names.chunk_by(|(a, ..), (b, ..)| a == b);
+        let seconds = by_file.flat_map(|names| &names[1..]).map(|(.., path)| (*path).clone());
+        let seconds: BTreeSet<String> = seconds.collect();
+        files.retain(|file| !seconds.contains(&file.path));
+        self.ignored += seconds.len() as u64;
+        self.notes.extend(some_of(&seconds).map(|paths| {
+            format!("ignored {paths}: a symbolic link gives the same file another name")
+        }));
+        Ok(())
+    }
+
+    /// Keeps the Parquet files. Hive writes no suffix, so other names are told by their first bytes.
+    async fn only_parquet(
+        &mut self,
+        table: &TableOperations,
+        files: Vec<Listed>,
+    ) -> Result<Vec<Listed>> {
+        let (mut parquet, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
+            self.ledger.files.contains_key(&file.path)
+                || (file.size > 0 && has_suffix(&file.path, &PARQUET_SUFFIXES))
+        });
+        let storage = table.storage().clone();
+        let folder = self.location.clone();
+        let probes = stream::iter(doubtful).map(move |file| {
+            let storage = storage.clone();
+            let location = format!("{folder}/{}", file.path);
+            async move {
+                let magic = match file.size {
+                    0..4 => Vec::new(),
+                    _ => storage.read_ranges(&location, &[MAGIC_BYTES]).await?.concat(),
+                };
+                if magic != b"PAR1" && holds_rows(&file.path, &magic) {
+                    let message = "it holds rows but is not plain Parquet, so the table would lack \
+                        them; convert it, or start its name with `_` to leave it out";
+                    return Err(Error::invalid(message).in_file(location));
+                }
+                Ok((file, magic == b"PAR1"))
+            }
+        });
+        let mut probes = probes.buffered(32).boxed();
+        let mut others = BTreeSet::new();
+        while let Some((file, is_parquet)) = probes.try_next().await? {
+            match is_parquet {
+                true => parquet.push(file),
+                // Some writers mark a folder in a store with an empty object.
+                false if file.size == 0 && !has_suffix(&file.path, &PARQUET_SUFFIXES) => {
+                    self.ignored += 1
+                }
+                false => _ = others.insert(file.path),
+            }
+        }
+        self.ignored += others.len() as u64;
+        self.notes.extend(others.first().map(|example| match others.len() - 1 {
+            0 => format!("ignored {example}, which is not Parquet"),
+            more => format!("ignored {example} and {more} more that are not Parquet"),
+        }));
+        parquet.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(parquet)
+    }
+}
+
+/// Whether a file that starts with `magic`, and is not Parquet, has rows that the table would lack.
+fn holds_rows(path: &str, magic: &[u8]) -> bool {
+    let is_in_partition = hive::pairs(path).next().is_some();
+    OTHER_DATA_MAGICS.iter().any(|it| magic.starts_with(it))
+        || (is_in_partition && !magic.is_empty() && has_suffix(path, &OTHER_DATA_SUFFIXES))
+}
+
+fn has_suffix(path: &str, suffixes: &[&str]) -> bool {
+    let path = path.to_ascii_lowercase();
+    suffixes.iter().any(|suffix| path.ends_with(suffix))
+}
