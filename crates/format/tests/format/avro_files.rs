@@ -34,8 +34,8 @@ impl Field {
     /// The file with its arrays cut into blocks of two that have negative counts and a size in
     /// bytes, which Avro allows and `apache-avro` does not write for these values.
     pub(crate) fn written_with_sized_blocks(&self) -> Vec<u8> {
-        let (header, marker) =
-            (HashMap::from([("avro.schema".into(), self.ty.to_string().into())]), [7; 16]);
+        let header = HashMap::from([("avro.schema".into(), self.ty.to_string().into())]);
+        let marker = [7; 16];
         let block: Vec<u8> = self.values.iter().flat_map(encode).collect();
         [
             &b"Obj\x01"[..],

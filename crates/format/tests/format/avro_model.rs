@@ -43,7 +43,8 @@ impl Layout {
         rows: &[T],
         get: impl Fn(&T) -> Option<Avro>,
     ) -> Field {
-        let (null_last, ty) = (self.flip(), ty.into());
+        let null_last = self.flip();
+        let ty = ty.into();
         let union = if null_last { json!([ty, "null"]) } else { json!(["null", ty]) };
         self.required(id, name, union, rows, |row| {
             let value = get(row);
@@ -116,8 +117,8 @@ impl Layout {
         partition: &[Json],
         entries: &[ManifestEntry],
     ) -> Field {
-        let (files, rows) =
-            (&entries.iter().map(|entry| &entry.file).collect::<Vec<_>>(), entries.len());
+        let files = &entries.iter().map(|entry| &entry.file).collect::<Vec<_>>();
+        let rows = entries.len();
         let tuple = partition
             .iter()
             .enumerate()

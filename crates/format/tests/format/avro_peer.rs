@@ -127,8 +127,9 @@ pub(crate) struct Case {
 
 impl Case {
     pub(crate) fn new(seed: u64) -> Self {
-        let (random, version, codec) =
-            (&mut Rng::with_seed(seed), VERSIONS[seed as usize % 3], CODECS[seed as usize % 4]);
+        let random = &mut Rng::with_seed(seed);
+        let version = VERSIONS[seed as usize % 3];
+        let codec = CODECS[seed as usize % 4];
         let mut chosen = partition_types();
         chosen.retain(|(name, _)| {
             random.u8(..3) == 0 && (version == FormatVersion::V3 || !name.ends_with("_ns"))
@@ -282,7 +283,8 @@ fn the_metrics_of_a_few_columns_are_found_without_decoding_the_rest() {
         let file = scrambled(seed)
             .manifest(case.version, &case.partition, &case.entries)
             .written_with_sized_blocks();
-        let (mut random, mut entries) = (Rng::with_seed(seed), case.entries.iter());
+        let mut random = Rng::with_seed(seed);
+        let mut entries = case.entries.iter();
         let visited = ManifestReader::new(&case.table, &Limits::default()).for_each(
             &case.listed(&file),
             &file,

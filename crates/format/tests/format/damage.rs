@@ -62,7 +62,8 @@ fn damaged_metadata_never_panics() {
 
 #[test]
 fn damaged_puffin_files_never_panic() {
-    let (limits, positions) = (Limits::default(), [1, 70_000, 1 << 40]);
+    let limits = Limits::default();
+    let positions = [1, 70_000, 1 << 40];
     for file in [puffin(&[&positions], false), puffin(&[&positions], true)] {
         damage(&file, 0, |bytes| {
             Footer::read(bytes, &limits)?
@@ -135,7 +136,8 @@ fn a_manifest_and_a_list_are_not_taken_for_each_other() {
 
 #[test]
 fn a_block_that_inflates_past_the_limit_is_refused_by_name() {
-    let (mut entry, mut limits) = (added(Vec::new(), 1), Limits::default());
+    let mut entry = added(Vec::new(), 1);
+    let mut limits = Limits::default();
     (entry.file.path, limits.avro_block_bytes) = ("x".repeat(20_000), 10_000);
     for codec in &CODECS[1..] {
         let table = with_codec(table(FormatVersion::V2, "a int", ""), codec);

@@ -140,7 +140,8 @@ fn partition_values_written_before_a_promotion_equal_new_ones() {
 
 #[test]
 fn a_fixed_partition_reads_with_or_without_the_length_that_java_puts_before_it() {
-    let (table, fixed) = (table(V2, "a fixed[4]", "a"), r#"{"type":"fixed","name":"f","size":4}"#);
+    let table = table(V2, "a fixed[4]", "a");
+    let fixed = r#"{"type":"fixed","name":"f","size":4}"#;
     // The last two also decode to the block's end when read in the wrong way.
     for hex in ["41424344", "414243ff", "08424344"] {
         let entries = [added(vec![Some(value("fixed[4]", hex))], 1000)];
@@ -255,7 +256,8 @@ fn files_without_row_ids_take_the_next_ones_of_their_manifest() {
 
 #[test]
 fn a_stored_path_is_never_decoded() {
-    let (table, mut entry) = (table(V2, "a int", ""), added(Vec::new(), 1));
+    let table = table(V2, "a int", "");
+    let mut entry = added(Vec::new(), 1);
     entry.file.path = "s3://b/p%23=a%2Fb+c/f.parquet".into();
     let (manifest, file) = write(&table, &[entry]);
     assert_eq!(

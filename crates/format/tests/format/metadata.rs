@@ -105,7 +105,8 @@ fn what_is_not_understood_is_kept() {
 #[test]
 fn gzipped_metadata_reads_up_to_the_limit() {
     let table = table(FormatVersion::V2, "a int", "");
-    let (plain, mut limits) = (table.to_bytes().unwrap(), Limits::default());
+    let plain = table.to_bytes().unwrap();
+    let mut limits = Limits::default();
     limits.metadata_bytes = plain.len();
     assert_eq!(TableMetadata::from_bytes(&gzip(&plain), &limits).unwrap(), table);
     limits.metadata_bytes -= 1;

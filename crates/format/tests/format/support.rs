@@ -78,7 +78,8 @@ pub(crate) fn vector_blob(positions: &[u64]) -> Vec<u8> {
 
 /// A Puffin file with one deletion vector for each list of positions.
 pub(crate) fn puffin(vectors: &[&[u64]], compress_footer: bool) -> Vec<u8> {
-    let (mut file, mut blobs) = (b"PFA1".to_vec(), Vec::new());
+    let mut file = b"PFA1".to_vec();
+    let mut blobs = Vec::new();
     for blob in vectors.iter().map(|positions| vector_blob(positions)) {
         blobs.push(serde_json::json!({
             "type": "deletion-vector-v1", "fields": [], "snapshot-id": -1, "sequence-number": -1,
@@ -92,7 +93,8 @@ pub(crate) fn puffin(vectors: &[&[u64]], compress_footer: bool) -> Vec<u8> {
         std::io::Write::write_all(&mut encoder, &footer).unwrap();
         footer = encoder.finish().unwrap();
     }
-    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [compress_footer.into(), 0, 0, 0]);
+    let length = (footer.len() as u32).to_le_bytes();
+    let flags = [compress_footer.into(), 0, 0, 0];
     [&file[..], b"PFA1", &footer, &length, &flags, b"PFA1"].concat()
 }
 

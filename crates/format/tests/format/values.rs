@@ -14,8 +14,9 @@ fn the_calendar_agrees_with_chrono() {
     let far = std::iter::repeat_with(|| random.i32(-95_000_000..95_000_000)).take(20_000);
     for day in (-75_000..75_000).chain(far) {
         let date = NaiveDate::from_num_days_from_ce_opt(day + 719_163).unwrap();
-        let (year, month, day_of_month) =
-            (date.year().into(), date.month().into(), date.day().into());
+        let year = date.year().into();
+        let month = date.month().into();
+        let day_of_month = date.day().into();
         assert_eq!(date_of(day.into()), (year, month, day_of_month));
         assert_eq!(day_of(year, month, day_of_month), Some(day.into()));
     }
@@ -23,7 +24,8 @@ fn the_calendar_agrees_with_chrono() {
 
 #[test]
 fn timestamps_and_their_transforms_agree_with_chrono() {
-    let (mut random, ty) = (fastrand::Rng::with_seed(2), ty("timestamptz"));
+    let mut random = fastrand::Rng::with_seed(2);
+    let ty = ty("timestamptz");
     for _ in 0..5000 {
         let micros = random.i64(..) >> random.u32(2..30);
         let utc = DateTime::from_timestamp_micros(micros).unwrap();
@@ -31,7 +33,8 @@ fn timestamps_and_their_transforms_agree_with_chrono() {
         let text = utc.with_timezone(&zone).format("%Y-%m-%dT%H:%M:%S%.6f%:z").to_string();
         assert_eq!(Value::parse(&ty, &text).unwrap(), Value::Integer(micros), "{text}");
 
-        let (year, day) = (utc.year() - 1970, utc.num_days_from_ce() - 719_163);
+        let year = utc.year() - 1970;
+        let day = utc.num_days_from_ce() - 719_163;
         let expected = [
             year,
             year * 12 + utc.month0() as i32,
@@ -84,9 +87,11 @@ fn text_that_would_lose_something_is_refused() {
 
 #[test]
 fn decimal_text_floors_like_integer_division() {
-    let (mut random, ty) = (fastrand::Rng::with_seed(3), ty("decimal(38,2)"));
+    let mut random = fastrand::Rng::with_seed(3);
+    let ty = ty("decimal(38,2)");
     for _ in 0..5000 {
-        let (digits, exponent) = (random.i128(-3000..3000), random.i32(-8..8));
+        let digits = random.i128(-3000..3000);
+        let exponent = random.i32(-8..8);
         let scaled = digits * 10_i128.pow((exponent + 10) as u32);
         let expected = (scaled.div_euclid(100_000_000), scaled % 100_000_000 == 0);
         assert_eq!(Value::parse_floor(&ty, &format!("{digits}e{exponent}")).unwrap(), expected);
@@ -110,7 +115,8 @@ fn bytes_order_unsigned() {
 fn transforms_fit_the_types_that_the_spec_lists() {
     let times = "timestamp timestamptz timestamp_ns timestamptz_ns";
     let hashed = format!("int long decimal(9,2) date time {times} string uuid fixed[3] binary");
-    let (dated, all) = (format!("date {times}"), format!("boolean float double {hashed}"));
+    let dated = format!("date {times}");
+    let all = format!("boolean float double {hashed}");
     for (name, allowed) in [
         ("identity", all.as_str()),
         ("void", &all),

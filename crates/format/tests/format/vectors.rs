@@ -112,8 +112,9 @@ fn bytes_that_fit_no_value_are_no_bound() {
 #[test]
 fn shortened_bounds_are_the_listed_ones() {
     for case in cases("bounds", "shortened") {
-        let (ty, value, width) =
-            (case.ty(), case.value(), case.0["width"].as_u64().unwrap() as usize);
+        let ty = case.ty();
+        let value = case.value();
+        let width = case.0["width"].as_u64().unwrap() as usize;
         assert_eq!(
             Some(value.as_ref().shortened_lower_bound(&ty, width)),
             case.get("lower", &ty),
@@ -132,7 +133,8 @@ fn shortened_bounds_are_the_listed_ones() {
 #[test]
 fn every_value_reads_back_from_its_text_and_json() {
     for case in cases("bounds", "binary") {
-        let (ty, value) = (case.ty(), case.value());
+        let ty = case.ty();
+        let value = case.value();
         assert_eq!(Value::parse(&ty, &value.as_ref().to_text(&ty)).unwrap(), value);
         assert_eq!(Value::from_json(&ty, &value.as_ref().to_json(&ty)).unwrap(), value);
     }

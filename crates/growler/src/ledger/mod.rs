@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema};
 use bytes::Bytes;
-use growler_format::{Error, Result, TableMetadata};
+use growler_format::{Result, TableMetadata};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};

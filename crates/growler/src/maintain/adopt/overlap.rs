@@ -3,13 +3,16 @@
 use growler_format::properties::{DATA_PATH, METADATA_PATH};
 use growler_format::{Error, Result, TableMetadata};
 
-use crate::catalog::is_metadata_file;
+use crate::catalog::{holds_a_table, is_metadata_file};
 use crate::commit::TableOperations;
 use crate::io::storage::{Location, is_in};
 use crate::maintain::write_folders;
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;
+/// The folders in which other table formats keep their metadata.
+const OTHER_FORMATS: [(&str, &str); 2] =
+    [("_delta_log", "a Delta Lake table"), (".hoodie", "a Hudi table")];
 
 /// Fails if the table would write in `folder`.
 pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
@@ -32,12 +35,11 @@ pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> 
 /// whose rows are deleted or outdated.
 pub(super) fn check_is_plain(path: &str) -> Result<()> {
     let in_folder = |name: &str| path.split('/').any(|level| level == name);
-    match path {
-        _ if is_metadata_file(path) && in_folder("metadata") => Err(refusal("an Iceberg table")),
-        _ if in_folder("_delta_log") => Err(refusal("a Delta Lake table")),
-        _ if in_folder(".hoodie") => Err(refusal("a Hudi table")),
-        _ => Ok(()),
+    if is_metadata_file(path) && in_folder("metadata") {
+        return Err(refusal("an Iceberg table"));
     }
+    let other = OTHER_FORMATS.iter().find(|(log, _)| in_folder(log));
+    other.map_or(Ok(()), |(_, table)| Err(refusal(table)))
 }
 
 /// Fails if `folder` holds the data of a table above it. A folder that cannot be listed is skipped.
@@ -61,14 +63,14 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
             true => first == "data" && rest.split('/').next().is_some_and(|it| it.contains('=')),
             false => first == "data" || first.contains('='),
         };
-        let signs = [("_delta_log", "a Delta Lake"), (".hoodie", "a Hudi")];
-        for (name, format) in
-            is_iceberg_data.then_some(("metadata", "an Iceberg")).into_iter().chain(signs)
-        {
-            let names = table.storage().list_names(&format!("{above}/{name}")).await;
-            if names.unwrap_or_default().iter().any(|it| name != "metadata" || is_metadata_file(it))
-            {
-                return Err(refusal(&format!("{format} table at {above}")).in_file(folder));
+        let refuse = |table: &str| Err(refusal(&format!("{table} at {above}")).in_file(folder));
+        if is_iceberg_data && holds_a_table(table.storage(), above).await.unwrap_or(false) {
+            return refuse("an Iceberg table");
+        }
+        for (log, other) in OTHER_FORMATS {
+            let names = table.storage().list_names(&format!("{above}/{log}")).await;
+            if names.is_ok_and(|names| !names.is_empty()) {
+                return refuse(other);
             }
         }
     }

@@ -244,7 +244,8 @@ impl Criteria {
         let keys = &clustering.keys;
         let regions: Vec<_> =
             new.iter().map(|it| Region::new(schema, keys, it.task.file())).collect();
-        let (mut layers, mut others) = (BTreeMap::<_, Vec<InputFile>>::new(), Vec::new());
+        let mut layers = BTreeMap::<_, Vec<InputFile>>::new();
+        let mut others = Vec::new();
         for input in old {
             let file = input.task.file();
             let region = Region::new(schema, keys, file);

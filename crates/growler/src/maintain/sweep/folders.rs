@@ -6,7 +6,7 @@ use growler_format::properties::{
 };
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-use crate::catalog::{check_in_place, is_metadata_file};
+use crate::catalog::{check_in_place, holds_a_table};
 use crate::commit::TableOperations;
 use crate::io::storage::{Location, Storage, is_in};
 use crate::maintain::write_folders;
@@ -120,9 +120,4 @@ pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
         return Err(Error::new(ErrorKind::ReadOnly, message).in_file(metadata.location()));
     }
     Ok(())
-}
-
-async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {
-    let names = storage.list_names(&format!("{folder}/metadata")).await?;
-    Ok(names.iter().any(|name| is_metadata_file(name)))
 }

@@ -120,7 +120,7 @@ async fn a_source_that_changes_after_its_rows_did_stops_the_run() {
             false => lake.put("p=1/a.parquet", numbered([7, 8])).await,
         }
         lake.put("p=1/c.parquet", numbered([4])).await;
-        let words = ["p=1/a.parquet", "--accept-changes"];
+        let words = ["p=1/a.parquet", "Adopt::accept_changes"];
         let files = lake.warehouse.files().await;
         assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &words);
         assert_eq!(lake.warehouse.files().await, files);
@@ -173,7 +173,8 @@ async fn rival_adoptions_take_each_file_once() {
 #[tokio::test]
 async fn a_delete_during_the_replacement_of_its_file_is_not_undone() {
     for way in WAYS {
-        let ((lake, table), gate) = (adopted(way).await, Gate::new());
+        let (lake, table) = adopted(way).await;
+        let gate = Gate::new();
         lake.put("p=1/a.parquet", numbered([1, 2])).await;
         lake.warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitBefore(gate.clone()));
         let rival = async {
@@ -214,7 +215,7 @@ async fn the_last_file_is_dropped_only_on_request() {
     let lake = Lake::of(&["p=1/a.parquet"]).await;
     lake.table().await;
     lake.remove("p=1/a.parquet").await;
-    assert_fails(lake.adopt().await, ErrorKind::NotFound, &["--accept-changes"]);
+    assert_fails(lake.adopt().await, ErrorKind::NotFound, &["Adopt::accept_changes"]);
     let adopted = lake.adopt().accept_changes(true).await.unwrap();
     assert_eq!((adopted.dropped_files, ids(adopted.table().unwrap().scan()).await), (1, vec![]));
 }

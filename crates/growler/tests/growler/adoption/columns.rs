@@ -37,7 +37,8 @@ fn drifted() -> [RecordBatch; 2] {
 #[tokio::test]
 async fn drifting_columns_merge_in_one_run_or_over_two() {
     for runs in [1, 2] {
-        let (lake, [old, new]) = (Lake::default(), drifted());
+        let lake = Lake::default();
+        let [old, new] = drifted();
         lake.put("a.parquet", old).await;
         if runs == 2 {
             let notes = lake.adopt().await.unwrap().notes;
@@ -109,7 +110,8 @@ async fn bounds_are_in_the_tables_units_and_order() {
     }
     let adopted = lake.adopt().await.unwrap();
     assert_eq!(adopted.columns_without_bounds, ["n"]);
-    let (table, long) = (adopted.table().unwrap(), format!("s = '{}'", "b".repeat(300)));
+    let table = adopted.table().unwrap();
+    let long = format!("s = '{}'", "b".repeat(300));
     for (filter, files, count) in [
         ("ts = '1970-01-02'", 1, 2),
         ("ts < '1970-01-01T00:00:02'", 1, 2),
@@ -128,7 +130,11 @@ async fn nanoseconds_need_version_3_or_consent() {
         let lake = Lake::default();
         lake.put("a.parquet", columns([("ts", &TimestampNanosecondArray::from(vec![-1]))])).await;
         lake.put("b.parquet", columns([("ts", &TimestampNanosecondArray::from(vec![5000]))])).await;
-        assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["`ts`", "--truncate-nanos"]);
+        assert_fails(
+            lake.adopt().await,
+            ErrorKind::InvalidInput,
+            &["`ts`", "Adopt::truncate_nanos"],
+        );
         let adopt = lake.adopt().format_version(version);
         let table =
             adopt.truncate_nanos(version == FormatVersion::V2).await.unwrap().table().unwrap();

@@ -71,15 +71,15 @@ async fn a_copy_follows_its_file_and_is_neither_doubled_nor_lost() {
         assert_eq!(ids(run(adopt()).await.scan()).await, [5]);
         lake.put("p=1/a.parquet", with_nanos(&[4, 5])).await;
         let again = adopt().truncate_nanos(true).await;
-        assert_fails(again, ErrorKind::InvalidInput, &["a.parquet", "--accept-changes"]);
+        assert_fails(again, ErrorKind::InvalidInput, &["a.parquet", "Adopt::accept_changes"]);
     }
 }
 
 #[tokio::test]
 async fn only_a_file_with_an_old_date_in_the_legacy_calendar_is_copied() {
     for statistics in [EnabledStatistics::Chunk, EnabledStatistics::None] {
-        let (lake, how) =
-            (Lake::default(), || marked(LEGACY, "").set_statistics_enabled(statistics));
+        let lake = Lake::default();
+        let how = || marked(LEGACY, "").set_statistics_enabled(statistics);
         lake.put_with("old.parquet", dated(&[1], JULIAN_YEAR_1), how()).await;
         lake.put_with("modern.parquet", dated(&[2], 0), how()).await;
         lake.put("unmarked.parquet", dated(&[3], JULIAN_YEAR_1)).await;
@@ -94,7 +94,8 @@ async fn only_a_file_with_an_old_date_in_the_legacy_calendar_is_copied() {
 
 #[tokio::test]
 async fn a_pandas_index_becomes_a_column() {
-    let (lake, names) = (Lake::default(), batch("name", &["a", "b", "c"]));
+    let lake = Lake::default();
+    let names = batch("name", &["a", "b", "c"]);
     let index = r#"{"index_columns": [{"kind": "range", "name": "id", "start": 101, "stop": 104, "step": 1}]}"#;
     let how = || marked("pandas", index).set_max_row_group_row_count(Some(2));
     lake.put_with("a.parquet", names.clone(), how()).await;
@@ -129,5 +130,5 @@ async fn a_file_that_the_first_release_took_in_place_is_copied_without_its_delet
 
     assert_eq!(rows(lake.table().await.scan()).await, ["2, 0001-01-01"]);
     lake.put_with("a.parquet", dated(&[1, 2], 0), marked(LEGACY, "")).await;
-    assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["--accept-changes"]);
+    assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["Adopt::accept_changes"]);
 }

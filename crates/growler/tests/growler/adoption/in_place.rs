@@ -72,7 +72,8 @@ async fn an_old_snapshot_stays_refused_once_the_file_is_taken_again() {
 
 #[tokio::test]
 async fn a_change_between_two_row_groups_stops_the_scan() {
-    let (lake, rows) = (Lake::default(), 400_000);
+    let lake = Lake::default();
+    let rows = 400_000;
     let how = || {
         let how = WriterProperties::builder().set_dictionary_enabled(false);
         how.set_max_row_group_row_count(Some(4000))

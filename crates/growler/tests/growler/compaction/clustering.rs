@@ -33,7 +33,8 @@ fn visits(ids: Range<i64>) -> RecordBatch {
 
 /// For each key, the share of the files that a range of 1% of the rows reads on average.
 async fn shares_read(table: &Table) -> [f64; 2] {
-    let (files, mut shares) = (data_files(table).await.len() as f64, [0.0; 2]);
+    let files = data_files(table).await.len() as f64;
+    let mut shares = [0.0; 2];
     for step in 0..20 {
         let [low, high] = [0.02, 0.03].map(|offset| f64::from(step) / 20.0 + offset);
         let filters = [
@@ -75,8 +76,10 @@ async fn skewed_numbers_and_strings_with_a_long_prefix_both_prune() {
 
 #[tokio::test]
 async fn later_runs_rewrite_little_and_layers_stay_few() {
-    let (table, step) = (clustered(COPY_ON_WRITE).await, ROWS / 20);
-    let (base, mut rewritten) = (data_files(&table).await, 0);
+    let table = clustered(COPY_ON_WRITE).await;
+    let step = ROWS / 20;
+    let base = data_files(&table).await;
+    let mut rewritten = 0;
     for round in 0..20 {
         table.append(visits(ROWS + round * step..ROWS + (round + 1) * step)).await.unwrap();
         let outcome = table.compact().await.unwrap();
@@ -108,7 +111,8 @@ async fn new_rows_in_one_corner_merge_with_the_files_there_alone() {
 #[tokio::test]
 async fn a_file_with_deletes_is_rewritten_in_its_place() {
     let table = clustered(VECTORS).await;
-    let (files, shares) = (data_files(&table).await.len(), shares_read(&table).await);
+    let files = data_files(&table).await.len();
+    let shares = shares_read(&table).await;
     table.delete("id < 300").await.unwrap();
     assert_eq!(table.compact().await.unwrap().after.delete_files, 0);
     assert_eq!(data_files(&table).await.len(), files);
@@ -162,7 +166,7 @@ async fn keys_must_be_distinct_single_values() {
         (Alter::new().cluster_by(["id", "ID"]), "twice"),
         (Alter::new().cluster_by(["id"; 9]), "at most 8"),
         (Alter::new().cluster_curve(Curve::ZOrder), "needs columns"),
-        (Alter::new().set_property("growler.cluster-by", "id"), "--cluster-by"),
+        (Alter::new().set_property("growler.cluster-by", "id"), "Alter::cluster_by"),
         (Alter::new().set_property("growler.cluster-curve", "peano"), "hilbert and z-order"),
     ] {
         assert_fails(table.alter(changes).await, ErrorKind::InvalidInput, &[words]);

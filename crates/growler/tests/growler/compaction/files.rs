@@ -16,7 +16,8 @@ async fn small_files_are_packed_within_their_partitions() {
         for more in [vec![1, 11, 21], vec![2, 12], vec![3]] {
             table.append(numbered(more)).await.unwrap();
         }
-        let (before, lone) = (head(&table), data_files(&table).await);
+        let before = head(&table);
+        let lone = data_files(&table).await;
         let lone = lone.iter().find(|it| it.partition == [Some(Value::Integer(20))]).unwrap();
 
         let outcome = table.compact().await.unwrap();
@@ -90,7 +91,8 @@ async fn old_files_move_to_the_current_spec() {
         let outcome = table.compact().await.unwrap();
         let regroupings = usize::from(outcome.rewritten_manifests > 0);
         assert_eq!(outcome.snapshot_ids.len() - regroupings, commits, "{old}");
-        let (files, spec) = (data_files(&table).await, table.metadata().spec().spec_id);
+        let files = data_files(&table).await;
+        let spec = table.metadata().spec().spec_id;
         assert_eq!(Vec::from_iter(files.iter().map(|it| it.spec_id)), [spec; 3], "{old}");
         let january = table.scan().filter("ts >= '2024-01-01' AND ts < '2024-02-01'");
         assert_eq!(january.plan().await.unwrap().metrics().result_data_files, 1);
@@ -146,7 +148,8 @@ async fn a_byte_limit_leaves_the_rest_for_later() {
 #[tokio::test]
 async fn a_failed_run_keeps_the_groups_before_it_and_leaves_no_stray_file() {
     let (warehouse, table) = twelve_files().await;
-    let (all, size) = (ids(table.scan()).await, data_files(&table).await[0].file_size as u64);
+    let all = ids(table.scan()).await;
+    let size = data_files(&table).await[0].file_size as u64;
     warehouse.store.inject(Verb::Put, "=30/", Fault::FailAfter);
     assert_fails(table.compact().group_size(size * 5 / 2).await, ErrorKind::Io, &["injected"]);
 
@@ -190,7 +193,8 @@ async fn rows_past_the_budget_wait_on_disk() {
 
 #[tokio::test]
 async fn progress_counts_every_row() {
-    let ((_, table), seen) = (twelve_files().await, Arc::new(Mutex::new(Vec::new())));
+    let (_, table) = twelve_files().await;
+    let seen = Arc::new(Mutex::new(Vec::new()));
     let log = seen.clone();
     table
         .compact()
@@ -224,7 +228,8 @@ async fn a_branch_is_compacted_alone_and_keeps_its_checkpoints() {
 #[tokio::test]
 async fn mistakes_are_refused_before_anything_changes() {
     let (warehouse, table) = twelve_files().await;
-    let (files, compact) = (warehouse.files().await, || table.compact().cluster_by(["id"]));
+    let files = warehouse.files().await;
+    let compact = || table.compact().cluster_by(["id"]);
     assert_fails(compact().filter("di = 1").await, ErrorKind::InvalidInput, &["di"]);
     assert_fails(compact().branch("nope").await, ErrorKind::NotFound, &["nope"]);
     assert_fails(compact().target_size(0).await, ErrorKind::InvalidInput, &["target size"]);

@@ -30,7 +30,8 @@ async fn regrouped_entries_keep_their_spec_and_all_their_numbers() {
         }
         table.delete("id = 10").await.unwrap();
         table.delete("id = 20").await.unwrap();
-        let (before, all) = (entries(&warehouse, &table).await, ids(table.scan()).await);
+        let before = entries(&warehouse, &table).await;
+        let all = ids(table.scan()).await;
 
         let outcome = table.compact().max_bytes(0).await.unwrap();
         let has_deletes = before.iter().any(|it| it.file.content != growler::Content::Data);
@@ -67,8 +68,8 @@ async fn overlapping_manifests_get_ranges_that_lie_apart_within_any_budget() {
             add_files(&warehouse, &table, (start..9000).step_by(10)).await;
         }
         add_files(&warehouse, &table, 10_000..10_900).await;
-        let (apart, before) =
-            (manifests(&table).await.remove(0), entries(&warehouse, &table).await);
+        let apart = manifests(&table).await.remove(0);
+        let before = entries(&warehouse, &table).await;
         let opened = async |id| {
             let plan = table.scan().filter(format!("id = {id}")).plan().await.unwrap();
             (plan.metrics().scanned_data_manifests, plan.metrics().result_data_files)
@@ -97,7 +98,8 @@ async fn regrouping_undoes_nothing_that_a_rival_did() {
         for id in 1..4 {
             table.append(numbered([id])).await.unwrap();
         }
-        let (gate, mut left) = (Gate::new(), Vec::new());
+        let gate = Gate::new();
+        let mut left = Vec::new();
         warehouse.store.inject(Verb::Put, "-m0.avro", Fault::WaitBefore(gate.clone()));
         let (outcome, ()) = tokio::join!(table.compact().into_future(), async {
             gate.reached().await;

@@ -20,7 +20,9 @@ async fn compact_around(
     (verb, pattern): (Verb, &str),
     rival: impl AsyncFnOnce(Table),
 ) -> (Table, Result<Compacted>) {
-    let (table, other, gate) = (warehouse.open().await, warehouse.open().await, Gate::new());
+    let table = warehouse.open().await;
+    let other = warehouse.open().await;
+    let gate = Gate::new();
     warehouse.store.inject(verb, pattern, Fault::WaitBefore(gate.clone()));
     let (outcome, ()) = tokio::join!(table.compact().into_future(), async {
         gate.reached().await;
@@ -151,7 +153,8 @@ async fn a_partition_that_is_never_quiet_is_given_up_and_holds_up_no_other() {
             .await
             .unwrap();
     }
-    let (rival, mut deleted) = (warehouse.open().await, 0);
+    let rival = warehouse.open().await;
+    let mut deleted = 0;
     let deleting = async {
         let mut gate = Gate::new();
         warehouse.store.inject(Verb::Put, "=0/", Fault::WaitBefore(gate.clone()));

@@ -46,7 +46,8 @@ async fn a_change_that_lost_only_to_a_compaction_plans_again() {
 async fn a_compaction_does_not_hide_a_real_conflict() {
     for way in WAYS {
         let (warehouse, table) = two_files(way).await;
-        let (transaction, rival) = (change_rows(&table).await, warehouse.open().await);
+        let transaction = change_rows(&table).await;
+        let rival = warehouse.open().await;
         rival.compact().await.unwrap();
         rival.delete("id < 5").await.unwrap();
         let error = assert_fails(transaction.commit().await, ErrorKind::Conflict, &["delete"]);
@@ -62,7 +63,9 @@ async fn compact_beside(
     pattern: &str,
     write: impl AsyncFn(&Table, i64),
 ) -> i64 {
-    let (table, writer, mut wins) = (warehouse.open().await, warehouse.open().await, 0);
+    let table = warehouse.open().await;
+    let writer = warehouse.open().await;
+    let mut wins = 0;
     let writing = async {
         while wins < 40 {
             let gate = Gate::new();

@@ -19,7 +19,8 @@ async fn only_old_files_that_nothing_refers_to_are_orphans() {
     table.append(numbered([1])).await.unwrap();
     table.overwrite("true", numbered([2, 3])).await.unwrap();
     table.delete("id = 2").await.unwrap();
-    let (id, path) = (snapshot_ids(&table)[0], format!("{LOCATION}/metadata/a.stats"));
+    let id = snapshot_ids(&table)[0];
+    let path = format!("{LOCATION}/metadata/a.stats");
     let statistics = json!([{"snapshot-id": id, "statistics-path": path}]);
     warehouse.edit_metadata(|it| it["statistics"] = statistics).await;
     table.refresh().await.unwrap();
@@ -120,7 +121,8 @@ async fn another_table_narrows_the_run_if_nested_and_stops_it_in_the_same_folder
 #[tokio::test]
 async fn a_missing_manifest_or_a_move_stops_the_run() {
     let (warehouse, table) = overwritten(1).await;
-    let (manifest, file) = (manifests(&table).await.remove(0).path, current_file(&table).await);
+    let manifest = manifests(&table).await.remove(0).path;
+    let file = current_file(&table).await;
     warehouse.remove(&manifest).await;
     assert_fails(table.clean().older_than(NOW).await, ErrorKind::NotFound, &[&manifest]);
     warehouse.edit_metadata(|it| it["location"] = json!("memory://warehouse/old")).await;
@@ -131,7 +133,8 @@ async fn a_missing_manifest_or_a_move_stops_the_run() {
 
 #[tokio::test]
 async fn old_files_that_are_committed_during_the_listing_are_kept() {
-    let ((warehouse, table), gate) = (overwritten(1).await, Gate::new());
+    let (warehouse, table) = overwritten(1).await;
+    let gate = Gate::new();
     let other = warehouse.open().await;
     let mut transaction = other.transaction();
     transaction.append(numbered([2])).await.unwrap();
@@ -185,7 +188,8 @@ async fn commits_under_a_second_name_stop_the_run_and_a_failed_one_goes_once_ove
 
 #[tokio::test]
 async fn a_commit_and_a_deletion_while_versions_are_read_do_not_stop_the_run() {
-    let ((warehouse, table), gate) = (overwritten(1).await, Gate::new());
+    let (warehouse, table) = overwritten(1).await;
+    let gate = Gate::new();
     fork(&warehouse, "losing", &["v1", "v2"]).await;
     fork(&warehouse, "vanishing", &["v1", "v2"]).await;
     let other = warehouse.open().await;
@@ -227,7 +231,8 @@ async fn nothing_is_deleted_in_s3_while_that_is_disabled() {
         .options(options.property("s3.delete-enabled", false));
     let table = create.await.unwrap();
     table.append(numbered([1])).await.unwrap();
-    let (first, replaced) = ("s3://b/t/metadata/v1.metadata.json", current_file(&table).await);
+    let first = "s3://b/t/metadata/v1.metadata.json";
+    let replaced = current_file(&table).await;
     table.overwrite("true", numbered([2])).await.unwrap();
 
     assert_eq!(table.expire().older_than(NOW).dry_run().await.unwrap().deleted.files(), 0);

@@ -24,7 +24,8 @@ async fn backdate(warehouse: &Warehouse, days: &[i64]) {
 #[tokio::test]
 async fn a_dry_run_names_exactly_what_the_run_deletes() {
     let (warehouse, table) = overwritten(3).await;
-    let (before, all) = (warehouse.files().await, snapshot_ids(&table));
+    let before = warehouse.files().await;
+    let all = snapshot_ids(&table);
     let mut rehearsed = table.expire().older_than(NOW).dry_run().await.unwrap();
     assert_eq!(warehouse.files().await, before);
     let mut bytes = 0;
@@ -147,10 +148,12 @@ async fn statistics_go_with_their_snapshot() {
 #[tokio::test]
 async fn damage_stops_the_run_in_a_kept_snapshot_and_narrows_it_in_an_expired_one() {
     let (warehouse, table) = overwritten(1).await;
-    let (first_file, first) = (current_file(&table).await, manifests(&table).await.remove(0).path);
+    let first_file = current_file(&table).await;
+    let first = manifests(&table).await.remove(0).path;
     table.overwrite("true", numbered([2])).await.unwrap();
     let last = manifests(&table).await.remove(0).path;
-    let (intact, before) = (warehouse.read(&last).await, warehouse.files().await);
+    let intact = warehouse.read(&last).await;
+    let before = warehouse.files().await;
     warehouse.write(&last, "damaged").await;
     assert_fails(table.expire().older_than(NOW).await, ErrorKind::Corrupt, &[&last]);
     assert_eq!(warehouse.files().await, before);
@@ -212,8 +215,10 @@ async fn nothing_is_deleted_unless_the_commit_is_known_to_have_landed() {
 #[tokio::test]
 async fn what_another_writer_rolls_back_to_or_builds_on_meanwhile_is_kept() {
     for builds_on_it in [false, true] {
-        let ((warehouse, table), gate) = (overwritten(3).await, Gate::new());
-        let (other, all) = (warehouse.open().await, snapshot_ids(&table));
+        let (warehouse, table) = overwritten(3).await;
+        let gate = Gate::new();
+        let other = warehouse.open().await;
+        let all = snapshot_ids(&table);
         warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitBefore(gate.clone()));
         let rival = async {
             gate.reached().await;
@@ -276,7 +281,8 @@ async fn a_small_budget_takes_more_passes_to_the_same_result() {
 
 #[tokio::test]
 async fn nothing_is_deleted_once_a_rival_has_turned_deletion_off() {
-    let ((warehouse, table), gate) = (overwritten(2).await, Gate::new());
+    let (warehouse, table) = overwritten(2).await;
+    let gate = Gate::new();
     warehouse.store.inject(Verb::Put, "metadata.json", Fault::WaitAfter(gate.clone()));
     let rival = async {
         gate.reached().await;

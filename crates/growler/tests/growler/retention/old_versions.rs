@@ -41,7 +41,8 @@ async fn twice_the_commits_take_about_twice_the_bytes() {
 
 #[tokio::test]
 async fn a_staged_table_does_not_win_with_a_first_version_that_was_deleted() {
-    let (warehouse, gate) = (Warehouse::new(), Gate::new());
+    let warehouse = Warehouse::new();
+    let gate = Gate::new();
     let staged = warehouse.create("id long").stage().await.unwrap();
     warehouse.store.inject(Verb::Put, "v1.metadata.json", Fault::WaitBefore(gate.clone()));
     let stalled = tokio::spawn(staged.append(numbered([-1])).into_future());
@@ -60,7 +61,8 @@ async fn a_staged_table_does_not_win_with_a_first_version_that_was_deleted() {
 #[tokio::test]
 async fn a_commit_lands_once_though_its_version_is_deleted_before_it_hears_back() {
     for (fault, has_landed) in [(Fault::FailAfter, true), (Fault::FailBefore, false)] {
-        let (warehouse, gate) = (Warehouse::new(), Gate::new());
+        let warehouse = Warehouse::new();
+        let gate = Gate::new();
         let table = warehouse.create("id long").await.unwrap();
         warehouse.store.inject(Verb::Put, "v2.metadata.json", fault);
         warehouse.store.inject(Verb::Get, "v2.metadata.json", Fault::WaitBefore(gate.clone()));
@@ -95,7 +97,8 @@ async fn a_handle_from_before_deleting_began_does_not_commit_into_the_gap() {
 
 #[tokio::test]
 async fn a_late_hint_does_not_stay_at_a_deleted_version() {
-    let (warehouse, gate) = (Warehouse::new(), Gate::new());
+    let warehouse = Warehouse::new();
+    let gate = Gate::new();
     let table = warehouse.create("id long").await.unwrap();
     warehouse.store.inject(Verb::Put, "version-hint", Fault::WaitBefore(gate.clone()));
     let slow = tokio::spawn(table.append(numbered([0])).into_future());

@@ -9,7 +9,8 @@ async fn stream(
     writer: &Table,
     offsets: std::ops::Range<i64>,
 ) -> [usize; 3] {
-    let (maintainer, mut requests) = (warehouse.open().await, 0);
+    let maintainer = warehouse.open().await;
+    let mut requests = 0;
     for offset in offsets {
         let last = writer.checkpoint("offset").unwrap();
         warehouse.store.take_requests();
@@ -19,13 +20,15 @@ async fn stream(
             .await
             .unwrap();
         // Only some appends look for a claim.
-        requests = warehouse.store.take_requests().iter().filter(|it| !it.1.ends_with("claim")).count();
+        requests =
+            warehouse.store.take_requests().iter().filter(|it| !it.1.ends_with("claim")).count();
         if offset % 10 == 9 {
             maintainer.compact().await.unwrap();
             maintainer.expire().await.unwrap();
         }
     }
-    let (files, mut bytes) = (files_with(warehouse, "metadata/").await, 0);
+    let files = files_with(warehouse, "metadata/").await;
+    let mut bytes = 0;
     for file in &files {
         bytes += warehouse.read(file).await.len();
     }

@@ -48,7 +48,7 @@ async fn neither_of_two_names_deletes_until_one_is_dropped() {
         let tables = [first, second];
         for table in &tables {
             assert_fails(maintain(table).await, ErrorKind::ReadOnly, &["another name"]);
-            assert_fails(table.clean().await, ErrorKind::ReadOnly, &["--take-over"]);
+            assert_fails(table.clean().await, ErrorKind::ReadOnly, &["take_over_table"]);
         }
         assert_eq!([lake.ids(0, "a.t").await, lake.ids(1, "a.t").await], [[1, 2]; 2]);
 
@@ -98,7 +98,8 @@ async fn a_table_moves_by_drop_and_register_and_keeps_working_after_renames() {
 async fn a_name_takes_the_table_over_from_one_that_another_program_dropped() {
     for is_registered in [false, true] {
         let (lake, first) = Lake::with_table().await;
-        let (catalog, file) = (&lake.catalogs[1], file_of(&first));
+        let catalog = &lake.catalogs[1];
+        let file = file_of(&first);
         lake.drop_behind_growlers_back(0, "a.t");
         if is_registered {
             let second = catalog.register_table("a.t", &file).await.unwrap();

@@ -35,7 +35,8 @@ struct Run {
 
 impl Run {
     async fn new(seed: u64) -> Self {
-        let (lake, mut rng) = (Lake::new().await, Rng::with_seed(seed));
+        let lake = Lake::new().await;
+        let mut rng = Rng::with_seed(seed);
         let catalog = rng.bool().then_some(0);
         let (text, create) = match catalog {
             Some(_) => ("a.t".to_owned(), lake.catalogs[0].create_table("a.t", "id long")),
@@ -66,7 +67,8 @@ impl Run {
 
     /// A name that is free, for the table as `source` has it.
     fn new_name(&mut self, source: &Name) -> (usize, Name) {
-        let (catalog, text) = (self.rng.usize(0..3), format!("a.t{}", self.next_number()));
+        let catalog = self.rng.usize(0..3);
+        let text = format!("a.t{}", self.next_number());
         let rows = source.rows.clone();
         (catalog, Name { catalog: Some(catalog), text, rows, is_unrecorded: false })
     }
@@ -186,7 +188,8 @@ impl Run {
 #[tokio::test]
 async fn every_name_reads_its_rows_after_any_sequence_of_commands() {
     let seeds = std::env::var("GROWLER_SEEDS").map_or(12, |text| text.parse().unwrap());
-    let (mut stops, mut sweeps) = (0, 0);
+    let mut stops = 0;
+    let mut sweeps = 0;
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut run = Run::new(seed).await;
