@@ -11,9 +11,9 @@ use growler_shell::parse;
 use crate::input::{Input, InputOptions};
 use crate::output::WriteProgress;
 
-/// One version of a table, to read.
+/// A table, and which of its versions to read.
 #[derive(Args)]
-pub(crate) struct Source {
+pub(crate) struct TableVersion {
     /// The table's folder or URL, one of its *.metadata.json files, or its name in --catalog
     table: PathBuf,
     /// Read a copied or moved table's files from where it now is
@@ -36,7 +36,7 @@ pub(crate) struct Source {
     as_of: Option<i64>,
 }
 
-impl Source {
+impl TableVersion {
     pub(crate) async fn open(&self, options: Options) -> Result<(Table, Scan)> {
         let table = Table::open_with(&self.table, options.moved(self.moved)).await?;
         let scan = match (self.snapshot, &self.reference, self.as_of) {
@@ -56,7 +56,7 @@ pub(crate) struct Query {
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
     #[command(flatten)]
-    source: Source,
+    version: TableVersion,
     /// Read only the rows appended after this snapshot
     #[arg(long, value_name = "ID", allow_negative_numbers = true, help_heading = "Version")]
     since: Option<i64>,
@@ -71,7 +71,7 @@ impl Query {
     }
 
     pub(crate) async fn open(&self, options: Options) -> Result<(Table, Scan)> {
-        let (table, scan) = self.source.open(options).await?;
+        let (table, scan) = self.version.open(options).await?;
         let scan = self.filter.iter().fold(scan, |scan, filter| scan.filter(filter));
         let scan = if self.appends_only { scan.appends_only() } else { scan };
         Ok((table, self.since.into_iter().fold(scan, Scan::appended_since)))
@@ -100,7 +100,7 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
-    /// The budget that reading the input takes its share of.
+    /// The memory budget, of which reading the input may take a part.
     pub(crate) fn memory(&self) -> usize {
         self.memory.unwrap_or(1 << 30)
     }
@@ -164,22 +164,22 @@ impl Rows {
     ) -> Result<Commit> {
         let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
         let options = options.add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
-        self.writing.run(write, options, input.row_count()).await.map_err(|error| {
-            match error.column() {
-                Some(column)
-                    if error.message().starts_with("the table has no such column")
-                        && !self.add_columns
-                        && !error.message().contains('\n') =>
-                {
-                    let advice = format!(
-                        "{}. `--add-columns` adds the input's new columns",
-                        error.message()
-                    );
-                    input.blame(Error::new(error.kind(), advice).in_column(column))
-                }
-                None if error.value().is_none() => error,
-                _ => input.blame(error),
-            }
-        })
+        let written = self.writing.run(write, options, input.row_count()).await;
+        written.map_err(|error| self.explain(error, input))
+    }
+
+    /// Names the input file in an error about its rows, and suggests `--add-columns` where it helps.
+    fn explain(&self, mut error: Error, input: &Input) -> Error {
+        if error.column().is_none() && error.value().is_none() {
+            return error;
+        }
+        // An error in a filter has further lines, which point into the filter.
+        let is_new_column = error.message().starts_with("the table has no such column")
+            && !error.to_string().contains('\n');
+        if is_new_column && !self.add_columns {
+            let advice = "`--add-columns` adds the input's new columns";
+            error = error.map_message(|cause| format!("{cause}. {advice}"));
+        }
+        input.blame(error)
     }
 }

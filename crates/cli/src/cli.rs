@@ -66,7 +66,7 @@ enum Command {
 }
 
 impl Cli {
-    /// Exits after wrong usage, `--help` or `--version`.
+    /// Parses the process's arguments. Exits after wrong usage, `--help` or `--version`.
     pub(crate) fn from_arguments() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
         // Behind `--`, no word is taken for one of this program's options.
@@ -113,7 +113,7 @@ impl Cli {
     }
 
     fn options(&self) -> Options {
-        // A command plans once, so a cache would only cost.
+        // A command plans once, so a cache of manifests would only cost time.
         let options = Options::new().cache_size(0);
         match self.threads {
             Some(threads) => options.threads(threads.get()),
@@ -122,9 +122,10 @@ impl Cli {
     }
 }
 
-/// The first word that is neither the program, an option nor an option's value.
+/// The position of the first word that is neither the program, an option nor an option's value.
 fn command_position(words: &[OsString]) -> Option<usize> {
-    let (definition, mut at) = (Cli::command(), 1);
+    let definition = Cli::command();
+    let mut at = 1;
     while let Some(option) = words.get(at)?.to_string_lossy().strip_prefix('-') {
         let known = definition.get_arguments().find(|it| it.get_long() == option.strip_prefix('-'));
         at += 1 + usize::from(known.is_some_and(|it| it.get_action().takes_values()));

@@ -1,4 +1,4 @@
-//! A signal stops a command as soon as that leaves no file behind, and no doubt whether it committed.
+//! Stopping a command at a signal, without leaving files behind or a commit in doubt.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -13,16 +13,16 @@ use crate::local::remove_temporary_files;
 
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
-/// What a command is doing, as far as stopping it goes.
+/// How far a command has come, which decides how a signal stops it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
-    /// It has written to no table, and the process can just end.
+    /// The command has written to no table, so the process can just end.
     Reading,
-    /// It has to be dropped, which removes the files that it has not committed.
+    /// The command's future must be dropped, which removes the files that it has not committed.
     Writing,
-    /// The same, after a commit. The text says what that leaves.
+    /// Like `Writing`, after an earlier commit. The text says what state the table is left in.
     Continuing(&'static str),
-    /// It has to go on, or nobody would know the outcome.
+    /// The command must finish its commit, or nobody would know the outcome.
     Committing,
 }
 
@@ -32,17 +32,17 @@ pub(crate) fn enter(stage: Stage) {
     STAGE.send_replace(stage);
 }
 
-/// Whether the command is one that changes something, and has got as far as that.
+/// Whether the command has begun to change a table or a catalog.
 pub(crate) fn has_begun_change() -> bool {
     *STAGE.borrow() != Stage::Reading
 }
 
-/// Runs `command` and what it leaves to the background, or ends the process if it is interrupted.
+/// Runs `command` and waits for its background work, or ends the process if a signal comes.
 pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
     // The handlers must be there before the command makes a file.
     let signals = signals::listen(&[Signal::Interrupt, Signal::Terminate, Signal::Hangup]);
     let (ask_to_stop, asked) = oneshot::channel();
-    // A task of its own, since a command may block its thread while it reads or prints.
+    // Signals get their own task, since a command may block its thread while it reads or prints.
     tokio::spawn(on_signals(signals, ask_to_stop));
     let may_stop = async {
         let signal = asked.await.ok()?;
@@ -67,7 +67,7 @@ async fn on_signals(mut signals: BoxStream<'static, Signal>, ask_to_stop: onesho
         Stage::Writing | Stage::Continuing(_) => {}
     }
     let _ = ask_to_stop.send(first);
-    // Only Ctrl-C insists, since `timeout` and a closing terminal send their signal twice.
+    // Only a further Ctrl-C stops at once, since `timeout` and a closing terminal signal twice.
     while let Some(signal) = signals.next().await {
         if signal == Signal::Interrupt {
             exit(&STAGE.borrow(), signal);

@@ -13,7 +13,7 @@ fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     TEMPORARY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For a process that is about to exit. The list stays locked, so that no file is made meanwhile.
+/// Removes the temporary files before an exit. The list stays locked, so that no more are made.
 pub(crate) fn remove_temporary_files() {
     let paths = temporary_files();
     paths.iter().for_each(|path| _ = fs::remove_file(path));
@@ -21,10 +21,12 @@ pub(crate) fn remove_temporary_files() {
 }
 
 /// A file that is removed when this is dropped, or when a signal stops the command.
-pub(crate) struct Temporary(tempfile::TempPath);
+pub(crate) struct Temporary {
+    path: tempfile::TempPath,
+}
 
 impl Temporary {
-    /// A private file in the temporary folder.
+    /// Creates a private file in the temporary folder.
     pub(crate) fn create() -> Result<(File, Self)> {
         Self::made_by(|| NamedTempFile::with_prefix("growler-input-"))
     }
@@ -33,38 +35,41 @@ impl Temporary {
         let mut paths = temporary_files();
         let (file, path) = make()?.into_parts();
         paths.push(path.to_path_buf());
-        Ok((file, Self(path)))
+        Ok((file, Self { path }))
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
 /// An output that takes its name only when it is whole.
-pub(crate) struct PendingFile(Option<(Temporary, PathBuf)>);
+pub(crate) struct PendingFile {
+    /// The file being written and its final path, or `None` for a pipe or a device.
+    rename: Option<(Temporary, PathBuf)>,
+}
 
 impl PendingFile {
     pub(crate) fn create(path: &Path) -> Result<(File, Self)> {
-        // A pipe or a device must not be replaced, nor a link in place of its file.
+        // A rename must not replace a pipe or a device, and must replace the target of a link.
         if path.exists() && !path.is_file() {
-            return Ok((File::create(path)?, Self(None)));
+            return Ok((File::create(path)?, Self { rename: None }));
         }
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
         // `File::create_new` gives the usual permissions, where a temporary file would be private.
         let make = || Builder::new().make_in(folder, |path| File::create_new(path));
         let (file, temporary) = Temporary::made_by(make)?;
-        Ok((file, Self(Some((temporary, path)))))
+        Ok((file, Self { rename: Some((temporary, path)) }))
     }
 
     pub(crate) fn finish(self) -> Result<()> {
-        let Some((Temporary(temporary), path)) = self.0 else { return Ok(()) };
-        Ok(temporary.persist(path).map_err(|it| it.error)?)
+        let Some((temporary, path)) = self.rename else { return Ok(()) };
+        Ok(temporary.path.persist(path).map_err(|it| it.error)?)
     }
 }
 
-/// Refuses a URL where a file is read or written. It is not repeated, as it may hold a password.
+/// Refuses a URL where a file is read or written. The error omits the URL, as it may hold a password.
 pub(crate) fn require_local(path: &Path) -> Result<()> {
     match path.to_string_lossy().split_once("://") {
         Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {

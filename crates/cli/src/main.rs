@@ -28,7 +28,7 @@ async fn main() -> ExitCode {
     match interrupt::guard(cli.run(console)).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if Stdout::is_closed() => ExitCode::SUCCESS,
-        // A change prints its result last. A script that saw a failure would make the change again.
+        // Only printing failed, after the change landed. A script that saw a failure would repeat it.
         Err(error) if Stdout::has_failed() && interrupt::has_begun_change() && !is_dry_run() => {
             console.warn(&format!("the command succeeded, but {error}"));
             ExitCode::SUCCESS

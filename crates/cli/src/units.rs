@@ -7,7 +7,7 @@ pub(crate) fn time(timestamp_ms: i64) -> String {
     Value::Integer(timestamp_ms.saturating_mul(1000)).as_ref().to_text(&PrimitiveType::Timestamptz)
 }
 
-/// Names between commas, other than those in quotes. Blank text has none.
+/// Splits a list of column names at the commas that are not in quotes.
 pub(crate) fn column_list(text: &str) -> Vec<&str> {
     let mut is_quoted = false;
     let names = text.split(move |c| {

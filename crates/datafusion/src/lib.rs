@@ -23,19 +23,20 @@
 
 mod catalog;
 #[cfg(feature = "ballista")]
-mod cluster;
+mod distributed;
 mod error;
+mod local_times;
 mod pushdown;
+mod rewrite;
 mod scalar;
 mod scan;
 mod session;
 mod settings;
 mod write;
-mod zones;
 
 pub use catalog::{IcebergCatalog, IcebergTable};
 #[cfg(feature = "ballista")]
-pub use cluster::{ClusterSecret, Executor, Scheduler};
+pub use distributed::{ClusterSecret, Executor, Scheduler};
 pub use session::Session;
 pub use {datafusion, growler};
 

@@ -9,7 +9,7 @@ extensions_options! {
     pub(crate) struct Settings {
         /// INSERT OVERWRITE replaces only the partitions that it writes, not the whole table.
         pub overwrite_partitions: bool, default = false
-        /// INSERT OVERWRITE replaces what it writes of this grain, such as `day(ts)`, in any layout.
+        /// INSERT OVERWRITE replaces the partitions that it writes under these terms, such as `day(ts)`.
         pub overwrite_by: Option<String>, default = None
         /// The bytes of memory that each writer may use, past which rows wait on disk.
         pub write_memory: Option<usize>, default = None
@@ -26,6 +26,6 @@ impl Settings {
     }
 }
 
-/// In a session's config, says that its plans run on a cluster.
+/// A marker in the config of a session whose plans run on a Ballista cluster.
 #[derive(Debug)]
-pub(crate) struct OnCluster;
+pub(crate) struct Distributed;

@@ -89,13 +89,15 @@ impl CatalogCommand {
 }
 
 async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Result<()> {
-    let mut unlisted = match &within {
+    let mut to_list = match &within {
         Some(namespace) => vec![namespace.clone()],
         None => catalog.list_namespaces(None).await?,
     };
-    let (mut namespaces, mut tables, mut empty) = (Vec::new(), Vec::new(), Vec::new());
+    let mut namespaces = Vec::new();
+    let mut tables = Vec::new();
+    let mut empty = Vec::new();
     let mut denied = Vec::new();
-    while let Some(namespace) = unlisted.pop() {
+    while let Some(namespace) = to_list.pop() {
         let (own, below) = futures::join!(
             catalog.list_tables(&namespace),
             catalog.list_namespaces(Some(&namespace))
@@ -107,7 +109,7 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
         });
         // A shared catalog has namespaces of other teams, which must not hide the rest.
         let mut denial = None;
-        let mut pass_denial = |error: Error| match error.kind() {
+        let mut tolerate_denial = |error: Error| match error.kind() {
             ErrorKind::AccessDenied => {
                 denial.get_or_insert(error);
                 Ok(Vec::new())
@@ -115,8 +117,8 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             _ => Err(error),
         };
         let was_asked_for = within.as_ref() == Some(&namespace);
-        let own = if was_asked_for { own? } else { own.or_else(&mut pass_denial)? };
-        let below = below.or_else(pass_denial)?;
+        let own = if was_asked_for { own? } else { own.or_else(&mut tolerate_denial)? };
+        let below = below.or_else(tolerate_denial)?;
         if let Some(error) = denial {
             console
                 .warn(&format!("not all of {namespace} is listed: {}", remedy::describe(&error)));
@@ -125,7 +127,7 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             empty.push(format!("{namespace} (empty namespace)"));
         }
         tables.extend(own);
-        unlisted.extend(below);
+        to_list.extend(below);
         namespaces.push(namespace);
     }
     namespaces.sort();
@@ -181,7 +183,7 @@ async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Conso
     }
     console.result(&json!({"table": name, "metadata-location": file, "dry-run": dry_run}), || {
         let undo = file.iter().map(|file| format!("; to have it back, register {file}"));
-        format!("{} {name}, but none of its files{}", deed(dry_run), undo.collect::<String>())
+        format!("{} {name}, but none of its files{}", drop_verb(dry_run), undo.collect::<String>())
     })
 }
 
@@ -199,9 +201,9 @@ async fn drop_namespace(
         return Err(Error::invalid(format!("namespace {name} is not empty")));
     }
     let report = json!({"namespace": name, "dry-run": dry_run});
-    console.result(&report, || format!("{} namespace {name}", deed(dry_run)))
+    console.result(&report, || format!("{} namespace {name}", drop_verb(dry_run)))
 }
 
-fn deed(dry_run: bool) -> &'static str {
+fn drop_verb(dry_run: bool) -> &'static str {
     if dry_run { "would drop" } else { "dropped" }
 }

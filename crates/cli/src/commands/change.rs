@@ -36,7 +36,8 @@ pub(crate) struct Overwrite {
 
 impl Overwrite {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let started = Instant::now();
+        let table = Table::open_with(&self.table, options).await?;
         let input = self.rows.open()?.filling_absent_keys();
         input.refuse_blank()?;
         let writing =
@@ -69,7 +70,8 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let started = Instant::now();
+        let table = Table::open_with(&self.table, options).await?;
         let commit = self.writing.run(table.delete(self.filter), WriteOptions::new(), None).await?;
         report(
             &commit,
@@ -111,7 +113,8 @@ enum MissingChoice {
 
 impl Upsert {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        let started = Instant::now();
+        let table = Table::open_with(&self.table, options).await?;
         let input = match self.missing {
             Some(MissingChoice::Null) => self.rows.open()?.filling_absent_keys(),
             _ => self.rows.open()?,
@@ -132,10 +135,10 @@ impl Upsert {
     }
 }
 
-/// Says what a change to rows, summed up by `deed`, did to the table's files.
+/// Prints what a commit did to the table's files, after a `summary` such as `deleted 3 rows`.
 pub(super) fn report(
     commit: &Commit,
-    deed: &str,
+    summary: &str,
     started: Instant,
     console: Console,
 ) -> Result<()> {
@@ -156,12 +159,12 @@ pub(super) fn report(
             if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
         match commit.snapshot() {
             Some(it) => format!(
-                "{deed}{details} as snapshot {}, in {:.2} s",
+                "{summary}{details} as snapshot {}, in {:.2} s",
                 it.snapshot_id,
                 started.elapsed().as_secs_f64()
             ),
-            None if commit.attempts() == 0 => format!("dry run: would have {deed}{details}"),
-            None => format!("{deed}, so no snapshot was made"),
+            None if commit.attempts() == 0 => format!("dry run: would have {summary}{details}"),
+            None => format!("{summary}, so no snapshot was made"),
         }
     })
 }

@@ -17,7 +17,7 @@ use crate::units::{column_list, count, size};
 /// on disk until `expire` removes their snapshots.
 #[derive(Args)]
 #[command(after_help = "Examples:
-  growler compact orders --dry-run
+  growler compact orders --dry-builder
   growler compact orders --where \"order_ts >= '2026-03-01'\" --max-bytes 20GB
   growler compact trips --cluster-by pickup_zone,fare_amount")]
 pub(crate) struct Compact {
@@ -61,23 +61,30 @@ pub(crate) struct Compact {
 
 impl Compact {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        use growler::Compact as Run;
-        let (started, table) = (Instant::now(), Table::open_with(&self.table, options).await?);
+        use growler::Compact as Builder;
+        let started = Instant::now();
+        let table = Table::open_with(&self.table, options).await?;
         let bytes = |size: Option<usize>| size.map(|size| size as u64).into_iter();
-        let mut run = table.compact().min_deleted(self.min_deleted);
-        run = self.filter.iter().fold(run, Run::filter);
-        run = self.cluster_by.as_deref().map(column_list).into_iter().fold(run, Run::cluster_by);
-        run = self.curve.into_iter().fold(run, Run::cluster_curve);
-        run = bytes(self.target_size).fold(run, Run::target_size);
-        run = bytes(self.max_bytes).fold(run, Run::max_bytes);
-        run = bytes(self.group_size).fold(run, Run::group_size);
-        run = self.memory.into_iter().fold(run, Run::memory);
-        run = if self.all { run.all() } else { run };
-        run = self.branch.iter().fold(run, Run::branch);
+        let mut builder = table.compact().min_deleted(self.min_deleted);
+        builder = self.filter.iter().fold(builder, Builder::filter);
+        builder = self
+            .cluster_by
+            .as_deref()
+            .map(column_list)
+            .into_iter()
+            .fold(builder, Builder::cluster_by);
+        builder = self.curve.into_iter().fold(builder, Builder::cluster_curve);
+        builder = bytes(self.target_size).fold(builder, Builder::target_size);
+        builder = bytes(self.max_bytes).fold(builder, Builder::max_bytes);
+        builder = bytes(self.group_size).fold(builder, Builder::group_size);
+        builder = self.memory.into_iter().fold(builder, Builder::memory);
+        builder = if self.all { builder.all() } else { builder };
+        builder = self.branch.iter().fold(builder, Builder::branch);
 
         let progress = StageProgress::start();
-        run = run.on_progress(progress.watcher("earlier commits stay, and no row has changed"));
-        let outcome = if self.dry_run { run.dry_run().await } else { run.await }?;
+        builder =
+            builder.on_progress(progress.watcher("earlier commits stay, and no row has changed"));
+        let outcome = if self.dry_run { builder.dry_run().await } else { builder.await }?;
         drop(progress);
         console.result(&json!(outcome), || self.describe(&outcome, started))
     }
@@ -90,24 +97,25 @@ impl Compact {
             size(outcome.rewritten_bytes),
             count(outcome.added_files, "file")
         );
-        let (deletes, manifests) = (outcome.removed_delete_files, outcome.rewritten_manifests);
-        let deeds = [
+        let deletes = outcome.removed_delete_files;
+        let manifests = outcome.rewritten_manifests;
+        let actions = [
             (outcome.rewritten_files, ["rewrote", "rewrite"], files),
             (deletes, ["dropped", "drop"], count(deletes, "delete file")),
             (manifests, ["regrouped", "regroup"], count(manifests, "manifest")),
         ];
-        let deeds = deeds.iter().filter(|(number, ..)| *number > 0);
-        let deeds: Vec<String> = deeds
+        let actions = actions.iter().filter(|(number, ..)| *number > 0);
+        let actions: Vec<String> = actions
             .map(|(_, verb, what)| format!("{} {what}", verb[usize::from(self.dry_run)]))
             .collect();
-        let mut lines = match (deeds.join(", "), self.dry_run) {
-            (deeds, _) if deeds.is_empty() && outcome.remaining_files > 0 => Vec::new(),
-            (deeds, _) if deeds.is_empty() => vec!["nothing to compact".to_owned()],
-            (deeds, true) => vec![format!("dry run: would {deeds}"), totals(outcome)],
-            (deeds, false) => {
+        let mut lines = match (actions.join(", "), self.dry_run) {
+            (actions, _) if actions.is_empty() && outcome.remaining_files > 0 => Vec::new(),
+            (actions, _) if actions.is_empty() => vec!["nothing to compact".to_owned()],
+            (actions, true) => vec![format!("dry run: would {actions}"), totals(outcome)],
+            (actions, false) => {
                 let commits = count(outcome.snapshot_ids.len() as u64, "commit");
                 let seconds = started.elapsed().as_secs_f64();
-                vec![format!("{deeds}, in {commits} and {seconds:.2} s"), totals(outcome)]
+                vec![format!("{actions}, in {commits} and {seconds:.2} s"), totals(outcome)]
             }
         };
         if outcome.conflicts > 0 {

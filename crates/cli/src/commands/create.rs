@@ -28,7 +28,7 @@ const EXAMPLES: &str = "Examples:
   growler create events --schema 'id long not null, ts timestamptz, tags list<string>' \\
       --partition-by 'day(ts), bucket(16, id)' --sort-by ts";
 
-/// What a new table is like.
+/// The columns, layout and properties of a new table.
 #[derive(Args)]
 #[command(next_help_heading = "New table")]
 pub(crate) struct Definition {
@@ -78,9 +78,10 @@ impl Definition {
         Ok(self.set.iter().fold(create, |create, (key, value)| create.property(key, value)))
     }
 
-    /// Says so if an existing table is not partitioned as a new one would have been.
+    /// Prints a note if an existing table's partitioning differs from `--partition-by`.
     pub(crate) fn warn_if_unlike(&self, table: &Table, console: Console) {
-        let (metadata, schema) = (table.metadata(), table.schema());
+        let metadata = table.metadata();
+        let schema = table.schema();
         let actual = metadata.spec().describe(&schema);
         let asked =
             self.partition_by.as_ref().map(|text| growler::PartitionSpec::parse(text, &schema));

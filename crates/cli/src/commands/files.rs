@@ -67,7 +67,8 @@ pub(super) fn json(plan: &Plan, metadata: &TableMetadata) -> Json {
 }
 
 pub(super) fn grid(plan: &Plan, metadata: &TableMetadata) -> Grid {
-    let (partitions, root) = (Partitions::new(metadata), format!("{}/", metadata.location()));
+    let partitions = Partitions::new(metadata);
+    let root = format!("{}/", metadata.location());
     let rows = whole_files(plan).map(|task| {
         let file = task.file();
         let path = file.path.strip_prefix(&root).unwrap_or(&file.path).to_owned();

@@ -11,7 +11,7 @@ use growler_shell::remedy;
 use serde_json::{Value as Json, json};
 
 use super::files::{self, Partitions};
-use crate::args::Source;
+use crate::args::TableVersion;
 use crate::output::{Console, Grid, is_secret};
 use crate::units::{count, size, time};
 
@@ -20,7 +20,7 @@ use crate::units::{count, size, time};
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Inspect {
     #[command(flatten)]
-    source: Source,
+    version: TableVersion,
     /// What to list [default: a summary]
     part: Option<Part>,
 }
@@ -43,7 +43,7 @@ enum Part {
 
 impl Inspect {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let (table, scan) = self.source.open(options).await?;
+        let (table, scan) = self.version.open(options).await?;
         let metadata = table.metadata();
         let (report, grid) = match self.part {
             None => return summary(&table, &scan, console),

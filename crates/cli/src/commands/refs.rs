@@ -42,7 +42,7 @@ impl Target {
 struct Ref {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
-    /// Its name
+    /// The name of the branch or tag
     name: String,
     /// Remove it; its snapshots stay until they expire
     #[arg(long, conflicts_with = "target")]
@@ -53,7 +53,8 @@ struct Ref {
 
 impl Ref {
     async fn run(self, kind: RefKind, options: Options, console: Console) -> Result<()> {
-        let (table, name) = (Table::open_with(&self.table, options).await?, self.name.as_str());
+        let table = Table::open_with(&self.table, options).await?;
+        let name = self.name.as_str();
         interrupt::enter(Stage::Committing);
         match (self.drop, kind) {
             (true, _) if table.metadata().reference(name)?.kind != kind => {
@@ -160,7 +161,8 @@ impl Rollback {
         console.result(&report, || {
             let (start, verb) = if self.dry_run { ("dry run: ", "would be") } else { ("", "is") };
             let least = if undone.is_exact { "" } else { "at least " };
-            let (branch, commits) = (&self.branch, count(undone.count, "commit"));
+            let branch = &self.branch;
+            let commits = count(undone.count, "commit");
             format!(
                 "{start}`{branch}` {verb} at snapshot {snapshot_id}, with {least}{commits} undone"
             )

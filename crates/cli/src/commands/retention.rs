@@ -77,7 +77,8 @@ fn parse_keep(text: &str) -> Result<NonZeroUsize, &'static str> {
 impl Expire {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
-        let (table, progress) = (Table::open_with(table, options).await?, StageProgress::start());
+        let table = Table::open_with(table, options).await?;
+        let progress = StageProgress::start();
         let outcome = "the snapshots have expired, and `clean` deletes the files that are left";
         let mut expire = table.expire().on_progress(progress.watcher(outcome));
         expire = memory.iter().fold(expire, |it, bytes| it.memory(*bytes));
@@ -96,7 +97,7 @@ impl Expire {
         }
         console.result(&json!(expired), || {
             let snapshots = count(expired.snapshot_ids.len() as u64, "snapshot");
-            let deed = match expired.refs.as_slice() {
+            let summary = match expired.refs.as_slice() {
                 [] => format!("expired {snapshots}"),
                 [name] => format!("expired {snapshots} and the ref `{name}`,"),
                 names => format!("expired {snapshots} and the refs `{}`,", names.join("`, `")),
@@ -104,7 +105,10 @@ impl Expire {
             let [before, after] = [expired.snapshots_before, expired.snapshots_after];
             let totals =
                 before_and_after([["snapshots".into(), before.to_string(), after.to_string()]]);
-            format!("{}\n{totals}", describe(&format!("{deed} and "), &expired.deleted, *dry_run))
+            format!(
+                "{}\n{totals}",
+                describe(&format!("{summary} and "), &expired.deleted, *dry_run)
+            )
         })
     }
 }
@@ -112,7 +116,8 @@ impl Expire {
 impl Clean {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
-        let (table, progress) = (Table::open_with(table, options).await?, StageProgress::start());
+        let table = Table::open_with(table, options).await?;
+        let progress = StageProgress::start();
         let clean = memory.iter().fold(table.clean(), |it, bytes| it.memory(*bytes));
         let (clean, age) = match self.older_than {
             Cutoff::Age(age) => (clean.older_than(age), age),
@@ -139,7 +144,7 @@ impl Clean {
     }
 }
 
-fn describe(earlier_deed: &str, deleted: &Deletions, is_dry_run: bool) -> String {
+fn describe(prefix: &str, deleted: &Deletions, is_dry_run: bool) -> String {
     let kinds = [
         (deleted.data_files, "data file"),
         (deleted.delete_files, "delete file"),
@@ -152,6 +157,6 @@ fn describe(earlier_deed: &str, deleted: &Deletions, is_dry_run: bool) -> String
         false => format!("{} ({})", size(deleted.bytes), kinds.join(", ")),
     };
     let listed: String = deleted.locations.iter().map(|location| format!("{location}\n")).collect();
-    let mood = if is_dry_run { "dry run: would have " } else { "" };
-    format!("{listed}{mood}{earlier_deed}deleted {files}")
+    let dry_run_prefix = if is_dry_run { "dry run: would have " } else { "" };
+    format!("{listed}{dry_run_prefix}{prefix}deleted {files}")
 }

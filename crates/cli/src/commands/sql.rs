@@ -18,7 +18,7 @@ pub(crate) struct Sql {
 }
 
 impl Sql {
-    /// Returns only if the program cannot be started.
+    /// Runs `growler-sql`, and returns only if that program cannot be started.
     pub(crate) fn run(self) -> Result<()> {
         let name = format!("{PROGRAM}{EXE_SUFFIX}");
         let beside = std::env::current_exe().ok().map(|own| own.with_file_name(&name));
@@ -37,7 +37,7 @@ impl Sql {
     }
 }
 
-/// The program takes this process's place, and so its signals and its exit status.
+/// Replaces this process with the program, which then gets the signals and sets the exit status.
 #[cfg(unix)]
 fn hand_over(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)

@@ -9,14 +9,14 @@ use growler::{Error, Result};
 use super::options::{Format, InputOptions};
 use super::source::{Source, format_by_name, note, suffix};
 
-/// Where Delta Lake and Hudi say which files count.
+/// The folders in which Delta Lake and Hudi record which files belong to a table.
 const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 /// Files with these suffixes or names accompany data, and hold no rows.
 const COMPANION_SUFFIXES: [&str; 9] =
     ["crc", "md5", "sha1", "sha256", "sha512", "md", "png", "jpg", "pdf"];
 const COMPANION_NAMES: [&str; 7] =
     ["readme", "readme.txt", "license", "license.txt", "notice", "thumbs.db", "desktop.ini"];
-/// `--input-format` speaks for files with these suffixes, and not for the likes of `a.csv.bak`.
+/// In a folder, `--input-format` applies to files with these suffixes, but not to `a.csv.bak`.
 const NEUTRAL_SUFFIXES: [&str; 5] = ["txt", "dat", "data", "log", "psv"];
 
 /// The data files at any depth of `folder`, in order of name.
@@ -35,8 +35,8 @@ pub(super) fn data_files(folder: &Path, options: &InputOptions) -> Result<Vec<So
     }
 }
 
-/// Lists the files that may hold rows. `seen` has the real paths of what was taken, as links can
-/// lead to it again.
+/// Lists the files that may hold rows. `seen` holds the real paths that were already listed, since
+/// links can lead to them again.
 fn list_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
     let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = entries.collect::<Result<Vec<_>>>()?;
@@ -60,7 +60,8 @@ fn list_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBu
     Ok(())
 }
 
-/// Hadoop's tools keep their own records under names that start with `_`, but not as `_march.csv`.
+/// Whether a name starts with `.`, or with `_` as Hadoop's own records do. A name that looks like
+/// data, such as `_march.csv`, is not hidden.
 fn is_hidden(path: &Path, name: &str) -> bool {
     let may_be_data = format_by_name(path).is_some() && !name.ends_with(".json") && path.is_file();
     name.starts_with('.') || (is_reserved(name) && !may_be_data)
@@ -79,7 +80,7 @@ fn holds_no_rows(path: &Path, name: &str) -> bool {
         || suffix(path).is_some_and(|suffix| COMPANION_SUFFIXES.contains(&&*suffix))
 }
 
-/// Refuses a file that may or may not be part of the data.
+/// Opens a file of a folder, or refuses it if its name leaves in doubt whether it is data.
 fn open(path: &Path, options: &InputOptions) -> Result<Source> {
     if is_reserved(&path.file_name().unwrap_or_default().to_string_lossy()) {
         return Err(Error::invalid(

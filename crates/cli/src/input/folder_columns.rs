@@ -16,12 +16,12 @@ use super::text::single_value;
 #[derive(Clone)]
 pub(super) struct FolderColumn {
     pub(super) name: String,
-    /// `None` for null.
+    /// The folder's value, or `None` for null.
     value: Option<String>,
     pub(super) origin: Origin,
 }
 
-/// Where a folder is. One that is farther from the file is less likely to be about its rows.
+/// Where a folder is. A folder that is farther from the file is less likely to describe its rows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
     /// Inside the folder that an argument names. It is a column like any of the file's own.

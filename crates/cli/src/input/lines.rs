@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use growler::{Error, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// Keeps a stray quotation mark from drawing a whole file into memory.
+/// The longest row. The limit keeps a stray quotation mark from drawing a whole file into memory.
 pub(super) const MAX_ROW_BYTES: usize = 256 << 20;
 
 pub(super) struct Lines {
@@ -21,7 +21,7 @@ pub(super) struct Lines {
 #[derive(PartialEq)]
 enum State {
     Reading,
-    /// What follows the chunk is not in the encoding.
+    /// The bytes after the chunk are not valid in the encoding.
     Malformed,
     Ended,
 }
@@ -49,7 +49,7 @@ impl Lines {
         Ok(())
     }
 
-    /// Replaces `line` with the next one, with its LF, CRLF or CR. False at the end.
+    /// Replaces `line` with the next one, with its LF, CRLF or CR. Returns false at the end.
     pub(super) fn read(&mut self, line: &mut String) -> Result<bool> {
         line.clear();
         while self.position < self.chunk.len() || self.refill()? {

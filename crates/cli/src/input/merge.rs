@@ -13,7 +13,8 @@ pub(super) fn merge_by_name<T>(
     let own: HashSet<String> = columns.iter().map(|(name, _)| name.clone()).collect();
     let earlier = merged.len();
     for (name, column) in columns {
-        let (lower, known) = (name.to_lowercase(), || merged[..earlier].iter().map(|it| &it.0));
+        let lower = name.to_lowercase();
+        let known = || merged[..earlier].iter().map(|(name, _)| name);
         let alike = || known().position(|it| !own.contains(it) && it.to_lowercase() == lower);
         match known().position(|it| *it == name).or_else(alike) {
             Some(position) => combine(&mut merged[position].1, column),
@@ -22,14 +23,15 @@ pub(super) fn merge_by_name<T>(
     }
 }
 
-/// The columns of both. One that either lacks may be null.
+/// The union of two lists of columns. A column that either list lacks becomes nullable.
 pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
     let named = |fields: &Fields| -> Vec<(String, (Field, bool))> {
         fields.iter().map(|it| (it.name().clone(), (it.as_ref().clone(), false))).collect()
     };
     let mut merged = named(first);
-    merge_by_name(&mut merged, named(second), |known, (other, _)| {
-        *known = (merge_field(&known.0, &other), true);
+    merge_by_name(&mut merged, named(second), |(known, is_in_both), (other, _)| {
+        *known = merge_field(known, &other);
+        *is_in_both = true;
     });
     let fields = merged.into_iter().map(|(_, (field, is_in_both))| {
         let is_nullable = field.is_nullable() || !is_in_both;
@@ -38,7 +40,8 @@ pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
     fields.collect()
 }
 
-/// Where no type is wider than both, the first stays, and the library refuses what does not fit it.
+/// A field that holds the values of both. If no type does, the first type stays, and the library
+/// refuses the values that do not fit it.
 fn merge_field(first: &Field, second: &Field) -> Field {
     let element = |a: &FieldRef, b: &FieldRef| A::List(merge_field(a, b).into());
     let data_type = match (first.data_type(), second.data_type()) {

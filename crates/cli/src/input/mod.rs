@@ -68,7 +68,7 @@ impl File {
         source.folder_columns.iter().any(|it| it.is_named(name)) || self.has_column(name)
     }
 
-    /// The values that the file's folders give to those of `fields` that they name.
+    /// The values that the file's `name=value` folders give to columns among `fields`.
     fn constants(&self, source: &Source, fields: &[growler::Field]) -> Result<Vec<Constant>> {
         let mut constants = Vec::new();
         for column in &source.folder_columns {
@@ -91,9 +91,10 @@ impl File {
 }
 
 impl Input {
-    /// Each path is a file, a folder of files, or `-` for stdin.
+    /// Opens the input. Each path is a file, a folder of files, or `-` for stdin.
     pub(crate) fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
-        let (options, mut files) = (Arc::new(options.clone()), Vec::new());
+        let options = Arc::new(options.clone());
+        let mut files = Vec::new();
         for path in paths {
             require_local(path)?;
             let earlier = files.len();
@@ -121,7 +122,7 @@ impl Input {
         })
     }
 
-    /// The columns that only the names of folders give, from folders of these `origins`.
+    /// The columns that `name=value` folders of the given `origins` add to the known columns.
     fn folder_fields(
         &self,
         origins: &[Origin],
@@ -152,11 +153,14 @@ impl Input {
                 }
                 Ok(Arc::new(Schema::new(all)))
             }
-            _ => Err(self.blame(Error::invalid("the input is empty, so it gives no columns"))),
+            _ => {
+                Err(self.blame(Error::invalid("the input is empty, so it gives no columns")))
+            }
         }
     }
 
-    /// An export that failed often leaves an empty file, which must not replace a table's rows.
+    /// Refuses input with only empty files, which a failed export leaves and which must not replace
+    /// a table's rows.
     pub(crate) fn refuse_blank(&self) -> Result<()> {
         for (source, file) in &self.files {
             let File::Text(text) = file else { return Ok(()) };
@@ -167,7 +171,7 @@ impl Input {
         Err(self.blame(Error::invalid("the input is empty; `delete` removes rows")))
     }
 
-    /// The rows in all, if that is known without reading them.
+    /// The number of rows, if it is known without reading them.
     pub(crate) fn row_count(&self) -> Option<u64> {
         let counts = self.files.iter().map(|(_, file)| match file {
             File::Parquet(file) => Some(file.row_count()),
@@ -212,7 +216,8 @@ impl Input {
                 let batches = batches.map(move |batch| {
                     constants.iter().try_fold(batch?, |batch, it| it.apply(batch))
                 });
-                let (rows_read, mut rows) = (rows_read.clone(), 0);
+                let rows_read = rows_read.clone();
+                let mut rows = 0;
                 let batches = batches.inspect_ok(move |batch| {
                     rows += batch.num_rows() as u64;
                     rows_read[index].store(rows, Ordering::Relaxed);
@@ -224,16 +229,16 @@ impl Input {
 
     /// Names the file in an error about its rows, and counts the row within that file.
     pub(crate) fn blame(&self, error: Error) -> Error {
-        if let Some((source, row)) = error.row().and_then(|row| self.locate(row)) {
+        if let Some((source, row)) = error.row().and_then(|row| self.locate_row(row)) {
             return error.in_file(source.name()).in_row(row);
         }
-        match self.culprit(&error).filter(|_| error.kind() == ErrorKind::InvalidInput) {
+        match self.file_at_fault(&error).filter(|_| error.kind() == ErrorKind::InvalidInput) {
             Some(source) => error.in_file(source.name()),
             None => error,
         }
     }
 
-    fn locate(&self, mut row: u64) -> Option<(&Source, u64)> {
+    fn locate_row(&self, mut row: u64) -> Option<(&Source, u64)> {
         for ((source, _), rows) in self.files.iter().zip(&*self.rows_read) {
             match rows.load(Ordering::Relaxed) {
                 rows if row > rows => row -= rows,
@@ -244,7 +249,7 @@ impl Input {
     }
 
     /// The only file, or the first with a column that the table lacks.
-    fn culprit(&self, error: &Error) -> Option<&Source> {
+    fn file_at_fault(&self, error: &Error) -> Option<&Source> {
         if let [(only, _)] = self.files.as_slice() {
             return Some(only);
         }

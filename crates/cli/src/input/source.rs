@@ -31,7 +31,7 @@ const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
 /// One input file, which can be read any number of times.
 pub(super) struct Source {
     name: PathBuf,
-    /// Holds what came through a pipe, and Parquet that came gzipped.
+    /// A temporary copy of piped input, or of gzipped Parquet once inflated.
     copy: Option<Temporary>,
     is_gzip: bool,
     pub(super) folder_columns: Vec<FolderColumn>,
@@ -65,7 +65,8 @@ impl Source {
     }
 
     fn new(name: &Path, copy: Option<Temporary>) -> Result<Self> {
-        let (name, notes) = (name.to_owned(), Mutex::default());
+        let name = name.to_owned();
+        let notes = Mutex::default();
         let mut source = Self { name, copy, is_gzip: false, folder_columns: Vec::new(), notes };
         source.is_gzip = source.magic()?.starts_with(GZIP_MAGIC);
         if source.is_gzip && source.magic()?.starts_with(PARQUET_MAGIC) {
@@ -97,7 +98,7 @@ impl Source {
         Ok(magic)
     }
 
-    /// `None` for text whose name does not tell its format.
+    /// The file's format, or `None` for text whose name does not tell it.
     pub(super) fn format(&self) -> Result<Option<Format>> {
         let magic = self.magic()?;
         if let Some((_, what)) = FOREIGN_MAGICS.iter().find(|(it, _)| magic.starts_with(it)) {
@@ -145,7 +146,7 @@ fn copy_of(mut bytes: impl Read) -> Result<Temporary> {
     Ok(copy)
 }
 
-/// Names gzip as the cause of its errors.
+/// A gzip reader whose errors name gzip as their cause.
 struct Inflated(MultiGzDecoder<File>);
 
 impl Read for Inflated {

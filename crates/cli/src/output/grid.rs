@@ -51,7 +51,7 @@ impl fmt::Display for Grid {
     }
 }
 
-/// A stream of rows as grids, each of which is held to find its columns' widths.
+/// Prints rows as a series of grids, since a grid is held in memory to find its columns' widths.
 pub(super) struct Pages<W> {
     out: W,
     page: Grid,
@@ -77,7 +77,7 @@ impl<W: Write> Pages<W> {
     }
 }
 
-/// Each row is a measure's name, its value before and its value after.
+/// A grid whose rows each hold a measure's name, its value before and its value after.
 pub(crate) fn before_and_after(rows: impl IntoIterator<Item = [String; 3]>) -> Grid {
     Grid::new(["", "before", "after"], rows.into_iter())
 }

@@ -39,7 +39,7 @@ impl Console {
         print_result(&printable_lines(text))
     }
 
-    /// Prints to stderr what was asked for beside the result.
+    /// Prints to stderr a report that accompanies the result, such as that of `scan --metrics`.
     pub(crate) fn aside(self, text: &str) {
         let _ = writeln!(std::io::stderr(), "{}", printable_lines(text));
     }

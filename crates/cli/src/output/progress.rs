@@ -23,28 +23,31 @@ pub(crate) fn read_progress() -> ProgressBar {
     bar(None, "{spinner} {human_pos} rows  {elapsed}")
 }
 
-pub(crate) struct WriteProgress(ProgressBar);
+pub(crate) struct WriteProgress {
+    bar: ProgressBar,
+}
 
 impl WriteProgress {
-    /// Each row counts twice: when it is read and when it is written.
+    /// Starts the bar, on which each row counts twice: when it is read and when it is written.
     pub(crate) fn start(rows: Option<u64>) -> Self {
         interrupt::enter(Stage::Writing);
-        Self(match rows {
+        let bar = match rows {
             Some(rows) => {
                 bar(Some(rows.saturating_mul(2)), "{bar:30} {percent:>3}%  {msg}  {elapsed}")
             }
             None => bar(None, "{spinner} {msg}  {elapsed}"),
-        })
+        };
+        Self { bar }
     }
 
     pub(crate) fn watch(&self, options: WriteOptions) -> WriteOptions {
-        let bar = self.0.clone();
+        let bar = self.bar.clone();
         options.on_progress(move |progress| {
             if progress.is_committing {
                 interrupt::enter(Stage::Committing);
             }
             let [read, written] = [progress.rows_received, progress.rows_written].map(HumanCount);
-            bar.set_position(read.0 + written.0);
+            bar.set_position(progress.rows_received + progress.rows_written);
             bar.set_message(format!("{read} rows read, {written} written"));
         })
     }
@@ -52,25 +55,28 @@ impl WriteProgress {
 
 impl Drop for WriteProgress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }
 
 /// The progress of a maintenance command.
-pub(crate) struct StageProgress(ProgressBar);
+pub(crate) struct StageProgress {
+    bar: ProgressBar,
+}
 
 impl StageProgress {
     pub(crate) fn start() -> Self {
         interrupt::enter(Stage::Writing);
-        Self(bar(None, "{spinner} {msg}  {elapsed}"))
+        Self { bar: bar(None, "{spinner} {msg}  {elapsed}") }
     }
 
-    /// `outcome` is what a signal leaves once the command has made a commit.
+    /// A progress callback. `outcome` is printed if a signal stops the command after a commit.
     pub(crate) fn watcher(
         &self,
         outcome: &'static str,
     ) -> impl Fn(MaintenanceProgress) + Send + Sync + use<> {
-        let (bar, was_committing) = (self.0.clone(), AtomicBool::new(false));
+        let bar = self.bar.clone();
+        let was_committing = AtomicBool::new(false);
         move |MaintenanceProgress { stage, done, total, is_committing, .. }| {
             match (was_committing.swap(is_committing, Ordering::SeqCst), is_committing) {
                 (_, true) => interrupt::enter(Stage::Committing),
@@ -90,6 +96,6 @@ impl StageProgress {
 
 impl Drop for StageProgress {
     fn drop(&mut self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }

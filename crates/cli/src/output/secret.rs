@@ -1,4 +1,4 @@
-//! Which table properties to hide. Keys do get stored there, and a summary gets pasted anywhere.
+//! Which table properties to hide, since people store credentials in them and share summaries.
 
 const WORDS: [&str; 8] = [
     "authorization",
@@ -15,11 +15,11 @@ const KINDS_OF_KEY: [&str; 7] =
 
 pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let letters = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
-    let speaks_of_one = WORDS.iter().any(|word| letters.contains(word))
+    let names_a_secret = WORDS.iter().any(|word| letters.contains(word))
         || KINDS_OF_KEY.iter().any(|kind| letters.contains(&format!("{kind}key")));
     // Iceberg's own settings for one column end in that column's name.
     let is_for_a_column = name.starts_with("write.") && name.contains(".column.");
-    (speaks_of_one && !is_for_a_column) || is_url_with_password(value)
+    (names_a_secret && !is_for_a_column) || is_url_with_password(value)
 }
 
 fn is_url_with_password(value: &str) -> bool {

@@ -9,12 +9,12 @@ static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 pub(crate) struct Stdout;
 
 impl Stdout {
-    /// Whether its reader, such as `head`, has seen enough. Any other broken pipe is a failure.
+    /// Whether the reader of stdout, such as `head`, has closed the pipe.
     pub(crate) fn is_closed() -> bool {
         IS_CLOSED.load(Ordering::Relaxed)
     }
 
-    /// Whether a write to it has failed, as it does on a full disk.
+    /// Whether a write to stdout has failed, as it does on a full disk.
     pub(crate) fn has_failed() -> bool {
         HAS_FAILED.load(Ordering::Relaxed)
     }
@@ -22,15 +22,15 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stdout().write(bytes).inspect_err(notice)
+        io::stdout().write(bytes).inspect_err(record_failure)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush().inspect_err(notice)
+        io::stdout().flush().inspect_err(record_failure)
     }
 }
 
-fn notice(error: &io::Error) {
+fn record_failure(error: &io::Error) {
     HAS_FAILED.fetch_or(error.kind() != io::ErrorKind::Interrupted, Ordering::Relaxed);
     IS_CLOSED.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Ordering::Relaxed);
 }

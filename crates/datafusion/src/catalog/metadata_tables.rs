@@ -17,7 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::scalar::ScalarValue;
 use growler::{Content, DataFile, FileTask, ManifestFile, RefKind, TableMetadata, Value};
 
-use super::{Version, Versions};
+use super::{OpenTable, Version};
 use crate::error::External;
 use crate::scalar::scalar;
 
@@ -67,16 +67,16 @@ impl Part {
 
 #[derive(Debug)]
 pub(super) struct MetadataTable {
-    versions: Arc<Versions>,
+    opened: Arc<OpenTable>,
     version: Version,
     part: Part,
     schema: SchemaRef,
 }
 
 impl MetadataTable {
-    pub(super) fn new(versions: Arc<Versions>, version: Version, part: Part) -> Result<Self> {
-        let schema = part.rows(&versions.table.metadata(), &[], &[])?.schema();
-        Ok(Self { versions, version, part, schema })
+    pub(super) fn new(opened: Arc<OpenTable>, version: Version, part: Part) -> Result<Self> {
+        let schema = part.rows(&opened.table.metadata(), &[], &[])?.schema();
+        Ok(Self { opened, version, part, schema })
     }
 }
 
@@ -97,11 +97,11 @@ impl TableProvider for MetadataTable {
         _conditions: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let scan = self.version.of(self.versions.scan(state).await?).split_size(u64::MAX);
+        let scan = self.version.apply(self.opened.scan(state).await?).split_size(u64::MAX);
         let metadata = scan.table_metadata();
         let rows = match (self.part, scan.scanned_snapshot().external()?) {
             (Part::Manifests, Some(snapshot)) => {
-                let manifests = self.versions.table.manifests(snapshot).await.external()?;
+                let manifests = self.opened.table.manifests(snapshot).await.external()?;
                 self.part.rows(metadata, &manifests, &[])
             }
             (Part::Files | Part::Partitions, _) => {
@@ -153,7 +153,8 @@ fn snapshots(metadata: &TableMetadata) -> Result<Columns> {
 }
 
 fn history(metadata: &TableMetadata) -> Columns {
-    let (rows, current) = (metadata.history(), metadata.current_snapshot());
+    let rows = metadata.history();
+    let current = metadata.current_snapshot();
     let ancestry = current.into_iter().flat_map(|current| metadata.ancestry(current));
     let ancestors: HashSet<i64> = ancestry.map(|snapshot| snapshot.snapshot_id).collect();
     let is_ancestor = rows.iter().map(|it| Some(ancestors.contains(&it.snapshot_id)));

@@ -2,8 +2,8 @@
 
 mod metadata_tables;
 mod name;
+mod open_table;
 mod table;
-mod versions;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -17,8 +17,9 @@ use growler::{Catalog, ErrorKind, Options, Table};
 use metadata_tables::MetadataTable;
 use name::Name;
 pub(crate) use name::Version;
+use open_table::OpenTable;
 pub use table::IcebergTable;
-use versions::Versions;
+pub(crate) use table::POSITION_COLUMNS;
 
 use crate::error::External;
 
@@ -31,23 +32,25 @@ const DEFAULT_NAMESPACE: &str = "public";
 /// `$history`, `$refs`, `$manifests`, `$files` or `$partitions` after it, a name gives that part of
 /// the table's metadata. Views are kept in memory.
 #[derive(Clone, Debug)]
-pub struct IcebergCatalog(Arc<Shared>);
+pub struct IcebergCatalog {
+    shared: Arc<Shared>,
+}
 
 #[derive(Debug)]
 struct Shared {
-    home: Home,
-    /// By what [`Table::open_with`] takes. They keep the manifests that earlier queries decoded.
-    opened: Mutex<HashMap<String, Arc<Versions>>>,
-    /// By namespace, as of the last [`IcebergCatalog::refresh`].
+    tables: Tables,
+    /// The open tables by [address](IcebergCatalog::address), kept for their caches of manifests.
+    opened: Mutex<HashMap<String, Arc<OpenTable>>>,
+    /// The names of the tables in each namespace, as of the last [`IcebergCatalog::refresh`].
     listed: Mutex<BTreeMap<String, Vec<String>>>,
     /// Views and the like, by namespace and name.
     in_memory: Mutex<BTreeMap<(String, String), Arc<dyn TableProvider>>>,
-    /// What makes tables of Parquet, CSV and JSON files.
+    /// Makes tables of Parquet, CSV and JSON files.
     files: OnceLock<Arc<dyn UrlTableFactory>>,
 }
 
 #[derive(Debug)]
-enum Home {
+enum Tables {
     Catalog(Catalog),
     Folder(String, Options),
 }
@@ -56,34 +59,36 @@ impl IcebergCatalog {
     /// The tables of a SQL or REST catalog, as `namespace.table`. A nested namespace goes in double
     /// quotes, as `"sales.europe".orders`.
     pub fn new(catalog: Catalog) -> Self {
-        Self::at(Home::Catalog(catalog))
+        Self::at(Tables::Catalog(catalog))
     }
 
     /// The folder tables under a folder or URL: `orders` is in `warehouse/orders`, and
     /// `sales.orders` in `warehouse/sales/orders`.
     pub fn folder(warehouse: impl Into<String>, options: Options) -> Self {
-        Self::at(Home::Folder(warehouse.into(), options))
+        Self::at(Tables::Folder(warehouse.into(), options))
     }
 
-    fn at(home: Home) -> Self {
-        Self(Arc::new(Shared {
-            home,
-            opened: Mutex::default(),
-            listed: Mutex::default(),
-            in_memory: Mutex::default(),
-            files: OnceLock::new(),
-        }))
+    fn at(tables: Tables) -> Self {
+        Self {
+            shared: Arc::new(Shared {
+                tables,
+                opened: Mutex::default(),
+                listed: Mutex::default(),
+                in_memory: Mutex::default(),
+                files: OnceLock::new(),
+            }),
+        }
     }
 
     /// Lists the namespaces and tables anew, for `SHOW TABLES` and `information_schema`. Queries do
     /// not need it. Of folder tables, only those directly in a local warehouse are listed.
     pub async fn refresh(&self) -> Result<()> {
         let mut listed = BTreeMap::new();
-        match &self.0.home {
-            Home::Folder(warehouse, _) => {
+        match &self.shared.tables {
+            Tables::Folder(warehouse, _) => {
                 listed.insert(DEFAULT_NAMESPACE.to_owned(), local_tables(warehouse));
             }
-            Home::Catalog(catalog) => {
+            Tables::Catalog(catalog) => {
                 let mut waiting = catalog.list_namespaces(None).await.external()?;
                 while let Some(namespace) = waiting.pop() {
                     let nested = catalog.list_namespaces(Some(&namespace)).await.external()?;
@@ -95,37 +100,37 @@ impl IcebergCatalog {
                 }
             }
         }
-        *locked(&self.0.listed) = listed;
+        *locked(&self.shared.listed) = listed;
         Ok(())
     }
 
     pub(crate) fn read_files_with(&self, factory: Arc<dyn UrlTableFactory>) {
-        self.0.files.get_or_init(|| factory);
+        self.shared.files.get_or_init(|| factory);
     }
 
-    /// None for folder tables.
-    pub(crate) fn backend(&self) -> Option<&Catalog> {
-        if let Home::Catalog(catalog) = &self.0.home { Some(catalog) } else { None }
+    /// The catalog that holds the tables, or `None` for folder tables.
+    pub(crate) fn growler_catalog(&self) -> Option<&Catalog> {
+        if let Tables::Catalog(catalog) = &self.shared.tables { Some(catalog) } else { None }
     }
 
     pub(crate) fn options(&self) -> Options {
-        match &self.0.home {
-            Home::Catalog(catalog) => catalog.options(),
-            Home::Folder(_, options) => options.clone(),
+        match &self.shared.tables {
+            Tables::Catalog(catalog) => catalog.options(),
+            Tables::Folder(_, options) => options.clone(),
         }
     }
 
-    /// The table as [`Table::open_with`] takes it, given [`Self::options`].
+    /// The name or location by which [`Table::open_with`] finds the table, given [`Self::options`].
     pub(crate) fn address(&self, namespace: &str, table: &str) -> String {
         let is_location = table.contains('/') || table.ends_with(".metadata.json");
-        match &self.0.home {
+        match &self.shared.tables {
             _ if is_location && table.contains(":/") => table.to_owned(),
             _ if is_location => std::path::Path::new(".").join(table).display().to_string(),
-            Home::Catalog(_) if table.contains(['.', '`']) => {
+            Tables::Catalog(_) if table.contains(['.', '`']) => {
                 format!("{namespace}.`{}`", table.replace('`', "``"))
             }
-            Home::Catalog(_) => format!("{namespace}.{table}"),
-            Home::Folder(warehouse, _) => match warehouse.trim_end_matches('/') {
+            Tables::Catalog(_) => format!("{namespace}.{table}"),
+            Tables::Folder(warehouse, _) => match warehouse.trim_end_matches('/') {
                 root if namespace == DEFAULT_NAMESPACE => format!("{root}/{table}"),
                 root => format!("{root}/{namespace}/{table}"),
             },
@@ -133,12 +138,12 @@ impl IcebergCatalog {
     }
 
     pub(crate) fn holds_in_memory(&self, namespace: &str, name: &str) -> bool {
-        locked(&self.0.in_memory).contains_key(&(namespace.to_owned(), name.to_owned()))
+        locked(&self.shared.in_memory).contains_key(&(namespace.to_owned(), name.to_owned()))
     }
 
-    async fn open(&self, address: String) -> Result<Option<Arc<Versions>>> {
-        let known = locked(&self.0.opened).get(&address).cloned();
-        // If it has been dropped or replaced, opening it anew tells which.
+    async fn open(&self, address: String) -> Result<Option<Arc<OpenTable>>> {
+        let known = locked(&self.shared.opened).get(&address).cloned();
+        // A refresh fails if the table was dropped or replaced, and opening it anew tells which.
         if let Some(known) = known
             && known.table.refresh().await.is_ok()
         {
@@ -146,9 +151,9 @@ impl IcebergCatalog {
         }
         let opened = match Table::open_with(&address, self.options()).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => Arc::new(Versions::new(opened.external()?)),
+            opened => Arc::new(OpenTable::new(opened.external()?)),
         };
-        locked(&self.0.opened).insert(address, opened.clone());
+        locked(&self.shared.opened).insert(address, opened.clone());
         Ok(Some(opened))
     }
 }
@@ -167,8 +172,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl CatalogProvider for IcebergCatalog {
     fn schema_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = locked(&self.0.listed).keys().cloned().collect();
-        names.extend(locked(&self.0.in_memory).keys().map(|(namespace, _)| namespace.clone()));
+        let mut names: Vec<String> = locked(&self.shared.listed).keys().cloned().collect();
+        names.extend(locked(&self.shared.in_memory).keys().map(|(namespace, _)| namespace.clone()));
         names.sort();
         names.dedup();
         names
@@ -188,16 +193,18 @@ struct Namespace {
 
 impl Namespace {
     fn in_memory(&self, name: &str) -> Option<Arc<dyn TableProvider>> {
-        locked(&self.catalog.0.in_memory).get(&(self.name.clone(), name.to_owned())).cloned()
+        locked(&self.catalog.shared.in_memory).get(&(self.name.clone(), name.to_owned())).cloned()
     }
 }
 
 #[async_trait]
 impl SchemaProvider for Namespace {
     fn table_names(&self) -> Vec<String> {
-        let mut names = locked(&self.catalog.0.listed).get(&self.name).cloned().unwrap_or_default();
-        let in_memory = locked(&self.catalog.0.in_memory);
-        names.extend(in_memory.keys().filter(|it| it.0 == self.name).map(|it| it.1.clone()));
+        let mut names =
+            locked(&self.catalog.shared.listed).get(&self.name).cloned().unwrap_or_default();
+        let in_memory = locked(&self.catalog.shared.in_memory);
+        let views = in_memory.keys().filter(|(namespace, _)| *namespace == self.name);
+        names.extend(views.map(|(_, name)| name.clone()));
         names
     }
 
@@ -206,21 +213,21 @@ impl SchemaProvider for Namespace {
             return Ok(Some(table));
         }
         let Name { table, part, version } = Name::parse(name);
-        // Only by its ending: a folder of Parquet may be a damaged table, with dead files in it.
-        if let Some(files) = self.catalog.0.files.get()
+        // Only a name with such an ending is read as files. A folder of Parquet may be a damaged
+        // table, whose files hold deleted rows.
+        if let Some(files) = self.catalog.shared.files.get()
             && version == Version::Current
             && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))
             && !name.ends_with(".metadata.json")
         {
             return files.try_new(name).await;
         }
-        let Some(versions) = self.catalog.open(self.catalog.address(&self.name, table)).await?
-        else {
+        let Some(opened) = self.catalog.open(self.catalog.address(&self.name, table)).await? else {
             return Ok(None);
         };
         Ok(Some(match part {
-            Some(part) => Arc::new(MetadataTable::new(versions, version, part)?),
-            None => Arc::new(IcebergTable::at(versions, version)?),
+            Some(part) => Arc::new(MetadataTable::new(opened, version, part)?),
+            None => Arc::new(IcebergTable::at(opened, version)?),
         }))
     }
 
@@ -233,11 +240,11 @@ impl SchemaProvider for Namespace {
         name: String,
         table: Arc<dyn TableProvider>,
     ) -> Result<Option<Arc<dyn TableProvider>>> {
-        Ok(locked(&self.catalog.0.in_memory).insert((self.name.clone(), name), table))
+        Ok(locked(&self.catalog.shared.in_memory).insert((self.name.clone(), name), table))
     }
 
     fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        Ok(locked(&self.catalog.0.in_memory).remove(&(self.name.clone(), name.to_owned())))
+        Ok(locked(&self.catalog.shared.in_memory).remove(&(self.name.clone(), name.to_owned())))
     }
 
     fn table_exist(&self, name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! What a table's name in a query holds beside the table: a part of its metadata, and a version.
+//! Splitting a name in a query into a table, a metadata table and a version.
 
 use std::fmt;
 
@@ -10,7 +10,8 @@ const BY_SNAPSHOT: &str = " AT SNAPSHOT ";
 const BY_REF: &str = " AT REF ";
 const BY_TIME: &str = " AT MILLISECOND ";
 
-/// DataFusion knows no time travel, so the version reaches the catalog at the end of the name.
+/// The version of a table that a query reads. DataFusion has no time travel, so the version
+/// reaches the catalog as a suffix of the table's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Version {
     #[default]
@@ -21,7 +22,7 @@ pub(crate) enum Version {
 }
 
 impl Version {
-    pub(super) fn of(&self, scan: Scan) -> Scan {
+    pub(super) fn apply(&self, scan: Scan) -> Scan {
         match self {
             Self::Current => scan,
             Self::Snapshot(id) => scan.snapshot(*id),
@@ -31,7 +32,7 @@ impl Version {
     }
 }
 
-/// Writes what follows the name.
+/// Writes the suffix that carries the version in a table's name.
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

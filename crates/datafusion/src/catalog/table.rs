@@ -16,20 +16,23 @@ use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use datafusion::physical_plan::ExecutionPlan;
 use growler::{Field, Filter, Scan, Schema, Table, Value};
 
-use super::{Version, Versions};
+use super::{OpenTable, Version};
 use crate::error::External;
 use crate::pushdown::push_down;
 use crate::scalar::scalar;
-use crate::scan::{Reading, ScanExec};
-use crate::write::{self, POSITION_COLUMNS};
+use crate::scan::{ScanExec, ScanOutput};
+use crate::write;
+
+/// The metadata columns that together identify a row.
+pub(crate) const POSITION_COLUMNS: [&str; 2] = ["_file", "_pos"];
 
 /// An Iceberg table as a DataFusion table, for queries, `INSERT INTO` and `INSERT OVERWRITE`.
 ///
 /// Each query sees the snapshot that is the latest when it is planned, however often it names the
-/// table. The columns are those that the table had when this was made.
+/// table. The columns are those that the table had when this value was made.
 #[derive(Clone, Debug)]
 pub struct IcebergTable {
-    versions: Arc<Versions>,
+    opened: Arc<OpenTable>,
     version: Version,
     columns: Arc<Schema>,
     schema: SchemaRef,
@@ -39,28 +42,28 @@ pub struct IcebergTable {
 impl IcebergTable {
     /// Fails if the table has a column of a type that Growler does not read.
     pub fn new(table: Table) -> Result<Self> {
-        Self::at(Arc::new(Versions::new(table)), Version::Current)
+        Self::at(Arc::new(OpenTable::new(table)), Version::Current)
     }
 
-    pub(super) fn at(versions: Arc<Versions>, version: Version) -> Result<Self> {
-        let scan = version.of(versions.table.scan());
+    pub(super) fn at(opened: Arc<OpenTable>, version: Version) -> Result<Self> {
+        let scan = version.apply(opened.table.scan());
         let columns = scan.table_schema().external()?.clone();
         let defaults = columns.fields().iter().filter_map(default_of).collect::<Result<_>>()?;
         let schema = Arc::new(ArrowSchema::new(returned_fields(&scan)?));
-        Ok(Self { versions, version, columns, schema, defaults })
+        Ok(Self { opened, version, columns, schema, defaults })
     }
 
-    /// The table with two more columns, which name each row.
+    /// The table with the [`POSITION_COLUMNS`] added.
     pub(crate) fn with_positions(&self) -> Result<Self> {
         if let Some(taken) = POSITION_COLUMNS.iter().find(|it| self.columns.column(it).is_ok()) {
             return not_impl_err!("DELETE on a table with a column named {taken}");
         }
-        let positions = returned_fields(&self.versions.table.scan().select(POSITION_COLUMNS))?;
+        let positions = returned_fields(&self.opened.table.scan().select(POSITION_COLUMNS))?;
         let fields = self.schema.fields().iter().cloned().chain(positions);
         Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
     }
 
-    /// The table as the query sees it, which must be able to take changes.
+    /// The version that a change is based on. Fails for a table that was named with time travel.
     pub(crate) async fn target(&self, state: &dyn Session) -> Result<Scan> {
         match self.version {
             Version::Current => self.pinned(state).await,
@@ -69,7 +72,7 @@ impl IcebergTable {
     }
 
     async fn pinned(&self, state: &dyn Session) -> Result<Scan> {
-        let scan = self.version.of(self.versions.scan(state).await?);
+        let scan = self.version.apply(self.opened.scan(state).await?);
         let now = scan.table_schema().external()?.fields();
         let is_kept = |old: &&Field| {
             let was = (old.id, &old.name, &old.ty, old.required);
@@ -91,7 +94,7 @@ fn returned_fields(scan: &Scan) -> Result<Vec<FieldRef>> {
     Ok(scan.arrow_schema().external()?.fields().iter().map(without_ids).collect())
 }
 
-/// The ids would follow the columns through a query, into files where they mean something else.
+/// Removes field ids, which would follow the columns into files where they mean something else.
 fn without_ids(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_ids).collect()),
@@ -105,7 +108,8 @@ fn without_ids(field: &FieldRef) -> FieldRef {
 }
 
 fn default_of(field: &Field) -> Option<Result<(String, Expr)>> {
-    let (ty, json) = (field.ty.as_primitive()?, field.write_default.as_ref()?);
+    let ty = field.ty.as_primitive()?;
+    let json = field.write_default.as_ref()?;
     let value = Value::from_json(ty, json).external();
     Some(value.map(|value| (field.name.clone(), lit(scalar(ty, Some(value.as_ref()))))))
 }
@@ -143,10 +147,11 @@ impl TableProvider for IcebergTable {
         let limit = limit.filter(|_| pushed.iter().all(|it| it.is_exact));
         let filter = pushed.into_iter().fold(Filter::default(), |all, it| all.and(it.filter));
         let schema = datafusion::common::project_schema(&self.schema, projection)?;
-        let (table, scan) = (self.versions.table.clone(), self.pinned(state).await?);
+        let table = self.opened.table.clone();
+        let scan = self.pinned(state).await?;
         let partitions = state.config().target_partitions();
         Ok(Arc::new(
-            ScanExec::plan(table, scan, filter, Reading { schema, limit }, partitions).await?,
+            ScanExec::plan(table, scan, filter, ScanOutput { schema, limit }, partitions).await?,
         ))
     }
 
@@ -156,7 +161,7 @@ impl TableProvider for IcebergTable {
         rows: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        write::insert(state, &self.versions.table, self.target(state).await?, rows, operation)
+        write::insert(state, &self.opened.table, self.target(state).await?, rows, operation)
     }
 
     async fn update(

@@ -16,18 +16,18 @@ use operand::Operand;
 
 use crate::scalar::literal;
 
-pub(crate) struct Pushed {
+pub(crate) struct PushedFilter {
     pub(crate) filter: Filter,
     /// Whether the filter keeps only the rows that the condition keeps.
     pub(crate) is_exact: bool,
 }
 
-pub(crate) fn push_down(condition: &Expr, schema: &Schema) -> Pushed {
+pub(crate) fn push_down(condition: &Expr, schema: &Schema) -> PushedFilter {
     rows_where(condition, true, schema)
 }
 
 /// A filter for the rows where `condition` equals `wanted`. A null condition equals neither value.
-fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> Pushed {
+fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> PushedFilter {
     let pushed = match condition {
         Expr::Not(inner) => return rows_where(inner, !wanted, schema),
         Expr::IsTrue(inner) if wanted => return rows_where(inner, true, schema),
@@ -35,7 +35,7 @@ fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> Pushed {
         Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
             let is_conjunction = (*op == Operator::And) == wanted;
             let parts = chain(condition, *op).into_iter().map(|it| rows_where(it, wanted, schema));
-            parts.reduce(|all, part| Pushed {
+            parts.reduce(|all, part| PushedFilter {
                 is_exact: all.is_exact && part.is_exact,
                 filter: match is_conjunction {
                     true => all.filter.and(part.filter),
@@ -46,12 +46,13 @@ fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> Pushed {
         _ => single_test(condition, wanted, schema)
             .filter(|pushed| pushed.filter.bind(schema, &Limits::default()).is_ok()),
     };
-    pushed.unwrap_or(Pushed { filter: Filter::default(), is_exact: false })
+    pushed.unwrap_or(PushedFilter { filter: Filter::default(), is_exact: false })
 }
 
 /// The operands of `a AND b AND …`, found without recursion, as a chain can be very long.
 fn chain(condition: &Expr, operator: Operator) -> Vec<&Expr> {
-    let (mut waiting, mut operands) = (vec![condition], Vec::new());
+    let mut waiting = vec![condition];
+    let mut operands = Vec::new();
     while let Some(next) = waiting.pop() {
         match next {
             Expr::BinaryExpr(it) if it.op == operator => waiting.extend([&*it.right, &*it.left]),
@@ -62,7 +63,7 @@ fn chain(condition: &Expr, operator: Operator) -> Vec<&Expr> {
 }
 
 /// Like [`rows_where`], for a condition without `AND`, `OR` or `NOT` at its top.
-fn single_test(condition: &Expr, wanted: bool, schema: &Schema) -> Option<Pushed> {
+fn single_test(condition: &Expr, wanted: bool, schema: &Schema) -> Option<PushedFilter> {
     let operand = |term: &Expr| Operand::of(term, schema);
     match condition {
         Expr::Literal(ScalarValue::Boolean(value), _) => Some(exact((*value).into(), wanted)),
@@ -87,11 +88,16 @@ fn single_test(condition: &Expr, wanted: bool, schema: &Schema) -> Option<Pushed
     }
 }
 
-fn exact(test: Filter, wanted: bool) -> Pushed {
-    Pushed { filter: if wanted { test } else { !test }, is_exact: true }
+fn exact(test: Filter, wanted: bool) -> PushedFilter {
+    PushedFilter { filter: if wanted { test } else { !test }, is_exact: true }
 }
 
-fn compare(operand: &Operand, operator: Operator, value: Literal, wanted: bool) -> Option<Pushed> {
+fn compare(
+    operand: &Operand,
+    operator: Operator,
+    value: Literal,
+    wanted: bool,
+) -> Option<PushedFilter> {
     let column = operand.column.clone();
     let ordering = match operator {
         Operator::Eq | Operator::NotEq => {
@@ -112,25 +118,32 @@ fn compare(operand: &Operand, operator: Operator, value: Literal, wanted: bool) 
         return Some(pushed);
     }
     // DataFusion orders NaN above every number, or below if its sign bit is set.
-    Some(Pushed { filter: pushed.filter.or(operand.column.clone().is_nan()), is_exact: false })
+    Some(PushedFilter {
+        filter: pushed.filter.or(operand.column.clone().is_nan()),
+        is_exact: false,
+    })
 }
 
 /// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never does.
-fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<Pushed> {
+fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<PushedFilter> {
     let pushed = exact(test, wanted);
     match operand.is_floating() {
-        true => wanted.then_some(Pushed { is_exact: false, ..pushed }),
+        true => wanted.then_some(PushedFilter { is_exact: false, ..pushed }),
         false => Some(pushed),
     }
 }
 
 /// Only a pattern's fixed start can prune, and DataFusion is quick at matching the rest.
-fn prefix(operand: Operand, like: &Like, wanted: bool) -> Option<Pushed> {
+fn prefix(operand: Operand, like: &Like, wanted: bool) -> Option<PushedFilter> {
     let pattern = like.pattern.as_literal()?.try_as_str()??;
     let (start, rest) = pattern.split_at(pattern.find(['%', '_', '\\']).unwrap_or(pattern.len()));
     if like.case_insensitive || like.escape_char.is_some_and(|it| it != '\\') || start.is_empty() {
         return None;
     }
     let pushed = exact(operand.column.starts_with(start), wanted);
-    if rest == "%" { Some(pushed) } else { wanted.then_some(Pushed { is_exact: false, ..pushed }) }
+    if rest == "%" {
+        Some(pushed)
+    } else {
+        wanted.then_some(PushedFilter { is_exact: false, ..pushed })
+    }
 }

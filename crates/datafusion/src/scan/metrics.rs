@@ -31,16 +31,18 @@ const READ_COUNTERS: [(&str, Counter); 6] = [
     ("rows_skipped", |it| it.rows_skipped),
 ];
 
-pub(super) struct ReadGauges([(Gauge, Counter); READ_COUNTERS.len()]);
+pub(super) struct ReadGauges {
+    gauges: [(Gauge, Counter); READ_COUNTERS.len()],
+}
 
 impl ReadGauges {
     pub(super) fn new(within: &ExecutionPlanMetricsSet, partition: usize) -> Self {
         let gauge = |(name, counter)| (MetricBuilder::new(within).gauge(name, partition), counter);
-        Self(READ_COUNTERS.map(gauge))
+        Self { gauges: READ_COUNTERS.map(gauge) }
     }
 
     pub(super) fn show(&self, metrics: &ReadMetrics) {
-        for (gauge, counter) in &self.0 {
+        for (gauge, counter) in &self.gauges {
             gauge.set(counter(metrics) as usize);
         }
     }

@@ -25,55 +25,54 @@ use datafusion::physical_plan::{
 use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
 use tokio::sync::OnceCell;
 
-pub(crate) use read::Reading;
+pub(crate) use read::ScanOutput;
 
 use crate::error::External;
 use crate::pushdown::push_down_dynamic;
 
 /// The tasks of each of DataFusion's partitions.
-type Shares = Arc<Vec<Vec<FileTask>>>;
+type TasksByPartition = Arc<Vec<Vec<FileTask>>>;
 
-/// Reads the tasks that planning left.
+/// Reads the file tasks of a planned scan.
 #[derive(Clone, Debug)]
 pub(crate) struct ScanExec {
     #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only executors open it"))]
     pub(crate) table: Table,
-    /// With the filter.
-    /// It has no filter, since each task has what is left of that.
+    /// The scan without `filter`, since each task carries the part of the filter that it needs.
     scan: Scan,
     pub(crate) filter: Filter,
-    pub(crate) reading: Reading,
-    pub(crate) shares: Shares,
+    pub(crate) output: ScanOutput,
+    pub(crate) partitions: TasksByPartition,
     pub(crate) statistics: Arc<Statistics>,
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
-    /// The shares under those filters, as they stood when the first partition was asked for rows.
-    narrowed: Arc<OnceCell<Shares>>,
+    /// The tasks that the dynamic filters leave, planned when the first partition asks for rows.
+    narrowed: Arc<OnceCell<TasksByPartition>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
     /// Plans again with the dynamic filters, so that they too prune manifests, files and pages.
-    async fn narrow(&self) -> Result<Shares> {
+    async fn narrow(&self) -> Result<TasksByPartition> {
         let schema = self.scan.table_schema().external()?;
-        let learned = self.dynamic_filters.iter().map(|it| push_down_dynamic(it, schema));
-        let learned = learned.fold(Filter::default(), Filter::and);
-        if learned.bind(schema, &Limits::default()).external()? == Predicate::True {
-            return Ok(self.shares.clone());
+        let dynamic = self.dynamic_filters.iter().map(|it| push_down_dynamic(it, schema));
+        let dynamic = dynamic.fold(Filter::default(), Filter::and);
+        if dynamic.bind(schema, &Limits::default()).external()? == Predicate::True {
+            return Ok(self.partitions.clone());
         }
         let plan = self
             .scan
             .clone()
             .filter(self.filter.clone())
-            .filter(learned)
+            .filter(dynamic)
             .plan()
             .await
             .external()?;
-        let files = self.shares.iter().flatten().filter(|task| task.range().start == 0).count();
+        let files = self.partitions.iter().flatten().filter(|task| task.range().start == 0).count();
         MetricBuilder::new(&self.metrics)
             .global_counter("skipped_data_files_by_dynamic_filter")
             .add(files.saturating_sub(plan.metrics().result_data_files as usize));
-        Ok(plan::share(plan.tasks().to_vec(), self.shares.len()))
+        Ok(plan::assign_tasks(plan.tasks().to_vec(), self.partitions.len()))
     }
 
     fn with_dynamic_filters(&self, dynamic_filters: Vec<Arc<dyn PhysicalExpr>>) -> Arc<Self> {
@@ -89,11 +88,11 @@ impl DisplayAs for ScanExec {
         let snapshot = self.scan.scanned_snapshot().ok().flatten();
         let mut parts = vec![format!("table={}", self.scan.table_metadata().location())];
         parts.extend(snapshot.map(|it| format!("snapshot={}", it.snapshot_id)));
-        parts.push(self.reading.to_string());
+        parts.push(self.output.to_string());
         parts.extend(
             filter.ok().filter(|it| *it != Predicate::True).map(|it| format!("filter={it}")),
         );
-        parts.push(format!("tasks={}", self.shares.iter().map(Vec::len).sum::<usize>()));
+        parts.push(format!("tasks={}", self.partitions.iter().map(Vec::len).sum::<usize>()));
         parts.extend(self.dynamic_filters.iter().map(|it| format!("dynamic_filter={it}")));
         match format {
             DisplayFormatType::TreeRender => writeln!(f, "{}", parts.join("\n")),
@@ -129,12 +128,12 @@ impl ExecutionPlan for ScanExec {
         Ok(self)
     }
 
-    /// What one round of a recursive query has learned does not hold for the next.
+    /// What one round of a recursive query has dynamic does not hold for the next.
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self.with_dynamic_filters(Vec::new()))
     }
 
-    /// A dynamic filter only prunes here. Its owner still tests the rows.
+    /// Takes dynamic filters for pruning only, so the node that made them still tests the rows.
     fn handle_child_pushdown_result(
         &self,
         _phase: FilterPushdownPhase,
@@ -146,7 +145,7 @@ impl ExecutionPlan for ScanExec {
         let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
         // Under a limit, a filter would change which rows are taken.
-        if dynamic.is_empty() || self.reading.limit.is_some() {
+        if dynamic.is_empty() || self.output.limit.is_some() {
             return Ok(unchanged);
         }
         dynamic.extend(self.dynamic_filters.iter().cloned());
@@ -156,11 +155,11 @@ impl ExecutionPlan for ScanExec {
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let this = self.clone();
         let tasks = async move {
-            let shares = this.narrowed.get_or_try_init(|| this.narrow()).await?;
-            let share = shares.get(partition).cloned();
-            Ok((this.scan, share.ok_or_else(|| internal_datafusion_err!("no such partition"))?))
+            let partitions = this.narrowed.get_or_try_init(|| this.narrow()).await?;
+            let tasks = partitions.get(partition).cloned();
+            Ok((this.scan, tasks.ok_or_else(|| internal_datafusion_err!("no such partition"))?))
         };
-        Ok(self.reading.start(tasks, &self.metrics, partition))
+        Ok(self.output.start(tasks, &self.metrics, partition))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -173,7 +172,9 @@ impl ExecutionPlan for ScanExec {
         wanted: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
         Ok(match wanted.partition() {
-            Some(_) if self.shares.len() > 1 => Arc::new(Statistics::new_unknown(&self.schema())),
+            Some(_) if self.partitions.len() > 1 => {
+                Arc::new(Statistics::new_unknown(&self.schema()))
+            }
             _ => self.statistics.clone(),
         })
     }

@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use growler::{FileTask, Filter, Scan, Table};
 
 use super::statistics::Totals;
-use super::{Reading, ScanExec, Shares, metrics};
+use super::{ScanExec, ScanOutput, TasksByPartition, metrics};
 use crate::error::External;
 
 impl ScanExec {
@@ -19,18 +19,19 @@ impl ScanExec {
         table: Table,
         scan: Scan,
         filter: Filter,
-        reading: Reading,
-        most_partitions: usize,
+        output: ScanOutput,
+        max_partitions: usize,
     ) -> Result<Self> {
         let filtered = scan.clone().filter(filter.clone());
-        let mut stream = match reading.schema.fields().is_empty() {
-            // Metadata counts only whole files.
+        let mut stream = match output.schema.fields().is_empty() {
+            // A query without columns counts rows, which metadata gives only for whole files.
             true => filtered.split_size(u64::MAX).tasks(),
             false => filtered.with_column_metrics().tasks(),
         };
-        let mut totals = Totals::new(scan.table_schema().external()?, &reading.schema);
-        let (mut tasks, mut proven_rows) = (Vec::new(), 0);
-        while reading.limit.is_none_or(|limit| proven_rows < limit as u64)
+        let mut totals = Totals::new(scan.table_schema().external()?, &output.schema);
+        let mut tasks = Vec::new();
+        let mut proven_rows = 0;
+        while output.limit.is_none_or(|limit| proven_rows < limit as u64)
             && let Some(task) = stream.try_next().await.external()?
         {
             totals.add(&task);
@@ -40,23 +41,23 @@ impl ScanExec {
 
         let metrics = ExecutionPlanMetricsSet::new();
         metrics::record_planning(&metrics, stream.metrics());
-        let partitions = tasks.len().min(most_partitions).max(1);
+        let partitions = tasks.len().min(max_partitions).max(1);
         Ok(Self {
             table,
             scan,
             filter,
-            shares: share(tasks, partitions),
-            statistics: Arc::new(totals.into_statistics(reading.limit)),
+            partitions: assign_tasks(tasks, partitions),
+            statistics: Arc::new(totals.into_statistics(output.limit)),
             dynamic_filters: Vec::new(),
             narrowed: Arc::default(),
-            properties: reading.properties(partitions),
-            reading,
+            properties: output.properties(partitions),
+            output,
             metrics,
         })
     }
 }
 
-impl Reading {
+impl ScanOutput {
     pub(crate) fn properties(&self, partitions: usize) -> Arc<PlanProperties> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(self.schema.clone()),
@@ -69,13 +70,13 @@ impl Reading {
 }
 
 /// Gives each task in turn to the partition with the fewest bytes so far.
-pub(super) fn share(tasks: Vec<FileTask>, partitions: usize) -> Shares {
-    let mut shares = vec![(0_u64, Vec::new()); partitions];
+pub(super) fn assign_tasks(tasks: Vec<FileTask>, partitions: usize) -> TasksByPartition {
+    let mut assigned = vec![(0_u64, Vec::new()); partitions];
     for task in tasks {
-        if let Some((bytes, share)) = shares.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+        if let Some((bytes, own_tasks)) = assigned.iter_mut().min_by_key(|(bytes, _)| *bytes) {
             *bytes = bytes.saturating_add(task.range().end - task.range().start);
-            share.push(task);
+            own_tasks.push(task);
         }
     }
-    Arc::new(shares.into_iter().map(|(_, share)| share).collect())
+    Arc::new(assigned.into_iter().map(|(_, own_tasks)| own_tasks).collect())
 }

@@ -17,26 +17,27 @@ use super::metrics::ReadGauges;
 use crate::error::External;
 use crate::scalar::identifier;
 
-/// DataFusion may make a column as long as a batch that has none.
-const MOST_BLANK_ROWS: u64 = 32 << 10;
+/// The most rows in a batch without columns, since DataFusion may add a column of that length.
+const MAX_COLUMNLESS_ROWS: u64 = 32 << 10;
 
-/// What a query takes from a table's rows.
+/// The columns and the number of rows that a query takes from a table.
 #[derive(Clone, Debug)]
-pub(crate) struct Reading {
-    /// Its names are those of the table's columns, or of metadata columns.
+pub(crate) struct ScanOutput {
+    /// Each field is a column of the table, or a metadata column such as `_file`.
     pub(crate) schema: SchemaRef,
     pub(crate) limit: Option<usize>,
 }
 
-impl Reading {
-    /// Waits for `tasks` only when the first rows are asked for.
+impl ScanOutput {
+    /// Streams the rows of `tasks`, which is awaited only when the first rows are asked for.
     pub(crate) fn start(
         &self,
         tasks: impl Future<Output = Result<(Scan, Vec<FileTask>)>> + Send + 'static,
         metrics: &ExecutionPlanMetricsSet,
         partition: usize,
     ) -> SendableRecordBatchStream {
-        let (this, gauges) = (self.clone(), ReadGauges::new(metrics, partition));
+        let this = self.clone();
+        let gauges = ReadGauges::new(metrics, partition);
         let batches = tasks.map_ok(move |(scan, tasks)| this.read(scan, tasks, gauges));
         let baseline = BaselineMetrics::new(metrics, partition);
         let mut batches = batches.try_flatten_stream().boxed();
@@ -59,9 +60,9 @@ impl Reading {
             proven = proven.min(limit as u64);
             scan = scan.limit(limit - proven as usize);
         }
-        let blanks = (0..proven).step_by(MOST_BLANK_ROWS as usize);
-        let blanks =
-            blanks.map(move |done| (Vec::new(), MOST_BLANK_ROWS.min(proven - done) as usize));
+        let counted = (0..proven).step_by(MAX_COLUMNLESS_ROWS as usize);
+        let counted =
+            counted.map(move |done| (Vec::new(), MAX_COLUMNLESS_ROWS.min(proven - done) as usize));
 
         let names = self.schema.fields().iter().map(|field| selectable(field.name()));
         let mut batches = scan.select(names).read_tasks(tasks);
@@ -73,9 +74,9 @@ impl Reading {
             next
         });
         let decoded = decoded.map_ok(|batch| (batch.columns().to_vec(), batch.num_rows()));
-        stream::iter(blanks).map(Ok).chain(decoded).map(move |parts| {
+        stream::iter(counted).map(Ok).chain(decoded).map(move |parts| {
             let (columns, rows) = parts.external()?;
-            // The types differ in the ids of nested fields.
+            // The cast removes the ids of nested fields.
             let columns = columns.iter().zip(self.schema.fields());
             let columns = columns.map(|(column, field)| cast(column, field.data_type()));
             let columns = columns.collect::<Result<_, _>>()?;
@@ -85,13 +86,13 @@ impl Reading {
     }
 }
 
-/// A dot would otherwise lead into a struct.
+/// Quotes a name unless it is plain, since `Scan::select` takes a dot to lead into a struct.
 fn selectable(name: &str) -> String {
     let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if is_plain { name.to_owned() } else { identifier(name) }
 }
 
-impl fmt::Display for Reading {
+impl fmt::Display for ScanOutput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<&str> = self.schema.fields().iter().map(|it| it.name().as_str()).collect();
         write!(f, "columns=[{}]", names.join(", "))?;

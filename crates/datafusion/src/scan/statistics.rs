@@ -17,9 +17,9 @@ const VALUE_BYTES: usize = 24;
 /// Sums over the files of a plan.
 pub(super) struct Totals {
     rows: u64,
-    /// Every file's share of `rows` is proven.
+    /// Whether metadata proves how many rows each file contributes.
     is_exact: bool,
-    /// Every row of every file is returned, so the files' counts are those of the result.
+    /// Whether every row of every file is returned, so the files' counts are those of the result.
     is_whole: bool,
     columns: Vec<ColumnTotals>,
 }
@@ -28,8 +28,9 @@ struct ColumnTotals {
     /// The field id and type of a primitive column.
     source: Option<(i32, PrimitiveType)>,
     width: usize,
-    /// These are none once a file lacks them.
+    /// The number of nulls, or `None` once a file lacks that count.
     nulls: Option<u64>,
+    /// The lowest and highest bound, or `None` once a file lacks bounds.
     range: Option<(i128, i128)>,
 }
 
@@ -51,8 +52,8 @@ impl Totals {
         if task.range().start > 0 {
             return;
         }
-        let (stored, is_unfiltered) =
-            (task.file().record_count.max(0) as u64, *task.residual() == Predicate::True);
+        let stored = task.file().record_count.max(0) as u64;
+        let is_unfiltered = *task.residual() == Predicate::True;
         // A count below zero is unknown.
         let is_whole = is_unfiltered && task.deletes().is_empty() && task.file().record_count >= 0;
         let proven = task.proven_row_count().or(is_whole.then_some(stored));
@@ -84,7 +85,10 @@ impl ColumnTotals {
         if metrics.null_count != Some(file.record_count) {
             let bound = |bytes: Option<&[u8]>| ValueRef::from_bytes(ty, bytes?)?.as_integer();
             let bounds = bound(metrics.lower_bound).zip(bound(metrics.upper_bound));
-            self.range = self.range.zip(bounds).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+            self.range = self
+                .range
+                .zip(bounds)
+                .map(|((lowest, highest), (lower, upper))| (lowest.min(lower), highest.max(upper)));
         }
     }
 

@@ -12,7 +12,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
 
-/// Plans the rows of such a statement as a query's. None for any other statement.
+/// Plans a `DELETE` that has an alias, by planning its rows as a `SELECT`. Returns `None` for any
+/// other statement.
 pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option<LogicalPlan>> {
     let Some(start) = (0..tokens.list.len()).find(|at| tokens.has(*at, "DELETE FROM")) else {
         return Ok(None);
@@ -26,7 +27,8 @@ pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option
     delete.selection = None;
     let of_all_rows = state.statement_to_plan(statement).await?;
 
-    let (mut query, select) = (tokens.clone(), [Token::make_keyword("SELECT"), Token::Mul]);
+    let mut query = tokens.clone();
+    let select = [Token::make_keyword("SELECT"), Token::Mul];
     query.list.splice(..=start, select.map(TokenWithSpan::wrap));
     let rows = Arc::new(state.statement_to_plan(query.into_statement(state)?).await?);
     let narrowed = of_all_rows.transform_up(|node| match node {

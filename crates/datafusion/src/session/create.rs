@@ -18,12 +18,12 @@ use growler::{ErrorKind, Table, TableSchema};
 use super::floats::prefer_floats;
 use super::tokens::to_text;
 use super::{Session, Tokens};
-use crate::IcebergTable;
+use crate::catalog::IcebergTable;
 
 pub(super) struct CreateTable {
     name: ObjectName,
     may_exist: bool,
-    /// These three are in the words of Growler's own parsers.
+    /// The columns, partitioning and sort order are text for Growler's own parsers.
     columns: Option<String>,
     partition_by: String,
     sort_by: String,
@@ -33,7 +33,7 @@ pub(super) struct CreateTable {
 }
 
 impl CreateTable {
-    /// None, with the tokens untouched, for any other statement.
+    /// Returns `None`, and leaves the tokens untouched, if the statement is not `CREATE TABLE`.
     pub(super) fn parse(tokens: &mut Tokens) -> Result<Option<Self>> {
         if tokens.has(0, "CREATE OR REPLACE TABLE") {
             return not_impl_err!("CREATE OR REPLACE TABLE; use INSERT OVERWRITE");
@@ -112,14 +112,15 @@ impl CreateTable {
             .partition_by(self.partition_by)
             .sort_by(self.sort_by);
         create = self.location.into_iter().fold(create, |create, it| create.location(it));
-        create = self.properties.into_iter().fold(create, |create, it| create.property(it.0, it.1));
+        create =
+            self.properties.into_iter().fold(create, |it, (key, value)| it.property(key, value));
 
         let tolerated = self.may_exist.then_some(ErrorKind::AlreadyExists);
-        let Some(rows) = rows else { return session.done(create.await, tolerated) };
-        // Staged, it comes into being with its rows or not at all.
+        let Some(rows) = rows else { return session.empty_result(create.await, tolerated) };
+        // A staged table is created by its first commit, so a failed query leaves no table.
         let table = match create.stage().await {
             Ok(table) => IcebergTable::new(table)?,
-            failed => return session.done(failed, tolerated),
+            failed => return session.empty_result(failed, tolerated),
         };
         let count = DataFrame::new(state, insert(rows, name, table)?).collect().await?;
         session.context.read_batches(count)
@@ -132,23 +133,24 @@ async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> 
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
 }
 
-/// That this query gives no null says nothing of the rows to come.
+/// The query's columns, all nullable, since later inserts may hold nulls though the query has none.
 fn all_optional(rows: &LogicalPlan) -> Schema {
     let fields = rows.schema().fields().iter().map(|it| Field::clone(it).with_nullable(true));
     Schema::new(fields.collect::<Vec<_>>())
 }
 
-/// Columns match by position.
+/// Plans the insert of `rows`, whose columns match the table's by position.
 fn insert(rows: LogicalPlan, name: TableReference, table: IcebergTable) -> Result<LogicalPlan> {
-    let (given, schema) = (rows.schema().columns(), table.schema());
+    let given = rows.schema().columns();
+    let schema = table.schema();
     if given.len() != schema.fields().len() {
-        let (given, wanted) = (given.len(), schema.fields().len());
-        return plan_err!("the table has {wanted} columns, and the query {given}");
+        let wanted = schema.fields().len();
+        return plan_err!("the table has {wanted} columns, and the query {}", given.len());
     }
-    let fitted = given.into_iter().zip(schema.fields()).map(|(column, field)| {
+    let casts = given.into_iter().zip(schema.fields()).map(|(column, field)| {
         cast(Expr::Column(column), field.data_type().clone()).alias(field.name())
     });
-    let rows = LogicalPlanBuilder::from(rows).project(fitted)?.build()?;
+    let rows = LogicalPlanBuilder::from(rows).project(casts)?.build()?;
     let target = provider_as_source(Arc::new(table));
     LogicalPlanBuilder::insert_into(rows, name, target, InsertOp::Append)?.build()
 }

@@ -1,41 +1,30 @@
 //! Where a float meets a decimal, both are floats, as the SQL standard has it.
 //!
-//! DataFusion would make both decimals. Since `0.5` is one, `x > 0.5` would round `x` to 15 places,
+//! DataFusion would make both decimals. Since `0.5` is a decimal, `x > 0.5` would round `x` to 15 places,
 //! and fail on NaN.
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Cast, Expr, ExprSchemable, LogicalPlan, Projection, Union, cast, lit,
 };
 use datafusion::scalar::ScalarValue;
 
+use crate::rewrite::rewrite_expressions;
+
 /// The functions that bring their arguments to one type.
-const UNIFYING: [&str; 8] =
+const UNIFYING_FUNCTIONS: [&str; 8] =
     ["coalesce", "greatest", "least", "make_array", "nanvl", "nullif", "nvl", "nvl2"];
 
 pub(super) fn prefer_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut has_changed = false;
     let rewrite = |node: LogicalPlan| {
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        let keeping_name = |whole: Expr| {
-            let name = names.save(&whole);
-            let whole = whole.transform_up(|part| in_expression(part, &schema))?;
-            Ok(whole.update_data(|it| name.restore(it)))
-        };
-        let rewritten = node.map_expressions(|whole| match whole {
-            // Each of its parts names a column.
-            Expr::GroupingSet(_) => whole.map_children(keeping_name),
-            _ => keeping_name(whole),
-        })?;
-        let rewritten = rewritten.transform_data(between_inputs)?;
+        let rewritten = rewrite_expressions(node, in_expression)?.transform_data(between_inputs)?;
         has_changed |= rewritten.transformed;
         match (has_changed, rewritten.data) {
             (false, node) => Ok(Transformed::no(node)),
@@ -53,7 +42,9 @@ fn in_expression(mut whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
         Expr::BinaryExpr(it) => unify([&mut *it.left, &mut *it.right], schema),
         Expr::Between(it) => unify([&mut *it.expr, &mut *it.low, &mut *it.high], schema),
         Expr::InList(it) => unify(it.list.iter_mut().chain([&mut *it.expr]), schema),
-        Expr::ScalarFunction(it) if UNIFYING.contains(&it.name()) => unify(&mut it.args, schema),
+        Expr::ScalarFunction(it) if UNIFYING_FUNCTIONS.contains(&it.name()) => {
+            unify(&mut it.args, schema)
+        }
         Expr::Case(it) => {
             let (tests, results): (Vec<_>, Vec<_>) =
                 it.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
@@ -64,7 +55,7 @@ fn in_expression(mut whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
         | Expr::SetComparison(SetComparison { expr, subquery, .. }) => {
             let mut columns = columns_of(&subquery.subquery);
             let listed = columns.iter_mut().take(1).map(|it| (it, &**subquery.subquery.schema()));
-            unify_apart(listed.chain([(&mut **expr, schema)]))
+            unify_across_schemas(listed.chain([(&mut **expr, schema)]))
                 && project(&mut subquery.subquery, columns).map(|()| true)?
         }
         Expr::Cast(Cast { expr, field }) => {
@@ -78,14 +69,14 @@ fn in_expression(mut whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
     Ok(Transformed::new_transformed(whole, has_changed))
 }
 
-/// The keys of a join, and the columns of a union.
+/// Unifies the types of a join's keys, or of a union's columns, across the node's inputs.
 fn between_inputs(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let mut has_changed = false;
     match &mut node {
         LogicalPlan::Join(join) => {
             let [left, right] = [&join.left, &join.right].map(|it| &**it.schema());
-            for keys in &mut join.on {
-                has_changed |= unify_apart([(&mut keys.0, left), (&mut keys.1, right)]);
+            for (left_key, right_key) in &mut join.on {
+                has_changed |= unify_across_schemas([(left_key, left), (right_key, right)]);
             }
         }
         LogicalPlan::Union(union) => {
@@ -94,7 +85,7 @@ fn between_inputs(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 let pairs = each.iter_mut().zip(&union.inputs);
                 let stacked =
                     pairs.filter_map(|(it, of)| Some((it.get_mut(index)?, &**of.schema())));
-                has_changed |= unify_apart(stacked);
+                has_changed |= unify_across_schemas(stacked);
             }
             for (input, columns) in union.inputs.iter_mut().zip(each).filter(|_| has_changed) {
                 project(input, columns)?;
@@ -117,11 +108,14 @@ fn project(plan: &mut Arc<LogicalPlan>, columns: Vec<Expr>) -> Result<()> {
 }
 
 fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &'a DFSchema) -> bool {
-    unify_apart(operands.into_iter().map(|it| (it, schema)))
+    unify_across_schemas(operands.into_iter().map(|it| (it, schema)))
 }
 
-/// Casts the decimals to the widest float among them, and tells whether there were both.
-fn unify_apart<'a>(operands: impl IntoIterator<Item = (&'a mut Expr, &'a DFSchema)>) -> bool {
+/// Casts the decimal operands to the type of the widest float operand. Each operand has its own
+/// schema. Returns whether any was cast.
+fn unify_across_schemas<'a>(
+    operands: impl IntoIterator<Item = (&'a mut Expr, &'a DFSchema)>,
+) -> bool {
     let typed =
         operands.into_iter().filter_map(|(it, schema)| Some((it.get_type(schema).ok()?, it)));
     let (decimals, others): (Vec<_>, Vec<_>) = typed.partition(|(ty, _)| ty.is_decimal());
@@ -133,7 +127,7 @@ fn unify_apart<'a>(operands: impl IntoIterator<Item = (&'a mut Expr, &'a DFSchem
     true
 }
 
-/// A decimal literal as a float. Arrow's cast rounds twice, and can miss the nearest.
+/// The float that is nearest to a decimal literal. Arrow's cast rounds twice, and can miss the nearest.
 fn nearest(decimal: &Expr, float: &DataType) -> Option<Expr> {
     let value =
         decimal.as_literal().filter(|it| it.data_type().is_decimal() && float.is_floating());

@@ -1,4 +1,4 @@
-//! Which written numbers are doubles. DataFusion would make exact decimals of them all.
+//! Marking the number literals that are doubles. DataFusion would make each an exact decimal.
 
 use std::ops::ControlFlow;
 
@@ -30,13 +30,13 @@ struct Doubles {
 impl VisitorMut for Doubles {
     type Break = ();
 
-    /// One with an exponent is.
+    /// A number with an exponent is a double.
     fn post_visit_expr(&mut self, term: &mut Expr) -> ControlFlow<()> {
         make_double(term, &['e', 'E']);
         ControlFlow::Continue(())
     }
 
-    /// So is one in a column of `VALUES` that has a float.
+    /// A number with a fraction is a double if its column of `VALUES` holds a float.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         if let (SetExpr::Values(values), false) = (&mut *query.body, self.has_typed_rows) {
             for column in 0..values.rows.first().map_or(0, |row| row.len()) {
@@ -69,7 +69,7 @@ fn is_float(term: &Expr) -> bool {
     )
 }
 
-/// Does so if the term is a number with one of `marks`.
+/// Casts the term to a double if it is a number that contains one of `marks`.
 fn make_double(term: &mut Expr, marks: &[char]) {
     if let Expr::Value(written) = term
         && let Value::Number(digits, _) = &written.value

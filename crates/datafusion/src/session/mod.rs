@@ -2,8 +2,9 @@
 
 mod aliased_delete;
 mod create;
+mod delete;
 mod floats;
-mod ignored;
+mod ignored_clauses;
 mod literals;
 mod time_travel;
 mod tokens;
@@ -21,13 +22,14 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use growler::ErrorKind;
 
 use create::CreateTable;
+use delete::plan_delete;
 use floats::prefer_floats;
 use tokens::Tokens;
 
-use crate::IcebergCatalog;
+use crate::catalog::IcebergCatalog;
 use crate::error::External;
 use crate::settings::Settings;
-use crate::write::{Rerun, plan_delete};
+use crate::write::Rerun;
 
 /// A DataFusion session whose tables are Iceberg's.
 ///
@@ -48,18 +50,19 @@ impl Session {
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
     ///
     /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says otherwise.
-    /// Use [`Session::sql`], and not the context's own, so that it is a float beside a float.
+    /// Run statements with [`Session::sql`], which unlike the context's own `sql` turns such a
+    /// number into a float where it meets a float.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_default();
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
-        // Without one, DataFusion makes TIMESTAMPTZ a type without a zone.
+        // Without a session time zone, DataFusion makes TIMESTAMPTZ a type without a zone.
         config.options_mut().execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
         // As a float, a long decimal would lose digits on its way into a table.
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         let name = config.options().catalog.default_catalog.clone();
 
         let context = SessionContext::new_with_state(state.with_config(config).build());
-        context.add_analyzer_rule(Arc::new(crate::zones::CheckLocalTimes));
+        context.add_analyzer_rule(Arc::new(crate::local_times::CheckLocalTimes));
         context.register_catalog(name, Arc::new(catalog.clone()));
         let files = DynamicListTableFactory::default();
         files.session_store().with_state(context.state_weak_ref());
@@ -93,20 +96,20 @@ impl Session {
                 not_impl_err!("this way to make a table; use CREATE TABLE … AS")
             }
             LogicalPlan::Ddl(DdlStatement::CreateCatalogSchema(create)) => {
-                let Some(catalog) = self.catalog.backend() else {
+                let Some(catalog) = self.catalog.growler_catalog() else {
                     return plan_err!("a folder of tables needs no CREATE SCHEMA");
                 };
                 let created = catalog.create_namespace(&create.schema_name).await;
-                self.done(created, create.if_not_exists.then_some(ErrorKind::AlreadyExists))
+                self.empty_result(created, create.if_not_exists.then_some(ErrorKind::AlreadyExists))
             }
             LogicalPlan::Ddl(DdlStatement::DropTable(drop))
                 if let Some(address) = self.address(&state, &drop.name) =>
             {
-                let Some(catalog) = self.catalog.backend() else {
+                let Some(catalog) = self.catalog.growler_catalog() else {
                     return plan_err!("only a catalog's table can be dropped; remove {address}");
                 };
                 let dropped = catalog.drop_table(&address).await;
-                self.done(dropped, drop.if_exists.then_some(ErrorKind::NotFound))
+                self.empty_result(dropped, drop.if_exists.then_some(ErrorKind::NotFound))
             }
             plan @ LogicalPlan::Dml(_) => {
                 let (mut state, plan) = self.context.execute_logical_plan(plan).await?.into_parts();
@@ -118,14 +121,18 @@ impl Session {
     }
 
     fn rerun(&self, statement: &str) -> Rerun {
-        let (session, statement) = (self.clone(), Arc::<str>::from(statement));
-        Rerun(Box::new(move || {
-            let (session, statement) = (session.clone(), statement.clone());
-            Box::pin(async move { session.sql(&statement).await?.collect().await })
-        }))
+        let session = self.clone();
+        let statement = Arc::<str>::from(statement);
+        Rerun {
+            run: Box::new(move || {
+                let session = session.clone();
+                let statement = statement.clone();
+                Box::pin(async move { session.sql(&statement).await?.collect().await })
+            }),
+        }
     }
 
-    /// Where the Iceberg table of this name is or would be; none if the name is of another kind.
+    /// Where the Iceberg table of this name is or would be. `None` for a view or another catalog.
     fn address(&self, state: &SessionState, name: &TableReference) -> Option<String> {
         let defaults = &state.config_options().catalog;
         let ResolvedTableReference { catalog, schema, table } =
@@ -135,8 +142,8 @@ impl Session {
         is_ours.then(|| self.catalog.address(&schema, &table))
     }
 
-    /// The empty result of a statement that returns no rows.
-    fn done<T>(
+    /// The result of a statement that returns no rows. An error of the `tolerated` kind is ignored.
+    fn empty_result<T>(
         &self,
         result: growler::Result<T>,
         tolerated: Option<ErrorKind>,

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::Tokens;
 use crate::catalog::Version;
 
-/// Trino's and Spark's words, and whether a time follows them.
+/// The clauses of time travel in Trino and Spark, each with whether a time follows it.
 const CLAUSES: [(&str, bool); 4] = [
     ("VERSION AS OF", false),
     ("SYSTEM_VERSION AS OF", false),
@@ -54,7 +54,7 @@ fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<S
     while start >= 2 && *tokens.get(start - 1) == Token::Period {
         start -= 2;
     }
-    // After an alias, the clause would be taken for a part of it, and the present would be read.
+    // After an alias, the clause would be taken for a part of it, and the latest version read.
     let is_table = start.checked_sub(1).is_some_and(|before| {
         matches!(tokens.get(before), Token::Comma | Token::LParen)
             || ["FROM", "JOIN"].iter().any(|word| tokens.has(before, word))

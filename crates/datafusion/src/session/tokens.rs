@@ -9,13 +9,13 @@ use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, dialect_from_
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::ignored::refuse_ignored;
+use super::ignored_clauses::refuse_ignored;
 use super::literals::mark_doubles;
 use crate::scalar::identifier;
 
 #[derive(Clone)]
 pub(super) struct Tokens {
-    /// Without spaces and comments.
+    /// The tokens, without spaces and comments.
     pub(super) list: Vec<TokenWithSpan>,
     dialect: DialectName,
 }
@@ -61,13 +61,14 @@ impl Tokens {
         }
     }
 
-    /// Takes from `position` on as many tokens as `parse` does.
+    /// Runs `parse` on the tokens from `position` on, and removes the tokens that it consumes.
     pub(super) fn take<T, E>(
         &mut self,
         position: usize,
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (rest, grammar) = (self.list[position..].to_vec(), grammar(self.dialect));
+        let rest = self.list[position..].to_vec();
+        let grammar = grammar(self.dialect);
         let mut parser = Parser::new(&*grammar).with_tokens_with_locations(rest);
         let parsed = parse(&mut parser)?;
         self.list.drain(position..(position + parser.index()).min(self.list.len()));

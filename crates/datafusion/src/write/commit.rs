@@ -21,28 +21,28 @@ use growler::{Filter, RowPositions, Scan, WrittenFiles};
 use super::{final_properties, only_child, write_options};
 use crate::error::External;
 
+/// What a commit does. An append or overwrite takes lists of written files as its input.
 #[derive(Clone, Debug)]
-pub(super) enum Change {
-    /// The input of these four lists written files.
+pub(crate) enum Change {
     Append,
     Overwrite,
     OverwritePartitions,
     OverwriteBy(String),
-    /// Its input is empty.
+    /// Deletes the rows that match the filter, and takes no input.
     Delete(Filter),
-    /// Its input names the rows, all of which match the filter.
+    /// Deletes the rows whose positions are the input. All of them match the filter.
     DeletePositions(Filter),
 }
 
-/// In a statement's config, runs that statement again from its text and returns its result.
-pub(crate) struct Rerun(
-    pub(crate) Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>,
-);
+/// An extension of a statement's config, with which a commit can run the statement again.
+pub(crate) struct Rerun {
+    pub(crate) run: Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>,
+}
 
 /// Commits once its whole input has come without an error, and returns the number of rows changed.
 #[derive(Clone, Debug)]
 pub(crate) struct CommitExec {
-    seen: Scan,
+    base: Scan,
     change: Change,
     memory: Option<usize>,
     input: Arc<dyn ExecutionPlan>,
@@ -50,19 +50,19 @@ pub(crate) struct CommitExec {
 }
 
 impl CommitExec {
-    pub(super) fn new(
-        seen: Scan,
+    pub(crate) fn new(
+        base: Scan,
         change: Change,
         memory: Option<usize>,
         input: Arc<dyn ExecutionPlan>,
     ) -> Self {
         let schema = Schema::new(vec![Field::new("count", DataType::UInt64, false)]);
-        Self { seen, change, memory, input, properties: final_properties(Arc::new(schema), 1) }
+        Self { base, change, memory, input, properties: final_properties(Arc::new(schema), 1) }
     }
 
     async fn commit(&self, input: SendableRecordBatchStream) -> Result<u64> {
         let mut transaction =
-            self.seen.transaction().external()?.options(write_options(self.memory));
+            self.base.transaction().external()?.options(write_options(self.memory));
         match self.change.clone() {
             Change::Append => {
                 let mut written = files(input).await?.into_iter().filter(|it| it.row_count() > 0);
@@ -107,8 +107,8 @@ async fn files(mut input: SendableRecordBatchStream) -> Result<Vec<WrittenFiles>
 async fn positions(mut input: SendableRecordBatchStream) -> Result<RowPositions> {
     let mut rows = RowPositions::new();
     while let Some(batch) = input.try_next().await? {
-        let (files, positions) =
-            (as_string_array(batch.column(0))?, as_int64_array(batch.column(1))?);
+        let files = as_string_array(batch.column(0))?;
+        let positions = as_int64_array(batch.column(1))?;
         for (row, position) in positions.values().iter().enumerate() {
             rows.insert(files.value(row), *position as u64);
         }
@@ -125,7 +125,7 @@ impl DisplayAs for CommitExec {
             Change::Delete(_) => "delete by filter",
             Change::DeletePositions(_) => "delete by position",
         };
-        let table = self.seen.table_metadata().location();
+        let table = self.base.table_metadata().location();
         write!(f, "{}: table={table}, change={change}", self.name())
     }
 }
@@ -163,11 +163,12 @@ impl ExecutionPlan for CommitExec {
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let rerun = task.session_config().get_extension::<Rerun>();
-        let (this, input) = (self.clone(), execute_stream(self.input.clone(), task)?);
+        let this = self.clone();
+        let input = execute_stream(self.input.clone(), task)?;
         let batches = async move {
             match (this.commit(input).await, rerun) {
-                // The positions that the query found are void, and only the query can find others.
-                (Err(error), Some(rerun)) if lost_to_compaction(&error) => rerun.0().await,
+                // A compaction moved the rows, so the query must find their new positions.
+                (Err(error), Some(rerun)) if lost_to_compaction(&error) => (rerun.run)().await,
                 (count, _) => {
                     let count = UInt64Array::from(vec![count?]);
                     Ok(vec![RecordBatch::try_new(this.schema(), vec![Arc::new(count)])?])

@@ -21,9 +21,9 @@ use growler::{Table, WrittenFiles};
 use super::{final_properties, only_child, write_options};
 use crate::error::External;
 
-/// A table that is open here, or one that an executor opens when it comes to it.
+/// A table that is already open, or one that an executor opens when its task starts.
 #[async_trait]
-pub(crate) trait Destination: fmt::Debug + Send + Sync {
+pub(crate) trait TableHandle: fmt::Debug + Send + Sync {
     async fn open(&self) -> Result<Table>;
 
     #[cfg(feature = "ballista")]
@@ -31,7 +31,7 @@ pub(crate) trait Destination: fmt::Debug + Send + Sync {
 }
 
 #[async_trait]
-impl Destination for Table {
+impl TableHandle for Table {
     async fn open(&self) -> Result<Table> {
         Ok(self.clone())
     }
@@ -42,11 +42,11 @@ impl Destination for Table {
     }
 }
 
-/// Each partition writes files under new names, and returns one row that lists them. So if it is
-/// run twice, the commit hears of only one run's files.
+/// Writes each input partition to files with new names, and returns one row that lists them. If a
+/// task runs twice, the commit therefore gets the files of only one run.
 #[derive(Clone, Debug)]
 pub(crate) struct WriteExec {
-    pub(crate) destination: Arc<dyn Destination>,
+    pub(crate) table: Arc<dyn TableHandle>,
     pub(crate) memory: Option<usize>,
     distribution: Distribution,
     order: Option<LexOrdering>,
@@ -56,7 +56,7 @@ pub(crate) struct WriteExec {
 
 impl WriteExec {
     pub(crate) fn new(
-        destination: Arc<dyn Destination>,
+        table: Arc<dyn TableHandle>,
         memory: Option<usize>,
         distribution: Distribution,
         rows: Arc<dyn ExecutionPlan>,
@@ -65,11 +65,11 @@ impl WriteExec {
         let properties =
             final_properties(Arc::new(schema), rows.output_partitioning().partition_count());
         let order = rows.output_ordering().cloned();
-        Self { destination, memory, distribution, order, rows, properties }
+        Self { table, memory, distribution, order, rows, properties }
     }
 
     async fn write(&self, mut rows: SendableRecordBatchStream) -> Result<WrittenFiles> {
-        let mut writer = self.destination.open().await?.writer_with(write_options(self.memory));
+        let mut writer = self.table.open().await?.writer_with(write_options(self.memory));
         let taking = async {
             while let Some(batch) = rows.try_next().await? {
                 writer.write(batch).await.external()?;
@@ -81,7 +81,7 @@ impl WriteExec {
             return Err(error);
         }
         let written = writer.finish().await.external()?;
-        tracing::info!(files = written.files().len(), rows = written.row_count(), "wrote a share");
+        tracing::info!(files = written.files().len(), rows = written.row_count(), "wrote files");
         Ok(written)
     }
 }
@@ -113,7 +113,7 @@ impl ExecutionPlan for WriteExec {
         vec![matches!(self.distribution, Distribution::KeyPartitioned(_))]
     }
 
-    /// So that the optimiser keeps the `ORDER BY` of an insert.
+    /// Requires the input's own order, so that the optimiser keeps the `ORDER BY` of an insert.
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         vec![self.order.clone().map(Into::into)]
     }
@@ -140,7 +140,8 @@ impl ExecutionPlan for WriteExec {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (this, rows) = (self.clone(), self.rows.execute(partition, task)?);
+        let this = self.clone();
+        let rows = self.rows.execute(partition, task)?;
         let report = stream::once(async move {
             let json = serde_json::to_string(&this.write(rows).await?).external()?;
             Ok(RecordBatch::try_new(this.schema(), vec![Arc::new(StringArray::from(vec![json]))])?)

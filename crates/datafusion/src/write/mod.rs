@@ -1,7 +1,6 @@
 //! Changing a table: files are written in any number of places, and committed in one.
 
 mod commit;
-mod delete;
 mod files;
 mod transform;
 
@@ -17,22 +16,20 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{Distribution, ExecutionPlan, Partitioning, PlanProperties};
 use growler::{Scan, Table};
 
-use commit::Change;
-pub(crate) use commit::{CommitExec, Rerun};
-pub(crate) use delete::{POSITION_COLUMNS, plan_delete};
+pub(crate) use commit::{Change, CommitExec, Rerun};
 #[cfg(feature = "ballista")]
-pub(crate) use files::Destination;
+pub(crate) use files::TableHandle;
 pub(crate) use files::WriteExec;
 #[cfg(feature = "ballista")]
 pub(crate) use transform::transform_function;
 
-use crate::settings::{OnCluster, Settings};
+use crate::settings::{Distributed, Settings};
 
-/// `seen` is the table as the statement sees it.
+/// Plans an insert. `base` is the version of the table that the statement sees.
 pub(crate) fn insert(
     state: &dyn Session,
     table: &Table,
-    seen: Scan,
+    base: Scan,
     rows: Arc<dyn ExecutionPlan>,
     operation: InsertOp,
 ) -> Result<Arc<dyn ExecutionPlan>> {
@@ -46,21 +43,20 @@ pub(crate) fn insert(
         },
         InsertOp::Replace => return not_impl_err!("REPLACE INTO; use `growler upsert`"),
     };
-    // Either way each partition of the table meets one writer, and so gets as few files as can be.
-    let distribution = match state.config().get_extension::<OnCluster>() {
+    // Each partition of the table goes to a single writer, and so gets the fewest files.
+    let distribution = match state.config().get_extension::<Distributed>() {
         // One writer uses all of a machine's cores, within one memory budget.
         None => Distribution::SinglePartition,
-        Some(_) => match transform::partition_keys(state, seen.table_metadata(), &rows.schema())? {
+        Some(_) => match transform::partition_keys(state, base.table_metadata(), &rows.schema())? {
             keys if keys.is_empty() => Distribution::UnspecifiedDistribution,
             keys => Distribution::KeyPartitioned(keys),
         },
     };
-    let destination = Arc::new(table.clone());
-    let files = WriteExec::new(destination, settings.write_memory, distribution, rows);
-    Ok(Arc::new(CommitExec::new(seen, change, settings.write_memory, Arc::new(files))))
+    let files = WriteExec::new(Arc::new(table.clone()), settings.write_memory, distribution, rows);
+    Ok(Arc::new(CommitExec::new(base, change, settings.write_memory, Arc::new(files))))
 }
 
-/// For a node whose partitions each give their rows once they have taken all of their input.
+/// The properties of a node that returns rows only after it has read all of its input.
 pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(PlanProperties::new(
         EquivalenceProperties::new(schema),

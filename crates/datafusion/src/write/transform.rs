@@ -36,12 +36,14 @@ pub(super) fn partition_keys(
     keys.map(|key| state.create_physical_expr(key, &schema)).collect()
 }
 
-/// `iceberg_transform('bucket[8]', id)`
+/// A SQL function that applies a partition transform, as in `iceberg_transform('bucket[8]', id)`.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct PartitionTransform(Signature);
+struct PartitionTransform {
+    signature: Signature,
+}
 
 pub(crate) fn transform_function() -> Arc<ScalarUDF> {
-    Arc::new(PartitionTransform(Signature::any(2, Volatility::Immutable)).into())
+    Arc::new(PartitionTransform { signature: Signature::any(2, Volatility::Immutable) }.into())
 }
 
 fn apply(name: Option<&ScalarValue>, source: &ArrayRef) -> Result<ArrayRef> {
@@ -57,7 +59,7 @@ impl ScalarUDFImpl for PartitionTransform {
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

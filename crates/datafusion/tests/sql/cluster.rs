@@ -163,7 +163,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
     assert_eq!(cluster.together(pruned), cluster.alone(pruned));
     // Eight of the twenty days, in four shares.
     let logs = cluster.log("first") + &cluster.log("second");
-    assert_eq!(logs.matches("reading a share tasks=2\n").count(), 4, "{logs}");
+    assert_eq!(logs.matches("reading files tasks=2\n").count(), 4, "{logs}");
 
     assert_eq!(cluster.together(INSERT), "count\n2000\n");
     let all = |table| cluster.alone(&format!("SELECT * FROM {table} ORDER BY id"));
@@ -171,7 +171,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
     let shape =
         "SELECT count(*) AS n FROM target$snapshots; SELECT count(*) AS n FROM target$files";
     assert_eq!(cluster.alone(shape), "n\n1\nn\n24\n");
-    assert!((cluster.log("first") + &cluster.log("second")).contains("wrote a share"));
+    assert!((cluster.log("first") + &cluster.log("second")).contains("wrote files"));
 
     assert_eq!(cluster.together("DELETE FROM target WHERE id % 7 = 0"), "count\n286\n");
     for query in [
@@ -189,7 +189,7 @@ fn queries_and_inserts_agree_with_one_machine(cluster: Cluster) {
 
     // One executor may take all the tasks of a short query, but not of them all.
     for executor in ["first", "second"] {
-        assert!(cluster.log(executor).contains("reading a share"), "{executor}");
+        assert!(cluster.log(executor).contains("reading files"), "{executor}");
     }
 
     let broken = "INSERT OVERWRITE target SELECT id / (id - 1999), ts, kind FROM source";
@@ -251,13 +251,13 @@ fn a_cluster_agrees_with_one_machine_on_s3() {
 #[test]
 #[ignore = "needs tests/services"]
 fn an_executor_killed_while_it_reads_leaves_all_rows_once_or_none() {
-    an_executor_dies(Cluster::on_s3(), "reading a share");
+    an_executor_dies(Cluster::on_s3(), "reading files");
 }
 
 #[test]
 #[ignore = "needs tests/services"]
 fn an_executor_killed_once_it_has_written_files_leaves_all_rows_once_or_none() {
-    an_executor_dies(Cluster::on_s3(), "wrote a share");
+    an_executor_dies(Cluster::on_s3(), "wrote files");
 }
 
 #[track_caller]

@@ -30,10 +30,10 @@ pub(super) struct Batches {
 }
 
 struct Column {
-    /// The place of its cell in each row.
+    /// The index of the column's cell in each row.
     index: usize,
     whole: Field,
-    /// The part of `whole` that the batch has.
+    /// The field `whole`, with only the struct fields that the batch has.
     field: FieldRef,
     builder: ColumnBuilder,
     reader: ValueReader,
@@ -85,7 +85,7 @@ impl Batches {
                 Some(PrimitiveType::String | PrimitiveType::Binary)
             );
         }
-        // With any other column, `scan` can mark a row of nulls by a `""` there.
+        // If any column is not text, `scan` marks a row of nulls with `""` in that column.
         let rows = file.rows(Some(file.options.keep_empty_rows.unwrap_or(is_all_text)))?;
         let has_structs = columns.iter().any(|it| matches!(it.whole.ty, Type::Struct(_)));
         Ok(Self {
@@ -152,7 +152,8 @@ impl Iterator for Batches {
     }
 }
 
-/// Adds the line to the error of a cell. One that names a file is a survey's, about another line.
+/// Adds the line to the error of a cell. An error that names a file comes from a survey, and
+/// already has its own line.
 fn placed(error: Error, row: &Row) -> Error {
     match (error.file(), error.column(), error.value()) {
         (Some(_), ..) => Error::new(error.kind(), error.message()),

@@ -22,9 +22,9 @@ pub(super) struct CsvRows {
     /// The header, or the first row of a file without one.
     first: Row,
     names: Vec<String>,
-    /// The fields up to the last that has a name.
+    /// The number of fields up to the last one that has a name.
     fewest_fields: usize,
-    /// `None` for a pass that neither returns empty rows nor speaks of them.
+    /// Whether empty rows are returned. With `None` they are skipped without a note.
     keep_empty_rows: Option<bool>,
     empty_rows: u64,
     footer: Footer,

@@ -12,7 +12,7 @@ pub(super) struct Digits {
     before_point: i64,
     after_point: i64,
     has_fraction: bool,
-    /// Not for `3.0`, as pandas writes whole numbers in a column with gaps.
+    /// Whether a fraction is not zero. Pandas writes whole numbers as `3.0` in a column with gaps.
     needs_fraction: bool,
     exceeds_long: bool,
     exceeds_double: bool,

@@ -45,7 +45,7 @@ impl Votes {
 
 #[derive(Clone, Default)]
 pub(super) struct Evidence {
-    /// With a decimal point, and with a decimal comma.
+    /// The digits of the values when read with a decimal point, and with a decimal comma.
     numbers: Option<[Digits; 2]>,
     instants: Option<Instants>,
     has_booleans: bool,
@@ -57,7 +57,7 @@ pub(super) struct Evidence {
     /// The first value that only text can hold, and its line.
     pub(super) first_text: Option<(u64, String)>,
     pub(super) decimal_marks: Votes,
-    /// Such as 192.168.100.200, which is no vote for a decimal comma.
+    /// Whether a value is like 192.168.100.200, which is no evidence of a decimal comma.
     pub(super) has_dotted_groups: bool,
     pub(super) date_orders: Votes,
 }

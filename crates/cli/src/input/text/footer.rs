@@ -62,7 +62,7 @@ pub(super) struct Footer {
 
 struct Held {
     row: Row,
-    /// A spreadsheet can end in a million empty rows, which are held as one.
+    /// How often the row repeats, since a spreadsheet can end in a million empty rows.
     copies: u64,
 }
 
@@ -134,7 +134,7 @@ fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
             None => break,
         }
     }
-    // With so many in a row, `Total` is one of the column's categories, as in census data.
+    // With this many totals in a row, `Total` is one of the column's categories, as in census data.
     first.filter(|_| totals < SEARCHED_ROWS)
 }
 

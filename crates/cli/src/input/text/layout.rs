@@ -14,7 +14,7 @@ use crate::input::source::Source;
 use crate::units::count;
 
 const SAMPLE_ROWS: usize = 100;
-/// Of two that fit equally well, the later is taken.
+/// The separators that are detected. Of two that fit equally well, the later is taken.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub(super) struct Layout {
 /// A sign that the row which is taken for the header is not the one that names the columns.
 #[derive(Clone, Copy)]
 pub(super) enum HeaderDoubt {
-    /// This column of numbers or dates has one in the header too.
+    /// This column of numbers or dates has a number or date in the header too.
     LooksLikeData { column: usize },
     /// The row on this line has words above a column of numbers or dates, as a header has.
     SecondHeader { line: u64 },
@@ -39,7 +39,7 @@ impl Layout {
     pub(super) fn detect(source: &Arc<Source>, options: &InputOptions) -> Result<Self> {
         let mut first_line = String::new();
         Lines::new(source.bytes()?, options.encoding).read(&mut first_line)?;
-        // How Excel is told the separator.
+        // A first line such as `sep=;` tells Excel the separator.
         let declared = match first_line.trim_end_matches(['\r', '\n']).as_bytes() {
             [b's', b'e', b'p', b'=', separator] => Some(*separator),
             _ => None,
@@ -127,7 +127,7 @@ impl Sample {
         Ok(sample)
     }
 
-    /// The first row that fills the table's width, if it has names and those above have little.
+    /// The first row that fills the table's width, if it has names and the rows above have few cells.
     fn header_below_title(&self) -> Option<usize> {
         let filled = |row: &Row| row.cells().filter(|cell| !cell.is_blank()).count();
         let has_value = |row: &Row| row.cells().any(|cell| spelling::is_value(cell.text));
@@ -169,7 +169,7 @@ impl Sample {
         self.fit().1 > 1
     }
 
-    /// How many rows have as many fields as the header, and how many that is.
+    /// The number of rows that are as wide as the header, and the header's width.
     fn fit(&self) -> (usize, usize) {
         let width = self.rows.get(self.header).map_or(0, |header| header.spans.len());
         (self.rows.iter().filter(|row| row.spans.len() == width).count(), width)

@@ -45,7 +45,7 @@ use crate::units::count;
 pub(super) struct TextFile {
     source: Arc<Source>,
     options: Arc<InputOptions>,
-    /// `None` for JSON Lines.
+    /// The layout of a CSV file, or `None` for JSON Lines.
     layout: Option<Layout>,
     survey: OnceLock<Survey>,
 }
@@ -127,12 +127,12 @@ impl TextFile {
         Ok(names)
     }
 
-    /// Whether it has not even a header.
+    /// Whether the file is empty, without even a header.
     pub(super) fn is_blank(&self) -> Result<bool> {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
     }
 
-    /// The columns that `known` lacks. One with neither name nor values is a stray separator.
+    /// The columns that `known` lacks. A column without name or values is a stray separator.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
         let names = self.names_among(known)?;
         let (mut columns, texts) = (Vec::new(), text_columns(known, &names)?);
@@ -249,7 +249,7 @@ fn starts_as_json(source: &Arc<Source>, options: &InputOptions) -> Result<bool> 
     Ok(line.starts_with('{') || line.starts_with("[{") || line == "[")
 }
 
-/// Enough of a value to know it by in a message.
+/// Cuts a long value short for a message.
 fn shortened(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{}…", &text[..end]),

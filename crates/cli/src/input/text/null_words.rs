@@ -8,7 +8,7 @@ use super::row::{Form, Row};
 /// How one column uses words such as `NA`.
 #[derive(Clone, Default)]
 pub(super) struct NullWords {
-    /// One bit for each length up to 4 bytes, which no null word exceeds.
+    /// A bit for each length that a null word in the column has. None exceeds 4 bytes.
     word_lengths: u8,
     other_lengths: u8,
     /// Whether some row has the word here, but not in place of a number or date as well.
@@ -30,7 +30,8 @@ impl NullWords {
         }
     }
 
-    /// Only if they always come with missing numbers, and look unlike the column's other values.
+    /// Whether the words mean null: they always come with missing numbers, and differ in length
+    /// from the column's other values.
     pub(super) fn mean_null(&self) -> bool {
         !self.stands_alone && self.word_lengths & self.other_lengths == 0
     }

@@ -97,7 +97,8 @@ impl Records {
     }
 }
 
-/// Some exports pad text with NULs, but none starts a line with one, or has other control codes too.
+/// Whether a field with a NUL shows the file to be binary. Some exports pad text with NULs, but
+/// those never start a line with a NUL, and have no other control codes.
 fn is_binary(field: &str, place_in_line: usize) -> bool {
     let is_code = |byte: u8| byte.is_ascii_control() && !matches!(byte, 0 | b'\t');
     (place_in_line == 0 && field.starts_with('\0'))

@@ -34,7 +34,7 @@ impl Cell<'_> {
 
 #[derive(Clone, Default)]
 pub(super) struct Row {
-    /// Where the row starts.
+    /// The line on which the row starts.
     pub(super) line: u64,
     pub(super) text: String,
     pub(super) spans: Vec<(Form, Range<usize>)>,
@@ -63,7 +63,7 @@ impl Row {
         self.text == other.text && self.spans == other.spans
     }
 
-    /// Whether it has nothing but separators and spaces.
+    /// Whether the row has nothing but separators and spaces.
     pub(super) fn is_empty(&self) -> bool {
         self.cells().all(|cell| cell.form != Form::Quoted && cell.is_blank())
     }

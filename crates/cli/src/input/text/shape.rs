@@ -5,7 +5,7 @@ use growler::{Field, Schema, Type};
 use super::json;
 use super::row::{Cell, Form};
 
-/// For a column, and then for the fields of each struct in it that is given: whether it is given.
+/// Whether a row gives a column, followed by the same for each field of each struct that it gives.
 pub(super) type Shape = Vec<bool>;
 
 pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
@@ -28,7 +28,7 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     fields.iter().zip(cells).for_each(|(field, cell)| note_shape(field, cell, shape));
 }
 
-/// `field` with only the struct fields that a [`Shape`] has; none if it lacks the whole.
+/// `field` with only the struct fields that a [`Shape`] gives, or `None` if it omits `field` itself.
 pub(super) fn narrowed(field: &Field, shape: &mut impl Iterator<Item = bool>) -> Option<Field> {
     let mut own = shape.next()?.then(|| field.clone())?;
     if let Type::Struct(fields) = &field.ty {

@@ -29,25 +29,25 @@ pub(super) fn is_non_finite(text: &str) -> bool {
     ["nan", "inf", "infinity"].iter().any(|word| word.eq_ignore_ascii_case(unsigned))
 }
 
-/// Whether it is a number or a date, and so hardly a column's name.
+/// Whether the text is a number or a date, and so hardly a column's name.
 pub(super) fn is_value(text: &str) -> bool {
     numbers(text.trim(), None).iter().chain(&instants(text.trim(), None)).any(Option::is_some)
 }
 
-/// Whether it is a number with a currency or percent sign.
+/// Whether the text is a number with a currency or percent sign.
 pub(super) fn is_amount(text: &str) -> bool {
     let number = text.trim_matches(['$', '€', '£', '¥', '%']);
     number.len() < text.len() && is_value(number)
 }
 
-/// Whether it is a number, amount, date, time, boolean or UUID.
+/// Whether the text is a number, amount, date, time, boolean or UUID.
 pub(super) fn is_datum(text: &str) -> bool {
     let text = text.trim();
     let types = [PrimitiveType::Time, PrimitiveType::Boolean, PrimitiveType::Uuid];
     is_value(text) || is_amount(text) || types.iter().any(|ty| Value::parse(ty, text).is_ok())
 }
 
-/// With a decimal point and with a decimal comma, or only as `given`.
+/// The number read with a decimal point and with a decimal comma, or only with the `given` mark.
 pub(super) fn numbers(text: &str, given: Option<DecimalMark>) -> Readings<'_> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     if is_digits(digits) {

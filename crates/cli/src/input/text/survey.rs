@@ -27,7 +27,8 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// `usual` holds if no number tells. Text such as `1,2` can cast doubt on it, but settles nothing.
+    /// Chooses the decimal mark, or `usual` if no number tells. Text such as `1,2` can cast doubt
+    /// on `usual`, but settles nothing.
     pub(super) fn settle(self, usual: Option<usize>) -> Option<usize> {
         match self.own.or(self.among_numbers) {
             votes if votes.is_empty() => {
@@ -69,12 +70,12 @@ impl Survey {
         self.null_words.get(column).is_some_and(NullWords::mean_null)
     }
 
-    /// By the column's own values if they tell, else by those of the others.
+    /// The order of day and month, by the column's own values if they tell, else by other columns'.
     pub(super) fn date_order(&self, column: usize) -> Option<usize> {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// `texts` are the columns that the table has as text.
+    /// What the file shows of a column's decimal mark. `texts` are the table's text columns.
     pub(super) fn decimal_marks(&self, column: usize, texts: &[usize]) -> Marks {
         let mut marks = Marks::default();
         for (index, it) in self.columns.iter().enumerate() {
@@ -93,7 +94,7 @@ impl Survey {
         marks
     }
 
-    /// What a column contributes to the type of a new one.
+    /// What the file's column shows about the type that a new table column needs.
     pub(super) fn evidence(&self, column: usize, file: &TextFile, texts: &[usize]) -> Evidence {
         let (mut evidence, name) = (self.columns[column].clone(), self.names[column].trim());
         let marks = self.decimal_marks(column, texts);

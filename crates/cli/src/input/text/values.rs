@@ -33,7 +33,7 @@ pub(super) struct ValueReader {
     texts: Arc<[usize]>,
     truncate_nanos: bool,
     marks: Option<Marks>,
-    /// Spares a column of odd spellings the cost of a note for each.
+    /// The note made last, so that a column of odd spellings does not build it for each value.
     last_note: &'static str,
     has_noted_null_word: bool,
     words_in_text_are_null: Option<bool>,
@@ -61,7 +61,7 @@ impl ValueReader {
         }
     }
 
-    /// Outside text, blanks and words such as NA are null too.
+    /// Whether the cell is null. Outside text columns, blanks and words such as NA are null too.
     pub(super) fn is_null(&mut self, ty: Option<&T>, cell: Cell) -> bool {
         let text = cell.text.trim();
         let is_word = || self.file.options.null.is_empty() && is_null_word(text);
@@ -85,7 +85,7 @@ impl ValueReader {
 
     fn is_null_in_text(&mut self, word: &str) -> bool {
         *self.words_in_text_are_null.get_or_insert_with(|| {
-            // What makes the survey fail stops this pass too, when it gets there.
+            // The survey's error can be ignored, since this pass meets the same fault.
             let is_null = self.file.survey().is_ok_and(|it| it.words_mean_null(self.column));
             let (verdict, fix) = match is_null {
                 true => ("is null", "`--keep-null-words` keeps it".to_owned()),
@@ -102,7 +102,7 @@ impl ValueReader {
             _ if cell.form == Form::Json && *ty != T::Boolean => None,
             T::Int | T::Long | T::Float | T::Double | T::Decimal { .. } => self.number(cell)?,
             T::Date | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs => {
-                // Most are in ISO 8601, and need parsing only once.
+                // Most values are in ISO 8601, and need parsing only once.
                 match Value::parse(ty, text) {
                     Ok(value) => return Ok(value),
                     Err(_) => self.instant(text)?,
@@ -166,7 +166,7 @@ impl ValueReader {
                 })?
             }
         };
-        // Such a file's 1.234 has been read above without a look at the other numbers.
+        // In comma-separated or JSON files, 1.234 was read above without checking other numbers.
         if mark == COMMA && given.is_none() && matches!(separator, None | Some(b',')) {
             let cause = format!("`{text}` is a number only with `--decimal comma`");
             return Err(Error::invalid(cause));

@@ -17,24 +17,30 @@ impl EncoderFactory for Floats {
         _options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
-            DataType::Float32 => Box::new(Values(array.as_primitive::<Float32Type>().values())),
-            DataType::Float64 => Box::new(Values(array.as_primitive::<Float64Type>().values())),
+            DataType::Float32 => {
+                Box::new(Values { floats: array.as_primitive::<Float32Type>().values() })
+            }
+            DataType::Float64 => {
+                Box::new(Values { floats: array.as_primitive::<Float64Type>().values() })
+            }
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
 }
 
-struct Values<'a, F>(&'a [F]);
+struct Values<'a, F> {
+    floats: &'a [F],
+}
 
 impl<F: Copy + Into<f64> + Serialize> Encoder for Values<'_, F> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         // Writing to memory cannot fail.
-        let _ = match self.0[row].into() {
+        let _ = match self.floats[row].into() {
             f64::INFINITY => serde_json::to_writer(out, "Infinity"),
             f64::NEG_INFINITY => serde_json::to_writer(out, "-Infinity"),
             value if value.is_nan() => serde_json::to_writer(out, "NaN"),
-            _ => serde_json::to_writer(out, &self.0[row]),
+            _ => serde_json::to_writer(out, &self.floats[row]),
         };
     }
 }

@@ -89,7 +89,7 @@ async fn run(cli: Cli) -> Result<()> {
     script::run(&session, &text, format).await
 }
 
-/// Shows none of the HTTP and database clients' events, which are not vetted for secrets.
+/// Logs to stderr, but never the HTTP and database clients' events, which may hold secrets.
 fn start_log(verbosity: u8, is_server: bool) {
     let (own, ballista) = match verbosity + u8::from(is_server) {
         0 => return,

@@ -18,8 +18,8 @@ use growler_shell::remedy;
 
 use crate::json_floats::Floats;
 
-/// A grid is held in memory, to find its columns' widths. The other formats stream.
-const MOST_GRID_ROWS: usize = 10_000;
+/// The most rows of one grid, which is held in memory to find its columns' widths.
+const MAX_GRID_ROWS: usize = 10_000;
 
 /// The remedies of a write that fails on an executor, whose error reaches the client only as text.
 const EXECUTOR_REMEDIES: [Remedy; 3] =
@@ -32,19 +32,20 @@ pub(crate) enum Format {
     Csv,
 }
 
-/// Runs the statement and prints its rows. The inner error is that of stdout.
+/// Runs the statement and prints its rows. The inner error is a failure to write to stdout.
 pub(crate) async fn print(frame: DataFrame, format: Format) -> Result<io::Result<()>> {
     let mut rows = frame.execute_stream().await?;
     if rows.schema().fields().is_empty() {
         return rows.try_for_each(async |_| Ok(())).await.map(Ok);
     }
-    let (mut held, mut is_first) = (vec![RecordBatch::new_empty(rows.schema())], true);
+    let mut held = vec![RecordBatch::new_empty(rows.schema())];
+    let mut is_first = true;
     loop {
         let next = rows.try_next().await?;
         let is_last = next.is_none();
         held.extend(next);
         let count: usize = held.iter().map(RecordBatch::num_rows).sum();
-        let is_due = is_last || !matches!(format, Format::Grid) || count >= MOST_GRID_ROWS;
+        let is_due = is_last || !matches!(format, Format::Grid) || count >= MAX_GRID_ROWS;
         if is_due && (count > 0 || (is_last && is_first)) {
             if let Err(error) = write(&render(&std::mem::take(&mut held), format, is_first)?) {
                 return Ok(Err(error));
@@ -63,7 +64,7 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
         Format::Grid => {
             let options = FormatOptions::new().with_null("null");
             let grid = pretty_format_batches_with_options(batches, &options)?;
-            bytes = format!("{}\n", harmless(&grid.to_string())).into_bytes();
+            bytes = format!("{}\n", without_controls(&grid.to_string())).into_bytes();
         }
         Format::Json => {
             let writer = json::WriterBuilder::new()
@@ -87,7 +88,7 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
 fn write(bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.is_terminal() {
-        true => stdout.write_all(harmless(&String::from_utf8_lossy(bytes)).as_bytes())?,
+        true => stdout.write_all(without_controls(&String::from_utf8_lossy(bytes)).as_bytes())?,
         false => stdout.write_all(bytes)?,
     }
     stdout.flush()
@@ -112,10 +113,10 @@ pub(crate) fn report(error: &DataFusionError) {
     for remedy in remedies.chain(&EXECUTOR_REMEDIES) {
         text = text.replace(&remedy.to_string(), &remedy::for_sql(remedy));
     }
-    let _ = writeln!(io::stderr(), "error: {}", harmless(&text));
+    let _ = writeln!(io::stderr(), "error: {}", without_controls(&text));
 }
 
-/// Data must not be able to move the cursor or retitle the window.
-fn harmless(text: &str) -> String {
+/// Replaces control characters, with which data could move the cursor or retitle the window.
+fn without_controls(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}")
 }

@@ -1,4 +1,4 @@
-//! Taking statements from a person.
+//! The interactive prompt.
 
 use datafusion::error::Result;
 use growler_datafusion::Session;
@@ -14,7 +14,7 @@ pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
     eprintln!("End a statement with `;`. Ctrl-C stops one, and Ctrl-D leaves.");
     loop {
         match editor.readline(if text.is_empty() { "growler> " } else { "         " }) {
-            Ok(line) if text.is_empty() && is_farewell(&line) => return Ok(()),
+            Ok(line) if text.is_empty() && is_exit_command(&line) => return Ok(()),
             Ok(line) => text = text + &line + "\n",
             Err(ReadlineError::Interrupted) => text.clear(),
             Err(ReadlineError::Eof) => return Ok(()),
@@ -30,6 +30,6 @@ pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
     }
 }
 
-fn is_farewell(line: &str) -> bool {
+fn is_exit_command(line: &str) -> bool {
     matches!(line.trim().trim_end_matches(';'), "exit" | "quit" | "\\q")
 }

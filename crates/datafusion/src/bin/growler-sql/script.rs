@@ -15,9 +15,9 @@ use growler_datafusion::Session;
 
 use crate::output::{self, Format};
 
-/// Stops at the first statement that fails, or at a signal.
+/// Runs the statements in `text`, and stops at the first that fails, or at a signal.
 pub(crate) async fn run(session: &Session, text: &str, format: Format) -> Result<()> {
-    for statement in split(text)?.0 {
+    for statement in split(text)?.statements {
         tokio::select! {
             result = termination::guard(run_statement(session, &statement, format)) => result?,
             _ = tokio::signal::ctrl_c() => return Err(interruption()),
@@ -68,11 +68,16 @@ pub(crate) fn is_interruption(error: &DataFusionError) -> bool {
 
 /// Whether the text ends with a `;` that is in no string or comment.
 pub(crate) fn is_finished(text: &str) -> bool {
-    split(text).is_ok_and(|(_, is_finished)| is_finished)
+    split(text).is_ok_and(|script| script.is_finished)
 }
 
-/// The statements, and whether the last has its `;`.
-fn split(text: &str) -> Result<(Vec<String>, bool)> {
+struct Script {
+    statements: Vec<String>,
+    /// Whether the last statement has its `;`.
+    is_finished: bool,
+}
+
+fn split(text: &str) -> Result<Script> {
     let tokens = Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize();
     let tokens = tokens.map_err(|error| plan_datafusion_err!("{error}"))?;
     let is_blank = |token: &Token| matches!(token, Token::Whitespace(_));
@@ -80,7 +85,8 @@ fn split(text: &str) -> Result<(Vec<String>, bool)> {
     let statements = statements.filter(|tokens| !tokens.iter().all(is_blank));
     let statements = statements.map(|tokens| tokens.iter().map(Token::to_string).collect());
     let last = tokens.iter().rfind(|token| !is_blank(token));
-    Ok((statements.collect(), last.is_none_or(|last| *last == Token::SemiColon)))
+    let is_finished = last.is_none_or(|last| *last == Token::SemiColon);
+    Ok(Script { statements: statements.collect(), is_finished })
 }
 
 pub(crate) fn read_stdin(encoding: Option<&'static Encoding>) -> io::Result<String> {
@@ -95,7 +101,7 @@ pub(crate) fn decode(bytes: &[u8], encoding: Option<&'static Encoding>) -> io::R
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(room.unwrap_or(0));
     let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
-    // The parser would take the first comment of a text with only CR for all of it.
+    // If lines end in CR alone, the parser would take a comment to run to the end of the text.
     if !text.contains('\n') {
         text = text.replace('\r', "\n");
     }

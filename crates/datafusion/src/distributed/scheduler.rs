@@ -15,9 +15,9 @@ use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tonic::service::InterceptorLayer;
 use tonic::transport::Server;
 
+use super::advertised_host;
 use super::codec::Codec;
-use super::reachable;
-use super::secret::{ClusterSecret, Gate};
+use super::secret::{ClusterSecret, SecretCheck};
 use crate::error::External;
 
 /// An executor whose cores are all busy reports every five seconds.
@@ -35,12 +35,12 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// One that listens at `address`.
+    /// A scheduler that listens at `address`.
     pub fn new(address: SocketAddr) -> Self {
         Self { address, host: None, executor_timeout: Duration::from_secs(60), secret: None }
     }
 
-    /// The name or address by which executors reach it, in place of the one that it listens at.
+    /// The name or address by which executors reach the scheduler. The default is where it listens.
     pub fn host(self, host: impl Into<String>) -> Self {
         Self { host: Some(host.into()), ..self }
     }
@@ -58,9 +58,9 @@ impl Scheduler {
 
     /// Serves until it fails.
     pub async fn run(self) -> Result<()> {
-        let gate = Gate::new(self.address, self.secret)?;
+        let secret_check = SecretCheck::new(self.address, self.secret)?;
         let config = SchedulerConfig {
-            external_host: reachable(self.host, self.address)?,
+            external_host: advertised_host(self.host, self.address)?,
             bind_host: self.address.ip().to_string(),
             bind_port: self.address.port(),
             scheduling_policy: TaskSchedulingPolicy::PullStaged,
@@ -79,7 +79,7 @@ impl Scheduler {
         let incoming =
             create_grpc_server_incoming(self.address, &GrpcServerConfig::default()).external()?;
         tracing::info!(address = %self.address, "listening");
-        let mut server = Server::builder().layer(InterceptorLayer::new(gate));
+        let mut server = Server::builder().layer(InterceptorLayer::new(secret_check));
         server.add_service(service).serve_with_incoming(incoming).await.external()
     }
 }

@@ -22,9 +22,9 @@ use tonic::Code;
 use tonic::service::InterceptorLayer;
 use tonic::transport::Endpoint;
 
+use super::advertised_host;
 use super::codec::{Codec, own_functions};
-use super::reachable;
-use super::secret::{ClusterSecret, Gate, session_config};
+use super::secret::{ClusterSecret, SecretCheck, session_config};
 use crate::error::External;
 
 const CONNECT_SECONDS: u16 = 60;
@@ -44,9 +44,10 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// One that listens at `address`, and works for the scheduler at `HOST:PORT`.
+    /// An executor that listens at `address`, and works for the scheduler at `HOST:PORT`.
     pub fn new(address: SocketAddr, scheduler: impl Into<String>) -> Self {
-        let (scheduler, options) = (scheduler.into(), Options::new());
+        let scheduler = scheduler.into();
+        let options = Options::new();
         Self {
             address,
             scheduler,
@@ -58,12 +59,12 @@ impl Executor {
         }
     }
 
-    /// The name or address by which others reach it, in place of the one that it listens at.
+    /// The name or address by which others reach the executor. The default is where it listens.
     pub fn host(self, host: impl Into<String>) -> Self {
         Self { host: Some(host.into()), ..self }
     }
 
-    /// How many partitions it works on at once, in place of one for each core.
+    /// How many partitions the executor works on at once. The default is one for each core.
     pub fn cores(self, cores: usize) -> Self {
         Self { cores: Some(cores), ..self }
     }
@@ -73,8 +74,8 @@ impl Executor {
         Self { work_folder: Some(folder.into()), ..self }
     }
 
-    /// Says how it reaches tables' files. With [a catalog's](growler::Catalog::options), it uses
-    /// the credentials that the catalog gives out.
+    /// How the executor reaches tables' files. With [a catalog's options](growler::Catalog::options),
+    /// it uses the credentials that the catalog gives out.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
@@ -87,7 +88,7 @@ impl Executor {
 
     /// Serves until it fails, or the process is told to stop.
     pub async fn run(self) -> Result<()> {
-        let gate = Gate::new(self.address, self.secret.clone())?;
+        let secret_check = SecretCheck::new(self.address, self.secret.clone())?;
         self.options.check().external()?;
         let scheduler = self.scheduler.trim_start_matches("http://").rsplit_once(':');
         let (scheduler_host, scheduler_port) = scheduler
@@ -104,9 +105,9 @@ impl Executor {
         functions.scalar_functions.extend(own_functions().map(|it| (it.name().to_owned(), it)));
         let config = ExecutorProcessConfig {
             bind_host: self.address.ip().to_string(),
-            external_host: Some(reachable(self.host, self.address)?),
+            external_host: Some(advertised_host(self.host, self.address)?),
             port: self.address.port(),
-            // No such port is opened, but the scheduler calls it to cancel tasks.
+            // No gRPC server runs here, but the scheduler needs a port to send cancellations to.
             grpc_port: self.address.port(),
             scheduler_host,
             scheduler_port,
@@ -117,7 +118,7 @@ impl Executor {
             task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
             // One reply of the scheduler holds a plan for each free core.
             grpc_max_decoding_message_size: u32::MAX,
-            override_arrow_flight_service: Some(flight_server(gate)),
+            override_arrow_flight_service: Some(flight_server(secret_check)),
             override_create_grpc_client_endpoint: self.secret.as_ref().map(ClusterSecret::sender),
             override_config_producer: Some(Arc::new(move || session_config(self.secret.as_ref()))),
             override_physical_codec: Some(Arc::new(Codec::new(self.options))),
@@ -131,7 +132,7 @@ impl Executor {
     }
 }
 
-/// Waits for the scheduler, and fails if it refuses the secret. Ballista would ask it for ever.
+/// Waits for the scheduler, and fails if it refuses the secret. Ballista would retry for ever.
 async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()> {
     let mut endpoint = Endpoint::from_shared(url.clone()).external()?;
     if let Some(secret) = secret {
@@ -153,10 +154,10 @@ async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()
     Ok(())
 }
 
-/// Serves the rows that tasks have made, behind the gate.
-fn flight_server(gate: Gate) -> Arc<ArrowFlightServerProvider> {
+/// Serves the tasks' results to the requests that pass the check of the secret.
+fn flight_server(secret_check: SecretCheck) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |work_folder, address, mut shutdown, config| {
-        let layer = InterceptorLayer::new(gate.clone());
+        let layer = InterceptorLayer::new(secret_check.clone());
         tokio::spawn(async move {
             let incoming = create_grpc_server_incoming(address, &config)?;
             let service = FlightServiceServer::new(BallistaFlightService::new(work_folder));

@@ -1,7 +1,7 @@
 //! Refusing the local times that DataFusion would get wrong.
 //!
 //! Arrow keeps a zone on the offset that it has at the end of 2099, so it misses daylight saving in
-//! later years. Each value that goes between an instant and such a zone's clocks is checked.
+//! later years. Each conversion between an instant and such a zone's local time is checked.
 
 use std::sync::Arc;
 
@@ -13,8 +13,6 @@ use datafusion::common::utils::take_function_args;
 use datafusion::common::{DFSchema, exec_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     Cast, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TryCast, Volatility,
@@ -22,8 +20,10 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use growler_plan::DaylightSaving;
 
-/// The starts of the names of the functions that read or set a zone's clocks.
-const ON_CLOCKS: [&str; 6] =
+use crate::rewrite::rewrite_expressions;
+
+/// Prefixes of the names of the functions that convert to or from local time.
+const LOCAL_TIME_FUNCTIONS: [&str; 6] =
     ["date_part", "date_trunc", "to_char", "to_date", "to_local_time", "to_time"];
 
 #[derive(Debug)]
@@ -31,21 +31,7 @@ pub(crate) struct CheckLocalTimes;
 
 impl AnalyzerRule for CheckLocalTimes {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewrite = |node: LogicalPlan| {
-            let schema = merge_schema(&node.inputs());
-            let names = NamePreserver::new(&node);
-            let keeping_name = |whole: Expr| {
-                let name = names.save(&whole);
-                let whole = whole.transform_up(|part| with_checks(part, &schema))?;
-                Ok(whole.update_data(|it| name.restore(it)))
-            };
-            node.map_expressions(|whole| match whole {
-                // Each of its parts names a column.
-                Expr::GroupingSet(_) => whole.map_children(keeping_name),
-                _ => keeping_name(whole),
-            })
-        };
-        plan.transform_up_with_subqueries(rewrite).data()
+        plan.transform_up_with_subqueries(|node| rewrite_expressions(node, with_checks)).data()
     }
 
     fn name(&self) -> &str {
@@ -53,28 +39,30 @@ impl AnalyzerRule for CheckLocalTimes {
     }
 }
 
-/// Checks the arguments and the result of an expression that depends on a zone's clocks.
+/// Checks the arguments and the result of an expression that depends on local time.
 fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let has_type =
         |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
     let is_instant =
         |ty: &DataType| matches!(ty, DataType::Timestamp(_, Some(_))) || ty.is_numeric();
     let is_interval = |ty: &DataType| matches!(ty, DataType::Interval(_));
-    let is_on_clocks = match &expr {
+    let uses_local_time = match &expr {
         Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
             !is_instant(field.data_type()) || !has_type(expr, is_instant)
         }
-        Expr::ScalarFunction(call) => ON_CLOCKS.iter().any(|name| call.name().starts_with(name)),
+        Expr::ScalarFunction(call) => {
+            LOCAL_TIME_FUNCTIONS.iter().any(|name| call.name().starts_with(name))
+        }
         Expr::BinaryExpr(sum) if matches!(sum.op, Operator::Plus | Operator::Minus) => {
             has_type(&sum.left, is_interval) || has_type(&sum.right, is_interval)
         }
         _ => false,
     };
-    if !is_on_clocks {
+    if !uses_local_time {
         return Ok(Transformed::no(expr));
     }
     let checked = |expr: Expr| match has_type(&expr, |ty| daylight_saving(ty).is_some()) {
-        true => Ok(Transformed::yes(check_function().call(vec![expr]))),
+        true => Ok(Transformed::yes(local_time_check().call(vec![expr]))),
         false => Ok(Transformed::no(expr)),
     };
     expr.map_children(checked)?.transform_data(checked)
@@ -85,21 +73,23 @@ fn daylight_saving(ty: &DataType) -> Option<DaylightSaving> {
     DaylightSaving::of(zone)
 }
 
-/// Returns its argument, or fails.
+/// A function that returns its argument, or fails if DataFusion has the wrong offset for it.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Check(Signature);
-
-pub(crate) fn check_function() -> Arc<ScalarUDF> {
-    Arc::new(Check(Signature::any(1, Volatility::Immutable)).into())
+struct LocalTimeCheck {
+    signature: Signature,
 }
 
-impl ScalarUDFImpl for Check {
+pub(crate) fn local_time_check() -> Arc<ScalarUDF> {
+    Arc::new(LocalTimeCheck { signature: Signature::any(1, Volatility::Immutable) }.into())
+}
+
+impl ScalarUDFImpl for LocalTimeCheck {
     fn name(&self) -> &str {
         "checked_local_time"
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

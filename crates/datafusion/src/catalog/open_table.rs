@@ -1,4 +1,4 @@
-//! One query, one version of each table.
+//! Making each query see one version of a table, however often it names the table.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -11,25 +11,25 @@ use tokio::sync::OnceCell;
 use super::locked;
 use crate::error::External;
 
-/// DataFusion gives a query no id, but it does give each its own alias generator.
+/// Identifies a query. DataFusion gives a query no id, but each has its own alias generator.
 type Query = Weak<AliasGenerator>;
 
 /// A table, and the version of it that each live query sees.
 #[derive(Debug)]
-pub(super) struct Versions {
+pub(super) struct OpenTable {
     pub(super) table: Table,
-    seen: Mutex<Vec<(Query, Arc<OnceCell<Scan>>)>>,
+    version_by_query: Mutex<Vec<(Query, Arc<OnceCell<Scan>>)>>,
 }
 
-impl Versions {
+impl OpenTable {
     pub(super) fn new(table: Table) -> Self {
-        Self { table, seen: Mutex::default() }
+        Self { table, version_by_query: Mutex::default() }
     }
 
     /// A scan of the version that was the latest when this query first asked.
     pub(super) async fn scan(&self, state: &dyn Session) -> Result<Scan> {
         let first = async || {
-            // A table that its first commit will create has nothing to catch up with.
+            // A table that its first commit will create has no newer version to load.
             if self.table.metadata_location().is_some() {
                 self.table.refresh().await.external()?;
             }
@@ -40,11 +40,11 @@ impl Versions {
     }
 
     fn slot(&self, query: Query) -> Arc<OnceCell<Scan>> {
-        let mut seen = locked(&self.seen);
-        seen.retain(|(query, _)| query.strong_count() > 0);
-        if let Some((_, slot)) = seen.iter().find(|(known, _)| known.ptr_eq(&query)) {
+        let mut versions = locked(&self.version_by_query);
+        versions.retain(|(query, _)| query.strong_count() > 0);
+        if let Some((_, slot)) = versions.iter().find(|(known, _)| known.ptr_eq(&query)) {
             return slot.clone();
         }
-        seen.push_mut((query, Arc::default())).1.clone()
+        versions.push_mut((query, Arc::default())).1.clone()
     }
 }

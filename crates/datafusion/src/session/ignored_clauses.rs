@@ -11,9 +11,9 @@ type Refusal = ControlFlow<&'static str>;
 
 pub(super) fn refuse_ignored(statement: &Statement) -> Result<()> {
     let found = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Ignored),
+        Statement::Statement(statement) => statement.visit(&mut IgnoredClauses),
         Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-            query.visit(&mut Ignored)
+            query.visit(&mut IgnoredClauses)
         }
         Statement::Explain(explain) => return refuse_ignored(&explain.statement),
         _ => Continue(()),
@@ -21,9 +21,9 @@ pub(super) fn refuse_ignored(statement: &Statement) -> Result<()> {
     found.break_value().map_or(Ok(()), |clause| not_impl_err!("{clause}"))
 }
 
-struct Ignored;
+struct IgnoredClauses;
 
-impl Visitor for Ignored {
+impl Visitor for IgnoredClauses {
     type Break = &'static str;
 
     fn pre_visit_statement(&mut self, statement: &ast::Statement) -> Refusal {

@@ -3,8 +3,8 @@
 //! The client plans and commits. The scheduler gets a finished plan, and so needs neither the
 //! catalog nor the store. Executors reach files with credentials of their own.
 //!
-//! Executors ask the scheduler for tasks. For the scheduler to push them, each executor would open
-//! a port on which Ballista lets no check of the secret be placed.
+//! Executors ask the scheduler for tasks. If the scheduler pushed tasks, each executor would open
+//! a second port, on which Ballista cannot check the secret.
 
 mod codec;
 mod executor;
@@ -34,10 +34,11 @@ use job::JobExec;
 pub use scheduler::Scheduler;
 pub use secret::ClusterSecret;
 
+use crate::catalog::IcebergCatalog;
 use crate::scan::ScanExec;
-use crate::settings::OnCluster;
+use crate::session::Session;
+use crate::settings::Distributed;
 use crate::write::{CommitExec, WriteExec};
-use crate::{IcebergCatalog, Session};
 
 impl Session {
     /// A session that reads and writes on the cluster of the [`Scheduler`] at `HOST:PORT`.
@@ -64,7 +65,7 @@ impl Session {
             secret::session_config(secret).set_str(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1");
         let url = format!("http://{}", scheduler.trim_start_matches("http://"));
         let state = SessionStateBuilder::new_with_default_features()
-            .with_config(config.with_extension(Arc::new(OnCluster)))
+            .with_config(config.with_extension(Arc::new(Distributed)))
             .with_optimizer_rules(ballista_default_optimizer_rules())
             .with_physical_optimizer_rule(Arc::new(SendToCluster { url }));
         Self::with_state(catalog, state)
@@ -72,14 +73,14 @@ impl Session {
 }
 
 /// The name by which others reach a server that listens at `address`.
-fn reachable(host: Option<String>, address: SocketAddr) -> Result<String> {
+fn advertised_host(host: Option<String>, address: SocketAddr) -> Result<String> {
     let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     host.or(own).ok_or_else(|| {
         config_datafusion_err!("listening at {address}, it needs a host by which others reach it")
     })
 }
 
-/// The last of the optimiser's rules: makes a job of all that touches a table's files.
+/// The last optimiser rule, which wraps each part of a plan that touches table files in a job.
 #[derive(Debug)]
 struct SendToCluster {
     url: String,

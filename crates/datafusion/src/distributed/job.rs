@@ -1,4 +1,4 @@
-//! The node of a client's plan that has the cluster run the rest.
+//! The node of a client's plan that sends a subplan to the cluster, and returns its rows.
 
 use std::fmt;
 use std::sync::Arc;
@@ -44,7 +44,8 @@ impl JobExec {
 
     async fn run(self, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (job, config) = prepare(self.job, task.session_config())?;
-        let (codec, ballista) = (Codec::default(), config.ballista_config());
+        let codec = Codec::default();
+        let ballista = config.ballista_config();
         let session = task.session_id();
         execute_physical_plan::<PhysicalPlanNode>(
             self.url.clone(),

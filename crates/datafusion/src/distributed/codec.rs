@@ -1,4 +1,4 @@
-//! Growler's nodes as bytes in a plan. They hold no credentials.
+//! Serialising Growler's plan nodes, without any credentials.
 
 use std::sync::Arc;
 
@@ -17,19 +17,19 @@ use serde::{Deserialize, Serialize};
 
 use super::read::ReadExec;
 use crate::error::External;
-use crate::scan::Reading;
-use crate::write::{Destination, WriteExec, only_child, transform_function};
-use crate::zones::check_function;
+use crate::local_times::local_time_check;
+use crate::scan::ScanOutput;
+use crate::write::{TableHandle, WriteExec, only_child, transform_function};
 
-/// No protobuf message, and so none of Ballista's own nodes, starts with a zero.
-const MARK: &[u8] = b"\0growler 1\0";
+/// The prefix of Growler's nodes. Ballista's own are protobuf messages, which never start with 0.
+const PREFIX: &[u8] = b"\0growler 1\0";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Node {
     Read {
         table: DetachedTable,
-        /// In Arrow's IPC form.
+        /// The returned columns, in Arrow's IPC form.
         schema: Vec<u8>,
         limit: Option<usize>,
         rows: Option<usize>,
@@ -54,8 +54,8 @@ impl Codec {
         Self { options, ..Self::default() }
     }
 
-    fn unopened(&self, table: DetachedTable) -> Arc<Unopened> {
-        Arc::new(Unopened { table, options: self.options.clone() })
+    fn lazy_table(&self, table: DetachedTable) -> Arc<LazyTable> {
+        Arc::new(LazyTable { table, options: self.options.clone() })
     }
 }
 
@@ -69,17 +69,17 @@ impl PhysicalExtensionCodec for Codec {
         let node = if let Some(read) = plan.downcast_ref::<ReadExec>() {
             Node::Read {
                 table: read.table.detach()?,
-                schema: encode_schema(&read.reading.schema)?,
-                limit: read.reading.limit,
+                schema: encode_schema(&read.output.schema)?,
+                limit: read.output.limit,
                 rows: read.statistics.num_rows.get_value().copied(),
                 bytes: read.statistics.total_byte_size.get_value().copied(),
             }
         } else if let Some(write) = plan.downcast_ref::<WriteExec>() {
-            Node::Write { table: write.destination.detach()?, memory: write.memory }
+            Node::Write { table: write.table.detach()?, memory: write.memory }
         } else {
             return self.ballista.try_encode(plan, bytes, converter);
         };
-        bytes.extend(MARK);
+        bytes.extend(PREFIX);
         serde_json::to_writer(bytes, &node).external()
     }
 
@@ -90,24 +90,24 @@ impl PhysicalExtensionCodec for Codec {
         task: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Some(json) = bytes.strip_prefix(MARK) else {
+        let Some(json) = bytes.strip_prefix(PREFIX) else {
             return self.ballista.try_decode(bytes, inputs, task, converter);
         };
         let input = only_child(inputs.to_vec())?;
         Ok(match serde_json::from_slice(json).external()? {
             Node::Read { table, schema, limit, rows, bytes } => {
-                let reading = Reading { schema: decode_schema(&schema)?, limit };
+                let output = ScanOutput { schema: decode_schema(&schema)?, limit };
                 let about =
                     |size: Option<usize>| size.map_or(Precision::Absent, Precision::Inexact);
-                let statistics = Statistics::new_unknown(&reading.schema)
+                let statistics = Statistics::new_unknown(&output.schema)
                     .with_num_rows(about(rows))
                     .with_total_byte_size(about(bytes));
-                Arc::new(ReadExec::new(self.unopened(table), reading, statistics, input))
+                Arc::new(ReadExec::new(self.lazy_table(table), output, statistics, input))
             }
             // The client's optimiser has put the shuffle in place.
             Node::Write { table, memory } => {
-                let as_it_comes = Distribution::UnspecifiedDistribution;
-                Arc::new(WriteExec::new(self.unopened(table), memory, as_it_comes, input))
+                let unshuffled = Distribution::UnspecifiedDistribution;
+                Arc::new(WriteExec::new(self.lazy_table(table), memory, unshuffled, input))
             }
         })
     }
@@ -122,7 +122,7 @@ impl PhysicalExtensionCodec for Codec {
 
 /// The functions that Growler adds to plans.
 pub(super) fn own_functions() -> [Arc<ScalarUDF>; 2] {
-    [transform_function(), check_function()]
+    [transform_function(), local_time_check()]
 }
 
 fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
@@ -134,13 +134,13 @@ fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>> {
 }
 
 #[derive(Debug)]
-struct Unopened {
+struct LazyTable {
     table: DetachedTable,
     options: Options,
 }
 
 #[async_trait]
-impl Destination for Unopened {
+impl TableHandle for LazyTable {
     async fn open(&self) -> Result<Table> {
         self.table.open(self.options.clone()).await.external()
     }

@@ -31,7 +31,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(super) fn prepare(plan: Plan, config: &SessionConfig) -> Result<(Plan, SessionConfig)> {
     let plan = plan.transform_up(for_executors).data()?;
     // The scheduler optimises each stage again. A shuffle that it added there would run whole in
-    // every task, so it gets no reason to add one.
+    // every task, and with one target partition it adds none.
     let config = config.clone().with_target_partitions(1).with_repartition_file_scans(false);
     let stages = DefaultDistributedPlanner::new()
         .plan_query_stages(&JobId::new("trial".to_owned()), plan.clone(), config.options())
@@ -57,8 +57,8 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
             let sides = vec![left.clone(), Arc::new(GlobalLimitExec::new(merged, 0, None))];
             replace_children_if_necessary(node.clone(), sides)?
         }
-        // Ballista swaps these two for tables in memory in some of a union's tasks, and then waits
-        // for ever because the tasks' metrics differ.
+        // Ballista replaces an empty or placeholder node with a table in memory in only some of a
+        // union's tasks, and then waits for ever because the tasks' metrics differ.
         _ if node.is::<EmptyExec>() => {
             MemorySourceConfig::try_new_exec(&vec![Vec::new(); partitions], node.schema(), None)?
         }
@@ -72,7 +72,7 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     }))
 }
 
-/// Whether it is a join that gives each task all of its left side and a part of its right, yet must
+/// Whether the node is a join that gives each task all of its left side and a part of its right, yet must
 /// tell which of the left rows have a match.
 fn needs_one_task(node: &Plan) -> bool {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};

@@ -24,14 +24,14 @@ use futures::TryStreamExt;
 use growler::FileTask;
 
 use crate::error::External;
-use crate::scan::{Reading, ScanExec};
-use crate::write::{Destination, only_child};
+use crate::scan::{ScanExec, ScanOutput};
+use crate::write::{TableHandle, only_child};
 
 #[derive(Clone, Debug)]
 pub(super) struct ReadExec {
-    pub(super) table: Arc<dyn Destination>,
-    pub(super) reading: Reading,
-    /// What Ballista chooses to broadcast by.
+    pub(super) table: Arc<dyn TableHandle>,
+    pub(super) output: ScanOutput,
+    /// The estimates from which Ballista decides whether to broadcast the scan in a join.
     pub(super) statistics: Arc<Statistics>,
     tasks: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
@@ -42,44 +42,46 @@ impl ReadExec {
     pub(super) fn of(scan: &ScanExec) -> Result<Self> {
         let row = |tasks: &Vec<FileTask>| -> Result<Vec<RecordBatch>> {
             // Each task repeats the schema, and a plan must fit in one message.
-            let mut packer = zstd::Encoder::new(Vec::new(), 1)?;
-            serde_json::to_writer(std::io::BufWriter::new(&mut packer), tasks).external()?;
-            let packed: ArrayRef = Arc::new(BinaryArray::from_iter_values([packer.finish()?]));
-            Ok(vec![RecordBatch::try_from_iter([("tasks", packed)])?])
+            let mut compressor = zstd::Encoder::new(Vec::new(), 1)?;
+            serde_json::to_writer(std::io::BufWriter::new(&mut compressor), tasks).external()?;
+            let compressed: ArrayRef =
+                Arc::new(BinaryArray::from_iter_values([compressor.finish()?]));
+            Ok(vec![RecordBatch::try_from_iter([("tasks", compressed)])?])
         };
-        let partitions = scan.shares.iter().map(row).collect::<Result<Vec<_>>>()?;
+        let partitions = scan.partitions.iter().map(row).collect::<Result<Vec<_>>>()?;
         let tasks = MemorySourceConfig::try_new_exec(&partitions, partitions[0][0].schema(), None)?;
         let statistics = Statistics::clone(&scan.statistics);
-        Ok(Self::new(Arc::new(scan.table.clone()), scan.reading.clone(), statistics, tasks))
+        Ok(Self::new(Arc::new(scan.table.clone()), scan.output.clone(), statistics, tasks))
     }
 
     pub(super) fn new(
-        table: Arc<dyn Destination>,
-        reading: Reading,
+        table: Arc<dyn TableHandle>,
+        output: ScanOutput,
         statistics: Statistics,
         tasks: Arc<dyn ExecutionPlan>,
     ) -> Self {
-        let properties = reading.properties(tasks.output_partitioning().partition_count());
-        let (statistics, metrics) = (Arc::new(statistics.to_inexact()), Default::default());
-        Self { table, reading, statistics, tasks, properties, metrics }
+        let properties = output.properties(tasks.output_partitioning().partition_count());
+        let statistics = Arc::new(statistics.to_inexact());
+        let metrics = Default::default();
+        Self { table, output, statistics, tasks, properties, metrics }
     }
 }
 
-async fn unpack(mut rows: SendableRecordBatchStream) -> Result<Vec<FileTask>> {
+async fn decode_tasks(mut rows: SendableRecordBatchStream) -> Result<Vec<FileTask>> {
     let mut tasks = Vec::new();
     while let Some(batch) = rows.try_next().await? {
-        for packed in as_binary_array(batch.column(0))?.iter().flatten() {
-            let json = zstd::decode_all(packed)?;
+        for compressed in as_binary_array(batch.column(0))?.iter().flatten() {
+            let json = zstd::decode_all(compressed)?;
             tasks.extend(serde_json::from_slice::<Vec<FileTask>>(&json).external()?);
         }
     }
-    tracing::info!(tasks = tasks.len(), "reading a share");
+    tracing::info!(tasks = tasks.len(), "reading files");
     Ok(tasks)
 }
 
 impl DisplayAs for ReadExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.name(), self.reading)
+        write!(f, "{}: {}", self.name(), self.output)
     }
 }
 
@@ -111,9 +113,9 @@ impl ExecutionPlan for ReadExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Self { table, reading, statistics, .. } = Arc::unwrap_or_clone(self);
+        let Self { table, output, statistics, .. } = Arc::unwrap_or_clone(self);
         let statistics = Arc::unwrap_or_clone(statistics);
-        Ok(Arc::new(Self::new(table, reading, statistics, only_child(children)?)))
+        Ok(Arc::new(Self::new(table, output, statistics, only_child(children)?)))
     }
 
     fn execute(
@@ -121,9 +123,10 @@ impl ExecutionPlan for ReadExec {
         partition: usize,
         task: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (table, rows) = (self.table.clone(), self.tasks.execute(partition, task)?);
-        let tasks = async move { Ok((table.open().await?.scan(), unpack(rows).await?)) };
-        Ok(self.reading.start(tasks, &self.metrics, partition))
+        let table = self.table.clone();
+        let rows = self.tasks.execute(partition, task)?;
+        let tasks = async move { Ok((table.open().await?.scan(), decode_tasks(rows).await?)) };
+        Ok(self.output.start(tasks, &self.metrics, partition))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

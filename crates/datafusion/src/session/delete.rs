@@ -1,4 +1,4 @@
-//! `DELETE`: DataFusion's own reading of the condition says which rows go.
+//! `DELETE`, for which DataFusion evaluates the condition and Growler removes the rows it finds.
 
 use std::sync::Arc;
 
@@ -18,16 +18,14 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use growler::Filter;
 
-use super::{Change, CommitExec};
-use crate::IcebergTable;
+use crate::catalog::{IcebergTable, POSITION_COLUMNS};
 use crate::scan::ScanExec;
 use crate::settings::Settings;
-
-pub(crate) const POSITION_COLUMNS: [&str; 2] = ["_file", "_pos"];
+use crate::write::{Change, CommitExec};
 
 /// Restates a `DELETE` or `TRUNCATE` of an Iceberg table as a query for the rows' positions, which
 /// feeds a [`Deletion`]. Other plans stay as they are.
-pub(crate) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) = &plan else {
         return Ok(Transformed::no(plan));
     };
@@ -40,14 +38,14 @@ pub(crate) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     let source = provider_as_source(Arc::new(table.with_positions()?));
     let every_row = LogicalPlanBuilder::scan(table_name.clone(), source, None)?.build()?;
     // The input is the table under an alias, a filter and a limit. Its subqueries are not walked.
-    let doomed = LogicalPlan::clone(input).transform_up(|node| match node {
+    let deleted_rows = LogicalPlan::clone(input).transform_up(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::yes(every_row.clone())),
         _ if *op == WriteOp::Truncate => Ok(Transformed::yes(every_row.clone())),
         LogicalPlan::Projection(all) => Ok(Transformed::yes(Arc::unwrap_or_clone(all.input))),
         node => node.recompute_schema().map(Transformed::yes),
     })?;
     let positions = POSITION_COLUMNS.map(|name| Expr::from(Column::new_unqualified(name)));
-    let positions = LogicalPlanBuilder::from(doomed.data).project(positions)?.build()?;
+    let positions = LogicalPlanBuilder::from(deleted_rows.data).project(positions)?.build()?;
     let schema = positions.schema().inner().clone();
     let sink = provider_as_source(Arc::new(Deletion { table: table.clone(), schema }));
     let plan =
@@ -89,14 +87,15 @@ impl TableProvider for Deletion {
         _operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (change, input) = match whole_scan(&positions) {
-            // Growler can then drop whole files without reading them.
+            // Growler can then drop whole files without output them.
             Some(scan) => {
                 (Change::Delete(scan.filter.clone()), Arc::new(EmptyExec::new(self.schema())) as _)
             }
             None => (Change::DeletePositions(pushed_filter(&positions)?), positions),
         };
-        let (seen, memory) = (self.table.target(state).await?, Settings::of(state).write_memory);
-        Ok(Arc::new(CommitExec::new(seen, change, memory, input)))
+        let base = self.table.target(state).await?;
+        let memory = Settings::of(state).write_memory;
+        Ok(Arc::new(CommitExec::new(base, change, memory, input)))
     }
 }
 
@@ -104,7 +103,7 @@ impl TableProvider for Deletion {
 fn whole_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanExec> {
     match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => whole_scan(projection.input()),
-        None => plan.downcast_ref::<ScanExec>().filter(|scan| scan.reading.limit.is_none()),
+        None => plan.downcast_ref::<ScanExec>().filter(|scan| scan.output.limit.is_none()),
     }
 }
 

@@ -12,40 +12,42 @@ use subtle::ConstantTimeEq;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
-const SHORTEST: usize = 16;
-/// The secret travels in `user-agent`, after this. Ballista lets a program set no other header on
-/// all of its connections.
-const MARK: &str = "growler-secret/";
+const MIN_LENGTH: usize = 16;
+/// The secret follows this prefix in the `user-agent` header, which is the only header that
+/// Ballista lets a program set on all of its connections.
+const PREFIX: &str = "growler-secret/";
 
 /// Text that a cluster's scheduler, executors and clients share, and that each request carries.
 ///
 /// It keeps out whoever can only reach the cluster's ports. Requests are not encrypted, so it does
 /// not keep out someone who can read the traffic between them.
 #[derive(Clone)]
-pub struct ClusterSecret(Arc<str>);
+pub struct ClusterSecret {
+    text: Arc<str>,
+}
 
 impl ClusterSecret {
     /// Takes 16 or more ASCII characters with no spaces, such as `openssl rand -hex 32` prints.
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim();
-        if text.len() < SHORTEST || !text.chars().all(|c| c.is_ascii_graphic()) {
+        if text.len() < MIN_LENGTH || !text.chars().all(|c| c.is_ascii_graphic()) {
             return config_err!(
-                "a cluster's secret must be {SHORTEST} or more ASCII characters, with no spaces"
+                "a cluster's secret must be {MIN_LENGTH} or more ASCII characters, with no spaces"
             );
         }
-        Ok(Self(text.into()))
+        Ok(Self { text: text.into() })
     }
 
     /// Makes a connection send the secret with each request.
     pub(super) fn sender(&self) -> EndpointOverrideFn {
-        let agent = format!("{MARK}{}", self.0);
+        let agent = format!("{PREFIX}{}", self.text);
         Arc::new(move |endpoint| Ok(endpoint.user_agent(agent.as_str())?))
     }
 
     fn is_in(&self, request: &Request<()>) -> bool {
         let agent = request.metadata().get("user-agent").and_then(|it| it.to_str().ok());
-        let sent = agent.and_then(|it| it.split(' ').find_map(|word| word.strip_prefix(MARK)));
-        sent.is_some_and(|sent| sent.as_bytes().ct_eq(self.0.as_bytes()).into())
+        let sent = agent.and_then(|it| it.split(' ').find_map(|word| word.strip_prefix(PREFIX)));
+        sent.is_some_and(|sent| sent.as_bytes().ct_eq(self.text.as_bytes()).into())
     }
 }
 
@@ -64,11 +66,13 @@ pub(super) fn session_config(secret: Option<&ClusterSecret>) -> SessionConfig {
     }
 }
 
-/// Checks every request that comes to a port.
+/// Refuses each request that lacks the secret, if the cluster has one.
 #[derive(Clone)]
-pub(super) struct Gate(Option<ClusterSecret>);
+pub(super) struct SecretCheck {
+    secret: Option<ClusterSecret>,
+}
 
-impl Gate {
+impl SecretCheck {
     /// Refuses an address that other machines can reach, unless there is a secret.
     pub(super) fn new(address: SocketAddr, secret: Option<ClusterSecret>) -> Result<Self> {
         if secret.is_none() && !address.ip().to_canonical().is_loopback() {
@@ -78,13 +82,13 @@ impl Gate {
                  scheduler, the executors and the clients, or from Rust give a ClusterSecret"
             );
         }
-        Ok(Self(secret))
+        Ok(Self { secret })
     }
 }
 
-impl Interceptor for Gate {
+impl Interceptor for SecretCheck {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
-        match &self.0 {
+        match &self.secret {
             Some(secret) if !secret.is_in(&request) => Err(Status::unauthenticated(
                 "the cluster's secret is missing or wrong; set GROWLER_CLUSTER_SECRET",
             )),
