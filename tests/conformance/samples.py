@@ -52,7 +52,7 @@ class Sample:
         kinds = leaves(self.schema)
         types = {f.name: f.result_type(kinds[f.source]) for f in parse_spec(self.spec)}
         partitions = {
-            local_path(file["path"]): {
+            local_path(file["file_path"]): {
                 name: from_text(kind, file["partition"][name]) for name, kind in types.items()
             }
             for file in growler.json("inspect", table, "files")["files"]

@@ -9,25 +9,23 @@ use crate::output::Grid;
 use crate::units::size;
 
 /// Shows partition values, which mean nothing without their spec's types.
-pub(super) struct Partitions<'a>(HashMap<i32, Vec<(&'a PartitionField, PrimitiveType)>>);
+pub(super) struct Partitions<'a> {
+    fields_by_spec: HashMap<i32, Vec<(&'a PartitionField, PrimitiveType)>>,
+}
 
 impl<'a> Partitions<'a> {
     pub(super) fn new(metadata: &'a TableMetadata) -> Self {
-        let specs = metadata.specs().iter();
-        Self(
-            specs
-                .map(|spec| {
-                    (spec.spec_id, spec.fields.iter().zip(metadata.partition_types(spec)).collect())
-                })
-                .collect(),
-        )
+        let specs = metadata.specs().iter().map(|spec| {
+            (spec.spec_id, spec.fields.iter().zip(metadata.partition_types(spec)).collect())
+        });
+        Self { fields_by_spec: specs.collect() }
     }
 
     pub(super) fn fields(&self, spec_id: i32) -> &[(&'a PartitionField, PrimitiveType)] {
-        self.0.get(&spec_id).map_or(&[], Vec::as_slice)
+        self.fields_by_spec.get(&spec_id).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn json(&self, file: &DataFile) -> Json {
+    fn json(&self, file: &DataFile) -> Json {
         let values = self.fields(file.spec_id).iter().zip(&file.partition);
         values
             .map(|((field, ty), value)| {
@@ -36,7 +34,7 @@ impl<'a> Partitions<'a> {
             .collect()
     }
 
-    pub(super) fn text(&self, file: &DataFile) -> String {
+    fn text(&self, file: &DataFile) -> String {
         let values = self.fields(file.spec_id).iter().zip(&file.partition);
         let values = values.map(|((field, ty), value)| {
             format!("{}={}", field.name, field.display(ty, value.as_ref().map(Value::as_ref)))
@@ -46,7 +44,7 @@ impl<'a> Partitions<'a> {
 }
 
 /// One task for each file.
-pub(super) fn whole_files(plan: &Plan) -> impl Iterator<Item = &FileTask> {
+fn whole_files(plan: &Plan) -> impl Iterator<Item = &FileTask> {
     plan.tasks().iter().filter(|task| task.range().start == 0)
 }
 

@@ -153,9 +153,7 @@ impl Input {
                 }
                 Ok(Arc::new(Schema::new(all)))
             }
-            _ => {
-                Err(self.blame(Error::invalid("the input is empty, so it gives no columns")))
-            }
+            _ => Err(self.blame(Error::invalid("the input is empty, so it gives no columns"))),
         }
     }
 

@@ -17,7 +17,7 @@ use serde_json::{Value as Json, json};
 pub(crate) use grid::{Grid, before_and_after};
 pub(crate) use log::start_log;
 pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
-pub(crate) use rows::RowSink;
+pub(crate) use rows::{RowSink, json_row};
 pub(crate) use secret::is_secret;
 pub(crate) use stdout::Stdout;
 

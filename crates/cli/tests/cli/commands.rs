@@ -81,6 +81,11 @@ fn inspect_lists_each_part_as_text_and_json() {
         assert_eq!(report[part].as_array().unwrap().len(), items, "{part}");
     }
     sandbox.run("inspect t refs").succeeds().prints(&["main", "branch"]);
+    sandbox.run("inspect t files").succeeds().prints(&["day_month=2026-0", "  data/"]);
+    sandbox.run("inspect t manifests").succeeds().prints(&["day_month=2026-0", "..2026-0"]);
+    let files = sandbox.run("inspect t files --json").json();
+    assert!(files["files"][0]["file_path"].as_str().unwrap().ends_with(".parquet"));
+    assert!(files["files"][0]["partition"]["day_month"].is_i64());
 }
 
 #[test]

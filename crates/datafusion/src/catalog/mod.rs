@@ -14,7 +14,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::TableType;
 use growler::{Catalog, ErrorKind, Options, Table};
 
-use metadata_tables::MetadataTable;
+use metadata_tables::MetadataTableProvider;
 use name::Name;
 pub(crate) use name::Version;
 use open_table::OpenTable;
@@ -226,7 +226,7 @@ impl SchemaProvider for Namespace {
             return Ok(None);
         };
         Ok(Some(match part {
-            Some(part) => Arc::new(MetadataTable::new(opened, version, part)?),
+            Some(part) => Arc::new(MetadataTableProvider::new(opened, version, part)?),
             None => Arc::new(IcebergTable::at(opened, version)?),
         }))
     }

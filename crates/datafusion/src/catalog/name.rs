@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use growler::Scan;
-
-use super::metadata_tables::Part;
+use growler::{MetadataTable, Scan};
 
 const BY_SNAPSHOT: &str = " AT SNAPSHOT ";
 const BY_REF: &str = " AT REF ";
@@ -46,7 +44,7 @@ impl fmt::Display for Version {
 
 pub(super) struct Name<'a> {
     pub(super) table: &'a str,
-    pub(super) part: Option<Part>,
+    pub(super) part: Option<MetadataTable>,
     pub(super) version: Version,
 }
 
@@ -61,7 +59,10 @@ impl<'a> Name<'a> {
             .or_else(|| numbered(BY_SNAPSHOT, Version::Snapshot))
             .or_else(|| numbered(BY_TIME, Version::AsOf))
             .unwrap_or((text, Version::Current));
-        match name.rsplit_once('$').and_then(|(table, part)| Some((table, Part::named(part)?))) {
+        match name
+            .rsplit_once('$')
+            .and_then(|(table, part)| Some((table, MetadataTable::named(part)?)))
+        {
             Some((table, part)) => Self { table, part: Some(part), version },
             None => Self { table: name, part: None, version },
         }

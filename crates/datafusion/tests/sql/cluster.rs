@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,20 +14,10 @@ use tempfile::TempDir;
 use tonic::Code;
 use tonic::transport::Endpoint;
 
-use crate::support::{events, growler_sql, stdout_of};
+use crate::support::{Server, events, free_address, growler_sql, stdout_of};
 
 const SECRET_VARIABLE: &str = "GROWLER_CLUSTER_SECRET";
 const SECRET: &str = "hunter2-hunter2-hunter2";
-
-/// Kills the process when it is dropped.
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 struct Cluster {
     folder: TempDir,
@@ -38,17 +28,6 @@ struct Cluster {
     /// For the client and the executors. The scheduler gets none.
     store: Vec<(String, String)>,
     servers: Vec<(&'static str, Server)>,
-}
-
-/// An address on loopback that is free.
-fn free_address() -> String {
-    loop {
-        // Below the ports that outgoing connections take.
-        let port = 20_000 + fastrand::u16(..10_000);
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            return format!("127.0.0.1:{port}");
-        }
-    }
 }
 
 impl Cluster {

@@ -66,14 +66,6 @@ fn control_characters_stay_out_of_a_grid() {
 }
 
 #[test]
-fn the_statements_in_the_manual_succeed() {
-    let page = include_str!("../../../../docs/sql.md");
-    let blocks = page.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let printed = stdout_of(run(&Warehouse::new(), &["--csv"], &blocks.collect::<String>()));
-    assert!(printed.contains("IcebergScanExec"), "{printed}");
-}
-
-#[test]
 fn a_size_limit_can_be_changed() {
     let script = "CREATE TABLE t PARTITIONED BY (value) AS SELECT * FROM range(3)";
     let output = run(&Warehouse::new(), &["--max", "partitions=2", script], "");

@@ -6,6 +6,8 @@ mod cluster;
 mod command;
 mod filters;
 mod floats;
+#[cfg(unix)]
+mod manual;
 mod scans;
 #[cfg(target_os = "linux")]
 mod scripts;

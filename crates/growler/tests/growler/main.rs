@@ -11,6 +11,7 @@ mod compaction;
 mod damage;
 mod folders;
 mod foreign;
+mod inspect;
 mod layout;
 mod nested;
 mod orders;

@@ -1,0 +1,166 @@
+//! A metadata table as JSON, or its main columns as a grid.
+
+use growler::arrow::array::{AsArray, RecordBatch};
+use growler::{MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt};
+use growler_shell::cell;
+use serde_json::Value as Json;
+
+use crate::commands::files::Partitions;
+use crate::output::{Console, Grid, json_row};
+use crate::units::size;
+
+/// Prints the metadata table, which `--json` puts under the key `name`.
+pub(super) async fn print(
+    table: &Table,
+    scan: Scan,
+    name: &str,
+    listed: MetadataTable,
+    console: Console,
+) -> Result<()> {
+    let metadata = scan.table_metadata().clone();
+    let partitions = Partitions::new(&metadata);
+    let columns = grid_columns(listed);
+    let mut objects = Vec::new();
+    let mut lines: Vec<Vec<String>> = Vec::new();
+    let mut batches = table.inspect(listed).version_of(scan).read();
+    while let Some(batch) = batches.try_next().await? {
+        for index in 0..batch.num_rows() {
+            let json = json_row(&batch, index)?;
+            if console.json {
+                objects.push(json);
+                continue;
+            }
+            let row =
+                Row { json, batch: &batch, index, metadata: &metadata, partitions: &partitions };
+            lines.push(columns.iter().map(|(_, cell)| cell(&row)).collect());
+        }
+    }
+    let header = columns.iter().map(|(heading, _)| heading);
+    console.result(&Json::from_iter([(name, objects)]), || {
+        Grid::new(header, lines.into_iter()).to_string()
+    })
+}
+
+/// A column of a grid: its heading, and the text of its cell in a row.
+type Column = (&'static str, fn(&Row<'_>) -> String);
+
+fn grid_columns(listed: MetadataTable) -> &'static [Column] {
+    match listed {
+        MetadataTable::Snapshots => &[
+            ("snapshot", |row| row.text("/snapshot_id")),
+            ("committed", |row| row.text("/committed_at")),
+            ("operation", |row| row.text("/operation")),
+            ("rows added", |row| row.text("/summary/added-records")),
+            ("rows removed", |row| row.text("/summary/deleted-records")),
+            ("rows", |row| row.text("/summary/total-records")),
+            ("files", |row| row.text("/summary/total-data-files")),
+        ],
+        MetadataTable::History => &[
+            ("made current", |row| row.text("/made_current_at")),
+            ("snapshot", |row| row.text("/snapshot_id")),
+            ("", |row| {
+                if row.json["is_current_ancestor"] == true { "" } else { "rolled back" }.into()
+            }),
+        ],
+        MetadataTable::Refs => &[
+            ("name", |row| row.text("/name")),
+            ("type", |row| row.text("/type").to_lowercase()),
+            ("snapshot", |row| row.text("/snapshot_id")),
+        ],
+        MetadataTable::Manifests => &[
+            ("manifest", |row| row.text("/path").rsplit('/').next().unwrap_or_default().into()),
+            ("content", |row| row.content()),
+            ("files", |row| {
+                row.sum(&[
+                    "added_data_files_count",
+                    "existing_data_files_count",
+                    "added_delete_files_count",
+                    "existing_delete_files_count",
+                ])
+            }),
+            ("partitions", |row| row.partition_ranges()),
+        ],
+        MetadataTable::Files => &[
+            ("partition", |row| row.partition()),
+            ("content", |row| row.content()),
+            ("rows", |row| row.text("/record_count")),
+            ("size", |row| row.size("file_size_in_bytes")),
+            ("path", |row| row.relative_path()),
+        ],
+        _ => &[
+            ("partition", |row| row.partition()),
+            ("files", |row| row.text("/file_count")),
+            ("rows", |row| row.text("/record_count")),
+            ("size", |row| row.size("total_data_file_size_in_bytes")),
+        ],
+    }
+}
+
+/// One row of a metadata table.
+struct Row<'a> {
+    json: Json,
+    batch: &'a RecordBatch,
+    index: usize,
+    metadata: &'a TableMetadata,
+    partitions: &'a Partitions<'a>,
+}
+
+impl Row<'_> {
+    /// The value at a JSON pointer, or nothing for null.
+    fn text(&self, pointer: &str) -> String {
+        match self.json.pointer(pointer) {
+            None | Some(Json::Null) => String::new(),
+            Some(Json::String(text)) => text.clone(),
+            Some(other) => other.to_string(),
+        }
+    }
+
+    fn size(&self, column: &str) -> String {
+        size(self.json[column].as_u64().unwrap_or(0))
+    }
+
+    /// The sum of the columns, or `?` if one is unknown.
+    fn sum(&self, columns: &[&str]) -> String {
+        let counts = columns.iter().map(|column| self.json[column].as_i64().map(i128::from));
+        counts.sum::<Option<i128>>().map_or("?".to_owned(), |sum| sum.to_string())
+    }
+
+    fn content(&self) -> String {
+        if self.json["content"] == 0 { "data" } else { "deletes" }.to_owned()
+    }
+
+    fn relative_path(&self) -> String {
+        let path = self.text("/file_path");
+        path.strip_prefix(&format!("{}/", self.metadata.location())).unwrap_or(&path).to_owned()
+    }
+
+    /// The values of the fields of the row's own spec, as in `ts_month=2026-03, kind=sale`.
+    fn partition(&self) -> String {
+        let column = self.batch.column_by_name("partition");
+        let Some(values) = column.and_then(|it| it.as_struct_opt()) else { return String::new() };
+        let fields = self.partitions.fields(self.json["spec_id"].as_i64().unwrap_or(0) as i32);
+        let texts = fields.iter().map(|(field, ty)| {
+            let id = field.field_id.to_string();
+            let value = values.fields().iter().zip(values.columns()).find_map(|(child, array)| {
+                let is_field = child.metadata().get(MetadataTable::PARTITION_FIELD_ID) == Some(&id);
+                (is_field && !cell::is_null(array, self.index))
+                    .then(|| cell::primitive(child, array, self.index))?
+            });
+            format!("{}={}", field.name, field.display(ty, value.map(|(_, value)| value)))
+        });
+        texts.collect::<Vec<_>>().join(", ")
+    }
+
+    /// A manifest's range of each partition field, as in `ts_month=2026-03..2026-05`.
+    fn partition_ranges(&self) -> String {
+        let spec_id = self.json["partition_spec_id"].as_i64().unwrap_or(0) as i32;
+        let summaries = self.json["partition_summaries"].as_array().into_iter().flatten();
+        let texts =
+            self.partitions.fields(spec_id).iter().zip(summaries).map(|((field, _), range)| {
+                let bounds =
+                    ["lower_bound", "upper_bound"].map(|it| range[it].as_str().unwrap_or("null"));
+                format!("{}={}", field.name, bounds.join(".."))
+            });
+        texts.collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,126 @@
+//! `growler inspect`
+
+mod listing;
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use growler::{MetadataTable, Options, Result, Scan, Table};
+use growler_shell::remedy;
+use serde_json::json;
+
+use crate::args::TableVersion;
+use crate::output::{Console, Grid, is_secret};
+use crate::units::{count, size, time};
+
+/// Describe a table, or list one part of it
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Inspect {
+    #[command(flatten)]
+    version: TableVersion,
+    /// What to list [default: a summary]
+    #[arg(value_parser = ["schema", "snapshots", "history", "refs", "manifests", "files", "partitions"])]
+    part: Option<String>,
+}
+
+const EXAMPLES: &str = "Examples:
+  growler inspect orders
+  growler inspect orders snapshots
+  growler inspect orders partitions --json";
+
+impl Inspect {
+    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        let (table, scan) = self.version.open(options).await?;
+        let Some(part) = &self.part else { return summary(&table, &scan, console) };
+        match MetadataTable::named(part) {
+            Some(listed) => listing::print(&table, scan, part, listed, console).await,
+            None => schema(&scan, console),
+        }
+    }
+}
+
+pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()> {
+    let metadata = table.metadata();
+    let schema = scan.table_schema()?;
+    let snapshot = scan.scanned_snapshot()?;
+    let total = |key: &str| snapshot.map_or(Some(0), |snapshot| snapshot.count(key));
+    let spec = metadata.spec().describe(metadata.schema());
+    let order = metadata.sort_order().describe(metadata.schema());
+    let cluster_keys = table.cluster_keys().unwrap_or_default();
+    let checkpoints =
+        table.checkpoints("main").inspect_err(|it| console.warn(&remedy::describe(it))).ok();
+    let properties: BTreeMap<&str, &str> = (metadata.properties().iter())
+        .map(|(key, value)| (key.as_str(), if is_secret(key, value) { "***" } else { value }))
+        .collect();
+    let report = json!({
+        "location": metadata.location(),
+        "format-version": metadata.format_version(),
+        "table-uuid": metadata.table_uuid(),
+        "schema": schema,
+        "partition-by": spec,
+        "sort-by": order,
+        "cluster-by": cluster_keys,
+        "snapshot-id": snapshot.map(|snapshot| snapshot.snapshot_id),
+        "snapshot-count": metadata.snapshots().len(),
+        "total-records": total("total-records"),
+        "total-data-files": total("total-data-files"),
+        "total-delete-files": total("total-delete-files"),
+        "total-files-size": total("total-files-size"),
+        "properties": properties,
+        "checkpoints": checkpoints,
+    });
+    console.result(&report, || {
+        let contents = [
+            total("total-records").map(|rows| count(rows, "row")),
+            total("total-data-files").map(|files| count(files, "file")),
+            total("total-delete-files")
+                .filter(|files| *files > 0)
+                .map(|files| count(files, "delete file")),
+            total("total-files-size").map(size),
+        ];
+        let version = snapshot.map(|it| {
+            format!(
+                "{} of {}, one of {}",
+                it.snapshot_id,
+                time(it.timestamp_ms),
+                metadata.snapshots().len()
+            )
+        });
+        let mut lines = vec![
+            ("location", metadata.location().to_owned()),
+            ("format", format!("Iceberg v{}", u8::from(metadata.format_version()))),
+            ("columns", schema.to_string()),
+            ("partitioned by", spec.clone()),
+            ("sorted by", order.clone()),
+            ("clustered by", cluster_keys.join(", ")),
+            ("snapshot", version.unwrap_or_default()),
+            ("holds", contents.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+        ];
+        lines.extend(properties.iter().map(|(key, value)| ("property", format!("{key}={value}"))));
+        lines.extend(
+            checkpoints
+                .iter()
+                .flatten()
+                .map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
+        );
+        lines.retain(|(_, value)| !value.is_empty());
+        lines
+            .iter()
+            .map(|(label, value)| format!("{label:<16}{value}"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    })
+}
+
+fn schema(scan: &Scan, console: Console) -> Result<()> {
+    let schema = scan.table_schema()?;
+    let rows = schema.columns().into_iter().map(|column| {
+        let field = column.field;
+        let kind = field.ty.to_string().split('<').next().unwrap_or_default().to_owned();
+        let required = if field.required { "not null" } else { "" }.to_owned();
+        [field.id.to_string(), column.name(), kind, required, field.doc.clone().unwrap_or_default()]
+    });
+    let grid = Grid::new(["id", "column", "type", "nulls", "comment"], rows);
+    console.result(&json!({"schema": schema}), || grid.to_string())
+}
