@@ -51,6 +51,7 @@ pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
     ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,
 };
+pub use growler_format::properties::{IsolationLevel, RowLevelMode};
 pub use growler_format::{
     Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm,
     PrimitiveType, RefKind, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata,

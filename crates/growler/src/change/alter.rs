@@ -3,22 +3,39 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::Schema as ArrowSchema;
+use growler_format::properties::{self, FORMAT_VERSION, GC_DISABLED_BY, GC_ENABLED, REGISTERED_AS};
 use growler_format::{
-    ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, TableMetadata, Type, Update,
+    ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, TableMetadata, Update,
 };
 
 use super::{Transaction, check_properties};
 use crate::batch::iceberg_schema;
-use crate::catalog::OWNER;
 use crate::change::PartitionBy;
 use crate::commit::{Commit, TableOperations};
 use crate::curves::{Curve, change_clustering, check_keys_survive};
-use crate::maintain::{GC_DISABLED_BY, GC_ENABLED};
 
-/// Changes to a table's columns, layout and properties, for [`Table::alter`].
+/// Changes to a table's columns, layout and properties, for [`Table::alter`](crate::Table::alter).
 ///
 /// The format version changes first, then the columns in the order given, then the rest. A nested
 /// column is named by its path, such as `address.zip` or `items.element.price`.
+///
+/// ```
+/// use growler::{Alter, Curve, FormatVersion, Table};
+///
+/// # #[tokio::main]
+/// # async fn main() -> growler::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let table = Table::create(&folder, "id int not null, ts timestamptz, old string").await?;
+/// let columns = Alter::new().format_version(FormatVersion::V3).add_column("rank int");
+/// let columns = columns.drop_column("old").rename_column("ts", "at").move_column("at", None);
+/// table.alter(columns.widen_column("id", "long").make_optional("id")).await?;
+///
+/// let layout = Alter::new().partition_by("day(at)").sort_by("id").set_default("rank", Some("0"));
+/// table.alter(layout.cluster_by(["id", "rank"]).cluster_curve(Curve::ZOrder)).await?;
+/// assert_eq!(table.cluster_keys()?, ["id", "rank"]);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Alter {
@@ -51,12 +68,12 @@ impl std::fmt::Debug for Alter {
 impl Alter {
     /// Makes the changes in a commit of their own.
     pub(crate) async fn commit(self, table: &TableOperations) -> Result<Commit> {
-        // The one change that a folder accepts once it is marked as a catalog's.
-        if self.properties.contains_key(OWNER)
-            && table.metadata().properties().contains_key(OWNER)
+        // A folder that is marked as a catalog's accepts one change only: the removal of that mark.
+        if self.properties.contains_key(REGISTERED_AS.key)
+            && table.metadata().properties().contains_key(REGISTERED_AS.key)
             && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
                 &self.clone().updates(&table.metadata(), &table.limits())?[..]
-            && removals == &[OWNER]
+            && removals == &[REGISTERED_AS.key]
             && updates.is_empty()
         {
             table.reclaim().await?;
@@ -120,13 +137,13 @@ impl Alter {
         Self { sort_by: Some(order.into()), ..self }
     }
 
-    /// Has [`Table::compact`] cluster rows by these columns or struct fields, or with none not at
-    /// all. Appends do not cluster.
+    /// Chooses the columns or struct fields by which [compaction](crate::Table::compact) clusters
+    /// rows. An empty list turns clustering off. Appends do not cluster.
     pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Has it cluster them along this curve.
+    /// Chooses the curve along which compaction clusters rows.
     pub fn cluster_curve(self, curve: Curve) -> Self {
         Self { curve: Some(curve), ..self }
     }
@@ -153,43 +170,26 @@ impl Alter {
         self
     }
 
-    /// The additions after which the table has every column of `input`.
-    pub(super) fn to_hold(input: &ArrowSchema, metadata: &TableMetadata) -> Result<Self> {
-        fn add_missing(
-            given: &[Field],
-            known: &[Field],
-            path: &[String],
-            alter: &mut Alter,
-        ) -> Result<()> {
-            for field in given {
-                let Some(known) =
-                    Schema::position(known, &field.name)?.map(|position| &known[position])
-                else {
-                    let optional = Field::new(0, field.name.clone(), field.ty.clone(), false);
-                    alter
-                        .columns
-                        .push(Edit::Change(ColumnChange::Add(path.to_vec(), optional.into())));
-                    continue;
-                };
-                if std::mem::discriminant::<Type>(&field.ty) == std::mem::discriminant(&known.ty) {
-                    add_missing(
-                        field.ty.children(),
-                        known.ty.children(),
-                        &[path, std::slice::from_ref(&known.name)].concat(),
-                        alter,
-                    )?;
-                }
+    /// The changes that add the columns of `input` which the table lacks.
+    pub(super) fn adding_columns_of(input: &ArrowSchema, metadata: &TableMetadata) -> Result<Self> {
+        let given = iceberg_schema(input, metadata.format_version())?;
+        Self::new().add_missing(given.fields(), metadata.schema().fields(), &[])
+    }
+
+    fn add_missing(mut self, given: &[Field], known: &[Field], path: &[String]) -> Result<Self> {
+        for field in given {
+            let Some(position) = Schema::position(known, &field.name)? else {
+                let optional = Field::new(0, field.name.clone(), field.ty.clone(), false);
+                self = self.change(ColumnChange::Add(path.to_vec(), optional.into()));
+                continue;
+            };
+            let known = &known[position];
+            if std::mem::discriminant(&field.ty) == std::mem::discriminant(&known.ty) {
+                let path = [path, std::slice::from_ref(&known.name)].concat();
+                self = self.add_missing(field.ty.children(), known.ty.children(), &path)?;
             }
-            Ok(())
         }
-        let mut alter = Self::new();
-        add_missing(
-            iceberg_schema(input, metadata.format_version())?.fields(),
-            metadata.schema().fields(),
-            &[],
-            &mut alter,
-        )?;
-        Ok(alter)
+        Ok(self)
     }
 
     pub(super) fn updates(
@@ -197,13 +197,14 @@ impl Alter {
         metadata: &TableMetadata,
         limits: &Limits,
     ) -> Result<Vec<Update>> {
-        let (mut next, mut all) = (metadata.clone(), Vec::new());
+        let mut next = metadata.clone();
+        let mut all = Vec::new();
         let mut apply = |work_out: &dyn Fn(&TableMetadata) -> Result<Vec<Update>>| {
             work_out(&next)?
                 .into_iter()
                 .try_for_each(|update| next.apply(&update, 0).map(|()| all.push(update)))
         };
-        if let Some(Some(number)) = self.properties.remove("format-version") {
+        if let Some(Some(number)) = self.properties.remove(FORMAT_VERSION.key) {
             self.format_version = Some(number.parse()?);
         }
         if let Some(version) = self.format_version {
@@ -235,12 +236,12 @@ impl Alter {
         for (key, value) in &self.properties {
             // A misspelt key that the table already has can still be removed.
             if value.is_some() || !metadata.properties().contains_key(key) {
-                TableMetadata::check_property_key(key)?;
+                properties::check_key(key)?;
             }
         }
         // From now on the setting is the user's, and stops Growler's own expiry too.
-        if self.properties.contains_key(GC_ENABLED) {
-            self.properties.entry(GC_DISABLED_BY.to_owned()).or_insert(None);
+        if self.properties.contains_key(GC_ENABLED.key) {
+            self.properties.entry(GC_DISABLED_BY.key.to_owned()).or_insert(None);
         }
         if !self.properties.is_empty() {
             let updates: BTreeMap<_, _> = self
@@ -261,5 +262,13 @@ impl Alter {
         check_keys_survive(metadata, &next)?;
         next.schema().check_depth(limits)?;
         Ok(all)
+    }
+}
+
+impl Transaction {
+    /// See [`Table::alter`](crate::Table::alter).
+    pub async fn alter(&mut self, changes: Alter) -> Result<()> {
+        let limits = self.table.limits();
+        self.update(|metadata| changes.updates(metadata, &limits)).await
     }
 }

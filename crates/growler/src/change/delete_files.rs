@@ -13,12 +13,12 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use roaring::RoaringTreemap;
 
-use super::remove::RowChange;
+use super::row_change::RowChange;
 use crate::batch::arrow_schema;
 use crate::io::failure::Blame;
+use crate::read::deleted_positions;
 use crate::write::{FileNamer, Settings};
 
-/// Vectors in one Puffin file.
 const VECTORS_PER_FILE: usize = 1000;
 
 impl RowChange {
@@ -30,13 +30,13 @@ impl RowChange {
         if self.metadata.format_version() >= FormatVersion::V3 {
             return self.write_vectors(&namer, deletes).await;
         }
-        let (this, compression) =
-            (&*self, Settings::new(&self.metadata)?.properties.compression(&"pos".into()));
+        let compression = Settings::new(&self.metadata)?.properties.compression(&"pos".into());
+        let this = &*self;
         let writes = deletes.into_iter().map(|(task, positions)| {
             let path = namer.next(task.file().spec_id, &task.file().partition, "-deletes.parquet");
             async move {
                 let encoding = move || {
-                    encode_positions(entry(&task, &positions, path), &positions, compression)
+                    encode_positions(delete_file(&task, &positions, path), &positions, compression)
                 };
                 let (file, bytes) = this.table.runtime().compute(encoding).await?;
                 this.store(&file.path, bytes).await.map(|()| file)
@@ -55,31 +55,27 @@ impl RowChange {
     ) -> Result<()> {
         // A vector displaces all of its file's earlier position deletes, so it must hold them too.
         for (task, positions) in &mut deletes {
-            let earlier: Vec<&DataFile> = task
-                .deletes()
-                .iter()
-                .map(|it| it.file())
-                .filter(|it| it.content == Content::PositionDeletes)
-                .collect();
+            let files = task.deletes().iter().map(|delete| delete.file());
+            let earlier = files.filter(|file| file.content == Content::PositionDeletes);
+            let earlier: Vec<DataFile> = earlier.cloned().collect();
             if !earlier.is_empty() {
-                *positions |= crate::read::deleted_positions(self.table.context(), task).await?;
+                *positions |= deleted_positions(self.table.context(), task).await?;
             }
-            self.snapshot
-                .files
-                .removed
-                .extend(earlier.into_iter().filter(|it| it.deleted_data_file().is_some()).cloned());
+            let replaced = earlier.into_iter().filter(|file| file.deleted_data_file().is_some());
+            self.snapshot.files.removed.extend(replaced);
             positions.optimize();
         }
         for deletes in deletes.chunks(VECTORS_PER_FILE) {
             let vectors =
                 deletes.iter().map(|(task, positions)| (task.file().path.as_str(), positions));
-            let ((bytes, footer), path) =
-                (puffin::write_deletion_vectors(vectors)?, namer.next(0, &[], "-deletes.puffin"));
+            let (bytes, footer) = puffin::write_deletion_vectors(vectors)?;
+            let path = namer.next(0, &[], "-deletes.puffin");
             for ((task, positions), blob) in deletes.iter().zip(footer.blobs) {
-                let mut file = entry(task, positions, path.clone());
-                (file.format, file.file_size) = (FileFormat::Puffin, bytes.len() as i64);
-                (file.content_offset, file.content_size) =
-                    (Some(blob.offset as i64), Some(blob.length as i64));
+                let mut file = delete_file(task, positions, path.clone());
+                file.format = FileFormat::Puffin;
+                file.file_size = bytes.len() as i64;
+                file.content_offset = Some(blob.offset as i64);
+                file.content_size = Some(blob.length as i64);
                 self.snapshot.files.added.push(file);
             }
             self.store(&path, bytes).await?;
@@ -96,11 +92,14 @@ impl RowChange {
 }
 
 /// Deletes are filed under their data file's spec and partition, even if the table's has changed.
-fn entry(task: &FileTask, positions: &RoaringTreemap, path: String) -> DataFile {
-    let (mut file, data) = (DataFile::default(), task.file());
-    (file.content, file.path, file.record_count) =
-        (Content::PositionDeletes, path, positions.len() as i64);
-    (file.spec_id, file.partition) = (data.spec_id, data.partition.clone());
+fn delete_file(task: &FileTask, positions: &RoaringTreemap, path: String) -> DataFile {
+    let data = task.file();
+    let mut file = DataFile::default();
+    file.content = Content::PositionDeletes;
+    file.path = path;
+    file.record_count = positions.len() as i64;
+    file.spec_id = data.spec_id;
+    file.partition = data.partition.clone();
     file.referenced_data_file = Some(data.path.as_str().into());
     file
 }
@@ -110,10 +109,8 @@ fn encode_positions(
     positions: &RoaringTreemap,
     compression: Compression,
 ) -> Result<(DataFile, Vec<u8>)> {
-    let (schema, target) = (
-        arrow_schema(&reserved::position_delete_columns())?,
-        file.referenced_data_file.clone().unwrap_or_default(),
-    );
+    let schema = arrow_schema(&reserved::position_delete_columns())?;
+    let target = file.referenced_data_file.clone().unwrap_or_default();
     let properties = WriterProperties::builder()
         .set_compression(compression)
         .set_statistics_truncate_length(None)
@@ -127,19 +124,16 @@ fn encode_positions(
     while rest.peek().is_some() {
         let positions: Int64Array = rest.by_ref().take(8192).collect();
         let paths: ArrayRef = Arc::new(StringArray::new_repeated(&target, positions.len()));
-        writer
-            .write(
-                &RecordBatch::try_new(schema.clone(), vec![paths, Arc::new(positions)])
-                    .or_invalid()?,
-            )
-            .or_invalid()?;
+        let batch = RecordBatch::try_new(schema.clone(), vec![paths, Arc::new(positions)]);
+        writer.write(&batch.or_invalid()?).or_invalid()?;
     }
     let bytes = writer.into_inner().or_invalid()?;
 
     // Readers older than `referenced_data_file` find the data file by these bounds.
     let mut paths = ColumnMetrics::new(reserved::DELETE_FILE_PATH);
-    (paths.lower_bound, paths.upper_bound) =
-        (Some(target.as_bytes().into()), Some(target.as_bytes().into()));
-    (file.columns, file.file_size) = (vec![paths], bytes.len() as i64);
+    paths.lower_bound = Some(target.as_bytes().into());
+    paths.upper_bound = paths.lower_bound.clone();
+    file.columns = vec![paths];
+    file.file_size = bytes.len() as i64;
     Ok((file, bytes))
 }

@@ -4,37 +4,39 @@ mod alter;
 mod create;
 mod delete_files;
 mod dynamic;
-mod engine;
-mod inspect_input;
+mod input;
+mod new_rows;
 mod overwrite;
+mod prepared;
 pub(crate) mod refs;
-mod remove;
 mod replan;
+mod row_change;
+mod row_delta;
+mod steps;
 mod transaction;
 mod upsert;
 mod write;
 mod writer;
+mod written_files;
 
 pub use alter::Alter;
 pub use create::{CreateTable, PartitionBy, TableSchema};
-pub use engine::{RowPositions, WrittenFiles};
+use growler_format::{Result, TableMetadata};
+pub(crate) use input::Input;
+pub use input::IntoRows;
+pub use prepared::PreparedCommit;
 pub use refs::UndoneCommits;
-pub(crate) use transaction::Step;
+pub(crate) use row_delta::Step;
+pub use row_delta::{RowDelta, RowPositions};
 pub use transaction::Transaction;
 pub use write::Write;
 pub use writer::Writer;
+pub use written_files::WrittenFiles;
 
-use growler_format::{Result, TableMetadata};
-
-/// Refuses a table's properties if those that Growler acts on cannot be read.
-pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
+/// Refuses a table's properties if one has a bad value, or if they do not fit each other or the schema.
+fn check_properties(metadata: &TableMetadata) -> Result<()> {
+    metadata.check_properties()?;
     crate::write::Settings::new(metadata)?;
-    crate::write::Placement::new(metadata)?;
-    crate::commit::check_properties(metadata)?;
     crate::curves::cluster_keys(metadata)?;
-    crate::curves::cluster_curve(metadata)?;
-    crate::maintain::check_properties(metadata)?;
-    ["delete", "merge"]
-        .into_iter()
-        .try_for_each(|command| remove::Rules::new(metadata, command).map(drop))
+    crate::maintain::check_properties(metadata)
 }

@@ -3,11 +3,11 @@
 use growler_format::{Error, FieldPath, Result};
 use growler_plan::{Filter, Predicate};
 
-use super::inspect_input::InputRows;
-use super::remove::{Hit, RowChange, Rules};
-use crate::batch::{Scalars, matching_rows};
-use crate::commit::{Guard, Scope};
-use crate::write::BatchStream;
+use super::input::RowStream;
+use super::new_rows::{NewRows, describe_row};
+use super::row_change::{Command, RowChange};
+use crate::batch::matching_rows;
+use crate::commit::Scope;
 
 impl RowChange {
     /// Writes the new rows of an overwrite. One outside `filter` is refused, since the next run of
@@ -15,7 +15,7 @@ impl RowChange {
     pub(super) async fn append_matching(
         &mut self,
         filter: Filter,
-        batches: BatchStream,
+        batches: RowStream<'_>,
     ) -> Result<()> {
         let predicate = self.planner(filter).await?.filter().clone();
         if predicate == Predicate::True {
@@ -30,39 +30,17 @@ impl RowChange {
         .await
     }
 
-    pub(super) async fn remove_matching(
-        &mut self,
-        filter: Filter,
-        is_overwrite: bool,
-    ) -> Result<()> {
+    pub(super) async fn remove_matching(&mut self, filter: Filter, command: Command) -> Result<()> {
         let planner = self.planner(filter).await?;
         let tasks = self.scan().plan_with(planner.clone()).await?;
-        let hits = self.search(tasks, |task| self.returned_by(task)).await?;
-        self.finish_removal(hits, Scope { planner, partitions: None }, is_overwrite).await
-    }
-
-    pub(super) async fn finish_removal(
-        &mut self,
-        hits: Vec<Hit>,
-        scope: Scope,
-        is_overwrite: bool,
-    ) -> Result<()> {
-        let rules = Rules::new(&self.metadata, "delete")?;
-        let survivors = self.remove(hits, rules).await?;
-        self.write(self.rewrite_schema(), survivors).await?;
-        self.snapshot.guard = Some(Guard {
-            scope,
-            serializable: rules.serializable,
-            no_new_deletes: is_overwrite,
-            no_removals: is_overwrite,
-            tolerates_drops: !is_overwrite,
-        });
-        Ok(())
+        let matched = self.search(tasks, |task| self.match_task(task)).await?;
+        let settings = command.settings(&self.metadata)?;
+        self.remove_and_rewrite(matched, Scope { planner, partitions: None }, settings).await
     }
 }
 
-/// `rows` have the columns `paths`, which are those of `filter`.
-fn check_match(filter: &Predicate, paths: &[FieldPath], rows: InputRows<'_>) -> Result<()> {
+/// Refuses the first of `rows` that `filter` does not match. `paths` are the columns of both.
+fn check_match(filter: &Predicate, paths: &[FieldPath], rows: NewRows<'_>) -> Result<()> {
     let column = |id: i32| {
         let position = paths.iter().position(|path| path.field.id == id);
         let position =
@@ -72,12 +50,7 @@ fn check_match(filter: &Predicate, paths: &[FieldPath], rows: InputRows<'_>) -> 
     let Some(row) = (!&matching_rows(filter, rows.count, &column)?).set_indices().next() else {
         return Ok(());
     };
-    let values = paths.iter().zip(rows.columns).filter_map(|(path, column)| {
-        let ty = path.field.ty.as_primitive()?;
-        let value = Scalars::new(column).get(row).map_or("null".to_owned(), |it| it.to_text(ty));
-        Some(format!("{} = {value}", path.as_column().name()))
-    });
-    let values = values.collect::<Vec<_>>().join(", ");
+    let values = describe_row(paths, rows.columns, row);
     let shown = if values.is_empty() { String::new() } else { format!(", with {values},") };
     let error = Error::invalid(format!(
         "the new row{shown} does not match the overwrite's filter, so each run would add it again; \

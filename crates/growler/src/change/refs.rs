@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use growler_format::{
-    Error, ErrorKind, MAIN_BRANCH, RefKind, Result, Snapshot, SnapshotRef, TableMetadata, Update,
-    words,
+    Error, ErrorKind, MAIN_BRANCH, RefKind, Remedy, Result, Snapshot, SnapshotRef, TableMetadata,
+    Update, words,
 };
 
 use crate::change::Transaction;
-use crate::commit::lineage::{Relation, age, relation};
+use crate::commit::ancestry::{Relation, age, relation};
 use crate::commit::{NewSnapshot, TableOperations};
 
 /// How many of a branch's commits a rollback undoes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UndoneCommits {
-    /// Their number.
+    /// The number of commits.
     pub count: u64,
-    /// False if snapshots have expired that would tell, so that there may be more.
+    /// False if some of the history has expired, so that the true number may be higher.
     pub is_exact: bool,
 }
 
@@ -26,23 +26,19 @@ impl Transaction {
     pub async fn create_tag(&mut self, name: &str) -> Result<()> {
         let branch = self.branch.clone();
         self.update(|metadata| {
-            Ok(vec![create(
-                metadata,
-                name,
-                RefKind::Tag,
-                Some(metadata.reference(&branch)?.snapshot_id),
-            )?])
+            let head = metadata.reference(&branch)?.snapshot_id;
+            Ok(vec![create(metadata, name, RefKind::Tag, Some(head))?])
         })
         .await
     }
 
-    /// Moves the transaction's branch up to `to`. See [`Table::fast_forward`].
+    /// Moves the transaction's branch up to `to`. See [`Table::fast_forward`](crate::Table::fast_forward).
     pub async fn fast_forward(&mut self, to: &str) -> Result<()> {
         let target = |metadata: &TableMetadata| Ok(metadata.reference(to)?.snapshot_id);
         self.move_branch(target, |change| change.check_fast_forward(to)).await
     }
 
-    /// Puts the transaction's branch back at a snapshot. See [`Table::rollback_to`].
+    /// Puts the transaction's branch back at a snapshot. See [`Table::rollback_to`](crate::Table::rollback_to).
     pub async fn rollback_to(&mut self, snapshot_id: i64) -> Result<()> {
         self.move_branch(|_| Ok(snapshot_id), |change| change.check_rollback()).await
     }
@@ -50,7 +46,7 @@ impl Transaction {
     /// Puts the transaction's branch at any snapshot, even of a branch that has diverged from it.
     pub async fn reset_to(&mut self, snapshot_id: i64) -> Result<()> {
         let branch = self.branch.clone();
-        self.update(|metadata| Ok(vec![point(metadata, &branch, snapshot_id)?])).await
+        self.update(|metadata| Ok(vec![move_to(metadata, &branch, snapshot_id)?])).await
     }
 
     async fn move_branch(
@@ -60,10 +56,10 @@ impl Transaction {
     ) -> Result<()> {
         self.begin_step()?;
         let planning = async {
-            let metadata = self.view(true).await?;
+            let metadata = self.current_metadata(true).await?;
             let snapshot_id = target(&metadata)?;
             check(&RefMove::new(&self.table, &metadata, &self.branch, snapshot_id).await?)?;
-            Ok(vec![point(&metadata, &self.branch, snapshot_id)?])
+            Ok(vec![move_to(&metadata, &self.branch, snapshot_id)?])
         };
         let updates = planning.await;
         self.end_step(updates)
@@ -88,7 +84,8 @@ impl<'a> RefMove<'a> {
     ) -> Result<Self> {
         // Main has no head before its first commit, and so nothing to lose.
         let head = NewSnapshot::head(metadata, branch)?.map_or(snapshot_id, |it| it.snapshot_id);
-        let (head, target) = (metadata.snapshot(head)?, metadata.snapshot(snapshot_id)?);
+        let head = metadata.snapshot(head)?;
+        let target = metadata.snapshot(snapshot_id)?;
         let relation = relation(table, metadata, head, target).await?;
         Ok(Self { metadata, branch, head, target, relation })
     }
@@ -108,23 +105,25 @@ impl<'a> RefMove<'a> {
     }
 
     fn check_fast_forward(&self, to: &str) -> Result<()> {
-        let (branch, head) = (self.branch, self.head.snapshot_id);
-        let message = match self.relation {
-            Relation::Ahead => return Ok(()),
-            Relation::Unknown if age(self.target) >= age(self.head) => format!(
-                "`{branch}` is at snapshot {head}, and the history that has not expired does not \
-                 show that `{to}` has it; `rollback --ref {to} --force` moves it there regardless"
-            ),
-            _ => format!(
-                "`{branch}` is at snapshot {head}, which `{to}` lacks, so moving it there would \
-                 lose rows"
-            ),
+        let conflict = |cause: String| {
+            let at = format!("`{}` is at snapshot {}", self.branch, self.head.snapshot_id);
+            Error::new(ErrorKind::Conflict, format!("{at}, {cause}"))
         };
-        Err(Error::new(ErrorKind::Conflict, message))
+        match self.relation {
+            Relation::Ahead => Ok(()),
+            Relation::Unknown if age(self.target) >= age(self.head) => {
+                let cause = format!(
+                    "and the history that has not expired does not show that `{to}` has it"
+                );
+                Err(conflict(cause).with_remedy(Remedy::ForceMove { to: to.to_owned() }))
+            }
+            _ => Err(conflict(format!("which `{to}` lacks, so moving it there would lose rows"))),
+        }
     }
 
     fn check_rollback(&self) -> Result<()> {
-        let (branch, target) = (self.branch, self.target.snapshot_id);
+        let branch = self.branch;
+        let target = self.target.snapshot_id;
         let was_current = branch == MAIN_BRANCH
             && self.metadata.history().iter().any(|entry| entry.snapshot_id == target);
         let heads_a_branch = (self.metadata.refs().values())
@@ -141,9 +140,8 @@ impl<'a> RefMove<'a> {
             ),
             _ => return Ok(()),
         };
-        let message =
-            format!("snapshot {target} {cause}; `--force` (`Transaction::reset_to`) allows that");
-        Err(Error::new(ErrorKind::Conflict, message).with_value(target))
+        let error = Error::new(ErrorKind::Conflict, format!("snapshot {target} {cause}"));
+        Err(error.with_remedy(Remedy::ForceRollback).with_value(target))
     }
 }
 
@@ -163,10 +161,8 @@ pub(crate) fn create(
     snapshot_id: Option<i64>,
 ) -> Result<Update> {
     if metadata.refs().contains_key(name) {
-        return Err(Error::new(
-            ErrorKind::AlreadyExists,
-            format!("the table has a branch or tag `{name}` already"),
-        ));
+        let message = format!("the table has a branch or tag `{name}` already");
+        return Err(Error::new(ErrorKind::AlreadyExists, message));
     }
     if name.is_empty() || (name, kind) == (MAIN_BRANCH, RefKind::Tag) {
         return Err(Error::invalid(format!("`{name}` cannot be the name")));
@@ -183,7 +179,7 @@ pub(crate) fn create(
     })
 }
 
-fn point(metadata: &TableMetadata, branch: &str, snapshot_id: i64) -> Result<Update> {
+fn move_to(metadata: &TableMetadata, branch: &str, snapshot_id: i64) -> Result<Update> {
     let mut reference = NewSnapshot::head(metadata, branch)?
         .cloned()
         .unwrap_or(SnapshotRef::new(RefKind::Branch, 0));

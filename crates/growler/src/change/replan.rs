@@ -2,16 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use growler_format::Result;
+use growler_format::{ErrorKind, Result};
 
 use super::Transaction;
-use super::remove::{Removal, RowChange};
-use crate::ErrorKind;
+use super::row_change::{Removal, RowChange};
 use crate::commit::{Change, Commit, Holds, lost_to_compaction};
 use crate::write::WriteOptions;
 
 /// Only writers that ignore claims can make a change lose this often.
 const MOST_PLANS: u32 = 20;
+
+/// How far a transaction is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    Prepare,
+    Commit,
+}
 
 /// What it takes to work one step out again.
 pub(super) struct Replay {
@@ -25,7 +31,7 @@ pub(super) struct Replay {
 #[derive(Default)]
 pub(super) struct Replays {
     steps: BTreeMap<usize, Replay>,
-    /// Some step has no replay.
+    /// Whether some step cannot be worked out again.
     is_incomplete: bool,
 }
 
@@ -34,7 +40,7 @@ impl Replays {
         // An upsert's replay holds its input, and several must not add up past the memory budget.
         let held: usize = self.steps.values().map(|it| it.removal.input_bytes()).sum();
         let own = replay.removal.input_bytes();
-        self.is_incomplete |= matches!(replay.removal, Removal::Positions(..))
+        self.is_incomplete |= matches!(replay.removal, Removal::Named(_))
             || (held > 0 && own > 0 && held + own > replay.options.memory / 4);
         self.steps.insert(position, replay);
         if self.is_incomplete {
@@ -44,12 +50,16 @@ impl Replays {
 }
 
 impl Transaction {
-    /// Commits, and plans again for as long as only compactions stand in the way.
-    pub(super) async fn commit_or_replan(&mut self) -> Result<Commit> {
+    /// Commits or prepares, and plans again for as long as only compactions stand in the way.
+    pub(super) async fn finish_or_replan(&mut self, goal: Goal) -> Result<Commit> {
         let mut started_ms = self.table.runtime().now_ms();
         let mut plans = 1;
         loop {
-            let conflict = match self.pending.try_commit().await {
+            let outcome = match goal {
+                Goal::Commit => self.pending.try_commit().await,
+                Goal::Prepare => self.pending.prepare().await,
+            };
+            let conflict = match outcome {
                 Err(error) if lost_to_compaction(&error) => error,
                 outcome => return outcome,
             };
@@ -65,7 +75,7 @@ impl Transaction {
             plans += 1;
             self.pending.rebase().await?;
             self.replan().await.map_err(|error| match error.kind() {
-                // A later compaction and an expiry have taken the files of this version too.
+                // Another compaction and an expiry have deleted the files of this version too.
                 ErrorKind::NotFound => conflict,
                 _ => error,
             })?;

@@ -1,20 +1,20 @@
 //! Several changes in one commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{Error, MAIN_BRANCH, Result, TableMetadata, Update};
-use growler_plan::Filter;
 
-use super::remove::RowChange;
-use super::replan::{Replay, Replays};
-use super::{Alter, RowPositions, WrittenFiles};
-use crate::change::PartitionBy;
+use super::input::{Input, StructEncoder};
+use super::replan::{Goal, Replay, Replays};
+use super::row_change::RowChange;
+use super::{Alter, PreparedCommit, Step, WrittenFiles};
 use crate::commit::{
     Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, Pending, TableOperations,
 };
 use crate::scan::Scan;
-use crate::write::{BatchStream, IntoBatches, Progress, WriteOptions};
+use crate::write::{Missing, Progress, WriteOptions};
 
 impl Scan {
     /// Starts a transaction for changes that follow from what this scan read, on its branch. They
@@ -24,7 +24,7 @@ impl Scan {
     pub fn transaction(&self) -> Result<Transaction> {
         let (table, branch) = self.changeable_branch()?;
         let pending = Pending::planned_on(table, self.table_metadata().clone());
-        Ok(Transaction { pending, is_pinned: true, ..Transaction::new(table) }.branch(branch))
+        Ok(Transaction { pending, is_from_scan: true, ..Transaction::new(table) }.branch(branch))
     }
 }
 
@@ -32,7 +32,7 @@ impl Scan {
 /// until [`Transaction::commit`]. A step that returns an error is left out, and the earlier ones
 /// stay. After a step is cancelled, as by a time-out, the transaction can only be aborted.
 ///
-/// The steps do what the [`Table`] methods of the same names do.
+/// The steps do what the [`Table`](crate::Table) methods of the same names do.
 #[must_use = "nothing changes until the transaction is committed"]
 pub struct Transaction {
     pub(super) table: TableOperations,
@@ -40,11 +40,12 @@ pub struct Transaction {
     pub(super) branch: String,
     pub(super) options: WriteOptions,
     checkpoints: CheckpointChanges,
+    snapshot_properties: BTreeMap<String, String>,
     pub(super) replays: Replays,
-    /// Why it can only be aborted.
-    fault: Option<&'static str>,
-    /// Its first step starts from the origin, and not from the latest version.
-    is_pinned: bool,
+    /// Why the transaction can only be aborted.
+    failure: Option<&'static str>,
+    /// Whether the first step starts from a scan's version, and not from the latest one.
+    pub(super) is_from_scan: bool,
 }
 
 impl Transaction {
@@ -55,9 +56,10 @@ impl Transaction {
             branch: MAIN_BRANCH.to_owned(),
             options: WriteOptions::new(),
             checkpoints: CheckpointChanges::default(),
+            snapshot_properties: BTreeMap::new(),
             replays: Replays::default(),
-            fault: None,
-            is_pinned: false,
+            failure: None,
+            is_from_scan: false,
         }
     }
 
@@ -66,7 +68,7 @@ impl Transaction {
     pub fn branch(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
         if name != self.branch && !self.pending.changes.is_empty() {
-            self.fault = Some("`branch` was called after a step, which went to another branch");
+            self.failure = Some("`branch` was called after a step, which went to another branch");
         }
         Self { branch: name, ..self }
     }
@@ -101,59 +103,10 @@ impl Transaction {
         self.checkpoints.is_confirmed = true;
     }
 
-    /// See [`Table::append`].
-    pub fn append<Form>(
-        &mut self,
-        batches: impl IntoBatches<Form>,
-    ) -> impl Future<Output = Result<()>> {
-        // An append can go on top of any version, but a later step may need the latest.
-        self.run_step(Step::Append, Vec::new(), batches.into_batches(), true)
-    }
-
-    /// See [`Table::overwrite`].
-    pub fn overwrite<Form>(
-        &mut self,
-        filter: impl Into<Filter>,
-        batches: impl IntoBatches<Form>,
-    ) -> impl Future<Output = Result<()>> {
-        self.run(Step::Overwrite(filter.into()), batches.into_batches())
-    }
-
-    /// See [`Table::overwrite_partitions`].
-    pub fn overwrite_partitions<Form>(
-        &mut self,
-        batches: impl IntoBatches<Form>,
-    ) -> impl Future<Output = Result<()>> {
-        self.run(Step::OverwritePartitions(None), batches.into_batches())
-    }
-
-    /// See [`Table::overwrite_by`].
-    pub fn overwrite_by<Form>(
-        &mut self,
-        grain: impl Into<PartitionBy>,
-        batches: impl IntoBatches<Form>,
-    ) -> impl Future<Output = Result<()>> {
-        self.run(Step::OverwritePartitions(Some(grain.into())), batches.into_batches())
-    }
-
-    /// See [`Table::delete`].
-    pub fn delete(&mut self, filter: impl Into<Filter>) -> impl Future<Output = Result<()>> {
-        self.run(Step::Delete(filter.into()), stream::empty().boxed())
-    }
-
-    /// See [`Table::upsert`].
-    pub fn upsert<Form>(
-        &mut self,
-        keys: impl IntoIterator<Item: Into<String>>,
-        batches: impl IntoBatches<Form>,
-    ) -> impl Future<Output = Result<()>> {
-        self.run(Step::Upsert(keys.into_iter().map(Into::into).collect()), batches.into_batches())
-    }
-
-    /// See [`Table::alter`].
-    pub async fn alter(&mut self, changes: Alter) -> Result<()> {
-        let limits = self.table.limits();
-        self.update(|metadata| changes.updates(metadata, &limits)).await
+    /// Puts a key of the caller's own, such as a job's id, in the summary of each snapshot that the
+    /// commit makes. A key that Iceberg or Growler writes there fails the commit.
+    pub fn snapshot_property(&mut self, key: impl Into<String>, value: impl ToString) {
+        self.snapshot_properties.insert(key.into(), value.to_string());
     }
 
     /// Makes the changes visible.
@@ -162,18 +115,37 @@ impl Transaction {
     /// top; after a compaction, they are worked out again. Where that would be wrong, the error is
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) and names their snapshot.
     pub async fn commit(mut self) -> Result<Commit> {
-        let committing = async {
-            self.check_usable()?;
-            self.attach_checkpoints().await?;
-            if let Some(report) = &self.options.on_progress {
-                let rows = Commit::new(&self.pending.changes, &[], 0).added_rows();
-                report(Progress { rows_received: rows, rows_written: rows, is_committing: true });
-            }
-            self.commit_or_replan().await
-        };
-        let outcome = committing.await;
+        let outcome = self.finish(Goal::Commit).await;
         self.pending.abort().await;
         outcome
+    }
+
+    /// Does all of a commit but sending it: checks the changes against the latest version, and
+    /// writes their manifests.
+    pub async fn prepare(mut self) -> Result<PreparedCommit> {
+        match self.finish(Goal::Prepare).await {
+            Ok(outcome) => Ok(PreparedCommit::new(self, outcome)),
+            Err(error) => {
+                self.abort().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Discards the changes and removes their files, as dropping does in the background.
+    pub async fn abort(self) {
+        self.pending.abort().await;
+    }
+
+    async fn finish(&mut self, goal: Goal) -> Result<Commit> {
+        self.check_usable()?;
+        self.attach_checkpoints().await?;
+        self.pending.add_to_summaries(std::mem::take(&mut self.snapshot_properties)).await?;
+        if let Some(report) = self.options.on_progress.as_ref().filter(|_| goal == Goal::Commit) {
+            let rows = self.pending.outcome().added_rows();
+            report(Progress { rows_received: rows, rows_written: rows, is_committing: true });
+        }
+        self.finish_or_replan(goal).await
     }
 
     /// Puts the checkpoints in the snapshot that has all the rows, where a tag finds both.
@@ -195,36 +167,35 @@ impl Transaction {
     }
 
     async fn check_checkpoints(&mut self) -> Result<()> {
-        if Commit::new(&self.pending.changes, &[], 0).added_rows() > 0 {
+        if self.pending.outcome().added_rows() > 0 {
             self.checkpoints.check_any_moves()?;
         }
-        // A checkpoint must not be held against a version that is out of date.
+        // A checkpoint must not be compared with a version that is out of date.
         self.table.catch_up().await
     }
 
-    /// What the commit would do, without making it.
-    pub(super) async fn rehearse(mut self) -> Result<Commit> {
+    /// Says what the commit would do, without making it.
+    pub(super) async fn dry_run(mut self) -> Result<Commit> {
         self.check_checkpoints().await?;
         let proven = self.table.proven_ancestors();
         self.checkpoints.summary(&self.table.metadata(), &self.branch, &proven)?;
-        Ok(Commit::new(&self.pending.changes, &[], 0))
-    }
-
-    /// Discards the changes and removes their files, as dropping does in the background.
-    pub async fn abort(self) {
-        self.pending.abort().await;
+        self.pending.add_to_summaries(self.snapshot_properties).await?;
+        Ok(self.pending.outcome())
     }
 
     pub(super) fn push(&mut self, snapshot: NewSnapshot) {
         self.pending.changes.push(Change::Snapshot(Box::new(snapshot)));
     }
 
-    /// The table as the next step sees it. The first step that reads it starts from the latest
-    /// version.
-    pub(super) async fn view(&mut self, needs_latest: bool) -> Result<Arc<TableMetadata>> {
+    /// The table as the next step sees it. With `needs_latest`, the first step starts from the
+    /// latest version.
+    pub(super) async fn current_metadata(
+        &mut self,
+        needs_latest: bool,
+    ) -> Result<Arc<TableMetadata>> {
         self.table.check_writable().await?;
         if self.pending.changes.is_empty() {
-            if self.is_pinned {
+            if self.is_from_scan {
                 return Ok(self.pending.origin().clone());
             }
             if needs_latest {
@@ -236,94 +207,84 @@ impl Transaction {
     }
 
     pub(super) fn check_usable(&self) -> Result<()> {
-        self.fault.map_or(Ok(()), |fault| {
-            Err(Error::invalid(format!("{fault}; start a new transaction")))
-        })
+        match self.failure {
+            Some(cause) => Err(Error::invalid(format!("{cause}; start a new transaction"))),
+            None => Ok(()),
+        }
     }
 
     /// Leaves the transaction unusable until the step has ended. A cancelled step gives its caller no
     /// error, so a commit without it would lose rows in silence.
     pub(super) fn begin_step(&mut self) -> Result<()> {
         self.check_usable()?;
-        self.fault = Some("a step of the transaction was cancelled");
+        self.failure = Some("a step of the transaction was cancelled");
         Ok(())
     }
 
     /// Ends a step that changes only metadata.
     pub(super) fn end_step(&mut self, updates: Result<Vec<Update>>) -> Result<()> {
-        self.fault = None;
+        self.failure = None;
         self.pending.changes.push(Change::Metadata(updates?));
         Ok(())
     }
 
-    /// Adds the updates that `work_out` makes of the table as it now stands.
+    /// Adds a step with the updates that `work_out` returns for the table as it now stands.
     pub(crate) async fn update(
         &mut self,
         work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
     ) -> Result<()> {
         self.begin_step()?;
-        let updates = self.view(true).await.and_then(|metadata| work_out(&metadata));
+        let updates = self.current_metadata(true).await.and_then(|metadata| work_out(&metadata));
         self.end_step(updates)
     }
 
-    pub(super) fn run(
+    /// Adds a step that changes rows. The step begins with this call, since its rows are lost even
+    /// if the future is never polled.
+    pub(super) fn change_rows(
         &mut self,
         step: Step,
-        batches: BatchStream,
-    ) -> impl Future<Output = Result<()>> {
-        self.run_step(step, Vec::new(), batches, false)
-    }
-
-    pub(super) fn run_with_files(
-        &mut self,
-        step: Step,
-        written: Vec<WrittenFiles>,
-    ) -> impl Future<Output = Result<()>> {
-        self.run_step(step, written, stream::empty().boxed(), false)
-    }
-
-    /// The step begins with this call, since its rows are lost even if it is never polled.
-    fn run_step(
-        &mut self,
-        step: Step,
-        written: Vec<WrittenFiles>,
-        batches: BatchStream,
-        needs_latest: bool,
+        files: Vec<WrittenFiles>,
+        rows: Input<'_>,
     ) -> impl Future<Output = Result<()>> {
         let begun = self.begin_step();
         async move {
             begun?;
-            let outcome = self.change_rows(step, written, batches, needs_latest).await;
-            self.fault = None;
+            let outcome = self.run_step(step, files, rows, true).await;
+            self.failure = None;
             outcome
         }
     }
 
-    async fn change_rows(
+    /// An append that no other step follows can go on top of any version, so it need not load the
+    /// latest one.
+    pub(super) async fn run_step(
         &mut self,
         step: Step,
-        written: Vec<WrittenFiles>,
-        mut batches: BatchStream,
-        needs_latest: bool,
+        files: Vec<WrittenFiles>,
+        rows: Input<'_>,
+        may_be_followed: bool,
     ) -> Result<()> {
-        let mut metadata = self
-            .view(needs_latest || self.options.add_columns || !matches!(step, Step::Append))
-            .await?;
+        let WriteOptions { add_columns, truncate_nanos, missing, .. } = self.options;
+        let needs_latest = may_be_followed || add_columns || !matches!(step, Step::Append);
+        let mut metadata = self.current_metadata(needs_latest).await?;
         NewSnapshot::head(&metadata, &self.branch)?;
+        let splits_by_fields = matches!(step, Step::Upsert(_)) && missing != Some(Missing::Null);
+        let encoder =
+            StructEncoder::new(metadata.schema().clone(), truncate_nanos, splits_by_fields);
+        let mut batches = rows.into_stream(encoder);
+
         let mut new_columns = Vec::new();
-        if self.options.add_columns
-            && let Some(first) = batches.try_next().await?
-        {
-            new_columns = Alter::to_hold(first.schema_ref(), &metadata)?
-                .updates(&metadata, &self.table.limits())?;
-            new_columns
-                .iter()
-                .try_for_each(|update| Arc::make_mut(&mut metadata).apply(update, 0))?;
+        if add_columns && let Some(first) = batches.try_next().await? {
+            let additions = Alter::adding_columns_of(first.schema_ref(), &metadata)?;
+            new_columns = additions.updates(&metadata, &self.table.limits())?;
+            for update in &new_columns {
+                Arc::make_mut(&mut metadata).apply(update, 0)?;
+            }
             batches = stream::iter([Ok(first)]).chain(batches).boxed();
         }
 
         let mut change = RowChange::new(self, metadata);
-        for files in written {
+        for files in files {
             files.add_to(&mut change.snapshot, &change.metadata)?;
         }
         let changing = async {
@@ -340,19 +301,19 @@ impl Transaction {
             }
         };
         self.pending.changes.push(Change::Metadata(new_columns));
-        replay.into_iter().for_each(|replay| self.replays.add(self.pending.changes.len(), replay));
+        if let Some(replay) = replay {
+            self.replays.add(self.pending.changes.len(), replay);
+        }
         self.push(change.snapshot);
         Ok(())
     }
 }
 
-/// A change to rows.
-pub(crate) enum Step {
-    Append,
-    Overwrite(Filter),
-    /// By this grain, or else by the table's current spec.
-    OverwritePartitions(Option<PartitionBy>),
-    Delete(Filter),
-    DeletePositions(Filter, RowPositions),
-    Upsert(Vec<String>),
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction")
+            .field("table", &self.table)
+            .field("branch", &self.branch)
+            .finish_non_exhaustive()
+    }
 }

@@ -4,22 +4,21 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use growler_format::Result;
 
-use super::Transaction;
-use super::transaction::Step;
+use super::{Input, Step, Transaction};
 use crate::commit::{Commit, TableOperations};
-use crate::write::{BatchStream, WriteOptions};
+use crate::write::WriteOptions;
 
 /// A change to rows that is about to happen. Awaiting it gives the [`Commit`].
 #[must_use = "nothing is written until this is awaited"]
-pub struct Write {
+pub struct Write<'a> {
     transaction: Transaction,
     step: Step,
-    batches: BatchStream,
+    rows: Input<'a>,
 }
 
-impl Write {
-    pub(crate) fn new(table: &TableOperations, step: Step, batches: BatchStream) -> Self {
-        Self { transaction: Transaction::new(table), step, batches }
+impl<'a> Write<'a> {
+    pub(crate) fn new(table: &TableOperations, step: Step, rows: Input<'a>) -> Self {
+        Self { transaction: Transaction::new(table), step, rows }
     }
 
     /// Changes the settings for writing.
@@ -36,7 +35,7 @@ impl Write {
     /// the same commit.
     ///
     /// With a queue offset as the value, each message is stored exactly once: after a crash
-    /// [`Table::checkpoint`] says where to go on, and a writer that has been overtaken gets
+    /// [`Table::checkpoint`](crate::Table::checkpoint) says where to go on, and a writer that has been overtaken gets
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). A commit that adds rows must give one
     /// of its checkpoints a new value.
     pub fn checkpoint(
@@ -49,23 +48,38 @@ impl Write {
         self
     }
 
+    /// Puts a key of the caller's own in the snapshot's summary. See [`Transaction::snapshot_property`].
+    pub fn snapshot_property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.transaction.snapshot_property(key, value);
+        self
+    }
+
     /// Does all the work, but stores nothing, and tells what the commit would do.
     pub async fn dry_run(mut self) -> Result<Commit> {
         self.transaction.options.discard = true;
-        self.transaction.run(self.step, self.batches).await?;
-        self.transaction.rehearse().await
+        self.transaction.run_step(self.step, Vec::new(), self.rows, false).await?;
+        self.transaction.dry_run().await
     }
 }
 
-impl IntoFuture for Write {
+impl<'a> IntoFuture for Write<'a> {
     type Output = Result<Commit>;
-    type IntoFuture = BoxFuture<'static, Result<Commit>>;
+    type IntoFuture = BoxFuture<'a, Result<Commit>>;
 
     fn into_future(mut self) -> Self::IntoFuture {
         async move {
-            self.transaction.run(self.step, self.batches).await?;
+            self.transaction.run_step(self.step, Vec::new(), self.rows, false).await?;
             self.transaction.commit().await
         }
         .boxed()
+    }
+}
+
+impl std::fmt::Debug for Write<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Write")
+            .field("transaction", &self.transaction)
+            .field("step", &self.step)
+            .finish_non_exhaustive()
     }
 }

@@ -4,13 +4,10 @@ use arrow::array::RecordBatch;
 use growler_format::{Error, ErrorKind, Result};
 use serde::Serialize;
 
-use crate::batch::to_batch;
+use super::input::StructEncoder;
 use crate::change::{Transaction, WrittenFiles};
 use crate::commit::{Commit, NewSnapshot, TableOperations};
 use crate::write::{FileWriter, WriteOptions, Written};
-
-/// Structs serialised at a time. They are borrowed, so that happens on the caller's thread.
-const STRUCTS_AT_ONCE: usize = 2048;
 
 /// Takes rows bit by bit, and commits them together. It can be used again after a commit.
 ///
@@ -23,7 +20,7 @@ pub struct Writer {
     table: TableOperations,
     options: WriteOptions,
     files: Option<FileWriter>,
-    /// Set while a call holds rows, so it stays set if that call fails or is cancelled.
+    /// True while a call holds rows, so that it stays true if that call fails or is cancelled.
     has_lost_rows: bool,
 }
 
@@ -32,19 +29,15 @@ impl Writer {
         Self { table: table.clone(), options, files: None, has_lost_rows: false }
     }
 
-    pub(crate) async fn append_rows<T: Serialize>(
+    /// The future holds no type derived from `rows` but its own, so that it is `Send` also for an
+    /// iterator whose closures borrow.
+    pub(crate) async fn append_rows(
         mut self,
-        rows: impl IntoIterator<Item = T>,
+        mut rows: impl Iterator<Item: Serialize>,
     ) -> Result<Commit> {
-        let mut rows = rows.into_iter().peekable();
-        while rows.peek().is_some() {
-            let batch = to_batch(
-                &rows.by_ref().take(STRUCTS_AT_ONCE).collect::<Vec<_>>(),
-                &self.table.schema(),
-                false,
-                0,
-            );
-            if let Err(error) = async { self.write(batch?).await }.await {
+        let mut encoder = self.struct_encoder();
+        while let Some(batches) = encoder.encode_next(&mut rows) {
+            if let Err(error) = self.take(batches.into_iter().collect()).await {
                 self.abort().await;
                 return Err(error);
             }
@@ -52,17 +45,20 @@ impl Writer {
         self.commit().await
     }
 
+    fn struct_encoder(&self) -> StructEncoder {
+        StructEncoder::new(self.table.schema(), self.options.truncate_nanos, false)
+    }
+
     /// Takes all of `batch`, or, if it does not fit the table, none of it and stays usable.
     pub fn write(&mut self, batch: RecordBatch) -> impl Future<Output = Result<()>> {
         self.take(Ok(vec![batch]))
     }
 
-    /// Like [`Writer::write`], for structs. See [`Table::append_rows`].
+    /// Like [`Writer::write`], for structs. See [`Table::append_rows`](crate::Table::append_rows).
     pub fn write_rows<T: Serialize>(&mut self, rows: &[T]) -> impl Future<Output = Result<()>> {
-        let (schema, truncate_nanos) = (self.table.schema(), self.options.truncate_nanos);
-        let chunks = rows.chunks(STRUCTS_AT_ONCE).zip((0..).step_by(STRUCTS_AT_ONCE));
-        let batches = chunks.map(|(rows, before)| to_batch(rows, &schema, truncate_nanos, before));
-        self.take(batches.collect())
+        let mut encoder = self.struct_encoder();
+        let mut rows = rows.iter();
+        self.take(std::iter::from_fn(|| encoder.encode_next(&mut rows)).flatten().collect())
     }
 
     /// Commits the rows taken since the last commit, as one snapshot.
@@ -73,7 +69,8 @@ impl Writer {
     /// Like [`Writer::commit`], as the last step of `transaction`, which can name a branch or move
     /// a checkpoint.
     pub async fn commit_in(&mut self, mut transaction: Transaction) -> Result<Commit> {
-        let (own, other) = (self.table.metadata(), transaction.table.metadata());
+        let own = self.table.metadata();
+        let other = transaction.table.metadata();
         if (own.table_uuid(), own.location()) != (other.table_uuid(), other.location()) {
             return Err(Error::invalid("the transaction is of another table"));
         }
@@ -95,12 +92,7 @@ impl Writer {
             written.files
         });
         self.has_lost_rows = false;
-        let metadata = self.table.metadata();
-        Ok(WrittenFiles {
-            table_uuid: metadata.table_uuid(),
-            files: files.unwrap_or_default(),
-            written_at: (metadata.next_sequence_number(), metadata.last_updated_ms()),
-        })
+        Ok(WrittenFiles::new(&self.table.metadata(), files.unwrap_or_default()))
     }
 
     /// Discards the rows taken since the last commit, and removes their files. The writer can be
@@ -112,7 +104,7 @@ impl Writer {
         }
     }
 
-    /// The rows count as lost from this call on, since they are even if it is never polled.
+    /// Counts the rows as lost from this call on, since a future that is never polled drops them.
     fn take(&mut self, batches: Result<Vec<RecordBatch>>) -> impl Future<Output = Result<()>> {
         let checked = self.check_usable();
         self.has_lost_rows = true;
@@ -155,5 +147,11 @@ impl Writer {
                 )?)
             }
         })
+    }
+}
+
+impl std::fmt::Debug for Writer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Writer").field("table", &self.table).finish_non_exhaustive()
     }
 }

@@ -1,4 +1,4 @@
-//! Letting a commit that keeps losing races have its turn.
+//! Letting a commit that keeps losing races go next.
 //!
 //! The loser leaves a claim, which is a small file beside the table's metadata, and other Growler
 //! writers wait while it is there. No guarantee rests on it: a claim that is lost or ignored only
@@ -23,7 +23,7 @@ const LONGEST_WAIT_MS: u64 = 300_000;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Holds {
-    /// Those that remove files or rows. Appends cannot spoil the claimant's plan.
+    /// Only writers that remove files or rows, since appends cannot spoil the claimant's plan.
     Removals,
     Everyone,
 }
@@ -34,7 +34,7 @@ struct Request {
     /// Changes whenever the claim is renewed.
     id: Uuid,
     holds: Holds,
-    /// A duration, so that the writers' clocks need not agree.
+    /// How long to wait. It is no point in time, so that the writers' clocks need not agree.
     wait_ms: u64,
 }
 
@@ -50,8 +50,8 @@ impl Claim {
         Self { table: table.clone(), id: None, file: NewFiles::new(table.storage()) }
     }
 
-    /// Asks others to wait for as long as the attempt that began at `lost_attempt_ms` needs, with
-    /// room to spare.
+    /// Asks other writers to wait three times as long as the lost attempt took. That attempt began
+    /// at `lost_attempt_ms`.
     pub(crate) async fn make(&mut self, holds: Holds, lost_attempt_ms: i64) {
         let runtime = self.table.runtime();
         let took_ms = u64::try_from(runtime.now_ms() - lost_attempt_ms).unwrap_or(0);
@@ -68,9 +68,10 @@ impl Claim {
         }
     }
 
-    /// Where files may not be deleted, an empty one stands for no claim.
+    /// Deletes the claim. Where files may not be deleted, an empty file means no claim.
     async fn clear(&self) {
-        let (storage, location) = (self.table.storage(), self.location());
+        let storage = self.table.storage();
+        let location = self.location();
         if storage.delete(&location).await.is_err() {
             let _ = storage.write(&location, Vec::new()).await;
         }
@@ -84,7 +85,9 @@ impl Claim {
             return;
         }
         let longest_ms = if removes_files { LONGEST_WAIT_MS } else { LONGEST_WAIT_OF_APPEND_MS };
-        let (mut waited_ms, mut ends_ms, mut seen) = (0, 0, None);
+        let mut waited_ms = 0;
+        let mut ends_ms = 0;
+        let mut seen = None;
         while let Some(request) = self.read().await
             && Some(request.id) != self.id
             && (removes_files || request.holds == Holds::Everyone)
@@ -93,7 +96,7 @@ impl Claim {
                 ends_ms = request.wait_ms.saturating_add(waited_ms).min(longest_ms);
             }
             if waited_ms >= ends_ms {
-                // Its writer has been killed, or is too slow to wait for.
+                // The claimant has been killed, or is too slow to wait for.
                 return self.clear().await;
             }
             let pause_ms = (waited_ms / 2).clamp(10, 1000);

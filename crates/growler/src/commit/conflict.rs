@@ -8,13 +8,13 @@ use growler_format::manifest::{Content, DataFile, ManifestEntry, Status};
 use growler_format::{Error, ErrorKind, Operation, Partition, Result, Snapshot, TableMetadata};
 use growler_plan::Planner;
 
-use super::{Draft, FileChanges};
+use super::{Attempt, FileChanges};
 
-/// Whether `error` is a conflict with compactions alone. Those change no row, so the change that
-/// failed can be worked out again as it is.
+/// Whether `error` is a conflict with compactions alone. A compaction changes no row, so the failed
+/// change can be worked out again as it is.
 ///
-/// Growler does that by itself, except after [`delete_positions`](crate::Transaction::delete_positions),
-/// whose positions only the caller can find again.
+/// Growler does that by itself, except for a [`RowDelta`](crate::RowDelta), whose positions only the
+/// caller can find again.
 pub fn lost_to_compaction(error: &Error) -> bool {
     std::error::Error::source(error).is_some_and(|cause| cause.is::<RowsMoved>())
 }
@@ -30,36 +30,37 @@ impl std::fmt::Display for RowsMoved {
 
 impl std::error::Error for RowsMoved {}
 
-/// The rows whose presence or absence a change depended on.
+/// The rows that a change read, and so depends on.
 pub(crate) struct Scope {
-    /// Holds a filter that those rows match.
+    /// Holds a filter that all those rows match.
     pub(crate) planner: Arc<Planner>,
-    /// Under this spec, they are exactly those of these partitions.
+    /// A spec's id, and the partitions of that spec which hold exactly those rows.
     pub(crate) partitions: Option<(i32, HashSet<Partition>)>,
 }
 
-/// What must not have happened to the table for a change to be still right.
+/// What other writers must not have done since a change was planned. Touching a file that the
+/// change removes or deletes rows from is a conflict under any rules.
 pub(crate) struct Guard {
     pub(crate) scope: Scope,
-    /// No row may have been added within the scope.
-    pub(crate) serializable: bool,
-    /// No row may have been deleted within the scope by a delete file.
-    pub(crate) no_new_deletes: bool,
-    /// No data file may have been removed within the scope.
-    pub(crate) no_removals: bool,
-    /// The data files that get position deletes may have been dropped whole by another delete.
-    pub(crate) tolerates_drops: bool,
+    /// Whether a data file added within the scope is a conflict.
+    pub(crate) forbids_added_rows: bool,
+    /// Whether a delete file added within the scope is a conflict.
+    pub(crate) forbids_added_deletes: bool,
+    /// Whether a data file removed within the scope is a conflict.
+    pub(crate) forbids_removed_files: bool,
+    /// Whether another delete may drop a whole file for which this change writes position deletes.
+    pub(crate) allows_dropped_files: bool,
 }
 
 impl Guard {
-    /// For a change that only what others do to the very files that it removes can rule out.
+    /// Conflicts only with commits that touch the files which the change removes.
     pub(crate) fn of_own_files(planner: Planner) -> Self {
         Self {
             scope: Scope { planner: Arc::new(planner), partitions: None },
-            serializable: false,
-            no_new_deletes: false,
-            no_removals: false,
-            tolerates_drops: false,
+            forbids_added_rows: false,
+            forbids_added_deletes: false,
+            forbids_removed_files: false,
+            allows_dropped_files: false,
         }
     }
 }
@@ -90,7 +91,7 @@ impl Check {
         true
     }
 
-    fn deed(self) -> &'static str {
+    fn description(self) -> &'static str {
         match self {
             Self::AddedRows => "added rows that this change may concern",
             Self::AddedDeletes => "deleted rows that this change may concern",
@@ -117,64 +118,65 @@ impl Scope {
 }
 
 impl Guard {
-    /// Returns the data files that have been dropped since, and so need no position deletes.
+    /// Fails if a snapshot committed since the change was planned conflicts with it. Returns the
+    /// data files that those snapshots dropped, which need no position deletes any more.
     pub(super) async fn check(
         &self,
-        draft: &Draft,
+        attempt: &Attempt,
         branch: &str,
         files: &FileChanges,
     ) -> Result<HashSet<String>> {
-        let (metadata, ours) = (&draft.base.metadata, Footprint::new(files));
+        let metadata = &attempt.base.metadata;
+        let ours = TouchedFiles::new(files);
         let mut dropped = HashSet::default();
-        let rivals = rivals(&draft.origin, metadata, branch)?;
-        // A conflict with a compaction is told only if no other rival rules the change out.
+        let concurrent = snapshots_between(&attempt.origin, metadata, branch)?;
+        // A conflict with a compaction is reported only if no other snapshot rules the change out.
         let mut compaction = None;
-        let mut lose_to = |rival: &Snapshot, message: String| {
-            let error = Error::new(ErrorKind::Conflict, message).with_value(rival.snapshot_id);
-            if rival.operation() != Some(Operation::Replace) || files.moved_from.is_some() {
+        let mut lose_to = |theirs: &Snapshot, message: String| {
+            let error = Error::new(ErrorKind::Conflict, message).with_value(theirs.snapshot_id);
+            if theirs.operation() != Some(Operation::Replace) || files.moved_from.is_some() {
                 return Err(error);
             }
             compaction.get_or_insert(error.with_source(RowsMoved));
             Ok(())
         };
         let mut rows_moved = false;
-        if let Some(rival) = giver_of_row_ids(&draft.origin, branch, &rivals, files) {
-            let id = rival.snapshot_id;
-            lose_to(
-                rival,
-                format!("snapshot {id} gave ids to the rows that this change rewrites"),
-            )?;
+        if let Some(theirs) = first_with_row_ids(&attempt.origin, branch, &concurrent, files) {
+            let id = theirs.snapshot_id;
+            let message = format!("snapshot {id} gave ids to the rows that this change rewrites");
+            lose_to(theirs, message)?;
         }
-        for rival in rivals {
-            if !self.serializable && rival.operation() == Some(Operation::Append) {
+        for theirs in concurrent {
+            if !self.forbids_added_rows && theirs.operation() == Some(Operation::Append) {
                 continue;
             }
-            let (mut manifests, _) = draft.table.context().manifest_list(metadata, rival).await?;
-            manifests.retain(|manifest| manifest.added_snapshot_id == rival.snapshot_id);
-            let mut manifests = draft.table.context().manifest_entries(metadata, manifests);
+            let (mut manifests, _) =
+                attempt.table.context().manifest_list(metadata, theirs).await?;
+            manifests.retain(|manifest| manifest.added_snapshot_id == theirs.snapshot_id);
+            let mut manifests = attempt.table.context().manifest_entries(metadata, manifests);
             while let Some(entries) = manifests.try_next().await? {
                 for entry in
-                    entries.iter().filter(|entry| entry.snapshot_id == Some(rival.snapshot_id))
+                    entries.iter().filter(|entry| entry.snapshot_id == Some(theirs.snapshot_id))
                 {
                     let file = &entry.file;
-                    if self.tolerates_drops
-                        && (entry.status, rival.operation())
+                    if self.allows_dropped_files
+                        && (entry.status, theirs.operation())
                             == (Status::Deleted, Some(Operation::Delete))
                         && ours.deleted_from.contains_key(file.path.as_str())
                     {
                         dropped.insert(file.path.clone());
                     } else if let Some(check) = self
-                        .failed(metadata, rival, entry, &ours, rows_moved)
+                        .failed_checks(metadata, theirs, entry, &ours, rows_moved)
                         .find(Check::is_enabled)
                     {
-                        let operation = rival.operation().map_or("change", Operation::name);
+                        let operation = theirs.operation().map_or("change", Operation::name);
                         let message = format!(
                             "another writer's {operation}, snapshot {}, {}: {}",
-                            rival.snapshot_id,
-                            check.deed(),
+                            theirs.snapshot_id,
+                            check.description(),
                             file.path
                         );
-                        lose_to(rival, message)?;
+                        lose_to(theirs, message)?;
                         rows_moved = true;
                     }
                 }
@@ -183,21 +185,23 @@ impl Guard {
         compaction.map_or(Ok(dropped), Err)
     }
 
-    /// Once a compaction has moved the change's rows, their files are unknown, and so any removal
-    /// within the scope may concern them.
-    fn failed(
+    /// The checks that one manifest entry of another writer fails. With `rows_moved`, a compaction
+    /// has put the change's rows in unknown files, so any removal within the scope is a conflict.
+    fn failed_checks(
         &self,
         metadata: &TableMetadata,
-        rival: &Snapshot,
+        theirs: &Snapshot,
         entry: &ManifestEntry,
-        ours: &Footprint<'_>,
+        ours: &TouchedFiles<'_>,
         rows_moved: bool,
     ) -> impl Iterator<Item = Check> {
-        let (file, changes_rows) = (&entry.file, rival.operation() != Some(Operation::Replace));
-        let is =
-            |status, is_data| entry.status == status && (file.content == Content::Data) == is_data;
-        let (added_data, added_deletes, removed_data) =
-            (is(Status::Added, true), is(Status::Added, false), is(Status::Deleted, true));
+        let file = &entry.file;
+        let changes_rows = theirs.operation() != Some(Operation::Replace);
+        let is_data = file.content == Content::Data;
+        let added_data = entry.status == Status::Added && is_data;
+        let added_deletes = entry.status == Status::Added && !is_data;
+        let removed_data = entry.status == Status::Deleted && is_data;
+        let removed_deletes = entry.status == Status::Deleted && !is_data;
         let target = file.deleted_data_file().and_then(|path| std::str::from_utf8(path).ok());
         let is_global = metadata.spec_by_id(file.spec_id).is_ok_and(|spec| spec.is_unpartitioned());
         let applies_to = |files: &HashMap<&str, &DataFile>| match target {
@@ -217,13 +221,13 @@ impl Guard {
             ),
             (
                 Check::RemovedOurFile,
-                is(Status::Deleted, false) && !changes_rows && ours.removed_deletes.contains(path),
+                removed_deletes && !changes_rows && ours.removed_deletes.contains(path),
             ),
             (
                 Check::DeletedFromOurFile,
                 added_deletes && changes_rows && !follows_rows && applies_to(&ours.removed),
             ),
-            // But it is confined to a partition of one spec, which rows may have left or entered.
+            // An equality delete covers one partition of one spec, which rows may have left or entered.
             (
                 Check::DeletedAcrossSpecs,
                 added_deletes
@@ -243,18 +247,20 @@ impl Guard {
             ),
             (
                 Check::AddedRows,
-                self.serializable && added_data && changes_rows && self.scope.may_hold(file),
+                self.forbids_added_rows && added_data && changes_rows && self.scope.may_hold(file),
             ),
             (
                 Check::AddedDeletes,
-                (self.no_new_deletes || rows_moved)
+                (self.forbids_added_deletes || rows_moved)
                     && added_deletes
                     && changes_rows
                     && self.scope.may_hold(file),
             ),
             (
                 Check::RemovedRows,
-                (self.no_removals || rows_moved) && removed_data && self.scope.may_hold(file),
+                (self.forbids_removed_files || rows_moved)
+                    && removed_data
+                    && self.scope.may_hold(file),
             ),
         ];
         checks.into_iter().filter_map(|(check, failed)| failed.then_some(check))
@@ -262,10 +268,10 @@ impl Guard {
 }
 
 /// The data files that a change touches, by path.
-struct Footprint<'a> {
+struct TouchedFiles<'a> {
     removed: HashMap<&'a str, &'a DataFile>,
     removed_deletes: HashSet<&'a str>,
-    /// Each with its new delete file, which has the same partition.
+    /// The data files that get a delete file, each with that file, which has the same partition.
     deleted_from: HashMap<&'a str, &'a DataFile>,
     writes_vectors: bool,
     /// The new files, if rows only move.
@@ -273,7 +279,7 @@ struct Footprint<'a> {
     changes_spec: bool,
 }
 
-impl<'a> Footprint<'a> {
+impl<'a> TouchedFiles<'a> {
     fn new(files: &'a FileChanges) -> Self {
         let removed = files.removed.iter().filter(|file| file.content == Content::Data);
         let added = files.added.iter().map(|file| (file.path.as_str(), file));
@@ -296,23 +302,23 @@ impl<'a> Footprint<'a> {
     }
 }
 
-/// The first snapshot after an upgrade to v3 gives old rows their ids. Files that were rewritten
+/// Finds the first snapshot after an upgrade to v3, which gives old rows their ids. Files rewritten
 /// before then lack those ids, and would give the rows new ones.
-fn giver_of_row_ids<'a>(
+fn first_with_row_ids<'a>(
     origin: &TableMetadata,
     branch: &str,
-    rivals: &[&'a Arc<Snapshot>],
+    concurrent: &[&'a Arc<Snapshot>],
     files: &FileChanges,
 ) -> Option<&'a Arc<Snapshot>> {
     let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
     let moves_rows = (files.deleted_rows > 0 || files.moved_from.is_some())
         && files.added.iter().any(|file| file.content == Content::Data);
     let lack_ids = moves_rows && head.is_some_and(|head| head.first_row_id.is_none());
-    rivals.iter().copied().find(|rival| lack_ids && rival.first_row_id.is_some())
+    concurrent.iter().copied().find(|theirs| lack_ids && theirs.first_row_id.is_some())
 }
 
 /// The snapshots that `branch` has gained between `then` and `now`, oldest first.
-fn rivals<'a>(
+fn snapshots_between<'a>(
     then: &TableMetadata,
     now: &'a TableMetadata,
     branch: &str,
@@ -321,9 +327,9 @@ fn rivals<'a>(
         [then, now].map(|metadata| metadata.refs().get(branch).map(|head| head.snapshot_id));
     let head = end.map(|id| now.snapshot(id)).transpose()?;
     let ancestry = head.into_iter().flat_map(|head| now.ancestry(head));
-    let mut rivals: Vec<_> =
+    let mut concurrent: Vec<_> =
         ancestry.take_while(|snapshot| Some(snapshot.snapshot_id) != start).collect();
-    if rivals.last().map_or(end, |oldest| oldest.parent_snapshot_id) != start {
+    if concurrent.last().map_or(end, |oldest| oldest.parent_snapshot_id) != start {
         let at = end.map_or("gone".to_owned(), |id| format!("at snapshot {id}"));
         let message = format!(
             "`{branch}` is now {at}, and was rolled back or lost \
@@ -331,6 +337,6 @@ fn rivals<'a>(
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    rivals.reverse();
-    Ok(rivals)
+    concurrent.reverse();
+    Ok(concurrent)
 }

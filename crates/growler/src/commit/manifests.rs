@@ -1,4 +1,4 @@
-//! The manifests of a new snapshot: those that it keeps, rewrites and adds.
+//! The manifests that a new snapshot keeps, rewrites and adds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,7 +14,7 @@ use growler_format::{
 };
 use uuid::Uuid;
 
-use super::Draft;
+use super::Attempt;
 use crate::catalog::metadata_folder;
 use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
@@ -32,12 +32,11 @@ impl ManifestWriter {
     }
 
     pub(super) fn list_location(&self, metadata: &TableMetadata) -> String {
+        let Self { snapshot_id, name, .. } = self;
         format!(
-            "{}/snap-{}-{}-{}.avro",
+            "{}/snap-{snapshot_id}-{}-{name}.avro",
             metadata_folder(metadata),
-            self.snapshot_id,
-            self.next_number(),
-            self.name
+            self.next_number()
         )
     }
 
@@ -48,37 +47,30 @@ impl ManifestWriter {
     /// Writes a manifest for each group.
     pub(super) async fn write(
         &self,
-        draft: &Draft,
+        attempt: &Attempt,
         groups: Vec<Vec<ManifestEntry>>,
         owner: &NewFiles,
     ) -> Result<Vec<ManifestFile>> {
         let writes = groups.into_iter().map(|entries| async move {
-            let path = format!(
-                "{}/{}-m{}.avro",
-                metadata_folder(&draft.metadata),
-                self.name,
-                self.next_number()
-            );
-
-            let (metadata, id) = (draft.metadata.clone(), self.snapshot_id);
-            let (manifest, bytes) = draft
-                .table
-                .runtime()
-                .compute(move || write_manifest(&metadata, path, id, &entries))
-                .await?;
+            let folder = metadata_folder(&attempt.metadata);
+            let path = format!("{folder}/{}-m{}.avro", self.name, self.next_number());
+            let metadata = attempt.metadata.clone();
+            let id = self.snapshot_id;
+            let encode = move || write_manifest(&metadata, path, id, &entries);
+            let (manifest, bytes) = attempt.table.runtime().compute(encode).await?;
             owner.write(&manifest.path, bytes).await.map(|()| manifest)
         });
-        // Every write is seen to its end, so that no file appears after a clean-up.
+        // Every write is awaited even if one fails, so that no file appears after a clean-up.
         let results: Vec<Result<ManifestFile>> =
             stream::iter(writes.collect::<Vec<_>>()).buffered(16).collect().await;
         results.into_iter().collect()
     }
 
-    /// Takes from `manifests` those that list any of `removed`, and returns their replacements, in
-    /// which those files are marked deleted.
+    /// Takes the manifests that list any of `removed` out of `manifests`. Returns their replacements,
+    /// in which those files are marked deleted.
     pub(super) async fn remove(
         &self,
-        draft: &Draft,
+        attempt: &Attempt,
         manifests: &mut Vec<ManifestFile>,
         removed: &[&DataFile],
     ) -> Result<Vec<ManifestFile>> {
@@ -95,35 +87,32 @@ impl ManifestWriter {
         let may_list = |manifest: &&ManifestFile| {
             partitions
                 .get(&(manifest.spec_id, manifest.content))
-                .is_some_and(|it| may_hold(&draft.metadata, manifest, it))
+                .is_some_and(|it| may_hold(&attempt.metadata, manifest, it))
         };
         let candidates: Vec<ManifestFile> = manifests.iter().filter(may_list).cloned().collect();
 
-        let (mut replacements, mut replaced) = (Vec::new(), HashSet::default());
-        let mut listed = draft
-            .table
-            .context()
-            .manifest_entries(&draft.metadata, candidates.clone())
-            .zip(stream::iter(candidates));
+        let mut replacements = Vec::new();
+        let mut replaced = HashSet::default();
+        let listed =
+            attempt.table.context().manifest_entries(&attempt.metadata, candidates.clone());
+        let mut listed = listed.zip(stream::iter(candidates));
         while let Some((entries, manifest)) = listed.next().await {
             let mut entries = as_existing(entries?);
             for entry in &mut entries {
                 if let Some(is_found) = found.get_mut(&identity(&entry.file)) {
                     *is_found = true;
-                    (entry.status, entry.snapshot_id) = (Status::Deleted, Some(self.snapshot_id));
+                    entry.status = Status::Deleted;
+                    entry.snapshot_id = Some(self.snapshot_id);
                 }
             }
             if entries.iter().any(|entry| entry.status == Status::Deleted) {
-                replacements.extend(self.write(draft, vec![entries], &draft.new_files).await?);
+                replacements.extend(self.write(attempt, vec![entries], &attempt.new_files).await?);
                 replaced.insert(manifest.path);
             }
         }
         if let Some(((path, _), _)) = found.into_iter().filter(|(_, is_found)| !is_found).min() {
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                "another writer has removed it from the table",
-            )
-            .in_file(path));
+            let message = "another writer has removed it from the table";
+            return Err(Error::new(ErrorKind::Conflict, message).in_file(path));
         }
         manifests.retain(|manifest| !replaced.contains(&manifest.path));
         Ok(replacements)
@@ -135,7 +124,7 @@ fn identity(file: &DataFile) -> (String, Option<i64>) {
     (file.path.clone(), file.content_offset)
 }
 
-/// The live `entries`, as a later snapshot's manifest lists them.
+/// Keeps the live entries and marks them as existing, as a later snapshot lists them.
 pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry> {
     entries.retain(|entry| entry.status != Status::Deleted);
     entries.iter_mut().for_each(|entry| entry.status = Status::Existing);

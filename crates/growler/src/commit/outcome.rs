@@ -10,6 +10,21 @@ use serde::Serialize;
 use super::Change;
 
 /// What a commit did, or, after a dry run, would do.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> growler::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let table = growler::Table::create(&folder, "id long").await?;
+/// let commit = table.append([serde_json::json!({"id": 1})]).await?;
+/// assert_eq!((commit.added_rows(), commit.added_files(), commit.attempts()), (1, 1, 1));
+/// println!("{} bytes, {:?} of waiting", commit.added_bytes(), commit.storage_wait());
+///
+/// let delete = table.delete("id = 1").dry_run().await?;
+/// assert_eq!((delete.deleted_rows(), delete.deleted_files(), delete.added_delete_files()), (1, 1, 0));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Commit {
@@ -55,48 +70,47 @@ impl Commit {
         commit
     }
 
-    /// The last snapshot that it made; none if it changed no row.
+    /// The last snapshot that the commit made; none if it changed no row.
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
         self.snapshot.as_ref()
     }
 
-    /// The rows that it was given. Rows that only moved to a new file do not count.
+    /// The number of rows that the commit added. Rows that only moved to a new file do not count.
     pub fn added_rows(&self) -> u64 {
         self.added_records
     }
 
-    /// The table's rows that it deleted or replaced.
+    /// The number of rows that the commit deleted or replaced.
     pub fn deleted_rows(&self) -> u64 {
         self.deleted_records
     }
 
-    /// The data files that it added.
+    /// The number of data files that the commit added.
     pub fn added_files(&self) -> u64 {
         self.added_data_files
     }
 
-    /// The data files that it dropped or rewrote.
+    /// The number of data files that the commit dropped or rewrote.
     pub fn deleted_files(&self) -> u64 {
         self.deleted_data_files
     }
 
-    /// The delete files and deletion vectors that it added.
+    /// The number of delete files and deletion vectors that the commit added.
     pub fn added_delete_files(&self) -> u64 {
         self.added_delete_files
     }
 
-    /// The bytes in all the files that it added.
+    /// The size of all the files that the commit added.
     pub fn added_bytes(&self) -> u64 {
         self.added_files_size
     }
 
-    /// How long it waited for data files to be stored and synced after the last was encoded. Until
-    /// then, storing goes on beside encoding.
+    /// How long the write waited for storage after it had encoded its last data file.
     pub fn storage_wait(&self) -> Duration {
         Duration::from_millis(self.storage_wait_ms)
     }
 
-    /// How many tries it took. More than one means that other writers came first.
+    /// How many tries the commit took. More than one means that other writers came first.
     pub fn attempts(&self) -> u32 {
         self.attempts
     }

@@ -2,13 +2,18 @@
 
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBackoff};
+use growler_format::properties::{
+    COMMIT_MAX_WAIT_MS, COMMIT_MIN_WAIT_MS, COMMIT_RETRIES, COMMIT_TIMEOUT_MS,
+};
 use growler_format::{Error, Result, TableMetadata};
 
 use crate::io::runtime::Runtime;
 
 pub(super) struct Backoff {
-    min_wait_ms: u64,
-    max_wait_ms: u64,
+    waits: ExponentialBackoff,
+    /// Other writers wait for one that has a claim, so its own waits must stay short.
+    waits_with_claim: ExponentialBackoff,
     timeout: Duration,
     /// Java gives up after 4 by default, which loses commits on a busy table. Here only time does.
     most_retries: Option<u32>,
@@ -17,14 +22,16 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    pub(super) fn new(metadata: &TableMetadata) -> Result<Self> {
+    pub(super) fn new(metadata: &TableMetadata, runtime: &Runtime) -> Result<Self> {
+        // Jitter adds up to the wait itself, so halving keeps each wait within its setting.
+        let longest = Duration::from_millis(metadata.get(COMMIT_MAX_WAIT_MS)?) / 2;
+        let first = longest.min(Duration::from_millis(metadata.get(COMMIT_MIN_WAIT_MS)?) / 2);
+        let waits = runtime.backoff(first).with_jitter();
         Ok(Self {
-            min_wait_ms: metadata.property("commit.retry.min-wait-ms")?.unwrap_or(100),
-            max_wait_ms: metadata.property("commit.retry.max-wait-ms")?.unwrap_or(5000),
-            timeout: Duration::from_millis(
-                metadata.property("commit.retry.total-timeout-ms")?.unwrap_or(1_800_000),
-            ),
-            most_retries: metadata.property("commit.retry.num-retries")?,
+            waits: waits.with_max_delay(longest).build(),
+            waits_with_claim: waits.with_max_delay(first).build(),
+            timeout: Duration::from_millis(metadata.get(COMMIT_TIMEOUT_MS)?),
+            most_retries: metadata.get(COMMIT_RETRIES)?,
             retries: 0,
             started: Instant::now(),
         })
@@ -35,9 +42,7 @@ impl Backoff {
         self.retries + 1
     }
 
-    /// Waits a random time up to a limit that doubles. The first retry is at once: most often the
-    /// handle was merely out of date. Others wait for a writer that has a claim, so its limit stays
-    /// low.
+    /// Waits until the next attempt, or fails with `lost_race` if there is to be none.
     pub(super) async fn wait(
         &mut self,
         runtime: &Runtime,
@@ -46,22 +51,17 @@ impl Backoff {
     ) -> Result<()> {
         let left = self.timeout.saturating_sub(self.started.elapsed());
         if left.is_zero() || self.most_retries.is_some_and(|most| self.retries >= most) {
-            let message = format!(
-                "{lost_race}; gave up after {} attempts (see the commit.retry properties)",
-                self.attempt()
-            );
-            return Err(Error::new(lost_race.kind(), message));
-        }
-        if let Some(doublings) = self.retries.checked_sub(1) {
-            let limit_ms = self
-                .min_wait_ms
-                .saturating_mul(1 << doublings.min(if has_claim { 1 } else { 32 }))
-                .min(self.max_wait_ms);
-            runtime
-                .sleep(
-                    Duration::from_millis(runtime.random_id() as u64 % limit_ms.max(1)).min(left),
+            let attempts = self.attempt();
+            return Err(lost_race.map_message(|cause| {
+                format!(
+                    "{cause}; gave up after {attempts} attempts (see the commit.retry properties)"
                 )
-                .await;
+            }));
+        }
+        // The first retry is at once, since most often the handle was merely out of date.
+        if self.retries > 0 {
+            let waits = if has_claim { &mut self.waits_with_claim } else { &mut self.waits };
+            runtime.sleep(waits.next().unwrap_or(left).min(left)).await;
         }
         self.retries += 1;
         Ok(())

@@ -8,17 +8,18 @@ use futures::TryStreamExt;
 use growler_format::manifest::{
     Content, DataFile, ManifestContent, ManifestEntry, ManifestFile, write_manifest_list,
 };
+use growler_format::properties::ENCRYPTION_KEY_ID;
 use growler_format::{
     Error, ErrorKind, FormatVersion, MAIN_BRANCH, Operation, RefKind, Result, Snapshot,
     SnapshotRef, TableMetadata, Update,
 };
 
-use super::arrange::Policy;
-use super::handed::{HandedFiles, check_stored};
+use super::manifest_layout::ManifestLayout;
 use super::manifests::{ManifestWriter, as_existing, live_manifests};
-use super::regroup::Regrouped;
-use super::summary::summarize;
-use super::{CheckpointChanges, Draft, Guard};
+use super::rewrite_manifests::RewrittenManifests;
+use super::summary::{REPLACE_PARTITIONS, summarize};
+use super::written_elsewhere::{FilesWrittenElsewhere, check_stored};
+use super::{Attempt, CheckpointChanges, Guard};
 use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 use crate::write::Written;
@@ -26,7 +27,7 @@ use crate::write::Written;
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
 const ID_LIMIT: i64 = 1 << 53;
 
-/// After this long, a change makes sure that orphan removal has not taken its files.
+/// A change that has run this long checks that orphan removal has not deleted its files.
 const LONG_WRITE_MS: i64 = 3_600_000;
 
 /// The data files and delete files that a snapshot adds and removes.
@@ -34,7 +35,7 @@ const LONG_WRITE_MS: i64 = 3_600_000;
 pub(crate) struct FileChanges {
     pub(crate) added: Vec<DataFile>,
     pub(crate) removed: Vec<DataFile>,
-    /// Rows new to the table, as against those that only move to another file.
+    /// The rows that are new to the table. Rows that only move to another file do not count.
     pub(crate) added_rows: u64,
     pub(crate) deleted_rows: u64,
     pub(crate) storage_wait: std::time::Duration,
@@ -47,25 +48,25 @@ pub(crate) struct FileChanges {
 pub(crate) struct NewSnapshot {
     pub(crate) branch: String,
     pub(crate) files: FileChanges,
-    /// None for an append, with which nothing conflicts.
+    /// The conflict rules; none for an append, with which nothing conflicts.
     pub(crate) guard: Option<Guard>,
     pub(crate) checkpoints: CheckpointChanges,
-    /// The added files that were written apart from this change.
-    pub(crate) handed: HandedFiles,
-    /// More entries for the summary.
-    pub(crate) notes: BTreeMap<String, String>,
-    /// The files that every attempt needs.
+    /// The added files that the caller wrote earlier, perhaps in another process.
+    pub(crate) written_elsewhere: FilesWrittenElsewhere,
+    /// Entries for the summary beyond the counts and checkpoints.
+    pub(crate) extra_summary: BTreeMap<String, String>,
+    /// The new files that every attempt needs, which are removed if the commit fails.
     pub(crate) new_files: NewFiles,
-    /// When its first file was begun.
+    /// When the change began to write its first file.
     started_ms: i64,
     pub(super) writer: ManifestWriter,
-    pub(super) regrouped: Option<Regrouped>,
+    pub(super) rewritten_manifests: Option<RewrittenManifests>,
     /// The manifests of the added files, which later attempts use again.
     added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
 }
 
 impl Written {
-    /// Hands the files over, and returns the number of their rows.
+    /// Gives the files to `snapshot`, and returns the number of their rows.
     pub(crate) fn add_to(self, snapshot: &mut NewSnapshot) -> u64 {
         let rows = self.files.iter().map(|file| file.record_count as u64).sum();
         snapshot.new_files.add(self.new_files.release());
@@ -84,12 +85,12 @@ impl NewSnapshot {
             files: FileChanges::default(),
             guard: None,
             checkpoints: CheckpointChanges::default(),
-            handed: HandedFiles::default(),
-            notes: BTreeMap::new(),
+            written_elsewhere: FilesWrittenElsewhere::default(),
+            extra_summary: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
             writer: ManifestWriter::new(snapshot_id, table.runtime().uuid()),
             started_ms: table.runtime().now_ms(),
-            regrouped: None,
+            rewritten_manifests: None,
             added_manifests: None,
         }
     }
@@ -109,7 +110,7 @@ impl NewSnapshot {
     }
 
     pub(super) fn is_append(&self) -> bool {
-        self.guard.is_none() && self.regrouped.is_none()
+        self.guard.is_none() && self.rewritten_manifests.is_none()
     }
 
     pub(super) async fn check_files_survive(&self, table: &TableOperations) -> Result<()> {
@@ -135,23 +136,23 @@ impl NewSnapshot {
         unneeded.remove().await;
     }
 
-    /// Returns the data files that others have dropped, and that so need no position deletes.
-    pub(super) async fn check_rivals(&self, draft: &Draft) -> Result<HashSet<String>> {
+    /// Returns the data files that others have dropped, which need no position deletes any more.
+    pub(super) async fn check_conflicts(&self, attempt: &Attempt) -> Result<HashSet<String>> {
         match &self.guard {
-            Some(guard) => guard.check(draft, &self.branch, &self.files).await,
+            Some(guard) => guard.check(attempt, &self.branch, &self.files).await,
             None => Ok(HashSet::default()),
         }
     }
 
-    pub(super) async fn stage(&mut self, draft: &mut Draft) -> Result<()> {
-        let metadata = draft.metadata.clone();
+    pub(super) async fn stage(&mut self, attempt: &mut Attempt) -> Result<()> {
+        let metadata = attempt.metadata.clone();
         let head = Self::head(&metadata, &self.branch)?;
         let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
-        let proven = draft.table.proven_ancestors();
+        let proven = attempt.table.proven_ancestors();
         let checkpoints = self.checkpoints.summary(&metadata, &self.branch, &proven)?;
         self.check_format(&metadata)?;
-        self.handed.check(&draft.table, &metadata, parent).await?;
-        let dropped = self.check_rivals(draft).await?;
+        self.written_elsewhere.check(&attempt.table, &metadata, parent).await?;
+        let dropped = self.check_conflicts(attempt).await?;
         let still_needed = |file: &&DataFile| {
             file.deleted_data_file()
                 .is_none_or(|it| !dropped.contains(&*String::from_utf8_lossy(it)))
@@ -159,73 +160,65 @@ impl NewSnapshot {
         let [added, removed] = [&self.files.added, &self.files.removed]
             .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
         let changes_files = !added.is_empty() || !removed.is_empty();
-        if !changes_files && self.checkpoints.is_empty() && self.regrouped.is_none() {
+        if !changes_files && self.checkpoints.is_empty() && self.rewritten_manifests.is_none() {
             return Ok(());
         }
 
-        let policy = Policy::new(&metadata)?;
+        let layout = ManifestLayout::new(&metadata)?;
         let (new, kept) = futures::join!(
-            self.added_manifests(draft, &policy, &added),
-            live_manifests(&draft.table, &metadata, parent)
+            self.added_manifests(attempt, &layout, &added),
+            live_manifests(&attempt.table, &metadata, parent)
         );
-        let (mut manifests, mut kept) = (new?, kept?);
+        let mut manifests = new?;
+        let mut kept = kept?;
         if added.len() == self.files.added.len() {
             self.added_manifests = Some((metadata.format_version(), manifests.clone()));
         }
         let inherited = kept.len();
-        manifests.extend(self.writer.remove(draft, &mut kept, &removed).await?);
-        let small = match &self.regrouped {
+        manifests.extend(self.writer.remove(attempt, &mut kept, &removed).await?);
+        let small = match &self.rewritten_manifests {
             Some(regrouped) => {
                 manifests.extend(regrouped.replace(&metadata, &mut kept)?);
                 Vec::new()
             }
-            None => policy.take_mergeable(&metadata, &mut kept, manifests.len()),
+            None => layout.take_mergeable(&metadata, &mut kept, manifests.len()),
         };
-        let entries = as_existing(
-            draft.table.context().manifest_entries(&metadata, small).try_concat().await?,
-        );
-        manifests.extend(
-            self.writer
-                .write(draft, policy.cut(&metadata, entries, true)?, &draft.new_files)
-                .await?,
-        );
+        let entries =
+            attempt.table.context().manifest_entries(&metadata, small).try_concat().await?;
+        let merged = layout.group(&metadata, as_existing(entries), true)?;
+        manifests.extend(self.writer.write(attempt, merged, &attempt.new_files).await?);
 
         let mut snapshot = Snapshot::default();
         snapshot.snapshot_id = self.writer.snapshot_id;
         snapshot.parent_snapshot_id = parent.map(|parent| parent.snapshot_id);
         snapshot.sequence_number = metadata.next_sequence_number();
         snapshot.schema_id = Some(metadata.schema().id());
-        snapshot.summary = summarize(
-            self.operation(),
-            parent.map(Arc::as_ref),
-            added.into_iter(),
-            removed.into_iter(),
-        );
-        let counts = [
-            ("created", manifests.len()),
-            ("kept", kept.len()),
-            ("replaced", inherited - kept.len()),
-        ];
-        snapshot
-            .summary
-            .extend(counts.map(|(what, count)| (format!("manifests-{what}"), count.to_string())));
-        snapshot.summary.extend(checkpoints.into_iter().chain(self.notes.clone()));
-        manifests
-            .iter_mut()
-            .for_each(|manifest| manifest.assign_sequence_number(snapshot.sequence_number));
+        let parent = parent.map(Arc::as_ref);
+        snapshot.summary =
+            summarize(self.operation(), parent, added.into_iter(), removed.into_iter());
+        let replaced = inherited - kept.len();
+        for (what, count) in
+            [("created", manifests.len()), ("kept", kept.len()), ("replaced", replaced)]
+        {
+            snapshot.summary.insert(format!("manifests-{what}"), count.to_string());
+        }
+        snapshot.summary.extend(checkpoints.into_iter().chain(self.extra_summary.clone()));
+        for manifest in &mut manifests {
+            manifest.assign_sequence_number(snapshot.sequence_number);
+        }
         manifests.extend(kept);
 
         let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
         reference.snapshot_id = snapshot.snapshot_id;
-        let snapshot = Arc::new(self.write_list(draft, snapshot, manifests).await?);
-        // The history must give it its own time, or travel to that time would find its parent.
+        let snapshot = Arc::new(self.write_list(attempt, snapshot, manifests).await?);
+        // The history entry gets the snapshot's own time, or time travel to it would find its parent.
         let time = snapshot.timestamp_ms;
-        draft.apply_at(Update::AddSnapshot { snapshot }, time)?;
-        draft.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)
+        attempt.apply_at(Update::AddSnapshot { snapshot }, time)?;
+        attempt.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)
     }
 
     fn check_format(&self, metadata: &TableMetadata) -> Result<()> {
-        if metadata.properties().contains_key("encryption.key-id") {
+        if metadata.properties().contains_key(ENCRYPTION_KEY_ID.key) {
             return Err(Error::unsupported(
                 "the table is encrypted, and encryption is not supported",
             ));
@@ -247,8 +240,10 @@ impl NewSnapshot {
         let FileChanges { added, removed, .. } = &self.files;
         let is_data = |file: &DataFile| file.content == Content::Data;
         match (added.iter().any(is_data), removed.is_empty() && added.iter().all(is_data)) {
-            _ if self.files.moved_from.is_some() || self.regrouped.is_some() => Operation::Replace,
-            (_, true) if !self.notes.contains_key("replace-partitions") => Operation::Append,
+            _ if self.files.moved_from.is_some() || self.rewritten_manifests.is_some() => {
+                Operation::Replace
+            }
+            (_, true) if !self.extra_summary.contains_key(REPLACE_PARTITIONS) => Operation::Append,
             (true, _) => Operation::Overwrite,
             (false, _) => Operation::Delete,
         }
@@ -256,14 +251,14 @@ impl NewSnapshot {
 
     async fn added_manifests(
         &self,
-        draft: &Draft,
-        policy: &Policy,
+        attempt: &Attempt,
+        layout: &ManifestLayout,
         added: &[&DataFile],
     ) -> Result<Vec<ManifestFile>> {
         let is_whole = added.len() == self.files.added.len();
         match &self.added_manifests {
             Some((version, manifests))
-                if is_whole && *version == draft.metadata.format_version() =>
+                if is_whole && *version == attempt.metadata.format_version() =>
             {
                 Ok(manifests.clone())
             }
@@ -275,7 +270,11 @@ impl NewSnapshot {
                 };
                 let entries = added.iter().map(entry).collect();
                 self.writer
-                    .write(draft, policy.cut(&draft.metadata, entries, false)?, &self.new_files)
+                    .write(
+                        attempt,
+                        layout.group(&attempt.metadata, entries, false)?,
+                        &self.new_files,
+                    )
                     .await
             }
         }
@@ -283,19 +282,20 @@ impl NewSnapshot {
 
     async fn write_list(
         &self,
-        draft: &Draft,
+        attempt: &Attempt,
         mut snapshot: Snapshot,
         mut manifests: Vec<ManifestFile>,
     ) -> Result<Snapshot> {
-        let (table, metadata) = (&draft.table, draft.metadata.clone());
+        let table = &attempt.table;
+        let metadata = attempt.metadata.clone();
         assign_row_ids(&metadata, &mut snapshot, &mut manifests);
         let list = self.writer.list_location(&metadata);
         snapshot.manifest_list = Some(list.clone());
         let encoding =
             move || Ok((write_manifest_list(&metadata, &snapshot, &manifests)?, snapshot));
         let (bytes, mut snapshot) = table.runtime().compute(encoding).await?;
-        draft.new_files.write(&list, bytes).await?;
-        snapshot.timestamp_ms = table.runtime().now_ms().max(draft.metadata.last_updated_ms());
+        attempt.new_files.write(&list, bytes).await?;
+        snapshot.timestamp_ms = table.runtime().now_ms().max(attempt.metadata.last_updated_ms());
         Ok(snapshot)
     }
 }
@@ -308,12 +308,11 @@ fn assign_row_ids(
 ) {
     let Some(first) = metadata.next_row_id() else { return };
     let mut next = first;
-    for manifest in manifests
-        .iter_mut()
-        .filter(|it| it.content == ManifestContent::Data && it.first_row_id.is_none())
-    {
+    let of_data = manifests.iter_mut().filter(|it| it.content == ManifestContent::Data);
+    for manifest in of_data.filter(|it| it.first_row_id.is_none()) {
         manifest.first_row_id = Some(next);
         next = next.saturating_add(manifest.rows.live().unwrap_or(0).max(0));
     }
-    (snapshot.first_row_id, snapshot.added_rows) = (Some(first), Some(next - first));
+    snapshot.first_row_id = Some(first);
+    snapshot.added_rows = Some(next - first);
 }

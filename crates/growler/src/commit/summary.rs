@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use growler_format::manifest::{Content, DataFile};
-use growler_format::{Operation, Snapshot};
+use growler_format::{Error, Operation, Result, Snapshot};
 
 const ENGINE: &str = "growler";
 
-/// For each total: its name, and the names of what adds to it and what takes from it.
+/// Marks an overwrite that replaced whole partitions of the current spec.
+pub(crate) const REPLACE_PARTITIONS: &str = "replace-partitions";
+
+/// The key of each total, with the keys of the counts that are added to it and taken from it.
 const TOTALS: [(&str, &str, &str); 6] = [
     ("total-data-files", "added-data-files", "deleted-data-files"),
     ("total-records", "added-records", "deleted-records"),
@@ -24,7 +27,8 @@ pub(super) fn summarize<'a>(
     added: impl Iterator<Item = &'a DataFile>,
     removed: impl Iterator<Item = &'a DataFile>,
 ) -> BTreeMap<String, String> {
-    let (mut counts, mut partitions) = (BTreeMap::<String, u64>::new(), HashSet::default());
+    let mut counts = BTreeMap::<String, u64>::new();
+    let mut partitions = HashSet::default();
     for (file, is_added) in added.map(|file| (file, true)).chain(removed.map(|file| (file, false)))
     {
         partitions.insert((file.spec_id, &file.partition));
@@ -39,12 +43,10 @@ pub(super) fn summarize<'a>(
             }
             _ => &[("delete-files", 1), ("position-delete-files", 1), ("position-deletes", rows)],
         };
-        let verb = if is_added {
-            "added"
-        } else if file.content == Content::Data {
-            "deleted"
-        } else {
-            "removed"
+        let verb = match (is_added, file.content) {
+            (true, _) => "added",
+            (false, Content::Data) => "deleted",
+            (false, _) => "removed",
         };
         let size_verb = if is_added { "added" } else { "removed" };
         let keys = amounts.iter().map(|(what, amount)| (format!("{verb}-{what}"), *amount));
@@ -77,4 +79,25 @@ pub(super) fn summarize<'a>(
 
 pub(super) fn is_growlers(snapshot: &Snapshot) -> bool {
     snapshot.summary.get("engine-name").is_some_and(|engine| engine == ENGINE)
+}
+
+/// Refuses a caller's key for a summary if engines would take it for one of Iceberg's or Growler's.
+pub(super) fn check_callers_key(key: &str) -> Result<()> {
+    const COUNTED: &str = "data-files records files-size delete-files dvs position-deletes \
+        position-delete-files equality-deletes equality-delete-files";
+    const OTHERS: &str = "operation engine-name engine-version changed-partition-count \
+        entries-processed manifests-created manifests-kept manifests-replaced replace-partitions \
+        source-snapshot-id published-wap-id partition-summaries-included";
+    let is_reserved = match key.split_once(['-', '.']) {
+        Some(("added" | "deleted" | "removed" | "total", what)) => {
+            COUNTED.split(' ').any(|counted| counted == what)
+        }
+        _ if key.starts_with("growler.") || key.starts_with("partitions.") => true,
+        _ => OTHERS.split(' ').any(|other| other == key),
+    };
+    if is_reserved {
+        let message = format!("`{key}` has a meaning of its own in a snapshot's summary");
+        return Err(Error::invalid(message).with_value(key));
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use growler_format::{MAIN_BRANCH, RefKind, Snapshot, SnapshotRef, TableMetadata, Update};
 
 use super::model::{Foreign, Row, to_batch};
+use crate::catalog::TableCommit;
 use crate::commit::{Change, NewSnapshot, Pending, TableOperations};
 use crate::write::FileWriter;
 use crate::{IntoBatches, Result, Table, WriteOptions};
@@ -40,7 +41,7 @@ pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64
     if let Foreign::Expire { clears_parents: true, .. } = change {
         next = without_expired_parents(&next)?;
     }
-    table.take_turn().await.swap(&base, next, &updates).await?;
+    table.take_turn().await.commit(&TableCommit::new(base, next.into(), updates)).await?;
     Ok(added)
 }
 

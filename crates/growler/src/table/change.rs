@@ -2,60 +2,61 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, stream};
 use growler_format::{Error, MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
 use growler_plan::Filter;
 use serde::Serialize;
 
 use super::Table;
-use crate::change::{Alter, PartitionBy, Step, Transaction, UndoneCommits, Write, Writer, refs};
+use crate::change::{
+    Alter, Input, IntoRows, PartitionBy, Step, Transaction, UndoneCommits, Write, Writer, refs,
+};
 use crate::commit::Commit;
-use crate::write::{IntoBatches, WriteOptions};
+use crate::write::WriteOptions;
 
 impl Table {
-    /// Adds rows.
+    /// Adds rows, given as Arrow batches or as structs.
     ///
     /// Columns match by name, and a value is converted only without loss. If anything fails,
     /// nothing is committed and the files written so far are removed.
-    pub fn append<Form>(&self, batches: impl IntoBatches<Form>) -> Write {
-        Write::new(&self.0, Step::Append, batches.into_batches())
+    pub fn append<'a, Form>(&self, rows: impl IntoRows<'a, Form>) -> Write<'a> {
+        Write::new(&self.0, Step::Append, rows.into_input())
     }
 
-    /// Replaces the rows that match `filter` with `batches`. A new row that does not match it is
+    /// Replaces the rows that match `filter` with `rows`. A new row that does not match it is
     /// refused.
-    pub fn overwrite<Form>(
+    pub fn overwrite<'a, Form>(
         &self,
         filter: impl Into<Filter>,
-        batches: impl IntoBatches<Form>,
-    ) -> Write {
-        Write::new(&self.0, Step::Overwrite(filter.into()), batches.into_batches())
+        rows: impl IntoRows<'a, Form>,
+    ) -> Write<'a> {
+        Write::new(&self.0, Step::Overwrite(filter.into()), rows.into_input())
     }
 
-    /// Replaces the rows of each partition that `batches` have a row in, also where those rows lie
+    /// Replaces the rows of each partition that `rows` have a row in, also where those rows lie
     /// in files written under an earlier partition spec.
     ///
     /// It fails rather than remove rows that an earlier spec of the table would have kept.
     /// [`Table::overwrite_by`] does not depend on the spec.
-    pub fn overwrite_partitions<Form>(&self, batches: impl IntoBatches<Form>) -> Write {
-        Write::new(&self.0, Step::OverwritePartitions(None), batches.into_batches())
+    pub fn overwrite_partitions<'a, Form>(&self, rows: impl IntoRows<'a, Form>) -> Write<'a> {
+        Write::new(&self.0, Step::OverwritePartitions(None), rows.into_input())
     }
 
     /// Like [`Table::overwrite_partitions`], as if the table were partitioned by `grain`. With
-    /// `"day(ts)"` it replaces the days that `batches` have a row in, whatever the table's layout.
-    pub fn overwrite_by<Form>(
+    /// `"day(ts)"` it replaces the days that `rows` have a row in, whatever the table's layout.
+    pub fn overwrite_by<'a, Form>(
         &self,
         grain: impl Into<PartitionBy>,
-        batches: impl IntoBatches<Form>,
-    ) -> Write {
-        Write::new(&self.0, Step::OverwritePartitions(Some(grain.into())), batches.into_batches())
+        rows: impl IntoRows<'a, Form>,
+    ) -> Write<'a> {
+        Write::new(&self.0, Step::OverwritePartitions(Some(grain.into())), rows.into_input())
     }
 
     /// Deletes the rows that match `filter`.
     ///
     /// A file that statistics prove wholly matched is dropped unread. Others are rewritten, or get
     /// delete files if the table property `write.delete.mode` is `merge-on-read`.
-    pub fn delete(&self, filter: impl Into<Filter>) -> Write {
-        Write::new(&self.0, Step::Delete(filter.into()), stream::empty().boxed())
+    pub fn delete(&self, filter: impl Into<Filter>) -> Write<'static> {
+        Write::new(&self.0, Step::Delete(filter.into()), Input::none())
     }
 
     /// Adds rows, each in place of the table's rows with the same values in the columns `keys`.
@@ -63,27 +64,25 @@ impl Table {
     /// Null equals null here, and two input rows with one key are refused. The table property
     /// `write.merge.mode` chooses between rewriting files and writing delete files, and
     /// [`WriteOptions::missing`] says what becomes of the columns that the input lacks.
-    pub fn upsert<Form>(
+    pub fn upsert<'a, Form>(
         &self,
         keys: impl IntoIterator<Item: Into<String>>,
-        batches: impl IntoBatches<Form>,
-    ) -> Write {
+        rows: impl IntoRows<'a, Form>,
+    ) -> Write<'a> {
         Write::new(
             &self.0,
             Step::Upsert(keys.into_iter().map(Into::into).collect()),
-            batches.into_batches(),
+            rows.into_input(),
         )
     }
 
-    /// Adds structs in one commit. Fields match columns by name.
-    ///
-    /// Times, UUIDs and decimals must serialise as text, as those of `chrono`, `jiff`, `uuid` and
-    /// `rust_decimal` do.
-    pub async fn append_rows<T: Serialize>(
+    /// Adds structs in one commit. Unlike [`Table::append`], it takes no settings, but its iterator
+    /// need not be `Send`.
+    pub fn append_rows<I: Iterator<Item: Serialize>>(
         &self,
-        rows: impl IntoIterator<Item = T>,
-    ) -> Result<Commit> {
-        self.writer().append_rows(rows).await
+        rows: impl IntoIterator<IntoIter = I>,
+    ) -> impl Future<Output = Result<Commit>> {
+        self.writer().append_rows(rows.into_iter())
     }
 
     /// A writer that takes rows bit by bit, and commits when it is told to.
@@ -109,7 +108,7 @@ impl Table {
     /// The value that the checkpoint called `name` has on the main branch, in the version that this
     /// handle shows. See [`Write::checkpoint`](crate::Write::checkpoint).
     ///
-    /// Fails with [`ErrorKind::Conflict`] if another engine has left too little history to tell.
+    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has left too little history to tell.
     /// [`Transaction::confirm_checkpoints`](crate::Transaction::confirm_checkpoints) settles that.
     pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
         self.0.checkpoint(name)

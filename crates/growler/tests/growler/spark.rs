@@ -129,7 +129,10 @@ async fn time_travel_follows_the_log_through_a_rollback() {
 async fn an_incremental_scan_passes_over_deletes_and_rewrites() {
     let table = open("deletion_vectors").await;
     let first = table.metadata().history()[0].snapshot_id;
-    assert_eq!(ids(table.scan().appended_since(first).appends_only()).await, Vec::from_iter(20..44));
+    assert_eq!(
+        ids(table.scan().appended_since(first).appends_only()).await,
+        Vec::from_iter(20..44)
+    );
 }
 
 #[tokio::test]

@@ -2,12 +2,11 @@
 
 use growler::Result;
 
-use super::TextFile;
 use super::evidence::{Evidence, Place, Votes};
 use super::null_words::NullWords;
 use super::row::Row;
-use super::spelling;
 use super::values::{COMMA, POINT};
+use super::{TextFile, spelling};
 use crate::input::lines::on_line;
 
 pub(super) struct Survey {

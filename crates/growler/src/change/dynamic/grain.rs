@@ -44,7 +44,7 @@ impl Grain {
         self.0.len()
     }
 
-    /// The grain as it would be typed.
+    /// The grain in the syntax of a partition spec.
     pub(super) fn describe(&self) -> String {
         let term = |it: &GrainField| it.transform.applied_to(&it.source.as_column().quoted_name());
         self.0.iter().map(term).collect::<Vec<_>>().join(", ")
@@ -97,14 +97,14 @@ impl Grain {
         Ok(())
     }
 
-    /// A filter that every row of `partitions` matches, and as few others as is simple.
+    /// A simple filter that every row of `partitions` matches. Other rows may match it too.
     pub(super) fn covering_filter(&self, partitions: &HashSet<Partition>) -> Filter {
         self.0.iter().enumerate().fold(Filter::default(), |filter, (position, field)| {
             let values =
                 partitions.iter().map(|partition| partition[position].as_ref().map(Value::as_ref));
             let column = || col(field.source.as_column().quoted_name());
-            let (known, nulls) =
-                (values.clone().flatten(), values.clone().any(|value| value.is_none()));
+            let known = values.clone().flatten();
+            let nulls = values.clone().any(|value| value.is_none());
             let literal = |stored: i128| {
                 Some(Literal::stored(&field.ty, Value::from_integer(&field.ty, stored)?.as_ref()))
             };
@@ -131,8 +131,8 @@ impl Grain {
 impl GrainField {
     /// The first value of the source column in this year, month, day or hour.
     fn start_of(&self, period: i128) -> Option<i128> {
-        let (period, ticks) =
-            (i64::try_from(period).ok()?, self.ty.ticks_per_microsecond().map(i128::from));
+        let period = i64::try_from(period).ok()?;
+        let ticks = self.ty.ticks_per_microsecond().map(i128::from);
         let day = match self.transform {
             Transform::Year => first_day_of_month(period.checked_mul(12)?)?,
             Transform::Month => first_day_of_month(period)?,

@@ -7,15 +7,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashSet;
 use futures::TryStreamExt;
 use grain::Grain;
-use growler_format::{Error, ErrorKind, Partition, PartitionSpec, Result};
+use growler_format::{Error, ErrorKind, Partition, PartitionSpec, Remedy, Result};
 use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
-use super::inspect_input::InputRows;
-use super::remove::{Doomed, Hit, RowChange, last_column};
+use super::input::RowStream;
+use super::new_rows::NewRows;
+use super::row_change::{Command, MatchedFile, MatchedRows, RowChange, row_positions};
 use crate::change::PartitionBy;
-use crate::commit::Scope;
-use crate::write::BatchStream;
+use crate::commit::{REPLACE_PARTITIONS, Scope};
 
 /// The partitions of one grain that the input has rows in.
 struct Partitions {
@@ -26,8 +26,8 @@ struct Partitions {
 /// What a dynamic overwrite replaces.
 pub(super) struct Replacement {
     target: Arc<Partitions>,
-    /// What the table's earlier specs would replace. If the caller named no grain, its job may have
-    /// been written for any of them, so no row outside these may go.
+    /// The input's partitions under the table's earlier specs. A job that names no grain may have
+    /// been written for any of those specs, so it may remove only rows that all of them would.
     under_earlier_specs: Vec<Arc<Partitions>>,
     /// The input's partitions under the current spec, if that is the grain.
     of_current_spec: Option<HashSet<Partition>>,
@@ -38,10 +38,11 @@ impl RowChange {
     pub(super) async fn append_partitions(
         &mut self,
         named: Option<PartitionBy>,
-        batches: BatchStream,
+        batches: RowStream<'_>,
     ) -> Result<Option<Replacement>> {
         let metadata = self.metadata.clone();
-        let (spec, schema) = (metadata.spec(), metadata.schema());
+        let spec = metadata.spec();
+        let schema = metadata.schema();
         if self.snapshot.files.added.iter().any(|file| file.spec_id != spec.spec_id) {
             let message = "the table's partitioning has changed since the files were written";
             return Err(Error::new(ErrorKind::Conflict, message));
@@ -80,7 +81,7 @@ impl RowChange {
     async fn append_noting_partitions(
         &mut self,
         grains: Vec<Grain>,
-        batches: BatchStream,
+        batches: RowStream<'_>,
     ) -> Result<Vec<Arc<Partitions>>> {
         if grains.is_empty() {
             return self.append(batches).await.map(|()| Vec::new());
@@ -90,7 +91,7 @@ impl RowChange {
             grains.into_iter().map(|grain| Partitions { grain, written: HashSet::default() });
         let noted = Arc::new(Mutex::new(noted.collect::<Vec<_>>()));
         let shared = noted.clone();
-        let note = move |InputRows { mut columns, count, .. }: InputRows<'_>| {
+        let note = move |NewRows { mut columns, count, .. }: NewRows<'_>| {
             let mut noted = shared.lock().unwrap_or_else(PoisonError::into_inner);
             for Partitions { grain, written } in noted.iter_mut() {
                 grain.for_each_row(columns, count, |_, partition| {
@@ -112,62 +113,65 @@ impl RowChange {
         let planner = self.planner(target.grain.covering_filter(&target.written)).await?;
         let tasks = self.scan().plan_with(planner.clone()).await?;
         let this = &*self;
-        let hits = self.search(tasks, |task| async move {
+        let matched = self.search(tasks, |task| async move {
             let task = task.unfiltered();
-            let hit = match target.hold_file(&task) {
-                Some(true) => this.returned_by(task).await?,
+            let matched = match target.contain_file(&task) {
+                Some(true) => this.match_task(task).await?,
                 Some(false) => None,
-                None => this.hit(this.positions_by(target, &task, true).await?, task).await?,
+                None => {
+                    this.match_positions(this.positions_by(target, &task, true).await?, task)
+                        .await?
+                }
             };
-            if let Some(hit) = &hit {
+            if let Some(matched) = &matched {
                 for earlier in under_earlier_specs {
-                    this.check_replaced_under(earlier, hit, &target.grain).await?;
+                    this.check_replaced_under(earlier, matched, &target.grain).await?;
                 }
             }
-            Ok(hit)
+            Ok(matched)
         });
-        let hits = hits.await?;
+        let matched = matched.await?;
         if of_current_spec.is_some() {
-            self.snapshot.notes.insert("replace-partitions".to_owned(), "true".to_owned());
+            self.snapshot.extra_summary.insert(REPLACE_PARTITIONS.to_owned(), "true".to_owned());
         }
         let partitions = of_current_spec.clone().map(|it| (self.metadata.spec().spec_id, it));
-        self.finish_removal(hits, Scope { planner, partitions }, true).await
+        let settings = Command::Overwrite.settings(&self.metadata)?;
+        self.remove_and_rewrite(matched, Scope { planner, partitions }, settings).await
     }
 
-    /// Refuses to remove rows that lie outside `earlier`.
+    /// Refuses to remove rows that an overwrite under an earlier spec would have kept.
     async fn check_replaced_under(
         &self,
         earlier: &Arc<Partitions>,
-        hit: &Hit,
+        matched: &MatchedFile,
         now: &Grain,
     ) -> Result<()> {
-        let keeps_rows = match (earlier.hold_file(&hit.task), &hit.rows) {
+        let keeps_rows = match (earlier.contain_file(&matched.task), &matched.rows) {
             (Some(is_held), _) => !is_held,
-            (None, Doomed::All(_)) => {
-                !self.positions_by(earlier, &hit.task, false).await?.is_empty()
+            (None, MatchedRows::All(_)) => {
+                !self.positions_by(earlier, &matched.task, false).await?.is_empty()
             }
-            (None, Doomed::At(doomed)) => {
-                !self.positions_by(earlier, &hit.task, false).await?.is_disjoint(doomed)
+            (None, MatchedRows::At(removed)) => {
+                !self.positions_by(earlier, &matched.task, false).await?.is_disjoint(removed)
             }
         };
         if !keeps_rows {
             return Ok(());
         }
-        let (then, now) = (earlier.grain.describe(), now.describe());
-        let layout = if now.is_empty() {
-            "is not partitioned".to_owned()
-        } else {
-            format!("is partitioned by {now}")
+        let earlier = earlier.grain.describe();
+        let current = now.describe();
+        let layout = match current.is_empty() {
+            true => "is not partitioned".to_owned(),
+            false => format!("is partitioned by {current}"),
         };
-        Err(Error::invalid(format!(
+        let message = format!(
             "the table {layout}, so this overwrite would remove rows that it kept while the table \
-             was partitioned by {then}. Name what the input replaces: `--dynamic-by '{then}'` keeps \
-             those rows, and `--dynamic-by '{now}'` removes them (in Rust, `overwrite_by`; in SQL, \
-             `SET growler.overwrite_by`)"
-        )))
+             was partitioned by {earlier}"
+        );
+        Err(Error::invalid(message).with_remedy(Remedy::OverwriteBy { earlier, current }))
     }
 
-    /// The live rows of a file that lie within `partitions`, or else those that lie outside.
+    /// Finds the live rows of a file that lie in `partitions` or, without `within`, outside them.
     async fn positions_by(
         &self,
         partitions: &Arc<Partitions>,
@@ -179,7 +183,7 @@ impl RowChange {
         while let Some(batch) = batches.try_next().await? {
             let partitions = partitions.clone();
             let searching = self.table.runtime().compute(move || {
-                let positions: Vec<u64> = last_column(&batch).collect();
+                let positions: Vec<u64> = row_positions(&batch).collect();
                 partitions.grain.for_each_row(
                     batch.columns(),
                     positions.len(),
@@ -198,8 +202,8 @@ impl RowChange {
 }
 
 impl Partitions {
-    /// Whether they hold all of a file's rows or none; unknown if the rows must be read to tell.
-    fn hold_file(&self, task: &FileTask) -> Option<bool> {
+    /// Whether the file lies within these partitions; `None` if its rows must be read to tell.
+    fn contain_file(&self, task: &FileTask) -> Option<bool> {
         let partition = self.grain.of_file(task.spec(), &task.file().partition)?;
         Some(self.written.contains(&partition))
     }

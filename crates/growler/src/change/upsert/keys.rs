@@ -11,13 +11,14 @@ use growler_format::{Error, FieldPath, PrimitiveType, Result, Schema, Value, Val
 use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, arrow_type, column_by_id};
+use crate::change::new_rows::describe_row;
 use crate::io::failure::Blame;
 use crate::write::Stash;
 
 /// Keys in Arrow's row format, each with the number of its input row.
-pub(super) type Sought = HashMap<Box<[u8]>, u64>;
+pub(super) type InputKeys = HashMap<Box<[u8]>, u64>;
 
-/// The key columns.
+/// The key columns of an upsert.
 pub(super) struct Keys {
     schema: Arc<Schema>,
     pub(super) columns: Vec<(FieldPath, PrimitiveType)>,
@@ -50,7 +51,7 @@ impl Keys {
         })
     }
 
-    /// A missing column would read as null, and so replace the rows whose key is null.
+    /// Refuses input that lacks a key column. It would read as null, and so replace the rows whose key is null.
     pub(super) fn check_given(&self, missing: &[i32]) -> Result<()> {
         let mut columns = self.columns.iter().map(|(path, _)| path.as_column());
         match columns.find(|key| key.path().any(|field| missing.contains(&field.id))) {
@@ -72,14 +73,15 @@ impl Keys {
         self.converter.convert_columns(columns).or_invalid()
     }
 
-    /// The keys of one pass, and a filter that every row with one of them matches.
-    pub(super) fn share(
+    /// Returns the keys that belong to one pass, and a filter that every row with such a key matches.
+    pub(super) fn for_pass(
         &self,
         input: &Stash,
         pass: usize,
         passes: usize,
-    ) -> Result<(Sought, Filter)> {
-        let (mut sought, mut numbers) = (Sought::default(), 0..);
+    ) -> Result<(InputKeys, Filter)> {
+        let mut input_keys = InputKeys::default();
+        let mut numbers = 0..;
         let mut values = vec![HashSet::<Option<Value>>::default(); self.columns.len()];
         for index in 0..input.len() {
             let columns = self.of(&input.get(index)?)?;
@@ -89,41 +91,28 @@ impl Keys {
                 if FixedState::default().hash_one(key.data()) as usize % passes != pass {
                     continue;
                 }
-                if let Some(first) = sought.insert(key.data().into(), number) {
-                    return Err(self.duplicate(&scalars, row, [first, number]));
+                if let Some(first) = input_keys.insert(key.data().into(), number) {
+                    let key =
+                        describe_row(self.columns.iter().map(|(path, _)| path), &columns, row);
+                    let message = format!(
+                        "rows {} and {} of the input have the same key, {key}",
+                        first + 1,
+                        number + 1
+                    );
+                    return Err(Error::invalid(message).with_value(key));
                 }
-                values.iter_mut().zip(&scalars).for_each(|(values, column)| {
-                    _ = values.insert(column.get(row).map(ValueRef::to_value))
-                });
+                for (values, column) in values.iter_mut().zip(&scalars) {
+                    values.insert(column.get(row).map(ValueRef::to_value));
+                }
             }
         }
-        let filter = self.columns.iter().zip(values).fold(
-            Filter::default(),
-            |filter, ((path, ty), values)| {
-                let column = col(path.as_column().quoted_name());
-                let among = column.clone().is_in(
-                    values.iter().flatten().map(|value| Literal::stored(ty, value.as_ref())),
-                );
-                filter & if values.contains(&None) { among | column.is_null() } else { among }
-            },
-        );
-        Ok((sought, filter))
-    }
-
-    fn duplicate(&self, scalars: &[Scalars], row: usize, [first, second]: [u64; 2]) -> Error {
-        let parts = self.columns.iter().zip(scalars).map(|((path, ty), column)| {
-            format!(
-                "{} = {}",
-                path.as_column().name(),
-                column.get(row).map_or("null".to_owned(), |value| value.to_text(ty))
-            )
-        });
-        let key = parts.collect::<Vec<_>>().join(", ");
-        Error::invalid(format!(
-            "rows {} and {} of the input have the same key, {key}",
-            first + 1,
-            second + 1
-        ))
-        .with_value(key)
+        let mut filter = Filter::default();
+        for ((path, ty), values) in self.columns.iter().zip(values) {
+            let column = col(path.as_column().quoted_name());
+            let literals = values.iter().flatten().map(|value| Literal::stored(ty, value.as_ref()));
+            let among = column.clone().is_in(literals);
+            filter = filter & if values.contains(&None) { among | column.is_null() } else { among };
+        }
+        Ok((input_keys, filter))
     }
 }

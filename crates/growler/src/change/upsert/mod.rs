@@ -1,11 +1,10 @@
 //! Replacing rows by key.
 //!
-//! The input is set aside, and its keys are looked up in the key columns of the files that may hold
-//! them. If the keys do not fit the memory budget, that is done in passes, each for a share of
-//! them.
+//! The input is buffered, and its keys are looked up in the key columns of the files that may hold
+//! them. Keys that do not fit the memory budget together are looked up in several passes.
 
 mod keys;
-mod missing;
+mod missing_columns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,24 +14,25 @@ use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{FieldPath, Result, Schema, reserved};
 use growler_plan::FileTask;
-use keys::{Keys, Sought};
-use missing::{KeptValues, Match, check_nothing_is_lost, missing_fields};
+use keys::{InputKeys, Keys};
+use missing_columns::{KeptValues, Match, check_nothing_is_lost, missing_fields};
 use roaring::RoaringTreemap;
 
-use super::remove::{RowChange, Rules, last_column, only_below};
+use super::input::RowStream;
+use super::row_change::{Command, RowChange, only_below, row_positions};
 use crate::batch::{Conformer, arrow_schema, row_bytes, with_optional_fields};
-use crate::commit::{Guard, Scope};
+use crate::commit::Scope;
 use crate::io::failure::Blame;
-use crate::write::{BatchStream, Missing, Stash, in_blocks};
+use crate::write::{Missing, Stash, in_blocks};
 
 /// What one value of one key costs beside its bytes: its place in the look-up table and the filter.
 const KEY_OVERHEAD_BYTES: usize = 256;
 
-/// For the input row of this number, the id of the row that it replaces.
+/// Pairs of an input row's number and the id of the stored row that it replaces.
 type RowIds = Vec<(u64, i64)>;
 
-/// An upsert's rows, set aside.
-pub(super) struct Input {
+/// An upsert's rows, buffered in memory or on disk.
+pub(super) struct UpsertInput {
     keys: Keys,
     stash: Stash,
     /// One for each batch in the stash.
@@ -49,11 +49,11 @@ pub(super) struct Input {
 
 struct Block {
     first_row: u64,
-    /// The ids of the fields that it lacks.
+    /// The ids of the fields that the block lacks.
     missing: Arc<[i32]>,
 }
 
-impl Input {
+impl UpsertInput {
     fn block_of(&self, row: u64) -> usize {
         self.blocks.partition_point(|block| block.first_row <= row) - 1
     }
@@ -71,17 +71,17 @@ impl Input {
 }
 
 impl RowChange {
-    pub(super) async fn set_aside(
+    pub(super) async fn buffer_input(
         &self,
         keys: &[String],
-        mut batches: BatchStream,
-    ) -> Result<Input> {
+        mut batches: RowStream<'_>,
+    ) -> Result<UpsertInput> {
         let schema = self.metadata.schema();
         let lenient_schema = Arc::new(with_optional_fields(schema));
         let strict = Arc::new(Conformer::new(schema.clone(), self.options.truncate_nanos)?);
         let lenient =
             Arc::new(Conformer::new(lenient_schema.clone(), self.options.truncate_nanos)?);
-        let mut input = Input {
+        let mut input = UpsertInput {
             keys: Keys::new(schema, keys)?,
             stash: Stash::new(
                 lenient.arrow_schema().clone(),
@@ -117,8 +117,8 @@ impl RowChange {
         Ok(input)
     }
 
-    pub(super) async fn upsert(&mut self, input: &Arc<Input>) -> Result<()> {
-        let rules = Rules::new(&self.metadata, "merge")?;
+    pub(super) async fn upsert(&mut self, input: &Arc<UpsertInput>) -> Result<()> {
+        let settings = Command::Merge.settings(&self.metadata)?;
         let key_bytes = if input.rows == 0 { 0 } else { input.key_bytes };
         let passes = key_bytes.div_ceil((self.options.memory / 2).max(1 << 16));
         let kept = Arc::new(Mutex::new(KeptValues::new(input, &self.options)));
@@ -128,15 +128,16 @@ impl RowChange {
         let mut planner = self.planner((passes > 0).into()).await?;
         for pass in 0..passes {
             let shared = input.clone();
-            let sharing = move || shared.keys.share(&shared.stash, pass, passes);
-            let (sought, filter) = self.table.runtime().compute(sharing).await?;
-            let (sought, own_planner) = (Arc::new(sought), self.planner(filter).await?);
+            let choosing = move || shared.keys.for_pass(&shared.stash, pass, passes);
+            let (input_keys, filter) = self.table.runtime().compute(choosing).await?;
+            let input_keys = Arc::new(input_keys);
+            let own_planner = self.planner(filter).await?;
             let tasks = self.scan().plan_with(own_planner.clone()).await?;
-            for (task, positions, ids) in
-                self.search(tasks, |task| self.look_up(input, &sought, &kept, task)).await?
-            {
-                found.entry(task.file().path.clone()).or_insert((task, RoaringTreemap::new())).1 |=
-                    positions;
+            let look_up = |task| self.look_up(input, &input_keys, &kept, task);
+            for (task, positions, ids) in self.search(tasks, look_up).await? {
+                let (_, all) =
+                    found.entry(task.file().path.clone()).or_insert((task, RoaringTreemap::new()));
+                *all |= positions;
                 row_ids.extend(ids);
             }
             // The filters of several passes are not kept, so then any new row is a conflict.
@@ -144,42 +145,38 @@ impl RowChange {
                 planner = own_planner;
             }
         }
-        let mut hits = Vec::new();
+        let mut matched = Vec::new();
         for (task, positions) in found.into_values() {
-            hits.extend(self.hit(positions, task).await?);
+            matched.extend(self.match_positions(positions, task).await?);
         }
 
-        let survivors = self.remove(hits, rules).await?;
+        let survivors = self.remove(matched, Scope { planner, partitions: None }, settings).await?;
         let new_rows = self.with_lineage(self.completed_rows(input.clone(), kept)?, row_ids)?;
         self.options.memory -= self.options.memory / 4;
         self.write(self.rewrite_schema(), survivors.chain(new_rows).boxed()).await?;
         self.snapshot.files.added_rows = input.rows;
-        self.snapshot.guard = Some(Guard {
-            scope: Scope { planner, partitions: None },
-            serializable: rules.serializable,
-            no_new_deletes: rules.merge_on_read,
-            no_removals: false,
-            tolerates_drops: false,
-        });
         Ok(())
     }
 
     async fn look_up(
         &self,
-        input: &Arc<Input>,
-        sought: &Arc<Sought>,
+        input: &Arc<UpsertInput>,
+        input_keys: &Arc<InputKeys>,
         kept: &Arc<Mutex<KeptValues>>,
         task: FileTask,
     ) -> Result<Option<(FileTask, RoaringTreemap, RowIds)>> {
-        let id_limit = self.final_lineage().map(|[limit, _]| limit);
+        let id_limit = self.lineage_limits().map(|limits| limits.row_id);
         let [row_id, _] = reserved::lineage_columns();
         let keeps = self.options.missing == Some(Missing::Keep);
         let keys = input.keys.columns.iter().map(|(path, _)| path.clone());
         let columns = keys.chain(input.missing.clone()).chain(id_limit.map(|_| row_id.into()));
         let mut batches = self.read(task.clone(), columns.collect());
-        let (mut positions, mut row_ids) = (RoaringTreemap::new(), Vec::new());
+        let mut positions = RoaringTreemap::new();
+        let mut row_ids = Vec::new();
         while let Some(batch) = batches.try_next().await? {
-            let (input, sought, kept) = (input.clone(), sought.clone(), kept.clone());
+            let input = input.clone();
+            let input_keys = input_keys.clone();
+            let kept = kept.clone();
             let probing = self.table.runtime().compute(move || {
                 let (keys, rest) = batch.columns().split_at(input.keys.columns.len());
                 let (stored, rest) = rest.split_at(input.missing.len());
@@ -187,8 +184,8 @@ impl RowChange {
                 let ids = ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>());
                 let keys = input.keys.encode(keys)?;
                 let mut matches: Vec<Match> = Vec::new();
-                for (row, (key, position)) in keys.iter().zip(last_column(&batch)).enumerate() {
-                    let Some(&number) = sought.get(key.data()) else { continue };
+                for (row, (key, position)) in keys.iter().zip(row_positions(&batch)).enumerate() {
+                    let Some(&number) = input_keys.get(key.data()) else { continue };
                     positions.insert(position);
                     matches.push((row as u32, number));
                     let id = ids.filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row));
@@ -208,19 +205,21 @@ impl RowChange {
         Ok((!positions.is_empty()).then_some((task, positions, row_ids)))
     }
 
-    /// The input, with the values that its rows keep, in the table's schema.
+    /// Returns the input in the table's schema, with the kept values filled in.
     fn completed_rows(
         &self,
-        input: Arc<Input>,
+        input: Arc<UpsertInput>,
         kept: Arc<Mutex<KeptValues>>,
-    ) -> Result<BatchStream> {
+    ) -> Result<RowStream<'static>> {
         let conformer = Arc::new(Conformer::new(self.metadata.schema().clone(), false)?);
         let runtime = self.table.runtime().clone();
         let blocks = stream::iter(0..input.blocks.len()).then(move |index| {
-            let (input, kept, conformer) = (input.clone(), kept.clone(), conformer.clone());
+            let input = input.clone();
+            let kept = kept.clone();
+            let conformer = conformer.clone();
             runtime.compute(move || {
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                kept.sort_out(&input)?;
+                kept.flush(&input)?;
                 let block = kept.restore(&input, index, input.stash.get(index)?)?;
                 conformer.conform(&block, input.blocks[index].first_row)
             })
@@ -228,23 +227,25 @@ impl RowChange {
         Ok(blocks.boxed())
     }
 
-    /// Gives each of the input's rows that replaces another that row's id.
-    fn with_lineage(&self, blocks: BatchStream, mut row_ids: RowIds) -> Result<BatchStream> {
+    /// In v3, gives each input row the id of the stored row that it replaces.
+    fn with_lineage(
+        &self,
+        blocks: RowStream<'static>,
+        mut row_ids: RowIds,
+    ) -> Result<RowStream<'static>> {
         row_ids.sort_unstable();
         let schema = arrow_schema(self.rewrite_schema().fields())?;
         let mut next_number = 0;
         let extended = blocks.map(move |block| {
             let (_, mut columns, rows) = block?.into_parts();
             if columns.len() < schema.fields().len() {
-                let id = |number: u64| {
-                    row_ids
-                        .get(row_ids.partition_point(|it| it.0 < number))
-                        .filter(|it| it.0 == number)
-                        .map(|it| it.1)
+                let id_of = |number: u64| {
+                    let (found, id) =
+                        row_ids.get(row_ids.partition_point(|(own, _)| *own < number))?;
+                    (*found == number).then_some(*id)
                 };
-                columns.push(Arc::new(
-                    (next_number..next_number + rows as u64).map(id).collect::<Int64Array>(),
-                ));
+                let ids: Int64Array = (next_number..next_number + rows as u64).map(id_of).collect();
+                columns.push(Arc::new(ids));
                 columns.push(Arc::new(Int64Array::new_null(rows)));
                 next_number += rows as u64;
             }

@@ -10,7 +10,7 @@ mod stored;
 
 use std::collections::BTreeMap;
 
-use growler_format::{Error, ErrorKind, MAIN_BRANCH, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, MAIN_BRANCH, Remedy, Result, TableMetadata};
 
 pub(super) use copies::{after_ref_change, before_expiry};
 pub(crate) use resolve::ProvenAncestors;
@@ -32,7 +32,7 @@ pub(crate) struct Checkpoint {
 pub(crate) struct CheckpointChanges {
     moves: Vec<Checkpoint>,
     removals: Vec<String>,
-    /// The caller vouches for the last saved values, should the true ones be unknown.
+    /// Whether the last saved values are to be trusted if the true ones are unknown.
     pub(crate) is_confirmed: bool,
 }
 
@@ -67,8 +67,8 @@ impl CheckpointChanges {
         }
     }
 
-    /// The summary entries for the next snapshot on `branch`, once each move is seen to start from
-    /// where its writer thought.
+    /// Checks that each checkpoint has its expected value, and returns the summary entries for the
+    /// next snapshot on `branch`.
     pub(crate) fn summary(
         &self,
         metadata: &TableMetadata,
@@ -136,7 +136,7 @@ fn known_values(
     }
 }
 
-/// The values from when Growler last saw `branch`. One that it never saw was made from main.
+/// The values from when Growler last saw `branch`. A branch that it never saw was made from main.
 fn last_saved(metadata: &TableMetadata, branch: &str) -> Result<Values> {
     let mut copies =
         copies_of(metadata, branch)?.into_iter().chain(copies_of(metadata, MAIN_BRANCH)?);
@@ -151,11 +151,9 @@ fn unknown(metadata: &TableMetadata, branch: &str) -> Result<Error> {
     let shown = if shown.is_empty() { "none".to_owned() } else { shown.join(", ") };
     let message = format!(
         "the checkpoints of `{branch}` are unknown, since another engine has changed the table and \
-         the history that is left does not show how. The last saved values are: {shown}. If nobody \
-         has rolled the table back or replaced it since, `growler checkpoint TABLE --confirm` \
-         (`Transaction::confirm_checkpoints`) restores them"
+         the history that is left does not show how. The last saved values are: {shown}"
     );
-    Ok(Error::new(ErrorKind::Conflict, message))
+    Ok(Error::new(ErrorKind::Conflict, message).with_remedy(Remedy::ConfirmCheckpoints))
 }
 
 impl TableOperations {

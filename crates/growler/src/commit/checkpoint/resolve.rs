@@ -1,4 +1,4 @@
-//! Working out the checkpoints of a snapshot, of whose history other engines may have left little.
+//! Working out the checkpoints of a snapshot, when other engines may have expired its history.
 //!
 //! Every rule here proves its answer. Where none applies, the values are unknown: a guess that is
 //! too early doubles rows, and one that is too late loses them.
@@ -10,7 +10,7 @@ use growler_format::{RefKind, Result, Snapshot, TableMetadata};
 
 use super::stored::{Record, SavedCopy, Values, all_copies, has_copies};
 use crate::commit::TableOperations;
-use crate::commit::lineage::has_manifest_of;
+use crate::commit::ancestry::has_manifest_of;
 
 /// For some snapshots, an expired ancestor that their manifests prove.
 #[derive(Clone, Debug, Default)]
@@ -82,8 +82,8 @@ pub(super) fn values_at(
     }))
 }
 
-/// Goes back from each copy, undoing moves, until one of `targets` is met. Returns which that is,
-/// and its values.
+/// Goes back from each copy, undoing moves, until it meets one of `targets`. Returns the position
+/// of that target, and its values.
 fn undo_to_one_of(
     metadata: &TableMetadata,
     copies: &[SavedCopy],
@@ -110,6 +110,6 @@ fn undo_to_one_of(
 /// The copy of the latest snapshot. In v1 two can have the same time, and then neither counts.
 fn newest_copy(copies: &[SavedCopy]) -> Option<&SavedCopy> {
     let newest = copies.iter().max_by_key(|copy| copy.age)?;
-    let is_rival = |it: &SavedCopy| it.age == newest.age && it.snapshot_id != newest.snapshot_id;
-    (!copies.iter().any(is_rival)).then_some(newest)
+    let is_tied = |it: &SavedCopy| it.age == newest.age && it.snapshot_id != newest.snapshot_id;
+    (!copies.iter().any(is_tied)).then_some(newest)
 }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use growler_format::properties::CHECKPOINT_COPIES;
 use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
-use crate::commit::lineage::{Age, age};
+use crate::commit::ancestry::{Age, age};
 use crate::commit::summary::is_growlers;
 
 const VALUE_PREFIX: &str = "growler.checkpoint.";
 const PREVIOUS_KEY: &str = "growler.checkpoints-before";
 const PARTIAL_KEY: &str = "growler.checkpoints-partial";
-const COPIES_PREFIX: &str = "growler.checkpoints.";
 /// Names the snapshot that Iceberg Java has cherry-picked.
 const SOURCE_KEY: &str = "source-snapshot-id";
 
@@ -29,7 +29,7 @@ pub(super) struct Record {
     pub(super) values: Values,
     /// Whether `values` has every checkpoint, and not only those that moved.
     pub(super) is_complete: bool,
-    /// None if the summary does not say what the snapshot changed.
+    /// What the snapshot changed; none if its summary does not say.
     pub(super) previous: Option<Previous>,
 }
 
@@ -107,7 +107,7 @@ impl Record {
     }
 }
 
-/// Whether a snapshot's summary speaks of any checkpoint.
+/// Whether a snapshot's summary mentions any checkpoint.
 pub(super) fn mentions_checkpoints(snapshot: &Snapshot) -> bool {
     snapshot.summary.keys().any(|key| key.starts_with(VALUE_PREFIX) || key == PREVIOUS_KEY)
 }
@@ -129,7 +129,7 @@ impl SavedCopy {
 
 /// The branches and tags that have copies.
 pub(super) fn refs_with_copies(metadata: &TableMetadata) -> impl Iterator<Item = &str> {
-    metadata.properties().keys().filter_map(|key| key.strip_prefix(COPIES_PREFIX))
+    metadata.properties().keys().filter_map(|key| key.strip_prefix(CHECKPOINT_COPIES.prefix))
 }
 
 pub(super) fn has_copies(metadata: &TableMetadata) -> bool {
@@ -138,7 +138,7 @@ pub(super) fn has_copies(metadata: &TableMetadata) -> bool {
 
 /// The copies for one branch or tag. The first is of the snapshot where Growler last saw it.
 pub(super) fn copies_of(metadata: &TableMetadata, name: &str) -> Result<Vec<SavedCopy>> {
-    let key = format!("{COPIES_PREFIX}{name}");
+    let key = CHECKPOINT_COPIES.of(name).key;
     let Some(json) = metadata.properties().get(&key) else { return Ok(Vec::new()) };
     serde_json::from_str(json)
         .map_err(|error| Error::corrupt(format!("table property {key}: {error}")))
@@ -158,13 +158,13 @@ pub(super) fn store_copies(
     name: &str,
     copies: &[SavedCopy],
 ) -> Result<Option<Update>> {
-    let key = format!("{COPIES_PREFIX}{name}");
+    let key = CHECKPOINT_COPIES.of(name).key;
     let json = serde_json::to_string(copies).map_err(Error::invalid)?;
     let is_new = metadata.properties().get(&key) != Some(&json);
     Ok(is_new.then(|| Update::SetProperties { updates: [(key, json)].into() }))
 }
 
 pub(super) fn remove_copies<'a>(names: impl IntoIterator<Item = &'a str>) -> Update {
-    let removals = names.into_iter().map(|name| format!("{COPIES_PREFIX}{name}")).collect();
+    let removals = names.into_iter().map(|name| CHECKPOINT_COPIES.of(name).key).collect();
     Update::RemoveProperties { removals }
 }

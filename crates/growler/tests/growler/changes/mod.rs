@@ -7,8 +7,11 @@ mod interrupted;
 mod lineage;
 mod missing_columns;
 mod overwrites;
+mod prepared;
 mod refs;
+mod row_delta;
 mod rows;
+mod structs;
 mod transactions;
 
 use growler::{DataFile, FormatVersion, Table};

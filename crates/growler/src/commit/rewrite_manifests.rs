@@ -10,26 +10,26 @@ use growler_format::{
 };
 use growler_plan::{Planner, ScanMetrics};
 
-use super::arrange::{MOST_ENTRIES, Policy, time_field};
+use super::manifest_layout::{MOST_ENTRIES, ManifestLayout, time_field};
 use super::manifests::{as_existing, live_manifests};
-use super::{Change, Draft, NewSnapshot, Pending};
+use super::{Attempt, Change, NewSnapshot, Pending};
 use crate::write::WriteOptions;
 
-/// Manifests, and others that list the same files.
-pub(super) struct Regrouped {
+/// Old manifests, and the new ones that list the same files in their place.
+pub(super) struct RewrittenManifests {
     version: FormatVersion,
     old: Vec<ManifestFile>,
     new: Vec<ManifestFile>,
 }
 
-impl Regrouped {
+impl RewrittenManifests {
     /// Takes the old manifests out of `manifests`, and returns the new ones.
     pub(super) fn replace(
         &self,
         metadata: &TableMetadata,
         manifests: &mut Vec<ManifestFile>,
     ) -> Result<Vec<ManifestFile>> {
-        // The new manifests spell out the row ids that the old ones had.
+        // The new manifests store the row ids that the old ones implied, so those must not have changed.
         let mut old: HashMap<&str, _> =
             self.old.iter().map(|it| (it.path.as_str(), it.first_row_id)).collect();
         let mut is_same = metadata.format_version() == self.version;
@@ -47,49 +47,57 @@ impl Regrouped {
 }
 
 impl Pending {
-    /// Adds a snapshot that regroups the manifests of `branch` near those that `planner` would read,
-    /// if that improves them. Returns how many manifests go, and how many come.
+    /// Adds a snapshot that rewrites the manifests which `planner` would read, and their neighbours,
+    /// if that improves them. Returns the numbers of old and of new manifests.
     pub(crate) async fn regroup_manifests(
         &mut self,
         branch: &str,
         planner: &Planner,
         options: &WriteOptions,
     ) -> Result<(usize, usize)> {
-        let (draft, metadata) = (&self.draft, &self.draft.metadata);
+        let attempt = &self.attempt;
+        let metadata = &attempt.metadata;
         let Some(head) = NewSnapshot::head(metadata, branch)? else { return Ok((0, 0)) };
         let head = metadata.snapshot(head.snapshot_id)?;
-        let (policy, manifests) =
-            (Policy::new(metadata)?, live_manifests(&draft.table, metadata, Some(head)).await?);
+        let layout = ManifestLayout::new(metadata)?;
+        let manifests = live_manifests(&attempt.table, metadata, Some(head)).await?;
         let wanted = planner.manifests(head, manifests.clone(), &mut ScanMetrics::default())?;
         let wanted: HashSet<_> =
             wanted.data.iter().chain(&wanted.deletes).map(|it| it.path.as_str()).collect();
 
-        let mut snapshot = NewSnapshot::new(&draft.table, branch);
-        let (mut old, mut new, mut count) = (Vec::new(), Vec::new(), 0);
-        for run in runs(metadata, &policy, manifests)? {
-            if !(run.is_tangled || run.manifests.len() > 1)
-                || !run.manifests.iter().any(|it| wanted.contains(it.path.as_str()))
+        let mut snapshot = NewSnapshot::new(&attempt.table, branch);
+        let mut old = Vec::new();
+        let mut new = Vec::new();
+        let mut count = 0;
+        for neighbours in find_neighbours(metadata, &layout, manifests)? {
+            if !(neighbours.prunes_badly || neighbours.manifests.len() > 1)
+                || !neighbours.manifests.iter().any(|it| wanted.contains(it.path.as_str()))
             {
                 continue;
             }
-            let slabs = Slabs::new(draft, &run, options.memory).await?;
-            for slab in 0..slabs.count {
-                let groups = policy.cut(metadata, slabs.read(draft, &run, slab).await?, true)?;
-                if slabs.count == 1 && !run.is_tangled && groups.len() >= run.manifests.len() {
+            let passes = Passes::new(attempt, &neighbours, options.memory).await?;
+            for pass in 0..passes.count {
+                let groups =
+                    layout.group(metadata, passes.read(attempt, &neighbours, pass).await?, true)?;
+                if passes.count == 1
+                    && !neighbours.prunes_badly
+                    && groups.len() >= neighbours.manifests.len()
+                {
                     break;
                 }
-                old.extend(run.manifests.iter().filter(|_| slab == 0).cloned());
+                old.extend(neighbours.manifests.iter().filter(|_| pass == 0).cloned());
                 count += groups.len();
                 if !options.discard {
-                    new.extend(snapshot.writer.write(draft, groups, &snapshot.new_files).await?);
+                    new.extend(snapshot.writer.write(attempt, groups, &snapshot.new_files).await?);
                 }
             }
         }
         let counts = (old.len(), count);
         if !old.is_empty() && !options.discard {
             let entries: i64 = old.iter().filter_map(|it| it.files.live()).sum();
-            snapshot.notes.insert("entries-processed".to_owned(), entries.to_string());
-            snapshot.regrouped = Some(Regrouped { version: metadata.format_version(), old, new });
+            snapshot.extra_summary.insert("entries-processed".to_owned(), entries.to_string());
+            snapshot.rewritten_manifests =
+                Some(RewrittenManifests { version: metadata.format_version(), old, new });
             self.changes.push(Change::Snapshot(Box::new(snapshot)));
         }
         Ok(counts)
@@ -97,28 +105,28 @@ impl Pending {
 }
 
 /// Manifests of one spec and content that overlap, or are small and next to each other.
-struct Run {
+struct Neighbours {
     manifests: Vec<ManifestFile>,
-    /// The partition field that manifests are cut by.
+    /// The position of the partition field by which entries are grouped.
     field: usize,
-    /// Some overlap, or one is too wide.
-    is_tangled: bool,
+    /// Whether the ranges of some manifests overlap, or one manifest is large and wide.
+    prunes_badly: bool,
 }
 
-fn runs(
+fn find_neighbours(
     metadata: &TableMetadata,
-    policy: &Policy,
+    layout: &ManifestLayout,
     manifests: Vec<ManifestFile>,
-) -> Result<Vec<Run>> {
+) -> Result<Vec<Neighbours>> {
     let mut kinds: BTreeMap<_, Vec<ManifestFile>> = BTreeMap::new();
     for manifest in manifests {
         kinds.entry((manifest.spec_id, manifest.content)).or_default().push(manifest);
     }
-    let mut runs: Vec<Run> = Vec::new();
+    let mut all: Vec<Neighbours> = Vec::new();
     for ((spec_id, _), mut manifests) in kinds {
         let spec = metadata.spec_by_id(spec_id)?;
-        let (types, field) =
-            (metadata.partition_types(spec), time_field(metadata, spec).unwrap_or(0));
+        let types = metadata.partition_types(spec);
+        let field = time_field(metadata, spec).unwrap_or(0);
         // Partition values of unknown type could not be written again.
         if types.contains(&PrimitiveType::Unknown) {
             continue;
@@ -131,51 +139,59 @@ fn runs(
             let bounds = summary.map(|it| [it.lower_bound.as_ref(), it.upper_bound.as_ref()]);
             bounds.unwrap_or_default().map(value)
         };
-        let is_small = |manifest: &ManifestFile| policy.entries_if_small(manifest).is_some();
+        let is_small = |manifest: &ManifestFile| layout.entries_if_small(manifest).is_some();
         manifests.sort_by_cached_key(|manifest| (range(manifest), !is_small(manifest)));
 
-        let (mut end, mut last_is_small): (Option<Value>, bool) = (None, false);
+        let mut end: Option<Value> = None;
+        let mut last_is_small = false;
         for manifest in manifests {
             let [low, high] = range(&manifest);
-            let (overlaps, is_small) = (low < end, is_small(&manifest));
+            let overlaps = low < end;
+            let is_small = is_small(&manifest);
             let is_wide = low < high && manifest.files.live() > Some(2 * MOST_ENTRIES as i64);
-            match runs.last_mut().filter(|_| overlaps || (is_small && last_is_small)) {
-                Some(run) => {
-                    run.is_tangled |= overlaps || is_wide;
-                    run.manifests.push(manifest);
+            match all.last_mut().filter(|_| overlaps || (is_small && last_is_small)) {
+                Some(neighbours) => {
+                    neighbours.prunes_badly |= overlaps || is_wide;
+                    neighbours.manifests.push(manifest);
                 }
-                None => runs.push(Run { manifests: vec![manifest], field, is_tangled: is_wide }),
+                None => {
+                    all.push(Neighbours { manifests: vec![manifest], field, prunes_badly: is_wide })
+                }
             }
-            (end, last_is_small) = (end.max(high), is_small);
+            end = end.max(high);
+            last_is_small = is_small;
         }
     }
-    Ok(runs)
+    Ok(all)
 }
 
-/// A run's entries, in partition order, cut into parts that fit in memory.
-struct Slabs {
+/// Divides the entries of neighbours, in partition order, into passes that each fit in memory.
+struct Passes {
     count: usize,
-    /// If there are several: for each manifest, the part of each of its live entries.
+    /// For each manifest, the pass of each of its live entries. It is empty if there is one pass.
     of_entries: Vec<Vec<usize>>,
 }
 
-impl Slabs {
-    async fn new(draft: &Draft, run: &Run, memory: usize) -> Result<Self> {
-        let entry_bytes = 512 + 192 * draft.metadata.schema().columns().len();
+impl Passes {
+    async fn new(attempt: &Attempt, neighbours: &Neighbours, memory: usize) -> Result<Self> {
+        let entry_bytes = 512 + 192 * attempt.metadata.schema().columns().len();
         let room = (memory / 2 / entry_bytes).max(4 * MOST_ENTRIES);
-        let entries: i64 = run.manifests.iter().filter_map(|it| it.files.live()).sum();
+        let entries: i64 = neighbours.manifests.iter().filter_map(|it| it.files.live()).sum();
         if entries <= room as i64 {
             return Ok(Self { count: 1, of_entries: Vec::new() });
         }
-        let (mut keys, mut of_entries) = (Vec::new(), Vec::new());
-        let mut listed =
-            draft.table.context().manifest_entries(&draft.metadata, run.manifests.clone());
+        let mut keys = Vec::new();
+        let mut of_entries = Vec::new();
+        let mut listed = attempt
+            .table
+            .context()
+            .manifest_entries(&attempt.metadata, neighbours.manifests.clone());
         while let Some(entries) = listed.try_next().await?.map(as_existing) {
             let manifest = of_entries.len();
             of_entries.push(vec![0; entries.len()]);
             keys.extend(entries.into_iter().enumerate().map(|(position, entry)| {
                 let partition = entry.file.partition;
-                (partition.get(run.field).cloned(), partition, manifest, position)
+                (partition.get(neighbours.field).cloned(), partition, manifest, position)
             }));
         }
         keys.sort_unstable();
@@ -186,18 +202,24 @@ impl Slabs {
         Ok(Self { count, of_entries })
     }
 
-    async fn read(&self, draft: &Draft, run: &Run, slab: usize) -> Result<Vec<ManifestEntry>> {
-        let numbers: Vec<usize> = (0..run.manifests.len())
-            .filter(|number| self.of_entries.get(*number).is_none_or(|it| it.contains(&slab)))
+    async fn read(
+        &self,
+        attempt: &Attempt,
+        neighbours: &Neighbours,
+        pass: usize,
+    ) -> Result<Vec<ManifestEntry>> {
+        let numbers: Vec<usize> = (0..neighbours.manifests.len())
+            .filter(|number| self.of_entries.get(*number).is_none_or(|it| it.contains(&pass)))
             .collect();
-        let manifests = numbers.iter().map(|number| run.manifests[*number].clone()).collect();
-        let (mut listed, mut all) =
-            (draft.table.context().manifest_entries(&draft.metadata, manifests), Vec::new());
+        let manifests =
+            numbers.iter().map(|number| neighbours.manifests[*number].clone()).collect();
+        let mut listed = attempt.table.context().manifest_entries(&attempt.metadata, manifests);
+        let mut all = Vec::new();
         for number in numbers {
             let entries = as_existing(listed.try_next().await?.unwrap_or_default());
-            let slabs = self.of_entries.get(number);
+            let passes = self.of_entries.get(number);
             let own = entries.into_iter().enumerate().filter(|(position, _)| {
-                slabs.is_none_or(|slabs| slabs.get(*position) == Some(&slab))
+                passes.is_none_or(|passes| passes.get(*position) == Some(&pass))
             });
             all.extend(own.map(|(_, entry)| entry));
         }

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use growler_format::properties::KEPT_ANCESTORS;
 use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::TableOperations;
-
-/// For each snapshot whose parent Growler has expired, the nearest ancestor that was kept.
-const ANCESTORS_PROPERTY: &str = "growler.kept-ancestors";
 
 /// Orders snapshots by their sequence number and, since that is always 0 in v1, their time.
 pub(crate) type Age = (i64, i64);
@@ -23,18 +21,18 @@ pub(crate) fn age(snapshot: &Snapshot) -> Age {
 #[serde(rename_all = "kebab-case")]
 struct Ancestor {
     snapshot_id: i64,
-    /// How many commits lie from it to its descendant.
+    /// The number of commits from this ancestor to its descendant.
     commits: u64,
 }
 
-/// How a branch's head stands to another snapshot, the target.
+/// How a branch's head is related to another snapshot, the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Relation {
     /// The target has all of the head's commits.
     Ahead,
     /// The head has all of the target's commits, and this many more if that is known.
     Behind(Option<u64>),
-    /// Each has commits that the other lacks: the head, this many.
+    /// Each has commits that the other lacks. The number counts those of the head.
     Diverged(u64),
     /// Too much history has expired to tell.
     Unknown,
@@ -46,10 +44,10 @@ pub(crate) async fn relation(
     head: &Snapshot,
     target: &Snapshot,
 ) -> Result<Relation> {
-    let lineage = Lineage::new(metadata)?;
+    let ancestry = Ancestry::new(metadata)?;
     let of_target: HashMap<i64, u64> =
-        lineage.of(target.snapshot_id).map(|it| (it.snapshot_id, it.commits)).collect();
-    let shared = lineage
+        ancestry.of(target.snapshot_id).map(|it| (it.snapshot_id, it.commits)).collect();
+    let shared = ancestry
         .of(head.snapshot_id)
         .find_map(|it| Some((it.commits, of_target.get(&it.snapshot_id)?)));
     Ok(match shared {
@@ -80,7 +78,7 @@ pub(super) async fn has_manifest_of(
 
 /// The update, if one is needed, that keeps ancestry known once `expiring` have gone.
 pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Result<Option<Update>> {
-    let lineage = Lineage::new(metadata)?;
+    let ancestry = Ancestry::new(metadata)?;
     let expiring: HashSet<i64> = expiring.iter().copied().collect();
     let is_kept = |id: i64| !expiring.contains(&id) && metadata.snapshot(id).is_ok();
     let orphans = (metadata.snapshots().iter())
@@ -88,12 +86,12 @@ pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Resul
     let ancestors: BTreeMap<i64, Ancestor> = orphans
         .filter_map(|orphan| {
             let ancestor =
-                lineage.of(orphan.snapshot_id).skip(1).find(|it| is_kept(it.snapshot_id));
+                ancestry.of(orphan.snapshot_id).skip(1).find(|it| is_kept(it.snapshot_id));
             Some((orphan.snapshot_id, ancestor?))
         })
         .collect();
-    let key = ANCESTORS_PROPERTY.to_owned();
-    Ok(if ancestors == lineage.kept_ancestors {
+    let key = KEPT_ANCESTORS.key.to_owned();
+    Ok(if ancestors == ancestry.kept_ancestors {
         None
     } else if ancestors.is_empty() {
         Some(Update::RemoveProperties { removals: vec![key] })
@@ -103,16 +101,16 @@ pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Resul
     })
 }
 
-struct Lineage<'a> {
+struct Ancestry<'a> {
     metadata: &'a TableMetadata,
     kept_ancestors: BTreeMap<i64, Ancestor>,
 }
 
-impl<'a> Lineage<'a> {
+impl<'a> Ancestry<'a> {
     fn new(metadata: &'a TableMetadata) -> Result<Self> {
-        let json = metadata.properties().get(ANCESTORS_PROPERTY).map_or("{}", String::as_str);
+        let json = metadata.properties().get(KEPT_ANCESTORS.key).map_or("{}", String::as_str);
         let kept_ancestors = serde_json::from_str(json).map_err(|error| {
-            Error::corrupt(format!("table property {ANCESTORS_PROPERTY}: {error}"))
+            Error::corrupt(format!("table property {}: {error}", KEPT_ANCESTORS.key))
         })?;
         Ok(Self { metadata, kept_ancestors })
     }
@@ -127,7 +125,7 @@ impl<'a> Lineage<'a> {
             })?;
             Some(Ancestor { commits: from.commits.saturating_add(next.commits), ..next })
         };
-        // The count ends the walk in damaged metadata whose parents form a ring.
+        // Damaged metadata can have a ring of parents, so the walk is bounded.
         let most = self.metadata.snapshots().len() + self.kept_ancestors.len() + 1;
         std::iter::successors(Some(Ancestor { snapshot_id, commits: 0 }), step).take(most)
     }

@@ -1,4 +1,4 @@
-//! Checking data files that were written apart from their commit, and handed to it.
+//! Checking data files that a caller wrote earlier and now gives to a commit.
 
 use std::sync::Arc;
 
@@ -7,24 +7,24 @@ use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::manifest::{DataFile, ManifestContent};
 use growler_format::{Error, ErrorKind, Operation, Result, Snapshot, TableMetadata};
 
-use super::lineage::Age;
+use super::ancestry::Age;
 use crate::commit::TableOperations;
 
 /// Iceberg Java lets a snapshot's time lie this far before that of the version it builds on.
 const CLOCK_SKEW_MS: i64 = 60_000;
 
 #[derive(Default)]
-pub(crate) struct HandedFiles {
+pub(crate) struct FilesWrittenElsewhere {
     sizes: HashMap<String, i64>,
-    /// No older snapshot can have any of the files.
+    /// The table's age when the first of the files was written. No older snapshot can have any.
     written_at: Option<Age>,
     are_stored: bool,
     /// The snapshots that earlier attempts have searched.
     searched: HashSet<i64>,
 }
 
-impl HandedFiles {
-    /// Takes all of `files`, or none if one has been handed in before.
+impl FilesWrittenElsewhere {
+    /// Adds all of `files`, or none if one of them was given before.
     pub(crate) fn add(&mut self, files: &[DataFile], written_at: Age) -> Result<()> {
         let mut new = HashMap::default();
         for file in files {
@@ -57,7 +57,7 @@ impl HandedFiles {
         let ancestry = parent.into_iter().flat_map(|parent| metadata.ancestry(parent));
         let later: Vec<_> = ancestry.take_while(is_later).collect();
         for snapshot in later {
-            // The oldest snapshot that is left stands for all that expired before it.
+            // The oldest snapshot left is searched whole, since it has the files of expired ones.
             let is_oldest =
                 snapshot.parent_snapshot_id.is_none_or(|id| metadata.snapshot(id).is_err());
             let adds_rows =

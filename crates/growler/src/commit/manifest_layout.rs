@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use growler_format::manifest::{ManifestContent, ManifestEntry, ManifestFile};
+use growler_format::properties::{
+    MANIFEST_MERGE, MANIFEST_MIN_COUNT_TO_MERGE, MANIFEST_TARGET_SIZE,
+};
 use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
 
 /// A manifest of this many entries plans in under a millisecond, and is still worth a request.
@@ -12,23 +15,24 @@ pub(crate) fn fewest_manifests(entries: u64) -> u64 {
     entries.div_ceil(MOST_ENTRIES as u64)
 }
 
-pub(super) struct Policy {
+pub(super) struct ManifestLayout {
     target_bytes: usize,
+    /// The number of manifests at which small ones are merged; none if merging is off.
     merge_at: Option<usize>,
 }
 
-impl Policy {
+impl ManifestLayout {
     pub(super) fn new(metadata: &TableMetadata) -> Result<Self> {
-        let enabled = metadata.property("commit.manifest-merge.enabled")?.unwrap_or(true);
-        let count = metadata.property("commit.manifest.min-count-to-merge")?.unwrap_or(100);
-        let target_bytes =
-            metadata.property("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20);
-        Ok(Self { target_bytes, merge_at: enabled.then_some(count) })
+        let merge_at = metadata.get(MANIFEST_MIN_COUNT_TO_MERGE)?;
+        Ok(Self {
+            target_bytes: metadata.get(MANIFEST_TARGET_SIZE)?,
+            merge_at: metadata.get(MANIFEST_MERGE)?.then_some(merge_at),
+        })
     }
 
-    /// Cuts entries into manifests, each of one spec and content, and ordered by partition.
+    /// Groups entries into manifests, each of one spec and content, and ordered by partition.
     /// With `merging`, even a few entries are kept apart if their times are far apart.
-    pub(super) fn cut(
+    pub(super) fn group(
         &self,
         metadata: &TableMetadata,
         entries: Vec<ManifestEntry>,
@@ -41,8 +45,7 @@ impl Policy {
         let mut manifests = Vec::new();
         for ((spec_id, _), mut entries) in kinds {
             let capacity = self.capacity(&entries);
-            // Most filters are on time, so time decides the cuts even where it is not the first
-            // field.
+            // Most filters are on time, so time decides the groups even if it is not the first field.
             let time = time_field(metadata, metadata.spec_by_id(spec_id)?);
             let time_of = |entry: &ManifestEntry| match entry.file.partition.get(time?)? {
                 Some(Value::Integer(time)) => Some(*time),
@@ -56,7 +59,8 @@ impl Policy {
             let mut edges =
                 if merging || entries.len() > capacity { wide_gaps(&times) } else { Vec::new() };
             edges.push(entries.len());
-            let (mut rest, mut start) = (entries.into_iter(), 0);
+            let mut rest = entries.into_iter();
+            let mut start = 0;
             for end in edges {
                 for pieces_left in (1..=(end - start).div_ceil(capacity)).rev() {
                     let mut manifest: Vec<_> =
@@ -82,7 +86,7 @@ impl Policy {
             .then_some(entries)
     }
 
-    /// Takes from `manifests` those that are due to be merged, now that `new` ones join them.
+    /// Takes the manifests that are due to be merged out of `manifests`. The snapshot adds `new` more.
     pub(super) fn take_mergeable(
         &self,
         metadata: &TableMetadata,
@@ -109,8 +113,8 @@ impl Policy {
             sizes.len() > 1 && sizes.len() + new >= merge_at && is_known(*spec_id)
         });
         sizes.values_mut().for_each(|sizes| sizes.sort_unstable());
-        // What was merged before is left alone until most manifests are like it. That keeps its
-        // range narrow, and saves writing the same entries over and over.
+        // A manifest far larger than the median is left alone. That keeps its range narrow, and
+        // saves writing the same entries over and over.
         let due = manifests.extract_if(.., |manifest| {
             let peers = sizes.get(&(manifest.spec_id, manifest.content));
             peers
@@ -126,8 +130,8 @@ pub(super) fn time_field(metadata: &TableMetadata, spec: &PartitionSpec) -> Opti
     fields.position(|(field, ty)| field.transform.is_temporal() || ty == PrimitiveType::Date)
 }
 
-/// The positions in rising `times` that follow a gap of more than eight units and more than an
-/// eighth of their whole span. So there are at most seven.
+/// Finds where the sorted `times` jump by more than eight units and more than an eighth of their
+/// whole span. There are at most seven such positions.
 fn wide_gaps(times: &[Option<i64>]) -> Vec<usize> {
     let known = times.iter().flatten();
     let span =

@@ -6,29 +6,30 @@ use arrow::array::ArrayRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{FieldPath, Result};
 
-use super::remove::RowChange;
-use crate::batch::{Conformer, column_by_id};
-use crate::write::{BatchStream, in_blocks};
+use super::input::RowStream;
+use super::row_change::RowChange;
+use crate::batch::{Conformer, Scalars, column_by_id};
+use crate::write::in_blocks;
 
-/// Some of the new rows.
-pub(super) struct InputRows<'a> {
+/// Some columns of one batch of new rows.
+pub(super) struct NewRows<'a> {
     /// The columns that were asked for, in that order.
     pub(super) columns: &'a [ArrayRef],
     pub(super) count: usize,
-    /// How many rows of the input came before these; none for rows that are read back from files.
+    /// The number of input rows before this batch; none for rows that are read back from files.
     pub(super) rows_before: Option<u64>,
 }
 
 impl RowChange {
-    /// Writes `batches`, and calls `inspect` on all the new rows, those of files that were handed
-    /// in too.
+    /// Writes `batches`, and calls `inspect` on every new row, also in files written elsewhere.
     pub(super) async fn append_inspected(
         &mut self,
-        batches: BatchStream,
+        batches: RowStream<'_>,
         columns: Vec<FieldPath>,
-        inspect: impl Fn(InputRows<'_>) -> Result<()> + Send + Sync + 'static,
+        inspect: impl Fn(NewRows<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        let (inspect, runtime) = (Arc::new(inspect), self.table.runtime().clone());
+        let inspect = Arc::new(inspect);
+        let runtime = self.table.runtime().clone();
         let planner = self.planner(true.into()).await?;
         for file in &self.snapshot.files.added {
             let task = planner.task_for_new_file(file.clone())?;
@@ -36,8 +37,11 @@ impl RowChange {
             while let Some(batch) = batches.try_next().await? {
                 let inspect = inspect.clone();
                 let inspecting = runtime.compute(move || {
-                    let (columns, count) = (batch.columns(), batch.num_rows());
-                    inspect(InputRows { columns, count, rows_before: None })
+                    inspect(NewRows {
+                        columns: batch.columns(),
+                        count: batch.num_rows(),
+                        rows_before: None,
+                    })
                 });
                 inspecting.await.map_err(|error| error.in_file(&file.path))?;
             }
@@ -50,20 +54,32 @@ impl RowChange {
             let column =
                 |path: &FieldPath| column_by_id(schema.fields(), block.columns(), path.field.id);
             let columns = &columns.iter().map(column).collect::<Result<Vec<_>>>()?;
-            inspect(InputRows {
-                columns,
-                count: block.num_rows(),
-                rows_before: Some(rows_before),
-            })?;
+            inspect(NewRows { columns, count: block.num_rows(), rows_before: Some(rows_before) })?;
             Ok(block)
         });
-        let (threads, mut rows) = (runtime.threads(), 0);
+        let threads = runtime.threads();
+        let mut rows = 0;
         let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
         let inspected = blocks.map_ok(move |block| {
-            let (look_at, rows_before) = (look_at.clone(), rows);
+            let look_at = look_at.clone();
+            let rows_before = rows;
             rows += block.num_rows() as u64;
             runtime.compute(move || look_at(block, rows_before))
         });
         self.append(inspected.try_buffered(threads).boxed()).await
     }
+}
+
+/// Shows one row's values in a message, as in `day = 2026-03-01, id = 7`.
+pub(super) fn describe_row<'a>(
+    paths: impl IntoIterator<Item = &'a FieldPath>,
+    columns: &[ArrayRef],
+    row: usize,
+) -> String {
+    let values = paths.into_iter().zip(columns).filter_map(|(path, column)| {
+        let ty = path.field.ty.as_primitive()?;
+        let value = Scalars::new(column).get(row).map_or("null".to_owned(), |it| it.to_text(ty));
+        Some(format!("{} = {value}", path.as_column().name()))
+    });
+    values.collect::<Vec<_>>().join(", ")
 }

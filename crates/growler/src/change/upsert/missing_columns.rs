@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array, UInt64Array};
 use arrow::compute::{concat_batches, interleave, sort_to_indices, take, take_record_batch};
 use arrow::datatypes::{DataType, Fields, UInt64Type};
-use growler_format::{Error, Field, FieldPath, Result, Schema, Type};
+use growler_format::{Error, Field, FieldPath, Remedy, Result, Schema, Type};
 
-use super::Input;
+use super::UpsertInput;
 use crate::batch::{column_by_id, default_values, row_bytes};
 use crate::io::failure::Blame;
 use crate::write::{Stash, WriteOptions};
@@ -39,9 +39,9 @@ pub(super) fn missing_fields(fields: &[Field], given: &Fields) -> Result<Vec<i32
 }
 
 /// Refuses to replace a stored value with the null or default that stands in for a missing column.
-/// `stored` has the columns [`Input::missing`].
+/// `stored` has the columns [`UpsertInput::missing`].
 pub(super) fn check_nothing_is_lost(
-    input: &Input,
+    input: &UpsertInput,
     stored: &[ArrayRef],
     matches: &[Match],
 ) -> Result<()> {
@@ -56,21 +56,18 @@ pub(super) fn check_nothing_is_lost(
             !is_filler && input.blocks[input.block_of(*number)].missing.contains(&path.field.id)
         };
         if let Some((_, number)) = matches.iter().find(is_lost) {
-            let cause = "the input lacks it, and a row that the upsert replaces has a value there. \
-                `--missing keep` keeps such values, and `--missing null` clears them (in Rust, \
-                `WriteOptions::missing`)";
-            return Err(Error::invalid(cause)
-                .in_column(path.as_column().name())
-                .in_row(number + 1));
+            let cause = "the input lacks it, and a row that the upsert replaces has a value there";
+            let error = Error::invalid(cause).with_remedy(Remedy::ChooseMissing);
+            return Err(error.in_column(path.as_column().name()).in_row(number + 1));
         }
     }
     Ok(())
 }
 
-/// The matched rows' values in the missing columns, sorted out by the input's blocks. Past a share
+/// The matched rows' values in the missing columns, grouped by the input's blocks. Past a share
 /// of the memory budget they wait on disk.
 ///
-/// Each batch has the columns [`Input::missing`], and then the number of the input row.
+/// Each batch has the columns [`UpsertInput::missing`], and then the number of the input row.
 pub(super) struct KeptValues {
     options: WriteOptions,
     unsorted: Vec<RecordBatch>,
@@ -81,7 +78,7 @@ pub(super) struct KeptValues {
 }
 
 impl KeptValues {
-    pub(super) fn new(input: &Input, options: &WriteOptions) -> Self {
+    pub(super) fn new(input: &UpsertInput, options: &WriteOptions) -> Self {
         let by_block = vec![Vec::new(); input.blocks.len()];
         Self {
             options: options.clone(),
@@ -94,7 +91,7 @@ impl KeptValues {
 
     pub(super) fn add(
         &mut self,
-        input: &Input,
+        input: &UpsertInput,
         stored: &[ArrayRef],
         matches: &[Match],
     ) -> Result<()> {
@@ -108,13 +105,13 @@ impl KeptValues {
         self.unsorted_bytes += row_bytes(&batch);
         self.unsorted.push(batch);
         if self.unsorted_bytes > (self.options.memory / 32).min(64 << 20) {
-            self.sort_out(input)?;
+            self.flush(input)?;
         }
         Ok(())
     }
 
-    /// Must follow the last call of [`KeptValues::add`].
-    pub(super) fn sort_out(&mut self, input: &Input) -> Result<()> {
+    /// Files the values added so far under their blocks. It must follow the last [`KeptValues::add`].
+    pub(super) fn flush(&mut self, input: &UpsertInput) -> Result<()> {
         let Some(schema) = self.unsorted.first().map(RecordBatch::schema) else { return Ok(()) };
         let batch = concat_batches(&schema, &std::mem::take(&mut self.unsorted)).or_invalid()?;
         self.unsorted_bytes = 0;
@@ -131,10 +128,10 @@ impl KeptValues {
         Ok(())
     }
 
-    /// Puts the stored values into the input's block of this index.
+    /// Puts the kept values into `block`, which is the input's block number `index`.
     pub(super) fn restore(
         &self,
-        input: &Input,
+        input: &UpsertInput,
         index: usize,
         block: RecordBatch,
     ) -> Result<RecordBatch> {
@@ -170,12 +167,8 @@ impl KeptValues {
             let fields = input.lenient_schema.fields();
             let filler = column_by_id(fields, &columns, path.field.id)?;
             let merged = interleave(&[&filler, stored], &sources).or_invalid()?;
-            replace_column(
-                fields,
-                &mut columns,
-                &path.as_column().path().collect::<Vec<_>>(),
-                merged,
-            )?;
+            let path: Vec<_> = path.as_column().path().collect();
+            replace_column(fields, &mut columns, &path, merged)?;
         }
         RecordBatch::try_new(schema, columns).or_invalid()
     }

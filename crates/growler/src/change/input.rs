@@ -1,0 +1,133 @@
+//! The rows of a change, which come as Arrow batches or as structs.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use growler_format::{Field, Result, Schema, Type};
+use serde::Serialize;
+
+use crate::batch::to_batch;
+use crate::io::failure::Blame;
+use crate::write::IntoBatches;
+
+/// Structs may be borrowed, so the caller's thread serialises them, this many at a time.
+const STRUCTS_AT_ONCE: usize = 2048;
+
+pub(super) type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
+
+/// Rows to write: Arrow batches in any [form](IntoBatches), or a slice, `Vec` or iterator of
+/// `Serialize` values whose fields match the table's columns by name.
+///
+/// `Form` only keeps those cases apart, and is inferred.
+pub trait IntoRows<'a, Form>: sealed::IntoInput<'a, Form> {}
+
+impl<'a, Form, T: sealed::IntoInput<'a, Form>> IntoRows<'a, Form> for T {}
+
+pub(crate) use sealed::Input;
+
+mod sealed {
+    use super::*;
+
+    pub trait IntoInput<'a, Form> {
+        fn into_input(self) -> Input<'a>;
+    }
+
+    /// A change's rows. Structs can become batches only once the table's schema is known.
+    pub struct Input<'a>(Box<dyn FnOnce(StructEncoder) -> RowStream<'a> + Send + 'a>);
+
+    pub struct Batches<Form>(Form);
+    pub struct Structs;
+
+    impl<'a, Form, T: IntoBatches<Form>> IntoInput<'a, Batches<Form>> for T {
+        fn into_input(self) -> Input<'a> {
+            let batches = self.into_batches();
+            Input(Box::new(|_| batches))
+        }
+    }
+
+    impl<'a, T> IntoInput<'a, Structs> for T
+    where
+        T: IntoIterator<Item: Serialize, IntoIter: Send + 'a>,
+    {
+        fn into_input(self) -> Input<'a> {
+            let mut rows = self.into_iter();
+            Input(Box::new(|mut encoder| {
+                let chunks = std::iter::from_fn(move || encoder.encode_next(&mut rows));
+                stream::iter(chunks.flatten()).boxed()
+            }))
+        }
+    }
+
+    impl<'a> Input<'a> {
+        pub(crate) fn none() -> Self {
+            Self(Box::new(|_| stream::empty().boxed()))
+        }
+
+        pub(in crate::change) fn into_stream(self, encoder: StructEncoder) -> RowStream<'a> {
+            self.0(encoder)
+        }
+    }
+}
+
+/// Turns the structs of one call into batches.
+pub(super) struct StructEncoder {
+    schema: Arc<Schema>,
+    truncate_nanos: bool,
+    /// An upsert must tell a missing field from null, and a batch can lack a column only as a
+    /// whole. So then a batch ends wherever the next row has other fields.
+    splits_by_fields: bool,
+    rows_before: u64,
+    has_ended: bool,
+}
+
+impl StructEncoder {
+    pub(super) fn new(schema: Arc<Schema>, truncate_nanos: bool, splits_by_fields: bool) -> Self {
+        Self { schema, truncate_nanos, splits_by_fields, rows_before: 0, has_ended: false }
+    }
+
+    /// Encodes the next few of `rows`, or returns `None` at their end.
+    pub(super) fn encode_next(
+        &mut self,
+        rows: impl Iterator<Item: Serialize>,
+    ) -> Option<Vec<Result<RecordBatch>>> {
+        let rows: Vec<_> = rows.take(if self.has_ended { 0 } else { STRUCTS_AT_ONCE }).collect();
+        self.has_ended = rows.len() < STRUCTS_AT_ONCE;
+        let lengths = match self.batch_lengths(&rows) {
+            Ok(lengths) => lengths,
+            Err(error) => return Some(vec![Err(error)]),
+        };
+        let mut rest = &rows[..];
+        let batches = lengths.into_iter().map(|length| {
+            let own = rest.split_off(..length).unwrap_or_default();
+            let batch = to_batch(own, &self.schema, self.truncate_nanos, self.rows_before);
+            self.rows_before += length as u64;
+            batch
+        });
+        (!rows.is_empty()).then(|| batches.collect())
+    }
+
+    fn batch_lengths(&self, rows: &[impl Serialize]) -> Result<Vec<usize>> {
+        if !self.splits_by_fields {
+            return Ok(vec![rows.len()]);
+        }
+        let mut given = vec![Vec::new(); rows.len()];
+        for (row, ids) in rows.iter().zip(&mut given) {
+            given_fields(self.schema.fields(), &serde_json::to_value(row).or_invalid()?, ids)?;
+        }
+        Ok(given.chunk_by(|a, b| a == b).map(<[_]>::len).collect())
+    }
+}
+
+/// Adds to `ids` the columns and struct fields that `row` has a key for.
+fn given_fields(fields: &[Field], row: &serde_json::Value, ids: &mut Vec<i32>) -> Result<()> {
+    for (name, value) in row.as_object().into_iter().flatten() {
+        let Some(position) = Schema::position(fields, name)? else { continue };
+        ids.push(fields[position].id);
+        if let Type::Struct(children) = &fields[position].ty {
+            given_fields(children, value, ids)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! A commit as a value, before it is sent.
+
+use std::sync::Arc;
+
+use growler_format::{Result, TableMetadata};
+
+use super::Transaction;
+use crate::catalog::TableCommit;
+use crate::commit::Commit;
+
+/// A commit whose files are all written, and which only the catalog has yet to see.
+///
+/// Inspect it, and then [commit](Self::commit) it or [send it yourself](Self::into_request).
+/// Dropping it removes its files.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// let table = growler::Table::create(&folder, "id long").await?;
+/// let mut transaction = table.transaction();
+/// transaction.append([serde_json::json!({"id": 1})]).await?;
+///
+/// let prepared = transaction.prepare().await?;
+/// println!("{}", serde_json::to_string(&prepared.request())?);
+/// assert_eq!(prepared.metadata().snapshots().len(), 1);
+/// match prepared.outcome().deleted_rows() {
+///     0 => drop(prepared.commit().await?),
+///     _ => prepared.abort().await,
+/// }
+/// assert_eq!(table.scan().count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use = "nothing changes until it is committed"]
+pub struct PreparedCommit {
+    transaction: Transaction,
+    outcome: Commit,
+}
+
+impl PreparedCommit {
+    pub(super) fn new(transaction: Transaction, outcome: Commit) -> Self {
+        Self { transaction, outcome }
+    }
+
+    /// The requirements and updates that a catalog would get.
+    pub fn request(&self) -> TableCommit {
+        self.transaction.pending.request()
+    }
+
+    /// The table as it would be afterwards.
+    pub fn metadata(&self) -> &Arc<TableMetadata> {
+        self.transaction.pending.staged_metadata()
+    }
+
+    /// The snapshot that it would make, and the rows and files that it would add and remove.
+    pub fn outcome(&self) -> &Commit {
+        &self.outcome
+    }
+
+    /// Sends the commit. If another writer has committed meanwhile, it is checked and put on top,
+    /// as in [`Transaction::commit`].
+    pub async fn commit(self) -> Result<Commit> {
+        self.transaction.commit().await
+    }
+
+    /// Leaves the sending to the caller. The commit's files stay, and if it never lands they are
+    /// orphans, which [`Table::clean`](crate::Table::clean) removes.
+    pub fn into_request(self) -> TableCommit {
+        self.transaction.pending.keep_files();
+        self.request()
+    }
+
+    /// Discards the commit, and removes its files.
+    pub async fn abort(self) {
+        self.transaction.abort().await;
+    }
+}

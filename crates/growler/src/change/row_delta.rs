@@ -1,0 +1,195 @@
+//! The row delta: files added and rows removed in one snapshot. Every change to rows is one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use growler_format::properties::{IsolationLevel, RowLevelMode};
+use growler_format::{Error, ErrorKind, Result};
+use growler_plan::{FileTask, Filter};
+use roaring::RoaringTreemap;
+
+use super::row_change::{Command, MatchedFile, RowChange};
+use super::{PartitionBy, WrittenFiles};
+use crate::commit::Scope;
+
+/// Adds files and removes rows in one snapshot, as an engine's `UPDATE` or `MERGE` does.
+///
+/// Find the rows with a scan, and give the delta to [`Transaction::row_delta`] on that scan's
+/// transaction. The commit fails with [`ErrorKind::Conflict`] if another writer has since changed
+/// those rows or, under serializable isolation, added a row that matches the conflict filter.
+///
+/// ```
+/// use growler::{IsolationLevel, RowDelta, RowLevelMode, RowPositions, Table, TryStreamExt};
+/// use serde_json::json;
+///
+/// #[derive(serde::Deserialize)]
+/// struct Found { _file: String, _pos: u64, id: i64, count: i64 }
+///
+/// # #[tokio::main]
+/// # async fn main() -> growler::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let table = Table::create(&folder, "id long, count long").await?;
+/// table.append([json!({"id": 1, "count": 5}), json!({"id": 2, "count": 0})]).await?;
+///
+/// // UPDATE SET count = count * 2 WHERE count > 0
+/// let scan = table.scan().filter("count > 0").select(["_file", "_pos", "id", "count"]);
+/// let mut old_rows = RowPositions::new();
+/// let mut writer = table.writer();
+/// for row in scan.rows::<Found>().try_collect::<Vec<_>>().await? {
+///     old_rows.insert(&row._file, row._pos);
+///     writer.write_rows(&[json!({"id": row.id, "count": row.count * 2})]).await?;
+/// }
+/// let new_files = writer.finish().await?;
+/// assert_eq!((new_files.files().len(), new_files.row_count()), (1, 1));
+///
+/// let delta = RowDelta::new()
+///     .add_files(new_files)
+///     .remove_rows(old_rows)
+///     .conflict_filter("count > 0")
+///     .mode(RowLevelMode::MergeOnRead)
+///     .isolation(IsolationLevel::Snapshot);
+/// let mut transaction = scan.transaction()?;
+/// transaction.row_delta(delta).await?;
+/// transaction.commit().await?;
+/// assert_eq!(table.scan().filter("count = 10").count().await?, 1);
+/// # Ok(())
+/// # }
+/// ```
+///
+/// [`Transaction::row_delta`]: crate::Transaction::row_delta
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct RowDelta {
+    pub(super) added: Vec<WrittenFiles>,
+    pub(super) named: NamedRows,
+}
+
+impl RowDelta {
+    /// A delta that changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the files that [`Writer::finish`](crate::Writer::finish) gave.
+    pub fn add_files(mut self, files: WrittenFiles) -> Self {
+        self.added.push(files);
+        self
+    }
+
+    /// Removes rows by their file and position.
+    pub fn remove_rows(mut self, rows: RowPositions) -> Self {
+        for (file, positions) in rows.0 {
+            *self.named.rows.0.entry(file).or_default() |= positions;
+        }
+        self
+    }
+
+    /// Removes a data file with all its rows. `path` is as the column `_file` has it.
+    pub fn remove_file(mut self, path: impl Into<String>) -> Self {
+        self.named.whole_files.insert(path.into());
+        self
+    }
+
+    /// Says that only rows which match `filter` were read to work the delta out, so that other
+    /// writers may change the rest of the table meanwhile. The default is every row.
+    pub fn conflict_filter(mut self, filter: impl Into<Filter>) -> Self {
+        self.named.filter = filter.into();
+        self
+    }
+
+    /// Chooses between rewriting files and writing delete files. The default is the table's
+    /// `write.merge.mode`, or its `write.delete.mode` if the delta adds nothing.
+    pub fn mode(mut self, mode: RowLevelMode) -> Self {
+        self.named.mode = Some(mode);
+        self
+    }
+
+    /// Chooses the isolation level, in place of the one that the table sets beside that mode.
+    pub fn isolation(mut self, level: IsolationLevel) -> Self {
+        self.named.isolation = Some(level);
+        self
+    }
+}
+
+/// Rows of a table, as a scan's columns `_file` and `_pos` name them.
+#[derive(Clone, Debug, Default)]
+pub struct RowPositions(BTreeMap<String, RoaringTreemap>);
+
+impl RowPositions {
+    /// No rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a row.
+    pub fn insert(&mut self, file: &str, position: u64) {
+        match self.0.get_mut(file) {
+            Some(positions) => drop(positions.insert(position)),
+            None => drop(self.0.insert(file.to_owned(), RoaringTreemap::from([position]))),
+        }
+    }
+}
+
+/// Which of the table's rows a change removes, as its caller said it.
+#[derive(Debug)]
+pub(crate) enum Step {
+    Append,
+    Overwrite(Filter),
+    /// Replaces partitions of the given grain, or else of the table's current spec.
+    OverwritePartitions(Option<PartitionBy>),
+    Delete(Filter),
+    Upsert(Vec<String>),
+    Named(NamedRows),
+}
+
+/// The rows that the caller of a [`RowDelta`] has found, and how they are to be removed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NamedRows {
+    rows: RowPositions,
+    whole_files: BTreeSet<String>,
+    filter: Filter,
+    mode: Option<RowLevelMode>,
+    isolation: Option<IsolationLevel>,
+}
+
+impl RowChange {
+    pub(super) async fn remove_named(&mut self, named: &NamedRows) -> Result<()> {
+        let adds_rows = self.snapshot.files.added_rows > 0;
+        let planner = self.planner(named.filter.clone()).await?;
+        let mut tasks = self.scan().plan_with(planner.clone()).await?;
+        let mut unfound: BTreeSet<&String> =
+            named.rows.0.keys().chain(&named.whole_files).collect();
+        tasks.retain(|task| unfound.remove(&task.file().path));
+        if let Some(path) = unfound.first() {
+            let message = "rows were named in a file that the filter does not find in the table";
+            return Err(Error::new(ErrorKind::Conflict, message).in_file(path));
+        }
+        let matched = self.search(tasks, |task| self.match_named(named, task, adds_rows)).await?;
+
+        let command = if adds_rows { Command::Merge } else { Command::Delete };
+        let mut settings = command.settings(&self.metadata)?;
+        settings.mode = named.mode.unwrap_or(settings.mode);
+        settings.isolation = named.isolation.unwrap_or(settings.isolation);
+        self.remove_and_rewrite(matched, Scope { planner, partitions: None }, settings).await
+    }
+
+    async fn match_named(
+        &self,
+        named: &NamedRows,
+        task: FileTask,
+        adds_rows: bool,
+    ) -> Result<Option<MatchedFile>> {
+        let task = task.unfiltered();
+        let path = &task.file().path;
+        let Some(positions) = named.rows.0.get(path).filter(|_| !named.whole_files.contains(path))
+        else {
+            return self.match_task(task).await;
+        };
+        let live = self.positions(task.clone()).await?;
+        // The new rows may be updates of the named ones, and must not bring a deleted row back.
+        if let Some(position) = (positions - &live).min().filter(|_| adds_rows) {
+            let message = format!("the file has no live row at position {position}");
+            return Err(Error::new(ErrorKind::Conflict, message).in_file(path));
+        }
+        self.match_positions(live & positions, task).await
+    }
+}

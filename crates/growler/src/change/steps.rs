@@ -1,0 +1,134 @@
+//! The steps of a transaction that change rows.
+
+use growler_format::{Error, Result};
+use growler_plan::Filter;
+
+use super::input::Input;
+use super::{IntoRows, PartitionBy, RowDelta, RowPositions, Step, Transaction, WrittenFiles};
+use crate::commit::NewSnapshot;
+
+impl Transaction {
+    /// See [`Table::append`](crate::Table::append).
+    pub fn append<'a, Form>(
+        &mut self,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::Append, Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::overwrite`](crate::Table::overwrite).
+    pub fn overwrite<'a, Form>(
+        &mut self,
+        filter: impl Into<Filter>,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::Overwrite(filter.into()), Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::overwrite_partitions`](crate::Table::overwrite_partitions).
+    pub fn overwrite_partitions<'a, Form>(
+        &mut self,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::OverwritePartitions(None), Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::overwrite_by`](crate::Table::overwrite_by).
+    pub fn overwrite_by<'a, Form>(
+        &mut self,
+        grain: impl Into<PartitionBy>,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        let step = Step::OverwritePartitions(Some(grain.into()));
+        self.change_rows(step, Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::delete`](crate::Table::delete).
+    pub fn delete(&mut self, filter: impl Into<Filter>) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::Delete(filter.into()), Vec::new(), Input::none())
+    }
+
+    /// See [`Table::upsert`](crate::Table::upsert).
+    pub fn upsert<'a, Form>(
+        &mut self,
+        keys: impl IntoIterator<Item: Into<String>>,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        let step = Step::Upsert(keys.into_iter().map(Into::into).collect());
+        self.change_rows(step, Vec::new(), rows.into_input())
+    }
+
+    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
+    /// process.
+    ///
+    /// If the commit fails they stay, so that they can be offered again, also after an unknown
+    /// outcome: a commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an earlier
+    /// one has added any of them, and with [`NotFound`](crate::ErrorKind::NotFound) if one is gone.
+    pub fn append_files(&mut self, files: WrittenFiles) -> Result<()> {
+        self.check_usable()?;
+        let origin = self.pending.origin().clone();
+        match self.pending.open_snapshot(&self.branch) {
+            Some(open) if open.guard.is_none() => files.add_to(open, &origin),
+            _ => {
+                let mut snapshot = NewSnapshot::new(&self.table, &self.branch);
+                files.add_to(&mut snapshot, &origin)?;
+                self.push(snapshot);
+                Ok(())
+            }
+        }
+    }
+
+    /// Like [`Transaction::overwrite`], with files that are already written.
+    pub fn overwrite_with_files(
+        &mut self,
+        filter: impl Into<Filter>,
+        files: impl IntoIterator<Item = WrittenFiles>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::Overwrite(filter.into()), Vec::from_iter(files), Input::none())
+    }
+
+    /// Like [`Transaction::overwrite_partitions`], with files that are already written.
+    pub fn overwrite_partitions_with_files(
+        &mut self,
+        files: impl IntoIterator<Item = WrittenFiles>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::OverwritePartitions(None), Vec::from_iter(files), Input::none())
+    }
+
+    /// Like [`Transaction::overwrite_by`], with files that are already written.
+    pub fn overwrite_by_with_files(
+        &mut self,
+        grain: impl Into<PartitionBy>,
+        files: impl IntoIterator<Item = WrittenFiles>,
+    ) -> impl Future<Output = Result<()>> {
+        let step = Step::OverwritePartitions(Some(grain.into()));
+        self.change_rows(step, Vec::from_iter(files), Input::none())
+    }
+
+    /// Deletes rows that a scan with `filter` returned, for a condition that no filter can state.
+    /// It is a [`RowDelta`] that adds nothing.
+    pub fn delete_positions(
+        &mut self,
+        filter: impl Into<Filter>,
+        rows: RowPositions,
+    ) -> impl Future<Output = Result<()>> {
+        let delta = RowDelta::new().remove_rows(rows).conflict_filter(filter);
+        self.change_rows(Step::Named(delta.named), Vec::new(), Input::none())
+    }
+
+    /// Adds a [`RowDelta`]. The transaction must come from
+    /// [the scan](crate::Scan::transaction) that the delta was worked out from.
+    ///
+    /// A compaction of the removed rows' files is a conflict too, since only the caller can find
+    /// the rows again. [`lost_to_compaction`](crate::lost_to_compaction) tells that case apart.
+    pub fn row_delta(&mut self, delta: RowDelta) -> impl Future<Output = Result<()>> {
+        // Any other transaction would not see the commits between the scan and its own start.
+        let step = (self.is_from_scan)
+            .then(|| self.change_rows(Step::Named(delta.named), delta.added, Input::none()));
+        async move {
+            let refusal =
+                "a row delta needs the transaction of the scan that it was worked out from";
+            step.ok_or_else(|| Error::invalid(refusal))?.await
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Applying a commit's changes to one version of the table.
+
+use std::sync::Arc;
+
+use growler_format::{Result, TableMetadata, Update};
+
+use super::{NewSnapshot, TableOperations, ancestry, checkpoint};
+use crate::catalog::Version;
+use crate::io::storage::NewFiles;
+
+/// One step of a commit. It can be staged again on a later version of the table.
+pub(crate) enum Change {
+    /// Adds and removes files.
+    Snapshot(Box<NewSnapshot>),
+    /// Changes metadata alone.
+    Metadata(Vec<Update>),
+    /// Changes metadata alone, with updates that are worked out anew for each version.
+    Derived(Box<Derivation>),
+}
+
+impl Change {
+    pub(super) fn snapshot(&self) -> Option<&NewSnapshot> {
+        match self {
+            Self::Snapshot(snapshot) => Some(snapshot),
+            _ => None,
+        }
+    }
+}
+
+type Derivation = dyn Fn(&TableMetadata) -> Result<Vec<Update>> + Send + Sync;
+
+/// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
+pub(crate) struct Attempt {
+    pub(super) table: TableOperations,
+    /// The table when the changes were worked out.
+    pub(super) origin: Arc<TableMetadata>,
+    /// The version that this attempt builds on.
+    pub(super) base: Version,
+    pub(super) metadata: Arc<TableMetadata>,
+    pub(super) updates: Vec<Update>,
+    pub(super) new_files: NewFiles,
+    /// Counted from 1.
+    pub(super) number: u32,
+    /// How many of the commit's changes are in `metadata` and `updates`.
+    pub(super) staged: usize,
+}
+
+impl Attempt {
+    pub(super) fn new(
+        table: &TableOperations,
+        origin: Arc<TableMetadata>,
+        base: Version,
+        number: u32,
+    ) -> Self {
+        Self {
+            table: table.clone(),
+            origin,
+            metadata: base.metadata.clone(),
+            base,
+            updates: Vec::new(),
+            new_files: NewFiles::new(table.storage()),
+            number,
+            staged: 0,
+        }
+    }
+
+    fn apply(&mut self, update: Update) -> Result<()> {
+        self.apply_at(update, self.table.runtime().now_ms())
+    }
+
+    /// Applies `update`, and then the updates that keep the records of checkpoints and ancestry true.
+    pub(super) fn apply_at(&mut self, update: Update, now_ms: i64) -> Result<()> {
+        let proven = self.table.proven_ancestors();
+        if let Update::RemoveSnapshots { snapshot_ids } = &update {
+            let mut records = checkpoint::before_expiry(&self.metadata, &proven)?;
+            records.extend(ancestry::before_expiry(&self.metadata, snapshot_ids)?);
+            records.into_iter().try_for_each(|record| self.apply(record))?;
+        }
+        let metadata = Arc::make_mut(&mut self.metadata);
+        metadata.apply(&update, now_ms)?;
+        let records = match &update {
+            Update::SetSnapshotRef { ref_name, .. } | Update::RemoveSnapshotRef { ref_name } => {
+                metadata.drop_intermediate_history(&self.base.metadata);
+                checkpoint::after_ref_change(metadata, ref_name, &proven)?
+            }
+            _ => Vec::new(),
+        };
+        self.updates.push(update);
+        records.into_iter().try_for_each(|record| self.apply(record))
+    }
+
+    pub(super) async fn stage(&mut self, changes: &mut [Change]) -> Result<()> {
+        for change in &mut changes[self.staged..] {
+            match change {
+                Change::Snapshot(snapshot) => snapshot.stage(self).await?,
+                Change::Metadata(updates) => updates.iter().try_for_each(|update| {
+                    update.check_unchanged(&self.origin, &self.base.metadata)?;
+                    self.apply(update.clone())
+                })?,
+                Change::Derived(derive) => {
+                    derive(&self.metadata)?.into_iter().try_for_each(|it| self.apply(it))?
+                }
+            }
+            self.staged += 1;
+        }
+        Ok(())
+    }
+}
