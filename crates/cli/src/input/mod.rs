@@ -288,14 +288,15 @@ where
 {
     let (sender, mut receiver) = tokio::sync::mpsc::channel(ahead.max(1));
     let worker = tokio::task::spawn_blocking(move || {
-        growler::catch_panic(|| {
-            start()?.try_for_each(|batch| {
-                sender.blocking_send(batch?).map_err(|_| Error::invalid("the write has stopped"))
-            })
-        })?
+        start()?.try_for_each(|batch| {
+            sender.blocking_send(batch?).map_err(|_| Error::invalid("the write has stopped"))
+        })
     });
+    // A panic must end the stream with an error, or the write would commit only the earlier rows.
     let outcome = stream::once(worker).filter_map(|joined| async {
-        joined.unwrap_or_else(|_| Err(Error::invalid("the file is damaged"))).err().map(Err)
+        let panicked =
+            |cause| Error::new(ErrorKind::Internal, format!("a bug in reading it: {cause}"));
+        joined.unwrap_or_else(|cause| Err(panicked(cause))).err().map(Err)
     });
     stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(outcome).boxed()
 }
