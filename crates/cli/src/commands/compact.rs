@@ -17,7 +17,7 @@ use crate::units::{column_list, count, size};
 /// on disk until `expire` removes their snapshots.
 #[derive(Args)]
 #[command(after_help = "Examples:
-  growler compact orders --dry-builder
+  growler compact orders --dry-run
   growler compact orders --where \"order_ts >= '2026-03-01'\" --max-bytes 20GB
   growler compact trips --cluster-by pickup_zone,fare_amount")]
 pub(crate) struct Compact {
