@@ -9,7 +9,7 @@ use growler::{Commit, Error, Options, Result, Scan, Table, Write, WriteOptions};
 use growler_shell::parse;
 
 use crate::input::{Input, InputOptions};
-use crate::output::WriteProgress;
+use crate::output::Progress;
 
 /// A table, and which of its versions to read.
 #[derive(Args)]
@@ -67,7 +67,7 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) fn table(&self) -> &Path {
-        &self.source.table
+        &self.version.table
     }
 
     pub(crate) async fn open(&self, options: Options) -> Result<(Table, Scan)> {
@@ -111,7 +111,7 @@ impl Writing {
         options: WriteOptions,
         rows: Option<u64>,
     ) -> Result<Commit> {
-        let progress = WriteProgress::start(rows);
+        let progress = Progress::of_write(rows);
         let options = self.memory.into_iter().fold(options, WriteOptions::memory);
         write = self.branch.iter().fold(write.options(progress.watch(options)), Write::branch);
         if let Some((name, value)) = &self.checkpoint {
@@ -168,7 +168,8 @@ impl Rows {
         written.map_err(|error| self.explain(error, input))
     }
 
-    /// Names the input file in an error about its rows, and suggests `--add-columns` where it helps.
+    /// Names the input file in an error about its rows, and suggests `--add-columns` where it
+    /// helps.
     fn explain(&self, mut error: Error, input: &Input) -> Error {
         if error.column().is_none() && error.value().is_none() {
             return error;

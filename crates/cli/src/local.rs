@@ -69,7 +69,8 @@ impl PendingFile {
     }
 }
 
-/// Refuses a URL where a file is read or written. The error omits the URL, as it may hold a password.
+/// Refuses a URL where a file is read or written. The error omits the URL, as it may hold a
+/// password.
 pub(crate) fn require_local(path: &Path) -> Result<()> {
     match path.to_string_lossy().split_once("://") {
         Some((scheme, _)) if scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {

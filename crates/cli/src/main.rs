@@ -23,12 +23,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 async fn main() -> ExitCode {
     let cli = Cli::from_arguments();
     let console = Console { json: cli.json };
-    output::start_log(cli.verbose);
+    growler_shell::start_log(cli.verbose);
     growler::silence_caught_panics();
     match interrupt::guard(cli.run(console)).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if Stdout::is_closed() => ExitCode::SUCCESS,
-        // Only printing failed, after the change landed. A script that saw a failure would repeat it.
+        // Only printing failed, after the change landed. A script that saw a failure would repeat
+        // it.
         Err(error) if Stdout::has_failed() && interrupt::has_begun_change() && !is_dry_run() => {
             console.warn(&format!("the command succeeded, but {error}"));
             ExitCode::SUCCESS

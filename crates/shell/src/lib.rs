@@ -4,8 +4,10 @@
 pub mod cell;
 mod connection;
 pub mod csv;
+mod log;
 pub mod parse;
 pub mod remedy;
 pub mod signals;
 
 pub use connection::Connection;
+pub use log::start_log;

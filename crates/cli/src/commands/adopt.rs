@@ -7,7 +7,7 @@ use growler::{Adopted, Options, Result, Table};
 use growler_shell::parse;
 use serde_json::json;
 
-use crate::output::{Console, StageProgress, before_and_after};
+use crate::output::{Console, Progress, before_and_after};
 use crate::units::count;
 
 /// Make a table of a folder of Parquet files, changing nothing there
@@ -30,7 +30,8 @@ pub(crate) struct Adopt {
     /// Read the columns whose footers have no bounds, such as INT96 times, and work them out
     #[arg(long)]
     compute_bounds: bool,
-    /// Copy files with nanoseconds, floored to microseconds, rather than refusing them before format version 3
+    /// Copy files with nanoseconds, floored to microseconds, rather than refusing them before
+    /// format version 3
     #[arg(long)]
     truncate_nanos: bool,
     /// Go on past files that changed or went after the table rewrote or deleted their rows
@@ -55,7 +56,7 @@ pub(crate) struct Adopt {
 
 impl Adopt {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let progress = StageProgress::start();
+        let progress = Progress::of_maintenance();
         let mut adopt = Table::adopt(&self.folder, &self.table)
             .options(options)
             .compute_bounds(self.compute_bounds)

@@ -81,31 +81,23 @@ impl Alter {
             all = all.format_version(number.try_into()?);
         }
         all = self.drop.iter().fold(all, growler::Alter::drop_column);
-        all = self
-            .rename
-            .iter()
-            .fold(all, |all, (column, name)| all.rename_column(column, name.trim()));
+        for (column, name) in &self.rename {
+            all = all.rename_column(column, name.trim());
+        }
         all = self.add.iter().fold(all, growler::Alter::add_column);
         all = self.widen.iter().fold(all, |all, (column, ty)| all.widen_column(column, ty));
         all = self.optional.iter().fold(all, growler::Alter::make_optional);
-        all = self
-            .default
-            .iter()
-            .fold(all, |all, (column, value)| all.set_default(column, Some(value)));
+        for (column, value) in &self.default {
+            all = all.set_default(column, Some(value));
+        }
         all = self.no_default.iter().fold(all, |all, column| all.set_default(column, None));
         all = self.first.iter().fold(all, |all, column| all.move_column(column, None));
-        all = self
-            .after
-            .iter()
-            .fold(all, |all, (column, other)| all.move_column(column, Some(other.trim())));
+        for (column, other) in &self.after {
+            all = all.move_column(column, Some(other.trim()));
+        }
         all = self.partition_by.as_deref().into_iter().fold(all, growler::Alter::partition_by);
         all = self.sort_by.iter().fold(all, growler::Alter::sort_by);
-        all = self
-            .cluster_by
-            .as_deref()
-            .map(column_list)
-            .into_iter()
-            .fold(all, growler::Alter::cluster_by);
+        all = self.cluster_by.iter().fold(all, |all, keys| all.cluster_by(column_list(keys)));
         all = self.curve.into_iter().fold(all, growler::Alter::cluster_curve);
         all = self.set.iter().fold(all, |all, (key, value)| all.set_property(key, value));
         all = self.unset.iter().fold(all, growler::Alter::unset_property);

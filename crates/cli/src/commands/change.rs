@@ -84,8 +84,8 @@ impl Delete {
 
 /// Add rows, each in place of any row with the same key
 ///
-/// If a replaced row has a value in a column that the input lacks, --missing must say what becomes of
-/// it.
+/// If a replaced row has a value in a column that the input lacks, --missing must say what becomes
+/// of it.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler upsert orders corrections.csv --on id

@@ -8,7 +8,7 @@ use growler::{Compacted, Curve, FileTotals, Options, Result, Table};
 use growler_shell::parse;
 use serde_json::json;
 
-use crate::output::{Console, StageProgress, before_and_after};
+use crate::output::{Console, Progress, before_and_after};
 use crate::units::{column_list, count, size};
 
 /// Pack small files, apply deletes, and bring files into the table's present layout
@@ -67,12 +67,7 @@ impl Compact {
         let bytes = |size: Option<usize>| size.map(|size| size as u64).into_iter();
         let mut builder = table.compact().min_deleted(self.min_deleted);
         builder = self.filter.iter().fold(builder, Builder::filter);
-        builder = self
-            .cluster_by
-            .as_deref()
-            .map(column_list)
-            .into_iter()
-            .fold(builder, Builder::cluster_by);
+        builder = self.cluster_by.iter().fold(builder, |it, keys| it.cluster_by(column_list(keys)));
         builder = self.curve.into_iter().fold(builder, Builder::cluster_curve);
         builder = bytes(self.target_size).fold(builder, Builder::target_size);
         builder = bytes(self.max_bytes).fold(builder, Builder::max_bytes);
@@ -81,7 +76,7 @@ impl Compact {
         builder = if self.all { builder.all() } else { builder };
         builder = self.branch.iter().fold(builder, Builder::branch);
 
-        let progress = StageProgress::start();
+        let progress = Progress::of_maintenance();
         builder =
             builder.on_progress(progress.watcher("earlier commits stay, and no row has changed"));
         let outcome = if self.dry_run { builder.dry_run().await } else { builder.await }?;

@@ -130,7 +130,8 @@ pub(crate) struct Rollback {
     /// Roll this branch back
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
-    /// Go there even if it is on a branch that has diverged, and so drop this branch's newer commits
+    /// Go there even if it is on a branch that has diverged, and so drop this branch's newer
+    /// commits
     #[arg(long)]
     force: bool,
     /// Say where the branch would be, and change nothing

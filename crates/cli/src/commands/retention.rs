@@ -9,7 +9,7 @@ use growler::{Deletions, Options, Result, Table};
 use growler_shell::parse;
 use serde_json::json;
 
-use crate::output::{Console, StageProgress, before_and_after};
+use crate::output::{Console, Progress, before_and_after};
 use crate::units::{count, size};
 
 /// Remove old snapshots, and delete the files that only they need
@@ -78,7 +78,7 @@ impl Expire {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
         let table = Table::open_with(table, options).await?;
-        let progress = StageProgress::start();
+        let progress = Progress::of_maintenance();
         let outcome = "the snapshots have expired, and `clean` deletes the files that are left";
         let mut expire = table.expire().on_progress(progress.watcher(outcome));
         expire = memory.iter().fold(expire, |it, bytes| it.memory(*bytes));
@@ -117,7 +117,7 @@ impl Clean {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let Deleting { table, memory, dry_run } = &self.deleting;
         let table = Table::open_with(table, options).await?;
-        let progress = StageProgress::start();
+        let progress = Progress::of_maintenance();
         let clean = memory.iter().fold(table.clean(), |it, bytes| it.memory(*bytes));
         let (clean, age) = match self.older_than {
             Cutoff::Age(age) => (clean.older_than(age), age),

@@ -128,7 +128,8 @@ pub(super) struct Constant {
 }
 
 impl Constant {
-    /// Adds the column to `batch`. If the batch has it already, each row must agree with the folder.
+    /// Adds the column to `batch`. If the batch has it already, each row must agree with the
+    /// folder.
     pub(super) fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let rows = batch.num_rows();
         let (schema, mut arrays, _) = batch.into_parts();

@@ -10,7 +10,8 @@ pub(crate) struct InputOptions {
     /// The kind of file
     #[arg(long, value_name = "FORMAT")]
     pub(super) input_format: Option<Format>,
-    /// The encoding of text without a byte-order mark, as windows-1252 or shift_jis [default: utf-8]
+    /// The encoding of text without a byte-order mark, as windows-1252 or shift_jis [default:
+    /// utf-8]
     #[arg(long, value_name = "NAME", value_parser = growler_shell::parse::encoding)]
     pub(super) encoding: Option<&'static Encoding>,
     /// The character between fields, or `tab`

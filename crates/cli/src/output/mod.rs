@@ -1,7 +1,6 @@
 //! Results go to stdout, and everything else to stderr.
 
 mod grid;
-mod log;
 mod progress;
 mod rows;
 mod secret;
@@ -15,8 +14,7 @@ use growler_shell::remedy;
 use serde_json::{Value as Json, json};
 
 pub(crate) use grid::{Grid, before_and_after};
-pub(crate) use log::start_log;
-pub(crate) use progress::{StageProgress, WriteProgress, read_progress};
+pub(crate) use progress::{Progress, read_progress};
 pub(crate) use rows::{RowSink, json_row};
 pub(crate) use secret::is_secret;
 pub(crate) use stdout::Stdout;

@@ -23,13 +23,15 @@ pub(crate) fn read_progress() -> ProgressBar {
     bar(None, "{spinner} {human_pos} rows  {elapsed}")
 }
 
-pub(crate) struct WriteProgress {
+/// The progress of a command that changes a table.
+pub(crate) struct Progress {
     bar: ProgressBar,
 }
 
-impl WriteProgress {
-    /// Starts the bar, on which each row counts twice: when it is read and when it is written.
-    pub(crate) fn start(rows: Option<u64>) -> Self {
+impl Progress {
+    /// Starts the bar of a write, on which each row counts twice: when it is read and when it is
+    /// written.
+    pub(crate) fn of_write(rows: Option<u64>) -> Self {
         interrupt::enter(Stage::Writing);
         let bar = match rows {
             Some(rows) => {
@@ -40,6 +42,7 @@ impl WriteProgress {
         Self { bar }
     }
 
+    /// Makes a write report to this bar.
     pub(crate) fn watch(&self, options: WriteOptions) -> WriteOptions {
         let bar = self.bar.clone();
         options.on_progress(move |progress| {
@@ -51,26 +54,15 @@ impl WriteProgress {
             bar.set_message(format!("{read} rows read, {written} written"));
         })
     }
-}
 
-impl Drop for WriteProgress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-    }
-}
-
-/// The progress of a maintenance command.
-pub(crate) struct StageProgress {
-    bar: ProgressBar,
-}
-
-impl StageProgress {
-    pub(crate) fn start() -> Self {
+    /// Starts the spinner of a maintenance command.
+    pub(crate) fn of_maintenance() -> Self {
         interrupt::enter(Stage::Writing);
         Self { bar: bar(None, "{spinner} {msg}  {elapsed}") }
     }
 
-    /// A progress callback. `outcome` is printed if a signal stops the command after a commit.
+    /// A callback for maintenance. `outcome` is printed if a signal stops the command after a
+    /// commit.
     pub(crate) fn watcher(
         &self,
         outcome: &'static str,
@@ -94,7 +86,7 @@ impl StageProgress {
     }
 }
 
-impl Drop for StageProgress {
+impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

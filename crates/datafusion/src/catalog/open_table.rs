@@ -45,6 +45,7 @@ impl OpenTable {
         if let Some((_, slot)) = versions.iter().find(|(known, _)| known.ptr_eq(&query)) {
             return slot.clone();
         }
-        versions.push_mut((query, Arc::default())).1.clone()
+        let (_, slot) = versions.push_mut((query, Arc::default()));
+        slot.clone()
     }
 }

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::read::ReadExec;
 use crate::error::External;
 use crate::local_times::local_time_check;
+use crate::plan_node::only_child;
 use crate::scan::ScanOutput;
-use crate::write::{TableHandle, WriteExec, only_child, transform_function};
+use crate::write::{TableHandle, WriteExec, transform_function};
 
 /// The prefix of Growler's nodes. Ballista's own are protobuf messages, which never start with 0.
 const PREFIX: &[u8] = b"\0growler 1\0";

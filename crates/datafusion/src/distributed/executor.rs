@@ -74,8 +74,8 @@ impl Executor {
         Self { work_folder: Some(folder.into()), ..self }
     }
 
-    /// How the executor reaches tables' files. With [a catalog's options](growler::Catalog::options),
-    /// it uses the credentials that the catalog gives out.
+    /// How the executor reaches tables' files. With [a catalog's
+    /// options](growler::Catalog::options), it uses the credentials that the catalog gives out.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }

@@ -20,7 +20,7 @@ use futures::TryFutureExt;
 
 use super::codec::Codec;
 use super::stages::prepare;
-use crate::write::final_properties;
+use crate::plan_node::{final_properties, node_without_expressions};
 
 #[derive(Clone, Debug)]
 pub(super) struct JobExec {
@@ -71,23 +71,10 @@ impl DisplayAs for JobExec {
 }
 
 impl ExecutionPlan for JobExec {
-    fn name(&self) -> &str {
-        "BallistaJobExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
+    node_without_expressions!("BallistaJobExec");
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         Vec::new()
-    }
-
-    fn apply_expressions(
-        &self,
-        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn with_new_children(

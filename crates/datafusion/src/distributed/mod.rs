@@ -60,7 +60,8 @@ impl Session {
         scheduler: &str,
         secret: Option<&ClusterSecret>,
     ) -> Self {
-        // An executor counts a core for each task, so with larger tasks one would take all the work.
+        // An executor counts a core for each task, so with larger tasks one would take all the
+        // work.
         let config =
             secret::session_config(secret).set_str(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1");
         let url = format!("http://{}", scheduler.trim_start_matches("http://"));

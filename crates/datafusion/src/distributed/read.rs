@@ -24,8 +24,9 @@ use futures::TryStreamExt;
 use growler::FileTask;
 
 use crate::error::External;
+use crate::plan_node::{node_without_expressions, only_child};
 use crate::scan::{ScanExec, ScanOutput};
-use crate::write::{TableHandle, only_child};
+use crate::write::TableHandle;
 
 #[derive(Clone, Debug)]
 pub(super) struct ReadExec {
@@ -86,13 +87,7 @@ impl DisplayAs for ReadExec {
 }
 
 impl ExecutionPlan for ReadExec {
-    fn name(&self) -> &str {
-        "IcebergReadExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
+    node_without_expressions!("IcebergReadExec");
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.tasks]
@@ -100,13 +95,6 @@ impl ExecutionPlan for ReadExec {
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn with_new_children(

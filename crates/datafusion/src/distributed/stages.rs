@@ -72,8 +72,8 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     }))
 }
 
-/// Whether the node is a join that gives each task all of its left side and a part of its right, yet must
-/// tell which of the left rows have a match.
+/// Whether the node is a join that gives each task all of its left side and a part of its right,
+/// yet must tell which of the left rows have a match.
 fn needs_one_task(node: &Plan) -> bool {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
     let hashed = node.downcast_ref::<HashJoinExec>();

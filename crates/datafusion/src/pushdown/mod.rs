@@ -124,7 +124,8 @@ fn compare(
     })
 }
 
-/// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never does.
+/// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never
+/// does.
 fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<PushedFilter> {
     let pushed = exact(test, wanted);
     match operand.is_floating() {

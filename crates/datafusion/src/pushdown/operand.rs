@@ -9,7 +9,8 @@ use crate::scalar::scalar;
 
 /// The units of `date_trunc` that are pushed down.
 const UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
-/// The parts of `date_part` that are pushed down. The engines differ on seconds, weeks and weekdays.
+/// The parts of `date_part` that are pushed down. The engines differ on seconds, weeks and
+/// weekdays.
 const PARTS: [&str; 7] = ["year", "quarter", "month", "day", "doy", "hour", "minute"];
 
 pub(super) struct Operand {

@@ -128,7 +128,8 @@ impl ExecutionPlan for ScanExec {
         Ok(self)
     }
 
-    /// What one round of a recursive query has dynamic does not hold for the next.
+    /// Drops the dynamic filters, since those of one round of a recursive query do not fit the
+    /// next.
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self.with_dynamic_filters(Vec::new()))
     }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use datafusion::error::Result;
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::PlanProperties;
+use datafusion::physical_plan::execution_plan::{EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{Partitioning, PlanProperties};
 use futures::TryStreamExt;
 use growler::{FileTask, Filter, Scan, Table};
 
 use super::statistics::Totals;
 use super::{ScanExec, ScanOutput, TasksByPartition, metrics};
 use crate::error::External;
+use crate::plan_node::properties;
 
 impl ScanExec {
     pub(crate) async fn plan(
@@ -59,12 +59,7 @@ impl ScanExec {
 
 impl ScanOutput {
     pub(crate) fn properties(&self, partitions: usize) -> Arc<PlanProperties> {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(self.schema.clone()),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
+        let properties = properties(self.schema.clone(), partitions, EmissionType::Incremental);
         Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
     }
 }

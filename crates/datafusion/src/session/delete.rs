@@ -87,7 +87,7 @@ impl TableProvider for Deletion {
         _operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (change, input) = match whole_scan(&positions) {
-            // Growler can then drop whole files without output them.
+            // Growler can then drop whole files without reading them.
             Some(scan) => {
                 (Change::Delete(scan.filter.clone()), Arc::new(EmptyExec::new(self.schema())) as _)
             }

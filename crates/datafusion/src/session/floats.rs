@@ -1,7 +1,7 @@
 //! Where a float meets a decimal, both are floats, as the SQL standard has it.
 //!
-//! DataFusion would make both decimals. Since `0.5` is a decimal, `x > 0.5` would round `x` to 15 places,
-//! and fail on NaN.
+//! DataFusion would make both decimals. Since `0.5` is a decimal, `x > 0.5` would round `x` to 15
+//! places, and fail on NaN.
 
 use std::sync::Arc;
 
@@ -127,7 +127,8 @@ fn unify_across_schemas<'a>(
     true
 }
 
-/// The float that is nearest to a decimal literal. Arrow's cast rounds twice, and can miss the nearest.
+/// The float that is nearest to a decimal literal. Arrow's cast rounds twice, and can miss the
+/// nearest.
 fn nearest(decimal: &Expr, float: &DataType) -> Option<Expr> {
     let value =
         decimal.as_literal().filter(|it| it.data_type().is_decimal() && float.is_floating());

@@ -49,9 +49,9 @@ impl Session {
 
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
     ///
-    /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says otherwise.
-    /// Run statements with [`Session::sql`], which unlike the context's own `sql` turns such a
-    /// number into a float where it meets a float.
+    /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says
+    /// otherwise. Run statements with [`Session::sql`], which unlike the context's own `sql` turns
+    /// such a number into a float where it meets a float.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_default();
         config = config.with_option_extension(Settings::default()).with_information_schema(true);

@@ -18,8 +18,9 @@ use futures::future::BoxFuture;
 use futures::{TryStreamExt, stream};
 use growler::{Filter, RowPositions, Scan, WrittenFiles};
 
-use super::{final_properties, only_child, write_options};
+use super::write_options;
 use crate::error::External;
+use crate::plan_node::{final_properties, node_without_expressions, only_child};
 
 /// What a commit does. An append or overwrite takes lists of written files as its input.
 #[derive(Clone, Debug)]
@@ -131,13 +132,7 @@ impl DisplayAs for CommitExec {
 }
 
 impl ExecutionPlan for CommitExec {
-    fn name(&self) -> &str {
-        "IcebergCommitExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
+    node_without_expressions!("IcebergCommitExec");
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.input]
@@ -145,13 +140,6 @@ impl ExecutionPlan for CommitExec {
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
         vec![false]
-    }
-
-    fn apply_expressions(
-        &self,
-        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn with_new_children(

@@ -18,8 +18,9 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use growler::{Table, WrittenFiles};
 
-use super::{final_properties, only_child, write_options};
+use super::write_options;
 use crate::error::External;
+use crate::plan_node::{final_properties, node_without_expressions, only_child};
 
 /// A table that is already open, or one that an executor opens when its task starts.
 #[async_trait]
@@ -93,13 +94,7 @@ impl DisplayAs for WriteExec {
 }
 
 impl ExecutionPlan for WriteExec {
-    fn name(&self) -> &str {
-        "IcebergWriteExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
+    node_without_expressions!("IcebergWriteExec");
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
         vec![&self.rows]
@@ -116,13 +111,6 @@ impl ExecutionPlan for WriteExec {
     /// Requires the input's own order, so that the optimiser keeps the `ORDER BY` of an insert.
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         vec![self.order.clone().map(Into::into)]
-    }
-
-    fn apply_expressions(
-        &self,
-        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
     }
 
     fn with_new_children(

@@ -6,14 +6,11 @@ mod transform;
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::{Distribution, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::physical_plan::{Distribution, ExecutionPlan};
 use growler::{Scan, Table};
 
 pub(crate) use commit::{Change, CommitExec, Rerun};
@@ -54,21 +51,6 @@ pub(crate) fn insert(
     };
     let files = WriteExec::new(Arc::new(table.clone()), settings.write_memory, distribution, rows);
     Ok(Arc::new(CommitExec::new(base, change, settings.write_memory, Arc::new(files))))
-}
-
-/// The properties of a node that returns rows only after it has read all of its input.
-pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(schema),
-        Partitioning::UnknownPartitioning(partitions),
-        EmissionType::Final,
-        Boundedness::Bounded,
-    ))
-}
-
-pub(crate) fn only_child(children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-    let [child] = datafusion::common::utils::take_function_args("a node of one input", children)?;
-    Ok(child)
 }
 
 fn write_options(memory: Option<usize>) -> growler::WriteOptions {

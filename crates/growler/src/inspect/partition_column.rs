@@ -56,7 +56,8 @@ fn shared_fields(metadata: &TableMetadata) -> Vec<SharedField<'_>> {
         let fields = spec.fields.iter().zip(metadata.partition_types(spec)).enumerate();
         all.extend(fields.map(|(position, (field, ty))| (spec.spec_id, position, field, ty)));
     }
-    // Format version 1 drops a field by making it void. The old files still have the field's values.
+    // Format version 1 drops a field by making it void. The old files still have the field's
+    // values.
     all.sort_by_key(|(spec_id, _, field, _)| {
         (field.transform == Transform::Void, Reverse(*spec_id))
     });
@@ -80,8 +81,8 @@ fn shared_fields(metadata: &TableMetadata) -> Vec<SharedField<'_>> {
     shared
 }
 
-/// Gives each field a name of its own, and orders the fields by id. Of several fields with one name,
-/// the first keeps it, and the others get their ids as a suffix.
+/// Gives each field a name of its own, and orders the fields by id. Of several fields with one
+/// name, the first keeps it, and the others get their ids as a suffix.
 fn named(fields: Vec<SharedField<'_>>) -> Vec<(String, SharedField<'_>)> {
     let mut taken = HashSet::new();
     let mut named = Vec::new();

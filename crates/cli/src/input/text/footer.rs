@@ -87,7 +87,8 @@ impl Footer {
         }
     }
 
-    /// Call at the end of the file. Drops the footer that was asked for, or refuses one that was not.
+    /// Call at the end of the file. Drops the footer that was asked for, or refuses one that was
+    /// not.
     pub(super) fn complete(&mut self) -> Result<()> {
         self.is_complete = true;
         if self.skipped.is_some() {

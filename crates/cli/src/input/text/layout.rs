@@ -127,7 +127,8 @@ impl Sample {
         Ok(sample)
     }
 
-    /// The first row that fills the table's width, if it has names and the rows above have few cells.
+    /// The first row that fills the table's width, if it has names and the rows above have few
+    /// cells.
     fn header_below_title(&self) -> Option<usize> {
         let filled = |row: &Row| row.cells().filter(|cell| !cell.is_blank()).count();
         let has_value = |row: &Row| row.cells().any(|cell| spelling::is_value(cell.text));

@@ -107,7 +107,8 @@ impl TextFile {
         checked.map_err(|error| error.in_file(self.source.name()))
     }
 
-    /// Without a header, the fields are the `known` columns in order, or those that no folder gives.
+    /// Without a header, the fields are the `known` columns in order, or those that no folder
+    /// gives.
     fn names_by_position(&self, unnamed: Vec<String>, known: &[Field]) -> Result<Vec<String>> {
         if known.is_empty() {
             return Ok(unnamed);

@@ -28,7 +28,8 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     fields.iter().zip(cells).for_each(|(field, cell)| note_shape(field, cell, shape));
 }
 
-/// `field` with only the struct fields that a [`Shape`] gives, or `None` if it omits `field` itself.
+/// `field` with only the struct fields that a [`Shape`] gives, or `None` if it omits `field`
+/// itself.
 pub(super) fn narrowed(field: &Field, shape: &mut impl Iterator<Item = bool>) -> Option<Field> {
     let mut own = shape.next()?.then(|| field.clone())?;
     if let Type::Struct(fields) = &field.ty {

@@ -16,10 +16,6 @@ use datafusion::error::{DataFusionError, Result};
 use growler::Options;
 use growler_datafusion::{Executor, IcebergCatalog, Scheduler, Session};
 use growler_shell::signals::Signal;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 use args::{Cli, Server, cluster_secret};
 
@@ -29,7 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_log(cli.verbose, cli.server.is_some());
+    // A server always logs.
+    growler_shell::start_log(cli.verbose.saturating_add(cli.server.is_some().into()));
     let result = run(cli).await;
     growler::finish_background_work().await;
     match result {
@@ -87,17 +84,4 @@ async fn run(cli: Cli) -> Result<()> {
         _ => script::read_stdin(cli.encoding)?,
     };
     script::run(&session, &text, format).await
-}
-
-/// Logs to stderr, but never the HTTP and database clients' events, which may hold secrets.
-fn start_log(verbosity: u8, is_server: bool) {
-    let (own, ballista) = match verbosity + u8::from(is_server) {
-        0 => return,
-        1 => (Level::INFO, Level::WARN),
-        2 => (Level::DEBUG, Level::INFO),
-        _ => (Level::TRACE, Level::DEBUG),
-    };
-    let targets = Targets::new().with_target("growler", own).with_target("ballista", ballista);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry().with(targets).with(lines).init();
 }

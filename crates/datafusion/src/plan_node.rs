@@ -1,0 +1,57 @@
+//! What Growler's nodes of a physical plan have in common.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::utils::take_function_args;
+use datafusion::error::Result;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{ExecutionPlan, Partitioning, PlanProperties};
+
+/// Implements `name`, `properties` and `apply_expressions` of `ExecutionPlan`, for a node that has
+/// a field `properties` and holds no expression.
+macro_rules! node_without_expressions {
+    ($name:literal) => {
+        fn name(&self) -> &str {
+            $name
+        }
+
+        fn properties(&self) -> &Arc<PlanProperties> {
+            &self.properties
+        }
+
+        fn apply_expressions(
+            &self,
+            _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        ) -> Result<TreeNodeRecursion> {
+            Ok(TreeNodeRecursion::Continue)
+        }
+    };
+}
+pub(crate) use node_without_expressions;
+
+/// The properties of a node whose rows come in no order, and whose input has an end.
+pub(crate) fn properties(
+    schema: SchemaRef,
+    partitions: usize,
+    emission: EmissionType,
+) -> PlanProperties {
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
+    PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        partitioning,
+        emission,
+        Boundedness::Bounded,
+    )
+}
+
+/// The properties of a node that returns rows only after it has read all of its input.
+pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    Arc::new(properties(schema, partitions, EmissionType::Final))
+}
+
+pub(crate) fn only_child(children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    let [child] = take_function_args("a node of one input", children)?;
+    Ok(child)
+}

@@ -1,0 +1,23 @@
+//! The library's events, on stderr.
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// Starts to log, in more detail the higher `verbosity` is, and not at all if it is 0.
+///
+/// The HTTP and database clients' events are never shown, since they may hold secrets.
+pub fn start_log(verbosity: u8) {
+    let (own, ballista) = match verbosity {
+        0 => return,
+        1 => (Level::INFO, Level::WARN),
+        2 => (Level::DEBUG, Level::INFO),
+        _ => (Level::TRACE, Level::DEBUG),
+    };
+    let targets = [("growler", own), ("ballista", ballista), ("object_store", Level::INFO)];
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    // The logger would panic while reporting that stderr is closed.
+    let lines = lines.log_internal_errors(false);
+    tracing_subscriber::registry().with(Targets::from_iter(targets)).with(lines).init();
+}
