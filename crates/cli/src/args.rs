@@ -107,7 +107,7 @@ impl Writing {
 
     pub(crate) async fn run(
         &self,
-        mut write: Write,
+        mut write: Write<'static>,
         options: WriteOptions,
         rows: Option<u64>,
     ) -> Result<Commit> {
@@ -149,7 +149,7 @@ impl Rows {
         &self,
         table: &Table,
         input: &Input,
-        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
+        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write<'static>,
     ) -> Result<Commit> {
         self.write_with(WriteOptions::new(), table, input, start).await
     }
@@ -160,7 +160,7 @@ impl Rows {
         options: WriteOptions,
         table: &Table,
         input: &Input,
-        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write,
+        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write<'static>,
     ) -> Result<Commit> {
         let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
         let options = options.add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
