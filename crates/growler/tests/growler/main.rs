@@ -12,6 +12,7 @@ mod damage;
 mod folders;
 mod foreign;
 mod inspect;
+mod layers;
 mod layout;
 mod nested;
 mod orders;
