@@ -127,7 +127,7 @@ async fn it_is_an_error_when_a_rollback_may_lie_in_the_history_that_has_gone() {
     assert_fails(
         table.checkpoint("queue"),
         ErrorKind::Conflict,
-        &["unknown", "queue=2", "--confirm"],
+        &["unknown", "queue=2", "confirm_checkpoints"],
     );
     for expected in [None, Some("1"), Some("2")] {
         let write = table.append(numbered([3])).checkpoint("queue", expected, 3);

@@ -26,7 +26,7 @@ async fn a_daily_overwrite_does_not_widen_with_the_spec() {
                 table.compact().await.unwrap();
             }
             let (day, files) = (batch("id, ts", &[FIRST_OF_MARCH]), warehouse.files().await);
-            let words = ["--dynamic-by 'day(ts)'"];
+            let words = ["`overwrite_by` with 'day(ts)'"];
             assert_fails(table.overwrite_partitions(&day).await, ErrorKind::InvalidInput, &words);
             assert_fails(
                 table.overwrite_partitions(&day).dry_run().await,
