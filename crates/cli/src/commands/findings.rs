@@ -76,3 +76,31 @@ fn quoted(word: &str) -> String {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn actions_become_commands_that_a_shell_reads_back() {
+        let commands = Commands::new(Path::new("my t"), Vec::new());
+        let settings = [("a".into(), "truncate(16)".into()), ("b".into(), "true".into())];
+        let cases = [
+            (
+                Action::SetProperties(settings.into()),
+                "alter 'my t' --set 'a=truncate(16)' --set b=true",
+            ),
+            (
+                Action::Repartition(String::new()),
+                "alter 'my t' --partition-by '' && growler compact 'my t'",
+            ),
+            (Action::CompactAll, "compact 'my t' --all"),
+            (Action::ExpireAllBut(50), "expire 'my t' --older-than 0s --keep 50"),
+            (Action::Delete("d < '2020'".into()), r#"delete 'my t' --where "d < '2020'""#),
+            (Action::ClusterBy(r#""it's""#.into()), r#"compact 'my t' --cluster-by '"it'\''s"'"#),
+        ];
+        for (action, expected) in cases {
+            assert_eq!(commands.word(&action), format!("growler {expected}"));
+        }
+    }
+}
