@@ -6,7 +6,8 @@ use std::io::{self, Read};
 /// oversized stream takes little memory.
 const UNMEASURED_BYTES: usize = 32 << 20;
 
-/// Fills `buffer` from the stream that `open` starts. Returns false if it has more than `limit` bytes.
+/// Fills `buffer` from the stream that `open` starts. Returns false if it has more than `limit`
+/// bytes.
 pub(crate) fn inflate_within<R: Read>(
     limit: usize,
     buffer: &mut Vec<u8>,

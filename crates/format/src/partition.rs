@@ -221,7 +221,8 @@ impl PartitionSpec {
         segments.collect::<Vec<_>>().join("/")
     }
 
-    /// Fills in the field ids that v1 leaves out, and turns v3's `source-ids` of one into `source-id`.
+    /// Fills in the field ids that v1 leaves out, and turns v3's `source-ids` of one into
+    /// `source-id`.
     pub(crate) fn normalize(&mut self) {
         let has_ids = self.fields.iter().any(|field| field.field_id != 0);
         for (field, field_id) in self.fields.iter_mut().zip(FIRST_FIELD_ID..) {

@@ -27,8 +27,9 @@ pub(crate) struct Container<'a> {
 
 impl<'a> Container<'a> {
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
-        let mut cursor =
-            Cursor(bytes.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))?);
+        let mut cursor = Cursor::new(
+            bytes.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))?,
+        );
         let mut header = Vec::new();
         cursor.items(|cursor| {
             header.push((cursor.bytes()?, cursor.bytes()?));
@@ -78,15 +79,15 @@ impl<'a> Container<'a> {
             Inflater::new(self.header("avro.codec").unwrap_or("null").parse()?, limits);
         let mut blocks = self.blocks;
         let mut total = 0;
-        while !blocks.0.is_empty() {
+        while !blocks.rest.is_empty() {
             let records = blocks.length()?;
             let packed = blocks.bytes()?;
-            let mut block = Cursor(inflater.inflate(packed)?);
-            if blocks.array()? != self.sync_marker || records > block.0.len() {
+            let mut block = Cursor::new(inflater.inflate(packed)?);
+            if blocks.array()? != self.sync_marker || records > block.rest.len() {
                 return Err(Malformed.into());
             }
             read(&mut block, records)?;
-            if !block.0.is_empty() {
+            if !block.rest.is_empty() {
                 return Err(Malformed.into());
             }
             total += records;
@@ -119,14 +120,14 @@ impl ContainerWriter {
     pub(crate) fn record(&mut self, write: impl FnOnce(&mut Encoder) -> Result<()>) -> Result<()> {
         write(&mut self.block)?;
         self.records_in_block += 1;
-        if self.block.0.len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }
+        if self.block.output.len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }
     }
 
     fn end_block(&mut self) -> Result<()> {
         if self.records_in_block > 0 {
             let records = std::mem::take(&mut self.records_in_block);
-            self.blocks.push((records, self.codec.compress(&self.block.0)?));
-            self.block.0.clear();
+            self.blocks.push((records, self.codec.compress(&self.block.output)?));
+            self.block.output.clear();
         }
         Ok(())
     }
@@ -153,7 +154,7 @@ impl ContainerWriter {
             (RECORD_COUNT_KEY, &records),
             (CHECKSUM_KEY, &sum.to_string()),
         ];
-        let mut file = Encoder(MAGIC.to_vec());
+        let mut file = Encoder { output: MAGIC.to_vec() };
         let given = header.iter().map(|(key, value)| (*key, value.as_str()));
         file.items(given.chain(own), |out, (key, value)| {
             out.bytes(key);
@@ -165,6 +166,6 @@ impl ContainerWriter {
             file.bytes(packed);
             file.fixed(&sync_marker);
         }
-        Ok(file.0)
+        Ok(file.output)
     }
 }

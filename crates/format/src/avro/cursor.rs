@@ -3,7 +3,8 @@
 use super::Node;
 use crate::Error;
 
-/// The bytes end early or make no sense. The error has no fields, so that results stay in registers.
+/// The bytes end early or make no sense. The error has no fields, so that results stay in
+/// registers.
 #[derive(Debug)]
 pub(crate) struct Malformed;
 
@@ -17,21 +18,28 @@ impl From<Malformed> for Error {
 
 /// The bytes that are still to be read.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
+pub(crate) struct Cursor<'a> {
+    pub(crate) rest: &'a [u8],
+}
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
+    pub(crate) fn new(rest: &'a [u8]) -> Self {
+        Self { rest }
+    }
+
+    #[inline(always)]
     pub(crate) fn long(&mut self) -> Decoded<i64> {
         let unzigzag = |bits: u64| (bits >> 1) as i64 ^ -((bits & 1) as i64);
-        if let [first @ ..0x80, rest @ ..] = self.0 {
-            self.0 = rest;
+        if let [first @ ..0x80, rest @ ..] = self.rest {
+            self.rest = rest;
             return Ok(unzigzag(u64::from(*first)));
         }
         let mut bits = 0;
-        for (index, byte) in self.0.iter().take(10).enumerate() {
+        for (index, byte) in self.rest.iter().take(10).enumerate() {
             bits |= u64::from(byte & 0x7f) << (7 * index);
             if *byte < 0x80 {
-                self.0 = &self.0[index + 1..];
+                self.rest = &self.rest[index + 1..];
                 return Ok(unzigzag(bits));
             }
         }
@@ -50,8 +58,8 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub(crate) fn take(&mut self, length: usize) -> Decoded<&'a [u8]> {
-        let (taken, rest) = self.0.split_at_checked(length).ok_or(Malformed)?;
-        self.0 = rest;
+        let (taken, rest) = self.rest.split_at_checked(length).ok_or(Malformed)?;
+        self.rest = rest;
         Ok(taken)
     }
 
@@ -87,7 +95,10 @@ impl<'a> Cursor<'a> {
             let _size_in_bytes = self.long()?;
         }
         // Each item must take a byte, which bounds the time and memory that false counts cost.
-        usize::try_from(count.unsigned_abs()).ok().filter(|it| *it <= self.0.len()).ok_or(Malformed)
+        usize::try_from(count.unsigned_abs())
+            .ok()
+            .filter(|it| *it <= self.rest.len())
+            .ok_or(Malformed)
     }
 
     /// Calls `read` for each block of an array or map, with the number of its items.
@@ -97,9 +108,9 @@ impl<'a> Cursor<'a> {
         mut read: impl FnMut(&mut Self, usize) -> Decoded<()>,
     ) -> Decoded<()> {
         while let count @ 1.. = self.block()? {
-            let most_left = self.0.len() - count;
+            let most_left = self.rest.len() - count;
             read(self, count)?;
-            if self.0.len() > most_left {
+            if self.rest.len() > most_left {
                 return Err(Malformed);
             }
         }
@@ -116,7 +127,7 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub(crate) fn skip_longs(&mut self, mut count: usize) -> Decoded<()> {
         const LOW_BITS: u64 = 0x0101_0101_0101_0101;
-        while let (Some(word), 1..) = (self.0.first_chunk::<8>(), count) {
+        while let (Some(word), 1..) = (self.rest.first_chunk::<8>(), count) {
             let last_bytes = (!u64::from_le_bytes(*word) >> 7) & LOW_BITS;
             // Byte N of `ended_by` counts the numbers that end in bytes 0 to N.
             let ended_by = last_bytes.wrapping_mul(LOW_BITS);
@@ -126,14 +137,15 @@ impl<'a> Cursor<'a> {
                 let enough = (ended_by + (0x80 - count as u64) * LOW_BITS) & (LOW_BITS << 7);
                 return self.take(enough.trailing_zeros() as usize / 8 + 1).map(drop);
             }
-            (self.0, count) = (&self.0[8..], count - ended);
+            self.rest = &self.rest[8..];
+            count -= ended;
         }
         let mut used = 0;
         while count > 0 {
-            count -= usize::from(*self.0.get(used).ok_or(Malformed)? < 0x80);
+            count -= usize::from(*self.rest.get(used).ok_or(Malformed)? < 0x80);
             used += 1;
         }
-        self.0 = &self.0[used..];
+        self.rest = &self.rest[used..];
         Ok(())
     }
 
@@ -158,7 +170,7 @@ impl<'a> Cursor<'a> {
     /// The bytes between this place and a later one.
     #[inline(always)]
     pub(crate) fn up_to(self, later: Self) -> Self {
-        Self(&self.0[..self.0.len() - later.0.len()])
+        Self::new(&self.rest[..self.rest.len() - later.rest.len()])
     }
 }
 
@@ -175,17 +187,21 @@ mod tests {
                 _ => random.u8(..),
             }));
             let count = random.usize(..20);
-            let mut read = Cursor(&bytes);
-            let mut skipped = Cursor(&bytes);
-            let read = (0..count).try_for_each(|_| read.long().map(drop)).map(|()| read.0);
-            assert_eq!(skipped.skip_longs(count).map(|()| skipped.0).ok(), read.ok(), "{bytes:?}");
+            let mut read = Cursor::new(&bytes);
+            let mut skipped = Cursor::new(&bytes);
+            let read = (0..count).try_for_each(|_| read.long().map(drop)).map(|()| read.rest);
+            assert_eq!(
+                skipped.skip_longs(count).map(|()| skipped.rest).ok(),
+                read.ok(),
+                "{bytes:?}"
+            );
         }
     }
 
     #[test]
     fn items_that_take_no_bytes_are_refused() {
         // A block of two items, and the end.
-        assert!(Cursor(&[4, 1, 1, 0]).items(|cursor| cursor.long().map(drop)).is_ok());
-        assert!(Cursor(&[4, 0, 0, 0]).items(|_| Ok(())).is_err());
+        assert!(Cursor::new(&[4, 1, 1, 0]).items(|cursor| cursor.long().map(drop)).is_ok());
+        assert!(Cursor::new(&[4, 0, 0, 0]).items(|_| Ok(())).is_err());
     }
 }

@@ -2,25 +2,27 @@
 
 /// Bytes being encoded.
 #[derive(Default)]
-pub(crate) struct Encoder(pub(crate) Vec<u8>);
+pub(crate) struct Encoder {
+    pub(crate) output: Vec<u8>,
+}
 
 impl Encoder {
     pub(crate) fn long(&mut self, value: impl Into<i64>) {
         let value = value.into();
         let mut bits = ((value << 1) ^ (value >> 63)) as u64;
         while bits >= 0x80 {
-            self.0.push(bits as u8 | 0x80);
+            self.output.push(bits as u8 | 0x80);
             bits >>= 7;
         }
-        self.0.push(bits as u8);
+        self.output.push(bits as u8);
     }
 
     pub(crate) fn boolean(&mut self, value: bool) {
-        self.0.push(value.into());
+        self.output.push(value.into());
     }
 
     pub(crate) fn fixed(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.output.extend_from_slice(bytes);
     }
 
     pub(crate) fn bytes(&mut self, bytes: impl AsRef<[u8]>) {

@@ -44,7 +44,7 @@ impl ManifestList {
         let mut manifests = Vec::new();
         let mut block_sizes = Vec::new();
         file.for_each_block(limits, |block, records| {
-            block_sizes.push(block.0.len());
+            block_sizes.push(block.rest.len());
             (0..records)
                 .try_for_each(|_| manifest(block, &file.schema).map(|it| manifests.push(it)))?;
             Ok(())

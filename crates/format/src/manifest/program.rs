@@ -305,9 +305,9 @@ fn bounds<'a>(cursor: &mut Cursor<'a>) -> Decoded<Cursor<'a>> {
     let start = *cursor;
     while let items @ 1.. = cursor.block()? {
         for _ in 0..items {
-            match *cursor.0 {
-                // Constant lengths for the common sizes let the processor predict the branch and run
-                // ahead, in place of waiting to load the length.
+            match *cursor.rest {
+                // Constant lengths for the common sizes let the processor predict the branch and
+                // run ahead, in place of waiting to load the length.
                 [..0x80, 16, ..] => cursor.take(2 + 8)?,
                 [..0x80, 8, ..] => cursor.take(2 + 4)?,
                 // Nearly always, the field id and the length take one byte each.

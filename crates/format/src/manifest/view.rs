@@ -183,7 +183,7 @@ fn gather<'a, T>(
     read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
     store: impl Fn(&mut ColumnMetrics, T),
 ) -> Decoded<()> {
-    if map.0.is_empty() {
+    if map.rest.is_empty() {
         return Ok(());
     }
     map.items(|map| {
@@ -204,7 +204,7 @@ fn list<'a, T>(
     read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
 ) -> Decoded<Vec<T>> {
     let mut items = Vec::new();
-    if !array.0.is_empty() {
+    if !array.rest.is_empty() {
         array.blocks(|array, count| {
             items.reserve_exact(count);
             (0..count).try_for_each(|_| read(array).map(|item| items.push(item)))

@@ -41,7 +41,8 @@ impl Requirement {
 }
 
 impl TableMetadata {
-    /// The requirements under which a catalog may apply `updates`, which were made for this version.
+    /// The requirements under which a catalog may apply `updates`, which were made for this
+    /// version.
     ///
     /// They match [`Update::check_unchanged`] as closely as the protocol allows, and are stricter
     /// than Iceberg Java's.

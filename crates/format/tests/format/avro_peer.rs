@@ -330,7 +330,7 @@ fn the_peer_reads_written_manifest_lists() {
 fn a_manifest_of_many_blocks_reads_under_every_codec() {
     for seed in 0..4 {
         let mut case = Case::new(seed);
-        // Alike entries inflate to many times their packed size, so the buffer has to grow.
+        // Similar entries inflate to many times their packed size, so the buffer has to grow.
         case.entries[0].file.path = "x".repeat(30_000);
         case.entries = vec![case.entries[0].clone(); 10];
         let (_, file) = write(&case.table, &case.entries);

@@ -89,7 +89,7 @@ fn invalid_metadata_is_refused_with_its_cause() {
     for (name, kind, cause) in [
         ("UnsupportedVersion", ErrorKind::Unsupported, "format version"),
         ("V1MissingSchemaType", ErrorKind::Corrupt, "`type`"),
-        // It lacks this key as well as its schema.
+        // The sample lacks this key as well as its schema.
         ("V2CurrentSchemaNotFound", ErrorKind::Corrupt, "`last-partition-id`"),
         ("V2MissingLastPartitionId", ErrorKind::Corrupt, "`last-partition-id`"),
         ("V2MissingPartitionSpecs", ErrorKind::Corrupt, "`partition-specs`"),

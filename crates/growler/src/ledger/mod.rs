@@ -158,7 +158,8 @@ pub(crate) fn is_ledger(path: &str) -> bool {
     path.starts_with(PREFIX)
 }
 
-/// The ledgers named in `text`: a checkpoint's value, a property, or JSON that holds copies of those.
+/// The ledgers named in `text`: a checkpoint's value, a property, or JSON that holds copies of
+/// those.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split('"').filter(|part| is_ledger(part))
 }

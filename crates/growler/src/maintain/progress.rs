@@ -19,7 +19,9 @@ pub struct MaintenanceProgress {
 
 /// The caller's callback for progress, if there is one.
 #[derive(Clone, Default)]
-pub(super) struct Reporter(Option<Arc<dyn Fn(MaintenanceProgress) + Send + Sync>>);
+pub(super) struct Reporter {
+    callback: Option<Arc<dyn Fn(MaintenanceProgress) + Send + Sync>>,
+}
 
 impl fmt::Debug for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,7 +31,7 @@ impl fmt::Debug for Reporter {
 
 impl Reporter {
     pub(super) fn new(report: impl Fn(MaintenanceProgress) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(report)))
+        Self { callback: Some(Arc::new(report)) }
     }
 
     /// Reports the start of a stage, and returns a function to call after each of its steps.
@@ -50,7 +52,7 @@ impl Reporter {
     }
 
     pub(super) fn report(&self, progress: MaintenanceProgress) {
-        if let Some(report) = &self.0 {
+        if let Some(report) = &self.callback {
             report(progress);
         }
     }

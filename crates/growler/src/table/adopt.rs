@@ -8,7 +8,8 @@ use crate::maintain::{Adopt, Adopted};
 impl Table {
     /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
     /// with them. Nothing in `folder` changes. Files stay in place and only their footers are read,
-    /// but a file that other engines would misread is copied into the table. Await the result to run it.
+    /// but a file that other engines would misread is copied into the table. Await the result to
+    /// run it.
     pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
         Adopt::new(folder.as_ref(), table.as_ref())
     }

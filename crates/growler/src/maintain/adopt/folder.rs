@@ -157,7 +157,8 @@ impl Folder {
     }
 
     /// Decides what to do about each difference. Returns the files to adopt and, for each file that
-    /// is gone, the table's files to remove. Every outcome but an adoption is recorded in the ledger.
+    /// is gone, the table's files to remove. Every outcome but an adoption is recorded in the
+    /// ledger.
     pub(super) async fn decide(
         &mut self,
         adopt: &Adopt,
@@ -208,7 +209,8 @@ impl Folder {
                 }
                 (Difference::Gone(_), _) => {
                     drops.extend(is_live.then(|| tasks.iter().flat_map(files_of).collect()));
-                    // A file whose rows the table never changed is forgotten, and is new if it returns.
+                    // A file whose rows the table never changed is forgotten, and is new if it
+                    // returns.
                     record = record.filter(|_| !is_untouched);
                 }
                 (_, None) if !is_untouched => {}

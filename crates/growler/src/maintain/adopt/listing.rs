@@ -70,7 +70,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Keeps the Parquet files. Hive writes no suffix, so other names are told by their first bytes.
+    /// Keeps the Parquet files. Hive writes no suffix, so other names are told by their first
+    /// bytes.
     async fn only_parquet(
         &mut self,
         table: &TableOperations,

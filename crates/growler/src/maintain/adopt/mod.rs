@@ -102,8 +102,8 @@ impl Adopt {
         }
     }
 
-    /// Gives partition columns these types in place of the inferred ones: `"zip string, month int"`.
-    /// Later runs need not give them again.
+    /// Gives partition columns these types in place of the inferred ones: `"zip string, month
+    /// int"`. Later runs need not give them again.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {
         Self { partition_types: Some(columns.into()), ..self }
     }

@@ -31,8 +31,8 @@ pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> 
     Ok(())
 }
 
-/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder also holds files
-/// whose rows are deleted or outdated.
+/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder also holds
+/// files whose rows are deleted or outdated.
 pub(super) fn check_is_plain(path: &str) -> Result<()> {
     let in_folder = |name: &str| path.split('/').any(|level| level == name);
     if is_metadata_file(path) && in_folder("metadata") {

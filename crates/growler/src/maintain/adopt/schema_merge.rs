@@ -1,6 +1,7 @@
 //! Merging the schemas of files into one, and matching their columns to the table's.
 //!
-//! The files are not rewritten, so types may differ only as far as Iceberg lets a column be widened.
+//! The files are not rewritten, so types may differ only as far as Iceberg lets a column be
+//! widened.
 
 use std::collections::BTreeSet;
 

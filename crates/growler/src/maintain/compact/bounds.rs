@@ -45,15 +45,17 @@ pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<P
 }
 
 /// The range of each cluster key in one file, where it is known.
-pub(super) struct Region<'a>(Vec<Option<[ValueRef<'a>; 2]>>);
+pub(super) struct Region<'a> {
+    ranges: Vec<Option<[ValueRef<'a>; 2]>>,
+}
 
 impl<'a> Region<'a> {
     pub(super) fn new(schema: &Schema, keys: &[i32], file: &'a DataFile) -> Self {
-        Self(keys.iter().map(|id| range(schema, file, *id)).collect())
+        Self { ranges: keys.iter().map(|id| range(schema, file, *id)).collect() }
     }
 
     pub(super) fn may_overlap(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).all(|ranges| match ranges {
+        self.ranges.iter().zip(&other.ranges).all(|ranges| match ranges {
             (Some([low, high]), Some([other_low, other_high])) => {
                 low <= other_high && other_low <= high
             }

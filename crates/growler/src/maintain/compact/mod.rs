@@ -108,8 +108,8 @@ impl Compact {
         Self { rewrites_all: true, ..self }
     }
 
-    /// Stores these cluster keys in the table before compacting, as [`Alter::cluster_by`](crate::Alter::cluster_by)
-    /// does.
+    /// Stores these cluster keys in the table before compacting, as
+    /// [`Alter::cluster_by`](crate::Alter::cluster_by) does.
     pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
@@ -150,7 +150,7 @@ impl Compact {
             return Err(Error::invalid("the target size and the group size must be above 0"));
         }
         if self.rewrites_all && self.max_bytes.is_some() {
-            let message = "rewriting all files under a limit on bytes would rewrite the same files in every run";
+            let message = "with a limit on bytes, `all` would rewrite the same files in every run";
             return Err(Error::invalid(message).with_remedy(Remedy::DivideCompaction));
         }
         if !(0.0..=1.0).contains(&self.deleted_share) {

@@ -47,7 +47,8 @@ impl Rewriter<'_> {
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
             self.rewrite(job, runtime.clone()).await.map(Some).inspect_err(|_| room.close())
         };
-        // After a failure the running jobs still finish, so that no file appears after the clean-up.
+        // After a failure the running jobs still finish, so that no file appears after the
+        // clean-up.
         let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
             jobs.iter().map(|job| rewrite(job).boxed()).collect();
         let at_once = self.table.runtime().threads() + WAITING_JOBS;

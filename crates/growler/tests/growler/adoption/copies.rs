@@ -118,7 +118,7 @@ async fn milliseconds_are_copied_if_the_table_asks_for_vectorized_reads() {
 #[tokio::test]
 async fn a_file_that_the_first_release_took_in_place_is_copied_without_its_deleted_rows() {
     let lake = Lake::default();
-    // The mark is spelt out only afterwards, as the first release passed over it.
+    // The legacy calendar is marked only after the adoption, since release 0.1.0 ignored the mark.
     let disguised = LEGACY.replace("legacy", "LEGACY");
     lake.put_with("a.parquet", dated(&[1, 2], JULIAN_YEAR_1), marked(&disguised, "")).await;
     let table = run(lake.adopt().property("write.delete.mode", "merge-on-read")).await;

@@ -23,7 +23,7 @@ async fn adopted((version, mode): (FormatVersion, &str)) -> (Lake, Table) {
     (lake, table)
 }
 
-/// Keeps the file's size, its count of rows and its bounds.
+/// Changes the file's rows, but keeps its size, its count of rows and its bounds.
 async fn change(lake: &Lake) {
     let size = lake.state().await[0].size;
     lake.put("a.parquet", numbered([1, 3, 4])).await;
@@ -88,7 +88,8 @@ async fn a_change_between_two_row_groups_stops_the_scan() {
 #[tokio::test]
 async fn a_local_file_whose_time_is_put_back_is_noticed_too() {
     let folder = tempfile::tempdir().unwrap();
-    let (lake, path) = (folder.path().join("lake"), folder.path().join("lake/a.parquet"));
+    let lake = folder.path().join("lake");
+    let path = lake.join("a.parquet");
     let write = |rows: RecordBatch, seconds: u64| {
         let file = File::create(&path).unwrap();
         let mut writer = ArrowWriter::try_new(file, rows.schema(), None).unwrap();
@@ -131,7 +132,8 @@ async fn a_file_that_the_first_release_took_twice_in_version_1_is_told_apart_by_
     let (lake, table) = adopted(WAYS[0]).await;
     let old = current(&table);
     change(&lake).await;
-    // That release took it in place again, so its ledger has the new stamp for an equal entry.
+    // Release 0.1.0 adopted the file in place again, so its ledger has the new stamp for an equal
+    // entry.
     let file = lake.state().await.remove(0);
     let stamp = format!("{} {}", file.size, file.e_tag.unwrap());
     let first =

@@ -34,7 +34,7 @@ struct Lake {
 }
 
 impl Lake {
-    /// With a file of one row for each path, whose ids count from 1.
+    /// A folder with a file of one row for each path, whose ids count from 1.
     async fn of(paths: &[&str]) -> Self {
         let lake = Self::default();
         for (id, path) in (1..).zip(paths) {
@@ -100,7 +100,7 @@ impl Lake {
         .await;
     }
 
-    /// Takes from the table's ledgers and properties all that release 0.1.0 did not write.
+    /// Removes from the table's ledgers and properties all that release 0.1.0 did not write.
     async fn as_first_released(&self) -> Table {
         self.edit_ledgers(|rows| rows.project(&[0, 1, 2, 3]).unwrap()).await;
         let unset = |json: &mut serde_json::Value| {

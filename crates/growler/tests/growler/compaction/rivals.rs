@@ -62,7 +62,8 @@ async fn an_equality_delete_lands_beside_it_and_still_applies() {
 
 #[tokio::test]
 async fn an_equality_delete_in_one_partition_fails_a_move_to_another_spec() {
-    // In the old spec it deletes rows that are leaving; in the new one, none of those that arrive.
+    // A delete in the old spec hits rows that are moving out. One in the new spec must not hit
+    // the rows that move in.
     for (spec_id, left) in [(0, vec![2, 4]), (1, vec![1, 2, 3, 4])] {
         let (warehouse, table) = two_files(COPY_ON_WRITE, "truncate(10, id)").await;
         table.alter(Alter::new().partition_by("truncate(100, id)")).await.unwrap();

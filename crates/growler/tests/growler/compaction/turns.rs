@@ -56,8 +56,9 @@ async fn a_compaction_does_not_hide_a_real_conflict() {
     }
 }
 
-/// Runs a compaction, and lets `write` commit each time that the compaction is about to store a file
-/// whose name has `pattern`, unless the writer gives way. Returns how often it committed first.
+/// Runs a compaction, and lets `write` commit each time that the compaction is about to store a
+/// file whose name has `pattern`, unless the writer gives way. Returns how often it committed
+/// first.
 async fn compact_beside(
     warehouse: &Warehouse,
     pattern: &str,

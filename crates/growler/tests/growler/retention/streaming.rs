@@ -48,7 +48,7 @@ async fn with_the_streaming_settings_metadata_levels_off() {
     let [files, bytes, requests] = stream(&warehouse, &table, 0..30).await;
     let [later_files, later_bytes, later_requests] = stream(&warehouse, &table, 30..120).await;
     assert_eq!((later_files, later_requests), (files, requests));
-    // Numbers get longer.
+    // The size may grow a little, since numbers get more digits.
     assert!(later_bytes < bytes + bytes / 20, "{bytes} grew to {later_bytes}");
 
     table.refresh().await.unwrap();

@@ -12,12 +12,12 @@ const STEPS: usize = 40;
 /// What the model knows of one name.
 #[derive(Clone, Debug)]
 struct Name {
-    /// None for a folder table.
+    /// The catalog that has the name; none for a folder table.
     catalog: Option<usize>,
-    /// Its name in the catalog, or its folder.
+    /// The table's name in the catalog, or its folder.
     text: String,
     rows: Vec<i64>,
-    /// Whether it was registered without a record in the table's folder.
+    /// Whether the name was registered without a record in the table's folder.
     is_unrecorded: bool,
 }
 
