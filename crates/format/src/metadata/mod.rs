@@ -237,17 +237,6 @@ impl TableMetadata {
         properties::check_key(key)
     }
 
-    /// Use [`properties::CLUSTER_BY`].
-    pub const CLUSTER_KEYS_PROPERTY: &str = "growler.cluster-by";
-
-    /// The field ids of the columns that compaction clusters rows by. A column that another engine
-    /// has dropped is left out.
-    pub fn cluster_key_ids(&self) -> Result<Vec<i32>> {
-        let mut ids = self.get(properties::CLUSTER_BY)?;
-        ids.retain(|id| self.schema.column_by_id(*id).is_some());
-        Ok(ids)
-    }
-
     /// A property's value, if it is set, read without regard to case.
     pub fn property<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
         let parse = |text: &String| {

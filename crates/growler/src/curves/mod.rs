@@ -19,13 +19,10 @@ pub(crate) fn cluster_key_names(metadata: &TableMetadata) -> Result<Vec<String>>
 
 /// The field ids of the table's cluster keys. A key that another engine has dropped is left out.
 pub(crate) fn cluster_keys(metadata: &TableMetadata) -> Result<Vec<i32>> {
-    let ids = metadata.cluster_key_ids()?;
+    let mut ids = metadata.get(CLUSTER_BY)?;
+    ids.retain(|id| metadata.schema().column_by_id(*id).is_some());
     check_keys(metadata.schema(), &ids)?;
     Ok(ids)
-}
-
-pub(crate) fn cluster_curve(metadata: &TableMetadata) -> Result<Curve> {
-    metadata.get(CLUSTER_CURVE)
 }
 
 fn check_keys(schema: &Schema, ids: &[i32]) -> Result<()> {

@@ -16,7 +16,7 @@ mod progress;
 mod retention;
 mod sweep;
 
-use growler_format::properties::{self, ADOPTED_FOLDER, Property};
+use growler_format::properties::{ADOPTED_FOLDER, Property};
 use growler_format::{ErrorKind, Result, TableMetadata};
 
 pub use adopt::{Adopt, Adopted};
@@ -28,9 +28,6 @@ pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
 
 use crate::commit::TableOperations;
-
-pub(crate) const GC_ENABLED: &str = properties::GC_ENABLED.key;
-pub(crate) const GC_DISABLED_BY: &str = "growler.gc-disabled-by";
 
 /// How often a read starts again because another writer's expiry deleted what it was reading.
 const RESTARTS: usize = 10;

@@ -48,7 +48,11 @@ async fn types_can_be_given_and_later_values_must_fit() {
     assert_eq!(rows(table.scan()).await, ["1, 3, 10001, 1", "2, 4, 00501, 3000000000"]);
     assert_eq!((planned(&table, "n = 1").await, planned(&table, "m = 4").await), (1, 1));
     lake.put("m=05/zip=1/n=07/a.parquet", numbered([3])).await;
-    assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &["`07`", "'n long'", "new table"]);
+    assert_fails(
+        lake.adopt().await,
+        ErrorKind::InvalidInput,
+        &["`07`", r#"partition_types("n long")"#, "new table"],
+    );
     lake.adopt().partition_types("n long").await.unwrap();
     lake.put("m=06/zip=1/n=08/a.parquet", numbered([4])).await;
     assert_eq!(lake.adopt().await.unwrap().added_files, 1);
