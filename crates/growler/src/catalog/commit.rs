@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use growler_format::{Requirement, TableMetadata, Update};
+use growler_format::{MetadataLogEntry, Requirement, Result, TableMetadata, Update};
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
@@ -38,6 +38,22 @@ impl TableCommit {
         Self { base, metadata, updates }
     }
 
+    /// Builds a commit that sets one property, or with no `value` removes it.
+    pub(super) fn setting(
+        base: &TableVersion,
+        key: &str,
+        value: Option<&str>,
+        now_ms: i64,
+    ) -> Result<Self> {
+        let update = match value {
+            Some(value) => Update::SetProperties { updates: [(key.into(), value.into())].into() },
+            None => Update::RemoveProperties { removals: vec![key.into()] },
+        };
+        let mut metadata = TableMetadata::clone(&base.metadata);
+        metadata.apply(&update, now_ms)?;
+        Ok(Self::new(base.clone(), Arc::new(metadata), vec![update]))
+    }
+
     /// The version that the commit was worked out on.
     pub fn base(&self) -> &TableVersion {
         &self.base
@@ -66,6 +82,17 @@ impl TableCommit {
         &self.updates
     }
 
+    /// Returns the metadata to store, which has the base's file in its metadata log, and the entries
+    /// that have dropped out of that log.
+    pub(super) fn metadata_with_log(&self) -> Result<(Arc<TableMetadata>, Vec<MetadataLogEntry>)> {
+        let mut metadata = TableMetadata::clone(&self.metadata);
+        let outdated = match &self.base.file {
+            Some(previous) => metadata.log_previous(previous, &self.base.metadata)?,
+            None => Vec::new(),
+        };
+        Ok((Arc::new(metadata), outdated))
+    }
+
     fn to_request(&self) -> Json {
         if !self.creates_table() {
             return json!({"requirements": self.requirements(), "updates": to_json(&self.updates)});
@@ -89,7 +116,8 @@ impl TableCommit {
     }
 }
 
-/// An update that chooses what the one before it added refers to that as [`LAST_ADDED`].
+/// Serialises updates. Where a schema, spec or order is added and then chosen, the choice gives
+/// [`LAST_ADDED`] as its id.
 fn to_json(updates: &[Update]) -> Vec<Json> {
     let previous = [None].into_iter().chain(updates.iter().map(Some));
     let translated = previous.zip(updates).map(|pair| match pair {

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use growler_format::{Error, ErrorKind, Result};
 use toml::{Table, Value};
 
-use crate::io::properties::{Properties, check_option};
+use crate::io::connection::{ConnectionOptions, check_option};
 
 const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
 
-/// The settings of the catalog called `name`. The environment's override the file's.
-pub(super) fn named(name: &str) -> Result<Properties> {
+/// Reads the options of the catalog called `name`. Environment variables override the file.
+pub(super) fn named(name: &str) -> Result<ConnectionOptions> {
     let (path, is_chosen) = file();
     let mut catalogs = match std::fs::read_to_string(&path) {
         Err(error) if !is_chosen && error.kind() == std::io::ErrorKind::NotFound => {
@@ -21,15 +21,15 @@ pub(super) fn named(name: &str) -> Result<Properties> {
     }
     .map_err(|error| error.in_file(path.display()))?;
 
-    if let Some(settings) = catalogs.get(name) {
-        settings.check_known().map_err(|error| error.in_file(path.display()))?;
+    if let Some(options) = catalogs.get(name) {
+        options.check_known().map_err(|error| error.in_file(path.display()))?;
     }
     for (catalog, variables) in in_environment(name)? {
-        let settings = catalogs.entry(catalog).or_default();
-        *settings = std::mem::take(settings).overridden_by(&variables);
+        let options = catalogs.entry(catalog).or_default();
+        *options = std::mem::take(options).overridden_by(&variables);
     }
 
-    catalogs.remove(name).ok_or_else(|| {
+    let mut options = catalogs.remove(name).ok_or_else(|| {
         let known: Vec<&str> = catalogs.keys().map(String::as_str).collect();
         let advice = match known.is_empty() {
             true => {
@@ -42,13 +42,17 @@ pub(super) fn named(name: &str) -> Result<Properties> {
             path.display()
         );
         Error::new(ErrorKind::NotFound, message)
-    })
+    })?;
+    if options.get("catalog-name").is_none() {
+        options.set("catalog-name", name);
+    }
+    Ok(options)
 }
 
-/// The catalogs that variables set up. Only the options of the one called `name` are checked.
-fn in_environment(name: &str) -> Result<BTreeMap<String, Properties>> {
+/// Reads the catalogs that environment variables set up. Only the one called `name` gets its options.
+fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
     let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
-    let mut catalogs = BTreeMap::<String, Properties>::new();
+    let mut catalogs = BTreeMap::<String, ConnectionOptions>::new();
     for (variable, value) in std::env::vars_os() {
         let variable = variable.to_string_lossy();
         let Some(setting) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
@@ -79,7 +83,7 @@ fn file() -> (PathBuf, bool) {
     variable("GROWLER_CONFIG").map_or((folder.join("growler/config.toml"), false), |it| (it, true))
 }
 
-fn parse(text: &str) -> Result<BTreeMap<String, Properties>> {
+fn parse(text: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
     // The parser's own error quotes the line, which may hold a secret.
     let mut file = text.parse::<Table>().map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
@@ -92,16 +96,16 @@ fn parse(text: &str) -> Result<BTreeMap<String, Properties>> {
         None if file.is_empty() => Table::new(),
         _ => return Err(misplaced()),
     };
-    let read = |(name, settings): (String, Value)| {
-        let mut properties = Properties::default();
-        flatten("", settings.as_table().ok_or_else(misplaced)?, &mut properties)?;
-        Ok((name, properties))
+    let read = |(name, section): (String, Value)| {
+        let mut options = ConnectionOptions::default();
+        flatten("", section.as_table().ok_or_else(misplaced)?, &mut options)?;
+        Ok((name, options))
     };
     catalogs.into_iter().map(read).collect()
 }
 
-/// TOML reads `s3.endpoint = …` as a table `s3`.
-fn flatten(prefix: &str, table: &Table, into: &mut Properties) -> Result<()> {
+/// Joins nested keys with dots, since TOML reads `s3.endpoint = …` as a table `s3`.
+fn flatten(prefix: &str, table: &Table, into: &mut ConnectionOptions) -> Result<()> {
     for (key, value) in table {
         let key = format!("{prefix}{key}");
         match value {

@@ -1,23 +1,42 @@
-//! The names of namespaces and tables: levels joined by dots, in backticks where they hold one.
+//! The names of namespaces and tables.
 
 use std::fmt;
 
 use growler_format::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-/// With no levels, the top of the catalog.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Namespace(pub(crate) Vec<String>);
+/// The name of a namespace, such as `sales` or `sales.europe`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Namespace {
+    /// The parts of the name, outermost first. The top of the catalog has none.
+    pub levels: Vec<String>,
+}
 
+/// The name of a table in a catalog, such as `sales.orders`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    /// The namespace that holds the table.
+    pub namespace: Namespace,
+    /// The table's name within the namespace.
+    pub name: String,
+}
+
+/// A table's name together with the catalog that has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct TableName {
-    pub(crate) namespace: Namespace,
-    pub(crate) name: String,
+pub struct FullName {
+    /// The catalog's [identity](crate::TableCatalog::identity).
+    pub catalog: String,
+    /// The [`TableName`], as text.
+    pub table: String,
 }
 
 impl Namespace {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        let (mut levels, mut level, mut is_quoted) = (Vec::new(), String::new(), false);
+    /// Reads a name as `Display` writes it: levels joined by dots, in backticks where they hold one.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut levels = Vec::new();
+        let mut level = String::new();
+        let mut is_quoted = false;
         let mut characters = text.chars().peekable();
         while let Some(character) = characters.next() {
             match character {
@@ -35,39 +54,66 @@ impl Namespace {
         if is_quoted || levels.iter().any(is_odd) {
             return Err(Error::invalid(format!("`{text}` is not a name such as sales.orders")));
         }
-        Ok(Self(levels))
+        Ok(Self { levels })
     }
 
-    pub(crate) fn missing(&self) -> Error {
+    /// The namespace that holds this one. Only the top of the catalog has none.
+    pub fn parent(&self) -> Option<Self> {
+        self.levels.split_last().map(|(_, above)| Self { levels: above.to_vec() })
+    }
+
+    /// The namespaces between the top of the catalog and this one, outermost first.
+    pub(super) fn ancestors(&self) -> impl Iterator<Item = Self> {
+        (1..self.levels.len()).map(|depth| Self { levels: self.levels[..depth].to_vec() })
+    }
+
+    /// The error for a namespace that does not exist.
+    pub fn not_found(&self) -> Error {
         Error::new(ErrorKind::NotFound, format!("the catalog has no namespace {self}"))
     }
 
-    pub(crate) fn taken(&self) -> Error {
+    /// The error for creating a namespace that exists.
+    pub fn already_exists(&self) -> Error {
         Error::new(ErrorKind::AlreadyExists, format!("the catalog already has a namespace {self}"))
     }
 
-    pub(crate) fn not_empty(&self) -> Error {
+    /// The error for dropping a namespace that holds a table or another namespace.
+    pub fn not_empty(&self) -> Error {
         Error::invalid(format!("namespace {self} is not empty"))
     }
 }
 
 impl TableName {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        let Namespace(mut levels) = Namespace::parse(text)?;
+    /// Reads a name as `Display` writes it: a namespace, a dot and the table's own name.
+    pub fn parse(text: &str) -> Result<Self> {
+        let Namespace { mut levels } = Namespace::parse(text)?;
         match levels.pop() {
-            Some(name) if !levels.is_empty() => Ok(Self { namespace: Namespace(levels), name }),
+            Some(name) if !levels.is_empty() => Ok(Self { namespace: Namespace { levels }, name }),
             _ => Err(Error::invalid(format!(
                 "a table in a catalog is named with its namespace, such as sales.{text}"
             ))),
         }
     }
 
-    pub(crate) fn missing(&self) -> Error {
+    /// The error for a table that does not exist.
+    pub fn not_found(&self) -> Error {
         Error::new(ErrorKind::NotFound, format!("the catalog has no table {self}"))
     }
 
-    pub(crate) fn taken(&self) -> Error {
+    /// The error for a name that is taken.
+    pub fn already_exists(&self) -> Error {
         Error::new(ErrorKind::AlreadyExists, format!("the catalog already has a table {self}"))
+    }
+
+    /// The error for a commit that another has beaten, after which Growler tries again.
+    pub fn lost_race(&self) -> Error {
+        Error::new(ErrorKind::Conflict, format!("another writer committed to {self} first"))
+    }
+}
+
+impl FullName {
+    pub(super) fn new(catalog: String, table: &TableName) -> Self {
+        Self { catalog, table: table.to_string() }
     }
 }
 
@@ -80,12 +126,18 @@ fn quoted(level: &str) -> String {
 
 impl fmt::Display for Namespace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|level| quoted(level)).collect::<Vec<_>>().join("."))
+        f.write_str(&self.levels.iter().map(|level| quoted(level)).collect::<Vec<_>>().join("."))
     }
 }
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.namespace, quoted(&self.name))
+    }
+}
+
+impl fmt::Display for FullName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.table, self.catalog)
     }
 }

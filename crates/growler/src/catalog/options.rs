@@ -1,13 +1,15 @@
-//! How a table is reached.
+//! The caller's settings for reaching a table.
 
 use std::sync::Arc;
 
 use growler_format::{Limits, Result};
 use object_store::ObjectStore;
 
-use crate::catalog::Backend;
-use crate::io::properties::Properties;
+use super::table_catalog::TableCatalog;
+use crate::io::Context;
+use crate::io::connection::ConnectionOptions;
 use crate::io::runtime::Runtime;
+use crate::io::storage::{SharedClients, Storage};
 
 /// Settings for opening or creating a table. None of them is stored in it.
 #[derive(Clone, Default)]
@@ -20,10 +22,12 @@ pub struct Options {
     /// Stands in for the machine in the simulation.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
-    pub(crate) properties: Properties,
+    pub(crate) connection: ConnectionOptions,
     pub(crate) command_arguments: Vec<String>,
-    /// Where names are looked up.
-    pub(crate) catalog: Option<Arc<dyn Backend>>,
+    /// The catalog in which a table's name is looked up.
+    pub(crate) catalog: Option<Arc<dyn TableCatalog>>,
+    /// The store clients that the tables of that catalog share.
+    pub(crate) clients: Option<Arc<SharedClients>>,
 }
 
 // A store's own `Debug` can show its keys.
@@ -34,13 +38,13 @@ impl std::fmt::Debug for Options {
             .field("threads", &self.threads)
             .field("limits", &self.limits)
             .field("stores", &Vec::from_iter(self.stores.iter().map(|(root, _)| root)))
-            .field("properties", &self.properties)
+            .field("properties", &self.connection)
             .finish_non_exhaustive()
     }
 }
 
 impl Options {
-    /// The defaults.
+    /// Returns the default options.
     pub fn new() -> Self {
         Self::default()
     }
@@ -55,8 +59,8 @@ impl Options {
         Self { threads: Some(threads), ..self }
     }
 
-    /// The memory in which the table keeps decoded manifest columns for later plans, in place of
-    /// 16 MiB. One column of one file takes about 24 bytes. With 0 it keeps none.
+    /// Sets the size of the table's cache of decoded manifest columns, which speeds up later plans.
+    /// The default is 16 MiB, and 0 turns it off. One column of one file takes about 24 bytes.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
     }
@@ -77,7 +81,7 @@ impl Options {
     ///
     /// A key that is unknown fails the call that takes these options, before it makes a request.
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.properties.set(key, value.to_string());
+        self.connection.set(key, value.to_string());
         self
     }
 
@@ -85,7 +89,7 @@ impl Options {
     ///
     /// Opening a table or a catalog does this too. Call it to fail sooner, as when a server starts.
     pub fn check(&self) -> Result<()> {
-        self.properties.check_known()
+        self.connection.check_known()
     }
 
     /// What the commands in a [`Finding`](crate::Finding) need after the table's name to reach it,
@@ -101,15 +105,23 @@ impl Options {
         self
     }
 
-    /// These, with the way to the catalog of `earlier` unless they have a catalog of their own.
-    pub(crate) fn in_catalog_of(mut self, earlier: Self) -> Self {
-        if self.catalog.is_none() && earlier.catalog.is_some() {
-            let is_kept = |root: &String| self.stores.iter().all(|(own, _)| own != root);
-            let kept: Vec<_> = earlier.stores.into_iter().filter(|it| is_kept(&it.0)).collect();
-            self.stores.extend(kept);
-            self.properties = earlier.properties.overridden_by(&self.properties);
-            self.catalog = earlier.catalog;
+    /// Takes the catalog of `earlier`, with its stores and options, unless a catalog is already set.
+    pub(crate) fn inherit_catalog(mut self, earlier: Self) -> Self {
+        if self.catalog.is_some() || earlier.catalog.is_none() {
+            return self;
         }
-        self
+        let mut inherited = earlier.stores;
+        inherited.retain(|(root, _)| self.stores.iter().all(|(own, _)| own != root));
+        self.stores.extend(inherited);
+        let connection = earlier.connection.overridden_by(&self.connection);
+        Self { connection, catalog: earlier.catalog, clients: earlier.clients, ..self }
+    }
+
+    /// Checks the options, and builds what the work on one table needs.
+    pub(crate) fn context(&self) -> Result<Context> {
+        self.check()?;
+        let storage = Storage::new(&self.stores, &self.connection, self.clients.clone());
+        let runtime = self.runtime.clone().map_or_else(|| Runtime::new(self.threads), Ok)?;
+        Ok(Context::new(storage, runtime, self.limits))
     }
 }

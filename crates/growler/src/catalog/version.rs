@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use growler_format::TableMetadata;
+use growler_format::properties::DELETE_OLD_VERSIONS;
+use growler_format::{Result, Snapshot, TableMetadata};
 
-use crate::io::storage::Tag;
+use crate::io::Context;
+use crate::io::storage::ETag;
 
 /// One version of a table: its metadata, and the file that holds it.
 #[derive(Clone, Debug)]
@@ -14,12 +16,58 @@ pub struct TableVersion {
     /// The metadata file; none for a table that its first commit will create.
     pub file: Option<String>,
     /// Tells the file from an earlier one of the same name, which only a folder table can have.
-    pub(crate) tag: Tag,
+    pub(super) e_tag: ETag,
 }
 
 impl TableVersion {
     /// Describes the version that `file` holds.
     pub fn new(metadata: impl Into<Arc<TableMetadata>>, file: Option<String>) -> Self {
-        Self { metadata: metadata.into(), file, tag: None }
+        Self { metadata: metadata.into(), file, e_tag: None }
     }
+
+    pub(super) async fn read(io: &Context, file: &str) -> Result<Self> {
+        let (bytes, e_tag) = io.storage().read_tagged(file).await?;
+        let limits = io.limits();
+        let parsed = io.runtime().compute(move || TableMetadata::from_bytes(&bytes, &limits)).await;
+        let metadata = parsed.map_err(|error| error.in_file(file))?;
+        Ok(Self { metadata: Arc::new(metadata), file: Some(file.to_owned()), e_tag })
+    }
+
+    pub(crate) fn is_same_table(&self, other: &Self) -> bool {
+        self.metadata.table_uuid() == other.metadata.table_uuid()
+    }
+
+    /// Whether commits delete the metadata files that drop out of the metadata log.
+    pub(super) fn deletes_old_versions(&self) -> bool {
+        self.metadata.get(DELETE_OLD_VERSIONS).unwrap_or(false)
+    }
+}
+
+/// Whether the snapshots of `latest` show that the commit from `base` to `next` has landed. The
+/// answer is none if the commit added no snapshot, or if its snapshots may have expired.
+pub(super) fn has_snapshots_of(
+    latest: &TableMetadata,
+    next: &TableMetadata,
+    base: &TableMetadata,
+) -> Option<bool> {
+    let has = |metadata: &TableMetadata, snapshot: &Snapshot| {
+        metadata.snapshot(snapshot.snapshot_id).is_ok()
+    };
+    let mut added = next.snapshots().iter().filter(|snapshot| !has(base, snapshot));
+    let ours = added.next()?;
+    if has(latest, ours) || added.any(|later| has(latest, later)) {
+        return Some(true);
+    }
+    // The snapshot is missing. That proves something only if it cannot have landed and expired.
+    let mut later = latest.snapshots().iter().filter(|snapshot| !has(base, snapshot));
+    let took_its_place = |other: &Arc<Snapshot>| match ours.sequence_number {
+        0 => {
+            other.parent_snapshot_id == ours.parent_snapshot_id
+                && base.snapshots().iter().all(|older| has(latest, older))
+        }
+        number => other.sequence_number == number,
+    };
+    let number_unused =
+        ours.sequence_number > 0 && latest.next_sequence_number() <= ours.sequence_number;
+    (number_unused || later.any(took_its_place)).then_some(false)
 }

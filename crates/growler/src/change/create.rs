@@ -6,31 +6,29 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use growler_format::{
-    Error, ErrorKind, FormatVersion, PartitionSpec, PartitionTerm, Result, Schema, SortOrder,
-    TableMetadata, Update,
+    ErrorKind, FormatVersion, PartitionSpec, PartitionTerm, Result, Schema, SortOrder,
+    TableMetadata, Update, properties,
 };
 
 use super::{Transaction, check_properties};
 use crate::batch::iceberg_schema;
-use crate::catalog::{
-    Access, Address, DELETE_OLD_VERSIONS, Entry, Opened, Options, Version, already_exists,
-};
+use crate::catalog::{CatalogTable, Options};
 use crate::commit::TableOperations;
-use crate::io::storage::absolute;
+use crate::io::Context;
 
-/// Each version lists every snapshot, so a table that kept all its versions would grow with the
-/// square of its commits.
+/// The properties of a new table. It deletes old metadata files because each lists every snapshot,
+/// so that together they would grow with the square of the number of commits.
 const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
-    ("write.parquet.compression-codec", "zstd"),
-    (DELETE_OLD_VERSIONS, "true"),
-    ("write.metadata.previous-versions-max", "10"),
+    (properties::PARQUET_CODEC.key, "zstd"),
+    (properties::DELETE_OLD_VERSIONS.key, "true"),
+    (properties::PREVIOUS_VERSIONS_MAX.key, "10"),
 ];
 
-/// A table about to be created. Awaiting it gives the [`Table`].
+/// A table about to be created. Awaiting it gives the [`Table`](crate::Table).
 #[derive(Clone)]
 #[must_use = "the table is created only when this is awaited"]
 pub struct CreateTable {
-    /// Its folder, or its name in a catalog.
+    /// The table's folder, or its name in a catalog.
     table: PathBuf,
     location: Option<String>,
     schema: TableSchema,
@@ -100,7 +98,7 @@ impl CreateTable {
         Self { location: Some(location.into()), ..self }
     }
 
-    /// Gives it these columns after all, and fails rather than open a table that exists.
+    /// Replaces the schema, and makes the creation fail rather than open a table that exists.
     pub(crate) fn anew(self, schema: Schema) -> Self {
         Self { schema: schema.into(), open_existing: false, ..self }
     }
@@ -108,7 +106,7 @@ impl CreateTable {
     /// Says how the table is reached. A catalog's table stays in it, and keeps the catalog's
     /// stores and the properties that `options` does not set.
     pub fn options(self, options: Options) -> Self {
-        Self { options: options.in_catalog_of(self.options), ..self }
+        Self { options: options.inherit_catalog(self.options), ..self }
     }
 
     pub(crate) async fn create(self) -> Result<TableOperations> {
@@ -119,40 +117,25 @@ impl CreateTable {
         self.or_existing(Transaction::new(&table).commit().await.map(|_| table)).await
     }
 
+    /// Returns the table that is to be opened, or else a new one, which may not exist until its
+    /// first commit.
     pub(crate) async fn start(&self, staged: bool) -> Result<TableOperations> {
-        let access = Access::new(&self.options)?;
-        let address = access.resolve(&self.table)?;
-        // Whoever may use a catalog's table need not be allowed to create one.
-        if self.open_existing && matches!(address, Address::Named(..)) {
+        let mut table = CatalogTable::locate(&self.table, &self.options, self.options.context()?)?;
+        let location = table.new_location(self.location.as_deref())?;
+        let metadata = self.metadata(location, table.context());
+        // Opening comes first where creating could fail for a table that exists: the user may have
+        // no right to create one in the catalog, or the settings for a new table may be wrong.
+        if self.open_existing && (table.is_named() || metadata.is_err()) {
             match TableOperations::open(&self.table, self.options.clone()).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 opened => return opened,
             }
         }
-        let started = self.start_at(address, staged, &access).await;
-        self.or_existing(started.map(|opened| TableOperations::new(access, &self.table, opened)))
-            .await
-    }
-
-    async fn start_at(&self, address: Address, staged: bool, access: &Access) -> Result<Opened> {
-        match (address, self.location.as_deref().map(absolute).transpose()?) {
-            (Address::Folder(_), Some(_)) => {
-                Err(Error::invalid("only a table in a catalog can be given a location"))
+        match table.create(metadata?, staged).await {
+            Ok(version) => {
+                Ok(TableOperations::new(&self.table, &self.options, table, version).await)
             }
-            (Address::Folder(folder), None) => {
-                if folder.holds_a_table().await? {
-                    return Err(already_exists().in_file(folder.root()));
-                }
-                let metadata = self.metadata(folder.root().to_owned(), access)?;
-                Ok(access.in_folder(folder, Version::new(metadata, None)))
-            }
-            (Address::Named(catalog, name), location) => {
-                let mut metadata = self.metadata(location.unwrap_or_default(), access)?;
-                let entry = Entry { catalog: &*catalog, name: &name, access };
-                let updates = entry.full_name().await?.into_properties().into();
-                metadata.apply(&Update::SetProperties { updates }, metadata.last_updated_ms())?;
-                catalog.create(&name, metadata, staged, access).await
-            }
+            Err(error) => self.or_existing(Err(error)).await,
         }
     }
 
@@ -165,20 +148,21 @@ impl CreateTable {
         }
     }
 
-    fn metadata(&self, location: String, access: &Access) -> Result<TableMetadata> {
-        let mut properties = self.properties.clone();
-        properties.keys().try_for_each(|key| TableMetadata::check_property_key(key))?;
+    fn metadata(&self, location: String, context: &Context) -> Result<TableMetadata> {
+        let mut updates = self.properties.clone();
+        updates.keys().try_for_each(|key| properties::check_key(key))?;
         // Java takes the version as a property, and does not store it as one.
-        let version =
-            properties.remove("format-version").map_or(Ok(self.format_version), |it| it.parse())?;
+        let requested = updates.remove(properties::FORMAT_VERSION.key);
+        let version = requested.map_or(Ok(self.format_version), |text| text.parse())?;
         let schema = self.schema.clone().resolve(version)?;
-        schema.check_depth(&access.options.limits)?;
+        schema.check_depth(&context.limits())?;
         let spec = PartitionSpec::new(&self.partition_by.clone().into_terms()?, &schema)?;
         let order = SortOrder::parse(&self.sort_by, &schema)?;
-        let (uuid, now_ms) = (access.runtime.uuid(), access.runtime.now_ms());
+        let uuid = context.runtime().uuid();
+        let now_ms = context.runtime().now_ms();
         let mut metadata =
             TableMetadata::new(version, uuid, location, schema, spec, order, now_ms)?;
-        metadata.apply(&Update::SetProperties { updates: properties }, now_ms)?;
+        metadata.apply(&Update::SetProperties { updates }, now_ms)?;
         check_properties(&metadata).map(|()| metadata)
     }
 }

@@ -1,16 +1,13 @@
-//! The version of a table that a handle shows, and the right to replace it.
+//! The version of a table that a handle shows, and the lock under which it is replaced.
 
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use growler_format::{Error, ErrorKind, Limits, Result, Schema, TableMetadata, Update};
+use growler_format::{Limits, Result, Schema, TableMetadata, Update};
 use growler_plan::{Commands, ManifestCache};
 
 use super::ProvenAncestors;
-use crate::catalog::{
-    Access, Address, Entry, Opened, Options, Pointer, TableCommit, Version, already_exists,
-    may_have_hint, retire_hint,
-};
+use crate::catalog::{CatalogTable, Options, TableCommit, TableVersion};
 use crate::io::Context;
 use crate::io::runtime::Runtime;
 use crate::io::storage::Storage;
@@ -19,57 +16,53 @@ use crate::read::Source;
 
 const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
-/// A table's current version, its catalog entry and its [`Context`], as Java's type of this name.
+/// A table's current version, its catalog and its [`Context`], like Java's type of this name.
 /// Scans and changes work through it. Clones are cheap and share the version.
 #[derive(Clone)]
 pub(crate) struct TableOperations(Arc<Shared>);
 
 struct Shared {
-    /// As it was opened: a location, or a name in a catalog.
+    /// The location or the name by which the table was opened.
     name: String,
     commands: Commands,
-    pointer: Box<dyn Pointer>,
-    context: Context,
+    catalog: CatalogTable,
     cache: Option<Arc<ManifestCache>>,
-    version: RwLock<Version>,
+    version: RwLock<TableVersion>,
     proven_ancestors: RwLock<ProvenAncestors>,
     /// Held while the version is replaced, so that it never goes back, and so that commits through
     /// one handle queue up rather than race.
-    turn: tokio::sync::Mutex<()>,
+    version_lock: tokio::sync::Mutex<()>,
 }
 
 impl TableOperations {
     /// `name` is the location or the name by which the table was opened.
-    pub(crate) fn new(access: Access, name: &Path, opened: Opened) -> Self {
-        let Opened { pointer, storage, version } = opened;
-        let arguments =
-            [name.display().to_string()].into_iter().chain(access.options.command_arguments);
-        let cache_bytes = access.options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
-        Self(Arc::new(Shared {
-            name: name.display().to_string(),
+    pub(crate) async fn new(
+        name: &Path,
+        options: &Options,
+        catalog: CatalogTable,
+        version: TableVersion,
+    ) -> Self {
+        let name = name.display().to_string();
+        let arguments = [name.clone()].into_iter().chain(options.command_arguments.clone());
+        let cache_bytes = options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
+        let table = Self(Arc::new(Shared {
+            name,
             commands: Commands::new(&arguments.collect::<Vec<_>>()),
-            pointer,
-            context: Context::new(storage, access.runtime, access.options.limits),
+            catalog,
             cache: (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes))),
             version: RwLock::new(version),
             proven_ancestors: RwLock::default(),
-            turn: Default::default(),
-        }))
+            version_lock: Default::default(),
+        }));
+        table.prove_ancestors(&table.metadata()).await;
+        table
     }
 
     pub(crate) async fn open(location: &Path, options: Options) -> Result<Self> {
-        let access = Access::new(&options)?;
-        let opened = match access.resolve(location)? {
-            Address::Named(catalog, name) => catalog.open(&name, &access).await?,
-            Address::Folder(folder) => {
-                let version = folder.load(None).await?;
-                access.in_folder(folder, version)
-            }
-        };
-        tracing::debug!(file = opened.version.file, "opened a table");
-        let table = Self::new(access, location, opened);
-        table.prove_ancestors(&table.metadata()).await;
-        Ok(table)
+        let mut catalog = CatalogTable::locate(location, &options, options.context()?)?;
+        let version = catalog.open().await?;
+        tracing::debug!(file = version.file, "opened a table");
+        Ok(Self::new(location, &options, catalog, version).await)
     }
 
     pub(crate) async fn refresh(&self) -> Result<()> {
@@ -81,10 +74,7 @@ impl TableOperations {
     }
 
     pub(crate) async fn other_names(&self) -> Result<Vec<String>> {
-        match self.entry() {
-            Some(entry) => entry.other_names(&self.version()).await,
-            None => Ok(Vec::new()),
-        }
+        self.0.catalog.other_names(&self.version()).await
     }
 
     pub(crate) fn schema(&self) -> Arc<Schema> {
@@ -100,12 +90,12 @@ impl TableOperations {
     }
 
     pub(crate) fn context(&self) -> &Context {
-        &self.0.context
+        self.0.catalog.context()
     }
 
     /// The ledgers of the files that the current version has adopted.
     pub(crate) fn adoptions(&self) -> Adoptions {
-        let Version { metadata, file, .. } = self.version();
+        let TableVersion { metadata, file, .. } = self.version();
         Adoptions::new(metadata, file, |name| self.checkpoint(name).ok().flatten())
     }
 
@@ -113,35 +103,31 @@ impl TableOperations {
         Source { context: self.context().clone(), adoptions: self.adoptions() }
     }
 
-    /// Like [`Table::refresh`], but also for a table that its first commit has yet to create.
+    /// Like [`Self::refresh`], but also for a table that its first commit has yet to create.
     pub(crate) async fn catch_up(&self) -> Result<()> {
         if self.version().file.is_some() { self.refresh().await } else { Ok(()) }
     }
 
-    pub(crate) fn version(&self) -> Version {
+    pub(crate) fn version(&self) -> TableVersion {
         self.0.version.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    pub(crate) fn entry(&self) -> Option<Entry<'_>> {
-        self.0.pointer.entry()
     }
 
     pub(crate) fn proven_ancestors(&self) -> ProvenAncestors {
         self.0.proven_ancestors.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Reads what [`Table::checkpoint`] needs beyond `metadata`, which is seldom anything.
+    /// Reads the manifests that prove where checkpoints stand after an expiry. It seldom needs any.
     async fn prove_ancestors(&self, metadata: &Arc<TableMetadata>) {
         let proven = ProvenAncestors::find(self, metadata).await;
         *self.0.proven_ancestors.write().unwrap_or_else(PoisonError::into_inner) = proven;
     }
 
     pub(crate) fn storage(&self) -> &Storage {
-        self.0.context.storage()
+        self.context().storage()
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
-        self.0.context.runtime()
+        self.context().runtime()
     }
 
     pub(crate) fn cache(&self) -> Option<&Arc<ManifestCache>> {
@@ -149,77 +135,57 @@ impl TableOperations {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.0.context.limits()
+        self.context().limits()
     }
 
     pub(crate) async fn check_writable(&self) -> Result<()> {
-        self.0.pointer.check_writable(&self.version()).await
+        self.0.catalog.check_writable(&self.version()).await
     }
 
+    /// Gives a table that is marked as registered in a catalog back to its folder.
     pub(crate) async fn reclaim(&self) -> Result<()> {
-        self.0.pointer.reclaim(&self.version()).await?;
+        self.0.catalog.reclaim(&self.version()).await?;
         self.refresh().await
     }
 
     pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
-        self.0.pointer.report_scan(report);
+        self.0.catalog.report_scan(report);
     }
 
     pub(crate) async fn take_turn(&self) -> Turn<'_> {
-        Turn { table: self, _held: self.0.turn.lock().await }
+        Turn { table: self, _held: self.0.version_lock.lock().await }
     }
 }
 
-/// The right to replace a handle's version.
+/// The lock on a handle's version. Only its holder may replace that version.
 pub(crate) struct Turn<'a> {
     table: &'a TableOperations,
     _held: tokio::sync::MutexGuard<'a, ()>,
 }
 
 impl Turn<'_> {
-    pub(crate) async fn reload(&self) -> Result<Version> {
-        let known = self.table.version();
-        let current = self.table.0.pointer.load(Some(&known)).await?;
-        if known
-            .metadata
-            .table_uuid()
-            .is_some_and(|uuid| current.metadata.table_uuid() != Some(uuid))
-        {
-            let error = match known.file {
-                Some(_) => Error::new(
-                    ErrorKind::Conflict,
-                    "the table was replaced by another since it was opened",
-                ),
-                None => already_exists(),
-            };
-            return Err(error.in_file(known.metadata.location()));
-        }
+    /// Loads the table's current version, and makes it the handle's.
+    pub(crate) async fn reload(&self) -> Result<TableVersion> {
+        let current = self.table.0.catalog.reload(&self.table.version()).await?;
         self.table.prove_ancestors(&current.metadata).await;
-        Ok(self.adopt(current))
+        Ok(self.show(current))
     }
 
     pub(crate) async fn swap(
         &self,
-        base: &Version,
+        base: &TableVersion,
         next: TableMetadata,
         updates: &[Update],
-    ) -> Result<Version> {
+    ) -> Result<TableVersion> {
         self.commit(&TableCommit::new(base.clone(), next.into(), updates.to_vec())).await
     }
 
     /// Sends `commit` to the table's catalog once, and makes the result the handle's version.
-    pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<Version> {
-        let base = commit.base();
-        let next = TableMetadata::clone(commit.metadata());
-        let version = self.adopt(self.table.0.pointer.swap(base, next, commit.updates()).await?);
-        if self.table.entry().is_some() && may_have_hint(base) {
-            // The commit has landed, so this must not fail it.
-            let _ = retire_hint(self.table.storage(), &version.metadata).await;
-        }
-        Ok(version)
+    pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
+        Ok(self.show(self.table.0.catalog.commit(commit).await?))
     }
 
-    fn adopt(&self, version: Version) -> Version {
+    fn show(&self, version: TableVersion) -> TableVersion {
         *self.table.0.version.write().unwrap_or_else(PoisonError::into_inner) = version.clone();
         version
     }

@@ -7,6 +7,7 @@ use std::task::Poll;
 
 use growler_format::{Error, ErrorKind, Result};
 
+/// Gives another library's error a kind, and keeps it as the source.
 pub(crate) trait Blame<T> {
     fn or_kind(self, kind: ErrorKind) -> Result<T>;
 
@@ -43,7 +44,13 @@ pub(crate) fn commit_unknown(cause: &dyn std::fmt::Display) -> Error {
     Error::new(ErrorKind::CommitUnknown, format!("{advice} ({cause})"))
 }
 
-/// `what` needs a cargo feature that this build lacks.
+/// The error for a change of names, other than a commit, whose reply was lost.
+pub(crate) fn change_unknown(cause: &Error) -> Error {
+    let message = format!("the catalog may or may not have made the change ({cause})");
+    Error::new(ErrorKind::CommitUnknown, message)
+}
+
+/// The error for something that needs a cargo feature which this build lacks.
 pub(crate) fn missing_feature(what: &str, feature: &str) -> Error {
     Error::unsupported(format!("{what} needs Growler's cargo feature `{feature}`"))
 }

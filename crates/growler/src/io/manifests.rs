@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use growler_format::manifest::{ManifestEntry, ManifestFile, ManifestList, ManifestReader};
+use growler_format::properties::CHECK_SNAPSHOT_TOTALS;
 use growler_format::{Error, Operation, Result, Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
@@ -16,7 +17,6 @@ use crate::io::failure::Blame;
 const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
 /// The most bytes of manifests that wait to be decoded.
 const BYTES_AT_ONCE: u32 = 48 << 20;
-const CHECK_TOTALS: &str = "growler.check-snapshot-totals";
 
 impl Context {
     /// The manifests of `snapshot`, and the bytes that were read to find them.
@@ -63,9 +63,10 @@ impl Context {
         self.storage().read_and_decode(path, self.runtime(), decode).await
     }
 
-    /// A list that is cut at the end of a block is valid Avro, and only the totals in the snapshot's
-    /// summary can show what it lacks. Each writer adds those up from the parent's, and some get them
-    /// wrong, so a shortfall counts only if the parent has none.
+    /// Fails if a manifest list was cut short at the end of a block, which leaves valid Avro.
+    ///
+    /// Only the totals in the snapshot's summary show such a cut. Writers add to the parent's totals,
+    /// and some get them wrong, so a shortfall counts only if the parent has none.
     async fn check_whole(
         &self,
         metadata: &TableMetadata,
@@ -73,7 +74,7 @@ impl Context {
         list: &ManifestList,
     ) -> Result<()> {
         let Some(shortfall) = list.shortfall(snapshot) else { return Ok(()) };
-        if metadata.property(CHECK_TOTALS)? == Some(false) {
+        if !metadata.get(CHECK_SNAPSHOT_TOTALS)? {
             return Ok(());
         }
         let is_parent_whole = match snapshot.parent_snapshot_id {
@@ -91,11 +92,12 @@ impl Context {
         }
         Err(Error::corrupt(format!(
             "the manifest list is cut short: {shortfall}; if it is the summary that is wrong, set \
-         the table property {CHECK_TOTALS} to false"
+             the table property {} to false",
+            CHECK_SNAPSHOT_TOTALS.key
         )))
     }
 
-    /// `None` if the snapshot or its list is gone.
+    /// Whether a snapshot's manifest list agrees with its totals; none if either is gone.
     async fn agrees_with_totals(&self, metadata: &TableMetadata, id: i64) -> Option<bool> {
         let snapshot = metadata.snapshot(id).ok()?;
         let list = self.read_list(snapshot.manifest_list.as_ref()?).await.ok()?;
@@ -108,7 +110,8 @@ impl Context {
         metadata: &Arc<TableMetadata>,
         manifests: Vec<ManifestFile>,
     ) -> BoxStream<'static, Result<Vec<ManifestEntry>>> {
-        let (metadata, limits) = (metadata.clone(), self.limits());
+        let metadata = metadata.clone();
+        let limits = self.limits();
         self.decode_manifests(manifests, move |manifest, bytes| {
             ManifestReader::new(&metadata, &limits).entries(manifest, &bytes)
         })
@@ -124,16 +127,19 @@ impl Context {
         let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
         let at_once =
             if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };
-        let shared = Arc::new((self.clone(), decode, Semaphore::new(BYTES_AT_ONCE as usize)));
+        let context = self.clone();
+        let decode = Arc::new(decode);
+        let room = Arc::new(Semaphore::new(BYTES_AT_ONCE as usize));
         let decoded = stream::iter(manifests).map(move |manifest| {
-            let shared = shared.clone();
+            let context = context.clone();
+            let decode = decode.clone();
+            let room = room.clone();
             async move {
-                let (context, _, room) = &*shared;
                 let bytes = manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32;
                 let _room =
                     room.acquire_many(if is_local { 0 } else { bytes }).await.or_invalid()?;
-                let (decoding, path) = (shared.clone(), manifest.path.clone());
-                let decode = move |bytes| (decoding.1)(&manifest, bytes);
+                let path = manifest.path.clone();
+                let decode = move |bytes| decode(&manifest, bytes);
                 context.storage().read_and_decode(&path, context.runtime(), decode).await
             }
         });

@@ -1,9 +1,9 @@
 //! Everything that touches the world outside: storage, threads, the clock and randomness.
 
 pub(crate) mod background;
+pub(crate) mod connection;
 pub(crate) mod failure;
 mod manifests;
-pub(crate) mod properties;
 pub(crate) mod runtime;
 pub(crate) mod storage;
 
@@ -30,6 +30,10 @@ struct Shared {
 impl Context {
     pub(crate) fn new(storage: Storage, runtime: Runtime, limits: Limits) -> Self {
         Self(Arc::new(Shared { storage, runtime, limits }))
+    }
+
+    pub(crate) fn with_storage(&self, storage: Storage) -> Self {
+        Self::new(storage, self.runtime().clone(), self.limits())
     }
 
     pub(crate) fn storage(&self) -> &Storage {

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::io::failure::catch_panic;
 
-/// Enough for the deepest schema and filter that the limits allow. Unused stack costs nothing.
+/// Each thread's stack holds the deepest schema and filter that the limits allow. Unused stack costs nothing.
 const STACK_BYTES: usize = 32 << 20;
 
 /// The machine, or a simulation of it that a seed replays.
@@ -61,7 +61,7 @@ impl std::ops::Deref for Runtime {
 }
 
 impl Runtime {
-    /// Without a number of threads, shares one pool of all cores with every other table.
+    /// Builds a pool of `threads`, or with none returns the pool of all cores that tables share.
     pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
         static SHARED: OnceLock<Runtime> = OnceLock::new();
         if let (None, Some(shared)) = (threads, SHARED.get()) {
@@ -75,7 +75,7 @@ impl Runtime {
         Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
     }
 
-    /// Starts `work` at once. If the future is dropped before its turn, it never runs.
+    /// Queues `work` on the thread pool at once. If the future is dropped first, `work` never runs.
     ///
     /// A panic becomes an error of kind [`ErrorKind::Internal`].
     pub(crate) fn compute<T, F>(

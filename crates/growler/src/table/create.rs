@@ -8,9 +8,9 @@ use super::Table;
 use crate::change::CreateTable;
 
 impl CreateTable {
-    /// Gives a table that comes into being with its first commit, so that a first write that fails
-    /// leaves no empty table. That commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if another
-    /// program has made a table there meanwhile.
+    /// Returns a table that its first commit creates, so that a first write that fails leaves no
+    /// empty table. If another program has made a table there meanwhile, that commit fails with
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
     pub async fn stage(self) -> Result<Table> {
         self.start(true).await.map(Table)
     }

@@ -1,14 +1,20 @@
 //! A table for the workers of a distributed engine.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Table;
-use crate::catalog::{Access, Address, Opened, Options, Pointer, Version};
+use crate::catalog::{
+    CatalogTable, Options, TableCatalog, TableCommit, TableContext, TableVersion,
+};
 use crate::commit::TableOperations;
 use crate::io::failure::Blame;
+use crate::io::storage::if_found;
 
 /// The parts of table metadata that say how files are read and written.
 const KEYS: [&str; 15] = [
@@ -28,7 +34,7 @@ const KEYS: [&str; 15] = [
     "default-sort-order-id",
     "properties",
 ];
-/// Other properties stay behind, since some tables keep a store's keys among them.
+/// The properties that workers get. Others are left out, since some tables keep a store's keys there.
 const PROPERTY_PREFIXES: [&str; 3] = ["growler.adopted-", "read.", "write."];
 
 /// What another process needs to read a table's tasks and to write its files.
@@ -59,37 +65,38 @@ impl DetachedTable {
     /// Gives a handle for [`Scan::read_tasks`](crate::Scan::read_tasks) and
     /// [`Writer::finish`](crate::Writer::finish). It has no rows of its own, and cannot commit.
     ///
-    /// It reaches files as `options` say. If they are those of a catalog that has the table, it
-    /// uses the credentials that the catalog gives out.
+    /// The handle reaches files as `options` say. If they come from a catalog that has the table, it
+    /// uses the credentials that the catalog vends.
     pub async fn open(&self, options: Options) -> Result<Table> {
-        let (access, json) = (Access::new(&options)?, serde_json::to_vec(&self.metadata));
-        let metadata = TableMetadata::from_bytes(&json.or_corrupt()?, &options.limits)?;
-        let mut storage = access.storage.clone();
-        let name = self.name.as_deref().unwrap_or(metadata.location()).to_owned();
-        if let Ok(Address::Named(catalog, name)) = access.resolve(name.as_ref()) {
-            match catalog.open(&name, &access).await {
-                Ok(found) if found.version.metadata.table_uuid() == metadata.table_uuid() => {
-                    storage = found.storage;
-                }
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                _ => {}
-            }
+        let mut context = options.context()?;
+        let json = serde_json::to_vec(&self.metadata).or_corrupt()?;
+        let version = TableVersion::new(TableMetadata::from_bytes(&json, &options.limits)?, None);
+        let name = PathBuf::from(self.name.as_deref().unwrap_or(version.metadata.location()));
+        if let Ok(mut original) = CatalogTable::locate(&name, &options, context.clone())
+            && original.is_named()
+            && if_found(original.open().await)?.is_some_and(|found| found.is_same_table(&version))
+        {
+            context = original.context().clone();
         }
-        let version = Version::new(metadata, None);
-        let pointer = Box::new(Fixed(version.clone()));
-        Ok(Table(TableOperations::new(access, name.as_ref(), Opened { pointer, storage, version })))
+        let catalog = CatalogTable::unnamed(Arc::new(Detached(version.clone())), &options, context);
+        Ok(Table(TableOperations::new(&name, &options, catalog, version).await))
     }
 }
 
-struct Fixed(Version);
+/// The catalog of a detached table, which has one version and takes no commit.
+struct Detached(TableVersion);
 
 #[async_trait]
-impl Pointer for Fixed {
-    async fn load(&self, _known: Option<&Version>) -> Result<Version> {
+impl TableCatalog for Detached {
+    async fn identity(&self) -> Result<String> {
+        Ok("a detached table".to_owned())
+    }
+
+    async fn load(&self, _: &TableContext, _: Option<&TableVersion>) -> Result<TableVersion> {
         Ok(self.0.clone())
     }
 
-    async fn swap(&self, _: &Version, _: TableMetadata, _: &[Update]) -> Result<Version> {
+    async fn commit(&self, _: &TableContext, _: &TableCommit) -> Result<TableVersion> {
         let message = "a detached table cannot commit; hand its files to the table that it is from";
         Err(Error::new(ErrorKind::ReadOnly, message))
     }

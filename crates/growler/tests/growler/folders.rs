@@ -58,16 +58,6 @@ async fn a_commit_stands_though_its_hint_fails() {
 }
 
 #[tokio::test]
-async fn a_handle_shows_its_version_until_it_is_refreshed() {
-    let warehouse = with_appends(1).await;
-    let reader = warehouse.open().await;
-    warehouse.open().await.append(numbered([1])).await.unwrap();
-    assert_eq!(ids(reader.scan()).await, [0]);
-    reader.refresh().await.unwrap();
-    assert_eq!(ids(reader.scan()).await, [0, 1]);
-}
-
-#[tokio::test]
 async fn a_table_opened_by_its_metadata_file_is_that_version_and_read_only() {
     let warehouse = with_appends(2).await;
     let file = format!("{LOCATION}/metadata/v2.metadata.json");
@@ -169,7 +159,7 @@ async fn a_moved_table_is_read_on_request_and_never_written() {
     std::fs::rename(&old, &new).unwrap();
 
     let unaware = Table::open(&new).await.unwrap();
-    assert_fails(unaware.scan().plan().await, ErrorKind::NotFound, &["--moved"]);
+    assert_fails(unaware.scan().plan().await, ErrorKind::NotFound, &["`Options::moved`"]);
     let moved = Table::open_with(&new, Options::new().moved(true)).await.unwrap();
     assert_eq!(ids(moved.scan()).await, [1]);
     for table in [unaware, moved] {

@@ -1,67 +1,61 @@
-//! Creating the next version, and making sure that it is the next.
+//! Committing to a folder table: creating the next version's file, and proving that it is the next.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use bytes::Bytes;
 use futures::TryFutureExt;
 use futures::future::{try_join, try_join3};
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
-use super::names::{SUFFIXES, number_of, version_number};
-use super::{Folder, deletes_old_versions};
-use crate::catalog::Version;
-use crate::catalog::pointer::has_snapshots_of;
-use crate::io::failure::commit_unknown as unknown;
-use crate::io::storage::{Location, Tag, if_found};
+use super::{Folder, number_of};
+use crate::catalog::commit::TableCommit;
+use crate::catalog::layout::version_number;
+use crate::catalog::version::{TableVersion, has_snapshots_of};
+use crate::io::failure::commit_unknown;
+use crate::io::storage::{ETag, Location, if_found};
 
 /// What became of an attempt to create a version's file.
 enum Creation {
-    Ours(Tag),
-    /// Another writer has created it.
+    Created(ETag),
+    /// Another writer has created the file.
     Beaten,
-    /// The store reported this failure, and now has another writer's file or none.
+    /// The store reported a failure, and now has another writer's file or none.
     Unclear {
         failure: Error,
-        has_rival: bool,
+        has_other_file: bool,
     },
 }
 
 impl Folder {
-    pub(super) async fn commit(&self, base: &Version, mut next: TableMetadata) -> Result<Version> {
+    pub(super) async fn write_next_version(&self, commit: &TableCommit) -> Result<TableVersion> {
         self.is_store_proven.get_or_try_init(|| self.prove_store()).await?;
+        let base = commit.base();
         let number = number_of(base).unwrap_or(0).saturating_add(1);
-        let outdated = base
-            .file
-            .as_ref()
-            .map(|previous| next.log_previous(previous, &base.metadata))
-            .transpose()?;
-        let metadata = Arc::new(next);
+        let (metadata, outdated) = commit.metadata_with_log()?;
         let encoding = metadata.clone();
-        let encoding = self.access.runtime.compute(move || encoding.to_bytes());
+        let encoding = self.io.runtime().compute(move || encoding.to_bytes());
         let (bytes, taken, has_base) =
             try_join3(encoding, self.find(number), self.is_stored(base)).await?;
-        let file = self.file(&format!("v{number}{}", SUFFIXES[0]));
+        let file = self.version_file(number);
         let lost_race = || {
-            Error::new(
-                ErrorKind::Conflict,
-                format!("another writer committed version {number} first"),
-            )
+            let message = format!("another writer committed version {number} first");
+            Error::new(ErrorKind::Conflict, message)
         };
         if taken.is_some() || !has_base || self.is_overtaken(base) {
             return Err(lost_race());
         }
-        let mut version = Version { metadata, file: Some(file.clone()), tag: None };
+        let mut version = TableVersion::new(metadata, Some(file.clone()));
         let has_landed = match self.create_version(&file, bytes.into()).await? {
-            Creation::Ours(tag) => {
-                version.tag = tag;
+            Creation::Created(tag) => {
+                version.e_tag = tag;
                 !self.undo_if_reused(base, &version).await?
             }
             Creation::Beaten => false,
-            Creation::Unclear { failure, has_rival } => {
-                match self.landed_and_deleted(base, &version, has_rival).await {
+            Creation::Unclear { failure, has_other_file } => {
+                match self.landed_and_deleted(base, &version, has_other_file).await {
                     Ok(Some(has_landed)) => has_landed,
-                    _ => return Err(unknown(&failure)),
+                    _ => return Err(commit_unknown(&failure)),
                 }
             }
         };
@@ -70,21 +64,24 @@ impl Folder {
         }
         // The commit has landed. Growler finds it without the hint, and old versions do no harm.
         let _ = self.advance_hint(&version).await;
-        if deletes_old_versions(&version.metadata) {
-            let _ = self.delete_versions(outdated.unwrap_or_default()).await;
+        if version.deletes_old_versions() {
+            let _ = self.delete_versions(outdated).await;
         }
         Ok(version)
     }
 
-    /// A writer that stalls can create a version that was committed and deleted meanwhile, and that
-    /// nobody will ever read. True if that happened to `created`, which is then gone again.
-    async fn undo_if_reused(&self, base: &Version, created: &Version) -> Result<bool> {
+    /// Deletes `created`, and returns true, if its number had been used before.
+    ///
+    /// While a writer stalls, others can commit its version number and later delete that file as an
+    /// old version. The stalled writer's put then succeeds, but nobody will ever read its file.
+    async fn undo_if_reused(&self, base: &TableVersion, created: &TableVersion) -> Result<bool> {
         let Some(file) = &created.file else { return Ok(false) };
-        let verdict = async {
-            // A new table has no base, and its rival may delete versions whatever it does itself.
-            // Where the base keeps them, deleting may have begun since, which the hint shows.
+        let has_landed = async {
+            // Where versions may be deleted, only a listing finds the highest. That includes a new
+            // table, since another writer's table in this folder has its own properties. Elsewhere
+            // the hint is enough to show later commits, which may have turned deleting on.
             let highest = async {
-                match base.file.is_none() || deletes_old_versions(&base.metadata) {
+                match base.file.is_none() || base.deletes_old_versions() {
                     true => self.highest_listed().await,
                     false => Ok(self.read_hint().await?.parse().ok()),
                 }
@@ -97,47 +94,48 @@ impl Folder {
             Ok(if latest.file == created.file {
                 Some(true)
             } else if base.file.is_none() {
-                Some(latest.metadata.table_uuid() == created.metadata.table_uuid())
+                Some(latest.is_same_table(created))
             } else {
                 descends_from(&latest.metadata, created, &base.metadata)
             })
         };
-        match verdict.await.map_err(|failure: Error| unknown(&failure))? {
+        match has_landed.await.map_err(|failure: Error| commit_unknown(&failure))? {
             Some(true) => Ok(false),
             Some(false) => {
-                let _ = self.access.storage.delete(file).await;
+                let _ = self.io.storage().delete(file).await;
                 Ok(true)
             }
-            None => Err(unknown(&"the versions after it have been deleted")),
+            None => Err(commit_unknown(&"the versions after it have been deleted")),
         }
     }
 
-    /// Whether `attempt`, whose file is not there, landed and has been deleted as an old version
-    /// since; none if that cannot be told.
+    /// Whether `attempt`, whose file is missing, landed and was later deleted as an old version.
+    /// The answer is none if that cannot be told.
     async fn landed_and_deleted(
         &self,
-        base: &Version,
-        attempt: &Version,
-        has_rival: bool,
+        base: &TableVersion,
+        attempt: &TableVersion,
+        has_other_file: bool,
     ) -> Result<Option<bool>> {
-        // Versions are deleted oldest first, so while the base exists its successor was not.
+        // Versions are deleted oldest first, so while the base exists, no later one has been deleted.
         if base.file.is_some() && self.is_stored(base).await? {
-            return Ok(has_rival.then_some(false));
+            return Ok(has_other_file.then_some(false));
         }
         let Some(latest) = if_found(self.load_current(None).await)? else { return Ok(None) };
         if base.file.is_none() {
-            return Ok(Some(latest.metadata.table_uuid() == attempt.metadata.table_uuid()));
+            return Ok(Some(latest.is_same_table(attempt)));
         }
         let mut logged = latest.metadata.metadata_log().iter().map(|it| &it.metadata_file);
         let is_kept =
             latest.file == attempt.file || logged.any(|file| Some(file) == attempt.file.as_ref());
-        Ok(match has_rival && is_kept {
+        Ok(match has_other_file && is_kept {
             true => Some(false),
             false => has_snapshots_of(&latest.metadata, &attempt.metadata, &base.metadata),
         })
     }
 
-    /// Oldest first, starting one before `outdated` in case the writer that dropped that is slow.
+    /// Deletes the `outdated` versions, oldest first. It starts one version earlier, in case the
+    /// writer who should delete that one is slow: no version may outlive its successor.
     async fn delete_versions(&self, outdated: Vec<MetadataLogEntry>) -> Result<()> {
         let folder = self.file("");
         let own = outdated.iter().filter_map(|entry| {
@@ -145,23 +143,19 @@ impl Folder {
         });
         let names: Vec<&str> = own.filter(|name| version_number(name).is_some()).collect();
         let before = names.first().and_then(|name| version_number(name)?.checked_sub(1));
-        for name in before
-            .map(|number| format!("v{number}{}", SUFFIXES[0]))
-            .as_deref()
-            .into_iter()
-            .chain(names)
-        {
-            self.access.storage.delete(&self.file(name)).await?;
+        let before = before.map(|number| self.version_file(number));
+        for file in before.into_iter().chain(names.iter().map(|name| self.file(name))) {
+            self.io.storage().delete(&file).await?;
         }
         Ok(())
     }
 
-    /// A store can report failure, even "already exists", for a write of ours that landed. So after
-    /// an error the file is read back.
+    /// Creates a version's file, and reads it back after an error. A store can report failure, even
+    /// "already exists", for a write that landed.
     async fn create_version(&self, file: &str, bytes: Bytes) -> Result<Creation> {
-        let storage = &self.access.storage;
+        let storage = self.io.storage();
         let failure = match storage.create(file, bytes.clone()).await {
-            Ok(tag) => return Ok(Creation::Ours(tag)),
+            Ok(tag) => return Ok(Creation::Created(tag)),
             Err(failure) => failure,
         };
         let is_local = storage.is_local(file);
@@ -170,40 +164,41 @@ impl Folder {
             ErrorKind::AlreadyExists if is_local => return Ok(Creation::Beaten),
             _ => {}
         }
-        let mut waits_ms = [100, 500, 2000].into_iter();
+        let schedule = self.io.runtime().backoff(Duration::from_millis(100)).with_factor(5.0);
+        let mut waits = schedule.with_max_delay(Duration::from_secs(2)).with_max_times(3).build();
         loop {
-            let has_rival = match if_found(storage.read_tagged(file).await) {
+            let has_other_file = match if_found(storage.read_tagged(file).await) {
                 // The file is in place but its folder was not synced, so a power cut may lose it.
                 Ok(Some((stored, _))) if stored == bytes && is_local => {
-                    return Err(unknown(&failure));
+                    return Err(commit_unknown(&failure));
                 }
-                Ok(Some((stored, tag))) if stored == bytes => return Ok(Creation::Ours(tag)),
+                Ok(Some((stored, tag))) if stored == bytes => return Ok(Creation::Created(tag)),
                 Ok(Some(_)) => true,
                 Ok(None) if is_local || failure.kind() == ErrorKind::AccessDenied => {
                     return Err(failure);
                 }
                 Ok(None) => false,
-                Err(_) => return Err(unknown(&failure)),
+                Err(_) => return Err(commit_unknown(&failure)),
             };
-            // S3 refuses a write also while a rival's is still under way.
-            let may_appear = !has_rival && failure.kind() == ErrorKind::AlreadyExists;
-            match waits_ms.next().filter(|_| may_appear) {
-                Some(wait) => self.access.runtime.sleep(Duration::from_millis(wait)).await,
-                None => return Ok(Creation::Unclear { failure, has_rival }),
+            // S3 refuses a write also while another writer's is still under way.
+            let may_appear = !has_other_file && failure.kind() == ErrorKind::AlreadyExists;
+            match waits.next().filter(|_| may_appear) {
+                Some(wait) => self.io.runtime().sleep(wait).await,
+                None => return Ok(Creation::Unclear { failure, has_other_file }),
             }
         }
     }
 
-    /// Some stores that speak S3's protocol take the condition and ignore it, and would let one
-    /// commit overwrite another. So a scratch file is created twice.
+    /// Tests the store's conditional put by creating a scratch file twice. Some stores that speak
+    /// S3's protocol ignore the condition, and would let one commit overwrite another.
     async fn prove_store(&self) -> Result<()> {
-        if !self.access.storage.may_ignore_conditions(&self.root) {
+        if !self.io.storage().may_ignore_conditions(&self.root) {
             return Ok(());
         }
-        let file = self.file(&format!("{}.probe", self.access.runtime.uuid()));
-        let create = || self.access.storage.create(&file, Bytes::from_static(b"probe"));
+        let file = self.file(&format!("{}.probe", self.io.runtime().uuid()));
+        let create = || self.io.storage().create(&file, Bytes::from_static(b"probe"));
         let twice = create().and_then(|_| create()).await;
-        let _ = self.access.storage.delete(&file).await;
+        let _ = self.io.storage().delete(&file).await;
         match twice {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
@@ -217,15 +212,16 @@ fn no_conditional_put(file: &str) -> Error {
         .in_file(file)
 }
 
-/// Whether `latest` was built on `created`, which was built on `base`, if that can still be told.
-fn descends_from(latest: &TableMetadata, created: &Version, base: &TableMetadata) -> Option<bool> {
-    // The log tells by its time which file of that name was built on.
-    if let Some(logged) = latest
-        .metadata_log()
-        .iter()
-        .find(|entry| Some(&entry.metadata_file) == created.file.as_ref())
-    {
-        return Some(logged.timestamp_ms == created.metadata.last_updated_ms());
+/// Whether `latest` was built on `created`, the successor of `base`; none if that cannot be told.
+fn descends_from(
+    latest: &TableMetadata,
+    created: &TableVersion,
+    base: &TableMetadata,
+) -> Option<bool> {
+    let mut log = latest.metadata_log().iter();
+    match log.find(|entry| Some(&entry.metadata_file) == created.file.as_ref()) {
+        // Two files can have had that name, and the time in the log tells them apart.
+        Some(logged) => Some(logged.timestamp_ms == created.metadata.last_updated_ms()),
+        None => has_snapshots_of(latest, &created.metadata, base),
     }
-    has_snapshots_of(latest, &created.metadata, base)
 }

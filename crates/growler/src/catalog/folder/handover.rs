@@ -1,29 +1,32 @@
 //! Passing a folder table to a catalog, so that it never has two owners.
 
-use growler_format::{Error, ErrorKind, Result, Update};
+use growler_format::properties::REGISTERED_AS;
+use growler_format::{Error, ErrorKind, Remedy, Result};
 
-use super::names::{catalog_number, number_of, version_number};
-use super::{Folder, OWNER};
-use crate::catalog::Version;
-use crate::catalog::records::{Records, State};
+use super::{Folder, number_of};
+use crate::catalog::commit::TableCommit;
+use crate::catalog::layout::{catalog_number, version_number};
+use crate::catalog::ownership::{Records, State};
+use crate::catalog::table_catalog::TableCatalog;
+use crate::catalog::version::TableVersion;
 
-/// A metadata file that a catalog may now take.
+/// A version that a catalog may now register.
 pub(crate) struct Handover {
     folder: Folder,
-    version: Version,
-    /// Whether `version` was made to mark the folder as a catalog's.
-    is_new: bool,
+    pub(crate) version: TableVersion,
+    /// Whether the folder owned the table until now, so that `version` was committed to mark it.
+    pub(crate) is_new: bool,
 }
 
 impl Folder {
-    /// False if it was given a metadata file that is not named as a folder's versions are.
+    /// False if the caller gave a metadata file that is not named as a folder table's are.
     pub(crate) fn may_own_table(&self) -> bool {
         let name = self.pinned.as_ref().and_then(|file| file.rsplit('/').next());
         name.is_none_or(|name| version_number(name).is_some())
     }
 
-    /// If the folder still owns the table, commits a last version that says otherwise. Any other
-    /// writer must build on that version, and so sees the mark.
+    /// If the folder still owns the table, commits a last version that marks it as registered under
+    /// `name`. Any other writer must build on that version, and so sees the mark.
     pub(crate) async fn hand_over(mut self, name: &str) -> Result<Handover> {
         let mut version = self.load_current(None).await?;
         let given = self.pinned.take();
@@ -43,9 +46,8 @@ impl Folder {
                 let message = "the table has later versions; give its folder";
                 return Err(Error::invalid(message).in_file(given));
             }
-            self.check_owner(&version).await?;
-            let mark = Update::SetProperties { updates: [(OWNER.into(), name.into())].into() };
-            match self.commit_update(&version, &mark).await {
+            self.check_writable(&version).await?;
+            match self.set_mark(&version, Some(name)).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {}
                 marked => return Ok(Handover { version: marked?, folder: self, is_new: true }),
             }
@@ -53,15 +55,22 @@ impl Folder {
     }
 
     /// Removes the mark, unless a catalog still names the table or has committed to it.
-    pub(super) async fn take_back(&self, marked: &Version) -> Result<()> {
+    /// It does nothing to a copy, or to a table that was opened by a metadata file.
+    pub(crate) async fn reclaim(&self, marked: &TableVersion) -> Result<()> {
+        if self.pinned.is_some() || !self.is_location_of(marked) {
+            return Ok(());
+        }
+        self.take_back(marked).await
+    }
+
+    async fn take_back(&self, marked: &TableVersion) -> Result<()> {
         if let Some(name) = self.names().await?.iter().find(|name| catalog_number(name).is_some()) {
             let message =
                 format!("its catalog has committed metadata/{name}, so it must stay in one");
             return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
         }
-        let records = Records::read(&self.access.storage, &marked.metadata).await?;
-        let mut named =
-            records.stored.iter().filter(|it| it.is_live() && it.state != State::Requested);
+        let records = Records::read(self.io.storage(), &marked.metadata).await?;
+        let mut named = records.stored.iter().filter(|record| record.state == State::Registered);
         if let Some(name) = named.find_map(|record| record.name.as_ref()) {
             let message = format!("the table is registered as {name}; drop that first");
             return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
@@ -69,27 +78,17 @@ impl Folder {
         if !records.stored.is_empty() {
             records.drop_where(|_| true).await?;
         }
-        let unmark = Update::RemoveProperties { removals: vec![OWNER.to_owned()] };
-        self.commit_update(marked, &unmark).await.map(drop)
+        self.set_mark(marked, None).await.map(drop)
     }
 
-    async fn commit_update(&self, base: &Version, update: &Update) -> Result<Version> {
-        let mut next = (*base.metadata).clone();
-        next.apply(update, self.access.runtime.now_ms())?;
-        self.commit(base, next).await
+    /// Commits the name under which a catalog has the table, or with none removes it.
+    async fn set_mark(&self, base: &TableVersion, name: Option<&str>) -> Result<TableVersion> {
+        let now_ms = self.io.runtime().now_ms();
+        self.write_next_version(&TableCommit::setting(base, REGISTERED_AS.key, name, now_ms)?).await
     }
 }
 
 impl Handover {
-    pub(crate) fn version(&self) -> &Version {
-        &self.version
-    }
-
-    /// Whether the table was its folder's until now.
-    pub(crate) fn is_new(&self) -> bool {
-        self.is_new
-    }
-
     /// Gives the table back to its folder, because the catalog has refused it.
     pub(crate) async fn undo(self, refusal: Error) -> Error {
         match self.is_new && self.folder.take_back(&self.version).await.is_err() {
@@ -98,22 +97,20 @@ impl Handover {
         }
     }
 
-    /// Adds to `error` what state the folder is in, and the ways out of it.
+    /// Adds to `error` that the folder stays marked, and what to do about that.
     pub(crate) fn left_marked(&self, error: Error) -> Error {
         if !self.is_new {
             return error;
         }
-        let message = format!(
-            "{error}; the folder stays marked as the catalog's, and is read-only. If the name does \
-             not appear there, register {}, or give the table back with `growler alter {} --unset \
-             {OWNER}`",
-            self.version.file.as_deref().unwrap_or_default(),
-            self.folder.root
-        );
-        Error::new(error.kind(), message)
+        let message =
+            format!("{error}; the folder stays marked as the catalog's, and is read-only");
+        Error::new(error.kind(), message).with_remedy(Remedy::FinishRegistration {
+            metadata_file: self.version.file.clone().unwrap_or_default(),
+            folder: self.folder.root.clone(),
+        })
     }
 }
 
-pub(super) fn is_handed_over(version: &Version) -> bool {
-    version.metadata.properties().contains_key(OWNER)
+pub(super) fn is_handed_over(version: &TableVersion) -> bool {
+    version.metadata.properties().contains_key(REGISTERED_AS.key)
 }

@@ -4,9 +4,8 @@ use futures::future::try_join;
 use growler_format::{Result, TableMetadata};
 
 use super::handover::is_handed_over;
-use super::names::number_of;
-use super::{Folder, deletes_old_versions};
-use crate::catalog::Version;
+use super::{Folder, number_of};
+use crate::catalog::version::TableVersion;
 use crate::io::storage::{Storage, if_found};
 
 pub(super) const HINT: &str = "version-hint.text";
@@ -15,27 +14,26 @@ pub(super) const HINT: &str = "version-hint.text";
 const RETIRED: &str = "2147483647";
 
 impl Folder {
-    /// Empty if there is no hint, or a retired one.
+    /// Returns the hint's text, which is empty if the hint is missing or retired.
     pub(super) async fn read_hint(&self) -> Result<String> {
-        let bytes = if_found(self.access.storage.read(&self.file(HINT)).await)?.unwrap_or_default();
+        let bytes = if_found(self.io.storage().read(&self.file(HINT)).await)?.unwrap_or_default();
         let hint = String::from_utf8_lossy(&bytes).trim().to_owned();
         Ok(if hint == RETIRED { String::new() } else { hint })
     }
 
-    /// Points the hint at `version`, or at a later one, since a slow writer's hint can land on top
-    /// of a faster one's.
-    pub(super) async fn advance_hint(&self, version: &Version) -> Result<()> {
+    /// Points the hint at `version`, and then at any later version, since a slow writer's hint can
+    /// overwrite a faster writer's.
+    pub(super) async fn advance_hint(&self, version: &TableVersion) -> Result<()> {
         let mut version = version.clone();
         loop {
             if is_handed_over(&version) {
-                return self.access.storage.write(&self.file(HINT), RETIRED).await;
+                return self.io.storage().write(&self.file(HINT), RETIRED).await;
             }
             let number = number_of(&version).unwrap_or_default();
-            self.access.storage.write(&self.file(HINT), number.to_string()).await?;
-            // The next version may have come and gone, but then this one was deleted before it.
-            let is_stored = async {
-                Ok(!deletes_old_versions(&version.metadata) || self.is_stored(&version).await?)
-            };
+            self.io.storage().write(&self.file(HINT), number.to_string()).await?;
+            // A missing next version may have been deleted, but only if this one was deleted first.
+            let is_stored =
+                async { Ok(!version.deletes_old_versions() || self.is_stored(&version).await?) };
             if let (None, true) = try_join(self.find(number.saturating_add(1)), is_stored).await? {
                 return Ok(());
             }
@@ -47,7 +45,7 @@ impl Folder {
     }
 }
 
-/// Keeps engines that go by the folder from reading a version that a catalog has moved past.
+/// Retires the hint, so that engines that go by the folder cannot read a stale version.
 pub(crate) async fn retire_hint(storage: &Storage, metadata: &TableMetadata) -> Result<()> {
     let file = format!("{}/metadata/{HINT}", metadata.location());
     match if_found(storage.read(&file).await)? {
@@ -56,8 +54,8 @@ pub(crate) async fn retire_hint(storage: &Storage, metadata: &TableMetadata) -> 
     }
 }
 
-/// Whether a catalog's table began as a folder table, and so may have a hint. Another program that
-/// registered it has left that as it was.
-pub(crate) fn may_have_hint(version: &Version) -> bool {
+/// Whether a catalog's table began as a folder table. Its hint may still be live, since other
+/// programs do not retire the hint when they register a table.
+pub(crate) fn may_have_hint(version: &TableVersion) -> bool {
     is_handed_over(version) || number_of(version).is_some()
 }

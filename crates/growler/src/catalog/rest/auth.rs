@@ -1,4 +1,4 @@
-//! Proving who is asking: bearer tokens, OAuth2 and AWS's SigV4.
+//! Authenticating to a REST catalog: bearer tokens, OAuth2 and AWS's SigV4.
 
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,11 @@ use tokio::sync::Mutex;
 
 use super::http::{Client, Failure, Request};
 use super::routes::{Routes, checked_url};
+use crate::io::connection::ConnectionOptions;
 use crate::io::failure::Blame;
-use crate::io::properties::Properties;
 use crate::io::storage::{aws_signer, describe};
 
+/// How long before it expires a token is renewed.
 const MARGIN: Duration = Duration::from_secs(60);
 
 /// A fixed token, or one that OAuth2's client credentials flow renews.
@@ -31,32 +32,31 @@ struct Token {
 #[derive(Deserialize)]
 struct Issued {
     access_token: String,
-    /// Some issuers make text of it.
+    /// The lifetime in seconds, which some issuers send as text.
     expires_in: Option<serde_json::Value>,
 }
 
 impl Bearer {
-    pub(super) fn new(properties: &Properties, routes: &Routes) -> Result<Self> {
-        let kind = properties.parse::<String>("rest.auth.type")?;
+    pub(super) fn new(options: &ConnectionOptions, routes: &Routes) -> Result<Self> {
+        let kind = options.parse::<String>("rest.auth.type")?;
         if kind.is_some_and(|kind| !["none", "noop", "oauth2", "sigv4"].contains(&kind.as_str())) {
             return Err(Error::unsupported("rest.auth.type must be none, oauth2 or sigv4"));
         }
-        let issuer = properties.get("credential").map(|credential| {
-            let url = properties.get("oauth2-server-uri").map_or(routes.tokens(), str::to_owned);
+        let issuer = options.get("credential").map(|credential| {
+            let url = options.get("oauth2-server-uri").map_or(routes.tokens(), str::to_owned);
             let (id, secret) = credential.split_once(':').unzip();
             let fields = [
                 ("grant_type", Some("client_credentials")),
                 ("client_id", id),
                 ("client_secret", secret.or(Some(credential))),
-                ("scope", properties.get("scope").or(Some("catalog"))),
-                ("audience", properties.get("audience")),
-                ("resource", properties.get("resource")),
+                ("scope", options.get("scope").or(Some("catalog"))),
+                ("audience", options.get("audience")),
+                ("resource", options.get("resource")),
             ];
             let fields = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
             checked_url("oauth2-server-uri", &url).map(|_| Request::form(url, fields))
         });
-        let token =
-            properties.get("token").map(|it| Token { text: it.trim().into(), renew_at: None });
+        let token = options.get("token").map(|it| Token { text: it.trim().into(), renew_at: None });
         Ok(Self { issuer: issuer.transpose()?, current: Mutex::new(token) })
     }
 
@@ -64,7 +64,7 @@ impl Bearer {
         self.issuer.is_some()
     }
 
-    /// The token to send: a new one if it is about to expire, or is the one that was `refused`.
+    /// Returns the token to send, after renewing it if it is about to expire or was `refused`.
     pub(super) async fn token(
         &self,
         client: &Client,
@@ -105,22 +105,22 @@ pub(super) struct Signer {
 }
 
 impl Signer {
-    /// None unless the properties ask for SigV4.
-    pub(super) fn new(properties: &Properties) -> Result<Option<Self>> {
-        let kind = properties.parse::<String>("rest.auth.type")?;
-        if !properties.flag("rest.sigv4-enabled")? && kind.as_deref() != Some("sigv4") {
+    /// Returns a signer if the options ask for SigV4.
+    pub(super) fn new(options: &ConnectionOptions) -> Result<Option<Self>> {
+        let kind = options.parse::<String>("rest.auth.type")?;
+        if !options.flag("rest.sigv4-enabled")? && kind.as_deref() != Some("sigv4") {
             return Ok(None);
         }
-        let (credentials, region) = aws_signer(properties)?;
+        let (credentials, region) = aws_signer(options)?;
         let region = region.ok_or_else(|| Error::invalid("SigV4 needs rest.signing-region"))?;
-        let service = properties.get("rest.signing-name").unwrap_or("execute-api").to_owned();
+        let service = options.get("rest.signing-name").unwrap_or("execute-api").to_owned();
         if !service.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Error::invalid(format!("`{service}` is no AWS service")));
         }
         Ok(Some(Self { credentials, region, service }))
     }
 
-    /// Returns the session token that the request now holds.
+    /// Signs the request, and returns the session token that it now holds.
     pub(super) async fn sign(&self, request: &mut reqwest::Request) -> Result<Option<String>> {
         let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
         let mut copy = HttpRequest::new(body.to_vec().into());

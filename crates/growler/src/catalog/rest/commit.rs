@@ -2,48 +2,45 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use growler_format::{Error, Result, TableMetadata, Update};
 use serde_json::{Value as Json, json};
 
 use super::http::{Failure, Request};
-use super::table::{Remote, read};
-use crate::catalog::folder::catalog_number;
-use crate::catalog::pointer::has_snapshots_of;
-use crate::catalog::{Version, metadata_folder};
+use super::table::{RestTable, read};
+use crate::catalog::commit::TableCommit;
+use crate::catalog::layout::{catalog_number, metadata_folder};
+use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;
 use crate::io::storage::if_found;
 
-/// How far back a commit is looked for.
+/// How many metadata files back a commit is looked for.
 const MOST_VERSIONS: usize = 100;
 
 /// What the table shows of a commit.
-enum Verdict {
-    Landed(Version),
-    /// It is not there, and the server would still accept it.
-    Open,
-    /// It is not there, and never can be.
-    Beaten,
-    /// It may have landed, and been undone, expired or renamed since.
-    Hidden,
+enum CommitStatus {
+    Landed(TableVersion),
+    /// The commit has not landed, and the server would still accept it.
+    Possible,
+    /// The commit has not landed, and another has ruled it out.
+    RuledOut,
+    /// The commit may have landed, and been undone, expired or renamed since.
+    Unknown,
 }
 
-impl Remote {
-    /// A request is sent again, or given up as a lost race, only once it is shown not to have landed.
-    pub(super) async fn commit(
-        &self,
-        base: &Version,
-        next: &TableMetadata,
-        updates: &[Update],
-    ) -> Result<Version> {
-        let client = &self.catalog.0.client;
-        let commit =
-            crate::catalog::TableCommit::new(base.clone(), next.clone().into(), updates.to_vec());
+impl RestTable {
+    /// Sends a commit. It is sent again, or given up as a lost race, only once the table shows that
+    /// it has not landed.
+    pub(super) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
+        let client = &self.catalog.client;
+        let name = self.table.name();
         let request = Request::commit(self.url.clone(), &json!(commit));
-        let (mut was_unclear, mut retries) = (false, 0);
-        let mut may_lack_namespace = base.file.is_none();
+        let mut waits = client.backoff();
+        let mut retries = 0;
+        let mut was_unclear = false;
+        let mut may_lack_namespace = commit.creates_table();
         loop {
             let failure = match self.send(&request).await {
-                Ok(reply) => match read(reply, &self.access).await {
+                Ok(reply) => match read(reply, &self.table.io).await {
                     Ok(loaded) if loaded.version.file.is_some() => return Ok(loaded.version),
                     other => {
                         let error =
@@ -55,39 +52,36 @@ impl Remote {
             };
             // Some servers stage a table without looking for its namespace.
             if failure.status == Some(404) && std::mem::take(&mut may_lack_namespace) {
-                match self.catalog.ensure_namespace(&self.name.namespace).await {
+                match self.catalog.ensure_namespace(&name.namespace).await {
                     Err(error) if !was_unclear => return Err(error),
                     _ => continue,
                 }
             }
             was_unclear |= failure.is_unclear;
-            // Any refusal may answer a proxy's second copy. Some servers give 400 for a stale snapshot.
+            // A conflict is 409, or on some servers 400. Any other refusal is final, but may answer a
+            // proxy's second copy of a request that landed, so a new snapshot is still looked for.
             if !was_unclear && !matches!(failure.status, Some(400 | 409)) {
                 if failure.status.is_some()
-                    && adds_snapshot(updates)
-                    && let Ok(Verdict::Landed(it)) = self.look_up(base, next, updates, false).await
+                    && adds_snapshot(commit)
+                    && let Ok(CommitStatus::Landed(version)) = self.look_up(commit, false).await
                 {
-                    return Ok(it);
+                    return Ok(version);
                 }
                 return Err(failure.error);
             }
             if failure.is_unclear {
                 tracing::warn!(cause = %failure.error, "the commit's outcome is unclear; looking it up");
-                client.back_off(retries, failure.retry_after).await;
+                client.wait(waits.next(), failure.retry_after).await;
             }
-            let lost_race = || {
-                let message = format!("another writer committed to {} first", self.name);
-                Error::new(ErrorKind::Conflict, message)
-            };
             let is_conflict = failure.status == Some(409);
-            match self.look_up(base, next, updates, was_unclear).await {
-                Ok(Verdict::Landed(version)) => return Ok(version),
-                Ok(Verdict::Beaten) => return Err(lost_race()),
-                Ok(Verdict::Hidden) if !was_unclear && !adds_snapshot(updates) => {
-                    return Err(lost_race());
+            match self.look_up(commit, was_unclear).await {
+                Ok(CommitStatus::Landed(version)) => return Ok(version),
+                Ok(CommitStatus::RuledOut) => return Err(name.lost_race()),
+                Ok(CommitStatus::Unknown) if !was_unclear && !adds_snapshot(commit) => {
+                    return Err(name.lost_race());
                 }
-                Ok(Verdict::Open) if !was_unclear => return Err(failure.error),
-                Ok(Verdict::Open)
+                Ok(CommitStatus::Possible) if !was_unclear => return Err(failure.error),
+                Ok(CommitStatus::Possible)
                     if (failure.is_unclear || is_conflict) && retries < client.most_retries =>
                 {
                     retries += 1;
@@ -98,33 +92,29 @@ impl Remote {
         }
     }
 
-    async fn look_up(
-        &self,
-        base: &Version,
-        next: &TableMetadata,
-        updates: &[Update],
-        was_unclear: bool,
-    ) -> Result<Verdict> {
+    async fn look_up(&self, commit: &TableCommit, was_unclear: bool) -> Result<CommitStatus> {
+        let base = commit.base();
+        let next = commit.metadata();
         let then = &*base.metadata;
         let shows_commit = |table: &TableMetadata| match &base.file {
             None => Some(
                 table.table_uuid() == next.table_uuid()
                     || has_snapshots_of(table, next, then) == Some(true),
             ),
-            Some(_) if adds_snapshot(updates) => has_snapshots_of(table, next, then),
+            Some(_) if adds_snapshot(commit) => has_snapshots_of(table, next, then),
             Some(_) => shows_changes(table, next, then).then_some(true),
         };
         let is_ours = |table: &TableMetadata| shows_commit(table) == Some(true);
         let Some(base_file) = &base.file else {
             return Ok(match if_found(self.fetch().await)? {
                 Some(latest) if is_ours(&latest.version.metadata) => {
-                    Verdict::Landed(latest.version)
+                    CommitStatus::Landed(latest.version)
                 }
                 _ if was_unclear && self.began_in(&metadata_folder(next), is_ours).await? => {
-                    Verdict::Hidden
+                    CommitStatus::Unknown
                 }
-                Some(_) => Verdict::Beaten,
-                None => Verdict::Open,
+                Some(_) => CommitStatus::RuledOut,
+                None => CommitStatus::Possible,
             });
         };
         let latest = self.fetch().await?.version;
@@ -134,13 +124,13 @@ impl Remote {
             known => known,
         };
         let mut trial = now.clone();
-        let is_open = then.requirements(updates).iter().all(|requirement| requirement.holds(now))
-            && updates.iter().all(|update| trial.apply(update, 0).is_ok());
+        let is_possible = commit.requirements().iter().all(|requirement| requirement.holds(now))
+            && commit.updates().iter().all(|update| trial.apply(update, 0).is_ok());
         Ok(match has_landed {
-            Some(true) => Verdict::Landed(latest),
-            Some(false) if is_open => Verdict::Open,
-            Some(false) => Verdict::Beaten,
-            None => Verdict::Hidden,
+            Some(true) => CommitStatus::Landed(latest),
+            Some(false) if is_possible => CommitStatus::Possible,
+            Some(false) => CommitStatus::RuledOut,
+            None => CommitStatus::Unknown,
         })
     }
 
@@ -148,10 +138,11 @@ impl Remote {
     async fn any_since(
         &self,
         base: &str,
-        latest: &Version,
+        latest: &TableVersion,
         test: impl Fn(&TableMetadata) -> bool,
     ) -> Option<bool> {
-        let (mut version, mut seen) = (latest.clone(), HashSet::new());
+        let mut version = latest.clone();
+        let mut seen = HashSet::new();
         while version.file.as_deref() != Some(base) {
             if test(&version.metadata) {
                 return Some(true);
@@ -163,19 +154,19 @@ impl Remote {
             if seen.len() == MOST_VERSIONS || !seen.insert(previous.clone()) {
                 return None;
             }
-            version = self.access.read_version(previous).await.ok()?;
+            version = self.table.read_version(&previous).await.ok()?;
         }
         Some(false)
     }
 
-    /// Whether the first version of some table in `folder` passes `test`, whatever its name now is.
-    /// Later commits may have deleted that, so the newest version is tried too.
+    /// Whether the first version of a table in `folder` passes `test`, whatever the table is now
+    /// called. Later commits may have deleted the first version, so the newest is tried too.
     async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
-        let names = self.access.storage.list_names(folder).await?;
+        let names = self.table.io.storage().list_names(folder).await?;
         let newest = names.iter().filter_map(|name| catalog_number(name)).max();
         for name in names {
             if catalog_number(&name).is_some_and(|number| number <= 1 || Some(number) == newest)
-                && test(&self.access.read_version(format!("{folder}/{name}")).await?.metadata)
+                && test(&self.table.read_version(&format!("{folder}/{name}")).await?.metadata)
             {
                 return Ok(true);
             }
@@ -184,11 +175,11 @@ impl Remote {
     }
 }
 
-fn adds_snapshot(updates: &[Update]) -> bool {
-    updates.iter().any(|it| matches!(it, Update::AddSnapshot { .. }))
+fn adds_snapshot(commit: &TableCommit) -> bool {
+    commit.updates().iter().any(|it| matches!(it, Update::AddSnapshot { .. }))
 }
 
-/// Whether `now` is like `next` in all that `next` changed in `then`.
+/// Whether `now` shows every change that a commit made between `then` and `next`.
 fn shows_changes(now: &TableMetadata, next: &TableMetadata, then: &TableMetadata) -> bool {
     let [now, next, then] = [now, next, then].map(facts);
     next.keys()
@@ -196,6 +187,7 @@ fn shows_changes(now: &TableMetadata, next: &TableMetadata, then: &TableMetadata
         .all(|key| next.get(key) == then.get(key) || next.get(key) == now.get(key))
 }
 
+/// Flattens what a commit can change into a map, so that versions can be compared key by key.
 fn facts(table: &TableMetadata) -> BTreeMap<(&'static str, String), Json> {
     let layout = [
         ("uuid", json!(table.table_uuid())),
@@ -205,8 +197,8 @@ fn facts(table: &TableMetadata) -> BTreeMap<(&'static str, String), Json> {
         ("order", json!(table.sort_order())),
     ];
     let properties =
-        table.properties().iter().map(|(key, it)| (("property", key.clone()), json!(it)));
-    let refs = table.refs().iter().map(|(name, it)| (("ref", name.clone()), json!(it)));
+        table.properties().iter().map(|(key, value)| (("property", key.clone()), json!(value)));
+    let refs = table.refs().iter().map(|(name, head)| (("ref", name.clone()), json!(head)));
     let snapshots =
         table.snapshots().iter().map(|it| (("snapshot", it.snapshot_id.to_string()), Json::Null));
     let layout = layout.into_iter().map(|(what, value)| ((what, String::new()), value));

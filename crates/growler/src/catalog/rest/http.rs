@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+use backon::BackoffBuilder;
 use growler_format::{Error, ErrorKind, Limits, Result};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Method, Response, redirect};
@@ -11,9 +12,9 @@ use url::Url;
 
 use super::auth::{Bearer, Signer};
 use super::routes::Routes;
-use crate::catalog::Access;
-use crate::io::failure::{Blame, root_cause};
-use crate::io::properties::Properties;
+use crate::io::Context;
+use crate::io::connection::ConnectionOptions;
+use crate::io::failure::{Blame, change_unknown, root_cause};
 use crate::io::runtime::Runtime;
 
 const MOST_REDIRECTS: usize = 5;
@@ -28,7 +29,7 @@ pub(super) struct Request {
     body: Option<(&'static str, String)>,
     /// Whether it does no harm for the server to act on it twice.
     is_repeatable: bool,
-    /// Its sender looks up what became of it, so not even a 503 with `Retry-After` repeats it.
+    /// A commit is not repeated even after a 503 with `Retry-After`: its outcome is looked up first.
     is_commit: bool,
     asks_for_credentials: bool,
 }
@@ -39,14 +40,13 @@ impl Request {
     }
 
     pub(super) fn delete(url: String) -> Self {
-        let (is_repeatable, is_commit, asks_for_credentials) = Default::default();
         Self {
             method: Method::DELETE,
             url,
             body: None,
-            is_repeatable,
-            is_commit,
-            asks_for_credentials,
+            is_repeatable: false,
+            is_commit: false,
+            asks_for_credentials: false,
         }
     }
 
@@ -79,13 +79,11 @@ impl Request {
 pub(super) struct Reply(Vec<u8>);
 
 impl Reply {
-    /// The parser's own message can quote a value, which may be a secret.
+    /// Parses the body. The parser's own message is left out, since it can quote a secret.
     pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.0).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            let message = format!(
-                "the reply is not an Iceberg REST catalog's (line {line}, column {column})"
-            );
+            let position = format!("line {}, column {}", error.line(), error.column());
+            let message = format!("the reply is not an Iceberg REST catalog's ({position})");
             Error::new(ErrorKind::Io, message)
         })
     }
@@ -97,12 +95,13 @@ pub(super) struct Failure {
     /// The server may have made the change, or may yet.
     pub(super) is_unclear: bool,
     /// The same request may well succeed later.
-    is_passing: bool,
+    is_transient: bool,
     pub(super) retry_after: Option<Duration>,
 }
 
 impl Failure {
-    /// The error, which is `meant` if the server answered with `status`, and no earlier try is in doubt.
+    /// Returns the error `meant` if the server answered with `status` and no earlier try is in doubt.
+    /// Otherwise it returns this failure's own error.
     pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
         if self.status == Some(status) && !self.is_unclear { meant() } else { self.into() }
     }
@@ -111,7 +110,7 @@ impl Failure {
         Self { is_unclear: true, ..error.into() }
     }
 
-    /// A refusal says nothing of an earlier try, and may well be its effect.
+    /// Stays unclear if an earlier try was, since that try may have landed and caused this refusal.
     fn after(self, was_unclear: bool) -> Self {
         Self { is_unclear: self.is_unclear || was_unclear, ..self }
     }
@@ -123,18 +122,13 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, status: None, is_unclear: false, is_passing: false, retry_after: None }
+        Self { error, status: None, is_unclear: false, is_transient: false, retry_after: None }
     }
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        if !failure.is_unclear {
-            return failure.error;
-        }
-        let message =
-            format!("the catalog may or may not have made the change ({})", failure.error);
-        Self::new(ErrorKind::CommitUnknown, message)
+        if failure.is_unclear { change_unknown(&failure.error) } else { failure.error }
     }
 }
 
@@ -143,17 +137,17 @@ pub(super) struct Client {
     headers: HeaderMap,
     bearer: Bearer,
     signer: Option<Signer>,
-    /// What to strike from a server's messages, besides the request's own tokens.
+    /// The secrets to strike from a server's messages, besides the request's own tokens.
     secrets: Vec<String>,
-    pub(super) most_retries: u32,
+    pub(super) most_retries: usize,
     runtime: Runtime,
     limits: Limits,
 }
 
 impl Client {
-    pub(super) fn new(routes: &Routes, properties: &Properties, access: &Access) -> Result<Self> {
+    pub(super) fn new(routes: &Routes, options: &ConnectionOptions, io: &Context) -> Result<Self> {
         let time = |key, default| {
-            properties.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
+            options.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
         };
         // The client's own redirects would turn a commit into a GET, whose reply looks like success.
         let http = reqwest::Client::builder()
@@ -161,31 +155,32 @@ impl Client {
             .user_agent(concat!("growler/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(time("rest.client.connection-timeout-ms", 10_000)?)
             .read_timeout(time("rest.client.socket-timeout-ms", 60_000)?);
-        let headers = properties.iter().filter(|(key, _)| key.starts_with("header."));
-        let secret =
-            properties.get("credential").map(|it| it.split_once(':').map_or(it, |it| it.1));
+        let headers = options.iter().filter(|(key, _)| key.starts_with("header."));
+        let secret = options
+            .get("credential")
+            .map(|text| text.split_once(':').map_or(text, |(_, secret)| secret));
         let secrets = headers.filter_map(|(_, value)| value.rsplit(' ').next()).chain(secret);
         let mut client = Self {
             http: http.build().or_kind(ErrorKind::Io)?,
             headers: HeaderMap::new(),
-            bearer: Bearer::new(properties, routes)?,
-            signer: Signer::new(properties)?,
+            bearer: Bearer::new(options, routes)?,
+            signer: Signer::new(options)?,
             secrets: secrets.flat_map(spellings).collect(),
-            most_retries: properties.parse("rest.client.max-retries")?.unwrap_or(5),
-            runtime: access.runtime.clone(),
-            limits: access.options.limits,
+            most_retries: options.parse("rest.client.max-retries")?.unwrap_or(5),
+            runtime: io.runtime().clone(),
+            limits: io.limits(),
         };
-        client.set_headers(properties).map(|()| client)
+        client.set_headers(options).map(|()| client)
     }
 
-    /// Whether the key is one of those, other than headers, that a client is built from.
+    /// Whether a change to this option needs a new client. Headers can be changed in place.
     pub(super) fn is_built_from(key: &str) -> bool {
         let oauth2 = ["token", "credential", "oauth2-server-uri", "scope", "audience", "resource"];
         key.starts_with("rest.") || oauth2.contains(&key)
     }
 
-    pub(super) fn set_headers(&mut self, properties: &Properties) -> Result<()> {
-        for (key, value) in properties.iter() {
+    pub(super) fn set_headers(&mut self, options: &ConnectionOptions) -> Result<()> {
+        for (key, value) in options.iter() {
             if let Some(name) = key.strip_prefix("header.") {
                 let name = HeaderName::try_from(name)
                     .map_err(|_| Error::invalid(format!("option {key} names no header")))?;
@@ -215,7 +210,8 @@ impl Client {
         request: &Request,
         token: Option<&str>,
     ) -> Result<Reply, Failure> {
-        let (mut retries, mut was_unclear) = (0, false);
+        let mut waits = self.backoff().take(self.most_retries);
+        let mut was_unclear = false;
         loop {
             let mut failure = match self.follow(request, token).await {
                 Ok(reply) => return Ok(reply),
@@ -224,26 +220,29 @@ impl Client {
             failure.is_unclear &= !request.is_repeatable;
             let is_invited =
                 failure.status == Some(503) && failure.retry_after.is_some() && !request.is_commit;
-            if !failure.is_passing
+            let wait = waits.next();
+            if !failure.is_transient
                 || (failure.is_unclear && !is_invited)
-                || retries >= self.most_retries
+                || wait.is_none()
                 || failure.retry_after > Some(LONGEST_WAIT)
             {
                 return Err(failure.after(was_unclear));
             }
             was_unclear |= failure.is_unclear;
             tracing::info!(error = %failure.error, "retrying");
-            self.back_off(retries, failure.retry_after).await;
-            retries += 1;
+            self.wait(wait, failure.retry_after).await;
         }
     }
 
-    /// Waits for as long as the server asked, or for a random time that doubles from 200 ms.
-    pub(super) async fn back_off(&self, retries: u32, asked: Option<Duration>) {
-        let most_ms = 200 << retries.min(7);
-        let own =
-            Duration::from_millis(most_ms / 2 + self.runtime.random_id() as u64 % (most_ms / 2));
-        self.runtime.sleep(asked.map_or(own, |asked| asked.min(LONGEST_WAIT))).await;
+    /// Returns the waits between tries: each is random, up to a limit that doubles from 200 ms.
+    pub(super) fn backoff(&self) -> impl Iterator<Item = Duration> + use<> {
+        let schedule = self.runtime.backoff(Duration::from_millis(100)).with_jitter();
+        schedule.with_max_delay(Duration::from_millis(12_800)).build()
+    }
+
+    /// Waits for as long as the server `asked`, or else for the `scheduled` time.
+    pub(super) async fn wait(&self, scheduled: Option<Duration>, asked: Option<Duration>) {
+        self.runtime.sleep(asked.or(scheduled).unwrap_or_default().min(LONGEST_WAIT)).await;
     }
 
     /// Follows redirects, but only on the same scheme, host and port.
@@ -255,9 +254,11 @@ impl Client {
                 Some(signer) => signer.sign(&mut outgoing).await?,
                 None => None,
             };
-            let (method, started) = (&request.method, Instant::now());
-            let response = self.http.execute(outgoing).await.map_err(|it| broken(&url, &it))?;
-            let (status, headers) = (response.status(), response.headers().clone());
+            let method = &request.method;
+            let started = Instant::now();
+            let response = self.http.execute(outgoing).await.map_err(|it| no_reply(&url, &it))?;
+            let status = response.status();
+            let headers = response.headers().clone();
             tracing::debug!(%method, %url, status = status.as_u16(), took = ?started.elapsed(), "request");
             let target = headers.get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
             let keeps_method = matches!(status.as_u16(), 307 | 308) || method == Method::GET;
@@ -296,7 +297,7 @@ impl Client {
                 status: Some(status),
                 // A 303 means that the request was acted on, and a 499 that a gateway gave up.
                 is_unclear: matches!(status, 301..=303 | 408 | 499 | 500 | 502..),
-                is_passing: matches!(status, 408 | 429 | 500 | 502..=504),
+                is_transient: matches!(status, 408 | 429 | 500 | 502..=504),
                 retry_after: headers.get(RETRY_AFTER).and_then(|it| wait_in(it.to_str().ok()?)),
             });
         }
@@ -321,8 +322,9 @@ impl Client {
     }
 
     async fn read(&self, mut response: Response, url: &Url) -> Result<Vec<u8>, Failure> {
-        let (mut body, most) = (Vec::new(), self.limits.metadata_bytes);
-        while let Some(chunk) = response.chunk().await.map_err(|error| broken(url, &error))? {
+        let mut body = Vec::new();
+        let most = self.limits.metadata_bytes;
+        while let Some(chunk) = response.chunk().await.map_err(|error| no_reply(url, &error))? {
             body.extend_from_slice(&chunk);
             if body.len() > most {
                 let message =
@@ -334,7 +336,7 @@ impl Client {
     }
 }
 
-/// As it is, in a path, and in a form.
+/// The ways in which a server may echo a secret: as it is, escaped for a path, and escaped for a form.
 fn spellings(secret: &str) -> [String; 3] {
     let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     [secret.to_owned(), super::encoded(secret), in_form]
@@ -348,14 +350,14 @@ fn sensitive(key: &str, text: &str) -> Result<HeaderValue> {
     Ok(value)
 }
 
-fn broken(url: &Url, error: &reqwest::Error) -> Failure {
+fn no_reply(url: &Url, error: &reqwest::Error) -> Failure {
     let cause = if error.is_timeout() { "timed out".to_owned() } else { root_cause(error) };
     let host = url.origin().ascii_serialization();
     let failure = Error::new(ErrorKind::Io, format!("no reply from {host}: {cause}")).into();
-    Failure { is_unclear: !error.is_connect(), is_passing: true, ..failure }
+    Failure { is_unclear: !error.is_connect(), is_transient: true, ..failure }
 }
 
-/// The message of Iceberg's, OAuth2's or AWS's form of error, and never the rest of the body.
+/// Takes the message from an error in Iceberg's, OAuth2's or AWS's form, and nothing else of the body.
 fn explanation(body: &[u8]) -> String {
     let body: Json = serde_json::from_slice(body).unwrap_or_default();
     let parts = ["/error/message", "/error", "/error_description", "/message", "/Message"];

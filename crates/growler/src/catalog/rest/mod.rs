@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use growler_format::properties::FORMAT_VERSION;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -17,28 +18,34 @@ use serde_json::{Value as Json, json};
 
 use self::http::{Client, Failure, Request};
 use self::routes::{Routes, encoded};
-use self::table::Remote;
-use super::{Backend, Folder, FullName, Namespace, Opened, TableName, Version, occupied};
-use crate::catalog::Access;
-use crate::io::properties::Properties;
+use self::table::RestTable;
+use super::commit::TableCommit;
+use super::context::TableContext;
+use super::layout::{folder_taken, holds_a_table};
+use super::name::{Namespace, TableName};
+use super::table_catalog::TableCatalog;
+use super::version::TableVersion;
+use crate::io::Context;
+use crate::io::connection::ConnectionOptions;
+use crate::io::storage::Storage;
 
+/// A connection to a REST catalog. Clones share it.
 #[derive(Clone)]
-pub(super) struct Rest(Arc<Session>);
-
-struct Session {
-    client: Client,
-    routes: Routes,
-    /// The caller's, between the server's defaults and overrides.
-    properties: Properties,
-    endpoints: Option<Vec<String>>,
+pub(super) struct Rest {
+    client: Arc<Client>,
+    routes: Arc<Routes>,
+    /// The caller's options, over the server's defaults and under its overrides.
+    options: Arc<ConnectionOptions>,
+    /// The endpoints that the server offers, if it lists them.
+    endpoints: Option<Arc<[String]>>,
 }
 
 #[derive(Deserialize)]
 struct Config {
     #[serde(default)]
-    defaults: Properties,
+    defaults: ConnectionOptions,
     #[serde(default)]
-    overrides: Properties,
+    overrides: ConnectionOptions,
     endpoints: Option<Vec<String>>,
 }
 
@@ -51,40 +58,49 @@ struct Page<T> {
 }
 
 impl Rest {
-    pub(super) async fn connect(access: &Access) -> Result<Self> {
-        let own = &access.options.properties;
+    pub(super) async fn connect(own: &ConnectionOptions, io: Context) -> Result<Self> {
         let routes = Routes::new(own)?;
-        let mut client = Client::new(&routes, own, access)?;
+        let mut client = Client::new(&routes, own, &io)?;
         let request = Request::get(routes.config(own.get("warehouse")));
         let config: Config = client.send(&request).await?.json()?;
-        let properties = from_server(&config.defaults)
+        let options = from_server(&config.defaults)
             .overridden_by(own)
             .overridden_by(&from_server(&config.overrides));
-        let routes = Routes::new(&properties)?;
-        // Otherwise it keeps its connection and its token.
-        if properties.iter().any(|(key, it)| Client::is_built_from(key) && own.get(key) != Some(it))
+        let routes = Routes::new(&options)?;
+        // The client keeps its connection and its token unless the server has changed its options.
+        if options
+            .iter()
+            .any(|(key, value)| Client::is_built_from(key) && own.get(key) != Some(value))
         {
-            client = Client::new(&routes, &properties, access)?;
+            client = Client::new(&routes, &options, &io)?;
         }
-        client.set_headers(&properties)?;
+        client.set_headers(&options)?;
         let endpoints = config.endpoints.filter(|endpoints| !endpoints.is_empty());
-        Ok(Self(Arc::new(Session { client, routes, properties, endpoints })))
+        Ok(Self {
+            client: Arc::new(client),
+            routes: Arc::new(routes),
+            options: Arc::new(options),
+            endpoints: endpoints.map(Arc::from),
+        })
     }
 
-    /// Whether the server lists an endpoint; none if it lists none.
+    /// Whether the server offers an endpoint. The answer is none if it does not list its endpoints.
     fn offers(&self, method: &str, route: &str) -> Option<bool> {
-        Some(self.0.endpoints.as_ref()?.contains(&format!("{method} /v1/{{prefix}}/{route}")))
+        Some(self.endpoints.as_ref()?.contains(&format!("{method} /v1/{{prefix}}/{route}")))
     }
 
-    /// `url` must end in `?` or `&`.
+    /// Fetches every page of a listing. `url` must end in `?` or `&`.
     async fn list<T: DeserializeOwned>(&self, url: String, within: &Namespace) -> Result<Vec<T>> {
-        let size = self.0.properties.parse::<std::num::NonZeroU32>("rest-page-size")?;
+        let size = self.options.parse::<std::num::NonZeroU32>("rest-page-size")?;
         let size = size.map(|size| format!("&pageSize={size}")).unwrap_or_default();
-        let (mut all, mut token, mut seen) = (Vec::new(), String::new(), HashSet::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
+        let mut seen = HashSet::new();
         loop {
             let request = Request::get(format!("{url}pageToken={}{size}", encoded(&token)));
-            let reply = self.0.client.send(&request).await;
-            let page: Page<T> = reply.map_err(|it| it.meaning(404, || within.missing()))?.json()?;
+            let reply = self.client.send(&request).await;
+            let page: Page<T> =
+                reply.map_err(|it| it.meaning(404, || within.not_found()))?.json()?;
             all.extend(page.identifiers.into_iter().flatten());
             match page.next_page_token.filter(|next| !next.is_empty()) {
                 Some(next) if seen.insert(next.clone()) => token = next,
@@ -96,25 +112,25 @@ impl Rest {
 
     /// Sends a request that adds a table, and again if its namespace had to be created first.
     async fn add_table(&self, name: &TableName, request: &Request) -> Result<http::Reply, Failure> {
-        match self.0.client.send(request).await {
+        match self.client.send(request).await {
             Err(failure) if failure.status == Some(404) => {
                 self.ensure_namespace(&name.namespace).await?
             }
             other => return other,
         }
-        self.0.client.send(request).await
+        self.client.send(request).await
     }
 
     async fn ensure_namespace(&self, namespace: &Namespace) -> Result<()> {
-        // Whoever may create this one need not be allowed to create those above it.
-        for depth in 1..namespace.0.len() {
-            let _ = self.create_namespace(&Namespace(namespace.0[..depth].to_vec())).await;
+        // A user who may create this namespace may have no right to create those above it.
+        for ancestor in namespace.ancestors() {
+            let _ = self.create_namespace(&ancestor).await;
         }
-        let look = Request::get(self.0.routes.namespace(namespace)?);
+        let look = Request::get(self.routes.namespace(namespace)?);
         match self.create_namespace(namespace).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             // Some servers answer the loser of a race with 500.
-            Err(_) if self.0.client.send(&look).await.is_ok() => Ok(()),
+            Err(_) if self.client.send(&look).await.is_ok() => Ok(()),
             // Whatever became of the namespace, the table is not in it.
             Err(error) if error.kind() == ErrorKind::CommitUnknown => {
                 Err(Error::new(ErrorKind::Io, format!("creating namespace {namespace}: {error}")))
@@ -123,71 +139,98 @@ impl Rest {
         }
     }
 
-    /// A client that cannot list the folder leaves the question to the server.
-    async fn check_vacant(&self, name: &TableName, folder: &str, access: &Access) -> Result<()> {
-        if !Folder::new(folder.into(), access).holds_a_table().await.unwrap_or(false) {
+    /// Fails if `folder` holds a table. A client that cannot list it leaves that to the server.
+    async fn check_vacant(
+        &self,
+        table: &TableContext,
+        folder: &str,
+        storage: &Storage,
+    ) -> Result<()> {
+        if !holds_a_table(storage, folder).await.unwrap_or(false) {
             return Ok(());
         }
-        Err(if self.open(name, access).await.is_ok() { name.taken() } else { occupied(folder) })
+        match self.load(table, None).await {
+            Ok(_) => Err(table.name().already_exists()),
+            Err(_) => Err(folder_taken(folder)),
+        }
     }
 
-    /// Gives false if there is no such thing.
+    /// Deletes a table or namespace, and returns false if it did not exist.
     async fn delete(&self, url: String) -> Result<bool, Failure> {
-        match self.0.client.send(&Request::delete(url)).await {
-            // What an unclear try has removed is missing at the next.
+        match self.client.send(&Request::delete(url)).await {
+            // An earlier try whose reply was lost may have deleted it.
             Err(failure) if failure.status == Some(404) => Ok(failure.is_unclear),
             reply => reply.map(|_| true),
         }
     }
 
     fn create_request(&self, name: &TableName, body: &Json) -> Result<Request> {
-        let url = format!("{}/tables", self.0.routes.namespace(&name.namespace)?);
+        let url = format!("{}/tables", self.routes.namespace(&name.namespace)?);
         let request = Request::post(url, body).asking_for_credentials();
         Ok(if body["stage-create"] == true { request.repeatable() } else { request })
     }
 }
 
 #[async_trait]
-impl Backend for Rest {
-    async fn namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
-        let found: Vec<Namespace> = self.list(self.0.routes.children(parent)?, parent).await?;
+impl TableCatalog for Rest {
+    async fn identity(&self) -> Result<String> {
+        Ok(self.routes.identity())
+    }
+
+    async fn load(
+        &self,
+        table: &TableContext,
+        known: Option<&TableVersion>,
+    ) -> Result<TableVersion> {
+        let current = RestTable::new(self, table)?.fetch().await?.version;
+        Ok(known.filter(|known| known.file == current.file).cloned().unwrap_or(current))
+    }
+
+    async fn commit(&self, table: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
+        RestTable::new(self, table)?.commit(commit).await
+    }
+
+    async fn open(&self, table: &mut TableContext) -> Result<TableVersion> {
+        let rest_table = RestTable::new(self, table)?;
+        let loaded = rest_table.fetch().await?;
+        rest_table.open(loaded, None, table)
+    }
+
+    async fn list_namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+        let found: Vec<Namespace> = self.list(self.routes.children(parent)?, parent).await?;
         // A server without nested namespaces ignores the parent.
-        let is_child = |it: &Namespace| it.0.len() > parent.0.len() && it.0.starts_with(&parent.0);
+        let is_child =
+            |child: &Namespace| child != parent && child.levels.starts_with(&parent.levels);
         Ok(found.into_iter().filter(is_child).collect())
     }
 
     async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
-        self.0.routes.namespace(namespace)?;
+        self.routes.namespace(namespace)?;
         let body = json!({"namespace": namespace, "properties": {}});
-        let reply = self.0.client.send(&Request::post(self.0.routes.at("namespaces"), &body)).await;
-        reply.map(drop).map_err(|failure| failure.meaning(409, || namespace.taken()))
+        let reply = self.client.send(&Request::post(self.routes.at("namespaces"), &body)).await;
+        reply.map(drop).map_err(|failure| failure.meaning(409, || namespace.already_exists()))
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
-        let deleted = self.delete(self.0.routes.namespace(namespace)?).await;
+        let deleted = self.delete(self.routes.namespace(namespace)?).await;
         let deleted = deleted.map_err(|it| it.meaning(409, || namespace.not_empty()))?;
-        if deleted { Ok(()) } else { Err(namespace.missing()) }
+        if deleted { Ok(()) } else { Err(namespace.not_found()) }
     }
 
-    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
-        self.list(format!("{}/tables?", self.0.routes.namespace(namespace)?), namespace).await
-    }
-
-    async fn open(&self, name: &TableName, access: &Access) -> Result<Opened> {
-        let remote = Remote::new(self, name, access, None)?;
-        let loaded = remote.fetch().await?;
-        remote.open(loaded)
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        self.list(format!("{}/tables?", self.routes.namespace(namespace)?), namespace).await
     }
 
     async fn create(
         &self,
-        name: &TableName,
+        table: &mut TableContext,
         metadata: TableMetadata,
         staged: bool,
-        access: &Access,
-    ) -> Result<Opened> {
+    ) -> Result<TableVersion> {
+        let name = table.name();
         let mut properties = metadata.properties().clone();
-        properties.insert("format-version".into(), u8::from(metadata.format_version()).to_string());
+        let format_version = u8::from(metadata.format_version());
+        properties.insert(FORMAT_VERSION.key.into(), format_version.to_string());
         let mut body = json!({
             "name": name.name,
             "schema": metadata.schema(),
@@ -199,9 +242,8 @@ impl Backend for Rest {
         if !metadata.location().is_empty() {
             body["location"] = metadata.location().into();
             if !staged {
-                let storage = access.storage.clone().with_settings(self.0.properties.clone());
-                self.check_vacant(name, metadata.location(), &Access { storage, ..access.clone() })
-                    .await?;
+                let storage = table.io.storage().clone().with_options(&self.options);
+                self.check_vacant(table, metadata.location(), &storage).await?;
             }
         }
         let request = self.create_request(name, &body)?;
@@ -214,9 +256,9 @@ impl Backend for Rest {
                         failure.error
                     ),
                 ),
-                _ => failure.meaning(409, || name.taken()),
+                _ => failure.meaning(409, || name.already_exists()),
             })?;
-        let mut loaded = table::read(reply, access).await?;
+        let mut loaded = table::read(reply, &table.io).await?;
         // A staged table's folder can be listed with the credentials that come with it.
         let is_unchecked =
             staged && !metadata.location().is_empty() && loaded.version.file.is_none();
@@ -225,70 +267,52 @@ impl Backend for Rest {
             body["location"] = loaded.version.metadata.location().into();
         }
         let again = staged.then(|| self.create_request(name, &body)).transpose()?;
-        let opened = Remote::new(self, name, access, again)?.open(loaded)?;
+        let version = RestTable::new(self, table)?.open(loaded, again, table)?;
         if is_unchecked {
-            let access = Access { storage: opened.storage.clone(), ..access.clone() };
-            self.check_vacant(name, metadata.location(), &access).await?;
+            self.check_vacant(table, metadata.location(), table.io.storage()).await?;
         }
-        Ok(opened)
+        Ok(version)
     }
 
-    fn checks_files(&self) -> bool {
+    /// The server decides which commits it takes.
+    async fn check_writable(&self, _: &TableVersion) -> Result<()> {
+        Ok(())
+    }
+
+    fn reads_registered_files(&self) -> bool {
         true
     }
 
-    async fn identity(&self) -> Result<String> {
-        Ok(self.0.routes.identity())
-    }
-
-    async fn names_of(
-        &self,
-        version: &Version,
-        likely: &[FullName],
-        access: &Access,
-    ) -> Result<Vec<FullName>> {
-        let mut names = Vec::new();
-        for name in likely {
-            match Remote::new(self, &TableName::parse(&name.table)?, access, None)?.fetch().await {
-                Ok(found)
-                    if found.version.metadata.table_uuid() == version.metadata.table_uuid() =>
-                {
-                    names.push(name.clone());
-                }
-                Ok(_) => {}
-                // Some servers deny access to a name that does not exist.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
-                Err(error) => return Err(error),
-            }
+    fn report_scan(&self, table: &TableContext, report: &dyn Fn() -> Option<Json>) {
+        if let Ok(table) = RestTable::new(self, table) {
+            table.report_scan(report);
         }
-        Ok(names)
     }
 
-    async fn register(&self, name: &TableName, file: &str, _: &Access) -> Result<()> {
-        let url = format!("{}/register", self.0.routes.namespace(&name.namespace)?);
+    async fn register(&self, table: &TableContext, file: &str) -> Result<()> {
+        let name = table.name();
+        let url = format!("{}/register", self.routes.namespace(&name.namespace)?);
         let request = Request::post(url, &json!({"name": name.name, "metadata-location": file}));
         self.add_table(name, &request)
             .await
             .map(drop)
-            .map_err(|it| it.meaning(409, || name.taken()))
+            .map_err(|it| it.meaning(409, || name.already_exists()))
     }
 
-    async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
+    async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {
         let body = json!({"source": from, "destination": to});
-        let reply =
-            self.0.client.send(&Request::post(self.0.routes.at("tables/rename"), &body)).await;
-        reply.map(drop).map_err(|failure| failure.meaning(409, || to.taken()))
+        let reply = self.client.send(&Request::post(self.routes.at("tables/rename"), &body)).await;
+        reply.map(drop).map_err(|failure| failure.meaning(409, || to.already_exists()))
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
-        let url = format!("{}?purgeRequested=false", self.0.routes.table(name)?);
-        if self.delete(url).await? { Ok(()) } else { Err(name.missing()) }
+        let url = format!("{}?purgeRequested=false", self.routes.table(name)?);
+        if self.delete(url).await? { Ok(()) } else { Err(name.not_found()) }
     }
 }
 
-/// Leaves out `object_store`'s own keys, some of which name local files to read.
-fn from_server(properties: &Properties) -> Properties {
+/// Filters a server's options: `object_store`'s own keys are left out, since some name local files.
+fn from_server(options: &ConnectionOptions) -> ConnectionOptions {
     let is_native = |key: &str| ["aws_", "google_", "azure_"].iter().any(|it| key.starts_with(it));
-    properties.iter().filter(|(key, _)| !is_native(key)).collect()
+    options.iter().filter(|(key, _)| !is_native(key)).collect()
 }

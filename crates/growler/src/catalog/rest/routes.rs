@@ -5,40 +5,40 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use url::Url;
 
 use crate::catalog::{Namespace, TableName};
-use crate::io::properties::Properties;
+use crate::io::connection::ConnectionOptions;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// A space is `%20`, since in a path `+` is only a plus.
+/// Escapes one part of a URL. A space becomes `%20`, since in a path `+` is only a plus.
 pub(super) fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
 pub(super) struct Routes {
-    /// Up to `/v1`.
+    /// The catalog's URI with `/v1` added.
     root: String,
-    /// With its slash. The server gives it encoded, as it does the separator.
+    /// Empty, or starts with a slash. The server gives the prefix and the separator already escaped.
     prefix: String,
     separator: String,
     host: String,
 }
 
 impl Routes {
-    pub(super) fn new(properties: &Properties) -> Result<Self> {
-        let uri = checked_url("the catalog's URI", properties.get("uri").unwrap_or_default())?;
+    pub(super) fn new(options: &ConnectionOptions) -> Result<Self> {
+        let uri = checked_url("the catalog's URI", options.get("uri").unwrap_or_default())?;
         if uri.query().is_some() {
             return Err(Error::invalid("a REST catalog's URI takes no query; use options"));
         }
-        let prefix = properties.get("prefix").map(|it| format!("/{}", it.trim_matches('/')));
+        let prefix = options.get("prefix").map(|it| format!("/{}", it.trim_matches('/')));
         Ok(Self {
             root: format!("{}/v1", uri.as_str().trim_end_matches('/')),
             prefix: prefix.unwrap_or_default(),
-            separator: properties.get("namespace-separator").unwrap_or("%1F").to_owned(),
+            separator: options.get("namespace-separator").unwrap_or("%1F").to_owned(),
             host: uri.host_str().unwrap_or_default().to_owned(),
         })
     }
 
-    /// Leaves out the scheme, the port and the path, which differ behind a proxy.
+    /// Names the catalog without the scheme, the port and the path, which differ behind a proxy.
     pub(super) fn identity(&self) -> String {
         format!("the REST catalog at {}{}", self.host, self.prefix)
     }
@@ -56,12 +56,12 @@ impl Routes {
         format!("{}{}/{route}", self.root, self.prefix)
     }
 
-    /// Ready for more of a query.
+    /// The URL that lists the namespaces in `parent`. It ends in `?` or `&`, ready for a page token.
     pub(super) fn children(&self, parent: &Namespace) -> Result<String> {
-        if parent.0.is_empty() {
+        if parent.levels.is_empty() {
             return Ok(self.at("namespaces?"));
         }
-        // A signature covers the query as it is spelled with no needless escape, such as `%2E`.
+        // SigV4 signs the query in its canonical form, so a needless escape such as `%2E` must go.
         let levels = encoded(&percent_decode_str(&self.levels(parent)?).decode_utf8_lossy());
         Ok(self.at(&format!("namespaces?parent={levels}&")))
     }
@@ -76,16 +76,21 @@ impl Routes {
 
     fn levels(&self, namespace: &Namespace) -> Result<String> {
         let separator = percent_decode_str(&self.separator).decode_utf8_lossy();
-        if let Some(level) = namespace.0.iter().find(|level| level.contains(&*separator)) {
+        if let Some(level) = namespace.levels.iter().find(|level| level.contains(&*separator)) {
             return Err(Error::invalid(format!(
                 "the catalog separates namespaces by `{separator}`, so none can be `{level}`"
             )));
         }
-        Ok(namespace.0.iter().map(|level| encoded(level)).collect::<Vec<_>>().join(&self.separator))
+        Ok(namespace
+            .levels
+            .iter()
+            .map(|level| encoded(level))
+            .collect::<Vec<_>>()
+            .join(&self.separator))
     }
 }
 
-/// Refuses a password in a URL, so that every URL can be shown.
+/// Parses a URL, and refuses one with a password, so that errors can show every URL.
 pub(super) fn checked_url(what: &str, text: &str) -> Result<Url> {
     match Url::parse(text) {
         Ok(url) if url.password().is_some() || !url.username().is_empty() => Err(Error::invalid(

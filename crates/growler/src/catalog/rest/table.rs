@@ -1,39 +1,35 @@
 //! One table of a REST catalog: loading it, its storage credentials and its scan reports.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::http::{Failure, Reply, Request};
 use super::{Rest, from_server};
-use crate::catalog::{Access, Entry, Opened, Pointer, TableName, Version};
-use crate::io::properties::Properties;
+use crate::catalog::context::TableContext;
+use crate::catalog::version::TableVersion;
+use crate::io::Context;
+use crate::io::connection::ConnectionOptions;
 use crate::io::storage::{Grant, Lease, Vendor};
 
 const TABLE_ROUTE: &str = "namespaces/{namespace}/tables/{table}";
-/// A command waits for its report before it exits.
+/// The time-out is short, since a command waits for its scan report before it exits.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
-pub(super) struct Remote {
+pub(super) struct RestTable {
     pub(super) catalog: Rest,
-    pub(super) name: TableName,
+    pub(super) table: TableContext,
     pub(super) url: String,
-    pub(super) access: Access,
-    /// A token for this table alone, if the server gave one.
-    token: Arc<Mutex<Option<String>>>,
-    /// How a table that is only staged gets new credentials.
-    stage_again: Option<Request>,
 }
 
 /// The reply to a load, a creation or a commit.
 pub(super) struct Loaded {
-    pub(super) version: Version,
-    config: Properties,
+    pub(super) version: TableVersion,
+    config: ConnectionOptions,
     grants: Vec<Grant>,
 }
 
@@ -44,72 +40,68 @@ struct LoadedJson {
     #[serde(default)]
     metadata: Json,
     #[serde(default)]
-    config: Properties,
+    config: ConnectionOptions,
     storage_credentials: Option<Vec<Grant>>,
 }
 
-pub(super) async fn read(reply: Reply, access: &Access) -> Result<Loaded> {
-    let limits = access.options.limits;
-    let parsed = access.runtime.compute(move || {
+pub(super) async fn read(reply: Reply, io: &Context) -> Result<Loaded> {
+    let limits = io.limits();
+    let parsed = io.runtime().compute(move || {
         let json: LoadedJson = reply.json()?;
         let metadata = TableMetadata::from_bytes(json.metadata.to_string().as_bytes(), &limits)?;
         let config = from_server(&json.config);
         // Credentials in `config` serve wherever no others do.
         let mut grants = vec![Grant { prefix: String::new(), config: config.clone() }];
         grants.extend(cleaned(json.storage_credentials));
-        Ok(Loaded { version: Version::new(metadata, json.metadata_location), config, grants })
+        Ok(Loaded { version: TableVersion::new(metadata, json.metadata_location), config, grants })
     });
     parsed.await
 }
 
 fn cleaned(grants: Option<Vec<Grant>>) -> impl Iterator<Item = Grant> {
-    grants.into_iter().flatten().map(|it| Grant { config: from_server(&it.config), ..it })
+    grants.into_iter().flatten().map(|grant| Grant { config: from_server(&grant.config), ..grant })
 }
 
-impl Remote {
-    pub(super) fn new(
-        catalog: &Rest,
-        name: &TableName,
-        access: &Access,
-        stage_again: Option<Request>,
-    ) -> Result<Self> {
-        Ok(Self {
-            url: catalog.0.routes.table(name)?,
-            catalog: catalog.clone(),
-            name: name.clone(),
-            access: access.clone(),
-            token: Arc::default(),
-            stage_again,
-        })
+impl RestTable {
+    pub(super) fn new(catalog: &Rest, table: &TableContext) -> Result<Self> {
+        let url = catalog.routes.table(table.name())?;
+        Ok(Self { catalog: catalog.clone(), table: table.clone(), url })
     }
 
-    pub(super) fn open(mut self, loaded: Loaded) -> Result<Opened> {
-        let properties = (self.catalog.0.properties.clone()).overridden_by(&loaded.config);
-        if properties.parse::<String>("scan-planning-mode")?.as_deref() == Some("server") {
+    /// Gives `handle` the token, options and storage credentials that came with the table.
+    pub(super) fn open(
+        self,
+        loaded: Loaded,
+        stage_again: Option<Request>,
+        handle: &mut TableContext,
+    ) -> Result<TableVersion> {
+        let options = ConnectionOptions::clone(&self.catalog.options).overridden_by(&loaded.config);
+        if options.parse::<String>("scan-planning-mode")?.as_deref() == Some("server") {
             return Err(Error::unsupported(format!(
                 "the catalog allows only its own planning of {}, which is not supported",
-                self.name
+                self.table.name()
             )));
         }
         self.set_token(loaded.config.get("token"));
-        let vendor = Arc::new(self.clone());
-        let storage = loaded.grants.iter().fold(self.access.storage.clone(), |storage, grant| {
-            storage.restricted_by(&grant.config)
-        });
+        let vendor = Arc::new(CredentialRenewal { table: self, stage_again });
+        let mut storage = handle.io.storage().clone();
+        for grant in &loaded.grants {
+            storage = storage.restricted_by(&grant.config);
+        }
         let leases = loaded.grants.into_iter().map(|grant| Lease::new(grant, vendor.clone()));
-        let storage = storage.with_leases(properties, leases.collect());
-        self.access.storage = storage.clone();
-        Ok(Opened { pointer: Box::new(self), storage, version: loaded.version })
+        handle.io = handle.io.with_storage(storage.with_leases(&options, leases.collect()));
+        Ok(loaded.version)
     }
 
     pub(super) async fn fetch(&self) -> Result<Loaded> {
         let reply = self.send(&Request::get(self.url.clone()).asking_for_credentials()).await;
-        let reply = reply.map_err(|failure| failure.meaning(404, || self.name.missing()))?;
-        let loaded = read(reply, &self.access).await?;
+        let reply =
+            reply.map_err(|failure| failure.meaning(404, || self.table.name().not_found()))?;
+        let loaded = read(reply, &self.table.io).await?;
         if loaded.version.file.is_none() {
             return Err(Error::corrupt(format!(
                 "the catalog names no metadata file of {}",
-                self.name
+                self.table.name()
             )));
         }
         if let Some(token) = loaded.config.get("token") {
@@ -118,55 +110,36 @@ impl Remote {
         Ok(loaded)
     }
 
-    /// Once the table's own token has expired, the catalog's takes over until the next load.
+    /// Sends a request with the table's own token. Once that has expired, the catalog's token takes
+    /// over until the next load.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let token = self.token.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let token = self.table.token.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if token.is_some() {
-            match self.catalog.0.client.send_as(request, token.as_deref()).await {
+            match self.catalog.client.send_as(request, token.as_deref()).await {
                 Err(failure) if failure.is_unauthenticated() => self.set_token(None),
                 reply => return reply,
             }
         }
-        self.catalog.0.client.send(request).await
+        self.catalog.client.send(request).await
     }
 
     fn set_token(&self, token: Option<&str>) {
-        *self.token.lock().unwrap_or_else(PoisonError::into_inner) = token.map(str::to_owned);
-    }
-}
-
-#[async_trait]
-impl Pointer for Remote {
-    async fn load(&self, known: Option<&Version>) -> Result<Version> {
-        let current = self.fetch().await?.version;
-        Ok(known.filter(|known| known.file == current.file).cloned().unwrap_or(current))
+        *self.table.token.lock().unwrap_or_else(PoisonError::into_inner) = token.map(str::to_owned);
     }
 
-    fn entry(&self) -> Option<Entry<'_>> {
-        Some(Entry { catalog: &self.catalog, name: &self.name, access: &self.access })
-    }
-
-    async fn swap(
-        &self,
-        base: &Version,
-        next: TableMetadata,
-        updates: &[Update],
-    ) -> Result<Version> {
-        self.commit(base, &next, updates).await
-    }
-
-    fn report_scan(&self, report: &dyn Fn() -> Option<Json>) {
-        let is_wanted = self.catalog.offers("POST", &format!("{TABLE_ROUTE}/metrics"))
-            != Some(false)
-            && (self.catalog.0.properties.parse("rest-metrics-reporting-enabled"))
-                .is_ok_and(|enabled| enabled != Some(false));
-        let Some(mut report) = is_wanted.then(report).flatten() else { return };
-        report["table-name"] = self.name.to_string().into();
-        let (table, request) =
-            (self.clone(), Request::post(format!("{}/metrics", self.url), &report));
+    /// Sends a scan report in the background, if the server and the options allow that.
+    pub(super) fn report_scan(self, report: &dyn Fn() -> Option<Json>) {
+        let is_offered = self.catalog.offers("POST", &format!("{TABLE_ROUTE}/metrics"));
+        let is_enabled = self.catalog.options.parse("rest-metrics-reporting-enabled");
+        if is_offered == Some(false) || matches!(is_enabled, Err(_) | Ok(Some(false))) {
+            return;
+        }
+        let Some(mut report) = report() else { return };
+        report["table-name"] = self.table.name().to_string().into();
+        let request = Request::post(format!("{}/metrics", self.url), &report);
         crate::io::background::spawn(async move {
             if let Ok(Err(failure)) =
-                tokio::time::timeout(REPORT_TIMEOUT, table.send(&request)).await
+                tokio::time::timeout(REPORT_TIMEOUT, self.send(&request)).await
             {
                 tracing::info!(error = %failure.error, "the scan report was not taken");
             }
@@ -174,21 +147,28 @@ impl Pointer for Remote {
     }
 }
 
+/// Asks the catalog for new storage credentials for one table.
+struct CredentialRenewal {
+    table: RestTable,
+    /// A staged table cannot be loaded, so it gets new credentials by being staged again.
+    stage_again: Option<Request>,
+}
+
 #[async_trait]
-impl Vendor for Remote {
+impl Vendor for CredentialRenewal {
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>> {
-        // That endpoint has no credentials that came in `config`, and none of a staged table.
-        let has_endpoint = self.catalog.offers("GET", &format!("{TABLE_ROUTE}/credentials"));
+        let RestTable { catalog, table, url } = &self.table;
+        // The endpoint does not renew credentials that came in `config`, which have no prefix.
+        let has_endpoint = catalog.offers("GET", &format!("{TABLE_ROUTE}/credentials"));
         if has_endpoint == Some(true) && !prefix.is_empty() {
-            let request =
-                Request::get(format!("{}/credentials", self.url)).asking_for_credentials();
-            if let Ok(reply) = self.send(&request).await {
+            let request = Request::get(format!("{url}/credentials")).asking_for_credentials();
+            if let Ok(reply) = self.table.send(&request).await {
                 return Ok(cleaned(reply.json::<LoadedJson>()?.storage_credentials).collect());
             }
         }
-        match (self.fetch().await, &self.stage_again) {
+        match (self.table.fetch().await, &self.stage_again) {
             (Err(error), Some(request)) if error.kind() == ErrorKind::NotFound => {
-                Ok(read(self.catalog.0.client.send(request).await?, &self.access).await?.grants)
+                Ok(read(catalog.client.send(request).await?, &table.io).await?.grants)
             }
             (loaded, _) => Ok(loaded?.grants),
         }

@@ -1,24 +1,24 @@
 //! The catalog in a SQL database, in the tables of Java's JDBC catalog and pyiceberg's.
 
-mod commit;
 mod database;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use tokio::sync::OnceCell;
 
-use self::commit::Row;
-use self::database::Database;
-use super::{Backend, Folder, FullName, Namespace, Opened, Pointer, TableName, Version, occupied};
-use crate::catalog::Access;
-use crate::io::properties::Properties;
-use crate::io::storage::{Location, absolute};
+use self::database::{Database, Failure, Outcome};
+use super::commit::TableCommit;
+use super::context::TableContext;
+use super::metastore::{Metastore, Swap};
+use super::name::{FullName, Namespace, TableName};
+use super::table_catalog::{TableCatalog, explain_missing};
+use super::version::TableVersion;
+use crate::io::connection::ConnectionOptions;
+use crate::io::storage::Location;
 
 const CREATE_TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
     catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL,
@@ -34,27 +34,29 @@ const CREATE_NAMESPACES: &str = "CREATE TABLE IF NOT EXISTS iceberg_namespace_pr
 /// Picks one row of `iceberg_tables`.
 const KEY: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 
-/// These name the database, whatever URI leads to it. The number of a PostgreSQL table tells apart
-/// the databases of one name on different servers.
-const SQLITE_IDENTITY: &str =
-    "SELECT 'sqlite:' || file FROM pragma_database_list WHERE name = 'main'";
-const POSTGRES_IDENTITY: &str = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
-    'iceberg_tables'::regclass::oid";
-
-#[derive(Clone)]
 pub(super) struct Sql {
-    database: Arc<dyn Database>,
-    /// One database holds many catalogs.
+    database: Box<dyn Database>,
+    /// The catalog's name, since one database can hold many catalogs.
     name: String,
     /// Whether there is a column that tells tables from views. By default Java makes none.
     has_types: bool,
-    identity_query: &'static str,
-    database_identity: Arc<OnceCell<String>>,
+    database_identity: OnceCell<String>,
 }
 
 impl Sql {
-    pub(super) async fn connect(uri: &str, properties: &Properties) -> Result<Self> {
-        let database = database::open(uri, properties).await?;
+    /// `target` is what follows the URI's scheme.
+    #[cfg(feature = "sqlite")]
+    pub(super) async fn sqlite(target: &str, options: &ConnectionOptions) -> Result<Self> {
+        Self::new(Box::new(sqlite::Sqlite::open(target).await?), options).await
+    }
+
+    /// `target` is what follows the URI's scheme.
+    #[cfg(feature = "postgres")]
+    pub(super) async fn postgres(target: &str, options: &ConnectionOptions) -> Result<Self> {
+        Self::new(Box::new(postgres::Postgres::new(target, options)?), options).await
+    }
+
+    async fn new(database: Box<dyn Database>, options: &ConnectionOptions) -> Result<Self> {
         // Looking first lets in a user who may not create tables.
         for (table, create) in
             [("iceberg_tables", CREATE_TABLES), ("iceberg_namespace_properties", CREATE_NAMESPACES)]
@@ -67,33 +69,35 @@ impl Sql {
             }
         }
         let has_types = database.has_column("iceberg_tables", "iceberg_type").await?;
-        let name = properties.get("catalog-name").unwrap_or("default").to_owned();
-        let identity_query =
-            if uri.starts_with("sqlite") { SQLITE_IDENTITY } else { POSTGRES_IDENTITY };
-        Ok(Self { database, name, has_types, identity_query, database_identity: Arc::default() })
+        let name = options.get("catalog-name").unwrap_or("default").to_owned();
+        Ok(Self { database, name, has_types, database_identity: OnceCell::new() })
     }
 
+    /// The SQL condition that leaves out views.
     fn is_table(&self) -> &'static str {
         if self.has_types { "(iceberg_type = 'TABLE' OR iceberg_type IS NULL)" } else { "1 = 1" }
     }
 
     /// Runs a statement whose first three parameters are the table's key.
-    async fn change(&self, sql: &str, table: &TableName, more: &[&str]) -> database::Outcome<u64> {
+    async fn change(&self, sql: &str, table: &TableName, more: &[&str]) -> Outcome<u64> {
         let namespace = joined(&table.namespace)?;
         self.database.execute(sql, &[&[&*self.name, &namespace, &table.name], more].concat()).await
     }
 
-    async fn current_file(&self, table: &TableName) -> Result<Option<String>> {
-        let sql = format!(
-            "SELECT metadata_location FROM iceberg_tables WHERE {KEY} AND {}",
-            self.is_table()
-        );
+    /// Selects `column` from the table's row, if that meets `condition`.
+    async fn select(
+        &self,
+        column: &str,
+        table: &TableName,
+        condition: &str,
+    ) -> Result<Option<String>> {
+        let sql = format!("SELECT {column} FROM iceberg_tables WHERE {KEY} AND {condition}");
         let key = [&*self.name, &joined(&table.namespace)?, &table.name];
         Ok(self.database.query(&sql, &key).await?.pop())
     }
 
     /// Adds a row, and gives 0 if its key is taken.
-    async fn insert(&self, table: &TableName, file: &str) -> database::Outcome<u64> {
+    async fn insert(&self, table: &TableName, file: &str) -> Outcome<u64> {
         let (column, value) =
             if self.has_types { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
         let sql = format!(
@@ -114,61 +118,29 @@ impl Sql {
         Ok(self.database.execute(sql, &[&self.name, &joined(namespace)?]).await?)
     }
 
-    /// Every namespace with a row at or under `parent`, which exists if there is one.
+    /// Returns the namespaces at or under `parent` that have a row. `parent` exists if there is any.
     async fn under(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1 \
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
-        let all = self.database.query(sql, &[&self.name]).await?.into_iter();
-        let all = all.map(|text| Namespace(text.split('.').map(str::to_owned).collect()));
-        Ok(all.filter(|namespace| namespace.0.starts_with(&parent.0)).collect())
+        let texts = self.database.query(sql, &[&self.name]).await?;
+        let all = texts.iter().map(|text| split(text));
+        Ok(all.filter(|namespace| namespace.levels.starts_with(&parent.levels)).collect())
     }
 
+    /// Like [`Self::under`], but fails if the namespace does not exist.
     async fn require(&self, namespace: &Namespace) -> Result<Vec<Namespace>> {
         match self.under(namespace).await? {
-            found if found.is_empty() && !namespace.0.is_empty() => {
-                Err(self.with_hint(namespace.missing()).await)
+            found if found.is_empty() && !namespace.levels.is_empty() => {
+                Err(explain_missing(self, namespace.not_found()).await)
             }
             found => Ok(found),
         }
     }
 
-    async fn with_hint(&self, missing: Error) -> Error {
-        match self.hint().await {
-            Some(hint) => Error::new(missing.kind(), format!("{missing}; {hint}")),
-            None => missing,
-        }
-    }
-
-    /// A folder under the namespace's location or the warehouse that no other table has used.
-    async fn new_location(&self, table: &TableName, access: &Access) -> Result<String> {
-        let sql = "SELECT property_value FROM iceberg_namespace_properties \
-            WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
-        let own = self.database.query(sql, &[&self.name, &joined(&table.namespace)?]).await?.pop();
-        let (root, levels) = match (&own, access.options.properties.get("warehouse")) {
-            (Some(location), _) => (location.as_str(), [].as_slice()),
-            (None, Some(warehouse)) => (warehouse, table.namespace.0.as_slice()),
-            (None, None) => {
-                return Err(Error::invalid(format!(
-                    "nothing says where to put {table}; give the catalog a warehouse, or the \
-                     table a location"
-                )));
-            }
-        };
-        let folders = levels.iter().chain([&table.name]);
-        let folders = folders.map(|it| it.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"));
-        let location = format!("{}/{}", absolute(root)?, folders.collect::<Vec<_>>().join("/"));
-        // A table that was renamed or dropped leaves its files where they are.
-        Ok(match Folder::new(location.clone(), access).holds_a_table().await? {
-            true => format!("{location}-{}", access.runtime.uuid().simple()),
-            false => location,
-        })
-    }
-
     /// The identity of the catalog called `name` in this database.
     async fn identity_of(&self, name: &str) -> Result<String> {
-        let ask =
-            async || Ok::<_, Error>(self.database.query(self.identity_query, &[]).await?.concat());
-        Ok(format!("catalog `{name}` of {}", self.database_identity.get_or_try_init(ask).await?))
+        let database = self.database_identity.get_or_try_init(|| self.database.identity()).await?;
+        Ok(format!("catalog `{name}` of {database}"))
     }
 
     /// The names of the rows, in any catalog of this database, that point to `file`.
@@ -182,24 +154,79 @@ impl Sql {
             for namespace in self.database.query(&sql, &[file, &catalog_name]).await? {
                 let sql = format!("SELECT table_name {rows} AND table_namespace = $3");
                 for name in self.database.query(&sql, &[file, &catalog_name, &namespace]).await? {
-                    let namespace = Namespace(namespace.split('.').map(str::to_owned).collect());
-                    let table = TableName { namespace, name }.to_string();
-                    names.push(FullName { catalog: catalog.clone(), table });
+                    let table = TableName { namespace: split(&namespace), name };
+                    names.push(FullName::new(catalog.clone(), &table));
                 }
             }
         }
         Ok(names)
     }
+}
 
-    fn row(&self, name: &TableName, access: &Access) -> Box<Row> {
-        Box::new(Row { catalog: self.clone(), name: name.clone(), access: access.clone() })
+#[async_trait]
+impl Metastore for Sql {
+    async fn current_file(&self, name: &TableName) -> Result<Option<String>> {
+        self.select("metadata_location", name, self.is_table()).await
+    }
+
+    async fn swap(
+        &self,
+        name: &TableName,
+        expected: Option<&str>,
+        file: &str,
+        _: &TableMetadata,
+    ) -> Result<Swap> {
+        let update = format!(
+            "UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5 \
+             WHERE {KEY} AND metadata_location = $5 AND {}",
+            self.is_table()
+        );
+        let changed_rows = match expected {
+            Some(previous) => self.change(&update, name, &[file, previous]).await,
+            None => self.insert(name, file).await,
+        };
+        match changed_rows {
+            Ok(0) => Ok(Swap::Stale),
+            Ok(_) => Ok(Swap::Done),
+            Err(Failure::Refused(error)) => Ok(Swap::Refused(error)),
+            Err(Failure::Unclear(error)) => Err(error),
+        }
+    }
+
+    /// Searches every catalog in the database, for any spelling of the file's folder.
+    async fn is_in_use(&self, file: &str) -> Result<bool> {
+        let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
+        let sql = "SELECT metadata_location FROM iceberg_tables WHERE metadata_location LIKE $1";
+        let files = self.database.query(sql, &[&format!("%/{name}")]).await?;
+        let mut found = files.iter().filter_map(|file| file.rsplit_once('/'));
+        Ok(found.any(|(other, _)| Location::parse(other).is_same_folder(&Location::parse(folder))))
     }
 }
 
 #[async_trait]
-impl Backend for Sql {
-    /// The usual reason why nothing is found is that the other engine names the catalog otherwise.
-    async fn hint(&self) -> Option<String> {
+impl TableCatalog for Sql {
+    async fn identity(&self) -> Result<String> {
+        self.identity_of(&self.name).await
+    }
+
+    async fn load(
+        &self,
+        table: &TableContext,
+        known: Option<&TableVersion>,
+    ) -> Result<TableVersion> {
+        self.load_current_file(table, known).await
+    }
+
+    async fn commit(&self, table: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
+        self.write_and_swap(table, commit).await
+    }
+
+    async fn register(&self, table: &TableContext, file: &str) -> Result<()> {
+        self.register_file(table, file).await
+    }
+
+    /// The usual reason is that another engine uses another name for the catalog.
+    async fn why_empty(&self) -> Option<String> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
         let names = self.database.query(sql, &[]).await.ok()?;
         (!names.is_empty() && !names.contains(&self.name)).then(|| {
@@ -212,17 +239,18 @@ impl Backend for Sql {
         })
     }
 
-    async fn namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+    async fn list_namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let below = self.require(parent).await?;
-        let children = below.iter().filter_map(|namespace| namespace.0.get(..=parent.0.len()));
-        Ok(children.map(|levels| Namespace(levels.to_vec())).collect())
+        let children =
+            below.iter().filter_map(|namespace| namespace.levels.get(..=parent.levels.len()));
+        Ok(children.map(|levels| Namespace { levels: levels.to_vec() }).collect())
     }
 
     async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
         match self.under(namespace).await?.is_empty() && self.insert_namespace(namespace).await? > 0
         {
             true => Ok(()),
-            false => Err(namespace.taken()),
+            false => Err(namespace.already_exists()),
         }
     }
 
@@ -237,7 +265,7 @@ impl Backend for Sql {
         }
     }
 
-    async fn tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+    async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
         let sql = format!(
             "SELECT table_name FROM iceberg_tables \
              WHERE catalog_name = $1 AND table_namespace = $2 AND {}",
@@ -250,47 +278,36 @@ impl Backend for Sql {
         Ok(names.into_iter().map(|name| TableName { namespace: namespace.clone(), name }).collect())
     }
 
-    async fn open(&self, name: &TableName, access: &Access) -> Result<Opened> {
-        let pointer = self.row(name, access);
-        Ok(Opened { version: pointer.load(None).await?, pointer, storage: access.storage.clone() })
-    }
-
     async fn create(
         &self,
-        name: &TableName,
-        mut metadata: TableMetadata,
+        table: &mut TableContext,
+        metadata: TableMetadata,
         _staged: bool,
-        access: &Access,
-    ) -> Result<Opened> {
-        let sql = format!("SELECT table_name FROM iceberg_tables WHERE {KEY}");
-        let key = [&*self.name, &joined(&name.namespace)?, &name.name];
-        if !self.database.query(&sql, &key).await?.is_empty() {
-            return Err(name.taken());
+    ) -> Result<TableVersion> {
+        let name = table.name();
+        // A view takes up a name too.
+        if self.select("table_name", name, "1 = 1").await?.is_some() {
+            return Err(name.already_exists());
         }
-        if metadata.location().is_empty() {
-            let location = self.new_location(name, access).await?;
-            metadata.apply(&Update::SetLocation { location }, 0)?;
-        } else if Folder::new(metadata.location().into(), access).holds_a_table().await? {
-            return Err(occupied(metadata.location()));
-        }
-        let (pointer, version) = (self.row(name, access), Version::new(metadata, None));
-        Ok(Opened { pointer, version, storage: access.storage.clone() })
+        let sql = "SELECT property_value FROM iceberg_namespace_properties \
+            WHERE catalog_name = $1 AND namespace = $2 AND property_key = 'location'";
+        let namespace_folder = match metadata.location() {
+            "" => self.database.query(sql, &[&self.name, &joined(&name.namespace)?]).await?.pop(),
+            _ => None,
+        };
+        table.place(metadata, namespace_folder.as_deref()).await
     }
 
     fn refuses_second_names(&self) -> bool {
         true
     }
 
-    async fn identity(&self) -> Result<String> {
-        self.identity_of(&self.name).await
-    }
-
-    /// Looks at the rows whose file is in the same folder or, as a copy's is, has the same name.
+    /// Looks at the rows whose file is in the same folder, or has the same name, as a copy's has.
     async fn names_of(
         &self,
-        version: &Version,
-        _: &[FullName],
-        access: &Access,
+        table: &TableContext,
+        version: &TableVersion,
+        _recorded: &[FullName],
     ) -> Result<Vec<FullName>> {
         let Some((folder, name)) = version.file.as_deref().and_then(|it| it.rsplit_once('/'))
         else {
@@ -305,8 +322,8 @@ impl Backend for Sql {
                 continue;
             }
             let is_same_table = version.file.as_ref() == Some(&file)
-                || match access.read_version(file.clone()).await {
-                    Ok(theirs) => theirs.metadata.table_uuid() == version.metadata.table_uuid(),
+                || match table.read_version(&file).await {
+                    Ok(theirs) => theirs.is_same_table(version),
                     Err(_) => is_beside,
                 };
             if is_same_table {
@@ -316,16 +333,7 @@ impl Backend for Sql {
         Ok(names)
     }
 
-    async fn register(&self, name: &TableName, file: &str, access: &Access) -> Result<()> {
-        let version = access.read_version(file.to_owned()).await?;
-        if let Some(other) = self.names_of(&version, &[], access).await?.first() {
-            let message = format!("the table already has a name, {other}; rename or drop that");
-            return Err(Error::invalid(message).in_file(file));
-        }
-        if self.insert(name, file).await? > 0 { Ok(()) } else { Err(name.taken()) }
-    }
-
-    async fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {
+    async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {
         self.require(&to.namespace).await?;
         let sql = format!(
             "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5 WHERE {KEY} AND {}",
@@ -333,23 +341,27 @@ impl Backend for Sql {
         );
         let renamed = self.change(&sql, from, &[&joined(&to.namespace)?, &to.name]).await;
         match renamed.map_err(Error::from) {
-            Ok(0) => Err(from.missing()),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(to.taken()),
+            Ok(0) => Err(from.not_found()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(to.already_exists()),
             other => other.map(drop),
         }
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
         let sql = format!("DELETE FROM iceberg_tables WHERE {KEY} AND {}", self.is_table());
-        if self.change(&sql, name, &[]).await? > 0 { Ok(()) } else { Err(name.missing()) }
+        if self.change(&sql, name, &[]).await? > 0 { Ok(()) } else { Err(name.not_found()) }
     }
 }
 
+fn split(namespace: &str) -> Namespace {
+    Namespace { levels: namespace.split('.').map(str::to_owned).collect() }
+}
+
 fn joined(namespace: &Namespace) -> Result<String> {
-    match namespace.0.iter().find(|level| level.contains('.')) {
+    match namespace.levels.iter().find(|level| level.contains('.')) {
         Some(level) => Err(Error::invalid(format!(
             "a SQL catalog cannot hold a namespace with a dot in it, such as `{level}`"
         ))),
-        None => Ok(namespace.0.join(".")),
+        None => Ok(namespace.levels.join(".")),
     }
 }

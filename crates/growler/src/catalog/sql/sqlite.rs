@@ -41,7 +41,8 @@ impl Sqlite {
         parameters: &[&str],
         run: fn(&mut Statement<'_>, Parameters) -> rusqlite::Result<T>,
     ) -> Result<rusqlite::Result<T>> {
-        let (connection, sql) = (self.connection.clone(), sql.replace('$', "?"));
+        let connection = self.connection.clone();
+        let sql = sql.replace('$', "?");
         let parameters = params_from_iter(parameters.iter().map(|it| (*it).to_owned()).collect());
         let work = tokio::task::spawn_blocking(move || {
             let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
@@ -79,10 +80,15 @@ impl Database for Sqlite {
         let sql = "SELECT name FROM pragma_table_info($1) WHERE lower(name) = $2";
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
+
+    async fn identity(&self) -> Result<String> {
+        let sql = "SELECT 'sqlite:' || file FROM pragma_database_list WHERE name = 'main'";
+        Ok(self.query(sql, &[]).await?.concat())
+    }
 }
 
-/// For SQLAlchemy, and so pyiceberg, `///a/b` is relative and `////a/b` absolute. For others the
-/// first is absolute, which holds here if there is no folder `a`.
+/// Finds the file in a URI. SQLAlchemy, and so pyiceberg, takes `///a/b` as relative, and other
+/// programs as absolute. Here it is relative if the folder `a` exists.
 fn path_in(target: &str) -> Result<PathBuf> {
     let path = match target.strip_prefix("///").map(Path::new) {
         Some(path) if path.parent().is_none_or(|it| it == Path::new("") || it.is_dir()) => path,
@@ -96,10 +102,10 @@ fn path_in(target: &str) -> Result<PathBuf> {
 
 fn describe(error: rusqlite::Error, path: &Path) -> Error {
     let kind = match error.sqlite_error() {
-        Some(it) if it.extended_code.get() == ffi::SQLITE_CONSTRAINT_PRIMARYKEY => {
+        Some(cause) if cause.extended_code.get() == ffi::SQLITE_CONSTRAINT_PRIMARYKEY => {
             ErrorKind::AlreadyExists
         }
-        Some(it) if it.code == ErrorCode::ReadOnly => ErrorKind::AccessDenied,
+        Some(cause) if cause.code == ErrorCode::ReadOnly => ErrorKind::AccessDenied,
         _ => ErrorKind::Io,
     };
     Error::new(kind, format!("SQLite: {error}")).with_source(error).in_file(path.display())

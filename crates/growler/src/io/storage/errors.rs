@@ -70,7 +70,7 @@ fn summarize_reply(text: &str) -> Option<String> {
     Some(format!("{request}{code}: {message}"))
 }
 
-/// Such as "connection refused", which HTTP clients leave out of their messages.
+/// Adds a cause such as "connection refused", which HTTP clients leave out of their messages.
 fn with_root_cause(text: String, error: &object_store::Error, has_reply: bool) -> String {
     let cause = crate::io::failure::root_cause(error);
     if has_reply || text.contains(&cause) { text } else { format!("{text}: {cause}") }

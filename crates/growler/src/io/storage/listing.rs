@@ -4,16 +4,16 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use growler_format::{Error, Result};
 
-use super::{Location, Storage, describe};
+use super::{Location, Storage, describe, if_found};
 
 /// A file that a listing found.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
-    /// What follows the listed folder and a slash.
+    /// The file's path within the listed folder.
     pub(crate) path: String,
     pub(crate) size: u64,
     pub(crate) modified_ms: i64,
-    /// Changes when the file is written again.
+    /// Text that changes when the file is written again.
     pub(crate) stamp: String,
 }
 
@@ -23,12 +23,13 @@ impl Storage {
         let (prefix, files) = self
             .request(folder, async |store, path| Ok((path.to_string(), store.list(Some(&path)))))
             .await?;
-        let (is_local, folder) = (self.is_local(folder), folder.to_owned());
+        let is_local = self.is_local(folder);
+        let folder = folder.to_owned();
         let files = files.map_err(move |error| describe(error).in_file(&folder));
         let listed = files.try_filter_map(move |file| {
             let path = file.location.as_ref().strip_prefix(&prefix);
             let path = path.map(|it| it.trim_start_matches('/')).filter(|it| !it.is_empty());
-            // A local tag has the inode in it, which a restore from backup changes.
+            // A local ETag has the inode in it, which a restore from backup changes.
             let version = file.e_tag.clone().filter(|_| !is_local);
             let version =
                 version.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
@@ -40,6 +41,23 @@ impl Storage {
             })))
         });
         Ok(listed.boxed())
+    }
+
+    /// The names of the files directly in `folder`.
+    pub(crate) async fn list_names(&self, folder: &str) -> Result<Vec<String>> {
+        if self.is_local(folder) {
+            // The store would look up each file's size and times, which takes ten times as long.
+            let entries = std::fs::read_dir(Location::parse(folder).local_path()?);
+            let names = entries.and_then(|entries| {
+                entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+            });
+            let names = names.map_err(|error| Error::from(error).in_file(folder));
+            return Ok(if_found(names)?.unwrap_or_default());
+        }
+        let listing =
+            self.request(folder, async |store, path| store.list_with_delimiter(Some(&path)).await);
+        let files = listing.await?.objects;
+        Ok(files.iter().filter_map(|file| file.location.filename().map(str::to_owned)).collect())
     }
 
     /// The names of the files directly in `folder` that sort after `start`. A store that lists in
@@ -73,14 +91,14 @@ impl Storage {
         self.supplied_for(&Location::parse(folder)).is_some()
     }
 
-    /// Removes `folder` and those above it while they are empty, but none directly in `root`.
-    /// Only a local disk has folders of its own.
+    /// Removes `folder` and its parents for as long as they are empty, but no folder directly in
+    /// `root`. It does nothing in an object store, which has no folders.
     pub(crate) fn remove_empty_folders(&self, folder: &str, root: &str) {
         let [folder, root] = [folder, root]
             .map(|it| Location::parse(it).local_path().ok().filter(|_| self.is_local(it)));
         let Some((folder, root)) = folder.zip(root) else { return };
-        let is_deep = |it: &&std::path::Path| {
-            it.parent().is_some_and(|parent| parent.starts_with(&root) && parent != root)
+        let is_deep = |folder: &&std::path::Path| {
+            folder.parent().is_some_and(|parent| parent.starts_with(&root) && parent != root)
         };
         let _ = folder.ancestors().take_while(is_deep).try_for_each(std::fs::remove_dir);
     }

@@ -7,9 +7,9 @@ use growler_format::{Error, Result};
 /// A location taken apart, so that different spellings of it compare equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Location<'a> {
-    /// Such as `("s3", "bucket")`; none for a local file.
+    /// The scheme and the bucket; none for a local file.
     pub(crate) remote: Option<(&'a str, &'a str)>,
-    /// Without a closing slash, so the root is empty.
+    /// The path has no closing slash, so that of the root is empty.
     pub(crate) path: &'a str,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Location<'a> {
         Self { remote, path: if is_here { "." } else { path.trim_end_matches('/') } }
     }
 
-    /// What follows `folder` and a slash, if this lies in that folder.
+    /// The path relative to `folder`, if this location lies in that folder.
     pub(crate) fn within(&self, folder: &Location<'_>) -> Option<&'a str> {
         self.path
             .strip_prefix(folder.path)?
@@ -87,19 +87,19 @@ impl<'a> Location<'a> {
     }
 }
 
-/// Both must be canonical.
+/// Whether `file` lies at any depth of `folder`. Both must be canonical.
 pub(crate) fn is_in(file: &str, folder: &str) -> bool {
     file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }
 
-/// What a user typed, as the full URL that the spec asks tables to store.
+/// Turns a location that a user typed into the full URL that the spec asks tables to store.
 pub(crate) fn absolute(text: &str) -> Result<String> {
     let location = Location::parse(text);
     if text.is_empty() {
         return Err(Error::invalid("the table's location is empty"));
     }
     if let Some((_, authority)) = location.remote {
-        // Every error and metadata file would repeat it.
+        // Every error and metadata file would repeat the password.
         if authority.contains(':') && text.contains('@') {
             return Err(Error::invalid("a location must hold no password; give keys as options"));
         }

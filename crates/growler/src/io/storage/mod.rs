@@ -1,6 +1,9 @@
 //! Reading and writing files by the locations that tables store.
 
-#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+#[cfg(feature = "cloud")]
+mod cloud;
+#[cfg(not(feature = "cloud"))]
+#[path = "no_cloud.rs"]
 mod cloud;
 mod errors;
 mod listing;
@@ -13,11 +16,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use growler_format::{Error, ErrorKind, Result};
+use growler_format::{Error, ErrorKind, Remedy, Result};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
+use cloud::Cloud;
 #[cfg(feature = "rest")]
 pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
 pub(crate) use errors::describe;
@@ -26,12 +30,24 @@ pub(crate) use location::{Location, absolute, is_in};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
+use crate::io::connection::ConnectionOptions;
 use crate::io::failure::Blame;
-use crate::io::properties::Properties;
 use crate::io::runtime::Runtime;
 
-/// What a store gives to tell a file from an earlier one of the same name, if it gives anything.
-pub(crate) type Tag = Option<String>;
+/// A file's entity tag, if the store gives one. It tells the file from an earlier one of that name.
+pub(crate) type ETag = Option<String>;
+
+/// The cloud clients that the tables of one catalog share, by bucket and options.
+pub(crate) type SharedClients = quick_cache::sync::Cache<ClientKey, Arc<dyn ObjectStore>>;
+
+/// Everything that a cloud client is built from.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ClientKey {
+    bucket_url: String,
+    options: ConnectionOptions,
+    /// The part of `options` that a catalog sent with the table.
+    granted: Option<ConnectionOptions>,
+}
 
 /// The stores that one table's files are in. Its errors name the file.
 #[derive(Clone)]
@@ -39,9 +55,8 @@ pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
     /// The caller's stores, each with the URL of its root.
     supplied: Arc<[(String, Arc<dyn ObjectStore>)]>,
-    #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-    cloud: Arc<cloud::Cloud>,
-    displacement: Option<Arc<Displacement>>,
+    cloud: Arc<Cloud>,
+    moved_table: Option<Arc<MovedTable>>,
     /// False once the caller or a catalog has set `s3.delete-enabled=false`.
     may_delete_in_s3: bool,
 }
@@ -53,52 +68,62 @@ impl std::fmt::Debug for Storage {
     }
 }
 
-/// The table was found in a folder other than the one that its metadata names.
+/// A table that was found in a folder other than the one that its metadata records.
 #[derive(Debug)]
-pub(crate) struct Displacement {
+pub(crate) struct MovedTable {
     pub(crate) recorded: String,
     pub(crate) actual: String,
-    /// Whether the caller said that its files moved with it.
-    pub(crate) follow: bool,
+    /// Whether the caller said that the table's files moved with it.
+    pub(crate) files_moved: bool,
 }
 
 impl Storage {
-    pub(crate) fn new(supplied: &[(String, Arc<dyn ObjectStore>)]) -> Self {
-        Self {
+    /// With `shared`, cloud clients are reused among all storages that have it.
+    pub(crate) fn new(
+        supplied: &[(String, Arc<dyn ObjectStore>)],
+        options: &ConnectionOptions,
+        shared: Option<Arc<SharedClients>>,
+    ) -> Self {
+        let storage = Self {
             local: Arc::new(LocalFileSystem::new().with_fsync(true)),
             supplied: supplied.into(),
-            #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-            cloud: Arc::default(),
-            displacement: None,
+            cloud: Arc::new(Cloud::new(options, shared)),
+            moved_table: None,
             may_delete_in_s3: true,
-        }
+        };
+        storage.restricted_by(options)
     }
 
-    /// Adds a catalog's leases, whose credentials come before those in `properties`.
+    /// Reaches cloud stores with other options.
+    pub(crate) fn with_options(self, options: &ConnectionOptions) -> Self {
+        Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
+    }
+
+    /// Like [`Self::with_options`], with a catalog's vended credentials, which come before any there.
     #[cfg(feature = "rest")]
-    pub(crate) fn with_leases(self, properties: Properties, leases: Vec<Arc<Lease>>) -> Self {
-        let restricted = self.restricted_by(&properties);
-        Self { cloud: Arc::new(cloud::Cloud::new(properties).with_leases(leases)), ..restricted }
+    pub(crate) fn with_leases(self, options: &ConnectionOptions, leases: Vec<Arc<Lease>>) -> Self {
+        let cloud = self.cloud.with_options(options).with_leases(leases);
+        Self { cloud: Arc::new(cloud), ..self.restricted_by(options) }
     }
 
-    /// Stops deleting in S3 if `properties` say so. No later setting allows it again.
-    pub(crate) fn restricted_by(self, properties: &Properties) -> Self {
+    /// Stops deleting in S3 if `options` say so. No later option allows it again.
+    pub(crate) fn restricted_by(self, options: &ConnectionOptions) -> Self {
         // As in Java, any other value than `true` counts as false.
-        let setting = properties.get("s3.delete-enabled");
+        let setting = options.get("s3.delete-enabled");
         let is_allowed = setting.is_none_or(|value| value.trim().eq_ignore_ascii_case("true"));
         Self { may_delete_in_s3: self.may_delete_in_s3 && is_allowed, ..self }
     }
 
-    /// Whether the settings allow deleting the file at `location`.
+    /// Whether the options allow deleting the file at `location`.
     pub(crate) fn may_delete(&self, location: &str) -> bool {
         self.may_delete_in_s3 || !matches!(Location::parse(location).remote, Some(("s3", _)))
     }
 
-    pub(crate) fn displaced(self, displacement: Displacement) -> Self {
-        Self { displacement: Some(Arc::new(displacement)), ..self }
+    pub(crate) fn for_moved_table(self, moved_table: MovedTable) -> Self {
+        Self { moved_table: Some(Arc::new(moved_table)), ..self }
     }
 
-    /// Whether a request for `location` that has failed is certain not to take effect later.
+    /// Whether `location` is on a local disk, where a failed request cannot take effect later.
     pub(crate) fn is_local(&self, location: &str) -> bool {
         let location = Location::parse(location);
         location.remote.is_none() && self.supplied_for(&location).is_none()
@@ -106,22 +131,16 @@ impl Storage {
 
     /// The file's path, if it can be read with no store in between.
     fn local_path(&self, location: &str) -> Option<std::path::PathBuf> {
-        let is_plain = self.is_local(location) && self.displacement.is_none();
+        let is_plain = self.is_local(location) && self.moved_table.is_none();
         is_plain.then(|| Location::parse(location).local_path().ok())?
     }
 
-    /// Whether `location` is in a store of unknown make that speaks S3's protocol.
-    #[cfg(feature = "s3")]
+    /// Whether `location` is in an S3-compatible store, which may ignore a put's condition.
     pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
         let location = Location::parse(location);
         matches!(location.remote, Some(("s3", _)))
             && self.supplied_for(&location).is_none()
             && self.cloud.has_own_s3_endpoint()
-    }
-
-    #[cfg(not(feature = "s3"))]
-    pub(crate) fn may_ignore_conditions(&self, _: &str) -> bool {
-        false
     }
 
     /// Reads a file and runs `decode` on it, on the thread pool.
@@ -151,7 +170,7 @@ impl Storage {
         Ok(self.read_tagged(location).await?.0)
     }
 
-    pub(crate) async fn read_tagged(&self, location: &str) -> Result<(Bytes, Tag)> {
+    pub(crate) async fn read_tagged(&self, location: &str) -> Result<(Bytes, ETag)> {
         self.request(location, async |store, path| {
             let file = store.get(&path).await?;
             let tag = file.meta.e_tag.clone();
@@ -160,7 +179,7 @@ impl Storage {
         .await
     }
 
-    /// Merges ranges that lie close together into one request.
+    /// Reads parts of a file. Ranges that lie close together take one request.
     pub(crate) async fn read_ranges(
         &self,
         location: &str,
@@ -169,44 +188,18 @@ impl Storage {
         let parts = self
             .request(location, async |store, path| store.get_ranges(&path, ranges).await)
             .await?;
-        if parts
-            .iter()
-            .zip(ranges)
-            .any(|(part, range)| part.len() as u64 != range.end - range.start)
-        {
-            return Err(
-                Error::corrupt("the file is shorter than its metadata says").in_file(location)
-            );
+        let is_whole =
+            |(part, range): (&Bytes, &Range<u64>)| part.len() as u64 == range.end - range.start;
+        if !parts.iter().zip(ranges).all(is_whole) {
+            let error = Error::corrupt("the file is shorter than its metadata says");
+            return Err(error.in_file(location));
         }
         Ok(parts)
     }
 
-    /// `None` if there is no such file.
+    /// Returns a file's size, time and ETag, or none if it does not exist.
     pub(crate) async fn stat(&self, location: &str) -> Result<Option<ObjectMeta>> {
         if_found(self.request(location, async |store, path| store.head(&path).await).await)
-    }
-
-    /// The names of the files directly in `folder`.
-    pub(crate) async fn list_names(&self, folder: &str) -> Result<Vec<String>> {
-        if self.is_local(folder) {
-            // The store would look up each file's size and times, which takes ten times as long.
-            let names =
-                std::fs::read_dir(Location::parse(folder).local_path()?).and_then(|entries| {
-                    entries
-                        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-                        .collect()
-                });
-            return Ok(if_found(names.map_err(|error| Error::from(error).in_file(folder)))?
-                .unwrap_or_default());
-        }
-        let listing = self
-            .request(folder, async |store, path| store.list_with_delimiter(Some(&path)).await)
-            .await?;
-        Ok(listing
-            .objects
-            .iter()
-            .filter_map(|file| file.location.filename().map(str::to_owned))
-            .collect())
     }
 
     /// Replaces the file atomically.
@@ -215,8 +208,8 @@ impl Storage {
         self.request(location, async |store, path| store.put(&path, payload).await.map(drop)).await
     }
 
-    /// Fails with [`ErrorKind::AlreadyExists`] if there is such a file.
-    pub(crate) async fn create(&self, location: &str, bytes: Bytes) -> Result<Tag> {
+    /// Writes a new file, or fails with [`ErrorKind::AlreadyExists`].
+    pub(crate) async fn create(&self, location: &str, bytes: Bytes) -> Result<ETag> {
         let options = PutMode::Create.into();
         self.request(location, async |store, path| {
             Ok(store.put_opts(&path, bytes.into(), options).await?.e_tag)
@@ -245,15 +238,13 @@ impl Storage {
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let moved = self.displacement.as_deref().and_then(|displacement| {
-            let relative =
-                Location::parse(location).within(&Location::parse(&displacement.recorded))?;
-            Some((displacement, relative))
+        let moved = self.moved_table.as_deref().and_then(|table| {
+            Some((table, Location::parse(location).within(&Location::parse(&table.recorded))?))
         });
-        let followed = moved
-            .filter(|(it, _)| it.follow)
-            .map(|(it, relative)| format!("{}/{relative}", it.actual));
-        let location = followed.as_deref().unwrap_or(location);
+        let new_location = moved
+            .filter(|(table, _)| table.files_moved)
+            .map(|(table, relative)| format!("{}/{relative}", table.actual));
+        let location = new_location.as_deref().unwrap_or(location);
         let result = match self.locate(location) {
             Ok((store, path)) => send(store, path).await.map_err(describe),
             Err(error) => Err(error),
@@ -261,31 +252,25 @@ impl Storage {
         #[cfg(feature = "rest")]
         let result = result.map_err(|error| self.cloud.explain_denial(error));
         tracing::trace!(location, failure = ?result.as_ref().err().map(Error::kind), "storage request");
-        result.map_err(|error| {
-            match moved {
-                Some((it, _)) if !it.follow => Error::new(
-                    error.kind(),
-                    format!(
-                        "{}; the table was written at {} and is now at {}, so if its files moved with it, \
-                         open it with `--moved` or `Options::moved`",
-                        error.message(),
-                        it.recorded,
-                        it.actual
-                    ),
-                ),
-                _ => error,
+        result.map_err(|error| match moved {
+            Some((MovedTable { recorded, actual, files_moved: false }, _)) => {
+                let cause = error.message();
+                let message =
+                    format!("{cause}; the table was written at {recorded} and is now at {actual}");
+                Error::new(error.kind(), message).with_remedy(Remedy::OpenAsMoved).in_file(location)
             }
-            .in_file(location)
+            _ => error.in_file(location),
         })
     }
 
-    /// `Path::parse` takes a key as it is, where `Path::from` would escape `%` a second time.
+    /// Finds the store that holds a file, and the file's key there.
     fn locate(&self, text: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let location = Location::parse(text);
+        // `Path::parse` takes a key as it is, where `Path::from` would escape `%` a second time.
         let (store, key) = match (self.supplied_for(&location), location.remote) {
             (Some((store, key)), _) => (store.clone(), Path::parse(key)),
             (None, Some((scheme, bucket))) => {
-                (self.cloud_client(scheme, bucket, location.path)?, Path::parse(location.path))
+                (self.cloud.client(scheme, bucket, location.path)?, Path::parse(location.path))
             }
             (None, None) => {
                 (self.local.clone(), Path::parse(location.local_path()?.to_string_lossy()))
@@ -303,30 +288,6 @@ impl Storage {
             let root = Location::parse(root);
             Some((store, location.within(&root).or((*location == root).then_some(""))?))
         })
-    }
-}
-
-#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-impl Storage {
-    /// Says how cloud stores are reached.
-    pub(crate) fn with_settings(self, properties: Properties) -> Self {
-        let restricted = self.restricted_by(&properties);
-        Self { cloud: Arc::new(cloud::Cloud::new(properties)), ..restricted }
-    }
-
-    fn cloud_client(&self, scheme: &str, bucket: &str, path: &str) -> Result<Arc<dyn ObjectStore>> {
-        self.cloud.client(scheme, bucket, path)
-    }
-}
-
-#[cfg(not(any(feature = "s3", feature = "gcs", feature = "azure")))]
-impl Storage {
-    pub(crate) fn with_settings(self, properties: Properties) -> Self {
-        self.restricted_by(&properties)
-    }
-
-    fn cloud_client(&self, scheme: &str, bucket: &str, _: &str) -> Result<Arc<dyn ObjectStore>> {
-        Err(errors::no_store(scheme, bucket))
     }
 }
 

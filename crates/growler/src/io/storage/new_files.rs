@@ -22,7 +22,7 @@ impl NewFiles {
         Self { storage: storage.clone(), locations: Mutex::default() }
     }
 
-    /// Call this before writing: a write that reports failure may still have landed.
+    /// Remembers files. Call it before writing them: a write that reports failure may still land.
     pub(crate) fn add(&self, locations: impl IntoIterator<Item = String>) {
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).extend(locations);
     }
@@ -30,10 +30,11 @@ impl NewFiles {
     /// Writes a file, and remembers it.
     pub(crate) async fn write(&self, location: &str, bytes: impl Into<PutPayload>) -> Result<()> {
         self.add([location.to_owned()]);
-        let (storage, own, payload) = (self.storage.clone(), location.to_owned(), bytes.into());
-        Landing::of(&self.storage, location, async move { storage.write(&own, payload).await })
-            .wait()
-            .await
+        let storage = self.storage.clone();
+        let file = location.to_owned();
+        let payload = bytes.into();
+        let request = async move { storage.write(&file, payload).await };
+        FinalRequest::new(&self.storage, location, request).wait().await
     }
 
     /// Gives up responsibility for the files.
@@ -41,7 +42,7 @@ impl NewFiles {
         std::mem::take(&mut self.locations.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Removes the files as far as it can. One that stays is only an orphan.
+    /// Removes the files, and ignores failures: a file that stays is only an orphan.
     pub(crate) async fn remove(&self) {
         remove(self.storage.clone(), self.release()).await;
     }
@@ -64,16 +65,18 @@ impl Drop for NewFiles {
     }
 }
 
-/// The request that makes a new file appear. Dropping a request does not stop it, so the file could
-/// appear after its removal; dropping this sees the request to its end, and removes the file then.
-pub(super) struct Landing {
+/// The request that makes a new file appear.
+///
+/// Dropping a future does not stop its request, so the file could appear after it was removed. When
+/// this value is dropped, a background task waits for the request and then removes the file.
+pub(super) struct FinalRequest {
     storage: Storage,
     location: String,
     request: Option<BoxFuture<'static, Result<()>>>,
 }
 
-impl Landing {
-    pub(super) fn of(
+impl FinalRequest {
+    pub(super) fn new(
         storage: &Storage,
         location: &str,
         request: impl Future<Output = Result<()>> + Send + 'static,
@@ -93,7 +96,7 @@ impl Landing {
     }
 }
 
-impl Drop for Landing {
+impl Drop for FinalRequest {
     fn drop(&mut self) {
         if let Some(request) = self.request.take() {
             let removal = remove(self.storage.clone(), vec![self.location.clone()]);

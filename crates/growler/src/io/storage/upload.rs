@@ -5,7 +5,7 @@ use growler_format::Result;
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
 use tokio::task::JoinSet;
 
-use super::new_files::Landing;
+use super::new_files::FinalRequest;
 use super::{Storage, describe};
 
 /// Some stores refuse parts of uneven size, or under 5 MiB.
@@ -18,7 +18,7 @@ pub(crate) struct Upload {
     storage: Storage,
     location: String,
     filling: PutPayloadMut,
-    /// None while the file may still fit one request.
+    /// The multipart upload, which starts once the file outgrows one request.
     parts: Option<Parts>,
 }
 
@@ -58,8 +58,9 @@ impl Upload {
             let sent = self.send_part().await?.wait_until_at_most(0).await;
             sent.map_err(|error| describe(error).in_file(&self.location))?;
         }
-        let (storage, location) = (self.storage.clone(), self.location.clone());
-        Landing::of(&storage, &location, self.complete()).wait().await
+        let storage = self.storage.clone();
+        let location = self.location.clone();
+        FinalRequest::new(&storage, &location, self.complete()).wait().await
     }
 
     async fn complete(mut self) -> Result<()> {

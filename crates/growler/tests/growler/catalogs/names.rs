@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use growler::{Catalog, ErrorKind, Options, Table};
+use growler::{Catalog, ErrorKind, MemoryCatalog, Options, Table};
 
 use super::{Site, suite};
 use crate::support::{assert_fails, ids, numbered};
 
 suite!(
     [
+        memory,
+        own,
         sqlite,
         #[ignore = "needs tests/services"]
         postgres,
@@ -23,11 +25,14 @@ suite!(
         a_handle_does_not_write_to_its_tables_successor,
         a_registered_folder_table_has_one_owner,
         a_table_moves_to_another_catalog_and_back,
+        a_second_name_keeps_the_metadata_file_of_the_first,
+        a_table_created_with_options_of_its_own_stays_in_the_catalog,
     ]
 );
 
 async fn namespaces_nest_and_only_empty_ones_drop(site: Site) {
-    let (catalog, top) = (site.catalog(), site.namespace());
+    let catalog = site.catalog();
+    let top = site.namespace();
     assert_fails(catalog.list_tables(top).await, ErrorKind::NotFound, &[top]);
     catalog.create_namespace(top).await.unwrap();
     assert_fails(catalog.create_namespace(top).await, ErrorKind::AlreadyExists, &[top]);
@@ -78,7 +83,8 @@ async fn a_rename_keeps_the_rows(site: Site) {
 }
 
 async fn a_dropped_table_can_be_registered_again(site: Site) {
-    let (catalog, name) = (site.catalog(), site.name("t"));
+    let catalog = site.catalog();
+    let name = site.name("t");
     let table = site.create("t", "id long").location(&site.elsewhere).await.unwrap();
     table.append(numbered([1])).await.unwrap();
     let file = table.metadata_location().unwrap();
@@ -104,8 +110,9 @@ async fn a_handle_does_not_write_to_its_tables_successor(site: Site) {
 }
 
 async fn a_registered_folder_table_has_one_owner(site: Site) {
-    let (catalog, name) = (site.catalog(), site.name("t"));
-    let by_path = Table::create(&site.elsewhere, "id long").await.unwrap();
+    let catalog = site.catalog();
+    let name = site.name("t");
+    let by_path = Table::create(&site.elsewhere, "id long").options(site.options()).await.unwrap();
     let outdated = by_path.metadata_location().unwrap();
     by_path.append(numbered([1])).await.unwrap();
     let refusal = catalog.register_table(&name, &outdated).await;
@@ -115,11 +122,15 @@ async fn a_registered_folder_table_has_one_owner(site: Site) {
     assert_fails(by_path.append(numbered([2])).await, ErrorKind::ReadOnly, &[&name]);
     by_name.append(numbered([3])).await.unwrap();
     assert_eq!(ids(by_name.scan()).await, [1, 3]);
-    assert_fails(Table::open(&site.elsewhere).await, ErrorKind::InvalidInput, &["catalog"]);
+    assert_fails(
+        Table::open_with(&site.elsewhere, site.options()).await,
+        ErrorKind::InvalidInput,
+        &["catalog"],
+    );
 }
 
 async fn a_table_moves_to_another_catalog_and_back(site: Site) {
-    let other = Catalog::connect("sqlite::memory:", Options::new()).await.unwrap();
+    let other = Catalog::connect("sqlite::memory:", site.storage.clone()).await.unwrap();
     let table = site.create("t", "id long").await.unwrap();
     table.append(numbered([1])).await.unwrap();
     let moved = other.register_table("a.t", &table.metadata_location().unwrap()).await.unwrap();
@@ -133,10 +144,32 @@ async fn a_table_moves_to_another_catalog_and_back(site: Site) {
     site.catalog().rename_table(&site.name("t"), &site.name("u")).await.unwrap();
     site.catalog().drop_table(&site.name("u")).await.unwrap();
     assert_eq!(replace_and_expire(&moved, 4).await.unwrap(), 2);
-    let (name, file) = (site.name("v"), moved.metadata_location().unwrap());
-    let back = site.catalog().register_table(&name, &file).await.unwrap();
+    let file = moved.metadata_location().unwrap();
+    let back = site.catalog().register_table(&site.name("v"), &file).await.unwrap();
     assert_fails(replace_and_expire(&back, 5).await, ErrorKind::ReadOnly, &["a.t in"]);
     other.drop_table("a.t").await.unwrap();
     assert_eq!(replace_and_expire(&back, 6).await.unwrap(), 2);
     assert_eq!(ids(site.open("v").await.scan()).await, [6]);
+}
+
+async fn a_second_name_keeps_the_metadata_file_of_the_first(site: Site) {
+    let other = Catalog::new(MemoryCatalog::default(), site.storage.clone());
+    let create = other.create_table("a.t", "id long").location(&site.elsewhere);
+    let first = create.property("write.metadata.previous-versions-max", 1).await.unwrap();
+    first.append(numbered([1])).await.unwrap();
+    let file = first.metadata_location().unwrap();
+    let second = site.catalog().register_table(&site.name("t"), &file).await.unwrap();
+    for id in 2..=4 {
+        second.append(numbered([id])).await.unwrap();
+    }
+
+    let properties = second.metadata().properties().clone();
+    assert_eq!(properties["write.metadata.delete-after-commit.enabled"], "false");
+    assert_eq!(ids(other.open_table("a.t").await.unwrap().scan()).await, [1]);
+}
+
+async fn a_table_created_with_options_of_its_own_stays_in_the_catalog(site: Site) {
+    let create = site.catalog().create_table(&site.name("t"), "id long");
+    create.options(Options::new().threads(1)).await.unwrap().append(numbered([1])).await.unwrap();
+    assert_eq!(ids(site.open("t").await.scan()).await, [1]);
 }

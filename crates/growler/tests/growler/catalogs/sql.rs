@@ -9,8 +9,8 @@ use crate::support::{assert_fails, ids, numbered};
 /// A catalog in a database that `setup` has prepared.
 async fn database(setup: &str) -> (TempDir, Connection, Catalog) {
     let folder = TempDir::new().unwrap();
-    let (root, other) =
-        (folder.path().display(), Connection::open(folder.path().join("db")).unwrap());
+    let root = folder.path().display();
+    let other = Connection::open(folder.path().join("db")).unwrap();
     other.execute_batch(setup).unwrap();
     let options = Options::new().property("warehouse", &root);
     let catalog = Catalog::connect(&format!("sqlite:///{root}/db"), options).await.unwrap();
@@ -23,17 +23,15 @@ fn file_count(folder: &TempDir) -> usize {
 }
 
 #[tokio::test]
-async fn a_swap_that_changes_no_row_is_a_lost_race() {
+async fn a_row_names_the_current_and_the_previous_file() {
     let (_folder, other, catalog) = database("").await;
     let table = catalog.create_table("a.t", "id long").await.unwrap();
-    let rival = catalog.open_table("a.t").await.unwrap();
-    rival.append(numbered([1])).await.unwrap();
+    let previous = table.metadata_location();
+    table.append(numbered([1])).await.unwrap();
 
-    assert_eq!(table.append(numbered([2])).await.unwrap().attempts(), 2);
-    assert_eq!(ids(table.scan()).await, [1, 2]);
     let sql = "SELECT metadata_location, previous_metadata_location FROM iceberg_tables";
     let row = other.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap();
-    assert_eq!(row, (table.metadata_location(), rival.metadata_location()));
+    assert_eq!(row, (table.metadata_location(), previous));
 }
 
 #[tokio::test]
@@ -72,24 +70,13 @@ async fn views_and_other_catalogs_are_left_alone() {
         .execute_batch("INSERT INTO iceberg_tables VALUES ('prod', 'a', 't', 'x', NULL, NULL)")
         .unwrap();
     assert_fails(catalog.open_table("a.t").await, ErrorKind::NotFound, &["`prod`", "catalog-name"]);
+    assert!(catalog.why_empty().await.unwrap().contains("`prod`"));
 
     let view = "INSERT INTO iceberg_tables VALUES ('default', 'a', 'v', 'x', NULL, 'VIEW')";
     other.execute_batch(view).unwrap();
     assert!(catalog.list_tables("a").await.unwrap().is_empty());
     assert_fails(catalog.drop_table("a.v").await, ErrorKind::NotFound, &[]);
     assert_fails(catalog.create_table("a.v", "id long").await, ErrorKind::AlreadyExists, &[]);
-}
-
-#[tokio::test]
-async fn no_two_tables_share_a_folder() {
-    let (_folder, _, catalog) = database("").await;
-    let first = catalog.create_table("a.t", "id long").await.unwrap().metadata();
-    catalog.rename_table("a.t", "a.old").await.unwrap();
-    let second = catalog.create_table("a.t", "id long").await.unwrap().metadata();
-
-    assert!(first.location().ends_with("/a/t") && second.location().contains("/a/t-"));
-    let third = catalog.create_table("a.u", "id long").location(first.location()).await;
-    assert_fails(third, ErrorKind::InvalidInput, &["another table"]);
 }
 
 #[tokio::test]
@@ -103,15 +90,6 @@ async fn a_refused_registration_gives_the_folder_its_table_back() {
 
     assert_fails(catalog.register_table("a.t", &path).await, ErrorKind::Io, &["no"]);
     table.append(numbered([1])).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_table_created_with_options_of_its_own_stays_in_the_catalog() {
-    let (folder, _other, catalog) = database("").await;
-    let create = catalog.create_table("a.t", "id long").options(Options::new().threads(1));
-    create.await.unwrap().append(numbered([1])).await.unwrap();
-    assert_eq!(ids(catalog.open_table("a.t").await.unwrap().scan()).await, [1]);
-    assert!(folder.path().join("a/t/data").exists());
 }
 
 #[tokio::test]

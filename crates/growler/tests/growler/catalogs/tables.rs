@@ -11,6 +11,9 @@ use crate::support::{assert_fails, batch, ids, numbered, rows};
 suite!(
     [
         folder,
+        memory,
+        own,
+        server,
         sqlite,
         #[ignore = "needs tests/services"]
         s3_folder,
@@ -22,6 +25,8 @@ suite!(
     [
         a_table_is_created_once_and_as_asked,
         a_staged_table_appears_with_its_first_commit,
+        a_handle_shows_its_version_until_it_is_refreshed,
+        a_lost_race_is_retried,
         racing_appends_all_land,
         rows_change_in_every_format_version,
         columns_and_layout_evolve,
@@ -43,7 +48,8 @@ async fn a_table_is_created_once_and_as_asked(site: Site) {
     create.clone().await.unwrap();
     assert_fails(create.await, ErrorKind::AlreadyExists, &[]);
 
-    let table = Table::open_or_create(site.name("t"), "other int").options(site.options());
+    // A table that exists opens whatever the schema for a new one says.
+    let table = Table::open_or_create(site.name("t"), "other no_such_type").options(site.options());
     let metadata = table.await.unwrap().metadata();
     assert_eq!(metadata.spec().describe(metadata.schema()), "day(ts), bucket(4, id)");
     let id = metadata.schema().column("id").unwrap().field.id;
@@ -55,13 +61,30 @@ async fn a_table_is_created_once_and_as_asked(site: Site) {
 async fn a_staged_table_appears_with_its_first_commit(site: Site) {
     let stage =
         || site.create("t", "id long").partition_by("truncate(10, id)").sort_by("id").stage();
-    let (first, second) = (stage().await.unwrap(), stage().await.unwrap());
+    let first = stage().await.unwrap();
+    let second = stage().await.unwrap();
     assert_fails(site.try_open("t").await, ErrorKind::NotFound, &[]);
 
     first.append(numbered([1, 12])).await.unwrap();
     assert_fails(second.append(numbered([3])).await, ErrorKind::AlreadyExists, &[]);
     first.append(numbered([4])).await.unwrap();
     assert_eq!(ids(site.open("t").await.scan()).await, [1, 4, 12]);
+}
+
+async fn a_handle_shows_its_version_until_it_is_refreshed(site: Site) {
+    let reader = site.create("t", "id long").await.unwrap();
+    site.open("t").await.append(numbered([1])).await.unwrap();
+    assert!(ids(reader.scan()).await.is_empty());
+    reader.refresh().await.unwrap();
+    assert_eq!(ids(reader.scan()).await, [1]);
+}
+
+async fn a_lost_race_is_retried(site: Site) {
+    let table = site.create("t", "id long").await.unwrap();
+    site.open("t").await.append(numbered([1])).await.unwrap();
+
+    assert_eq!(table.append(numbered([2])).await.unwrap().attempts(), 2);
+    assert_eq!(ids(table.scan()).await, [1, 2]);
 }
 
 async fn racing_appends_all_land(site: Site) {
@@ -122,7 +145,8 @@ async fn columns_and_layout_evolve(site: Site) {
 
 async fn a_stale_change_of_layout_conflicts(site: Site) {
     let table = site.create("t", "id long, x int").await.unwrap();
-    let (dropping, partitioning) = (site.open("t").await, site.open("t").await);
+    let dropping = site.open("t").await;
+    let partitioning = site.open("t").await;
     let mut drop_x = dropping.transaction();
     drop_x.alter(Alter::new().drop_column("x")).await.unwrap();
     partitioning.alter(Alter::new().partition_by("x")).await.unwrap();

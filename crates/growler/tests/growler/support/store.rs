@@ -55,7 +55,7 @@ impl Gate {
         self.opened.notify_one();
     }
 
-    async fn pass(&self) {
+    pub(crate) async fn pass(&self) {
         self.reached.notify_one();
         self.opened.notified().await;
     }

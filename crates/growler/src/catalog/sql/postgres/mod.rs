@@ -17,8 +17,8 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database::{Database, Failure, Outcome};
+use crate::io::connection::ConnectionOptions;
 use crate::io::failure::root_cause;
-use crate::io::properties::Properties;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// The SQLSTATE codes and classes that do not say what became of a statement: a lost connection,
@@ -34,7 +34,7 @@ pub(super) struct Postgres {
 
 impl Postgres {
     /// `target` is what follows the URI's scheme.
-    pub(super) fn new(target: &str, properties: &Properties) -> Result<Self> {
+    pub(super) fn new(target: &str, options: &ConnectionOptions) -> Result<Self> {
         let mut uri = format!("postgres:{target}");
         let mode_in_uri = take_parameter(&mut uri, "sslmode");
         let root_in_uri = take_parameter(&mut uri, "sslrootcert");
@@ -42,7 +42,7 @@ impl Postgres {
             Error::invalid(format!("the PostgreSQL URI is malformed: {}", root_cause(&error)))
         })?;
         let setting = |keys: [&str; 2], is_in_uri: bool, variable: &str| {
-            let given = properties.first(&keys).map(str::to_owned);
+            let given = options.first(&keys).map(str::to_owned);
             given.or(std::env::var(variable).ok().filter(|it| !is_in_uri && !it.is_empty()))
         };
         if let Some(user) = setting(["user", "jdbc.user"], config.get_user().is_some(), "PGUSER") {
@@ -118,7 +118,8 @@ impl Postgres {
 #[async_trait]
 impl Database for Postgres {
     async fn query(&self, sql: &str, parameters: &[&str]) -> Result<Vec<String>> {
-        let (parameters, mut may_repeat) = (typed(parameters), true);
+        let parameters = typed(parameters);
+        let mut may_repeat = true;
         loop {
             let client = self.client().await?;
             match self.settle(client.query_typed(sql, &parameters)).await {
@@ -143,6 +144,13 @@ impl Database for Postgres {
             WHERE attrelid = to_regclass($1) AND attname::text = $2";
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
+
+    /// The table's OID tells apart databases of one name on different servers.
+    async fn identity(&self) -> Result<String> {
+        let sql = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
+            'iceberg_tables'::regclass::oid";
+        Ok(self.query(sql, &[]).await?.concat())
+    }
 }
 
 fn proves_rollback(error: &DbError) -> bool {
@@ -150,7 +158,7 @@ fn proves_rollback(error: &DbError) -> bool {
         && !UNCLEAR_STATES.iter().any(|state| error.code().code().starts_with(state))
 }
 
-/// Removes a parameter that the driver cannot read in full, and gives its last value.
+/// Removes from the URI a parameter that the driver does not fully support, and returns its last value.
 fn take_parameter(uri: &mut String, name: &str) -> Option<String> {
     // A password may hold a question mark.
     let host = uri.find('@').unwrap_or(0);

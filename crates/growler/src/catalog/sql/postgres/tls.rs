@@ -58,7 +58,7 @@ pub(super) fn connector(
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
-    // A server insists on this with `sslnegotiation=direct`.
+    // A server requires ALPN with `sslnegotiation=direct`.
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((ssl_mode, MakeRustlsConnect::new(config)))
 }
@@ -102,16 +102,15 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let parsed = ParsedCertificate::try_from(own)?;
-        let (roots, algorithms) = (&self.roots, self.algorithms.all);
         match verify_server_cert_signed_by_trust_anchor(
             &parsed,
-            roots,
+            &self.roots,
             intermediates,
             now,
-            algorithms,
+            self.algorithms.all,
         ) {
-            // OpenSSL marks a self-signed certificate as an authority, and rustls lets no server
-            // show one of those. It says so only after it has checked the dates.
+            // OpenSSL marks a self-signed certificate as an authority, and rustls refuses such a
+            // certificate from a server. This error comes only after the dates have been checked.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.trusted.iter().any(|trusted| trusted == own) => {}
             chain => chain?,

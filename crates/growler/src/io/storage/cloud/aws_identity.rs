@@ -1,5 +1,5 @@
-//! Choosing who signs requests to AWS. An identity is taken whole from one place, and any that
-//! the options name comes before the environment's.
+//! Choosing who signs requests to AWS. An identity is taken whole from one place, and the options
+//! come before the environment.
 
 use std::sync::Arc;
 
@@ -8,12 +8,12 @@ use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
 
 use super::aws_profile::Profile;
-use super::{NativeSettings, header_text};
-use crate::io::properties::Properties;
+use super::{NativeOptions, header_text};
+use crate::io::connection::ConnectionOptions;
 
 const KEYS: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token];
 
-/// What the requests are for.
+/// The service whose requests are signed.
 #[derive(Clone, Copy)]
 pub(super) enum Service {
     S3,
@@ -23,7 +23,7 @@ pub(super) enum Service {
 
 /// A place among the options where an identity may be named.
 enum Source {
-    /// Such as `s3.access-key-id` and the keys that go with it, by their first word.
+    /// `PREFIX.access-key-id` and the keys that go with it, for a prefix such as `s3`.
     Keys(&'static str),
     /// `aws_access_key_id` and the keys that go with it.
     NativeKeys,
@@ -31,7 +31,7 @@ enum Source {
 }
 
 impl Service {
-    /// The first word of its own options.
+    /// The prefix of the service's own options.
     pub(super) fn scope(self) -> &'static str {
         match self {
             Self::S3 => "s3",
@@ -40,10 +40,11 @@ impl Service {
         }
     }
 
-    /// The service's own options come before those that it shares.
+    /// Lists where to look for an identity: the service's own options first, then the shared ones.
     fn sources(self) -> [Source; 5] {
         use Source::{Keys, NativeKeys, Profile};
-        let (s3, client) = (Profile("s3.profile-name"), Profile("client.profile-name"));
+        let s3 = Profile("s3.profile-name");
+        let client = Profile("client.profile-name");
         match self {
             Self::S3 => [Keys("s3"), NativeKeys, s3, Keys("client"), client],
             #[cfg(feature = "rest")]
@@ -51,15 +52,15 @@ impl Service {
         }
     }
 
-    pub(super) fn profile(self, properties: &Properties) -> Profile {
+    pub(super) fn profile(self, options: &ConnectionOptions) -> Profile {
         Profile::read(self.sources().iter().find_map(|source| match source {
-            Source::Profile(key) => properties.get(key),
+            Source::Profile(key) => options.get(key),
             _ => None,
         }))
     }
 }
 
-/// Whether the setting says who signs. Such a variable reaches a client only by [`with_identity`].
+/// Whether a key says who signs. Only [`with_identity`] passes such a variable on to a client.
 pub(super) fn is_identity(key: &Key) -> bool {
     is_role(key) || KEYS.contains(key) || *key == Key::SkipSignature
 }
@@ -80,22 +81,22 @@ fn is_role(key: &Key) -> bool {
 pub(super) fn with_identity(
     mut builder: AmazonS3Builder,
     service: Service,
-    properties: &Properties,
-    native: &NativeSettings<Key>,
+    options: &ConnectionOptions,
+    native: &NativeOptions<Key>,
     profile: &Profile,
 ) -> Result<AmazonS3Builder> {
-    // A caller's are refused sooner, but a REST catalog can send these too.
+    // The caller's options were checked earlier, but a REST catalog can send a role too.
     let roles = ["s3.role-arn", "client.role-arn", "client.assume-role.arn"];
-    if let Some(key) = roles.iter().find(|key| properties.get(key).is_some()) {
+    if let Some(key) = roles.iter().find(|key| options.get(key).is_some()) {
         return Err(Error::unsupported(format!(
             "option {key} is not supported; give the role's temporary keys"
         )));
     }
     for source in service.sources() {
         let keys = match source {
-            Source::Keys(scope) => keys(properties, scope)?,
+            Source::Keys(scope) => keys(options, scope)?,
             Source::NativeKeys => credential(KEYS.map(|key| native.option(&key)))?,
-            Source::Profile(key) if properties.get(key).is_some() => credential(profile.keys()?)?,
+            Source::Profile(key) if options.get(key).is_some() => credential(profile.keys()?)?,
             Source::Profile(_) => None,
         };
         if let Some(keys) = keys {
@@ -135,10 +136,10 @@ fn with_keys(builder: AmazonS3Builder, keys: AwsCredential) -> AmazonS3Builder {
     builder.with_credentials(Arc::new(StaticCredentialProvider::new(keys)))
 }
 
-/// The keys under Iceberg's names that start with `scope`.
-pub(super) fn keys(properties: &Properties, scope: &str) -> Result<Option<AwsCredential>> {
+/// Reads the access keys from the options whose names start with `scope`.
+pub(super) fn keys(options: &ConnectionOptions, scope: &str) -> Result<Option<AwsCredential>> {
     let names = ["access-key-id", "secret-access-key", "session-token"];
-    credential(names.map(|name| properties.get(&format!("{scope}.{name}"))))
+    credential(names.map(|name| options.get(&format!("{scope}.{name}"))))
 }
 
 fn credential(parts: [Option<&str>; 3]) -> Result<Option<AwsCredential>> {

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use growler_format::{Error, Result};
 
 use super::variable;
-use crate::io::properties::Properties;
+use crate::io::connection::ConnectionOptions;
 
 pub(super) struct Profile {
     name: String,
-    /// Whether an option or a variable chose it.
+    /// Whether an option or a variable named the profile.
     is_chosen: bool,
-    config: Option<Properties>,
-    credentials: Option<Properties>,
+    config: Option<ConnectionOptions>,
+    credentials: Option<ConnectionOptions>,
     /// The section of the config file in which the profile keeps its endpoints.
-    services: Option<Properties>,
+    services: Option<ConnectionOptions>,
 }
 
 impl Profile {
@@ -47,8 +47,8 @@ impl Profile {
         own.or_else(|| self.get("endpoint_url"))
     }
 
-    /// The key id, the secret and the session token, all from one file. Only a default profile
-    /// that names nobody may have none.
+    /// Returns the key id, the secret and the session token, all from one file. It is an error to
+    /// have no keys, unless this is the default profile and it sets up no other way to sign in.
     pub(super) fn keys(&self) -> Result<[Option<&str>; 3]> {
         let name = &self.name;
         if self.is_chosen && self.sections().next().is_none() {
@@ -61,7 +61,7 @@ impl Profile {
         let names = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
         let holder = self.sections().find(|section| section.first(&names[..2]).is_some());
         let fault = match holder {
-            // Any keys beside a role are those of the identity that assumes it.
+            // Keys beside a role belong to the identity that assumes the role, so they must not sign.
             _ if has_any(["role_arn", "sso_account_id"]) => "is that of a role",
             None if self.is_chosen || has_any(["credential_process", "login_session"]) => {
                 "holds no access keys"
@@ -74,12 +74,12 @@ impl Profile {
         )))
     }
 
-    fn sections(&self) -> impl Iterator<Item = &Properties> {
+    fn sections(&self) -> impl Iterator<Item = &ConnectionOptions> {
         self.credentials.iter().chain(&self.config)
     }
 }
 
-/// As for AWS's own tools, a file that cannot be opened holds no profiles.
+/// Reads a file of profiles. As for AWS's own tools, a file that cannot be opened holds no profiles.
 fn read_file(variable_name: &str, in_home: &str) -> String {
     let home = std::env::home_dir().unwrap_or_default();
     let path = match variable(variable_name) {
@@ -96,9 +96,9 @@ fn is_heading_of(heading: &str, kind: &str, name: &str) -> bool {
         .is_some_and(|(first, rest)| first == kind && rest.trim().trim_matches(['"', '\'']) == name)
 }
 
-/// The settings under the last heading that is wanted. One that is indented under `s3 =` gets a
-/// key like `s3.endpoint_url`.
-fn section(text: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Properties> {
+/// Reads the settings under the last heading that `is_wanted` accepts. A setting that is indented
+/// under `s3 =` gets a key like `s3.endpoint_url`.
+fn section(text: &str, is_wanted: impl Fn(&str) -> bool) -> Option<ConnectionOptions> {
     let mut found = None;
     let mut is_inside = false;
     let mut parent: Option<(usize, String)> = None;
@@ -110,7 +110,7 @@ fn section(text: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Properties> {
             is_inside = rest.split_once(']').is_some_and(|(heading, _)| is_wanted(heading.trim()));
             parent = None;
             if is_inside {
-                found = Some(Properties::default());
+                found = Some(ConnectionOptions::default());
             }
         } else if is_inside
             && !line.starts_with(['#', ';'])

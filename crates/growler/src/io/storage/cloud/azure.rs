@@ -9,31 +9,31 @@ use object_store::azure::{
 use object_store::{ObjectStore, StaticCredentialProvider};
 
 use super::http::SameOrigin;
-use super::{Bucket, NativeSettings, header_text, is_http, variable};
+use super::{Bucket, NativeOptions, header_text, is_http, variable};
+use crate::io::connection::ConnectionOptions;
 use crate::io::failure::Blame;
-use crate::io::properties::Properties;
 
 /// The bucket's name is `container@account.dfs.core.windows.net`, or the container's alone.
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let (container, host) = bucket.name.split_once('@').unwrap_or((bucket.name, ""));
-    let given = scoped(&bucket.properties, "adls.connection-string", host).unwrap_or_default();
+    let given = scoped(&bucket.options, "adls.connection-string", host).unwrap_or_default();
     let parts = connection_string(given).map(|(_, name, value)| (name, value));
-    let properties = Properties::from_iter(parts).overridden_by(&bucket.properties);
+    let options = ConnectionOptions::from_iter(parts).overridden_by(&bucket.options);
 
-    let mut native = NativeSettings::read("azure_", &properties);
+    let mut native = NativeOptions::read("azure_", &options);
     let account = host.split('.').next().filter(|account| !account.is_empty());
-    let named = properties.first(&["adls.account-name", "adls.auth.shared-key.account.name"]);
+    let named = options.first(&["adls.account-name", "adls.auth.shared-key.account.name"]);
     for (key, value) in [
         (Key::AccountName, account.or(named)),
-        (Key::Endpoint, properties.get("adls.endpoint")),
-        (Key::AuthorityId, properties.get("adls.tenant-id")),
-        (Key::ClientId, properties.get("adls.client-id")),
-        (Key::ClientSecret, properties.get("adls.client-secret")),
+        (Key::Endpoint, options.get("adls.endpoint")),
+        (Key::AuthorityId, options.get("adls.tenant-id")),
+        (Key::ClientId, options.get("adls.client-id")),
+        (Key::ClientSecret, options.get("adls.client-secret")),
     ] {
         native.options.extend(value.map(|value| (key, value.to_owned())));
     }
     add_connection_variable(&mut native);
-    let credential_given = credential(&properties, host)?;
+    let credential_given = credential(&options, host)?;
     keep_own_identity(&mut native, credential_given.is_some())?;
 
     let mut builder = MicrosoftAzureBuilder::new().with_http_connector(SameOrigin);
@@ -55,31 +55,29 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::new(builder.with_container_name(container).build().or_invalid()?))
 }
 
-/// A setting for one host, as Java names it, else for its account, else for all.
-fn scoped<'a>(properties: &'a Properties, key: &str, host: &str) -> Option<&'a str> {
+/// Reads the option `KEY.HOST`, as Java names it, or else `KEY.ACCOUNT`, or else `KEY`.
+fn scoped<'a>(options: &'a ConnectionOptions, key: &str, host: &str) -> Option<&'a str> {
     let account = host.split('.').next().unwrap_or(host);
-    properties.first(&[&format!("{key}.{host}"), &format!("{key}.{account}"), key])
+    options.first(&[&format!("{key}.{host}"), &format!("{key}.{account}"), key])
 }
 
-fn credential(properties: &Properties, host: &str) -> Result<Option<AzureCredential>> {
+fn credential(options: &ConnectionOptions, host: &str) -> Result<Option<AzureCredential>> {
     let malformed = |what: &str| Error::invalid(format!("the Azure {what} is malformed"));
-    let key = properties.first(&["adls.account-key", "adls.auth.shared-key.account.key"]);
-    Ok(Some(
-        match (scoped(properties, "adls.sas-token", host), key, properties.get("adls.token")) {
-            (Some(sas), ..) => {
-                AzureCredential::SASToken(split_sas(sas).map_err(|_| malformed("SAS token"))?)
-            }
-            (_, Some(key), _) => AzureCredential::AccessKey(
-                AzureAccessKey::try_new(key).map_err(|_| malformed("account key"))?,
-            ),
-            (.., Some(token)) => AzureCredential::BearerToken(header_text("Azure token", token)?),
-            _ => return Ok(None),
-        },
-    ))
+    let key = options.first(&["adls.account-key", "adls.auth.shared-key.account.key"]);
+    Ok(Some(match (scoped(options, "adls.sas-token", host), key, options.get("adls.token")) {
+        (Some(sas), ..) => {
+            AzureCredential::SASToken(split_sas(sas).map_err(|_| malformed("SAS token"))?)
+        }
+        (_, Some(key), _) => AzureCredential::AccessKey(
+            AzureAccessKey::try_new(key).map_err(|_| malformed("account key"))?,
+        ),
+        (.., Some(token)) => AzureCredential::BearerToken(header_text("Azure token", token)?),
+        _ => return Ok(None),
+    }))
 }
 
-/// The parts of a connection string, each with `object_store`'s key and Iceberg's. Java takes a
-/// bare endpoint for such a string.
+/// Splits a connection string into values, each with `object_store`'s key and Iceberg's. As in Java,
+/// the string can also be a bare endpoint.
 fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &str)> {
     text.split(';').filter_map(|part| match part.split_once('=') {
         Some(("AccountName", name)) => Some((Key::AccountName, "adls.account-name", name)),
@@ -91,8 +89,8 @@ fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &st
     })
 }
 
-/// Adds the environment's connection string, unless it is that of another account.
-fn add_connection_variable(native: &mut NativeSettings<Key>) {
+/// Adds the environment's connection string, unless it is for another account.
+fn add_connection_variable(native: &mut NativeOptions<Key>) {
     let text = variable("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
     let is_foreign = connection_string(&text).any(|(key, _, name)| {
         key == Key::AccountName && native.option(&key).is_some_and(|own| own != name)
@@ -104,11 +102,11 @@ fn add_connection_variable(native: &mut NativeSettings<Key>) {
 }
 
 /// Drops the variables that would take the place of an identity that the options name.
-fn keep_own_identity(native: &mut NativeSettings<Key>, has_credential: bool) -> Result<()> {
+fn keep_own_identity(native: &mut NativeOptions<Key>, has_credential: bool) -> Result<()> {
     let has_credential = has_credential || native.options.iter().any(|(key, _)| is_credential(key));
     let client = native.option(&Key::ClientId);
     if has_credential || client.is_some() {
-        // A client's id in an option may have its proof in a variable.
+        // The client's id may be in an option while its secret is in a variable.
         let is_same_client = native.variable(&Key::ClientId).is_none_or(|id| Some(id) == client);
         native.environment.retain(|(key, _)| match key {
             Key::ClientSecret => !has_credential && is_same_client,
@@ -117,7 +115,7 @@ fn keep_own_identity(native: &mut NativeSettings<Key>, has_credential: bool) -> 
             key => !is_credential(key),
         });
     }
-    // Without these the client would pass over the secret, and use the machine's identity.
+    // Without both ids the client would ignore the secret, and use the machine's identity.
     let lacks = |key| native.option(&key).or(native.variable(&key)).is_none();
     if native.option(&Key::ClientSecret).is_some()
         && (lacks(Key::ClientId) || lacks(Key::AuthorityId))

@@ -1,10 +1,10 @@
 //! The HTTP client of every cloud store.
 //!
-//! `object_store`'s own follows a redirect to any host, and takes session tokens, encryption keys
-//! and the file's contents along. It has no option against that, so its options are read here.
+//! `object_store`'s own client follows a redirect to any host, and takes session tokens, encryption
+//! keys and the file's contents along. That cannot be turned off, so this module builds another
+//! client from the same options.
 
 use std::net::ToSocketAddrs;
-use std::time::Duration;
 
 use growler_format::{Error, Result};
 use object_store::client::{HttpClient, HttpConnector};
@@ -39,13 +39,13 @@ fn client(options: &ClientOptions) -> Result<Client> {
         .user_agent(text(Key::UserAgent).as_deref().unwrap_or(agent))
         .https_only(!flag(Key::AllowHttp)?)
         .danger_accept_invalid_certs(flag(Key::AllowInvalidCertificates)?)
-        // A file's size is the length of its reply.
+        // A file's size is taken from `Content-Length`, which compression would change.
         .no_gzip()
         .no_brotli()
         .no_zstd()
         .no_deflate();
     for key in [Key::Timeout, Key::ConnectTimeout, Key::ReadTimeout, Key::PoolIdleTimeout] {
-        builder = match (key, setting(options, key, duration)?) {
+        builder = match (key, setting(options, key, |text| humantime::parse_duration(text).ok())?) {
             (_, None) => builder,
             (Key::Timeout, Some(time)) => builder.timeout(time),
             (Key::ConnectTimeout, Some(time)) => builder.connect_timeout(time),
@@ -86,7 +86,7 @@ fn redirect(attempt: Attempt<'_>) -> Action {
             origin.ascii_serialization()
         )
     } else if ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status) {
-        // It could turn a write into a GET, whose reply looks like success.
+        // Such a redirect could turn a write into a GET, whose reply looks like success.
         format!("the store redirects with {status}, which is not followed")
     } else if attempt.previous().len() > MOST_REDIRECTS {
         "the store redirects in a loop".to_owned()
@@ -107,27 +107,6 @@ fn boolean(text: &str) -> Option<bool> {
         "false" | "0" | "off" | "no" | "n" => Some(false),
         _ => None,
     }
-}
-
-/// Such as `1500ms`, `1m 30s` or `60 seconds`.
-fn duration(text: &str) -> Option<Duration> {
-    let (mut rest, mut seconds) = (Some(text.trim()).filter(|it| !it.is_empty())?, 0.0);
-    while !rest.is_empty() {
-        let (number, after) = rest.split_at(rest.find(char::is_alphabetic)?);
-        rest = after.trim_start_matches(char::is_alphabetic);
-        let unit = match &after[..after.len() - rest.len()] {
-            "ns" => 1e-9,
-            "us" => 1e-6,
-            "ms" | "msec" | "millis" => 1e-3,
-            "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
-            "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
-            "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
-            "d" | "day" | "days" => 86_400.0,
-            _ => return None,
-        };
-        seconds += number.trim().parse::<f64>().ok()? * unit;
-    }
-    Duration::try_from_secs_f64(seconds).ok()
 }
 
 /// Spreads connections over a store's addresses, each of which has a bandwidth of its own.

@@ -12,45 +12,52 @@ mod http;
 mod native;
 #[cfg(feature = "s3")]
 pub(crate) mod s3;
-#[cfg(feature = "rest")]
+#[cfg_attr(not(feature = "rest"), expect(dead_code, reason = "only a REST catalog vends"))]
 mod vended;
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use growler_format::{Error, Result};
 use object_store::{CredentialProvider, ObjectStore};
 
+pub(crate) use vended::Lease;
 #[cfg(feature = "rest")]
-pub(crate) use vended::{Grant, Lease, Vendor};
+pub(crate) use vended::{Grant, Vendor};
 
-use self::native::NativeSettings;
+use self::native::NativeOptions;
 use super::errors::{feature_for, no_store};
-use crate::io::properties::Properties;
+use super::{ClientKey, SharedClients};
+use crate::io::connection::ConnectionOptions;
 
-/// The bucket's URL, and which of the leases gives its credentials.
-type Key = (String, Option<usize>);
-type Credentials<C> = Arc<dyn CredentialProvider<Credential = C>>;
+/// A bucket's URL, and the index of the lease that covers the files in question.
+type Scope = (String, Option<usize>);
 
-#[derive(Default)]
+/// One table's way to cloud stores.
 pub(super) struct Cloud {
-    properties: Properties,
-    #[cfg(feature = "rest")]
+    options: ConnectionOptions,
     leases: Vec<Arc<Lease>>,
-    clients: Mutex<HashMap<Key, Arc<dyn ObjectStore>>>,
+    clients: Mutex<HashMap<Scope, Arc<dyn ObjectStore>>>,
+    shared: Option<Arc<SharedClients>>,
 }
 
 /// What one client is built from.
 struct Bucket<'a> {
     name: &'a str,
-    properties: Properties,
-    #[cfg(feature = "rest")]
+    options: ConnectionOptions,
     lease: Option<&'a Arc<Lease>>,
+    /// Set if the client takes its credentials from the lease, and so belongs to one table.
+    is_vended: Cell<bool>,
 }
 
 impl Cloud {
-    pub(super) fn new(properties: Properties) -> Self {
-        Self { properties, ..Self::default() }
+    pub(super) fn new(options: &ConnectionOptions, shared: Option<Arc<SharedClients>>) -> Self {
+        Self { options: options.clone(), leases: Vec::new(), clients: Mutex::default(), shared }
+    }
+
+    pub(super) fn with_options(&self, options: &ConnectionOptions) -> Self {
+        Self::new(options, self.shared.clone())
     }
 
     #[cfg(feature = "rest")]
@@ -59,29 +66,54 @@ impl Cloud {
     }
 
     /// Whether S3 locations lead to a store other than Amazon's.
-    #[cfg(feature = "s3")]
     pub(super) fn has_own_s3_endpoint(&self) -> bool {
-        s3::endpoint(&self.properties).is_some()
+        #[cfg(feature = "s3")]
+        return s3::endpoint(&self.options).is_some();
+        #[cfg(not(feature = "s3"))]
+        false
     }
 
+    /// Returns the client for the file at `path` in a bucket.
     pub(super) fn client(
         &self,
         scheme: &str,
         name: &str,
         path: &str,
     ) -> Result<Arc<dyn ObjectStore>> {
-        let root = format!("{scheme}://{name}");
-        let lease = self.lease_for(&format!("{root}{path}"));
-        let key = (root, lease);
+        let bucket_url = format!("{scheme}://{name}");
+        let location = format!("{bucket_url}{path}");
+        let lease = (0..self.leases.len())
+            .filter(|index| self.leases[*index].covers(&location))
+            .max_by_key(|index| self.leases[*index].prefix().len());
+        let scope = (bucket_url, lease);
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients.get(&key) {
+        if let Some(client) = clients.get(&scope) {
             return Ok(client.clone());
         }
+        let client = self.share_or_connect(scheme, name, lease.map(|index| &self.leases[index]))?;
+        Ok(clients.entry(scope).or_insert(client).clone())
+    }
+
+    /// Reuses the client of another table in the catalog, if it was built from the same options.
+    /// A client with vended credentials is never shared.
+    fn share_or_connect(
+        &self,
+        scheme: &str,
+        name: &str,
+        lease: Option<&Arc<Lease>>,
+    ) -> Result<Arc<dyn ObjectStore>> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._@".contains(c))
         {
             return Err(Error::invalid("that is no bucket's name"));
         }
-        let bucket = self.bucket(name, lease);
+        let granted = lease.map(|lease| lease.first_options().clone());
+        let options = granted.iter().fold(self.options.clone(), ConnectionOptions::overridden_by);
+        let key = ClientKey { bucket_url: format!("{scheme}://{name}"), options, granted };
+        if let Some(client) = self.shared.as_ref().and_then(|shared| shared.get(&key)) {
+            return Ok(client);
+        }
+        let bucket =
+            Bucket { name, options: key.options.clone(), lease, is_vended: Cell::new(false) };
         let client = match feature_for(scheme) {
             #[cfg(feature = "s3")]
             Some("s3") => s3::connect(&bucket),
@@ -90,16 +122,18 @@ impl Cloud {
             #[cfg(feature = "azure")]
             Some("azure") => azure::connect(&bucket),
             _ => Err(no_store(scheme, name)),
-        };
-        Ok(clients.entry(key).or_insert(client?).clone())
+        }?;
+        if let Some(shared) = self.shared.as_ref().filter(|_| !bucket.is_vended.get()) {
+            shared.insert(key, client.clone());
+        }
+        Ok(client)
     }
-}
 
-#[cfg(feature = "rest")]
-impl Cloud {
-    /// Such a table is not refused outright, since the caller's own keys may reach its files.
+    /// Adds to a denial that the catalog expects remote signing, if it does. Such a table is not
+    /// refused outright, since the caller's own keys may reach its files.
+    #[cfg(feature = "rest")]
     pub(super) fn explain_denial(&self, error: Error) -> Error {
-        let signs_remotely = matches!(self.properties.flag("s3.remote-signing-enabled"), Ok(true));
+        let signs_remotely = matches!(self.options.flag("s3.remote-signing-enabled"), Ok(true));
         if !signs_remotely || error.kind() != growler_format::ErrorKind::AccessDenied {
             return error;
         }
@@ -107,59 +141,25 @@ impl Cloud {
             have it vend credentials, or give your own";
         Error::new(error.kind(), format!("{}; {advice}", error.message()))
     }
-
-    fn lease_for(&self, location: &str) -> Option<usize> {
-        (0..self.leases.len())
-            .filter(|index| self.leases[*index].covers(location))
-            .max_by_key(|index| self.leases[*index].prefix().len())
-    }
-
-    fn bucket<'a>(&'a self, name: &'a str, lease: Option<usize>) -> Bucket<'a> {
-        let lease = lease.map(|index| &self.leases[index]);
-        let properties = lease
-            .iter()
-            .fold(self.properties.clone(), |all, it| all.overridden_by(it.first_properties()));
-        Bucket { name, properties, lease }
-    }
 }
 
-#[cfg(feature = "rest")]
 impl Bucket<'_> {
-    /// The credentials that a catalog hands out and renews, if `read` finds any in its grant.
+    /// Returns the credentials that a catalog vends and renews, if `read` finds any in its grant.
     fn vended<C: Send + Sync + 'static>(
         &self,
-        read: impl Fn(&Properties) -> Result<Option<C>> + Send + Sync + 'static,
-    ) -> Result<Option<Credentials<C>>> {
-        Ok(match self.lease {
-            Some(lease) if read(lease.first_properties())?.is_some() => Some(lease.provider(read)),
-            _ => None,
-        })
+        read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,
+    ) -> Result<Option<Arc<dyn CredentialProvider<Credential = C>>>> {
+        match self.lease {
+            Some(lease) if read(lease.first_options())?.is_some() => {
+                self.is_vended.set(true);
+                Ok(Some(lease.provider(read)))
+            }
+            _ => Ok(None),
+        }
     }
 }
 
-// Only a REST catalog hands out credentials.
-#[cfg(not(feature = "rest"))]
-impl Cloud {
-    fn lease_for(&self, _: &str) -> Option<usize> {
-        None
-    }
-
-    fn bucket<'a>(&'a self, name: &'a str, _: Option<usize>) -> Bucket<'a> {
-        Bucket { name, properties: self.properties.clone() }
-    }
-}
-
-#[cfg(not(feature = "rest"))]
-impl Bucket<'_> {
-    fn vended<C>(
-        &self,
-        _: impl Fn(&Properties) -> Result<Option<C>>,
-    ) -> Result<Option<Credentials<C>>> {
-        Ok(None)
-    }
-}
-
-/// An empty variable counts as none.
+/// Reads an environment variable. An empty one counts as none.
 #[cfg(any(feature = "s3", feature = "azure"))]
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

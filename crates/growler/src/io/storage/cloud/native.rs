@@ -1,30 +1,30 @@
-//! Settings under `object_store`'s own names, such as `aws_region`.
+//! Options under `object_store`'s own names, such as `aws_region`.
 
 use std::str::FromStr;
 
-use crate::io::properties::Properties;
+use crate::io::connection::ConnectionOptions;
 
-/// One store's settings, kept apart by where they come from. The last of a key counts.
-pub(super) struct NativeSettings<K> {
-    /// Growler's defaults, and then the variables.
+/// One store's options, kept apart by where they come from. If a key repeats, its last value counts.
+pub(super) struct NativeOptions<K> {
+    /// Growler's defaults, followed by the environment variables.
     pub(super) environment: Vec<(K, String)>,
     pub(super) options: Vec<(K, String)>,
 }
 
-impl<K: FromStr + PartialEq> NativeSettings<K> {
-    /// Those whose names start with `prefix`.
-    pub(super) fn read(prefix: &str, properties: &Properties) -> Self {
+impl<K: FromStr + PartialEq> NativeOptions<K> {
+    /// Reads the options and variables whose names start with `prefix`.
+    pub(super) fn read(prefix: &str, options: &ConnectionOptions) -> Self {
         let parse = |(key, value): (String, String)| {
             let is_set = key.starts_with(prefix) && !value.is_empty();
             Some((key.parse().ok().filter(|_| is_set)?, value))
         };
-        // Its limit of 30 s for a whole request would end large reads on a slow link.
+        // `object_store`'s default of 30 s for a whole request would end large reads on a slow link.
         let defaults = [("timeout", "30m"), ("read_timeout", "60s")]
             .map(|(key, value)| (format!("{prefix}{key}"), value.to_owned()));
         let variables = std::env::vars_os().filter_map(|(key, value)| {
             Some((key.to_str()?.to_ascii_lowercase(), value.into_string().ok()?))
         });
-        let options = properties.iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let options = options.iter().map(|(key, value)| (key.to_owned(), value.to_owned()));
         Self {
             environment: defaults.into_iter().chain(variables).filter_map(parse).collect(),
             options: options.filter_map(parse).collect(),
@@ -41,7 +41,7 @@ impl<K: FromStr + PartialEq> NativeSettings<K> {
         self.environment.iter().rfind(|(other, _)| other == key).map(|(_, value)| value.as_str())
     }
 
-    /// All of them, in the order in which a builder must get them.
+    /// Yields the variables and then the options, so that in a builder the options win.
     pub(super) fn iter(&self) -> impl Iterator<Item = &(K, String)> {
         self.environment.iter().chain(&self.options)
     }

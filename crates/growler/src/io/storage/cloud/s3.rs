@@ -9,28 +9,28 @@ use object_store::{ClientConfigKey, ObjectStore};
 use super::aws_identity::{Service, is_identity, keys, with_identity};
 use super::aws_profile::Profile;
 use super::http::SameOrigin;
-use super::{Bucket, NativeSettings, is_http, variable};
+use super::{Bucket, NativeOptions, is_http, variable};
+use crate::io::connection::ConnectionOptions;
 use crate::io::failure::Blame;
-use crate::io::properties::Properties;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
-    let properties = &bucket.properties;
-    let native = NativeSettings::read("aws_", properties);
-    let profile = Service::S3.profile(properties);
-    let mut builder = in_region(Service::S3, properties, &native, &profile)?;
+    let options = &bucket.options;
+    let native = NativeOptions::read("aws_", options);
+    let profile = Service::S3.profile(options);
+    let mut builder = in_region(Service::S3, options, &native, &profile)?;
     builder = match bucket.vended(|grant| keys(grant, "s3"))? {
         Some(vended) => builder.with_credentials(vended),
-        None if properties.flag("s3.anonymous")? => builder.with_skip_signature(true),
-        None => with_identity(builder, Service::S3, properties, &native, &profile)?,
+        None if options.flag("s3.anonymous")? => builder.with_skip_signature(true),
+        None => with_identity(builder, Service::S3, options, &native, &profile)?,
     };
     builder = builder.with_bucket_name(bucket.name);
 
-    let is_virtual = properties.flag("s3.force-virtual-addressing")?
-        || properties.parse("s3.path-style-access")? == Some(false);
+    let is_virtual = options.flag("s3.force-virtual-addressing")?
+        || options.parse("s3.path-style-access")? == Some(false);
     if is_virtual {
         builder = builder.with_virtual_hosted_style_request(true);
     }
-    if let Some(mut endpoint) = endpoint(properties) {
+    if let Some(mut endpoint) = endpoint(options) {
         builder = builder.with_allow_http(is_http(&endpoint)?);
         let has_domain = url::Url::parse(&endpoint).is_ok_and(|url| url.domain().is_some());
         match (is_virtual, has_domain) {
@@ -41,39 +41,39 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
         builder = builder.with_config(Key::S3Endpoint, endpoint.trim_end_matches('/'));
     }
 
-    if let Some(proxy) = properties.get("s3.proxy-uri") {
+    if let Some(proxy) = options.get("s3.proxy-uri") {
         builder = builder.with_proxy_url(proxy);
     }
     for (name, key) in [
         ("s3.connect-timeout", ClientConfigKey::ConnectTimeout),
         ("s3.request-timeout", ClientConfigKey::ReadTimeout),
     ] {
-        if let Some(seconds) = properties.parse::<f64>(name)? {
+        if let Some(seconds) = options.parse::<f64>(name)? {
             builder = builder.with_config(Key::Client(key), format!("{:.0}ms", seconds * 1000.0));
         }
     }
-    Ok(Arc::new(with_encryption(builder, properties)?.build().or_invalid()?))
+    Ok(Arc::new(with_encryption(builder, options)?.build().or_invalid()?))
 }
 
-pub(super) fn endpoint(properties: &Properties) -> Option<String> {
+pub(super) fn endpoint(options: &ConnectionOptions) -> Option<String> {
     let own = ["s3.endpoint", "aws_endpoint_url_s3", "aws_endpoint_url", "aws_endpoint"];
-    properties
+    options
         .first(&own)
         .map(str::to_owned)
         .or_else(|| own[1..].iter().find_map(|key| variable(&key.to_ascii_uppercase())))
-        .or_else(|| Service::S3.profile(properties).s3_endpoint().map(str::to_owned))
+        .or_else(|| Service::S3.profile(options).s3_endpoint().map(str::to_owned))
 }
 
 /// The credentials, and the region if one is set, with which to sign a REST catalog's requests.
 #[cfg(feature = "rest")]
 pub(crate) fn signer(
-    properties: &Properties,
+    options: &ConnectionOptions,
 ) -> Result<(object_store::aws::AwsCredentialProvider, Option<String>)> {
     let service = Service::RestCatalog;
-    let native = NativeSettings::read("aws_", properties);
-    let profile = service.profile(properties);
-    let builder = in_region(service, properties, &native, &profile)?.with_bucket_name("unused");
-    let builder = with_identity(builder, service, properties, &native, &profile)?;
+    let native = NativeOptions::read("aws_", options);
+    let profile = service.profile(options);
+    let builder = in_region(service, options, &native, &profile)?.with_bucket_name("unused");
+    let builder = with_identity(builder, service, options, &native, &profile)?;
     let region = builder.get_config_value(&Key::Region);
     Ok((builder.build().or_invalid()?.credentials().clone(), region))
 }
@@ -81,8 +81,8 @@ pub(crate) fn signer(
 /// A builder with the region of the options, else of the environment, else of the profile.
 fn in_region(
     service: Service,
-    properties: &Properties,
-    native: &NativeSettings<Key>,
+    options: &ConnectionOptions,
+    native: &NativeOptions<Key>,
     profile: &Profile,
 ) -> Result<AmazonS3Builder> {
     let mut builder = AmazonS3Builder::new().with_http_connector(SameOrigin);
@@ -92,7 +92,7 @@ fn in_region(
     }
     let scope = service.scope();
     let names = [&format!("{scope}.signing-region"), &format!("{scope}.region"), "client.region"];
-    let region = (properties.first(&names).map(str::to_owned))
+    let region = (options.first(&names).map(str::to_owned))
         .or(builder.get_config_value(&Key::Region))
         .or(profile.get("region").map(str::to_owned));
     match region {
@@ -104,10 +104,13 @@ fn in_region(
     }
 }
 
-/// Takes Java's options, or pyiceberg's.
-fn with_encryption(builder: AmazonS3Builder, properties: &Properties) -> Result<AmazonS3Builder> {
-    let kind = match properties.parse::<String>("s3.sse.type")?.as_deref() {
-        None => properties.get("s3.server-side-encryption"),
+/// Sets up server-side encryption, from Java's options or pyiceberg's.
+fn with_encryption(
+    builder: AmazonS3Builder,
+    options: &ConnectionOptions,
+) -> Result<AmazonS3Builder> {
+    let kind = match options.parse::<String>("s3.sse.type")?.as_deref() {
+        None => options.get("s3.server-side-encryption"),
         Some("none") => return Ok(builder),
         Some("s3") => Some("AES256"),
         Some("kms") => Some("aws:kms"),
@@ -117,7 +120,7 @@ fn with_encryption(builder: AmazonS3Builder, properties: &Properties) -> Result<
             return Err(Error::invalid("s3.sse.type must be none, s3, kms, dsse-kms or custom"));
         }
     };
-    let key = match (kind, properties.first(&["s3.sse.key", "s3.sse-kms-key-id"])) {
+    let key = match (kind, options.first(&["s3.sse.key", "s3.sse-kms-key-id"])) {
         (_, None) => None,
         (Some("aws:kms" | "aws:kms:dsse"), Some(key)) => Some(("aws_sse_kms_key_id", key)),
         (Some("sse-c"), Some(key)) => Some(("aws_sse_customer_key_base64", key)),

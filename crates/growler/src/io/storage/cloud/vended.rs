@@ -9,23 +9,24 @@ use growler_format::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use crate::io::properties::Properties;
+use crate::io::connection::ConnectionOptions;
 
-/// For credentials that do not say when they expire. AWS issues none for under 15 minutes.
+/// The lifetime of credentials that do not say when they expire. AWS issues none for less.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(15 * 60);
+/// How long before they expire credentials are renewed.
 const MARGIN: Duration = Duration::from_secs(5 * 60);
 
-/// Settings for the locations that start with a prefix.
+/// The REST protocol's `StorageCredential`: options for the locations that start with a prefix.
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Grant {
     pub(crate) prefix: String,
-    pub(crate) config: Properties,
+    pub(crate) config: ConnectionOptions,
 }
 
-/// Where new credentials come from.
+/// A source of new vended credentials.
 #[async_trait]
 pub(crate) trait Vendor: Send + Sync {
-    /// They should include one for `prefix`.
+    /// Fetches fresh grants, which should include one for `prefix`.
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>>;
 }
 
@@ -36,21 +37,22 @@ pub(crate) struct Lease {
     current: Mutex<Term>,
 }
 
+/// A grant's current options, and how long they last.
 struct Term {
-    properties: Properties,
+    options: ConnectionOptions,
     renew_at: SystemTime,
     expires_at: Option<SystemTime>,
 }
 
 impl Term {
-    fn new(properties: Properties) -> Self {
+    fn new(options: ConnectionOptions) -> Self {
         let now = SystemTime::now();
-        let expiries = properties.iter().filter(|(key, _)| key.contains("token-expires-at"));
+        let expiries = options.iter().filter(|(key, _)| key.contains("token-expires-at"));
         let expires_at = (expiries.filter_map(|(_, ms)| ms.parse().ok()).min())
             .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
         let lifetime =
             expires_at.map_or(ASSUMED_LIFETIME, |end| end.duration_since(now).unwrap_or_default());
-        Self { properties, renew_at: now + (lifetime - MARGIN.min(lifetime / 2)), expires_at }
+        Self { options, renew_at: now + (lifetime - MARGIN.min(lifetime / 2)), expires_at }
     }
 }
 
@@ -67,26 +69,26 @@ impl Lease {
         covers(self.prefix(), location)
     }
 
-    pub(super) fn first_properties(&self) -> &Properties {
+    pub(super) fn first_options(&self) -> &ConnectionOptions {
         &self.first.config
     }
 
-    async fn properties(&self) -> Result<Properties> {
+    async fn properties(&self) -> Result<ConnectionOptions> {
         let mut term = self.current.lock().await;
         if SystemTime::now() >= term.renew_at {
             match self.renew().await {
-                Ok(properties) => *term = Term::new(properties),
+                Ok(options) => *term = Term::new(options),
                 Err(error) if term.expires_at.is_none_or(|end| SystemTime::now() < end) => {
                     tracing::warn!(%error, "storage credentials were not renewed, but still hold");
-                    *term = Term::new(term.properties.clone());
+                    *term = Term::new(term.options.clone());
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok(term.properties.clone())
+        Ok(term.options.clone())
     }
 
-    async fn renew(&self) -> Result<Properties> {
+    async fn renew(&self) -> Result<ConnectionOptions> {
         tracing::info!(prefix = self.prefix(), "renewing storage credentials");
         let grants = self.vendor.grants(self.prefix()).await?;
         let best = (grants.into_iter().filter(|grant| covers(&grant.prefix, self.prefix())))
@@ -97,22 +99,23 @@ impl Lease {
         })
     }
 
-    /// Gives a store's client what `read` makes of the current grant.
+    /// Returns a credential provider for a store's client. `read` finds the credential in a grant.
     pub(super) fn provider<C>(
         self: &Arc<Self>,
-        read: impl Fn(&Properties) -> Result<Option<C>> + Send + Sync + 'static,
+        read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,
     ) -> Arc<Renewing<C>> {
         Arc::new(Renewing { lease: self.clone(), read: Box::new(read) })
     }
 }
 
-/// A prefix can be as short as `s3`, and can name a folder with or without its last slash.
+/// Whether `location` starts with `prefix`, which can be as short as `s3`, and can name a folder
+/// with or without its last slash.
 fn covers(prefix: &str, location: &str) -> bool {
     let plain = |text: &str| text.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
     format!("{}/", plain(location)).starts_with(&plain(prefix))
 }
 
-type Reader<C> = dyn Fn(&Properties) -> Result<Option<C>> + Send + Sync;
+type Reader<C> = dyn Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync;
 
 pub(super) struct Renewing<C> {
     lease: Arc<Lease>,
@@ -130,8 +133,8 @@ impl<C: Send + Sync> object_store::CredentialProvider for Renewing<C> {
     type Credential = C;
 
     async fn get_credential(&self) -> object_store::Result<Arc<C>> {
-        let credential = self.lease.properties().await.and_then(|properties| {
-            (self.read)(&properties)?.ok_or_else(|| {
+        let credential = self.lease.properties().await.and_then(|options| {
+            (self.read)(&options)?.ok_or_else(|| {
                 Error::new(ErrorKind::AccessDenied, "the catalog's renewal has no credentials")
             })
         });

@@ -1,4 +1,4 @@
-//! Settings as keys and values, any of which may be a secret.
+//! The options with which stores and catalogs are reached. Any value may be a secret.
 
 mod identity;
 mod known;
@@ -8,14 +8,15 @@ use std::fmt;
 
 use serde::Deserialize;
 
+#[cfg(feature = "config")]
 pub(crate) use known::check_option;
 
-/// Settings under Iceberg's names. Neither `Debug` nor an error shows a value.
-#[derive(Clone, Default, Deserialize)]
+/// Options under Iceberg's names, such as `s3.endpoint`. Neither `Debug` nor an error shows a value.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Option<BTreeMap<String, Option<String>>>")]
-pub(crate) struct Properties(BTreeMap<String, String>);
+pub(crate) struct ConnectionOptions(BTreeMap<String, String>);
 
-impl Properties {
+impl ConnectionOptions {
     pub(crate) fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
         self.0.insert(key.into(), value.into());
     }
@@ -29,14 +30,14 @@ impl Properties {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// These, except where `others` has the same key or names another identity.
+    /// Merges `others` in. They replace the same keys, and any other identity for the same service.
     pub(crate) fn overridden_by(mut self, others: &Self) -> Self {
-        self.give_way_to(others);
+        self.drop_identities_replaced_by(others);
         self.0.extend(others.0.clone());
         self
     }
 
-    /// The first of several names for one setting that has a value.
+    /// Returns the value of the first of `keys` that has one.
     #[cfg(any(feature = "s3", feature = "azure", feature = "postgres"))]
     pub(crate) fn first(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.get(key))
@@ -57,25 +58,25 @@ impl Properties {
     }
 }
 
-/// Whether a value asks for something, as an empty one and `false` do not.
+/// Whether a value turns its option on: it is neither empty nor `false`.
 fn is_on(value: &str) -> bool {
     !value.is_empty() && !value.trim().eq_ignore_ascii_case("false")
 }
 
 // Some servers send null for a map or a value that they lack.
-impl From<Option<BTreeMap<String, Option<String>>>> for Properties {
+impl From<Option<BTreeMap<String, Option<String>>>> for ConnectionOptions {
     fn from(map: Option<BTreeMap<String, Option<String>>>) -> Self {
         map.into_iter().flatten().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 }
 
-impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Properties {
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for ConnectionOptions {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
         Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
 }
 
-impl fmt::Debug for Properties {
+impl fmt::Debug for ConnectionOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }

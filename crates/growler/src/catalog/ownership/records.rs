@@ -4,55 +4,38 @@
 //! can learn of each other. Each record is a file that only the commands on its name write, so they
 //! need no lock. A record is never deleted: dropping the name changes its state.
 
-use std::fmt;
-
 use futures::future::try_join_all;
+use growler_format::properties::{CREATED_AS, CREATED_IN};
 use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::name::FullName;
 use crate::io::failure::Blame;
 use crate::io::storage::Storage;
 
-/// These two properties stand in for the record of a table's first name, so that creating a table
-/// stays one atomic step.
-const CREATED_IN: &str = "growler.created-in";
-const CREATED_AS: &str = "growler.created-as";
-/// The record of the name that a table had before any record was written.
+/// The id of the record for the name that a table had before any record was written.
 const FIRST_NAME: &str = "first";
 
-/// A table's name, together with the catalog that has it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct FullName {
-    /// What [`Backend::identity`](super::Backend::identity) gives.
-    pub(crate) catalog: String,
-    pub(crate) table: String,
-}
-
 impl FullName {
-    /// The properties of a table that is created under this name.
+    /// Returns the properties of a table that is created under this name. They stand in for the
+    /// name's record, so that creating a table stays one atomic step.
     pub(crate) fn into_properties(self) -> [(String, String); 2] {
-        [(CREATED_IN.to_owned(), self.catalog), (CREATED_AS.to_owned(), self.table)]
+        [(CREATED_IN.key.to_owned(), self.catalog), (CREATED_AS.key.to_owned(), self.table)]
     }
 
     fn at_creation(metadata: &TableMetadata) -> Option<Self> {
         let property = |key: &str| metadata.properties().get(key).cloned();
-        Some(Self { catalog: property(CREATED_IN)?, table: property(CREATED_AS)? })
+        Some(Self { catalog: property(CREATED_IN.key)?, table: property(CREATED_AS.key)? })
     }
 }
 
-impl fmt::Display for FullName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}", self.table, self.catalog)
-    }
-}
-
-/// What is known of one name. A rename does not change it.
+/// The record of one name. Renaming the table does not change it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// The name of its file, without the suffix.
+    /// The name of the record's file, without the suffix.
     #[serde(skip)]
     pub(crate) id: String,
-    /// None for a name that another program gave the table.
+    /// The name is unknown if another program gave it.
     pub(crate) name: Option<FullName>,
     #[serde(flatten)]
     pub(crate) state: State,
@@ -68,7 +51,7 @@ pub(crate) enum State {
     Requested,
     Registered,
     Dropped {
-        /// The metadata file that was then current.
+        /// The metadata file that was current when the name was dropped.
         last_version: Option<String>,
     },
 }
@@ -87,7 +70,7 @@ impl Record {
         !matches!(self.state, State::Dropped { .. })
     }
 
-    pub(crate) fn describe(&self) -> String {
+    fn describe(&self) -> String {
         match &self.name {
             Some(name) => name.to_string(),
             None => "the one that it had before it was registered".to_owned(),
@@ -100,7 +83,7 @@ pub(crate) struct Records {
     storage: Storage,
     folder: String,
     pub(crate) stored: Vec<Record>,
-    /// What the table's properties say, for as long as nothing is stored.
+    /// The first name as the table's properties give it. It counts only while no record is stored.
     implied: Option<Record>,
 }
 
@@ -123,7 +106,29 @@ impl Records {
         self.stored.iter().chain(&self.implied).filter(|record| record.is_live())
     }
 
-    /// The metadata files at which names were dropped.
+    /// Finds the record that stands for the name `own`, given the table's `aliases` in the same catalog.
+    ///
+    /// After a rename, the record still has the earlier name. If another program gave the name, the
+    /// record has none.
+    pub(super) fn record_of(&self, own: &FullName, aliases: &[FullName]) -> Option<&Record> {
+        let closeness = |record: &Record| match &record.name {
+            Some(name) if name == own => Some(2),
+            Some(name) if name.catalog == own.catalog && !aliases.contains(name) => Some(1),
+            Some(_) => None,
+            None => Some(0),
+        };
+        let ranked = self.live().filter_map(|record| Some((closeness(record)?, record)));
+        ranked.max_by_key(|(closeness, _)| *closeness).map(|(_, record)| record)
+    }
+
+    /// Describes the recorded names other than `own`.
+    pub(crate) fn names_besides(&self, own: &FullName, aliases: &[FullName]) -> Vec<String> {
+        let own = self.record_of(own, aliases);
+        let others = self.live().filter(|record| own.is_none_or(|own| own.id != record.id));
+        others.map(Record::describe).collect()
+    }
+
+    /// The metadata files that were current when names were dropped.
     pub(crate) fn last_versions(&self) -> Vec<String> {
         let files = self.stored.iter().filter_map(|record| match &record.state {
             State::Dropped { last_version } => last_version.clone(),

@@ -5,9 +5,9 @@
 
 use growler_format::{Error, Result};
 
-use super::Properties;
+use super::ConnectionOptions;
 
-/// Growler acts on these.
+/// The options that Growler acts on.
 const USED: &str = "
     uri warehouse catalog-name
     user password jdbc.user jdbc.password sslmode sslrootcert jdbc.sslmode jdbc.sslrootcert
@@ -31,8 +31,8 @@ const USED: &str = "
     adls.connection-string adls.connection-string.* adls.tenant-id adls.client-id
     adls.client-secret adls.auth.shared-key.account.name adls.auth.shared-key.account.key";
 
-/// Iceberg Java and pyiceberg have these. They tune those programs, or belong to catalogs and
-/// stores that Growler does not reach, so settings that are shared with them may keep them.
+/// Options that only tune Iceberg Java or pyiceberg, or belong to catalogs and stores that Growler
+/// does not reach. They are accepted so that one configuration can serve all three programs.
 const IGNORED: &str = "
     type catalog-impl io-impl py-catalog-impl py-io-impl metrics-reporter-impl app-id app-name
     default-namespace clients client-pool-cache-keys client.pool.* cache-enabled cache.*
@@ -63,7 +63,7 @@ const IGNORED: &str = "
     adls.read.block-size-bytes adls.write.block-size-bytes adls.sas-token-expires-at-ms.*
     adls.refresh-credentials-enabled adls.refresh-credentials-endpoint";
 
-/// Other engines have these too, but ignoring one would do harm. Each list comes with that harm.
+/// Other engines' options that are refused, each list with the harm that ignoring it would do.
 const UNSUPPORTED: [(&str, &str); 7] = [
     (
         "s3.role-arn s3.role-session-name client.role-arn client.role-session-name
@@ -96,7 +96,7 @@ const UNSUPPORTED: [(&str, &str); 7] = [
     ("lock-impl lock.*", "commits would not take that lock"),
 ];
 
-/// `object_store` cannot list its keys, so only these common ones are offered as spellings.
+/// The common keys of `object_store`, to suggest for a misspelling. It cannot list its keys itself.
 const NATIVE: &str = "
     aws_access_key_id aws_secret_access_key aws_session_token aws_region aws_endpoint
     aws_endpoint_url aws_allow_http aws_timeout aws_request_payer google_service_account
@@ -104,14 +104,14 @@ const NATIVE: &str = "
     azure_storage_account_key azure_storage_sas_token azure_storage_endpoint azure_client_id
     azure_client_secret azure_tenant_id";
 
-impl Properties {
+impl ConnectionOptions {
     /// Refuses the first key that is unknown, or that Growler cannot honour and must not ignore.
     pub(crate) fn check_known(&self) -> Result<()> {
         self.iter().try_for_each(|(key, value)| check_option(key, value))
     }
 }
 
-/// Refuses one option, as [`Properties::check_known`] does.
+/// Refuses one option, as [`ConnectionOptions::check_known`] does.
 pub(crate) fn check_option(key: &str, value: &str) -> Result<()> {
     match UNSUPPORTED.iter().find(|(names, _)| is_among(key, names)) {
         Some((_, harm)) if super::is_on(value) => {
@@ -130,7 +130,7 @@ fn is_among(key: &str, names: &str) -> bool {
     })
 }
 
-/// Whether the key is one of `object_store`'s own. A build without that store takes any.
+/// Whether the key is one of `object_store`'s own. A build without that store accepts any.
 fn is_native(key: &str) -> bool {
     match key.split_once('_').unzip().0 {
         #[cfg(feature = "s3")]
@@ -155,7 +155,7 @@ fn unknown(key: &str) -> Error {
     Error::invalid(format!("there is no option `{key}`; {advice}"))
 }
 
-/// The known name that is fewest slips from `key`, counting a missing `s3.` or the like as one.
+/// The known name that is fewest edits from `key`. A missing prefix such as `s3.` counts as one edit.
 fn likely_spelling(key: &str) -> Option<String> {
     let plain = |text: &str| text.trim().to_ascii_lowercase().replace(['.', '_'], "-");
     let given = plain(key);
@@ -165,10 +165,10 @@ fn likely_spelling(key: &str) -> Option<String> {
             Some((start, (_, end))) => format!("{start}.{end}"),
             None => name.to_owned(),
         };
-        let slips = |name: &str| strsim::damerau_levenshtein(&given, &plain(name));
-        let without_scope = name.split_once('.').map(|(_, rest)| slips(rest) + 1);
-        (without_scope.into_iter().fold(slips(&name), usize::min), name)
+        let edits = |name: &str| strsim::damerau_levenshtein(&given, &plain(name));
+        let without_scope = name.split_once('.').map(|(_, rest)| edits(rest) + 1);
+        (without_scope.into_iter().fold(edits(&name), usize::min), name)
     });
-    let (slips, name) = scored.min_by_key(|(slips, _)| *slips)?;
-    (slips <= given.len().div_ceil(3)).then_some(name)
+    let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
+    (edits <= given.len().div_ceil(3)).then_some(name)
 }

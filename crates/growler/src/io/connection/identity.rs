@@ -1,11 +1,11 @@
-//! Keeping one identity whole when settings come from several places.
+//! Keeping one identity whole when options come from several places.
 //!
-//! Were they merged key by key, the config file's access keys would beat a profile that is named
-//! on the command line, and its session token would be sent with another's keys.
+//! If options were merged key by key, the config file's access keys would beat a profile that is
+//! named on the command line, and its session token would be sent with someone else's keys.
 
-use super::{Properties, is_on};
+use super::{ConnectionOptions, is_on};
 
-/// The keys of one way to prove an identity. The first says who it is, and the rest go with that.
+/// The keys of one way to sign in. The first key names the identity, and the others belong to it.
 type Method = &'static [&'static str];
 
 /// The methods of each service, in the order in which its client prefers them.
@@ -40,9 +40,9 @@ const SERVICES: [&[Method]; 7] = [
     ],
 ];
 
-impl Properties {
+impl ConnectionOptions {
     /// Removes whatever would outrank, or be mixed into, an identity that `others` names.
-    pub(super) fn give_way_to(&mut self, others: &Self) {
+    pub(super) fn drop_identities_replaced_by(&mut self, others: &Self) {
         for methods in SERVICES {
             for (rank, method) in methods.iter().enumerate() {
                 let Some(named) = others.get(method[0]).filter(|it| is_on(it)) else { continue };

@@ -1,0 +1,57 @@
+//! Choosing a catalog by its URI.
+
+use std::sync::Arc;
+
+use growler_format::{Error, Result};
+
+use super::options::Options;
+use super::table_catalog::TableCatalog;
+use crate::io::connection::ConnectionOptions;
+use crate::io::failure::missing_feature;
+
+/// Connects to `catalog`, a URI or a configured name, and adds its configuration to `options`.
+///
+/// No message repeats the URI, which may hold a password.
+pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<dyn TableCatalog>> {
+    options.connection = configuration(catalog)?.overridden_by(&options.connection);
+    let uri = (options.connection.get("uri"))
+        .ok_or_else(|| Error::invalid(format!("catalog `{catalog}` has no `uri`")))?;
+    options.check()?;
+    let uri = uri.strip_prefix("jdbc:").unwrap_or(uri);
+    let (scheme, _target) = uri.split_once(':').unwrap_or_default();
+    // SQLAlchemy's URIs name a driver, as in `postgresql+psycopg2`.
+    match scheme.split('+').next().unwrap_or_default() {
+        #[cfg(feature = "rest")]
+        "http" | "https" => {
+            Ok(Arc::new(super::rest::Rest::connect(&options.connection, options.context()?).await?))
+        }
+        #[cfg(feature = "sqlite")]
+        "sqlite" => Ok(Arc::new(super::sql::Sql::sqlite(_target, &options.connection).await?)),
+        #[cfg(feature = "postgres")]
+        "postgres" | "postgresql" => {
+            Ok(Arc::new(super::sql::Sql::postgres(_target, &options.connection).await?))
+        }
+        scheme => Err(not_built_in(scheme)),
+    }
+}
+
+fn configuration(catalog: &str) -> Result<ConnectionOptions> {
+    if catalog.contains([':', '=', '@']) {
+        return Ok([("uri", catalog)].into_iter().collect());
+    }
+    #[cfg(feature = "config")]
+    return super::config::named(catalog);
+    #[cfg(not(feature = "config"))]
+    Err(missing_feature("a named catalog", "sqlite`, `postgres` or `rest"))
+}
+
+fn not_built_in(scheme: &str) -> Error {
+    match scheme {
+        "http" | "https" => missing_feature("a REST catalog", "rest"),
+        "sqlite" => missing_feature("a SQLite catalog", "sqlite"),
+        "postgres" | "postgresql" => missing_feature("a PostgreSQL catalog", "postgres"),
+        _ => Error::unsupported(
+            "a catalog's URI must start with sqlite:, postgres://, https:// or http://",
+        ),
+    }
+}

@@ -1,0 +1,105 @@
+//! What a catalog is given with each call about one table.
+
+use std::fmt;
+
+use growler_format::{Error, Result, TableMetadata, Update};
+
+use super::layout::{folder_taken, holds_a_table};
+use super::name::TableName;
+use super::version::TableVersion;
+use crate::io::Context;
+use crate::io::connection::ConnectionOptions;
+use crate::io::storage::absolute;
+
+/// The table that a call to a [`TableCatalog`](crate::TableCatalog) is about: its name, and the
+/// storage in which its files are. Each table handle has its own.
+#[derive(Clone)]
+pub struct TableContext {
+    name: TableName,
+    pub(super) io: Context,
+    pub(super) options: ConnectionOptions,
+    /// The bearer token that a REST catalog issued for this table alone.
+    #[cfg(feature = "rest")]
+    pub(super) token: std::sync::Arc<std::sync::Mutex<Option<String>>>,
+}
+
+impl TableContext {
+    pub(super) fn new(name: TableName, io: Context, options: ConnectionOptions) -> Self {
+        Self {
+            name,
+            io,
+            options,
+            #[cfg(feature = "rest")]
+            token: Default::default(),
+        }
+    }
+
+    /// The table's name.
+    pub fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// Reads a metadata file.
+    pub async fn read_version(&self, file: &str) -> Result<TableVersion> {
+        TableVersion::read(&self.io, file).await
+    }
+
+    /// Reaches this table's files, and no other table's, with these options on top of the caller's.
+    /// The keys are those of [`Options::property`](crate::Options::property), such as
+    /// `s3.access-key-id`.
+    pub fn set_storage_options(
+        &mut self,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) {
+        self.options = self.options.clone().overridden_by(&options.into_iter().collect());
+        self.io = self.io.with_storage(self.io.storage().clone().with_options(&self.options));
+    }
+
+    /// Returns the context for another name in the same catalog.
+    pub(super) fn with_name(&self, name: TableName) -> Self {
+        Self::new(name, self.io.clone(), self.options.clone())
+    }
+
+    /// Gives a new table a folder that no other table has used, or checks the one that it asks for.
+    /// `namespace_folder` takes the place of the warehouse.
+    pub(super) async fn place(
+        &self,
+        mut metadata: TableMetadata,
+        namespace_folder: Option<&str>,
+    ) -> Result<TableVersion> {
+        if metadata.location().is_empty() {
+            let mut location = self.default_location(namespace_folder)?;
+            // A table that was renamed or dropped leaves its files where they are.
+            if holds_a_table(self.io.storage(), &location).await? {
+                location = format!("{location}-{}", self.io.runtime().uuid().simple());
+            }
+            metadata.apply(&Update::SetLocation { location }, 0)?;
+        } else if holds_a_table(self.io.storage(), metadata.location()).await? {
+            return Err(folder_taken(metadata.location()));
+        }
+        Ok(TableVersion::new(metadata, None))
+    }
+
+    fn default_location(&self, namespace_folder: Option<&str>) -> Result<String> {
+        let (root, levels) = match (namespace_folder, self.options.get("warehouse")) {
+            (Some(folder), _) => (folder, [].as_slice()),
+            (None, Some(warehouse)) => (warehouse, self.name.namespace.levels.as_slice()),
+            (None, None) => {
+                return Err(Error::invalid(format!(
+                    "nothing says where to put {}; give the catalog a warehouse, or the table a \
+                     location",
+                    self.name
+                )));
+            }
+        };
+        let is_unsafe = |c: char| !c.is_alphanumeric() && c != '-';
+        let folders = levels.iter().chain([&self.name.name]).map(|it| it.replace(is_unsafe, "_"));
+        Ok(format!("{}/{}", absolute(root)?, Vec::from_iter(folders).join("/")))
+    }
+}
+
+impl fmt::Debug for TableContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableContext").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+//! Finding a folder table's current version.
+
+use futures::future::{try_join_all, try_join4};
+use growler_format::{Error, ErrorKind, Result};
+
+use super::hint::HINT;
+use super::{Folder, number_of};
+use crate::catalog::layout::{SUFFIXES, catalog_number, stem, version_number};
+use crate::catalog::version::TableVersion;
+use crate::io::storage::{Location, if_found};
+
+/// How many names of a listing are searched for a catalog's metadata files. Their names start with
+/// zeros, and so come first.
+const FIRST_PAGE: usize = 1000;
+
+impl Folder {
+    /// The file of version `number`, under whichever name it has.
+    pub(super) async fn find(&self, number: u64) -> Result<Option<String>> {
+        let files = SUFFIXES.map(|suffix| self.file(&format!("v{number}{suffix}")));
+        let found = try_join_all(files.iter().map(|file| self.io.storage().stat(file))).await?;
+        Ok(files.into_iter().zip(found).find_map(|(file, found)| found.map(|_| file)))
+    }
+
+    /// The file of the last version after `number`, if there is one.
+    async fn latest_after(&self, number: u64) -> Result<Option<String>> {
+        let mut latest = None;
+        for next in number.saturating_add(1)..u64::MAX {
+            let Some(file) = self.find(next).await? else { break };
+            latest = Some(file);
+        }
+        Ok(latest)
+    }
+
+    pub(super) async fn load_current(&self, known: Option<&TableVersion>) -> Result<TableVersion> {
+        if let Some(file) = &self.pinned {
+            return self.read(file).await;
+        }
+        let hint = self.read_hint().await.map_err(|error| self.not_a_folder(error))?;
+        if let Ok(number) = hint.parse()
+            && let Some(version) = self.load_from_hint(number, known).await?
+        {
+            return Ok(version);
+        }
+        let mut file = self.file(&self.latest_listed(&hint).await?);
+        loop {
+            let read = self.read(&file).await;
+            match &read {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                _ => return read,
+            }
+            // Later commits may have deleted the file since it was listed.
+            if std::mem::replace(&mut file, self.file(&self.latest_listed(&hint).await?)) == file {
+                return read;
+            }
+        }
+    }
+
+    /// Probes for the current version from the hinted `number` on. It returns none if the result
+    /// cannot be trusted, and a listing must decide.
+    async fn load_from_hint(
+        &self,
+        number: u64,
+        known: Option<&TableVersion>,
+    ) -> Result<Option<TableVersion>> {
+        // The hint is nearly always right, so its version is read while the next is looked for.
+        let file = self.version_file(number);
+        let hinted = async {
+            match known.filter(|known| known.file.as_ref() == Some(&file) && known.e_tag.is_some())
+            {
+                Some(known) if self.is_stored(known).await? => Ok(Some(known.clone())),
+                _ => if_found(self.read(&file).await),
+            }
+        };
+        // Probing stops at a missing version, so a first load also looks one version further.
+        let beyond = async {
+            let file = self.version_file(number.saturating_add(2));
+            Ok(known.is_none() && self.io.storage().stat(&file).await?.is_some())
+        };
+        // Another program may have registered the table, which leaves no mark in its versions.
+        let ownership = async {
+            Ok(match known {
+                None => self.check_no_catalog_in(&self.metadata_folder()).await,
+                Some(_) => Ok(()),
+            })
+        };
+        let (hinted, later, is_any_beyond, ownership) =
+            try_join4(hinted, self.latest_after(number), beyond, ownership).await?;
+        let is_hint_stale = is_any_beyond || (known.is_none() && later.is_some());
+        let found = match later {
+            Some(later) => if_found(self.read(&later).await)?,
+            None => hinted,
+        };
+        let Some(version) = found.filter(|version| !self.is_overtaken(version)) else {
+            return Ok(None);
+        };
+        // Where old versions are deleted, a late hint can name one that was made a second time.
+        if (is_hint_stale || version.deletes_old_versions())
+            && if_listable(self.highest_listed().await)? > number_of(&version)
+        {
+            return Ok(None);
+        }
+        ownership.map(|()| Some(version))
+    }
+
+    async fn read(&self, file: &str) -> Result<TableVersion> {
+        TableVersion::read(&self.io, file).await
+    }
+
+    /// Whether the file of `version` is still there, and is not another of the same name.
+    pub(super) async fn is_stored(&self, version: &TableVersion) -> Result<bool> {
+        let Some(file) = &version.file else { return Ok(true) };
+        let found = self.io.storage().stat(file).await?;
+        Ok(found.is_some_and(|found| version.e_tag.is_none() || found.e_tag == version.e_tag))
+    }
+
+    /// Whether the listing before the first write showed a later version than this one.
+    pub(super) fn is_overtaken(&self, version: &TableVersion) -> bool {
+        self.first_listing.get().is_some_and(|listing| listing.highest_version > number_of(version))
+    }
+
+    pub(super) async fn highest_listed(&self) -> Result<Option<u64>> {
+        // The manifests, which are most of the folder, sort before the versions.
+        let folder = self.metadata_folder();
+        let names = self.io.storage().list_names_after(&folder, "v", usize::MAX).await?;
+        Ok(names.iter().filter_map(|name| version_number(name)).max())
+    }
+
+    /// Fails if a catalog has written a metadata file in `folder`.
+    pub(super) async fn check_no_catalog_in(&self, folder: &str) -> Result<()> {
+        let names = self.io.storage().list_names_after(folder, "", FIRST_PAGE).await;
+        match newest_of_catalog(&if_listable(names)?) {
+            Some(name) => Err(self.owned_by_catalog(&format!("{folder}/{name}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn owned_by_catalog(&self, newest: &str) -> Error {
+        let message = format!(
+            "the table is a catalog's, and its folder does not show which versions its catalog has \
+             committed; give its name and catalog, or a metadata file such as {newest}"
+        );
+        Error::invalid(message).in_file(&self.root)
+    }
+
+    /// Lists the folder, and returns the name of the current metadata file.
+    async fn latest_listed(&self, hint: &str) -> Result<String> {
+        let names = self.names().await?;
+        let numbered = names.iter().filter_map(|name| Some((version_number(name)?, name))).max();
+        let of_catalog = || names.iter().filter_map(|name| catalog_number(name)).max();
+        let wanted = match (stem(hint), hint.parse::<u64>()) {
+            (Some(_), _) => hint.to_owned(),
+            (None, Ok(number)) => format!("v{number}{}", SUFFIXES[0]),
+            (None, Err(_)) => format!("{hint}{}", SUFFIXES[0]),
+        };
+        let (hinted, highest) = match version_number(&wanted) {
+            Some(hinted) => {
+                (Some(hinted), numbered.map(|(highest, _)| highest).or_else(of_catalog))
+            }
+            None => (catalog_number(&wanted), of_catalog()),
+        };
+        if highest.is_some() && highest < hinted {
+            return Err(Error::corrupt(format!("it names {wanted}, which is missing"))
+                .in_file(self.file(HINT)));
+        }
+        let named = names.iter().find(|name| *name == hint || stem(name) == Some(hint));
+        let found = numbered.map(|(_, name)| name).or(named);
+        match (found, newest_of_catalog(&names)) {
+            (Some(name), None) => Ok(name.clone()),
+            // Whoever wrote the hint has published that version as the current one.
+            (Some(name), Some(newest)) if catalog_number(name) == catalog_number(newest) => {
+                Ok(name.clone())
+            }
+            (_, Some(newest)) => Err(self.owned_by_catalog(&self.file(newest))),
+            (None, None) if names.iter().any(|name| stem(name).is_some()) => {
+                let message =
+                    "none of its metadata files is numbered; give the metadata file itself";
+                Err(Error::invalid(message).in_file(&self.root))
+            }
+            (None, None) => {
+                let message = "no Iceberg table is here: there is no metadata/*.metadata.json";
+                Err(Error::new(ErrorKind::NotFound, message).in_file(&self.root))
+            }
+        }
+    }
+
+    /// Replaces `error` with a clearer one if the table's location is a plain file.
+    fn not_a_folder(&self, error: Error) -> Error {
+        match Location::parse(&self.root).local_path() {
+            Ok(path) if self.io.storage().is_local(&self.root) && path.is_file() => {
+                Error::invalid("a table is a folder or a *.metadata.json file, and this is neither")
+                    .in_file(&self.root)
+            }
+            _ => error,
+        }
+    }
+}
+
+fn newest_of_catalog(names: &[String]) -> Option<&String> {
+    let numbered = names.iter().filter_map(|name| Some((catalog_number(name)?, name)));
+    numbered.max().map(|(_, name)| name)
+}
+
+/// Takes a refused listing as empty. A reader who may fetch files but not list them goes by the hint.
+fn if_listable<T: Default>(listing: Result<T>) -> Result<T> {
+    match listing {
+        Err(error) if matches!(error.kind(), ErrorKind::AccessDenied | ErrorKind::Unsupported) => {
+            Ok(T::default())
+        }
+        listing => listing,
+    }
+}

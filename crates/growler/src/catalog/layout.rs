@@ -1,0 +1,89 @@
+//! Where metadata files lie, and what their names say.
+//!
+//! A folder table names version 7 `v7.metadata.json`. A catalog names it
+//! `00007-<uuid>.metadata.json`.
+
+use growler_format::properties::METADATA_PATH;
+use growler_format::{Error, ErrorKind, Result, TableMetadata};
+
+use super::version::TableVersion;
+use crate::io::storage::{Location, Storage, is_in};
+
+/// Growler writes only the first suffix, so that two writers always collide on one name.
+pub(super) const SUFFIXES: [&str; 3] = [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
+
+/// The name of a metadata file without its suffix.
+pub(super) fn stem(name: &str) -> Option<&str> {
+    SUFFIXES.iter().rev().find_map(|suffix| name.strip_suffix(suffix))
+}
+
+pub(crate) fn is_metadata_file(name: &str) -> bool {
+    stem(name).is_some()
+}
+
+/// The 7 of `v7.metadata.json`.
+pub(crate) fn version_number(name: &str) -> Option<u64> {
+    stem(name)?.strip_prefix('v')?.parse().ok()
+}
+
+/// The 7 of `00007-<uuid>.metadata.json`. Java's temporary `<uuid>.metadata.json` has no number.
+pub(super) fn catalog_number(name: &str) -> Option<u64> {
+    let (number, _) =
+        stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
+    number.parse().ok()
+}
+
+/// The number in the name of the metadata file at `location`, in either style.
+pub(crate) fn number_in_name(location: &str) -> Option<u64> {
+    let name = location.rsplit('/').next()?;
+    version_number(name).or_else(|| catalog_number(name))
+}
+
+/// The folder for a table's manifests, and in a catalog for its metadata files too.
+pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
+    match metadata.properties().get(METADATA_PATH.key) {
+        Some(folder) => folder.trim_end_matches('/').to_owned(),
+        None => format!("{}/metadata", metadata.location()),
+    }
+}
+
+/// Whether `folder` is the folder of an Iceberg table, in a catalog or not. It costs one listing.
+pub(crate) async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {
+    let names = storage.list_names(&format!("{folder}/metadata")).await?;
+    Ok(names.iter().any(|name| is_metadata_file(name)))
+}
+
+pub(super) fn folder_taken(folder: &str) -> Error {
+    Error::invalid("another table is here; register it, or choose an empty folder").in_file(folder)
+}
+
+/// Fails if a metadata file lies outside the table that it describes. The file is then a copy, and
+/// all the files that it leads to are the original's.
+pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
+    let Some(file) = &version.file else { return Ok(()) };
+    let location = version.metadata.location();
+    let folder = Location::parse(file.rsplit_once('/').map_or(".", |(folder, _)| folder));
+    let folder = folder.canonical()? + "/";
+    let usual = format!("{location}/metadata");
+    for own in [location, &usual, &metadata_folder(&version.metadata)] {
+        if is_in(&folder, &Location::parse(own).canonical()?) {
+            return Ok(());
+        }
+    }
+    let message = format!(
+        "the table's metadata places it at {location}, so it was moved or copied, and its files \
+         may be another table's"
+    );
+    Err(Error::new(ErrorKind::ReadOnly, message).in_file(file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compressed_versions_sort_among_the_others() {
+        let names = ["m/v9.gz.metadata.json", "m/v10.metadata.json", "m/00011-a.metadata.json"];
+        assert_eq!(names.map(number_in_name), [Some(9), Some(10), Some(11)]);
+    }
+}

@@ -1,0 +1,283 @@
+//! Loading and committing for catalogs that store only the location of each table's metadata file.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backon::BackoffBuilder;
+use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
+
+use super::commit::TableCommit;
+use super::context::TableContext;
+use super::layout::{catalog_number, metadata_folder};
+use super::name::{FullName, TableName};
+use super::ownership::Records;
+use super::table_catalog::{TableCatalog, explain_missing};
+use super::version::{TableVersion, has_snapshots_of};
+use crate::io::failure::{change_unknown, commit_unknown};
+use crate::io::storage::Location;
+
+/// How often a swap whose outcome is unknown is looked up. The waits come to 13 s in all.
+const LOOKUPS: usize = 7;
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+
+/// The known outcome of [`Metastore::swap`].
+#[derive(Debug)]
+pub enum Swap {
+    /// The table now has the new metadata file.
+    Done,
+    /// Nothing changed, because the table's metadata file was not the expected one.
+    Stale,
+    /// Nothing changed or will change, for another reason, such as a missing permission.
+    Refused(Error),
+}
+
+/// A catalog that stores the location of each table's metadata file, and can compare and swap it.
+///
+/// From those two methods it provides what [`TableCatalog`] needs: it writes each metadata file,
+/// finds out what became of a swap whose reply was lost, and deletes old metadata files.
+///
+/// ```
+/// use std::collections::HashMap;
+///
+/// use growler::{
+///     Catalog, Metastore, Options, Result, Swap, TableCatalog, TableCommit, TableContext,
+///     TableMetadata, TableName, TableVersion, async_trait,
+/// };
+/// use tokio::sync::Mutex;
+///
+/// #[derive(Default)]
+/// struct Registry(Mutex<HashMap<TableName, String>>);
+///
+/// #[async_trait]
+/// impl Metastore for Registry {
+///     async fn current_file(&self, name: &TableName) -> Result<Option<String>> {
+///         Ok(self.0.lock().await.get(name).cloned())
+///     }
+///
+///     async fn swap(
+///         &self,
+///         name: &TableName,
+///         expected: Option<&str>,
+///         file: &str,
+///         _: &TableMetadata,
+///     ) -> Result<Swap> {
+///         let mut files = self.0.lock().await;
+///         if files.get(name).map(String::as_str) != expected {
+///             return Ok(Swap::Stale);
+///         }
+///         files.insert(name.clone(), file.to_owned());
+///         Ok(Swap::Done)
+///     }
+/// }
+///
+/// #[async_trait]
+/// impl TableCatalog for Registry {
+///     async fn identity(&self) -> Result<String> {
+///         Ok("our registry".to_owned())
+///     }
+///
+///     async fn load(&self, table: &TableContext, known: Option<&TableVersion>) -> Result<TableVersion> {
+///         self.load_current_file(table, known).await
+///     }
+///
+///     async fn commit(&self, table: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
+///         self.write_and_swap(table, commit).await
+///     }
+/// }
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// let options = Options::new().property("warehouse", folder.path().display());
+/// let catalog = Catalog::new(Registry::default(), options);
+/// catalog.create_table("sales.orders", "id long").await?;
+/// assert_eq!(catalog.open_table("sales.orders").await?.scan().count().await?, 0);
+/// # Ok(())
+/// # }
+/// ```
+#[async_trait]
+pub trait Metastore: TableCatalog {
+    /// Returns the table's metadata file, or none if there is no such table.
+    async fn current_file(&self, name: &TableName) -> Result<Option<String>>;
+
+    /// Atomically makes `file`, which holds `metadata`, the table's metadata file, if that is now
+    /// `expected`. With no `expected` file, it adds the table if the name is free, and also its
+    /// namespace if that is missing.
+    ///
+    /// An `Err` means that the outcome is unknown. Growler then looks it up, and may call this again.
+    async fn swap(
+        &self,
+        name: &TableName,
+        expected: Option<&str>,
+        file: &str,
+        metadata: &TableMetadata,
+    ) -> Result<Swap>;
+
+    /// Whether some name has `file` as its current metadata file, which must then not be deleted.
+    /// A metastore that can search answers this to protect the names that other programs gave.
+    async fn is_in_use(&self, _file: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Does the work of [`TableCatalog::load`].
+    async fn load_current_file(
+        &self,
+        table: &TableContext,
+        known: Option<&TableVersion>,
+    ) -> Result<TableVersion> {
+        let name = table.name();
+        let mut missing = None;
+        loop {
+            let Some(file) = self.current_file(name).await? else {
+                return Err(explain_missing(self, name.not_found()).await);
+            };
+            if missing.as_ref() == Some(&file) {
+                let message = format!("the catalog has this for {name}, but it does not exist");
+                return Err(Error::corrupt(message).in_file(file));
+            }
+            if let Some(known) = known.filter(|known| known.file.as_ref() == Some(&file)) {
+                return Ok(known.clone());
+            }
+            match table.read_version(&file).await {
+                // Later commits may have deleted the file since the metastore named it.
+                Err(error) if error.kind() == ErrorKind::NotFound => missing = Some(file),
+                read => return read,
+            }
+        }
+    }
+
+    /// Does the work of [`TableCatalog::commit`].
+    async fn write_and_swap(
+        &self,
+        table: &TableContext,
+        commit: &TableCommit,
+    ) -> Result<TableVersion> {
+        let (metadata, outdated) = commit.metadata_with_log()?;
+        let file = next_file(table, commit);
+        let encoding = metadata.clone();
+        let bytes = table.io.runtime().compute(move || encoding.to_bytes()).await?;
+        let swapped = async {
+            table.io.storage().write(&file, bytes).await?;
+            swap_and_settle(self, table, commit.base(), &file, &metadata).await
+        };
+        if let Err(error) = swapped.await {
+            if error.kind() != ErrorKind::CommitUnknown {
+                let _ = table.io.storage().delete(&file).await;
+            }
+            return Err(error);
+        }
+        let version = TableVersion::new(metadata, Some(file));
+        if version.deletes_old_versions() && !outdated.is_empty() {
+            // The commit has landed, and old versions that stay do no harm.
+            let _ = delete_versions(self, table, outdated, &version.metadata).await;
+        }
+        Ok(version)
+    }
+
+    /// Does the work of [`TableCatalog::register`].
+    async fn register_file(&self, table: &TableContext, file: &str) -> Result<()> {
+        let version = table.read_version(file).await?;
+        if self.refuses_second_names()
+            && let Some(other) = self.names_of(table, &version, &[]).await?.first()
+        {
+            let message = format!("the table already has a name, {other}; rename or drop that");
+            return Err(Error::invalid(message).in_file(file));
+        }
+        match self.swap(table.name(), None, file, &version.metadata).await {
+            Ok(Swap::Done) => Ok(()),
+            Ok(Swap::Stale) => Err(table.name().already_exists()),
+            Ok(Swap::Refused(error)) => Err(error),
+            Err(cause) => Err(change_unknown(&cause)),
+        }
+    }
+}
+
+fn next_file(table: &TableContext, commit: &TableCommit) -> String {
+    let previous = commit.base().file.as_deref();
+    let number = previous.and_then(|file| catalog_number(file.rsplit('/').next()?));
+    let number = number.map_or(0, |number| number.saturating_add(1));
+    let folder = metadata_folder(commit.metadata());
+    format!("{folder}/{number:05}-{}.metadata.json", table.io.runtime().uuid())
+}
+
+/// Swaps `base` for `file`, which holds `next`. If the outcome is unknown, looks it up.
+async fn swap_and_settle(
+    metastore: &(impl Metastore + ?Sized),
+    table: &TableContext,
+    base: &TableVersion,
+    file: &str,
+    next: &Arc<TableMetadata>,
+) -> Result<()> {
+    let name = table.name();
+    let swap = || metastore.swap(name, base.file.as_deref(), file, next);
+    let cause = match swap().await {
+        Ok(Swap::Done) => return Ok(()),
+        Ok(Swap::Stale) => return Err(name.lost_race()),
+        Ok(Swap::Refused(error)) => return Err(error),
+        Err(cause) => cause,
+    };
+    tracing::warn!(%cause, "the commit's outcome is unclear; looking it up");
+    let runtime = table.io.runtime();
+    for wait in runtime.backoff(FIRST_WAIT).with_max_times(LOOKUPS).build() {
+        runtime.sleep(wait).await;
+        let Ok(current) = metastore.current_file(name).await else { continue };
+        if current.as_deref() == Some(file) {
+            return Ok(());
+        }
+        if current == base.file {
+            // The first swap may still be on its way, but only one of the two can match.
+            if let Ok(Swap::Done) = swap().await {
+                return Ok(());
+            }
+        } else if let Ok(latest) = metastore.load_current_file(table, None).await {
+            match has_landed(&latest, file, next, base) {
+                Some(true) => return Ok(()),
+                Some(false) => return Err(name.lost_race()),
+                None => break,
+            }
+        }
+    }
+    Err(commit_unknown(&cause))
+}
+
+/// Whether `latest` was built on `file`, which holds `next`; none if that can no longer be told.
+fn has_landed(
+    latest: &TableVersion,
+    file: &str,
+    next: &TableMetadata,
+    base: &TableVersion,
+) -> Option<bool> {
+    let log = latest.metadata.metadata_log();
+    let is_logged = |file: &str| log.iter().any(|entry| entry.metadata_file == file);
+    match &base.file {
+        _ if latest.file.as_deref() == Some(file) || is_logged(file) => Some(true),
+        None => Some(latest.metadata.table_uuid() == next.table_uuid()),
+        Some(previous) if is_logged(previous) => Some(false),
+        Some(_) => has_snapshots_of(&latest.metadata, next, &base.metadata),
+    }
+}
+
+/// Deletes the metadata files that have left the log, unless another name may point to one.
+async fn delete_versions(
+    metastore: &(impl Metastore + ?Sized),
+    table: &TableContext,
+    outdated: Vec<MetadataLogEntry>,
+    current: &TableMetadata,
+) -> Result<()> {
+    let records = Records::read(table.io.storage(), current).await?;
+    let own = FullName::new(metastore.identity().await?, table.name());
+    if !records.names_besides(&own, &[]).is_empty() {
+        return Ok(());
+    }
+    let folder = metadata_folder(current);
+    for MetadataLogEntry { metadata_file: file, .. } in outdated {
+        let Some((parent, _)) = file.rsplit_once('/') else { continue };
+        if Location::parse(parent).is_same_folder(&Location::parse(&folder))
+            && !metastore.is_in_use(&file).await?
+        {
+            table.io.storage().delete(&file).await?;
+        }
+    }
+    Ok(())
+}

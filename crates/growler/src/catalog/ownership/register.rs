@@ -1,0 +1,250 @@
+//! Giving a name to a table that exists, so that none of its names loses its files.
+
+use std::time::Duration;
+
+use backon::BackoffBuilder;
+use growler_format::properties::DELETE_OLD_VERSIONS;
+use growler_format::{Error, ErrorKind, Result};
+
+use super::records::{Record, Records, State};
+use crate::catalog::commit::TableCommit;
+use crate::catalog::folder::{Folder, Handover, retire_hint};
+use crate::catalog::layout::check_in_place;
+use crate::catalog::table::CatalogTable;
+use crate::catalog::version::TableVersion;
+use crate::io::Context;
+use crate::io::storage::{Location, absolute, if_found};
+
+/// How often the commit that ends a registration is retried after a lost race.
+const RETRIES: usize = 10;
+
+/// What the caller of a registration says about the names that the table had before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EarlierNames {
+    Stay,
+    AreGone,
+}
+
+/// Why a table did not get its name.
+struct Failure {
+    error: Error,
+    /// Whether the catalog may have the name all the same, or may yet add it.
+    may_be_named: bool,
+}
+
+impl CatalogTable {
+    /// Gives this name to the table whose folder or metadata file is `location`, and opens it.
+    pub(crate) async fn register(
+        &mut self,
+        location: &str,
+        earlier: EarlierNames,
+    ) -> Result<TableVersion> {
+        if if_found(self.open().await)?.is_some() {
+            return Err(self.table.name().already_exists());
+        }
+        let location = absolute(location)?;
+        let folder = Folder::new(location.clone(), self.context());
+        // Such a catalog may vend the credentials for the files only once it has the table.
+        let is_out_of_reach = self.catalog.reads_registered_files()
+            && !folder.may_own_table()
+            && !self.context().storage().is_local(&location);
+        let handover = match is_out_of_reach {
+            true => None,
+            false => Some(folder.hand_over(&self.table.name().to_string()).await?),
+        };
+        let mut registration = Registration { table: self, handover, pending: None };
+        match registration.run(&location, earlier).await {
+            Ok(version) => Ok(version),
+            Err(failure) => Err(registration.undo(failure).await),
+        }
+    }
+
+    /// Commits the property that stops this name's commits from deleting old metadata files.
+    async fn keep_old_versions(&self, mut base: TableVersion) -> Result<TableVersion> {
+        let runtime = self.context().runtime();
+        let schedule = runtime.backoff(Duration::from_millis(20)).with_jitter();
+        let mut waits = schedule.with_max_times(RETRIES).build();
+        loop {
+            let key = DELETE_OLD_VERSIONS.key;
+            let commit = TableCommit::setting(&base, key, Some("false"), runtime.now_ms())?;
+            match (self.commit(&commit).await, waits.next()) {
+                (Err(error), Some(wait)) if error.kind() == ErrorKind::Conflict => {
+                    runtime.sleep(wait).await;
+                    base = self.reload(&base).await?;
+                }
+                (result, _) => return result,
+            }
+        }
+    }
+}
+
+/// A registration under way, with what it must undo if it fails.
+struct Registration<'a> {
+    table: &'a mut CatalogTable,
+    handover: Option<Handover>,
+    pending: Option<PendingName>,
+}
+
+impl Registration<'_> {
+    async fn run(
+        &mut self,
+        location: &str,
+        earlier: EarlierNames,
+    ) -> Result<TableVersion, Failure> {
+        if let Some(handover) = &self.handover {
+            let pending = PendingName::record(self.table, &handover.version, handover.is_new).await;
+            self.pending = Some(pending.map_err(|error| Failure { error, may_be_named: false })?);
+        }
+        let version = self.add_name(location).await?;
+        let error = match self.finish(version, earlier).await {
+            Ok(version) => return Ok(version),
+            Err(error) => error,
+        };
+        let name = self.table.table.name();
+        Err(match self.table.catalog.drop_table(name).await {
+            Ok(()) => Failure { error, may_be_named: false },
+            Err(_) => {
+                let message = format!("{error}; the catalog has {name} all the same, so drop it");
+                Failure { error: Error::new(error.kind(), message), may_be_named: true }
+            }
+        })
+    }
+
+    async fn add_name(&mut self, location: &str) -> Result<TableVersion, Failure> {
+        let given = self.handover.as_ref().map(|handover| &handover.version);
+        let file = given.and_then(|version| version.file.as_deref()).unwrap_or(location);
+        let registered = self.table.catalog.register(&self.table.table, file).await;
+        let opened = self.table.open().await;
+        let Err(error) = registered else {
+            return opened.map_err(|error| Failure { error, may_be_named: true });
+        };
+        // Even a refusal may answer a second copy of a request that took effect.
+        let uuid = given.and_then(|version| version.metadata.table_uuid());
+        let is_ours = |found: &TableVersion| {
+            found.file.as_deref() == Some(file)
+                || found.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file)
+                || (uuid.is_some() && found.metadata.table_uuid() == uuid)
+        };
+        let may_be_named = match if_found(opened) {
+            Ok(Some(found)) if is_ours(&found) => return Ok(found),
+            Err(_) if error.kind() == ErrorKind::AlreadyExists => true,
+            _ => error.kind() == ErrorKind::CommitUnknown,
+        };
+        Err(Failure { error, may_be_named })
+    }
+
+    /// Does what is left once the catalog has the name.
+    async fn finish(
+        &mut self,
+        version: TableVersion,
+        earlier: EarlierNames,
+    ) -> Result<TableVersion> {
+        let pending = match self.pending.take() {
+            Some(pending) => pending,
+            None => PendingName::record(self.table, &version, false).await?,
+        };
+        self.pending.insert(pending).confirm(self.table).await?;
+        retire_hint(self.table.context().storage(), &version.metadata).await?;
+        // Commits under either name would soon delete the metadata file that both now point to.
+        // One more commit gives the new name a file of its own, and makes it keep the shared one.
+        if earlier == EarlierNames::Stay
+            && version.deletes_old_versions()
+            && !self.table.other_names(&version).await?.is_empty()
+        {
+            return self.table.keep_old_versions(version).await;
+        }
+        Ok(version)
+    }
+
+    async fn undo(self, Failure { error, may_be_named }: Failure) -> Error {
+        if let Some(pending) = self.pending.filter(|_| !may_be_named) {
+            // A record that stays only makes the table keep its files.
+            let _ = pending.set(State::Dropped { last_version: None }).await;
+        }
+        match self.handover {
+            Some(handover) if may_be_named => handover.left_marked(error),
+            Some(handover) => handover.undo(error).await,
+            None => error,
+        }
+    }
+}
+
+/// The record of a new name. It is written before the catalog is asked, so that the table's other
+/// names know of the new one even if this program dies.
+struct PendingName {
+    /// The table's records before `record` was written.
+    earlier: Records,
+    record: Record,
+}
+
+impl PendingName {
+    async fn record(
+        table: &CatalogTable,
+        version: &TableVersion,
+        is_from_folder: bool,
+    ) -> Result<Self> {
+        let io = table.context();
+        check_in_place(version)?;
+        check_not_expired(io, version).await?;
+        let earlier = Records::read(io.storage(), &version.metadata).await?;
+        if !is_from_folder {
+            record_earlier_name(&earlier, version, io).await?;
+        }
+        let name = Some(table.full_name().await?);
+        let is_earlier_try =
+            |record: &&Record| record.state == State::Requested && record.name == name;
+        let id = match earlier.live().find(is_earlier_try) {
+            Some(record) => record.id.clone(),
+            None => io.runtime().uuid().to_string(),
+        };
+        let record = Record::new(id, name, State::Requested);
+        earlier.write(&record).await?;
+        Ok(Self { earlier, record })
+    }
+
+    async fn confirm(&self, table: &CatalogTable) -> Result<()> {
+        self.set(State::Registered).await?;
+        if !table.catalog.refuses_second_names() {
+            return Ok(());
+        }
+        // The catalog took the new name, so another program has dropped any earlier name in it.
+        let catalog = table.catalog.identity().await?;
+        let is_here =
+            |record: &Record| record.name.as_ref().is_some_and(|name| name.catalog == catalog);
+        self.earlier.drop_where(|record| record.id != self.record.id && is_here(record)).await
+    }
+
+    async fn set(&self, state: State) -> Result<()> {
+        self.earlier.write(&Record { state, ..self.record.clone() }).await
+    }
+}
+
+/// Gives a record to the name that `version` comes from, unless that name is known to be dropped.
+async fn record_earlier_name(
+    records: &Records,
+    version: &TableVersion,
+    io: &Context,
+) -> Result<()> {
+    if records.stored.is_empty() {
+        return records.write(&Record::first(&version.metadata)).await;
+    }
+    let file = Location::parse(version.file.as_deref().unwrap_or_default()).canonical()?;
+    let is_file = |last: &String| Location::parse(last).canonical().is_ok_and(|last| last == file);
+    if records.live().next().is_some() || records.last_versions().iter().any(is_file) {
+        return Ok(());
+    }
+    records.write(&Record::new(io.runtime().uuid(), None, State::Registered)).await
+}
+
+/// Refuses an old metadata file that has outlived the files of its current snapshot.
+async fn check_not_expired(io: &Context, version: &TableVersion) -> Result<()> {
+    let current = version.metadata.current_snapshot();
+    match current.and_then(|snapshot| snapshot.manifest_list.as_ref()) {
+        Some(list) if io.storage().stat(list).await?.is_none() => {
+            let message = "the files of this version's current snapshot are gone; give the table's \
+                latest metadata file";
+            Err(Error::invalid(message).in_file(version.file.as_ref().unwrap_or(list)))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,146 @@
+//! One table together with the catalog that holds its current version.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
+
+use super::commit::TableCommit;
+use super::context::TableContext;
+use super::folder::{Folder, already_exists, may_have_hint, retire_hint};
+use super::name::{FullName, Namespace, TableName};
+use super::options::Options;
+use super::table_catalog::TableCatalog;
+use super::version::TableVersion;
+use crate::io::Context;
+use crate::io::storage::absolute;
+
+/// A table and its catalog. The layers above reach every kind of catalog through this type.
+#[derive(Clone)]
+pub(crate) struct CatalogTable {
+    pub(super) catalog: Arc<dyn TableCatalog>,
+    pub(super) table: TableContext,
+    /// The same value as `catalog`, if this is a folder table.
+    folder: Option<Arc<Folder>>,
+}
+
+impl CatalogTable {
+    /// Takes a caller's text for a table as a name if `options` have a catalog and the text does not
+    /// look like a location, and otherwise as a folder or a metadata file. It makes no request.
+    pub(crate) fn locate(table: &Path, options: &Options, io: Context) -> Result<Self> {
+        let text = table
+            .to_str()
+            .ok_or_else(|| Error::invalid("a table's location must be valid UTF-8"))?;
+        let is_location = table.is_absolute()
+            || text.starts_with('.')
+            || text.contains(":/")
+            || text.contains(".metadata.json");
+        if let Some(catalog) = options.catalog.clone().filter(|_| !is_location) {
+            return Ok(Self::new(catalog, TableName::parse(text)?, options, io));
+        }
+        let folder = Arc::new(Folder::new(absolute(text)?, &io).moved(options.moved));
+        Ok(Self { folder: Some(folder.clone()), ..Self::unnamed(folder, options, io) })
+    }
+
+    pub(crate) fn new(
+        catalog: Arc<dyn TableCatalog>,
+        name: TableName,
+        options: &Options,
+        io: Context,
+    ) -> Self {
+        Self {
+            catalog,
+            table: TableContext::new(name, io, options.connection.clone()),
+            folder: None,
+        }
+    }
+
+    /// Returns the only table of `catalog`, which therefore needs no name.
+    pub(crate) fn unnamed(catalog: Arc<dyn TableCatalog>, options: &Options, io: Context) -> Self {
+        let name = TableName { namespace: Namespace::default(), name: String::new() };
+        Self::new(catalog, name, options, io)
+    }
+
+    /// False for a folder table, and for a detached one.
+    pub(crate) fn is_named(&self) -> bool {
+        !self.table.name().name.is_empty()
+    }
+
+    pub(super) async fn full_name(&self) -> Result<FullName> {
+        Ok(FullName::new(self.catalog.identity().await?, self.table.name()))
+    }
+
+    /// Has the credentials that the catalog vends, once the table is opened or created.
+    pub(crate) fn context(&self) -> &Context {
+        &self.table.io
+    }
+
+    pub(crate) async fn open(&mut self) -> Result<TableVersion> {
+        self.catalog.open(&mut self.table).await
+    }
+
+    /// Returns the location for a new table's metadata, which is empty if the catalog is to choose.
+    pub(crate) fn new_location(&self, requested: Option<&str>) -> Result<String> {
+        match (&self.folder, requested.map(absolute).transpose()?) {
+            (Some(_), Some(_)) => {
+                Err(Error::invalid("only a table in a catalog can be given a location"))
+            }
+            (Some(folder), None) => Ok(folder.root().to_owned()),
+            (None, location) => Ok(location.unwrap_or_default()),
+        }
+    }
+
+    /// See [`TableCatalog::create`]. A named table records its name in its properties.
+    pub(crate) async fn create(
+        &mut self,
+        mut metadata: TableMetadata,
+        staged: bool,
+    ) -> Result<TableVersion> {
+        if self.is_named() {
+            let updates = self.full_name().await?.into_properties().into();
+            metadata.apply(&Update::SetProperties { updates }, metadata.last_updated_ms())?;
+        }
+        self.catalog.create(&mut self.table, metadata, staged).await
+    }
+
+    /// Loads the current version, and fails if it belongs to another table than `known` does.
+    pub(crate) async fn reload(&self, known: &TableVersion) -> Result<TableVersion> {
+        let current = self.catalog.load(&self.table, Some(known)).await?;
+        if known.metadata.table_uuid().is_none() || current.is_same_table(known) {
+            return Ok(current);
+        }
+        let replaced = "the table was replaced by another since it was opened";
+        let error = match known.file {
+            Some(_) => Error::new(ErrorKind::Conflict, replaced),
+            None => already_exists(),
+        };
+        Err(error.in_file(known.metadata.location()))
+    }
+
+    /// See [`TableCatalog::commit`]. A REST catalog may apply `commit` to a later version than its
+    /// base, so only the version that is returned says what the table now is.
+    pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
+        let version = self.catalog.commit(&self.table, commit).await?;
+        if self.is_named() && may_have_hint(commit.base()) {
+            // The commit has landed, so a failure here must not be reported.
+            let _ = retire_hint(self.context().storage(), &version.metadata).await;
+        }
+        Ok(version)
+    }
+
+    pub(crate) async fn check_writable(&self, current: &TableVersion) -> Result<()> {
+        self.catalog.check_writable(current).await
+    }
+
+    /// Gives a folder table back to its folder, if `current` marks it as registered in a catalog.
+    pub(crate) async fn reclaim(&self, current: &TableVersion) -> Result<()> {
+        match &self.folder {
+            Some(folder) => folder.reclaim(current).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
+        self.catalog.report_scan(&self.table, report);
+    }
+}

@@ -1,0 +1,35 @@
+//! Takes the place of the `cloud` module in a build without any cloud store.
+
+use std::sync::Arc;
+
+use growler_format::Result;
+use object_store::ObjectStore;
+
+use super::SharedClients;
+use super::errors::no_store;
+use crate::io::connection::ConnectionOptions;
+
+pub(super) struct Cloud;
+
+impl Cloud {
+    pub(super) fn new(_: &ConnectionOptions, _: Option<Arc<SharedClients>>) -> Self {
+        Self
+    }
+
+    pub(super) fn with_options(&self, _: &ConnectionOptions) -> Self {
+        Self
+    }
+
+    pub(super) fn has_own_s3_endpoint(&self) -> bool {
+        false
+    }
+
+    pub(super) fn client(
+        &self,
+        scheme: &str,
+        bucket: &str,
+        _: &str,
+    ) -> Result<Arc<dyn ObjectStore>> {
+        Err(no_store(scheme, bucket))
+    }
+}

@@ -1,0 +1,179 @@
+//! The handle through which a catalog's tables are reached by name.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use growler_format::Result;
+use object_store::memory::InMemory;
+
+use super::Table;
+use crate::catalog::{
+    CatalogTable, EarlierNames, MemoryCatalog, Namespace, Options, TableCatalog, TableName,
+    TableVersion, connect,
+};
+use crate::change::{CreateTable, TableSchema};
+use crate::commit::TableOperations;
+use crate::io::storage::SharedClients;
+
+/// How many store clients a catalog keeps for its tables: one for each bucket and set of options.
+const SHARED_CLIENTS: usize = 256;
+
+/// A catalog of tables. Growler can share a SQL or REST catalog with Spark, Trino and pyiceberg.
+///
+/// Tables are named `namespace.table`, and namespaces can nest. A part that holds a dot goes in
+/// backticks. Clones are cheap. They share the connection, and their tables share store clients.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> growler::Result<()> {
+/// let catalog = growler::Catalog::in_memory();
+/// catalog.create_table("sales.orders", "id long, ts timestamptz").partition_by("day(ts)").await?;
+///
+/// assert_eq!(catalog.list_tables("sales").await?, ["sales.orders"]);
+/// assert_eq!(catalog.open_table("sales.orders").await?.scan().count().await?, 0);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Catalog {
+    catalog: Arc<dyn TableCatalog>,
+    options: Options,
+}
+
+impl Catalog {
+    /// Connects to a catalog, given by its URI or by its name in the config file or environment.
+    ///
+    /// A URI starts with `sqlite:`, `postgres://` or, for a REST catalog, `https://` or `http://`.
+    /// `options` serve the catalog and all its tables, and override what is configured.
+    pub async fn connect(catalog: &str, mut options: Options) -> Result<Self> {
+        let catalog = connect(catalog, &mut options).await?;
+        Ok(Self::with_options(catalog, options))
+    }
+
+    /// Uses a catalog of your own. `options` serve all its tables, and their `warehouse` is the
+    /// folder for new ones.
+    pub fn new(catalog: impl TableCatalog + 'static, options: Options) -> Self {
+        Self::with_options(Arc::new(catalog), options)
+    }
+
+    /// Returns an empty catalog for tests, which keeps its names and its tables' files in memory.
+    pub fn in_memory() -> Self {
+        let warehouse = "memory://warehouse";
+        let options = Options::new().store(warehouse, Arc::new(InMemory::new()));
+        Self::new(MemoryCatalog::default(), options.property("warehouse", warehouse))
+    }
+
+    fn with_options(catalog: Arc<dyn TableCatalog>, mut options: Options) -> Self {
+        options.catalog = Some(catalog.clone());
+        options.clients = Some(Arc::new(SharedClients::new(SHARED_CLIENTS)));
+        Self { catalog, options }
+    }
+
+    /// Returns options with which every call that takes a table's location, such as
+    /// [`Table::open_with`], takes its name in this catalog. A URL, a metadata file, or a path that
+    /// starts with `/` or `.` is still a location, and is reached with this catalog's storage options.
+    pub fn options(&self) -> Options {
+        self.options.clone()
+    }
+
+    /// Opens a table.
+    pub async fn open_table(&self, name: &str) -> Result<Table> {
+        let mut table = self.table(name)?;
+        let version = table.open().await?;
+        Ok(self.handle(name, table, version).await)
+    }
+
+    /// Starts to create a table, and its namespace if that is missing. Await the result.
+    pub fn create_table(&self, name: &str, schema: impl Into<TableSchema>) -> CreateTable {
+        Table::create(name, schema).options(self.options())
+    }
+
+    /// Gives a name to a table that exists, by its metadata file or its folder.
+    ///
+    /// A folder table becomes the catalog's, and is read-only by path from then on, also for handles
+    /// that are already open. To give it back before the catalog has committed to it, drop the name,
+    /// open the folder, and unset only `growler.registered-as` with [`Table::alter`].
+    ///
+    /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes it,
+    /// before or after this call. While it has [two names](Table::other_names), [`Table::expire`] and
+    /// [`Table::clean`] refuse to run. A copy of a table's folder is refused, since its metadata
+    /// leads to the original's files.
+    pub async fn register_table(&self, name: &str, location: &str) -> Result<Table> {
+        let mut table = self.table(name)?;
+        let version = table.register(location, EarlierNames::Stay).await?;
+        Ok(self.handle(name, table, version).await)
+    }
+
+    /// Makes `name` the table's only name, for when another program has dropped the others or their
+    /// catalogs are gone. With a `location`, it first registers the table.
+    ///
+    /// From then on, expiry and the removal of orphans delete files that only those names need.
+    pub async fn take_over_table(&self, name: &str, location: Option<&str>) -> Result<Table> {
+        let mut table = self.table(name)?;
+        let version = match location {
+            Some(location) => table.register(location, EarlierNames::AreGone).await?,
+            None => table.open().await?,
+        };
+        table.take_over(&version).await?;
+        Ok(self.handle(name, table, version).await)
+    }
+
+    /// Removes a table's name. Its files stay, so its [`Table::metadata_location`] can be
+    /// registered again, in this catalog or another.
+    pub async fn drop_table(&self, name: &str) -> Result<()> {
+        self.table(name)?.drop_name().await
+    }
+
+    /// Renames a table, also into another namespace, which must exist. Its files do not move.
+    pub async fn rename_table(&self, from: &str, to: &str) -> Result<()> {
+        self.catalog.rename_table(&TableName::parse(from)?, &TableName::parse(to)?).await
+    }
+
+    /// The full names of the tables directly in a namespace, sorted.
+    pub async fn list_tables(&self, namespace: &str) -> Result<Vec<String>> {
+        Ok(sorted(self.catalog.list_tables(&Namespace::parse(namespace)?).await?))
+    }
+
+    /// The full names of the namespaces directly in `parent`, or at the top, sorted.
+    pub async fn list_namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
+        let parent = parent.map(Namespace::parse).transpose()?.unwrap_or_default();
+        Ok(sorted(self.catalog.list_namespaces(&parent).await?))
+    }
+
+    /// Returns a likely reason why the catalog lists no tables, to show to a person. A SQL catalog
+    /// says so if its database has tables only under other catalog names.
+    pub async fn why_empty(&self) -> Option<String> {
+        self.catalog.why_empty().await
+    }
+
+    /// Creates an empty namespace.
+    pub async fn create_namespace(&self, namespace: &str) -> Result<()> {
+        self.catalog.create_namespace(&Namespace::parse(namespace)?).await
+    }
+
+    /// Removes a namespace, which must be empty.
+    pub async fn drop_namespace(&self, namespace: &str) -> Result<()> {
+        self.catalog.drop_namespace(&Namespace::parse(namespace)?).await
+    }
+
+    fn table(&self, name: &str) -> Result<CatalogTable> {
+        let name = TableName::parse(name)?;
+        Ok(CatalogTable::new(self.catalog.clone(), name, &self.options, self.options.context()?))
+    }
+
+    async fn handle(&self, name: &str, table: CatalogTable, version: TableVersion) -> Table {
+        Table(TableOperations::new(name.as_ref(), &self.options, table, version).await)
+    }
+}
+
+fn sorted(names: Vec<impl ToString>) -> Vec<String> {
+    let names: BTreeSet<_> = names.iter().map(ToString::to_string).collect();
+    names.into_iter().collect()
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").field("options", &self.options).finish_non_exhaustive()
+    }
+}
