@@ -47,6 +47,3 @@ pub(crate) use table::CatalogTable;
 pub use table_catalog::TableCatalog;
 pub use version::TableVersion;
 pub(crate) use version::TableVersion as Version;
-
-pub(crate) const DELETE_OLD_VERSIONS: &str = growler_format::properties::DELETE_OLD_VERSIONS.key;
-pub(crate) const OWNER: &str = growler_format::properties::REGISTERED_AS.key;

@@ -23,7 +23,6 @@ pub struct Options {
     pub(crate) runtime: Option<Runtime>,
     pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
     pub(crate) connection: ConnectionOptions,
-    pub(crate) command_arguments: Vec<String>,
     /// The catalog in which a table's name is looked up.
     pub(crate) catalog: Option<Arc<dyn TableCatalog>>,
     /// The store clients that the tables of that catalog share.
@@ -70,12 +69,6 @@ impl Options {
         Self { limits, ..self }
     }
 
-    /// The sizes past which input is refused.
-    #[doc(hidden)]
-    pub fn current_limits(&self) -> Limits {
-        self.limits
-    }
-
     /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
     /// `warehouse` or `token`. No value is ever shown by `Debug`.
     ///
@@ -90,13 +83,6 @@ impl Options {
     /// Opening a table or a catalog does this too. Call it to fail sooner, as when a server starts.
     pub fn check(&self) -> Result<()> {
         self.connection.check_known()
-    }
-
-    /// What the commands in a [`Finding`](crate::Finding) need after the table's name to reach it,
-    /// such as `["--catalog", "prod"]`.
-    #[doc(hidden)]
-    pub fn command_arguments(self, arguments: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { command_arguments: arguments.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Reaches the files under `root`, such as `s3://bucket`, through `store`.

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use growler_format::{Limits, Result, Schema, TableMetadata, Update};
-use growler_plan::{Commands, ManifestCache};
+use growler_format::{Limits, Result, Schema, TableMetadata};
+use growler_plan::ManifestCache;
 
 use super::ProvenAncestors;
 use crate::catalog::{CatalogTable, Options, TableCommit, TableVersion};
@@ -24,7 +24,6 @@ pub(crate) struct TableOperations(Arc<Shared>);
 struct Shared {
     /// The location or the name by which the table was opened.
     name: String,
-    commands: Commands,
     catalog: CatalogTable,
     cache: Option<Arc<ManifestCache>>,
     version: RwLock<TableVersion>,
@@ -42,12 +41,9 @@ impl TableOperations {
         catalog: CatalogTable,
         version: TableVersion,
     ) -> Self {
-        let name = name.display().to_string();
-        let arguments = [name.clone()].into_iter().chain(options.command_arguments.clone());
         let cache_bytes = options.cache_bytes.unwrap_or(DEFAULT_CACHE_BYTES);
         let table = Self(Arc::new(Shared {
-            name,
-            commands: Commands::new(&arguments.collect::<Vec<_>>()),
+            name: name.display().to_string(),
             catalog,
             cache: (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes))),
             version: RwLock::new(version),
@@ -79,10 +75,6 @@ impl TableOperations {
 
     pub(crate) fn schema(&self) -> Arc<Schema> {
         self.metadata().schema().clone()
-    }
-
-    pub(crate) fn commands(&self) -> Commands {
-        self.0.commands.clone()
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -169,15 +161,6 @@ impl Turn<'_> {
         let current = self.table.0.catalog.reload(&self.table.version()).await?;
         self.table.prove_ancestors(&current.metadata).await;
         Ok(self.show(current))
-    }
-
-    pub(crate) async fn swap(
-        &self,
-        base: &TableVersion,
-        next: TableMetadata,
-        updates: &[Update],
-    ) -> Result<TableVersion> {
-        self.commit(&TableCommit::new(base.clone(), next.into(), updates.to_vec())).await
     }
 
     /// Sends `commit` to the table's catalog once, and makes the result the handle's version.

@@ -15,7 +15,6 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use growler_format::manifest::ManifestFile;
 use growler_format::{Result, Schema, Snapshot, TableMetadata};
-use growler_plan::Commands;
 
 pub use catalog::Catalog;
 pub use detached::DetachedTable;
@@ -98,12 +97,6 @@ impl Table {
     /// The manifests of one of the table's snapshots.
     pub async fn manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
         Ok(self.0.context().manifest_list(&self.metadata(), snapshot).await?.0)
-    }
-
-    /// Writes `growler` commands for the table, under the name by which it was opened.
-    #[doc(hidden)]
-    pub fn commands(&self) -> Commands {
-        self.0.commands()
     }
 }
 
