@@ -37,65 +37,7 @@ pub enum Swap {
 /// From those two methods it provides what [`TableCatalog`] needs: it writes each metadata file,
 /// finds out what became of a swap whose reply was lost, and deletes old metadata files.
 ///
-/// ```
-/// use std::collections::HashMap;
-///
-/// use growler::{
-///     Catalog, Metastore, Options, Result, Swap, TableCatalog, TableCommit, TableContext,
-///     TableMetadata, TableName, TableVersion, async_trait,
-/// };
-/// use tokio::sync::Mutex;
-///
-/// #[derive(Default)]
-/// struct Registry(Mutex<HashMap<TableName, String>>);
-///
-/// #[async_trait]
-/// impl Metastore for Registry {
-///     async fn current_file(&self, name: &TableName) -> Result<Option<String>> {
-///         Ok(self.0.lock().await.get(name).cloned())
-///     }
-///
-///     async fn swap(
-///         &self,
-///         name: &TableName,
-///         expected: Option<&str>,
-///         file: &str,
-///         _: &TableMetadata,
-///     ) -> Result<Swap> {
-///         let mut files = self.0.lock().await;
-///         if files.get(name).map(String::as_str) != expected {
-///             return Ok(Swap::Stale);
-///         }
-///         files.insert(name.clone(), file.to_owned());
-///         Ok(Swap::Done)
-///     }
-/// }
-///
-/// #[async_trait]
-/// impl TableCatalog for Registry {
-///     async fn identity(&self) -> Result<String> {
-///         Ok("our registry".to_owned())
-///     }
-///
-///     async fn load(&self, table: &TableContext, known: Option<&TableVersion>) -> Result<TableVersion> {
-///         self.load_current_file(table, known).await
-///     }
-///
-///     async fn commit(&self, table: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
-///         self.write_and_swap(table, commit).await
-///     }
-/// }
-///
-/// # #[tokio::main]
-/// # async fn main() -> Result<()> {
-/// # let folder = tempfile::tempdir()?;
-/// let options = Options::new().property("warehouse", folder.path().display());
-/// let catalog = Catalog::new(Registry::default(), options);
-/// catalog.create_table("sales.orders", "id long").await?;
-/// assert_eq!(catalog.open_table("sales.orders").await?.scan().count().await?, 0);
-/// # Ok(())
-/// # }
-/// ```
+/// "Bring your own catalog" in the manual's page on stores and catalogs has an example.
 #[async_trait]
 pub trait Metastore: TableCatalog {
     /// Returns the table's metadata file, or none if there is no such table.

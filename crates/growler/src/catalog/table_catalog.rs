@@ -14,7 +14,7 @@ use crate::io::storage::if_found;
 ///
 /// Three methods are required. The others have defaults that suit most catalogs, or fail as
 /// [`Unsupported`](ErrorKind::Unsupported). [`Catalog::new`](crate::Catalog::new) takes an
-/// implementation, and [`Metastore`](crate::Metastore) shows a whole one.
+/// implementation, and [`Metastore`](crate::Metastore) provides most of one.
 ///
 /// A table or namespace that is missing is [`NotFound`](ErrorKind::NotFound), and a name that is
 /// taken is [`AlreadyExists`](ErrorKind::AlreadyExists). [`TableName`] and [`Namespace`] make these
