@@ -18,18 +18,15 @@ use storage::Storage;
 
 /// What the work on one table needs from outside. Clones are cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct Context(Arc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
-    storage: Storage,
+pub(crate) struct Context {
+    storage: Arc<Storage>,
     runtime: Runtime,
     limits: Limits,
 }
 
 impl Context {
     pub(crate) fn new(storage: Storage, runtime: Runtime, limits: Limits) -> Self {
-        Self(Arc::new(Shared { storage, runtime, limits }))
+        Self { storage: Arc::new(storage), runtime, limits }
     }
 
     pub(crate) fn with_storage(&self, storage: Storage) -> Self {
@@ -37,14 +34,14 @@ impl Context {
     }
 
     pub(crate) fn storage(&self) -> &Storage {
-        &self.0.storage
+        &self.storage
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
-        &self.0.runtime
+        &self.runtime
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.0.limits
+        self.limits
     }
 }

@@ -68,10 +68,8 @@ impl Rest {
             .overridden_by(&from_server(&config.overrides));
         let routes = Routes::new(&options)?;
         // The client keeps its connection and its token unless the server has changed its options.
-        if options
-            .iter()
-            .any(|(key, value)| Client::is_built_from(key) && own.get(key) != Some(value))
-        {
+        let is_changed = |(key, value)| Client::is_built_from(key) && own.get(key) != Some(value);
+        if options.iter().any(is_changed) {
             client = Client::new(&routes, &options, &io)?;
         }
         client.set_headers(&options)?;
@@ -100,7 +98,7 @@ impl Rest {
             let request = Request::get(format!("{url}pageToken={}{size}", encoded(&token)));
             let reply = self.client.send(&request).await;
             let page: Page<T> =
-                reply.map_err(|it| it.meaning(404, || within.not_found()))?.json()?;
+                reply.map_err(|failure| failure.meaning(404, || within.not_found()))?.json()?;
             all.extend(page.identifiers.into_iter().flatten());
             match page.next_page_token.filter(|next| !next.is_empty()) {
                 Some(next) if seen.insert(next.clone()) => token = next,
@@ -213,7 +211,7 @@ impl TableCatalog for Rest {
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
         let deleted = self.delete(self.routes.namespace(namespace)?).await;
-        let deleted = deleted.map_err(|it| it.meaning(409, || namespace.not_empty()))?;
+        let deleted = deleted.map_err(|failure| failure.meaning(409, || namespace.not_empty()))?;
         if deleted { Ok(()) } else { Err(namespace.not_found()) }
     }
 
@@ -293,10 +291,8 @@ impl TableCatalog for Rest {
         let name = table.name();
         let url = format!("{}/register", self.routes.namespace(&name.namespace)?);
         let request = Request::post(url, &json!({"name": name.name, "metadata-location": file}));
-        self.add_table(name, &request)
-            .await
-            .map(drop)
-            .map_err(|it| it.meaning(409, || name.already_exists()))
+        let reply = self.add_table(name, &request).await;
+        reply.map(drop).map_err(|failure| failure.meaning(409, || name.already_exists()))
     }
 
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {

@@ -132,7 +132,7 @@ fn is_among(key: &str, names: &str) -> bool {
 
 /// Whether the key is one of `object_store`'s own. A build without that store accepts any.
 fn is_native(key: &str) -> bool {
-    match key.split_once('_').unzip().0 {
+    match key.split_once('_').map(|(store, _)| store) {
         #[cfg(feature = "s3")]
         Some("aws") => key.parse::<object_store::aws::AmazonS3ConfigKey>().is_ok(),
         #[cfg(feature = "gcs")]

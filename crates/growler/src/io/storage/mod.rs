@@ -99,7 +99,7 @@ impl Storage {
         Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
     }
 
-    /// Like [`Self::with_options`], with a catalog's vended credentials, which come before any there.
+    /// Like [`Self::with_options`], with vended credentials that outrank any in `options`.
     #[cfg(feature = "rest")]
     pub(crate) fn with_leases(self, options: &ConnectionOptions, leases: Vec<Arc<Lease>>) -> Self {
         let cloud = self.cloud.with_options(options).with_leases(leases);
@@ -167,7 +167,7 @@ impl Storage {
     }
 
     pub(crate) async fn read(&self, location: &str) -> Result<Bytes> {
-        Ok(self.read_tagged(location).await?.0)
+        self.read_tagged(location).await.map(|(bytes, _)| bytes)
     }
 
     pub(crate) async fn read_tagged(&self, location: &str) -> Result<(Bytes, ETag)> {

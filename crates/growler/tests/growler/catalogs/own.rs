@@ -94,7 +94,6 @@ impl TableCatalog for OwnCatalog {
         if tables.len() + self.list_namespaces(namespace).await?.len() > 0 {
             return Err(namespace.not_empty());
         }
-        self.namespaces.lock().await.remove(namespace);
-        Ok(())
+        self.namespaces.lock().await.take(namespace).map(drop).ok_or_else(|| namespace.not_found())
     }
 }

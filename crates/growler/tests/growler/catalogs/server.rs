@@ -2,13 +2,13 @@
 //! latest version, and applies their updates to that.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use growler::{
     Catalog, ErrorKind, Options, Result, TableCatalog, TableCommit, TableContext, TableMetadata,
     TableName, TableVersion, async_trait,
 };
 use serde_json::json;
-use std::sync::{Arc, Mutex};
 use uuid::Uuid;
 
 use crate::support::{assert_fails, numbered};

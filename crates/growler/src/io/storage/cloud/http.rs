@@ -78,7 +78,8 @@ fn client(options: &ClientOptions) -> Result<Client> {
 }
 
 fn redirect(attempt: Attempt<'_>) -> Action {
-    let (status, origin) = (attempt.status(), attempt.url().origin());
+    let status = attempt.status();
+    let origin = attempt.url().origin();
     let refusal = if attempt.previous().iter().any(|url| url.origin() != origin) {
         format!(
             "the store redirects to {}, which is not followed; if the files are there, give that \
