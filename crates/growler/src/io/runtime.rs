@@ -98,7 +98,7 @@ impl Runtime {
 
     /// Starts a schedule of waits that double from `first`, with no cap and no end.
     ///
-    /// Its `build` gives an iterator of durations, to pass to [`Environment::sleep`]. Jitter, if it is
+    /// Its `build` gives an iterator of durations, for [`Environment::sleep`]. Jitter, if it is
     /// switched on, is seeded from this runtime, so that the simulation can replay it.
     pub(crate) fn backoff(&self, first: Duration) -> ExponentialBuilder {
         let schedule = ExponentialBuilder::new().without_max_delay().without_max_times();

@@ -72,7 +72,7 @@ impl Catalog {
 
     /// Returns options with which every call that takes a table's location, such as
     /// [`Table::open_with`], takes its name in this catalog. A URL, a metadata file, or a path that
-    /// starts with `/` or `.` is still a location, and is reached with this catalog's storage options.
+    /// starts with `/` or `.` is still a location, reached with this catalog's storage options.
     pub fn options(&self) -> Options {
         self.options.clone()
     }

@@ -106,7 +106,7 @@ impl Records {
         self.stored.iter().chain(&self.implied).filter(|record| record.is_live())
     }
 
-    /// Finds the record that stands for the name `own`, given the table's `aliases` in the same catalog.
+    /// Finds the record of the name `own`, given the table's `aliases` in the same catalog.
     ///
     /// After a rename, the record still has the earlier name. If another program gave the name, the
     /// record has none.

@@ -336,7 +336,7 @@ impl Client {
     }
 }
 
-/// The ways in which a server may echo a secret: as it is, escaped for a path, and escaped for a form.
+/// The ways in which a server may echo a secret: as it is, and escaped for a path or a form.
 fn spellings(secret: &str) -> [String; 3] {
     let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     [secret.to_owned(), super::encoded(secret), in_form]
@@ -357,7 +357,7 @@ fn no_reply(url: &Url, error: &reqwest::Error) -> Failure {
     Failure { is_unclear: !error.is_connect(), is_transient: true, ..failure }
 }
 
-/// Takes the message from an error in Iceberg's, OAuth2's or AWS's form, and nothing else of the body.
+/// Takes the message from an error in Iceberg's, OAuth2's or AWS's form, and nothing else.
 fn explanation(body: &[u8]) -> String {
     let body: Json = serde_json::from_slice(body).unwrap_or_default();
     let parts = ["/error/message", "/error", "/error_description", "/message", "/Message"];

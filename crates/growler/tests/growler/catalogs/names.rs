@@ -5,7 +5,7 @@ use std::time::Duration;
 use growler::{Catalog, ErrorKind, MemoryCatalog, Options, Table};
 
 use super::{Site, suite};
-use crate::support::{assert_fails, ids, numbered};
+use crate::support::{LOCATION, Warehouse, assert_fails, ids, numbered};
 
 suite!(
     [
@@ -172,4 +172,26 @@ async fn a_table_created_with_options_of_its_own_stays_in_the_catalog(site: Site
     let create = site.catalog().create_table(&site.name("t"), "id long");
     create.options(Options::new().threads(1)).await.unwrap().append(numbered([1])).await.unwrap();
     assert_eq!(ids(site.open("t").await.scan()).await, [1]);
+}
+
+#[tokio::test]
+async fn a_table_opened_by_name_knows_its_checkpoint_after_another_engines_expiry() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.create("id long").await.unwrap();
+    table.append(numbered([1])).checkpoint("queue", None, 5).await.unwrap();
+    warehouse.commit([]).await;
+    let head = warehouse.commit([]).await.metadata().current_snapshot().unwrap().snapshot_id;
+    // As pyiceberg's expiry does. Only the manifests then link the last snapshot to the first.
+    let expire = |json: &mut serde_json::Value| {
+        for key in ["snapshots", "snapshot-log"] {
+            json[key].as_array_mut().unwrap().retain(|entry| entry["snapshot-id"] == head);
+        }
+        json["snapshots"][0]["parent-snapshot-id"] = ().into();
+    };
+    warehouse.edit_metadata(expire).await;
+
+    let catalog = Catalog::new(MemoryCatalog::default(), warehouse.options());
+    catalog.register_table("a.t", LOCATION).await.unwrap();
+    let checkpoint = catalog.open_table("a.t").await.unwrap().checkpoint("queue");
+    assert_eq!(checkpoint.unwrap().as_deref(), Some("5"));
 }

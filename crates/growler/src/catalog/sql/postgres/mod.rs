@@ -158,7 +158,7 @@ fn proves_rollback(error: &DbError) -> bool {
         && !UNCLEAR_STATES.iter().any(|state| error.code().code().starts_with(state))
 }
 
-/// Removes from the URI a parameter that the driver does not fully support, and returns its last value.
+/// Removes a URI parameter that the driver does not fully support, and returns its last value.
 fn take_parameter(uri: &mut String, name: &str) -> Option<String> {
     // A password may hold a question mark.
     let host = uri.find('@').unwrap_or(0);
