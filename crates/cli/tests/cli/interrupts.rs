@@ -74,7 +74,7 @@ fn stops_writes_tidily(signal: &str, status: i32) {
     let mut stopped = 0;
     for line in [
         "append t first.csv",
-        "overwrite t first.csv --where id<9",
+        "overwrite t first.csv --where id<400",
         "upsert t first.csv --on id",
         "delete t --where id=300",
         "compact t --all",
