@@ -28,7 +28,7 @@ fn prepare(commands: &str) -> Sandbox {
         let time = format!("2024-01-{:02}T{:02}:30:00", 14 + n % 3, n % 24);
         format!(r#"{{"pickup_ts": "{time}", "pickup_zone": {n}, "fare_amount": {n}.5, "payment": {{"kind": "card"}}}}{}"#, '\n')
     });
-    let orders = "id,order_ts,total\n1,2026-03-14T09:30Z,250.5\n";
+    let orders = "id,order_ts,total,status\n1,2026-03-14T09:30Z,250.5,paid\n";
     let sources = [
         ("flights", "time_hour,tailnum\n2013-07-04T10:00Z,N14228\n".to_owned()),
         ("trips", trips.collect()),
