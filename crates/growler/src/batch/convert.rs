@@ -6,7 +6,7 @@ use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType as A, Int64Type, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
 use growler_format::calendar::MICROS_PER_DAY;
-use growler_format::{Error, PrimitiveType as T, Result, Value};
+use growler_format::{Error, PrimitiveType as T, Remedy, Result, Value};
 
 use super::arrow_type;
 use super::scalars::build;
@@ -23,7 +23,7 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     match source {
         A::Decimal128(precision, _) if *source == target => {
             match first_too_long(array.as_primitive(), *precision) {
-                Some(row) => Err(does_not_fit(array, row, ty, "")),
+                Some(row) => Err(does_not_fit(array, row, ty)),
                 None => Ok(array.clone()),
             }
         }
@@ -45,7 +45,7 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
             let binary = strictly(&A::Binary)?;
             let converted = cast(&binary, &target).or_invalid()?;
             match (0..array.len()).find(|row| converted.is_null(*row) && array.is_valid(*row)) {
-                Some(row) => Err(does_not_fit(array, row, ty, "")),
+                Some(row) => Err(does_not_fit(array, row, ty)),
                 None => Ok(converted),
             }
         }
@@ -70,23 +70,17 @@ fn first_too_long(decimals: &Decimal128Array, precision: u8) -> Option<usize> {
     values.position(|(row, value)| value.unsigned_abs() >= bound && decimals.is_valid(row))
 }
 
-fn parse(ty: &T, text: &str, truncate_nanos: bool) -> Result<Value> {
+pub(super) fn parse(ty: &T, text: &str, truncate_nanos: bool) -> Result<Value> {
     Value::parse(ty, text).or_else(|error| match Value::parse_floor(ty, text) {
         Ok((floor, false)) if matches!(ty, T::Time | T::Timestamp | T::Timestamptz) => {
             match truncate_nanos {
                 true => Value::from_integer(ty, floor).ok_or(error),
-                false => {
-                    Err(Error::invalid(format!("{}{TRUNCATE_HINT}", error.message()))
-                        .with_value(text))
-                }
+                false => Err(error.with_remedy(Remedy::TruncateNanos)),
             }
         }
         _ => Err(error),
     })
 }
-
-const TRUNCATE_HINT: &str =
-    "; `--truncate-nanos` or `WriteOptions::truncate_nanos` floors times to microseconds";
 
 /// A number fits if converting it back gives the same number.
 fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
@@ -100,7 +94,7 @@ fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
         matches!((before, after), (Some(a), Some(b)) if (a.is_nan() && b.is_nan()) || (a == 0.0 && b == 0.0))
     };
     match changed.values().set_indices().find(|row| !is_same_number(*row)) {
-        Some(row) => Err(does_not_fit(array, row, ty, "")),
+        Some(row) => Err(does_not_fit(array, row, ty)),
         None => Ok(converted),
     }
 }
@@ -155,12 +149,13 @@ fn convert_time(
         let row = (0..array.len())
             .find(|row| converted.is_null(*row) && array.is_valid(*row))
             .unwrap_or(0);
-        return Err(does_not_fit(array, row, ty, if is_finer { TRUNCATE_HINT } else { "" }));
+        let error = does_not_fit(array, row, ty);
+        return Err(if is_finer { error.with_remedy(Remedy::TruncateNanos) } else { error });
     }
     retyped(&cast(&converted, &stored(&target)).or_invalid()?, target)
 }
 
-fn does_not_fit(array: &ArrayRef, row: usize, ty: &T, hint: &str) -> Error {
+fn does_not_fit(array: &ArrayRef, row: usize, ty: &T) -> Error {
     // A time too far off for the calendar is shown as the number that is stored.
     let show = |array: &dyn Array| {
         ArrayFormatter::try_new(array, &FormatOptions::new())?.value(0).try_to_string()
@@ -168,5 +163,5 @@ fn does_not_fit(array: &ArrayRef, row: usize, ty: &T, hint: &str) -> Error {
     let cell = array.slice(row, 1);
     let value = show(&cell).or_else(|_| show(&cast(&cell, &A::Int64)?));
     let value = value.unwrap_or_else(|_| "a value".to_owned());
-    Error::invalid(format!("{value} cannot be stored as {ty} without loss{hint}")).with_value(value)
+    Error::invalid(format!("{value} cannot be stored as {ty} without loss")).with_value(value)
 }

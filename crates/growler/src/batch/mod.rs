@@ -1,9 +1,7 @@
 //! Iceberg's types, values, transforms and filters on Arrow arrays.
 
-mod absent;
 mod conform;
 mod convert;
-mod field_names;
 mod filter;
 mod scalars;
 mod schema;
@@ -26,7 +24,7 @@ pub use schema::arrow_field;
 pub(crate) use schema::{
     arrow_schema, arrow_type, field_id, iceberg_schema, iceberg_type, is_uuid,
 };
-pub(crate) use structs::{from_batch, to_batch};
+pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;
 

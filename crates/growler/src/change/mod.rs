@@ -13,6 +13,7 @@ mod replan;
 mod row_change;
 mod row_delta;
 mod steps;
+mod schema_of;
 mod transaction;
 mod upsert;
 mod write;

@@ -125,10 +125,14 @@ impl Batches {
     ) -> BoxStream<'static, Result<T>> {
         let runtime = self.context.runtime().clone();
         let threads = runtime.threads();
-        let chunks = self
-            .map_ok(move |batch| runtime.compute(move || from_batch::<T>(batch)))
-            .try_buffered(threads);
-        chunks.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
+        let mut rows_so_far = 0;
+        let convert = move |batch: RecordBatch| {
+            let rows_before = rows_so_far;
+            rows_so_far += batch.num_rows() as u64;
+            runtime.compute(move || from_batch::<T>(batch, rows_before))
+        };
+        let chunks = self.map_ok(convert).try_buffered(threads);
+chunks.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
     }
 }
 

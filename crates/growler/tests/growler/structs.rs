@@ -4,26 +4,26 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use growler::{ErrorKind, Table, TryStreamExt};
+use growler::{Error, ErrorKind, Remedy, Table, TableSchema, TryStreamExt, WriteOptions};
 use rust_decimal::Decimal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::support::{Warehouse, assert_fails, ids, rows};
+
+trait AnyRow: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {}
+impl<T: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> AnyRow for T {}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct One<T> {
     x: T,
 }
 
-/// Writes the values to a column of type `ty`, together and each alone, since one row shows serde
-/// less of its type. Checks what is stored against `stored`, and what comes back against `values`.
-async fn round_trip<T>(ty: &str, values: &[T], stored: &[&str])
-where
-    T: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + 'static,
-{
+/// Writes the values to a column of type `ty`, together and each alone.
+/// Checks what is stored against `stored`, and what comes back against `values`.
+async fn round_trip<T: AnyRow>(ty: &str, values: &[T], stored: &[&str]) {
     for size in [values.len(), 1] {
         for (values, stored) in values.chunks(size).zip(stored.chunks(size)) {
             let table = Warehouse::new().create(format!("x {ty}").as_str()).await.unwrap();
@@ -127,10 +127,9 @@ async fn json_objects_fill_structs_and_maps_alike() {
 #[tokio::test]
 async fn a_large_integer_among_fractions_is_not_rounded() {
     let table = Warehouse::new().create("x decimal(20,1)").await.unwrap();
-    match table.append_rows([json!({"x": 9_007_199_254_740_993_i64}), json!({"x": 0.5})]).await {
-        Ok(_) => assert_eq!(rows(table.scan()).await, ["0.5", "9007199254740993.0"]),
-        Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidInput),
-    }
+    let numbers = [json!({"x": 9_007_199_254_740_993_i64}), json!({"x": 0.5})];
+    table.append_rows(numbers).await.unwrap();
+    assert_eq!(rows(table.scan()).await, ["0.5", "9007199254740993.0"]);
 }
 
 async fn refusal<T: Serialize>(table: &Table, x: T, words: &[&str]) {
@@ -204,4 +203,397 @@ async fn a_row_that_lacks_a_column_gets_its_default_whatever_the_other_rows_have
     table.append_rows(written).await.unwrap();
     let expected = ["1, [{a, 5}, {b, 1}], 3, y", "2, null, 7, x", "3, [{c, null}], null, x"];
     assert_eq!(rows(table.scan()).await, expected);
+}
+
+/// Declares types that derive all that a row needs.
+macro_rules! row_types {
+    ($($item:item)*) => {$(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)*};
+}
+
+async fn read_as<T: AnyRow>(table: &Table) -> growler::Result<Vec<T>> {
+    table.scan().rows::<T>().try_collect().await
+}
+
+/// Checks that `written` reads back unchanged from a table of `schema`, and returns that table.
+async fn rows_round_trip<T: AnyRow>(schema: impl Into<TableSchema>, written: &[T]) -> Table {
+    let table = Warehouse::new().create(schema).await.unwrap();
+    table.append_rows(written).await.unwrap();
+    assert_eq!(read_as::<T>(&table).await.unwrap(), written);
+    table
+}
+
+fn time() -> DateTime<Utc> {
+    "2026-03-14T09:30:00.25Z".parse().unwrap()
+}
+
+fn place(error: &Error) -> (Option<u64>, Option<&str>, Option<&str>) {
+    (error.row(), error.column(), error.value())
+}
+
+row_types! {
+    struct Flat<T> {
+        id: i64,
+        #[serde(flatten)]
+        rest: T,
+    }
+
+    enum External {
+        Unit,
+        Newtype(String),
+        Tuple(i32, bool),
+        Struct { at: DateTime<Utc> },
+    }
+
+    #[serde(tag = "kind")]
+    enum Internal {
+        Start,
+        Click { at: DateTime<Utc>, count: i32 },
+        Note { body: String },
+        Data { body: Value },
+    }
+
+    #[serde(tag = "t", content = "c")]
+    enum Adjacent {
+        Unit,
+        Text(String),
+        Point { x: i32 },
+    }
+
+    #[serde(untagged)]
+    enum Untagged {
+        Text(String),
+        List(Vec<i32>),
+        Point { x: i32 },
+    }
+}
+
+fn internal_variants() -> [Internal; 5] {
+    [
+        Internal::Start,
+        Internal::Click { at: time(), count: 2 },
+        Internal::Note { body: "1".into() },
+        Internal::Data { body: json!(1) },
+        Internal::Data { body: json!("1") },
+    ]
+}
+
+#[tokio::test]
+async fn a_flattened_struct_round_trips_in_any_letter_case() {
+    row_types! {
+        #[serde(rename_all = "camelCase")]
+        struct Details {
+            created_at: DateTime<Utc>,
+            key: Uuid,
+            price: Decimal,
+            day: Option<NaiveDate>,
+            bytes: Vec<u8>,
+            #[serde(default, skip_serializing_if = "Vec::is_empty")]
+            tags: Vec<String>,
+        }
+    }
+    let full = Details {
+        created_at: time(),
+        key: Uuid::from_u128(7),
+        price: Decimal::new(-5, 2),
+        day: Some(time().date_naive()),
+        bytes: vec![0, 255],
+        tags: vec!["1".into()],
+    };
+    let sparse = Details { day: None, tags: Vec::new(), ..full.clone() };
+    let written = [sparse.clone(), full, sparse].map(|rest| Flat { id: 1, rest });
+    for schema in [
+        "id long, createdAt timestamptz, key uuid, price decimal(9,2), day date, bytes binary, tags list<string>",
+        "ID long, createdat timestamptz, Key uuid, PRICE decimal(9,2), DAY date, Bytes binary, Tags list<string>",
+    ] {
+        rows_round_trip(schema, &written).await;
+    }
+}
+
+#[tokio::test]
+async fn enums_with_data_round_trip_as_json_text() {
+    let external = [External::Unit, External::Newtype("a".into()), External::Tuple(1, true)];
+    round_trip("string", &external, &["Unit", r#"{"Newtype":"a"}"#, r#"{"Tuple":[1,true]}"#]).await;
+    round_trip("string", &[Some(Internal::Start), None], &[r#"{"kind":"Start"}"#, "null"]).await;
+    round_trip("string", &[Adjacent::Text("1".into())], &[r#"{"t":"Text","c":"1"}"#]).await;
+    let texts = ["1", r#"{"y":1}"#].map(|text| Untagged::Text(text.into()));
+    round_trip("string", &texts, &["1", r#"{"y":1}"#]).await;
+    let untagged = [Untagged::List(vec![1]), Untagged::Point { x: 1 }];
+    round_trip("string", &untagged, &["[1]", r#"{"x":1}"#]).await;
+}
+
+#[tokio::test]
+async fn enums_with_data_round_trip_in_struct_columns() {
+    let external = [
+        External::Unit,
+        External::Newtype("a".into()),
+        External::Tuple(1, true),
+        External::Struct { at: time() },
+    ];
+    let variants =
+        "unit boolean, newtype string, tuple struct<a int, b boolean>, struct struct<at timestamptz>";
+    rows_round_trip(format!("x struct<{variants}>"), &external.map(|x| One { x })).await;
+
+    let columns = "kind string, at timestamptz, count int, body string";
+    rows_round_trip(columns, &internal_variants()).await;
+    rows_round_trip(format!("x struct<{columns}>"), &internal_variants().map(|x| One { x })).await;
+    let flattened = internal_variants().map(|rest| Flat { id: 1, rest });
+    rows_round_trip(format!("id long, {columns}"), &flattened).await;
+
+    let adjacent = [Adjacent::Unit, Adjacent::Text("{}".into()), Adjacent::Point { x: 1 }];
+    rows_round_trip("t string, c string", &adjacent).await;
+    round_trip("struct<x int>", &[Untagged::Point { x: 1 }], &["{1}"]).await;
+}
+
+#[tokio::test]
+async fn a_json_field_keeps_strings_and_numbers_apart() {
+    let values = [json!("1"), json!(1), json!(null), json!({"a": [0.1, null]})];
+    round_trip("string", &values, &[r#""1""#, "1", "null", r#"{"a":[0.1,null]}"#]).await;
+    round_trip("string", &[Some(json!(null)), None], &["null", "null"]).await;
+    round_trip("string", &[Box::new(json!("1"))], &[r#""1""#]).await;
+    round_trip("string", &[vec![json!("1"), json!(1)]], &[r#"["1",1]"#]).await;
+    round_trip("list<string>", &[json!(["1", "[]"])], &["[1, []]"]).await;
+}
+
+#[tokio::test]
+async fn strings_that_look_like_json_stay_plain_beside_json_in_a_flattened_struct() {
+    row_types! {
+        struct Mixed {
+            text: Option<String>,
+            value: Value,
+            external: External,
+            internal: Internal,
+            #[serde(flatten)]
+            others: BTreeMap<String, Value>,
+        }
+        struct Named {
+            text: Option<String>,
+            value: Value,
+            external: External,
+            internal: Internal,
+        }
+    }
+    let texts = ["1", r#""1""#, "null", r#"{"Newtype":"a"}"#, "[", "plain"];
+    let named = texts.map(|text| Named {
+        text: Some(text.into()),
+        value: text.parse().unwrap_or(text.into()),
+        external: External::Newtype(text.into()),
+        internal: Internal::Note { body: text.into() },
+    });
+    let schema = "id long, internal string, external string, value string, text string";
+    rows_round_trip(schema, &named.clone().map(|rest| Flat { id: 1, rest })).await;
+
+    let mixed = named.map(|Named { text, value, external, internal }| Mixed {
+        others: [("other".to_owned(), json!(text))].into(),
+        text,
+        value,
+        external,
+        internal,
+    });
+    let table = rows_round_trip(format!("{schema}, other string"), &mixed).await;
+    assert!(rows(table.scan().select(["other"])).await.contains(&"plain".to_owned()));
+}
+
+#[tokio::test]
+async fn json_rows_round_trip_with_plain_strings() {
+    let row = json!({"s": "1", "at": "2026-03-14T09:30:00Z", "b": [1], "m": {"1": "[]"}, "n": null});
+    let table = rows_round_trip("s string, at timestamptz, b binary, m map<int, string>, n int", &[row]).await;
+    assert_eq!(rows(table.scan().select(["s"])).await, ["1"]);
+    for value in [json!(1), json!({"a": 1})] {
+        let error = table.append_rows([json!({"s": value})]).await.unwrap_err();
+        assert_eq!(place(&error), (Some(1), Some("s"), Some(&*value.to_string())));
+    }
+}
+
+#[tokio::test]
+async fn newtypes_tuples_and_skipped_fields_round_trip() {
+    row_types! {
+        struct Wrapped<T>(T);
+        struct Skipping {
+            #[serde(default, skip_serializing_if = "String::is_empty")]
+            text: String,
+            count: i32,
+        }
+    }
+    round_trip("string", &[Wrapped(json!("1"))], &[r#""1""#]).await;
+    round_trip("timestamptz", &[Some(Wrapped(time())), None], &["2026-03-14T09:30:00.250", "null"]).await;
+    round_trip("list<float>", &[[0.5_f32, 2.0]], &["[0.5, 2.0]"]).await;
+    round_trip("decimal(9,2)", &[0.1, -7.0], &["0.10", "-7.00"]).await;
+    round_trip("decimal(38,0)", &[1_i128 << 100], &["1267650600228229401496703205376"]).await;
+    round_trip("string", &[BTreeMap::from([(1, 2)])], &[r#"{"1":2}"#]).await;
+    let skipping = ["", "a", ""].map(|text| Skipping { text: text.into(), count: 1 });
+    rows_round_trip("text string, count int", &skipping).await;
+    rows_round_trip("a int, b string", &[(1, "x".to_owned())]).await;
+}
+
+#[tokio::test]
+async fn a_row_that_does_not_fit_is_reported_with_its_number_column_and_value() {
+    let schema = "i int not null, f float, s string, b fixed[2], l list<struct<at date>>";
+    let table = Warehouse::new().create(schema).await.unwrap();
+    let cases = [
+        (json!({"i": "two"}), "i", "two"),
+        (json!({"i": 0.5}), "i", "0.5"),
+        (json!({"i": 1_i64 << 31}), "i", "2147483648"),
+        (json!({"i": true}), "i", "true"),
+        (json!({"i": [1]}), "i", "[1]"),
+        (json!({"i": null}), "i", "null"),
+        (json!({"s": "a"}), "i", "null"),
+        (json!({"i": 1, "f": 16_777_217}), "f", "16777217"),
+        (json!({"i": 1, "f": 0.1}), "f", "0.1"),
+        (json!({"i": 1, "b": [1, 2, 3]}), "b", "[1,2,3]"),
+        (json!({"i": 1, "b": [1, 256]}), "b", "[1,256]"),
+        (json!({"i": 1, "l": {"at": 1}}), "l", r#"{"at":1}"#),
+        (json!({"i": 1, "l": [{"at": 5}]}), "l.element.at", "5"),
+    ];
+    for (bad, column, value) in cases {
+        let written = [json!({"i": 1}), json!({"i": 2}), bad];
+        let error = table.writer().write_rows(&written).await.unwrap_err();
+        assert_eq!(place(&error), (Some(3), Some(column), Some(value)), "{error}");
+    }
+    let error = table.append_rows([json!({"i": 1}), json!({"i": 1, "z": 2})]).await.unwrap_err();
+    assert_eq!((error.row(), error.column()), (Some(2), Some("z")));
+    let error = table.append_rows([json!({"i": 1}), json!(7)]).await.unwrap_err();
+    assert_eq!(place(&error), (Some(2), None, Some("7")));
+}
+
+#[tokio::test]
+async fn what_json_text_cannot_hold_is_refused() {
+    let table = Warehouse::new().create("x string").await.unwrap();
+    refusal(&table, vec![None, Some(One { x: f64::NAN })], &["NaN"]).await;
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    refusal(&table, deep, &["recursion"]).await;
+}
+
+#[tokio::test]
+async fn a_type_that_does_not_fit_is_reported_with_row_column_and_value() {
+    row_types! {
+        struct Pair {
+            x: u8,
+            day: NaiveDate,
+        }
+    }
+    let table = Warehouse::new().create("id long, x int, day string").await.unwrap();
+    let row = |x: Value, day: &str| json!({"id": 1, "x": x, "day": day});
+    table.append_rows([row(json!(1), "2026-01-01"), row(json!(300), "2026-01-01")]).await.unwrap();
+    let error = read_as::<Pair>(&table).await.unwrap_err();
+    assert_eq!(place(&error), (Some(2), Some("x"), Some("300")));
+    let error = read_as::<Flat<Pair>>(&table).await.unwrap_err();
+    assert_eq!(place(&error), (Some(2), Some("x"), Some("300")));
+
+    for (bad, column, value) in [(row(json!(null), "2026-01-01"), "x", "null"), (row(json!(1), "soon"), "day", "soon")] {
+        let table = Warehouse::new().create("id long, x int, day string").await.unwrap();
+        table.append_rows([bad]).await.unwrap();
+        let error = read_as::<Pair>(&table).await.unwrap_err();
+        assert_eq!(place(&error), (Some(1), Some(column), Some(value)));
+        let error = read_as::<Flat<Pair>>(&table).await.unwrap_err();
+        assert_eq!(place(&error), (Some(1), Some(column), Some(value)));
+    }
+    let error = table.scan().select(["x"]).rows::<Pair>().try_next().await.unwrap_err();
+    assert_eq!(error.column(), Some("day"));
+}
+
+#[tokio::test]
+async fn nanoseconds_are_refused_or_floored_at_any_depth() {
+    let table = Warehouse::new().create("x list<map<string, struct<x timestamptz>>>").await.unwrap();
+    let nested = |x| [One { x: vec![BTreeMap::from([("k".to_owned(), One { x })])] }];
+    let with_nanos = nested(time() + chrono::Duration::nanoseconds(999));
+    let error = table.append_rows(&with_nanos).await.unwrap_err();
+    assert_eq!(error.remedy(), Some(&Remedy::TruncateNanos));
+    assert_eq!(error.column(), Some("x.element.value.x"));
+
+    let mut writer = table.writer_with(WriteOptions::new().truncate_nanos(true));
+    writer.write_rows(&with_nanos).await.unwrap();
+    writer.commit().await.unwrap();
+    assert_eq!(table.scan().rows().try_next().await.unwrap(), nested(time()).into_iter().next());
+}
+
+async fn assert_columns(schema: TableSchema, expected: &str) {
+    let made = Warehouse::new().create(schema).await.unwrap();
+    let declared = Warehouse::new().create(expected).await.unwrap();
+    assert_eq!(made.schema().fields(), declared.schema().fields());
+}
+
+#[tokio::test]
+async fn a_schema_comes_from_a_struct() {
+    row_types! {
+        struct All {
+            id: Uuid,
+            at: DateTime<Utc>,
+            local: Option<NaiveDateTime>,
+            day: Option<NaiveDate>,
+            clock: Option<NaiveTime>,
+            count: u32,
+            price: Option<Decimal>,
+            bytes: Vec<u8>,
+            hash: [u8; 2],
+            items: Vec<Option<One<f32>>>,
+            tags: BTreeMap<String, bool>,
+            extra: BTreeMap<String, Value>,
+            value: Value,
+            external: External,
+            internal: Internal,
+            adjacent: Adjacent,
+        }
+    }
+    let error = TableSchema::of::<All>().unwrap_err();
+    assert_eq!(error.column(), Some("price"));
+    let schema = TableSchema::of_with::<All>("price decimal(9,2)").unwrap();
+    let expected = "id uuid not null, at timestamptz not null, local timestamp, day date, \
+        clock time, count long not null, price decimal(9,2), bytes binary not null, \
+        hash fixed[2] not null, items list<struct<x float not null>> not null, \
+        tags map<string, boolean not null> not null, extra string not null, value string not null, \
+        external string not null, internal string not null, adjacent string not null";
+    assert_columns(schema.clone(), expected).await;
+    let row = All {
+        id: Uuid::from_u128(1),
+        at: time(),
+        local: Some(time().naive_utc()),
+        day: None,
+        clock: Some(time().time()),
+        count: u32::MAX,
+        price: Some(Decimal::ONE),
+        bytes: vec![1],
+        hash: [2, 3],
+        items: vec![None, Some(One { x: 0.1 })],
+        tags: [("a".into(), true)].into(),
+        extra: [("a".into(), json!("1"))].into(),
+        value: Value::Null,
+        external: External::Struct { at: time() },
+        internal: Internal::Data { body: json!(1) },
+        adjacent: Adjacent::Unit,
+    };
+    rows_round_trip(schema, &[row]).await;
+}
+
+#[test]
+fn a_type_that_hides_its_columns_is_refused_with_the_way_out() {
+    row_types! {
+        struct Tree {
+            children: Vec<Tree>,
+        }
+        struct Aliased {
+            #[serde(alias = "old")]
+            new: i32,
+        }
+    }
+    let invalid = ErrorKind::InvalidInput;
+    assert_fails(TableSchema::of::<Flat<One<i32>>>(), invalid, &["of_rows"]);
+    assert_fails(TableSchema::of::<One<Flat<One<i32>>>>(), invalid, &["`x`", "of_rows"]);
+    assert_fails(TableSchema::of::<Aliased>(), invalid, &["alias", "of_rows"]);
+    assert_fails(TableSchema::of::<Tree>(), invalid, &["contains itself"]);
+    assert!(TableSchema::of_with::<Tree>("children string").is_ok());
+    assert_fails(TableSchema::of_with::<One<i32>>("y int"), invalid, &["`y`", "no such column"]);
+    assert_fails(TableSchema::of_rows(&[One { x: None::<i32> }], ""), invalid, &["`x`", "sample"]);
+}
+
+#[tokio::test]
+async fn a_schema_comes_from_sample_rows() {
+    let samples = internal_variants().map(|rest| Flat { id: 1, rest });
+    let schema = TableSchema::of_rows(&samples, "count long").unwrap();
+    let expected = "id long, kind string, at timestamptz, count long, body string";
+    assert_columns(schema.clone(), expected).await;
+    rows_round_trip(schema, &samples).await;
+
+    let sample = One { x: vec![One { x: BTreeMap::from([(1, Uuid::nil())]) }] };
+    let schema = TableSchema::of_rows(&[sample], "").unwrap();
+    assert_columns(schema, "x list<struct<x map<int, uuid>>>").await;
 }

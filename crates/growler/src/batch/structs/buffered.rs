@@ -1,0 +1,201 @@
+//! Working out how to show a row to a type that does not say what it wants.
+//!
+//! For `#[serde(flatten)]` and for tagged and untagged enums, serde first copies values to a buffer
+//! and only then hands them to their fields. So a deserializer never learns those fields' names or
+//! types. This module learns them from the errors of further attempts to read the row.
+
+use super::deserializer::{is_json_object_or_array, is_json_text};
+use super::misfit::{Clue, Misfit};
+use super::reader::{Attempt, Change, ColumnReader, NullHandling, Place};
+
+/// Reads the row, and drops the value.
+type TryRead<'r, 'a> = &'r dyn Fn(&Attempt<'a>) -> Result<(), Misfit>;
+
+/// Whether a successful attempt may have given a value that differs from the one written.
+#[inline]
+pub(super) fn is_in_doubt(attempt: &Attempt<'_>) -> bool {
+    let is_doubtful = |place: &Place<'_>| may_be_json(place) || may_be_misspelled(place);
+    attempt.is_stale.get() || attempt.buffered.borrow().iter().any(is_doubtful)
+}
+
+fn may_be_json(place: &Place<'_>) -> bool {
+    place.string().is_some_and(is_json_text)
+}
+
+fn may_be_misspelled(place: &Place<'_>) -> bool {
+    place.column.is_in_struct && !place.column.is_spelling_checked.get() && !place.is_null()
+}
+
+/// Finds the attempt that reads `row` as it was written, or the reason that none does.
+pub(super) fn settle<'a>(row: Place<'a>, read: TryRead<'_, 'a>) -> Result<Attempt<'a>, Misfit> {
+    // Two fields that spell one column differently would otherwise take turns for ever.
+    let mut corrections_left = 4 * count_columns(row.column);
+    loop {
+        let (attempt, outcome) = read_with_json(read);
+        let has_learned = attempt.is_stale.get()
+            || match &outcome {
+                Ok(()) => find_optional_fields(&attempt, read),
+                Err(misfit) => match misfit.clue.as_deref() {
+                    Some(Clue::Fields(names)) => supply_fields(row.column, names),
+                    _ => false,
+                },
+            };
+        if !has_learned || corrections_left == 0 {
+            outcome.map_err(|misfit| locate(misfit, &attempt, read))?;
+            return Ok(Attempt { json: attempt.json, ..Attempt::default() });
+        }
+        corrections_left -= 1;
+    }
+}
+
+fn count_columns(column: &ColumnReader) -> usize {
+    1 + column.children.iter().map(count_columns).sum::<usize>()
+}
+
+fn changed<'a>(json: &[Place<'a>], place: Place<'a>, change: Change) -> Attempt<'a> {
+    Attempt { json: json.to_vec(), change: Some((place, change)), ..Attempt::default() }
+}
+
+/// Reads the row with JSON text parsed for each buffered string whose field is not a string.
+fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>) {
+    let mut attempt = Attempt::default();
+    let mut outcome = read(&attempt);
+    if attempt.is_stale.get() {
+        return (attempt, outcome);
+    }
+    let mut strings: Vec<Place<'a>> = Vec::new();
+    // A failure hides the strings that come after it, so each round may show more.
+    loop {
+        let known = strings.len();
+        for place in attempt.buffered.borrow().iter().filter(|place| may_be_json(place)) {
+            if !strings.contains(place) {
+                strings.push(*place);
+            }
+        }
+        if strings.len() == known {
+            return (attempt, outcome);
+        }
+        // Only an untagged enum or a hand-written type leaves it open whether it wants JSON.
+        for is_json_preferred in [true, false] {
+            let json = choose_json(&strings, is_json_preferred, read);
+            let next = Attempt { json, ..Attempt::default() };
+            let next_outcome = read(&next);
+            if is_json_preferred || next_outcome.is_ok() {
+                attempt = next;
+                outcome = next_outcome;
+            }
+            if outcome.is_ok() || attempt.is_stale.get() {
+                break;
+            }
+        }
+        if attempt.is_stale.get() {
+            return (attempt, outcome);
+        }
+    }
+}
+
+/// Picks the `strings` to parse as JSON, by putting a probe in the place of each.
+fn choose_json<'a>(
+    strings: &[Place<'a>],
+    is_json_preferred: bool,
+    read: TryRead<'_, 'a>,
+) -> Vec<Place<'a>> {
+    let is_compound = |place: &Place<'_>| place.string().is_some_and(is_json_object_or_array);
+    let mut json = strings.to_vec();
+    json.retain(|place| is_json_preferred && is_compound(place));
+    let mut unknown = strings.to_vec();
+    // A wrong guess fails the read before later probes are reached, until it is corrected.
+    loop {
+        let before = unknown.len();
+        unknown.retain(|place| {
+            let Some(is_json) = wants_json(*place, &json, read) else { return true };
+            json.retain(|other| other != place);
+            json.extend(is_json.then_some(*place));
+            false
+        });
+        if unknown.is_empty() || unknown.len() == before {
+            return json;
+        }
+    }
+}
+
+fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -> Option<bool> {
+    let clue = |change| read(&changed(json, place, change)).err()?.clue;
+    match *clue(Change::Probe)? {
+        Clue::ProbeReachedString => Some(false),
+        // Only a struct's own field holds JSON text. A map of `Value`s takes the decoy too.
+        Clue::ProbeReachedJson => Some(
+            place.column.is_in_struct
+                && clue(Change::ProbeAfterDecoy).as_deref() != Some(&Clue::DecoyWasTaken),
+        ),
+        Clue::Fields(_) | Clue::DecoyWasTaken => None,
+    }
+}
+
+/// Shows the columns that the type has asked for as `names`, which were misspelled or left out
+/// for being null. Returns whether anything changed.
+fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
+    let mut has_changed = false;
+    for child in &column.children {
+        has_changed |= supply_fields(child, names);
+        let Some(name) = column.spelling_among(child, names) else { continue };
+        if child.is_buffered.get() && *child.spelling.borrow() != name {
+            child.spelling.replace(name.to_owned());
+            has_changed = true;
+        } else if child.null_handling.get() == NullHandling::Omit {
+            child.null_handling.set(NullHandling::Show);
+            has_changed = true;
+        }
+    }
+    has_changed
+}
+
+/// Tries the usual other spellings for each buffered column that no field takes, since an
+/// optional field gives no error when it is missing. Returns whether a spelling changed.
+fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> bool {
+    let mut has_changed = false;
+    for place in attempt.buffered.borrow().iter().filter(|place| may_be_misspelled(place)) {
+        let column = place.column;
+        column.is_spelling_checked.set(true);
+        let current = column.spelling.borrow().clone();
+        let is_taken_as = |spelling: &String| {
+            column.spelling.replace(spelling.clone());
+            let probing = changed(&attempt.json, *place, Change::Probe);
+            read(&probing).is_err() || !probing.buffered.borrow().contains(place)
+        };
+        if !is_taken_as(&current) {
+            let found = other_spellings(&column.name).into_iter().find(is_taken_as);
+            has_changed |= found.is_some();
+            column.spelling.replace(found.unwrap_or(current));
+        }
+    }
+    has_changed
+}
+
+/// `name` in lower and upper case, and with only the case of its first letter changed.
+fn other_spellings(name: &str) -> [String; 5] {
+    let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
+    [
+        name.to_lowercase(),
+        name.to_uppercase(),
+        first.to_lowercase() + rest,
+        first.to_uppercase() + rest,
+        first.to_uppercase() + &rest.to_lowercase(),
+    ]
+}
+
+/// Blames the last buffered value without which the read has another outcome.
+fn locate<'a>(misfit: Misfit, attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> Misfit {
+    if misfit.is_located() || misfit.clue.is_some() {
+        return misfit;
+    }
+    let message = misfit.to_string();
+    let is_at_fault = |place: &&Place<'a>| {
+        let without = read(&changed(&attempt.json, **place, Change::Omit));
+        without.map_or_else(|other| other.to_string() != message, |()| true)
+    };
+    match attempt.buffered.borrow().iter().rfind(is_at_fault) {
+        Some(place) => place.blame(misfit),
+        None => misfit,
+    }
+}

@@ -1,0 +1,281 @@
+//! Collecting one column's values, each converted to the column's type as it arrives.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, ListArray, NullArray, NullBufferBuilder, RecordBatch, StringBuilder, StructArray,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::interleave;
+use arrow::datatypes::{Field as ArrowField, Fields};
+use growler_format::{Error, Field, PrimitiveType, Result, Schema, Type, Value};
+
+use crate::batch::scalars::build;
+use crate::batch::{Conformer, arrow_field, default_values, map_array, with_optional_fields};
+use crate::io::failure::Blame;
+
+pub(super) struct ColumnBuilder<'a> {
+    name: String,
+    /// `None` for the rows themselves, and for a column that the table lacks.
+    pub(super) field: Option<&'a Field>,
+    pub(super) is_required: bool,
+    pub(super) truncate_nanos: bool,
+    pub(super) values: Values<'a>,
+    /// The number of values so far, nulls included.
+    pub(super) len: usize,
+    text_and_binary_bytes: usize,
+    /// The positions for which the input had no value, not even null, and which get the default.
+    defaulted: Vec<usize>,
+}
+
+pub(super) enum Values<'a> {
+    /// A column that the table lacks, which has had only nulls.
+    Untyped,
+    Text(StringBuilder),
+    Scalars(PrimitiveType, Vec<Option<Value>>),
+    Struct(Nested<'a>),
+    List(Nested<'a>),
+    Map(Nested<'a>),
+    /// The bytes of one binary value that serde gives as a list of numbers.
+    Bytes(Vec<u8>),
+    /// Keeps nothing, and refuses only the numbers that JSON cannot hold.
+    JsonCheck,
+}
+
+pub(super) struct Nested<'a> {
+    pub(super) fields: &'a [Field],
+    /// A list's elements, a map's keys and values, or the struct fields that the input has had.
+    pub(super) children: Vec<ColumnBuilder<'a>>,
+    /// For each list or map, the position of its first item.
+    starts: Vec<usize>,
+    validity: NullBufferBuilder,
+}
+
+impl<'a> Nested<'a> {
+    pub(super) fn new(fields: &'a [Field], children: Vec<ColumnBuilder<'a>>) -> Self {
+        Self { fields, children, starts: Vec::new(), validity: NullBufferBuilder::new(0) }
+    }
+}
+
+impl<'a> ColumnBuilder<'a> {
+    pub(super) fn new(name: &str, values: Values<'a>, truncate_nanos: bool) -> Self {
+        Self {
+            name: name.to_owned(),
+            field: None,
+            is_required: false,
+            truncate_nanos,
+            values,
+            len: 0,
+            text_and_binary_bytes: 0,
+            defaulted: Vec::new(),
+        }
+    }
+
+    pub(super) fn for_rows(schema: &'a Schema, truncate_nanos: bool) -> Self {
+        let values = Values::Struct(Nested::new(schema.fields(), Vec::new()));
+        Self { is_required: true, ..Self::new("", values, truncate_nanos) }
+    }
+
+    fn for_field(name: &str, field: &'a Field, truncate_nanos: bool) -> Self {
+        let fields = field.ty.children();
+        let children = fields.iter().map(|it| Self::for_field(&it.name, it, truncate_nanos));
+        let values = match &field.ty {
+            Type::Primitive(ty) => Values::primitive(ty.clone()),
+            Type::Struct(_) => Values::Struct(Nested::new(fields, Vec::new())),
+            Type::List(_) => Values::List(Nested::new(fields, children.collect())),
+            Type::Map(_) => Values::Map(Nested::new(fields, children.collect())),
+        };
+        let builder = Self::new(name, values, truncate_nanos);
+        Self { field: Some(field), is_required: field.required, ..builder }
+    }
+
+    /// The table's name for the column, or else the input's.
+    pub(super) fn name(&self) -> &str {
+        self.field.map_or(&self.name, |field| &field.name)
+    }
+
+    /// Gives an untyped column the type of `values`. Any other column stays as it is.
+    #[inline]
+    pub(super) fn settle_type(&mut self, values: impl FnOnce() -> Values<'a>) {
+        if let Values::Untyped = self.values {
+            self.values = values();
+            (0..std::mem::take(&mut self.len)).for_each(|_| self.push_null());
+        }
+    }
+
+    pub(super) fn push_null(&mut self) {
+        match &mut self.values {
+            Values::Text(texts) => texts.append_null(),
+            Values::Scalars(_, values) => values.push(None),
+            Values::Struct(_) | Values::List(_) | Values::Map(_) => return self.open(false),
+            Values::Untyped | Values::Bytes(_) | Values::JsonCheck => {}
+        }
+        self.len += 1;
+    }
+
+    /// Starts the next struct, list or map. Its contents are then pushed to the children.
+    #[inline]
+    pub(super) fn open(&mut self, is_valid: bool) {
+        match &mut self.values {
+            Values::Struct(nested) => nested.validity.append(is_valid),
+            Values::List(nested) | Values::Map(nested) => {
+                nested.validity.append(is_valid);
+                nested.starts.push(nested.children[0].len);
+            }
+            _ => {}
+        }
+        self.len += 1;
+    }
+
+    /// Counts bytes against the most that one Arrow array can hold.
+    #[inline]
+    pub(super) fn count_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.text_and_binary_bytes += bytes;
+        i32::try_from(self.text_and_binary_bytes).map(drop).map_err(|_| too_large())
+    }
+
+    /// The field `name` of the struct that is open. Most rows have it at position `guess`.
+    #[inline]
+    pub(super) fn struct_field(&mut self, name: &str, guess: usize) -> Result<&mut Self> {
+        let Values::Struct(nested) = &mut self.values else {
+            return Err(Error::invalid("it is not a struct"));
+        };
+        let position = match nested.children.get(guess) {
+            Some(child) if child.name == name => guess,
+            _ => nested.find_or_add(name, self.truncate_nanos)?,
+        };
+        let child = &mut nested.children[position];
+        if child.len >= self.len {
+            return Err(Error::invalid("the input has it twice").in_column(name));
+        }
+        child.skip_to(self.len - 1);
+        Ok(child)
+    }
+
+    /// Fills the positions before `end` for which the input had no value.
+    #[inline]
+    fn skip_to(&mut self, end: usize) {
+        while self.len < end {
+            if self.field.is_some_and(|field| field.write_default.is_some()) {
+                self.defaulted.push(self.len);
+            }
+            self.push_null();
+        }
+    }
+
+    /// The arrays of a struct's fields, a list's elements, or a map's keys and values.
+    pub(super) fn finish_children(&mut self) -> Result<(Vec<ArrowField>, Vec<ArrayRef>)> {
+        let children = match &mut self.values {
+            Values::Struct(nested) => {
+                nested.children.iter_mut().for_each(|child| child.skip_to(self.len));
+                std::mem::take(&mut nested.children)
+            }
+            Values::List(nested) | Values::Map(nested) => std::mem::take(&mut nested.children),
+            _ => Vec::new(),
+        };
+        let finished = children
+            .into_iter()
+            .map(|mut child| child.finish().map_err(|error| error.in_column(child.name())));
+        finished.collect()
+    }
+
+    fn finish(&mut self) -> Result<(ArrowField, ArrayRef)> {
+        let (fields, arrays) = self.finish_children()?;
+        let array = self.assemble(fields, arrays)?;
+        let array = match self.field {
+            Some(field) if !self.defaulted.is_empty() => self.with_defaults(field, array)?,
+            _ => array,
+        };
+        let field = match &self.values {
+            // This marks a UUID as one.
+            Values::Scalars(ty, _) => arrow_field(&Field::new(0, self.name(), ty.clone(), false))?,
+            _ => ArrowField::new(self.name(), array.data_type().clone(), true),
+        };
+        Ok((field, array))
+    }
+
+    fn assemble(&mut self, mut fields: Vec<ArrowField>, arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
+        Ok(match &mut self.values {
+            Values::Text(texts) => Arc::new(texts.finish()),
+            Values::Scalars(ty, values) => build(ty, values.drain(..).map(Ok))?,
+            Values::Struct(nested) => match nested.validity.finish() {
+                nulls if nulls.as_ref().map_or(0, |it| it.null_count()) == self.len => {
+                    Arc::new(NullArray::new(self.len))
+                }
+                nulls => Arc::new(
+                    StructArray::try_new_with_length(fields.into(), arrays, nulls, self.len)
+                        .or_invalid()?,
+                ),
+            },
+            Values::List(nested) => {
+                let offsets = nested.offsets(arrays[0].len())?;
+                let element = Arc::new(fields.remove(0));
+                let nulls = nested.validity.finish();
+                Arc::new(
+                    ListArray::try_new(element, offsets, arrays[0].clone(), nulls).or_invalid()?,
+                )
+            }
+            Values::Map(nested) => {
+                fields[0].set_nullable(false);
+                let entries = ArrowField::new_struct("entries", Fields::from(fields), false);
+                let offsets = nested.offsets(arrays[0].len())?;
+                map_array(entries.into(), offsets, arrays, nested.validity.finish())?
+            }
+            Values::Untyped | Values::Bytes(_) | Values::JsonCheck => {
+                Arc::new(NullArray::new(self.len))
+            }
+        })
+    }
+
+    fn with_defaults(&self, field: &Field, array: ArrayRef) -> Result<ArrayRef> {
+        // The values must have all the nested fields that the default has.
+        let schema = Arc::new(with_optional_fields(&Schema::new(vec![field.clone()])));
+        let given = RecordBatch::try_from_iter([(&field.name, array)]).or_invalid()?;
+        let given = Conformer::new(schema.clone(), false)?.conform(&given, 0)?;
+        let default = default_values(&schema.fields()[0], |it| it.write_default.as_ref(), 1)?;
+        let mut sources: Vec<(usize, usize)> = (0..self.len).map(|row| (0, row)).collect();
+        self.defaulted.iter().for_each(|row| sources[*row] = (1, 0));
+        interleave(&[given.column(0), &default], &sources).or_invalid()
+    }
+}
+
+impl Values<'_> {
+    pub(super) fn primitive(ty: PrimitiveType) -> Self {
+        match ty {
+            PrimitiveType::String => Self::Text(StringBuilder::new()),
+            other => Self::Scalars(other, Vec::new()),
+        }
+    }
+}
+
+impl Nested<'_> {
+    fn find_or_add(&mut self, name: &str, truncate_nanos: bool) -> Result<usize> {
+        if let Some(position) = self.children.iter().position(|child| child.name == name) {
+            return Ok(position);
+        }
+        let child = match Schema::position(self.fields, name)?.map(|at| &self.fields[at]) {
+            Some(field) => {
+                // An earlier row may have spelled the name in another letter case.
+                if let Some(position) = self.children.iter().position(|it| it.name() == field.name)
+                {
+                    return Ok(position);
+                }
+                ColumnBuilder::for_field(name, field, truncate_nanos)
+            }
+            None => ColumnBuilder::new(name, Values::Untyped, truncate_nanos),
+        };
+        self.children.push(child);
+        Ok(self.children.len() - 1)
+    }
+
+    fn offsets(&self, items: usize) -> Result<OffsetBuffer<i32>> {
+        let end = i32::try_from(items).map_err(|_| too_large())?;
+        Ok(OffsetBuffer::new(self.starts.iter().map(|start| *start as i32).chain([end]).collect()))
+    }
+}
+
+fn too_large() -> Error {
+    Error::invalid(
+        "its values exceed the 2 GiB that one batch can hold; write fewer rows at a time",
+    )
+}

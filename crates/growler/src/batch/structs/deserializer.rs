@@ -1,0 +1,489 @@
+//! Serde's `Deserializer`, which shows a stored value in the form that a Rust type asks for.
+
+use std::ops::Range;
+
+use growler_format::{PrimitiveType as T, ValueRef};
+use serde::de::value::{BorrowedStrDeserializer, SeqDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Visitor};
+
+use super::misfit::{DECOY, Misfit, PROBE};
+use super::reader::{Attempt, Change, ColumnReader, NullHandling, Place, Values};
+use super::rust_types::{is_json, is_serde_buffer};
+
+type Result<V> = std::result::Result<V, Misfit>;
+type Names = &'static [&'static str];
+
+/// One stored value, during one attempt to read its row.
+#[derive(Clone, Copy)]
+pub(super) struct Cell<'t, 'de> {
+    place: Place<'de>,
+    attempt: &'t Attempt<'de>,
+    role: Role,
+}
+
+/// What a value is to the value around it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// A field of a Rust struct, whose type the program has declared.
+    Field,
+    MapKey,
+    /// A row, a list's element or a map's value.
+    Item,
+    /// The value of the extra field of [`Change::ProbeAfterDecoy`].
+    Decoy,
+}
+
+pub(super) fn is_json_object_or_array(text: &str) -> bool {
+    text.starts_with(['{', '['])
+}
+
+pub(super) fn is_json_text(text: &str) -> bool {
+    // Most strings fail on their first letter, which saves building an error.
+    text.starts_with(|first: char| first.is_ascii_digit() || "{[\"-tfn \t\r\n".contains(first))
+        && serde_json::from_str::<de::IgnoredAny>(text).is_ok()
+}
+
+/// Calls the `Deserializer` method `$method` on a parser of the JSON text `$text`.
+macro_rules! parse_json {
+    ($text:expr, $method:ident($($argument:expr),*)) => {{
+        let mut parser = serde_json::Deserializer::from_str($text);
+        let value = parser.$method($($argument),*).and_then(|value| parser.end().map(|()| value));
+        value.map_err(|error| Misfit::custom(format_args!("its text, read as JSON: {error}")))
+    }};
+}
+
+impl<'t, 'de> Cell<'t, 'de> {
+    pub(super) fn of_row(place: Place<'de>, attempt: &'t Attempt<'de>) -> Self {
+        Self { place, attempt, role: Role::Item }
+    }
+
+    fn child(self, column: &'de ColumnReader, index: usize, role: Role) -> Self {
+        Self { place: Place { column, index }, role, ..self }
+    }
+
+    #[inline]
+    fn read<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
+        seed.deserialize(self).map_err(|misfit| self.place.blame(misfit))
+    }
+
+    #[inline]
+    fn change(self) -> Option<Change> {
+        self.attempt.change.filter(|(place, _)| *place == self.place).map(|(_, change)| change)
+    }
+
+    /// Has the row read again without this null field, unless that has been tried.
+    fn omit_if_null(self) {
+        let column = self.place.column;
+        let is_untried = column.null_handling.get() == NullHandling::Untried;
+        if is_untried && column.is_in_struct && self.place.is_null() {
+            column.null_handling.set(NullHandling::Omit);
+            self.attempt.is_stale.set(true);
+        }
+    }
+
+    /// Shows the value in its column's own form, in which times, UUIDs and decimals are text.
+    fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let place = self.place;
+        match (&place.column.values, place.scalar()) {
+            _ if place.is_null() => visitor.visit_unit(),
+            (Values::Text(texts), _) => visitor.visit_borrowed_str(texts.value(place.index)),
+            (Values::Struct, _) => visitor.visit_map(Fields::new(self)),
+            (Values::List(offsets), _) => self.visit_list(place.items(offsets), visitor),
+            (Values::Map(offsets), _) => {
+                visitor.visit_map(Items { parent: self, positions: place.items(offsets) })
+            }
+            (_, Some((_, ValueRef::Boolean(value)))) => visitor.visit_bool(value),
+            (_, Some((_, ValueRef::Float(number)))) => visitor.visit_f64(number),
+            (_, Some((T::Int | T::Long, ValueRef::Integer(number)))) => visitor.visit_i64(number),
+            (_, Some((T::Binary | T::Fixed(_), ValueRef::Bytes(bytes)))) => {
+                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+            }
+            (_, Some((ty, value))) => place.with_text(ty, value, |text| visitor.visit_str(text)),
+            (_, None) => visitor.visit_unit(),
+        }
+    }
+
+    fn visit_list<V: Visitor<'de>>(self, positions: Range<usize>, visitor: V) -> Result<V::Value> {
+        let length = positions.len();
+        let mut items = Items { parent: self, positions };
+        let value = visitor.visit_seq(&mut items)?;
+        match items.positions.is_empty() {
+            true => Ok(value),
+            false => Err(Misfit::invalid_length(length, &"fewer elements")),
+        }
+    }
+
+    /// Fills serde's buffer, whose later use is unknown. [`super::buffered`] finds that out.
+    fn visit_buffer<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.role == Role::Decoy {
+            return visitor.visit_bytes(DECOY);
+        }
+        self.place.column.is_buffered.set(true);
+        self.attempt.buffered.borrow_mut().push(self.place);
+        self.omit_if_null();
+        match (self.change(), self.place.string()) {
+            (Some(Change::Probe | Change::ProbeAfterDecoy), _) => visitor.visit_bytes(PROBE),
+            (_, Some(text)) if self.attempt.json.contains(&self.place) => {
+                parse_json!(text, deserialize_any(visitor))
+            }
+            _ => self.visit(visitor),
+        }
+    }
+
+    /// The value as a whole number, if it is one. A time is the number that is stored.
+    #[inline]
+    fn whole_number(self) -> Option<i128> {
+        match self.place.scalar()? {
+            (_, ValueRef::Integer(number)) => Some(number.into()),
+            (_, ValueRef::Float(number)) => {
+                (number.fract() == 0.0 && number.abs() < 1e38).then_some(number as i128)
+            }
+            (T::Decimal { scale, .. }, ValueRef::Decimal(unscaled)) => {
+                let one = 10_i128.checked_pow((*scale).into())?;
+                (unscaled % one == 0).then(|| unscaled / one)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Implements each listed method by calling `$target` with its visitor.
+macro_rules! forward {
+    ($target:ident: $($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            self.$target(visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Cell<'_, 'de> {
+    type Error = Misfit;
+
+    forward!(visit: deserialize_bool deserialize_unit);
+    forward!(deserialize_i64: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i128);
+    forward!(deserialize_i64: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
+    forward!(deserialize_i64: deserialize_u128);
+    forward!(deserialize_f64: deserialize_f32);
+    forward!(deserialize_str: deserialize_string deserialize_char deserialize_identifier);
+    forward!(deserialize_bytes: deserialize_byte_buf);
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if is_serde_buffer::<V::Value>() {
+            return self.visit_buffer(visitor);
+        }
+        let is_json_wanted = |text: &&str| match is_json::<V::Value>() {
+            true => self.role == Role::Field && is_json_text(text),
+            false => is_json_object_or_array(text) && is_json_text(text),
+        };
+        match self.place.string().filter(is_json_wanted) {
+            Some(text) => parse_json!(text, deserialize_any(visitor)),
+            None => self.visit(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let Some(number) = self.whole_number() else { return self.visit(visitor) };
+        match (i64::try_from(number), u64::try_from(number)) {
+            (Ok(number), _) => visitor.visit_i64(number),
+            (_, Ok(number)) => visitor.visit_u64(number),
+            _ => visitor.visit_i128(number),
+        }
+    }
+
+    #[inline]
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.place.scalar() {
+            Some((_, ValueRef::Float(number))) => visitor.visit_f64(number),
+            Some((ty @ T::Decimal { .. }, value)) => {
+                let number = self.place.with_text(ty, value, str::parse);
+                visitor.visit_f64(number.map_err(Misfit::custom)?)
+            }
+            _ => self.visit(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if let Some(text) = self.place.string() {
+            return visitor.visit_borrowed_str(text);
+        }
+        match self.place.scalar() {
+            // The keys of a JSON object are text, whatever the map's type.
+            Some((ty, value)) if self.role == Role::MapKey => {
+                self.place.with_text(ty, value, |text| visitor.visit_str(text))
+            }
+            _ => self.visit(visitor),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match (self.place.scalar(), self.place.string()) {
+            (Some((_, ValueRef::Bytes(bytes))), _) => visitor.visit_borrowed_bytes(bytes),
+            (_, Some(text)) => visitor.visit_borrowed_bytes(text.as_bytes()),
+            _ => self.visit(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.place.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        self.visit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match (self.place.scalar(), self.place.string()) {
+            (Some((_, ValueRef::Bytes(bytes))), _) => {
+                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+            }
+            (_, Some(text)) => parse_json!(text, deserialize_seq(visitor)),
+            _ => self.visit(visitor),
+        }
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        match self.place.column.values {
+            Values::Struct if !self.place.is_null() => visitor.visit_seq(Fields::new(self)),
+            _ => self.deserialize_seq(visitor),
+        }
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.place.string() {
+            Some(text) => parse_json!(text, deserialize_map(visitor)),
+            None => self.visit(visitor),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value> {
+        if let Some(text) = self.place.string() {
+            return parse_json!(text, deserialize_struct(name, fields, visitor));
+        }
+        self.place.column.match_names(fields);
+        self.visit(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: Names,
+        visitor: V,
+    ) -> Result<V::Value> {
+        let Place { column, index } = self.place;
+        match (self.place.string(), &column.values) {
+            (Some(text), _) if is_json_object_or_array(text) && !variants.contains(&text) => {
+                parse_json!(text, deserialize_enum(name, variants, visitor))
+            }
+            (Some(text), _) => visitor.visit_enum(BorrowedStrDeserializer::new(text)),
+            (None, Values::Struct) if !self.place.is_null() => {
+                column.match_names(variants);
+                let fields = column.children.iter().map(|it| self.child(it, index, Role::Field));
+                let mut filled = fields.filter(|field| !field.place.is_null());
+                match (filled.next(), filled.next()) {
+                    (Some(variant), None) => visitor.visit_enum(variant),
+                    _ => Err(Misfit::custom("an enum needs exactly one field that is not null")),
+                }
+            }
+            _ => self.visit(visitor),
+        }
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_unit()
+    }
+}
+
+/// The field of a struct column that holds an enum's variant.
+impl<'de> de::EnumAccess<'de> for Cell<'_, 'de> {
+    type Error = Misfit;
+    type Variant = Self;
+
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
+        let name = self.place.column.spelling.borrow();
+        Ok((seed.deserialize(StrDeserializer::<Misfit>::new(&name))?, self))
+    }
+}
+
+impl<'de> de::VariantAccess<'de> for Cell<'_, 'de> {
+    type Error = Misfit;
+
+    fn unit_variant(self) -> Result<()> {
+        Ok(())
+    }
+
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
+        self.read(seed)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_tuple(length, visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
+        self.deserialize_struct("", fields, visitor)
+    }
+}
+
+/// The fields of one struct.
+struct Fields<'t, 'de> {
+    parent: Cell<'t, 'de>,
+    rest: std::slice::Iter<'de, ColumnReader>,
+    /// The field whose name was given last.
+    current: Cell<'t, 'de>,
+    is_decoy_next: bool,
+}
+
+impl<'t, 'de> Fields<'t, 'de> {
+    #[inline]
+    fn new(parent: Cell<'t, 'de>) -> Self {
+        let Place { column, index } = parent.place;
+        let has_decoy = |child| {
+            parent.child(child, index, Role::Item).change() == Some(Change::ProbeAfterDecoy)
+        };
+        let is_decoy_next =
+            parent.attempt.change.is_some() && column.children.iter().any(has_decoy);
+        Self { parent, rest: column.children.iter(), current: parent, is_decoy_next }
+    }
+
+    #[inline]
+    fn next_field(&mut self) -> Option<Cell<'t, 'de>> {
+        Some(self.parent.child(self.rest.next()?, self.parent.place.index, Role::Item))
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Fields<'_, 'de> {
+    type Error = Misfit;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        if std::mem::take(&mut self.is_decoy_next) {
+            self.current.role = Role::Decoy;
+            return seed.deserialize(FieldName { name: "\0", role: &mut Role::Decoy }).map(Some);
+        }
+        while let Some(field) = self.next_field() {
+            let column = field.place.column;
+            let is_omitted =
+                column.null_handling.get() == NullHandling::Omit && field.place.is_null();
+            if !is_omitted && field.change() != Some(Change::Omit) {
+                self.current = field;
+                let name = &column.spelling.borrow();
+                return seed
+                    .deserialize(FieldName { name, role: &mut self.current.role })
+                    .map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        self.current.read(seed).inspect_err(|_| self.current.omit_if_null())
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Fields<'_, 'de> {
+    type Error = Misfit;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.next_field().map(|field| field.read(seed)).transpose()
+    }
+}
+
+/// A field's name. A Rust struct asks for it as an identifier, and a map as a string.
+struct FieldName<'f> {
+    name: &'f str,
+    role: &'f mut Role,
+}
+
+impl<'de> Deserializer<'de> for FieldName<'_> {
+    type Error = Misfit;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        visitor.visit_str(self.name)
+    }
+
+    #[inline]
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        *self.role = Role::Field;
+        visitor.visit_str(self.name)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: Names, visitor: V) -> Result<V::Value> {
+        visitor.visit_enum(StrDeserializer::new(self.name))
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct seq tuple tuple_struct map struct ignored_any
+    }
+}
+
+/// The elements of one list, or the entries of one map.
+struct Items<'t, 'de> {
+    parent: Cell<'t, 'de>,
+    positions: Range<usize>,
+}
+
+impl<'t, 'de> Items<'t, 'de> {
+    fn item(&self, child: usize, position: usize, role: Role) -> Cell<'t, 'de> {
+        self.parent.child(&self.parent.place.column.children[child], position, role)
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
+    type Error = Misfit;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        self.positions.next().map(|at| self.item(0, at, Role::Item).read(seed)).transpose()
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.positions.len())
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
+    type Error = Misfit;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        let next = self.positions.clone().next();
+        next.map(|at| self.item(0, at, Role::MapKey).read(seed)).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        let at =
+            self.positions.next().ok_or_else(|| Misfit::custom("the map has no more entries"))?;
+        self.item(1, at, Role::Item).read(seed)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.positions.len())
+    }
+}
