@@ -3,7 +3,6 @@
 mod filters;
 mod folder;
 mod folder_columns;
-mod int96;
 mod lines;
 mod merge;
 mod options;

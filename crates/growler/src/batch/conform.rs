@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as A, Fields, SchemaRef};
 use growler_format::{Error, Field, Result, Schema, Type};
 
-use super::{arrow_schema, convert, default_values, map_array, masked};
+use super::{arrow_schema, convert, default_values, map_array, masked, spanned_items};
 use crate::io::failure::Blame;
 
 /// Gives batches the table's columns, in its order and with its types, or says what does not fit.
@@ -27,7 +27,7 @@ impl Conformer {
         &self.arrow
     }
 
-    /// `rows_before` of the input came before `batch`, so that an error can name its row.
+    /// Converts a batch to the table's schema. Errors number the rows from `rows_before + 1`.
     pub(crate) fn conform(&self, batch: &RecordBatch, rows_before: u64) -> Result<RecordBatch> {
         self.batch(batch).map_err(|error| match self.first_misfit(batch) {
             Some((row, error)) => error.in_row(rows_before + row as u64 + 1),
@@ -35,17 +35,25 @@ impl Conformer {
         })
     }
 
-    /// Halves a batch that does not fit until one row is left.
+    /// Finds the first row that does not fit, by halving the batch.
     fn first_misfit(&self, batch: &RecordBatch) -> Option<(usize, Error)> {
-        let (mut first, mut rows) = (0, batch.num_rows());
+        let mut first = 0;
+        let mut rows = batch.num_rows();
         while rows > 1 {
             let half = rows / 2;
             match self.batch(&batch.slice(first, half)) {
-                Ok(_) => (first, rows) = (first + half, rows - half),
+                Ok(_) => {
+                    first += half;
+                    rows -= half;
+                }
                 Err(_) => rows = half,
             }
         }
-        Some((first, self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?))
+        let error = self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?;
+        // If a whole column is at fault, its first value shows which row brought it.
+        let column = error.column().and_then(|name| batch.column_by_name(name));
+        let nulls = column.filter(|_| error.value().is_none()).and_then(Array::logical_nulls);
+        Some((nulls.and_then(|nulls| nulls.valid_indices().next()).unwrap_or(first), error))
     }
 
     fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
@@ -90,7 +98,7 @@ impl Conformer {
         columns.collect()
     }
 
-    /// `array` is null at least where `outer`, the struct around it, is.
+    /// Converts one column. `array` must already be null where `outer`, the struct around it, is.
     fn column(
         &self,
         field: &Field,
@@ -103,19 +111,24 @@ impl Conformer {
                 .with_value("null"));
         }
         let child = |child: &Field, target: &A, values: &dyn Array, offsets: &[i32]| {
-            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-            self.column(child, target, &values.slice(start, end - start), None)
-                .map_err(|it| it.in_column(&child.name))
+            let items = spanned_items(values, offsets);
+            self.column(child, target, &items, None).map_err(|error| error.in_column(&child.name))
         };
         match (&field.ty, target, array.data_type()) {
             (_, _, A::Null) => Ok(new_null_array(target, array.len())),
             (
                 _,
                 _,
-                A::LargeList(it) | A::ListView(it) | A::LargeListView(it) | A::FixedSizeList(it, _),
-            ) => {
-                self.column(field, target, &cast(array, &A::List(it.clone())).or_invalid()?, outer)
-            }
+                A::LargeList(item)
+                | A::ListView(item)
+                | A::LargeListView(item)
+                | A::FixedSizeList(item, _),
+            ) => self.column(
+                field,
+                target,
+                &cast(array, &A::List(item.clone())).or_invalid()?,
+                outer,
+            ),
             (Type::Primitive(ty), ..) => convert(array, ty, self.truncate_nanos),
             (Type::Struct(fields), A::Struct(targets), A::Struct(_)) => {
                 let columns = self.fields(fields, targets, array.as_struct())?;
@@ -128,15 +141,10 @@ impl Conformer {
                 let list = without_hidden_items(array, array.as_list::<i32>().offsets())?;
                 let list = list.as_list::<i32>();
                 let values = child(element, target.data_type(), list.values(), list.offsets())?;
-                Ok(Arc::new(
-                    ListArray::try_new(
-                        target.clone(),
-                        from_zero(list.offsets()),
-                        values,
-                        list.nulls().cloned(),
-                    )
-                    .or_invalid()?,
-                ))
+                let offsets = from_zero(list.offsets());
+                let list =
+                    ListArray::try_new(target.clone(), offsets, values, list.nulls().cloned());
+                Ok(Arc::new(list.or_invalid()?))
             }
             (Type::Map(entry), A::Map(entries, _), A::Map(..)) => {
                 let map = without_hidden_items(array, array.as_map().offsets())?;
@@ -160,7 +168,7 @@ impl Conformer {
     }
 }
 
-/// `schema` with every column and struct field optional, for rows that are completed later.
+/// Returns `schema` with every column and struct field optional, for rows that are completed later.
 pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
     fn loosen(ty: &mut Type) {
         match ty {
@@ -179,7 +187,7 @@ pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
     Schema::new(fields)
 }
 
-/// A null list may still span items, which must not be held to the element's type.
+/// Drops the items that null lists span, which need not fit the element's type.
 fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
     if array.null_count() == 0
         || offsets.lengths().enumerate().all(|(row, length)| length == 0 || array.is_valid(row))

@@ -12,9 +12,10 @@ use super::arrow_type;
 use super::scalars::build;
 use crate::io::failure::Blame;
 
-/// With `truncate_nanos`, times finer than the type are floored rather than refused.
+/// Converts `array` to `ty`. With `truncate_nanos`, nanoseconds are floored and not refused.
 pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {
-    let (source, target) = (array.data_type(), arrow_type(ty)?);
+    let source = array.data_type();
+    let target = arrow_type(ty)?;
     let strictly = |to: &A| {
         cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
             .or_invalid()
@@ -32,13 +33,10 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
         A::Dictionary(_, values) => convert(&strictly(values)?, ty, truncate_nanos),
         A::RunEndEncoded(_, values) => convert(&strictly(values.data_type())?, ty, truncate_nanos),
         A::LargeUtf8 | A::Utf8View => convert(&strictly(&A::Utf8)?, ty, truncate_nanos),
-        A::Utf8 => build(
-            ty,
-            array
-                .as_string::<i32>()
-                .iter()
-                .map(|text| text.map(|it| parse(ty, it, truncate_nanos)).transpose()),
-        ),
+        A::Utf8 => {
+            let parse = |text| parse(ty, text, truncate_nanos);
+            build(ty, array.as_string::<i32>().iter().map(|text| text.map(parse).transpose()))
+        }
         A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_)
             if is_bytes || *ty == T::String =>
         {
@@ -63,7 +61,7 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     }
 }
 
-/// Arrow's own check of precision takes several times as long.
+/// Finds the first decimal with too many digits, several times faster than Arrow's own check.
 fn first_too_long(decimals: &Decimal128Array, precision: u8) -> Option<usize> {
     let bound = 10_u128.saturating_pow(precision.into());
     let mut values = decimals.values().iter().enumerate();
@@ -89,8 +87,8 @@ fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
         distinct(array, &cast(&converted, array.data_type()).or_invalid()?).or_invalid()?;
     // A NaN may come back with other bits, and -0.0 as 0.0.
     let is_same_number = |row: usize| {
-        let [before, after] =
-            [array, &converted].map(|it| array_value_to_string(it, row).ok()?.parse::<f64>().ok());
+        let [before, after] = [array, &converted]
+            .map(|side| array_value_to_string(side, row).ok()?.parse::<f64>().ok());
         matches!((before, after), (Some(a), Some(b)) if (a.is_nan() && b.is_nan()) || (a == 0.0 && b == 0.0))
     };
     match changed.values().set_indices().find(|row| !is_same_number(*row)) {
@@ -114,7 +112,8 @@ fn time_unit(data_type: &A) -> Option<i64> {
     }
 }
 
-/// Zones play no part: Arrow stores a zoned time as UTC, and a time without a zone is taken as UTC.
+/// Converts between units of `from` and `to` nanoseconds. Time zones need no conversion: Arrow
+/// stores a zoned time as UTC, and a time without a zone is taken as UTC.
 fn convert_time(
     array: &ArrayRef,
     ty: &T,

@@ -8,10 +8,10 @@ use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
 use super::scalars::{Scalars, Values};
 
-/// Up to this many texts are tried in turn, which most fail by their length alone.
+/// An `IN` list of at most this many strings is searched in order, since most differ in length.
 const FEW_TEXTS: usize = 8;
 
-/// Which of `rows` rows match. `column` gives the array for a field id.
+/// Returns a bit for each row, set if it matches. `column` gives the array for a field id.
 pub(crate) fn matching_rows(
     predicate: &Predicate,
     rows: usize,
@@ -31,8 +31,10 @@ pub(crate) fn matching_rows(
             Ok(passing(&condition.test, &Scalars::new(&column(condition.column.id)?), rows))
         }
         Predicate::Computed(computed) => {
-            let arrays =
-                computed.columns().into_iter().map(|it| Ok((it.id, Scalars::new(&column(it.id)?))));
+            let arrays = computed
+                .columns()
+                .into_iter()
+                .map(|bound| Ok((bound.id, Scalars::new(&column(bound.id)?))));
             let arrays: Vec<(i32, Scalars)> = arrays.collect::<Result<_>>()?;
             let array = |wanted: &BoundColumn| arrays.iter().find(|(id, _)| *id == wanted.id);
             (0..rows).map(|row| computed.passes(&|wanted| array(wanted)?.1.get(row))).collect()
@@ -54,13 +56,13 @@ fn passing(test: &Test, scalars: &Scalars, rows: usize) -> BooleanBuffer {
     }
 }
 
-/// Lists of whole numbers, such as a join's keys, and short lists of texts.
+/// The fast path of `IN`, for whole numbers, such as a join's keys, and for a few strings.
 fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
     match values {
         Values::Int(values) => find_numbers(literals, values),
         Values::Long(values) => find_numbers(literals, values),
         Values::Bytes(values) if literals.len() <= FEW_TEXTS => {
-            let texts = literals.iter().map(|it| match it.as_ref() {
+            let texts = literals.iter().map(|literal| match literal.as_ref() {
                 ValueRef::Bytes(text) => Some(text),
                 _ => None,
             });
@@ -73,12 +75,12 @@ fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
     }
 }
 
-/// None if the set would take longer to build than the rows to look up in the sorted list.
+/// Looks `values` up in a hash set. Returns `None` if they are too few to pay for building one.
 fn find_numbers<N: Copy + Into<i64>>(literals: &[Value], values: &[N]) -> Option<BooleanBuffer> {
     if literals.len() > values.len() {
         return None;
     }
-    // At low load, nearly every miss ends at its first group of slots.
+    // In a sparse table, nearly every miss ends at the first probe.
     let mut wanted = HashSet::with_capacity(4 * literals.len());
     for literal in literals {
         let Value::Integer(number) = literal else { return None };
@@ -87,14 +89,16 @@ fn find_numbers<N: Copy + Into<i64>>(literals: &[Value], values: &[N]) -> Option
     Some(BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(&values[row].into())))
 }
 
-/// The common tests, in loops that vectorise. Arrow's own kernels order NaN and -0.0 otherwise.
+/// The fast path of numeric comparisons, in loops that vectorise. Arrow's own kernels are not used
+/// because they order NaN and -0.0 differently.
 fn compare_numbers(test: &Test, values: &Values) -> Option<BooleanBuffer> {
     fn each<N: Copy + Into<W>, W: Copy + PartialOrd>(
         values: &[N],
         comparison: Option<Comparison>,
         literal: W,
     ) -> BooleanBuffer {
-        let (rows, value) = (values.len(), |row: usize| -> W { values[row].into() });
+        let rows = values.len();
+        let value = |row: usize| -> W { values[row].into() };
         match comparison {
             None => BooleanBuffer::collect_bool(rows, |row| value(row) == literal),
             Some(Comparison::Less) => BooleanBuffer::collect_bool(rows, |row| value(row) < literal),

@@ -30,12 +30,11 @@ pub(crate) use transform::transform_column;
 
 use crate::io::failure::Blame;
 
-/// The bytes that the rows of `batch` take, which for a slice is less than it keeps alive.
+/// The bytes that the rows of `batch` take. A sliced batch keeps more memory alive than this.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     fn of(array: &dyn Array) -> usize {
         let nested = |offsets: &[i32], values: &dyn Array| {
-            let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-            offsets.len() * 4 + of(&values.slice(start, end - start))
+            offsets.len() * 4 + of(&spanned_items(values, offsets))
         };
         match array.data_type() {
             DataType::List(_) => {
@@ -54,19 +53,25 @@ pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| of(column)).sum()
 }
 
-/// `array`, null also where `outer` is.
+/// The part of a list's or map's child array that `offsets` span.
+fn spanned_items(values: &dyn Array, offsets: &[i32]) -> ArrayRef {
+    let start = offsets[0] as usize;
+    values.slice(start, offsets[offsets.len() - 1] as usize - start)
+}
+
+/// Makes `array` null in each row where `outer`, the struct around it, is null.
 pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<ArrayRef> {
     if outer.is_none_or(|outer| outer.null_count() == 0) || array.data_type() == &DataType::Null {
         return Ok(array.clone());
     }
     let nulls = NullBuffer::union(outer, array.nulls());
     Ok(match array.data_type() {
-        // Arrow wants the nulls of a slice of bits to be as long as the bits before it too.
+        // Arrow's validation rejects new nulls on a sliced boolean array, so the bits are copied.
         DataType::Boolean => {
             let bits = BooleanBuffer::new(array.as_boolean().values().sliced(), 0, array.len());
             Arc::new(BooleanArray::new(bits, nulls))
         }
-        // Runs have no nulls of their own.
+        // A run-end encoded array has no null buffer, so it is expanded first.
         DataType::RunEndEncoded(_, values) => {
             masked(&cast(array, values.data_type()).or_invalid()?, outer)?
         }
@@ -74,7 +79,7 @@ pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<Arr
     })
 }
 
-/// The column with the id `id`, at any depth of structs, from `columns` that match `fields`.
+/// Finds the column `id`, at any depth of structs, in `columns` whose schema is `fields`.
 pub(crate) fn column_by_id(fields: &[Field], columns: &[ArrayRef], id: i32) -> Result<ArrayRef> {
     fn search(fields: &[Field], columns: &[ArrayRef], id: i32) -> Option<Result<ArrayRef>> {
         fields.iter().zip(columns).find_map(|(field, column)| {

@@ -101,7 +101,7 @@ impl Scalars {
     }
 }
 
-/// An array of type `ty`, whose values must be of that type.
+/// Builds an array of type `ty` from values that already have that type.
 pub(super) fn build(
     ty: &PrimitiveType,
     values: impl Iterator<Item = Result<Option<Value>>>,
@@ -129,12 +129,14 @@ pub(super) fn build(
             let values = values.map(|value| Ok(value?.map(|value| value == Value::Boolean(true))));
             Ok(Arc::new(values.collect::<Result<BooleanArray>>()?))
         }
-        it @ (A::Int32 | A::Date32) => {
-            numbers::<Int32Type>(it, values, |value| integer(value)?.try_into().ok())
+        data_type @ (A::Int32 | A::Date32) => {
+            numbers::<Int32Type>(data_type, values, |value| integer(value)?.try_into().ok())
         }
-        it @ A::Decimal128(..) => numbers::<Decimal128Type>(it, values, integer),
-        it @ A::Float32 => numbers::<Float32Type>(it, values, |value| Some(float(value)? as f32)),
-        it @ A::Float64 => numbers::<Float64Type>(it, values, float),
+        data_type @ A::Decimal128(..) => numbers::<Decimal128Type>(data_type, values, integer),
+        data_type @ A::Float32 => {
+            numbers::<Float32Type>(data_type, values, |value| Some(float(value)? as f32))
+        }
+        data_type @ A::Float64 => numbers::<Float64Type>(data_type, values, float),
         A::FixedSizeBinary(length) => {
             let mut builder = FixedSizeBinaryBuilder::with_capacity(0, length);
             for value in values {
@@ -145,23 +147,25 @@ pub(super) fn build(
             }
             Ok(Arc::new(builder.finish()))
         }
-        it @ (A::Utf8 | A::Binary) => {
+        data_type @ (A::Utf8 | A::Binary) => {
             let mut builder = BinaryBuilder::new();
             for value in values {
                 builder.append_option(value?.map(bytes).transpose()?);
             }
             let binary = builder.finish();
-            Ok(if it == A::Utf8 {
+            Ok(if data_type == A::Utf8 {
                 Arc::new(StringArray::try_from_binary(binary).or_invalid()?)
             } else {
                 Arc::new(binary)
             })
         }
-        it => numbers::<Int64Type>(it, values, |value| integer(value)?.try_into().ok()),
+        data_type => {
+            numbers::<Int64Type>(data_type, values, |value| integer(value)?.try_into().ok())
+        }
     }
 }
 
-/// `value`, `rows` times.
+/// An array that repeats `value` in each of `rows` rows.
 pub(crate) fn constant(ty: &PrimitiveType, value: Option<Value>, rows: usize) -> Result<ArrayRef> {
     repeat(&build(ty, [Ok(value)].into_iter())?, rows)
 }
@@ -170,7 +174,8 @@ fn repeat(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     take(one, &UInt32Array::from(vec![0; rows]), None).or_invalid()
 }
 
-/// `rows` times the default of `field` that `which` picks, or null if it has none.
+/// An array that repeats the default of `field`, or null. `which` picks the initial default or
+/// the write default.
 pub(crate) fn default_values(
     field: &Field,
     which: fn(&Field) -> Option<&Json>,
@@ -182,7 +187,7 @@ pub(crate) fn default_values(
     }
 }
 
-/// An array of the one value that `json` gives in the spec's form.
+/// Builds an array of one row from a default in the spec's JSON form.
 fn from_json(field: &Field, json: &Json, which: fn(&Field) -> Option<&Json>) -> Result<ArrayRef> {
     let each = |field: &Field, items: &Json| {
         let items = items
@@ -199,11 +204,8 @@ fn from_json(field: &Field, json: &Json, which: fn(&Field) -> Option<&Json>) -> 
         (Type::Primitive(ty), _) => build(ty, [Value::from_json(ty, json).map(Some)].into_iter())?,
         (Type::Struct(fields), A::Struct(arrow)) => {
             let child = |child: &Field| {
-                from_json(
-                    child,
-                    json.get(child.id.to_string()).or(which(child)).unwrap_or(&Json::Null),
-                    which,
-                )
+                let given = json.get(child.id.to_string()).or(which(child));
+                from_json(child, given.unwrap_or(&Json::Null), which)
             };
             Arc::new(
                 StructArray::try_new(arrow, fields.iter().map(child).collect::<Result<_>>()?, None)

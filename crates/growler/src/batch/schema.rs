@@ -23,6 +23,15 @@ fn arrow_fields(fields: &[Field]) -> Result<Fields> {
 }
 
 /// The Arrow field, with its field id, in which a scan returns `field`.
+///
+/// ```
+/// use growler::arrow::datatypes::DataType;
+///
+/// let schema: growler::Schema = "day date not null".parse()?;
+/// let day = growler::arrow_field(&schema.fields()[0])?;
+/// assert_eq!((day.data_type(), day.is_nullable()), (&DataType::Date32, false));
+/// # Ok::<(), growler::Error>(())
+/// ```
 pub fn arrow_field(field: &Field) -> Result<ArrowField> {
     let data_type = match &field.ty {
         Type::Primitive(primitive) => arrow_type(primitive),
@@ -80,13 +89,8 @@ pub(crate) fn is_uuid(field: &ArrowField) -> bool {
 
 /// The schema of a new table that can hold rows of `schema`.
 pub(crate) fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
-    Schema::numbered(
-        schema
-            .fields()
-            .iter()
-            .map(|field| iceberg_field(field, version, 0))
-            .collect::<Result<_>>()?,
-    )
+    let fields = schema.fields().iter().map(|field| iceberg_field(field, version, 0));
+    Schema::numbered(fields.collect::<Result<_>>()?)
 }
 
 fn iceberg_field(field: &ArrowField, version: FormatVersion, depth: usize) -> Result<Field> {
@@ -99,12 +103,12 @@ fn iceberg_field(field: &ArrowField, version: FormatVersion, depth: usize) -> Re
         A::Struct(fields) => {
             fields.iter().map(|field| child(field)).collect::<Result<_>>().map(Type::Struct)
         }
-        A::List(it)
-        | A::LargeList(it)
-        | A::ListView(it)
-        | A::LargeListView(it)
-        | A::FixedSizeList(it, _) => {
-            child(it).map(|element| Type::list(0, element.ty, element.required))
+        A::List(element)
+        | A::LargeList(element)
+        | A::ListView(element)
+        | A::LargeListView(element)
+        | A::FixedSizeList(element, _) => {
+            child(element).map(|element| Type::list(0, element.ty, element.required))
         }
         A::Map(entries, _) => child(entries).and_then(|entries| match entries.ty.children() {
             [key, value] => {

@@ -26,7 +26,7 @@ pub fn transform_array(transform: &Transform, array: &dyn Array) -> Result<Array
     transform_column(transform, &source, &convert(&array.slice(0, array.len()), &source, false)?)
 }
 
-/// `array` must have the Arrow type that tables use for `source`.
+/// Applies a transform to `array`, which must have the Arrow type that tables use for `source`.
 pub(crate) fn transform_column(
     transform: &Transform,
     source: &T,
@@ -38,18 +38,14 @@ pub(crate) fn transform_column(
     let results: Option<Vec<i32>> = match (transform, &scalars.values) {
         (Transform::Identity, _) => return Ok(array.clone()),
         (Transform::Void, _) => return Ok(new_null_array(&arrow_type(&result_type)?, array.len())),
-        (Transform::Bucket(count), _) => Some(
-            values
-                .clone()
-                .map(|value| value.map_or(0, |it| Transform::bucket(*count, source, it)))
-                .collect(),
-        ),
+        (Transform::Bucket(count), _) => {
+            let bucket = |value| Transform::bucket(*count, source, value);
+            Some(values.clone().map(|value| value.map_or(0, bucket)).collect())
+        }
         (Transform::Hour, Values::Long(times)) => {
             let hours = floor_all::<MICROS_PER_HOUR>(times, source);
-            hours
-                .clone()
-                .all(|hour| i32::try_from(hour).is_ok())
-                .then(|| hours.map(|hour| hour as i32).collect())
+            let all_fit = hours.clone().all(|hour| i32::try_from(hour).is_ok());
+            all_fit.then(|| hours.map(|hour| hour as i32).collect())
         }
         (_, Values::Long(times)) if transform.is_temporal() => {
             Some(from_days(transform, floor_all::<MICROS_PER_DAY>(times, source)))
@@ -73,7 +69,7 @@ pub(crate) fn transform_column(
     }
 }
 
-/// The divisors are constants, which the compiler turns into multiplications.
+/// Floors times to units of `MICROS`. The compiler turns a constant divisor into a multiplication.
 fn floor_all<const MICROS: i64>(times: &[i64], source: &T) -> impl Iterator<Item = i64> + Clone {
     let in_nanos = source.ticks_per_microsecond() == Some(1000);
     times.iter().map(move |time| {
@@ -86,12 +82,14 @@ fn from_days(transform: &Transform, days: impl Iterator<Item = i64>) -> Vec<i32>
         return days.map(|day| day as i32).collect();
     }
     // Neighbouring rows mostly share a day, so the calendar is seldom needed.
-    let mut last = (0, 0);
+    let mut last_day = 0;
+    let mut last_result = 0;
     let results = days.map(|day| {
-        if day != last.0 {
-            last = (day, transform.apply_ordered(&T::Date, day.into()) as i32);
+        if day != last_day {
+            last_day = day;
+            last_result = transform.apply_ordered(&T::Date, day.into()) as i32;
         }
-        last.1
+        last_result
     });
     results.collect()
 }

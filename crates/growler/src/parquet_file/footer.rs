@@ -11,47 +11,46 @@ pub(crate) type Bounds<'a> = [Option<ValueRef<'a>>; 2];
 /// The bounds of a column chunk that stores values of `ty` in that type's own unit and order.
 pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -> Bounds<'a> {
     match statistics {
-        Statistics::Boolean(it) => {
-            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Boolean(*it?)))
+        Statistics::Boolean(stats) => {
+            [stats.min_opt(), stats.max_opt()].map(|bound| Some(ValueRef::Boolean(*bound?)))
         }
-        Statistics::Int32(it) => {
-            [it.min_opt(), it.max_opt()].map(|it| Some(integer(ty, (*it?).into())))
+        Statistics::Int32(stats) => {
+            [stats.min_opt(), stats.max_opt()].map(|bound| Some(integer(ty, (*bound?).into())))
         }
-        Statistics::Int64(it) => [it.min_opt(), it.max_opt()].map(|it| Some(integer(ty, *it?))),
-        Statistics::Float(it) => {
-            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Float((*it?).into())))
+        Statistics::Int64(stats) => {
+            [stats.min_opt(), stats.max_opt()].map(|bound| Some(integer(ty, *bound?)))
         }
-        Statistics::Double(it) => {
-            [it.min_opt(), it.max_opt()].map(|it| Some(ValueRef::Float(*it?)))
+        Statistics::Float(stats) => {
+            [stats.min_opt(), stats.max_opt()].map(|bound| Some(ValueRef::Float((*bound?).into())))
+        }
+        Statistics::Double(stats) => {
+            [stats.min_opt(), stats.max_opt()].map(|bound| Some(ValueRef::Float(*bound?)))
         }
         Statistics::Int96(_) => [None; 2],
         // Early writers compared bytes as signed numbers.
         _ if statistics.is_min_max_deprecated() => [None; 2],
         _ => [statistics.min_bytes_opt(), statistics.max_bytes_opt()]
-            .map(|it| ValueRef::from_bytes(ty, it?)),
+            .map(|bound| ValueRef::from_bytes(ty, bound?)),
     }
 }
 
-/// Likewise for one page.
+/// The bounds of one page of a column that stores values of `ty` in that type's own unit and order.
 pub(crate) fn page_bounds<'a>(ty: &PrimitiveType, index: &'a PageIndex, page: usize) -> Bounds<'a> {
     match index {
-        PageIndex::BOOLEAN(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Boolean(*it?)))
+        PageIndex::BOOLEAN(stats) => [stats.min_value(page), stats.max_value(page)]
+            .map(|bound| Some(ValueRef::Boolean(*bound?))),
+        PageIndex::INT32(stats) => [stats.min_value(page), stats.max_value(page)]
+            .map(|bound| Some(integer(ty, (*bound?).into()))),
+        PageIndex::INT64(stats) => {
+            [stats.min_value(page), stats.max_value(page)].map(|bound| Some(integer(ty, *bound?)))
         }
-        PageIndex::INT32(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| Some(integer(ty, (*it?).into())))
-        }
-        PageIndex::INT64(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| Some(integer(ty, *it?)))
-        }
-        PageIndex::FLOAT(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Float((*it?).into())))
-        }
-        PageIndex::DOUBLE(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| Some(ValueRef::Float(*it?)))
-        }
-        PageIndex::BYTE_ARRAY(it) | PageIndex::FIXED_LEN_BYTE_ARRAY(it) => {
-            [it.min_value(page), it.max_value(page)].map(|it| ValueRef::from_bytes(ty, it?))
+        PageIndex::FLOAT(stats) => [stats.min_value(page), stats.max_value(page)]
+            .map(|bound| Some(ValueRef::Float((*bound?).into()))),
+        PageIndex::DOUBLE(stats) => [stats.min_value(page), stats.max_value(page)]
+            .map(|bound| Some(ValueRef::Float(*bound?))),
+        PageIndex::BYTE_ARRAY(stats) | PageIndex::FIXED_LEN_BYTE_ARRAY(stats) => {
+            [stats.min_value(page), stats.max_value(page)]
+                .map(|bound| ValueRef::from_bytes(ty, bound?))
         }
         PageIndex::INT96(_) | PageIndex::NONE => [None; 2],
     }

@@ -1,9 +1,10 @@
 //! Parquet files as such, whichever table or user they belong to.
 
 pub(crate) mod conventions;
-#[doc(hidden)]
-pub mod decode;
+pub(crate) mod decode;
 pub(crate) mod footer;
+mod input;
+pub(crate) mod varint;
 
-#[doc(hidden)]
-pub use conventions::{Conventions, hive};
+pub use conventions::hive;
+pub use input::ParquetInput;

@@ -15,7 +15,7 @@ use quick_cache::sync::Cache;
 use roaring::RoaringTreemap;
 
 use super::file::ParquetFile;
-use super::layout::Layout;
+use super::file_columns::FileColumns;
 use crate::batch::arrow_field;
 use crate::io::Context;
 use crate::io::failure::{Blame, catch_panics};
@@ -23,24 +23,26 @@ use crate::io::failure::{Blame, catch_panics};
 const CACHE_BYTES: u64 = 1 << 30;
 
 /// The delete files that one read has loaded, since one file may apply to many tasks.
-pub(super) struct DeleteCache(Cache<String, Arc<Loaded>, ByBytes>);
+pub(super) struct DeleteCache {
+    by_path: Cache<String, Arc<LoadedDeletes>, ByteWeigher>,
+}
 
-enum Loaded {
+enum LoadedDeletes {
     Positions(HashMap<String, RoaringTreemap>),
     /// Each key in Arrow's row format, in which null equals null.
     Keys(HashSet<Box<[u8]>>),
 }
 
 #[derive(Clone)]
-struct ByBytes;
+struct ByteWeigher;
 
-impl Weighter<String, Arc<Loaded>> for ByBytes {
-    fn weight(&self, path: &String, loaded: &Arc<Loaded>) -> u64 {
+impl Weighter<String, Arc<LoadedDeletes>> for ByteWeigher {
+    fn weight(&self, path: &String, loaded: &Arc<LoadedDeletes>) -> u64 {
         let contents: usize = match &**loaded {
-            Loaded::Positions(files) => {
+            LoadedDeletes::Positions(files) => {
                 files.iter().map(|(path, rows)| path.len() + rows.serialized_size()).sum()
             }
-            Loaded::Keys(keys) => keys.iter().map(|key| key.len() + 32).sum(),
+            LoadedDeletes::Keys(keys) => keys.iter().map(|key| key.len() + 32).sum(),
         };
         (path.len() + contents) as u64
     }
@@ -50,47 +52,43 @@ impl Weighter<String, Arc<Loaded>> for ByBytes {
 #[derive(Default)]
 pub(super) struct Deletes {
     positions: RoaringTreemap,
-    equality: Vec<KeySets>,
+    equality: Vec<EqualityDeletes>,
 }
 
 /// Equality deletes that share their key columns.
-struct KeySets {
+struct EqualityDeletes {
     columns: Vec<FieldPath>,
-    sets: Vec<Arc<Loaded>>,
+    sets: Vec<Arc<LoadedDeletes>>,
 }
 
 impl DeleteCache {
     pub(super) fn new() -> Self {
-        // Few expected items make few shards, each of which can hold a large file.
-        Self(Cache::with_weighter(16, CACHE_BYTES, ByBytes))
+        // A low item estimate gives the cache few shards, so that each can hold a large file.
+        Self { by_path: Cache::with_weighter(16, CACHE_BYTES, ByteWeigher) }
     }
 
     pub(super) async fn load(&self, context: &Context, task: &FileTask) -> Result<Deletes> {
         let mut deletes = Deletes::default();
         for delete in task.deletes() {
-            let (file, named) = (delete.file(), |error: Error| error.in_file(&delete.file().path));
+            let file = delete.file();
+            let named = |error: Error| error.in_file(&file.path);
             if file.is_deletion_vector() {
                 deletes.positions |= load_vector(context, file).await.map_err(named)?;
                 continue;
             }
-            let loaded = self
-                .0
-                .get_or_insert_async(&file.path, catch_panics(load_file(context, task, delete)))
-                .await
-                .map_err(named)?;
-            if let Loaded::Positions(by_file) = &*loaded {
-                by_file
-                    .get(&task.file().path)
-                    .into_iter()
-                    .for_each(|positions| deletes.positions |= positions);
-            } else if let Some(alike) =
-                deletes.equality.iter_mut().find(|it| it.columns == delete.keys())
-            {
-                alike.sets.push(loaded);
-            } else {
-                deletes
-                    .equality
-                    .push(KeySets { columns: delete.keys().to_vec(), sets: vec![loaded] });
+            let loading = catch_panics(load_file(context, task, delete));
+            let loaded =
+                self.by_path.get_or_insert_async(&file.path, loading).await.map_err(named)?;
+            if let LoadedDeletes::Positions(by_file) = &*loaded {
+                if let Some(positions) = by_file.get(&task.file().path) {
+                    deletes.positions |= positions;
+                }
+                continue;
+            }
+            let columns = delete.keys().to_vec();
+            match deletes.equality.iter_mut().find(|known| known.columns == columns) {
+                Some(known) => known.sets.push(loaded),
+                None => deletes.equality.push(EqualityDeletes { columns, sets: vec![loaded] }),
             }
         }
         Ok(deletes)
@@ -115,14 +113,15 @@ impl Deletes {
         self.equality.iter().flat_map(|keys| &keys.columns)
     }
 
-    /// Clears the bits of `live` for the deleted rows among those at `positions`.
+    /// Clears the bit in `live` of each deleted row. `positions` are the rows' places in the file.
     pub(super) fn apply(
         &self,
         positions: &[Range<u64>],
         column: impl Fn(&FieldPath) -> Result<ArrayRef>,
         live: &mut BooleanBufferBuilder,
     ) -> Result<()> {
-        let (mut deleted, mut offset) = (self.positions.iter().peekable(), 0);
+        let mut deleted = self.positions.iter().peekable();
+        let mut offset = 0;
         for range in positions.iter().filter(|_| !self.positions.is_empty()) {
             if deleted.peek().is_some_and(|next| *next < range.start) {
                 let mut from_here = self.positions.iter();
@@ -134,15 +133,13 @@ impl Deletes {
             }
             offset += range.end - range.start;
         }
-        for KeySets { columns, sets } in &self.equality {
+        for EqualityDeletes { columns, sets } in &self.equality {
             let keys =
                 encode_keys(columns, &columns.iter().map(&column).collect::<Result<Vec<_>>>()?)?;
             for set in sets {
-                let Loaded::Keys(set) = &**set else { continue };
-                keys.iter()
-                    .enumerate()
-                    .filter(|(_, key)| set.contains(key.data()))
-                    .for_each(|(row, _)| live.set_bit(row, false));
+                let LoadedDeletes::Keys(set) = &**set else { continue };
+                let deleted = keys.iter().enumerate().filter(|(_, key)| set.contains(key.data()));
+                deleted.for_each(|(row, _)| live.set_bit(row, false));
             }
         }
         Ok(())
@@ -159,23 +156,17 @@ fn encode_keys(columns: &[FieldPath], arrays: &[ArrayRef]) -> Result<Rows> {
 }
 
 async fn load_vector(context: &Context, file: &DataFile) -> Result<RoaringTreemap> {
-    let start = file
-        .content_offset
-        .and_then(|offset| u64::try_from(offset).ok())
-        .filter(|_| file.content_size.is_some());
-    let start = start
-        .ok_or_else(|| Error::corrupt("the manifest does not say where the deletion vector is"))?;
-    let blob = context
-        .storage()
-        .read_ranges(
-            &file.path,
-            std::slice::from_ref(&(start..start.saturating_add(file.content_bytes()))),
-        )
-        .await?;
+    let start = file.content_offset.and_then(|offset| u64::try_from(offset).ok());
+    let Some(start) = start.filter(|_| file.content_size.is_some()) else {
+        return Err(Error::corrupt("the manifest does not say where the deletion vector is"));
+    };
+    let range = start..start.saturating_add(file.content_bytes());
+    let blob = context.storage().read_ranges(&file.path, &[range]).await?;
     let positions =
         context.runtime().compute(move || puffin::read_deletion_vector(&blob.concat())).await?;
-    if positions.len() as i64 != file.record_count {
-        let (found, listed) = (positions.len(), file.record_count);
+    let found = positions.len();
+    let listed = file.record_count;
+    if found as i64 != listed {
         return Err(Error::corrupt(format!(
             "the deletion vector has {found} positions, but its manifest says {listed}"
         )));
@@ -183,32 +174,37 @@ async fn load_vector(context: &Context, file: &DataFile) -> Result<RoaringTreema
     Ok(positions)
 }
 
-async fn load_file(context: &Context, task: &FileTask, delete: &DeleteFile) -> Result<Arc<Loaded>> {
+async fn load_file(
+    context: &Context,
+    task: &FileTask,
+    delete: &DeleteFile,
+) -> Result<Arc<LoadedDeletes>> {
     let (columns, mut loaded): (Arc<[FieldPath]>, _) = match delete.file().content {
-        Content::EqualityDeletes => (delete.keys().into(), Loaded::Keys(HashSet::default())),
+        Content::EqualityDeletes => (delete.keys().into(), LoadedDeletes::Keys(HashSet::default())),
         _ => (
             reserved::position_delete_columns().map(FieldPath::from).into(),
-            Loaded::Positions(HashMap::default()),
+            LoadedDeletes::Positions(HashMap::default()),
         ),
     };
     let file = ParquetFile::open_listed(context, delete.file()).await?;
-    let layout =
-        Arc::new(Layout::new(file.metadata.schema().fields(), task.name_mapping(), Vec::new())?);
-    // A key that read as null for want of its column would delete the wrong rows.
-    if let Some(absent) = columns.iter().find(|column| !layout.is_stored(column)) {
+    let file_columns = Arc::new(FileColumns::new(
+        file.metadata.schema().fields(),
+        task.name_mapping(),
+        Vec::new(),
+    )?);
+    // A missing key column would read as null, and delete the wrong rows.
+    if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
         return Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name));
     }
-    let leaves = layout.leaves(&*columns);
+    let leaves = file_columns.leaves(&*columns);
     for rows in file.row_groups() {
-        let (mut decoder, layout, columns) =
-            (file.fetch_rows(&rows, &leaves).await?, layout.clone(), columns.clone());
+        let mut decoder = file.fetch_rows(&rows, &leaves).await?;
+        let file_columns = file_columns.clone();
+        let columns = columns.clone();
         let decoding = context.runtime().compute(move || {
             while let Some((batch, _)) = decoder.next_batch()? {
-                let arrays = columns
-                    .iter()
-                    .map(|column| layout.column(column, &batch))
-                    .collect::<Result<Vec<_>>>()?;
-                loaded.add(&columns, &arrays)?;
+                let arrays = columns.iter().map(|column| file_columns.column(column, &batch));
+                loaded.add(&columns, &arrays.collect::<Result<Vec<_>>>()?)?;
             }
             Ok(loaded)
         });
@@ -217,15 +213,15 @@ async fn load_file(context: &Context, task: &FileTask, delete: &DeleteFile) -> R
     Ok(Arc::new(loaded))
 }
 
-impl Loaded {
+impl LoadedDeletes {
     fn add(&mut self, columns: &[FieldPath], arrays: &[ArrayRef]) -> Result<()> {
         match self {
             Self::Keys(keys) => {
                 keys.extend(encode_keys(columns, arrays)?.iter().map(|key| Box::from(key.data())))
             }
             Self::Positions(by_file) => {
-                let (paths, positions) =
-                    (arrays[0].as_string::<i32>(), arrays[1].as_primitive::<Int64Type>().values());
+                let paths = arrays[0].as_string::<i32>();
+                let positions = arrays[1].as_primitive::<Int64Type>().values();
                 if arrays.iter().any(|array| array.null_count() > 0)
                     || positions.iter().any(|position| *position < 0)
                 {
@@ -234,13 +230,10 @@ impl Loaded {
                 let mut start = 0;
                 while start < positions.len() {
                     let path = paths.value(start);
-                    let end = (start..positions.len())
-                        .find(|row| paths.value(*row) != path)
-                        .unwrap_or(positions.len());
-                    by_file
-                        .entry(path.to_owned())
-                        .or_default()
-                        .extend(positions[start..end].iter().map(|it| *it as u64));
+                    let rows = start..positions.len();
+                    let end = start + rows.take_while(|row| paths.value(*row) == path).count();
+                    let deleted = positions[start..end].iter().map(|position| *position as u64);
+                    by_file.entry(path.to_owned()).or_default().extend(deleted);
                     start = end;
                 }
             }

@@ -1,4 +1,4 @@
-//! Which bytes of a row group a read needs, and those that it has fetched.
+//! Working out which bytes of a row group a read needs, and holding them once fetched.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,15 +11,17 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::parquet_file::decode::page_locations;
 
-/// When the stretches that it takes and skips average fewer rows than this, the `parquet` crate
-/// decodes them all and filters afterwards.
+/// If a selection's ranges and gaps average fewer rows than this, the `parquet` crate does not skip
+/// the gaps. It decodes every row and filters afterwards.
 const FEWEST_ROWS_SKIPPED: usize = 32;
 
 /// The parts of a file that have been fetched for one row group, by their offsets.
 #[derive(Clone, Default)]
-pub(super) struct Fetched(BTreeMap<u64, Bytes>);
+pub(super) struct FetchedPages {
+    parts: BTreeMap<u64, Bytes>,
+}
 
-/// The byte ranges that it takes to decode `selection`, or else all rows, of the columns `leaves`.
+/// The byte ranges of the columns `leaves` that hold the selected rows, or else all rows.
 pub(super) fn page_ranges(
     parquet: &ParquetMetaData,
     group: usize,
@@ -44,7 +46,7 @@ pub(super) fn page_ranges(
     ranges
 }
 
-/// The rows that are decoded to get those of `selection`.
+/// The rows that the `parquet` crate decodes when it is asked for `selection`.
 fn decoded_rows(selection: &RowSelection) -> RowSelection {
     let total = selection.row_count() + selection.skipped_row_count();
     if total >= FEWEST_ROWS_SKIPPED * selection.iter().count() {
@@ -55,25 +57,26 @@ fn decoded_rows(selection: &RowSelection) -> RowSelection {
     RowSelection::from_consecutive_ranges(std::iter::once(before..total - after), total)
 }
 
-impl Fetched {
+impl FetchedPages {
     pub(super) fn bytes(&self) -> u64 {
-        self.0.values().map(|part| part.len() as u64).sum()
+        self.parts.values().map(|part| part.len() as u64).sum()
     }
 
-    /// Those of `wanted` that have yet to be fetched.
+    /// The ranges in `wanted` that have not been fetched yet.
     pub(super) fn lacking(&self, wanted: &[Range<u64>]) -> Vec<Range<u64>> {
-        let is_held =
-            |it: &Range<u64>| self.get_bytes(it.start, (it.end - it.start) as usize).is_ok();
+        let is_held = |range: &Range<u64>| {
+            self.get_bytes(range.start, (range.end - range.start) as usize).is_ok()
+        };
         wanted.iter().filter(|range| !is_held(range)).cloned().collect()
     }
 
     pub(super) fn add(&mut self, ranges: Vec<Range<u64>>, parts: Vec<Bytes>) {
-        self.0.extend(ranges.into_iter().map(|range| range.start).zip(parts));
+        self.parts.extend(ranges.into_iter().map(|range| range.start).zip(parts));
     }
 
     /// The bytes from `start` to the end of its part, if there are at least `length` of them.
     fn starting_at(&self, start: u64, length: usize) -> Result<Bytes> {
-        let found = self.0.range(..=start).next_back().and_then(|(offset, part)| {
+        let found = self.parts.range(..=start).next_back().and_then(|(offset, part)| {
             let skipped = (start - offset) as usize;
             (part.len().checked_sub(skipped)? >= length).then(|| part.slice(skipped..))
         });
@@ -81,13 +84,13 @@ impl Fetched {
     }
 }
 
-impl Length for Fetched {
+impl Length for FetchedPages {
     fn len(&self) -> u64 {
-        self.0.last_key_value().map_or(0, |(offset, part)| offset + part.len() as u64)
+        self.parts.last_key_value().map_or(0, |(offset, part)| offset + part.len() as u64)
     }
 }
 
-impl ChunkReader for Fetched {
+impl ChunkReader for FetchedPages {
     type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType as A, FieldRef, Schema as ArrowSchema, TimeUnit};
+use arrow::datatypes::{Schema as ArrowSchema, TimeUnit};
 use bytes::Bytes;
 use growler_format::manifest::{DataFile, FileFormat};
 use growler_format::{Error, Result};
@@ -13,16 +13,16 @@ use growler_plan::FileTask;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
-use parquet::basic::Type as Physical;
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 
-use super::fetched::{Fetched, page_ranges};
+use super::fetched::{FetchedPages, page_ranges};
 use crate::io::Context;
 use crate::io::failure::Blame;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
     RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,
+    with_int96_units,
 };
 
 /// One request for this much of a file's end nearly always holds its footer and page index.
@@ -42,7 +42,7 @@ struct FileBytes {
     path: String,
     size: u64,
     tail: Bytes,
-    /// Set for an adopted file, which its owner can replace between any two requests.
+    /// Identifies the version of an adopted file, which its owner can replace between two requests.
     stamp: Option<String>,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct RowGroupRows {
 }
 
 impl ParquetFile {
-    /// Opens a task's data file, which must be the version that its snapshot took if it is adopted.
+    /// Opens a task's data file. An adopted file must still be the version that was adopted.
     pub(super) async fn open_task(
         context: &Context,
         adoptions: &Adoptions,
@@ -94,8 +94,8 @@ impl ParquetFile {
     pub(super) async fn open_listed(context: &Context, file: &DataFile) -> Result<Self> {
         let opened = Self::open(context, file).await?;
         let groups = opened.parquet().row_groups().iter();
-        let (found, listed) =
-            (groups.map(|it| i128::from(it.num_rows())).sum::<i128>(), file.record_count);
+        let found: i128 = groups.map(|group| i128::from(group.num_rows())).sum();
+        let listed = file.record_count;
         // A count below zero is unknown.
         if listed >= 0 && found != listed.into() {
             return Err(Error::corrupt(format!(
@@ -132,10 +132,8 @@ impl ParquetFile {
 
     async fn open_sized(context: &Context, path: &str, size: u64) -> Result<Self> {
         let decoder = ParquetMetaDataPushDecoder::try_new(size).or_corrupt()?;
-        let tail = context
-            .storage()
-            .read_ranges(path, std::slice::from_ref(&(size.saturating_sub(TAIL_BYTES)..size)))
-            .await?;
+        let tail_range = size.saturating_sub(TAIL_BYTES)..size;
+        let tail = context.storage().read_ranges(path, &[tail_range]).await?;
         let bytes = FileBytes {
             context: context.clone(),
             path: path.to_owned(),
@@ -150,16 +148,10 @@ impl ParquetFile {
     }
 
     pub(super) async fn load_page_index(&mut self) -> Result<()> {
-        let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(
-            self.bytes.size,
-            self.parquet().clone(),
-        );
-        self.metadata = self
-            .bytes
-            .decode_metadata(
-                decoder.or_corrupt()?.with_page_index_policy(PageIndexPolicy::Optional),
-            )
-            .await?;
+        let footer = self.parquet().clone();
+        let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(self.bytes.size, footer);
+        let decoder = decoder.or_corrupt()?.with_page_index_policy(PageIndexPolicy::Optional);
+        self.metadata = self.bytes.decode_metadata(decoder).await?;
         Ok(())
     }
 
@@ -171,11 +163,12 @@ impl ParquetFile {
         self.bytes.fetch(ranges).await
     }
 
-    /// Every row group, whole.
+    /// All the rows of each row group.
     pub(crate) fn row_groups(&self) -> Vec<RowGroupRows> {
         let mut next_row = 0_u64;
         let groups = self.parquet().row_groups().iter().enumerate().map(|(index, group)| {
-            let (first_row, rows) = (next_row, group.num_rows().max(0) as usize);
+            let first_row = next_row;
+            let rows = group.num_rows().max(0) as usize;
             next_row = next_row.saturating_add(rows as u64);
             RowGroupRows { index, first_row, ranges: std::iter::once(0..rows).collect() }
         });
@@ -188,7 +181,7 @@ impl ParquetFile {
         rows: &RowGroupRows,
         leaves: &[usize],
     ) -> Result<RowDecoder> {
-        self.fetch_more_rows(rows, leaves, &mut Fetched::default()).await
+        self.fetch_more_rows(rows, leaves, &mut FetchedPages::default()).await
     }
 
     /// Fetches the pages of one column chunk.
@@ -197,8 +190,8 @@ impl ParquetFile {
         group: usize,
         leaf: usize,
     ) -> Result<Box<dyn PageReader>> {
-        let (ranges, mut fetched) =
-            (page_ranges(self.parquet(), group, &[leaf], None), Fetched::default());
+        let ranges = page_ranges(self.parquet(), group, &[leaf], None);
+        let mut fetched = FetchedPages::default();
         let parts = self.fetch(&ranges).await?;
         fetched.add(ranges, parts);
         column_pages(Arc::new(fetched), self.parquet(), group, leaf, false).or_corrupt()
@@ -209,14 +202,12 @@ impl ParquetFile {
         &self,
         rows: &RowGroupRows,
         leaves: &[usize],
-        fetched: &mut Fetched,
+        fetched: &mut FetchedPages,
     ) -> Result<RowDecoder> {
         let group = self.parquet().row_group(rows.index);
         let total = group.num_rows().max(0) as usize;
-        let positions = rows
-            .ranges
-            .iter()
-            .map(|it| rows.first_row + it.start as u64..rows.first_row + it.end as u64);
+        let in_file = |row: usize| rows.first_row + row as u64;
+        let positions = rows.ranges.iter().map(|range| in_file(range.start)..in_file(range.end));
         let mut decoder =
             RowDecoder { reader: None, positions: positions.filter(|it| !it.is_empty()).collect() };
         if leaves.is_empty() || decoder.positions.is_empty() {
@@ -261,12 +252,9 @@ impl FileBytes {
             }
             return parts;
         }
-        Ok(ranges
-            .iter()
-            .map(|it| {
-                self.tail.slice((it.start - tail_start) as usize..(it.end - tail_start) as usize)
-            })
-            .collect())
+        let in_tail = |offset: u64| (offset - tail_start) as usize;
+        let slice = |range: &Range<u64>| self.tail.slice(in_tail(range.start)..in_tail(range.end));
+        Ok(ranges.iter().map(slice).collect())
     }
 
     async fn decode_metadata(
@@ -302,43 +290,16 @@ impl FileBytes {
     }
 }
 
-/// The Arrow schema that a writer may have embedded is ignored, so that types follow from
-/// Parquet's.
+/// Derives Arrow types from Parquet's alone, and ignores any Arrow schema in the footer.
 fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
-    let (parquet, options) =
-        (Arc::new(parquet), ArrowReaderOptions::new().with_skip_arrow_metadata(true));
-    let plain = ArrowReaderMetadata::try_new(parquet.clone(), options.clone()).or_corrupt()?;
-    let mut is_int96 = plain
-        .parquet_schema()
-        .columns()
-        .iter()
-        .map(|column| column.physical_type() == Physical::INT96);
-    if !is_int96.clone().any(|is_int96| is_int96) {
-        return Ok(plain);
-    }
-    let fields: Vec<FieldRef> =
-        plain.schema().fields().iter().map(|field| int96_as_micros(field, &mut is_int96)).collect();
-    ArrowReaderMetadata::try_new(parquet, options.with_schema(Arc::new(ArrowSchema::new(fields))))
-        .or_corrupt()
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let metadata = ArrowReaderMetadata::try_new(Arc::new(parquet), options.clone()).or_corrupt()?;
+    with_int96_units(metadata, options, |_| Ok(TimeUnit::Microsecond)).or_corrupt()
 }
 
-/// Read as nanoseconds, an INT96 time overflows outside the years 1677 to 2262.
-fn int96_as_micros(field: &FieldRef, is_int96: &mut impl Iterator<Item = bool>) -> FieldRef {
-    let data_type = match field.data_type() {
-        A::Struct(fields) => {
-            A::Struct(fields.iter().map(|field| int96_as_micros(field, is_int96)).collect())
-        }
-        A::List(element) => A::List(int96_as_micros(element, is_int96)),
-        A::Map(entries, sorted) => A::Map(int96_as_micros(entries, is_int96), *sorted),
-        _ if is_int96.next() == Some(true) => A::Timestamp(TimeUnit::Microsecond, None),
-        other => other.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
-}
-
-/// Fetched pages, which decode to batches.
+/// Decodes the fetched pages of one row group to batches.
 pub(crate) struct RowDecoder {
-    /// None if no column is needed.
+    /// `None` if no column is needed, so that only the rows' positions are returned.
     reader: Option<RowGroupBatches>,
     positions: VecDeque<Range<u64>>,
 }
@@ -356,15 +317,11 @@ impl RowDecoder {
             None => {
                 let rows = (next.end - next.start).min(BATCH_ROWS as u64) as usize;
                 let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                RecordBatch::try_new_with_options(
-                    Arc::new(ArrowSchema::empty()),
-                    Vec::new(),
-                    &options,
-                )
-                .or_corrupt()
+                let no_columns = Arc::new(ArrowSchema::empty());
+                RecordBatch::try_new_with_options(no_columns, Vec::new(), &options).or_corrupt()
             }
-        };
-        let (batch, mut positions) = (batch?, Vec::new());
+        }?;
+        let mut positions = Vec::new();
         let mut left = batch.num_rows() as u64;
         while left > 0 {
             let range = self

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
-/// What a read fetched and skipped in the data files that planning left it.
+/// What a read fetched and skipped within the data files that planning selected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -14,13 +14,13 @@ pub struct ReadMetrics {
     pub row_groups_read: u64,
     /// Row groups ruled out by their statistics, their pages' statistics or a bloom filter.
     pub row_groups_skipped: u64,
-    /// Those ruled out by a bloom filter.
+    /// The skipped row groups that a bloom filter ruled out.
     pub row_groups_skipped_by_bloom_filter: u64,
     /// Bytes of pages that were decoded.
     pub bytes_read: u64,
-    /// Bytes of the other pages: those ruled out, and those of columns that were not needed.
+    /// Bytes of pages that were ruled out, or that belong to columns which were not needed.
     pub bytes_skipped: u64,
-    /// Rows that were decoded, if only in the filter's columns.
+    /// Rows that were decoded, even if only the filter's columns were.
     pub rows_read: u64,
     /// Rows in the row groups and pages that were ruled out.
     pub rows_skipped: u64,

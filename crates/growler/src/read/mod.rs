@@ -3,12 +3,13 @@
 mod deletes;
 mod fetched;
 mod file;
-mod layout;
+mod file_columns;
 mod metrics;
 mod prune;
 mod selection;
 mod task;
 
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -23,7 +24,7 @@ use serde::de::DeserializeOwned;
 use deletes::DeleteCache;
 pub(crate) use deletes::deleted_positions;
 pub(crate) use file::ParquetFile;
-pub(crate) use layout::Layout;
+pub(crate) use file_columns::FileColumns as Layout;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
 pub(crate) use selection::Selection;
@@ -33,25 +34,32 @@ use crate::batch::from_batch;
 use crate::io::Context;
 use crate::ledger::Adoptions;
 
-/// Files whose footers and deletes are fetched ahead of their turn.
+/// The number of files whose footers and deletes are fetched ahead of their turn.
 const FILES_AHEAD: usize = 16;
 /// A row group is decoded ahead of its turn up to this size, and the rest when it is asked for.
 const BYTES_AHEAD: usize = 64 << 20;
 
-/// Where the files of a read are, and what adopted ones are checked against.
+/// What a read needs of its table: the storage, and the record of adopted files to check them by.
 pub(crate) struct Source {
     pub(crate) context: Context,
     pub(crate) adoptions: Adoptions,
 }
 
 /// What all the tasks of one read share.
-struct Reading {
+struct ReadState {
     context: Context,
     adoptions: Adoptions,
     selection: Selection,
     deletes: DeleteCache,
     metrics: SharedMetrics,
-    bytes_ahead: usize,
+    ahead: ReadAhead,
+}
+
+/// How far a read works ahead of its consumer.
+#[derive(Clone, Copy)]
+struct ReadAhead {
+    files: usize,
+    bytes_per_row_group: usize,
 }
 
 /// The rows of a scan, as a stream of batches in the order of its tasks.
@@ -71,7 +79,10 @@ impl Batches {
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
         // Under a limit, most of what is read ahead would be thrown away.
-        let ahead = if limit.is_some() { (2, 0) } else { (FILES_AHEAD, BYTES_AHEAD) };
+        let ahead = match limit {
+            Some(_) => ReadAhead { files: 2, bytes_per_row_group: 0 },
+            None => ReadAhead { files: FILES_AHEAD, bytes_per_row_group: BYTES_AHEAD },
+        };
         Self::start(source, selection, limit, tasks, ahead)
     }
 
@@ -86,7 +97,8 @@ impl Batches {
         let files =
             (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
         let bytes = memory / files.max(source.context.runtime().threads());
-        Self::start(source, selection, None, tasks, (files, bytes.min(BYTES_AHEAD)))
+        let ahead = ReadAhead { files, bytes_per_row_group: bytes.min(BYTES_AHEAD) };
+        Self::start(source, selection, None, tasks, ahead)
     }
 
     fn start(
@@ -94,21 +106,21 @@ impl Batches {
         selection: Result<Selection>,
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
-        (files, bytes_ahead): (usize, usize),
+        ahead: ReadAhead,
     ) -> Self {
         let Source { context, adoptions } = source;
         let metrics = SharedMetrics::default();
         let (batches, rows_left) = match selection {
             Ok(selection) => {
-                let reading = Reading {
+                let state = ReadState {
                     context: context.clone(),
                     adoptions,
                     selection,
                     deletes: DeleteCache::new(),
                     metrics: metrics.clone(),
-                    bytes_ahead,
+                    ahead,
                 };
-                (read(Arc::new(reading), tasks, files), limit.unwrap_or(usize::MAX))
+                (read(Arc::new(state), tasks), limit.unwrap_or(usize::MAX))
             }
             Err(error) => (stream::iter([Err(error)]).boxed(), usize::MAX),
         };
@@ -132,24 +144,29 @@ impl Batches {
             runtime.compute(move || from_batch::<T>(batch, rows_before))
         };
         let chunks = self.map_ok(convert).try_buffered(threads);
-chunks.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
+        chunks.map_ok(|rows| stream::iter(rows).map(Ok)).try_flatten().boxed()
     }
 }
 
 fn read(
-    reading: Arc<Reading>,
+    state: Arc<ReadState>,
     tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
-    files_ahead: usize,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let row_groups_ahead = files_ahead
-        .min(4 * reading.context.runtime().threads())
-        .max(reading.context.runtime().threads());
+    let files_ahead = state.ahead.files;
+    let threads = state.context.runtime().threads();
+    let row_groups_ahead = files_ahead.clamp(threads, 4 * threads);
     let files =
-        tasks.map_ok(move |task| TaskReader::open(reading.clone(), task)).try_buffered(files_ahead);
+        tasks.map_ok(move |task| TaskReader::open(state.clone(), task)).try_buffered(files_ahead);
     let row_groups = files.map_ok(|row_groups| stream::iter(row_groups).map(Ok)).try_flatten();
     let started =
         row_groups.map_ok(|(reader, rows)| reader.start(rows)).try_buffered(row_groups_ahead);
     started.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
+}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batches").field("metrics", &self.metrics()).finish_non_exhaustive()
+    }
 }
 
 impl Stream for Batches {

@@ -13,36 +13,42 @@ use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::file::{ParquetFile, RowGroupRows};
-use super::layout::{Layout, Source};
+use super::file_columns::{FileColumns, ValueSource};
 use crate::batch::{Scalars, arrow_type};
+use crate::parquet_file::decode::page_locations;
 use crate::parquet_file::footer::{chunk_bounds, page_bounds};
 
 /// Prunes one file by one filter.
 pub(super) struct Pruner<'a> {
     filter: &'a Predicate,
-    columns: HashMap<i32, Known>,
+    columns: HashMap<i32, FilterColumn>,
 }
 
-/// What a file can tell of a column of the filter.
-enum Known {
-    /// It is this Parquet column, whose statistics compare with the table's values.
+/// Where a file has the statistics for one of the filter's columns.
+enum FilterColumn {
+    /// In the Parquet column at this position, whose values have the table's unit and order.
     Leaf(usize),
+    /// The file does not store the column, and every row has this value.
     Constant(Scalars),
 }
 
 impl<'a> Pruner<'a> {
-    pub(super) fn new(filter: &'a Predicate, paths: &[FieldPath], layout: &Layout) -> Self {
+    pub(super) fn new(
+        filter: &'a Predicate,
+        paths: &[FieldPath],
+        file_columns: &FileColumns,
+    ) -> Self {
         let columns = paths.iter().filter_map(|path| {
-            let known = match layout.source(path)? {
-                Source::Constant(value) => Known::Constant(Scalars::new(&value)),
-                Source::Stored(stored)
+            let column = match file_columns.source(path)? {
+                ValueSource::Constant(value) => FilterColumn::Constant(Scalars::new(&value)),
+                ValueSource::Stored(stored)
                     if is_stored_alike(&stored.data_type, path.field.ty.as_primitive()?) =>
                 {
-                    Known::Leaf(stored.leaves.start)
+                    FilterColumn::Leaf(stored.leaves.start)
                 }
-                Source::Stored(_) => return None,
+                ValueSource::Stored(_) => return None,
             };
-            Some((path.field.id, known))
+            Some((path.field.id, column))
         });
         Self { filter, columns: columns.collect() }
     }
@@ -57,11 +63,8 @@ impl<'a> Pruner<'a> {
         file: &ParquetFile,
         group: usize,
     ) -> Result<bool> {
-        let sought = self
-            .filter
-            .conditions()
-            .into_iter()
-            .filter(|condition| matches!(condition.test, Test::In(_)));
+        let conditions = self.filter.conditions().into_iter();
+        let sought = conditions.filter(|condition| matches!(condition.test, Test::In(_)));
         let mut leaves: Vec<usize> =
             sought.filter_map(|condition| self.leaf(&condition.column)).collect();
         leaves.sort_unstable();
@@ -82,13 +85,13 @@ impl<'a> Pruner<'a> {
         Ok(self.filter.evaluate(&self.part(file.parquet(), group, None, &blooms)) == Verdict::None)
     }
 
-    /// Narrows `rows`, a whole row group, to the stretches in which the pages' statistics allow a
-    /// match.
+    /// Narrows `rows`, a whole row group, to the ranges in which page statistics allow a match.
     pub(super) fn by_pages(&self, file: &ParquetFile, rows: &mut RowGroupRows) {
-        let (parquet, total) = (file.parquet(), rows.count() as usize);
-        let indexes = self.columns.values().filter_map(|known| match known {
-            Known::Leaf(leaf) => pages(parquet, rows.index, *leaf),
-            Known::Constant(_) => None,
+        let parquet = file.parquet();
+        let total = rows.count() as usize;
+        let indexes = self.columns.values().filter_map(|column| match column {
+            FilterColumn::Leaf(leaf) => pages(parquet, rows.index, *leaf),
+            FilterColumn::Constant(_) => None,
         });
         let starts = indexes
             .flat_map(|(_, locations)| locations.iter().map(|page| page.first_row_index as usize));
@@ -99,17 +102,14 @@ impl<'a> Pruner<'a> {
         let may_match = |row: usize| {
             self.filter.evaluate(&self.part(parquet, rows.index, Some(row), &[])) != Verdict::None
         };
-        rows.ranges = edges
-            .windows(2)
-            .filter(|edge| may_match(edge[0]))
-            .map(|edge| edge[0]..edge[1])
-            .collect();
+        let ranges = edges.windows(2).map(|edge| edge[0]..edge[1]);
+        rows.ranges = ranges.filter(|range| may_match(range.start)).collect();
     }
 
     fn leaf(&self, column: &BoundColumn) -> Option<usize> {
         match self.columns.get(&column.id)? {
-            Known::Leaf(leaf) => Some(*leaf),
-            Known::Constant(_) => None,
+            FilterColumn::Leaf(leaf) => Some(*leaf),
+            FilterColumn::Constant(_) => None,
         }
     }
 
@@ -119,13 +119,13 @@ impl<'a> Pruner<'a> {
         group: usize,
         row: Option<usize>,
         blooms: &'p [(usize, Sbbf)],
-    ) -> Part<'p> {
-        Part { pruner: self, parquet, group, row, blooms }
+    ) -> PartStatistics<'p> {
+        PartStatistics { pruner: self, parquet, group, row, blooms }
     }
 }
 
-/// A row group, or, given a row, the page of each column that holds that row.
-struct Part<'a> {
+/// The statistics of a row group or, if `row` is set, of the pages that hold that row.
+struct PartStatistics<'a> {
     pruner: &'a Pruner<'a>,
     parquet: &'a ParquetMetaData,
     group: usize,
@@ -133,42 +133,38 @@ struct Part<'a> {
     blooms: &'a [(usize, Sbbf)],
 }
 
-impl Part<'_> {
+impl PartStatistics<'_> {
     fn chunk(&self, leaf: usize) -> Option<&ColumnChunkMetaData> {
         self.parquet.row_group(self.group).columns().get(leaf)
     }
 
     fn of_chunk(&self, ty: &PrimitiveType, leaf: usize) -> Option<Summary<'_>> {
         let chunk = self.chunk(leaf)?;
-        let (statistics, [lower, upper]) =
-            chunk.statistics().map(|it| (it, chunk_bounds(ty, it)))?;
+        let statistics = chunk.statistics()?;
+        let [lower, upper] = chunk_bounds(ty, statistics);
         let nulls = statistics.null_count_opt().and_then(|nulls| nulls.try_into().ok());
-        Some(
-            Summary::from_counts(ty, Some(chunk.num_values()), nulls, None)
-                .with_bounds(lower, upper),
-        )
+        let counts = Summary::from_counts(ty, Some(chunk.num_values()), nulls, None);
+        Some(counts.with_bounds(lower, upper))
     }
 
     fn of_page(&self, ty: &PrimitiveType, leaf: usize) -> Option<Summary<'_>> {
-        let (row, (index, locations)) = (self.row? as i64, pages(self.parquet, self.group, leaf)?);
+        let row = self.row? as i64;
+        let (index, locations) = pages(self.parquet, self.group, leaf)?;
         let page = locations.partition_point(|page| page.first_row_index <= row).checked_sub(1)?;
-        let end = locations
-            .get(page + 1)
-            .map_or(self.parquet.row_group(self.group).num_rows(), |it| it.first_row_index);
+        let group_rows = self.parquet.row_group(self.group).num_rows();
+        let end = locations.get(page + 1).map_or(group_rows, |next| next.first_row_index);
         let nulls = index.null_counts().and_then(|counts| counts.get(page).copied());
         let [lower, upper] = page_bounds(ty, index, page);
-        Some(
-            Summary::from_counts(ty, end.checked_sub(locations[page].first_row_index), nulls, None)
-                .with_bounds(lower, upper),
-        )
+        let rows = end.checked_sub(locations[page].first_row_index);
+        Some(Summary::from_counts(ty, rows, nulls, None).with_bounds(lower, upper))
     }
 }
 
-impl Statistics for Part<'_> {
+impl Statistics for PartStatistics<'_> {
     fn summary(&self, column: &BoundColumn) -> Summary<'_> {
         match self.pruner.columns.get(&column.id) {
-            Some(Known::Constant(value)) => Some(Summary::constant(value.get(0))),
-            Some(Known::Leaf(leaf)) => {
+            Some(FilterColumn::Constant(value)) => Some(Summary::constant(value.get(0))),
+            Some(FilterColumn::Leaf(leaf)) => {
                 self.of_page(&column.ty, *leaf).or_else(|| self.of_chunk(&column.ty, *leaf))
             }
             None => None,
@@ -210,13 +206,10 @@ fn pages(
     group: usize,
     leaf: usize,
 ) -> Option<(&ColumnIndexMetaData, &[PageLocation])> {
-    let index = parquet
-        .column_index()?
-        .get(group)?
-        .get(leaf)
-        .filter(|it| !matches!(it, ColumnIndexMetaData::NONE))?;
-    let locations = parquet.offset_index()?.get(group)?.get(leaf)?.page_locations();
-    (index.num_pages() == locations.len() as u64).then_some((index, locations))
+    let index = parquet.column_index()?.get(group)?.get(leaf)?;
+    let locations = page_locations(parquet, group, leaf)?;
+    let is_present = !matches!(index, ColumnIndexMetaData::NONE);
+    (is_present && index.num_pages() == locations.len() as u64).then_some((index, locations))
 }
 
 /// Whether a file's values have the unit and the order of the table's.

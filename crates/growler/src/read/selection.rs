@@ -11,15 +11,14 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Without `names`, all of the table's columns.
+    /// Selects the columns `names`, which may be metadata columns, or else all of the table's.
     pub(crate) fn new(table: &Schema, names: Option<&[String]>) -> Result<Self> {
         let find = |name: &String| match table.column(name) {
             Ok(column) => column.to_path(),
-            Err(unknown) => reserved::metadata_columns()
-                .into_iter()
-                .find(|it| it.name == *name)
-                .map(Into::into)
-                .ok_or(unknown),
+            Err(unknown) => {
+                let mut metadata_columns = reserved::metadata_columns().into_iter();
+                metadata_columns.find(|field| field.name == *name).map(Into::into).ok_or(unknown)
+            }
         };
         let columns: Vec<FieldPath> = match names {
             Some(names) => names.iter().map(find).collect::<Result<_>>()?,

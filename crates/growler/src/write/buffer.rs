@@ -17,11 +17,11 @@ pub(super) const BLOCK_BYTES: usize = 4 << 20;
 pub(super) type Blocks = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// Each partition's number and rows.
-pub(super) type Groups = Vec<(u32, Slice)>;
+pub(super) type GroupedRows = Vec<(u32, PartitionSlice)>;
 
 /// Batches that wait until there are enough rows to be worth grouping.
 #[derive(Default)]
-pub(super) struct Staged {
+pub(super) struct UngroupedRows {
     batches: Vec<RecordBatch>,
     /// For each row, the number that the write gave its partition.
     row_partitions: Vec<u32>,
@@ -29,13 +29,13 @@ pub(super) struct Staged {
 }
 
 /// One partition's rows of a batch that many partitions share.
-pub(super) struct Slice {
+pub(super) struct PartitionSlice {
     batch: Arc<RecordBatch>,
     rows: Range<usize>,
     pub(super) bytes: usize,
 }
 
-impl Staged {
+impl UngroupedRows {
     pub(super) fn push(&mut self, batch: RecordBatch, row_partitions: impl Iterator<Item = u32>) {
         // A tiny batch takes more memory than its rows do.
         self.bytes += row_bytes(&batch) + 128 * batch.num_columns();
@@ -43,12 +43,12 @@ impl Staged {
         self.batches.push(batch);
     }
 
-    /// Brings each partition's rows together, in their order.
-    pub(super) fn group(self) -> Result<Groups> {
+    /// Groups the rows by partition with a counting sort, which keeps their order.
+    pub(super) fn group(self) -> Result<GroupedRows> {
         let mut batch = concat(&self.batches)?;
         let numbers = &self.row_partitions;
-        let (lowest, highest) =
-            numbers.iter().fold((u32::MAX, 0), |(low, high), it| (low.min(*it), high.max(*it)));
+        let lowest = numbers.iter().copied().min().unwrap_or(0);
+        let highest = numbers.iter().copied().max().unwrap_or(0);
         let mut starts = vec![0_usize; highest.saturating_sub(lowest) as usize + 2];
         numbers.iter().for_each(|number| starts[(number - lowest) as usize + 1] += 1);
         (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
@@ -56,7 +56,8 @@ impl Staged {
         // Rows that are grouped already are copied only if they keep a larger allocation alive.
         let bytes = row_bytes(&batch);
         if !numbers.is_sorted() || batch.get_array_memory_size() > bytes + bytes / 4 {
-            let (mut order, mut next) = (vec![0; numbers.len()], starts.clone());
+            let mut order = vec![0; numbers.len()];
+            let mut next = starts.clone();
             for (row, number) in numbers.iter().enumerate() {
                 let slot = &mut next[(number - lowest) as usize];
                 order[*slot] = row as u32;
@@ -65,21 +66,16 @@ impl Staged {
             batch = take_record_batch(&batch, &UInt32Array::from(order)).or_invalid()?;
         }
         let batch = Arc::new(batch);
-        let ranges = starts
-            .windows(2)
-            .map(|edge| edge[0]..edge[1])
-            .zip(lowest..)
-            .filter(|(rows, _)| !rows.is_empty());
-        let share = |rows: &Range<usize>| bytes * rows.len() / numbers.len() + size_of::<Slice>();
-        Ok(ranges
-            .map(|(rows, number)| {
-                (number, Slice { batch: batch.clone(), bytes: share(&rows), rows })
-            })
-            .collect())
+        let ranges = starts.windows(2).map(|edge| edge[0]..edge[1]).zip(lowest..);
+        let share =
+            |rows: &Range<usize>| bytes * rows.len() / numbers.len() + size_of::<PartitionSlice>();
+        let slice = |rows| PartitionSlice { batch: batch.clone(), bytes: share(&rows), rows };
+        let filled = ranges.filter(|(rows, _)| !rows.is_empty());
+        Ok(filled.map(|(rows, number)| (number, slice(rows))).collect())
     }
 }
 
-impl Slice {
+impl PartitionSlice {
     pub(super) fn shared_batch(&self) -> Weak<RecordBatch> {
         Arc::downgrade(&self.batch)
     }
@@ -98,12 +94,13 @@ pub(super) fn concat(batches: &[RecordBatch]) -> Result<RecordBatch> {
 }
 
 /// The rows of `slices` in order, with small slices joined.
-pub(super) fn blocks(slices: Vec<Slice>) -> Blocks {
+pub(super) fn blocks(slices: Vec<PartitionSlice>) -> Blocks {
     const WORTH_JOINING: usize = BLOCK_BYTES / 8;
     let mut slices = slices.into_iter().peekable();
     Box::new(std::iter::from_fn(move || {
         let first = slices.next()?;
-        let (mut batches, mut bytes) = (vec![first.to_batch()], first.bytes);
+        let mut batches = vec![first.to_batch()];
+        let mut bytes = first.bytes;
         while let Some(next) = slices
             .next_if(|next| first.bytes.max(next.bytes) < WORTH_JOINING && bytes < BLOCK_BYTES)
         {

@@ -1,4 +1,4 @@
-//! Encoding the columns of one row group, spread over all cores.
+//! EncodingSteps the columns of one row group, spread over all cores.
 
 use std::sync::Arc;
 
@@ -21,17 +21,17 @@ use super::checksums::with_checksums;
 use super::flat::{FlatWriter, flat_writer, is_flat};
 use crate::io::failure::Blame;
 
-/// Below this many rows, handing columns to other threads costs more than it saves.
+/// Below this many rows, handing columns to other threads costs more than writer saves.
 const ROWS_WORTH_SHARING: usize = 4096;
 
 /// The `PAR1` that starts a file.
 const MAGIC_BYTES: usize = 4;
 
-/// Gives each column of a file its writer: a flat one, or else the `parquet` crate's.
+/// Chooses each column's encoder: Growler's own in [`super::flat`], or else the `parquet` crate's.
 pub(super) struct ColumnWriters {
     schema: Arc<SchemaDescriptor>,
     pub(super) properties: Arc<WriterProperties>,
-    /// For each top-level field.
+    /// For each top-level field, whether Growler's own encoder writes writer.
     is_flat: Vec<bool>,
     others: ArrowRowGroupWriterFactory,
     others_schema: TypePtr,
@@ -97,11 +97,13 @@ impl ColumnWriters {
         Ok(RowGroup { columns: columns.collect(), writers: self.clone(), rows: 0 })
     }
 
-    /// Each chunk's bytes. The `parquet` crate gives up its own only to a file.
+    /// Returns each chunk's bytes. The `parquet` crate only writes its chunks to a file, so they go
+    /// through one in memory.
     fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<(Bytes, ColumnCloseResult)>> {
-        let (schema, properties) = (self.others_schema.clone(), self.properties.clone());
-        let mut file = SerializedFileWriter::new(Vec::new(), schema, properties)?;
-        let (mut group, mut columns) = (file.next_row_group()?, Vec::new());
+        let schema = self.others_schema.clone();
+        let mut file = SerializedFileWriter::new(Vec::new(), schema, self.properties.clone())?;
+        let mut group = file.next_row_group()?;
+        let mut columns = Vec::new();
         for chunk in chunks {
             columns.push(match chunk {
                 Chunk::Flat(bytes, closed) => (Some(bytes), *closed),
@@ -156,10 +158,12 @@ impl RowGroup {
     pub(super) fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
         let columns = self.columns.into_par_iter().with_min_len(columns_per_thread(self.rows));
         let chunks = columns.map(|column| match column {
-            Column::Flat(it) => {
-                it.close().map(|(bytes, closed)| Chunk::Flat(bytes, Box::new(closed)))
+            Column::Flat(writer) => {
+                writer.close().map(|(bytes, closed)| Chunk::Flat(bytes, Box::new(closed)))
             }
-            Column::Other(it) => it.close().map(|chunk| Chunk::Other(Box::new(chunk))).or_invalid(),
+            Column::Other(writer) => {
+                writer.close().map(|chunk| Chunk::Other(Box::new(chunk))).or_invalid()
+            }
         });
         let chunks = self.writers.take_bytes(chunks.collect::<Result<_>>()?).or_invalid()?;
         let size: usize = chunks.iter().map(|(bytes, _)| bytes.len()).sum();

@@ -1,4 +1,4 @@
-//! Encoding one Parquet file.
+//! EncodingSteps one Parquet file.
 
 use std::sync::Arc;
 
@@ -9,17 +9,17 @@ use growler_format::{ErrorKind, Partition, Result};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::columns::{ColumnWriters, RowGroup};
-use super::job::Job;
 use super::metrics::column_metrics;
+use super::state::WriteState;
 use crate::batch::{Scalars, column_by_id, row_bytes};
 use crate::io::failure::Blame;
 use crate::parquet_file::footer::row_group_start;
 
-/// Sizes are looked at no more often than this.
+/// At least this many rows are encoded between two checks of the row group's size.
 const FEWEST_ROWS_PER_STEP: usize = 100;
 
-pub(super) struct Encoder {
-    job: Arc<Job>,
+pub(super) struct FileEncoder {
+    state: Arc<WriteState>,
     pub(super) location: String,
     file: SerializedFileWriter<Vec<u8>>,
     writers: Arc<ColumnWriters>,
@@ -28,14 +28,19 @@ pub(super) struct Encoder {
     nans: Vec<Vec<i64>>,
 }
 
-impl Encoder {
-    pub(super) fn new(job: &Arc<Job>, partition: &Partition, first: &RecordBatch) -> Result<Self> {
-        let (schema, writers) = (job.settings.schema.root_schema_ptr(), job.writers(first)?);
+impl FileEncoder {
+    pub(super) fn new(
+        state: &Arc<WriteState>,
+        partition: &Partition,
+        first: &RecordBatch,
+    ) -> Result<Self> {
+        let schema = state.settings.schema.root_schema_ptr();
+        let writers = state.writers(first)?;
         let file = SerializedFileWriter::new(Vec::new(), schema, writers.properties.clone());
         Ok(Self {
             file: file.or_invalid()?,
-            location: job.new_file_location(partition),
-            job: job.clone(),
+            location: state.new_file_location(partition),
+            state: state.clone(),
             writers,
             open: None,
             nans: Vec::new(),
@@ -50,25 +55,21 @@ impl Encoder {
         let open = match &mut self.open {
             Some(open) => open,
             none => {
-                self.nans.push(vec![0; self.job.settings.leaves.len()]);
+                self.nans.push(vec![0; self.state.settings.leaves.len()]);
                 none.insert(self.writers.start(self.nans.len() - 1)?)
             }
         };
         open.write(block)?;
 
-        for (leaf, nans) in
-            self.job.settings.leaves.iter().zip(self.nans.last_mut().into_iter().flatten())
-        {
+        let nans = self.nans.last_mut().into_iter().flatten();
+        for (leaf, nans) in self.state.settings.leaves.iter().zip(nans) {
             if leaf.ty.is_floating() && !leaf.is_repeated {
-                *nans += Scalars::new(&column_by_id(
-                    self.job.schema.fields(),
-                    block.columns(),
-                    leaf.field_id,
-                )?)
-                .count_nans() as i64;
+                let column =
+                    column_by_id(self.state.schema.fields(), block.columns(), leaf.field_id)?;
+                *nans += Scalars::new(&column).count_nans() as i64;
             }
         }
-        self.job.advance(|progress| progress.rows_written += block.num_rows() as u64);
+        self.state.advance(|progress| progress.rows_written += block.num_rows() as u64);
         if self.room() == 0 {
             self.end_row_group()?;
         }
@@ -77,18 +78,17 @@ impl Encoder {
 
     /// The bytes that the open row group may still grow by.
     fn room(&self) -> usize {
-        let settings = &self.job.settings;
+        let settings = &self.state.settings;
         let limit = settings
             .row_group_bytes
             .min(settings.target_file_bytes.saturating_sub(self.file.bytes_written()));
         limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 
-    /// A row group's size is only estimated until it ends, so a file is full when it is near
-    /// enough.
+    /// Whether the file has 80% of the target size. Row group sizes are too uncertain to aim closer.
     pub(super) fn is_full(&self) -> bool {
         self.open.is_none()
-            && self.file.bytes_written() >= self.job.settings.target_file_bytes / 10 * 8
+            && self.file.bytes_written() >= self.state.settings.target_file_bytes / 10 * 8
     }
 
     pub(super) fn end_row_group(&mut self) -> Result<()> {
@@ -103,26 +103,26 @@ impl Encoder {
         self.file.inner().len()
     }
 
-    /// The file's bytes since the last call.
+    /// Takes the bytes that have been encoded since the last call.
     pub(super) fn take_bytes(&mut self) -> Bytes {
         std::mem::take(self.file.inner_mut()).into()
     }
 
-    /// The file's last bytes, and its entry for a manifest.
+    /// Ends the file, and returns its last bytes and its entry for a manifest.
     pub(super) fn finish(mut self, partition: &Partition) -> Result<(Bytes, DataFile)> {
         self.end_row_group()?;
         let footer = self.file.finish().or_invalid()?;
         self.file.flush().or_kind(ErrorKind::Io)?;
         let mut file = DataFile::default();
         file.path = std::mem::take(&mut self.location);
-        file.spec_id = self.job.spec.spec_id;
+        file.spec_id = self.state.spec.spec_id;
         file.partition = partition.clone();
         file.record_count = footer.file_metadata().num_rows();
         file.file_size = self.file.bytes_written() as i64;
-        file.columns = column_metrics(&self.job.settings.leaves, footer.row_groups(), &self.nans);
+        file.columns = column_metrics(&self.state.settings.leaves, footer.row_groups(), &self.nans);
         file.split_offsets = footer.row_groups().iter().map(row_group_start).collect();
-        file.sort_order_id = Some(self.job.sorter.as_ref().map_or(0, |sorter| sorter.order_id));
-        self.job.note_file_encoded();
+        file.sort_order_id = Some(self.state.sorter.as_ref().map_or(0, |sorter| sorter.order_id));
+        self.state.note_file_encoded();
         Ok((self.take_bytes(), file))
     }
 }

@@ -1,8 +1,8 @@
 //! Turning batches into data files within a memory budget.
 //!
-//! Rows are held back, so that each partition gets one file in whatever order they come. Where the
-//! input has moved past a partition, its rows are encoded early and its file waits open. When the
-//! buffer is full, a partition that holds much of it is encoded at once and the rest go to disk.
+//! Rows are buffered, so that each partition gets one file in whatever order they come. A partition
+//! that stops getting rows is encoded early, and its file stays open. When the buffer is full, a
+//! partition that holds half of it is encoded at once, and all other rows spill to disk.
 
 use std::sync::{Arc, Weak};
 
@@ -18,20 +18,20 @@ use growler_format::{
 use rayon::prelude::*;
 use tokio::sync::Semaphore;
 
-use super::admit::{Admitted, admit};
-use super::buffer::{BLOCK_BYTES, Groups, Slice, Staged};
-use super::job::Job;
-use super::partition::PartitionWriter;
-use super::{WriteOptions, early};
+use super::buffer::{BLOCK_BYTES, GroupedRows, PartitionSlice, UngroupedRows};
+use super::partition_writer::PartitionWriter;
+use super::partitioned::{PartitionedBatch, partition_batch};
+use super::state::WriteState;
+use super::{WriteOptions, flush};
 use crate::batch::row_bytes;
 use crate::io::Context;
 use crate::io::storage::NewFiles;
 
-/// Files that may be on their way to storage while others are encoded.
+/// The number of files that may be on their way to storage while others are encoded.
 const UPLOADS_AT_ONCE: usize = 16;
 
-/// The input after which a partition that got none of it counts as passed.
-const SWEEP_BYTES: usize = 16 << 20;
+/// A partition is idle if it got no rows from this many bytes of input.
+const IDLE_CHECK_BYTES: usize = 16 << 20;
 
 /// Data files that no commit refers to yet. Dropping this removes them.
 pub(crate) struct Written {
@@ -42,16 +42,16 @@ pub(crate) struct Written {
 }
 
 pub(crate) struct FileWriter {
-    job: Arc<Job>,
-    numbers: HashMap<Partition, u32>,
+    state: Arc<WriteState>,
+    partition_numbers: HashMap<Partition, u32>,
     partitions: Vec<PartitionWriter>,
-    staged: Staged,
-    grouping: FuturesOrdered<BoxFuture<'static, Result<Groups>>>,
+    ungrouped: UngroupedRows,
+    grouping: FuturesOrdered<BoxFuture<'static, Result<GroupedRows>>>,
     buffered_bytes: usize,
     /// The batches that partitions have slices of, and their sizes.
     shared: Vec<(Weak<RecordBatch>, usize)>,
-    bytes_since_sweep: usize,
-    /// Set while rows are in transit, so it stays set if that fails or is cancelled.
+    bytes_since_idle_check: usize,
+    /// Set while rows are being moved or encoded, so that a failure or cancellation leaves it set.
     is_broken: bool,
     started_ms: i64,
 }
@@ -68,14 +68,14 @@ impl FileWriter {
             reserved::check_lineage_names(metadata.schema().fields())?;
         }
         Ok(Self {
-            job: Arc::new(Job::new(context, metadata, schema.clone(), options)?),
-            numbers: HashMap::default(),
+            state: Arc::new(WriteState::new(context, metadata, schema.clone(), options)?),
+            partition_numbers: HashMap::default(),
             partitions: Vec::new(),
-            staged: Staged::default(),
+            ungrouped: UngroupedRows::default(),
             grouping: FuturesOrdered::new(),
             buffered_bytes: 0,
             shared: Vec::new(),
-            bytes_since_sweep: 0,
+            bytes_since_idle_check: 0,
             is_broken: false,
             started_ms: context.runtime().now_ms(),
         })
@@ -83,18 +83,20 @@ impl FileWriter {
 
     /// Takes all of `batches`, or none if one is rejected.
     pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let admitting = batches.into_iter().flat_map(in_blocks).map(admitter(self.job.clone()));
-        self.accept(FuturesOrdered::from_iter(admitting).try_collect().await?).await
+        let partitioning =
+            batches.into_iter().flat_map(in_blocks).map(partitioner(self.state.clone()));
+        self.accept(FuturesOrdered::from_iter(partitioning).try_collect().await?).await
     }
 
     pub(crate) async fn write_all(
         mut self,
         batches: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Written> {
-        let (job, threads) = (self.job.clone(), self.job.runtime.threads());
+        let state = self.state.clone();
+        let threads = state.runtime.threads();
         let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
-        let mut admitted = blocks.map_ok(admitter(job)).try_buffered(threads).boxed();
-        while let Some(block) = admitted.next().await {
+        let mut partitioned = blocks.map_ok(partitioner(state)).try_buffered(threads).boxed();
+        while let Some(block) = partitioned.next().await {
             if let Err(error) = async { self.accept(vec![block?]).await }.await {
                 self.abort().await;
                 return Err(error);
@@ -105,9 +107,9 @@ impl FileWriter {
 
     pub(crate) async fn finish(mut self) -> Result<Written> {
         let finishing = async {
-            self.enter()?;
-            self.settle().await?;
-            write_out(&self.job, self.partitions.iter_mut().collect(), true).await
+            self.mark_in_transit()?;
+            self.group_all_rows().await?;
+            write_partitions(&self.state, self.partitions.iter_mut().collect(), true).await
         };
         if let Err(error) = finishing.await {
             self.abort().await;
@@ -117,28 +119,28 @@ impl FileWriter {
         Ok(Written {
             files: self.partitions.drain(..).flat_map(|partition| partition.files).collect(),
             new_files: self.take_new_files(),
-            storage_wait: self.job.since_last_file_encoded(),
+            storage_wait: self.state.since_last_file_encoded(),
             started_ms: self.started_ms,
         })
     }
 
     pub(crate) async fn abort(mut self) {
         self.partitions.clear();
-        self.job.new_files.remove().await;
+        self.state.new_files.remove().await;
     }
 
-    /// Whether rows that it had taken were lost on their way to storage.
+    /// Whether rows that the writer had accepted were lost on their way to storage.
     pub(crate) fn is_broken(&self) -> bool {
         self.is_broken
     }
 
     fn take_new_files(&self) -> NewFiles {
-        let new_files = NewFiles::new(self.job.context.storage());
-        new_files.add(self.job.new_files.release());
+        let new_files = NewFiles::new(self.state.context.storage());
+        new_files.add(self.state.new_files.release());
         new_files
     }
 
-    fn enter(&mut self) -> Result<()> {
+    fn mark_in_transit(&mut self) -> Result<()> {
         match std::mem::replace(&mut self.is_broken, true) {
             true => Err(Error::new(
                 ErrorKind::Io,
@@ -149,34 +151,36 @@ impl FileWriter {
         }
     }
 
-    async fn accept(&mut self, blocks: Vec<Admitted>) -> Result<()> {
+    async fn accept(&mut self, blocks: Vec<PartitionedBatch>) -> Result<()> {
         let partitions = blocks.iter().flat_map(|block| &block.partitions);
-        let new: foldhash::HashSet<_> =
-            partitions.filter(|partition| !self.numbers.contains_key(*partition)).collect();
-        let limit = self.job.context.limits().partitions;
-        if self.numbers.len() + new.len() > limit {
+        let new: foldhash::HashSet<_> = partitions
+            .filter(|partition| !self.partition_numbers.contains_key(*partition))
+            .collect();
+        let limit = self.state.context.limits().partitions;
+        if self.partition_numbers.len() + new.len() > limit {
             return Err(Limits::exceeded(
                 "the number of partitions in this write",
                 "partitions",
                 limit,
             ));
         }
-        self.enter()?;
-        for Admitted { batch, partitions, row_partitions } in
-            blocks.into_iter().filter(|it| it.batch.num_rows() > 0)
-        {
+        self.mark_in_transit()?;
+        for PartitionedBatch { batch, partitions, row_partitions } in blocks {
+            if batch.num_rows() == 0 {
+                continue;
+            }
             let numbers: Vec<u32> =
                 partitions.into_iter().map(|partition| self.number(partition)).collect();
-            self.job.advance(|progress| progress.rows_received += batch.num_rows() as u64);
-            self.staged.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
-            if self.staged.bytes >= (BLOCK_BYTES / 2).min(self.job.buffer_bytes() / 16) {
+            self.state.advance(|progress| progress.rows_received += batch.num_rows() as u64);
+            self.ungrouped.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
+            if self.ungrouped.bytes >= (BLOCK_BYTES / 2).min(self.state.buffer_bytes() / 16) {
                 self.start_grouping();
-                self.collect_groups(self.job.runtime.threads()).await?;
+                self.collect_groups(self.state.runtime.threads()).await?;
             }
-            if self.bytes_since_sweep >= SWEEP_BYTES.min(self.job.buffer_bytes() / 4) {
-                self.encode_passed().await?;
+            if self.bytes_since_idle_check >= IDLE_CHECK_BYTES.min(self.state.buffer_bytes() / 4) {
+                self.flush_idle_partitions().await?;
             }
-            if self.buffered_bytes >= self.job.buffer_bytes() {
+            if self.buffered_bytes >= self.state.buffer_bytes() {
                 self.make_room().await?;
             }
         }
@@ -185,17 +189,17 @@ impl FileWriter {
     }
 
     fn number(&mut self, partition: Partition) -> u32 {
-        *self.numbers.entry(partition).or_insert_with_key(|partition| {
+        *self.partition_numbers.entry(partition).or_insert_with_key(|partition| {
             self.partitions.push(PartitionWriter::new(partition.clone()));
             self.partitions.len() as u32 - 1
         })
     }
 
     fn start_grouping(&mut self) {
-        let staged = std::mem::take(&mut self.staged);
-        if staged.bytes > 0 {
-            self.buffered_bytes += staged.bytes;
-            self.grouping.push_back(self.job.runtime.compute(move || staged.group()).boxed());
+        let ungrouped = std::mem::take(&mut self.ungrouped);
+        if ungrouped.bytes > 0 {
+            self.buffered_bytes += ungrouped.bytes;
+            self.grouping.push_back(self.state.runtime.compute(move || ungrouped.group()).boxed());
         }
     }
 
@@ -204,9 +208,9 @@ impl FileWriter {
             let groups = self.grouping.try_next().await?.unwrap_or_default();
             let bytes = groups.iter().map(|(_, rows)| rows.bytes).sum();
             self.shared.extend(groups.first().map(|(_, rows)| (rows.shared_batch(), bytes)));
-            self.bytes_since_sweep += bytes;
+            self.bytes_since_idle_check += bytes;
             for (number, rows) in groups {
-                self.buffered_bytes += size_of::<Slice>();
+                self.buffered_bytes += size_of::<PartitionSlice>();
                 self.partitions[number as usize].push(rows);
             }
         }
@@ -214,22 +218,22 @@ impl FileWriter {
     }
 
     /// Hands every row to its partition.
-    async fn settle(&mut self) -> Result<()> {
+    async fn group_all_rows(&mut self) -> Result<()> {
         self.start_grouping();
         self.collect_groups(0).await
     }
 
-    /// Input in order leaves partitions behind. Encoding those now lets their memory be used again,
-    /// which is much faster than taking more from the system.
-    async fn encode_passed(&mut self) -> Result<()> {
-        self.bytes_since_sweep = 0;
-        let mut passed = early::passed(&self.job, &mut self.partitions);
-        if passed.is_empty() {
+    /// Encodes the partitions that ordered input has moved past. Reusing their memory is much faster
+    /// than taking more from the system.
+    async fn flush_idle_partitions(&mut self) -> Result<()> {
+        self.bytes_since_idle_check = 0;
+        let mut idle = flush::idle_partitions(&self.state, &mut self.partitions);
+        if idle.is_empty() {
             return Ok(());
         }
-        passed.iter_mut().for_each(|it| it.was_passed = true);
-        write_out(&self.job, passed, false).await?;
-        self.settle().await?;
+        idle.iter_mut().for_each(|partition| partition.was_flushed_early = true);
+        write_partitions(&self.state, idle, false).await?;
+        self.group_all_rows().await?;
         self.count_buffer();
         Ok(())
     }
@@ -238,64 +242,68 @@ impl FileWriter {
         self.shared.retain(|(batch, _)| batch.strong_count() > 0);
         let rows: usize = self.shared.iter().map(|(_, bytes)| bytes).sum();
         self.buffered_bytes =
-            rows + early::open_file_bytes(&self.partitions).min(self.job.buffer_bytes() / 2);
+            rows + flush::open_file_bytes(&self.partitions).min(self.state.buffer_bytes() / 2);
     }
 
     async fn make_room(&mut self) -> Result<()> {
-        self.settle().await?;
-        let job = self.job.clone();
-        write_out(&job, early::large(&job, &mut self.partitions), false).await?;
+        self.group_all_rows().await?;
+        let state = self.state.clone();
+        write_partitions(&state, flush::large_partitions(&state, &mut self.partitions), false)
+            .await?;
 
         let mut partitions = std::mem::take(&mut self.partitions);
         let spilling = move || {
-            partitions.par_iter_mut().try_for_each(|it| it.spill(&job)).map(|()| partitions)
+            partitions.par_iter_mut().try_for_each(|it| it.spill(&state)).map(|()| partitions)
         };
-        self.partitions = self.job.runtime.compute(spilling).await?;
+        self.partitions = self.state.runtime.compute(spilling).await?;
         self.count_buffer();
         Ok(())
     }
 }
 
 impl Drop for FileWriter {
-    /// The job may be dropped last by a thread of the pool, where no removal can be started.
+    /// Starts removing the files now. The shared state may be dropped last on the thread pool,
+    /// which cannot start a removal.
     fn drop(&mut self) {
         drop(self.take_new_files());
     }
 }
 
-/// An empty batch still gives one block, so that its schema is checked.
+/// Splits a batch into blocks. An empty batch gives one, so that its schema is still checked.
 pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
     (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))
 }
 
-/// Starts admitting each of an input's blocks, which it must be given in order.
-fn admitter(job: Arc<Job>) -> impl FnMut(RecordBatch) -> BoxFuture<'static, Result<Admitted>> {
+/// Returns a function that partitions a block on the thread pool. It counts rows for errors, so it
+/// must get the blocks in order.
+fn partitioner(
+    state: Arc<WriteState>,
+) -> impl FnMut(RecordBatch) -> BoxFuture<'static, Result<PartitionedBatch>> {
     let mut rows = 0;
     move |block| {
-        let (shared, rows_before) = (job.clone(), rows);
+        let shared = state.clone();
+        let rows_before = rows;
         rows += block.num_rows() as u64;
-        job.runtime.compute(move || admit(&shared, &block, rows_before)).boxed()
+        state.runtime.compute(move || partition_batch(&shared, &block, rows_before)).boxed()
     }
 }
 
 /// Writes partitions side by side, as many as the budget has room for. After a failure it starts no
-/// more, but waits for those under way, so that no file appears after the clean-up.
-async fn write_out(
-    job: &Arc<Job>,
+/// more, but waits for the writes under way, so that no file appears after the clean-up.
+async fn write_partitions(
+    state: &Arc<WriteState>,
     partitions: Vec<&mut PartitionWriter>,
     last: bool,
 ) -> Result<()> {
-    let (threads, most_per_file) = (job.runtime.threads(), 2 * job.settings.row_group_bytes);
+    let threads = state.runtime.threads();
+    let most_per_file = 2 * state.settings.row_group_bytes;
     let room = Semaphore::new((most_per_file >> 10).max(1) * (threads + 1));
     let write = async |partition: &mut PartitionWriter| {
-        let Ok(_room) =
-            room.acquire_many((partition.waiting_bytes().min(most_per_file) >> 10) as u32).await
-        else {
-            return Ok(());
-        };
-        partition.write(job, last).await.inspect_err(|_| room.close())
+        let kibibytes = partition.waiting_bytes().min(most_per_file) >> 10;
+        let Ok(_room) = room.acquire_many(kibibytes as u32).await else { return Ok(()) };
+        partition.write(state, last).await.inspect_err(|_| room.close())
     };
     let writes: Vec<BoxFuture<'_, Result<()>>> =
         partitions.into_iter().map(|partition| write(partition).boxed()).collect();

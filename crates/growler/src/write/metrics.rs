@@ -1,26 +1,26 @@
 //! A file's column metrics, from its Parquet footer.
 
 use growler_format::manifest::ColumnMetrics;
+use growler_format::properties::MetricsMode;
 use growler_format::{PrimitiveType, ValueRef};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
-use super::settings::{Leaf, MetricsMode};
+use super::settings::Leaf;
 use crate::parquet_file::footer::chunk_bounds;
 
-/// `nans` has each leaf's NaN count in each row group, which a footer lacks.
+/// Works out each column's metrics. A footer lacks NaN counts, so `nans` has them by row group.
 pub(crate) fn column_metrics(
     leaves: &[Leaf],
     groups: &[RowGroupMetaData],
     nans: &[Vec<i64>],
 ) -> Vec<ColumnMetrics> {
     let wanted = leaves.iter().enumerate().filter(|(_, leaf)| leaf.mode != MetricsMode::None);
-    let mut columns: Vec<ColumnMetrics> = wanted
-        .map(|(index, leaf)| {
-            let chunks =
-                groups.iter().zip(nans).map(|(group, nans)| (group.column(index), nans[index]));
-            leaf_metrics(leaf, &chunks.collect::<Vec<_>>())
-        })
-        .collect();
+    let metrics = wanted.map(|(index, leaf)| {
+        let chunks =
+            groups.iter().zip(nans).map(|(group, nans)| (group.column(index), nans[index]));
+        leaf_metrics(leaf, &chunks.collect::<Vec<_>>())
+    });
+    let mut columns: Vec<ColumnMetrics> = metrics.collect();
     columns.sort_by_key(|column| column.field_id);
     columns
 }
@@ -43,11 +43,8 @@ fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMe
         let with_values = chunks
             .iter()
             .filter(|(chunk, nans)| nulls(chunk).map(|it| it + nans) != Some(chunk.num_values()));
-        let side = |side: usize| {
-            with_values
-                .clone()
-                .map(|(chunk, _)| bound(&leaf.ty, chunk, side))
-                .collect::<Option<Vec<_>>>()
+        let side = |side: usize| -> Option<Vec<_>> {
+            with_values.clone().map(|(chunk, _)| bound(&leaf.ty, chunk, side)).collect()
         };
         let lower = side(0).and_then(|bounds| {
             Some(bounds.into_iter().min()?.shortened_lower_bound(&leaf.ty, width))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
+use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value, properties};
 use uuid::Uuid;
 
 use crate::io::Context;
@@ -11,7 +11,7 @@ use crate::io::storage::Location;
 
 /// Gives the files of one write their locations.
 pub(crate) struct FileNamer {
-    placement: Placement,
+    paths: DataPaths,
     specs: Vec<(Arc<PartitionSpec>, Vec<PrimitiveType>)>,
     id: Uuid,
     files_started: AtomicU64,
@@ -19,31 +19,28 @@ pub(crate) struct FileNamer {
 
 impl FileNamer {
     pub(crate) fn new(context: &Context, metadata: &TableMetadata) -> Result<Self> {
+        let specs = metadata.specs().iter();
         Ok(Self {
-            placement: Placement::new(metadata)?,
-            specs: metadata
-                .specs()
-                .iter()
-                .map(|spec| (spec.clone(), metadata.partition_types(spec)))
-                .collect(),
+            paths: DataPaths::new(metadata)?,
+            specs: specs.map(|spec| (spec.clone(), metadata.partition_types(spec))).collect(),
             id: context.runtime().uuid(),
             files_started: AtomicU64::new(0),
         })
     }
 
-    /// An empty `partition` gives the file no partition folder.
+    /// Returns the location of a new file. An empty `partition` gives it no partition folder.
     pub(crate) fn next(&self, spec_id: i32, partition: &[Option<Value>], suffix: &str) -> String {
         let spec = self.specs.iter().find(|(spec, _)| {
             spec.spec_id == spec_id && !spec.is_unpartitioned() && !partition.is_empty()
         });
         let subfolder = spec.map(|(spec, types)| spec.folder(types, partition));
         let number = self.files_started.fetch_add(1, Ordering::Relaxed);
-        self.placement.locate(subfolder, format!("{}-{number:05}{suffix}", self.id))
+        self.paths.locate(subfolder, format!("{}-{number:05}{suffix}", self.id))
     }
 }
 
-/// The layout that a table's properties ask for.
-pub(crate) struct Placement {
+/// The form of data file paths that a table's properties ask for.
+struct DataPaths {
     folder: String,
     /// Object stores limit the requests per prefix, so a hash spreads the files over many.
     is_hashed: bool,
@@ -52,13 +49,15 @@ pub(crate) struct Placement {
     table_name: Option<String>,
 }
 
-impl Placement {
-    pub(crate) fn new(metadata: &TableMetadata) -> Result<Self> {
-        let (root, folder) = (metadata.location(), metadata.properties().get("write.data.path"));
-        let folder =
-            folder.map_or_else(|| format!("{root}/data"), |it| it.trim_end_matches('/').to_owned());
-        let is_hashed = metadata.property("write.object-storage.enabled")?.unwrap_or(false);
-        let is_partitioned = metadata.property("write.object-storage.partitioned-paths")?;
+impl DataPaths {
+    fn new(metadata: &TableMetadata) -> Result<Self> {
+        let root = metadata.location();
+        let folder = match metadata.get(properties::DATA_PATH)? {
+            Some(folder) => folder.trim_end_matches('/').to_owned(),
+            None => format!("{root}/data"),
+        };
+        let is_hashed = metadata.get(properties::OBJECT_STORAGE)?;
+        let is_partitioned = metadata.get(properties::OBJECT_STORAGE_PARTITIONED_PATHS)?;
         let mut levels = Location::parse(root).path.rsplit('/');
         let table_name = match (levels.next(), levels.next()) {
             (Some(name), Some(parent)) if !parent.is_empty() => format!("{parent}/{name}"),
@@ -66,7 +65,7 @@ impl Placement {
         };
         Ok(Self {
             table_name: Some(table_name).filter(|it| !it.is_empty() && !folder.starts_with(root)),
-            has_partition_folders: !is_hashed || is_partitioned.unwrap_or(true),
+            has_partition_folders: !is_hashed || is_partitioned,
             folder,
             is_hashed,
         })

@@ -9,17 +9,25 @@ use growler_format::Result;
 use crate::io::Context;
 use crate::io::runtime::Runtime;
 
-/// A write uses no more threads than its budget has room for at this size, but at least two.
+/// A write uses one thread for each this many bytes of its memory budget, and at least two.
 pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
 
 static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
-    std::thread::available_parallelism()
-        .map_or(1, usize::from)
-        .max(8)
-        .saturating_mul(BYTES_PER_THREAD)
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    cores.max(8).saturating_mul(BYTES_PER_THREAD)
 });
 
 /// Settings for one write. What the files look like is set by the table's properties.
+///
+/// ```
+/// let options = growler::WriteOptions::new()
+///     .memory(256 << 20)
+///     .spill_folder("/var/tmp")
+///     .truncate_nanos(true)
+///     .add_columns(true)
+///     .missing(growler::Missing::Keep)
+///     .on_progress(|progress| println!("{} rows written", progress.rows_written));
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct WriteOptions {
@@ -44,12 +52,12 @@ pub enum Missing {
     Null,
 }
 
-/// How compaction's files differ from those that the table's properties describe.
+/// The settings by which compaction overrides the table's properties.
 #[derive(Clone)]
 pub(crate) struct Rewriting {
     pub(crate) target_file_bytes: usize,
     pub(crate) name_ending: String,
-    /// In place of the table's sort order.
+    /// The key to sort rows by, in place of the table's sort order.
     pub(crate) order: Option<super::RowKey>,
     /// The threads that the jobs of one commit share.
     pub(crate) runtime: Runtime,
@@ -99,7 +107,8 @@ impl WriteOptions {
         Self { spill_folder: Some(folder.into()), ..self }
     }
 
-    /// Floors times that are finer than their column to microseconds, rather than refusing them.
+    /// Floors times with nanoseconds, such as `Utc::now()`, to the microseconds that their column
+    /// holds. Without this they are refused.
     pub fn truncate_nanos(self, truncate_nanos: bool) -> Self {
         Self { truncate_nanos, ..self }
     }
@@ -110,8 +119,8 @@ impl WriteOptions {
         Self { missing: Some(missing), ..self }
     }
 
-    /// Adds to the table, as optional, the columns and struct fields of the input's first batch
-    /// that it lacks, in the same commit. A [`Writer`](crate::Writer) does not.
+    /// Adds the input's new columns and struct fields to the table, as optional, in the same commit.
+    /// The first batch decides which they are. A [`Writer`](crate::Writer) ignores this option.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
     }

@@ -15,12 +15,9 @@ pub(super) fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
 }
 
 fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>> {
-    fields
-        .iter()
-        .map(|field| {
-            parquet_field(field).map(Arc::new).map_err(|error| error.in_column(&field.name))
-        })
-        .collect()
+    let convert =
+        |field: &Field| parquet_field(field).map_err(|error| error.in_column(&field.name));
+    fields.iter().map(|field| convert(field).map(Arc::new)).collect()
 }
 
 /// Arrow's own mapping differs from the spec's for UUIDs, small decimals and the names of levels.
@@ -46,11 +43,11 @@ fn parquet_field(field: &Field) -> Result<ParquetType> {
 }
 
 fn parquet_leaf(field: &Field, ty: &T, repetition: Repetition) -> Result<ParquetType> {
-    let (precision, scale) = if let T::Decimal { precision, scale } = ty {
-        ((*precision).into(), (*scale).into())
-    } else {
-        (-1, -1)
+    let (precision, scale) = match ty {
+        T::Decimal { precision, scale } => ((*precision).into(), (*scale).into()),
+        _ => (-1, -1),
     };
+    let decimal = || Some(LogicalType::decimal(scale, precision));
     let timestamp = |is_utc, unit| (Physical::INT64, Some(LogicalType::timestamp(is_utc, unit)));
     let (physical, logical) = match ty {
         T::Boolean => (Physical::BOOLEAN, None),
@@ -58,15 +55,9 @@ fn parquet_leaf(field: &Field, ty: &T, repetition: Repetition) -> Result<Parquet
         T::Long => (Physical::INT64, None),
         T::Float => (Physical::FLOAT, None),
         T::Double => (Physical::DOUBLE, None),
-        T::Decimal { precision: ..=9, .. } => {
-            (Physical::INT32, Some(LogicalType::decimal(scale, precision)))
-        }
-        T::Decimal { precision: ..=18, .. } => {
-            (Physical::INT64, Some(LogicalType::decimal(scale, precision)))
-        }
-        T::Decimal { .. } => {
-            (Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale, precision)))
-        }
+        T::Decimal { precision: ..=9, .. } => (Physical::INT32, decimal()),
+        T::Decimal { precision: ..=18, .. } => (Physical::INT64, decimal()),
+        T::Decimal { .. } => (Physical::FIXED_LEN_BYTE_ARRAY, decimal()),
         T::Date => (Physical::INT32, Some(LogicalType::Date)),
         T::Time => (Physical::INT64, Some(LogicalType::time(false, TimeUnit::MICROS))),
         T::Timestamp | T::Timestamptz => timestamp(*ty == T::Timestamptz, TimeUnit::MICROS),

@@ -11,8 +11,8 @@ use growler_format::{Error, NullOrder, Result, Schema, SortDirection, SortOrder,
 use rayon::prelude::*;
 
 use super::buffer::{self, BLOCK_BYTES, Blocks};
-use super::job::Key;
-use super::spill::{Run, Spill};
+use super::spill::{SpillFile, SpilledRun};
+use super::state::TransformedColumn;
 use crate::batch::row_bytes;
 use crate::io::failure::Blame;
 
@@ -34,8 +34,8 @@ pub(super) struct Sorter {
 /// Growler does not know. The spec lets a writer leave rows unsorted.
 pub(crate) fn sort_order_id(order: &SortOrder) -> i32 {
     let mut transforms = order.fields.iter().map(|field| &field.transform);
-    let is_followed = transforms.clone().any(|it| *it != Transform::Void)
-        && !transforms.any(|it| matches!(it, Transform::Unknown(_)));
+    let is_followed = transforms.clone().any(|transform| *transform != Transform::Void)
+        && !transforms.any(|transform| matches!(transform, Transform::Unknown(_)));
     if is_followed { order.order_id } else { 0 }
 }
 
@@ -50,13 +50,13 @@ impl Sorter {
                 field.direction == SortDirection::Desc,
                 field.null_order == NullOrder::NullsFirst,
             );
-            let key = Key::new(schema, field.source_id, &field.transform)?;
+            let key = TransformedColumn::new(schema, field.source_id, &field.transform)?;
             Ok((Arc::new(move |batch: &RecordBatch| key.of(batch)) as RowKey, options))
         });
         Ok(Some(Self { order_id: order.order_id, keys: keys.collect::<Result<_>>()? }))
     }
 
-    /// An order that is none of the table's.
+    /// Sorts by `key`, which is not one of the table's sort orders.
     pub(super) fn by(key: RowKey) -> Self {
         Self { order_id: 0, keys: vec![(key, SortOptions::default())] }
     }
@@ -68,18 +68,14 @@ impl Sorter {
         }
         let per_thread = fewest_per_thread(batches.iter().map(RecordBatch::num_rows).sum());
         let column = |(key, options): &(RowKey, SortOptions)| {
-            let parts = batches
-                .par_iter()
-                .with_min_len(per_thread)
-                .map(|batch| key(batch))
-                .collect::<Result<Vec<_>>>()?;
+            let parts = batches.par_iter().with_min_len(per_thread).map(|batch| key(batch));
+            let parts: Vec<ArrayRef> = parts.collect::<Result<_>>()?;
             let values =
                 concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).or_invalid()?;
             Ok(SortColumn { values, options: Some(*options) })
         };
-        let order =
-            lexsort_to_indices(&self.keys.iter().map(column).collect::<Result<Vec<_>>>()?, None)
-                .or_invalid()?;
+        let keys: Vec<SortColumn> = self.keys.iter().map(column).collect::<Result<_>>()?;
+        let order = lexsort_to_indices(&keys, None).or_invalid()?;
         let starts: Vec<usize> = (batches.iter())
             .scan(0, |next, batch| Some(std::mem::replace(next, *next + batch.num_rows())))
             .collect();
@@ -96,8 +92,8 @@ impl Sorter {
     /// Merges sorted `runs` and the sorted `rest`.
     pub(super) fn merge(
         self: &Arc<Self>,
-        spill: &Arc<Spill>,
-        mut runs: Vec<Run>,
+        spill: &Arc<SpillFile>,
+        mut runs: Vec<SpilledRun>,
         rest: Blocks,
     ) -> Result<Blocks> {
         while runs.len() > RUNS_AT_ONCE {
@@ -135,7 +131,8 @@ fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBat
 /// Joins sorted blocks into ones that are worth encoding on several threads.
 pub(super) fn joined(mut blocks: Blocks) -> Blocks {
     let mut next = move || {
-        let (mut parts, mut bytes) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut bytes = 0;
         while bytes < BLOCK_BYTES / 2
             && let Some(block) = blocks.next().transpose()?
         {
@@ -179,8 +176,8 @@ impl Merge {
     fn keys(&mut self, block: &RecordBatch) -> Result<Rows> {
         let columns: Vec<ArrayRef> =
             self.sorter.keys.iter().map(|(key, _)| key(block)).collect::<Result<_>>()?;
-        let fields = columns.iter().zip(&self.sorter.keys).map(|(it, (_, options))| {
-            SortField::new_with_options(it.data_type().clone(), *options)
+        let fields = columns.iter().zip(&self.sorter.keys).map(|(column, (_, options))| {
+            SortField::new_with_options(column.data_type().clone(), *options)
         });
         let converter = match &mut self.converter {
             Some(converter) => converter,
@@ -205,7 +202,9 @@ impl Merge {
                 let Some(block) = cursor.rest.next().transpose()? else { continue };
                 let keys = self.keys(&block)?;
                 let cursor = &mut self.cursors[number];
-                (cursor.block, cursor.keys, cursor.row) = (block.clone(), keys, 0);
+                cursor.block = block.clone();
+                cursor.keys = keys;
+                cursor.row = 0;
                 block_of_cursor[number] = blocks.len();
                 blocks.push(block);
             }

@@ -12,15 +12,15 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::read_record_batch;
 use arrow::ipc::root_as_message;
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
-use growler_format::{Error, ErrorKind, Result};
+use growler_format::{Error, ErrorKind, Remedy, Result};
 
 use super::WriteOptions;
 use super::buffer::Blocks;
 use crate::batch::row_bytes;
 use crate::io::failure::Blame;
 
-/// One temporary file for the whole write. It has no name, so it goes however the process ends.
-pub(super) struct Spill {
+/// One temporary file for the whole write. It has no name, so even a crash leaves nothing behind.
+pub(super) struct SpillFile {
     folder: PathBuf,
     schema: SchemaRef,
     file: Mutex<Option<File>>,
@@ -28,26 +28,26 @@ pub(super) struct Spill {
 
 /// A sequence of blocks in the spill file.
 #[derive(Default)]
-pub(super) struct Run {
-    frames: Vec<Frame>,
+pub(super) struct SpilledRun {
+    blocks: Vec<SpilledBlock>,
     pub(super) bytes: usize,
 }
 
 /// One block, as an Arrow IPC body followed by its header.
 #[derive(Clone)]
-struct Frame {
+struct SpilledBlock {
     offset: u64,
     body: usize,
     header: usize,
 }
 
-impl Spill {
+impl SpillFile {
     pub(super) fn new(folder: Option<PathBuf>, schema: SchemaRef) -> Self {
         Self { folder: folder.unwrap_or_else(std::env::temp_dir), schema, file: Mutex::new(None) }
     }
 
-    pub(super) fn write(&self, blocks: Blocks) -> Result<Run> {
-        let mut run = Run::default();
+    pub(super) fn write(&self, blocks: Blocks) -> Result<SpilledRun> {
+        let mut run = SpilledRun::default();
         let options =
             IpcWriteOptions::try_new(16, false, arrow::ipc::MetadataVersion::V5).or_invalid()?;
         for block in blocks {
@@ -64,43 +64,35 @@ impl Spill {
                 file.write_all(&encoded.ipc_message).map(|()| offset)
             })?;
             run.bytes += encoded.arrow_data.len();
-            run.frames.push(Frame {
+            run.blocks.push(SpilledBlock {
                 offset,
                 body: encoded.arrow_data.len(),
                 header: encoded.ipc_message.len(),
             });
         }
-        run.frames.shrink_to_fit();
+        run.blocks.shrink_to_fit();
         Ok(run)
     }
 
-    pub(super) fn read(self: &Arc<Self>, run: Run) -> Blocks {
+    pub(super) fn read(self: &Arc<Self>, run: SpilledRun) -> Blocks {
         let spill = self.clone();
-        Box::new(run.frames.into_iter().map(move |frame| spill.read_frame(&frame)))
+        Box::new(run.blocks.into_iter().map(move |block| spill.read_block(&block)))
     }
 
-    fn read_frame(&self, frame: &Frame) -> Result<RecordBatch> {
-        let mut bytes = Vec::with_capacity(frame.body + frame.header);
+    fn read_block(&self, block: &SpilledBlock) -> Result<RecordBatch> {
+        let mut bytes = Vec::with_capacity(block.body + block.header);
         self.with_file(|file| {
-            file.seek(SeekFrom::Start(frame.offset))?;
-            file.take((frame.body + frame.header) as u64).read_to_end(&mut bytes)
+            file.seek(SeekFrom::Start(block.offset))?;
+            file.take((block.body + block.header) as u64).read_to_end(&mut bytes)
         })?;
         let bytes = Buffer::from_vec(bytes);
         let damaged = || Error::new(ErrorKind::Io, "rows that waited on disk came back damaged");
-        let message = bytes
-            .get(frame.body..)
-            .and_then(|header| root_as_message(header).ok())
-            .ok_or_else(damaged)?;
+        let message = bytes.get(block.body..).and_then(|header| root_as_message(header).ok());
+        let message = message.ok_or_else(damaged)?;
         let header = message.header_as_record_batch().ok_or_else(damaged)?;
-        read_record_batch(
-            &bytes,
-            header,
-            self.schema.clone(),
-            &HashMap::new(),
-            None,
-            &message.version(),
-        )
-        .or_kind(ErrorKind::Io)
+        let schema = self.schema.clone();
+        read_record_batch(&bytes, header, schema, &HashMap::new(), None, &message.version())
+            .or_kind(ErrorKind::Io)
     }
 
     fn with_file<T>(&self, action: impl FnOnce(&mut File) -> std::io::Result<T>) -> Result<T> {
@@ -109,33 +101,31 @@ impl Spill {
             none => tempfile::tempfile_in(&self.folder).and_then(|file| action(none.insert(file))),
         };
         result.map_err(|error| {
-            let message = format!(
-                "rows past the memory budget could not be kept here: {error}; free some space, raise \
-                 `--memory`, or choose another folder with TMPDIR or `WriteOptions::spill_folder`"
-            );
-            Error::new(ErrorKind::Io, message).with_source(error).in_file(self.folder.display())
+            let message = format!("rows past the memory budget could not be kept here: {error}");
+            let error = Error::new(ErrorKind::Io, message).with_source(error);
+            error.in_file(self.folder.display()).with_remedy(Remedy::MakeRoomToSpill)
         })
     }
 }
 
 /// Batches that are read more than once: in memory up to a size, and after that on disk.
 pub(crate) struct Stash {
-    spill: Arc<Spill>,
+    spill: Arc<SpillFile>,
     room: usize,
     in_memory: Vec<RecordBatch>,
-    on_disk: Vec<Frame>,
+    on_disk: Vec<SpilledBlock>,
 }
 
 impl Stash {
     pub(crate) fn new(schema: SchemaRef, options: &WriteOptions, room: usize) -> Self {
-        let spill = Arc::new(Spill::new(options.spill_folder.clone(), schema));
+        let spill = Arc::new(SpillFile::new(options.spill_folder.clone(), schema));
         Self { spill, room, in_memory: Vec::new(), on_disk: Vec::new() }
     }
 
     pub(crate) fn push(&mut self, batch: RecordBatch) -> Result<()> {
         self.room = self.room.saturating_sub(row_bytes(&batch));
         match self.room {
-            0 => self.on_disk.extend(self.spill.write(Box::new([Ok(batch)].into_iter()))?.frames),
+            0 => self.on_disk.extend(self.spill.write(Box::new([Ok(batch)].into_iter()))?.blocks),
             _ => self.in_memory.push(batch),
         }
         Ok(())
@@ -148,7 +138,7 @@ impl Stash {
     pub(crate) fn get(&self, index: usize) -> Result<RecordBatch> {
         match self.in_memory.get(index) {
             Some(batch) => Ok(batch.clone()),
-            None => self.spill.read_frame(&self.on_disk[index - self.in_memory.len()]),
+            None => self.spill.read_block(&self.on_disk[index - self.in_memory.len()]),
         }
     }
 }

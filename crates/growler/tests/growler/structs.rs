@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use growler::{Error, ErrorKind, Remedy, Table, TableSchema, TryStreamExt, WriteOptions};
+use growler::format::Remedy;
+use growler::{Error, ErrorKind, Table, TableSchema, TryStreamExt, WriteOptions};
 use rust_decimal::Decimal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,10 @@ use uuid::Uuid;
 use crate::support::{Warehouse, assert_fails, ids, rows};
 
 trait AnyRow: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {}
-impl<T: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> AnyRow for T {}
+impl<T: Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> AnyRow
+    for T
+{
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct One<T> {
@@ -329,8 +333,7 @@ async fn enums_with_data_round_trip_in_struct_columns() {
         External::Tuple(1, true),
         External::Struct { at: time() },
     ];
-    let variants =
-        "unit boolean, newtype string, tuple struct<a int, b boolean>, struct struct<at timestamptz>";
+    let variants = "unit boolean, newtype string, tuple struct<a int, b boolean>, struct struct<at timestamptz>";
     rows_round_trip(format!("x struct<{variants}>"), &external.map(|x| One { x })).await;
 
     let columns = "kind string, at timestamptz, count int, body string";
@@ -395,8 +398,11 @@ async fn strings_that_look_like_json_stay_plain_beside_json_in_a_flattened_struc
 
 #[tokio::test]
 async fn json_rows_round_trip_with_plain_strings() {
-    let row = json!({"s": "1", "at": "2026-03-14T09:30:00Z", "b": [1], "m": {"1": "[]"}, "n": null});
-    let table = rows_round_trip("s string, at timestamptz, b binary, m map<int, string>, n int", &[row]).await;
+    let row =
+        json!({"s": "1", "at": "2026-03-14T09:30:00Z", "b": [1], "m": {"1": "[]"}, "n": null});
+    let table =
+        rows_round_trip("s string, at timestamptz, b binary, m map<int, string>, n int", &[row])
+            .await;
     assert_eq!(rows(table.scan().select(["s"])).await, ["1"]);
     for value in [json!(1), json!({"a": 1})] {
         let error = table.append_rows([json!({"s": value})]).await.unwrap_err();
@@ -415,7 +421,8 @@ async fn newtypes_tuples_and_skipped_fields_round_trip() {
         }
     }
     round_trip("string", &[Wrapped(json!("1"))], &[r#""1""#]).await;
-    round_trip("timestamptz", &[Some(Wrapped(time())), None], &["2026-03-14T09:30:00.250", "null"]).await;
+    round_trip("timestamptz", &[Some(Wrapped(time())), None], &["2026-03-14T09:30:00.250", "null"])
+        .await;
     round_trip("list<float>", &[[0.5_f32, 2.0]], &["[0.5, 2.0]"]).await;
     round_trip("decimal(9,2)", &[0.1, -7.0], &["0.10", "-7.00"]).await;
     round_trip("decimal(38,0)", &[1_i128 << 100], &["1267650600228229401496703205376"]).await;
@@ -479,7 +486,9 @@ async fn a_type_that_does_not_fit_is_reported_with_row_column_and_value() {
     let error = read_as::<Flat<Pair>>(&table).await.unwrap_err();
     assert_eq!(place(&error), (Some(2), Some("x"), Some("300")));
 
-    for (bad, column, value) in [(row(json!(null), "2026-01-01"), "x", "null"), (row(json!(1), "soon"), "day", "soon")] {
+    for (bad, column, value) in
+        [(row(json!(null), "2026-01-01"), "x", "null"), (row(json!(1), "soon"), "day", "soon")]
+    {
         let table = Warehouse::new().create("id long, x int, day string").await.unwrap();
         table.append_rows([bad]).await.unwrap();
         let error = read_as::<Pair>(&table).await.unwrap_err();
@@ -493,7 +502,8 @@ async fn a_type_that_does_not_fit_is_reported_with_row_column_and_value() {
 
 #[tokio::test]
 async fn nanoseconds_are_refused_or_floored_at_any_depth() {
-    let table = Warehouse::new().create("x list<map<string, struct<x timestamptz>>>").await.unwrap();
+    let table =
+        Warehouse::new().create("x list<map<string, struct<x timestamptz>>>").await.unwrap();
     let nested = |x| [One { x: vec![BTreeMap::from([("k".to_owned(), One { x })])] }];
     let with_nanos = nested(time() + chrono::Duration::nanoseconds(999));
     let error = table.append_rows(&with_nanos).await.unwrap_err();

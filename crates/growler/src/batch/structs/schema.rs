@@ -68,8 +68,8 @@ fn with_declared(mut fields: Vec<Field>, declared: &Schema) -> Result<Schema> {
             return Err(Schema::new(fields).unknown(&column.name));
         };
         let field = &mut fields[position];
-        let required = field.required || column.required;
-        *field = Field { name: field.name.clone(), required, ..column.clone() };
+        field.ty = column.ty.clone();
+        field.required |= column.required;
     }
     Schema::numbered(fields)
 }

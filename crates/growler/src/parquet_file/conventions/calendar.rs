@@ -15,7 +15,7 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::io::failure::Blame;
 use crate::parquet_file::decode::footer_value;
 
-/// 1582-10-15, from which the calendars agree.
+/// 1582-10-15, the day from which the two calendars agree.
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
 /// 1900-01-01. Before it, Java's old and new classes also disagree on the offsets of time zones.
 const FIRST_DAY_OF_STANDARD_ZONES: i64 = -25_567;
@@ -25,7 +25,7 @@ const NAMES_OF_UTC: [&str; 6] = ["UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:0
 /// Which of a file's values may be in the old calendar.
 #[derive(Clone, Debug)]
 pub(crate) struct LegacyCalendar {
-    /// The positions of the Parquet columns that may have a value which differs by it, in order.
+    /// The positions, in order, of the Parquet columns with values that may need converting.
     pub(crate) leaves: Vec<usize>,
     is_utc: bool,
 }
@@ -57,7 +57,7 @@ impl LegacyCalendar {
         }
     }
 
-    /// The columns of `stored` in Iceberg's calendar. `leaves` are the Parquet columns that it has.
+    /// Converts a batch to Iceberg's calendar. `leaves` are the positions of its Parquet columns.
     pub(crate) fn rebase(
         &self,
         stored: &RecordBatch,
@@ -128,10 +128,12 @@ fn major_and_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()??, numbers.next()??))
 }
 
+/// The unit of a timestamp column that may be in the old calendar.
+///
 /// Spark has never used the old calendar for a time without a zone, or for INT64 nanoseconds.
 fn instant_ticks_per_second(column: &ColumnDescriptor) -> Option<i64> {
     match (column.logical_type_ref(), column.converted_type()) {
-        (Some(LogicalType::Timestamp(it)), _) if it.is_adjusted_to_u_t_c => match it.unit {
+        (Some(LogicalType::Timestamp(time)), _) if time.is_adjusted_to_u_t_c => match time.unit {
             ParquetUnit::MILLIS => Some(1000),
             ParquetUnit::MICROS => Some(1_000_000),
             ParquetUnit::NANOS => None,

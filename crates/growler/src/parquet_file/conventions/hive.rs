@@ -1,4 +1,13 @@
-//! What the name of a Hive-style folder, such as `origin=JFK`, says.
+//! Reading partition values from the names of Hive-style folders, such as `origin=JFK`.
+//!
+//! ```
+//! use growler::{PrimitiveType, hive};
+//!
+//! let (key, value) = hive::key_and_value("zip=00501").unwrap();
+//! assert_eq!((&*key, value.as_deref()), ("zip", Some("00501")));
+//! // As a number, the value would lose its zeros.
+//! assert!(!hive::is_plain(&PrimitiveType::Int, "00501"));
+//! ```
 
 use growler_format::{PrimitiveType, Value};
 use percent_encoding::percent_decode_str;
@@ -19,7 +28,7 @@ fn unescaped(text: &str) -> String {
 /// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
 pub fn is_plain(ty: &PrimitiveType, text: &str) -> bool {
     Value::parse(ty, text).is_ok_and(|value| match ty {
-        // Writers differ in what stands before the clock, and in the digits of a fraction.
+        // Writers put `T` or a space after the date, and differ in the digits of a fraction.
         PrimitiveType::Timestamp => {
             text.len() >= 19 && text.bytes().skip(19).all(|it| it == b'.' || it.is_ascii_digit())
         }

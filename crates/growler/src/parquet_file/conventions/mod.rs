@@ -1,6 +1,6 @@
 //! What a user's Parquet file means beyond the values in its pages, by its writer's conventions.
 //!
-//! `append` and `adopt` both read files through this. Iceberg's readers know none of it.
+//! Appending and adopting a file both apply these conventions. Iceberg's readers do not.
 
 mod calendar;
 pub mod hive;
@@ -20,7 +20,7 @@ use crate::io::failure::Blame;
 
 /// The conventions that one file's footer shows.
 #[derive(Clone, Debug)]
-pub struct Conventions {
+pub(crate) struct Conventions {
     rows: u64,
     /// Whether the footer counts no rows although its row groups have some.
     pub(crate) hides_its_rows: bool,
@@ -30,7 +30,7 @@ pub struct Conventions {
 
 impl Conventions {
     /// Fails if the footer leaves the file's rows in doubt.
-    pub fn of(parquet: &ParquetMetaData) -> Result<Self> {
+    pub(crate) fn of(parquet: &ParquetMetaData) -> Result<Self> {
         let rows: i128 = parquet.row_groups().iter().map(|it| i128::from(it.num_rows())).sum();
         let total = parquet.file_metadata().num_rows();
         // Some writers leave the total at 0. Any other total may mean that a row group is lost.
@@ -50,22 +50,22 @@ impl Conventions {
     }
 
     /// How many rows the file has.
-    pub fn rows(&self) -> u64 {
+    pub(crate) fn rows(&self) -> u64 {
         self.rows
     }
 
     /// The columns that [`Conventions::restore`] gives for a file that stores `stored`.
-    pub fn fields(&self, stored: &Fields) -> Fields {
+    pub(crate) fn fields(&self, stored: &Fields) -> Fields {
         stored.iter().cloned().chain(self.index.iter().map(|it| it.field().into())).collect()
     }
 
-    /// The rows that the writer meant by `stored`, which has all of the file's columns and starts at
-    /// position `first_row`.
-    pub fn restore(&self, stored: RecordBatch, first_row: u64) -> Result<RecordBatch> {
-        let (fields, rows) = (stored.schema_ref().fields(), stored.num_rows());
+    /// Turns a stored batch into the rows that the writer meant. The batch has all of the file's
+    /// columns, and starts at position `first_row`.
+    pub(crate) fn restore(&self, stored: RecordBatch, first_row: u64) -> Result<RecordBatch> {
+        let rows = stored.num_rows();
         let mut columns = self.calendar.rebase(&stored, &mut (0..))?;
         columns.extend(self.index.iter().map(|index| index.values(first_row, rows)));
-        let schema = Arc::new(Schema::new(self.fields(fields)));
+        let schema = Arc::new(Schema::new(self.fields(stored.schema_ref().fields())));
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(schema, columns, &options).or_invalid()
     }

@@ -19,7 +19,7 @@ pub(crate) struct RangeIndex {
     step: i64,
 }
 
-/// The other keys are passed over unread, since Python can put a bare `NaN` among them.
+/// Parses only the key `index_columns`, since Python may write a bare `NaN` under other keys.
 fn index_columns(pandas: &str) -> Option<Vec<Json>> {
     let (_, rest) = pandas.split_once("\"index_columns\"")?;
     let rest = rest.trim_start().strip_prefix(':')?;
@@ -46,7 +46,7 @@ impl RangeIndex {
             {
                 Ok(Some(Self { name, start, step }))
             }
-            // This is what a part of a frame has, such as one partition of a dataset.
+            // A file with part of a frame, such as one partition, has the whole frame's range.
             _ => Err(Error::invalid(format!(
                 "it is a pandas index that the file keeps only as a range, which does not fit the \
                  file's {rows} rows, so its values are lost; save the frame with `index=True`"

@@ -12,17 +12,17 @@ use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use super::page::PageChecker;
 use super::page_locations;
-use super::runs::take_varint;
+use crate::parquet_file::varint::take_next_i32;
 
-/// In Thrift's compact form, an `i32` field whose id is one more than that of the field before it.
-const NEXT_I32: u8 = 0x15;
+/// The type code of a struct field in Thrift's compact form.
 const STRUCT: u8 = 0x0c;
 /// Enough for the four numbers that start a page header, and the byte after them.
 const HEADER_START_BYTES: u64 = 32;
 
-/// The pages of a column chunk, in a file whose footer [`check_footer`](super::check_footer) has
-/// passed. A decoder that `skips_rows` checks less itself, so more is checked for it.
-pub fn column_pages<R: ChunkReader + 'static>(
+/// Returns the pages of a column chunk, in a file that has passed [`super::check_footer`].
+///
+/// Set `skips_rows` if the decoder will skip rows. It then checks less, so more is checked here.
+pub(crate) fn column_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     parquet: &ParquetMetaData,
     group: usize,
@@ -77,7 +77,7 @@ impl<R: ChunkReader> Iterator for CheckedPages<R> {
     }
 }
 
-/// The file as a page reader sees it, which looks at the start of each page header on the way.
+/// Hands the file to the page reader, and checks the start of each page header as it is read.
 struct ChunkBytes<R> {
     file: Arc<R>,
     end: u64,
@@ -103,8 +103,8 @@ impl<R: ChunkReader> Length for ChunkBytes<R> {
 impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     type T = Take<R::T>;
 
-    /// The page reader also asks for a page's body this way, and then reads nothing. So a bad header
-    /// is not an error here, but has no bytes, which the page reader reports.
+    /// A bad header is not an error here, since the page reader also calls this for a page's body
+    /// and then reads nothing. It gets an empty reader, and fails if it did want a header.
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let left = self.end.saturating_sub(start);
         let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;
@@ -125,13 +125,10 @@ impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
 /// Fields 1 to 3 are the kind and two sizes, and 4 is the checksum. Fields 5 to 8 describe a data
 /// page, an index page, a dictionary and a version 2 data page, which are the kinds 0 to 3.
 fn has_checksum(mut header: &[u8]) -> Option<bool> {
-    let mut take_i32 = || {
-        header = header.strip_prefix(&[NEXT_I32])?;
-        take_varint(&mut header)
-    };
+    let mut take_i32 = || take_next_i32(&mut header);
     let [kind, _, _] = [take_i32()?, take_i32()?, take_i32()?];
     let has_checksum = take_i32().is_some();
-    let ids_passed = 2 + kind / 2 - u64::from(has_checksum);
-    let describes_its_kind = u64::from(*header.first()?) == ids_passed << 4 | u64::from(STRUCT);
-    (describes_its_kind && kind % 2 == 0).then_some(has_checksum)
+    let id_distance = 2 + u64::from(u8::try_from(kind).ok()?) - u64::from(has_checksum);
+    let describes_its_kind = u64::from(*header.first()?) == id_distance << 4 | u64::from(STRUCT);
+    describes_its_kind.then_some(has_checksum)
 }

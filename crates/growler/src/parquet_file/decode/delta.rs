@@ -1,6 +1,7 @@
 //! Walking Parquet's delta encoding: a first number, then blocks of bit-packed differences.
 
-use super::runs::{take_varint, unpack};
+use super::runs::unpack;
+use crate::parquet_file::varint::{take_signed, take_varint};
 
 /// Takes an encoding of `count` numbers from the start of `bytes`, or gives `None` if it is not one.
 pub(super) fn take_numbers(bytes: &mut &[u8], count: usize) -> Option<()> {
@@ -59,9 +60,10 @@ impl Header {
         while left > 0 {
             let least = take_signed(bytes)?;
             let widths = bytes.split_off(..self.miniblocks)?;
-            // The widths of the miniblocks that the last block has no use for can be anything.
+            // In the last block, unused miniblocks may have any width.
             for width in widths.iter().take(left.div_ceil(self.per_miniblock)) {
-                let (width, count) = (usize::from(*width), left.min(self.per_miniblock));
+                let width = usize::from(*width);
+                let count = left.min(self.per_miniblock);
                 let body = bytes.split_off(..(self.per_miniblock * width / 8).min(bytes.len()))?;
                 (body.len() * 8 >= count * width).then_some(())?;
                 visit(Miniblock { bytes: body, width, count, least })?;
@@ -70,9 +72,4 @@ impl Header {
         }
         Some(())
     }
-}
-
-fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
-    let zigzag = take_varint(bytes)?;
-    Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }

@@ -6,7 +6,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
 /// Fails if the footer, or the page index if it is loaded, cannot be that of a file of `size` bytes.
-pub fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
+pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
     for (index, group) in parquet.row_groups().iter().enumerate() {
         let rows = group.num_rows();
         if rows < 0 {
@@ -24,7 +24,7 @@ pub fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
 /// Fails if a file of `size` bytes that ends with `tail` gives its footer more bytes than it has.
 pub(crate) fn check_footer_length(tail: &[u8], size: u64) -> Result<()> {
     let ending = tail.last_chunk().and_then(|ending| FooterTail::try_new(ending).ok());
-    match ending.is_some_and(|it| (it.metadata_length() + FOOTER_SIZE) as u64 > size) {
+    match ending.is_some_and(|tail| (tail.metadata_length() + FOOTER_SIZE) as u64 > size) {
         true => Err(Error::corrupt("its footer is longer than the file")),
         false => Ok(()),
     }
@@ -39,7 +39,8 @@ fn check_chunk(chunk: &ColumnChunkMetaData, rows: i64, size: u64) -> Result<()> 
         return Err(Error::corrupt("its footer points outside the file"));
     }
     // A list takes a value for each element, and one if it has none.
-    let (values, is_repeated) = (chunk.num_values(), chunk.column_descr().max_rep_level() > 0);
+    let values = chunk.num_values();
+    let is_repeated = chunk.column_descr().max_rep_level() > 0;
     if values < rows || (values > rows && (rows == 0 || !is_repeated)) {
         return Err(Error::corrupt(format!(
             "its footer counts {values} values in a row group of {rows} rows"
@@ -56,7 +57,8 @@ fn check_pages(
 ) -> Result<()> {
     let Some(pages) = pages else { return Ok(()) };
     let (start, length) = chunk.byte_range();
-    let (mut next_byte, mut next_row) = (i128::from(start), 0);
+    let mut next_byte = i128::from(start);
+    let mut next_row = 0;
     let are_in_order = pages.iter().all(|page| {
         let follows = i128::from(page.offset) >= next_byte && page.first_row_index >= next_row;
         next_byte = i128::from(page.offset) + i128::from(page.compressed_page_size);

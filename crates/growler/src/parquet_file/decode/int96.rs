@@ -1,10 +1,20 @@
-//! Finding out which unit holds the values of a column of legacy INT96 times.
+//! Choosing the unit in which to decode Parquet's legacy INT96 times.
+//!
+//! INT96 holds nanoseconds of any year. Decoded as nanoseconds, a time wraps around outside 1677
+//! to 2262, and decoded as microseconds it loses digits. Neither gives an error.
 
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type as Physical;
 use parquet::column::page::PageReader;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{Int96, Int96Type};
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
+
+use super::with_children;
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
@@ -12,19 +22,20 @@ const ROWS_AT_ONCE: usize = 8192;
 
 /// What the INT96 times that have been read so far need of a type.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Int96Needs {
-    /// Whether any is finer than microseconds.
-    pub has_nanos: bool,
-    /// Whether any is outside the years that 64 bits of nanoseconds reach.
-    pub is_far: bool,
+pub(crate) struct Int96Needs {
+    /// Whether a time is finer than microseconds.
+    pub(crate) has_nanos: bool,
+    /// Whether a time is outside the years that 64 bits of nanoseconds reach.
+    pub(crate) has_far_years: bool,
 }
 
 impl Int96Needs {
     /// Reads the pages of one chunk of `column`.
-    pub fn add(&mut self, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Result<()> {
+    pub(crate) fn add(&mut self, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Result<()> {
         let mut reader = ColumnReaderImpl::<Int96Type>::new(column, pages);
         loop {
-            let (mut definitions, mut repetitions) = (Vec::new(), Vec::new());
+            let mut definitions = Vec::new();
+            let mut repetitions = Vec::new();
             let mut values: Vec<Int96> = Vec::new();
             let (rows, ..) = reader.read_records(
                 ROWS_AT_ONCE,
@@ -37,11 +48,41 @@ impl Int96Needs {
                 let nanos = (i128::from(day as i32) - JULIAN_DAY_OF_1970) * NANOS_PER_DAY
                     + i128::from(i64::from(high as i32) << 32 | i64::from(low));
                 self.has_nanos |= nanos % 1000 != 0;
-                self.is_far |= i64::try_from(nanos).is_err();
+                self.has_far_years |= i64::try_from(nanos).is_err();
             }
             if rows == 0 {
                 return Ok(());
             }
         }
     }
+}
+
+/// Makes `metadata` decode each INT96 column in the unit that `unit_of` gives for its position.
+pub(crate) fn with_int96_units(
+    metadata: ArrowReaderMetadata,
+    options: ArrowReaderOptions,
+    mut unit_of: impl FnMut(usize) -> Result<TimeUnit>,
+) -> Result<ArrowReaderMetadata> {
+    let columns = metadata.parquet_schema().columns().iter().enumerate();
+    let units = columns.map(|(leaf, column)| {
+        (column.physical_type() == Physical::INT96).then(|| unit_of(leaf)).transpose()
+    });
+    let units: Vec<Option<TimeUnit>> = units.collect::<Result<_>>()?;
+    if units.iter().all(Option::is_none) {
+        return Ok(metadata);
+    }
+    let mut units = units.into_iter();
+    let fields = metadata.schema().fields().iter().map(|field| with_units(field, &mut units));
+    let schema = Arc::new(Schema::new(Fields::from_iter(fields)));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(schema))
+}
+
+/// `units` has an item for each Parquet column, which is `None` unless that column is INT96.
+fn with_units(field: &FieldRef, units: &mut dyn Iterator<Item = Option<TimeUnit>>) -> FieldRef {
+    let nested = with_children(field.data_type(), |child| with_units(child, units));
+    let data_type = nested.unwrap_or_else(|| match (field.data_type(), units.next().flatten()) {
+        (DataType::Timestamp(_, zone), Some(unit)) => DataType::Timestamp(unit, zone.clone()),
+        (other, _) => other.clone(),
+    });
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

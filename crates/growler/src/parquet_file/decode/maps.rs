@@ -1,7 +1,8 @@
 //! Decoding maps as lists of their entries.
 //!
-//! The `parquet` crate's reader of maps wraps its reader of lists, and panics on that one's errors,
-//! such as a key column that is longer than the value column. The two have the same levels.
+//! The `parquet` crate's map reader wraps its list reader, and panics when the list reader fails,
+//! as it does on a key column that is longer than the value column. A map and a list of entries are
+//! stored alike, so the list reader is used alone.
 
 use std::sync::Arc;
 
@@ -12,16 +13,18 @@ use parquet::basic::{ConvertedType, LogicalType};
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
+use super::with_children;
+
 /// Whether a field is or contains a map.
 pub(super) fn has_maps(ty: &TypePtr) -> bool {
     ty.is_group() && (is_map(ty) || ty.get_fields().iter().any(has_maps))
 }
 
-/// The crate reads a map without values as a list already.
+/// A map without values does not count, since the `parquet` crate already reads it as a list.
 fn is_map(group: &Type) -> bool {
     let annotation = group.get_basic_info().converted_type();
     matches!(annotation, ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE)
-        && matches!(group.get_fields(), [it] if it.is_group() && it.get_fields().len() == 2)
+        && matches!(group.get_fields(), [entry] if entry.is_group() && entry.get_fields().len() == 2)
 }
 
 /// A Parquet schema or field with a list in place of each map.
@@ -61,14 +64,10 @@ fn regrouped(
 
 /// An Arrow field with a list in place of each map.
 pub(super) fn arrow_with_lists(field: &FieldRef) -> FieldRef {
-    let data_type = match field.data_type() {
-        A::Map(inner, _) | A::List(inner) => A::List(arrow_with_lists(inner)),
-        A::LargeList(inner) => A::LargeList(arrow_with_lists(inner)),
-        A::ListView(inner) => A::ListView(arrow_with_lists(inner)),
-        A::LargeListView(inner) => A::LargeListView(arrow_with_lists(inner)),
-        A::FixedSizeList(inner, length) => A::FixedSizeList(arrow_with_lists(inner), *length),
-        A::Struct(fields) => A::Struct(fields.iter().map(arrow_with_lists).collect()),
-        _ => return field.clone(),
+    let data_type = match with_children(field.data_type(), arrow_with_lists) {
+        Some(A::Map(entries, _)) => A::List(entries),
+        Some(nested) => nested,
+        None => return field.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

@@ -14,7 +14,7 @@ mod runs;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::{Fields, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use growler_format::Result;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups, RowSelection,
@@ -27,15 +27,14 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 
-pub use chunk::column_pages;
-pub use footer::check_footer;
-pub(crate) use footer::{check_footer_length, footer_value, page_locations};
-pub use int96::Int96Needs;
+pub(crate) use chunk::column_pages;
+pub(crate) use footer::{check_footer, check_footer_length, footer_value, page_locations};
+pub(crate) use int96::{Int96Needs, with_int96_units};
 
 use crate::io::failure::Blame;
 
 /// Starts decoding `columns` of one row group of a file whose footer [`check_footer`] has passed.
-pub fn decode_row_group<R: ChunkReader + 'static>(
+pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     file: Arc<R>,
     metadata: &ArrowReaderMetadata,
     group: usize,
@@ -43,7 +42,8 @@ pub fn decode_row_group<R: ChunkReader + 'static>(
     rows: Option<RowSelection>,
     batch_rows: usize,
 ) -> Result<RowGroupBatches> {
-    let (parquet, schema) = (metadata.metadata(), metadata.parquet_schema());
+    let parquet = metadata.metadata();
+    let schema = metadata.parquet_schema();
     let may_be_retyped = footer_value(parquet, ARROW_SCHEMA_META_KEY).is_some()
         || schema.columns().iter().any(|column| column.physical_type() == Physical::INT96);
     let types = may_be_retyped.then(|| metadata.schema().fields());
@@ -68,8 +68,22 @@ pub fn decode_row_group<R: ChunkReader + 'static>(
     })
 }
 
+/// Replaces each child field of a nested type with what `map` makes of it. A leaf gives `None`.
+fn with_children(ty: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> Option<DataType> {
+    Some(match ty {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(map).collect()),
+        DataType::List(child) => DataType::List(map(child)),
+        DataType::LargeList(child) => DataType::LargeList(map(child)),
+        DataType::ListView(child) => DataType::ListView(map(child)),
+        DataType::LargeListView(child) => DataType::LargeListView(map(child)),
+        DataType::FixedSizeList(child, length) => DataType::FixedSizeList(map(child), *length),
+        DataType::Map(entries, is_sorted) => DataType::Map(map(entries), *is_sorted),
+        _ => return None,
+    })
+}
+
 /// The rows of one row group, which are decoded as they are asked for.
-pub struct RowGroupBatches {
+pub(crate) struct RowGroupBatches {
     reader: ParquetRecordBatchReader,
     /// The batches' schema, if the reader gives lists in place of its maps.
     with_maps: Option<SchemaRef>,
@@ -102,7 +116,7 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
         let pages =
             column_pages(self.file.clone(), self.parquet, self.group, leaf, self.skips_rows)?;
-        Ok(Box::new(OneChunk(Some(pages))))
+        Ok(Box::new(OneChunk { pages: Some(pages) }))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -114,13 +128,15 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
     }
 }
 
-struct OneChunk(Option<Box<dyn PageReader>>);
+struct OneChunk {
+    pages: Option<Box<dyn PageReader>>,
+}
 
 impl Iterator for OneChunk {
     type Item = ParquetResult<Box<dyn PageReader>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
+        self.pages.take().map(Ok)
     }
 }
 

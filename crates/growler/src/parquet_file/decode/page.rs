@@ -29,7 +29,7 @@ struct Dictionary {
 /// The levels of a data page.
 #[derive(Clone, Copy)]
 enum Levels<'a> {
-    /// The column has none, so each is the highest.
+    /// The column stores no levels, so every value has the highest level.
     Absent,
     Runs(Runs<'a>),
     /// An encoding of early writers, without runs.
@@ -56,7 +56,8 @@ impl PageChecker {
     }
 
     fn check_dictionary(&mut self, page: &Page) -> Option<()> {
-        let (entries, bytes) = (page.num_values() as usize, page.buffer());
+        let entries = page.num_values() as usize;
+        let bytes = page.buffer();
         self.dictionary = Some(Dictionary { entries, bytes: bytes.len() });
         match self.value_bits()? {
             0 if entries == 0 => require(bytes.is_empty()),
@@ -155,7 +156,7 @@ impl PageChecker {
         }
     }
 
-    /// Each string follows its length.
+    /// Checks that `body` holds `count` strings, each after its length.
     fn check_plain_strings(&self, mut body: &[u8], count: usize) -> Option<()> {
         let longest = match self.is_decimal() {
             true if self.column.type_precision() <= 38 => 16,
@@ -173,7 +174,7 @@ impl PageChecker {
         self.column.converted_type() == ConvertedType::DECIMAL
     }
 
-    /// The size of a plain value, which is 0 if it varies.
+    /// The bits in one plainly encoded value, or 0 if values vary in size.
     fn value_bits(&self) -> Option<usize> {
         Some(match self.column.physical_type() {
             Physical::BOOLEAN => 1,
@@ -213,7 +214,7 @@ impl<'a> Levels<'a> {
         }
     }
 
-    /// Levels need no look if their bits cannot spell a number above `highest`.
+    /// Checks that no level exceeds `highest`, unless their bit width already rules that out.
     fn check_range(self, count: usize, highest: i16) -> Option<()> {
         match (highest as u32 + 1).is_power_of_two() {
             true => Some(()),

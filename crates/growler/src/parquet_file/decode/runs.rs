@@ -1,6 +1,8 @@
 //! Walking Parquet's hybrid of repeated and bit-packed runs, which holds levels and dictionary keys.
 //!
-//! Each function gives `None` if the bytes are not what they must be.
+//! Each function returns `None` if the bytes are damaged.
+
+use crate::parquet_file::varint::take_varint;
 
 /// Numbers of `width` bits each, in runs.
 #[derive(Clone, Copy)]
@@ -9,7 +11,7 @@ pub(super) struct Runs<'a> {
     pub(super) width: usize,
 }
 
-enum Run<'a> {
+enum EncodedRun<'a> {
     Repeated(u64),
     Packed(&'a [u8]),
 }
@@ -25,14 +27,14 @@ impl<'a> Runs<'a> {
         let mut found = 0;
         self.walk(count, |run, length| {
             match run {
-                Run::Repeated(number) if number > highest => return None,
-                Run::Repeated(number) => found += if number == highest { length } else { 0 },
-                Run::Packed(bytes) if (self.width, highest) == (1, 1) => {
+                EncodedRun::Repeated(number) if number > highest => return None,
+                EncodedRun::Repeated(number) => found += if number == highest { length } else { 0 },
+                EncodedRun::Packed(bytes) if (self.width, highest) == (1, 1) => {
                     let whole = bytes[..length / 8].iter().map(|byte| byte.count_ones());
                     let last = unpack(bytes, length / 8 * 8, length % 8);
                     found += (whole.sum::<u32>() + last.count_ones()) as usize;
                 }
-                Run::Packed(bytes) => {
+                EncodedRun::Packed(bytes) => {
                     for index in 0..length {
                         let number = unpack(bytes, index * self.width, self.width);
                         (number <= highest).then_some(())?;
@@ -45,10 +47,15 @@ impl<'a> Runs<'a> {
         Some(found)
     }
 
-    /// Visits the runs that hold the first `count` numbers, each with how many of those it holds.
+    /// Calls `visit` with each run that holds some of the first `count` numbers, and how many.
     /// Decoders read ahead, so the headers of later runs are checked too.
-    fn walk(self, count: usize, mut visit: impl FnMut(Run<'a>, usize) -> Option<()>) -> Option<()> {
-        let (mut bytes, mut left) = (self.bytes, count);
+    fn walk(
+        self,
+        count: usize,
+        mut visit: impl FnMut(EncodedRun<'a>, usize) -> Option<()>,
+    ) -> Option<()> {
+        let mut bytes = self.bytes;
+        let mut left = count;
         // Some writers pad the last run with zeros, and others cut it short.
         while bytes.first().is_some_and(|header| *header != 0 || left > 0) {
             let header = take_varint(&mut bytes).filter(|it| *it <= u32::MAX.into())? as usize;
@@ -59,8 +66,8 @@ impl<'a> Runs<'a> {
             let body = bytes.split_off(..size.min(bytes.len()))?;
             if length > 0 {
                 let run = match header & 1 {
-                    1 if body.len() * 8 >= length * self.width => Run::Packed(body),
-                    0 if body.len() == size => Run::Repeated(unpack(body, 0, size * 8)),
+                    1 if body.len() * 8 >= length * self.width => EncodedRun::Packed(body),
+                    0 if body.len() == size => EncodedRun::Repeated(unpack(body, 0, size * 8)),
                     _ => return None,
                 };
                 visit(run, length)?;
@@ -79,10 +86,4 @@ pub(super) fn unpack(bytes: &[u8], start: usize, width: usize) -> u64 {
         None => bytes.iter().rfold(0, |high, byte| high << 8 | u64::from(*byte)),
     };
     word >> (start % 8) & ((1 << width) - 1)
-}
-
-/// Takes an unsigned number of seven bits a byte from the start of `bytes`.
-pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let digits = bytes.split_off(..=bytes.iter().take(10).position(|byte| *byte < 0x80)?)?;
-    Some(digits.iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)))
 }

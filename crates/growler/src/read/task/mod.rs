@@ -1,6 +1,6 @@
-//! Reading one task: choosing its row groups and pages, then filtering their rows.
+//! ReadState one task: choosing its row groups and pages, then filtering their rows.
 
-mod narrow;
+mod prefilter;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use growler_format::{Error, FieldPath, PrimitiveType, Result, Transform, Value, 
 use growler_plan::{FileTask, Predicate, Verdict};
 use parquet::file::metadata::RowGroupMetaData;
 
-use super::Reading;
+use super::ReadState;
 use super::deletes::Deletes;
-use super::fetched::Fetched;
+use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowDecoder, RowGroupRows};
-use super::layout::Layout;
+use super::file_columns::FileColumns;
 use super::prune::Pruner;
 use crate::batch::{constant, matching_rows};
 use crate::io::failure::{Blame, catch_panics};
@@ -31,19 +31,19 @@ use crate::parquet_file::footer::row_group_start;
 
 /// A task whose footer and deletes have been read.
 pub(super) struct TaskReader {
-    reading: Arc<Reading>,
+    state: Arc<ReadState>,
     task: FileTask,
     file: ParquetFile,
-    layout: Layout,
+    file_columns: FileColumns,
     deletes: Deletes,
     filter_columns: Vec<FieldPath>,
     leaves: Vec<usize>,
 }
 
 impl TaskReader {
-    /// The task's row groups that may hold a match.
+    /// Opens the task's file, and returns the row groups that may hold a match.
     pub(super) async fn open(
-        reading: Arc<Reading>,
+        state: Arc<ReadState>,
         task: FileTask,
     ) -> Result<Vec<(Arc<Self>, RowGroupRows)>> {
         if *task.residual() == Predicate::False {
@@ -51,18 +51,19 @@ impl TaskReader {
         }
         let path = task.file().path.clone();
         let opening = async {
-            let mut reader = Self::new(reading, task).await?;
-            let (row_groups, reader) = (reader.choose_rows().await?, Arc::new(reader));
+            let mut reader = Self::new(state, task).await?;
+            let row_groups = reader.choose_rows().await?;
+            let reader = Arc::new(reader);
             Ok(row_groups.into_iter().map(|rows| (reader.clone(), rows)).collect())
         };
         catch_panics(opening).await.map_err(|error: Error| error.in_file(path))
     }
 
-    async fn new(reading: Arc<Reading>, task: FileTask) -> Result<Self> {
-        let context = &reading.context;
+    async fn new(state: Arc<ReadState>, task: FileTask) -> Result<Self> {
+        let context = &state.context;
         let (file, deletes) = try_join(
-            ParquetFile::open_task(context, &reading.adoptions, &task),
-            reading.deletes.load(context, &task),
+            ParquetFile::open_task(context, &state.adoptions, &task),
+            state.deletes.load(context, &task),
         )
         .await?;
 
@@ -71,7 +72,8 @@ impl TaskReader {
         let constants = identities
             .filter_map(|(field, value)| Some((field.source_id?, value.clone())))
             .collect();
-        let layout = Layout::new(file.metadata.schema().fields(), task.name_mapping(), constants)?;
+        let file_columns =
+            FileColumns::new(file.metadata.schema().fields(), task.name_mapping(), constants)?;
 
         let path = |id| {
             task.schema()
@@ -81,20 +83,22 @@ impl TaskReader {
         };
         let filter_columns: Vec<FieldPath> =
             task.residual().field_ids().into_iter().map(path).collect::<Result<_>>()?;
-        let leaves = layout.leaves(
-            reading.selection.columns.iter().chain(&filter_columns).chain(deletes.key_columns()),
+        let leaves = file_columns.leaves(
+            state.selection.columns.iter().chain(&filter_columns).chain(deletes.key_columns()),
         );
-        Ok(Self { reading, task, file, layout, deletes, filter_columns, leaves })
+        Ok(Self { state, task, file, file_columns, deletes, filter_columns, leaves })
     }
 
     async fn choose_rows(&mut self) -> Result<Vec<RowGroupRows>> {
-        let pruner = Pruner::new(self.task.residual(), &self.filter_columns, &self.layout);
-        let (mut chosen, mut has_page_index) = (Vec::new(), false);
+        let pruner = Pruner::new(self.task.residual(), &self.filter_columns, &self.file_columns);
+        let mut chosen = Vec::new();
+        let mut has_page_index = false;
         for mut rows in self.file.row_groups() {
             if !self.owns(self.file.parquet().row_group(rows.index)) {
                 continue;
             }
-            let (total, mut by_bloom_filter) = (rows.count(), false);
+            let total = rows.count();
+            let mut by_bloom_filter = false;
             match pruner.by_statistics(&self.file, rows.index) {
                 Verdict::All => {}
                 Verdict::None => rows.ranges.clear(),
@@ -112,7 +116,7 @@ impl TaskReader {
                 }
             }
             let is_skipped = rows.count() == 0;
-            self.reading.metrics.update(|metrics| {
+            self.state.metrics.update(|metrics| {
                 metrics.rows_skipped += total - rows.count();
                 metrics.row_groups_skipped += u64::from(is_skipped);
                 metrics.row_groups_skipped_by_bloom_filter += u64::from(by_bloom_filter);
@@ -123,11 +127,12 @@ impl TaskReader {
         Ok(chosen)
     }
 
-    /// A row group belongs to the one task that holds its middle. The last task takes all that lies
-    /// past it too, in case the manifest has the file's size wrong.
+    /// A row group belongs to the task whose byte range holds its middle. The file's last task also
+    /// takes any later row group, in case the manifest has the file's size wrong.
     fn owns(&self, group: &RowGroupMetaData) -> bool {
         let start = row_group_start(group) as u64;
-        let (middle, range) = (start.saturating_add(stored_bytes(group) / 2), self.task.range());
+        let middle = start.saturating_add(stored_bytes(group) / 2);
+        let range = self.task.range();
         range.start <= middle
             && (middle < range.end || range.end >= self.task.file().content_bytes())
     }
@@ -142,13 +147,13 @@ impl TaskReader {
         mut rows: RowGroupRows,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let fetching = async {
-            let mut fetched = Fetched::default();
-            self.narrow(&mut rows, &mut fetched).await?;
+            let mut fetched = FetchedPages::default();
+            self.prefilter(&mut rows, &mut fetched).await?;
             let decoder = self.file.fetch_more_rows(&rows, &self.leaves, &mut fetched).await?;
             Ok((decoder, fetched.bytes()))
         };
         let (decoder, fetched) = catch_panics(fetching).await.map_err(|error| self.blame(error))?;
-        self.reading.metrics.update(|metrics| {
+        self.state.metrics.update(|metrics| {
             metrics.row_groups_read += 1;
             metrics.bytes_read += fetched;
             metrics.bytes_skipped += self.size(&rows).saturating_sub(fetched);
@@ -167,22 +172,21 @@ impl TaskReader {
         Ok(chunks.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed())
     }
 
-    /// Some batches, and the decoder if it has more.
+    /// Decodes as many batches as read-ahead allows, and returns the decoder too if it has more.
     async fn decode(
         self: Arc<Self>,
         mut decoder: RowDecoder,
     ) -> Result<(Vec<RecordBatch>, Option<RowDecoder>)> {
         let reader = self.clone();
-        let decoding = self.reading.context.runtime().compute(move || {
-            let (mut batches, mut bytes) = (Vec::new(), 0);
-            while bytes <= reader.reading.bytes_ahead
+        let decoding = self.state.context.runtime().compute(move || {
+            let mut batches = Vec::new();
+            let mut bytes = 0;
+            while bytes <= reader.state.ahead.bytes_per_row_group
                 && let Some((stored, positions)) = decoder.next_batch()?
             {
-                reader
-                    .reading
-                    .metrics
-                    .update(|metrics| metrics.rows_read += stored.num_rows() as u64);
-                let batch = reader.finish(&stored, &positions)?;
+                let rows = stored.num_rows() as u64;
+                reader.state.metrics.update(|metrics| metrics.rows_read += rows);
+                let batch = reader.project_and_filter(&stored, &positions)?;
                 bytes += batch.get_array_memory_size();
                 batches.push(batch);
             }
@@ -191,9 +195,14 @@ impl TaskReader {
         decoding.await.map_err(|error| self.blame(error))
     }
 
-    /// From rows as the file stores them to those that the scan returns.
-    fn finish(&self, stored: &RecordBatch, positions: &[Range<u64>]) -> Result<RecordBatch> {
-        let (selection, rows) = (&self.reading.selection, stored.num_rows());
+    /// Gives stored rows the scan's columns, and applies the filter and the deletes.
+    fn project_and_filter(
+        &self,
+        stored: &RecordBatch,
+        positions: &[Range<u64>],
+    ) -> Result<RecordBatch> {
+        let selection = &self.state.selection;
+        let rows = stored.num_rows();
         let column = |path: &FieldPath| self.column(path, stored, positions);
         let columns = selection.columns.iter().map(column).collect::<Result<_>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -206,7 +215,8 @@ impl TaskReader {
         let mut live = BooleanBufferBuilder::new(rows);
         live.append_buffer(&self.matching(stored, positions)?);
         self.deletes.apply(positions, column, &mut live)?;
-        filter_record_batch(&batch, &BooleanArray::new(live.finish(), None)).or_corrupt()
+        filter_record_batch(&batch, &BooleanArray::new(live.finish(), None))
+            .or_corrupt()
     }
 
     fn matching(&self, stored: &RecordBatch, positions: &[Range<u64>]) -> Result<BooleanBuffer> {
@@ -223,11 +233,12 @@ impl TaskReader {
         stored: &RecordBatch,
         positions: &[Range<u64>],
     ) -> Result<ArrayRef> {
-        let (file, rows) = (self.task.file(), stored.num_rows());
+        let file = self.task.file();
+        let rows = stored.num_rows();
         let positions = positions.iter().cloned().flatten().map(|position| position as i64);
-        // A row that was rewritten carries its lineage. Any other inherits it from its file.
+        // A rewritten row stores its own lineage. Any other row inherits its file's.
         let or_inherited = |inherited: &mut dyn Iterator<Item = i64>| -> Result<ArrayRef> {
-            let carried = self.layout.column(path, stored)?;
+            let carried = self.file_columns.column(path, stored)?;
             let values = carried.as_primitive::<Int64Type>().iter().zip(inherited);
             Ok(Arc::new(Int64Array::from_iter_values(
                 values.map(|(carried, inherited)| carried.unwrap_or(inherited)),
@@ -250,7 +261,7 @@ impl TaskReader {
             (reserved::LAST_UPDATED_SEQUENCE_NUMBER, _) => {
                 or_inherited(&mut std::iter::repeat(self.task.sequence_number()))
             }
-            _ => self.layout.column(path, stored),
+            _ => self.file_columns.column(path, stored),
         }
     }
 

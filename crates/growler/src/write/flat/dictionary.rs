@@ -3,8 +3,8 @@
 use super::number::Number;
 
 const VACANT: u32 = u32::MAX;
-/// With this many slots for each value, nearly every search ends at its first, as the processor
-/// guesses it will. A large table is kept tighter, to stay in the cache.
+/// The slots for each value, in a table below and above [`SPARSE_SLOTS`]. In a sparse table nearly
+/// every search ends at its first slot. A large table is denser, so that it stays in the cache.
 const SLOTS_PER_VALUE: [usize; 2] = [16, 4];
 const SPARSE_SLOTS: usize = 1 << 13;
 
@@ -27,7 +27,8 @@ impl<N: Number> Dictionary<N> {
     pub(super) fn look_up(&mut self, values: &[N], indices: &mut Vec<u32>) {
         let start = indices.len();
         indices.resize(start + values.len(), 0);
-        let (indices, mut done) = (&mut indices[start..], 0);
+        let indices = &mut indices[start..];
+        let mut done = 0;
         loop {
             done += self.look_up_known(&values[done..], &mut indices[done..]);
             let Some(new) = values.get(done) else { return };
@@ -63,7 +64,8 @@ impl<N: Number> Dictionary<N> {
     }
 
     fn place(&mut self, position: usize) {
-        let (mut slot, mask) = (hash(self.values[position]), self.slots.len() - 1);
+        let mut slot = hash(self.values[position]);
+        let mask = self.slots.len() - 1;
         while self.slots[slot & mask] != VACANT {
             slot += 1;
         }
@@ -71,7 +73,7 @@ impl<N: Number> Dictionary<N> {
     }
 }
 
-/// Both halves of the product, since round floats differ only in their high bits.
+/// A multiplicative hash that mixes in the high half, since round floats differ only in high bits.
 #[inline(always)]
 fn hash(value: impl Number) -> usize {
     let product = u128::from(value.bits() ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;

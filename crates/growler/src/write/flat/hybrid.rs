@@ -1,17 +1,18 @@
 //! Parquet's mix of repeated and bit-packed runs.
 //!
-//! Only long repeats get a run of their own. zstd does better than a run on the short ones, and long
-//! packed runs are quick to write and to read.
+//! Only long repeats get a run of their own. zstd compresses short repeats better than a run does,
+//! and long packed runs are quick to write and to read.
 
 use arrow::buffer::BooleanBuffer;
 
-use crate::write::varint::write_varint;
+use crate::parquet_file::varint::write_varint;
 
 const SHORTEST_REPEAT: usize = 256;
-/// A packed run, but for the last, must hold a multiple of 8 values.
+/// Repeats are looked for at multiples of this. Each packed run but the last must hold a multiple
+/// of 8 values.
 const STEP: usize = 128;
 
-/// The definition levels of a column with one level, of which `values` rows are `present`.
+/// Writes the definition levels of a top-level column. `values` is the number of set bits.
 pub(super) fn write_levels(present: &BooleanBuffer, values: usize, page: &mut Vec<u8>) {
     let start = page.len() + 4;
     page.resize(start, 0);
@@ -26,7 +27,8 @@ pub(super) fn write_levels(present: &BooleanBuffer, values: usize, page: &mut Ve
     page[start - 4..start].copy_from_slice(&length.to_le_bytes());
 }
 
-/// The bits for a position among `entries`. Past 16 it is whole bytes, which zstd shrinks again.
+/// The bit width of an index into `entries`. Above 16 it is rounded up to whole bytes, which are
+/// faster to pack, and zstd removes the padding.
 pub(super) fn bit_width(entries: usize) -> usize {
     match entries.saturating_sub(1).max(1).ilog2() as usize + 1 {
         narrow @ ..=16 => narrow,
@@ -37,7 +39,8 @@ pub(super) fn bit_width(entries: usize) -> usize {
 pub(super) fn write_indices(indices: &[u32], entries: usize, page: &mut Vec<u8>) {
     let width = bit_width(entries);
     page.push(width as u8);
-    let (mut written, mut next) = (0, 0);
+    let mut written = 0;
+    let mut next = 0;
     while let Some(rest @ [first, ..]) = indices.get(next..) {
         let repeats = rest.iter().position(|index| index != first).unwrap_or(rest.len());
         if repeats >= SHORTEST_REPEAT {

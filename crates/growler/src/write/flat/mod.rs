@@ -1,8 +1,8 @@
-//! Encoding top-level columns of numbers and times, which are most of most tables.
+//! Encoding top-level columns of numbers and times, which make up most of a typical table.
 //!
-//! The `parquet` crate serves every nesting and codec, and pays for that with each value and with a
-//! new zstd context for each column of each file. This writes the same kinds of pages, for the usual
-//! settings only, a slice at a time.
+//! The `parquet` crate's writer handles every nesting and codec. That costs time for each value,
+//! and a new zstd context for each column of each file. This encoder writes the same kinds of
+//! pages a slice at a time, and only for zstd with version 1 pages.
 
 mod dictionary;
 mod hybrid;
@@ -23,9 +23,9 @@ use dictionary::Dictionary;
 use number::{Extremes, Number};
 use pages::Pages;
 
-/// One column of one row group.
+/// Encodes one column of one row group.
 pub(super) trait FlatWriter: Send {
-    /// `array` stores its values as the column does.
+    /// Adds an array, whose values must have the column's physical type.
     fn write(&mut self, array: &dyn Array) -> Result<()>;
 
     /// About the size that the column would have if it ended now.
@@ -34,7 +34,7 @@ pub(super) trait FlatWriter: Send {
     fn close(self: Box<Self>) -> Result<(Bytes, ColumnCloseResult)>;
 }
 
-/// Whether [`flat_writer`] takes `column`, if Arrow stores it as Parquet does.
+/// Whether [`flat_writer`] can encode `column`, given an array of its physical type.
 pub(super) fn is_flat(column: &ColumnDescPtr, properties: &WriterProperties) -> bool {
     use Physical::{DOUBLE, FLOAT, INT32, INT64};
     column.path().parts().len() == 1
@@ -99,7 +99,8 @@ impl<N: Number> Column<N> {
     }
 
     fn end_page(&mut self) -> Result<()> {
-        let (present, values) = (self.present.finish(), self.values.len() + self.indices.len());
+        let present = self.present.finish();
+        let values = self.values.len() + self.indices.len();
         let mut page = Vec::with_capacity(present.len() / 8 + self.open_bytes() + 64);
         if self.is_optional {
             hybrid::write_levels(&present, values, &mut page);
@@ -126,7 +127,7 @@ impl<N: Number> Column<N> {
         self.dictionary.as_ref().map(Dictionary::values)
     }
 
-    /// The values of the page under way, before compression.
+    /// The uncompressed size of the values in the page under way.
     fn open_bytes(&self) -> usize {
         let width = hybrid::bit_width(self.dictionary_values().map_or(0, <[N]>::len));
         size_of_val(self.values.as_slice()) + self.indices.len() * width / 8

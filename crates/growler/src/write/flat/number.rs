@@ -6,10 +6,10 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 pub(super) trait Number: ArrowNativeType {
     const LOWEST: Self;
     const HIGHEST: Self;
-    /// Parquet wants a bound of zero to be the one that takes in both zeros.
+    /// The zeros for a lower and an upper bound. Parquet wants -0.0 and 0.0, so that both are inside.
     const ZEROS: [Self; 2];
 
-    /// Equal only for the very same value, so that -0.0 and each NaN are kept as they are.
+    /// The number's bits, by which a dictionary keeps -0.0 and each NaN as they are.
     fn bits(self) -> u64;
 
     fn statistics(statistics: ValueStatistics<Self>) -> Statistics;
@@ -50,9 +50,10 @@ pub(super) struct Extremes<N> {
 impl<N: Number> Extremes<N> {
     pub(super) const NONE: Self = Self { least: N::HIGHEST, greatest: N::LOWEST };
 
-    /// In several lanes, which the processor works side by side.
+    /// Finds the extremes in four independent lanes, so that the loop vectorises.
     pub(super) fn of(values: &[N]) -> Self {
-        let (mut least, mut greatest) = ([N::HIGHEST; 4], [N::LOWEST; 4]);
+        let mut least = [N::HIGHEST; 4];
+        let mut greatest = [N::LOWEST; 4];
         let (groups, rest) = values.as_chunks::<4>();
         for group in groups {
             for lane in 0..4 {
@@ -72,7 +73,7 @@ impl<N: Number> Extremes<N> {
         }
     }
 
-    /// `None` if there was no value but NaN.
+    /// The lower and upper bound, or `None` if there was no value other than NaN.
     pub(super) fn bounds(self) -> Option<[N; 2]> {
         let widened = |bound: N, zero: N| if bound == zero { zero } else { bound };
         (self.least <= self.greatest)

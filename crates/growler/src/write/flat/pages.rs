@@ -26,7 +26,7 @@ thread_local! {
     static ZSTD: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
 }
 
-/// They wait here until the dictionary, which goes before them, is whole.
+/// A column's finished pages. They are held until the dictionary, which goes first, is complete.
 pub(super) struct Pages<N> {
     column: ColumnDescPtr,
     compression: Compression,
@@ -72,8 +72,11 @@ impl<N: Number> Pages<N> {
     }
 
     fn compress(&mut self, body: &[u8]) -> Result<Bytes> {
-        let level =
-            if let Compression::ZSTD(it) = self.compression { it.compression_level() } else { 1 };
+        let level = if let Compression::ZSTD(zstd) = self.compression {
+            zstd.compression_level()
+        } else {
+            1
+        };
         ZSTD.with_borrow_mut(|(compressor, packed)| {
             compressor.set_compression_level(level)?;
             packed.clear();
@@ -110,8 +113,8 @@ impl<N: Number> Pages<N> {
         let written = written.collect::<Result<Vec<_>, _>>().or_invalid()?;
         let chunk = Bytes::from(chunk.into_inner().or_invalid()?);
 
-        let (data, mut offsets) =
-            (&written[usize::from(dictionary.is_some())..], OffsetIndexBuilder::new());
+        let data = &written[usize::from(dictionary.is_some())..];
+        let mut offsets = OffsetIndexBuilder::new();
         for (page, contents) in data.iter().zip(&self.contents) {
             offsets.append_row_count(contents.rows as i64);
             offsets.append_offset_and_size(page.offset as i64, page.compressed_size as i32);
@@ -141,23 +144,24 @@ impl<N: Number> Pages<N> {
     fn statistics(&self) -> ValueStatistics<N> {
         let nulls = self.contents.iter().map(|page| page.nulls as u64).sum();
         let bounds =
-            self.contents.iter().fold(Extremes::NONE, |all, it| all.join(it.extremes)).bounds();
+            self.contents.iter().fold(Extremes::NONE, |all, page| all.join(page.extremes)).bounds();
         let [least, greatest] = [0, 1].map(|side| bounds.map(|bounds| bounds[side]));
         ValueStatistics::new(least, greatest, None, Some(nulls), false)
             .with_backwards_compatible_min_max(true)
     }
 
-    /// There can be none if a page has values but no bounds, as one of only NaNs has.
+    /// Builds the column index. Parquet allows none if a page has only NaNs, and so no bounds.
     fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
-        let (mut index, mut all_bounds) =
-            (ColumnIndexBuilder::new(self.column.physical_type()), Vec::new());
+        let mut index = ColumnIndexBuilder::new(self.column.physical_type());
+        let mut all_bounds = Vec::new();
         for page in &self.contents {
             let bounds = page.extremes.bounds();
             if bounds.is_none() && page.nulls < page.rows {
                 return Ok(None);
             }
-            let [least, greatest] =
-                bounds.map_or_else(Default::default, |it| it.map(|it| it.to_byte_slice().to_vec()));
+            let [least, greatest] = bounds.map_or_else(Default::default, |pair| {
+                pair.map(|bound| bound.to_byte_slice().to_vec())
+            });
             index.append(bounds.is_none(), least, greatest, page.nulls as i64);
             all_bounds.extend(bounds);
         }

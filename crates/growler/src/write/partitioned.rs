@@ -1,28 +1,29 @@
-//! Checking a batch and finding its rows' partitions: all that can reject it.
+//! Conforming a batch and finding each row's partition. No later step of a write rejects rows.
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
 use growler_format::{Partition, Result, ValueRef};
 
-use super::job::Job;
+use super::state::WriteState;
 use crate::batch::Scalars;
 
 /// A batch that fits the table.
-pub(super) struct Admitted {
+pub(super) struct PartitionedBatch {
     pub(super) batch: RecordBatch,
-    /// The partitions that it touches.
+    /// The distinct partitions of the rows.
     pub(super) partitions: Vec<Partition>,
     /// For each row, a position in `partitions`.
     pub(super) row_partitions: Vec<u32>,
 }
 
-pub(super) fn admit(job: &Job, batch: &RecordBatch, rows_before: u64) -> Result<Admitted> {
-    let batch = job.conformer.conform(batch, rows_before)?;
-    let keys = job
-        .partition_keys
-        .iter()
-        .map(|key| Ok(Scalars::new(&key.of(&batch)?)))
-        .collect::<Result<Vec<_>>>()?;
+pub(super) fn partition_batch(
+    state: &WriteState,
+    batch: &RecordBatch,
+    rows_before: u64,
+) -> Result<PartitionedBatch> {
+    let batch = state.conformer.conform(batch, rows_before)?;
+    let keys = state.partition_keys.iter().map(|key| Ok(Scalars::new(&key.of(&batch)?)));
+    let keys: Vec<Scalars> = keys.collect::<Result<_>>()?;
 
     // Each field in turn splits the groups that the fields before it made.
     let mut row_partitions = vec![0; batch.num_rows()];
@@ -32,12 +33,17 @@ pub(super) fn admit(job: &Job, batch: &RecordBatch, rows_before: u64) -> Result<
     }
     let partition =
         |row: &usize| keys.iter().map(|key| key.get(*row).map(ValueRef::to_value)).collect();
-    Ok(Admitted { partitions: first_rows.iter().map(partition).collect(), batch, row_partitions })
+    Ok(PartitionedBatch {
+        partitions: first_rows.iter().map(partition).collect(),
+        batch,
+        row_partitions,
+    })
 }
 
 /// Renumbers `groups` so that each has one value of `key`, and returns the first row of each.
 fn split(key: &Scalars, groups: &mut [u32]) -> Vec<usize> {
-    let (mut numbers, mut first_rows) = (HashMap::default(), Vec::new());
+    let mut numbers = HashMap::default();
+    let mut first_rows = Vec::new();
     let mut previous = None;
     for (row, group) in groups.iter_mut().enumerate() {
         let pair = (*group, key.get(row));

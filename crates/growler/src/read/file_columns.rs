@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, ListArray, RecordBatch, StructArray, new_null_array,
 };
-use arrow::datatypes::{DataType as A, Field as ArrowField, Fields};
-use growler_format::{Error, Field, FieldPath, NameMapping, PrimitiveType, Result, Type, Value};
+use arrow::datatypes::{DataType as A, Field as ArrowField, FieldRef, Fields};
+use growler_format::{
+    Error, Field, FieldPath, NameMapping, PrimitiveType, Result, Type, Value, properties,
+};
 
 use crate::batch::{
     arrow_field, arrow_type, constant, convert, default_values, field_id, map_array, masked,
@@ -15,30 +17,30 @@ use crate::batch::{
 use crate::io::failure::Blame;
 
 /// The columns of one file, by field id.
-pub(crate) struct Layout {
-    columns: Vec<Stored>,
+pub(crate) struct FileColumns {
+    columns: Vec<StoredField>,
     /// The values of identity partition fields, by source column, which a file may leave out.
     constants: Vec<(i32, Option<Value>)>,
 }
 
 /// A field as the file has it.
-pub(super) struct Stored {
+pub(super) struct StoredField {
     id: Option<i32>,
     name: String,
     pub(super) data_type: A,
     /// The Parquet columns that it spans.
     pub(super) leaves: Range<usize>,
-    children: Vec<Stored>,
+    children: Vec<StoredField>,
 }
 
 /// Where a column's values come from.
-pub(super) enum Source<'a> {
-    Stored(&'a Stored),
+pub(super) enum ValueSource<'a> {
+    Stored(&'a StoredField),
     /// Every row has this value.
     Constant(ArrayRef),
 }
 
-impl Layout {
+impl FileColumns {
     pub(crate) fn new(
         fields: &Fields,
         mapping: Option<&NameMapping>,
@@ -46,26 +48,26 @@ impl Layout {
     ) -> Result<Self> {
         let has_ids = fields.iter().any(|field| field_id(field).is_some());
         if !has_ids && mapping.is_none() {
-            let property = NameMapping::PROPERTY;
+            let property = properties::NAME_MAPPING.key;
             return Err(Error::corrupt(format!(
                 "the file has no field ids, and the table has no {property}"
             )));
         }
-        let (mapping, mut next_leaf) = (mapping.filter(|_| !has_ids), 0);
-        let columns = fields
-            .iter()
-            .map(|field| Stored::new(field, field.name(), mapping, &mut next_leaf))
-            .collect();
+        let mapping = mapping.filter(|_| !has_ids);
+        let mut next_leaf = 0;
+        let stored =
+            |field: &FieldRef| StoredField::new(field, field.name(), mapping, &mut next_leaf);
+        let columns = fields.iter().map(stored).collect();
         Ok(Self { columns, constants })
     }
 
-    /// The Parquet columns that it takes to read `paths`.
+    /// The positions of the Parquet columns that are needed to read `paths`.
     pub(super) fn leaves<'a>(&self, paths: impl IntoIterator<Item = &'a FieldPath>) -> Vec<usize> {
         let mut leaves = Vec::new();
         for path in paths {
-            match self.trail(path).as_slice() {
+            match self.stored_path(path).as_slice() {
                 [] => {}
-                trail @ [.., last] if trail.len() > path.parents.len() => {
+                stored_path @ [.., last] if stored_path.len() > path.parents.len() => {
                     last.add_leaves(&path.field, &mut leaves)
                 }
                 [.., parent] => parent.add_any_leaf(&mut leaves),
@@ -75,21 +77,25 @@ impl Layout {
     }
 
     pub(super) fn is_stored(&self, path: &FieldPath) -> bool {
-        self.trail(path).len() > path.parents.len()
+        self.stored_path(path).len() > path.parents.len()
     }
 
-    /// `None` if the values depend on which rows' structs are null.
-    pub(super) fn source(&self, path: &FieldPath) -> Option<Source<'_>> {
-        match self.trail(path).as_slice() {
-            [] => self.absent(path, 0, 1).ok().map(Source::Constant),
-            trail => trail.get(path.parents.len()).map(|stored| Source::Stored(stored)),
+    /// Says where a column's values are. Returns `None` for a missing field of a stored struct,
+    /// whose value depends on whether the struct is null.
+    pub(super) fn source(&self, path: &FieldPath) -> Option<ValueSource<'_>> {
+        match self.stored_path(path).as_slice() {
+            [] => self.missing_column(path, 0, 1).ok().map(ValueSource::Constant),
+            stored_path => {
+                stored_path.get(path.parents.len()).map(|stored| ValueSource::Stored(stored))
+            }
         }
     }
 
-    /// The values of `path`, from a batch that has its [leaves](Layout::leaves).
+    /// The values of `path`, from a batch that has its [leaves](FileColumns::leaves).
     pub(crate) fn column(&self, path: &FieldPath, batch: &RecordBatch) -> Result<ArrayRef> {
-        let (trail, mut outer) = (self.trail(path), None::<ArrayRef>);
-        for stored in &trail {
+        let stored_path = self.stored_path(path);
+        let mut outer: Option<ArrayRef> = None;
+        for stored in &stored_path {
             let array = match &outer {
                 None => batch.column_by_name(&stored.name).cloned(),
                 Some(parent) => {
@@ -98,39 +104,40 @@ impl Layout {
             };
             outer = Some(array.ok_or_else(|| stored.mismatch(&path.field))?);
         }
-        match (trail.get(path.parents.len()), &outer) {
+        match (stored_path.get(path.parents.len()), &outer) {
             (Some(stored), Some(array)) => self.adapt(&path.field, stored, array),
             _ => masked(
-                &self.absent(path, trail.len(), batch.num_rows())?,
+                &self.missing_column(path, stored_path.len(), batch.num_rows())?,
                 outer.as_ref().and_then(|it| it.nulls()),
             ),
         }
         .map_err(|error| error.in_column(path.as_column().name()))
     }
 
-    /// As much of `path`, from the top, as the file has.
-    fn trail(&self, path: &FieldPath) -> Vec<&Stored> {
+    /// The stored fields along `path`, from the top down to the last one that the file has.
+    fn stored_path(&self, path: &FieldPath) -> Vec<&StoredField> {
         let mut siblings = &self.columns;
-        let trail = path.parents.iter().chain([&path.field]).map_while(|field| {
+        let stored_path = path.parents.iter().chain([&path.field]).map_while(|field| {
             let stored = find(siblings, field)?;
             siblings = &stored.children;
             Some(stored)
         });
-        trail.collect()
+        stored_path.collect()
     }
 
     /// The values of `path`, of which the file has only the first `depth` levels.
-    fn absent(&self, path: &FieldPath, depth: usize, rows: usize) -> Result<ArrayRef> {
+    fn missing_column(&self, path: &FieldPath, depth: usize, rows: usize) -> Result<ArrayRef> {
         let is_constant = self.constants.iter().any(|(id, _)| *id == path.field.id);
         if !is_constant
             && path.parents[depth..].iter().any(|parent| parent.initial_default.is_none())
         {
             return Ok(new_null_array(arrow_field(&path.field)?.data_type(), rows));
         }
-        self.substitute(&path.field, rows)
+        self.missing_field(&path.field, rows)
     }
 
-    fn substitute(&self, field: &Field, rows: usize) -> Result<ArrayRef> {
+    /// The values of a field that the file lacks: its partition value, its default or null.
+    fn missing_field(&self, field: &Field, rows: usize) -> Result<ArrayRef> {
         match (self.constants.iter().find(|(id, _)| *id == field.id), &field.ty) {
             (Some((_, value)), Type::Primitive(ty)) => constant(ty, value.clone(), rows),
             _ if field.required && field.initial_default.is_none() => {
@@ -140,18 +147,19 @@ impl Layout {
         }
     }
 
-    fn adapt(&self, field: &Field, stored: &Stored, array: &ArrayRef) -> Result<ArrayRef> {
+    /// Converts a stored array to the table's current type for `field`.
+    fn adapt(&self, field: &Field, stored: &StoredField, array: &ArrayRef) -> Result<ArrayRef> {
         let nulls = array.nulls().cloned();
-        let child = |field: &Field, stored: &Stored, array: &ArrayRef| {
+        let child = |field: &Field, stored: &StoredField, array: &ArrayRef| {
             self.adapt(field, stored, array).map_err(|error| error.in_column(&field.name))
         };
         if let Type::Primitive(ty) = &field.ty {
-            // Bytes that a writer marked as text are those bytes, not digits that spell others.
+            // Stored text for a binary column is the bytes themselves, and not hexadecimal.
             let array = match (array.as_string_opt::<i32>(), ty) {
                 (Some(text), PrimitiveType::Binary | PrimitiveType::Fixed(_)) => {
                     &(Arc::new(BinaryArray::from(text.clone())) as ArrayRef)
                 }
-                // Their writer has checked their digits, and a rewrite checks them again.
+                // Decimals skip the slow check of their precision, which every write makes.
                 (_, PrimitiveType::Decimal { .. }) if *array.data_type() == arrow_type(ty)? => {
                     return Ok(array.clone());
                 }
@@ -159,22 +167,17 @@ impl Layout {
             };
             return convert(array, ty, true).map_err(|error| Error::corrupt(error.message()));
         }
-        match (
-            &field.ty,
-            arrow_field(field)?.data_type().clone(),
-            array.data_type(),
-            stored.children.as_slice(),
-        ) {
+        let target = arrow_field(field)?.data_type().clone();
+        match (&field.ty, target, array.data_type(), stored.children.as_slice()) {
             (_, target, A::Null, _) => Ok(new_null_array(&target, array.len())),
             (Type::Struct(fields), A::Struct(targets), A::Struct(_), children) => {
                 let columns = fields.iter().map(|field| match find(children, field) {
-                    Some(stored) => child(
-                        field,
-                        stored,
-                        stored.within(array).ok_or_else(|| stored.mismatch(field))?,
-                    ),
+                    Some(stored) => {
+                        let column = stored.within(array).ok_or_else(|| stored.mismatch(field))?;
+                        child(field, stored, column)
+                    }
                     None => self
-                        .substitute(field, array.len())
+                        .missing_field(field, array.len())
                         .map_err(|error| error.in_column(&field.name)),
                 });
                 let columns = columns.collect::<Result<_>>()?;
@@ -204,15 +207,15 @@ impl Layout {
     }
 }
 
-/// A column of type `unknown` is null, whatever the file holds.
-fn find<'a>(siblings: &'a [Stored], field: &Field) -> Option<&'a Stored> {
-    siblings.iter().find(|it| {
-        it.id == Some(field.id) && field.ty.as_primitive() != Some(&PrimitiveType::Unknown)
-    })
+/// Finds `field` by its id. A field of type `unknown` is never found, so that it reads as null.
+fn find<'a>(siblings: &'a [StoredField], field: &Field) -> Option<&'a StoredField> {
+    let is_unknown = field.ty.as_primitive() == Some(&PrimitiveType::Unknown);
+    siblings.iter().find(|stored| stored.id == Some(field.id) && !is_unknown)
 }
 
-impl Stored {
-    /// Lists and maps name their levels in many ways, so `role` is the name that a mapping uses.
+impl StoredField {
+    /// `role` is the field's name in a name mapping, such as `element`. Writers name the levels of
+    /// lists and maps in many other ways.
     fn new(
         field: &ArrowField,
         role: &str,
@@ -220,7 +223,8 @@ impl Stored {
         next_leaf: &mut usize,
     ) -> Self {
         let mapped = mapping.and_then(|mapping| mapping.get(role));
-        let (inner, first_leaf) = (mapped.and_then(|mapped| mapped.fields.as_ref()), *next_leaf);
+        let inner = mapped.and_then(|mapped| mapped.fields.as_ref());
+        let first_leaf = *next_leaf;
         let mut child = |field: &ArrowField, role: &str| Self::new(field, role, inner, next_leaf);
         let children = match field.data_type() {
             A::Struct(fields) => fields.iter().map(|field| child(field, field.name())).collect(),
@@ -249,26 +253,19 @@ impl Stored {
 
     fn add_leaves(&self, field: &Field, leaves: &mut Vec<usize>) {
         let before = leaves.len();
-        match &field.ty {
-            Type::Struct(fields) => {
-                fields.iter().for_each(|field| {
-                    find(&self.children, field)
-                        .into_iter()
-                        .for_each(|it| it.add_leaves(field, leaves))
-                });
-            }
-            other => other
-                .children()
-                .iter()
-                .zip(&self.children)
-                .for_each(|(field, it)| it.add_leaves(field, leaves)),
+        for (position, child) in field.ty.children().iter().enumerate() {
+            let stored = match field.ty {
+                Type::Struct(_) => find(&self.children, child),
+                _ => self.children.get(position),
+            };
+            stored.into_iter().for_each(|stored| stored.add_leaves(child, leaves));
         }
         if leaves.len() == before {
             self.add_any_leaf(leaves);
         }
     }
 
-    /// It takes a column of a struct to tell where the struct is null, and both of a map.
+    /// Adds the fewest columns that show where this field is null: one of a struct, both of a map.
     fn add_any_leaf(&self, leaves: &mut Vec<usize>) {
         match (&self.data_type, self.children.as_slice()) {
             (A::Struct(_), [first, ..]) => first.add_any_leaf(leaves),

@@ -6,44 +6,48 @@ use std::sync::Arc;
 use growler_format::Result;
 
 use super::TaskReader;
-use crate::read::fetched::Fetched;
+use crate::read::fetched::FetchedPages;
 use crate::read::file::{RowDecoder, RowGroupRows};
 
-/// With less to gain than this, a second request for the row group costs more.
+/// A row group with fewer rows, or fewer columns for each filter column, than these is not worth a
+/// second request.
 const FEWEST_ROWS: u64 = 8192;
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
 /// Skipping to a match takes about as long as decoding this many rows.
 const ROWS_PER_SKIP: u64 = 128;
 
 impl TaskReader {
-    /// Narrows `rows` to the matches, if a look at the filter's columns finds them few.
-    pub(super) async fn narrow(
+    /// Decodes only the filter's columns, and narrows `rows` to the matches if there are few.
+    pub(super) async fn prefilter(
         self: &Arc<Self>,
         rows: &mut RowGroupRows,
-        fetched: &mut Fetched,
+        fetched: &mut FetchedPages,
     ) -> Result<()> {
-        let (leaves, total) = (self.layout.leaves(self.filter_columns.iter()), rows.count());
+        let leaves = self.file_columns.leaves(&self.filter_columns);
+        let total = rows.count();
         if total < FEWEST_ROWS
             || leaves.is_empty()
             || self.leaves.len() < COLUMNS_PER_FILTER_COLUMN * leaves.len()
         {
             return Ok(());
         }
-        let (decoder, reader) =
-            (self.file.fetch_more_rows(rows, &leaves, fetched).await?, self.clone());
-        let looking = self.reading.context.runtime().compute(move || reader.few_matches(decoder));
+        let decoder = self.file.fetch_more_rows(rows, &leaves, fetched).await?;
+        let reader = self.clone();
+        let looking = self.state.context.runtime().compute(move || reader.few_matches(decoder));
         if let Some(matches) = looking.await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
             rows.ranges =
-                matches.into_iter().map(|it| in_group(it.start)..in_group(it.end)).collect();
-            self.reading.metrics.update(|metrics| metrics.rows_read += total - rows.count());
+                matches.into_iter().map(|span| in_group(span.start)..in_group(span.end)).collect();
+            self.state.metrics.update(|metrics| metrics.rows_read += total - rows.count());
         }
         Ok(())
     }
 
-    /// The positions of the matches; none as soon as they prove to be many.
+    /// Returns the positions of the matching rows, or `None` as soon as too many rows match.
     fn few_matches(&self, mut decoder: RowDecoder) -> Result<Option<Vec<Range<u64>>>> {
-        let (mut matches, mut found, mut seen) = (Vec::<Range<u64>>::new(), 0, 0);
+        let mut matches: Vec<Range<u64>> = Vec::new();
+        let mut found = 0;
+        let mut seen = 0;
         while let Some((stored, positions)) = decoder.next_batch()? {
             let matching = self.matching(&stored, &positions)?;
             found += matching.count_set_bits() as u64;
@@ -51,7 +55,8 @@ impl TaskReader {
             if found * ROWS_PER_SKIP > seen {
                 return Ok(None);
             }
-            let (mut positions, mut next_row) = (positions.into_iter().flatten(), 0);
+            let mut positions = positions.into_iter().flatten();
+            let mut next_row = 0;
             for row in matching.set_indices() {
                 let position = positions.nth(row - std::mem::replace(&mut next_row, row + 1));
                 match (matches.last_mut(), position) {

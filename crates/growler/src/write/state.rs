@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use growler_format::{
-    Error, Partition, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata, Transform,
+    Error, Partition, PartitionField, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata,
+    Transform,
 };
 
 use super::columns::ColumnWriters;
@@ -14,23 +15,24 @@ use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
 use super::options::BYTES_PER_THREAD;
 use super::settings::Settings;
 use super::sort::Sorter;
-use super::spill::Spill;
+use super::spill::SpillFile;
 use super::{FileNamer, Progress, WriteOptions};
 use crate::batch::{Conformer, column_by_id, transform_column};
 use crate::io::Context;
 use crate::io::runtime::Runtime;
 use crate::io::storage::NewFiles;
 
-pub(super) struct Job {
+pub(super) struct WriteState {
     pub(super) context: Context,
+    /// The threads of this write, which may be fewer than the context has.
     pub(super) runtime: Runtime,
     pub(super) schema: Arc<Schema>,
     pub(super) spec: Arc<PartitionSpec>,
-    pub(super) partition_keys: Vec<Key>,
+    pub(super) partition_keys: Vec<TransformedColumn>,
     pub(super) sorter: Option<Arc<Sorter>>,
     pub(super) conformer: Conformer,
     pub(super) settings: Settings,
-    pub(super) spill: Arc<Spill>,
+    pub(super) spill: Arc<SpillFile>,
     pub(super) new_files: NewFiles,
     pub(super) options: WriteOptions,
     namer: FileNamer,
@@ -40,7 +42,7 @@ pub(super) struct Job {
     last_encoded: Mutex<Instant>,
 }
 
-impl Job {
+impl WriteState {
     pub(super) fn new(
         context: &Context,
         metadata: &TableMetadata,
@@ -59,29 +61,22 @@ impl Job {
             settings.target_file_bytes = rewriting.target_file_bytes;
             sorter = rewriting.order.clone().map(Sorter::by).or(sorter);
         }
+        let key = |field: &PartitionField| {
+            TransformedColumn::new(&schema, field.source_id, &field.transform)
+        };
+        let arrow_schema = conformer.arrow_schema();
+        let writers =
+            ColumnWriters::new(&settings.schema, arrow_schema, settings.properties.clone())?;
         Ok(Self {
-            partition_keys: spec
-                .fields
-                .iter()
-                .map(|it| Key::new(&schema, it.source_id, &it.transform))
-                .collect::<Result<_>>()?,
+            partition_keys: spec.fields.iter().map(key).collect::<Result<_>>()?,
             namer: FileNamer::new(context, metadata)?,
             sorter: sorter.map(Arc::new),
-            spill: Arc::new(Spill::new(
-                options.spill_folder.clone(),
-                conformer.arrow_schema().clone(),
-            )),
+            spill: Arc::new(SpillFile::new(options.spill_folder.clone(), arrow_schema.clone())),
             new_files: NewFiles::new(context.storage()),
-
             context: context.clone(),
             runtime,
-
             progress: Mutex::default(),
-            usual_writers: Arc::new(ColumnWriters::new(
-                &settings.schema,
-                conformer.arrow_schema(),
-                settings.properties.clone(),
-            )?),
+            usual_writers: Arc::new(writers),
             tuned_writers: OnceLock::new(),
             last_encoded: Mutex::new(Instant::now()),
             schema,
@@ -109,7 +104,8 @@ impl Job {
         location
     }
 
-    /// The writers for a file that starts with `block`. The first large block settles them.
+    /// The writers for a file that starts with `block`. The first large block of the write decides
+    /// which columns get dictionaries.
     pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
         if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
             let properties = Arc::new(tuned_properties(self, block)?);
@@ -137,14 +133,14 @@ impl Job {
 }
 
 /// A transform of a column: a partition field or a sort key.
-pub(super) struct Key {
+pub(super) struct TransformedColumn {
     schema: Arc<Schema>,
     /// The column's id, name and type. A `void` field needs no column, and its column may be gone.
     source: Option<(i32, String, PrimitiveType)>,
     transform: Transform,
 }
 
-impl Key {
+impl TransformedColumn {
     pub(super) fn new(
         schema: &Arc<Schema>,
         source_id: Option<i32>,

@@ -1,0 +1,162 @@
+//! Reading a user's Parquet file, which belongs to no table and may be damaged.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef, TimeUnit};
+use growler_format::{Error, Remedy, Result};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+
+use super::conventions::Conventions;
+use super::decode::{Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units};
+use crate::io::failure::catch_panic;
+
+const BATCH_BYTES: i64 = 4 << 20;
+
+/// A local Parquet file, read as its writer meant it, for instance to append it to a table.
+///
+/// Dates in Spark's legacy calendar are converted, a pandas index that is stored only as a range
+/// becomes a column, and INT96 times get a unit that holds them. Damage gives an error, never a
+/// panic. The methods block, and clones can read different row groups on different threads.
+///
+/// ```no_run
+/// # async fn append(table: growler::Table) -> growler::Result<()> {
+/// let file = growler::ParquetInput::open("orders.parquet")?;
+/// println!("{} rows of {}", file.row_count(), file.schema());
+/// let mut writer = table.writer();
+/// for row_group in 0..file.footer().num_row_groups() {
+///     for batch in file.read_row_group(row_group, false)? {
+///         writer.write(batch?).await?;
+///     }
+/// }
+/// writer.commit().await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct ParquetInput {
+    path: PathBuf,
+    metadata: ArrowReaderMetadata,
+    conventions: Conventions,
+    /// A column of INT96 times that fits no unit, and loses its nanoseconds when it is decoded.
+    floored_column: Option<String>,
+}
+
+impl ParquetInput {
+    /// Reads and checks the footer. A file with INT96 times has those columns read too.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let file = Arc::new(File::open(&path)?);
+        catch_panic(|| {
+            let metadata = read_footer(&file)?;
+            let (metadata, floored_column) =
+                choose_int96_units(&file, metadata).map_err(unreadable)?;
+            let conventions = Conventions::of(metadata.metadata())?;
+            Ok(Self { path: path.as_ref().to_owned(), metadata, conventions, floored_column })
+        })?
+    }
+
+    /// The schema of the batches.
+    pub fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.conventions.fields(self.metadata.schema().fields())))
+    }
+
+    /// The number of rows in all row groups.
+    pub fn row_count(&self) -> u64 {
+        self.conventions.rows()
+    }
+
+    /// The file's metadata, with its row groups and their statistics.
+    pub fn footer(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
+    /// Decodes one row group, in batches of about 4 MiB.
+    ///
+    /// A column of INT96 times that has both nanoseconds and years outside 1677 to 2262 is refused,
+    /// unless `truncate_nanos` allows flooring its times to microseconds.
+    pub fn read_row_group(
+        &self,
+        index: usize,
+        truncate_nanos: bool,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        if let Some(column) = self.floored_column.as_ref().filter(|_| !truncate_nanos) {
+            let error = Error::invalid(
+                "it has nanoseconds as well as years outside 1677 to 2262, and no type holds both",
+            );
+            return Err(error.in_column(column).with_remedy(Remedy::TruncateNanos));
+        }
+        let groups = self.footer().row_groups();
+        let group = groups.get(index);
+        let group = group.ok_or_else(|| Error::invalid(format!("it has no row group {index}")))?;
+        let rows = group.num_rows();
+        let row_bytes = (group.total_byte_size() / rows.max(1)).max(8 * group.num_columns() as i64);
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).min(rows).max(1) as usize;
+        let file = Arc::new(File::open(&self.path)?);
+        let all = ProjectionMask::all();
+        let reader =
+            catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, batch_rows));
+        let mut reader = Some(reader?.map_err(unreadable)?);
+
+        let conventions = self.conventions.clone();
+        let mut next_row: u64 = groups[..index].iter().map(|group| group.num_rows() as u64).sum();
+        let end = next_row + rows as u64;
+        let mut next_batch = move || {
+            // After an error the reader is dropped, which ends the iteration.
+            let Some(mut decoder) = reader.take() else { return Ok(None) };
+            match decoder.next().transpose().map_err(unreadable)? {
+                Some(batch) if batch.num_rows() as u64 <= end - next_row => {
+                    let batch = conventions.restore(batch, next_row)?;
+                    next_row += batch.num_rows() as u64;
+                    reader = Some(decoder);
+                    Ok(Some(batch))
+                }
+                None if next_row == end => Ok(None),
+                _ => Err(unreadable("a row group does not have the rows that the footer says")),
+            }
+        };
+        Ok(std::iter::from_fn(move || catch_panic(&mut next_batch).flatten().transpose()))
+    }
+}
+
+fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
+    let with_page_counts = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+    let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
+    let footer = reader.parse_and_finish(file).map_err(unreadable)?;
+    check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
+    // Arrow has no way but a panic to refuse an embedded schema with a type that does not exist.
+    catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
+        .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
+        .map_err(unreadable)
+}
+
+/// Gives each INT96 column the unit that its values need. Also returns a column that fits no unit.
+fn choose_int96_units(
+    file: &Arc<File>,
+    metadata: ArrowReaderMetadata,
+) -> ParquetResult<(ArrowReaderMetadata, Option<String>)> {
+    let parquet = metadata.metadata().clone();
+    let mut floored_column = None;
+    let metadata = with_int96_units(metadata, ArrowReaderOptions::new(), |leaf| {
+        let column = parquet.file_metadata().schema_descr().column(leaf);
+        let mut needs = Int96Needs::default();
+        for group in 0..parquet.num_row_groups() {
+            needs.add(column.clone(), column_pages(file.clone(), &parquet, group, leaf, false)?)?;
+        }
+        if needs.has_nanos && needs.has_far_years {
+            floored_column = Some(column.path().string());
+        }
+        let fits_nanos = needs.has_nanos && !needs.has_far_years;
+        Ok(if fits_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
+    })?;
+    Ok((metadata, floored_column))
+}
+
+fn unreadable(error: impl Display) -> Error {
+    Error::invalid(format!("it cannot be read as Parquet: {error}"))
+}

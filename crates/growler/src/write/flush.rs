@@ -1,0 +1,52 @@
+//! Choosing the partitions to encode before the input ends.
+//!
+//! A sorted write encodes nothing early, since partition must know all of a partition's rows first.
+
+use super::partition_writer::PartitionWriter;
+use super::state::WriteState;
+
+/// Each open file holds a file handle and a part of an upload.
+const MOST_OPEN_FILES: usize = 4;
+
+/// Returns the partitions that are getting no more rows, and whose open files fit the budget.
+pub(super) fn idle_partitions<'a>(
+    state: &WriteState,
+    partitions: &'a mut [PartitionWriter],
+) -> Vec<&'a mut PartitionWriter> {
+    let in_memory: usize = partitions.iter().map(PartitionWriter::bytes_in_memory).sum();
+    let mut room = (state.buffer_bytes() / 2).saturating_sub(open_file_bytes(partitions));
+    let idle =
+        partitions.iter_mut().filter_map(|partition| partition.poll_idle().then_some(partition));
+    let fits = |partition: &&mut PartitionWriter| {
+        room.checked_sub(partition.bytes_once_open()).map(|left| room = left).is_some()
+    };
+    let idle: Vec<&mut PartitionWriter> = idle.filter(fits).collect();
+    // In shuffled input a few partitions are idle by chance, and would get a tiny row group.
+    let are_few =
+        idle.iter().map(|partition| partition.bytes_in_memory()).sum::<usize>() <= in_memory / 4;
+    if state.sorter.is_some() || are_few { Vec::new() } else { idle }
+}
+
+/// Returns the partitions that hold at least half of the buffer. Flushing smaller ones would make
+/// small row groups, which read slowly.
+pub(super) fn large_partitions<'a>(
+    state: &WriteState,
+    partitions: &'a mut [PartitionWriter],
+) -> Vec<&'a mut PartitionWriter> {
+    let open = partitions
+        .iter()
+        .filter(|partition| partition.has_open_file() && !partition.was_flushed_early)
+        .count();
+    let mut free_files = MOST_OPEN_FILES.saturating_sub(open);
+    let large = partitions.iter_mut().filter(|partition| {
+        state.sorter.is_none()
+            && partition.waiting_bytes() >= state.buffer_bytes() / 2
+            && (partition.has_open_file()
+                || free_files.checked_sub(1).map(|left| free_files = left).is_some())
+    });
+    large.collect()
+}
+
+pub(super) fn open_file_bytes(partitions: &[PartitionWriter]) -> usize {
+    partitions.iter().map(PartitionWriter::open_file_bytes).sum()
+}
