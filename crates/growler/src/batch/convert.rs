@@ -89,7 +89,7 @@ fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
     let is_same_number = |row: usize| {
         let [before, after] = [array, &converted]
             .map(|side| array_value_to_string(side, row).ok()?.parse::<f64>().ok());
-        matches!((before, after), (Some(a), Some(b)) if (a.is_nan() && b.is_nan()) || (a == 0.0 && b == 0.0))
+        before.zip(after).is_some_and(|(a, b)| (a.is_nan() && b.is_nan()) || (a == 0.0 && b == 0.0))
     };
     match changed.values().set_indices().find(|row| !is_same_number(*row)) {
         Some(row) => Err(does_not_fit(array, row, ty)),

@@ -1,4 +1,4 @@
-//! EncodingSteps the columns of one row group, spread over all cores.
+//! Encoding the columns of one row group, spread over all cores.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use super::checksums::with_checksums;
 use super::flat::{FlatWriter, flat_writer, is_flat};
 use crate::io::failure::Blame;
 
-/// Below this many rows, handing columns to other threads costs more than writer saves.
+/// Below this many rows, handing columns to other threads costs more than it saves.
 const ROWS_WORTH_SHARING: usize = 4096;
 
 /// The `PAR1` that starts a file.
@@ -31,7 +31,7 @@ const MAGIC_BYTES: usize = 4;
 pub(super) struct ColumnWriters {
     schema: Arc<SchemaDescriptor>,
     pub(super) properties: Arc<WriterProperties>,
-    /// For each top-level field, whether Growler's own encoder writes writer.
+    /// For each top-level field, whether Growler's own encoder writes it.
     is_flat: Vec<bool>,
     others: ArrowRowGroupWriterFactory,
     others_schema: TypePtr,

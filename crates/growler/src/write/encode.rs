@@ -1,4 +1,4 @@
-//! EncodingSteps one Parquet file.
+//! Encoding one Parquet file.
 
 use std::sync::Arc;
 
@@ -85,7 +85,7 @@ impl FileEncoder {
         limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 
-    /// Whether the file has 80% of the target size. Row group sizes are too uncertain to aim closer.
+    /// Whether the file has 80% of the target size. Size estimates are too rough to aim closer.
     pub(super) fn is_full(&self) -> bool {
         self.open.is_none()
             && self.file.bytes_written() >= self.state.settings.target_file_bytes / 10 * 8

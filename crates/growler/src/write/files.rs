@@ -223,8 +223,8 @@ impl FileWriter {
         self.collect_groups(0).await
     }
 
-    /// Encodes the partitions that ordered input has moved past. Reusing their memory is much faster
-    /// than taking more from the system.
+    /// Encodes the partitions that ordered input has moved past. Reusing their memory is much
+    /// faster than taking more from the system.
     async fn flush_idle_partitions(&mut self) -> Result<()> {
         self.bytes_since_idle_check = 0;
         let mut idle = flush::idle_partitions(&self.state, &mut self.partitions);

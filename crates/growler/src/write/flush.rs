@@ -1,6 +1,6 @@
 //! Choosing the partitions to encode before the input ends.
 //!
-//! A sorted write encodes nothing early, since partition must know all of a partition's rows first.
+//! A sorted write encodes nothing early, since it must know all of a partition's rows first.
 
 use super::partition_writer::PartitionWriter;
 use super::state::WriteState;

@@ -119,8 +119,8 @@ impl WriteOptions {
         Self { missing: Some(missing), ..self }
     }
 
-    /// Adds the input's new columns and struct fields to the table, as optional, in the same commit.
-    /// The first batch decides which they are. A [`Writer`](crate::Writer) ignores this option.
+    /// Adds the input's new columns and struct fields to the table, as optional, in the same
+    /// commit. The first batch decides which they are. A [`Writer`](crate::Writer) ignores this option.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
     }

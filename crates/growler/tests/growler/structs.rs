@@ -334,7 +334,14 @@ async fn enums_with_data_round_trip_in_struct_columns() {
         External::Struct { at: time() },
     ];
     let variants = "unit boolean, newtype string, tuple struct<a int, b boolean>, struct struct<at timestamptz>";
-    rows_round_trip(format!("x struct<{variants}>"), &external.map(|x| One { x })).await;
+    rows_round_trip(format!("x struct<{variants}>"), &external.clone().map(|x| One { x })).await;
+    let flattened = external.map(|rest| Flat { id: 1, rest });
+    let table = rows_round_trip(
+        "id long, Newtype string, Tuple string, Struct struct<at timestamptz>",
+        &flattened[1..],
+    )
+    .await;
+    assert_fails(table.append_rows(&flattened[..1]).await, ErrorKind::InvalidInput, &["`tag`"]);
 
     let columns = "kind string, at timestamptz, count int, body string";
     rows_round_trip(columns, &internal_variants()).await;
@@ -606,4 +613,14 @@ async fn a_schema_comes_from_sample_rows() {
     let sample = One { x: vec![One { x: BTreeMap::from([(1, Uuid::nil())]) }] };
     let schema = TableSchema::of_rows(&[sample], "").unwrap();
     assert_columns(schema, "x list<struct<x map<int, uuid>>>").await;
+}
+
+#[tokio::test]
+async fn a_declared_nanosecond_column_keeps_nanoseconds() {
+    let now = One { x: time() + chrono::Duration::nanoseconds(7) };
+    let schema = TableSchema::of_with::<One<DateTime<Utc>>>("x timestamptz_ns").unwrap();
+    let create = Warehouse::new().create(schema).format_version(growler::FormatVersion::V3);
+    let table = create.await.unwrap();
+    table.append_rows([&now]).await.unwrap();
+    assert_eq!(read_as::<One<DateTime<Utc>>>(&table).await.unwrap(), [now]);
 }

@@ -187,7 +187,7 @@ impl<'a> ColumnBuilder<'a> {
             _ => array,
         };
         let field = match &self.values {
-            // This marks a UUID as one.
+            // A UUID needs the extension type that `arrow_field` adds.
             Values::Scalars(ty, _) => arrow_field(&Field::new(0, self.name(), ty.clone(), false))?,
             _ => ArrowField::new(self.name(), array.data_type().clone(), true),
         };

@@ -8,7 +8,7 @@ use serde::de::{self, Expected, Unexpected};
 /// Bytes that stand in for a value to see what type takes it. They are not UTF-8, so nearly every
 /// type refuses them, and says in its error what it expected.
 pub(super) const PROBE: &[u8] = b"\xff probe";
-/// Likewise, as the value of a field that no struct has.
+/// Bytes that are given as the value of a field that no struct has, to see if a map takes it.
 pub(super) const DECOY: &[u8] = b"\xff decoy";
 
 #[derive(Debug)]

@@ -8,6 +8,7 @@
 //!   `1` and `"1"` stay apart. Within a row that is itself a `Value`, strings are plain.
 //! - In a `struct` column, an externally tagged enum fills the field that is named as its variant.
 
+mod access;
 mod buffered;
 mod builder;
 mod deserializer;
@@ -17,6 +18,8 @@ mod reader;
 mod rust_types;
 mod schema;
 mod serializer;
+
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray};
 use arrow::datatypes::Schema as ArrowSchema;
@@ -57,7 +60,7 @@ pub(crate) fn from_batch<R: DeserializeOwned>(
     batch: RecordBatch,
     rows_before: u64,
 ) -> Result<Vec<R>> {
-    let array: ArrayRef = std::sync::Arc::new(StructArray::from(batch));
+    let array: ArrayRef = Arc::new(StructArray::from(batch));
     let column = ColumnReader::for_rows(&array)?;
     let mut rows = Vec::with_capacity(array.len());
     for (index, number) in (0..array.len()).zip(rows_before + 1..) {

@@ -234,7 +234,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         Shape::Identifier => deserialize_identifier,
         Shape::List(None) => deserialize_seq,
         Shape::Map => deserialize_map,
-        Shape::Unknown => deserialize_i128 deserialize_u128 deserialize_unit deserialize_ignored_any,
+        Shape::Unknown => deserialize_i128 deserialize_u128,
+        Shape::Unknown => deserialize_unit deserialize_ignored_any,
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {

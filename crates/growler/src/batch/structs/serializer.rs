@@ -340,6 +340,10 @@ impl ser::SerializeMap for Parts<'_, '_> {
     {
         // The fields of a struct with `#[serde(flatten)]` come as entries with keys of type `str`.
         let role = if type_name::<K>() == type_name::<str>() { Role::Field } else { Role::Item };
+        if role == Role::Field && type_name::<V>() == type_name::<()>() {
+            let message = "a flattened variant without data would be stored as nothing; give the enum a `tag`";
+            return Err(Error::invalid(message).into());
+        }
         self.serialize_key(key)?;
         self.push_value(value, role)
     }

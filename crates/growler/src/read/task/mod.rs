@@ -1,4 +1,4 @@
-//! ReadState one task: choosing its row groups and pages, then filtering their rows.
+//! Reading one task: choosing its row groups and pages, then filtering their rows.
 
 mod prefilter;
 
@@ -215,8 +215,7 @@ impl TaskReader {
         let mut live = BooleanBufferBuilder::new(rows);
         live.append_buffer(&self.matching(stored, positions)?);
         self.deletes.apply(positions, column, &mut live)?;
-        filter_record_batch(&batch, &BooleanArray::new(live.finish(), None))
-            .or_corrupt()
+        filter_record_batch(&batch, &BooleanArray::new(live.finish(), None)).or_corrupt()
     }
 
     fn matching(&self, stored: &RecordBatch, positions: &[Range<u64>]) -> Result<BooleanBuffer> {

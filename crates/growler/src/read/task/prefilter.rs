@@ -9,9 +9,9 @@ use super::TaskReader;
 use crate::read::fetched::FetchedPages;
 use crate::read::file::{RowDecoder, RowGroupRows};
 
-/// A row group with fewer rows, or fewer columns for each filter column, than these is not worth a
-/// second request.
+/// A smaller row group is not worth a second request.
 const FEWEST_ROWS: u64 = 8192;
+/// A second request also pays only if the scan reads this many columns for each of the filter's.
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
 /// Skipping to a match takes about as long as decoding this many rows.
 const ROWS_PER_SKIP: u64 = 128;

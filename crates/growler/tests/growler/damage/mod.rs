@@ -325,3 +325,30 @@ async fn a_hint_of_any_form_that_names_a_lost_version_is_an_error() {
         assert_fails(warehouse.try_open().await, ErrorKind::Corrupt, &[HINT, hint, "missing"]);
     }
 }
+
+#[test]
+fn a_users_parquet_file_is_read_by_row_group_and_damage_is_an_error() {
+    use growler::ParquetInput;
+    use growler::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+
+    let ids: ArrayRef = std::sync::Arc::new(Int64Array::from(vec![1, 2, 3]));
+    let batch = RecordBatch::try_from_iter([("id", ids)]).unwrap();
+    let mut writer =
+        parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let mut bytes = writer.into_inner().unwrap();
+    let path = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&path, &bytes).unwrap();
+
+    let file = ParquetInput::open(&path).unwrap();
+    assert_eq!((file.row_count(), file.schema()), (3, batch.schema()));
+    let read = |group| file.read_row_group(group, false)?.collect::<growler::Result<Vec<_>>>();
+    assert_eq!(read(0).unwrap(), [batch]);
+    assert_fails(read(1), ErrorKind::InvalidInput, &["no row group 1"]);
+
+    bytes[4..12].fill(0xff);
+    std::fs::write(&path, &bytes).unwrap();
+    assert_fails(read(0), ErrorKind::InvalidInput, &["cannot be read as Parquet"]);
+    std::fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+    assert_fails(ParquetInput::open(&path), ErrorKind::InvalidInput, &["cannot be read"]);
+}
