@@ -7,7 +7,7 @@ use growler_format::{MetadataLogEntry, Requirement, Result, TableMetadata, Updat
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use super::version::TableVersion;
+use super::TableVersion;
 
 /// In place of an id: the schema, spec or sort order that the request added last, whatever id the
 /// server gave it.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use growler_format::{Error, Result};
 
-use super::options::Options;
-use super::table_catalog::TableCatalog;
+use super::{Options, TableCatalog};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::missing_feature;
 

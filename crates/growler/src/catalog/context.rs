@@ -5,8 +5,7 @@ use std::fmt;
 use growler_format::{Error, Result, TableMetadata, Update};
 
 use super::layout::{folder_taken, holds_a_table};
-use super::name::TableName;
-use super::version::TableVersion;
+use super::{TableName, TableVersion};
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::absolute;

@@ -6,7 +6,7 @@
 use growler_format::properties::METADATA_PATH;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-use super::version::TableVersion;
+use super::TableVersion;
 use crate::io::storage::{Location, Storage, is_in};
 
 /// Growler writes only the first suffix, so that two writers always collide on one name.

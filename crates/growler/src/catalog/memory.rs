@@ -7,12 +7,9 @@ use async_trait::async_trait;
 use growler_format::{Result, TableMetadata};
 use uuid::Uuid;
 
-use super::commit::TableCommit;
-use super::context::TableContext;
-use super::metastore::{Metastore, Swap};
-use super::name::{Namespace, TableName};
-use super::table_catalog::TableCatalog;
-use super::version::TableVersion;
+use super::{
+    Metastore, Namespace, Swap, TableCatalog, TableCommit, TableContext, TableName, TableVersion,
+};
 
 /// A catalog that keeps its names in memory.
 ///

@@ -7,13 +7,11 @@ use async_trait::async_trait;
 use backon::BackoffBuilder;
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
-use super::commit::TableCommit;
-use super::context::TableContext;
 use super::layout::{catalog_number, metadata_folder};
-use super::name::{FullName, TableName};
 use super::ownership::Records;
 use super::table_catalog::{TableCatalog, explain_missing};
 use super::version::{TableVersion, has_snapshots_of};
+use super::{FullName, TableCommit, TableContext, TableName};
 use crate::io::failure::{change_unknown, commit_unknown};
 use crate::io::storage::Location;
 

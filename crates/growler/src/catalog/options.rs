@@ -5,7 +5,7 @@ use std::sync::Arc;
 use growler_format::{Limits, Result};
 use object_store::ObjectStore;
 
-use super::table_catalog::TableCatalog;
+use super::TableCatalog;
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::runtime::Runtime;

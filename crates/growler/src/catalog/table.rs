@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 
-use super::commit::TableCommit;
-use super::context::TableContext;
 use super::folder::{Folder, already_exists, may_have_hint, retire_hint};
-use super::name::{FullName, Namespace, TableName};
-use super::options::Options;
-use super::table_catalog::TableCatalog;
-use super::version::TableVersion;
+use super::{
+    FullName, Namespace, Options, TableCatalog, TableCommit, TableContext, TableName, TableVersion,
+};
 use crate::io::Context;
 use crate::io::storage::absolute;
 

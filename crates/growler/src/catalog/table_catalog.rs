@@ -3,11 +3,8 @@
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-use super::commit::TableCommit;
-use super::context::TableContext;
 use super::layout::check_in_place;
-use super::name::{FullName, Namespace, TableName};
-use super::version::TableVersion;
+use super::{FullName, Namespace, TableCommit, TableContext, TableName, TableVersion};
 use crate::io::storage::if_found;
 
 /// A catalog: it knows each table's current version by name, and applies commits atomically.

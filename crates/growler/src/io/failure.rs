@@ -60,8 +60,7 @@ thread_local! {
 }
 
 /// Runs `work`, and turns a panic into an error of kind [`ErrorKind::Internal`].
-#[doc(hidden)]
-pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use growler_format::Limits;
 
 pub use background::finish_background_work;
-pub use failure::{catch_panic, silence_caught_panics};
+pub use failure::silence_caught_panics;
 use runtime::Runtime;
 use storage::Storage;
 

@@ -9,7 +9,7 @@ use futures::future::{try_join, try_join3};
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
 use super::{Folder, number_of};
-use crate::catalog::commit::TableCommit;
+use crate::catalog::TableCommit;
 use crate::catalog::layout::version_number;
 use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;

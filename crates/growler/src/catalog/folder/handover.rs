@@ -4,11 +4,9 @@ use growler_format::properties::REGISTERED_AS;
 use growler_format::{Error, ErrorKind, Remedy, Result};
 
 use super::{Folder, number_of};
-use crate::catalog::commit::TableCommit;
 use crate::catalog::layout::{catalog_number, version_number};
 use crate::catalog::ownership::{Records, State};
-use crate::catalog::table_catalog::TableCatalog;
-use crate::catalog::version::TableVersion;
+use crate::catalog::{TableCatalog, TableCommit, TableVersion};
 
 /// A version that a catalog may now register.
 pub(crate) struct Handover {

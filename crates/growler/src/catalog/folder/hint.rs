@@ -5,7 +5,7 @@ use growler_format::{Result, TableMetadata};
 
 use super::handover::is_handed_over;
 use super::{Folder, number_of};
-use crate::catalog::version::TableVersion;
+use crate::catalog::TableVersion;
 use crate::io::storage::{Storage, if_found};
 
 pub(super) const HINT: &str = "version-hint.text";

@@ -5,8 +5,8 @@ use growler_format::{Error, ErrorKind, Result};
 
 use super::hint::HINT;
 use super::{Folder, number_of};
+use crate::catalog::TableVersion;
 use crate::catalog::layout::{SUFFIXES, catalog_number, stem, version_number};
-use crate::catalog::version::TableVersion;
 use crate::io::storage::{Location, if_found};
 
 /// How many names of a listing are searched for a catalog's metadata files. Their names start with

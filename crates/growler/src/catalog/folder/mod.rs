@@ -13,13 +13,10 @@ use tokio::sync::OnceCell;
 pub(super) use self::handover::Handover;
 use self::handover::is_handed_over;
 pub(super) use self::hint::{may_have_hint, retire_hint};
-use super::commit::TableCommit;
-use super::context::TableContext;
 use super::layout::{
     SUFFIXES, catalog_number, holds_a_table, is_metadata_file, metadata_folder, version_number,
 };
-use super::table_catalog::TableCatalog;
-use super::version::TableVersion;
+use super::{TableCatalog, TableCommit, TableContext, TableVersion};
 use crate::io::Context;
 use crate::io::storage::{Location, MovedTable};
 

@@ -11,9 +11,7 @@ pub(crate) use register::EarlierNames;
 
 use self::records::Record;
 use super::layout::check_in_place;
-use super::name::FullName;
-use super::table::CatalogTable;
-use super::version::TableVersion;
+use super::{CatalogTable, FullName, TableVersion};
 
 /// What a table's folder and one catalog know of the table's names.
 struct KnownNames {

@@ -9,7 +9,7 @@ use growler_format::properties::{CREATED_AS, CREATED_IN};
 use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::name::FullName;
+use crate::catalog::FullName;
 use crate::io::failure::Blame;
 use crate::io::storage::Storage;
 

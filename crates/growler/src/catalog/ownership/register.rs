@@ -7,11 +7,9 @@ use growler_format::properties::DELETE_OLD_VERSIONS;
 use growler_format::{Error, ErrorKind, Result};
 
 use super::records::{Record, Records, State};
-use crate::catalog::commit::TableCommit;
 use crate::catalog::folder::{Folder, Handover, retire_hint};
 use crate::catalog::layout::check_in_place;
-use crate::catalog::table::CatalogTable;
-use crate::catalog::version::TableVersion;
+use crate::catalog::{CatalogTable, TableCommit, TableVersion};
 use crate::io::Context;
 use crate::io::storage::{Location, absolute, if_found};
 

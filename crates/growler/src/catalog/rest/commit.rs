@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::http::{Failure, Request};
 use super::table::{RestTable, read};
-use crate::catalog::commit::TableCommit;
+use crate::catalog::TableCommit;
 use crate::catalog::layout::{catalog_number, metadata_folder};
 use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;

@@ -10,8 +10,7 @@ use serde_json::Value as Json;
 
 use super::http::{Failure, Reply, Request};
 use super::{Rest, from_server};
-use crate::catalog::context::TableContext;
-use crate::catalog::version::TableVersion;
+use crate::catalog::{TableContext, TableVersion};
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::{Grant, Lease, Vendor};

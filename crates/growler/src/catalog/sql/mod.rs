@@ -11,12 +11,10 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use tokio::sync::OnceCell;
 
 use self::database::{Database, Failure, Outcome};
-use super::commit::TableCommit;
-use super::context::TableContext;
-use super::metastore::{Metastore, Swap};
-use super::name::{FullName, Namespace, TableName};
 use super::table_catalog::{TableCatalog, explain_missing};
-use super::version::TableVersion;
+use super::{
+    FullName, Metastore, Namespace, Swap, TableCommit, TableContext, TableName, TableVersion,
+};
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::Location;
 
