@@ -8,8 +8,6 @@ mod snapshot;
 mod update;
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -230,22 +228,6 @@ impl TableMetadata {
     /// Refuses the table's properties if a value is wrong for its key.
     pub fn check_properties(&self) -> Result<()> {
         self.properties.iter().try_for_each(|(key, value)| properties::check_value(key, value))
-    }
-
-    /// Use [`properties::check_key`].
-    pub fn check_property_key(key: &str) -> Result<()> {
-        properties::check_key(key)
-    }
-
-    /// A property's value, if it is set, read without regard to case.
-    pub fn property<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
-        let parse = |text: &String| {
-            text.trim().to_ascii_lowercase().parse().map_err(|error| {
-                Error::invalid(format!("table property {key} cannot be `{text}`: {error}"))
-                    .with_value(text)
-            })
-        };
-        self.properties.get(key).map(parse).transpose()
     }
 
     /// The field ids for data files that have none.

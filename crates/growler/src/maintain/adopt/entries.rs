@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use growler_format::manifest::{ColumnMetrics, DataFile};
-use growler_format::properties::ADOPTED_TYPED_KEYS;
+use growler_format::properties::{ADOPTED_TYPED_KEYS, MetricsMode};
 use growler_format::{
     Column, Error, Field, NameMapping, PartitionSpec, PrimitiveType as T, Remedy, Result, Schema,
     TableMetadata, Transform, Type, Value, ValueRef,
@@ -16,7 +16,7 @@ use super::hive::{self, Key};
 use super::quirks::Quirk;
 use super::schema_merge::{Binder, Match, find, merge, typed};
 use crate::parquet_file::conventions::hive::is_plain;
-use crate::write::{Leaf, MetricsMode, Settings};
+use crate::write::{Leaf, Settings};
 
 const NEW_TABLE: &str = "only a new table can give the column another type";
 

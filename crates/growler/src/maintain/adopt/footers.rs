@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType as A, Field as ArrowField, TimeUnit};
 use growler_format::manifest::{ColumnMetrics, DataFile};
-use growler_format::properties::PARQUET_VECTORIZATION;
+use growler_format::properties::{MetricsMode, PARQUET_VECTORIZATION};
 use growler_format::{
     Error, Field, FormatVersion, PrimitiveType as T, Remedy, Result, Type, Value, ValueRef,
 };
@@ -19,7 +19,7 @@ use crate::parquet_file::conventions::Conventions;
 use crate::parquet_file::decode::{Int96Needs, footer_value};
 use crate::parquet_file::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
-use crate::write::{Leaf, MetricsMode, column_metrics};
+use crate::write::{Leaf, column_metrics};
 
 /// Bounds are kept this long until the table's own width for their column is known.
 const BOUND_WIDTH: usize = 256;
