@@ -545,7 +545,7 @@ def test_a_servers_errors_and_the_log_show_no_secret(rest):
 def test_a_scan_is_reported_without_its_values(rest):
     replies = []
     rest.proxy.handler = lambda request: replies.append(request.forward()) or replies[-1]
-    rest.run("plan", where="id IN (1, 4242) OR id > 4242 OR id IS NULL")
+    rest.run("plan", where="id IN (1, 4242) OR id > 4242 OR id IS NULL OR year(now()) = 1")
 
     report = rest.proxy.requests[-1].json()
     assert replies[-1].status == 204

@@ -24,8 +24,8 @@
 //!
 //! Everything starts at [`Table`]: [`Table::scan`] reads, [`Table::append`] and its neighbours
 //! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
-//! [`Error`] with an [`ErrorKind`] to match on. The types that a few signatures name beyond these
-//! are in [`mod@format`] and [`plan`].
+//! [`Error`] with an [`ErrorKind`] to match on. The spec's other types are in the crate
+//! `growler-format`, and the planner's in `growler-plan`.
 //!
 //! Await its futures within a Tokio runtime, which uploads and catalogs need.
 
@@ -47,29 +47,25 @@ mod simulation;
 mod table;
 mod write;
 
+pub use batch::{arrow_field, transform_array};
+pub use catalog::{FullName, MemoryCatalog, Metastore, Namespace, Options, Swap, TableCatalog, TableCommit, TableContext, TableName, TableVersion, async_trait};
+pub use change::{Alter, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions, TableSchema, Transaction, UndoneCommits, Write, Writer, WrittenFiles};
+pub use commit::{Commit, lost_to_compaction};
 pub use futures::TryStreamExt;
-pub use growler_format::manifest::{
-    ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,
-};
-pub use growler_format::properties::{IsolationLevel, RowLevelMode};
-pub use growler_format::{
-    Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm,
-    PrimitiveType, RefKind, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata,
-    Transform, Type, Value,
-};
-#[doc(hidden)]
-pub use growler_plan::Commands;
-pub use growler_plan::{
-    ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding, Literal,
-    PartitionCondition, Predicate, ScanMetrics, col,
-};
-pub use layout::Layout;
-pub use {arrow, growler_format as format, growler_plan as plan, object_store};
-#[allow(unused_imports, unreachable_pub)]
-pub use {
-    batch::*, catalog::*, change::*, commit::*, curves::*, inspect::*, io::*, layout::*,
-    maintain::*, parquet_file::*, read::*, scan::*, table::*, write::*,
-};
+pub use growler_format::manifest::{ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile};
+pub use growler_format::properties::{Curve, IsolationLevel, RowLevelMode};
+pub use growler_format::{Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm, PrimitiveType, RefKind, Remedy, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata, Transform, Type, Value};
+pub use growler_plan::{Action, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding, Literal, PartitionCondition, Predicate, ScanMetrics, col};
+pub use inspect::{Inspect, MetadataTable};
+pub use io::{finish_background_work, silence_caught_panics};
+pub use layout::{Advice, Advise, Checkup, Layout};
+pub use maintain::{Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals, MaintenanceProgress};
+pub use parquet_file::{ParquetInput, hive};
+pub use read::{Batches, ReadMetrics};
+pub use scan::{Plan, Scan, Tasks};
+pub use table::{Catalog, DetachedTable, Table};
+pub use write::{IntoBatches, Missing, Progress, WriteOptions};
+pub use {arrow, object_store};
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

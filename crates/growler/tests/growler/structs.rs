@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use growler::format::Remedy;
+use growler::Remedy;
 use growler::{Error, ErrorKind, Table, TableSchema, TryStreamExt, WriteOptions};
 use rust_decimal::Decimal;
 use serde::de::DeserializeOwned;

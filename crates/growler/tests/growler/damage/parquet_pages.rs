@@ -11,7 +11,7 @@ use arrow::array::{
 use arrow::datatypes::Int32Type;
 use fastrand::Rng;
 use growler::ErrorKind;
-use growler::format::NameMapping;
+use growler_format::NameMapping;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{
     EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion,
