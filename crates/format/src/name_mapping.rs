@@ -25,9 +25,6 @@ pub struct MappedField {
 }
 
 impl NameMapping {
-    /// The table property that holds the mapping.
-    pub const PROPERTY: &str = "schema.name-mapping.default";
-
     /// The field that files call `name`.
     pub fn get(&self, name: &str) -> Option<&MappedField> {
         self.0.iter().find(|field| field.names.iter().any(|known| known == name))

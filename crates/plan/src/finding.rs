@@ -114,31 +114,3 @@ impl fmt::Display for Action {
         }
     }
 }
-
-/// Writes the `growler` commands for one table.
-#[derive(Clone, Debug)]
-pub struct Commands(String);
-
-impl Commands {
-    /// `table` is the arguments that name the table.
-    pub fn new(table: &[impl AsRef<str>]) -> Self {
-        Self(shell_words(table))
-    }
-
-    /// The command `verb` on the table, with each of `arguments` quoted as a shell needs it.
-    pub fn run(&self, verb: &str, arguments: &[&str]) -> String {
-        format!("growler {verb} {} {}", self.0, shell_words(arguments)).trim_end().to_owned()
-    }
-}
-
-fn shell_words(words: &[impl AsRef<str>]) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
-    let quoted = words.iter().map(AsRef::as_ref).map(|word| match word {
-        _ if !word.is_empty() && word.chars().all(is_plain) => word.to_owned(),
-        _ if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) => {
-            format!("\"{word}\"")
-        }
-        _ => format!("'{}'", word.replace('\'', r"'\''")),
-    });
-    quoted.collect::<Vec<_>>().join(" ")
-}

@@ -51,7 +51,7 @@ pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
 pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, PruningCounts};
 pub use filter::{ColumnFilter, Filter, Literal, col};
-pub use finding::{Action, Commands, Finding};
+pub use finding::{Action, Finding};
 pub use formula::{Computed, DaylightSaving};
 pub use metrics::ScanMetrics;
 pub use planner::{Manifests, Planner};

@@ -50,7 +50,6 @@ struct Details {
     column: Option<String>,
     value: Option<String>,
     remedy: Option<Remedy>,
-    excerpt: Option<String>,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -67,7 +66,6 @@ impl Error {
             column: None,
             value: None,
             remedy: None,
-            excerpt: None,
             source: None,
         }))
     }
@@ -132,13 +130,6 @@ impl Error {
         self
     }
 
-    /// Records lines that point at the fault in the input. They are printed below all else.
-    #[must_use]
-    pub fn with_excerpt(mut self, lines: impl fmt::Display) -> Self {
-        self.0.excerpt = Some(lines.to_string());
-        self
-    }
-
     /// Changes the kind, and keeps all else.
     #[must_use]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -197,7 +188,6 @@ impl Error {
             self.row().zip(self.value()).map(|(row, _)| format!("row {row}: ")),
             Some(self.0.message.clone()),
             self.remedy().map(|remedy| format!("; {}", word_remedy(remedy))),
-            self.0.excerpt.as_ref().map(|lines| format!("\n{lines}")),
         ];
         parts.into_iter().flatten().collect()
     }

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType as A, Fields, SchemaRef};
 use growler_format::{Error, Field, Result, Schema, Type};
 
 use super::{arrow_schema, convert, default_values, map_array, masked, spanned_items};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Gives batches the table's columns, in its order and with its types, or says what does not fit.
 pub(crate) struct Conformer {

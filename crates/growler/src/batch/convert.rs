@@ -10,7 +10,7 @@ use growler_format::{Error, PrimitiveType as T, Remedy, Result, Value};
 
 use super::arrow_type;
 use super::scalars::build;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Converts `array` to `ty`. With `truncate_nanos`, nanoseconds are floored and not refused.
 pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {

@@ -28,7 +28,7 @@ pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// The bytes that the rows of `batch` take. A sliced batch keeps more memory alive than this.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {

@@ -17,7 +17,7 @@ use growler_format::{Error, Field, PrimitiveType, Result, Type, Value, ValueRef}
 use serde_json::Value as Json;
 
 use super::{arrow_field, arrow_type};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// An array, seen as Iceberg stores its values.
 pub(crate) struct Scalars {

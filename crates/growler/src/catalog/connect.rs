@@ -13,6 +13,10 @@ use crate::io::failure::missing_feature;
 /// No message repeats the URI, which may hold a password.
 pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<dyn TableCatalog>> {
     options.connection = configuration(catalog)?.overridden_by(&options.connection);
+    // The options may be those of another catalog, whose URI must not replace the one given here.
+    if is_uri(catalog) {
+        options.connection.set("uri", catalog);
+    }
     let uri = (options.connection.get("uri"))
         .ok_or_else(|| Error::invalid(format!("catalog `{catalog}` has no `uri`")))?;
     options.check()?;
@@ -34,9 +38,13 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
     }
 }
 
+fn is_uri(catalog: &str) -> bool {
+    catalog.contains([':', '=', '@'])
+}
+
 fn configuration(catalog: &str) -> Result<ConnectionOptions> {
-    if catalog.contains([':', '=', '@']) {
-        return Ok([("uri", catalog)].into_iter().collect());
+    if is_uri(catalog) {
+        return Ok(ConnectionOptions::default());
     }
     #[cfg(feature = "config")]
     return super::config::named(catalog);

@@ -1,9 +1,9 @@
-//! Where metadata files lie, and what their names say.
+//! Where a table's files lie, and what the names of its metadata files say.
 //!
 //! A folder table names version 7 `v7.metadata.json`. A catalog names it
 //! `00007-<uuid>.metadata.json`.
 
-use growler_format::properties::METADATA_PATH;
+use growler_format::properties::{DATA_PATH, METADATA_PATH, Property};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::TableVersion;
@@ -86,4 +86,32 @@ mod tests {
         let names = ["m/v9.gz.metadata.json", "m/v10.metadata.json", "m/00011-a.metadata.json"];
         assert_eq!(names.map(number_in_name), [Some(9), Some(10), Some(11)]);
     }
+}
+
+/// The folders that the table writes one kind of file in: `name` within its own folder, and the
+/// folder that the property `path` gives.
+pub(crate) fn write_folders(
+    metadata: &TableMetadata,
+    name: &str,
+    path: Property<Option<String>>,
+) -> Result<Vec<String>> {
+    let usual = format!("{}/{name}", metadata.location());
+    Ok([usual].into_iter().chain(metadata.get(path)?).collect())
+}
+
+/// Fails if the table would write in `folder`, whose files it adopts.
+pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
+    let real = Location::parse(folder).canonical()?;
+    for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {
+        for own in &write_folders(metadata, name, path)? {
+            if is_in(&(Location::parse(own).canonical()? + "/"), &real) {
+                let message = format!(
+                    "the table would write in {own}, where `adopt` and the folder's present \
+                     readers would find its files; put the table somewhere else"
+                );
+                return Err(Error::invalid(message).in_file(folder));
+            }
+        }
+    }
+    Ok(())
 }

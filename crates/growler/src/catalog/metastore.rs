@@ -8,7 +8,7 @@ use backon::BackoffBuilder;
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
 use super::layout::{catalog_number, metadata_folder};
-use super::ownership::Records;
+use super::ownership::NameRecords;
 use super::table_catalog::{TableCatalog, explain_missing};
 use super::version::{TableVersion, has_snapshots_of};
 use super::{FullName, TableCommit, TableContext, TableName};
@@ -205,7 +205,7 @@ async fn delete_versions(
     outdated: Vec<MetadataLogEntry>,
     current: &TableMetadata,
 ) -> Result<()> {
-    let records = Records::read(table.io.storage(), current).await?;
+    let records = NameRecords::read(table.io.storage(), current).await?;
     let own = FullName::new(metastore.identity().await?, table.name());
     if !records.names_besides(&own, &[]).is_empty() {
         return Ok(());

@@ -35,15 +35,14 @@ pub use commit::TableCommit;
 pub(crate) use connect::connect;
 pub use context::TableContext;
 pub(crate) use layout::{
-    check_in_place, holds_a_table, is_metadata_file, metadata_folder, number_in_name,
-    version_number,
+    check_in_place, check_writes_elsewhere, holds_a_table, is_metadata_file, metadata_folder,
+    number_in_name, version_number, write_folders,
 };
 pub use memory::MemoryCatalog;
 pub use metastore::{Metastore, Swap};
 pub use name::{FullName, Namespace, TableName};
 pub use options::Options;
-pub(crate) use ownership::{EarlierNames, Records};
+pub(crate) use ownership::{EarlierNames, NameRecords};
 pub(crate) use table::CatalogTable;
 pub use table_catalog::TableCatalog;
 pub use version::TableVersion;
-pub(crate) use version::TableVersion as Version;

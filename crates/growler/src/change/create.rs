@@ -99,7 +99,7 @@ impl CreateTable {
     }
 
     /// Replaces the schema, and makes the creation fail rather than open a table that exists.
-    pub(crate) fn anew(self, schema: Schema) -> Self {
+    pub(crate) fn must_create_with(self, schema: Schema) -> Self {
         Self { schema: schema.into(), open_existing: false, ..self }
     }
 

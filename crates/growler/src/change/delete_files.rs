@@ -15,7 +15,7 @@ use roaring::RoaringTreemap;
 
 use super::row_change::RowChange;
 use crate::batch::arrow_schema;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::read::deleted_positions;
 use crate::write::{FileNamer, Settings};
 

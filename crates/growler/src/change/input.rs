@@ -9,7 +9,7 @@ use growler_format::{Field, Result, Schema, Type};
 use serde::Serialize;
 
 use crate::batch::to_batch;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::write::IntoBatches;
 
 /// Structs may be borrowed, so the caller's thread serialises them, this many at a time.

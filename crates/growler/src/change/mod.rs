@@ -12,8 +12,8 @@ pub(crate) mod refs;
 mod replan;
 mod row_change;
 mod row_delta;
-mod steps;
 mod schema_of;
+mod steps;
 mod transaction;
 mod upsert;
 mod write;
@@ -22,6 +22,7 @@ mod written_files;
 
 pub use alter::Alter;
 pub use create::{CreateTable, PartitionBy, TableSchema};
+use growler_format::properties::ADOPTED_FOLDER;
 use growler_format::{Result, TableMetadata};
 pub(crate) use input::Input;
 pub use input::IntoRows;
@@ -39,5 +40,6 @@ fn check_properties(metadata: &TableMetadata) -> Result<()> {
     metadata.check_properties()?;
     crate::write::Settings::new(metadata)?;
     crate::curves::cluster_keys(metadata)?;
-    crate::maintain::check_properties(metadata)
+    let adopted = metadata.get(ADOPTED_FOLDER)?;
+    adopted.map_or(Ok(()), |folder| crate::catalog::check_writes_elsewhere(metadata, &folder))
 }

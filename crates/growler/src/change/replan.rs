@@ -6,7 +6,7 @@ use growler_format::{ErrorKind, Result};
 
 use super::Transaction;
 use super::row_change::{Removal, RowChange};
-use crate::commit::{Change, Commit, Holds, lost_to_compaction};
+use crate::commit::{Change, ClaimScope, Commit, lost_to_compaction};
 use crate::write::WriteOptions;
 
 /// Only writers that ignore claims can make a change lose this often.
@@ -69,7 +69,7 @@ impl Transaction {
             }
             tracing::info!("{conflict}; planning again");
             if plans > 1 {
-                self.pending.claim.make(Holds::Removals, started_ms).await;
+                self.pending.claim.make(ClaimScope::Removals, started_ms).await;
             }
             started_ms = self.table.runtime().now_ms();
             plans += 1;

@@ -18,8 +18,8 @@ use super::input::RowStream;
 use super::row_delta::NamedRows;
 use super::upsert::UpsertInput;
 use super::{Step, Transaction};
-use crate::commit::{Guard, NewSnapshot, Scope, TableOperations};
-use crate::io::failure::Blame;
+use crate::commit::{ConflictRules, NewSnapshot, Scope, TableOperations};
+use crate::io::failure::WithKind;
 use crate::read::Batches;
 use crate::scan::Scan;
 use crate::write::{FileWriter, WriteOptions};
@@ -261,7 +261,7 @@ impl RowChange {
         let RemovalSettings { command, mode, isolation } = settings;
         let writes_deletes =
             mode == RowLevelMode::MergeOnRead && self.metadata.format_version() > FormatVersion::V1;
-        self.snapshot.guard = Some(Guard {
+        self.snapshot.conflict_rules = Some(ConflictRules {
             scope,
             forbids_added_rows: isolation == IsolationLevel::Serializable,
             forbids_added_deletes: command == Command::Overwrite

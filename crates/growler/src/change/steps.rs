@@ -68,7 +68,7 @@ impl Transaction {
         self.check_usable()?;
         let origin = self.pending.origin().clone();
         match self.pending.open_snapshot(&self.branch) {
-            Some(open) if open.guard.is_none() => files.add_to(open, &origin),
+            Some(open) if open.conflict_rules.is_none() => files.add_to(open, &origin),
             _ => {
                 let mut snapshot = NewSnapshot::new(&self.table, &self.branch);
                 files.add_to(&mut snapshot, &origin)?;

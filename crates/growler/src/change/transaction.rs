@@ -11,7 +11,7 @@ use super::replan::{Goal, Replay, Replays};
 use super::row_change::RowChange;
 use super::{Alter, PreparedCommit, Step, WrittenFiles};
 use crate::commit::{
-    Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, Pending, TableOperations,
+    Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, PendingCommit, TableOperations,
 };
 use crate::scan::Scan;
 use crate::write::{Missing, Progress, WriteOptions};
@@ -23,7 +23,7 @@ impl Scan {
     /// Fails for a scan of a tag, a snapshot or a past time.
     pub fn transaction(&self) -> Result<Transaction> {
         let (table, branch) = self.changeable_branch()?;
-        let pending = Pending::planned_on(table, self.table_metadata().clone());
+        let pending = PendingCommit::planned_on(table, self.table_metadata().clone());
         Ok(Transaction { pending, is_from_scan: true, ..Transaction::new(table) }.branch(branch))
     }
 }
@@ -36,7 +36,7 @@ impl Scan {
 #[must_use = "nothing changes until the transaction is committed"]
 pub struct Transaction {
     pub(super) table: TableOperations,
-    pub(super) pending: Pending,
+    pub(super) pending: PendingCommit,
     pub(super) branch: String,
     pub(super) options: WriteOptions,
     checkpoints: CheckpointChanges,
@@ -52,7 +52,7 @@ impl Transaction {
     pub(crate) fn new(table: &TableOperations) -> Self {
         Self {
             table: table.clone(),
-            pending: Pending::new(table),
+            pending: PendingCommit::new(table),
             branch: MAIN_BRANCH.to_owned(),
             options: WriteOptions::new(),
             checkpoints: CheckpointChanges::default(),
@@ -201,7 +201,7 @@ impl Transaction {
             if needs_latest {
                 self.table.catch_up().await?;
             }
-            self.pending = Pending::new(&self.table);
+            self.pending = PendingCommit::new(&self.table);
         }
         self.pending.preview().await
     }

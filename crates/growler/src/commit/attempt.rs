@@ -5,7 +5,7 @@ use std::sync::Arc;
 use growler_format::{Result, TableMetadata, Update};
 
 use super::{NewSnapshot, TableOperations, ancestry, checkpoint};
-use crate::catalog::Version;
+use crate::catalog::TableVersion;
 use crate::io::storage::NewFiles;
 
 /// One step of a commit. It can be staged again on a later version of the table.
@@ -35,7 +35,7 @@ pub(crate) struct Attempt {
     /// The table when the changes were worked out.
     pub(super) origin: Arc<TableMetadata>,
     /// The version that this attempt builds on.
-    pub(super) base: Version,
+    pub(super) base: TableVersion,
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) updates: Vec<Update>,
     pub(super) new_files: NewFiles,
@@ -49,7 +49,7 @@ impl Attempt {
     pub(super) fn new(
         table: &TableOperations,
         origin: Arc<TableMetadata>,
-        base: Version,
+        base: TableVersion,
         number: u32,
     ) -> Self {
         Self {

@@ -22,7 +22,7 @@ const LONGEST_WAIT_MS: u64 = 300_000;
 /// The writers that a claim asks to wait.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Holds {
+pub(crate) enum ClaimScope {
     /// Only writers that remove files or rows, since appends cannot spoil the claimant's plan.
     Removals,
     Everyone,
@@ -33,7 +33,7 @@ pub(crate) enum Holds {
 struct Request {
     /// Changes whenever the claim is renewed.
     id: Uuid,
-    holds: Holds,
+    holds: ClaimScope,
     /// How long to wait. It is no point in time, so that the writers' clocks need not agree.
     wait_ms: u64,
 }
@@ -52,7 +52,7 @@ impl Claim {
 
     /// Asks other writers to wait three times as long as the lost attempt took. That attempt began
     /// at `lost_attempt_ms`.
-    pub(crate) async fn make(&mut self, holds: Holds, lost_attempt_ms: i64) {
+    pub(crate) async fn make(&mut self, holds: ClaimScope, lost_attempt_ms: i64) {
         let runtime = self.table.runtime();
         let took_ms = u64::try_from(runtime.now_ms() - lost_attempt_ms).unwrap_or(0);
         let id = *self.id.insert(runtime.uuid());
@@ -90,7 +90,7 @@ impl Claim {
         let mut seen = None;
         while let Some(request) = self.read().await
             && Some(request.id) != self.id
-            && (removes_files || request.holds == Holds::Everyone)
+            && (removes_files || request.holds == ClaimScope::Everyone)
         {
             if seen.replace(request.id) != Some(request.id) {
                 ends_ms = request.wait_ms.saturating_add(waited_ms).min(longest_ms);

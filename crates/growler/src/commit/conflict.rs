@@ -40,7 +40,7 @@ pub(crate) struct Scope {
 
 /// What other writers must not have done since a change was planned. Touching a file that the
 /// change removes or deletes rows from is a conflict under any rules.
-pub(crate) struct Guard {
+pub(crate) struct ConflictRules {
     pub(crate) scope: Scope,
     /// Whether a data file added within the scope is a conflict.
     pub(crate) forbids_added_rows: bool,
@@ -52,9 +52,9 @@ pub(crate) struct Guard {
     pub(crate) allows_dropped_files: bool,
 }
 
-impl Guard {
+impl ConflictRules {
     /// Conflicts only with commits that touch the files which the change removes.
-    pub(crate) fn of_own_files(planner: Planner) -> Self {
+    pub(crate) fn for_removed_files(planner: Planner) -> Self {
         Self {
             scope: Scope { planner: Arc::new(planner), partitions: None },
             forbids_added_rows: false,
@@ -117,7 +117,7 @@ impl Scope {
     }
 }
 
-impl Guard {
+impl ConflictRules {
     /// Fails if a snapshot committed since the change was planned conflicts with it. Returns the
     /// data files that those snapshots dropped, which need no position deletes any more.
     pub(super) async fn check(
@@ -134,7 +134,9 @@ impl Guard {
         let mut compaction = None;
         let mut lose_to = |theirs: &Snapshot, message: String| {
             let error = Error::new(ErrorKind::Conflict, message).with_value(theirs.snapshot_id);
-            if theirs.operation() != Some(Operation::Replace) || files.moved_from.is_some() {
+            if theirs.operation() != Some(Operation::Replace)
+                || files.moved_at_sequence_number.is_some()
+            {
                 return Err(error);
             }
             compaction.get_or_insert(error.with_source(RowsMoved));
@@ -285,7 +287,7 @@ impl<'a> TouchedFiles<'a> {
         let added = files.added.iter().map(|file| (file.path.as_str(), file));
         let new_spec = files.added.first().map(|file| file.spec_id);
         Self {
-            moved_to: files.moved_from.map(|_| added.collect()),
+            moved_to: files.moved_at_sequence_number.map(|_| added.collect()),
             changes_spec: new_spec.is_some_and(|id| removed.clone().any(|file| file.spec_id != id)),
             removed: removed.map(|file| (file.path.as_str(), file)).collect(),
             removed_deletes: (files.removed.iter())
@@ -311,7 +313,7 @@ fn first_with_row_ids<'a>(
     files: &FileChanges,
 ) -> Option<&'a Arc<Snapshot>> {
     let head = origin.refs().get(branch).and_then(|head| origin.snapshot(head.snapshot_id).ok());
-    let moves_rows = (files.deleted_rows > 0 || files.moved_from.is_some())
+    let moves_rows = (files.deleted_rows > 0 || files.moved_at_sequence_number.is_some())
         && files.added.iter().any(|file| file.content == Content::Data);
     let lack_ids = moves_rows && head.is_some_and(|head| head.first_row_id.is_none());
     concurrent.iter().copied().find(|theirs| lack_ids && theirs.first_row_id.is_some())

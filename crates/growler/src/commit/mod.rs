@@ -19,15 +19,15 @@ mod written_elsewhere;
 use attempt::Attempt;
 pub(crate) use attempt::Change;
 pub(crate) use checkpoint::{Checkpoint, CheckpointChanges, ProvenAncestors};
-pub(crate) use claim::{Claim, Holds};
+pub(crate) use claim::{Claim, ClaimScope};
 pub use conflict::lost_to_compaction;
 #[cfg(test)]
 pub(crate) use conflict::{Check, DISABLED_CHECK};
-pub(crate) use conflict::{Guard, Scope};
+pub(crate) use conflict::{ConflictRules, Scope};
 pub(crate) use manifest_layout::fewest_manifests;
 pub(crate) use manifests::live_manifests;
 pub(crate) use operations::TableOperations;
 pub use outcome::Commit;
-pub(crate) use pending::Pending;
+pub(crate) use pending::PendingCommit;
 pub(crate) use snapshot::{FileChanges, NewSnapshot};
 pub(crate) use summary::REPLACE_PARTITIONS;

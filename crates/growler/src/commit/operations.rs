@@ -62,7 +62,7 @@ impl TableOperations {
     }
 
     pub(crate) async fn refresh(&self) -> Result<()> {
-        self.take_turn().await.reload().await.map(drop)
+        self.lock_version().await.reload().await.map(drop)
     }
 
     pub(crate) fn metadata(&self) -> Arc<TableMetadata> {
@@ -144,18 +144,18 @@ impl TableOperations {
         self.0.catalog.report_scan(report);
     }
 
-    pub(crate) async fn take_turn(&self) -> Turn<'_> {
-        Turn { table: self, _held: self.0.version_lock.lock().await }
+    pub(crate) async fn lock_version(&self) -> VersionLock<'_> {
+        VersionLock { table: self, _held: self.0.version_lock.lock().await }
     }
 }
 
 /// The lock on a handle's version. Only its holder may replace that version.
-pub(crate) struct Turn<'a> {
+pub(crate) struct VersionLock<'a> {
     table: &'a TableOperations,
     _held: tokio::sync::MutexGuard<'a, ()>,
 }
 
-impl Turn<'_> {
+impl VersionLock<'_> {
     /// Loads the table's current version, and makes it the handle's.
     pub(crate) async fn reload(&self) -> Result<TableVersion> {
         let current = self.table.0.catalog.reload(&self.table.version()).await?;

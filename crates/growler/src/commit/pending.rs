@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use growler_format::{ErrorKind, Result, TableMetadata, Update};
 
-use super::operations::Turn;
+use super::operations::VersionLock;
 use super::retry::Backoff;
 use super::summary::check_callers_key;
 use super::{
-    Attempt, Change, Claim, Commit, Holds, NewSnapshot, TableOperations, lost_to_compaction,
+    Attempt, Change, Claim, ClaimScope, Commit, NewSnapshot, TableOperations, lost_to_compaction,
 };
-use crate::catalog::{TableCommit, Version};
+use crate::catalog::{TableCommit, TableVersion};
 use crate::io::storage::NewFiles;
 
 /// After this many lost races, a commit that is more than an append claims the next turn.
 const LOSSES_BEFORE_CLAIM: u32 = 3;
 
 /// Changes that will land together or not at all. Dropping it removes their files.
-pub(crate) struct Pending {
+pub(crate) struct PendingCommit {
     pub(crate) changes: Vec<Change>,
     pub(crate) claim: Claim,
     pub(super) attempt: Attempt,
 }
 
-impl Pending {
+impl PendingCommit {
     pub(crate) fn new(table: &TableOperations) -> Self {
         let base = table.version();
         let attempt = Attempt::new(table, base.metadata.clone(), base, 1);
@@ -160,7 +160,7 @@ impl Pending {
         self.restart(origin.clone(), base.clone(), *number).await;
     }
 
-    async fn restart(&mut self, origin: Arc<TableMetadata>, base: Version, number: u32) {
+    async fn restart(&mut self, origin: Arc<TableMetadata>, base: TableVersion, number: u32) {
         self.attempt.new_files.remove().await;
         self.attempt = Attempt::new(&self.attempt.table, origin, base, number);
     }
@@ -187,11 +187,11 @@ impl Pending {
         table.check_writable().await?;
         let snapshots = || self.changes.iter().filter_map(Change::snapshot);
         let is_append = snapshots().next().is_some() && snapshots().all(NewSnapshot::is_append);
-        let removes_files = snapshots().any(|snapshot| snapshot.guard.is_some());
+        let removes_files = snapshots().any(|snapshot| snapshot.conflict_rules.is_some());
         self.claim.give_way(removes_files).await;
         self.check_files_survive().await?;
 
-        let turn = table.take_turn().await;
+        let lock = table.lock_version().await;
         let mut backoff = Backoff::new(&self.attempt.origin, table.runtime())?;
         let earlier_attempts = self.attempt.number - 1;
         let mut started_ms = table.runtime().now_ms();
@@ -209,19 +209,19 @@ impl Pending {
                 if error.kind() != ErrorKind::NotFound {
                     return Err(error);
                 }
-                current = turn.reload().await?;
+                current = lock.reload().await?;
                 if current.file == self.attempt.base.file {
                     return Err(error);
                 }
                 continue;
             }
-            match self.swap(&turn).await {
+            match self.swap(&lock).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
                     tracing::info!(attempt = number, "{lost_race}");
                     // Appends are quickest, so they win their share of races without a claim.
                     let claims = !is_append && backoff.attempt() >= LOSSES_BEFORE_CLAIM;
                     if claims {
-                        self.claim.make(Holds::Everyone, started_ms).await;
+                        self.claim.make(ClaimScope::Everyone, started_ms).await;
                     }
                     backoff.wait(table.runtime(), lost_race, claims).await?
                 }
@@ -231,18 +231,18 @@ impl Pending {
                 }
             }
             started_ms = table.runtime().now_ms();
-            current = turn.reload().await?;
+            current = lock.reload().await?;
         }
     }
 
-    async fn swap(&self, turn: &Turn<'_>) -> Result<()> {
+    async fn swap(&self, lock: &VersionLock<'_>) -> Result<()> {
         if self.attempt.updates.is_empty() && self.attempt.base.file.is_some() {
             return Ok(());
         }
         // From here the commit may land even if this future is dropped, so nothing may remove its
         // files.
         let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
-        let result = turn.commit(&self.request()).await;
+        let result = lock.commit(&self.request()).await;
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
             released.into_iter().for_each(|(owner, files)| owner.add(files));
         }

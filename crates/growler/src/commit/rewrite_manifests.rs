@@ -12,7 +12,7 @@ use growler_plan::{Planner, ScanMetrics};
 
 use super::manifest_layout::{MOST_ENTRIES, ManifestLayout, time_field};
 use super::manifests::{as_existing, live_manifests};
-use super::{Attempt, Change, NewSnapshot, Pending};
+use super::{Attempt, Change, NewSnapshot, PendingCommit};
 use crate::write::WriteOptions;
 
 /// Old manifests, and the new ones that list the same files in their place.
@@ -46,10 +46,10 @@ impl RewrittenManifests {
     }
 }
 
-impl Pending {
+impl PendingCommit {
     /// Adds a snapshot that rewrites the manifests which `planner` would read, and their neighbours,
     /// if that improves them. Returns the numbers of old and of new manifests.
-    pub(crate) async fn regroup_manifests(
+    pub(crate) async fn rewrite_manifests(
         &mut self,
         branch: &str,
         planner: &Planner,

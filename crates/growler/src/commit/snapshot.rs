@@ -19,7 +19,7 @@ use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::rewrite_manifests::RewrittenManifests;
 use super::summary::{REPLACE_PARTITIONS, summarize};
 use super::written_elsewhere::{FilesWrittenElsewhere, check_stored};
-use super::{Attempt, CheckpointChanges, Guard};
+use super::{Attempt, CheckpointChanges, ConflictRules};
 use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 use crate::write::Written;
@@ -41,7 +41,7 @@ pub(crate) struct FileChanges {
     pub(crate) storage_wait: std::time::Duration,
     /// If rows only move, the sequence number of the snapshot that they were read from. The new
     /// files take it, so that equality deletes committed since then apply to them.
-    pub(crate) moved_from: Option<i64>,
+    pub(crate) moved_at_sequence_number: Option<i64>,
 }
 
 /// A change to a branch's files, which can be staged on one version after another.
@@ -49,7 +49,7 @@ pub(crate) struct NewSnapshot {
     pub(crate) branch: String,
     pub(crate) files: FileChanges,
     /// The conflict rules; none for an append, with which nothing conflicts.
-    pub(crate) guard: Option<Guard>,
+    pub(crate) conflict_rules: Option<ConflictRules>,
     pub(crate) checkpoints: CheckpointChanges,
     /// The added files that the caller wrote earlier, perhaps in another process.
     pub(crate) written_elsewhere: FilesWrittenElsewhere,
@@ -83,7 +83,7 @@ impl NewSnapshot {
         Self {
             branch: branch.to_owned(),
             files: FileChanges::default(),
-            guard: None,
+            conflict_rules: None,
             checkpoints: CheckpointChanges::default(),
             written_elsewhere: FilesWrittenElsewhere::default(),
             extra_summary: BTreeMap::new(),
@@ -110,7 +110,7 @@ impl NewSnapshot {
     }
 
     pub(super) fn is_append(&self) -> bool {
-        self.guard.is_none() && self.rewritten_manifests.is_none()
+        self.conflict_rules.is_none() && self.rewritten_manifests.is_none()
     }
 
     pub(super) async fn check_files_survive(&self, table: &TableOperations) -> Result<()> {
@@ -138,8 +138,8 @@ impl NewSnapshot {
 
     /// Returns the data files that others have dropped, which need no position deletes any more.
     pub(super) async fn check_conflicts(&self, attempt: &Attempt) -> Result<HashSet<String>> {
-        match &self.guard {
-            Some(guard) => guard.check(attempt, &self.branch, &self.files).await,
+        match &self.conflict_rules {
+            Some(rules) => rules.check(attempt, &self.branch, &self.files).await,
             None => Ok(HashSet::default()),
         }
     }
@@ -240,7 +240,9 @@ impl NewSnapshot {
         let FileChanges { added, removed, .. } = &self.files;
         let is_data = |file: &DataFile| file.content == Content::Data;
         match (added.iter().any(is_data), removed.is_empty() && added.iter().all(is_data)) {
-            _ if self.files.moved_from.is_some() || self.rewritten_manifests.is_some() => {
+            _ if self.files.moved_at_sequence_number.is_some()
+                || self.rewritten_manifests.is_some() =>
+            {
                 Operation::Replace
             }
             (_, true) if !self.extra_summary.contains_key(REPLACE_PARTITIONS) => Operation::Append,
@@ -265,7 +267,7 @@ impl NewSnapshot {
             _ => {
                 let entry = |file: &&DataFile| {
                     let mut entry = ManifestEntry::added((*file).clone());
-                    entry.sequence_number = self.files.moved_from;
+                    entry.sequence_number = self.files.moved_at_sequence_number;
                     entry
                 };
                 let entries = added.iter().map(entry).collect();

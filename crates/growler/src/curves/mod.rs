@@ -2,7 +2,7 @@
 
 mod curve;
 
-pub use growler_format::properties::Curve;
+pub(crate) use growler_format::properties::Curve;
 use growler_format::properties::{CLUSTER_BY, CLUSTER_CURVE};
 use growler_format::{Error, Result, Schema, TableMetadata, Update};
 

@@ -8,7 +8,7 @@ use arrow::array::{
 };
 
 use crate::Result;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// A batch of named columns, all nullable so that its schema does not depend on its rows.
 pub(super) fn batch(

@@ -10,7 +10,7 @@ use growler_format::{TableMetadata, ValueRef};
 
 use super::columns::{batch, booleans, ints, longs, texts};
 use crate::Result;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) fn manifests(metadata: &TableMetadata, rows: &[ManifestFile]) -> Result<RecordBatch> {
     use ManifestContent::{Data, Deletes};

@@ -11,7 +11,7 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::Result;
 use crate::batch::{arrow_field, constant};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) const FIELD_ID_KEY: &str = "iceberg.partition-field-id";
 

@@ -8,7 +8,7 @@ use growler_format::{RefKind, Snapshot, TableMetadata};
 
 use super::columns::{batch, booleans, ints, longs, texts, times};
 use crate::Result;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) fn snapshots(rows: &[Arc<Snapshot>]) -> Result<RecordBatch> {
     let mut summaries = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());

@@ -8,7 +8,7 @@ use std::task::Poll;
 use growler_format::{Error, ErrorKind, Result};
 
 /// Gives another library's error a kind, and keeps it as the source.
-pub(crate) trait Blame<T> {
+pub(crate) trait WithKind<T> {
     fn or_kind(self, kind: ErrorKind) -> Result<T>;
 
     /// The caller's input is at fault.
@@ -28,7 +28,7 @@ pub(crate) trait Blame<T> {
     }
 }
 
-impl<T, E: std::error::Error + Send + Sync + 'static> Blame<T> for Result<T, E> {
+impl<T, E: std::error::Error + Send + Sync + 'static> WithKind<T> for Result<T, E> {
     fn or_kind(self, kind: ErrorKind) -> Result<T> {
         self.map_err(|error| Error::new(kind, &error).with_source(error))
     }

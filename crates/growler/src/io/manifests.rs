@@ -11,7 +11,7 @@ use growler_format::{Error, Operation, Result, Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
 use super::Context;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_MANIFESTS_AT_ONCE: usize = 128;

@@ -8,26 +8,28 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema};
 use bytes::Bytes;
-use growler_format::{Result, TableMetadata};
+use growler_format::{Result, Schema, TableMetadata};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
-use serde_arrow::schema::{SchemaLike, TracingOptions};
 
 pub(crate) use versions::{Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp};
 
+use crate::batch::{Conformer, from_batch, to_batch};
 use crate::io::Context;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::decode::{check_footer, decode_row_group};
 
 /// The checkpoint whose value names a branch's ledger.
 pub(crate) const CHECKPOINT: &str = "growler.adopted";
 const PREFIX: &str = "metadata/_adopted-";
+const COLUMNS: &str = "path string, stamp string, has_rows boolean, has_bounds boolean, \
+    is_examined boolean, copies list<string>, \
+    versions list<struct<since: long, stamp: string, checksum: long>>";
 const ROWS_AT_ONCE: usize = 8192;
 
 #[derive(Default)]
@@ -102,7 +104,7 @@ impl Ledger {
             let all = ProjectionMask::all();
             for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)?
             {
-                let rows: Vec<Row> = serde_arrow::from_record_batch(&batch?).or_corrupt()?;
+                let rows: Vec<Row> = from_batch(batch?, 0).or_corrupt()?;
                 rows.into_iter().for_each(|row| ledger.add(row));
             }
         }
@@ -132,21 +134,25 @@ impl Ledger {
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let fields = Vec::<FieldRef>::from_type::<Row>(TracingOptions::default()).or_invalid()?;
+        let schema: Arc<Schema> = Arc::new(COLUMNS.parse()?);
+        let conformer = Conformer::new(schema.clone(), false)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
             .set_dictionary_enabled(false);
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
-        let schema = Arc::new(Schema::new(fields.clone()));
-        let mut writer =
-            ArrowWriter::try_new_with_options(Vec::new(), schema, options).or_invalid()?;
+        let mut writer = ArrowWriter::try_new_with_options(
+            Vec::new(),
+            conformer.arrow_schema().clone(),
+            options,
+        )
+        .or_invalid()?;
         let paths: BTreeSet<&String> =
             self.files.keys().chain(self.versions.by_path.keys()).collect();
         for paths in Vec::from_iter(paths).chunks(ROWS_AT_ONCE) {
             let rows: Vec<Row> = paths.iter().map(|path| self.row(path)).collect();
-            let batch = serde_arrow::to_record_batch(&fields, &rows).or_invalid()?;
+            let batch = conformer.conform(&to_batch(&rows, &schema, false, 0)?, 0)?;
             writer.write(&batch).or_invalid()?;
         }
         writer.into_inner().or_invalid()

@@ -18,7 +18,7 @@ use super::sweep::{
 use super::{Deletions, MaintenanceProgress, on_latest};
 use crate::catalog::is_metadata_file;
 use crate::commit::TableOperations;
-use crate::io::storage::{Listed, Location, is_in};
+use crate::io::storage::{ListedFile, Location, is_in};
 use crate::ledger::is_ledger;
 use crate::write::WriteOptions;
 
@@ -161,7 +161,7 @@ async fn list(
     let mut listing = storage.list(&root).await?.chain(stream::iter(unfinished).map(Ok));
     let mut files = 0;
     let mut bytes = 0;
-    while let Some(Listed { path, size, modified_ms, .. }) = listing.try_next().await? {
+    while let Some(ListedFile { path, size, modified_ms, .. }) = listing.try_next().await? {
         step();
         files += 1;
         bytes += size;
@@ -181,7 +181,7 @@ async fn list(
             && !owned.is_adopted(&location)
         {
             let kind = match is_metadata {
-                true if is_metadata_file(name) => FileKind::Version,
+                true if is_metadata_file(name) => FileKind::TableVersion,
                 true => FileKind::Metadata,
                 false => FileKind::Data,
             };

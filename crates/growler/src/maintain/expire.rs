@@ -12,7 +12,7 @@ use super::progress::Reporter;
 use super::retention::{Cutoff, Expirable, Retention};
 use super::sweep::{Candidates, FileKind, Reachable, Sweep, Unreadable, check_gc, check_only_name};
 use super::{Deletions, MaintenanceProgress, on_latest};
-use crate::commit::{Change, Pending, TableOperations};
+use crate::commit::{Change, PendingCommit, TableOperations};
 use crate::write::WriteOptions;
 
 /// An expiry of snapshots, from [`Table::expire`](crate::Table::expire). Await it to run it.
@@ -209,7 +209,7 @@ impl Expiry {
     async fn commit(&self) -> Result<Arc<TableMetadata>> {
         let table = &self.sweep.table;
         if !self.planned.refs.is_empty() || !self.planned.snapshots.is_empty() {
-            let mut pending = Pending::new(table);
+            let mut pending = PendingCommit::new(table);
             pending.changes.push(Change::Derived(Box::new(self.updates())));
             self.sweep.reporter.committing();
             pending.commit().await?;

@@ -16,7 +16,6 @@ mod progress;
 mod retention;
 mod sweep;
 
-use growler_format::properties::{ADOPTED_FOLDER, Property};
 use growler_format::{ErrorKind, Result, TableMetadata};
 
 pub use adopt::{Adopt, Adopted};
@@ -32,29 +31,12 @@ use crate::commit::TableOperations;
 /// How often a read starts again because another writer's expiry deleted what it was reading.
 const RESTARTS: usize = 10;
 
-/// Refuses properties that would make the table write in the folder that it has adopted.
-pub(crate) fn check_properties(metadata: &TableMetadata) -> Result<()> {
-    let folder = metadata.get(ADOPTED_FOLDER)?;
-    folder.map_or(Ok(()), |folder| adopt::check_writes_elsewhere(metadata, &folder))
-}
-
 /// How many snapshots may expire under the table's own retention rules.
 pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Result<usize> {
     Ok(retention::Retention::new(metadata, now_ms, None, None)?
         .expirable(metadata)?
         .snapshots
         .len())
-}
-
-/// The folders that the table writes one kind of file in: `name` within its own folder, and the
-/// folder that the property `path` gives.
-fn write_folders(
-    metadata: &TableMetadata,
-    name: &str,
-    path: Property<Option<String>>,
-) -> Result<Vec<String>> {
-    let usual = format!("{}/{name}", metadata.location());
-    Ok([usual].into_iter().chain(metadata.get(path)?).collect())
 }
 
 /// Runs `read` on the table's latest version, and again if a file went missing while the table

@@ -18,7 +18,7 @@ use super::file::ParquetFile;
 use super::file_columns::FileColumns;
 use crate::batch::arrow_field;
 use crate::io::Context;
-use crate::io::failure::{Blame, catch_panics};
+use crate::io::failure::{WithKind, catch_panics};
 
 const CACHE_BYTES: u64 = 1 << 30;
 

@@ -18,7 +18,7 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 
 use super::fetched::{FetchedPages, page_ranges};
 use crate::io::Context;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
     RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,

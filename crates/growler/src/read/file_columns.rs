@@ -14,7 +14,7 @@ use growler_format::{
 use crate::batch::{
     arrow_field, arrow_type, constant, convert, default_values, field_id, map_array, masked,
 };
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// The columns of one file, by field id.
 pub(crate) struct FileColumns {

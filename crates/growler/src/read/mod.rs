@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use deletes::DeleteCache;
 pub(crate) use deletes::deleted_positions;
 pub(crate) use file::ParquetFile;
-pub(crate) use file_columns::FileColumns as Layout;
+pub(crate) use file_columns::FileColumns;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
 pub(crate) use selection::Selection;

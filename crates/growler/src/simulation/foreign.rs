@@ -6,7 +6,7 @@ use growler_format::{MAIN_BRANCH, RefKind, Snapshot, SnapshotRef, TableMetadata,
 
 use super::model::{Foreign, Row, to_batch};
 use crate::catalog::TableCommit;
-use crate::commit::{Change, NewSnapshot, Pending, TableOperations};
+use crate::commit::{Change, NewSnapshot, PendingCommit, TableOperations};
 use crate::write::FileWriter;
 use crate::{IntoBatches, Result, Table, WriteOptions};
 
@@ -41,7 +41,7 @@ pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64
     if let Foreign::Expire { clears_parents: true, .. } = change {
         next = without_expired_parents(&next)?;
     }
-    table.take_turn().await.commit(&TableCommit::new(base, next.into(), updates)).await?;
+    table.lock_version().await.commit(&TableCommit::new(base, next.into(), updates)).await?;
     Ok(added)
 }
 
@@ -54,7 +54,7 @@ async fn new_snapshot(
     let writer = FileWriter::new(table.context(), base, base.schema(), WriteOptions::new())?;
     let mut staged = NewSnapshot::new(table, MAIN_BRANCH);
     writer.write_all(to_batch(rows).into_batches()).await?.add_to(&mut staged);
-    let mut pending = Pending::new(table);
+    let mut pending = PendingCommit::new(table);
     pending.changes.push(Change::Snapshot(Box::new(staged)));
     let mut snapshot = Snapshot::clone(pending.preview().await?.current_snapshot().unwrap());
     snapshot.summary.retain(|key, _| !key.starts_with("growler.") && !key.starts_with("engine-"));

@@ -13,7 +13,7 @@ use crate::catalog::{
     CatalogTable, Options, TableCatalog, TableCommit, TableContext, TableVersion,
 };
 use crate::commit::TableOperations;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
 
 /// The parts of table metadata that say how files are read and written.

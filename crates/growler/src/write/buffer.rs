@@ -8,7 +8,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use growler_format::{Error, Result};
 
 use crate::batch::row_bytes;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Rows are moved about in blocks of about this size, which stay in the processor's cache.
 pub(super) const BLOCK_BYTES: usize = 4 << 20;

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use growler_format::{Error, Result};
 use parquet::column::writer::ColumnCloseResult;
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::varint::{take_next_i32, write_next_i32};
 
 /// The upper half of a Thrift field's header is the distance from the previous field's id.

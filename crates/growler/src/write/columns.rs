@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use super::checksums::with_checksums;
 use super::flat::{FlatWriter, flat_writer, is_flat};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Below this many rows, handing columns to other threads costs more than it saves.
 const ROWS_WORTH_SHARING: usize = 4096;

@@ -12,7 +12,7 @@ use super::columns::{ColumnWriters, RowGroup};
 use super::metrics::column_metrics;
 use super::state::WriteState;
 use crate::batch::{Scalars, column_by_id, row_bytes};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::footer::row_group_start;
 
 /// At least this many rows are encoded between two checks of the row group's size.

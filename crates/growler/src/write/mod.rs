@@ -25,13 +25,12 @@ mod spill;
 mod state;
 
 pub(crate) use files::{FileWriter, Written, in_blocks};
-pub(crate) use growler_format::properties::MetricsMode;
 pub(crate) use input::BatchStream;
 pub use input::IntoBatches;
 pub(crate) use metrics::column_metrics;
 pub(crate) use namer::FileNamer;
-pub(crate) use options::Rewriting;
+pub(crate) use options::RewriteOptions;
 pub use options::{Missing, Progress, WriteOptions};
 pub(crate) use settings::{Leaf, Settings, leaves};
 pub(crate) use sort::{RowKey, sort_order_id};
-pub(crate) use spill::Stash;
+pub(crate) use spill::SpillableBatches;

@@ -39,7 +39,7 @@ pub struct WriteOptions {
     pub(super) spill_folder: Option<PathBuf>,
     pub(crate) truncate_nanos: bool,
     pub(crate) on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-    pub(crate) rewriting: Option<Rewriting>,
+    pub(crate) rewriting: Option<RewriteOptions>,
 }
 
 /// What an upsert does to a matched row's value in a column that the input lacks.
@@ -54,7 +54,7 @@ pub enum Missing {
 
 /// The settings by which compaction overrides the table's properties.
 #[derive(Clone)]
-pub(crate) struct Rewriting {
+pub(crate) struct RewriteOptions {
     pub(crate) target_file_bytes: usize,
     pub(crate) name_ending: String,
     /// The key to sort rows by, in place of the table's sort order.

@@ -6,7 +6,7 @@ use growler_format::{Error, Field, PrimitiveType as T, Result, Schema, Type};
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) fn parquet_schema(schema: &Schema) -> Result<SchemaDescriptor> {
     let root =

@@ -11,7 +11,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::parquet_schema::parquet_schema;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(crate) struct Settings {
     pub(super) schema: Arc<SchemaDescriptor>,

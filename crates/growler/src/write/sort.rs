@@ -14,7 +14,7 @@ use super::buffer::{self, BLOCK_BYTES, Blocks};
 use super::spill::{SpillFile, SpilledRun};
 use super::state::TransformedColumn;
 use crate::batch::row_bytes;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// A merge holds one block of each of its runs, so blocks are small and runs are few.
 const SORTED_BLOCK_BYTES: usize = 512 << 10;

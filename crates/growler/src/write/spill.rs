@@ -17,7 +17,7 @@ use growler_format::{Error, ErrorKind, Remedy, Result};
 use super::WriteOptions;
 use super::buffer::Blocks;
 use crate::batch::row_bytes;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// One temporary file for the whole write. It has no name, so even a crash leaves nothing behind.
 pub(super) struct SpillFile {
@@ -109,14 +109,14 @@ impl SpillFile {
 }
 
 /// Batches that are read more than once: in memory up to a size, and after that on disk.
-pub(crate) struct Stash {
+pub(crate) struct SpillableBatches {
     spill: Arc<SpillFile>,
     room: usize,
     in_memory: Vec<RecordBatch>,
     on_disk: Vec<SpilledBlock>,
 }
 
-impl Stash {
+impl SpillableBatches {
     pub(crate) fn new(schema: SchemaRef, options: &WriteOptions, room: usize) -> Self {
         let spill = Arc::new(SpillFile::new(options.spill_folder.clone(), schema));
         Self { spill, room, in_memory: Vec::new(), on_disk: Vec::new() }

@@ -61,7 +61,7 @@ fn imports(source_folder: &Path) -> Imports {
 fn in_circles(mut imports: Imports) -> Imports {
     while let Some(leaf) = imports.iter().find(|(_, used)| used.is_empty()).map(|it| it.0.clone()) {
         imports.remove(&leaf);
-        imports.values_mut().for_each(|used| drop(used.remove(&leaf)));
+        imports.values_mut().for_each(|used| _ = used.remove(&leaf));
     }
     imports
 }

@@ -12,7 +12,7 @@ use growler_format::{Error, Field, PrimitiveType, Result, Schema, Type, Value};
 
 use crate::batch::scalars::build;
 use crate::batch::{Conformer, arrow_field, default_values, map_array, with_optional_fields};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) struct ColumnBuilder<'a> {
     name: String,

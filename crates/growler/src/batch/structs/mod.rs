@@ -33,7 +33,7 @@ use self::misfit::Misfit;
 use self::push::Role;
 use self::reader::{Attempt, ColumnReader, Place};
 pub(crate) use self::schema::{schema_of, schema_of_rows};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Makes a batch of the columns that `rows` have, in the types that `schema` gives them.
 ///

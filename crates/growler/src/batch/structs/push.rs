@@ -11,7 +11,7 @@ use super::builder::{ColumnBuilder, Nested, Values};
 use super::rust_types::{is_json, type_of_text};
 use super::serializer::Sink;
 use crate::batch::convert::parse;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// `serde_json` refuses to read text that nests this deep.
 const JSON_DEPTH_LIMIT: usize = 128;

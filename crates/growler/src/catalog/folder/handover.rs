@@ -5,7 +5,7 @@ use growler_format::{Error, ErrorKind, Remedy, Result};
 
 use super::{Folder, number_of};
 use crate::catalog::layout::{catalog_number, version_number};
-use crate::catalog::ownership::{Records, State};
+use crate::catalog::ownership::{NameRecords, State};
 use crate::catalog::{TableCatalog, TableCommit, TableVersion};
 
 /// A version that a catalog may now register.
@@ -67,7 +67,7 @@ impl Folder {
                 format!("its catalog has committed metadata/{name}, so it must stay in one");
             return Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root));
         }
-        let records = Records::read(self.io.storage(), &marked.metadata).await?;
+        let records = NameRecords::read(self.io.storage(), &marked.metadata).await?;
         let mut named = records.stored.iter().filter(|record| record.state == State::Registered);
         if let Some(name) = named.find_map(|record| record.name.as_ref()) {
             let message = format!("the table is registered as {name}; drop that first");

@@ -5,7 +5,7 @@ mod register;
 
 use growler_format::{Error, Result};
 
-pub(crate) use records::Records;
+pub(crate) use records::NameRecords;
 pub(super) use records::State;
 pub(crate) use register::EarlierNames;
 
@@ -15,7 +15,7 @@ use super::{CatalogTable, FullName, TableVersion};
 
 /// What a table's folder and one catalog know of the table's names.
 struct KnownNames {
-    records: Records,
+    records: NameRecords,
     own: FullName,
     /// The other names under which the same catalog has the table now.
     aliases: Vec<FullName>,
@@ -77,7 +77,7 @@ impl CatalogTable {
     }
 
     async fn known_names(&self, current: &TableVersion) -> Result<KnownNames> {
-        let records = Records::read(self.context().storage(), &current.metadata).await?;
+        let records = NameRecords::read(self.context().storage(), &current.metadata).await?;
         let own = self.full_name().await?;
         let recorded = records.live().filter_map(|record| record.name.clone());
         let recorded: Vec<_> =

@@ -10,7 +10,7 @@ use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::FullName;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::io::storage::Storage;
 
 /// The id of the record for the name that a table had before any record was written.
@@ -79,7 +79,7 @@ impl Record {
 }
 
 /// All the records of one table.
-pub(crate) struct Records {
+pub(crate) struct NameRecords {
     storage: Storage,
     folder: String,
     pub(crate) stored: Vec<Record>,
@@ -87,7 +87,7 @@ pub(crate) struct Records {
     implied: Option<Record>,
 }
 
-impl Records {
+impl NameRecords {
     pub(crate) async fn read(storage: &Storage, metadata: &TableMetadata) -> Result<Self> {
         // Every engine's removal of orphans passes over a folder whose name starts with `_`.
         let uuid = metadata.table_uuid().unwrap_or_default();

@@ -6,7 +6,7 @@ use backon::BackoffBuilder;
 use growler_format::properties::DELETE_OLD_VERSIONS;
 use growler_format::{Error, ErrorKind, Result};
 
-use super::records::{Record, Records, State};
+use super::records::{NameRecords, Record, State};
 use crate::catalog::folder::{Folder, Handover, retire_hint};
 use crate::catalog::layout::check_in_place;
 use crate::catalog::{CatalogTable, TableCommit, TableVersion};
@@ -171,7 +171,7 @@ impl Registration<'_> {
 /// names know of the new one even if this program dies.
 struct PendingName {
     /// The table's records before `record` was written.
-    earlier: Records,
+    earlier: NameRecords,
     record: Record,
 }
 
@@ -184,7 +184,7 @@ impl PendingName {
         let io = table.context();
         check_in_place(version)?;
         check_not_expired(io, version).await?;
-        let earlier = Records::read(io.storage(), &version.metadata).await?;
+        let earlier = NameRecords::read(io.storage(), &version.metadata).await?;
         if !is_from_folder {
             record_earlier_name(&earlier, version, io).await?;
         }
@@ -219,7 +219,7 @@ impl PendingName {
 
 /// Gives a record to the name that `version` comes from, unless that name is known to be dropped.
 async fn record_earlier_name(
-    records: &Records,
+    records: &NameRecords,
     version: &TableVersion,
     io: &Context,
 ) -> Result<()> {

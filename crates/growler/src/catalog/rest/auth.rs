@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::http::{Client, Failure, Request};
 use super::routes::{Routes, checked_url};
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::io::storage::{aws_signer, describe};
 
 /// How long before it expires a token is renewed.

@@ -14,7 +14,7 @@ use super::auth::{Bearer, Signer};
 use super::routes::Routes;
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::{Blame, change_unknown, root_cause};
+use crate::io::failure::{WithKind, change_unknown, root_cause};
 use crate::io::runtime::Runtime;
 
 const MOST_REDIRECTS: usize = 5;

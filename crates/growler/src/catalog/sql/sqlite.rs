@@ -9,7 +9,7 @@ use growler_format::{Error, ErrorKind, Result};
 use rusqlite::{Connection, ErrorCode, ParamsFromIter, Statement, ffi, params_from_iter};
 
 use super::database::{Database, Failure, Outcome};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// How long another process may hold the file's lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);

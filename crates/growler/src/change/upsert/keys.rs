@@ -12,8 +12,8 @@ use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, arrow_type, column_by_id};
 use crate::change::new_rows::describe_row;
-use crate::io::failure::Blame;
-use crate::write::Stash;
+use crate::io::failure::WithKind;
+use crate::write::SpillableBatches;
 
 /// Keys in Arrow's row format, each with the number of its input row.
 pub(super) type InputKeys = HashMap<Box<[u8]>, u64>;
@@ -76,7 +76,7 @@ impl Keys {
     /// Returns the keys that belong to one pass, and a filter that every row with such a key matches.
     pub(super) fn for_pass(
         &self,
-        input: &Stash,
+        input: &SpillableBatches,
         pass: usize,
         passes: usize,
     ) -> Result<(InputKeys, Filter)> {

@@ -9,8 +9,8 @@ use growler_format::{Error, Field, FieldPath, Remedy, Result, Schema, Type};
 
 use super::UpsertInput;
 use crate::batch::{column_by_id, default_values, row_bytes};
-use crate::io::failure::Blame;
-use crate::write::{Stash, WriteOptions};
+use crate::io::failure::WithKind;
+use crate::write::{SpillableBatches, WriteOptions};
 
 /// A stored row, by its place in a batch, and the number of the input row that replaces it.
 pub(super) type Match = (u32, u64);
@@ -72,7 +72,7 @@ pub(super) struct KeptValues {
     options: WriteOptions,
     unsorted: Vec<RecordBatch>,
     unsorted_bytes: usize,
-    stash: Option<Stash>,
+    stash: Option<SpillableBatches>,
     /// For each block of the input, its batches in the stash.
     by_block: Vec<Vec<usize>>,
 }
@@ -116,7 +116,8 @@ impl KeptValues {
         let batch = concat_batches(&schema, &std::mem::take(&mut self.unsorted)).or_invalid()?;
         self.unsorted_bytes = 0;
         let room = self.options.memory / 8;
-        let stash = self.stash.get_or_insert_with(|| Stash::new(schema, &self.options, room));
+        let stash =
+            self.stash.get_or_insert_with(|| SpillableBatches::new(schema, &self.options, room));
         let numbers = input_numbers(&batch);
         let block_of = |row: &u32| input.block_of(numbers.value(*row as usize));
         let order = sort_to_indices(numbers, None, None).or_invalid()?;

@@ -22,8 +22,8 @@ use super::input::RowStream;
 use super::row_change::{Command, RowChange, only_below, row_positions};
 use crate::batch::{Conformer, arrow_schema, row_bytes, with_optional_fields};
 use crate::commit::Scope;
-use crate::io::failure::Blame;
-use crate::write::{Missing, Stash, in_blocks};
+use crate::io::failure::WithKind;
+use crate::write::{Missing, SpillableBatches, in_blocks};
 
 /// What one value of one key costs beside its bytes: its place in the look-up table and the filter.
 const KEY_OVERHEAD_BYTES: usize = 256;
@@ -34,7 +34,7 @@ type RowIds = Vec<(u64, i64)>;
 /// An upsert's rows, buffered in memory or on disk.
 pub(super) struct UpsertInput {
     keys: Keys,
-    stash: Stash,
+    stash: SpillableBatches,
     /// One for each batch in the stash.
     blocks: Vec<Block>,
     rows: u64,
@@ -83,7 +83,7 @@ impl RowChange {
             Arc::new(Conformer::new(lenient_schema.clone(), self.options.truncate_nanos)?);
         let mut input = UpsertInput {
             keys: Keys::new(schema, keys)?,
-            stash: Stash::new(
+            stash: SpillableBatches::new(
                 lenient.arrow_schema().clone(),
                 &self.options,
                 self.options.memory / 4,

@@ -8,7 +8,7 @@ use super::{Location, Storage, describe, if_found};
 
 /// A file that a listing found.
 #[derive(Clone, Debug)]
-pub(crate) struct Listed {
+pub(crate) struct ListedFile {
     /// The file's path within the listed folder.
     pub(crate) path: String,
     pub(crate) size: u64,
@@ -19,7 +19,10 @@ pub(crate) struct Listed {
 
 impl Storage {
     /// The files at any depth of `folder`, in no order. A missing folder has none.
-    pub(crate) async fn list(&self, folder: &str) -> Result<BoxStream<'static, Result<Listed>>> {
+    pub(crate) async fn list(
+        &self,
+        folder: &str,
+    ) -> Result<BoxStream<'static, Result<ListedFile>>> {
         let (prefix, files) = self
             .request(folder, async |store, path| Ok((path.to_string(), store.list(Some(&path)))))
             .await?;
@@ -33,7 +36,7 @@ impl Storage {
             let version = file.e_tag.clone().filter(|_| !is_local);
             let version =
                 version.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
-            std::future::ready(Ok::<_, Error>(path.map(|path| Listed {
+            std::future::ready(Ok::<_, Error>(path.map(|path| ListedFile {
                 path: path.to_owned(),
                 size: file.size,
                 modified_ms: file.last_modified.timestamp_millis(),

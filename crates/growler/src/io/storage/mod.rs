@@ -25,13 +25,13 @@ use cloud::Cloud;
 #[cfg(feature = "rest")]
 pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
 pub(crate) use errors::describe;
-pub(crate) use listing::Listed;
+pub(crate) use listing::ListedFile;
 pub(crate) use location::{Location, absolute, is_in};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
 
 /// A file's entity tag, if the store gives one. It tells the file from an earlier one of that name.

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use growler_format::{Error, Result};
 
-use super::{Listed, Location, Storage, if_found};
+use super::{ListedFile, Location, Storage, if_found};
 use crate::io::runtime::Runtime;
 
 impl Storage {
@@ -19,7 +19,7 @@ impl Storage {
         &self,
         folder: &str,
         runtime: &Runtime,
-    ) -> Result<Vec<Listed>> {
+    ) -> Result<Vec<ListedFile>> {
         let Some(root) = self.local_path(folder) else { return Ok(Vec::new()) };
         runtime.compute(move || walk(&root)).await
     }
@@ -37,7 +37,7 @@ fn is_unfinished(name: &str) -> bool {
     })
 }
 
-fn walk(root: &Path) -> Result<Vec<Listed>> {
+fn walk(root: &Path) -> Result<Vec<ListedFile>> {
     let mut found = Vec::new();
     let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
@@ -51,7 +51,7 @@ fn walk(root: &Path) -> Result<Vec<Listed>> {
                 && let Some(file) = unless_gone(entry.metadata(), &path)?
             {
                 let age = file.modified()?.duration_since(SystemTime::UNIX_EPOCH);
-                found.push(Listed {
+                found.push(ListedFile {
                     path: within.replace(std::path::MAIN_SEPARATOR, "/"),
                     size: file.len(),
                     modified_ms: age.map_or(0, |age| age.as_millis() as i64),

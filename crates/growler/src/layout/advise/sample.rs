@@ -13,7 +13,7 @@ use growler_plan::BoundColumn;
 
 use super::sizes::CALIBRATION_ROWS;
 use crate::batch::{Conformer, Scalars, column_by_id, row_bytes};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// A file's bounds are its most extreme values, which a small sample would miss.
 const MAX_ROWS: usize = 4 << 20;

@@ -19,7 +19,7 @@ use super::column::{Partitioned, RankRange, RankedColumn};
 use super::sample::Sample;
 use super::sizes::SizeModel;
 use crate::curves::{Curve, CurvePositions};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::layout::median;
 use crate::maintain::usual_group_bytes;
 use crate::write::Settings;

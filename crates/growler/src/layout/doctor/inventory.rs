@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use futures::TryStreamExt;
 use growler_format::manifest::{DataFile, ManifestFile};
+use growler_format::properties::MetricsMode;
 use growler_format::{
     Partition, PartitionField, PartitionSpec, PrimitiveType, Result, TableMetadata, Transform,
     Value, ValueRef, properties,
@@ -15,7 +16,7 @@ use super::thresholds::SMALL_DIVISOR;
 use crate::commit::TableOperations;
 use crate::curves::cluster_keys;
 use crate::scan::Scan;
-use crate::write::{MetricsMode, leaves};
+use crate::write::leaves;
 
 /// About this many files keep their bounds in every column, for the web page's map of bounds.
 const MAPPED_FILES: u64 = 200;

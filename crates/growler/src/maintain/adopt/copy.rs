@@ -13,9 +13,9 @@ use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
 use crate::commit::TableOperations;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::conventions::Conventions;
-use crate::read::{Layout, ParquetFile, Selection};
+use crate::read::{FileColumns, ParquetFile, Selection};
 use crate::scan::Scan;
 use crate::write::{FileWriter, WriteOptions, Written};
 
@@ -106,7 +106,7 @@ pub(super) struct Original {
 /// Turns the batches that a file stores into the table's.
 struct Conversion {
     conventions: Conventions,
-    layout: Layout,
+    layout: FileColumns,
     selection: Selection,
     live: Option<RoaringTreemap>,
 }
@@ -129,7 +129,7 @@ impl Copier {
             .filter_map(|(field, value)| Some((field.source_id?, value)));
         let fields = conventions.fields(file.metadata.schema().fields());
         let conversion = Arc::new(Conversion {
-            layout: Layout::new(&fields, Some(mapping), constants.collect())?,
+            layout: FileColumns::new(&fields, Some(mapping), constants.collect())?,
             selection: Selection::new(metadata.schema(), None)?,
             live: match original.with_deletes {
                 Some(task) => Some(self.live_positions(task).await?),

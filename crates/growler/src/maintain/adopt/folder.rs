@@ -12,20 +12,21 @@ use growler_plan::FileTask;
 
 use super::Adopt;
 use super::copy::CopyReason;
-use super::overlap::{canonical, check_writes_elsewhere};
+use super::overlap::canonical;
+use crate::catalog::check_writes_elsewhere;
 use crate::commit::TableOperations;
-use crate::io::storage::{Listed, Location, absolute};
+use crate::io::storage::{ListedFile, Location, absolute};
 use crate::ledger::{AdoptedFile, FileVersion, Ledger};
 use crate::scan::Scan;
 
 /// A file in which the folder differs from the ledger, or which must be read again.
 pub(super) enum Difference {
-    New(Listed),
-    Changed(Listed),
+    New(ListedFile),
+    Changed(ListedFile),
     /// The file lacks bounds, and this run was asked to compute them.
-    WithoutBounds(Listed),
+    WithoutBounds(ListedFile),
     /// The file was adopted in place without a check of whether other engines would misread it.
-    Unexamined(Listed),
+    Unexamined(ListedFile),
     Gone(String),
 }
 
@@ -50,7 +51,7 @@ pub(super) struct Folder {
 }
 
 impl Difference {
-    pub(super) fn listed(&self) -> Option<&Listed> {
+    pub(super) fn listed(&self) -> Option<&ListedFile> {
         match self {
             Self::New(file)
             | Self::Changed(file)

@@ -14,7 +14,7 @@ use super::copy::CopyReason;
 use super::quirks::Quirk;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
 use crate::commit::TableOperations;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::conventions::Conventions;
 use crate::parquet_file::decode::{Int96Needs, footer_value};
 use crate::parquet_file::footer::{chunk_bounds, row_group_start};

@@ -11,7 +11,7 @@ use super::folder::{Folder, some_of};
 use super::hive::{self, is_hidden};
 use super::overlap::{canonical, check_ancestors, check_is_plain};
 use crate::commit::TableOperations;
-use crate::io::storage::Listed;
+use crate::io::storage::ListedFile;
 
 const MAGIC_BYTES: Range<u64> = 0..4;
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
@@ -26,7 +26,7 @@ impl Folder {
         &mut self,
         adopt: &Adopt,
         table: &TableOperations,
-    ) -> Result<Vec<Listed>> {
+    ) -> Result<Vec<ListedFile>> {
         check_ancestors(table, &self.location).await?;
         let mut step = adopt.reporter.stage("listing files", None);
         let mut listing = table.storage().list(&self.location).await?;
@@ -49,10 +49,10 @@ impl Folder {
 
     /// Keeps one name of a file to which symbolic links give several: the name in the ledger, or
     /// else its real name, or else the first.
-    fn drop_second_names(&mut self, files: &mut Vec<Listed>) -> Result<()> {
+    fn drop_second_names(&mut self, files: &mut Vec<ListedFile>) -> Result<()> {
         let root = canonical(&self.location)?;
         let mut names = Vec::new();
-        for Listed { path, .. } in files.iter() {
+        for ListedFile { path, .. } in files.iter() {
             let location = format!("{root}/{path}");
             let real = canonical(&location)?;
             let rank = (!self.ledger.files.contains_key(path), real != location);
@@ -75,8 +75,8 @@ impl Folder {
     async fn only_parquet(
         &mut self,
         table: &TableOperations,
-        files: Vec<Listed>,
-    ) -> Result<Vec<Listed>> {
+        files: Vec<ListedFile>,
+    ) -> Result<Vec<ListedFile>> {
         let (mut parquet, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
             self.ledger.files.contains_key(&file.path)
                 || (file.size > 0 && has_suffix(&file.path, &PARQUET_SUFFIXES))

@@ -24,7 +24,6 @@ use growler_format::{ErrorKind, FormatVersion, Result};
 use serde::Serialize;
 
 pub(super) use hive::is_hidden;
-pub(super) use overlap::check_writes_elsewhere;
 
 use super::MaintenanceProgress;
 use super::progress::Reporter;

@@ -1,35 +1,16 @@
 //! Keeping the adopted folder apart from the folders that tables write in.
 
-use growler_format::properties::{DATA_PATH, METADATA_PATH};
-use growler_format::{Error, Result, TableMetadata};
+use growler_format::{Error, Result};
 
 use crate::catalog::{holds_a_table, is_metadata_file};
 use crate::commit::TableOperations;
-use crate::io::storage::{Location, is_in};
-use crate::maintain::write_folders;
+use crate::io::storage::Location;
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;
 /// The folders in which other table formats keep their metadata.
 const OTHER_FORMATS: [(&str, &str); 2] =
     [("_delta_log", "a Delta Lake table"), (".hoodie", "a Hudi table")];
-
-/// Fails if the table would write in `folder`.
-pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
-    let real = canonical(folder)?;
-    for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {
-        for own in &write_folders(metadata, name, path)? {
-            if is_in(&(canonical(own)? + "/"), &real) {
-                let message = format!(
-                    "the table would write in {own}, where `adopt` and the folder's present \
-                     readers would find its files; put the table somewhere else"
-                );
-                return Err(Error::invalid(message).in_file(folder));
-            }
-        }
-    }
-    Ok(())
-}
 
 /// Fails if `path`, within the adopted folder, belongs to a table. A table's folder also holds
 /// files whose rows are deleted or outdated.

@@ -16,10 +16,10 @@ use super::select::{Criteria, InputFile, Job, Order, bytes, rows};
 use crate::batch::column_by_id;
 use crate::commit::{NewSnapshot, TableOperations};
 use crate::curves::CurvePositions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
 use crate::read::{Batches, Selection};
-use crate::write::{FileWriter, Rewriting, RowKey, WriteOptions, Written};
+use crate::write::{FileWriter, RewriteOptions, RowKey, WriteOptions, Written};
 
 /// The size of the sample for clustering, which gives quantiles to a fraction of a percent.
 const SAMPLE_ROWS: u64 = 32 << 10;
@@ -98,7 +98,7 @@ impl Rewriter<'_> {
             let done = progress.rows_received.midpoint(progress.rows_written);
             advance(done.saturating_sub(counted.swap(done, Ordering::Relaxed)));
         });
-        options.rewriting = Some(Rewriting {
+        options.rewriting = Some(RewriteOptions {
             target_file_bytes: target.try_into().unwrap_or(usize::MAX),
             name_ending: ending(clustered),
             order,

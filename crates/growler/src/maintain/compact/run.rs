@@ -14,7 +14,8 @@ use super::select::{Criteria, InputFile, Job, MOST_FILES, Order, bytes, rows};
 use super::snapshot_files::{SnapshotFiles, planner};
 use super::{Compact, Compacted, FileTotals};
 use crate::commit::{
-    Change, Claim, Guard, Holds, NewSnapshot, Pending, TableOperations, fewest_manifests,
+    Change, Claim, ClaimScope, ConflictRules, NewSnapshot, PendingCommit, TableOperations,
+    fewest_manifests,
 };
 use crate::curves::change_clustering;
 use crate::maintain::{MaintenanceProgress, on_latest};
@@ -42,7 +43,7 @@ impl<'a> Compaction<'a> {
         request.check()?;
         table.check_writable().await?;
         let before = on_latest(table, || FileTotals::of(request)).await?;
-        let mut pending = Pending::new(table);
+        let mut pending = PendingCommit::new(table);
         let metadata = pending.origin().clone();
         // A bad filter must fail before the new cluster keys are committed.
         planner(table, &metadata, request.filter.as_ref()).await?;
@@ -71,7 +72,7 @@ impl<'a> Compaction<'a> {
     pub(super) async fn execute(mut self) -> Result<Compacted> {
         let given_up = self.rewrite_files().await?;
         self.claim.withdraw().await;
-        self.regroup_manifests().await?;
+        self.rewrite_manifests().await?;
         self.outcome.after = on_latest(self.table, || FileTotals::of(self.request)).await?;
         given_up.map_or(Ok(self.outcome), Err)
     }
@@ -96,7 +97,7 @@ impl<'a> Compaction<'a> {
             after.delete_files = after.delete_files.saturating_sub(outcome.removed_delete_files);
             after.bytes = after.bytes.map(|bytes| bytes.saturating_sub(total_size(&dropped)));
         }
-        let (old, new) = self.regroup(&mut Pending::new(self.table)).await?;
+        let (old, new) = self.regroup(&mut PendingCommit::new(self.table)).await?;
         after.manifests = (after.manifests + new).saturating_sub(old);
         // Rewriting files changes manifests too, so what is left to regroup cannot be told.
         match self.outcome.rewritten_files + self.outcome.removed_delete_files {
@@ -134,7 +135,7 @@ impl<'a> Compaction<'a> {
             let result = self.replace(&criteria, &head, &jobs, dropped, rows_left).await;
             let conflict = self.as_conflict(result, &head).await?;
             if conflict.is_some() {
-                self.claim.make(Holds::Removals, started_ms).await;
+                self.claim.make(ClaimScope::Removals, started_ms).await;
             }
             started_ms = table.runtime().now_ms();
             match conflict {
@@ -224,8 +225,9 @@ impl<'a> Compaction<'a> {
         let request = self.request;
         let files = || jobs.iter().flat_map(|job| &job.files);
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
-        snapshot.guard =
-            Some(Guard::of_own_files(planner(self.table, &criteria.metadata, None).await?));
+        snapshot.conflict_rules = Some(ConflictRules::for_removed_files(
+            planner(self.table, &criteria.metadata, None).await?,
+        ));
         let done = AtomicU64::new(self.rows_done);
         let total = Some(self.rows_done + rows_left);
         let progress = request.progress.clone();
@@ -245,8 +247,8 @@ impl<'a> Compaction<'a> {
         let added: Vec<String> =
             snapshot.files.added.iter().map(|file| file.path.clone()).collect();
         snapshot.files.removed = files().map(|it| it.task.file().clone()).chain(deletes).collect();
-        snapshot.files.moved_from = Some(head.sequence_number);
-        let mut pending = Pending::planned_on(self.table, criteria.metadata.clone());
+        snapshot.files.moved_at_sequence_number = Some(head.sequence_number);
+        let mut pending = PendingCommit::planned_on(self.table, criteria.metadata.clone());
         pending.changes.push(Change::Snapshot(Box::new(snapshot)));
         std::mem::swap(&mut pending.claim, &mut self.claim);
         self.commit(pending).await?;
@@ -269,9 +271,9 @@ impl<'a> Compaction<'a> {
     }
 
     /// Regroups manifests in a few passes, since a second pass can, rarely, improve on the first.
-    async fn regroup_manifests(&mut self) -> Result<()> {
+    async fn rewrite_manifests(&mut self) -> Result<()> {
         for _ in 0..MOST_CONFLICTS {
-            let mut pending = Pending::new(self.table);
+            let mut pending = PendingCommit::new(self.table);
             let Some(planned) = self.request.head(pending.origin())?.cloned() else { break };
             let mut is_done = false;
             let pass = async {
@@ -290,16 +292,16 @@ impl<'a> Compaction<'a> {
     }
 
     /// Returns the number of manifests that `pending` replaces, and the number that it writes.
-    async fn regroup(&self, pending: &mut Pending) -> Result<(u64, u64)> {
+    async fn regroup(&self, pending: &mut PendingCommit) -> Result<(u64, u64)> {
         let Compact { branch, filter, options, progress, .. } = self.request;
         _ = progress.stage("regrouping manifests", None);
         let planner = planner(self.table, pending.origin(), filter.as_ref()).await?;
-        let (old, new) = pending.regroup_manifests(branch, &planner, options).await?;
+        let (old, new) = pending.rewrite_manifests(branch, &planner, options).await?;
         Ok((old as u64, new as u64))
     }
 
     /// Returns the parent of the new snapshot.
-    async fn commit(&mut self, pending: Pending) -> Result<Option<i64>> {
+    async fn commit(&mut self, pending: PendingCommit) -> Result<Option<i64>> {
         self.request.progress.committing();
         let commit = pending.commit().await?;
         self.outcome.snapshot_ids.extend(commit.snapshot().map(|it| it.snapshot_id));

@@ -18,7 +18,7 @@ pub(crate) enum FileKind {
     Deletes,
     Metadata,
     /// A `*.metadata.json` file.
-    Version,
+    TableVersion,
 }
 
 pub(super) struct Candidate {

@@ -6,10 +6,9 @@ use growler_format::properties::{
 };
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
-use crate::catalog::{check_in_place, holds_a_table};
+use crate::catalog::{check_in_place, holds_a_table, write_folders};
 use crate::commit::TableOperations;
 use crate::io::storage::{Location, Storage, is_in};
-use crate::maintain::write_folders;
 
 /// The folders in which a table may delete files. All locations here are canonical.
 pub(crate) struct OwnedFolders {

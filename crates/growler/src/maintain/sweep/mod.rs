@@ -114,7 +114,7 @@ impl Sweep {
         let mut step = self.reporter.stage("deleting files", Some(deletable.len()));
         // The commits of a table in a folder rely on its versions being deleted oldest first.
         let (mut versions, others): (Vec<_>, Vec<_>) =
-            deletable.into_iter().partition(|(_, file)| file.kind == FileKind::Version);
+            deletable.into_iter().partition(|(_, file)| file.kind == FileKind::TableVersion);
         versions.sort_by_cached_key(|(location, _)| number_in_name(location));
         let mut folders = BTreeSet::new();
         for (files, at_once) in [(others, DELETIONS_AT_ONCE), (versions, 1)] {
@@ -134,7 +134,7 @@ impl Sweep {
                     let cause =
                         error.message().replace(location.trim_start_matches("file://"), "it");
                     self.spare(format!("that could not be deleted ({cause})"), &location);
-                    if kind == FileKind::Version {
+                    if kind == FileKind::TableVersion {
                         break;
                     }
                     continue;
@@ -143,7 +143,7 @@ impl Sweep {
                 *match kind {
                     FileKind::Data => &mut self.deleted.data_files,
                     FileKind::Deletes => &mut self.deleted.delete_files,
-                    FileKind::Metadata | FileKind::Version => &mut self.deleted.metadata_files,
+                    FileKind::Metadata | FileKind::TableVersion => &mut self.deleted.metadata_files,
                 } += 1;
                 match is_dry_run {
                     true => self.deleted.locations.push(location),

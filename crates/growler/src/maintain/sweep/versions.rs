@@ -9,7 +9,7 @@ use std::sync::Arc;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::{Candidates, Sweep};
-use crate::catalog::{Records, is_metadata_file, number_in_name, version_number};
+use crate::catalog::{NameRecords, is_metadata_file, number_in_name, version_number};
 use crate::io::storage::if_found;
 
 /// A version's place in the history of a table. Locations are canonical.
@@ -84,7 +84,7 @@ impl Sweep {
         if versions.is_empty() {
             return Ok(unknown);
         }
-        let records = Records::read(self.table.storage(), metadata).await?;
+        let records = NameRecords::read(self.table.storage(), metadata).await?;
         for file in records.last_versions() {
             let file = self.owned.canonical(&file)?;
             if versions.contains(&file)

@@ -12,7 +12,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 use crate::parquet_file::decode::footer_value;
 
 /// 1582-10-15, the day from which the two calendars agree.

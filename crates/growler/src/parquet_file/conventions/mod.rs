@@ -16,7 +16,7 @@ use parquet::file::metadata::ParquetMetaData;
 pub(crate) use calendar::LegacyCalendar;
 use pandas::RangeIndex;
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// The conventions that one file's footer shows.
 #[derive(Clone, Debug)]

@@ -31,7 +31,7 @@ pub(crate) use chunk::column_pages;
 pub(crate) use footer::{check_footer, check_footer_length, footer_value, page_locations};
 pub(crate) use int96::{Int96Needs, with_int96_units};
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Starts decoding `columns` of one row group of a file whose footer [`check_footer`] has passed.
 pub(crate) fn decode_row_group<R: ChunkReader + 'static>(

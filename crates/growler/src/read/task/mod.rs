@@ -26,7 +26,7 @@ use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::file_columns::FileColumns;
 use super::prune::Pruner;
 use crate::batch::{constant, matching_rows};
-use crate::io::failure::{Blame, catch_panics};
+use crate::io::failure::{WithKind, catch_panics};
 use crate::parquet_file::footer::row_group_start;
 
 /// A task whose footer and deletes have been read.

@@ -18,7 +18,7 @@ use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
 use super::number::{Extremes, Number};
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 const HEADER_BYTES: usize = 32;
 

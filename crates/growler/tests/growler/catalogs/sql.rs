@@ -102,3 +102,14 @@ async fn a_key_among_a_tables_properties_stays_out_of_debug_output() {
         assert!(shown.contains("s3.session-token") && !shown.contains("hunter2"), "{shown}");
     }
 }
+
+#[tokio::test]
+async fn a_uri_is_not_replaced_by_the_options_of_another_catalog() {
+    let folder = tempfile::tempdir().unwrap();
+    let uri = |name: &str| format!("sqlite:{}/{name}.db", folder.path().display());
+    let first = Catalog::connect(&uri("first"), Options::new()).await.unwrap();
+    first.create_namespace("sales").await.unwrap();
+    let second = Catalog::connect(&uri("second"), first.options()).await.unwrap();
+    second.create_namespace("stock").await.unwrap();
+    assert_eq!(second.list_namespaces(None).await.unwrap(), ["stock"]);
+}

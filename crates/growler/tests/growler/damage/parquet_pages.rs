@@ -71,7 +71,11 @@ async fn damage(schema: &str, rows: RecordBatch, how: WriterPropertiesBuilder) {
     let mut mapping = NameMapping::default();
     mapping.cover(warehouse.create(schema).stage().await.unwrap().schema().fields());
     let mapping = serde_json::to_string(&mapping).unwrap();
-    warehouse.create(schema).property(NameMapping::PROPERTY, mapping).await.unwrap();
+    warehouse
+        .create(schema)
+        .property(growler_format::properties::NAME_MAPPING.key, mapping)
+        .await
+        .unwrap();
     let file = warehouse.parquet(rows, &[], how).await;
     let (path, bytes) = (file.path.clone(), warehouse.read(&file.path).await);
     let table = warehouse.commit([file]).await;

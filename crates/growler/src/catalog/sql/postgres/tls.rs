@@ -17,7 +17,7 @@ use rustls::{
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// Reads libpq's `sslmode` and `sslrootcert`. Unlike libpq, every mode that uses TLS verifies.
 pub(super) fn connector(

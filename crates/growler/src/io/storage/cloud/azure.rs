@@ -11,7 +11,7 @@ use object_store::{ObjectStore, StaticCredentialProvider};
 use super::http::SameOrigin;
 use super::{Bucket, NativeOptions, header_text, is_http, variable};
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 /// The bucket's name is `container@account.dfs.core.windows.net`, or the container's alone.
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {

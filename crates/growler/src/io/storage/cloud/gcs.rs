@@ -9,7 +9,7 @@ use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 use super::http::SameOrigin;
 use super::{Bucket, NativeOptions, header_text, is_http};
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let options = &bucket.options;

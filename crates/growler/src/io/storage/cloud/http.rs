@@ -13,7 +13,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode};
 
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 const MOST_REDIRECTS: usize = 5;
 

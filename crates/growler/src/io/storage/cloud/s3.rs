@@ -11,7 +11,7 @@ use super::aws_profile::Profile;
 use super::http::SameOrigin;
 use super::{Bucket, NativeOptions, is_http, variable};
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::Blame;
+use crate::io::failure::WithKind;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let options = &bucket.options;

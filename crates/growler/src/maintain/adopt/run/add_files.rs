@@ -212,7 +212,7 @@ impl Adoption<'_> {
             let schema = Schema::numbered(files.columns(&self.keys, &self.given_types, None)?)?;
             let terms =
                 self.keys.iter().map(|key| PartitionTerm::new(Transform::Identity, &key.name));
-            let create = self.adopt.create.clone().anew(schema);
+            let create = self.adopt.create.clone().must_create_with(schema);
             self.table = create.partition_by(terms.collect::<Vec<_>>()).start(true).await?;
             self.metadata = self.table.metadata();
             return Ok(Vec::new());

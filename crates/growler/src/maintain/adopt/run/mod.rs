@@ -14,7 +14,7 @@ use super::folder::{Difference, Folder};
 use super::hive::{self, Key};
 use super::{Adopt, Adopted};
 use crate::commit::{
-    Change, Checkpoint, FileChanges, Guard, NewSnapshot, Pending, TableOperations,
+    Change, Checkpoint, ConflictRules, FileChanges, NewSnapshot, PendingCommit, TableOperations,
 };
 use crate::io::storage::NewFiles;
 use crate::ledger::{CHECKPOINT, Ledger};
@@ -91,7 +91,7 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         differences = run.step(differences).await?;
     }
     if !is_dry_run && !disable_gc(&run.metadata).is_empty() {
-        let mut pending = Pending::new(&run.table);
+        let mut pending = PendingCommit::new(&run.table);
         pending.changes.push(disabling_gc());
         pending.commit().await?;
     }
@@ -179,7 +179,7 @@ impl Adoption<'_> {
             let all = Filter::default();
             let planner =
                 Planner::new(metadata.clone(), metadata.schema().clone(), &all, table.limits());
-            snapshot.guard = Some(Guard::of_own_files(planner?));
+            snapshot.conflict_rules = Some(ConflictRules::for_removed_files(planner?));
         }
         snapshot.files = files;
         snapshot.new_files.add(copies.iter().flat_map(NewFiles::release));
@@ -195,7 +195,7 @@ impl Adoption<'_> {
         let expected = self.ledger_name.replace(name.clone());
         snapshot.checkpoints.push(Checkpoint { name: CHECKPOINT.into(), expected, value: name });
 
-        let mut pending = Pending::new(table);
+        let mut pending = PendingCommit::new(table);
         pending.changes.extend([
             Change::Metadata(updates),
             disabling_gc(),
