@@ -181,6 +181,6 @@ impl Rows {
             let advice = "`--add-columns` adds the input's new columns";
             error = error.map_message(|cause| format!("{cause}. {advice}"));
         }
-        input.blame(error)
+        input.locate_error(error)
     }
 }

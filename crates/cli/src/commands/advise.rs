@@ -73,7 +73,7 @@ impl Advise {
             advising = advising.rows(input.batches(&table, 1 << 30, true)?);
         }
         let advice = advising.await.map_err(|error| match &input {
-            Some(input) if error.row().is_some() => input.blame(error),
+            Some(input) if error.row().is_some() => input.locate_error(error),
             _ => error,
         })?;
         let changes = layout_arguments(&advice.layouts[0], &table)?;
@@ -154,7 +154,7 @@ fn columns_of(input: &Input) -> Result<TableSchema> {
     let schema = input.schema()?;
     // Columns without values have no types, which would show as a confusing error in the filters.
     match schema.fields().iter().all(|field| field.data_type().is_null()) {
-        true => Err(input.blame(Error::invalid("there are no rows to base advice on"))),
+        true => Err(input.locate_error(Error::invalid("there are no rows to base advice on"))),
         false => Ok(schema.into()),
     }
 }

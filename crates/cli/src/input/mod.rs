@@ -152,7 +152,9 @@ impl Input {
                 }
                 Ok(Arc::new(Schema::new(all)))
             }
-            _ => Err(self.blame(Error::invalid("the input is empty, so it gives no columns"))),
+            _ => {
+                Err(self.locate_error(Error::invalid("the input is empty, so it gives no columns")))
+            }
         }
     }
 
@@ -165,7 +167,7 @@ impl Input {
                 return Ok(());
             }
         }
-        Err(self.blame(Error::invalid("the input is empty; `delete` removes rows")))
+        Err(self.locate_error(Error::invalid("the input is empty; `delete` removes rows")))
     }
 
     /// The number of rows, if it is known without reading them.
@@ -225,7 +227,7 @@ impl Input {
     }
 
     /// Names the file in an error about its rows, and counts the row within that file.
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn locate_error(&self, error: Error) -> Error {
         if let Some((source, row)) = error.row().and_then(|row| self.locate_row(row)) {
             return error.in_file(source.name()).in_row(row);
         }
