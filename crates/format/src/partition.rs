@@ -32,12 +32,6 @@ impl PartitionTerm {
         Self { transform, column: column.into(), name: None }
     }
 
-    /// Names the partition field, in place of a name such as `order_ts_month`.
-    #[must_use]
-    pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
     pub(crate) fn is_named(&self) -> bool {
         self.name.is_some()
     }
@@ -46,7 +40,8 @@ impl PartitionTerm {
     pub fn parse_list(text: &str) -> Result<Vec<Self>> {
         Scanner::parse_list(text, |scanner| {
             let term = Self::scan(scanner)?;
-            Ok(if scanner.eat_words("as") { term.named(scanner.name()?) } else { term })
+            let name = scanner.eat_words("as").then(|| scanner.name()).transpose()?;
+            Ok(Self { name, ..term })
         })
     }
 
@@ -78,9 +73,8 @@ impl PartitionTerm {
             ("bucket", Some(count)) => Transform::Bucket(count),
             ("truncate", Some(width)) => Transform::Truncate(width),
             ("bucket" | "truncate", None) => {
-                return Err(Error::invalid(format!(
-                    "{name} needs a number, as in {name}(16, {column})"
-                )));
+                let message = format!("{name} needs a number, as in {name}(16, {column})");
+                return Err(Error::invalid(message));
             }
             ("date", None) => Transform::Day,
             (singular, _) => match (Transform::named(singular), parameter) {
@@ -89,9 +83,8 @@ impl PartitionTerm {
                         ["identity", "year", "month", "day", "hour", "bucket", "truncate", "void"];
                     let list = known.join(", ");
                     let hint = did_you_mean(&name, known);
-                    return Err(Error::invalid(format!(
-                        "`{name}` is none of the transforms {list}{hint}"
-                    )));
+                    let message = format!("`{name}` is none of the transforms {list}{hint}");
+                    return Err(Error::invalid(message));
                 }
                 (plain, Some(_)) => {
                     return Err(Error::invalid(format!("{plain} takes a column and no number")));
@@ -105,9 +98,8 @@ impl PartitionTerm {
     /// Finds the source column in `schema`, and checks that the transform fits its type.
     pub(crate) fn bind<'a>(&self, schema: &'a Schema) -> Result<(Column<'a>, Transform)> {
         let column = schema.column(&self.column)?;
-        self.transform
-            .result_type(column.scalar_type()?)
-            .map_err(|error| error.in_column(column.name()))?;
+        let ty = column.scalar_type()?;
+        self.transform.result_type(ty).map_err(|error| error.in_column(column.name()))?;
         Ok((column, self.transform.clone()))
     }
 }
@@ -156,10 +148,8 @@ impl PartitionSpec {
             let name =
                 term.name.clone().unwrap_or_else(|| default_name(&column.name(), &transform));
             let source_id = Some(column.field.id);
-            spec.push(
-                PartitionField { name, transform, source_id, source_ids: Vec::new(), field_id },
-                schema,
-            )?;
+            let field = PartitionField { name, transform, source_id, source_ids: vec![], field_id };
+            spec.push(field, schema)?;
         }
         Ok(spec)
     }
@@ -174,25 +164,21 @@ impl PartitionSpec {
                 && (other.transform == field.transform || both_temporal)
         };
         if let Some(other) = self.fields.iter().find(repeats) {
-            return Err(Error::invalid(format!(
-                "{term} is redundant beside {}",
-                other.describe(schema)
-            )));
+            let other = other.describe(schema);
+            return Err(Error::invalid(format!("{term} is redundant beside {other}")));
         }
         let is_own_source = |column: &Column<'_>| {
             Some(column.field.id) == field.source_id
                 && matches!(field.transform, Transform::Identity | Transform::Void)
         };
+        let clashes = |column: &Column<'_>| column.name() == *name && !is_own_source(column);
         if name.is_empty()
             || self.fields.iter().any(|other| other.name == *name)
-            || schema
-                .columns()
-                .iter()
-                .any(|column| column.name() == *name && !is_own_source(column))
+            || schema.columns().iter().any(clashes)
         {
-            return Err(Error::invalid(format!(
-                "the name `{name}` is taken; give another, as in `{term} as NAME`"
-            )));
+            let message =
+                format!("the name `{name}` is taken; give another, as in `{term} as NAME`");
+            return Err(Error::invalid(message));
         }
         self.fields.push(field);
         Ok(())

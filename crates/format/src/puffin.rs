@@ -99,18 +99,17 @@ fn inflate<'a>(stored: &'a [u8], codec: Option<&str>, limits: &Limits) -> Result
 /// The deleted positions in a `deletion-vector-v1` blob.
 pub fn read_deletion_vector(blob: &[u8]) -> Result<RoaringTreemap> {
     let damaged = |what: &str| Error::corrupt(format!("the deletion vector is damaged: {what}"));
-    let (length, rest) = blob.split_first_chunk::<4>().ok_or_else(|| damaged("it is cut short"))?;
-    let (body, checksum) =
-        rest.split_last_chunk::<4>().ok_or_else(|| damaged("it is cut short"))?;
+    let cut_short = || damaged("it is cut short");
+    let (length, rest) = blob.split_first_chunk::<4>().ok_or_else(cut_short)?;
+    let (body, checksum) = rest.split_last_chunk::<4>().ok_or_else(cut_short)?;
     if u32::from_be_bytes(*length) as usize != body.len() {
         return Err(damaged("its length is wrong"));
     }
     if u32::from_be_bytes(*checksum) != crc32fast::hash(body) {
         return Err(damaged("its checksum is wrong"));
     }
-    read_bitmap(
-        body.strip_prefix(VECTOR_MAGIC).ok_or_else(|| damaged("its magic number is wrong"))?,
-    )
+    let bitmap = body.strip_prefix(VECTOR_MAGIC);
+    read_bitmap(bitmap.ok_or_else(|| damaged("its magic number is wrong"))?)
 }
 
 /// Encodes deletion vectors, each given with the path of its data file. Returns the Puffin file
@@ -148,9 +147,8 @@ pub fn write_deletion_vectors<'a>(
     let writer = concat!("Growler ", env!("CARGO_PKG_VERSION"));
     footer.properties.insert("created-by".to_owned(), writer.to_owned());
     let payload = serde_json::to_vec(&footer).map_err(Error::invalid)?;
-    file.extend(
-        [MAGIC.as_slice(), &payload, &length_of(&payload)?.to_le_bytes(), &[0; 4], MAGIC].concat(),
-    );
+    let length = length_of(&payload)?.to_le_bytes();
+    file.extend([MAGIC.as_slice(), &payload, &length, &[0; 4], MAGIC].concat());
     Ok((file, footer))
 }
 

@@ -82,9 +82,8 @@ impl SortOrder {
     pub fn describe(&self, schema: &Schema) -> String {
         let keys = self.fields.iter().map(|field| {
             let source = field.source_id.and_then(|id| schema.column_by_id(id));
-            let key = field
-                .transform
-                .applied_to(&source.map_or_else(|| "?".to_owned(), |it| it.quoted_name()));
+            let name = source.map_or_else(|| "?".to_owned(), |column| column.quoted_name());
+            let key = field.transform.applied_to(&name);
             key + match (field.direction, field.null_order) {
                 (SortDirection::Asc, NullOrder::NullsFirst) => "",
                 (SortDirection::Asc, NullOrder::NullsLast) => " nulls last",

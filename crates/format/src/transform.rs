@@ -42,20 +42,17 @@ impl Transform {
     /// The type of the results for a column of type `source`, or why the transform does not fit it.
     pub fn result_type(&self, source: &T) -> Result<T> {
         let is_timestamp = source.ticks_per_microsecond().is_some();
+        let has_date = is_timestamp || *source == T::Date;
+        let is_supported = !matches!(source, T::Unsupported(_));
+        let is_hashable =
+            is_supported && !matches!(source, T::Boolean | T::Float | T::Double | T::Unknown);
         let (fits, result, needs) = match self {
-            Self::Identity | Self::Void => {
-                (!matches!(source, T::Unsupported(_)), source, "a primitive")
-            }
-            Self::Year | Self::Month => {
-                (is_timestamp || *source == T::Date, &T::Int, "a date or timestamp")
-            }
-            Self::Day => (is_timestamp || *source == T::Date, &T::Date, "a date or timestamp"),
+            Self::Identity | Self::Void => (is_supported, source, "a primitive"),
+            Self::Year | Self::Month => (has_date, &T::Int, "a date or timestamp"),
+            Self::Day => (has_date, &T::Date, "a date or timestamp"),
             Self::Hour => (is_timestamp, &T::Int, "a timestamp"),
             Self::Bucket(_) => (
-                !matches!(
-                    source,
-                    T::Boolean | T::Float | T::Double | T::Unknown | T::Unsupported(_)
-                ),
+                is_hashable,
                 &T::Int,
                 "an integer, decimal, date, time, timestamp, string, uuid or binary",
             ),
@@ -72,9 +69,8 @@ impl Transform {
             return Err(Error::invalid(format!("{self} needs a number from 1 to {}", i32::MAX)));
         }
         if !fits {
-            return Err(Error::invalid(format!(
-                "{self} needs {needs} column, but this one is {source}"
-            )));
+            let message = format!("{self} needs {needs} column, but this one is {source}");
+            return Err(Error::invalid(message));
         }
         Ok(result.clone())
     }
@@ -88,9 +84,8 @@ impl Transform {
             (Self::Void, ..) => return Ok(None),
             (Self::Identity, ..) => return Ok(Some(value.to_value())),
             (Self::Truncate(width), ValueRef::Bytes(bytes), _) => {
-                return Ok(Some(Value::Bytes(
-                    ValueRef::prefix(source, bytes, *width as usize).into(),
-                )));
+                let prefix = ValueRef::prefix(source, bytes, *width as usize);
+                return Ok(Some(Value::Bytes(prefix.into())));
             }
             (Self::Bucket(count), ..) => Self::bucket(*count, source, value).into(),
             (_, _, Some(stored)) => self.apply_ordered(source, stored),
@@ -162,12 +157,8 @@ impl Transform {
     pub fn named(text: &str) -> Self {
         let name = text.to_ascii_lowercase();
         let parameter = |open: &str| {
-            name.strip_prefix(open)?
-                .strip_suffix(']')?
-                .trim()
-                .parse()
-                .ok()
-                .filter(|n| is_valid_parameter(*n))
+            let digits = name.strip_prefix(open)?.strip_suffix(']')?;
+            digits.trim().parse().ok().filter(|number| is_valid_parameter(*number))
         };
         match name.as_str() {
             "identity" => Self::Identity,

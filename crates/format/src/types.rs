@@ -149,10 +149,8 @@ impl PrimitiveType {
     }
 
     pub(crate) fn needs_v3(&self) -> bool {
-        matches!(
-            self,
-            Self::TimestampNs | Self::TimestamptzNs | Self::Unknown | Self::Unsupported(_)
-        )
+        self.ticks_per_microsecond() == Some(1000)
+            || matches!(self, Self::Unknown | Self::Unsupported(_))
     }
 }
 

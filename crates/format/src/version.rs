@@ -45,9 +45,7 @@ impl FromStr for FormatVersion {
     type Err = Error;
 
     fn from_str(number: &str) -> Result<Self> {
-        number
-            .parse::<u8>()
-            .map_err(|_| Error::invalid(format!("`{number}` is no format version")))?
-            .try_into()
+        let refusal = |_| Error::invalid(format!("`{number}` is no format version"));
+        number.parse::<u8>().map_err(refusal)?.try_into()
     }
 }

@@ -42,17 +42,16 @@ struct ByBytes;
 
 impl Weighter<Key, Arc<Column>> for ByBytes {
     fn weight(&self, key: &Key, column: &Arc<Column>) -> u64 {
-        (256 + key.manifest.len() + size_of_val(column.cells.as_slice()) + column.bytes.len())
-            as u64
+        let cells = size_of_val(column.cells.as_slice());
+        (256 + key.manifest.len() + cells + column.bytes.len()) as u64
     }
 }
 
 impl ManifestCache {
     /// Makes a cache that holds at most `bytes`.
     pub fn new(bytes: u64) -> Self {
-        Self {
-            columns: Cache::with_weighter((bytes >> 16).clamp(1, 1024) as usize, bytes, ByBytes),
-        }
+        let expected_columns = (bytes >> 16).clamp(1, 1024) as usize;
+        Self { columns: Cache::with_weighter(expected_columns, bytes, ByBytes) }
     }
 
     /// Whether the cache holds nothing.
@@ -88,13 +87,8 @@ impl std::fmt::Debug for ManifestCache {
 
 impl Key {
     fn new(manifest: &str, source: Source, column: &BoundColumn) -> Self {
-        Self {
-            manifest: manifest.to_owned(),
-            source,
-            field_id: column.id,
-            ty: column.ty.clone(),
-            nullable: column.nullable,
-        }
+        let BoundColumn { id: field_id, nullable, .. } = *column;
+        Self { manifest: manifest.to_owned(), source, field_id, ty: column.ty.clone(), nullable }
     }
 }
 
@@ -142,7 +136,6 @@ struct Cell {
 }
 
 /// What the 64 bits of a bound in a [`Cell`] hold.
-
 #[derive(Clone, Copy, Default)]
 enum Kind {
     #[default]

@@ -85,20 +85,17 @@ impl DeleteIndex {
                 };
             }
             None if file.is_deletion_vector() => {
-                return Err(
-                    Error::corrupt("a deletion vector names no data file").in_file(&file.path)
-                );
+                let error = Error::corrupt("a deletion vector names no data file");
+                return Err(error.in_file(&file.path));
             }
             Some(path) => self.by_path.entry(path.to_vec()).or_default(),
             None if is_equality && metadata.spec_by_id(file.spec_id)?.is_unpartitioned() => {
                 &mut self.global
             }
-            None => self
-                .by_partition
-                .entry(file.spec_id)
-                .or_default()
-                .entry(file.partition.clone())
-                .or_default(),
+            None => {
+                let of_spec = self.by_partition.entry(file.spec_id).or_default();
+                of_spec.entry(file.partition.clone()).or_default()
+            }
         };
         group.push(delete);
         Ok(())

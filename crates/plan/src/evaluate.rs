@@ -107,10 +107,8 @@ impl<'a> Summary<'a> {
     /// Whether the two sets of rows may have a value in common, taking null and NaN as values.
     pub(crate) fn may_overlap(&self, other: &Summary<'_>) -> bool {
         let ends_before = |first: &Summary<'_>, second: &Summary<'_>| {
-            first
-                .upper
-                .zip(second.lower)
-                .is_some_and(|(end, start)| end.compare(start) == Some(Ordering::Less))
+            let ends = first.upper.zip(second.lower);
+            ends.is_some_and(|(end, start)| end.compare(start) == Some(Ordering::Less))
         };
         (self.may_have_null && other.may_have_null)
             || (self.may_have_nan && other.may_have_nan)
@@ -123,9 +121,8 @@ impl<'a> Summary<'a> {
     #[inline]
     fn may_compare(&self, comparison: Comparison, literal: ValueRef<'_>) -> bool {
         let nearest = if comparison.is_upper_limit() { self.lower } else { self.upper };
-        nearest
-            .and_then(|bound| bound.compare(literal))
-            .is_none_or(|ordering| comparison.accepts(ordering))
+        let ordering = nearest.and_then(|bound| bound.compare(literal));
+        ordering.is_none_or(|ordering| comparison.accepts(ordering))
     }
 
     /// Returns the part of the sorted `values` that lies within the bounds.
@@ -141,9 +138,8 @@ impl<'a> Summary<'a> {
     /// The one value that the bounds leave, if they are equal.
     #[inline]
     fn only_value(&self) -> Option<ValueRef<'a>> {
-        self.lower.filter(|lower| {
-            self.upper.is_some_and(|upper| lower.compare(upper) == Some(Ordering::Equal))
-        })
+        let lower = self.lower?;
+        lower.compare(self.upper?)?.is_eq().then_some(lower)
     }
 
     fn like_outcomes(&self, pattern: &Pattern) -> Outcomes {

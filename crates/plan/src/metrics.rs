@@ -93,11 +93,8 @@ impl fmt::Display for ScanMetrics {
             .map(grouped);
         let width = read.iter().map(String::len).max().unwrap_or(0).max(3);
         let [manifests, files, deletes] = read;
-        writeln!(
-            f,
-            "manifests {manifests:>width$} read    {} skipped by partition range",
-            grouped(self.skipped_data_manifests)
-        )?;
+        let skipped = grouped(self.skipped_data_manifests);
+        writeln!(f, "manifests {manifests:>width$} read    {skipped} skipped by partition range")?;
         writeln!(
             f,
             "files     {files:>width$} read    {} skipped by partition value, {} by column bounds",
@@ -117,27 +114,20 @@ impl fmt::Display for ScanMetrics {
         let planned = self.total_file_size_in_bytes as f64;
         let whole = self.table_size_in_bytes.map(|bytes| bytes as f64);
         let units = [("TB", 1e12), ("GB", 1e9), ("MB", 1e6)];
-        let (unit, size) = units
-            .into_iter()
-            .find(|(_, size)| whole.unwrap_or(planned) >= *size)
-            .unwrap_or(("kB", 1e3));
+        let fitting = units.into_iter().find(|(_, size)| whole.unwrap_or(planned) >= *size);
+        let (unit, size) = fitting.unwrap_or(("kB", 1e3));
         write!(f, "data      {:.1}", planned / size)?;
         match whole.filter(|whole| *whole > 0.0) {
-            Some(whole) => write!(
-                f,
-                " of {:.1} {unit} ({:.1}%)",
-                whole / size,
-                (100.0 * planned / whole).min(100.0)
-            )?,
+            Some(whole) => {
+                let percent = (100.0 * planned / whole).min(100.0);
+                write!(f, " of {:.1} {unit} ({percent:.1}%)", whole / size)?;
+            }
             None => write!(f, " {unit}")?,
         }
         let of_table =
             self.table_records.map_or(String::new(), |rows| format!(" of {}", grouped(rows)));
         let milliseconds = self.total_planning_duration.as_secs_f64() * 1e3;
-        write!(
-            f,
-            ", at most {}{of_table} rows      planned in {milliseconds:.1} ms",
-            grouped(self.result_records)
-        )
+        let rows = grouped(self.result_records);
+        write!(f, ", at most {rows}{of_table} rows      planned in {milliseconds:.1} ms")
     }
 }

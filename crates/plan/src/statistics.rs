@@ -55,11 +55,9 @@ fn holds_in_either_order(range: &FieldSummary) -> bool {
     let half = |bound: &Option<Vec<u8>>| {
         Some((*bound.as_ref()?.first_chunk::<8>()?, *bound.as_ref()?.get(8)?))
     };
-    half(&range.lower_bound).zip(half(&range.upper_bound)).is_some_and(
-        |((low_half, low), (high_half, high))| {
-            low_half == high_half || (low < 0x80 && high >= 0x80)
-        },
-    )
+    let Some((low_half, low)) = half(&range.lower_bound) else { return false };
+    let Some((high_half, high)) = half(&range.upper_bound) else { return false };
+    low_half == high_half || (low < 0x80 && high >= 0x80)
 }
 
 /// The partition values of a file.
@@ -132,14 +130,10 @@ impl FileShape {
         column: &BoundColumn,
         metrics: &MetricsView<'a>,
     ) -> Summary<'a> {
-        let mut summary = Summary::from_counts(
-            &column.ty,
-            metrics.value_count,
-            metrics.null_count,
-            metrics.nan_count,
-        );
+        let MetricsView { value_count, null_count, nan_count, .. } = *metrics;
+        let mut summary = Summary::from_counts(&column.ty, value_count, null_count, nan_count);
         // Java does not count a float in a null struct at all.
-        summary.may_have_null |= metrics.value_count.is_some_and(|count| count < self.rows);
+        summary.may_have_null |= value_count.is_some_and(|count| count < self.rows);
         summary.may_have_null &= column.nullable;
         // Java merges row groups' UUID bounds in signed order, which can leave values outside them.
         if self.several_row_groups && column.ty == PrimitiveType::Uuid {

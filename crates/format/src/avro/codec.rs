@@ -81,12 +81,8 @@ pub(super) struct Inflater {
 
 impl Inflater {
     pub(super) fn new(codec: Codec, limits: &Limits) -> Self {
-        Self {
-            codec,
-            limit: limits.avro_block_bytes,
-            deflate: Decompressor::new(),
-            buffer: Vec::new(),
-        }
+        let limit = limits.avro_block_bytes;
+        Self { codec, limit, deflate: Decompressor::new(), buffer: Vec::new() }
     }
 
     pub(super) fn inflate<'a>(&'a mut self, packed: &'a [u8]) -> Result<&'a [u8]> {
@@ -117,9 +113,8 @@ impl Inflater {
                     return Err(too_large());
                 }
                 self.buffer.resize(length, 0);
-                snap::raw::Decoder::new()
-                    .decompress(packed, &mut self.buffer)
-                    .map_err(|_| Malformed)?;
+                let mut decoder = snap::raw::Decoder::new();
+                decoder.decompress(packed, &mut self.buffer).map_err(|_| Malformed)?;
                 if crc32fast::hash(&self.buffer) != u32::from_be_bytes(*checksum) {
                     return Err(Malformed.into());
                 }

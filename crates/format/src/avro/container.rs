@@ -27,9 +27,8 @@ pub(crate) struct Container<'a> {
 
 impl<'a> Container<'a> {
     pub(crate) fn open(bytes: &'a [u8]) -> Result<Self> {
-        let mut cursor = Cursor::new(
-            bytes.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))?,
-        );
+        let body = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::corrupt("not an Avro file"))?;
+        let mut cursor = Cursor::new(body);
         let mut header = Vec::new();
         cursor.items(|cursor| {
             header.push((cursor.bytes()?, cursor.bytes()?));
@@ -53,10 +52,8 @@ impl<'a> Container<'a> {
 
     fn is_checksum_wrong(&self) -> bool {
         let recorded = self.header(CHECKSUM_KEY).and_then(|sum| sum.parse::<u32>().ok());
-        let Some(recorded) = recorded.filter(|sum| self.sync_marker.ends_with(&sum.to_le_bytes()))
-        else {
-            return false;
-        };
+        let trusted = recorded.filter(|sum| self.sync_marker.ends_with(&sum.to_le_bytes()));
+        let Some(recorded) = trusted else { return false };
         let mut sum = crc32fast::Hasher::new();
         let mut blocks = self.blocks;
         sum.update(self.header("avro.schema").unwrap_or("").as_bytes());

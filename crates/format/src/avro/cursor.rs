@@ -95,10 +95,8 @@ impl<'a> Cursor<'a> {
             let _size_in_bytes = self.long()?;
         }
         // Each item must take a byte, which bounds the time and memory that false counts cost.
-        usize::try_from(count.unsigned_abs())
-            .ok()
-            .filter(|it| *it <= self.rest.len())
-            .ok_or(Malformed)
+        let count = usize::try_from(count.unsigned_abs()).ok();
+        count.filter(|count| *count <= self.rest.len()).ok_or(Malformed)
     }
 
     /// Calls `read` for each block of an array or map, with the number of its items.
@@ -190,11 +188,8 @@ mod tests {
             let mut read = Cursor::new(&bytes);
             let mut skipped = Cursor::new(&bytes);
             let read = (0..count).try_for_each(|_| read.long().map(drop)).map(|()| read.rest);
-            assert_eq!(
-                skipped.skip_longs(count).map(|()| skipped.rest).ok(),
-                read.ok(),
-                "{bytes:?}"
-            );
+            let skipped = skipped.skip_longs(count).map(|()| skipped.rest);
+            assert_eq!(skipped.ok(), read.ok(), "{bytes:?}");
         }
     }
 

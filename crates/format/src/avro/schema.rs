@@ -107,8 +107,7 @@ impl<'a> Parser<'a> {
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
             "fixed" => Node::Fixed(json["size"].as_u64()?.try_into().ok()?),
-            // With items of no bytes, a tiny file could claim an endless array. No manifest has
-            // any.
+            // With items of no bytes, which no manifest has, a tiny array could be endless.
             "array" => Node::Array(Box::new(
                 self.node(json.get("items")?, depth).filter(Node::takes_bytes)?,
             )),

@@ -130,13 +130,6 @@ impl Error {
         self
     }
 
-    /// Changes the kind, and keeps all else.
-    #[must_use]
-    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.kind = kind;
-        self
-    }
-
     /// Rewords the message, as to add context, and keeps the remedy and all else.
     #[must_use]
     pub fn map_message(mut self, reword: impl FnOnce(&str) -> String) -> Self {

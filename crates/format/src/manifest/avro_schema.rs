@@ -96,12 +96,8 @@ pub(super) fn manifest_file(version: FormatVersion) -> String {
 }
 
 fn partition_type(field_id: i32, ty: &T) -> Result<Json> {
-    let fixed =
-        || json!({"type": "fixed", "name": format!("fixed_{field_id}"), "size": ty.fixed_length()});
-    let with = |mut base: Json, keys: Json| {
-        keys.as_object().into_iter().flatten().for_each(|(key, value)| base[key] = value.clone());
-        base
-    };
+    let name = format!("fixed_{field_id}");
+    let size = ty.fixed_length();
     let timestamp =
         |unit: &str, utc: bool| json!({"type": "long", "logicalType": unit, "adjust-to-utc": utc});
     Ok(match ty {
@@ -111,11 +107,12 @@ fn partition_type(field_id: i32, ty: &T) -> Result<Json> {
         T::Time => json!({"type": "long", "logicalType": "time-micros"}),
         T::Timestamp | T::Timestamptz => timestamp("timestamp-micros", *ty == T::Timestamptz),
         T::TimestampNs | T::TimestamptzNs => timestamp("timestamp-nanos", *ty == T::TimestamptzNs),
-        T::Fixed(_) => fixed(),
-        T::Uuid => with(fixed(), json!({"logicalType": "uuid"})),
-        T::Decimal { precision, scale } => {
-            with(fixed(), json!({"logicalType": "decimal", "precision": precision, "scale": scale}))
-        }
+        T::Fixed(_) => json!({"type": "fixed", "name": name, "size": size}),
+        T::Uuid => json!({"type": "fixed", "name": name, "size": size, "logicalType": "uuid"}),
+        T::Decimal { precision, scale } => json!({
+            "type": "fixed", "name": name, "size": size,
+            "logicalType": "decimal", "precision": precision, "scale": scale,
+        }),
         // The field holds only nulls.
         T::Unknown => "int".into(),
         T::Unsupported(name) => {

@@ -32,21 +32,20 @@ impl ManifestList {
     /// Reads the contents of a manifest list, of any format version.
     pub fn read(bytes: &[u8], limits: &Limits) -> Result<Self> {
         let file = Container::open(bytes)?;
-        for (id, name) in
-            [(500, "manifest_path"), (501, "manifest_length"), (502, "partition_spec_id")]
-        {
+        let needed = [(500, "manifest_path"), (501, "manifest_length"), (502, "partition_spec_id")];
+        for (id, name) in needed {
             if !file.schema.fields().iter().any(|field| field.id == Some(id)) {
-                return Err(Error::corrupt(format!(
-                    "not a manifest list: it lacks field {id}, {name}"
-                )));
+                let message = format!("not a manifest list: it lacks field {id}, {name}");
+                return Err(Error::corrupt(message));
             }
         }
         let mut manifests = Vec::new();
         let mut block_sizes = Vec::new();
         file.for_each_block(limits, |block, records| {
             block_sizes.push(block.rest.len());
-            (0..records)
-                .try_for_each(|_| manifest(block, &file.schema).map(|it| manifests.push(it)))?;
+            for _ in 0..records {
+                manifests.push(manifest(block, &file.schema)?);
+            }
             Ok(())
         })?;
         Ok(Self {
@@ -59,13 +58,10 @@ impl ManifestList {
 
     /// Describes the files that the summary of `snapshot` counts but this list lacks, if any.
     pub fn shortfall(&self, snapshot: &Snapshot) -> Option<String> {
+        let delete_keys = ["total-position-deletes", "total-equality-deletes"];
         let kinds = [
             (ManifestContent::Data, "data", &["total-records"][..]),
-            (
-                ManifestContent::Deletes,
-                "delete",
-                &["total-position-deletes", "total-equality-deletes"],
-            ),
+            (ManifestContent::Deletes, "delete", &delete_keys),
         ];
         kinds.into_iter().find_map(|(content, kind, row_keys)| {
             let listed = |counts: fn(&ManifestFile) -> Counts| {
@@ -109,9 +105,8 @@ fn manifest(cursor: &mut Cursor<'_>, record: &Node) -> Decoded<ManifestFile> {
             (515, Node::Integer) => manifest.sequence_number = cursor.long()?,
             (516, Node::Integer) => manifest.min_sequence_number = cursor.long()?,
             (517, Node::Integer) => {
-                manifest.content = *[ManifestContent::Data, ManifestContent::Deletes]
-                    .get(cursor.length()?)
-                    .ok_or(Malformed)?;
+                let contents = [ManifestContent::Data, ManifestContent::Deletes];
+                manifest.content = *contents.get(cursor.length()?).ok_or(Malformed)?;
             }
             (519, Node::Bytes) => manifest.key_metadata = Some(cursor.bytes()?.to_vec()),
             (520, Node::Integer) => manifest.first_row_id = Some(cursor.long()?),

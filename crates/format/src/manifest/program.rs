@@ -123,13 +123,10 @@ impl Program {
         let is_stored = |id: i32| fields.iter().any(|field| field.id == Some(id));
         let by_id =
             spec.fields.iter().all(|it| is_stored(it.field_id) || it.transform == Transform::Void);
-        // Early v1 writers numbered each spec's fields afresh, whatever ids the table now gives
-        // them.
+        // Early v1 writers numbered each spec's fields afresh, whatever ids they have now.
         if !by_id && fields.len() != spec.fields.len() {
-            return Err(Error::corrupt(format!(
-                "its partition fields are not those of spec {}",
-                spec.spec_id
-            )));
+            let message = format!("its partition fields are not those of spec {}", spec.spec_id);
+            return Err(Error::corrupt(message));
         }
         for (index, field) in fields.iter().enumerate() {
             let position = match by_id {
@@ -196,10 +193,8 @@ impl Program {
                         Some(ValueRef::Bytes(text))
                             if *ty == PrimitiveType::Uuid && text.len() != 16 =>
                         {
-                            uuids.push((
-                                *position,
-                                Uuid::try_parse_ascii(text).map_err(|_| Malformed)?.into_bytes(),
-                            ));
+                            let uuid = Uuid::try_parse_ascii(text).map_err(|_| Malformed)?;
+                            uuids.push((*position, uuid.into_bytes()));
                         }
                         value => entry.partition[*position] = value,
                     }

@@ -41,13 +41,11 @@ impl<'a> ManifestReader<'a> {
 
     /// Describes a manifest that a v1 snapshot names directly, as a manifest list would.
     pub fn describe(&self, path: &str, snapshot_id: i64, bytes: &[u8]) -> Result<ManifestFile> {
-        let header = Container::open(bytes)
-            .map_err(|error| error.in_file(path))?
-            .header("partition-spec-id");
+        let file = Container::open(bytes).map_err(|error| error.in_file(path))?;
         let mut manifest = ManifestFile {
             path: path.to_owned(),
             length: bytes.len() as i64,
-            spec_id: header.and_then(|id| id.parse().ok()).unwrap_or(0),
+            spec_id: file.header("partition-spec-id").and_then(|id| id.parse().ok()).unwrap_or(0),
             added_snapshot_id: snapshot_id,
             ..ManifestFile::default()
         };
@@ -55,10 +53,8 @@ impl<'a> ManifestReader<'a> {
         let changed = entries.iter().find(|entry| entry.status != Status::Existing);
         manifest.added_snapshot_id =
             changed.and_then(|entry| entry.snapshot_id).unwrap_or(snapshot_id);
-        manifest.summarize(
-            &entries,
-            &self.metadata.partition_types(self.metadata.spec_by_id(manifest.spec_id)?),
-        );
+        let spec = self.metadata.spec_by_id(manifest.spec_id)?;
+        manifest.summarize(&entries, &self.metadata.partition_types(spec));
         Ok(manifest)
     }
 
@@ -78,10 +74,8 @@ impl<'a> ManifestReader<'a> {
             let mut rows: i64 = 0;
             let decoded = file.for_each_block(self.limits, |block, records| {
                 for _ in 0..records {
-                    let mut entry = EntryView {
-                        partition: vec![None; spec.fields.len()],
-                        ..EntryView::default()
-                    };
+                    let partition = vec![None; spec.fields.len()];
+                    let mut entry = EntryView { partition, ..EntryView::default() };
                     program.run(block, &mut entry, &mut Vec::new())?;
                     rows = rows.saturating_add(entry.record_count);
                 }
@@ -102,9 +96,8 @@ impl<'a> ManifestReader<'a> {
         mut visit: impl FnMut(&EntryView<'_>) -> Result<()>,
     ) -> Result<()> {
         if manifest.key_metadata.is_some() {
-            return Err(Error::unsupported(
-                "the manifest is encrypted, and encryption is not supported",
-            ));
+            let message = "the manifest is encrypted, and encryption is not supported";
+            return Err(Error::unsupported(message));
         }
         let file = Container::open(bytes)?;
         let spec = self.metadata.spec_by_id(manifest.spec_id)?;
@@ -126,9 +119,9 @@ impl<'a> ManifestReader<'a> {
                 } else {
                     partition = entry.partition.clone();
                     let mut entry = entry;
-                    uuids
-                        .iter()
-                        .for_each(|(at, uuid)| entry.partition[*at] = Some(ValueRef::Bytes(uuid)));
+                    for (position, uuid) in &uuids {
+                        entry.partition[*position] = Some(ValueRef::Bytes(uuid));
+                    }
                     visit(&entry)?;
                     uuids.clear();
                 }
@@ -159,9 +152,8 @@ fn inherit(
         return Ok(());
     }
     if entry.sequence_number.is_none() {
-        return Err(Error::corrupt(
-            "an existing entry has no sequence number, so its deletes cannot be told",
-        ));
+        let message = "an existing entry has no sequence number, so its deletes cannot be told";
+        return Err(Error::corrupt(message));
     }
     match next_row_id {
         Some(next) if entry.first_row_id.is_none() && entry.content == Content::Data => {
@@ -179,9 +171,8 @@ fn check_complete(manifest: &ManifestFile, entries: usize, length: usize) -> Res
     let is_short = (length as i64) < manifest.length;
     if is_short && manifest.files.total().is_none_or(|listed| (entries as i64) < listed) {
         let listed = manifest.length;
-        return Err(Error::corrupt(format!(
-            "the manifest is cut short: it has {length} of its {listed} bytes"
-        )));
+        let message = format!("the manifest is cut short: it has {length} of its {listed} bytes");
+        return Err(Error::corrupt(message));
     }
     Ok(())
 }

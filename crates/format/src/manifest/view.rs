@@ -70,12 +70,9 @@ impl<'a> EntryView<'a> {
         find(self.value_counts, field_ids, metrics, long, |it, count| it.value_count = Some(count));
         find(self.null_counts, field_ids, metrics, long, |it, count| it.null_count = Some(count));
         find(self.nan_counts, field_ids, metrics, long, |it, count| it.nan_count = Some(count));
-        find(self.lower_bounds, field_ids, metrics, Cursor::bytes, |it, bound| {
-            it.lower_bound = Some(bound)
-        });
-        find(self.upper_bounds, field_ids, metrics, Cursor::bytes, |it, bound| {
-            it.upper_bound = Some(bound)
-        });
+        let bytes = Cursor::bytes;
+        find(self.lower_bounds, field_ids, metrics, bytes, |it, low| it.lower_bound = Some(low));
+        find(self.upper_bounds, field_ids, metrics, bytes, |it, high| it.upper_bound = Some(high));
     }
 
     /// Whether the file has more than one row group, as far as the entry says.
@@ -95,10 +92,8 @@ impl<'a> EntryView<'a> {
             content: self.content,
             path: text(self.path)?,
             format: format.ok_or_else(|| {
-                Error::unsupported(format!(
-                    "the file format `{}` is not supported",
-                    self.format.escape_ascii()
-                ))
+                let name = self.format.escape_ascii();
+                Error::unsupported(format!("the file format `{name}` is not supported"))
             })?,
             spec_id: self.spec_id,
             partition: self.partition.iter().map(|value| value.map(ValueRef::to_value)).collect(),
@@ -119,22 +114,14 @@ impl<'a> EntryView<'a> {
     /// The metrics of every column, by rising field id.
     pub fn to_columns(&self) -> Result<Vec<ColumnMetrics>> {
         let mut columns = Vec::new();
-        gather(self.sizes, &mut columns, Cursor::long, |it, size| it.size = Some(size))?;
-        gather(self.value_counts, &mut columns, Cursor::long, |it, count| {
-            it.value_count = Some(count)
-        })?;
-        gather(self.null_counts, &mut columns, Cursor::long, |it, count| {
-            it.null_count = Some(count)
-        })?;
-        gather(self.nan_counts, &mut columns, Cursor::long, |it, count| {
-            it.nan_count = Some(count)
-        })?;
-        gather(self.lower_bounds, &mut columns, Cursor::bytes, |it, bound| {
-            it.lower_bound = Some(bound.into())
-        })?;
-        gather(self.upper_bounds, &mut columns, Cursor::bytes, |it, bound| {
-            it.upper_bound = Some(bound.into())
-        })?;
+        let long = Cursor::long;
+        gather(self.sizes, &mut columns, long, |it, size| it.size = Some(size))?;
+        gather(self.value_counts, &mut columns, long, |it, count| it.value_count = Some(count))?;
+        gather(self.null_counts, &mut columns, long, |it, count| it.null_count = Some(count))?;
+        gather(self.nan_counts, &mut columns, long, |it, count| it.nan_count = Some(count))?;
+        let bytes = |map: &mut Cursor<'_>| map.bytes().map(<[u8]>::to_vec);
+        gather(self.lower_bounds, &mut columns, bytes, |it, bound| it.lower_bound = Some(bound))?;
+        gather(self.upper_bounds, &mut columns, bytes, |it, bound| it.upper_bound = Some(bound))?;
         Ok(columns)
     }
 
@@ -188,12 +175,11 @@ fn gather<'a, T>(
     }
     map.items(|map| {
         let id = map.int()?;
-        let position = columns.binary_search_by_key(&id, |column| column.field_id).unwrap_or_else(
-            |position| {
-                columns.insert(position, ColumnMetrics::new(id));
-                position
-            },
-        );
+        let found = columns.binary_search_by_key(&id, |column| column.field_id);
+        let position = found.unwrap_or_else(|position| {
+            columns.insert(position, ColumnMetrics::new(id));
+            position
+        });
         read(map).map(|value| store(&mut columns[position], value))
     })
 }

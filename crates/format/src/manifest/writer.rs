@@ -51,15 +51,13 @@ pub fn write_manifest(
     let bytes = file.finish(&path, &avro_schema::entry(version, spec, &types)?, &header)?;
 
     let live = entries.iter().filter(|entry| entry.status != Status::Deleted);
+    let sequence_numbers = live.filter_map(|entry| entry.sequence_number);
     let mut manifest = ManifestFile {
         path,
         length: bytes.len() as i64,
         spec_id,
         content,
-        min_sequence_number: live
-            .filter_map(|entry| entry.sequence_number)
-            .min()
-            .unwrap_or(i64::MAX),
+        min_sequence_number: sequence_numbers.min().unwrap_or(i64::MAX),
         added_snapshot_id: snapshot_id,
         ..ManifestFile::default()
     };
@@ -78,24 +76,18 @@ pub fn write_manifest_list(
     for manifest in manifests {
         file.record(|out| encode_manifest(out, manifest, version))?;
     }
+    let parent = snapshot.parent_snapshot_id.map_or("null".to_owned(), |id| id.to_string());
     let mut header = vec![
         ("snapshot-id", snapshot.snapshot_id.to_string()),
-        (
-            "parent-snapshot-id",
-            snapshot.parent_snapshot_id.map_or("null".to_owned(), |id| id.to_string()),
-        ),
+        ("parent-snapshot-id", parent),
         ("format-version", u8::from(version).to_string()),
     ];
-    header.extend(
-        (version >= FormatVersion::V2)
-            .then(|| ("sequence-number", snapshot.sequence_number.to_string())),
-    );
+    if version >= FormatVersion::V2 {
+        header.push(("sequence-number", snapshot.sequence_number.to_string()));
+    }
     header.extend(snapshot.first_row_id.map(|id| ("first-row-id", id.to_string())));
-    file.finish(
-        snapshot.manifest_list.as_deref().unwrap_or(""),
-        &avro_schema::manifest_file(version),
-        &header,
-    )
+    let location = snapshot.manifest_list.as_deref().unwrap_or("");
+    file.finish(location, &avro_schema::manifest_file(version), &header)
 }
 
 fn encode_entry(
@@ -122,10 +114,9 @@ fn encode_entry(
     out.bytes(file.format.name());
     for (value, ty) in file.partition.iter().zip(types) {
         out.long(value.is_some());
-        value
-            .iter()
-            .try_for_each(|value| encode_partition_value(out, value, ty))
-            .map_err(|error| error.in_file(&file.path))?;
+        if let Some(value) = value {
+            encode_partition_value(out, value, ty).map_err(|error| error.in_file(&file.path))?;
+        }
     }
     out.long(file.record_count);
     out.long(file.file_size);
@@ -185,9 +176,8 @@ fn encode_partition_value(out: &mut Encoder, value: &Value, ty: &PrimitiveType) 
             out.fixed(bytes)
         }
         _ => {
-            return Err(Error::invalid(format!(
-                "its partition value {value:?} is not of type {ty}"
-            )));
+            let message = format!("its partition value {value:?} is not of type {ty}");
+            return Err(Error::invalid(message));
         }
     }
     Ok(())
@@ -208,9 +198,8 @@ fn encode_manifest(
         out.long(manifest.min_sequence_number);
     }
     out.long(manifest.added_snapshot_id);
-    for count in
-        [manifest.files, manifest.rows].iter().flat_map(|it| [it.added, it.existing, it.deleted])
-    {
+    let counts = [manifest.files, manifest.rows];
+    for count in counts.iter().flat_map(|it| [it.added, it.existing, it.deleted]) {
         match count {
             _ if !v2 => out.optional(count, Encoder::long),
             Some(count) => out.long(count),

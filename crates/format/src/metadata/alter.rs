@@ -26,30 +26,20 @@ impl TableMetadata {
         let is_new = |field: &&Field| self.schema.fields().iter().all(|old| old.name != field.name);
         reserved::check_names(schema.fields().iter().filter(is_new))?;
 
-        let mut updates = Vec::new();
-        let existing = self
-            .schemas
-            .iter()
-            .find(|known| known.has_same_columns(&schema))
-            .map(|known| known.id());
-        let schema_id = existing.unwrap_or_else(|| next_id(self.schemas.iter().map(|it| it.id())));
+        let existing = self.schemas.iter().find(|known| known.has_same_columns(&schema));
+        let unused_id = next_id(self.schemas.iter().map(|known| known.id()));
+        let schema_id = existing.map_or(unused_id, |known| known.id());
         let schema = Arc::new(schema.with_id(schema_id));
-        updates.extend(existing.is_none().then(|| Update::AddSchema { schema: schema.clone() }));
-        updates.extend(
-            (schema_id != self.schema.id()).then_some(Update::SetCurrentSchema { schema_id }),
-        );
-        updates.extend(self.follow_column_names(&schema));
-        Ok(updates)
+        let add = existing.is_none().then(|| Update::AddSchema { schema: schema.clone() });
+        let set = (schema_id != self.schema.id()).then_some(Update::SetCurrentSchema { schema_id });
+        Ok(add.into_iter().chain(set).chain(self.follow_column_names(&schema)).collect())
     }
 
     /// Refuses a next schema that would break a partition spec or the sort order.
     fn check_layout_survives(&self, next: &Schema) -> Result<()> {
         // Other engines cannot plan a table whose old specs have lost their source columns.
-        let partitioned = self
-            .specs
-            .iter()
-            .flat_map(|spec| &spec.fields)
-            .map(|it| (it.source_id, &it.transform, true));
+        let partitioned = self.specs.iter().flat_map(|spec| &spec.fields);
+        let partitioned = partitioned.map(|it| (it.source_id, &it.transform, true));
         let sorted = self.sort_order.fields.iter().map(|it| (it.source_id, &it.transform, false));
         for (source_id, transform, is_partition) in partitioned.chain(sorted) {
             let Some(before) = source_id.and_then(|id| self.schema.column_by_id(id)) else {
@@ -94,7 +84,7 @@ impl TableMetadata {
 
     /// Renames or removes the per-column properties of the columns that `next` renames or drops.
     /// Java refuses to commit to a table whose properties name a column that it lacks.
-    fn follow_column_names(&self, next: &Schema) -> impl Iterator<Item = Update> + use<> {
+    fn follow_column_names(&self, next: &Schema) -> Vec<Update> {
         let mut removals = Vec::new();
         let mut updates = BTreeMap::new();
         for column in self.schema.columns() {
@@ -108,10 +98,10 @@ impl TableMetadata {
                 removals.push(key);
             }
         }
-        let any = !removals.is_empty();
-        [Update::RemoveProperties { removals }, Update::SetProperties { updates }]
-            .into_iter()
-            .filter(move |_| any)
+        if removals.is_empty() {
+            return Vec::new();
+        }
+        vec![Update::RemoveProperties { removals }, Update::SetProperties { updates }]
     }
 
     /// The updates that partition new files by `terms`. Old files keep their spec.
@@ -158,15 +148,11 @@ impl TableMetadata {
     /// The updates that sort new files by `order`, given as for [`SortOrder::parse`].
     pub fn change_sort_order(&self, order: &str) -> Result<Vec<Update>> {
         let mut order = SortOrder::parse(order, &self.schema)?;
-        let existing = self
-            .sort_orders
-            .iter()
-            .find(|known| known.fields == order.fields)
-            .map(|known| known.order_id);
+        let existing = self.sort_orders.iter().find(|known| known.fields == order.fields);
         if !order.fields.is_empty() {
             order.order_id = next_id(self.sort_orders.iter().map(|it| it.order_id));
         }
-        let sort_order_id = existing.unwrap_or(order.order_id);
+        let sort_order_id = existing.unwrap_or(&order).order_id;
         let set = (sort_order_id != self.sort_order.order_id)
             .then_some(Update::SetDefaultSortOrder { sort_order_id });
         let add = existing.is_none().then_some(Update::AddSortOrder { sort_order: order });
@@ -178,16 +164,15 @@ impl TableMetadata {
         let now = u8::from(self.format_version);
         let wanted = u8::from(format_version);
         if wanted < now {
-            return Err(Error::invalid(format!(
-                "the table has format version {now}, and cannot go back to {wanted}"
-            )));
+            let message =
+                format!("the table has format version {now}, and cannot go back to {wanted}");
+            return Err(Error::invalid(message));
         }
         if wanted > now && format_version >= FormatVersion::V3 {
             reserved::check_lineage_names(self.schema.fields())?;
         }
-        Ok(Vec::from_iter(
-            (wanted > now).then_some(Update::UpgradeFormatVersion { format_version }),
-        ))
+        let upgrade = Update::UpgradeFormatVersion { format_version };
+        Ok(Vec::from_iter((wanted > now).then_some(upgrade)))
     }
 }
 
@@ -200,17 +185,13 @@ fn keep_v1_positions(
     current: &[PartitionField],
     mut wanted: Vec<PartitionField>,
 ) -> Vec<PartitionField> {
-    let kept = current.iter().map(|field| {
+    let mut fields = current.to_vec();
+    for field in &mut fields {
         match wanted.iter().position(|it| it.field_id == field.field_id) {
-            Some(position) => wanted.remove(position),
-            None => {
-                let mut void = field.clone();
-                void.transform = Transform::Void;
-                void
-            }
+            Some(position) => *field = wanted.remove(position),
+            None => field.transform = Transform::Void,
         }
-    });
-    let mut fields: Vec<PartitionField> = kept.collect();
+    }
     fields.extend(wanted);
     fields
 }

@@ -97,10 +97,7 @@ impl TableMetadata {
             default_sort_order_id: Some(self.sort_order.order_id),
             sort_orders: Some(self.sort_orders.clone()),
             properties: Some(self.properties.clone()),
-            current_snapshot_id: self
-                .current_snapshot()
-                .map(|current| current.snapshot_id)
-                .or(no_snapshot),
+            current_snapshot_id: self.current_snapshot().map(|it| it.snapshot_id).or(no_snapshot),
             next_row_id: self.next_row_id(),
             refs: Some(self.refs.clone()),
             snapshots: Some(self.snapshots.clone()),
@@ -120,20 +117,16 @@ impl TableMetadata {
         let schema_id =
             json.current_schema_id.or(json.schema.as_ref().map(|schema| schema.id())).unwrap_or(0);
         let schemas = json.schemas.unwrap_or_else(|| json.schema.into_iter().collect());
-        let schema = schemas
-            .iter()
-            .find(|it| it.id() == schema_id)
-            .ok_or_else(|| absent("schema", schema_id))?;
+        let schema = schemas.iter().find(|schema| schema.id() == schema_id);
+        let schema = schema.ok_or_else(|| absent("schema", schema_id))?;
 
         let spec_id = json.default_spec_id.unwrap_or(0);
         let only_spec =
             json.partition_spec.map(|fields| Arc::new(PartitionSpec { spec_id, fields }));
         let mut specs = json.partition_specs.unwrap_or_else(|| only_spec.into_iter().collect());
         specs.iter_mut().for_each(|spec| Arc::make_mut(spec).normalize());
-        let spec = specs
-            .iter()
-            .find(|it| it.spec_id == spec_id)
-            .ok_or_else(|| absent("partition spec", spec_id))?;
+        let spec = specs.iter().find(|spec| spec.spec_id == spec_id);
+        let spec = spec.ok_or_else(|| absent("partition spec", spec_id))?;
 
         let order_id = json.default_sort_order_id.unwrap_or(0);
         let mut sort_orders = json.sort_orders.unwrap_or_default();
@@ -144,25 +137,20 @@ impl TableMetadata {
 
         let mut refs = json.refs.unwrap_or_default();
         if let Some(current) = json.current_snapshot_id.filter(|id| *id != -1) {
-            let main = refs
-                .entry(MAIN_BRANCH.to_owned())
-                .or_insert(SnapshotRef::new(RefKind::Branch, current));
-            if main.snapshot_id != current {
-                return Err(Error::corrupt(
-                    "current-snapshot-id and the main branch name different snapshots",
-                ));
+            let branch = SnapshotRef::new(RefKind::Branch, current);
+            if refs.entry(MAIN_BRANCH.to_owned()).or_insert(branch).snapshot_id != current {
+                let message = "current-snapshot-id and the main branch name different snapshots";
+                return Err(Error::corrupt(message));
             }
         }
         let snapshots = json.snapshots.unwrap_or_default();
         let snapshot_positions: BTreeMap<_, _> =
             snapshots.iter().map(|it| it.snapshot_id).zip(0..).collect();
-        if let Some((name, lost)) =
-            refs.iter().find(|(_, it)| !snapshot_positions.contains_key(&it.snapshot_id))
-        {
-            return Err(Error::corrupt(format!(
-                "`{name}` points to snapshot {}, which is not listed",
-                lost.snapshot_id
-            )));
+        for (name, SnapshotRef { snapshot_id: id, .. }) in &refs {
+            if !snapshot_positions.contains_key(id) {
+                let message = format!("`{name}` points to snapshot {id}, which is not listed");
+                return Err(Error::corrupt(message));
+            }
         }
 
         Ok(Self {
@@ -175,9 +163,7 @@ impl TableMetadata {
                 .unwrap_or(0),
             last_updated_ms: json.last_updated_ms,
             last_column_id: json.last_column_id,
-            last_partition_id: json
-                .last_partition_id
-                .unwrap_or_else(|| highest_partition_id(&specs)),
+            last_partition_id: json.last_partition_id.unwrap_or(highest_partition_id(&specs)),
             next_row_id: json.next_row_id.unwrap_or(0),
             schema: schema.clone(),
             schemas,

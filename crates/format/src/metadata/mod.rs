@@ -146,11 +146,8 @@ impl TableMetadata {
 
     /// The sequence number that the next snapshot takes; always 0 in v1.
     pub fn next_sequence_number(&self) -> i64 {
-        if self.format_version == FormatVersion::V1 {
-            0
-        } else {
-            self.last_sequence_number.saturating_add(1)
-        }
+        let is_v1 = self.format_version == FormatVersion::V1;
+        if is_v1 { 0 } else { self.last_sequence_number.saturating_add(1) }
     }
 
     /// The lowest row id not yet given out; none before v3.
@@ -165,18 +162,14 @@ impl TableMetadata {
 
     /// The schema that was current when `snapshot` was committed, if known, else the current one.
     pub fn schema_of(&self, snapshot: &Snapshot) -> &Arc<Schema> {
-        self.schemas
-            .iter()
-            .find(|schema| Some(schema.id()) == snapshot.schema_id)
-            .unwrap_or(&self.schema)
+        let recorded = self.schemas.iter().find(|schema| Some(schema.id()) == snapshot.schema_id);
+        recorded.unwrap_or(&self.schema)
     }
 
     /// The column with this id in the latest schema that has it, even if it has been dropped.
     pub fn column_by_id(&self, id: i32) -> Option<Column<'_>> {
-        [&self.schema]
-            .into_iter()
-            .chain(self.schemas.iter().rev())
-            .find_map(|schema| schema.column_by_id(id))
+        let mut latest_first = [&self.schema].into_iter().chain(self.schemas.iter().rev());
+        latest_first.find_map(|schema| schema.column_by_id(id))
     }
 
     /// The partition spec for new files.
@@ -192,9 +185,8 @@ impl TableMetadata {
     /// The partition spec with this id.
     pub fn spec_by_id(&self, id: i32) -> Result<&Arc<PartitionSpec>> {
         let spec = self.specs.iter().find(|spec| spec.spec_id == id);
-        spec.ok_or_else(|| {
-            Error::corrupt(format!("the table's metadata has no partition spec {id}"))
-        })
+        let missing = || Error::corrupt(format!("the table's metadata has no partition spec {id}"));
+        spec.ok_or_else(missing)
     }
 
     /// The type of each field of `spec`: [`PrimitiveType::Unknown`] where the transform is unknown
@@ -204,10 +196,8 @@ impl TableMetadata {
             let source = self.column_by_id(field.source_id?)?;
             field.transform.result_type(source.field.ty.as_primitive()?).ok()
         };
-        spec.fields
-            .iter()
-            .map(|field| result_type(field).unwrap_or(PrimitiveType::Unknown))
-            .collect()
+        let types = spec.fields.iter().map(result_type);
+        types.map(|ty| ty.unwrap_or(PrimitiveType::Unknown)).collect()
     }
 
     /// The sort order for new files.
@@ -252,10 +242,8 @@ impl TableMetadata {
     /// The snapshot with this id.
     pub fn snapshot(&self, id: i64) -> Result<&Arc<Snapshot>> {
         self.find_snapshot(id).ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                format!("the table has no snapshot {id}; it may have expired"),
-            )
+            let message = format!("the table has no snapshot {id}; it may have expired");
+            Error::new(ErrorKind::NotFound, message)
         })
     }
 
@@ -295,10 +283,8 @@ impl TableMetadata {
     pub fn reference(&self, name: &str) -> Result<&SnapshotRef> {
         self.refs.get(name).ok_or_else(|| {
             let hint = crate::syntax::did_you_mean(name, self.refs.keys().map(String::as_str));
-            Error::new(
-                ErrorKind::NotFound,
-                format!("the table has no branch or tag `{name}`{hint}"),
-            )
+            let message = format!("the table has no branch or tag `{name}`{hint}");
+            Error::new(ErrorKind::NotFound, message)
         })
     }
 
@@ -314,10 +300,6 @@ impl TableMetadata {
 }
 
 fn highest_partition_id(specs: &[Arc<PartitionSpec>]) -> i32 {
-    specs
-        .iter()
-        .flat_map(|spec| &spec.fields)
-        .map(|field| field.field_id)
-        .max()
-        .unwrap_or(FIRST_FIELD_ID - 1)
+    let fields = specs.iter().flat_map(|spec| &spec.fields);
+    fields.map(|field| field.field_id).max().unwrap_or(FIRST_FIELD_ID - 1)
 }

@@ -47,8 +47,7 @@ impl TableMetadata {
     /// They match [`Update::check_unchanged`] as closely as the protocol allows, and are stricter
     /// than Iceberg Java's.
     pub fn requirements(&self, updates: &[Update]) -> Vec<Requirement> {
-        let mut all: Vec<_> =
-            self.table_uuid.map(|uuid| Assertion::Uuid { uuid }).into_iter().collect();
+        let mut all = Vec::from_iter(self.table_uuid.map(|uuid| Assertion::Uuid { uuid }));
         for update in updates {
             let [field, schema, partition_field, spec, order] = self.layout_assertions();
             let needed = match update {
@@ -72,9 +71,8 @@ impl TableMetadata {
                 | Update::RemoveProperties { .. } => Vec::new(),
                 // Which snapshots can go depends on where every ref points.
                 Update::RemoveSnapshots { .. } => {
-                    (self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]))
-                        .map(|name| self.ref_assertion(name))
-                        .collect()
+                    let names = self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
+                    names.map(|name| self.ref_assertion(name)).collect()
                 }
             };
             for assertion in needed {

@@ -173,11 +173,10 @@ impl TableMetadata {
             Update::SetSnapshotRef { ref_name, reference } => {
                 let snapshot_id = self.snapshot(reference.snapshot_id)?.snapshot_id;
                 let before = self.refs.insert(ref_name.clone(), reference.clone());
-                if ref_name == MAIN_BRANCH
-                    && before.is_none_or(|before| before.snapshot_id != snapshot_id)
-                {
-                    self.history
-                        .push(HistoryEntry { timestamp_ms: self.last_updated_ms, snapshot_id });
+                let has_moved = before.is_none_or(|before| before.snapshot_id != snapshot_id);
+                if ref_name == MAIN_BRANCH && has_moved {
+                    let timestamp_ms = self.last_updated_ms;
+                    self.history.push(HistoryEntry { timestamp_ms, snapshot_id });
                 }
             }
             Update::RemoveSnapshotRef { ref_name } => _ = self.refs.remove(ref_name),
@@ -223,11 +222,8 @@ impl TableMetadata {
         previous: &Self,
     ) -> Result<Vec<MetadataLogEntry>> {
         let keep = self.get(PREVIOUS_VERSIONS_MAX)?.max(1);
-        let entry = MetadataLogEntry {
-            timestamp_ms: previous.last_updated_ms,
-            metadata_file: location.to_owned(),
-        };
-        self.metadata_log.push(entry);
+        let timestamp_ms = previous.last_updated_ms;
+        self.metadata_log.push(MetadataLogEntry { timestamp_ms, metadata_file: location.into() });
         Ok(self.metadata_log.drain(..self.metadata_log.len().saturating_sub(keep)).collect())
     }
 }

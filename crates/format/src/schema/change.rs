@@ -34,11 +34,8 @@ impl ColumnChange {
         let mut scanner = Scanner::new(definition);
         let mut path = scanner.path()?;
         let field = text::field_named(path.pop().unwrap_or_default(), &mut scanner, path.len())?;
-        if scanner.is_done() {
-            Ok(Self::Add(path, field.into()))
-        } else {
-            Err(scanner.expected("the end"))
-        }
+        let addition = Self::Add(path, field.into());
+        if scanner.is_done() { Ok(addition) } else { Err(scanner.expected("the end")) }
     }
 }
 
@@ -84,20 +81,15 @@ impl Schema {
             ColumnChange::MakeOptional(_) => field.required = false,
             ColumnChange::Widen(_, wider) => {
                 let wider = text::whole_type(wider)?;
-                match (&field.ty, &wider) {
-                    (Type::Primitive(from), Type::Primitive(to))
-                        if from.promotes_to(to, version) =>
-                    {
-                        field.ty = wider
-                    }
-                    (from, to) => {
-                        let allowed = "int to long, float to double, a decimal to more \
-                            digits, and in v3 date to timestamp";
-                        return refuse(&format!(
-                            "{from} cannot become {to}; Iceberg widens {allowed}"
-                        ));
-                    }
+                let both = field.ty.as_primitive().zip(wider.as_primitive());
+                if !both.is_some_and(|(from, to)| from.promotes_to(to, version)) {
+                    return refuse(&format!(
+                        "{} cannot become {wider}; Iceberg widens int to long, float to double, \
+                         a decimal to more digits, and in v3 date to timestamp",
+                        field.ty
+                    ));
                 }
+                field.ty = wider;
                 convert_defaults(field)?;
             }
             _ if !in_struct => {
@@ -165,10 +157,8 @@ impl Schema {
     /// The children of the field at the end of the path `ids`.
     fn children_mut(&mut self, ids: &[i32]) -> &mut [Field] {
         ids.iter().fold(self.fields.as_mut_slice(), |fields, id| {
-            fields
-                .iter_mut()
-                .find(|field| field.id == *id)
-                .map_or(&mut [], |field| field.ty.children_mut())
+            let field = fields.iter_mut().find(|field| field.id == *id);
+            field.map_or(&mut [], |field| field.ty.children_mut())
         })
     }
 
@@ -190,10 +180,8 @@ impl Schema {
 }
 
 fn is_in_map_key(column: &Column<'_>) -> bool {
-    column
-        .path()
-        .zip(column.path().skip(1))
-        .any(|(outer, inner)| matches!(&outer.ty, Type::Map(entry) if entry[0].id == inner.id))
+    let mut steps = column.path().zip(column.path().skip(1));
+    steps.any(|(outer, inner)| matches!(&outer.ty, Type::Map(entry) if entry[0].id == inner.id))
 }
 
 /// Rewrites the defaults for the field's new type: a date's text differs from a timestamp's.

@@ -22,8 +22,7 @@ pub(crate) const MAX_DEPTH: usize = 250;
 
 /// A table's columns.
 ///
-/// It parses from text such as `id long not null, tags list<string>, at struct<x double, y
-/// double>`.
+/// It parses from text such as `id long not null, tags list<string>, at struct<x int, y int>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Schema {
@@ -80,10 +79,8 @@ impl<'a> Column<'a> {
             return Err(repeated().in_column(self.name()));
         }
         let emptied = |parent: &&Field| Field { ty: Type::Struct(Vec::new()), ..(*parent).clone() };
-        Ok(FieldPath {
-            parents: self.parents.iter().map(emptied).collect(),
-            field: self.field.clone(),
-        })
+        let parents = self.parents.iter().map(emptied).collect();
+        Ok(FieldPath { parents, field: self.field.clone() })
     }
 
     /// The enclosing fields, then the field itself.
@@ -184,16 +181,12 @@ impl Schema {
         search(&self.fields, id)
     }
 
-    /// The field that `name` refers to: a column's own name, or a path such as `address."zip
-    /// code"`.
+    /// The field that `name` refers to: a column's own name, or a path such as `home."zip code"`.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         let mut scanner = Scanner::new(name);
+        let is_own_name = self.fields.iter().any(|field| field.name == name);
         match scanner.path() {
-            Ok(path)
-                if scanner.is_done() && !self.fields.iter().any(|field| field.name == name) =>
-            {
-                self.column_at(&path)
-            }
+            Ok(path) if scanner.is_done() && !is_own_name => self.column_at(&path),
             _ => self.column_at(&[name]),
         }
     }
@@ -204,16 +197,13 @@ impl Schema {
         let mut found: Vec<&Field> = Vec::new();
         for part in path {
             let fields = found.last().map_or(self.fields(), |parent| parent.ty.children());
-            match Self::position(fields, part.as_ref())? {
-                Some(index) => found.push(&fields[index]),
-                None => {
-                    // A name may itself hold dots.
-                    let index =
-                        Self::position(&self.fields, &name)?.ok_or_else(|| self.unknown(&name))?;
-                    found = vec![&self.fields[index]];
-                    break;
-                }
-            }
+            let Some(index) = Self::position(fields, part.as_ref())? else {
+                // A name may itself hold dots.
+                let index =
+                    Self::position(&self.fields, &name)?.ok_or_else(|| self.unknown(&name))?;
+                return Ok(Column { parents: Vec::new(), field: &self.fields[index] });
+            };
+            found.push(&fields[index]);
         }
         let field = found.pop().ok_or_else(|| self.unknown(&name))?;
         Ok(Column { parents: found, field })

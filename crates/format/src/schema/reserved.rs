@@ -26,17 +26,13 @@ pub fn lineage_columns() -> [Field; 2] {
 
 /// The metadata columns.
 pub fn metadata_columns() -> [Field; 5] {
+    let last_updated = "_last_updated_sequence_number";
     [
         Field::new(FILE, "_file", PrimitiveType::String, true),
         Field::new(POS, "_pos", PrimitiveType::Long, true),
         Field::new(SPEC_ID, "_spec_id", PrimitiveType::Int, true),
         Field::new(ROW_ID, "_row_id", PrimitiveType::Long, false),
-        Field::new(
-            LAST_UPDATED_SEQUENCE_NUMBER,
-            "_last_updated_sequence_number",
-            PrimitiveType::Long,
-            false,
-        ),
+        Field::new(LAST_UPDATED_SEQUENCE_NUMBER, last_updated, PrimitiveType::Long, false),
     ]
 }
 
@@ -64,11 +60,7 @@ pub fn check_lineage_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> R
 
 fn refuse<'a>(fields: impl IntoIterator<Item = &'a Field>, names: &[&str]) -> Result<()> {
     let is_reserved = |field: &&Field| names.iter().any(|it| it.eq_ignore_ascii_case(&field.name));
-    match fields.into_iter().find(is_reserved) {
-        Some(field) => {
-            let cause = "Iceberg has reserved this name for a metadata column; rename the column";
-            Err(Error::invalid(cause).in_column(&field.name))
-        }
-        None => Ok(()),
-    }
+    let Some(field) = fields.into_iter().find(is_reserved) else { return Ok(()) };
+    let cause = "Iceberg has reserved this name for a metadata column; rename the column";
+    Err(Error::invalid(cause).in_column(&field.name))
 }

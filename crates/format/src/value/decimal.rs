@@ -25,11 +25,8 @@ impl Decimal {
         let significant = digits.trim_matches('0');
         let zeros = digits.len() - digits.trim_end_matches('0').len();
         let exponent = if significant.is_empty() { 0 } else { exponent + zeros as i64 };
-        Self {
-            negative: negative && !significant.is_empty(),
-            digits: significant.to_owned(),
-            exponent,
-        }
+        let negative = negative && !significant.is_empty();
+        Self { negative, digits: significant.to_owned(), exponent }
     }
 
     /// Multiplies by ten to the power `scale`, rounds down and clamps to the range of `i128`.

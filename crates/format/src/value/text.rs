@@ -34,9 +34,8 @@ impl Value {
             _ => None,
         };
         let is_infinite = |value: &Self| matches!(value, Self::Float(float) if float.is_infinite());
-        value
-            .filter(|value| !is_infinite(value) || spells_infinity())
-            .ok_or_else(|| not_a(ty, text))
+        let in_range = value.filter(|value| !is_infinite(value) || spells_infinity());
+        in_range.ok_or_else(|| not_a(ty, text))
     }
 
     /// Reads `text` for a type [stored as whole numbers](T::integer_range), rounding down.
@@ -130,8 +129,6 @@ fn not_a(ty: &T, text: &str) -> Error {
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
-    text.as_bytes()
-        .chunks(2)
-        .map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?))
-        .collect()
+    let pairs = text.as_bytes().chunks(2);
+    pairs.map(|pair| Some(digit(pair[0])? << 4 | digit(*pair.get(1)?)?)).collect()
 }

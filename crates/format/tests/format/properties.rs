@@ -61,9 +61,8 @@ fn only_a_near_miss_of_a_setting_is_refused_as_a_key() {
 #[test]
 fn a_remedy_outlasts_added_context_and_can_be_reworded() {
     let error: Error = Limits::exceeded("the depth", "filter-depth", 3)
-        .map_message(|cause| format!("in the filter: {cause}"))
-        .with_kind(ErrorKind::InvalidInput);
-    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        .map_message(|cause| format!("in the filter: {cause}"));
+    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
     assert_eq!(error.remedy(), Some(&Remedy::RaiseLimit { name: "filter-depth" }));
     let text = |remedy: &str| format!("in the filter: the depth is over the limit of 3; {remedy}");
     assert_eq!(error.to_string(), text("raise it with `Limits::filter_depth`"));

@@ -44,11 +44,9 @@ pub(crate) fn change_clustering(
     names: Option<&[String]>,
     curve: Option<Curve>,
 ) -> Result<Vec<Update>> {
+    let id_of = |name: &String| Ok(metadata.schema().column(name)?.field.id);
     let ids = match names {
-        Some(names) => names
-            .iter()
-            .map(|name| Ok(metadata.schema().column(name)?.field.id))
-            .collect::<Result<_>>()?,
+        Some(names) => names.iter().map(id_of).collect::<Result<_>>()?,
         None => cluster_keys(metadata)?,
     };
     check_keys(metadata.schema(), &ids)?;
@@ -59,9 +57,8 @@ pub(crate) fn change_clustering(
             return Err(Error::invalid("a curve needs columns to cluster by"));
         }
         let is_set = keys.iter().any(|key| stored.contains_key(key));
-        return Ok(Vec::from_iter(
-            is_set.then(|| Update::RemoveProperties { removals: keys.into() }),
-        ));
+        let remove = Update::RemoveProperties { removals: keys.into() };
+        return Ok(Vec::from_iter(is_set.then_some(remove)));
     }
     let ids: Vec<String> = ids.iter().map(i32::to_string).collect();
     let curve = curve.map_or_else(|| metadata.get(CLUSTER_CURVE), Ok)?;
@@ -77,11 +74,9 @@ pub(crate) fn check_keys_survive(before: &TableMetadata, after: &TableMetadata) 
     }
     let keys = cluster_keys(before).unwrap_or_default().into_iter();
     let mut dropped = keys.filter(|id| after.schema().column_by_id(*id).is_none());
-    match dropped.find_map(|id| before.schema().column_by_id(id)) {
-        Some(column) => {
-            Err(Error::invalid("the table is clustered by it; change the cluster keys first")
-                .in_column(column.name()))
-        }
-        None => Ok(()),
-    }
+    let Some(column) = dropped.find_map(|id| before.schema().column_by_id(id)) else {
+        return Ok(());
+    };
+    let cause = "the table is clustered by it; change the cluster keys first";
+    Err(Error::invalid(cause).in_column(column.name()))
 }

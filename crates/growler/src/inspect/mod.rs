@@ -105,16 +105,12 @@ impl Inspect {
                 async move { manifests::manifests(&metadata, &this.manifests().await?) }.boxed()
             }
             MetadataTable::Files => {
-                return self
-                    .live_files()
-                    .map(move |files| files::files(&metadata, &files?))
-                    .boxed();
+                let batches = self.live_files().map(move |files| files::files(&metadata, &files?));
+                return batches.boxed();
             }
             MetadataTable::Partitions => {
-                let totals =
-                    self.live_files().try_fold(PartitionTotals::default(), |totals, files| {
-                        ready(Ok(totals.with(files)))
-                    });
+                let add = |totals: PartitionTotals, files| ready(Ok(totals.with(files)));
+                let totals = self.live_files().try_fold(PartitionTotals::default(), add);
                 totals.map(move |totals| totals?.into_batch(&metadata)).boxed()
             }
         };

@@ -56,8 +56,7 @@ fn shared_fields(metadata: &TableMetadata) -> Vec<SharedField<'_>> {
         let fields = spec.fields.iter().zip(metadata.partition_types(spec)).enumerate();
         all.extend(fields.map(|(position, (field, ty))| (spec.spec_id, position, field, ty)));
     }
-    // Format version 1 drops a field by making it void. The old files still have the field's
-    // values.
+    // Format version 1 drops a field by making it void, but old files still have its values.
     all.sort_by_key(|(spec_id, _, field, _)| {
         (field.transform == Transform::Void, Reverse(*spec_id))
     });

@@ -137,14 +137,20 @@ impl Scan {
     /// Returns the table and the branch whose head is scanned. Fails for a scan of a tag, a
     /// snapshot or a past time.
     pub(crate) fn changeable_branch(&self) -> Result<(&TableOperations, &str)> {
-        let branch = match &self.snapshot {
-            SnapshotChoice::Current => MAIN_BRANCH,
+        let branch = self.scanned_branch()?;
+        let refusal = || Error::invalid("only the latest version of a branch can be changed");
+        Ok((&self.table, branch.ok_or_else(refusal)?))
+    }
+
+    /// The branch whose head is scanned, or `None` for a tag, a snapshot or a past time.
+    fn scanned_branch(&self) -> Result<Option<&str>> {
+        Ok(match &self.snapshot {
+            SnapshotChoice::Current => Some(MAIN_BRANCH),
             SnapshotChoice::Ref(name) if self.metadata.reference(name)?.kind == RefKind::Branch => {
-                name
+                Some(name)
             }
-            _ => return Err(Error::invalid("only the latest version of a branch can be changed")),
-        };
-        Ok((&self.table, branch))
+            _ => None,
+        })
     }
 
     /// The snapshot that is scanned, or `None` if the table has no snapshot yet.
@@ -162,11 +168,7 @@ impl Scan {
 
     /// The table's schema in the version that is scanned.
     pub fn table_schema(&self) -> Result<&Arc<Schema>> {
-        let is_latest = match &self.snapshot {
-            SnapshotChoice::Current => true,
-            SnapshotChoice::Ref(name) => self.metadata.reference(name)?.kind == RefKind::Branch,
-            _ => false,
-        };
+        let is_latest = self.scanned_branch()?.is_some();
         let past = self.scanned_snapshot()?.filter(|_| !is_latest);
         Ok(past.map_or(self.metadata.schema(), |snapshot| self.metadata.schema_of(snapshot)))
     }
@@ -221,12 +223,8 @@ impl Scan {
 
     /// Counts the rows. It reads only the files whose number of matches metadata cannot prove.
     pub async fn count(&self) -> Result<u64> {
-        let scan = Self {
-            limit: None,
-            columns: Some(Vec::new()),
-            split_size: Some(u64::MAX),
-            ..self.clone()
-        };
+        let scan = Self { limit: None, columns: Some(Vec::new()), ..self.clone() };
+        let scan = scan.split_size(u64::MAX);
         let mut tasks = scan.tasks();
         let mut count = 0_u64;
         let mut unproven = Vec::new();
@@ -247,13 +245,9 @@ impl Scan {
     }
 
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
+        let tasks = stream::iter([Ok(task)]);
         // Under a limit nothing is decoded ahead, which keeps a rewrite within its memory budget.
-        Batches::new(
-            self.table.read_source(),
-            Selection::of(columns),
-            Some(usize::MAX),
-            stream::iter([Ok(task)]),
-        )
+        Batches::new(self.table.read_source(), Selection::of(columns), Some(usize::MAX), tasks)
     }
 
     fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {

@@ -32,11 +32,9 @@ pub struct Tasks {
 
 impl Tasks {
     pub(super) fn new(scan: Scan, planner: Option<Arc<Planner>>) -> Self {
-        let unreported = planner.is_none().then(|| Box::new(scan.clone()));
-        let steps = start(scan, planner).try_flatten_stream().boxed();
         Self {
-            unreported,
-            steps,
+            unreported: planner.is_none().then(|| Box::new(scan.clone())),
+            steps: start(scan, planner).try_flatten_stream().boxed(),
             ready: Vec::new().into_iter(),
             metrics: ScanMetrics::default(),
             started: Instant::now(),
@@ -56,9 +54,8 @@ impl Tasks {
             // Copying a large plan as it grows is slow, so reserve room for the remaining
             // manifests, assuming that they give as many tasks as the earlier ones did.
             if all.len() + tasks.len() > all.capacity() && steps > 0 {
-                let expected = (all.len() + tasks.len())
-                    * self.metrics.scanned_data_manifests as usize
-                    / steps;
+                let manifests = self.metrics.scanned_data_manifests as usize;
+                let expected = (all.len() + tasks.len()) * manifests / steps;
                 let _ = all.try_reserve(expected.saturating_sub(all.len()));
             }
             all.append(&mut tasks);

@@ -87,15 +87,12 @@ impl Pattern {
                     text.strip_prefix(run.as_bytes()).map(|text| (rest, text))
                 }
             };
-            (parts, text) = match advanced {
-                Some(next) => next,
-                None => match retry
-                    .and_then(|(parts, text)| Some((parts, after_one_character(text)?)))
-                {
-                    Some(next) => *retry.insert(next),
-                    None => return false,
-                },
+            let resumed = || {
+                let (parts, text) = retry?;
+                Some(*retry.insert((parts, after_one_character(text)?)))
             };
+            let Some(next) = advanced.or_else(resumed) else { return false };
+            (parts, text) = next;
         }
     }
 }

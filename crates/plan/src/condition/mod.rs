@@ -81,25 +81,19 @@ pub enum Comparison {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self.test.to_sql(&self.column.name, |value| sql_literal(&self.column.ty, value)),
-        )
+        let BoundColumn { name, ty, .. } = &self.column;
+        f.write_str(&self.test.to_sql(name, |value| sql_literal(ty, value)))
     }
 }
 
 impl BoundColumn {
     pub(crate) fn new(column: &Column<'_>) -> Self {
         let ty = column.field.ty.as_primitive().cloned().unwrap_or(PrimitiveType::Unknown);
-        Self {
-            id: column.field.id,
-            name: sql::sql_name(column),
-            ty,
-            nullable: column.is_nullable(),
-        }
+        let name = sql::sql_name(column);
+        Self { id: column.field.id, name, ty, nullable: column.is_nullable() }
     }
 
-    /// Binds a partition field whose source is this column, if its transform takes the column's
-    /// type.
+    /// Binds a partition field whose source is this column, if its transform fits the column.
     pub(crate) fn as_partition_field(&self, field: &PartitionField) -> Option<Self> {
         let ty = field.transform.result_type(&self.ty).ok()?;
         Some(Self { id: field.field_id, name: field.name.clone(), ty, nullable: self.nullable })
@@ -163,11 +157,8 @@ impl Test {
         let Some(value) = value else { return matches!(self, Self::IsNull) };
         let is_like =
             |pattern: &Pattern| matches!(value, ValueRef::Bytes(text) if pattern.matches(text));
-        let is_among = |values: &[Value]| {
-            values
-                .binary_search_by(|it| it.as_ref().compare(value).unwrap_or(Ordering::Less))
-                .is_ok()
-        };
+        let order = |listed: &Value| listed.as_ref().compare(value).unwrap_or(Ordering::Less);
+        let is_among = |values: &[Value]| values.binary_search_by(order).is_ok();
         match self {
             Self::IsNull => false,
             Self::NotNull => true,

@@ -41,21 +41,19 @@ impl Diagnosis<'_> {
 
     fn cause_in_or(&self, clause: &Clause) -> Option<Finding> {
         let Predicate::Or(_) = clause.written else { return None };
-        let everywhere = clause
-            .parts
-            .iter()
-            .find(|side| self.totals.is_hardly_pruned_by(&self.totals.clauses[**side]));
-        Some(match everywhere.map(|side| &self.explainer.clauses[*side].written) {
-            Some(side) => Finding::new(
-                "or-side-matches-everywhere",
-                format!("One side of the OR may match everywhere, so the rest cannot help: {side}"),
-            )
-            .with_remedy(
-                "Make that side prune, or join the whole OR by AND to a condition that does",
-                [],
-            ),
-            None => Finding::new("or-sides-cover-all", "Each file may match one side or another"),
-        })
+        let matches_everywhere =
+            |side: &&usize| self.totals.is_hardly_pruned_by(&self.totals.clauses[**side]);
+        let Some(side) = clause.parts.iter().find(matches_everywhere) else {
+            return Some(Finding::new(
+                "or-sides-cover-all",
+                "Each file may match one side or another",
+            ));
+        };
+        let side = &self.explainer.clauses[*side].written;
+        let evidence =
+            format!("One side of the OR may match everywhere, so the rest cannot help: {side}");
+        let remedy = "Make that side prune, or join the whole OR by AND to a condition that does";
+        Some(Finding::new("or-side-matches-everywhere", evidence).with_remedy(remedy, []))
     }
 
     fn older_specs(&self, clause: &Clause, counts: &ClauseCounts) -> Option<Finding> {
@@ -125,14 +123,13 @@ impl Diagnosis<'_> {
                 "A negation rules out only a file that holds nothing but what it excludes",
             )
             .with_remedy("List the values that you want instead, if they are few", []),
-            Test::Like(pattern) if pattern.prefix().is_empty() => Finding::new(
-                "leading-wildcard",
-                "A pattern that starts with a wildcard may match between any two bounds",
-            )
-            .with_remedy(
-                "Start it with fixed text, or store the part that you seek as a column",
-                [],
-            ),
+            Test::Like(pattern) if pattern.prefix().is_empty() => {
+                let evidence =
+                    "A pattern that starts with a wildcard may match between any two bounds";
+                let remedy =
+                    "Start it with fixed text, or store the part that you seek as a column";
+                Finding::new("leading-wildcard", evidence).with_remedy(remedy, [])
+            }
             Test::IsNull | Test::NotNull | Test::IsNan | Test::NotNan if leaves.len() == 1 => {
                 let evidence =
                     format!("Every file may have such a row in {}", condition.column.name);
@@ -146,10 +143,8 @@ impl Diagnosis<'_> {
         let [column] = clause.columns.as_slice() else {
             let evidence =
                 "It depends on several columns of each row, which bounds tell nothing of";
-            return Some(Finding::new("several-columns", evidence).with_remedy(
-                "Add a condition on one column alone, or store the result as a column",
-                [],
-            ));
+            let remedy = "Add a condition on one column alone, or store the result as a column";
+            return Some(Finding::new("several-columns", evidence).with_remedy(remedy, []));
         };
         let name = &column.name;
         computed.formula.parts().into_iter().rev().find_map(|part| match &part.node {
@@ -207,14 +202,11 @@ impl Diagnosis<'_> {
                 .with_remedy("Narrow it, if you can", []);
         }
         let spec = self.metadata().spec();
-        if let Some(field) =
-            clause.fields(spec).find(|field| clause.projected_onto(field).is_some())
-        {
+        let prunes = |field: &&_| clause.projected_onto(field).is_some();
+        if let Some(field) = clause.fields(spec).find(prunes) {
             let field = field.describe(self.schema());
-            let evidence = format!(
-                "{field} is too coarse for it: its partitions hold {}",
-                count(undecided, "file")
-            );
+            let kept = count(undecided, "file");
+            let evidence = format!("{field} is too coarse for it: its partitions hold {kept}");
             return self.suggest_order(Finding::new("coarse-partitions", evidence), column, None);
         }
         let shares = shares(bounds);
@@ -258,10 +250,8 @@ impl Diagnosis<'_> {
 /// Returns the share of the column's whole range that each file's bounds cover, in ascending order.
 fn shares(bounds: &[[Value; 2]]) -> Vec<f64> {
     let lowest = bounds.iter().map(|[lower, _]| lower.as_ref()).min();
-    let Some((lowest, highest)) = lowest.zip(bounds.iter().map(|[_, upper]| upper.as_ref()).max())
-    else {
-        return Vec::new();
-    };
+    let highest = bounds.iter().map(|[_, upper]| upper.as_ref()).max();
+    let Some((lowest, highest)) = lowest.zip(highest) else { return Vec::new() };
     let place = |bound: &Value| bound.as_ref().place_between(lowest, highest);
     let mut shares: Vec<f64> =
         bounds.iter().map(|[lower, upper]| place(upper) - place(lower)).collect();

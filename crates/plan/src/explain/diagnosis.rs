@@ -64,11 +64,8 @@ impl Diagnosis<'_> {
                 if seen.iter().all(|other| other.field != name) {
                     let becomes =
                         clause.projected_onto(field).map(|projected| readable(&projected, field));
-                    seen.push(PartitionCondition {
-                        field: name,
-                        is_current: spec == current,
-                        becomes,
-                    });
+                    let is_current = spec == current;
+                    seen.push(PartitionCondition { field: name, is_current, becomes });
                 }
             }
         }
@@ -92,15 +89,10 @@ impl Clause {
         let mut spec = PartitionSpec::default();
         spec.fields.push(field.clone());
         let asks_not_null = self.plain.conditions().iter().any(|it| it.test == Test::NotNull);
-        let projected =
-            Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |leaf| match leaf {
-                Predicate::Condition(condition)
-                    if condition.test == Test::NotNull && !asks_not_null =>
-                {
-                    Predicate::True
-                }
-                _ => leaf.clone(),
-            });
+        let projected = Projection::new(&self.plain, &spec).inclusive().rewrite(&mut |leaf| {
+            let is_not_null = matches!(leaf, Predicate::Condition(it) if it.test == Test::NotNull);
+            if is_not_null && !asks_not_null { Predicate::True } else { leaf.clone() }
+        });
         (projected != Predicate::True).then_some(projected)
     }
 

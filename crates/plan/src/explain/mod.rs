@@ -143,10 +143,8 @@ impl Explainer {
     }
 
     fn no_counts(&self) -> PruningCounts {
-        PruningCounts {
-            clauses: vec![ClauseCounts::default(); self.clauses.len()],
-            ..PruningCounts::default()
-        }
+        let clauses = vec![ClauseCounts::default(); self.clauses.len()];
+        PruningCounts { clauses, ..PruningCounts::default() }
     }
 
     /// Counts the files of a data manifest that each condition rules out.

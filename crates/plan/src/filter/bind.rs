@@ -79,11 +79,8 @@ impl Binder<'_> {
                     }
                 }
                 if parts.is_empty() || !literals.is_empty() {
-                    parts.push(bind_leaf(
-                        self.operand(subject)?,
-                        LiteralTest::In(literals),
-                        negated,
-                    )?);
+                    let test = LiteralTest::In(literals);
+                    parts.push(bind_leaf(self.operand(subject)?, test, negated)?);
                 }
                 Ok(Predicate::join(negated, parts))
             }
@@ -192,10 +189,9 @@ impl Term {
                 if path.len() == 1 && error.message().contains("no such") =>
             {
                 let name = &path[0];
-                let message = error.message();
-                position
-                    .error(format!("text goes in single quotes, as '{name}'; {message}"))
-                    .in_column(name)
+                let message =
+                    format!("text goes in single quotes, as '{name}'; {}", error.message());
+                position.error(message).in_column(name)
             }
             _ => error,
         }
@@ -209,10 +205,8 @@ fn bind_leaf(subject: Operand, literal_test: LiteralTest<'_>, negated: bool) -> 
         return Ok(test.map_or(Predicate::False, |test| Predicate::condition(column, test)));
     }
     let formula = subject.into_formula()?;
-    let Some(test) = typed_test(&formula.ty, Literal::place_in_formula, literal_test, negated)?
-    else {
-        return Ok(Predicate::False);
-    };
+    let test = typed_test(&formula.ty, Literal::place_in_formula, literal_test, negated)?;
+    let Some(test) = test else { return Ok(Predicate::False) };
     Ok(match &formula.node {
         formula::Node::Constant(value) => test.passes(value.as_ref().map(Value::as_ref)).into(),
         _ => Predicate::computed(formula, test),

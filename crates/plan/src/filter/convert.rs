@@ -120,11 +120,8 @@ impl Formula {
             }
             _ => self.into_timestamp(caller)?,
         };
-        Self::call(
-            exact_type(if part == DatePart::Epoch { 9 } else { 0 }),
-            Function::Extract(part),
-            [time],
-        )
+        let scale = if part == DatePart::Epoch { 9 } else { 0 };
+        Self::call(exact_type(scale), Function::Extract(part), [time])
     }
 
     pub(super) fn shifted(self, interval: Interval) -> Result<Self> {

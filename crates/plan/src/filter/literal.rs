@@ -40,8 +40,7 @@ impl Literal {
         Self(Kind::Number(Decimal::new(unscaled, scale).to_string()))
     }
 
-    /// Makes a literal from a value of type `ty` as tables store it, such as a date's number of
-    /// days.
+    /// Makes a literal from a value of `ty` as tables store it, such as a date's number of days.
     pub fn stored(ty: &T, value: ValueRef<'_>) -> Self {
         match (value, ty) {
             (ValueRef::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => bytes.into(),
@@ -53,8 +52,7 @@ impl Literal {
         self.place_by(ty, |whole| Value::from_integer(ty, whole))
     }
 
-    /// Like [`Self::place`], but for the result of a formula, whose integers are not limited by
-    /// `ty`.
+    /// Like [`Self::place`], but for a formula's result, whose integers are not limited by `ty`.
     pub(super) fn place_in_formula(&self, ty: &T) -> Result<Place> {
         self.place_by(ty, |whole| Some(Value::Decimal(whole)))
     }
@@ -108,11 +106,8 @@ impl Literal {
             // A number too large for the type lies between its largest value and infinity.
             Err(_) if ty.is_floating() && text.parse::<Decimal>().is_ok() => {
                 let largest = if *ty == T::Float { f32::MAX.into() } else { f64::MAX };
-                Ok(Place::JustAbove(Value::Float(if text.starts_with('-') {
-                    f64::NEG_INFINITY
-                } else {
-                    largest
-                })))
+                let below = if text.starts_with('-') { f64::NEG_INFINITY } else { largest };
+                Ok(Place::JustAbove(Value::Float(below)))
             }
             parsed => parsed.map(Place::At),
         }

@@ -69,36 +69,27 @@ pub(super) fn start(mut expr: &Expr) -> Position {
     }
 }
 
-/// Rewords an error of the parser. Only its message has the position, and not at the end of the
-/// text.
+/// Rewords an error of the parser, whose message ends with the position unless the text ran out.
 pub(super) fn syntax_error(message: &str) -> Error {
     let located = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
         let (line, column) = position.split_once(", Column: ")?;
         Some((message, Position { line: line.parse().ok()?, column: column.parse().ok()? }))
     });
     let (message, position) = located.unwrap_or((message, Position::END));
-    position.error(
-        message
-            .replace("Expected: ", "expected ")
-            .replace("found: EOF", "found the end")
-            .replace("found: ", "found "),
-    )
+    let message = message.replace("Expected: ", "expected ").replace("found: EOF", "found the end");
+    position.error(message.replace("found: ", "found "))
 }
 
 /// Adds to an error the line of `text` that it is about, with a mark under the position.
 pub(super) fn point_at(error: Error, text: &str) -> Error {
     const CONTEXT: usize = 40;
-    let Some(Position { line, column }) = error.source().and_then(|source| source.downcast_ref())
-    else {
-        return error;
-    };
+    let position = error.source().and_then(|source| source.downcast_ref());
+    let Some(Position { line, column }) = position else { return error };
     let line: Vec<char> = text.lines().take(*line as usize).last().unwrap_or("").chars().collect();
     let index = (column.saturating_sub(1) as usize).min(line.len());
     let from = index.saturating_sub(CONTEXT);
-    let shown = line[from..line.len().min(index + CONTEXT)]
-        .iter()
-        .map(|c| if c.is_control() { ' ' } else { *c });
-    let shown: String = shown.collect();
+    let shown = &line[from..line.len().min(index + CONTEXT)];
+    let shown: String = shown.iter().map(|c| if c.is_control() { ' ' } else { *c }).collect();
     let indent = " ".repeat(index - from);
     let names_no_column = error.kind() == ErrorKind::InvalidInput && error.column().is_none();
     let context = if names_no_column { "in the filter: " } else { "" };

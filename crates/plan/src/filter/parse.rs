@@ -37,11 +37,8 @@ impl Dialect for FilterDialect {
 
 pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
     if text.len() > limits.filter_bytes {
-        return Err(Limits::exceeded(
-            "the length of the filter",
-            "filter-bytes",
-            limits.filter_bytes,
-        ));
+        let what = "the length of the filter";
+        return Err(Limits::exceeded(what, "filter-bytes", limits.filter_bytes));
     }
     let tokens = Tokenizer::new(&FilterDialect, text).tokenize_with_location();
     let mut tokens = tokens

@@ -20,13 +20,13 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
         let arguments = arguments.iter().map(|it| inner(it)).collect::<Result<_>>()?;
         Ok(Term::Call(name.to_owned(), arguments, Some(start(expr))))
     };
-    let path = |names: &[Ident]| names.iter().map(|name| name.value.clone()).collect();
+    let path = |names: &[Ident]| {
+        Ok(Term::Path(names.iter().map(|name| name.value.clone()).collect(), Some(start(expr))))
+    };
     match expr {
         Expr::Nested(nested) => term(nested, levels, limits),
-        Expr::Identifier(name) => {
-            Ok(Term::Path(path(std::slice::from_ref(name)), Some(start(expr))))
-        }
-        Expr::CompoundIdentifier(names) => Ok(Term::Path(path(names), Some(start(expr)))),
+        Expr::Identifier(name) => path(std::slice::from_ref(name)),
+        Expr::CompoundIdentifier(names) => path(names),
         Expr::Value(value) => literal(&value.value, expr),
         Expr::TypedString(typed) => {
             let text = literal(&typed.value.value, expr)?;
@@ -86,9 +86,8 @@ fn literal(value: &SqlValue, expr: &Expr) -> Result<Term> {
         SqlValue::HexStringLiteral(hex) => match Value::parse(&PrimitiveType::Binary, hex) {
             Ok(Value::Bytes(bytes)) => Kind::Bytes(bytes),
             _ => {
-                return Err(
-                    start(expr).error(format!("`{hex}` is not pairs of hexadecimal digits"))
-                );
+                let message = format!("`{hex}` is not pairs of hexadecimal digits");
+                return Err(start(expr).error(message));
             }
         },
         _ => return Err(unsupported(expr)),

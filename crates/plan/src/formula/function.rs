@@ -137,10 +137,8 @@ impl Function {
         match self {
             Self::Substring { skip, .. } => *skip > 0,
             Self::Shift(interval) => interval.months != 0,
-            Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder | Self::Abs => {
-                true
-            }
-            Self::Lower | Self::Upper | Self::Trim | Self::Length => true,
+            Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder => true,
+            Self::Abs | Self::Lower | Self::Upper | Self::Trim | Self::Length => true,
             _ => false,
         }
     }
@@ -186,12 +184,8 @@ impl Formula {
         use Function::{Add, Divide, Local, Multiply, Remainder, Rescale, Shift, Subtract};
         match &self.node {
             Node::Call(Rescale(_), arguments) => arguments.iter().any(Self::is_operation),
-            Node::Call(function, _) => {
-                matches!(
-                    function,
-                    Add | Subtract | Multiply | Divide | Remainder | Shift(_) | Local(_)
-                )
-            }
+            Node::Call(Add | Subtract | Multiply | Divide | Remainder, _) => true,
+            Node::Call(Shift(_) | Local(_), _) => true,
             _ => false,
         }
     }

@@ -13,8 +13,7 @@ type Range = [Option<Value>; 2];
 pub(super) struct PossibleValues {
     may_have_null: bool,
     may_have_nan: bool,
-    /// A repeating date part may need two ranges: from 22:00 to 02:00, the hour is 22 to 23, or 0
-    /// to 2.
+    /// A repeating date part may need two ranges: 22:00 to 02:00 has hours 22 to 23 and 0 to 2.
     ranges: Vec<Range>,
 }
 
@@ -25,13 +24,9 @@ impl PossibleValues {
 
     fn constant(value: Option<Value>) -> Self {
         let is_nan = value.as_ref().is_some_and(|value| value.as_ref().is_nan());
-        Self {
-            may_have_null: value.is_none(),
-            may_have_nan: is_nan,
-            ranges: Vec::from_iter(
-                value.filter(|_| !is_nan).map(|it| [Some(it.clone()), Some(it)]),
-            ),
-        }
+        let may_have_null = value.is_none();
+        let range = value.filter(|_| !is_nan).map(|value| [Some(value.clone()), Some(value)]);
+        Self { may_have_null, may_have_nan: is_nan, ranges: Vec::from_iter(range) }
     }
 
     fn of_column(
@@ -40,13 +35,9 @@ impl PossibleValues {
         range: impl FnOnce([Option<ValueRef<'_>>; 2]) -> Range,
     ) -> Self {
         let summary = statistics.summary(column).narrowed_by_type(column);
-        Self {
-            may_have_null: summary.may_have_null,
-            may_have_nan: summary.may_have_nan,
-            ranges: Vec::from_iter(
-                summary.may_have_value.then(|| range([summary.lower, summary.upper])),
-            ),
-        }
+        let Summary { may_have_null, may_have_nan, lower, upper, .. } = summary;
+        let ranges = Vec::from_iter(summary.may_have_value.then(|| range([lower, upper])));
+        Self { may_have_null, may_have_nan, ranges }
     }
 
     /// The value of every row that is not null, if they all have the same.
@@ -88,9 +79,8 @@ impl Formula {
             Node::Call(function, arguments) => {
                 let arguments: Vec<PossibleValues> =
                     arguments.iter().map(|it| it.possible_values(statistics)).collect();
-                function
-                    .possible_results(&arguments)
-                    .unwrap_or_else(|| PossibleValues::unknown(&self.ty))
+                let results = function.possible_results(&arguments);
+                results.unwrap_or_else(|| PossibleValues::unknown(&self.ty))
             }
         }
     }

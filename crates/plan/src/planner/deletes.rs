@@ -46,9 +46,8 @@ impl Planner {
             } += 1;
             file.columns = entry.to_columns()?;
             if is_equality && file.equality_ids.is_empty() {
-                return Err(
-                    Error::corrupt("its equality deletes have no key columns").in_file(&file.path)
-                );
+                let error = Error::corrupt("its equality deletes have no key columns");
+                return Err(error.in_file(&file.path));
             }
             let keys = match keys_by_ids.get(&file.equality_ids) {
                 Some(keys) => keys,
@@ -56,11 +55,8 @@ impl Planner {
                     .entry(file.equality_ids.clone())
                     .or_insert(self.keys(&file.equality_ids)?),
             };
-            deletes.push(DeleteFile {
-                file,
-                sequence_number: entry.sequence_number.unwrap_or(0),
-                keys: keys.clone(),
-            });
+            let sequence_number = entry.sequence_number.unwrap_or(0);
+            deletes.push(DeleteFile { file, sequence_number, keys: keys.clone() });
             Ok(())
         })?;
         Ok(deletes)
@@ -69,11 +65,8 @@ impl Planner {
     fn keys(&self, field_ids: &[i32]) -> Result<Arc<[FieldPath]>> {
         let key = |id: &i32| {
             let column = self.schema.column_by_id(*id).or_else(|| self.metadata.column_by_id(*id));
-            column
-                .ok_or_else(|| {
-                    Error::corrupt(format!("no schema has field {id}, a key of equality deletes"))
-                })?
-                .to_path()
+            let missing = || format!("no schema has field {id}, a key of equality deletes");
+            column.ok_or_else(|| Error::corrupt(missing()))?.to_path()
         };
         field_ids.iter().map(key).collect()
     }

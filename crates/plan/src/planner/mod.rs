@@ -68,14 +68,11 @@ impl Planner {
         limits: Limits,
     ) -> Result<Self> {
         let filter = filter.bind(&schema, &limits)?;
+        let specs = metadata.specs().iter();
         Ok(Self {
             name_mapping: metadata.name_mapping()?.map(Arc::new),
             split_bytes: metadata.get(properties::SPLIT_SIZE)?,
-            projections: metadata
-                .specs()
-                .iter()
-                .map(|spec| (spec.spec_id, Projection::new(&filter, spec)))
-                .collect(),
+            projections: specs.map(|spec| (spec.spec_id, Projection::new(&filter, spec))).collect(),
             columns: filter.columns(),
             field_ids: filter.field_ids(),
             keep_metrics: false,
@@ -211,11 +208,8 @@ impl Planner {
         self.for_each_live(manifest, bytes, |entry| {
             let partition = PartitionValues { spec, values: &entry.partition };
             let is_in_partition = projection.inclusive().evaluate(&partition) != Verdict::None;
-            let needed = if is_in_partition || recorders.is_some() {
-                self.field_ids.as_slice()
-            } else {
-                &[]
-            };
+            let needs_metrics = is_in_partition || recorders.is_some();
+            let needed = if needs_metrics { self.field_ids.as_slice() } else { &[] };
             let residual = with_metrics(entry, needed, |columns| {
                 if let Some([of_partitions, of_columns]) = &mut recorders {
                     of_partitions.push(&partition);
@@ -282,10 +276,8 @@ impl Planner {
         &self,
         manifest: &ManifestFile,
     ) -> Result<(&Arc<PartitionSpec>, &Projection)> {
-        let spec = self
-            .metadata
-            .spec_by_id(manifest.spec_id)
-            .map_err(|error| error.in_file(&manifest.path))?;
+        let spec = self.metadata.spec_by_id(manifest.spec_id);
+        let spec = spec.map_err(|error| error.in_file(&manifest.path))?;
         Ok((spec, &self.projections[&spec.spec_id]))
     }
 
@@ -295,15 +287,14 @@ impl Planner {
         bytes: &[u8],
         mut visit: impl FnMut(&EntryView<'_>) -> Result<()>,
     ) -> Result<()> {
+        let added_by = Some(manifest.added_snapshot_id);
         ManifestReader::new(&self.metadata, &self.limits).for_each(manifest, bytes, |entry| {
-            match entry.status {
-                Status::Deleted => Ok(()),
-                _ if !self.added_only => visit(entry),
-                Status::Added if entry.snapshot_id == Some(manifest.added_snapshot_id) => {
-                    visit(entry)
-                }
-                _ => Ok(()),
-            }
+            let is_wanted = match entry.status {
+                Status::Deleted => false,
+                Status::Existing => !self.added_only,
+                Status::Added => !self.added_only || entry.snapshot_id == added_by,
+            };
+            if is_wanted { visit(entry) } else { Ok(()) }
         })
     }
 

@@ -104,8 +104,7 @@ impl Formula {
         }
     }
 
-    /// Returns the formula's column, and the ranges of its stored values that give one of
-    /// `results`.
+    /// The formula's column, and the ranges of its stored values that give one of `results`.
     fn preimage(&self, results: Vec<Range>) -> Option<(&BoundColumn, Vec<Range>)> {
         let (lowest, highest) = self.extent()?;
         let results = results.into_iter().map(|(from, to)| (from.max(lowest), to.min(highest)));
@@ -185,9 +184,7 @@ fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Pre
         Test::In(values) | Test::NotIn(values) => {
             let is_in = matches!(test, Test::In(_));
             let of_length = |wanted: Ordering| {
-                values
-                    .iter()
-                    .filter(move |value| text(value).chars().count().cmp(&length) == wanted)
+                values.iter().filter(move |it| text(it).chars().count().cmp(&length) == wanted)
             };
             let whole = Test::In(of_length(Ordering::Less).cloned().collect());
             let whole = plain(if is_in { whole } else { whole.negated() });

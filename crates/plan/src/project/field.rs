@@ -28,14 +28,12 @@ impl<'a> FieldProjector<'a> {
     /// Matches the partitions in which a row may fail `test`.
     pub(super) fn may_fail(&self, test: &Test) -> Predicate {
         let also = |fails: bool, test| if fails { self.test(test) } else { Predicate::False };
+        let nan_fails = self.source.is_floating() && !test.passes(Some(ValueRef::Float(f64::NAN)));
         Predicate::any([
             self.may_pass(&test.clone().negated()),
             self.may_fail_a_second_early(test),
             also(!test.passes(None), Test::IsNull),
-            also(
-                self.source.is_floating() && !test.passes(Some(ValueRef::Float(f64::NAN))),
-                Test::IsNan,
-            ),
+            also(nan_fails, Test::IsNan),
         ])
     }
 
@@ -117,19 +115,15 @@ impl<'a> FieldProjector<'a> {
         let [from, to] = [self.as_java_times(from), to]
             .map(|end| self.transform.apply_ordered(self.source, end));
         let range = if comparison.is_upper_limit() {
-            Test::Compare(
-                Comparison::LessOrEqual,
-                self.clamped(to + i128::from(self.may_be_one_too_high(to))),
-            )
+            let last = to + i128::from(self.may_be_one_too_high(to));
+            Test::Compare(Comparison::LessOrEqual, self.clamped(last))
         } else {
             Test::Compare(Comparison::GreaterOrEqual, self.clamped(from))
         };
         let overflows = matches!(self.transform, Transform::Truncate(_))
             && self.wrapped(from) != self.clamped(from);
-        Predicate::any([
-            self.test(range),
-            self.test(Test::In(overflows.then(|| self.wrapped(from)).into_iter().collect())),
-        ])
+        let wrapped = Vec::from_iter(overflows.then(|| self.wrapped(from)));
+        Predicate::any([self.test(range), self.test(Test::In(wrapped))])
     }
 
     /// Before 1970, Java moves the last tick of each second back by one second before it applies a

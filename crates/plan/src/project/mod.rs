@@ -73,12 +73,9 @@ impl ProjectedLeaf {
         let fields =
             spec.fields.iter().filter_map(|field| FieldProjector::new(field, &condition.column));
         let fields: Vec<FieldProjector<'_>> = fields.collect();
-        (!fields.is_empty()).then(|| Self {
-            may_pass: Predicate::all(fields.iter().map(|field| field.may_pass(&condition.test))),
-            may_fail: Some(Predicate::all(
-                fields.iter().map(|field| field.may_fail(&condition.test)),
-            )),
-        })
+        let may_pass = Predicate::all(fields.iter().map(|field| field.may_pass(&condition.test)));
+        let may_fail = Predicate::all(fields.iter().map(|field| field.may_fail(&condition.test)));
+        (!fields.is_empty()).then_some(Self { may_pass, may_fail: Some(may_fail) })
     }
 
     #[inline]

@@ -26,10 +26,8 @@ pub(super) type Order = Vec<usize>;
 impl Simulator {
     fn leading_columns(&self) -> Vec<usize> {
         let uses = |ranked: &RankedColumn| {
-            self.queries
-                .iter()
-                .filter(|query| query.field_ids().contains(&ranked.column.id))
-                .count()
+            let id = ranked.column.id;
+            self.queries.iter().filter(|query| query.field_ids().contains(&id)).count()
         };
         let mut columns: Vec<usize> = (0..self.columns.len()).collect();
         columns.retain(|position| self.columns[*position].column.ty != PrimitiveType::Unknown);
@@ -50,14 +48,11 @@ impl Simulator {
             .partition(|position| units_per_day(&self.columns[*position].column.ty).is_some());
         let grains = [Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
         let by_time = times.iter().flat_map(|time| grains.clone().map(|grain| (*time, grain)));
-        let by_key: Vec<(usize, Transform)> = others
-            .iter()
-            .flat_map(|key| {
-                self.transforms_for(&self.columns[*key])
-                    .into_iter()
-                    .map(|transform| (*key, transform))
-            })
-            .collect();
+        let mut by_key = Vec::new();
+        for key in others {
+            let transforms = self.transforms_for(&self.columns[key]);
+            by_key.extend(transforms.into_iter().map(|transform| (key, transform)));
+        }
         let both = times.first().zip(by_key.first()).into_iter().flat_map(|(time, key)| {
             [Transform::Month, Transform::Day].map(|grain| vec![(*time, grain), key.clone()])
         });
@@ -79,11 +74,8 @@ impl Simulator {
             condition.column.id == ranked.column.id && matches!(condition.test, Test::In(_))
         });
         let files = (self.table_bytes / self.target_bytes).min(MAX_BUCKETS.into()) as u32;
-        let mut buckets = vec![USUAL_BUCKETS];
-        buckets.extend(
-            [files, files * 4]
-                .map(|count| count.next_power_of_two().clamp(USUAL_BUCKETS, MAX_BUCKETS)),
-        );
+        let rounded = |count: u32| count.next_power_of_two().clamp(USUAL_BUCKETS, MAX_BUCKETS);
+        let mut buckets = vec![USUAL_BUCKETS, rounded(files), rounded(files * 4)];
         buckets.dedup();
         buckets.retain(|buckets| is_sought && values > *buckets as usize);
         buckets.into_iter().map(Transform::Bucket).chain(identity).collect()

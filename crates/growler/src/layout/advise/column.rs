@@ -14,8 +14,7 @@ pub(super) struct RankedColumn {
     pub(super) column: BoundColumn,
     pub(super) array: ArrayRef,
     scalars: Scalars,
-    /// The rank of each row's value. The lowest value has rank 1, and `NULL` and `NAN` are ranks
-    /// too.
+    /// The rank of each row's value: `NULL`, `NAN`, or a number from 1 for the lowest value.
     pub(super) ranks: Vec<u32>,
     /// For each rank from 1, a row that has it.
     examples: Vec<u32>,

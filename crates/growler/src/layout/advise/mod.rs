@@ -71,8 +71,7 @@ impl Advise {
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
         let mut columns = Predicate::Or(queries.clone()).columns();
-        // The first candidate wins a tie, so order the columns by the filters and not by the
-        // schema.
+        // The first candidate wins a tie, so order the columns by the filters, not by the schema.
         columns.sort_by_cached_key(|column| {
             let first_use = queries.iter().position(|query| query.field_ids().contains(&column.id));
             (first_use, column.name.to_lowercase())

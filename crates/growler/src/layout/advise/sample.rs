@@ -66,8 +66,7 @@ impl Sampler {
         })
     }
 
-    /// Keeps all columns of `batch` for measuring file sizes. Returns false if it has enough
-    /// already.
+    /// Keeps all columns of `batch` for measuring file sizes, or returns false if it has enough.
     pub(super) fn keep_whole(&mut self, batch: &RecordBatch) -> bool {
         let rows: usize = self.first_rows.iter().map(RecordBatch::num_rows).sum();
         let has_room = rows < CALIBRATION_ROWS
@@ -121,10 +120,8 @@ impl Sampler {
         let arrays = arrays.or_invalid()?;
         keys.retain(|key| *key <= self.limit);
         self.held_rows += keys.len();
-        self.held_bytes += arrays
-            .iter()
-            .filter_map(|array| array.to_data().get_slice_memory_size().ok())
-            .sum::<usize>();
+        let sizes = arrays.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok());
+        self.held_bytes += sizes.sum::<usize>();
         self.parts.push((keys, arrays));
         Ok(())
     }
@@ -134,11 +131,8 @@ impl Sampler {
             let parts = self.parts.iter().map(|(_, arrays)| arrays[position].as_ref());
             concat(&parts.collect::<Vec<_>>()).or_invalid()
         });
-        Ok(Sample {
-            columns: joined.collect::<Result<_>>()?,
-            rows: self.rows,
-            first_rows: self.first_rows,
-        })
+        let columns = joined.collect::<Result<_>>()?;
+        Ok(Sample { columns, rows: self.rows, first_rows: self.first_rows })
     }
 }
 
@@ -160,11 +154,9 @@ impl Sample {
     /// each row in turn moves to the next period. Returns the number of periods.
     pub(super) fn spread_over(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
         let mut pairs = columns.iter().zip(&self.columns);
-        let Some((per_day, times)) =
-            pairs.find_map(|(column, array)| Some((units_per_day(&column.ty)?, array)))
-        else {
-            return Ok(1);
-        };
+        let first_time =
+            pairs.find_map(|(column, array)| units_per_day(&column.ty).zip(Some(array)));
+        let Some((per_day, times)) = first_time else { return Ok(1) };
         let mut times: Vec<i64> = as_integers(times)?.iter().flatten().collect();
         times.sort_unstable();
         // Leave out the outer 1% of rows, since stray times would make the period far too long.
@@ -176,9 +168,8 @@ impl Sample {
         let rows = self.columns[0].len();
         let periods = ((span.as_secs_f64() / 86_400.0 / days).round() as usize).min(rows);
         if periods == 0 {
-            return Err(Error::invalid(format!(
-                "the rows span about {days} days, far more than the span given"
-            )));
+            let message = format!("the rows span about {days} days, far more than the span given");
+            return Err(Error::invalid(message));
         }
 
         let dealt = (0..periods).flat_map(|period| (period..rows).step_by(periods));
@@ -186,15 +177,12 @@ impl Sample {
         for (column, array) in columns.iter().zip(&mut self.columns) {
             *array = take(array, &order, None).or_invalid()?;
             let Some(per_day) = units_per_day(&column.ty) else { continue };
-            let moved = as_integers(array)?
-                .iter()
-                .zip(order.values())
-                .map(|(time, row)| {
-                    let periods_back = (periods - 1 - *row as usize % periods) as i64;
-                    Some(time?.saturating_sub((periods_back * days as i64).saturating_mul(per_day)))
-                })
-                .collect::<Int64Array>();
-            *array = cast(&moved, array.data_type()).or_invalid()?;
+            let times = as_integers(array)?;
+            let moved = times.iter().zip(order.values()).map(|(time, row)| {
+                let periods_back = (periods - 1 - *row as usize % periods) as i64;
+                Some(time?.saturating_sub((periods_back * days as i64).saturating_mul(per_day)))
+            });
+            *array = cast(&Int64Array::from_iter(moved), array.data_type()).or_invalid()?;
         }
         Ok(periods)
     }

@@ -169,9 +169,8 @@ impl Simulator {
             let before = std::mem::take(&mut tuples);
             for (number, own) in numbers.iter_mut().zip(own) {
                 *number = *seen.entry((*number, own)).or_insert_with(|| {
-                    tuples.push(
-                        [&before[*number as usize][..], &values[own as usize..][..1]].concat(),
-                    );
+                    let value = &values[own as usize..][..1];
+                    tuples.push([&before[*number as usize], value].concat());
                     tuples.len() as u32 - 1
                 });
             }
@@ -210,9 +209,8 @@ impl Simulator {
         let growth = self.growth_to_come(grouping);
         for query in &self.queries {
             let projection = Projection::new(query, &grouping.spec);
-            for part in
-                simulated.iter().filter(|it| self.is_planned(query, &projection, grouping, it))
-            {
+            let is_planned = |part: &&_| self.is_planned(query, &projection, grouping, part);
+            for part in simulated.iter().filter(is_planned) {
                 opened += part.files;
                 let full = part.bytes.max(part.files * self.target_bytes * FILL);
                 scanned += full.min(part.bytes * growth[part.partition]);
@@ -260,13 +258,11 @@ impl Simulator {
         let most = rows.values().copied().max().unwrap_or(0) as f64;
         let typical =
             median(rows.values().copied().filter(|rows| *rows as f64 * MAX_GROWTH > most));
-        let growth = grouping
-            .partitions
-            .iter()
-            .map(|partition| typical as f64 / rows[&partition.values[field]] as f64);
-        growth
-            .map(|growth| if (1.0..MAX_GROWTH).contains(&growth) { growth } else { 1.0 })
-            .collect()
+        let growth = |partition: &SampledPartition| {
+            let growth = typical as f64 / rows[&partition.values[field]] as f64;
+            if (1.0..MAX_GROWTH).contains(&growth) { growth } else { 1.0 }
+        };
+        grouping.partitions.iter().map(growth).collect()
     }
 
     /// Splits a partition as compaction does, which sorts a large one in separate groups of rows
@@ -298,10 +294,9 @@ impl Simulator {
         }
         let files_at_once = (MIN_ROWS_FOR_BOUNDS as f64 * self.weight / per_file).ceil();
         let per_part = ((files_at_once * per_file / self.weight).ceil() as usize).max(1);
-        let per_page = ((self.settings.properties.data_page_row_count_limit() as f64 / self.weight)
-            as usize)
-            .max(MIN_ROWS_FOR_BOUNDS)
-            .max(self.sampled_rows() / MAX_PAGES);
+        let page_rows = self.settings.properties.data_page_row_count_limit() as f64 / self.weight;
+        let fewest_per_page = MIN_ROWS_FOR_BOUNDS.max(self.sampled_rows() / MAX_PAGES);
+        let per_page = (page_rows as usize).max(fewest_per_page);
         let simulated = rows.chunks(per_part).map(|rows| {
             let ranges = |page: &[u32]| self.columns.iter().map(|it| it.range(page)).collect();
             let pages: Vec<(usize, Vec<RankRange>)> =

@@ -68,11 +68,8 @@ impl SizeModel {
 
 /// Interpolates linearly between `points`, and extends the last piece beyond them.
 fn interpolate(points: impl Iterator<Item = (f64, f64)> + Clone, x: f64) -> f64 {
-    let mut pieces = points
-        .clone()
-        .zip(points.skip(1))
-        .filter(|((x0, y0), (x1, y1))| x0 < x1 && y0 < y1)
-        .peekable();
+    let pieces = points.clone().zip(points.skip(1));
+    let mut pieces = pieces.filter(|((x0, y0), (x1, y1))| x0 < x1 && y0 < y1).peekable();
     while let Some(((x0, y0), (x1, y1))) = pieces.next() {
         if x <= x1 || pieces.peek().is_none() {
             return y0 + (y1 - y0) * (x - x0) / (x1 - x0);

@@ -81,9 +81,8 @@ fn bar_chart(f: &mut Formatter<'_>, title: &str, note: &str, bars: &[Bar]) -> fm
     let Some(tallest) = bars.iter().max_by_key(|bar| bar.height) else { return Ok(()) };
     writeln!(f, "<h2>{title}</h2>\n<p class=note>{note}. The tallest is {}.</p>", tallest.amount)?;
     open_svg(f, title, bars.len().max(8), 100)?;
-    for (x, Bar { height, label, amount, is_small }) in
-        bars.iter().enumerate().filter(|(_, bar)| bar.height > 0)
-    {
+    let visible = bars.iter().enumerate().filter(|(_, bar)| bar.height > 0);
+    for (x, Bar { height, label, amount, is_small }) in visible {
         let height = (96.0 * *height as f64 / tallest.height as f64).max(1.5);
         writeln!(
             f,
@@ -140,12 +139,9 @@ fn bounds_map(
     };
     for (y, file) in files.iter().enumerate() {
         let Some(ends) = file.bounds.get(&column.id) else { continue };
-        let [from, to] = match lowest == highest {
-            true => [0.0, 100.0],
-            false => ends
-                .each_ref()
-                .map(|end| 100.0 * end.as_ref().place_between(lowest.as_ref(), highest.as_ref())),
-        };
+        let place =
+            |end: &Value| 100.0 * end.as_ref().place_between(lowest.as_ref(), highest.as_ref());
+        let [from, to] = if lowest == highest { [0.0, 100.0] } else { ends.each_ref().map(place) };
         writeln!(
             f,
             r#"<rect x="{:.1}" y="{y}" width="{:.1}" height=".9"><title>{} to {} {}</title></rect>"#,

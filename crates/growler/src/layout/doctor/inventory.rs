@@ -69,10 +69,8 @@ impl Inventory {
         if let Some(snapshot) = metadata.current_snapshot() {
             (inventory.manifests, _) = table.context().manifest_list(&metadata, snapshot).await?;
         }
-        let listed = inventory
-            .manifests
-            .iter()
-            .filter_map(|manifest| u64::try_from(manifest.files.live()?).ok());
+        let manifests = inventory.manifests.iter();
+        let listed = manifests.filter_map(|manifest| u64::try_from(manifest.files.live()?).ok());
         let step = listed.fold(0, u64::saturating_add).div_ceil(MAPPED_FILES).max(1) as usize;
         let scan = Scan::new(table, metadata).with_column_metrics().split_size(u64::MAX);
         let mut tasks = scan.tasks();
@@ -84,11 +82,8 @@ impl Inventory {
                     inventory.deleted_rows = inventory.deleted_rows.saturating_add(rows);
                 }
             }
-            inventory.add(
-                task.file(),
-                !task.deletes().is_empty(),
-                inventory.files.len() % step == 0,
-            );
+            let is_mapped = inventory.files.len() % step == 0;
+            inventory.add(task.file(), !task.deletes().is_empty(), is_mapped);
         }
         inventory.delete_files = tasks.metrics().indexed_delete_files;
         inventory.files.sort_by(|a, b| (a.spec_id, &a.partition).cmp(&(b.spec_id, &b.partition)));
@@ -144,9 +139,8 @@ impl Inventory {
                 self.metadata.spec().fields.iter().any(|it| it.source_id == Some(column.id));
             let is_older = file.spec_id != self.metadata.spec().spec_id;
             if is_mapped || self.order_keys.contains(&column.id) || (is_source && is_older) {
-                bounds.extend(
-                    lower.zip(upper).map(|(a, b)| (column.id, [a.to_value(), b.to_value()])),
-                );
+                let ends = lower.zip(upper).map(|(a, b)| [a.to_value(), b.to_value()]);
+                bounds.extend(ends.map(|ends| (column.id, ends)));
             }
         }
         self.files.push(FileInfo {

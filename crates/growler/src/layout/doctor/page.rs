@@ -33,7 +33,7 @@ pub(super) fn write_page(
 ) -> fmt::Result {
     let inventory = &checkup.inventory;
     let metadata = &inventory.metadata;
-    let name = Escaped(metadata.location().trim_end_matches('/').rsplit('/').next().unwrap_or(""));
+    let name = Escaped(metadata.location().rsplit('/').next().unwrap_or(""));
     let spec = match inventory.spec().is_unpartitioned() {
         true => "Not partitioned".to_owned(),
         false => format!("Partitioned by {}", inventory.spec().describe(metadata.schema())),

@@ -64,8 +64,7 @@ impl Inventory {
         let most = rows(largest);
         let typical = median(others.iter().map(|files| rows(files))).max(1);
         let share = most as f64 / partitions.iter().map(|files| rows(files)).sum::<u64>() as f64;
-        // Data from a short span of time fills one time partition and spills into its neighbours.
-        // That is not skew.
+        // A short span of time fills one partition and spills into its neighbours: that is no skew.
         let is_by_time = self.spec().fields.iter().all(|it| it.transform.is_temporal());
         let is_short_span = is_by_time && others.len() <= 2;
         if most < SKEW_ROWS.max(typical * SKEW_RATIO)
@@ -140,8 +139,7 @@ impl Inventory {
 }
 
 impl ProposedField<'_> {
-    /// Moves to the next coarser transform, and returns about how many old partitions make a new
-    /// one.
+    /// Moves to the next coarser transform. Returns about how many old partitions make a new one.
     fn coarsen(&mut self) -> u64 {
         let merged;
         (self.transform, merged) = match self.transform {

@@ -31,13 +31,10 @@ pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<V
         }
     }
     // The new files are counted one by one, so their manifests must not count again.
-    inventory
-        .manifests
-        .retain(|manifest| manifest.added_snapshot_id != id || manifest.files.existing != Some(0));
+    inventory.manifests.retain(|it| it.added_snapshot_id != id || it.files.existing != Some(0));
     let findings = [inventory.new_strays(), inventory.new_tiny_files()].into_iter().flatten();
-    Ok(findings
-        .map(|finding| finding.with_remedy("Examine the table", [Action::RunDoctor]))
-        .collect())
+    let with_remedy = |found: Finding| found.with_remedy("Examine the table", [Action::RunDoctor]);
+    Ok(findings.map(with_remedy).collect())
 }
 
 impl Inventory {
@@ -68,11 +65,8 @@ impl Inventory {
     fn new_tiny_files(&self) -> Option<Finding> {
         let files = &self.files;
         let typical = median(files.iter().map(|file| file.bytes));
-        let evidence = format!(
-            "{} with a median of only {}",
-            count(files.len() as u64, "file"),
-            size(typical)
-        );
+        let number = count(files.len() as u64, "file");
+        let evidence = format!("{number} with a median of only {}", size(typical));
         (files.len() >= MANY_NEW_FILES && typical < TINY_BYTES.min(self.small_bytes()))
             .then(|| Finding::new("small-files", evidence))
     }

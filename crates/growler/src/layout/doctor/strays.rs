@@ -33,14 +33,10 @@ impl Inventory {
     pub(super) fn time_fields(&self) -> impl Iterator<Item = TimeField<'_>> {
         let spec = self.spec();
         let fields = spec.fields.iter().zip(self.metadata.partition_types(spec)).enumerate();
-        let time_fields = fields.map(|(position, (field, ty))| TimeField {
-            spec_id: spec.spec_id,
-            position,
-            field,
-            ty,
-        });
-        time_fields
-            .filter(|time| time.field.transform.is_temporal() || time.ty == PrimitiveType::Date)
+        fields.filter_map(|(position, (field, ty))| {
+            let is_time = field.transform.is_temporal() || ty == PrimitiveType::Date;
+            is_time.then_some(TimeField { spec_id: spec.spec_id, position, field, ty })
+        })
     }
 
     pub(super) fn stray_partitions(&self) -> Vec<Strays<'_>> {
@@ -56,8 +52,7 @@ impl Inventory {
         each.collect()
     }
 
-    /// The first and last day in the files under other specs, or `None` if one of them lacks
-    /// bounds.
+    /// The first and last day in the files under other specs, or `None` if one lacks bounds.
     fn older_days(&self, time_field: &TimeField<'_>) -> Option<[i64; 2]> {
         let source = self.columns.iter().find(|it| Some(it.id) == time_field.field.source_id)?;
         let day = |bound: &Value| {
@@ -72,7 +67,7 @@ impl Inventory {
 
     pub(super) fn strays(&self) -> Option<Problem> {
         let strays = self.stray_partitions().into_iter().next()?;
-        let column = self.column_name(strays.time_field.field.source_id)?;
+        let column = self.column_name(strays.source_id())?;
         let filter = strays.filter(&column);
         let actions = [Action::ExportStrays(filter.clone()), Action::Delete(filter)];
         let finding = Finding::new("stray-partitions", strays.evidence(&column));
@@ -139,10 +134,7 @@ impl<'a> TimeField<'a> {
         let is_present = |value: i64| {
             (self.first_day(value) - 1..self.first_day(value + 1) + STRAY_DAYS).contains(&today)
         };
-        last = values
-            .iter()
-            .rposition(|value| is_present(*value))
-            .map_or(last, |present| present.max(last));
+        last = last.max(values.iter().rposition(|value| is_present(*value)).unwrap_or(0));
         while last + 1 < values.len() && days_from(last, last + 1) < far {
             last += 1;
         }
@@ -173,11 +165,8 @@ impl Strays<'_> {
         let TimeField { field, ty, .. } = &self.time_field;
         let all = || self.early.iter().chain(&self.late);
         let named = all().take(MAX_NAMED).map(|(value, rows)| {
-            format!(
-                "{} ({})",
-                field.display(ty, Some(ValueRef::Integer(*value))),
-                count(*rows, "row")
-            )
+            let name = field.display(ty, Some(ValueRef::Integer(*value)));
+            format!("{name} ({})", count(*rows, "row"))
         });
         let more = match all().count().saturating_sub(MAX_NAMED) {
             0 => String::new(),
@@ -192,16 +181,10 @@ impl Strays<'_> {
 
     fn filter(&self, column: &str) -> String {
         let date = |day: i64| ValueRef::Integer(day).to_text(&PrimitiveType::Date);
-        let first_day = |value| self.time_field.first_day(value);
-        let early = self
-            .early
-            .last_key_value()
-            .map(|(value, _)| format!("{column} < '{}'", date(self.time_field.day_after(*value))));
-        let late = self
-            .late
-            .keys()
-            .next()
-            .map(|value| format!("{column} >= '{}'", date(first_day(*value))));
+        let end = self.early.keys().next_back().map(|value| self.time_field.day_after(*value));
+        let start = self.late.keys().next().map(|value| self.time_field.first_day(*value));
+        let early = end.map(|day| format!("{column} < '{}'", date(day)));
+        let late = start.map(|day| format!("{column} >= '{}'", date(day)));
         early.into_iter().chain(late).collect::<Vec<_>>().join(" OR ")
     }
 }

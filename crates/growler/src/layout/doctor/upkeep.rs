@@ -64,10 +64,8 @@ impl Inventory {
         );
         let finding =
             Finding::new("deletes", evidence).with_remedy("Apply them for good", [Action::Compact]);
-        Some(Problem {
-            severity: 0.35 + 0.4 * affected as f64 / files.len().max(1) as f64,
-            finding,
-        })
+        let severity = 0.35 + 0.4 * affected as f64 / files.len().max(1) as f64;
+        Some(Problem { severity, finding })
     }
 
     pub(super) fn snapshots(&self) -> Result<Option<Problem>> {
