@@ -7,22 +7,19 @@ use growler_format::{Error, ErrorKind, Result};
 use toml::{Table, Value};
 
 use crate::io::connection::{ConnectionOptions, check_option};
+use crate::io::storage::if_found;
 
 const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
 
 /// Reads the options of the catalog called `name`. Environment variables override the file.
 pub(super) fn named(name: &str) -> Result<ConnectionOptions> {
     let (path, is_chosen) = file();
-    let mut catalogs = match std::fs::read_to_string(&path) {
-        Err(error) if !is_chosen && error.kind() == std::io::ErrorKind::NotFound => {
-            Ok(BTreeMap::new())
-        }
-        text => text.map_err(Error::from).and_then(|text| parse(&text)),
-    }
-    .map_err(|error| error.in_file(path.display()))?;
-
+    let in_file = |error: Error| error.in_file(path.display());
+    let read = std::fs::read_to_string(&path).map_err(|error| in_file(error.into()));
+    let text = if is_chosen { read? } else { if_found(read)?.unwrap_or_default() };
+    let mut catalogs = parse(&text).map_err(in_file)?;
     if let Some(options) = catalogs.get(name) {
-        options.check_known().map_err(|error| error.in_file(path.display()))?;
+        options.check_known().map_err(in_file)?;
     }
     for (catalog, variables) in in_environment(name)? {
         let options = catalogs.entry(catalog).or_default();

@@ -84,11 +84,9 @@ impl TableContext {
             (Some(folder), _) => (folder, [].as_slice()),
             (None, Some(warehouse)) => (warehouse, self.name.namespace.levels.as_slice()),
             (None, None) => {
-                return Err(Error::invalid(format!(
-                    "nothing says where to put {}; give the catalog a warehouse, or the table a \
-                     location",
-                    self.name
-                )));
+                let advice = "give the catalog a warehouse, or the table a location";
+                let message = format!("nothing says where to put {}; {advice}", self.name);
+                return Err(Error::invalid(message));
             }
         };
         let is_unsafe = |c: char| !c.is_alphanumeric() && c != '-';

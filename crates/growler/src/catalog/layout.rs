@@ -7,7 +7,7 @@ use growler_format::properties::{DATA_PATH, METADATA_PATH, Property};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::TableVersion;
-use crate::io::storage::{Location, Storage, is_in};
+use crate::io::storage::{Storage, canonical, file_name, is_in};
 
 /// Growler writes only the first suffix, so that two writers always collide on one name.
 pub(super) const SUFFIXES: [&str; 3] = [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
@@ -35,7 +35,7 @@ pub(super) fn catalog_number(name: &str) -> Option<u64> {
 
 /// The number in the name of the metadata file at `location`, in either style.
 pub(crate) fn number_in_name(location: &str) -> Option<u64> {
-    let name = location.rsplit('/').next()?;
+    let name = file_name(location);
     version_number(name).or_else(|| catalog_number(name))
 }
 
@@ -62,11 +62,10 @@ pub(super) fn folder_taken(folder: &str) -> Error {
 pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
     let Some(file) = &version.file else { return Ok(()) };
     let location = version.metadata.location();
-    let folder = Location::parse(file.rsplit_once('/').map_or(".", |(folder, _)| folder));
-    let folder = folder.canonical()? + "/";
+    let folder = canonical(file.rsplit_once('/').map_or(".", |(folder, _)| folder))? + "/";
     let usual = format!("{location}/metadata");
     for own in [location, &usual, &metadata_folder(&version.metadata)] {
-        if is_in(&folder, &Location::parse(own).canonical()?) {
+        if is_in(&folder, &canonical(own)?) {
             return Ok(());
         }
     }
@@ -75,17 +74,6 @@ pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
          may be another table's"
     );
     Err(Error::new(ErrorKind::ReadOnly, message).in_file(file))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn compressed_versions_sort_among_the_others() {
-        let names = ["m/v9.gz.metadata.json", "m/v10.metadata.json", "m/00011-a.metadata.json"];
-        assert_eq!(names.map(number_in_name), [Some(9), Some(10), Some(11)]);
-    }
 }
 
 /// The folders that the table writes one kind of file in: `name` within its own folder, and the
@@ -101,10 +89,10 @@ pub(crate) fn write_folders(
 
 /// Fails if the table would write in `folder`, whose files it adopts.
 pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
-    let real = Location::parse(folder).canonical()?;
+    let real = canonical(folder)?;
     for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {
         for own in &write_folders(metadata, name, path)? {
-            if is_in(&(Location::parse(own).canonical()? + "/"), &real) {
+            if is_in(&(canonical(own)? + "/"), &real) {
                 let message = format!(
                     "the table would write in {own}, where `adopt` and the folder's present \
                      readers would find its files; put the table somewhere else"
@@ -114,4 +102,15 @@ pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> 
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compressed_versions_sort_among_the_others() {
+        let names = ["m/v9.gz.metadata.json", "m/v10.metadata.json", "m/00011-a.metadata.json"];
+        assert_eq!(names.map(number_in_name), [Some(9), Some(10), Some(11)]);
+    }
 }

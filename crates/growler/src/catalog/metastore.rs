@@ -13,7 +13,7 @@ use super::table_catalog::{TableCatalog, explain_missing};
 use super::version::{TableVersion, has_snapshots_of};
 use super::{FullName, TableCommit, TableContext, TableName};
 use crate::io::failure::{change_unknown, commit_unknown};
-use crate::io::storage::Location;
+use crate::io::storage::{file_name, is_same_folder};
 
 /// How often a swap whose outcome is unknown is looked up. The waits come to 13 s in all.
 const LOOKUPS: usize = 7;
@@ -135,7 +135,7 @@ pub trait Metastore: TableCatalog {
 
 fn next_file(table: &TableContext, commit: &TableCommit) -> String {
     let previous = commit.base().file.as_deref();
-    let number = previous.and_then(|file| catalog_number(file.rsplit('/').next()?));
+    let number = previous.and_then(|file| catalog_number(file_name(file)));
     let number = number.map_or(0, |number| number.saturating_add(1));
     let folder = metadata_folder(commit.metadata());
     format!("{folder}/{number:05}-{}.metadata.json", table.io.runtime().uuid())
@@ -189,11 +189,10 @@ fn has_landed(
     base: &TableVersion,
 ) -> Option<bool> {
     let log = latest.metadata.metadata_log();
-    let is_logged = |file: &str| log.iter().any(|entry| entry.metadata_file == file);
     match &base.file {
-        _ if latest.file.as_deref() == Some(file) || is_logged(file) => Some(true),
+        _ if latest.is_or_follows(file) => Some(true),
         None => Some(latest.metadata.table_uuid() == next.table_uuid()),
-        Some(previous) if is_logged(previous) => Some(false),
+        Some(previous) if log.iter().any(|entry| entry.metadata_file == *previous) => Some(false),
         Some(_) => has_snapshots_of(&latest.metadata, next, &base.metadata),
     }
 }
@@ -213,9 +212,7 @@ async fn delete_versions(
     let folder = metadata_folder(current);
     for MetadataLogEntry { metadata_file: file, .. } in outdated {
         let Some((parent, _)) = file.rsplit_once('/') else { continue };
-        if Location::parse(parent).is_same_folder(&Location::parse(&folder))
-            && !metastore.is_in_use(&file).await?
-        {
+        if is_same_folder(parent, &folder) && !metastore.is_in_use(&file).await? {
             table.io.storage().delete(&file).await?;
         }
     }

@@ -25,9 +25,8 @@ impl CatalogTable {
     /// Takes a caller's text for a table as a name if `options` have a catalog and the text does not
     /// look like a location, and otherwise as a folder or a metadata file. It makes no request.
     pub(crate) fn locate(table: &Path, options: &Options, io: Context) -> Result<Self> {
-        let text = table
-            .to_str()
-            .ok_or_else(|| Error::invalid("a table's location must be valid UTF-8"))?;
+        let not_text = || Error::invalid("a table's location must be valid UTF-8");
+        let text = table.to_str().ok_or_else(not_text)?;
         let is_location = table.is_absolute()
             || text.starts_with('.')
             || text.contains(":/")
@@ -45,11 +44,8 @@ impl CatalogTable {
         options: &Options,
         io: Context,
     ) -> Self {
-        Self {
-            catalog,
-            table: TableContext::new(name, io, options.connection.clone()),
-            folder: None,
-        }
+        let table = TableContext::new(name, io, options.connection.clone());
+        Self { catalog, table, folder: None }
     }
 
     /// Returns the only table of `catalog`, which therefore needs no name.
@@ -82,7 +78,7 @@ impl CatalogTable {
             (Some(_), Some(_)) => {
                 Err(Error::invalid("only a table in a catalog can be given a location"))
             }
-            (Some(folder), None) => Ok(folder.root().to_owned()),
+            (Some(folder), None) => Ok(folder.root.clone()),
             (None, location) => Ok(location.unwrap_or_default()),
         }
     }

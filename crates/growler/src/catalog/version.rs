@@ -37,6 +37,12 @@ impl TableVersion {
         self.metadata.table_uuid() == other.metadata.table_uuid()
     }
 
+    /// Whether `file` holds this version, or an earlier one that the metadata log still has.
+    pub(super) fn is_or_follows(&self, file: &str) -> bool {
+        self.file.as_deref() == Some(file)
+            || self.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file)
+    }
+
     /// Whether commits delete the metadata files that drop out of the metadata log.
     pub(super) fn deletes_old_versions(&self) -> bool {
         self.metadata.get(DELETE_OLD_VERSIONS).unwrap_or(false)

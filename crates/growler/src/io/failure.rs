@@ -8,22 +8,16 @@ use std::task::Poll;
 use growler_format::{Error, ErrorKind, Result};
 
 /// Gives another library's error a kind, and keeps it as the source.
-pub(crate) trait WithKind<T> {
+pub(crate) trait WithKind<T>: Sized {
     fn or_kind(self, kind: ErrorKind) -> Result<T>;
 
     /// The caller's input is at fault.
-    fn or_invalid(self) -> Result<T>
-    where
-        Self: Sized,
-    {
+    fn or_invalid(self) -> Result<T> {
         self.or_kind(ErrorKind::InvalidInput)
     }
 
     /// A file of the table is at fault.
-    fn or_corrupt(self) -> Result<T>
-    where
-        Self: Sized,
-    {
+    fn or_corrupt(self) -> Result<T> {
         self.or_kind(ErrorKind::Corrupt)
     }
 }

@@ -27,9 +27,8 @@ impl Context {
     ) -> Result<(Vec<ManifestFile>, u64)> {
         let limits = self.limits();
         if snapshot.key_id.is_some() {
-            return Err(Error::unsupported(
-                "the snapshot is encrypted, and encryption is not supported",
-            ));
+            let message = "the snapshot is encrypted, and encryption is not supported";
+            return Err(Error::unsupported(message));
         }
         if let Some(path) = &snapshot.manifest_list {
             let list = self.read_list(path).await?;
@@ -39,10 +38,8 @@ impl Context {
             return Ok((list.manifests, list.bytes));
         }
         let id = snapshot.snapshot_id;
-        let paths = snapshot
-            .manifests
-            .clone()
-            .ok_or_else(|| Error::corrupt(format!("snapshot {id} has no manifest list")))?;
+        let missing = || Error::corrupt(format!("snapshot {id} has no manifest list"));
+        let paths = snapshot.manifests.clone().ok_or_else(missing)?;
         let unread = paths.into_iter().map(|path| {
             let mut manifest = ManifestFile::default();
             manifest.path = path;
@@ -135,9 +132,9 @@ impl Context {
             let decode = decode.clone();
             let room = room.clone();
             async move {
-                let bytes = manifest.length.clamp(0, (BYTES_AT_ONCE / 4).into()) as u32;
-                let _room =
-                    room.acquire_many(if is_local { 0 } else { bytes }).await.or_invalid()?;
+                let most = if is_local { 0 } else { BYTES_AT_ONCE / 4 };
+                let bytes = manifest.length.clamp(0, most.into()) as u32;
+                let _room = room.acquire_many(bytes).await.or_invalid()?;
                 let path = manifest.path.clone();
                 let decode = move |bytes| decode(&manifest, bytes);
                 context.storage().read_and_decode(&path, context.runtime(), decode).await

@@ -67,10 +67,9 @@ impl Runtime {
         if let (None, Some(shared)) = (threads, SHARED.get()) {
             return Ok(shared.clone());
         }
-        let builder =
-            ThreadPoolBuilder::new().num_threads(threads.map_or(0, |threads| threads.max(1)));
-        let pool =
-            builder.stack_size(STACK_BYTES).thread_name(|index| format!("growler-{index}")).build();
+        let count = threads.map_or(0, |threads| threads.max(1));
+        let builder = ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES);
+        let pool = builder.thread_name(|index| format!("growler-{index}")).build();
         let runtime = Self(Arc::new(pool.map_err(|error| Error::new(ErrorKind::Io, error))?));
         Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
     }
@@ -89,7 +88,7 @@ impl Runtime {
         let (sender, receiver) = oneshot::channel();
         self.spawn(Box::new(move || {
             if !sender.is_canceled() {
-                let _ = sender.send(catch_panic(work).and_then(|result| result));
+                let _ = sender.send(catch_panic(work).flatten());
             }
         }));
         let stopped = |_| Error::new(ErrorKind::Internal, "a worker thread stopped");

@@ -142,12 +142,9 @@ impl Ledger {
         let options = ArrowWriterOptions::new()
             .with_properties(properties.build())
             .with_skip_arrow_metadata(true);
-        let mut writer = ArrowWriter::try_new_with_options(
-            Vec::new(),
-            conformer.arrow_schema().clone(),
-            options,
-        )
-        .or_invalid()?;
+        let arrow_schema = conformer.arrow_schema().clone();
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::new(), arrow_schema, options).or_invalid()?;
         let paths: BTreeSet<&String> =
             self.files.keys().chain(self.versions.by_path.keys()).collect();
         for paths in Vec::from_iter(paths).chunks(ROWS_AT_ONCE) {

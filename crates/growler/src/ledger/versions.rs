@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{CHECKPOINT, Ledger, ledgers_named_in};
 use crate::io::Context;
-use crate::io::storage::{Location, if_found};
+use crate::io::storage::{if_found, path_within, stamp_of};
 
 /// How much of a file's end [`FileVersion::checksum`] covers. Stored ledgers depend on it.
 pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
@@ -70,9 +70,7 @@ impl Adoptions {
     ) -> Result<Option<FileVersion>> {
         let metadata = &self.metadata;
         let Some(folder) = metadata.properties().get(ADOPTED_FOLDER.key) else { return Ok(None) };
-        let Some(path) = Location::parse(&task.file().path).within(&Location::parse(folder)) else {
-            return Ok(None);
-        };
+        let Some(path) = path_within(&task.file().path, folder) else { return Ok(None) };
         let source =
             metadata.properties().get(ADOPTED_VERSIONS.key).or(self.metadata_file.as_ref());
         let key = format!("{:?} {source:?}", metadata.table_uuid());
@@ -150,13 +148,13 @@ impl FileVersion {
     /// Fails if the file's checksum has changed. This catches a program that rewrites a file and
     /// puts its old time back.
     pub(crate) fn check_checksum(&self, found: u32) -> Result<()> {
-        match self.checksum.is_none_or(|checksum| checksum == found) {
-            true => Ok(()),
-            false => Err(Error::corrupt(
-                "the file has changed since it was adopted, although its size and time have not; \
-                 restore it, or `touch` it and run `adopt` to take its new rows",
-            )),
+        if self.checksum.is_none_or(|checksum| checksum == found) {
+            return Ok(());
         }
+        Err(Error::corrupt(
+            "the file has changed since it was adopted, although its size and time have not; \
+             restore it, or `touch` it and run `adopt` to take its new rows",
+        ))
     }
 }
 
@@ -166,13 +164,9 @@ pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) 
         let message = "the adopted file does not exist any more; restore it, or run `adopt`";
         return Err(Error::new(ErrorKind::NotFound, message));
     };
-    let tag = file.e_tag.filter(|_| !context.storage().is_local(location));
-    let version = tag.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
+    let found = stamp_of(&file, context.storage().is_local(location));
     // Azure puts quotes around a tag here, but not in a listing.
-    match format!("{} {version}", file.size).replace('"', "") == stamp.replace('"', "") {
-        true => Ok(()),
-        false => Err(changed()),
-    }
+    if found.replace('"', "") == stamp.replace('"', "") { Ok(()) } else { Err(changed()) }
 }
 
 fn changed() -> Error {

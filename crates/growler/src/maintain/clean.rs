@@ -154,7 +154,7 @@ async fn list(
     last_old_ms: i64,
 ) -> Result<(u64, u64)> {
     let mut step = sweep.reporter.stage("listing files", None);
-    let root = sweep.owned.root().to_owned();
+    let root = sweep.owned.root.clone();
     let owned = &mut sweep.owned;
     let storage = sweep.table.storage();
     let unfinished = storage.list_unfinished(&root, sweep.table.runtime()).await?;
@@ -212,10 +212,10 @@ async fn keep_needed(
 /// scheme or bucket, since the two may be one file.
 fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Result<()> {
     candidates.keep(location);
-    let root = Location::parse(owned.root());
+    let root = Location::parse(&owned.root);
     let file = Location::parse(location);
     if let Some(path) = (Location { remote: root.remote, ..file }).within(&root)
-        && let twin = format!("{}/{path}", owned.root())
+        && let twin = format!("{}/{path}", owned.root)
         && candidates.contains(&twin)
     {
         let message = format!(
@@ -232,7 +232,7 @@ fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Re
 fn keep_users_files(sweep: &mut Sweep, candidates: &mut Candidates) {
     let owned = &sweep.owned;
     let outside = (candidates.of_kind(FileKind::Data))
-        .filter(|file| is_in(file, owned.root()) && !owned.is_own_folder(file));
+        .filter(|file| is_in(file, &owned.root) && !owned.is_own_folder(file));
     for location in outside.cloned().collect::<Vec<_>>() {
         candidates.remove(&location);
         sweep.spare("outside the table's data and metadata folders".to_owned(), &location);

@@ -33,10 +33,8 @@ const RESTARTS: usize = 10;
 
 /// How many snapshots may expire under the table's own retention rules.
 pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Result<usize> {
-    Ok(retention::Retention::new(metadata, now_ms, None, None)?
-        .expirable(metadata)?
-        .snapshots
-        .len())
+    let retention = retention::Retention::new(metadata, now_ms, None, None)?;
+    Ok(retention.expirable(metadata)?.snapshots.len())
 }
 
 /// Runs `read` on the table's latest version, and again if a file went missing while the table

@@ -73,13 +73,11 @@ impl Retention {
             if reference.kind == RefKind::Branch {
                 let last_old_ms = (reference.max_snapshot_age_ms)
                     .map_or(self.last_old_ms, |age_ms| self.now_ms.saturating_sub(age_ms));
-                let min_snapshots = reference
-                    .min_snapshots_to_keep
-                    .map_or(self.min_snapshots, |it| it.max(1) as usize);
-                let recent =
-                    (metadata.ancestry(head).enumerate()).take_while(|(depth, snapshot)| {
-                        *depth < min_snapshots || snapshot.timestamp_ms > last_old_ms
-                    });
+                let own_minimum = reference.min_snapshots_to_keep.map(|it| it.max(1) as usize);
+                let min_snapshots = own_minimum.unwrap_or(self.min_snapshots);
+                let recent = metadata.ancestry(head).enumerate().take_while(|(depth, snapshot)| {
+                    *depth < min_snapshots || snapshot.timestamp_ms > last_old_ms
+                });
                 kept.extend(recent.map(|(_, it)| it.snapshot_id));
                 in_a_branch.extend(metadata.ancestry(head).map(|it| it.snapshot_id));
             }

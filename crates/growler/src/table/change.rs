@@ -69,11 +69,8 @@ impl Table {
         keys: impl IntoIterator<Item: Into<String>>,
         rows: impl IntoRows<'a, Form>,
     ) -> Write<'a> {
-        Write::new(
-            &self.0,
-            Step::Upsert(keys.into_iter().map(Into::into).collect()),
-            rows.into_input(),
-        )
+        let keys = keys.into_iter().map(Into::into).collect();
+        Write::new(&self.0, Step::Upsert(keys), rows.into_input())
     }
 
     /// Adds structs in one commit. Unlike [`Table::append`], it takes no settings, but its iterator
@@ -159,8 +156,7 @@ impl Table {
     /// The commits that `branch` would lose by a rollback to a snapshot, in the version that this
     /// handle shows.
     pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
-        let metadata = self.metadata();
-        refs::undone_commits(&self.0, &metadata, branch, snapshot_id).await
+        refs::undone_commits(&self.0, &self.metadata(), branch, snapshot_id).await
     }
 
     async fn change_ref(

@@ -1,10 +1,12 @@
-//! Keeping a table fast and small.
+//! Keeping a table fast and small, and making one of files that exist.
+
+use std::path::Path;
 
 use growler_format::Result;
 
 use super::Table;
 use crate::curves;
-use crate::maintain::{Clean, Compact, Expire};
+use crate::maintain::{Adopt, Adopted, Clean, Compact, Expire};
 
 impl Table {
     /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
@@ -31,5 +33,20 @@ impl Table {
     /// The columns that [`Table::compact`] clusters rows by, under their present names.
     pub fn cluster_keys(&self) -> Result<Vec<String>> {
         curves::cluster_key_names(&self.metadata())
+    }
+
+    /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
+    /// with them. Nothing in `folder` changes. Files stay in place and only their footers are read,
+    /// but a file that other engines would misread is copied into the table. Await the result to
+    /// run it.
+    pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
+        Adopt::new(folder.as_ref(), table.as_ref())
+    }
+}
+
+impl Adopted {
+    /// The table; none after a dry run.
+    pub fn table(&self) -> Option<Table> {
+        self.table.clone().map(Table)
     }
 }

@@ -1,6 +1,5 @@
 //! The handles that users hold. Each method hands its work to a lower layer.
 
-mod adopt;
 mod catalog;
 mod change;
 mod create;

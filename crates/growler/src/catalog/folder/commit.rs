@@ -13,7 +13,7 @@ use crate::catalog::TableCommit;
 use crate::catalog::layout::version_number;
 use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;
-use crate::io::storage::{ETag, Location, if_found};
+use crate::io::storage::{ETag, if_found, path_within};
 
 /// What became of an attempt to create a version's file.
 enum Creation {
@@ -125,9 +125,7 @@ impl Folder {
         if base.file.is_none() {
             return Ok(Some(latest.is_same_table(attempt)));
         }
-        let mut logged = latest.metadata.metadata_log().iter().map(|it| &it.metadata_file);
-        let is_kept =
-            latest.file == attempt.file || logged.any(|file| Some(file) == attempt.file.as_ref());
+        let is_kept = attempt.file.as_ref().is_some_and(|file| latest.is_or_follows(file));
         Ok(match has_other_file && is_kept {
             true => Some(false),
             false => has_snapshots_of(&latest.metadata, &attempt.metadata, &base.metadata),
@@ -138,9 +136,7 @@ impl Folder {
     /// writer who should delete that one is slow: no version may outlive its successor.
     async fn delete_versions(&self, outdated: Vec<MetadataLogEntry>) -> Result<()> {
         let folder = self.file("");
-        let own = outdated.iter().filter_map(|entry| {
-            Location::parse(&entry.metadata_file).within(&Location::parse(&folder))
-        });
+        let own = outdated.iter().filter_map(|entry| path_within(&entry.metadata_file, &folder));
         let names: Vec<&str> = own.filter(|name| version_number(name).is_some()).collect();
         let before = names.first().and_then(|name| version_number(name)?.checked_sub(1));
         let before = before.map(|number| self.version_file(number));

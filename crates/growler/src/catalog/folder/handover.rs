@@ -7,6 +7,7 @@ use super::{Folder, number_of};
 use crate::catalog::layout::{catalog_number, version_number};
 use crate::catalog::ownership::{NameRecords, State};
 use crate::catalog::{TableCatalog, TableCommit, TableVersion};
+use crate::io::storage::file_name;
 
 /// A version that a catalog may now register.
 pub(crate) struct Handover {
@@ -19,8 +20,7 @@ pub(crate) struct Handover {
 impl Folder {
     /// False if the caller gave a metadata file that is not named as a folder table's are.
     pub(crate) fn may_own_table(&self) -> bool {
-        let name = self.pinned.as_ref().and_then(|file| file.rsplit('/').next());
-        name.is_none_or(|name| version_number(name).is_some())
+        self.pinned.as_ref().is_none_or(|file| version_number(file_name(file)).is_some())
     }
 
     /// If the folder still owns the table, commits a last version that marks it as registered under
@@ -39,8 +39,7 @@ impl Folder {
         }
         loop {
             version = self.load_current(None).await?;
-            if let Some(given) = given.as_ref().filter(|given| version.file.as_ref() != Some(given))
-            {
+            if let Some(given) = given.as_ref().filter(|_| version.file != given) {
                 let message = "the table has later versions; give its folder";
                 return Err(Error::invalid(message).in_file(given));
             }

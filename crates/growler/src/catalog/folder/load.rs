@@ -44,9 +44,8 @@ impl Folder {
         let mut file = self.file(&self.latest_listed(&hint).await?);
         loop {
             let read = self.read(&file).await;
-            match &read {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                _ => return read,
+            if !read.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                return read;
             }
             // Later commits may have deleted the file since it was listed.
             if std::mem::replace(&mut file, self.file(&self.latest_listed(&hint).await?)) == file {
@@ -146,17 +145,16 @@ impl Folder {
     async fn latest_listed(&self, hint: &str) -> Result<String> {
         let names = self.names().await?;
         let numbered = names.iter().filter_map(|name| Some((version_number(name)?, name))).max();
-        let of_catalog = || names.iter().filter_map(|name| catalog_number(name)).max();
+        let newest = newest_of_catalog(&names);
+        let of_catalog = newest.and_then(|name| catalog_number(name));
         let wanted = match (stem(hint), hint.parse::<u64>()) {
             (Some(_), _) => hint.to_owned(),
             (None, Ok(number)) => format!("v{number}{}", SUFFIXES[0]),
             (None, Err(_)) => format!("{hint}{}", SUFFIXES[0]),
         };
         let (hinted, highest) = match version_number(&wanted) {
-            Some(hinted) => {
-                (Some(hinted), numbered.map(|(highest, _)| highest).or_else(of_catalog))
-            }
-            None => (catalog_number(&wanted), of_catalog()),
+            Some(hinted) => (Some(hinted), numbered.map(|(number, _)| number).or(of_catalog)),
+            None => (catalog_number(&wanted), of_catalog),
         };
         if highest.is_some() && highest < hinted {
             return Err(Error::corrupt(format!("it names {wanted}, which is missing"))
@@ -164,12 +162,10 @@ impl Folder {
         }
         let named = names.iter().find(|name| *name == hint || stem(name) == Some(hint));
         let found = numbered.map(|(_, name)| name).or(named);
-        match (found, newest_of_catalog(&names)) {
+        match (found, newest) {
             (Some(name), None) => Ok(name.clone()),
             // Whoever wrote the hint has published that version as the current one.
-            (Some(name), Some(newest)) if catalog_number(name) == catalog_number(newest) => {
-                Ok(name.clone())
-            }
+            (Some(name), Some(_)) if catalog_number(name) == of_catalog => Ok(name.clone()),
             (_, Some(newest)) => Err(self.owned_by_catalog(&self.file(newest))),
             (None, None) if names.iter().any(|name| stem(name).is_some()) => {
                 let message =

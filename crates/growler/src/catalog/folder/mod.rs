@@ -18,11 +18,11 @@ use super::layout::{
 };
 use super::{TableCatalog, TableCommit, TableContext, TableVersion};
 use crate::io::Context;
-use crate::io::storage::{Location, MovedTable};
+use crate::io::storage::{MovedTable, file_name, is_same_folder};
 
 /// A folder as the catalog of the one table in it. It ignores the name that it is given.
 pub(super) struct Folder {
-    root: String,
+    pub(super) root: String,
     /// The metadata file that the caller gave in place of the folder. The table is then read-only.
     pinned: Option<String>,
     /// Whether the caller said that the table's files have moved here with its metadata.
@@ -64,10 +64,6 @@ impl Folder {
         Self { is_moved, ..self }
     }
 
-    pub(super) fn root(&self) -> &str {
-        &self.root
-    }
-
     fn metadata_folder(&self) -> String {
         format!("{}/metadata", self.root)
     }
@@ -87,7 +83,7 @@ impl Folder {
 
     /// Whether the metadata places the table in this folder.
     fn is_location_of(&self, version: &TableVersion) -> bool {
-        Location::parse(version.metadata.location()).is_same_folder(&Location::parse(&self.root))
+        is_same_folder(version.metadata.location(), &self.root)
     }
 
     async fn first_listing(&self) -> Result<&FirstListing> {
@@ -175,7 +171,7 @@ impl TableCatalog for Folder {
 
 /// The N of a version whose file is `vN.metadata.json`.
 fn number_of(version: &TableVersion) -> Option<u64> {
-    version_number(version.file.as_ref()?.rsplit('/').next()?)
+    version_number(file_name(version.file.as_ref()?))
 }
 
 pub(super) fn already_exists() -> Error {

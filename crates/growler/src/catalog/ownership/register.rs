@@ -11,7 +11,7 @@ use crate::catalog::folder::{Folder, Handover, retire_hint};
 use crate::catalog::layout::check_in_place;
 use crate::catalog::{CatalogTable, TableCommit, TableVersion};
 use crate::io::Context;
-use crate::io::storage::{Location, absolute, if_found};
+use crate::io::storage::{absolute, canonical, if_found};
 
 /// How often the commit that ends a registration is retried after a lost race.
 const RETRIES: usize = 10;
@@ -119,9 +119,7 @@ impl Registration<'_> {
         // Even a refusal may answer a second copy of a request that took effect.
         let uuid = given.and_then(|version| version.metadata.table_uuid());
         let is_ours = |found: &TableVersion| {
-            found.file.as_deref() == Some(file)
-                || found.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file)
-                || (uuid.is_some() && found.metadata.table_uuid() == uuid)
+            found.is_or_follows(file) || (uuid.is_some() && found.metadata.table_uuid() == uuid)
         };
         let may_be_named = match if_found(opened) {
             Ok(Some(found)) if is_ours(&found) => return Ok(found),
@@ -226,8 +224,8 @@ async fn record_earlier_name(
     if records.stored.is_empty() {
         return records.write(&Record::first(&version.metadata)).await;
     }
-    let file = Location::parse(version.file.as_deref().unwrap_or_default()).canonical()?;
-    let is_file = |last: &String| Location::parse(last).canonical().is_ok_and(|last| last == file);
+    let file = canonical(version.file.as_deref().unwrap_or_default())?;
+    let is_file = |last: &String| canonical(last).is_ok_and(|last| last == file);
     if records.live().next().is_some() || records.last_versions().iter().any(is_file) {
         return Ok(());
     }

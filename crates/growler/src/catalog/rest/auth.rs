@@ -75,9 +75,8 @@ impl Bearer {
             Some(token.text.as_str()) != refused
                 && token.renew_at.is_none_or(|at| Instant::now() < at)
         };
-        if let Some(issuer) =
-            self.issuer.as_ref().filter(|_| !current.as_ref().is_some_and(is_good))
-        {
+        let needs_token = !current.as_ref().is_some_and(is_good);
+        if needs_token && let Some(issuer) = &self.issuer {
             tracing::info!("fetching an OAuth2 token");
             let asked = Instant::now();
             let reply = client.send_as(issuer, None).await.map_err(not_issued)?;

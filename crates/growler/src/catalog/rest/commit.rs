@@ -42,11 +42,8 @@ impl RestTable {
             let failure = match self.send(&request).await {
                 Ok(reply) => match read(reply, &self.table.io).await {
                     Ok(loaded) if loaded.version.file.is_some() => return Ok(loaded.version),
-                    other => {
-                        let error =
-                            other.err().unwrap_or(Error::corrupt("the reply names no file"));
-                        Failure::unclear(error)
-                    }
+                    Ok(_) => Failure::unclear(Error::corrupt("the reply names no file")),
+                    Err(error) => Failure::unclear(error),
                 },
                 Err(failure) => failure,
             };
@@ -182,9 +179,8 @@ fn adds_snapshot(commit: &TableCommit) -> bool {
 /// Whether `now` shows every change that a commit made between `then` and `next`.
 fn shows_changes(now: &TableMetadata, next: &TableMetadata, then: &TableMetadata) -> bool {
     let [now, next, then] = [now, next, then].map(facts);
-    next.keys()
-        .chain(then.keys())
-        .all(|key| next.get(key) == then.get(key) || next.get(key) == now.get(key))
+    let mut keys = next.keys().chain(then.keys());
+    keys.all(|key| next.get(key) == then.get(key) || next.get(key) == now.get(key))
 }
 
 /// Flattens what a commit can change into a map, so that versions can be compared key by key.

@@ -22,7 +22,7 @@ const MOST_REDIRECTS: usize = 5;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const DELEGATION: &str = "x-iceberg-access-delegation";
 
-#[derive(Clone)]
+#[derive(Default)]
 pub(super) struct Request {
     method: Method,
     url: String,
@@ -36,23 +36,16 @@ pub(super) struct Request {
 
 impl Request {
     pub(super) fn get(url: String) -> Self {
-        Self { method: Method::GET, is_repeatable: true, ..Self::delete(url) }
+        Self { method: Method::GET, url, is_repeatable: true, ..Self::default() }
     }
 
     pub(super) fn delete(url: String) -> Self {
-        Self {
-            method: Method::DELETE,
-            url,
-            body: None,
-            is_repeatable: false,
-            is_commit: false,
-            asks_for_credentials: false,
-        }
+        Self { method: Method::DELETE, url, ..Self::default() }
     }
 
     pub(super) fn post(url: String, body: &Json) -> Self {
         let body = Some(("application/json", body.to_string()));
-        Self { method: Method::POST, body, ..Self::delete(url) }
+        Self { method: Method::POST, url, body, ..Self::default() }
     }
 
     pub(super) fn commit(url: String, body: &Json) -> Self {
@@ -156,9 +149,8 @@ impl Client {
             .connect_timeout(time("rest.client.connection-timeout-ms", 10_000)?)
             .read_timeout(time("rest.client.socket-timeout-ms", 60_000)?);
         let headers = options.iter().filter(|(key, _)| key.starts_with("header."));
-        let secret = options
-            .get("credential")
-            .map(|text| text.split_once(':').map_or(text, |(_, secret)| secret));
+        let credential = options.get("credential");
+        let secret = credential.map(|text| text.split_once(':').map_or(text, |(_, secret)| secret));
         let secrets = headers.filter_map(|(_, value)| value.rsplit(' ').next()).chain(secret);
         let mut client = Self {
             http: http.build().or_kind(ErrorKind::Io)?,

@@ -241,17 +241,15 @@ impl TableCatalog for Rest {
             }
         }
         let request = self.create_request(name, &body)?;
-        let reply =
-            self.add_table(name, &request).await.map_err(|failure| match failure.status {
-                Some(400 | 406 | 501) if staged => Error::new(
-                    failure.error.kind(),
-                    format!(
-                        "{}; if it cannot stage a table for its first rows, create the table first",
-                        failure.error
-                    ),
-                ),
-                _ => failure.meaning(409, || name.already_exists()),
-            })?;
+        let explain = |failure: Failure| match failure.status {
+            Some(400 | 406 | 501) if staged => {
+                let advice =
+                    "if it cannot stage a table for its first rows, create the table first";
+                Error::new(failure.error.kind(), format!("{}; {advice}", failure.error))
+            }
+            _ => failure.meaning(409, || name.already_exists()),
+        };
+        let reply = self.add_table(name, &request).await.map_err(explain)?;
         let mut loaded = table::read(reply, &table.io).await?;
         // A staged table's folder can be listed with the credentials that come with it.
         let is_unchecked =

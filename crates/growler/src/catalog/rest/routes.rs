@@ -81,12 +81,8 @@ impl Routes {
                 "the catalog separates namespaces by `{separator}`, so none can be `{level}`"
             )));
         }
-        Ok(namespace
-            .levels
-            .iter()
-            .map(|level| encoded(level))
-            .collect::<Vec<_>>()
-            .join(&self.separator))
+        let levels: Vec<String> = namespace.levels.iter().map(|level| encoded(level)).collect();
+        Ok(levels.join(&self.separator))
     }
 }
 

@@ -98,10 +98,8 @@ impl RestTable {
             reply.map_err(|failure| failure.meaning(404, || self.table.name().not_found()))?;
         let loaded = read(reply, &self.table.io).await?;
         if loaded.version.file.is_none() {
-            return Err(Error::corrupt(format!(
-                "the catalog names no metadata file of {}",
-                self.table.name()
-            )));
+            let message = format!("the catalog names no metadata file of {}", self.table.name());
+            return Err(Error::corrupt(message));
         }
         if let Some(token) = loaded.config.get("token") {
             self.set_token(Some(token));
@@ -137,9 +135,8 @@ impl RestTable {
         report["table-name"] = self.table.name().to_string().into();
         let request = Request::post(format!("{}/metrics", self.url), &report);
         crate::io::background::spawn(async move {
-            if let Ok(Err(failure)) =
-                tokio::time::timeout(REPORT_TIMEOUT, self.send(&request)).await
-            {
+            let sending = tokio::time::timeout(REPORT_TIMEOUT, self.send(&request));
+            if let Ok(Err(failure)) = sending.await {
                 tracing::info!(error = %failure.error, "the scan report was not taken");
             }
         });

@@ -16,7 +16,7 @@ use super::{
     FullName, Metastore, Namespace, Swap, TableCommit, TableContext, TableName, TableVersion,
 };
 use crate::io::connection::ConnectionOptions;
-use crate::io::storage::Location;
+use crate::io::storage::is_same_folder;
 
 const CREATE_TABLES: &str = "CREATE TABLE IF NOT EXISTS iceberg_tables (
     catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL,
@@ -197,7 +197,7 @@ impl Metastore for Sql {
         let sql = "SELECT metadata_location FROM iceberg_tables WHERE metadata_location LIKE $1";
         let files = self.database.query(sql, &[&format!("%/{name}")]).await?;
         let mut found = files.iter().filter_map(|file| file.rsplit_once('/'));
-        Ok(found.any(|(other, _)| Location::parse(other).is_same_folder(&Location::parse(folder))))
+        Ok(found.any(|(other, _)| is_same_folder(other, folder)))
     }
 }
 
@@ -227,14 +227,12 @@ impl TableCatalog for Sql {
     async fn why_empty(&self) -> Option<String> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
         let names = self.database.query(sql, &[]).await.ok()?;
-        (!names.is_empty() && !names.contains(&self.name)).then(|| {
-            format!(
-                "its name is `{}`, but the database's tables are in `{}` (see the option \
-                 catalog-name)",
-                self.name,
-                names.join("`, `")
-            )
-        })
+        let own = &self.name;
+        let others = names.join("`, `");
+        (!names.is_empty() && !names.contains(own)).then_some(format!(
+            "its name is `{own}`, but the database's tables are in `{others}` (see the option \
+             catalog-name)"
+        ))
     }
 
     async fn list_namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
@@ -245,11 +243,9 @@ impl TableCatalog for Sql {
     }
 
     async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
-        match self.under(namespace).await?.is_empty() && self.insert_namespace(namespace).await? > 0
-        {
-            true => Ok(()),
-            false => Err(namespace.already_exists()),
-        }
+        let is_free = self.under(namespace).await?.is_empty();
+        let is_created = is_free && self.insert_namespace(namespace).await? > 0;
+        if is_created { Ok(()) } else { Err(namespace.already_exists()) }
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
@@ -307,19 +303,17 @@ impl TableCatalog for Sql {
         version: &TableVersion,
         _recorded: &[FullName],
     ) -> Result<Vec<FullName>> {
-        let Some((folder, name)) = version.file.as_deref().and_then(|it| it.rsplit_once('/'))
-        else {
-            return Ok(Vec::new());
-        };
+        let own_file = version.file.as_deref().unwrap_or_default();
+        let Some((folder, name)) = own_file.rsplit_once('/') else { return Ok(Vec::new()) };
         let sql = "SELECT DISTINCT metadata_location FROM iceberg_tables";
         let mut names = Vec::new();
         for file in self.database.query(sql, &[]).await? {
             let Some((their_folder, their_name)) = file.rsplit_once('/') else { continue };
-            let is_beside = Location::parse(their_folder).is_same_folder(&Location::parse(folder));
+            let is_beside = is_same_folder(their_folder, folder);
             if !is_beside && their_name != name {
                 continue;
             }
-            let is_same_table = version.file.as_ref() == Some(&file)
+            let is_same_table = file == own_file
                 || match table.read_version(&file).await {
                     Ok(theirs) => theirs.is_same_table(version),
                     Err(_) => is_beside,

@@ -56,10 +56,8 @@ impl Sqlite {
 impl Database for Sqlite {
     async fn query(&self, sql: &str, parameters: &[&str]) -> Result<Vec<String>> {
         let rows = self.run(sql, parameters, |statement, parameters| {
-            statement
-                .query_map(parameters, |row| row.get(0))?
-                .filter_map(Result::transpose)
-                .collect()
+            let values = statement.query_map(parameters, |row| row.get(0))?;
+            values.filter_map(Result::transpose).collect()
         });
         rows.await?.map_err(|error| describe(error, &self.path))
     }

@@ -2,7 +2,7 @@
 
 use growler_format::{Error, ErrorKind};
 
-use crate::io::failure::missing_feature;
+use crate::io::failure::{missing_feature, root_cause};
 
 pub(super) const NO_FILE: &str = "the file does not exist";
 
@@ -34,6 +34,7 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
     let reply = summarize_reply(&text);
     let has_reply = reply.is_some();
     let text = reply.unwrap_or(text);
+    let root = root_cause(&error);
     let (kind, message) = match &error {
         _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
             (ErrorKind::InvalidInput, "the bucket does not exist".to_owned())
@@ -53,7 +54,9 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
             (ErrorKind::AccessDenied, format!("the store denied access: {text}"))
         }
         _ if text.contains("501 Not Implemented") => (ErrorKind::Unsupported, text),
-        _ => (ErrorKind::Io, with_root_cause(text, &error, has_reply)),
+        // HTTP clients leave a cause such as "connection refused" out of their messages.
+        _ if !has_reply && !text.contains(&root) => (ErrorKind::Io, format!("{text}: {root}")),
+        _ => (ErrorKind::Io, text),
     };
     let described = Error::new(kind, message);
     if has_reply { described } else { described.with_source(error) }
@@ -68,10 +71,4 @@ fn summarize_reply(text: &str) -> Option<String> {
     };
     let [code, message] = ["Code", "Message"].map(|name| element(name).unwrap_or_default());
     Some(format!("{request}{code}: {message}"))
-}
-
-/// Adds a cause such as "connection refused", which HTTP clients leave out of their messages.
-fn with_root_cause(text: String, error: &object_store::Error, has_reply: bool) -> String {
-    let cause = crate::io::failure::root_cause(error);
-    if has_reply || text.contains(&cause) { text } else { format!("{text}: {cause}") }
 }

@@ -3,6 +3,7 @@
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use growler_format::{Error, Result};
+use object_store::ObjectMeta;
 
 use super::{Location, Storage, describe, if_found};
 
@@ -15,6 +16,15 @@ pub(crate) struct ListedFile {
     pub(crate) modified_ms: i64,
     /// Text that changes when the file is written again.
     pub(crate) stamp: String,
+}
+
+/// Gives [`ListedFile::stamp`]. Stored ledgers depend on its form.
+pub(crate) fn stamp_of(file: &ObjectMeta, is_local: bool) -> String {
+    match &file.e_tag {
+        // A local ETag has the inode in it, which a restore from backup changes.
+        Some(tag) if !is_local => format!("{} {tag}", file.size),
+        _ => format!("{} {}", file.size, file.last_modified.timestamp_micros()),
+    }
 }
 
 impl Storage {
@@ -32,15 +42,11 @@ impl Storage {
         let listed = files.try_filter_map(move |file| {
             let path = file.location.as_ref().strip_prefix(&prefix);
             let path = path.map(|it| it.trim_start_matches('/')).filter(|it| !it.is_empty());
-            // A local ETag has the inode in it, which a restore from backup changes.
-            let version = file.e_tag.clone().filter(|_| !is_local);
-            let version =
-                version.unwrap_or_else(|| file.last_modified.timestamp_micros().to_string());
             std::future::ready(Ok::<_, Error>(path.map(|path| ListedFile {
                 path: path.to_owned(),
                 size: file.size,
                 modified_ms: file.last_modified.timestamp_millis(),
-                stamp: format!("{} {version}", file.size),
+                stamp: stamp_of(&file, is_local),
             })))
         });
         Ok(listed.boxed())

@@ -18,19 +18,19 @@ impl<'a> Location<'a> {
         let is_scheme = |scheme: &str| {
             scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+')
         };
-        let (remote, mut path) =
-            match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
-                Some(("file", path)) => (
-                    None,
-                    path.strip_prefix("localhost").filter(|it| it.starts_with('/')).unwrap_or(path),
-                ),
-                Some((scheme, rest)) => {
-                    let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
-                    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                    (Some((scheme, authority)), path)
-                }
-                None => (None, text.strip_prefix("file:").unwrap_or(text)),
-            };
+        let url = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme));
+        let (remote, mut path) = match url {
+            Some(("file", path)) => {
+                let after_host = path.strip_prefix("localhost").filter(|it| it.starts_with('/'));
+                (None, after_host.unwrap_or(path))
+            }
+            Some((scheme, rest)) => {
+                let scheme = if matches!(scheme, "s3a" | "s3n") { "s3" } else { scheme };
+                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                (Some((scheme, authority)), path)
+            }
+            None => (None, text.strip_prefix("file:").unwrap_or(text)),
+        };
         while let Some(rest) = path.strip_prefix("./") {
             path = rest.trim_start_matches('/');
         }
@@ -40,18 +40,15 @@ impl<'a> Location<'a> {
 
     /// The path relative to `folder`, if this location lies in that folder.
     pub(crate) fn within(&self, folder: &Location<'_>) -> Option<&'a str> {
-        self.path
-            .strip_prefix(folder.path)?
-            .strip_prefix('/')
-            .filter(|_| self.remote == folder.remote)
+        let path = self.path.strip_prefix(folder.path)?.strip_prefix('/')?;
+        (self.remote == folder.remote).then_some(path)
     }
 
     /// A local location as an absolute path without `..`.
     pub(crate) fn local_path(&self) -> Result<PathBuf> {
         let mut resolved = PathBuf::new();
-        for component in
-            std::path::absolute(if self.path.is_empty() { "/" } else { self.path })?.components()
-        {
+        let path = if self.path.is_empty() { "/" } else { self.path };
+        for component in std::path::absolute(path)?.components() {
             if component == Component::ParentDir {
                 // The parent of a symbolic link is not the folder that holds it.
                 resolved = resolved.canonicalize().unwrap_or(resolved);
@@ -62,29 +59,40 @@ impl<'a> Location<'a> {
         }
         Ok(resolved)
     }
+}
 
-    /// The one spelling that all names of this folder share, through symbolic links too.
-    pub(crate) fn canonical(&self) -> Result<String> {
-        let Some((scheme, authority)) = self.remote else {
-            let path = self.local_path()?;
-            let real = path.ancestors().find_map(|existing| {
-                let rest = path.strip_prefix(existing).ok()?;
-                Some(existing.canonicalize().ok()?.join(rest))
-            });
-            let real = real.unwrap_or(path);
-            return Ok(format!("file://{}", real.to_string_lossy().trim_end_matches('/')));
-        };
-        let levels = self.path.split('/').filter(|level| !level.is_empty());
-        Ok(levels.fold(format!("{scheme}://{authority}"), |text, level| text + "/" + level))
-    }
+/// The one spelling that all names of a file or folder share, through symbolic links too.
+pub(crate) fn canonical(location: &str) -> Result<String> {
+    let location = Location::parse(location);
+    let Some((scheme, authority)) = location.remote else {
+        let path = location.local_path()?;
+        let real = path.ancestors().find_map(|existing| {
+            let rest = path.strip_prefix(existing).ok()?;
+            Some(existing.canonicalize().ok()?.join(rest))
+        });
+        let real = real.unwrap_or(path);
+        return Ok(format!("file://{}", real.to_string_lossy().trim_end_matches('/')));
+    };
+    let levels = location.path.split('/').filter(|level| !level.is_empty());
+    Ok(levels.fold(format!("{scheme}://{authority}"), |text, level| text + "/" + level))
+}
 
-    /// Whether both name one folder, perhaps through symbolic links.
-    pub(crate) fn is_same_folder(&self, other: &Location<'_>) -> bool {
-        let real = |location: &Location<'_>| {
-            Path::new(location.path).canonicalize().ok().filter(|_| location.remote.is_none())
-        };
-        self == other || real(self).is_some_and(|path| Some(path) == real(other))
-    }
+/// Whether both locations name one folder, perhaps through symbolic links.
+pub(crate) fn is_same_folder(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(Location::parse);
+    let real = |location: &Location<'_>| {
+        Path::new(location.path).canonicalize().ok().filter(|_| location.remote.is_none())
+    };
+    one == other || real(&one).is_some_and(|path| Some(path) == real(&other))
+}
+
+/// The path of `file` relative to `folder`, if the file lies in that folder.
+pub(crate) fn path_within<'a>(file: &'a str, folder: &str) -> Option<&'a str> {
+    Location::parse(file).within(&Location::parse(folder))
+}
+
+pub(crate) fn file_name(location: &str) -> &str {
+    location.rsplit_once('/').map_or(location, |(_, name)| name)
 }
 
 /// Whether `file` lies at any depth of `folder`. Both must be canonical.

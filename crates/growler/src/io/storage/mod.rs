@@ -25,8 +25,10 @@ use cloud::Cloud;
 #[cfg(feature = "rest")]
 pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
 pub(crate) use errors::describe;
-pub(crate) use listing::ListedFile;
-pub(crate) use location::{Location, absolute, is_in};
+pub(crate) use listing::{ListedFile, stamp_of};
+pub(crate) use location::{
+    Location, absolute, canonical, file_name, is_in, is_same_folder, path_within,
+};
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
@@ -222,12 +224,13 @@ impl Storage {
             let message = "s3.delete-enabled=false forbids deleting it";
             return Err(Error::new(ErrorKind::AccessDenied, message).in_file(location));
         }
-        if let Some(path) = self.unfinished_path(location) {
-            let removed = std::fs::remove_file(path);
-            return if_found(removed.map_err(|it| Error::from(it).in_file(location))).map(drop);
-        }
-        if_found(self.request(location, async |store, path| store.delete(&path).await).await)
-            .map(drop)
+        let deleted = match self.unfinished_path(location) {
+            Some(path) => {
+                std::fs::remove_file(path).map_err(|it| Error::from(it).in_file(location))
+            }
+            None => self.request(location, async |store, path| store.delete(&path).await).await,
+        };
+        if_found(deleted).map(drop)
     }
 
     async fn request<T, F>(
@@ -238,9 +241,8 @@ impl Storage {
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let moved = self.moved_table.as_deref().and_then(|table| {
-            Some((table, Location::parse(location).within(&Location::parse(&table.recorded))?))
-        });
+        let table = self.moved_table.as_deref();
+        let moved = table.and_then(|table| Some((table, path_within(location, &table.recorded)?)));
         let new_location = moved
             .filter(|(table, _)| table.files_moved)
             .map(|(table, relative)| format!("{}/{relative}", table.actual));

@@ -81,11 +81,8 @@ impl FinalRequest {
         location: &str,
         request: impl Future<Output = Result<()>> + Send + 'static,
     ) -> Self {
-        Self {
-            storage: storage.clone(),
-            location: location.to_owned(),
-            request: Some(request.boxed()),
-        }
+        let request = Some(request.boxed());
+        Self { storage: storage.clone(), location: location.to_owned(), request }
     }
 
     pub(super) async fn wait(mut self) -> Result<()> {

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use growler_format::{Error, Result};
 
-use super::{ListedFile, Location, Storage, if_found};
+use super::{ListedFile, Location, Storage, file_name, if_found};
 use crate::io::runtime::Runtime;
 
 impl Storage {
@@ -26,8 +26,8 @@ impl Storage {
 
     /// The path of a half-written local file; none for any other location.
     pub(super) fn unfinished_path(&self, location: &str) -> Option<PathBuf> {
-        let name = Location::parse(location).path.rsplit('/').next()?;
-        is_unfinished(name).then(|| self.local_path(location))?
+        is_unfinished(file_name(Location::parse(location).path))
+            .then(|| self.local_path(location))?
     }
 }
 

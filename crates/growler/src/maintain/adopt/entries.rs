@@ -268,13 +268,9 @@ fn apply_metrics_mode(mut metrics: ColumnMetrics, leaf: &Leaf) -> Option<ColumnM
     let upper = metrics.upper_bound.take();
     if let MetricsMode::Bounds(width) = leaf.mode {
         let value = |bytes| ValueRef::from_bytes(ty, bytes);
-        set_bounds(
-            &mut metrics,
-            ty,
-            width,
-            lower.as_deref().and_then(value),
-            upper.as_deref().and_then(value),
-        );
+        let low = lower.as_deref().and_then(value);
+        let high = upper.as_deref().and_then(value);
+        set_bounds(&mut metrics, ty, width, low, high);
     }
     (leaf.mode != MetricsMode::None).then_some(metrics)
 }

@@ -12,10 +12,9 @@ use growler_plan::FileTask;
 
 use super::Adopt;
 use super::copy::CopyReason;
-use super::overlap::canonical;
 use crate::catalog::check_writes_elsewhere;
 use crate::commit::TableOperations;
-use crate::io::storage::{ListedFile, Location, absolute};
+use crate::io::storage::{ListedFile, absolute, canonical, path_within};
 use crate::ledger::{AdoptedFile, FileVersion, Ledger};
 use crate::scan::Scan;
 
@@ -127,19 +126,13 @@ impl Folder {
             let message = "there is no folder here with a Parquet file in it";
             let error = Error::new(ErrorKind::NotFound, message).in_file(&self.location);
             let had_files = self.ledger.files.values().any(|file| file.stamp.is_some());
-            return Err(if had_files {
-                error.with_remedy(Remedy::DropMissingFiles)
-            } else {
-                error
-            });
+            let error = if had_files { error.with_remedy(Remedy::DropMissingFiles) } else { error };
+            return Err(error);
         }
 
         let is_listed = |path: &String| files.binary_search_by(|it| it.path.cmp(path)).is_ok();
-        let gone = self
-            .ledger
-            .files
-            .iter()
-            .filter(|(path, file)| file.stamp.is_some() && !is_listed(path));
+        let recorded = self.ledger.files.iter();
+        let gone = recorded.filter(|(path, file)| file.stamp.is_some() && !is_listed(path));
         let mut differences: Vec<Difference> =
             gone.map(|(path, _)| Difference::Gone(path.clone())).collect();
         differences.extend(files.into_iter().filter_map(|file| {
@@ -222,9 +215,10 @@ impl Folder {
             }
             self.record(path, record);
         }
-        refused
-            .first()
-            .map_or(Ok((to_adopt, drops)), |first| Err(self.refusal(first, refused.len())))
+        if let Some(first) = refused.first() {
+            return Err(self.refusal(first, refused.len()));
+        }
+        Ok((to_adopt, drops))
     }
 
     pub(super) fn record(&mut self, path: String, adopted: Option<AdoptedFile>) {
@@ -256,8 +250,8 @@ impl Folder {
         let mut live: HashMap<String, Vec<FileTask>> = HashMap::default();
         while let Some(task) = tasks.try_next().await? {
             let location = &task.file().path;
-            let in_place = Location::parse(location).within(&Location::parse(&self.location));
-            let in_place = in_place.filter(|path| paths.contains(path));
+            let in_place =
+                path_within(location, &self.location).filter(|path| paths.contains(path));
             if let Some(path) = in_place.or(originals.get(location).copied()) {
                 live.entry(path.to_owned()).or_default().push(task);
             }

@@ -217,27 +217,20 @@ impl Leaves<'_> {
         for (position, metrics) in columns.iter_mut().enumerate() {
             let ty = &self.found[position].ty;
             let stored = &self.stored[position];
-            let mut statistics = groups.iter().filter_map(|it| it.column(position).statistics());
+            let statistics = groups.iter().filter_map(|it| it.column(position).statistics());
+            let mut bounds = statistics.flat_map(|chunk| chunk_bounds(ty, chunk)).flatten();
             // An unsigned bound above the signed range reads as negative.
-            let wraps = matches!(stored, A::UInt32 | A::UInt64)
-                && statistics.any(|chunk| {
-                    chunk_bounds(ty, chunk)
-                        .iter()
-                        .flatten()
-                        .any(|bound| bound.as_integer() < Some(0))
-                });
+            let is_negative = |bound: ValueRef<'_>| bound.as_integer() < Some(0);
+            let wraps = matches!(stored, A::UInt32 | A::UInt64) && bounds.any(is_negative);
             if wraps && *stored == A::UInt64 {
                 let column = self.parquet.file_metadata().schema_descr().column(position);
                 let message = "it has unsigned numbers that are too large for a long";
                 return Err(Error::invalid(message).in_column(column.path().string()));
             }
-            let bounds = metrics.lower_bound.take().zip(metrics.upper_bound.take());
-            (metrics.lower_bound, metrics.upper_bound) = bounds
-                .filter(|_| !wraps)
-                .and_then(|(low, high)| {
-                    in_unit_of(low, stored, ty).zip(in_unit_of(high, stored, ty))
-                })
-                .unzip();
+            let converted = |bound: Option<_>| in_unit_of(bound.filter(|_| !wraps)?, stored, ty);
+            let low = converted(metrics.lower_bound.take());
+            let high = converted(metrics.upper_bound.take());
+            (metrics.lower_bound, metrics.upper_bound) = low.zip(high).unzip();
             // A footer does not count NaNs.
             metrics.nan_count = None;
             if *ty == T::Unknown {

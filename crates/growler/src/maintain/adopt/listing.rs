@@ -9,9 +9,9 @@ use growler_format::{Error, Result};
 use super::Adopt;
 use super::folder::{Folder, some_of};
 use super::hive::{self, is_hidden};
-use super::overlap::{canonical, check_ancestors, check_is_plain};
+use super::overlap::{check_ancestors, check_is_plain};
 use crate::commit::TableOperations;
-use crate::io::storage::ListedFile;
+use crate::io::storage::{ListedFile, canonical};
 
 const MAGIC_BYTES: Range<u64> = 0..4;
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];

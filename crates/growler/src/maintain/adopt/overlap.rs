@@ -4,7 +4,7 @@ use growler_format::{Error, Result};
 
 use crate::catalog::{holds_a_table, is_metadata_file};
 use crate::commit::TableOperations;
-use crate::io::storage::Location;
+use crate::io::storage::canonical;
 
 /// How many folders above the adopted one are searched for a table.
 const LEVELS: usize = 6;
@@ -56,10 +56,6 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
         }
     }
     Ok(())
-}
-
-pub(super) fn canonical(folder: &str) -> Result<String> {
-    Location::parse(folder).canonical()
 }
 
 fn refusal(table: &str) -> Error {

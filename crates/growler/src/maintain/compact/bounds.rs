@@ -67,8 +67,6 @@ impl<'a> Region<'a> {
 fn range<'a>(schema: &Schema, file: &'a DataFile, id: i32) -> Option<[ValueRef<'a>; 2]> {
     let ty = schema.column_by_id(id)?.scalar_type().ok()?;
     let metrics = file.metrics(id);
-    Some([
-        ValueRef::from_bytes(ty, metrics.lower_bound?)?,
-        ValueRef::from_bytes(ty, metrics.upper_bound?)?,
-    ])
+    let value = |bound| ValueRef::from_bytes(ty, bound);
+    Some([value(metrics.lower_bound?)?, value(metrics.upper_bound?)?])
 }

@@ -5,6 +5,7 @@ use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use crate::curves::Curve;
+use crate::io::storage::file_name;
 
 const ENDING: &str = "-compacted.parquet";
 
@@ -42,7 +43,7 @@ pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
 }
 
 pub(super) fn is_compacted(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     // A user's own file may have the same ending, but does not start with a UUID.
     name.ends_with(ENDING)
         && name.get(..Hyphenated::LENGTH).is_some_and(|it| Uuid::try_parse(it).is_ok())

@@ -73,14 +73,11 @@ impl Rewriter<'_> {
         let target = self.criteria.target_bytes;
         let lineage =
             reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
-        let schema = Arc::new(Schema::new(
-            metadata.schema().fields().iter().cloned().chain(lineage).collect(),
-        ));
+        let fields = metadata.schema().fields().iter().cloned().chain(lineage);
+        let schema = Arc::new(Schema::new(fields.collect()));
+        let new_layer = || Layer(self.table.runtime().random_id() as u32);
         let clustered = match (job.order, &self.criteria.clustering) {
-            (Order::Curve(layer), Some(clustering)) => Some((
-                clustering,
-                layer.unwrap_or_else(|| Layer(self.table.runtime().random_id() as u32)),
-            )),
+            (Order::Curve(layer), Some(keys)) => Some((keys, layer.unwrap_or_else(new_layer))),
             _ => None,
         };
         let order = match clustered {
@@ -116,13 +113,9 @@ impl Rewriter<'_> {
         let largest = row_group_bytes.max().unwrap_or(0).saturating_mul(INFLATION);
         let tasks: Vec<_> =
             job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
-        Batches::within(
-            self.table.read_source(),
-            Selection::of(columns),
-            stream::iter(tasks),
-            self.options.memory / 4,
-            largest,
-        )
+        let source = self.table.read_source();
+        let memory = self.options.memory / 4;
+        Batches::within(source, Selection::of(columns), stream::iter(tasks), memory, largest)
     }
 
     /// The sort key that puts the job's rows in the order of the curve.

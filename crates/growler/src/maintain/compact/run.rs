@@ -58,15 +58,8 @@ impl<'a> Compaction<'a> {
             pending.commit().await?;
         }
         let outcome = Compacted { before, ..Compacted::default() };
-        Ok(Self {
-            request,
-            table,
-            first,
-            eligible: None,
-            rows_done: 0,
-            claim: Claim::new(table),
-            outcome,
-        })
+        let claim = Claim::new(table);
+        Ok(Self { request, table, first, eligible: None, rows_done: 0, claim, outcome })
     }
 
     pub(super) async fn execute(mut self) -> Result<Compacted> {
@@ -79,9 +72,8 @@ impl<'a> Compaction<'a> {
 
     pub(super) async fn estimate(mut self) -> Result<Compacted> {
         let mut after = self.outcome.before;
-        if let Some(SnapshotFiles { metadata, files, deletes, .. }) =
-            SnapshotFiles::read(self.request, self.first.clone()).await?
-        {
+        let found = SnapshotFiles::read(self.request, self.first.clone()).await?;
+        if let Some(SnapshotFiles { metadata, files, deletes, .. }) = found {
             let (criteria, jobs) = self.plan(metadata, files)?;
             let outcome = &mut self.outcome;
             let files = || jobs.iter().flat_map(|job| &job.files);
@@ -169,12 +161,10 @@ impl<'a> Compaction<'a> {
         result: Result<()>,
         planned: &Snapshot,
     ) -> Result<Option<Error>> {
-        let error = match result {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
-                error
-            }
-            other => return other.map(|()| None),
-        };
+        let Err(error) = result else { return Ok(None) };
+        if !matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) {
+            return Err(error);
+        }
         self.table.refresh().await?;
         let metadata = self.table.metadata();
         if error.kind() == ErrorKind::NotFound && metadata.snapshot(planned.snapshot_id).is_ok() {
@@ -225,9 +215,8 @@ impl<'a> Compaction<'a> {
         let request = self.request;
         let files = || jobs.iter().flat_map(|job| &job.files);
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
-        snapshot.conflict_rules = Some(ConflictRules::for_removed_files(
-            planner(self.table, &criteria.metadata, None).await?,
-        ));
+        let planner = planner(self.table, &criteria.metadata, None).await?;
+        snapshot.conflict_rules = Some(ConflictRules::for_removed_files(planner));
         let done = AtomicU64::new(self.rows_done);
         let total = Some(self.rows_done + rows_left);
         let progress = request.progress.clone();

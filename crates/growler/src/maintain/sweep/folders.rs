@@ -8,11 +8,11 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use crate::catalog::{check_in_place, holds_a_table, write_folders};
 use crate::commit::TableOperations;
-use crate::io::storage::{Location, Storage, is_in};
+use crate::io::storage::{Location, Storage, canonical, file_name, is_in};
 
 /// The folders in which a table may delete files. All locations here are canonical.
 pub(crate) struct OwnedFolders {
-    root: String,
+    pub(crate) root: String,
     pub(crate) data_folders: Vec<String>,
     pub(crate) metadata_folders: Vec<String>,
     adopted: Option<String>,
@@ -28,7 +28,6 @@ impl OwnedFolders {
         let metadata = &version.metadata;
         check_gc(metadata)?;
         check_in_place(&version)?;
-        let canonical = |folder: &str| Location::parse(folder).canonical();
         let folders = |name, path| -> Result<Vec<String>> {
             write_folders(metadata, name, path)?.iter().map(|folder| canonical(folder)).collect()
         };
@@ -42,23 +41,18 @@ impl OwnedFolders {
         })
     }
 
-    pub(crate) fn root(&self) -> &str {
-        &self.root
-    }
-
     /// The canonical location of `file`: one spelling, whatever scheme or linked folder names it.
     pub(crate) fn canonical(&mut self, file: &str) -> Result<String> {
         let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
-        let location = Location::parse(folder);
-        if location.remote.is_some() {
-            return Location::parse(file).canonical();
+        if Location::parse(folder).remote.is_some() {
+            return canonical(file);
         }
         if !self.canonical_folders.contains_key(folder) {
             // Under hashed prefixes, nearly every file has a folder of its own.
             if self.canonical_folders.len() >= 1 << 14 {
                 self.canonical_folders.clear();
             }
-            self.canonical_folders.insert(folder.to_owned(), location.canonical()?);
+            self.canonical_folders.insert(folder.to_owned(), canonical(folder)?);
         }
         Ok(format!("{}/{name}", self.canonical_folders[folder]))
     }
@@ -94,7 +88,7 @@ impl OwnedFolders {
         let ends = file.match_indices('/').map(|(end, _)| end);
         for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
             // Looking into every partition's folder and hashed prefix would take a request each.
-            let name = folder.rsplit('/').next().unwrap_or_default();
+            let name = file_name(folder);
             let is_data_folder = name.contains('=') || name.chars().all(|c| c == '0' || c == '1');
             if !is_data_folder && folder != self.root && !self.tables.contains_key(folder) {
                 self.tables.insert(folder.to_owned(), holds_a_table(storage, folder).await?);

@@ -55,7 +55,7 @@ pub(super) struct Sweep {
     pub(super) table: TableOperations,
     pub(super) owned: OwnedFolders,
     pub(super) reporter: Reporter,
-    pub(super) deleted: Deletions,
+    deleted: Deletions,
     is_dry_run: bool,
     /// The stray versions, newest first. Each may be current under another name of the table.
     strays: Vec<String>,
@@ -153,7 +153,7 @@ impl Sweep {
             }
         }
         for folder in folders {
-            self.table.storage().remove_empty_folders(&folder, self.owned.root());
+            self.table.storage().remove_empty_folders(&folder, &self.owned.root);
         }
         Ok(())
     }

@@ -24,9 +24,9 @@ pub(crate) enum Unreadable {
 /// The metadata files of some snapshots, by canonical location.
 #[derive(Default)]
 pub(crate) struct Reachable {
-    pub(crate) manifests: BTreeMap<String, ManifestFile>,
+    manifests: BTreeMap<String, ManifestFile>,
     /// Manifest lists, statistics and the ledgers of adoption, with their sizes.
-    pub(crate) others: BTreeMap<String, u64>,
+    others: BTreeMap<String, u64>,
 }
 
 impl Reachable {

@@ -10,7 +10,7 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 
 use super::{Candidates, Sweep};
 use crate::catalog::{NameRecords, is_metadata_file, number_in_name, version_number};
-use crate::io::storage::if_found;
+use crate::io::storage::{file_name, if_found};
 
 /// A version's place in the history of a table. Locations are canonical.
 struct History {
@@ -214,11 +214,8 @@ impl Sweep {
         let file = file.map(|file| self.owned.canonical(file)).transpose()?;
         let log = (metadata.metadata_log().iter())
             .map(|entry| Ok((self.owned.canonical(&entry.metadata_file)?, entry.timestamp_ms)));
-        Ok(History {
-            file,
-            updated_ms: metadata.last_updated_ms(),
-            log: log.collect::<Result<_>>()?,
-        })
+        let log = log.collect::<Result<_>>()?;
+        Ok(History { file, updated_ms: metadata.last_updated_ms(), log })
     }
 }
 
@@ -240,8 +237,4 @@ fn registered_from_copy(copy: &str, original: &str) -> Error {
          and nothing is deleted"
     );
     Error::new(ErrorKind::ReadOnly, message).in_file(copy)
-}
-
-fn file_name(location: &str) -> &str {
-    location.rsplit('/').next().unwrap_or(location)
 }

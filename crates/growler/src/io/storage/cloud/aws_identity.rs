@@ -109,12 +109,10 @@ pub(super) fn with_identity(
     }
     let has = |key| builder.get_config_value(&key).is_some();
     let has_web_identity = has(Key::WebIdentityTokenFile) && has(Key::RoleArn);
-    if native.option(&Key::RoleArn).or(native.option(&Key::WebIdentityTokenFile)).is_some()
-        && !has_web_identity
-    {
-        return Err(Error::invalid(
-            "aws_role_arn and aws_web_identity_token_file must come together",
-        ));
+    let role_option = native.option(&Key::RoleArn).or(native.option(&Key::WebIdentityTokenFile));
+    if role_option.is_some() && !has_web_identity {
+        let message = "aws_role_arn and aws_web_identity_token_file must come together";
+        return Err(Error::invalid(message));
     }
     if native.options.iter().any(|(key, _)| is_role(key)) {
         return Ok(builder);

@@ -47,13 +47,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
 }
 
 fn is_credential(key: &Key) -> bool {
-    matches!(
-        key,
-        Key::ServiceAccount
-            | Key::ServiceAccountKey
-            | Key::ApplicationCredentials
-            | Key::BearerToken
-    )
+    use Key::{ApplicationCredentials, BearerToken, ServiceAccount, ServiceAccountKey};
+    matches!(key, ServiceAccount | ServiceAccountKey | ApplicationCredentials | BearerToken)
 }
 
 fn token(options: &ConnectionOptions) -> Result<Option<GcpCredential>> {

@@ -27,6 +27,7 @@ pub(crate) use vended::Lease;
 pub(crate) use vended::{Grant, Vendor};
 
 use self::native::NativeOptions;
+use self::vended::{Renewing, covers};
 use super::errors::{feature_for, no_store};
 use super::{ClientKey, SharedClients};
 use crate::io::connection::ConnectionOptions;
@@ -83,7 +84,7 @@ impl Cloud {
         let bucket_url = format!("{scheme}://{name}");
         let location = format!("{bucket_url}{path}");
         let lease = (0..self.leases.len())
-            .filter(|index| self.leases[*index].covers(&location))
+            .filter(|index| covers(self.leases[*index].prefix(), &location))
             .max_by_key(|index| self.leases[*index].prefix().len());
         let scope = (bucket_url, lease);
         let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
@@ -106,7 +107,7 @@ impl Cloud {
         {
             return Err(Error::invalid("that is no bucket's name"));
         }
-        let granted = lease.map(|lease| lease.first_options().clone());
+        let granted = lease.map(|lease| lease.first.config.clone());
         let options = granted.iter().fold(self.options.clone(), ConnectionOptions::overridden_by);
         let key = ClientKey { bucket_url: format!("{scheme}://{name}"), options, granted };
         if let Some(client) = self.shared.as_ref().and_then(|shared| shared.get(&key)) {
@@ -150,9 +151,9 @@ impl Bucket<'_> {
         read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,
     ) -> Result<Option<Arc<dyn CredentialProvider<Credential = C>>>> {
         match self.lease {
-            Some(lease) if read(lease.first_options())?.is_some() => {
+            Some(lease) if read(&lease.first.config)?.is_some() => {
                 self.is_vended.set(true);
-                Ok(Some(lease.provider(read)))
+                Ok(Some(Arc::new(Renewing { lease: lease.clone(), read: Box::new(read) })))
             }
             _ => Ok(None),
         }

@@ -57,11 +57,9 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
 
 pub(super) fn endpoint(options: &ConnectionOptions) -> Option<String> {
     let own = ["s3.endpoint", "aws_endpoint_url_s3", "aws_endpoint_url", "aws_endpoint"];
-    options
-        .first(&own)
-        .map(str::to_owned)
-        .or_else(|| own[1..].iter().find_map(|key| variable(&key.to_ascii_uppercase())))
-        .or_else(|| Service::S3.profile(options).s3_endpoint().map(str::to_owned))
+    let of_environment = || own[1..].iter().find_map(|key| variable(&key.to_ascii_uppercase()));
+    let of_profile = || Service::S3.profile(options).s3_endpoint().map(str::to_owned);
+    options.first(&own).map(str::to_owned).or_else(of_environment).or_else(of_profile)
 }
 
 /// The credentials, and the region if one is set, with which to sign a REST catalog's requests.

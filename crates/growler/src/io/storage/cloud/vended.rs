@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use growler_format::{Error, ErrorKind, Result};
+use object_store::Error::Generic;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
@@ -32,7 +33,7 @@ pub(crate) trait Vendor: Send + Sync {
 
 /// One grant, renewed whenever it is needed shortly before it expires.
 pub(crate) struct Lease {
-    first: Grant,
+    pub(super) first: Grant,
     vendor: Arc<dyn Vendor>,
     current: Mutex<Term>,
 }
@@ -65,14 +66,6 @@ impl Lease {
         &self.first.prefix
     }
 
-    pub(super) fn covers(&self, location: &str) -> bool {
-        covers(self.prefix(), location)
-    }
-
-    pub(super) fn first_options(&self) -> &ConnectionOptions {
-        &self.first.config
-    }
-
     async fn properties(&self) -> Result<ConnectionOptions> {
         let mut term = self.current.lock().await;
         if SystemTime::now() >= term.renew_at {
@@ -98,28 +91,22 @@ impl Lease {
             Error::new(ErrorKind::AccessDenied, message)
         })
     }
-
-    /// Returns a credential provider for a store's client. `read` finds the credential in a grant.
-    pub(super) fn provider<C>(
-        self: &Arc<Self>,
-        read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,
-    ) -> Arc<Renewing<C>> {
-        Arc::new(Renewing { lease: self.clone(), read: Box::new(read) })
-    }
 }
 
 /// Whether `location` starts with `prefix`, which can be as short as `s3`, and can name a folder
 /// with or without its last slash.
-fn covers(prefix: &str, location: &str) -> bool {
+pub(super) fn covers(prefix: &str, location: &str) -> bool {
     let plain = |text: &str| text.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
     format!("{}/", plain(location)).starts_with(&plain(prefix))
 }
 
 type Reader<C> = dyn Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync;
 
+/// The credential provider of a store's client.
 pub(super) struct Renewing<C> {
-    lease: Arc<Lease>,
-    read: Box<Reader<C>>,
+    pub(super) lease: Arc<Lease>,
+    /// Finds the credential in a grant.
+    pub(super) read: Box<Reader<C>>,
 }
 
 impl<C> fmt::Debug for Renewing<C> {
@@ -138,9 +125,7 @@ impl<C: Send + Sync> object_store::CredentialProvider for Renewing<C> {
                 Error::new(ErrorKind::AccessDenied, "the catalog's renewal has no credentials")
             })
         });
-        credential.map(Arc::new).map_err(|error| object_store::Error::Generic {
-            store: "catalog",
-            source: error.into(),
-        })
+        let failed = |error: Error| Generic { store: "catalog", source: error.into() };
+        credential.map(Arc::new).map_err(failed)
     }
 }

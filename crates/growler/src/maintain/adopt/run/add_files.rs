@@ -44,23 +44,19 @@ impl Adoption<'_> {
         let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
             column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
         });
+        let reexamining =
+            FooterOptions { compute_bounds: false, truncate_nanos: !keeps_nanos, is_adopted: true };
         let requests =
             to_adopt.as_slice().iter().filter_map(|FileToAdopt { difference, .. }| {
-                let reading = match difference {
-                    Difference::Unexamined(_) => FooterOptions {
-                        compute_bounds: false,
-                        truncate_nanos: !keeps_nanos,
-                        is_adopted: true,
-                    },
-                    _ => self.adopt.reading,
-                };
+                let is_adopted = matches!(difference, Difference::Unexamined(_));
+                let reading = if is_adopted { reexamining } else { self.adopt.reading };
                 Some((self.folder.locate(difference.path()), difference.listed()?.size, reading))
             });
-        let footers =
-            stream::iter(Vec::from_iter(requests)).map(move |(location, size, reading)| {
-                let footer = Footer::read(table.clone(), location.clone(), size, reading);
-                async { footer.await.map_err(|error| error.in_file(location)) }
-            });
+        let requests = stream::iter(Vec::from_iter(requests));
+        let footers = requests.map(move |(location, size, reading)| {
+            let footer = Footer::read(table.clone(), location.clone(), size, reading);
+            async { footer.await.map_err(|error| error.in_file(location)) }
+        });
         let mut footers = footers.buffered(at_once).boxed();
         let mut step = self.adopt.reporter.stage("reading footers", Some(to_adopt.len()));
         let mut examined = Vec::new();
@@ -114,9 +110,8 @@ impl Adoption<'_> {
             let FileToAdopt { difference, replaced } = to_adopt;
             let path = difference.path().to_owned();
             let has_rows = file.record_count > 0;
-            builder
-                .set_partition(schema_index, &path, &mut file)
-                .map_err(|error| error.in_file(&file.path))?;
+            let partitioned = builder.set_partition(schema_index, &path, &mut file);
+            partitioned.map_err(|error| error.in_file(&file.path))?;
             match replaced.is_empty() {
                 true => self.report.added_files += u64::from(has_rows),
                 false => self.report.replaced_files += 1,

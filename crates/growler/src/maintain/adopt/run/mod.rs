@@ -59,9 +59,8 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     }
     let mut folder = Folder::new(adopt, &metadata, ledger)?;
     let mut differences = folder.differences(adopt, &table).await?;
-    let keys =
-        hive::keys(differences.iter().filter_map(Difference::listed).map(|it| it.path.as_str()))
-            .map_err(|error| error.in_file(&folder.location))?;
+    let paths = differences.iter().filter_map(Difference::listed).map(|file| file.path.as_str());
+    let keys = hive::keys(paths).map_err(|error| error.in_file(&folder.location))?;
     let total = |key| metadata.current_snapshot().and_then(|it| it.count(key)).unwrap_or(0);
     let files = total("total-data-files");
     let records = total("total-records");
@@ -142,10 +141,8 @@ impl Adoption<'_> {
         let rest = to_adopt.map(|file| file.difference).collect();
 
         self.report.dropped_files += drops.len() as u64;
-        let mut changes = Changes {
-            files: FileChanges { removed: drops.concat(), ..FileChanges::default() },
-            ..Changes::default()
-        };
+        let mut changes = Changes::default();
+        changes.files.removed = drops.concat();
         if !examined.is_empty() {
             self.add_files(examined, files, &mut changes).await?;
         }
@@ -196,11 +193,8 @@ impl Adoption<'_> {
         snapshot.checkpoints.push(Checkpoint { name: CHECKPOINT.into(), expected, value: name });
 
         let mut pending = PendingCommit::new(table);
-        pending.changes.extend([
-            Change::Metadata(updates),
-            disabling_gc(),
-            Change::Snapshot(Box::new(snapshot)),
-        ]);
+        let snapshot = Change::Snapshot(Box::new(snapshot));
+        pending.changes.extend([Change::Metadata(updates), disabling_gc(), snapshot]);
         self.adopt.reporter.committing();
         self.report.snapshot_id = pending.commit().await?.snapshot().map(|it| it.snapshot_id);
         self.metadata = table.metadata();
@@ -215,12 +209,10 @@ fn set_property(key: &str, value: impl Into<String>) -> Update {
 /// The updates that stop other engines' expiry from deleting in the adopted folder. There are none
 /// if the table already sets `gc.enabled`, whether the user or an earlier run did that.
 fn disable_gc(metadata: &TableMetadata) -> Vec<Update> {
-    match metadata.properties().contains_key(GC_ENABLED.key) {
-        true => Vec::new(),
-        false => {
-            vec![set_property(GC_ENABLED.key, "false"), set_property(GC_DISABLED_BY.key, "adopt")]
-        }
+    if metadata.properties().contains_key(GC_ENABLED.key) {
+        return Vec::new();
     }
+    vec![set_property(GC_ENABLED.key, "false"), set_property(GC_DISABLED_BY.key, "adopt")]
 }
 
 /// Applies [`disable_gc`] afresh on each attempt, in case a user has set `gc.enabled` meanwhile.
