@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use futures::stream::BoxStream;
 use growler::arrow::array::RecordBatch;
-use growler::{Commit, Error, Options, Result, Scan, Table, Write, WriteOptions};
+use growler::{Commit, Error, Missing, Options, Result, Scan, Table, Write, WriteOptions};
 use growler_shell::parse;
 
 use crate::input::{Input, InputOptions};
@@ -144,25 +144,16 @@ impl Rows {
         Input::open(&self.files, &self.reading)
     }
 
-    /// Runs the write that `start` makes of the rows of `input`.
+    /// Runs the write that `start` makes of the rows of `input`. Only an upsert has `missing`.
     pub(crate) async fn write(
         &self,
-        table: &Table,
-        input: &Input,
-        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write<'static>,
-    ) -> Result<Commit> {
-        self.write_with(WriteOptions::new(), table, input, start).await
-    }
-
-    /// Like [`Rows::write`], with settings that only some commands have.
-    pub(crate) async fn write_with(
-        &self,
-        options: WriteOptions,
+        missing: Option<Missing>,
         table: &Table,
         input: &Input,
         start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write<'static>,
     ) -> Result<Commit> {
         let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
+        let options = missing.into_iter().fold(WriteOptions::new(), WriteOptions::missing);
         let options = options.add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
         let written = self.writing.run(write, options, input.row_count()).await;
         written.map_err(|error| self.explain(error, input))

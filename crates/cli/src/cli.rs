@@ -85,7 +85,12 @@ impl Cli {
     }
 
     pub(crate) async fn run(self, console: Console) -> Result<()> {
-        let (options, catalog) = self.connection.connect(self.options()).await?;
+        // A command plans once, so a cache of manifests would only cost time.
+        let mut options = Options::new().cache_size(0);
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.get());
+        }
+        let (options, catalog) = self.connection.connect(options).await?;
         match self.command {
             Command::Catalog(command) => command.run(catalog, console).await,
             Command::Doctor(command) => command.run(options, &self.connection, console).await,
@@ -109,15 +114,6 @@ impl Cli {
             Command::Adopt(command) => command.run(options, console).await,
             Command::Sql(command) => command.run(),
             Command::Completions(command) => command.run(Self::command()),
-        }
-    }
-
-    fn options(&self) -> Options {
-        // A command plans once, so a cache of manifests would only cost time.
-        let options = Options::new().cache_size(0);
-        match self.threads {
-            Some(threads) => options.threads(threads.get()),
-            None => options,
         }
     }
 }

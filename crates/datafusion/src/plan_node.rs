@@ -37,13 +37,9 @@ pub(crate) fn properties(
     partitions: usize,
     emission: EmissionType,
 ) -> PlanProperties {
+    let equivalences = EquivalenceProperties::new(schema);
     let partitioning = Partitioning::UnknownPartitioning(partitions);
-    PlanProperties::new(
-        EquivalenceProperties::new(schema),
-        partitioning,
-        emission,
-        Boundedness::Bounded,
-    )
+    PlanProperties::new(equivalences, partitioning, emission, Boundedness::Bounded)
 }
 
 /// The properties of a node that returns rows only after it has read all of its input.

@@ -66,6 +66,13 @@ impl Connection {
     }
 }
 
+/// Leaves out the arguments that may hold secrets.
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Connection").field("max", &self.max).finish_non_exhaustive()
+    }
+}
+
 fn parse_limit(text: &str) -> Result<(String, usize), String> {
     let (name, value) = parse::setting(text)?;
     Limits::default().set(&name, 0).map_err(|error| error.to_string())?;

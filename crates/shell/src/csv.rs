@@ -21,6 +21,7 @@ pub fn is_null_word(text: &str) -> bool {
 }
 
 /// Writes batches as CSV.
+#[derive(Debug)]
 pub struct CsvWriter<W> {
     out: W,
     for_spreadsheet: bool,

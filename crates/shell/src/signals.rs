@@ -4,7 +4,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 
 /// A signal, with the number that POSIX gives it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Signal {
     /// SIGHUP, which a closing terminal sends.
     Hangup = 1,

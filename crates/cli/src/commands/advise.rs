@@ -63,12 +63,8 @@ impl Advise {
             })?;
         }
         let mut advising = table.advise(lines.iter().map(|(_, filter)| filter));
-        if let Some(bytes) = self.size {
-            advising = advising.size(bytes as u64);
-        }
-        if let Some(span) = self.span {
-            advising = advising.span(span);
-        }
+        advising = self.size.iter().fold(advising, |it, bytes| it.size(*bytes as u64));
+        advising = self.span.iter().fold(advising, |it, span| it.span(*span));
         if let Some(input) = &input {
             advising = advising.rows(input.batches(&table, 1 << 30, true)?);
         }
@@ -169,7 +165,6 @@ fn is_table(path: &Path) -> bool {
 }
 
 fn describe(advice: &Advice, filters: usize, commands: &[String]) -> String {
-    let or_none = |text: &str| if text.is_empty() { "none".to_owned() } else { text.to_owned() };
     let percent = |share: f64| format!("{:.*} %", if share < 0.01 { 3 } else { 1 }, share * 100.0);
     let rows = advice.layouts.iter().map(|layout| {
         let order = match layout.cluster_by.as_slice() {
@@ -178,7 +173,7 @@ fn describe(advice: &Advice, filters: usize, commands: &[String]) -> String {
             keys => format!("cluster by {}", keys.join(", ")),
         };
         [
-            or_none(&layout.partition_by),
+            if layout.partition_by.is_empty() { "none" } else { &layout.partition_by }.to_owned(),
             order,
             layout.files.to_string(),
             size(layout.median_file_size_in_bytes),
@@ -190,20 +185,17 @@ fn describe(advice: &Advice, filters: usize, commands: &[String]) -> String {
     });
     let header =
         ["partition by", "order", "files", "median", "opened", "scanned", "cost", "rows read"];
+    let table_size = size(advice.table_size_in_bytes);
     let verdict = match advice.is_too_small_to_partition {
-        true => format!(
-            "At {}, the table is too small to partition. ",
-            size(advice.table_size_in_bytes)
-        ),
+        true => format!("At {table_size}, the table is too small to partition. "),
         false => String::new(),
     };
     format!(
-        "{} on a table of {}, simulated with {} of {}\n\n{}\n\n\
+        "{} on a table of {table_size}, simulated with {} of {}\n\n{}\n\n\
          A query's cost is the bytes of the files that it opens, plus {} for each. Rows read are those\n\
          left once pages are skipped too. The first layout is the coarsest that costs at most 10% or\n\
          128 MiB more than the cheapest.\n\n{verdict}To apply the first layout:\n  {}",
         count(filters as u64, "filter"),
-        size(advice.table_size_in_bytes),
         grouped(advice.sampled_records),
         count(advice.records, "row"),
         Grid::new(header, rows),

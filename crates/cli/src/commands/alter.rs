@@ -81,9 +81,7 @@ impl Alter {
             all = all.format_version(number.try_into()?);
         }
         all = self.drop.iter().fold(all, growler::Alter::drop_column);
-        for (column, name) in &self.rename {
-            all = all.rename_column(column, name.trim());
-        }
+        all = self.rename.iter().fold(all, |all, (old, new)| all.rename_column(old, new.trim()));
         all = self.add.iter().fold(all, growler::Alter::add_column);
         all = self.widen.iter().fold(all, |all, (column, ty)| all.widen_column(column, ty));
         all = self.optional.iter().fold(all, growler::Alter::make_optional);

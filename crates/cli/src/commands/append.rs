@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{ArgGroup, Args};
-use growler::{Commit, ErrorKind, Finding, Options, Result, Table};
+use growler::{Commit, Error, ErrorKind, Finding, Options, Result, Table};
 use growler_shell::Connection;
 
 use super::change::report;
@@ -66,24 +66,18 @@ impl Append {
     ) -> Result<Commit> {
         let table = match Table::open_with(&self.table, options.clone()).await {
             Err(error) if error.kind() == ErrorKind::NotFound && self.create => {
-                let schema = self
-                    .definition
-                    .schema(&self.rows.reading)?
-                    .map_or_else(|| input.schema().map(Into::into), Ok)?;
-                self.definition
-                    .apply(Table::create(&self.table, schema).options(options))?
-                    .stage()
-                    .await?
+                let given = self.definition.schema(&self.rows.reading)?;
+                let schema = given.map_or_else(|| input.schema().map(Into::into), Ok)?;
+                let create = Table::create(&self.table, schema).options(options);
+                self.definition.apply(create)?.stage().await?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let message = format!("{}; `--create` makes one", error.message());
-                return Err(
-                    growler::Error::new(error.kind(), message).in_file(self.table.display())
-                );
+                return Err(Error::new(error.kind(), message).in_file(self.table.display()));
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
-        let commit = self.rows.write(&table, input, |batches| table.append(batches)).await?;
+        let commit = self.rows.write(None, &table, input, |batches| table.append(batches)).await?;
         // The rows are committed, so an error in the review must not fail the command.
         warn(&table.review(&commit).await.unwrap_or_default(), commands, console);
         Ok(commit)

@@ -40,15 +40,14 @@ impl Overwrite {
         let table = Table::open_with(&self.table, options).await?;
         let input = self.rows.open()?.filling_absent_keys();
         input.refuse_blank()?;
-        let writing =
-            self.rows.write(&table, &input, |batches| match (self.filter, self.dynamic_by) {
-                (Some(filter), _) => table.overwrite(filter, batches),
-                (_, Some(grain)) => table.overwrite_by(grain, batches),
-                (None, None) => table.overwrite_partitions(batches),
-            });
-        let commit = writing.await?;
-        let [old, new] =
-            [commit.deleted_rows(), commit.added_rows()].map(|rows| count(rows, "row"));
+        let start = |batches| match (self.filter, self.dynamic_by) {
+            (Some(filter), _) => table.overwrite(filter, batches),
+            (_, Some(grain)) => table.overwrite_by(grain, batches),
+            (None, None) => table.overwrite_partitions(batches),
+        };
+        let commit = self.rows.write(None, &table, &input, start).await?;
+        let old = count(commit.deleted_rows(), "row");
+        let new = count(commit.added_rows(), "row");
         report(&commit, &format!("replaced {old} with {new}"), started, console)
     }
 }
@@ -73,12 +72,8 @@ impl Delete {
         let started = Instant::now();
         let table = Table::open_with(&self.table, options).await?;
         let commit = self.writing.run(table.delete(self.filter), WriteOptions::new(), None).await?;
-        report(
-            &commit,
-            &format!("deleted {}", count(commit.deleted_rows(), "row")),
-            started,
-            console,
-        )
+        let rows = count(commit.deleted_rows(), "row");
+        report(&commit, &format!("deleted {rows}"), started, console)
     }
 }
 
@@ -115,22 +110,16 @@ impl Upsert {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let started = Instant::now();
         let table = Table::open_with(&self.table, options).await?;
-        let input = match self.missing {
-            Some(MissingChoice::Null) => self.rows.open()?.filling_absent_keys(),
-            _ => self.rows.open()?,
+        let input = self.rows.open()?;
+        let (missing, input) = match self.missing {
+            Some(MissingChoice::Keep) => (Some(Missing::Keep), input),
+            Some(MissingChoice::Null) => (Some(Missing::Null), input.filling_absent_keys()),
+            None => (None, input),
         };
-        let keys = self.on.iter().map(|key| key.trim());
-        let options = match self.missing {
-            Some(MissingChoice::Keep) => WriteOptions::new().missing(Missing::Keep),
-            Some(MissingChoice::Null) => WriteOptions::new().missing(Missing::Null),
-            None => WriteOptions::new(),
-        };
-        let commit = self
-            .rows
-            .write_with(options, &table, &input, |batches| table.upsert(keys, batches))
-            .await?;
-        let [new, old] =
-            [commit.added_rows(), commit.deleted_rows()].map(|rows| count(rows, "row"));
+        let start = |batches| table.upsert(self.on.iter().map(|key| key.trim()), batches);
+        let commit = self.rows.write(missing, &table, &input, start).await?;
+        let new = count(commit.added_rows(), "row");
+        let old = count(commit.deleted_rows(), "row");
         report(&commit, &format!("upserted {new} in place of {old}"), started, console)
     }
 }
@@ -149,20 +138,15 @@ pub(super) fn report(
             (commit.deleted_files(), "file", "removed"),
         ];
         let files = files.iter().filter(|(number, ..)| *number > 0);
-        let mut details: Vec<String> = files
-            .map(|(number, thing, verb)| format!("{} {verb}", count(*number, thing)))
-            .collect();
-        details.extend(
-            (commit.added_bytes() > 0).then(|| format!("{} added", size(commit.added_bytes()))),
-        );
+        let files = files.map(|(number, thing, verb)| format!("{} {verb}", count(*number, thing)));
+        let bytes = commit.added_bytes();
+        let added = (bytes > 0).then(|| format!("{} added", size(bytes)));
+        let details: Vec<String> = files.chain(added).collect();
         let details =
             if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-        match commit.snapshot() {
-            Some(it) => format!(
-                "{summary}{details} as snapshot {}, in {:.2} s",
-                it.snapshot_id,
-                started.elapsed().as_secs_f64()
-            ),
+        let seconds = started.elapsed().as_secs_f64();
+        match commit.snapshot().map(|snapshot| snapshot.snapshot_id) {
+            Some(id) => format!("{summary}{details} as snapshot {id}, in {seconds:.2} s"),
             None if commit.attempts() == 0 => format!("dry run: would have {summary}{details}"),
             None => format!("{summary}, so no snapshot was made"),
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use growler::{CreateTable, FormatVersion, Options, Result, Table, TableSchema};
+use growler::{CreateTable, FormatVersion, Options, PartitionSpec, Result, Table, TableSchema};
 use growler_shell::parse;
 
 use super::inspect;
@@ -68,30 +68,27 @@ impl Definition {
     }
 
     pub(crate) fn apply(&self, create: CreateTable) -> Result<CreateTable> {
+        let version =
+            self.format_version.map_or(Ok(FormatVersion::default()), TryInto::try_into)?;
         let create = create
             .partition_by(self.partition_by.as_deref().unwrap_or(""))
             .sort_by(self.sort_by.as_deref().unwrap_or(""))
-            .format_version(
-                self.format_version.map_or(Ok(FormatVersion::default()), TryInto::try_into)?,
-            );
+            .format_version(version);
         let create = self.location.iter().fold(create, CreateTable::location);
         Ok(self.set.iter().fold(create, |create, (key, value)| create.property(key, value)))
     }
 
     /// Prints a note if an existing table's partitioning differs from `--partition-by`.
     pub(crate) fn warn_if_unlike(&self, table: &Table, console: Console) {
-        let metadata = table.metadata();
+        let Some(asked) = &self.partition_by else { return };
         let schema = table.schema();
-        let actual = metadata.spec().describe(&schema);
-        let asked =
-            self.partition_by.as_ref().map(|text| growler::PartitionSpec::parse(text, &schema));
-        if asked.is_some_and(|asked| !asked.is_ok_and(|asked| asked.describe(&schema) == actual)) {
-            let actual = if actual.is_empty() {
-                "unpartitioned".to_owned()
-            } else {
-                format!("partitioned by {actual}")
-            };
-            console.note(&format!("the table exists, and stays {actual}"));
+        let actual = table.metadata().spec().describe(&schema);
+        if PartitionSpec::parse(asked, &schema).is_ok_and(|it| it.describe(&schema) == actual) {
+            return;
+        }
+        match actual.as_str() {
+            "" => console.note("the table exists, and stays unpartitioned"),
+            _ => console.note(&format!("the table exists, and stays partitioned by {actual}")),
         }
     }
 }

@@ -27,11 +27,8 @@ impl<'a> Partitions<'a> {
 
     fn json(&self, file: &DataFile) -> Json {
         let values = self.fields(file.spec_id).iter().zip(&file.partition);
-        values
-            .map(|((field, ty), value)| {
-                (&field.name, value.as_ref().map(|it| it.as_ref().to_json(ty)))
-            })
-            .collect()
+        let json = |ty, value: &Option<Value>| value.as_ref().map(|it| it.as_ref().to_json(ty));
+        values.map(|((field, ty), value)| (&field.name, json(ty, value))).collect()
     }
 
     fn text(&self, file: &DataFile) -> String {
@@ -70,13 +67,9 @@ pub(super) fn grid(plan: &Plan, metadata: &TableMetadata) -> Grid {
     let rows = whole_files(plan).map(|task| {
         let file = task.file();
         let path = file.path.strip_prefix(&root).unwrap_or(&file.path).to_owned();
-        [
-            partitions.text(file),
-            file.record_count.to_string(),
-            size(file.content_bytes()),
-            task.deletes().len().to_string(),
-            path,
-        ]
+        let rows = file.record_count.to_string();
+        let deletes = task.deletes().len().to_string();
+        [partitions.text(file), rows, size(file.content_bytes()), deletes, path]
     });
     Grid::new(["partition", "rows", "size", "deletes", "path"], rows)
 }

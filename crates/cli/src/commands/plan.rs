@@ -37,35 +37,30 @@ impl Plan {
         console: Console,
     ) -> Result<()> {
         let (table, scan) = self.query.open(options).await?;
-        let (mut report, mut text) = match self.files {
-            false => {
-                let mut tasks = scan.tasks();
-                while tasks.try_next().await?.is_some() {}
-                (json!({"metrics": tasks.metrics()}), tasks.metrics().to_string())
+        let mut report = json!({});
+        let mut text = String::new();
+        if self.files {
+            let plan = scan.plan().await?;
+            report["metrics"] = json!(plan.metrics());
+            let metadata = table.metadata();
+            match console.json {
+                true => report["files"] = files::json(&plan, &metadata),
+                false => text = format!("{}\n\n{}", files::grid(&plan, &metadata), plan.metrics()),
             }
-            true => {
-                let plan = scan.plan().await?;
-                let metadata = table.metadata();
-                let mut report = json!({"metrics": plan.metrics()});
-                let mut text = plan.metrics().to_string();
-                match console.json {
-                    true => report["files"] = json!(files::json(&plan, &metadata)),
-                    false => text = format!("{}\n\n{text}", files::grid(&plan, &metadata)),
-                }
-                (report, text)
-            }
-        };
+        } else {
+            let mut tasks = scan.tasks();
+            while tasks.try_next().await?.is_some() {}
+            report["metrics"] = json!(tasks.metrics());
+            text = tasks.metrics().to_string();
+        }
         if self.explain {
             let explanation = scan.explain().await?;
             report["explanation"] = json!(explanation);
             let commands = Commands::new(self.query.table(), connection.catalog_arguments());
-            word_findings(
-                &mut report["explanation"]["conditions"],
-                &explanation.conditions,
-                &commands,
-            );
-            text =
-                format!("{text}\n\n{}", explanation.to_string_with(|action| commands.word(action)));
+            let conditions = &mut report["explanation"]["conditions"];
+            word_findings(conditions, &explanation.conditions, &commands);
+            text += "\n\n";
+            text += &explanation.to_string_with(|action| commands.word(action));
         }
         console.result(&report, || text)
     }

@@ -59,9 +59,8 @@ impl Ref {
         match (self.drop, kind) {
             (true, _) if table.metadata().reference(name)?.kind != kind => {
                 let actual = if kind == RefKind::Tag { "branch" } else { "tag" };
-                return Err(Error::invalid(format!(
-                    "`{name}` is a {actual}; drop it with `growler {actual}`"
-                )));
+                let cause = format!("`{name}` is a {actual}; drop it with `growler {actual}`");
+                return Err(Error::invalid(cause));
             }
             (true, _) => table.drop_ref(name).await?,
             (_, RefKind::Branch) => {

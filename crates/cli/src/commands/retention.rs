@@ -102,13 +102,10 @@ impl Expire {
                 [name] => format!("expired {snapshots} and the ref `{name}`,"),
                 names => format!("expired {snapshots} and the refs `{}`,", names.join("`, `")),
             };
-            let [before, after] = [expired.snapshots_before, expired.snapshots_after];
-            let totals =
-                before_and_after([["snapshots".into(), before.to_string(), after.to_string()]]);
-            format!(
-                "{}\n{totals}",
-                describe(&format!("{summary} and "), &expired.deleted, *dry_run)
-            )
+            let before = expired.snapshots_before.to_string();
+            let after = expired.snapshots_after.to_string();
+            let deleted = describe(&format!("{summary} and "), &expired.deleted, *dry_run);
+            format!("{deleted}\n{}", before_and_after([["snapshots".into(), before, after]]))
         })
     }
 }

@@ -49,9 +49,7 @@ impl Scan {
         if let Some(columns) = &self.select {
             scan = scan.select(columns.iter().map(|name| name.trim()));
         }
-        if let Some(rows) = self.limit {
-            scan = scan.limit(rows);
-        }
+        scan = self.limit.into_iter().fold(scan, growler::Scan::limit);
         if self.count {
             return console.print(&scan.count().await?.to_string());
         }
@@ -59,12 +57,9 @@ impl Scan {
         let mut batches = scan.read();
         // A mistake in the scan shows before any output does.
         let mut next = batches.try_next().await?;
-        let mut sink = RowSink::open(
-            self.output.as_deref(),
-            &scan.arrow_schema()?,
-            self.for_spreadsheet,
-            console,
-        )?;
+        let schema = scan.arrow_schema()?;
+        let mut sink =
+            RowSink::open(self.output.as_deref(), &schema, self.for_spreadsheet, console)?;
         let progress = self.output.is_some().then(read_progress);
         while let Some(batch) = next {
             sink.write(&batch)?;

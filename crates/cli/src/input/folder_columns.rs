@@ -36,20 +36,16 @@ impl FolderColumn {
     /// The `name=value` folders above `file`, which is `argument` or was found below it.
     pub(super) fn above(file: &Path, argument: &Path) -> Result<Vec<Self>> {
         let folder = file.parent().unwrap_or(file);
-        let mut columns = match folder.strip_prefix(argument) {
-            Ok(below) => [
-                Self::in_path(argument, Origin::InArgument)?,
-                Self::in_path(below, Origin::BelowArgument)?,
-            ]
-            .concat(),
-            Err(_) => Self::in_path(folder, Origin::InArgument)?,
-        };
+        let below = folder.strip_prefix(argument).ok();
+        let named = if below.is_some() { argument } else { folder };
+        let mut columns = Self::in_path(named, Origin::InArgument)?;
+        if let Some(below) = below {
+            columns.extend(Self::in_path(below, Origin::BelowArgument)?);
+        }
         let real_folder = Path::new(".").join(folder).canonicalize()?;
         // A pipe such as /dev/fd/63 has no real path.
         let real_file = file.canonicalize().ok();
-        for path in
-            [Some(&*real_folder), real_file.as_deref().and_then(Path::parent)].into_iter().flatten()
-        {
+        for path in [&*real_folder].into_iter().chain(real_file.as_deref().and_then(Path::parent)) {
             let mut others = Self::in_path(path, Origin::Elsewhere)?;
             others.retain(|other| !columns.iter().any(|known| known.is_named(&other.name)));
             columns.extend(others);

@@ -60,8 +60,6 @@ fn merge_field(first: &Field, second: &Field) -> Field {
         (A::Date32, finer @ A::Timestamp(..)) => finer.clone(),
         (a, _) => a.clone(),
     };
-    first
-        .clone()
-        .with_data_type(data_type)
-        .with_nullable(first.is_nullable() || second.is_nullable())
+    let is_nullable = first.is_nullable() || second.is_nullable();
+    first.clone().with_data_type(data_type).with_nullable(is_nullable)
 }

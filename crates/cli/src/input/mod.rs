@@ -141,21 +141,17 @@ impl Input {
             File::Parquet(file) => file.fields(),
             File::Text(_) => inferred.clone(),
         });
-        match each.reduce(|merged, fields| merge::merge_fields(&merged, &fields)) {
-            Some(fields) if !fields.is_empty() => {
-                let is_known = |name: &str| fields.iter().any(|it| same_name(it.name(), name));
-                let mut all = fields.to_vec();
-                for field in
-                    self.folder_fields(&[Origin::BelowArgument, Origin::InArgument], is_known)
-                {
-                    all.push(arrow_field(&field)?.with_metadata(Default::default()).into());
-                }
-                Ok(Arc::new(Schema::new(all)))
-            }
-            _ => {
-                Err(self.locate_error(Error::invalid("the input is empty, so it gives no columns")))
-            }
+        let fields = each.reduce(|merged, fields| merge::merge_fields(&merged, &fields));
+        let Some(fields) = fields.filter(|fields| !fields.is_empty()) else {
+            let error = Error::invalid("the input is empty, so it gives no columns");
+            return Err(self.locate_error(error));
+        };
+        let is_known = |name: &str| fields.iter().any(|it| same_name(it.name(), name));
+        let mut all = fields.to_vec();
+        for field in self.folder_fields(&[Origin::BelowArgument, Origin::InArgument], is_known) {
+            all.push(arrow_field(&field)?.with_metadata(Default::default()).into());
         }
+        Ok(Arc::new(Schema::new(all)))
     }
 
     /// Refuses input with only empty files, which a failed export leaves and which must not replace
@@ -263,10 +259,8 @@ impl Input {
 fn require_same_folder_columns(files: &[(Arc<Source>, File)]) -> Result<()> {
     let columns = files.iter().flat_map(|(source, _)| &source.folder_columns);
     for field in folder_columns::infer(columns.filter(|it| it.origin == Origin::BelowArgument)) {
-        let mut files = files.iter();
-        if let Some((source, _)) =
-            files.find(|(source, file)| !file.gives_column(source, &field.name))
-        {
+        let lacking = files.iter().find(|(source, file)| !file.gives_column(source, &field.name));
+        if let Some((source, _)) = lacking {
             let cause = "other files have it in the name of a folder, but this one has no value for \
                          it; name the folders and files one by one to store null";
             return Err(Error::invalid(cause).in_column(&field.name).in_file(source.name()));

@@ -86,11 +86,8 @@ impl InputOptions {
         ];
         let switches =
             switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into());
-        values
-            .filter_map(|(flag, value)| Some([flag.into(), value?]))
-            .flatten()
-            .chain(switches)
-            .collect()
+        let values = values.filter_map(|(flag, value)| Some([flag.into(), value?]));
+        values.flatten().chain(switches).collect()
     }
 }
 

@@ -70,7 +70,8 @@ impl Source {
         let mut source = Self { name, copy, is_gzip: false, folder_columns: Vec::new(), notes };
         source.is_gzip = source.magic()?.starts_with(GZIP_MAGIC);
         if source.is_gzip && source.magic()?.starts_with(PARQUET_MAGIC) {
-            (source.copy, source.is_gzip) = (Some(copy_of(source.bytes()?)?), false);
+            source.copy = Some(copy_of(source.bytes()?)?);
+            source.is_gzip = false;
         }
         Ok(source)
     }
@@ -85,11 +86,10 @@ impl Source {
 
     pub(super) fn bytes(&self) -> Result<Box<dyn Read>> {
         let file = File::open(self.path())?;
-        Ok(if self.is_gzip {
-            Box::new(Inflated(MultiGzDecoder::new(file)))
-        } else {
-            Box::new(file)
-        })
+        match self.is_gzip {
+            true => Ok(Box::new(Inflated(MultiGzDecoder::new(file)))),
+            false => Ok(Box::new(file)),
+        }
     }
 
     fn magic(&self) -> Result<Vec<u8>> {

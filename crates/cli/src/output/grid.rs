@@ -19,10 +19,8 @@ impl Grid {
         header: impl IntoIterator<Item: ToString>,
         rows: impl Iterator<Item: Into<Vec<String>>>,
     ) -> Self {
-        Self {
-            header: header.into_iter().map(|name| name.to_string()).collect(),
-            rows: rows.map(Into::into).collect(),
-        }
+        let header = header.into_iter().map(|name| name.to_string()).collect();
+        Self { header, rows: rows.map(Into::into).collect() }
     }
 }
 
@@ -30,12 +28,8 @@ impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::new();
         table.load_preset(presets::NOTHING);
-        table.add_rows(
-            [&self.header]
-                .into_iter()
-                .chain(&self.rows)
-                .map(|row| row.iter().map(|cell| printable(cell))),
-        );
+        let rows = [&self.header].into_iter().chain(&self.rows);
+        table.add_rows(rows.map(|row| row.iter().map(|cell| printable(cell))));
         for (index, column) in table.column_iter_mut().enumerate() {
             let is_amount = |cell: &String| {
                 cell.is_empty()

@@ -60,10 +60,9 @@ impl Console {
             "column": error.column(),
             "value": error.value(),
         }});
-        let text = if self.json {
-            escape_controls(report.to_string())
-        } else {
-            format!("error: {}", printable_lines(&message))
+        let text = match self.json {
+            true => escape_controls(report.to_string()),
+            false => format!("error: {}", printable_lines(&message)),
         };
         let _ = writeln!(std::io::stderr(), "{text}");
     }
@@ -80,9 +79,8 @@ fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
     }
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(shown).collect()
 }
 
 fn printable_lines(text: &str) -> String {
@@ -95,7 +93,6 @@ fn escape_controls(json: String) -> String {
     if !json.contains(is_bare) {
         return json;
     }
-    json.chars()
-        .map(|c| if is_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
-        .collect()
+    let shown = |c| if is_bare(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(shown).collect()
 }

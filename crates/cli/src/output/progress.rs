@@ -33,13 +33,11 @@ impl Progress {
     /// written.
     pub(crate) fn of_write(rows: Option<u64>) -> Self {
         interrupt::enter(Stage::Writing);
-        let bar = match rows {
-            Some(rows) => {
-                bar(Some(rows.saturating_mul(2)), "{bar:30} {percent:>3}%  {msg}  {elapsed}")
-            }
-            None => bar(None, "{spinner} {msg}  {elapsed}"),
+        let template = match rows {
+            Some(_) => "{bar:30} {percent:>3}%  {msg}  {elapsed}",
+            None => "{spinner} {msg}  {elapsed}",
         };
-        Self { bar }
+        Self { bar: bar(rows.map(|rows| rows.saturating_mul(2)), template) }
     }
 
     /// Makes a write report to this bar.
@@ -57,8 +55,7 @@ impl Progress {
 
     /// Starts the spinner of a maintenance command.
     pub(crate) fn of_maintenance() -> Self {
-        interrupt::enter(Stage::Writing);
-        Self { bar: bar(None, "{spinner} {msg}  {elapsed}") }
+        Self::of_write(None)
     }
 
     /// A callback for maintenance. `outcome` is printed if a signal stops the command after a

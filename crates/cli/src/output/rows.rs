@@ -19,6 +19,7 @@ use super::{Console, Stdout, escape_controls};
 use crate::local::{PendingFile, require_local};
 
 const ONLY_CSV: &str = "`--for-spreadsheet` applies only to CSV output";
+const UNKNOWN_SUFFIX: &str = "the output's name must end in .parquet, .csv or .jsonl";
 
 type Text = BufWriter<Box<dyn Write>>;
 
@@ -63,24 +64,18 @@ impl RowSink {
 
     fn for_file(path: &Path, schema: &SchemaRef, for_spreadsheet: bool) -> Result<Self> {
         let (file, pending) = PendingFile::create(path)?;
-        let format = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref()
-        {
+        let suffix = path.extension().map(|it| it.to_string_lossy().to_lowercase());
+        let format = match suffix.as_deref() {
             Some("csv") => Format::csv(BufWriter::new(Box::new(file)), schema, for_spreadsheet)?,
             _ if for_spreadsheet => return Err(Error::invalid(ONLY_CSV)),
             Some("jsonl" | "ndjson") => Format::JsonLines(BufWriter::new(Box::new(file))),
             Some("parquet") => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::ZSTD(Default::default()));
-                Format::Parquet(Box::new(
-                    ArrowWriter::try_new(file, schema.clone(), Some(properties.build()))
-                        .map_err(failed)?,
-                ))
+                let zstd = Compression::ZSTD(Default::default());
+                let properties = WriterProperties::builder().set_compression(zstd).build();
+                let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties));
+                Format::Parquet(Box::new(writer.map_err(failed)?))
             }
-            _ => {
-                return Err(Error::invalid(
-                    "the output's name must end in .parquet, .csv or .jsonl",
-                ));
-            }
+            _ => return Err(Error::invalid(UNKNOWN_SUFFIX)),
         };
         Ok(Self { format, pending: Some(pending), name: path.display().to_string() })
     }
@@ -90,10 +85,9 @@ impl RowSink {
     }
 
     pub(crate) fn finish(self, console: Console) -> Result<()> {
-        let finished = self.format.finish(console);
-        finished
-            .and_then(|()| self.pending.map_or(Ok(()), PendingFile::finish))
-            .map_err(|error| error.in_file(self.name))
+        let named = |error: Error| error.in_file(&self.name);
+        self.format.finish(console).map_err(named)?;
+        self.pending.map_or(Ok(()), PendingFile::finish).map_err(named)
     }
 }
 

@@ -65,11 +65,9 @@ impl TableProvider for MetadataTableProvider {
         // A plan that goes to a cluster must hold the rows, since Ballista cannot send a stream.
         if state.config().get_extension::<Distributed>().is_some() {
             let rows = inspect.read().try_collect().await.external()?;
-            return Ok(MemorySourceConfig::try_new_exec(
-                &[rows],
-                self.schema(),
-                projection.cloned(),
-            )?);
+            let plan =
+                MemorySourceConfig::try_new_exec(&[rows], self.schema(), projection.cloned());
+            return Ok(plan?);
         }
         let rows = Arc::new(Rows { inspect, schema: self.schema() });
         let plan =

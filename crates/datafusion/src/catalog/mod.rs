@@ -69,15 +69,14 @@ impl IcebergCatalog {
     }
 
     fn at(tables: Tables) -> Self {
-        Self {
-            shared: Arc::new(Shared {
-                tables,
-                opened: Mutex::default(),
-                listed: Mutex::default(),
-                in_memory: Mutex::default(),
-                files: OnceLock::new(),
-            }),
-        }
+        let shared = Shared {
+            tables,
+            opened: Mutex::default(),
+            listed: Mutex::default(),
+            in_memory: Mutex::default(),
+            files: OnceLock::new(),
+        };
+        Self { shared: Arc::new(shared) }
     }
 
     /// Lists the namespaces and tables anew, for `SHOW TABLES` and `information_schema`. Queries do

@@ -59,10 +59,8 @@ impl<'a> Name<'a> {
             .or_else(|| numbered(BY_SNAPSHOT, Version::Snapshot))
             .or_else(|| numbered(BY_TIME, Version::AsOf))
             .unwrap_or((text, Version::Current));
-        match name
-            .rsplit_once('$')
-            .and_then(|(table, part)| Some((table, MetadataTable::named(part)?)))
-        {
+        let split = name.rsplit_once('$');
+        match split.and_then(|(table, part)| Some((table, MetadataTable::named(part)?))) {
             Some((table, part)) => Self { table, part: Some(part), version },
             None => Self { table: name, part: None, version },
         }

@@ -150,9 +150,8 @@ impl TableProvider for IcebergTable {
         let table = self.opened.table.clone();
         let scan = self.pinned(state).await?;
         let partitions = state.config().target_partitions();
-        Ok(Arc::new(
-            ScanExec::plan(table, scan, filter, ScanOutput { schema, limit }, partitions).await?,
-        ))
+        let output = ScanOutput { schema, limit };
+        Ok(Arc::new(ScanExec::plan(table, scan, filter, output, partitions).await?))
     }
 
     async fn insert_into(

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ballista_core::serde::BallistaPhysicalExtensionCodec;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::error::Result;
@@ -70,7 +71,7 @@ impl PhysicalExtensionCodec for Codec {
         let node = if let Some(read) = plan.downcast_ref::<ReadExec>() {
             Node::Read {
                 table: read.table.detach()?,
-                schema: encode_schema(&read.output.schema)?,
+                schema: StreamWriter::try_new(Vec::new(), &read.output.schema)?.into_inner()?,
                 limit: read.output.limit,
                 rows: read.statistics.num_rows.get_value().copied(),
                 bytes: read.statistics.total_byte_size.get_value().copied(),
@@ -97,7 +98,8 @@ impl PhysicalExtensionCodec for Codec {
         let input = only_child(inputs.to_vec())?;
         Ok(match serde_json::from_slice(json).external()? {
             Node::Read { table, schema, limit, rows, bytes } => {
-                let output = ScanOutput { schema: decode_schema(&schema)?, limit };
+                let schema = StreamReader::try_new(schema.as_slice(), None)?.schema();
+                let output = ScanOutput { schema, limit };
                 let about =
                     |size: Option<usize>| size.map_or(Precision::Absent, Precision::Inexact);
                 let statistics = Statistics::new_unknown(&output.schema)
@@ -124,14 +126,6 @@ impl PhysicalExtensionCodec for Codec {
 /// The functions that Growler adds to plans.
 pub(super) fn own_functions() -> [Arc<ScalarUDF>; 2] {
     [transform_function(), local_time_check()]
-}
-
-fn encode_schema(schema: &Schema) -> Result<Vec<u8>> {
-    Ok(datafusion::arrow::ipc::writer::StreamWriter::try_new(Vec::new(), schema)?.into_inner()?)
-}
-
-fn decode_schema(bytes: &[u8]) -> Result<Arc<Schema>> {
-    Ok(datafusion::arrow::ipc::reader::StreamReader::try_new(bytes, None)?.schema())
 }
 
 #[derive(Debug)]

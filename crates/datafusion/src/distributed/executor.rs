@@ -46,15 +46,13 @@ pub struct Executor {
 impl Executor {
     /// An executor that listens at `address`, and works for the scheduler at `HOST:PORT`.
     pub fn new(address: SocketAddr, scheduler: impl Into<String>) -> Self {
-        let scheduler = scheduler.into();
-        let options = Options::new();
         Self {
             address,
-            scheduler,
+            scheduler: scheduler.into(),
             host: None,
             cores: None,
             work_folder: None,
-            options,
+            options: Options::new(),
             secret: None,
         }
     }

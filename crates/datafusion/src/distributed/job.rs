@@ -47,16 +47,11 @@ impl JobExec {
         let codec = Codec::default();
         let ballista = config.ballista_config();
         let session = task.session_id();
-        execute_physical_plan::<PhysicalPlanNode>(
-            self.url.clone(),
-            &ballista,
-            job,
-            &codec,
-            session,
-            config,
-        )
-        .await
-        .map_err(|error| error.context(format!("the job failed on the cluster at {}", self.url)))
+        let context = format!("the job failed on the cluster at {}", self.url);
+        let rows = execute_physical_plan::<PhysicalPlanNode>(
+            self.url, &ballista, job, &codec, session, config,
+        );
+        rows.await.map_err(|error| error.context(context))
     }
 }
 

@@ -118,10 +118,8 @@ fn compare(
         return Some(pushed);
     }
     // DataFusion orders NaN above every number, or below if its sign bit is set.
-    Some(PushedFilter {
-        filter: pushed.filter.or(operand.column.clone().is_nan()),
-        is_exact: false,
-    })
+    let filter = pushed.filter.or(operand.column.clone().is_nan());
+    Some(PushedFilter { filter, is_exact: false })
 }
 
 /// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never
@@ -142,9 +140,8 @@ fn prefix(operand: Operand, like: &Like, wanted: bool) -> Option<PushedFilter> {
         return None;
     }
     let pushed = exact(operand.column.starts_with(start), wanted);
-    if rest == "%" {
-        Some(pushed)
-    } else {
-        wanted.then_some(PushedFilter { is_exact: false, ..pushed })
+    match rest {
+        "%" => Some(pushed),
+        _ => wanted.then_some(PushedFilter { is_exact: false, ..pushed }),
     }
 }

@@ -1,7 +1,7 @@
 //! What a condition tests: a column, or a function of one that both engines work out alike.
 
 use datafusion::arrow::datatypes::{DataType as A, TimeUnit};
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator};
 use datafusion::scalar::ScalarValue;
 use growler::{ColumnFilter, Schema};
 
@@ -38,11 +38,9 @@ impl Operand {
                 }
                 _ => None,
             },
-            Expr::BinaryExpr(BinaryExpr {
-                left,
-                op: op @ (Operator::Plus | Operator::Minus),
-                right,
-            }) => Self::of(left, schema)?.plus_interval(*op, right.as_literal()?),
+            Expr::BinaryExpr(sum) if matches!(sum.op, Operator::Plus | Operator::Minus) => {
+                Self::of(&sum.left, schema)?.plus_interval(sum.op, sum.right.as_literal()?)
+            }
             _ => None,
         }
     }

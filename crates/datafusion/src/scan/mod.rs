@@ -60,14 +60,8 @@ impl ScanExec {
         if dynamic.bind(schema, &Limits::default()).external()? == Predicate::True {
             return Ok(self.partitions.clone());
         }
-        let plan = self
-            .scan
-            .clone()
-            .filter(self.filter.clone())
-            .filter(dynamic)
-            .plan()
-            .await
-            .external()?;
+        let narrowed = self.scan.clone().filter(self.filter.clone()).filter(dynamic);
+        let plan = narrowed.plan().await.external()?;
         let files = self.partitions.iter().flatten().filter(|task| task.range().start == 0).count();
         MetricBuilder::new(&self.metrics)
             .global_counter("skipped_data_files_by_dynamic_filter")
@@ -89,9 +83,8 @@ impl DisplayAs for ScanExec {
         let mut parts = vec![format!("table={}", self.scan.table_metadata().location())];
         parts.extend(snapshot.map(|it| format!("snapshot={}", it.snapshot_id)));
         parts.push(self.output.to_string());
-        parts.extend(
-            filter.ok().filter(|it| *it != Predicate::True).map(|it| format!("filter={it}")),
-        );
+        let filter = filter.ok().filter(|it| *it != Predicate::True);
+        parts.extend(filter.map(|it| format!("filter={it}")));
         parts.push(format!("tasks={}", self.partitions.iter().map(Vec::len).sum::<usize>()));
         parts.extend(self.dynamic_filters.iter().map(|it| format!("dynamic_filter={it}")));
         match format {

@@ -104,7 +104,8 @@ impl ColumnTotals {
             value.map_or(Precision::Absent, |it| Precision::Inexact(scalar(ty, Some(it.as_ref()))))
         };
         if let Some((lowest, highest)) = self.range.filter(|(lowest, highest)| lowest <= highest) {
-            (statistics.min_value, statistics.max_value) = (bound(lowest), bound(highest));
+            statistics.min_value = bound(lowest);
+            statistics.max_value = bound(highest);
         }
         statistics
     }

@@ -60,13 +60,8 @@ fn unsigned(term: &mut Expr) -> &mut Expr {
 
 fn is_float(term: &Expr) -> bool {
     use DataType::{Double, DoublePrecision, Float, Float4, Float8, Real};
-    matches!(
-        term,
-        Expr::Cast {
-            data_type: Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real,
-            ..
-        }
-    )
+    let Expr::Cast { data_type, .. } = term else { return false };
+    matches!(data_type, Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real)
 }
 
 /// Casts the term to a double if it is a number that contains one of `marks`.

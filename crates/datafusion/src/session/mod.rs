@@ -11,14 +11,14 @@ mod tokens;
 
 use std::sync::Arc;
 
-use datafusion::catalog::UrlTableFactory;
 use datafusion::common::tree_node::{TransformedResult, TreeNode};
 use datafusion::common::{ResolvedTableReference, TableReference, not_impl_err, plan_err};
 use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::{DataFrame, SessionContext};
+use futures::FutureExt;
 use growler::ErrorKind;
 
 use create::CreateTable;
@@ -66,7 +66,7 @@ impl Session {
         context.register_catalog(name, Arc::new(catalog.clone()));
         let files = DynamicListTableFactory::default();
         files.session_store().with_state(context.state_weak_ref());
-        catalog.read_files_with(Arc::new(files) as Arc<dyn UrlTableFactory>);
+        catalog.read_files_with(Arc::new(files));
         Self { context, catalog }
     }
 
@@ -123,13 +123,12 @@ impl Session {
     fn rerun(&self, statement: &str) -> Rerun {
         let session = self.clone();
         let statement = Arc::<str>::from(statement);
-        Rerun {
-            run: Box::new(move || {
-                let session = session.clone();
-                let statement = statement.clone();
-                Box::pin(async move { session.sql(&statement).await?.collect().await })
-            }),
-        }
+        let run = move || {
+            let session = session.clone();
+            let statement = statement.clone();
+            async move { session.sql(&statement).await?.collect().await }.boxed()
+        };
+        Rerun { run: Box::new(run) }
     }
 
     /// Where the Iceberg table of this name is or would be. `None` for a view or another catalog.
@@ -151,8 +150,7 @@ impl Session {
         match result {
             Err(error) if Some(error.kind()) != tolerated => Err(error).external(),
             _ => {
-                let nothing = datafusion::logical_expr::LogicalPlanBuilder::empty(false).build()?;
-                Ok(DataFrame::new(self.context.state(), nothing))
+                Ok(DataFrame::new(self.context.state(), LogicalPlanBuilder::empty(false).build()?))
             }
         }
     }

@@ -82,10 +82,8 @@ impl Conformer {
         }
         let column = |field: &Field, target: &A, given: Option<&ArrayRef>| {
             let Some(given) = given else {
-                if field.required
-                    && field.write_default.is_none()
-                    && input.null_count() < input.len()
-                {
+                let has_rows = input.null_count() < input.len();
+                if field.required && field.write_default.is_none() && has_rows {
                     return Err(Error::invalid("the table requires it, but the input lacks it"));
                 }
                 return default_values(field, |field| field.write_default.as_ref(), input.len());
@@ -116,26 +114,17 @@ impl Conformer {
         };
         match (&field.ty, target, array.data_type()) {
             (_, _, A::Null) => Ok(new_null_array(target, array.len())),
-            (
-                _,
-                _,
-                A::LargeList(item)
-                | A::ListView(item)
-                | A::LargeListView(item)
-                | A::FixedSizeList(item, _),
-            ) => self.column(
-                field,
-                target,
-                &cast(array, &A::List(item.clone())).or_invalid()?,
-                outer,
-            ),
+            (.., A::LargeList(item) | A::FixedSizeList(item, _))
+            | (.., A::ListView(item) | A::LargeListView(item)) => {
+                let list = cast(array, &A::List(item.clone())).or_invalid()?;
+                self.column(field, target, &list, outer)
+            }
             (Type::Primitive(ty), ..) => convert(array, ty, self.truncate_nanos),
             (Type::Struct(fields), A::Struct(targets), A::Struct(_)) => {
                 let columns = self.fields(fields, targets, array.as_struct())?;
-                Ok(Arc::new(
-                    StructArray::try_new(targets.clone(), columns, array.nulls().cloned())
-                        .or_invalid()?,
-                ))
+                let structs =
+                    StructArray::try_new(targets.clone(), columns, array.nulls().cloned());
+                Ok(Arc::new(structs.or_invalid()?))
             }
             (Type::List(element), A::List(target), A::List(_)) => {
                 let list = without_hidden_items(array, array.as_list::<i32>().offsets())?;
@@ -154,12 +143,8 @@ impl Conformer {
                 let parts = parts.map(|((field, target), values)| {
                     child(field, target.data_type(), values, map.offsets())
                 });
-                map_array(
-                    entries.clone(),
-                    from_zero(map.offsets()),
-                    parts.collect::<Result<_>>()?,
-                    map.nulls().cloned(),
-                )
+                let parts = parts.collect::<Result<_>>()?;
+                map_array(entries.clone(), from_zero(map.offsets()), parts, map.nulls().cloned())
             }
             (ty, _, source) => Err(Error::invalid(format!(
                 "it is {ty} in the table, but Arrow's {source} in the input"
@@ -189,9 +174,8 @@ pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
 
 /// Drops the items that null lists span, which need not fit the element's type.
 fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
-    if array.null_count() == 0
-        || offsets.lengths().enumerate().all(|(row, length)| length == 0 || array.is_valid(row))
-    {
+    let hides_none = |(row, length)| length == 0 || array.is_valid(row);
+    if array.null_count() == 0 || offsets.lengths().enumerate().all(hides_none) {
         return Ok(array.clone());
     }
     let rows: arrow::array::UInt32Array =

@@ -16,10 +16,8 @@ use crate::io::failure::WithKind;
 pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {
     let source = array.data_type();
     let target = arrow_type(ty)?;
-    let strictly = |to: &A| {
-        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-            .or_invalid()
-    };
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let strictly = |to: &A| cast_with_options(array, to, &strict).or_invalid();
     let is_bytes = matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
     match source {
         A::Decimal128(precision, _) if *source == target => {
@@ -42,7 +40,7 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
         {
             let binary = strictly(&A::Binary)?;
             let converted = cast(&binary, &target).or_invalid()?;
-            match (0..array.len()).find(|row| converted.is_null(*row) && array.is_valid(*row)) {
+            match first_lost(array, &converted) {
                 Some(row) => Err(does_not_fit(array, row, ty)),
                 None => Ok(converted),
             }
@@ -145,13 +143,15 @@ fn convert_time(
     };
     let converted = counts.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(rescale);
     if converted.null_count() > array.null_count() {
-        let row = (0..array.len())
-            .find(|row| converted.is_null(*row) && array.is_valid(*row))
-            .unwrap_or(0);
-        let error = does_not_fit(array, row, ty);
+        let error = does_not_fit(array, first_lost(array, &converted).unwrap_or(0), ty);
         return Err(if is_finer { error.with_remedy(Remedy::TruncateNanos) } else { error });
     }
     retyped(&cast(&converted, &stored(&target)).or_invalid()?, target)
+}
+
+/// Finds the first value that a conversion turned into null.
+fn first_lost(array: &dyn Array, converted: &impl Array) -> Option<usize> {
+    (0..array.len()).find(|row| converted.is_null(*row) && array.is_valid(*row))
 }
 
 fn does_not_fit(array: &ArrayRef, row: usize, ty: &T) -> Error {

@@ -31,11 +31,8 @@ pub(crate) fn matching_rows(
             Ok(passing(&condition.test, &Scalars::new(&column(condition.column.id)?), rows))
         }
         Predicate::Computed(computed) => {
-            let arrays = computed
-                .columns()
-                .into_iter()
-                .map(|bound| Ok((bound.id, Scalars::new(&column(bound.id)?))));
-            let arrays: Vec<(i32, Scalars)> = arrays.collect::<Result<_>>()?;
+            let read = |bound: &BoundColumn| Ok((bound.id, Scalars::new(&column(bound.id)?)));
+            let arrays: Vec<_> = computed.columns().into_iter().map(read).collect::<Result<_>>()?;
             let array = |wanted: &BoundColumn| arrays.iter().find(|(id, _)| *id == wanted.id);
             (0..rows).map(|row| computed.passes(&|wanted| array(wanted)?.1.get(row))).collect()
         }
@@ -67,9 +64,8 @@ fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
                 _ => None,
             });
             let texts: Vec<&[u8]> = texts.collect::<Option<_>>()?;
-            Some(BooleanBuffer::collect_bool(values.len(), |row| {
-                texts.contains(&values.value(row))
-            }))
+            let is_listed = |row| texts.contains(&values.value(row));
+            Some(BooleanBuffer::collect_bool(values.len(), is_listed))
         }
         _ => None,
     }
@@ -97,20 +93,15 @@ fn compare_numbers(test: &Test, values: &Values) -> Option<BooleanBuffer> {
         comparison: Option<Comparison>,
         literal: W,
     ) -> BooleanBuffer {
+        use Comparison::{Greater, GreaterOrEqual, Less, LessOrEqual};
         let rows = values.len();
         let value = |row: usize| -> W { values[row].into() };
         match comparison {
             None => BooleanBuffer::collect_bool(rows, |row| value(row) == literal),
-            Some(Comparison::Less) => BooleanBuffer::collect_bool(rows, |row| value(row) < literal),
-            Some(Comparison::LessOrEqual) => {
-                BooleanBuffer::collect_bool(rows, |row| value(row) <= literal)
-            }
-            Some(Comparison::Greater) => {
-                BooleanBuffer::collect_bool(rows, |row| value(row) > literal)
-            }
-            Some(Comparison::GreaterOrEqual) => {
-                BooleanBuffer::collect_bool(rows, |row| value(row) >= literal)
-            }
+            Some(Less) => BooleanBuffer::collect_bool(rows, |row| value(row) < literal),
+            Some(LessOrEqual) => BooleanBuffer::collect_bool(rows, |row| value(row) <= literal),
+            Some(Greater) => BooleanBuffer::collect_bool(rows, |row| value(row) > literal),
+            Some(GreaterOrEqual) => BooleanBuffer::collect_bool(rows, |row| value(row) >= literal),
         }
     }
     let (comparison, literal) = match test {
@@ -118,14 +109,12 @@ fn compare_numbers(test: &Test, values: &Values) -> Option<BooleanBuffer> {
         Test::In(literals) if literals.len() == 1 => (None, &literals[0]),
         _ => return None,
     };
-    match (values, literal) {
-        (Values::Int(values), Value::Integer(literal)) => Some(each(values, comparison, *literal)),
-        (Values::Long(values), Value::Integer(literal)) => Some(each(values, comparison, *literal)),
-        (Values::Float(values), Value::Float(literal)) => Some(each(values, comparison, *literal)),
-        (Values::Double(values), Value::Float(literal)) => Some(each(values, comparison, *literal)),
-        (Values::Decimal(values), Value::Decimal(literal)) => {
-            Some(each(values, comparison, *literal))
-        }
-        _ => None,
-    }
+    Some(match (values, literal) {
+        (Values::Int(values), Value::Integer(literal)) => each(values, comparison, *literal),
+        (Values::Long(values), Value::Integer(literal)) => each(values, comparison, *literal),
+        (Values::Float(values), Value::Float(literal)) => each(values, comparison, *literal),
+        (Values::Double(values), Value::Float(literal)) => each(values, comparison, *literal),
+        (Values::Decimal(values), Value::Decimal(literal)) => each(values, comparison, *literal),
+        _ => return None,
+    })
 }

@@ -37,17 +37,13 @@ pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
             offsets.len() * 4 + of(&spanned_items(values, offsets))
         };
         match array.data_type() {
-            DataType::List(_) => {
-                nested(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())
-            }
+            DataType::List(_) => nested(array.as_list().offsets(), array.as_list::<i32>().values()),
             DataType::Map(..) => nested(array.as_map().offsets(), array.as_map().entries()),
-            DataType::Struct(_) => {
-                array.as_struct().columns().iter().map(|column| of(column)).sum()
+            DataType::Struct(_) => array.as_struct().columns().iter().map(|it| of(it)).sum(),
+            _ => {
+                let sliced = array.to_data().get_slice_memory_size();
+                sliced.unwrap_or_else(|_| array.get_buffer_memory_size())
             }
-            _ => array
-                .to_data()
-                .get_slice_memory_size()
-                .unwrap_or_else(|_| array.get_buffer_memory_size()),
         }
     }
     batch.columns().iter().map(|column| of(column)).sum()

@@ -79,25 +79,20 @@ impl Scalars {
     }
 
     pub(crate) fn count_nans(&self) -> usize {
-        let is_valid = |row: usize| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        // The first pass has no branch, and nearly always finds none.
-        macro_rules! count {
-            ($values:expr) => {
-                match $values.iter().fold(false, |any, value| any | value.is_nan()) {
-                    false => 0,
-                    true => $values
-                        .iter()
-                        .enumerate()
-                        .filter(|(row, value)| value.is_nan() && is_valid(*row))
-                        .count(),
-                }
-            };
-        }
         match &self.values {
-            Values::Float(values) => count!(values),
-            Values::Double(values) => count!(values),
+            Values::Float(values) => self.nans_among(values, f32::is_nan),
+            Values::Double(values) => self.nans_among(values, f64::is_nan),
             _ => 0,
         }
+    }
+
+    fn nans_among<F: Copy>(&self, values: &[F], is_nan: impl Fn(F) -> bool) -> usize {
+        // The first pass has no branch, and nearly always finds none.
+        if !values.iter().fold(false, |any, value| any | is_nan(*value)) {
+            return 0;
+        }
+        let is_valid = |row: usize| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        (0..values.len()).filter(|row| is_nan(values[*row]) && is_valid(*row)).count()
     }
 }
 
@@ -152,11 +147,9 @@ pub(super) fn build(
             for value in values {
                 builder.append_option(value?.map(bytes).transpose()?);
             }
-            let binary = builder.finish();
-            Ok(if data_type == A::Utf8 {
-                Arc::new(StringArray::try_from_binary(binary).or_invalid()?)
-            } else {
-                Arc::new(binary)
+            Ok(match data_type {
+                A::Utf8 => Arc::new(StringArray::try_from_binary(builder.finish()).or_invalid()?),
+                _ => Arc::new(builder.finish()),
             })
         }
         data_type => {
@@ -190,9 +183,8 @@ pub(crate) fn default_values(
 /// Builds an array of one row from a default in the spec's JSON form.
 fn from_json(field: &Field, json: &Json, which: fn(&Field) -> Option<&Json>) -> Result<ArrayRef> {
     let each = |field: &Field, items: &Json| {
-        let items = items
-            .as_array()
-            .ok_or_else(|| Error::corrupt(format!("the default {items} is not a list")))?;
+        let not_a_list = || Error::corrupt(format!("the default {items} is not a list"));
+        let items = items.as_array().ok_or_else(not_a_list)?;
         let mut arrays = vec![new_empty_array(arrow_field(field)?.data_type())];
         for item in items {
             arrays.push(from_json(field, item, which)?);
@@ -207,17 +199,13 @@ fn from_json(field: &Field, json: &Json, which: fn(&Field) -> Option<&Json>) -> 
                 let given = json.get(child.id.to_string()).or(which(child));
                 from_json(child, given.unwrap_or(&Json::Null), which)
             };
-            Arc::new(
-                StructArray::try_new(arrow, fields.iter().map(child).collect::<Result<_>>()?, None)
-                    .or_corrupt()?,
-            )
+            let columns = fields.iter().map(child).collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new(arrow, columns, None).or_corrupt()?)
         }
         (Type::List(element), A::List(arrow)) => {
             let values = each(element, json)?;
-            Arc::new(
-                ListArray::try_new(arrow, OffsetBuffer::from_lengths([values.len()]), values, None)
-                    .or_corrupt()?,
-            )
+            let offsets = OffsetBuffer::from_lengths([values.len()]);
+            Arc::new(ListArray::try_new(arrow, offsets, values, None).or_corrupt()?)
         }
         (Type::Map(entry), A::Map(arrow, _)) => {
             let pairs = vec![each(&entry[0], &json["keys"])?, each(&entry[1], &json["values"])?];

@@ -70,9 +70,8 @@ pub(crate) fn arrow_type(ty: &T) -> Result<A> {
         T::Binary => A::Binary,
         T::Unknown => A::Null,
         other => {
-            return Err(Error::unsupported(format!(
-                "{other} columns are not supported; select the other columns"
-            )));
+            let cause = format!("{other} columns are not supported; select the other columns");
+            return Err(Error::unsupported(cause));
         }
     })
 }

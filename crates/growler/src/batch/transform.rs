@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Date32Array, Int32Array, new_null_array};
 use growler_format::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR};
-use growler_format::{FormatVersion, PrimitiveType as T, Result, Transform, ValueRef};
+use growler_format::{FormatVersion, PrimitiveType as T, Result, Transform};
 
 use super::scalars::{Scalars, Values, build};
 use super::schema::iceberg_type;
@@ -61,10 +61,8 @@ pub(crate) fn transform_column(
         }
         Some(results) => Ok(Arc::new(Int32Array::new(results.into(), scalars.nulls))),
         None => {
-            let apply = |value: Option<ValueRef<'_>>| {
-                value.map_or(Ok(None), |value| transform.apply(source, value))
-            };
-            build(&result_type, values.map(apply))
+            let apply = |value| transform.apply(source, value);
+            build(&result_type, values.map(|value| value.map_or(Ok(None), apply)))
         }
     }
 }

@@ -134,8 +134,8 @@ impl Deletes {
             offset += range.end - range.start;
         }
         for EqualityDeletes { columns, sets } in &self.equality {
-            let keys =
-                encode_keys(columns, &columns.iter().map(&column).collect::<Result<Vec<_>>>()?)?;
+            let arrays: Vec<_> = columns.iter().map(&column).collect::<Result<_>>()?;
+            let keys = encode_keys(columns, &arrays)?;
             for set in sets {
                 let LoadedDeletes::Keys(set) = &**set else { continue };
                 let deleted = keys.iter().enumerate().filter(|(_, key)| set.contains(key.data()));
@@ -147,12 +147,9 @@ impl Deletes {
 }
 
 fn encode_keys(columns: &[FieldPath], arrays: &[ArrayRef]) -> Result<Rows> {
-    let fields = columns
-        .iter()
-        .map(|column| Ok(SortField::new(arrow_field(&column.field)?.data_type().clone())));
-    RowConverter::new(fields.collect::<Result<_>>()?)
-        .and_then(|it| it.convert_columns(arrays))
-        .or_corrupt()
+    let field = |key: &FieldPath| Ok(SortField::new(arrow_field(&key.field)?.data_type().clone()));
+    let converter = RowConverter::new(columns.iter().map(field).collect::<Result<_>>()?);
+    converter.or_corrupt()?.convert_columns(arrays).or_corrupt()
 }
 
 async fn load_vector(context: &Context, file: &DataFile) -> Result<RoaringTreemap> {
@@ -187,11 +184,8 @@ async fn load_file(
         ),
     };
     let file = ParquetFile::open_listed(context, delete.file()).await?;
-    let file_columns = Arc::new(FileColumns::new(
-        file.metadata.schema().fields(),
-        task.name_mapping(),
-        Vec::new(),
-    )?);
+    let fields = file.metadata.schema().fields();
+    let file_columns = Arc::new(FileColumns::new(fields, task.name_mapping(), Vec::new())?);
     // A missing key column would read as null, and delete the wrong rows.
     if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
         return Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name));

@@ -98,24 +98,20 @@ impl ParquetFile {
         let listed = file.record_count;
         // A count below zero is unknown.
         if listed >= 0 && found != listed.into() {
-            return Err(Error::corrupt(format!(
-                "the file has {found} rows, but its manifest says {listed}"
-            )));
+            let cause = format!("the file has {found} rows, but its manifest says {listed}");
+            return Err(Error::corrupt(cause));
         }
         Ok(opened)
     }
 
     pub(crate) async fn open(context: &Context, file: &DataFile) -> Result<Self> {
         if file.format != FileFormat::Parquet {
-            return Err(Error::unsupported(format!(
-                "{} files are not supported, only Parquet",
-                file.format
-            )));
+            let cause = format!("{} files are not supported, only Parquet", file.format);
+            return Err(Error::unsupported(cause));
         }
         if file.key_metadata.is_some() {
-            return Err(Error::unsupported(
-                "the file is encrypted, and encryption is not supported",
-            ));
+            let cause = "the file is encrypted, and encryption is not supported";
+            return Err(Error::unsupported(cause));
         }
         let recorded = file.file_size.max(0) as u64;
         match Self::open_sized(context, &file.path, recorded).await {
@@ -134,13 +130,9 @@ impl ParquetFile {
         let decoder = ParquetMetaDataPushDecoder::try_new(size).or_corrupt()?;
         let tail_range = size.saturating_sub(TAIL_BYTES)..size;
         let tail = context.storage().read_ranges(path, &[tail_range]).await?;
-        let bytes = FileBytes {
-            context: context.clone(),
-            path: path.to_owned(),
-            size,
-            tail: tail.into_iter().next().unwrap_or_default(),
-            stamp: None,
-        };
+        let tail = tail.into_iter().next().unwrap_or_default();
+        let path = path.to_owned();
+        let bytes = FileBytes { context: context.clone(), path, size, tail, stamp: None };
         check_footer_length(&bytes.tail, size)?;
         let metadata =
             bytes.decode_metadata(decoder.with_page_index_policy(PageIndexPolicy::Skip)).await?;
@@ -261,10 +253,8 @@ impl FileBytes {
         &self,
         mut decoder: ParquetMetaDataPushDecoder,
     ) -> Result<ArrowReaderMetadata> {
-        decoder
-            .push_range(self.size - self.tail.len() as u64..self.size, self.tail.clone())
-            .or_corrupt()?;
         let size = self.size;
+        decoder.push_range(size - self.tail.len() as u64..size, self.tail.clone()).or_corrupt()?;
         loop {
             let step = self.context.runtime().compute(move || {
                 Ok(match decoder.try_decode().or_corrupt()? {
@@ -312,8 +302,10 @@ impl RowDecoder {
     /// The next rows as the file stores them, and their positions in it.
     pub(crate) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
         let Some(next) = self.positions.front() else { return Ok(None) };
+        let miscounted =
+            |how| Error::corrupt(format!("a row group has {how} rows than its footer says"));
         let batch = match &mut self.reader {
-            Some(reader) => reader.next().ok_or_else(fewer_rows)?,
+            Some(reader) => reader.next().ok_or_else(|| miscounted("fewer"))?,
             None => {
                 let rows = (next.end - next.start).min(BATCH_ROWS as u64) as usize;
                 let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -324,10 +316,7 @@ impl RowDecoder {
         let mut positions = Vec::new();
         let mut left = batch.num_rows() as u64;
         while left > 0 {
-            let range = self
-                .positions
-                .pop_front()
-                .ok_or_else(|| Error::corrupt("a row group has more rows than its footer says"))?;
+            let range = self.positions.pop_front().ok_or_else(|| miscounted("more"))?;
             let end = range.end.min(range.start + left);
             if end < range.end {
                 self.positions.push_front(end..range.end);
@@ -337,8 +326,4 @@ impl RowDecoder {
         }
         Ok(Some((batch, positions)))
     }
-}
-
-fn fewer_rows() -> Error {
-    Error::corrupt("a row group has fewer rows than its footer says")
 }

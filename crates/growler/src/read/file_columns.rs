@@ -49,9 +49,8 @@ impl FileColumns {
         let has_ids = fields.iter().any(|field| field_id(field).is_some());
         if !has_ids && mapping.is_none() {
             let property = properties::NAME_MAPPING.key;
-            return Err(Error::corrupt(format!(
-                "the file has no field ids, and the table has no {property}"
-            )));
+            let cause = format!("the file has no field ids, and the table has no {property}");
+            return Err(Error::corrupt(cause));
         }
         let mapping = mapping.filter(|_| !has_ids);
         let mut next_leaf = 0;
@@ -85,9 +84,7 @@ impl FileColumns {
     pub(super) fn source(&self, path: &FieldPath) -> Option<ValueSource<'_>> {
         match self.stored_path(path).as_slice() {
             [] => self.missing_column(path, 0, 1).ok().map(ValueSource::Constant),
-            stored_path => {
-                stored_path.get(path.parents.len()).map(|stored| ValueSource::Stored(stored))
-            }
+            stored_path => stored_path.get(path.parents.len()).copied().map(ValueSource::Stored),
         }
     }
 
@@ -128,9 +125,8 @@ impl FileColumns {
     /// The values of `path`, of which the file has only the first `depth` levels.
     fn missing_column(&self, path: &FieldPath, depth: usize, rows: usize) -> Result<ArrayRef> {
         let is_constant = self.constants.iter().any(|(id, _)| *id == path.field.id);
-        if !is_constant
-            && path.parents[depth..].iter().any(|parent| parent.initial_default.is_none())
-        {
+        let is_parent_null = path.parents[depth..].iter().any(|it| it.initial_default.is_none());
+        if is_parent_null && !is_constant {
             return Ok(new_null_array(arrow_field(&path.field)?.data_type(), rows));
         }
         self.missing_field(&path.field, rows)
@@ -168,39 +164,32 @@ impl FileColumns {
             return convert(array, ty, true).map_err(|error| Error::corrupt(error.message()));
         }
         let target = arrow_field(field)?.data_type().clone();
+        let rows = array.len();
         match (&field.ty, target, array.data_type(), stored.children.as_slice()) {
-            (_, target, A::Null, _) => Ok(new_null_array(&target, array.len())),
+            (_, target, A::Null, _) => Ok(new_null_array(&target, rows)),
             (Type::Struct(fields), A::Struct(targets), A::Struct(_), children) => {
                 let columns = fields.iter().map(|field| match find(children, field) {
                     Some(stored) => {
                         let column = stored.within(array).ok_or_else(|| stored.mismatch(field))?;
                         child(field, stored, column)
                     }
-                    None => self
-                        .missing_field(field, array.len())
-                        .map_err(|error| error.in_column(&field.name)),
+                    None => self.missing_field(field, rows).map_err(|it| it.in_column(&field.name)),
                 });
                 let columns = columns.collect::<Result<_>>()?;
-                Ok(Arc::new(
-                    StructArray::try_new_with_length(targets, columns, nulls, array.len())
-                        .or_corrupt()?,
-                ))
+                let structs = StructArray::try_new_with_length(targets, columns, nulls, rows);
+                Ok(Arc::new(structs.or_corrupt()?))
             }
             (Type::List(element), A::List(target), A::List(_), [stored]) => {
                 let list = array.as_list::<i32>();
                 let values = child(element, stored, list.values())?;
-                Ok(Arc::new(
-                    ListArray::try_new(target, list.offsets().clone(), values, nulls)
-                        .or_corrupt()?,
-                ))
+                let lists = ListArray::try_new(target, list.offsets().clone(), values, nulls);
+                Ok(Arc::new(lists.or_corrupt()?))
             }
             (Type::Map(entry), A::Map(target, _), A::Map(..), [key, value]) => {
                 let map = array.as_map();
-                let parts = vec![
-                    child(&entry[0], key, map.keys())?,
-                    child(&entry[1], value, map.values())?,
-                ];
-                map_array(target, map.offsets().clone(), parts, nulls)
+                let keys = child(&entry[0], key, map.keys())?;
+                let values = child(&entry[1], value, map.values())?;
+                map_array(target, map.offsets().clone(), vec![keys, values], nulls)
             }
             _ => Err(stored.mismatch(field)),
         }
@@ -230,11 +219,10 @@ impl StoredField {
             A::Struct(fields) => fields.iter().map(|field| child(field, field.name())).collect(),
             A::List(element) => vec![child(element, "element")],
             A::Map(entries, _) => match entries.data_type() {
-                A::Struct(pair) => pair
-                    .iter()
-                    .zip(["key", "value"])
-                    .map(|(field, role)| child(field, role))
-                    .collect(),
+                A::Struct(pair) => {
+                    let parts = pair.iter().zip(["key", "value"]);
+                    parts.map(|(field, role)| child(field, role)).collect()
+                }
                 _ => Vec::new(),
             },
             _ => {

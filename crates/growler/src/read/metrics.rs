@@ -30,17 +30,11 @@ pub struct ReadMetrics {
 
 impl fmt::Display for ReadMetrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "row groups {} read, {} skipped",
-            self.row_groups_read, self.row_groups_skipped
-        )?;
-        writeln!(f, "bytes      {} read, {} skipped", self.bytes_read, self.bytes_skipped)?;
-        write!(
-            f,
-            "rows       {} read, {} skipped, {} returned",
-            self.rows_read, self.rows_skipped, self.rows_returned
-        )
+        let Self { row_groups_read, row_groups_skipped, bytes_read, bytes_skipped, .. } = self;
+        let Self { rows_read, rows_skipped, rows_returned, .. } = self;
+        writeln!(f, "row groups {row_groups_read} read, {row_groups_skipped} skipped")?;
+        writeln!(f, "bytes      {bytes_read} read, {bytes_skipped} skipped")?;
+        write!(f, "rows       {rows_read} read, {rows_skipped} skipped, {rows_returned} returned")
     }
 }
 

@@ -54,7 +54,7 @@ impl<'a> Pruner<'a> {
     }
 
     pub(super) fn by_statistics(&self, file: &ParquetFile, group: usize) -> Verdict {
-        self.filter.evaluate(&self.part(file.parquet(), group, None, &[]))
+        self.evaluate(file.parquet(), group, None, &[])
     }
 
     /// Whether the row group's bloom filters lack every value that could make a row match.
@@ -82,7 +82,7 @@ impl<'a> Pruner<'a> {
         let parsed =
             fetched.filter_map(|(leaf, bytes)| Some((leaf, Sbbf::from_bytes(&bytes).ok()?)));
         let blooms: Vec<_> = parsed.filter(|(_, bloom)| bloom.num_blocks() > 0).collect();
-        Ok(self.filter.evaluate(&self.part(file.parquet(), group, None, &blooms)) == Verdict::None)
+        Ok(self.evaluate(file.parquet(), group, None, &blooms) == Verdict::None)
     }
 
     /// Narrows `rows`, a whole row group, to the ranges in which page statistics allow a match.
@@ -99,9 +99,7 @@ impl<'a> Pruner<'a> {
             starts.filter(|start| *start < total).chain([0, total]).collect();
         edges.sort_unstable();
         edges.dedup();
-        let may_match = |row: usize| {
-            self.filter.evaluate(&self.part(parquet, rows.index, Some(row), &[])) != Verdict::None
-        };
+        let may_match = |row| self.evaluate(parquet, rows.index, Some(row), &[]) != Verdict::None;
         let ranges = edges.windows(2).map(|edge| edge[0]..edge[1]);
         rows.ranges = ranges.filter(|range| may_match(range.start)).collect();
     }
@@ -113,14 +111,14 @@ impl<'a> Pruner<'a> {
         }
     }
 
-    fn part<'p>(
-        &'p self,
-        parquet: &'p ParquetMetaData,
+    fn evaluate(
+        &self,
+        parquet: &ParquetMetaData,
         group: usize,
         row: Option<usize>,
-        blooms: &'p [(usize, Sbbf)],
-    ) -> PartStatistics<'p> {
-        PartStatistics { pruner: self, parquet, group, row, blooms }
+        blooms: &[(usize, Sbbf)],
+    ) -> Verdict {
+        self.filter.evaluate(&PartStatistics { pruner: self, parquet, group, row, blooms })
     }
 }
 
@@ -175,11 +173,8 @@ impl Statistics for PartStatistics<'_> {
     /// A bloom filter holds the hash of each value as Parquet stores it.
     fn may_contain(&self, column: &BoundColumn, value: ValueRef<'_>) -> bool {
         let found = self.blooms.iter().find(|(leaf, _)| Some(*leaf) == self.pruner.leaf(column));
-        let Some((chunk, bloom)) =
-            found.and_then(|(leaf, bloom)| Some((self.chunk(*leaf)?, bloom)))
-        else {
-            return true;
-        };
+        let Some((leaf, bloom)) = found else { return true };
+        let Some(chunk) = self.chunk(*leaf) else { return true };
         match (chunk.column_type(), value, value.as_integer()) {
             (Physical::INT32, _, Some(number)) => {
                 i32::try_from(number).is_ok_and(|number| bloom.check(&number))

@@ -79,9 +79,8 @@ impl FileEncoder {
     /// The bytes that the open row group may still grow by.
     fn room(&self) -> usize {
         let settings = &self.state.settings;
-        let limit = settings
-            .row_group_bytes
-            .min(settings.target_file_bytes.saturating_sub(self.file.bytes_written()));
+        let left_in_file = settings.target_file_bytes.saturating_sub(self.file.bytes_written());
+        let limit = settings.row_group_bytes.min(left_in_file);
         limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 

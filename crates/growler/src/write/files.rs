@@ -153,16 +153,12 @@ impl FileWriter {
 
     async fn accept(&mut self, blocks: Vec<PartitionedBatch>) -> Result<()> {
         let partitions = blocks.iter().flat_map(|block| &block.partitions);
-        let new: foldhash::HashSet<_> = partitions
-            .filter(|partition| !self.partition_numbers.contains_key(*partition))
-            .collect();
+        let is_new = |partition: &&Partition| !self.partition_numbers.contains_key(*partition);
+        let new: foldhash::HashSet<_> = partitions.filter(is_new).collect();
         let limit = self.state.context.limits().partitions;
         if self.partition_numbers.len() + new.len() > limit {
-            return Err(Limits::exceeded(
-                "the number of partitions in this write",
-                "partitions",
-                limit,
-            ));
+            let what = "the number of partitions in this write";
+            return Err(Limits::exceeded(what, "partitions", limit));
         }
         self.mark_in_transit()?;
         for PartitionedBatch { batch, partitions, row_partitions } in blocks {

@@ -33,11 +33,8 @@ pub(super) fn large_partitions<'a>(
     state: &WriteState,
     partitions: &'a mut [PartitionWriter],
 ) -> Vec<&'a mut PartitionWriter> {
-    let open = partitions
-        .iter()
-        .filter(|partition| partition.has_open_file() && !partition.was_flushed_early)
-        .count();
-    let mut free_files = MOST_OPEN_FILES.saturating_sub(open);
+    let open = partitions.iter().filter(|it| it.has_open_file() && !it.was_flushed_early);
+    let mut free_files = MOST_OPEN_FILES.saturating_sub(open.count());
     let large = partitions.iter_mut().filter(|partition| {
         state.sorter.is_none()
             && partition.waiting_bytes() >= state.buffer_bytes() / 2

@@ -20,8 +20,11 @@ pub trait IntoBatches<Form> {
 }
 
 mod form {
+    #[derive(Debug)]
     pub struct InMemory;
+    #[derive(Debug)]
     pub struct Reader;
+    #[derive(Debug)]
     pub struct Stream;
 }
 
@@ -53,8 +56,7 @@ impl IntoBatches<form::InMemory> for &RecordBatch {
 impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
         let (mut sender, receiver) = mpsc::channel(1);
-        // `None` marks the true end. Without it the reader panicked, and its rows are not all
-        // there.
+        // `None` marks the true end, which a reader that panics never reaches.
         let batches =
             self.map(|batch| Some(batch.map_err(|error| input_error(error.into())))).chain([None]);
         let feed = move || {
@@ -64,9 +66,8 @@ impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
         {
             return stream::iter([Err(error.into())]).boxed();
         }
-        let cut_short = stream::once(async {
-            Some(Err(Error::invalid("the reader stopped before the end of its input")))
-        });
+        let cause = "the reader stopped before the end of its input";
+        let cut_short = stream::once(async move { Some(Err(Error::invalid(cause))) });
         receiver.chain(cut_short).scan((), |(), item| std::future::ready(item)).boxed()
     }
 }

@@ -2,7 +2,6 @@
 
 use growler_format::manifest::ColumnMetrics;
 use growler_format::properties::MetricsMode;
-use growler_format::{PrimitiveType, ValueRef};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::settings::Leaf;
@@ -44,25 +43,19 @@ fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMe
             .iter()
             .filter(|(chunk, nans)| nulls(chunk).map(|it| it + nans) != Some(chunk.num_values()));
         let side = |side: usize| -> Option<Vec<_>> {
-            with_values.clone().map(|(chunk, _)| bound(&leaf.ty, chunk, side)).collect()
+            let bounds = with_values
+                .clone()
+                .map(|(chunk, _)| chunk_bounds(&leaf.ty, chunk.statistics()?)[side]);
+            bounds.map(|bound| bound.filter(|bound| !bound.is_nan())).collect()
         };
-        let lower = side(0).and_then(|bounds| {
-            Some(bounds.into_iter().min()?.shortened_lower_bound(&leaf.ty, width))
-        });
-        let upper = side(1)
-            .and_then(|bounds| bounds.into_iter().max()?.shortened_upper_bound(&leaf.ty, width));
-        [metrics.lower_bound, metrics.upper_bound] =
-            [lower, upper].map(|bound| Some(bound?.as_ref().to_bytes(&leaf.ty)));
+        let lowest = side(0).and_then(|bounds| bounds.into_iter().min());
+        let highest = side(1).and_then(|bounds| bounds.into_iter().max());
+        let lower = lowest.map(|bound| bound.shortened_lower_bound(&leaf.ty, width));
+        let upper = highest.and_then(|bound| bound.shortened_upper_bound(&leaf.ty, width));
+        metrics.lower_bound = lower.map(|bound| bound.as_ref().to_bytes(&leaf.ty));
+        metrics.upper_bound = upper.map(|bound| bound.as_ref().to_bytes(&leaf.ty));
     }
     metrics
-}
-
-fn bound<'a>(
-    ty: &PrimitiveType,
-    chunk: &'a ColumnChunkMetaData,
-    side: usize,
-) -> Option<ValueRef<'a>> {
-    chunk_bounds(ty, chunk.statistics()?)[side].filter(|bound| !bound.is_nan())
 }
 
 #[cfg(test)]

@@ -33,11 +33,8 @@ pub(super) fn partition_batch(
     }
     let partition =
         |row: &usize| keys.iter().map(|key| key.get(*row).map(ValueRef::to_value)).collect();
-    Ok(PartitionedBatch {
-        partitions: first_rows.iter().map(partition).collect(),
-        batch,
-        row_partitions,
-    })
+    let partitions = first_rows.iter().map(partition).collect();
+    Ok(PartitionedBatch { batch, partitions, row_partitions })
 }
 
 /// Renumbers `groups` so that each has one value of `key`, and returns the first row of each.

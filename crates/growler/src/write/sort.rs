@@ -120,11 +120,9 @@ fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBat
         let parts: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
         interleave(&parts, picks)
     };
-    let columns = (0..schema.fields().len())
-        .into_par_iter()
-        .with_min_len(fewest_per_thread(picks.len()))
-        .map(column)
-        .collect::<Result<_, _>>();
+    let indexes = (0..schema.fields().len()).into_par_iter();
+    let columns: Result<_, _> =
+        indexes.with_min_len(fewest_per_thread(picks.len())).map(column).collect();
     RecordBatch::try_new(schema, columns.or_invalid()?).or_invalid()
 }
 

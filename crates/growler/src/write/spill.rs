@@ -34,7 +34,6 @@ pub(super) struct SpilledRun {
 }
 
 /// One block, as an Arrow IPC body followed by its header.
-#[derive(Clone)]
 struct SpilledBlock {
     offset: u64,
     body: usize,
@@ -50,25 +49,20 @@ impl SpillFile {
         let mut run = SpilledRun::default();
         let options =
             IpcWriteOptions::try_new(16, false, arrow::ipc::MetadataVersion::V5).or_invalid()?;
+        let generator = IpcDataGenerator::default();
         for block in blocks {
-            let encoded = IpcDataGenerator::default().encode(
-                &block?,
-                &mut DictionaryTracker::new(false),
-                &options,
-                &mut Default::default(),
-            );
+            let dictionaries = &mut DictionaryTracker::new(false);
+            let encoded =
+                generator.encode(&block?, dictionaries, &options, &mut Default::default());
             let (_, encoded) = encoded.or_invalid()?;
             let offset = self.with_file(|file| {
                 let offset = file.seek(SeekFrom::End(0))?;
                 file.write_all(&encoded.arrow_data)?;
                 file.write_all(&encoded.ipc_message).map(|()| offset)
             })?;
-            run.bytes += encoded.arrow_data.len();
-            run.blocks.push(SpilledBlock {
-                offset,
-                body: encoded.arrow_data.len(),
-                header: encoded.ipc_message.len(),
-            });
+            let body = encoded.arrow_data.len();
+            run.bytes += body;
+            run.blocks.push(SpilledBlock { offset, body, header: encoded.ipc_message.len() });
         }
         run.blocks.shrink_to_fit();
         Ok(run)

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::SchemaRef;
 use growler_format::{
     Error, Partition, PartitionField, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata,
     Transform,
@@ -87,10 +86,6 @@ impl WriteState {
         })
     }
 
-    pub(super) fn arrow_schema(&self) -> &SchemaRef {
-        self.conformer.arrow_schema()
-    }
-
     /// The part of the budget that holds rows. The rest is for the input, encoders and uploads.
     pub(super) fn buffer_bytes(&self) -> usize {
         self.options.memory
@@ -109,7 +104,8 @@ impl WriteState {
     pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
         if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
             let properties = Arc::new(tuned_properties(self, block)?);
-            let tuned = ColumnWriters::new(&self.settings.schema, self.arrow_schema(), properties)?;
+            let arrow_schema = self.conformer.arrow_schema();
+            let tuned = ColumnWriters::new(&self.settings.schema, arrow_schema, properties)?;
             let _ = self.tuned_writers.set(Arc::new(tuned));
         }
         Ok(self.tuned_writers.get().unwrap_or(&self.usual_writers).clone())
@@ -149,17 +145,16 @@ impl TransformedColumn {
         let source = match (transform, source_id.and_then(|id| schema.column_by_id(id))) {
             (Transform::Void, _) => None,
             (Transform::Unknown(name), _) => {
-                return Err(Error::unsupported(format!(
-                    "rows cannot be written under the unknown transform `{name}`"
-                )));
+                let cause = format!("rows cannot be written under the unknown transform `{name}`");
+                return Err(Error::unsupported(cause));
             }
             (_, Some(column)) => {
                 Some((column.field.id, column.name(), column.scalar_type()?.clone()))
             }
             (_, None) => {
-                return Err(Error::corrupt(format!(
-                    "the source column of a {transform} field is not in the schema"
-                )));
+                let cause =
+                    format!("the source column of a {transform} field is not in the schema");
+                return Err(Error::corrupt(cause));
             }
         };
         Ok(Self { schema: schema.clone(), source, transform: transform.clone() })

@@ -70,14 +70,7 @@ fn grid_columns(listed: MetadataTable) -> &'static [Column] {
         MetadataTable::Manifests => &[
             ("manifest", |row| row.text("/path").rsplit('/').next().unwrap_or_default().into()),
             ("content", |row| row.content()),
-            ("files", |row| {
-                row.sum(&[
-                    "added_data_files_count",
-                    "existing_data_files_count",
-                    "added_delete_files_count",
-                    "existing_delete_files_count",
-                ])
-            }),
+            ("files", |row| row.live_files()),
             ("partitions", |row| row.partition_ranges()),
         ],
         MetadataTable::Files => &[
@@ -119,9 +112,12 @@ impl Row<'_> {
         size(self.json[column].as_u64().unwrap_or(0))
     }
 
-    /// The sum of the columns, or `?` if one is unknown.
-    fn sum(&self, columns: &[&str]) -> String {
-        let counts = columns.iter().map(|column| self.json[column].as_i64().map(i128::from));
+    /// The number of a manifest's added and existing files, or `?` if a count is unknown.
+    fn live_files(&self) -> String {
+        let kinds = ["added_data", "existing_data", "added_delete", "existing_delete"];
+        let counts = kinds
+            .iter()
+            .map(|kind| self.json[format!("{kind}_files_count")].as_i64().map(i128::from));
         counts.sum::<Option<i128>>().map_or("?".to_owned(), |sum| sum.to_string())
     }
 
@@ -157,9 +153,8 @@ impl Row<'_> {
         let summaries = self.json["partition_summaries"].as_array().into_iter().flatten();
         let texts =
             self.partitions.fields(spec_id).iter().zip(summaries).map(|((field, _), range)| {
-                let bounds =
-                    ["lower_bound", "upper_bound"].map(|it| range[it].as_str().unwrap_or("null"));
-                format!("{}={}", field.name, bounds.join(".."))
+                let bound = |key: &str| range[key].as_str().unwrap_or("null");
+                format!("{}={}..{}", field.name, bound("lower_bound"), bound("upper_bound"))
             });
         texts.collect::<Vec<_>>().join(", ")
     }

@@ -71,21 +71,16 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         "checkpoints": checkpoints,
     });
     console.result(&report, || {
+        let delete_files = total("total-delete-files").filter(|files| *files > 0);
         let contents = [
             total("total-records").map(|rows| count(rows, "row")),
             total("total-data-files").map(|files| count(files, "file")),
-            total("total-delete-files")
-                .filter(|files| *files > 0)
-                .map(|files| count(files, "delete file")),
+            delete_files.map(|files| count(files, "delete file")),
             total("total-files-size").map(size),
         ];
         let version = snapshot.map(|it| {
-            format!(
-                "{} of {}, one of {}",
-                it.snapshot_id,
-                time(it.timestamp_ms),
-                metadata.snapshots().len()
-            )
+            let time = time(it.timestamp_ms);
+            format!("{} of {time}, one of {}", it.snapshot_id, metadata.snapshots().len())
         });
         let mut lines = vec![
             ("location", metadata.location().to_owned()),
@@ -98,18 +93,11 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
             ("holds", contents.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ];
         lines.extend(properties.iter().map(|(key, value)| ("property", format!("{key}={value}"))));
-        lines.extend(
-            checkpoints
-                .iter()
-                .flatten()
-                .map(|(name, value)| ("checkpoint", format!("{name}={value}"))),
-        );
+        let checkpoints = checkpoints.iter().flatten();
+        lines.extend(checkpoints.map(|(name, value)| ("checkpoint", format!("{name}={value}"))));
         lines.retain(|(_, value)| !value.is_empty());
-        lines
-            .iter()
-            .map(|(label, value)| format!("{label:<16}{value}"))
-            .collect::<Vec<_>>()
-            .join("\n")
+        let lines = lines.iter().map(|(label, value)| format!("{label:<16}{value}"));
+        lines.collect::<Vec<_>>().join("\n")
     })
 }
 

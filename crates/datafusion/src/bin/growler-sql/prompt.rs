@@ -23,9 +23,9 @@ pub(crate) async fn run(session: &Session, format: Format) -> Result<()> {
         if script::is_finished(&text) {
             let statements = std::mem::take(&mut text);
             editor.add_history_entry(statements.trim()).map_err(external)?;
-            script::run(session, &statements, format)
-                .await
-                .unwrap_or_else(|it| output::report(&it));
+            if let Err(error) = script::run(session, &statements, format).await {
+                output::report(&error);
+            }
         }
     }
 }

@@ -34,13 +34,12 @@ impl Conventions {
         let rows: i128 = parquet.row_groups().iter().map(|it| i128::from(it.num_rows())).sum();
         let total = parquet.file_metadata().num_rows();
         // Some writers leave the total at 0. Any other total may mean that a row group is lost.
-        let rows = (i64::try_from(rows).ok())
-            .filter(|rows| *rows >= 0 && [0, *rows].contains(&total))
-            .ok_or_else(|| {
-                Error::invalid(format!(
-                    "its footer says that it has {total} rows, but its row groups have {rows}"
-                ))
-            })?;
+        let sound = i64::try_from(rows).ok().filter(|it| *it >= 0 && [0, *it].contains(&total));
+        let Some(rows) = sound else {
+            return Err(Error::invalid(format!(
+                "its footer says that it has {total} rows, but its row groups have {rows}"
+            )));
+        };
         Ok(Self {
             rows: rows as u64,
             hides_its_rows: rows != total,

@@ -34,15 +34,11 @@ impl Int96Needs {
     pub(crate) fn add(&mut self, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Result<()> {
         let mut reader = ColumnReaderImpl::<Int96Type>::new(column, pages);
         loop {
-            let mut definitions = Vec::new();
-            let mut repetitions = Vec::new();
+            let definitions = Some(&mut Vec::new());
+            let repetitions = Some(&mut Vec::new());
             let mut values: Vec<Int96> = Vec::new();
-            let (rows, ..) = reader.read_records(
-                ROWS_AT_ONCE,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut values,
-            )?;
+            let (rows, ..) =
+                reader.read_records(ROWS_AT_ONCE, definitions, repetitions, &mut values)?;
             for value in &values {
                 let &[low, high, day] = value.data() else { continue };
                 let nanos = (i128::from(day as i32) - JULIAN_DAY_OF_1970) * NANOS_PER_DAY

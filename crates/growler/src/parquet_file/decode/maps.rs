@@ -32,21 +32,16 @@ pub(super) fn parquet_with_lists(ty: &TypePtr) -> Result<TypePtr> {
     if !has_maps(ty) {
         return Ok(ty.clone());
     }
-    let info = ty.get_basic_info();
     let children = |group: &Type| {
         group.get_fields().iter().map(parquet_with_lists).collect::<Result<Vec<_>>>()
     };
-    match is_map(ty) {
-        true => {
-            let entries = &ty.get_fields()[0];
-            let entries = regrouped(entries, None, children(entries)?)?;
-            regrouped(ty, Some(LogicalType::List), vec![entries])
-        }
-        false => {
-            let is_list = info.converted_type() == ConvertedType::LIST;
-            regrouped(ty, is_list.then_some(LogicalType::List), children(ty)?)
-        }
+    if is_map(ty) {
+        let entries = &ty.get_fields()[0];
+        let entries = regrouped(entries, None, children(entries)?)?;
+        return regrouped(ty, Some(LogicalType::List), vec![entries]);
     }
+    let is_list = ty.get_basic_info().converted_type() == ConvertedType::LIST;
+    regrouped(ty, is_list.then_some(LogicalType::List), children(ty)?)
 }
 
 fn regrouped(

@@ -76,9 +76,8 @@ impl PageChecker {
         let present = || definitions.count_highest(count, self.column.max_def_level());
         if let Page::DataPageV2 { num_nulls, .. } = page {
             require(!body.is_empty() || present()? == 0)?;
-            require(
-                *num_nulls < page.num_values() || body.is_empty() || !self.is_plain_text(page),
-            )?;
+            let has_values = *num_nulls < page.num_values();
+            require(has_values || body.is_empty() || !self.is_plain_text(page))?;
         }
         if !has_checksum && self.column.max_rep_level() > 0 {
             repetitions.check_range(count, self.column.max_rep_level())?;
@@ -117,10 +116,9 @@ impl PageChecker {
         has_checksum: bool,
     ) -> Option<()> {
         let bits = self.value_bits()?;
+        let needs_lengths_checked = (self.skips_rows && !has_checksum) || self.is_decimal();
         match encoding {
-            Encoding::PLAIN
-                if bits == 0 && ((self.skips_rows && !has_checksum) || self.is_decimal()) =>
-            {
+            Encoding::PLAIN if bits == 0 && needs_lengths_checked => {
                 self.check_plain_strings(body, present()?)
             }
             Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {

@@ -61,31 +61,21 @@ impl TaskReader {
 
     async fn new(state: Arc<ReadState>, task: FileTask) -> Result<Self> {
         let context = &state.context;
-        let (file, deletes) = try_join(
-            ParquetFile::open_task(context, &state.adoptions, &task),
-            state.deletes.load(context, &task),
-        )
-        .await?;
+        let opening = ParquetFile::open_task(context, &state.adoptions, &task);
+        let (file, deletes) = try_join(opening, state.deletes.load(context, &task)).await?;
 
         let partition = task.spec().fields.iter().zip(&task.file().partition);
         let identities = partition.filter(|(field, _)| field.transform == Transform::Identity);
-        let constants = identities
-            .filter_map(|(field, value)| Some((field.source_id?, value.clone())))
-            .collect();
-        let file_columns =
-            FileColumns::new(file.metadata.schema().fields(), task.name_mapping(), constants)?;
+        let constants = identities.filter_map(|(it, value)| Some((it.source_id?, value.clone())));
+        let fields = file.metadata.schema().fields();
+        let file_columns = FileColumns::new(fields, task.name_mapping(), constants.collect())?;
 
-        let path = |id| {
-            task.schema()
-                .column_by_id(id)
-                .ok_or_else(|| Error::invalid("the task's filter is not of its schema"))?
-                .to_path()
-        };
+        let foreign = || Error::invalid("the task's filter is not of its schema");
+        let path = |id| task.schema().column_by_id(id).ok_or_else(foreign)?.to_path();
         let filter_columns: Vec<FieldPath> =
             task.residual().field_ids().into_iter().map(path).collect::<Result<_>>()?;
-        let leaves = file_columns.leaves(
-            state.selection.columns.iter().chain(&filter_columns).chain(deletes.key_columns()),
-        );
+        let needed = state.selection.columns.iter().chain(&filter_columns);
+        let leaves = file_columns.leaves(needed.chain(deletes.key_columns()));
         Ok(Self { state, task, file, file_columns, deletes, filter_columns, leaves })
     }
 
@@ -162,10 +152,8 @@ impl TaskReader {
         let later = stream::try_unfold(rest, move |rest| {
             let reader = self.clone();
             async move {
-                match rest {
-                    Some(decoder) => reader.decode(decoder).await.map(Some),
-                    None => Ok(None),
-                }
+                let Some(decoder) = rest else { return Ok(None) };
+                reader.decode(decoder).await.map(Some)
             }
         });
         let chunks = stream::iter([Ok(first)]).chain(later);
@@ -239,9 +227,8 @@ impl TaskReader {
         let or_inherited = |inherited: &mut dyn Iterator<Item = i64>| -> Result<ArrayRef> {
             let carried = self.file_columns.column(path, stored)?;
             let values = carried.as_primitive::<Int64Type>().iter().zip(inherited);
-            Ok(Arc::new(Int64Array::from_iter_values(
-                values.map(|(carried, inherited)| carried.unwrap_or(inherited)),
-            )))
+            let values = values.map(|(carried, inherited)| carried.unwrap_or(inherited));
+            Ok(Arc::new(Int64Array::from_iter_values(values)))
         };
         match (path.field.id, file.first_row_id) {
             (reserved::FILE, _) => {

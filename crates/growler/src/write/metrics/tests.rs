@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use growler_format::PrimitiveType;
 use parquet::file::statistics::Statistics;
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
