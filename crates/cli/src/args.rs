@@ -165,12 +165,16 @@ impl Rows {
         if error.column().is_none() && error.value().is_none() {
             return error;
         }
-        // An error in a filter has further lines, which point into the filter.
-        let is_new_column = error.message().starts_with("the table has no such column")
-            && !error.to_string().contains('\n');
-        if is_new_column && !self.add_columns {
-            let advice = "`--add-columns` adds the input's new columns";
-            error = error.map_message(|cause| format!("{cause}. {advice}"));
+        if error.message().starts_with("the table has no such column") {
+            // The name may come from a filter or an option.
+            if !error.column().is_some_and(|name| input.gives_column(name)) {
+                return error;
+            }
+            if !self.add_columns {
+                let advice = "`--add-columns` adds the input's new columns, and `--no-header` takes \
+                    its first line as a row";
+                error = error.map_message(|cause| format!("{cause}\n{advice}"));
+            }
         }
         input.locate_error(error)
     }

@@ -48,18 +48,36 @@ mod table;
 mod write;
 
 pub use batch::{arrow_field, transform_array};
-pub use catalog::{FullName, MemoryCatalog, Metastore, Namespace, Options, Swap, TableCatalog, TableCommit, TableContext, TableName, TableVersion, async_trait};
-pub use change::{Alter, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions, TableSchema, Transaction, UndoneCommits, Write, Writer, WrittenFiles};
+pub use catalog::{
+    FullName, MemoryCatalog, Metastore, Namespace, Options, Swap, TableCatalog, TableCommit,
+    TableContext, TableName, TableVersion, async_trait,
+};
+pub use change::{
+    Alter, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions, TableSchema,
+    Transaction, UndoneCommits, Write, Writer, WrittenFiles,
+};
 pub use commit::{Commit, lost_to_compaction};
 pub use futures::TryStreamExt;
-pub use growler_format::manifest::{ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile};
+pub use growler_format::manifest::{
+    ColumnMetrics, Content, DataFile, FileFormat, ManifestContent, ManifestFile,
+};
 pub use growler_format::properties::{Curve, IsolationLevel, RowLevelMode};
-pub use growler_format::{Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm, PrimitiveType, RefKind, Remedy, Result, Schema, Snapshot, SnapshotRef, SortOrder, TableMetadata, Transform, Type, Value};
-pub use growler_plan::{Action, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding, Literal, PartitionCondition, Predicate, ScanMetrics, col};
+pub use growler_format::{
+    Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm,
+    PrimitiveType, RefKind, Remedy, Requirement, Result, Schema, Snapshot, SnapshotRef, SortOrder,
+    TableMetadata, Transform, Type, Update, Value,
+};
+pub use growler_plan::{
+    Action, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding,
+    Literal, PartitionCondition, Predicate, ScanMetrics, col,
+};
 pub use inspect::{Inspect, MetadataTable};
 pub use io::{finish_background_work, silence_caught_panics};
 pub use layout::{Advice, Advise, Checkup, Layout};
-pub use maintain::{Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals, MaintenanceProgress};
+pub use maintain::{
+    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
+    MaintenanceProgress,
+};
 pub use parquet_file::{ParquetInput, hive};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};

@@ -33,7 +33,7 @@ pub fn for_command(remedy: &Remedy) -> String {
             format!("`rollback --ref {to} --force` moves it there regardless")
         }
         Remedy::ConfirmCheckpoints => "if nobody has rolled the table back or replaced it since, \
-             `growler checkpoint TABLE --confirm` restores them"
+             `growler checkpoint TABLE --confirm` restores them; otherwise add `NAME --set VALUE`"
             .into(),
         Remedy::FinishRegistration { metadata_file, folder } => format!(
             "if the name does not appear there, register {metadata_file}, or give the table back \

@@ -10,6 +10,7 @@ mod parquet;
 mod source;
 mod text;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -94,10 +95,23 @@ impl Input {
     pub(crate) fn open(paths: &[PathBuf], options: &InputOptions) -> Result<Self> {
         let options = Arc::new(options.clone());
         let mut files = Vec::new();
+        let mut arguments = HashMap::new();
         for path in paths {
             require_local(path)?;
             let earlier = files.len();
             for source in Source::find(path, &options).map_err(|it| it.in_file(path.display()))? {
+                let real_path = source.path().canonicalize()?;
+                if let Some(other) = arguments
+                    .insert(real_path, path)
+                    .filter(|other| other.as_os_str() != path.as_os_str())
+                {
+                    let message = format!(
+                        "both {} and {} lead to it, so its rows would be doubled",
+                        other.display(),
+                        path.display()
+                    );
+                    return Err(Error::invalid(message).in_file(source.name()));
+                }
                 let source = Arc::new(source);
                 let file = File::open(&source, &options).map_err(|it| it.in_file(source.name()))?;
                 files.push((source, file));
@@ -112,6 +126,13 @@ impl Input {
     /// stay large. This suits any write but an upsert, which must know what each row leaves out.
     pub(crate) fn filling_absent_keys(self) -> Self {
         Self { fills_absent_keys: true, ..self }
+    }
+
+    /// Whether a file or one of its folders gives the top-level column that `path` starts with.
+    pub(crate) fn gives_column(&self, path: &str) -> bool {
+        let top = path.split('.').next().unwrap_or(path);
+        let gives = |name| self.files.iter().any(|(source, file)| file.gives_column(source, name));
+        gives(path) || gives(top)
     }
 
     fn text_files(&self) -> impl Iterator<Item = &Arc<TextFile>> {

@@ -1,7 +1,11 @@
 //! The options that override what is detected about input files.
 
+use std::sync::Arc;
+
 use clap::{Args, ValueEnum};
 use encoding_rs::Encoding;
+
+use super::text::SkippedFooters;
 
 /// How input files are read.
 #[derive(Args, Clone)]
@@ -29,6 +33,8 @@ pub(crate) struct InputOptions {
     /// Skip this many rows at the end of a CSV file, such as totals; 0 stores a row labelled Total
     #[arg(long, value_name = "N")]
     pub(super) skip_footer: Option<usize>,
+    #[arg(skip)]
+    pub(super) skipped_footers: Arc<SkippedFooters>,
     /// The mark before a number's fraction
     #[arg(long, value_name = "MARK")]
     pub(super) decimal: Option<DecimalMark>,

@@ -154,3 +154,48 @@ fn a_title_above_a_header_of_years_is_not_taken_for_the_header() {
     sandbox.run("append t in.csv --create --header").succeeds();
     assert_eq!(sandbox.csv("t"), years);
 }
+
+#[test]
+fn a_total_is_found_above_other_summary_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "r,n\na,1\nb,2\nTotal,3\nAverage,1.5\nCount:,2\n");
+    sandbox.run("append t in.csv --create").fails(&["line 4", "`--skip-footer 3`"]);
+}
+
+#[test]
+fn a_file_without_the_others_footer_does_not_lose_its_last_row() {
+    let sandbox = Sandbox::new();
+    sandbox.write("with.csv", format!("{SALES}Total,,3\n"));
+    sandbox.write("without.csv", SALES);
+    sandbox.run("create t --like without.csv").succeeds();
+    for files in ["with.csv without.csv", "without.csv with.csv"] {
+        let refusal = ["without.csv seems to have fewer", "separately"];
+        sandbox.run(&format!("append t {files} --skip-footer 1")).fails(&refusal);
+    }
+    assert!(sandbox.rows("t").is_empty());
+}
+
+#[test]
+fn skipping_is_suggested_only_for_short_rows_at_the_end() {
+    let sandbox = Sandbox::new();
+    sandbox.write("end.csv", format!("{SALES}Made by the till\nPage 1\n"));
+    sandbox.run("append t end.csv --create").fails(&["line 4", "`--skip-footer 2`"]);
+    sandbox.write("middle.csv", format!("{SALES}Cy,Bonn\nDi,Graz,4\n"));
+    sandbox.run("append t middle.csv --create").fails(&["line 4", "the header has 3\n"]);
+}
+
+#[test]
+fn a_first_row_with_a_missing_number_is_not_taken_for_a_header() {
+    for csv in ["ann,,oslo\nbo,31,rome\n", "ann,NA\nbo,2\ncy,3\n"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in.csv", csv);
+        sandbox.run("append t in.csv --create").fails(&["line 1", "`--no-header`", "`--header`"]);
+    }
+}
+
+#[test]
+fn arguments_that_overlap_do_not_double_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.csv", SALES);
+    sandbox.run("append t in in/a.csv --create").fails(&["a.csv", "doubled"]);
+}

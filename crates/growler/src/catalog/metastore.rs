@@ -73,7 +73,10 @@ pub trait Metastore: TableCatalog {
                 return Err(explain_missing(self, name.not_found()).await);
             };
             if missing.as_ref() == Some(&file) {
-                let message = format!("the catalog has this for {name}, but it does not exist");
+                let message = format!(
+                    "the catalog has this for {name}, but it does not exist; if the catalog is a copy \
+                     or a backup, drop the name and register the table's newest metadata file"
+                );
                 return Err(Error::corrupt(message).in_file(file));
             }
             if let Some(known) = known.filter(|known| known.file.as_ref() == Some(&file)) {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::{FieldPath, Result};
+use growler_format::{Field, FieldPath, Result, Schema, Type};
 
 use super::input::RowStream;
 use super::row_change::RowChange;
@@ -82,4 +83,27 @@ pub(super) fn describe_row<'a>(
         Some(format!("{} = {value}", path.as_column().name()))
     });
     values.collect::<Vec<_>>().join(", ")
+}
+
+/// The ids of the outermost columns and struct fields that `given` lacks.
+pub(super) fn missing_fields(fields: &[Field], given: &Fields) -> Result<Vec<i32>> {
+    let mut types = vec![None; fields.len()];
+    for (index, column) in given.iter().enumerate() {
+        let position = match fields.get(index) {
+            Some(field) if field.name == *column.name() => Some(index),
+            _ => Schema::position(fields, column.name())?,
+        };
+        position.into_iter().for_each(|position| types[position] = Some(column.data_type()));
+    }
+    let mut missing = Vec::new();
+    for (field, given) in fields.iter().zip(types) {
+        match (&field.ty, given) {
+            (_, None) => missing.push(field.id),
+            (Type::Struct(fields), Some(DataType::Struct(given))) => {
+                missing.extend(missing_fields(fields, given)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(missing)
 }

@@ -160,7 +160,8 @@ impl RowChange {
             named.rows.0.keys().chain(&named.whole_files).collect();
         tasks.retain(|task| unfound.remove(&task.file().path));
         if let Some(path) = unfound.first() {
-            let message = "rows were named in a file that the filter does not find in the table";
+            let message =
+                "the table no longer has this file, or none of its rows matches the filter";
             return Err(Error::new(ErrorKind::Conflict, message).in_file(path));
         }
         let matched = self.search(tasks, |task| self.match_named(named, task, adds_rows)).await?;
@@ -184,6 +185,10 @@ impl RowChange {
         else {
             return self.match_task(task).await;
         };
+        if let Some(last) = positions.max().filter(|last| *last >= task.file().record_count as u64)
+        {
+            return Err(Error::invalid(format!("the file has no row {last}")).in_file(path));
+        }
         let live = self.positions(task.clone()).await?;
         // The new rows may be updates of the named ones, and must not bring a deleted row back.
         if let Some(position) = (positions - &live).min().filter(|_| adds_rows) {

@@ -35,7 +35,7 @@ pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
         let list = table.metadata().current_snapshot().unwrap().manifest_list.clone().unwrap();
         let rows = random_rows(&mut fastrand::Rng::with_seed(seed), 1);
         run.attempt(&table, &store, Operation::of(Step::Append(rows))).await;
-        table.storage().delete(&list).await.unwrap();
+        table.0.storage().delete(&list).await.unwrap();
         judge(&run.world, true, run.attempts.take(), Vec::new()).await
     })
 }
@@ -189,7 +189,7 @@ impl Run {
             if let Ok(table) = Table::open_with(format!("{ROOT}/table"), options).await
                 && let Ok(seen) = contents(&table).await
             {
-                let file = table.version().file.unwrap();
+                let file = table.0.version().file.unwrap();
                 let number =
                     file.rsplit("/v").next().unwrap().split('.').next().unwrap().parse().unwrap();
                 self.reads.borrow_mut().push((started, number, seen));

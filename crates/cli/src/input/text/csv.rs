@@ -69,7 +69,8 @@ impl CsvRows {
     fn read_above_footer(&mut self, row: &mut Row) -> Result<bool> {
         while self.footer.needs_row() {
             if !self.records.read(row)? {
-                self.footer.complete()?;
+                self.footer
+                    .complete(self.source.name().to_string(), &self.options.skipped_footers)?;
             } else if !row.is_empty() || self.keeps(row) {
                 self.footer.hold(std::mem::take(row));
             }
@@ -109,13 +110,20 @@ impl Rows for CsvRows {
         }
         let (fields, columns) = (row.spans.len(), self.names.len());
         if fields < self.fewest_fields || (columns..fields).any(|it| !row.cell(it).is_blank()) {
-            let hint = match fields > columns {
-                true => "put quotes around a value that holds the separator, or give `--separator`",
-                false => "`--skip-footer` leaves out lines below the data",
+            let hint = match self.footer.short_rows_left(self.fewest_fields) {
+                _ if fields > columns => {
+                    "; put quotes around a value that holds the separator, or give `--separator`"
+                        .to_owned()
+                }
+                Some(below) if self.options.skip_footer.is_none() => format!(
+                    "; the file may be cut short, but if it ends in notes, `--skip-footer {}` leaves them out",
+                    below + 1
+                ),
+                _ => String::new(),
             };
             let fields = count(fields as u64, "field");
             let first = if self.options.no_header { "the first row" } else { "the header" };
-            let cause = format!("it has {fields}, but {first} has {columns}; {hint}");
+            let cause = format!("it has {fields}, but {first} has {columns}{hint}");
             return Err(on_line(row.line, cause));
         }
         if self.repeats_header(row) {

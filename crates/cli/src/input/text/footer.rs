@@ -1,8 +1,9 @@
 //! Rows below the data of a CSV file, such as totals.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 
-use growler::Result;
+use growler::{Error, Result};
 
 use super::row::Row;
 use super::{shortened, spelling};
@@ -48,7 +49,32 @@ const TOTAL_LABELS: &[&str] = &[
     "합계",
 ];
 /// Words that label a summary, but are common in data too.
-const SUMMARY_WORDS: [&str; 5] = ["all", "overall", "average", "mean", "count"];
+const SUMMARY_WORDS: &[&str] =
+    &["all", "overall", "average", "avg", "mean", "median", "count", "min", "max"];
+
+/// What `--skip-footer` has left out of the files of one input. It applies to all of them, so a file
+/// that lacks the others' footer would lose rows.
+#[derive(Debug, Default)]
+pub(crate) struct SkippedFooters {
+    /// A file that ended in totals or footnotes.
+    with_footer: OnceLock<String>,
+    /// A file that ended in what looks like data.
+    without_footer: OnceLock<String>,
+}
+
+impl SkippedFooters {
+    fn record(&self, file: String, has_footer: bool) -> Result<()> {
+        let kind = if has_footer { &self.with_footer } else { &self.without_footer };
+        kind.get_or_init(|| file);
+        match (self.with_footer.get(), self.without_footer.get()) {
+            (Some(with), Some(without)) => Err(Error::invalid(format!(
+                "`--skip-footer` applies to every file, but {without} seems to have fewer rows of \
+                 footer than {with}, and would lose data; load them separately"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
 
 /// Holds back the latest rows of a file until it is known that they are not its footer.
 pub(super) struct Footer {
@@ -89,14 +115,17 @@ impl Footer {
 
     /// Call at the end of the file. Drops the footer that was asked for, or refuses one that was
     /// not.
-    pub(super) fn complete(&mut self) -> Result<()> {
+    pub(super) fn complete(&mut self, file: String, others: &SkippedFooters) -> Result<()> {
         self.is_complete = true;
+        let rows = self.filled_rows();
         if self.skipped.is_some() {
+            if let Some(first) = rows.first() {
+                let is_total = total_label(first, &[]).is_some() || is_summary(first);
+                others.record(file, is_total || is_footnote(first))?;
+            }
             self.held.clear();
             return Ok(());
         }
-        let rows: Vec<&Row> =
-            self.held.iter().map(|held| &held.row).filter(|row| !row.is_empty()).collect();
         let Some((index, label)) = first_total(&rows) else { return Ok(()) };
         let cause = format!(
             "the row labelled `{}` looks like a total; \
@@ -105,6 +134,16 @@ impl Footer {
             rows.len() - index
         );
         Err(on_line(rows[index].line, cause))
+    }
+
+    /// The number of rows still to come, if the file ends with them and each has fewer than `fields`.
+    pub(super) fn short_rows_left(&self, fields: usize) -> Option<usize> {
+        let rows = self.filled_rows();
+        (self.is_complete && rows.iter().all(|row| row.spans.len() < fields)).then_some(rows.len())
+    }
+
+    fn filled_rows(&self) -> Vec<&Row> {
+        self.held.iter().map(|held| &held.row).filter(|row| !row.is_empty()).collect()
     }
 
     /// The next row that is above the footer.
@@ -121,7 +160,7 @@ impl Footer {
     }
 }
 
-/// The place and label of the first total that has only totals and footnotes below it.
+/// The place and label of the first total that has only totals, averages and footnotes below it.
 fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
     let mut first = None;
     let mut totals = 0;
@@ -131,12 +170,17 @@ fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
                 first = Some((index, label));
                 totals += 1;
             }
-            None if is_footnote(row) => {}
+            None if is_footnote(row) || is_summary(row) => {}
             None => break,
         }
     }
     // With this many totals in a row, `Total` is one of the column's categories, as in census data.
     first.filter(|_| totals < SEARCHED_ROWS)
+}
+
+fn is_summary(row: &Row) -> bool {
+    let label = row.cells().find(|cell| !cell.is_blank()).map_or("", |cell| cell.text);
+    SUMMARY_WORDS.contains(&label.to_lowercase().trim_matches(|c: char| !c.is_alphabetic()))
 }
 
 fn is_footnote(row: &Row) -> bool {

@@ -29,7 +29,7 @@ pub(super) struct Layout {
 /// A sign that the row which is taken for the header is not the one that names the columns.
 #[derive(Clone, Copy)]
 pub(super) enum HeaderDoubt {
-    /// This column of numbers or dates has a number or date in the header too.
+    /// This column of numbers or dates has such a value, or a missing one, in the header too.
     LooksLikeData { column: usize },
     /// The row on this line has words above a column of numbers or dates, as a header has.
     SecondHeader { line: u64 },
@@ -151,7 +151,10 @@ impl Sample {
         let mut columns = 0..header.spans.len();
         let is_headed_by_value = |column: &usize| {
             let (values, words) = values_and_words(below, *column, nulls);
-            spelling::is_datum(header.cell(*column).text) && values >= words
+            let top = header.cell(*column).text.trim();
+            // A first column without a name is a data frame's index.
+            let is_missing_value = if top.is_empty() { *column > 0 } else { is_null_word(top) };
+            (spelling::is_datum(top) && values >= words) || (is_missing_value && values > words)
         };
         if let Some(column) = columns.clone().find(is_headed_by_value) {
             return Some(HeaderDoubt::LooksLikeData { column });

@@ -31,6 +31,7 @@ use self::batches::Batches;
 pub(super) use self::column::single_value;
 use self::csv::CsvRows;
 use self::evidence::Evidence;
+pub(super) use self::footer::SkippedFooters;
 use self::json::JsonRows;
 use self::layout::{HeaderDoubt, Layout};
 use self::row::{Row, Rows};
@@ -189,14 +190,17 @@ fn refuse_doubtful_header(
     match layout.doubt.filter(|_| !names.iter().any(is_known)) {
         None => Ok(names),
         Some(HeaderDoubt::LooksLikeData { column }) => {
-            let value = shortened(names.get(column).map_or("", |name| name.trim()));
+            let value = match names.get(column).map_or("", |name| name.trim()) {
+                "" => format!("the empty field {}", column + 1),
+                name => format!("`{}`", shortened(name)),
+            };
             let above = layout.lines_above_header;
             let skip = match above > layout.lines_skipped {
                 true => format!(" with `--skip-lines {above}`"),
                 false => String::new(),
             };
             let cause = format!(
-                "`{value}` looks like a value and not a column's name; \
+                "{value} looks like a value and not a column's name; \
                  give `--no-header`{skip} if this line is a row, or `--header` if it names the columns"
             );
             Err(on_line(above + 1, cause))

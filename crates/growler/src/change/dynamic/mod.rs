@@ -5,14 +5,16 @@ mod grain;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use grain::Grain;
-use growler_format::{Error, ErrorKind, Partition, PartitionSpec, Remedy, Result};
+use growler_format::{
+    Error, ErrorKind, FieldPath, Partition, PartitionSpec, Remedy, Result, Schema,
+};
 use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
 use super::input::RowStream;
-use super::new_rows::NewRows;
+use super::new_rows::{NewRows, missing_fields};
 use super::row_change::{Command, MatchedFile, MatchedRows, RowChange, row_positions};
 use crate::change::PartitionBy;
 use crate::commit::{REPLACE_PARTITIONS, Scope};
@@ -59,6 +61,7 @@ impl RowChange {
                 (current.clone(), earlier)
             }
         };
+        let batches = requiring(grain.sources(), schema.clone(), batches);
         let is_current = grain == current;
         let others = if is_current { earlier } else { vec![grain] };
         let mut others = self.append_noting_partitions(others, batches).await?;
@@ -199,6 +202,32 @@ impl RowChange {
         }
         Ok(found)
     }
+}
+
+/// Refuses a batch that lacks one of `sources`. Its rows would replace the partition of nulls, and
+/// leave the rows that they were meant to replace.
+fn requiring(
+    sources: Vec<FieldPath>,
+    schema: Arc<Schema>,
+    batches: RowStream<'_>,
+) -> RowStream<'_> {
+    let checked = batches.map(move |batch| {
+        let batch = batch?;
+        let missing = missing_fields(schema.fields(), batch.schema_ref().fields())?;
+        let mut columns = sources.iter().map(FieldPath::as_column);
+        let lacked = columns.find(|column| {
+            column.field.write_default.is_none()
+                && column.path().any(|field| missing.contains(&field.id))
+        });
+        match lacked.filter(|_| batch.num_rows() > 0) {
+            Some(column) => {
+                let cause = "it decides which partitions are replaced, but the input lacks it";
+                Err(Error::invalid(cause).in_column(column.name()))
+            }
+            None => Ok(batch),
+        }
+    });
+    checked.boxed()
 }
 
 impl Partitions {

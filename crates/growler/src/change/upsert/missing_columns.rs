@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array, UInt64Array};
 use arrow::compute::{concat_batches, interleave, sort_to_indices, take, take_record_batch};
-use arrow::datatypes::{DataType, Fields, UInt64Type};
-use growler_format::{Error, Field, FieldPath, Remedy, Result, Schema, Type};
+use arrow::datatypes::UInt64Type;
+use growler_format::{Error, Field, FieldPath, Remedy, Result};
 
 use super::UpsertInput;
 use crate::batch::{column_by_id, default_values, row_bytes};
@@ -14,29 +14,6 @@ use crate::write::{SpillableBatches, WriteOptions};
 
 /// A stored row, by its place in a batch, and the number of the input row that replaces it.
 pub(super) type Match = (u32, u64);
-
-/// The ids of the outermost columns and struct fields that `given` lacks.
-pub(super) fn missing_fields(fields: &[Field], given: &Fields) -> Result<Vec<i32>> {
-    let mut types = vec![None; fields.len()];
-    for (index, column) in given.iter().enumerate() {
-        let position = match fields.get(index) {
-            Some(field) if field.name == *column.name() => Some(index),
-            _ => Schema::position(fields, column.name())?,
-        };
-        position.into_iter().for_each(|position| types[position] = Some(column.data_type()));
-    }
-    let mut missing = Vec::new();
-    for (field, given) in fields.iter().zip(types) {
-        match (&field.ty, given) {
-            (_, None) => missing.push(field.id),
-            (Type::Struct(fields), Some(DataType::Struct(given))) => {
-                missing.extend(missing_fields(fields, given)?);
-            }
-            _ => {}
-        }
-    }
-    Ok(missing)
-}
 
 /// Refuses to replace a stored value with the null or default that stands in for a missing column.
 /// `stored` has the columns [`UpsertInput::missing`].

@@ -15,10 +15,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{FieldPath, Result, Schema, reserved};
 use growler_plan::FileTask;
 use keys::{InputKeys, Keys};
-use missing_columns::{KeptValues, Match, check_nothing_is_lost, missing_fields};
+use missing_columns::{KeptValues, Match, check_nothing_is_lost};
 use roaring::RoaringTreemap;
 
 use super::input::RowStream;
+use super::new_rows::missing_fields;
 use super::row_change::{Command, RowChange, only_below, row_positions};
 use crate::batch::{Conformer, arrow_schema, row_bytes, with_optional_fields};
 use crate::commit::Scope;

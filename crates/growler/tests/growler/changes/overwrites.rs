@@ -90,3 +90,13 @@ async fn files_that_are_already_written_are_held_to_the_same_rules() {
     transaction.commit().await.unwrap();
     assert_eq!(ids(table.scan()).await, [3, 4, 9]);
 }
+
+#[tokio::test]
+async fn a_dynamic_overwrite_needs_the_columns_of_its_grain() {
+    let (_, table) = once_by_day(COPY_ON_WRITE, "day(ts)").await;
+    table.append(batch("id, ts", &["5, null"])).await.unwrap();
+    let lacking = table.overwrite_partitions(batch("id", &["9"])).await;
+    assert_fails(lacking, ErrorKind::InvalidInput, &["`ts`", "lacks"]);
+    table.overwrite_partitions(batch("id, ts", &["9, null"])).await.unwrap();
+    assert_eq!(ids(table.scan()).await, [1, 2, 3, 4, 9]);
+}

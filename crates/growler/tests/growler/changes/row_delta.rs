@@ -111,3 +111,13 @@ async fn a_delta_from_another_version_than_its_transactions_is_refused() {
     let stale = table.scan().transaction().unwrap().row_delta(delta).await;
     assert_fails(stale, ErrorKind::Conflict, &["no live row at position 1"]);
 }
+
+#[tokio::test]
+async fn a_position_past_the_end_of_a_file_is_no_conflict_to_retry() {
+    let (_, table) = create(POSITION_DELETES, "id long", "").await;
+    table.append(numbered([1])).await.unwrap();
+    let mut rows = RowPositions::new();
+    rows.insert(&place_of(&table, 1).await._file, 1);
+    let refused = table.scan().transaction().unwrap().delete_positions(true, rows).await;
+    assert_fails(refused, ErrorKind::InvalidInput, &["no row 1"]);
+}
