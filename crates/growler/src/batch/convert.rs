@@ -78,7 +78,7 @@ pub(super) fn parse(ty: &T, text: &str, truncate_nanos: bool) -> Result<Value> {
     })
 }
 
-/// A number fits if converting it back gives the same number.
+/// Casts numbers to `target`. Fails unless casting each one back returns the same number.
 fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
     let converted = cast(array, target).or_invalid()?;
     let changed =

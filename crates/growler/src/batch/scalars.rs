@@ -1,4 +1,4 @@
-//! Between single values and arrays of the Arrow types that tables use.
+//! Converting between single Iceberg values and Arrow arrays.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Between Iceberg's schemas and Arrow's.
+//! Converting between Iceberg schemas and Arrow schemas.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! A commit as a value: what a catalog is asked to do to one table.
+//! [`TableCommit`]: the request that asks a catalog to change one table.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use serde_json::{Value as Json, json};
 
 use super::TableVersion;
 
-/// In place of an id: the schema, spec or sort order that the request added last, whatever id the
-/// server gave it.
+/// The REST protocol's placeholder id for the schema, spec or sort order that the same request
+/// added last. The server may assign a different id than the client did.
 const LAST_ADDED: i32 = -1;
 
 /// The changes of one commit to one table, and the requirements under which they may be applied.
@@ -38,7 +38,7 @@ impl TableCommit {
         Self { base, metadata, updates }
     }
 
-    /// Builds a commit that sets one property, or with no `value` removes it.
+    /// Builds a commit that sets the property `key`, or removes the property if `value` is `None`.
     pub(super) fn setting(
         base: &TableVersion,
         key: &str,
@@ -54,7 +54,7 @@ impl TableCommit {
         Ok(Self::new(base.clone(), Arc::new(metadata), vec![update]))
     }
 
-    /// The version that the commit was worked out on.
+    /// The table version on which the commit was built.
     pub fn base(&self) -> &TableVersion {
         &self.base
     }
@@ -69,7 +69,7 @@ impl TableCommit {
         self.base.file.is_none()
     }
 
-    /// What must still be true of the table. A commit that creates the table has none.
+    /// Returns the conditions that the table must still meet. Empty if the commit creates it.
     pub fn requirements(&self) -> Vec<Requirement> {
         match self.creates_table() {
             true => Vec::new(),
@@ -82,8 +82,8 @@ impl TableCommit {
         &self.updates
     }
 
-    /// Returns the metadata to store, which has the base's file in its metadata log, and the entries
-    /// that have dropped out of that log.
+    /// Returns the new metadata with the base's file added to its metadata log, and the old entries
+    /// that no longer fit in the log.
     pub(super) fn metadata_with_log(&self) -> Result<(Arc<TableMetadata>, Vec<MetadataLogEntry>)> {
         let mut metadata = TableMetadata::clone(&self.metadata);
         let outdated = match &self.base.file {
@@ -97,7 +97,7 @@ impl TableCommit {
         if !self.creates_table() {
             return json!({"requirements": self.requirements(), "updates": to_json(&self.updates)});
         }
-        // The server starts from nothing, so the request must also build the base.
+        // The server has no table yet, so the request starts with updates that build the base.
         let table = &self.base.metadata;
         let initial = [
             Update::UpgradeFormatVersion { format_version: table.format_version() },
@@ -116,8 +116,8 @@ impl TableCommit {
     }
 }
 
-/// Serialises updates. Where a schema, spec or order is added and then chosen, the choice gives
-/// [`LAST_ADDED`] as its id.
+/// Serialises updates. An update that selects the schema, spec or sort order added just before it
+/// gets the id [`LAST_ADDED`].
 fn to_json(updates: &[Update]) -> Vec<Json> {
     let previous = [None].into_iter().chain(updates.iter().map(Some));
     let translated = previous.zip(updates).map(|pair| match pair {

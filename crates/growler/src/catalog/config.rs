@@ -46,7 +46,7 @@ pub(super) fn named(name: &str) -> Result<ConnectionOptions> {
     Ok(options)
 }
 
-/// Reads the catalogs that environment variables set up. Only the one called `name` gets its options.
+/// Finds the catalogs that environment variables define, and reads the options of `name` only.
 fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
     let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
     let mut catalogs = BTreeMap::<String, ConnectionOptions>::new();

@@ -1,4 +1,4 @@
-//! What a catalog is given with each call about one table.
+//! The name and storage of a table, which a catalog receives with each call about that table.
 
 use std::fmt;
 
@@ -10,8 +10,8 @@ use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::absolute;
 
-/// The table that a call to a [`TableCatalog`](crate::TableCatalog) is about: its name, and the
-/// storage in which its files are. Each table handle has its own.
+/// Identifies the table in a call to a [`TableCatalog`](crate::TableCatalog), and holds the storage
+/// for the table's files. Each table handle has its own context.
 #[derive(Clone)]
 pub struct TableContext {
     name: TableName,
@@ -43,8 +43,8 @@ impl TableContext {
         TableVersion::read(&self.io, file).await
     }
 
-    /// Reaches this table's files, and no other table's, with these options on top of the caller's.
-    /// The keys are those of [`Options::property`](crate::Options::property), such as
+    /// Sets storage options for this table only, overriding the options that the user passed. The
+    /// keys are those of [`Options::property`](crate::Options::property), such as
     /// `s3.access-key-id`.
     pub fn set_storage_options(
         &mut self,
@@ -59,8 +59,8 @@ impl TableContext {
         Self::new(name, self.io.clone(), self.options.clone())
     }
 
-    /// Gives a new table a folder that no other table has used, or checks the one that it asks for.
-    /// `namespace_folder` takes the place of the warehouse.
+    /// Chooses an unused folder for a new table, or fails if the location in `metadata` already
+    /// holds a table. A chosen folder is under `namespace_folder` if given, else the warehouse.
     pub(super) async fn place(
         &self,
         mut metadata: TableMetadata,
@@ -68,7 +68,7 @@ impl TableContext {
     ) -> Result<TableVersion> {
         if metadata.location().is_empty() {
             let mut location = self.default_location(namespace_folder)?;
-            // A table that was renamed or dropped leaves its files where they are.
+            // The default folder may still hold the files of a renamed or dropped table.
             if holds_a_table(self.io.storage(), &location).await? {
                 location = format!("{location}-{}", self.io.runtime().uuid().simple());
             }

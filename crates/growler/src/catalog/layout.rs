@@ -21,12 +21,12 @@ pub(crate) fn is_metadata_file(name: &str) -> bool {
     stem(name).is_some()
 }
 
-/// The 7 of `v7.metadata.json`.
+/// Parses a folder table's version number: 7 for `v7.metadata.json`.
 pub(crate) fn version_number(name: &str) -> Option<u64> {
     stem(name)?.strip_prefix('v')?.parse().ok()
 }
 
-/// The 7 of `00007-<uuid>.metadata.json`. Java's temporary `<uuid>.metadata.json` has no number.
+/// Parses the 7 in `00007-<uuid>.metadata.json`. Java's temporary `<uuid>.metadata.json` has none.
 pub(super) fn catalog_number(name: &str) -> Option<u64> {
     let (number, _) =
         stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
@@ -58,7 +58,7 @@ pub(super) fn folder_taken(folder: &str) -> Error {
 }
 
 /// Fails if a metadata file lies outside the table that it describes. The file is then a copy, and
-/// all the files that it leads to are the original's.
+/// still refers to the original table's manifests and data files.
 pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
     let Some(file) = &version.file else { return Ok(()) };
     let location = version.metadata.location();

@@ -15,7 +15,7 @@ use super::{FullName, TableCommit, TableContext, TableName};
 use crate::io::failure::{change_unknown, commit_unknown};
 use crate::io::storage::{file_name, is_same_folder};
 
-/// How often a swap whose outcome is unknown is looked up. The waits come to 13 s in all.
+/// How many times to look up the unknown outcome of a swap. The waits add up to 13 s.
 const LOOKUPS: usize = 7;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
@@ -54,8 +54,8 @@ pub trait Metastore: TableCatalog {
         metadata: &TableMetadata,
     ) -> Result<Swap>;
 
-    /// Whether some name has `file` as its current metadata file, which must then not be deleted.
-    /// A metastore that can search answers this to protect the names that other programs gave.
+    /// Whether any table has this file as its current metadata file, which must then be kept.
+    /// Override this if the metastore can search, to protect names that other programs registered.
     async fn is_in_use(&self, _file: &str) -> Result<bool> {
         Ok(false)
     }
@@ -169,7 +169,7 @@ async fn swap_and_settle(
             return Ok(());
         }
         if current == base.file {
-            // The first swap may still be on its way, but only one of the two can match.
+            // The first swap may still be in flight, but at most one of the two can succeed.
             if let Ok(Swap::Done) = swap().await {
                 return Ok(());
             }
@@ -184,7 +184,7 @@ async fn swap_and_settle(
     Err(commit_unknown(&cause))
 }
 
-/// Whether `latest` was built on `file`, which holds `next`; none if that can no longer be told.
+/// Whether `latest` was built on `file`, which holds `next`; `None` if that is no longer known.
 fn has_landed(
     latest: &TableVersion,
     file: &str,

@@ -1,13 +1,14 @@
 //! Catalogs, which give tables names and decide which of two commits came first.
 //!
 //! Every catalog implements [`TableCatalog`]. One that only stores the location of each table's
-//! metadata file also implements [`Metastore`], which has the rest of a commit.
+//! metadata file also implements [`Metastore`], which provides the loading and commit logic.
 //!
 //! To add a catalog:
 //!
 //! 1. Write it in a module beside `memory` (the shortest example), `sql` and `rest`.
-//! 2. Give it a URI scheme in `connect.rs`, and list its options in `io/connection/known.rs`.
-//! 3. Add it to the suites in `tests/growler/catalogs`.
+//! 2. Give it a cargo feature in `Cargo.toml`, and gate the module on that feature below.
+//! 3. Give it a URI scheme in `connect.rs`, and list its options in `io/connection/known.rs`.
+//! 4. Add it to the suites in `tests/growler/catalogs`.
 
 mod commit;
 #[cfg(feature = "config")]

@@ -105,7 +105,7 @@ impl TableName {
         Error::new(ErrorKind::AlreadyExists, format!("the catalog already has a table {self}"))
     }
 
-    /// The error for a commit that another has beaten, after which Growler tries again.
+    /// The error for a commit that lost a race to another commit. Growler retries after it.
     pub fn lost_race(&self) -> Error {
         Error::new(ErrorKind::Conflict, format!("another writer committed to {self} first"))
     }

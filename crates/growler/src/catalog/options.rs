@@ -19,7 +19,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) limits: Limits,
     pub(crate) cache_bytes: Option<u64>,
-    /// Stands in for the machine in the simulation.
+    /// Replaces the real threads, clock and randomness in simulation tests.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
     pub(crate) connection: ConnectionOptions,
@@ -91,7 +91,7 @@ impl Options {
         self
     }
 
-    /// Takes the catalog of `earlier`, with its stores and options, unless a catalog is already set.
+    /// Inherits the catalog of `earlier`, with its stores and options, unless one is already set.
     pub(crate) fn inherit_catalog(mut self, earlier: Self) -> Self {
         if self.catalog.is_some() || earlier.catalog.is_none() {
             return self;

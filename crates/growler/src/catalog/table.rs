@@ -22,8 +22,8 @@ pub(crate) struct CatalogTable {
 }
 
 impl CatalogTable {
-    /// Takes a caller's text for a table as a name if `options` have a catalog and the text does not
-    /// look like a location, and otherwise as a folder or a metadata file. It makes no request.
+    /// Interprets `table` as a name if `options` have a catalog and the text does not look like a
+    /// location, and otherwise as a folder or a metadata file. Makes no request.
     pub(crate) fn locate(table: &Path, options: &Options, io: Context) -> Result<Self> {
         let not_text = || Error::invalid("a table's location must be valid UTF-8");
         let text = table.to_str().ok_or_else(not_text)?;
@@ -54,7 +54,7 @@ impl CatalogTable {
         Self::new(catalog, name, options, io)
     }
 
-    /// False for a folder table, and for a detached one.
+    /// Whether the table has a name in a catalog. Folder tables and detached tables have none.
     pub(crate) fn is_named(&self) -> bool {
         !self.table.name().name.is_empty()
     }
@@ -63,7 +63,7 @@ impl CatalogTable {
         Ok(FullName::new(self.catalog.identity().await?, self.table.name()))
     }
 
-    /// Has the credentials that the catalog vends, once the table is opened or created.
+    /// Returns the I/O context, which has any vended credentials once the table is open.
     pub(crate) fn context(&self) -> &Context {
         &self.table.io
     }

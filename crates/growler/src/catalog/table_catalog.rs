@@ -18,7 +18,7 @@ use crate::io::storage::if_found;
 /// errors.
 #[async_trait]
 pub trait TableCatalog: Send + Sync {
-    /// Returns text that tells this catalog from all others, which its tables' folders record.
+    /// Returns text that uniquely identifies this catalog. Growler records it in tables' folders.
     ///
     /// The text must hold no secret, and should not depend on how the catalog is reached.
     async fn identity(&self) -> Result<String>;
@@ -144,7 +144,7 @@ pub trait TableCatalog: Send + Sync {
         false
     }
 
-    /// Is told of each planned scan, and must not block. `report` builds the REST protocol's
+    /// Called for each planned scan, and must not block. `report` builds the REST protocol's
     /// `ScanReport`.
     fn report_scan(&self, _table: &TableContext, _report: &dyn Fn() -> Option<serde_json::Value>) {}
 }
@@ -153,7 +153,7 @@ fn cannot(action: &str) -> Error {
     Error::unsupported(format!("this catalog cannot {action}"))
 }
 
-/// Adds to the error for a missing name the catalog's reason why it may seem empty.
+/// Adds the reason from [`TableCatalog::why_empty`] to the error for a missing name.
 pub(super) async fn explain_missing(catalog: &(impl TableCatalog + ?Sized), error: Error) -> Error {
     match catalog.why_empty().await {
         Some(reason) => error.map_message(|cause| format!("{cause}; {reason}")),

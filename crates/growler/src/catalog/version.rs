@@ -15,7 +15,7 @@ pub struct TableVersion {
     pub metadata: Arc<TableMetadata>,
     /// The metadata file; none for a table that its first commit will create.
     pub file: Option<String>,
-    /// Tells the file from an earlier one of the same name, which only a folder table can have.
+    /// Distinguishes the file from an earlier one of the same name. Only folder tables reuse names.
     pub(super) e_tag: ETag,
 }
 

@@ -54,7 +54,7 @@ enum Edit {
     Change(ColumnChange),
 }
 
-// A property's value may be a store's key.
+// A property's value may be a secret, such as an access key.
 impl std::fmt::Debug for Alter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Alter")

@@ -40,7 +40,7 @@ pub struct CreateTable {
     open_existing: bool,
 }
 
-// A property's value may be a store's key.
+// A property's value may be a secret, such as an access key.
 impl std::fmt::Debug for CreateTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("CreateTable")

@@ -91,7 +91,7 @@ impl RowChange {
     }
 }
 
-/// Deletes are filed under their data file's spec and partition, even if the table's has changed.
+/// Builds a delete file's entry, with the data file's spec and partition, not the current spec.
 fn delete_file(task: &FileTask, positions: &RoaringTreemap, path: String) -> DataFile {
     let data = task.file();
     let mut file = DataFile::default();

@@ -75,8 +75,8 @@ mod sealed {
 pub(super) struct StructEncoder {
     schema: Arc<Schema>,
     truncate_nanos: bool,
-    /// An upsert must tell a missing field from null, and a batch can lack a column only as a
-    /// whole. So then a batch ends wherever the next row has other fields.
+    /// Whether to end a batch wherever the next row has different fields. An upsert needs this to
+    /// distinguish a missing field from null, since a batch can only omit a whole column.
     splits_by_fields: bool,
     rows_before: u64,
     has_ended: bool,

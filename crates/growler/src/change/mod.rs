@@ -35,7 +35,7 @@ pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;
 
-/// Refuses a table's properties if one has a bad value, or if they do not fit each other or the schema.
+/// Rejects table properties that have a bad value, or that conflict with each other or the schema.
 fn check_properties(metadata: &TableMetadata) -> Result<()> {
     metadata.check_properties()?;
     crate::write::Settings::new(metadata)?;

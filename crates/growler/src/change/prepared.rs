@@ -8,7 +8,7 @@ use super::Transaction;
 use crate::catalog::TableCommit;
 use crate::commit::Commit;
 
-/// A commit whose files are all written, and which only the catalog has yet to see.
+/// A commit whose files are all written, but which has not been sent to the catalog.
 ///
 /// Inspect it, and then [commit](Self::commit) it or [send it yourself](Self::into_request).
 /// Dropping it removes its files.

@@ -1,4 +1,4 @@
-//! Working a transaction's changes out again, after a compaction has moved the rows that they remove.
+//! Replanning a transaction's changes after a compaction has moved the rows that they remove.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,17 @@ use super::row_change::{Removal, RowChange};
 use crate::commit::{Change, ClaimScope, Commit, lost_to_compaction};
 use crate::write::WriteOptions;
 
-/// Only writers that ignore claims can make a change lose this often.
+/// The most times to plan a change. Only writers that ignore claims cause so many conflicts.
 const MOST_PLANS: u32 = 20;
 
-/// How far a transaction is taken.
+/// Whether to commit a transaction or only prepare it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
     Prepare,
     Commit,
 }
 
-/// What it takes to work one step out again.
+/// The state needed to replan one step.
 pub(super) struct Replay {
     pub(super) removal: Removal,
     pub(super) options: WriteOptions,
@@ -31,7 +31,7 @@ pub(super) struct Replay {
 #[derive(Default)]
 pub(super) struct Replays {
     steps: BTreeMap<usize, Replay>,
-    /// Whether some step cannot be worked out again.
+    /// Whether some step cannot be replanned.
     is_incomplete: bool,
 }
 

@@ -326,7 +326,7 @@ pub(super) fn row_positions(batch: &RecordBatch) -> impl Iterator<Item = u64> {
     positions.values().iter().map(|position| *position as u64)
 }
 
-/// Turns the values from `limit` on into nulls.
+/// Replaces each value at or above `limit` with null.
 pub(super) fn only_below(values: &ArrayRef, limit: i64) -> ArrayRef {
     let values = values.as_primitive::<Int64Type>();
     Arc::new(values.unary_opt::<_, Int64Type>(|value| (value < limit).then_some(value)))

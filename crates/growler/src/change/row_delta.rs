@@ -129,7 +129,7 @@ impl RowPositions {
     }
 }
 
-/// Which of the table's rows a change removes, as its caller said it.
+/// The rows that a change removes, as the caller specified them.
 #[derive(Debug)]
 pub(crate) enum Step {
     Append,

@@ -97,8 +97,8 @@ impl Transaction {
         self.checkpoints.remove(name.into());
     }
 
-    /// If other engines have left too little history to tell the checkpoints, takes the values that
-    /// Growler last saved to be right. They are, unless the table was rolled back or replaced since.
+    /// Accepts the checkpoint values that Growler last saved, if other engines have expired the
+    /// history that proves them. They are right unless the table was since rolled back or replaced.
     pub fn confirm_checkpoints(&mut self) {
         self.checkpoints.is_confirmed = true;
     }
@@ -148,7 +148,7 @@ impl Transaction {
         self.finish_or_replan(goal).await
     }
 
-    /// Puts the checkpoints in the snapshot that has all the rows, where a tag finds both.
+    /// Adds the checkpoints to the branch's last snapshot, so a tag of it has rows and checkpoints.
     async fn attach_checkpoints(&mut self) -> Result<()> {
         if self.checkpoints.is_empty() {
             return Ok(());
@@ -213,8 +213,8 @@ impl Transaction {
         }
     }
 
-    /// Leaves the transaction unusable until the step has ended. A cancelled step gives its caller no
-    /// error, so a commit without it would lose rows in silence.
+    /// Leaves the transaction unusable until the step has ended. A cancelled step gives its caller
+    /// no error, so a commit without it would lose rows in silence.
     pub(super) fn begin_step(&mut self) -> Result<()> {
         self.check_usable()?;
         self.failure = Some("a step of the transaction was cancelled");
@@ -255,8 +255,8 @@ impl Transaction {
         }
     }
 
-    /// An append that no other step follows can go on top of any version, so it need not load the
-    /// latest one.
+    /// Runs one step that changes rows. A final append that adds no columns can be committed on any
+    /// version, so it skips loading the latest one.
     pub(super) async fn run_step(
         &mut self,
         step: Step,

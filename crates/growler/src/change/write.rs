@@ -35,9 +35,9 @@ impl<'a> Write<'a> {
     /// the same commit.
     ///
     /// With a queue offset as the value, each message is stored exactly once: after a crash
-    /// [`Table::checkpoint`](crate::Table::checkpoint) says where to go on, and a writer that has been overtaken gets
-    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). A commit that adds rows must give one
-    /// of its checkpoints a new value.
+    /// [`Table::checkpoint`](crate::Table::checkpoint) says where to go on, and a writer that has
+    /// been overtaken gets [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). A commit that adds
+    /// rows must give one of its checkpoints a new value.
     pub fn checkpoint(
         mut self,
         name: impl Into<String>,

@@ -1,4 +1,4 @@
-//! Taking rows bit by bit.
+//! Writing rows incrementally, and committing them together.
 
 use arrow::array::RecordBatch;
 use growler_format::{Error, ErrorKind, Result};
@@ -13,9 +13,9 @@ use crate::write::{FileWriter, WriteOptions, Written};
 ///
 /// Rows are not durable until [`Writer::commit`] returns. Dropping the writer discards them.
 ///
-/// If a call is cancelled, or fails for another reason than rows that do not fit, the rows since the
-/// last commit are lost. Every later call then fails until [`Writer::abort`], so that no commit or
-/// checkpoint can pass over them.
+/// If a call is cancelled, or fails for another reason than rows that do not fit, the rows since
+/// the last commit are lost. Every later call then fails until [`Writer::abort`], so that no commit
+/// or checkpoint can pass over them.
 pub struct Writer {
     table: TableOperations,
     options: WriteOptions,
@@ -29,8 +29,8 @@ impl Writer {
         Self { table: table.clone(), options, files: None, has_lost_rows: false }
     }
 
-    /// The future holds no type derived from `rows` but its own, so that it is `Send` also for an
-    /// iterator whose closures borrow.
+    /// Writes `rows` and commits. The future stores only the iterator, never its items, so that it
+    /// is `Send` even for an iterator whose closures borrow.
     pub(crate) async fn append_rows(
         mut self,
         mut rows: impl Iterator<Item: Serialize>,
@@ -49,7 +49,7 @@ impl Writer {
         StructEncoder::new(self.table.schema(), self.options.truncate_nanos, false)
     }
 
-    /// Takes all of `batch`, or, if it does not fit the table, none of it and stays usable.
+    /// Writes `batch`. If it does not fit the table, no row is written and the writer stays usable.
     pub fn write(&mut self, batch: RecordBatch) -> impl Future<Output = Result<()>> {
         self.take(Ok(vec![batch]))
     }
@@ -104,7 +104,7 @@ impl Writer {
         }
     }
 
-    /// Counts the rows as lost from this call on, since a future that is never polled drops them.
+    /// Writes `batches`. They count as lost until written, since the future may never be polled.
     fn take(&mut self, batches: Result<Vec<RecordBatch>>) -> impl Future<Output = Result<()>> {
         let checked = self.check_usable();
         self.has_lost_rows = true;

@@ -1,4 +1,4 @@
-//! Which snapshots descend from which, also when those between them have expired.
+//! Finding which snapshots descend from which, even if the snapshots in between have expired.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -76,7 +76,7 @@ pub(super) async fn has_manifest_of(
     Ok(manifests.iter().any(|manifest| manifest.added_snapshot_id == author))
 }
 
-/// The update, if one is needed, that keeps ancestry known once `expiring` have gone.
+/// Returns the update, if any, that preserves ancestry once the `expiring` snapshots are gone.
 pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Result<Option<Update>> {
     let ancestry = Ancestry::new(metadata)?;
     let expiring: HashSet<i64> = expiring.iter().copied().collect();
@@ -125,7 +125,7 @@ impl<'a> Ancestry<'a> {
             })?;
             Some(Ancestor { commits: from.commits.saturating_add(next.commits), ..next })
         };
-        // Damaged metadata can have a ring of parents, so the walk is bounded.
+        // Damaged metadata can have a cycle of parents, so the walk is bounded.
         let most = self.metadata.snapshots().len() + self.kept_ancestors.len() + 1;
         std::iter::successors(Some(Ancestor { snapshot_id, commits: 0 }), step).take(most)
     }

@@ -14,7 +14,7 @@ pub(crate) enum Change {
     Snapshot(Box<NewSnapshot>),
     /// Changes metadata alone.
     Metadata(Vec<Update>),
-    /// Changes metadata alone, with updates that are worked out anew for each version.
+    /// Changes metadata alone, with updates that are recomputed for each version.
     Derived(Box<Derivation>),
 }
 
@@ -32,14 +32,14 @@ type Derivation = dyn Fn(&TableMetadata) -> Result<Vec<Update>> + Send + Sync;
 /// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
 pub(crate) struct Attempt {
     pub(super) table: TableOperations,
-    /// The table when the changes were worked out.
+    /// The table's metadata when the changes were planned.
     pub(super) origin: Arc<TableMetadata>,
     /// The version that this attempt builds on.
     pub(super) base: TableVersion,
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) updates: Vec<Update>,
     pub(super) new_files: NewFiles,
-    /// Counted from 1.
+    /// The attempt's number, counted from 1.
     pub(super) number: u32,
     /// How many of the commit's changes are in `metadata` and `updates`.
     pub(super) staged: usize,

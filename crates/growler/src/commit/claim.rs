@@ -14,7 +14,7 @@ use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 
 const FILE_NAME: &str = ".growler-claim";
-/// One append in this many looks for a claim, so that the others make no further request.
+/// One append in this many checks for a claim, so most appends avoid the extra request.
 const APPENDS_PER_LOOK: i64 = 8;
 const LONGEST_WAIT_OF_APPEND_MS: u64 = 30_000;
 const LONGEST_WAIT_MS: u64 = 300_000;
@@ -34,7 +34,7 @@ struct Request {
     /// Changes whenever the claim is renewed.
     id: Uuid,
     holds: ClaimScope,
-    /// How long to wait. It is no point in time, so that the writers' clocks need not agree.
+    /// How long to wait. A duration, not a deadline, so that the writers' clocks need not agree.
     wait_ms: u64,
 }
 

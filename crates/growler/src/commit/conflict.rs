@@ -13,8 +13,8 @@ use super::{Attempt, FileChanges};
 /// Whether `error` is a conflict with compactions alone. A compaction changes no row, so the failed
 /// change can be worked out again as it is.
 ///
-/// Growler does that by itself, except for a [`RowDelta`](crate::RowDelta), whose positions only the
-/// caller can find again.
+/// Growler does that by itself, except for a [`RowDelta`](crate::RowDelta), whose positions only
+/// the caller can find again.
 pub fn lost_to_compaction(error: &Error) -> bool {
     std::error::Error::source(error).is_some_and(|cause| cause.is::<RowsMoved>())
 }
@@ -79,7 +79,7 @@ pub(crate) enum Check {
 
 #[cfg(test)]
 thread_local! {
-    /// Lets the simulation show that it notices when a check is missing.
+    /// Turns one check off, so that the simulation can prove that it detects the resulting bug.
     pub(crate) static DISABLED_CHECK: std::cell::Cell<Option<Check>> = const { std::cell::Cell::new(None) };
 }
 
@@ -239,7 +239,7 @@ impl ConflictRules {
                     && (applies_to(&ours.removed)
                         || ours.moved_to.as_ref().is_some_and(applies_to)),
             ),
-            // A vector stands for all of its file's position deletes, so it would hide the other's.
+            // A deletion vector replaces all its file's position deletes, even the other writer's.
             (
                 Check::SecondVector,
                 added_deletes

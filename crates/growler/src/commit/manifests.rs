@@ -66,8 +66,8 @@ impl ManifestWriter {
         results.into_iter().collect()
     }
 
-    /// Takes the manifests that list any of `removed` out of `manifests`. Returns their replacements,
-    /// in which those files are marked deleted.
+    /// Takes the manifests that list any of `removed` out of `manifests`. Returns their
+    /// replacements, in which those files are marked deleted.
     pub(super) async fn remove(
         &self,
         attempt: &Attempt,

@@ -31,7 +31,7 @@ impl PendingCommit {
         Self { changes: Vec::new(), claim: Claim::new(table), attempt }
     }
 
-    /// Starts a commit of changes that were worked out on `origin`, which the handle may since have moved past.
+    /// Starts a commit of changes planned on `origin`, a version that may be out of date.
     pub(crate) fn planned_on(table: &TableOperations, origin: Arc<TableMetadata>) -> Self {
         let attempt = Attempt::new(table, origin, table.version(), 1);
         Self { changes: Vec::new(), claim: Claim::new(table), attempt }
@@ -73,8 +73,8 @@ impl PendingCommit {
         }
     }
 
-    /// Makes the version of the last attempt the origin, so that the changes can be worked out again
-    /// on it. Fails if any of them conflicts with more than a compaction.
+    /// Makes the version of the last attempt the origin, so that the changes can be worked out
+    /// again on it. Fails if any of them conflicts with more than a compaction.
     pub(crate) async fn rebase(&mut self) -> Result<()> {
         let Attempt { origin, base, .. } = &self.attempt;
         for change in &self.changes {
@@ -154,7 +154,7 @@ impl PendingCommit {
         Ok(())
     }
 
-    /// Lets the changes be edited, by starting the same attempt again.
+    /// Restarts the current attempt, so that the changes can be edited.
     async fn unstage(&mut self) {
         let Attempt { origin, base, number, .. } = &self.attempt;
         self.restart(origin.clone(), base.clone(), *number).await;

@@ -12,10 +12,10 @@ use crate::io::runtime::Runtime;
 
 pub(super) struct Backoff {
     waits: ExponentialBackoff,
-    /// Other writers wait for one that has a claim, so its own waits must stay short.
+    /// Shorter waits, used while this writer holds a claim and other writers are waiting for it.
     waits_with_claim: ExponentialBackoff,
     timeout: Duration,
-    /// Java gives up after 4 by default, which loses commits on a busy table. Here only time does.
+    /// Unlimited by default. Java's default of 4 retries loses commits on a busy table.
     most_retries: Option<u32>,
     retries: u32,
     started: Instant,
@@ -23,7 +23,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub(super) fn new(metadata: &TableMetadata, runtime: &Runtime) -> Result<Self> {
-        // Jitter adds up to the wait itself, so halving keeps each wait within its setting.
+        // Jitter can double a wait, so halve the configured limits.
         let longest = Duration::from_millis(metadata.get(COMMIT_MAX_WAIT_MS)?) / 2;
         let first = longest.min(Duration::from_millis(metadata.get(COMMIT_MIN_WAIT_MS)?) / 2);
         let waits = runtime.backoff(first).with_jitter();

@@ -47,8 +47,8 @@ impl RewrittenManifests {
 }
 
 impl PendingCommit {
-    /// Adds a snapshot that rewrites the manifests which `planner` would read, and their neighbours,
-    /// if that improves them. Returns the numbers of old and of new manifests.
+    /// Adds a snapshot that rewrites the manifests which `planner` would read, and their
+    /// neighbours, if that improves them. Returns the numbers of old and of new manifests.
     pub(crate) async fn rewrite_manifests(
         &mut self,
         branch: &str,

@@ -57,7 +57,7 @@ pub(super) fn summarize<'a>(
     }
     counts.retain(|_, count| *count > 0);
     for (total, plus, minus) in TOTALS {
-        // A total that the parent lacks is left out, never worked out anew.
+        // A total that the parent's summary lacks is left out, never recomputed.
         let before = parent.map_or(Some(0), |parent| parent.count(total));
         let change = |key: &str| counts.get(key).copied().unwrap_or(0);
         if let Some(after) =
@@ -81,7 +81,7 @@ pub(super) fn is_growlers(snapshot: &Snapshot) -> bool {
     snapshot.summary.get("engine-name").is_some_and(|engine| engine == ENGINE)
 }
 
-/// Refuses a caller's key for a summary if engines would take it for one of Iceberg's or Growler's.
+/// Rejects a caller's summary key that engines would mistake for an Iceberg or Growler key.
 pub(super) fn check_callers_key(key: &str) -> Result<()> {
     const COUNTED: &str = "data-files records files-size delete-files dvs position-deletes \
         position-delete-files equality-deletes equality-delete-files";

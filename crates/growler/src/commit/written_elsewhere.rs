@@ -16,7 +16,7 @@ const CLOCK_SKEW_MS: i64 = 60_000;
 #[derive(Default)]
 pub(crate) struct FilesWrittenElsewhere {
     sizes: HashMap<String, i64>,
-    /// The table's age when the first of the files was written. No older snapshot can have any.
+    /// The table's age when the first file was written. No older snapshot can contain the files.
     written_at: Option<Age>,
     are_stored: bool,
     /// The snapshots that earlier attempts have searched.

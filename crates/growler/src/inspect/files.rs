@@ -45,7 +45,6 @@ struct Totals {
 }
 
 impl PartitionTotals {
-    /// Adds `files` to the totals.
     pub(super) fn with(mut self, files: Vec<DataFile>) -> Self {
         for file in files {
             let all = self.by_spec_and_partition.entry((file.spec_id, file.partition)).or_default();

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use tokio::sync::watch;
 
-/// Each piece of work holds a receiver.
+/// Tracks background tasks. Each task holds a receiver, so the channel closes when all have ended.
 static UNDER_WAY: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
 
 /// Runs `work` on the caller's async runtime, if there still is one.

@@ -76,8 +76,8 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
 
 /// Keeps the panics that Growler turns into errors off stderr, and logs them in its place.
 ///
-/// The caller gets an error of kind [`ErrorKind::Internal`] in any case, but the process's panic hook
-/// prints first. This wraps that hook, so call it once, after setting any of your own.
+/// The caller gets an error of kind [`ErrorKind::Internal`] in any case, but the process's panic
+/// hook prints first. This wraps that hook, so call it once, after setting any of your own.
 pub fn silence_caught_panics() {
     let others = panic::take_hook();
     panic::set_hook(Box::new(move |panic| match IS_CATCHING.get() {

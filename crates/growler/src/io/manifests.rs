@@ -62,8 +62,8 @@ impl Context {
 
     /// Fails if a manifest list was cut short at the end of a block, which leaves valid Avro.
     ///
-    /// Only the totals in the snapshot's summary show such a cut. Writers add to the parent's totals,
-    /// and some get them wrong, so a shortfall counts only if the parent has none.
+    /// Only the totals in the snapshot's summary show such a cut. Writers add to the parent's
+    /// totals, and some get them wrong, so a shortfall counts only if the parent has none.
     async fn check_whole(
         &self,
         metadata: &TableMetadata,

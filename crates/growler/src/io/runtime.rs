@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::io::failure::catch_panic;
 
-/// Each thread's stack holds the deepest schema and filter that the limits allow. Unused stack costs nothing.
+/// Enough stack for the deepest schema and filter that the limits allow. Unused stack is free.
 const STACK_BYTES: usize = 32 << 20;
 
 /// The machine, or a simulation of it that a seed replays.

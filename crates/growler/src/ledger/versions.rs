@@ -1,8 +1,8 @@
-//! Telling whether an adopted file is still the one that a manifest entry describes.
+//! Checking whether an adopted file is still the one that a manifest entry describes.
 //!
-//! The folder's owner can write a file again under its name, and a manifest has no place to say
-//! which version it means. So the newest ledger keeps every version that any snapshot took, and an
-//! entry's sequence number and size pick one.
+//! The folder's owner can overwrite a file, and a manifest cannot record which version it means. So
+//! the newest ledger keeps every version that any snapshot adopted, and an entry's sequence number
+//! and size select one.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};

@@ -127,7 +127,6 @@ impl IntoFuture for Expire {
     }
 }
 
-/// One run of an [`Expire`].
 struct Expiry {
     sweep: Sweep,
     retention: Retention,

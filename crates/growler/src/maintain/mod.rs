@@ -3,10 +3,11 @@
 //! Each operation is a module here, with a builder that runs when it is awaited, a `dry_run`
 //! method, and a report: [`Clean`] and [`Cleaned`] are the smallest example. To add an operation:
 //!
-//! 1. Write its module, and export its builder and report below.
+//! 1. Write its module, and export its builder and report below and in `lib.rs`.
 //! 2. Give `Table` a method in `table/maintain.rs` that returns the builder.
 //! 3. Change the table through `commit`, and delete files only through `sweep`, which knows what
 //!    other snapshots, names and tables still need. Report progress through `progress`.
+//! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`.
 
 mod adopt;
 mod clean;

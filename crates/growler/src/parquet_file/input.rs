@@ -129,7 +129,7 @@ fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
     let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
     let footer = reader.parse_and_finish(file).map_err(unreadable)?;
     check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
-    // Arrow has no way but a panic to refuse an embedded schema with a type that does not exist.
+    // Arrow panics on an embedded schema that names a nonexistent type.
     catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
         .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
         .map_err(unreadable)

@@ -1,4 +1,4 @@
-//! Parquet files as such, whichever table or user they belong to.
+//! Reading and checking Parquet files, independently of any table.
 
 pub(crate) mod conventions;
 pub(crate) mod decode;

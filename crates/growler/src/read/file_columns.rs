@@ -253,7 +253,7 @@ impl StoredField {
         }
     }
 
-    /// Adds the fewest columns that show where this field is null: one of a struct, both of a map.
+    /// Adds enough Parquet columns to show where this field is null: a struct needs only one child.
     fn add_any_leaf(&self, leaves: &mut Vec<usize>) {
         match (&self.data_type, self.children.as_slice()) {
             (A::Struct(_), [first, ..]) => first.add_any_leaf(leaves),

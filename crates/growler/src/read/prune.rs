@@ -170,7 +170,7 @@ impl Statistics for PartStatistics<'_> {
         .unwrap_or(Summary::UNKNOWN)
     }
 
-    /// A bloom filter holds the hash of each value as Parquet stores it.
+    /// Checks the column's bloom filter for `value`, hashed in its Parquet physical type.
     fn may_contain(&self, column: &BoundColumn, value: ValueRef<'_>) -> bool {
         let found = self.blooms.iter().find(|(leaf, _)| Some(*leaf) == self.pruner.leaf(column));
         let Some((leaf, bloom)) = found else { return true };

@@ -45,7 +45,7 @@ pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64
     Ok(added)
 }
 
-/// Growler writes the files, and its marks are then taken off the summary.
+/// Builds another engine's snapshot: writes it with Growler, then strips Growler's summary keys.
 async fn new_snapshot(
     table: &TableOperations,
     base: &TableMetadata,
@@ -61,7 +61,7 @@ async fn new_snapshot(
     Ok(snapshot)
 }
 
-/// As pyiceberg's expiry leaves a table.
+/// Removes the parent ids that refer to expired snapshots, as pyiceberg's expiry does.
 fn without_expired_parents(metadata: &TableMetadata) -> Result<TableMetadata> {
     let mut json: serde_json::Value = serde_json::from_slice(&metadata.to_bytes()?).unwrap();
     for snapshot in json["snapshots"].as_array_mut().unwrap() {

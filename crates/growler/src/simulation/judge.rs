@@ -86,9 +86,9 @@ impl Contents {
 struct History {
     is_serializable: bool,
     states: BTreeMap<u64, State>,
-    /// Of each snapshot that was ever current.
+    /// The model's state at each snapshot that was ever current.
     by_snapshot: HashMap<i64, State>,
-    /// The rows of those from within a transaction, as they first read.
+    /// The rows of each intermediate snapshot of a transaction, as first read.
     interim: HashMap<i64, Vec<Row>>,
     row_ids: HashMap<Row, i64>,
     /// The numbers of the attempts that made a version.
@@ -99,7 +99,7 @@ struct History {
     tally: Tally,
 }
 
-/// A read is the latest version when it started, the version that it read, and what it saw.
+/// Checks a run against the model. `reads` are (latest version at start, version read, contents).
 pub(super) async fn judge(
     world: &Arc<World>,
     is_serializable: bool,
@@ -109,7 +109,7 @@ pub(super) async fn judge(
     let versions = world.state().versions.clone();
     let deleted = std::mem::take(&mut world.state().deleted);
     let mut history = History { is_serializable, ..History::default() };
-    // The deleted files come back, and go again as their time comes.
+    // Restore the deleted files. The loop below deletes each again at its original version.
     for (_, path, bytes) in &deleted {
         world.files.put(path, bytes.clone().into()).await.unwrap();
     }
@@ -160,7 +160,7 @@ impl History {
             return Err("it landed twice".to_owned());
         }
         match operation.steps[0] {
-            // It can go back to before rows had ids, and they are then given out anew.
+            // A rollback can go back to before rows had ids, which are then assigned anew.
             Step::Rollback(_) | Step::Foreign(Foreign::Rollback(_)) => self.row_ids.clear(),
             Step::Expire(_) | Step::Foreign(Foreign::Expire { .. }) => {
                 self.first_expiry.get_or_insert(version);
@@ -208,7 +208,7 @@ impl History {
         Ok(())
     }
 
-    /// A snapshot that has been read before can only change if files have gone.
+    /// Checks that kept snapshots are readable and unchanged. Rereads one only if `files_went`.
     async fn check_kept(&mut self, table: &Table, files_went: bool) -> Result<(), String> {
         for id in table.metadata().snapshots().iter().map(|snapshot| snapshot.snapshot_id) {
             let known =

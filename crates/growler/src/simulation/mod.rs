@@ -2,10 +2,10 @@
 //!
 //! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
 //! model that applies the same operations one after another, in the order in which they landed.
-//! Compaction, expiry, orphan removal and another engine's commits are among them, and every snapshot
-//! that a version keeps must still give its rows with the files that were left when the next version
-//! landed. Half of the runs use snapshot isolation, under which a change removes only the rows that it
-//! saw.
+//! Compaction, expiry, orphan removal and another engine's commits are among them, and every
+//! snapshot that a version keeps must still give its rows with the files that were left when the
+//! next version landed. Half of the runs use snapshot isolation, under which a change removes only
+//! the rows that it saw.
 //!
 //! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
@@ -63,7 +63,7 @@ fn a_kept_snapshot_that_has_lost_a_file_is_noticed() {
     assert!(fault.contains("is unreadable"), "{fault}");
 }
 
-/// The world's clock moves on at every look.
+/// The simulated clock advances every time it is read.
 #[tokio::test]
 async fn travel_to_a_snapshots_own_time_finds_it() {
     let world = world::World::new(0);

@@ -71,14 +71,14 @@ pub(super) enum Step {
     Append(Vec<Row>),
     Delete(Condition),
     Overwrite(Condition, Vec<Row>),
-    /// With the width of a partition under the spec that the writer saw.
+    /// The new rows, and the width of a partition under the spec that the writer saw.
     OverwritePartitions(Vec<Row>, i64),
-    /// With one of [`SPECS`] as the grain.
+    /// The new rows, and one of [`SPECS`] as the grain.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
     Repartition(&'static str),
     Upgrade,
-    /// To this snapshot.
+    /// Rolls back to the snapshot with this id.
     Rollback(i64),
     Compact(Compaction),
     /// Keeps this many snapshots.
@@ -92,7 +92,7 @@ pub(super) enum Step {
 pub(super) enum Foreign {
     Append(Vec<Row>),
     Rollback(i64),
-    /// It deletes no file.
+    /// Expires snapshots, but deletes no file.
     Expire {
         keep: usize,
         clears_parents: bool,
@@ -125,7 +125,7 @@ impl Operation {
         Self { steps: vec![step], checkpoints: Vec::new() }
     }
 
-    /// It changes no row, and may take several commits or fail after one.
+    /// Whether this is maintenance, which changes no row but may commit often or fail midway.
     pub(super) fn is_maintenance(&self) -> bool {
         matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_) | Step::Clean])
     }
@@ -219,7 +219,7 @@ pub(super) fn random_maintenance(rng: &mut Rng) -> Step {
     })
 }
 
-/// `snapshots` were once current.
+/// Picks another engine's commit. A rollback goes to one of `snapshots`, which were once current.
 pub(super) fn random_foreign(rng: &mut Rng, snapshots: &[i64]) -> Foreign {
     match rng.u8(0..10) {
         0..5 => Foreign::Append(random_rows(rng, 1)),

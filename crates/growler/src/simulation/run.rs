@@ -42,7 +42,7 @@ pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
 
 pub(super) struct Attempt {
     pub(super) operation: Operation,
-    /// The latest version when it started, and when it ended.
+    /// The table's latest version when the attempt started, and when it ended.
     pub(super) versions: [u64; 2],
     started_ms: i64,
     pub(super) outcome: Option<Result<Success>>,

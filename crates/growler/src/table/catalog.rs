@@ -91,14 +91,14 @@ impl Catalog {
 
     /// Gives a name to a table that exists, by its metadata file or its folder.
     ///
-    /// A folder table becomes the catalog's, and is read-only by path from then on, also for handles
-    /// that are already open. To give it back before the catalog has committed to it, drop the name,
-    /// open the folder, and unset only `growler.registered-as` with [`Table::alter`].
+    /// A folder table becomes the catalog's, and is read-only by path from then on, also for
+    /// handles that are already open. To give it back before the catalog has committed to it, drop
+    /// the name, open the folder, and unset only `growler.registered-as` with [`Table::alter`].
     ///
     /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes it,
-    /// before or after this call. While it has [two names](Table::other_names), [`Table::expire`] and
-    /// [`Table::clean`] refuse to run. A copy of a table's folder is refused, since its metadata
-    /// leads to the original's files.
+    /// before or after this call. While it has [two names](Table::other_names), [`Table::expire`]
+    /// and [`Table::clean`] refuse to run. A copy of a table's folder is refused, since its
+    /// metadata leads to the original's files.
     pub async fn register_table(&self, name: &str, location: &str) -> Result<Table> {
         let mut table = self.table(name)?;
         let version = table.register(location, EarlierNames::Stay).await?;

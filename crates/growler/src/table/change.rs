@@ -82,7 +82,7 @@ impl Table {
         self.writer().append_rows(rows.into_iter())
     }
 
-    /// A writer that takes rows bit by bit, and commits when it is told to.
+    /// Returns a writer that accepts rows incrementally, and commits them on request.
     pub fn writer(&self) -> Writer {
         self.writer_with(WriteOptions::new())
     }
@@ -102,11 +102,11 @@ impl Table {
         changes.commit(&self.0).await
     }
 
-    /// The value that the checkpoint called `name` has on the main branch, in the version that this
-    /// handle shows. See [`Write::checkpoint`](crate::Write::checkpoint).
+    /// Returns the value of the checkpoint `name` on the main branch, in this handle's version. See
+    /// [`Write::checkpoint`](crate::Write::checkpoint).
     ///
-    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has left too little history to tell.
-    /// [`Transaction::confirm_checkpoints`](crate::Transaction::confirm_checkpoints) settles that.
+    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has expired too much
+    /// history. [`Transaction::confirm_checkpoints`] resolves that.
     pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
         self.0.checkpoint(name)
     }

@@ -34,7 +34,7 @@ const KEYS: [&str; 15] = [
     "default-sort-order-id",
     "properties",
 ];
-/// The properties that workers get. Others are left out, since some tables keep a store's keys there.
+/// The prefixes of the properties that workers get. Other properties may hold access keys.
 const PROPERTY_PREFIXES: [&str; 3] = ["growler.adopted-", "read.", "write."];
 
 /// What another process needs to read a table's tasks and to write its files.
@@ -65,8 +65,8 @@ impl DetachedTable {
     /// Gives a handle for [`Scan::read_tasks`](crate::Scan::read_tasks) and
     /// [`Writer::finish`](crate::Writer::finish). It has no rows of its own, and cannot commit.
     ///
-    /// The handle reaches files as `options` say. If they come from a catalog that has the table, it
-    /// uses the credentials that the catalog vends.
+    /// The handle reaches files as `options` say. If they come from a catalog that has the table,
+    /// it uses the credentials that the catalog vends.
     pub async fn open(&self, options: Options) -> Result<Table> {
         let mut context = options.context()?;
         let json = serde_json::to_vec(&self.metadata).or_corrupt()?;

@@ -1,4 +1,4 @@
-//! Keeping a table fast and small, and making one of files that exist.
+//! The `Table` methods for maintenance, and for adopting existing Parquet files.
 
 use std::path::Path;
 

@@ -48,7 +48,7 @@ pub(super) fn with_checksums(
     Ok((output.into(), closed))
 }
 
-/// A page's header starts with its type, its size and its stored size. The checksum is field 4.
+/// Copies a page, inserting the checksum as header field 4, after the type and the two sizes.
 fn copy_with_checksum(page: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let mut rest = page;
     let mut take = || take_next_i32(&mut rest);

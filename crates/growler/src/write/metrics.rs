@@ -24,7 +24,7 @@ pub(crate) fn column_metrics(
     columns
 }
 
-/// A metric that one row group lacks is left out for the whole file.
+/// Combines one column's metrics over all row groups. Omits a metric that any row group lacks.
 fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMetrics {
     let mut metrics = ColumnMetrics::new(leaf.field_id);
     metrics.size = Some(chunks.iter().map(|(chunk, _)| chunk.compressed_size()).sum());

@@ -9,7 +9,7 @@ use growler_format::Result;
 use crate::io::Context;
 use crate::io::runtime::Runtime;
 
-/// A write uses one thread for each this many bytes of its memory budget, and at least two.
+/// A write gets one thread per this many bytes of its memory budget, and at least two threads.
 pub(super) const BYTES_PER_THREAD: usize = 128 << 20;
 
 static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {

@@ -1,4 +1,4 @@
-//! Iceberg's types as Parquet's.
+//! Converting Iceberg types to Parquet types.
 
 use std::sync::Arc;
 

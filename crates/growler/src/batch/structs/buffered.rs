@@ -132,8 +132,8 @@ fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -
     }
 }
 
-/// Shows the columns that the type has asked for as `names`, which were misspelled or left out
-/// for being null. Returns whether anything changed.
+/// Respells or restores the columns that the Rust type asked for as `names`, but that had another
+/// spelling or were omitted as null. Returns whether anything changed.
 fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
     let mut has_changed = false;
     for child in &column.children {
@@ -184,7 +184,7 @@ fn other_spellings(name: &str) -> [String; 5] {
     ]
 }
 
-/// Blames the last buffered value without which the read has another outcome.
+/// Attributes `misfit` to the last buffered value whose omission changes the result of the read.
 fn locate<'a>(misfit: Misfit, attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> Misfit {
     if misfit.is_located() || misfit.clue.is_some() {
         return misfit;

@@ -22,7 +22,7 @@ pub(super) struct Cell<'t, 'de> {
     pub(super) role: Role,
 }
 
-/// What a value is to the value around it.
+/// The position of a value within its parent value.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.

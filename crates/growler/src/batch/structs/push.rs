@@ -16,7 +16,7 @@ use crate::io::failure::WithKind;
 /// `serde_json` refuses to read text that nests this deep.
 const JSON_DEPTH_LIMIT: usize = 128;
 
-/// What a value is to the value around it.
+/// The position of a value within its parent value.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.
@@ -160,7 +160,7 @@ impl<'a> ColumnBuilder<'a> {
         })
     }
 
-    /// `shortest` shows the number with the fewest digits that tell it from its type's others.
+    /// Pushes a float. `shortest` prints it with the fewest digits that round-trip.
     #[inline]
     pub(super) fn push_float(
         &mut self,

@@ -146,7 +146,7 @@ impl Explorer {
         names.iter().map(field).collect()
     }
 
-    /// A `string` column holds JSON text for what has no other type.
+    /// Returns the column type for the value at `path`. JSON values get a `string` column.
     fn ty(&self, path: &[Step]) -> Result<Type> {
         if path.len() > MOST_LEVELS {
             return Err(Error::invalid("the type contains itself; declare the column as string"));

@@ -258,7 +258,7 @@ impl<'c, 'a> Parts<'c, 'a> {
     }
 }
 
-/// A child of a list or map column. A JSON check is its own child.
+/// Returns child `at` of a list or map column, or else the column itself, as for a JSON check.
 fn child<'c, 'a>(column: &'c mut ColumnBuilder<'a>, at: usize) -> &'c mut ColumnBuilder<'a> {
     match column {
         ColumnBuilder { values: Values::List(nested) | Values::Map(nested), .. } => {

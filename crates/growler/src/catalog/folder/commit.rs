@@ -1,4 +1,4 @@
-//! Committing to a folder table: creating the next version's file, and proving that it is the next.
+//! Committing to a folder table: creating the next version's file, and checking that it is new.
 
 use std::time::Duration;
 
@@ -70,7 +70,7 @@ impl Folder {
         Ok(version)
     }
 
-    /// Deletes `created`, and returns true, if its number had been used before.
+    /// Deletes `created` and returns true if its version number had been used before.
     ///
     /// While a writer stalls, others can commit its version number and later delete that file as an
     /// old version. The stalled writer's put then succeeds, but nobody will ever read its file.
@@ -110,7 +110,7 @@ impl Folder {
     }
 
     /// Whether `attempt`, whose file is missing, landed and was later deleted as an old version.
-    /// The answer is none if that cannot be told.
+    /// Returns `None` if that is unknown.
     async fn landed_and_deleted(
         &self,
         base: &TableVersion,
@@ -208,7 +208,7 @@ fn no_conditional_put(file: &str) -> Error {
         .in_file(file)
 }
 
-/// Whether `latest` was built on `created`, the successor of `base`; none if that cannot be told.
+/// Whether `latest` was built on `created`, the successor of `base`; `None` if unknown.
 fn descends_from(
     latest: &TableMetadata,
     created: &TableVersion,
@@ -216,7 +216,7 @@ fn descends_from(
 ) -> Option<bool> {
     let mut log = latest.metadata_log().iter();
     match log.find(|entry| Some(&entry.metadata_file) == created.file.as_ref()) {
-        // Two files can have had that name, and the time in the log tells them apart.
+        // Two files may have had this name, so compare the logged timestamp too.
         Some(logged) => Some(logged.timestamp_ms == created.metadata.last_updated_ms()),
         None => has_snapshots_of(latest, &created.metadata, base),
     }

@@ -78,7 +78,7 @@ impl Folder {
         self.set_mark(marked, None).await.map(drop)
     }
 
-    /// Commits the name under which a catalog has the table, or with none removes it.
+    /// Commits `name` as the table's name in a catalog, or removes the mark if `name` is `None`.
     async fn set_mark(&self, base: &TableVersion, name: Option<&str>) -> Result<TableVersion> {
         let now_ms = self.io.runtime().now_ms();
         self.write_next_version(&TableCommit::setting(base, REGISTERED_AS.key, name, now_ms)?).await

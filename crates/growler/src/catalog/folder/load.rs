@@ -112,7 +112,7 @@ impl Folder {
         Ok(found.is_some_and(|found| version.e_tag.is_none() || found.e_tag == version.e_tag))
     }
 
-    /// Whether the listing before the first write showed a later version than this one.
+    /// Whether the listing before the first write showed a later version than `version`.
     pub(super) fn is_overtaken(&self, version: &TableVersion) -> bool {
         self.first_listing.get().is_some_and(|listing| listing.highest_version > number_of(version))
     }
@@ -196,7 +196,7 @@ fn newest_of_catalog(names: &[String]) -> Option<&String> {
     numbered.max().map(|(_, name)| name)
 }
 
-/// Takes a refused listing as empty. A reader who may fetch files but not list them goes by the hint.
+/// Treats a denied listing as empty, so that a reader who may not list files can use the hint.
 fn if_listable<T: Default>(listing: Result<T>) -> Result<T> {
     match listing {
         Err(error) if matches!(error.kind(), ErrorKind::AccessDenied | ErrorKind::Unsupported) => {

@@ -37,7 +37,7 @@ pub(super) struct Folder {
 struct FirstListing {
     /// A metadata file that a catalog wrote.
     catalog_file: Option<String>,
-    /// Probing from the hint stops short of this version if one in between is missing.
+    /// The highest version listed. Probing from the hint misses it if the numbers have a gap.
     highest_version: Option<u64>,
 }
 

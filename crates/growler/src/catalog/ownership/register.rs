@@ -26,7 +26,7 @@ pub(crate) enum EarlierNames {
 /// Why a table did not get its name.
 struct Failure {
     error: Error,
-    /// Whether the catalog may have the name all the same, or may yet add it.
+    /// Whether the catalog may have registered the name despite the error, or may yet do so.
     may_be_named: bool,
 }
 
@@ -116,7 +116,7 @@ impl Registration<'_> {
         let Err(error) = registered else {
             return opened.map_err(|error| Failure { error, may_be_named: true });
         };
-        // Even a refusal may answer a second copy of a request that took effect.
+        // A refusal may be the reply to a duplicate of a request that succeeded.
         let uuid = given.and_then(|version| version.metadata.table_uuid());
         let is_ours = |found: &TableVersion| {
             found.is_or_follows(file) || (uuid.is_some() && found.metadata.table_uuid() == uuid)
@@ -129,7 +129,7 @@ impl Registration<'_> {
         Err(Failure { error, may_be_named })
     }
 
-    /// Does what is left once the catalog has the name.
+    /// Completes the registration after the catalog has accepted the name.
     async fn finish(
         &mut self,
         version: TableVersion,

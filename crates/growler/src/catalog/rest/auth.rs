@@ -126,7 +126,7 @@ impl Signer {
         *copy.method_mut() = request.method().clone();
         *copy.uri_mut() = request.url().as_str().parse().or_invalid()?;
         *copy.headers_mut() = std::mem::take(request.headers_mut());
-        // The signature takes the bearer token's header. Servers look for that where Java puts it.
+        // SigV4 needs the `Authorization` header, so move the bearer token to where Java puts it.
         if let Some(bearer) = copy.headers_mut().remove(AUTHORIZATION) {
             copy.headers_mut().insert("original-authorization", bearer);
         }

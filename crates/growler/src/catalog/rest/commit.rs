@@ -1,4 +1,4 @@
-//! Committing to a REST catalog, and finding out what became of a commit that did not plainly land.
+//! Committing to a REST catalog, and looking up the outcome of a commit after an error.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,10 +13,10 @@ use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;
 use crate::io::storage::if_found;
 
-/// How many metadata files back a commit is looked for.
+/// The most metadata files to search, newest first, for a commit.
 const MOST_VERSIONS: usize = 100;
 
-/// What the table shows of a commit.
+/// A commit's outcome, as far as the table's metadata shows it.
 enum CommitStatus {
     Landed(TableVersion),
     /// The commit has not landed, and the server would still accept it.
@@ -131,7 +131,7 @@ impl RestTable {
         })
     }
 
-    /// Whether any version after the file `base` passes `test`; none if some cannot be read.
+    /// Whether any version after the file `base` passes `test`; `None` if a version is unreadable.
     async fn any_since(
         &self,
         base: &str,

@@ -1,4 +1,4 @@
-//! Sending one request to a REST catalog, as often as that is safe.
+//! Sending one request to a REST catalog, with retries where they are safe.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -27,7 +27,7 @@ pub(super) struct Request {
     method: Method,
     url: String,
     body: Option<(&'static str, String)>,
-    /// Whether it does no harm for the server to act on it twice.
+    /// Whether the request is idempotent, and so safe to send twice.
     is_repeatable: bool,
     /// A commit is not repeated even after a 503 with `Retry-After`: its outcome is looked up first.
     is_commit: bool,
@@ -93,8 +93,8 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// Returns the error `meant` if the server answered with `status` and no earlier try is in doubt.
-    /// Otherwise it returns this failure's own error.
+    /// Returns the error `meant` if the server answered with `status` and no earlier try is in
+    /// doubt. Otherwise it returns this failure's own error.
     pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
         if self.status == Some(status) && !self.is_unclear { meant() } else { self.into() }
     }
@@ -103,7 +103,7 @@ impl Failure {
         Self { is_unclear: true, ..error.into() }
     }
 
-    /// Stays unclear if an earlier try was, since that try may have landed and caused this refusal.
+    /// Marks this failure unclear if an earlier try was, since that try may have caused it.
     fn after(self, was_unclear: bool) -> Self {
         Self { is_unclear: self.is_unclear || was_unclear, ..self }
     }
@@ -130,7 +130,7 @@ pub(super) struct Client {
     headers: HeaderMap,
     bearer: Bearer,
     signer: Option<Signer>,
-    /// The secrets to strike from a server's messages, besides the request's own tokens.
+    /// The secrets to redact from a server's messages, besides the request's own tokens.
     secrets: Vec<String>,
     pub(super) most_retries: usize,
     runtime: Runtime,
@@ -349,7 +349,7 @@ fn no_reply(url: &Url, error: &reqwest::Error) -> Failure {
     Failure { is_unclear: !error.is_connect(), is_transient: true, ..failure }
 }
 
-/// Takes the message from an error in Iceberg's, OAuth2's or AWS's form, and nothing else.
+/// Extracts only the message from an error body in Iceberg's, OAuth2's or AWS's format.
 fn explanation(body: &[u8]) -> String {
     let body: Json = serde_json::from_slice(body).unwrap_or_default();
     let parts = ["/error/message", "/error", "/error_description", "/message", "/Message"];
@@ -357,7 +357,7 @@ fn explanation(body: &[u8]) -> String {
     if parts.is_empty() { "no explanation".to_owned() } else { parts.join(": ") }
 }
 
-/// `Retry-After` holds seconds or a date.
+/// Parses a `Retry-After` header, which holds seconds or a date.
 fn wait_in(header: &str) -> Option<Duration> {
     header.parse().map(Duration::from_secs).ok().or_else(|| {
         let time = SystemTime::from(chrono::DateTime::parse_from_rfc2822(header).ok()?);

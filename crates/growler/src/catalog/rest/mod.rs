@@ -30,7 +30,7 @@ use crate::io::storage::Storage;
 pub(super) struct Rest {
     client: Arc<Client>,
     routes: Arc<Routes>,
-    /// The caller's options, over the server's defaults and under its overrides.
+    /// The merged options. The server's overrides beat the caller's, which beat its defaults.
     options: Arc<ConnectionOptions>,
     /// The endpoints that the server offers, if it lists them.
     endpoints: Option<Arc<[String]>>,
@@ -78,7 +78,7 @@ impl Rest {
         })
     }
 
-    /// Whether the server offers an endpoint. The answer is none if it does not list its endpoints.
+    /// Whether the server offers an endpoint; `None` if the server does not list its endpoints.
     fn offers(&self, method: &str, route: &str) -> Option<bool> {
         Some(self.endpoints.as_ref()?.contains(&format!("{method} /v1/{{prefix}}/{route}")))
     }
@@ -266,7 +266,7 @@ impl TableCatalog for Rest {
         Ok(version)
     }
 
-    /// The server decides which commits it takes.
+    /// Always succeeds, since the server decides which commits to accept.
     async fn check_writable(&self, _: &TableVersion) -> Result<()> {
         Ok(())
     }

@@ -5,8 +5,8 @@ use growler_format::{Error, Result};
 
 use crate::io::failure::change_unknown;
 
-/// A connection to a database. Each statement is a transaction of its own, with parameters `$1`, `$2`
-/// and so on.
+/// A connection to a database. Each statement is a transaction of its own, with parameters `$1`,
+/// `$2` and so on.
 #[async_trait]
 pub(super) trait Database: Send + Sync {
     /// Returns the values in the first column of the result, without nulls.

@@ -36,7 +36,7 @@ pub(super) struct Sql {
     database: Box<dyn Database>,
     /// The catalog's name, since one database can hold many catalogs.
     name: String,
-    /// Whether there is a column that tells tables from views. By default Java makes none.
+    /// Whether a column distinguishes tables from views. By default Java does not create one.
     has_types: bool,
     database_identity: OnceCell<String>,
 }
@@ -55,7 +55,7 @@ impl Sql {
     }
 
     async fn new(database: Box<dyn Database>, options: &ConnectionOptions) -> Result<Self> {
-        // Looking first lets in a user who may not create tables.
+        // Check before creating, so that a user who may not create tables can still connect.
         for (table, create) in
             [("iceberg_tables", CREATE_TABLES), ("iceberg_namespace_properties", CREATE_NAMESPACES)]
         {
@@ -94,7 +94,7 @@ impl Sql {
         Ok(self.database.query(&sql, &key).await?.pop())
     }
 
-    /// Adds a row, and gives 0 if its key is taken.
+    /// Inserts the table's row. Returns 0 if the key already exists.
     async fn insert(&self, table: &TableName, file: &str) -> Outcome<u64> {
         let (column, value) =
             if self.has_types { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
@@ -223,7 +223,7 @@ impl TableCatalog for Sql {
         self.register_file(table, file).await
     }
 
-    /// The usual reason is that another engine uses another name for the catalog.
+    /// Names the database's other catalogs if only they have tables, as after a name mismatch.
     async fn why_empty(&self) -> Option<String> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
         let names = self.database.query(sql, &[]).await.ok()?;
@@ -296,7 +296,7 @@ impl TableCatalog for Sql {
         true
     }
 
-    /// Looks at the rows whose file is in the same folder, or has the same name, as a copy's has.
+    /// Searches the rows whose metadata file shares a folder or a file name with `version`'s.
     async fn names_of(
         &self,
         table: &TableContext,

@@ -10,7 +10,7 @@ use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, transform_column};
 
-/// The fields of a partition spec that tell rows apart. A partition of a grain has one value for each.
+/// The partition fields by which an overwrite groups rows. A partition has one value for each.
 #[derive(Clone, PartialEq)]
 pub(super) struct Grain(Vec<GrainField>);
 
@@ -64,7 +64,7 @@ impl Grain {
         })
     }
 
-    /// The partition of all the rows of a file, if the file's own partition under `spec` tells it.
+    /// Converts a file's partition under `spec` to this grain; `None` if `spec` lacks a field.
     pub(super) fn of_file(&self, spec: &PartitionSpec, partition: &Partition) -> Option<Partition> {
         let value = |own: &GrainField| {
             let position = spec.fields.iter().position(|field| {

@@ -51,7 +51,7 @@ impl Keys {
         })
     }
 
-    /// Refuses input that lacks a key column. It would read as null, and so replace the rows whose key is null.
+    /// Rejects input that lacks a key column, which would read as null and so match null keys.
     pub(super) fn check_given(&self, missing: &[i32]) -> Result<()> {
         let mut columns = self.columns.iter().map(|(path, _)| path.as_column());
         match columns.find(|key| key.path().any(|field| missing.contains(&field.id))) {

@@ -87,7 +87,7 @@ impl KeptValues {
         Ok(())
     }
 
-    /// Files the values added so far under their blocks. It must follow the last [`KeptValues::add`].
+    /// Groups the values added so far by input block. Call it after the last [`KeptValues::add`].
     pub(super) fn flush(&mut self, input: &UpsertInput) -> Result<()> {
         let Some(schema) = self.unsorted.first().map(RecordBatch::schema) else { return Ok(()) };
         let batch = concat_batches(&schema, &std::mem::take(&mut self.unsorted)).or_invalid()?;

@@ -21,7 +21,7 @@ pub(in crate::commit) fn after_ref_change(
 ) -> Result<Vec<Update>> {
     let (name, removal, inherited) = match metadata.refs().contains_key(name) {
         true => (name, None, Vec::new()),
-        // The newest copy of all must stay, so main takes over those of a ref that is gone.
+        // The newest copy must survive, so main inherits the copies of a removed ref.
         false => (MAIN_BRANCH, Some(remove_copies([name])), copies_of(metadata, name)?),
     };
     if removal.is_some() && inherited.is_empty() {

@@ -1,8 +1,8 @@
 //! Named values, such as queue offsets, that change atomically with a branch's rows.
 //!
-//! A snapshot that Growler writes has its branch's checkpoints in its summary or, if there are many,
-//! only those that it moved. Another engine's snapshot moves none. Since that engine may expire
-//! Growler's snapshots, a table property for each ref keeps a copy of the values.
+//! A snapshot that Growler writes has its branch's checkpoints in its summary or, if there are
+//! many, only those that it moved. Another engine's snapshot moves none. Since that engine may
+//! expire Growler's snapshots, a table property for each ref keeps a copy of the values.
 
 mod copies;
 mod resolve;
@@ -136,7 +136,7 @@ fn known_values(
     }
 }
 
-/// The values from when Growler last saw `branch`. A branch that it never saw was made from main.
+/// Returns the checkpoint values last saved for `branch`, or main's if the branch has none.
 fn last_saved(metadata: &TableMetadata, branch: &str) -> Result<Values> {
     let mut copies =
         copies_of(metadata, branch)?.into_iter().chain(copies_of(metadata, MAIN_BRANCH)?);

@@ -17,8 +17,8 @@ use crate::commit::ancestry::has_manifest_of;
 pub(crate) struct ProvenAncestors(Arc<HashMap<i64, i64>>);
 
 impl ProvenAncestors {
-    /// Looks into the manifest list of each branch whose checkpoints metadata alone cannot tell.
-    /// A branch whose list cannot be read stays unknown.
+    /// Reads the manifest list of each branch whose checkpoints cannot be found from metadata
+    /// alone. If a list is unreadable, that branch's checkpoints stay unknown.
     pub(crate) async fn find(table: &TableOperations, metadata: &Arc<TableMetadata>) -> Self {
         let mut proven = HashMap::default();
         let copies = all_copies(metadata).unwrap_or_default();
@@ -107,7 +107,7 @@ fn undo_to_one_of(
     Ok(None)
 }
 
-/// The copy of the latest snapshot. In v1 two can have the same time, and then neither counts.
+/// Returns the copy of the latest snapshot, or `None` if two snapshots tie, as they can in v1.
 fn newest_copy(copies: &[SavedCopy]) -> Option<&SavedCopy> {
     let newest = copies.iter().max_by_key(|copy| copy.age)?;
     let is_tied = |it: &SavedCopy| it.age == newest.age && it.snapshot_id != newest.snapshot_id;

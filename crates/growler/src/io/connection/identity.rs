@@ -41,7 +41,7 @@ const SERVICES: [&[Method]; 7] = [
 ];
 
 impl ConnectionOptions {
-    /// Removes whatever would outrank, or be mixed into, an identity that `others` names.
+    /// Removes the options that would override, or be mixed with, credentials that `others` sets.
     pub(super) fn drop_identities_replaced_by(&mut self, others: &Self) {
         for methods in SERVICES {
             for (rank, method) in methods.iter().enumerate() {

@@ -21,7 +21,7 @@ impl ConnectionOptions {
         self.0.insert(key.into(), value.into());
     }
 
-    /// An empty value counts as none.
+    /// Returns the value of `key`, or `None` if it is unset or empty.
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }

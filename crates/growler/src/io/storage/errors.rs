@@ -1,4 +1,4 @@
-//! A store's errors as Growler's.
+//! Converting `object_store` errors to Growler errors.
 
 use growler_format::{Error, ErrorKind};
 
@@ -49,7 +49,7 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
             let cause = summarize_reply(&cause).unwrap_or(cause);
             (ErrorKind::AccessDenied, format!("the store denied access: {cause}"))
         }
-        // Listings and bulk deletions tell their status in no other way.
+        // Errors from listings and bulk deletions have the HTTP status only in their text.
         _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
             (ErrorKind::AccessDenied, format!("the store denied access: {text}"))
         }

@@ -7,7 +7,6 @@ use object_store::ObjectMeta;
 
 use super::{Location, Storage, describe, if_found};
 
-/// A file that a listing found.
 #[derive(Clone, Debug)]
 pub(crate) struct ListedFile {
     /// The file's path within the listed folder.

@@ -96,7 +96,7 @@ impl Storage {
         storage.restricted_by(options)
     }
 
-    /// Reaches cloud stores with other options.
+    /// Replaces the options for cloud stores.
     pub(crate) fn with_options(self, options: &ConnectionOptions) -> Self {
         Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
     }

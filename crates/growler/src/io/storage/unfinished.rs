@@ -63,7 +63,7 @@ fn walk(root: &Path) -> Result<Vec<ListedFile>> {
     Ok(found)
 }
 
-/// A running writer renames its files, and an expiry removes folders, while they are being listed.
+/// Returns `None` for a path that a writer renamed, or an expiry removed, during the listing.
 fn unless_gone<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
     if_found(result.map_err(|error| Error::from(error).in_file(path.display())))
 }

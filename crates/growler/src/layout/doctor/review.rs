@@ -38,8 +38,8 @@ pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<V
 }
 
 impl Inventory {
-    /// Older manifests are not read. Half of the rows of each are assumed to lie at either end of
-    /// its partition range.
+    /// Finds stray partitions among the new files. Older manifests are not read: half of each one's
+    /// rows are assumed to lie at each end of its partition range.
     fn new_strays(&self) -> Option<Finding> {
         // Manifests of other specs do not say which times they hold.
         if self.manifests.iter().any(|it| it.spec_id != self.spec().spec_id) {

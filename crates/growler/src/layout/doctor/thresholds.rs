@@ -2,7 +2,7 @@
 
 use growler_format::words::{grouped, size};
 
-/// A file or a partition is small below the target file size divided by this.
+/// A file or partition counts as small if it is under the target file size divided by this.
 pub(super) const SMALL_DIVISOR: u64 = 16;
 pub(super) const MANY_PARTITIONS: u64 = 24;
 /// How many files compaction must save for small files to be reported.
@@ -12,13 +12,13 @@ pub(super) const SKEW_PERCENT: u64 = 20;
 pub(super) const SKEW_ROWS: u64 = 10_000;
 pub(super) const STRAY_PERCENT: u64 = 2;
 pub(super) const STRAY_DAYS: i64 = 31;
-/// Files overlap if a value lies within this many times more of them than under a perfect order.
+/// Overlap is reported when a key's value is in this many times the files of a perfect order.
 pub(super) const OVERLAP: f64 = 3.0;
 pub(super) const MANIFEST_OVERLAP: f64 = 8.0;
 pub(super) const DELETED_PERCENT: u64 = 10;
 pub(super) const DELETE_FILES: u64 = 10;
 pub(super) const SNAPSHOTS: usize = 100;
-/// An append is warned if it writes this many files with a median under [`TINY_BYTES`].
+/// An append gets a warning if it writes this many files with a median size under [`TINY_BYTES`].
 pub(super) const MANY_NEW_FILES: usize = 50;
 pub(super) const TINY_BYTES: u64 = 1_000_000;
 

@@ -60,8 +60,8 @@ impl Difference {
         }
     }
 
-    /// What accepting this difference does when the table has changed the file's rows, or `None`
-    /// if there is nothing to accept. `is_live` says whether the table still reads the file.
+    /// Describes the effect of accepting this difference after the table changed the file's rows;
+    /// `None` if there is nothing to accept. `is_live` is whether the table still reads the file.
     fn if_accepted(&self, is_live: bool) -> Option<&'static str> {
         Some(match (self, is_live) {
             (Self::New(_) | Self::WithoutBounds(_) | Self::Unexamined(_), _) => return None,

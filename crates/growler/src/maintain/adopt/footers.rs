@@ -29,7 +29,7 @@ const BOUND_WIDTH: usize = 256;
 pub(super) struct FooterOptions {
     pub(super) compute_bounds: bool,
     pub(super) truncate_nanos: bool,
-    /// Whether the table has the file's rows already, in which case refusing the file helps nobody.
+    /// Whether the table already has the file's rows, so that rejecting the file is pointless.
     pub(super) is_adopted: bool,
 }
 
@@ -175,7 +175,7 @@ impl Leaves<'_> {
         let ty = match stored {
             A::Null => T::Unknown,
             _ if is_uuid(field) => T::Uuid,
-            // Spark, Hive and Impala mean an instant by INT96.
+            // Spark, Hive and Impala use INT96 for instants, not for local times.
             _ if column.physical_type() == Physical::INT96 => T::Timestamptz,
             _ if self.reading.truncate_nanos => iceberg_type(stored, FormatVersion::V2)?,
             A::Timestamp(TimeUnit::Nanosecond, _) if is_v3 => iceberg_type(stored, self.version)?,
@@ -195,7 +195,7 @@ impl Leaves<'_> {
         Ok(ty)
     }
 
-    /// Whether a column stores times in a unit that Spark would take for the table's.
+    /// Returns a reason to copy the file if Spark would misread the unit of a time column.
     fn misread_unit(&self, is_vectorized: bool) -> Option<CopyReason> {
         self.stored.iter().zip(&self.found).find_map(|(stored, leaf)| match stored {
             A::Timestamp(TimeUnit::Nanosecond, _) | A::Time64(TimeUnit::Nanosecond)

@@ -1,4 +1,4 @@
-//! What the names in a Hive-style folder say.
+//! Parsing partition keys and values from the paths in a Hive-style folder.
 
 use growler_format::{Error, PrimitiveType as T, Result};
 
@@ -15,7 +15,7 @@ pub(super) fn pairs(path: &str) -> impl Iterator<Item = (String, Option<String>)
     folders.filter_map(key_and_value)
 }
 
-/// A partition column, and the narrowest type that gives all of its values back as they are spelt.
+/// A partition column, and the narrowest type that preserves the spelling of all its values.
 pub(super) struct Key {
     pub(super) name: String,
     pub(super) inferred: T,

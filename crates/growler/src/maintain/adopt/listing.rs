@@ -47,8 +47,8 @@ impl Folder {
         Ok(files)
     }
 
-    /// Keeps one name of a file to which symbolic links give several: the name in the ledger, or
-    /// else its real name, or else the first.
+    /// Keeps one path for each file that symbolic links list several times: the path in the ledger,
+    /// or else the real path, or else the first.
     fn drop_second_names(&mut self, files: &mut Vec<ListedFile>) -> Result<()> {
         let root = canonical(&self.location)?;
         let mut names = Vec::new();
@@ -70,8 +70,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Keeps the Parquet files. Hive writes no suffix, so other names are told by their first
-    /// bytes.
+    /// Keeps the Parquet files. Hive writes no suffix, so files with other names are recognised by
+    /// their first bytes.
     async fn only_parquet(
         &mut self,
         table: &TableOperations,

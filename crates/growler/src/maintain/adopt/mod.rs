@@ -61,7 +61,7 @@ pub struct Adopted {
     pub snapshot_id: Option<i64>,
     /// The files that are new to the table.
     pub added_files: u64,
-    /// The files that were taken again, since they had changed or lacked bounds.
+    /// The files that were adopted again, since they had changed or lacked bounds.
     pub replaced_files: u64,
     /// How many of the added and replaced files were copied into the table's own folder.
     pub copied_files: u64,
@@ -107,15 +107,15 @@ impl Adopt {
         Self { partition_types: Some(columns.into()), ..self }
     }
 
-    /// Reads the values of columns whose footers have no bounds, such as Spark's INT96 times, and
-    /// works the bounds out. That includes files that earlier runs took without them.
+    /// Computes bounds from the values of columns whose footers have none, such as Spark's INT96
+    /// times. This also applies to files that earlier runs adopted without bounds.
     pub fn compute_bounds(mut self, compute_bounds: bool) -> Self {
         self.reading.compute_bounds = compute_bounds;
         self
     }
 
-    /// Takes columns of nanoseconds as microseconds, by copying their files with the times floored.
-    /// Otherwise they need format version 3.
+    /// Adopts nanosecond columns as microseconds, by copying their files with the times floored.
+    /// Otherwise such columns need format version 3.
     pub fn truncate_nanos(mut self, truncate_nanos: bool) -> Self {
         self.reading.truncate_nanos = truncate_nanos;
         self
@@ -143,13 +143,13 @@ impl Adopt {
         Self { create: self.create.property(key, value), ..self }
     }
 
-    /// Says how the table and the folder are reached.
+    /// Sets the storage and catalog options for the table and the folder.
     pub fn options(self, options: Options) -> Self {
         Self { create: self.create.options(options), ..self }
     }
 
-    /// The bytes of memory for the files' statistics, as in [`WriteOptions::memory`]. Past that,
-    /// the files are taken in several commits.
+    /// Sets the bytes of memory for the files' statistics, as in [`WriteOptions::memory`]. Past
+    /// that limit, the files are adopted in several commits.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }

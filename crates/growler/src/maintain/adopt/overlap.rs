@@ -33,7 +33,7 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
             Some((parent, _)) if !parent.ends_with('/') => above = parent,
             _ => break,
         }
-        // Above the root of a store that the caller gave, requests would go somewhere else.
+        // Stop at the root of a caller-supplied store: paths above it belong to another store.
         if table.storage().is_supplied(folder) && !table.storage().is_supplied(above) {
             break;
         }

@@ -1,13 +1,13 @@
-//! Ways of storing a column that Iceberg's own writers never use, and that Spark has trouble with.
+//! Detecting Parquet column types that Spark misreads or cannot read, in order to warn the user.
 
 use arrow::datatypes::{DataType as A, TimeUnit};
 use growler_format::properties::PARQUET_VECTORIZATION;
 
-/// A way of storing a column that Spark cannot read, or reads only with a setting.
+/// A Parquet column type that Spark cannot read, or reads only with vectorization turned off.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
-    /// Spark's vectorized reader takes milliseconds for microseconds, and fails on a column of no
-    /// type. Its row reader does neither.
+    /// Millisecond timestamps, which Spark's vectorized reader misreads as microseconds, or the
+    /// null type, on which that reader fails. Spark's row reader handles both.
     NeedsRowReader,
     /// Spark cannot read unsigned numbers or 16-bit floats.
     UnknownToSpark,

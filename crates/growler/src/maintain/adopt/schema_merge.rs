@@ -1,7 +1,7 @@
-//! Merging the schemas of files into one, and matching their columns to the table's.
+//! Merging the schemas of Parquet files, and matching the files' columns to the table's columns.
 //!
-//! The files are not rewritten, so types may differ only as far as Iceberg lets a column be
-//! widened.
+//! The files are not rewritten, so a column's types may differ only by Iceberg's type promotions,
+//! such as `int` to `long`.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,8 @@ use growler_format::{
     Schema, Type,
 };
 
-/// Adds one file's `fields` to `merged`. Where types clash the first stays, and [`Binder`] refuses
-/// the file.
+/// Merges one file's `fields` into `merged`, widening types as needed. If two types are
+/// incompatible, the earlier type is kept, and [`Binder`] later rejects the file.
 pub(super) fn merge(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
     for field in fields {
         match Schema::position(merged, &field.name)? {
@@ -35,7 +35,7 @@ fn merge_type(merged: &mut Type, other: &Type) -> Result<()> {
     Ok(())
 }
 
-/// Whether every engine reads a primitive stored as `stored` in a column of type `column`.
+/// Whether every engine can read a file's primitive type `stored` as the table's type `column`.
 fn fits(stored: &Type, column: &Type) -> bool {
     match (stored, column) {
         (Type::Primitive(T::Unknown), _) => true,
@@ -44,7 +44,7 @@ fn fits(stored: &Type, column: &Type) -> bool {
     }
 }
 
-/// Removes the parts of `field` that no file has given a type. Returns `None` if nothing is left.
+/// Removes the parts of `field` whose type is still `unknown`. Returns `None` if nothing is left.
 pub(super) fn typed(mut field: Field) -> Option<Field> {
     match &mut field.ty {
         Type::Primitive(T::Unknown) => return None,
@@ -56,15 +56,15 @@ pub(super) fn typed(mut field: Field) -> Option<Field> {
     (!field.ty.children().is_empty()).then_some(field)
 }
 
-/// What a file's column is to the table.
+/// The result of looking up a file's column in the table's schema.
 pub(super) enum Match<'a> {
     Column(&'a Field),
     Dropped,
     New,
 }
 
-/// Finds the table's column for `name`. The name mapping is asked first, since it has the names
-/// that columns had before they were renamed.
+/// Finds the table's column for a file's column `name`. Checks the name mapping first, since the
+/// mapping keeps the old names of renamed columns.
 pub(super) fn find<'a>(
     name: &str,
     columns: &'a [Field],
@@ -79,7 +79,8 @@ pub(super) fn find<'a>(
     })
 }
 
-/// The changes after which `columns`, which lie in `parents`, can hold `fields`.
+/// Returns the column additions and widenings that let the table's `columns` hold the files'
+/// `fields`. `parents` are the fields that enclose `columns`, outermost first.
 pub(super) fn changes(
     fields: &[Field],
     parents: &[&Field],
@@ -116,12 +117,12 @@ fn inside<'a>(mapping: Option<&'a NameMapping>, column: &Field) -> Option<&'a Na
     mapping?.by_id(column.id)?.fields.as_ref()
 }
 
-/// Finds the table's column for each column of a file.
+/// Matches each column of one file to a table column, and rejects incompatible types or field ids.
 #[derive(Default)]
 pub(super) struct Binder {
-    /// The table's field id for each Parquet column, in order; none if the column is left out.
+    /// The table's field id for each Parquet column, in order, or `None` for a skipped column.
     pub(super) ids: Vec<Option<i32>>,
-    /// The name by which the file knows each column.
+    /// The table's field id and the file's name for each matched column.
     pub(super) names: Vec<(i32, String)>,
     pub(super) notes: BTreeSet<String>,
     has_ids: bool,

@@ -134,7 +134,7 @@ impl Compact {
         Self { progress: Reporter::new(report), ..self }
     }
 
-    /// Tells from metadata alone which files would be rewritten, and estimates the result.
+    /// Reports which files would be rewritten, and estimates the result, from metadata alone.
     pub async fn dry_run(mut self) -> Result<Compacted> {
         self.options.discard = true;
         Compaction::start(&self).await?.estimate().await

@@ -91,7 +91,7 @@ impl<'a> Compaction<'a> {
         }
         let (old, new) = self.regroup(&mut PendingCommit::new(self.table)).await?;
         after.manifests = (after.manifests + new).saturating_sub(old);
-        // Rewriting files changes manifests too, so what is left to regroup cannot be told.
+        // Rewriting files changes manifests too, so the regrouping can then only be estimated.
         match self.outcome.rewritten_files + self.outcome.removed_delete_files {
             0 => self.outcome.rewritten_manifests = old,
             _ => {
@@ -289,7 +289,7 @@ impl<'a> Compaction<'a> {
         Ok((old as u64, new as u64))
     }
 
-    /// Returns the parent of the new snapshot.
+    /// Commits `pending`, and returns the id of the new snapshot's parent.
     async fn commit(&mut self, pending: PendingCommit) -> Result<Option<i64>> {
         self.request.progress.committing();
         let commit = pending.commit().await?;

@@ -18,7 +18,7 @@ use crate::write::{Settings, sort_order_id};
 /// The most files that one commit replaces, unless they are being clustered.
 pub(super) const MOST_FILES: usize = 10_000;
 const GROUP_BYTES: u64 = 1 << 30;
-/// Rows that are clustered in separate groups overlap, so those groups are far larger.
+/// The group size for clustering. It is large, since separately clustered groups overlap.
 const CLUSTERED_GROUP_BYTES: u64 = 100 << 30;
 
 /// The default size of a group: the most bytes that are sorted or clustered together.

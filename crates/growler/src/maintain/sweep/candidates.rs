@@ -95,7 +95,7 @@ impl Candidates {
     }
 }
 
-/// Versions must be deleted in order, so they are all in the first pass.
+/// Hashes a location. Metadata files get 0, so that the first pass deletes them all in order.
 fn hash(location: &str) -> u64 {
     match crate::catalog::is_metadata_file(location) {
         true => 0,

@@ -103,8 +103,8 @@ impl OwnedFolders {
 
 /// Fails if a user has forbidden deleting the table's files.
 ///
-/// `adopt` sets `gc.enabled=false` for other engines, which do not know the adopted folder. Growler
-/// leaves that folder alone anyway, so the setting does not stop it if `adopt` made the setting.
+/// `adopt` sets `gc.enabled=false` to keep other engines from deleting in the adopted folder.
+/// Growler never deletes there, so it ignores the property if `adopt` set it.
 pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
     let is_set_by_adopt = metadata.get(GC_DISABLED_BY)?.is_some_and(|command| command == "adopt");
     if !metadata.get(GC_ENABLED)? && !is_set_by_adopt {

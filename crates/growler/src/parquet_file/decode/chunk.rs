@@ -103,8 +103,8 @@ impl<R: ChunkReader> Length for ChunkBytes<R> {
 impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     type T = Take<R::T>;
 
-    /// A bad header is not an error here, since the page reader also calls this for a page's body
-    /// and then reads nothing. It gets an empty reader, and fails if it did want a header.
+    /// Returns an empty reader, not an error, after a bad header. The page reader also calls this
+    /// at a page's body and then reads nothing, so it fails only if it really wanted a header.
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let left = self.end.saturating_sub(start);
         let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;

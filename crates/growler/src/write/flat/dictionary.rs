@@ -36,7 +36,7 @@ impl<N: Number> Dictionary<N> {
         }
     }
 
-    /// Stops at the first value that is new, and says how many came before it.
+    /// Looks up `values` until one is not in the dictionary. Returns how many were found.
     fn look_up_known(&self, values: &[N], indices: &mut [u32]) -> usize {
         let mask = self.slots.len() - 1;
         for (row, (value, index)) in values.iter().zip(indices).enumerate() {

@@ -145,7 +145,7 @@ impl Database for Postgres {
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
 
-    /// The table's OID tells apart databases of one name on different servers.
+    /// Includes the table's OID, to distinguish same-named databases on different servers.
     async fn identity(&self) -> Result<String> {
         let sql = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
             'iceberg_tables'::regclass::oid";

@@ -76,8 +76,8 @@ fn credential(options: &ConnectionOptions, host: &str) -> Result<Option<AzureCre
     }))
 }
 
-/// Splits a connection string into values, each with `object_store`'s key and Iceberg's. As in Java,
-/// the string can also be a bare endpoint.
+/// Splits a connection string into values, each with `object_store`'s key and Iceberg's. As in
+/// Java, the string can also be a bare endpoint.
 fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &str)> {
     text.split(';').filter_map(|part| match part.split_once('=') {
         Some(("AccountName", name)) => Some((Key::AccountName, "adls.account-name", name)),

@@ -35,7 +35,7 @@ use crate::io::connection::ConnectionOptions;
 /// A bucket's URL, and the index of the lease that covers the files in question.
 type Scope = (String, Option<usize>);
 
-/// One table's way to cloud stores.
+/// The cloud store clients and credentials of one table.
 pub(super) struct Cloud {
     options: ConnectionOptions,
     leases: Vec<Arc<Lease>>,
@@ -166,7 +166,7 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Checks an endpoint, since a client panics on a bad one, and tells whether it is plain HTTP.
+/// Validates an endpoint, since a client panics on a bad one. Returns whether it is plain HTTP.
 fn is_http(endpoint: &str) -> Result<bool> {
     let url = url::Url::parse(endpoint)
         .ok()
