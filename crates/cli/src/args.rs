@@ -144,7 +144,7 @@ impl Rows {
         Input::open(&self.files, &self.reading)
     }
 
-    /// Runs the write that `start` makes of the rows of `input`. Only an upsert has `missing`.
+    /// Passes the rows of `input` to `start`, and runs the write. `missing` is for upserts only.
     pub(crate) async fn write(
         &self,
         missing: Option<Missing>,
@@ -166,7 +166,7 @@ impl Rows {
             return error;
         }
         if error.message().starts_with("the table has no such column") {
-            // The name may come from a filter or an option.
+            // The column in the error may come from a filter or an option, not from the input.
             if !error.column().is_some_and(|name| input.gives_column(name)) {
                 return error;
             }

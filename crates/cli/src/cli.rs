@@ -69,7 +69,7 @@ impl Cli {
     /// Parses the process's arguments. Exits after wrong usage, `--help` or `--version`.
     pub(crate) fn from_arguments() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
-        // Behind `--`, no word is taken for one of this program's options.
+        // Put `sql`'s arguments after `--`, so that clap does not parse them as our options.
         if let Some(at) = command_position(&words).filter(|at| words[*at] == "sql") {
             words.remove(at);
             words.splice(1..1, ["sql", "--"].map(OsString::from));

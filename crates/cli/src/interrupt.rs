@@ -60,14 +60,14 @@ pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
 
 async fn on_signals(mut signals: BoxStream<'static, Signal>, ask_to_stop: oneshot::Sender<Signal>) {
     let Some(first) = signals.next().await else { return };
-    // While the stage is borrowed, the command cannot enter another.
+    // Borrowing `STAGE` locks it, so the command cannot move to another stage meanwhile.
     match &*STAGE.borrow() {
         stage @ Stage::Reading => exit(stage, first),
         Stage::Committing => say("note: finishing a commit; Ctrl-C again stops at once"),
         Stage::Writing | Stage::Continuing(_) => {}
     }
     let _ = ask_to_stop.send(first);
-    // Only a further Ctrl-C stops at once, since `timeout` and a closing terminal signal twice.
+    // Now only Ctrl-C forces an exit, since `timeout` and a closing terminal send two signals.
     while let Some(signal) = signals.next().await {
         if signal == Signal::Interrupt {
             exit(&STAGE.borrow(), signal);

@@ -43,7 +43,7 @@ impl Temporary {
     }
 }
 
-/// An output that takes its name only when it is whole.
+/// An output file that is written under a temporary name, and renamed once complete.
 pub(crate) struct PendingFile {
     /// The file being written and its final path, or `None` for a pipe or a device.
     rename: Option<(Temporary, PathBuf)>,

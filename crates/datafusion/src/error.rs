@@ -3,7 +3,7 @@
 use datafusion::error::{DataFusionError, Result};
 
 pub(crate) trait External<T> {
-    /// The error stays whole, so that callers can find a [`growler::Error`] and match on its kind.
+    /// Wraps the error for DataFusion. Callers can still downcast it to a [`growler::Error`].
     fn external(self) -> Result<T>;
 }
 

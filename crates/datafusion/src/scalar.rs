@@ -66,7 +66,7 @@ pub(crate) fn literal(value: &S) -> Option<Literal> {
     })
 }
 
-/// Quotes a name, so that Growler's schemas and column lists take it whatever it holds.
+/// Quotes a name, so that Growler's parsers accept any character in it.
 pub(crate) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -6,8 +6,7 @@ use std::io::{self, Read};
 /// oversized stream takes little memory.
 const UNMEASURED_BYTES: usize = 32 << 20;
 
-/// Fills `buffer` from the stream that `open` starts. Returns false if it has more than `limit`
-/// bytes.
+/// Reads the stream from `open` into `buffer`. Returns false if the stream exceeds `limit` bytes.
 pub(crate) fn inflate_within<R: Read>(
     limit: usize,
     buffer: &mut Vec<u8>,

@@ -54,7 +54,7 @@ impl Limits {
         Ok(())
     }
 
-    /// The error for `what` having passed the limit called `name`.
+    /// Builds the error which says that `what` exceeds the limit called `name`.
     pub fn exceeded(what: &str, name: &'static str, limit: usize) -> Error {
         Error::new(ErrorKind::LimitExceeded, format!("{what} is over the limit of {limit}"))
             .with_remedy(Remedy::RaiseLimit { name })

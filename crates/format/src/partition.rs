@@ -45,8 +45,8 @@ impl PartitionTerm {
         })
     }
 
-    /// Takes Spark's `bucket(16, id)` and plural `days(ts)`, Trino's `bucket(id, 16)`, and the
-    /// spec's `bucket[16](id)`.
+    /// Parses one term. Accepts Spark's `bucket(16, id)` and `days(ts)`, Trino's `bucket(id, 16)`,
+    /// and the spec's `bucket[16](id)`.
     pub(crate) fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
         let quoted_path =
             |path: Vec<String>| path.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".");
@@ -207,7 +207,7 @@ impl PartitionSpec {
         segments.collect::<Vec<_>>().join("/")
     }
 
-    /// Fills in the field ids that v1 leaves out, and turns v3's `source-ids` of one into
+    /// Fills in the field ids that v1 omits, and converts a one-item v3 `source-ids` to
     /// `source-id`.
     pub(crate) fn normalize(&mut self) {
         let has_ids = self.fields.iter().any(|field| field.field_id != 0);
@@ -224,14 +224,14 @@ impl PartitionSpec {
 }
 
 impl PartitionField {
-    /// The field as it is typed, such as `bucket(16, id)`.
+    /// Formats the field in partition spec syntax, such as `bucket(16, id)`.
     pub fn describe(&self, schema: &Schema) -> String {
         let source = self.source_id.and_then(|id| schema.column_by_id(id));
         self.transform
             .applied_to(&source.map_or_else(|| self.name.clone(), |column| column.quoted_name()))
     }
 
-    /// A value of this field, whose type is `ty`, as people read it: month 674 is `2026-03`.
+    /// Formats a value of this field, whose type is `ty`, for people: month 674 is `2026-03`.
     pub fn display(&self, ty: &PrimitiveType, value: Option<ValueRef<'_>>) -> String {
         match (&self.transform, value) {
             (_, None) => "null".to_owned(),
@@ -260,8 +260,8 @@ fn default_name(column: &str, transform: &Transform) -> String {
     }
 }
 
-/// Form encoding, as Java writes folder names, except that `*` is escaped too: DuckDB and Hadoop
-/// take it for a wildcard.
+/// URL-encodes `text` as Java does for folder names, but escapes `*` too, which DuckDB and Hadoop
+/// treat as a wildcard.
 fn escape(text: &str) -> String {
     const MAX_LENGTH: usize = 100;
     let mut escaped = String::new();

@@ -136,7 +136,7 @@ pub(crate) fn quoted(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// The end of a message that offers the candidate nearest to `name`, if any is near.
+/// Returns a "did you mean" suffix with the candidate nearest to `name`, or "" if none is near.
 pub(crate) fn did_you_mean<'a>(
     name: &str,
     candidates: impl IntoIterator<Item = &'a str>,

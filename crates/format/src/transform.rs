@@ -1,8 +1,31 @@
 //! Partition transforms on single values.
 //!
-//! A new transform is a variant of [`Transform`], with its name in `Transform::named` and in
-//! `PartitionTerm::scan`. `growler-plan` projects filters through it, and `growler` applies it to
-//! Arrow arrays.
+//! # Adding a transform
+//!
+//! These steps are required. The compiler catches only a missing arm in `result_type` or `Display`.
+//!
+//! 1. In this file, add a [`Transform`] variant, with arms in `result_type`, `Display` and `named`.
+//!    Compute it in `apply_ordered` if it preserves the order of integers, or else in `apply`.
+//! 2. In `partition.rs`, add its name to `known` in `PartitionTerm::scan`.
+//! 3. If it has a parameter, add arms to `scan` and `default_name` there and to `applied_to` here,
+//!    and extend the parameter check in `result_type`.
+//! 4. If it does not preserve order, handle it like `Bucket` in `plan/src/project/field.rs`
+//!    (`may_pass`, `partitions_of`) and `growler/src/maintain/compact/bounds.rs`. Otherwise scans
+//!    skip matching rows. If its result can overflow, handle it like `Truncate` in `field.rs`.
+//! 5. If it is a unit of time, add it to `is_temporal` and to these files in `growler/src`:
+//!    `change/dynamic/grain.rs` (`start_of`, `BY_LENGTH`) and `layout/doctor/strays.rs`, which
+//!    assume days, and, for a unit shorter than a day, `batch/transform.rs`.
+//! 6. Add cases to `spec/vectors/transforms.json`, describe it in `docs/planning.md` and in the
+//!    help in `cli/src/commands/create.rs`, and run `api/list`.
+//!
+//! These places are optional, and improve only:
+//!
+//! - Speed: an Arrow kernel in `growler/src/batch/transform.rs`; pruning by string comparisons in
+//!   `may_pass`, and by functions in `plan/src/project/formula.rs`; the choice of metrics for sort
+//!   keys in `growler/src/write/settings.rs`.
+//! - Listings and folder names: `PartitionField::display`.
+//! - Advice: `causes.rs`, `diagnosis.rs` and `remedies.rs` in `plan/src/explain`;
+//!   `advise/candidates.rs` and `doctor/partitions.rs` in `growler/src/layout`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -39,7 +62,7 @@ pub enum Transform {
 }
 
 impl Transform {
-    /// The type of the results for a column of type `source`, or why the transform does not fit it.
+    /// Returns the result type for a `source` column, or an error if the transform does not apply.
     pub fn result_type(&self, source: &T) -> Result<T> {
         let is_timestamp = source.ticks_per_microsecond().is_some();
         let has_date = is_timestamp || *source == T::Date;
@@ -153,7 +176,7 @@ impl Transform {
         }
     }
 
-    /// Reads a transform's name in the spec, such as `bucket[16]`.
+    /// Parses a transform's name in the spec, such as `bucket[16]`. Any other name is `Unknown`.
     pub fn named(text: &str) -> Self {
         let name = text.to_ascii_lowercase();
         let parameter = |open: &str| {
@@ -173,7 +196,7 @@ impl Transform {
         }
     }
 
-    /// The transform as it is typed around a column, such as `bucket(16, id)`.
+    /// Formats the transform as a call on `column`, such as `bucket(16, id)`.
     pub fn applied_to(&self, column: &str) -> String {
         match self {
             Self::Identity => column.to_owned(),

@@ -26,11 +26,11 @@ struct Key {
     source: Source,
     field_id: i32,
     ty: PrimitiveType,
-    /// A required column's summaries rule out nulls, which an older schema may allow.
+    /// Part of the key: a required column's summaries exclude nulls, but an older schema's may not.
     nullable: bool,
 }
 
-/// Partition fields and columns may have the same ids, so a key says which it means.
+/// Whether a cache key's id is a partition field's or a column's, since the ids can collide.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     PartitionValues,
@@ -200,7 +200,7 @@ impl Column {
 
     fn finish(mut self) -> Self {
         let with_values = || self.cells.iter().filter(|cell| cell.may_have_value);
-        // `None`, an unknown bound, sorts first and so wins on either side.
+        // An unknown bound is `None`, which sorts first, so the overall bound is unknown too.
         let lowest = with_values().min_by_key(|cell| self.decode(cell.lower_kind, cell.lower));
         let highest =
             with_values().min_by_key(|cell| self.decode(cell.upper_kind, cell.upper).map(Reverse));

@@ -6,7 +6,7 @@ use growler_format::{PrimitiveType, Value, ValueRef};
 
 use crate::condition::{BoundColumn, Comparison, Condition, Pattern, Test};
 
-/// How many of some rows match a predicate.
+/// How many rows of a set match a predicate, as far as statistics can prove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     /// Provably none.
@@ -22,7 +22,7 @@ pub trait Statistics {
     /// Returns what the statistics say about one column.
     fn summary(&self, column: &BoundColumn) -> Summary<'_>;
 
-    /// False only if no row has this value, as a bloom filter can tell.
+    /// Returns false only if no row has this value, for example according to a bloom filter.
     fn may_contain(&self, _column: &BoundColumn, _value: ValueRef<'_>) -> bool {
         true
     }

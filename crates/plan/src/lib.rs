@@ -23,8 +23,7 @@
 //! | `cache`, `deletes`, `task`, `metrics`, `planner` | Planning a scan |
 //! | `finding`, `explain` | Why a filter rules out few files, and what would help |
 //!
-//! **A new partition transform** is defined in `growler-format`. Then give it an arm in `may_pass`
-//! in `project/field.rs`. The default arms assume that a transform of integers keeps their order.
+//! **A new partition transform** needs the steps at the top of `crates/format/src/transform.rs`.
 //!
 //! **A new filter function** is a variant of `Function` in `formula/function.rs`, which computes
 //! and prints it, and an arm in `filter/call.rs`, which names it and checks its arguments. If it

@@ -81,7 +81,7 @@ pub(crate) struct FileMetrics<'a> {
     pub(crate) shape: FileShape,
 }
 
-/// Gives `read` an entry's metrics for the sorted `field_ids`. One or two columns allocate nothing.
+/// Calls `read` with an entry's metrics for the sorted `field_ids`. Up to two need no allocation.
 #[inline]
 pub(crate) fn with_metrics<T>(
     entry: &EntryView<'_>,

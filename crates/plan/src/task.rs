@@ -1,4 +1,4 @@
-//! The unit of reading that a plan is made of.
+//! File scan tasks, the units of work that planning produces.
 
 use std::ops::Range;
 use std::sync::Arc;

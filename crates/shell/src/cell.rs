@@ -12,7 +12,7 @@ use growler::{Error, Result};
 use growler_format::{PrimitiveType as T, ValueRef};
 use serde_json::Value as Json;
 
-/// Whether the value is null, also in the types of array that keep no bitmap of all their nulls.
+/// Whether the value is null. Also works for array types whose null bitmap is incomplete.
 pub fn is_null(array: &dyn Array, row: usize) -> bool {
     match array.data_type() {
         A::Null => true,

@@ -29,7 +29,7 @@ pub struct CsvWriter<W> {
 }
 
 impl<W: Write> CsvWriter<W> {
-    /// With `for_spreadsheet`, text that a spreadsheet would run as a formula gets a leading `'`.
+    /// Creates a writer. `for_spreadsheet` puts `'` before text that would run as a formula.
     pub fn new(out: W, for_spreadsheet: bool) -> Self {
         Self { out, for_spreadsheet, formula_column: None }
     }
@@ -37,7 +37,7 @@ impl<W: Write> CsvWriter<W> {
     /// Starts the file with the names of the columns.
     pub fn write_header(&mut self, schema: &Schema) -> Result<()> {
         if self.for_spreadsheet {
-            // Excel takes a file without this mark to be in a local encoding.
+            // Without a byte-order mark, Excel assumes a local encoding.
             self.out.write_all("\u{feff}".as_bytes())?;
         }
         for (index, field) in schema.fields().iter().enumerate() {

@@ -42,8 +42,8 @@ pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     stream::poll_fn(move |context| handler.poll_recv(context)).map(|()| Signal::Interrupt).boxed()
 }
 
-/// `nohup` starts a program with SIGHUP ignored, which a handler would undo. Only Linux tells
-/// without unsafe code whether that is so, and elsewhere the signal is left alone.
+/// Whether SIGHUP is known not to be ignored. `nohup` ignores it, and a handler would undo that.
+/// Only Linux reveals this without unsafe code, so other systems return false.
 #[cfg(unix)]
 fn is_hangup_fatal() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();

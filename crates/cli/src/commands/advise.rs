@@ -88,7 +88,7 @@ impl Advise {
         console.result(&report, || describe(&advice, lines.len(), &commands))
     }
 
-    /// Opens the table. Given files, it stages the table that they would make, and never stores it.
+    /// Opens the table. For data files, stages a table of their columns without committing it.
     async fn open(&self, options: Options) -> Result<(Table, Option<Input>)> {
         if let [only] = self.data.as_slice()
             && is_table(only)
@@ -155,7 +155,7 @@ fn columns_of(input: &Input) -> Result<TableSchema> {
     }
 }
 
-/// Takes `path` for a table unless it is a local file of rows, a folder of such files, or stdin.
+/// Whether `path` names a table, and not a local data file, a folder of data files, or stdin.
 fn is_table(path: &Path) -> bool {
     let name = path.to_string_lossy();
     let is_rows = [".parquet", ".csv", ".tsv", ".jsonl", ".gz"].iter().any(|it| name.ends_with(it));

@@ -103,11 +103,11 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             catalog.list_namespaces(Some(&namespace))
         );
         let below = below.or_else(|error| match error.kind() {
-            // Some catalogs refuse the question, since their namespaces do not nest.
+            // Catalogs without nested namespaces refuse to list a namespace's children.
             ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(Vec::new()),
             _ => Err(error),
         });
-        // A shared catalog has namespaces of other teams, which must not hide the rest.
+        // Access denied to one namespace, such as another team's, must not end the listing.
         let mut denial = None;
         let mut tolerate_denial = |error: Error| match error.kind() {
             ErrorKind::AccessDenied => {
@@ -157,7 +157,7 @@ async fn register(
         Some(location) if !take_over => catalog.register_table(name, location).await?,
         location => catalog.take_over_table(name, location).await?,
     };
-    // The table has its name, so a failure to look for others must not fail the command.
+    // The table is registered, so a failed search for its other names must not fail the command.
     for other in table.other_names().await.unwrap_or_default() {
         console.note(&format!(
             "the table has another name ({other}); `expire` and `clean` refuse to run until that is \

@@ -1,4 +1,4 @@
-//! Listing the files of a plan.
+//! Listing the data files of a scan plan, as JSON or as a grid.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use crate::output::Grid;
 use crate::units::size;
 
-/// Shows partition values, which mean nothing without their spec's types.
+/// Formats files' partition values, using the field names and types of each partition spec.
 pub(super) struct Partitions<'a> {
     fields_by_spec: HashMap<i32, Vec<(&'a PartitionField, PrimitiveType)>>,
 }
@@ -40,7 +40,7 @@ impl<'a> Partitions<'a> {
     }
 }
 
-/// One task for each file.
+/// Returns the first task of each data file, since a large file is split into several tasks.
 fn whole_files(plan: &Plan) -> impl Iterator<Item = &FileTask> {
     plan.tasks().iter().filter(|task| task.range().start == 0)
 }

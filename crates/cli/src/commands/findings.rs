@@ -1,4 +1,4 @@
-//! Wording the actions of findings as `growler` commands.
+//! Formatting the actions that findings recommend as `growler` command lines.
 
 use std::path::Path;
 

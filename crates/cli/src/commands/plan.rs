@@ -66,7 +66,7 @@ impl Plan {
     }
 }
 
-/// Puts commands in place of actions throughout `json`, which is `conditions` serialised.
+/// Replaces each finding's actions with command lines in `json`, the serialised `conditions`.
 fn word_findings(json: &mut Json, conditions: &[ExplainedCondition], commands: &Commands) {
     for (position, condition) in conditions.iter().enumerate() {
         json[position]["findings"] = commands.to_json(&condition.findings);

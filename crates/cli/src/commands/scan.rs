@@ -55,7 +55,7 @@ impl Scan {
         }
 
         let mut batches = scan.read();
-        // A mistake in the scan shows before any output does.
+        // Fetch the first batch now, so that an invalid scan fails before any output.
         let mut next = batches.try_next().await?;
         let schema = scan.arrow_schema()?;
         let mut sink =

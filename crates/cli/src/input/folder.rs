@@ -80,7 +80,7 @@ fn holds_no_rows(path: &Path, name: &str) -> bool {
         || suffix(path).is_some_and(|suffix| COMPANION_SUFFIXES.contains(&&*suffix))
 }
 
-/// Opens a file of a folder, or refuses it if its name leaves in doubt whether it is data.
+/// Opens a file found in a folder. Fails if its name does not show that it is a data file.
 fn open(path: &Path, options: &InputOptions) -> Result<Source> {
     if is_reserved(&path.file_name().unwrap_or_default().to_string_lossy()) {
         return Err(Error::invalid(

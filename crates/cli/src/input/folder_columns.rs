@@ -97,7 +97,7 @@ impl FolderColumn {
     }
 }
 
-/// A field for each name among `columns`, with a type that gives its values back as they are spelt.
+/// Infers a field for each name in `columns`, with a type that preserves its values' spelling.
 pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<Field> {
     let mut groups: Vec<Vec<&FolderColumn>> = Vec::new();
     for column in columns {

@@ -1,4 +1,4 @@
-//! The lines of a text file, decoded without replacing anything.
+//! Reading a text file line by line. Bytes that are invalid in its encoding are an error.
 
 use std::io::Read;
 
@@ -27,7 +27,7 @@ enum State {
 }
 
 impl Lines {
-    /// Decodes as a byte-order mark says, else as `encoding`, else as UTF-8.
+    /// Decodes `bytes` by their byte-order mark if any, else as `encoding`, else as UTF-8.
     pub(super) fn new(bytes: Box<dyn Read>, encoding: Option<&'static Encoding>) -> Self {
         Self {
             bytes,

@@ -1,4 +1,4 @@
-//! One set of columns for several files.
+//! Merging the columns of several input files into one schema.
 
 use std::collections::HashSet;
 
@@ -40,8 +40,8 @@ pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
     fields.collect()
 }
 
-/// A field that holds the values of both. If no type does, the first type stays, and the library
-/// refuses the values that do not fit it.
+/// Merges two fields into one that holds the values of both. If no type can, keeps the first type,
+/// and the library later refuses the values that do not fit.
 fn merge_field(first: &Field, second: &Field) -> Field {
     let element = |a: &FieldRef, b: &FieldRef| A::List(merge_field(a, b).into());
     let data_type = match (first.data_type(), second.data_type()) {

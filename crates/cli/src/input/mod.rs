@@ -1,4 +1,4 @@
-//! The files that users give as rows.
+//! Reading input rows from Parquet, CSV and JSON Lines files.
 
 mod filters;
 mod folder;
@@ -34,7 +34,7 @@ pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
     /// The columns of the table that the rows were read for.
     table_schema: OnceLock<Arc<growler::Schema>>,
-    /// The rows that each file has given so far.
+    /// The number of rows read from each file so far.
     rows_read: Arc<[AtomicU64]>,
     fills_absent_keys: bool,
 }
@@ -81,7 +81,7 @@ impl File {
             };
             match column.bind(&fields[position]) {
                 Ok(constant) => constants.push(constant),
-                // A folder such as `day=2026-03` only groups rows, whose own days are in the file.
+                // A folder value may be coarser than the file's own column, as `day=2026-03` is.
                 Err(_) if self.has_column(&column.name) => {}
                 Err(error) => return Err(error),
             }
@@ -122,8 +122,8 @@ impl Input {
         Ok(Self { files, table_schema: OnceLock::new(), rows_read, fills_absent_keys: false })
     }
 
-    /// Gives a JSON line the default or null for a key that only other lines have, so that batches
-    /// stay large. This suits any write but an upsert, which must know what each row leaves out.
+    /// Fills keys that a JSON line lacks with the default or null, so that batches stay large. Not
+    /// for upserts, which must know which keys each row omits.
     pub(crate) fn filling_absent_keys(self) -> Self {
         Self { fills_absent_keys: true, ..self }
     }

@@ -1,4 +1,4 @@
-//! Finding the files that arguments name, and getting at their bytes.
+//! Finding and opening the input files that the arguments name.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -98,13 +98,13 @@ impl Source {
         Ok(magic)
     }
 
-    /// The file's format, or `None` for text whose name does not tell it.
+    /// Detects the file's format. Returns `None` for text whose file name implies no format.
     pub(super) fn format(&self) -> Result<Option<Format>> {
         let magic = self.magic()?;
         if let Some((_, what)) = FOREIGN_MAGICS.iter().find(|(it, _)| magic.starts_with(it)) {
             return Err(Error::invalid(format!("it is {what}")));
         }
-        // A header can start with the same letters, but goes on as text.
+        // A CSV header can also start with `ORC`, so require a control byte too.
         let is_binary = magic.iter().any(|it| it.is_ascii_control() && !it.is_ascii_whitespace());
         if is_binary && magic.starts_with(ORC_MAGIC) {
             return Err(Error::invalid("it is an ORC file; save it as Parquet"));
@@ -113,7 +113,7 @@ impl Source {
         Ok(if is_parquet { Some(Format::Parquet) } else { format_by_name(&self.name) })
     }
 
-    /// Says what was detected, once, however often the file is read.
+    /// Prints a note about the file, only once even if the file is read several times.
     pub(super) fn note(&self, text: &str) {
         if self.notes.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
             note(&self.name, text);

@@ -74,7 +74,7 @@ fn print_result(text: &str) -> Result<()> {
     })
 }
 
-/// A terminal acts on control characters, so those in data are shown as escapes.
+/// Escapes the control characters in `text`, which a terminal would otherwise interpret.
 fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();
@@ -87,7 +87,7 @@ fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-/// JSON leaves DEL and the C1 controls bare, and a terminal acts on those too.
+/// Escapes DEL and the C1 controls, which JSON allows unescaped but a terminal interprets.
 fn escape_controls(json: String) -> String {
     let is_bare = |c: char| c.is_control() && c != '\n';
     if !json.contains(is_bare) {

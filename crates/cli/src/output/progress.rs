@@ -53,7 +53,6 @@ impl Progress {
         })
     }
 
-    /// Starts the spinner of a maintenance command.
     pub(crate) fn of_maintenance() -> Self {
         Self::of_write(None)
     }

@@ -134,7 +134,6 @@ impl Format {
     }
 }
 
-/// One row of a batch as a JSON object.
 pub(crate) fn json_row(batch: &RecordBatch, row: usize) -> Result<Json> {
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     columns.map(|(field, array)| Ok((field.name(), cell::json(field, array, row)?))).collect()

@@ -1,4 +1,4 @@
-//! Standard output, whose reader may leave early.
+//! Writing to stdout, whose reader may close the pipe early.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};

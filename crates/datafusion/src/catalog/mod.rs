@@ -178,7 +178,7 @@ impl CatalogProvider for IcebergCatalog {
         names
     }
 
-    /// Whether a namespace exists shows when one of its tables is looked up.
+    /// Returns a namespace for any name. A missing namespace is detected only at table lookup.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
     }
@@ -212,8 +212,8 @@ impl SchemaProvider for Namespace {
             return Ok(Some(table));
         }
         let Name { table, part, version } = Name::parse(name);
-        // Only a name with such an ending is read as files. A folder of Parquet may be a damaged
-        // table, whose files hold deleted rows.
+        // Only names with a file extension are read as plain files. A folder of Parquet may be a
+        // damaged table, whose files hold deleted rows.
         if let Some(files) = self.catalog.shared.files.get()
             && version == Version::Current
             && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))

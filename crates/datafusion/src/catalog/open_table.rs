@@ -26,7 +26,7 @@ impl OpenTable {
         Self { table, version_by_query: Mutex::default() }
     }
 
-    /// A scan of the version that was the latest when this query first asked.
+    /// Returns a scan of the table version that was the latest at this query's first call.
     pub(super) async fn scan(&self, state: &dyn Session) -> Result<Scan> {
         let first = async || {
             // A table that its first commit will create has no newer version to load.

@@ -40,7 +40,7 @@ pub struct IcebergTable {
 }
 
 impl IcebergTable {
-    /// Fails if the table has a column of a type that Growler does not read.
+    /// Wraps `table`. Fails if it has a column of a type that Growler cannot read.
     pub fn new(table: Table) -> Result<Self> {
         Self::at(Arc::new(OpenTable::new(table)), Version::Current)
     }
@@ -94,7 +94,7 @@ fn returned_fields(scan: &Scan) -> Result<Vec<FieldRef>> {
     Ok(scan.arrow_schema().external()?.fields().iter().map(without_ids).collect())
 }
 
-/// Removes field ids, which would follow the columns into files where they mean something else.
+/// Removes field ids, which would be wrong in any other file that the columns are written to.
 fn without_ids(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_ids).collect()),
@@ -172,8 +172,8 @@ impl TableProvider for IcebergTable {
         not_impl_err!("UPDATE; use `growler upsert`")
     }
 
-    /// DataFusion hands over only the conditions that its optimiser left on the table: none for
-    /// `WHERE false`, and no subquery or limit. Acting on them would delete the wrong rows.
+    /// Always fails. DataFusion passes only the conditions that its optimiser left on the table
+    /// (none for `WHERE false`, no subquery or limit), so the wrong rows would be deleted.
     async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {
         not_impl_err!("DELETE on an Iceberg table must go through growler_datafusion::Session::sql")
     }

@@ -1,4 +1,4 @@
-//! Ballista's executor, able to read Growler's plans.
+//! Ballista's executor, with the codec that decodes Growler's plan nodes.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -57,7 +57,7 @@ impl Executor {
         }
     }
 
-    /// The name or address by which others reach the executor. The default is where it listens.
+    /// Sets the host name or IP that other nodes connect to. The default is the listening address.
     pub fn host(self, host: impl Into<String>) -> Self {
         Self { host: Some(host.into()), ..self }
     }
@@ -67,7 +67,7 @@ impl Executor {
         Self { cores: Some(cores), ..self }
     }
 
-    /// Where shuffled rows wait, in place of the system's temporary folder.
+    /// Sets the folder for shuffle files. The default is the system's temporary folder.
     pub fn work_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { work_folder: Some(folder.into()), ..self }
     }
@@ -78,13 +78,13 @@ impl Executor {
         Self { options, ..self }
     }
 
-    /// Serves only requests that carry this secret, and sends it with its own. Any address but
-    /// loopback needs one.
+    /// Requires this secret in every incoming request, and sends it in every outgoing one. Only a
+    /// loopback address may run without a secret.
     pub fn secret(self, secret: ClusterSecret) -> Self {
         Self { secret: Some(secret), ..self }
     }
 
-    /// Serves until it fails, or the process is told to stop.
+    /// Runs the executor until an error occurs or a signal stops the process.
     pub async fn run(self) -> Result<()> {
         let secret_check = SecretCheck::new(self.address, self.secret.clone())?;
         self.options.check().external()?;
@@ -94,7 +94,7 @@ impl Executor {
             .ok_or_else(|| config_datafusion_err!("`{}` is not HOST:PORT", self.scheduler))?;
         let url = format!("http://{scheduler_host}:{scheduler_port}");
         let admitted = check_admitted(url, self.secret.clone());
-        // Ballista takes a port that is in use for a reason to stop, and reports success.
+        // If the port is in use, Ballista stops but reports success, so check the port first.
         std::net::TcpListener::bind(self.address).map_err(|error| {
             config_datafusion_err!("it cannot listen at {}: {error}", self.address)
         })?;
@@ -152,7 +152,7 @@ async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()
     Ok(())
 }
 
-/// Serves the tasks' results to the requests that pass the check of the secret.
+/// Returns a server for the tasks' results, which refuses requests that fail `secret_check`.
 fn flight_server(secret_check: SecretCheck) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |work_folder, address, mut shutdown, config| {
         let layer = InterceptorLayer::new(secret_check.clone());

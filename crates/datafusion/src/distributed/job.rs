@@ -31,7 +31,7 @@ pub(super) struct JobExec {
 
 impl JobExec {
     pub(super) fn new(url: String, job: Arc<dyn ExecutionPlan>) -> Self {
-        // The job's partitions come back one after another, so only a single one keeps an order.
+        // The job's partitions are concatenated, so rows stay sorted only if there is one.
         let properties = match job.output_partitioning().partition_count() {
             1 => {
                 let same = PlanProperties::clone(job.properties());
@@ -56,7 +56,7 @@ impl JobExec {
 }
 
 impl DisplayAs for JobExec {
-    /// The job's nodes run elsewhere, so they have only the metrics of planning.
+    /// Prints the job's plan. Its nodes run on executors, so only planning metrics are shown.
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let job = DisplayableExecutionPlan::with_metrics(&*self.job).indent(false).to_string();
         write!(f, "{}: scheduler={}", self.name(), self.url)?;

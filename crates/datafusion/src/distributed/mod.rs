@@ -60,8 +60,7 @@ impl Session {
         scheduler: &str,
         secret: Option<&ClusterSecret>,
     ) -> Self {
-        // An executor counts a core for each task, so with larger tasks one would take all the
-        // work.
+        // A task counts as one core, so with larger tasks one executor would get all the work.
         let config =
             secret::session_config(secret).set_str(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1");
         let url = format!("http://{}", scheduler.trim_start_matches("http://"));
@@ -73,7 +72,7 @@ impl Session {
     }
 }
 
-/// The name by which others reach a server that listens at `address`.
+/// Returns the host name that other nodes use to connect to a server listening at `address`.
 fn advertised_host(host: Option<String>, address: SocketAddr) -> Result<String> {
     let own = Some(address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     host.or(own).ok_or_else(|| {

@@ -1,4 +1,4 @@
-//! Ballista's scheduler, able to read Growler's plans.
+//! Ballista's scheduler, with the codec that decodes Growler's plan nodes.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use super::codec::Codec;
 use super::secret::{ClusterSecret, SecretCheck};
 use crate::error::External;
 
-/// An executor whose cores are all busy reports every five seconds.
+/// Twice the five seconds between a busy executor's reports.
 const SHORTEST_TIMEOUT_SECONDS: u64 = 10;
 const EXPIRY_CHECK_SECONDS: u64 = 2;
 
-/// A cluster's scheduler.
+/// The server that assigns the tasks of a Ballista cluster's queries to its executors.
 #[derive(Clone, Debug)]
 #[must_use = "it does nothing until it is run"]
 pub struct Scheduler {
@@ -35,28 +35,28 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// A scheduler that listens at `address`.
+    /// Creates a scheduler that will listen at `address`.
     pub fn new(address: SocketAddr) -> Self {
         Self { address, host: None, executor_timeout: Duration::from_secs(60), secret: None }
     }
 
-    /// The name or address by which executors reach the scheduler. The default is where it listens.
+    /// Sets the host name or IP that executors connect to. The default is the listening address.
     pub fn host(self, host: impl Into<String>) -> Self {
         Self { host: Some(host.into()), ..self }
     }
 
-    /// How long an executor may be silent before its tasks go to others, in place of a minute.
-    /// Less than ten seconds counts as ten.
+    /// Sets how long an executor may go without reporting before its tasks are reassigned. The
+    /// default is 60 seconds, and a value below 10 seconds is raised to 10.
     pub fn executor_timeout(self, executor_timeout: Duration) -> Self {
         Self { executor_timeout, ..self }
     }
 
-    /// Serves only requests that carry this secret. Any address but loopback needs one.
+    /// Requires this secret in every request. Only a loopback address may run without a secret.
     pub fn secret(self, secret: ClusterSecret) -> Self {
         Self { secret: Some(secret), ..self }
     }
 
-    /// Serves until it fails.
+    /// Runs the scheduler until an error occurs.
     pub async fn run(self) -> Result<()> {
         let secret_check = SecretCheck::new(self.address, self.secret)?;
         let config = SchedulerConfig {

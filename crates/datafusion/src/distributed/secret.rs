@@ -1,4 +1,4 @@
-//! The secret by which the members of a cluster know one another.
+//! The shared secret that authenticates a cluster's scheduler, executors and clients.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -27,7 +27,7 @@ pub struct ClusterSecret {
 }
 
 impl ClusterSecret {
-    /// Takes 16 or more ASCII characters with no spaces, such as `openssl rand -hex 32` prints.
+    /// Creates a secret from 16 or more ASCII characters with no spaces (`openssl rand -hex 32`).
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.len() < MIN_LENGTH || !text.chars().all(|c| c.is_ascii_graphic()) {

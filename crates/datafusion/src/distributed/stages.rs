@@ -1,4 +1,4 @@
-//! Shaping a plan so that Ballista, which cuts it into stages and those into tasks, keeps its rows.
+//! Rewriting a plan so that it returns the same rows once Ballista splits it into stages and tasks.
 
 use std::sync::Arc;
 
@@ -52,7 +52,7 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     Ok(Transformed::yes(match node.children()[..] {
         _ if let Some(scan) = node.downcast_ref::<ScanExec>() => Arc::new(ReadExec::of(scan)?),
         [left, right] if needs_one_task(&node) => {
-            // The scheduler drops a merge that no node asks for, and a limit asks for one.
+            // The scheduler removes a merge that no node requires, so add a no-op limit that does.
             let merged = Arc::new(CoalescePartitionsExec::new(right.clone()));
             let sides = vec![left.clone(), Arc::new(GlobalLimitExec::new(merged, 0, None))];
             replace_children_if_necessary(node.clone(), sides)?
@@ -72,8 +72,8 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     }))
 }
 
-/// Whether the node is a join that gives each task all of its left side and a part of its right,
-/// yet must tell which of the left rows have a match.
+/// Whether the node is a join that must report which left rows have a match, although each task
+/// gets only a part of the right side.
 fn needs_one_task(node: &Plan) -> bool {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
     let hashed = node.downcast_ref::<HashJoinExec>();

@@ -12,7 +12,7 @@ use growler::{Filter, Schema};
 
 use super::push_down;
 
-/// A filter that keeps every row that `condition`, as it now stands, keeps.
+/// Converts the current value of a dynamic `condition` to a filter that keeps at least its rows.
 pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Filter {
     let part = |part: &Arc<dyn PhysicalExpr>| push_down_dynamic(part, schema);
     if let Some(dynamic) = condition.downcast_ref::<DynamicFilterPhysicalExpr>() {

@@ -122,8 +122,8 @@ fn compare(
     Some(PushedFilter { filter, is_exact: false })
 }
 
-/// Equality of floats is inexact, since DataFusion's lists tell -0.0 from 0.0 and Growler never
-/// does.
+/// Pushes down `=` or `IN`. For floats the filter is inexact, since DataFusion's `IN` distinguishes
+/// -0.0 from 0.0 and Growler does not.
 fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<PushedFilter> {
     let pushed = exact(test, wanted);
     match operand.is_floating() {
@@ -132,7 +132,7 @@ fn equality(operand: &Operand, test: Filter, wanted: bool) -> Option<PushedFilte
     }
 }
 
-/// Only a pattern's fixed start can prune, and DataFusion is quick at matching the rest.
+/// Pushes down the literal prefix of a `LIKE` pattern, the only part that can prune files.
 fn prefix(operand: Operand, like: &Like, wanted: bool) -> Option<PushedFilter> {
     let pattern = like.pattern.as_literal()?.try_as_str()??;
     let (start, rest) = pattern.split_at(pattern.find(['%', '_', '\\']).unwrap_or(pattern.len()));

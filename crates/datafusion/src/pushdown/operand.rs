@@ -1,4 +1,4 @@
-//! What a condition tests: a column, or a function of one that both engines work out alike.
+//! A condition's operand: a column, or a function of one that DataFusion and Growler compute alike.
 
 use datafusion::arrow::datatypes::{DataType as A, TimeUnit};
 use datafusion::logical_expr::{Expr, Operator};
@@ -23,7 +23,7 @@ impl Operand {
     pub(super) fn of(term: &Expr, schema: &Schema) -> Option<Self> {
         if let Some(path) = path(term) {
             let column = schema.column_at(&path).ok().filter(|it| !it.is_repeated())?;
-            // Growler would also take a name in another case.
+            // Require the exact letter case, since Growler's lookup falls back to ignoring case.
             column.path().map(|field| field.name.as_str()).eq(path.iter().copied()).then_some(())?;
             let ty = column.field.ty.as_primitive().map(|ty| scalar(ty, None).data_type());
             return Some(Self { column: ColumnFilter::from_path(path), ty: ty.unwrap_or(A::Null) });
@@ -54,7 +54,7 @@ impl Operand {
         matches!(&self.ty, A::Timestamp(_, zone) if is_utc(zone.as_deref()))
     }
 
-    /// Growler compares with any literal exactly, so a cast that keeps the value can be left out.
+    /// Translates a cast. One that keeps the value is dropped, as Growler compares exactly.
     fn cast(self, to: &A) -> Option<Self> {
         let column = match (&self.ty, to) {
             (from, to) if from == to => self.column,

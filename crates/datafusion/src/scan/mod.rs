@@ -30,7 +30,6 @@ pub(crate) use read::ScanOutput;
 use crate::error::External;
 use crate::pushdown::push_down_dynamic;
 
-/// The tasks of each of DataFusion's partitions.
 type TasksByPartition = Arc<Vec<Vec<FileTask>>>;
 
 /// Reads the file tasks of a planned scan.
@@ -127,7 +126,7 @@ impl ExecutionPlan for ScanExec {
         Ok(self.with_dynamic_filters(Vec::new()))
     }
 
-    /// Takes dynamic filters for pruning only, so the node that made them still tests the rows.
+    /// Accepts dynamic filters for pruning only. The node that made them still tests the rows.
     fn handle_child_pushdown_result(
         &self,
         _phase: FilterPushdownPhase,

@@ -86,7 +86,7 @@ impl ScanOutput {
     }
 }
 
-/// Quotes a name unless it is plain, since `Scan::select` takes a dot to lead into a struct.
+/// Quotes a name if needed, since `Scan::select` parses a dot as a path into a struct.
 fn selectable(name: &str) -> String {
     let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if is_plain { name.to_owned() } else { identifier(name) }

@@ -1,4 +1,4 @@
-//! What the manifests tell the optimiser. DataFusion answers from whatever is marked exact.
+//! Optimiser statistics from manifests. DataFusion may answer a query from any marked as exact.
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
@@ -8,10 +8,9 @@ use growler_format::ValueRef;
 
 use crate::scalar::scalar;
 
-/// Of a file's rows, one in this many is taken to pass a filter that metadata cannot settle, as
-/// DataFusion itself assumes.
+/// Where metadata cannot decide a filter, assume like DataFusion that 1 in this many rows matches.
 const ROWS_PER_MATCH: u64 = 5;
-/// The size taken for a value of no fixed width.
+/// The assumed size of a value of a variable-width type.
 const VALUE_BYTES: usize = 24;
 
 /// Sums over the files of a plan.

@@ -129,7 +129,7 @@ impl CreateTable {
 
 async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> {
     let plan = prefer_floats(state.statement_to_plan(query.into_statement(state)?).await?)?;
-    // The types of a union or a CASE are settled only here.
+    // Run the analyzer, since a union or a CASE gets its final types only there.
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
 }
 

@@ -99,7 +99,7 @@ impl TableProvider for Deletion {
     }
 }
 
-/// The scan, if the plan returns all of its rows and no others.
+/// Returns the plan's scan, if the plan outputs exactly the rows that match the scan's filter.
 fn whole_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanExec> {
     match plan.downcast_ref::<ProjectionExec>() {
         Some(projection) => whole_scan(projection.input()),

@@ -127,8 +127,7 @@ fn unify_across_schemas<'a>(
     true
 }
 
-/// The float that is nearest to a decimal literal. Arrow's cast rounds twice, and can miss the
-/// nearest.
+/// Converts a decimal literal to the nearest float. Arrow's cast rounds twice, and can be off.
 fn nearest(decimal: &Expr, float: &DataType) -> Option<Expr> {
     let value =
         decimal.as_literal().filter(|it| it.data_type().is_decimal() && float.is_floating());

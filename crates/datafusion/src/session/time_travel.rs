@@ -54,7 +54,7 @@ fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<S
     while start >= 2 && *tokens.get(start - 1) == Token::Period {
         start -= 2;
     }
-    // After an alias, the clause would be taken for a part of it, and the latest version read.
+    // After an alias, the version would be appended to the alias and silently ignored.
     let is_table = start.checked_sub(1).is_some_and(|before| {
         matches!(tokens.get(before), Token::Comma | Token::LParen)
             || ["FROM", "JOIN"].iter().any(|word| tokens.has(before, word))

@@ -41,14 +41,14 @@ impl Tokens {
         })
     }
 
-    /// Takes `phrase` from the front, if it is there.
+    /// Removes `phrase` from the front of the tokens. Returns whether it was there.
     pub(super) fn eat(&mut self, phrase: &str) -> bool {
         let is_there = self.has(0, phrase);
         self.list.drain(..if is_there { phrase.split(' ').count() } else { 0 });
         is_there
     }
 
-    /// Takes what is between the parentheses at the front.
+    /// Removes the parenthesised group at the front, and returns the tokens inside it.
     pub(super) fn take_group(&mut self, what: &str) -> Result<Vec<Token>> {
         let mut depth = 0;
         let end = self.list.iter().position(|it| {

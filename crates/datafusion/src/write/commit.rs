@@ -1,4 +1,4 @@
-//! The node of a query plan that commits. It always runs where the statement was given.
+//! The query plan node that commits. It always runs on the client, never on an executor.
 
 use std::fmt;
 use std::sync::Arc;

@@ -27,7 +27,7 @@ pub enum Codec {
 impl FromStr for Codec {
     type Err = Error;
 
-    /// Takes Avro's names and those of table properties.
+    /// Parses a codec's name, as either Avro or the table properties spell it.
     fn from_str(name: &str) -> Result<Self> {
         match name {
             "null" | "uncompressed" | "none" => Ok(Self::Null),

@@ -45,7 +45,6 @@ impl<'a> Container<'a> {
         std::str::from_utf8(value).ok()
     }
 
-    /// Whether the header says how many records there are.
     pub(crate) fn is_counted(&self) -> bool {
         self.header(RECORD_COUNT_KEY).is_some()
     }
@@ -129,7 +128,7 @@ impl ContainerWriter {
         Ok(())
     }
 
-    /// `location` is unique to the file, so its hash serves as the random sync marker.
+    /// Encodes the file. The sync marker is derived from a hash of `location`, which is unique.
     pub(crate) fn finish(
         mut self,
         location: &str,

@@ -3,8 +3,7 @@
 use super::Node;
 use crate::Error;
 
-/// The bytes end early or make no sense. The error has no fields, so that results stay in
-/// registers.
+/// The error for truncated or invalid bytes. It has no fields, so that results fit in registers.
 #[derive(Debug)]
 pub(crate) struct Malformed;
 
@@ -94,7 +93,7 @@ impl<'a> Cursor<'a> {
         if count < 0 {
             let _size_in_bytes = self.long()?;
         }
-        // Each item must take a byte, which bounds the time and memory that false counts cost.
+        // Each item needs at least a byte, so a corrupt count cannot waste much time or memory.
         let count = usize::try_from(count.unsigned_abs()).ok();
         count.filter(|count| *count <= self.rest.len()).ok_or(Malformed)
     }
@@ -115,7 +114,6 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Calls `read` for each item of an array or map.
     #[inline(always)]
     pub(crate) fn items(&mut self, mut read: impl FnMut(&mut Self) -> Decoded<()>) -> Decoded<()> {
         self.blocks(|cursor, count| (0..count).try_for_each(|_| read(cursor)))
@@ -165,7 +163,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The bytes between this place and a later one.
+    /// Returns the bytes between this cursor and a later one.
     #[inline(always)]
     pub(crate) fn up_to(self, later: Self) -> Self {
         Self::new(&self.rest[..self.rest.len() - later.rest.len()])

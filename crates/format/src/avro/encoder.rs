@@ -1,6 +1,5 @@
 //! Writing Avro's binary encoding.
 
-/// Bytes being encoded.
 #[derive(Default)]
 pub(crate) struct Encoder {
     pub(crate) output: Vec<u8>,
@@ -30,7 +29,7 @@ impl Encoder {
         self.fixed(bytes.as_ref());
     }
 
-    /// A union of null and a value, in that order.
+    /// Writes a union of null and a value, with null as the first branch.
     pub(crate) fn optional<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Self, T)) {
         self.long(value.is_some());
         if let Some(value) = value {
@@ -38,7 +37,6 @@ impl Encoder {
         }
     }
 
-    /// An array or map.
     pub(crate) fn items<T>(
         &mut self,
         items: impl Iterator<Item = T> + Clone,
@@ -52,7 +50,7 @@ impl Encoder {
         self.long(0);
     }
 
-    /// An optional array, which is null when it has no items.
+    /// Writes an optional array, as null if there are no items.
     pub(crate) fn items_or_null<T>(
         &mut self,
         items: impl Iterator<Item = T> + Clone,

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::{Error, Result};
 
-/// A named type can be used many times over, so a short schema can stand for a vast or deep one.
+/// Caps a schema's expanded size, since reusing named types lets a short schema expand hugely.
 const MAX_NODES: usize = 4096;
 const MAX_DEPTH: usize = 64;
 
@@ -107,7 +107,7 @@ impl<'a> Parser<'a> {
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
             "fixed" => Node::Fixed(json["size"].as_u64()?.try_into().ok()?),
-            // With items of no bytes, which no manifest has, a tiny array could be endless.
+            // Refuse zero-byte items, which would let a few bytes encode a huge array.
             "array" => Node::Array(Box::new(
                 self.node(json.get("items")?, depth).filter(Node::takes_bytes)?,
             )),

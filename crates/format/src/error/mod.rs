@@ -29,7 +29,7 @@ pub enum ErrorKind {
     Unsupported,
     /// A size limit was passed; the error's [`Remedy`] names it.
     LimitExceeded,
-    /// Another writer's commit rules this one out. The table is unchanged by it.
+    /// The commit conflicts with another writer's commit, and was not applied.
     Conflict,
     /// The commit may or may not have landed. None of its files were deleted.
     CommitUnknown,
@@ -130,7 +130,7 @@ impl Error {
         self
     }
 
-    /// Rewords the message, as to add context, and keeps the remedy and all else.
+    /// Replaces the message, for example to add context, and keeps the other details.
     #[must_use]
     pub fn map_message(mut self, reword: impl FnOnce(&str) -> String) -> Self {
         self.0.message = reword(&self.0.message);
@@ -177,7 +177,7 @@ impl Error {
         let parts = [
             self.file().map(|file| format!("{file}: ")),
             self.column().map(|column| format!("column `{column}`: ")),
-            // Without a value, the fault is the whole column's.
+            // An error without a value is about the whole column, so omit the row.
             self.row().zip(self.value()).map(|(row, _)| format!("row {row}: ")),
             Some(self.0.message.clone()),
             self.remedy().map(|remedy| format!("; {}", word_remedy(remedy))),

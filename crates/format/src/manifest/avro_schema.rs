@@ -121,7 +121,7 @@ fn partition_type(field_id: i32, ty: &T) -> Result<Json> {
     })
 }
 
-/// An Avro name has only ASCII letters, digits and underscores, and starts with no digit.
+/// Converts `name` to a valid Avro name: ASCII letters, digits and `_`, with no leading digit.
 fn sanitize(name: &str) -> String {
     let mut safe =
         String::from(if name.starts_with(|c: char| c.is_ascii_digit()) { "_" } else { "" });

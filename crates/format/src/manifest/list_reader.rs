@@ -24,7 +24,7 @@ pub struct ManifestList {
     pub bytes: u64,
     /// Whether the file's header counts the manifests, which proves that none is missing.
     pub is_counted: bool,
-    /// False if the file has a single, small block. A writer ends such a block only at the end.
+    /// False if the file has one small block, which must be the last that its writer wrote.
     pub may_have_had_more_blocks: bool,
 }
 

@@ -79,7 +79,7 @@ impl Program {
         }
     }
 
-    /// The same steps, but reading each `fixed` partition value as Avro bytes, if there is one.
+    /// Returns a copy that reads `fixed` partition values as length-prefixed bytes, if any exist.
     pub(super) fn with_lengths_before_fixed(&self) -> Option<Self> {
         let is_fixed = |step: &Step| {
             matches!(
@@ -256,7 +256,7 @@ fn action(field: &RecordField) -> Result<Action> {
     if shape(node) == needed {
         Ok(action)
     } else if *node == Node::Null || matches!(needed, Shape::IntegerMap | Shape::BytesMap) {
-        // Metrics are optional, so those in a strange form count as unknown.
+        // Metrics are optional, so skip any whose encoding is unexpected.
         skip()
     } else {
         Err(wrong_type(field))

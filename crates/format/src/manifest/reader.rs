@@ -166,7 +166,7 @@ fn inherit(
     Ok(())
 }
 
-/// A manifest cut at the end of a block is valid Avro, but disagrees with its manifest list.
+/// Fails if the manifest is shorter than its manifest list says, and may be missing entries.
 fn check_complete(manifest: &ManifestFile, entries: usize, length: usize) -> Result<()> {
     let is_short = (length as i64) < manifest.length;
     if is_short && manifest.files.total().is_none_or(|listed| (entries as i64) < listed) {

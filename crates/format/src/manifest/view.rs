@@ -125,7 +125,6 @@ impl<'a> EntryView<'a> {
         Ok(columns)
     }
 
-    /// The whole entry.
     pub(crate) fn to_entry(&self) -> Result<ManifestEntry> {
         Ok(ManifestEntry {
             status: self.status,

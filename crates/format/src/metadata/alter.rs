@@ -180,7 +180,7 @@ fn next_id(used: impl Iterator<Item = i32>) -> i32 {
     used.max().unwrap_or(0).saturating_add(1)
 }
 
-/// v1 readers number partition fields by position, so a dropped field stays in place, as void.
+/// Keeps each dropped partition field in place as `void`, since v1 numbers fields by position.
 fn keep_v1_positions(
     current: &[PartitionField],
     mut wanted: Vec<PartitionField>,

@@ -242,7 +242,7 @@ fn nesting(json: &[u8]) -> usize {
     deepest
 }
 
-/// Blames an unknown format version, if the file has one, since a later version may change any key.
+/// Converts a parse error. If the file's format version is unknown, reports that as the cause.
 fn explain(json: &[u8], error: &serde_json::Error) -> Error {
     #[derive(Deserialize)]
     struct VersionOnly {

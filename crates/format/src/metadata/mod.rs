@@ -269,7 +269,7 @@ impl TableMetadata {
         &'a self,
         snapshot: &'a Arc<Snapshot>,
     ) -> impl Iterator<Item = &'a Arc<Snapshot>> {
-        // The count ends the walk in damaged metadata whose parents form a ring.
+        // `take` prevents an endless loop if damaged metadata has a cycle of parents.
         std::iter::successors(Some(snapshot), |child| self.find_snapshot(child.parent_snapshot_id?))
             .take(self.snapshots.len())
     }

@@ -3,7 +3,7 @@
 //! [`TableMetadata::get`](crate::TableMetadata::get) reads one. A bad value fails only the
 //! operations that read it, and those that check all properties: creating and altering a table.
 //!
-//! To add a property, add one line to the list in this file, and describe it in the manual.
+//! To add a property, add a line to the list in this file, and describe it in `docs/tables.md`.
 
 mod parse;
 mod spelling;

@@ -1,4 +1,4 @@
-//! The parsers that the declarations of properties name. Each takes the key, for its errors.
+//! Parsers for property values. Each gets the property's key, to name it in errors.
 
 use std::fmt::Display;
 use std::num::NonZeroUsize;
@@ -14,7 +14,7 @@ fn refusal(key: &str, text: &str, cause: impl Display) -> Error {
     Error::invalid(format!("table property {key} cannot be `{text}`: {cause}")).with_value(text)
 }
 
-/// Ignores letter case and surrounding space, as Java does.
+/// Parses a value, ignoring letter case and surrounding space as Java does.
 pub(super) fn parsed<T: FromStr<Err: Display>>(key: &str, text: &str) -> Result<T> {
     text.trim().to_ascii_lowercase().parse().map_err(|cause| refusal(key, text, cause))
 }
@@ -34,7 +34,7 @@ pub(super) fn probability(key: &str, text: &str) -> Result<f64> {
     }
 }
 
-/// Takes a version that Growler does not know for the first, which every engine reads.
+/// Parses a Parquet page version. An unknown version becomes v1, which every engine reads.
 pub(super) fn page_version(_key: &str, text: &str) -> Result<PageVersion> {
     Ok(if text.trim().eq_ignore_ascii_case("v2") { PageVersion::V2 } else { PageVersion::V1 })
 }

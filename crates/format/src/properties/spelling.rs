@@ -50,8 +50,7 @@ const FILE_SETTINGS: &str = "avro.compression-codec avro.compression-level distr
 /// How many letters may be wrong, missing, extra or swapped in a near miss.
 const MOST_EDITS: usize = 2;
 
-/// Refuses a property's key if it is nearly a known one, since no engine would act on it.
-/// A key that is like no known one is accepted.
+/// Refuses a property key that looks like a misspelling of a known key. Accepts any other key.
 pub fn check_key(key: &str) -> Result<()> {
     let known: Vec<String> = (OTHER_ENGINES_KEYS.iter())
         .flat_map(|(prefix, ends)| ends.split(' ').map(move |end| format!("{prefix}{end}")))
@@ -82,7 +81,7 @@ fn correction(key: &str, known: &str) -> Option<(usize, String)> {
     (edits <= MOST_EDITS).then(|| (edits, known.to_owned()))
 }
 
-/// Letter case and the choice of separator do not count, since they never tell two keys apart.
+/// Returns the edit distance between two keys, ignoring case and treating `.`, `_` and `-` alike.
 fn edits(key: &str, known: &str) -> usize {
     if key.len() > 2 * known.len() {
         return usize::MAX;

@@ -19,8 +19,7 @@ pub enum MetricsMode {
 impl MetricsMode {
     /// The mode of a column for which the table's properties choose none.
     pub const DEFAULT: Self = Self::Bounds(16);
-    /// The least mode for a cluster key. Shorter bounds may end within a prefix that all keys
-    /// share.
+    /// The minimum mode for a cluster key, whose values may share a long prefix.
     pub const CLUSTER_KEY: Self = Self::Bounds(256);
 }
 

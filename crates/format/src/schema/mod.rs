@@ -240,7 +240,6 @@ impl Schema {
         Error::invalid(format!("the table has no such column{hint}")).in_column(name)
     }
 
-    /// The highest field id in use.
     pub(crate) fn highest_id(&self) -> i32 {
         self.columns().iter().map(|column| column.field.id).max().unwrap_or(0)
     }

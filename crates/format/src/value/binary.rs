@@ -5,8 +5,7 @@ use crate::calendar::MICROS_PER_DAY;
 use crate::types::PrimitiveType as T;
 
 impl<'a> ValueRef<'a> {
-    /// Reads a value of `ty`, or of a type that was promoted to it. `None` if the bytes are
-    /// neither.
+    /// Decodes a value of `ty`, or of a type promoted to `ty`. Returns `None` for invalid bytes.
     #[inline]
     pub fn from_bytes(ty: &T, bytes: &'a [u8]) -> Option<Self> {
         let narrow = || Some(i64::from(i32::from_le_bytes(bytes.try_into().ok()?)));
@@ -75,7 +74,7 @@ impl<'a> ValueRef<'a> {
         }
     }
 
-    /// A value of at most `width` characters or bytes that is no less than this one, if any is.
+    /// Returns an upper bound of this value in at most `width` characters or bytes, if one exists.
     pub fn shortened_upper_bound(self, ty: &T, width: usize) -> Option<Value> {
         let (Self::Bytes(bytes), T::String | T::Binary) = (self, ty) else {
             return Some(self.to_value());

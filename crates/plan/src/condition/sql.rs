@@ -28,7 +28,7 @@ pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
     }
 }
 
-/// Names the escape character when the pattern has one, since some engines have no default.
+/// Formats a pattern as SQL, with `ESCAPE` if needed, since some engines have no default escape.
 fn sql_pattern(pattern: &Pattern) -> String {
     let text = quoted(&pattern.to_string());
     if text.contains('\\') { format!(r"{text} ESCAPE '\'") } else { text }
@@ -39,7 +39,7 @@ fn quoted(text: &str) -> String {
 }
 
 impl Test {
-    /// Writes this test of `name`, with each value as `spell` gives it.
+    /// Formats this test of the column `name` as SQL, using `spell` to format each value.
     pub(crate) fn to_sql(&self, name: &str, spell: impl Fn(&Value) -> String) -> String {
         let list = |values: &[Value]| values.iter().map(&spell).collect::<Vec<_>>().join(", ");
         match self {

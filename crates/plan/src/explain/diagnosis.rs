@@ -83,8 +83,7 @@ impl Clause {
         fields.filter(|field| self.columns.iter().any(|column| field.source_id == Some(column.id)))
     }
 
-    /// Projects the clause onto `field`. Returns `None` if that rules out nothing but null
-    /// partitions.
+    /// Projects the clause onto `field`. Returns `None` if that prunes only null partitions.
     pub(super) fn projected_onto(&self, field: &PartitionField) -> Option<Predicate> {
         let mut spec = PartitionSpec::default();
         spec.fields.push(field.clone());

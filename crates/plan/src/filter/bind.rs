@@ -38,7 +38,7 @@ impl Binder<'_> {
             Ok::<_, Error>(Self { levels, ..*self })
         };
         match node {
-            // The parser has limited the nesting of text.
+            // The parser already limits the nesting depth of SQL text.
             Node::Sql(text) => Self { levels: usize::MAX, ..*self }
                 .bind(&parse::parse(text, self.limits)?, negated)
                 .map_err(|error| point_at(error, text)),
@@ -182,7 +182,7 @@ impl Term {
         }
     }
 
-    /// An unknown name on the right of a comparison was most likely meant as text.
+    /// Adds a hint about quotes to the error for an unknown name, which was probably meant as text.
     fn suggest_quotes(&self, error: Error) -> Error {
         match self {
             Self::Path(path, Some(position))

@@ -4,7 +4,7 @@ use super::{Filter, Literal, Node, Term, UnboundTest};
 use crate::condition::Comparison;
 use crate::formula::Interval;
 
-/// Copying, binding and dropping a term recurse through its calls, so their number is bounded.
+/// The most nested calls in a term, since cloning, binding and dropping a term are recursive.
 pub(super) const MAX_CALLS: usize = 32;
 
 /// Starts a [`Filter`] on a column, or on a field of a struct such as `address.zip`.
@@ -36,7 +36,7 @@ pub struct ColumnFilter {
 
 /// Functions of the column.
 impl ColumnFilter {
-    /// Like [`col`], but takes the names of a column and its fields apart, so none needs quoting.
+    /// Like [`col`], but takes each level of the path as a separate name, so none needs quoting.
     pub fn from_path(names: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { term: Term::Path(names.into_iter().map(Into::into).collect(), None), calls: 0 }
     }

@@ -145,7 +145,7 @@ impl Formula {
     }
 }
 
-/// Whether the text of a time names a zone, in which case it stops parsing when `Z` is added.
+/// Whether a time's text has a zone. If so, appending `Z` makes the text fail to parse.
 fn has_zone(time: &Value) -> bool {
     let text = time.as_ref().to_text(&T::String);
     text.contains(':') && Value::parse_floor(&T::TimestampNs, &(text + "Z")).is_err()

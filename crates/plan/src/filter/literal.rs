@@ -66,7 +66,7 @@ impl Literal {
                 return Ok(Place::At(Value::Bytes(bytes.clone())));
             }
             (Kind::Text(text), T::Binary | T::Fixed(_)) => {
-                // A write reads such text as hexadecimal, and Spark as UTF-8.
+                // Such text is ambiguous: Growler's writes parse it as hex, and Spark as UTF-8.
                 let utf8 = ValueRef::Bytes(text.as_bytes()).to_text(&T::Binary);
                 let message = format!(
                     "a {ty} cannot be compared with text; write bytes in hexadecimal after an X, \

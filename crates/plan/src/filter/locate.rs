@@ -21,7 +21,7 @@ impl Position {
         Error::invalid(message).with_source(self)
     }
 
-    /// Gives `error` this position, unless it already has a source.
+    /// Attaches this position to `error` as its source, unless the error already has a source.
     pub(super) fn blame(self, error: Error) -> Error {
         if error.source().is_some() { error } else { error.with_source(self) }
     }

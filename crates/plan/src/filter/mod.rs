@@ -92,8 +92,8 @@ impl Filter {
         Self(self.0.or(other.into().0))
     }
 
-    /// Makes `now()` and `current_date` stand for this time, in milliseconds from 1970, unless an
-    /// earlier call has set one. Otherwise a table gives them the time at which it gets the filter.
+    /// Fixes `now()` and `current_date` at this time, in milliseconds from 1970. The first call
+    /// wins. Without a call, they are the time at which a table receives the filter.
     #[must_use]
     pub fn at(self, now_ms: i64) -> Self {
         match self.0 {

@@ -108,7 +108,7 @@ fn cast_name(ty: &DataType) -> String {
     format!("CAST AS {name}")
 }
 
-/// SQL would take 2026-03-14 for the number 2009.
+/// Whether `expr` is a date without quotes, such as 2026-03-14, which SQL computes as 2009.
 fn is_unquoted_date(expr: &Expr) -> bool {
     let has_digits = |expr: &Expr, count: usize| {
         let Expr::Value(literal) = expr else { return false };

@@ -121,7 +121,7 @@ impl Function {
         match self {
             Self::Rescale(_) | Self::ToDouble(_) | Self::Date | Self::Truncate(_) => true,
             Self::Extract(part) => part.cycle().is_none(),
-            // A month after 30 January at noon is later than a month after the 31st at dawn.
+            // Adding months can reorder times: 30 and 31 January both move to February's last day.
             Self::Shift(interval) => interval.months == 0,
             Self::Substring { skip, .. } => *skip == 0,
             Self::Add => sign.is_some(),

@@ -100,7 +100,7 @@ fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) ->
 }
 
 impl Function {
-    /// Returns `None` if the result may be anything.
+    /// Returns the function's possible results for `arguments`, or `None` if they are unbounded.
     fn possible_results(&self, arguments: &[PossibleValues]) -> Option<PossibleValues> {
         if arguments.iter().any(|argument| argument.ranges.is_empty() && !argument.may_have_nan) {
             return Some(PossibleValues::constant(None));

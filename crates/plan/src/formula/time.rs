@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::NANOS_PER_DAY;
 
 pub(super) const NANOS_PER_SECOND: i128 = 1_000_000_000;
-/// 1970 began on a Thursday.
+/// The days from Monday to Thursday, the weekday of 1970-01-01.
 const DAYS_FROM_MONDAY: i128 = 3;
 
 /// A unit of time, ordered from the shortest. A week starts on Monday.

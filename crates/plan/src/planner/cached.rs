@@ -51,6 +51,6 @@ impl Planner {
 
 struct Skipped {
     files: usize,
-    /// How many of the files only their bounds rule out. Partition values rule out the others.
+    /// How many files are skipped by column bounds. The rest are skipped by partition value.
     by_bounds: usize,
 }

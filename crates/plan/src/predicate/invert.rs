@@ -11,7 +11,7 @@ use crate::formula::{
     Computed, Formula, Function, MAX_OFFSET, Node, Zone, first_where, formula_units,
 };
 
-/// A longer IN list is quicker to search as it is than to try as ranges, one by one.
+/// The longest IN list to convert to ranges. Searching a longer list directly is faster.
 const MAX_VALUES: usize = 1000;
 
 /// A range of integers, both ends included.

@@ -5,7 +5,6 @@ use growler_format::{PartitionField, PrimitiveType, Transform, Value, ValueRef};
 use crate::condition::{BoundColumn, Comparison, Pattern, Test};
 use crate::predicate::Predicate;
 
-/// Projects tests of a source column onto one partition field.
 pub(super) struct FieldProjector<'a> {
     transform: &'a Transform,
     source: &'a PrimitiveType,
@@ -37,8 +36,8 @@ impl<'a> FieldProjector<'a> {
         ])
     }
 
-    /// Java [partitions some times as if they were a second earlier](Self::as_java_times), so a
-    /// partition that lies wholly below the literal may still hold a row that fails.
+    /// Matches partitions below the literal that may still hold a row that fails `test`, because
+    /// Java [partitions some times as if they were a second earlier](Self::as_java_times).
     fn may_fail_a_second_early(&self, test: &Test) -> Predicate {
         match (test, self.ticks_per_second()) {
             (Test::Compare(comparison, Value::Integer(time @ ..0)), Some(second))
@@ -126,8 +125,8 @@ impl<'a> FieldProjector<'a> {
         Predicate::any([self.test(range), self.test(Test::In(wrapped))])
     }
 
-    /// Before 1970, Java moves the last tick of each second back by one second before it applies a
-    /// transform. So it puts 1969-12-31T00:00:00.999999 in the partition of 30 December.
+    /// Returns the time that Java partitions `stored` by. Before 1970, Java moves the last tick of
+    /// each second back a second, so 1969-12-31T00:00:00.999999 lands in 30 December.
     fn as_java_times(&self, stored: i128) -> i128 {
         match self.ticks_per_second().map(i128::from) {
             Some(second) if stored < 0 && (stored + 1) % second == 0 => {
@@ -137,20 +136,20 @@ impl<'a> FieldProjector<'a> {
         }
     }
 
-    /// Returns `None` unless the field is a time transform of a timestamp.
+    /// Returns the timestamp column's units per second, or `None` unless the transform is temporal.
     fn ticks_per_second(&self) -> Option<i64> {
         let ticks = self.source.ticks_per_microsecond().filter(|_| self.transform.is_temporal())?;
         Some(ticks * 1_000_000)
     }
 
-    /// Java up to 0.10 rounded times before 1970 up, except for the day of a date.
+    /// Whether Java up to 0.10, which rounded times before 1970 up, may have stored `result + 1`.
     fn may_be_one_too_high(&self, result: i128) -> bool {
         result < 0
             && self.transform.is_temporal()
             && (self.transform, self.source) != (&Transform::Day, &PrimitiveType::Date)
     }
 
-    /// Java lets a result overflow its type, as when it truncates the lowest int.
+    /// Converts `result` to the field's type, wrapping on overflow as Java does.
     fn wrapped(&self, result: i128) -> Value {
         match self.field.ty {
             PrimitiveType::Decimal { .. } => Value::Decimal(result),

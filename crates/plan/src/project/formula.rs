@@ -6,7 +6,7 @@ use crate::condition::BoundColumn;
 use crate::formula::{Computed, Formula, Node, Unit};
 use crate::predicate::Predicate;
 
-/// Returns `None` if no field of `spec` says anything about the columns that `computed` reads.
+/// Projects `computed` onto `spec`. Returns `None` if no partition field constrains its columns.
 pub(super) fn project(computed: &Computed, spec: &PartitionSpec) -> Option<Predicate> {
     let formula = substitute(&computed.formula, spec);
     (!formula.columns().is_empty()).then(|| Predicate::computed(formula, computed.test.clone()))

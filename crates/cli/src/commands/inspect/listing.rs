@@ -89,7 +89,6 @@ fn grid_columns(listed: MetadataTable) -> &'static [Column] {
     }
 }
 
-/// One row of a metadata table.
 struct Row<'a> {
     json: Json,
     batch: &'a RecordBatch,

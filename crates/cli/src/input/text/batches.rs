@@ -19,7 +19,7 @@ const BATCH_BYTES: usize = 4 << 20;
 pub(super) struct Batches {
     rows: Box<dyn Rows>,
     columns: Vec<Column>,
-    /// Whether a batch ends where the rows begin to have other keys.
+    /// Whether to start a new batch when a JSON row has different keys from the row before.
     splits_by_keys: bool,
     /// The shape of the rows of the batch that is being built, and that of `row`.
     shapes: [Shape; 2],
@@ -152,8 +152,8 @@ impl Iterator for Batches {
     }
 }
 
-/// Adds the line to the error of a cell. An error that names a file comes from a survey, and
-/// already has its own line.
+/// Adds the row's line number to a cell's error. An error that already names a file comes from the
+/// survey pass and has its own line number.
 fn placed(error: Error, row: &Row) -> Error {
     match (error.file(), error.column(), error.value()) {
         (Some(_), ..) => Error::new(error.kind(), error.message()),

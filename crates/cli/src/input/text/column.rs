@@ -104,7 +104,7 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    /// `default` has the spec's form, in which a struct has field ids and a map has two lists.
+    /// Appends a default in the spec's JSON form: a struct keyed by field id, a map as two lists.
     fn push_default(&mut self, default: &Json) -> Result<()> {
         let (ty, values) = (&self.field.ty, &mut self.values);
         if default.is_null() {
@@ -183,7 +183,7 @@ impl ColumnBuilder {
         pairs.try_for_each(|(child, cell)| child.push(cell.unwrap_or(Cell::ABSENT), reader))
     }
 
-    /// Takes the values pushed so far.
+    /// Builds an array of the values pushed so far, and empties the builder.
     pub(super) fn finish(&mut self, target: &A) -> Result<ArrayRef, ArrowError> {
         Ok(match &mut self.values {
             Values::Booleans(values) => Arc::new(values.finish()),

@@ -78,7 +78,7 @@ impl CsvRows {
         Ok(self.footer.release().map(|released| *row = released).is_some())
     }
 
-    /// Files that were joined with `cat` have each one's header among the rows.
+    /// Whether `row` repeats the header, as happens in files that were joined with `cat`.
     fn repeats_header(&self, row: &Row) -> bool {
         !(self.options.header || self.options.no_header)
             && self.names.len() > 1

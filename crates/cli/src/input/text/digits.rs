@@ -4,7 +4,7 @@ use growler::PrimitiveType as T;
 use growler_format::Decimal;
 
 const DECIMAL_DIGITS: i64 = 38;
-/// A `double` gives back any number of this many digits.
+/// Any number with at most this many digits converts to a `double` and back unchanged.
 const DOUBLE_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, Default)]
@@ -12,7 +12,7 @@ pub(super) struct Digits {
     before_point: i64,
     after_point: i64,
     has_fraction: bool,
-    /// Whether a fraction is not zero. Pandas writes whole numbers as `3.0` in a column with gaps.
+    /// False if all numbers are like `3` or `3.0`, as pandas writes integers among nulls.
     needs_fraction: bool,
     exceeds_long: bool,
     exceeds_double: bool,
@@ -24,7 +24,7 @@ impl Digits {
         Self { has_fraction: true, needs_fraction: true, has_non_finite: true, ..Self::default() }
     }
 
-    /// `number` is in plain form, with a decimal point.
+    /// Counts the digits of `number`, which must have no thousands separators or decimal comma.
     pub(super) fn of(number: &str) -> Self {
         let unsigned = number.trim_start_matches('-');
         if unsigned.len() <= DOUBLE_DIGITS && unsigned.bytes().all(|byte| byte.is_ascii_digit()) {

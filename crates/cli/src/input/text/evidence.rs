@@ -1,4 +1,4 @@
-//! What the values of a column show about its type and its spelling.
+//! Inferring a column's type, decimal mark and date order from its values.
 
 use growler::{Field, PrimitiveType as T, Result, Type, Value};
 use growler_shell::csv::is_null_word;
@@ -9,11 +9,11 @@ use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
 use crate::input::options::InputOptions;
 
-/// Objects that are deeper, or that have more keys, are kept as JSON text.
+/// JSON with deeper nesting, or an object with more keys, is stored as text.
 const MAX_DEPTH: usize = 32;
 const MAX_FIELDS: usize = 1000;
 
-/// For each of two conventions, whether some value makes sense under it alone.
+/// For each of two formats, such as day first and month first, whether a value fits only that one.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Votes([bool; 2]);
 
@@ -45,7 +45,7 @@ impl Votes {
 
 #[derive(Clone, Default)]
 pub(super) struct Evidence {
-    /// The digits of the values when read with a decimal point, and with a decimal comma.
+    /// The numbers' digit counts when parsed with a decimal point, and with a decimal comma.
     numbers: Option<[Digits; 2]>,
     instants: Option<Instants>,
     has_booleans: bool,
@@ -54,10 +54,10 @@ pub(super) struct Evidence {
     fields: Option<Vec<(String, Evidence)>>,
     pub(super) typed_values: u64,
     pub(super) texts: u64,
-    /// The first value that only text can hold, and its line.
+    /// The line number and text of the first value that parses as no type but string.
     pub(super) first_text: Option<(u64, String)>,
     pub(super) decimal_marks: Votes,
-    /// Whether a value is like 192.168.100.200, which is no evidence of a decimal comma.
+    /// Whether a value is like 192.168.100.200, which must not imply decimal commas elsewhere.
     pub(super) has_dotted_groups: bool,
     pub(super) date_orders: Votes,
 }
@@ -97,7 +97,7 @@ impl Instants {
     }
 }
 
-/// Where a value is, and how its file is read.
+/// A value's line number and JSON nesting depth, and the options for parsing its file.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     pub(super) options: &'a InputOptions,
@@ -182,7 +182,7 @@ impl Evidence {
             true => self.has_dotted_groups = true,
             false => self.decimal_marks.count(&readings),
         }
-        // As numbers, 007, +4790000000 and 900 100 200 would lose what makes them codes.
+        // Codes such as 007, +4790000000 and 900 100 200 stay text, to keep their 0, + or spaces.
         let is_whole = || !number.contains('.');
         let is_code = matches!(number.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
             || (text.starts_with('+') && is_whole())
@@ -216,7 +216,7 @@ impl Evidence {
         is_time
     }
 
-    /// Keeps only the reading of numbers that the file has, before it is merged with other files.
+    /// Keeps only the digit counts for the file's decimal `mark`. Call before merging files.
     pub(super) fn settle_decimal_mark(&mut self, mark: Option<usize>) {
         if let (Some(numbers), Some(mark)) = (&mut self.numbers, mark) {
             *numbers = [numbers[mark]; 2];
@@ -252,7 +252,7 @@ impl Evidence {
             && self.numbers.is_some_and(|it| it.into_iter().all(Digits::are_whole))
     }
 
-    /// The narrowest type that loses nothing of any value.
+    /// Returns the type that holds every value without loss, or `string` for mixed kinds.
     pub(super) fn ty(&self) -> Type {
         let field = |(name, it): &(String, Self)| Field::new(0, name, it.ty(), false);
         let number = |[mut point, comma]: [Digits; 2]| {

@@ -52,8 +52,8 @@ const TOTAL_LABELS: &[&str] = &[
 const SUMMARY_WORDS: &[&str] =
     &["all", "overall", "average", "avg", "mean", "median", "count", "min", "max"];
 
-/// What `--skip-footer` has left out of the files of one input. It applies to all of them, so a file
-/// that lacks the others' footer would lose rows.
+/// Records whether the rows that `--skip-footer` dropped from each file looked like a footer. The
+/// option applies to every file, so a file without a footer would lose data.
 #[derive(Debug, Default)]
 pub(crate) struct SkippedFooters {
     /// A file that ended in totals or footnotes.
@@ -76,7 +76,7 @@ impl SkippedFooters {
     }
 }
 
-/// Holds back the latest rows of a file until it is known that they are not its footer.
+/// Buffers the last rows read from a file, until it is known that they are not its footer.
 pub(super) struct Footer {
     /// The value of `--skip-footer`.
     skipped: Option<usize>,
@@ -113,8 +113,7 @@ impl Footer {
         }
     }
 
-    /// Call at the end of the file. Drops the footer that was asked for, or refuses one that was
-    /// not.
+    /// Ends the file: drops the `--skip-footer` rows or, without that option, fails on a total.
     pub(super) fn complete(&mut self, file: String, others: &SkippedFooters) -> Result<()> {
         self.is_complete = true;
         let rows = self.filled_rows();
@@ -136,7 +135,7 @@ impl Footer {
         Err(on_line(rows[index].line, cause))
     }
 
-    /// The number of rows still to come, if the file ends with them and each has fewer than `fields`.
+    /// Counts the rows left, if the file has ended and each row has fewer than `fields` fields.
     pub(super) fn short_rows_left(&self, fields: usize) -> Option<usize> {
         let rows = self.filled_rows();
         (self.is_complete && rows.iter().all(|row| row.spans.len() < fields)).then_some(rows.len())
@@ -160,7 +159,7 @@ impl Footer {
     }
 }
 
-/// The place and label of the first total that has only totals, averages and footnotes below it.
+/// Finds the index and label of the first total with only totals, summaries and footnotes below it.
 fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
     let mut first = None;
     let mut totals = 0;
@@ -187,13 +186,13 @@ fn is_footnote(row: &Row) -> bool {
     row.cells().skip(1).all(|cell| cell.is_blank())
 }
 
-/// The row's first text, if that and the other cells make it a row of totals.
+/// Returns the label of `row`, which is its first text cell, if the row looks like a total.
 fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
     let is_text = |text: &str| text.contains(char::is_alphabetic) && !spelling::is_value(text);
     let place = row.cells().position(|cell| is_text(cell.text))?;
     let label = row.cell(place).text.trim();
     let filled = || row.cells().filter(|cell| !cell.is_blank());
-    // A total has a figure, or nothing beside its label, unless the file is a list of words.
+    // A total has a number, or is a lone label in a file that has several columns.
     let has_figure = filled().any(|cell| cell.text.contains(|c: char| c.is_ascii_digit()));
     let is_in_table = above.iter().chain([&row]).any(|row| row.spans.len() > 1);
     if !(has_figure || (filled().count() == 1 && is_in_table)) {
@@ -207,7 +206,7 @@ fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
     if is_plain && row.cells().take(place).all(|cell| cell.is_blank()) {
         return Some(label);
     }
-    // `Total Energies` can be data. It is a total only with a gap where the rows above have values.
+    // `Total Energies` can be data, so also require a blank cell in a column that is filled above.
     let is_total_word = |word: &str| TOTAL_LABELS.contains(&word);
     let is_possible =
         is_plain || SUMMARY_WORDS.contains(&name) || name.split_whitespace().any(is_total_word);

@@ -29,7 +29,7 @@ pub(super) fn check(text: &str) -> Result<()> {
     serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(malformed)
 }
 
-/// The items of a checked array, or the keys and values of a checked object in turn.
+/// Splits valid JSON into an array's items, or into an object's alternating keys and values.
 pub(super) fn parts(container: &str) -> Result<Vec<Part<'_>>> {
     let (mut rest, mut parts) = (container.get(1..).unwrap_or(""), Vec::new());
     loop {
@@ -53,7 +53,7 @@ pub(super) fn parts(container: &str) -> Result<Vec<Part<'_>>> {
     }
 }
 
-/// Python writes `NaN` and `Infinity` bare, which JSON does not allow.
+/// Puts quotes around bare `NaN` and `Infinity`, which Python writes but JSON does not allow.
 fn quote_non_finite(mut rest: &str) -> String {
     let (mut quoted, mut in_string, mut is_escaped) = (String::new(), false, false);
     while let Some(next) = rest.chars().next() {

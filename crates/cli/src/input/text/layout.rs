@@ -14,7 +14,7 @@ use crate::input::source::Source;
 use crate::units::count;
 
 const SAMPLE_ROWS: usize = 100;
-/// The separators that are detected. Of two that fit equally well, the later is taken.
+/// The separators to try. If two fit equally well, the later one wins.
 const SEPARATORS: [u8; 4] = *b"|,;\t";
 
 #[derive(Clone, Copy)]
@@ -26,10 +26,10 @@ pub(super) struct Layout {
     pub(super) doubt: Option<HeaderDoubt>,
 }
 
-/// A sign that the row which is taken for the header is not the one that names the columns.
+/// A reason to suspect that the row chosen as the header does not hold the column names.
 #[derive(Clone, Copy)]
 pub(super) enum HeaderDoubt {
-    /// This column of numbers or dates has such a value, or a missing one, in the header too.
+    /// This column holds numbers or dates, and its header cell is also one, or is missing.
     LooksLikeData { column: usize },
     /// The row on this line has words above a column of numbers or dates, as a header has.
     SecondHeader { line: u64 },
@@ -112,7 +112,7 @@ impl Sample {
         let mut records = Records::new(lines, dialect).on_trial();
         let mut sample = Self { dialect, rows: Vec::new(), after_gaps: Vec::new(), header: 0 };
         let mut row = Row::default();
-        // A fault only ends the sample; reading the file reports it.
+        // A parse error only ends the sample. The full read reports the error later.
         while sample.rows.len() < SAMPLE_ROWS && records.read(&mut row).unwrap_or(false) {
             if !row.is_empty() {
                 sample.rows.push(std::mem::take(&mut row));
@@ -120,15 +120,15 @@ impl Sample {
                 sample.after_gaps.push(sample.rows.len());
             }
         }
-        // Without a header, a short first row may be data, so nothing is taken for a title.
+        // Without a header, a short first row may be data, so no row is skipped as a title.
         if options.skip_lines.is_none() && !options.no_header {
             sample.header = sample.header_below_title().unwrap_or(0);
         }
         Ok(sample)
     }
 
-    /// The first row that fills the table's width, if it has names and the rows above have few
-    /// cells.
+    /// Finds the header below any title rows: the first row that fills most of the table's width,
+    /// provided that it looks like column names.
     fn header_below_title(&self) -> Option<usize> {
         let filled = |row: &Row| row.cells().filter(|cell| !cell.is_blank()).count();
         let has_value = |row: &Row| row.cells().any(|cell| spelling::is_value(cell.text));
@@ -140,7 +140,7 @@ impl Sample {
         let (above, below) = (&self.rows[..index], &self.rows[index + 1..]);
         let is_title = self.after_gaps.contains(&index)
             || (!above.iter().any(is_wide) && below.iter().any(|it| width > 2 || has_value(it)));
-        // Names such as 2024 are believed only below rows that cannot be the header themselves.
+        // A header may hold numbers such as 2024 only if every row above is a short caption.
         let is_caption = |row: &Row| !row.cell(0).is_blank() && filled(row) * 2 < width;
         let has_names = !has_value(&self.rows[index]) || above.iter().all(is_caption);
         (is_title && has_names).then_some(index)
@@ -173,7 +173,7 @@ impl Sample {
         self.fit().1 > 1
     }
 
-    /// The number of rows that are as wide as the header, and the header's width.
+    /// Returns the number of rows that are as wide as the header, and the header's width.
     fn fit(&self) -> (usize, usize) {
         let width = self.rows.get(self.header).map_or(0, |header| header.spans.len());
         (self.rows.iter().filter(|row| row.spans.len() == width).count(), width)

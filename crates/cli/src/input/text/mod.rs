@@ -97,7 +97,7 @@ impl TextFile {
         }
     }
 
-    /// The file's columns under the names by which they are looked up among `known`.
+    /// Returns the name under which to look up each of the file's columns in `known`.
     fn names_among(&self, known: &[Field]) -> Result<Vec<String>> {
         let names = self.names()?;
         let checked = match self.layout {
@@ -108,8 +108,8 @@ impl TextFile {
         checked.map_err(|error| error.in_file(self.source.name()))
     }
 
-    /// Without a header, the fields are the `known` columns in order, or those that no folder
-    /// gives.
+    /// Names a headerless file's columns after the `known` columns, in order. If the file has too
+    /// few fields, skips the columns that its `name=value` folders supply.
     fn names_by_position(&self, unnamed: Vec<String>, known: &[Field]) -> Result<Vec<String>> {
         if known.is_empty() {
             return Ok(unnamed);
@@ -134,7 +134,7 @@ impl TextFile {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
     }
 
-    /// The columns that `known` lacks. A column without name or values is a stray separator.
+    /// Returns the columns that `known` lacks, except any that has neither a name nor values.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
         let names = self.names_among(known)?;
         let (mut columns, texts) = (Vec::new(), text_columns(known, &names)?);
@@ -180,7 +180,7 @@ pub(super) fn infer<'a>(
     typed.collect()
 }
 
-/// Refuses a header that is in doubt, unless it names one of the `known` columns.
+/// Refuses a header that may not be the real one, unless it names a `known` column.
 fn refuse_doubtful_header(
     layout: Layout,
     names: Vec<String>,
@@ -224,7 +224,7 @@ fn find<'a>(fields: &'a [Field], name: &str, index: usize) -> Result<Option<&'a 
     Ok(position.map(|position| &fields[position]))
 }
 
-/// The places among `names` of the columns that `fields` have as text.
+/// Returns the indexes in `names` of the columns whose type in `fields` is `string`.
 fn text_columns(fields: &[Field], names: &[String]) -> Result<Arc<[usize]>> {
     let mut texts = Vec::new();
     for (index, name) in names.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Telling whether `NA` in a text column means null, as R writes it, or Namibia.
+//! Deciding whether `NA` in a text column means null, as R writes it, or Namibia.
 
 use growler_shell::csv::is_null_word;
 
@@ -8,10 +8,10 @@ use super::row::{Form, Row};
 /// How one column uses words such as `NA`.
 #[derive(Clone, Default)]
 pub(super) struct NullWords {
-    /// A bit for each length that a null word in the column has. None exceeds 4 bytes.
+    /// Bit N is set if the column has a null word of N bytes. No null word exceeds 4 bytes.
     word_lengths: u8,
     other_lengths: u8,
-    /// Whether some row has the word here, but not in place of a number or date as well.
+    /// Whether a row has a null word here without the same word in a typed (non-text) column.
     stands_alone: bool,
 }
 
@@ -30,8 +30,8 @@ impl NullWords {
         }
     }
 
-    /// Whether the words mean null: they always come with missing numbers, and differ in length
-    /// from the column's other values.
+    /// Whether the column's null words mean null: each also appears in a typed column of its row,
+    /// and none has the length of the column's other values.
     pub(super) fn mean_null(&self) -> bool {
         !self.stands_alone && self.word_lengths & self.other_lengths == 0
     }

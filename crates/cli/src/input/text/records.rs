@@ -28,7 +28,7 @@ impl Records {
         Self { lines, dialect, line: String::new(), max_bytes: MAX_ROW_BYTES }
     }
 
-    /// Gives up on a quoted field sooner, for a dialect that may be the wrong one.
+    /// Limits a quoted field to 1 MiB, so that trying a wrong separator fails quickly.
     pub(super) fn on_trial(self) -> Self {
         Self { max_bytes: 1 << 20, ..self }
     }
@@ -75,7 +75,7 @@ impl Records {
         at + self.line[at..].bytes().take_while(is_padding).count()
     }
 
-    /// Returns the place after the closing quote, which may be in a later line.
+    /// Reads a quoted field, which may span lines. Returns the offset after its closing quote.
     fn read_quoted(&mut self, mut at: usize, row: &mut Row) -> Result<usize> {
         loop {
             let rest = &self.line[at..];

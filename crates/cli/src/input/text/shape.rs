@@ -5,7 +5,7 @@ use growler::{Field, Schema, Type};
 use super::json;
 use super::row::{Cell, Form};
 
-/// Whether a row gives a column, followed by the same for each field of each struct that it gives.
+/// Presence flags for a column and, depth first, for the fields of each struct that is present.
 pub(super) type Shape = Vec<bool>;
 
 pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
@@ -14,7 +14,7 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     if cell.form == Form::Absent {
         return;
     }
-    // Anything but an object counts as whole, and is judged when its values are read.
+    // A value that is no JSON object counts as having every field. Parsing validates it later.
     let text = cell.text.trim();
     let is_object = text.starts_with('{') && json::check(text).is_ok();
     let parts = if is_object { json::parts(text).unwrap_or_default() } else { Vec::new() };
@@ -28,8 +28,7 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     fields.iter().zip(cells).for_each(|(field, cell)| note_shape(field, cell, shape));
 }
 
-/// `field` with only the struct fields that a [`Shape`] gives, or `None` if it omits `field`
-/// itself.
+/// Returns `field` without the struct fields that `shape` marks absent; `None` if it is absent too.
 pub(super) fn narrowed(field: &Field, shape: &mut impl Iterator<Item = bool>) -> Option<Field> {
     let mut own = shape.next()?.then(|| field.clone())?;
     if let Type::Struct(fields) = &field.ty {

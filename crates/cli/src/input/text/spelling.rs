@@ -1,4 +1,4 @@
-//! Numbers, dates and nulls as people spell them, rewritten in the forms that the library parses.
+//! Converting numbers and dates such as `1.234,5` and `3/4/2025` to forms that the library parses.
 
 use std::borrow::Cow;
 
@@ -21,7 +21,7 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// What a text means under each of two conventions, where it means anything.
+/// A value in standard form, as parsed in each of two rival formats; `None` where parsing fails.
 pub(super) type Readings<'a> = [Option<Cow<'a, str>>; 2];
 
 pub(super) fn is_non_finite(text: &str) -> bool {
@@ -29,7 +29,7 @@ pub(super) fn is_non_finite(text: &str) -> bool {
     ["nan", "inf", "infinity"].iter().any(|word| word.eq_ignore_ascii_case(unsigned))
 }
 
-/// Whether the text is a number or a date, and so hardly a column's name.
+/// Whether the text is a number or a date, and so is unlikely to be a column name.
 pub(super) fn is_value(text: &str) -> bool {
     numbers(text.trim(), None).iter().chain(&instants(text.trim(), None)).any(Option::is_some)
 }
@@ -47,7 +47,7 @@ pub(super) fn is_datum(text: &str) -> bool {
     is_value(text) || is_amount(text) || types.iter().any(|ty| Value::parse(ty, text).is_ok())
 }
 
-/// The number read with a decimal point and with a decimal comma, or only with the `given` mark.
+/// Parses a number as `[with a decimal point, with a decimal comma]`. `given` rules one mark out.
 pub(super) fn numbers(text: &str, given: Option<DecimalMark>) -> Readings<'_> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     if is_digits(digits) {
@@ -97,8 +97,8 @@ fn number(text: &str, mark: char, thousands: char) -> Option<Cow<'_, str>> {
     )
 }
 
-/// A date or timestamp in ISO 8601, with the day first and with the month first, or only as
-/// `given`.
+/// Converts a date or timestamp to ISO 8601, as `[day first, month first]`. For a date such as
+/// 03/04/2025, `given` rules the other order out.
 pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     if is_iso(text) {
         return [Some(text.into()), Some(text.into())];
@@ -123,7 +123,7 @@ pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     })
 }
 
-/// Nobody who writes 03.04.2025 puts the month first.
+/// Whether the date starts like 03.04.2025, a form that by convention has the day first.
 pub(super) fn has_day_before_dot(date: &str) -> bool {
     date.split_once('.').is_some_and(|(day, _)| day.len() <= 2 && is_digits(day))
 }
@@ -133,12 +133,12 @@ pub(super) fn has_short_year(date: &str) -> bool {
 }
 
 fn is_iso(text: &str) -> bool {
-    // Longer years have a sign, and 123456-01-02 is more likely a part number.
+    // ISO years of over four digits need a sign; 123456-01-02 is more likely a part number.
     (text.as_bytes().get(4) == Some(&b'-') || text.starts_with(['+', '-']))
         && Value::parse_floor(&PrimitiveType::Timestamp, text).is_ok()
 }
 
-/// The first three words or numbers, and what follows them.
+/// Splits a date into its three words or numbers, and the remaining text, such as a time of day.
 fn date_parts(text: &str) -> Option<([&str; 3], &str)> {
     let (mut parts, mut rest) = ([""; 3], text);
     for (index, part) in parts.iter_mut().enumerate() {
@@ -151,7 +151,7 @@ fn date_parts(text: &str) -> Option<([&str; 3], &str)> {
             return None;
         }
     }
-    // Without a month's name, only 1/2/2025 and its like are dates: not 1,2,2025 or 1.5-2025.
+    // An all-digit date must use the same `/`, `.` or `-` twice: not 1,2,2025 or 1.5-2025.
     let after = |length: usize| text.as_bytes().get(length).copied();
     let (first, second) = (after(parts[0].len()), after(parts[0].len() + 1 + parts[1].len()));
     let is_joined = first == second && first.is_some_and(|it| b"/.-".contains(&it));

@@ -1,4 +1,4 @@
-//! A pass over a whole file, which finds its columns' types and settles ambiguous spellings.
+//! A pass over a whole file that infers its columns' types, decimal marks and date order.
 
 use growler::Result;
 
@@ -17,7 +17,7 @@ pub(super) struct Survey {
     separator: Option<u8>,
 }
 
-/// What a file shows of one column's decimal mark.
+/// The votes for a column's decimal mark: its own, and those of the numeric and text columns.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Marks {
     own: Votes,
@@ -26,8 +26,8 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// Chooses the decimal mark, or `usual` if no number tells. Text such as `1,2` can cast doubt
-    /// on `usual`, but settles nothing.
+    /// Chooses the decimal mark by the numbers' votes, or `usual` if there are none. Returns `None`
+    /// if the votes conflict, or if only text such as `1,2` votes and contradicts `usual`.
     pub(super) fn settle(self, usual: Option<usize>) -> Option<usize> {
         match self.own.or(self.among_numbers) {
             votes if votes.is_empty() => {
@@ -69,12 +69,12 @@ impl Survey {
         self.null_words.get(column).is_some_and(NullWords::mean_null)
     }
 
-    /// The order of day and month, by the column's own values if they tell, else by other columns'.
+    /// Infers day first (0) or month first (1) from the column's dates, else from other columns'.
     pub(super) fn date_order(&self, column: usize) -> Option<usize> {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// What the file shows of a column's decimal mark. `texts` are the table's text columns.
+    /// Collects the votes for a column's decimal mark. `texts` are the table's string columns.
     pub(super) fn decimal_marks(&self, column: usize, texts: &[usize]) -> Marks {
         let mut marks = Marks::default();
         for (index, it) in self.columns.iter().enumerate() {
@@ -93,7 +93,7 @@ impl Survey {
         marks
     }
 
-    /// What the file's column shows about the type that a new table column needs.
+    /// Returns the evidence from which to infer the type of a column that the table lacks.
     pub(super) fn evidence(&self, column: usize, file: &TextFile, texts: &[usize]) -> Evidence {
         let (mut evidence, name) = (self.columns[column].clone(), self.names[column].trim());
         let marks = self.decimal_marks(column, texts);

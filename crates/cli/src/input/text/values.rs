@@ -11,7 +11,7 @@ use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
 use super::survey::Marks;
 
-/// The places of the decimal marks in [`Readings`].
+/// The indexes of the decimal marks in [`Readings`].
 pub(super) const POINT: usize = 0;
 pub(super) const COMMA: usize = 1;
 
@@ -29,11 +29,11 @@ pub(super) struct ValueReader {
     file: Arc<TextFile>,
     column: usize,
     name: String,
-    /// The file's columns that the table has as text.
+    /// The indexes of the file's columns whose type in the table is `string`.
     texts: Arc<[usize]>,
     truncate_nanos: bool,
     marks: Option<Marks>,
-    /// The note made last, so that a column of odd spellings does not build it for each value.
+    /// The last note printed, kept to avoid formatting the same note for every value.
     last_note: &'static str,
     has_noted_null_word: bool,
     words_in_text_are_null: Option<bool>,
@@ -85,7 +85,7 @@ impl ValueReader {
 
     fn is_null_in_text(&mut self, word: &str) -> bool {
         *self.words_in_text_are_null.get_or_insert_with(|| {
-            // The survey's error can be ignored, since this pass meets the same fault.
+            // Ignore an error from the survey, since this pass will hit the same error.
             let is_null = self.file.survey().is_ok_and(|it| it.words_mean_null(self.column));
             let (verdict, fix) = match is_null {
                 true => ("is null", "`--keep-null-words` keeps it".to_owned()),
@@ -150,7 +150,7 @@ impl ValueReader {
             [point, comma] if point == comma => return Ok(readings[POINT].take()),
             [_, None] => POINT,
             [None, _] => COMMA,
-            // A file that leaves 1.234 unquoted among commas has no decimal commas, nor has JSON.
+            // In JSON, or unquoted in a comma-separated file, 1.234 has a decimal point.
             [point, _] if is_plain(point) && cell.form == Form::JsonString => POINT,
             [point, _] if is_plain(point) && cell.form == Form::Bare && separator == Some(b',') => {
                 POINT
@@ -166,7 +166,7 @@ impl ValueReader {
                 })?
             }
         };
-        // In comma-separated or JSON files, 1.234 was read above without checking other numbers.
+        // In comma-separated or JSON files 1.234 was assumed to have a point, so refuse commas.
         if mark == COMMA && given.is_none() && matches!(separator, None | Some(b',')) {
             let cause = format!("`{text}` is a number only with `--decimal comma`");
             return Err(Error::invalid(cause));

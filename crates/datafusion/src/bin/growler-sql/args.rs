@@ -55,7 +55,7 @@ impl Cli {
     }
 }
 
-/// The secret comes from the environment, since any user of a machine can read a command line.
+/// Reads the cluster's secret from the environment, since other users can read a command line.
 pub(crate) fn cluster_secret() -> Result<Option<ClusterSecret>> {
     let text = std::env::var_os("GROWLER_CLUSTER_SECRET").filter(|text| !text.is_empty());
     text.map(|text| ClusterSecret::new(&text.to_string_lossy())).transpose()

@@ -31,9 +31,9 @@ async fn run_statement(session: &Session, statement: &str, format: Format) -> Re
     let is_change = is_create(statement) || writes(frame.logical_plan());
     match output::print(frame, format).await? {
         Ok(()) => {}
-        // The reader of stdout has seen enough, but the script's later changes are still due.
+        // Stdout's reader, such as `head`, has quit, but the later statements must run.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        // The change has landed, and a caller that saw a failure would make it again.
+        // The change is committed, and reporting a failure could make a caller repeat it.
         Err(error) if is_change => output::warn(&format!(
             "the statement succeeded, but the result could not be printed: {error}"
         )),
@@ -42,7 +42,7 @@ async fn run_statement(session: &Session, statement: &str, format: Format) -> Re
     Ok(())
 }
 
-/// `CREATE` takes effect while it is planned, so its plan does not show a change.
+/// Whether the statement is a `CREATE`, which runs during planning and so has no write in its plan.
 fn is_create(statement: &str) -> bool {
     let tokens = Tokenizer::new(&GenericDialect, statement).tokenize().unwrap_or_default();
     let first = tokens.iter().find(|token| !matches!(token, Token::Whitespace(_)));
