@@ -173,7 +173,7 @@ impl Rows {
             if !self.add_columns {
                 let advice = "`--add-columns` adds the input's new columns, and `--no-header` takes \
                     its first line as a row";
-                error = error.map_message(|cause| format!("{cause}\n{advice}"));
+                error = error.map_message(|cause| format!("{cause} ({advice})"));
             }
         }
         input.locate_error(error)

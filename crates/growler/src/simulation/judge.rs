@@ -12,7 +12,7 @@ use object_store::ObjectStoreExt;
 use super::model::{Foreign, Row, State, Step};
 use super::run::Attempt;
 use super::world::{ROOT, World};
-use crate::{ErrorKind, Result, Scan, Table};
+use crate::{ErrorKind, Remedy, Result, Scan, Table};
 
 /// What happened, to show that runs reach the cases that they are for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -267,7 +267,9 @@ impl History {
                 Err(error) if error.kind() == ErrorKind::NotFound && may_miss_files => {
                     tally.conflicts += 1
                 }
-                Err(error) if is_dynamic && error.message().contains("--dynamic-by") => {
+                Err(error)
+                    if is_dynamic && matches!(error.remedy(), Some(Remedy::OverwriteBy { .. })) =>
+                {
                     tally.failed += 1
                 }
                 Err(error) if error.to_string().contains("injected failure") => tally.failed += 1,
