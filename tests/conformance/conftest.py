@@ -48,8 +48,13 @@ def tables(new_table: Callable[[], Path]) -> Tables:
 
 
 @pytest.fixture(scope="session")
-def growler(scratch: Path) -> Growler:
-    return Growler(Path(os.environ["GROWLER_BIN"]), scratch)
+def binary() -> Path:
+    return Path(os.environ["GROWLER_BIN"])
+
+
+@pytest.fixture(scope="session")
+def growler(binary: Path, scratch: Path) -> Growler:
+    return Growler(binary, scratch)
 
 
 @pytest.fixture(scope="session")

@@ -9,18 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow.parquet as pq
-import pytest
 
 from model.values import assert_same, to_arrow
 from modelled import SCHEMA, rows_of
 from peers.metadata import current_metadata
 
 KILLS = 200
-
-
-@pytest.fixture
-def binary():
-    return Path(os.environ["GROWLER_BIN"])
 
 
 class Killer:
