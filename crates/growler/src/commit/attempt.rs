@@ -72,7 +72,7 @@ impl Attempt {
     pub(super) fn apply_at(&mut self, update: Update, now_ms: i64) -> Result<()> {
         let proven = self.table.proven_ancestors();
         if let Update::RemoveSnapshots { snapshot_ids } = &update {
-            let mut records = checkpoint::before_expiry(&self.metadata, &proven)?;
+            let mut records = checkpoint::before_expiry(&self.metadata, snapshot_ids, &proven)?;
             records.extend(ancestry::before_expiry(&self.metadata, snapshot_ids)?);
             records.into_iter().try_for_each(|record| self.apply(record))?;
         }

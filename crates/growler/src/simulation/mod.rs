@@ -36,6 +36,14 @@ fn every_version_equals_the_model() {
 }
 
 #[test]
+fn seeds_that_reach_rare_cases_pass() {
+    // A reader meets a stalled writer's version, and a rollback goes past an expired parent.
+    for seed in [1254, 3741] {
+        assert_eq!(run::simulate(seed).err(), None, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_replays_its_run() {
     assert_eq!(run::simulate(7), run::simulate(7));
 }

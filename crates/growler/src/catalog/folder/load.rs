@@ -1,6 +1,7 @@
 //! Finding a folder table's current version.
 
 use futures::future::{try_join_all, try_join4};
+use growler_format::properties::PREVIOUS_VERSIONS_MAX;
 use growler_format::{Error, ErrorKind, Result};
 
 use super::hint::HINT;
@@ -44,10 +45,12 @@ impl Folder {
         let mut file = self.file(&self.latest_listed(&hint).await?);
         loop {
             let read = self.read(&file).await;
-            if !read.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-                return read;
+            match &read {
+                Ok(version) if self.may_be_reused(version).await? => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                _ => return read,
             }
-            // Later commits may have deleted the file since it was listed.
+            // Later commits have deleted the file since it was listed.
             if std::mem::replace(&mut file, self.file(&self.latest_listed(&hint).await?)) == file {
                 return read;
             }
@@ -99,6 +102,16 @@ impl Folder {
             return Ok(None);
         }
         ownership.map(|()| Some(version))
+    }
+
+    /// Whether so many commits have followed `version` that its file may have been deleted. What
+    /// was read may then be a stalled writer's file of the same name, which never landed.
+    async fn may_be_reused(&self, version: &TableVersion) -> Result<bool> {
+        let Some(number) = number_of(version).filter(|_| version.deletes_old_versions()) else {
+            return Ok(false);
+        };
+        let kept = version.metadata.get(PREVIOUS_VERSIONS_MAX).unwrap_or(1).max(1);
+        Ok(self.highest_listed().await? > Some(number.saturating_add(kept as u64)))
     }
 
     async fn read(&self, file: &str) -> Result<TableVersion> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use growler_format::{MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
 
 use super::resolve::{ProvenAncestors, values_at};
@@ -43,15 +44,42 @@ pub(in crate::commit) fn after_ref_change(
 /// The updates that let every ref keep its checkpoints when the snapshots before it expire.
 pub(in crate::commit) fn before_expiry(
     metadata: &TableMetadata,
+    expiring: &[i64],
     proven: &ProvenAncestors,
 ) -> Result<Vec<Update>> {
     let mut updates = Vec::new();
     for name in metadata.refs().keys().filter(|_| has_copies(metadata)) {
-        if let Some(copies) = renewed_copies(metadata, name, Vec::new(), proven)? {
+        if let Some(mut copies) = renewed_copies(metadata, name, Vec::new(), proven)? {
+            if name == MAIN_BRANCH {
+                add_copies_of_orphans(&mut copies, metadata, expiring, proven)?;
+            }
             updates.extend(store_copies(metadata, name, &copies)?);
         }
     }
     Ok(updates)
+}
+
+/// Adds a copy for each kept snapshot that needs its expiring parent to know its checkpoints. A
+/// rollback may go there, though no ref leads to it now.
+fn add_copies_of_orphans(
+    copies: &mut Vec<SavedCopy>,
+    metadata: &TableMetadata,
+    expiring: &[i64],
+    proven: &ProvenAncestors,
+) -> Result<()> {
+    let expiring: HashSet<i64> = expiring.iter().copied().collect();
+    for snapshot in metadata.snapshots() {
+        let id = snapshot.snapshot_id;
+        if !expiring.contains(&id)
+            && snapshot.parent_snapshot_id.is_some_and(|parent| expiring.contains(&parent))
+            && !copies.iter().any(|copy| copy.snapshot_id == id)
+            && !Record::read(metadata, snapshot)?.is_complete
+            && let Some(values) = values_at(metadata, snapshot, proven)?
+        {
+            copies.push(SavedCopy::new(snapshot, values));
+        }
+    }
+    Ok(())
 }
 
 /// The copies that a ref should have; none if it needs none, or its checkpoints are unknown.
@@ -84,7 +112,9 @@ fn renewed_copies(
     let newer = others.first().is_some_and(|copy| copy.age > own.age);
     let newest_id = others.first().filter(|_| newer).map(|copy| copy.snapshot_id);
     others.retain(|copy| Some(copy.snapshot_id) == newest_id || is_within_reach(metadata, copy));
-    others.truncate(if keeps_recent { RECENT_COPIES - 1 } else { usize::from(newer) });
+    let room = if keeps_recent { RECENT_COPIES - 1 } else { usize::from(newer) };
+    let older = others.split_off(room.min(others.len()));
+    others.extend(older.into_iter().filter(|copy| is_of_orphan(metadata, copy)));
     others.insert(0, own);
     Ok(Some(others))
 }
@@ -94,4 +124,12 @@ fn is_within_reach(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
     let id = copy.snapshot_id;
     metadata.snapshot(id).is_ok()
         || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
+}
+
+/// Whether the snapshot of a copy has only some of its checkpoints, and its parent has expired.
+fn is_of_orphan(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
+    metadata.snapshot(copy.snapshot_id).is_ok_and(|snapshot| {
+        snapshot.parent_snapshot_id.is_some_and(|parent| metadata.snapshot(parent).is_err())
+            && Record::read(metadata, snapshot).is_ok_and(|record| !record.is_complete)
+    })
 }
