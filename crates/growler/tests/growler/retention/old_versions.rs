@@ -108,3 +108,24 @@ async fn a_late_hint_does_not_stay_at_a_deleted_version() {
     slow.await.unwrap().unwrap();
     assert_eq!(warehouse.hint().await, MANY as u64 + 1);
 }
+
+#[tokio::test]
+async fn a_slow_reader_does_not_take_a_stalled_writers_file_for_the_version_that_it_listed() {
+    let warehouse = Warehouse::new();
+    let create = warehouse.create("id long").property("write.metadata.previous-versions-max", 1);
+    let table = create.property("write.metadata.delete-after-commit.enabled", true).await.unwrap();
+    let without_rows = warehouse.read("metadata/v1.metadata.json").await;
+    append_each(&table, 0..1).await;
+    warehouse.remove("metadata/version-hint.text").await;
+
+    let gate = Gate::new();
+    warehouse.store.inject(Verb::Get, "v2.metadata.json", Fault::WaitBefore(gate.clone()));
+    let meanwhile = async {
+        gate.reached().await;
+        append_each(&table, 1..4).await;
+        warehouse.write("metadata/v2.metadata.json", without_rows).await;
+        gate.open();
+    };
+    let (reader, ()) = tokio::join!(warehouse.open(), meanwhile);
+    assert_eq!(ids(reader.scan()).await, [0, 1, 2, 3]);
+}
