@@ -45,7 +45,11 @@ async fn each_batch_keeps_only_what_it_lacks_itself() {
     assert_eq!(rows(table.scan().filter("id < 3").select(["id", "_row_id"])).await, row_ids);
 
     let null_becomes_default = table.upsert(["id"], batch("id, part, note", &["2, z, b"])).await;
-    assert_fails(null_becomes_default, ErrorKind::InvalidInput, &["`rank`", "WriteOptions::missing"]);
+    assert_fails(
+        null_becomes_default,
+        ErrorKind::InvalidInput,
+        &["`rank`", "WriteOptions::missing"],
+    );
     let new_row = table.upsert(["id"], batch("id", &["1", "4"])).options(missing(Missing::Keep));
     assert_eq!(assert_fails(new_row.await, ErrorKind::InvalidInput, &["`part`"]).row(), Some(2));
 }
@@ -60,7 +64,11 @@ async fn a_struct_keeps_the_fields_that_the_input_lacks() {
     let at = StructArray::try_from(vec![("city", city)]).unwrap();
     let input = columns([("id", &Int64Array::from(vec![1])), ("at", &at)]);
 
-    assert_fails(table.upsert(["id"], &input).await, ErrorKind::InvalidInput, &["WriteOptions::missing"]);
+    assert_fails(
+        table.upsert(["id"], &input).await,
+        ErrorKind::InvalidInput,
+        &["WriteOptions::missing"],
+    );
     table.upsert(["id"], input).options(missing(Missing::Keep)).await.unwrap();
     assert_eq!(rows(table.scan()).await, ["1, {Bergen, 0150}, [a]"]);
 }

@@ -96,7 +96,11 @@ async fn a_rollback_to_a_branch_that_has_diverged_must_be_forced() {
             table.expire().before(i64::MAX).await.unwrap();
         }
         let audit = table.metadata().refs()["audit"].snapshot_id;
-        assert_fails(table.rollback_to(audit).await, ErrorKind::Conflict, &["diverged", "reset_to"]);
+        assert_fails(
+            table.rollback_to(audit).await,
+            ErrorKind::Conflict,
+            &["diverged", "reset_to"],
+        );
         assert_eq!(undone(&table, audit).await, if expires { (1, false) } else { (2, true) });
 
         let mut transaction = table.transaction();
