@@ -1,7 +1,8 @@
 //! Refusing the local times that DataFusion would get wrong.
 //!
 //! Arrow keeps a zone on the offset that it has at the end of 2099, so it misses daylight saving in
-//! later years. Each conversion between an instant and such a zone's local time is checked.
+//! later years. Each conversion between an instant and such a zone's local time is checked, and so
+//! is text that is parsed as a time, since it can name a zone itself.
 
 use std::sync::Arc;
 
@@ -25,6 +26,8 @@ use crate::rewrite::rewrite_expressions;
 /// Prefixes of the names of the functions that convert to or from local time.
 const LOCAL_TIME_FUNCTIONS: [&str; 6] =
     ["date_part", "date_trunc", "to_char", "to_date", "to_local_time", "to_time"];
+/// Prefixes of the names of the functions that parse text as a time.
+const PARSING_FUNCTIONS: [&str; 3] = ["to_date", "to_timestamp", "to_unixtime"];
 
 #[derive(Debug)]
 pub(crate) struct CheckLocalTimes;
@@ -58,14 +61,62 @@ fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         _ => false,
     };
-    if !uses_local_time {
+    let parses_text = match &expr {
+        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => {
+            field.data_type().is_temporal()
+        }
+        Expr::ScalarFunction(call) => {
+            PARSING_FUNCTIONS.iter().any(|name| call.name().starts_with(name))
+        }
+        _ => false,
+    };
+    if !uses_local_time && !parses_text {
         return Ok(Transformed::no(expr));
     }
-    let checked = |expr: Expr| match has_type(&expr, |ty| daylight_saving(ty).is_some()) {
-        true => Ok(Transformed::yes(local_time_check().call(vec![expr]))),
-        false => Ok(Transformed::no(expr)),
+    let checked = |expr: Expr| {
+        let is_suspect = match &expr {
+            Expr::Literal(value, _) if value.data_type().is_string() => {
+                value.try_as_str().flatten().and_then(late_zone_in).is_some() && parses_text
+            }
+            _ => {
+                (uses_local_time && has_type(&expr, |ty| daylight_saving(ty).is_some()))
+                    || (parses_text && has_type(&expr, is_text))
+            }
+        };
+        Ok(match is_suspect {
+            true => Transformed::yes(local_time_check().call(vec![expr])),
+            false => Transformed::no(expr),
+        })
     };
     expr.map_children(checked)?.transform_data(checked)
+}
+
+fn is_text(ty: &DataType) -> bool {
+    ty.is_string() || matches!(ty, DataType::Dictionary(_, values) if values.is_string())
+}
+
+/// Returns the zone that ends `text`, if it has daylight saving and `text` has a year after 2099.
+fn late_zone_in(text: &str) -> Option<&str> {
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let is_late_year = |number: &str| {
+        let whole = number.split('.').next().unwrap_or(number);
+        (whole.len() == 4 || whole.len() == 8) && whole[..4] > *"2099"
+    };
+    // In a date such as `01.07.2100` the dots separate numbers, and start no fraction.
+    let has_late_year = numbers.any(|number| match number.matches('.').count() {
+        0 | 1 => is_late_year(number),
+        _ => number.split('.').any(is_late_year),
+    });
+    let text = has_late_year.then(|| text.trim_end())?;
+    let mut endings = text.match_indices(char::is_uppercase).map(|(start, _)| &text[start..]);
+    endings.find(|ending| DaylightSaving::of(ending).is_some())
+}
+
+fn unknown_daylight_saving<T>(zone: &str) -> Result<T> {
+    exec_err!(
+        "DataFusion does not know daylight saving in {zone} after 2099; use UTC or a fixed offset \
+         such as '+02:00' for such times"
+    )
 }
 
 fn daylight_saving(ty: &DataType) -> Option<DaylightSaving> {
@@ -103,6 +154,11 @@ impl ScalarUDFImpl for LocalTimeCheck {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let [times] = take_function_args(self.name(), call.args)?;
         let ty = times.data_type();
+        if is_text(&ty) {
+            let texts = cast(&times.to_array(1)?, &DataType::Utf8View)?;
+            let zone = texts.as_string_view().iter().flatten().find_map(late_zone_in);
+            return zone.map_or(Ok(times), unknown_daylight_saving);
+        }
         let (DataType::Timestamp(unit, Some(zone)), Some(rule)) = (&ty, daylight_saving(&ty))
         else {
             return Ok(times);
@@ -116,10 +172,7 @@ impl ScalarUDFImpl for LocalTimeCheck {
         let counts = cast(&times.to_array(1)?, &DataType::Int64)?;
         let mut counts = counts.as_primitive::<Int64Type>().iter().flatten();
         if counts.any(|count| rule.is_unlisted_near(count / per_second)) {
-            return exec_err!(
-                "DataFusion does not know daylight saving in {zone} after 2099; use UTC or a fixed \
-                 offset such as '+02:00' for such times"
-            );
+            return unknown_daylight_saving(zone);
         }
         Ok(times)
     }

@@ -10,7 +10,7 @@ mod parquet;
 mod source;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -118,6 +118,7 @@ impl Input {
             }
             require_same_folder_columns(&files[earlier..])?;
         }
+        refuse_gzipped_copies(&files)?;
         let rows_read = files.iter().map(|_| AtomicU64::new(0)).collect();
         Ok(Self { files, table_schema: OnceLock::new(), rows_read, fills_absent_keys: false })
     }
@@ -274,6 +275,16 @@ impl Input {
         let mut files = self.files.iter();
         files.find(|(source, file)| file.gives_column(source, unknown)).map(|(source, _)| &**source)
     }
+}
+
+/// Refuses input that has both `a.csv` and `a.csv.gz`, as `gzip --keep` leaves them.
+fn refuse_gzipped_copies(files: &[(Arc<Source>, File)]) -> Result<()> {
+    let names: HashSet<String> = files.iter().map(|(it, _)| it.name().to_string()).collect();
+    let is_copy = |name: &&String| name.strip_suffix(".gz").is_some_and(|it| names.contains(it));
+    let Some(copy) = names.iter().filter(is_copy).min() else { return Ok(()) };
+    let cause = "the input also has this file without `.gz`, so its rows would be doubled; leave \
+                 one out, or rename one if their rows differ";
+    Err(Error::invalid(cause).in_file(copy))
 }
 
 /// Refuses a file of a folder that lacks a column which `name=value` folders give the others.

@@ -198,4 +198,8 @@ fn arguments_that_overlap_do_not_double_rows() {
     let sandbox = Sandbox::new();
     sandbox.write("in/a.csv", SALES);
     sandbox.run("append t in in/a.csv --create").fails(&["a.csv", "doubled"]);
+
+    sandbox.write("in/a.csv.gz", crate::support::gzip(SALES));
+    sandbox.run("append t in --create").fails(&["a.csv.gz", "doubled"]);
+    sandbox.run("append t in/a.csv.gz in/a.csv --create").fails(&["a.csv.gz", "doubled"]);
 }

@@ -114,6 +114,19 @@ async fn a_local_time_after_2099_is_right_or_refused() {
     let tokyo = "SELECT date_part('hour', ts AT TIME ZONE 'Asia/Tokyo') FROM t";
     assert_eq!(warehouse.rows(tokyo).await, ["21"; 3]);
 
+    for parse in [
+        "'YEAR-07-01 14:00:00 Europe/Oslo'::timestamptz",
+        "concat(min('YEAR'), '-07-01T14:00:00.2100Europe/Oslo')::timestamp",
+        "to_timestamp('01.07.YEAR 14:00 Europe/Oslo', '%d.%m.%Y %H:%M %Z')",
+    ] {
+        let query = |year| format!("SELECT date_part('hour', {})", parse.replace("YEAR", year));
+        assert_eq!(warehouse.rows(&query("2099")).await, ["12"]);
+        warehouse.fails(&query("2100"), "after 2099").await;
+    }
+    let late = "'2100-07-01 14:00:00 Europe/Oslo'";
+    warehouse.fails(&format!("INSERT INTO t VALUES (4, {late})"), "after 2099").await;
+    warehouse.fails(&format!("DELETE FROM t WHERE ts = {late}"), "after 2099").await;
+
     warehouse.rows("SET datafusion.execution.time_zone = 'Europe/Oslo'").await;
     warehouse.fails("SELECT TIMESTAMPTZ '2100-07-01 14:00:00'", "after 2099").await;
     let before = "SELECT id FROM t WHERE ts < TIMESTAMPTZ '2100-01-05 13:00:00'";
