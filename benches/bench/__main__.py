@@ -25,6 +25,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--case", metavar="TEXT", default="", help="only the cases whose name holds this")
     add("--runs", metavar="N", type=int, help="timed runs; default: up to 9, as fit in 3 s")
     add("--small", action="store_true", help="a fiftieth of each input, to see that all runs")
+    add("--binaries", metavar="FOLDER", type=Path, help="measure this build, and build none")
+    add("--baseline", metavar="FOLDER", type=Path, help="another build, to run in turn with it")
     add("--results", metavar="FOLDER", type=Path, help="for the JSON; default: in the cache")
     add("--report", action="store_true", help="run nothing, and print the saved figures")
     add("--chart", action="store_true", help="draw docs/benchmarks.svg from the saved figures")
@@ -42,7 +44,8 @@ def parse_arguments() -> argparse.Namespace:
 def measure(name: str, options: argparse.Namespace, tools: Tools) -> tuple[results.Section, bool]:
     """The section's figures, and whether it ran to its end."""
     is_complete = True
-    policy = Policy(options.only, options.case, options.runs, options.small)
+    baseline = Tools(CACHE, options.baseline) if options.baseline else None
+    policy = Policy(options.only, options.case, options.runs, options.small, baseline)
     inputs = Inputs(CACHE / "bench-inputs", tools, options.small)
     # Not the system's temporary folder, which may be in memory, where syncing costs nothing.
     with (
@@ -60,7 +63,9 @@ def measure(name: str, options: argparse.Namespace, tools: Tools) -> tuple[resul
 
 
 def main() -> int:
-    options, tools, sections = parse_arguments(), Tools(CACHE), []
+    options = parse_arguments()
+    tools = Tools(CACHE, options.binaries)
+    sections = []
     all_complete = True
     for name in options.sections:
         if options.report:

@@ -1,8 +1,9 @@
 """Running each tool on a case, and comparing their answers."""
 
+import statistics
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +26,8 @@ class Policy:
     case: str
     runs: int | None
     small: bool
+    #: Another build of Growler, which runs before each run of this one.
+    baseline: Tools | None
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Trial:
     #: Adds to the result's answer and facts from the tool's replies, after the last run.
     inspect: Callable[[Result, list[Json]], None] | None = None
     #: Starts the process, in place of the tool's usual worker.
-    start: Callable[[], Worker | Command] | None = None
+    start: Callable[[Tools], Worker | Command] | None = None
     #: A JVM is warmed up for this long, and at least twice.
     warm_seconds: float = 0
     #: One run, with no warm-up.
@@ -79,11 +82,19 @@ class Bench:
             self.results.append(result)
 
     def _measure(self, trial: Trial, result: Result) -> None:
-        with closing(trial.start() if trial.start else self.tools.worker(trial.tool)) as process:
-            runs = _runs(trial, process)
+        start = trial.start or (lambda tools: tools.worker(trial.tool))
+        baseline = self.policy.baseline if trial.tool == "growler" else None
+        with ExitStack() as processes:
+            runs = _runs(trial, processes.enter_context(closing(start(self.tools))))
+            if baseline:
+                earlier = _runs(trial, processes.enter_context(closing(start(baseline))))
+                runs = map(_with_ratio, earlier, runs)
             first = next(runs)
             replies = self._timed(trial, self._after_warming(trial, first, runs))
         result.seconds = [reply["seconds"] for reply in replies]
+        if baseline:
+            ratios = (reply["over_baseline"] for reply in replies)
+            result.facts["Over baseline"] = round(statistics.median(ratios), 2)
         result.peak_bytes = first["peak_bytes"]
         answer = first.get("answer", {})
         result.answer = {key: value for key, value in answer.items() if key not in trial.varying}
@@ -118,6 +129,10 @@ def _runs(trial: Trial, process: Worker | Command) -> Iterator[Json]:
     while True:
         request = trial.request() if callable(trial.request) else trial.request
         yield process.ask(request, trial.timeout)
+
+
+def _with_ratio(baseline: Json, reply: Json) -> Json:
+    return reply | {"over_baseline": reply["seconds"] / baseline["seconds"]}
 
 
 def _compare(answer: Json, expected: Json) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.checks import iceberg, parquet
 from bench.measure import Bench, Trial
 from bench.results import Json, Result
+from bench.tools import Tools
 
 BY_DAY = "day(pickup_ts)"
 #: Growler's default, which Spark then follows.
@@ -75,7 +76,7 @@ def written_by_command(
     def request() -> Json:
         return creation(table, source, spec, *options) | {"open_files": open_files}
 
-    return Trial("growler", request, inspect, bench.tools.command)
+    return Trial("growler", request, inspect, Tools.command)
 
 
 def written_by_worker(bench: Bench, tool: str, request: Json) -> Trial:

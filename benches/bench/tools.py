@@ -26,8 +26,9 @@ ICEBERG_RUST = Path("benches/iceberg-rust")
 
 
 class Tools:
-    def __init__(self, cache: Path) -> None:
-        self._cache = cache
+    def __init__(self, cache: Path, prebuilt: Path | None = None) -> None:
+        """`prebuilt` is a folder with Growler's binaries, which are then not built."""
+        self._cache, self._prebuilt = cache, prebuilt
         self._release = Path(os.environ.get("CARGO_TARGET_DIR", "target")).resolve() / "release"
 
     def worker(self, tool: str) -> Worker:
@@ -73,9 +74,11 @@ class Tools:
 
     @cached_property
     def _command(self) -> str:
-        return os.environ.get("GROWLER_BIN") or self._build("growler")
+        return self._build("growler")
 
     def _build(self, binary: str) -> str:
+        if self._prebuilt:
+            return str(self._prebuilt / binary)
         # With these, all binaries share one build of their dependencies, and none needs Ballista.
         _cargo_build("--workspace", "--exclude", "growler-datafusion", "--bin", binary)
         return str(self._release / binary)

@@ -7,6 +7,7 @@ time over Growler's.
 from bench.inputs import FILES_PER_MANIFEST
 from bench.measure import Bench, Trial
 from bench.tables import metadata_file
+from bench.tools import Tools
 
 
 def run(bench: Bench) -> None:
@@ -14,7 +15,7 @@ def run(bench: Bench) -> None:
     request = {"metadata": metadata_file(table), "manifest": table / "metadata/m00000.avro"}
     for work in ("visit", "decode", "encode"):
         trials = [
-            Trial(tool, request | {"op": f"{prefix}_{work}"}, start=bench.tools.avro_worker)
+            Trial(tool, request | {"op": f"{prefix}_{work}"}, start=Tools.avro_worker)
             for tool, prefix in (("growler", "growler"), ("apache-avro", "apache"))
         ]
         bench.case(work, {"entries": FILES_PER_MANIFEST}, trials)

@@ -16,6 +16,7 @@ from bench.measure import Bench, Trial
 from bench.processes import ToolError
 from bench.results import Json, Result
 from bench.tables import SAME_LEVEL, creation, metadata_file, note_live_files
+from bench.tools import Tools
 
 KEYS, FILES = ["pickup_zone", "fare_amount"], 64
 HILBERT, SMALL_BUDGET, Z_ORDER, MORE = CASES = (
@@ -69,7 +70,7 @@ def run(bench: Bench) -> None:
             create()
             return compaction(target, *options)
 
-        return Trial("growler", request, inspect, bench.tools.command)
+        return Trial("growler", request, inspect, Tools.command)
 
     def by_spark() -> Json:
         return {
@@ -101,7 +102,7 @@ def run(bench: Bench) -> None:
     bench.case(Z_ORDER, expected, [growler("--curve=z-order"), spark], against=HILBERT)
     if bench.wants(MORE, "growler"):
         both = f"(FROM {parquet(source)} UNION ALL FROM {parquet(bench.inputs.every_trip(20))})"
-        trial = Trial("growler", after_more_rows, inspect, bench.tools.command)
+        trial = Trial("growler", after_more_rows, inspect, Tools.command)
         bench.case(MORE, bench.checker.contents(both), [trial], against=HILBERT)
 
 

@@ -8,6 +8,7 @@ from bench.checks import iceberg, parquet
 from bench.measure import Bench, Trial
 from bench.results import Json, Result
 from bench.tables import SAME_LEVEL, creation, metadata_file, note_live_files
+from bench.tools import Tools
 
 CASE = "hours to months"
 
@@ -27,7 +28,7 @@ def run(bench: Bench) -> None:
         note_live_files(bench, result, table)
 
     trials = [
-        Trial("growler", request, inspect, bench.tools.command),
+        Trial("growler", request, inspect, Tools.command),
         Trial("spark", request, inspect, warm_seconds=30),
     ]
     bench.case(CASE, bench.checker.input_contents(parquet(source)), trials)

@@ -10,6 +10,7 @@ from contextlib import closing
 from bench.measure import Bench, Trial
 from bench.results import Result
 from bench.tables import metadata_file
+from bench.tools import Tools
 
 TOOLS = ("growler", "datafusion", "duckdb")
 TOTAL = "all 22"
@@ -20,8 +21,8 @@ def run(bench: Bench) -> None:
         return
     files, warehouse = bench.inputs.tpch_files(), bench.inputs.tpch_tables()
     tables = {table.name: metadata_file(table) for table in warehouse.iterdir()}
-    start = bench.tools.sql_worker
-    with closing(start()) as worker:
+    start = Tools.sql_worker
+    with closing(start(bench.tools)) as worker:
         queries = worker.ask({"op": "queries"})["queries"]
 
     for number, query in enumerate(queries, 1):

@@ -9,6 +9,7 @@ from bench.checks import iceberg, parquet
 from bench.measure import Bench, Trial
 from bench.results import Json, Result
 from bench.tables import create, metadata_file
+from bench.tools import Tools
 
 TIMEOUT_SECONDS = 120
 
@@ -37,7 +38,7 @@ def run(bench: Bench) -> None:
     untouched = f"FROM {parquet(source)} WHERE id NOT IN (SELECT id FROM {parquet(changes)})"
     expected = bench.checker.contents(f"({untouched} UNION ALL FROM {parquet(changes)})")
     trials = [
-        Trial("growler", request, inspect, bench.tools.command),
+        Trial("growler", request, inspect, Tools.command),
         Trial("pyiceberg", request, inspect, timeout=TIMEOUT_SECONDS),
         Trial("spark", request, inspect, warm_seconds=30),
     ]
