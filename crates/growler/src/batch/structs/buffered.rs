@@ -173,7 +173,7 @@ fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> boo
 }
 
 /// `name` in lower and upper case, and with only the case of its first letter changed.
-fn other_spellings(name: &str) -> [String; 5] {
+pub(super) fn other_spellings(name: &str) -> [String; 5] {
     let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
     [
         name.to_lowercase(),

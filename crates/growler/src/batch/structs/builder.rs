@@ -10,6 +10,7 @@ use arrow::compute::interleave;
 use arrow::datatypes::{Field as ArrowField, Fields};
 use growler_format::{Error, Field, PrimitiveType, Result, Schema, Type, Value};
 
+use super::buffered::other_spellings;
 use crate::batch::scalars::build;
 use crate::batch::{Conformer, arrow_field, default_values, map_array, with_optional_fields};
 use crate::io::failure::WithKind;
@@ -20,6 +21,9 @@ pub(super) struct ColumnBuilder<'a> {
     pub(super) field: Option<&'a Field>,
     pub(super) is_required: bool,
     pub(super) truncate_nanos: bool,
+    /// Whether serde buffers the column's values when it reads them, as within a flattened struct
+    /// or a tagged enum.
+    pub(super) is_buffered: bool,
     pub(super) values: Values<'a>,
     /// The number of values so far, nulls included.
     pub(super) len: usize,
@@ -64,6 +68,7 @@ impl<'a> ColumnBuilder<'a> {
             field: None,
             is_required: false,
             truncate_nanos,
+            is_buffered: false,
             values,
             len: 0,
             text_and_binary_bytes: 0,
@@ -149,7 +154,24 @@ impl<'a> ColumnBuilder<'a> {
             return Err(Error::invalid("the input has it twice").in_column(name));
         }
         child.skip_to(self.len - 1);
+        child.is_buffered |= self.is_buffered;
         Ok(child)
+    }
+
+    /// Refuses the optional field `name` if it is spelled so that a read would leave it `None`.
+    pub(super) fn check_readable_as(&self, name: &str) -> Result<()> {
+        let column = self.name();
+        if name == column
+            || !self.is_buffered
+            || other_spellings(column).iter().any(|it| it == name)
+        {
+            return Ok(());
+        }
+        let message = format!(
+            "the optional field `{name}` of a flattened struct or tagged enum would read back as \
+             `None`; give it `#[serde(rename = \"{column}\")]`"
+        );
+        Err(Error::invalid(message).in_column(column))
     }
 
     /// Fills the positions before `end` for which the input had no value.

@@ -9,6 +9,8 @@ use serde_json::Value as Json;
 use super::builder::{ColumnBuilder, Values};
 use super::push::{Pushed, Refusal, Role};
 
+const OPTION: &str = "core::option::Option<";
+
 /// Takes one value for a column.
 pub(super) struct Sink<'c, 'a> {
     pub(super) column: &'c mut ColumnBuilder<'a>,
@@ -243,7 +245,16 @@ impl<'c, 'a> Parts<'c, 'a> {
             return child(self.column, 1).push_nested(value, Role::Item);
         }
         let name = std::mem::take(&mut self.key);
-        self.field(&name)?.push_nested(value, role_in_struct)
+        self.push_field(&name, value, role_in_struct)
+    }
+
+    #[inline]
+    fn push_field<V: Serialize + ?Sized>(&mut self, name: &str, value: &V, role: Role) -> Pushed {
+        let field = self.field(name)?;
+        if field.is_buffered && type_name::<V>().trim_start_matches('&').starts_with(OPTION) {
+            field.check_readable_as(name)?;
+        }
+        field.push_nested(value, role)
     }
 
     fn is_struct(&self) -> bool {
@@ -299,8 +310,10 @@ macro_rules! serialize_fields {
             type Error = Refusal;
 
             fn serialize_field<V: Serialize + ?Sized>(&mut self, name: &str, value: &V) -> Pushed {
+                // Only the tag of an enum comes as a bare `str`.
+                self.column.is_buffered |= type_name::<V>() == type_name::<str>();
                 match self.is_struct() {
-                    true => self.field(name)?.push_nested(value, Role::Field),
+                    true => self.push_field(name, value, Role::Field),
                     false => ser::SerializeMap::serialize_entry(self, name, value),
                 }
             }
@@ -344,6 +357,7 @@ impl ser::SerializeMap for Parts<'_, '_> {
             let message = "a flattened variant without data would be stored as nothing; give the enum a `tag`";
             return Err(Error::invalid(message).into());
         }
+        self.column.is_buffered |= role == Role::Field;
         self.serialize_key(key)?;
         self.push_value(value, role)
     }
