@@ -165,7 +165,7 @@ impl Rows {
         if error.column().is_none() && error.value().is_none() {
             return error;
         }
-        if error.message().starts_with("the table has no such column") {
+        if error.is_unknown_column() {
             // The column in the error may come from a filter or an option, not from the input.
             if !error.column().is_some_and(|name| input.gives_column(name)) {
                 return error;

@@ -2,16 +2,13 @@
 //!
 //! # Adding a transform
 //!
-//! These steps are required. The compiler catches only a missing arm in `result_type` or `Display`.
-//!
-//! 1. In this file, add a [`Transform`] variant, with arms in `result_type`, `Display` and `named`.
-//!    Compute it in `apply_ordered` if it preserves the order of integers, or else in `apply`.
+//! 1. In this file, add a [`Transform`] variant, with arms in `result_type`, `preserves_order`,
+//!    `Display` and `named`. Compute it in `apply_ordered` if it preserves the order of integers,
+//!    or else in `apply`. Pruning then works.
 //! 2. In `partition.rs`, add its name to `known` in `PartitionTerm::scan`.
 //! 3. If it has a parameter, add arms to `scan` and `default_name` there and to `applied_to` here,
 //!    and extend the parameter check in `result_type`.
-//! 4. If it does not preserve order, handle it like `Bucket` in `plan/src/project/field.rs`
-//!    (`may_pass`, `partitions_of`) and `growler/src/maintain/compact/bounds.rs`. Otherwise scans
-//!    skip matching rows. If its result can overflow, handle it like `Truncate` in `field.rs`.
+//! 4. If its result can overflow, handle it like `Truncate` in `plan/src/project/field.rs`.
 //! 5. If it is a unit of time, add it to `is_temporal` and to these files in `growler/src`:
 //!    `change/dynamic/grain.rs` (`start_of`, `BY_LENGTH`) and `layout/doctor/strays.rs`, which
 //!    assume days, and, for a unit shorter than a day, `batch/transform.rs`.
@@ -21,8 +18,7 @@
 //! These places are optional, and improve only:
 //!
 //! - Speed: an Arrow kernel in `growler/src/batch/transform.rs`; pruning by string comparisons in
-//!   `may_pass`, and by functions in `plan/src/project/formula.rs`; the choice of metrics for sort
-//!   keys in `growler/src/write/settings.rs`.
+//!   `plan/src/project/field.rs`, and by functions in `formula.rs` beside it.
 //! - Listings and folder names: `PartitionField::display`.
 //! - Advice: `causes.rs`, `diagnosis.rs` and `remedies.rs` in `plan/src/explain`;
 //!   `advise/candidates.rs` and `doctor/partitions.rs` in `growler/src/layout`.
@@ -203,6 +199,15 @@ impl Transform {
             Self::Bucket(count) => format!("bucket({count}, {column})"),
             Self::Truncate(width) => format!("truncate({width}, {column})"),
             _ => format!("{self}({column})"),
+        }
+    }
+
+    /// Whether a greater value never gives a lesser result, so that a range maps to a range.
+    pub fn preserves_order(&self) -> bool {
+        match self {
+            Self::Identity | Self::Truncate(_) | Self::Void => true,
+            Self::Year | Self::Month | Self::Day | Self::Hour => true,
+            Self::Bucket(_) | Self::Unknown(_) => false,
         }
     }
 

@@ -50,6 +50,7 @@ struct Details {
     column: Option<String>,
     value: Option<String>,
     remedy: Option<Remedy>,
+    is_unknown_column: bool,
     source: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -66,6 +67,7 @@ impl Error {
             column: None,
             value: None,
             remedy: None,
+            is_unknown_column: false,
             source: None,
         }))
     }
@@ -83,6 +85,12 @@ impl Error {
     /// An [`ErrorKind::Unsupported`] error.
     pub fn unsupported(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unsupported, message)
+    }
+
+    pub(crate) fn unknown_column(name: &str, message: impl fmt::Display) -> Self {
+        let mut error = Self::invalid(message).in_column(name);
+        error.0.is_unknown_column = true;
+        error
     }
 
     /// Names the file at fault, unless one is named already.
@@ -160,6 +168,11 @@ impl Error {
     /// The column at fault, with dots between the levels of a nested one.
     pub fn column(&self) -> Option<&str> {
         self.0.column.as_deref()
+    }
+
+    /// Whether the cause is that the table lacks [the column](Self::column).
+    pub fn is_unknown_column(&self) -> bool {
+        self.0.is_unknown_column
     }
 
     /// The value at fault.

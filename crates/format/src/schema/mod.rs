@@ -237,7 +237,7 @@ impl Schema {
             let more = if self.fields.len() > first.len() { ", …" } else { "" };
             hint = format!("; the columns are {}{more}", first.join(", "));
         }
-        Error::invalid(format!("the table has no such column{hint}")).in_column(name)
+        Error::unknown_column(name, format!("the table has no such column{hint}"))
     }
 
     pub(crate) fn highest_id(&self) -> i32 {

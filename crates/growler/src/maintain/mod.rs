@@ -8,6 +8,7 @@
 //! 3. Change the table through `commit`, and delete files only through `sweep`, which knows what
 //!    other snapshots, names and tables still need. Report progress through `progress`.
 //! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`.
+//! 5. Test it in `crates/growler/tests/growler`, describe it in `docs/`, and run `api/list`.
 
 mod adopt;
 mod clean;

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use growler_format::properties::{self, MetricsMode, PageVersion, ParquetCodec};
-use growler_format::{
-    Column, PrimitiveType as T, Result, Schema, TableMetadata, Transform, reserved,
-};
+use growler_format::{Column, PrimitiveType as T, Result, Schema, TableMetadata, reserved};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::schema::types::SchemaDescriptor;
@@ -118,9 +116,9 @@ pub(crate) fn leaves(metadata: &TableMetadata, schema: &Schema) -> Result<Vec<Le
     let cluster_keys = crate::curves::cluster_keys(metadata).unwrap_or_default();
     let leaf = |(position, column): (usize, &Column<'_>)| {
         let keys = &metadata.sort_order().fields;
-        let is_sorted = keys.iter().any(|key| {
-            key.source_id == Some(column.field.id) && !matches!(key.transform, Transform::Bucket(_))
-        });
+        let is_sorted = keys
+            .iter()
+            .any(|key| key.source_id == Some(column.field.id) && key.transform.preserves_order());
         let inferred =
             if position < inferred_columns { MetricsMode::DEFAULT } else { MetricsMode::None };
         let mode = match default.unwrap_or(inferred) {

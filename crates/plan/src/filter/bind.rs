@@ -185,13 +185,9 @@ impl Term {
     /// Adds a hint about quotes to the error for an unknown name, which was probably meant as text.
     fn suggest_quotes(&self, error: Error) -> Error {
         match self {
-            Self::Path(path, Some(position))
-                if path.len() == 1 && error.message().contains("no such") =>
-            {
-                let name = &path[0];
-                let message =
-                    format!("text goes in single quotes, as '{name}'; {}", error.message());
-                position.error(message).in_column(name)
+            Self::Path(path, Some(position)) if path.len() == 1 && error.is_unknown_column() => {
+                let hint = format!("text goes in single quotes, as '{}'", path[0]);
+                position.blame(error.map_message(|cause| format!("{hint}; {cause}")))
             }
             _ => error,
         }

@@ -79,7 +79,7 @@ impl<'a> FieldProjector<'a> {
             {
                 self.test(test.clone())
             }
-            (Transform::Bucket(_), _) => self.test(Test::NotNull),
+            _ if !self.transform.preserves_order() => self.test(Test::NotNull),
             (_, Test::Compare(comparison, literal)) => match literal.as_ref().as_integer() {
                 Some(stored) => self.range(*comparison, stored),
                 None => self.test(Test::NotNull),
@@ -91,7 +91,7 @@ impl<'a> FieldProjector<'a> {
     /// Every partition value that some engine may have given to a row that holds `value`.
     fn partitions_of(&self, value: &Value) -> impl Iterator<Item = Value> + use<> {
         let candidates = match value.as_ref().as_integer() {
-            Some(stored) if !matches!(self.transform, Transform::Bucket(_)) => {
+            Some(stored) if self.transform.preserves_order() => {
                 let result = self.transform.apply_ordered(self.source, stored);
                 let in_java = self.transform.apply_ordered(self.source, self.as_java_times(stored));
                 let rounded_up = self.may_be_one_too_high(result).then(|| self.wrapped(result + 1));

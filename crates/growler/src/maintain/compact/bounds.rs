@@ -35,7 +35,7 @@ pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<P
             0 => {
                 let [low, high] = range(schema, file, id)?;
                 let first = apply(low)?;
-                let keeps_order = !matches!(field.transform, Transform::Bucket(_));
+                let keeps_order = field.transform.preserves_order();
                 (low == high || (keeps_order && apply(high)? == first)).then_some(first)
             }
             nulls => (nulls == file.record_count).then_some(None::<Value>),
