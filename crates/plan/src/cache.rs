@@ -1,8 +1,8 @@
 //! Decoded manifest columns, kept from one plan to the next.
 //!
-//! A manifest never changes, so its cached columns stay valid across commits. They answer one
-//! question for any filter on those columns: can every file of the manifest be skipped? A manifest
-//! that has a file to read is read again.
+//! A manifest never changes, so its cached columns stay valid across commits. The cache only tells
+//! whether a filter on those columns rules out every file of the manifest. If any file may match,
+//! the manifest itself is read again.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -26,7 +26,8 @@ struct Key {
     source: Source,
     field_id: i32,
     ty: PrimitiveType,
-    /// Part of the key: a required column's summaries exclude nulls, but an older schema's may not.
+    /// Part of the key because summaries of a required column rule out nulls. They must not be
+    /// reused under another schema in which the column is optional.
     nullable: bool,
 }
 
@@ -143,7 +144,7 @@ enum Kind {
     Boolean,
     Integer,
     Float,
-    /// An offset and a length in [`Column::bytes`], as for `Bytes`.
+    /// For this kind and for `Bytes`, the bits are an offset and a length in [`Column::bytes`].
     Decimal,
     Bytes,
 }
@@ -200,7 +201,8 @@ impl Column {
 
     fn finish(mut self) -> Self {
         let with_values = || self.cells.iter().filter(|cell| cell.may_have_value);
-        // An unknown bound is `None`, which sorts first, so the overall bound is unknown too.
+        // An unknown bound decodes to `None`, which sorts first. So both searches pick a file with
+        // an unknown bound if there is one, which makes the overall bound unknown too.
         let lowest = with_values().min_by_key(|cell| self.decode(cell.lower_kind, cell.lower));
         let highest =
             with_values().min_by_key(|cell| self.decode(cell.upper_kind, cell.upper).map(Reverse));

@@ -119,7 +119,8 @@ impl DeleteIndex {
                 delete.sequence_number > sequence_number
                     && self.may_share_a_key(delete, file, &key_metrics)
             }
-            // A deletion vector replaces every position delete of its data file.
+            // Position deletes apply only if the data file has no deletion vector, because a vector
+            // already includes them.
             _ => vector.is_none(),
         };
         let groups =

@@ -82,7 +82,8 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Adds bounds on the values that are not NaN. Bounds that cannot be right are ignored.
+    /// Adds bounds on the values that are not NaN. A bound that is NaN is ignored, and so are both
+    /// bounds if `lower` is above `upper` or cannot be compared with it.
     #[inline]
     #[must_use]
     pub fn with_bounds(self, lower: Option<ValueRef<'a>>, upper: Option<ValueRef<'a>>) -> Self {
@@ -135,7 +136,7 @@ impl<'a> Summary<'a> {
         &values[..values.partition_point(is_not_above)]
     }
 
-    /// The one value that the bounds leave, if they are equal.
+    /// Returns the only possible value, if the lower and upper bounds are equal.
     #[inline]
     fn only_value(&self) -> Option<ValueRef<'a>> {
         let lower = self.lower?;
@@ -194,7 +195,7 @@ impl Outcomes {
 }
 
 impl Condition {
-    /// How many of the rows that `statistics` describes pass.
+    /// Decides from `statistics` whether no rows, all rows or possibly some rows pass the test.
     #[inline]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         let summary = statistics.summary(&self.column).narrowed_by_type(&self.column);

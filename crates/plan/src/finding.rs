@@ -23,8 +23,8 @@ pub struct Finding {
 /// An operation that a [`Finding`] recommends. Specs, filters and names are text that Growler
 /// parses.
 ///
-/// The enum is exhaustive on purpose: a new action breaks each front end's `match` until it has a
-/// wording.
+/// The enum is exhaustive on purpose: after an action is added, no front end compiles until its
+/// `match` has text for the new action.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum Action {

@@ -1,8 +1,9 @@
 //! Filters, pruning and scan planning for Apache Iceberg tables.
 //!
-//! Planning here is steps from bytes to values. The caller reads the files and chooses the threads,
-//! so a query engine can use this crate alone: see [`Planner`] and `examples/plan_alone.rs`. Most
-//! programs want the `growler` crate, which does the reading.
+//! This crate does no I/O: each planning step takes a file's bytes and returns values. The caller
+//! reads the files and chooses the threads, so a query engine can use this crate alone: see
+//! [`Planner`] and `examples/plan_alone.rs`. Most programs want the `growler` crate, which does the
+//! reading.
 //!
 //! ```text
 //! Filter → bind → Predicate → project per spec → prune manifests and files → FileTask
@@ -15,7 +16,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `condition` | A test of one column against literals |
-//! | `evaluate`, `statistics` | Deciding a test from bounds and counts; finding those in manifests |
+//! | `evaluate`, `statistics` | Deciding a test from bounds and counts, read from manifests |
 //! | `formula` | Functions of columns |
 //! | `predicate` | AND and OR of the tests; restating a function's test as a range of its column |
 //! | `filter` | Parsing, building and binding a filter |
@@ -27,7 +28,7 @@
 //!
 //! **A new filter function** is a variant of `Function` in `formula/function.rs`, which computes
 //! and prints it, and an arm in `filter/call.rs`, which names it and checks its arguments. If it
-//! keeps order, say so in `Function::is_monotonic_in`, and it prunes as a range of its column does.
+//! preserves order, add it to `Function::is_monotonic_in`, so that tests of it can prune files.
 
 mod cache;
 mod condition;

@@ -35,8 +35,9 @@ impl Statistics for PartitionRanges<'_> {
         let summary = Summary {
             may_have_null: range.contains_null,
             may_have_nan: range.contains_nan != Some(false),
-            // Absent bounds mean that every value is null or NaN. If the manifest has neither, its
-            // writer has left the bounds out.
+            // Absent bounds normally mean that every value is null or NaN. But if the manifest
+            // reports no null and no NaN, the writer just omitted the bounds, so there may be
+            // values.
             may_have_value: has_bounds
                 || !(range.contains_null || range.contains_nan == Some(true)),
             ..Summary::UNKNOWN
@@ -49,8 +50,9 @@ impl Statistics for PartitionRanges<'_> {
 }
 
 /// Whether UUID bounds can be trusted whichever engine wrote them. Java orders a UUID as two signed
-/// longs, and other engines as bytes. The orders disagree about a value that shares its first half
-/// with a bound while its second half has the other sign.
+/// longs, and other engines as unsigned bytes. So a value that is within the bounds for Java may be
+/// outside them as bytes, if it has the same first half as a bound and its second half has the
+/// opposite sign.
 fn holds_in_either_order(range: &FieldSummary) -> bool {
     let half = |bound: &Option<Vec<u8>>| {
         Some((*bound.as_ref()?.first_chunk::<8>()?, *bound.as_ref()?.get(8)?))
@@ -81,7 +83,8 @@ pub(crate) struct FileMetrics<'a> {
     pub(crate) shape: FileShape,
 }
 
-/// Calls `read` with an entry's metrics for the sorted `field_ids`. Up to two need no allocation.
+/// Calls `read` with an entry's metrics for the sorted `field_ids`. It allocates only if there are
+/// more than two ids.
 #[inline]
 pub(crate) fn with_metrics<T>(
     entry: &EntryView<'_>,
@@ -132,10 +135,12 @@ impl FileShape {
     ) -> Summary<'a> {
         let MetricsView { value_count, null_count, nan_count, .. } = *metrics;
         let mut summary = Summary::from_counts(&column.ty, value_count, null_count, nan_count);
-        // Java does not count a float in a null struct at all.
+        // Java leaves a float inside a null struct out of both the value count and the null count.
+        // So if there are fewer values than rows, the remaining rows may be null.
         summary.may_have_null |= value_count.is_some_and(|count| count < self.rows);
         summary.may_have_null &= column.nullable;
-        // Java merges row groups' UUID bounds in signed order, which can leave values outside them.
+        // Java merges the UUID bounds of row groups in signed order, so the file's bounds may miss
+        // some of its values. Ignore them if the file has more than one row group.
         if self.several_row_groups && column.ty == PrimitiveType::Uuid {
             return summary;
         }

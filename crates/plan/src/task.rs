@@ -39,7 +39,7 @@ impl FileTask {
         &self.file
     }
 
-    /// The task's range of bytes in the file. The task reads each row group whose middle is in it.
+    /// The task's byte range in the file. It reads the row groups whose midpoint is in this range.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
     }

@@ -35,7 +35,7 @@ impl Connection {
     pub async fn connect(&self, options: Options) -> Result<(Options, Option<Catalog>)> {
         let mut options = options.limits(self.limits()?);
         for setting in &self.options {
-            // Clap does not parse the setting, since its error would repeat a secret.
+            // Parsed here rather than by clap, whose error would print the value, maybe a secret.
             let (key, value) =
                 parse::setting(setting).map_err(|_| Error::invalid("--option takes KEY=VALUE"))?;
             options = options.property(key, value);

@@ -10,7 +10,8 @@ use growler::arrow::datatypes::{DataType, Schema};
 
 use crate::cell;
 
-/// Unquoted in a header or a lone column, one of these characters could be taken for the separator.
+/// Separators that a reader might detect instead of the comma. Text that contains one is quoted in
+/// the header and in a one-column file, where it could mislead that detection.
 const OTHER_SEPARATORS: [char; 3] = [';', '\t', '|'];
 const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
 
@@ -50,8 +51,9 @@ impl<W: Write> CsvWriter<W> {
     /// Writes a line for each row.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let fields = batch.schema_ref().fields();
-        // `append` skips a row of bare separators. So a row of nulls gets `""` in the first column
-        // that has no empty value, where `""` reads as null too.
+        // `append` skips a line that has only commas, so an all-null row needs something on its
+        // line. It gets `""` in the first column that is not text or bytes, where `""` also reads
+        // as null.
         let null_marker = fields.iter().position(|field| !has_empty_value(field.data_type()));
         for row in 0..batch.num_rows() {
             let is_all_null = batch.columns().iter().all(|array| cell::is_null(array, row));
@@ -94,7 +96,8 @@ impl<W: Write> CsvWriter<W> {
         if index > 0 {
             self.out.write_all(b",")?;
         }
-        // Where a spreadsheet splits at semicolons, a bare `a;=1+1` would hold a formula.
+        // Some spreadsheets split fields at semicolons, so in an unquoted `a;=1+1` they would find
+        // a formula. For a spreadsheet, therefore, quote any text that contains another separator.
         match is_quoted || (self.for_spreadsheet && text.contains(OTHER_SEPARATORS)) {
             true => write!(self.out, "\"{}\"", text.replace('"', "\"\""))?,
             false => self.out.write_all(text.as_bytes())?,
@@ -103,7 +106,7 @@ impl<W: Write> CsvWriter<W> {
     }
 }
 
-/// Whether the type is text or bytes, in which `""` is a value.
+/// Whether the type is text or bytes, for which `""` means an empty value rather than null.
 fn has_empty_value(ty: &DataType) -> bool {
     use DataType::{Binary, BinaryView, Dictionary, LargeBinary, LargeUtf8, Utf8, Utf8View};
     match ty {

@@ -17,7 +17,7 @@ pub fn start_log(verbosity: u8) {
     };
     let targets = [("growler", own), ("ballista", ballista), ("object_store", Level::INFO)];
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    // The logger would panic while reporting that stderr is closed.
+    // If stderr is closed, the logger would report that on stderr too, and panic.
     let lines = lines.log_internal_errors(false);
     tracing_subscriber::registry().with(Targets::from_iter(targets)).with(lines).init();
 }

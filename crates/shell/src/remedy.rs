@@ -78,7 +78,8 @@ pub fn for_sql(remedy: &Remedy) -> String {
             "name what the input replaces: `SET growler.overwrite_by = '{earlier}'` keeps those \
              rows, and `SET growler.overwrite_by = '{current}'` removes them"
         ),
-        // SQL takes `--max` too, and the other operations are the `growler` command's alone.
+        // The other remedies need no SQL wording: `growler sql` also takes `--max`, and the rest
+        // concern operations that only the `growler` command has.
         _ => for_command(remedy),
     }
 }

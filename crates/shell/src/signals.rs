@@ -42,8 +42,9 @@ pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     stream::poll_fn(move |context| handler.poll_recv(context)).map(|()| Signal::Interrupt).boxed()
 }
 
-/// Whether SIGHUP is known not to be ignored. `nohup` ignores it, and a handler would undo that.
-/// Only Linux reveals this without unsafe code, so other systems return false.
+/// Returns true if SIGHUP would end this process, and false if it is ignored, as under `nohup`. An
+/// ignored SIGHUP must get no handler, because that would defeat `nohup`. Only Linux reveals this
+/// without unsafe code, so other systems always return false.
 #[cfg(unix)]
 fn is_hangup_fatal() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();

@@ -5,7 +5,7 @@
 use super::partition_writer::PartitionWriter;
 use super::state::WriteState;
 
-/// Each open file holds a file handle and a part of an upload.
+/// Open files are limited because each holds a file handle and buffers part of an upload.
 const MOST_OPEN_FILES: usize = 4;
 
 /// Returns the partitions that are getting no more rows, and whose open files fit the budget.
@@ -21,7 +21,8 @@ pub(super) fn idle_partitions<'a>(
         room.checked_sub(partition.bytes_once_open()).map(|left| room = left).is_some()
     };
     let idle: Vec<&mut PartitionWriter> = idle.filter(fits).collect();
-    // In shuffled input a few partitions are idle by chance, and would get a tiny row group.
+    // In shuffled input a few partitions look idle by chance, and flushing them would write tiny
+    // row groups. So flush only if the idle partitions hold over a quarter of the bytes in memory.
     let are_few =
         idle.iter().map(|partition| partition.bytes_in_memory()).sum::<usize>() <= in_memory / 4;
     if state.sorter.is_some() || are_few { Vec::new() } else { idle }

@@ -13,7 +13,7 @@ pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 /// Rows to write: a [`RecordBatch`], a `Vec` or array of them, a [`RecordBatchReader`], or a
 /// [`Stream`] of `Result<RecordBatch, E>`.
 ///
-/// `Form` only keeps those cases apart, and is inferred.
+/// The compiler infers `Form`, which exists only so that these implementations do not overlap.
 pub trait IntoBatches<Form> {
     /// The rows as a stream.
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>>;
@@ -56,7 +56,8 @@ impl IntoBatches<form::InMemory> for &RecordBatch {
 impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
         let (mut sender, receiver) = mpsc::channel(1);
-        // `None` marks the true end, which a reader that panics never reaches.
+        // A final `None` is sent after the last batch. If the reader panics, the channel closes
+        // without it, and the stream ends with the `cut_short` error instead of looking complete.
         let batches =
             self.map(|batch| Some(batch.map_err(|error| input_error(error.into())))).chain([None]);
         let feed = move || {
@@ -82,8 +83,8 @@ where
     }
 }
 
-/// Gives an error of the caller's own stream its kind. A failure to read may pass on a retry, and
-/// bad rows never will, so the two must not be confused.
+/// Converts an error from the caller's input, choosing its kind from its chain of causes. I/O
+/// errors must be told apart from bad rows, because only an I/O error may go away on a retry.
 fn input_error(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
     let error: Arc<dyn std::error::Error + Send + Sync> = match error.downcast() {
         Ok(ours) => return *ours,
@@ -92,7 +93,7 @@ fn input_error(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
     let first: &(dyn std::error::Error + 'static) = &*error;
     let kind = std::iter::successors(Some(first), |cause| cause.source()).find_map(|cause| {
         if let Some(io) = cause.downcast_ref::<std::io::Error>() {
-            // Decoders report bytes that make no sense with this kind.
+            // Decoders report malformed bytes as `InvalidData`, which is bad input, not failed I/O.
             return (io.kind() != std::io::ErrorKind::InvalidData).then_some(ErrorKind::Io);
         }
         let of_a_store = cause.is::<object_store::Error>().then_some(ErrorKind::Io);

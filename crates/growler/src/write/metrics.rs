@@ -7,7 +7,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use super::settings::Leaf;
 use crate::parquet_file::footer::chunk_bounds;
 
-/// Works out each column's metrics. A footer lacks NaN counts, so `nans` has them by row group.
+/// Computes each column's metrics. A footer has no NaN counts, so the caller supplies them in
+/// `nans`, indexed by row group and then by column.
 pub(crate) fn column_metrics(
     leaves: &[Leaf],
     groups: &[RowGroupMetaData],
@@ -28,7 +29,8 @@ pub(crate) fn column_metrics(
 fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMetrics {
     let mut metrics = ColumnMetrics::new(leaf.field_id);
     metrics.size = Some(chunks.iter().map(|(chunk, _)| chunk.compressed_size()).sum());
-    // Inside a list or map, Parquet counts empty lists among the nulls.
+    // For a column inside a list or map, Parquet counts an empty list as a null. Its counts would
+    // therefore be wrong in a manifest, so only the size is recorded.
     if leaf.is_repeated {
         return metrics;
     }

@@ -42,10 +42,12 @@ impl FileNamer {
 /// The form of data file paths that a table's properties ask for.
 struct DataPaths {
     folder: String,
-    /// Object stores limit the requests per prefix, so a hash spreads the files over many.
+    /// Whether paths include a hash, which spreads the files over many prefixes. Object stores
+    /// limit the request rate of each prefix.
     is_hashed: bool,
     has_partition_folders: bool,
-    /// The last two levels of the table's location, if it shares a hashed folder with others.
+    /// The last two segments of the table's location. Set only if `folder` is outside that
+    /// location, where other tables may share it. Hashed paths then include this name.
     table_name: Option<String>,
 }
 

@@ -17,7 +17,8 @@ static DEFAULT_MEMORY: LazyLock<usize> = LazyLock::new(|| {
     cores.max(8).saturating_mul(BYTES_PER_THREAD)
 });
 
-/// Settings for one write. What the files look like is set by the table's properties.
+/// Settings for one write. The files' size, compression and layout come from the table's
+/// properties.
 ///
 /// ```
 /// let options = growler::WriteOptions::new()
@@ -71,7 +72,7 @@ pub struct Progress {
     pub rows_received: u64,
     /// Rows encoded as Parquet.
     pub rows_written: u64,
-    /// The commit has begun. If the write is dropped from now on, it may land all the same.
+    /// Whether the commit has begun. If the write is dropped after that, it may still be committed.
     pub is_committing: bool,
 }
 
@@ -107,20 +108,21 @@ impl WriteOptions {
         Self { spill_folder: Some(folder.into()), ..self }
     }
 
-    /// Floors times with nanoseconds, such as `Utc::now()`, to the microseconds that their column
-    /// holds. Without this they are refused.
+    /// Rounds times with nanoseconds, such as `Utc::now()`, down to microseconds when their column
+    /// holds only microseconds. Without this option, such times are an error.
     pub fn truncate_nanos(self, truncate_nanos: bool) -> Self {
         Self { truncate_nanos, ..self }
     }
 
-    /// Says what an upsert does with the columns and struct fields that its input lacks. Without
-    /// this, an upsert fails if a matched row would lose a value in one.
+    /// Sets what an upsert does with the columns and struct fields that its input lacks. Without
+    /// this option, an upsert fails if a matched row would lose a value in such a column or field.
     pub fn missing(self, missing: Missing) -> Self {
         Self { missing: Some(missing), ..self }
     }
 
     /// Adds the input's new columns and struct fields to the table, as optional, in the same
-    /// commit. The first batch decides which they are. A [`Writer`](crate::Writer) ignores this option.
+    /// commit. They are taken from the first batch. A [`Writer`](crate::Writer) ignores this
+    /// option.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
     }
@@ -130,7 +132,8 @@ impl WriteOptions {
         Self { on_progress: Some(Arc::new(report)), ..self }
     }
 
-    /// The table's threads, or as many as the budget has room for.
+    /// Returns the thread pool for this write: the compaction's pool if there is one, and otherwise
+    /// the table's, or a smaller pool if the memory budget allows fewer threads.
     pub(crate) fn runtime(&self, context: &Context) -> Result<Runtime> {
         match (&self.rewriting, (self.memory / BYTES_PER_THREAD).max(2)) {
             (Some(rewriting), _) => Ok(rewriting.runtime.clone()),

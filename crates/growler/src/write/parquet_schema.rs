@@ -20,7 +20,8 @@ fn parquet_fields(fields: &[Field]) -> Result<Vec<TypePtr>> {
     fields.iter().map(|field| convert(field).map(Arc::new)).collect()
 }
 
-/// Arrow's own mapping differs from the spec's for UUIDs, small decimals and the names of levels.
+/// Converts a field as the Iceberg spec prescribes. Arrow's converter cannot be used, because it
+/// differs for UUIDs, small decimals and the names of the groups inside lists and maps.
 fn parquet_field(field: &Field) -> Result<ParquetType> {
     let repetition = if field.required { Repetition::REQUIRED } else { Repetition::OPTIONAL };
     let children = parquet_fields(field.ty.children())?;

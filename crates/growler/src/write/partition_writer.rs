@@ -1,4 +1,4 @@
-//! One partition's rows, wherever they wait, and the files that they become.
+//! Buffering one partition's rows, in memory or on disk, and writing them to data files.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::spill::SpilledRun;
 use super::state::WriteState;
 use crate::io::storage::{PART_BYTES, Upload};
 
-/// The memory that an open file takes beside its data, for buffers and its footer.
+/// The memory that an open file takes for its buffers and footer, in addition to its data.
 const OPEN_FILE_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct PartitionWriter {
     open: Option<Box<OpenFile>>,
     pub(super) files: Vec<DataFile>,
     got_rows: bool,
-    /// Whether the partition was encoded early for being idle, which happens only once.
+    /// Whether the partition has been flushed for being idle. That is done at most once.
     pub(super) was_flushed_early: bool,
 }
 
@@ -46,7 +46,8 @@ impl PartitionWriter {
         self.got_rows = true;
     }
 
-    /// Whether the partition has all its rows in memory, and has got none since the last call.
+    /// Returns true if the partition has received no rows since the last call, has rows in memory
+    /// and none on disk, and has not been flushed early before.
     pub(super) fn poll_idle(&mut self) -> bool {
         let is_idle = !std::mem::take(&mut self.got_rows);
         is_idle && !self.was_flushed_early && !self.in_memory.is_empty() && self.on_disk.is_empty()
@@ -85,7 +86,8 @@ impl PartitionWriter {
         Ok(())
     }
 
-    /// Encodes and uploads every row that waits. Unless `last`, the final file is left open.
+    /// Encodes and uploads all buffered rows. Unless `last` is set, a final file that is not yet
+    /// full stays open for more rows.
     pub(super) async fn write(&mut self, state: &Arc<WriteState>, last: bool) -> Result<()> {
         let (encoder, mut upload) =
             self.open.take().map(|open| (open.encoder, open.upload)).unzip();

@@ -25,7 +25,8 @@ pub(super) fn partition_batch(
     let keys = state.partition_keys.iter().map(|key| Ok(Scalars::new(&key.of(&batch)?)));
     let keys: Vec<Scalars> = keys.collect::<Result<_>>()?;
 
-    // Each field in turn splits the groups that the fields before it made.
+    // All rows start in one group. Each partition field then splits every group by that field's
+    // value, so that in the end each group is one partition.
     let mut row_partitions = vec![0; batch.num_rows()];
     let mut first_rows: Vec<usize> = (0..batch.num_rows().min(1)).collect();
     for key in &keys {

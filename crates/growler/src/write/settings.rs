@@ -33,7 +33,8 @@ impl Settings {
         Self::for_schema(metadata, metadata.schema())
     }
 
-    /// The length to which manifests cut the column's bounds; none if they record no bounds.
+    /// Returns the length to which manifests truncate the column's bounds, or `None` if they record
+    /// no bounds for it.
     pub(crate) fn bound_width(&self, field_id: i32) -> Option<usize> {
         match self.leaves.iter().find(|leaf| leaf.field_id == field_id)?.mode {
             MetricsMode::Bounds(width) => Some(width),
@@ -45,7 +46,8 @@ impl Settings {
         let descriptor = parquet_schema(schema)?;
         let leaves = leaves(metadata, schema)?;
 
-        // The manifest's bounds come from the footer's, which must be at least as long.
+        // A manifest's bounds are derived from the footer's, so the footer must not truncate them
+        // to less than the manifest keeps. Its limit is in bytes, and a character takes up to four.
         let widths = leaves.iter().map(|leaf| match (leaf.mode, &leaf.ty) {
             (_, T::Fixed(length)) => *length as usize,
             (MetricsMode::Bounds(width), _) => width.saturating_add(1).saturating_mul(4),
@@ -70,7 +72,8 @@ impl Settings {
             let name = column.name();
             if metadata.get(properties::BLOOM_FILTER_ENABLED.of(&name))? {
                 let false_share = metadata.get(properties::BLOOM_FILTER_FPP.of(&name))?;
-                // The number of values that a filter of the largest size can hold at that rate.
+                // The `parquet` crate sizes a filter by its number of distinct values. So work out
+                // how many a filter of `bloom_bytes` can hold at this false-positive rate.
                 let values = -bloom_bytes * (1.0 - false_share.powf(1.0 / 8.0)).ln();
                 builder = builder
                     .set_column_bloom_filter_fpp(stored.path().clone(), false_share)
@@ -122,7 +125,8 @@ pub(crate) fn leaves(metadata: &TableMetadata, schema: &Schema) -> Result<Vec<Le
         let inferred =
             if position < inferred_columns { MetricsMode::DEFAULT } else { MetricsMode::None };
         let mode = match default.unwrap_or(inferred) {
-            // Most rows inherit their lineage, so bounds on the stored values would be wrong.
+            // The row lineage columns get no metrics. Most rows store null in them and inherit the
+            // real value, so bounds on the stored values would be wrong.
             _ if column.field.id >= reserved::LAST_UPDATED_SEQUENCE_NUMBER => MetricsMode::None,
             mode if cluster_keys.contains(&column.field.id) => mode.max(MetricsMode::CLUSTER_KEY),
             MetricsMode::None | MetricsMode::Counts if is_sorted => MetricsMode::DEFAULT,

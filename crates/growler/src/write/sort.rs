@@ -16,7 +16,8 @@ use super::state::TransformedColumn;
 use crate::batch::row_bytes;
 use crate::io::failure::WithKind;
 
-/// A merge holds one block of each of its runs, so blocks are small and runs are few.
+/// A merge keeps one block of each run in memory, so both the block size and the number of runs
+/// merged at once are kept small.
 const SORTED_BLOCK_BYTES: usize = 512 << 10;
 const RUNS_AT_ONCE: usize = 32;
 /// Fewer rows than this are not worth handing to other threads.
@@ -30,8 +31,8 @@ pub(super) struct Sorter {
     keys: Vec<(RowKey, SortOptions)>,
 }
 
-/// The id of the order that new files get: 0 if `order` sorts nothing, or has a transform that
-/// Growler does not know. The spec lets a writer leave rows unsorted.
+/// Returns the sort order id to record for new files. It is 0 (unsorted) if `order` sorts nothing
+/// or has a transform that Growler does not know, since the spec lets a writer skip sorting.
 pub(crate) fn sort_order_id(order: &SortOrder) -> i32 {
     let mut transforms = order.fields.iter().map(|field| &field.transform);
     let is_followed = transforms.clone().any(|transform| *transform != Transform::Void)
@@ -61,7 +62,8 @@ impl Sorter {
         Self { order_id: 0, keys: vec![(key, SortOptions::default())] }
     }
 
-    /// Sorts only the keys, and gathers the rows block by block, so they are never held twice.
+    /// Sorts the rows of `batches`. Only the keys are sorted at once. The rows are copied out a
+    /// block at a time, so that memory never holds a second copy of them all.
     pub(super) fn sort(&self, batches: Vec<RecordBatch>) -> Result<Blocks> {
         if batches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
@@ -126,7 +128,7 @@ fn gather(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBat
     RecordBatch::try_new(schema, columns.or_invalid()?).or_invalid()
 }
 
-/// Joins sorted blocks into ones that are worth encoding on several threads.
+/// Concatenates small sorted blocks into blocks large enough to encode on several threads.
 pub(super) fn joined(mut blocks: Blocks) -> Blocks {
     let mut next = move || {
         let mut parts = Vec::new();

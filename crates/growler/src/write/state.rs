@@ -52,7 +52,8 @@ impl WriteState {
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
         let mut settings = Settings::for_schema(metadata, &schema)?;
         let runtime = options.runtime(context)?;
-        // A row group waits in memory until it is whole, and each thread may have one under way.
+        // A row group stays in memory until it is complete, and every thread may be building one.
+        // So cap their size, to fit them together in about an eighth of the budget.
         let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
         let mut sorter = Sorter::new(metadata.sort_order(), &schema)?;
@@ -99,8 +100,8 @@ impl WriteState {
         location
     }
 
-    /// The writers for a file that starts with `block`. The first large block of the write decides
-    /// which columns get dictionaries.
+    /// Returns the column writers for a file that starts with `block`. The first block that is
+    /// large enough to sample decides which columns get dictionaries for the rest of the write.
     pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
         if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
             let properties = Arc::new(tuned_properties(self, block)?);
@@ -131,7 +132,8 @@ impl WriteState {
 /// A transform of a column: a partition field or a sort key.
 pub(super) struct TransformedColumn {
     schema: Arc<Schema>,
-    /// The column's id, name and type. A `void` field needs no column, and its column may be gone.
+    /// The source column's id, name and type. `None` for a `void` transform, which reads no column
+    /// and whose source may have been dropped.
     source: Option<(i32, String, PrimitiveType)>,
     transform: Transform,
 }

@@ -71,8 +71,9 @@ impl Pattern {
             Some(&rest[rest.iter().take_while(|byte| **byte & 0xc0 == 0x80).count()..])
         }
         let mut parts = self.0.as_slice();
-        // After a mismatch, matching resumes with the latest `%` taking one more character. It
-        // never has to go back to an earlier `%`.
+        // `retry` holds the pattern after the latest `%` and the text that it was last tried on. On
+        // a mismatch, that `%` takes one more character and matching resumes from there. An earlier
+        // `%` never needs a retry, because the latest one can absorb any extra text.
         let mut retry: Option<(&[Part], &[u8])> = None;
         loop {
             let advanced = match parts {

@@ -135,7 +135,8 @@ impl Comparison {
         matches!(self, Self::Less | Self::LessOrEqual)
     }
 
-    /// The first and last integers from `lowest` to `highest` that pass against `literal`.
+    /// Returns the inclusive range of integers that pass this comparison with `literal`. The open
+    /// end of the range is `lowest` or `highest`.
     pub(crate) fn passing_range(
         self,
         literal: i128,
@@ -174,7 +175,8 @@ impl Test {
         }
     }
 
-    /// Applies SQL's NOT. Null, and NaN under a comparison, fail both a test and its negation.
+    /// Returns the test under SQL's NOT. That is not an exact complement: null fails both a test of
+    /// values and its negation, and NaN fails both `<` and `>=`.
     pub(crate) fn negated(self) -> Self {
         match self {
             Self::IsNull => Self::NotNull,
@@ -191,7 +193,7 @@ impl Test {
 
     /// Makes an `In` test from values in any order.
     pub(crate) fn among(values: impl IntoIterator<Item = Value>) -> Self {
-        // Adding zero turns -0.0 into 0.0.
+        // Adding zero turns -0.0 into 0.0, so that the two zeros become one value in the list.
         let one_zero =
             |value| if let Value::Float(float) = value { Value::Float(float + 0.0) } else { value };
         let mut values: Vec<Value> = values.into_iter().map(one_zero).collect();

@@ -1,10 +1,10 @@
-//! Writing names, literals and tests as SQL that binds to the same thing again.
+//! Formatting names, literals and tests as SQL that parses back to the same filter.
 
 use growler_format::{Column, PrimitiveType, Value};
 
 use super::{Comparison, Pattern, Test};
 
-/// The words that the parser does not take for a column's name unless they are quoted.
+/// The words that must be quoted for the parser to read them as a column's name.
 const RESERVED: &str = "all any current_date current_time current_timestamp false interval \
     localtime localtimestamp not null some true";
 

@@ -10,7 +10,7 @@ use crate::finding::{Action, Finding};
 use crate::formula::{Computed, Function, Node, Unit};
 use crate::predicate::Predicate;
 
-/// The length that writers cut string bounds to, unless told otherwise.
+/// The length to which writers truncate string bounds by default.
 const USUAL_BOUND_LENGTH: usize = 16;
 const BUCKETS: u32 = 16;
 

@@ -95,8 +95,8 @@ impl Clause {
         (projected != Predicate::True).then_some(projected)
     }
 
-    /// Ranks the finest field of `spec` that prunes for the clause, from 0 for identity to 3 for a
-    /// year.
+    /// Returns how coarse the finest field of `spec` that prunes for the clause is: 0 for identity
+    /// or hour, 2 for month, 3 for year, and 1 for any other. `None` if no field prunes.
     pub(super) fn grain(&self, spec: &PartitionSpec) -> Option<u8> {
         let serving = self.fields(spec).filter(|field| self.projected_onto(field).is_some());
         let grains = serving.map(|field| match field.transform {
@@ -109,7 +109,8 @@ impl Clause {
     }
 }
 
-/// Writes a test of `field` with its values as folder names spell them: month 674 is 2026-03.
+/// Formats a test of `field` as SQL, with dates and times as they appear in partition folder names.
+/// For example, month 674 is shown as 2026-03.
 fn readable(predicate: &Predicate, field: &PartitionField) -> String {
     predicate.to_sql(&|condition| {
         let spell = |value: &Value| field.display(&condition.column.ty, Some(value.as_ref()));

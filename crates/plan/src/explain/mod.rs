@@ -71,7 +71,8 @@ struct ClauseCounts {
     by_partition: u64,
     by_bounds: u64,
     skipped_rows: u64,
-    /// By spec id, the files that metadata neither rules out nor proves to match in every row.
+    /// For each spec id, the number of undecided files: metadata neither rules them out nor proves
+    /// that all their rows match.
     undecided_by_spec: BTreeMap<i32, u64>,
     /// How many of the undecided files lack bounds for a column of the clause.
     undecided_without_bounds: u64,

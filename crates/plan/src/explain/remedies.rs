@@ -10,7 +10,7 @@ use crate::finding::{Action, Finding};
 const WORTH_SPLITTING_BYTES: u64 = 256 << 20;
 
 impl Diagnosis<'_> {
-    /// The actions that give every file metrics of this `mode` for `column`.
+    /// Returns the actions that set the metrics `mode` of `column` and rewrite every file with it.
     pub(super) fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [Action; 2] {
         let name = self.schema().column_by_id(column.id).map(|it| it.name()).unwrap_or_default();
         let setting = (properties::METRICS_COLUMN.of(&name).key, mode.to_owned());

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::finding::{Action, Finding};
 
-/// The text cuts a condition to this length, since an IN list can be very long.
+/// The report truncates a condition to this length, since an IN list can be very long.
 const MAX_CHARACTERS: usize = 400;
 
 /// What each condition of a filter rules out when it is evaluated alone, on the whole table.
@@ -49,7 +49,7 @@ pub struct ExplainedCondition {
     pub skipped_files_by_bounds: u64,
     /// Why the condition rules out no files, or fewer than it could.
     pub findings: Vec<Finding>,
-    /// The sides of an OR, or the conditions of an AND within one.
+    /// The sides of an OR, or the operands of an AND that is itself one side of an OR.
     pub parts: Vec<ExplainedCondition>,
 }
 

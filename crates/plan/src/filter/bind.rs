@@ -30,15 +30,15 @@ enum LiteralTest<'a> {
 }
 
 impl Binder<'_> {
-    /// Binds `node`, and pushes each NOT down to the leaves through `negated`. With no NOT left
-    /// above a leaf, SQL's "unknown" can be treated as false.
+    /// Binds `node`, or its negation if `negated` is set. This pushes every NOT down to the leaves,
+    /// after which SQL's "unknown" can safely be treated as false.
     pub(super) fn bind(&self, node: &Node, negated: bool) -> Result<Predicate> {
         let deeper = || {
             let levels = self.levels.checked_sub(1).ok_or_else(|| too_deep(self.limits))?;
             Ok::<_, Error>(Self { levels, ..*self })
         };
         match node {
-            // The parser already limits the nesting depth of SQL text.
+            // `levels` is unlimited here, because the parser checks how deeply SQL text nests.
             Node::Sql(text) => Self { levels: usize::MAX, ..*self }
                 .bind(&parse::parse(text, self.limits)?, negated)
                 .map_err(|error| point_at(error, text)),
@@ -128,7 +128,7 @@ impl Binder<'_> {
             None => LiteralTest::In(vec![literal]),
         };
         let (subject, literal) = match (left, right.as_literal(), right) {
-            // Text that is compared with a time is parsed as a time.
+            // When text is compared with a time constant, parse the text as a time first.
             (Operand::Formula(text), Some(literal), Operand::Formula(time))
                 if text.ty == PrimitiveType::String && time.is_time() =>
             {
@@ -182,7 +182,8 @@ impl Term {
         }
     }
 
-    /// Adds a hint about quotes to the error for an unknown name, which was probably meant as text.
+    /// If this term is a bare name that matches no column, adds a hint to `error` that text needs
+    /// single quotes. The user probably meant `country = NO` as `country = 'NO'`.
     fn suggest_quotes(&self, error: Error) -> Error {
         match self {
             Self::Path(path, Some(position)) if path.len() == 1 && error.is_unknown_column() => {

@@ -4,7 +4,8 @@ use super::{Filter, Literal, Node, Term, UnboundTest};
 use crate::condition::Comparison;
 use crate::formula::Interval;
 
-/// The most nested calls in a term, since cloning, binding and dropping a term are recursive.
+/// The limit on nested calls in a term. Cloning, binding and dropping a term are recursive, so
+/// unlimited nesting could overflow the stack.
 pub(super) const MAX_CALLS: usize = 32;
 
 /// Starts a [`Filter`] on a column, or on a field of a struct such as `address.zip`.
@@ -14,7 +15,7 @@ pub fn col(name: impl Into<String>) -> ColumnFilter {
 
 /// A column, or a function of one, that a test such as [`eq`](Self::eq) turns into a [`Filter`].
 ///
-/// Each method means what the SQL in its description means. A wrong name, unit or type is reported
+/// Each method is equivalent to the SQL in its description. A wrong name, unit or type is reported
 /// when the filter is bound.
 ///
 /// ```

@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::Node;
 
-/// The children of a node. Cloning, printing and dropping them recurse, so each grows the stack.
+/// The children of a node. Cloning, printing and dropping them are recursive, so each of those
+/// operations allocates more stack when needed, to avoid an overflow.
 pub(super) struct Children {
     pub(super) nodes: VecDeque<Node>,
 }

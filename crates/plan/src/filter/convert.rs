@@ -57,8 +57,8 @@ impl Formula {
         Error::invalid(format!("`{caller}` needs {needed}, but has {}{hint}", self.described()))
     }
 
-    /// Parses text with `function`. A literal that does not parse is an error; a row's value gives
-    /// null.
+    /// Wraps this text formula in `function`, which parses it. A literal that fails to parse is an
+    /// error here, whereas a row's value that fails to parse becomes null.
     pub(super) fn parsed(self, ty: T, function: Function) -> Result<Self> {
         let written = self.to_string();
         match Self::call(ty, function, [self])? {
@@ -145,7 +145,8 @@ impl Formula {
     }
 }
 
-/// Whether a time's text has a zone. If so, appending `Z` makes the text fail to parse.
+/// Whether the text of a time includes a zone. It tests this by appending `Z`, since text with two
+/// zones fails to parse.
 fn has_zone(time: &Value) -> bool {
     let text = time.as_ref().to_text(&T::String);
     text.contains(':') && Value::parse_floor(&T::TimestampNs, &(text + "Z")).is_err()

@@ -32,7 +32,7 @@ pub(super) enum Place {
 }
 
 impl Literal {
-    /// SQL's `NULL`, to which no value compares.
+    /// SQL's `NULL`. A comparison with it matches no row.
     pub const NULL: Self = Self(Kind::Null);
 
     /// `unscaled` divided by ten to the power `scale`.
@@ -66,7 +66,8 @@ impl Literal {
                 return Ok(Place::At(Value::Bytes(bytes.clone())));
             }
             (Kind::Text(text), T::Binary | T::Fixed(_)) => {
-                // Such text is ambiguous: Growler's writes parse it as hex, and Spark as UTF-8.
+                // Text is refused for a binary column because it could mean two things: Growler's
+                // writes parse it as hex, while Spark takes its UTF-8 bytes.
                 let utf8 = ValueRef::Bytes(text.as_bytes()).to_text(&T::Binary);
                 let message = format!(
                     "a {ty} cannot be compared with text; write bytes in hexadecimal after an X, \
@@ -103,7 +104,8 @@ impl Literal {
             });
         }
         match Value::parse(ty, text) {
-            // A number too large for the type lies between its largest value and infinity.
+            // The number is valid but overflows the float type. Place it between the last finite
+            // value and the infinity of its sign, so that comparisons still work.
             Err(_) if ty.is_floating() && text.parse::<Decimal>().is_ok() => {
                 let largest = if *ty == T::Float { f32::MAX.into() } else { f64::MAX };
                 let below = if text.starts_with('-') { f64::NEG_INFINITY } else { largest };

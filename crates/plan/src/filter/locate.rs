@@ -69,7 +69,8 @@ pub(super) fn start(mut expr: &Expr) -> Position {
     }
 }
 
-/// Rewords an error of the parser, whose message ends with the position unless the text ran out.
+/// Converts a message from the SQL parser to an error with a position. The message ends with the
+/// line and column, except when the error is at the end of the filter.
 pub(super) fn syntax_error(message: &str) -> Error {
     let located = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
         let (line, column) = position.split_once(", Column: ")?;

@@ -64,7 +64,7 @@ enum Term {
     Interval(Interval),
     /// A function, an operator or a cast, by the name under which `call.rs` looks it up.
     Call(String, Vec<Term>, Option<Position>),
-    /// Stands for more nested calls than a builder keeps, and fails to bind.
+    /// Replaces a term whose calls nest deeper than `MAX_CALLS`. Binding it is an error.
     TooManyCalls,
 }
 
@@ -92,8 +92,8 @@ impl Filter {
         Self(self.0.or(other.into().0))
     }
 
-    /// Fixes `now()` and `current_date` at this time, in milliseconds from 1970. The first call
-    /// wins. Without a call, they are the time at which a table receives the filter.
+    /// Fixes `now()` and `current_date` at this time, in milliseconds from 1970. Calling it again
+    /// has no effect. By default they are the time at which a table receives the filter.
     #[must_use]
     pub fn at(self, now_ms: i64) -> Self {
         match self.0 {
@@ -103,7 +103,8 @@ impl Filter {
     }
 
     /// Resolves names and converts literals, so that every mistake shows before a row is read. A
-    /// test of a function becomes a range of its column, if a range keeps the same rows.
+    /// test of a function, such as `year(ts) = 2026`, becomes a range on the column if that is
+    /// equivalent.
     pub fn bind(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
         Ok(self.bind_as_written(schema, limits)?.invert_functions())
     }
@@ -114,7 +115,8 @@ impl Filter {
     }
 }
 
-// A chain of ANDs or ORs stays flat, so that its length does not cost stack.
+// `and` and `or` extend an existing list of operands instead of nesting it, so that a long chain
+// does not cause deep recursion.
 impl Node {
     fn and(self, other: Self) -> Self {
         let parts = |node| if let Self::And(parts) = node { parts } else { Children::one(node) };

@@ -48,12 +48,14 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
     if depth > limits.filter_depth {
         return Err(too_deep(limits));
     }
-    // NOT and signs nest without parentheses, until the parser's own limit stops them.
+    // `NOT`, `-` and `+` nest without parentheses, so `nesting` misses them. Only the parser's
+    // recursion limit bounds them, so add them to the depth that sizes the stack, up to that limit.
     let recursion_limit = limits.filter_depth.saturating_mul(4).saturating_add(8);
     let prefixes = tokens.iter().filter(|it| is_prefix_operator(&it.token)).count();
     let depth = depth + prefixes.min(recursion_limit);
-    // The parser makes a chain of ANDs into a tree as deep as the chain is long, and dropping that
-    // tree recurses. The stack is only reserved; what is not used is never touched.
+    // Reserve enough stack for the worst case. It grows with the number of tokens because a chain
+    // of ANDs parses into a tree as deep as the chain is long, and dropping that tree recurses.
+    // Reserving too much is cheap, since unused stack is never touched.
     let calls = (tokens.len() / 2).min(limits.filter_depth);
     let stack = (256 << 10) + tokens.len() * 256 + depth * (32 << 10) + calls * (16 << 10);
     stacker::maybe_grow(stack, stack, || {
@@ -126,7 +128,7 @@ fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
         Term::Literal(Literal(Kind::Text(text))) => Ok(text),
         _ => Err(start(operand).error("expected text in single quotes")),
     };
-    // `ESCAPE ''` leaves no character special.
+    // The escape character is a backslash by default, and `ESCAPE ''` means that there is none.
     let escape = |escape: &Option<Box<Expr>>| {
         let Some(escape) = escape else { return Ok(Some('\\')) };
         match text(escape)?.chars().collect::<Vec<_>>()[..] {

@@ -111,7 +111,8 @@ impl Function {
     }
 
     /// Whether the result never decreases as the argument at position `varying` increases, and is
-    /// null or NaN only where that argument is. Of `arguments`, only the other one is read.
+    /// null or NaN only where that argument is. `arguments` supplies the value of the other
+    /// argument, if there is one; its entry at `varying` is ignored.
     pub(crate) fn is_monotonic_in(&self, varying: usize, arguments: &[Value]) -> bool {
         let sign = match arguments.get(1 - varying.min(1)) {
             Some(Value::Decimal(other)) => Some(other.cmp(&0)),
@@ -121,7 +122,8 @@ impl Function {
         match self {
             Self::Rescale(_) | Self::ToDouble(_) | Self::Date | Self::Truncate(_) => true,
             Self::Extract(part) => part.cycle().is_none(),
-            // Adding months can reorder times: 30 and 31 January both move to February's last day.
+            // Adding months can reorder times. 23:00 on 30 January and 01:00 on 31 January both
+            // move to the last day of February, where they are in the opposite order.
             Self::Shift(interval) => interval.months == 0,
             Self::Substring { skip, .. } => *skip == 0,
             Self::Add => sign.is_some(),

@@ -1,8 +1,8 @@
 //! Values computed from columns: functions, arithmetic and comparisons of two columns.
 //!
-//! A formula holds every integer as a [`Value::Decimal`] and every timestamp in nanoseconds,
-//! whatever the range of the column's type. So types mix freely, and `date_trunc` of the earliest
-//! timestamp is still exact.
+//! A formula holds every integer as a 128-bit [`Value::Decimal`] and every timestamp in
+//! nanoseconds, whatever the column's type. So values of different types can be combined, and a
+//! result may lie outside the column's range, as `date_trunc` of the earliest timestamp does.
 
 mod function;
 mod possible;
@@ -58,7 +58,7 @@ impl Computed {
         Ok(self.test.passes(self.formula.value(row)?.as_ref().map(Value::as_ref)))
     }
 
-    /// How many of the rows that `statistics` describes pass.
+    /// Decides from `statistics` whether no rows, all rows or possibly some rows pass the test.
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         self.formula.possible_values(statistics).verdict(&self.test)
     }

@@ -13,7 +13,8 @@ type Range = [Option<Value>; 2];
 pub(super) struct PossibleValues {
     may_have_null: bool,
     may_have_nan: bool,
-    /// A repeating date part may need two ranges: 22:00 to 02:00 has hours 22 to 23 and 0 to 2.
+    /// Usually one range. A date part that wraps around may need two: the times from 22:00 to 02:00
+    /// have the hours 22 to 23 and 0 to 2.
     ranges: Vec<Range>,
 }
 
@@ -40,7 +41,7 @@ impl PossibleValues {
         Self { may_have_null, may_have_nan, ranges }
     }
 
-    /// The value of every row that is not null, if they all have the same.
+    /// Returns the value that all non-null rows share, if there is one.
     fn only_value(&self) -> Option<Value> {
         match (self.ranges.as_slice(), self.may_have_nan) {
             ([[Some(lower), Some(upper)]], false) if lower == upper => Some(lower.clone()),
@@ -86,8 +87,9 @@ impl Formula {
     }
 }
 
-/// The range of times, of type `ty`, that a range of partition values may hold. It is one partition
-/// wider before 1970, where Java has put some rows in the next partition and some in the previous.
+/// Returns the range of times, of type `ty`, that the partitions `first..=last` may hold. Before
+/// 1970 the range is widened by one partition at each end, because Iceberg Java has put some such
+/// rows in the next partition and some in the previous one.
 fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) -> Range {
     let first = first.and_then(ValueRef::as_integer).map(|count| count - i128::from(count <= 0));
     let last = last.and_then(ValueRef::as_integer).map(|count| count + i128::from(count < 0));
@@ -129,7 +131,7 @@ impl Function {
         Some(results)
     }
 
-    /// The ranges of the result while the argument at position `varying` runs through `range`.
+    /// Returns the ranges that the result can take when the argument at `varying` is in `range`.
     fn image(&self, range: &Range, varying: usize, values: &mut [Value]) -> Option<Vec<Range>> {
         if self.is_monotonic_in(varying, values) {
             return Some(vec![range.clone().map(|end| {

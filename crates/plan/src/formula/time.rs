@@ -119,8 +119,8 @@ pub(crate) enum DatePart {
     Epoch,
 }
 
-/// How a repeating date part counts: in units of `step`, from `first` to at most `last`, and again
-/// from `first` in each `period`.
+/// Describes a date part that repeats. It counts units of `step` from `first` to at most `last`,
+/// and restarts every `period`. For example, the hour counts from 0 to 23 and restarts every day.
 pub(super) struct Cycle {
     step: Unit,
     pub(super) period: Unit,

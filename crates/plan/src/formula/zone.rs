@@ -20,8 +20,9 @@ const MIN_TIME_BETWEEN_JUMPS: i128 = NANOS_PER_DAY / 2;
 const EARLIEST_SECOND: i128 = -100_000_000_000;
 /// The start of 2100, from which `chrono-tz` lists no more jumps.
 const TABLES_END: i64 = 4_102_444_800;
-/// The last years that `chrono-tz` lists whole from March to March. Every zone follows its final
-/// rule in them, and among them 1 March falls on each day of the week.
+/// The years whose clock changes stand in for those after 2099. `chrono-tz` covers each from March
+/// to the next March, and every zone follows its final rule in them. For each day of the week, they
+/// include a year whose 1 March falls on that day.
 const MODEL_YEARS: RangeInclusive<i64> = 2088..=2098;
 const SECONDS_PER_DAY: i64 = 86_400;
 /// After 400 years the calendar repeats, with its days of the week.
@@ -61,7 +62,7 @@ impl Zone {
         i128::from(offset.local_minus_utc()) * NANOS_PER_SECOND
     }
 
-    /// Cuts a range of instants wherever the clocks jump. It takes time in proportion to the range.
+    /// Splits a range of instants at each clock change. The cost grows with the range's length.
     pub(crate) fn periods(self, mut from: i128, to: i128) -> Vec<OffsetPeriod> {
         let mut periods = Vec::new();
         while from <= to {
@@ -100,7 +101,8 @@ impl DaylightSaving {
         zone.is_unlisted_near(TABLES_END + 182 * SECONDS_PER_DAY).then_some(zone)
     }
 
-    /// Whether `chrono-tz` has the wrong offset at this second from 1970, or within a jump of it.
+    /// Whether `chrono-tz` may have the wrong offset at `second`, counted from 1970. It checks two
+    /// hours before and after, which is the most that clocks jump.
     pub fn is_unlisted_near(self, second: i64) -> bool {
         const LONGEST_JUMP: i128 = 2 * 3600;
         let offset = |second: i128| self.0.offset_at(second * NANOS_PER_SECOND);
@@ -113,8 +115,9 @@ impl DaylightSaving {
 
 /// Maps `second` to a second that `chrono-tz` covers, and at which every zone has the same offset.
 ///
-/// The final rules name a month from March on and a day of the week, so two years whose 1 March is
-/// the same day of the week have the same jumps until the next March.
+/// Every zone's final rule changes the clocks on a given weekday in a month from March on. So if 1
+/// March falls on the same weekday in two years, their clocks change on the same dates until the
+/// next March. A time after 2099 is moved to the matching year in `MODEL_YEARS`.
 fn within_tables(second: i128) -> i64 {
     let past_end = second - i128::from(TABLES_END);
     if past_end < 0 {

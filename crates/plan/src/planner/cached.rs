@@ -8,8 +8,9 @@ use crate::evaluate::Verdict;
 use crate::metrics::ScanMetrics;
 
 impl Planner {
-    /// Returns true if the cache shows that a data manifest has no file to read, and then counts
-    /// its files in `metrics`. The manifest need not be fetched for [`Planner::tasks`].
+    /// Returns true if the cache shows that a data manifest has no file to read. In that case its
+    /// files are counted as skipped in `metrics`, and the caller need not fetch the manifest or
+    /// pass it to [`Planner::tasks`].
     pub fn skip_cached(&self, manifest: &ManifestFile, metrics: &mut ScanMetrics) -> bool {
         let Some(Skipped { files, by_bounds }) = self.skipped_by_cache(manifest) else {
             return false;

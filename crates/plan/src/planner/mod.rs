@@ -1,4 +1,4 @@
-//! The steps of planning, each from bytes to values.
+//! The steps of planning a scan. Each takes metadata that the caller has read, and does no I/O.
 
 mod cached;
 mod deletes;
@@ -92,7 +92,7 @@ impl Planner {
         Self { split_bytes: bytes, ..self }
     }
 
-    /// Gives each task's file its columns' counts and bounds.
+    /// Keeps the column metrics (counts and bounds) in each task's data file.
     #[must_use]
     pub fn with_column_metrics(self) -> Self {
         Self { keep_metrics: true, ..self }
@@ -104,7 +104,8 @@ impl Planner {
         Self { added_only: true, ..self }
     }
 
-    /// Keeps in `cache` the columns that [`Planner::tasks`] decodes, for [`Planner::skip_cached`].
+    /// Makes [`Planner::tasks`] store the manifest columns that it decodes in `cache`, where
+    /// [`Planner::skip_cached`] looks them up.
     #[must_use]
     pub fn with_cache(self, cache: Arc<ManifestCache>) -> Self {
         Self { cache: Some(cache), ..self }
@@ -117,7 +118,7 @@ impl Planner {
         Self { all_deletes: true, split_bytes: u64::MAX, ..self }
     }
 
-    /// Whether `file`, given with its columns' metrics, may hold or delete a row that matches.
+    /// Whether `file` may hold or delete a matching row, by its partition and column metrics.
     pub fn may_match(&self, file: &DataFile) -> bool {
         let Ok(spec) = self.metadata.spec_by_id(file.spec_id) else { return true };
         let Some(projection) = self.projections.get(&file.spec_id) else { return true };
@@ -237,8 +238,8 @@ impl Planner {
                 file,
             };
             count(&task, metrics);
-            // The cache helps only when no file of a manifest matches. If several match this
-            // filter, one will probably match the next, so the manifest is not worth caching.
+            // Stop recording at the second matching file. The cache helps only when no file of a
+            // manifest matches, and if several match this filter, one will probably match the next.
             if !tasks.is_empty() {
                 recorders = None;
             }

@@ -17,7 +17,8 @@ const MAX_VALUES: usize = 1000;
 /// A range of integers, both ends included.
 type Range = (i128, i128);
 
-/// Returns tests of the plain column that pass exactly the rows that `computed` passes, if any do.
+/// Rewrites `computed` as equivalent tests of its column, without functions. Returns `None` if it
+/// cannot.
 pub(super) fn invert(Computed { formula, test }: &Computed) -> Option<Predicate> {
     if matches!(test, Test::In(values) | Test::NotIn(values) if values.len() > MAX_VALUES) {
         return None;
@@ -104,7 +105,8 @@ impl Formula {
         }
     }
 
-    /// The formula's column, and the ranges of its stored values that give one of `results`.
+    /// Returns the formula's column, and the ranges of its stored values for which the formula's
+    /// result is in `results`.
     fn preimage(&self, results: Vec<Range>) -> Option<(&BoundColumn, Vec<Range>)> {
         let (lowest, highest) = self.extent()?;
         let results = results.into_iter().map(|(from, to)| (from.max(lowest), to.min(highest)));
@@ -125,7 +127,8 @@ impl Formula {
     }
 }
 
-/// The instants whose local time in `zone` is in the range. They have a gap where clocks go back.
+/// Returns the instants whose local time in `zone` is in `from..=to`. They can form several ranges,
+/// because local times repeat when the clocks go back.
 fn instants_of(zone: Zone, (from, to): Range) -> Vec<Range> {
     let near_ends =
         [from, to].into_iter().flat_map(|end| zone.periods(end - MAX_OFFSET, end + MAX_OFFSET));
@@ -195,7 +198,10 @@ fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Pre
             let full = text(limit);
             let is_low = comparison.is_upper_limit();
             let cut: String = full.chars().take(length).collect();
-            // Text that starts with `cut` sorts after it, but its prefix may be on the low side.
+            // The one hard case is text whose prefix equals `cut`. Such text sorts at or after
+            // `cut`, yet its prefix may be on the low side of the comparison: `left(s, 2) <= 'ab'`
+            // accepts 'abc'. Then a `LIKE` must handle that text. Otherwise the test works on `s`
+            // unchanged.
             let cut_is_low = cut != full || comparison.accepts(Ordering::Equal) == is_low;
             if cut.chars().count() < length || !cut_is_low {
                 return Some(plain(test.clone()));

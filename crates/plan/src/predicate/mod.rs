@@ -12,7 +12,7 @@ use crate::condition::{BoundColumn, Condition, Test};
 use crate::evaluate::{Statistics, Verdict};
 use crate::formula::{Computed, Formula};
 
-/// A bound filter. A row matches it or does not: what SQL calls unknown does not match.
+/// A bound filter. It has only two outcomes: a row for which SQL gives "unknown" does not match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -50,12 +50,12 @@ impl Predicate {
         }
     }
 
-    /// The conjunction of `parts`, flat and without constants.
+    /// Joins `parts` with AND, flattening nested ANDs and simplifying constants away.
     pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
         Self::join(true, parts)
     }
 
-    /// The disjunction of `parts`, flat and without constants.
+    /// Joins `parts` with OR, flattening nested ORs and simplifying constants away.
     pub fn any(parts: impl IntoIterator<Item = Self>) -> Self {
         Self::join(false, parts)
     }
@@ -77,7 +77,7 @@ impl Predicate {
         }
     }
 
-    /// How many of the rows that `statistics` describes match.
+    /// Decides from `statistics` whether no rows, all rows or possibly some rows match.
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         let fold = |parts: &[Self], neutral: Verdict, decisive: Verdict| {
             let mut result = neutral;
@@ -163,7 +163,7 @@ impl Predicate {
         columns.into_iter().cloned().collect()
     }
 
-    /// Writes the predicate as SQL, with each condition as `spell` gives it.
+    /// Formats the predicate as SQL, using `spell` to format each condition.
     pub(crate) fn to_sql(&self, spell: &dyn Fn(&Condition) -> String) -> String {
         let (parts, separator) = match self {
             Self::True => return "true".to_owned(),

@@ -125,8 +125,9 @@ impl<'a> FieldProjector<'a> {
         Predicate::any([self.test(range), self.test(Test::In(wrapped))])
     }
 
-    /// Returns the time that Java partitions `stored` by. Before 1970, Java moves the last tick of
-    /// each second back a second, so 1969-12-31T00:00:00.999999 lands in 30 December.
+    /// Returns the time from which Iceberg Java computes the partition of `stored`. Before 1970,
+    /// Java treats the last tick of each second as one second earlier, so
+    /// 1969-12-31T00:00:00.999999 lands in the partition of 30 December.
     fn as_java_times(&self, stored: i128) -> i128 {
         match self.ticks_per_second().map(i128::from) {
             Some(second) if stored < 0 && (stored + 1) % second == 0 => {

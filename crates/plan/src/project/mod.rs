@@ -16,7 +16,7 @@ use field::FieldProjector;
 /// A filter, projected onto the fields of one partition spec.
 #[derive(Debug)]
 pub struct Projection {
-    /// Keeps alive the leaves whose addresses are the keys of `by_leaf`.
+    /// The filter. `by_leaf` is keyed by the addresses of its leaves, so they must stay allocated.
     filter: Predicate,
     inclusive: Predicate,
     by_leaf: HashMap<usize, ProjectedLeaf>,

@@ -6,10 +6,12 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 pub(super) trait Number: ArrowNativeType {
     const LOWEST: Self;
     const HIGHEST: Self;
-    /// The zeros for a lower and an upper bound. Parquet wants -0.0 and 0.0, so that both are inside.
+    /// What to write for a lower and for an upper bound that is zero. Parquet asks for -0.0 and
+    /// 0.0, so that the bounds include both zeros.
     const ZEROS: [Self; 2];
 
-    /// The number's bits, by which a dictionary keeps -0.0 and each NaN as they are.
+    /// Returns the number's bits. The dictionary compares bits rather than values, so that -0.0
+    /// stays distinct from 0.0 and each NaN is stored unchanged.
     fn bits(self) -> u64;
 
     fn statistics(statistics: ValueStatistics<Self>) -> Statistics;
@@ -40,7 +42,7 @@ number!(i64, Int64, i64::MIN, i64::MAX, 0, |it| it.cast_unsigned());
 number!(f32, Float, f32::NEG_INFINITY, f32::INFINITY, 0.0, |it| it.to_bits().into());
 number!(f64, Double, f64::NEG_INFINITY, f64::INFINITY, 0.0, |it| it.to_bits());
 
-/// The least and the greatest of some values, NaN aside.
+/// The least and the greatest of some values, ignoring NaN.
 #[derive(Clone, Copy)]
 pub(super) struct Extremes<N> {
     least: N,

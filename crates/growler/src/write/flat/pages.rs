@@ -26,7 +26,8 @@ thread_local! {
     static ZSTD: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
 }
 
-/// A column's finished pages. They are held until the dictionary, which goes first, is complete.
+/// A column's finished pages. The dictionary page must come first in the file, so the data pages
+/// wait here until the dictionary is complete.
 pub(super) struct Pages<N> {
     column: ColumnDescPtr,
     compression: Compression,
@@ -150,7 +151,8 @@ impl<N: Number> Pages<N> {
             .with_backwards_compatible_min_max(true)
     }
 
-    /// Builds the column index. Parquet allows none if a page has only NaNs, and so no bounds.
+    /// Builds the column index. Returns `None` if all of a page's non-null values are NaN: such a
+    /// page has no bounds, and the index requires them.
     fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
         let mut index = ColumnIndexBuilder::new(self.column.physical_type());
         let mut all_bounds = Vec::new();

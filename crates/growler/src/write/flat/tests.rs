@@ -1,5 +1,5 @@
-//! The `parquet` crate must read back the very same values, and give the same statistics and page
-//! index when it writes them itself.
+//! Checks this encoder against the `parquet` crate. The crate must read back exactly the values
+//! that were written, and its own writer must produce the same statistics and page index.
 
 use std::sync::Arc;
 
@@ -67,7 +67,8 @@ fn read(file: Bytes) -> (RecordBatch, Arc<ParquetMetaData>) {
     (concat_batches(&schema, &batches).unwrap(), footer)
 }
 
-/// The nulls and bounds of the chunk, and then of each page, with its first row.
+/// Lists what the footer records: the chunk's null count and bounds, and then each page's first
+/// row, null count and bounds.
 fn claims(footer: &ParquetMetaData) -> Vec<String> {
     let (ty, statistics) =
         (&"long".parse().unwrap(), footer.row_group(0).column(0).statistics().unwrap());
