@@ -1,8 +1,9 @@
 //! Refusing the local times that DataFusion would get wrong.
 //!
-//! Arrow keeps a zone on the offset that it has at the end of 2099, so it misses daylight saving in
-//! later years. Each conversion between an instant and such a zone's local time is checked, and so
-//! is text that is parsed as a time, since it can name a zone itself.
+//! After 2099, Arrow uses the offset that a zone has at the end of 2099, and so misses daylight
+//! saving. This rule therefore checks each conversion between an instant and the local time of a
+//! zone with daylight saving. It also checks text that is parsed as a time, since the text can name
+//! a zone too.
 
 use std::sync::Arc;
 
@@ -42,7 +43,8 @@ impl AnalyzerRule for CheckLocalTimes {
     }
 }
 
-/// Checks the arguments and the result of an expression that depends on local time.
+/// If `expr` depends on local time, wraps its arguments and its result in a [`LocalTimeCheck`]
+/// wherever they could hold a time that DataFusion gets wrong.
 fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let has_type =
         |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
@@ -102,7 +104,8 @@ fn late_zone_in(text: &str) -> Option<&str> {
         let whole = number.split('.').next().unwrap_or(number);
         (whole.len() == 4 || whole.len() == 8) && whole[..4] > *"2099"
     };
-    // In a date such as `01.07.2100` the dots separate numbers, and start no fraction.
+    // A single dot starts a fraction, whose digits are not a year. Several dots separate the parts
+    // of a date such as `01.07.2100`, so any part may be the year.
     let has_late_year = numbers.any(|number| match number.matches('.').count() {
         0 | 1 => is_late_year(number),
         _ => number.split('.').any(is_late_year),
@@ -124,7 +127,8 @@ fn daylight_saving(ty: &DataType) -> Option<DaylightSaving> {
     DaylightSaving::of(zone)
 }
 
-/// A function that returns its argument, or fails if DataFusion has the wrong offset for it.
+/// A SQL function that returns its argument, or fails if the argument holds a time for which
+/// DataFusion would use the wrong zone offset.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct LocalTimeCheck {
     signature: Signature,

@@ -1,4 +1,4 @@
-//! What Growler's nodes of a physical plan have in common.
+//! Helpers shared by Growler's physical plan nodes.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ macro_rules! node_without_expressions {
 }
 pub(crate) use node_without_expressions;
 
-/// The properties of a node whose rows come in no order, and whose input has an end.
+/// Returns the properties of a node whose output is unordered and finite.
 pub(crate) fn properties(
     schema: SchemaRef,
     partitions: usize,
@@ -42,7 +42,7 @@ pub(crate) fn properties(
     PlanProperties::new(equivalences, partitioning, emission, Boundedness::Bounded)
 }
 
-/// The properties of a node that returns rows only after it has read all of its input.
+/// Returns the properties of a node that emits rows only after it has read all of its input.
 pub(crate) fn final_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     Arc::new(properties(schema, partitions, EmissionType::Final))
 }

@@ -21,7 +21,8 @@ pub(crate) fn rewrite_expressions(
         Ok(column.update_data(|it| name.restore(it)))
     };
     node.map_expressions(|expression| match expression {
-        // Each member of a grouping set is a column with its own name.
+        // Each member of a grouping set is an output column, so keep the name of each member and
+        // not that of the whole set.
         Expr::GroupingSet(_) => expression.map_children(keeping_name),
         _ => keeping_name(expression),
     })

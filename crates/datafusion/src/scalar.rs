@@ -33,7 +33,7 @@ pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
     }
 }
 
-/// The value as a filter's literal, if Iceberg has a type that holds it exactly.
+/// Converts `value` to a filter's literal. Returns `None` if no Iceberg type holds it exactly.
 pub(crate) fn literal(value: &S) -> Option<Literal> {
     let stored = |ty: T, number: i64| Literal::stored(&ty, ValueRef::Integer(number));
     let double = |float: f64| Literal::stored(&T::Double, ValueRef::Float(float));

@@ -1,7 +1,7 @@
 //! The proleptic Gregorian calendar over every day that Iceberg can store.
 //!
-//! A `date` reaches 5.8 million years from 1970, far past what date libraries represent, and a
-//! transform has to place each of those days.
+//! An Iceberg `date` can lie 5.8 million years from 1970, far beyond the range of date libraries,
+//! and partition transforms must work on every such date.
 
 /// Microseconds in an hour.
 pub const MICROS_PER_HOUR: i64 = 3_600_000_000;
@@ -12,7 +12,7 @@ pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 const DAYS_FROM_MARCH_OF_YEAR_0: i64 = 719_468;
 const DAYS_PER_400_YEARS: i64 = 146_097;
 
-/// The year, month (1 to 12) and day of the month of a day counted from 1970-01-01.
+/// Converts days since 1970-01-01 to the year, the month (1 to 12) and the day of the month.
 #[inline]
 pub fn date_of(day: i64) -> (i64, i64, i64) {
     let day = day.saturating_add(DAYS_FROM_MARCH_OF_YEAR_0);
@@ -25,7 +25,7 @@ pub fn date_of(day: i64) -> (i64, i64, i64) {
     (cycle * 400 + year + i64::from(month <= 2), month, in_year - (153 * from_march + 2) / 5 + 1)
 }
 
-/// The day counted from 1970-01-01, or `None` if there is no such date.
+/// Converts a date to days since 1970-01-01. Returns `None` if there is no such date.
 pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
     if year.unsigned_abs() > 100_000_000
         || !(1..=12).contains(&month)

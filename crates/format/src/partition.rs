@@ -154,7 +154,8 @@ impl PartitionSpec {
         Ok(spec)
     }
 
-    /// Adds `field`, unless it is redundant or its name is taken: Java could not load such a table.
+    /// Adds `field`. Fails if the field is redundant or its name is taken, since Iceberg Java could
+    /// not load such a table.
     fn push(&mut self, field: PartitionField, schema: &Schema) -> Result<()> {
         let name = &field.name;
         let term = field.describe(schema);
@@ -196,8 +197,8 @@ impl PartitionSpec {
 
     /// The folder for a partition's files, such as `ts_month=2026-03/id_bucket=7`.
     ///
-    /// `types` are the fields' types. Nothing reads values back from a folder's name, so one too
-    /// long for a file system is cut short.
+    /// `types` are the fields' types. A long name or value is truncated to suit file systems. That
+    /// is safe, because nothing reads values back from a folder's name.
     pub fn folder(&self, types: &[PrimitiveType], partition: &[Option<Value>]) -> String {
         let fields = self.fields.iter().zip(types).zip(partition);
         let segments = fields.map(|((field, ty), value)| {

@@ -20,7 +20,8 @@ use super::codec::Codec;
 use super::secret::{ClusterSecret, SecretCheck};
 use crate::error::External;
 
-/// Twice the five seconds between a busy executor's reports.
+/// The lowest executor timeout. A busy executor reports every five seconds, so a timeout of less
+/// than twice that could take it for dead.
 const SHORTEST_TIMEOUT_SECONDS: u64 = 10;
 const EXPIRY_CHECK_SECONDS: u64 = 2;
 

@@ -17,10 +17,10 @@ const MIN_LENGTH: usize = 16;
 /// Ballista lets a program set on all of its connections.
 const PREFIX: &str = "growler-secret/";
 
-/// Text that a cluster's scheduler, executors and clients share, and that each request carries.
+/// A secret that a cluster's scheduler, executors and clients share, and send with each request.
 ///
-/// It keeps out whoever can only reach the cluster's ports. Requests are not encrypted, so it does
-/// not keep out someone who can read the traffic between them.
+/// It stops anyone who can reach the cluster's ports but does not know the secret. Requests are not
+/// encrypted, so someone who can read the cluster's traffic can learn the secret.
 #[derive(Clone)]
 pub struct ClusterSecret {
     text: Arc<str>,
@@ -38,7 +38,7 @@ impl ClusterSecret {
         Ok(Self { text: text.into() })
     }
 
-    /// Makes a connection send the secret with each request.
+    /// Returns a hook that makes a connection send the secret with each request.
     pub(super) fn sender(&self) -> EndpointOverrideFn {
         let agent = format!("{PREFIX}{}", self.text);
         Arc::new(move |endpoint| Ok(endpoint.user_agent(agent.as_str())?))
@@ -57,7 +57,8 @@ impl fmt::Debug for ClusterSecret {
     }
 }
 
-/// Ballista's settings for a client or a task, whose connections send the secret if there is one.
+/// Returns Ballista's settings for a client or a task. If there is a secret, connections made with
+/// these settings send it.
 pub(super) fn session_config(secret: Option<&ClusterSecret>) -> SessionConfig {
     let config = SessionConfig::new_with_ballista();
     match secret {
@@ -73,7 +74,7 @@ pub(super) struct SecretCheck {
 }
 
 impl SecretCheck {
-    /// Refuses an address that other machines can reach, unless there is a secret.
+    /// Creates the check. Fails if other machines can reach `address` and there is no secret.
     pub(super) fn new(address: SocketAddr, secret: Option<ClusterSecret>) -> Result<Self> {
         if secret.is_none() && !address.ip().to_canonical().is_loopback() {
             return config_err!(

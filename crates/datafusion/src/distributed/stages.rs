@@ -27,11 +27,12 @@ use crate::scan::ScanExec;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// The plan and the settings to send to the scheduler.
+/// Returns the plan and the settings to send to the scheduler. Fails if a trial split into stages
+/// shows that the plan would return wrong rows.
 pub(super) fn prepare(plan: Plan, config: &SessionConfig) -> Result<(Plan, SessionConfig)> {
     let plan = plan.transform_up(for_executors).data()?;
-    // The scheduler optimises each stage again. A shuffle that it added there would run whole in
-    // every task, and with one target partition it adds none.
+    // The scheduler optimises each stage again, and may add a shuffle inside it. Every task of the
+    // stage would then repeat the whole shuffle. One target partition stops it from adding any.
     let config = config.clone().with_target_partitions(1).with_repartition_file_scans(false);
     let stages = DefaultDistributedPlanner::new()
         .plan_query_stages(&JobId::new("trial".to_owned()), plan.clone(), config.options())
@@ -52,13 +53,16 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     Ok(Transformed::yes(match node.children()[..] {
         _ if let Some(scan) = node.downcast_ref::<ScanExec>() => Arc::new(ReadExec::of(scan)?),
         [left, right] if needs_one_task(&node) => {
-            // The scheduler removes a merge that no node requires, so add a no-op limit that does.
+            // Merge the right side into one partition, so that the join runs as one task. The
+            // scheduler would remove a merge that no node requires, so put a no-op limit above it:
+            // a limit requires a single input partition.
             let merged = Arc::new(CoalescePartitionsExec::new(right.clone()));
             let sides = vec![left.clone(), Arc::new(GlobalLimitExec::new(merged, 0, None))];
             replace_children_if_necessary(node.clone(), sides)?
         }
-        // Ballista replaces an empty or placeholder node with a table in memory in only some of a
-        // union's tasks, and then waits for ever because the tasks' metrics differ.
+        // Ballista replaces an empty or placeholder node with an in-memory table, but only in some
+        // of a union's tasks. The tasks' metrics then differ, and the query hangs. Replacing these
+        // nodes here gives every task the same plan.
         _ if node.is::<EmptyExec>() => {
             MemorySourceConfig::try_new_exec(&vec![Vec::new(); partitions], node.schema(), None)?
         }
@@ -72,8 +76,8 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
     }))
 }
 
-/// Whether the node is a join that must report which left rows have a match, although each task
-/// gets only a part of the right side.
+/// Returns whether the node is a join that would be wrong if it ran as several tasks. Each task
+/// sees only part of the right side, so no task could tell which left rows have a match.
 fn needs_one_task(node: &Plan) -> bool {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
     let hashed = node.downcast_ref::<HashJoinExec>();

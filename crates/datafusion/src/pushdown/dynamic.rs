@@ -12,13 +12,15 @@ use growler::{Filter, Schema};
 
 use super::push_down;
 
-/// Converts the current value of a dynamic `condition` to a filter that keeps at least its rows.
+/// Converts the current value of a dynamic `condition` to a filter. The filter keeps every row that
+/// the condition keeps, and may keep more.
 pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Filter {
     let part = |part: &Arc<dyn PhysicalExpr>| push_down_dynamic(part, schema);
     if let Some(dynamic) = condition.downcast_ref::<DynamicFilterPhysicalExpr>() {
         return dynamic.current().map_or_else(|_| Filter::default(), |now| part(&now));
     }
-    // A partitioned join has a branch for the keys of each of its partitions.
+    // A partitioned join's filter is a `CASE` with one branch for each partition's keys. A row may
+    // take any branch, so combine the branches with `OR`.
     if let Some(case) = condition.downcast_ref::<CaseExpr>() {
         let branches = case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
         return branches.fold(Filter::from(false), |any, branch| any.or(part(branch)));

@@ -26,7 +26,8 @@ pub(crate) fn push_down(condition: &Expr, schema: &Schema) -> PushedFilter {
     rows_where(condition, true, schema)
 }
 
-/// A filter for the rows where `condition` equals `wanted`. A null condition equals neither value.
+/// Returns a filter for the rows where `condition` evaluates to `wanted`. A condition that
+/// evaluates to null counts as neither true nor false.
 fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> PushedFilter {
     let pushed = match condition {
         Expr::Not(inner) => return rows_where(inner, !wanted, schema),
@@ -49,7 +50,8 @@ fn rows_where(condition: &Expr, wanted: bool, schema: &Schema) -> PushedFilter {
     pushed.unwrap_or(PushedFilter { filter: Filter::default(), is_exact: false })
 }
 
-/// The operands of `a AND b AND …`, found without recursion, as a chain can be very long.
+/// Returns the operands of a chain such as `a AND b AND …`. It uses no recursion, since a long
+/// chain could overflow the stack.
 fn chain(condition: &Expr, operator: Operator) -> Vec<&Expr> {
     let mut waiting = vec![condition];
     let mut operands = Vec::new();
@@ -117,7 +119,8 @@ fn compare(
     if !operand.is_floating() {
         return Some(pushed);
     }
-    // DataFusion orders NaN above every number, or below if its sign bit is set.
+    // DataFusion orders NaN above every number, or below if its sign bit is set, so a NaN may pass
+    // any comparison. Keep all NaNs, and let DataFusion test them again.
     let filter = pushed.filter.or(operand.column.clone().is_nan());
     Some(PushedFilter { filter, is_exact: false })
 }

@@ -1,4 +1,5 @@
-//! A condition's operand: a column, or a function of one that DataFusion and Growler compute alike.
+//! The operands that can be pushed down: a column, or a function of a column that DataFusion and
+//! Growler compute in the same way.
 
 use datafusion::arrow::datatypes::{DataType as A, TimeUnit};
 use datafusion::logical_expr::{Expr, Operator};
@@ -9,8 +10,8 @@ use crate::scalar::scalar;
 
 /// The units of `date_trunc` that are pushed down.
 const UNITS: [&str; 8] = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
-/// The parts of `date_part` that are pushed down. The engines differ on seconds, weeks and
-/// weekdays.
+/// The parts of `date_part` that are pushed down. Seconds, weeks and weekdays are left out, because
+/// DataFusion and Growler compute them differently.
 const PARTS: [&str; 7] = ["year", "quarter", "month", "day", "doy", "hour", "minute"];
 
 pub(super) struct Operand {
@@ -23,7 +24,8 @@ impl Operand {
     pub(super) fn of(term: &Expr, schema: &Schema) -> Option<Self> {
         if let Some(path) = path(term) {
             let column = schema.column_at(&path).ok().filter(|it| !it.is_repeated())?;
-            // Require the exact letter case, since Growler's lookup falls back to ignoring case.
+            // Growler's lookup falls back to ignoring letter case, so it may find a different
+            // column than DataFusion means. Accept only an exact match.
             column.path().map(|field| field.name.as_str()).eq(path.iter().copied()).then_some(())?;
             let ty = column.field.ty.as_primitive().map(|ty| scalar(ty, None).data_type());
             return Some(Self { column: ColumnFilter::from_path(path), ty: ty.unwrap_or(A::Null) });
@@ -49,12 +51,14 @@ impl Operand {
         self.ty.is_floating()
     }
 
-    /// Whether this is a timestamp whose dates and hours are those of UTC, as Growler's are.
+    /// Returns whether this is a timestamp in UTC or with no zone. Growler computes dates and hours
+    /// in UTC, so it would disagree with DataFusion in any other zone.
     fn is_utc_time(&self) -> bool {
         matches!(&self.ty, A::Timestamp(_, zone) if is_utc(zone.as_deref()))
     }
 
-    /// Translates a cast. One that keeps the value is dropped, as Growler compares exactly.
+    /// Translates a cast. A cast that does not change the value is dropped, since Growler compares
+    /// values exactly even when their types differ.
     fn cast(self, to: &A) -> Option<Self> {
         let column = match (&self.ty, to) {
             (from, to) if from == to => self.column,
@@ -106,7 +110,7 @@ fn is_utc(zone: Option<&str>) -> bool {
     matches!(zone, None | Some("UTC" | "+00:00"))
 }
 
-/// The names that lead to a column, or to a field of a struct.
+/// Returns the path of names, if `term` is a column or a field of a struct.
 fn path(term: &Expr) -> Option<Vec<&str>> {
     match term {
         Expr::Column(column) => Some(vec![column.name()]),

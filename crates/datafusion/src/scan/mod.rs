@@ -44,7 +44,8 @@ pub(crate) struct ScanExec {
     pub(crate) partitions: TasksByPartition,
     pub(crate) statistics: Arc<Statistics>,
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
-    /// The tasks that the dynamic filters leave, planned when the first partition asks for rows.
+    /// The tasks that remain after pruning with the dynamic filters. They are planned once, when
+    /// the first partition is asked for rows.
     narrowed: Arc<OnceCell<TasksByPartition>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -120,8 +121,8 @@ impl ExecutionPlan for ScanExec {
         Ok(self)
     }
 
-    /// Drops the dynamic filters, since those of one round of a recursive query do not fit the
-    /// next.
+    /// Drops the dynamic filters. A recursive query runs this node again in each round, and the
+    /// filters of one round would prune rows that the next round needs.
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self.with_dynamic_filters(Vec::new()))
     }
@@ -137,7 +138,8 @@ impl ExecutionPlan for ScanExec {
         let is_dynamic = |it: &_| DynamicFilterTracking::classify(it).contains_dynamic_filter();
         let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
-        // Under a limit, a filter would change which rows are taken.
+        // A scan with a limit takes no dynamic filter. The filter belongs after the limit, and
+        // applying it first would change which rows the scan returns.
         if dynamic.is_empty() || self.output.limit.is_some() {
             return Ok(unchanged);
         }

@@ -24,7 +24,8 @@ impl ScanExec {
     ) -> Result<Self> {
         let filtered = scan.clone().filter(filter.clone());
         let mut stream = match output.schema.fields().is_empty() {
-            // A query without columns counts rows, which metadata gives only for whole files.
+            // A query without columns only counts rows. Metadata has row counts only for whole
+            // files, so do not split the files.
             true => filtered.split_size(u64::MAX).tasks(),
             false => filtered.with_column_metrics().tasks(),
         };

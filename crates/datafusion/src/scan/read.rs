@@ -1,4 +1,4 @@
-//! Reading one partition's tasks, here or on an executor.
+//! Reading one partition's tasks, in this process or on a Ballista executor.
 
 use std::fmt;
 
@@ -17,7 +17,8 @@ use super::metrics::ReadGauges;
 use crate::error::External;
 use crate::scalar::identifier;
 
-/// The most rows in a batch without columns, since DataFusion may add a column of that length.
+/// The most rows in a batch without columns. Such a batch takes no memory, but DataFusion may add a
+/// column to it, which needs memory for every row.
 const MAX_COLUMNLESS_ROWS: u64 = 32 << 10;
 
 /// The columns and the number of rows that a query takes from a table.
@@ -29,7 +30,7 @@ pub(crate) struct ScanOutput {
 }
 
 impl ScanOutput {
-    /// Streams the rows of `tasks`, which is awaited only when the first rows are asked for.
+    /// Streams the rows of `tasks`. That future is not awaited until the stream is first polled.
     pub(crate) fn start(
         &self,
         tasks: impl Future<Output = Result<(Scan, Vec<FileTask>)>> + Send + 'static,
@@ -76,7 +77,8 @@ impl ScanOutput {
         let decoded = decoded.map_ok(|batch| (batch.columns().to_vec(), batch.num_rows()));
         stream::iter(counted).map(Ok).chain(decoded).map(move |parts| {
             let (columns, rows) = parts.external()?;
-            // The cast removes the ids of nested fields.
+            // Growler's nested types carry field ids, and the output schema's do not. Cast each
+            // column so that its type matches the schema.
             let columns = columns.iter().zip(self.schema.fields());
             let columns = columns.map(|(column, field)| cast(column, field.data_type()));
             let columns = columns.collect::<Result<_, _>>()?;

@@ -1,4 +1,5 @@
-//! Optimiser statistics from manifests. DataFusion may answer a query from any marked as exact.
+//! Statistics for the optimiser, taken from manifests. DataFusion may answer a query from an exact
+//! statistic without reading any rows, so only proven values are marked as exact.
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
@@ -8,7 +9,8 @@ use growler_format::ValueRef;
 
 use crate::scalar::scalar;
 
-/// Where metadata cannot decide a filter, assume like DataFusion that 1 in this many rows matches.
+/// If metadata cannot tell how many of a file's rows match the filter, one row in this many is
+/// assumed to match. DataFusion makes the same guess.
 const ROWS_PER_MATCH: u64 = 5;
 /// The assumed size of a value of a variable-width type.
 const VALUE_BYTES: usize = 24;
@@ -53,7 +55,7 @@ impl Totals {
         }
         let stored = task.file().record_count.max(0) as u64;
         let is_unfiltered = *task.residual() == Predicate::True;
-        // A count below zero is unknown.
+        // A negative record count means that the writer did not know it, so it proves nothing.
         let is_whole = is_unfiltered && task.deletes().is_empty() && task.file().record_count >= 0;
         let proven = task.proven_row_count().or(is_whole.then_some(stored));
         let guess = if is_unfiltered { stored } else { stored.div_ceil(ROWS_PER_MATCH) };
@@ -97,7 +99,7 @@ impl ColumnTotals {
         if let Some(nulls) = self.nulls {
             statistics.null_count = known(nulls as usize, is_whole);
         }
-        // The spec lets a bound lie beyond the values, so none is exact.
+        // The spec lets a bound be wider than the real minimum or maximum, so mark it inexact.
         let bound = |stored| {
             let value = Value::from_integer(ty, stored);
             value.map_or(Precision::Absent, |it| Precision::Inexact(scalar(ty, Some(it.as_ref()))))

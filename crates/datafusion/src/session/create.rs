@@ -117,7 +117,8 @@ impl CreateTable {
 
         let tolerated = self.may_exist.then_some(ErrorKind::AlreadyExists);
         let Some(rows) = rows else { return session.empty_result(create.await, tolerated) };
-        // A staged table is created by its first commit, so a failed query leaves no table.
+        // Stage the table: it then exists only once the insert commits, so a failed query leaves no
+        // table behind.
         let table = match create.stage().await {
             Ok(table) => IcebergTable::new(table)?,
             failed => return session.empty_result(failed, tolerated),
@@ -129,11 +130,13 @@ impl CreateTable {
 
 async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> {
     let plan = prefer_floats(state.statement_to_plan(query.into_statement(state)?).await?)?;
-    // Run the analyzer, since a union or a CASE gets its final types only there.
+    // The table takes its column types from this plan. A union or a `CASE` gets its final types
+    // only in the analyzer, so run the analyzer now.
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
 }
 
-/// The query's columns, all nullable, since later inserts may hold nulls though the query has none.
+/// Returns the query's columns, all made nullable. Even if this query returns no nulls, a later
+/// insert may.
 fn all_optional(rows: &LogicalPlan) -> Schema {
     let fields = rows.schema().fields().iter().map(|it| Field::clone(it).with_nullable(true));
     Schema::new(fields.collect::<Vec<_>>())

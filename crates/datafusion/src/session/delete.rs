@@ -37,7 +37,9 @@ pub(super) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     };
     let source = provider_as_source(Arc::new(table.with_positions()?));
     let every_row = LogicalPlanBuilder::scan(table_name.clone(), source, None)?.build()?;
-    // The input is the table under an alias, a filter and a limit. Its subqueries are not walked.
+    // The input is a scan of the table, perhaps below an alias, a filter and a limit. Replace that
+    // scan with one that also returns positions. `transform_up` does not enter subqueries, so their
+    // scans stay as they are.
     let deleted_rows = LogicalPlan::clone(input).transform_up(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::yes(every_row.clone())),
         _ if *op == WriteOp::Truncate => Ok(Transformed::yes(every_row.clone())),
@@ -87,7 +89,8 @@ impl TableProvider for Deletion {
         _operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (change, input) = match whole_scan(&positions) {
-            // Growler can then drop whole files without reading them.
+            // The scan's filter selects exactly the rows to delete. Delete by that filter and not
+            // by position, so that Growler can drop whole files without reading them.
             Some(scan) => {
                 (Change::Delete(scan.filter.clone()), Arc::new(EmptyExec::new(self.schema())) as _)
             }
@@ -107,7 +110,8 @@ fn whole_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanExec> {
     }
 }
 
-/// A filter that all the rows of the plan match.
+/// Returns a filter that every row to be deleted matches: the `OR` of the filters of the plan's
+/// scans that return positions.
 fn pushed_filter(plan: &Arc<dyn ExecutionPlan>) -> Result<Filter> {
     let mut any = Filter::from(false);
     plan.apply(|node| {

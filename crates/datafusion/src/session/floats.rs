@@ -1,7 +1,7 @@
-//! Where a float meets a decimal, both are floats, as the SQL standard has it.
+//! Converting decimals to floats in expressions that mix the two, as the SQL standard requires.
 //!
-//! DataFusion would make both decimals. Since `0.5` is a decimal, `x > 0.5` would round `x` to 15
-//! places, and fail on NaN.
+//! DataFusion would convert the floats to decimals instead. Since the literal `0.5` is a decimal,
+//! `x > 0.5` would round a float `x` to 15 places, and fail on NaN.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use datafusion::scalar::ScalarValue;
 
 use crate::rewrite::rewrite_expressions;
 
-/// The functions that bring their arguments to one type.
+/// The functions that convert all their arguments to a common type.
 const UNIFYING_FUNCTIONS: [&str; 8] =
     ["coalesce", "greatest", "least", "make_array", "nanvl", "nullif", "nvl", "nvl2"];
 
@@ -127,7 +127,8 @@ fn unify_across_schemas<'a>(
     true
 }
 
-/// Converts a decimal literal to the nearest float. Arrow's cast rounds twice, and can be off.
+/// Converts a decimal literal to the nearest float, by way of text. Arrow's direct cast rounds
+/// twice, and so can miss the nearest float.
 fn nearest(decimal: &Expr, float: &DataType) -> Option<Expr> {
     let value =
         decimal.as_literal().filter(|it| it.data_type().is_decimal() && float.is_floating());

@@ -1,4 +1,4 @@
-//! Refusing the clauses that choose rows, and that DataFusion parses but then ignores.
+//! Refusing the clauses that DataFusion parses but ignores, where that would select the wrong rows.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

@@ -23,20 +23,21 @@ pub(super) fn mark_doubles(statement: &mut Statement) {
 }
 
 struct Doubles {
-    /// The rows of `INSERT … VALUES` take their types from the table.
+    /// Whether the statement is `INSERT … VALUES`, whose rows take their types from the table.
     has_typed_rows: bool,
 }
 
 impl VisitorMut for Doubles {
     type Break = ();
 
-    /// A number with an exponent is a double.
+    /// Casts a number with an exponent, such as `1e3`, to a double.
     fn post_visit_expr(&mut self, term: &mut Expr) -> ControlFlow<()> {
         make_double(term, &['e', 'E']);
         ControlFlow::Continue(())
     }
 
-    /// A number with a fraction is a double if its column of `VALUES` holds a float.
+    /// In each column of `VALUES` that holds a float, casts the numbers with a decimal point to
+    /// doubles.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         if let (SetExpr::Values(values), false) = (&mut *query.body, self.has_typed_rows) {
             for column in 0..values.rows.first().map_or(0, |row| row.len()) {

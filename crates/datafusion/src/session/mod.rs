@@ -49,15 +49,16 @@ impl Session {
 
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
     ///
-    /// Whatever the settings, a number such as `19.99` is an exact decimal until `SET` says
-    /// otherwise. Run statements with [`Session::sql`], which unlike the context's own `sql` turns
-    /// such a number into a float where it meets a float.
+    /// Whatever `state` says, a literal such as `19.99` is parsed as an exact decimal, until a
+    /// `SET` statement changes that. Run statements with [`Session::sql`], which converts such a
+    /// literal to a float when it is combined with a float. The context's own `sql` does not.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_default();
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
         // Without a session time zone, DataFusion makes TIMESTAMPTZ a type without a zone.
         config.options_mut().execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
-        // As a float, a long decimal would lose digits on its way into a table.
+        // Parse `19.99` as a decimal. If it were parsed as a float, a literal with many digits
+        // would lose some before it reached a decimal column.
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         let name = config.options().catalog.default_catalog.clone();
 
@@ -70,13 +71,13 @@ impl Session {
         Self { context, catalog }
     }
 
-    /// The session as DataFusion has it, for its data frames and for registering functions.
+    /// Returns DataFusion's context, for building data frames and registering functions.
     pub fn context(&self) -> &SessionContext {
         &self.context
     }
 
-    /// Plans one statement. As in DataFusion, `CREATE`, `DROP` and `SET` take effect at once, and
-    /// any other, `INSERT` and `DELETE` too, when its rows are asked for.
+    /// Plans one statement. As in DataFusion, `CREATE`, `DROP` and `SET` take effect at once. Other
+    /// statements, including `INSERT` and `DELETE`, run only when the data frame is executed.
     pub async fn sql(&self, statement: &str) -> Result<DataFrame> {
         let state = self.context.state();
         let mut tokens = Tokens::new(statement, &state)?;
@@ -131,7 +132,8 @@ impl Session {
         Rerun { run: Box::new(run) }
     }
 
-    /// Where the Iceberg table of this name is or would be. `None` for a view or another catalog.
+    /// Returns the address of the Iceberg table called `name`, whether or not the table exists.
+    /// Returns `None` if the name belongs to a view or to another catalog.
     fn address(&self, state: &SessionState, name: &TableReference) -> Option<String> {
         let defaults = &state.config_options().catalog;
         let ResolvedTableReference { catalog, schema, table } =
@@ -141,7 +143,8 @@ impl Session {
         is_ours.then(|| self.catalog.address(&schema, &table))
     }
 
-    /// The result of a statement that returns no rows. An error of the `tolerated` kind is ignored.
+    /// Converts `result` to a data frame with no rows. An error of the `tolerated` kind counts as
+    /// success.
     fn empty_result<T>(
         &self,
         result: growler::Result<T>,

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::Tokens;
 use crate::catalog::Version;
 
-/// The clauses of time travel in Trino and Spark, each with whether a time follows it.
+/// The time travel clauses of Trino and Spark. The flag is true if the clause takes a timestamp.
 const CLAUSES: [(&str, bool); 4] = [
     ("VERSION AS OF", false),
     ("SYSTEM_VERSION AS OF", false),
@@ -22,7 +22,8 @@ const CLAUSES: [(&str, bool); 4] = [
     ("SYSTEM_TIME AS OF", true),
 ];
 
-/// Puts each clause's version at the end of its table's name, where the catalog finds it.
+/// Removes each time travel clause, and appends its version to the table's name. The catalog reads
+/// the version back from the name when it looks the table up.
 pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Result<()> {
     let mut position = 0;
     while position < tokens.list.len() {
@@ -48,13 +49,14 @@ pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Resu
     Ok(())
 }
 
-/// The last part of the table's name that ends at `end`.
+/// Returns the unqualified table name at token `end`. Fails if that token is not a table's name.
 fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<String> {
     let mut start = end;
     while start >= 2 && *tokens.get(start - 1) == Token::Period {
         start -= 2;
     }
-    // After an alias, the version would be appended to the alias and silently ignored.
+    // Check that the name follows `FROM`, `JOIN`, `,` or `(`. Otherwise it may be an alias, and a
+    // version appended to an alias would be silently ignored.
     let is_table = start.checked_sub(1).is_some_and(|before| {
         matches!(tokens.get(before), Token::Comma | Token::LParen)
             || ["FROM", "JOIN"].iter().any(|word| tokens.has(before, word))

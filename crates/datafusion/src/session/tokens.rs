@@ -104,7 +104,8 @@ fn grammar(name: DialectName) -> Box<dyn Dialect> {
     dialect_from_str(name).unwrap_or_else(|| Box::new(GenericDialect))
 }
 
-/// Writes tokens for Growler's own parsers. As elsewhere in SQL, an unquoted name is lower case.
+/// Joins tokens into text for Growler's own parsers. Unquoted names become lower case, as they do
+/// elsewhere in SQL.
 pub(super) fn to_text(tokens: &[Token]) -> String {
     let spelled = tokens.iter().map(|token| match token {
         Token::Word(word) if word.quote_style.is_some() => identifier(&word.value),

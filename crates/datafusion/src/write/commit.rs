@@ -35,12 +35,13 @@ pub(crate) enum Change {
     DeletePositions(Filter),
 }
 
-/// An extension of a statement's config, with which a commit can run the statement again.
+/// A callback that runs a statement again. It is stored in the statement's session config, where
+/// the commit finds it after a conflict with a compaction.
 pub(crate) struct Rerun {
     pub(crate) run: Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>,
 }
 
-/// Commits once its whole input has come without an error, and returns the number of rows changed.
+/// Reads all of its input, commits if there was no error, and returns the number of rows changed.
 #[derive(Clone, Debug)]
 pub(crate) struct CommitExec {
     base: Scan,
@@ -155,7 +156,8 @@ impl ExecutionPlan for CommitExec {
         let input = execute_stream(self.input.clone(), task)?;
         let batches = async move {
             match (this.commit(input).await, rerun) {
-                // A compaction moved the rows, so the query must find their new positions.
+                // A concurrent compaction rewrote the files, so the rows' positions are stale. Run
+                // the whole statement again to find the new positions.
                 (Err(error), Some(rerun)) if lost_to_compaction(&error) => (rerun.run)().await,
                 (count, _) => {
                     let count = UInt64Array::from(vec![count?]);

@@ -43,8 +43,9 @@ impl TableHandle for Table {
     }
 }
 
-/// Writes each input partition to files with new names, and returns one row that lists them. If a
-/// task runs twice, the commit therefore gets the files of only one run.
+/// Writes each input partition to data files, and returns one row for each partition that lists its
+/// files. Every run uses new file names, so if a task runs twice, the commit gets the files of only
+/// one run.
 #[derive(Clone, Debug)]
 pub(crate) struct WriteExec {
     pub(crate) table: Arc<dyn TableHandle>,

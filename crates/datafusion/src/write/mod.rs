@@ -1,4 +1,4 @@
-//! Changing a table: files are written in any number of places, and committed in one.
+//! Writing to a table. Any number of tasks write the data files, and one node commits them all.
 
 mod commit;
 mod files;
@@ -40,9 +40,11 @@ pub(crate) fn insert(
         },
         InsertOp::Replace => return not_impl_err!("REPLACE INTO; use `growler upsert`"),
     };
-    // Each partition of the table goes to a single writer, and so gets the fewest files.
+    // Send all rows of a table partition to the same writer. Each writer makes its own files, so
+    // spreading the rows would give more and smaller files.
     let distribution = match state.config().get_extension::<Distributed>() {
-        // One writer uses all of a machine's cores, within one memory budget.
+        // On one machine, use a single writer: it already uses every core, and it keeps the whole
+        // write within one memory budget.
         None => Distribution::SinglePartition,
         Some(_) => match transform::partition_keys(state, base.table_metadata(), &rows.schema())? {
             keys if keys.is_empty() => Distribution::UnspecifiedDistribution,

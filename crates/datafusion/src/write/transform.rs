@@ -18,7 +18,8 @@ use growler::{TableMetadata, Transform, transform_array};
 
 use crate::error::External;
 
-/// One expression for each field of the table's spec, on rows of `schema`.
+/// Returns expressions that compute the table's partition values from rows of `schema`. Void fields
+/// are left out.
 pub(super) fn partition_keys(
     state: &dyn Session,
     table: &TableMetadata,

@@ -102,7 +102,7 @@ impl Inflater {
                 if self.buffer.len() >= limit {
                     return Err(too_large());
                 }
-                // Frees the old buffer first, so that the two never take memory together.
+                // Free the old buffer before allocating the larger one, to keep peak memory low.
                 let tried = std::mem::take(&mut self.buffer).len();
                 self.buffer = vec![0; (tried * 2).max(packed.len() * 8).max(4096).min(limit)];
             },

@@ -8,13 +8,15 @@ use crate::{Error, Result};
 const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 64 << 10;
 
-/// A file cut at the end of a block is still valid Avro. This header key, which Growler writes and
-/// other readers ignore, shows that records are missing.
+/// The header key for the file's number of records. A file truncated at the end of a block is still
+/// valid Avro, so Growler writes this count to detect the loss. Other readers ignore it.
 const RECORD_COUNT_KEY: &str = "growler.record-count";
 
-/// Of Avro's codecs only Snappy has a checksum. This header key holds the CRC-32 of the schema and
-/// the blocks. The sync marker ends in the same CRC. A tool that rewrites the file keeps the key
-/// but makes a new marker, so the key is trusted only while the two agree.
+/// The header key for a CRC-32 of the schema and the blocks. Growler writes it because, of Avro's
+/// codecs, only Snappy has a checksum.
+///
+/// A tool that rewrites the file may copy the key, whose CRC is then stale, but it makes a new sync
+/// marker. So Growler also ends the marker with the CRC, and trusts the key only if they agree.
 const CHECKSUM_KEY: &str = "growler.crc32";
 
 /// A file whose header has been read.

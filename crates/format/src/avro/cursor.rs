@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
         std::str::from_utf8(self.bytes()?).map_err(|_| Malformed)
     }
 
-    /// The type of the value that comes next: for a union, the branch that was written.
+    /// Returns the type of the next value. For a union, this reads the index of the written branch.
     #[inline(always)]
     pub(crate) fn branch<'n>(&mut self, node: &'n Node) -> Decoded<&'n Node> {
         match node {
@@ -86,14 +86,15 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Starts the next block of an array or map, and gives the number of its items: 0 at the end.
+    /// Starts the next block of an array or map, and returns its number of items, or 0 at the end.
     #[inline(always)]
     pub(crate) fn block(&mut self) -> Decoded<usize> {
         let count = self.long()?;
         if count < 0 {
             let _size_in_bytes = self.long()?;
         }
-        // Each item needs at least a byte, so a corrupt count cannot waste much time or memory.
+        // Each item takes at least one byte, so refuse a count above the number of bytes left. A
+        // corrupt count then cannot waste much time or memory.
         let count = usize::try_from(count.unsigned_abs()).ok();
         count.filter(|count| *count <= self.rest.len()).ok_or(Malformed)
     }
@@ -119,7 +120,8 @@ impl<'a> Cursor<'a> {
         self.blocks(|cursor, count| (0..count).try_for_each(|_| read(cursor)))
     }
 
-    /// Skips `count` ints or longs by counting their last bytes, eight bytes at a time.
+    /// Skips `count` ints or longs without decoding them. A number ends at a byte whose top bit is
+    /// clear, so this counts those bytes, eight at a time.
     #[inline(always)]
     pub(crate) fn skip_longs(&mut self, mut count: usize) -> Decoded<()> {
         const LOW_BITS: u64 = 0x0101_0101_0101_0101;
@@ -129,7 +131,9 @@ impl<'a> Cursor<'a> {
             let ended_by = last_bytes.wrapping_mul(LOW_BITS);
             let ended = (ended_by >> 56) as usize;
             if ended >= count {
-                // A loop over the last bytes would be mispredicted in most entries.
+                // The last number ends in this word. Set the top bit of each byte of `ended_by`
+                // that has reached `count`, and stop after the first such byte. A loop over the
+                // bytes would be simpler, but its exit would usually be mispredicted.
                 let enough = (ended_by + (0x80 - count as u64) * LOW_BITS) & (LOW_BITS << 7);
                 return self.take(enough.trailing_zeros() as usize / 8 + 1).map(drop);
             }
@@ -193,7 +197,7 @@ mod tests {
 
     #[test]
     fn items_that_take_no_bytes_are_refused() {
-        // A block of two items, and the end.
+        // The first byte (4) starts a block of two items, and a count of 0 ends the array.
         assert!(Cursor::new(&[4, 1, 1, 0]).items(|cursor| cursor.long().map(drop)).is_ok());
         assert!(Cursor::new(&[4, 0, 0, 0]).items(|_| Ok(())).is_err());
     }

@@ -1,8 +1,9 @@
 //! The part of Avro that manifests need.
 //!
-//! General Avro libraries build a tree for each record, which costs many times what planning does.
-//! This decoder borrows from the block and skips what is not wanted. `benches/avro` compares it,
-//! and the encoder, with `apache-avro`, against which both are tested.
+//! General Avro libraries build a tree of values for each record, which takes many times longer
+//! than the rest of scan planning. This decoder borrows from the block and skips unwanted fields.
+//! The decoder and the encoder are tested against `apache-avro`, and `benches/avro` compares their
+//! speed with it.
 
 mod codec;
 mod container;

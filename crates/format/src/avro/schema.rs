@@ -43,7 +43,7 @@ impl Node {
             .ok_or_else(|| Error::corrupt("the Avro schema is not valid"))
     }
 
-    /// The type of a value that is not null: `T` for `T` or for a union of null and `T`.
+    /// Returns `T` for a union of null and `T`, or of `T` alone. Returns any other type unchanged.
     pub(crate) fn non_null(&self) -> &Self {
         match self {
             Self::Union(branches) => match branches.as_slice() {
@@ -62,7 +62,7 @@ impl Node {
         }
     }
 
-    /// The fields of a record; none for another type.
+    /// Returns the fields of a record, or an empty slice for any other type.
     pub(crate) fn fields(&self) -> &[RecordField] {
         match self {
             Self::Record(fields) => fields,

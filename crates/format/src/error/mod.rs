@@ -23,7 +23,7 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The table can be read through this handle, but not changed.
     ReadOnly,
-    /// A store or catalog refused the credentials, or what was asked with them.
+    /// A store or catalog rejected the credentials, or they do not permit the request.
     AccessDenied,
     /// The table uses a feature that Growler lacks.
     Unsupported,
@@ -35,7 +35,7 @@ pub enum ErrorKind {
     CommitUnknown,
     /// Storage or a catalog failed.
     Io,
-    /// Code panicked while Growler ran it. That is a bug, and says nothing of the table's files.
+    /// Code that Growler ran panicked. This is a bug, and does not mean that the table is damaged.
     Internal,
 }
 
@@ -160,7 +160,8 @@ impl Error {
         self.0.file.as_deref()
     }
 
-    /// The first row that does not fit a table, counted from 1 over all input of the call.
+    /// The first input row that the table cannot accept, counted from 1 across all of the call's
+    /// input.
     pub fn row(&self) -> Option<u64> {
         self.0.row
     }
@@ -185,7 +186,7 @@ impl Error {
         self.0.remedy.as_ref()
     }
 
-    /// The text that `Display` gives, but with a front end's own wording of the remedy.
+    /// Formats the error as `Display` does, but lets `word_remedy` supply the text of the remedy.
     pub fn to_string_with(&self, word_remedy: impl FnOnce(&Remedy) -> String) -> String {
         let parts = [
             self.file().map(|file| format!("{file}: ")),
@@ -205,7 +206,7 @@ impl fmt::Display for Error {
     }
 }
 
-// `main` returning an error prints it with `Debug`, so that form is readable too.
+// When `main` returns an error, Rust prints it with `Debug`, so `Debug` must be readable too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {self}", self.kind())

@@ -4,9 +4,10 @@ use std::fmt;
 
 /// A way out of an [`Error`](super::Error) that needs an option or another operation.
 ///
-/// `Display` words it with the library's names. A front end words it with its own flags or
-/// settings through [`Error::to_string_with`](super::Error::to_string_with). The enum is
-/// exhaustive on purpose: a new remedy breaks each front end's `match` until it has a wording.
+/// `Display` describes the remedy in terms of the Rust API. A front end, such as the command line,
+/// names its own flags or settings instead through
+/// [`Error::to_string_with`](super::Error::to_string_with). The enum is exhaustive on purpose: a
+/// new remedy breaks each front end's `match` until that front end has text for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
     /// Raise one of the [`Limits`](crate::Limits).
@@ -21,7 +22,7 @@ pub enum Remedy {
     },
     /// Open a table whose files are no longer where its metadata says.
     OpenAsMoved,
-    /// Let a scan of appended rows pass over other kinds of change.
+    /// Let a scan of appended rows skip the snapshots that are not appends.
     ScanAppendsOnly,
     /// Floor nanoseconds to microseconds in a write.
     TruncateNanos,
@@ -43,20 +44,22 @@ pub enum Remedy {
         /// The ref to move to.
         to: String,
     },
-    /// Confirm that the last saved checkpoints still hold.
+    /// Confirm that the last saved checkpoints are still valid after another engine's change.
     ConfirmCheckpoints,
-    /// Finish or undo a registration that left a table's folder marked as a catalog's.
+    /// Finish or undo a failed registration, which left the table's folder marked as owned by a
+    /// catalog and therefore read-only.
     FinishRegistration {
         /// The metadata file to register.
         metadata_file: String,
         /// The table's folder.
         folder: String,
     },
-    /// Drop a table's other name, or take the table over from it.
+    /// Drop the other name under which the table is registered, or take the table over if that name
+    /// is gone.
     TakeOver,
     /// Set the cluster keys by their names, and not through the table property.
     ClusterByNames,
-    /// Divide a compaction of all files by a filter, and not by a number of bytes.
+    /// Use a filter, and not a byte limit, to split a compaction of all files into several runs.
     DivideCompaction,
     /// Let adoption drop the files of a folder that is empty or gone.
     DropMissingFiles,

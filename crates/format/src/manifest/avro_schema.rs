@@ -1,6 +1,6 @@
 //! The Avro schemas that manifests and manifest lists are written with.
 //!
-//! The fields here and the values in `writer.rs` are in the same order.
+//! Avro encodes fields by position, so `writer.rs` must write the values in the order used here.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -18,7 +18,8 @@ pub(super) fn entry(version: FormatVersion, spec: &PartitionSpec, types: &[T]) -
     let v3 = version >= FormatVersion::V3;
     let mut names = HashSet::new();
     let partition = spec.fields.iter().zip(types).map(|(field, ty)| {
-        // Sanitizing can make two names equal, such as `1x` and `_1x`, and Avro forbids that.
+        // Sanitizing can make two names equal, such as `1x` and `_1x`. Avro forbids duplicate
+        // names, so append `_` until the name is unique.
         let mut name = sanitize(&field.name);
         while !names.insert(name.clone()) {
             name.push('_');
@@ -113,7 +114,7 @@ fn partition_type(field_id: i32, ty: &T) -> Result<Json> {
             "type": "fixed", "name": name, "size": size,
             "logicalType": "decimal", "precision": precision, "scale": scale,
         }),
-        // The field holds only nulls.
+        // A field of unknown type holds only nulls, so any Avro type will do.
         T::Unknown => "int".into(),
         T::Unsupported(name) => {
             return Err(Error::unsupported(format!("{name} partitions are not supported")));
@@ -135,7 +136,8 @@ fn sanitize(name: &str) -> String {
     safe
 }
 
-/// A record of the `fields` that are marked as present in the format version.
+/// Builds an Avro record from the `fields` whose flag is true. The flag says whether the format
+/// version has the field.
 fn record(name: &str, fields: impl IntoIterator<Item = (bool, Json)>) -> Json {
     let fields: Vec<Json> =
         fields.into_iter().filter_map(|(present, field)| present.then_some(field)).collect();

@@ -79,7 +79,7 @@ pub struct ColumnMetrics {
     pub field_id: i32,
     /// The column's bytes on disk.
     pub size: Option<i64>,
-    /// The number of values, with nulls and NaNs.
+    /// The number of values, including nulls and NaNs.
     pub value_count: Option<i64>,
     /// The number of nulls.
     pub null_count: Option<i64>,

@@ -25,7 +25,7 @@ impl From<Content> for ManifestContent {
     }
 }
 
-/// A number for each [`Status`]. A v1 list may leave any of them unknown.
+/// A count of files or rows for each [`Status`]. A v1 manifest list may omit any of the counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// The number for added entries.
@@ -127,7 +127,7 @@ impl ManifestFile {
         self.partitions = Some(types.iter().enumerate().map(summary).collect());
     }
 
-    /// Stamps a new manifest with the sequence number of the attempt to commit it.
+    /// Sets a new manifest's sequence number to that of the current commit attempt.
     pub fn assign_sequence_number(&mut self, sequence_number: i64) {
         self.sequence_number = sequence_number;
         self.min_sequence_number = self.min_sequence_number.min(sequence_number);

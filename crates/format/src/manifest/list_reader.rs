@@ -6,7 +6,8 @@ use crate::limits::Limits;
 use crate::metadata::Snapshot;
 use crate::{Error, Result};
 
-/// Avro libraries end a block once it has 16,000 bytes or more, or 100 records.
+/// A block smaller than this is taken to be its writer's last. Avro libraries start a new block
+/// only after 16,000 bytes or more, or after 100 records.
 const SMALLEST_FULL_BLOCK: usize = 8000;
 
 /// Reads the contents of a manifest list, of any format version.
@@ -14,7 +15,7 @@ pub fn read_manifest_list(bytes: &[u8], limits: &Limits) -> Result<Vec<ManifestF
     Ok(ManifestList::read(bytes, limits)?.manifests)
 }
 
-/// A manifest list, with the evidence of whether its file was cut short at the end of a block.
+/// A manifest list, with the facts needed to judge whether its file was truncated between blocks.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ManifestList {
@@ -24,7 +25,8 @@ pub struct ManifestList {
     pub bytes: u64,
     /// Whether the file's header counts the manifests, which proves that none is missing.
     pub is_counted: bool,
-    /// False if the file has one small block, which must be the last that its writer wrote.
+    /// Whether later blocks may have been cut off. It is false if the file has a single small
+    /// block, since a writer fills one block before it starts another.
     pub may_have_had_more_blocks: bool,
 }
 

@@ -1,4 +1,5 @@
-//! A manifest's own Avro schema, compiled by field id into flat steps that fill an [`EntryView`].
+//! The decoder for manifest entries. It compiles a manifest's Avro schema into a flat list of steps
+//! that fill an [`EntryView`], and recognises the fields by their ids.
 
 use uuid::Uuid;
 
@@ -17,7 +18,7 @@ pub(super) struct Program {
 
 #[derive(Clone)]
 struct Step {
-    /// For an optional field, the byte that starts a null.
+    /// For an optional field, the encoded union index that means null.
     null_tag: Option<u8>,
     action: Action,
 }
@@ -53,7 +54,7 @@ enum Action {
     Skip(Node),
 }
 
-/// How a field is encoded, in the detail that choosing an action needs.
+/// A coarse form of a field's Avro type, which is enough to check that an action can decode it.
 #[derive(PartialEq)]
 enum Shape {
     Integer,
@@ -79,7 +80,8 @@ impl Program {
         }
     }
 
-    /// Returns a copy that reads `fixed` partition values as length-prefixed bytes, if any exist.
+    /// Returns a copy that reads `fixed` partition values as length-prefixed bytes, or `None` if
+    /// the program reads no `fixed` partition value.
     pub(super) fn with_lengths_before_fixed(&self) -> Option<Self> {
         let is_fixed = |step: &Step| {
             matches!(
@@ -123,7 +125,9 @@ impl Program {
         let is_stored = |id: i32| fields.iter().any(|field| field.id == Some(id));
         let by_id =
             spec.fields.iter().all(|it| is_stored(it.field_id) || it.transform == Transform::Void);
-        // Early v1 writers numbered each spec's fields afresh, whatever ids they have now.
+        // Early v1 writers restarted the field ids in each spec, so a manifest's ids may differ
+        // from the spec's. The fields are then matched by position, which needs equally many of
+        // them.
         if !by_id && fields.len() != spec.fields.len() {
             let message = format!("its partition fields are not those of spec {}", spec.spec_id);
             return Err(Error::corrupt(message));
@@ -162,7 +166,7 @@ impl Program {
         entry: &mut EntryView<'a>,
         uuids: &mut Vec<(usize, [u8; 16])>,
     ) -> Decoded<()> {
-        // A local copy stays in registers.
+        // Work on a local copy of the cursor, which the compiler can keep in registers.
         let mut cursor = *block;
         for step in &self.steps {
             if let Some(null_tag) = step.null_tag {
@@ -189,7 +193,7 @@ impl Program {
                 Action::Format => entry.format = cursor.bytes()?,
                 Action::Partition { position, node, ty } => {
                     match partition_value(&mut cursor, node, ty)? {
-                        // Some writers store a UUID as its text.
+                        // Some writers store a UUID as text and not as 16 bytes, so parse the text.
                         Some(ValueRef::Bytes(text))
                             if *ty == PrimitiveType::Uuid && text.len() != 16 =>
                         {
@@ -256,7 +260,8 @@ fn action(field: &RecordField) -> Result<Action> {
     if shape(node) == needed {
         Ok(action)
     } else if *node == Node::Null || matches!(needed, Shape::IntegerMap | Shape::BytesMap) {
-        // Metrics are optional, so skip any whose encoding is unexpected.
+        // A field of type null has no value to read, and metrics are optional. So skip the field,
+        // and do not fail the whole manifest.
         skip()
     } else {
         Err(wrong_type(field))
@@ -301,11 +306,13 @@ fn bounds<'a>(cursor: &mut Cursor<'a>) -> Decoded<Cursor<'a>> {
     while let items @ 1.. = cursor.block()? {
         for _ in 0..items {
             match *cursor.rest {
-                // Constant lengths for the common sizes let the processor predict the branch and
-                // run ahead, in place of waiting to load the length.
+                // Each item is a field id, a length and the bound. These two arms match bounds of 8
+                // and 4 bytes, whose lengths Avro encodes as 16 and 8. With a constant step, the
+                // processor can start on the next item before it has loaded this length.
                 [..0x80, 16, ..] => cursor.take(2 + 8)?,
                 [..0x80, 8, ..] => cursor.take(2 + 4)?,
-                // Nearly always, the field id and the length take one byte each.
+                // Fast path for the usual case, where the field id and the length take one byte
+                // each. The shift undoes the length's zigzag encoding.
                 [id, length, ..] if (id | length) < 0x80 => {
                     cursor.take(2 + usize::from(length >> 1))?
                 }

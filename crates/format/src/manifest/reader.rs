@@ -60,9 +60,10 @@ impl<'a> ManifestReader<'a> {
 
     /// Compiles the decoder for the entries of `file`.
     ///
-    /// Java 1.12 declares a `fixed` partition value as Avro's fixed, but writes a length before it.
-    /// Nothing in the file says so, and both forms may decode without an error. The right form is
-    /// the one that gives the row count in the manifest list.
+    /// Iceberg Java 1.12 declares a `fixed` partition value as Avro's `fixed`, but writes a length
+    /// before it. Nothing in the file shows this, and both forms may decode without an error. So if
+    /// there are such values, this tries the standard form and then Java's, and picks the first
+    /// whose row count agrees with the manifest list.
     fn compile(
         &self,
         file: &Container<'_>,
@@ -143,7 +144,8 @@ fn inherit(
         return Err(Error::corrupt("the manifest mixes data files and deletes"));
     }
     entry.snapshot_id.get_or_insert(manifest.added_snapshot_id);
-    // In v1, whose manifests have sequence number 0, every file has that number.
+    // Normally only added entries inherit sequence numbers. But a v1 manifest has sequence number 0
+    // and stores none for its entries, so all of them inherit that 0.
     if entry.status == Status::Added || manifest.sequence_number == 0 {
         entry.sequence_number.get_or_insert(manifest.sequence_number);
         entry.file_sequence_number.get_or_insert(manifest.sequence_number);

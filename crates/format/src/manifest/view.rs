@@ -1,11 +1,11 @@
-//! A manifest entry that borrows from its block, and decodes the rest only when asked.
+//! A manifest entry that borrows from its Avro block, and decodes metrics and lists on demand.
 
 use super::{ColumnMetrics, Content, DataFile, FileFormat, ManifestEntry, Status};
 use crate::avro::{Cursor, Decoded, Malformed};
 use crate::value::ValueRef;
 use crate::{Error, Result};
 
-/// What pruning needs of one column's [`ColumnMetrics`], borrowed.
+/// A borrowed view of the parts of [`ColumnMetrics`] that pruning needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MetricsView<'a> {
@@ -146,7 +146,8 @@ fn find<'a, T>(
     store: impl Fn(&mut MetricsView<'a>, T),
 ) {
     let mut missing = field_ids.len();
-    // An error ends the walk, whether the map is absent or every column has been found.
+    // The closure returns an error to stop early once every column is found. An absent map gives an
+    // error too. Neither is a failure, so ignore the result.
     let _ = map.items(|map| {
         let id = map.int()?;
         let value = read(map)?;

@@ -11,7 +11,7 @@ use crate::value::Value;
 use crate::version::FormatVersion;
 use crate::{Error, Result};
 
-/// A field that v1 requires and nothing reads.
+/// The value for `block_size_in_bytes`, a field that v1 requires but no reader uses.
 const V1_BLOCK_SIZE: i64 = 64 << 20;
 
 /// Encodes a manifest to be stored at `path` and added by the snapshot `snapshot_id`.

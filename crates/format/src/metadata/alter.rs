@@ -22,7 +22,8 @@ impl TableMetadata {
             schema.change(change, &mut last_id, self.format_version)?;
         }
         self.check_layout_survives(&schema)?;
-        // A table that already has a reserved name must still be able to change.
+        // Check only new names, so that a table which already has a column with a reserved name can
+        // still be altered.
         let is_new = |field: &&Field| self.schema.fields().iter().all(|old| old.name != field.name);
         reserved::check_names(schema.fields().iter().filter(is_new))?;
 
@@ -35,9 +36,10 @@ impl TableMetadata {
         Ok(add.into_iter().chain(set).chain(self.follow_column_names(&schema)).collect())
     }
 
-    /// Refuses a next schema that would break a partition spec or the sort order.
+    /// Fails if the schema `next` would break a partition spec or the sort order.
     fn check_layout_survives(&self, next: &Schema) -> Result<()> {
-        // Other engines cannot plan a table whose old specs have lost their source columns.
+        // Check every spec, not only the current one: other engines cannot plan a scan if an old
+        // spec has lost its source column.
         let partitioned = self.specs.iter().flat_map(|spec| &spec.fields);
         let partitioned = partitioned.map(|it| (it.source_id, &it.transform, true));
         let sorted = self.sort_order.fields.iter().map(|it| (it.source_id, &it.transform, false));
@@ -108,7 +110,8 @@ impl TableMetadata {
     pub fn change_partitioning(&self, terms: &[PartitionTerm]) -> Result<Vec<Update>> {
         let mut fields = PartitionSpec::new(terms, &self.schema)?.fields;
         let is_v1 = self.format_version == FormatVersion::V1;
-        // In v1 a dropped field has become void, so only the current ones can be used again.
+        // A field that an earlier spec also had reuses its id. In v1 a dropped field keeps its id
+        // as a `void` field, so only the current spec's fields can be reused.
         let specs = if is_v1 { std::slice::from_ref(&self.spec) } else { &self.specs };
         let earlier: Vec<&PartitionField> =
             specs.iter().rev().flat_map(|spec| &spec.fields).collect();
@@ -123,7 +126,8 @@ impl TableMetadata {
                 None => {
                     last_id = last_id.saturating_add(1);
                     field.field_id = last_id;
-                    // Engines list the fields of all specs side by side, by name.
+                    // Engines combine the fields of all specs into one struct, where names must be
+                    // unique. So if any spec already uses this name, append the field id.
                     let others = || self.specs.iter().flat_map(|spec| &spec.fields);
                     if others().any(|other| other.name == field.name) {
                         field.name = format!("{}_{}", field.name, field.field_id);

@@ -37,7 +37,8 @@ impl TableMetadata {
         self.snapshots.retain(|snapshot| !ids.contains(&snapshot.snapshot_id));
         self.snapshot_positions = self.snapshots.iter().map(|it| it.snapshot_id).zip(0..).collect();
         self.refs.retain(|_, reference| !ids.contains(&reference.snapshot_id));
-        // Across a gap in the history, time travel would find a snapshot that was not current.
+        // Drop the history up to and including the last entry whose snapshot is gone. If only that
+        // entry went, time travel to its time would wrongly find the snapshot before it.
         let gap = self.history.iter().rposition(|it| self.find_snapshot(it.snapshot_id).is_none());
         self.history.drain(..gap.map_or(0, |position| position + 1));
         for key in STATISTICS_KEYS {

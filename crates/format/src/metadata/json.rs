@@ -18,7 +18,8 @@ use crate::sort::SortOrder;
 use crate::version::FormatVersion;
 use crate::{Error, Result};
 
-/// The keys of every format version. Which of them are required is checked afterwards.
+/// A metadata file's JSON, with the keys of all format versions. `check_required_keys` checks after
+/// parsing that the file has the keys which its version requires.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct MetadataJson {
@@ -78,7 +79,8 @@ impl TableMetadata {
     /// The contents of a metadata file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let v1 = self.format_version == FormatVersion::V1;
-        // Before v3, Java writes -1 for "none", and some readers need the key.
+        // Some readers need `current-snapshot-id` even if the table has no snapshot. So before v3,
+        // write -1 for "none", as Java does.
         let no_snapshot = (self.format_version < FormatVersion::V3).then_some(-1);
         let json = MetadataJson {
             format_version: self.format_version,
@@ -157,7 +159,7 @@ impl TableMetadata {
             format_version: json.format_version,
             table_uuid: json.table_uuid,
             location: json.location,
-            // DuckDB leaves the key out.
+            // DuckDB omits this key, so fall back to the snapshots' highest sequence number.
             last_sequence_number: (json.last_sequence_number)
                 .or(snapshots.iter().map(|it| it.sequence_number).max())
                 .unwrap_or(0),
@@ -212,7 +214,9 @@ fn parse(json: &[u8]) -> Result<MetadataJson> {
     if let Ok(parsed) = serde_json::from_slice(json) {
         return Ok(parsed);
     }
-    // The parser stops at 128 levels, and each level of a schema takes three.
+    // The parse may have failed only because serde_json stops at 128 levels, and each level of a
+    // schema takes three JSON levels. So check that the depth is safe for the stack, and then parse
+    // again without that limit.
     if nesting(json) > 3 * MAX_DEPTH + 8 {
         return Err(too_deep());
     }

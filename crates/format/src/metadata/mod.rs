@@ -220,7 +220,8 @@ impl TableMetadata {
         self.properties.iter().try_for_each(|(key, value)| properties::check_value(key, value))
     }
 
-    /// The field ids for data files that have none.
+    /// Returns the name mapping, which gives field ids to data files that were written without
+    /// them.
     pub fn name_mapping(&self) -> Result<Option<NameMapping>> {
         self.get(properties::NAME_MAPPING)
     }
@@ -264,7 +265,7 @@ impl TableMetadata {
         self.snapshot(entry.snapshot_id)
     }
 
-    /// `snapshot` and its ancestors, newest first, up to the first one that has expired.
+    /// Returns `snapshot` and its ancestors, newest first. It stops where a parent has expired.
     pub fn ancestry<'a>(
         &'a self,
         snapshot: &'a Arc<Snapshot>,

@@ -41,8 +41,8 @@ impl Requirement {
 }
 
 impl TableMetadata {
-    /// The requirements under which a catalog may apply `updates`, which were made for this
-    /// version.
+    /// Returns the requirements that a catalog must check before it applies `updates`, which were
+    /// prepared against this version of the table.
     ///
     /// They match [`Update::check_unchanged`] as closely as the protocol allows, and are stricter
     /// than Iceberg Java's.
@@ -69,7 +69,8 @@ impl TableMetadata {
                 | Update::SetLocation { .. }
                 | Update::SetProperties { .. }
                 | Update::RemoveProperties { .. } => Vec::new(),
-                // Which snapshots can go depends on where every ref points.
+                // The snapshots were chosen for removal because no ref needed them. That could
+                // change if a ref moves, so require that none has moved.
                 Update::RemoveSnapshots { .. } => {
                     let names = self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
                     names.map(|name| self.ref_assertion(name)).collect()

@@ -21,7 +21,7 @@ pub struct Snapshot {
     /// The snapshot's id.
     #[serde(deserialize_with = "id")]
     pub snapshot_id: i64,
-    /// The snapshot that this one changed.
+    /// The parent snapshot, on which this one is based.
     #[serde(default, deserialize_with = "optional_id", skip_serializing_if = "Option::is_none")]
     pub parent_snapshot_id: Option<i64>,
     /// When the snapshot was committed, in milliseconds from 1970.
@@ -78,7 +78,8 @@ impl Snapshot {
         all.into_iter().find(|operation| operation.name() == name)
     }
 
-    /// A count from the summary, such as `total-records`, unless it is missing or makes no sense.
+    /// Returns a count from the summary, such as `total-records`. Returns `None` if it is missing
+    /// or is not a non-negative integer.
     pub fn count(&self, key: &str) -> Option<u64> {
         self.summary.get(key)?.parse().ok()
     }

@@ -107,8 +107,8 @@ impl Update {
             Err(Error::new(ErrorKind::Conflict, format!("another writer has {what}")))
         };
         let changed = match self {
-            // A new schema was checked against the spec and the sort order, which must not use a
-            // dropped column.
+            // The new schema was checked against the old spec and sort order. A changed spec or
+            // order might use a column that the schema drops, so those changes conflict too.
             Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
                 "schema or layout"
             }
@@ -134,7 +134,8 @@ impl Update {
 impl TableMetadata {
     /// Applies `update`, made at `now_ms`.
     pub fn apply(&mut self, update: &Update, now_ms: i64) -> Result<()> {
-        // Readers need the history's times to rise, whatever this machine's clock says.
+        // Never move the time backwards, even if this machine's clock is behind: readers need the
+        // snapshot log to be in time order.
         self.last_updated_ms = self.last_updated_ms.max(now_ms);
         let unlisted =
             |what: &str, id: &i32| Error::invalid(format!("the table has no {what} {id}"));
@@ -208,8 +209,9 @@ impl TableMetadata {
         Ok(())
     }
 
-    /// Keeps only the last of the entries that the snapshot log has gained since `base`. The other
-    /// snapshots of one commit were never current, so time travel must not find them.
+    /// Keeps only the last of the entries that the snapshot log has gained since `base`. When one
+    /// commit adds several snapshots, only the last ever becomes current, so time travel must not
+    /// find the others.
     pub fn drop_intermediate_history(&mut self, base: &Self) {
         let last = self.history.len().saturating_sub(1);
         self.history.drain(base.history.len().min(last)..last);

@@ -174,7 +174,8 @@ declare! {
         MIN_SNAPSHOTS_TO_KEEP: usize = "history.expire.min-snapshots-to-keep", 1, positive;
         /// The age at which a tag or a branch other than `main` may expire.
         MAX_REF_AGE_MS: u64 = "history.expire.max-ref-age-ms", u64::MAX, parsed;
-        /// The columns that compaction clusters rows by, as field ids, which outlast a rename.
+        /// The columns that compaction clusters rows by. They are field ids, which survive a
+        /// rename.
         CLUSTER_BY: Vec<i32> = "growler.cluster-by", Vec::new(), field_ids;
         /// The curve along which compaction clusters rows.
         CLUSTER_CURVE: Curve = "growler.cluster-curve", Curve::Hilbert, parsed;
@@ -189,21 +190,22 @@ declare! {
         BLOOM_FILTER_FPP: f64 = "write.parquet.bloom-filter-fpp.column.", 0.01, probability;
     }
 
-    // Growler writes these for itself, so a user's key is never taken for a misspelling of one.
+    // Only Growler writes these properties, so `check_key` does not compare a user's keys with them
+    // when it looks for misspellings.
     records {
         /// The catalog in which the table was created.
         CREATED_IN = "growler.created-in";
         /// The name under which the table was created in that catalog.
         CREATED_AS = "growler.created-as";
-        /// In a folder's last version, the name under which a catalog has taken the table over.
+        /// The table's name in the catalog that took it over. It makes the folder table read-only.
         REGISTERED_AS = "growler.registered-as";
         /// For each snapshot whose parent has expired, the nearest ancestor that was kept, as JSON.
         KEPT_ANCESTORS = "growler.kept-ancestors";
-        /// Is `adopt` when adoption, and not the user, turned [`GC_ENABLED`] off.
+        /// Set to `adopt` if it was adoption, and not the user, that turned [`GC_ENABLED`] off.
         GC_DISABLED_BY = "growler.gc-disabled-by";
         /// The folder whose files the table has adopted.
         ADOPTED_FOLDER = "growler.adopted-folder";
-        /// The newest ledger of adopted files. It does not follow rollbacks.
+        /// The path of the newest ledger of adopted files. A rollback does not change it.
         ADOPTED_VERSIONS = "growler.adopted-versions";
         /// The field ids of the adopted partition keys whose type the user has declared.
         ADOPTED_TYPED_KEYS = "growler.adopted-typed-keys";

@@ -3,8 +3,8 @@
 use super::{COLUMN_PREFIXES, SETTING_KEYS};
 use crate::{Error, Result};
 
-/// The keys that only other engines act on. Each group is a prefix and the ends of its keys.
-/// An end with a final dot is followed by a column's name.
+/// The keys that only other engines act on. Each entry is a prefix and a space-separated list of
+/// suffixes. A suffix that ends in a dot is followed by a column's name.
 const OTHER_ENGINES_KEYS: &[(&str, &str)] = &[
     ("", "compatibility.snapshot-id-inheritance.enabled identifier-fields.rely"),
     ("", "encryption.data-key-length engine.hive.enabled engine.hive.lock-enabled"),
@@ -47,7 +47,7 @@ const FILE_SETTINGS: &str = "avro.compression-codec avro.compression-level distr
     orc.stripe-size-bytes orc.vectorized.batch-size parquet.row-group-check-max-record-count \
     parquet.row-group-check-min-record-count";
 
-/// How many letters may be wrong, missing, extra or swapped in a near miss.
+/// The most letters that may be wrong, missing, extra or swapped for a key to count as misspelt.
 const MOST_EDITS: usize = 2;
 
 /// Refuses a property key that looks like a misspelling of a known key. Accepts any other key.
@@ -66,7 +66,7 @@ pub fn check_key(key: &str) -> Result<()> {
     Err(Error::invalid(message).with_value(key))
 }
 
-/// If `key` looks like a misspelling of `known`, how far off it is and the key that was meant.
+/// Returns the edit distance and the corrected key, if `key` looks like a misspelling of `known`.
 fn correction(key: &str, known: &str) -> Option<(usize, String)> {
     if known.ends_with('.') {
         let splits = key.match_indices('.').take(8).map(|(at, _)| key.split_at(at + 1));

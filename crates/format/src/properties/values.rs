@@ -1,4 +1,4 @@
-//! The values of those properties that offer a choice.
+//! The enums for the properties that take one of a fixed set of values.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,7 +19,8 @@ pub enum MetricsMode {
 impl MetricsMode {
     /// The mode of a column for which the table's properties choose none.
     pub const DEFAULT: Self = Self::Bounds(16);
-    /// The minimum mode for a cluster key, whose values may share a long prefix.
+    /// The minimum mode for a cluster key. Its values may share a long prefix, and shorter bounds
+    /// would then be the same in every file.
     pub const CLUSTER_KEY: Self = Self::Bounds(256);
 }
 
@@ -128,10 +129,12 @@ impl FromStr for IsolationLevel {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Curve {
-    /// The Hilbert curve. It never jumps, so any stretch of it has narrow bounds.
+    /// The Hilbert curve. Consecutive points are always neighbours, so each file gets narrow
+    /// bounds.
     #[default]
     Hilbert,
-    /// Z-order, as other engines use. A file that holds one of its jumps has wide bounds.
+    /// Z-order, which other engines use. The curve sometimes jumps between distant points, and a
+    /// file that spans a jump gets wide bounds.
     ZOrder,
 }
 

@@ -24,7 +24,7 @@ pub enum ColumnChange {
     Widen(String, String),
     /// Lets a column be null.
     MakeOptional(String),
-    /// Sets or clears the value that new rows get if they give none (v3).
+    /// Sets or clears the default for new rows that give no value for the column (v3).
     SetDefault(String, Option<String>),
 }
 

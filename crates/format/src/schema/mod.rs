@@ -17,7 +17,8 @@ use crate::types::{Field, PrimitiveType, Type};
 use crate::version::FormatVersion;
 use crate::{Error, ErrorKind, Result};
 
-/// How far [`Limits::schema_depth`] can be raised. Schemas are walked on the caller's stack.
+/// The highest value that [`Limits::schema_depth`] can allow. Schemas are walked recursively, so a
+/// deeper one could overflow the caller's stack.
 pub(crate) const MAX_DEPTH: usize = 250;
 
 /// A table's columns.
@@ -73,7 +74,7 @@ impl From<Field> for FieldPath {
 }
 
 impl<'a> Column<'a> {
-    /// Copies the column, provided that each row has one value of it.
+    /// Returns an owned copy of the column. Fails if it is inside a list or a map.
     pub fn to_path(&self) -> Result<FieldPath> {
         if self.is_repeated() {
             return Err(repeated().in_column(self.name()));
@@ -108,7 +109,8 @@ impl<'a> Column<'a> {
         self.parents.iter().any(|parent| !matches!(parent.ty, Type::Struct(_)))
     }
 
-    /// The column's type, provided that each row has one primitive value of it.
+    /// Returns the column's primitive type. Fails if the type is not a supported primitive, or if
+    /// the column is inside a list or a map.
     pub fn scalar_type(&self) -> Result<&'a PrimitiveType> {
         match &self.field.ty {
             _ if self.is_repeated() => Err(repeated()),
@@ -198,7 +200,8 @@ impl Schema {
         for part in path {
             let fields = found.last().map_or(self.fields(), |parent| parent.ty.children());
             let Some(index) = Self::position(fields, part.as_ref())? else {
-                // A name may itself hold dots.
+                // The path leads nowhere, but a column's own name may contain dots. So try the
+                // joined path as the name of a top-level column.
                 let index =
                     Self::position(&self.fields, &name)?.ok_or_else(|| self.unknown(&name))?;
                 return Ok(Column { parents: Vec::new(), field: &self.fields[index] });

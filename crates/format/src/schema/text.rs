@@ -27,7 +27,7 @@ fn field(scanner: &mut Scanner<'_>, depth: usize) -> Result<Field> {
     field_named(scanner.name()?, scanner, depth)
 }
 
-/// What follows a field's name: its type, then `not null`, `default …` and `comment '…'`.
+/// Parses what follows a field's name: its type, then any `not null`, `default …` or `comment '…'`.
 pub(super) fn field_named(name: String, scanner: &mut Scanner<'_>, depth: usize) -> Result<Field> {
     let mut rest = || {
         scanner.eat(':');
@@ -48,7 +48,7 @@ pub(super) fn field_named(name: String, scanner: &mut Scanner<'_>, depth: usize)
     rest().map_err(|error: Error| error.in_column(&name))
 }
 
-/// Text in single quotes, a number, or a word such as `true`.
+/// Parses a literal: text in single quotes, a number, or a word such as `true`.
 fn literal(scanner: &mut Scanner<'_>) -> Result<String> {
     if let Some(text) = scanner.quoted('\'')? {
         return Ok(text);
@@ -112,7 +112,8 @@ fn primitive(scanner: &mut Scanner<'_>, name: &str) -> Result<PrimitiveType> {
         "timestamp" if scanner.eat_words("without time zone") => Ok(PrimitiveType::Timestamp),
         "bytea" | "varbinary" => Ok(PrimitiveType::Binary),
         "text" | "varchar" | "char" => {
-            // Iceberg's strings have no length.
+            // Iceberg's strings have no maximum length, so accept and ignore one, as in
+            // `varchar(20)`.
             if scanner.eat('(') {
                 scanner.expect_number()?;
                 scanner.expect(')')?;
