@@ -11,12 +11,12 @@ use growler_format::{Error, ErrorKind, Result};
 pub(crate) trait WithKind<T>: Sized {
     fn or_kind(self, kind: ErrorKind) -> Result<T>;
 
-    /// The caller's input is at fault.
+    /// Marks the error as the fault of the caller's input.
     fn or_invalid(self) -> Result<T> {
         self.or_kind(ErrorKind::InvalidInput)
     }
 
-    /// A file of the table is at fault.
+    /// Marks the error as damage in one of the table's files.
     fn or_corrupt(self) -> Result<T> {
         self.or_kind(ErrorKind::Corrupt)
     }
@@ -28,7 +28,7 @@ impl<T, E: std::error::Error + Send + Sync + 'static> WithKind<T> for Result<T, 
     }
 }
 
-/// The last of an error's chain of sources.
+/// Returns the message of the innermost error in the chain of sources.
 pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
@@ -38,7 +38,7 @@ pub(crate) fn commit_unknown(cause: &dyn std::fmt::Display) -> Error {
     Error::new(ErrorKind::CommitUnknown, format!("{advice} ({cause})"))
 }
 
-/// The error for a change of names, other than a commit, whose reply was lost.
+/// The error for a catalog change other than a commit, such as a rename, whose reply was lost.
 pub(crate) fn change_unknown(cause: &Error) -> Error {
     let message = format!("the catalog may or may not have made the change ({cause})");
     Error::new(ErrorKind::CommitUnknown, message)
@@ -74,7 +74,7 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
     .await
 }
 
-/// Keeps the panics that Growler turns into errors off stderr, and logs them in its place.
+/// Stops the panics that Growler turns into errors from printing to stderr, and logs them instead.
 ///
 /// The caller gets an error of kind [`ErrorKind::Internal`] in any case, but the process's panic
 /// hook prints first. This wraps that hook, so call it once, after setting any of your own.

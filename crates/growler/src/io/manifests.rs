@@ -19,7 +19,7 @@ const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
 const BYTES_AT_ONCE: u32 = 48 << 20;
 
 impl Context {
-    /// The manifests of `snapshot`, and the bytes that were read to find them.
+    /// Returns the manifests of `snapshot`, and the number of bytes that were read to find them.
     pub(crate) async fn manifest_list(
         &self,
         metadata: &Arc<TableMetadata>,
@@ -62,8 +62,9 @@ impl Context {
 
     /// Fails if a manifest list was cut short at the end of a block, which leaves valid Avro.
     ///
-    /// Only the totals in the snapshot's summary show such a cut. Writers add to the parent's
-    /// totals, and some get them wrong, so a shortfall counts only if the parent has none.
+    /// The only sign of such a cut is a shortfall: the list adds up to less than the totals in the
+    /// snapshot's summary. But some writers get the totals wrong, and each snapshot inherits its
+    /// parent's error. So a shortfall is ignored if the parent has a shortfall too.
     async fn check_whole(
         &self,
         metadata: &TableMetadata,
@@ -80,7 +81,8 @@ impl Context {
         };
         let is_cut = match is_parent_whole {
             Some(false) => false,
-            // Totals go wrong when files are removed.
+            // Writers get totals wrong only when they remove files, so an append's shortfall means
+            // a cut.
             Some(true) if snapshot.operation() == Some(Operation::Append) => true,
             _ => list.may_have_had_more_blocks,
         };
@@ -94,7 +96,8 @@ impl Context {
         )))
     }
 
-    /// Whether a snapshot's manifest list agrees with its totals; none if either is gone.
+    /// Whether a snapshot's manifest list agrees with its totals. Returns `None` if the snapshot
+    /// has expired or its list cannot be read.
     async fn agrees_with_totals(&self, metadata: &TableMetadata, id: i64) -> Option<bool> {
         let snapshot = metadata.snapshot(id).ok()?;
         let list = self.read_list(snapshot.manifest_list.as_ref()?).await.ok()?;
@@ -120,7 +123,8 @@ impl Context {
         manifests: Vec<ManifestFile>,
         decode: impl Fn(&ManifestFile, Bytes) -> Result<T> + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<T>> {
-        // A local read has no latency to hide, and its bytes do not wait.
+        // Local reads are quick and are decoded at once, so they need few requests in flight and no
+        // byte budget.
         let is_local = manifests.first().is_some_and(|first| self.storage().is_local(&first.path));
         let at_once =
             if is_local { 3 * self.runtime().threads() } else { REMOTE_MANIFESTS_AT_ONCE };

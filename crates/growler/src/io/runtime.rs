@@ -17,7 +17,8 @@ use crate::io::failure::catch_panic;
 /// Enough stack for the deepest schema and filter that the limits allow. Unused stack is free.
 const STACK_BYTES: usize = 32 << 20;
 
-/// The machine, or a simulation of it that a seed replays.
+/// The source of threads, time and randomness: the real machine, or a simulation that can be
+/// replayed from a seed.
 pub(crate) trait Environment: Debug + Send + Sync {
     fn threads(&self) -> usize;
     fn spawn(&self, work: Box<dyn FnOnce() + Send>);
@@ -61,7 +62,8 @@ impl std::ops::Deref for Runtime {
 }
 
 impl Runtime {
-    /// Builds a pool of `threads`, or with none returns the pool of all cores that tables share.
+    /// Builds a pool of `threads` threads. Given `None`, returns the pool that all tables share,
+    /// which has a thread for each core.
     pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
         static SHARED: OnceLock<Runtime> = OnceLock::new();
         if let (None, Some(shared)) = (threads, SHARED.get()) {

@@ -1,7 +1,8 @@
 //! The record of every file that a table has taken from its adopted folder.
 //!
-//! It is a Parquet file that a checkpoint names, so it changes atomically with the rows, follows
-//! rollbacks and outlives snapshots. Its name starts with `_`, which Java's orphan removal skips.
+//! The ledger is a Parquet file whose name is stored in a checkpoint. So it changes atomically with
+//! the rows, follows rollbacks and outlives snapshots. Its name starts with `_`, so that Java's
+//! orphan removal skips it.
 
 mod versions;
 
@@ -42,11 +43,11 @@ pub(crate) struct Ledger {
 /// What the ledger records about one file of the folder.
 #[derive(Clone)]
 pub(crate) struct AdoptedFile {
-    /// The file's size and its time or tag; none once the file is known to be gone.
+    /// The file's size and its modification time or ETag. `None` once the file is known to be gone.
     pub(crate) stamp: Option<String>,
     pub(crate) has_rows: bool,
     pub(crate) has_bounds: bool,
-    /// False for a file that was adopted without a check of whether other engines would misread it.
+    /// Whether the file has been checked for anything that other engines would misread.
     pub(crate) is_examined: bool,
     /// The locations of the table's own files that hold the file's rows, if it was copied.
     pub(crate) copies: Vec<String>,
@@ -74,7 +75,7 @@ struct Row {
 }
 
 impl Ledger {
-    /// A new ledger's path within the table.
+    /// Returns a unique path for a new ledger, relative to the table's folder.
     pub(crate) fn new_name(context: &Context) -> String {
         format!("{PREFIX}{}.parquet", context.runtime().uuid())
     }
@@ -161,8 +162,8 @@ pub(crate) fn is_ledger(path: &str) -> bool {
     path.starts_with(PREFIX)
 }
 
-/// The ledgers named in `text`: a checkpoint's value, a property, or JSON that holds copies of
-/// those.
+/// Finds the ledger names in `text`, which is a checkpoint's value, a property's value, or JSON
+/// that contains such values.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split('"').filter(|part| is_ledger(part))
 }

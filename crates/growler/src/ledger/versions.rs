@@ -17,11 +17,13 @@ use super::{CHECKPOINT, Ledger, ledgers_named_in};
 use crate::io::Context;
 use crate::io::storage::{if_found, path_within, stamp_of};
 
-/// How much of a file's end [`FileVersion::checksum`] covers. Stored ledgers depend on it.
+/// How many bytes at a file's end [`FileVersion::checksum`] covers. Existing ledgers store these
+/// checksums, so the number must not change.
 pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
 
-/// The versions that were read lately. A delete or upsert starts a read for each file, and all need
-/// the same versions. The key names the table and the immutable file that they came from.
+/// A cache of the file versions from recently read ledgers. A delete or upsert starts a separate
+/// read for each data file, and each would otherwise load the ledger again. The key is the table's
+/// UUID and the name of an immutable ledger or metadata file, so entries never go stale.
 static RECENT: LazyLock<Cache<String, Arc<Versions>>> = LazyLock::new(|| Cache::new(8));
 
 /// The versions of each file that were adopted in place.
@@ -33,9 +35,10 @@ pub(crate) struct Versions {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FileVersion {
-    /// No entry for this version has a lower sequence number. It is 0 in format version 1.
+    /// The lowest sequence number that a manifest entry for this version can have. It is 0 in
+    /// format version 1.
     pub(crate) since: i64,
-    /// The file's size, a space, and its time or tag, as a listing gives them.
+    /// The file's size, a space, and its modification time or ETag, as a listing gives them.
     pub(crate) stamp: String,
     /// The CRC-32 of the file's end, where its footer is, if that is known.
     pub(crate) checksum: Option<u32>,
@@ -45,12 +48,13 @@ pub(crate) struct FileVersion {
 pub(crate) struct Adoptions {
     metadata: Arc<TableMetadata>,
     metadata_file: Option<String>,
-    /// The ledger of the main branch, for a table that does not name its newest one.
+    /// The main branch's ledger. It is set only if no table property names the newest ledger.
     main_ledger: Option<String>,
 }
 
 impl Adoptions {
-    /// `checkpoint` gives the value of one of the main branch's checkpoints.
+    /// Finds the ledgers that `metadata` names. `checkpoint` looks up one of the main branch's
+    /// checkpoints by name.
     pub(crate) fn new(
         metadata: Arc<TableMetadata>,
         metadata_file: Option<String>,
@@ -62,7 +66,8 @@ impl Adoptions {
         Self { metadata, metadata_file, main_ledger }
     }
 
-    /// The version of the task's file that its snapshot has; none unless the file is adopted.
+    /// Returns the version of the task's file that its manifest entry describes, or `None` if the
+    /// file was not adopted.
     pub(crate) async fn expected(
         &self,
         context: &Context,
@@ -77,7 +82,8 @@ impl Adoptions {
         let loading = async { self.versions(context).await.map(Arc::new) };
         let all = RECENT.get_or_insert_async(&key, loading).await?;
 
-        // A file that has no version was put in the table by another program.
+        // A file that the ledger does not list was added by another program, so there is no version
+        // to check it against.
         let Some(versions) = all.by_path.get(path) else { return Ok(None) };
         let size = task.file().file_size.to_string();
         let is_meant = |version: &&FileVersion| {
@@ -98,7 +104,8 @@ impl Adoptions {
                 if_found(Ledger::read(context, metadata, &name).await)?.unwrap_or_default();
             for (path, adopted) in ledger.files {
                 let Some(stamp) = adopted.stamp else { continue };
-                // The snapshot that first took the file may have expired.
+                // A file's first known version counts from sequence number 0, because the snapshot
+                // that adopted it may be an earlier one that has expired.
                 let since = if versions.by_path.contains_key(&path) { since } else { 0 };
                 versions.add(path, FileVersion { since, stamp, checksum: None });
             }
@@ -116,20 +123,21 @@ impl Versions {
         }
     }
 
-    /// Completes the versions that were recorded with the stamp of `found` but no checksum.
+    /// Stores the checksum of `found` in the versions that have its stamp but no checksum yet.
     pub(crate) fn add_checksum(&mut self, path: &str, found: &FileVersion) {
         let versions = self.by_path.get_mut(path).into_iter().flatten();
         versions.filter(|it| it.is_same_file(found)).for_each(|it| it.checksum = found.checksum);
     }
 
-    /// Drops the version `found`, which has the size and sequence number of another version. The
-    /// manifest entries of that other version would otherwise be matched to `found`.
+    /// Removes the version `found`. Call it when another version has the same size and sequence
+    /// number, or that version's manifest entries would be matched to `found`.
     pub(crate) fn forget(&mut self, path: &str, found: &FileVersion) {
         let versions = self.by_path.get_mut(path).into_iter();
         versions.for_each(|versions| versions.retain(|it| !it.is_same_file(found)));
     }
 
-    /// Whether an entry for `new` would look like the entries for another version of the file.
+    /// Whether a different version of the file has the same sequence number and size as `new`, so
+    /// that their manifest entries could not be told apart.
     pub(crate) fn would_confuse(&self, path: &str, new: &FileVersion) -> bool {
         let mut versions = self.by_path.get(path).into_iter().flatten();
         versions.any(|it| (it.since, it.size()) == (new.since, new.size()) && !it.is_same_file(new))
@@ -158,14 +166,15 @@ impl FileVersion {
     }
 }
 
-/// Fails unless the file still has `stamp`. Success proves that earlier reads saw that version.
+/// Fails unless the file still has `stamp`. If it does, reads made before this call also saw that
+/// version of the file.
 pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) -> Result<()> {
     let Some(file) = context.storage().stat(location).await? else {
         let message = "the adopted file does not exist any more; restore it, or run `adopt`";
         return Err(Error::new(ErrorKind::NotFound, message));
     };
     let found = stamp_of(&file, context.storage().is_local(location));
-    // Azure puts quotes around a tag here, but not in a listing.
+    // Ignore quotes: Azure puts them around the ETag in a HEAD reply, but not in a listing.
     if found.replace('"', "") == stamp.replace('"', "") { Ok(()) } else { Err(changed()) }
 }
 
@@ -176,7 +185,8 @@ fn changed() -> Error {
     )
 }
 
-/// Each ledger that the table names, with the sequence number from which it holds.
+/// Lists the ledgers that the table names, oldest first, each with the sequence number from which
+/// it applies.
 fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<(String, i64)> {
     let mut snapshots: Vec<_> = metadata.snapshots().iter().collect();
     snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
@@ -185,7 +195,8 @@ fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<
         let names = snapshot.summary.values().flat_map(|text| ledgers_named_in(text));
         ledgers.extend(names.map(|name| (name.to_owned(), snapshot.sequence_number)));
     }
-    // The checkpoint outlives the snapshots that name its ledger.
+    // The main branch's checkpoint may name a ledger whose snapshots have all expired, so add that
+    // ledger too, as the newest.
     let after_snapshots = ledgers.last().map_or(0, |(_, since)| since + 1);
     ledgers.extend(main_ledger.map(|name| (name, after_snapshots)));
     let mut seen = foldhash::HashSet::default();

@@ -49,7 +49,7 @@ pub struct Cleaned {
     pub bytes_after: u64,
     /// The orphan files that were deleted.
     pub deleted: Deletions,
-    /// Why any other files that nothing refers to were left.
+    /// Notes that explain why some unreferenced files were not deleted.
     pub notes: Vec<String>,
 }
 
@@ -63,8 +63,8 @@ impl Clean {
         }
     }
 
-    /// Deletes orphans of this age, in place of 3 days. The files of a write that has not yet
-    /// committed look like orphans, so this must be longer than any write takes.
+    /// Deletes orphans that are at least this old. The default is 3 days. The files of a write that
+    /// has not yet committed look like orphans, so this must be longer than any write takes.
     pub fn older_than(self, age: Duration) -> Self {
         Self { cutoff: Cutoff::Age(age), ..self }
     }
@@ -75,8 +75,8 @@ impl Clean {
         Self { cutoff: Cutoff::Before(timestamp_ms), ..self }
     }
 
-    /// The bytes of memory for the locations of files, as in [`WriteOptions::memory`]. Past that,
-    /// the folder is listed and the manifests are read more than once.
+    /// Sets the bytes of memory for the locations of files, as in [`WriteOptions::memory`]. If they
+    /// do not fit, the run makes several passes over the folder and the manifests.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -92,7 +92,8 @@ impl Clean {
     }
 
     async fn run(self, is_dry_run: bool) -> Result<Cleaned> {
-        // The cut-off is fixed here, so a file that is written during a long run never becomes old.
+        // Compute the cut-off once, at the start. Otherwise a file written during a long run could
+        // become old enough to be deleted.
         let now_ms = self.table.runtime().now_ms();
         let last_old_ms = self.cutoff.last_old_ms(now_ms);
         if last_old_ms > now_ms {
@@ -111,7 +112,8 @@ impl Clean {
             let mut versions = BTreeSet::new();
             let listed = list(&mut sweep, &mut candidates, &mut versions, last_old_ms).await?;
             before.get_or_insert(listed);
-            // The table is reloaded after the listing, so that commits made during it count.
+            // Reload the table after the listing, so that files which were committed during the
+            // listing are not taken for orphans.
             self.table.catch_up().await?;
             let unknown = sweep.find_strays(versions, &self.table.metadata()).await?;
             sweep.check_unknown_versions(unknown, &mut candidates).await?;
@@ -227,8 +229,8 @@ fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Re
     Ok(())
 }
 
-/// Keeps the files outside the data and metadata folders. People store other things in a table's
-/// folder, such as the files that they made it from.
+/// Spares the files outside the data and metadata folders, because people store other things in a
+/// table's folder, such as its source files.
 fn keep_users_files(sweep: &mut Sweep, candidates: &mut Candidates) {
     let owned = &sweep.owned;
     let outside = (candidates.of_kind(FileKind::Data))

@@ -96,7 +96,8 @@ const UNSUPPORTED: [(&str, &str); 7] = [
     ("lock-impl lock.*", "commits would not take that lock"),
 ];
 
-/// The common keys of `object_store`, to suggest for a misspelling. It cannot list its keys itself.
+/// The common keys of `object_store`, to suggest for a misspelling. They are written out here
+/// because that crate has no way to list them.
 const NATIVE: &str = "
     aws_access_key_id aws_secret_access_key aws_session_token aws_region aws_endpoint
     aws_endpoint_url aws_allow_http aws_timeout aws_request_payer google_service_account
@@ -130,7 +131,8 @@ fn is_among(key: &str, names: &str) -> bool {
     })
 }
 
-/// Whether the key is one of `object_store`'s own. A build without that store accepts any.
+/// Whether the key is one of `object_store`'s own. If this build lacks a store, every key with that
+/// store's prefix is accepted.
 fn is_native(key: &str) -> bool {
     match key.split_once('_').map(|(store, _)| store) {
         #[cfg(feature = "s3")]
@@ -144,7 +146,8 @@ fn is_native(key: &str) -> bool {
 }
 
 fn unknown(key: &str) -> Error {
-    // Such text may be a URL or a secret that was given where a key belongs.
+    // A key with other characters may be a URL or a secret that was given by mistake, so the error
+    // must not repeat it.
     if !key.chars().all(|c| c.is_ascii_alphanumeric() || "._- ".contains(c)) {
         return Error::invalid("an option's name may have only letters, digits, `.`, `-` and `_`");
     }
@@ -155,7 +158,8 @@ fn unknown(key: &str) -> Error {
     Error::invalid(format!("there is no option `{key}`; {advice}"))
 }
 
-/// The known name that is fewest edits from `key`. A missing prefix such as `s3.` counts as one edit.
+/// Returns the known name that is fewest edits from `key`, if it is close enough to suggest. A
+/// missing prefix such as `s3.` counts as one edit.
 fn likely_spelling(key: &str) -> Option<String> {
     let plain = |text: &str| text.trim().to_ascii_lowercase().replace(['.', '_'], "-");
     let given = plain(key);

@@ -11,7 +11,8 @@ use serde::Deserialize;
 #[cfg(feature = "config")]
 pub(crate) use known::check_option;
 
-/// Options under Iceberg's names, such as `s3.endpoint`. Neither `Debug` nor an error shows a value.
+/// Options under Iceberg's names, such as `s3.endpoint`. Values never appear in `Debug` output or
+/// in errors.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Option<BTreeMap<String, Option<String>>>")]
 pub(crate) struct ConnectionOptions(BTreeMap<String, String>);
@@ -30,7 +31,8 @@ impl ConnectionOptions {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Merges `others` in. They replace the same keys, and any other identity for the same service.
+    /// Merges `others` in, replacing the values of the same keys. If `others` has credentials for a
+    /// service, the existing credentials for that service are dropped, so that the two never mix.
     pub(crate) fn overridden_by(mut self, others: &Self) -> Self {
         self.drop_identities_replaced_by(others);
         self.0.extend(others.0.clone());
@@ -63,7 +65,7 @@ fn is_on(value: &str) -> bool {
     !value.is_empty() && !value.trim().eq_ignore_ascii_case("false")
 }
 
-// Some servers send null for a map or a value that they lack.
+// Some servers send null in place of the map or of one value. Both are treated as absent.
 impl From<Option<BTreeMap<String, Option<String>>>> for ConnectionOptions {
     fn from(map: Option<BTreeMap<String, Option<String>>>) -> Self {
         map.into_iter().flatten().filter_map(|(key, value)| Some((key, value?))).collect()

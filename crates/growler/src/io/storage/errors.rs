@@ -6,7 +6,7 @@ use crate::io::failure::{missing_feature, root_cause};
 
 pub(super) const NO_FILE: &str = "the file does not exist";
 
-/// The cargo feature that reaches locations of `scheme`.
+/// Returns the cargo feature that is needed for locations of `scheme`.
 pub(super) fn feature_for(scheme: &str) -> Option<&'static str> {
     match scheme {
         "s3" => Some("s3"),
@@ -54,7 +54,8 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
             (ErrorKind::AccessDenied, format!("the store denied access: {text}"))
         }
         _ if text.contains("501 Not Implemented") => (ErrorKind::Unsupported, text),
-        // HTTP clients leave a cause such as "connection refused" out of their messages.
+        // HTTP clients leave the root cause, such as "connection refused", out of their messages,
+        // so append it.
         _ if !has_reply && !text.contains(&root) => (ErrorKind::Io, format!("{text}: {root}")),
         _ => (ErrorKind::Io, text),
     };
@@ -62,7 +63,8 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
     if has_reply { described } else { described.with_source(error) }
 }
 
-/// Cuts a store's XML reply down to its code and message. The rest can repeat a session token.
+/// Cuts a store's XML reply down to its code and message, because the rest can contain a session
+/// token. Returns `None` if `text` has no XML reply.
 fn summarize_reply(text: &str) -> Option<String> {
     let (request, reply) = text.split_at(text.find("<?xml").or(text.find("<Error"))?);
     let element = |name: &str| {

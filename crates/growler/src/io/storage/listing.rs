@@ -17,17 +17,18 @@ pub(crate) struct ListedFile {
     pub(crate) stamp: String,
 }
 
-/// Gives [`ListedFile::stamp`]. Stored ledgers depend on its form.
+/// Computes [`ListedFile::stamp`]. Existing ledgers store stamps, so the format must not change.
 pub(crate) fn stamp_of(file: &ObjectMeta, is_local: bool) -> String {
     match &file.e_tag {
-        // A local ETag has the inode in it, which a restore from backup changes.
+        // A local file uses its modification time instead. Its ETag includes the inode, so a file
+        // restored from backup would seem to have changed.
         Some(tag) if !is_local => format!("{} {tag}", file.size),
         _ => format!("{} {}", file.size, file.last_modified.timestamp_micros()),
     }
 }
 
 impl Storage {
-    /// The files at any depth of `folder`, in no order. A missing folder has none.
+    /// Lists the files at any depth of `folder`, in no order. A missing folder counts as empty.
     pub(crate) async fn list(
         &self,
         folder: &str,
@@ -54,7 +55,8 @@ impl Storage {
     /// The names of the files directly in `folder`.
     pub(crate) async fn list_names(&self, folder: &str) -> Result<Vec<String>> {
         if self.is_local(folder) {
-            // The store would look up each file's size and times, which takes ten times as long.
+            // Read the directory directly. `object_store` would also look up each file's size and
+            // times, which takes ten times as long.
             let entries = std::fs::read_dir(Location::parse(folder).local_path()?);
             let names = entries.and_then(|entries| {
                 entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
@@ -68,8 +70,8 @@ impl Storage {
         Ok(files.iter().filter_map(|file| file.location.filename().map(str::to_owned)).collect())
     }
 
-    /// The names of the files directly in `folder` that sort after `start`. A store that lists in
-    /// pages is asked for no more than its first `most` files.
+    /// Lists the names of the files directly in `folder` that sort after `start`. In an object
+    /// store, the listing stops after `most` files, counting those in subfolders.
     pub(crate) async fn list_names_after(
         &self,
         folder: &str,
@@ -94,13 +96,13 @@ impl Storage {
         .await
     }
 
-    /// Whether the caller has given the store that holds `folder`.
+    /// Whether `folder` is in a store that the caller supplied.
     pub(crate) fn is_supplied(&self, folder: &str) -> bool {
         self.supplied_for(&Location::parse(folder)).is_some()
     }
 
-    /// Removes `folder` and its parents for as long as they are empty, but no folder directly in
-    /// `root`. It does nothing in an object store, which has no folders.
+    /// Removes `folder` and then its parents, for as long as they are empty. `root` and the folders
+    /// directly in it are kept. Does nothing in an object store, which has no folders.
     pub(crate) fn remove_empty_folders(&self, folder: &str, root: &str) {
         let [folder, root] = [folder, root]
             .map(|it| Location::parse(it).local_path().ok().filter(|_| self.is_local(it)));

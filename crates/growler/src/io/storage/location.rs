@@ -9,7 +9,7 @@ use growler_format::{Error, Result};
 pub(crate) struct Location<'a> {
     /// The scheme and the bucket; none for a local file.
     pub(crate) remote: Option<(&'a str, &'a str)>,
-    /// The path has no closing slash, so that of the root is empty.
+    /// The path, without a trailing slash. The root's path is therefore empty.
     pub(crate) path: &'a str,
 }
 
@@ -50,7 +50,8 @@ impl<'a> Location<'a> {
         let path = if self.path.is_empty() { "/" } else { self.path };
         for component in std::path::absolute(path)?.components() {
             if component == Component::ParentDir {
-                // The parent of a symbolic link is not the folder that holds it.
+                // After a symbolic link, `..` means the parent of the link's target, so resolve
+                // links before going up.
                 resolved = resolved.canonicalize().unwrap_or(resolved);
                 resolved.pop();
             } else {
@@ -61,7 +62,8 @@ impl<'a> Location<'a> {
     }
 }
 
-/// The one spelling that all names of a file or folder share, through symbolic links too.
+/// Normalizes a location and resolves symbolic links, so that all names of one file or folder give
+/// the same text.
 pub(crate) fn canonical(location: &str) -> Result<String> {
     let location = Location::parse(location);
     let Some((scheme, authority)) = location.remote else {
@@ -107,7 +109,8 @@ pub(crate) fn absolute(text: &str) -> Result<String> {
         return Err(Error::invalid("the table's location is empty"));
     }
     if let Some((_, authority)) = location.remote {
-        // Every error and metadata file would repeat the password.
+        // Refuse `user:password@host`, since the password would be copied into every error and
+        // metadata file.
         if authority.contains(':') && text.contains('@') {
             return Err(Error::invalid("a location must hold no password; give keys as options"));
         }

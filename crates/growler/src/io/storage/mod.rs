@@ -36,7 +36,8 @@ use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
 
-/// A file's entity tag, if the store gives one. It tells the file from an earlier one of that name.
+/// A file's entity tag, if the store gives one. It distinguishes the file from an earlier one of
+/// the same name.
 pub(crate) type ETag = Option<String>;
 
 /// The cloud clients that the tables of one catalog share, by bucket and options.
@@ -63,7 +64,7 @@ pub(crate) struct Storage {
     may_delete_in_s3: bool,
 }
 
-// A store's own `Debug` can show its keys.
+// Not derived, because a store's own `Debug` output can include its secret keys.
 impl std::fmt::Debug for Storage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Storage").finish_non_exhaustive()
@@ -80,7 +81,8 @@ pub(crate) struct MovedTable {
 }
 
 impl Storage {
-    /// With `shared`, cloud clients are reused among all storages that have it.
+    /// Creates a table's storage. Storages that are given the same `shared` cache reuse one
+    /// another's cloud clients.
     pub(crate) fn new(
         supplied: &[(String, Arc<dyn ObjectStore>)],
         options: &ConnectionOptions,
@@ -108,9 +110,9 @@ impl Storage {
         Self { cloud: Arc::new(cloud), ..self.restricted_by(options) }
     }
 
-    /// Stops deleting in S3 if `options` say so. No later option allows it again.
+    /// Forbids deletes in S3 if `options` say so. Later options cannot allow them again.
     pub(crate) fn restricted_by(self, options: &ConnectionOptions) -> Self {
-        // As in Java, any other value than `true` counts as false.
+        // As in Java, any value other than `true` counts as false.
         let setting = options.get("s3.delete-enabled");
         let is_allowed = setting.is_none_or(|value| value.trim().eq_ignore_ascii_case("true"));
         Self { may_delete_in_s3: self.may_delete_in_s3 && is_allowed, ..self }
@@ -131,13 +133,14 @@ impl Storage {
         location.remote.is_none() && self.supplied_for(&location).is_none()
     }
 
-    /// The file's path, if it can be read with no store in between.
+    /// Returns the file's path if it can be read straight from disk, bypassing `object_store`.
     fn local_path(&self, location: &str) -> Option<std::path::PathBuf> {
         let is_plain = self.is_local(location) && self.moved_table.is_none();
         is_plain.then(|| Location::parse(location).local_path().ok())?
     }
 
-    /// Whether `location` is in an S3-compatible store, which may ignore a put's condition.
+    /// Whether `location` is in an S3-compatible store other than Amazon's. Such a store may ignore
+    /// the condition of a conditional put.
     pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
         let location = Location::parse(location);
         matches!(location.remote, Some(("s3", _)))
@@ -152,7 +155,8 @@ impl Storage {
         runtime: &Runtime,
         decode: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // Handing a local file from thread to thread takes longer than reading it.
+        // A local file is read on the thread that decodes it, because passing its bytes between
+        // threads takes longer than reading them. Other files are fetched first.
         let Some(path) = self.local_path(location) else {
             let bytes = self.read(location).await?;
             return runtime.compute(move || decode(bytes)).await.map_err(|it| it.in_file(location));
@@ -281,7 +285,7 @@ impl Storage {
         Ok((store, key.or_invalid()?))
     }
 
-    /// The caller's store that holds `location`, and its key there.
+    /// Finds the caller-supplied store that holds `location`, and the file's key in that store.
     fn supplied_for<'a>(
         &self,
         location: &Location<'a>,

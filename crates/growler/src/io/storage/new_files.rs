@@ -9,8 +9,8 @@ use object_store::PutPayload;
 
 use super::Storage;
 
-/// Remembers files so that they can be removed if their commit never happens, also when the future
-/// that writes them is dropped.
+/// Tracks new files so that they can be removed if their commit never happens. Dropping this value
+/// removes them too, which covers a cancelled write.
 #[derive(Debug)]
 pub(crate) struct NewFiles {
     storage: Storage,
@@ -37,7 +37,7 @@ impl NewFiles {
         FinalRequest::new(&self.storage, location, request).wait().await
     }
 
-    /// Gives up responsibility for the files.
+    /// Stops tracking the files, so that they are not removed, and returns their locations.
     pub(crate) fn release(&self) -> Vec<String> {
         std::mem::take(&mut self.locations.lock().unwrap_or_else(PoisonError::into_inner))
     }

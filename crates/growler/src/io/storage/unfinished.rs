@@ -1,7 +1,7 @@
 //! The files that a killed writer leaves on a local disk.
 //!
-//! The local store writes `NAME` as `NAME#1` and then renames it. It neither lists nor deletes such
-//! names, so this module does.
+//! `object_store` writes a local file `NAME` as `NAME#1` and then renames it. It neither lists nor
+//! deletes names of that form, so this module does.
 
 use std::fs;
 use std::io;

@@ -8,12 +8,12 @@ use tokio::task::JoinSet;
 use super::new_files::FinalRequest;
 use super::{Storage, describe};
 
-/// Some stores refuse parts of uneven size, or under 5 MiB.
+/// The size of every part but the last. Some stores refuse parts of uneven size, or under 5 MiB.
 pub(crate) const PART_BYTES: usize = 8 << 20;
 
 /// A file being written. It appears, whole, only when it is finished, and dropping it aborts it.
 ///
-/// Between calls it holds at most two parts: one that fills, and one on its way.
+/// Between calls it holds at most two parts: one being filled, and one being sent.
 pub(crate) struct Upload {
     storage: Storage,
     location: String,

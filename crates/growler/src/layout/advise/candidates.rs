@@ -19,8 +19,8 @@ const MAX_BUCKETS: u32 = 4096;
 /// The fields of a partition spec: each a position in the simulator's columns, and a transform.
 pub(super) type Spec = Vec<(usize, Transform)>;
 
-/// Positions in the simulator's columns. One position is a sort order, and several are cluster
-/// keys.
+/// A row order, as positions in the simulator's columns. One position means a sort by that column,
+/// and several mean cluster keys.
 pub(super) type Order = Vec<usize>;
 
 impl Simulator {
@@ -67,7 +67,8 @@ impl Simulator {
     /// The transforms to try on a column that is not a time.
     fn transforms_for(&self, ranked: &RankedColumn) -> Vec<Transform> {
         let values = ranked.distinct_values();
-        // If values hardly repeat in the sample, the table has many more values than the sample.
+        // Identity partitioning needs few distinct values. If values seldom repeat in the sample,
+        // the table has many that the sample missed, so also require 100 sampled rows per value.
         let is_few = values <= MAX_IDENTITY_VALUES.min(ranked.ranks.len() / 100);
         let identity = (is_few && !ranked.column.ty.is_floating()).then_some(Transform::Identity);
         let is_sought = self.queries.iter().flat_map(Predicate::conditions).any(|condition| {

@@ -16,7 +16,7 @@ pub(super) struct RankedColumn {
     scalars: Scalars,
     /// The rank of each row's value: `NULL`, `NAN`, or a number from 1 for the lowest value.
     pub(super) ranks: Vec<u32>,
-    /// For each rank from 1, a row that has it.
+    /// For each rank, starting at 1, the number of a row with that rank.
     examples: Vec<u32>,
 }
 
@@ -43,7 +43,7 @@ impl RankRange {
     }
 }
 
-/// The partition of each row under one field.
+/// The partition value of each row, for one partition field.
 pub(super) struct Partitioned {
     pub(super) values: Vec<Option<Value>>,
     /// For each row, a position in `values`.

@@ -54,8 +54,8 @@ impl Advise {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Advises for the table as it will be when its times cover this span, with the sampled rows as
-    /// its latest. The span is rounded to a multiple of the sample's own.
+    /// Advises for the table as it will be when its rows cover this span of time, with the sampled
+    /// rows as the latest. The span is rounded to a multiple of the time that the sample covers.
     pub fn span(self, span: Duration) -> Self {
         Self { span: Some(span), ..self }
     }
@@ -71,7 +71,8 @@ impl Advise {
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
         let mut columns = Predicate::Or(queries.clone()).columns();
-        // The first candidate wins a tie, so order the columns by the filters, not by the schema.
+        // Candidates follow the order of the columns, and the first wins a tie. Sort the columns by
+        // the first filter that uses each, so that the schema's order does not decide ties.
         columns.sort_by_cached_key(|column| {
             let first_use = queries.iter().position(|query| query.field_ids().contains(&column.id));
             (first_use, column.name.to_lowercase())

@@ -24,7 +24,8 @@ const UNORDERED_HANDICAP: f64 = 1.5;
 pub struct Advice {
     /// The chosen layout, and then each other spec with its best order, cheapest first.
     pub layouts: Vec<Layout>,
-    /// Whether some partitioning prunes, but by too little at this size to be worth its files.
+    /// Whether the table is too small for partitioning to pay: any pruning would not be worth the
+    /// extra files.
     pub is_too_small_to_partition: bool,
     /// The number of rows that were read.
     pub records: u64,
@@ -69,7 +70,7 @@ impl Advice {
         let orders = simulator.orders();
         let arranged: Vec<Vec<u32>> =
             orders.par_iter().map(|order| simulator.arrange(order)).collect::<Result<_>>()?;
-        // A spec is left out if the schema or the rows do not allow it.
+        // Skip a spec whose transforms cannot be applied to the schema or to the sampled values.
         let by_spec = simulator.specs().into_par_iter().filter_map(|spec| {
             let grouping = simulator.group(&spec).ok()?;
             let each = orders.iter().zip(&arranged);
@@ -101,8 +102,8 @@ impl Advice {
     }
 }
 
-/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins,
-/// then the fewest rows read, and then the shortest spec.
+/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins.
+/// Ties go to the fewest rows read, and then to the shortest spec.
 fn best<'a>(
     layouts: impl Iterator<Item = &'a Layout> + Clone,
     fineness: impl Fn(&Layout) -> u64,

@@ -15,11 +15,13 @@ use super::sizes::CALIBRATION_ROWS;
 use crate::batch::{Conformer, Scalars, column_by_id, row_bytes};
 use crate::io::failure::WithKind;
 
-/// A file's bounds are its most extreme values, which a small sample would miss.
+/// The most rows in a sample. It is large because a file's bounds are its most extreme values,
+/// which a small sample would miss.
 const MAX_ROWS: usize = 4 << 20;
 const MAX_BYTES: usize = 192 << 20;
 const MAX_CALIBRATION_BYTES: usize = 32 << 20;
-/// The first row of each of this many hours is always kept, since one stray row makes a partition.
+/// The sample always keeps the first row seen in each hour, for up to this many distinct hours. A
+/// single stray row makes a partition of its own, and random sampling would miss it.
 const MAX_HOURS: usize = 100_000;
 
 pub(super) struct Sample {
@@ -27,7 +29,7 @@ pub(super) struct Sample {
     pub(super) columns: Vec<ArrayRef>,
     /// The number of rows that the sample was taken from.
     pub(super) rows: u64,
-    /// Whole rows, to measure the size of files by.
+    /// The first rows, with all of their columns, for measuring file sizes.
     pub(super) first_rows: Vec<RecordBatch>,
 }
 
@@ -66,7 +68,8 @@ impl Sampler {
         })
     }
 
-    /// Keeps all columns of `batch` for measuring file sizes, or returns false if it has enough.
+    /// Keeps `batch`, with all of its columns, for measuring file sizes. Returns false, and keeps
+    /// nothing, if enough rows are already kept.
     pub(super) fn keep_whole(&mut self, batch: &RecordBatch) -> bool {
         let rows: usize = self.first_rows.iter().map(RecordBatch::num_rows).sum();
         let has_room = rows < CALIBRATION_ROWS
@@ -136,22 +139,23 @@ impl Sampler {
     }
 }
 
-/// Hashes a row's number. So the same input gives the same advice, and a pattern in the input does
-/// not bias the sample.
+/// Hashes a row's number into its sampling key. A hash is repeatable, so the same input gives the
+/// same advice, and it is irregular, so a pattern in the input does not bias the sample.
 fn sample_key(row: u64) -> u32 {
     let mixed = row.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
 }
 
-/// Returns `None` unless the type is a date or a timestamp.
+/// Returns how many of the type's units make a day, or `None` unless it is a date or a timestamp.
 pub(super) fn units_per_day(ty: &PrimitiveType) -> Option<i64> {
     let ticks = ty.ticks_per_microsecond().map(|ticks| ticks * MICROS_PER_DAY);
     ticks.or((*ty == PrimitiveType::Date).then_some(1))
 }
 
 impl Sample {
-    /// Spreads the rows back in time to fill `span`. A period is the sample's own span of time, and
-    /// each row in turn moves to the next period. Returns the number of periods.
+    /// Spreads the rows back in time to fill `span`, and returns the number of periods in `span`. A
+    /// period is the length of time that the sample covers. The rows are dealt out to the periods
+    /// in rotation, and each row's times are shifted back into its period.
     pub(super) fn spread_over(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
         let mut pairs = columns.iter().zip(&self.columns);
         let first_time =
@@ -159,7 +163,8 @@ impl Sample {
         let Some((per_day, times)) = first_time else { return Ok(1) };
         let mut times: Vec<i64> = as_integers(times)?.iter().flatten().collect();
         times.sort_unstable();
-        // Leave out the outer 1% of rows, since stray times would make the period far too long.
+        // Measure the period without the earliest 1% and the latest 1% of rows, since stray times
+        // would make it far too long.
         let outer = times.len() / 100;
         let Some((first, last)) = times.get(outer).zip(times.iter().rev().nth(outer)) else {
             return Ok(1);

@@ -24,9 +24,11 @@ use crate::layout::median;
 use crate::maintain::usual_group_bytes;
 use crate::write::Settings;
 
-/// Fewer sampled rows would give bounds far narrower than those of the rows they stand for.
+/// The fewest sampled rows to compute bounds from. Fewer would give bounds far narrower than those
+/// of the real rows that they stand for.
 const MIN_ROWS_FOR_BOUNDS: usize = 64;
-/// The writer ends a file by an estimate, which leaves it about this full.
+/// The share of the target size that a full file reaches. It is under 1 because the writer closes a
+/// file on an estimate of its size.
 const FILL: f64 = 0.9;
 const MAX_PAGES: usize = 4096;
 const QUANTILE_SAMPLE_ROWS: usize = 1 << 14;
@@ -61,7 +63,7 @@ pub(super) struct Grouping {
 
 struct SampledPartition {
     values: Vec<Option<Value>>,
-    /// Where the partition's rows are once all rows are sorted by partition.
+    /// The positions of the partition's rows, after all rows have been sorted by partition.
     rows: Range<usize>,
 }
 
@@ -118,8 +120,8 @@ impl Simulator {
         })
     }
 
-    /// Refuses a filter that lies outside all the rows. It costs nothing under any layout, which
-    /// misleads.
+    /// Refuses a filter that the bounds of the whole sample rule out. Such a filter would read
+    /// nothing under any layout, so it would make the advice misleading.
     pub(super) fn check_queries(&self) -> Result<()> {
         let rows: Vec<u32> = (0..self.sampled_rows() as u32).collect();
         let ranges: Vec<RankRange> = self.columns.iter().map(|it| it.range(&rows)).collect();
@@ -241,11 +243,12 @@ impl Simulator {
         }
     }
 
-    /// For each partition, the factor by which it will grow to the size of a typical time
-    /// partition. Filters ask for the latest rows, and a year that has just begun would seem as
-    /// small as a month.
+    /// Returns, for each partition, the factor by which it must grow to reach the size of a typical
+    /// time partition. Filters tend to ask for the latest rows, whose partition is still filling.
+    /// Without this factor, a year that has just begun would seem as cheap to scan as a month.
     fn growth_to_come(&self, grouping: &Grouping) -> Vec<f64> {
-        /// A partition that would grow more, such as a year with under a day of rows, is a stray.
+        /// A partition that would have to grow more than this, such as a year with less than a day
+        /// of rows, is taken for a stray and is not grown.
         const MAX_GROWTH: f64 = 400.0;
         let by_time = grouping.spec.fields.iter().position(|field| field.transform.is_temporal());
         let Some(field) = by_time.filter(|_| self.is_spread) else {
@@ -265,8 +268,8 @@ impl Simulator {
         grouping.partitions.iter().map(growth).collect()
     }
 
-    /// Splits a partition as compaction does, which sorts a large one in separate groups of rows
-    /// that arrived at about the same time.
+    /// Splits a partition's rows into groups, as compaction does. Compaction does not sort a large
+    /// partition as a whole: it sorts each group of rows that arrived at about the same time.
     fn compaction_groups<'a>(
         &self,
         rows: &'a mut [u32],

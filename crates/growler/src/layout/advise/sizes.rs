@@ -9,7 +9,8 @@ use crate::write::{FileWriter, WriteOptions};
 
 pub(super) const CALIBRATION_ROWS: usize = 1 << 17;
 
-/// Interpolates between measured files, since a small file takes more bytes for each row.
+/// Converts between a file's rows and its bytes, by interpolating between measured files. One ratio
+/// would not do, since a small file takes more bytes per row.
 pub(super) struct SizeModel {
     /// The rows and bytes of each measured file, smallest first.
     points: Vec<(f64, f64)>,

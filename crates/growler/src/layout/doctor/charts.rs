@@ -132,7 +132,7 @@ fn bounds_map(
     let Some((lowest, highest)) = past_outliers(&lowers).zip(past_outliers(&uppers)) else {
         return close_svg(f, &["no bounds"]);
     };
-    // A lower bound of zero is stored as -0.0.
+    // A lower bound of zero is stored as -0.0. Adding 0.0 makes it print without the sign.
     let text = |value: &Value| match value {
         Value::Float(number) => Value::Float(number + 0.0).as_ref().to_text(&column.ty),
         _ => value.as_ref().to_text(&column.ty),
@@ -159,7 +159,8 @@ fn bounds_map(
     close_svg(f, &[&from, &to])
 }
 
-/// Skips the bounds of the files that hold the first 1% of the rows, and returns the next bound.
+/// Returns the first of the sorted `bounds` that is not an outlier. Each comes with its file's row
+/// count, and the leading files that together hold at most 1% of the rows are skipped.
 fn past_outliers<'a>(bounds: &[(&'a Value, u64)]) -> Option<&'a Value> {
     let few = bounds.iter().map(|(_, rows)| rows).sum::<u64>() / 100;
     let mut seen = 0;

@@ -49,7 +49,8 @@ impl Inventory {
             for files in self.partitions() {
                 let bounds: Vec<_> = files.iter().filter_map(|file| file.bounds.get(key)).collect();
                 let files = bounds.len() as f64;
-                // A perfect order lays the files out as a cube, with a side for each key.
+                // With k keys, a perfect order lays n files out as a k-dimensional grid. One value
+                // of a key then falls in one slice of the grid, which has n^(1 - 1/k) files.
                 needed += files * files.powf(1.0 - 1.0 / keys.len() as f64);
                 found += files * overlap(&bounds);
                 number += files;
@@ -102,8 +103,9 @@ impl Inventory {
     }
 }
 
-/// Measures overlap: the mean number of `ranges` that contain the midpoint of a range. Ranges that
-/// only touch do not overlap, since a value that fills several files makes them touch in any order.
+/// Measures overlap: counts the `ranges` that contain each range's midpoint, and returns the mean
+/// count. Ranges that only share an endpoint do not overlap, because even perfectly sorted files
+/// share one when a value spans several files.
 pub(super) fn overlap(ranges: &[&[Value; 2]]) -> f64 {
     let mut ends: Vec<&Value> = ranges.iter().flat_map(|range| range.iter()).collect();
     ends.sort_unstable();

@@ -47,8 +47,9 @@ pub(super) struct FileInfo {
     pub(super) has_deletes: bool,
     /// Whether the file is drawn in the map of bounds.
     pub(super) is_mapped: bool,
-    /// Bounds by field id. A mapped file keeps them for every column. Any other keeps them for the
-    /// order's keys and, if it is under an older spec, for the current spec's source columns.
+    /// Bounds by field id. If `is_mapped`, every column's bounds are kept. Otherwise only those of
+    /// the order keys are kept and, for a file under an older spec, those of the current spec's
+    /// source columns.
     pub(super) bounds: BTreeMap<i32, [Value; 2]>,
 }
 
@@ -190,8 +191,8 @@ impl Inventory {
 }
 
 impl ColumnInfo {
-    /// A file needs no bounds for a column if it holds only nulls and NaNs there, was written
-    /// before the column was added, or is partitioned by the column's own value.
+    /// Whether `file` ought to have bounds for this column. It needs none if the column holds only
+    /// nulls and NaNs, was added after the file was written, or is an identity partition column.
     fn needs_bounds_in(&self, file: &DataFile, partition_fields: &[PartitionField]) -> bool {
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));

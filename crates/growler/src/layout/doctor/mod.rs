@@ -45,7 +45,7 @@ pub struct Checkup {
     pub median_file_size_in_bytes: u64,
     /// The problems that were found, worst first.
     pub findings: Vec<Finding>,
-    /// For each kind of finding, when it is reported.
+    /// Each kind of finding, with a description of the threshold at which it is reported.
     #[serde(serialize_with = "as_map")]
     pub thresholds: Vec<(&'static str, String)>,
     #[serde(skip)]
@@ -92,12 +92,13 @@ impl Checkup {
     }
 
     /// Makes a self-contained web page with the findings, the sizes of partitions and files, and a
-    /// map of the files' bounds in each column. For `word_action`, `Action::to_string` will do.
+    /// map of the files' bounds in each column. `word_action` gives the text of each suggested
+    /// action; pass `Action::to_string` for the default wording.
     pub fn to_html(&self, word_action: impl Fn(&Action) -> String) -> String {
         fmt::from_fn(|f| page::write_page(f, self, &word_action)).to_string()
     }
 
-    /// The text that `Display` gives, but with a front end's own wording of each action.
+    /// Returns the same report as `Display`, but `word_action` gives the text of each action.
     pub fn to_string_with(&self, word_action: impl Fn(&Action) -> String) -> String {
         let mut paragraphs = vec![self.summary()];
         if self.findings.is_empty() {

@@ -6,7 +6,8 @@ use growler_plan::Action;
 
 use super::{Checkup, charts};
 
-/// The security policy forbids scripts and requests, in case some text from a table is not escaped.
+/// The start of the page. Its security policy forbids scripts and requests, in case some text from
+/// a table is not escaped.
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">

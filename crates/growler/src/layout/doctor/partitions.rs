@@ -64,7 +64,8 @@ impl Inventory {
         let most = rows(largest);
         let typical = median(others.iter().map(|files| rows(files))).max(1);
         let share = most as f64 / partitions.iter().map(|files| rows(files)).sum::<u64>() as f64;
-        // A short span of time fills one partition and spills into its neighbours: that is no skew.
+        // Rows from a short span of time fill one time partition and spill a little into the two
+        // beside it. That looks like skew but is normal, so it is not reported.
         let is_by_time = self.spec().fields.iter().all(|it| it.transform.is_temporal());
         let is_short_span = is_by_time && others.len() <= 2;
         if most < SKEW_ROWS.max(typical * SKEW_RATIO)

@@ -30,7 +30,8 @@ pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<V
             }
         }
     }
-    // The new files are counted one by one, so their manifests must not count again.
+    // The new files are now in the inventory. Drop the manifests that list only those files, or
+    // `new_strays` would count their rows twice.
     inventory.manifests.retain(|it| it.added_snapshot_id != id || it.files.existing != Some(0));
     let findings = [inventory.new_strays(), inventory.new_tiny_files()].into_iter().flatten();
     let with_remedy = |found: Finding| found.with_remedy("Examine the table", [Action::RunDoctor]);
@@ -38,10 +39,11 @@ pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<V
 }
 
 impl Inventory {
-    /// Finds stray partitions among the new files. Older manifests are not read: half of each one's
-    /// rows are assumed to lie at each end of its partition range.
+    /// Finds stray partitions among the new files. To avoid reading older manifests, this assumes
+    /// that half of a manifest's rows lie at each end of its partition range.
     fn new_strays(&self) -> Option<Finding> {
-        // Manifests of other specs do not say which times they hold.
+        // A manifest of another spec has no range for the current time fields. Without it, there is
+        // no telling where the bulk of the rows lies, so skip the check.
         if self.manifests.iter().any(|it| it.spec_id != self.spec().spec_id) {
             return None;
         }

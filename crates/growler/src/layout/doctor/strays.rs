@@ -44,7 +44,8 @@ impl Inventory {
             let rows = time_field.rows_by_value(&self.files);
             let [first, last] = self.older_days(&time_field)?;
             let mut strays = time_field.strays(&rows, self.now_ms)?;
-            // The filter that deletes the strays must not match any row under an older spec.
+            // The suggested delete filter covers all times from a stray outwards. It must not match
+            // rows under an older spec, so keep only the strays outside those rows' days.
             strays.early.retain(|value, _| strays.time_field.day_after(*value) <= first);
             strays.late.retain(|value, _| strays.time_field.first_day(*value) > last);
             strays.retain(|_| true)
@@ -52,7 +53,8 @@ impl Inventory {
         each.collect()
     }
 
-    /// The first and last day in the files under other specs, or `None` if one lacks bounds.
+    /// Returns the first and last day in the files under other specs, or `None` if any of those
+    /// files lacks bounds.
     fn older_days(&self, time_field: &TimeField<'_>) -> Option<[i64; 2]> {
         let source = self.columns.iter().find(|it| Some(it.id) == time_field.field.source_id)?;
         let day = |bound: &Value| {
@@ -79,7 +81,8 @@ impl Inventory {
 impl<'a> TimeField<'a> {
     pub(super) fn value(&self, file: &FileInfo) -> Option<i64> {
         match file.partition.get(self.position).filter(|_| file.spec_id == self.spec_id)? {
-            // Damaged metadata may hold any number.
+            // A valid value fits in 32 bits. Ignore a larger one from damaged metadata, since it
+            // could overflow the date arithmetic.
             Some(Value::Integer(value)) => i32::try_from(*value).ok().map(i64::from),
             _ => None,
         }
@@ -107,9 +110,11 @@ impl<'a> TimeField<'a> {
         self.first_day(value + 1).max(self.first_day(value) + 1)
     }
 
-    /// Finds the strays, given the rows of each partition value. The main body of the table starts
-    /// as all but the outer few rows, and grows over each value that is near it. What is left over
-    /// is stray.
+    /// Finds the stray partition values, given the row count of each value.
+    ///
+    /// First, the earliest and the latest values are set aside, up to [`STRAY_PERCENT`] of the rows
+    /// at each end. The rest is the table's main body. The body then takes back its neighbouring
+    /// values one by one, until it meets a long gap in time. The values beyond that gap are stray.
     pub(super) fn strays(self, rows: &BTreeMap<i64, u64>, now_ms: i64) -> Option<Strays<'a>> {
         let values: Vec<i64> = rows.keys().copied().collect();
         let all_rows = rows.values().copied().fold(0, u64::saturating_add);
@@ -129,7 +134,8 @@ impl<'a> TimeField<'a> {
         while first > 0 && days_from(first - 1, first) < far {
             first -= 1;
         }
-        // Recent rows are never strays, even after a long pause in writing.
+        // Extend the main body to any recent partition, so that rows written after a long pause are
+        // not taken for strays.
         let today = now_ms.div_euclid(MICROS_PER_DAY / 1000);
         let is_present = |value: i64| {
             (self.first_day(value) - 1..self.first_day(value + 1) + STRAY_DAYS).contains(&today)

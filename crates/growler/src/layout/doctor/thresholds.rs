@@ -12,7 +12,8 @@ pub(super) const SKEW_PERCENT: u64 = 20;
 pub(super) const SKEW_ROWS: u64 = 10_000;
 pub(super) const STRAY_PERCENT: u64 = 2;
 pub(super) const STRAY_DAYS: i64 = 31;
-/// Overlap is reported when a key's value is in this many times the files of a perfect order.
+/// Overlap is reported when a key's value lies in this many times as many files as it would if the
+/// rows were perfectly ordered.
 pub(super) const OVERLAP: f64 = 3.0;
 pub(super) const MANIFEST_OVERLAP: f64 = 8.0;
 pub(super) const DELETED_PERCENT: u64 = 10;

@@ -1,4 +1,4 @@
-//! Rewriting a file that other engines would misread in place, into the table's own folder.
+//! Copying a file into the table's own folder, if other engines would misread the original.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -44,8 +44,9 @@ impl CopyReason {
         }
     }
 
-    /// The first reason to copy `file` that its writer's conventions give, if any. If statistics do
-    /// not rule out dates in the legacy calendar, this reads the values to look for them.
+    /// Returns a reason to copy `file` that comes from its writer's conventions, if there is one.
+    /// If statistics do not rule out dates in the legacy calendar, this reads the values to look
+    /// for them.
     pub(super) async fn of_conventions(
         table: &TableOperations,
         file: &ParquetFile,
@@ -60,7 +61,8 @@ impl CopyReason {
         if conventions.calendar.leaves.is_empty() {
             return Ok(None);
         }
-        // A map cannot be decoded without both its keys and its values, so columns are read whole.
+        // Read every leaf of each affected top-level column, because a map cannot be decoded
+        // without both its keys and its values.
         let schema = file.metadata.parquet_schema();
         let root = |leaf: &usize| schema.get_column_root_idx(*leaf);
         let roots: BTreeSet<usize> = conventions.calendar.leaves.iter().map(root).collect();
@@ -99,11 +101,11 @@ pub(super) struct Original {
     /// The file's entry, with its partition. The copy stores the partition values as columns.
     pub(super) file: DataFile,
     pub(super) stamp: String,
-    /// The table's task for this same file, if it has deletes that the copy must apply.
+    /// The table's scan task for this file, if the file has deletes that the copy must apply.
     pub(super) with_deletes: Option<FileTask>,
 }
 
-/// Turns the batches that a file stores into the table's.
+/// Converts a file's batches to the table's schema, and drops the deleted rows.
 struct Conversion {
     conventions: Conventions,
     layout: FileColumns,

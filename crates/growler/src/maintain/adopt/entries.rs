@@ -41,8 +41,8 @@ impl Footers {
         self.files.push((schema_index, file));
     }
 
-    /// The columns that can hold all of the files and their partition values. `given` has the types
-    /// that the user gave for keys, and `table` is `None` for a new table.
+    /// Returns columns that can hold the data and the partition values of all the files. `given`
+    /// has the types that the user gave for partition keys. `table` is `None` for a new table.
     pub(super) fn columns(
         &self,
         keys: &[Key],
@@ -87,12 +87,14 @@ struct BoundKey {
     ty: T,
 }
 
-/// Describes files in the terms of a table whose schema can hold them.
+/// Gives files' manifest entries the table's field ids and partitions. The table's schema must
+/// already be able to hold the files.
 pub(super) struct EntryBuilder {
     schema: Arc<Schema>,
     spec: Arc<PartitionSpec>,
     keys: Vec<BoundKey>,
-    /// The field ids of the keys whose type the user gave. Only in these may `03` become 3.
+    /// The field ids of the partition keys whose type the user gave. Only for these keys may a
+    /// value lose its spelling, as when `month=03` becomes 3.
     typed_keys: BTreeSet<i32>,
     /// For each file schema, the table's id of each Parquet column.
     ids: Vec<Vec<Option<i32>>>,
@@ -197,7 +199,8 @@ impl EntryBuilder {
         Ok(())
     }
 
-    /// Gives the metrics of `file` the table's field ids. Returns whether no bounds are missing.
+    /// Gives the metrics of `file` the table's field ids. Returns whether the file has all the
+    /// bounds that the table asks for.
     pub(super) fn bind_metrics(&mut self, schema_index: usize, file: &mut DataFile) -> bool {
         let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[schema_index]);
         let stored = stored.filter_map(|(metrics, id)| Some((metrics, self.leaves.get(&(*id)?)?)));
@@ -216,7 +219,7 @@ impl EntryBuilder {
     }
 }
 
-/// The spec that partitions by exactly `keys`, which need not be the current one.
+/// Finds the table's spec that partitions by exactly `keys`. It need not be the current spec.
 fn spec_for(
     metadata: &TableMetadata,
     mapping: &NameMapping,
@@ -246,7 +249,8 @@ fn spec_for(
     })
 }
 
-/// Whether a column's metrics show other values than `value`. Long bounds may have been cut short.
+/// Whether a column's metrics show any value other than `value`. For a long string or binary value
+/// only a prefix is compared, since the bounds may have been truncated.
 fn contradicts(metrics: &ColumnMetrics, ty: &T, value: Option<&Value>) -> bool {
     let Some(value) = value.map(Value::as_ref) else { return metrics.lower_bound.is_some() };
     let cut = |value: ValueRef<'_>| value.shortened_lower_bound(ty, 8);

@@ -18,7 +18,7 @@ use crate::io::storage::{ListedFile, absolute, canonical, path_within};
 use crate::ledger::{AdoptedFile, FileVersion, Ledger};
 use crate::scan::Scan;
 
-/// A file in which the folder differs from the ledger, or which must be read again.
+/// A file that differs between the folder and the ledger, or that must be read again.
 pub(super) enum Difference {
     New(ListedFile),
     Changed(ListedFile),
@@ -44,7 +44,7 @@ pub(super) struct Folder {
     pub(super) is_ledger_changed: bool,
     pub(super) ignored: u64,
     pub(super) notes: BTreeSet<String>,
-    /// The files whose changes were accepted, by what became of them.
+    /// The files whose changes were accepted, grouped by the text that describes the outcome.
     accepted: BTreeMap<&'static str, BTreeSet<String>>,
     pub(super) copied: BTreeMap<CopyReason, BTreeSet<String>>,
 }
@@ -60,8 +60,9 @@ impl Difference {
         }
     }
 
-    /// Describes the effect of accepting this difference after the table changed the file's rows;
-    /// `None` if there is nothing to accept. `is_live` is whether the table still reads the file.
+    /// Describes what accepting this difference does, for a file whose rows the table has deleted
+    /// or rewritten. Returns `None` if it needs no accepting. `is_live` is whether the table still
+    /// reads the file.
     fn if_accepted(&self, is_live: bool) -> Option<&'static str> {
         Some(match (self, is_live) {
             (Self::New(_) | Self::WithoutBounds(_) | Self::Unexamined(_), _) => return None,
@@ -84,7 +85,8 @@ impl Difference {
 }
 
 impl Folder {
-    /// Fails unless the table can adopt the folder and never write in it.
+    /// Resolves the folder's location. Fails if the table has already adopted another folder, or
+    /// would write its own files in this one.
     pub(super) fn new(adopt: &Adopt, metadata: &TableMetadata, ledger: Ledger) -> Result<Self> {
         let given = adopt.folder.to_str().filter(|text| !text.is_empty());
         let given = absolute(given.ok_or_else(|| Error::invalid("the folder has no valid name"))?)?;
@@ -121,7 +123,8 @@ impl Folder {
         table: &TableOperations,
     ) -> Result<Vec<Difference>> {
         let files = self.list_parquet_files(adopt, table).await?;
-        // A folder that is not mounted looks the same as one that has been emptied.
+        // An unmounted folder looks the same as an emptied one. So an empty listing is an error,
+        // unless the caller has agreed to drop the adopted files.
         if files.is_empty() && (self.ledger.files.is_empty() || !adopt.accept_changes) {
             let message = "there is no folder here with a Parquet file in it";
             let error = Error::new(ErrorKind::NotFound, message).in_file(&self.location);
@@ -151,8 +154,8 @@ impl Folder {
     }
 
     /// Decides what to do about each difference. Returns the files to adopt and, for each file that
-    /// is gone, the table's files to remove. Every outcome but an adoption is recorded in the
-    /// ledger.
+    /// is gone, the table's files to remove. It updates the ledger, except for the files to adopt,
+    /// which are recorded later.
     pub(super) async fn decide(
         &mut self,
         adopt: &Adopt,
@@ -183,7 +186,8 @@ impl Folder {
                 self.accepted.entry(outcome).or_default().insert(path.clone());
             }
             match (&difference, tasks.first()) {
-                // Another program has already added the file to the table.
+                // Another program has already added the file to the table, so only the ledger needs
+                // to record it.
                 (Difference::New(file), Some(task)) => {
                     let since = task.sequence_number();
                     let stamp = file.stamp.clone();
@@ -203,8 +207,8 @@ impl Folder {
                 }
                 (Difference::Gone(_), _) => {
                     drops.extend(is_live.then(|| tasks.iter().flat_map(files_of).collect()));
-                    // A file whose rows the table never changed is forgotten, and is new if it
-                    // returns.
+                    // If the table never changed the file's rows, remove it from the ledger, so
+                    // that it counts as new if it returns.
                     record = record.filter(|_| !is_untouched);
                 }
                 (_, None) if !is_untouched => {}
@@ -234,8 +238,8 @@ impl Folder {
         self.ledger.files.get_mut(path).into_iter().for_each(|adopted| adopted.is_examined = true);
     }
 
-    /// The scan tasks by which the table reads each of these files, in place or as copies. A file
-    /// has no tasks once the table has rewritten it, or any of its copies.
+    /// Returns the scan tasks that read each file in `differences`, in place or through its copies.
+    /// A file is left out once the table has rewritten it or any of its copies.
     async fn live(
         &self,
         table: &TableOperations,

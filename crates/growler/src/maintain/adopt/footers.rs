@@ -21,7 +21,7 @@ use crate::parquet_file::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
 use crate::write::{Leaf, column_metrics};
 
-/// Bounds are kept this long until the table's own width for their column is known.
+/// Bounds are truncated to this length at first, and later to the table's width for their column.
 const BOUND_WIDTH: usize = 256;
 
 /// How footers are read.
@@ -34,10 +34,11 @@ pub(super) struct FooterOptions {
 }
 
 pub(super) struct Footer {
-    /// The file's columns. All are optional, and have the file's own field id or else 0. A column
-    /// that has no type yet is `unknown`.
+    /// The file's columns, all optional. Each has the field id that the file gives it, or else 0. A
+    /// column that has no type yet is `unknown`.
     pub(super) fields: Vec<Field>,
-    /// The file's entry. In its metrics, each field id is still the position of the Parquet column.
+    /// The file's manifest entry. The field ids in its metrics are not yet the table's: each is the
+    /// position of a Parquet column.
     pub(super) file: DataFile,
     /// The file's quirks, each with the name of its column.
     pub(super) quirks: Vec<(Quirk, String)>,
@@ -90,7 +91,8 @@ impl Footer {
                 file.split_offsets.clear();
             }
             file.columns = leaves.metrics()?;
-            // Bounds in the legacy calendar would seem to contradict a partition folder's name.
+            // Drop bounds that may be in the legacy calendar. They could differ from the date in
+            // the partition folder's name, and the file would then be refused.
             for leaf in conventions.calendar.leaves.iter().filter(|_| convention_reason.is_some()) {
                 file.columns[*leaf].lower_bound = None;
                 file.columns[*leaf].upper_bound = None;
@@ -100,7 +102,7 @@ impl Footer {
             Ok((Self { fields, file, quirks: leaves.quirks, copy_reason, checksum }, leaves.found))
         });
         let (mut footer, leaves) = describing.await?;
-        // A copy gets bounds as it is written.
+        // A file that will be copied needs no bounds computed, since the writer computes them.
         let measures = reading.compute_bounds && footer.copy_reason.is_none();
         for (position, leaf) in leaves.into_iter().enumerate().filter(|_| measures) {
             let metrics = &mut footer.file.columns[position];
@@ -112,7 +114,8 @@ impl Footer {
     }
 }
 
-/// Iceberg's readers floor INT96 times to microseconds. Spark writes nothing finer, but others can.
+/// Fails if an INT96 time has nanoseconds, which Iceberg's readers would floor to microseconds.
+/// Files from Spark are not read, since Spark writes nothing finer than microseconds.
 async fn check_int96_has_no_nanos(table: &TableOperations, file: &ParquetFile) -> Result<()> {
     let parquet = file.metadata.metadata();
     let spark_keys = ["org.apache.spark.version", "org.apache.spark.sql.parquet.row.metadata"];
@@ -219,7 +222,8 @@ impl Leaves<'_> {
             let stored = &self.stored[position];
             let statistics = groups.iter().filter_map(|it| it.column(position).statistics());
             let mut bounds = statistics.flat_map(|chunk| chunk_bounds(ty, chunk)).flatten();
-            // An unsigned bound above the signed range reads as negative.
+            // An unsigned bound that is too large for the signed type reads as negative. A 32-bit
+            // column then loses its bounds, and a 64-bit one is refused, as it overflows a long.
             let is_negative = |bound: ValueRef<'_>| bound.as_integer() < Some(0);
             let wraps = matches!(stored, A::UInt32 | A::UInt64) && bounds.any(is_negative);
             if wraps && *stored == A::UInt64 {
@@ -231,7 +235,7 @@ impl Leaves<'_> {
             let low = converted(metrics.lower_bound.take());
             let high = converted(metrics.upper_bound.take());
             (metrics.lower_bound, metrics.upper_bound) = low.zip(high).unzip();
-            // A footer does not count NaNs.
+            // A footer does not count NaNs, so the zero passed in above must become "unknown".
             metrics.nan_count = None;
             if *ty == T::Unknown {
                 metrics.null_count = metrics.value_count;
@@ -256,7 +260,7 @@ fn in_unit_of(bound: Vec<u8>, stored: &A, ty: &T) -> Option<Vec<u8>> {
     Some(count.to_le_bytes().into())
 }
 
-/// The counts and bounds of one column, from its values.
+/// Computes the counts and bounds of one column by reading its values.
 async fn measure(
     table: &TableOperations,
     file: &ParquetFile,

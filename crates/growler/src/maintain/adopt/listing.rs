@@ -47,8 +47,8 @@ impl Folder {
         Ok(files)
     }
 
-    /// Keeps one path for each file that symbolic links list several times: the path in the ledger,
-    /// or else the real path, or else the first.
+    /// Keeps one path for each file that symbolic links make appear under several. It prefers the
+    /// path in the ledger, then the real path, and then the first in sort order.
     fn drop_second_names(&mut self, files: &mut Vec<ListedFile>) -> Result<()> {
         let root = canonical(&self.location)?;
         let mut names = Vec::new();
@@ -104,7 +104,8 @@ impl Folder {
         while let Some((file, is_parquet)) = probes.try_next().await? {
             match is_parquet {
                 true => parquet.push(file),
-                // Some writers mark a folder in a store with an empty object.
+                // Some writers mark a folder in a store with an empty object, so ignore such
+                // objects without a note to the user.
                 false if file.size == 0 && !has_suffix(&file.path, &PARQUET_SUFFIXES) => {
                     self.ignored += 1
                 }
@@ -121,7 +122,7 @@ impl Folder {
     }
 }
 
-/// Whether a file that starts with `magic`, and is not Parquet, has rows that the table would lack.
+/// Whether a non-Parquet file seems to hold rows, judging by its path and its first bytes, `magic`.
 fn holds_rows(path: &str, magic: &[u8]) -> bool {
     let is_in_partition = hive::pairs(path).next().is_some();
     OTHER_DATA_MAGICS.iter().any(|it| magic.starts_with(it))

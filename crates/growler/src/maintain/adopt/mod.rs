@@ -32,7 +32,7 @@ use crate::change::CreateTable;
 use crate::commit::TableOperations;
 use crate::write::WriteOptions;
 
-/// How often a run starts again because another writer changed what it was working on.
+/// The most times that a run starts again because another writer changed what it was working on.
 const RESTARTS: usize = 5;
 
 /// An adoption of a folder, from [`Table::adopt`](crate::Table::adopt). Await it to run it.
@@ -91,7 +91,8 @@ impl Adopt {
     pub(crate) fn new(folder: &Path, table: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
-            // This schema is a placeholder: reading the footers needs the new table's stores.
+            // The real schema comes from the footers, but reading those needs the table's stores.
+            // So a new table is first staged with this placeholder schema.
             create: CreateTable::new(table, "unknown int".into()).or_open(),
             partition_types: None,
             reading: footers::FooterOptions::default(),
@@ -121,9 +122,10 @@ impl Adopt {
         self
     }
 
-    /// Goes on when an adopted file has changed or gone after the table changed its rows, or when
-    /// the folder has no file left. Rows that the table has rewritten stay as they are. A changed
-    /// file that the table still reads is taken again whole.
+    /// Allows two cases that otherwise fail the run: an adopted file has changed or gone after the
+    /// table deleted or rewrote its rows, or the folder has no file left. Rows that the table has
+    /// rewritten stay as they are. A changed file that the table still reads is adopted again in
+    /// full.
     pub fn accept_changes(self, accept_changes: bool) -> Self {
         Self { accept_changes, ..self }
     }

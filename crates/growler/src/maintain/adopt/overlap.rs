@@ -12,8 +12,8 @@ const LEVELS: usize = 6;
 const OTHER_FORMATS: [(&str, &str); 2] =
     [("_delta_log", "a Delta Lake table"), (".hoodie", "a Hudi table")];
 
-/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder also holds
-/// files whose rows are deleted or outdated.
+/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder cannot be
+/// adopted, because it also holds files whose rows are deleted or outdated.
 pub(super) fn check_is_plain(path: &str) -> Result<()> {
     let in_folder = |name: &str| path.split('/').any(|level| level == name);
     if is_metadata_file(path) && in_folder("metadata") {
@@ -23,7 +23,8 @@ pub(super) fn check_is_plain(path: &str) -> Result<()> {
     other.map_or(Ok(()), |(_, table)| Err(refusal(table)))
 }
 
-/// Fails if `folder` holds the data of a table above it. A folder that cannot be listed is skipped.
+/// Fails if `folder` holds the data of a table in one of its parent folders. A parent that cannot
+/// be listed is skipped.
 pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Result<()> {
     let real = canonical(folder)?;
     let own = canonical(table.metadata().location())?;
@@ -37,7 +38,8 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
         if table.storage().is_supplied(folder) && !table.storage().is_supplied(above) {
             break;
         }
-        // Only data folders count: people also keep a table's source files in its folder.
+        // People also keep source files in an Iceberg table's folder, and may adopt those. So the
+        // folder counts as that table's data only if it lies under `data` or a `key=value` folder.
         let below = &real[above.len() + 1..];
         let (first, rest) = below.split_once('/').unwrap_or((below, ""));
         let is_iceberg_data = match above == own {

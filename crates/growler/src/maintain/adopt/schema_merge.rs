@@ -167,7 +167,8 @@ impl Binder {
             let message = format!("both it and `{other}` would be the table's `{}`", column.name);
             return Err(Error::invalid(message));
         }
-        // If a file has field ids, readers use those and ignore the name mapping.
+        // If a file has field ids, readers use those and ignore the name mapping, so the ids must
+        // match the table's.
         if self.has_ids && field.id != column.id {
             return Err(Error::invalid(format!(
                 "the file gives it the field id {}, but the table {}, so readers would mix up its \

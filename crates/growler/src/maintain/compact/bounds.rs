@@ -6,8 +6,9 @@ use growler_format::{
 };
 use growler_plan::FileTask;
 
-/// The partition of the current spec that all of the file's rows go to, if metadata shows that
-/// there is just one. This only guides the choice of files: the writer places each row itself.
+/// Returns the partition of the current spec that all of the file's rows belong in, if metadata
+/// shows that there is just one. The result only guides the choice of files to compact: the writer
+/// still computes each row's partition.
 pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<Partition> {
     let file = task.file();
     let schema = metadata.schema();

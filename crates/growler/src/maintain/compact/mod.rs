@@ -66,8 +66,8 @@ impl Compact {
         }
     }
 
-    /// Rewrites only files that may hold a row that matches. Their other rows move with them.
-    /// Several filters must all match.
+    /// Rewrites only the files that may hold a matching row. Such a file is rewritten whole,
+    /// including its other rows. If this is called several times, a row must match every filter.
     pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
         let filter = filter.into().at(self.table.runtime().now_ms());
         self.filter = Some(self.filter.unwrap_or_default().and(filter));

@@ -1,5 +1,5 @@
-//! The names of compacted files, which record how each was clustered. A name outlasts expiry and
-//! whatever other engines do to manifests.
+//! The names of compacted files, which record how each file was clustered. That is kept in the name
+//! because a name survives snapshot expiry, and manifest rewrites by other engines.
 
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
@@ -34,7 +34,7 @@ impl Clustering {
     }
 }
 
-/// How the names of new files end.
+/// Returns the suffix for the names of new files.
 pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
     match clustered {
         Some((clustering, Layer(layer))) => format!("{}-{layer:08x}{ENDING}", clustering.label),
@@ -44,7 +44,8 @@ pub(super) fn ending(clustered: Option<(&Clustering, Layer)>) -> String {
 
 pub(super) fn is_compacted(path: &str) -> bool {
     let name = file_name(path);
-    // A user's own file may have the same ending, but does not start with a UUID.
+    // Also require the UUID that starts Growler's names, since a user's own file may have the same
+    // ending.
     name.ends_with(ENDING)
         && name.get(..Hyphenated::LENGTH).is_some_and(|it| Uuid::try_parse(it).is_ok())
 }

@@ -52,7 +52,7 @@ pub struct FileTotals {
 }
 
 impl FileTotals {
-    /// The totals of the branch's head, in the version that the handle shows.
+    /// Returns the totals of the branch's head, without reloading the table.
     pub(super) async fn of(request: &Compact) -> Result<Self> {
         let table = &request.table;
         let metadata = &request.table.metadata();

@@ -47,8 +47,8 @@ impl Rewriter<'_> {
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
             self.rewrite(job, runtime.clone()).await.map(Some).inspect_err(|_| room.close())
         };
-        // After a failure the running jobs still finish, so that no file appears after the
-        // clean-up.
+        // Collect every result, even after a failure. A job that was cancelled midway could still
+        // create a file after the caller has removed the new files.
         let rewrites: Vec<BoxFuture<'_, Result<Option<Written>>>> =
             jobs.iter().map(|job| rewrite(job).boxed()).collect();
         let at_once = self.table.runtime().threads() + WAITING_JOBS;
@@ -84,8 +84,8 @@ impl Rewriter<'_> {
             Some((clustering, _)) => Some(self.curve_key(clustering, job).await?),
             None => None,
         };
-        // The writer ends a file at four fifths of its target. The target is raised for a job that
-        // fits in one file, so that it is not split in two.
+        // The writer closes a file at four fifths of its target, which could split a job that fits
+        // in one file. For such a job, raise the target by a quarter to make up for that.
         let fits = bytes(&job.files) <= target;
         let target = if fits { target.saturating_add(target / 4) } else { target };
 
@@ -139,7 +139,8 @@ impl Rewriter<'_> {
         }))
     }
 
-    /// Samples the job's rows. The steps between them vary, so that periodic data cannot skew it.
+    /// Samples the job's rows. The gaps between sampled rows vary, so that a repeating pattern in
+    /// the data cannot bias the sample.
     async fn sample(&self, job: &Job, columns: Vec<FieldPath>) -> Result<RecordBatch> {
         let schema = Selection::of(columns.clone())?.schema;
         let longest_step = 2 * rows(&job.files).div_ceil(SAMPLE_ROWS).max(1) - 1;

@@ -20,7 +20,7 @@ use crate::commit::{
 use crate::curves::change_clustering;
 use crate::maintain::{MaintenanceProgress, on_latest};
 
-/// How often in a row one piece of work may lose to other writers before it is given up.
+/// How many conflicts in a row with other writers make the run give up on a piece of work.
 const MOST_CONFLICTS: u32 = 3;
 
 pub(super) struct Compaction<'a> {
@@ -28,11 +28,13 @@ pub(super) struct Compaction<'a> {
     table: &'a TableOperations,
     /// The table when the run began, with its new cluster keys.
     first: Arc<TableMetadata>,
-    /// The files that may still be rewritten, and whether this run wrote them. Files that others
-    /// add after the first plan are left out, or a run beside a busy writer would never end.
+    /// The paths of the files that may still be rewritten, each with whether this run wrote it.
+    /// Files that other writers add after the first plan are left out, or else a busy writer could
+    /// keep the run going for ever.
     eligible: Option<HashMap<String, bool>>,
     rows_done: u64,
-    /// Asks other writers to wait. It is made after a conflict, and handed to the next commit.
+    /// Asks other writers to wait. The claim is made after a conflict, and passed to the next
+    /// commit.
     claim: Claim,
     outcome: Compacted,
 }
@@ -45,7 +47,8 @@ impl<'a> Compaction<'a> {
         let before = on_latest(table, || FileTotals::of(request)).await?;
         let mut pending = PendingCommit::new(table);
         let metadata = pending.origin().clone();
-        // A bad filter must fail before the new cluster keys are committed.
+        // Build a planner only to check the filter, so that a bad filter fails the run before the
+        // new cluster keys are committed.
         planner(table, &metadata, request.filter.as_ref()).await?;
         if request.cluster_by.is_some() || request.curve.is_some() {
             let updates =
@@ -91,7 +94,8 @@ impl<'a> Compaction<'a> {
         }
         let (old, new) = self.regroup(&mut PendingCommit::new(self.table)).await?;
         after.manifests = (after.manifests + new).saturating_sub(old);
-        // Rewriting files changes manifests too, so the regrouping can then only be estimated.
+        // The regrouping above saw the current manifests, so it is exact only if no file changes.
+        // Otherwise, estimate the number of manifests from the number of files.
         match self.outcome.rewritten_files + self.outcome.removed_delete_files {
             0 => self.outcome.rewritten_manifests = old,
             _ => {
@@ -103,8 +107,8 @@ impl<'a> Compaction<'a> {
         Ok(Compacted { after, ..self.outcome })
     }
 
-    /// Rewrites and commits one group after another. If some files had to be given up, returns the
-    /// last conflict that caused that.
+    /// Rewrites and commits one group after another. If repeated conflicts made it give up on some
+    /// files, returns the last of those conflicts.
     async fn rewrite_files(&mut self) -> Result<Option<Error>> {
         let mut most_jobs = usize::MAX;
         let mut losses = 0;
@@ -136,7 +140,8 @@ impl<'a> Compaction<'a> {
                     most_jobs = most_jobs.saturating_mul(2);
                     losses = 0;
                 }
-                // Smaller groups keep a busy partition from holding up the others.
+                // Retry with half as many jobs, so that conflicts in one busy partition do not hold
+                // up the other partitions.
                 Some(_) if jobs.len() > 1 => most_jobs = jobs.len() / 2,
                 Some(_) if losses + 1 < MOST_CONFLICTS => losses += 1,
                 Some(error) => {
@@ -154,8 +159,9 @@ impl<'a> Compaction<'a> {
         Ok(given_up)
     }
 
-    /// Returns the error in `result` as `Some` if another writer caused it, after reloading the
-    /// table. A missing file counts as a conflict if the `planned` snapshot has expired since.
+    /// Returns `Some` with the error in `result` if another writer caused it, and reloads the
+    /// table. Any other error is returned as `Err`. A missing file counts as a conflict if the
+    /// `planned` snapshot has since expired.
     async fn as_conflict(
         &mut self,
         result: Result<()>,
@@ -185,8 +191,8 @@ impl<'a> Compaction<'a> {
         let paths = || tasks.iter().map(|task| &task.file().path);
         let eligible =
             self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
-        // A file that is listed twice is skipped: removing it would remove both entries, while only
-        // the rows of one were rewritten.
+        // Skip a file that the manifests list twice. The commit would remove both entries, even if
+        // only one entry's rows had been rewritten.
         let mut seen = HashSet::default();
         paths().filter(|path| !seen.insert(*path)).for_each(|path| _ = eligible.remove(path));
         let inputs = tasks.into_iter().filter_map(|task| {
@@ -267,7 +273,8 @@ impl<'a> Compaction<'a> {
             let mut is_done = false;
             let pass = async {
                 let (old, _) = self.regroup(&mut pending).await?;
-                // Stops if another writer has committed, since a busy writer always leaves more.
+                // Stop when nothing is left to regroup. Also stop if another writer committed
+                // during this pass, since a busy writer would always leave more to regroup.
                 is_done = old == 0 || self.commit(pending).await? != Some(planned.snapshot_id);
                 self.outcome.rewritten_manifests += old;
                 Ok(())
@@ -298,8 +305,9 @@ impl<'a> Compaction<'a> {
     }
 }
 
-/// How many of `jobs` share the next commit. Jobs that repartition rows come first and share no
-/// commit with others, since the partitions that they write to need packing afterwards.
+/// Returns how many of the first `jobs` go in the next commit. Jobs that repartition rows come
+/// first and are committed apart from the other jobs, since the partitions that they write to need
+/// packing afterwards.
 fn group_length(jobs: &[Job], group_bytes: u64) -> usize {
     let mut size = 0_u64;
     let mut files = 0;

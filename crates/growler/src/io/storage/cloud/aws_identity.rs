@@ -1,5 +1,5 @@
-//! Choosing who signs requests to AWS. An identity is taken whole from one place, and the options
-//! come before the environment.
+//! Choosing the credentials that sign requests to AWS. All parts of a credential come from one
+//! source, and options take precedence over the environment.
 
 use std::sync::Arc;
 
@@ -60,7 +60,8 @@ impl Service {
     }
 }
 
-/// Whether a key says who signs. Only [`with_identity`] passes such a variable on to a client.
+/// Whether a key affects which credentials sign requests. Only [`with_identity`] may pass an
+/// environment variable with such a key on to a client.
 pub(super) fn is_identity(key: &Key) -> bool {
     is_role(key) || KEYS.contains(key) || *key == Key::SkipSignature
 }
@@ -76,8 +77,8 @@ fn is_role(key: &Key) -> bool {
     )
 }
 
-/// Gives the builder the identity that the options name, else that of the environment, else that
-/// of the profile. With none, the client asks the container or the machine for its role.
+/// Gives the builder the first credentials found in the options, the environment or the profile, in
+/// that order. If there are none, the client asks the container or the machine for its role.
 pub(super) fn with_identity(
     mut builder: AmazonS3Builder,
     service: Service,
@@ -85,7 +86,8 @@ pub(super) fn with_identity(
     native: &NativeOptions<Key>,
     profile: &Profile,
 ) -> Result<AmazonS3Builder> {
-    // The caller's options were checked earlier, but a REST catalog can send a role too.
+    // A role in the caller's options was refused earlier. Check again, because the options now
+    // include those that a REST catalog sent.
     let roles = ["s3.role-arn", "client.role-arn", "client.assume-role.arn"];
     if let Some(key) = roles.iter().find(|key| options.get(key).is_some()) {
         return Err(Error::unsupported(format!(

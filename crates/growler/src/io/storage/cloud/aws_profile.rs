@@ -47,8 +47,9 @@ impl Profile {
         own.or_else(|| self.get("endpoint_url"))
     }
 
-    /// Returns the key id, the secret and the session token, all from one file. It is an error to
-    /// have no keys, unless this is the default profile and it sets up no other way to sign in.
+    /// Returns the key id, the secret and the session token, all from one file. Fails if the
+    /// profile uses a role or has no keys. The exception is the default profile, which may lack
+    /// keys if nobody chose it and it sets up no other way to sign in.
     pub(super) fn keys(&self) -> Result<[Option<&str>; 3]> {
         let name = &self.name;
         if self.is_chosen && self.sections().next().is_none() {
@@ -61,7 +62,8 @@ impl Profile {
         let names = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
         let holder = self.sections().find(|section| section.first(&names[..2]).is_some());
         let fault = match holder {
-            // Keys beside a role belong to the identity that assumes the role, so they must not sign.
+            // In a profile with a role, any keys are only for assuming that role. Signing with them
+            // would use the wrong identity, so the profile is refused.
             _ if has_any(["role_arn", "sso_account_id"]) => "is that of a role",
             None if self.is_chosen || has_any(["credential_process", "login_session"]) => {
                 "holds no access keys"
@@ -79,7 +81,7 @@ impl Profile {
     }
 }
 
-/// Reads a file of profiles. As for AWS's own tools, a file that cannot be opened holds no profiles.
+/// Reads a file of profiles. A file that cannot be opened counts as empty, as in AWS's own tools.
 fn read_file(variable_name: &str, in_home: &str) -> String {
     let home = std::env::home_dir().unwrap_or_default();
     let path = match variable(variable_name) {
@@ -118,7 +120,8 @@ fn section(text: &str, is_wanted: impl Fn(&str) -> bool) -> Option<ConnectionOpt
             && let Some(settings) = &mut found
         {
             let key = key.trim().to_ascii_lowercase();
-            // No value that Growler reads has a space in it, so what follows one is a comment.
+            // No value that Growler reads contains a space, so anything after the first word is
+            // dropped as a comment.
             let value = value.split_whitespace().next().filter(|it| !it.starts_with(['#', ';']));
             let value = value.unwrap_or_default();
             match &parent {

@@ -13,7 +13,8 @@ use super::{Bucket, NativeOptions, header_text, is_http, variable};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
 
-/// The bucket's name is `container@account.dfs.core.windows.net`, or the container's alone.
+/// Builds the client for a container. The bucket's name is either
+/// `container@account.dfs.core.windows.net` or just `container`.
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let (container, host) = bucket.name.split_once('@').unwrap_or((bucket.name, ""));
     let given = scoped(&bucket.options, "adls.connection-string", host).unwrap_or_default();
@@ -76,8 +77,8 @@ fn credential(options: &ConnectionOptions, host: &str) -> Result<Option<AzureCre
     }))
 }
 
-/// Splits a connection string into values, each with `object_store`'s key and Iceberg's. As in
-/// Java, the string can also be a bare endpoint.
+/// Splits a connection string into its settings, each as `object_store`'s key, Iceberg's option
+/// name and the value. As in Java, the string can also be a bare endpoint.
 fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &str)> {
     text.split(';').filter_map(|part| match part.split_once('=') {
         Some(("AccountName", name)) => Some((Key::AccountName, "adls.account-name", name)),
@@ -101,12 +102,13 @@ fn add_connection_variable(native: &mut NativeOptions<Key>) {
     }
 }
 
-/// Drops the variables that would take the place of an identity that the options name.
+/// Drops the environment variables that would override the credentials given in the options.
 fn keep_own_identity(native: &mut NativeOptions<Key>, has_credential: bool) -> Result<()> {
     let has_credential = has_credential || native.options.iter().any(|(key, _)| is_credential(key));
     let client = native.option(&Key::ClientId);
     if has_credential || client.is_some() {
-        // The client's id may be in an option while its secret is in a variable.
+        // An option may give the client id and leave its secret to the environment. So that secret
+        // is kept, unless the options have a credential or the environment names another client.
         let is_same_client = native.variable(&Key::ClientId).is_none_or(|id| Some(id) == client);
         native.environment.retain(|(key, _)| match key {
             Key::ClientSecret => !has_credential && is_same_client,
@@ -115,7 +117,8 @@ fn keep_own_identity(native: &mut NativeOptions<Key>, has_credential: bool) -> R
             key => !is_credential(key),
         });
     }
-    // Without both ids the client would ignore the secret, and use the machine's identity.
+    // Without both the client id and the tenant id, `object_store` would ignore the secret and use
+    // the machine's identity.
     let lacks = |key| native.option(&key).or(native.variable(&key)).is_none();
     if native.option(&Key::ClientSecret).is_some()
         && (lacks(Key::ClientId) || lacks(Key::AuthorityId))

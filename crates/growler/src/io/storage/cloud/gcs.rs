@@ -13,7 +13,8 @@ use crate::io::failure::WithKind;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let options = &bucket.options;
-    // The caller's options were checked earlier, but a REST catalog can send a key too.
+    // An encryption key in the caller's options was refused earlier. Check again, because the
+    // options now include those that a REST catalog sent.
     if options.get("gcs.encryption-key").is_some() {
         return Err(Error::unsupported("option gcs.encryption-key is not supported"));
     }
@@ -39,7 +40,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     } else if let Some(token) = token(options)? {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(token)));
     } else if options.flag("gcs.no-auth")? {
-        // Some requests ask for a credential even when they are not to be signed.
+        // `object_store` fetches a credential for some requests even when signing is off, so give
+        // it an empty one.
         let nobody = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
         builder = builder.with_skip_signature(true).with_credentials(Arc::new(nobody));
     }

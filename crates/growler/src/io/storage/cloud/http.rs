@@ -1,8 +1,8 @@
 //! The HTTP client of every cloud store.
 //!
-//! `object_store`'s own client follows a redirect to any host, and takes session tokens, encryption
-//! keys and the file's contents along. That cannot be turned off, so this module builds another
-//! client from the same options.
+//! `object_store`'s own client follows a redirect to any host, and sends that host the session
+//! token, encryption keys and the file's contents. That cannot be turned off, so this module builds
+//! another client from the same options.
 
 use std::net::ToSocketAddrs;
 
@@ -39,7 +39,7 @@ fn client(options: &ClientOptions) -> Result<Client> {
         .user_agent(text(Key::UserAgent).as_deref().unwrap_or(agent))
         .https_only(!flag(Key::AllowHttp)?)
         .danger_accept_invalid_certs(flag(Key::AllowInvalidCertificates)?)
-        // A file's size is taken from `Content-Length`, which compression would change.
+        // Compression is off because it would change `Content-Length`, which gives a file's size.
         .no_gzip()
         .no_brotli()
         .no_zstd()
@@ -87,7 +87,8 @@ fn redirect(attempt: Attempt<'_>) -> Action {
             origin.ascii_serialization()
         )
     } else if ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status) {
-        // Such a redirect could turn a write into a GET, whose reply looks like success.
+        // Any redirect but 307 and 308 could turn a write into a GET, whose reply would look like a
+        // successful write.
         format!("the store redirects with {status}, which is not followed")
     } else if attempt.previous().len() > MOST_REDIRECTS {
         "the store redirects in a loop".to_owned()
@@ -110,7 +111,8 @@ fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Spreads connections over a store's addresses, each of which has a bandwidth of its own.
+/// A DNS resolver that shuffles a store's addresses. Each address has its own bandwidth limit, so
+/// spreading connections over them is faster.
 struct AnyAddress;
 
 impl Resolve for AnyAddress {

@@ -32,7 +32,7 @@ use super::errors::{feature_for, no_store};
 use super::{ClientKey, SharedClients};
 use crate::io::connection::ConnectionOptions;
 
-/// A bucket's URL, and the index of the lease that covers the files in question.
+/// The key of a cached client: a bucket's URL, and the index of the lease that it uses, if any.
 type Scope = (String, Option<usize>);
 
 /// The cloud store clients and credentials of one table.
@@ -130,8 +130,9 @@ impl Cloud {
         Ok(client)
     }
 
-    /// Adds to a denial that the catalog expects remote signing, if it does. Such a table is not
-    /// refused outright, since the caller's own keys may reach its files.
+    /// Adds a hint to an access-denied error if the catalog expects remote signing, which Growler
+    /// does not support. Such a table is not refused outright, since the caller's own keys may
+    /// work.
     #[cfg(feature = "rest")]
     pub(super) fn explain_denial(&self, error: Error) -> Error {
         let signs_remotely = matches!(self.options.flag("s3.remote-signing-enabled"), Ok(true));
@@ -145,7 +146,8 @@ impl Cloud {
 }
 
 impl Bucket<'_> {
-    /// Returns the credentials that a catalog vends and renews, if `read` finds any in its grant.
+    /// Returns a provider that renews the bucket's vended credentials, or `None` if there are none.
+    /// `read` extracts the credential from a grant's options.
     fn vended<C: Send + Sync + 'static>(
         &self,
         read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,
@@ -160,7 +162,7 @@ impl Bucket<'_> {
     }
 }
 
-/// Reads an environment variable. An empty one counts as none.
+/// Reads an environment variable. An empty one counts as unset.
 #[cfg(any(feature = "s3", feature = "azure"))]
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

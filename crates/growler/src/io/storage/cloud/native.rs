@@ -4,7 +4,8 @@ use std::str::FromStr;
 
 use crate::io::connection::ConnectionOptions;
 
-/// One store's options, kept apart by where they come from. If a key repeats, its last value counts.
+/// One store's settings, with the environment variables and the options in separate lists. If a key
+/// repeats, its last value counts.
 pub(super) struct NativeOptions<K> {
     /// Growler's defaults, followed by the environment variables.
     pub(super) environment: Vec<(K, String)>,
@@ -18,7 +19,8 @@ impl<K: FromStr + PartialEq> NativeOptions<K> {
             let is_set = key.starts_with(prefix) && !value.is_empty();
             Some((key.parse().ok().filter(|_| is_set)?, value))
         };
-        // `object_store`'s default of 30 s for a whole request would end large reads on a slow link.
+        // By default `object_store` allows 30 s for a whole request, which a large read on a slow
+        // link exceeds. So allow far longer, and rely on the read timeout to catch a stall.
         let defaults = [("timeout", "30m"), ("read_timeout", "60s")]
             .map(|(key, value)| (format!("{prefix}{key}"), value.to_owned()));
         let variables = std::env::vars_os().filter_map(|(key, value)| {

@@ -62,7 +62,7 @@ pub(super) fn endpoint(options: &ConnectionOptions) -> Option<String> {
     options.first(&own).map(str::to_owned).or_else(of_environment).or_else(of_profile)
 }
 
-/// The credentials, and the region if one is set, with which to sign a REST catalog's requests.
+/// Returns the credentials for signing a REST catalog's requests, and the region if one is set.
 #[cfg(feature = "rest")]
 pub(crate) fn signer(
     options: &ConnectionOptions,
@@ -76,7 +76,7 @@ pub(crate) fn signer(
     Ok((builder.build().or_invalid()?.credentials().clone(), region))
 }
 
-/// A builder with the region of the options, else of the environment, else of the profile.
+/// Creates a builder with the first region found in the options, the environment or the profile.
 fn in_region(
     service: Service,
     options: &ConnectionOptions,

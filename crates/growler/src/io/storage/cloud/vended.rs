@@ -12,9 +12,9 @@ use tokio::sync::Mutex;
 
 use crate::io::connection::ConnectionOptions;
 
-/// The lifetime of credentials that do not say when they expire. AWS issues none for less.
+/// The lifetime assumed for credentials that state no expiry. It is the shortest that AWS issues.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(15 * 60);
-/// How long before they expire credentials are renewed.
+/// Credentials are renewed this long before they expire.
 const MARGIN: Duration = Duration::from_secs(5 * 60);
 
 /// The REST protocol's `StorageCredential`: options for the locations that start with a prefix.
@@ -31,7 +31,7 @@ pub(crate) trait Vendor: Send + Sync {
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>>;
 }
 
-/// One grant, renewed whenever it is needed shortly before it expires.
+/// A grant that is renewed on use, once it is close to expiring.
 pub(crate) struct Lease {
     pub(super) first: Grant,
     vendor: Arc<dyn Vendor>,
@@ -93,8 +93,8 @@ impl Lease {
     }
 }
 
-/// Whether `location` starts with `prefix`, which can be as short as `s3`, and can name a folder
-/// with or without its last slash.
+/// Whether `location` starts with `prefix`. The prefix can be as short as `s3`, and can name a
+/// folder with or without a trailing slash.
 pub(super) fn covers(prefix: &str, location: &str) -> bool {
     let plain = |text: &str| text.replacen("s3a://", "s3://", 1).replacen("s3n://", "s3://", 1);
     format!("{}/", plain(location)).starts_with(&plain(prefix))
@@ -102,7 +102,7 @@ pub(super) fn covers(prefix: &str, location: &str) -> bool {
 
 type Reader<C> = dyn Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync;
 
-/// The credential provider of a store's client.
+/// Supplies a store's client with the current credential of a lease.
 pub(super) struct Renewing<C> {
     pub(super) lease: Arc<Lease>,
     /// Finds the credential in a grant.

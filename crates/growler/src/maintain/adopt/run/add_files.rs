@@ -29,7 +29,7 @@ pub(super) struct Examined {
 }
 
 impl Adoption<'_> {
-    /// Reads the footers of as many of `to_adopt` as the budget has room for, and at least one.
+    /// Reads the footers of as many of `to_adopt` as fit in the memory budget, and at least one.
     pub(super) async fn read_footers(
         &mut self,
         to_adopt: &mut std::vec::IntoIter<FileToAdopt>,
@@ -40,7 +40,8 @@ impl Adoption<'_> {
             true => 4 * table.runtime().threads(),
             false => REMOTE_FOOTERS_AT_ONCE,
         };
-        // The table's columns show whether an earlier run was told to floor nanoseconds.
+        // Adopted files must be examined with the `truncate_nanos` of the run that adopted them. It
+        // is not stored, so infer it: if the table has a nanosecond column, it was off.
         let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
             column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
         });
@@ -82,7 +83,7 @@ impl Adoption<'_> {
                 self.folder.mark_examined(path);
                 continue;
             }
-            // The commit holds each file's entry about three times over.
+            // Estimate the entry's memory. The commit holds about three copies of each entry.
             bytes += 3 * (512 + 160 * footer.file.columns.len());
             examined.push(Examined { to_adopt: file, version, copy_reason: footer.copy_reason });
             files.push(footer);
@@ -188,7 +189,8 @@ impl Adoption<'_> {
         let mut copies = copies.buffered(COPIES_AT_ONCE).boxed();
         while let Some((path, stamp, is_whole, written)) = copies.try_next().await? {
             step();
-            // A copy without the deleted rows counts as rewritten, so the ledger does not list it.
+            // A copy that leaves out deleted rows is not listed in the ledger. Later runs then
+            // treat the original as a file whose rows the table has rewritten.
             let copies = written.files.iter().filter(|_| is_whole).map(|it| it.path.clone());
             let adopted =
                 AdoptedFile { copies: copies.collect(), ..AdoptedFile::in_place(Some(stamp)) };

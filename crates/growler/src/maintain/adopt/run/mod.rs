@@ -32,7 +32,7 @@ struct Adoption<'a> {
     adopt: &'a Adopt,
     is_dry_run: bool,
     table: TableOperations,
-    /// The table as the run has changed it so far, or would have.
+    /// The table's metadata with the run's changes so far. In a dry run they are never committed.
     metadata: Arc<TableMetadata>,
     /// False while a new table still has its placeholder schema.
     has_columns: bool,
@@ -94,7 +94,8 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         pending.changes.push(disabling_gc());
         pending.commit().await?;
     }
-    // A new struct is reported whole, without its fields.
+    // Report the columns that were widened or added. The fields of a new struct are left out, since
+    // the struct's type already shows them.
     let is_new = |column: &Column<'_>| {
         let is_old = |field: &&Field| exists && metadata.column_by_id(field.id).is_some();
         match metadata.schema().column_by_id(column.field.id).filter(|_| exists) {
@@ -206,8 +207,8 @@ fn set_property(key: &str, value: impl Into<String>) -> Update {
     Update::SetProperties { updates: [(key.to_owned(), value.into())].into() }
 }
 
-/// The updates that stop other engines' expiry from deleting in the adopted folder. There are none
-/// if the table already sets `gc.enabled`, whether the user or an earlier run did that.
+/// Returns the updates that stop snapshot expiry in other engines from deleting adopted files.
+/// There are none if the user or an earlier run has already set `gc.enabled`.
 fn disable_gc(metadata: &TableMetadata) -> Vec<Update> {
     if metadata.properties().contains_key(GC_ENABLED.key) {
         return Vec::new();
@@ -215,7 +216,8 @@ fn disable_gc(metadata: &TableMetadata) -> Vec<Update> {
     vec![set_property(GC_ENABLED.key, "false"), set_property(GC_DISABLED_BY.key, "adopt")]
 }
 
-/// Applies [`disable_gc`] afresh on each attempt, in case a user has set `gc.enabled` meanwhile.
+/// Returns a change that calls [`disable_gc`] on each commit attempt, in case a user has set
+/// `gc.enabled` meanwhile.
 fn disabling_gc() -> Change {
     Change::Derived(Box::new(|metadata| Ok(disable_gc(metadata))))
 }
