@@ -100,7 +100,7 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
-    /// The memory budget, of which reading the input may take a part.
+    /// Returns the write's memory budget in bytes. Reading the input may use a part of it.
     pub(crate) fn memory(&self) -> usize {
         self.memory.unwrap_or(1 << 30)
     }
@@ -159,14 +159,15 @@ impl Rows {
         written.map_err(|error| self.explain(error, input))
     }
 
-    /// Names the input file in an error about its rows, and suggests `--add-columns` where it
-    /// helps.
+    /// Adds the input file's name to an error about its rows. If the input has a column that the
+    /// table lacks, also suggests `--add-columns`.
     fn explain(&self, mut error: Error, input: &Input) -> Error {
         if error.column().is_none() && error.value().is_none() {
             return error;
         }
         if error.is_unknown_column() {
-            // The column in the error may come from a filter or an option, not from the input.
+            // The unknown column may have been named by a filter or an option. In that case the
+            // input is not at fault, so leave the error unchanged.
             if !error.column().is_some_and(|name| input.gives_column(name)) {
                 return error;
             }

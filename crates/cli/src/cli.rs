@@ -1,4 +1,4 @@
-//! The command line, and the command that it names.
+//! Parsing the command line and running the chosen command.
 
 use std::ffi::OsString;
 
@@ -69,7 +69,8 @@ impl Cli {
     /// Parses the process's arguments. Exits after wrong usage, `--help` or `--version`.
     pub(crate) fn from_arguments() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
-        // Put `sql`'s arguments after `--`, so that clap does not parse them as our options.
+        // `growler sql` passes all its arguments on to `growler-sql`. Move them behind a `--`, so
+        // that clap does not parse them as this program's options.
         if let Some(at) = command_position(&words).filter(|at| words[*at] == "sql") {
             words.remove(at);
             words.splice(1..1, ["sql", "--"].map(OsString::from));
@@ -85,7 +86,8 @@ impl Cli {
     }
 
     pub(crate) async fn run(self, console: Console) -> Result<()> {
-        // A command plans once, so a cache of manifests would only cost time.
+        // Each command plans only once and would never reuse a cached manifest, so turn the cache
+        // off.
         let mut options = Options::new().cache_size(0);
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
@@ -118,7 +120,8 @@ impl Cli {
     }
 }
 
-/// The position of the first word that is neither the program, an option nor an option's value.
+/// Returns the position of the subcommand in `words`, skipping the program's name and any options
+/// and their values.
 fn command_position(words: &[OsString]) -> Option<usize> {
     let definition = Cli::command();
     let mut at = 1;

@@ -1,4 +1,4 @@
-//! Stopping a command at a signal, without leaving files behind or a commit in doubt.
+//! Stopping a command on a signal, without leaving files behind or a commit's outcome unknown.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -39,10 +39,11 @@ pub(crate) fn has_begun_change() -> bool {
 
 /// Runs `command` and waits for its background work, or ends the process if a signal comes.
 pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
-    // The handlers must be there before the command makes a file.
+    // Install the handlers before the command starts, or an early signal could leave files behind.
     let signals = signals::listen(&[Signal::Interrupt, Signal::Terminate, Signal::Hangup]);
     let (ask_to_stop, asked) = oneshot::channel();
-    // Signals get their own task, since a command may block its thread while it reads or prints.
+    // Handle signals in a separate task, since the command may block this thread while it reads or
+    // prints.
     tokio::spawn(on_signals(signals, ask_to_stop));
     let may_stop = async {
         let signal = asked.await.ok()?;
@@ -60,14 +61,16 @@ pub(crate) async fn guard<T>(command: impl Future<Output = T>) -> T {
 
 async fn on_signals(mut signals: BoxStream<'static, Signal>, ask_to_stop: oneshot::Sender<Signal>) {
     let Some(first) = signals.next().await else { return };
-    // Borrowing `STAGE` locks it, so the command cannot move to another stage meanwhile.
+    // The borrow locks `STAGE`, so the command cannot start to write between this check and the
+    // exit.
     match &*STAGE.borrow() {
         stage @ Stage::Reading => exit(stage, first),
         Stage::Committing => say("note: finishing a commit; Ctrl-C again stops at once"),
         Stage::Writing | Stage::Continuing(_) => {}
     }
     let _ = ask_to_stop.send(first);
-    // Now only Ctrl-C forces an exit, since `timeout` and a closing terminal send two signals.
+    // Only Ctrl-C cuts the clean-up short. The `timeout` command and a closing terminal each send
+    // two signals, and their second one must not.
     while let Some(signal) = signals.next().await {
         if signal == Signal::Interrupt {
             exit(&STAGE.borrow(), signal);

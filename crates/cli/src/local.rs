@@ -1,4 +1,5 @@
-//! Local files that are no part of a table. A command that fails or is stopped leaves none behind.
+//! Temporary and output files on the local disk. A command that fails or is stopped leaves none
+//! behind.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -13,7 +14,8 @@ fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     TEMPORARY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the temporary files before an exit. The list stays locked, so that no more are made.
+/// Removes the temporary files just before the process exits. Never unlocks their list, so that no
+/// other thread can create another file in the meantime.
 pub(crate) fn remove_temporary_files() {
     let paths = temporary_files();
     paths.iter().for_each(|path| _ = fs::remove_file(path));
@@ -51,13 +53,15 @@ pub(crate) struct PendingFile {
 
 impl PendingFile {
     pub(crate) fn create(path: &Path) -> Result<(File, Self)> {
-        // A rename must not replace a pipe or a device, and must replace the target of a link.
+        // The final rename would replace a pipe, device or symbolic link with a plain file. So
+        // write directly to a pipe or device, and resolve a link to its target.
         if path.exists() && !path.is_file() {
             return Ok((File::create(path)?, Self { rename: None }));
         }
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
-        // `File::create_new` gives the usual permissions, where a temporary file would be private.
+        // Temporary files are private to their owner by default. This one becomes the output, so
+        // use `File::create_new` to give it the usual permissions.
         let make = || Builder::new().make_in(folder, |path| File::create_new(path));
         let (file, temporary) = Temporary::made_by(make)?;
         Ok((file, Self { rename: Some((temporary, path)) }))
@@ -69,7 +73,7 @@ impl PendingFile {
     }
 }
 
-/// Refuses a URL where a file is read or written. The error omits the URL, as it may hold a
+/// Fails if `path` is a URL and not a local path. The error omits the URL, which may hold a
 /// password.
 pub(crate) fn require_local(path: &Path) -> Result<()> {
     match path.to_string_lossy().split_once("://") {

@@ -15,7 +15,7 @@ use clap::CommandFactory;
 use cli::Cli;
 use output::{Console, Stdout};
 
-/// A write allocates and frees large buffers on many threads, which this allocator does best.
+/// Writes allocate and free large buffers on many threads, a workload that mimalloc handles well.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -28,8 +28,8 @@ async fn main() -> ExitCode {
     match interrupt::guard(cli.run(console)).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if Stdout::is_closed() => ExitCode::SUCCESS,
-        // Only printing failed, after the change landed. A script that saw a failure would repeat
-        // it.
+        // The change was committed, and only printing the result failed. Report success, since a
+        // script that saw a failure might repeat the change.
         Err(error) if Stdout::has_failed() && interrupt::has_begun_change() && !is_dry_run() => {
             console.warn(&format!("the command succeeded, but {error}"));
             ExitCode::SUCCESS

@@ -88,7 +88,8 @@ impl Advise {
         console.result(&report, || describe(&advice, lines.len(), &commands))
     }
 
-    /// Opens the table. For data files, stages a table of their columns without committing it.
+    /// Opens the table that the arguments name. If they name data files instead, opens those and
+    /// stages a table with their columns, which is never committed.
     async fn open(&self, options: Options) -> Result<(Table, Option<Input>)> {
         if let [only] = self.data.as_slice()
             && is_table(only)
@@ -112,7 +113,7 @@ impl Advise {
         Ok((creating.stage().await?, Some(input)))
     }
 
-    /// The commands that make a new table of the files, with the `layout` arguments.
+    /// Returns the command lines that load the files into a new table with the `layout` arguments.
     fn commands_to_create(&self, layout: Vec<(&str, String)>) -> Vec<String> {
         let stem = self.data[0].file_name().and_then(|name| name.to_str()?.split('.').next());
         let name = stem.filter(|stem| !["", "-"].contains(stem) && !Path::new(stem).exists());
@@ -133,7 +134,7 @@ impl Advise {
     }
 }
 
-/// The flags and values for each part of `layout` that `table` does not have yet.
+/// Returns a flag and its value for each setting in which `layout` differs from `table`.
 fn layout_arguments(layout: &Layout, table: &Table) -> Result<Vec<(&'static str, String)>> {
     let metadata = table.metadata();
     let schema = metadata.schema();
@@ -148,7 +149,8 @@ fn layout_arguments(layout: &Layout, table: &Table) -> Result<Vec<(&'static str,
 
 fn columns_of(input: &Input) -> Result<TableSchema> {
     let schema = input.schema()?;
-    // Columns without values have no types, which would show as a confusing error in the filters.
+    // Input without values gives every column the null type. Refuse it here, or the user would get
+    // a confusing type error about the filters.
     match schema.fields().iter().all(|field| field.data_type().is_null()) {
         true => Err(input.locate_error(Error::invalid("there are no rows to base advice on"))),
         false => Ok(schema.into()),

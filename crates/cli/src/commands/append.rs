@@ -47,7 +47,8 @@ impl Append {
         let input = self.rows.open()?.filling_absent_keys();
         let commands = Commands::new(&self.table, connection.catalog_arguments());
         let commit = match self.append(&input, options.clone(), &commands, console).await {
-            // Another process created the table while this one was writing.
+            // Another process created the table while this one was writing, so start again and
+            // append to that table.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.append(&input, options, &commands, console).await?
             }

@@ -103,11 +103,13 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             catalog.list_namespaces(Some(&namespace))
         );
         let below = below.or_else(|error| match error.kind() {
-            // Catalogs without nested namespaces refuse to list a namespace's children.
+            // A catalog without nested namespaces refuses to list a namespace's children, so treat
+            // the refusal as an empty list.
             ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(Vec::new()),
             _ => Err(error),
         });
-        // Access denied to one namespace, such as another team's, must not end the listing.
+        // The user may lack access to some namespaces, such as another team's. Warn about each and
+        // list the rest, but fail if the tables of the requested namespace are denied.
         let mut denial = None;
         let mut tolerate_denial = |error: Error| match error.kind() {
             ErrorKind::AccessDenied => {
@@ -174,7 +176,8 @@ async fn register(
 async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Console) -> Result<()> {
     let file = match catalog.open_table(name).await {
         Ok(table) => table.metadata_location(),
-        // A table that cannot be read can still be dropped.
+        // A table that cannot be opened can still be dropped. Only the hint on how to restore it is
+        // lost.
         Err(error) if !dry_run && error.kind() != ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };

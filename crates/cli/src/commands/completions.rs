@@ -20,7 +20,7 @@ pub(crate) struct Completions {
 
 impl Completions {
     pub(crate) fn run(self, mut definition: Command) -> Result<()> {
-        // The generator panics if a write fails.
+        // The generator panics if a write fails, as on a closed pipe, so let it write to memory.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition, "growler", &mut script);
         Ok(Stdout.write_all(&script)?)

@@ -56,7 +56,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    /// The columns, if an option gives them.
+    /// Returns the schema that `--schema` or `--like` gives, or `None` without either option.
     pub(crate) fn schema(&self, input: &InputOptions) -> Result<Option<TableSchema>> {
         Ok(match (&self.schema, &self.like) {
             (Some(text), _) => Some(text.as_str().into()),

@@ -6,7 +6,7 @@ use growler::Finding;
 use growler_plan::Action;
 use serde_json::{Value as Json, json};
 
-/// Writes commands for one table, quoted for a shell.
+/// Builds `growler` command lines for one table, quoted for a shell.
 pub(crate) struct Commands {
     /// The arguments that name the table and its catalog.
     table: Vec<String>,
@@ -17,13 +17,13 @@ impl Commands {
         Self { table: [table.display().to_string()].into_iter().chain(catalog_arguments).collect() }
     }
 
-    /// Writes the command `verb` on the table, followed by `arguments`.
+    /// Returns the command line `growler <verb> <table> <arguments>`.
     pub(crate) fn line(&self, verb: &str, arguments: &[&str]) -> String {
         let words = self.table.iter().map(String::as_str).chain(arguments.iter().copied());
         format!("growler {verb} {}", words.map(quoted).collect::<Vec<_>>().join(" "))
     }
 
-    /// Writes the command that carries out `action`.
+    /// Returns the command line that carries out `action`.
     pub(crate) fn word(&self, action: &Action) -> String {
         match action {
             Action::SetProperties(properties) => {
@@ -56,7 +56,7 @@ impl Commands {
         }
     }
 
-    /// Converts findings to JSON that has `commands` in place of their actions.
+    /// Converts findings to JSON, replacing each one's actions with command lines under `commands`.
     pub(crate) fn to_json(&self, findings: &[Finding]) -> Json {
         let each = findings.iter().map(|Finding { kind, evidence, remedy, actions, .. }| {
             let commands: Vec<String> = actions.iter().map(|action| self.word(action)).collect();

@@ -66,7 +66,8 @@ impl Plan {
     }
 }
 
-/// Replaces each finding's actions with command lines in `json`, the serialised `conditions`.
+/// Replaces each finding's actions with command lines. `json` is the serialised form of
+/// `conditions`, and is changed in place.
 fn word_findings(json: &mut Json, conditions: &[ExplainedCondition], commands: &Commands) {
     for (position, condition) in conditions.iter().enumerate() {
         json[position]["findings"] = commands.to_json(&condition.findings);

@@ -37,7 +37,8 @@ impl Sql {
     }
 }
 
-/// Replaces this process with the program, which then gets the signals and sets the exit status.
+/// Replaces this process with `command`, so that the new program receives signals and sets the exit
+/// status directly. Returns only if that fails.
 #[cfg(unix)]
 fn hand_over(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)

@@ -8,7 +8,7 @@ use growler::{Error, Result};
 use super::InputOptions;
 use super::lines::Lines;
 
-/// Each filter, with the number of its line.
+/// Reads the filters in the file at `path`, and returns each with its line number.
 pub(crate) fn read_filters(path: &Path, options: &InputOptions) -> Result<Vec<(u64, String)>> {
     let mut lines = Lines::new(Box::new(File::open(path)?), options.encoding);
     let mut line = String::new();
@@ -19,7 +19,8 @@ pub(crate) fn read_filters(path: &Path, options: &InputOptions) -> Result<Vec<(u
     if filters.is_empty() { Err(Error::invalid("it has no filters")) } else { Ok(filters) }
 }
 
-/// The line without a leading `WHERE` or a final `;`. `None` for a blank line or a comment.
+/// Returns the filter on a line, without any leading `WHERE` or final `;`. Returns `None` for a
+/// blank line or a comment.
 fn filter_in(line: &str) -> Option<&str> {
     let statement = line.rsplit_once("; --").filter(|(_, comment)| !comment.contains('\''));
     let line = statement.map_or(line, |(filter, _)| filter).trim().trim_end_matches(';');

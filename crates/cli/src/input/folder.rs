@@ -16,10 +16,11 @@ const COMPANION_SUFFIXES: [&str; 9] =
     ["crc", "md5", "sha1", "sha256", "sha512", "md", "png", "jpg", "pdf"];
 const COMPANION_NAMES: [&str; 7] =
     ["readme", "readme.txt", "license", "license.txt", "notice", "thumbs.db", "desktop.ini"];
-/// In a folder, `--input-format` applies to files with these suffixes, but not to `a.csv.bak`.
+/// Suffixes that imply no format. In a folder, `--input-format` applies to files with one of these,
+/// while a file with an unknown suffix, such as `a.csv.bak`, is refused.
 const NEUTRAL_SUFFIXES: [&str; 5] = ["txt", "dat", "data", "log", "psv"];
 
-/// The data files at any depth of `folder`, in order of name.
+/// Opens the data files at any depth of `folder`, in order of name.
 pub(super) fn data_files(folder: &Path, options: &InputOptions) -> Result<Vec<Source>> {
     let real = fs::canonicalize(folder)?;
     if real.ancestors().any(belongs_to_a_table) {
@@ -35,8 +36,8 @@ pub(super) fn data_files(folder: &Path, options: &InputOptions) -> Result<Vec<So
     }
 }
 
-/// Lists the files that may hold rows. `seen` holds the real paths that were already listed, since
-/// links can lead to them again.
+/// Adds to `files` the files below `folder` that may hold rows. `seen` holds the canonical paths
+/// visited so far, so that a symbolic link cannot add a file twice or cause a loop.
 fn list_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
     let entries = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = entries.collect::<Result<Vec<_>>>()?;
@@ -60,8 +61,9 @@ fn list_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBu
     Ok(())
 }
 
-/// Whether a name starts with `.`, or with `_` as Hadoop's own records do. A name that looks like
-/// data, such as `_march.csv`, is not hidden.
+/// Whether to skip a file or folder silently, because its name starts with `.`, or with `_` like
+/// Hadoop's `_SUCCESS`. Names that look like data, such as `_march.csv` or `_day=1`, are not
+/// skipped.
 fn is_hidden(path: &Path, name: &str) -> bool {
     let may_be_data = format_by_name(path).is_some() && !name.ends_with(".json") && path.is_file();
     name.starts_with('.') || (is_reserved(name) && !may_be_data)
@@ -72,7 +74,8 @@ fn is_reserved(name: &str) -> bool {
 }
 
 fn holds_no_rows(path: &Path, name: &str) -> bool {
-    // An empty `march.csv` is more likely a failed export than a marker, so it is read and refused.
+    // An empty file is skipped as a marker only if its name implies no format. An empty `march.csv`
+    // is more likely a failed export, so it goes on to the reader, which refuses it.
     let is_marker = format_by_name(path).is_none()
         && fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0);
     is_marker
@@ -108,7 +111,8 @@ fn open(path: &Path, options: &InputOptions) -> Result<Source> {
     Ok(source)
 }
 
-/// Whether `folder` is the `data` of an Iceberg table, or the top of a table of another kind.
+/// Whether `folder` is the `data` folder of an Iceberg table, or the root of a Delta Lake or Hudi
+/// table.
 fn belongs_to_a_table(folder: &Path) -> bool {
     let has_versions = |metadata: PathBuf| {
         let mut files = fs::read_dir(metadata).into_iter().flatten().flatten();

@@ -21,19 +21,22 @@ pub(super) struct FolderColumn {
     pub(super) origin: Origin,
 }
 
-/// Where a folder is. A folder that is farther from the file is less likely to describe its rows.
+/// Where a `name=value` folder is, relative to the path given as an argument. The farther a folder
+/// is from the file, the less likely it is to describe the file's rows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
-    /// Inside the folder that an argument names. It is a column like any of the file's own.
+    /// Inside the folder that the argument names. Its column is treated like one in the file.
     BelowArgument,
-    /// In the argument itself. A new table gets the column, and an existing one need not have it.
+    /// Part of the argument's own path. A new table gets the column, but an existing table without
+    /// the column ignores it.
     InArgument,
-    /// Above the working folder or behind a link. It counts only if the table has the column.
+    /// Only in the file's canonical path: in or above the working folder, or in the target of a
+    /// symbolic link. It is used only if the table already has the column.
     Elsewhere,
 }
 
 impl FolderColumn {
-    /// The `name=value` folders above `file`, which is `argument` or was found below it.
+    /// Returns the `name=value` folders above `file`, which is `argument` or was found below it.
     pub(super) fn above(file: &Path, argument: &Path) -> Result<Vec<Self>> {
         let folder = file.parent().unwrap_or(file);
         let below = folder.strip_prefix(argument).ok();
@@ -43,7 +46,7 @@ impl FolderColumn {
             columns.extend(Self::in_path(below, Origin::BelowArgument)?);
         }
         let real_folder = Path::new(".").join(folder).canonicalize()?;
-        // A pipe such as /dev/fd/63 has no real path.
+        // A pipe such as /dev/fd/63 has no canonical path, so a failure here is not an error.
         let real_file = file.canonicalize().ok();
         for path in [&*real_folder].into_iter().chain(real_file.as_deref().and_then(Path::parent)) {
             let mut others = Self::in_path(path, Origin::Elsewhere)?;
@@ -76,7 +79,7 @@ impl FolderColumn {
         same_name(&self.name, name)
     }
 
-    /// The folder's value, with the type of `field`.
+    /// Parses the folder's value as the type of `field`.
     pub(super) fn bind(&self, field: &Field) -> Result<Constant> {
         let in_folder = |error: Error| {
             let cause = format!("in the name of its folder, {}", error.message());
@@ -97,7 +100,8 @@ impl FolderColumn {
     }
 }
 
-/// Infers a field for each name in `columns`, with a type that preserves its values' spelling.
+/// Infers a field for each distinct name in `columns`. A type is chosen only if it keeps the
+/// spelling of every value, so `00501` makes a string column.
 pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<Field> {
     let mut groups: Vec<Vec<&FolderColumn>> = Vec::new();
     for column in columns {
@@ -124,8 +128,8 @@ pub(super) struct Constant {
 }
 
 impl Constant {
-    /// Adds the column to `batch`. If the batch has it already, each row must agree with the
-    /// folder.
+    /// Adds the column to `batch`. If the batch already has the column, checks instead that every
+    /// row holds the folder's value.
     pub(super) fn apply(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let rows = batch.num_rows();
         let (schema, mut arrays, _) = batch.into_parts();
@@ -147,7 +151,8 @@ impl Constant {
     fn require_in(&self, stored: &ArrayRef) -> Result<()> {
         let differences = cast(stored, self.value.data_type())
             .and_then(|stored| distinct(&stored, &Scalar::new(&self.value)));
-        // The library reports a column that does not have the table's type.
+        // If the cast or comparison failed, the column has the wrong type. Let it pass here, since
+        // the library reports that when it writes the batch.
         if !differences.is_ok_and(|rows| rows.true_count() > 0) {
             return Ok(());
         }

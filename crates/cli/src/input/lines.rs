@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use growler::{Error, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// The longest row. The limit keeps a stray quotation mark from drawing a whole file into memory.
+/// The size limit of a row. Without it, an unclosed quote could pull a whole file into memory.
 pub(super) const MAX_ROW_BYTES: usize = 256 << 20;
 
 pub(super) struct Lines {
@@ -39,7 +39,7 @@ impl Lines {
         }
     }
 
-    /// The number of the line read last, from 1.
+    /// Returns the number of the last line read. The first line is 1.
     pub(super) fn number(&self) -> u64 {
         self.number
     }
@@ -49,7 +49,8 @@ impl Lines {
         Ok(())
     }
 
-    /// Replaces `line` with the next one, with its LF, CRLF or CR. Returns false at the end.
+    /// Reads the next line into `line`, including its LF, CRLF or CR. Returns false at the end of
+    /// the file.
     pub(super) fn read(&mut self, line: &mut String) -> Result<bool> {
         line.clear();
         while self.position < self.chunk.len() || self.refill()? {
@@ -73,7 +74,8 @@ impl Lines {
             let cause = format!("it is not valid {name}; `--encoding` names the file's encoding");
             return Err(on_line(self.number + 1, cause));
         }
-        // UTF-16 that is decoded as UTF-8 can be valid, with a NUL beside each letter.
+        // UTF-16 text can pass as valid UTF-8 with a NUL beside each letter, so a NUL in the first
+        // line suggests a wrong encoding.
         if self.number == 0 && line.contains('\0') {
             return Err(stray_nul(1));
         }
@@ -102,7 +104,8 @@ impl Lines {
     }
 }
 
-/// The error for a NUL character, which every encoding accepts and which binary files are full of.
+/// Returns the error for a NUL character. A NUL decodes without error, but suggests a binary file
+/// or a wrong encoding.
 pub(super) fn stray_nul(line: u64) -> Error {
     on_line(
         line,

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use growler::arrow::datatypes::{DataType as A, Field, FieldRef, Fields};
 
-/// Adds one file's columns to `merged`. Names match exactly, else ignoring case.
+/// Adds one file's columns to `merged`, calling `combine` for each that is already there. Names are
+/// matched exactly if possible, and otherwise ignoring case.
 pub(super) fn merge_by_name<T>(
     merged: &mut Vec<(String, T)>,
     columns: Vec<(String, T)>,
@@ -23,7 +24,7 @@ pub(super) fn merge_by_name<T>(
     }
 }
 
-/// The union of two lists of columns. A column that either list lacks becomes nullable.
+/// Returns the union of two lists of columns. A column that either list lacks becomes nullable.
 pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
     let named = |fields: &Fields| -> Vec<(String, (Field, bool))> {
         fields.iter().map(|it| (it.name().clone(), (it.as_ref().clone(), false))).collect()
@@ -40,8 +41,8 @@ pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
     fields.collect()
 }
 
-/// Merges two fields into one that holds the values of both. If no type can, keeps the first type,
-/// and the library later refuses the values that do not fit.
+/// Merges two fields into one whose type holds the values of both. If there is no such type, keeps
+/// the first type, and the library later refuses the values that do not fit.
 fn merge_field(first: &Field, second: &Field) -> Field {
     let element = |a: &FieldRef, b: &FieldRef| A::List(merge_field(a, b).into());
     let data_type = match (first.data_type(), second.data_type()) {

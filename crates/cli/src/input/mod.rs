@@ -32,7 +32,7 @@ use crate::local::require_local;
 
 pub(crate) struct Input {
     files: Vec<(Arc<Source>, File)>,
-    /// The columns of the table that the rows were read for.
+    /// The schema of the table being written, set by [`Input::batches`] and used to explain errors.
     table_schema: OnceLock<Arc<growler::Schema>>,
     /// The number of rows read from each file so far.
     rows_read: Arc<[AtomicU64]>,
@@ -68,7 +68,7 @@ impl File {
         source.folder_columns.iter().any(|it| it.is_named(name)) || self.has_column(name)
     }
 
-    /// The values that the file's `name=value` folders give to columns among `fields`.
+    /// Returns the values that the file's `name=value` folders give to columns in `fields`.
     fn constants(&self, source: &Source, fields: &[growler::Field]) -> Result<Vec<Constant>> {
         let mut constants = Vec::new();
         for column in &source.folder_columns {
@@ -81,7 +81,9 @@ impl File {
             };
             match column.bind(&fields[position]) {
                 Ok(constant) => constants.push(constant),
-                // A folder value may be coarser than the file's own column, as `day=2026-03` is.
+                // The folder's value does not parse, perhaps because it is coarser than the column,
+                // like `day=2026-03` for a date. The file has the column itself, so ignore the
+                // folder.
                 Err(_) if self.has_column(&column.name) => {}
                 Err(error) => return Err(error),
             }
@@ -123,13 +125,15 @@ impl Input {
         Ok(Self { files, table_schema: OnceLock::new(), rows_read, fills_absent_keys: false })
     }
 
-    /// Fills keys that a JSON line lacks with the default or null, so that batches stay large. Not
-    /// for upserts, which must know which keys each row omits.
+    /// Makes the reader fill keys that a JSON line lacks with the column's default or null.
+    /// Otherwise each change of keys starts a new batch, which only an upsert needs, to tell an
+    /// omitted key from a null.
     pub(crate) fn filling_absent_keys(self) -> Self {
         Self { fills_absent_keys: true, ..self }
     }
 
-    /// Whether a file or one of its folders gives the top-level column that `path` starts with.
+    /// Whether any file or `name=value` folder supplies the column `path`. For a nested path such
+    /// as `a.b`, supplying `a` is enough.
     pub(crate) fn gives_column(&self, path: &str) -> bool {
         let top = path.split('.').next().unwrap_or(path);
         let gives = |name| self.files.iter().any(|(source, file)| file.gives_column(source, name));
@@ -143,7 +147,8 @@ impl Input {
         })
     }
 
-    /// The columns that `name=value` folders of the given `origins` add to the known columns.
+    /// Infers fields for the `name=value` folders of the given `origins`, skipping the names that
+    /// `is_known` accepts.
     fn folder_fields(
         &self,
         origins: &[Origin],
@@ -155,7 +160,8 @@ impl Input {
         )
     }
 
-    /// The columns for a new table: those of all the files, then those of their folders.
+    /// Returns the schema for a new table: the columns of all the files, then those of their
+    /// `name=value` folders.
     pub(crate) fn schema(&self) -> Result<SchemaRef> {
         let inferred = text::infer(self.text_files(), &[])?.into_iter();
         let inferred: Fields = inferred.map(|(it, ty)| Field::new(it.name, ty, true)).collect();
@@ -176,8 +182,8 @@ impl Input {
         Ok(Arc::new(Schema::new(all)))
     }
 
-    /// Refuses input with only empty files, which a failed export leaves and which must not replace
-    /// a table's rows.
+    /// Fails if every input file is empty. That usually means a failed export, which must not
+    /// overwrite a table's rows.
     pub(crate) fn refuse_blank(&self) -> Result<()> {
         for (source, file) in &self.files {
             let File::Text(text) = file else { return Ok(()) };
@@ -188,7 +194,7 @@ impl Input {
         Err(self.locate_error(Error::invalid("the input is empty; `delete` removes rows")))
     }
 
-    /// The number of rows, if it is known without reading them.
+    /// Returns the number of rows if all the files are Parquet, whose footers record it.
     pub(crate) fn row_count(&self) -> Option<u64> {
         let counts = self.files.iter().map(|(_, file)| match file {
             File::Parquet(file) => Some(file.row_count()),
@@ -197,9 +203,11 @@ impl Input {
         counts.sum()
     }
 
-    /// The rows of each file in turn. A batch has only the columns that its rows and folders give.
+    /// Streams the rows of each file in turn. A batch has only the columns that its rows and its
+    /// file's folders supply.
     ///
-    /// Text is parsed to the table's types, and to inferred ones in columns that the table lacks.
+    /// Text values are parsed as the table's column types. Columns that the table lacks get
+    /// inferred types.
     pub(crate) fn batches(
         &self,
         table: &Table,
@@ -244,7 +252,8 @@ impl Input {
         Ok(files.boxed())
     }
 
-    /// Names the file in an error about its rows, and counts the row within that file.
+    /// Adds the file's name to an error about the input's rows, and converts the row number from a
+    /// position in the whole input to a position in that file.
     pub(crate) fn locate_error(&self, error: Error) -> Error {
         if let Some((source, row)) = error.row().and_then(|row| self.locate_row(row)) {
             return error.in_file(source.name()).in_row(row);
@@ -265,7 +274,8 @@ impl Input {
         None
     }
 
-    /// The only file, or the first with a column that the table lacks.
+    /// Returns the file to blame for `error`: the only input file or, if the error is about a
+    /// column that the table lacks, the first file with that column.
     fn file_at_fault(&self, error: &Error) -> Option<&Source> {
         if let [(only, _)] = self.files.as_slice() {
             return Some(only);
@@ -287,7 +297,8 @@ fn refuse_gzipped_copies(files: &[(Arc<Source>, File)]) -> Result<()> {
     Err(Error::invalid(cause).in_file(copy))
 }
 
-/// Refuses a file of a folder that lacks a column which `name=value` folders give the others.
+/// Fails if some files get a column from a `name=value` folder below the argument, while another
+/// file has that column neither in its folders nor in its contents.
 fn require_same_folder_columns(files: &[(Arc<Source>, File)]) -> Result<()> {
     let columns = files.iter().flat_map(|(source, _)| &source.folder_columns);
     for field in folder_columns::infer(columns.filter(|it| it.origin == Origin::BelowArgument)) {

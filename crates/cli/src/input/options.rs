@@ -64,7 +64,8 @@ pub(crate) struct InputOptions {
 }
 
 impl InputOptions {
-    /// The arguments with which another command reads the files in the same way.
+    /// Returns these options as command-line arguments, so that a suggested command reads the files
+    /// in the same way.
     pub(crate) fn arguments(&self) -> Vec<String> {
         fn name(value: Option<impl ValueEnum>) -> Option<String> {
             Some(value?.to_possible_value()?.get_name().to_owned())

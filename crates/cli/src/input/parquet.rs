@@ -39,12 +39,14 @@ impl ParquetFile {
         Ok(Self { source, file, cores: cores.map_or(1, usize::from) })
     }
 
-    /// The columns for a new table. An unsigned column whose numbers exceed `long` is a decimal.
+    /// Returns the columns for a new table. An unsigned 64-bit column becomes a decimal if its
+    /// statistics show a value too large for `long`.
     pub(super) fn fields(&self) -> Fields {
         let exceeds_long = |name: &String| {
             let chunks = self.file.footer().row_groups().iter().flat_map(|group| group.columns());
             let mut chunks = chunks.filter(|chunk| chunk.column_path().parts() == [name.as_str()]);
-            // Read as signed, such a number is negative.
+            // Statistics hold unsigned values as `i64`, so a maximum above `i64::MAX` appears
+            // negative.
             chunks.any(|chunk| match chunk.statistics() {
                 Some(Statistics::Int64(bounds)) => bounds.max_opt().is_some_and(|max| *max < 0),
                 _ => false,
@@ -80,8 +82,9 @@ impl ParquetFile {
         groups.map(of_group).max().unwrap_or(0)
     }
 
-    /// Streams the rows in order, and decodes later row groups ahead. The rows that wait and the
-    /// pages being decoded each take at most an eighth of `memory`.
+    /// Streams the rows in order, while later row groups are decoded in the background. Decoded
+    /// batches that wait to be written get an eighth of `memory`, and the pages being decoded get
+    /// another eighth.
     pub(super) fn batches(
         self,
         table: Arc<Schema>,
@@ -108,8 +111,8 @@ fn is_unnamed_index(field: &Field) -> bool {
     field.name() == "__index_level_0__" && field.data_type().is_integer()
 }
 
-/// Trims the spaces around a column's name and drops pandas' unnamed index, unless the table has
-/// a column of that exact name.
+/// Adapts a batch's columns to `table`: trims the spaces around a name if only the trimmed name is
+/// in the table, and drops pandas' unnamed index unless the table has that column.
 fn with_names_of(table: &Schema, batch: RecordBatch, source: &Source) -> Result<RecordBatch> {
     let is_known = |name: &str| !matches!(Schema::position(table.fields(), name), Ok(None));
     let mut columns = Vec::new();

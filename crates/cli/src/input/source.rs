@@ -31,7 +31,8 @@ const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
 /// One input file, which can be read any number of times.
 pub(super) struct Source {
     name: PathBuf,
-    /// A temporary copy of piped input, or of gzipped Parquet once inflated.
+    /// A temporary file to read instead of `name`: a copy of piped input, or a gzipped Parquet file
+    /// after decompression.
     copy: Option<Temporary>,
     is_gzip: bool,
     pub(super) folder_columns: Vec<FolderColumn>,
@@ -39,7 +40,8 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// The file at `argument`, the data files in the folder there, or stdin for `-`.
+    /// Opens the input that `argument` names: one file, the data files in a folder, or stdin for
+    /// `-`.
     pub(super) fn find(argument: &Path, options: &InputOptions) -> Result<Vec<Self>> {
         if argument == Path::new("-") {
             return Ok(vec![Self::new(Path::new("stdin"), Some(copy_of(io::stdin())?))?]);
@@ -104,7 +106,8 @@ impl Source {
         if let Some((_, what)) = FOREIGN_MAGICS.iter().find(|(it, _)| magic.starts_with(it)) {
             return Err(Error::invalid(format!("it is {what}")));
         }
-        // A CSV header can also start with `ORC`, so require a control byte too.
+        // A CSV header can also start with `ORC` or `PAR1`, so trust those magic bytes only if the
+        // file's first bytes include a control character.
         let is_binary = magic.iter().any(|it| it.is_ascii_control() && !it.is_ascii_whitespace());
         if is_binary && magic.starts_with(ORC_MAGIC) {
             return Err(Error::invalid("it is an ORC file; save it as Parquet"));
@@ -125,7 +128,7 @@ pub(super) fn note(path: &Path, text: &str) {
     Console { json: false }.note(&format!("{}: {text}", path.display()));
 }
 
-/// The suffix of a file's name in lower case, apart from a final `.gz`.
+/// Returns a file's extension in lower case, ignoring a final `.gz`.
 pub(super) fn suffix(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().to_lowercase();
     Some(name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1.to_owned())

@@ -45,7 +45,8 @@ impl fmt::Display for Grid {
     }
 }
 
-/// Prints rows as a series of grids, since a grid is held in memory to find its columns' widths.
+/// Prints rows as a series of grids of up to `PAGE_ROWS` rows. This bounds memory, since a grid
+/// must hold all its rows to find the column widths.
 pub(super) struct Pages<W> {
     out: W,
     page: Grid,
@@ -71,7 +72,7 @@ impl<W: Write> Pages<W> {
     }
 }
 
-/// A grid whose rows each hold a measure's name, its value before and its value after.
+/// Builds a grid whose rows each hold a measure's name, its value before and its value after.
 pub(crate) fn before_and_after(rows: impl IntoIterator<Item = [String; 3]>) -> Grid {
     Grid::new(["", "before", "after"], rows.into_iter())
 }

@@ -1,6 +1,6 @@
 //! Progress bars, which show only when stderr is a terminal, and vanish when dropped.
 //!
-//! They also record how far a command has come, for the signal that may stop it.
+//! Their callbacks also record the command's [`Stage`], which decides how a signal stops it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -29,8 +29,8 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// Starts the bar of a write, on which each row counts twice: when it is read and when it is
-    /// written.
+    /// Starts the progress bar for a write. Each row advances it twice: once when the row is read
+    /// and once when it is written.
     pub(crate) fn of_write(rows: Option<u64>) -> Self {
         interrupt::enter(Stage::Writing);
         let template = match rows {
@@ -57,8 +57,8 @@ impl Progress {
         Self::of_write(None)
     }
 
-    /// A callback for maintenance. `outcome` is printed if a signal stops the command after a
-    /// commit.
+    /// Returns a progress callback for a maintenance command. `outcome` is printed if a signal
+    /// stops the command after a commit.
     pub(crate) fn watcher(
         &self,
         outcome: &'static str,

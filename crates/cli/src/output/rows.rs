@@ -1,4 +1,4 @@
-//! Where the rows of a scan go.
+//! Writing the rows of a scan to stdout or to a file.
 
 use std::fs::File;
 use std::io::{BufWriter, IsTerminal, Write};

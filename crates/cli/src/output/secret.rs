@@ -1,4 +1,5 @@
-//! Which table properties to hide, since people store credentials in them and share summaries.
+//! Deciding which table properties to mask. People store credentials in properties, and may share
+//! the output of `growler inspect`.
 
 const WORDS: [&str; 8] = [
     "authorization",
@@ -17,7 +18,8 @@ pub(crate) fn is_secret(name: &str, value: &str) -> bool {
     let letters = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
     let names_a_secret = WORDS.iter().any(|word| letters.contains(word))
         || KINDS_OF_KEY.iter().any(|kind| letters.contains(&format!("{kind}key")));
-    // Iceberg's own settings for one column end in that column's name.
+    // Iceberg's per-column properties end in the column's name. They hold no secret even if the
+    // column is named `token`, so show them.
     let is_for_a_column = name.starts_with("write.") && name.contains(".column.");
     (names_a_secret && !is_for_a_column) || is_url_with_password(value)
 }

@@ -62,7 +62,8 @@ impl TableProvider for MetadataTableProvider {
         if inspect.arrow_schema().external()? != self.schema {
             return plan_err!("the table's partitioning has changed; run the statement again");
         }
-        // A plan that goes to a cluster must hold the rows, since Ballista cannot send a stream.
+        // Ballista cannot serialise a streaming source, so for a cluster, read the rows now and
+        // embed them in the plan.
         if state.config().get_extension::<Distributed>().is_some() {
             let rows = inspect.read().try_collect().await.external()?;
             let plan =

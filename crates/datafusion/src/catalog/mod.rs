@@ -26,11 +26,11 @@ use crate::error::External;
 /// DataFusion's namespace for a name without one.
 const DEFAULT_NAMESPACE: &str = "public";
 
-/// Iceberg tables as a DataFusion catalog. Each lookup finds the table as it now is.
+/// Iceberg tables as a DataFusion catalog. Each lookup returns the table's latest version.
 ///
-/// A name that holds a `/`, or ends in `.metadata.json`, is a table's location. With `$snapshots`,
-/// `$history`, `$refs`, `$manifests`, `$files` or `$partitions` after it, a name gives that part of
-/// the table's metadata. Views are kept in memory.
+/// A name that contains a `/`, or ends in `.metadata.json`, is read as a table's location. Add
+/// `$snapshots`, `$history`, `$refs`, `$manifests`, `$files` or `$partitions` to a name to query
+/// that metadata table. Views are kept in memory.
 #[derive(Clone, Debug)]
 pub struct IcebergCatalog {
     shared: Arc<Shared>,
@@ -45,7 +45,7 @@ struct Shared {
     listed: Mutex<BTreeMap<String, Vec<String>>>,
     /// Views and the like, by namespace and name.
     in_memory: Mutex<BTreeMap<(String, String), Arc<dyn TableProvider>>>,
-    /// Makes tables of Parquet, CSV and JSON files.
+    /// The factory that opens plain Parquet, CSV and JSON files as tables.
     files: OnceLock<Arc<dyn UrlTableFactory>>,
 }
 
@@ -56,14 +56,14 @@ enum Tables {
 }
 
 impl IcebergCatalog {
-    /// The tables of a SQL or REST catalog, as `namespace.table`. A nested namespace goes in double
-    /// quotes, as `"sales.europe".orders`.
+    /// Serves the tables of a SQL or REST catalog, named `namespace.table`. A nested namespace goes
+    /// in double quotes, as in `"sales.europe".orders`.
     pub fn new(catalog: Catalog) -> Self {
         Self::at(Tables::Catalog(catalog))
     }
 
-    /// The folder tables under a folder or URL: `orders` is in `warehouse/orders`, and
-    /// `sales.orders` in `warehouse/sales/orders`.
+    /// Serves the folder tables under `warehouse`, a folder or URL: `orders` is in
+    /// `warehouse/orders`, and `sales.orders` in `warehouse/sales/orders`.
     pub fn folder(warehouse: impl Into<String>, options: Options) -> Self {
         Self::at(Tables::Folder(warehouse.into(), options))
     }
@@ -79,8 +79,9 @@ impl IcebergCatalog {
         Self { shared: Arc::new(shared) }
     }
 
-    /// Lists the namespaces and tables anew, for `SHOW TABLES` and `information_schema`. Queries do
-    /// not need it. Of folder tables, only those directly in a local warehouse are listed.
+    /// Reloads the list of namespaces and tables for `SHOW TABLES` and `information_schema`. Other
+    /// queries do not need it. Folder tables are listed only if they are directly inside a local
+    /// warehouse folder.
     pub async fn refresh(&self) -> Result<()> {
         let mut listed = BTreeMap::new();
         match &self.shared.tables {
@@ -119,7 +120,7 @@ impl IcebergCatalog {
         }
     }
 
-    /// The name or location by which [`Table::open_with`] finds the table, given [`Self::options`].
+    /// Returns the name or location to pass to [`Table::open_with`], along with [`Self::options`].
     pub(crate) fn address(&self, namespace: &str, table: &str) -> String {
         let is_location = table.contains('/') || table.ends_with(".metadata.json");
         match &self.shared.tables {
@@ -142,7 +143,8 @@ impl IcebergCatalog {
 
     async fn open(&self, address: String) -> Result<Option<Arc<OpenTable>>> {
         let known = locked(&self.shared.opened).get(&address).cloned();
-        // A refresh fails if the table was dropped or replaced, and opening it anew tells which.
+        // Reuse the cached table if it refreshes. A refresh fails if the table was dropped or
+        // replaced, so in that case open it again below.
         if let Some(known) = known
             && known.table.refresh().await.is_ok()
         {
@@ -212,8 +214,8 @@ impl SchemaProvider for Namespace {
             return Ok(Some(table));
         }
         let Name { table, part, version } = Name::parse(name);
-        // Only names with a file extension are read as plain files. A folder of Parquet may be a
-        // damaged table, whose files hold deleted rows.
+        // Read a name as a plain file only if it has a data file's extension. A folder is not read
+        // as plain Parquet, since it may be a damaged table whose files still hold deleted rows.
         if let Some(files) = self.catalog.shared.files.get()
             && version == Version::Current
             && [".parquet", ".csv", ".json"].iter().any(|ending| name.ends_with(ending))

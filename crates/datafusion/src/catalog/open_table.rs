@@ -11,7 +11,8 @@ use tokio::sync::OnceCell;
 use super::locked;
 use crate::error::External;
 
-/// Identifies a query. DataFusion gives a query no id, but each has its own alias generator.
+/// Identifies a query. DataFusion has no query ids, but each query has its own alias generator, so
+/// a pointer to that serves as one.
 type Query = Weak<AliasGenerator>;
 
 /// A table, and the version of it that each live query sees.
@@ -26,10 +27,12 @@ impl OpenTable {
         Self { table, version_by_query: Mutex::default() }
     }
 
-    /// Returns a scan of the table version that was the latest at this query's first call.
+    /// Returns a scan of the version that the query in `state` sees. A query's first call loads the
+    /// latest version, and its later calls reuse that version.
     pub(super) async fn scan(&self, state: &dyn Session) -> Result<Scan> {
         let first = async || {
-            // A table that its first commit will create has no newer version to load.
+            // A staged table has no metadata file until its first commit, so it cannot be
+            // refreshed.
             if self.table.metadata_location().is_some() {
                 self.table.refresh().await.external()?;
             }

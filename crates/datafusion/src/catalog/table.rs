@@ -29,7 +29,7 @@ pub(crate) const POSITION_COLUMNS: [&str; 2] = ["_file", "_pos"];
 /// An Iceberg table as a DataFusion table, for queries, `INSERT INTO` and `INSERT OVERWRITE`.
 ///
 /// Each query sees the snapshot that is the latest when it is planned, however often it names the
-/// table. The columns are those that the table had when this value was made.
+/// table. The columns are fixed when the `IcebergTable` is created.
 #[derive(Clone, Debug)]
 pub struct IcebergTable {
     opened: Arc<OpenTable>,
@@ -53,7 +53,7 @@ impl IcebergTable {
         Ok(Self { opened, version, columns, schema, defaults })
     }
 
-    /// The table with the [`POSITION_COLUMNS`] added.
+    /// Returns this table with the [`POSITION_COLUMNS`] added to its schema.
     pub(crate) fn with_positions(&self) -> Result<Self> {
         if let Some(taken) = POSITION_COLUMNS.iter().find(|it| self.columns.column(it).is_ok()) {
             return not_impl_err!("DELETE on a table with a column named {taken}");
@@ -63,7 +63,8 @@ impl IcebergTable {
         Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
     }
 
-    /// The version that a change is based on. Fails for a table that was named with time travel.
+    /// Returns a scan of the version on which to base a write. Fails if the table was named with
+    /// time travel.
     pub(crate) async fn target(&self, state: &dyn Session) -> Result<Scan> {
         match self.version {
             Version::Current => self.pinned(state).await,
@@ -172,8 +173,9 @@ impl TableProvider for IcebergTable {
         not_impl_err!("UPDATE; use `growler upsert`")
     }
 
-    /// Always fails. DataFusion passes only the conditions that its optimiser left on the table
-    /// (none for `WHERE false`, no subquery or limit), so the wrong rows would be deleted.
+    /// Always fails, since this hook would delete the wrong rows. DataFusion passes only the
+    /// conditions that its optimiser left on the table scan, which omit subqueries and limits, and
+    /// are empty for `WHERE false`.
     async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {
         not_impl_err!("DELETE on an Iceberg table must go through growler_datafusion::Session::sql")
     }

@@ -23,7 +23,8 @@ use crate::plan_node::only_child;
 use crate::scan::ScanOutput;
 use crate::write::{TableHandle, WriteExec, transform_function};
 
-/// The prefix of Growler's nodes. Ballista's own are protobuf messages, which never start with 0.
+/// The prefix that marks an encoded node as Growler's. Ballista's own nodes cannot match it, since
+/// they are protobuf messages, which never start with a zero byte.
 const PREFIX: &[u8] = b"\0growler 1\0";
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +48,7 @@ enum Node {
 #[derive(Debug, Default)]
 pub(super) struct Codec {
     ballista: BallistaPhysicalExtensionCodec,
-    /// How this process reaches tables.
+    /// The options, including credentials, with which this process opens tables.
     options: Options,
 }
 
@@ -107,7 +108,8 @@ impl PhysicalExtensionCodec for Codec {
                     .with_total_byte_size(about(bytes));
                 Arc::new(ReadExec::new(self.lazy_table(table), output, statistics, input))
             }
-            // The client's optimiser has put the shuffle in place.
+            // The client's optimiser has already added any shuffle that the write needs, so the
+            // decoded node must not ask for another.
             Node::Write { table, memory } => {
                 let unshuffled = Distribution::UnspecifiedDistribution;
                 Arc::new(WriteExec::new(self.lazy_table(table), memory, unshuffled, input))
@@ -123,7 +125,7 @@ impl PhysicalExtensionCodec for Codec {
     }
 }
 
-/// The functions that Growler adds to plans.
+/// Returns the scalar functions that Growler adds to plans.
 pub(super) fn own_functions() -> [Arc<ScalarUDF>; 2] {
     [transform_function(), local_time_check()]
 }

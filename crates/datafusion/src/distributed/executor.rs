@@ -44,7 +44,7 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// An executor that listens at `address`, and works for the scheduler at `HOST:PORT`.
+    /// Creates an executor that listens at `address`, and works for the scheduler at `HOST:PORT`.
     pub fn new(address: SocketAddr, scheduler: impl Into<String>) -> Self {
         Self {
             address,
@@ -62,7 +62,7 @@ impl Executor {
         Self { host: Some(host.into()), ..self }
     }
 
-    /// How many partitions the executor works on at once. The default is one for each core.
+    /// Sets how many partitions the executor works on at once. The default is one for each core.
     pub fn cores(self, cores: usize) -> Self {
         Self { cores: Some(cores), ..self }
     }
@@ -72,8 +72,8 @@ impl Executor {
         Self { work_folder: Some(folder.into()), ..self }
     }
 
-    /// How the executor reaches tables' files. With [a catalog's
-    /// options](growler::Catalog::options), it uses the credentials that the catalog gives out.
+    /// Sets the options with which the executor accesses tables' files. Given [a catalog's
+    /// options](growler::Catalog::options), it uses the credentials that the catalog vends.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
@@ -98,7 +98,8 @@ impl Executor {
         std::net::TcpListener::bind(self.address).map_err(|error| {
             config_datafusion_err!("it cannot listen at {}: {error}", self.address)
         })?;
-        // Ballista decodes a shuffle's keys without our codec.
+        // Ballista decodes a shuffle's key expressions without our codec, so Growler's functions
+        // must be in its registry too.
         let mut functions = BallistaFunctionRegistry::default();
         functions.scalar_functions.extend(own_functions().map(|it| (it.name().to_owned(), it)));
         let config = ExecutorProcessConfig {
@@ -110,11 +111,12 @@ impl Executor {
             scheduler_host,
             scheduler_port,
             scheduler_connect_timeout_seconds: CONNECT_SECONDS,
-            // Ballista takes 0 for all cores.
+            // Ballista reads 0 as "use all cores".
             vcores: self.cores.unwrap_or(0),
             work_dir: self.work_folder.map(|folder| folder.display().to_string()),
             task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
-            // One reply of the scheduler holds a plan for each free core.
+            // One reply from the scheduler holds a plan for each free core, and so can exceed the
+            // default size limit.
             grpc_max_decoding_message_size: u32::MAX,
             override_arrow_flight_service: Some(flight_server(secret_check)),
             override_create_grpc_client_endpoint: self.secret.as_ref().map(ClusterSecret::sender),
@@ -130,7 +132,8 @@ impl Executor {
     }
 }
 
-/// Waits for the scheduler, and fails if it refuses the secret. Ballista would retry for ever.
+/// Waits until the scheduler answers, and fails if it refuses the secret. Without this check,
+/// Ballista would retry a wrong secret for ever.
 async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()> {
     let mut endpoint = Endpoint::from_shared(url.clone()).external()?;
     if let Some(secret) = secret {

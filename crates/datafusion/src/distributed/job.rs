@@ -31,7 +31,8 @@ pub(super) struct JobExec {
 
 impl JobExec {
     pub(super) fn new(url: String, job: Arc<dyn ExecutionPlan>) -> Self {
-        // The job's partitions are concatenated, so rows stay sorted only if there is one.
+        // This node concatenates the job's partitions, so it can promise the job's sort order only
+        // if the job has a single partition.
         let properties = match job.output_partitioning().partition_count() {
             1 => {
                 let same = PlanProperties::clone(job.properties());

@@ -60,7 +60,8 @@ impl Session {
         scheduler: &str,
         secret: Option<&ClusterSecret>,
     ) -> Self {
-        // A task counts as one core, so with larger tasks one executor would get all the work.
+        // The scheduler counts each task as one core, however many partitions it has. Allow one
+        // partition per task, or a single executor could get all the work.
         let config =
             secret::session_config(secret).set_str(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1");
         let url = format!("http://{}", scheduler.trim_start_matches("http://"));

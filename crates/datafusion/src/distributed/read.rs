@@ -1,8 +1,9 @@
 //! A scan as executors run it.
 //!
-//! Ballista cuts a plan down to one task's partitions, but only at the kinds of leaf that it knows.
-//! A leaf of another kind would be read whole, or at the wrong place, by every task. So the scan is
-//! no leaf: its input is a table in memory, whose rows hold the file tasks.
+//! Ballista restricts a plan to one task's partitions by rewriting its leaves, but only the kinds
+//! of leaf that it knows. With a custom leaf, every task would read all the partitions, or the
+//! wrong ones. So this scan is not a leaf: its child is an in-memory table, which Ballista can
+//! restrict, and whose rows hold the file tasks.
 
 use std::fmt;
 use std::sync::Arc;
@@ -42,7 +43,8 @@ pub(super) struct ReadExec {
 impl ReadExec {
     pub(super) fn of(scan: &ScanExec) -> Result<Self> {
         let row = |tasks: &Vec<FileTask>| -> Result<Vec<RecordBatch>> {
-            // Each task repeats the schema, and a plan must fit in one message.
+            // Compress the tasks, since each one repeats the schema and the whole plan must fit in
+            // one gRPC message.
             let mut compressor = zstd::Encoder::new(Vec::new(), 1)?;
             serde_json::to_writer(std::io::BufWriter::new(&mut compressor), tasks).external()?;
             let compressed: ArrayRef =

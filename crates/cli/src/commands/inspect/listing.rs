@@ -1,4 +1,4 @@
-//! A metadata table as JSON, or its main columns as a grid.
+//! Printing a metadata table: whole as JSON, or its main columns as a grid.
 
 use growler::arrow::array::{AsArray, RecordBatch};
 use growler::{MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt};
@@ -9,7 +9,7 @@ use crate::commands::files::Partitions;
 use crate::output::{Console, Grid, json_row};
 use crate::units::size;
 
-/// Prints the metadata table, which `--json` puts under the key `name`.
+/// Prints the metadata table `listed`. With `--json`, its rows go under the key `name`.
 pub(super) async fn print(
     table: &Table,
     scan: Scan,
@@ -41,7 +41,7 @@ pub(super) async fn print(
     })
 }
 
-/// A column of a grid: its heading, and the text of its cell in a row.
+/// A column of a grid: its heading, and a function that gives a row's cell.
 type Column = (&'static str, fn(&Row<'_>) -> String);
 
 fn grid_columns(listed: MetadataTable) -> &'static [Column] {
@@ -98,7 +98,7 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
-    /// The value at a JSON pointer, or nothing for null.
+    /// Returns the value at a JSON pointer as text, which is empty for a null or missing value.
     fn text(&self, pointer: &str) -> String {
         match self.json.pointer(pointer) {
             None | Some(Json::Null) => String::new(),
@@ -111,7 +111,7 @@ impl Row<'_> {
         size(self.json[column].as_u64().unwrap_or(0))
     }
 
-    /// The number of a manifest's added and existing files, or `?` if a count is unknown.
+    /// Returns the number of a manifest's added and existing files, or `?` if a count is unknown.
     fn live_files(&self) -> String {
         let kinds = ["added_data", "existing_data", "added_delete", "existing_delete"];
         let counts = kinds
@@ -129,7 +129,8 @@ impl Row<'_> {
         path.strip_prefix(&format!("{}/", self.metadata.location())).unwrap_or(&path).to_owned()
     }
 
-    /// The values of the fields of the row's own spec, as in `ts_month=2026-03, kind=sale`.
+    /// Formats the row's partition values, as in `ts_month=2026-03, kind=sale`. Shows only the
+    /// fields of the row's own partition spec.
     fn partition(&self) -> String {
         let column = self.batch.column_by_name("partition");
         let Some(values) = column.and_then(|it| it.as_struct_opt()) else { return String::new() };
@@ -146,7 +147,7 @@ impl Row<'_> {
         texts.collect::<Vec<_>>().join(", ")
     }
 
-    /// A manifest's range of each partition field, as in `ts_month=2026-03..2026-05`.
+    /// Formats a manifest's bounds for each partition field, as in `ts_month=2026-03..2026-05`.
     fn partition_ranges(&self) -> String {
         let spec_id = self.json["partition_spec_id"].as_i64().unwrap_or(0) as i32;
         let summaries = self.json["partition_summaries"].as_array().into_iter().flatten();

@@ -1,4 +1,4 @@
-//! The rows of a text file as batches of the table's types.
+//! Converting the rows of a text file to Arrow batches with the table's types.
 
 use std::mem;
 use std::sync::Arc;
@@ -21,10 +21,10 @@ pub(super) struct Batches {
     columns: Vec<Column>,
     /// Whether to start a new batch when a JSON row has different keys from the row before.
     splits_by_keys: bool,
-    /// The shape of the rows of the batch that is being built, and that of `row`.
+    /// Two shapes: the one shared by all rows of the current batch, and the shape of `row`.
     shapes: [Shape; 2],
     row: Row,
-    /// Whether `row` has been read, and is the first of the next batch.
+    /// Whether `row` holds a row that was read but not yet added, and that starts the next batch.
     is_row_pending: bool,
     is_first: bool,
 }
@@ -33,7 +33,7 @@ struct Column {
     /// The index of the column's cell in each row.
     index: usize,
     whole: Field,
-    /// The field `whole`, with only the struct fields that the batch has.
+    /// The Arrow form of `whole`, reduced to the struct fields that the current batch has.
     field: FieldRef,
     builder: ColumnBuilder,
     reader: ValueReader,
@@ -85,7 +85,9 @@ impl Batches {
                 Some(PrimitiveType::String | PrimitiveType::Binary)
             );
         }
-        // If any column is not text, `scan` marks a row of nulls with `""` in that column.
+        // By default, keep rows of empty fields only if every column is string or binary. There,
+        // `growler scan` has no other way to export a row of nulls. If a column has another type,
+        // it marks such a row with `""` in that column, so empty rows can be skipped.
         let rows = file.rows(Some(file.options.keep_empty_rows.unwrap_or(is_all_text)))?;
         let has_structs = columns.iter().any(|it| matches!(it.whole.ty, Type::Struct(_)));
         Ok(Self {
@@ -143,7 +145,8 @@ impl Batches {
 impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
-    /// A file without rows gives one empty batch, so that its columns are still checked.
+    /// Returns the next batch. A file without rows gives one empty batch, so that its columns are
+    /// still checked against the table.
     fn next(&mut self) -> Option<Self::Item> {
         match self.read() {
             Ok(batch) if !mem::take(&mut self.is_first) && batch.num_rows() == 0 => None,

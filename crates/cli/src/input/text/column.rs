@@ -30,7 +30,7 @@ enum Values {
     Decimals(Decimal128Builder),
     Texts(StringBuilder),
     Bytes(BinaryBuilder),
-    /// `lengths` counts the items of each list or map.
+    /// A struct, list or map. `lengths` holds the number of items in each list or map.
     Nested {
         children: Vec<ColumnBuilder>,
         lengths: Vec<usize>,
@@ -104,7 +104,8 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    /// Appends a default in the spec's JSON form: a struct keyed by field id, a map as two lists.
+    /// Appends a default value, given in the Iceberg spec's JSON form. There, a struct is keyed by
+    /// field id, and a map is a list of keys and a list of values.
     fn push_default(&mut self, default: &Json) -> Result<()> {
         let (ty, values) = (&self.field.ty, &mut self.values);
         if default.is_null() {
@@ -216,7 +217,7 @@ impl ColumnBuilder {
     }
 }
 
-/// An array of one value of `field`'s type.
+/// Builds an array of `field`'s type that holds only `value`.
 pub(in crate::input) fn single_value(field: &Field, value: Option<Value>) -> Result<ArrayRef> {
     let mut builder = ColumnBuilder::new(field);
     match value {

@@ -22,9 +22,10 @@ pub(super) struct CsvRows {
     /// The header, or the first row of a file without one.
     first: Row,
     names: Vec<String>,
-    /// The number of fields up to the last one that has a name.
+    /// The fewest fields that a row may have: it must reach the last column that has a name.
     fewest_fields: usize,
-    /// Whether empty rows are returned. With `None` they are skipped without a note.
+    /// Whether to return rows whose fields are all empty. `None` skips them like `Some(false)`, but
+    /// prints no note about it.
     keep_empty_rows: Option<bool>,
     empty_rows: u64,
     footer: Footer,
@@ -86,7 +87,8 @@ impl CsvRows {
     }
 
     fn keeps(&mut self, empty: &Row) -> bool {
-        // A blank line cannot be a row of several columns.
+        // An empty row counts only if it has a field for every column. So in a file of several
+        // columns, a blank line is always skipped.
         let could_be_row = empty.spans.len() == self.names.len();
         self.empty_rows += u64::from(could_be_row);
         could_be_row && self.keep_empty_rows == Some(true)

@@ -12,7 +12,8 @@ pub(super) struct Digits {
     before_point: i64,
     after_point: i64,
     has_fraction: bool,
-    /// False if all numbers are like `3` or `3.0`, as pandas writes integers among nulls.
+    /// Whether a number has an exponent or a fraction other than zero. False for `3.0`, which is
+    /// how pandas writes integers in a column that has nulls.
     needs_fraction: bool,
     exceeds_long: bool,
     exceeds_double: bool,

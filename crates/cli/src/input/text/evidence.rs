@@ -9,11 +9,12 @@ use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
 use crate::input::options::InputOptions;
 
-/// JSON with deeper nesting, or an object with more keys, is stored as text.
+/// JSON that nests deeper than `MAX_DEPTH`, or has more keys than `MAX_FIELDS`, is stored as text.
 const MAX_DEPTH: usize = 32;
 const MAX_FIELDS: usize = 1000;
 
-/// For each of two formats, such as day first and month first, whether a value fits only that one.
+/// The evidence for two rival formats, such as day first and month first. A format's flag is set
+/// once a value fits that format and not the other.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Votes([bool; 2]);
 
@@ -54,10 +55,11 @@ pub(super) struct Evidence {
     fields: Option<Vec<(String, Evidence)>>,
     pub(super) typed_values: u64,
     pub(super) texts: u64,
-    /// The line number and text of the first value that parses as no type but string.
+    /// The line number and text of the first value that can only be a string.
     pub(super) first_text: Option<(u64, String)>,
     pub(super) decimal_marks: Votes,
-    /// Whether a value is like 192.168.100.200, which must not imply decimal commas elsewhere.
+    /// Whether a value has dots between groups of digits, like 192.168.100.200. That may be an
+    /// address or a code, so it is not a vote for decimal commas in other columns.
     pub(super) has_dotted_groups: bool,
     pub(super) date_orders: Votes,
 }
@@ -182,7 +184,8 @@ impl Evidence {
             true => self.has_dotted_groups = true,
             false => self.decimal_marks.count(&readings),
         }
-        // Codes such as 007, +4790000000 and 900 100 200 stay text, to keep their 0, + or spaces.
+        // Values such as 007, +4790000000 and 900 100 200 are probably codes or phone numbers.
+        // Treat them as text, since a number would lose the leading 0, the + or the spaces.
         let is_whole = || !number.contains('.');
         let is_code = matches!(number.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
             || (text.starts_with('+') && is_whole())
@@ -216,7 +219,8 @@ impl Evidence {
         is_time
     }
 
-    /// Keeps only the digit counts for the file's decimal `mark`. Call before merging files.
+    /// Keeps only the digit counts for the decimal `mark` that this file uses. Call this before
+    /// merging, since another file may use the other mark.
     pub(super) fn settle_decimal_mark(&mut self, mark: Option<usize>) {
         if let (Some(numbers), Some(mark)) = (&mut self.numbers, mark) {
             *numbers = [numbers[mark]; 2];
@@ -252,7 +256,8 @@ impl Evidence {
             && self.numbers.is_some_and(|it| it.into_iter().all(Digits::are_whole))
     }
 
-    /// Returns the type that holds every value without loss, or `string` for mixed kinds.
+    /// Returns the type that holds every value without loss, or `string` if the values are of
+    /// different kinds, such as numbers and dates.
     pub(super) fn ty(&self) -> Type {
         let field = |(name, it): &(String, Self)| Field::new(0, name, it.ty(), false);
         let number = |[mut point, comma]: [Digits; 2]| {

@@ -48,12 +48,13 @@ const TOTAL_LABELS: &[&str] = &[
     "总计",
     "합계",
 ];
-/// Words that label a summary, but are common in data too.
+/// Words that can label a summary row, but are too common in data to mark a footer on their own.
 const SUMMARY_WORDS: &[&str] =
     &["all", "overall", "average", "avg", "mean", "median", "count", "min", "max"];
 
 /// Records whether the rows that `--skip-footer` dropped from each file looked like a footer. The
-/// option applies to every file, so a file without a footer would lose data.
+/// option applies to every file, so if only some files have a footer, the others would lose data
+/// and the load is refused.
 #[derive(Debug, Default)]
 pub(crate) struct SkippedFooters {
     /// A file that ended in totals or footnotes.
@@ -88,7 +89,8 @@ pub(super) struct Footer {
 
 struct Held {
     row: Row,
-    /// How often the row repeats, since a spreadsheet can end in a million empty rows.
+    /// How many times the row occurs in succession. Identical empty rows are stored once, since a
+    /// spreadsheet can end in a million of them.
     copies: u64,
 }
 
@@ -97,7 +99,7 @@ impl Footer {
         Self { skipped, held: VecDeque::new(), filled: 0, is_complete: false }
     }
 
-    /// Whether a further row of the file is needed before [`Footer::release`] can give one.
+    /// Whether another row must be read before [`Footer::release`] can safely return one.
     pub(super) fn needs_row(&self) -> bool {
         !self.is_complete
             && self.filled <= self.skipped.unwrap_or(SEARCHED_ROWS)
@@ -113,7 +115,8 @@ impl Footer {
         }
     }
 
-    /// Ends the file: drops the `--skip-footer` rows or, without that option, fails on a total.
+    /// Handles the end of the file. With `--skip-footer`, drops the buffered rows. Without that
+    /// option, fails if the last rows seem to include a total.
     pub(super) fn complete(&mut self, file: String, others: &SkippedFooters) -> Result<()> {
         self.is_complete = true;
         let rows = self.filled_rows();
@@ -135,7 +138,8 @@ impl Footer {
         Err(on_line(rows[index].line, cause))
     }
 
-    /// Counts the rows left, if the file has ended and each row has fewer than `fields` fields.
+    /// Returns the number of non-empty rows still buffered, provided that the file has ended and
+    /// each of them has fewer than `fields` fields.
     pub(super) fn short_rows_left(&self, fields: usize) -> Option<usize> {
         let rows = self.filled_rows();
         (self.is_complete && rows.iter().all(|row| row.spans.len() < fields)).then_some(rows.len())
@@ -145,7 +149,8 @@ impl Footer {
         self.held.iter().map(|held| &held.row).filter(|row| !row.is_empty()).collect()
     }
 
-    /// The next row that is above the footer.
+    /// Removes and returns the oldest buffered row. Call this only when [`Footer::needs_row`] is
+    /// false, which means that the row is not part of the footer.
     pub(super) fn release(&mut self) -> Option<Row> {
         let first = self.held.front_mut()?;
         if first.copies > 1 {
@@ -159,7 +164,8 @@ impl Footer {
     }
 }
 
-/// Finds the index and label of the first total with only totals, summaries and footnotes below it.
+/// Returns the index and label of the topmost total that has only totals, summaries and footnotes
+/// below it.
 fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
     let mut first = None;
     let mut totals = 0;
@@ -173,7 +179,8 @@ fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
             None => break,
         }
     }
-    // With this many totals in a row, `Total` is one of the column's categories, as in census data.
+    // If this many of the last rows look like totals, they are not a footer: `Total` is an ordinary
+    // value of the column, as in census data.
     first.filter(|_| totals < SEARCHED_ROWS)
 }
 
@@ -186,13 +193,14 @@ fn is_footnote(row: &Row) -> bool {
     row.cells().skip(1).all(|cell| cell.is_blank())
 }
 
-/// Returns the label of `row`, which is its first text cell, if the row looks like a total.
+/// If `row` looks like a total, returns its label, which is its first text cell.
 fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
     let is_text = |text: &str| text.contains(char::is_alphabetic) && !spelling::is_value(text);
     let place = row.cells().position(|cell| is_text(cell.text))?;
     let label = row.cell(place).text.trim();
     let filled = || row.cells().filter(|cell| !cell.is_blank());
-    // A total has a number, or is a lone label in a file that has several columns.
+    // To count as a total, the row must contain a digit, or hold only its label in a file that has
+    // several columns.
     let has_figure = filled().any(|cell| cell.text.contains(|c: char| c.is_ascii_digit()));
     let is_in_table = above.iter().chain([&row]).any(|row| row.spans.len() > 1);
     if !(has_figure || (filled().count() == 1 && is_in_table)) {
@@ -206,7 +214,8 @@ fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
     if is_plain && row.cells().take(place).all(|cell| cell.is_blank()) {
         return Some(label);
     }
-    // `Total Energies` can be data, so also require a blank cell in a column that is filled above.
+    // Other labels, such as `Total Energies` or `Average`, may be ordinary data. Count the row as a
+    // total only if it also leaves blank a column that every data row above it fills.
     let is_total_word = |word: &str| TOTAL_LABELS.contains(&word);
     let is_possible =
         is_plain || SUMMARY_WORDS.contains(&name) || name.split_whitespace().any(is_total_word);

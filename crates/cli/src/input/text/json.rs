@@ -1,6 +1,6 @@
-//! JSON values split into their parts, and files with one object on each line.
+//! Splitting JSON arrays and objects into their parts, and reading JSON Lines files.
 //!
-//! Parts stay text, as `serde_json::Value` would round long numbers.
+//! Parts are kept as text, because `serde_json::Value` would round numbers with many digits.
 
 use std::borrow::Cow;
 use std::collections::HashMap;

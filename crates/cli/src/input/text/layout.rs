@@ -20,7 +20,8 @@ const SEPARATORS: [u8; 4] = *b"|,;\t";
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) dialect: Dialect,
-    /// The lines that `--skip-lines` or a `sep=` line say are no part of the table.
+    /// The number of leading lines skipped explicitly: the value of `--skip-lines`, or else 1 if
+    /// the file starts with a `sep=` line.
     pub(super) lines_skipped: u64,
     pub(super) lines_above_header: u64,
     pub(super) doubt: Option<HeaderDoubt>,
@@ -29,9 +30,11 @@ pub(super) struct Layout {
 /// A reason to suspect that the row chosen as the header does not hold the column names.
 #[derive(Clone, Copy)]
 pub(super) enum HeaderDoubt {
-    /// This column holds numbers or dates, and its header cell is also one, or is missing.
+    /// This column holds numbers or dates, and its header cell is a number, a date or a null too.
+    /// So the header may be a row of data.
     LooksLikeData { column: usize },
-    /// The row on this line has words above a column of numbers or dates, as a header has.
+    /// The row below the header, on this line, has a word above a column of numbers or dates. So it
+    /// may be the real header, or the header's second line.
     SecondHeader { line: u64 },
 }
 
@@ -90,11 +93,11 @@ impl Layout {
     }
 }
 
-/// The first rows that are not empty, as one separator splits them.
+/// A file's first non-empty rows, split with one candidate separator.
 struct Sample {
     dialect: Dialect,
     rows: Vec<Row>,
-    /// The rows that have an empty row right above them.
+    /// The indexes in `rows` of the rows that directly follow an empty row.
     after_gaps: Vec<usize>,
     header: usize,
 }
@@ -120,15 +123,16 @@ impl Sample {
                 sample.after_gaps.push(sample.rows.len());
             }
         }
-        // Without a header, a short first row may be data, so no row is skipped as a title.
+        // Look for title rows above the header, unless `--skip-lines` says where it is. With
+        // `--no-header` a short first row may be data, so nothing is skipped then either.
         if options.skip_lines.is_none() && !options.no_header {
             sample.header = sample.header_below_title().unwrap_or(0);
         }
         Ok(sample)
     }
 
-    /// Finds the header below any title rows: the first row that fills most of the table's width,
-    /// provided that it looks like column names.
+    /// Returns the index of the header, if the rows above it look like a title. The header is the
+    /// first row that fills most of the table's width, provided that it looks like column names.
     fn header_below_title(&self) -> Option<usize> {
         let filled = |row: &Row| row.cells().filter(|cell| !cell.is_blank()).count();
         let has_value = |row: &Row| row.cells().any(|cell| spelling::is_value(cell.text));
@@ -140,7 +144,8 @@ impl Sample {
         let (above, below) = (&self.rows[..index], &self.rows[index + 1..]);
         let is_title = self.after_gaps.contains(&index)
             || (!above.iter().any(is_wide) && below.iter().any(|it| width > 2 || has_value(it)));
-        // A header may hold numbers such as 2024 only if every row above is a short caption.
+        // A row with numbers or dates is usually data. Accept it as a header, as with columns named
+        // 2024 and 2025, only if every row above it is a short caption.
         let is_caption = |row: &Row| !row.cell(0).is_blank() && filled(row) * 2 < width;
         let has_names = !has_value(&self.rows[index]) || above.iter().all(is_caption);
         (is_title && has_names).then_some(index)
@@ -152,7 +157,8 @@ impl Sample {
         let is_headed_by_value = |column: &usize| {
             let (values, words) = values_and_words(below, *column, nulls);
             let top = header.cell(*column).text.trim();
-            // A first column without a name is a data frame's index.
+            // An empty header cell suggests a null in a row of data, except in the first column,
+            // where pandas and R write an unnamed index.
             let is_missing_value = if top.is_empty() { *column > 0 } else { is_null_word(top) };
             (spelling::is_datum(top) && values >= words) || (is_missing_value && values > words)
         };
@@ -180,7 +186,8 @@ impl Sample {
     }
 }
 
-/// How many of a column's cells are numbers, dates and the like, and how many are other text.
+/// Counts a column's cells that are numbers, dates and the like, and those that are other text.
+/// Blanks and nulls count as neither.
 fn values_and_words(rows: &[Row], column: usize, nulls: &[String]) -> (usize, usize) {
     let texts = rows.iter().map(|row| row.cell(column).text.trim());
     let is_null = |text: &str| is_null_word(text) || nulls.iter().any(|it| it == text);

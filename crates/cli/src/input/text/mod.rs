@@ -1,8 +1,9 @@
 //! CSV and JSON Lines input.
 //!
 //! Bytes become [`Lines`], lines become rows of cells, and cells become values of the table's
-//! types. A file is read a second time, as a [`survey`], only to find the type of a column that
-//! the table lacks or to settle a spelling such as 03/04/2025.
+//! types. An extra pass over the file, the [`survey`], runs only when needed: to list the keys of a
+//! JSON file, to infer the type of a column that the table lacks, or to resolve an ambiguous value
+//! such as 03/04/2025.
 
 mod batches;
 mod column;
@@ -87,7 +88,7 @@ impl TextFile {
         Ok(self.survey.get_or_init(|| survey))
     }
 
-    /// The columns as the file spells them.
+    /// Returns the column names exactly as the file spells them.
     pub(super) fn names(&self) -> Result<Vec<String>> {
         match self.layout {
             Some(_) => {
@@ -129,7 +130,8 @@ impl TextFile {
         Ok(names)
     }
 
-    /// Whether the file is empty, without even a header.
+    /// Whether this is a JSON Lines file without rows. False for CSV, where reading a completely
+    /// empty file fails anyway.
     pub(super) fn is_blank(&self) -> Result<bool> {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
     }
@@ -149,7 +151,7 @@ impl TextFile {
         Ok(columns)
     }
 
-    /// The rows, with the types that `fields` give their columns.
+    /// Streams the rows as batches, parsing each column as its type in `fields`.
     pub(super) fn batches(
         self: Arc<Self>,
         fields: Arc<[Field]>,
@@ -160,7 +162,7 @@ impl TextFile {
     }
 }
 
-/// The columns of `files` that `known` lacks, with types that hold all their values.
+/// Returns the columns of `files` that `known` lacks, each with a type that holds all its values.
 pub(super) fn infer<'a>(
     files: impl Iterator<Item = &'a Arc<TextFile>>,
     known: &[Field],
@@ -180,7 +182,8 @@ pub(super) fn infer<'a>(
     typed.collect()
 }
 
-/// Refuses a header that may not be the real one, unless it names a `known` column.
+/// Returns `names`, or fails if layout detection doubts that they are the real header. If any of
+/// the names is a `known` column, the header is trusted.
 fn refuse_doubtful_header(
     layout: Layout,
     names: Vec<String>,

@@ -1,4 +1,5 @@
-//! Deciding whether `NA` in a text column means null, as R writes it, or Namibia.
+//! Deciding whether `NA` in a text column means null, as R writes it, or is a real value, such as
+//! the country code of Namibia.
 
 use growler_shell::csv::is_null_word;
 
@@ -11,7 +12,7 @@ pub(super) struct NullWords {
     /// Bit N is set if the column has a null word of N bytes. No null word exceeds 4 bytes.
     word_lengths: u8,
     other_lengths: u8,
-    /// Whether a row has a null word here without the same word in a typed (non-text) column.
+    /// Whether some row has a null word here, but lacks that word in its typed (non-text) columns.
     stands_alone: bool,
 }
 
@@ -30,8 +31,9 @@ impl NullWords {
         }
     }
 
-    /// Whether the column's null words mean null: each also appears in a typed column of its row,
-    /// and none has the length of the column's other values.
+    /// Whether the column's null words mean null, which takes two conditions. Every row with such a
+    /// word also has it in a typed column, which shows that the writer uses it for null. And no
+    /// other value in the column has the word's length, so `NA` among two-letter codes stays text.
     pub(super) fn mean_null(&self) -> bool {
         !self.stands_alone && self.word_lengths & self.other_lengths == 0
     }

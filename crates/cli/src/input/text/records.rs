@@ -1,7 +1,7 @@
 //! Splitting lines into CSV fields.
 //!
-//! CSV libraries do not tell `""` from an empty field, and let an unclosed quote swallow the rest
-//! of the file.
+//! This does not use a CSV library, because those do not tell `""` from an empty field, and let an
+//! unclosed quote swallow the rest of the file.
 
 use growler::Result;
 
@@ -12,7 +12,7 @@ use crate::input::lines::{Lines, MAX_ROW_BYTES, on_line, stray_nul};
 pub(super) struct Dialect {
     pub(super) separator: u8,
     pub(super) has_quotes: bool,
-    /// Whether the spaces around a field are padding.
+    /// Whether to drop the spaces around a field.
     pub(super) trim: bool,
 }
 
@@ -97,8 +97,8 @@ impl Records {
     }
 }
 
-/// Whether a field with a NUL shows the file to be binary. Some exports pad text with NULs, but
-/// those never start a line with a NUL, and have no other control codes.
+/// Whether a field's NULs suggest a binary file: a NUL starts the line, or the field has other
+/// control characters too. Any other NUL is accepted, since some exports pad text with NULs.
 fn is_binary(field: &str, place_in_line: usize) -> bool {
     let is_code = |byte: u8| byte.is_ascii_control() && !matches!(byte, 0 | b'\t');
     (place_in_line == 0 && field.starts_with('\0'))

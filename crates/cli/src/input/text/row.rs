@@ -71,9 +71,9 @@ impl Row {
 
 /// One pass over the rows of a file.
 pub(super) trait Rows {
-    /// Replaces `row` with the next one. False at the end.
+    /// Reads the next row into `row`. Returns false at the end of the file.
     fn read(&mut self, row: &mut Row) -> Result<bool>;
 
-    /// The columns met so far, in the order of each row's cells.
+    /// Returns the names of the columns seen so far, in the order of each row's cells.
     fn names(&self) -> &[String];
 }

@@ -1,4 +1,5 @@
-//! Which of a column's struct fields a row has, so that an upsert can tell absent from null.
+//! Recording which columns and struct fields a row has, so that an upsert can tell an absent value
+//! from a null.
 
 use growler::{Field, Schema, Type};
 
@@ -14,7 +15,8 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     if cell.form == Form::Absent {
         return;
     }
-    // A value that is no JSON object counts as having every field. Parsing validates it later.
+    // A null or any other value that is not a JSON object counts as having every field. If the
+    // value is invalid, building the column reports that later.
     let text = cell.text.trim();
     let is_object = text.starts_with('{') && json::check(text).is_ok();
     let parts = if is_object { json::parts(text).unwrap_or_default() } else { Vec::new() };
@@ -28,7 +30,8 @@ pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {
     fields.iter().zip(cells).for_each(|(field, cell)| note_shape(field, cell, shape));
 }
 
-/// Returns `field` without the struct fields that `shape` marks absent; `None` if it is absent too.
+/// Returns `field` without the struct fields that `shape` marks absent, or `None` if `field` itself
+/// is absent.
 pub(super) fn narrowed(field: &Field, shape: &mut impl Iterator<Item = bool>) -> Option<Field> {
     let mut own = shape.next()?.then(|| field.clone())?;
     if let Type::Struct(fields) = &field.ty {

@@ -21,7 +21,8 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// A value in standard form, as parsed in each of two rival formats; `None` where parsing fails.
+/// The two readings of a value under rival formats, such as day first and month first. Each is
+/// rewritten in standard form, or is `None` if the value does not fit that format.
 pub(super) type Readings<'a> = [Option<Cow<'a, str>>; 2];
 
 pub(super) fn is_non_finite(text: &str) -> bool {
@@ -47,7 +48,8 @@ pub(super) fn is_datum(text: &str) -> bool {
     is_value(text) || is_amount(text) || types.iter().any(|ty| Value::parse(ty, text).is_ok())
 }
 
-/// Parses a number as `[with a decimal point, with a decimal comma]`. `given` rules one mark out.
+/// Rewrites a number in standard form, read first with a decimal point and then with a decimal
+/// comma. If the user has `given` a mark, the other reading is `None`, except for plain integers.
 pub(super) fn numbers(text: &str, given: Option<DecimalMark>) -> Readings<'_> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     if is_digits(digits) {
@@ -97,8 +99,9 @@ fn number(text: &str, mark: char, thousands: char) -> Option<Cow<'_, str>> {
     )
 }
 
-/// Converts a date or timestamp to ISO 8601, as `[day first, month first]`. For a date such as
-/// 03/04/2025, `given` rules the other order out.
+/// Rewrites a date or timestamp in ISO 8601, read first with the day first and then with the month
+/// first. If the user has `given` an order, the other reading of a date such as 03/04/2025 is
+/// `None`.
 pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     if is_iso(text) {
         return [Some(text.into()), Some(text.into())];
@@ -133,7 +136,8 @@ pub(super) fn has_short_year(date: &str) -> bool {
 }
 
 fn is_iso(text: &str) -> bool {
-    // ISO years of over four digits need a sign; 123456-01-02 is more likely a part number.
+    // Require a four-digit year or a sign, as ISO 8601 does. Otherwise a part number such as
+    // 123456-01-02 would be read as a date.
     (text.as_bytes().get(4) == Some(&b'-') || text.starts_with(['+', '-']))
         && Value::parse_floor(&PrimitiveType::Timestamp, text).is_ok()
 }
@@ -151,7 +155,8 @@ fn date_parts(text: &str) -> Option<([&str; 3], &str)> {
             return None;
         }
     }
-    // An all-digit date must use the same `/`, `.` or `-` twice: not 1,2,2025 or 1.5-2025.
+    // If all three parts are numbers, both gaps must be the same `/`, `.` or `-`. This rules out
+    // text such as 1,2,2025 and 1.5-2025.
     let after = |length: usize| text.as_bytes().get(length).copied();
     let (first, second) = (after(parts[0].len()), after(parts[0].len() + 1 + parts[1].len()));
     let is_joined = first == second && first.is_some_and(|it| b"/.-".contains(&it));

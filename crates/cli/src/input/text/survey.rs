@@ -17,7 +17,8 @@ pub(super) struct Survey {
     separator: Option<u8>,
 }
 
-/// The votes for a column's decimal mark: its own, and those of the numeric and text columns.
+/// The votes for a column's decimal mark, from the column itself, from the file's non-text columns,
+/// and from its text columns.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Marks {
     own: Votes,
@@ -26,8 +27,9 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// Chooses the decimal mark by the numbers' votes, or `usual` if there are none. Returns `None`
-    /// if the votes conflict, or if only text such as `1,2` votes and contradicts `usual`.
+    /// Chooses the decimal mark from the column's own votes, or else from those of the non-text
+    /// columns. Without either, chooses `usual`, unless numbers in text columns, such as `1,2`,
+    /// contradict it. Returns `None` if the votes conflict or the mark stays undecided.
     pub(super) fn settle(self, usual: Option<usize>) -> Option<usize> {
         match self.own.or(self.among_numbers) {
             votes if votes.is_empty() => {
@@ -69,12 +71,14 @@ impl Survey {
         self.null_words.get(column).is_some_and(NullWords::mean_null)
     }
 
-    /// Infers day first (0) or month first (1) from the column's dates, else from other columns'.
+    /// Returns 0 if the column's dates have the day first, or 1 if they have the month first. If
+    /// they fit both orders, the file's other date columns decide.
     pub(super) fn date_order(&self, column: usize) -> Option<usize> {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// Collects the votes for a column's decimal mark. `texts` are the table's string columns.
+    /// Collects the votes for a column's decimal mark. `texts` holds the indexes of the file's
+    /// columns that are strings in the table.
     pub(super) fn decimal_marks(&self, column: usize, texts: &[usize]) -> Marks {
         let mut marks = Marks::default();
         for (index, it) in self.columns.iter().enumerate() {
@@ -97,7 +101,8 @@ impl Survey {
     pub(super) fn evidence(&self, column: usize, file: &TextFile, texts: &[usize]) -> Evidence {
         let (mut evidence, name) = (self.columns[column].clone(), self.names[column].trim());
         let marks = self.decimal_marks(column, texts);
-        // Among commas, "1,2" is as likely to be a list.
+        // In a comma-separated file, "1,2" is as likely to be a list as a number. So assume a
+        // decimal point there, unless `--decimal` is given.
         let could_be_lists = self.separator == Some(b',') && file.options.decimal.is_none();
         evidence.settle_decimal_mark(match could_be_lists {
             true => Some(POINT),

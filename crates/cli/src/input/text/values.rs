@@ -33,7 +33,7 @@ pub(super) struct ValueReader {
     texts: Arc<[usize]>,
     truncate_nanos: bool,
     marks: Option<Marks>,
-    /// The last note printed, kept to avoid formatting the same note for every value.
+    /// The last note printed, kept so that the same note is not looked up again for every value.
     last_note: &'static str,
     has_noted_null_word: bool,
     words_in_text_are_null: Option<bool>,
@@ -85,7 +85,7 @@ impl ValueReader {
 
     fn is_null_in_text(&mut self, word: &str) -> bool {
         *self.words_in_text_are_null.get_or_insert_with(|| {
-            // Ignore an error from the survey, since this pass will hit the same error.
+            // Ignore an error from the survey, since the main read of the file will report it.
             let is_null = self.file.survey().is_ok_and(|it| it.words_mean_null(self.column));
             let (verdict, fix) = match is_null {
                 true => ("is null", "`--keep-null-words` keeps it".to_owned()),
@@ -102,7 +102,7 @@ impl ValueReader {
             _ if cell.form == Form::Json && *ty != T::Boolean => None,
             T::Int | T::Long | T::Float | T::Double | T::Decimal { .. } => self.number(cell)?,
             T::Date | T::Timestamp | T::Timestamptz | T::TimestampNs | T::TimestamptzNs => {
-                // Most values are in ISO 8601, and need parsing only once.
+                // Most values are already in ISO 8601, so try that before the other date formats.
                 match Value::parse(ty, text) {
                     Ok(value) => return Ok(value),
                     Err(_) => self.instant(text)?,
@@ -150,7 +150,8 @@ impl ValueReader {
             [point, comma] if point == comma => return Ok(readings[POINT].take()),
             [_, None] => POINT,
             [None, _] => COMMA,
-            // In JSON, or unquoted in a comma-separated file, 1.234 has a decimal point.
+            // A value such as 1.234 fits both marks. In JSON, or unquoted in a comma-separated
+            // file, assume that the dot is a decimal point.
             [point, _] if is_plain(point) && cell.form == Form::JsonString => POINT,
             [point, _] if is_plain(point) && cell.form == Form::Bare && separator == Some(b',') => {
                 POINT
@@ -166,7 +167,8 @@ impl ValueReader {
                 })?
             }
         };
-        // In comma-separated or JSON files 1.234 was assumed to have a point, so refuse commas.
+        // In comma-separated and JSON files, the match above reads 1.234 with a decimal point.
+        // Accepting a decimal comma too could mix both marks in a column, so require `--decimal`.
         if mark == COMMA && given.is_none() && matches!(separator, None | Some(b',')) {
             let cause = format!("`{text}` is a number only with `--decimal comma`");
             return Err(Error::invalid(cause));

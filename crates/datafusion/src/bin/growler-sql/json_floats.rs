@@ -1,4 +1,5 @@
-//! NaN and the infinities as JSON strings, as `growler scan` has them. Arrow would write null.
+//! Writing NaN and the infinities as JSON strings, as `growler scan` does. Arrow's own encoder
+//! would write null.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};

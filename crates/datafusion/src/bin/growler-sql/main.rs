@@ -25,7 +25,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
-    // A server always logs.
+    // A scheduler or executor gets one extra level of verbosity, so that it logs even without `-v`.
     growler_shell::start_log(cli.verbose.saturating_add(cli.server.is_some().into()));
     let result = run(cli).await;
     growler::finish_background_work().await;

@@ -18,10 +18,12 @@ use growler_shell::remedy;
 
 use crate::json_floats::Floats;
 
-/// The most rows of one grid, which is held in memory to find its columns' widths.
+/// The number of rows after which a grid is printed and a new one begins. This bounds memory, since
+/// a grid must hold all its rows to find the column widths.
 const MAX_GRID_ROWS: usize = 10_000;
 
-/// The remedies of a write that fails on an executor, whose error reaches the client only as text.
+/// The remedies that a failed write on an executor can suggest. Its error reaches the client only
+/// as text, so [`report`] searches the text for each of these.
 const EXECUTOR_REMEDIES: [Remedy; 3] =
     [Remedy::RaiseLimit { name: "partitions" }, Remedy::MakeRoomToSpill, Remedy::TruncateNanos];
 
@@ -107,7 +109,8 @@ pub(crate) fn report(error: &DataFusionError) {
     for kind in ["External error: ", "Execution error: ", "IO error: "] {
         text = text.replace(kind, "");
     }
-    // DataFusion has already formatted the error, with its remedy in the library's words.
+    // The text words each remedy for users of the Rust library. Replace that wording with the one
+    // for SQL users.
     let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
     let remedies = causes.filter_map(|cause| cause.downcast_ref::<growler::Error>()?.remedy());
     for remedy in remedies.chain(&EXECUTOR_REMEDIES) {
@@ -116,7 +119,8 @@ pub(crate) fn report(error: &DataFusionError) {
     let _ = writeln!(io::stderr(), "error: {}", without_controls(&text));
 }
 
-/// Replaces control characters, with which data could move the cursor or retitle the window.
+/// Replaces control characters other than newline, so that printed data cannot move the terminal's
+/// cursor or retitle its window.
 fn without_controls(text: &str) -> String {
     text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}")
 }

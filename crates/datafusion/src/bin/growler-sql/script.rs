@@ -1,4 +1,4 @@
-//! Running a text of statements, one after another.
+//! Running a script's SQL statements one after another.
 
 mod termination;
 
@@ -31,7 +31,8 @@ async fn run_statement(session: &Session, statement: &str, format: Format) -> Re
     let is_change = is_create(statement) || writes(frame.logical_plan());
     match output::print(frame, format).await? {
         Ok(()) => {}
-        // Stdout's reader, such as `head`, has quit, but the later statements must run.
+        // The reader of stdout, such as `head`, has quit. Ignore that, so that the remaining
+        // statements still run.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         // The change is committed, and reporting a failure could make a caller repeat it.
         Err(error) if is_change => output::warn(&format!(
@@ -66,7 +67,7 @@ pub(crate) fn is_interruption(error: &DataFusionError) -> bool {
     matches!(error, DataFusionError::IoError(error) if error.kind() == io::ErrorKind::Interrupted)
 }
 
-/// Whether the text ends with a `;` that is in no string or comment.
+/// Whether the text ends with a `;` outside any string or comment.
 pub(crate) fn is_finished(text: &str) -> bool {
     split(text).is_ok_and(|script| script.is_finished)
 }
@@ -95,17 +96,19 @@ pub(crate) fn read_stdin(encoding: Option<&'static Encoding>) -> io::Result<Stri
     decode(&bytes, encoding)
 }
 
-/// Decodes as a byte-order mark says, else as `encoding`, else as UTF-8.
+/// Decodes `bytes` by their byte-order mark if any, else as `encoding`, else as UTF-8.
 pub(crate) fn decode(bytes: &[u8], encoding: Option<&'static Encoding>) -> io::Result<String> {
     let mut decoder = encoding.unwrap_or(UTF_8).new_decoder();
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(room.unwrap_or(0));
     let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
-    // If lines end in CR alone, the parser would take a comment to run to the end of the text.
+    // The parser ends a `--` comment only at LF. If lines end in CR alone, convert them, or the
+    // first comment would swallow the rest of the script.
     if !text.contains('\n') {
         text = text.replace('\r', "\n");
     }
-    // UTF-16 that is decoded as UTF-8 can be valid, with a NUL beside each letter.
+    // UTF-16 text can pass as valid UTF-8 with a NUL beside each letter, so a NUL in the first line
+    // suggests a wrong encoding.
     let has_nul = text.lines().next().is_some_and(|first| first.contains('\0'));
     if result == DecoderResult::InputEmpty && !has_nul {
         return Ok(text);

@@ -13,14 +13,17 @@ use crate::output;
 
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
-/// Whether a signal has come. A running statement holds a receiver.
+/// Whether SIGTERM or SIGHUP has arrived. A running statement holds a receiver, so the channel
+/// closes once that statement has been dropped.
 static IS_ENDING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| {
-    // A handler cannot be removed again, so the task also serves a prompt that waits for input.
+    // A signal handler cannot be uninstalled, so this task lives as long as the program. It also
+    // ends the program if a signal arrives while the prompt waits for input.
     tokio::spawn(end_at_first(signals::listen(&[Signal::Terminate, Signal::Hangup])));
     watch::Sender::new(false)
 });
 
-/// Runs `statement`, or drops it and never returns if the program is told to end.
+/// Runs `statement`. On SIGTERM or SIGHUP, drops the statement and never returns, because the
+/// signal task then exits the process.
 pub(super) async fn guard<T>(statement: impl Future<Output = T>) -> T {
     let mut is_ending = IS_ENDING.subscribe();
     tokio::select! {
