@@ -57,7 +57,8 @@ impl Expire {
         }
     }
 
-    /// Expires snapshots of this age, in place of `history.expire.max-snapshot-age-ms` or 5 days.
+    /// Expires snapshots that are at least this old. The default is the table's
+    /// `history.expire.max-snapshot-age-ms`, or 5 days.
     pub fn older_than(self, age: Duration) -> Self {
         Self { cutoff: Some(Cutoff::Age(age)), ..self }
     }
@@ -67,14 +68,15 @@ impl Expire {
         Self { cutoff: Some(Cutoff::Before(timestamp_ms)), ..self }
     }
 
-    /// Keeps this many snapshots of each branch whatever their age, in place of
-    /// `history.expire.min-snapshots-to-keep` or 1.
+    /// Keeps this many snapshots of each branch, whatever their age. The default is the table's
+    /// `history.expire.min-snapshots-to-keep`, or 1.
     pub fn keep(self, snapshots: usize) -> Self {
         Self { keep: Some(snapshots), ..self }
     }
 
-    /// The bytes of memory for the locations of files, as in [`WriteOptions::memory`]. Past that,
-    /// the manifests are read more than once.
+    /// Sets the memory budget, in bytes, for holding file locations, as in
+    /// [`WriteOptions::memory`]. If the locations do not fit, the run makes several passes over the
+    /// manifests.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -105,7 +107,8 @@ impl Expire {
             .collect();
         let refs =
             run.planned.refs.extract_if(.., |name| !after.refs().contains_key(name)).collect();
-        // The commit has landed, so a failure from here on only leaves orphans.
+        // The commit has landed, and failing to delete files only leaves orphan files. So such a
+        // failure is reported as a note, not as an error.
         if !snapshot_ids.is_empty()
             && let Err(error) = run.delete(&after).await
         {
@@ -140,7 +143,8 @@ struct Expiry {
 
 impl Expiry {
     /// Decides what expires, and reads the kept snapshots' manifests before anything is committed.
-    /// If one is damaged, a rollback may be the only repair, so the history must still be there.
+    /// A damaged manifest thus stops the run while the old snapshots still exist. That matters
+    /// because rolling back to one of them may be the only repair.
     async fn plan(expire: &Expire, is_dry_run: bool) -> Result<Self> {
         let table = &expire.table;
         let sweep = Sweep::new(table, &expire.reporter, is_dry_run).await?;
@@ -218,14 +222,16 @@ impl Expiry {
 
     /// Deletes the files that only the expired snapshots need.
     async fn delete(&mut self, after: &Arc<TableMetadata>) -> Result<()> {
-        // A REST catalog applies the commit to whatever version it has by then.
+        // Check `gc.enabled` again. A REST catalog applies the commit to its own latest version, in
+        // which another writer may have turned the property off since `updates` checked it.
         check_gc(after)?;
         self.sweep.table.catch_up().await?;
         check_gc(&self.sweep.table.metadata())?;
         check_only_name(&self.sweep.table).await?;
         let versions = self.sweep.list_versions().await?;
         self.sweep.find_strays(versions, &self.before).await?;
-        // The plan did not count snapshots that were added since, or that were kept after all.
+        // Two kinds of snapshot are live although the plan did not keep their files: those added
+        // since the plan, and those that it meant to expire but the commit kept. Keep their files.
         let is_unread =
             |id| self.planned.snapshots.contains(&id) || self.before.snapshot(id).is_err();
         let mut late = self.sweep.reachable(after, is_unread, Unreadable::Stops).await?;

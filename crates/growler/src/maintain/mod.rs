@@ -39,8 +39,8 @@ pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Resu
     Ok(retention.expirable(metadata)?.snapshots.len())
 }
 
-/// Runs `read` on the table's latest version, and again if a file went missing while the table
-/// got a newer version. That happens when another writer expires snapshots meanwhile.
+/// Runs `read` on the table's latest version. If it fails on a missing file and the table has a
+/// newer version by then, runs it again: another writer's expiry may have deleted the file.
 async fn on_latest<T, F: Future<Output = Result<T>>>(
     table: &TableOperations,
     read: impl Fn() -> F,

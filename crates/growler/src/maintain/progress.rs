@@ -13,7 +13,7 @@ pub struct MaintenanceProgress {
     pub done: u64,
     /// How much the stage has to do, if that is known.
     pub total: Option<u64>,
-    /// Whether a commit has begun. If the run is dropped now, that commit may land all the same.
+    /// Whether a commit has begun. If so, it may still land even if the run is dropped now.
     pub is_committing: bool,
 }
 

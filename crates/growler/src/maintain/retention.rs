@@ -56,8 +56,9 @@ impl Retention {
         })
     }
 
-    /// Follows the spec's retention procedure. Like Java, this also keeps a recent snapshot that no
-    /// ref leads to, since it may be staged or rolled back.
+    /// Returns the refs and snapshots that may expire, by the spec's retention procedure. Like
+    /// Java, it also keeps a recent snapshot that no ref leads to, since that snapshot may be
+    /// staged for publishing or may have been undone by a rollback.
     pub(super) fn expirable(&self, metadata: &TableMetadata) -> Result<Expirable> {
         let mut refs = Vec::new();
         let mut kept = BTreeSet::new();

@@ -8,7 +8,7 @@ use parquet::file::statistics::Statistics;
 /// A lower and an upper bound, each where known.
 pub(crate) type Bounds<'a> = [Option<ValueRef<'a>>; 2];
 
-/// The bounds of a column chunk that stores values of `ty` in that type's own unit and order.
+/// Returns the bounds of a column chunk. Its values must be stored in the unit and order of `ty`.
 pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -> Bounds<'a> {
     match statistics {
         Statistics::Boolean(stats) => {
@@ -27,14 +27,15 @@ pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -
             [stats.min_opt(), stats.max_opt()].map(|bound| Some(ValueRef::Float(*bound?)))
         }
         Statistics::Int96(_) => [None; 2],
-        // Early writers compared bytes as signed numbers.
+        // The deprecated min and max fields were found by comparing bytes as signed numbers.
+        // Iceberg compares them unsigned, so those bounds cannot be used.
         _ if statistics.is_min_max_deprecated() => [None; 2],
         _ => [statistics.min_bytes_opt(), statistics.max_bytes_opt()]
             .map(|bound| ValueRef::from_bytes(ty, bound?)),
     }
 }
 
-/// The bounds of one page of a column that stores values of `ty` in that type's own unit and order.
+/// Returns the bounds of one page. Its values must be stored in the unit and order of `ty`.
 pub(crate) fn page_bounds<'a>(ty: &PrimitiveType, index: &'a PageIndex, page: usize) -> Bounds<'a> {
     match index {
         PageIndex::BOOLEAN(stats) => [stats.min_value(page), stats.max_value(page)]

@@ -44,12 +44,13 @@ pub struct ParquetInput {
     path: PathBuf,
     metadata: ArrowReaderMetadata,
     conventions: Conventions,
-    /// A column of INT96 times that fits no unit, and loses its nanoseconds when it is decoded.
+    /// The name of an INT96 column that has both nanoseconds and years outside 1677 to 2262. No
+    /// unit holds both, so it is decoded as microseconds and loses its nanoseconds.
     floored_column: Option<String>,
 }
 
 impl ParquetInput {
-    /// Reads and checks the footer. A file with INT96 times has those columns read too.
+    /// Reads and checks the footer. It also reads any INT96 columns, to choose their time unit.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let file = Arc::new(File::open(&path)?);
         catch_panic(|| {
@@ -107,7 +108,7 @@ impl ParquetInput {
         let mut next_row: u64 = groups[..index].iter().map(|group| group.num_rows() as u64).sum();
         let end = next_row + rows as u64;
         let mut next_batch = move || {
-            // After an error the reader is dropped, which ends the iteration.
+            // The decoder is put back only after a good batch, so an error ends the iteration.
             let Some(mut decoder) = reader.take() else { return Ok(None) };
             match decoder.next().transpose().map_err(unreadable)? {
                 Some(batch) if batch.num_rows() as u64 <= end - next_row => {
@@ -129,7 +130,7 @@ fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
     let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
     let footer = reader.parse_and_finish(file).map_err(unreadable)?;
     check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
-    // Arrow panics on an embedded schema that names a nonexistent type.
+    // The footer may embed an Arrow schema, and Arrow panics if that names an unknown type.
     catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
         .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
         .map_err(unreadable)

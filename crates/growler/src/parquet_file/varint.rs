@@ -1,4 +1,4 @@
-//! The whole numbers of Parquet's run and page headers: seven bits to a byte, the lowest first.
+//! The variable-length integers in Parquet's run and page headers: 7 bits per byte, lowest first.
 
 /// In Thrift's compact form, this byte starts an `i32` field whose id follows the previous one.
 const NEXT_I32: u8 = 0x15;

@@ -63,7 +63,9 @@ struct EqualityDeletes {
 
 impl DeleteCache {
     pub(super) fn new() -> Self {
-        // A low item estimate gives the cache few shards, so that each can hold a large file.
+        // The cache divides its capacity among shards, and an entry must fit in one shard. A low
+        // estimate of the number of items (16) makes the shards few and so large enough for big
+        // files.
         Self { by_path: Cache::with_weighter(16, CACHE_BYTES, ByteWeigher) }
     }
 
@@ -95,7 +97,7 @@ impl DeleteCache {
     }
 }
 
-/// The positions that the task's position deletes, or its deletion vector, name.
+/// Returns the row positions that the task's position deletes or deletion vector remove.
 pub(crate) async fn deleted_positions(
     context: &Context,
     task: &FileTask,
@@ -186,7 +188,7 @@ async fn load_file(
     let file = ParquetFile::open_listed(context, delete.file()).await?;
     let fields = file.metadata.schema().fields();
     let file_columns = Arc::new(FileColumns::new(fields, task.name_mapping(), Vec::new())?);
-    // A missing key column would read as null, and delete the wrong rows.
+    // Fail if the delete file lacks a column. It would read as null, and so delete the wrong rows.
     if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
         return Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name));
     }

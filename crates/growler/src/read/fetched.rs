@@ -21,7 +21,8 @@ pub(super) struct FetchedPages {
     parts: BTreeMap<u64, Bytes>,
 }
 
-/// The byte ranges of the columns `leaves` that hold the selected rows, or else all rows.
+/// Returns the byte ranges of the columns `leaves` that hold the selected rows. Without a selection
+/// or a page index, these are the whole column chunks.
 pub(super) fn page_ranges(
     parquet: &ParquetMetaData,
     group: usize,

@@ -25,7 +25,8 @@ use crate::parquet_file::decode::{
     with_int96_units,
 };
 
-/// One request for this much of a file's end nearly always holds its footer and page index.
+/// How much of a file's end the first request reads. It nearly always covers the footer and the
+/// page index.
 const TAIL_BYTES: u64 = 64 << 10;
 const _: () = assert!(TAIL_BYTES >= CHECKSUMMED_BYTES);
 const BATCH_ROWS: usize = 32 << 10;
@@ -71,7 +72,8 @@ impl ParquetFile {
         Ok(opened)
     }
 
-    /// Opens a file of the adopted folder, which must have `stamp` for as long as it is read.
+    /// Opens an adopted file. This and every later fetch fail if the file no longer has `stamp`,
+    /// which means that its owner has replaced it.
     pub(crate) async fn open_stamped(
         context: &Context,
         file: &DataFile,
@@ -90,13 +92,13 @@ impl ParquetFile {
         crc32fast::hash(&tail[tail.len().saturating_sub(CHECKSUMMED_BYTES as usize)..])
     }
 
-    /// Opens a file of the table, which must have the rows that its manifest says.
+    /// Opens a file of the table, and fails if its row count differs from its manifest entry's.
     pub(super) async fn open_listed(context: &Context, file: &DataFile) -> Result<Self> {
         let opened = Self::open(context, file).await?;
         let groups = opened.parquet().row_groups().iter();
         let found: i128 = groups.map(|group| i128::from(group.num_rows())).sum();
         let listed = file.record_count;
-        // A count below zero is unknown.
+        // A negative count means that the writer did not know it, so there is nothing to compare.
         if listed >= 0 && found != listed.into() {
             let cause = format!("the file has {found} rows, but its manifest says {listed}");
             return Err(Error::corrupt(cause));
@@ -115,7 +117,8 @@ impl ParquetFile {
         }
         let recorded = file.file_size.max(0) as u64;
         match Self::open_sized(context, &file.path, recorded).await {
-            // Some writers have recorded a wrong size.
+            // Some writers record a wrong file size in the manifest, and the footer is then looked
+            // for in the wrong place. If the real size differs, try again with that.
             Err(error) => match context.storage().stat(&file.path).await {
                 Ok(Some(actual)) if actual.size != recorded => {
                     Self::open_sized(context, &file.path, actual.size).await

@@ -19,7 +19,8 @@ use crate::io::failure::WithKind;
 /// The columns of one file, by field id.
 pub(crate) struct FileColumns {
     columns: Vec<StoredField>,
-    /// The values of identity partition fields, by source column, which a file may leave out.
+    /// The file's identity partition values, by source column id. They fill in for source columns
+    /// that the file does not store.
     constants: Vec<(i32, Option<Value>)>,
 }
 
@@ -122,7 +123,8 @@ impl FileColumns {
         stored_path.collect()
     }
 
-    /// The values of `path`, of which the file has only the first `depth` levels.
+    /// Returns the values of a column that the file lacks. The file has only the first `depth` of
+    /// the structs that enclose it.
     fn missing_column(&self, path: &FieldPath, depth: usize, rows: usize) -> Result<ArrayRef> {
         let is_constant = self.constants.iter().any(|(id, _)| *id == path.field.id);
         let is_parent_null = path.parents[depth..].iter().any(|it| it.initial_default.is_none());
@@ -150,12 +152,14 @@ impl FileColumns {
             self.adapt(field, stored, array).map_err(|error| error.in_column(&field.name))
         };
         if let Type::Primitive(ty) = &field.ty {
-            // Stored text for a binary column is the bytes themselves, and not hexadecimal.
+            // If the file has text where the table has binary, take the text's bytes as they are.
+            // `convert` would parse the text as hexadecimal.
             let array = match (array.as_string_opt::<i32>(), ty) {
                 (Some(text), PrimitiveType::Binary | PrimitiveType::Fixed(_)) => {
                     &(Arc::new(BinaryArray::from(text.clone())) as ArrayRef)
                 }
-                // Decimals skip the slow check of their precision, which every write makes.
+                // A decimal array of the right type is returned as it is. `convert` would check
+                // each value's precision, which is slow and was done when the file was written.
                 (_, PrimitiveType::Decimal { .. }) if *array.data_type() == arrow_type(ty)? => {
                     return Ok(array.clone());
                 }
@@ -203,8 +207,8 @@ fn find<'a>(siblings: &'a [StoredField], field: &Field) -> Option<&'a StoredFiel
 }
 
 impl StoredField {
-    /// `role` is the field's name in a name mapping, such as `element`. Writers name the levels of
-    /// lists and maps in many other ways.
+    /// Describes `field` and its children. `role` is the name to look up in the name mapping. For
+    /// the parts of a list or map it is `element`, `key` or `value`, whatever the file calls them.
     fn new(
         field: &ArrowField,
         role: &str,

@@ -36,10 +36,12 @@ use crate::ledger::Adoptions;
 
 /// The number of files whose footers and deletes are fetched ahead of their turn.
 const FILES_AHEAD: usize = 16;
-/// A row group is decoded ahead of its turn up to this size, and the rest when it is asked for.
+/// How many bytes of a row group are decoded before the consumer asks. The rest is decoded on
+/// demand.
 const BYTES_AHEAD: usize = 64 << 20;
 
-/// What a read needs of its table: the storage, and the record of adopted files to check them by.
+/// What a read needs from its table: the storage, and the records that show whether an adopted file
+/// has changed.
 pub(crate) struct Source {
     pub(crate) context: Context,
     pub(crate) adoptions: Adoptions,
@@ -78,7 +80,7 @@ impl Batches {
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
-        // Under a limit, most of what is read ahead would be thrown away.
+        // A scan with a limit may stop early and waste what it has read ahead, so it reads little.
         let ahead = match limit {
             Some(_) => ReadAhead { files: 2, bytes_per_row_group: 0 },
             None => ReadAhead { files: FILES_AHEAD, bytes_per_row_group: BYTES_AHEAD },
@@ -86,7 +88,8 @@ impl Batches {
         Self::start(source, selection, limit, tasks, ahead)
     }
 
-    /// Reads ahead only as far as `memory` allows, if a decoded row group takes `row_group_bytes`.
+    /// Starts a read whose read-ahead fits in `memory`, assuming `row_group_bytes` per decoded row
+    /// group.
     pub(crate) fn within(
         source: Source,
         selection: Result<Selection>,
@@ -186,7 +189,8 @@ impl Stream for Batches {
                 self.metrics.update(|metrics| metrics.rows_returned += rows as u64);
                 Some(Ok(if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }))
             }
-            // Going on after an error would give a result with rows missing from its middle.
+            // End the stream after an error too. A caller that kept reading would otherwise get a
+            // result with rows missing from its middle.
             end => {
                 self.rows_left = 0;
                 end

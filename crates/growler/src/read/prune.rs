@@ -57,7 +57,7 @@ impl<'a> Pruner<'a> {
         self.evaluate(file.parquet(), group, None, &[])
     }
 
-    /// Whether the row group's bloom filters lack every value that could make a row match.
+    /// Whether the row group's bloom filters prove that no row matches.
     pub(super) async fn is_ruled_out_by_bloom_filters(
         &self,
         file: &ParquetFile,

@@ -9,7 +9,8 @@ use growler_plan::{Explainer, Explanation, ScanMetrics};
 use super::Scan;
 
 impl Scan {
-    /// Says what each condition of the filter rules out, and if nothing, why and what would help.
+    /// Reports what each condition of the filter lets the scan skip. For a condition that skips
+    /// nothing, it says why, and what would help.
     ///
     /// It evaluates each condition alone, so unlike a plan it reads all of the data manifests.
     pub async fn explain(&self) -> Result<Explanation> {

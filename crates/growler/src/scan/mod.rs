@@ -124,7 +124,7 @@ impl Scan {
         Self { split_size: Some(bytes), ..self }
     }
 
-    /// Gives each task's file its columns' counts and bounds, which planning otherwise drops.
+    /// Keeps the column counts and bounds in each task's file. Planning otherwise drops them.
     pub fn with_column_metrics(self) -> Self {
         Self { column_metrics: true, ..self }
     }
@@ -201,9 +201,9 @@ impl Scan {
         self.read().into_rows()
     }
 
-    /// Reads tasks of one plan that was made elsewhere, with this scan's columns and limit. Rows
-    /// must match both that plan's filter and this scan's. Names are looked up in the tasks' own
-    /// schema.
+    /// Reads tasks that were planned elsewhere, with this scan's columns and limit. The tasks must
+    /// all come from one plan. Rows must match both that plan's filter and this scan's. Column
+    /// names are looked up in the tasks' own schema.
     pub fn read_tasks(&self, tasks: Vec<FileTask>) -> Batches {
         let Some(schema) = tasks.first().map(|task| task.schema().clone()) else {
             return self.read_stream(stream::empty());
@@ -221,7 +221,7 @@ impl Scan {
         Batches::new(source, selection, self.limit, tasks.try_flatten_stream())
     }
 
-    /// Counts the rows. It reads only the files whose number of matches metadata cannot prove.
+    /// Counts the matching rows. It reads a data file only if the metadata cannot prove its count.
     pub async fn count(&self) -> Result<u64> {
         let scan = Self { limit: None, columns: Some(Vec::new()), ..self.clone() };
         let scan = scan.split_size(u64::MAX);
@@ -246,7 +246,8 @@ impl Scan {
 
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
         let tasks = stream::iter([Ok(task)]);
-        // Under a limit nothing is decoded ahead, which keeps a rewrite within its memory budget.
+        // Any limit turns read-ahead down to a minimum. So pass one that is never reached, to keep
+        // a rewrite within its memory budget.
         Batches::new(self.table.read_source(), Selection::of(columns), Some(usize::MAX), tasks)
     }
 
@@ -291,7 +292,8 @@ impl Scan {
         let Some(since) = self.since else { return Ok(head.into_iter().cloned().collect()) };
         let ancestry = head.into_iter().flat_map(|head| self.metadata.ancestry(head));
         let after: Vec<_> = ancestry.take_while(|snapshot| snapshot.snapshot_id != since).collect();
-        // The starting snapshot itself may have expired.
+        // `since` itself may have expired, so it need not be among the ancestors. It is enough that
+        // the oldest snapshot after it names it as its parent.
         if after.last().map_or(head.is_none(), |oldest| oldest.parent_snapshot_id != Some(since)) {
             return Err(Error::invalid(format!(
                 "snapshot {since} is not an ancestor of the one that is \

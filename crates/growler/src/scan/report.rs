@@ -7,7 +7,7 @@ use super::Scan;
 
 /// Replaces every value in a reported filter, since values can be personal data.
 const MASK: &str = "(masked)";
-/// The most parts of one AND or OR, and values of one IN, that a report repeats.
+/// A report includes at most this many operands of one AND or OR, and values of one IN.
 const MAX_PARTS: usize = 64;
 
 impl Scan {
@@ -84,7 +84,7 @@ fn masked(predicate: &Predicate) -> Json {
         Test::NotIn(values) => set("not-in", values.len()),
         Test::Like(pattern) if !pattern.prefix().is_empty() => binary("starts-with"),
         Test::NotLike(pattern) if pattern.is_prefix_only() => binary("not-starts-with"),
-        // The protocol cannot express the other tests.
+        // The REST protocol has no expression for the other tests, so report them as always true.
         _ => json!(true),
     }
 }

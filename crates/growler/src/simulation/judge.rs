@@ -14,7 +14,7 @@ use super::run::Attempt;
 use super::world::{ROOT, World};
 use crate::{ErrorKind, Remedy, Result, Scan, Table};
 
-/// What happened, to show that runs reach the cases that they are for.
+/// Counts of what happened in the runs. They show that the runs reach the cases meant to be tested.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Tally {
     pub(super) landed: usize,
@@ -70,7 +70,7 @@ pub(super) struct Contents {
     rows: Vec<Row>,
     /// Each row's `_row_id`, if it has one.
     row_ids: HashMap<Row, i64>,
-    /// None if Growler says that it cannot tell.
+    /// `None` if Growler reports that it cannot determine the checkpoints.
     checkpoints: Option<BTreeMap<String, String>>,
 }
 
@@ -94,7 +94,8 @@ struct History {
     /// The numbers of the attempts that made a version.
     landed: HashSet<usize>,
     first_expiry: Option<u64>,
-    /// Another engine has expired snapshots or rolled back, after which checkpoints may be unknown.
+    /// Whether another engine has expired snapshots or rolled back. Only then is Growler allowed to
+    /// report the checkpoints as unknown.
     has_foreign_gap: bool,
     tally: Tally,
 }
@@ -109,7 +110,8 @@ pub(super) async fn judge(
     let versions = world.state().versions.clone();
     let deleted = std::mem::take(&mut world.state().deleted);
     let mut history = History { is_serializable, ..History::default() };
-    // Restore the deleted files. The loop below deletes each again at its original version.
+    // Restore every deleted file. The loop below deletes each one again when it reaches the version
+    // that was the latest at the time, so each version is checked against the files that it had.
     for (_, path, bytes) in &deleted {
         world.files.put(path, bytes.clone().into()).await.unwrap();
     }
@@ -160,7 +162,8 @@ impl History {
             return Err("it landed twice".to_owned());
         }
         match operation.steps[0] {
-            // A rollback can go back to before rows had ids, which are then assigned anew.
+            // Forget the known row ids. A rollback may return to a snapshot from before rows had
+            // ids, and the rows then get new ones.
             Step::Rollback(_) | Step::Foreign(Foreign::Rollback(_)) => self.row_ids.clear(),
             Step::Expire(_) | Step::Foreign(Foreign::Expire { .. }) => {
                 self.first_expiry.get_or_insert(version);
@@ -208,7 +211,8 @@ impl History {
         Ok(())
     }
 
-    /// Checks that kept snapshots are readable and unchanged. Rereads one only if `files_went`.
+    /// Checks that the version's snapshots are readable and unchanged. A snapshot whose rows are
+    /// already known is read again only if `files_went`, that is, if files were deleted.
     async fn check_kept(&mut self, table: &Table, files_went: bool) -> Result<(), String> {
         for id in table.metadata().snapshots().iter().map(|snapshot| snapshot.snapshot_id) {
             let known =
@@ -244,7 +248,8 @@ impl History {
                 Step::Foreign(_) => tally.foreign_commits += usize::from(has_landed),
                 _ => {}
             }
-            // An expiry may take the snapshot that a change reads or rolls back to.
+            // An expiry may remove the snapshot that a change reads or rolls back to. So once there
+            // has been an expiry, such a change may fail with `NotFound`.
             let may_miss_files = self.first_expiry.is_some_and(|version| version <= last)
                 && !matches!(
                     operation.steps[..],

@@ -1,11 +1,11 @@
 //! Several writers and a reader on one table, over a store that fails, stalls and lies.
 //!
 //! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
-//! model that applies the same operations one after another, in the order in which they landed.
-//! Compaction, expiry, orphan removal and another engine's commits are among them, and every
-//! snapshot that a version keeps must still give its rows with the files that were left when the
-//! next version landed. Half of the runs use snapshot isolation, under which a change removes only
-//! the rows that it saw.
+//! model that applies the same operations one after another, in the order in which they landed. The
+//! operations include compaction, expiry, orphan removal and another engine's commits. Every
+//! snapshot that a version keeps must also give the same rows as before, using only the files that
+//! still existed when the next version landed. Half of the runs use snapshot isolation, under which
+//! a change removes only the rows that it saw.
 //!
 //! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
@@ -37,7 +37,8 @@ fn every_version_equals_the_model() {
 
 #[test]
 fn seeds_that_reach_rare_cases_pass() {
-    // A reader meets a stalled writer's version, and a rollback goes past an expired parent.
+    // These seeds reach two rare cases: a reader opens a version file that a stalled writer created
+    // late, and a rollback goes back past a parent snapshot that has expired.
     for seed in [1254, 3741] {
         assert_eq!(run::simulate(seed).err(), None, "seed {seed}");
     }
@@ -50,7 +51,8 @@ fn a_seed_replays_its_run() {
 
 #[test]
 fn a_missing_conflict_check_is_noticed() {
-    // The other checks overlap with these under serializable isolation, and have tests of their own.
+    // Only these checks are disabled here. Under serializable isolation they also catch what the
+    // other checks catch, so disabling another would show nothing. Those have their own tests.
     for check in [Check::AddedRows, Check::DeletedFromOurFile, Check::SecondVector] {
         DISABLED_CHECK.set(Some(check));
         let noticed = (0..2000).find(|seed| run::simulate_contention(*seed).is_err());
@@ -71,7 +73,8 @@ fn a_kept_snapshot_that_has_lost_a_file_is_noticed() {
     assert!(fault.contains("is unreadable"), "{fault}");
 }
 
-/// The simulated clock advances every time it is read.
+/// The simulated clock advances every time it is read. So this fails if a commit logs a later time
+/// for a snapshot than the snapshot's own timestamp.
 #[tokio::test]
 async fn travel_to_a_snapshots_own_time_finds_it() {
     let world = world::World::new(0);

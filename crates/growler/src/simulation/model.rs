@@ -13,7 +13,7 @@ pub(super) const SPECS: [(&str, i64); 3] =
 const IDS: i64 = 16;
 const SHARDS: i64 = 4;
 
-/// `stamp` is unique to each row that is ever written.
+/// One row of the table. No two rows that are ever written have the same `stamp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Row {
     pub(super) id: i64,
@@ -71,7 +71,7 @@ pub(super) enum Step {
     Append(Vec<Row>),
     Delete(Condition),
     Overwrite(Condition, Vec<Row>),
-    /// The new rows, and the width of a partition under the spec that the writer saw.
+    /// The new rows, and how many values of `shard` share a partition under the writer's spec.
     OverwritePartitions(Vec<Row>, i64),
     /// The new rows, and one of [`SPECS`] as the grain.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
@@ -125,7 +125,8 @@ impl Operation {
         Self { steps: vec![step], checkpoints: Vec::new() }
     }
 
-    /// Whether this is maintenance, which changes no row but may commit often or fail midway.
+    /// Whether this is maintenance. It changes no row, but may commit several times, or fail after
+    /// one of its commits has landed.
     pub(super) fn is_maintenance(&self) -> bool {
         matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_) | Step::Clean])
     }
@@ -139,8 +140,9 @@ pub(super) struct State {
 }
 
 impl State {
-    /// The state after an operation that found its rows in `seen`, which under serializable
-    /// isolation is as good as this state. `earlier` gives the state that a snapshot had.
+    /// Returns the state after `operation`. `seen` is the state that the writer read when it chose
+    /// the rows to remove. Under serializable isolation, pass this same state. `earlier` returns
+    /// the state at a given snapshot id, for rollbacks.
     pub(super) fn after(
         mut self,
         operation: &Operation,

@@ -26,7 +26,8 @@ pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(Run::new(seed, true).run(0, 1))
 }
 
-/// A quiet run, after which the first snapshot, which is still kept, loses its manifest list.
+/// Makes two appends without failures, and then deletes the manifest list of the first snapshot,
+/// which the table still keeps. The judge must notice.
 pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(async {
         let run = Run::new(seed, true);
@@ -107,7 +108,8 @@ impl Run {
             .property("write.parquet.compression-codec", "uncompressed")
             .property("write.manifest.compression-codec", "uncompressed");
         let mut operation = Operation::of(Step::Append(random_rows(&mut rng, 12)));
-        // Past eight checkpoints, a summary has only those that moved.
+        // With more than eight checkpoints, a snapshot summary records only those that changed. Add
+        // idle checkpoints so that runs cover both sides of that limit.
         let idle = (0..rng.choice([0, 0, 7, 12]).unwrap()).map(|number| format!("idle-{number}"));
         let set = |name| CheckpointStep::Move { name, expected: None, value: "0".to_owned() };
         operation.checkpoints = idle.map(set).collect();
@@ -139,7 +141,7 @@ impl Run {
                 let steps = rng.choice([1, 1, 1, 2, 3]).unwrap();
                 operation.steps = (0..steps).map(|_| random_step(&mut rng)).collect();
                 let name = rng.choice(CHECKPOINTS).unwrap().to_owned();
-                // A writer that cannot tell the value tries as if it were unset.
+                // If the checkpoint's value cannot be determined, expect it to be unset.
                 let expected = table.checkpoint(&name).unwrap_or_default();
                 operation.checkpoints.extend(match rng.u8(0..15) {
                     0 => Some(CheckpointStep::Remove(name)),
@@ -170,7 +172,8 @@ impl Run {
             Attempt { operation, versions: [started, self.world.latest()], started_ms, outcome };
     }
 
-    /// When the oldest operation began that may still land. Only older files can be orphans.
+    /// Returns the start time of the oldest operation that may still land. Newer files may yet be
+    /// committed, so only older ones can be orphans.
     fn oldest_write_ms(&self) -> i64 {
         let attempts = self.attempts.borrow();
         let mut numbered = attempts.iter().enumerate();

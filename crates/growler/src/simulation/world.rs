@@ -41,7 +41,7 @@ pub(super) struct WorldState {
     written_ms: BTreeMap<Path, i64>,
     /// The first file to be created under each version number, and the operation that made it.
     pub(super) versions: BTreeMap<u64, (Option<usize>, Bytes)>,
-    /// Each file that was deleted, after the number of the version that was then the latest.
+    /// For each deleted file: the latest version number at the time, its path and its contents.
     pub(super) deleted: Vec<(u64, Path, Bytes)>,
     /// Requests that were reported as failed, and have yet to land.
     late: Vec<(Path, Bytes, Option<usize>)>,
@@ -116,7 +116,8 @@ impl World {
         file
     }
 
-    /// Whether a request of the operation of this number has yet to land.
+    /// Whether the operation with this number has a request that was reported as failed but has yet
+    /// to land.
     pub(super) fn is_late(&self, operation: usize) -> bool {
         self.state().late.iter().any(|(.., author)| *author == Some(operation))
     }
@@ -169,7 +170,7 @@ impl Environment for World {
 #[derive(Clone, Debug)]
 pub(super) struct FaultyStore {
     pub(super) world: Arc<World>,
-    /// The operation that the task is in.
+    /// The number of the operation that the task is performing.
     pub(super) operation: Arc<Mutex<Option<usize>>>,
 }
 
@@ -178,7 +179,7 @@ fn failure() -> Error {
 }
 
 impl FaultyStore {
-    /// A request can fail before it takes effect, or after.
+    /// Runs `request`, and may inject a failure either before or after it takes effect.
     async fn send<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
         self.world.pause().await;
         if self.world.state().rng.u32(0..10) == 0 {
@@ -220,7 +221,8 @@ impl ObjectStore for FaultyStore {
         let result = self.send(self.world.create(path, bytes, operation)).await;
         match lie {
             Some(1) => result.and(Err(failure())),
-            // A client resends a request whose reply was lost, and meets its own file.
+            // Simulate a lost reply: the put lands, the client resends it, and the store answers
+            // that the file already exists.
             Some(2) => result
                 .and(Err(Error::AlreadyExists { path: path.to_string(), source: "resent".into() })),
             _ => result,

@@ -70,9 +70,9 @@ impl Catalog {
         Self { catalog, options }
     }
 
-    /// Returns options with which every call that takes a table's location, such as
-    /// [`Table::open_with`], takes its name in this catalog. A URL, a metadata file, or a path that
-    /// starts with `/` or `.` is still a location, reached with this catalog's storage options.
+    /// Returns options that make calls such as [`Table::open_with`] accept a table's name in this
+    /// catalog in place of its location. A URL, a metadata file, or a path that starts with `/` or
+    /// `.` still counts as a location, and is reached with this catalog's storage options.
     pub fn options(&self) -> Options {
         self.options.clone()
     }
@@ -89,11 +89,12 @@ impl Catalog {
         Table::create(name, schema).options(self.options())
     }
 
-    /// Gives a name to a table that exists, by its metadata file or its folder.
+    /// Registers an existing table under `name`. `location` is its metadata file or its folder.
     ///
-    /// A folder table becomes the catalog's, and is read-only by path from then on, also for
-    /// handles that are already open. To give it back before the catalog has committed to it, drop
-    /// the name, open the folder, and unset only `growler.registered-as` with [`Table::alter`].
+    /// A folder table then belongs to the catalog: opened by its path it is read-only, even through
+    /// handles that are already open. You can undo that until the first commit through the catalog.
+    /// To do so, drop the name, open the folder, and use [`Table::alter`] to unset
+    /// `growler.registered-as`, with no other change.
     ///
     /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes it,
     /// before or after this call. While it has [two names](Table::other_names), [`Table::expire`]
@@ -105,10 +106,10 @@ impl Catalog {
         Ok(self.handle(name, table, version).await)
     }
 
-    /// Makes `name` the table's only name, for when another program has dropped the others or their
-    /// catalogs are gone. With a `location`, it first registers the table.
+    /// Makes `name` the table's only name. Use it when another program has dropped the table's
+    /// other names, or their catalogs are gone. With a `location`, it first registers the table.
     ///
-    /// From then on, expiry and the removal of orphans delete files that only those names need.
+    /// From then on, expiry and orphan removal delete files that only the other names needed.
     pub async fn take_over_table(&self, name: &str, location: Option<&str>) -> Result<Table> {
         let mut table = self.table(name)?;
         let version = match location {

@@ -32,8 +32,8 @@ impl Table {
         Write::new(&self.0, Step::Overwrite(filter.into()), rows.into_input())
     }
 
-    /// Replaces the rows of each partition that `rows` have a row in, also where those rows lie
-    /// in files written under an earlier partition spec.
+    /// Replaces each partition in which `rows` has at least one row. The old rows of such a
+    /// partition are removed even from files that were written under an earlier partition spec.
     ///
     /// It fails rather than remove rows that an earlier spec of the table would have kept.
     /// [`Table::overwrite_by`] does not depend on the spec.
@@ -53,13 +53,15 @@ impl Table {
 
     /// Deletes the rows that match `filter`.
     ///
-    /// A file that statistics prove wholly matched is dropped unread. Others are rewritten, or get
-    /// delete files if the table property `write.delete.mode` is `merge-on-read`.
+    /// If statistics prove that all of a file's rows match, the file is dropped without being read.
+    /// Other files with matches are rewritten, or get delete files if the table property
+    /// `write.delete.mode` is `merge-on-read`.
     pub fn delete(&self, filter: impl Into<Filter>) -> Write<'static> {
         Write::new(&self.0, Step::Delete(filter.into()), Input::none())
     }
 
-    /// Adds rows, each in place of the table's rows with the same values in the columns `keys`.
+    /// Adds rows. Each new row replaces the existing rows that have its values in the columns
+    /// `keys`.
     ///
     /// Null equals null here, and two input rows with one key are refused. The table property
     /// `write.merge.mode` chooses between rewriting files and writing delete files, and
@@ -135,7 +137,8 @@ impl Table {
         .await
     }
 
-    /// Moves `branch` up to the branch or tag `to`, which must have all of its snapshots.
+    /// Moves `branch` forward to the branch or tag `to`, which must descend from the head of
+    /// `branch`.
     pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
         let mut transaction = self.transaction().branch(branch);
         transaction.fast_forward(to).await?;
@@ -145,8 +148,8 @@ impl Table {
     /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
     /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
     ///
-    /// A snapshot of a branch that has diverged from main is refused, unless main was once at it.
-    /// [`Transaction::reset_to`] goes to any snapshot.
+    /// A snapshot on a branch that has diverged from main is refused, unless it was once the head
+    /// of main. [`Transaction::reset_to`] goes to any snapshot.
     pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
         let mut transaction = self.transaction();
         transaction.rollback_to(snapshot_id).await?;

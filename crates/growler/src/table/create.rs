@@ -8,9 +8,9 @@ use super::Table;
 use crate::change::CreateTable;
 
 impl CreateTable {
-    /// Returns a table that its first commit creates, so that a first write that fails leaves no
-    /// empty table. If another program has made a table there meanwhile, that commit fails with
-    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
+    /// Returns a handle, but creates the table only with its first commit. So if the first write
+    /// fails, no empty table is left. If another program has created a table there meanwhile, that
+    /// commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
     pub async fn stage(self) -> Result<Table> {
         self.start(true).await.map(Table)
     }

@@ -55,7 +55,7 @@ impl Table {
         if let Some(Value::Object(properties)) = metadata.get_mut("properties") {
             properties.retain(|key, _| PROPERTY_PREFIXES.iter().any(|it| key.starts_with(it)));
         }
-        // A URL may hold a password.
+        // Leave the name out if it is a path or URL, since a URL may contain a password.
         let name = Some(self.0.name().to_owned()).filter(|name| !name.contains('/'));
         Ok(DetachedTable { name, metadata })
     }

@@ -18,14 +18,15 @@ impl Table {
         Compact::new(&self.0)
     }
 
-    /// Removes the snapshots and refs that the table's retention rules let go, and then deletes
+    /// Removes the snapshots and refs that are past the table's retention rules, and then deletes
     /// the files that only those snapshots need. Await the result to do it.
     pub fn expire(&self) -> Expire {
         Expire::new(&self.0)
     }
 
-    /// Deletes the files in the table's data and metadata folders that are three days old and that
-    /// nothing refers to, such as those of killed writers. Await the result to do it.
+    /// Deletes orphan files, such as those of killed writers: files in the table's data and
+    /// metadata folders that nothing refers to and that are at least three days old. Await the
+    /// result to do it.
     pub fn clean(&self) -> Clean {
         Clean::new(&self.0)
     }
@@ -35,10 +36,10 @@ impl Table {
         curves::cluster_key_names(&self.metadata())
     }
 
-    /// Makes `table` of the Parquet files in `folder`, Hive-style or flat, or brings it up to date
-    /// with them. Nothing in `folder` changes. Files stay in place and only their footers are read,
-    /// but a file that other engines would misread is copied into the table. Await the result to
-    /// run it.
+    /// Creates a table at `table` from the Parquet files in `folder`, Hive-style or flat, or
+    /// updates that table to match them. Nothing in `folder` changes. Files stay in place and only
+    /// their footers are read, but a file that other engines would misread is copied into the
+    /// table. Await the result to run it.
     pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
         Adopt::new(folder.as_ref(), table.as_ref())
     }

@@ -37,7 +37,7 @@ impl Table {
         CreateTable::new(location.as_ref(), schema.into())
     }
 
-    /// Like [`Table::create`], but opens the table, as it is, if it exists.
+    /// Like [`Table::create`], but if the table exists, opens it unchanged.
     pub fn open_or_create(
         location: impl AsRef<Path>,
         schema: impl Into<TableSchema>,
@@ -45,9 +45,9 @@ impl Table {
         Self::create(location, schema).or_open()
     }
 
-    /// Opens the table in a folder, which can be a URL such as `s3://bucket/orders`, or,
-    /// read-only, the version in a `*.metadata.json` file. See [`Catalog`](crate::Catalog) for
-    /// tables that have a name.
+    /// Opens the table in a folder, which can be a URL such as `s3://bucket/orders`. Given a
+    /// `*.metadata.json` file instead, it opens that version read-only. See
+    /// [`Catalog`](crate::Catalog) for tables that have a name.
     pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(location, Options::new()).await
     }
@@ -77,8 +77,8 @@ impl Table {
         self.0.version().file
     }
 
-    /// Describes the other names that catalogs have for this table, as far as its folder and its own
-    /// catalog show them. While there is one, [`Table::expire`] and [`Table::clean`] refuse to run.
+    /// Describes this table's other catalog names, as far as its folder and its own catalog record
+    /// them. While it has another name, [`Table::expire`] and [`Table::clean`] refuse to run.
     pub async fn other_names(&self) -> Result<Vec<String>> {
         self.0.other_names().await
     }

@@ -37,7 +37,7 @@ pub(super) struct PartitionSlice {
 
 impl UngroupedRows {
     pub(super) fn push(&mut self, batch: RecordBatch, row_partitions: impl Iterator<Item = u32>) {
-        // A tiny batch takes more memory than its rows do.
+        // Add a fixed overhead for each column's array, which in a tiny batch outweighs the rows.
         self.bytes += row_bytes(&batch) + 128 * batch.num_columns();
         self.row_partitions.extend(row_partitions);
         self.batches.push(batch);
@@ -53,7 +53,8 @@ impl UngroupedRows {
         numbers.iter().for_each(|number| starts[(number - lowest) as usize + 1] += 1);
         (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
 
-        // Rows that are grouped already are copied only if they keep a larger allocation alive.
+        // Copy the rows into partition order. If they are in order already, copy them only if the
+        // batch is a slice of a much larger allocation, so that the allocation can be freed.
         let bytes = row_bytes(&batch);
         if !numbers.is_sorted() || batch.get_array_memory_size() > bytes + bytes / 4 {
             let mut order = vec![0; numbers.len()];

@@ -97,8 +97,8 @@ impl ColumnWriters {
         Ok(RowGroup { columns: columns.collect(), writers: self.clone(), rows: 0 })
     }
 
-    /// Returns each chunk's bytes. The `parquet` crate only writes its chunks to a file, so they go
-    /// through one in memory.
+    /// Returns each chunk's bytes. The `parquet` crate gives out its chunks' bytes only by writing
+    /// them to a file, so this writes them to a file in memory and slices them out again.
     fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<(Bytes, ColumnCloseResult)>> {
         let schema = self.others_schema.clone();
         let mut file = SerializedFileWriter::new(Vec::new(), schema, self.properties.clone())?;

@@ -15,7 +15,8 @@ use crate::batch::{Scalars, column_by_id};
 pub(super) const FEWEST_SAMPLE_ROWS: usize = 1000;
 const MOST_SAMPLE_ROWS: usize = 4096;
 
-/// The table's settings, with no dictionary for the columns that hardly repeat in `block`.
+/// Returns the table's writer settings, with dictionaries off for the columns whose values hardly
+/// repeat in `block`.
 pub(super) fn tuned_properties(
     state: &WriteState,
     block: &RecordBatch,
@@ -29,7 +30,9 @@ pub(super) fn tuned_properties(
         let values = (0..sample.num_rows()).filter_map(|row| scalars.get(row));
         let count = values.clone().count();
         let distinct = values.collect::<HashSet<_>>().len();
-        // A time repeats only in nearby rows. Other values may also repeat beyond the sample.
+        // Drop the dictionary if at least `percent` of the sampled values are distinct. Equal times
+        // lie close together, so the sample shows how often they repeat. Other values may repeat
+        // beyond the sample, so they lose the dictionary only if nearly all are distinct.
         let percent = if leaf.ty.ticks_per_microsecond().is_some() { 50 } else { 99 };
         if count >= FEWEST_SAMPLE_ROWS && distinct * 100 >= count * percent {
             properties = properties.set_column_dictionary_enabled(column.path().clone(), false);

@@ -47,7 +47,8 @@ impl FileEncoder {
         })
     }
 
-    /// Encodes the first rows of `block`, as many as should fit the row group, and says how many.
+    /// Encodes as many of the first rows of `block` as should fit in the row group. Returns how
+    /// many.
     pub(super) fn write(&mut self, block: &RecordBatch) -> Result<usize> {
         let fitting = self.room() / (row_bytes(block) / block.num_rows().max(1)).max(1);
         let block = &block.slice(0, fitting.max(FEWEST_ROWS_PER_STEP).min(block.num_rows()));

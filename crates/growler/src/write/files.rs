@@ -1,8 +1,8 @@
 //! Turning batches into data files within a memory budget.
 //!
-//! Rows are buffered, so that each partition gets one file in whatever order they come. A partition
-//! that stops getting rows is encoded early, and its file stays open. When the buffer is full, a
-//! partition that holds half of it is encoded at once, and all other rows spill to disk.
+//! Rows are buffered, so that each partition gets one file whatever the order of the input. A
+//! partition that stops getting rows is encoded early, and its file stays open. When the buffer is
+//! full, a partition that holds half of it is encoded at once, and all other rows spill to disk.
 
 use std::sync::{Arc, Weak};
 
@@ -51,13 +51,15 @@ pub(crate) struct FileWriter {
     /// The batches that partitions have slices of, and their sizes.
     shared: Vec<(Weak<RecordBatch>, usize)>,
     bytes_since_idle_check: usize,
-    /// Set while rows are being moved or encoded, so that a failure or cancellation leaves it set.
+    /// Set before rows are moved or encoded, and cleared afterwards. If a failure or cancellation
+    /// interrupts that work, it stays set and shows that rows may be lost.
     is_broken: bool,
     started_ms: i64,
 }
 
 impl FileWriter {
-    /// `schema` is the table's, perhaps with the columns of row lineage after its own.
+    /// Creates a writer. `schema` is the table's schema, optionally followed by row lineage
+    /// columns.
     pub(crate) fn new(
         context: &Context,
         metadata: &TableMetadata,
@@ -219,8 +221,8 @@ impl FileWriter {
         self.collect_groups(0).await
     }
 
-    /// Encodes the partitions that ordered input has moved past. Reusing their memory is much
-    /// faster than taking more from the system.
+    /// Encodes the partitions that have stopped getting rows, as happens when the input is ordered
+    /// by partition. This frees their memory for reuse, which is much faster than allocating more.
     async fn flush_idle_partitions(&mut self) -> Result<()> {
         self.bytes_since_idle_check = 0;
         let mut idle = flush::idle_partitions(&self.state, &mut self.partitions);
@@ -258,22 +260,23 @@ impl FileWriter {
 }
 
 impl Drop for FileWriter {
-    /// Starts removing the files now. The shared state may be dropped last on the thread pool,
-    /// which cannot start a removal.
+    /// Starts removing the uncommitted files. This cannot be left to the shared state's own drop,
+    /// which may run on the thread pool, where no removal can be started.
     fn drop(&mut self) {
         drop(self.take_new_files());
     }
 }
 
-/// Splits a batch into blocks. An empty batch gives one, so that its schema is still checked.
+/// Splits a batch into blocks. An empty batch gives one empty block, so that its schema is still
+/// checked.
 pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
     (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))
 }
 
-/// Returns a function that partitions a block on the thread pool. It counts rows for errors, so it
-/// must get the blocks in order.
+/// Returns a function that partitions a block on the thread pool. Call it with the blocks in order,
+/// because it counts rows to give row numbers in error messages.
 fn partitioner(
     state: Arc<WriteState>,
 ) -> impl FnMut(RecordBatch) -> BoxFuture<'static, Result<PartitionedBatch>> {

@@ -18,7 +18,8 @@ use crate::write::{Settings, sort_order_id};
 /// The most files that one commit replaces, unless they are being clustered.
 pub(super) const MOST_FILES: usize = 10_000;
 const GROUP_BYTES: u64 = 1 << 30;
-/// The group size for clustering. It is large, since separately clustered groups overlap.
+/// The group size for clustering. Files from different groups overlap in their key ranges, which
+/// hurts pruning, so groups are made large.
 const CLUSTERED_GROUP_BYTES: u64 = 100 << 30;
 
 /// The default size of a group: the most bytes that are sorted or clustered together.
@@ -65,7 +66,7 @@ impl InputFile {
     }
 
     fn rows(&self) -> u64 {
-        // A writer that did not know the count has recorded a negative one.
+        // A negative count means that the writer did not know it, so guess 8 bytes per row.
         u64::try_from(self.task.file().record_count).unwrap_or(self.bytes() / 8)
     }
 
@@ -87,8 +88,8 @@ pub(super) struct Criteria {
     sort_order_id: i32,
     deleted_share: f64,
     rewrites_all: bool,
-    /// The table's sequence number when the run began. Later deletes cause no rewrite, or a run
-    /// beside a busy writer would never end.
+    /// The table's sequence number when the run began. Deletes committed after it do not trigger a
+    /// rewrite. If they did, a writer that keeps deleting would keep the run going forever.
     last_sequence_number: i64,
 }
 
@@ -117,7 +118,8 @@ impl Criteria {
         })
     }
 
-    /// All the jobs that `files` need: first those that repartition rows, then by partition.
+    /// Returns the jobs that `files` need. Jobs that repartition rows come first, and the others
+    /// follow in partition order.
     pub(super) fn jobs(&self, files: impl Iterator<Item = InputFile>) -> Vec<Job> {
         let mut partitions: BTreeMap<Option<Partition>, Vec<InputFile>> = BTreeMap::new();
         for file in files.filter(InputFile::is_readable) {
@@ -139,7 +141,8 @@ impl Criteria {
         jobs
     }
 
-    /// Cuts `jobs` down to `limit` bytes of input, preferring those that save most files per byte.
+    /// Trims `jobs` to at most `limit` bytes of input. Jobs that repartition rows get priority,
+    /// then those with the smallest files, since they remove the most files per byte rewritten.
     pub(super) fn within(&self, mut jobs: Vec<Job>, mut limit: u64) -> Vec<Job> {
         jobs.sort_by_cached_key(|job| {
             (job.order != Order::Repartitioned, bytes(&job.files) / job.files.len() as u64)
@@ -155,7 +158,7 @@ impl Criteria {
         jobs
     }
 
-    /// About how many files `bytes` of rows make.
+    /// Estimates how many files of the target size `bytes` of input will become.
     pub(super) fn files_for(&self, bytes: u64) -> u64 {
         bytes.div_ceil(self.target_bytes).max(1)
     }
@@ -170,9 +173,11 @@ impl Criteria {
         self.has_wrong_layout(file) || self.has_deletes(file)
     }
 
-    /// Whether the file has an old spec, lacks the order, is oversize, or was asked for by `all`.
+    /// Whether the file has an old partition spec, is not sorted or clustered as the table asks, is
+    /// oversize, or must be rewritten because of [`Compact::all`].
     fn has_wrong_layout(&self, input: &InputFile) -> bool {
-        /// A file of so few rows is never oversize: the writer puts half as many in any file.
+        /// A file with at most this many rows never counts as oversize. The writer fills a file at
+        /// least 100 rows at a time, so it could not split such a file much further.
         const FEW_ROWS: u64 = 200;
         let file = input.task.file();
         let is_in_order = match &self.clustering {
@@ -195,8 +200,11 @@ impl Criteria {
         deleted.is_some_and(|deleted| deleted >= self.deleted_share * file.rows() as f64)
     }
 
-    /// Moves the small files of `rest` to `picked`. A file that is far larger than all smaller ones
-    /// together stays, or each run on a growing table would copy it again to add a few rows.
+    /// Moves the small files of `rest` (under 3/4 of the target size) to `picked`.
+    ///
+    /// It takes them from the smallest up, as far as the last one that is either tiny (at most 1/16
+    /// of the target) or at most four times the size of all the files picked before it. Larger ones
+    /// stay, because every run on a growing table would otherwise copy them to add a few rows.
     fn take_small(&self, rest: &mut Vec<InputFile>, picked: &mut Vec<InputFile>) {
         rest.sort_by_key(InputFile::bytes);
         let mut below = bytes(&*picked);
@@ -211,9 +219,11 @@ impl Criteria {
         picked.extend(rest.drain(..count));
     }
 
-    /// Adds the jobs that cluster one partition. The new files form a new layer, which takes in the
-    /// overlapped files of each older layer unless those are much larger. Layers therefore merge
-    /// as they grow, and stay few.
+    /// Adds the jobs that cluster one partition.
+    ///
+    /// The files with a wrong layout, such as unclustered ones, are rewritten as a new layer. Each
+    /// older layer, smallest first, adds the files that they overlap, if those fit in the group and
+    /// are at most twice the size picked so far. Layers therefore merge as they grow, and stay few.
     fn cluster(&self, clustering: &Clustering, files: Vec<InputFile>, jobs: &mut Vec<Job>) {
         let (new, old): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|it| self.has_wrong_layout(it));

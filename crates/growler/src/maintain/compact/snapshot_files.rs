@@ -58,7 +58,8 @@ impl SnapshotFiles {
         _ = request.progress.stage("planning", None);
         let (mut manifests, _) = table.context().manifest_list(metadata, snapshot).await?;
         manifests.retain(|manifest| manifest.files.live() != Some(0));
-        // Bounds tell what a new file overlaps, and where the rows of an earlier spec go.
+        // Keep the column bounds only if they will be used: to find overlapping files when
+        // clustering, or to find the current partition of a file written under an older spec.
         let needs_bounds = !cluster_keys(metadata)?.is_empty()
             || manifests.iter().any(|it| it.spec_id != metadata.spec().spec_id);
         let mut matching = planner(table, metadata, filter).await?;
@@ -76,7 +77,8 @@ impl SnapshotFiles {
             let live = entries.into_iter().filter(|entry| entry.status != Status::Deleted);
             deletes.by_identity.extend(live.map(|entry| (identity(&entry.file), (entry.file, 0))));
         }
-        // A delete may also apply to files that the filter leaves out.
+        // A delete file is still needed if it applies to a data file outside the filter, so count
+        // its uses over all of the snapshot's data files.
         if filter.is_some() && !deletes.by_identity.is_empty() {
             let all = scan.plan_with(Arc::new(planner(table, metadata, None).await?)).await?;
             deletes.count(&all, |users| *users += 1);
@@ -108,9 +110,11 @@ impl DeleteUsage {
     }
 }
 
-/// The deletes that may remove rows of the task's file. A compacted file has the sequence number of
-/// the snapshot that it was read from, so that snapshot's position deletes seem to apply to it.
-/// They are left out, since they were written before the file existed.
+/// Returns the deletes that may remove rows of the task's file.
+///
+/// A compacted file has the sequence number of the snapshot that it was read from, so planning
+/// attaches that snapshot's position deletes to it. This function leaves them out, because they
+/// were written before the file existed and cannot refer to it.
 pub(super) fn deletes_of(task: &FileTask) -> impl Iterator<Item = &DeleteFile> {
     task.deletes().iter().map(Arc::as_ref).filter(|delete| {
         delete.sequence_number() > task.sequence_number()

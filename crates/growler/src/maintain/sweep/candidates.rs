@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// The memory that a candidate takes besides its location, until it is deleted.
+/// The memory that one candidate takes, not counting the text of its location.
 const ENTRY_BYTES: usize = 160;
 /// The least memory for one pass, however small the budget.
 const FEWEST_BYTES: usize = 16 << 10;
-/// No system follows a longer chain of symbolic links.
+/// The longest chain of symbolic links to follow. Operating systems give up before this length.
 const MOST_LINKS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,14 +88,15 @@ impl Candidates {
         std::mem::take(&mut self.files)
     }
 
-    /// The empty set for the next pass, unless this pass covered all remaining hashes.
+    /// Returns an empty set for the next pass, or `None` if this pass covered all remaining hashes.
     pub(crate) fn rest(&self) -> Option<Self> {
         let hashes = self.hashes.end().checked_add(1)?..=u64::MAX;
         Some(Self { files: BTreeMap::new(), hashes, bytes: 0, budget: self.budget })
     }
 }
 
-/// Hashes a location. Metadata files get 0, so that the first pass deletes them all in order.
+/// Hashes a location. Every `*.metadata.json` file gets 0, which puts them all in the first pass,
+/// so that they can be deleted oldest first.
 fn hash(location: &str) -> u64 {
     match crate::catalog::is_metadata_file(location) {
         true => 0,

@@ -41,14 +41,16 @@ impl OwnedFolders {
         })
     }
 
-    /// The canonical location of `file`: one spelling, whatever scheme or linked folder names it.
+    /// Returns the canonical location of `file`, which is the same whichever URL scheme or symbolic
+    /// link to a folder the path goes through.
     pub(crate) fn canonical(&mut self, file: &str) -> Result<String> {
         let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
         if Location::parse(folder).remote.is_some() {
             return canonical(file);
         }
         if !self.canonical_folders.contains_key(folder) {
-            // Under hashed prefixes, nearly every file has a folder of its own.
+            // Limit the cache's size. With hashed path prefixes nearly every file has a folder of
+            // its own, so the cache would grow with the number of files.
             if self.canonical_folders.len() >= 1 << 14 {
                 self.canonical_folders.clear();
             }
@@ -87,7 +89,8 @@ impl OwnedFolders {
         }
         let ends = file.match_indices('/').map(|(end, _)| end);
         for folder in ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]) {
-            // Looking into every partition's folder and hashed prefix would take a request each.
+            // Checking whether a folder holds another table costs a request. So skip partition
+            // folders (`key=value`) and hashed prefixes (0s and 1s), which can be very many.
             let name = file_name(folder);
             let is_data_folder = name.contains('=') || name.chars().all(|c| c == '0' || c == '1');
             if !is_data_folder && folder != self.root && !self.tables.contains_key(folder) {

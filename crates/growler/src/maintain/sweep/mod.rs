@@ -1,7 +1,8 @@
 //! Deleting files safely, for `expire` and `clean`.
 //!
-//! An operation collects [`Candidates`] and removes those that its snapshots need.
-//! [`Sweep::delete`] then deletes the rest, unless another name or table may need them.
+//! An operation collects [`Candidates`], and takes the files that its snapshots need off that list.
+//! [`Sweep::delete`] deletes the rest, except files that may be needed by another table or by this
+//! table under another catalog name.
 
 mod candidates;
 mod folders;
@@ -70,7 +71,7 @@ struct Spared {
 }
 
 impl Sweep {
-    /// Fails if nothing of this table may be deleted.
+    /// Starts a run. Fails if deleting this table's files is not allowed.
     pub(super) async fn new(
         table: &TableOperations,
         reporter: &Reporter,
@@ -112,7 +113,8 @@ impl Sweep {
             }
         }
         let mut step = self.reporter.stage("deleting files", Some(deletable.len()));
-        // The commits of a table in a folder rely on its versions being deleted oldest first.
+        // Delete `*.metadata.json` files one at a time, oldest first. A commit to a folder table
+        // assumes that while one version exists, no later version has been deleted.
         let (mut versions, others): (Vec<_>, Vec<_>) =
             deletable.into_iter().partition(|(_, file)| file.kind == FileKind::TableVersion);
         versions.sort_by_cached_key(|(location, _)| number_in_name(location));

@@ -62,7 +62,9 @@ impl Sweep {
         }
         let snapshots: Vec<Arc<Snapshot>> =
             metadata.snapshots().iter().filter(|it| is_wanted(it.snapshot_id)).cloned().collect();
-        // Checkpoints name ledgers, and the properties keep copies of expired checkpoints.
+        // Adoption ledgers are named by checkpoints in snapshot summaries. Table properties keep
+        // copies of checkpoints, even of expired snapshots. So when looking for files to keep
+        // (`Unreadable::Stops`), search the properties too.
         let copies = metadata.properties().values().filter(|_| unreadable == Unreadable::Stops);
         let texts = snapshots.iter().flat_map(|it| it.summary.values()).chain(copies);
         let ledgers: BTreeSet<&str> = texts.flat_map(|text| ledgers_named_in(text)).collect();

@@ -1,7 +1,7 @@
 //! Finding the versions (`*.metadata.json` files) in a table's folder that are not in its history.
 //!
-//! Such a stray version comes from a commit that failed, or from a commit under another name of the
-//! table. Often nothing tells which, so the files that it needs are kept.
+//! Such a stray version comes from a commit that failed, or from a commit under another catalog
+//! name of the table. The two cases often look alike, so the files that a stray needs are kept.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,8 +25,9 @@ impl History {
         self.log.iter().map(|(file, _)| file).chain(&self.file).collect()
     }
 
-    /// Whether this stray version looks as if it were in use under another name. A failed commit
-    /// leaves a stray too, but no version builds on that, and the table's next commit is newer.
+    /// Whether this stray version seems to be in use under another name, given `ours`, the table's
+    /// own history. A failed commit also leaves a stray, but that stray is not the parent of any
+    /// version, and it is older than the table's next commit.
     fn is_active_beside(&self, ours: &Self) -> bool {
         let known = ours.files();
         if self.file.as_ref().is_some_and(|file| known.contains(file)) {
@@ -74,7 +75,8 @@ impl Sweep {
         let ours = self.own_history()?;
         let mut unknown = UnknownVersions::default();
         self.strays.clear();
-        // A folder has only one version of each number, so all lower numbers are history.
+        // A folder table has only one `vN.metadata.json` for each N. So every file numbered up to
+        // the current version is in the table's history, and cannot be a stray.
         if let Some(current) = ours.file.as_deref().and_then(|it| version_number(file_name(it))) {
             versions.retain(|file| {
                 version_number(file_name(file)).is_none_or(|number| number > current)
@@ -119,8 +121,8 @@ impl Sweep {
                 self.remove_history(&theirs, &mut versions).await?;
                 continue;
             }
-            // Catalogs number their versions. A file with no number is left from a failed commit
-            // of a Java Hadoop table, so no name can be using it.
+            // Catalogs put a number in each version's file name. A file without one is left from a
+            // failed commit to a Java Hadoop table, so no catalog uses it and it protects no files.
             if number_in_name(&file).is_some() {
                 self.strays.push(file);
             }
@@ -131,7 +133,8 @@ impl Sweep {
         Ok(unknown)
     }
 
-    /// Fails if another table or name is writing in the folder. Its files would look like orphans.
+    /// Fails if another table, or this table under another name, is writing in the folder. That
+    /// writer's files would look like orphans and be deleted.
     pub(crate) async fn check_unknown_versions(
         &mut self,
         unknown: UnknownVersions,
@@ -143,7 +146,8 @@ impl Sweep {
                     "it belongs to another table, which shares the folder, so the run stopped";
                 return Err(Error::invalid(message).in_file(file));
             }
-            // A creation that failed leaves a version without snapshots.
+            // A version without snapshots may be left from a failed attempt to create a table. It
+            // refers to no data, so the run goes on and only spares the file itself.
             if candidates.contains(&file) {
                 candidates.remove(&file);
                 self.spare("of another, empty table".to_owned(), &file);
@@ -152,7 +156,8 @@ impl Sweep {
         if unknown.active.is_empty() {
             return Ok(());
         }
-        // The newer version may be this table's own commit, which was under way during the listing.
+        // A version that seems active may be this table's own commit, made while the folder was
+        // being listed. So load the latest history and compare again.
         self.table.catch_up().await?;
         let ours = self.own_history()?;
         let active = unknown.active.into_iter().filter(|it| it.is_active_beside(&ours));
@@ -167,8 +172,9 @@ impl Sweep {
         .in_file(file))
     }
 
-    /// Removes `start` and the versions before it from `versions`, following each log to the next.
-    /// Returns the logged versions that lie outside the table's metadata folders.
+    /// Removes `start` and its ancestors from `versions`. A metadata log has a limited length, so
+    /// it goes on through the log of the oldest version that it removed, and so on. Returns the
+    /// logged versions that lie outside the table's metadata folders.
     async fn remove_history(
         &mut self,
         start: &History,
@@ -223,7 +229,8 @@ impl Sweep {
 /// that the metadata logs no longer reach, or is left from an attempt whose retry landed.
 fn has_landed(version: &TableMetadata, ours: &TableMetadata) -> bool {
     let Some(parent) = version.metadata_log().last() else {
-        // Only the commit that creates a table has no history at all.
+        // A version with an empty metadata log is taken for the table's creation, unless one of its
+        // snapshots has a parent, which shows that there were earlier commits.
         return version.snapshots().iter().all(|snapshot| snapshot.parent_snapshot_id.is_none());
     };
     version.current_snapshot().is_some_and(|snapshot| {

@@ -1,7 +1,7 @@
 //! Dates and times in Java's old calendar, which is Julian before 15 October 1582.
 //!
-//! Spark 2 and Hive count days by it, and later versions of Spark do on request. Iceberg's calendar
-//! is Gregorian throughout, so the same count names another day.
+//! Spark 2 and Hive store dates in this calendar, and later versions of Spark do so on request.
+//! Iceberg's calendar is Gregorian throughout, so an early day number means another date there.
 
 use arrow::array::{ArrayData, ArrayRef, Date32Array, Int64Array, RecordBatch, make_array};
 use arrow::datatypes::{DataType as A, TimeUnit};
@@ -128,7 +128,7 @@ fn major_and_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()??, numbers.next()??))
 }
 
-/// The unit of a timestamp column that may be in the old calendar.
+/// Returns the ticks per second of a timestamp column that may be in the old calendar.
 ///
 /// Spark has never used the old calendar for a time without a zone, or for INT64 nanoseconds.
 fn instant_ticks_per_second(column: &ColumnDescriptor) -> Option<i64> {
@@ -156,10 +156,11 @@ fn may_be_below(parquet: &ParquetMetaData, leaf: usize, limit: i64) -> bool {
     })
 }
 
-/// The Gregorian day that has the year, month and day of `day` in the old calendar. As in Spark, a
-/// leap day that only the Julian calendar has becomes 1 March.
+/// Converts a day number of the old calendar to the Gregorian day number of the same year, month
+/// and day. As in Spark, a leap day that only the Julian calendar has becomes 1 March.
 fn gregorian_day(day: i64) -> Option<i64> {
-    /// Counting years from March puts each leap day at the end of its year.
+    /// The day number of 1 March of Julian year 0. Starting each year in March puts the leap day at
+    /// the year's end, where it shifts no other date.
     const JULIAN_MARCH_OF_YEAR_0: i64 = -719_470;
     const DAYS_PER_4_YEARS: i64 = 1461;
     if day >= FIRST_GREGORIAN_DAY {

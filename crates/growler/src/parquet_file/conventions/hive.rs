@@ -20,7 +20,8 @@ pub fn key_and_value(folder: &str) -> Option<(String, Option<String>)> {
     Some((unescaped(key), (value != NULL).then(|| unescaped(value))))
 }
 
-/// Hive escapes single characters and pyarrow bytes of UTF-8. Neither writes `+` for a space.
+/// Decodes percent escapes, which Hive writes for single characters and pyarrow for UTF-8 bytes. A
+/// `+` stays as it is, since neither writes it for a space.
 fn unescaped(text: &str) -> String {
     percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
 }
@@ -28,7 +29,8 @@ fn unescaped(text: &str) -> String {
 /// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
 pub fn is_plain(ty: &PrimitiveType, text: &str) -> bool {
     Value::parse(ty, text).is_ok_and(|value| match ty {
-        // Writers put `T` or a space after the date, and differ in the digits of a fraction.
+        // Writers differ in the separator (`T` or a space) and in the number of fraction digits. So
+        // accept any 19-character date and time that is followed by nothing but a fraction.
         PrimitiveType::Timestamp => {
             text.len() >= 19 && text.bytes().skip(19).all(|it| it == b'.' || it.is_ascii_digit())
         }

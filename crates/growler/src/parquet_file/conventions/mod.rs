@@ -1,4 +1,4 @@
-//! What a user's Parquet file means beyond the values in its pages, by its writer's conventions.
+//! Conventions of Spark, Hive and pandas that change what a user's Parquet file means.
 //!
 //! Appending and adopting a file both apply these conventions. Iceberg's readers do not.
 
@@ -29,11 +29,13 @@ pub(crate) struct Conventions {
 }
 
 impl Conventions {
-    /// Fails if the footer leaves the file's rows in doubt.
+    /// Reads the conventions from a footer. Fails if the footer's row counts contradict one
+    /// another, or if a pandas range index does not match the number of rows.
     pub(crate) fn of(parquet: &ParquetMetaData) -> Result<Self> {
         let rows: i128 = parquet.row_groups().iter().map(|it| i128::from(it.num_rows())).sum();
         let total = parquet.file_metadata().num_rows();
-        // Some writers leave the total at 0. Any other total may mean that a row group is lost.
+        // The footer's total must equal the sum of the row groups, or a row group may be lost. A
+        // total of 0 is accepted too, since some writers never fill it in.
         let sound = i64::try_from(rows).ok().filter(|it| *it >= 0 && [0, *it].contains(&total));
         let Some(rows) = sound else {
             return Err(Error::invalid(format!(

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use crate::parquet_file::decode::footer_value;
 
-/// A named index whose values only the footer's `pandas` key gives.
+/// A named index that is not stored as a column, but as a range under the footer's `pandas` key.
 #[derive(Clone, Debug)]
 pub(crate) struct RangeIndex {
     pub(crate) name: String,
@@ -19,7 +19,8 @@ pub(crate) struct RangeIndex {
     step: i64,
 }
 
-/// Parses only the key `index_columns`, since Python may write a bare `NaN` under other keys.
+/// Parses only the key `index_columns`. Under other keys Python may write a bare `NaN`, which is
+/// not valid JSON and would make parsing the whole text fail.
 fn index_columns(pandas: &str) -> Option<Vec<Json>> {
     let (_, rest) = pandas.split_once("\"index_columns\"")?;
     let rest = rest.trim_start().strip_prefix(':')?;
@@ -27,7 +28,8 @@ fn index_columns(pandas: &str) -> Option<Vec<Json>> {
 }
 
 impl RangeIndex {
-    /// The index of a file of `rows` rows, unless it has no name or is stored as a column too.
+    /// Returns the range index of a file of `rows` rows. Returns `None` if there is none, if it has
+    /// no name, or if it is also stored as a column.
     pub(super) fn of(parquet: &ParquetMetaData, rows: i64) -> Result<Option<Self>> {
         let indexes = footer_value(parquet, "pandas").and_then(index_columns).unwrap_or_default();
         let Some(range) = indexes.iter().find(|it| it["kind"] == "range") else { return Ok(None) };
@@ -46,7 +48,8 @@ impl RangeIndex {
             {
                 Ok(Some(Self { name, start, step }))
             }
-            // A file with part of a frame, such as one partition, has the whole frame's range.
+            // A file that holds part of a frame, such as one partition, still records the whole
+            // frame's range. Nothing says which of those values belong to this file's rows.
             _ => Err(Error::invalid(format!(
                 "it is a pandas index that the file keeps only as a range, which does not fit the \
                  file's {rows} rows, so its values are lost; save the frame with `index=True`"

@@ -21,7 +21,8 @@ const HEADER_START_BYTES: u64 = 32;
 
 /// Returns the pages of a column chunk, in a file that has passed [`super::check_footer`].
 ///
-/// Set `skips_rows` if the decoder will skip rows. It then checks less, so more is checked here.
+/// Set `skips_rows` if the decoder will skip rows. The decoder does not check the values that it
+/// skips as closely, so the pages then get extra checks here.
 pub(crate) fn column_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     parquet: &ParquetMetaData,
@@ -81,7 +82,8 @@ impl<R: ChunkReader> Iterator for CheckedPages<R> {
 struct ChunkBytes<R> {
     file: Arc<R>,
     end: u64,
-    /// With a page index, the reader asks for a page's header and body as one range.
+    /// Whether the chunk has a page index. If so, the reader asks for each page's header and body
+    /// as one range, so every range starts with a header that can be checked.
     is_indexed: bool,
     /// Whether the latest page header has a checksum of its body.
     has_checksum: AtomicBool,
@@ -103,8 +105,10 @@ impl<R: ChunkReader> Length for ChunkBytes<R> {
 impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     type T = Take<R::T>;
 
-    /// Returns an empty reader, not an error, after a bad header. The page reader also calls this
-    /// at a page's body and then reads nothing, so it fails only if it really wanted a header.
+    /// Returns a reader from `start`, which is empty if no valid page header starts there.
+    ///
+    /// That case cannot be an error, because the page reader also calls this at a page's body and
+    /// then reads nothing. With an empty reader, it fails only if it really wanted a header.
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let left = self.end.saturating_sub(start);
         let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;
@@ -120,7 +124,8 @@ impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     }
 }
 
-/// Whether a page header has a checksum; `None` unless it describes the kind of page that it names.
+/// Whether a page header has a checksum. Returns `None` if the header is damaged: it is malformed,
+/// or its page kind is not followed by the struct that describes that kind.
 ///
 /// Fields 1 to 3 are the kind and two sizes, and 4 is the checksum. Fields 5 to 8 describe a data
 /// page, an index page, a dictionary and a version 2 data page, which are the kinds 0 to 3.

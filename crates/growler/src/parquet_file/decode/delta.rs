@@ -3,13 +3,14 @@
 use super::runs::unpack;
 use crate::parquet_file::varint::{take_signed, take_varint};
 
-/// Takes an encoding of `count` numbers from the start of `bytes`, or gives `None` if it is not one.
+/// Skips `count` delta-encoded numbers at the start of `bytes`. Returns `None` if they are damaged.
 pub(super) fn take_numbers(bytes: &mut &[u8], count: usize) -> Option<()> {
     let header = Header::take(bytes, count)?;
     header.take_blocks(bytes, |_| Some(()))
 }
 
-/// Takes an encoding of `count` lengths, none of them negative, and returns their sum.
+/// Takes `count` delta-encoded lengths from the start of `bytes`, and returns their sum. Returns
+/// `None` if they are damaged or one is negative.
 pub(super) fn take_lengths(bytes: &mut &[u8], count: usize) -> Option<u64> {
     let header = Header::take(bytes, count)?;
     let mut length = header.first as i32;
@@ -33,7 +34,8 @@ struct Header {
     first: i64,
 }
 
-/// Differences, each stored as its excess over the `least` of its block.
+/// A group of bit-packed differences. Each is stored minus `least`, its block's smallest
+/// difference.
 struct Miniblock<'a> {
     bytes: &'a [u8],
     width: usize,
@@ -60,7 +62,8 @@ impl Header {
         while left > 0 {
             let least = take_signed(bytes)?;
             let widths = bytes.split_off(..self.miniblocks)?;
-            // In the last block, unused miniblocks may have any width.
+            // Visit only the miniblocks that hold numbers. The last block also lists widths for its
+            // unused miniblocks, and those widths may be garbage.
             for width in widths.iter().take(left.div_ceil(self.per_miniblock)) {
                 let width = usize::from(*width);
                 let count = left.min(self.per_miniblock);

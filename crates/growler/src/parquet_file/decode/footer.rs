@@ -5,7 +5,8 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
-/// Fails if the footer, or the page index if it is loaded, cannot be that of a file of `size` bytes.
+/// Fails if the footer contradicts itself or does not fit a file of `size` bytes. Also checks the
+/// page index, if it is loaded.
 pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
     for (index, group) in parquet.row_groups().iter().enumerate() {
         let rows = group.num_rows();
@@ -21,7 +22,7 @@ pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
     Ok(())
 }
 
-/// Fails if a file of `size` bytes that ends with `tail` gives its footer more bytes than it has.
+/// Fails if the footer length recorded in `tail`, the file's last bytes, exceeds the file's `size`.
 pub(crate) fn check_footer_length(tail: &[u8], size: u64) -> Result<()> {
     let ending = tail.last_chunk().and_then(|ending| FooterTail::try_new(ending).ok());
     match ending.is_some_and(|tail| (tail.metadata_length() + FOOTER_SIZE) as u64 > size) {
@@ -38,7 +39,8 @@ fn check_chunk(chunk: &ColumnChunkMetaData, rows: i64, size: u64) -> Result<()> 
     if start as u64 + chunk.compressed_size() as u64 > size {
         return Err(Error::corrupt("its footer points outside the file"));
     }
-    // A list takes a value for each element, and one if it has none.
+    // A column has exactly one value per row, unless it is repeated. Then a row has one value for
+    // each element of its list, and an empty or null list still counts as one.
     let values = chunk.num_values();
     let is_repeated = chunk.column_descr().max_rep_level() > 0;
     if values < rows || (values > rows && (rows == 0 || !is_repeated)) {
@@ -49,7 +51,7 @@ fn check_chunk(chunk: &ColumnChunkMetaData, rows: i64, size: u64) -> Result<()> 
     Ok(())
 }
 
-/// The pages must follow one another within the chunk, and so must their rows.
+/// Checks that the pages lie within the chunk, in order of both their offsets and their first rows.
 fn check_pages(
     chunk: &ColumnChunkMetaData,
     rows: i64,

@@ -20,7 +20,7 @@ const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 const ROWS_AT_ONCE: usize = 8192;
 
-/// What the INT96 times that have been read so far need of a type.
+/// The precision and the range that a type needs to hold the INT96 times read so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Int96Needs {
     /// Whether a time is finer than microseconds.
@@ -73,7 +73,8 @@ pub(crate) fn with_int96_units(
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(schema))
 }
 
-/// `units` has an item for each Parquet column, which is `None` unless that column is INT96.
+/// Returns `field` with its INT96 columns in the given units. `units` has an item for each Parquet
+/// column, which is `None` unless that column is INT96.
 fn with_units(field: &FieldRef, units: &mut dyn Iterator<Item = Option<TimeUnit>>) -> FieldRef {
     let nested = with_children(field.data_type(), |child| with_units(child, units));
     let data_type = nested.unwrap_or_else(|| match (field.data_type(), units.next().flatten()) {

@@ -20,7 +20,8 @@ pub(super) fn has_maps(ty: &TypePtr) -> bool {
     ty.is_group() && (is_map(ty) || ty.get_fields().iter().any(has_maps))
 }
 
-/// A map without values does not count, since the `parquet` crate already reads it as a list.
+/// Whether `group` is a map with both keys and values. A map with only keys does not count, since
+/// the `parquet` crate already reads it as a list.
 fn is_map(group: &Type) -> bool {
     let annotation = group.get_basic_info().converted_type();
     matches!(annotation, ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE)

@@ -33,7 +33,7 @@ pub(crate) use int96::{Int96Needs, with_int96_units};
 
 use crate::io::failure::WithKind;
 
-/// Starts decoding `columns` of one row group of a file whose footer [`check_footer`] has passed.
+/// Starts decoding `columns` of one row group. The file's footer must have passed [`check_footer`].
 pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     file: Arc<R>,
     metadata: &ArrowReaderMetadata,

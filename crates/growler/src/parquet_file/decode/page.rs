@@ -1,7 +1,8 @@
 //! Checking that a page holds what its header and its column's type say.
 //!
-//! A checksum covers a page's body but not its header or the footer, so every page's structure is
-//! walked. The checks that look at each value are needed only where there is no checksum.
+//! A checksum covers only a page's body, and the header or the footer may still be damaged. So
+//! every page's structure is checked against them. Most checks that look at each value are skipped
+//! for a page with a checksum.
 
 use parquet::basic::{ConvertedType, Encoding, Type as Physical};
 use parquet::column::page::Page;
@@ -32,7 +33,7 @@ enum Levels<'a> {
     /// The column stores no levels, so every value has the highest level.
     Absent,
     Runs(Runs<'a>),
-    /// An encoding of early writers, without runs.
+    /// The deprecated `BIT_PACKED` encoding, which packs all levels without run headers.
     Packed(Runs<'a>),
 }
 
@@ -107,7 +108,9 @@ impl PageChecker {
         }
     }
 
-    /// `present` counts the values that are not null, which takes a pass over the levels.
+    /// Checks the encoded values of a data page. `present` returns the number of non-null values.
+    /// It is a closure because counting takes a pass over the levels, which not every encoding
+    /// needs.
     fn check_values(
         &self,
         encoding: Encoding,
@@ -125,7 +128,9 @@ impl PageChecker {
                 let Dictionary { entries, bytes } = self.dictionary?;
                 let width = usize::from(*body.split_off_first().filter(|width| **width <= 32)?);
                 let keys = Runs { bytes: body, width };
-                // The decoders of the other types check their keys.
+                // Only the decoder of fixed-length byte arrays trusts its dictionary keys, so only
+                // there is each key checked against the dictionary's size. Even that is skipped if
+                // the dictionary is empty, or has its exact size and the page has a checksum.
                 if self.column.physical_type() != Physical::FIXED_LEN_BYTE_ARRAY
                     || (has_checksum && entries * bits == bytes * 8)
                     || entries == 0
@@ -197,7 +202,8 @@ impl<'a> Levels<'a> {
         match encoding {
             _ if width == 0 => Some(Self::Absent),
             Encoding::RLE => take_length(body).and_then(|length| Self::take(body, width, length)),
-            // The decoder refuses any encoding but these two.
+            // Treat any other encoding as `BIT_PACKED`. If it is something else, the decoder will
+            // refuse the page.
             _ => {
                 let bytes = body.split_off(..(count as usize * width).div_ceil(8))?;
                 Some(Self::Packed(Runs { bytes, width }))

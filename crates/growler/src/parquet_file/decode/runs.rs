@@ -1,4 +1,4 @@
-//! Walking Parquet's hybrid of repeated and bit-packed runs, which holds levels and dictionary keys.
+//! Walking Parquet's RLE/bit-packing hybrid encoding, which holds levels and dictionary keys.
 //!
 //! Each function returns `None` if the bytes are damaged.
 
@@ -22,7 +22,8 @@ impl<'a> Runs<'a> {
         self.walk(count, |_, _| Some(()))
     }
 
-    /// How many of the first `count` numbers equal `highest`, which none may exceed.
+    /// Counts how many of the first `count` numbers equal `highest`. Returns `None` if one is
+    /// higher.
     pub(super) fn count_highest(self, count: usize, highest: u64) -> Option<usize> {
         let mut found = 0;
         self.walk(count, |run, length| {
@@ -47,8 +48,8 @@ impl<'a> Runs<'a> {
         Some(found)
     }
 
-    /// Calls `visit` with each run that holds some of the first `count` numbers, and how many.
-    /// Decoders read ahead, so the headers of later runs are checked too.
+    /// Calls `visit` with each run and its length, until the runs have covered `count` numbers. The
+    /// headers of any later runs are checked too, because decoders read ahead into them.
     fn walk(
         self,
         count: usize,
@@ -56,7 +57,8 @@ impl<'a> Runs<'a> {
     ) -> Option<()> {
         let mut bytes = self.bytes;
         let mut left = count;
-        // Some writers pad the last run with zeros, and others cut it short.
+        // Some writers add zeros after the last run, so a zero header ends the loop once all the
+        // numbers are found. Others cut the last run short, so `body` may be less than `size`.
         while bytes.first().is_some_and(|header| *header != 0 || left > 0) {
             let header = take_varint(&mut bytes).filter(|it| *it <= u32::MAX.into())? as usize;
             let (size, length) = match header & 1 {

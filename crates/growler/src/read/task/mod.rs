@@ -117,8 +117,9 @@ impl TaskReader {
         Ok(chosen)
     }
 
-    /// A row group belongs to the task whose byte range holds its middle. The file's last task also
-    /// takes any later row group, in case the manifest has the file's size wrong.
+    /// Whether this task reads `group`. A row group belongs to the task whose byte range holds its
+    /// midpoint. The file's last task also takes any row group past its range, in case the manifest
+    /// understates the file's size.
     fn owns(&self, group: &RowGroupMetaData) -> bool {
         let start = row_group_start(group) as u64;
         let middle = start.saturating_add(stored_bytes(group) / 2);
@@ -183,7 +184,7 @@ impl TaskReader {
         decoding.await.map_err(|error| self.blame(error))
     }
 
-    /// Gives stored rows the scan's columns, and applies the filter and the deletes.
+    /// Converts a stored batch to the scan's columns, and applies the filter and the deletes.
     fn project_and_filter(
         &self,
         stored: &RecordBatch,
@@ -223,7 +224,8 @@ impl TaskReader {
         let file = self.task.file();
         let rows = stored.num_rows();
         let positions = positions.iter().cloned().flatten().map(|position| position as i64);
-        // A rewritten row stores its own lineage. Any other row inherits its file's.
+        // A row that was copied from another file stores its lineage values in this file. For any
+        // other row they are null or absent, and are inherited from the file's manifest entry.
         let or_inherited = |inherited: &mut dyn Iterator<Item = i64>| -> Result<ArrayRef> {
             let carried = self.file_columns.column(path, stored)?;
             let values = carried.as_primitive::<Int64Type>().iter().zip(inherited);

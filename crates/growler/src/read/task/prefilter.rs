@@ -9,11 +9,12 @@ use super::TaskReader;
 use crate::read::fetched::FetchedPages;
 use crate::read::file::{RowDecoder, RowGroupRows};
 
-/// A smaller row group is not worth a second request.
+/// Prefiltering costs a second request, which does not pay for fewer rows than this.
 const FEWEST_ROWS: u64 = 8192;
-/// A second request also pays only if the scan reads this many columns for each of the filter's.
+/// Prefiltering pays only if the scan reads at least this many times as many columns as the filter.
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
-/// Skipping to a match takes about as long as decoding this many rows.
+/// Skipping to a match takes about as long as decoding this many rows. So prefiltering gives up
+/// when more than one row in this many matches.
 const ROWS_PER_SKIP: u64 = 128;
 
 impl TaskReader {

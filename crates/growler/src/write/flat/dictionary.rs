@@ -3,8 +3,9 @@
 use super::number::Number;
 
 const VACANT: u32 = u32::MAX;
-/// The slots for each value, in a table below and above [`SPARSE_SLOTS`]. In a sparse table nearly
-/// every search ends at its first slot. A large table is denser, so that it stays in the cache.
+/// The hash table's minimum number of slots per value: 16 while it has fewer than [`SPARSE_SLOTS`]
+/// slots, and then 4. In a sparse table nearly every search ends at its first slot. A large table
+/// is kept denser, so that it still fits in the processor's cache.
 const SLOTS_PER_VALUE: [usize; 2] = [16, 4];
 const SPARSE_SLOTS: usize = 1 << 13;
 

@@ -8,8 +8,8 @@ use arrow::buffer::BooleanBuffer;
 use crate::parquet_file::varint::write_varint;
 
 const SHORTEST_REPEAT: usize = 256;
-/// Repeats are looked for at multiples of this. Each packed run but the last must hold a multiple
-/// of 8 values.
+/// The search for repeats advances by this many values. It is a multiple of 8 because every packed
+/// run but the last must hold a multiple of 8 values.
 const STEP: usize = 128;
 
 /// Writes the definition levels of a top-level column. `values` is the number of set bits.

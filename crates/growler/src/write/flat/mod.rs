@@ -2,7 +2,7 @@
 //!
 //! The `parquet` crate's writer handles every nesting and codec. That costs time for each value,
 //! and a new zstd context for each column of each file. This encoder writes the same kinds of
-//! pages a slice at a time, and only for zstd with version 1 pages.
+//! pages, but takes a whole slice of values at a time. It supports only zstd with version 1 pages.
 
 mod dictionary;
 mod hybrid;
@@ -61,7 +61,7 @@ struct Column<N: Number> {
     rows_per_page: usize,
     most_dictionary_bytes: usize,
     dictionary: Option<Dictionary<N>>,
-    /// Cleared for good once the dictionary is full.
+    /// Whether new pages use the dictionary. Once the dictionary is full, this stays false.
     uses_dictionary: bool,
     pages: Pages<N>,
     /// The page under way: which rows have a value, and those values or their places in the
