@@ -72,7 +72,7 @@ impl CatalogTable {
         self.catalog.open(&mut self.table).await
     }
 
-    /// Returns the location for a new table's metadata, which is empty if the catalog is to choose.
+    /// Returns the location of a new table. It is empty if the catalog is to choose one.
     pub(crate) fn new_location(&self, requested: Option<&str>) -> Result<String> {
         match (&self.folder, requested.map(absolute).transpose()?) {
             (Some(_), Some(_)) => {
@@ -96,7 +96,7 @@ impl CatalogTable {
         self.catalog.create(&mut self.table, metadata, staged).await
     }
 
-    /// Loads the current version, and fails if it belongs to another table than `known` does.
+    /// Loads the current version. Fails if another table has replaced the one that `known` is from.
     pub(crate) async fn reload(&self, known: &TableVersion) -> Result<TableVersion> {
         let current = self.catalog.load(&self.table, Some(known)).await?;
         if known.metadata.table_uuid().is_none() || current.is_same_table(known) {
@@ -115,7 +115,8 @@ impl CatalogTable {
     pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         let version = self.catalog.commit(&self.table, commit).await?;
         if self.is_named() && may_have_hint(commit.base()) {
-            // The commit has landed, so a failure here must not be reported.
+            // Ignore a failure: the commit has landed, and an error would make the caller treat it
+            // as failed.
             let _ = retire_hint(self.context().storage(), &version.metadata).await;
         }
         Ok(version)
@@ -125,7 +126,8 @@ impl CatalogTable {
         self.catalog.check_writable(current).await
     }
 
-    /// Gives a folder table back to its folder, if `current` marks it as registered in a catalog.
+    /// Removes the mark which says that a catalog has taken over this folder table, so that it can
+    /// be changed through its folder again. Does nothing for a table in a catalog.
     pub(crate) async fn reclaim(&self, current: &TableVersion) -> Result<()> {
         match &self.folder {
             Some(folder) => folder.reclaim(current).await,

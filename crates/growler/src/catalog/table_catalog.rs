@@ -23,7 +23,8 @@ pub trait TableCatalog: Send + Sync {
     /// The text must hold no secret, and should not depend on how the catalog is reached.
     async fn identity(&self) -> Result<String>;
 
-    /// Returns the table's current version. If that is still `known`, it need not be read again.
+    /// Returns the table's current version. If `known` is still current, an implementation can
+    /// return it without reading the metadata again.
     async fn load(
         &self,
         table: &TableContext,
@@ -32,8 +33,8 @@ pub trait TableCatalog: Send + Sync {
 
     /// Applies `commit` atomically, and returns the version that results.
     ///
-    /// If another commit rules this one out, fail with [`Conflict`](ErrorKind::Conflict), and
-    /// Growler tries again on the latest version.
+    /// If another writer's commit conflicts with this one, fail with
+    /// [`Conflict`](ErrorKind::Conflict). Growler then tries again on the latest version.
     ///
     /// If the commit may have landed, as after a time-out, the error must be
     /// [`CommitUnknown`](ErrorKind::CommitUnknown). **After any other error Growler deletes the
@@ -63,7 +64,8 @@ pub trait TableCatalog: Send + Sync {
         }
     }
 
-    /// Gives the table's name to the existing metadata file `file`.
+    /// Adds the table to the catalog, with the existing metadata file `file` as its current
+    /// version.
     async fn register(&self, _table: &TableContext, _file: &str) -> Result<()> {
         Err(cannot("register a table"))
     }
@@ -104,16 +106,17 @@ pub trait TableCatalog: Send + Sync {
     }
 
     /// Fails with [`ReadOnly`](ErrorKind::ReadOnly) if the table must not be changed through this
-    /// catalog. The default refuses a copied table, whose commits would go to the original's folder.
+    /// catalog. The default refuses a table whose folder was copied, since its commits would write
+    /// to the original's folder.
     async fn check_writable(&self, current: &TableVersion) -> Result<()> {
         check_in_place(current)
     }
 
-    /// Finds the names under which this catalog has the table of `version`. Growler deletes no file
-    /// of a table that has two.
+    /// Returns every name that this catalog has for the table of `version`. Growler deletes no
+    /// files of a table with two names, since the other name may still need them.
     ///
-    /// The default looks only at the `recorded` names, which the table's folder lists. A catalog
-    /// that can search also finds the names that other programs gave.
+    /// The default checks only the `recorded` names, which are those that Growler has noted in the
+    /// table's folder. A catalog that can search should also find names that other programs added.
     async fn names_of(
         &self,
         table: &TableContext,
@@ -125,7 +128,8 @@ pub trait TableCatalog: Send + Sync {
             match self.load(&table.with_name(TableName::parse(&name.table)?), None).await {
                 Ok(found) if found.is_same_table(version) => names.push(name.clone()),
                 Ok(_) => {}
-                // Some servers deny access to a name that does not exist.
+                // For a name that does not exist, some servers answer "access denied" rather than
+                // "not found", so treat both as missing.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AccessDenied) => {}
                 Err(error) => return Err(error),
@@ -139,7 +143,8 @@ pub trait TableCatalog: Send + Sync {
         false
     }
 
-    /// Whether a server reads the file that is registered, so that its clients need not be able to.
+    /// Whether the catalog's server reads a metadata file itself when it is registered. The client
+    /// then needs no access to that file.
     fn reads_registered_files(&self) -> bool {
         false
     }

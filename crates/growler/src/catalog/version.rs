@@ -15,7 +15,8 @@ pub struct TableVersion {
     pub metadata: Arc<TableMetadata>,
     /// The metadata file; none for a table that its first commit will create.
     pub file: Option<String>,
-    /// Distinguishes the file from an earlier one of the same name. Only folder tables reuse names.
+    /// Distinguishes the file from an earlier one of the same name. Only folder tables reuse file
+    /// names.
     pub(super) e_tag: ETag,
 }
 
@@ -49,8 +50,8 @@ impl TableVersion {
     }
 }
 
-/// Whether the snapshots of `latest` show that the commit from `base` to `next` has landed. The
-/// answer is none if the commit added no snapshot, or if its snapshots may have expired.
+/// Returns whether the commit from `base` to `next` has landed, judging by the snapshots of
+/// `latest`. Returns `None` if the commit added no snapshot, or if its snapshots may have expired.
 pub(super) fn has_snapshots_of(
     latest: &TableMetadata,
     next: &TableMetadata,
@@ -64,7 +65,10 @@ pub(super) fn has_snapshots_of(
     if has(latest, ours) || added.any(|later| has(latest, later)) {
         return Some(true);
     }
-    // The snapshot is missing. That proves something only if it cannot have landed and expired.
+    // Our snapshot is missing, but it may have landed and then expired. The commit has certainly
+    // not landed if its sequence number is unused or belongs to another snapshot. In v1, which has
+    // no sequence numbers, the proof is another child of our parent, while no older snapshot has
+    // expired.
     let mut later = latest.snapshots().iter().filter(|snapshot| !has(base, snapshot));
     let took_its_place = |other: &Arc<Snapshot>| match ours.sequence_number {
         0 => {

@@ -54,7 +54,7 @@ enum Edit {
     Change(ColumnChange),
 }
 
-// A property's value may be a secret, such as an access key.
+// Shows only the keys of properties, since a value may be a secret such as an access key.
 impl std::fmt::Debug for Alter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Alter")
@@ -68,7 +68,9 @@ impl std::fmt::Debug for Alter {
 impl Alter {
     /// Makes the changes in a commit of their own.
     pub(crate) async fn commit(self, table: &TableOperations) -> Result<Commit> {
-        // A folder that is marked as a catalog's accepts one change only: the removal of that mark.
+        // Once a catalog has taken a folder table over, the folder refuses commits. The one
+        // exception is a change that only removes `REGISTERED_AS`, which takes the table back from
+        // the catalog.
         if self.properties.contains_key(REGISTERED_AS.key)
             && table.metadata().properties().contains_key(REGISTERED_AS.key)
             && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
@@ -83,7 +85,7 @@ impl Alter {
         transaction.commit().await
     }
 
-    /// No changes yet.
+    /// Starts an empty list of changes.
     pub fn new() -> Self {
         Self::default()
     }
@@ -126,13 +128,13 @@ impl Alter {
         self.change(ColumnChange::SetDefault(name.into(), value.map(Into::into)))
     }
 
-    /// Partitions new files this way, or with `""` not at all. Old files keep their partitions,
-    /// and one filter prunes both.
+    /// Sets the partition spec for new files; `""` means unpartitioned. Existing files keep their
+    /// partitions, and a scan's filter prunes both old and new files.
     pub fn partition_by(self, terms: impl Into<PartitionBy>) -> Self {
         Self { partition_by: Some(terms.into()), ..self }
     }
 
-    /// Sorts new files this way, or with `""` not at all.
+    /// Sets the sort order for new files; `""` means unsorted.
     pub fn sort_by(self, order: impl Into<String>) -> Self {
         Self { sort_by: Some(order.into()), ..self }
     }
@@ -215,7 +217,8 @@ impl Alter {
             Edit::Change(change) => Ok(change),
         });
         let columns = columns.collect::<Result<Vec<_>, Error>>()?;
-        // The old order must not keep a column from being dropped.
+        // A column in the sort order cannot be dropped. The order is being replaced anyway, so
+        // clear it before dropping columns.
         if self.sort_by.is_some()
             && columns.iter().any(|change| matches!(change, ColumnChange::Drop(_)))
         {
@@ -234,12 +237,14 @@ impl Alter {
             apply(&|it| change_clustering(it, self.cluster_by.as_deref(), self.curve))?;
         }
         for (key, value) in &self.properties {
-            // A misspelt key that the table already has can still be removed.
+            // Skip the spelling check when removing a key that the table has, so that a misspelt
+            // key can be removed.
             if value.is_some() || !metadata.properties().contains_key(key) {
                 properties::check_key(key)?;
             }
         }
-        // From now on the setting is the user's, and stops Growler's own expiry too.
+        // Growler ignores `gc.enabled=false` while `GC_DISABLED_BY` says that `adopt` set it. The
+        // user is now changing `gc.enabled`, so remove that note and let Growler obey the setting.
         if self.properties.contains_key(GC_ENABLED.key) {
             self.properties.entry(GC_DISABLED_BY.key.to_owned()).or_insert(None);
         }

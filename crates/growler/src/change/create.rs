@@ -16,8 +16,8 @@ use crate::catalog::{CatalogTable, Options};
 use crate::commit::TableOperations;
 use crate::io::Context;
 
-/// The properties of a new table. It deletes old metadata files because each lists every snapshot,
-/// so that together they would grow with the square of the number of commits.
+/// The default properties of a new table. They turn on the deletion of old metadata files: each
+/// file lists every snapshot, so their total size would grow with the square of the commit count.
 const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
     (properties::PARQUET_CODEC.key, "zstd"),
     (properties::DELETE_OLD_VERSIONS.key, "true"),
@@ -40,7 +40,7 @@ pub struct CreateTable {
     open_existing: bool,
 }
 
-// A property's value may be a secret, such as an access key.
+// Shows only the keys of properties, since a value may be a secret such as an access key.
 impl std::fmt::Debug for CreateTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("CreateTable")
@@ -67,7 +67,7 @@ impl CreateTable {
         }
     }
 
-    /// Opens the table, as it is, if it exists.
+    /// Opens the table if it already exists, without applying this builder's schema or properties.
     pub(crate) fn or_open(self) -> Self {
         Self { open_existing: true, ..self }
     }
@@ -82,7 +82,7 @@ impl CreateTable {
         Self { sort_by: order.into(), ..self }
     }
 
-    /// Chooses the format version, in place of 2.
+    /// Sets the format version. The default is 2.
     pub fn format_version(self, format_version: FormatVersion) -> Self {
         Self { format_version, ..self }
     }
@@ -103,8 +103,9 @@ impl CreateTable {
         Self { schema: schema.into(), open_existing: false, ..self }
     }
 
-    /// Says how the table is reached. A catalog's table stays in it, and keeps the catalog's
-    /// stores and the properties that `options` does not set.
+    /// Sets the options for reaching the table. If the table is being created in a catalog, it
+    /// keeps that catalog, the catalog's stores, and any connection properties that `options` does
+    /// not set.
     pub fn options(self, options: Options) -> Self {
         Self { options: options.inherit_catalog(self.options), ..self }
     }
@@ -117,14 +118,14 @@ impl CreateTable {
         self.or_existing(Transaction::new(&table).commit().await.map(|_| table)).await
     }
 
-    /// Returns the table that is to be opened, or else a new one, which may not exist until its
-    /// first commit.
+    /// Returns the existing table, if there is one and `open_existing` is set. Otherwise starts a
+    /// new table, which may not exist until its first commit.
     pub(crate) async fn start(&self, staged: bool) -> Result<TableOperations> {
         let mut table = CatalogTable::locate(&self.table, &self.options, self.options.context()?)?;
         let location = table.new_location(self.location.as_deref())?;
         let metadata = self.metadata(location, table.context());
-        // Opening comes first where creating could fail for a table that exists: the user may have
-        // no right to create one in the catalog, or the settings for a new table may be wrong.
+        // Try to open first if creating could fail before it finds that the table exists: a catalog
+        // may deny the user the right to create, or the settings for a new table may be invalid.
         if self.open_existing && (table.is_named() || metadata.is_err()) {
             match TableOperations::open(&self.table, self.options.clone()).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -151,7 +152,7 @@ impl CreateTable {
     fn metadata(&self, location: String, context: &Context) -> Result<TableMetadata> {
         let mut updates = self.properties.clone();
         updates.keys().try_for_each(|key| properties::check_key(key))?;
-        // Java takes the version as a property, and does not store it as one.
+        // As in Java, the property `format-version` chooses the version but is not stored.
         let requested = updates.remove(properties::FORMAT_VERSION.key);
         let version = requested.map_or(Ok(self.format_version), |text| text.parse())?;
         let schema = self.schema.clone().resolve(version)?;

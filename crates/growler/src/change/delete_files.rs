@@ -53,7 +53,8 @@ impl RowChange {
         namer: &FileNamer,
         mut deletes: Vec<(FileTask, RoaringTreemap)>,
     ) -> Result<()> {
-        // A vector displaces all of its file's earlier position deletes, so it must hold them too.
+        // Readers ignore a data file's older position deletes once it has a deletion vector, so the
+        // new vector must include them.
         for (task, positions) in &mut deletes {
             let files = task.deletes().iter().map(|delete| delete.file());
             let earlier = files.filter(|file| file.content == Content::PositionDeletes);
@@ -129,7 +130,8 @@ fn encode_positions(
     }
     let bytes = writer.into_inner().or_invalid()?;
 
-    // Readers older than `referenced_data_file` find the data file by these bounds.
+    // Readers that do not know `referenced_data_file` use the bounds of the path column to find the
+    // data file, so set both bounds to its full path.
     let mut paths = ColumnMetrics::new(reserved::DELETE_FILE_PATH);
     paths.lower_bound = Some(target.as_bytes().into());
     paths.upper_bound = paths.lower_bound.clone();

@@ -12,7 +12,8 @@ use crate::batch::to_batch;
 use crate::io::failure::WithKind;
 use crate::write::IntoBatches;
 
-/// Structs may be borrowed, so the caller's thread serialises them, this many at a time.
+/// How many structs are serialised at a time. This runs on the caller's thread, since the structs
+/// may be borrowed.
 const STRUCTS_AT_ONCE: usize = 2048;
 
 pub(super) type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
@@ -20,7 +21,7 @@ pub(super) type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
 /// Rows to write: Arrow batches in any [form](IntoBatches), or a slice, `Vec` or iterator of
 /// `Serialize` values whose fields match the table's columns by name.
 ///
-/// `Form` only keeps those cases apart, and is inferred.
+/// The compiler infers `Form`. It exists only so that the implementations do not overlap.
 pub trait IntoRows<'a, Form>: sealed::IntoInput<'a, Form> {}
 
 impl<'a, Form, T: sealed::IntoInput<'a, Form>> IntoRows<'a, Form> for T {}
@@ -87,7 +88,8 @@ impl StructEncoder {
         Self { schema, truncate_nanos, splits_by_fields, rows_before: 0, has_ended: false }
     }
 
-    /// Encodes the next few of `rows`, or returns `None` at their end.
+    /// Encodes up to [`STRUCTS_AT_ONCE`] more of `rows` as batches. Returns `None` if no rows are
+    /// left.
     pub(super) fn encode_next(
         &mut self,
         rows: impl Iterator<Item: Serialize>,

@@ -22,7 +22,8 @@ pub(super) struct NewRows<'a> {
 }
 
 impl RowChange {
-    /// Writes `batches`, and calls `inspect` on every new row, also in files written elsewhere.
+    /// Writes `batches`, and passes `columns` of every new row to `inspect`. Rows in files that
+    /// were already added to the snapshot are read back and inspected too.
     pub(super) async fn append_inspected(
         &mut self,
         batches: RowStream<'_>,

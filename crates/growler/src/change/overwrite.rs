@@ -10,8 +10,8 @@ use crate::batch::matching_rows;
 use crate::commit::Scope;
 
 impl RowChange {
-    /// Writes the new rows of an overwrite. One outside `filter` is refused, since the next run of
-    /// the same overwrite would not replace it.
+    /// Writes the new rows of an overwrite. Fails if a row does not match `filter`, since running
+    /// the same overwrite again would duplicate that row rather than replace it.
     pub(super) async fn append_matching(
         &mut self,
         filter: Filter,
@@ -39,7 +39,8 @@ impl RowChange {
     }
 }
 
-/// Refuses the first of `rows` that `filter` does not match. `paths` are the columns of both.
+/// Fails at the first of `rows` that `filter` does not match. `paths` lists the columns in `rows`,
+/// which are those that the filter reads.
 fn check_match(filter: &Predicate, paths: &[FieldPath], rows: NewRows<'_>) -> Result<()> {
     let column = |id: i32| {
         let position = paths.iter().position(|path| path.field.id == id);

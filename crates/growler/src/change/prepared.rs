@@ -59,14 +59,14 @@ impl PreparedCommit {
         &self.outcome
     }
 
-    /// Sends the commit. If another writer has committed meanwhile, it is checked and put on top,
-    /// as in [`Transaction::commit`].
+    /// Sends the commit. If another writer has committed meanwhile, the changes are checked for
+    /// conflicts and applied to the new version, as in [`Transaction::commit`].
     pub async fn commit(self) -> Result<Commit> {
         self.transaction.commit().await
     }
 
-    /// Leaves the sending to the caller. The commit's files stay, and if it never lands they are
-    /// orphans, which [`Table::clean`](crate::Table::clean) removes.
+    /// Returns the request for the caller to send. The commit's files are kept. If it never lands,
+    /// they become orphans, which [`Table::clean`](crate::Table::clean) removes.
     pub fn into_request(self) -> TableCommit {
         self.transaction.pending.keep_files();
         self.request()

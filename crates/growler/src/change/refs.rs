@@ -32,18 +32,20 @@ impl Transaction {
         .await
     }
 
-    /// Moves the transaction's branch up to `to`. See [`Table::fast_forward`](crate::Table::fast_forward).
+    /// Moves the transaction's branch forward to the branch or tag `to`. See
+    /// [`Table::fast_forward`](crate::Table::fast_forward).
     pub async fn fast_forward(&mut self, to: &str) -> Result<()> {
         let target = |metadata: &TableMetadata| Ok(metadata.reference(to)?.snapshot_id);
         self.move_branch(target, |change| change.check_fast_forward(to)).await
     }
 
-    /// Puts the transaction's branch back at a snapshot. See [`Table::rollback_to`](crate::Table::rollback_to).
+    /// Moves the transaction's branch back to a snapshot. See
+    /// [`Table::rollback_to`](crate::Table::rollback_to).
     pub async fn rollback_to(&mut self, snapshot_id: i64) -> Result<()> {
         self.move_branch(|_| Ok(snapshot_id), |change| change.check_rollback()).await
     }
 
-    /// Puts the transaction's branch at any snapshot, even of a branch that has diverged from it.
+    /// Moves the transaction's branch to any snapshot, even one on a branch that has diverged.
     pub async fn reset_to(&mut self, snapshot_id: i64) -> Result<()> {
         let branch = self.branch.clone();
         self.update(|metadata| Ok(vec![move_to(metadata, &branch, snapshot_id)?])).await
@@ -82,7 +84,8 @@ impl<'a> RefMove<'a> {
         branch: &'a str,
         snapshot_id: i64,
     ) -> Result<Self> {
-        // Main has no head before its first commit, and so nothing to lose.
+        // Before its first commit, main has no head and so no commits to lose. Use the target as
+        // its head, so that every check passes.
         let head = NewSnapshot::head(metadata, branch)?.map_or(snapshot_id, |it| it.snapshot_id);
         let head = metadata.snapshot(head)?;
         let target = metadata.snapshot(snapshot_id)?;

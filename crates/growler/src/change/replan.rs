@@ -9,7 +9,8 @@ use super::row_change::{Removal, RowChange};
 use crate::commit::{Change, ClaimScope, Commit, lost_to_compaction};
 use crate::write::WriteOptions;
 
-/// The most times to plan a change. Only writers that ignore claims cause so many conflicts.
+/// The most times that a change is planned. Growler's writers wait for a claim, so only writers
+/// that ignore claims can cause this many conflicts.
 const MOST_PLANS: u32 = 20;
 
 /// Whether to commit a transaction or only prepare it.
@@ -23,7 +24,8 @@ pub(super) enum Goal {
 pub(super) struct Replay {
     pub(super) removal: Removal,
     pub(super) options: WriteOptions,
-    /// How many of the snapshot's added files hold only the step's input, and so can stay.
+    /// How many of the snapshot's first added files hold only the step's input. Replanning keeps
+    /// those files and discards the others.
     pub(super) input_files: usize,
 }
 
@@ -37,7 +39,9 @@ pub(super) struct Replays {
 
 impl Replays {
     pub(super) fn add(&mut self, position: usize, replay: Replay) {
-        // An upsert's replay holds its input, and several must not add up past the memory budget.
+        // Give up on replanning if this step removes rows by position, which cannot be found again.
+        // Also give up if several upserts, whose replays keep their input, would together hold more
+        // than a quarter of the memory budget.
         let held: usize = self.steps.values().map(|it| it.removal.input_bytes()).sum();
         let own = replay.removal.input_bytes();
         self.is_incomplete |= matches!(replay.removal, Removal::Named(_))
@@ -50,7 +54,8 @@ impl Replays {
 }
 
 impl Transaction {
-    /// Commits or prepares, and plans again for as long as only compactions stand in the way.
+    /// Commits or prepares. If the only conflict is with a compaction, replans the steps on the new
+    /// version and tries again.
     pub(super) async fn finish_or_replan(&mut self, goal: Goal) -> Result<Commit> {
         let mut started_ms = self.table.runtime().now_ms();
         let mut plans = 1;
@@ -75,7 +80,8 @@ impl Transaction {
             plans += 1;
             self.pending.rebase().await?;
             self.replan().await.map_err(|error| match error.kind() {
-                // Another compaction and an expiry have deleted the files of this version too.
+                // A file of the new version is already gone, as after another compaction and an
+                // expiry. Report the conflict, which explains more than the missing file does.
                 ErrorKind::NotFound => conflict,
                 _ => error,
             })?;
@@ -90,7 +96,8 @@ impl Transaction {
                     snapshot.truncate(replay.input_files, &self.table).await;
                     let metadata = self.pending.preview().await?;
                     let mut change = RowChange::new(self, metadata);
-                    // The snapshot keeps its id, to which a later step may have pointed a tag.
+                    // Reuse the snapshot so that its id stays the same, since a later step may have
+                    // pointed a tag at that id.
                     change.snapshot = *snapshot;
                     change.options = replay.options.clone();
                     change.remove_rows(&replay.removal).await?;

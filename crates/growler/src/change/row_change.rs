@@ -67,8 +67,8 @@ pub(super) enum MatchedRows {
     At(RoaringTreemap),
 }
 
-/// In v3, the first row id and sequence number that a transaction may give out. Values from these
-/// on change if it has to retry, so no file may store them.
+/// In v3, the first row id and sequence number that a transaction may assign. If the commit is
+/// retried, it assigns different values, so data files must store only values below these limits.
 #[derive(Clone, Copy)]
 pub(super) struct LineageLimits {
     pub(super) row_id: i64,
@@ -193,7 +193,8 @@ impl RowChange {
         searches.try_filter_map(|found| std::future::ready(Ok(found))).try_collect().await
     }
 
-    /// Matches the rows that `task` returns. They are read only if metadata cannot tell.
+    /// Finds the rows that `task` would return. The file is read only if its metadata does not
+    /// prove that all or none of its rows match.
     pub(super) async fn match_task(&self, task: FileTask) -> Result<Option<MatchedFile>> {
         match task.proven_row_count() {
             _ if *task.residual() == Predicate::False => Ok(None),
@@ -232,14 +233,14 @@ impl RowChange {
         Ok(positions)
     }
 
-    /// Reads `columns` of the task's rows, and then their positions.
+    /// Reads `columns` of the task's rows, with each row's position as an extra last column.
     pub(super) fn read(&self, task: FileTask, columns: Vec<FieldPath>) -> Batches {
         let position =
             reserved::metadata_columns().into_iter().filter(|field| field.id == reserved::POS);
         self.scan().read_paths(columns.into_iter().chain(position.map(Into::into)).collect(), task)
     }
 
-    /// Removes the matched rows, and writes the other rows of the files that are dropped for that.
+    /// Removes the matched rows. If that drops a data file, its remaining rows go to new files.
     pub(super) async fn remove_and_rewrite(
         &mut self,
         matched: Vec<MatchedFile>,
@@ -250,8 +251,9 @@ impl RowChange {
         self.write(self.rewrite_schema(), survivors).await.map(drop)
     }
 
-    /// Removes the matched rows, which were found by reading `scope`. Returns the other rows of the
-    /// dropped files, in [`RowChange::rewrite_schema`], for the caller to write again.
+    /// Removes the matched rows, which were found by reading `scope`. Returns the remaining rows of
+    /// the data files that it drops, for the caller to write again. They have the columns of
+    /// [`RowChange::rewrite_schema`].
     pub(super) async fn remove(
         &mut self,
         matched: Vec<MatchedFile>,

@@ -1,4 +1,4 @@
-//! The row delta: files added and rows removed in one snapshot. Every change to rows is one.
+//! The row delta, which adds files and removes rows in one snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -83,14 +83,14 @@ impl RowDelta {
         self
     }
 
-    /// Removes a data file with all its rows. `path` is as the column `_file` has it.
+    /// Removes a data file with all its rows. `path` must be spelt as in a scan's `_file` column.
     pub fn remove_file(mut self, path: impl Into<String>) -> Self {
         self.named.whole_files.insert(path.into());
         self
     }
 
-    /// Says that only rows which match `filter` were read to work the delta out, so that other
-    /// writers may change the rest of the table meanwhile. The default is every row.
+    /// Declares that the delta depends only on rows that match `filter`, so that concurrent changes
+    /// to other rows are not conflicts. By default it depends on every row.
     pub fn conflict_filter(mut self, filter: impl Into<Filter>) -> Self {
         self.named.filter = filter.into();
         self
@@ -103,7 +103,8 @@ impl RowDelta {
         self
     }
 
-    /// Chooses the isolation level, in place of the one that the table sets beside that mode.
+    /// Sets the isolation level. The default is the table's `write.merge.isolation-level`, or its
+    /// `write.delete.isolation-level` if the delta adds nothing.
     pub fn isolation(mut self, level: IsolationLevel) -> Self {
         self.named.isolation = Some(level);
         self
@@ -115,7 +116,7 @@ impl RowDelta {
 pub struct RowPositions(BTreeMap<String, RoaringTreemap>);
 
 impl RowPositions {
-    /// No rows.
+    /// Creates an empty set of rows.
     pub fn new() -> Self {
         Self::default()
     }
@@ -190,7 +191,8 @@ impl RowChange {
             return Err(Error::invalid(format!("the file has no row {last}")).in_file(path));
         }
         let live = self.positions(task.clone()).await?;
-        // The new rows may be updates of the named ones, and must not bring a deleted row back.
+        // If the delta adds rows, they may be updates of the rows that it removes. Updating a row
+        // that is already deleted would bring it back, so that is a conflict.
         if let Some(position) = (positions - &live).min().filter(|_| adds_rows) {
             let message = format!("the file has no live row at position {position}");
             return Err(Error::new(ErrorKind::Conflict, message).in_file(path));

@@ -8,9 +8,10 @@ use super::TableSchema;
 use crate::batch::{schema_of, schema_of_rows};
 
 impl TableSchema {
-    /// A column for each field of the struct `T`. Only an `Option` gives an optional column.
+    /// Builds a schema with a column for each field of the struct `T`. A column is optional only if
+    /// its field is an `Option`.
     ///
-    /// The times and dates of `chrono`, and `Uuid`, get Iceberg's types for them. An enum or a
+    /// `Uuid` and the dates and times of `chrono` get the matching Iceberg types. An enum or a
     /// `serde_json::Value` gets a `string` column, which holds a variant's name or JSON text.
     ///
     /// ```
@@ -40,9 +41,10 @@ impl TableSchema {
         schema_of::<T>(&declared_columns(types)?).map(Self::from)
     }
 
-    /// An optional column for each field that `samples` have, and the columns declared in `types`.
+    /// Builds a schema with an optional column for each field in `samples`, and with the columns
+    /// declared in `types`.
     ///
-    /// This serves the types that do not show their fields without a value: a struct with
+    /// Use this for types whose fields can be seen only in a value: a struct with
     /// `#[serde(flatten)]`, a tagged enum whose fields are the columns, and JSON objects.
     pub fn of_rows<T: Serialize>(samples: &[T], types: &str) -> Result<Self> {
         schema_of_rows(samples, &declared_columns(types)?).map(Self::from)

@@ -61,9 +61,10 @@ impl Transaction {
     /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
     /// process.
     ///
-    /// If the commit fails they stay, so that they can be offered again, also after an unknown
-    /// outcome: a commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an earlier
-    /// one has added any of them, and with [`NotFound`](crate::ErrorKind::NotFound) if one is gone.
+    /// The files are kept if the commit fails, so they can be appended again. That is safe even
+    /// after an unknown outcome: the new commit fails with
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an earlier one added any of the files,
+    /// and with [`NotFound`](crate::ErrorKind::NotFound) if a file is gone.
     pub fn append_files(&mut self, files: WrittenFiles) -> Result<()> {
         self.check_usable()?;
         let origin = self.pending.origin().clone();
@@ -105,8 +106,8 @@ impl Transaction {
         self.change_rows(step, Vec::from_iter(files), Input::none())
     }
 
-    /// Deletes rows that a scan with `filter` returned, for a condition that no filter can state.
-    /// It is a [`RowDelta`] that adds nothing.
+    /// Deletes rows by position, for a condition that a filter cannot express. `filter` is the
+    /// filter of the scan that found the rows. This is a [`RowDelta`] that adds nothing.
     pub fn delete_positions(
         &mut self,
         filter: impl Into<Filter>,
@@ -122,7 +123,8 @@ impl Transaction {
     /// A compaction of the removed rows' files is a conflict too, since only the caller can find
     /// the rows again. [`lost_to_compaction`](crate::lost_to_compaction) tells that case apart.
     pub fn row_delta(&mut self, delta: RowDelta) -> impl Future<Output = Result<()>> {
-        // Any other transaction would not see the commits between the scan and its own start.
+        // Only the scan's own transaction checks for conflicts from the scan's version on. Any
+        // other would miss the commits made between the scan and its own start.
         let step = (self.is_from_scan)
             .then(|| self.change_rows(Step::Named(delta.named), delta.added, Input::none()));
         async move {

@@ -17,8 +17,9 @@ use crate::scan::Scan;
 use crate::write::{Missing, Progress, WriteOptions};
 
 impl Scan {
-    /// Starts a transaction for changes that follow from what this scan read, on its branch. They
-    /// are worked out on [its version](Scan::table_metadata), and checked against every commit since.
+    /// Starts a transaction on this scan's branch, for changes that depend on what the scan read.
+    /// The changes are planned on [the scan's version](Scan::table_metadata), and checked for
+    /// conflicts with every later commit.
     ///
     /// Fails for a scan of a tag, a snapshot or a past time.
     pub fn transaction(&self) -> Result<Transaction> {
@@ -28,9 +29,10 @@ impl Scan {
     }
 }
 
-/// Changes that land in one commit. Each sees those before it, and nobody else sees any of them
-/// until [`Transaction::commit`]. A step that returns an error is left out, and the earlier ones
-/// stay. After a step is cancelled, as by a time-out, the transaction can only be aborted.
+/// Changes that land in one commit. Each step sees the earlier steps, and nobody else sees any of
+/// them until [`Transaction::commit`]. A step that returns an error is left out, and the earlier
+/// ones stay. If a step is cancelled, for example by a time-out, the transaction can only be
+/// aborted.
 ///
 /// The steps do what the [`Table`](crate::Table) methods of the same names do.
 #[must_use = "nothing changes until the transaction is committed"]
@@ -63,8 +65,8 @@ impl Transaction {
         }
     }
 
-    /// Changes the rows of this branch, in place of main. It must come before the first step, or
-    /// the transaction fails.
+    /// Sets the branch that the transaction changes; the default is main. Call it before the first
+    /// step, or the transaction fails.
     pub fn branch(mut self, name: impl Into<String>) -> Self {
         let name = name.into();
         if name != self.branch && !self.pending.changes.is_empty() {
@@ -97,30 +99,32 @@ impl Transaction {
         self.checkpoints.remove(name.into());
     }
 
-    /// Accepts the checkpoint values that Growler last saved, if other engines have expired the
-    /// history that proves them. They are right unless the table was since rolled back or replaced.
+    /// Accepts the last saved checkpoint values when the true ones are unknown, because another
+    /// engine has expired the history. They are right unless the table was rolled back or replaced
+    /// after Growler saved them.
     pub fn confirm_checkpoints(&mut self) {
         self.checkpoints.is_confirmed = true;
     }
 
-    /// Puts a key of the caller's own, such as a job's id, in the summary of each snapshot that the
-    /// commit makes. A key that Iceberg or Growler writes there fails the commit.
+    /// Adds a custom entry, such as a job's id, to the summary of each snapshot that the commit
+    /// makes. The commit fails if the key is one that Iceberg or Growler uses.
     pub fn snapshot_property(&mut self, key: impl Into<String>, value: impl ToString) {
         self.snapshot_properties.insert(key.into(), value.to_string());
     }
 
     /// Makes the changes visible.
     ///
-    /// If other writers have committed meanwhile, the changes are checked against theirs and put on
-    /// top; after a compaction, they are worked out again. Where that would be wrong, the error is
-    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) and names their snapshot.
+    /// If other writers have committed meanwhile, the changes are checked for conflicts and applied
+    /// to the new version. If a compaction has moved their rows, they are planned again. A real
+    /// conflict fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict), and names the other
+    /// writer's snapshot.
     pub async fn commit(mut self) -> Result<Commit> {
         let outcome = self.finish(Goal::Commit).await;
         self.pending.abort().await;
         outcome
     }
 
-    /// Does all of a commit but sending it: checks the changes against the latest version, and
+    /// Prepares the commit without sending it: checks the changes against the latest version, and
     /// writes their manifests.
     pub async fn prepare(mut self) -> Result<PreparedCommit> {
         match self.finish(Goal::Prepare).await {
@@ -132,7 +136,8 @@ impl Transaction {
         }
     }
 
-    /// Discards the changes and removes their files, as dropping does in the background.
+    /// Discards the changes and removes their files. Dropping the transaction does the same, but in
+    /// the background.
     pub async fn abort(self) {
         self.pending.abort().await;
     }
@@ -148,7 +153,8 @@ impl Transaction {
         self.finish_or_replan(goal).await
     }
 
-    /// Adds the checkpoints to the branch's last snapshot, so a tag of it has rows and checkpoints.
+    /// Adds the checkpoints to the transaction's last snapshot on its branch, so that a tag of that
+    /// snapshot gets both rows and checkpoints. Adds an empty snapshot if there is none.
     async fn attach_checkpoints(&mut self) -> Result<()> {
         if self.checkpoints.is_empty() {
             return Ok(());
@@ -170,7 +176,8 @@ impl Transaction {
         if self.pending.outcome().added_rows() > 0 {
             self.checkpoints.check_any_moves()?;
         }
-        // A checkpoint must not be compared with a version that is out of date.
+        // Load the latest version, since an old one could have outdated checkpoint values and so
+        // report a false conflict.
         self.table.catch_up().await
     }
 
@@ -187,8 +194,8 @@ impl Transaction {
         self.pending.changes.push(Change::Snapshot(Box::new(snapshot)));
     }
 
-    /// The table as the next step sees it. With `needs_latest`, the first step starts from the
-    /// latest version.
+    /// Returns the table as the next step sees it. With `needs_latest`, the first step loads the
+    /// latest version, unless the transaction comes from a scan.
     pub(super) async fn current_metadata(
         &mut self,
         needs_latest: bool,
@@ -213,8 +220,9 @@ impl Transaction {
         }
     }
 
-    /// Leaves the transaction unusable until the step has ended. A cancelled step gives its caller
-    /// no error, so a commit without it would lose rows in silence.
+    /// Marks the transaction as failed until the step ends, so that it stays failed if the step is
+    /// cancelled. A cancelled step returns no error, so a later commit would silently lose its
+    /// rows.
     pub(super) fn begin_step(&mut self) -> Result<()> {
         self.check_usable()?;
         self.failure = Some("a step of the transaction was cancelled");
@@ -238,8 +246,8 @@ impl Transaction {
         self.end_step(updates)
     }
 
-    /// Adds a step that changes rows. The step begins with this call, since its rows are lost even
-    /// if the future is never polled.
+    /// Adds a step that changes rows. The step begins here and not at the first poll, so that
+    /// dropping the future unpolled counts as a cancellation: its rows are lost in that case too.
     pub(super) fn change_rows(
         &mut self,
         step: Step,
@@ -255,8 +263,9 @@ impl Transaction {
         }
     }
 
-    /// Runs one step that changes rows. A final append that adds no columns can be committed on any
-    /// version, so it skips loading the latest one.
+    /// Runs one step that changes rows. It starts from the latest version, unless it is an append
+    /// that adds no columns and that no step can follow. Such an append can be committed on any
+    /// version.
     pub(super) async fn run_step(
         &mut self,
         step: Step,

@@ -26,7 +26,7 @@ impl<'a> Write<'a> {
         Self { transaction: self.transaction.options(options), ..self }
     }
 
-    /// Changes this branch, in place of main.
+    /// Sets the branch to change. The default is main.
     pub fn branch(self, name: impl Into<String>) -> Self {
         Self { transaction: self.transaction.branch(name), ..self }
     }
@@ -48,7 +48,7 @@ impl<'a> Write<'a> {
         self
     }
 
-    /// Puts a key of the caller's own in the snapshot's summary. See [`Transaction::snapshot_property`].
+    /// Adds a custom entry to the snapshot's summary. See [`Transaction::snapshot_property`].
     pub fn snapshot_property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.transaction.snapshot_property(key, value);
         self

@@ -13,14 +13,15 @@ use crate::write::{FileWriter, WriteOptions, Written};
 ///
 /// Rows are not durable until [`Writer::commit`] returns. Dropping the writer discards them.
 ///
-/// If a call is cancelled, or fails for another reason than rows that do not fit, the rows since
-/// the last commit are lost. Every later call then fails until [`Writer::abort`], so that no commit
-/// or checkpoint can pass over them.
+/// If a call is cancelled or fails, the rows since the last commit are lost, unless the failure was
+/// only that its rows do not fit the table. After such a loss every call fails until
+/// [`Writer::abort`], so that no commit or checkpoint can silently skip those rows.
 pub struct Writer {
     table: TableOperations,
     options: WriteOptions,
     files: Option<FileWriter>,
-    /// True while a call holds rows, so that it stays true if that call fails or is cancelled.
+    /// Set when a call starts on rows, and cleared once they are safe. It therefore stays set if
+    /// the call loses them by failing or being cancelled.
     has_lost_rows: bool,
 }
 
@@ -104,7 +105,8 @@ impl Writer {
         }
     }
 
-    /// Writes `batches`. They count as lost until written, since the future may never be polled.
+    /// Writes `batches`. It sets `has_lost_rows` before it returns the future, so that the loss is
+    /// noticed even if the future is dropped without being polled.
     fn take(&mut self, batches: Result<Vec<RecordBatch>>) -> impl Future<Output = Result<()>> {
         let checked = self.check_usable();
         self.has_lost_rows = true;
@@ -116,7 +118,8 @@ impl Writer {
         }
     }
 
-    /// Writes the last files. Their rows count as lost until the caller has passed them on.
+    /// Finishes the open files. It sets `has_lost_rows`, which the caller clears once it has
+    /// committed or returned them.
     async fn store(&mut self) -> Result<Option<Written>> {
         self.check_usable()?;
         let Some(files) = self.files.take() else { return Ok(None) };

@@ -16,7 +16,8 @@ use crate::commit::ancestry::Age;
 pub struct WrittenFiles {
     table_uuid: Option<Uuid>,
     files: Vec<DataFile>,
-    /// The table's age when the files were written. No earlier snapshot can have them.
+    /// The table's next sequence number and last update time when the files were written. No older
+    /// snapshot can contain the files.
     #[serde(default)]
     written_at: Age,
 }

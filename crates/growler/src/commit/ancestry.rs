@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::commit::TableOperations;
 
-/// Orders snapshots by their sequence number and, since that is always 0 in v1, their time.
+/// A snapshot's sequence number and time, which order snapshots from old to new. The time decides
+/// in v1, where every sequence number is 0.
 pub(crate) type Age = (i64, i64);
 
 pub(crate) fn age(snapshot: &Snapshot) -> Age {
@@ -32,7 +33,7 @@ pub(crate) enum Relation {
     Ahead,
     /// The head has all of the target's commits, and this many more if that is known.
     Behind(Option<u64>),
-    /// Each has commits that the other lacks. The number counts those of the head.
+    /// Each has commits that the other lacks. The number is how many commits only the head has.
     Diverged(u64),
     /// Too much history has expired to tell.
     Unknown,
@@ -65,7 +66,7 @@ pub(crate) async fn relation(
 }
 
 /// Whether `snapshot` has a manifest that the snapshot `author` wrote. Manifests pass only from
-/// parent to child, so that proves `author` to be an ancestor.
+/// parent to child, so such a manifest proves that `author` is an ancestor.
 pub(super) async fn has_manifest_of(
     table: &TableOperations,
     metadata: &Arc<TableMetadata>,

@@ -68,7 +68,8 @@ impl Attempt {
         self.apply_at(update, self.table.runtime().now_ms())
     }
 
-    /// Applies `update`, and then the updates that keep the records of checkpoints and ancestry true.
+    /// Applies `update`. If it expires snapshots or changes a ref, this also updates the table
+    /// properties that record checkpoints and ancestry.
     pub(super) fn apply_at(&mut self, update: Update, now_ms: i64) -> Result<()> {
         let proven = self.table.proven_ancestors();
         if let Update::RemoveSnapshots { snapshot_ids } = &update {

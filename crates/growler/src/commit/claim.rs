@@ -23,7 +23,8 @@ const LONGEST_WAIT_MS: u64 = 300_000;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ClaimScope {
-    /// Only writers that remove files or rows, since appends cannot spoil the claimant's plan.
+    /// Only writers that remove files or rows. Appends go ahead, since they cannot force the
+    /// claimant to replan.
     Removals,
     Everyone,
 }
@@ -96,7 +97,8 @@ impl Claim {
                 ends_ms = request.wait_ms.saturating_add(waited_ms).min(longest_ms);
             }
             if waited_ms >= ends_ms {
-                // The claimant has been killed, or is too slow to wait for.
+                // The wait is over but the claim is still there. Its writer has died or is too
+                // slow, so delete the claim and go ahead.
                 return self.clear().await;
             }
             let pause_ms = (waited_ms / 2).clamp(10, 1000);

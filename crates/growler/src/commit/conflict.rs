@@ -10,8 +10,8 @@ use growler_plan::Planner;
 
 use super::{Attempt, FileChanges};
 
-/// Whether `error` is a conflict with compactions alone. A compaction changes no row, so the failed
-/// change can be worked out again as it is.
+/// Whether `error` is a conflict only with compactions. A compaction moves rows without changing
+/// them, so the same change can be planned again on the new version.
 ///
 /// Growler does that by itself, except for a [`RowDelta`](crate::RowDelta), whose positions only
 /// the caller can find again.
@@ -48,7 +48,8 @@ pub(crate) struct ConflictRules {
     pub(crate) forbids_added_deletes: bool,
     /// Whether a data file removed within the scope is a conflict.
     pub(crate) forbids_removed_files: bool,
-    /// Whether another delete may drop a whole file for which this change writes position deletes.
+    /// Whether it is allowed that another writer's delete drops a whole data file for which this
+    /// change writes position deletes. Those position deletes are then left out.
     pub(crate) allows_dropped_files: bool,
 }
 
@@ -130,7 +131,8 @@ impl ConflictRules {
         let ours = TouchedFiles::new(files);
         let mut dropped = HashSet::default();
         let concurrent = snapshots_between(&attempt.origin, metadata, branch)?;
-        // A conflict with a compaction is reported only if no other snapshot rules the change out.
+        // A conflict with a compaction can be solved by replanning, so hold it back and check the
+        // remaining snapshots. Any other conflict is final, and is returned at once.
         let mut compaction = None;
         let mut lose_to = |theirs: &Snapshot, message: String| {
             let error = Error::new(ErrorKind::Conflict, message).with_value(theirs.snapshot_id);
@@ -187,8 +189,9 @@ impl ConflictRules {
         compaction.map_or(Ok(dropped), Err)
     }
 
-    /// The checks that one manifest entry of another writer fails. With `rows_moved`, a compaction
-    /// has put the change's rows in unknown files, so any removal within the scope is a conflict.
+    /// Returns the checks that fail for one manifest entry in another writer's snapshot.
+    /// `rows_moved` means that a compaction has put this change's rows in unknown files, so any
+    /// removal within the scope is a conflict.
     fn failed_checks(
         &self,
         metadata: &TableMetadata,
@@ -212,7 +215,8 @@ impl ConflictRules {
                 is_global || (it.spec_id, &it.partition) == (file.spec_id, &file.partition)
             }),
         };
-        // Rows that only move keep their sequence number, so a later equality delete finds them.
+        // If this change only moves rows, they keep their sequence number. Another writer's
+        // equality delete then still applies to them in their new files.
         let follows_rows = ours.moved_to.is_some() && file.content == Content::EqualityDeletes;
         let path = file.path.as_str();
         let checks = [
@@ -229,7 +233,9 @@ impl ConflictRules {
                 Check::DeletedFromOurFile,
                 added_deletes && changes_rows && !follows_rows && applies_to(&ours.removed),
             ),
-            // An equality delete covers one partition of one spec, which rows may have left or entered.
+            // An equality delete applies to one partition of one spec. If this change moves rows to
+            // another spec, the delete could miss rows that leave that partition, or hit rows that
+            // enter it.
             (
                 Check::DeletedAcrossSpecs,
                 added_deletes
@@ -239,7 +245,8 @@ impl ConflictRules {
                     && (applies_to(&ours.removed)
                         || ours.moved_to.as_ref().is_some_and(applies_to)),
             ),
-            // A deletion vector replaces all its file's position deletes, even the other writer's.
+            // A deletion vector supersedes all other position deletes for its data file. If both
+            // writers delete from one file and either uses a vector, some deletes would be lost.
             (
                 Check::SecondVector,
                 added_deletes
@@ -273,7 +280,8 @@ impl ConflictRules {
 struct TouchedFiles<'a> {
     removed: HashMap<&'a str, &'a DataFile>,
     removed_deletes: HashSet<&'a str>,
-    /// The data files that get a delete file, each with that file, which has the same partition.
+    /// Maps the path of each data file that gets position deletes to its new delete file. The two
+    /// files have the same partition.
     deleted_from: HashMap<&'a str, &'a DataFile>,
     writes_vectors: bool,
     /// The new files, if rows only move.
@@ -304,8 +312,9 @@ impl<'a> TouchedFiles<'a> {
     }
 }
 
-/// Finds the first snapshot after an upgrade to v3, which gives old rows their ids. Files rewritten
-/// before then lack those ids, and would give the rows new ones.
+/// Finds the concurrent snapshot that first gave ids to existing rows after an upgrade to v3, if
+/// this change rewrites rows that it read without ids. Committing the rewritten files would give
+/// those rows different ids.
 fn first_with_row_ids<'a>(
     origin: &TableMetadata,
     branch: &str,

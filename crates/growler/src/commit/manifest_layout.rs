@@ -8,7 +8,8 @@ use growler_format::properties::{
 };
 use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
 
-/// A manifest of this many entries plans in under a millisecond, and is still worth a request.
+/// The most entries in one manifest. This many are planned in under a millisecond, yet are enough
+/// to justify the request that fetches them.
 pub(super) const MOST_ENTRIES: usize = 1000;
 
 pub(crate) fn fewest_manifests(entries: u64) -> u64 {
@@ -31,7 +32,8 @@ impl ManifestLayout {
     }
 
     /// Groups entries into manifests, each of one spec and content, and ordered by partition.
-    /// With `merging`, even a few entries are kept apart if their times are far apart.
+    /// Groups also break at wide gaps in time, if `merging` is set or the entries need several
+    /// manifests anyway.
     pub(super) fn group(
         &self,
         metadata: &TableMetadata,
@@ -45,7 +47,8 @@ impl ManifestLayout {
         let mut manifests = Vec::new();
         for ((spec_id, _), mut entries) in kinds {
             let capacity = self.capacity(&entries);
-            // Most filters are on time, so time decides the groups even if it is not the first field.
+            // Sort by the time field first, wherever it is in the spec. Most filters are on time,
+            // so a narrow time range lets scans skip the manifest.
             let time = time_field(metadata, metadata.spec_by_id(spec_id)?);
             let time_of = |entry: &ManifestEntry| match entry.file.partition.get(time?)? {
                 Some(Value::Integer(time)) => Some(*time),
@@ -75,7 +78,7 @@ impl ManifestLayout {
     }
 
     fn capacity(&self, entries: &[ManifestEntry]) -> usize {
-        // Compressed, an entry takes about this much.
+        // Estimate an entry's compressed size: 40 bytes, plus 20 for each column with statistics.
         let entry_bytes = entries.first().map_or(1, |entry| 40 + 20 * entry.file.columns.len());
         (self.target_bytes / entry_bytes).clamp(1, MOST_ENTRIES)
     }
@@ -86,7 +89,8 @@ impl ManifestLayout {
             .then_some(entries)
     }
 
-    /// Takes the manifests that are due to be merged out of `manifests`. The snapshot adds `new` more.
+    /// Removes and returns the manifests that are due to be merged. `new` is the number of
+    /// manifests that the snapshot adds, which count towards the threshold for merging.
     pub(super) fn take_mergeable(
         &self,
         metadata: &TableMetadata,
@@ -103,7 +107,8 @@ impl ManifestLayout {
                 .or_default()
                 .extend(self.entries_if_small(manifest));
         }
-        // Partition values of unknown type could not be written again.
+        // Do not merge the manifests of a spec that has a field of unknown type, since its
+        // partition values could not be written back.
         let is_known = |id: i32| {
             metadata
                 .spec_by_id(id)
@@ -113,8 +118,8 @@ impl ManifestLayout {
             sizes.len() > 1 && sizes.len() + new >= merge_at && is_known(*spec_id)
         });
         sizes.values_mut().for_each(|sizes| sizes.sort_unstable());
-        // A manifest far larger than the median is left alone. That keeps its range narrow, and
-        // saves writing the same entries over and over.
+        // Leave out a manifest with more than four times the median number of entries. Merging it
+        // would widen its partition range, and would rewrite the same entries at every merge.
         let due = manifests.extract_if(.., |manifest| {
             let peers = sizes.get(&(manifest.spec_id, manifest.content));
             peers

@@ -60,7 +60,8 @@ impl ManifestWriter {
             let (manifest, bytes) = attempt.table.runtime().compute(encode).await?;
             owner.write(&manifest.path, bytes).await.map(|()| manifest)
         });
-        // Every write is awaited even if one fails, so that no file appears after a clean-up.
+        // Wait for every write even if one fails. A write that was still running could create its
+        // file after the clean-up, and leave an orphan.
         let results: Vec<Result<ManifestFile>> =
             stream::iter(writes.collect::<Vec<_>>()).buffered(16).collect().await;
         results.into_iter().collect()
@@ -119,7 +120,7 @@ impl ManifestWriter {
     }
 }
 
-/// Deletion vectors share a file, and are told apart by where in it they start.
+/// Identifies a file by its path and offset, since several deletion vectors can share one path.
 fn identity(file: &DataFile) -> (String, Option<i64>) {
     (file.path.clone(), file.content_offset)
 }
@@ -131,8 +132,9 @@ pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry>
     entries
 }
 
-/// Whether the manifest's ranges reach any of `partitions`. Only whole numbers are compared: they
-/// are the common case, and every writer orders them alike.
+/// Whether the manifest's partition ranges may include any of `partitions`. Only integer values are
+/// compared, since they are the common case and every writer orders them alike. Any other value
+/// counts as a match.
 fn may_hold(
     metadata: &TableMetadata,
     manifest: &ManifestFile,
@@ -157,7 +159,8 @@ fn may_hold(
     })
 }
 
-/// The parent's manifests that still list a file, each with the counts that v1 may have left out.
+/// Returns the parent's manifests that still list a live file. A v1 manifest list may omit the file
+/// and row counts, in which case the manifest is read to fill them in.
 pub(crate) async fn live_manifests(
     table: &TableOperations,
     metadata: &Arc<TableMetadata>,

@@ -85,7 +85,8 @@ impl TableOperations {
         self.0.catalog.context()
     }
 
-    /// The ledgers of the files that the current version has adopted.
+    /// Returns the ledgers, which record the files that the table has taken from its adopted
+    /// folder.
     pub(crate) fn adoptions(&self) -> Adoptions {
         let TableVersion { metadata, file, .. } = self.version();
         Adoptions::new(metadata, file, |name| self.checkpoint(name).ok().flatten())
@@ -95,7 +96,7 @@ impl TableOperations {
         Source { context: self.context().clone(), adoptions: self.adoptions() }
     }
 
-    /// Like [`Self::refresh`], but also for a table that its first commit has yet to create.
+    /// Like [`Self::refresh`], but does nothing if the table's first commit has yet to create it.
     pub(crate) async fn catch_up(&self) -> Result<()> {
         if self.version().file.is_some() { self.refresh().await } else { Ok(()) }
     }
@@ -108,7 +109,8 @@ impl TableOperations {
         self.0.proven_ancestors.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Reads the manifests that prove where checkpoints stand after an expiry. It seldom needs any.
+    /// Updates the [`ProvenAncestors`], which are needed to find checkpoints after another engine
+    /// has expired snapshots. This rarely has to read a file.
     async fn prove_ancestors(&self, metadata: &Arc<TableMetadata>) {
         let proven = ProvenAncestors::find(self, metadata).await;
         *self.0.proven_ancestors.write().unwrap_or_else(PoisonError::into_inner) = proven;
@@ -134,7 +136,7 @@ impl TableOperations {
         self.0.catalog.check_writable(&self.version()).await
     }
 
-    /// Gives a table that is marked as registered in a catalog back to its folder.
+    /// Removes the mark which says that a catalog has taken over this folder table, and reloads it.
     pub(crate) async fn reclaim(&self) -> Result<()> {
         self.0.catalog.reclaim(&self.version()).await?;
         self.refresh().await

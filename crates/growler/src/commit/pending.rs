@@ -14,7 +14,7 @@ use super::{
 use crate::catalog::{TableCommit, TableVersion};
 use crate::io::storage::NewFiles;
 
-/// After this many lost races, a commit that is more than an append claims the next turn.
+/// After this many lost races, a commit makes a [`Claim`] to go next. Plain appends never do.
 const LOSSES_BEFORE_CLAIM: u32 = 3;
 
 /// Changes that will land together or not at all. Dropping it removes their files.
@@ -73,8 +73,8 @@ impl PendingCommit {
         }
     }
 
-    /// Makes the version of the last attempt the origin, so that the changes can be worked out
-    /// again on it. Fails if any of them conflicts with more than a compaction.
+    /// Moves the origin to the version that the last attempt built on, so that the changes can be
+    /// planned again there. Fails if a change conflicts with anything but a compaction.
     pub(crate) async fn rebase(&mut self) -> Result<()> {
         let Attempt { origin, base, .. } = &self.attempt;
         for change in &self.changes {
@@ -93,7 +93,8 @@ impl PendingCommit {
         Ok(())
     }
 
-    /// Whether the last attempt found the schema, spec and format version of the origin.
+    /// Whether the last attempt's base version has the same schema, spec and format version as the
+    /// origin.
     pub(crate) fn has_same_layout(&self) -> bool {
         let then = &self.attempt.origin;
         let now = &self.attempt.base.metadata;
@@ -203,9 +204,12 @@ impl PendingCommit {
             {
                 self.restart(self.attempt.origin.clone(), current, number).await;
             }
-            // A conflict found here is final. One found by the swap is only a lost race.
+            // A conflict while staging means that the changes clash with another commit, so it ends
+            // the loop. A conflict in the swap below means only that another writer came first, so
+            // it is retried.
             if let Err(error) = self.preview().await {
-                // The version may be so old that an expiry has deleted its manifests.
+                // A missing file may mean that this version is out of date, and that an expiry has
+                // deleted its manifests. In that case reload, and retry if there is a newer one.
                 if error.kind() != ErrorKind::NotFound {
                     return Err(error);
                 }
@@ -218,7 +222,8 @@ impl PendingCommit {
             match self.swap(&lock).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
                     tracing::info!(attempt = number, "{lost_race}");
-                    // Appends are quickest, so they win their share of races without a claim.
+                    // An append retries quickly enough to win races by itself, so only other
+                    // commits make a claim.
                     let claims = !is_append && backoff.attempt() >= LOSSES_BEFORE_CLAIM;
                     if claims {
                         self.claim.make(ClaimScope::Everyone, started_ms).await;
@@ -239,8 +244,8 @@ impl PendingCommit {
         if self.attempt.updates.is_empty() && self.attempt.base.file.is_some() {
             return Ok(());
         }
-        // From here the commit may land even if this future is dropped, so nothing may remove its
-        // files.
+        // Once sent, the commit may land even if this future is dropped. So release the files now,
+        // to stop a drop from deleting them, and take them back only after a definite failure.
         let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
         let result = lock.commit(&self.request()).await;
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {

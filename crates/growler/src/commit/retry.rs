@@ -23,7 +23,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub(super) fn new(metadata: &TableMetadata, runtime: &Runtime) -> Result<Self> {
-        // Jitter can double a wait, so halve the configured limits.
+        // Jitter can double a wait, so halve the configured limits to stay within them.
         let longest = Duration::from_millis(metadata.get(COMMIT_MAX_WAIT_MS)?) / 2;
         let first = longest.min(Duration::from_millis(metadata.get(COMMIT_MIN_WAIT_MS)?) / 2);
         let waits = runtime.backoff(first).with_jitter();
@@ -58,7 +58,8 @@ impl Backoff {
                 )
             }));
         }
-        // The first retry is at once, since most often the handle was merely out of date.
+        // Skip the wait before the first retry. The usual cause of a first failure is that the
+        // handle's version was out of date, not that the table is busy.
         if self.retries > 0 {
             let waits = if has_claim { &mut self.waits_with_claim } else { &mut self.waits };
             runtime.sleep(waits.next().unwrap_or(left).min(left)).await;

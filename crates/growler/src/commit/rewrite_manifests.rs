@@ -1,4 +1,5 @@
-//! Writing a snapshot's manifests anew, so that they are few and their partition ranges lie apart.
+//! Rewriting a snapshot's manifests, so that they are few and their partition ranges do not
+//! overlap.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +30,9 @@ impl RewrittenManifests {
         metadata: &TableMetadata,
         manifests: &mut Vec<ManifestFile>,
     ) -> Result<Vec<ManifestFile>> {
-        // The new manifests store the row ids that the old ones implied, so those must not have changed.
+        // The new manifests store row ids that were derived from each old manifest's
+        // `first_row_id`. They are valid only if every old manifest is still there with the same
+        // `first_row_id`.
         let mut old: HashMap<&str, _> =
             self.old.iter().map(|it| (it.path.as_str(), it.first_row_id)).collect();
         let mut is_same = metadata.format_version() == self.version;
@@ -127,7 +130,8 @@ fn find_neighbours(
         let spec = metadata.spec_by_id(spec_id)?;
         let types = metadata.partition_types(spec);
         let field = time_field(metadata, spec).unwrap_or(0);
-        // Partition values of unknown type could not be written again.
+        // Skip a spec that has a field of unknown type, since its partition values could not be
+        // written back.
         if types.contains(&PrimitiveType::Unknown) {
             continue;
         }

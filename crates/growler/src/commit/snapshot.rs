@@ -27,7 +27,8 @@ use crate::write::Written;
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
 const ID_LIMIT: i64 = 1 << 53;
 
-/// A change that has run this long checks that orphan removal has not deleted its files.
+/// If a change has been running this long, its commit first checks that orphan removal has not
+/// deleted its files.
 const LONG_WRITE_MS: i64 = 3_600_000;
 
 /// The data files and delete files that a snapshot adds and removes.
@@ -136,7 +137,8 @@ impl NewSnapshot {
         unneeded.remove().await;
     }
 
-    /// Returns the data files that others have dropped, which need no position deletes any more.
+    /// Fails if a concurrent commit conflicts with this change. Returns the data files that those
+    /// commits dropped, which no longer need position deletes.
     pub(super) async fn check_conflicts(&self, attempt: &Attempt) -> Result<HashSet<String>> {
         match &self.conflict_rules {
             Some(rules) => rules.check(attempt, &self.branch, &self.files).await,
@@ -211,7 +213,8 @@ impl NewSnapshot {
         let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
         reference.snapshot_id = snapshot.snapshot_id;
         let snapshot = Arc::new(self.write_list(attempt, snapshot, manifests).await?);
-        // The history entry gets the snapshot's own time, or time travel to it would find its parent.
+        // Give the history entry the snapshot's own timestamp. If the entry were later, time travel
+        // to that timestamp would find the parent instead.
         let time = snapshot.timestamp_ms;
         attempt.apply_at(Update::AddSnapshot { snapshot }, time)?;
         attempt.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)

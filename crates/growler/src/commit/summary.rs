@@ -57,7 +57,8 @@ pub(super) fn summarize<'a>(
     }
     counts.retain(|_, count| *count > 0);
     for (total, plus, minus) in TOTALS {
-        // A total that the parent's summary lacks is left out, never recomputed.
+        // Each total is the parent's total plus this snapshot's changes. If the parent lacks a
+        // total, leave it out here too, since recomputing it would mean reading every manifest.
         let before = parent.map_or(Some(0), |parent| parent.count(total));
         let change = |key: &str| counts.get(key).copied().unwrap_or(0);
         if let Some(after) =

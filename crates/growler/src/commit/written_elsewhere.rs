@@ -10,13 +10,15 @@ use growler_format::{Error, ErrorKind, Operation, Result, Snapshot, TableMetadat
 use super::ancestry::Age;
 use crate::commit::TableOperations;
 
-/// Iceberg Java lets a snapshot's time lie this far before that of the version it builds on.
+/// Iceberg Java allows a snapshot's timestamp to be this much earlier than that of the version
+/// which it builds on.
 const CLOCK_SKEW_MS: i64 = 60_000;
 
 #[derive(Default)]
 pub(crate) struct FilesWrittenElsewhere {
     sizes: HashMap<String, i64>,
-    /// The table's age when the first file was written. No older snapshot can contain the files.
+    /// The table's next sequence number and last update time when the first file was written. No
+    /// older snapshot can contain the files.
     written_at: Option<Age>,
     are_stored: bool,
     /// The snapshots that earlier attempts have searched.
@@ -41,8 +43,8 @@ impl FilesWrittenElsewhere {
         Ok(())
     }
 
-    /// Refuses files that an earlier commit on the way to `parent` has added, even if compaction
-    /// has replaced them since, and files that are gone.
+    /// Fails if `parent` or one of its ancestors has already added one of the files, even if a
+    /// compaction has since replaced it. Also fails if a file is gone from storage.
     pub(super) async fn check(
         &mut self,
         table: &TableOperations,
@@ -57,7 +59,8 @@ impl FilesWrittenElsewhere {
         let ancestry = parent.into_iter().flat_map(|parent| metadata.ancestry(parent));
         let later: Vec<_> = ancestry.take_while(is_later).collect();
         for snapshot in later {
-            // The oldest snapshot left is searched whole, since it has the files of expired ones.
+            // Normally only the manifests that a snapshot added are searched. The oldest surviving
+            // snapshot also lists files from expired commits, so search its inherited ones too.
             let is_oldest =
                 snapshot.parent_snapshot_id.is_none_or(|id| metadata.snapshot(id).is_err());
             let adds_rows =

@@ -6,8 +6,9 @@ use growler_format::{Value, ValueRef};
 
 use crate::batch::Scalars;
 
-/// Places rows on a curve through the quantiles of their keys. Only the order of a key's values
-/// counts, so neither skew nor a shared prefix wastes any of the curve.
+/// Places rows on a space-filling curve, using each key's rank in a sample as its coordinate. Only
+/// the order of the values counts, so skewed values or a shared prefix do not crowd rows into one
+/// part of the curve.
 pub(crate) struct CurvePositions {
     curve: Curve,
     /// The number of bits in each key's coordinate.
@@ -48,7 +49,8 @@ impl Quantiles {
         let rows = sample.len();
         let mut sorted: Vec<ValueRef<'_>> = (0..rows).filter_map(|row| scalars.get(row)).collect();
         sorted.sort_unstable();
-        // Rows with equal values all get the middle of their range of ranks, so they stay together.
+        // Equal values cover a range of ranks. Give them all the coordinate of that range's middle,
+        // so that their rows stay together.
         let middle = |from: usize, to: usize| {
             ((((from + to) as u64) << bits) / (2 * rows as u64 + 1)) as u16
         };
@@ -75,8 +77,9 @@ impl Quantiles {
     }
 }
 
-/// Turns coordinates into those whose interleaved bits are the distance along the Hilbert curve
-/// (Skilling, "Programming the Hilbert curve", 2004). Each step runs over all rows with no branch.
+/// Transforms the coordinates so that interleaving their bits gives the distance along the Hilbert
+/// curve (Skilling, "Programming the Hilbert curve", 2004). Each step runs over all rows without
+/// branching.
 fn hilbert(axes: &mut [Vec<u16>], bits: u32) {
     let Some((first, others)) = axes.split_first_mut() else { return };
     let where_set = |value: u16, bit: u32| ((value >> bit) & 1).wrapping_neg();
@@ -92,7 +95,8 @@ fn hilbert(axes: &mut [Vec<u16>], bits: u32) {
             }
         }
     }
-    // What remains is to read the interleaved bits as a Gray code.
+    // The bits, in interleaved order, now form the Gray code of the distance. Decode it by
+    // replacing each bit with the XOR of itself and all the bits before it.
     let mut parity = first.clone();
     for other in others {
         other.iter_mut().zip(&mut parity).for_each(|(other, parity)| {

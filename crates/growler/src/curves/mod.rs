@@ -38,7 +38,8 @@ fn check_keys(schema: &Schema, ids: &[i32]) -> Result<()> {
     Ok(())
 }
 
-/// The updates that give the table the cluster keys `names` and `curve`, where those are given.
+/// Returns the updates that set the cluster keys to `names` and the curve to `curve`. A setting
+/// that is `None` keeps its current value.
 pub(crate) fn change_clustering(
     metadata: &TableMetadata,
     names: Option<&[String]>,

@@ -15,7 +15,8 @@ use crate::io::failure::WithKind;
 pub(super) fn manifests(metadata: &TableMetadata, rows: &[ManifestFile]) -> Result<RecordBatch> {
     use ManifestContent::{Data, Deletes};
 
-    // Java counts the files of a manifest in the columns for its content, and puts 0 in the others.
+    // As in Java, a data manifest has 0 in the `*_delete_files_count` columns, and a delete
+    // manifest has 0 in the `*_data_files_count` columns.
     let count = |content, count: fn(&ManifestFile) -> Option<i64>| {
         longs(rows, |manifest| if manifest.content == content { count(manifest) } else { Some(0) })
     };

@@ -72,8 +72,8 @@ impl Inspect {
         Self { context, scan, table }
     }
 
-    /// Reads the metadata that a scan of the same table sees, with the manifests and files of the
-    /// scan's snapshot. The scan's filter, columns and limit do not apply.
+    /// Reads the table version that `scan` sees, and takes manifests and files from the scan's
+    /// snapshot. `scan` must be of the same table. Its filter, columns and limit do not apply.
     pub fn version_of(self, scan: Scan) -> Self {
         Self { scan, ..self }
     }

@@ -32,7 +32,8 @@ pub(super) fn partition_column(
     let mut children = Vec::new();
     for (name, shared) in named(shared_fields(metadata)) {
         let mut field = arrow_field(&Field::new(0, name, shared.ty.clone(), false))?;
-        // As a Parquet field id, the id would follow the column into files where it means another.
+        // Keep the partition field's id under Growler's own key. Under Parquet's key it would be
+        // written to any file made from this batch, where readers would take it for a column's id.
         field.metadata_mut().remove(PARQUET_FIELD_ID_META_KEY);
         field.metadata_mut().insert(FIELD_ID_KEY.to_owned(), shared.field.field_id.to_string());
 
@@ -56,14 +57,16 @@ fn shared_fields(metadata: &TableMetadata) -> Vec<SharedField<'_>> {
         let fields = spec.fields.iter().zip(metadata.partition_types(spec)).enumerate();
         all.extend(fields.map(|(position, (field, ty))| (spec.spec_id, position, field, ty)));
     }
-    // Format version 1 drops a field by making it void, but old files still have its values.
+    // Format version 1 drops a field by making it void, but old files still have its values. Sort
+    // void fields last, so that the field's original transform and type are the ones kept.
     all.sort_by_key(|(spec_id, _, field, _)| {
         (field.transform == Transform::Void, Reverse(*spec_id))
     });
 
     let mut shared: Vec<SharedField<'_>> = Vec::new();
     for (spec_id, position, field, ty) in all {
-        // The id is not enough, since early writers of version 1 gave one id to different fields.
+        // Compare the source and the transform as well as the id, since early v1 writers gave the
+        // same id to different fields. A void field matches any transform.
         let same = shared.iter_mut().find(|known| {
             (known.field.field_id, known.field.source_id) == (field.field_id, field.source_id)
                 && [&known.field.transform, &Transform::Void].contains(&&field.transform)

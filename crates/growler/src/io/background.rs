@@ -21,7 +21,7 @@ pub(crate) fn spawn(work: impl Future<Output: Send> + Send + 'static) {
 /// Waits for what Growler does in the background: removing the files of a write that was dropped,
 /// aborting its uploads, and sending scan reports to a REST catalog.
 ///
-/// Call it before a program exits. Without it no row is at risk, but orphans can stay behind.
+/// Call it before a program exits. Skipping it loses no rows, but can leave orphan files behind.
 pub async fn finish_background_work() {
     UNDER_WAY.closed().await;
 }

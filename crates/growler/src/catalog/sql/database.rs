@@ -18,7 +18,7 @@ pub(super) trait Database: Send + Sync {
     /// Whether `table` exists and has `column`.
     async fn has_column(&self, table: &str, column: &str) -> Result<bool>;
 
-    /// Returns text that names the database, whatever URI leads to it.
+    /// Returns text that identifies the database, and is the same for every URI that reaches it.
     async fn identity(&self) -> Result<String>;
 }
 

@@ -1,4 +1,4 @@
-//! The catalog in a SQL database, in the tables of Java's JDBC catalog and pyiceberg's.
+//! The SQL catalog. It uses the same database tables as Java's JDBC catalog and pyiceberg's.
 
 mod database;
 #[cfg(feature = "postgres")]
@@ -29,7 +29,7 @@ const CREATE_NAMESPACES: &str = "CREATE TABLE IF NOT EXISTS iceberg_namespace_pr
     property_key VARCHAR(255) NOT NULL, property_value VARCHAR(1000),
     PRIMARY KEY (catalog_name, namespace, property_key))";
 
-/// Picks one row of `iceberg_tables`.
+/// The SQL condition that selects one row of `iceberg_tables` by its primary key.
 const KEY: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 
 pub(super) struct Sql {
@@ -82,7 +82,8 @@ impl Sql {
         self.database.execute(sql, &[&[&*self.name, &namespace, &table.name], more].concat()).await
     }
 
-    /// Selects `column` from the table's row, if that meets `condition`.
+    /// Selects `column` from the table's row. Returns `None` if there is no such row, or if it does
+    /// not meet `condition`.
     async fn select(
         &self,
         column: &str,
@@ -103,7 +104,8 @@ impl Sql {
              metadata_location{column}) VALUES ($1, $2, $3, $4{value}) ON CONFLICT DO NOTHING"
         );
         let count = self.change(&sql, table, &[file]).await?;
-        // Without a row of its own, the namespace would vanish with its last table.
+        // Give the namespace its own row too. Otherwise it would exist only through its tables'
+        // rows, and would vanish when the last table is dropped.
         if count > 0 {
             let _ = self.insert_namespace(&table.namespace).await;
         }
@@ -116,7 +118,8 @@ impl Sql {
         Ok(self.database.execute(sql, &[&self.name, &joined(namespace)?]).await?)
     }
 
-    /// Returns the namespaces at or under `parent` that have a row. `parent` exists if there is any.
+    /// Returns `parent` and the namespaces below it, as far as a row in the database names them.
+    /// The result is empty only if `parent` does not exist.
     async fn under(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1 \
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
@@ -191,7 +194,8 @@ impl Metastore for Sql {
         }
     }
 
-    /// Searches every catalog in the database, for any spelling of the file's folder.
+    /// Searches every catalog in the database for a table that points to `file`, even if its row
+    /// spells the folder differently.
     async fn is_in_use(&self, file: &str) -> Result<bool> {
         let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
         let sql = "SELECT metadata_location FROM iceberg_tables WHERE metadata_location LIKE $1";
@@ -223,7 +227,8 @@ impl TableCatalog for Sql {
         self.register_file(table, file).await
     }
 
-    /// Names the database's other catalogs if only they have tables, as after a name mismatch.
+    /// Lists the database's other catalogs if they have tables and this one has none. The option
+    /// `catalog-name` is then probably wrong.
     async fn why_empty(&self) -> Option<String> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
         let names = self.database.query(sql, &[]).await.ok()?;
@@ -279,7 +284,7 @@ impl TableCatalog for Sql {
         _staged: bool,
     ) -> Result<TableVersion> {
         let name = table.name();
-        // A view takes up a name too.
+        // Views and tables share one set of names, so look for a row of either type.
         if self.select("table_name", name, "1 = 1").await?.is_some() {
             return Err(name.already_exists());
         }
@@ -296,7 +301,8 @@ impl TableCatalog for Sql {
         true
     }
 
-    /// Searches the rows whose metadata file shares a folder or a file name with `version`'s.
+    /// Finds the rows that point to this table. Only metadata files that have the same folder or
+    /// the same file name as `version`'s file are compared with it.
     async fn names_of(
         &self,
         table: &TableContext,

@@ -1,4 +1,4 @@
-//! SQLite, which is built in.
+//! The SQLite backend. The SQLite library is compiled into Growler.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, ParamsFromIter, Statement, ffi, params_fro
 use super::database::{Database, Failure, Outcome};
 use crate::io::failure::WithKind;
 
-/// How long another process may hold the file's lock.
+/// How long to wait while another process holds the database file's lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Parameters = ParamsFromIter<Vec<String>>;
@@ -85,8 +85,9 @@ impl Database for Sqlite {
     }
 }
 
-/// Finds the file in a URI. SQLAlchemy, and so pyiceberg, takes `///a/b` as relative, and other
-/// programs as absolute. Here it is relative if the folder `a` exists.
+/// Returns the path of the database file in a URI. SQLAlchemy, and so pyiceberg, reads `///a/b` as
+/// the relative path `a/b`, while other programs read it as `/a/b`. Here it is relative if the
+/// folder `a` exists.
 fn path_in(target: &str) -> Result<PathBuf> {
     let path = match target.strip_prefix("///").map(Path::new) {
         Some(path) if path.parent().is_none_or(|it| it == Path::new("") || it.is_dir()) => path,

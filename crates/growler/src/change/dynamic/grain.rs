@@ -22,7 +22,8 @@ struct GrainField {
 }
 
 impl Grain {
-    /// Leaves out the void fields, and those whose column another engine has dropped.
+    /// Returns the grain of `spec`. It leaves out fields with a void or unknown transform, and
+    /// fields whose source column another engine has dropped.
     pub(super) fn of(spec: &PartitionSpec, schema: &Schema) -> Result<Self> {
         let mut fields = Vec::new();
         for field in &spec.fields {
@@ -50,7 +51,8 @@ impl Grain {
         self.0.iter().map(term).collect::<Vec<_>>().join(", ")
     }
 
-    /// Whether rows that share a partition of this grain always share one of `other`.
+    /// Whether each partition of this grain lies within one partition of `other`, as a day lies
+    /// within a month.
     pub(super) fn is_as_fine_as(&self, other: &Self) -> bool {
         const BY_LENGTH: [Transform; 4] =
             [Transform::Hour, Transform::Day, Transform::Month, Transform::Year];
@@ -75,8 +77,8 @@ impl Grain {
         self.0.iter().map(value).collect()
     }
 
-    /// Calls `visit` with the number and the partition of each of `rows` rows. `columns` start with
-    /// the grain's [sources](Grain::sources).
+    /// Calls `visit` with each row's index and partition. `rows` is the number of rows, and the
+    /// first arrays in `columns` must be the grain's [sources](Grain::sources).
     pub(super) fn for_each_row(
         &self,
         columns: &[ArrayRef],

@@ -28,15 +28,16 @@ struct Partitions {
 /// What a dynamic overwrite replaces.
 pub(super) struct Replacement {
     target: Arc<Partitions>,
-    /// The input's partitions under the table's earlier specs. A job that names no grain may have
-    /// been written for any of those specs, so it may remove only rows that all of them would.
+    /// The input's partitions under the table's earlier specs. A job that names no grain may date
+    /// from any of those specs, so it may remove a row only if it would do so under each of them.
     under_earlier_specs: Vec<Arc<Partitions>>,
     /// The input's partitions under the current spec, if that is the grain.
     of_current_spec: Option<HashSet<Partition>>,
 }
 
 impl RowChange {
-    /// Writes the new rows, and returns what they replace: nothing if there are none.
+    /// Writes the new rows, and returns the partitions that they replace. Returns `None` if there
+    /// are no new rows.
     pub(super) async fn append_partitions(
         &mut self,
         named: Option<PartitionBy>,
@@ -174,7 +175,8 @@ impl RowChange {
         Err(Error::invalid(message).with_remedy(Remedy::OverwriteBy { earlier, current }))
     }
 
-    /// Finds the live rows of a file that lie in `partitions` or, without `within`, outside them.
+    /// Returns the positions of a file's live rows that lie inside `partitions`, or outside them if
+    /// `within` is false.
     async fn positions_by(
         &self,
         partitions: &Arc<Partitions>,
@@ -204,8 +206,9 @@ impl RowChange {
     }
 }
 
-/// Refuses a batch that lacks one of `sources`. Its rows would replace the partition of nulls, and
-/// leave the rows that they were meant to replace.
+/// Wraps `batches` so that a batch which lacks one of the `sources` columns is an error. That
+/// column would be filled with nulls, so the rows would replace the null partition instead of the
+/// intended one.
 fn requiring(
     sources: Vec<FieldPath>,
     schema: Arc<Schema>,

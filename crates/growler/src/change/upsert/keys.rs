@@ -73,7 +73,8 @@ impl Keys {
         self.converter.convert_columns(columns).or_invalid()
     }
 
-    /// Returns the keys that belong to one pass, and a filter that every row with such a key matches.
+    /// Returns the input keys that hash to pass number `pass`, and a filter that every row with one
+    /// of those keys matches. Fails if two input rows have the same key.
     pub(super) fn for_pass(
         &self,
         input: &SpillableBatches,

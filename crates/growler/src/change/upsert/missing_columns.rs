@@ -12,11 +12,11 @@ use crate::batch::{column_by_id, default_values, row_bytes};
 use crate::io::failure::WithKind;
 use crate::write::{SpillableBatches, WriteOptions};
 
-/// A stored row, by its place in a batch, and the number of the input row that replaces it.
+/// A stored row's index in its batch, and the number of the input row that replaces it.
 pub(super) type Match = (u32, u64);
 
-/// Refuses to replace a stored value with the null or default that stands in for a missing column.
-/// `stored` has the columns [`UpsertInput::missing`].
+/// Fails if the upsert would overwrite a stored value with the null or default that fills a column
+/// which the input lacks. `stored` has the columns [`UpsertInput::missing`].
 pub(super) fn check_nothing_is_lost(
     input: &UpsertInput,
     stored: &[ArrayRef],
@@ -41,8 +41,8 @@ pub(super) fn check_nothing_is_lost(
     Ok(())
 }
 
-/// The matched rows' values in the missing columns, grouped by the input's blocks. Past a share
-/// of the memory budget they wait on disk.
+/// The matched rows' values in the missing columns, grouped by the input's blocks. They spill to
+/// disk once they exceed their share of the memory budget.
 ///
 /// Each batch has the columns [`UpsertInput::missing`], and then the number of the input row.
 pub(super) struct KeptValues {

@@ -26,7 +26,8 @@ use crate::commit::Scope;
 use crate::io::failure::WithKind;
 use crate::write::{Missing, SpillableBatches, in_blocks};
 
-/// What one value of one key costs beside its bytes: its place in the look-up table and the filter.
+/// The memory that each value in a key column takes beyond its own bytes, for its entries in the
+/// look-up table and the filter.
 const KEY_OVERHEAD_BYTES: usize = 256;
 
 /// Pairs of an input row's number and the id of the stored row that it replaces.
@@ -42,9 +43,11 @@ pub(super) struct UpsertInput {
     pub(super) bytes: usize,
     /// The memory that all the keys would take.
     key_bytes: usize,
-    /// The table's schema with every field optional, since a missing column is filled in late.
+    /// The table's schema with every field optional. The input may lack a required column, which is
+    /// filled in only after the stored rows have been matched.
     lenient_schema: Arc<Schema>,
-    /// The columns that some block lacks, unless rows are replaced whole.
+    /// The columns that at least one block lacks. It is empty with [`Missing::Null`], which
+    /// replaces rows whole.
     missing: Vec<FieldPath>,
 }
 
@@ -141,7 +144,8 @@ impl RowChange {
                 *all |= positions;
                 row_ids.extend(ids);
             }
-            // The filters of several passes are not kept, so then any new row is a conflict.
+            // With one pass, its key filter limits what counts as a conflict. With several, the
+            // filters are not kept, so the conflict check covers the whole table.
             if passes == 1 {
                 planner = own_planner;
             }

@@ -11,7 +11,8 @@ use super::stored::{
     refs_with_copies, remove_copies, store_copies,
 };
 
-/// Another engine may roll back to one of this many recent snapshots, and then expire it.
+/// How many recent snapshots of a ref get a copy of their checkpoints. Another engine may roll back
+/// to one of them and later expire it, and the copy then still gives the values.
 const RECENT_COPIES: usize = 10;
 
 /// The updates that follow when the branch or tag `name` has been moved or removed.
@@ -22,7 +23,8 @@ pub(in crate::commit) fn after_ref_change(
 ) -> Result<Vec<Update>> {
     let (name, removal, inherited) = match metadata.refs().contains_key(name) {
         true => (name, None, Vec::new()),
-        // The newest copy must survive, so main inherits the copies of a removed ref.
+        // The ref was removed, but it may hold the table's newest copy, which `values_at` relies
+        // on. So main inherits its copies.
         false => (MAIN_BRANCH, Some(remove_copies([name])), copies_of(metadata, name)?),
     };
     if removal.is_some() && inherited.is_empty() {
@@ -59,8 +61,9 @@ pub(in crate::commit) fn before_expiry(
     Ok(updates)
 }
 
-/// Adds a copy for each kept snapshot that needs its expiring parent to know its checkpoints. A
-/// rollback may go there, though no ref leads to it now.
+/// Adds a copy for each surviving snapshot whose checkpoints can be found only through a parent
+/// that is about to expire. Even if no ref points to that snapshot now, a rollback may return to
+/// it.
 fn add_copies_of_orphans(
     copies: &mut Vec<SavedCopy>,
     metadata: &TableMetadata,
@@ -82,7 +85,8 @@ fn add_copies_of_orphans(
     Ok(())
 }
 
-/// The copies that a ref should have; none if it needs none, or its checkpoints are unknown.
+/// Returns the copies that a ref should have. Returns `None` if it needs no copies, or if its
+/// checkpoints are unknown.
 fn renewed_copies(
     metadata: &TableMetadata,
     name: &str,
@@ -92,7 +96,8 @@ fn renewed_copies(
     let Some(reference) = metadata.refs().get(name) else { return Ok(None) };
     let head = metadata.snapshot(reference.snapshot_id)?;
     let record = Record::read(metadata, head)?;
-    // Nobody commits on top of a tag, so a complete summary is all that it needs.
+    // A tag never moves, so it needs no copy if its snapshot's summary has every checkpoint. A
+    // table that has no checkpoints needs no copies either.
     if (reference.kind == RefKind::Tag && record.is_complete)
         || (record.values.is_empty() && !has_copies(metadata))
     {
@@ -108,7 +113,8 @@ fn renewed_copies(
     others.retain(|copy| copy.snapshot_id != own.snapshot_id);
     others.sort_by_key(|copy| Reverse(copy.age));
     others.dedup_by_key(|copy| copy.snapshot_id);
-    // After a rollback, the newest copy is not the ref's own.
+    // After a rollback, another copy can be newer than the head's. Always keep the newest one,
+    // since `values_at` assumes that no checkpoint moved after it.
     let newer = others.first().is_some_and(|copy| copy.age > own.age);
     let newest_id = others.first().filter(|_| newer).map(|copy| copy.snapshot_id);
     others.retain(|copy| Some(copy.snapshot_id) == newest_id || is_within_reach(metadata, copy));
@@ -126,7 +132,8 @@ fn is_within_reach(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
         || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
 }
 
-/// Whether the snapshot of a copy has only some of its checkpoints, and its parent has expired.
+/// Whether a copy's snapshot depends on the copy: its summary has only some of the checkpoints, and
+/// its parent has expired.
 fn is_of_orphan(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
     metadata.snapshot(copy.snapshot_id).is_ok_and(|snapshot| {
         snapshot.parent_snapshot_id.is_some_and(|parent| metadata.snapshot(parent).is_err())

@@ -32,7 +32,7 @@ pub(crate) struct Checkpoint {
 pub(crate) struct CheckpointChanges {
     moves: Vec<Checkpoint>,
     removals: Vec<String>,
-    /// Whether the last saved values are to be trusted if the true ones are unknown.
+    /// Whether to use the last saved values if the true ones are unknown.
     pub(crate) is_confirmed: bool,
 }
 
@@ -50,7 +50,8 @@ impl CheckpointChanges {
         self.moves.is_empty() && self.removals.is_empty() && !self.is_confirmed
     }
 
-    /// Refuses checkpoints that all end where they began, since the same commit could land again.
+    /// Fails if every checkpoint ends at the value that it started from. A repeat of such a commit
+    /// would pass the checkpoint check, and add its rows twice.
     pub(crate) fn check_any_moves(&self) -> Result<()> {
         let mut ends = BTreeMap::new();
         for Checkpoint { name, expected, value } in &self.moves {
@@ -87,7 +88,8 @@ impl CheckpointChanges {
                 let (values, _) = self.apply(last_saved(metadata, branch)?, metadata, branch)?;
                 Record { values, is_complete: true, previous: None }
             }
-            // A writer that uses no checkpoint goes on, and leaves them unknown.
+            // The values are unknown, but this commit does not use them. Let it go ahead, and leave
+            // them unknown.
             None if self.is_empty() => Record::unchanged(),
             None => return Err(unknown(metadata, branch)?),
         };

@@ -1,7 +1,7 @@
 //! Working out the checkpoints of a snapshot, when other engines may have expired its history.
 //!
-//! Every rule here proves its answer. Where none applies, the values are unknown: a guess that is
-//! too early doubles rows, and one that is too late loses them.
+//! The values are either proven or reported as unknown, never guessed. A writer that resumed from
+//! too early a value would duplicate rows, and from too late a value would skip rows.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::stored::{Record, SavedCopy, Values, all_copies, has_copies};
 use crate::commit::TableOperations;
 use crate::commit::ancestry::has_manifest_of;
 
-/// For some snapshots, an expired ancestor that their manifests prove.
+/// Maps a branch's head to an expired snapshot that its manifests prove to be an ancestor.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProvenAncestors(Arc<HashMap<i64, i64>>);
 
@@ -71,7 +71,8 @@ pub(super) fn values_at(
         start = Some(values);
     }
     start = start.or_else(|| {
-        // Each move leaves a copy, so none lies between the newest copy and its descendants.
+        // Every commit that moves a checkpoint saves a copy, so no checkpoint has moved since the
+        // newest copy. Use that copy if its snapshot is a proven ancestor.
         let ancestor = later.iter().find_map(|(snapshot, _)| proven.0.get(&snapshot.snapshot_id));
         let newest = newest_copy(&copies).filter(|it| Some(&it.snapshot_id) == ancestor);
         newest.map(|it| it.values.clone())
@@ -82,8 +83,8 @@ pub(super) fn values_at(
     }))
 }
 
-/// Goes back from each copy, undoing moves, until it meets one of `targets`. Returns the position
-/// of that target, and its values.
+/// Walks back through the ancestors of each copy's snapshot, undoing their checkpoint moves, until
+/// it reaches one of `targets`. Returns that target's index and its checkpoint values.
 fn undo_to_one_of(
     metadata: &TableMetadata,
     copies: &[SavedCopy],

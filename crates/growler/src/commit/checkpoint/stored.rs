@@ -44,7 +44,9 @@ impl Record {
             return Self::from_summary(snapshot);
         }
         let Some(source) = snapshot.summary.get(SOURCE_KEY) else { return Ok(Self::unchanged()) };
-        // A cherry-pick takes a snapshot's rows, but not the checkpoints that moved with them.
+        // This is a cherry-pick, which copies a snapshot's rows but not its checkpoint moves. If
+        // the source moved a checkpoint, or may have, the values no longer match the rows and so
+        // are unknown.
         let moved_nothing = match source.parse().ok().and_then(|id| metadata.snapshot(id).ok()) {
             Some(source) if is_growlers(source) => {
                 Self::from_summary(source)?.previous.is_some_and(|moved| moved.is_empty())
@@ -136,7 +138,8 @@ pub(super) fn has_copies(metadata: &TableMetadata) -> bool {
     refs_with_copies(metadata).next().is_some()
 }
 
-/// The copies for one branch or tag. The first is of the snapshot where Growler last saw it.
+/// Returns the copies for one branch or tag. The first is for the snapshot that the ref pointed to
+/// when Growler last saved them.
 pub(super) fn copies_of(metadata: &TableMetadata, name: &str) -> Result<Vec<SavedCopy>> {
     let key = CHECKPOINT_COPIES.of(name).key;
     let Some(json) = metadata.properties().get(&key) else { return Ok(Vec::new()) };

@@ -1,4 +1,4 @@
-//! Keeping one identity whole when options come from several places.
+//! Merging options from several places without mixing the credentials of different identities.
 //!
 //! If options were merged key by key, the config file's access keys would beat a profile that is
 //! named on the command line, and its session token would be sent with someone else's keys.
@@ -46,7 +46,9 @@ impl ConnectionOptions {
         for methods in SERVICES {
             for (rank, method) in methods.iter().enumerate() {
                 let Some(named) = others.get(method[0]).filter(|it| is_on(it)) else { continue };
-                // An id in one place and its secret in another are still one identity.
+                // Remove the methods that the client would prefer to the one in `others`. Remove
+                // this method's own keys only if they name a different id, so that the id can come
+                // from one place and its secret from another.
                 let is_another = self.get(method[0]).is_some_and(|own| own != named);
                 for key in methods[..rank + usize::from(is_another)].concat() {
                     self.0.remove(key);

@@ -1,4 +1,4 @@
-//! PostgreSQL, over one connection that is made again when it breaks.
+//! The PostgreSQL backend. It uses one connection, and reconnects if that breaks.
 
 mod tls;
 
@@ -64,12 +64,13 @@ impl Postgres {
         let (mode, tls) =
             tls::connector(mode.or(mode_in_uri).as_deref(), root.or(root_in_uri).as_deref())?;
         if config.get_hosts().is_empty() {
-            // TLS needs a name to check.
+            // TLS checks the certificate against a host name. The URI has none, so use its
+            // `hostaddr` addresses as the names.
             for address in config.get_hostaddrs().to_vec() {
                 config.host(address.to_string());
             }
         }
-        // As in libpq, no mode asks for TLS on a Unix socket.
+        // Apply `sslmode` only if the URI has a TCP host. libpq also ignores it for Unix sockets.
         if config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)))
             || !config.get_hostaddrs().is_empty()
         {
@@ -114,7 +115,8 @@ impl Postgres {
     }
 }
 
-// Typed parameters need no prepared statement, which saves a round trip and suits poolers.
+// Giving the parameters' types avoids a prepared statement. That saves a round trip, and works
+// through connection poolers.
 #[async_trait]
 impl Database for Postgres {
     async fn query(&self, sql: &str, parameters: &[&str]) -> Result<Vec<String>> {
@@ -127,7 +129,8 @@ impl Database for Postgres {
                     let values = rows.iter().filter_map(|row| row.try_get(0).transpose());
                     return values.collect::<Result<_, _>>().map_err(|error| describe(&error));
                 }
-                // The connection may have broken while it was idle.
+                // The connection may have broken while it was idle, so try once more on a new one.
+                // A query changes nothing, so it is safe to repeat.
                 Err(Failure::Unclear(_)) if may_repeat => may_repeat = false,
                 Err(Failure::Unclear(error) | Failure::Refused(error)) => return Err(error),
             }
@@ -145,7 +148,8 @@ impl Database for Postgres {
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
 
-    /// Includes the table's OID, to distinguish same-named databases on different servers.
+    /// Includes the OID of `iceberg_tables`, to distinguish databases that have the same name on
+    /// different servers.
     async fn identity(&self) -> Result<String> {
         let sql = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
             'iceberg_tables'::regclass::oid";
@@ -160,7 +164,7 @@ fn proves_rollback(error: &DbError) -> bool {
 
 /// Removes a URI parameter that the driver does not fully support, and returns its last value.
 fn take_parameter(uri: &mut String, name: &str) -> Option<String> {
-    // A password may hold a question mark.
+    // A password may contain `?`, so look for the query string only after the `@`.
     let host = uri.find('@').unwrap_or(0);
     let query = uri.split_off(host + uri[host..].find('?')? + 1);
     let mut found = None;

@@ -19,7 +19,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::io::failure::WithKind;
 
-/// Reads libpq's `sslmode` and `sslrootcert`. Unlike libpq, every mode that uses TLS verifies.
+/// Builds the TLS settings from libpq's `sslmode` and `sslrootcert`. Unlike libpq, this verifies
+/// the server's certificate in every mode that uses TLS.
 pub(super) fn connector(
     mode: Option<&str>,
     root_file: Option<&str>,
@@ -48,7 +49,8 @@ pub(super) fn connector(
     let verifier = Verifier {
         roots,
         trusted,
-        // Anyone can get a certificate for some name from one of the system's roots.
+        // `verify-ca` skips the host name check, but only with the user's own root file. Anyone can
+        // get a certificate from a system root, so its signature alone proves nothing.
         checks_name: mode != Some("verify-ca") || root_file.is_none(),
         algorithms: provider.signature_verification_algorithms,
     };
@@ -58,7 +60,7 @@ pub(super) fn connector(
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
-    // A server requires ALPN with `sslnegotiation=direct`.
+    // With `sslnegotiation=direct`, the server refuses a client that does not offer this protocol.
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((ssl_mode, MakeRustlsConnect::new(config)))
 }
@@ -71,7 +73,7 @@ fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
         .ok_or_else(|| Error::invalid("sslrootcert must hold certificates in PEM format"))
 }
 
-/// Says what to do, if the connection failed because TLS could not be set up.
+/// Returns an error that says how to fix the settings, if `error` is a TLS failure.
 pub(super) fn explain(error: &tokio_postgres::Error) -> Option<Error> {
     let cause = std::error::Error::source(error)?.downcast_ref::<std::io::Error>()?.get_ref()?;
     let cause = cause.downcast_ref::<rustls::Error>()?;
@@ -109,8 +111,9 @@ impl ServerCertVerifier for Verifier {
             now,
             self.algorithms.all,
         ) {
-            // OpenSSL marks a self-signed certificate as an authority, and rustls refuses such a
-            // certificate from a server. This error comes only after the dates have been checked.
+            // Accept a certificate that is itself on the trusted list. OpenSSL marks self-signed
+            // certificates as authorities, and rustls refuses those from a server with this error.
+            // It checks the dates first, so an expired certificate is still refused.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.trusted.iter().any(|trusted| trusted == own) => {}
             chain => chain?,
