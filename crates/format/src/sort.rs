@@ -26,7 +26,8 @@ pub struct SortOrder {
 pub struct SortField {
     /// The transform of the source column.
     pub transform: Transform,
-    /// The id of the source column. Only an unknown transform of several columns has none.
+    /// The id of the source column. It is `None` only for an unknown transform that takes several
+    /// columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_id: Option<i32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,9 +59,9 @@ pub enum NullOrder {
 }
 
 impl SortOrder {
-    /// A table's first order, from text such as `country, total desc nulls first`.
+    /// Parses a table's first sort order from text such as `country, total desc nulls first`.
     ///
-    /// As in Spark, nulls sort lowest unless told otherwise.
+    /// As in Spark, nulls come first in ascending order and last in descending order by default.
     pub fn parse(text: &str, schema: &Schema) -> Result<Self> {
         let fields = Scanner::parse_list(text, |scanner| {
             let (column, transform) = PartitionTerm::scan(scanner)?.bind(schema)?;
@@ -78,7 +79,7 @@ impl SortOrder {
         Ok(Self { order_id: i32::from(!fields.is_empty()), fields })
     }
 
-    /// The order as text that [`SortOrder::parse`] reads.
+    /// Formats the order as text that [`SortOrder::parse`] accepts.
     pub fn describe(&self, schema: &Schema) -> String {
         let keys = self.fields.iter().map(|field| {
             let source = field.source_id.and_then(|id| schema.column_by_id(id));

@@ -15,7 +15,7 @@ impl<'a> Scanner<'a> {
         Self { text, rest: text.trim_start() }
     }
 
-    /// Parses all of `text` as items separated by commas. Blank text has none.
+    /// Parses all of `text` as items separated by commas. Blank text gives an empty list.
     pub(crate) fn parse_list<T>(
         text: &'a str,
         item: impl FnMut(&mut Self) -> Result<T>,
@@ -48,7 +48,7 @@ impl<'a> Scanner<'a> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
     }
 
-    /// Consumes the words of `phrase`, in any case, if they all come next.
+    /// Consumes the words of `phrase` and returns true if they all come next, ignoring letter case.
     pub(crate) fn eat_words(&mut self, phrase: &str) -> bool {
         let start = self.rest;
         let found = phrase.split(' ').all(|word| self.word().eq_ignore_ascii_case(word));
@@ -58,7 +58,7 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    /// The next run of letters, digits and underscores, which may be empty.
+    /// Consumes and returns the next run of letters, digits and underscores, which may be empty.
     pub(crate) fn word(&mut self) -> &'a str {
         let (word, rest) =
             self.rest.split_at(self.rest.find(|c| !is_word(c)).unwrap_or(self.rest.len()));
@@ -75,7 +75,8 @@ impl<'a> Scanner<'a> {
         self.number().ok_or_else(|| self.expected("a whole number"))
     }
 
-    /// A bare name, or one in double quotes or backticks, where a doubled quote stands for itself.
+    /// Parses a name that is bare, in double quotes or in backticks. Inside quotes, a doubled quote
+    /// character stands for a single one.
     pub(crate) fn name(&mut self) -> Result<String> {
         if let Some(name) = self.quoted('"')?.or(self.quoted('`')?) {
             return Ok(name);
@@ -102,7 +103,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Names joined by dots.
+    /// Parses names joined by dots, such as `address.city`.
     pub(crate) fn path(&mut self) -> Result<Vec<String>> {
         let mut path = vec![self.name()?];
         while self.eat('.') {
@@ -127,7 +128,7 @@ fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-/// `name`, in double quotes if it could not be typed without them.
+/// Returns `name`, in double quotes unless it is a plain identifier.
 pub(crate) fn quoted(name: &str) -> Cow<'_, str> {
     if name.chars().all(is_word) && name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
         name.into()

@@ -15,7 +15,7 @@
 //! 6. Add cases to `spec/vectors/transforms.json`, describe it in `docs/planning.md` and in the
 //!    help in `cli/src/commands/create.rs`, and run `api/list`.
 //!
-//! These places are optional, and improve only:
+//! Changes in these places are optional. They affect only:
 //!
 //! - Speed: an Arrow kernel in `growler/src/batch/transform.rs`; pruning by string comparisons in
 //!   `plan/src/project/field.rs`, and by functions in `formula.rs` beside it.
@@ -53,7 +53,8 @@ pub enum Transform {
     Truncate(u32),
     /// Always null.
     Void,
-    /// A transform from a later spec. It prunes nothing, and nothing can be written under it.
+    /// A transform from a later version of the spec. It prunes nothing, and Growler cannot write
+    /// data that is partitioned by it.
     Unknown(Arc<str>),
 }
 
@@ -96,7 +97,7 @@ impl Transform {
 
     /// Transforms a value of type `source`. The result is null only under [`Transform::Void`].
     ///
-    /// A result that its type cannot hold, such as the lowest `int` rounded down, is an error.
+    /// Fails if the result overflows its type, as when `truncate` rounds the lowest `int` down.
     pub fn apply(&self, source: &T, value: ValueRef<'_>) -> Result<Option<Value>> {
         let result_type = self.result_type(source)?;
         let stored = match (self, value, value.as_integer()) {
@@ -117,9 +118,9 @@ impl Transform {
         })
     }
 
-    /// Applies a transform that keeps order to a value [stored as a whole
-    /// number](T::integer_range), without checking that the result fits its type. Other transforms
-    /// return `stored`.
+    /// Applies an order-preserving transform to a value [stored as an integer](T::integer_range),
+    /// without checking that the result fits its type. Any other transform returns `stored`
+    /// unchanged.
     #[inline]
     pub fn apply_ordered(&self, source: &T, stored: i128) -> i128 {
         let micros = || match source.ticks_per_microsecond() {
@@ -146,7 +147,7 @@ impl Transform {
         }
     }
 
-    /// Which of `count` buckets a value of type `source` belongs to.
+    /// Returns the bucket, from 0 to `count - 1`, of a value of type `source`.
     #[inline]
     pub fn bucket(count: u32, source: &T, value: ValueRef<'_>) -> i32 {
         ((Self::hash(source, value) & i32::MAX) as u32 % count.max(1)) as i32
@@ -167,7 +168,7 @@ impl Transform {
             ValueRef::Bytes(bytes) => murmur(bytes),
             ValueRef::Boolean(value) => murmur(&i64::from(value).to_le_bytes()),
             ValueRef::Float(value) if value.is_nan() => murmur(&f64::NAN.to_le_bytes()),
-            // Adding zero turns -0.0 into 0.0.
+            // -0.0 and 0.0 must have the same hash, and adding zero turns -0.0 into 0.0.
             ValueRef::Float(value) => murmur(&(value + 0.0).to_le_bytes()),
         }
     }

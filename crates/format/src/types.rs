@@ -95,7 +95,7 @@ impl PrimitiveType {
         matches!(self, Self::Float | Self::Double)
     }
 
-    /// For the four timestamp types, how many of their units make a microsecond.
+    /// Returns a timestamp type's units per microsecond (1 or 1000), or `None` for any other type.
     #[inline]
     pub fn ticks_per_microsecond(&self) -> Option<i64> {
         match self {
@@ -105,7 +105,8 @@ impl PrimitiveType {
         }
     }
 
-    /// For types stored as whole numbers (a decimal as its unscaled value), the lowest and highest.
+    /// Returns the lowest and highest value of a type that is stored as an integer, or `None` for
+    /// any other type. For a decimal, these are unscaled values.
     pub fn integer_range(&self) -> Option<(i128, i128)> {
         match self {
             Self::Int | Self::Date => Some((i32::MIN.into(), i32::MAX.into())),
@@ -121,7 +122,8 @@ impl PrimitiveType {
         }
     }
 
-    /// The bytes that a value takes where Avro or Parquet store it at a fixed length.
+    /// Returns the size in bytes of a `uuid`, `fixed` or `decimal` value, when Avro or Parquet
+    /// stores it as a fixed-length byte array.
     pub fn fixed_length(&self) -> Option<usize> {
         match self {
             Self::Uuid => Some(16),
@@ -371,7 +373,8 @@ impl<'de> Deserialize<'de> for Type {
             }
 
             fn visit_str<E: serde::de::Error>(self, name: &str) -> Result<Type, E> {
-                // A type from a later spec fails only the scans that touch it.
+                // An unknown name may be a type from a later version of the spec. Keep it as
+                // `Unsupported`, so that the table loads and only scans of that column fail.
                 Ok(name.parse().unwrap_or_else(|_| PrimitiveType::Unsupported(name.into())).into())
             }
 

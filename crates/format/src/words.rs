@@ -8,12 +8,12 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
-/// A number with its noun: `1 file`, `1,200 files`.
+/// Formats a number with its noun: `1 file`, `1,200 files`.
 pub fn count(number: u64, thing: &str) -> String {
     format!("{} {thing}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// A size in decimal units: `512 B`, `92.1 kB`, `134 MB`.
+/// Formats a size in decimal units: `512 B`, `92.1 kB`, `134 MB`.
 pub fn size(bytes: u64) -> String {
     let units = [("PB", 1e15), ("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)];
     let mut scaled = units.into_iter().map(|(unit, size)| (bytes as f64 / size, unit));

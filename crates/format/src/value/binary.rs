@@ -33,7 +33,7 @@ impl<'a> ValueRef<'a> {
         }
     }
 
-    /// The value's bytes as a value of `ty`.
+    /// Encodes the value in the spec's binary form for `ty`.
     pub fn to_bytes(self, ty: &T) -> Vec<u8> {
         match (self, ty) {
             (Self::Boolean(value), _) => vec![value.into()],
@@ -46,7 +46,8 @@ impl<'a> ValueRef<'a> {
         }
     }
 
-    /// How many leading bytes of a big-endian `unscaled` only repeat its sign.
+    /// Counts the leading bytes of a big-endian `unscaled` that only repeat its sign bit. The
+    /// spec's shortest encoding of a decimal leaves them out.
     #[inline]
     pub(crate) fn sign_padding(unscaled: i128) -> usize {
         let sign_bits =
@@ -54,7 +55,7 @@ impl<'a> ValueRef<'a> {
         (sign_bits as usize - 1) / 8
     }
 
-    /// The first `width` characters of a string, or bytes of a binary value.
+    /// Returns the first `width` characters of a string, or `width` bytes of a binary value.
     #[inline]
     pub fn prefix(ty: &T, bytes: &'a [u8], width: usize) -> &'a [u8] {
         if bytes.len() <= width || *ty != T::String {
@@ -64,7 +65,8 @@ impl<'a> ValueRef<'a> {
         starts.nth(width).map_or(bytes, |(end, _)| &bytes[..end])
     }
 
-    /// A value of at most `width` characters or bytes that is no greater than this one.
+    /// Returns a lower bound of this value in at most `width` characters or bytes. Only strings and
+    /// binary values are shortened.
     pub fn shortened_lower_bound(self, ty: &T, width: usize) -> Value {
         match (self, ty) {
             (Self::Bytes(bytes), T::String | T::Binary) => {
@@ -88,7 +90,8 @@ impl<'a> ValueRef<'a> {
             return Some(Value::Bytes([&prefix[..last], &[prefix[last] + 1]].concat()));
         }
         let text = std::str::from_utf8(prefix).ok()?;
-        // A range of `char` steps over the surrogates.
+        // Increment the last character that can be incremented, and drop the ones after it.
+        // Stepping through a range of `char` skips the surrogates, which are invalid in UTF-8.
         let (end, next) =
             text.char_indices().rev().find_map(|(at, c)| Some((at, (c..=char::MAX).nth(1)?)))?;
         Some(Value::Bytes(format!("{}{next}", &text[..end]).into()))

@@ -9,14 +9,14 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decimal {
     negative: bool,
-    /// Without leading or trailing zeros; empty for zero.
+    /// The significant digits, without leading or trailing zeros. Empty if the number is zero.
     digits: String,
     /// The number is `digits` times ten to this power.
     exponent: i64,
 }
 
 impl Decimal {
-    /// `unscaled` divided by ten to the power `scale`.
+    /// Returns `unscaled` divided by ten to the power `scale`.
     pub fn new(unscaled: i128, scale: i32) -> Self {
         Self::normalized(unscaled < 0, &unscaled.unsigned_abs().to_string(), -i64::from(scale))
     }
@@ -81,7 +81,7 @@ impl fmt::Display for Decimal {
     }
 }
 
-/// `digits` with a point before the last `places` of them.
+/// Inserts a decimal point before the last `places` digits, padding with zeros if necessary.
 pub(super) fn with_point(digits: &str, places: usize) -> String {
     let mut text = format!("{digits:0>width$}", width = places + 1);
     if places > 0 {

@@ -62,7 +62,7 @@ impl Value {
         }
     }
 
-    /// The value of `ty` that is stored as the whole number `stored`, if the type can hold it.
+    /// Returns the value of `ty` that is stored as the integer `stored`, if the type can hold it.
     pub fn from_integer(ty: &PrimitiveType, stored: i128) -> Option<Self> {
         let (lowest, highest) = ty.integer_range()?;
         (lowest..=highest).contains(&stored).then_some(match ty {
@@ -91,7 +91,7 @@ impl ValueRef<'_> {
         matches!(self, Self::Float(value) if value.is_nan())
     }
 
-    /// The whole number that an integer or a decimal is stored as.
+    /// Returns an integer's value or a decimal's unscaled value, and `None` for anything else.
     #[inline]
     pub fn as_integer(self) -> Option<i128> {
         match self {
@@ -101,7 +101,8 @@ impl ValueRef<'_> {
         }
     }
 
-    /// Compares as filters do: -0.0 equals 0.0, and NaN or a value of another kind has no order.
+    /// Compares two values as filters do, so -0.0 equals 0.0. Returns `None` if either value is
+    /// NaN, or if the two are different variants.
     #[inline]
     pub fn compare(self, other: ValueRef<'_>) -> Option<Ordering> {
         match (self, other) {
@@ -114,8 +115,8 @@ impl ValueRef<'_> {
         }
     }
 
-    /// Where the value lies on a scale from 0 at `lowest` to 1 at `highest`. For strings and
-    /// bytes, the six bytes after the common prefix of `lowest` and `highest` decide.
+    /// Returns the value's position on a scale from 0 at `lowest` to 1 at `highest`. Strings and
+    /// bytes are placed by the six bytes that follow the common prefix of `lowest` and `highest`.
     pub fn place_between(self, lowest: ValueRef<'_>, highest: ValueRef<'_>) -> f64 {
         let shared = match (lowest, highest) {
             (ValueRef::Bytes(a), ValueRef::Bytes(b)) => {
@@ -123,7 +124,7 @@ impl ValueRef<'_> {
             }
             _ => 0,
         };
-        // Floats are halved, so that the distance between any two is finite.
+        // Floats are halved so that subtracting one from another cannot overflow to infinity.
         let number = |value: ValueRef<'_>| match value {
             ValueRef::Boolean(value) => f64::from(u8::from(value)),
             ValueRef::Integer(value) => value as f64,

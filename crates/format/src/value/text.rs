@@ -1,4 +1,4 @@
-//! Single values as text, and in the spec's JSON form, which is built on it.
+//! Parsing and formatting single values, as text and in the spec's JSON form.
 
 use std::fmt::Write;
 
@@ -67,7 +67,7 @@ impl Value {
 }
 
 impl ValueRef<'_> {
-    /// The value as text that [`Value::parse`] reads back.
+    /// Formats the value as text that [`Value::parse`] reads back.
     pub fn to_text(self, ty: &T) -> String {
         match (self, ty) {
             (Self::Boolean(value), _) => value.to_string(),
@@ -102,7 +102,8 @@ impl ValueRef<'_> {
         }
     }
 
-    /// The spec's JSON form of the value. JSON has no NaN or infinity, so those are strings.
+    /// Returns the value in the spec's JSON form. NaN and the infinities become strings, since JSON
+    /// has no numbers for them.
     pub fn to_json(self, ty: &T) -> Json {
         match (self, ty) {
             (Self::Boolean(value), _) => value.into(),

@@ -5,8 +5,8 @@ use crate::calendar::{date_of, day_of};
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 pub(super) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
-/// Nanoseconds from 1970 of `2026-03-14`, `2026-03-14 09:30` or `2026-03-14T09:30:00.25+01:00`.
-/// A time without a zone is UTC.
+/// Parses `2026-03-14`, `2026-03-14 09:30` or `2026-03-14T09:30:00.25+01:00` into nanoseconds since
+/// the Unix epoch. A time without a zone is taken as UTC.
 pub(super) fn parse_instant(text: &str) -> Option<i128> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     let year = number(&mut rest, 4, 8)? * if text.starts_with('-') { -1 } else { 1 };
@@ -21,7 +21,7 @@ pub(super) fn parse_instant(text: &str) -> Option<i128> {
     Some(midnight + clock - zone_offset(rest.trim_start())?)
 }
 
-/// Nanoseconds from midnight of `09:30` or `09:30:00.25`.
+/// Parses `09:30` or `09:30:00.25` into nanoseconds since midnight.
 pub(super) fn parse_time(mut text: &str) -> Option<i128> {
     clock(&mut text).filter(|_| text.is_empty())
 }

@@ -11,7 +11,7 @@ use growler_format::{Error, Field, Result, Schema, Type};
 use super::{arrow_schema, convert, default_values, map_array, masked, spanned_items};
 use crate::io::failure::WithKind;
 
-/// Gives batches the table's columns, in its order and with its types, or says what does not fit.
+/// Converts batches to the table's columns, order and types, or reports what does not fit.
 pub(crate) struct Conformer {
     schema: Arc<Schema>,
     arrow: SchemaRef,
@@ -35,7 +35,7 @@ impl Conformer {
         })
     }
 
-    /// Finds the first row that does not fit, by halving the batch.
+    /// Finds the first row that fails to convert, and its error, by binary search.
     fn first_misfit(&self, batch: &RecordBatch) -> Option<(usize, Error)> {
         let mut first = 0;
         let mut rows = batch.num_rows();
@@ -50,7 +50,8 @@ impl Conformer {
             }
         }
         let error = self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?;
-        // If a whole column is at fault, its first value shows which row brought it.
+        // An error that names no value is about a whole column, such as one that the table lacks,
+        // so every row fails. Blame the first row in which that column is not null.
         let column = error.column().and_then(|name| batch.column_by_name(name));
         let nulls = column.filter(|_| error.value().is_none()).and_then(Array::logical_nulls);
         Some((nulls.and_then(|nulls| nulls.valid_indices().next()).unwrap_or(first), error))
@@ -96,7 +97,8 @@ impl Conformer {
         columns.collect()
     }
 
-    /// Converts one column. `array` must already be null where `outer`, the struct around it, is.
+    /// Converts one column. `outer` marks the rows in which the enclosing struct is null, and
+    /// `array` must already be null in those rows.
     fn column(
         &self,
         field: &Field,
@@ -172,7 +174,8 @@ pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
     Schema::new(fields)
 }
 
-/// Drops the items that null lists span, which need not fit the element's type.
+/// Drops the child items that belong to null lists or maps. Arrow allows any values there, so
+/// converting them could fail although no row contains them.
 fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
     let hides_none = |(row, length)| length == 0 || array.is_valid(row);
     if array.null_count() == 0 || offsets.lengths().enumerate().all(hides_none) {

@@ -1,4 +1,4 @@
-//! Converting an array to a primitive type of a table, without loss or not at all.
+//! Converting an array to a table's primitive type. A conversion that would lose data fails.
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
@@ -12,7 +12,8 @@ use super::arrow_type;
 use super::scalars::build;
 use crate::io::failure::WithKind;
 
-/// Converts `array` to `ty`. With `truncate_nanos`, nanoseconds are floored and not refused.
+/// Converts `array` to `ty`. With `truncate_nanos`, nanoseconds that `ty` cannot hold are rounded
+/// down to microseconds instead of causing an error.
 pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<ArrayRef> {
     let source = array.data_type();
     let target = arrow_type(ty)?;
@@ -83,7 +84,8 @@ fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
     let converted = cast(array, target).or_invalid()?;
     let changed =
         distinct(array, &cast(&converted, array.data_type()).or_invalid()?).or_invalid()?;
-    // A NaN may come back with other bits, and -0.0 as 0.0.
+    // `distinct` compares floats bit by bit, but the round trip may change a NaN's bits or turn
+    // -0.0 into 0.0. Neither change counts as a loss.
     let is_same_number = |row: usize| {
         let [before, after] = [array, &converted]
             .map(|side| array_value_to_string(side, row).ok()?.parse::<f64>().ok());
@@ -95,7 +97,7 @@ fn convert_number(array: &ArrayRef, ty: &T, target: &A) -> Result<ArrayRef> {
     }
 }
 
-/// Nanoseconds in one unit of a date or time type.
+/// Returns the nanoseconds in one unit of a date or time type, or `None` for any other type.
 fn time_unit(data_type: &A) -> Option<i64> {
     match data_type {
         A::Date32 => Some(MICROS_PER_DAY * 1000),
@@ -110,8 +112,9 @@ fn time_unit(data_type: &A) -> Option<i64> {
     }
 }
 
-/// Converts between units of `from` and `to` nanoseconds. Time zones need no conversion: Arrow
-/// stores a zoned time as UTC, and a time without a zone is taken as UTC.
+/// Converts dates or times whose unit is `from` nanoseconds to a unit of `to` nanoseconds. Time
+/// zones need no conversion: Arrow stores a zoned time as UTC, and a time without a zone is taken
+/// as UTC.
 fn convert_time(
     array: &ArrayRef,
     ty: &T,
@@ -155,7 +158,7 @@ fn first_lost(array: &dyn Array, converted: &impl Array) -> Option<usize> {
 }
 
 fn does_not_fit(array: &ArrayRef, row: usize, ty: &T) -> Error {
-    // A time too far off for the calendar is shown as the number that is stored.
+    // Arrow cannot format a time outside its calendar's range, so fall back to the stored integer.
     let show = |array: &dyn Array| {
         ArrayFormatter::try_new(array, &FormatOptions::new())?.value(0).try_to_string()
     };

@@ -8,7 +8,8 @@ use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
 use super::scalars::{Scalars, Values};
 
-/// An `IN` list of at most this many strings is searched in order, since most differ in length.
+/// The most strings in an `IN` list that is searched linearly. That is quick because most
+/// comparisons end at a difference in length.
 const FEW_TEXTS: usize = 8;
 
 /// Returns a bit for each row, set if it matches. `column` gives the array for a field id.
@@ -53,7 +54,8 @@ fn passing(test: &Test, scalars: &Scalars, rows: usize) -> BooleanBuffer {
     }
 }
 
-/// The fast path of `IN`, for whole numbers, such as a join's keys, and for a few strings.
+/// Evaluates `IN` quickly for integers, such as a join's keys, and for short lists of strings.
+/// Returns `None` if no fast path applies.
 fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
     match values {
         Values::Int(values) => find_numbers(literals, values),
@@ -71,12 +73,13 @@ fn find_among(literals: &[Value], values: &Values) -> Option<BooleanBuffer> {
     }
 }
 
-/// Looks `values` up in a hash set. Returns `None` if they are too few to pay for building one.
+/// Marks the `values` that are among `literals`, using a hash set. Returns `None` if there are
+/// fewer values than literals, since building the set would then cost more than it saves.
 fn find_numbers<N: Copy + Into<i64>>(literals: &[Value], values: &[N]) -> Option<BooleanBuffer> {
     if literals.len() > values.len() {
         return None;
     }
-    // In a sparse table, nearly every miss ends at the first probe.
+    // Oversize the hash set, so that looking up an absent value nearly always takes just one probe.
     let mut wanted = HashSet::with_capacity(4 * literals.len());
     for literal in literals {
         let Value::Integer(number) = literal else { return None };
@@ -85,8 +88,8 @@ fn find_numbers<N: Copy + Into<i64>>(literals: &[Value], values: &[N]) -> Option
     Some(BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(&values[row].into())))
 }
 
-/// The fast path of numeric comparisons, in loops that vectorise. Arrow's own kernels are not used
-/// because they order NaN and -0.0 differently.
+/// Evaluates a numeric comparison in a loop that vectorises, or returns `None` for any other test.
+/// Arrow's own kernels are not used because they order NaN and -0.0 differently from filters.
 fn compare_numbers(test: &Test, values: &Values) -> Option<BooleanBuffer> {
     fn each<N: Copy + Into<W>, W: Copy + PartialOrd>(
         values: &[N],

@@ -30,7 +30,8 @@ pub(crate) use transform::transform_column;
 
 use crate::io::failure::WithKind;
 
-/// The bytes that the rows of `batch` take. A sliced batch keeps more memory alive than this.
+/// Returns the size in bytes of the rows of `batch`. If the batch is a slice, the rest of the
+/// buffers that it keeps alive is not counted.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     fn of(array: &dyn Array) -> usize {
         let nested = |offsets: &[i32], values: &dyn Array| {
@@ -49,7 +50,7 @@ pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| of(column)).sum()
 }
 
-/// The part of a list's or map's child array that `offsets` span.
+/// Returns the slice of a list's or map's child array that `offsets` cover.
 fn spanned_items(values: &dyn Array, offsets: &[i32]) -> ArrayRef {
     let start = offsets[0] as usize;
     values.slice(start, offsets[offsets.len() - 1] as usize - start)

@@ -19,7 +19,7 @@ use serde_json::Value as Json;
 use super::{arrow_field, arrow_type};
 use crate::io::failure::WithKind;
 
-/// An array, seen as Iceberg stores its values.
+/// A view of an Arrow array that gives each row as an Iceberg value.
 pub(crate) struct Scalars {
     pub(super) values: Values,
     pub(super) nulls: Option<NullBuffer>,
@@ -87,7 +87,8 @@ impl Scalars {
     }
 
     fn nans_among<F: Copy>(&self, values: &[F], is_nan: impl Fn(F) -> bool) -> usize {
-        // The first pass has no branch, and nearly always finds none.
+        // NaNs are rare, so first check for any in a quick loop without branches. Only if there is
+        // one, count the NaNs that are not in null rows.
         if !values.iter().fold(false, |any, value| any | is_nan(*value)) {
             return 0;
         }
@@ -158,7 +159,7 @@ pub(super) fn build(
     }
 }
 
-/// An array that repeats `value` in each of `rows` rows.
+/// Returns an array that repeats `value` in each of `rows` rows.
 pub(crate) fn constant(ty: &PrimitiveType, value: Option<Value>, rows: usize) -> Result<ArrayRef> {
     repeat(&build(ty, [Ok(value)].into_iter())?, rows)
 }
@@ -167,8 +168,8 @@ fn repeat(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     take(one, &UInt32Array::from(vec![0; rows]), None).or_invalid()
 }
 
-/// An array that repeats the default of `field`, or null. `which` picks the initial default or
-/// the write default.
+/// Returns an array that repeats the default of `field`, or null if it has no default. `which`
+/// picks the initial default or the write default.
 pub(crate) fn default_values(
     field: &Field,
     which: fn(&Field) -> Option<&Json>,
@@ -215,7 +216,7 @@ fn from_json(field: &Field, json: &Json, which: fn(&Field) -> Option<&Json>) -> 
     })
 }
 
-/// A map array from its keys and its values.
+/// Builds a map array from its keys and its values.
 pub(crate) fn map_array(
     entries: arrow::datatypes::FieldRef,
     offsets: OffsetBuffer<i32>,

@@ -22,7 +22,7 @@ fn arrow_fields(fields: &[Field]) -> Result<Fields> {
     fields.iter().map(arrow_field).collect()
 }
 
-/// The Arrow field, with its field id, in which a scan returns `field`.
+/// Converts `field` to the Arrow field that a scan returns, with the field id in its metadata.
 ///
 /// ```
 /// use growler::arrow::datatypes::DataType;
@@ -86,7 +86,7 @@ pub(crate) fn is_uuid(field: &ArrowField) -> bool {
         && field.data_type() == &A::FixedSizeBinary(16)
 }
 
-/// The schema of a new table that can hold rows of `schema`.
+/// Converts an Arrow schema to the schema of a new table that can hold its rows.
 pub(crate) fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
     let fields = schema.fields().iter().map(|field| iceberg_field(field, version, 0));
     Schema::numbered(fields.collect::<Result<_>>()?)
@@ -139,7 +139,8 @@ pub(crate) fn iceberg_type(data_type: &A, version: FormatVersion) -> Result<T> {
         A::Timestamp(TimeUnit::Nanosecond, Some(_)) if v3 => T::TimestamptzNs,
         A::Timestamp(_, None) => T::Timestamp,
         A::Timestamp(_, Some(_)) => T::Timestamptz,
-        // A column with no value yet is most likely to get text, and few engines know `unknown`.
+        // Arrow's `Null` becomes `string`, because a column with no values yet is most likely to
+        // get text, and few engines support Iceberg's `unknown` type.
         A::Utf8 | A::LargeUtf8 | A::Utf8View | A::Null => T::String,
         A::Binary | A::LargeBinary | A::BinaryView => T::Binary,
         A::FixedSizeBinary(length @ 1..) => T::Fixed(length.unsigned_abs()),

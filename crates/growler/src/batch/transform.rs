@@ -67,7 +67,8 @@ pub(crate) fn transform_column(
     }
 }
 
-/// Floors times to units of `MICROS`. The compiler turns a constant divisor into a multiplication.
+/// Converts timestamps to whole units of `MICROS` microseconds, rounding down. `MICROS` is a
+/// constant so that the compiler can replace the division with a faster multiplication.
 fn floor_all<const MICROS: i64>(times: &[i64], source: &T) -> impl Iterator<Item = i64> + Clone {
     let in_nanos = source.ticks_per_microsecond() == Some(1000);
     times.iter().map(move |time| {
@@ -79,7 +80,7 @@ fn from_days(transform: &Transform, days: impl Iterator<Item = i64>) -> Vec<i32>
     if *transform == Transform::Day {
         return days.map(|day| day as i32).collect();
     }
-    // Neighbouring rows mostly share a day, so the calendar is seldom needed.
+    // Neighbouring rows mostly share a day, so reuse the last result until the day changes.
     let mut last_day = 0;
     let mut last_result = 0;
     let results = days.map(|day| {

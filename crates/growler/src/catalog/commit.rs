@@ -29,7 +29,7 @@ pub struct TableCommit {
 }
 
 impl TableCommit {
-    /// `metadata` must be `base` with `updates` applied.
+    /// Builds a commit. `metadata` must be the result of applying `updates` to `base`.
     pub(crate) fn new(
         base: TableVersion,
         metadata: Arc<TableMetadata>,
@@ -69,7 +69,8 @@ impl TableCommit {
         self.base.file.is_none()
     }
 
-    /// Returns the conditions that the table must still meet. Empty if the commit creates it.
+    /// Returns the conditions that the table must still meet. The list is empty if the commit
+    /// creates the table.
     pub fn requirements(&self) -> Vec<Requirement> {
         match self.creates_table() {
             true => Vec::new(),

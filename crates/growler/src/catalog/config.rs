@@ -62,7 +62,8 @@ fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
             continue;
         }
         let value = value.to_str().ok_or_else(|| at_fault(Error::invalid("it is not UTF-8")))?;
-        // Some keys, such as `aws_timeout`, have underscores of their own.
+        // Underscores in a variable normally stand for the dashes and dots of a key. But some keys,
+        // such as `aws_timeout`, really contain underscores, so try the key unchanged first.
         let key = Some(key.to_ascii_lowercase())
             .filter(|key| check_option(key, value).is_ok())
             .unwrap_or_else(|| plain(key));
@@ -72,7 +73,7 @@ fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
     Ok(catalogs)
 }
 
-/// The config file, and whether the user chose it.
+/// Returns the config file's path, and whether the user set it with `GROWLER_CONFIG`.
 fn file() -> (PathBuf, bool) {
     let variable = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     let folder = variable("XDG_CONFIG_HOME")
@@ -81,7 +82,8 @@ fn file() -> (PathBuf, bool) {
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
-    // The parser's own error quotes the line, which may hold a secret.
+    // Report only the line number and the cause. The parser's full error quotes the line, which may
+    // hold a secret.
     let mut file = text.parse::<Table>().map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         let line = 1 + before.filter(|byte| *byte == b'\n').count();

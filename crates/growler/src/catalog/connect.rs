@@ -10,10 +10,11 @@ use crate::io::failure::missing_feature;
 
 /// Connects to `catalog`, a URI or a configured name, and adds its configuration to `options`.
 ///
-/// No message repeats the URI, which may hold a password.
+/// Error messages never include the URI, since it may hold a password.
 pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<dyn TableCatalog>> {
     options.connection = configuration(catalog)?.overridden_by(&options.connection);
-    // The options may be those of another catalog, whose URI must not replace the one given here.
+    // `options` may have been reused from another catalog and still hold that catalog's `uri`. A
+    // URI that is passed here must win over it.
     if is_uri(catalog) {
         options.connection.set("uri", catalog);
     }
@@ -22,7 +23,7 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
     options.check()?;
     let uri = uri.strip_prefix("jdbc:").unwrap_or(uri);
     let (scheme, _target) = uri.split_once(':').unwrap_or_default();
-    // SQLAlchemy's URIs name a driver, as in `postgresql+psycopg2`.
+    // Ignore the driver that SQLAlchemy's URIs add to the scheme, as in `postgresql+psycopg2`.
     match scheme.split('+').next().unwrap_or_default() {
         #[cfg(feature = "rest")]
         "http" | "https" => {

@@ -59,8 +59,8 @@ impl TableContext {
         Self::new(name, self.io.clone(), self.options.clone())
     }
 
-    /// Chooses an unused folder for a new table, or fails if the location in `metadata` already
-    /// holds a table. A chosen folder is under `namespace_folder` if given, else the warehouse.
+    /// Settles a new table's location. If `metadata` has a location, this fails if another table is
+    /// there. Otherwise it picks an unused folder under `namespace_folder` or the warehouse.
     pub(super) async fn place(
         &self,
         mut metadata: TableMetadata,
@@ -68,7 +68,8 @@ impl TableContext {
     ) -> Result<TableVersion> {
         if metadata.location().is_empty() {
             let mut location = self.default_location(namespace_folder)?;
-            // The default folder may still hold the files of a renamed or dropped table.
+            // The default folder may still hold the files of a renamed or dropped table. If so, add
+            // a random suffix to get a fresh folder.
             if holds_a_table(self.io.storage(), &location).await? {
                 location = format!("{location}-{}", self.io.runtime().uuid().simple());
             }

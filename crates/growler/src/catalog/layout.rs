@@ -1,4 +1,4 @@
-//! Where a table's files lie, and what the names of its metadata files say.
+//! Where a table's files are stored, and how its metadata files are named.
 //!
 //! A folder table names version 7 `v7.metadata.json`. A catalog names it
 //! `00007-<uuid>.metadata.json`.
@@ -9,7 +9,8 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use super::TableVersion;
 use crate::io::storage::{Storage, canonical, file_name, is_in};
 
-/// Growler writes only the first suffix, so that two writers always collide on one name.
+/// The suffixes of metadata files. Growler writes only the first, so two writers that race for a
+/// version try to create the same file, and only one succeeds.
 pub(super) const SUFFIXES: [&str; 3] = [".metadata.json", ".gz.metadata.json", ".metadata.json.gz"];
 
 /// The name of a metadata file without its suffix.
@@ -26,20 +27,21 @@ pub(crate) fn version_number(name: &str) -> Option<u64> {
     stem(name)?.strip_prefix('v')?.parse().ok()
 }
 
-/// Parses the 7 in `00007-<uuid>.metadata.json`. Java's temporary `<uuid>.metadata.json` has none.
+/// Parses a catalog's version number: 7 for `00007-<uuid>.metadata.json`. Returns `None` for Java's
+/// temporary `<uuid>.metadata.json`, even if the UUID starts with digits.
 pub(super) fn catalog_number(name: &str) -> Option<u64> {
     let (number, _) =
         stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
     number.parse().ok()
 }
 
-/// The number in the name of the metadata file at `location`, in either style.
+/// Parses the version number of the metadata file at `location`, in either naming style.
 pub(crate) fn number_in_name(location: &str) -> Option<u64> {
     let name = file_name(location);
     version_number(name).or_else(|| catalog_number(name))
 }
 
-/// The folder for a table's manifests, and in a catalog for its metadata files too.
+/// Returns the folder for a table's manifests. A catalog writes the metadata files there too.
 pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
     match metadata.properties().get(METADATA_PATH.key) {
         Some(folder) => folder.trim_end_matches('/').to_owned(),
@@ -76,8 +78,8 @@ pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
     Err(Error::new(ErrorKind::ReadOnly, message).in_file(file))
 }
 
-/// The folders that the table writes one kind of file in: `name` within its own folder, and the
-/// folder that the property `path` gives.
+/// Returns the folders in which the table may write one kind of file: the subfolder `name` of its
+/// location, and the folder in the property `path` if that is set.
 pub(crate) fn write_folders(
     metadata: &TableMetadata,
     name: &str,
@@ -87,7 +89,7 @@ pub(crate) fn write_folders(
     Ok([usual].into_iter().chain(metadata.get(path)?).collect())
 }
 
-/// Fails if the table would write in `folder`, whose files it adopts.
+/// Fails if the table would write its own files inside `folder`, from which it is adopting files.
 pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
     let real = canonical(folder)?;
     for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {

@@ -32,8 +32,9 @@ pub enum Swap {
 
 /// A catalog that stores the location of each table's metadata file, and can compare and swap it.
 ///
-/// From those two methods it provides what [`TableCatalog`] needs: it writes each metadata file,
-/// finds out what became of a swap whose reply was lost, and deletes old metadata files.
+/// An implementation supplies `current_file` and `swap`. From those, this trait provides what
+/// [`TableCatalog`] needs: it writes each metadata file, finds out the outcome of a swap whose
+/// reply was lost, and deletes old metadata files.
 ///
 /// "Bring your own catalog" in the manual's page on stores and catalogs has an example.
 #[async_trait]
@@ -41,11 +42,12 @@ pub trait Metastore: TableCatalog {
     /// Returns the table's metadata file, or none if there is no such table.
     async fn current_file(&self, name: &TableName) -> Result<Option<String>>;
 
-    /// Atomically makes `file`, which holds `metadata`, the table's metadata file, if that is now
-    /// `expected`. With no `expected` file, it adds the table if the name is free, and also its
-    /// namespace if that is missing.
+    /// Atomically replaces the table's metadata file `expected` with `file`, which holds
+    /// `metadata`. If `expected` is `None`, it instead adds the table if the name is free, and
+    /// creates the namespace if that is missing.
     ///
-    /// An `Err` means that the outcome is unknown. Growler then looks it up, and may call this again.
+    /// An `Err` means that the outcome is unknown. Growler then looks the outcome up, and may call
+    /// this method again.
     async fn swap(
         &self,
         name: &TableName,
@@ -54,8 +56,9 @@ pub trait Metastore: TableCatalog {
         metadata: &TableMetadata,
     ) -> Result<Swap>;
 
-    /// Whether any table has this file as its current metadata file, which must then be kept.
-    /// Override this if the metastore can search, to protect names that other programs registered.
+    /// Whether this is the current metadata file of any table, in which case Growler keeps it.
+    /// Override this if the metastore can search by file, to protect tables that other programs
+    /// registered under a second name.
     async fn is_in_use(&self, _file: &str) -> Result<bool> {
         Ok(false)
     }
@@ -83,7 +86,8 @@ pub trait Metastore: TableCatalog {
                 return Ok(known.clone());
             }
             match table.read_version(&file).await {
-                // Later commits may have deleted the file since the metastore named it.
+                // Later commits may have deleted the file since the metastore named it, so ask the
+                // metastore again.
                 Err(error) if error.kind() == ErrorKind::NotFound => missing = Some(file),
                 read => return read,
             }
@@ -112,7 +116,7 @@ pub trait Metastore: TableCatalog {
         }
         let version = TableVersion::new(metadata, Some(file));
         if version.deletes_old_versions() && !outdated.is_empty() {
-            // The commit has landed, and old versions that stay do no harm.
+            // Ignore errors: the commit has landed, and old versions that remain do no harm.
             let _ = delete_versions(self, table, outdated, &version.metadata).await;
         }
         Ok(version)
@@ -169,7 +173,8 @@ async fn swap_and_settle(
             return Ok(());
         }
         if current == base.file {
-            // The first swap may still be in flight, but at most one of the two can succeed.
+            // The swap has not landed, but may still be in flight. Sending it again is safe,
+            // because both expect the same base, so at most one can succeed.
             if let Ok(Swap::Done) = swap().await {
                 return Ok(());
             }
@@ -200,7 +205,8 @@ fn has_landed(
     }
 }
 
-/// Deletes the metadata files that have left the log, unless another name may point to one.
+/// Deletes the metadata files that have dropped out of the metadata log, unless the table has
+/// another name that may still point to one of them.
 async fn delete_versions(
     metastore: &(impl Metastore + ?Sized),
     table: &TableContext,

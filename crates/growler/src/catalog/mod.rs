@@ -1,7 +1,8 @@
 //! Catalogs, which give tables names and decide which of two commits came first.
 //!
-//! Every catalog implements [`TableCatalog`]. One that only stores the location of each table's
-//! metadata file also implements [`Metastore`], which provides the loading and commit logic.
+//! Every catalog implements [`TableCatalog`]. A catalog that stores only the location of each
+//! table's metadata file also implements [`Metastore`], which provides the loading and commit
+//! logic.
 //!
 //! To add a catalog:
 //!

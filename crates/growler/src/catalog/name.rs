@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Namespace {
-    /// The parts of the name, outermost first. The top of the catalog has none.
+    /// The parts of the name, outermost first. Empty for the catalog's root.
     pub levels: Vec<String>,
 }
 
@@ -32,7 +32,8 @@ pub struct FullName {
 }
 
 impl Namespace {
-    /// Reads a name as `Display` writes it: levels joined by dots, in backticks where they hold one.
+    /// Parses a name as `Display` writes it: levels joined by dots. A level that contains a dot is
+    /// enclosed in backticks.
     pub fn parse(text: &str) -> Result<Self> {
         let mut levels = Vec::new();
         let mut level = String::new();
@@ -47,7 +48,8 @@ impl Namespace {
             }
         }
         levels.push(level);
-        // In a URL, `.` and `..` would be steps in the path.
+        // Levels become path segments in a REST catalog's URLs, where `.` and `..` would change the
+        // path, so reject those too.
         let is_odd = |level: &String| {
             matches!(level.as_str(), "" | "." | "..") || level.contains(char::is_control)
         };
@@ -57,12 +59,12 @@ impl Namespace {
         Ok(Self { levels })
     }
 
-    /// The namespace that holds this one. Only the top of the catalog has none.
+    /// Returns the namespace that holds this one, or `None` for the catalog's root.
     pub fn parent(&self) -> Option<Self> {
         self.levels.split_last().map(|(_, above)| Self { levels: above.to_vec() })
     }
 
-    /// The namespaces between the top of the catalog and this one, outermost first.
+    /// Returns the namespaces that enclose this one, outermost first, without the catalog's root.
     pub(super) fn ancestors(&self) -> impl Iterator<Item = Self> {
         (1..self.levels.len()).map(|depth| Self { levels: self.levels[..depth].to_vec() })
     }

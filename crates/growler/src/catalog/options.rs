@@ -29,7 +29,8 @@ pub struct Options {
     pub(crate) clients: Option<Arc<SharedClients>>,
 }
 
-// A store's own `Debug` can show its keys.
+// Written by hand to show only each store's root, since a store's `Debug` can print its
+// credentials.
 impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Options")
@@ -48,7 +49,8 @@ impl Options {
         Self::default()
     }
 
-    /// Reads a copied or moved table's files from where it now is. Such a table is read-only.
+    /// Reads a copied or moved table's files from its new location, instead of the location in its
+    /// metadata. Such a table is read-only.
     pub fn moved(self, moved: bool) -> Self {
         Self { moved, ..self }
     }
@@ -64,7 +66,7 @@ impl Options {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
-    /// Changes the sizes past which input is refused.
+    /// Sets the size limits above which input is rejected.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }
@@ -72,20 +74,20 @@ impl Options {
     /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
     /// `warehouse` or `token`. No value is ever shown by `Debug`.
     ///
-    /// A key that is unknown fails the call that takes these options, before it makes a request.
+    /// If a key is unknown, the call that takes these options fails before it makes any request.
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.connection.set(key, value.to_string());
         self
     }
 
-    /// Refuses a [property](Self::property) that is unknown, or that Growler cannot honour.
+    /// Fails if a [property](Self::property) is unknown, or if Growler cannot honour it.
     ///
     /// Opening a table or a catalog does this too. Call it to fail sooner, as when a server starts.
     pub fn check(&self) -> Result<()> {
         self.connection.check_known()
     }
 
-    /// Reaches the files under `root`, such as `s3://bucket`, through `store`.
+    /// Uses `store` for all files under `root`, such as `s3://bucket`.
     pub fn store(mut self, root: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.stores.push((root.into(), store));
         self
@@ -103,7 +105,7 @@ impl Options {
         Self { connection, catalog: earlier.catalog, clients: earlier.clients, ..self }
     }
 
-    /// Checks the options, and builds what the work on one table needs.
+    /// Checks the options, and builds the storage, runtime and limits for one table.
     pub(crate) fn context(&self) -> Result<Context> {
         self.check()?;
         let storage = Storage::new(&self.stores, &self.connection, self.clients.clone());

@@ -9,7 +9,8 @@ use super::deserializer::{Cell, Names, Result, Role};
 use super::misfit::Misfit;
 use super::reader::{Change, ColumnReader, NullHandling, Place};
 
-/// The field of a struct column that holds an enum's variant.
+/// Reads an enum from a struct column. This cell is the one field that is not null: its name is the
+/// variant's name, and its value is the variant's data.
 impl<'de> de::EnumAccess<'de> for Cell<'_, 'de> {
     type Error = Misfit;
     type Variant = Self;
@@ -44,7 +45,7 @@ impl<'de> de::VariantAccess<'de> for Cell<'_, 'de> {
 pub(super) struct Fields<'t, 'de> {
     parent: Cell<'t, 'de>,
     rest: std::slice::Iter<'de, ColumnReader>,
-    /// The field whose name was given last.
+    /// The field whose name serde has just read, and whose value it reads next.
     current: Cell<'t, 'de>,
     is_decoy_next: bool,
 }
@@ -105,7 +106,8 @@ impl<'de> de::SeqAccess<'de> for Fields<'_, 'de> {
     }
 }
 
-/// A field's name. A Rust struct asks for it as an identifier, and a map as a string.
+/// Deserialises a field's name. A Rust struct asks for an identifier and a map asks for a string,
+/// so the request shows which of the two is being read, and `role` records that.
 struct FieldName<'f> {
     name: &'f str,
     role: &'f mut Role,

@@ -1,14 +1,15 @@
-//! Working out how to show a row to a type that does not say what it wants.
+//! Reading rows into Rust types whose fields serde hides from the deserializer.
 //!
 //! For `#[serde(flatten)]` and for tagged and untagged enums, serde first copies values to a buffer
 //! and only then hands them to their fields. So a deserializer never learns those fields' names or
-//! types. This module learns them from the errors of further attempts to read the row.
+//! types. This module reads the row again with one value changed or omitted, and infers the names
+//! and types from the errors.
 
 use super::deserializer::{is_json_object_or_array, is_json_text};
 use super::misfit::{Clue, Misfit};
 use super::reader::{Attempt, Change, ColumnReader, NullHandling, Place};
 
-/// Reads the row, and drops the value.
+/// A function that tries to read the row, and returns only whether that succeeded.
 type TryRead<'r, 'a> = &'r dyn Fn(&Attempt<'a>) -> Result<(), Misfit>;
 
 /// Whether a successful attempt may have given a value that differs from the one written.
@@ -26,9 +27,11 @@ fn may_be_misspelled(place: &Place<'_>) -> bool {
     place.column.is_in_struct && !place.column.is_spelling_checked.get() && !place.is_null()
 }
 
-/// Finds the attempt that reads `row` as it was written, or the reason that none does.
+/// Returns the attempt that reads `row` back as it was written, or the error if no attempt can. It
+/// reads the row repeatedly, correcting the columns' spellings and null handling each time.
 pub(super) fn settle<'a>(row: Place<'a>, read: TryRead<'_, 'a>) -> Result<Attempt<'a>, Misfit> {
-    // Two fields that spell one column differently would otherwise take turns for ever.
+    // Limit the corrections. If two Rust fields spell one column's name differently, each
+    // correction undoes the previous one, and the loop would never end.
     let mut corrections_left = 4 * count_columns(row.column);
     loop {
         let (attempt, outcome) = read_with_json(read);
@@ -56,7 +59,7 @@ fn changed<'a>(json: &[Place<'a>], place: Place<'a>, change: Change) -> Attempt<
     Attempt { json: json.to_vec(), change: Some((place, change)), ..Attempt::default() }
 }
 
-/// Reads the row with JSON text parsed for each buffered string whose field is not a string.
+/// Reads the row, parsing a buffered string as JSON wherever its Rust field is not a string.
 fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>) {
     let mut attempt = Attempt::default();
     let mut outcome = read(&attempt);
@@ -64,7 +67,8 @@ fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>
         return (attempt, outcome);
     }
     let mut strings: Vec<Place<'a>> = Vec::new();
-    // A failure hides the strings that come after it, so each round may show more.
+    // A read stops at its first error, before it buffers the later strings. So repeat until a read
+    // reveals no new string that may be JSON.
     loop {
         let known = strings.len();
         for place in attempt.buffered.borrow().iter().filter(|place| may_be_json(place)) {
@@ -75,7 +79,8 @@ fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>
         if strings.len() == known {
             return (attempt, outcome);
         }
-        // Only an untagged enum or a hand-written type leaves it open whether it wants JSON.
+        // Probing cannot always tell whether an untagged enum or a hand-written type wants JSON.
+        // Try such objects and arrays as parsed JSON first, and as plain strings if that fails.
         for is_json_preferred in [true, false] {
             let json = choose_json(&strings, is_json_preferred, read);
             let next = Attempt { json, ..Attempt::default() };
@@ -94,7 +99,9 @@ fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>
     }
 }
 
-/// Picks the `strings` to parse as JSON, by putting a probe in the place of each.
+/// Returns the `strings` to parse as JSON. It replaces each in turn with probe bytes, and the
+/// resulting error shows which type the field has. Where it does not, an object or array is parsed
+/// if `is_json_preferred`.
 fn choose_json<'a>(
     strings: &[Place<'a>],
     is_json_preferred: bool,
@@ -104,7 +111,8 @@ fn choose_json<'a>(
     let mut json = strings.to_vec();
     json.retain(|place| is_json_preferred && is_compound(place));
     let mut unknown = strings.to_vec();
-    // A wrong guess fails the read before later probes are reached, until it is corrected.
+    // A wrong guess about one string can fail the read before it reaches the probe for another. So
+    // probe the undecided strings again, for as long as each pass decides at least one.
     loop {
         let before = unknown.len();
         unknown.retain(|place| {
@@ -123,7 +131,9 @@ fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -
     let clue = |change| read(&changed(json, place, change)).err()?.clue;
     match *clue(Change::Probe)? {
         Clue::ProbeReachedString => Some(false),
-        // Only a struct's own field holds JSON text. A map of `Value`s takes the decoy too.
+        // The probe reached a `serde_json::Value`, which is stored as JSON text only if it is a
+        // declared field of a struct. A map of `Value`s is told apart by a made-up decoy field,
+        // whose value a map tries to read and a struct ignores.
         Clue::ProbeReachedJson => Some(
             place.column.is_in_struct
                 && clue(Change::ProbeAfterDecoy).as_deref() != Some(&Clue::DecoyWasTaken),
@@ -132,8 +142,9 @@ fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -
     }
 }
 
-/// Respells or restores the columns that the Rust type asked for as `names`, but that had another
-/// spelling or were omitted as null. Returns whether anything changed.
+/// Makes the fields `names`, which the Rust type asked for, visible to the next read. A matching
+/// column gets the type's spelling, or is shown again if it was omitted for being null. Returns
+/// whether anything changed.
 fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
     let mut has_changed = false;
     for child in &column.children {
@@ -150,8 +161,9 @@ fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
     has_changed
 }
 
-/// Tries the usual other spellings for each buffered column that no field takes, since an
-/// optional field gives no error when it is missing. Returns whether a spelling changed.
+/// Finds buffered columns that no Rust field reads, and tries their names in other letter cases.
+/// This needs its own search because a missing optional field causes no error. Returns whether a
+/// spelling changed.
 fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> bool {
     let mut has_changed = false;
     for place in attempt.buffered.borrow().iter().filter(|place| may_be_misspelled(place)) {
@@ -172,7 +184,8 @@ fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> boo
     has_changed
 }
 
-/// `name` in lower and upper case, and with only the case of its first letter changed.
+/// Returns `name` in lower case, in upper case, with its first letter in each case, and capitalised
+/// with the rest in lower case.
 pub(super) fn other_spellings(name: &str) -> [String; 5] {
     let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
     [

@@ -17,23 +17,25 @@ use crate::io::failure::WithKind;
 
 pub(super) struct ColumnBuilder<'a> {
     name: String,
-    /// `None` for the rows themselves, and for a column that the table lacks.
+    /// The table's field. `None` for the root builder of whole rows, and for a column that the
+    /// table lacks.
     pub(super) field: Option<&'a Field>,
     pub(super) is_required: bool,
     pub(super) truncate_nanos: bool,
-    /// Whether serde buffers the column's values when it reads them, as within a flattened struct
-    /// or a tagged enum.
+    /// Whether serde will buffer this column's values when they are read back, as it does within a
+    /// flattened struct or a tagged enum.
     pub(super) is_buffered: bool,
     pub(super) values: Values<'a>,
     /// The number of values so far, nulls included.
     pub(super) len: usize,
     text_and_binary_bytes: usize,
-    /// The positions for which the input had no value, not even null, and which get the default.
+    /// The positions at which the input omitted the field, as opposed to giving null. They get the
+    /// field's write default.
     defaulted: Vec<usize>,
 }
 
 pub(super) enum Values<'a> {
-    /// A column that the table lacks, which has had only nulls.
+    /// A column whose type is not known yet: the table lacks it, and its values so far are null.
     Untyped,
     Text(StringBuilder),
     Scalars(PrimitiveType, Vec<Option<Value>>),
@@ -42,13 +44,13 @@ pub(super) enum Values<'a> {
     Map(Nested<'a>),
     /// The bytes of one binary value that serde gives as a list of numbers.
     Bytes(Vec<u8>),
-    /// Keeps nothing, and refuses only the numbers that JSON cannot hold.
+    /// Stores nothing. It only checks a value for NaN and infinity, which JSON cannot hold.
     JsonCheck,
 }
 
 pub(super) struct Nested<'a> {
     pub(super) fields: &'a [Field],
-    /// A list's elements, a map's keys and values, or the struct fields that the input has had.
+    /// A list's elements, a map's keys and values, or the struct fields seen in the input so far.
     pub(super) children: Vec<ColumnBuilder<'a>>,
     /// For each list or map, the position of its first item.
     starts: Vec<usize>,
@@ -94,7 +96,7 @@ impl<'a> ColumnBuilder<'a> {
         Self { field: Some(field), is_required: field.required, ..builder }
     }
 
-    /// The table's name for the column, or else the input's.
+    /// Returns the column's name in the table, or its name in the input if the table lacks it.
     pub(super) fn name(&self) -> &str {
         self.field.map_or(&self.name, |field| &field.name)
     }
@@ -132,14 +134,15 @@ impl<'a> ColumnBuilder<'a> {
         self.len += 1;
     }
 
-    /// Counts bytes against the most that one Arrow array can hold.
+    /// Adds `bytes` to the column's size, and fails if that exceeds the 2 GiB of one Arrow array.
     #[inline]
     pub(super) fn count_bytes(&mut self, bytes: usize) -> Result<()> {
         self.text_and_binary_bytes += bytes;
         i32::try_from(self.text_and_binary_bytes).map(drop).map_err(|_| too_large())
     }
 
-    /// The field `name` of the struct that is open. Most rows have it at position `guess`.
+    /// Returns the builder for the field `name` of the current struct. Position `guess` is tried
+    /// first, since most rows give their fields in the same order.
     #[inline]
     pub(super) fn struct_field(&mut self, name: &str, guess: usize) -> Result<&mut Self> {
         let Values::Struct(nested) = &mut self.values else {
@@ -158,7 +161,8 @@ impl<'a> ColumnBuilder<'a> {
         Ok(child)
     }
 
-    /// Refuses the optional field `name` if it is spelled so that a read would leave it `None`.
+    /// Fails if the optional field `name` would silently read back as `None`. That happens when
+    /// serde buffers the field and `name` is not among the spellings that the reader tries.
     pub(super) fn check_readable_as(&self, name: &str) -> Result<()> {
         let column = self.name();
         if name == column
@@ -174,7 +178,7 @@ impl<'a> ColumnBuilder<'a> {
         Err(Error::invalid(message).in_column(column))
     }
 
-    /// Fills the positions before `end` for which the input had no value.
+    /// Pads the column with nulls up to `end`, and notes those positions if they get a default.
     #[inline]
     fn skip_to(&mut self, end: usize) {
         while self.len < end {
@@ -185,7 +189,7 @@ impl<'a> ColumnBuilder<'a> {
         }
     }
 
-    /// The arrays of a struct's fields, a list's elements, or a map's keys and values.
+    /// Builds the arrays of a struct's fields, a list's elements, or a map's keys and values.
     pub(super) fn finish_children(&mut self) -> Result<(Vec<ArrowField>, Vec<ArrayRef>)> {
         let children = match &mut self.values {
             Values::Struct(nested) => {
@@ -250,7 +254,8 @@ impl<'a> ColumnBuilder<'a> {
     }
 
     fn with_defaults(&self, field: &Field, array: ArrayRef) -> Result<ArrayRef> {
-        // The values must have all the nested fields that the default has.
+        // `interleave` needs the values and the default to have the same Arrow type, so first
+        // convert the values to the field's type, which adds any nested fields that they lack.
         let schema = Arc::new(with_optional_fields(&Schema::new(vec![field.clone()])));
         let given = RecordBatch::try_from_iter([(&field.name, array)]).or_invalid()?;
         let given = Conformer::new(schema.clone(), false)?.conform(&given, 0)?;

@@ -1,4 +1,4 @@
-//! Serde's `Deserializer`, which shows a stored value in the form that a Rust type asks for.
+//! Serde's `Deserializer`, which converts a stored value to the form that a Rust type asks for.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub(super) struct Cell<'t, 'de> {
     pub(super) role: Role,
 }
 
-/// The position of a value within its parent value.
+/// What a value is to its parent: a struct's field, a map's key or an item.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.
@@ -39,7 +39,8 @@ pub(super) fn is_json_object_or_array(text: &str) -> bool {
 }
 
 pub(super) fn is_json_text(text: &str) -> bool {
-    // Most strings fail on their first letter, which saves building an error.
+    // Check the first character before parsing. That rules out most strings, without the cost of
+    // building a parse error.
     text.starts_with(|first: char| first.is_ascii_digit() || "{[\"-tfn \t\r\n".contains(first))
         && serde_json::from_str::<de::IgnoredAny>(text).is_ok()
 }
@@ -72,7 +73,8 @@ impl<'t, 'de> Cell<'t, 'de> {
         self.attempt.change.filter(|(place, _)| *place == self.place).map(|(_, change)| change)
     }
 
-    /// If this is a null field, asks for the row to be read again without it, but only once.
+    /// If this is a null struct field, marks its column to be omitted when null, and asks for the
+    /// row to be read again. This happens at most once for each column.
     pub(super) fn omit_if_null(self) {
         let column = self.place.column;
         let is_untried = column.null_handling.get() == NullHandling::Untried;
@@ -82,7 +84,7 @@ impl<'t, 'de> Cell<'t, 'de> {
         }
     }
 
-    /// Shows the value in its column's own form, in which times, UUIDs and decimals are text.
+    /// Passes the value to `visitor` as its column's type. Times, UUIDs and decimals go as text.
     fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let place = self.place;
         match (&place.column.values, place.scalar()) {
@@ -114,7 +116,8 @@ impl<'t, 'de> Cell<'t, 'de> {
         }
     }
 
-    /// Fills serde's buffer, whose later use is unknown. [`super::buffered`] finds that out.
+    /// Passes the value to serde's buffer, and notes that in the attempt. The Rust type that will
+    /// read the buffer is unknown here, so [`super::buffered`] works it out afterwards.
     fn visit_buffer<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.role == Role::Decoy {
             return visitor.visit_bytes(DECOY);
@@ -131,7 +134,7 @@ impl<'t, 'de> Cell<'t, 'de> {
         }
     }
 
-    /// The value as a whole number, if it is one. A time is the number that is stored.
+    /// Returns the value if it is a whole number. A date or time gives its stored integer.
     #[inline]
     fn whole_number(self) -> Option<i128> {
         match self.place.scalar()? {
@@ -211,7 +214,7 @@ impl<'de> Deserializer<'de> for Cell<'_, 'de> {
             return visitor.visit_borrowed_str(text);
         }
         match self.place.scalar() {
-            // The keys of a JSON object are text, whatever the map's type.
+            // A JSON object needs text keys, so a map key of any other type is given as text.
             Some((ty, value)) if self.role == Role::MapKey => {
                 self.place.with_text(ty, value, |text| visitor.visit_str(text))
             }

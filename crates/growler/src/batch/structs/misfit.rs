@@ -1,14 +1,15 @@
-//! The error of reading a row into a type, with what it reveals about that type.
+//! The error from reading a row into a Rust type, with any clue that it gives about that type.
 
 use std::fmt::{self, Display};
 
 use growler_format::Error;
 use serde::de::{self, Expected, Unexpected};
 
-/// Bytes that stand in for a value to see what type takes it. They are not UTF-8, so nearly every
-/// type refuses them, and says in its error what it expected.
+/// Bytes that replace a value to find out which Rust type receives it. They are not UTF-8, so
+/// nearly every type rejects them with an error that says what it expected.
 pub(super) const PROBE: &[u8] = b"\xff probe";
-/// Bytes that are given as the value of a field that no struct has, to see if a map takes it.
+/// The value of a made-up field. A struct ignores the field but a map tries to read it, which tells
+/// the two apart.
 pub(super) const DECOY: &[u8] = b"\xff decoy";
 
 #[derive(Debug)]
@@ -19,13 +20,13 @@ pub(super) struct Misfit {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Clue {
-    /// The type has fields of these names, and did not get them all.
+    /// The type expects fields with these names, and a field was missing or had an unknown name.
     Fields(Vec<&'static str>),
     /// A `serde_json::Value` refused the [`PROBE`].
     ProbeReachedJson,
     /// A string refused the [`PROBE`].
     ProbeReachedString,
-    /// Something that takes fields of any name refused the [`DECOY`].
+    /// A type that accepts any field name, such as a map, tried to read the [`DECOY`] and failed.
     DecoyWasTaken,
 }
 
@@ -38,7 +39,7 @@ impl Misfit {
         self.error.column().is_some()
     }
 
-    /// Names the column and value at fault, unless one within that column is named already.
+    /// Adds the column and value at fault, unless the error already names a more specific column.
     #[cold]
     pub(super) fn locate(self, column: &str, value: impl FnOnce() -> String) -> Self {
         if self.is_located() || column.is_empty() {

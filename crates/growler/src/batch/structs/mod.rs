@@ -1,4 +1,4 @@
-//! Between batches and a program's own `Serialize` and `Deserialize` types.
+//! Converting between batches and a program's own `Serialize` and `Deserialize` types.
 //!
 //! The column's type decides how a value is stored:
 //!
@@ -35,7 +35,7 @@ use self::reader::{Attempt, ColumnReader, Place};
 pub(crate) use self::schema::{schema_of, schema_of_rows};
 use crate::io::failure::WithKind;
 
-/// Makes a batch of the columns that `rows` have, in the types that `schema` gives them.
+/// Builds a batch from `rows`. It has the columns that occur in them, typed as in `schema`.
 ///
 /// A column that `schema` lacks gets the type of its first value, so that a write can add or
 /// refuse it. Errors number the rows from `rows_before + 1`.

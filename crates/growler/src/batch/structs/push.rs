@@ -1,4 +1,4 @@
-//! Pushing a Rust value to a column, without loss or not at all.
+//! Pushing a Rust value to a column. A conversion that would lose data fails.
 
 use std::any::type_name;
 use std::fmt::{self, Display};
@@ -16,7 +16,7 @@ use crate::io::failure::WithKind;
 /// `serde_json` refuses to read text that nests this deep.
 const JSON_DEPTH_LIMIT: usize = 128;
 
-/// The position of a value within its parent value.
+/// What a value is to its parent: a struct's field or an item.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.
@@ -47,7 +47,8 @@ impl<'a> ColumnBuilder<'a> {
         let outcome = match is_text && role == Role::Field && is_json::<V>() {
             true => self.push_json(value),
             false => match value.serialize(Sink { column: self, role }) {
-                // Within a `serde_json::Value`, JSON text would be read back as a string.
+                // A string column stores a struct, list or map as JSON text. The exception is part
+                // of a `serde_json::Value`, which would read back as a string and so fails.
                 Err(Refusal::Compound) if is_text && !is_json::<V>() => self.push_json(value),
                 outcome => outcome,
             },
@@ -55,7 +56,7 @@ impl<'a> ColumnBuilder<'a> {
         outcome.map_err(|refusal| self.explain(refusal, &|| serde_json::to_value(value).ok()))
     }
 
-    /// Like [`Self::push`], for a column within a struct, list or map, which errors then name.
+    /// Like [`Self::push`], for a column within a struct, list or map. Adds its name to any error.
     pub(super) fn push_nested<V: Serialize + ?Sized>(&mut self, value: &V, role: Role) -> Pushed {
         match self.values {
             Values::Bytes(_) | Values::JsonCheck => value.serialize(Sink { column: self, role }),
@@ -65,7 +66,8 @@ impl<'a> ColumnBuilder<'a> {
 
     fn push_json<V: Serialize + ?Sized>(&mut self, value: &V) -> Pushed {
         let text = serde_json::to_string(value).or_invalid()?;
-        // `serde_json` writes NaN and the infinities as null.
+        // `serde_json` silently writes NaN and the infinities as null. So if the text has a null,
+        // walk the value again to reject those numbers.
         if text.contains("null") {
             let column = &mut ColumnBuilder::new("", Values::JsonCheck, false);
             value.serialize(Sink { column, role: Role::Item })?;
@@ -98,7 +100,8 @@ impl<'a> ColumnBuilder<'a> {
         }
     }
 
-    /// Pushes what `convert` makes of a scalar for the column's type. An untyped column gets `ty`.
+    /// Pushes the scalar that `convert` returns for the column's type. A column that has no type
+    /// yet first gets the type `ty`.
     #[inline]
     pub(super) fn push_scalar(
         &mut self,

@@ -1,4 +1,4 @@
-//! A batch's columns as serde reads them, with what reading has shown of the Rust type.
+//! A batch's columns as serde reads them, and what earlier reads have revealed about the Rust type.
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Write;
@@ -16,7 +16,7 @@ use crate::batch::{Scalars, iceberg_type, is_uuid};
 
 pub(super) struct ColumnReader {
     pub(super) name: String,
-    /// The name with those of the columns around it, for errors.
+    /// The column's full dotted path, such as `address.city`, for errors.
     path: String,
     array: ArrayRef,
     nulls: Option<NullBuffer>,
@@ -43,14 +43,14 @@ pub(super) enum Values {
     Map(OffsetBuffer<i32>),
 }
 
-/// How a struct's field is shown to the Rust type when it is null.
+/// How a null struct field is passed to the Rust type.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum NullHandling {
-    /// As null, until the type shows that it wants otherwise.
+    /// Passed as null. Omitting the field has not been tried yet.
     Untried,
-    /// Not at all, as for a field with `#[serde(default)]` or one of another variant.
+    /// Left out, as suits a field with `#[serde(default)]` or a field of another enum variant.
     Omit,
-    /// As null, since the type cannot do without the field.
+    /// Passed as null, because omitting the field made the read fail.
     Show,
 }
 
@@ -61,7 +61,7 @@ pub(super) struct Place<'a> {
     pub(super) index: usize,
 }
 
-/// One try at reading a row. The default shows each value as it is stored.
+/// One try at reading a row. The default attempt passes each value as it is stored.
 #[derive(Default)]
 pub(super) struct Attempt<'a> {
     /// The buffered strings to parse as JSON text.
@@ -78,7 +78,7 @@ pub(super) struct Attempt<'a> {
 pub(super) enum Change {
     Omit,
     Probe,
-    /// Also puts a decoy field first in the value's struct.
+    /// Like `Probe`, and also adds a decoy field at the start of the value's struct.
     ProbeAfterDecoy,
 }
 
@@ -129,7 +129,7 @@ impl ColumnReader {
         })
     }
 
-    /// Gives each field of a struct column the spelling that it has among `names`.
+    /// Sets the spelling of each field of a struct column to the matching Rust name in `names`.
     #[inline]
     pub(super) fn match_names(&self, names: &'static [&'static str]) {
         if !std::ptr::eq(self.matched_names.replace(names), names) {
@@ -140,7 +140,8 @@ impl ColumnReader {
         }
     }
 
-    /// The one of `names` that means `child`. An exact match goes before one in another case.
+    /// Finds the name in `names` that refers to `child`. An exact match wins. Failing that, letter
+    /// case is ignored, but a name that exactly matches another column is skipped.
     pub(super) fn spelling_among<'n>(&self, child: &Self, names: &[&'n str]) -> Option<&'n str> {
         let lower = child.name.to_lowercase();
         let is_free = |name: &str| self.children.iter().all(|other| other.name != name);
@@ -164,7 +165,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// The value and its type, if the column holds any other primitive.
+    /// The value and its type, if the column holds a primitive other than strings.
     #[inline]
     pub(super) fn scalar(self) -> Option<(&'a T, ValueRef<'a>)> {
         match &self.column.values {
@@ -178,7 +179,8 @@ impl<'a> Place<'a> {
         offsets[self.index] as usize..offsets[self.index + 1] as usize
     }
 
-    /// Calls `visit` with a scalar as the text that `chrono`, `uuid` and `rust_decimal` parse.
+    /// Formats a scalar as text that `chrono`, `uuid` or `rust_decimal` can parse, and calls
+    /// `visit` with that text.
     pub(super) fn with_text<R>(
         self,
         ty: &T,

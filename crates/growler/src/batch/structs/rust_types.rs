@@ -1,7 +1,7 @@
 //! Recognising the few Rust types that serde's data model does not tell apart.
 //!
-//! Serde shows a time, a UUID and a JSON string all as text. Only the type's name differs, since
-//! `TypeId` needs a `'static` bound that serde's traits lack.
+//! Serde passes a time, a UUID and a JSON string all as text, so they are told apart by
+//! `type_name`. `TypeId` cannot be used, since it needs a `'static` bound that serde's traits lack.
 
 use std::any::type_name;
 
@@ -25,7 +25,7 @@ pub(super) fn is_serde_buffer<T>() -> bool {
     name.starts_with("serde") && name.contains("::content::Content")
 }
 
-/// The column type for a well-known Rust type that passes through serde as text.
+/// Returns the column type for a well-known Rust type that serde passes as text.
 pub(super) fn type_of_text(rust_type: &str) -> Result<Option<PrimitiveType>> {
     let path = rust_type.trim_start_matches('&').split('<').next().unwrap_or_default();
     let library = path.split("::").next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The schema of a table that can hold a Rust type.
+//! Deriving a table's schema from a Rust type or from sample rows.
 
 use std::any::type_name;
 use std::cell::RefCell;
@@ -16,14 +16,16 @@ use super::rust_types::{is_json, type_of_text};
 use super::to_batch;
 use crate::batch::iceberg_schema;
 
-/// A type that nests deeper than this is taken to contain itself.
+/// A type that nests deeper than this is assumed to be recursive.
 const MOST_LEVELS: usize = 64;
 
-/// The columns for the fields of the struct `R`. A column in `declared` has the type given there.
+/// Derives a schema from the fields of the struct `R`. A column in `declared` keeps its declared
+/// type.
 pub(crate) fn schema_of<R: DeserializeOwned>(declared: &Schema) -> Result<Schema> {
     let explorer = Explorer(|path| {
         let found = RefCell::default();
-        // This always fails, since there is no value at the end of the path.
+        // The probe records the type's request in `found` and then stops with an error, so the
+        // result is always an error and can be ignored.
         let _ = R::deserialize(Probe { path, found: &found });
         found.into_inner()
     });
@@ -34,7 +36,8 @@ pub(crate) fn schema_of<R: DeserializeOwned>(declared: &Schema) -> Result<Schema
     with_declared(fields, declared)
 }
 
-/// The columns that `rows` have, all optional. A column in `declared` is as given there.
+/// Derives a schema from sample `rows`. Every column is optional, except that a column in
+/// `declared` keeps its declaration.
 pub(crate) fn schema_of_rows<R: Serialize>(rows: &[R], declared: &Schema) -> Result<Schema> {
     let batch = to_batch(rows, declared, true, 0)?;
     for field in batch.schema_ref().fields() {
@@ -43,7 +46,7 @@ pub(crate) fn schema_of_rows<R: Serialize>(rows: &[R], declared: &Schema) -> Res
         }
     }
     let mut fields = iceberg_schema(batch.schema_ref(), FormatVersion::V2)?.fields().to_vec();
-    // A sample may lack a declared column, as it lacks the fields of an enum's other variants.
+    // Add the declared columns that no sample has, such as the fields of an enum's other variants.
     let lacking = declared.fields().iter().filter(|it| batch.column_by_name(&it.name).is_none());
     fields.extend(lacking.cloned());
     with_declared(fields, declared)
@@ -110,11 +113,11 @@ enum Shape {
 struct Found {
     shape: Shape,
     is_optional: bool,
-    /// Equal for a field's name and its aliases.
+    /// Identifies the Rust field. A field's name and its aliases give the same number.
     field_identity: u64,
 }
 
-/// Holds the function that finds what one Rust type has at a path.
+/// Explores one Rust type. Its function returns what the type asks for at a given path.
 struct Explorer(fn(&[Step]) -> Found);
 
 impl Explorer {
@@ -187,7 +190,8 @@ impl Explorer {
     }
 }
 
-/// Leads a type's deserialisation along a path, and notes what the type asks for at its end.
+/// A deserializer that steers a type to the nested value at `path`, and records what the type asks
+/// for there.
 #[derive(Clone, Copy)]
 struct Probe<'a> {
     path: &'a [Step],
@@ -330,7 +334,8 @@ impl<'de> de::MapAccess<'de> for Probe<'_> {
             Step::MapValue { .. } => seed.deserialize(1_u8.into_deserializer()),
             Step::MapKey | Step::Element => seed.deserialize(self.inner()),
         }?;
-        // A derived struct turns each name into a variant of a private enum, one for each field.
+        // A derived `Deserialize` parses each key into a private enum with one variant per field.
+        // So the discriminant identifies the field, and reveals two names that are aliases.
         let hasher = foldhash::quality::FixedState::default();
         self.found.borrow_mut().field_identity = hasher.hash_one(std::mem::discriminant(&key));
         Ok(Some(key))

@@ -11,7 +11,7 @@ use super::push::{Pushed, Refusal, Role};
 
 const OPTION: &str = "core::option::Option<";
 
-/// Takes one value for a column.
+/// A serializer that pushes one value to a column.
 pub(super) struct Sink<'c, 'a> {
     pub(super) column: &'c mut ColumnBuilder<'a>,
     pub(super) role: Role,
@@ -128,7 +128,8 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
         value: &V,
     ) -> Pushed {
         let field = self.column.open_variant(variant)?;
-        // A null would leave no trace of the variant.
+        // Treat the field as required for this push. A null would make every field of the struct
+        // null, so a reader could not tell which variant was written.
         let was_required = field.is_required;
         field.is_required = !matches!(field.values, Values::JsonCheck);
         let pushed = field.push_nested(value, Role::Field);
@@ -175,7 +176,8 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
     #[inline]
     fn serialize_map(self, length: Option<usize>) -> Result<Parts<'c, 'a>, Refusal> {
         if let Values::Untyped = self.column.values {
-            // A struct with a flattened field is a map of unknown length.
+            // Only a field with a known length becomes a map column. Serde passes a struct that has
+            // a flattened field as a map of unknown length, and that must become a struct.
             let values = match length.is_some() && self.role == Role::Field {
                 true => Values::Map(self.column.untyped_children(&["key", "value"])),
                 false => Values::Struct(self.column.untyped_children(&[])),
@@ -204,7 +206,7 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
     }
 }
 
-/// Takes the fields, elements or entries of one value for a column.
+/// Pushes the fields, elements or entries of one value to a column.
 pub(super) struct Parts<'c, 'a> {
     column: &'c mut ColumnBuilder<'a>,
     /// The number of parts so far.
@@ -222,7 +224,7 @@ impl<'c, 'a> Parts<'c, 'a> {
         Self { column, count: 0, key: String::new(), bytes: None }
     }
 
-    /// The column for the next element of a list or tuple.
+    /// Returns the column for the next element of a list or tuple.
     fn element(&mut self) -> Result<&mut ColumnBuilder<'a>> {
         if let Values::Struct(nested) = &self.column.values {
             let name = nested.fields.get(self.count).map_or("", |field| &field.name);
@@ -310,7 +312,8 @@ macro_rules! serialize_fields {
             type Error = Refusal;
 
             fn serialize_field<V: Serialize + ?Sized>(&mut self, name: &str, value: &V) -> Pushed {
-                // Only the tag of an enum comes as a bare `str`.
+                // A field of type `str` can only be an enum's tag. Serde buffers a tagged enum's
+                // fields when it reads them back, so mark the column as buffered.
                 self.column.is_buffered |= type_name::<V>() == type_name::<str>();
                 match self.is_struct() {
                     true => self.push_field(name, value, Role::Field),
@@ -351,7 +354,8 @@ impl ser::SerializeMap for Parts<'_, '_> {
         K: Serialize + ?Sized,
         V: Serialize + ?Sized,
     {
-        // The fields of a struct with `#[serde(flatten)]` come as entries with keys of type `str`.
+        // Serde passes the fields of a struct with `#[serde(flatten)]` as map entries with `str`
+        // keys. A real map cannot have that key type, so such an entry is a struct field.
         let role = if type_name::<K>() == type_name::<str>() { Role::Field } else { Role::Item };
         if role == Role::Field && type_name::<V>() == type_name::<()>() {
             let message = "a flattened variant without data would be stored as nothing; give the enum a `tag`";

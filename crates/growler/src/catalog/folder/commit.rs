@@ -20,7 +20,7 @@ enum Creation {
     Created(ETag),
     /// Another writer has created the file.
     Beaten,
-    /// The store reported a failure, and now has another writer's file or none.
+    /// The store reported a failure, and reading back found another writer's file or no file.
     Unclear {
         failure: Error,
         has_other_file: bool,
@@ -62,7 +62,8 @@ impl Folder {
         if !has_landed {
             return Err(lost_race());
         }
-        // The commit has landed. Growler finds it without the hint, and old versions do no harm.
+        // The commit has landed, so ignore errors from here on. Growler finds the new version even
+        // with a stale hint, and old versions that are left behind do no harm.
         let _ = self.advance_hint(&version).await;
         if version.deletes_old_versions() {
             let _ = self.delete_versions(outdated).await;
@@ -77,9 +78,10 @@ impl Folder {
     async fn undo_if_reused(&self, base: &TableVersion, created: &TableVersion) -> Result<bool> {
         let Some(file) = &created.file else { return Ok(false) };
         let has_landed = async {
-            // Where versions may be deleted, only a listing finds the highest. That includes a new
-            // table, since another writer's table in this folder has its own properties. Elsewhere
-            // the hint is enough to show later commits, which may have turned deleting on.
+            // Find the highest version, to see whether other commits have passed this one. If old
+            // versions may be deleted, only a listing is reliable. A new table is listed too, since
+            // a rival table in this folder may delete its old versions. Otherwise the hint is
+            // enough to reveal later commits, one of which may have turned deletion on.
             let highest = async {
                 match base.file.is_none() || base.deletes_old_versions() {
                     true => self.highest_listed().await,
@@ -117,7 +119,9 @@ impl Folder {
         attempt: &TableVersion,
         has_other_file: bool,
     ) -> Result<Option<bool>> {
-        // Versions are deleted oldest first, so while the base exists, no later one has been deleted.
+        // Versions are deleted oldest first, so while the base exists, the attempt's file cannot
+        // have been deleted. Another writer's file under its name then proves that it lost. With no
+        // file there, the put may still be in flight.
         if base.file.is_some() && self.is_stored(base).await? {
             return Ok(has_other_file.then_some(false));
         }
@@ -132,8 +136,9 @@ impl Folder {
         })
     }
 
-    /// Deletes the `outdated` versions, oldest first. It starts one version earlier, in case the
-    /// writer who should delete that one is slow: no version may outlive its successor.
+    /// Deletes the `outdated` versions, oldest first. It also deletes the version just before them,
+    /// in case the writer that should do so is slow. Other checks rely on a version never being
+    /// deleted before its predecessor.
     async fn delete_versions(&self, outdated: Vec<MetadataLogEntry>) -> Result<()> {
         let folder = self.file("");
         let own = outdated.iter().filter_map(|entry| path_within(&entry.metadata_file, &folder));
@@ -164,7 +169,8 @@ impl Folder {
         let mut waits = schedule.with_max_delay(Duration::from_secs(2)).with_max_times(3).build();
         loop {
             let has_other_file = match if_found(storage.read_tagged(file).await) {
-                // The file is in place but its folder was not synced, so a power cut may lose it.
+                // The file was written, so the failure came from syncing its folder. A power cut
+                // could still lose the file, so the outcome is unknown.
                 Ok(Some((stored, _))) if stored == bytes && is_local => {
                     return Err(commit_unknown(&failure));
                 }
@@ -176,7 +182,8 @@ impl Folder {
                 Ok(None) => false,
                 Err(_) => return Err(commit_unknown(&failure)),
             };
-            // S3 refuses a write also while another writer's is still under way.
+            // S3 also reports "already exists" while another writer's put is still in flight. So if
+            // no file is there yet, wait and read again.
             let may_appear = !has_other_file && failure.kind() == ErrorKind::AlreadyExists;
             match waits.next().filter(|_| may_appear) {
                 Some(wait) => self.io.runtime().sleep(wait).await,
@@ -216,7 +223,8 @@ fn descends_from(
 ) -> Option<bool> {
     let mut log = latest.metadata_log().iter();
     match log.find(|entry| Some(&entry.metadata_file) == created.file.as_ref()) {
-        // Two files may have had this name, so compare the logged timestamp too.
+        // The name may have been reused after the first file was deleted, so the logged entry is
+        // this file only if the timestamp matches too.
         Some(logged) => Some(logged.timestamp_ms == created.metadata.last_updated_ms()),
         None => has_snapshots_of(latest, &created.metadata, base),
     }

@@ -13,12 +13,14 @@ use crate::io::storage::file_name;
 pub(crate) struct Handover {
     folder: Folder,
     pub(crate) version: TableVersion,
-    /// Whether the folder owned the table until now, so that `version` was committed to mark it.
+    /// True if this handover took the table from the folder, and committed `version` to mark it as
+    /// registered. False if a catalog owns or owned the table already.
     pub(crate) is_new: bool,
 }
 
 impl Folder {
-    /// False if the caller gave a metadata file that is not named as a folder table's are.
+    /// Whether this may be a folder table. It is not if the caller gave a metadata file that is not
+    /// named like `vN.metadata.json`.
     pub(crate) fn may_own_table(&self) -> bool {
         self.pinned.as_ref().is_none_or(|file| version_number(file_name(file)).is_some())
     }
@@ -51,8 +53,9 @@ impl Folder {
         }
     }
 
-    /// Removes the mark, unless a catalog still names the table or has committed to it.
-    /// It does nothing to a copy, or to a table that was opened by a metadata file.
+    /// Returns the table to its folder by removing the mark that says it is registered. Fails if a
+    /// catalog still names the table or has committed to it. Does nothing to a copied table, or to
+    /// a table that was opened by a metadata file.
     pub(crate) async fn reclaim(&self, marked: &TableVersion) -> Result<()> {
         if self.pinned.is_some() || !self.is_location_of(marked) {
             return Ok(());
@@ -86,7 +89,8 @@ impl Folder {
 }
 
 impl Handover {
-    /// Gives the table back to its folder, because the catalog has refused it.
+    /// Gives the table back to its folder after the catalog refused it. Returns the error to
+    /// report.
     pub(crate) async fn undo(self, refusal: Error) -> Error {
         match self.is_new && self.folder.take_back(&self.version).await.is_err() {
             true => self.left_marked(refusal),
@@ -94,7 +98,7 @@ impl Handover {
         }
     }
 
-    /// Adds to `error` that the folder stays marked, and what to do about that.
+    /// Extends `error` to say that the folder is still marked as registered, and how to fix that.
     pub(crate) fn left_marked(&self, error: Error) -> Error {
         if !self.is_new {
             return error;

@@ -9,8 +9,9 @@ use crate::catalog::TableVersion;
 use crate::io::storage::{Storage, if_found};
 
 pub(super) const HINT: &str = "version-hint.text";
-/// The hint in the folder of a catalog's table. It names a version that never exists, which is an
-/// error in every engine. With no hint, or one that is no number, some would guess a stale version.
+/// The hint that is written once a catalog owns the table. It names a version that never exists, so
+/// every engine that reads by folder fails. With a missing or non-numeric hint, some engines would
+/// instead guess a version, which could be stale.
 const RETIRED: &str = "2147483647";
 
 impl Folder {
@@ -21,8 +22,8 @@ impl Folder {
         Ok(if hint == RETIRED { String::new() } else { hint })
     }
 
-    /// Points the hint at `version`, and then at any later version, since a slow writer's hint can
-    /// overwrite a faster writer's.
+    /// Points the hint at `version`. This write may overwrite a faster writer's newer hint, so it
+    /// then looks for a later version, and repeats with that version if there is one.
     pub(super) async fn advance_hint(&self, version: &TableVersion) -> Result<()> {
         let mut version = version.clone();
         loop {
@@ -31,7 +32,9 @@ impl Folder {
             }
             let number = number_of(&version).unwrap_or_default();
             self.io.storage().write(&self.file(HINT), number.to_string()).await?;
-            // A missing next version may have been deleted, but only if this one was deleted first.
+            // The hint is current if there is no next version. But the next version may have been
+            // committed and then deleted. Deletion goes oldest first, so rule that out by checking
+            // that this version still exists.
             let is_stored =
                 async { Ok(!version.deletes_old_versions() || self.is_stored(&version).await?) };
             if let (None, true) = try_join(self.find(number.saturating_add(1)), is_stored).await? {
@@ -45,7 +48,8 @@ impl Folder {
     }
 }
 
-/// Retires the hint, so that engines that go by the folder cannot read a stale version.
+/// Overwrites any hint with `RETIRED`, so that engines which open the table by its folder fail
+/// instead of reading a stale version.
 pub(crate) async fn retire_hint(storage: &Storage, metadata: &TableMetadata) -> Result<()> {
     let file = format!("{}/metadata/{HINT}", metadata.location());
     match if_found(storage.read(&file).await)? {
@@ -54,8 +58,8 @@ pub(crate) async fn retire_hint(storage: &Storage, metadata: &TableMetadata) -> 
     }
 }
 
-/// Whether a catalog's table began as a folder table. Its hint may still be live, since other
-/// programs do not retire the hint when they register a table.
+/// Whether a catalog's table began as a folder table. Its hint may then still name an old version,
+/// since other programs do not retire the hint when they register a table.
 pub(crate) fn may_have_hint(version: &TableVersion) -> bool {
     is_handed_over(version) || number_of(version).is_some()
 }

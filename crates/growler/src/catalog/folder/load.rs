@@ -10,19 +10,19 @@ use crate::catalog::TableVersion;
 use crate::catalog::layout::{SUFFIXES, catalog_number, stem, version_number};
 use crate::io::storage::{Location, if_found};
 
-/// How many names of a listing are searched for a catalog's metadata files. Their names start with
-/// zeros, and so come first.
+/// How many names of a listing are searched for a catalog's metadata files. One page is enough,
+/// because those files' names start with zeros and so sort first.
 const FIRST_PAGE: usize = 1000;
 
 impl Folder {
-    /// The file of version `number`, under whichever name it has.
+    /// Finds the file of version `number`, with any of the metadata suffixes.
     pub(super) async fn find(&self, number: u64) -> Result<Option<String>> {
         let files = SUFFIXES.map(|suffix| self.file(&format!("v{number}{suffix}")));
         let found = try_join_all(files.iter().map(|file| self.io.storage().stat(file))).await?;
         Ok(files.into_iter().zip(found).find_map(|(file, found)| found.map(|_| file)))
     }
 
-    /// The file of the last version after `number`, if there is one.
+    /// Probes the versions after `number` until one is missing, and returns the last file found.
     async fn latest_after(&self, number: u64) -> Result<Option<String>> {
         let mut latest = None;
         for next in number.saturating_add(1)..u64::MAX {
@@ -50,21 +50,23 @@ impl Folder {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 _ => return read,
             }
-            // Later commits have deleted the file since it was listed.
+            // Later commits may have deleted the file since it was listed, so list again. If the
+            // listing gives the same file, there is nothing newer to try.
             if std::mem::replace(&mut file, self.file(&self.latest_listed(&hint).await?)) == file {
                 return read;
             }
         }
     }
 
-    /// Probes for the current version from the hinted `number` on. It returns none if the result
-    /// cannot be trusted, and a listing must decide.
+    /// Finds the current version by probing upwards from the hinted `number`. Returns `None` if the
+    /// result cannot be trusted, and the caller must then list the folder.
     async fn load_from_hint(
         &self,
         number: u64,
         known: Option<&TableVersion>,
     ) -> Result<Option<TableVersion>> {
-        // The hint is nearly always right, so its version is read while the next is looked for.
+        // The hint is nearly always right, so read its version concurrently with the search for
+        // later versions.
         let file = self.version_file(number);
         let hinted = async {
             match known.filter(|known| known.file.as_ref() == Some(&file) && known.e_tag.is_some())
@@ -73,12 +75,14 @@ impl Folder {
                 _ => if_found(self.read(&file).await),
             }
         };
-        // Probing stops at a missing version, so a first load also looks one version further.
+        // Probing stops at the first missing version, so it cannot see past a gap. A first load
+        // therefore also checks `number + 2`, whose existence shows that the hint is stale.
         let beyond = async {
             let file = self.version_file(number.saturating_add(2));
             Ok(known.is_none() && self.io.storage().stat(&file).await?.is_some())
         };
-        // Another program may have registered the table, which leaves no mark in its versions.
+        // Another program may have registered the table in a catalog without marking its metadata.
+        // So a first load also looks for metadata files that a catalog wrote.
         let ownership = async {
             Ok(match known {
                 None => self.check_no_catalog_in(&self.metadata_folder()).await,
@@ -95,7 +99,9 @@ impl Folder {
         let Some(version) = found.filter(|version| !self.is_overtaken(version)) else {
             return Ok(None);
         };
-        // Where old versions are deleted, a late hint can name one that was made a second time.
+        // Confirm with a listing that no higher version exists. A stale hint may lie before a gap
+        // in the numbers. And if old versions are deleted, the hint may name a file that a stalled
+        // writer created under a deleted version's number.
         if (is_hint_stale || version.deletes_old_versions())
             && if_listable(self.highest_listed().await)? > number_of(&version)
         {
@@ -104,8 +110,9 @@ impl Folder {
         ownership.map(|()| Some(version))
     }
 
-    /// Whether so many commits have followed `version` that its file may have been deleted. What
-    /// was read may then be a stalled writer's file of the same name, which never landed.
+    /// Whether so many commits have followed `version` that its original file may have been
+    /// deleted. The file that was read may then be a stalled writer's failed commit, under the same
+    /// name.
     async fn may_be_reused(&self, version: &TableVersion) -> Result<bool> {
         let Some(number) = number_of(version).filter(|_| version.deletes_old_versions()) else {
             return Ok(false);
@@ -118,7 +125,7 @@ impl Folder {
         TableVersion::read(&self.io, file).await
     }
 
-    /// Whether the file of `version` is still there, and is not another of the same name.
+    /// Whether the file of `version` still exists, and has not been replaced under the same name.
     pub(super) async fn is_stored(&self, version: &TableVersion) -> Result<bool> {
         let Some(file) = &version.file else { return Ok(true) };
         let found = self.io.storage().stat(file).await?;
@@ -131,7 +138,7 @@ impl Folder {
     }
 
     pub(super) async fn highest_listed(&self) -> Result<Option<u64>> {
-        // The manifests, which are most of the folder, sort before the versions.
+        // List only the names after "v". That skips the manifests, which are most of the folder.
         let folder = self.metadata_folder();
         let names = self.io.storage().list_names_after(&folder, "v", usize::MAX).await?;
         Ok(names.iter().filter_map(|name| version_number(name)).max())
@@ -177,7 +184,8 @@ impl Folder {
         let found = numbered.map(|(_, name)| name).or(named);
         match (found, newest) {
             (Some(name), None) => Ok(name.clone()),
-            // Whoever wrote the hint has published that version as the current one.
+            // The folder has a catalog's files, and the hint names the newest of them. The hint's
+            // writer has thus published that version as current, so it is safe to read.
             (Some(name), Some(_)) if catalog_number(name) == of_catalog => Ok(name.clone()),
             (_, Some(newest)) => Err(self.owned_by_catalog(&self.file(newest))),
             (None, None) if names.iter().any(|name| stem(name).is_some()) => {

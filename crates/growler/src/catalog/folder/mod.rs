@@ -20,7 +20,7 @@ use super::{TableCatalog, TableCommit, TableContext, TableVersion};
 use crate::io::Context;
 use crate::io::storage::{MovedTable, file_name, is_same_folder};
 
-/// A folder as the catalog of the one table in it. It ignores the name that it is given.
+/// A catalog that consists of one folder with one table. It ignores table names.
 pub(super) struct Folder {
     pub(super) root: String,
     /// The metadata file that the caller gave in place of the folder. The table is then read-only.
@@ -29,20 +29,21 @@ pub(super) struct Folder {
     is_moved: bool,
     io: Context,
     first_listing: OnceCell<FirstListing>,
-    /// Set once the store has shown that it can create a file only if it is absent.
+    /// Set once the store is known to support conditional puts (create only if absent).
     is_store_proven: OnceCell<()>,
 }
 
 /// What the folder held before the handle's first write.
 struct FirstListing {
-    /// A metadata file that a catalog wrote.
+    /// The name of a metadata file that a catalog wrote, if there is one.
     catalog_file: Option<String>,
-    /// The highest version listed. Probing from the hint misses it if the numbers have a gap.
+    /// The highest version number listed. A search upwards from the version hint stops at the first
+    /// missing number, so it can miss this version.
     highest_version: Option<u64>,
 }
 
 impl Folder {
-    /// `location` is the folder, or one of its metadata files.
+    /// Returns the catalog for `location`, which is a table's folder or one of its metadata files.
     pub(super) fn new(location: String, io: &Context) -> Self {
         let (root, pinned) = match location.rsplit_once('/') {
             Some((folder, name)) if is_metadata_file(name) || name.ends_with(".json") => {
@@ -81,7 +82,7 @@ impl Folder {
         self.io.storage().list_names(&self.metadata_folder()).await
     }
 
-    /// Whether the metadata places the table in this folder.
+    /// Whether the table location in the metadata of `version` is this folder.
     fn is_location_of(&self, version: &TableVersion) -> bool {
         is_same_folder(version.metadata.location(), &self.root)
     }
@@ -117,7 +118,7 @@ impl TableCatalog for Folder {
     }
 
     async fn commit(&self, _: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
-        // A catalog may have taken the table over since the write began.
+        // Check again, since a catalog may have taken the table over after the write began.
         self.check_writable(commit.base()).await?;
         self.write_next_version(commit).await
     }
@@ -169,7 +170,7 @@ impl TableCatalog for Folder {
     }
 }
 
-/// The N of a version whose file is `vN.metadata.json`.
+/// Returns N if the version's file is named `vN.metadata.json`.
 fn number_of(version: &TableVersion) -> Option<u64> {
     version_number(file_name(version.file.as_ref()?))
 }

@@ -1,4 +1,5 @@
-//! Keeping track of a table's names, so that no name deletes files that another still needs.
+//! Tracking the names under which catalogs have a table, so that a command run under one name never
+//! deletes files that another name still needs.
 
 mod records;
 mod register;
@@ -13,7 +14,7 @@ use self::records::Record;
 use super::layout::check_in_place;
 use super::{CatalogTable, FullName, TableVersion};
 
-/// What a table's folder and one catalog know of the table's names.
+/// A table's names, as recorded in its folder and as found in one catalog.
 struct KnownNames {
     records: NameRecords,
     own: FullName,
@@ -37,10 +38,11 @@ impl CatalogTable {
 
     /// Removes the name from the catalog, and records that in the table's folder.
     pub(crate) async fn drop_name(mut self) -> Result<()> {
-        // A table that cannot be read can still be dropped.
+        // Ignore a failure to open the table, so that an unreadable table can still be dropped.
         let last = self.open().await.ok();
         self.catalog.drop_table(self.table.name()).await?;
-        // Without the record, the table's next name only keeps more files than it needs to.
+        // Failing to record the drop is safe, so only warn. If the table is registered again, it
+        // will appear to have two names, and will merely keep files that it could have deleted.
         if let Some(last) = last
             && let Err(error) = self.record_drop(&last).await
         {
@@ -50,7 +52,8 @@ impl CatalogTable {
     }
 
     async fn record_drop(&self, last: &TableVersion) -> Result<()> {
-        // A copy's metadata leads to the original's records.
+        // A copied table's metadata has the original's location, so without this check the drop
+        // would be written to the original's records.
         check_in_place(last)?;
         let KnownNames { records, own, aliases } = self.known_names(last).await?;
         let is_untracked = records.stored.is_empty() && records.live().next().is_none();

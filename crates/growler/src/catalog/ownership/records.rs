@@ -1,8 +1,8 @@
 //! The records, in a table's own folder, of the names that catalogs have given it.
 //!
-//! A catalog knows nothing of the others, so the folder is the one place where two names of a table
-//! can learn of each other. Each record is a file that only the commands on its name write, so they
-//! need no lock. A record is never deleted: dropping the name changes its state.
+//! Catalogs know nothing of each other, so the table's folder is the only place where all its names
+//! can be found. Each record is a separate file that only commands on that name write, so no lock
+//! is needed. A record is never deleted: dropping the name changes its state.
 
 use futures::future::try_join_all;
 use growler_format::properties::{CREATED_AS, CREATED_IN};
@@ -17,8 +17,8 @@ use crate::io::storage::Storage;
 const FIRST_NAME: &str = "first";
 
 impl FullName {
-    /// Returns the properties of a table that is created under this name. They stand in for the
-    /// name's record, so that creating a table stays one atomic step.
+    /// Returns the table properties that say that a table was created under this name. They replace
+    /// a record file, so that creating a table stays one atomic step.
     pub(crate) fn into_properties(self) -> [(String, String); 2] {
         [(CREATED_IN.key.to_owned(), self.catalog), (CREATED_AS.key.to_owned(), self.table)]
     }
@@ -35,11 +35,11 @@ pub(crate) struct Record {
     /// The name of the record's file, without the suffix.
     #[serde(skip)]
     pub(crate) id: String,
-    /// The name is unknown if another program gave it.
+    /// The table's name, or `None` if another program named the table and the name is unknown.
     pub(crate) name: Option<FullName>,
     #[serde(flatten)]
     pub(crate) state: State,
-    /// When the user said that the table has no other name.
+    /// The time at which the user took the table over, declaring this its only name.
     #[serde(rename = "taken-over-ms", skip_serializing_if = "Option::is_none")]
     pub(crate) taken_over_ms: Option<i64>,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(crate) enum State {
-    /// The catalog has been asked for the name, and has not confirmed it.
+    /// The catalog has been asked to register the name, and has not confirmed it yet.
     Requested,
     Registered,
     Dropped {
@@ -61,7 +61,8 @@ impl Record {
         Self { id: id.to_string(), name, state, taken_over_ms: None }
     }
 
-    /// The record of the name that the table was created under, whether or not that is known.
+    /// Builds the record for the name that the table was created under. Its `name` is `None` if the
+    /// table's properties do not give that name.
     pub(crate) fn first(metadata: &TableMetadata) -> Self {
         Self::new(FIRST_NAME, FullName::at_creation(metadata), State::Registered)
     }
@@ -83,13 +84,15 @@ pub(crate) struct NameRecords {
     storage: Storage,
     folder: String,
     pub(crate) stored: Vec<Record>,
-    /// The first name as the table's properties give it. It counts only while no record is stored.
+    /// The record for the table's original name, derived from its properties. It is set only while
+    /// no record is stored.
     implied: Option<Record>,
 }
 
 impl NameRecords {
     pub(crate) async fn read(storage: &Storage, metadata: &TableMetadata) -> Result<Self> {
-        // Every engine's removal of orphans passes over a folder whose name starts with `_`.
+        // The records are under `_growler` because every engine's orphan file removal skips folders
+        // whose names start with `_`.
         let uuid = metadata.table_uuid().unwrap_or_default();
         let folder = format!("{}/metadata/_growler/names/{uuid}", metadata.location());
         let mut files = storage.list_names(&folder).await?;
@@ -108,8 +111,9 @@ impl NameRecords {
 
     /// Finds the record of the name `own`, given the table's `aliases` in the same catalog.
     ///
-    /// After a rename, the record still has the earlier name. If another program gave the name, the
-    /// record has none.
+    /// An exact match is best. Next is a record from the same catalog that is not an alias, since a
+    /// renamed table's record keeps the old name. Last is a record without a name, which stands for
+    /// a name that another program gave.
     pub(super) fn record_of(&self, own: &FullName, aliases: &[FullName]) -> Option<&Record> {
         let closeness = |record: &Record| match &record.name {
             Some(name) if name == own => Some(2),
@@ -137,7 +141,8 @@ impl NameRecords {
         files.collect()
     }
 
-    /// The last time at which the user said that the table has only one name.
+    /// Returns the last time at which the user took the table over, declaring one name its only
+    /// name.
     pub(crate) fn taken_over_ms(&self) -> Option<i64> {
         self.stored.iter().filter_map(|record| record.taken_over_ms).max()
     }
@@ -147,7 +152,7 @@ impl NameRecords {
         self.storage.write(&format!("{}/{}.json", self.folder, record.id), json).await
     }
 
-    /// Marks the live records that `is_gone` picks as dropped.
+    /// Marks as dropped each live record for which `is_gone` returns true.
     pub(crate) async fn drop_where(&self, is_gone: impl Fn(&Record) -> bool) -> Result<()> {
         let gone: Vec<Record> = self.live().filter(|record| is_gone(record)).cloned().collect();
         for record in gone {

@@ -1,4 +1,5 @@
-//! Giving a name to a table that exists, so that none of its names loses its files.
+//! Registering an existing table under a new name, without endangering the files that its other
+//! names need.
 
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ use crate::catalog::{CatalogTable, TableCommit, TableVersion};
 use crate::io::Context;
 use crate::io::storage::{absolute, canonical, if_found};
 
-/// How often the commit that ends a registration is retried after a lost race.
+/// How many times a registration's final commit is retried after a lost race.
 const RETRIES: usize = 10;
 
-/// What the caller of a registration says about the names that the table had before.
+/// Whether the table's earlier names remain in use, according to the caller of a registration.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum EarlierNames {
     Stay,
@@ -42,7 +43,9 @@ impl CatalogTable {
         }
         let location = absolute(location)?;
         let folder = Folder::new(location.clone(), self.context());
-        // Such a catalog may vend the credentials for the files only once it has the table.
+        // If the catalog's server reads the metadata file, it may vend credentials only after the
+        // table is registered. A remote file may be unreadable until then, so skip the handover
+        // unless this may be a folder table.
         let is_out_of_reach = self.catalog.reads_registered_files()
             && !folder.may_own_table()
             && !self.context().storage().is_local(&location);
@@ -57,7 +60,7 @@ impl CatalogTable {
         }
     }
 
-    /// Commits the property that stops this name's commits from deleting old metadata files.
+    /// Commits a table property that turns off the deletion of old metadata files under this name.
     async fn keep_old_versions(&self, mut base: TableVersion) -> Result<TableVersion> {
         let runtime = self.context().runtime();
         let schedule = runtime.backoff(Duration::from_millis(20)).with_jitter();
@@ -116,7 +119,8 @@ impl Registration<'_> {
         let Err(error) = registered else {
             return opened.map_err(|error| Failure { error, may_be_named: true });
         };
-        // A refusal may be the reply to a duplicate of a request that succeeded.
+        // The request may have been sent twice, with the first copy succeeding and the second
+        // refused. So despite the error, check whether the name now leads to this table.
         let uuid = given.and_then(|version| version.metadata.table_uuid());
         let is_ours = |found: &TableVersion| {
             found.is_or_follows(file) || (uuid.is_some() && found.metadata.table_uuid() == uuid)
@@ -141,8 +145,9 @@ impl Registration<'_> {
         };
         self.pending.insert(pending).confirm(self.table).await?;
         retire_hint(self.table.context().storage(), &version.metadata).await?;
-        // Commits under either name would soon delete the metadata file that both now point to.
-        // One more commit gives the new name a file of its own, and makes it keep the shared one.
+        // Both names now point to one metadata file, which commits under either name would soon
+        // delete as an old version. So commit once more with that deletion turned off. The new name
+        // then has a file of its own, and never deletes the shared one.
         if earlier == EarlierNames::Stay
             && version.deletes_old_versions()
             && !self.table.other_names(&version).await?.is_empty()
@@ -154,7 +159,7 @@ impl Registration<'_> {
 
     async fn undo(self, Failure { error, may_be_named }: Failure) -> Error {
         if let Some(pending) = self.pending.filter(|_| !may_be_named) {
-            // A record that stays only makes the table keep its files.
+            // Ignore errors: a leftover record only stops Growler from deleting the table's files.
             let _ = pending.set(State::Dropped { last_version: None }).await;
         }
         match self.handover {
@@ -165,8 +170,8 @@ impl Registration<'_> {
     }
 }
 
-/// The record of a new name. It is written before the catalog is asked, so that the table's other
-/// names know of the new one even if this program dies.
+/// The record of a new name. It is written before the catalog is asked to register the name, so
+/// that the name is on record even if this process dies straight afterwards.
 struct PendingName {
     /// The table's records before `record` was written.
     earlier: NameRecords,
@@ -203,7 +208,8 @@ impl PendingName {
         if !table.catalog.refuses_second_names() {
             return Ok(());
         }
-        // The catalog took the new name, so another program has dropped any earlier name in it.
+        // This catalog allows one name per table and has accepted the new one. So any earlier name
+        // in it must have been dropped by another program; update those records to match.
         let catalog = table.catalog.identity().await?;
         let is_here =
             |record: &Record| record.name.as_ref().is_some_and(|name| name.catalog == catalog);
@@ -215,7 +221,8 @@ impl PendingName {
     }
 }
 
-/// Gives a record to the name that `version` comes from, unless that name is known to be dropped.
+/// Makes sure that the table's earlier name, under which `version` was committed, has a record.
+/// Writes nothing if a live record is stored, or if a name was dropped at this very version.
 async fn record_earlier_name(
     records: &NameRecords,
     version: &TableVersion,
@@ -232,7 +239,8 @@ async fn record_earlier_name(
     records.write(&Record::new(io.runtime().uuid(), None, State::Registered)).await
 }
 
-/// Refuses an old metadata file that has outlived the files of its current snapshot.
+/// Fails if the manifest list of the current snapshot is gone, as happens when `version` is an old
+/// metadata file whose snapshot has since expired.
 async fn check_not_expired(io: &Context, version: &TableVersion) -> Result<()> {
     let current = version.metadata.current_snapshot();
     match current.and_then(|snapshot| snapshot.manifest_list.as_ref()) {

@@ -119,14 +119,15 @@ impl Signer {
         Ok(Some(Self { credentials, region, service }))
     }
 
-    /// Signs the request, and returns the session token that it now holds.
+    /// Signs the request. Returns any AWS session token that it used, so that errors can redact it.
     pub(super) async fn sign(&self, request: &mut reqwest::Request) -> Result<Option<String>> {
         let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
         let mut copy = HttpRequest::new(body.to_vec().into());
         *copy.method_mut() = request.method().clone();
         *copy.uri_mut() = request.url().as_str().parse().or_invalid()?;
         *copy.headers_mut() = std::mem::take(request.headers_mut());
-        // SigV4 needs the `Authorization` header, so move the bearer token to where Java puts it.
+        // SigV4 overwrites the `Authorization` header, so move the bearer token to
+        // `Original-Authorization`, as Iceberg's Java client does.
         if let Some(bearer) = copy.headers_mut().remove(AUTHORIZATION) {
             copy.headers_mut().insert("original-authorization", bearer);
         }

@@ -13,7 +13,7 @@ use crate::catalog::version::{TableVersion, has_snapshots_of};
 use crate::io::failure::commit_unknown;
 use crate::io::storage::if_found;
 
-/// The most metadata files to search, newest first, for a commit.
+/// The most metadata files that are searched, newest first, to find out whether a commit landed.
 const MOST_VERSIONS: usize = 100;
 
 /// A commit's outcome, as far as the table's metadata shows it.
@@ -21,15 +21,16 @@ enum CommitStatus {
     Landed(TableVersion),
     /// The commit has not landed, and the server would still accept it.
     Possible,
-    /// The commit has not landed, and another has ruled it out.
+    /// The commit has not landed, and no longer can, because another commit conflicts with it.
     RuledOut,
-    /// The commit may have landed, and been undone, expired or renamed since.
+    /// The commit may have landed and left no trace, because it was since undone, its snapshot has
+    /// expired or the table was renamed.
     Unknown,
 }
 
 impl RestTable {
-    /// Sends a commit. It is sent again, or given up as a lost race, only once the table shows that
-    /// it has not landed.
+    /// Sends a commit. After a conflict or an unclear failure, it checks in the table's metadata
+    /// whether the commit landed, before it sends the commit again or reports a lost race.
     pub(super) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         let client = &self.catalog.client;
         let name = self.table.name();
@@ -47,7 +48,8 @@ impl RestTable {
                 },
                 Err(failure) => failure,
             };
-            // Some servers stage a table without looking for its namespace.
+            // Some servers stage a table without checking that its namespace exists, so the first
+            // commit gets the 404. Create the namespace, once, and send the commit again.
             if failure.status == Some(404) && std::mem::take(&mut may_lack_namespace) {
                 match self.catalog.ensure_namespace(&name.namespace).await {
                     Err(error) if !was_unclear => return Err(error),
@@ -55,8 +57,9 @@ impl RestTable {
                 }
             }
             was_unclear |= failure.is_unclear;
-            // A conflict is 409, or on some servers 400. Any other refusal is final, but may answer a
-            // proxy's second copy of a request that landed, so a new snapshot is still looked for.
+            // A conflict is 409, or 400 on some servers, and is handled below. Any other refusal is
+            // final. But a proxy may have sent the request twice, and the first copy may have
+            // landed, so look for the commit's snapshot before failing.
             if !was_unclear && !matches!(failure.status, Some(400 | 409)) {
                 if failure.status.is_some()
                     && adds_snapshot(commit)
@@ -156,8 +159,9 @@ impl RestTable {
         Some(false)
     }
 
-    /// Whether the first version of a table in `folder` passes `test`, whatever the table is now
-    /// called. Later commits may have deleted the first version, so the newest is tried too.
+    /// Whether an early version of a table in `folder` passes `test`. It reads the folder directly,
+    /// so it also finds a renamed table. Later commits may have deleted the early versions, so the
+    /// newest is tried too.
     async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
         let names = self.table.io.storage().list_names(folder).await?;
         let newest = names.iter().filter_map(|name| catalog_number(name)).max();
@@ -176,7 +180,7 @@ fn adds_snapshot(commit: &TableCommit) -> bool {
     commit.updates().iter().any(|it| matches!(it, Update::AddSnapshot { .. }))
 }
 
-/// Whether `now` shows every change that a commit made between `then` and `next`.
+/// Whether `now` contains every change of the commit that turned `then` into `next`.
 fn shows_changes(now: &TableMetadata, next: &TableMetadata, then: &TableMetadata) -> bool {
     let [now, next, then] = [now, next, then].map(facts);
     let mut keys = next.keys().chain(then.keys());

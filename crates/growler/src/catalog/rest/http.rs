@@ -18,7 +18,7 @@ use crate::io::failure::{WithKind, change_unknown, root_cause};
 use crate::io::runtime::Runtime;
 
 const MOST_REDIRECTS: usize = 5;
-/// A server that asks for a longer wait gets no retry.
+/// The longest wait before a retry. If `Retry-After` asks for more, the request fails instead.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const DELEGATION: &str = "x-iceberg-access-delegation";
 
@@ -29,7 +29,8 @@ pub(super) struct Request {
     body: Option<(&'static str, String)>,
     /// Whether the request is idempotent, and so safe to send twice.
     is_repeatable: bool,
-    /// A commit is not repeated even after a 503 with `Retry-After`: its outcome is looked up first.
+    /// Whether this is a commit. Unlike other requests, a commit is not resent after a 503 with
+    /// `Retry-After`, because the caller must first look up whether it landed.
     is_commit: bool,
     asks_for_credentials: bool,
 }
@@ -93,8 +94,8 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// Returns the error `meant` if the server answered with `status` and no earlier try is in
-    /// doubt. Otherwise it returns this failure's own error.
+    /// Converts the failure to an error. Returns `meant()` if the server answered with `status` and
+    /// no try has an unclear outcome, and otherwise the failure's own error.
     pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
         if self.status == Some(status) && !self.is_unclear { meant() } else { self.into() }
     }
@@ -103,7 +104,8 @@ impl Failure {
         Self { is_unclear: true, ..error.into() }
     }
 
-    /// Marks this failure unclear if an earlier try was, since that try may have caused it.
+    /// Marks this failure unclear if an earlier try was unclear. That try may have succeeded and so
+    /// caused this failure, for example by creating the table that now "already exists".
     fn after(self, was_unclear: bool) -> Self {
         Self { is_unclear: self.is_unclear || was_unclear, ..self }
     }
@@ -142,7 +144,8 @@ impl Client {
         let time = |key, default| {
             options.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
         };
-        // The client's own redirects would turn a commit into a GET, whose reply looks like success.
+        // Turn off reqwest's redirects, which `follow` handles instead. reqwest could resend a
+        // commit's POST as a GET, whose reply would look like a successful commit.
         let http = reqwest::Client::builder()
             .redirect(redirect::Policy::none())
             .user_agent(concat!("growler/", env!("CARGO_PKG_VERSION")))
@@ -182,7 +185,8 @@ impl Client {
         Ok(())
     }
 
-    /// Sends the request with the catalog's token, and once more with a new one if that is refused.
+    /// Sends the request with the catalog's token. If the server rejects the token and it can be
+    /// renewed, sends the request once more with a new token.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply, Failure> {
         let token = self.bearer.token(self, None).await?;
         match self.send_as(request, token.as_deref()).await {
@@ -237,7 +241,7 @@ impl Client {
         self.runtime.sleep(asked.or(scheduled).unwrap_or_default().min(LONGEST_WAIT)).await;
     }
 
-    /// Follows redirects, but only on the same scheme, host and port.
+    /// Sends the request once, following only redirects to the same scheme, host and port.
     async fn follow(&self, request: &Request, token: Option<&str>) -> Result<Reply, Failure> {
         let mut url = Url::parse(&request.url).or_invalid()?;
         for _ in 0..=MOST_REDIRECTS {
@@ -287,7 +291,8 @@ impl Client {
             return Err(Failure {
                 error: Error::new(kind, format!("{method} {url} gave {status}: {message}")),
                 status: Some(status),
-                // A 303 means that the request was acted on, and a 499 that a gateway gave up.
+                // After these statuses the change may have been made. For example, a 303 follows a
+                // processed request, and a 499 means that a gateway stopped waiting for the server.
                 is_unclear: matches!(status, 301..=303 | 408 | 499 | 500 | 502..),
                 is_transient: matches!(status, 408 | 429 | 500 | 502..=504),
                 retry_after: headers.get(RETRY_AFTER).and_then(|it| wait_in(it.to_str().ok()?)),
@@ -328,7 +333,7 @@ impl Client {
     }
 }
 
-/// The ways in which a server may echo a secret: as it is, and escaped for a path or a form.
+/// Returns the forms in which a server may echo a secret: plain, and escaped for a path or a form.
 fn spellings(secret: &str) -> [String; 3] {
     let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     [secret.to_owned(), super::encoded(secret), in_form]

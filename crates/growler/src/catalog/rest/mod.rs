@@ -30,7 +30,8 @@ use crate::io::storage::Storage;
 pub(super) struct Rest {
     client: Arc<Client>,
     routes: Arc<Routes>,
-    /// The merged options. The server's overrides beat the caller's, which beat its defaults.
+    /// The merged options. From highest priority to lowest: the server's overrides, the caller's
+    /// options and the server's defaults.
     options: Arc<ConnectionOptions>,
     /// The endpoints that the server offers, if it lists them.
     endpoints: Option<Arc<[String]>>,
@@ -63,7 +64,8 @@ impl Rest {
             .overridden_by(own)
             .overridden_by(&from_server(&config.overrides));
         let routes = Routes::new(&options)?;
-        // The client keeps its connection and its token unless the server has changed its options.
+        // Rebuild the client only if the server has changed an option that the client was built
+        // from. Otherwise keep it, to reuse its connection and its token.
         let is_changed = |(key, value)| Client::is_built_from(key) && own.get(key) != Some(value);
         if options.iter().any(is_changed) {
             client = Client::new(&routes, &options, &io)?;
@@ -104,7 +106,7 @@ impl Rest {
         }
     }
 
-    /// Sends a request that adds a table, and again if its namespace had to be created first.
+    /// Sends a request that adds a table. After a 404, creates the namespace and sends it again.
     async fn add_table(&self, name: &TableName, request: &Request) -> Result<http::Reply, Failure> {
         match self.client.send(request).await {
             Err(failure) if failure.status == Some(404) => {
@@ -116,16 +118,19 @@ impl Rest {
     }
 
     async fn ensure_namespace(&self, namespace: &Namespace) -> Result<()> {
-        // A user who may create this namespace may have no right to create those above it.
+        // Ignore errors for the ancestors. They may exist already, and a user who is allowed to
+        // create this namespace may not be allowed to create them.
         for ancestor in namespace.ancestors() {
             let _ = self.create_namespace(&ancestor).await;
         }
         let look = Request::get(self.routes.namespace(namespace)?);
         match self.create_namespace(namespace).await {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            // Some servers answer the loser of a race with 500.
+            // If two clients create the namespace at once, some servers give the loser a 500
+            // instead of a 409. So after any other error, check whether the namespace exists now.
             Err(_) if self.client.send(&look).await.is_ok() => Ok(()),
-            // Whatever became of the namespace, the table is not in it.
+            // Only the namespace's creation is in doubt, and the table was certainly not created.
+            // So report an I/O error, since `CommitUnknown` would suggest that the table may exist.
             Err(error) if error.kind() == ErrorKind::CommitUnknown => {
                 Err(Error::new(ErrorKind::Io, format!("creating namespace {namespace}: {error}")))
             }
@@ -133,7 +138,7 @@ impl Rest {
         }
     }
 
-    /// Fails if `folder` holds a table. A client that cannot list it leaves that to the server.
+    /// Fails if `folder` holds a table. If it cannot be listed, the check is left to the server.
     async fn check_vacant(
         &self,
         table: &TableContext,
@@ -152,7 +157,7 @@ impl Rest {
     /// Deletes a table or namespace, and returns false if it did not exist.
     async fn delete(&self, url: String) -> Result<bool, Failure> {
         match self.client.send(&Request::delete(url)).await {
-            // An earlier try whose reply was lost may have deleted it.
+            // A 404 after an unclear try counts as success, since that try may have deleted it.
             Err(failure) if failure.status == Some(404) => Ok(failure.is_unclear),
             reply => reply.map(|_| true),
         }
@@ -192,7 +197,8 @@ impl TableCatalog for Rest {
 
     async fn list_namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let found: Vec<Namespace> = self.list(self.routes.children(parent)?, parent).await?;
-        // A server without nested namespaces ignores the parent.
+        // A server without nested namespaces ignores `parent` and lists the top level, so keep only
+        // the namespaces that really are inside `parent`.
         let is_child =
             |child: &Namespace| child != parent && child.levels.starts_with(&parent.levels);
         Ok(found.into_iter().filter(is_child).collect())
@@ -251,7 +257,8 @@ impl TableCatalog for Rest {
         };
         let reply = self.add_table(name, &request).await.map_err(explain)?;
         let mut loaded = table::read(reply, &table.io).await?;
-        // A staged table's folder can be listed with the credentials that come with it.
+        // For a staged table, the check that the folder is vacant was put off until after this
+        // reply, which brings the credentials to list the folder.
         let is_unchecked =
             staged && !metadata.location().is_empty() && loaded.version.file.is_none();
         if staged {
@@ -301,7 +308,8 @@ impl TableCatalog for Rest {
     }
 }
 
-/// Filters a server's options: `object_store`'s own keys are left out, since some name local files.
+/// Returns a server's options without `object_store`'s own keys. Some of those keys name local
+/// files, which a server must not be able to make the client read.
 fn from_server(options: &ConnectionOptions) -> ConnectionOptions {
     let is_native = |key: &str| ["aws_", "google_", "azure_"].iter().any(|it| key.starts_with(it));
     options.iter().filter(|(key, _)| !is_native(key)).collect()

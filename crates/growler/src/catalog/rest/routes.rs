@@ -17,7 +17,8 @@ pub(super) fn encoded(text: &str) -> String {
 pub(super) struct Routes {
     /// The catalog's URI with `/v1` added.
     root: String,
-    /// Empty, or starts with a slash. The server gives the prefix and the separator already escaped.
+    /// The path prefix, which is empty or starts with a slash. It and `separator` are used as they
+    /// are, since the server gives them already escaped.
     prefix: String,
     separator: String,
     host: String,
@@ -38,7 +39,8 @@ impl Routes {
         })
     }
 
-    /// Names the catalog without the scheme, the port and the path, which differ behind a proxy.
+    /// Identifies the catalog by its host and prefix. The scheme, port and path are left out, since
+    /// a proxy can change them for the same catalog.
     pub(super) fn identity(&self) -> String {
         format!("the REST catalog at {}{}", self.host, self.prefix)
     }
@@ -56,12 +58,14 @@ impl Routes {
         format!("{}{}/{route}", self.root, self.prefix)
     }
 
-    /// The URL that lists the namespaces in `parent`. It ends in `?` or `&`, ready for a page token.
+    /// Returns the URL that lists the namespaces in `parent`. It ends in `?` or `&`, ready for a
+    /// page token.
     pub(super) fn children(&self, parent: &Namespace) -> Result<String> {
         if parent.levels.is_empty() {
             return Ok(self.at("namespaces?"));
         }
-        // SigV4 signs the query in its canonical form, so a needless escape such as `%2E` must go.
+        // Decode and encode again, to remove needless escapes such as `%2E` in the separator. SigV4
+        // signs the canonical form of the query, so the URL must be in that form.
         let levels = encoded(&percent_decode_str(&self.levels(parent)?).decode_utf8_lossy());
         Ok(self.at(&format!("namespaces?parent={levels}&")))
     }
@@ -86,7 +90,7 @@ impl Routes {
     }
 }
 
-/// Parses a URL, and refuses one with a password, so that errors can show every URL.
+/// Parses a URL, and rejects one with a user or password, so that URLs are safe to show in errors.
 pub(super) fn checked_url(what: &str, text: &str) -> Result<Url> {
     match Url::parse(text) {
         Ok(url) if url.password().is_some() || !url.username().is_empty() => Err(Error::invalid(

@@ -49,7 +49,8 @@ pub(super) async fn read(reply: Reply, io: &Context) -> Result<Loaded> {
         let json: LoadedJson = reply.json()?;
         let metadata = TableMetadata::from_bytes(json.metadata.to_string().as_bytes(), &limits)?;
         let config = from_server(&json.config);
-        // Credentials in `config` serve wherever no others do.
+        // Credentials in `config` get the empty prefix, which makes them the fallback for any
+        // location that `storage-credentials` does not cover.
         let mut grants = vec![Grant { prefix: String::new(), config: config.clone() }];
         grants.extend(cleaned(json.storage_credentials));
         Ok(Loaded { version: TableVersion::new(metadata, json.metadata_location), config, grants })
@@ -107,8 +108,8 @@ impl RestTable {
         Ok(loaded)
     }
 
-    /// Sends a request with the table's own token. Once that has expired, the catalog's token takes
-    /// over until the next load.
+    /// Sends a request with the table's own token, if it has one. If the server rejects that token,
+    /// the catalog's token is used until a load brings a new one.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply, Failure> {
         let token = self.table.token.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if token.is_some() {
@@ -154,7 +155,8 @@ struct CredentialRenewal {
 impl Vendor for CredentialRenewal {
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>> {
         let RestTable { catalog, table, url } = &self.table;
-        // The endpoint does not renew credentials that came in `config`, which have no prefix.
+        // Prefer the credentials endpoint. It does not renew credentials that came in `config` (the
+        // empty prefix), so those are renewed by loading the table again.
         let has_endpoint = catalog.offers("GET", &format!("{TABLE_ROUTE}/credentials"));
         if has_endpoint == Some(true) && !prefix.is_empty() {
             let request = Request::get(format!("{url}/credentials")).asking_for_credentials();
