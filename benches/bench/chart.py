@@ -7,7 +7,7 @@ from bench.results import Result, Section
 from bench.tools import NAMES
 
 SECTIONS = ["plan", "write", "read"]
-COLUMNS, PANEL, NAME, BAR, LINE, MARGIN = 4, 250, 82, 100, 17, 16
+COLUMNS, PANEL, NAME, BAR, LINE, MARGIN = 3, 290, 116, 100, 17, 16
 GROWLER, PEER = "#0b6bcb", "#9aa4af"
 
 
@@ -46,7 +46,7 @@ def _panel(title: str, bars: list[tuple[float, Result]], left: int, top: int) ->
     shapes = [_text(left, top, title, "bold")]
     for line, (seconds, result) in enumerate(bars, 1):
         y, width = top + line * LINE, max(1, round(BAR * seconds / bars[-1][0]))
-        fill = GROWLER if result.tool == "growler" else PEER
+        fill = GROWLER if result.tool in ("growler", "no-index") else PEER
         shapes += [
             _text(left, y, NAMES[result.tool]),
             f'<rect x="{left + NAME}" y="{y + 2}" width="{width}" height="12" fill="{fill}"/>',

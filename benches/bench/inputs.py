@@ -23,9 +23,11 @@ class Inputs:
         return count // 50 if self._small else count
 
     def orders(self, files: int) -> Path:
-        """The planning workload."""
+        """The planning workload, with a plan index."""
         sizes = [f"--files={files}", f"--manifests={files // FILES_PER_MANIFEST}"]
-        return self._made(f"plan-{files}", lambda path: _workload("plan_table.py", path, sizes))
+        table = self._made(f"plan-{files}", lambda path: _workload("plan_table.py", path, sizes))
+        self._tools.command().ask({"arguments": ["index", table]})
+        return table
 
     def orders_with(self, what: str, count: int) -> Path:
         """The planning workload's entries, with many `deletes` or `snapshots`."""

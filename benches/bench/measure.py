@@ -83,7 +83,7 @@ class Bench:
 
     def _measure(self, trial: Trial, result: Result) -> None:
         start = trial.start or (lambda tools: tools.worker(trial.tool))
-        baseline = self.policy.baseline if trial.tool == "growler" else None
+        baseline = self.policy.baseline if trial.tool in ("growler", "no-index") else None
         with ExitStack() as processes:
             runs = _runs(trial, processes.enter_context(closing(start(self.tools))))
             if baseline:

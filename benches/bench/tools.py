@@ -12,6 +12,7 @@ from bench.processes import Command, Worker
 
 NAMES = {
     "growler": "Growler",
+    "no-index": "Growler, no index",
     "floor": "floor",
     "java": "Iceberg Java",
     "iceberg-rust": "iceberg crate",
@@ -33,7 +34,7 @@ class Tools:
 
     def worker(self, tool: str) -> Worker:
         match tool:
-            case "growler" | "floor":
+            case "growler" | "no-index" | "floor":
                 return Worker([self._library])
             case "java":
                 return Worker(["java", "-XX:+UseParallelGC", "-cp", self._classpath, "Plan"])
@@ -54,7 +55,7 @@ class Tools:
 
     def version(self, tool: str) -> str:
         match tool:
-            case "growler":
+            case "growler" | "no-index":
                 return f"{_output('git', 'describe', '--always', '--dirty')}, {_rustc()}"
             case "floor":
                 return ", ".join(f"{it} {_locked(Path(), it)}" for it in ("libdeflater", "parquet"))

@@ -54,6 +54,7 @@ public final class Plan {
               Expressions.lessThan("ts", "2024-03-02T00:00:00+00:00"));
       case "bucket" -> Expressions.equal("customer_id", 4242L);
       case "bounds" -> Expressions.equal("order_id", 123456789L);
+      case "scattered" -> Expressions.equal("cart_id", 555555555555L);
       default -> throw new IllegalArgumentException("unknown query " + query);
     };
   }

@@ -5,6 +5,7 @@ from bench.sections import (
     avro,
     cluster,
     compact,
+    index,
     memory,
     plan,
     read,
@@ -16,6 +17,7 @@ from bench.sections import (
 
 SECTIONS = {
     "plan": plan,
+    "index": index,
     "scale": scale,
     "write": write,
     "memory": memory,

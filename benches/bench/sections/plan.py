@@ -20,11 +20,16 @@ from bench.tables import metadata_file
 ORDER_IDS = 10**9
 #: The day that the `day` query asks for.
 DAY = (date(2024, 3, 1) - date(1970, 1, 1)).days
+NO_INDEX = {"no_index": True}
 
 
 def queries(table: Path) -> dict[str, Json]:
     """Each query's `filter`, and the number of `files` that a planner must return."""
     return json.loads((table / "queries.json").read_text())
+
+
+def floor(table: Path, query: str) -> Trial:
+    return Trial("floor", {"op": "inflate", "table": table, "day": DAY if query == "day" else None})
 
 
 def run(bench: Bench) -> None:
@@ -35,9 +40,8 @@ def run(bench: Bench) -> None:
         request |= {"table": table, "metadata": metadata_file(table)}
         trials = [
             Trial("growler", request),
-            Trial(
-                "floor", {"op": "inflate", "table": table, "day": DAY if name == "day" else None}
-            ),
+            Trial("no-index", request | NO_INDEX),
+            floor(table, name),
             Trial("java", request, warm_seconds=5),
             Trial("iceberg-rust", request),
             Trial("pyiceberg", request),
@@ -51,8 +55,11 @@ def run(bench: Bench) -> None:
     def again() -> Json:
         return {"op": "plan_again", "table": table, "filter": f"order_id = {next(order_ids)}"}
 
-    trial = Trial("growler", again, varying=("rows", "manifests"))
-    bench.case("bounds, again", {"files": 1}, [trial], against="bounds")
+    trials = [
+        Trial("growler", again, varying=("rows", "manifests")),
+        Trial("no-index", lambda: again() | NO_INDEX, varying=("rows", "manifests")),
+    ]
+    bench.case("bounds, again", {"files": 1}, trials, against="bounds")
 
 
 def _duckdb(bench: Bench, request: Json, files: int) -> Trial:

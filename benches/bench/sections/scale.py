@@ -1,22 +1,20 @@
 """How Growler's planning and commits grow, loading the table afresh each time.
 
 A ratio is over the same case at a tenth of the size, so 10 is linear. That of a first task is over
-the whole plan, and that of the slow store is over the same plan with no delay. That store, and
-the one that takes the append of one row, hold the table's metadata in memory.
+the whole plan. The tables with delete files and snapshots have no plan index. The append of one
+row goes to a store that holds the table's metadata in memory.
 """
 
 import random
 
 from bench.measure import Bench, Trial
-from bench.results import Json, Result
+from bench.results import Json
 from bench.sections.plan import ORDER_IDS, queries
-
-DELAY_MS = 30
 
 
 def run(bench: Bench) -> None:
     if "growler" in bench.policy.tools:
-        for part in (_files, _appends, _in_lists, _delete_files, _snapshots, _slow_store):
+        for part in (_files, _appends, _in_lists, _delete_files, _snapshots):
             part(bench)
 
 
@@ -51,7 +49,8 @@ def _files(bench: Bench) -> None:
 def _appends(bench: Bench) -> None:
     sizes = _sizes(bench, 1_000_000)
     for files in sizes:
-        trial = Trial("growler", {"op": "append_order", "table": bench.inputs.orders(files)})
+        request = {"op": "append_order", "table": bench.inputs.orders(files), "commits": 1}
+        trial = Trial("growler", request)
         case, against = f"append, {files:,} files", f"append, {sizes[0]:,} files"
         bench.case(case, {"files": files + 1}, [trial], against)
 
@@ -80,15 +79,3 @@ def _snapshots(bench: Bench) -> None:
         request = {"table": bench.inputs.orders_with("snapshots", size)}
         expected = {"files": size, "manifests": size}
         _plan(bench, f"{size:,} snapshots", f"{sizes[0]:,} snapshots", request, expected)
-
-
-def _slow_store(bench: Bench) -> None:
-    def round_trips(result: Result, _: list[Json]) -> None:
-        result.facts["Round trips"] = round((result.median or 0) * 1000 / DELAY_MS, 1)
-
-    files = bench.inputs.scaled(100_000)
-    table = bench.inputs.orders(files)
-    query = queries(table)["bounds"]
-    request = {"op": "plan_remote", "table": table, "filter": query["filter"], "delay_ms": DELAY_MS}
-    case, against = f"bounds, {DELAY_MS} ms a request", f"bounds, {files:,} files"
-    bench.case(case, {"files": query["files"]}, [Trial("growler", request, round_trips)], against)

@@ -20,6 +20,7 @@ FILTERS = {
     ],
     "bucket": [pl.col("customer_id") == 4242],
     "bounds": [pl.col("order_id") == 123456789],
+    "scattered": [pl.col("cart_id") == 555555555555],
     "whole": [],
     "one day and zone": [
         pl.col("pickup_ts") >= datetime(2024, 1, 15),

@@ -10,9 +10,10 @@ mod rows;
 
 use std::path::Path;
 
-use growler::Table;
-use growler::object_store::ObjectStoreExt;
+use growler::object_store::local::LocalFileSystem;
 use growler::object_store::memory::InMemory;
+use growler::object_store::{ObjectStore, ObjectStoreExt};
+use growler::{Options, Table, TryStreamExt};
 use serde::Deserialize;
 
 #[global_allocator]
@@ -42,10 +43,10 @@ enum Request {
 struct Handle(Option<Table>);
 
 impl Handle {
-    async fn table(&mut self, location: &Path) -> Result<&Table> {
+    async fn table(&mut self, location: &Path, options: Options) -> Result<&Table> {
         let table = match self.0.take() {
             Some(table) => table,
-            None => Table::open(location).await?,
+            None => Table::open_with(location, options).await?,
         };
         Ok(self.0.insert(table))
     }
@@ -81,10 +82,10 @@ fn local_path(location: &str) -> &Path {
 /// A store with a copy of the metadata of the table in `folder`.
 async fn metadata_in_memory(folder: &Path) -> Result<InMemory> {
     let memory = InMemory::new();
-    for file in std::fs::read_dir(folder.join("metadata"))? {
-        let file = file?;
-        let key = format!("metadata/{}", file.file_name().display());
-        memory.put(&key.into(), std::fs::read(file.path())?.into()).await?;
+    let local = LocalFileSystem::new_with_prefix(folder)?;
+    let mut files = local.list(Some(&"metadata".into()));
+    while let Some(file) = files.try_next().await? {
+        memory.put(&file.location, local.get(&file.location).await?.bytes().await?.into()).await?;
     }
     Ok(memory)
 }

@@ -16,23 +16,33 @@ use crate::{Handle, Result, metadata_in_memory};
 pub(crate) struct Query {
     table: PathBuf,
     filter: String,
+    #[serde(default)]
+    no_index: bool,
 }
 
 impl Query {
+    fn options(&self) -> Options {
+        Options::new().use_index(!self.no_index)
+    }
+
     pub(crate) async fn plan_afresh(&self) -> Result<Value> {
         let start = Instant::now();
-        self.plan(&Table::open(&self.table).await?, start).await
+        self.plan(&Table::open_with(&self.table, self.options()).await?, start).await
     }
 
     pub(crate) async fn plan_again(&self, handle: &mut Handle) -> Result<Value> {
-        let table = handle.table(&self.table).await?;
+        let table = handle.table(&self.table, self.options()).await?;
         self.plan(table, Instant::now()).await
     }
 
     /// Takes up to `limit` tasks and keeps none. Each file of these tables is one task.
     pub(crate) async fn stream(&self, limit: usize) -> Result<Value> {
         let start = Instant::now();
-        let mut tasks = Table::open(&self.table).await?.scan().filter(&*self.filter).tasks();
+        let mut tasks = Table::open_with(&self.table, self.options())
+            .await?
+            .scan()
+            .filter(&*self.filter)
+            .tasks();
         let mut files = 0;
         while files < limit && tasks.try_next().await?.is_some() {
             files += 1;
@@ -57,7 +67,8 @@ impl Query {
             "deletes": deletes,
             "manifests": plan.metrics().scanned_data_manifests,
         });
-        Ok(json!({"seconds": seconds, "answer": answer}))
+        let bytes = plan.metrics().metadata_bytes_read;
+        Ok(json!({"seconds": seconds, "answer": answer, "metadata_bytes": bytes}))
     }
 }
 
@@ -83,7 +94,7 @@ impl Remote {
             ..ThrottleConfig::default()
         };
         let store = Arc::new(ThrottledStore::new(memory, delays));
-        let options = Options::new().store(folder.to_string_lossy(), store);
+        let options = self.query.options().store(folder.to_string_lossy(), store);
 
         let start = Instant::now();
         self.query.plan(&Table::open_with(folder, options).await?, start).await

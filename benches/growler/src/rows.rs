@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use growler::arrow::array::{AsArray, RecordBatch};
 use growler::arrow::datatypes::{Float64Type, Int32Type};
-use growler::{Options, Table, TryStreamExt};
+use growler::{Alter, Options, Table, TryStreamExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub(crate) struct Append {
 
 impl Append {
     pub(crate) async fn run(&self, handle: &mut Handle) -> Result<Value> {
-        let table = handle.table(&self.table).await?;
+        let table = handle.table(&self.table, Options::new()).await?;
         let mut source = ParquetRecordBatchReader::try_new(File::open(&self.source)?, usize::MAX)?;
         let batch = source.next().ok_or("the source is empty")??;
 
@@ -68,22 +68,32 @@ impl Append {
     }
 }
 
-/// Loads a copy in memory of the planning workload, and appends one row to it.
+/// Appends rows one at a time to a copy in memory of the planning workload, loading it each time.
+/// It reports the mean, since only some commits update the plan index.
 #[derive(Deserialize)]
 pub(crate) struct AppendOrder {
     table: PathBuf,
+    commits: u32,
+    #[serde(default)]
+    no_index: bool,
 }
 
 impl AppendOrder {
     pub(crate) async fn run(&self) -> Result<Value> {
         let store = Arc::new(metadata_in_memory(&self.table).await?);
         let options = Options::new().store(self.table.to_string_lossy(), store);
+        let open = || Table::open_with(&self.table, options.clone());
+        let switch = Alter::new().set_property("growler.index.enabled", !self.no_index);
+        open().await?.alter(switch).await?;
 
         let start = Instant::now();
-        let table = Table::open_with(&self.table, options).await?;
-        table.append_rows([json!({"customer_id": 7, "ts": "2026-03-14T09:30:00Z"})]).await?;
-        let seconds = start.elapsed().as_secs_f64();
-        let files = table.scan().tasks().try_fold(0, async |files, _| Ok(files + 1)).await?;
+        for _ in 0..self.commits {
+            let row = json!({"customer_id": 7, "ts": "2026-03-14T09:30:00Z"});
+            open().await?.append_rows([row]).await?;
+        }
+        let seconds = start.elapsed().as_secs_f64() / f64::from(self.commits);
+        let tasks = open().await?.scan().tasks();
+        let files = tasks.try_fold(0, async |files, _| Ok(files + 1)).await?;
         Ok(json!({"seconds": seconds, "answer": {"files": files}}))
     }
 }

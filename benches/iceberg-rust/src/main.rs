@@ -27,6 +27,7 @@ fn filter(query: &str) -> Result<Option<Predicate>> {
             .and(Reference::new("ts").less_than(time("2024-03-02T00:00:00+00:00")?)),
         "bucket" => Reference::new("customer_id").equal_to(Datum::long(4242)),
         "bounds" => Reference::new("order_id").equal_to(Datum::long(123_456_789)),
+        "scattered" => Reference::new("cart_id").equal_to(Datum::long(555_555_555_555_i64)),
         _ => return Err(format!("unknown query `{query}`").into()),
     }))
 }

@@ -9,7 +9,7 @@ use growler_shell::Connection;
 
 use crate::commands::{
     adopt, advise, alter, append, catalog, change, checkpoint, compact, completions, create,
-    doctor, inspect, plan, refs, retention, scan, sql,
+    doctor, index, inspect, plan, refs, retention, scan, sql,
 };
 use crate::output::Console;
 
@@ -54,6 +54,7 @@ enum Command {
     Rollback(refs::Rollback),
     Checkpoint(checkpoint::Checkpoint),
     Compact(compact::Compact),
+    Index(index::Index),
     Doctor(doctor::Doctor),
     Advise(advise::Advise),
     Expire(retention::Expire),
@@ -111,6 +112,7 @@ impl Cli {
             Command::Rollback(command) => command.run(options, console).await,
             Command::Checkpoint(command) => command.run(options, console).await,
             Command::Compact(command) => command.run(options, console).await,
+            Command::Index(command) => command.run(options, console).await,
             Command::Expire(command) => command.run(options, console).await,
             Command::Clean(command) => command.run(options, console).await,
             Command::Adopt(command) => command.run(options, console).await,

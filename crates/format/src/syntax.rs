@@ -78,8 +78,10 @@ impl<'a> Scanner<'a> {
     /// Parses a name that is bare, in double quotes or in backticks. Inside quotes, a doubled quote
     /// character stands for a single one.
     pub(crate) fn name(&mut self) -> Result<String> {
-        if let Some(name) = self.quoted('"')?.or(self.quoted('`')?) {
-            return Ok(name);
+        for quote in ['"', '`'] {
+            if let Some(name) = self.quoted(quote)? {
+                return Ok(name);
+            }
         }
         match self.word() {
             "" => Err(self.expected("a name")),

@@ -34,6 +34,7 @@ mod catalog;
 mod change;
 mod commit;
 mod curves;
+mod index;
 mod inspect;
 mod io;
 mod layout;
@@ -71,12 +72,13 @@ pub use growler_plan::{
     Action, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding,
     Literal, PartitionCondition, Predicate, ScanMetrics, col,
 };
+pub use index::Indexed;
 pub use inspect::{Inspect, MetadataTable};
 pub use io::{finish_background_work, silence_caught_panics};
 pub use layout::{Advice, Advise, Checkup, Layout};
 pub use maintain::{
     Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
-    MaintenanceProgress,
+    Index, MaintenanceProgress,
 };
 pub use parquet_file::{ParquetInput, hive};
 pub use read::{Batches, ReadMetrics};

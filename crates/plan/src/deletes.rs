@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use growler_format::manifest::{Content, DataFile, EntryView, MetricsView};
+use growler_format::manifest::{Content, DataFile, MetricsView};
 use growler_format::{Error, FieldPath, Partition, Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
@@ -101,30 +101,36 @@ impl DeleteIndex {
         Ok(())
     }
 
-    /// The deletes that apply to `file`, which `entry` describes.
+    /// The ids of the key columns of all equality deletes, in ascending order.
+    pub(crate) fn key_ids(&self) -> &[i32] {
+        &self.key_ids
+    }
+
+    /// The deletes that apply to a data file. `key_metrics` are its metrics for [`Self::key_ids`].
     #[inline]
-    pub(crate) fn find(&self, entry: &EntryView<'_>, file: &DataFile) -> Vec<Arc<DeleteFile>> {
-        let sequence_number = entry.sequence_number.unwrap_or(0);
+    pub(crate) fn find(
+        &self,
+        file: &DataFile,
+        sequence_number: i64,
+        key_metrics: &[MetricsView<'_>],
+    ) -> Vec<Arc<DeleteFile>> {
+        let path = file.path.as_bytes();
         let vector =
-            self.vectors.get(entry.path).filter(|vector| vector.sequence_number >= sequence_number);
+            self.vectors.get(path).filter(|vector| vector.sequence_number >= sequence_number);
         let in_partition =
             self.by_partition.get(&file.spec_id).and_then(|of_spec| of_spec.get(&file.partition));
 
-        let mut key_metrics = vec![MetricsView::default(); self.keys.len()];
-        if !self.keys.is_empty() {
-            entry.read_metrics(&self.key_ids, &mut key_metrics);
-        }
         let applies = |delete: &&Arc<DeleteFile>| match delete.file.content {
             Content::EqualityDeletes => {
                 delete.sequence_number > sequence_number
-                    && self.may_share_a_key(delete, file, &key_metrics)
+                    && self.may_share_a_key(delete, file, key_metrics)
             }
             // Position deletes apply only if the data file has no deletion vector, because a vector
             // already includes them.
             _ => vector.is_none(),
         };
         let groups =
-            [Some(&self.global), in_partition, self.by_path.get(entry.path)].into_iter().flatten();
+            [Some(&self.global), in_partition, self.by_path.get(path)].into_iter().flatten();
         let new_enough = groups.flat_map(|group| {
             &group[group.partition_point(|it| it.sequence_number < sequence_number)..]
         });

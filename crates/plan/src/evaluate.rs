@@ -30,13 +30,18 @@ pub trait Statistics {
 
 /// What a set of rows may hold in one column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Summary<'a> {
-    pub(crate) may_have_null: bool,
-    pub(crate) may_have_nan: bool,
+    /// Whether a row may be null.
+    pub may_have_null: bool,
+    /// Whether a row may be NaN.
+    pub may_have_nan: bool,
     /// Whether a row may have a value that is neither null nor NaN.
-    pub(crate) may_have_value: bool,
-    pub(crate) lower: Option<ValueRef<'a>>,
-    pub(crate) upper: Option<ValueRef<'a>>,
+    pub may_have_value: bool,
+    /// A lower bound of those values. [`Summary::with_bounds`] checks bounds before it sets them.
+    pub lower: Option<ValueRef<'a>>,
+    /// An upper bound of those values.
+    pub upper: Option<ValueRef<'a>>,
 }
 
 impl<'a> Summary<'a> {

@@ -49,6 +49,8 @@ pub enum Action {
     Expire,
     /// Expire all but this many of the latest snapshots, whatever their age.
     ExpireAllBut(usize),
+    /// Build or extend the plan index.
+    Index,
     /// Delete orphan files.
     Clean,
     /// Save a copy of the rows in stray partitions, which this filter matches.
@@ -107,6 +109,7 @@ impl fmt::Display for Action {
             Self::ClusterBy(column) => write!(f, "compact, clustering by {column}"),
             Self::Expire => f.write_str("expire snapshots"),
             Self::ExpireAllBut(count) => write!(f, "expire all but the latest {count} snapshots"),
+            Self::Index => f.write_str("build the plan index"),
             Self::Clean => f.write_str("delete orphan files"),
             Self::ExportStrays(filter) => write!(f, "save the rows where {filter}"),
             Self::Delete(filter) => write!(f, "delete the rows where {filter}"),

@@ -19,6 +19,7 @@
 //! | `evaluate`, `statistics` | Deciding a test from bounds and counts, read from manifests |
 //! | `formula` | Functions of columns |
 //! | `predicate` | AND and OR of the tests; restating a function's test as a range of its column |
+//! | `by_column` | Evaluating a predicate on the statistics of many files at once |
 //! | `filter` | Parsing, building and binding a filter |
 //! | `project` | From a predicate on columns to one on partition values |
 //! | `cache`, `deletes`, `task`, `metrics`, `planner` | Planning a scan |
@@ -30,6 +31,7 @@
 //! and prints it, and an arm in `filter/call.rs`, which names it and checks its arguments. If it
 //! preserves order, add it to `Function::is_monotonic_in`, so that tests of it can prune files.
 
+mod by_column;
 mod cache;
 mod condition;
 mod deletes;
@@ -45,6 +47,7 @@ mod project;
 mod statistics;
 mod task;
 
+pub use by_column::StatisticsByColumn;
 pub use cache::ManifestCache;
 pub use condition::{BoundColumn, Comparison, Condition, Pattern, Test};
 pub use deletes::{DeleteFile, DeleteIndex};

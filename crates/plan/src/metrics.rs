@@ -4,8 +4,11 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use growler_format::words::grouped;
+use growler_format::words::{self, grouped};
 use serde::{Serialize, Serializer};
+
+/// A plan that reads less metadata than this, and uses no index, leaves the size out of its report.
+const NOTABLE_METADATA_BYTES: u64 = 1_000_000;
 
 macro_rules! scan_metrics {
     ($($(#[$doc:meta])* $counter:ident,)*) => {
@@ -79,8 +82,20 @@ scan_metrics! {
     result_delete_files,
     /// Bytes in delete files, counted once for each data file that they apply to.
     total_delete_file_size_in_bytes,
-    /// Bytes of manifest lists and manifests that were read.
+    /// How many of the scanned data manifests the plan index answered for.
+    indexed_manifests,
+    /// Bytes of manifest lists, manifests and the plan index that were read.
     metadata_bytes_read,
+}
+
+impl ScanMetrics {
+    /// Counts data files that were ruled out by their partition values, and others by their bounds.
+    #[inline]
+    pub fn skip_data_files(&mut self, by_partition: usize, by_bounds: usize) {
+        self.skipped_data_files += (by_partition + by_bounds) as u64;
+        self.skipped_data_files_by_partition += by_partition as u64;
+        self.skipped_data_files_by_bounds += by_bounds as u64;
+    }
 }
 
 fn as_nanoseconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
@@ -95,6 +110,11 @@ impl fmt::Display for ScanMetrics {
         let [manifests, files, deletes] = read;
         let skipped = grouped(self.skipped_data_manifests);
         writeln!(f, "manifests {manifests:>width$} read    {skipped} skipped by partition range")?;
+        if self.indexed_manifests > 0 || self.metadata_bytes_read >= NOTABLE_METADATA_BYTES {
+            let indexed = grouped(self.indexed_manifests);
+            let bytes = words::size(self.metadata_bytes_read);
+            writeln!(f, "index     {indexed:>width$} of them  {bytes} of metadata read")?;
+        }
         writeln!(
             f,
             "files     {files:>width$} read    {} skipped by partition value, {} by column bounds",

@@ -133,18 +133,32 @@ impl FileShape {
         column: &BoundColumn,
         metrics: &MetricsView<'a>,
     ) -> Summary<'a> {
+        let mut summary = Summary::of_file(&column.ty, metrics, self.rows, self.several_row_groups);
+        summary.may_have_null &= column.nullable;
+        summary
+    }
+}
+
+impl<'a> Summary<'a> {
+    /// Summarises a column of type `ty` by its `metrics` in the manifest entry of a file of `rows`.
+    #[inline]
+    pub fn of_file(
+        ty: &PrimitiveType,
+        metrics: &MetricsView<'a>,
+        rows: i64,
+        has_several_row_groups: bool,
+    ) -> Self {
         let MetricsView { value_count, null_count, nan_count, .. } = *metrics;
-        let mut summary = Summary::from_counts(&column.ty, value_count, null_count, nan_count);
+        let mut summary = Self::from_counts(ty, value_count, null_count, nan_count);
         // Java leaves a float inside a null struct out of both the value count and the null count.
         // So if there are fewer values than rows, the remaining rows may be null.
-        summary.may_have_null |= value_count.is_some_and(|count| count < self.rows);
-        summary.may_have_null &= column.nullable;
+        summary.may_have_null |= value_count.is_some_and(|count| count < rows);
         // Java merges the UUID bounds of row groups in signed order, so the file's bounds may miss
         // some of its values. Ignore them if the file has more than one row group.
-        if self.several_row_groups && column.ty == PrimitiveType::Uuid {
+        if has_several_row_groups && *ty == PrimitiveType::Uuid {
             return summary;
         }
-        let decode = |bound: Option<&'a [u8]>| ValueRef::from_bytes(&column.ty, bound?);
+        let decode = |bound: Option<&'a [u8]>| ValueRef::from_bytes(ty, bound?);
         summary.with_bounds(decode(metrics.lower_bound), decode(metrics.upper_bound))
     }
 }

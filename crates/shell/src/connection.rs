@@ -26,6 +26,9 @@ pub struct Connection {
     /// partitions
     #[arg(long, global = true, value_name = "LIMIT=N", value_parser = parse_limit, help_heading = "General")]
     max: Vec<(String, usize)>,
+    /// Plan from the manifests alone, without the table's plan index
+    #[arg(long, global = true, help_heading = "General")]
+    no_index: bool,
 }
 
 impl Connection {
@@ -33,7 +36,7 @@ impl Connection {
     ///
     /// Returns the options with which to open tables, and the catalog.
     pub async fn connect(&self, options: Options) -> Result<(Options, Option<Catalog>)> {
-        let mut options = options.limits(self.limits()?);
+        let mut options = options.limits(self.limits()?).use_index(!self.no_index);
         for setting in &self.options {
             // Parsed here rather than by clap, whose error would print the value, maybe a secret.
             let (key, value) =

@@ -102,12 +102,6 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             catalog.list_tables(&namespace),
             catalog.list_namespaces(Some(&namespace))
         );
-        let below = below.or_else(|error| match error.kind() {
-            // A catalog without nested namespaces refuses to list a namespace's children, so treat
-            // the refusal as an empty list.
-            ErrorKind::InvalidInput | ErrorKind::Unsupported => Ok(Vec::new()),
-            _ => Err(error),
-        });
         // The user may lack access to some namespaces, such as another team's. Warn about each and
         // list the rest, but fail if the tables of the requested namespace are denied.
         let mut denial = None;

@@ -47,6 +47,7 @@ impl Commands {
             Action::ExpireAllBut(count) => {
                 self.line("expire", &["--older-than", "0s", "--keep", &count.to_string()])
             }
+            Action::Index => self.line("index", &[]),
             Action::Clean => self.line("clean", &[]),
             Action::ExportStrays(filter) => {
                 self.line("scan", &["--where", filter, "--output", "strays.parquet"])

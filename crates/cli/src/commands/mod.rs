@@ -13,6 +13,7 @@ pub(crate) mod create;
 pub(crate) mod doctor;
 mod files;
 mod findings;
+pub(crate) mod index;
 pub(crate) mod inspect;
 pub(crate) mod plan;
 pub(crate) mod refs;

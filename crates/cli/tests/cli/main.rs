@@ -12,6 +12,7 @@ mod encodings;
 mod every_input_command;
 mod folder_columns;
 mod headers_and_footers;
+mod index;
 mod inference;
 mod input_errors;
 mod interface;

@@ -7,6 +7,7 @@ pub(super) fn record_planning(into: &ExecutionPlanMetricsSet, planning: &ScanMet
     let counters = [
         ("scanned_data_manifests", planning.scanned_data_manifests),
         ("skipped_data_manifests", planning.skipped_data_manifests),
+        ("indexed_manifests", planning.indexed_manifests),
         ("result_data_files", planning.result_data_files),
         ("skipped_data_files_by_partition", planning.skipped_data_files_by_partition),
         ("skipped_data_files_by_bounds", planning.skipped_data_files_by_bounds),

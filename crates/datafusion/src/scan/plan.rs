@@ -23,13 +23,13 @@ impl ScanExec {
         max_partitions: usize,
     ) -> Result<Self> {
         let filtered = scan.clone().filter(filter.clone());
+        let mut totals = Totals::new(scan.table_schema().external()?, &output.schema);
         let mut stream = match output.schema.fields().is_empty() {
             // A query without columns only counts rows. Metadata has row counts only for whole
             // files, so do not split the files.
             true => filtered.split_size(u64::MAX).tasks(),
-            false => filtered.with_column_metrics().tasks(),
+            false => filtered.with_metrics_of(totals.field_ids()).tasks(),
         };
-        let mut totals = Totals::new(scan.table_schema().external()?, &output.schema);
         let mut tasks = Vec::new();
         let mut proven_rows = 0;
         while output.limit.is_none_or(|limit| proven_rows < limit as u64)

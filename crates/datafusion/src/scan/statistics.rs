@@ -49,6 +49,11 @@ impl Totals {
         Self { rows: 0, is_exact: true, is_whole: true, columns: columns.collect() }
     }
 
+    /// The ids of the columns whose metrics [`Totals::add`] reads.
+    pub(super) fn field_ids(&self) -> Vec<i32> {
+        self.columns.iter().filter_map(|column| Some(column.source.as_ref()?.0)).collect()
+    }
+
     pub(super) fn add(&mut self, task: &FileTask) {
         if task.range().start > 0 {
             return;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Content, ManifestEntry, Status};
 use crate::types::PrimitiveType;
 use crate::value::Value;
+use crate::{Error, Result};
 
 /// What a manifest lists.
 #[derive(
@@ -95,6 +96,27 @@ pub struct ManifestFile {
 }
 
 impl ManifestFile {
+    /// Returns the data sequence number of a live entry of this manifest, given the one `stored`.
+    #[inline]
+    pub fn sequence_number_of(&self, status: Status, stored: Option<i64>) -> Result<i64> {
+        let message = "an existing entry has no sequence number, so its deletes cannot be told";
+        stored.or(self.inherited_sequence_number(status)).ok_or_else(|| Error::corrupt(message))
+    }
+
+    #[inline]
+    pub(super) fn inherited_sequence_number(&self, status: Status) -> Option<i64> {
+        // Normally only added entries inherit sequence numbers. But a v1 manifest has sequence
+        // number 0 and stores none for its entries, so all of them inherit that 0.
+        (status == Status::Added || self.sequence_number == 0).then_some(self.sequence_number)
+    }
+
+    /// Returns the first row id of a live data file of this manifest, given the one `stored`.
+    /// `rows_before` counts the rows of the manifest's earlier live files that store none.
+    #[inline]
+    pub fn first_row_id_of(&self, stored: Option<i64>, rows_before: i64) -> Option<i64> {
+        self.first_row_id.map(|first| stored.unwrap_or(first.saturating_add(rows_before)))
+    }
+
     /// Sets the counts and the partition ranges to those of `entries`, whose partition fields have
     /// the given types.
     pub fn summarize(&mut self, entries: &[ManifestEntry], types: &[PrimitiveType]) {

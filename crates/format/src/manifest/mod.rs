@@ -13,7 +13,7 @@ pub use entry::{ColumnMetrics, Content, DataFile, FileFormat, ManifestEntry, Sta
 pub use list::{Counts, FieldSummary, ManifestContent, ManifestFile};
 pub use list_reader::{ManifestList, read_manifest_list};
 pub use reader::ManifestReader;
-pub use view::{EntryView, MetricsView};
+pub use view::{ColumnView, EntryView, MetricsView};
 pub use writer::{write_manifest, write_manifest_list};
 
 pub use crate::avro::Codec;

@@ -14,12 +14,20 @@ use crate::{Error, Result};
 pub struct ManifestReader<'a> {
     metadata: &'a TableMetadata,
     limits: &'a Limits,
+    inherits: bool,
 }
 
 impl<'a> ManifestReader<'a> {
     /// A reader for the table that `metadata` describes.
     pub fn new(metadata: &'a TableMetadata, limits: &'a Limits) -> Self {
-        Self { metadata, limits }
+        Self { metadata, limits, inherits: true }
+    }
+
+    /// Leaves out the snapshot ids, sequence numbers and row ids that entries inherit. The entries
+    /// then depend on the manifest's file alone, and not on the manifest list that names it.
+    #[must_use]
+    pub fn as_written(self) -> Self {
+        Self { inherits: false, ..self }
     }
 
     /// Calls `visit` with each entry of `manifest`, whose contents are `bytes`.
@@ -103,7 +111,7 @@ impl<'a> ManifestReader<'a> {
         let file = Container::open(bytes)?;
         let spec = self.metadata.spec_by_id(manifest.spec_id)?;
         let program = self.compile(&file, manifest, spec)?;
-        let mut next_row_id = manifest.first_row_id;
+        let mut rows_before = 0;
 
         let found = file.for_each_block(self.limits, |block, records| {
             let mut partition = vec![None; spec.fields.len()];
@@ -113,7 +121,12 @@ impl<'a> ManifestReader<'a> {
                 let mut entry =
                     EntryView { partition, spec_id: manifest.spec_id, ..EntryView::default() };
                 program.run(block, &mut entry, &mut uuids)?;
-                inherit(&mut entry, manifest, &mut next_row_id)?;
+                if ManifestContent::from(entry.content) != manifest.content {
+                    return Err(Error::corrupt("the manifest mixes data files and deletes"));
+                }
+                if self.inherits {
+                    inherit(&mut entry, manifest, &mut rows_before)?;
+                }
                 if uuids.is_empty() {
                     visit(&entry)?;
                     partition = entry.partition;
@@ -138,32 +151,21 @@ impl<'a> ManifestReader<'a> {
 fn inherit(
     entry: &mut EntryView<'_>,
     manifest: &ManifestFile,
-    next_row_id: &mut Option<i64>,
+    rows_before: &mut i64,
 ) -> Result<()> {
-    if ManifestContent::from(entry.content) != manifest.content {
-        return Err(Error::corrupt("the manifest mixes data files and deletes"));
-    }
     entry.snapshot_id.get_or_insert(manifest.added_snapshot_id);
-    // Normally only added entries inherit sequence numbers. But a v1 manifest has sequence number 0
-    // and stores none for its entries, so all of them inherit that 0.
-    if entry.status == Status::Added || manifest.sequence_number == 0 {
-        entry.sequence_number.get_or_insert(manifest.sequence_number);
-        entry.file_sequence_number.get_or_insert(manifest.sequence_number);
-    }
+    let inherited = manifest.inherited_sequence_number(entry.status);
+    entry.file_sequence_number = entry.file_sequence_number.or(inherited);
     if entry.status == Status::Deleted {
+        entry.sequence_number = entry.sequence_number.or(inherited);
         return Ok(());
     }
-    if entry.sequence_number.is_none() {
-        let message = "an existing entry has no sequence number, so its deletes cannot be told";
-        return Err(Error::corrupt(message));
-    }
-    match next_row_id {
-        Some(next) if entry.first_row_id.is_none() && entry.content == Content::Data => {
-            entry.first_row_id = Some(*next);
-            *next = next.saturating_add(entry.record_count);
-        }
-        Some(_) => {}
-        None => entry.first_row_id = None,
+    entry.sequence_number = Some(manifest.sequence_number_of(entry.status, entry.sequence_number)?);
+    let stored = entry.first_row_id;
+    let is_data = entry.content == Content::Data;
+    entry.first_row_id = manifest.first_row_id_of(stored, *rows_before).filter(|_| is_data);
+    if stored.is_none() {
+        *rows_before = rows_before.saturating_add(entry.record_count.max(0));
     }
     Ok(())
 }

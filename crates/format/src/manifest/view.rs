@@ -21,6 +21,18 @@ pub struct MetricsView<'a> {
     pub upper_bound: Option<&'a [u8]>,
 }
 
+/// All that an entry says of one column, borrowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColumnView<'a> {
+    /// See [`ColumnMetrics::field_id`].
+    pub field_id: i32,
+    /// See [`ColumnMetrics::size`].
+    pub size: Option<i64>,
+    /// The counts and bounds.
+    pub metrics: MetricsView<'a>,
+}
+
 /// One entry of a manifest, with inherited values filled in. Looking at it allocates nothing.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -111,18 +123,33 @@ impl<'a> EntryView<'a> {
         })
     }
 
-    /// The metrics of every column, by rising field id.
-    pub fn to_columns(&self) -> Result<Vec<ColumnMetrics>> {
+    /// Borrows the metrics of every column, by rising field id.
+    pub fn columns(&self) -> Result<Vec<ColumnView<'a>>> {
         let mut columns = Vec::new();
+        let all = &mut columns;
         let long = Cursor::long;
-        gather(self.sizes, &mut columns, long, |it, size| it.size = Some(size))?;
-        gather(self.value_counts, &mut columns, long, |it, count| it.value_count = Some(count))?;
-        gather(self.null_counts, &mut columns, long, |it, count| it.null_count = Some(count))?;
-        gather(self.nan_counts, &mut columns, long, |it, count| it.nan_count = Some(count))?;
-        let bytes = |map: &mut Cursor<'_>| map.bytes().map(<[u8]>::to_vec);
-        gather(self.lower_bounds, &mut columns, bytes, |it, bound| it.lower_bound = Some(bound))?;
-        gather(self.upper_bounds, &mut columns, bytes, |it, bound| it.upper_bound = Some(bound))?;
+        gather(self.sizes, all, long, |it, size| it.size = Some(size))?;
+        gather(self.value_counts, all, long, |it, count| it.metrics.value_count = Some(count))?;
+        gather(self.null_counts, all, long, |it, count| it.metrics.null_count = Some(count))?;
+        gather(self.nan_counts, all, long, |it, count| it.metrics.nan_count = Some(count))?;
+        let bytes = Cursor::bytes;
+        gather(self.lower_bounds, all, bytes, |it, low| it.metrics.lower_bound = Some(low))?;
+        gather(self.upper_bounds, all, bytes, |it, high| it.metrics.upper_bound = Some(high))?;
         Ok(columns)
+    }
+
+    /// Copies the metrics of every column, by rising field id.
+    pub fn to_columns(&self) -> Result<Vec<ColumnMetrics>> {
+        let copy = |&ColumnView { field_id, size, metrics }: &ColumnView<'_>| ColumnMetrics {
+            field_id,
+            size,
+            value_count: metrics.value_count,
+            null_count: metrics.null_count,
+            nan_count: metrics.nan_count,
+            lower_bound: metrics.lower_bound.map(<[u8]>::to_vec),
+            upper_bound: metrics.upper_bound.map(<[u8]>::to_vec),
+        };
+        Ok(self.columns()?.iter().map(copy).collect())
     }
 
     pub(crate) fn to_entry(&self) -> Result<ManifestEntry> {
@@ -166,20 +193,26 @@ fn find<'a, T>(
 /// Stores every value of `map` in `columns`, adding the columns that are missing.
 fn gather<'a, T>(
     mut map: Cursor<'a>,
-    columns: &mut Vec<ColumnMetrics>,
+    columns: &mut Vec<ColumnView<'a>>,
     read: impl Fn(&mut Cursor<'a>) -> Decoded<T>,
-    store: impl Fn(&mut ColumnMetrics, T),
+    store: impl Fn(&mut ColumnView<'a>, T),
 ) -> Decoded<()> {
     if map.rest.is_empty() {
         return Ok(());
     }
+    let mut next = 0;
     map.items(|map| {
-        let id = map.int()?;
-        let found = columns.binary_search_by_key(&id, |column| column.field_id);
+        let field_id = map.int()?;
+        // Most writers list the columns in the same order in each map, which saves the search.
+        let found = match columns.get(next) {
+            Some(column) if column.field_id == field_id => Ok(next),
+            _ => columns.binary_search_by_key(&field_id, |column| column.field_id),
+        };
         let position = found.unwrap_or_else(|position| {
-            columns.insert(position, ColumnMetrics::new(id));
+            columns.insert(position, ColumnView { field_id, ..ColumnView::default() });
             position
         });
+        next = position + 1;
         read(map).map(|value| store(&mut columns[position], value))
     })
 }

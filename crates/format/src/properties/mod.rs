@@ -105,6 +105,11 @@ declare! {
         /// Whether a manifest list is checked against the totals in its snapshot's summary.
         CHECK_SNAPSHOT_TOTALS: bool = "growler.check-snapshot-totals", true, parsed;
 
+        /// Whether commits and maintenance add to the plan index.
+        INDEX_ENABLED: bool = "growler.index.enabled", true, parsed;
+        /// The size in bytes of the data manifests from which the plan index pays.
+        INDEX_MIN_MANIFEST_BYTES: u64 = "growler.index.min-manifest-bytes", 4 << 20, parsed;
+
         /// The folder for new data files, in place of `data` in the table's folder.
         DATA_PATH: Option<String> = "write.data.path", None, text;
         /// Whether the paths of data files start with a hash, to spread the load on a store.

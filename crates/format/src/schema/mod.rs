@@ -316,7 +316,7 @@ pub(crate) fn too_deep() -> Error {
 
 fn assign_ids(fields: &mut [Field], last_id: &mut i32) {
     for field in fields.iter_mut() {
-        *last_id += 1;
+        *last_id = last_id.saturating_add(1);
         field.id = *last_id;
     }
     for field in fields {

@@ -19,6 +19,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) limits: Limits,
     pub(crate) cache_bytes: Option<u64>,
+    pub(crate) ignores_index: bool,
     /// Replaces the real threads, clock and randomness in simulation tests.
     pub(crate) runtime: Option<Runtime>,
     pub(crate) stores: Vec<(String, Arc<dyn ObjectStore>)>,
@@ -64,6 +65,12 @@ impl Options {
     /// The default is 16 MiB, and 0 turns it off. One column of one file takes about 24 bytes.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
+    }
+
+    /// Says whether plans may use the table's plan index, as they do by default. Their results are
+    /// the same either way.
+    pub fn use_index(self, use_index: bool) -> Self {
+        Self { ignores_index: !use_index, ..self }
     }
 
     /// Sets the size limits above which input is rejected.

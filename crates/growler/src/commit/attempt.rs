@@ -6,6 +6,7 @@ use growler_format::{Result, TableMetadata, Update};
 
 use super::{NewSnapshot, TableOperations, ancestry, checkpoint};
 use crate::catalog::TableVersion;
+use crate::index::Effort;
 use crate::io::storage::NewFiles;
 
 /// One step of a commit. It can be staged again on a later version of the table.
@@ -43,6 +44,8 @@ pub(crate) struct Attempt {
     pub(super) number: u32,
     /// How many of the commit's changes are in `metadata` and `updates`.
     pub(super) staged: usize,
+    /// How far to update the plan index once the attempt has landed, if at all.
+    pub(super) index_effort: Option<Effort>,
 }
 
 impl Attempt {
@@ -61,6 +64,7 @@ impl Attempt {
             new_files: NewFiles::new(table.storage()),
             number,
             staged: 0,
+            index_effort: None,
         }
     }
 

@@ -8,6 +8,7 @@ use growler_plan::ManifestCache;
 
 use super::ProvenAncestors;
 use crate::catalog::{CatalogTable, Options, TableCommit, TableVersion};
+use crate::index::{OpenParts, PlanIndex};
 use crate::io::Context;
 use crate::io::runtime::Runtime;
 use crate::io::storage::Storage;
@@ -26,6 +27,8 @@ struct Shared {
     name: String,
     catalog: CatalogTable,
     cache: Option<Arc<ManifestCache>>,
+    index_parts: Arc<OpenParts>,
+    plans_with_index: bool,
     version: RwLock<TableVersion>,
     proven_ancestors: RwLock<ProvenAncestors>,
     /// Held while the version is replaced, so that it never goes back, and so that commits through
@@ -46,6 +49,8 @@ impl TableOperations {
             name: name.display().to_string(),
             catalog,
             cache: (cache_bytes > 0).then(|| Arc::new(ManifestCache::new(cache_bytes))),
+            index_parts: Arc::default(),
+            plans_with_index: !options.ignores_index,
             version: RwLock::new(version),
             proven_ancestors: RwLock::default(),
             version_lock: Default::default(),
@@ -126,6 +131,14 @@ impl TableOperations {
 
     pub(crate) fn cache(&self) -> Option<&Arc<ManifestCache>> {
         self.0.cache.as_ref()
+    }
+
+    pub(crate) fn index(&self, metadata: Arc<TableMetadata>) -> PlanIndex {
+        PlanIndex::new(self.context(), metadata, &self.0.index_parts)
+    }
+
+    pub(crate) fn plans_with_index(&self) -> bool {
+        self.0.plans_with_index
     }
 
     pub(crate) fn limits(&self) -> Limits {

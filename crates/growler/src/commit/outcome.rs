@@ -21,7 +21,8 @@ use super::Change;
 /// println!("{} bytes, {:?} of waiting", commit.added_bytes(), commit.storage_wait());
 ///
 /// let delete = table.delete("id = 1").dry_run().await?;
-/// assert_eq!((delete.deleted_rows(), delete.deleted_files(), delete.added_delete_files()), (1, 1, 0));
+/// assert_eq!((delete.deleted_rows(), delete.deleted_files()), (1, 1));
+/// assert_eq!(delete.added_delete_files(), 0);
 /// # Ok(())
 /// # }
 /// ```

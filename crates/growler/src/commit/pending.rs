@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use growler_format::{ErrorKind, Result, TableMetadata, Update};
 
 use super::operations::VersionLock;
@@ -230,14 +231,23 @@ impl PendingCommit {
                     }
                     backoff.wait(table.runtime(), lost_race, claims).await?
                 }
-                result => {
-                    return result
-                        .map(|()| Commit::new(&self.changes, &self.attempt.updates, number));
+                Err(error) => return Err(error),
+                Ok(()) => {
+                    drop(lock);
+                    self.update_index().await;
+                    return Ok(Commit::new(&self.changes, &self.attempt.updates, number));
                 }
             }
             started_ms = table.runtime().now_ms();
             current = lock.reload().await?;
         }
+    }
+
+    async fn update_index(&self) {
+        let Attempt { table, index_effort: Some(effort), .. } = &self.attempt else { return };
+        // Other writers need not wait for this.
+        self.claim.withdraw().await;
+        table.index(table.metadata()).update_after_commit(*effort).boxed().await;
     }
 
     async fn swap(&self, lock: &VersionLock<'_>) -> Result<()> {

@@ -209,6 +209,8 @@ impl NewSnapshot {
             manifest.assign_sequence_number(snapshot.sequence_number);
         }
         manifests.extend(kept);
+        let effort = attempt.table.index(metadata.clone()).effort_after(&snapshot, &manifests);
+        attempt.index_effort = effort.or(attempt.index_effort);
 
         let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
         reference.snapshot_id = snapshot.snapshot_id;

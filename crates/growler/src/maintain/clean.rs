@@ -15,9 +15,10 @@ use super::retention::Cutoff;
 use super::sweep::{
     Candidates, FileKind, OwnedFolders, Sweep, Unreadable, check_gc, check_only_name,
 };
-use super::{Deletions, MaintenanceProgress, on_latest};
+use super::{Deletions, MaintenanceProgress, index, on_latest};
 use crate::catalog::is_metadata_file;
 use crate::commit::TableOperations;
+use crate::index::is_unfinished_part;
 use crate::io::storage::{ListedFile, Location, is_in};
 use crate::ledger::is_ledger;
 use crate::write::WriteOptions;
@@ -101,7 +102,11 @@ impl Clean {
                 "the cut-off is in the future, so files that are being written would be deleted",
             ));
         }
-        on_latest(&self.table, || self.attempt(last_old_ms, is_dry_run)).await
+        let cleaned = on_latest(&self.table, || self.attempt(last_old_ms, is_dry_run)).await?;
+        if !is_dry_run {
+            index::tidy(&self.table, self.memory, &self.reporter).await;
+        }
+        Ok(cleaned)
     }
 
     async fn attempt(&self, last_old_ms: i64, is_dry_run: bool) -> Result<Cleaned> {
@@ -179,7 +184,7 @@ async fn list(
         }
         if modified_ms <= last_old_ms
             && name != "version-hint.text"
-            && (is_ledger(&path) || !path.split('/').any(is_hidden))
+            && (is_ledger(&path) || is_unfinished_part(&path) || !path.split('/').any(is_hidden))
             && !owned.is_adopted(&location)
         {
             let kind = match is_metadata {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::progress::Reporter;
 use super::retention::{Cutoff, Expirable, Retention};
 use super::sweep::{Candidates, FileKind, Reachable, Sweep, Unreadable, check_gc, check_only_name};
-use super::{Deletions, MaintenanceProgress, on_latest};
+use super::{Deletions, MaintenanceProgress, index, on_latest};
 use crate::commit::{Change, PendingCommit, TableOperations};
 use crate::write::WriteOptions;
 
@@ -113,6 +113,9 @@ impl Expire {
             && let Err(error) = run.delete(&after).await
         {
             run.sweep.warn(format!("left the expired snapshots' files for `clean`: {error}"));
+        }
+        if !is_dry_run {
+            index::tidy(&self.table, self.memory, &self.reporter).await;
         }
         let (deleted, notes) = run.sweep.finish();
         let [snapshots_before, snapshots_after] =

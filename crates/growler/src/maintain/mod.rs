@@ -14,6 +14,7 @@ mod adopt;
 mod clean;
 mod compact;
 mod expire;
+mod index;
 mod progress;
 mod retention;
 mod sweep;
@@ -25,6 +26,7 @@ pub use clean::{Clean, Cleaned};
 pub(crate) use compact::usual_group_bytes;
 pub use compact::{Compact, Compacted, FileTotals};
 pub use expire::{Expire, Expired};
+pub use index::Index;
 pub use progress::MaintenanceProgress;
 pub use sweep::Deletions;
 

@@ -16,10 +16,10 @@ use growler_format::{
 use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
 
-use tasks::Planned;
 pub use tasks::Tasks;
 
 use crate::commit::TableOperations;
+use crate::index::Planned;
 use crate::read::{Batches, Selection};
 
 /// A read of a table, built up by its methods. A mistake such as an unknown column is reported when
@@ -38,7 +38,8 @@ pub struct Scan {
     since: Option<i64>,
     appends_only: bool,
     split_size: Option<u64>,
-    column_metrics: bool,
+    /// The ids of the columns whose metrics the tasks keep, or `None` for all columns.
+    kept_metrics: Option<Vec<i32>>,
 }
 
 /// Which snapshot a scan reads.
@@ -63,7 +64,7 @@ impl Scan {
             since: None,
             appends_only: false,
             split_size: None,
-            column_metrics: false,
+            kept_metrics: Some(Vec::new()),
         }
     }
 
@@ -126,7 +127,13 @@ impl Scan {
 
     /// Keeps the column counts and bounds in each task's file. Planning otherwise drops them.
     pub fn with_column_metrics(self) -> Self {
-        Self { column_metrics: true, ..self }
+        Self { kept_metrics: None, ..self }
+    }
+
+    /// Like [`Scan::with_column_metrics`], but only for the columns with these field ids. With a
+    /// plan index, the others' metrics are then not read.
+    pub fn with_metrics_of(self, field_ids: impl IntoIterator<Item = i32>) -> Self {
+        Self { kept_metrics: Some(field_ids.into_iter().collect()), ..self }
     }
 
     /// The table's metadata as it was when the scan was started.
@@ -269,6 +276,12 @@ impl Scan {
         self.filter.clone().unwrap_or_default().at(self.now_ms)
     }
 
+    /// Whether the plan index may help. A scan of appended rows reads only each append's own
+    /// manifests, and a scan of any few rows finds them in the first manifest.
+    fn gains_from_index(&self) -> bool {
+        self.since.is_none() && (self.limit.is_none() || self.filter.is_some())
+    }
+
     fn planner(&self) -> Result<Planner> {
         let filter = self.filter_at_start();
         let schema = self.table_schema()?.clone();
@@ -280,9 +293,10 @@ impl Scan {
         if let Some(cache) = self.table.cache() {
             planner = planner.with_cache(cache.clone());
         }
-        if self.column_metrics {
-            planner = planner.with_column_metrics();
-        }
+        planner = match self.kept_metrics.clone() {
+            Some(field_ids) => planner.with_metrics_of(field_ids),
+            None => planner.with_column_metrics(),
+        };
         Ok(if self.since.is_some() { planner.added_files_only() } else { planner })
     }
 

@@ -58,7 +58,7 @@ impl Scan {
 fn masked(predicate: &Predicate) -> Json {
     let condition = match predicate {
         Predicate::And(parts) => return joined("and", &parts[..parts.len().min(MAX_PARTS)]),
-        Predicate::Or(parts) => return joined("or", &parts[..parts.len().min(MAX_PARTS)]),
+        Predicate::Or(parts) if parts.len() <= MAX_PARTS => return joined("or", parts),
         Predicate::Condition(condition) => condition,
         other => return json!(*other != Predicate::False),
     };

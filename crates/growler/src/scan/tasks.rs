@@ -1,23 +1,20 @@
 //! Fetching manifests, and running the planner's steps on all cores.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use futures::future::{Either, join, pending, select};
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::Result;
+use growler_format::manifest::ManifestFile;
 use growler_plan::{DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
 
 use super::Scan;
-
-/// The tasks and counters from one manifest, or from a whole scan.
-pub(super) struct Planned {
-    pub(super) tasks: Vec<FileTask>,
-    pub(super) metrics: ScanMetrics,
-}
+use crate::index::{Parts, Planned, data_bytes};
 
 /// The tasks of a scan, as a stream. Dropping it stops the planning.
 #[must_use = "streams do nothing unless polled"]
@@ -50,16 +47,18 @@ impl Tasks {
         let mut all = Vec::new();
         let mut steps = 0;
         while let Some(step) = self.steps.try_next().await? {
+            let manifests_in_step = step.metrics.indexed_manifests.max(1) as usize;
             let mut tasks = self.record(step);
             // Copying a large plan as it grows is slow, so reserve room for the remaining
             // manifests, assuming that they give as many tasks as the earlier ones did.
             if all.len() + tasks.len() > all.capacity() && steps > 0 {
                 let manifests = self.metrics.scanned_data_manifests as usize;
-                let expected = (all.len() + tasks.len()) * manifests / steps;
+                let expected =
+                    (all.len() + tasks.len()) * manifests / (steps + manifests_in_step - 1);
                 let _ = all.try_reserve(expected.saturating_sub(all.len()));
             }
             all.append(&mut tasks);
-            steps += 1;
+            steps += manifests_in_step;
         }
         self.report();
         Ok(Planned { tasks: all, metrics: self.metrics })
@@ -120,53 +119,90 @@ async fn start(
         None => Arc::new(table.runtime().compute(move || binding.planner()).await?),
     };
 
-    let mut manifests = Manifests::default();
-    let mut metrics = ScanMetrics::default();
-    let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {
-        table.context().manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
-    });
-    let mut lists = lists.buffered(16).boxed();
-    while let Some((snapshot, (list, bytes))) = lists.try_next().await? {
-        metrics.metadata_bytes_read += bytes;
-        let kept = planner.manifests(&snapshot, list, &mut metrics)?;
-        manifests.data.extend(kept.data);
-        manifests.deletes.extend(kept.deletes);
-    }
+    let index = table.index(metadata.clone());
+    let may_use_index = table.plans_with_index() && scan.gains_from_index();
+    let listing = index.list().map(Result::unwrap_or_default).boxed().shared();
+    let lists_early = scan.scanned_snapshot()?.is_some_and(|it| index.is_worth_listing_early(it));
+    let early_listing = async {
+        if may_use_index && lists_early {
+            listing.clone().await;
+        }
+        pending::<std::convert::Infallible>().await
+    };
+    // The listing makes progress beside the manifest lists, but is awaited only if it is needed.
+    let Listed { manifests, all_data_bytes, mut metrics } =
+        match select(pin!(read_lists(&scan, &planner)), pin!(early_listing)).await {
+            Either::Left((listed, _)) => listed?,
+            Either::Right((never, _)) => match never {},
+        };
 
+    let mut data = manifests.data;
     if table.cache().is_some_and(|cache| !cache.is_empty()) {
         let planner = planner.clone();
-        let mut data = manifests.data;
         let skip_cached = move || {
             let mut skipped = ScanMetrics::default();
             data.retain(|manifest| !planner.skip_cached(manifest, &mut skipped));
             Ok((data, skipped))
         };
         let skipped;
-        (manifests.data, skipped) = table.runtime().compute(skip_cached).await?;
+        (data, skipped) = table.runtime().compute(skip_cached).await?;
         metrics += &skipped;
     }
 
-    let mut index = DeleteIndex::default();
-    if !manifests.deletes.is_empty() {
-        let planner = planner.clone();
-        let metadata = metadata.clone();
-        let mut deletes = Vec::new();
-        let mut decoded =
-            table.context().decode_manifests(manifests.deletes, move |manifest, bytes| {
-                let mut metrics = ScanMetrics::default();
-                Ok((planner.deletes(manifest, &bytes, &mut metrics)?, metrics))
-            });
-        while let Some((found, counted)) = decoded.try_next().await? {
-            deletes.extend(found);
-            metrics += &counted;
-        }
-        index = table.runtime().compute(move || DeleteIndex::new(&metadata, deletes)).await?;
-    }
-
-    let steps = table.context().decode_manifests(manifests.data, move |manifest, bytes| {
-        let mut metrics = ScanMetrics::default();
-        let tasks = planner.tasks(manifest, &bytes, &index, &mut metrics)?;
-        Ok(Planned { tasks, metrics })
-    });
+    let uses_index = may_use_index && index.is_worth_using(data_bytes(&data), all_data_bytes);
+    let parts =
+        async { if uses_index { index.open(listing.await).await } else { Parts::default() } };
+    let (deletes, parts) =
+        join(read_deletes(&scan, &planner, manifests.deletes, &mut metrics), parts).await;
+    let steps = index.plan(parts, planner, deletes?, data).await;
     Ok(stream::iter([Ok(Planned { tasks: Vec::new(), metrics })]).chain(steps))
+}
+
+/// What the manifest lists leave to read.
+#[derive(Default)]
+struct Listed {
+    manifests: Manifests,
+    /// The size of all data manifests, with those that were skipped.
+    all_data_bytes: u64,
+    metrics: ScanMetrics,
+}
+
+async fn read_lists(scan: &Scan, planner: &Planner) -> Result<Listed> {
+    let Scan { table, metadata, .. } = scan;
+    let lists = stream::iter(scan.snapshots()?).map(|snapshot| async move {
+        table.context().manifest_list(metadata, &snapshot).await.map(|list| (snapshot, list))
+    });
+    let mut lists = lists.buffered(16).boxed();
+    let mut listed = Listed::default();
+    while let Some((snapshot, (list, bytes))) = lists.try_next().await? {
+        listed.metrics.metadata_bytes_read += bytes;
+        listed.all_data_bytes = listed.all_data_bytes.saturating_add(data_bytes(&list));
+        let kept = planner.manifests(&snapshot, list, &mut listed.metrics)?;
+        listed.manifests.data.extend(kept.data);
+        listed.manifests.deletes.extend(kept.deletes);
+    }
+    Ok(listed)
+}
+
+async fn read_deletes(
+    scan: &Scan,
+    planner: &Arc<Planner>,
+    manifests: Vec<ManifestFile>,
+    metrics: &mut ScanMetrics,
+) -> Result<DeleteIndex> {
+    if manifests.is_empty() {
+        return Ok(DeleteIndex::default());
+    }
+    let planner = planner.clone();
+    let mut decoded = scan.table.context().decode_manifests(manifests, move |manifest, bytes| {
+        let mut metrics = ScanMetrics::default();
+        Ok((planner.deletes(manifest, &bytes, &mut metrics)?, metrics))
+    });
+    let mut deletes = Vec::new();
+    while let Some((found, counted)) = decoded.try_next().await? {
+        deletes.extend(found);
+        *metrics += &counted;
+    }
+    let metadata = scan.metadata.clone();
+    scan.table.runtime().compute(move || DeleteIndex::new(&metadata, deletes)).await
 }

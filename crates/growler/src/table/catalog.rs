@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use growler_format::Result;
+use growler_format::{ErrorKind, Result};
 use object_store::memory::InMemory;
 
 use super::Table;
@@ -139,7 +139,12 @@ impl Catalog {
     /// The full names of the namespaces directly in `parent`, or at the top, sorted.
     pub async fn list_namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
         let parent = parent.map(Namespace::parse).transpose()?.unwrap_or_default();
-        Ok(sorted(self.catalog.list_namespaces(&parent).await?))
+        // A catalog without nested namespaces refuses to list a namespace's children.
+        let is_flat = |kind| matches!(kind, ErrorKind::InvalidInput | ErrorKind::Unsupported);
+        match self.catalog.list_namespaces(&parent).await {
+            Err(error) if is_flat(error.kind()) && !parent.levels.is_empty() => Ok(Vec::new()),
+            listed => Ok(sorted(listed?)),
+        }
     }
 
     /// Returns a likely reason why the catalog lists no tables, to show to a person. A SQL catalog

@@ -6,7 +6,7 @@ use growler_format::Result;
 
 use super::Table;
 use crate::curves;
-use crate::maintain::{Adopt, Adopted, Clean, Compact, Expire};
+use crate::maintain::{Adopt, Adopted, Clean, Compact, Expire, Index};
 
 impl Table {
     /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
@@ -29,6 +29,15 @@ impl Table {
     /// result to do it.
     pub fn clean(&self) -> Clean {
         Clean::new(&self.0)
+    }
+
+    /// Builds or extends the plan index, which lets a plan of a large table read only the
+    /// statistics that its filter needs. It commits nothing. Await the result to do it.
+    ///
+    /// Growler's own commits and maintenance keep the index current. Call this for a table that
+    /// other engines write.
+    pub fn index(&self) -> Index {
+        Index::new(&self.0)
     }
 
     /// The columns that [`Table::compact`] clusters rows by, under their present names.

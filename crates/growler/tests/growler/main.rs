@@ -11,6 +11,7 @@ mod compaction;
 mod damage;
 mod folders;
 mod foreign;
+mod index;
 mod inspect;
 mod layers;
 mod layout;

@@ -15,9 +15,7 @@ impl Planner {
         let Some(Skipped { files, by_bounds }) = self.skipped_by_cache(manifest) else {
             return false;
         };
-        metrics.skipped_data_files += files as u64;
-        metrics.skipped_data_files_by_partition += (files - by_bounds) as u64;
-        metrics.skipped_data_files_by_bounds += by_bounds as u64;
+        metrics.skip_data_files(files - by_bounds, by_bounds);
         true
     }
 

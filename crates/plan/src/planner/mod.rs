@@ -1,5 +1,6 @@
 //! The steps of planning a scan. Each takes metadata that the caller has read, and does no I/O.
 
+mod by_column;
 mod cached;
 mod deletes;
 
@@ -30,6 +31,9 @@ use crate::task::{FileTask, TaskContext};
 /// 2. Give [`Planner::deletes`] each delete manifest that it names, and make a [`DeleteIndex`].
 /// 3. Give [`Planner::tasks`] each data manifest.
 ///
+/// In step 3, an engine that stores file statistics by column calls [`Planner::prune_files`] and
+/// [`Planner::tasks_for_files`] instead, and reads no manifest.
+///
 /// The calls within a step can run on any threads, in any order.
 #[derive(Debug)]
 pub struct Planner {
@@ -43,7 +47,8 @@ pub struct Planner {
     field_ids: Vec<i32>,
     projections: HashMap<i32, Projection>,
     split_bytes: u64,
-    keep_metrics: bool,
+    /// The columns whose metrics the tasks keep, or `None` for all columns.
+    kept_metrics: Option<Vec<i32>>,
     added_only: bool,
     all_deletes: bool,
     cache: Option<Arc<ManifestCache>>,
@@ -75,7 +80,7 @@ impl Planner {
             projections: specs.map(|spec| (spec.spec_id, Projection::new(&filter, spec))).collect(),
             columns: filter.columns(),
             field_ids: filter.field_ids(),
-            keep_metrics: false,
+            kept_metrics: Some(Vec::new()),
             added_only: false,
             all_deletes: false,
             cache: None,
@@ -95,7 +100,13 @@ impl Planner {
     /// Keeps the column metrics (counts and bounds) in each task's data file.
     #[must_use]
     pub fn with_column_metrics(self) -> Self {
-        Self { keep_metrics: true, ..self }
+        Self { kept_metrics: None, ..self }
+    }
+
+    /// Like [`Planner::with_column_metrics`], but only for the columns with these ids.
+    #[must_use]
+    pub fn with_metrics_of(self, field_ids: Vec<i32>) -> Self {
+        Self { kept_metrics: Some(field_ids), ..self }
     }
 
     /// Plans only the files that the snapshot itself added, and no deletes.
@@ -220,19 +231,21 @@ impl Planner {
                     .then(|| projection.residual(&partition, columns))
             });
             let Some(residual) = residual else {
-                metrics.skipped_data_files += 1;
-                metrics.skipped_data_files_by_partition += u64::from(!is_in_partition);
-                metrics.skipped_data_files_by_bounds += u64::from(is_in_partition);
+                count_skipped(is_in_partition, metrics);
                 return Ok(());
             };
             let mut file = entry.to_file()?;
-            if self.keep_metrics {
+            if self.kept_metrics.as_ref().is_none_or(|ids| !ids.is_empty()) {
                 file.columns = entry.to_columns()?;
+                self.drop_unwanted_metrics(&mut file);
             }
+            let sequence_number = entry.sequence_number.unwrap_or(0);
             let task = FileTask {
                 range: 0..file.content_bytes(),
-                sequence_number: entry.sequence_number.unwrap_or(0),
-                deletes: deletes.find(entry, &file),
+                sequence_number,
+                deletes: with_metrics(entry, deletes.key_ids(), |keys| {
+                    deletes.find(&file, sequence_number, keys.metrics)
+                }),
                 context: context.clone(),
                 residual,
                 file,
@@ -263,6 +276,13 @@ impl Planner {
             context,
             file,
         })
+    }
+
+    fn drop_unwanted_metrics(&self, file: &mut DataFile) {
+        if let Some(kept) = &self.kept_metrics {
+            file.columns.retain(|column| kept.contains(&column.field_id));
+            file.columns.shrink_to_fit();
+        }
     }
 
     fn task_context(&self, spec: &Arc<PartitionSpec>) -> Arc<TaskContext> {
@@ -304,6 +324,11 @@ impl Planner {
         !matches!(self.filter, Predicate::True)
             && (columns.shape.rows == 0 || self.filter.evaluate(columns) == Verdict::None)
     }
+}
+
+#[inline]
+fn count_skipped(is_in_partition: bool, metrics: &mut ScanMetrics) {
+    metrics.skip_data_files((!is_in_partition).into(), is_in_partition.into());
 }
 
 fn count(task: &FileTask, metrics: &mut ScanMetrics) {

@@ -33,7 +33,8 @@ impl Digits {
         }
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let exponent = exponent.parse::<i64>().unwrap_or(0);
+        // An exponent that is too large to parse is beyond every numeric type, as is this one.
+        let exponent = i64::from(exponent.parse().unwrap_or(i32::MAX));
         let is_short = whole.len() + fraction.len() <= DOUBLE_DIGITS && exponent.abs() < 200;
         Self {
             before_point: whole.trim_start_matches('0').len() as i64 + exponent,

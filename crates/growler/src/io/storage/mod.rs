@@ -9,6 +9,7 @@ mod errors;
 mod listing;
 mod location;
 mod new_files;
+mod ranges;
 mod unfinished;
 mod upload;
 

@@ -15,6 +15,7 @@ use growler_format::{
 use super::thresholds::SMALL_DIVISOR;
 use crate::commit::TableOperations;
 use crate::curves::cluster_keys;
+use crate::index::data_bytes;
 use crate::scan::Scan;
 use crate::write::leaves;
 
@@ -36,6 +37,8 @@ pub(super) struct Inventory {
     pub(super) is_clustered: bool,
     pub(super) delete_files: u64,
     pub(super) deleted_rows: u64,
+    /// The size of the manifests that the plan index lacks, if that is enough to slow plans down.
+    pub(super) unindexed_bytes: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -69,6 +72,11 @@ impl Inventory {
         let metadata = inventory.metadata.clone();
         if let Some(snapshot) = metadata.current_snapshot() {
             (inventory.manifests, _) = table.context().manifest_list(&metadata, snapshot).await?;
+        }
+        let index = table.index(metadata.clone());
+        if index.is_enabled() && data_bytes(&inventory.manifests) >= index.min_bytes() {
+            let missing = index.missing_bytes(&inventory.manifests).await;
+            inventory.unindexed_bytes = (missing >= index.min_bytes().max(1)).then_some(missing);
         }
         let manifests = inventory.manifests.iter();
         let listed = manifests.filter_map(|manifest| u64::try_from(manifest.files.live()?).ok());
@@ -121,6 +129,7 @@ impl Inventory {
             },
             delete_files: 0,
             deleted_rows: 0,
+            unindexed_bytes: None,
             metadata,
         })
     }

@@ -74,6 +74,7 @@ impl Checkup {
             inventory.overlapping_files(),
             inventory.missing_statistics(),
             inventory.overlapping_manifests(),
+            inventory.missing_index(),
             inventory.deletes(),
             inventory.snapshots()?,
             inventory.growing_metadata()?,

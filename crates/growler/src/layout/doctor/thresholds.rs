@@ -1,5 +1,6 @@
 //! The thresholds of the doctor's checks.
 
+use growler_format::properties::INDEX_MIN_MANIFEST_BYTES;
 use growler_format::words::{grouped, size};
 
 /// A file or partition counts as small if it is under the target file size divided by this.
@@ -63,6 +64,13 @@ pub(super) fn described(small_bytes: u64) -> Vec<(&'static str, String)> {
         (
             "overlapping-manifests",
             format!("a partition value is within the range of {MANIFEST_OVERLAP} manifests"),
+        ),
+        (
+            "missing-index",
+            format!(
+                "the plan index lacks {} of manifests, or the table's own limit",
+                size(INDEX_MIN_MANIFEST_BYTES.default)
+            ),
         ),
         (
             "deletes",

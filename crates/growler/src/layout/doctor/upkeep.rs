@@ -1,7 +1,7 @@
 //! Checks of what piles up in a table that nobody maintains: manifests, deletes and old metadata.
 
 use growler_format::manifest::{ManifestContent, ManifestFile};
-use growler_format::words::{count, grouped};
+use growler_format::words::{count, grouped, size};
 use growler_format::{PrimitiveType, Result, Value, ValueRef, properties};
 use growler_plan::{Action, Finding};
 
@@ -46,6 +46,16 @@ impl Inventory {
             .with_remedy("Regroup them by partition", [Action::Compact]);
         (found >= MANIFEST_OVERLAP)
             .then(|| Problem { severity: 0.4 * found / ranges.len() as f64, finding })
+    }
+
+    pub(super) fn missing_index(&self) -> Option<Problem> {
+        let evidence = format!(
+            "A plan that partitions do not narrow reads {} of manifests that the plan index lacks",
+            size(self.unindexed_bytes?)
+        );
+        let finding = Finding::new("missing-index", evidence)
+            .with_remedy("Index their statistics by column", [Action::Index]);
+        Some(Problem { severity: 0.3, finding })
     }
 
     pub(super) fn deletes(&self) -> Option<Problem> {

@@ -2,6 +2,7 @@
 
 mod filters;
 mod functions;
+mod index;
 mod tables;
 mod values;
 

@@ -11,6 +11,7 @@ use super::values::{all_types, array, pick, transforms, value};
 use crate::support::Warehouse;
 
 /// A primitive column, as a filter sees it: null also where a struct around it is.
+#[derive(Clone)]
 pub(super) struct Leaf {
     pub(super) name: String,
     pub(super) ty: T,

@@ -6,7 +6,7 @@ mod warehouse;
 
 pub(crate) use rows::{batch, columns, ids, lines, numbered, read, rows};
 pub(crate) use store::{Fault, Gate, Verb};
-pub(crate) use warehouse::{LOCATION, Warehouse, manifests};
+pub(crate) use warehouse::{LOCATION, Warehouse, assert_same_plans, manifests};
 
 /// Asserts the error's kind, and that its text has each of `words`.
 #[track_caller]

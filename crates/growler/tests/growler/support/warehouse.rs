@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 use growler::{
-    CreateTable, DataFile, Limits, ManifestFile, Options, RefKind, Result, Snapshot, SnapshotRef,
-    Table, TableSchema, TryStreamExt,
+    CreateTable, DataFile, Limits, ManifestFile, Options, RefKind, Result, Scan, ScanMetrics,
+    Snapshot, SnapshotRef, Table, TableSchema, TryStreamExt,
 };
 use growler_format::Update;
 use growler_format::manifest::{
@@ -51,6 +51,11 @@ impl Warehouse {
     /// A new handle, which shares nothing with the others.
     pub(crate) async fn open(&self) -> Table {
         self.try_open().await.unwrap()
+    }
+
+    /// A new handle that plans from the manifests alone.
+    pub(crate) async fn open_without_index(&self) -> Table {
+        Table::open_with(LOCATION, self.options().use_index(false).cache_size(0)).await.unwrap()
     }
 
     /// The paths of all files within the table, sorted.
@@ -118,10 +123,19 @@ impl Warehouse {
 
     /// Commits a snapshot that adds `files`, each in a manifest of its own, and opens the result.
     pub(crate) async fn commit(&self, files: impl IntoIterator<Item = DataFile>) -> Table {
+        self.commit_manifests(files.into_iter().map(|file| vec![file])).await
+    }
+
+    /// Like [`Self::commit`], with one manifest for each group of files.
+    pub(crate) async fn commit_manifests(
+        &self,
+        groups: impl IntoIterator<Item = Vec<DataFile>>,
+    ) -> Table {
         let table = self.open().await;
         let (mut metadata, mut snapshot) = ((*table.metadata()).clone(), Snapshot::default());
         let id = 1 + metadata.snapshots().len() as i64;
         snapshot.snapshot_id = id;
+        snapshot.schema_id = Some(metadata.schema().id());
         snapshot.parent_snapshot_id = metadata.current_snapshot().map(|it| it.snapshot_id);
         snapshot.sequence_number = metadata.next_sequence_number();
         snapshot.first_row_id = metadata.next_row_id();
@@ -131,9 +145,10 @@ impl Warehouse {
         snapshot.manifest_list = Some(format!("{LOCATION}/metadata/snap-{id}.avro"));
 
         let mut all = if id == 1 { Vec::new() } else { manifests(&table).await };
-        for file in files {
+        for files in groups {
+            let entries = Vec::from_iter(files.into_iter().map(ManifestEntry::added));
             let path = format!("{LOCATION}/metadata/{id}-m{}.avro", all.len());
-            let written = write_manifest(&metadata, path, id, &[ManifestEntry::added(file)]);
+            let written = write_manifest(&metadata, path, id, &entries);
             let (mut manifest, bytes) = written.unwrap();
             manifest.assign_sequence_number(snapshot.sequence_number);
             self.write(&manifest.path, bytes).await;
@@ -164,4 +179,25 @@ pub(crate) async fn manifests(table: &Table) -> Vec<ManifestFile> {
 fn key(file: &str) -> Path {
     Path::parse(format!("table/{}", file.strip_prefix(&format!("{LOCATION}/")).unwrap_or(file)))
         .unwrap()
+}
+
+/// Asserts that two scans have the same tasks and Java's counters. Returns the first one's metrics.
+pub(crate) async fn assert_same_plans(scan: Scan, expected: Scan, context: &str) -> ScanMetrics {
+    let found = scan.plan().await.unwrap_or_else(|error| panic!("{context}: {error}"));
+    let expected = expected.plan().await.unwrap();
+    let first_difference = found.tasks().iter().zip(expected.tasks()).find(|(a, b)| a != b);
+    assert_eq!(
+        (found.tasks().len(), first_difference),
+        (expected.tasks().len(), None),
+        "{context}"
+    );
+    let [counters, expected] = [&found, &expected].map(|plan| {
+        let mut metrics = plan.metrics().clone();
+        metrics.total_planning_duration = Default::default();
+        metrics.metadata_bytes_read = 0;
+        metrics.indexed_manifests = 0;
+        metrics
+    });
+    assert_eq!(counters, expected, "{context}");
+    found.metrics().clone()
 }

@@ -1,0 +1,95 @@
+//! One part of the index, as its footer describes it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use growler_format::{Error, FormatVersion, PrimitiveType, Result, TableMetadata};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::columns::Column;
+use super::envelope::{Body, PartName};
+use crate::io::Context;
+use crate::io::failure::WithKind;
+use crate::parquet_file::decode::footer_value;
+
+/// The key under which a part's footer has its [`Directory`], as JSON.
+pub(super) const DIRECTORY_KEY: &str = "growler.index";
+
+/// What a part holds.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct Directory {
+    pub(super) table_uuid: Option<Uuid>,
+    /// The type that each field with metrics, and each source of a partition field, had when the
+    /// part was written.
+    pub(super) types: BTreeMap<i32, PrimitiveType>,
+    pub(super) manifests: Vec<HeldManifest>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct HeldManifest {
+    pub(super) path: String,
+    pub(super) length: i64,
+    pub(super) spec_id: i32,
+    /// The rows of the manifest's live entries. It is `None` if the columns could not hold them as
+    /// they are written. The manifest is listed all the same, so that no indexer tries it again.
+    pub(super) rows: Option<Range<usize>>,
+}
+
+pub(super) struct Part {
+    pub(super) name: PartName,
+    pub(super) body: Body,
+    pub(super) directory: Directory,
+    pub(super) footer: ParquetMetaData,
+    /// The position of each column in the footer, by name.
+    positions: HashMap<String, usize>,
+}
+
+impl Part {
+    pub(super) async fn open(
+        context: &Context,
+        location: String,
+        name: PartName,
+    ) -> Result<Arc<Self>> {
+        let decode = move |body, footer: &[u8]| {
+            let footer = ParquetMetaDataReader::decode_metadata(footer).or_corrupt()?;
+            let directory = footer_value(&footer, DIRECTORY_KEY).unwrap_or_default();
+            let directory = serde_json::from_str(directory).or_corrupt()?;
+            let columns = footer.file_metadata().schema_descr().columns().iter();
+            let positions = columns.map(|column| column.name().to_owned()).zip(0..).collect();
+            Ok(Arc::new(Self { name, body, directory, footer, positions }))
+        };
+        Body::open(context, location, name, decode).await
+    }
+
+    /// Fails if the part is not for this table as it is now. Replacing a table keeps its folder,
+    /// and can give a field's id to a column of another type.
+    pub(super) fn check_fits(&self, metadata: &TableMetadata) -> Result<()> {
+        let still_fits = |(id, then): (&i32, &PrimitiveType)| {
+            let now = type_of(metadata, *id);
+            now == PrimitiveType::Unknown || then.promotes_to(&now, FormatVersion::V3)
+        };
+        let Directory { table_uuid, types, .. } = &self.directory;
+        match *table_uuid == metadata.table_uuid() && types.iter().all(still_fits) {
+            true => Ok(()),
+            false => Err(Error::corrupt("this part of the plan index is for another table")),
+        }
+    }
+
+    /// Returns `None` for a column that the part leaves out, because all of its rows are null.
+    pub(super) fn chunk(&self, column: Column) -> Option<&ColumnChunkMetaData> {
+        let position = self.positions.get(&column.to_string())?;
+        self.footer.row_groups().first()?.columns().get(*position)
+    }
+}
+
+/// The latest type of a field, or `unknown` if no schema has it as a primitive.
+pub(super) fn type_of(metadata: &TableMetadata, field_id: i32) -> PrimitiveType {
+    let column = metadata.column_by_id(field_id);
+    column.and_then(|it| it.field.ty.as_primitive().cloned()).unwrap_or(PrimitiveType::Unknown)
+}

@@ -1,0 +1,310 @@
+//! Bringing the index in line with a table's manifests: which parts to write, and which to delete.
+//!
+//! Indexers need no lock. Two that race write the same manifests twice, and the next one deletes
+//! the part that no plan uses. A part that is deleted too soon only makes plans read manifests.
+
+use foldhash::HashSet;
+use futures::future::try_join;
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::manifest::ManifestFile;
+use growler_format::properties::INDEX_ENABLED;
+use growler_format::{ErrorKind, RefKind, Result, Snapshot};
+use serde::Serialize;
+
+use super::envelope::PartName;
+use super::{Parts, PlanIndex, data_bytes};
+
+// All sizes here are bytes of manifests, which tell both the work of indexing and its gain.
+
+/// The size of a full part: about 200,000 files with metrics on 16 columns.
+const PART_BYTES: u64 = 64 << 20;
+/// Parts under this size are always merged, whatever their sizes are beside one another.
+const TINY_BYTES: u64 = 1 << 20;
+/// How much a commit indexes of the manifests that earlier commits and other engines left out.
+const BACKLOG_BYTES_PER_COMMIT: u64 = 4 << 20;
+/// How much of the existing parts a commit writes again, to merge them or to drop dead rows.
+const REWRITTEN_BYTES_PER_COMMIT: u64 = 16 << 20;
+/// A commit whose manifests have this many entries updates the index at once.
+const LARGE_COMMIT_ENTRIES: i64 = 500;
+/// Of the smaller commits, one in this many updates it.
+const SMALL_COMMITS_PER_UPDATE: usize = 32;
+const COMMIT_MEMORY: usize = 256 << 20;
+
+/// How much work an update of the index may do.
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    /// The most to index of the manifests that no part holds.
+    new_bytes: u64,
+    /// The most to index again of the manifests that parts already hold.
+    rewritten_bytes: u64,
+    memory: usize,
+    /// Whether to read each part whole, to find and replace any that is damaged.
+    verifies: bool,
+}
+
+/// The plan index after a run of [`Table::index`](crate::Table::index), and what the run did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct Indexed {
+    /// The data manifests of the table's branches that the index has.
+    pub manifests: u64,
+    /// How many of those the run added.
+    pub added_manifests: u64,
+    /// The number of the index's files, which are called parts.
+    pub parts: u64,
+    /// The size of all parts.
+    pub bytes: u64,
+    /// The parts that the run wrote.
+    pub written_parts: u64,
+    /// The parts that the run deleted, because they were merged, out of use or damaged.
+    pub deleted_parts: u64,
+    /// Whether the table is large enough for plans to gain from an index.
+    pub is_worthwhile: bool,
+}
+
+/// Manifests that share one part after an update.
+#[derive(Default)]
+struct Group {
+    /// Their positions in the list of all manifests to index.
+    manifests: Vec<usize>,
+    bytes: u64,
+    /// The parts that hold some of them now.
+    parts: Vec<PartName>,
+    needs_writing: bool,
+}
+
+impl Effort {
+    /// Indexes every manifest, and checks the parts that exist.
+    pub(crate) fn complete(memory: usize) -> Self {
+        Self { new_bytes: u64::MAX, rewritten_bytes: u64::MAX, memory, verifies: true }
+    }
+}
+
+impl PlanIndex {
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.metadata.get(INDEX_ENABLED).unwrap_or(false)
+    }
+
+    /// Decides whether the commit of `snapshot` should update the index, and how far. It makes no
+    /// request, so that most small commits cost no more than without an index.
+    pub(crate) fn effort_after(
+        &self,
+        snapshot: &Snapshot,
+        manifests: &[ManifestFile],
+    ) -> Option<Effort> {
+        if !self.is_enabled() || data_bytes(manifests) < self.min_bytes() {
+            return None;
+        }
+        let written = || manifests.iter().filter(|it| it.added_snapshot_id == snapshot.snapshot_id);
+        let entries = written().filter_map(|it| it.files.live()).fold(0, i64::saturating_add);
+        // A v1 table has no sequence numbers, but each of its appends adds a manifest.
+        let number = match snapshot.sequence_number {
+            0 => manifests.len(),
+            number => number as usize,
+        };
+        let is_due =
+            entries >= LARGE_COMMIT_ENTRIES || number.is_multiple_of(SMALL_COMMITS_PER_UPDATE);
+        is_due.then(|| Effort {
+            new_bytes: data_bytes(written()).saturating_mul(2) + BACKLOG_BYTES_PER_COMMIT,
+            rewritten_bytes: REWRITTEN_BYTES_PER_COMMIT,
+            memory: COMMIT_MEMORY,
+            verifies: false,
+        })
+    }
+
+    /// Updates the index after a commit. A failure is only logged, since the commit has landed.
+    pub(crate) async fn update_after_commit(&self, effort: Effort) {
+        let updating = async {
+            let (names, manifests) = try_join(self.list(), self.manifests_to_index()).await?;
+            self.update_parts(names, &manifests, effort, &mut |_| Box::new(|| ())).await
+        };
+        log_failure(updating.await);
+    }
+
+    /// Updates the index after maintenance, if the table has one or would gain from one. With the
+    /// index turned off, it only removes what is out of use. A failure is only logged.
+    pub(crate) async fn update_after_maintenance(&self, memory: usize, start: StartStage<'_>) {
+        let updating = async {
+            let (names, manifests) = try_join(self.list(), self.manifests_to_index()).await?;
+            let is_wanted = !names.is_empty() || data_bytes(&manifests) >= self.min_bytes();
+            let new_bytes = if is_wanted && self.is_enabled() { u64::MAX } else { 0 };
+            let effort = Effort { new_bytes, verifies: false, ..Effort::complete(memory) };
+            self.update_parts(names, &manifests, effort, start).await
+        };
+        log_failure(updating.await);
+    }
+
+    pub(crate) async fn update(&self, effort: Effort, start: StartStage<'_>) -> Result<Indexed> {
+        let (names, manifests) = try_join(self.list(), self.manifests_to_index()).await?;
+        self.update_parts(names, &manifests, effort, start).await
+    }
+
+    /// Deletes every file of the index, of any version of the format. Returns their number.
+    pub(crate) async fn remove(&self) -> Result<u64> {
+        let names = self.context.storage().list_names(&self.folder()).await?;
+        for name in &names {
+            self.context.storage().delete(&self.location(name)).await?;
+        }
+        Ok(names.len() as u64)
+    }
+
+    /// The manifests of the heads of all branches that the index can hold. Each list has its newest
+    /// manifests first, and so has the result.
+    async fn manifests_to_index(&self) -> Result<Vec<ManifestFile>> {
+        let branches = self.metadata.refs().values().filter(|it| it.kind == RefKind::Branch);
+        let current = self.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id);
+        let mut heads = HashSet::default();
+        let ids = current.into_iter().chain(branches.map(|branch| branch.snapshot_id));
+        let ids: Vec<i64> = ids.filter(|id| heads.insert(*id)).collect();
+        let lists = stream::iter(ids).map(|id| async move {
+            self.context.manifest_list(&self.metadata, self.metadata.snapshot(id)?).await
+        });
+        let mut lists = lists.buffered(8).boxed();
+        let known_specs = self.known_specs();
+        let mut seen = HashSet::default();
+        let mut manifests = Vec::new();
+        while let Some((mut list, _)) = lists.try_next().await? {
+            list.retain(|it| self.can_hold(it, &known_specs) && seen.insert(it.path.clone()));
+            manifests.extend(list);
+        }
+        Ok(manifests)
+    }
+
+    async fn update_parts(
+        &self,
+        names: Vec<PartName>,
+        manifests: &[ManifestFile],
+        mut effort: Effort,
+        start: StartStage<'_>,
+    ) -> Result<Indexed> {
+        let may_delete = self.context.storage().may_delete(&self.folder());
+        if !may_delete {
+            effort.rewritten_bytes = 0;
+        }
+        let (parts, mut unused) = self.open_sound_parts(names, effort.verifies).await?;
+        let (groups, added) = group(&parts, manifests, effort);
+        let is_used = |name: &PartName| groups.iter().any(|group| group.parts.contains(name));
+        unused.extend(parts.parts.iter().map(|part| part.name).filter(|name| !is_used(name)));
+
+        let to_write = groups.iter().filter(|group| group.needs_writing);
+        let mut advance = start(to_write.map(|group| group.manifests.len()).sum());
+        let mut report = Indexed {
+            added_manifests: added as u64,
+            is_worthwhile: data_bytes(manifests) >= self.min_bytes(),
+            ..Indexed::default()
+        };
+        for mut group in groups {
+            if group.needs_writing {
+                group.manifests.sort_unstable();
+                let own = Vec::from_iter(group.manifests.iter().map(|at| manifests[*at].clone()));
+                let written = self.write_parts(&own, effort.memory, &mut advance).await?;
+                report.written_parts += written.len() as u64;
+                unused.extend(std::mem::replace(&mut group.parts, written));
+            }
+            report.manifests += group.manifests.len() as u64;
+            report.parts += group.parts.len() as u64;
+            report.bytes += group.parts.iter().map(PartName::file_bytes).sum::<u64>();
+        }
+        for name in unused.iter().filter(|_| may_delete) {
+            self.context.storage().delete(&self.location(name)).await?;
+            report.deleted_parts += 1;
+        }
+        Ok(report)
+    }
+
+    /// Opens the parts. Also returns those that are damaged or belong to another table.
+    async fn open_sound_parts(
+        &self,
+        names: Vec<PartName>,
+        verifies: bool,
+    ) -> Result<(Parts, Vec<PartName>)> {
+        let (mut parts, mut failures) = self.try_open(names).await;
+        for part in parts.parts.iter().filter(|_| verifies) {
+            failures.extend(part.body.verify(&self.context).await.err().map(|it| (part.name, it)));
+        }
+        parts.parts.retain(|part| failures.iter().all(|(name, _)| *name != part.name));
+        let mut damaged = Vec::new();
+        for (name, error) in failures {
+            // Stores differ in the error for a range past the end, so ask for the size. A part of
+            // the right size that could not be read may be sound, and must not be replaced.
+            match self.context.storage().stat(&self.location(&name)).await? {
+                None => {}
+                Some(file) if file.size != name.file_bytes() => damaged.push(name),
+                Some(_) if error.kind() == ErrorKind::Corrupt => damaged.push(name),
+                Some(_) => return Err(error),
+            }
+        }
+        Ok((parts, damaged))
+    }
+}
+
+/// Is told how many manifests an update will read, and returns a function to call after each.
+pub(crate) type StartStage<'a> = &'a mut (dyn FnMut(usize) -> Box<dyn FnMut() + Send> + Send);
+
+fn log_failure(result: Result<Indexed>) {
+    if let Err(error) = result {
+        tracing::warn!(%error, "could not update the plan index");
+    }
+}
+
+/// Decides which manifests share a part. Also returns how many are new to the index.
+///
+/// A part is merged with a smaller one of at least half its size. So the parts that are not full
+/// differ in size by a factor of two or more, and each manifest is written only a few times.
+fn group(parts: &Parts, manifests: &[ManifestFile], effort: Effort) -> (Vec<Group>, usize) {
+    let part_bytes = PART_BYTES.min(effort.memory as u64 / 8);
+    let of_part = |name| Group { parts: vec![name], ..Group::default() };
+    let mut held: Vec<Group> = parts.parts.iter().map(|part| of_part(part.name)).collect();
+    let mut new: Vec<Group> = Vec::new();
+    let mut new_bytes_left = effort.new_bytes;
+    for (position, holder) in parts.find(manifests).into_iter().enumerate() {
+        let bytes = data_bytes([&manifests[position]]);
+        let group = match holder {
+            Some(holder) => &mut held[holder.part],
+            None if new_bytes_left == 0 => continue,
+            None => {
+                new_bytes_left = new_bytes_left.saturating_sub(bytes);
+                if new.last().is_none_or(|last| last.bytes.saturating_add(bytes) > part_bytes) {
+                    new.push(Group { needs_writing: true, ..Group::default() });
+                }
+                let last = new.len() - 1;
+                &mut new[last]
+            }
+        };
+        group.manifests.push(position);
+        group.bytes = group.bytes.saturating_add(bytes);
+    }
+    let added = new.iter().map(|group| group.manifests.len()).sum();
+
+    let mut bytes_left = effort.rewritten_bytes;
+    let mut spend =
+        |bytes: u64| bytes_left.checked_sub(bytes).map(|left| bytes_left = left).is_some();
+    for (group, part) in held.iter_mut().zip(&parts.parts) {
+        let lengths = part.directory.manifests.iter().map(|it| it.length.max(0) as u64);
+        let is_mostly_dead = group.bytes < lengths.fold(0, u64::saturating_add) / 2;
+        group.needs_writing = is_mostly_dead && spend(group.bytes);
+    }
+    let mut all: Vec<Group> = held.into_iter().chain(new).collect();
+    all.retain(|group| !group.manifests.is_empty());
+    all.sort_by_key(|group| group.bytes);
+
+    let mut merged: Vec<Group> = Vec::new();
+    for group in all {
+        let cost = |group: &Group| if group.needs_writing { 0 } else { group.bytes };
+        match merged.last_mut() {
+            Some(last)
+                if (group.bytes / 2 <= last.bytes || group.bytes <= TINY_BYTES)
+                    && last.bytes.saturating_add(group.bytes) <= part_bytes
+                    && spend(cost(last) + cost(&group)) =>
+            {
+                last.manifests.extend(group.manifests);
+                last.parts.extend(group.parts);
+                last.bytes += group.bytes;
+                last.needs_writing = true;
+            }
+            _ => merged.push(group),
+        }
+    }
+    (merged, added)
+}

@@ -1,0 +1,54 @@
+//! Reading ranges of a file for work on the thread pool.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::{Error, Result};
+
+use super::Storage;
+use crate::io::runtime::Runtime;
+
+const REQUESTS_AT_ONCE: usize = 32;
+
+impl Storage {
+    /// Reads each of `ranges` in a request of its own, and runs `decode` on the thread pool.
+    pub(crate) async fn read_ranges_and_decode<T: Send + 'static>(
+        &self,
+        location: &str,
+        ranges: Vec<Range<u64>>,
+        runtime: &Runtime,
+        decode: impl FnOnce(Vec<Bytes>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let decoded = match self.local_path(location) {
+            Some(path) => runtime.compute(move || decode(read_local(&path, &ranges)?)).await,
+            None => {
+                let requests = stream::iter(ranges)
+                    .map(|range| async move { self.read_ranges(location, &[range]).await });
+                let parts = requests.buffered(REQUESTS_AT_ONCE).boxed().try_concat().await?;
+                runtime.compute(move || decode(parts)).await
+            }
+        };
+        decoded.map_err(|error| error.in_file(location))
+    }
+}
+
+fn read_local(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let mut file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let read = |range: &Range<u64>| {
+        let too_short = || Error::corrupt("the file is shorter than its metadata says");
+        if range.end > size {
+            return Err(too_short());
+        }
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start))?;
+        file.by_ref().take(length).read_to_end(&mut bytes)?;
+        (bytes.len() as u64 == length).then(|| bytes.into()).ok_or_else(too_short)
+    };
+    ranges.iter().map(read).collect()
+}

@@ -1,0 +1,78 @@
+//! Building the plan index on request, and keeping it current after other maintenance.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use growler_format::Result;
+
+use super::progress::Reporter;
+use super::{MaintenanceProgress, on_latest};
+use crate::commit::TableOperations;
+use crate::index::{Effort, Indexed};
+use crate::write::WriteOptions;
+
+/// A build of the plan index, from [`Table::index`](crate::Table::index). Await it to run it.
+#[derive(Debug)]
+#[must_use = "nothing is indexed until this is awaited"]
+pub struct Index {
+    table: TableOperations,
+    memory: usize,
+    reporter: Reporter,
+}
+
+impl Index {
+    pub(crate) fn new(table: &TableOperations) -> Self {
+        Self {
+            table: table.clone(),
+            memory: WriteOptions::new().memory,
+            reporter: Reporter::default(),
+        }
+    }
+
+    /// The bytes of memory that the build may use, as in [`WriteOptions::memory`]. With under
+    /// 512 MiB it writes smaller parts, and more of them.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// Calls `report` as the run advances.
+    pub fn on_progress(self, report: impl Fn(MaintenanceProgress) + Send + Sync + 'static) -> Self {
+        Self { reporter: Reporter::new(report), ..self }
+    }
+
+    /// Deletes the index in place of building it, and returns how many files that was.
+    pub async fn remove(self) -> Result<u64> {
+        self.table.check_writable().await?;
+        self.table.index(self.table.metadata()).remove().await
+    }
+
+    async fn run(self) -> Result<Indexed> {
+        self.table.check_writable().await?;
+        let attempt = || async {
+            let index = self.table.index(self.table.metadata());
+            index.update(Effort::complete(self.memory), &mut stage(&self.reporter)).await
+        };
+        on_latest(&self.table, attempt).await
+    }
+}
+
+impl IntoFuture for Index {
+    type Output = Result<Indexed>;
+    type IntoFuture = BoxFuture<'static, Result<Indexed>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+/// Keeps the index current and in proportion to the live manifests. It never fails.
+pub(super) async fn tidy(table: &TableOperations, memory: usize, reporter: &Reporter) {
+    let index = table.index(table.metadata());
+    index.update_after_maintenance(memory, &mut stage(reporter)).boxed().await;
+}
+
+fn stage(reporter: &Reporter) -> impl FnMut(usize) -> Box<dyn FnMut() + Send> + Send {
+    move |manifests| match manifests {
+        0 => Box::new(|| ()),
+        _ => Box::new(reporter.stage("indexing manifests", Some(manifests))),
+    }
+}
