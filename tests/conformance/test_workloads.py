@@ -82,9 +82,14 @@ def test_planning_workload(shared, growler, table):
     subprocess.run([sys.executable, shared / "workloads/plan_table.py", table], check=True)
     queries = json.loads((table / "queries.json").read_text())
     assert queries["all"]["files"] == 100_000
+    growler.run("index", table)
     for name, query in queries.items():
-        metrics = growler.json("plan", table, where=query["filter"])["metrics"]
-        assert metrics["result-data-files"] == query["files"], name
+        for no_index in (None, True):
+            metrics = growler.json("plan", table, where=query["filter"], no_index=no_index)[
+                "metrics"
+            ]
+            assert metrics["result-data-files"] == query["files"], name
+            assert metrics["indexed-manifests"] == (0 if no_index or name == "day" else 100), name
 
 
 @pytest.mark.parametrize("reader", ["spark", "pyiceberg", "duckdb"], indirect=True)

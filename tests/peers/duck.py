@@ -22,7 +22,7 @@ class DuckDb:
 
     def scan(self, table: Path, where: Filter | str | None = None) -> pa.Table:
         condition = re.sub(r"X('[0-9a-f]*')", r"from_hex(\1)", str(where or "TRUE"))
-        return self._run(f"SELECT * FROM iceberg_scan('{table}') WHERE {condition}")
+        return self.run(f"SELECT * FROM iceberg_scan('{table}') WHERE {condition}")
 
     def rows(self, table: Path, where: Filter | None = None) -> list[Row]:
         return from_arrow(self.scan(table, where))
@@ -31,15 +31,15 @@ class DuckDb:
         """Of a table or a Parquet file: its count, and a sum over its rows in any order."""
         relation = f"{'iceberg_scan' if source.is_dir() else 'read_parquet'}('{source}')"
         sums = f"SELECT count(*) AS count, sum(hash(*COLUMNS(*)))::VARCHAR AS sum FROM {relation}"
-        return self._run(sums).to_pylist()
+        return self.run(sums).to_pylist()
 
     def write(self, table: Path, parquet: Path) -> Path:
         """Makes an unpartitioned table, all it can without a catalog; returns its metadata file."""
         table.parent.mkdir(parents=True, exist_ok=True)
-        self._run(f"COPY (FROM read_parquet('{parquet}')) TO '{table}' (FORMAT iceberg)")
+        self.run(f"COPY (FROM read_parquet('{parquet}')) TO '{table}' (FORMAT iceberg)")
         return next(table.glob("metadata/*.metadata.json"))
 
-    def _run(self, sql: str) -> pa.Table:
+    def run(self, sql: str) -> pa.Table:
         try:
             return self._worker.submit(_execute, sql).result()
         except RuntimeError as error:

@@ -55,7 +55,9 @@ def _build(bench: Bench, table: Path) -> None:
         result.answer["manifests"] = replies[-1]["added-manifests"]
         result.facts["Metadata MB"] = round(replies[-1]["bytes"] / 1e6, 2)
 
-    bench.case("build", {}, [Trial("growler", request, inspect, Tools.command), floor(table, "all")])
+    bench.case(
+        "build", {}, [Trial("growler", request, inspect, Tools.command), floor(table, "all")]
+    )
 
 
 def _note_plan(result: Result, replies: list[Json]) -> None:

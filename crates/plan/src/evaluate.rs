@@ -124,7 +124,7 @@ impl<'a> Summary<'a> {
                 && !ends_before(other, self))
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_compare(&self, comparison: Comparison, literal: ValueRef<'_>) -> bool {
         let nearest = if comparison.is_upper_limit() { self.lower } else { self.upper };
         let ordering = nearest.and_then(|bound| bound.compare(literal));
@@ -201,7 +201,7 @@ impl Outcomes {
 
 impl Condition {
     /// Decides from `statistics` whether no rows, all rows or possibly some rows pass the test.
-    #[inline]
+    #[inline(always)]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         let summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
         self.test.outcomes(&summary, |value| statistics.may_contain(&self.column, value)).verdict()
@@ -209,7 +209,7 @@ impl Condition {
 }
 
 impl Test {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn outcomes(
         &self,
         summary: &Summary<'_>,
@@ -230,7 +230,7 @@ impl Test {
     }
 
     /// The outcomes for the rows whose value is neither null nor NaN.
-    #[inline]
+    #[inline(always)]
     fn outcomes_for_values(
         &self,
         summary: &Summary<'_>,
@@ -249,6 +249,13 @@ impl Test {
                 may_pass: summary.may_compare(*comparison, literal.as_ref()),
                 may_fail: summary.may_compare(comparison.negated(), literal.as_ref()),
             },
+            // An equality is the commonest test, and needs no search.
+            Self::In(values) if values.len() == 1 => {
+                let value = values[0].as_ref();
+                let is_within = summary.may_compare(Comparison::LessOrEqual, value)
+                    && summary.may_compare(Comparison::GreaterOrEqual, value);
+                Outcomes { may_pass: is_within && may_contain(value), may_fail: true }
+            }
             Self::In(values) => Outcomes { may_pass: may_be_among(values), may_fail: true },
             Self::NotIn(values) => Outcomes { may_pass: true, may_fail: may_be_among(values) },
             Self::Like(pattern) => summary.like_outcomes(pattern),

@@ -1,6 +1,5 @@
 //! Reading manifests, and writing their entries as new parts.
 
-use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::Result;
 use growler_format::manifest::ManifestFile;
@@ -15,6 +14,11 @@ const DECODED_RATIO: u64 = 8;
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_AT_ONCE: usize = 32;
 
+/// The most memory that one part's rows may take. Encoding them needs some of the rest.
+pub(super) fn most_decoded_bytes(memory: usize) -> u64 {
+    memory as u64 / 3
+}
+
 impl PlanIndex {
     /// Writes `manifests` as one part, or as several if one would outgrow `memory`. Calls `advance`
     /// after each manifest.
@@ -27,20 +31,17 @@ impl PlanIndex {
         let runtime = self.context.runtime();
         let batches = batches(manifests);
         let largest = batches.iter().map(data_bytes).max().unwrap_or(0).max(1);
-        let room = (memory as u64 / 4 / largest.saturating_mul(DECODED_RATIO)) as usize;
+        let room = (memory as u64 / 8 / largest.saturating_mul(DECODED_RATIO)) as usize;
         let wanted = if self.is_local() { 2 * runtime.threads() } else { REMOTE_AT_ONCE };
         let decoded = stream::iter(batches).map(|batch| self.clone().decode(batch));
         let mut decoded = decoded.buffered(wanted.min(room).max(1)).boxed();
 
         let mut names = Vec::new();
         let mut writer = PartWriter::new(self.metadata.table_uuid());
-        let mut next = decoded.try_next().await?;
-        while let Some(rows) = next {
+        while let Some(rows) = decoded.try_next().await? {
             rows.manifests.iter().for_each(|_| advance());
-            let writing = runtime.compute(move || writer.write(rows).map(|()| writer));
-            (writer, next) = try_join(writing, decoded.try_next()).await?;
-            // Finishing a part takes as much memory again.
-            if writer.memory() > memory / 4 {
+            writer.add(rows);
+            if writer.decoded_bytes() > most_decoded_bytes(memory) {
                 names.push(self.store(writer).await?);
                 writer = PartWriter::new(self.metadata.table_uuid());
             }
@@ -60,9 +61,7 @@ impl PlanIndex {
 
     /// Writes a part in one request, so that it appears whole or not at all.
     async fn store(&self, writer: PartWriter) -> Result<PartName> {
-        let runtime = self.context.runtime();
-        let id = runtime.uuid();
-        let (name, bytes) = runtime.compute(move || writer.finish(id)).await?;
+        let (name, bytes) = writer.finish(self.context.runtime()).await?;
         self.context.storage().write(&self.location(&name), bytes).await?;
         Ok(name)
     }

@@ -5,7 +5,7 @@
 //! manifests. A part is never changed, and a plan that cannot read one reads the manifests instead.
 //!
 //! ```text
-//! write   upkeep (which manifests) → build → rows (by column) → writer → envelope (checksums)
+//! write   upkeep → groups (which manifests) → build → rows (by column) → writer → envelope
 //! read    plan (which part) → job → pages → summaries (pruning) → files (the survivors)
 //! ```
 
@@ -13,6 +13,7 @@ mod build;
 mod columns;
 mod envelope;
 mod files;
+mod groups;
 mod job;
 mod pages;
 mod part;
@@ -31,9 +32,9 @@ use growler_format::properties::INDEX_MIN_MANIFEST_BYTES;
 use growler_format::{PrimitiveType, Result, Snapshot, TableMetadata};
 
 pub(crate) use envelope::PartName;
+pub(crate) use groups::Effort;
 use part::Part;
 pub(crate) use plan::Planned;
-pub(crate) use upkeep::Effort;
 pub use upkeep::Indexed;
 
 use crate::io::Context;

@@ -27,6 +27,8 @@ pub(super) struct Directory {
     /// The type that each field with metrics, and each source of a partition field, had when the
     /// part was written.
     pub(super) types: BTreeMap<i32, PrimitiveType>,
+    /// The memory that the rows took before they were encoded, and would take again in a merge.
+    pub(super) decoded_bytes: u64,
     pub(super) manifests: Vec<HeldManifest>,
 }
 

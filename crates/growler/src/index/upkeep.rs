@@ -12,14 +12,9 @@ use growler_format::{ErrorKind, RefKind, Result, Snapshot};
 use serde::Serialize;
 
 use super::envelope::PartName;
+use super::groups::{Effort, group};
 use super::{Parts, PlanIndex, data_bytes};
 
-// All sizes here are bytes of manifests, which tell both the work of indexing and its gain.
-
-/// The size of a full part: about 200,000 files with metrics on 16 columns.
-const PART_BYTES: u64 = 64 << 20;
-/// Parts under this size are always merged, whatever their sizes are beside one another.
-const TINY_BYTES: u64 = 1 << 20;
 /// How much a commit indexes of the manifests that earlier commits and other engines left out.
 const BACKLOG_BYTES_PER_COMMIT: u64 = 4 << 20;
 /// How much of the existing parts a commit writes again, to merge them or to drop dead rows.
@@ -29,18 +24,6 @@ const LARGE_COMMIT_ENTRIES: i64 = 500;
 /// Of the smaller commits, one in this many updates it.
 const SMALL_COMMITS_PER_UPDATE: usize = 32;
 const COMMIT_MEMORY: usize = 256 << 20;
-
-/// How much work an update of the index may do.
-#[derive(Clone, Copy)]
-pub(crate) struct Effort {
-    /// The most to index of the manifests that no part holds.
-    new_bytes: u64,
-    /// The most to index again of the manifests that parts already hold.
-    rewritten_bytes: u64,
-    memory: usize,
-    /// Whether to read each part whole, to find and replace any that is damaged.
-    verifies: bool,
-}
 
 /// The plan index after a run of [`Table::index`](crate::Table::index), and what the run did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -61,17 +44,6 @@ pub struct Indexed {
     pub deleted_parts: u64,
     /// Whether the table is large enough for plans to gain from an index.
     pub is_worthwhile: bool,
-}
-
-/// Manifests that share one part after an update.
-#[derive(Default)]
-struct Group {
-    /// Their positions in the list of all manifests to index.
-    manifests: Vec<usize>,
-    bytes: u64,
-    /// The parts that hold some of them now.
-    parts: Vec<PartName>,
-    needs_writing: bool,
 }
 
 impl Effort {
@@ -246,65 +218,4 @@ fn log_failure(result: Result<Indexed>) {
     if let Err(error) = result {
         tracing::warn!(%error, "could not update the plan index");
     }
-}
-
-/// Decides which manifests share a part. Also returns how many are new to the index.
-///
-/// A part is merged with a smaller one of at least half its size. So the parts that are not full
-/// differ in size by a factor of two or more, and each manifest is written only a few times.
-fn group(parts: &Parts, manifests: &[ManifestFile], effort: Effort) -> (Vec<Group>, usize) {
-    let part_bytes = PART_BYTES.min(effort.memory as u64 / 8);
-    let of_part = |name| Group { parts: vec![name], ..Group::default() };
-    let mut held: Vec<Group> = parts.parts.iter().map(|part| of_part(part.name)).collect();
-    let mut new: Vec<Group> = Vec::new();
-    let mut new_bytes_left = effort.new_bytes;
-    for (position, holder) in parts.find(manifests).into_iter().enumerate() {
-        let bytes = data_bytes([&manifests[position]]);
-        let group = match holder {
-            Some(holder) => &mut held[holder.part],
-            None if new_bytes_left == 0 => continue,
-            None => {
-                new_bytes_left = new_bytes_left.saturating_sub(bytes);
-                if new.last().is_none_or(|last| last.bytes.saturating_add(bytes) > part_bytes) {
-                    new.push(Group { needs_writing: true, ..Group::default() });
-                }
-                let last = new.len() - 1;
-                &mut new[last]
-            }
-        };
-        group.manifests.push(position);
-        group.bytes = group.bytes.saturating_add(bytes);
-    }
-    let added = new.iter().map(|group| group.manifests.len()).sum();
-
-    let mut bytes_left = effort.rewritten_bytes;
-    let mut spend =
-        |bytes: u64| bytes_left.checked_sub(bytes).map(|left| bytes_left = left).is_some();
-    for (group, part) in held.iter_mut().zip(&parts.parts) {
-        let lengths = part.directory.manifests.iter().map(|it| it.length.max(0) as u64);
-        let is_mostly_dead = group.bytes < lengths.fold(0, u64::saturating_add) / 2;
-        group.needs_writing = is_mostly_dead && spend(group.bytes);
-    }
-    let mut all: Vec<Group> = held.into_iter().chain(new).collect();
-    all.retain(|group| !group.manifests.is_empty());
-    all.sort_by_key(|group| group.bytes);
-
-    let mut merged: Vec<Group> = Vec::new();
-    for group in all {
-        let cost = |group: &Group| if group.needs_writing { 0 } else { group.bytes };
-        match merged.last_mut() {
-            Some(last)
-                if (group.bytes / 2 <= last.bytes || group.bytes <= TINY_BYTES)
-                    && last.bytes.saturating_add(group.bytes) <= part_bytes
-                    && spend(cost(last) + cost(&group)) =>
-            {
-                last.manifests.extend(group.manifests);
-                last.parts.extend(group.parts);
-                last.bytes += group.bytes;
-                last.needs_writing = true;
-            }
-            _ => merged.push(group),
-        }
-    }
-    (merged, added)
 }

@@ -29,7 +29,7 @@ impl Index {
     }
 
     /// The bytes of memory that the build may use, as in [`WriteOptions::memory`]. With under
-    /// 512 MiB it writes smaller parts, and more of them.
+    /// 1 GiB it writes smaller parts, and more of them.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
