@@ -35,8 +35,8 @@ pub trait StatisticsByColumn {
     /// The number of sets.
     fn count(&self) -> usize;
 
-    /// Calls `visit` with the summary of `column` in each set, in order. Nothing is known of the
-    /// sets that come after the last call.
+    /// Calls `visit` with the summary of `column` in each set, in order. It may stop early, or make
+    /// no call at all. The remaining sets are then treated as having no statistics.
     fn for_each<'a>(&'a self, column: &BoundColumn, visit: impl FnMut(Summary<'a>));
 }
 
@@ -115,7 +115,8 @@ impl Statistics for Summary<'_> {
     }
 }
 
-/// One set of rows among the summaries of several columns, which are given by field id.
+/// The statistics of the set of rows at `position`. `columns` has, for each field id, the summaries
+/// of all sets.
 struct OneSet<'a> {
     columns: &'a [(i32, Vec<Summary<'a>>)],
     position: usize,

@@ -14,7 +14,8 @@ const DECODED_RATIO: u64 = 8;
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_AT_ONCE: usize = 32;
 
-/// The most memory that one part's rows may take. Encoding them needs some of the rest.
+/// The most memory that one part's decoded rows may take. The rest of `memory` is left for reading
+/// manifests and for encoding the part.
 pub(super) fn most_decoded_bytes(memory: usize) -> u64 {
     memory as u64 / 3
 }
@@ -67,7 +68,8 @@ impl PlanIndex {
     }
 }
 
-/// Joins small manifests into batches of about a page, since each batch has a cost for each column.
+/// Joins small manifests into batches of about one page of rows. Each batch allocates an array for
+/// every column, which would be wasteful for a manifest of a few files.
 fn batches(manifests: &[ManifestFile]) -> Vec<Vec<ManifestFile>> {
     const MOST_MANIFESTS: usize = 128;
     let mut batches: Vec<Vec<ManifestFile>> = Vec::new();

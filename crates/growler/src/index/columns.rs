@@ -52,7 +52,7 @@ impl Column {
         Self::FileSize,
     ];
 
-    /// Whether pruning reads the column, so that its pages need bounds of their own.
+    /// Whether pruning reads the column. If so, it is written with the bounds of each page.
     pub(super) fn prunes(self) -> bool {
         match self {
             Self::Metric { metric, .. } => Metric::FOR_PRUNING.contains(&metric),
@@ -115,9 +115,11 @@ impl fmt::Display for Column {
 pub(super) const FORMATS: [FileFormat; 3] =
     [FileFormat::Parquet, FileFormat::Avro, FileFormat::Orc];
 
-/// What one file's metrics say of one field, in bits. A set bit always means that less is known.
+/// The bits of the [`Metric::Flags`] column, which sum up one file's metrics for one field. A set
+/// bit never rules out more than a clear one, so OR combines the flags of several files.
 ///
-/// The rarest bits are the highest, so that a page's greatest value shows that no row has them.
+/// A page records only its least and greatest flags. The rarest bits are the highest, so that a
+/// small greatest value proves that no row of the page has them.
 pub(super) mod flags {
     pub(in crate::index) const MAY_HAVE_VALUE: i64 = 1;
     pub(in crate::index) const MAY_HAVE_NAN: i64 = 2;
@@ -140,13 +142,14 @@ pub(super) fn flags_of(summary: &Summary<'_>) -> i64 {
         | bit(summary.may_have_value && lacks_bound, flags::UNBOUNDED)
 }
 
-/// Converts a bound from a manifest's bytes to its column's value, and says whether it is narrow.
-/// Returns `None` if [`bound_bytes`] could not give the same bytes back.
+/// Converts a bound from a manifest's bytes to its column's value, and says whether it is narrow (a
+/// number in four bytes). Returns `None` if [`bound_bytes`] could not give the same bytes back.
 #[inline]
 pub(super) fn stored_bound<'a>(ty: &T, bytes: &'a [u8]) -> Option<(ValueRef<'a>, bool)> {
     let value = match ty {
         T::Float | T::Double => ValueRef::from_bytes(ty, bytes)?,
-        // This reads the number that the bytes hold, even a date's in a column of timestamps.
+        // Read the bytes as a plain integer, whatever `ty` is. A date bound from before the column
+        // became a timestamp then stays in days, so its bytes can be restored.
         _ if is_integer(ty) => ValueRef::from_bytes(&T::Long, bytes)?,
         _ => return Some((ValueRef::Bytes(bytes), false)),
     };

@@ -1,4 +1,4 @@
-//! The checksums around a part's Parquet, and reading bytes that they vouch for.
+//! Adding checksums to a part's Parquet file, and checking them on every read.
 //!
 //! A part is a *body* (pages and page indexes) and a *tail* (a CRC-32 for each block of the body,
 //! then Parquet's footer). The part's name has the CRC-32 of the tail. So every byte is checked
@@ -29,7 +29,7 @@ pub(crate) struct PartName {
     body_bytes: u64,
     tail_bytes: u64,
     tail_checksum: u32,
-    /// Keeps two parts apart whose contents are the same.
+    /// Gives different names to two parts with the same contents.
     id: Uuid,
 }
 

@@ -7,7 +7,7 @@ use super::columns::{Column, FORMATS, Metric, bound_bytes, flags};
 use super::pages::Decoded;
 use crate::batch::Scalars;
 
-/// The columns that give the files of `spec`, with the metrics of `field_ids`.
+/// Lists the columns needed to rebuild the data files of `spec`, with the metrics of `field_ids`.
 pub(super) fn columns_of_files(spec: &PartitionSpec, field_ids: &[i32]) -> Vec<Column> {
     let metrics = field_ids.iter().flat_map(|id| Metric::ALL.map(|metric| metric.of(*id)));
     Column::OF_FILE.into_iter().chain(partition_columns(spec)).chain(metrics).collect()

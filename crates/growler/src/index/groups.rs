@@ -1,6 +1,7 @@
 //! Deciding which manifests share a part.
 //!
-//! Sizes are in bytes of manifests, which tell both the work of indexing them and its gain.
+//! Sizes here are those of the manifests' files, not of the parts. They measure both the work of
+//! indexing the manifests and the reading that the index saves.
 
 use growler_format::manifest::ManifestFile;
 
@@ -10,15 +11,15 @@ use super::{Parts, data_bytes};
 
 /// The size of a full part: about 200,000 files with metrics on 16 columns.
 const PART_BYTES: u64 = 64 << 20;
-/// Parts under this size are always merged, whatever their sizes are beside one another.
+/// Parts up to this size are merged even if one is over twice the size of the other.
 const TINY_BYTES: u64 = 1 << 20;
 
 /// How much work an update of the index may do.
 #[derive(Clone, Copy)]
 pub(crate) struct Effort {
-    /// The most to index of the manifests that no part holds.
+    /// The budget for manifests that no part holds yet. The last manifest may overshoot it.
     pub(super) new_bytes: u64,
-    /// The most to index again of the manifests that parts already hold.
+    /// The budget for rewriting parts, to merge them or to drop manifests that no branch has.
     pub(super) rewritten_bytes: u64,
     pub(super) memory: usize,
     /// Whether to read each part whole, to find and replace any that is damaged.
@@ -33,15 +34,16 @@ pub(super) struct Group {
     bytes: u64,
     /// The memory that the rows in `parts` took when those were written.
     decoded_bytes: u64,
-    /// The parts that hold some of them now.
+    /// The existing parts that hold some of these manifests.
     pub(super) parts: Vec<PartName>,
     pub(super) needs_writing: bool,
 }
 
 /// Decides which manifests share a part. Also returns how many are new to the index.
 ///
-/// A part is merged with a smaller one of at least half its size. So the parts that are not full
-/// differ in size by a factor of two or more, and each manifest is written only a few times.
+/// Two parts are merged if the smaller is at least half the size of the larger. So the parts that
+/// are not full differ in size by a factor of two or more, and each manifest is written only a few
+/// times.
 pub(super) fn group(
     parts: &Parts,
     manifests: &[ManifestFile],

@@ -23,7 +23,7 @@ pub(super) struct Query {
     pub(super) deletes: DeleteIndex,
 }
 
-/// The rows of one spec in one part, with what their pages' own bounds say of the filter.
+/// The rows of one partition spec in one part, with the filter's verdict on each page.
 pub(super) struct Section {
     pages: Arc<Pages>,
     spec: Arc<PartitionSpec>,
@@ -66,12 +66,13 @@ impl Section {
     }
 }
 
-/// Manifests of one section that are neighbours in the manifest list.
+/// A unit of planning: manifests of one section that are neighbours in the manifest list.
 pub(super) struct Job {
     pub(super) section: Arc<Section>,
     pub(super) manifests: Vec<ManifestFile>,
     segments: Vec<Segment>,
-    /// The rows of the segments' pages, all of which are decoded.
+    /// The number of rows in the segments' pages. A page is decoded whole, so this includes rows
+    /// outside the segments.
     pub(super) rows_to_decode: usize,
     pub(super) metrics: ScanMetrics,
 }
@@ -93,8 +94,8 @@ impl Job {
         Self { section, manifests: Vec::new(), segments: Vec::new(), rows_to_decode: 0, metrics }
     }
 
-    /// Adds a manifest whose entries are `rows`, and at once counts those in pages that can be
-    /// skipped. Gives the manifest back if the part lacks those rows.
+    /// Adds a manifest whose entries are `rows` of the part. Entries in pages that are ruled out
+    /// are counted as skipped at once. Gives the manifest back if the part lacks those rows.
     pub(super) fn add(
         &mut self,
         manifest: ManifestFile,
@@ -107,7 +108,8 @@ impl Job {
             let rows = rows.start.max(all.start) - all.start..rows.end.min(all.end) - all.start;
             match (by_partition[page], by_bounds[page]) {
                 (Verdict::None, _) => self.metrics.skip_data_files(rows.len(), 0),
-                // With any other partition verdict, only the rows tell which counter they go to.
+                // If only some rows pass the partition filter, the page is decoded even though its
+                // bounds rule it out, to count each file as skipped by partition or by bounds.
                 (Verdict::All, Verdict::None) => self.metrics.skip_data_files(0, rows.len()),
                 _ => {
                     if self.segments.last().is_none_or(|last| last.page != page) {

@@ -62,7 +62,7 @@ pub(crate) struct PlanIndex {
 /// Parts that are ready to be read.
 #[derive(Default)]
 pub(crate) struct Parts {
-    /// Largest first. If several hold a manifest, the first counts.
+    /// Largest first. If several parts hold a manifest, the first of them is used.
     parts: Vec<Arc<Part>>,
     /// The bytes that were read to open them.
     pub(crate) bytes_read: u64,
@@ -98,7 +98,7 @@ impl PlanIndex {
         self.context.storage().is_local(self.metadata.location())
     }
 
-    /// The size of data manifests from which the index pays.
+    /// The total size of data manifests at which the index starts to be worth its cost.
     pub(crate) fn min_bytes(&self) -> u64 {
         self.metadata.get(INDEX_MIN_MANIFEST_BYTES).unwrap_or(INDEX_MIN_MANIFEST_BYTES.default)
     }
@@ -110,10 +110,12 @@ impl PlanIndex {
         !self.is_local() && files.is_none_or(|files| files >= FEWEST_FILES)
     }
 
-    /// Whether a plan should look for the index. It has `to_read` bytes of data manifests left to
-    /// read, out of `all`. A few manifests are read sooner than the index is opened.
+    /// Whether a plan should look for the index, given that it must read `to_read` of the
+    /// snapshot's `all` bytes of data manifests. Reading a few manifests is quicker than opening
+    /// the index.
     pub(crate) fn is_worth_using(&self, to_read: u64, all: u64) -> bool {
-        // On a local disk the index takes no round trips, so even a small table may use its own.
+        // Opening a local index takes no round trips, so the threshold is lower. Even a small table
+        // uses its index if the plan needs half of the manifests' bytes.
         let is_enough = match self.is_local() {
             true => to_read >= self.min_bytes() / 4 || to_read >= all / 2,
             false => to_read >= self.min_bytes(),
@@ -169,7 +171,8 @@ impl PlanIndex {
         (found, failures)
     }
 
-    /// Whether the index can hold `manifest`. It holds neither deletes nor what it cannot decode.
+    /// Whether the index can hold `manifest`: an unencrypted data manifest that may have live
+    /// files, and whose spec is one of `known_specs`.
     fn can_hold(&self, manifest: &ManifestFile, known_specs: &[i32]) -> bool {
         manifest.content == ManifestContent::Data
             && manifest.key_metadata.is_none()

@@ -28,7 +28,7 @@ use crate::io::failure::WithKind;
 /// The page indexes of the columns that one plan needs from one part.
 pub(super) struct Pages {
     pub(super) part: Arc<Part>,
-    /// In ascending order. It lacks the columns that the part leaves out.
+    /// The needed columns in ascending order, except the all-null ones that the part leaves out.
     columns: Vec<Column>,
     /// The footer of a file with only `columns`, and with their page indexes.
     footer: ParquetMetaData,
@@ -36,7 +36,8 @@ pub(super) struct Pages {
     starts: Vec<usize>,
 }
 
-/// The values of some columns, in some pages that follow one another without their gaps.
+/// The values of some columns in chosen pages. The pages are joined end to end, so row numbers here
+/// are not those of the part.
 pub(super) struct Decoded {
     columns: Vec<Column>,
     batch: Option<RecordBatch>,
@@ -50,8 +51,8 @@ impl Decoded {
 }
 
 impl Pages {
-    /// Reads where the pages of `columns` lie, and the bounds of the pages of those in `bounded`.
-    /// Also returns the bytes that it read.
+    /// Reads the offset indexes of `columns`, and the column indexes (page bounds) of those that
+    /// are also in `bounded`. Also returns the bytes that it read.
     pub(super) async fn load(
         context: &Context,
         part: Arc<Part>,
@@ -61,8 +62,9 @@ impl Pages {
         columns.sort_unstable();
         columns.dedup();
         columns.retain(|column| part.chunk(*column).is_some());
-        // The `parquet` crate decodes the page indexes of all of a file's columns or of none. So it
-        // is shown a file that has only these columns, and only their indexes, end to end.
+        // The `parquet` crate decodes the page indexes of all of a file's columns or of none. So
+        // make up the footer of a file that has only these columns, and whose contents are their
+        // page indexes, end to end. `place` gives each index its offset in that file.
         let mut ranges = Vec::new();
         let mut length = 0;
         let mut place = |offset: Option<i64>, bytes: Option<i32>| {
@@ -177,7 +179,7 @@ fn with_page_indexes(
     let file = FileMetaData::new(1, rows, None, None, schema, None);
     let length = indexes.len() as u64;
     let footer = ParquetMetaData::new(file, vec![group]);
-    // The decoder wants a file that is long enough to end in Parquet's last eight bytes.
+    // The decoder expects a file to end in Parquet's eight-byte trailer, so add that to the length.
     let mut decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(length + 8, footer)?
         .with_column_index_policy(PageIndexPolicy::Optional)
         .with_offset_index_policy(PageIndexPolicy::Required);
@@ -188,7 +190,7 @@ fn with_page_indexes(
     }
 }
 
-/// Runs of pages, which the `parquet` crate reads as if each were a column chunk.
+/// The bytes of runs of consecutive pages. The `parquet` crate reads each run as a column chunk.
 struct FetchedPages<'a> {
     footer: &'a ParquetMetaData,
     /// The positions of the columns in `footer`, in ascending order.

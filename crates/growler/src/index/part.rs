@@ -38,8 +38,8 @@ pub(super) struct HeldManifest {
     pub(super) path: String,
     pub(super) length: i64,
     pub(super) spec_id: i32,
-    /// The rows of the manifest's live entries. It is `None` if the columns could not hold them as
-    /// they are written. The manifest is listed all the same, so that no indexer tries it again.
+    /// The rows of the manifest's live entries, or `None` if the columns could not hold the entries
+    /// exactly. Plans then read the manifest, but it is still listed so that no indexer retries it.
     pub(super) rows: Option<Range<usize>>,
 }
 
@@ -69,8 +69,9 @@ impl Part {
         Body::open(context, location, name, decode).await
     }
 
-    /// Fails if the part is not for this table as it is now. Replacing a table keeps its folder,
-    /// and can give a field's id to a column of another type.
+    /// Fails if the part has another table's UUID, or if a field's type has since changed by more
+    /// than a promotion. A replaced table keeps its folder, and may reuse a field id for a column
+    /// of another type.
     pub(super) fn check_fits(&self, metadata: &TableMetadata) -> Result<()> {
         let still_fits = |(id, then): (&i32, &PrimitiveType)| {
             let now = type_of(metadata, *id);

@@ -1,4 +1,4 @@
-//! Planning a snapshot's data manifests, each from the index if it can be, in their own order.
+//! Planning a snapshot's data manifests in their listed order, from the index where it has them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use super::{PARTS_AT_ONCE, Parts, PlanIndex};
 const JOB_ROWS: usize = 8 * PAGE_ROWS;
 /// Enough steps at once to hide a remote store's latency.
 const REMOTE_STEPS_AT_ONCE: usize = 128;
-/// The most rows whose tasks are being made, or wait to be taken.
+/// The most rows whose tasks are being made or are waiting for the caller. It limits memory.
 const ROWS_AT_ONCE: usize = 128 * PAGE_ROWS;
 
 /// The tasks and counters from some manifests, or from a whole scan.
@@ -56,7 +56,8 @@ impl PlanIndex {
         let room = Arc::new(Semaphore::new(ROWS_AT_ONCE));
         let pruning = query.clone();
         let pruned = stream::iter(steps).map(move |step| step.prune(pruning.clone()));
-        // Steps take their room one after another, so a later one never holds what an earlier needs.
+        // Results leave in order, so a later step that held permits which an earlier one waits for
+        // would never release them. `then` prevents that, by acquiring for one step at a time.
         let admitted = pruned.buffered(at_once).then(move |step| {
             let rows = step.rows_to_decode().min(ROWS_AT_ONCE / 4) as u32;
             room.clone().acquire_many_owned(rows).map(|room| (step, room))

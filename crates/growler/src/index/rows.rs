@@ -20,7 +20,7 @@ use super::part::{HeldManifest, type_of};
 pub(super) struct Rows {
     pub(super) count: usize,
     pub(super) columns: BTreeMap<Column, ArrayRef>,
-    /// The manifests, whose rows are counted from the start of these columns.
+    /// The manifests, each with its range of rows in `columns`.
     pub(super) manifests: Vec<HeldManifest>,
     pub(super) types: BTreeMap<i32, PrimitiveType>,
 }
@@ -141,7 +141,8 @@ impl RowsBuilder {
             let new = || FieldCells { ty: type_of(metadata, *field_id), cells: Default::default() };
             let FieldCells { ty, cells } = self.fields.entry(*field_id).or_insert_with(new);
             let mut bits = match ty {
-                // The field may be given any type later, so nothing can be concluded now.
+                // A field of type `unknown` can be promoted to any type, and the flags must hold
+                // after that too. So they rule nothing out.
                 PrimitiveType::Unknown => flags::NOTHING_KNOWN,
                 _ => flags_of(&Summary::of_file(
                     ty,
@@ -193,7 +194,8 @@ enum Cells {
 }
 
 impl Cells {
-    /// Sets a row that comes after all earlier ones. The rows that are never set are null.
+    /// Sets `row`, which must come after every row set so far. Rows that are never set are null.
+    /// Returns `None` if `value` is not of the column's type.
     #[inline(always)]
     fn set(&mut self, row: usize, value: Option<ValueRef<'_>>) -> Option<()> {
         let Some(value) = value else { return Some(()) };

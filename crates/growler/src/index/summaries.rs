@@ -22,8 +22,9 @@ pub(super) fn partition_column(spec: &PartitionSpec, field: &BoundColumn) -> Opt
     Some(Column::Partition { spec_id: spec.spec_id, position })
 }
 
-/// The flags under which a part's bounds must not be used for `column`. Returns `None` if nothing
-/// may be used, because the field's id was given to a column of another type.
+/// Returns the flags that, if any is set, make a stored bound unusable for `column`. Returns `None`
+/// if the part has no usable metrics for it: the part lacks the field, or the field's id then
+/// belonged to a column of an unrelated type.
 fn untrusted_flags(part: &Part, column: &BoundColumn) -> Option<i64> {
     let promotes = |from: &T, to: &T| from.promotes_to(to, FormatVersion::V3);
     let stored = part.directory.types.get(&column.id)?;
@@ -32,7 +33,8 @@ fn untrusted_flags(part: &Part, column: &BoundColumn) -> Option<i64> {
     }
     Some(match column.ty {
         T::Int | T::Long | T::Date | T::Float | T::Double => flags::UNBOUNDED,
-        // A narrow bound of a timestamp is a date, from before the column was widened.
+        // A timestamp's narrow bound was written when the column was a date. It is stored in days,
+        // so it cannot be compared with a timestamp.
         _ => flags::UNBOUNDED | flags::NARROW_LOWER | flags::NARROW_UPPER,
     })
 }
@@ -49,7 +51,8 @@ fn summary<'a>(bits: i64, untrusted: i64, bounds: [Option<ValueRef<'a>>; 2]) -> 
     summary
 }
 
-/// Gives a stored bound the type of its field. Only numbers and times are not stored as bytes.
+/// Decodes a bound that is stored as bytes into a value of type `ty`. Integers, floats, times and
+/// strings are stored in the form that the evaluator needs, and are returned as they are.
 #[inline]
 fn typed<'a>(ty: &T, stored: Option<ValueRef<'a>>) -> Option<ValueRef<'a>> {
     match stored? {
@@ -66,7 +69,7 @@ pub(super) struct RowMetrics<'a> {
     pub(super) rows: Range<usize>,
 }
 
-/// Views each of `columns` that is not all null.
+/// Makes a [`Scalars`] view of each of `columns`, except those that the part leaves out.
 pub(super) fn scalars(decoded: &Decoded, columns: &[Column]) -> Vec<(Column, Scalars)> {
     columns.iter().filter_map(|it| Some((*it, Scalars::new(decoded.get(*it)?)))).collect()
 }
@@ -85,8 +88,9 @@ impl StatisticsByColumn for RowMetrics<'_> {
         let columns = Metric::FOR_PRUNING.map(|metric| metric.of(column.id));
         let integers = columns.map(|it| self.decoded.get(it)?.as_primitive_opt::<Int64Type>());
         match integers {
-            // Most lookups are by a whole number or a time, so those get a loop of their own. A
-            // bound that is null has a flag that keeps its value from being used.
+            // Most filters are on an integer or a time, so those get a fast loop with no null
+            // checks. A null bound reads as an arbitrary number, which is never used: its row
+            // either has the `UNBOUNDED` flag or has no values.
             [Some(bits), Some(lower), Some(upper)] if bits.null_count() == 0 => {
                 let [bits, lower, upper] =
                     [bits, lower, upper].map(|it| &it.values()[self.rows.clone()]);
@@ -160,7 +164,8 @@ fn bits_within(least: i64, most: i64) -> i64 {
     most | (u64::MAX.checked_shr((least ^ most).leading_zeros()).unwrap_or(0) as i64)
 }
 
-/// The lowest and highest value in a page, where Parquet orders them as a filter on `ty` does.
+/// Returns the lowest and highest value in a page. Decimals get no bounds, because Parquet sorts
+/// their bytes in an order that is not numeric.
 fn page_range<'a>(
     bounds: Option<&'a PageBounds>,
     page: usize,
@@ -193,7 +198,8 @@ impl StatisticsByColumn for PagePartitions<'_> {
 
     fn for_each<'a>(&'a self, field: &BoundColumn, mut visit: impl FnMut(Summary<'a>)) {
         let bounds = partition_column(self.spec, field).and_then(|it| self.pages.bounds(it));
-        // The bounds of floats leave NaN out, and do not say whether there is any.
+        // Use only the page bounds of integers and bytes. Those of floats leave NaN out and do not
+        // say whether the page has any, so they could rule out a NaN partition.
         let Some(index @ (PageBounds::INT64(_) | PageBounds::BYTE_ARRAY(_))) = bounds else {
             return;
         };

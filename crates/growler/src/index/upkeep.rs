@@ -1,7 +1,7 @@
 //! Bringing the index in line with a table's manifests: which parts to write, and which to delete.
 //!
-//! Indexers need no lock. Two that race write the same manifests twice, and the next one deletes
-//! the part that no plan uses. A part that is deleted too soon only makes plans read manifests.
+//! Indexers need no lock. Two that race index the same manifests twice, and the next update deletes
+//! the duplicate part. A part that is deleted too soon only makes plans read manifests.
 
 use foldhash::HashSet;
 use futures::future::try_join;
@@ -15,9 +15,9 @@ use super::envelope::PartName;
 use super::groups::{Effort, group};
 use super::{Parts, PlanIndex, data_bytes};
 
-/// How much a commit indexes of the manifests that earlier commits and other engines left out.
+/// The bytes that a commit may index of manifests that earlier commits or other engines left out.
 const BACKLOG_BYTES_PER_COMMIT: u64 = 4 << 20;
-/// How much of the existing parts a commit writes again, to merge them or to drop dead rows.
+/// The bytes of indexed manifests that a commit may index again, to merge parts or drop dead rows.
 const REWRITTEN_BYTES_PER_COMMIT: u64 = 16 << 20;
 /// A commit whose manifests have this many entries updates the index at once.
 const LARGE_COMMIT_ENTRIES: i64 = 500;
@@ -70,7 +70,8 @@ impl PlanIndex {
         }
         let written = || manifests.iter().filter(|it| it.added_snapshot_id == snapshot.snapshot_id);
         let entries = written().filter_map(|it| it.files.live()).fold(0, i64::saturating_add);
-        // A v1 table has no sequence numbers, but each of its appends adds a manifest.
+        // The sequence number picks which small commits update the index. A v1 table has none, so
+        // use its number of manifests, which grows with each append.
         let number = match snapshot.sequence_number {
             0 => manifests.len(),
             number => number as usize,
@@ -95,7 +96,8 @@ impl PlanIndex {
     }
 
     /// Updates the index after maintenance, if the table has one or would gain from one. With the
-    /// index turned off, it only removes what is out of use. A failure is only logged.
+    /// index turned off, it adds no manifests, but still merges and deletes parts. A failure is
+    /// only logged.
     pub(crate) async fn update_after_maintenance(&self, memory: usize, start: StartStage<'_>) {
         let updating = async {
             let (names, manifests) = try_join(self.list(), self.manifests_to_index()).await?;
@@ -121,8 +123,8 @@ impl PlanIndex {
         Ok(names.len() as u64)
     }
 
-    /// The manifests of the heads of all branches that the index can hold. Each list has its newest
-    /// manifests first, and so has the result.
+    /// Lists the manifests that the index can hold, from the head of every branch. The current
+    /// snapshot's come first, newest first, so a limited update indexes those before the others.
     async fn manifests_to_index(&self) -> Result<Vec<ManifestFile>> {
         let branches = self.metadata.refs().values().filter(|it| it.kind == RefKind::Branch);
         let current = self.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id);
@@ -198,8 +200,9 @@ impl PlanIndex {
         parts.parts.retain(|part| failures.iter().all(|(name, _)| *name != part.name));
         let mut damaged = Vec::new();
         for (name, error) in failures {
-            // Stores differ in the error for a range past the end, so ask for the size. A part of
-            // the right size that could not be read may be sound, and must not be replaced.
+            // Tell a damaged part from a failed request. Stores report a truncated file with
+            // different errors, so check its size. A part of the right size that merely could not
+            // be read may be sound, so fail the update and do not replace it.
             match self.context.storage().stat(&self.location(&name)).await? {
                 None => {}
                 Some(file) if file.size != name.file_bytes() => damaged.push(name),
@@ -211,7 +214,8 @@ impl PlanIndex {
     }
 }
 
-/// Is told how many manifests an update will read, and returns a function to call after each.
+/// A progress callback. It takes the number of manifests that an update will read, and returns a
+/// function to call after each of them.
 pub(crate) type StartStage<'a> = &'a mut (dyn FnMut(usize) -> Box<dyn FnMut() + Send> + Send);
 
 fn log_failure(result: Result<Indexed>) {

@@ -24,7 +24,8 @@ use super::rows::Rows;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
 
-/// A page ends once it has this many rows. A full manifest of Growler's is then exactly one page.
+/// A page ends once it has this many rows. Growler writes at most as many entries to a manifest, so
+/// a full manifest fills one page.
 pub(super) const PAGE_ROWS: usize = 1000;
 
 /// The rows of a part, which wait in memory until it is finished.
@@ -36,7 +37,7 @@ pub(super) struct PartWriter {
     /// The number of rows in each batch so far, and in all of them.
     lengths: Vec<usize>,
     rows: usize,
-    /// Each column's values, by the position of their batch. A batch without any is all null.
+    /// Each column's arrays, by batch number. A column is all null in the batches that it lacks.
     columns: BTreeMap<Column, BTreeMap<usize, ArrayRef>>,
 }
 
@@ -85,7 +86,8 @@ impl PartWriter {
     }
 }
 
-/// Encodes one column. Pages end where the `lengths` of the batches decide, as in every other one.
+/// Encodes one column. Page boundaries depend only on `lengths`, the number of rows in each batch,
+/// so they are the same in every column.
 fn encode(
     column: Column,
     mut batches: BTreeMap<usize, ArrayRef>,
@@ -110,7 +112,8 @@ fn encode(
         .set_data_page_size_limit(1 << 30);
     let field = Field::new(column.to_string(), ty, true);
     let schema = Arc::new(Schema::new(vec![field.clone()]));
-    // A column's writer can only be made for a file, but its chunk can then join any other.
+    // The `parquet` crate makes column writers only for a file, so start one that is thrown away.
+    // `assemble` adds the encoded chunk to the real file.
     let file = start_file(std::io::sink(), &schema, properties.build())?;
     let mut writer =
         ArrowRowGroupWriterFactory::new(&file, schema).create_column_writers(0)?.remove(0);

@@ -39,7 +39,7 @@ impl Index {
         Self { reporter: Reporter::new(report), ..self }
     }
 
-    /// Deletes the index in place of building it, and returns how many files that was.
+    /// Deletes the index instead of building it, and returns the number of files deleted.
     pub async fn remove(self) -> Result<u64> {
         self.table.check_writable().await?;
         self.table.index(self.table.metadata()).remove().await
@@ -64,7 +64,8 @@ impl IntoFuture for Index {
     }
 }
 
-/// Keeps the index current and in proportion to the live manifests. It never fails.
+/// Updates the index after other maintenance: adds missing manifests, merges small parts, and drops
+/// manifests that no branch has. A failure is only logged.
 pub(super) async fn tidy(table: &TableOperations, memory: usize, reporter: &Reporter) {
     let index = table.index(table.metadata());
     index.update_after_maintenance(memory, &mut stage(reporter)).boxed().await;

@@ -129,7 +129,8 @@ async fn start(
         }
         pending::<std::convert::Infallible>().await
     };
-    // The listing makes progress beside the manifest lists, but is awaited only if it is needed.
+    // List the index's parts while the manifest lists are read. `early_listing` never finishes, so
+    // this waits only for the manifest lists. The listing is awaited later, if the plan needs it.
     let Listed { manifests, all_data_bytes, mut metrics } =
         match select(pin!(read_lists(&scan, &planner)), pin!(early_listing)).await {
             Either::Left((listed, _)) => listed?,
@@ -158,11 +159,11 @@ async fn start(
     Ok(stream::iter([Ok(Planned { tasks: Vec::new(), metrics })]).chain(steps))
 }
 
-/// What the manifest lists leave to read.
+/// The manifests that remain to be read after pruning the manifest lists.
 #[derive(Default)]
 struct Listed {
     manifests: Manifests,
-    /// The size of all data manifests, with those that were skipped.
+    /// The size of all data manifests, including those that were skipped.
     all_data_bytes: u64,
     metrics: ScanMetrics,
 }
