@@ -1,9 +1,9 @@
 """A table of 1,000,000 files, with its plan index and without.
 
 Plans and the build are the whole command, from start to exit. The floor is timed inside its
-process. The slow store holds the metadata in memory and delays each request, and its plans are timed
-from loading the table. An append is the mean of 64 commits of one row to such a store with no delay.
-A ratio is a time over Growler's.
+process. The slow store holds the metadata in memory and delays each request; its plans are timed
+from loading the table. An append is the mean of 62 commits of one row to such a store with no
+delay. A ratio is a time over Growler's.
 """
 
 from pathlib import Path
@@ -14,7 +14,8 @@ from bench.sections.plan import NO_INDEX, floor, queries
 from bench.tools import Tools
 
 DELAY_MS = 30
-COMMITS = 64
+#: Two of these update the index.
+COMMITS = 62
 
 
 def run(bench: Bench) -> None:

@@ -60,9 +60,15 @@ impl Index {
             ));
         }
         console.result(&json!(indexed), || {
-            let Indexed { manifests, added_manifests, parts, bytes, .. } = indexed;
+            let Indexed { manifests, added_manifests, parts, bytes, deleted_parts, .. } = indexed;
+            let deleted = match deleted_parts {
+                0 => String::new(),
+                parts => {
+                    format!(" and deleted {}, merged, unused or damaged", count(parts, "part"))
+                }
+            };
             format!(
-                "added {}; the index has {} in {} ({})",
+                "added {}{deleted}; the index has {} in {} ({})",
                 count(added_manifests, "manifest"),
                 count(manifests, "manifest"),
                 count(parts, "part"),

@@ -27,9 +27,11 @@ fn plans_use_an_index_until_it_is_dropped_or_they_are_told_not_to() {
 }
 
 #[test]
-fn a_table_that_cannot_be_written_is_not_indexed() {
+fn a_moved_table_keeps_its_index_but_cannot_be_indexed() {
     let sandbox = Sandbox::with_table("id\n1\n", "");
+    sandbox.run("index t").succeeds();
     std::fs::rename(sandbox.path("t"), sandbox.path("moved")).unwrap();
     sandbox.run("index moved").fails(&["moved"]);
+    assert_eq!(sandbox.run("plan moved --moved --json").json()["metrics"]["indexed-manifests"], 1);
     assert!(!sandbox.path("t").exists());
 }

@@ -132,3 +132,13 @@ fn dots_group_thousands_beside_a_decimal_comma() {
     let sandbox = Sandbox::with_table("people;share\n1.234.567;0,5\n1.250;1\n", "");
     assert_eq!(sandbox.csv("t"), "people,share\n1234567,0.5\n1250,1.0\n");
 }
+
+#[test]
+fn a_number_with_a_huge_exponent_is_kept_as_text() {
+    for exponent in ["9223372036854775807", "-9223372036854775808"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in.jsonl", format!("{{\"a\": 1e{exponent}}}\n"));
+        sandbox.run("append t in.jsonl --create").succeeds();
+        assert_eq!(sandbox.columns("t"), "a string");
+    }
+}

@@ -3,9 +3,9 @@
 //! [`TableMetadata::get`](crate::TableMetadata::get) reads one. A bad value fails only the
 //! operations that read it, and those that check all properties: creating and altering a table.
 //!
-//! To add a property, add a line to `declare!` below, and describe it in `docs/tables.md`. The line
-//! goes under `settings` if users set it, `column_settings` if they set it for each column, and
-//! `records` if only Growler writes it.
+//! To add a property, add a line to `declare!` below, describe it in `docs/tables.md`, and run
+//! `api/list`. The line goes under `settings` if users set it, `column_settings` if they set it for
+//! each column, and `records` if only Growler writes it.
 
 mod parse;
 mod spelling;

@@ -10,6 +10,11 @@ fn orders() -> Schema {
 }
 
 #[test]
+fn a_name_in_backticks_after_a_quoted_one_is_not_dropped() {
+    assert!("\"a\" `b` int".parse::<growler_format::Schema>().is_err());
+}
+
+#[test]
 fn a_schema_is_numbered_level_by_level_and_has_the_specs_json() {
     let schema: Schema =
         "a list<int not null>, m map<string, struct<x decimal(9,2)>> not null".parse().unwrap();

@@ -46,6 +46,12 @@ impl PartName {
         (has_size && parsed.to_string() == name).then_some(parsed)
     }
 
+    /// Whether a file is named as a part is, in this or any later version of the format.
+    pub(super) fn is_of_any_version(name: &str) -> bool {
+        let version = name.strip_prefix('v').and_then(|rest| rest.split_once('-'));
+        version.is_some_and(|(number, rest)| number.parse::<u32>().is_ok() && rest.contains(SUFFIX))
+    }
+
     pub(super) fn tail_bytes(&self) -> u64 {
         self.tail_bytes
     }

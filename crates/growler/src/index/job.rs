@@ -1,4 +1,7 @@
-//! Planning a few manifests of one part: first pruning their rows, then making the survivors' tasks.
+//! Planning a few manifests from one part of the plan index.
+//!
+//! A row of a part is a manifest entry, and so stands for one data file. A job first rules rows out
+//! by the filter's columns, and then makes tasks for the rows that survive.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -36,6 +36,7 @@ pub(crate) use groups::Effort;
 use part::Part;
 pub(crate) use plan::Planned;
 pub use upkeep::Indexed;
+pub(crate) use upkeep::{Occasion, log_failure};
 
 use crate::io::Context;
 
@@ -129,8 +130,17 @@ impl PlanIndex {
         Ok(names.iter().filter_map(|name| PartName::parse(name)).collect())
     }
 
+    /// Opens the parts for a plan that has `to_read` bytes of manifests left. It opens none if their
+    /// tails alone would cost nearly as much, as they do in a huge table that partitions narrow.
+    pub(crate) async fn open_for_plan(&self, names: Vec<PartName>, to_read: u64) -> Parts {
+        const CHEAP_TAIL_BYTES: u64 = 1 << 20;
+        let tails = names.iter().map(PartName::tail_bytes).fold(0, u64::saturating_add);
+        let pays = tails <= CHEAP_TAIL_BYTES.max(to_read / 2);
+        if pays { self.open(names).await } else { Parts::default() }
+    }
+
     /// Opens the parts that can be read, and passes over the others.
-    pub(crate) async fn open(&self, names: Vec<PartName>) -> Parts {
+    async fn open(&self, names: Vec<PartName>) -> Parts {
         let (parts, failures) = self.try_open(names).await;
         for (_, error) in failures {
             tracing::debug!(%error, "passed over a part of the plan index");
@@ -219,9 +229,11 @@ impl Parts {
     }
 }
 
-/// The total size of the data manifests among `manifests`.
+/// The total size of the data manifests among `manifests` that list a live file.
 pub(crate) fn data_bytes<'a>(manifests: impl IntoIterator<Item = &'a ManifestFile>) -> u64 {
-    let data = manifests.into_iter().filter(|it| it.content == ManifestContent::Data);
+    let data = manifests
+        .into_iter()
+        .filter(|it| it.content == ManifestContent::Data && it.files.live() != Some(0));
     data.fold(0, |sum, manifest| sum.saturating_add(manifest.length.max(0) as u64))
 }
 

@@ -94,5 +94,8 @@ impl Part {
 /// The latest type of a field, or `unknown` if no schema has it as a primitive.
 pub(super) fn type_of(metadata: &TableMetadata, field_id: i32) -> PrimitiveType {
     let column = metadata.column_by_id(field_id);
-    column.and_then(|it| it.field.ty.as_primitive().cloned()).unwrap_or(PrimitiveType::Unknown)
+    match column.and_then(|it| it.field.ty.as_primitive()) {
+        None | Some(PrimitiveType::Unsupported(_)) => PrimitiveType::Unknown,
+        Some(ty) => ty.clone(),
+    }
 }

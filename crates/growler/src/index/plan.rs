@@ -54,12 +54,14 @@ impl PlanIndex {
         let threads = self.context.runtime().threads();
         let at_once = if self.is_local() { 2 * threads } else { REMOTE_STEPS_AT_ONCE };
         let room = Arc::new(Semaphore::new(ROWS_AT_ONCE));
+        // Local steps are so few at once that they need no other limit.
+        let most_rows = if self.is_local() { 0 } else { ROWS_AT_ONCE / 8 };
         let pruning = query.clone();
         let pruned = stream::iter(steps).map(move |step| step.prune(pruning.clone()));
         // Results leave in order, so a later step that held permits which an earlier one waits for
         // would never release them. `then` prevents that, by acquiring for one step at a time.
         let admitted = pruned.buffered(at_once).then(move |step| {
-            let rows = step.rows_to_decode().min(ROWS_AT_ONCE / 4) as u32;
+            let rows = step.rows_to_decode().min(most_rows) as u32;
             room.clone().acquire_many_owned(rows).map(|room| (step, room))
         });
         let finished =

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use growler_format::manifest::{
     ColumnView, DataFile, EntryView, ManifestFile, ManifestReader, Status,
 };
-use growler_format::{Limits, PrimitiveType, Result, TableMetadata, ValueRef};
+use growler_format::{ErrorKind, Limits, PrimitiveType, Result, TableMetadata, ValueRef};
 use growler_plan::Summary;
 
 use super::columns::{Column, FORMATS, Metric, flags, flags_of, is_of_type, stored_bound};
@@ -44,19 +44,26 @@ impl Rows {
             let mut rows_before = 0;
             let mut fits = true;
             let reader = ManifestReader::new(metadata, limits).as_written();
-            reader.for_each(manifest, bytes, |entry| {
+            let decoded = reader.for_each(manifest, bytes, |entry| {
                 if fits && entry.status != Status::Deleted {
                     let file = entry.to_file()?;
+                    let columns = entry.columns()?;
                     fits = builder.set_file(entry, &file, rows_before).is_some()
                         && builder.set_partition(entry, file.spec_id, &partition_types).is_some()
-                        && builder.set_metrics(metadata, entry, &entry.columns()?).is_some();
+                        && builder.set_metrics(metadata, entry, &columns).is_some();
                     builder.count += 1;
                     if file.first_row_id.is_none() {
                         rows_before = rows_before.saturating_add(file.record_count.max(0));
                     }
                 }
                 Ok(())
-            })?;
+            });
+            // One bad manifest must not keep the others out. Plans will read it, and report its fault.
+            // But a manifest that is only over a limit may be indexed once the limit is raised.
+            match decoded {
+                Err(error) if error.kind() == ErrorKind::LimitExceeded => return Err(error),
+                decoded => fits &= decoded.is_ok(),
+            }
             let ManifestFile { path, length, spec_id, .. } = manifest.clone();
             held.push(HeldManifest {
                 path,

@@ -208,7 +208,12 @@ impl StatisticsByColumn for PagePartitions<'_> {
             let mut summary = Summary::UNKNOWN.with_bounds(lowest, highest);
             summary.may_have_null = index.null_count(page) != Some(0);
             summary.may_have_value = !index.is_null_page(page);
-            visit(summary);
+            // The evaluator would overlook a null in a required field, but the rows' own test does not.
+            visit(if summary.may_have_null && !field.nullable {
+                Summary::UNKNOWN
+            } else {
+                summary
+            });
         }
     }
 }

@@ -2,7 +2,11 @@
 
 use std::sync::LazyLock;
 
+use futures::FutureExt;
+use growler_format::{Error, ErrorKind, Result};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tracing::Instrument;
 
 /// Tracks background tasks. Each task holds a receiver, so the channel closes when all have ended.
 static UNDER_WAY: LazyLock<watch::Sender<()>> = LazyLock::new(watch::Sender::default);
@@ -18,10 +22,30 @@ pub(crate) fn spawn(work: impl Future<Output: Send> + Send + 'static) {
     }
 }
 
+/// Starts `work` at once in a task of its own, so that it advances even while nobody polls the
+/// result. Dropping the result stops it. Without an async runtime, it runs when it is polled.
+pub(crate) fn start<T, F>(work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    let Ok(runtime) = tokio::runtime::Handle::try_current() else { return work.right_future() };
+    let mut task = JoinSet::new();
+    task.spawn_on(work.in_current_span(), &runtime);
+    let joining = async move {
+        let joined = task.join_next().await.and_then(std::result::Result::ok);
+        joined.unwrap_or_else(|| {
+            Err(Error::new(ErrorKind::Internal, "a task panicked or was stopped"))
+        })
+    };
+    joining.left_future()
+}
+
 /// Waits for what Growler does in the background: removing the files of a write that was dropped,
-/// aborting its uploads, and sending scan reports to a REST catalog.
+/// aborting its uploads, finishing a long update of the plan index, and sending scan reports to a
+/// REST catalog.
 ///
-/// Call it before a program exits. Skipping it loses no rows, but can leave orphan files behind.
+/// Call it before a program exits. Without it no row is at risk, but orphans can stay behind.
 pub async fn finish_background_work() {
     UNDER_WAY.closed().await;
 }

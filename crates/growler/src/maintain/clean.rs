@@ -18,7 +18,7 @@ use super::sweep::{
 use super::{Deletions, MaintenanceProgress, index, on_latest};
 use crate::catalog::is_metadata_file;
 use crate::commit::TableOperations;
-use crate::index::is_unfinished_part;
+use crate::index::{Occasion, is_unfinished_part};
 use crate::io::storage::{ListedFile, Location, is_in};
 use crate::ledger::is_ledger;
 use crate::write::WriteOptions;
@@ -104,7 +104,7 @@ impl Clean {
         }
         let cleaned = on_latest(&self.table, || self.attempt(last_old_ms, is_dry_run)).await?;
         if !is_dry_run {
-            index::tidy(&self.table, self.memory, &self.reporter).await;
+            index::tidy(&self.table, Occasion::Cleaning, self.memory, &self.reporter).await;
         }
         Ok(cleaned)
     }
@@ -187,7 +187,7 @@ async fn list(
             && (is_ledger(&path) || is_unfinished_part(&path) || !path.split('/').any(is_hidden))
             && !owned.is_adopted(&location)
         {
-            let kind = match is_metadata {
+            let kind = match is_metadata || is_unfinished_part(&path) {
                 true if is_metadata_file(name) => FileKind::TableVersion,
                 true => FileKind::Metadata,
                 false => FileKind::Data,

@@ -13,6 +13,7 @@ use super::retention::{Cutoff, Expirable, Retention};
 use super::sweep::{Candidates, FileKind, Reachable, Sweep, Unreadable, check_gc, check_only_name};
 use super::{Deletions, MaintenanceProgress, index, on_latest};
 use crate::commit::{Change, PendingCommit, TableOperations};
+use crate::index::Occasion;
 use crate::write::WriteOptions;
 
 /// An expiry of snapshots, from [`Table::expire`](crate::Table::expire). Await it to run it.
@@ -115,7 +116,7 @@ impl Expire {
             run.sweep.warn(format!("left the expired snapshots' files for `clean`: {error}"));
         }
         if !is_dry_run {
-            index::tidy(&self.table, self.memory, &self.reporter).await;
+            index::tidy(&self.table, Occasion::Maintenance, self.memory, &self.reporter).await;
         }
         let (deleted, notes) = run.sweep.finish();
         let [snapshots_before, snapshots_after] =

@@ -7,7 +7,7 @@ use growler_format::Result;
 use super::progress::Reporter;
 use super::{MaintenanceProgress, on_latest};
 use crate::commit::TableOperations;
-use crate::index::{Effort, Indexed};
+use crate::index::{Indexed, Occasion, log_failure};
 use crate::write::WriteOptions;
 
 /// A build of the plan index, from [`Table::index`](crate::Table::index). Await it to run it.
@@ -47,11 +47,7 @@ impl Index {
 
     async fn run(self) -> Result<Indexed> {
         self.table.check_writable().await?;
-        let attempt = || async {
-            let index = self.table.index(self.table.metadata());
-            index.update(Effort::complete(self.memory), &mut stage(&self.reporter)).await
-        };
-        on_latest(&self.table, attempt).await
+        update(&self.table, Occasion::Request, self.memory, &self.reporter).await
     }
 }
 
@@ -66,9 +62,27 @@ impl IntoFuture for Index {
 
 /// Updates the index after other maintenance: adds missing manifests, merges small parts, and drops
 /// manifests that no branch has. A failure is only logged.
-pub(super) async fn tidy(table: &TableOperations, memory: usize, reporter: &Reporter) {
-    let index = table.index(table.metadata());
-    index.update_after_maintenance(memory, &mut stage(reporter)).boxed().await;
+pub(super) async fn tidy(
+    table: &TableOperations,
+    occasion: Occasion,
+    memory: usize,
+    reporter: &Reporter,
+) {
+    log_failure(update(table, occasion, memory, reporter).boxed().await);
+}
+
+async fn update(
+    table: &TableOperations,
+    occasion: Occasion,
+    memory: usize,
+    reporter: &Reporter,
+) -> Result<Indexed> {
+    let names = table.index(table.metadata()).list().await?;
+    let attempt = || async {
+        let index = table.index(table.metadata());
+        index.update(names.clone(), occasion, memory, &mut stage(reporter)).await
+    };
+    on_latest(table, attempt).await
 }
 
 fn stage(reporter: &Reporter) -> impl FnMut(usize) -> Box<dyn FnMut() + Send> + Send {

@@ -1,12 +1,14 @@
 //! Maintenance: the operations that keep a table fast and small, or bring existing files into it.
 //!
-//! Each operation is a module here, with a builder that runs when it is awaited, a `dry_run`
-//! method, and a report: [`Clean`] and [`Cleaned`] are the smallest example. To add an operation:
+//! Each operation is a module here, with a builder that runs when it is awaited, and a report.
+//! One that changes or deletes the table's files also has a `dry_run` method. [`Clean`] and
+//! [`Cleaned`] are an example. To add an operation:
 //!
 //! 1. Write its module, and export its builder and report below and in `lib.rs`.
 //! 2. Give `Table` a method in `table/maintain.rs` that returns the builder.
 //! 3. Change the table through `commit`, and delete files only through `sweep`, which knows what
 //!    other snapshots, names and tables still need. Report progress through `progress`.
+//!    If it replaces manifests, end with `index::tidy`.
 //! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`.
 //! 5. Test it in `crates/growler/tests/growler`, describe it in `docs/`, and run `api/list`.
 

@@ -1,20 +1,21 @@
 //! Fetching manifests, and running the planner's steps on all cores.
 
 use std::fmt;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
-use futures::future::{Either, join, pending, select};
+use futures::future::join;
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::Result;
 use growler_format::manifest::ManifestFile;
 use growler_plan::{DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
 
 use super::Scan;
 use crate::index::{Parts, Planned, data_bytes};
+use crate::io::background;
 
 /// The tasks of a scan, as a stream. Dropping it stops the planning.
 #[must_use = "streams do nothing unless polled"]
@@ -121,21 +122,14 @@ async fn start(
 
     let index = table.index(metadata.clone());
     let may_use_index = table.plans_with_index() && scan.gains_from_index();
-    let listing = index.list().map(Result::unwrap_or_default).boxed().shared();
-    let lists_early = scan.scanned_snapshot()?.is_some_and(|it| index.is_worth_listing_early(it));
-    let early_listing = async {
-        if may_use_index && lists_early {
-            listing.clone().await;
-        }
-        pending::<std::convert::Infallible>().await
+    let list_parts = || {
+        let index = index.clone();
+        background::start(async move { index.list().await })
     };
-    // List the index's parts while the manifest lists are read. `early_listing` never finishes, so
-    // this waits only for the manifest lists. The listing is awaited later, if the plan needs it.
-    let Listed { manifests, all_data_bytes, mut metrics } =
-        match select(pin!(read_lists(&scan, &planner)), pin!(early_listing)).await {
-            Either::Left((listed, _)) => listed?,
-            Either::Right((never, _)) => match never {},
-        };
+    // The listing runs while the manifest lists are read, and is awaited only if the plan needs it.
+    let lists_early = scan.scanned_snapshot()?.is_some_and(|it| index.is_worth_listing_early(it));
+    let listing = (may_use_index && lists_early).then(list_parts);
+    let Listed { manifests, all_data_bytes, mut metrics } = read_lists(&scan, &planner).await?;
 
     let mut data = manifests.data;
     if table.cache().is_some_and(|cache| !cache.is_empty()) {
@@ -150,9 +144,14 @@ async fn start(
         metrics += &skipped;
     }
 
-    let uses_index = may_use_index && index.is_worth_using(data_bytes(&data), all_data_bytes);
-    let parts =
-        async { if uses_index { index.open(listing.await).await } else { Parts::default() } };
+    let to_read = data_bytes(&data);
+    let parts = async {
+        if !may_use_index || !index.is_worth_using(to_read, all_data_bytes) {
+            return Parts::default();
+        }
+        let names = listing.unwrap_or_else(list_parts).await.unwrap_or_default();
+        index.open_for_plan(names, to_read).await
+    };
     let (deletes, parts) =
         join(read_deletes(&scan, &planner, manifests.deletes, &mut metrics), parts).await;
     let steps = index.plan(parts, planner, deletes?, data).await;

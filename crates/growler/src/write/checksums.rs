@@ -8,8 +8,8 @@ use parquet::column::writer::ColumnCloseResult;
 use crate::io::failure::WithKind;
 use crate::parquet_file::varint::{take_next_i32, write_next_i32};
 
-/// The upper four bits of a Thrift field's header hold its id minus the previous field's id. This
-/// value is a difference of one.
+/// The upper four bits of a Thrift field's header hold its id minus the previous field's id. So
+/// subtracting this constant from a header makes that difference smaller by one.
 const ONE_ID: u8 = 0x10;
 const MOST_ADDED_BYTES: usize = 6;
 

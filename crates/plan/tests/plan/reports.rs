@@ -47,6 +47,7 @@ fn counters_have_javas_names_and_meanings() {
         "total-delete-manifests": 2, "scanned-delete-manifests": 1, "skipped-delete-manifests": 1,
         "skipped-delete-files": 2, "indexed-delete-files": 4, "equality-delete-files": 1, "positional-delete-files": 1, "dvs": 2,
         "result-delete-files": 6, "total-delete-file-size-in-bytes": 530,
+        "indexed-manifests": 0,
         "metadata-bytes-read": table.manifests[0].1.len() + table.manifests[1].1.len(),
     });
     assert_eq!(serde_json::to_value(table.plan("p = 1 AND id < 10").metrics).unwrap(), expected);

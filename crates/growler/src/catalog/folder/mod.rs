@@ -150,7 +150,8 @@ impl TableCatalog for Folder {
 
     async fn check_writable(&self, current: &TableVersion) -> Result<()> {
         let reason = if self.pinned.is_some() {
-            "it was opened by one of its metadata files; give its folder".to_owned()
+            "it was opened by one of its metadata files; give its folder, or its name and catalog"
+                .to_owned()
         } else if let Some(name) = current.metadata.properties().get(REGISTERED_AS.key) {
             format!("it was registered in a catalog as {name}, so changes must go through that")
         } else if !self.is_location_of(current) {

@@ -52,9 +52,9 @@ impl Storage {
         Ok(listed.boxed())
     }
 
-    /// The names of the files directly in `folder`.
+    /// The names of the files directly in `folder`. On a local disk, it may also name subfolders.
     pub(crate) async fn list_names(&self, folder: &str) -> Result<Vec<String>> {
-        if self.is_local(folder) {
+        if self.is_local(folder) && !self.has_moved_files() {
             // Read the directory directly. `object_store` would also look up each file's size and
             // times, which takes ten times as long.
             let entries = std::fs::read_dir(Location::parse(folder).local_path()?);

@@ -21,6 +21,7 @@ use growler_format::{Error, ErrorKind, Remedy, Result};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use tokio::sync::Semaphore;
 
 use cloud::Cloud;
 #[cfg(feature = "rest")]
@@ -33,9 +34,12 @@ pub(crate) use location::{
 pub(crate) use new_files::NewFiles;
 pub(crate) use upload::{PART_BYTES, Upload};
 
+use crate::io::background;
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
+
+const READS_AT_ONCE: usize = 256;
 
 /// A file's entity tag, if the store gives one. It distinguishes the file from an earlier one of
 /// the same name.
@@ -63,6 +67,8 @@ pub(crate) struct Storage {
     moved_table: Option<Arc<MovedTable>>,
     /// False once the caller or a catalog has set `s3.delete-enabled=false`.
     may_delete_in_s3: bool,
+    /// Limits the remote reads under way, each of which takes a socket.
+    reads: Arc<Semaphore>,
 }
 
 // Not derived, because a store's own `Debug` output can include its secret keys.
@@ -95,6 +101,7 @@ impl Storage {
             cloud: Arc::new(Cloud::new(options, shared)),
             moved_table: None,
             may_delete_in_s3: true,
+            reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
         };
         storage.restricted_by(options)
     }
@@ -122,6 +129,10 @@ impl Storage {
     /// Whether the options allow deleting the file at `location`.
     pub(crate) fn may_delete(&self, location: &str) -> bool {
         self.may_delete_in_s3 || !matches!(Location::parse(location).remote, Some(("s3", _)))
+    }
+
+    fn has_moved_files(&self) -> bool {
+        self.moved_table.as_ref().is_some_and(|table| table.files_moved)
     }
 
     pub(crate) fn for_moved_table(self, moved_table: MovedTable) -> Self {
@@ -178,7 +189,7 @@ impl Storage {
     }
 
     pub(crate) async fn read_tagged(&self, location: &str) -> Result<(Bytes, ETag)> {
-        self.request(location, async |store, path| {
+        self.read_request(location, |store, path| async move {
             let file = store.get(&path).await?;
             let tag = file.meta.e_tag.clone();
             Ok((file.bytes().await?, tag))
@@ -192,9 +203,11 @@ impl Storage {
         location: &str,
         ranges: &[Range<u64>],
     ) -> Result<Vec<Bytes>> {
-        let parts = self
-            .request(location, async |store, path| store.get_ranges(&path, ranges).await)
-            .await?;
+        let wanted = ranges.to_vec();
+        let get = |store: Arc<dyn ObjectStore>, path| async move {
+            store.get_ranges(&path, &wanted).await
+        };
+        let parts = self.read_request(location, get).await?;
         let is_whole =
             |(part, range): (&Bytes, &Range<u64>)| part.len() as u64 == range.end - range.start;
         if !parts.iter().zip(ranges).all(is_whole) {
@@ -236,6 +249,31 @@ impl Storage {
             None => self.request(location, async |store, path| store.delete(&path).await).await,
         };
         if_found(deleted).map(drop)
+    }
+
+    /// Sends a request that reads a file. A remote one runs in a task of its own.
+    ///
+    /// Streams read ahead, and are not polled while their consumer is busy. A request that stood
+    /// still meanwhile could hold what the consumer's own requests wait for, such as the lock on
+    /// credentials that are being renewed, or a place under a store's limit.
+    async fn read_request<T: Send + 'static, F>(
+        &self,
+        location: &str,
+        send: impl FnOnce(Arc<dyn ObjectStore>, Path) -> F + Send + 'static,
+    ) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>> + Send,
+    {
+        if self.is_local(location) {
+            return self.request(location, send).await;
+        }
+        let storage = self.clone();
+        let location = location.to_owned();
+        let reading = async move {
+            let _turn = storage.reads.acquire().await.or_invalid()?;
+            storage.request(&location, send).await
+        };
+        background::start(reading).await
     }
 
     async fn request<T, F>(

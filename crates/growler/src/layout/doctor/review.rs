@@ -58,7 +58,7 @@ impl Inventory {
                     }
                 }
             }
-            time_field.strays(&all, self.now_ms)?.retain(|value| new.contains_key(&value))
+            time_field.strays(&all, self.now_ms)?.among(&new)
         })?;
         let column = self.column_name(strays.source_id())?;
         Some(Finding::new("stray-partitions", strays.evidence(&column)))

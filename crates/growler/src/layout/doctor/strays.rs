@@ -158,6 +158,14 @@ impl Strays<'_> {
         (self.early.len() + self.late.len() > 0).then_some(self)
     }
 
+    /// Keeps the values that are in `rows`, and takes their numbers of rows from there.
+    pub(super) fn among(mut self, rows: &BTreeMap<i64, u64>) -> Option<Self> {
+        for (value, count) in self.early.iter_mut().chain(&mut self.late) {
+            *count = rows.get(value).copied().unwrap_or(0);
+        }
+        self.retain(|value| rows.contains_key(&value))
+    }
+
     pub(super) fn holds(&self, file: &FileInfo) -> bool {
         let value = self.time_field.value(file);
         value.is_some_and(|value| self.early.contains_key(&value) || self.late.contains_key(&value))

@@ -89,8 +89,8 @@ impl Compact {
         Self { max_bytes: Some(bytes), ..self }
     }
 
-    /// Commits after about this many bytes of files. The default is 1 GiB, or 100 GiB with
-    /// cluster keys, and at least eight times the target size.
+    /// Commits after about this many bytes of files. The default is 1 GiB, or 100 GiB with cluster
+    /// keys. Either default is raised to eight times the target size, if that is more.
     pub fn group_size(self, bytes: u64) -> Self {
         Self { group_bytes: Some(bytes), ..self }
     }

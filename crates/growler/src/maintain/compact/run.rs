@@ -18,6 +18,7 @@ use crate::commit::{
     fewest_manifests,
 };
 use crate::curves::change_clustering;
+use crate::index::Occasion;
 use crate::maintain::{MaintenanceProgress, index, on_latest};
 
 /// How many conflicts in a row with other writers make the run give up on a piece of work.
@@ -70,7 +71,13 @@ impl<'a> Compaction<'a> {
         self.claim.withdraw().await;
         self.rewrite_manifests().await?;
         self.outcome.after = on_latest(self.table, || FileTotals::of(self.request)).await?;
-        index::tidy(self.table, self.request.options.memory, &self.request.progress).await;
+        index::tidy(
+            self.table,
+            Occasion::Maintenance,
+            self.request.options.memory,
+            &self.request.progress,
+        )
+        .await;
         given_up.map_or(Ok(self.outcome), Err)
     }
 

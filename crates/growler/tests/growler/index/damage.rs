@@ -77,6 +77,23 @@ async fn a_part_of_a_later_format_is_left_alone_until_the_index_is_removed() {
     let table = warehouse.open().await;
     table.index().await.unwrap();
     assert!(parts(&warehouse).await.contains(&later));
+    let stranger = format!("{FOLDER}README");
+    warehouse.write(&stranger, "notes").await;
     assert_eq!(table.index().remove().await.unwrap(), 2);
-    assert_eq!(parts(&warehouse).await, [""; 0]);
+    assert_eq!(parts(&warehouse).await, [stranger]);
+}
+
+#[tokio::test]
+async fn clean_replaces_a_part_that_was_damaged_after_the_handle_opened_it() {
+    for from_end in [20, 5000] {
+        let (warehouse, part) = indexed_table().await;
+        let table = warehouse.open().await;
+        table.scan().plan().await.unwrap();
+        let mut bytes = warehouse.read(&part).await.to_vec();
+        let at = bytes.len() - from_end;
+        bytes[at] ^= 1;
+        warehouse.write(&part, bytes).await;
+        table.clean().await.unwrap();
+        assert_eq!(coverage(&warehouse).await, (2, 2));
+    }
 }

@@ -1,13 +1,17 @@
 //! What plans read once there is an index.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use growler::Action;
+use growler::{Action, Options, TryStreamExt};
+use object_store::limit::LimitStore;
+use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::json;
 
 use super::*;
-use crate::support::{Verb, ids, manifests};
+use crate::support::{LOCATION, Verb, ids, manifests};
 
 #[tokio::test]
 async fn a_lookup_reads_a_few_ranges_and_no_manifest_and_writes_nothing() {
@@ -21,7 +25,8 @@ async fn a_lookup_reads_a_few_ranges_and_no_manifest_and_writes_nothing() {
     warehouse.store.take_requests();
     let plan = table.scan().filter("id = 12345").plan().await.unwrap();
     assert_eq!(plan.tasks()[0].file().path, files(12345..12346)[0].path);
-    let requests = warehouse.store.take_requests();
+    let mut requests = warehouse.store.take_requests();
+    requests.sort();
     let others = Vec::from_iter(requests.iter().filter(|(_, path)| !path.contains(FOLDER)));
     let expected =
         [(Verb::Get, "table/metadata/snap-1.avro"), (Verb::List, "table/metadata/_growler/index")];
@@ -155,5 +160,24 @@ async fn a_part_that_was_stored_in_the_first_format_still_answers() {
         let metrics = checked_plan(&warehouse, filter).await;
         assert_eq!(metrics.indexed_manifests, 2, "{filter}");
         assert!(metrics.skipped_data_files > 0, "{filter}");
+    }
+}
+
+#[tokio::test]
+async fn reading_ahead_never_holds_up_other_requests_under_a_stores_limit() {
+    let warehouse = Warehouse::new();
+    create(&warehouse).await;
+    let groups = (0..4).map(|number| files(number * 1000..(number + 1) * 1000));
+    warehouse.commit_manifests(groups).await.index().memory(1).await.unwrap();
+    for use_index in [true, false] {
+        let delays =
+            ThrottleConfig { wait_get_per_call: Duration::from_millis(5), ..Default::default() };
+        let store = LimitStore::new(ThrottledStore::new(warehouse.store.clone(), delays), 1);
+        let options = Options::new().store("memory://warehouse", Arc::new(store));
+        let table = Table::open_with(LOCATION, options.use_index(use_index)).await.unwrap();
+        let mut tasks = table.scan().filter("id % 2 = 0").tasks();
+        tasks.try_next().await.unwrap().unwrap();
+        // The stream has more reads under way, and is not polled while this one waits for its turn.
+        assert_eq!(manifests(&table).await.len(), 4);
     }
 }

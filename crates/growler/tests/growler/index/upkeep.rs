@@ -24,15 +24,15 @@ async fn indexing_commits_nothing_and_does_no_work_twice() {
 }
 
 #[tokio::test]
-async fn one_small_commit_in_32_updates_the_index_and_the_others_never_touch_it() {
+async fn one_small_commit_in_31_updates_the_index_and_the_others_never_touch_it() {
     let warehouse = Warehouse::new();
     let table = create(&warehouse).await;
-    append_each(&table, 0..31).await;
+    append_each(&table, 0..30).await;
     assert!(warehouse.store.take_requests().iter().all(|(_, path)| !path.contains("index")));
-    append_each(&table, 31..33).await;
-    assert_eq!(coverage(&warehouse).await, (32, 33));
-    append_each(&table, 33..64).await;
-    assert_eq!(coverage(&warehouse).await, (64, 64));
+    append_each(&table, 30..32).await;
+    assert_eq!(coverage(&warehouse).await, (31, 32));
+    append_each(&table, 32..62).await;
+    assert_eq!(coverage(&warehouse).await, (62, 62));
     assert_eq!(parts(&warehouse).await.len(), 1);
 }
 
@@ -168,4 +168,65 @@ async fn clean_removes_the_half_written_part_of_a_killed_indexer() {
     table.clean().older_than(Duration::ZERO).await.unwrap();
     assert!(!unfinished.exists());
     assert_eq!(table.scan().filter("id = 1").plan().await.unwrap().metrics().indexed_manifests, 2);
+}
+
+#[tokio::test]
+async fn a_commit_returns_although_its_update_of_the_index_stalls() {
+    let warehouse = Warehouse::new();
+    let table = by_id(&warehouse, &[(MIN_BYTES, "0")]).await;
+    let gate = Gate::new();
+    warehouse.store.inject(Verb::Put, FOLDER, Fault::WaitBefore(gate.clone()));
+    append_many_files(&table).await;
+    gate.reached().await;
+    assert_eq!(coverage(&warehouse).await, (0, 1));
+    gate.open();
+    while parts(&warehouse).await.is_empty() {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(coverage(&warehouse).await, (1, 1));
+}
+
+#[tokio::test]
+async fn under_any_budget_the_runs_soon_stop_writing() {
+    for memory in [1, 300_000, 1 << 20, 2 << 20, 256 << 20] {
+        let warehouse = Warehouse::new();
+        create(&warehouse).await;
+        let groups = (0..5).map(|number| files(number * 1000..(number + 1) * 1000));
+        let table = warehouse.commit_manifests(groups).await;
+        // The second run may merge small parts that the first had to split off.
+        for _ in 0..2 {
+            table.index().memory(memory).await.unwrap();
+        }
+        assert_eq!(table.index().memory(memory).await.unwrap().written_parts, 0, "{memory}");
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_manifest_keeps_no_other_out_and_still_fails_a_plan() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse).await;
+    append_each(&table, 0..3).await;
+    let bad = crate::support::manifests(&table).await.remove(1);
+    let bytes = warehouse.read(&bad.path).await;
+    warehouse.write(&bad.path, "junk").await;
+    table.index().await.unwrap();
+    assert_eq!(table.scan().plan().await.unwrap_err().file(), Some(&*bad.path));
+    warehouse.write(&bad.path, bytes).await;
+    assert_eq!(coverage(&warehouse).await, (2, 3));
+}
+
+#[tokio::test]
+async fn a_writer_that_may_not_delete_does_not_write_the_same_part_for_ever() {
+    let warehouse = Warehouse::new();
+    let table = create(&warehouse).await;
+    append_each(&table, 0..10).await;
+    table.index().await.unwrap();
+    table.delete("id > 2").await.unwrap();
+    for _ in 0..3 {
+        warehouse.store.inject(Verb::Delete, FOLDER, Fault::Denied);
+        table.index().await.unwrap();
+        assert_eq!(parts(&warehouse).await.len(), 2);
+    }
+    assert_eq!(table.index().await.unwrap().parts, 1);
+    assert_eq!(parts(&warehouse).await.len(), 1);
 }

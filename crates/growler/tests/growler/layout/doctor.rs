@@ -182,3 +182,15 @@ async fn a_table_that_cannot_be_written_can_be_examined() {
         .await;
     assert_eq!(kinds(&warehouse.open().await).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_review_counts_only_the_stray_rows_that_the_append_added() {
+    let table = Warehouse::new().create("day date").partition_by("day").await.unwrap();
+    let mut days = vec!["2024-01-05"; 1000];
+    table.append(batch("day", &days)).await.unwrap();
+    days.truncate(5);
+    days.push("2009-01-01");
+    table.append(batch("day", &days)).await.unwrap();
+    let again = table.append(batch("day", &days)).await.unwrap();
+    assert!(table.review(&again).await.unwrap()[0].evidence.ends_with("2009-01-01 (1 row)"));
+}

@@ -27,6 +27,8 @@ pub(crate) enum Verb {
 pub(crate) enum Fault {
     /// The request fails, and has no effect.
     FailBefore,
+    /// The store does not allow the request.
+    Denied,
     /// The request lands, but its reply is lost.
     FailAfter,
     /// The request lands and is sent again, and the caller gets the second reply.
@@ -104,6 +106,7 @@ impl TestStore {
         match fault {
             None => request.await,
             Some(Fault::FailBefore) => Err(failure()),
+            Some(Fault::Denied) => Err(Error::PermissionDenied { path, source: "denied".into() }),
             Some(Fault::FailAfter) => request.await.and(Err(failure())),
             Some(Fault::AlreadyExistsAfter) => {
                 request.await.and(Err(Error::AlreadyExists { path, source: "sent twice".into() }))
