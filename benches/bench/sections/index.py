@@ -3,9 +3,10 @@
 Plans and the build are the whole command, from start to exit. The floor is timed inside its
 process. The slow store holds the metadata in memory and delays each request; its plans are timed
 from loading the table. An append is the mean of 62 commits of one row to such a store with no
-delay. A ratio is a time over Growler's.
+delay, in turn with a table that has its index turned off. A ratio is a time over Growler's.
 """
 
+import statistics
 from pathlib import Path
 
 from bench.measure import Bench, Trial
@@ -33,18 +34,16 @@ def run(bench: Bench) -> None:
     for name in ("bounds", "scattered"):
         query = queries(table)[name]
         request = {"op": "plan_remote", "table": table, "filter": query["filter"]}
-        trials = _both(request | {"delay_ms": DELAY_MS})
-        for trial in trials:
-            trial.inspect = _note_round_trips
+        request |= {"delay_ms": DELAY_MS}
+        trials = [
+            Trial("growler", request, _note_round_trips),
+            Trial("no-index", request | NO_INDEX, _note_round_trips),
+        ]
         bench.case(f"{name}, {DELAY_MS} ms a request", {"files": query["files"]}, trials)
 
     request = {"op": "append_order", "table": table, "commits": COMMITS}
-    bench.case("append", {"files": files + COMMITS}, _both(request))
+    bench.case("append", {"files": files + COMMITS}, [Trial("growler", request, _note_slowdown)])
     _build(bench, table)
-
-
-def _both(request: Json) -> list[Trial]:
-    return [Trial("growler", request), Trial("no-index", request | NO_INDEX)]
 
 
 def _build(bench: Bench, table: Path) -> None:
@@ -66,6 +65,11 @@ def _note_plan(result: Result, replies: list[Json]) -> None:
     result.answer["files"] = metrics["result-data-files"]
     result.answer["rows"] = metrics["result-records"]
     result.facts["Metadata MB"] = round(metrics["metadata-bytes-read"] / 1e6, 2)
+
+
+def _note_slowdown(result: Result, replies: list[Json]) -> None:
+    ratios = (reply["seconds"] / reply["without_index"] for reply in replies)
+    result.facts["Over no index"] = round(statistics.median(ratios), 2)
 
 
 def _note_round_trips(result: Result, replies: list[Json]) -> None:

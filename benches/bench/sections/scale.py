@@ -49,10 +49,10 @@ def _files(bench: Bench) -> None:
 def _appends(bench: Bench) -> None:
     sizes = _sizes(bench, 1_000_000)
     for files in sizes:
-        request = {"op": "append_order", "table": bench.inputs.orders(files), "commits": 1}
+        request = {"op": "append_order", "table": bench.inputs.orders(files), "commits": 10}
         trial = Trial("growler", request)
         case, against = f"append, {files:,} files", f"append, {sizes[0]:,} files"
-        bench.case(case, {"files": files + 1}, [trial], against)
+        bench.case(case, {"files": files + 10}, [trial], against)
 
 
 def _in_lists(bench: Bench) -> None:

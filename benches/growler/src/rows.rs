@@ -69,31 +69,38 @@ impl Append {
 }
 
 /// Appends rows one at a time to a copy in memory of the planning workload, loading it each time.
-/// It reports the mean, since only some commits update the plan index.
+///
+/// It reports the mean, since only some commits update the plan index. A second copy, whose index
+/// is turned off, takes turns with the first, so that a change in the machine's speed hits both.
 #[derive(Deserialize)]
 pub(crate) struct AppendOrder {
     table: PathBuf,
     commits: u32,
-    #[serde(default)]
-    no_index: bool,
 }
 
 impl AppendOrder {
     pub(crate) async fn run(&self) -> Result<Value> {
-        let store = Arc::new(metadata_in_memory(&self.table).await?);
-        let options = Options::new().store(self.table.to_string_lossy(), store);
-        let open = || Table::open_with(&self.table, options.clone());
-        let switch = Alter::new().set_property("growler.index.enabled", !self.no_index);
-        open().await?.alter(switch).await?;
-
-        let start = Instant::now();
-        for _ in 0..self.commits {
-            let row = json!({"customer_id": 7, "ts": "2026-03-14T09:30:00Z"});
-            open().await?.append_rows([row]).await?;
+        let store = metadata_in_memory(&self.table).await?;
+        let [indexed, plain] = [store.fork(), store]
+            .map(|copy| Options::new().store(self.table.to_string_lossy(), Arc::new(copy)));
+        let open = |options: &Options| Table::open_with(&self.table, options.clone());
+        for (options, is_enabled) in [(&indexed, true), (&plain, false)] {
+            let switch = Alter::new().set_property("growler.index.enabled", is_enabled);
+            open(options).await?.alter(switch).await?;
         }
-        let seconds = start.elapsed().as_secs_f64() / f64::from(self.commits);
-        let tasks = open().await?.scan().tasks();
+
+        let mut means = [0.0; 2];
+        for _ in 0..self.commits {
+            for (options, mean) in [&indexed, &plain].into_iter().zip(&mut means) {
+                let row = json!({"customer_id": 7, "ts": "2026-03-14T09:30:00Z"});
+                let start = Instant::now();
+                open(options).await?.append_rows([row]).await?;
+                *mean += start.elapsed().as_secs_f64() / f64::from(self.commits);
+            }
+        }
+        let [seconds, without_index] = means;
+        let tasks = open(&indexed).await?.scan().tasks();
         let files = tasks.try_fold(0, async |files, _| Ok(files + 1)).await?;
-        Ok(json!({"seconds": seconds, "answer": {"files": files}}))
+        Ok(json!({"seconds": seconds, "without_index": without_index, "answer": {"files": files}}))
     }
 }
