@@ -100,7 +100,8 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
-    /// Returns the write's memory budget in bytes. Reading the input may use a part of it.
+    /// Returns the value of `--memory` in bytes, or 1 GiB if that option is not given. The reader
+    /// of the input files uses this number to size its buffers.
     pub(crate) fn memory(&self) -> usize {
         self.memory.unwrap_or(1 << 30)
     }
@@ -144,7 +145,8 @@ impl Rows {
         Input::open(&self.files, &self.reading)
     }
 
-    /// Passes the rows of `input` to `start`, and runs the write. `missing` is for upserts only.
+    /// Calls `start` with the rows of `input` to build a write, and then runs the write. `missing`
+    /// is for upserts only: it says what replaced rows get in the columns that the input lacks.
     pub(crate) async fn write(
         &self,
         missing: Option<Missing>,
@@ -166,8 +168,8 @@ impl Rows {
             return error;
         }
         if error.is_unknown_column() {
-            // The unknown column may have been named by a filter or an option. In that case the
-            // input is not at fault, so leave the error unchanged.
+            // If the input does not have the unknown column, then a filter or an option named it.
+            // The input is not at fault, so leave the error unchanged.
             if !error.column().is_some_and(|name| input.gives_column(name)) {
                 return error;
             }

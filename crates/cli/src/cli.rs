@@ -87,8 +87,8 @@ impl Cli {
     }
 
     pub(crate) async fn run(self, console: Console) -> Result<()> {
-        // Each command plans only once and would never reuse a cached manifest, so turn the cache
-        // off.
+        // Turn off the manifest cache. A command plans its scan only once, so it would never reuse
+        // a cached manifest.
         let mut options = Options::new().cache_size(0);
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
@@ -122,8 +122,8 @@ impl Cli {
     }
 }
 
-/// Returns the position of the subcommand in `words`, skipping the program's name and any options
-/// and their values.
+/// Returns the index of the subcommand in `words`. The search skips the program's name, and any
+/// options and their values that come before the subcommand.
 fn command_position(words: &[OsString]) -> Option<usize> {
     let definition = Cli::command();
     let mut at = 1;

@@ -1,4 +1,5 @@
-//! Stopping a command on a signal, without leaving files behind or a commit's outcome unknown.
+//! Stopping a command on a signal such as Ctrl-C. The command removes its uncommitted files, and
+//! finishes any commit in progress so that the outcome is known.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -18,11 +19,13 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 pub(crate) enum Stage {
     /// The command has written to no table, so the process can just end.
     Reading,
-    /// The command's future must be dropped, which removes the files that it has not committed.
+    /// The command is writing files. Stopping it means dropping its future, which removes the files
+    /// that it has not committed.
     Writing,
-    /// Like `Writing`, after an earlier commit. The text says what state the table is left in.
+    /// Like `Writing`, but some of the command's work is already saved. The text tells the user
+    /// what state the table is left in.
     Continuing(&'static str),
-    /// The command must finish its commit, or nobody would know the outcome.
+    /// The command is committing. It must finish, or nobody would know whether the commit landed.
     Committing,
 }
 
@@ -69,8 +72,8 @@ async fn on_signals(mut signals: BoxStream<'static, Signal>, ask_to_stop: onesho
         Stage::Writing | Stage::Continuing(_) => {}
     }
     let _ = ask_to_stop.send(first);
-    // Only Ctrl-C cuts the clean-up short. The `timeout` command and a closing terminal each send
-    // two signals, and their second one must not.
+    // After the first signal, only Ctrl-C exits without waiting for the clean-up. Other signals are
+    // ignored, because the `timeout` command and a closing terminal each send two in a row.
     while let Some(signal) = signals.next().await {
         if signal == Signal::Interrupt {
             exit(&STAGE.borrow(), signal);

@@ -14,15 +14,15 @@ fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     TEMPORARY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the temporary files just before the process exits. Never unlocks their list, so that no
-/// other thread can create another file in the meantime.
+/// Removes the temporary files just before the process exits. Leaves the list of temporary files
+/// locked, so that no other thread can create one before the exit.
 pub(crate) fn remove_temporary_files() {
     let paths = temporary_files();
     paths.iter().for_each(|path| _ = fs::remove_file(path));
     std::mem::forget(paths);
 }
 
-/// A file that is removed when this is dropped, or when a signal stops the command.
+/// A temporary file. It is removed when this struct is dropped, or when a signal stops the command.
 pub(crate) struct Temporary {
     path: tempfile::TempPath,
 }
@@ -60,7 +60,7 @@ impl PendingFile {
         }
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
-        // Temporary files are private to their owner by default. This one becomes the output, so
+        // By default, only its owner can read a temporary file. This file becomes the output, so
         // use `File::create_new` to give it the usual permissions.
         let make = || Builder::new().make_in(folder, |path| File::create_new(path));
         let (file, temporary) = Temporary::made_by(make)?;

@@ -15,7 +15,7 @@ use clap::CommandFactory;
 use cli::Cli;
 use output::{Console, Stdout};
 
-/// Writes allocate and free large buffers on many threads, a workload that mimalloc handles well.
+/// Writing to a table allocates and frees large buffers on many threads, which mimalloc does well.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

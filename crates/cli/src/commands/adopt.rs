@@ -1,4 +1,4 @@
-//! `growler adopt`
+//! `growler adopt`, which makes an Iceberg table out of a folder of existing Parquet files.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `growler advise`
+//! `growler advise`, which recommends how to partition and order a table for the user's filters.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -88,8 +88,8 @@ impl Advise {
         console.result(&report, || describe(&advice, lines.len(), &commands))
     }
 
-    /// Opens the table that the arguments name. If they name data files instead, opens those and
-    /// stages a table with their columns, which is never committed.
+    /// Opens the table that the arguments name. If the arguments name input files instead, returns
+    /// those files with a stand-in table that has their columns. The stand-in is never committed.
     async fn open(&self, options: Options) -> Result<(Table, Option<Input>)> {
         if let [only] = self.data.as_slice()
             && is_table(only)
@@ -113,7 +113,8 @@ impl Advise {
         Ok((creating.stage().await?, Some(input)))
     }
 
-    /// Returns the command lines that load the files into a new table with the `layout` arguments.
+    /// Returns the command lines that load the input files into a new table. `layout` holds the
+    /// flags and values that set the table's partitioning, sort order and clustering.
     fn commands_to_create(&self, layout: Vec<(&str, String)>) -> Vec<String> {
         let stem = self.data[0].file_name().and_then(|name| name.to_str()?.split('.').next());
         let name = stem.filter(|stem| !["", "-"].contains(stem) && !Path::new(stem).exists());
@@ -134,7 +135,8 @@ impl Advise {
     }
 }
 
-/// Returns a flag and its value for each setting in which `layout` differs from `table`.
+/// Compares the partitioning, sort order and cluster keys of `layout` with those of `table`. For
+/// each that differs, returns its command-line flag and its value in `layout`.
 fn layout_arguments(layout: &Layout, table: &Table) -> Result<Vec<(&'static str, String)>> {
     let metadata = table.metadata();
     let schema = metadata.schema();
@@ -149,15 +151,15 @@ fn layout_arguments(layout: &Layout, table: &Table) -> Result<Vec<(&'static str,
 
 fn columns_of(input: &Input) -> Result<TableSchema> {
     let schema = input.schema()?;
-    // Input without values gives every column the null type. Refuse it here, or the user would get
-    // a confusing type error about the filters.
+    // If the input has no values, every column gets the null type. Refuse that input here, or the
+    // user would get a confusing type error about the filters.
     match schema.fields().iter().all(|field| field.data_type().is_null()) {
         true => Err(input.locate_error(Error::invalid("there are no rows to base advice on"))),
         false => Ok(schema.into()),
     }
 }
 
-/// Whether `path` names a table, and not a local data file, a folder of data files, or stdin.
+/// Whether `path` names a table. False for a local data file, a folder of data files, or stdin.
 fn is_table(path: &Path) -> bool {
     let name = path.to_string_lossy();
     let is_rows = [".parquet", ".csv", ".tsv", ".jsonl", ".gz"].iter().any(|it| name.ends_with(it));

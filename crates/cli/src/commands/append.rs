@@ -79,7 +79,8 @@ impl Append {
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
         let commit = self.rows.write(None, &table, input, |batches| table.append(batches)).await?;
-        // The rows are committed, so an error in the review must not fail the command.
+        // `review` checks the append for problems such as many tiny files. The rows are already
+        // committed, so an error in that check must not fail the command.
         warn(&table.review(&commit).await.unwrap_or_default(), commands, console);
         Ok(commit)
     }

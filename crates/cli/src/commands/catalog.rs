@@ -102,8 +102,9 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
             catalog.list_tables(&namespace),
             catalog.list_namespaces(Some(&namespace))
         );
-        // The user may lack access to some namespaces, such as another team's. Warn about each and
-        // list the rest, but fail if the tables of the requested namespace are denied.
+        // The user may lack access to some namespaces, such as another team's. Warn about each of
+        // those and carry on. Fail only if the user named this namespace and may not list its
+        // tables.
         let mut denial = None;
         let mut tolerate_denial = |error: Error| match error.kind() {
             ErrorKind::AccessDenied => {
@@ -153,7 +154,8 @@ async fn register(
         Some(location) if !take_over => catalog.register_table(name, location).await?,
         location => catalog.take_over_table(name, location).await?,
     };
-    // The table is registered, so a failed search for its other names must not fail the command.
+    // Warn if the table is also registered under other names. The registration has succeeded, so an
+    // error in looking up those names must not fail the command.
     for other in table.other_names().await.unwrap_or_default() {
         console.note(&format!(
             "the table has another name ({other}); `expire` and `clean` refuse to run until that is \
@@ -170,8 +172,8 @@ async fn register(
 async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Console) -> Result<()> {
     let file = match catalog.open_table(name).await {
         Ok(table) => table.metadata_location(),
-        // A table that cannot be opened can still be dropped. Only the hint on how to restore it is
-        // lost.
+        // A table that cannot be opened can still be dropped. The output then lacks the hint on how
+        // to register the table again.
         Err(error) if !dry_run && error.kind() != ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };

@@ -124,7 +124,7 @@ impl Upsert {
     }
 }
 
-/// Prints what a commit did to the table's files, after a `summary` such as `deleted 3 rows`.
+/// Prints `summary`, such as `deleted 3 rows`, and then what the commit did to the table's files.
 pub(super) fn report(
     commit: &Commit,
     summary: &str,

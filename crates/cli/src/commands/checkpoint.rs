@@ -1,4 +1,5 @@
-//! `growler checkpoint`
+//! `growler checkpoint`. A checkpoint is a named value, such as a position in a feed, that a load
+//! commits together with its rows.
 
 use std::path::PathBuf;
 

@@ -20,7 +20,8 @@ pub(crate) struct Completions {
 
 impl Completions {
     pub(crate) fn run(self, mut definition: Command) -> Result<()> {
-        // The generator panics if a write fails, as on a closed pipe, so let it write to memory.
+        // Generate the script in memory first. `generate` panics if a write fails, as a write to a
+        // closed pipe would.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition, "growler", &mut script);
         Ok(Stdout.write_all(&script)?)

@@ -56,7 +56,7 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
-    /// Returns the schema that `--schema` or `--like` gives, or `None` without either option.
+    /// Returns the schema from `--schema` or `--like`, or `None` if neither option is given.
     pub(crate) fn schema(&self, input: &InputOptions) -> Result<Option<TableSchema>> {
         Ok(match (&self.schema, &self.like) {
             (Some(text), _) => Some(text.as_str().into()),

@@ -1,4 +1,4 @@
-//! `growler doctor`
+//! `growler doctor`, which reads a table's metadata and reports what makes the table slow or large.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

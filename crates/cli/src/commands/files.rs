@@ -40,7 +40,7 @@ impl<'a> Partitions<'a> {
     }
 }
 
-/// Returns the first task of each data file, since a large file is split into several tasks.
+/// Returns one task for each data file. If a file is split into several tasks, returns the first.
 fn whole_files(plan: &Plan) -> impl Iterator<Item = &FileTask> {
     plan.tasks().iter().filter(|task| task.range().start == 0)
 }

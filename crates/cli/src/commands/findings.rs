@@ -1,4 +1,5 @@
-//! Formatting the actions that findings recommend as `growler` command lines.
+//! Turning recommended fixes into `growler` command lines. A finding is a problem that a command
+//! such as `growler doctor` has found in a table, and its actions are the recommended fixes.
 
 use std::path::Path;
 
@@ -57,7 +58,8 @@ impl Commands {
         }
     }
 
-    /// Converts findings to JSON, replacing each one's actions with command lines under `commands`.
+    /// Converts `findings` to JSON. Each finding's actions appear as command lines, under the key
+    /// `commands`.
     pub(crate) fn to_json(&self, findings: &[Finding]) -> Json {
         let each = findings.iter().map(|Finding { kind, evidence, remedy, actions, .. }| {
             let commands: Vec<String> = actions.iter().map(|action| self.word(action)).collect();

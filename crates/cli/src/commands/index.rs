@@ -1,4 +1,5 @@
-//! `growler index`
+//! `growler index`, which builds or deletes a table's plan index. The plan index is a columnar copy
+//! of the table's manifest entries, which makes scan planning faster.
 
 use std::path::PathBuf;
 

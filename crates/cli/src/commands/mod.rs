@@ -1,4 +1,4 @@
-//! One module for each command.
+//! The subcommands of `growler`. Closely related subcommands share a module.
 
 pub(crate) mod adopt;
 pub(crate) mod advise;

@@ -1,4 +1,4 @@
-//! `growler plan`
+//! `growler plan`, which plans a scan and reports which files the scan would read and skip.
 
 use clap::Args;
 use growler::{ExplainedCondition, Options, Result, TryStreamExt};
@@ -66,8 +66,8 @@ impl Plan {
     }
 }
 
-/// Replaces each finding's actions with command lines. `json` is the serialised form of
-/// `conditions`, and is changed in place.
+/// Edits `json`, the serialised form of `conditions`. For each problem found with a condition,
+/// replaces the recommended actions with the command lines that carry them out.
 fn word_findings(json: &mut Json, conditions: &[ExplainedCondition], commands: &Commands) {
     for (position, condition) in conditions.iter().enumerate() {
         json[position]["findings"] = commands.to_json(&condition.findings);

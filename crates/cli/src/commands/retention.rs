@@ -1,4 +1,4 @@
-//! `growler expire` and `clean`
+//! `growler expire`, which expires snapshots, and `growler clean`, which deletes orphan files.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `growler sql`
+//! `growler sql`, which passes its arguments to the separate program `growler-sql`.
 
 use std::env::consts::EXE_SUFFIX;
 use std::ffi::OsString;
@@ -38,7 +38,7 @@ impl Sql {
 }
 
 /// Replaces this process with `command`, so that the new program receives signals and sets the exit
-/// status directly. Returns only if that fails.
+/// status directly. Returns only if the program cannot be started.
 #[cfg(unix)]
 fn hand_over(command: &mut Command) -> io::Error {
     std::os::unix::process::CommandExt::exec(command)

@@ -1,4 +1,4 @@
-//! A file of filters, one on each line.
+//! Reading the file given to `growler advise --queries`, which has one SQL filter on each line.
 
 use std::fs::File;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Finding the data files in a folder.
+//! Finding the Parquet, CSV and JSON Lines files in a folder that is given to a command as input.
 
 use std::collections::HashSet;
 use std::fs;
@@ -11,13 +11,13 @@ use super::source::{Source, format_by_name, note, suffix};
 
 /// The folders in which Delta Lake and Hudi record which files belong to a table.
 const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
-/// Files with these suffixes or names accompany data, and hold no rows.
+/// The suffixes of files that accompany data but hold no rows, such as checksums.
 const COMPANION_SUFFIXES: [&str; 9] =
     ["crc", "md5", "sha1", "sha256", "sha512", "md", "png", "jpg", "pdf"];
 const COMPANION_NAMES: [&str; 7] =
     ["readme", "readme.txt", "license", "license.txt", "notice", "thumbs.db", "desktop.ini"];
-/// Suffixes that imply no format. In a folder, `--input-format` applies to files with one of these,
-/// while a file with an unknown suffix, such as `a.csv.bak`, is refused.
+/// Suffixes that imply no format. A file in a folder that has one of these suffixes can be read
+/// with `--input-format`. A file with an unknown suffix, such as `a.csv.bak`, is always refused.
 const NEUTRAL_SUFFIXES: [&str; 5] = ["txt", "dat", "data", "log", "psv"];
 
 /// Opens the data files at any depth of `folder`, in order of name.
@@ -61,9 +61,9 @@ fn list_files(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBu
     Ok(())
 }
 
-/// Whether to skip a file or folder silently, because its name starts with `.`, or with `_` like
-/// Hadoop's `_SUCCESS`. Names that look like data, such as `_march.csv` or `_day=1`, are not
-/// skipped.
+/// Whether to skip a file or folder silently. Every name that starts with `.` is skipped. So is a
+/// name that starts with `_`, like Hadoop's `_SUCCESS`, unless it looks like data, as `_march.csv`
+/// and `_day=1` do.
 fn is_hidden(path: &Path, name: &str) -> bool {
     let may_be_data = format_by_name(path).is_some() && !name.ends_with(".json") && path.is_file();
     name.starts_with('.') || (is_reserved(name) && !may_be_data)
@@ -74,8 +74,8 @@ fn is_reserved(name: &str) -> bool {
 }
 
 fn holds_no_rows(path: &Path, name: &str) -> bool {
-    // An empty file is skipped as a marker only if its name implies no format. An empty `march.csv`
-    // is more likely a failed export, so it goes on to the reader, which refuses it.
+    // An empty file whose name implies no format is a marker, such as `DONE`, and is skipped. An
+    // empty `march.csv` is more likely a failed export, so it is kept for the reader to refuse.
     let is_marker = format_by_name(path).is_none()
         && fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0);
     is_marker
@@ -83,7 +83,8 @@ fn holds_no_rows(path: &Path, name: &str) -> bool {
         || suffix(path).is_some_and(|suffix| COMPANION_SUFFIXES.contains(&&*suffix))
 }
 
-/// Opens a file found in a folder. Fails if its name does not show that it is a data file.
+/// Opens a file found in a folder. Fails if it is unclear whether the file should be loaded, or in
+/// which format.
 fn open(path: &Path, options: &InputOptions) -> Result<Source> {
     if is_reserved(&path.file_name().unwrap_or_default().to_string_lossy()) {
         return Err(Error::invalid(

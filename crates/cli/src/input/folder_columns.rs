@@ -1,4 +1,4 @@
-//! Columns whose values are in the names of a file's folders, as in `month=1/origin=JFK`.
+//! Input columns whose values come from Hive-style folder names, as in `month=1/origin=JFK`.
 
 use std::path::{Component, Path};
 
@@ -12,7 +12,7 @@ use growler::{Error, Field, PrimitiveType as T, Result, Value, arrow_field};
 use super::same_name;
 use super::text::single_value;
 
-/// One `name=value` folder above a file.
+/// One `name=value` folder in the path of an input file.
 #[derive(Clone)]
 pub(super) struct FolderColumn {
     pub(super) name: String,
@@ -21,22 +21,23 @@ pub(super) struct FolderColumn {
     pub(super) origin: Origin,
 }
 
-/// Where a `name=value` folder is, relative to the path given as an argument. The farther a folder
-/// is from the file, the less likely it is to describe the file's rows.
+/// Where a `name=value` folder is, relative to the input path that the user gave as an argument.
+/// The farther a folder is from the file, the less likely it is to describe the file's rows.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Origin {
-    /// Inside the folder that the argument names. Its column is treated like one in the file.
+    /// The folder is below the argument's path. Its column is treated like a column in the file.
     BelowArgument,
-    /// Part of the argument's own path. A new table gets the column, but an existing table without
-    /// the column ignores it.
+    /// The folder is part of the argument's own path. A new table gets the folder's column. If an
+    /// existing table lacks the column, the folder is ignored.
     InArgument,
-    /// Only in the file's canonical path: in or above the working folder, or in the target of a
-    /// symbolic link. It is used only if the table already has the column.
+    /// The folder appears only in the file's canonical path, because of the working folder or a
+    /// symbolic link. The folder's value is used only if the table already has the column.
     Elsewhere,
 }
 
 impl FolderColumn {
-    /// Returns the `name=value` folders above `file`, which is `argument` or was found below it.
+    /// Returns the `name=value` folders in the path of `file`. `argument` is the path that the user
+    /// gave: either `file` itself or a folder that contains it.
     pub(super) fn above(file: &Path, argument: &Path) -> Result<Vec<Self>> {
         let folder = file.parent().unwrap_or(file);
         let below = folder.strip_prefix(argument).ok();
@@ -100,8 +101,8 @@ impl FolderColumn {
     }
 }
 
-/// Infers a field for each distinct name in `columns`. A type is chosen only if it keeps the
-/// spelling of every value, so `00501` makes a string column.
+/// Infers a field for each distinct name in `columns`. A type is chosen only if every value is
+/// written in that type's usual form. So `501` makes a long column, but `00501` a string column.
 pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<Field> {
     let mut groups: Vec<Vec<&FolderColumn>> = Vec::new();
     for column in columns {
@@ -119,7 +120,7 @@ pub(super) fn infer<'a>(columns: impl Iterator<Item = &'a FolderColumn>) -> Vec<
     groups.iter().map(field).collect()
 }
 
-/// The value that a folder gives a column in every row of a file.
+/// A column that has one value in every row of a file, taken from a `name=value` folder.
 pub(super) struct Constant {
     folder: FolderColumn,
     field: FieldRef,
@@ -151,8 +152,8 @@ impl Constant {
     fn require_in(&self, stored: &ArrayRef) -> Result<()> {
         let differences = cast(stored, self.value.data_type())
             .and_then(|stored| distinct(&stored, &Scalar::new(&self.value)));
-        // If the cast or comparison failed, the column has the wrong type. Let it pass here, since
-        // the library reports that when it writes the batch.
+        // If the cast or comparison failed, the file's column has the wrong type. Return no error
+        // here, since the `growler` library reports the wrong type when it writes the batch.
         if !differences.is_ok_and(|rows| rows.true_count() > 0) {
             return Ok(());
         }

@@ -21,13 +21,14 @@ pub(super) struct Lines {
 #[derive(PartialEq)]
 enum State {
     Reading,
-    /// The bytes after the chunk are not valid in the encoding.
+    /// The bytes that follow the text in `Lines::chunk` are not valid in the encoding.
     Malformed,
     Ended,
 }
 
 impl Lines {
-    /// Decodes `bytes` by their byte-order mark if any, else as `encoding`, else as UTF-8.
+    /// Creates a line reader for `bytes`. A byte-order mark decides the encoding. Without a mark,
+    /// the encoding is `encoding`, or UTF-8 if that is `None`.
     pub(super) fn new(bytes: Box<dyn Read>, encoding: Option<&'static Encoding>) -> Self {
         Self {
             bytes,

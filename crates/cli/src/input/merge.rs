@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use growler::arrow::datatypes::{DataType as A, Field, FieldRef, Fields};
 
-/// Adds one file's columns to `merged`, calling `combine` for each that is already there. Names are
-/// matched exactly if possible, and otherwise ignoring case.
+/// Adds one file's `columns` to `merged`. If `merged` already has a column of the same name, calls
+/// `combine` on the two instead. Names are matched exactly if possible, and otherwise ignoring
+/// case.
 pub(super) fn merge_by_name<T>(
     merged: &mut Vec<(String, T)>,
     columns: Vec<(String, T)>,
@@ -42,7 +43,7 @@ pub(super) fn merge_fields(first: &Fields, second: &Fields) -> Fields {
 }
 
 /// Merges two fields into one whose type holds the values of both. If there is no such type, keeps
-/// the first type, and the library later refuses the values that do not fit.
+/// the type of `first`. The write then refuses any values that do not fit.
 fn merge_field(first: &Field, second: &Field) -> Field {
     let element = |a: &FieldRef, b: &FieldRef| A::List(merge_field(a, b).into());
     let data_type = match (first.data_type(), second.data_type()) {

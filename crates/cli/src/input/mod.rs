@@ -68,7 +68,8 @@ impl File {
         source.folder_columns.iter().any(|it| it.is_named(name)) || self.has_column(name)
     }
 
-    /// Returns the values that the file's `name=value` folders give to columns in `fields`.
+    /// Returns a constant column for each `name=value` folder in the file's path whose name is a
+    /// column in `fields`.
     fn constants(&self, source: &Source, fields: &[growler::Field]) -> Result<Vec<Constant>> {
         let mut constants = Vec::new();
         for column in &source.folder_columns {
@@ -81,9 +82,8 @@ impl File {
             };
             match column.bind(&fields[position]) {
                 Ok(constant) => constants.push(constant),
-                // The folder's value does not parse, perhaps because it is coarser than the column,
-                // like `day=2026-03` for a date. The file has the column itself, so ignore the
-                // folder.
+                // The folder's value does not parse as the column's type, as with `day=2026-03` for
+                // a date. The file has its own values for the column, so ignore the folder.
                 Err(_) if self.has_column(&column.name) => {}
                 Err(error) => return Err(error),
             }
@@ -125,9 +125,10 @@ impl Input {
         Ok(Self { files, table_schema: OnceLock::new(), rows_read, fills_absent_keys: false })
     }
 
-    /// Makes the reader fill keys that a JSON line lacks with the column's default or null.
-    /// Otherwise each change of keys starts a new batch, which only an upsert needs, to tell an
-    /// omitted key from a null.
+    /// Makes the reader use the column's default, or null, for each key that a JSON line lacks.
+    ///
+    /// Without this setting, the reader starts a new batch whenever the set of keys changes. Only
+    /// an upsert needs those separate batches, to tell an omitted key from a null.
     pub(crate) fn filling_absent_keys(self) -> Self {
         Self { fills_absent_keys: true, ..self }
     }
@@ -147,8 +148,8 @@ impl Input {
         })
     }
 
-    /// Infers fields for the `name=value` folders of the given `origins`, skipping the names that
-    /// `is_known` accepts.
+    /// Infers a field for each name in the `name=value` folders whose origin is one of `origins`.
+    /// Skips a name if `is_known` returns true for it.
     fn folder_fields(
         &self,
         origins: &[Origin],
@@ -160,8 +161,8 @@ impl Input {
         )
     }
 
-    /// Returns the schema for a new table: the columns of all the files, then those of their
-    /// `name=value` folders.
+    /// Returns the schema for a new table: the columns in the files, followed by the columns that
+    /// `name=value` folders supply.
     pub(crate) fn schema(&self) -> Result<SchemaRef> {
         let inferred = text::infer(self.text_files(), &[])?.into_iter();
         let inferred: Fields = inferred.map(|(it, ty)| Field::new(it.name, ty, true)).collect();
@@ -182,8 +183,8 @@ impl Input {
         Ok(Arc::new(Schema::new(all)))
     }
 
-    /// Fails if every input file is empty. That usually means a failed export, which must not
-    /// overwrite a table's rows.
+    /// Fails if every input file is an empty JSON Lines file. Empty input usually comes from a
+    /// failed export, and must not overwrite a table's rows.
     pub(crate) fn refuse_blank(&self) -> Result<()> {
         for (source, file) in &self.files {
             let File::Text(text) = file else { return Ok(()) };
@@ -203,8 +204,8 @@ impl Input {
         counts.sum()
     }
 
-    /// Streams the rows of each file in turn. A batch has only the columns that its rows and its
-    /// file's folders supply.
+    /// Streams the rows of each file in turn. A batch has only the columns that the input supplies,
+    /// in the rows themselves or through `name=value` folders.
     ///
     /// Text values are parsed as the table's column types. Columns that the table lacks get
     /// inferred types.
@@ -274,8 +275,9 @@ impl Input {
         None
     }
 
-    /// Returns the file to blame for `error`: the only input file or, if the error is about a
-    /// column that the table lacks, the first file with that column.
+    /// Returns the file to blame for `error`. If the input is a single file, returns that file.
+    /// Otherwise, if the error is about a column that the table lacks, returns the first file that
+    /// has the column.
     fn file_at_fault(&self, error: &Error) -> Option<&Source> {
         if let [(only, _)] = self.files.as_slice() {
             return Some(only);
@@ -297,8 +299,8 @@ fn refuse_gzipped_copies(files: &[(Arc<Source>, File)]) -> Result<()> {
     Err(Error::invalid(cause).in_file(copy))
 }
 
-/// Fails if some files get a column from a `name=value` folder below the argument, while another
-/// file has that column neither in its folders nor in its contents.
+/// Checks the `files` found in one input folder. If a `name=value` subfolder gives a column to one
+/// file, then every file must have that column, in its path or in its contents.
 fn require_same_folder_columns(files: &[(Arc<Source>, File)]) -> Result<()> {
     let columns = files.iter().flat_map(|(source, _)| &source.folder_columns);
     for field in folder_columns::infer(columns.filter(|it| it.origin == Origin::BelowArgument)) {
@@ -316,7 +318,8 @@ fn same_name(first: &str, second: &str) -> bool {
     first.trim().to_lowercase() == second.trim().to_lowercase()
 }
 
-/// Runs a blocking iterator on a thread of its own, at most `ahead` items ahead of the stream.
+/// Streams the batches of the blocking iterator that `start` returns. The iterator runs on its own
+/// thread, and queues up to `ahead` batches (at least one) for the stream.
 fn in_background<I>(
     ahead: usize,
     start: impl FnOnce() -> Result<I> + Send + 'static,

@@ -1,4 +1,5 @@
-//! The options that override what is detected about input files.
+//! The command-line options for reading input files. Most override a setting that is otherwise
+//! detected, such as a CSV file's separator.
 
 use std::sync::Arc;
 

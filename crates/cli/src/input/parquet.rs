@@ -14,7 +14,7 @@ use parquet::file::statistics::Statistics;
 use super::in_background;
 use super::source::Source;
 
-/// About the size of one decoded batch.
+/// The approximate size of one decoded batch.
 const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
@@ -67,7 +67,8 @@ impl ParquetFile {
         self.file.row_count()
     }
 
-    /// Estimates the memory that decoding a row group takes: a page and a dictionary per column.
+    /// Estimates the most memory that decoding one row group takes. Assumes that each column holds
+    /// one page and one dictionary in memory.
     fn page_bytes(&self) -> usize {
         let of_column = |chunk: &ColumnChunkMetaData| {
             let counts = chunk.page_encoding_stats().into_iter().flatten();
@@ -82,9 +83,9 @@ impl ParquetFile {
         groups.map(of_group).max().unwrap_or(0)
     }
 
-    /// Streams the rows in order, while later row groups are decoded in the background. Decoded
-    /// batches that wait to be written get an eighth of `memory`, and the pages being decoded get
-    /// another eighth.
+    /// Streams the rows in order, while later row groups are decoded in the background. An eighth
+    /// of `memory` is for decoded batches that wait to be written. Another eighth is for the pages
+    /// that are being decoded.
     pub(super) fn batches(
         self,
         table: Arc<Schema>,
@@ -111,8 +112,8 @@ fn is_unnamed_index(field: &Field) -> bool {
     field.name() == "__index_level_0__" && field.data_type().is_integer()
 }
 
-/// Adapts a batch's columns to `table`: trims the spaces around a name if only the trimmed name is
-/// in the table, and drops pandas' unnamed index unless the table has that column.
+/// Adapts a batch's columns to `table`. Trims the spaces around a column's name if the table has
+/// only the trimmed name. Drops pandas' unnamed index column, unless the table has it too.
 fn with_names_of(table: &Schema, batch: RecordBatch, source: &Source) -> Result<RecordBatch> {
     let is_known = |name: &str| !matches!(Schema::position(table.fields(), name), Ok(None));
     let mut columns = Vec::new();

@@ -31,8 +31,8 @@ const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
 /// One input file, which can be read any number of times.
 pub(super) struct Source {
     name: PathBuf,
-    /// A temporary file to read instead of `name`: a copy of piped input, or a gzipped Parquet file
-    /// after decompression.
+    /// A temporary file to read instead of `name`. It holds either a copy of piped input or the
+    /// decompressed bytes of a gzipped Parquet file.
     copy: Option<Temporary>,
     is_gzip: bool,
     pub(super) folder_columns: Vec<FolderColumn>,
@@ -116,7 +116,8 @@ impl Source {
         Ok(if is_parquet { Some(Format::Parquet) } else { format_by_name(&self.name) })
     }
 
-    /// Prints a note about the file, only once even if the file is read several times.
+    /// Prints a note about the file. Each note is printed only once, however often the file is
+    /// read.
     pub(super) fn note(&self, text: &str) {
         if self.notes.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
             note(&self.name, text);
@@ -149,7 +150,7 @@ fn copy_of(mut bytes: impl Read) -> Result<Temporary> {
     Ok(copy)
 }
 
-/// A gzip reader whose errors name gzip as their cause.
+/// A gzip reader whose error messages say that the gzip data is damaged.
 struct Inflated(MultiGzDecoder<File>);
 
 impl Read for Inflated {

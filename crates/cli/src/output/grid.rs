@@ -1,4 +1,4 @@
-//! Text in aligned columns.
+//! Printing rows of text as a grid of aligned columns.
 
 use std::fmt;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! Results go to stdout, and everything else to stderr.
+//! Printing a command's output. Results go to stdout, and notes, warnings and errors to stderr.
 
 mod grid;
 mod progress;
@@ -37,7 +37,7 @@ impl Console {
         print_result(&printable_lines(text))
     }
 
-    /// Prints to stderr a report that accompanies the result, such as that of `scan --metrics`.
+    /// Prints extra information about the result to stderr, such as the output of `scan --metrics`.
     pub(crate) fn aside(self, text: &str) {
         let _ = writeln!(std::io::stderr(), "{}", printable_lines(text));
     }
@@ -87,7 +87,8 @@ fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-/// Escapes DEL and the C1 controls, which JSON allows unescaped but a terminal interprets.
+/// Escapes DEL and the C1 control characters. JSON allows them unescaped, but a terminal would
+/// interpret them.
 fn escape_controls(json: String) -> String {
     let is_bare = |c: char| c.is_control() && c != '\n';
     if !json.contains(is_bare) {

@@ -29,8 +29,8 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    /// Starts the progress bar for a write. Each row advances it twice: once when the row is read
-    /// and once when it is written.
+    /// Starts the progress bar for a write. `rows` is the number of input rows, if known. Each row
+    /// advances the bar twice: once when the row is read, and once when it is written.
     pub(crate) fn of_write(rows: Option<u64>) -> Self {
         interrupt::enter(Stage::Writing);
         let template = match rows {
@@ -40,7 +40,7 @@ impl Progress {
         Self { bar: bar(rows.map(|rows| rows.saturating_mul(2)), template) }
     }
 
-    /// Makes a write report to this bar.
+    /// Adds a callback to `options` that shows the write's progress on this bar.
     pub(crate) fn watch(&self, options: WriteOptions) -> WriteOptions {
         let bar = self.bar.clone();
         options.on_progress(move |progress| {

@@ -1,4 +1,4 @@
-//! A metadata table, such as `orders$snapshots`, as DataFusion sees it.
+//! Serving an Iceberg metadata table, such as `orders$snapshots`, as a DataFusion table.
 
 use std::sync::Arc;
 
@@ -62,8 +62,8 @@ impl TableProvider for MetadataTableProvider {
         if inspect.arrow_schema().external()? != self.schema {
             return plan_err!("the table's partitioning has changed; run the statement again");
         }
-        // Ballista cannot serialise a streaming source, so for a cluster, read the rows now and
-        // embed them in the plan.
+        // If the query runs on a Ballista cluster, read the rows now and embed them in the plan.
+        // The plan is sent to the cluster, and Ballista cannot serialise a streaming source.
         if state.config().get_extension::<Distributed>().is_some() {
             let rows = inspect.read().try_collect().await.external()?;
             let plan =

@@ -1,4 +1,4 @@
-//! Finding tables by the names that SQL gives them.
+//! The DataFusion catalog, which resolves the table names in SQL statements to Iceberg tables.
 
 mod metadata_tables;
 mod name;
@@ -23,7 +23,7 @@ pub(crate) use table::POSITION_COLUMNS;
 
 use crate::error::External;
 
-/// DataFusion's namespace for a name without one.
+/// The namespace that DataFusion assumes for an unqualified table name.
 const DEFAULT_NAMESPACE: &str = "public";
 
 /// Iceberg tables as a DataFusion catalog. Each lookup returns the table's latest version.
@@ -39,11 +39,12 @@ pub struct IcebergCatalog {
 #[derive(Debug)]
 struct Shared {
     tables: Tables,
-    /// The open tables by [address](IcebergCatalog::address), kept for their caches of manifests.
+    /// The open tables, keyed by [address](IcebergCatalog::address). They stay open so that later
+    /// queries can reuse their cached manifests.
     opened: Mutex<HashMap<String, Arc<OpenTable>>>,
     /// The names of the tables in each namespace, as of the last [`IcebergCatalog::refresh`].
     listed: Mutex<BTreeMap<String, Vec<String>>>,
-    /// Views and the like, by namespace and name.
+    /// Views and other tables that exist only in memory, keyed by namespace and name.
     in_memory: Mutex<BTreeMap<(String, String), Arc<dyn TableProvider>>>,
     /// The factory that opens plain Parquet, CSV and JSON files as tables.
     files: OnceLock<Arc<dyn UrlTableFactory>>,
@@ -62,8 +63,9 @@ impl IcebergCatalog {
         Self::at(Tables::Catalog(catalog))
     }
 
-    /// Serves the folder tables under `warehouse`, a folder or URL: `orders` is in
-    /// `warehouse/orders`, and `sales.orders` in `warehouse/sales/orders`.
+    /// Serves tables that have no catalog and are found by their folder under `warehouse`, which is
+    /// a local path or a URL. The table `orders` is in `warehouse/orders`, and `sales.orders` is in
+    /// `warehouse/sales/orders`.
     pub fn folder(warehouse: impl Into<String>, options: Options) -> Self {
         Self::at(Tables::Folder(warehouse.into(), options))
     }
@@ -80,8 +82,8 @@ impl IcebergCatalog {
     }
 
     /// Reloads the list of namespaces and tables for `SHOW TABLES` and `information_schema`. Other
-    /// queries do not need it. Folder tables are listed only if they are directly inside a local
-    /// warehouse folder.
+    /// queries do not need the list. If the tables come from a warehouse folder, that folder must
+    /// be local, and only the tables directly inside it are listed.
     pub async fn refresh(&self) -> Result<()> {
         let mut listed = BTreeMap::new();
         match &self.shared.tables {
@@ -108,7 +110,7 @@ impl IcebergCatalog {
         self.shared.files.get_or_init(|| factory);
     }
 
-    /// The catalog that holds the tables, or `None` for folder tables.
+    /// The catalog that holds the tables, or `None` if they are found by folder in a warehouse.
     pub(crate) fn growler_catalog(&self) -> Option<&Catalog> {
         if let Tables::Catalog(catalog) = &self.shared.tables { Some(catalog) } else { None }
     }
@@ -120,7 +122,8 @@ impl IcebergCatalog {
         }
     }
 
-    /// Returns the name or location to pass to [`Table::open_with`], along with [`Self::options`].
+    /// Returns a table's address: its name in the catalog, or its location. To open the table, pass
+    /// the address and [`Self::options`] to [`Table::open_with`].
     pub(crate) fn address(&self, namespace: &str, table: &str) -> String {
         let is_location = table.contains('/') || table.ends_with(".metadata.json");
         match &self.shared.tables {
@@ -143,8 +146,8 @@ impl IcebergCatalog {
 
     async fn open(&self, address: String) -> Result<Option<Arc<OpenTable>>> {
         let known = locked(&self.shared.opened).get(&address).cloned();
-        // Reuse the cached table if it refreshes. A refresh fails if the table was dropped or
-        // replaced, so in that case open it again below.
+        // Reuse the cached table if refreshing it succeeds. A refresh fails if the table was
+        // dropped or replaced, and the code below then opens the address again.
         if let Some(known) = known
             && known.table.refresh().await.is_ok()
         {
@@ -180,7 +183,8 @@ impl CatalogProvider for IcebergCatalog {
         names
     }
 
-    /// Returns a namespace for any name. A missing namespace is detected only at table lookup.
+    /// Returns a namespace for any name, without checking that the namespace exists. A missing
+    /// namespace is detected only when a table is looked up in it.
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
         Some(Arc::new(Namespace { catalog: self.clone(), name: name.to_owned() }))
     }

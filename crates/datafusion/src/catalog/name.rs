@@ -1,4 +1,5 @@
-//! Splitting a name in a query into a table, a metadata table and a version.
+//! Parsing a table name such as `orders$files AT REF audit` into its parts: the table, an optional
+//! metadata table, and the version to read.
 
 use std::fmt;
 

@@ -12,7 +12,7 @@ use super::locked;
 use crate::error::External;
 
 /// Identifies a query. DataFusion has no query ids, but each query has its own alias generator, so
-/// a pointer to that serves as one.
+/// a pointer to the generator serves as an id.
 type Query = Weak<AliasGenerator>;
 
 /// A table, and the version of it that each live query sees.
@@ -31,8 +31,8 @@ impl OpenTable {
     /// latest version, and its later calls reuse that version.
     pub(super) async fn scan(&self, state: &dyn Session) -> Result<Scan> {
         let first = async || {
-            // A staged table has no metadata file until its first commit, so it cannot be
-            // refreshed.
+            // A table that is still being created has no metadata file until its first commit, so
+            // it cannot be refreshed.
             if self.table.metadata_location().is_some() {
                 self.table.refresh().await.external()?;
             }

@@ -1,4 +1,5 @@
-//! Printing a metadata table: whole as JSON, or its main columns as a grid.
+//! Printing a metadata table, such as `snapshots`, for `growler inspect`. JSON output has every
+//! column, and text output has only the main columns.
 
 use growler::arrow::array::{AsArray, RecordBatch};
 use growler::{MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt};
@@ -9,7 +10,8 @@ use crate::commands::files::Partitions;
 use crate::output::{Console, Grid, json_row};
 use crate::units::size;
 
-/// Prints the metadata table `listed`. With `--json`, its rows go under the key `name`.
+/// Prints the metadata table `listed`. With `--json`, the output is an object that holds the rows
+/// under the key `name`.
 pub(super) async fn print(
     table: &Table,
     scan: Scan,
@@ -41,7 +43,7 @@ pub(super) async fn print(
     })
 }
 
-/// A column of a grid: its heading, and a function that gives a row's cell.
+/// A column of the text output: its heading, and a function that formats its cell for a row.
 type Column = (&'static str, fn(&Row<'_>) -> String);
 
 fn grid_columns(listed: MetadataTable) -> &'static [Column] {
@@ -111,7 +113,7 @@ impl Row<'_> {
         size(self.json[column].as_u64().unwrap_or(0))
     }
 
-    /// Returns the number of a manifest's added and existing files, or `?` if a count is unknown.
+    /// Returns how many files a manifest lists as added or existing, or `?` if a count is unknown.
     fn live_files(&self) -> String {
         let kinds = ["added_data", "existing_data", "added_delete", "existing_delete"];
         let counts = kinds

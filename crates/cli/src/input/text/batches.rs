@@ -1,4 +1,4 @@
-//! Converting the rows of a text file to Arrow batches with the table's types.
+//! Converting the rows of a CSV or JSON Lines file to Arrow batches with the table's types.
 
 use std::mem;
 use std::sync::Arc;
@@ -21,10 +21,11 @@ pub(super) struct Batches {
     columns: Vec<Column>,
     /// Whether to start a new batch when a JSON row has different keys from the row before.
     splits_by_keys: bool,
-    /// Two shapes: the one shared by all rows of the current batch, and the shape of `row`.
+    /// The shape of every row in the current batch, followed by the shape of `row`. A shape records
+    /// which columns and struct fields a row has.
     shapes: [Shape; 2],
     row: Row,
-    /// Whether `row` holds a row that was read but not yet added, and that starts the next batch.
+    /// Whether `row` has been read but not yet added to a batch. If so, it starts the next batch.
     is_row_pending: bool,
     is_first: bool,
 }
@@ -33,7 +34,8 @@ struct Column {
     /// The index of the column's cell in each row.
     index: usize,
     whole: Field,
-    /// The Arrow form of `whole`, reduced to the struct fields that the current batch has.
+    /// The column's Arrow field. Unlike `whole`, it omits the struct fields that the current batch
+    /// lacks.
     field: FieldRef,
     builder: ColumnBuilder,
     reader: ValueReader,
@@ -85,9 +87,10 @@ impl Batches {
                 Some(PrimitiveType::String | PrimitiveType::Binary)
             );
         }
-        // By default, keep rows of empty fields only if every column is string or binary. There,
-        // `growler scan` has no other way to export a row of nulls. If a column has another type,
-        // it marks such a row with `""` in that column, so empty rows can be skipped.
+        // By default, keep a row of empty fields only if every column is string or binary. With
+        // only those types, that is how `growler scan` exports a row of nulls. If any column has
+        // another type, `growler scan` writes `""` in that column, so a row of nulls is never
+        // empty.
         let rows = file.rows(Some(file.options.keep_empty_rows.unwrap_or(is_all_text)))?;
         let has_structs = columns.iter().any(|it| matches!(it.whole.ty, Type::Struct(_)));
         Ok(Self {
@@ -155,8 +158,8 @@ impl Iterator for Batches {
     }
 }
 
-/// Adds the row's line number to a cell's error. An error that already names a file comes from the
-/// survey pass and has its own line number.
+/// Adds the row's line number to a cell's error. If the error already names a file, it came from
+/// the separate pass that infers the file's types and formats, and has its own line number.
 fn placed(error: Error, row: &Row) -> Error {
     match (error.file(), error.column(), error.value()) {
         (Some(_), ..) => Error::new(error.kind(), error.message()),

@@ -1,4 +1,4 @@
-//! Building an Arrow array from cells.
+//! Building an Arrow array from the cells of one column of a CSV or JSON Lines file.
 
 use std::sync::Arc;
 
@@ -104,8 +104,8 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    /// Appends a default value, given in the Iceberg spec's JSON form. There, a struct is keyed by
-    /// field id, and a map is a list of keys and a list of values.
+    /// Appends a default value, given in the Iceberg spec's JSON form. In that form, a struct is
+    /// keyed by field id, and a map is a list of keys and a list of values.
     fn push_default(&mut self, default: &Json) -> Result<()> {
         let (ty, values) = (&self.field.ty, &mut self.values);
         if default.is_null() {

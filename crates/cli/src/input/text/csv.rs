@@ -22,10 +22,10 @@ pub(super) struct CsvRows {
     /// The header, or the first row of a file without one.
     first: Row,
     names: Vec<String>,
-    /// The fewest fields that a row may have: it must reach the last column that has a name.
+    /// The fewest fields that a row may have, which is enough to reach the last named column.
     fewest_fields: usize,
-    /// Whether to return rows whose fields are all empty. `None` skips them like `Some(false)`, but
-    /// prints no note about it.
+    /// Whether to return rows whose fields are all empty. `None` and `Some(false)` both skip those
+    /// rows, but `None` never prints a note about them.
     keep_empty_rows: Option<bool>,
     empty_rows: u64,
     footer: Footer,
@@ -87,7 +87,7 @@ impl CsvRows {
     }
 
     fn keeps(&mut self, empty: &Row) -> bool {
-        // An empty row counts only if it has a field for every column. So in a file of several
+        // An empty row can be data only if it has a field for every column. So in a file of several
         // columns, a blank line is always skipped.
         let could_be_row = empty.spans.len() == self.names.len();
         self.empty_rows += u64::from(could_be_row);

@@ -1,4 +1,5 @@
-//! Choosing a type that holds each of a column's numbers exactly.
+//! Choosing a type for a column of numbers in a CSV or JSON Lines file, so that no number loses a
+//! digit.
 
 use growler::PrimitiveType as T;
 use growler_format::Decimal;
@@ -12,8 +13,8 @@ pub(super) struct Digits {
     before_point: i64,
     after_point: i64,
     has_fraction: bool,
-    /// Whether a number has an exponent or a fraction other than zero. False for `3.0`, which is
-    /// how pandas writes integers in a column that has nulls.
+    /// Whether any number has a non-zero exponent or a non-zero fraction. `3.0` has neither, and is
+    /// how pandas writes an integer in a column that has nulls.
     needs_fraction: bool,
     exceeds_long: bool,
     exceeds_double: bool,
@@ -33,7 +34,8 @@ impl Digits {
         }
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        // An exponent that is too large to parse is beyond every numeric type, as is this one.
+        // If the exponent is too large to parse, use `i32::MAX`, which no numeric type can hold
+        // either.
         let exponent = i64::from(exponent.parse().unwrap_or(i32::MAX));
         let is_short = whole.len() + fraction.len() <= DOUBLE_DIGITS && exponent.abs() < 200;
         Self {

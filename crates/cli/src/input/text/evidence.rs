@@ -1,4 +1,5 @@
-//! Inferring a column's type, decimal mark and date order from its values.
+//! Inferring a column's type from its values in a CSV or JSON Lines file. The values also show the
+//! decimal mark (point or comma) and the date order (day first or month first).
 
 use growler::{Field, PrimitiveType as T, Result, Type, Value};
 use growler_shell::csv::is_null_word;
@@ -9,12 +10,13 @@ use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
 use crate::input::options::InputOptions;
 
-/// JSON that nests deeper than `MAX_DEPTH`, or has more keys than `MAX_FIELDS`, is stored as text.
+/// JSON that nests deeper than `MAX_DEPTH` is stored as text. So are objects that have more than
+/// `MAX_FIELDS` different keys between them.
 const MAX_DEPTH: usize = 32;
 const MAX_FIELDS: usize = 1000;
 
-/// The evidence for two rival formats, such as day first and month first. A format's flag is set
-/// once a value fits that format and not the other.
+/// One flag for each of two rival formats, such as day first and month first. A format's flag is
+/// set once a value fits that format and not the other.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Votes([bool; 2]);
 
@@ -46,7 +48,8 @@ impl Votes {
 
 #[derive(Clone, Default)]
 pub(super) struct Evidence {
-    /// The numbers' digit counts when parsed with a decimal point, and with a decimal comma.
+    /// The digit counts of the column's numbers: first as read with a decimal point, then as read
+    /// with a decimal comma.
     numbers: Option<[Digits; 2]>,
     instants: Option<Instants>,
     has_booleans: bool,
@@ -58,8 +61,8 @@ pub(super) struct Evidence {
     /// The line number and text of the first value that can only be a string.
     pub(super) first_text: Option<(u64, String)>,
     pub(super) decimal_marks: Votes,
-    /// Whether a value has dots between groups of digits, like 192.168.100.200. That may be an
-    /// address or a code, so it is not a vote for decimal commas in other columns.
+    /// Whether a value has dots between groups of digits, like 192.168.100.200. The value may be an
+    /// address or a code, so it does not count as evidence that other columns use a decimal comma.
     pub(super) has_dotted_groups: bool,
     pub(super) date_orders: Votes,
 }
@@ -219,8 +222,9 @@ impl Evidence {
         is_time
     }
 
-    /// Keeps only the digit counts for the decimal `mark` that this file uses. Call this before
-    /// merging, since another file may use the other mark.
+    /// Keeps only the digit counts for the file's decimal `mark`: 0 for a point, or 1 for a comma.
+    /// Call this before merging with another file's evidence, since that file may use the other
+    /// mark.
     pub(super) fn settle_decimal_mark(&mut self, mark: Option<usize>) {
         if let (Some(numbers), Some(mark)) = (&mut self.numbers, mark) {
             *numbers = [numbers[mark]; 2];

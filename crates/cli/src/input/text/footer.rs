@@ -1,4 +1,4 @@
-//! Rows below the data of a CSV file, such as totals.
+//! Detecting and skipping a CSV file's footer: the rows below the data, such as totals.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -53,13 +53,13 @@ const SUMMARY_WORDS: &[&str] =
     &["all", "overall", "average", "avg", "mean", "median", "count", "min", "max"];
 
 /// Records whether the rows that `--skip-footer` dropped from each file looked like a footer. The
-/// option applies to every file, so if only some files have a footer, the others would lose data
-/// and the load is refused.
+/// option applies to every input file, so a file without a footer would lose rows of data. The load
+/// is therefore refused if some files have a footer and others do not.
 #[derive(Debug, Default)]
 pub(crate) struct SkippedFooters {
-    /// A file that ended in totals or footnotes.
+    /// The name of a file that ended in totals or footnotes.
     with_footer: OnceLock<String>,
-    /// A file that ended in what looks like data.
+    /// The name of a file that ended in rows that look like data.
     without_footer: OnceLock<String>,
 }
 
@@ -82,7 +82,7 @@ pub(super) struct Footer {
     /// The value of `--skip-footer`.
     skipped: Option<usize>,
     held: VecDeque<Held>,
-    /// How many of the held rows are not empty. Only those count as rows of a footer.
+    /// The number of non-empty rows in `held`. Empty rows do not count as part of a footer.
     filled: usize,
     is_complete: bool,
 }
@@ -150,7 +150,7 @@ impl Footer {
     }
 
     /// Removes and returns the oldest buffered row. Call this only when [`Footer::needs_row`] is
-    /// false, which means that the row is not part of the footer.
+    /// false. Until then, the row could still be part of the footer.
     pub(super) fn release(&mut self) -> Option<Row> {
         let first = self.held.front_mut()?;
         if first.copies > 1 {
@@ -164,8 +164,8 @@ impl Footer {
     }
 }
 
-/// Returns the index and label of the topmost total that has only totals, summaries and footnotes
-/// below it.
+/// Returns the index and label of the row of totals that starts the footer. This is the topmost
+/// total that has only other totals, summary rows and footnotes below it.
 fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
     let mut first = None;
     let mut totals = 0;
@@ -179,8 +179,8 @@ fn first_total<'a>(rows: &[&'a Row]) -> Option<(usize, &'a str)> {
             None => break,
         }
     }
-    // If this many of the last rows look like totals, they are not a footer: `Total` is an ordinary
-    // value of the column, as in census data.
+    // If all `SEARCHED_ROWS` rows look like totals, they are not a footer. `Total` is then an
+    // ordinary value of the column, as in census data.
     first.filter(|_| totals < SEARCHED_ROWS)
 }
 
@@ -199,8 +199,8 @@ fn total_label<'a>(row: &'a Row, above: &[&Row]) -> Option<&'a str> {
     let place = row.cells().position(|cell| is_text(cell.text))?;
     let label = row.cell(place).text.trim();
     let filled = || row.cells().filter(|cell| !cell.is_blank());
-    // To count as a total, the row must contain a digit, or hold only its label in a file that has
-    // several columns.
+    // A total must contain a digit. The exception is a row that holds only its label, in a file
+    // that has several columns.
     let has_figure = filled().any(|cell| cell.text.contains(|c: char| c.is_ascii_digit()));
     let is_in_table = above.iter().chain([&row]).any(|row| row.spans.len() > 1);
     if !(has_figure || (filled().count() == 1 && is_in_table)) {

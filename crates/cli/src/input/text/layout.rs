@@ -1,4 +1,4 @@
-//! Detecting a CSV file's separator and the place of its header.
+//! Detecting a CSV file's separator, and which of its lines is the header.
 
 use std::sync::Arc;
 
@@ -20,8 +20,9 @@ const SEPARATORS: [u8; 4] = *b"|,;\t";
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub(super) dialect: Dialect,
-    /// The number of leading lines skipped explicitly: the value of `--skip-lines`, or else 1 if
-    /// the file starts with a `sep=` line.
+    /// The number of leading lines to skip before looking for the header. This is the value of
+    /// `--skip-lines` if given. Otherwise it is 1 if the file starts with a `sep=` line, and 0 if
+    /// not.
     pub(super) lines_skipped: u64,
     pub(super) lines_above_header: u64,
     pub(super) doubt: Option<HeaderDoubt>,
@@ -30,11 +31,11 @@ pub(super) struct Layout {
 /// A reason to suspect that the row chosen as the header does not hold the column names.
 #[derive(Clone, Copy)]
 pub(super) enum HeaderDoubt {
-    /// This column holds numbers or dates, and its header cell is a number, a date or a null too.
-    /// So the header may be a row of data.
+    /// The header may be a row of data. The column at index `column` holds values such as numbers
+    /// or dates, and its header cell is also such a value, or a null.
     LooksLikeData { column: usize },
-    /// The row below the header, on this line, has a word above a column of numbers or dates. So it
-    /// may be the real header, or the header's second line.
+    /// The row below the header may be the real header, or the header's second line. That row is on
+    /// line `line`, and has a word in a column that otherwise holds numbers or dates.
     SecondHeader { line: u64 },
 }
 
@@ -123,16 +124,18 @@ impl Sample {
                 sample.after_gaps.push(sample.rows.len());
             }
         }
-        // Look for title rows above the header, unless `--skip-lines` says where it is. With
-        // `--no-header` a short first row may be data, so nothing is skipped then either.
+        // Look for title rows above the header. With `--skip-lines`, do not look, since the user
+        // has said where the header is. With `--no-header`, do not look either, since a short first
+        // row may be data.
         if options.skip_lines.is_none() && !options.no_header {
             sample.header = sample.header_below_title().unwrap_or(0);
         }
         Ok(sample)
     }
 
-    /// Returns the index of the header, if the rows above it look like a title. The header is the
-    /// first row that fills most of the table's width, provided that it looks like column names.
+    /// Returns the index of the header, if the rows above it look like a title. The candidate is
+    /// the first row that fills more than half of the file's columns. It must also look like a row
+    /// of column names.
     fn header_below_title(&self) -> Option<usize> {
         let filled = |row: &Row| row.cells().filter(|cell| !cell.is_blank()).count();
         let has_value = |row: &Row| row.cells().any(|cell| spelling::is_value(cell.text));
@@ -144,8 +147,8 @@ impl Sample {
         let (above, below) = (&self.rows[..index], &self.rows[index + 1..]);
         let is_title = self.after_gaps.contains(&index)
             || (!above.iter().any(is_wide) && below.iter().any(|it| width > 2 || has_value(it)));
-        // A row with numbers or dates is usually data. Accept it as a header, as with columns named
-        // 2024 and 2025, only if every row above it is a short caption.
+        // A row with numbers or dates is usually data, but columns can have names such as 2024.
+        // Accept the row as the header only if every row above it is a short caption.
         let is_caption = |row: &Row| !row.cell(0).is_blank() && filled(row) * 2 < width;
         let has_names = !has_value(&self.rows[index]) || above.iter().all(is_caption);
         (is_title && has_names).then_some(index)
@@ -157,8 +160,8 @@ impl Sample {
         let is_headed_by_value = |column: &usize| {
             let (values, words) = values_and_words(below, *column, nulls);
             let top = header.cell(*column).text.trim();
-            // An empty header cell suggests a null in a row of data, except in the first column,
-            // where pandas and R write an unnamed index.
+            // An empty header cell suggests that the row is data with a null. The first column is
+            // an exception, because pandas and R write their index there without a name.
             let is_missing_value = if top.is_empty() { *column > 0 } else { is_null_word(top) };
             (spelling::is_datum(top) && values >= words) || (is_missing_value && values > words)
         };
@@ -186,8 +189,8 @@ impl Sample {
     }
 }
 
-/// Counts a column's cells that are numbers, dates and the like, and those that are other text.
-/// Blanks and nulls count as neither.
+/// Returns two counts of the cells in `column`: those with a value such as a number or a date, and
+/// those with other text. Blanks and nulls count as neither.
 fn values_and_words(rows: &[Row], column: usize, nulls: &[String]) -> (usize, usize) {
     let texts = rows.iter().map(|row| row.cell(column).text.trim());
     let is_null = |text: &str| is_null_word(text) || nulls.iter().any(|it| it == text);

@@ -98,7 +98,8 @@ impl TextFile {
         }
     }
 
-    /// Returns the name under which to look up each of the file's columns in `known`.
+    /// Returns a name for each of the file's columns, to be looked up in `known`. The names come
+    /// from the file itself. With `--no-header`, they come from `known`, by position.
     fn names_among(&self, known: &[Field]) -> Result<Vec<String>> {
         let names = self.names()?;
         let checked = match self.layout {
@@ -109,8 +110,8 @@ impl TextFile {
         checked.map_err(|error| error.in_file(self.source.name()))
     }
 
-    /// Names a headerless file's columns after the `known` columns, in order. If the file has too
-    /// few fields, skips the columns that its `name=value` folders supply.
+    /// Names a headerless file's columns after the `known` columns, in order. If the file has fewer
+    /// columns than `known`, first leaves out the names that `name=value` folders supply.
     fn names_by_position(&self, unnamed: Vec<String>, known: &[Field]) -> Result<Vec<String>> {
         if known.is_empty() {
             return Ok(unnamed);
@@ -130,13 +131,14 @@ impl TextFile {
         Ok(names)
     }
 
-    /// Whether this is a JSON Lines file without rows. False for CSV, where reading a completely
-    /// empty file fails anyway.
+    /// Whether this is a JSON Lines file without rows. Always false for a CSV file, because a
+    /// completely empty CSV file already fails when it is read.
     pub(super) fn is_blank(&self) -> Result<bool> {
         Ok(self.layout.is_none() && !self.rows(None)?.read(&mut Row::default())?)
     }
 
-    /// Returns the columns that `known` lacks, except any that has neither a name nor values.
+    /// Returns the file's columns that are not in `known`. Leaves out a column that has neither a
+    /// name nor any values.
     fn new_columns(&self, known: &[Field]) -> Result<Vec<(String, Evidence)>> {
         let names = self.names_among(known)?;
         let (mut columns, texts) = (Vec::new(), text_columns(known, &names)?);
@@ -182,8 +184,8 @@ pub(super) fn infer<'a>(
     typed.collect()
 }
 
-/// Returns `names`, or fails if layout detection doubts that they are the real header. If any of
-/// the names is a `known` column, the header is trusted.
+/// Returns `names`, the cells of the header. Fails if `layout` records a doubt that this row is the
+/// real header. The doubt is ignored if any of the names is a column in `known`.
 fn refuse_doubtful_header(
     layout: Layout,
     names: Vec<String>,

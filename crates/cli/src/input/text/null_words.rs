@@ -1,5 +1,5 @@
-//! Deciding whether `NA` in a text column means null, as R writes it, or is a real value, such as
-//! the country code of Namibia.
+//! Deciding whether a null word, such as `NA` or `NULL`, means null in a text column of a CSV file.
+//! R writes `NA` for null, but `NA` is also the country code of Namibia.
 
 use growler_shell::csv::is_null_word;
 
@@ -12,7 +12,8 @@ pub(super) struct NullWords {
     /// Bit N is set if the column has a null word of N bytes. No null word exceeds 4 bytes.
     word_lengths: u8,
     other_lengths: u8,
-    /// Whether some row has a null word here, but lacks that word in its typed (non-text) columns.
+    /// Whether some row has a null word in this column, but does not have the same word in any
+    /// typed (non-text) column.
     stands_alone: bool,
 }
 
@@ -31,9 +32,11 @@ impl NullWords {
         }
     }
 
-    /// Whether the column's null words mean null, which takes two conditions. Every row with such a
-    /// word also has it in a typed column, which shows that the writer uses it for null. And no
-    /// other value in the column has the word's length, so `NA` among two-letter codes stays text.
+    /// Whether the column's null words mean null. Two conditions must hold.
+    ///
+    /// First, every row with a null word in this column has the same word in a typed column too.
+    /// That shows that the file uses the word for null. Second, no other value in this column has
+    /// the same length as a null word. So `NA` among two-letter codes stays text.
     pub(super) fn mean_null(&self) -> bool {
         !self.stands_alone && self.word_lengths & self.other_lengths == 0
     }

@@ -97,8 +97,9 @@ impl Records {
     }
 }
 
-/// Whether a field's NULs suggest a binary file: a NUL starts the line, or the field has other
-/// control characters too. Any other NUL is accepted, since some exports pad text with NULs.
+/// Whether a field's NUL characters suggest a binary file. They do if a NUL starts the line, or if
+/// the field also has other control characters. Any other NUL is accepted, since some exports pad
+/// text with NULs.
 fn is_binary(field: &str, place_in_line: usize) -> bool {
     let is_code = |byte: u8| byte.is_ascii_control() && !matches!(byte, 0 | b'\t');
     (place_in_line == 0 && field.starts_with('\0'))

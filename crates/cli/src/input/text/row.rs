@@ -1,4 +1,4 @@
-//! A row of a text file, before its cells have types.
+//! A row of a CSV or JSON Lines file, with its cells still as text.
 
 use std::ops::Range;
 

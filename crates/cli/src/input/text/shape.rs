@@ -1,12 +1,13 @@
-//! Recording which columns and struct fields a row has, so that an upsert can tell an absent value
-//! from a null.
+//! The shape of an input row: which columns and struct fields its JSON supplies. An upsert needs
+//! the shape to tell an absent value from a null.
 
 use growler::{Field, Schema, Type};
 
 use super::json;
 use super::row::{Cell, Form};
 
-/// Presence flags for a column and, depth first, for the fields of each struct that is present.
+/// One flag for each column, which is true if the row has the column. If a struct is present, its
+/// flag is followed by the flags of its fields, depth first.
 pub(super) type Shape = Vec<bool>;
 
 pub(super) fn note_shape(field: &Field, cell: Cell<'_>, shape: &mut Shape) {

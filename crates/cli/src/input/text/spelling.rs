@@ -1,4 +1,5 @@
-//! Converting numbers and dates such as `1.234,5` and `3/4/2025` to forms that the library parses.
+//! Rewriting numbers and dates from input files, such as `1.234,5` and `3/4/2025`, in the standard
+//! forms that `Value::parse` accepts.
 
 use std::borrow::Cow;
 
@@ -48,8 +49,9 @@ pub(super) fn is_datum(text: &str) -> bool {
     is_value(text) || is_amount(text) || types.iter().any(|ty| Value::parse(ty, text).is_ok())
 }
 
-/// Rewrites a number in standard form, read first with a decimal point and then with a decimal
-/// comma. If the user has `given` a mark, the other reading is `None`, except for plain integers.
+/// Returns two readings of a number in standard form: one that assumes a decimal point, and one
+/// that assumes a decimal comma. If the user has `given` a decimal mark, the reading for the other
+/// mark is `None`. A plain integer always has both readings.
 pub(super) fn numbers(text: &str, given: Option<DecimalMark>) -> Readings<'_> {
     let digits = text.strip_prefix('-').unwrap_or(text);
     if is_digits(digits) {
@@ -99,9 +101,9 @@ fn number(text: &str, mark: char, thousands: char) -> Option<Cow<'_, str>> {
     )
 }
 
-/// Rewrites a date or timestamp in ISO 8601, read first with the day first and then with the month
-/// first. If the user has `given` an order, the other reading of a date such as 03/04/2025 is
-/// `None`.
+/// Returns two readings of a date or timestamp in ISO 8601: one that assumes the day is first, and
+/// one that assumes the month is first. If the user has `given` an order, a date such as 03/04/2025
+/// has only the reading for that order.
 pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     if is_iso(text) {
         return [Some(text.into()), Some(text.into())];
@@ -142,7 +144,8 @@ fn is_iso(text: &str) -> bool {
         && Value::parse_floor(&PrimitiveType::Timestamp, text).is_ok()
 }
 
-/// Splits a date into its three words or numbers, and the remaining text, such as a time of day.
+/// Splits a date into its three words or numbers. Also returns the text that follows them, such as
+/// a time of day.
 fn date_parts(text: &str) -> Option<([&str; 3], &str)> {
     let (mut parts, mut rest) = ([""; 3], text);
     for (index, part) in parts.iter_mut().enumerate() {
@@ -155,8 +158,8 @@ fn date_parts(text: &str) -> Option<([&str; 3], &str)> {
             return None;
         }
     }
-    // If all three parts are numbers, both gaps must be the same `/`, `.` or `-`. This rules out
-    // text such as 1,2,2025 and 1.5-2025.
+    // If all three parts are numbers, the two separators must be the same character: `/`, `.` or
+    // `-`. This rules out text such as 1,2,2025 and 1.5-2025.
     let after = |length: usize| text.as_bytes().get(length).copied();
     let (first, second) = (after(parts[0].len()), after(parts[0].len() + 1 + parts[1].len()));
     let is_joined = first == second && first.is_some_and(|it| b"/.-".contains(&it));

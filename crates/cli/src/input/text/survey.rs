@@ -1,4 +1,5 @@
-//! A pass over a whole file that infers its columns' types, decimal marks and date order.
+//! The survey: an extra pass over a whole CSV or JSON Lines file. It infers each column's type, its
+//! decimal mark (point or comma) and its date order (day first or month first).
 
 use growler::Result;
 
@@ -17,8 +18,9 @@ pub(super) struct Survey {
     separator: Option<u8>,
 }
 
-/// The votes for a column's decimal mark, from the column itself, from the file's non-text columns,
-/// and from its text columns.
+/// The evidence for a column's decimal mark. A number that fits only one mark is a vote for that
+/// mark. Votes are kept separately for the column itself, the file's non-text columns, and the
+/// file's text columns.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Marks {
     own: Votes,
@@ -27,9 +29,11 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    /// Chooses the decimal mark from the column's own votes, or else from those of the non-text
-    /// columns. Without either, chooses `usual`, unless numbers in text columns, such as `1,2`,
-    /// contradict it. Returns `None` if the votes conflict or the mark stays undecided.
+    /// Chooses the decimal mark, `POINT` or `COMMA`. The column's own votes decide. If it has none,
+    /// the votes of the non-text columns decide. Returns `None` if the deciding votes conflict.
+    ///
+    /// If neither has votes, returns the default mark `usual`. But if a number in a text column,
+    /// such as `1,2`, contradicts `usual`, returns `None`.
     pub(super) fn settle(self, usual: Option<usize>) -> Option<usize> {
         match self.own.or(self.among_numbers) {
             votes if votes.is_empty() => {
@@ -72,7 +76,8 @@ impl Survey {
     }
 
     /// Returns 0 if the column's dates have the day first, or 1 if they have the month first. If
-    /// they fit both orders, the file's other date columns decide.
+    /// the dates fit both orders, the file's other date columns decide. Returns `None` if the order
+    /// stays unknown.
     pub(super) fn date_order(&self, column: usize) -> Option<usize> {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }

@@ -1,4 +1,4 @@
-//! Reading a cell as a value of its column's type.
+//! Parsing a cell of a CSV or JSON Lines file as a value of its column's type.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use super::row::{Cell, Form};
 use super::spelling::{self, Readings};
 use super::survey::Marks;
 
-/// The indexes of the decimal marks in [`Readings`].
+/// `POINT` and `COMMA` are indexes into a number's [`Readings`]: the number as read with a decimal
+/// point, and as read with a decimal comma.
 pub(super) const POINT: usize = 0;
 pub(super) const COMMA: usize = 1;
 
@@ -33,7 +34,8 @@ pub(super) struct ValueReader {
     texts: Arc<[usize]>,
     truncate_nanos: bool,
     marks: Option<Marks>,
-    /// The last note printed, kept so that the same note is not looked up again for every value.
+    /// The last note printed. Remembering it saves checking, for every value, whether the file has
+    /// already printed that note.
     last_note: &'static str,
     has_noted_null_word: bool,
     words_in_text_are_null: Option<bool>,
@@ -61,7 +63,8 @@ impl ValueReader {
         }
     }
 
-    /// Whether the cell is null. Outside text columns, blanks and words such as NA are null too.
+    /// Whether the cell is null. Outside string columns, a word such as `NA` counts as null. So
+    /// does blank text, except in string and binary columns.
     pub(super) fn is_null(&mut self, ty: Option<&T>, cell: Cell) -> bool {
         let text = cell.text.trim();
         let is_word = || self.file.options.null.is_empty() && is_null_word(text);
@@ -85,7 +88,8 @@ impl ValueReader {
 
     fn is_null_in_text(&mut self, word: &str) -> bool {
         *self.words_in_text_are_null.get_or_insert_with(|| {
-            // Ignore an error from the survey, since the main read of the file will report it.
+            // `survey` makes an extra pass over the whole file. Ignore an error from that pass,
+            // since the main read of the file will report the same error.
             let is_null = self.file.survey().is_ok_and(|it| it.words_mean_null(self.column));
             let (verdict, fix) = match is_null {
                 true => ("is null", "`--keep-null-words` keeps it".to_owned()),
@@ -150,8 +154,8 @@ impl ValueReader {
             [point, comma] if point == comma => return Ok(readings[POINT].take()),
             [_, None] => POINT,
             [None, _] => COMMA,
-            // A value such as 1.234 fits both marks. In JSON, or unquoted in a comma-separated
-            // file, assume that the dot is a decimal point.
+            // A value such as 1.234 is valid with either decimal mark. Assume a decimal point if
+            // the value is in JSON, or is unquoted in a comma-separated file.
             [point, _] if is_plain(point) && cell.form == Form::JsonString => POINT,
             [point, _] if is_plain(point) && cell.form == Form::Bare && separator == Some(b',') => {
                 POINT
@@ -167,8 +171,9 @@ impl ValueReader {
                 })?
             }
         };
-        // In comma-separated and JSON files, the match above reads 1.234 with a decimal point.
-        // Accepting a decimal comma too could mix both marks in a column, so require `--decimal`.
+        // In comma-separated and JSON files, accept a decimal comma only with `--decimal comma`.
+        // The match above reads 1.234 in those files with a decimal point, so one column could
+        // otherwise mix both marks.
         if mark == COMMA && given.is_none() && matches!(separator, None | Some(b',')) {
             let cause = format!("`{text}` is a number only with `--decimal comma`");
             return Err(Error::invalid(cause));

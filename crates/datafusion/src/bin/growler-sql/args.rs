@@ -1,4 +1,4 @@
-//! The command line.
+//! The command-line arguments of `growler-sql`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -55,7 +55,8 @@ impl Cli {
     }
 }
 
-/// Reads the cluster's secret from the environment, since other users can read a command line.
+/// Reads the cluster's shared secret from the environment. There is no option for the secret,
+/// because other users of the machine can see a process's arguments.
 pub(crate) fn cluster_secret() -> Result<Option<ClusterSecret>> {
     let text = std::env::var_os("GROWLER_CLUSTER_SECRET").filter(|text| !text.is_empty());
     text.map(|text| ClusterSecret::new(&text.to_string_lossy())).transpose()

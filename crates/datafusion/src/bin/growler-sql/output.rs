@@ -1,4 +1,4 @@
-//! Printing rows and errors.
+//! Printing the results and errors of SQL statements.
 
 use std::error::Error;
 use std::io::{self, IsTerminal, Write};
@@ -18,12 +18,13 @@ use growler_shell::remedy;
 
 use crate::json_floats::Floats;
 
-/// The number of rows after which a grid is printed and a new one begins. This bounds memory, since
-/// a grid must hold all its rows to find the column widths.
+/// Once this many rows are buffered, they are printed as one aligned grid and a new grid begins.
+/// This bounds memory, since a grid must hold all its rows to find the column widths.
 const MAX_GRID_ROWS: usize = 10_000;
 
-/// The remedies that a failed write on an executor can suggest. Its error reaches the client only
-/// as text, so [`report`] searches the text for each of these.
+/// The remedies (suggested fixes) that can appear in the error of a write on a cluster's executor.
+/// An executor's error reaches the client only as text, so [`report`] searches the text for each of
+/// these remedies.
 const EXECUTOR_REMEDIES: [Remedy; 3] =
     [Remedy::RaiseLimit { name: "partitions" }, Remedy::MakeRoomToSpill, Remedy::TruncateNanos];
 
@@ -109,8 +110,8 @@ pub(crate) fn report(error: &DataFusionError) {
     for kind in ["External error: ", "Execution error: ", "IO error: "] {
         text = text.replace(kind, "");
     }
-    // The text words each remedy for users of the Rust library. Replace that wording with the one
-    // for SQL users.
+    // An error can suggest a fix, called a remedy, which `text` describes in terms of the Rust API.
+    // Replace that description with the one for SQL users.
     let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
     let remedies = causes.filter_map(|cause| cause.downcast_ref::<growler::Error>()?.remedy());
     for remedy in remedies.chain(&EXECUTOR_REMEDIES) {

@@ -1,4 +1,4 @@
-//! The interactive prompt.
+//! The interactive SQL prompt of `growler-sql`.
 
 use datafusion::error::Result;
 use growler_datafusion::Session;

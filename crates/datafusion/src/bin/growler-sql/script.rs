@@ -43,7 +43,8 @@ async fn run_statement(session: &Session, statement: &str, format: Format) -> Re
     Ok(())
 }
 
-/// Whether the statement is a `CREATE`, which runs during planning and so has no write in its plan.
+/// Whether the statement is a `CREATE`. This checks the text, because a `CREATE` runs during
+/// planning and leaves no write in its plan.
 fn is_create(statement: &str) -> bool {
     let tokens = Tokenizer::new(&GenericDialect, statement).tokenize().unwrap_or_default();
     let first = tokens.iter().find(|token| !matches!(token, Token::Whitespace(_)));
@@ -96,14 +97,15 @@ pub(crate) fn read_stdin(encoding: Option<&'static Encoding>) -> io::Result<Stri
     decode(&bytes, encoding)
 }
 
-/// Decodes `bytes` by their byte-order mark if any, else as `encoding`, else as UTF-8.
+/// Decodes `bytes` as text. A byte-order mark decides the encoding. Without a mark, the encoding is
+/// `encoding`, or UTF-8 if that is `None`.
 pub(crate) fn decode(bytes: &[u8], encoding: Option<&'static Encoding>) -> io::Result<String> {
     let mut decoder = encoding.unwrap_or(UTF_8).new_decoder();
     let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(room.unwrap_or(0));
     let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
-    // The parser ends a `--` comment only at LF. If lines end in CR alone, convert them, or the
-    // first comment would swallow the rest of the script.
+    // If lines end in CR alone, convert each CR to LF. The parser ends a `--` comment only at LF,
+    // so the first comment would otherwise swallow the rest of the script.
     if !text.contains('\n') {
         text = text.replace('\r', "\n");
     }

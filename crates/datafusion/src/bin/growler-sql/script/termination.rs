@@ -1,4 +1,5 @@
-//! SIGTERM and SIGHUP end the program, once the running statement has removed its files.
+//! Ending `growler-sql` on SIGTERM or SIGHUP. The running statement is stopped first, and gets time
+//! to remove the files that it has not committed.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,17 +14,17 @@ use crate::output;
 
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
-/// Whether SIGTERM or SIGHUP has arrived. A running statement holds a receiver, so the channel
-/// closes once that statement has been dropped.
+/// Whether SIGTERM or SIGHUP has arrived. `guard` holds a receiver of this channel until its
+/// statement is dropped, so a closed channel means that no statement is running.
 static IS_ENDING: LazyLock<watch::Sender<bool>> = LazyLock::new(|| {
-    // A signal handler cannot be uninstalled, so this task lives as long as the program. It also
-    // ends the program if a signal arrives while the prompt waits for input.
+    // A signal handler cannot be uninstalled, so this task must handle signals for the rest of the
+    // program's life. That includes signals that arrive while the prompt waits for input.
     tokio::spawn(end_at_first(signals::listen(&[Signal::Terminate, Signal::Hangup])));
     watch::Sender::new(false)
 });
 
-/// Runs `statement`. On SIGTERM or SIGHUP, drops the statement and never returns, because the
-/// signal task then exits the process.
+/// Runs `statement`. On SIGTERM or SIGHUP, drops the statement and never returns, because
+/// `end_at_first` then exits the process.
 pub(super) async fn guard<T>(statement: impl Future<Output = T>) -> T {
     let mut is_ending = IS_ENDING.subscribe();
     tokio::select! {
