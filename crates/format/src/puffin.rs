@@ -38,7 +38,7 @@ pub struct Blob {
     pub fields: Vec<i32>,
     /// The snapshot that the blob was computed from.
     pub snapshot_id: i64,
-    /// That snapshot's sequence number.
+    /// The sequence number of the snapshot that the blob was computed from.
     pub sequence_number: i64,
     /// Where in the file the blob starts.
     pub offset: usize,
@@ -47,7 +47,7 @@ pub struct Blob {
     /// `lz4` or `zstd`, if the blob is compressed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression_codec: Option<String>,
-    /// Facts that the blob's kind defines, such as `cardinality`.
+    /// Properties that depend on the blob's kind, such as a deletion vector's `cardinality`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
 }
@@ -71,7 +71,7 @@ impl Footer {
 }
 
 impl Blob {
-    /// The blob's contents, from the whole file.
+    /// Returns the blob's contents, decompressed. `file` is the whole Puffin file.
     pub fn read<'a>(&self, file: &'a [u8], limits: &Limits) -> Result<Cow<'a, [u8]>> {
         let stored = file.get(self.offset..).and_then(|rest| rest.get(..self.length));
         let stored = stored.ok_or_else(|| Error::corrupt("a blob lies outside its Puffin file"))?;
@@ -152,7 +152,7 @@ pub fn write_deletion_vectors<'a>(
     Ok((file, footer))
 }
 
-/// The positions in a 64-bit Roaring bitmap in the portable format.
+/// Reads row positions from a 64-bit Roaring bitmap in Roaring's portable format.
 pub fn read_bitmap(bytes: &[u8]) -> Result<RoaringTreemap> {
     let positions = RoaringTreemap::deserialize_from(bytes)
         .map_err(|error| Error::corrupt(format!("the bitmap of positions is damaged: {error}")))?;

@@ -59,9 +59,10 @@ pub enum NullOrder {
 }
 
 impl SortOrder {
-    /// Parses a table's first sort order from text such as `country, total desc nulls first`.
+    /// Parses a sort order from text such as `country, total desc nulls first`. The order gets the
+    /// id 1, or 0 if it has no keys.
     ///
-    /// As in Spark, nulls come first in ascending order and last in descending order by default.
+    /// By default, nulls come first in ascending order and last in descending order, as in Spark.
     pub fn parse(text: &str, schema: &Schema) -> Result<Self> {
         let fields = Scanner::parse_list(text, |scanner| {
             let (column, transform) = PartitionTerm::scan(scanner)?.bind(schema)?;

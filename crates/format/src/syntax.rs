@@ -1,4 +1,4 @@
-//! The small language shared by schemas, partition specs and sort orders given as text.
+//! The tokenizer for schemas, partition specs and sort orders that are given as text.
 
 use std::borrow::Cow;
 
@@ -48,7 +48,7 @@ impl<'a> Scanner<'a> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
     }
 
-    /// Consumes the words of `phrase` and returns true if they all come next, ignoring letter case.
+    /// If the words of `phrase` come next, in any letter case, consumes them and returns true.
     pub(crate) fn eat_words(&mut self, phrase: &str) -> bool {
         let start = self.rest;
         let found = phrase.split(' ').all(|word| self.word().eq_ignore_ascii_case(word));

@@ -4,23 +4,23 @@
 //!
 //! 1. In this file, add a [`Transform`] variant, with arms in `result_type`, `preserves_order`,
 //!    `Display` and `named`. Compute it in `apply_ordered` if it preserves the order of integers,
-//!    or else in `apply`. Pruning then works.
-//! 2. In `partition.rs`, add its name to `known` in `PartitionTerm::scan`.
-//! 3. If it has a parameter, add arms to `scan` and `default_name` there and to `applied_to` here,
-//!    and extend the parameter check in `result_type`.
+//!    or else in `apply`. Pruning needs no further code.
+//! 2. In `partition.rs`, add the transform's name to `known` in `PartitionTerm::scan`.
+//! 3. If the transform has a parameter, add arms to `scan` and `default_name` in `partition.rs`.
+//!    In this file, add an arm to `applied_to` and extend the parameter check in `result_type`.
 //! 4. If its result can overflow, handle it like `Truncate` in `plan/src/project/field.rs`.
-//! 5. If it is a unit of time, add it to `is_temporal` and to these files in `growler/src`:
-//!    `change/dynamic/grain.rs` (`start_of`, `BY_LENGTH`) and `layout/doctor/strays.rs`, which
-//!    assume days, and, for a unit shorter than a day, `batch/transform.rs`.
-//! 6. Add cases to `spec/vectors/transforms.json`, describe it in `docs/planning.md` and in the
-//!    help in `cli/src/commands/create.rs`, and run `api/list`.
+//! 5. If it is a unit of time, add it to `is_temporal`. In `growler/src`, also add it to
+//!    `change/dynamic/grain.rs` (`start_of`, `BY_LENGTH`) and `layout/doctor/strays.rs`, or they
+//!    will treat it as a day. A unit shorter than a day also needs an arm in `batch/transform.rs`.
+//! 6. Add cases to `spec/vectors/transforms.json`. Describe the transform in `docs/planning.md` and
+//!    in the help in `cli/src/commands/create.rs`. Then run `api/list`.
 //!
-//! Changes in these places are optional. They affect only:
+//! Further changes are optional. They are listed here by what they improve:
 //!
-//! - Speed: an Arrow kernel in `growler/src/batch/transform.rs`; pruning by string comparisons in
-//!   `plan/src/project/field.rs`, and by functions in `formula.rs` beside it.
+//! - Speed: add an Arrow kernel in `growler/src/batch/transform.rs`. In `plan/src/project`,
+//!   `field.rs` prunes by string comparisons, and `formula.rs` prunes by a filter's functions.
 //! - Listings and folder names: `PartitionField::display`.
-//! - Advice: `causes.rs`, `diagnosis.rs` and `remedies.rs` in `plan/src/explain`;
+//! - Advice on partitioning: `causes.rs`, `diagnosis.rs` and `remedies.rs` in `plan/src/explain`;
 //!   `advise/candidates.rs` and `doctor/partitions.rs` in `growler/src/layout`.
 
 use std::fmt;
@@ -118,9 +118,9 @@ impl Transform {
         })
     }
 
-    /// Applies an order-preserving transform to a value [stored as an integer](T::integer_range),
-    /// without checking that the result fits its type. Any other transform returns `stored`
-    /// unchanged.
+    /// Applies `year`, `month`, `day`, `hour` or `truncate` to a value that is [stored as an
+    /// integer](T::integer_range). Does not check that the result fits its type. Any other
+    /// transform returns `stored` unchanged.
     #[inline]
     pub fn apply_ordered(&self, source: &T, stored: i128) -> i128 {
         let micros = || match source.ticks_per_microsecond() {

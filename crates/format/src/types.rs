@@ -222,12 +222,12 @@ pub enum Type {
 }
 
 impl Type {
-    /// A list whose elements have the given id.
+    /// A list type. `id` is the field id of its element, and `required` forbids null elements.
     pub fn list(id: i32, element: Type, required: bool) -> Self {
         Self::List(Box::new(Field::new(id, "element", element, required)))
     }
 
-    /// A map whose keys and values have the given ids and types.
+    /// A map type. The key and the value are each given as a field id and a type.
     pub fn map(
         (key_id, key): (i32, Type),
         (value_id, value): (i32, Type),
@@ -237,7 +237,7 @@ impl Type {
         Self::Map(Box::new([key, Field::new(value_id, "value", value, value_required)]))
     }
 
-    /// The type, if it is primitive.
+    /// Returns the primitive type, or `None` for a struct, list or map.
     pub fn as_primitive(&self) -> Option<&PrimitiveType> {
         match self {
             Self::Primitive(primitive) => Some(primitive),

@@ -1,7 +1,8 @@
 //! Every table property that Growler reads or writes, with its key, type, default and check.
 //!
-//! [`TableMetadata::get`](crate::TableMetadata::get) reads one. A bad value fails only the
-//! operations that read it, and those that check all properties: creating and altering a table.
+//! [`TableMetadata::get`](crate::TableMetadata::get) reads a property. A bad value fails only the
+//! operations that read that property. The exceptions are creating and altering a table, which
+//! check all properties.
 //!
 //! To add a property, add a line to `declare!` below, describe it in `docs/tables.md`, and run
 //! `api/list`. The line goes under `settings` if users set it, `column_settings` if they set it for
@@ -54,7 +55,8 @@ impl<T> PerName<T> {
     }
 }
 
-/// Declares each property as `NAME: type = key, default, parser;`, and lists them for the checks.
+/// Declares a constant for each property, from a line `NAME: type = key, default, parser;`. Also
+/// generates `check_value`, and the lists of keys that `check_key` uses.
 macro_rules! declare {
     (
         settings { $($(#[$doc:meta])* $name:ident: $ty:ty = $key:literal, $default:expr, $parse:expr;)* }
@@ -89,11 +91,12 @@ macro_rules! declare {
 
 declare! {
     settings {
-        /// Asks for a format version when a table is created or altered. It is never stored.
+        /// Asks for a format version when a table is created or altered. This property is never
+        /// stored.
         FORMAT_VERSION: Option<String> = "format-version", None, text;
-        /// The field ids for data files that have none.
+        /// The name mapping, which gives field ids to the columns of data files that lack ids.
         NAME_MAPPING: Option<NameMapping> = "schema.name-mapping.default", None, json;
-        /// The key of an encrypted table, to which Growler refuses to write.
+        /// The id of the table's encryption key. Growler refuses to write to a table that has one.
         ENCRYPTION_KEY_ID: Option<String> = "encryption.key-id", None, text;
 
         /// The size in bytes at which a data file is split into several scan tasks.
@@ -105,9 +108,11 @@ declare! {
         /// Whether a manifest list is checked against the totals in its snapshot's summary.
         CHECK_SNAPSHOT_TOTALS: bool = "growler.check-snapshot-totals", true, parsed;
 
-        /// Whether commits and maintenance add to the plan index.
+        /// Whether commits and maintenance add to the plan index, a columnar copy of the manifests'
+        /// entries that speeds up scan planning.
         INDEX_ENABLED: bool = "growler.index.enabled", true, parsed;
-        /// The size in bytes of the data manifests from which the plan index pays.
+        /// The total size in bytes of data manifests at which the plan index becomes worth its
+        /// cost.
         INDEX_MIN_MANIFEST_BYTES: u64 = "growler.index.min-manifest-bytes", 4 << 20, parsed;
 
         /// The folder for new data files, in place of `data` in the table's folder.
@@ -120,7 +125,7 @@ declare! {
         TARGET_FILE_SIZE: usize = "write.target-file-size-bytes", 512 << 20, positive;
         /// The compression of data files.
         PARQUET_CODEC: ParquetCodec = "write.parquet.compression-codec", ParquetCodec::Gzip, parsed;
-        /// The level of that compression. Each codec has its own range and default.
+        /// The compression level of data files. Each codec has its own range and default.
         PARQUET_COMPRESSION_LEVEL: Option<u8> = "write.parquet.compression-level", None, optional;
         /// The size in bytes at which a row group is closed.
         PARQUET_ROW_GROUP_SIZE: usize = "write.parquet.row-group-size-bytes", 128 << 20, positive;
@@ -136,7 +141,7 @@ declare! {
         BLOOM_FILTER_MAX_BYTES: usize = "write.parquet.bloom-filter-max-bytes", 1 << 20, positive;
         /// The metrics of each column that has no setting of its own.
         METRICS_DEFAULT: Option<MetricsMode> = "write.metadata.metrics.default", None, optional;
-        /// How many columns, from the first, get metrics when [`METRICS_DEFAULT`] is not set.
+        /// How many leading columns get metrics when [`METRICS_DEFAULT`] is not set.
         METRICS_MAX_INFERRED_COLUMNS: usize = "write.metadata.metrics.max-inferred-column-defaults", 100, parsed;
 
         /// How a delete or overwrite removes rows.
@@ -162,7 +167,8 @@ declare! {
         MANIFEST_MIN_COUNT_TO_MERGE: usize = "commit.manifest.min-count-to-merge", 100, parsed;
         /// The size in bytes up to which manifests are merged.
         MANIFEST_TARGET_SIZE: usize = "commit.manifest.target-size-bytes", 8 << 20, parsed;
-        /// How often a commit is retried. When it is not set, only the timeout ends the retries.
+        /// How many times a commit is retried. If this is not set, only the timeout ends the
+        /// retries.
         COMMIT_RETRIES: Option<u32> = "commit.retry.num-retries", None, optional;
         /// The wait before a commit's first retry.
         COMMIT_MIN_WAIT_MS: u64 = "commit.retry.min-wait-ms", 100, parsed;
@@ -179,10 +185,10 @@ declare! {
         MIN_SNAPSHOTS_TO_KEEP: usize = "history.expire.min-snapshots-to-keep", 1, positive;
         /// The age at which a tag or a branch other than `main` may expire.
         MAX_REF_AGE_MS: u64 = "history.expire.max-ref-age-ms", u64::MAX, parsed;
-        /// The columns that compaction clusters rows by. They are field ids, which survive a
-        /// rename.
+        /// The columns by which compaction clusters rows, so that similar rows share a file. The
+        /// columns are given as field ids, which survive a rename.
         CLUSTER_BY: Vec<i32> = "growler.cluster-by", Vec::new(), field_ids;
-        /// The curve along which compaction clusters rows.
+        /// The space-filling curve along which compaction orders rows when it clusters them.
         CLUSTER_CURVE: Curve = "growler.cluster-curve", Curve::Hilbert, parsed;
     }
 
@@ -195,28 +201,33 @@ declare! {
         BLOOM_FILTER_FPP: f64 = "write.parquet.bloom-filter-fpp.column.", 0.01, probability;
     }
 
-    // Only Growler writes these properties, so `check_key` does not compare a user's keys with them
-    // when it looks for misspellings.
+    // Only Growler writes these properties, so `check_key` never suggests one as the correction for
+    // a misspelt key.
     records {
         /// The catalog in which the table was created.
         CREATED_IN = "growler.created-in";
-        /// The name under which the table was created in that catalog.
+        /// The table's name in the catalog in which it was created.
         CREATED_AS = "growler.created-as";
-        /// The table's name in the catalog that took it over. It makes the folder table read-only.
+        /// The name under which a folder table (a table with no catalog) was registered in a
+        /// catalog. While this is set, the table is read-only when it is opened by its folder.
         REGISTERED_AS = "growler.registered-as";
         /// For each snapshot whose parent has expired, the nearest ancestor that was kept, as JSON.
         KEPT_ANCESTORS = "growler.kept-ancestors";
-        /// Set to `adopt` if it was adoption, and not the user, that turned [`GC_ENABLED`] off.
+        /// Set to `adopt` if [`GC_ENABLED`] was turned off by adopting files, and not by the user.
         GC_DISABLED_BY = "growler.gc-disabled-by";
-        /// The folder whose files the table has adopted.
+        /// The folder whose Parquet files the table has adopted, that is, added without copying
+        /// them.
         ADOPTED_FOLDER = "growler.adopted-folder";
-        /// The path of the newest ledger of adopted files. A rollback does not change it.
+        /// The path of the newest ledger, a file that records which files the table has adopted. A
+        /// rollback does not change this property.
         ADOPTED_VERSIONS = "growler.adopted-versions";
-        /// The field ids of the adopted partition keys whose type the user has declared.
+        /// The field ids of the columns that come from `key=value` folder names in the adopted
+        /// folder, and whose types the user has declared.
         ADOPTED_TYPED_KEYS = "growler.adopted-typed-keys";
     }
 }
 
-/// Copies of a ref's checkpoints, as JSON, for when the snapshots that hold them have expired.
+/// Copies of a ref's checkpoints, as JSON. A checkpoint is a named value, such as a queue offset,
+/// that is stored in a snapshot's summary. The copies remain after the snapshots have expired.
 pub const CHECKPOINT_COPIES: PerName<Option<String>> =
     PerName { prefix: "growler.checkpoints.", default: None, parse: text };

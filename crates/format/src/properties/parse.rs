@@ -1,4 +1,4 @@
-//! Parsers for property values. Each gets the property's key, to name it in errors.
+//! Parsers for the values of table properties. Each parser gets the key too, for its error message.
 
 use std::fmt::Display;
 use std::num::NonZeroUsize;

@@ -1,10 +1,10 @@
-//! Catches keys that are misspellings of those that Growler or another engine acts on.
+//! Catches misspelt keys of table properties, by comparing them with the keys that engines know.
 
 use super::{COLUMN_PREFIXES, SETTING_KEYS};
 use crate::{Error, Result};
 
 /// The keys that only other engines act on. Each entry is a prefix and a space-separated list of
-/// suffixes. A suffix that ends in a dot is followed by a column's name.
+/// suffixes. If a suffix ends in a dot, the full key continues with a column's name.
 const OTHER_ENGINES_KEYS: &[(&str, &str)] = &[
     ("", "compatibility.snapshot-id-inheritance.enabled identifier-fields.rely"),
     ("", "encryption.data-key-length engine.hive.enabled engine.hive.lock-enabled"),
@@ -41,7 +41,7 @@ const OTHER_ENGINES_KEYS: &[(&str, &str)] = &[
     ),
 ];
 
-/// The settings that other engines have once for data files and once for delete files.
+/// The key suffixes that follow both `write.` (for data files) and `write.delete.` (for deletes).
 const FILE_SETTINGS: &str = "avro.compression-codec avro.compression-level distribution-mode \
     format.default orc.block-size-bytes orc.compression-codec orc.compression-strategy \
     orc.stripe-size-bytes orc.vectorized.batch-size parquet.row-group-check-max-record-count \

@@ -1,4 +1,4 @@
-//! The enums for the properties that take one of a fixed set of values.
+//! The enums for the table properties that take one of a fixed set of values.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,8 +19,8 @@ pub enum MetricsMode {
 impl MetricsMode {
     /// The mode of a column for which the table's properties choose none.
     pub const DEFAULT: Self = Self::Bounds(16);
-    /// The minimum mode for a cluster key. Its values may share a long prefix, and shorter bounds
-    /// would then be the same in every file.
+    /// The minimum mode for a column by which compaction clusters rows. The column's values may
+    /// share a long prefix, and shorter bounds would then be the same in every file.
     pub const CLUSTER_KEY: Self = Self::Bounds(256);
 }
 

@@ -1,4 +1,4 @@
-//! The changes to a schema that need no file to be rewritten.
+//! Schema evolution: the changes to a schema that are possible without rewriting data files.
 
 use super::{Column, Schema, assign_ids, text};
 use crate::syntax::Scanner;
@@ -7,18 +7,19 @@ use crate::value::Value;
 use crate::version::FormatVersion;
 use crate::{Error, Result};
 
-/// One change to a schema. Columns are named as in [`Schema::column`]; inside a list or map the
-/// levels are `element`, `key` and `value`.
+/// One change to a schema. Columns are named as in [`Schema::column`]. In a path, the parts of a
+/// list or map are called `element`, `key` and `value`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ColumnChange {
-    /// Adds a field, with new ids, to the struct at this path, or to the table for an empty path.
+    /// Adds a field to the struct at the given path. An empty path adds a top-level column. The
+    /// field and any fields nested in it get new ids.
     Add(Vec<String>, Box<Field>),
     /// Drops a column.
     Drop(String),
     /// Renames a column. The new name is given without the names of its parents.
     Rename(String, String),
-    /// Puts a column after a sibling, or first.
+    /// Moves a column to just after the named sibling. With `None`, the column becomes the first.
     Move(String, Option<String>),
     /// Promotes a column to a type given as text.
     Widen(String, String),
@@ -29,7 +30,7 @@ pub enum ColumnChange {
 }
 
 impl ColumnChange {
-    /// An addition, from text such as `address.zip string not null default '0000'`.
+    /// Parses an `Add` change from text such as `address.zip string not null default '0000'`.
     pub fn add(definition: &str) -> Result<Self> {
         let mut scanner = Scanner::new(definition);
         let mut path = scanner.path()?;
@@ -154,7 +155,7 @@ impl Schema {
         self.validate()
     }
 
-    /// The children of the field at the end of the path `ids`.
+    /// Returns the children of the field that `ids` leads to. `ids` are field ids, outermost first.
     fn children_mut(&mut self, ids: &[i32]) -> &mut [Field] {
         ids.iter().fold(self.fields.as_mut_slice(), |fields, id| {
             let field = fields.iter_mut().find(|field| field.id == *id);

@@ -17,8 +17,8 @@ use crate::types::{Field, PrimitiveType, Type};
 use crate::version::FormatVersion;
 use crate::{Error, ErrorKind, Result};
 
-/// The highest value that [`Limits::schema_depth`] can allow. Schemas are walked recursively, so a
-/// deeper one could overflow the caller's stack.
+/// The hard cap on a schema's nesting, whatever [`Limits::schema_depth`] is set to. Schemas are
+/// walked recursively, so a deeper schema could overflow the caller's stack.
 pub(crate) const MAX_DEPTH: usize = 250;
 
 /// A table's columns.
@@ -51,7 +51,8 @@ pub struct Column<'a> {
     pub field: &'a Field,
 }
 
-/// An owned [`Column`] outside any list or map, which can be read without its schema.
+/// An owned copy of a [`Column`], which can be used without the schema. The column is never inside
+/// a list or map.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldPath {
     /// The enclosing structs, outermost first, each emptied of its fields.
@@ -99,7 +100,7 @@ impl<'a> Column<'a> {
         self.path().map(|field| quoted(&field.name)).collect::<Vec<_>>().join(".")
     }
 
-    /// Whether a row can lack a value, because the field or one around it is optional.
+    /// Whether the column can be null, because the field or any enclosing field is optional.
     pub fn is_nullable(&self) -> bool {
         self.path().any(|field| !field.required)
     }
@@ -183,7 +184,7 @@ impl Schema {
         search(&self.fields, id)
     }
 
-    /// The field that `name` refers to: a column's own name, or a path such as `home."zip code"`.
+    /// Finds a field by its top-level name, or by a path such as `home."zip code"`.
     pub fn column(&self, name: &str) -> Result<Column<'_>> {
         let mut scanner = Scanner::new(name);
         let is_own_name = self.fields.iter().any(|field| field.name == name);
@@ -212,8 +213,8 @@ impl Schema {
         Ok(Column { parents: found, field })
     }
 
-    /// The position of the field called `name`. Without an exact match, letter case is ignored,
-    /// and a name that then matches two fields is an error.
+    /// Returns the position of the field called `name`. If no field matches exactly, letter case is
+    /// ignored. It is an error if two fields then match.
     pub fn position(fields: &[Field], name: &str) -> Result<Option<usize>> {
         if let Some(exact) = fields.iter().position(|field| field.name == name) {
             return Ok(Some(exact));
@@ -230,7 +231,7 @@ impl Schema {
         }
     }
 
-    /// The error for a `name` that this schema lacks, which suggests the nearest name.
+    /// Returns the error for an unknown column `name`. The message suggests the most similar name.
     pub fn unknown(&self, name: &str) -> Error {
         let names: Vec<String> = self.columns().iter().map(Column::name).collect();
         let mut hint = did_you_mean(name, names.iter().map(String::as_str));

@@ -18,7 +18,7 @@ pub const ROW_ID: i32 = i32::MAX - 107;
 /// `_last_updated_sequence_number`: the commit that last changed the row (v3).
 pub const LAST_UPDATED_SEQUENCE_NUMBER: i32 = i32::MAX - 108;
 
-/// The columns in which a rewritten row keeps its lineage (v3).
+/// The two row lineage columns, which v3 stores in a data file when rows are rewritten into it.
 pub fn lineage_columns() -> [Field; 2] {
     let [.., row_id, last_updated] = metadata_columns();
     [row_id, last_updated]
@@ -44,7 +44,7 @@ pub fn position_delete_columns() -> [Field; 2] {
     ]
 }
 
-/// Refuses top-level columns that have the name of a metadata column. Engines take such a column
+/// Refuses top-level columns that have the name of a metadata column. Engines mistake such a column
 /// for the metadata column, and then fail or read the wrong values.
 pub(crate) fn check_names<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Result<()> {
     let columns = metadata_columns();

@@ -46,8 +46,8 @@ impl<'a> ValueRef<'a> {
         }
     }
 
-    /// Counts the leading bytes of a big-endian `unscaled` that only repeat its sign bit. The
-    /// spec's shortest encoding of a decimal leaves them out.
+    /// Counts the leading bytes of `unscaled`, in big-endian order, that only repeat its sign bit.
+    /// The spec's binary form of a decimal leaves those bytes out.
     #[inline]
     pub(crate) fn sign_padding(unscaled: i128) -> usize {
         let sign_bits =

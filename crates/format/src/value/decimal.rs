@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// A decimal number exactly as written, before it is fitted to a type.
+/// An exact decimal number, not yet limited to a column's precision and scale.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decimal {
     negative: bool,

@@ -1,4 +1,5 @@
-//! Single values. A value holds only its representation; a [`PrimitiveType`] gives its meaning.
+//! Single values, such as bounds and partition values. A value does not carry its Iceberg type: a
+//! date and an `int` are both just integers, and a separate [`PrimitiveType`] says which is meant.
 
 mod binary;
 mod decimal;
@@ -16,9 +17,11 @@ use crate::types::PrimitiveType;
 
 /// A non-null value of a primitive type.
 ///
-/// Narrow and wide types share a variant, so a value stays the same when its column is promoted.
-/// Equality and order are those of partition values: -0.0 is below 0.0, and all NaNs are one
-/// value above every other.
+/// `int` and `long` share a variant, as do `float` and `double`. So a value stays the same when its
+/// column is promoted from one to the other.
+///
+/// Values compare as partition values do: -0.0 is less than 0.0, and all NaNs are equal to each
+/// other and greater than every number.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Value {

@@ -38,8 +38,9 @@ impl Value {
         in_range.ok_or_else(|| not_a(ty, text))
     }
 
-    /// Reads `text` for a type [stored as whole numbers](T::integer_range), rounding down.
-    /// Returns the stored number, which may be out of the type's range, and whether it is exact.
+    /// Parses `text` for a type that is [stored as an integer](T::integer_range), rounding down.
+    /// Returns the integer, and true if no rounding was needed. The integer may be outside the
+    /// type's range.
     pub fn parse_floor(ty: &T, text: &str) -> Result<(i128, bool)> {
         let in_units = |nanos: i128, unit: i128| (nanos.div_euclid(unit), nanos % unit == 0);
         let at_scale = |scale: u8| Some(text.parse::<Decimal>().ok()?.floor_at_scale(scale));
@@ -57,7 +58,7 @@ impl Value {
         .ok_or_else(|| not_a(ty, text))
     }
 
-    /// Reads the spec's JSON form of a value of `ty`, in which defaults are stored.
+    /// Reads a value of `ty` from the spec's JSON form, which is how column defaults are stored.
     pub fn from_json(ty: &T, json: &Json) -> Result<Self> {
         match json {
             Json::String(text) => Self::parse(ty, text),

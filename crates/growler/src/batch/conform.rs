@@ -1,4 +1,4 @@
-//! Fitting input batches to a table's schema, by column name.
+//! Converting the Arrow batches that a user writes to the table's schema. Columns match by name.
 
 use std::sync::Arc;
 
@@ -50,8 +50,8 @@ impl Conformer {
             }
         }
         let error = self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?;
-        // An error that names no value is about a whole column, such as one that the table lacks,
-        // so every row fails. Blame the first row in which that column is not null.
+        // An error without a value is about a whole column, for example a column that the table
+        // lacks. Every row then fails, so report the first row in which that column is not null.
         let column = error.column().and_then(|name| batch.column_by_name(name));
         let nulls = column.filter(|_| error.value().is_none()).and_then(Array::logical_nulls);
         Some((nulls.and_then(|nulls| nulls.valid_indices().next()).unwrap_or(first), error))
@@ -155,7 +155,7 @@ impl Conformer {
     }
 }
 
-/// Returns `schema` with every column and struct field optional, for rows that are completed later.
+/// Returns `schema` with every column and struct field optional, so that partial rows fit it.
 pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
     fn loosen(ty: &mut Type) {
         match ty {
@@ -174,8 +174,8 @@ pub(crate) fn with_optional_fields(schema: &Schema) -> Schema {
     Schema::new(fields)
 }
 
-/// Drops the child items that belong to null lists or maps. Arrow allows any values there, so
-/// converting them could fail although no row contains them.
+/// Drops the child items that belong to null lists or maps. Arrow allows such items to hold any
+/// value, so converting them could fail on a value that is in no row.
 fn without_hidden_items(array: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<ArrayRef> {
     let hides_none = |(row, length)| length == 0 || array.is_valid(row);
     if array.null_count() == 0 || offsets.lengths().enumerate().all(hides_none) {

@@ -1,4 +1,4 @@
-//! Converting an array to a table's primitive type. A conversion that would lose data fails.
+//! Converting an Arrow array to a primitive Iceberg type. A conversion that would lose data fails.
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array, new_null_array};
 use arrow::compute::kernels::cmp::distinct;
@@ -112,9 +112,9 @@ fn time_unit(data_type: &A) -> Option<i64> {
     }
 }
 
-/// Converts dates or times whose unit is `from` nanoseconds to a unit of `to` nanoseconds. Time
-/// zones need no conversion: Arrow stores a zoned time as UTC, and a time without a zone is taken
-/// as UTC.
+/// Converts dates or times from one unit to another. `from` and `to` are the lengths of the two
+/// units in nanoseconds. Time zones need no conversion: Arrow stores a zoned time as UTC, and a
+/// time without a zone is taken as UTC.
 fn convert_time(
     array: &ArrayRef,
     ty: &T,

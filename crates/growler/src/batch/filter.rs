@@ -1,4 +1,4 @@
-//! Applying a bound filter to rows.
+//! Evaluating a filter, already bound to a schema, on each row of Arrow arrays.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
@@ -8,11 +8,12 @@ use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
 use super::scalars::{Scalars, Values};
 
-/// The most strings in an `IN` list that is searched linearly. That is quick because most
-/// comparisons end at a difference in length.
+/// An `IN` list of up to this many strings is searched linearly. A linear search is quick because
+/// most string comparisons end at a difference in length.
 const FEW_TEXTS: usize = 8;
 
-/// Returns a bit for each row, set if it matches. `column` gives the array for a field id.
+/// Returns a bit for each row, set if the row matches `predicate`. `rows` is the number of rows,
+/// and `column` returns the array for a field id.
 pub(crate) fn matching_rows(
     predicate: &Predicate,
     rows: usize,

@@ -30,8 +30,8 @@ pub(crate) use transform::transform_column;
 
 use crate::io::failure::WithKind;
 
-/// Returns the size in bytes of the rows of `batch`. If the batch is a slice, the rest of the
-/// buffers that it keeps alive is not counted.
+/// Returns the size in bytes of the rows of `batch`. If the batch is a slice of larger buffers,
+/// only the slice is counted.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     fn of(array: &dyn Array) -> usize {
         let nested = |offsets: &[i32], values: &dyn Array| {
@@ -56,7 +56,8 @@ fn spanned_items(values: &dyn Array, offsets: &[i32]) -> ArrayRef {
     values.slice(start, offsets[offsets.len() - 1] as usize - start)
 }
 
-/// Makes `array` null in each row where `outer`, the struct around it, is null.
+/// Makes `array` null in each row where its enclosing struct is null. `outer` is that struct's null
+/// buffer.
 pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<ArrayRef> {
     if outer.is_none_or(|outer| outer.null_count() == 0) || array.data_type() == &DataType::Null {
         return Ok(array.clone());
@@ -76,7 +77,8 @@ pub(crate) fn masked(array: &ArrayRef, outer: Option<&NullBuffer>) -> Result<Arr
     })
 }
 
-/// Finds the column `id`, at any depth of structs, in `columns` whose schema is `fields`.
+/// Finds the array for the field `id`, which may be nested in structs. `fields` is the schema of
+/// `columns`.
 pub(crate) fn column_by_id(fields: &[Field], columns: &[ArrayRef], id: i32) -> Result<ArrayRef> {
     fn search(fields: &[Field], columns: &[ArrayRef], id: i32) -> Option<Result<ArrayRef>> {
         fields.iter().zip(columns).find_map(|(field, column)| {

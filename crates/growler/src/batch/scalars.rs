@@ -87,8 +87,8 @@ impl Scalars {
     }
 
     fn nans_among<F: Copy>(&self, values: &[F], is_nan: impl Fn(F) -> bool) -> usize {
-        // NaNs are rare, so first check for any in a quick loop without branches. Only if there is
-        // one, count the NaNs that are not in null rows.
+        // NaNs are rare, so first look for one in a quick loop without branches. The slower count,
+        // which skips null rows, runs only if that loop finds a NaN.
         if !values.iter().fold(false, |any, value| any | is_nan(*value)) {
             return 0;
         }
@@ -159,7 +159,7 @@ pub(super) fn build(
     }
 }
 
-/// Returns an array that repeats `value` in each of `rows` rows.
+/// Returns an array of length `rows` that holds `value` in every row.
 pub(crate) fn constant(ty: &PrimitiveType, value: Option<Value>, rows: usize) -> Result<ArrayRef> {
     repeat(&build(ty, [Ok(value)].into_iter())?, rows)
 }
@@ -168,8 +168,8 @@ fn repeat(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     take(one, &UInt32Array::from(vec![0; rows]), None).or_invalid()
 }
 
-/// Returns an array that repeats the default of `field`, or null if it has no default. `which`
-/// picks the initial default or the write default.
+/// Returns an array that repeats the default of `field`. The array is all null if the field has no
+/// default. `which` picks the initial default or the write default.
 pub(crate) fn default_values(
     field: &Field,
     which: fn(&Field) -> Option<&Json>,

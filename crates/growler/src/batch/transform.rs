@@ -26,7 +26,7 @@ pub fn transform_array(transform: &Transform, array: &dyn Array) -> Result<Array
     transform_column(transform, &source, &convert(&array.slice(0, array.len()), &source, false)?)
 }
 
-/// Applies a transform to `array`, which must have the Arrow type that tables use for `source`.
+/// Applies a transform to `array`, whose Arrow type must be `arrow_type(source)`.
 pub(crate) fn transform_column(
     transform: &Transform,
     source: &T,

@@ -10,17 +10,18 @@ use serde_json::{Value as Json, json};
 use super::TableVersion;
 
 /// The REST protocol's placeholder id for the schema, spec or sort order that the same request
-/// added last. The server may assign a different id than the client did.
+/// added last. A placeholder is needed because the server may assign a different id than the client
+/// did.
 const LAST_ADDED: i32 = -1;
 
 /// The changes of one commit to one table, and the requirements under which they may be applied.
 ///
-/// A catalog can apply it in either of two ways. If the table is still at [`base`](Self::base), it
-/// can make [`metadata`](Self::metadata) current. Or it can check the
-/// [`requirements`](Self::requirements) against its latest version, and apply the
-/// [`updates`](Self::updates) to that.
+/// A catalog can apply the commit in either of two ways. If the table is still at
+/// [`base`](Self::base), the catalog can make [`metadata`](Self::metadata) current. Or the catalog
+/// can check the [`requirements`](Self::requirements) against the table's latest version, and apply
+/// the [`updates`](Self::updates) to that version.
 ///
-/// It serialises as the REST protocol's `CommitTableRequest`.
+/// A commit serialises as the REST protocol's `CommitTableRequest`.
 #[derive(Clone)]
 pub struct TableCommit {
     base: TableVersion,
@@ -83,8 +84,8 @@ impl TableCommit {
         &self.updates
     }
 
-    /// Returns the new metadata with the base's file added to its metadata log, and the old entries
-    /// that no longer fit in the log.
+    /// Returns the new metadata, with the base version's file added to its metadata log. Also
+    /// returns the old entries that were dropped from the log to make room.
     pub(super) fn metadata_with_log(&self) -> Result<(Arc<TableMetadata>, Vec<MetadataLogEntry>)> {
         let mut metadata = TableMetadata::clone(&self.metadata);
         let outdated = match &self.base.file {
@@ -98,7 +99,7 @@ impl TableCommit {
         if !self.creates_table() {
             return json!({"requirements": self.requirements(), "updates": to_json(&self.updates)});
         }
-        // The server has no table yet, so the request starts with updates that build the base.
+        // The server has no table yet, so the request starts with updates that build `self.base`.
         let table = &self.base.metadata;
         let initial = [
             Update::UpgradeFormatVersion { format_version: table.format_version() },
@@ -117,8 +118,8 @@ impl TableCommit {
     }
 }
 
-/// Serialises updates. An update that selects the schema, spec or sort order added just before it
-/// gets the id [`LAST_ADDED`].
+/// Serialises updates. If one update adds a schema, spec or sort order and the next selects it, the
+/// second update refers to it by the id [`LAST_ADDED`].
 fn to_json(updates: &[Update]) -> Vec<Json> {
     let previous = [None].into_iter().chain(updates.iter().map(Some));
     let translated = previous.zip(updates).map(|pair| match pair {

@@ -1,4 +1,4 @@
-//! Named catalogs, from the config file and the environment.
+//! Looking up a catalog's connection options by its name, in the config file and the environment.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -46,7 +46,8 @@ pub(super) fn named(name: &str) -> Result<ConnectionOptions> {
     Ok(options)
 }
 
-/// Finds the catalogs that environment variables define, and reads the options of `name` only.
+/// Returns every catalog that environment variables define. Only the catalog `name` has its options
+/// filled in.
 fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
     let plain = |text: &str| text.to_ascii_lowercase().replace("__", ".").replace('_', "-");
     let mut catalogs = BTreeMap::<String, ConnectionOptions>::new();
@@ -62,8 +63,9 @@ fn in_environment(name: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
             continue;
         }
         let value = value.to_str().ok_or_else(|| at_fault(Error::invalid("it is not UTF-8")))?;
-        // Underscores in a variable normally stand for the dashes and dots of a key. But some keys,
-        // such as `aws_timeout`, really contain underscores, so try the key unchanged first.
+        // Underscores in a variable's name normally stand for the dashes and dots of an option's
+        // key. But some keys, such as `aws_timeout`, really contain underscores. So first try the
+        // key with its underscores kept.
         let key = Some(key.to_ascii_lowercase())
             .filter(|key| check_option(key, value).is_ok())
             .unwrap_or_else(|| plain(key));

@@ -8,13 +8,14 @@ use super::{Options, TableCatalog};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::missing_feature;
 
-/// Connects to `catalog`, a URI or a configured name, and adds its configuration to `options`.
+/// Connects to `catalog`, which is either a URI or the name of a configured catalog. A configured
+/// catalog's settings are added to `options`, unless `options` already sets them.
 ///
 /// Error messages never include the URI, since it may hold a password.
 pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<dyn TableCatalog>> {
     options.connection = configuration(catalog)?.overridden_by(&options.connection);
-    // `options` may have been reused from another catalog and still hold that catalog's `uri`. A
-    // URI that is passed here must win over it.
+    // `options` may have been reused from another catalog and still hold that catalog's `uri`. So
+    // if `catalog` is a URI, overwrite the option.
     if is_uri(catalog) {
         options.connection.set("uri", catalog);
     }

@@ -59,8 +59,9 @@ impl TableContext {
         Self::new(name, self.io.clone(), self.options.clone())
     }
 
-    /// Settles a new table's location. If `metadata` has a location, this fails if another table is
-    /// there. Otherwise it picks an unused folder under `namespace_folder` or the warehouse.
+    /// Chooses or checks a new table's location. If `metadata` has no location, picks an unused
+    /// folder under `namespace_folder` or the warehouse. If `metadata` has a location, fails if
+    /// another table is already there.
     pub(super) async fn place(
         &self,
         mut metadata: TableMetadata,

@@ -1,7 +1,7 @@
 //! Where a table's files are stored, and how its metadata files are named.
 //!
-//! A folder table names version 7 `v7.metadata.json`. A catalog names it
-//! `00007-<uuid>.metadata.json`.
+//! A folder table, which is a table with no catalog, stores version 7 as `v7.metadata.json`. A
+//! table in a catalog stores version 7 as `00007-<uuid>.metadata.json`.
 
 use growler_format::properties::{DATA_PATH, METADATA_PATH, Property};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
@@ -27,8 +27,8 @@ pub(crate) fn version_number(name: &str) -> Option<u64> {
     stem(name)?.strip_prefix('v')?.parse().ok()
 }
 
-/// Parses a catalog's version number: 7 for `00007-<uuid>.metadata.json`. Returns `None` for Java's
-/// temporary `<uuid>.metadata.json`, even if the UUID starts with digits.
+/// Parses the version number of a table in a catalog: 7 for `00007-<uuid>.metadata.json`. Returns
+/// `None` for Java's temporary `<uuid>.metadata.json`, even if the UUID starts with digits.
 pub(super) fn catalog_number(name: &str) -> Option<u64> {
     let (number, _) =
         stem(name).filter(|stem| uuid::Uuid::try_parse(stem).is_err())?.split_once('-')?;
@@ -49,7 +49,7 @@ pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
     }
 }
 
-/// Whether `folder` is the folder of an Iceberg table, in a catalog or not. It costs one listing.
+/// Whether `folder` holds an Iceberg table, with or without a catalog. The check costs one listing.
 pub(crate) async fn holds_a_table(storage: &Storage, folder: &str) -> Result<bool> {
     let names = storage.list_names(&format!("{folder}/metadata")).await?;
     Ok(names.iter().any(|name| is_metadata_file(name)))
@@ -78,8 +78,9 @@ pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
     Err(Error::new(ErrorKind::ReadOnly, message).in_file(file))
 }
 
-/// Returns the folders in which the table may write one kind of file: the subfolder `name` of its
-/// location, and the folder in the property `path` if that is set.
+/// Returns the folders in which the table may write either its data or its metadata. The first is
+/// the subfolder `name` of the table's location. If the table sets the property `path`, that
+/// property's value is the second.
 pub(crate) fn write_folders(
     metadata: &TableMetadata,
     name: &str,
@@ -89,7 +90,8 @@ pub(crate) fn write_folders(
     Ok([usual].into_iter().chain(metadata.get(path)?).collect())
 }
 
-/// Fails if the table would write its own files inside `folder`, from which it is adopting files.
+/// Fails if the table would write its own files inside `folder`. `folder` holds the existing files
+/// that the table is adopting, that is, adding without copying them.
 pub(crate) fn check_writes_elsewhere(metadata: &TableMetadata, folder: &str) -> Result<()> {
     let real = canonical(folder)?;
     for (name, path) in [("data", DATA_PATH), ("metadata", METADATA_PATH)] {

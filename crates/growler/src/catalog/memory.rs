@@ -11,10 +11,11 @@ use super::{
     Metastore, Namespace, Swap, TableCatalog, TableCommit, TableContext, TableName, TableVersion,
 };
 
-/// A catalog that keeps its names in memory.
+/// A catalog that keeps its namespaces, and the path of each table's metadata file, in memory.
 ///
-/// [`Catalog::in_memory`](crate::Catalog::in_memory) keeps the tables' files in memory too. To put
-/// them elsewhere, pass this to [`Catalog::new`](crate::Catalog::new) with the option `warehouse`.
+/// [`Catalog::in_memory`](crate::Catalog::in_memory) keeps the tables' files in memory too. To
+/// store the files elsewhere, pass a `MemoryCatalog` to [`Catalog::new`](crate::Catalog::new) with
+/// the option `warehouse`.
 #[derive(Debug)]
 pub struct MemoryCatalog {
     id: Uuid,

@@ -1,4 +1,5 @@
-//! Serde's access to the parts of a stored struct, list, map or enum.
+//! Serde's access traits, through which a Rust type reads the parts of a struct, list, map or enum
+//! that is stored in Arrow arrays.
 
 use std::ops::Range;
 
@@ -9,8 +10,9 @@ use super::deserializer::{Cell, Names, Result, Role};
 use super::misfit::Misfit;
 use super::reader::{Change, ColumnReader, NullHandling, Place};
 
-/// Reads an enum from a struct column. This cell is the one field that is not null: its name is the
-/// variant's name, and its value is the variant's data.
+/// Reads an enum from a struct column in which exactly one field is not null. The `Cell` is the
+/// value of that field. The field's name is the variant's name, and its value is the variant's
+/// data.
 impl<'de> de::EnumAccess<'de> for Cell<'_, 'de> {
     type Error = Misfit;
     type Variant = Self;
@@ -41,7 +43,7 @@ impl<'de> de::VariantAccess<'de> for Cell<'_, 'de> {
     }
 }
 
-/// The fields of one struct.
+/// Hands serde the fields of one value of a struct column.
 pub(super) struct Fields<'t, 'de> {
     parent: Cell<'t, 'de>,
     rest: std::slice::Iter<'de, ColumnReader>,
@@ -106,8 +108,8 @@ impl<'de> de::SeqAccess<'de> for Fields<'_, 'de> {
     }
 }
 
-/// Deserialises a field's name. A Rust struct asks for an identifier and a map asks for a string,
-/// so the request shows which of the two is being read, and `role` records that.
+/// Deserialises a field's name. A Rust struct asks for the name as an identifier, whereas a map
+/// asks for a string. So a request for an identifier sets `role` to `Role::Field`.
 struct FieldName<'f> {
     name: &'f str,
     role: &'f mut Role,

@@ -1,15 +1,19 @@
-//! Reading rows into Rust types whose fields serde hides from the deserializer.
+//! Reading Arrow rows into Rust types whose fields serde hides from the deserializer.
 //!
 //! For `#[serde(flatten)]` and for tagged and untagged enums, serde first copies values to a buffer
 //! and only then hands them to their fields. So a deserializer never learns those fields' names or
 //! types. This module reads the row again with one value changed or omitted, and infers the names
 //! and types from the errors.
+//!
+//! Each read of the row is an *attempt*. To *probe* a value is to replace it with bytes that nearly
+//! every type rejects, so that the error reveals the field's type. A column's *spelling* is the
+//! name under which the column is passed to serde. It may differ from the real name in letter case.
 
 use super::deserializer::{is_json_object_or_array, is_json_text};
 use super::misfit::{Clue, Misfit};
 use super::reader::{Attempt, Change, ColumnReader, NullHandling, Place};
 
-/// A function that tries to read the row, and returns only whether that succeeded.
+/// A function that tries to read the row. It discards the Rust value, and returns only any error.
 type TryRead<'r, 'a> = &'r dyn Fn(&Attempt<'a>) -> Result<(), Misfit>;
 
 /// Whether a successful attempt may have given a value that differs from the one written.
@@ -27,8 +31,9 @@ fn may_be_misspelled(place: &Place<'_>) -> bool {
     place.column.is_in_struct && !place.column.is_spelling_checked.get() && !place.is_null()
 }
 
-/// Returns the attempt that reads `row` back as it was written, or the error if no attempt can. It
-/// reads the row repeatedly, correcting the columns' spellings and null handling each time.
+/// Returns an attempt that reads `row` back as it was written, or the error if no attempt can.
+/// Reads the row repeatedly. Each read may correct a column's spelling, or change whether the
+/// column is omitted when it is null.
 pub(super) fn settle<'a>(row: Place<'a>, read: TryRead<'_, 'a>) -> Result<Attempt<'a>, Misfit> {
     // Limit the corrections. If two Rust fields spell one column's name differently, each
     // correction undoes the previous one, and the loop would never end.
@@ -79,8 +84,9 @@ fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>
         if strings.len() == known {
             return (attempt, outcome);
         }
-        // Probing cannot always tell whether an untagged enum or a hand-written type wants JSON.
-        // Try such objects and arrays as parsed JSON first, and as plain strings if that fails.
+        // Probing cannot always tell whether an untagged enum or a hand-written type wants JSON. If
+        // such an undecided string holds a JSON object or array, first try parsing it. If that read
+        // fails, pass it as a plain string.
         for is_json_preferred in [true, false] {
             let json = choose_json(&strings, is_json_preferred, read);
             let next = Attempt { json, ..Attempt::default() };
@@ -99,9 +105,9 @@ fn read_with_json<'a>(read: TryRead<'_, 'a>) -> (Attempt<'a>, Result<(), Misfit>
     }
 }
 
-/// Returns the `strings` to parse as JSON. It replaces each in turn with probe bytes, and the
-/// resulting error shows which type the field has. Where it does not, an object or array is parsed
-/// if `is_json_preferred`.
+/// Returns those of `strings` that should be parsed as JSON. Each string is probed to learn the
+/// type of its Rust field. If the probe reveals nothing, the string is parsed only if it holds a
+/// JSON object or array and `is_json_preferred` is set.
 fn choose_json<'a>(
     strings: &[Place<'a>],
     is_json_preferred: bool,
@@ -131,9 +137,9 @@ fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -
     let clue = |change| read(&changed(json, place, change)).err()?.clue;
     match *clue(Change::Probe)? {
         Clue::ProbeReachedString => Some(false),
-        // The probe reached a `serde_json::Value`, which is stored as JSON text only if it is a
-        // declared field of a struct. A map of `Value`s is told apart by a made-up decoy field,
-        // whose value a map tries to read and a struct ignores.
+        // The probe reached a `serde_json::Value`. A `Value` is stored as JSON text if it is a
+        // declared field of a struct, but not if it is a value in a map. To tell which, add a
+        // made-up decoy field: a map tries to read the decoy, and a struct ignores it.
         Clue::ProbeReachedJson => Some(
             place.column.is_in_struct
                 && clue(Change::ProbeAfterDecoy).as_deref() != Some(&Clue::DecoyWasTaken),
@@ -143,8 +149,8 @@ fn wants_json<'a>(place: Place<'a>, json: &[Place<'a>], read: TryRead<'_, 'a>) -
 }
 
 /// Makes the fields `names`, which the Rust type asked for, visible to the next read. A matching
-/// column gets the type's spelling, or is shown again if it was omitted for being null. Returns
-/// whether anything changed.
+/// column takes the Rust type's spelling. If the column was omitted for being null, it is passed as
+/// null from now on. Returns whether anything changed.
 fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
     let mut has_changed = false;
     for child in &column.children {
@@ -162,8 +168,8 @@ fn supply_fields(column: &ColumnReader, names: &[&str]) -> bool {
 }
 
 /// Finds buffered columns that no Rust field reads, and tries their names in other letter cases.
-/// This needs its own search because a missing optional field causes no error. Returns whether a
-/// spelling changed.
+/// Such a column may be meant for an `Option` field, which serde silently sets to `None` if the
+/// names differ. Returns whether a spelling changed.
 fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> bool {
     let mut has_changed = false;
     for place in attempt.buffered.borrow().iter().filter(|place| may_be_misspelled(place)) {
@@ -184,8 +190,8 @@ fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> boo
     has_changed
 }
 
-/// Returns `name` in lower case, in upper case, with its first letter in each case, and capitalised
-/// with the rest in lower case.
+/// Returns five variants of `name` in other letter cases. For `userId`, they are `userid`,
+/// `USERID`, `userId`, `UserId` and `Userid`.
 pub(super) fn other_spellings(name: &str) -> [String; 5] {
     let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
     [
@@ -197,7 +203,8 @@ pub(super) fn other_spellings(name: &str) -> [String; 5] {
     ]
 }
 
-/// Attributes `misfit` to the last buffered value whose omission changes the result of the read.
+/// Adds the column at fault to the error `misfit`. The value at fault is taken to be the last
+/// buffered value whose omission changes or removes the error.
 fn locate<'a>(misfit: Misfit, attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> Misfit {
     if misfit.is_located() || misfit.clue.is_some() {
         return misfit;

@@ -1,4 +1,5 @@
-//! Collecting one column's values, each converted to the column's type as it arrives.
+//! Building one column's Arrow array from Rust values that serde serialises. Each value is
+//! converted to the column's type as it arrives.
 
 use std::sync::Arc;
 
@@ -22,15 +23,15 @@ pub(super) struct ColumnBuilder<'a> {
     pub(super) field: Option<&'a Field>,
     pub(super) is_required: bool,
     pub(super) truncate_nanos: bool,
-    /// Whether serde will buffer this column's values when they are read back, as it does within a
-    /// flattened struct or a tagged enum.
+    /// Whether serde will copy this column's values to an untyped buffer when they are read back.
+    /// Serde does so for the fields of a flattened struct or a tagged enum.
     pub(super) is_buffered: bool,
     pub(super) values: Values<'a>,
     /// The number of values so far, nulls included.
     pub(super) len: usize,
     text_and_binary_bytes: usize,
-    /// The positions at which the input omitted the field, as opposed to giving null. They get the
-    /// field's write default.
+    /// The positions at which the input omitted the field, as opposed to giving null. These
+    /// positions get the field's write default.
     defaulted: Vec<usize>,
 }
 
@@ -44,7 +45,7 @@ pub(super) enum Values<'a> {
     Map(Nested<'a>),
     /// The bytes of one binary value that serde gives as a list of numbers.
     Bytes(Vec<u8>),
-    /// Stores nothing. It only checks a value for NaN and infinity, which JSON cannot hold.
+    /// Stores nothing. It is used to check a value for NaN and infinity, which JSON cannot hold.
     JsonCheck,
 }
 
@@ -101,7 +102,7 @@ impl<'a> ColumnBuilder<'a> {
         self.field.map_or(&self.name, |field| &field.name)
     }
 
-    /// Gives an untyped column the type of `values`. Any other column stays as it is.
+    /// If the column is still `Untyped`, replaces its storage with `values()` and keeps its nulls.
     #[inline]
     pub(super) fn settle_type(&mut self, values: impl FnOnce() -> Values<'a>) {
         if let Values::Untyped = self.values {
@@ -161,8 +162,9 @@ impl<'a> ColumnBuilder<'a> {
         Ok(child)
     }
 
-    /// Fails if the optional field `name` would silently read back as `None`. That happens when
-    /// serde buffers the field and `name` is not among the spellings that the reader tries.
+    /// Fails if the optional Rust field `name` would silently read back as `None`. That happens if
+    /// serde buffers the field, and `name` is neither the column's name nor one of the case
+    /// variants that reading tries (`other_spellings`).
     pub(super) fn check_readable_as(&self, name: &str) -> Result<()> {
         let column = self.name();
         if name == column
@@ -178,7 +180,8 @@ impl<'a> ColumnBuilder<'a> {
         Err(Error::invalid(message).in_column(column))
     }
 
-    /// Pads the column with nulls up to `end`, and notes those positions if they get a default.
+    /// Pads the column with nulls to the length `end`. If the field has a write default, records
+    /// the padded positions in `defaulted`.
     #[inline]
     fn skip_to(&mut self, end: usize) {
         while self.len < end {
@@ -254,8 +257,9 @@ impl<'a> ColumnBuilder<'a> {
     }
 
     fn with_defaults(&self, field: &Field, array: ArrayRef) -> Result<ArrayRef> {
-        // `interleave` needs the values and the default to have the same Arrow type, so first
-        // convert the values to the field's type, which adds any nested fields that they lack.
+        // `interleave` needs the values and the default to have the same Arrow type. So first
+        // convert the values to the field's type. That adds any nested fields which the input
+        // omitted.
         let schema = Arc::new(with_optional_fields(&Schema::new(vec![field.clone()])));
         let given = RecordBatch::try_from_iter([(&field.name, array)]).or_invalid()?;
         let given = Conformer::new(schema.clone(), false)?.conform(&given, 0)?;

@@ -1,4 +1,5 @@
-//! Serde's `Deserializer`, which converts a stored value to the form that a Rust type asks for.
+//! Serde's `Deserializer` for one value in an Arrow array. It converts the value to the form that
+//! the Rust type asks for.
 
 use std::ops::Range;
 
@@ -14,7 +15,8 @@ use super::rust_types::{is_json, is_serde_buffer};
 pub(super) type Result<V> = std::result::Result<V, Misfit>;
 pub(super) type Names = &'static [&'static str];
 
-/// One stored value, during one attempt to read its row.
+/// One value in an Arrow array, during one attempt to read its row. A row may be read several
+/// times, to learn which fields the Rust type has.
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'t, 'de> {
     pub(super) place: Place<'de>,
@@ -22,7 +24,7 @@ pub(super) struct Cell<'t, 'de> {
     pub(super) role: Role,
 }
 
-/// What a value is to its parent: a struct's field, a map's key or an item.
+/// Where a value sits in the Rust type that is being read.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.
@@ -30,7 +32,8 @@ pub(super) enum Role {
     MapKey,
     /// A row, a list's element or a map's value.
     Item,
-    /// The value of the extra field of [`Change::ProbeAfterDecoy`].
+    /// The value of the made-up field that [`Change::ProbeAfterDecoy`] adds to find out whether the
+    /// Rust type is a struct or a map.
     Decoy,
 }
 
@@ -73,8 +76,9 @@ impl<'t, 'de> Cell<'t, 'de> {
         self.attempt.change.filter(|(place, _)| *place == self.place).map(|(_, change)| change)
     }
 
-    /// If this is a null struct field, marks its column to be omitted when null, and asks for the
-    /// row to be read again. This happens at most once for each column.
+    /// If this cell is a struct's field and is null, makes later reads omit the field whenever it
+    /// is null, and asks for the row to be read again. Does nothing if omitting the field has been
+    /// tried before.
     pub(super) fn omit_if_null(self) {
         let column = self.place.column;
         let is_untried = column.null_handling.get() == NullHandling::Untried;
@@ -84,7 +88,8 @@ impl<'t, 'de> Cell<'t, 'de> {
         }
     }
 
-    /// Passes the value to `visitor` as its column's type. Times, UUIDs and decimals go as text.
+    /// Passes the value to `visitor` in the form that suits the column's type. Times, UUIDs and
+    /// decimals are passed as text.
     fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let place = self.place;
         match (&place.column.values, place.scalar()) {
@@ -116,8 +121,9 @@ impl<'t, 'de> Cell<'t, 'de> {
         }
     }
 
-    /// Passes the value to serde's buffer, and notes that in the attempt. The Rust type that will
-    /// read the buffer is unknown here, so [`super::buffered`] works it out afterwards.
+    /// Passes the value to the untyped buffer that serde uses for flattened structs and for tagged
+    /// and untagged enums. The Rust type that will read the buffer is unknown here. So this records
+    /// the value in the attempt, and [`super::buffered`] works out the type afterwards.
     fn visit_buffer<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.role == Role::Decoy {
             return visitor.visit_bytes(DECOY);
@@ -214,7 +220,7 @@ impl<'de> Deserializer<'de> for Cell<'_, 'de> {
             return visitor.visit_borrowed_str(text);
         }
         match self.place.scalar() {
-            // A JSON object needs text keys, so a map key of any other type is given as text.
+            // A JSON object needs text keys, so a map key that is not a string is formatted as one.
             Some((ty, value)) if self.role == Role::MapKey => {
                 self.place.with_text(ty, value, |text| visitor.visit_str(text))
             }

@@ -1,4 +1,5 @@
-//! The error from reading a row into a Rust type, with any clue that it gives about that type.
+//! `Misfit`: the error from deserialising an Arrow row into a Rust type. It may carry a clue about
+//! the Rust type's fields, which helps the next attempt to read the row.
 
 use std::fmt::{self, Display};
 
@@ -8,8 +9,8 @@ use serde::de::{self, Expected, Unexpected};
 /// Bytes that replace a value to find out which Rust type receives it. They are not UTF-8, so
 /// nearly every type rejects them with an error that says what it expected.
 pub(super) const PROBE: &[u8] = b"\xff probe";
-/// The value of a made-up field. A struct ignores the field but a map tries to read it, which tells
-/// the two apart.
+/// The value of a made-up field, which is added to find out whether the Rust type is a struct or a
+/// map. A struct ignores the field, but a map tries to read it.
 pub(super) const DECOY: &[u8] = b"\xff decoy";
 
 #[derive(Debug)]
@@ -20,7 +21,7 @@ pub(super) struct Misfit {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Clue {
-    /// The type expects fields with these names, and a field was missing or had an unknown name.
+    /// A field was missing or had an unknown name. These are names that the Rust type expects.
     Fields(Vec<&'static str>),
     /// A `serde_json::Value` refused the [`PROBE`].
     ProbeReachedJson,
@@ -39,7 +40,7 @@ impl Misfit {
         self.error.column().is_some()
     }
 
-    /// Adds the column and value at fault, unless the error already names a more specific column.
+    /// Adds the column and value at fault, unless the error already names a column.
     #[cold]
     pub(super) fn locate(self, column: &str, value: impl FnOnce() -> String) -> Self {
         if self.is_located() || column.is_empty() {

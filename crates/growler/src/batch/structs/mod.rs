@@ -1,12 +1,13 @@
-//! Converting between batches and a program's own `Serialize` and `Deserialize` types.
+//! Converting between Arrow batches and a program's own `Serialize` and `Deserialize` types.
 //!
 //! The column's type decides how a value is stored:
 //!
 //! - Times, UUIDs and decimals pass through serde as text.
-//! - A `string` column takes a struct, list, map or enum with data as JSON text.
-//! - A struct's field of type `serde_json::Value` is always JSON text in a `string` column, so that
-//!   `1` and `"1"` stay apart. Within a row that is itself a `Value`, strings are plain.
-//! - In a `struct` column, an externally tagged enum fills the field that is named as its variant.
+//! - In a `string` column, a struct, list, map or data-carrying enum is stored as JSON text.
+//! - In a `string` column, a struct's field of type `serde_json::Value` is always stored as JSON
+//!   text, so that `1` and `"1"` stay distinct. If the whole row is a `Value`, its strings are
+//!   stored without JSON's quotes.
+//! - In a `struct` column, an externally tagged enum fills the field that has the variant's name.
 
 mod access;
 mod buffered;
@@ -35,10 +36,11 @@ use self::reader::{Attempt, ColumnReader, Place};
 pub(crate) use self::schema::{schema_of, schema_of_rows};
 use crate::io::failure::WithKind;
 
-/// Builds a batch from `rows`. It has the columns that occur in them, typed as in `schema`.
+/// Builds a batch from `rows`. The batch has only the columns that occur in `rows`, and `schema`
+/// gives their types.
 ///
-/// A column that `schema` lacks gets the type of its first value, so that a write can add or
-/// refuse it. Errors number the rows from `rows_before + 1`.
+/// A column that `schema` lacks gets the type of its first value. The caller can then add that
+/// column to the table, or refuse it. Errors number the rows from `rows_before + 1`.
 pub(crate) fn to_batch<R: Serialize>(
     rows: &[R],
     schema: &Schema,

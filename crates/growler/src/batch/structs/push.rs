@@ -1,4 +1,5 @@
-//! Pushing a Rust value to a column. A conversion that would lose data fails.
+//! Appending a Rust value, through serde, to the builder of an Arrow column. The value is converted
+//! to the column's type, and a conversion that would lose data fails.
 
 use std::any::type_name;
 use std::fmt::{self, Display};
@@ -16,7 +17,7 @@ use crate::io::failure::WithKind;
 /// `serde_json` refuses to read text that nests this deep.
 const JSON_DEPTH_LIMIT: usize = 128;
 
-/// What a value is to its parent: a struct's field or an item.
+/// Where a value sits in the Rust type that is being written.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     /// A field of a Rust struct, whose type the program has declared.
@@ -47,8 +48,9 @@ impl<'a> ColumnBuilder<'a> {
         let outcome = match is_text && role == Role::Field && is_json::<V>() {
             true => self.push_json(value),
             false => match value.serialize(Sink { column: self, role }) {
-                // A string column stores a struct, list or map as JSON text. The exception is part
-                // of a `serde_json::Value`, which would read back as a string and so fails.
+                // A string column stores a struct, list or map as JSON text. But a
+                // `serde_json::Value` here is not a declared field, so its JSON text would read
+                // back as a plain string. Such a value is refused.
                 Err(Refusal::Compound) if is_text && !is_json::<V>() => self.push_json(value),
                 outcome => outcome,
             },
@@ -56,7 +58,8 @@ impl<'a> ColumnBuilder<'a> {
         outcome.map_err(|refusal| self.explain(refusal, &|| serde_json::to_value(value).ok()))
     }
 
-    /// Like [`Self::push`], for a column within a struct, list or map. Adds its name to any error.
+    /// Like [`Self::push`], but for a column within a struct, list or map. Adds the column's name
+    /// to any error.
     pub(super) fn push_nested<V: Serialize + ?Sized>(&mut self, value: &V, role: Role) -> Pushed {
         match self.values {
             Values::Bytes(_) | Values::JsonCheck => value.serialize(Sink { column: self, role }),
@@ -163,7 +166,7 @@ impl<'a> ColumnBuilder<'a> {
         })
     }
 
-    /// Pushes a float. `shortest` prints it with the fewest digits that round-trip.
+    /// Pushes a float. `shortest` displays the number with the fewest digits that parse back to it.
     #[inline]
     pub(super) fn push_float(
         &mut self,
@@ -195,7 +198,8 @@ impl<'a> ColumnBuilder<'a> {
         Nested::new(&[], names.iter().map(untyped).collect())
     }
 
-    /// Starts a struct that has only the field `variant`, and returns that field.
+    /// Starts an enum value, stored as a struct in which only the field `variant` is set. Returns
+    /// the builder for that field.
     pub(super) fn open_variant(&mut self, variant: &str) -> Result<&mut Self, Refusal> {
         self.settle_type(|| Values::primitive(T::String));
         match self.values {

@@ -1,4 +1,5 @@
-//! A batch's columns as serde reads them, and what earlier reads have revealed about the Rust type.
+//! The state for deserialising an Arrow batch into a Rust type with serde: the batch's columns, and
+//! what earlier reads have revealed about the Rust type's fields.
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Write;
@@ -24,13 +25,14 @@ pub(super) struct ColumnReader {
     /// A struct's fields, a list's elements, or a map's keys and values.
     pub(super) children: Vec<ColumnReader>,
     pub(super) is_in_struct: bool,
-    /// The name as the Rust type spells it, which may differ in letter case.
+    /// The column's name as the Rust type spells it. It may differ from `name` in letter case.
     pub(super) spelling: RefCell<String>,
     pub(super) is_spelling_checked: Cell<bool>,
-    /// Whether serde has put a value of this column in its buffer.
+    /// Whether serde has copied a value of this column to the untyped buffer that it uses for
+    /// flattened structs and for tagged and untagged enums.
     pub(super) is_buffered: Cell<bool>,
     pub(super) null_handling: Cell<NullHandling>,
-    /// The Rust field names to which the children's spellings were last matched.
+    /// The `names` from the last call to `match_names`, kept so that a repeated call does nothing.
     matched_names: Cell<&'static [&'static str]>,
     text_buffer: RefCell<String>,
 }
@@ -48,13 +50,13 @@ pub(super) enum Values {
 pub(super) enum NullHandling {
     /// Passed as null. Omitting the field has not been tried yet.
     Untried,
-    /// Left out, as suits a field with `#[serde(default)]` or a field of another enum variant.
+    /// Left out. This suits a field with `#[serde(default)]`, or a field of another enum variant.
     Omit,
     /// Passed as null, because omitting the field made the read fail.
     Show,
 }
 
-/// One value of a column.
+/// The location of one value: a column, and an index into its array.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
     pub(super) column: &'a ColumnReader,
@@ -64,7 +66,7 @@ pub(super) struct Place<'a> {
 /// One try at reading a row. The default attempt passes each value as it is stored.
 #[derive(Default)]
 pub(super) struct Attempt<'a> {
-    /// The buffered strings to parse as JSON text.
+    /// The string values to parse as JSON when serde buffers them.
     pub(super) json: Vec<Place<'a>>,
     pub(super) change: Option<(Place<'a>, Change)>,
     /// Collects the values that serde buffers.
@@ -73,12 +75,14 @@ pub(super) struct Attempt<'a> {
     pub(super) is_stale: Cell<bool>,
 }
 
-/// A change to one buffered value, which is made to see how the type reacts.
+/// A deliberate change to one buffered value, made to see how the Rust type reacts. `Omit` leaves
+/// the value out. `Probe` replaces it with bytes that nearly every type rejects.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Change {
     Omit,
     Probe,
-    /// Like `Probe`, and also adds a decoy field at the start of the value's struct.
+    /// Like `Probe`, and also adds a made-up field at the start of the enclosing struct. A Rust map
+    /// tries to read that field, but a Rust struct ignores it.
     ProbeAfterDecoy,
 }
 
@@ -211,7 +215,8 @@ impl PartialEq for Place<'_> {
     }
 }
 
-/// Writes the common types without allocating. Returns `None` for any other value.
+/// Writes a date, time, timestamp, UUID or decimal to `text` without allocating. Returns `None` if
+/// there is no such fast path for the value.
 fn write_text(ty: &T, value: ValueRef<'_>, text: &mut String) -> Option<()> {
     let zone = if matches!(ty, T::Timestamptz | T::TimestamptzNs) { "Z" } else { "" };
     let written = match (ty, value) {

@@ -1,6 +1,6 @@
 //! Recognising the few Rust types that serde's data model does not tell apart.
 //!
-//! Serde passes a time, a UUID and a JSON string all as text, so they are told apart by
+//! Serde passes a time, a UUID and a JSON string all as text, so this module tells them apart by
 //! `type_name`. `TypeId` cannot be used, since it needs a `'static` bound that serde's traits lack.
 
 use std::any::type_name;

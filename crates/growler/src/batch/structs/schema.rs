@@ -19,13 +19,13 @@ use crate::batch::iceberg_schema;
 /// A type that nests deeper than this is assumed to be recursive.
 const MOST_LEVELS: usize = 64;
 
-/// Derives a schema from the fields of the struct `R`. A column in `declared` keeps its declared
-/// type.
+/// Derives a schema from the fields of the struct `R`. If `declared` has a column of the same name
+/// as a field, the declared type is used.
 pub(crate) fn schema_of<R: DeserializeOwned>(declared: &Schema) -> Result<Schema> {
     let explorer = Explorer(|path| {
         let found = RefCell::default();
-        // The probe records the type's request in `found` and then stops with an error, so the
-        // result is always an error and can be ignored.
+        // `Probe` records in `found` what `R` asks for at `path`. It then stops `R` by returning an
+        // error, so the result can be ignored.
         let _ = R::deserialize(Probe { path, found: &found });
         found.into_inner()
     });
@@ -36,8 +36,8 @@ pub(crate) fn schema_of<R: DeserializeOwned>(declared: &Schema) -> Result<Schema
     with_declared(fields, declared)
 }
 
-/// Derives a schema from sample `rows`. Every column is optional, except that a column in
-/// `declared` keeps its declaration.
+/// Derives a schema from sample `rows`. A column in `declared` keeps its declared type, and stays
+/// required if it is declared so. Every other column is optional.
 pub(crate) fn schema_of_rows<R: Serialize>(rows: &[R], declared: &Schema) -> Result<Schema> {
     let batch = to_batch(rows, declared, true, 0)?;
     for field in batch.schema_ref().fields() {
@@ -90,21 +90,21 @@ enum Step {
     MapValue { has_text_keys: bool },
 }
 
-/// What a type asks a deserializer for.
+/// The kind of value that a Rust type asks its deserializer for.
 #[derive(Default)]
 enum Shape {
     Primitive(T),
     Byte,
-    /// Text, for the named Rust type.
+    /// Text. Holds the name of the Rust type that asked for it, which may be a date or a UUID.
     Text(&'static str),
     /// A struct's field name.
     Identifier,
     JsonValue,
     Struct(&'static [&'static str]),
-    /// A `Vec` or set, or an array of the given length.
+    /// A `Vec` or set (`None`), or an array of the given length.
     List(Option<usize>),
     Map,
-    /// No column type suits the value, or the path does not lead to one.
+    /// No column type suits the value, or there is no value at the path.
     #[default]
     Unknown,
 }
@@ -117,7 +117,8 @@ struct Found {
     field_identity: u64,
 }
 
-/// Explores one Rust type. Its function returns what the type asks for at a given path.
+/// Discovers the structure of one Rust type. The wrapped function returns what the type asks its
+/// deserializer for at a given path.
 struct Explorer(fn(&[Step]) -> Found);
 
 impl Explorer {
@@ -190,8 +191,8 @@ impl Explorer {
     }
 }
 
-/// A deserializer that steers a type to the nested value at `path`, and records what the type asks
-/// for there.
+/// A deserializer that has no data. It leads a Rust type's `Deserialize` code down to the nested
+/// value at `path`, and records what the type asks for there.
 #[derive(Clone, Copy)]
 struct Probe<'a> {
     path: &'a [Step],

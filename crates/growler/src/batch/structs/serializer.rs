@@ -1,4 +1,5 @@
-//! Serde's `Serializer`, which hands each part of a Rust value to its column.
+//! Serde's `Serializer` for writing rows. It hands each part of a Rust value to the builder of the
+//! matching Arrow column.
 
 use std::any::type_name;
 
@@ -176,8 +177,9 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
     #[inline]
     fn serialize_map(self, length: Option<usize>) -> Result<Parts<'c, 'a>, Refusal> {
         if let Values::Untyped = self.column.values {
-            // Only a field with a known length becomes a map column. Serde passes a struct that has
-            // a flattened field as a map of unknown length, and that must become a struct.
+            // The column has no type yet. Make it a map only if the value is a struct's field and
+            // has a known length. The length matters because serde also calls this method for a
+            // struct that has a flattened field, but then gives no length.
             let values = match length.is_some() && self.role == Role::Field {
                 true => Values::Map(self.column.untyped_children(&["key", "value"])),
                 false => Values::Struct(self.column.untyped_children(&[])),
@@ -209,11 +211,11 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
 /// Pushes the fields, elements or entries of one value to a column.
 pub(super) struct Parts<'c, 'a> {
     column: &'c mut ColumnBuilder<'a>,
-    /// The number of parts so far.
+    /// The number of struct fields pushed so far.
     count: usize,
     /// The name of the struct field whose value comes next.
     key: String,
-    /// Set if the elements are the bytes of one binary value.
+    /// Collects the elements if they are the bytes of one binary value, and is `None` otherwise.
     bytes: Option<Box<ColumnBuilder<'a>>>,
 }
 
@@ -271,7 +273,8 @@ impl<'c, 'a> Parts<'c, 'a> {
     }
 }
 
-/// Returns child `at` of a list or map column, or else the column itself, as for a JSON check.
+/// Returns the child at index `at` of a list or map column. Any other column, such as a
+/// `Values::JsonCheck`, has no such children and is returned itself.
 fn child<'c, 'a>(column: &'c mut ColumnBuilder<'a>, at: usize) -> &'c mut ColumnBuilder<'a> {
     match column {
         ColumnBuilder { values: Values::List(nested) | Values::Map(nested), .. } => {
@@ -312,8 +315,9 @@ macro_rules! serialize_fields {
             type Error = Refusal;
 
             fn serialize_field<V: Serialize + ?Sized>(&mut self, name: &str, value: &V) -> Pushed {
-                // A field of type `str` can only be an enum's tag. Serde buffers a tagged enum's
-                // fields when it reads them back, so mark the column as buffered.
+                // A field of type `str` can only be an enum's tag. When serde reads a tagged enum
+                // back, it copies the fields to an untyped buffer first, so mark the column as
+                // buffered.
                 self.column.is_buffered |= type_name::<V>() == type_name::<str>();
                 match self.is_struct() {
                     true => self.push_field(name, value, Role::Field),

@@ -1,4 +1,8 @@
-//! Committing to a folder table: creating the next version's file, and checking that it is new.
+//! Committing to a folder table, which is a table with no catalog. A commit creates the next
+//! version's file, `metadata/vN.metadata.json`, and checks that no other commit used that number.
+//!
+//! The *base* is the version on which the commit was built. The *hint* is `version-hint.text`,
+//! which names the current version but may be stale.
 
 use std::time::Duration;
 
@@ -71,17 +75,18 @@ impl Folder {
         Ok(version)
     }
 
-    /// Deletes `created` and returns true if its version number had been used before.
+    /// If the version number of `created` had been used before, deletes the file and returns true.
     ///
     /// While a writer stalls, others can commit its version number and later delete that file as an
     /// old version. The stalled writer's put then succeeds, but nobody will ever read its file.
     async fn undo_if_reused(&self, base: &TableVersion, created: &TableVersion) -> Result<bool> {
         let Some(file) = &created.file else { return Ok(false) };
         let has_landed = async {
-            // Find the highest version, to see whether other commits have passed this one. If old
-            // versions may be deleted, only a listing is reliable. A new table is listed too, since
-            // a rival table in this folder may delete its old versions. Otherwise the hint is
-            // enough to reveal later commits, one of which may have turned deletion on.
+            // Find the highest version, to see whether any commit is later than `created`. If the
+            // table deletes old versions, only a listing is reliable. A new table needs a listing
+            // too, since a rival table in the same folder may delete its old versions. In all other
+            // cases the hint is enough. The check is needed even then, because a later commit may
+            // have turned deletion on.
             let highest = async {
                 match base.file.is_none() || base.deletes_old_versions() {
                     true => self.highest_listed().await,
@@ -111,17 +116,18 @@ impl Folder {
         }
     }
 
-    /// Whether `attempt`, whose file is missing, landed and was later deleted as an old version.
-    /// Returns `None` if that is unknown.
+    /// Decides whether `attempt` landed and was later deleted as an old version. The attempt's put
+    /// reported a failure, and its file was not found. `has_other_file` says whether another
+    /// writer's file was found under the same name. Returns `None` if the outcome is unknown.
     async fn landed_and_deleted(
         &self,
         base: &TableVersion,
         attempt: &TableVersion,
         has_other_file: bool,
     ) -> Result<Option<bool>> {
-        // Versions are deleted oldest first, so while the base exists, the attempt's file cannot
-        // have been deleted. Another writer's file under its name then proves that it lost. With no
-        // file there, the put may still be in flight.
+        // Versions are deleted oldest first. So while the base exists, the attempt's file cannot
+        // have been deleted. If another writer's file has the attempt's name, the attempt has lost.
+        // If no file has that name, the attempt's put may still be in flight.
         if base.file.is_some() && self.is_stored(base).await? {
             return Ok(has_other_file.then_some(false));
         }
@@ -136,9 +142,9 @@ impl Folder {
         })
     }
 
-    /// Deletes the `outdated` versions, oldest first. It also deletes the version just before them,
-    /// in case the writer that should do so is slow. Other checks rely on a version never being
-    /// deleted before its predecessor.
+    /// Deletes the `outdated` versions, oldest first. It starts with the version just before them,
+    /// in case the earlier commit that should delete that version is slow. Other checks rely on a
+    /// version never being deleted before its predecessor.
     async fn delete_versions(&self, outdated: Vec<MetadataLogEntry>) -> Result<()> {
         let folder = self.file("");
         let own = outdated.iter().filter_map(|entry| path_within(&entry.metadata_file, &folder));
@@ -215,7 +221,7 @@ fn no_conditional_put(file: &str) -> Error {
         .in_file(file)
 }
 
-/// Whether `latest` was built on `created`, the successor of `base`; `None` if unknown.
+/// Whether `latest` descends from `created`, which was built on `base`. Returns `None` if unknown.
 fn descends_from(
     latest: &TableMetadata,
     created: &TableVersion,
@@ -223,8 +229,8 @@ fn descends_from(
 ) -> Option<bool> {
     let mut log = latest.metadata_log().iter();
     match log.find(|entry| Some(&entry.metadata_file) == created.file.as_ref()) {
-        // The name may have been reused after the first file was deleted, so the logged entry is
-        // this file only if the timestamp matches too.
+        // Two files can have had this name, if one was deleted before the other was created. So the
+        // log entry refers to `created` only if the timestamp matches too.
         Some(logged) => Some(logged.timestamp_ms == created.metadata.last_updated_ms()),
         None => has_snapshots_of(latest, &created.metadata, base),
     }

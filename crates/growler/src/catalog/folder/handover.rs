@@ -1,4 +1,7 @@
-//! Passing a folder table to a catalog, so that it never has two owners.
+//! Handing a folder table, which is a table with no catalog, over to a catalog.
+//!
+//! The folder and the catalog must never both accept commits. So the last commit through the folder
+//! sets the *mark*: the table property `growler.registered-as`, which makes the folder read-only.
 
 use growler_format::properties::REGISTERED_AS;
 use growler_format::{Error, ErrorKind, Remedy, Result};
@@ -9,7 +12,7 @@ use crate::catalog::ownership::{NameRecords, State};
 use crate::catalog::{TableCatalog, TableCommit, TableVersion};
 use crate::io::storage::file_name;
 
-/// A version that a catalog may now register.
+/// The result of a handover: the table version that a catalog may now register.
 pub(crate) struct Handover {
     folder: Folder,
     pub(crate) version: TableVersion,
@@ -19,8 +22,8 @@ pub(crate) struct Handover {
 }
 
 impl Folder {
-    /// Whether this may be a folder table. It is not if the caller gave a metadata file that is not
-    /// named like `vN.metadata.json`.
+    /// Whether the table may be a folder table. Returns false only if the caller opened it by a
+    /// metadata file whose name is not of the form `vN.metadata.json`.
     pub(crate) fn may_own_table(&self) -> bool {
         self.pinned.as_ref().is_none_or(|file| version_number(file_name(file)).is_some())
     }
@@ -53,9 +56,9 @@ impl Folder {
         }
     }
 
-    /// Returns the table to its folder by removing the mark that says it is registered. Fails if a
-    /// catalog still names the table or has committed to it. Does nothing to a copied table, or to
-    /// a table that was opened by a metadata file.
+    /// Makes the table writable through its folder again, by removing the mark. Fails if the table
+    /// is still registered in a catalog, or if a catalog has committed to it. Does nothing if the
+    /// folder is a copy of the table, or if the table was opened by a metadata file.
     pub(crate) async fn reclaim(&self, marked: &TableVersion) -> Result<()> {
         if self.pinned.is_some() || !self.is_location_of(marked) {
             return Ok(());
@@ -81,7 +84,7 @@ impl Folder {
         self.set_mark(marked, None).await.map(drop)
     }
 
-    /// Commits `name` as the table's name in a catalog, or removes the mark if `name` is `None`.
+    /// Commits a version in which the mark is set to `name`, or is removed if `name` is `None`.
     async fn set_mark(&self, base: &TableVersion, name: Option<&str>) -> Result<TableVersion> {
         let now_ms = self.io.runtime().now_ms();
         self.write_next_version(&TableCommit::setting(base, REGISTERED_AS.key, name, now_ms)?).await
@@ -89,8 +92,8 @@ impl Folder {
 }
 
 impl Handover {
-    /// Gives the table back to its folder after the catalog refused it. Returns the error to
-    /// report.
+    /// Removes the mark that this handover set, after the catalog refused to register the table.
+    /// Returns `refusal`, extended with a remedy if the mark could not be removed.
     pub(crate) async fn undo(self, refusal: Error) -> Error {
         match self.is_new && self.folder.take_back(&self.version).await.is_err() {
             true => self.left_marked(refusal),

@@ -1,4 +1,5 @@
-//! `version-hint.text`, by which DuckDB, pyiceberg and Spark find a folder table's current version.
+//! The version hint: the file `version-hint.text`, which names the current version of a folder
+//! table (a table with no catalog). DuckDB, pyiceberg and Spark use it to open such a table.
 
 use futures::future::try_join;
 use growler_format::{Result, TableMetadata};
@@ -15,15 +16,15 @@ pub(super) const HINT: &str = "version-hint.text";
 const RETIRED: &str = "2147483647";
 
 impl Folder {
-    /// Returns the hint's text, which is empty if the hint is missing or retired.
+    /// Returns the hint's text, or an empty string if the file is missing or holds `RETIRED`.
     pub(super) async fn read_hint(&self) -> Result<String> {
         let bytes = if_found(self.io.storage().read(&self.file(HINT)).await)?.unwrap_or_default();
         let hint = String::from_utf8_lossy(&bytes).trim().to_owned();
         Ok(if hint == RETIRED { String::new() } else { hint })
     }
 
-    /// Points the hint at `version`. This write may overwrite a faster writer's newer hint, so it
-    /// then looks for a later version, and repeats with that version if there is one.
+    /// Points the hint at `version`. The write may overwrite a newer hint from a faster writer. So
+    /// this method then looks for a later version and, if it finds one, writes the hint again.
     pub(super) async fn advance_hint(&self, version: &TableVersion) -> Result<()> {
         let mut version = version.clone();
         loop {
@@ -32,9 +33,9 @@ impl Folder {
             }
             let number = number_of(&version).unwrap_or_default();
             self.io.storage().write(&self.file(HINT), number.to_string()).await?;
-            // The hint is current if there is no next version. But the next version may have been
-            // committed and then deleted. Deletion goes oldest first, so rule that out by checking
-            // that this version still exists.
+            // The hint is current if no next version was committed. A missing file does not prove
+            // that, since the next version may have been committed and then deleted. Versions are
+            // deleted oldest first, so also check that `version` still exists.
             let is_stored =
                 async { Ok(!version.deletes_old_versions() || self.is_stored(&version).await?) };
             if let (None, true) = try_join(self.find(number.saturating_add(1)), is_stored).await? {
@@ -58,8 +59,8 @@ pub(crate) async fn retire_hint(storage: &Storage, metadata: &TableMetadata) -> 
     }
 }
 
-/// Whether a catalog's table began as a folder table. Its hint may then still name an old version,
-/// since other programs do not retire the hint when they register a table.
+/// Whether a table in a catalog began as a folder table, and so may have a hint. That hint may
+/// still name an old version, since other programs leave it unchanged when they register a table.
 pub(crate) fn may_have_hint(version: &TableVersion) -> bool {
     is_handed_over(version) || number_of(version).is_some()
 }

@@ -1,4 +1,8 @@
-//! Finding a folder table's current version.
+//! Finding the current version of a folder table, which is a table with no catalog.
+//!
+//! Version N is the file `metadata/vN.metadata.json`. The *hint* is `version-hint.text`, which
+//! names the current version but may be stale or missing. A table in a catalog names its metadata
+//! files like `00007-<uuid>.metadata.json`, so such a file shows that a catalog owns the table.
 
 use futures::future::{try_join_all, try_join4};
 use growler_format::properties::PREVIOUS_VERSIONS_MAX;
@@ -65,8 +69,8 @@ impl Folder {
         number: u64,
         known: Option<&TableVersion>,
     ) -> Result<Option<TableVersion>> {
-        // The hint is nearly always right, so read its version concurrently with the search for
-        // later versions.
+        // The hint is nearly always right, so read the hinted version while searching for later
+        // ones.
         let file = self.version_file(number);
         let hinted = async {
             match known.filter(|known| known.file.as_ref() == Some(&file) && known.e_tag.is_some())
@@ -75,14 +79,15 @@ impl Folder {
                 _ => if_found(self.read(&file).await),
             }
         };
-        // Probing stops at the first missing version, so it cannot see past a gap. A first load
-        // therefore also checks `number + 2`, whose existence shows that the hint is stale.
+        // Probing stops at the first missing version, so it cannot see past a gap. So the first
+        // load of a table also looks for version `number + 2`. If that version exists, the hint is
+        // stale.
         let beyond = async {
             let file = self.version_file(number.saturating_add(2));
             Ok(known.is_none() && self.io.storage().stat(&file).await?.is_some())
         };
-        // Another program may have registered the table in a catalog without marking its metadata.
-        // So a first load also looks for metadata files that a catalog wrote.
+        // Another program may have registered the table in a catalog without recording that in the
+        // table's properties. So the first load also looks for metadata files that a catalog wrote.
         let ownership = async {
             Ok(match known {
                 None => self.check_no_catalog_in(&self.metadata_folder()).await,
@@ -99,9 +104,9 @@ impl Folder {
         let Some(version) = found.filter(|version| !self.is_overtaken(version)) else {
             return Ok(None);
         };
-        // Confirm with a listing that no higher version exists. A stale hint may lie before a gap
-        // in the numbers. And if old versions are deleted, the hint may name a file that a stalled
-        // writer created under a deleted version's number.
+        // In two cases, confirm with a listing that no higher version exists. If the hint is stale,
+        // probing may have stopped at a gap in the numbers. If the table deletes old versions, the
+        // hint may name a file that a stalled writer created under a deleted version's number.
         if (is_hint_stale || version.deletes_old_versions())
             && if_listable(self.highest_listed().await)? > number_of(&version)
         {
@@ -110,9 +115,9 @@ impl Folder {
         ownership.map(|()| Some(version))
     }
 
-    /// Whether so many commits have followed `version` that its original file may have been
-    /// deleted. The file that was read may then be a stalled writer's failed commit, under the same
-    /// name.
+    /// Whether so many commits have followed `version` that the file first written under its number
+    /// may have been deleted. A stalled writer may then have created another file with the same
+    /// name, which is not part of the table's history.
     async fn may_be_reused(&self, version: &TableVersion) -> Result<bool> {
         let Some(number) = number_of(version).filter(|_| version.deletes_old_versions()) else {
             return Ok(false);
@@ -132,7 +137,7 @@ impl Folder {
         Ok(found.is_some_and(|found| version.e_tag.is_none() || found.e_tag == version.e_tag))
     }
 
-    /// Whether the listing before the first write showed a later version than `version`.
+    /// Whether the folder's listing, taken before the first write, had a version after `version`.
     pub(super) fn is_overtaken(&self, version: &TableVersion) -> bool {
         self.first_listing.get().is_some_and(|listing| listing.highest_version > number_of(version))
     }
@@ -184,8 +189,9 @@ impl Folder {
         let found = numbered.map(|(_, name)| name).or(named);
         match (found, newest) {
             (Some(name), None) => Ok(name.clone()),
-            // The folder has a catalog's files, and the hint names the newest of them. The hint's
-            // writer has thus published that version as current, so it is safe to read.
+            // The folder has metadata files that a catalog wrote, and the hint names the newest of
+            // them. Whoever wrote the hint has declared that version current, so it is safe to
+            // read.
             (Some(name), Some(_)) if catalog_number(name) == of_catalog => Ok(name.clone()),
             (_, Some(newest)) => Err(self.owned_by_catalog(&self.file(newest))),
             (None, None) if names.iter().any(|name| stem(name).is_some()) => {
@@ -217,7 +223,8 @@ fn newest_of_catalog(names: &[String]) -> Option<&String> {
     numbered.max().map(|(_, name)| name)
 }
 
-/// Treats a denied listing as empty, so that a reader who may not list files can use the hint.
+/// Treats a denied or unsupported listing as empty, so that a reader who cannot list files can
+/// still use the hint.
 fn if_listable<T: Default>(listing: Result<T>) -> Result<T> {
     match listing {
         Err(error) if matches!(error.kind(), ErrorKind::AccessDenied | ErrorKind::Unsupported) => {

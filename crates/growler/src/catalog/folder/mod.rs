@@ -23,9 +23,10 @@ use crate::io::storage::{MovedTable, file_name, is_same_folder};
 /// A catalog that consists of one folder with one table. It ignores table names.
 pub(super) struct Folder {
     pub(super) root: String,
-    /// The metadata file that the caller gave in place of the folder. The table is then read-only.
+    /// Set if the caller opened the table by one metadata file instead of by its folder. The table
+    /// is then read-only.
     pinned: Option<String>,
-    /// Whether the caller said that the table's files have moved here with its metadata.
+    /// Whether the caller said that the whole table was moved to `root`, including its data files.
     is_moved: bool,
     io: Context,
     first_listing: OnceCell<FirstListing>,
@@ -33,12 +34,12 @@ pub(super) struct Folder {
     is_store_proven: OnceCell<()>,
 }
 
-/// What the folder held before the handle's first write.
+/// What a listing of the metadata folder showed, just before this `Folder` first wrote to it.
 struct FirstListing {
     /// The name of a metadata file that a catalog wrote, if there is one.
     catalog_file: Option<String>,
-    /// The highest version number listed. A search upwards from the version hint stops at the first
-    /// missing number, so it can miss this version.
+    /// The highest version number in the listing. Loading may miss this version, because it counts
+    /// up from the number in `version-hint.text` and stops at the first missing file.
     highest_version: Option<u64>,
 }
 
@@ -118,7 +119,8 @@ impl TableCatalog for Folder {
     }
 
     async fn commit(&self, _: &TableContext, commit: &TableCommit) -> Result<TableVersion> {
-        // Check again, since a catalog may have taken the table over after the write began.
+        // Check on every commit, since the table may have been registered in a catalog after the
+        // write began.
         self.check_writable(commit.base()).await?;
         self.write_next_version(commit).await
     }
