@@ -1,9 +1,10 @@
-//! Handing other crates' errors to DataFusion.
+//! Converting other crates' errors to DataFusion's error type.
 
 use datafusion::error::{DataFusionError, Result};
 
 pub(crate) trait External<T> {
-    /// Wraps the error for DataFusion. Callers can still downcast it to a [`growler::Error`].
+    /// Wraps the error for DataFusion. Callers can still downcast the wrapped error to its original
+    /// type, such as [`growler::Error`].
     fn external(self) -> Result<T>;
 }
 

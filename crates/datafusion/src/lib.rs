@@ -18,8 +18,8 @@
 //! # }
 //! ```
 //!
-//! A [`Session`] takes all of Growler's SQL. [`IcebergTable`] and [`IcebergCatalog`] also fit a
-//! `SessionContext` of your own, for queries and inserts.
+//! A [`Session`] runs every SQL statement that Growler supports. For queries and inserts alone, you
+//! can instead register an [`IcebergTable`] or [`IcebergCatalog`] with your own `SessionContext`.
 
 mod catalog;
 #[cfg(feature = "ballista")]

@@ -1,9 +1,9 @@
-//! Refusing the local times that DataFusion would get wrong.
+//! An analyzer rule that makes a query fail if DataFusion would use the wrong time zone offset.
 //!
-//! After 2099, Arrow uses the offset that a zone has at the end of 2099, and so misses daylight
-//! saving. This rule therefore checks each conversion between an instant and the local time of a
-//! zone with daylight saving. It also checks text that is parsed as a time, since the text can name
-//! a zone too.
+//! For any time after 2099, Arrow uses the offset that the zone has at the end of 2099, and so
+//! misses daylight saving. The rule therefore adds a check for such times to each conversion to or
+//! from local time in a zone with daylight saving. It also checks text that is parsed as a time,
+//! since the text can name a zone too.
 
 use std::sync::Arc;
 
@@ -43,8 +43,9 @@ impl AnalyzerRule for CheckLocalTimes {
     }
 }
 
-/// If `expr` depends on local time, wraps its arguments and its result in a [`LocalTimeCheck`]
-/// wherever they could hold a time that DataFusion gets wrong.
+/// Adds checks to `expr` if it uses local time or parses a time. Each argument that could hold a
+/// time which DataFusion gets wrong is wrapped in a [`LocalTimeCheck`]. The result of `expr` is
+/// treated in the same way.
 fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let has_type =
         |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(schema).is_ok_and(|ty| test(&ty));
@@ -97,7 +98,8 @@ fn is_text(ty: &DataType) -> bool {
     ty.is_string() || matches!(ty, DataType::Dictionary(_, values) if values.is_string())
 }
 
-/// Returns the zone that ends `text`, if it has daylight saving and `text` has a year after 2099.
+/// Returns the time zone name at the end of `text`, but only if that zone has daylight saving and
+/// `text` contains a year after 2099.
 fn late_zone_in(text: &str) -> Option<&str> {
     let mut numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.');
     let is_late_year = |number: &str| {

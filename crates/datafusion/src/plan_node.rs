@@ -9,8 +9,8 @@ use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning, PlanProperties};
 
-/// Implements `name`, `properties` and `apply_expressions` of `ExecutionPlan`, for a node that has
-/// a field `properties` and holds no expression.
+/// Implements the `ExecutionPlan` methods `name`, `properties` and `apply_expressions`. The node
+/// must have a field called `properties`, and must hold no expressions.
 macro_rules! node_without_expressions {
     ($name:literal) => {
         fn name(&self) -> &str {

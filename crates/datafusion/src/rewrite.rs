@@ -7,8 +7,8 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
-/// Applies `rewrite` to each part of the node's expressions, innermost first, with the schema of
-/// the node's inputs. The node's columns keep their names.
+/// Applies `rewrite` to every subexpression in `node`, innermost first. `rewrite` also receives the
+/// schema of the node's inputs. The node's output columns keep their names.
 pub(crate) fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,

@@ -4,7 +4,8 @@ use datafusion::scalar::ScalarValue as S;
 use growler::{Literal, PrimitiveType as T};
 use growler_format::ValueRef;
 
-/// Returns `value`, or null, in the Arrow type that scans give a column of type `ty`.
+/// Converts a value of the Iceberg type `ty` to a DataFusion scalar, with `None` becoming null. The
+/// scalar has the same Arrow type as a scanned column of type `ty`.
 pub(crate) fn scalar(ty: &T, value: Option<ValueRef<'_>>) -> S {
     let whole = value.and_then(ValueRef::as_integer);
     let long = whole.and_then(|it| i64::try_from(it).ok());

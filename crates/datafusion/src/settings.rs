@@ -1,4 +1,4 @@
-//! What `SET growler.… = …` changes.
+//! Growler's SQL session settings, which users change with `SET growler.NAME = VALUE`.
 
 use datafusion::catalog::Session;
 use datafusion::common::extensions_options;

@@ -42,8 +42,8 @@ pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
     (date_of(day) == (year, month, day_of_month)).then_some(day)
 }
 
-/// Converts months since January 1970 to that month's first day, in days since 1970-01-01. Returns
-/// `None` if the month is out of range.
+/// Returns the first day of `month`, in days since 1970-01-01. `month` is counted from January
+/// 1970, which is month 0. Returns `None` if the month is out of range.
 pub fn first_day_of_month(month: i64) -> Option<i64> {
     day_of(1970 + month.div_euclid(12), month.rem_euclid(12) + 1, 1)
 }

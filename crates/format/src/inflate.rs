@@ -1,12 +1,13 @@
-//! Inflating a stream that does not say how large it is.
+//! Decompressing a stream of unknown size, up to a limit.
 
 use std::io::{self, Read};
 
-/// A stream larger than this is inflated twice: first only to measure it, so that refusing an
-/// oversized stream takes little memory.
+/// A stream that decompresses to more than this many bytes is decompressed twice. The first pass
+/// only measures its size, so that refusing an oversized stream takes little memory.
 const UNMEASURED_BYTES: usize = 32 << 20;
 
-/// Reads the stream from `open` into `buffer`. Returns false if the stream exceeds `limit` bytes.
+/// Reads the decompressed stream that `open` returns into `buffer`. Returns false if the stream
+/// exceeds `limit` bytes.
 pub(crate) fn inflate_within<R: Read>(
     limit: usize,
     buffer: &mut Vec<u8>,

@@ -1,5 +1,5 @@
-//! The [Apache Iceberg](https://iceberg.apache.org/spec/) table format, versions 1 to 3, as
-//! values and bytes.
+//! The types of the [Apache Iceberg](https://iceberg.apache.org/spec/) table format, versions 1 to
+//! 3, with their encoding and decoding.
 //!
 //! This crate does no I/O, starts no thread and reads no clock or random source. Most programs
 //! want the `growler` crate, which adds storage, Arrow and Parquet.

@@ -3,7 +3,7 @@
 use crate::error::Remedy;
 use crate::{Error, ErrorKind, Result};
 
-/// Sizes past which input is refused before it can exhaust memory or the stack.
+/// Limits on the size of input. Larger input is refused before it can exhaust memory or the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -11,11 +11,11 @@ pub struct Limits {
     pub filter_bytes: usize,
     /// Levels of nesting in a filter. 256 by default.
     pub filter_depth: usize,
-    /// Levels of nesting in a schema. 100 by default, and never more than 250.
+    /// Levels of nesting in a schema. 100 by default. A value above 250 is treated as 250.
     pub schema_depth: usize,
-    /// Size of a table metadata file once inflated. 1 GiB by default.
+    /// Size of a table metadata file after decompression. 1 GiB by default.
     pub metadata_bytes: usize,
-    /// Size of one block of a manifest once inflated. 256 MiB by default.
+    /// Size of one Avro block of a manifest after decompression. 256 MiB by default.
     pub avro_block_bytes: usize,
     /// Partitions in one write. 100,000 by default.
     pub partitions: usize,

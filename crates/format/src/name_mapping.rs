@@ -1,4 +1,4 @@
-//! Field ids for data files that were written without them.
+//! Iceberg's name mapping, which gives field ids to data files that were written without them.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,7 @@ pub struct NameMapping(Vec<MappedField>);
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct MappedField {
-    /// The field's id; none if the table lacks the field.
+    /// The field's id, or `None` if the table has no such field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_id: Option<i32>,
     /// The names that the field has in files.
@@ -25,12 +25,12 @@ pub struct MappedField {
 }
 
 impl NameMapping {
-    /// The field that files call `name`.
+    /// Returns the field that has `name` among its names, without searching nested fields.
     pub fn get(&self, name: &str) -> Option<&MappedField> {
         self.0.iter().find(|field| field.names.iter().any(|known| known == name))
     }
 
-    /// The field with this id, at this level.
+    /// Returns the field with this id, without searching nested fields.
     pub fn by_id(&self, id: i32) -> Option<&MappedField> {
         self.0.iter().find(|field| field.field_id == Some(id))
     }
@@ -53,7 +53,8 @@ impl NameMapping {
         }
     }
 
-    /// Adds `name` for the field with this id, at any level, unless a sibling has that name.
+    /// Adds `name` to the names of the field with this id, which may be nested. Does nothing if
+    /// that field or one of its siblings already has the name.
     pub fn add_name(&mut self, id: i32, name: &str) {
         match self.0.iter().position(|field| field.field_id == Some(id)) {
             Some(position) if self.get(name).is_none() => self.0[position].names.push(name.into()),

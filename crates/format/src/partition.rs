@@ -18,7 +18,8 @@ pub(crate) const FIRST_FIELD_ID: i32 = 1000;
 /// A file's partition: one value, or null, for each field of its spec.
 pub type Partition = Vec<Option<Value>>;
 
-/// A transform of a column that is given by name, such as `month(order_ts)`.
+/// A transform and the name of its source column, such as `month(order_ts)`. A term is not yet
+/// bound to a schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PartitionTerm {
     transform: Transform,
@@ -27,7 +28,8 @@ pub struct PartitionTerm {
 }
 
 impl PartitionTerm {
-    /// `transform` of `column`, which may be a path into structs such as `address.zip`.
+    /// Creates a term that applies `transform` to `column`. The column may be a path into structs,
+    /// such as `address.zip`.
     pub fn new(transform: Transform, column: impl Into<String>) -> Self {
         Self { transform, column: column.into(), name: None }
     }
@@ -120,11 +122,12 @@ pub struct PartitionSpec {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct PartitionField {
-    /// The name in folders and listings.
+    /// The field's name, as used in folder names and listings.
     pub name: String,
     /// The transform of the source column.
     pub transform: Transform,
-    /// The id of the source column. Only an unknown transform of several columns has none.
+    /// The id of the source column. It is `None` only for an unknown transform that has several
+    /// source columns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_id: Option<i32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -135,12 +138,12 @@ pub struct PartitionField {
 }
 
 impl PartitionSpec {
-    /// A table's first spec, from text such as `month(order_ts), bucket(16, customer_id)`.
+    /// Parses a new table's spec from text such as `month(order_ts), bucket(16, customer_id)`.
     pub fn parse(text: &str, schema: &Schema) -> Result<Self> {
         Self::new(&PartitionTerm::parse_list(text)?, schema)
     }
 
-    /// A table's first spec.
+    /// Builds a new table's spec from `terms`. Its field ids start at 1000.
     pub fn new(terms: &[PartitionTerm], schema: &Schema) -> Result<Self> {
         let mut spec = Self::default();
         for (term, field_id) in terms.iter().zip(FIRST_FIELD_ID..) {
@@ -232,7 +235,8 @@ impl PartitionField {
             .applied_to(&source.map_or_else(|| self.name.clone(), |column| column.quoted_name()))
     }
 
-    /// Formats a value of this field, whose type is `ty`, for people: month 674 is `2026-03`.
+    /// Formats a value of this field as readable text. For example, the `month` value 674 becomes
+    /// `2026-03`. `ty` is the field's type.
     pub fn display(&self, ty: &PrimitiveType, value: Option<ValueRef<'_>>) -> String {
         match (&self.transform, value) {
             (_, None) => "null".to_owned(),
@@ -261,8 +265,8 @@ fn default_name(column: &str, transform: &Transform) -> String {
     }
 }
 
-/// URL-encodes `text` as Java does for folder names, but escapes `*` too, which DuckDB and Hadoop
-/// treat as a wildcard.
+/// URL-encodes `text` for a folder name, as Iceberg Java does. Unlike Java, it also escapes `*`,
+/// which DuckDB and Hadoop treat as a wildcard. The result is cut at about 100 bytes.
 fn escape(text: &str) -> String {
     const MAX_LENGTH: usize = 100;
     let mut escaped = String::new();

@@ -1,4 +1,4 @@
-//! A table as DataFusion sees it.
+//! An Iceberg table as a DataFusion `TableProvider`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -63,8 +63,8 @@ impl IcebergTable {
         Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
     }
 
-    /// Returns a scan of the version on which to base a write. Fails if the table was named with
-    /// time travel.
+    /// Returns a scan of the table's current version, on which a write is then based. Fails if the
+    /// statement named the table with a time travel clause.
     pub(crate) async fn target(&self, state: &dyn Session) -> Result<Scan> {
         match self.version {
             Version::Current => self.pinned(state).await,
@@ -95,7 +95,8 @@ fn returned_fields(scan: &Scan) -> Result<Vec<FieldRef>> {
     Ok(scan.arrow_schema().external()?.fields().iter().map(without_ids).collect())
 }
 
-/// Removes field ids, which would be wrong in any other file that the columns are written to.
+/// Removes Iceberg's field ids from `field` and its children. The ids would be wrong if a query
+/// wrote these columns to another table or file.
 fn without_ids(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_ids).collect()),
@@ -173,9 +174,9 @@ impl TableProvider for IcebergTable {
         not_impl_err!("UPDATE; use `growler upsert`")
     }
 
-    /// Always fails, since this hook would delete the wrong rows. DataFusion passes only the
-    /// conditions that its optimiser left on the table scan, which omit subqueries and limits, and
-    /// are empty for `WHERE false`.
+    /// Always fails, since a delete by the given conditions could remove the wrong rows. DataFusion
+    /// passes only the conditions that its optimiser left on the table scan. Subqueries and limits
+    /// are missing from that list, and `WHERE false` gives an empty list.
     async fn delete_from(&self, _: &dyn Session, _: Vec<Expr>) -> Result<Arc<dyn ExecutionPlan>> {
         not_impl_err!("DELETE on an Iceberg table must go through growler_datafusion::Session::sql")
     }

@@ -1,4 +1,5 @@
-//! Serialising Growler's plan nodes, without any credentials.
+//! Serialising the query plan nodes that read and write Iceberg tables, so that they can be sent to
+//! a Ballista cluster. The serialised nodes hold no credentials.
 
 use std::sync::Arc;
 
@@ -23,8 +24,8 @@ use crate::plan_node::only_child;
 use crate::scan::ScanOutput;
 use crate::write::{TableHandle, WriteExec, transform_function};
 
-/// The prefix that marks an encoded node as Growler's. Ballista's own nodes cannot match it, since
-/// they are protobuf messages, which never start with a zero byte.
+/// The prefix that marks an encoded node as Growler's. Ballista's own nodes never start with this
+/// prefix: they are protobuf messages, which cannot start with a zero byte.
 const PREFIX: &[u8] = b"\0growler 1\0";
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +33,7 @@ const PREFIX: &[u8] = b"\0growler 1\0";
 enum Node {
     Read {
         table: DetachedTable,
-        /// The returned columns, in Arrow's IPC form.
+        /// The schema of the rows that the scan returns, in Arrow's IPC format.
         schema: Vec<u8>,
         limit: Option<usize>,
         rows: Option<usize>,

@@ -72,14 +72,15 @@ impl Executor {
         Self { work_folder: Some(folder.into()), ..self }
     }
 
-    /// Sets the options with which the executor accesses tables' files. Given [a catalog's
-    /// options](growler::Catalog::options), it uses the credentials that the catalog vends.
+    /// Sets the options with which the executor accesses tables' files. If you pass [a catalog's
+    /// options](growler::Catalog::options), the executor uses the credentials that the catalog
+    /// vends.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
 
-    /// Requires this secret in every incoming request, and sends it in every outgoing one. Only a
-    /// loopback address may run without a secret.
+    /// Requires `secret` in every incoming request, and sends it in every outgoing one. An executor
+    /// without a secret can listen only on a loopback address.
     pub fn secret(self, secret: ClusterSecret) -> Self {
         Self { secret: Some(secret), ..self }
     }
@@ -106,7 +107,8 @@ impl Executor {
             bind_host: self.address.ip().to_string(),
             external_host: Some(advertised_host(self.host, self.address)?),
             port: self.address.port(),
-            // No gRPC server runs here, but the scheduler needs a port to send cancellations to.
+            // This executor polls for tasks, so Ballista opens no separate gRPC port. The scheduler
+            // still needs a port to send cancellations to, so give it the main one.
             grpc_port: self.address.port(),
             scheduler_host,
             scheduler_port,
@@ -132,8 +134,8 @@ impl Executor {
     }
 }
 
-/// Waits until the scheduler answers, and fails if it refuses the secret. Without this check,
-/// Ballista would retry a wrong secret for ever.
+/// Waits until the scheduler answers, and fails if the scheduler refuses `secret`. Without this
+/// check, Ballista would retry a wrong secret for ever.
 async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()> {
     let mut endpoint = Endpoint::from_shared(url.clone()).external()?;
     if let Some(secret) = secret {
@@ -155,7 +157,8 @@ async fn check_admitted(url: String, secret: Option<ClusterSecret>) -> Result<()
     Ok(())
 }
 
-/// Returns a server for the tasks' results, which refuses requests that fail `secret_check`.
+/// Returns a function that starts the Arrow Flight server from which the tasks' results are
+/// fetched. The server refuses requests that fail `secret_check`.
 fn flight_server(secret_check: SecretCheck) -> Arc<ArrowFlightServerProvider> {
     Arc::new(move |work_folder, address, mut shutdown, config| {
         let layer = InterceptorLayer::new(secret_check.clone());

@@ -1,4 +1,5 @@
-//! The node of a client's plan that sends a subplan to the cluster, and returns its rows.
+//! The query plan node that sends a subplan to a Ballista cluster as a job, and returns the job's
+//! rows. The node itself runs on the client.
 
 use std::fmt;
 use std::sync::Arc;
@@ -57,7 +58,8 @@ impl JobExec {
 }
 
 impl DisplayAs for JobExec {
-    /// Prints the job's plan. Its nodes run on executors, so only planning metrics are shown.
+    /// Prints the job's plan. Only planning metrics are shown, because the other metrics are
+    /// recorded on the executors.
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let job = DisplayableExecutionPlan::with_metrics(&*self.job).indent(false).to_string();
         write!(f, "{}: scheduler={}", self.name(), self.url)?;

@@ -1,10 +1,11 @@
-//! Running plans on Ballista.
+//! Running SQL queries on a cluster with Ballista, DataFusion's distributed engine.
 //!
-//! The client plans and commits. The scheduler gets a finished plan, and so needs neither the
-//! catalog nor the store. Executors reach files with credentials of their own.
+//! The client plans each query and commits each write. The scheduler gets a finished plan, and so
+//! needs no access to the catalog or to storage. Executors read and write files with their own
+//! credentials.
 //!
-//! Executors ask the scheduler for tasks. If the scheduler pushed tasks, each executor would open
-//! a second port, on which Ballista cannot check the secret.
+//! Executors poll the scheduler for tasks. If the scheduler pushed tasks instead, each executor
+//! would open a second port, on which Ballista cannot check the cluster's shared secret.
 
 mod codec;
 mod executor;
@@ -81,7 +82,8 @@ fn advertised_host(host: Option<String>, address: SocketAddr) -> Result<String> 
     })
 }
 
-/// The last optimiser rule, which wraps each part of a plan that touches table files in a job.
+/// The last optimiser rule. It wraps the part of a plan that reads or writes data files in a
+/// `JobExec`, the node that sends a subplan to the cluster.
 #[derive(Debug)]
 struct SendToCluster {
     url: String,

@@ -1,9 +1,9 @@
-//! A scan as executors run it.
+//! The query plan node that scans an Iceberg table on a Ballista executor.
 //!
-//! Ballista restricts a plan to one task's partitions by rewriting its leaves, but only the kinds
-//! of leaf that it knows. With a custom leaf, every task would read all the partitions, or the
-//! wrong ones. So this scan is not a leaf: its child is an in-memory table, which Ballista can
-//! restrict, and whose rows hold the file tasks.
+//! Ballista gives each of its tasks some of a plan's partitions. It does so by rewriting the plan's
+//! leaves, but it can rewrite only the kinds of leaf that it knows. If this node were a leaf, a
+//! task would read all the partitions, or the wrong ones. So the node has a child that Ballista can
+//! rewrite: an in-memory table with one row per partition, which lists the files to read.
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ use crate::write::TableHandle;
 pub(super) struct ReadExec {
     pub(super) table: Arc<dyn TableHandle>,
     pub(super) output: ScanOutput,
-    /// The estimates from which Ballista decides whether to broadcast the scan in a join.
+    /// Size estimates, which Ballista uses to decide whether a join should broadcast these rows.
     pub(super) statistics: Arc<Statistics>,
     tasks: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
@@ -43,8 +43,8 @@ pub(super) struct ReadExec {
 impl ReadExec {
     pub(super) fn of(scan: &ScanExec) -> Result<Self> {
         let row = |tasks: &Vec<FileTask>| -> Result<Vec<RecordBatch>> {
-            // Compress the tasks, since each one repeats the schema and the whole plan must fit in
-            // one gRPC message.
+            // Compress the file tasks, since each one repeats the schema and the whole plan must
+            // fit in one gRPC message.
             let mut compressor = zstd::Encoder::new(Vec::new(), 1)?;
             serde_json::to_writer(std::io::BufWriter::new(&mut compressor), tasks).external()?;
             let compressed: ArrayRef =

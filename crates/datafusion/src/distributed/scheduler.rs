@@ -20,8 +20,8 @@ use super::codec::Codec;
 use super::secret::{ClusterSecret, SecretCheck};
 use crate::error::External;
 
-/// The lowest executor timeout. A busy executor reports every five seconds, so a timeout of less
-/// than twice that could take it for dead.
+/// The lowest executor timeout allowed. A busy executor reports only every five seconds, so a
+/// shorter timeout could mistake it for a dead one.
 const SHORTEST_TIMEOUT_SECONDS: u64 = 10;
 const EXPIRY_CHECK_SECONDS: u64 = 2;
 
@@ -52,7 +52,8 @@ impl Scheduler {
         Self { executor_timeout, ..self }
     }
 
-    /// Requires this secret in every request. Only a loopback address may run without a secret.
+    /// Requires `secret` in every request. A scheduler without a secret can listen only on a
+    /// loopback address.
     pub fn secret(self, secret: ClusterSecret) -> Self {
         Self { secret: Some(secret), ..self }
     }

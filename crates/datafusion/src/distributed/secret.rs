@@ -1,4 +1,4 @@
-//! The shared secret that authenticates a cluster's scheduler, executors and clients.
+//! The shared secret that authenticates a Ballista cluster's scheduler, executors and clients.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -19,15 +19,16 @@ const PREFIX: &str = "growler-secret/";
 
 /// A secret that a cluster's scheduler, executors and clients share, and send with each request.
 ///
-/// It stops anyone who can reach the cluster's ports but does not know the secret. Requests are not
-/// encrypted, so someone who can read the cluster's traffic can learn the secret.
+/// The secret keeps out anyone who can reach the cluster's ports but does not know it. Requests are
+/// not encrypted, so someone who can read the cluster's traffic can learn the secret.
 #[derive(Clone)]
 pub struct ClusterSecret {
     text: Arc<str>,
 }
 
 impl ClusterSecret {
-    /// Creates a secret from 16 or more ASCII characters with no spaces (`openssl rand -hex 32`).
+    /// Creates a secret from 16 or more ASCII characters with no spaces. The command
+    /// `openssl rand -hex 32` prints a suitable text.
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.len() < MIN_LENGTH || !text.chars().all(|c| c.is_ascii_graphic()) {
@@ -74,7 +75,8 @@ pub(super) struct SecretCheck {
 }
 
 impl SecretCheck {
-    /// Creates the check. Fails if other machines can reach `address` and there is no secret.
+    /// Creates the check for a server that listens at `address`. Fails if there is no secret and
+    /// `address` is not a loopback address.
     pub(super) fn new(address: SocketAddr, secret: Option<ClusterSecret>) -> Result<Self> {
         if secret.is_none() && !address.ip().to_canonical().is_loopback() {
             return config_err!(

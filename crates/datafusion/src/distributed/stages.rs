@@ -1,4 +1,6 @@
-//! Rewriting a plan so that it returns the same rows once Ballista splits it into stages and tasks.
+//! Preparing a query plan for a Ballista cluster. Ballista splits a plan into stages at its
+//! shuffles, and runs each stage as parallel tasks. Some nodes must be rewritten first, or they
+//! would hang or return wrong rows.
 
 use std::sync::Arc;
 
@@ -31,8 +33,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 /// shows that the plan would return wrong rows.
 pub(super) fn prepare(plan: Plan, config: &SessionConfig) -> Result<(Plan, SessionConfig)> {
     let plan = plan.transform_up(for_executors).data()?;
-    // The scheduler optimises each stage again, and may add a shuffle inside it. Every task of the
-    // stage would then repeat the whole shuffle. One target partition stops it from adding any.
+    // The scheduler optimises each stage again, and may add a shuffle inside the stage. Every task
+    // of the stage would then repeat the whole shuffle. Setting the target partitions to 1 prevents
+    // that.
     let config = config.clone().with_target_partitions(1).with_repartition_file_scans(false);
     let stages = DefaultDistributedPlanner::new()
         .plan_query_stages(&JobId::new("trial".to_owned()), plan.clone(), config.options())
@@ -54,8 +57,8 @@ fn for_executors(node: Plan) -> Result<Transformed<Plan>> {
         _ if let Some(scan) = node.downcast_ref::<ScanExec>() => Arc::new(ReadExec::of(scan)?),
         [left, right] if needs_one_task(&node) => {
             // Merge the right side into one partition, so that the join runs as one task. The
-            // scheduler would remove a merge that no node requires, so put a no-op limit above it:
-            // a limit requires a single input partition.
+            // scheduler removes a merge unless the node above it requires a single partition. A
+            // limit does require that, so add a limit that lets every row through.
             let merged = Arc::new(CoalescePartitionsExec::new(right.clone()));
             let sides = vec![left.clone(), Arc::new(GlobalLimitExec::new(merged, 0, None))];
             replace_children_if_necessary(node.clone(), sides)?

@@ -1,4 +1,5 @@
-//! The filters that DataFusion learns while a query runs, such as the keys of a join's small side.
+//! Pushing dynamic filters down into an Iceberg scan. DataFusion builds a dynamic filter while the
+//! query runs, for example from the keys on a join's small side.
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use growler::{Filter, Schema};
 
 use super::push_down;
 
-/// Converts the current value of a dynamic `condition` to a filter. The filter keeps every row that
-/// the condition keeps, and may keep more.
+/// Converts the current value of a dynamic `condition` to a Growler filter. The filter keeps every
+/// row that the condition keeps, and may keep more.
 pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Filter {
     let part = |part: &Arc<dyn PhysicalExpr>| push_down_dynamic(part, schema);
     if let Some(dynamic) = condition.downcast_ref::<DynamicFilterPhysicalExpr>() {

@@ -1,7 +1,7 @@
-//! Translating DataFusion's conditions into Growler's filters.
+//! Filter pushdown: translating DataFusion's `WHERE` conditions into filters for an Iceberg scan.
 //!
-//! A pushed filter keeps every row that the condition keeps. Where it may keep others too,
-//! DataFusion tests the rows again.
+//! A pushed filter keeps every row that its condition keeps. If it may keep other rows too, it is
+//! called inexact, and DataFusion applies the condition again to the scan's output.
 
 mod dynamic;
 mod operand;
@@ -119,8 +119,8 @@ fn compare(
     if !operand.is_floating() {
         return Some(pushed);
     }
-    // DataFusion orders NaN above every number, or below if its sign bit is set, so a NaN may pass
-    // any comparison. Keep all NaNs, and let DataFusion test them again.
+    // DataFusion orders a NaN above every number, or below every number if its sign bit is set. So
+    // a NaN may pass any comparison. Keep all NaNs, and let DataFusion test them again.
     let filter = pushed.filter.or(operand.column.clone().is_nan());
     Some(PushedFilter { filter, is_exact: false })
 }

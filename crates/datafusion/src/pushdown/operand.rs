@@ -1,5 +1,5 @@
-//! The operands that can be pushed down: a column, or a function of a column that DataFusion and
-//! Growler compute in the same way.
+//! The operands that a condition may use if it is to be pushed down into an Iceberg scan. An
+//! operand is a column, or a function of a column that DataFusion and Growler compute alike.
 
 use datafusion::arrow::datatypes::{DataType as A, TimeUnit};
 use datafusion::logical_expr::{Expr, Operator};
@@ -110,7 +110,7 @@ fn is_utc(zone: Option<&str>) -> bool {
     matches!(zone, None | Some("UTC" | "+00:00"))
 }
 
-/// Returns the path of names, if `term` is a column or a field of a struct.
+/// If `term` is a column or a struct field, returns its path, such as `["address", "zip"]`.
 fn path(term: &Expr) -> Option<Vec<&str>> {
     match term {
         Expr::Column(column) => Some(vec![column.name()]),

@@ -1,4 +1,4 @@
-//! Growler's scan metrics, as `EXPLAIN ANALYZE` shows them.
+//! Recording an Iceberg scan's metrics in DataFusion, so that `EXPLAIN ANALYZE` shows them.
 
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, Gauge, MetricBuilder};
 use growler::{ReadMetrics, ScanMetrics};

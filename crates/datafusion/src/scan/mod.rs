@@ -1,4 +1,4 @@
-//! The node of a query plan that reads a table.
+//! The DataFusion plan node that reads an Iceberg table.
 
 mod metrics;
 mod plan;
@@ -37,22 +37,24 @@ type TasksByPartition = Arc<Vec<Vec<FileTask>>>;
 pub(crate) struct ScanExec {
     #[cfg_attr(not(feature = "ballista"), expect(dead_code, reason = "only executors open it"))]
     pub(crate) table: Table,
-    /// The scan without `filter`, since each task carries the part of the filter that it needs.
+    /// The table scan, with `filter` not applied. Reading does not need `filter`, because each file
+    /// task carries its own residual filter.
     scan: Scan,
     pub(crate) filter: Filter,
     pub(crate) output: ScanOutput,
     pub(crate) partitions: TasksByPartition,
     pub(crate) statistics: Arc<Statistics>,
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
-    /// The tasks that remain after pruning with the dynamic filters. They are planned once, when
-    /// the first partition is asked for rows.
+    /// The tasks that remain after pruning with the dynamic filters. This pruning happens once, the
+    /// first time that any partition is asked for rows.
     narrowed: Arc<OnceCell<TasksByPartition>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
-    /// Plans again with the dynamic filters, so that they too prune manifests, files and pages.
+    /// Plans the scan again with the dynamic filters, which DataFusion builds while the query runs.
+    /// They can then prune manifests, files and pages too.
     async fn narrow(&self) -> Result<TasksByPartition> {
         let schema = self.scan.table_schema().external()?;
         let dynamic = self.dynamic_filters.iter().map(|it| push_down_dynamic(it, schema));
@@ -138,8 +140,8 @@ impl ExecutionPlan for ScanExec {
         let is_dynamic = |it: &_| DynamicFilterTracking::classify(it).contains_dynamic_filter();
         let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
-        // A scan with a limit takes no dynamic filter. The filter belongs after the limit, and
-        // applying it first would change which rows the scan returns.
+        // A scan with a limit accepts no dynamic filter. The query applies the limit first and the
+        // filter second, so filtering inside the scan would change the result.
         if dynamic.is_empty() || self.output.limit.is_some() {
             return Ok(unchanged);
         }

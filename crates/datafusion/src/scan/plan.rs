@@ -1,4 +1,4 @@
-//! Planning a scan, and sharing its tasks among DataFusion's partitions.
+//! Planning an Iceberg scan, and dividing its file tasks among DataFusion's execution partitions.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Reading one partition's tasks, in this process or on a Ballista executor.
+//! Reading the file tasks that a scan has assigned to one DataFusion execution partition. This runs
+//! in the client's process or on a Ballista executor.
 
 use std::fmt;
 
@@ -17,11 +18,11 @@ use super::metrics::ReadGauges;
 use crate::error::External;
 use crate::scalar::identifier;
 
-/// The most rows in a batch without columns. Such a batch takes no memory, but DataFusion may add a
-/// column to it, which needs memory for every row.
+/// The maximum number of rows in a batch that has no columns, as for `count(*)`. Such a batch takes
+/// no memory, but DataFusion may add a column to it, which needs memory for every row.
 const MAX_COLUMNLESS_ROWS: u64 = 32 << 10;
 
-/// The columns and the number of rows that a query takes from a table.
+/// The columns that a query reads from a table, and the limit on its rows.
 #[derive(Clone, Debug)]
 pub(crate) struct ScanOutput {
     /// Each field is a column of the table, or a metadata column such as `_file`.
@@ -30,7 +31,8 @@ pub(crate) struct ScanOutput {
 }
 
 impl ScanOutput {
-    /// Streams the rows of `tasks`. That future is not awaited until the stream is first polled.
+    /// Streams the rows of the file tasks that the future `tasks` returns. The future is not
+    /// awaited until the stream is first polled.
     pub(crate) fn start(
         &self,
         tasks: impl Future<Output = Result<(Scan, Vec<FileTask>)>> + Send + 'static,
@@ -88,7 +90,8 @@ impl ScanOutput {
     }
 }
 
-/// Quotes a name if needed, since `Scan::select` parses a dot as a path into a struct.
+/// Quotes a column name unless it has only ASCII letters, digits and `_`. Without quotes,
+/// `Scan::select` would read a name with a dot as a path into a struct.
 fn selectable(name: &str) -> String {
     let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if is_plain { name.to_owned() } else { identifier(name) }

@@ -1,5 +1,6 @@
-//! Statistics for the optimiser, taken from manifests. DataFusion may answer a query from an exact
-//! statistic without reading any rows, so only proven values are marked as exact.
+//! A scan's statistics for DataFusion's optimiser, taken from manifests. DataFusion may answer a
+//! query from an exact statistic without reading any rows. So a statistic is marked as exact only
+//! if the metadata proves it.
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
@@ -9,29 +10,31 @@ use growler_format::ValueRef;
 
 use crate::scalar::scalar;
 
-/// If metadata cannot tell how many of a file's rows match the filter, one row in this many is
-/// assumed to match. DataFusion makes the same guess.
+/// A filter is assumed to match one row in `ROWS_PER_MATCH` when metadata cannot give the true
+/// count. DataFusion makes the same guess.
 const ROWS_PER_MATCH: u64 = 5;
 /// The assumed size of a value of a variable-width type.
 const VALUE_BYTES: usize = 24;
 
-/// Sums over the files of a plan.
+/// Running totals over the data files that a scan will read.
 pub(super) struct Totals {
     rows: u64,
     /// Whether metadata proves how many rows each file contributes.
     is_exact: bool,
-    /// Whether every row of every file is returned, so the files' counts are those of the result.
+    /// Whether the scan returns every row of every file. Only then do the files' null counts hold
+    /// for the scan's output.
     is_whole: bool,
     columns: Vec<ColumnTotals>,
 }
 
 struct ColumnTotals {
-    /// The field id and type of a primitive column.
+    /// The column's field id and type, or `None` for a nested column or a metadata column.
     source: Option<(i32, PrimitiveType)>,
     width: usize,
-    /// The number of nulls, or `None` once a file lacks that count.
+    /// The number of nulls, or `None` if any file lacks that count.
     nulls: Option<u64>,
-    /// The lowest and highest bound, or `None` once a file lacks bounds.
+    /// The lowest lower bound and the highest upper bound, as integers. It is `None` if any file
+    /// with non-null values lacks such bounds.
     range: Option<(i128, i128)>,
 }
 
@@ -60,7 +63,7 @@ impl Totals {
         }
         let stored = task.file().record_count.max(0) as u64;
         let is_unfiltered = *task.residual() == Predicate::True;
-        // A negative record count means that the writer did not know it, so it proves nothing.
+        // A negative record count means that the writer did not know the number of rows.
         let is_whole = is_unfiltered && task.deletes().is_empty() && task.file().record_count >= 0;
         let proven = task.proven_row_count().or(is_whole.then_some(stored));
         let guess = if is_unfiltered { stored } else { stored.div_ceil(ROWS_PER_MATCH) };

@@ -1,4 +1,4 @@
-//! `DELETE FROM t AS a`, whose alias DataFusion would drop.
+//! Planning `DELETE FROM t AS a`. DataFusion's own planner would drop the alias `a`.
 
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
 
-/// Plans a `DELETE` that has an alias, by planning its rows as a `SELECT`. Returns `None` for any
-/// other statement.
+/// Plans a `DELETE` whose table has an alias. The rows to delete are planned as a `SELECT`, where
+/// DataFusion does keep the alias. Returns `None` for any other statement.
 pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option<LogicalPlan>> {
     let Some(start) = (0..tokens.list.len()).find(|at| tokens.has(*at, "DELETE FROM")) else {
         return Ok(None);

@@ -1,4 +1,4 @@
-//! `CREATE TABLE`, with or without `AS`.
+//! Parsing and running `CREATE TABLE` and `CREATE TABLE … AS SELECT` for Iceberg tables.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ use crate::catalog::IcebergTable;
 pub(super) struct CreateTable {
     name: ObjectName,
     may_exist: bool,
-    /// The columns, partitioning and sort order are text for Growler's own parsers.
+    /// The column list. Like `partition_by` and `sort_by`, it is kept as text for Growler to parse.
     columns: Option<String>,
     partition_by: String,
     sort_by: String,
@@ -117,8 +117,8 @@ impl CreateTable {
 
         let tolerated = self.may_exist.then_some(ErrorKind::AlreadyExists);
         let Some(rows) = rows else { return session.empty_result(create.await, tolerated) };
-        // Stage the table: it then exists only once the insert commits, so a failed query leaves no
-        // table behind.
+        // A staged table is created only when its first write commits. So if the query fails, no
+        // empty table is left behind.
         let table = match create.stage().await {
             Ok(table) => IcebergTable::new(table)?,
             failed => return session.empty_result(failed, tolerated),

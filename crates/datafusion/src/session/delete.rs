@@ -1,4 +1,5 @@
-//! `DELETE`, for which DataFusion evaluates the condition and Growler removes the rows it finds.
+//! SQL `DELETE` on an Iceberg table. DataFusion finds the rows that match the condition, and
+//! Growler commits their removal.
 
 use std::sync::Arc;
 
@@ -23,8 +24,8 @@ use crate::scan::ScanExec;
 use crate::settings::Settings;
 use crate::write::{Change, CommitExec};
 
-/// Restates a `DELETE` or `TRUNCATE` of an Iceberg table as a query for the rows' positions, which
-/// feeds a [`Deletion`]. Other plans stay as they are.
+/// Rewrites a `DELETE` or `TRUNCATE` of an Iceberg table as an insert into a [`Deletion`]. The
+/// inserted values are the file and position of each row to delete. Other plans are unchanged.
 pub(super) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Dml(DmlStatement { table_name, target, op, input, .. }) = &plan else {
         return Ok(Transformed::no(plan));
@@ -55,7 +56,8 @@ pub(super) fn plan_delete(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
     Ok(Transformed::yes(plan?.build()?))
 }
 
-/// Deletes from a table the rows whose positions are inserted into it.
+/// A write-only table that carries out a delete. Inserting a row's file and position into the
+/// `Deletion` removes that row from `table`.
 #[derive(Debug)]
 struct Deletion {
     table: IcebergTable,
@@ -110,8 +112,8 @@ fn whole_scan(plan: &Arc<dyn ExecutionPlan>) -> Option<&ScanExec> {
     }
 }
 
-/// Returns a filter that every row to be deleted matches: the `OR` of the filters of the plan's
-/// scans that return positions.
+/// Returns a filter that every row to be deleted matches. It finds the scans in `plan` that return
+/// row positions, and combines their filters with `OR`.
 fn pushed_filter(plan: &Arc<dyn ExecutionPlan>) -> Result<Filter> {
     let mut any = Filter::from(false);
     plan.apply(|node| {

@@ -111,8 +111,8 @@ fn unify<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &'a DFSch
     unify_across_schemas(operands.into_iter().map(|it| (it, schema)))
 }
 
-/// Casts the decimal operands to the type of the widest float operand. Each operand has its own
-/// schema. Returns whether any was cast.
+/// If any operand is a float, casts the decimal operands to the widest float type present. Each
+/// operand is paired with the schema of its input. Returns whether any operand was cast.
 fn unify_across_schemas<'a>(
     operands: impl IntoIterator<Item = (&'a mut Expr, &'a DFSchema)>,
 ) -> bool {

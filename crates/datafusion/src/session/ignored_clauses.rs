@@ -1,4 +1,5 @@
-//! Refusing the clauses that DataFusion parses but ignores, where that would select the wrong rows.
+//! Refusing SQL clauses that DataFusion parses but then ignores, such as `TABLESAMPLE`. A statement
+//! that ran without such a clause would act on the wrong rows.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

@@ -1,4 +1,5 @@
-//! Marking the number literals that are doubles. DataFusion would make each an exact decimal.
+//! Adding casts to the SQL number literals that should be doubles, such as `1e3`. Without a cast,
+//! DataFusion would parse each one as an exact decimal.
 
 use std::ops::ControlFlow;
 
@@ -36,8 +37,8 @@ impl VisitorMut for Doubles {
         ControlFlow::Continue(())
     }
 
-    /// In each column of `VALUES` that holds a float, casts the numbers with a decimal point to
-    /// doubles.
+    /// Finds each column of `VALUES` that already holds a cast to a float type. In those columns,
+    /// casts every number that has a decimal point to a double.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
         if let (SetExpr::Values(values), false) = (&mut *query.body, self.has_typed_rows) {
             for column in 0..values.rows.first().map_or(0, |row| row.len()) {
@@ -65,7 +66,7 @@ fn is_float(term: &Expr) -> bool {
     matches!(data_type, Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real)
 }
 
-/// Casts the term to a double if it is a number that contains one of `marks`.
+/// Casts `term` to a double if it is a number literal that contains one of the characters `marks`.
 fn make_double(term: &mut Expr, marks: &[char]) {
     if let Expr::Value(written) = term
         && let Value::Number(digits, _) = &written.value

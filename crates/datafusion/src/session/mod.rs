@@ -1,4 +1,4 @@
-//! Running statements: DataFusion's SQL, with Iceberg's additions.
+//! The session that runs SQL statements: DataFusion's SQL, plus statements and clauses for Iceberg.
 
 mod aliased_delete;
 mod create;
@@ -31,10 +31,10 @@ use crate::error::External;
 use crate::settings::Settings;
 use crate::write::Rerun;
 
-/// A DataFusion session whose tables are Iceberg's.
+/// A DataFusion session over Iceberg tables.
 ///
-/// Beside DataFusion's own SQL it takes `CREATE TABLE` with partitioning, `DELETE`, and time
-/// travel. Clones share their state.
+/// It supports DataFusion's own SQL, and also `DELETE`, time travel, and `CREATE TABLE` with
+/// partitioning. Clones share their state.
 #[derive(Clone)]
 pub struct Session {
     context: SessionContext,
@@ -42,16 +42,17 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session on this machine.
+    /// Creates a session that runs its queries on this machine.
     pub fn new(catalog: IcebergCatalog) -> Self {
         Self::with_state(catalog, SessionStateBuilder::new_with_default_features())
     }
 
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
     ///
-    /// Whatever `state` says, a literal such as `19.99` is parsed as an exact decimal, until a
-    /// `SET` statement changes that. Run statements with [`Session::sql`], which converts such a
-    /// literal to a float when it is combined with a float. The context's own `sql` does not.
+    /// The session parses a literal such as `19.99` as an exact decimal. This overrides the setting
+    /// in `state`, but a later `SET` statement can change it. Run statements with [`Session::sql`],
+    /// which converts such a literal to a float when it is combined with a float. DataFusion's
+    /// `SessionContext::sql` does not make that conversion.
     pub fn with_state(catalog: IcebergCatalog, mut state: SessionStateBuilder) -> Self {
         let mut config = state.config().take().unwrap_or_default();
         config = config.with_option_extension(Settings::default()).with_information_schema(true);
@@ -132,8 +133,8 @@ impl Session {
         Rerun { run: Box::new(run) }
     }
 
-    /// Returns the address of the Iceberg table called `name`, whether or not the table exists.
-    /// Returns `None` if the name belongs to a view or to another catalog.
+    /// Returns the catalog name or the location of the Iceberg table that SQL calls `name`. The
+    /// table need not exist. Returns `None` if `name` belongs to a view or to another catalog.
     fn address(&self, state: &SessionState, name: &TableReference) -> Option<String> {
         let defaults = &state.config_options().catalog;
         let ResolvedTableReference { catalog, schema, table } =

@@ -1,4 +1,4 @@
-//! `FROM orders FOR VERSION AS OF …` and `FOR TIMESTAMP AS OF …`.
+//! Time travel in SQL: the clauses `FOR VERSION AS OF …` and `FOR TIMESTAMP AS OF …`.
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
@@ -22,8 +22,8 @@ const CLAUSES: [(&str, bool); 4] = [
     ("SYSTEM_TIME AS OF", true),
 ];
 
-/// Removes each time travel clause, and appends its version to the table's name. The catalog reads
-/// the version back from the name when it looks the table up.
+/// Removes each time travel clause, and encodes the version that it asks for as a suffix of the
+/// table's name. The catalog decodes the suffix when it looks the table up.
 pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Result<()> {
     let mut position = 0;
     while position < tokens.list.len() {

@@ -1,4 +1,5 @@
-//! A statement as tokens, from which Iceberg's clauses are taken before DataFusion parses the rest.
+//! A SQL statement as a list of tokens. Growler parses and removes its Iceberg clauses at this
+//! level, and DataFusion then parses the remaining tokens.
 
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::config::Dialect as DialectName;
@@ -33,7 +34,8 @@ impl Tokens {
         self.list.get(position).map_or(&Token::EOF, |it| &it.token)
     }
 
-    /// Whether the words of `phrase` start at `position`, in any case and unquoted.
+    /// Whether the tokens from `position` on are the words of `phrase`. Letter case is ignored, and
+    /// a quoted word never matches.
     pub(super) fn has(&self, position: usize, phrase: &str) -> bool {
         phrase.split(' ').zip(position..).all(|(expected, position)| {
             matches!(self.get(position), Token::Word(word)

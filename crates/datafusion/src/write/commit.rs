@@ -1,4 +1,5 @@
-//! The query plan node that commits. It always runs on the client, never on an executor.
+//! The query plan node that commits an insert or a delete to an Iceberg table. Even with a Ballista
+//! cluster, this node runs on the client.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,12 +32,13 @@ pub(crate) enum Change {
     OverwriteBy(String),
     /// Deletes the rows that match the filter, and takes no input.
     Delete(Filter),
-    /// Deletes the rows whose positions are the input. All of them match the filter.
+    /// Deletes the rows whose files and positions are the input. All of those rows match the
+    /// filter.
     DeletePositions(Filter),
 }
 
-/// A callback that runs a statement again. It is stored in the statement's session config, where
-/// the commit finds it after a conflict with a compaction.
+/// A callback that runs a SQL statement again. `CommitExec` takes the callback from the session
+/// config, and calls it if the commit conflicts with a concurrent compaction.
 pub(crate) struct Rerun {
     pub(crate) run: Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>,
 }

@@ -1,4 +1,4 @@
-//! The node of a query plan that turns rows into data files.
+//! The query plan node that writes rows to new data files. A later node commits the files.
 
 use std::fmt;
 use std::sync::Arc;
@@ -43,9 +43,9 @@ impl TableHandle for Table {
     }
 }
 
-/// Writes each input partition to data files, and returns one row for each partition that lists its
-/// files. Every run uses new file names, so if a task runs twice, the commit gets the files of only
-/// one run.
+/// Writes each of DataFusion's input partitions to data files. For each input partition it returns
+/// one row, which lists the files written. Every run uses new file names, so if a task runs twice,
+/// the commit gets the files of only one run.
 #[derive(Clone, Debug)]
 pub(crate) struct WriteExec {
     pub(crate) table: Arc<dyn TableHandle>,
@@ -109,7 +109,8 @@ impl ExecutionPlan for WriteExec {
         vec![matches!(self.distribution, Distribution::KeyPartitioned(_))]
     }
 
-    /// Requires the input's own order, so that the optimiser keeps the `ORDER BY` of an insert.
+    /// Requires the sort order that the input already has. Otherwise the optimiser would remove the
+    /// `ORDER BY` of an insert.
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         vec![self.order.clone().map(Into::into)]
     }

@@ -1,4 +1,5 @@
-//! Writing to a table. Any number of tasks write the data files, and one node commits them all.
+//! Planning SQL writes to an Iceberg table. Any number of tasks write the data files, and a single
+//! plan node commits all of the files.
 
 mod commit;
 mod files;

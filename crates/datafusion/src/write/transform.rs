@@ -1,4 +1,5 @@
-//! Partition values as expressions, by which a cluster shuffles the rows of a write.
+//! DataFusion expressions that compute a row's Iceberg partition values. A write on a Ballista
+//! cluster shuffles by them, so that each partition's rows reach the same writer.
 
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ use growler::{TableMetadata, Transform, transform_array};
 
 use crate::error::External;
 
-/// Returns expressions that compute the table's partition values from rows of `schema`. Void fields
-/// are left out.
+/// Returns expressions that compute the table's partition values from rows of `schema`. Partition
+/// fields with the `void` transform are left out.
 pub(super) fn partition_keys(
     state: &dyn Session,
     table: &TableMetadata,

@@ -71,7 +71,7 @@ impl Codec {
     }
 }
 
-/// Inflates one block after another into the same buffer.
+/// Decompresses one block after another, reusing the same buffer.
 pub(super) struct Inflater {
     codec: Codec,
     limit: usize,
@@ -90,7 +90,8 @@ impl Inflater {
         let too_large = || Limits::exceeded("the size of an Avro block", "avro-block-bytes", limit);
         let length = match self.codec {
             Codec::Null => return Ok(packed),
-            // Deflate does not record the inflated size, so the buffer grows until the block fits.
+            // Deflate does not record the decompressed size, so grow the buffer until the block
+            // fits.
             Codec::Deflate => loop {
                 if !self.buffer.is_empty() {
                     match self.deflate.deflate_decompress(packed, &mut self.buffer) {

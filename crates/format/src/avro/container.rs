@@ -15,8 +15,9 @@ const RECORD_COUNT_KEY: &str = "growler.record-count";
 /// The header key for a CRC-32 of the schema and the blocks. Growler writes it because, of Avro's
 /// codecs, only Snappy has a checksum.
 ///
-/// A tool that rewrites the file may copy the key, whose CRC is then stale, but it makes a new sync
-/// marker. So Growler also ends the marker with the CRC, and trusts the key only if they agree.
+/// A tool that rewrites the file may copy this header entry, whose CRC is then stale. Such a tool
+/// also makes a new sync marker. So Growler repeats the CRC at the end of the sync marker, and
+/// checks the file against the CRC only if the two copies agree.
 const CHECKSUM_KEY: &str = "growler.crc32";
 
 /// A file whose header has been read.
@@ -66,7 +67,7 @@ impl<'a> Container<'a> {
         sum.finalize() != recorded
     }
 
-    /// Calls `read` with each inflated block and its number of records. `read` must consume the
+    /// Calls `read` with each decompressed block and its number of records. `read` must consume the
     /// whole block. Returns the number of records in the file.
     pub(crate) fn for_each_block(
         &self,
@@ -102,7 +103,7 @@ impl<'a> Container<'a> {
     }
 }
 
-/// Collects records, and writes the file when they are all known.
+/// Collects records in memory, and encodes the whole file once the last record has been added.
 pub(crate) struct ContainerWriter {
     codec: Codec,
     blocks: Vec<(usize, Vec<u8>)>,
@@ -130,7 +131,8 @@ impl ContainerWriter {
         Ok(())
     }
 
-    /// Encodes the file. The sync marker is derived from a hash of `location`, which is unique.
+    /// Encodes the file. Avro's sync marker is normally random. Here it is derived from a hash of
+    /// `location`, which is unique to the file.
     pub(crate) fn finish(
         mut self,
         location: &str,

@@ -77,7 +77,8 @@ impl<'a> Cursor<'a> {
         std::str::from_utf8(self.bytes()?).map_err(|_| Malformed)
     }
 
-    /// Returns the type of the next value. For a union, this reads the index of the written branch.
+    /// Returns the type of the next value, which the schema declares as `node`. If `node` is a
+    /// union, this consumes the branch index and returns that branch's type.
     #[inline(always)]
     pub(crate) fn branch<'n>(&mut self, node: &'n Node) -> Decoded<&'n Node> {
         match node {
@@ -131,9 +132,10 @@ impl<'a> Cursor<'a> {
             let ended_by = last_bytes.wrapping_mul(LOW_BITS);
             let ended = (ended_by >> 56) as usize;
             if ended >= count {
-                // The last number ends in this word. Set the top bit of each byte of `ended_by`
-                // that has reached `count`, and stop after the first such byte. A loop over the
-                // bytes would be simpler, but its exit would usually be mispredicted.
+                // The last number to skip ends within these eight bytes. Set the top bit of each
+                // byte of `ended_by` that has reached `count`, and stop after the first such byte.
+                // A loop over the bytes would be simpler, but the processor would usually
+                // mispredict its exit.
                 let enough = (ended_by + (0x80 - count as u64) * LOW_BITS) & (LOW_BITS << 7);
                 return self.take(enough.trailing_zeros() as usize / 8 + 1).map(drop);
             }

@@ -50,7 +50,7 @@ impl Encoder {
         self.long(0);
     }
 
-    /// Writes an optional array, as null if there are no items.
+    /// Writes a union of null and an array. If there are no items, it writes null.
     pub(crate) fn items_or_null<T>(
         &mut self,
         items: impl Iterator<Item = T> + Clone,

@@ -1,9 +1,9 @@
 //! The part of Avro that manifests need.
 //!
 //! General Avro libraries build a tree of values for each record, which takes many times longer
-//! than the rest of scan planning. This decoder borrows from the block and skips unwanted fields.
-//! The decoder and the encoder are tested against `apache-avro`, and `benches/avro` compares their
-//! speed with it.
+//! than the rest of scan planning. This decoder instead borrows values from the decompressed bytes,
+//! and skips unwanted fields. The decoder and the encoder are tested against the `apache-avro`
+//! crate, and `benches/avro` compares their speed with that crate's.
 
 mod codec;
 mod container;

@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 
 use crate::{Error, Result};
 
-/// Caps a schema's expanded size, since reusing named types lets a short schema expand hugely.
+/// The maximum number of types in a schema, once each reference to a named type is expanded.
+/// Without a cap, a short schema that reuses named types could fill memory.
 const MAX_NODES: usize = 4096;
 const MAX_DEPTH: usize = 64;
 
@@ -43,7 +44,8 @@ impl Node {
             .ok_or_else(|| Error::corrupt("the Avro schema is not valid"))
     }
 
-    /// Returns `T` for a union of null and `T`, or of `T` alone. Returns any other type unchanged.
+    /// Unwraps an optional type: returns `T` for the unions `[null, T]`, `[T, null]` and `[T]`.
+    /// Returns any other type unchanged.
     pub(crate) fn non_null(&self) -> &Self {
         match self {
             Self::Union(branches) => match branches.as_slice() {
@@ -107,7 +109,8 @@ impl<'a> Parser<'a> {
             "double" => Node::Double,
             "bytes" | "string" => Node::Bytes,
             "fixed" => Node::Fixed(json["size"].as_u64()?.try_into().ok()?),
-            // Refuse zero-byte items, which would let a few bytes encode a huge array.
+            // Refuse an item type whose values take no bytes, such as null. With such a type, a few
+            // bytes could encode a huge array.
             "array" => Node::Array(Box::new(
                 self.node(json.get("items")?, depth).filter(Node::takes_bytes)?,
             )),

@@ -27,11 +27,11 @@ pub enum ErrorKind {
     AccessDenied,
     /// The table uses a feature that Growler lacks.
     Unsupported,
-    /// A size limit was passed; the error's [`Remedy`] names it.
+    /// A size limit was exceeded. The error's [`Remedy`] names the limit.
     LimitExceeded,
     /// The commit conflicts with another writer's commit, and was not applied.
     Conflict,
-    /// The commit may or may not have landed. None of its files were deleted.
+    /// It is not known whether the commit succeeded. None of its files were deleted.
     CommitUnknown,
     /// Storage or a catalog failed.
     Io,
@@ -107,7 +107,8 @@ impl Error {
         self
     }
 
-    /// Names the column at fault. If the error names a column already, `column` becomes its parent.
+    /// Names the column at fault. If the error already names a column, `column` is added as its
+    /// parent: `zip` becomes `address.zip`.
     #[must_use]
     pub fn in_column(mut self, column: impl fmt::Display) -> Self {
         self.0.column = Some(match &self.0.column {
@@ -131,7 +132,7 @@ impl Error {
         self
     }
 
-    /// Records what the user can do about the error. It is printed after the message and `; `.
+    /// Records what the user can do about the error. The error then prints as `MESSAGE; REMEDY`.
     #[must_use]
     pub fn with_remedy(mut self, remedy: Remedy) -> Self {
         self.0.remedy = Some(remedy);
@@ -160,8 +161,8 @@ impl Error {
         self.0.file.as_deref()
     }
 
-    /// The first input row that the table cannot accept, counted from 1 across all of the call's
-    /// input.
+    /// The number of the first input row that the table cannot accept. Rows are counted from 1,
+    /// across all the batches of the write.
     pub fn row(&self) -> Option<u64> {
         self.0.row
     }
@@ -181,7 +182,7 @@ impl Error {
         self.0.value.as_deref()
     }
 
-    /// What the user can do about the error, if an option or another operation helps.
+    /// What the user can do about the error, if an option or another operation would help.
     pub fn remedy(&self) -> Option<&Remedy> {
         self.0.remedy.as_ref()
     }

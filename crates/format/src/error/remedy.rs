@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-/// A way out of an [`Error`](super::Error) that needs an option or another operation.
+/// A suggested fix for an [`Error`](super::Error): an option to set, or another operation to run.
 ///
 /// `Display` describes the remedy in terms of the Rust API. A front end, such as the command line,
-/// names its own flags or settings instead through
-/// [`Error::to_string_with`](super::Error::to_string_with). The enum is exhaustive on purpose: a
-/// new remedy breaks each front end's `match` until that front end has text for it.
+/// can call [`Error::to_string_with`](super::Error::to_string_with) to name its own flags instead.
+/// The enum is exhaustive on purpose: a new remedy breaks each front end's `match` until that front
+/// end has text for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
     /// Raise one of the [`Limits`](crate::Limits).
@@ -15,16 +15,16 @@ pub enum Remedy {
         /// The name that [`Limits::set`](crate::Limits::set) takes, such as `filter-bytes`.
         name: &'static str,
     },
-    /// Shrink the input, since the limit cannot be raised that far.
+    /// Shrink the input, since the limit cannot be raised enough to accept it.
     StayWithinLimit {
         /// The name that [`Limits::set`](crate::Limits::set) takes.
         name: &'static str,
     },
-    /// Open a table whose files are no longer where its metadata says.
+    /// Open the table as a moved table: one whose files are no longer where its metadata says.
     OpenAsMoved,
-    /// Let a scan of appended rows skip the snapshots that are not appends.
+    /// Let an incremental append scan skip the snapshots that are not appends.
     ScanAppendsOnly,
-    /// Floor nanoseconds to microseconds in a write.
+    /// Let the write round nanosecond times down to microseconds.
     TruncateNanos,
     /// Give a write more memory, or more room for the rows that it spills to disk.
     MakeRoomToSpill,
@@ -32,49 +32,57 @@ pub enum Remedy {
     ChooseMissing,
     /// Say which partitions a dynamic overwrite replaces, since the partitioning has changed.
     OverwriteBy {
-        /// The earlier partitioning, which keeps the rows in question.
+        /// The earlier partitioning. Overwriting by it keeps the rows that the error is about.
         earlier: String,
-        /// The current partitioning, which removes them.
+        /// The current partitioning. Overwriting by it removes the rows that the error is about.
         current: String,
     },
-    /// Force a branch to a snapshot that is not known to be its ancestor.
+    /// Force a rollback to a snapshot that is not known to be an ancestor of the branch's head.
     ForceRollback,
-    /// Force a branch to another ref, in place of a fast-forward.
+    /// Force a branch to move to another ref's snapshot, since a fast-forward is not possible.
     ForceMove {
         /// The ref to move to.
         to: String,
     },
-    /// Confirm that the last saved checkpoints are still valid after another engine's change.
+    /// Confirm that the last saved checkpoints are still valid, after another engine has expired
+    /// the table's history. A checkpoint is a named value that a writer commits along with its
+    /// rows.
     ConfirmCheckpoints,
-    /// Finish or undo a failed registration, which left the table's folder marked as owned by a
-    /// catalog and therefore read-only.
+    /// Finish or undo a failed attempt to register the table in a catalog. The attempt marked the
+    /// table as owned by that catalog, so the table is read-only when opened by its folder.
     FinishRegistration {
         /// The metadata file to register.
         metadata_file: String,
         /// The table's folder.
         folder: String,
     },
-    /// Drop the other name under which the table is registered, or take the table over if that name
-    /// is gone.
+    /// Drop the other catalog name under which the table is registered. If that name no longer
+    /// exists, take the table over, which records the current name as its only one.
     TakeOver,
-    /// Set the cluster keys by their names, and not through the table property.
+    /// Set the cluster keys, the columns by which compaction clusters rows, by their names. The
+    /// table property that stores the keys accepts only field ids.
     ClusterByNames,
-    /// Use a filter, and not a byte limit, to split a compaction of all files into several runs.
+    /// To split a compaction of all files into several runs, use a filter instead of a byte limit.
     DivideCompaction,
-    /// Let adoption drop the files of a folder that is empty or gone.
+    /// Let adoption remove files from the table although their source folder is empty or missing.
+    /// Adoption adds existing Parquet files to a table without copying them.
     DropMissingFiles,
-    /// Restore an adopted file that has changed, or let adoption accept the change.
+    /// Restore a file that has changed since it was adopted (added to the table in place), or adopt
+    /// again and accept the change.
     AcceptChanges,
-    /// Declare the type of a partition key that adoption finds in the names of folders.
+    /// Declare the type of a partition key that appears in the folder names of files being adopted
+    /// (added to the table in place).
     DeclarePartitionType {
         /// The key's name.
         column: String,
         /// The type to declare.
         ty: String,
     },
-    /// Adopt a file with nanoseconds in format version 3, or as a copy with microseconds.
+    /// To adopt (add in place) a file with nanosecond times, use format version 3. Alternatively,
+    /// let Growler copy the file with its times rounded down to microseconds.
     AdoptNanos,
-    /// Adopt INT96 times as microseconds, or append the file to keep their nanoseconds.
+    /// To adopt (add in place) a file with INT96 times, let them be read as microseconds. To keep
+    /// their nanoseconds, append the file's rows to a version 3 table instead.
     AdoptInt96Nanos,
 }
 

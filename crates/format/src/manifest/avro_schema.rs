@@ -136,8 +136,8 @@ fn sanitize(name: &str) -> String {
     safe
 }
 
-/// Builds an Avro record from the `fields` whose flag is true. The flag says whether the format
-/// version has the field.
+/// Builds an Avro record. Each field is paired with a flag that says whether the format version
+/// being written has that field. Fields whose flag is false are left out.
 fn record(name: &str, fields: impl IntoIterator<Item = (bool, Json)>) -> Json {
     let fields: Vec<Json> =
         fields.into_iter().filter_map(|(present, field)| present.then_some(field)).collect();

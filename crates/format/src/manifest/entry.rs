@@ -8,16 +8,16 @@ use super::MetricsView;
 use crate::partition::Partition;
 use crate::schema::reserved;
 
-/// How an entry's file came to be in its manifest.
+/// Whether the snapshot that wrote the manifest added, kept or removed an entry's file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     /// An earlier snapshot added the file.
     Existing = 0,
-    /// The manifest's own snapshot added the file.
+    /// The snapshot that wrote the manifest added the file.
     #[default]
     Added = 1,
-    /// The manifest's own snapshot removed the file. Scans ignore the entry.
+    /// The snapshot that wrote the manifest removed the file. Scans ignore the entry.
     Deleted = 2,
 }
 
@@ -70,7 +70,7 @@ impl fmt::Display for FileFormat {
     }
 }
 
-/// What is known of one column of one file. Whatever is absent is unknown.
+/// The metrics of one column in one file. A metric that is `None` is unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -117,19 +117,19 @@ pub struct DataFile {
     pub record_count: i64,
     /// The file's size in bytes.
     pub file_size: i64,
-    /// The columns' metrics, by rising field id.
+    /// The columns' metrics, in ascending order of field id.
     pub columns: Vec<ColumnMetrics>,
     /// Present if the file is encrypted.
     pub key_metadata: Option<Box<[u8]>>,
     /// Where each row group starts.
     pub split_offsets: Vec<i64>,
-    /// The key columns of equality deletes.
+    /// For an equality delete file, the field ids of its key columns.
     pub equality_ids: Box<[i32]>,
-    /// The sort order of the file's rows.
+    /// The id of the sort order of the file's rows.
     pub sort_order_id: Option<i32>,
     /// The row id of the file's first row (v3).
     pub first_row_id: Option<i64>,
-    /// The one data file that all of the file's position deletes belong to.
+    /// The path of the data file that this file's position deletes apply to, if there is only one.
     pub referenced_data_file: Option<Box<str>>,
     /// Where in its Puffin file a deletion vector starts.
     pub content_offset: Option<i64>,
@@ -143,7 +143,8 @@ impl DataFile {
         self.format == FileFormat::Puffin
     }
 
-    /// For position deletes, the one data file that they all belong to, if that is known.
+    /// For a position delete file or deletion vector, returns the path of the data file that it
+    /// applies to. Returns `None` unless it is known to apply to exactly one data file.
     pub fn deleted_data_file(&self) -> Option<&[u8]> {
         let paths = self.metrics(reserved::DELETE_FILE_PATH);
         let only_path = paths.lower_bound.filter(|lower| paths.upper_bound == Some(lower));
@@ -151,7 +152,8 @@ impl DataFile {
         path.filter(|_| self.content == Content::PositionDeletes)
     }
 
-    /// The bytes that belong to this entry: for a deletion vector, its part of the file.
+    /// The size of the file in bytes. For a deletion vector it is the size of the vector alone, and
+    /// not of the whole Puffin file.
     pub fn content_bytes(&self) -> u64 {
         self.content_size.filter(|_| self.is_deletion_vector()).unwrap_or(self.file_size).max(0)
             as u64
@@ -180,11 +182,11 @@ impl DataFile {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct ManifestEntry {
-    /// How the file came to be in the manifest.
+    /// Whether the snapshot that wrote the manifest added, kept or removed the file.
     pub status: Status,
     /// The snapshot that added the file, or that removed it.
     pub snapshot_id: Option<i64>,
-    /// The data sequence number, which decides the deletes that apply to the file's rows.
+    /// The data sequence number, which determines which delete files apply to the file's rows.
     pub sequence_number: Option<i64>,
     /// The sequence number of the snapshot that added the file.
     pub file_sequence_number: Option<i64>,

@@ -96,7 +96,8 @@ pub struct ManifestFile {
 }
 
 impl ManifestFile {
-    /// Returns the data sequence number of a live entry of this manifest, given the one `stored`.
+    /// Returns the data sequence number of a live entry of this manifest. `stored` is the number
+    /// written in the entry. An entry without one inherits the manifest's, if the spec allows that.
     #[inline]
     pub fn sequence_number_of(&self, status: Status, stored: Option<i64>) -> Result<i64> {
         let message = "an existing entry has no sequence number, so its deletes cannot be told";
@@ -105,20 +106,21 @@ impl ManifestFile {
 
     #[inline]
     pub(super) fn inherited_sequence_number(&self, status: Status) -> Option<i64> {
-        // Normally only added entries inherit sequence numbers. But a v1 manifest has sequence
-        // number 0 and stores none for its entries, so all of them inherit that 0.
+        // Normally only added entries inherit a sequence number. A v1 manifest is the exception:
+        // its sequence number is 0 and its entries store none, so every entry inherits 0.
         (status == Status::Added || self.sequence_number == 0).then_some(self.sequence_number)
     }
 
-    /// Returns the first row id of a live data file of this manifest, given the one `stored`.
-    /// `rows_before` counts the rows of the manifest's earlier live files that store none.
+    /// Returns the first row id of a live data file of this manifest. `stored` is the id written in
+    /// the file's entry, if any. `rows_before` is the total number of rows in the manifest's
+    /// earlier live files that have no stored id.
     #[inline]
     pub fn first_row_id_of(&self, stored: Option<i64>, rows_before: i64) -> Option<i64> {
         self.first_row_id.map(|first| stored.unwrap_or(first.saturating_add(rows_before)))
     }
 
-    /// Sets the counts and the partition ranges to those of `entries`, whose partition fields have
-    /// the given types.
+    /// Computes the file counts, row counts and partition summaries from `entries`. `types` holds
+    /// the type of each partition field.
     pub fn summarize(&mut self, entries: &[ManifestEntry], types: &[PrimitiveType]) {
         let count = |amount: fn(&ManifestEntry) -> i64| {
             let of = |status| {

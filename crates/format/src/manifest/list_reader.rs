@@ -6,8 +6,8 @@ use crate::limits::Limits;
 use crate::metadata::Snapshot;
 use crate::{Error, Result};
 
-/// A block smaller than this is taken to be its writer's last. Avro libraries start a new block
-/// only after 16,000 bytes or more, or after 100 records.
+/// An Avro block of fewer than this many bytes is assumed to be the last one written to its file.
+/// Avro libraries start a new block only after at least 16,000 bytes, or after 100 records.
 const SMALLEST_FULL_BLOCK: usize = 8000;
 
 /// Reads the contents of a manifest list, of any format version.
@@ -21,9 +21,10 @@ pub fn read_manifest_list(bytes: &[u8], limits: &Limits) -> Result<Vec<ManifestF
 pub struct ManifestList {
     /// The listed manifests.
     pub manifests: Vec<ManifestFile>,
-    /// The size of the list's file.
+    /// The size of the manifest list file, in bytes.
     pub bytes: u64,
-    /// Whether the file's header counts the manifests, which proves that none is missing.
+    /// Whether the file's header records the number of manifests. If so, reading the file has
+    /// already checked that none is missing.
     pub is_counted: bool,
     /// Whether later blocks may have been cut off. It is false if the file has a single small
     /// block, since a writer fills one block before it starts another.
@@ -58,7 +59,9 @@ impl ManifestList {
         })
     }
 
-    /// Describes the files that the summary of `snapshot` counts but this list lacks, if any.
+    /// Returns a message if this list has fewer data files or delete files than the summary of
+    /// `snapshot` says. Returns `None` if the list's files still account for all of the summary's
+    /// rows.
     pub fn shortfall(&self, snapshot: &Snapshot) -> Option<String> {
         let delete_keys = ["total-position-deletes", "total-equality-deletes"];
         let kinds = [

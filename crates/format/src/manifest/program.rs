@@ -1,5 +1,5 @@
 //! The decoder for manifest entries. It compiles a manifest's Avro schema into a flat list of steps
-//! that fill an [`EntryView`], and recognises the fields by their ids.
+//! that fill an [`EntryView`]. Fields are recognised by their Iceberg field ids.
 
 use uuid::Uuid;
 
@@ -125,9 +125,9 @@ impl Program {
         let is_stored = |id: i32| fields.iter().any(|field| field.id == Some(id));
         let by_id =
             spec.fields.iter().all(|it| is_stored(it.field_id) || it.transform == Transform::Void);
-        // Early v1 writers restarted the field ids in each spec, so a manifest's ids may differ
-        // from the spec's. The fields are then matched by position, which needs equally many of
-        // them.
+        // Early v1 writers restarted the partition field ids in each spec, so a manifest's ids may
+        // differ from the spec's. In that case, match the fields by position. The manifest and the
+        // spec must then have the same number of fields.
         if !by_id && fields.len() != spec.fields.len() {
             let message = format!("its partition fields are not those of spec {}", spec.spec_id);
             return Err(Error::corrupt(message));
@@ -157,8 +157,9 @@ impl Program {
         self.steps.push(Step { null_tag, action });
     }
 
-    /// Reads the next entry into `entry`, whose optional fields must be empty. A UUID partition
-    /// value that is stored as text cannot be borrowed, and goes into `uuids` with its position.
+    /// Reads the next entry into `entry`, whose optional fields must be empty. `entry` can only
+    /// borrow from the block, so it cannot hold a UUID partition value that was parsed from text.
+    /// Each such UUID is pushed to `uuids` instead, with the position of its partition field.
     #[inline]
     pub(super) fn run<'a>(
         &self,
@@ -260,8 +261,8 @@ fn action(field: &RecordField) -> Result<Action> {
     if shape(node) == needed {
         Ok(action)
     } else if *node == Node::Null || matches!(needed, Shape::IntegerMap | Shape::BytesMap) {
-        // A field of type null has no value to read, and metrics are optional. So skip the field,
-        // and do not fail the whole manifest.
+        // Skip the field instead of failing the whole manifest. Either its type is null, so it has
+        // no value to read, or it holds column metrics, which are optional.
         skip()
     } else {
         Err(wrong_type(field))
@@ -289,8 +290,9 @@ fn shape(node: &Node) -> Shape {
     }
 }
 
-// `integers` and `bounds` skip a field and return its bytes. They use no closures: the compiler
-// does not inline those, and the cursor would move from registers to memory.
+// `integers` and `bounds` each skip a field and return its undecoded bytes. They avoid closures,
+// because the compiler does not inline them here and would then keep the cursor in memory instead
+// of in registers.
 #[inline(always)]
 fn integers<'a>(cursor: &mut Cursor<'a>, per_item: usize) -> Decoded<Cursor<'a>> {
     let start = *cursor;
@@ -307,11 +309,12 @@ fn bounds<'a>(cursor: &mut Cursor<'a>) -> Decoded<Cursor<'a>> {
         for _ in 0..items {
             match *cursor.rest {
                 // Each item is a field id, a length and the bound. These two arms match bounds of 8
-                // and 4 bytes, whose lengths Avro encodes as 16 and 8. With a constant step, the
-                // processor can start on the next item before it has loaded this length.
+                // and 4 bytes, whose lengths Avro encodes as 16 and 8. Each arm advances by a
+                // constant, so the processor can start on the next item before it has loaded this
+                // item's length.
                 [..0x80, 16, ..] => cursor.take(2 + 8)?,
                 [..0x80, 8, ..] => cursor.take(2 + 4)?,
-                // Fast path for the usual case, where the field id and the length take one byte
+                // Fast path for other short bounds, where the field id and the length take one byte
                 // each. The shift undoes the length's zigzag encoding.
                 [id, length, ..] if (id | length) < 0x80 => {
                     cursor.take(2 + usize::from(length >> 1))?

@@ -23,8 +23,9 @@ impl<'a> ManifestReader<'a> {
         Self { metadata, limits, inherits: true }
     }
 
-    /// Leaves out the snapshot ids, sequence numbers and row ids that entries inherit. The entries
-    /// then depend on the manifest's file alone, and not on the manifest list that names it.
+    /// Turns off inheritance: entries get only the snapshot ids, sequence numbers and row ids that
+    /// the manifest itself stores. They are then the same whichever manifest list names the
+    /// manifest.
     #[must_use]
     pub fn as_written(self) -> Self {
         Self { inherits: false, ..self }
@@ -47,7 +48,8 @@ impl<'a> ManifestReader<'a> {
         Ok(entries)
     }
 
-    /// Describes a manifest that a v1 snapshot names directly, as a manifest list would.
+    /// Builds the manifest list entry for the manifest at `path`, whose contents are `bytes`. This
+    /// is for v1 snapshots that name their manifests directly and have no manifest list.
     pub fn describe(&self, path: &str, snapshot_id: i64, bytes: &[u8]) -> Result<ManifestFile> {
         let file = Container::open(bytes).map_err(|error| error.in_file(path))?;
         let mut manifest = ManifestFile {
@@ -68,10 +70,11 @@ impl<'a> ManifestReader<'a> {
 
     /// Compiles the decoder for the entries of `file`.
     ///
-    /// Iceberg Java 1.12 declares a `fixed` partition value as Avro's `fixed`, but writes a length
-    /// before it. Nothing in the file shows this, and both forms may decode without an error. So if
-    /// there are such values, this tries the standard form and then Java's, and picks the first
-    /// whose row count agrees with the manifest list.
+    /// Iceberg Java 1.12 declares a `fixed` partition value as Avro's `fixed`, but wrongly writes a
+    /// length before the value. Nothing in the file says which encoding it uses, and either may
+    /// decode without an error. So for a manifest with `fixed` partition values, this tries the
+    /// standard encoding and then Java's. It picks the first whose row count agrees with the
+    /// manifest list.
     fn compile(
         &self,
         file: &Container<'_>,
@@ -170,7 +173,8 @@ fn inherit(
     Ok(())
 }
 
-/// Fails if the manifest is shorter than its manifest list says, and may be missing entries.
+/// Fails if the manifest has fewer bytes than its manifest list says, unless the number of
+/// `entries` read shows that none is missing.
 fn check_complete(manifest: &ManifestFile, entries: usize, length: usize) -> Result<()> {
     let is_short = (length as i64) < manifest.length;
     if is_short && manifest.files.total().is_none_or(|listed| (entries as i64) < listed) {

@@ -21,7 +21,7 @@ pub struct MetricsView<'a> {
     pub upper_bound: Option<&'a [u8]>,
 }
 
-/// All that an entry says of one column, borrowed.
+/// A borrowed view of all the metrics that a manifest entry has for one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ColumnView<'a> {
@@ -33,7 +33,8 @@ pub struct ColumnView<'a> {
     pub metrics: MetricsView<'a>,
 }
 
-/// One entry of a manifest, with inherited values filled in. Looking at it allocates nothing.
+/// One entry of a manifest, borrowed from the manifest's bytes. By default the reader fills in the
+/// values that the entry inherits from its manifest.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct EntryView<'a> {
@@ -74,7 +75,8 @@ pub struct EntryView<'a> {
 }
 
 impl<'a> EntryView<'a> {
-    /// Fills `metrics` for the columns `field_ids`, which must be in ascending order.
+    /// Sets `metrics[i]` to the metrics of the column `field_ids[i]`. The ids must be in ascending
+    /// order.
     #[inline]
     pub fn read_metrics(&self, field_ids: &[i32], metrics: &mut [MetricsView<'a>]) {
         metrics.fill(MetricsView::default());
@@ -87,7 +89,7 @@ impl<'a> EntryView<'a> {
         find(self.upper_bounds, field_ids, metrics, bytes, |it, high| it.upper_bound = Some(high));
     }
 
-    /// Whether the file has more than one row group, as far as the entry says.
+    /// Whether the entry's split offsets show that the file has more than one row group.
     pub fn has_several_row_groups(&self) -> bool {
         { self.split_offsets }.long().is_ok_and(|count| count.unsigned_abs() > 1)
     }
@@ -123,7 +125,7 @@ impl<'a> EntryView<'a> {
         })
     }
 
-    /// Borrows the metrics of every column, by rising field id.
+    /// Borrows the metrics of every column, in ascending order of field id.
     pub fn columns(&self) -> Result<Vec<ColumnView<'a>>> {
         let mut columns = Vec::new();
         let all = &mut columns;
@@ -138,7 +140,7 @@ impl<'a> EntryView<'a> {
         Ok(columns)
     }
 
-    /// Copies the metrics of every column, by rising field id.
+    /// Copies the metrics of every column, in ascending order of field id.
     pub fn to_columns(&self) -> Result<Vec<ColumnMetrics>> {
         let copy = |&ColumnView { field_id, size, metrics }: &ColumnView<'_>| ColumnMetrics {
             field_id,
@@ -163,7 +165,8 @@ impl<'a> EntryView<'a> {
     }
 }
 
-/// Stores the values that `map` has for `field_ids`, and stops reading once all are found.
+/// Looks up `field_ids` in `map`, an encoded Avro map from field id to one metric. Each value found
+/// is stored in the matching element of `metrics`. Stops reading once all ids are found.
 #[inline(always)]
 fn find<'a, T>(
     mut map: Cursor<'a>,
@@ -190,7 +193,8 @@ fn find<'a, T>(
     });
 }
 
-/// Stores every value of `map` in `columns`, adding the columns that are missing.
+/// Decodes `map`, an Avro map from field id to one metric, and stores each value in `columns`. A
+/// field id that is not yet in `columns` is inserted in order.
 fn gather<'a, T>(
     mut map: Cursor<'a>,
     columns: &mut Vec<ColumnView<'a>>,
@@ -203,7 +207,8 @@ fn gather<'a, T>(
     let mut next = 0;
     map.items(|map| {
         let field_id = map.int()?;
-        // Most writers list the columns in the same order in each map, which saves the search.
+        // Most writers list the columns in the same order in each map. So try the column after the
+        // previous match first, and search only if that is not the one.
         let found = match columns.get(next) {
             Some(column) if column.field_id == field_id => Ok(next),
             _ => columns.binary_search_by_key(&field_id, |column| column.field_id),

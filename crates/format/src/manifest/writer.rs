@@ -16,8 +16,9 @@ const V1_BLOCK_SIZE: i64 = 64 << 20;
 
 /// Encodes a manifest to be stored at `path` and added by the snapshot `snapshot_id`.
 ///
-/// The entries must share one partition spec, and be all data or all deletes. The description that
-/// is returned still needs [`ManifestFile::assign_sequence_number`].
+/// The entries must share one partition spec, and be all data or all deletes. Returns the
+/// manifest's entry for the manifest list, and the manifest's bytes. Call
+/// [`ManifestFile::assign_sequence_number`] on that entry before writing the manifest list.
 pub fn write_manifest(
     metadata: &TableMetadata,
     path: String,

@@ -1,4 +1,5 @@
-//! Working out the updates that change a table's schema, layout or properties.
+//! Building the metadata updates that change a table's schema, partition spec, sort order or format
+//! version.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::version::FormatVersion;
 use crate::{Error, Result};
 
 impl TableMetadata {
-    /// The updates that make `changes`, in order, to the current schema.
+    /// Returns the updates that apply `changes`, in order, to the current schema.
     pub fn change_columns(&self, changes: &[ColumnChange]) -> Result<Vec<Update>> {
         let mut schema = Schema::clone(&self.schema);
         let mut last_id = self.last_column_id;
@@ -84,8 +85,9 @@ impl TableMetadata {
         }
     }
 
-    /// Renames or removes the per-column properties of the columns that `next` renames or drops.
-    /// Java refuses to commit to a table whose properties name a column that it lacks.
+    /// Returns the updates that keep per-column table properties in step with the schema `next`. A
+    /// renamed column's properties are renamed, and a dropped column's are removed. Iceberg Java
+    /// refuses to commit to a table whose properties name a missing column.
     fn follow_column_names(&self, next: &Schema) -> Vec<Update> {
         let mut removals = Vec::new();
         let mut updates = BTreeMap::new();
@@ -106,12 +108,12 @@ impl TableMetadata {
         vec![Update::RemoveProperties { removals }, Update::SetProperties { updates }]
     }
 
-    /// The updates that partition new files by `terms`. Old files keep their spec.
+    /// Returns the updates that partition new files by `terms`. Old files keep their spec.
     pub fn change_partitioning(&self, terms: &[PartitionTerm]) -> Result<Vec<Update>> {
         let mut fields = PartitionSpec::new(terms, &self.schema)?.fields;
         let is_v1 = self.format_version == FormatVersion::V1;
-        // A field that an earlier spec also had reuses its id. In v1 a dropped field keeps its id
-        // as a `void` field, so only the current spec's fields can be reused.
+        // A partition field that an earlier spec also had gets its old id back. In v1, search only
+        // the current spec: a field that was dropped is still there as `void`, and keeps its id.
         let specs = if is_v1 { std::slice::from_ref(&self.spec) } else { &self.specs };
         let earlier: Vec<&PartitionField> =
             specs.iter().rev().flat_map(|spec| &spec.fields).collect();
@@ -149,7 +151,7 @@ impl TableMetadata {
         Ok(add.into_iter().chain(set).collect())
     }
 
-    /// The updates that sort new files by `order`, given as for [`SortOrder::parse`].
+    /// Returns the updates that sort new files by `order`, in the syntax of [`SortOrder::parse`].
     pub fn change_sort_order(&self, order: &str) -> Result<Vec<Update>> {
         let mut order = SortOrder::parse(order, &self.schema)?;
         let existing = self.sort_orders.iter().find(|known| known.fields == order.fields);
@@ -163,7 +165,7 @@ impl TableMetadata {
         Ok(add.into_iter().chain(set).collect())
     }
 
-    /// The updates that raise the format version.
+    /// Returns the updates that raise the format version.
     pub fn change_format_version(&self, format_version: FormatVersion) -> Result<Vec<Update>> {
         let now = u8::from(self.format_version);
         let wanted = u8::from(format_version);

@@ -1,4 +1,5 @@
-//! Removing snapshots, with their refs, history and statistics files.
+//! Removing snapshots from table metadata, along with their refs, snapshot log entries and
+//! statistics file entries.
 
 use std::collections::BTreeSet;
 
@@ -37,8 +38,9 @@ impl TableMetadata {
         self.snapshots.retain(|snapshot| !ids.contains(&snapshot.snapshot_id));
         self.snapshot_positions = self.snapshots.iter().map(|it| it.snapshot_id).zip(0..).collect();
         self.refs.retain(|_, reference| !ids.contains(&reference.snapshot_id));
-        // Drop the history up to and including the last entry whose snapshot is gone. If only that
-        // entry went, time travel to its time would wrongly find the snapshot before it.
+        // Find the last snapshot log entry whose snapshot is gone, and drop it and all earlier
+        // entries. If the earlier entries stayed, time travel to the removed snapshot's time would
+        // wrongly find an older snapshot.
         let gap = self.history.iter().rposition(|it| self.find_snapshot(it.snapshot_id).is_none());
         self.history.drain(..gap.map_or(0, |position| position + 1));
         for key in STATISTICS_KEYS {

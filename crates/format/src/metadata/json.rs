@@ -1,4 +1,4 @@
-//! Table metadata files.
+//! Reading and writing the JSON of table metadata files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use crate::sort::SortOrder;
 use crate::version::FormatVersion;
 use crate::{Error, Result};
 
-/// A metadata file's JSON, with the keys of all format versions. `check_required_keys` checks after
-/// parsing that the file has the keys which its version requires.
+/// A metadata file's JSON, with the keys of all format versions. After parsing,
+/// `check_required_keys` verifies that the file has every key that its version requires.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct MetadataJson {
@@ -76,7 +76,7 @@ impl TableMetadata {
         Ok(metadata)
     }
 
-    /// The contents of a metadata file.
+    /// Encodes this metadata as the contents of a metadata file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let v1 = self.format_version == FormatVersion::V1;
         // Some readers need `current-snapshot-id` even if the table has no snapshot. So before v3,
@@ -159,7 +159,7 @@ impl TableMetadata {
             format_version: json.format_version,
             table_uuid: json.table_uuid,
             location: json.location,
-            // DuckDB omits this key, so fall back to the snapshots' highest sequence number.
+            // DuckDB omits `last-sequence-number`, so fall back to the highest in any snapshot.
             last_sequence_number: (json.last_sequence_number)
                 .or(snapshots.iter().map(|it| it.sequence_number).max())
                 .unwrap_or(0),
@@ -214,9 +214,9 @@ fn parse(json: &[u8]) -> Result<MetadataJson> {
     if let Ok(parsed) = serde_json::from_slice(json) {
         return Ok(parsed);
     }
-    // The parse may have failed only because serde_json stops at 128 levels, and each level of a
-    // schema takes three JSON levels. So check that the depth is safe for the stack, and then parse
-    // again without that limit.
+    // The file may be valid but too deeply nested for serde_json, which stops at 128 levels. Each
+    // level of a schema takes three JSON levels. So check that the depth is safe for the stack, and
+    // then parse again without serde_json's limit.
     if nesting(json) > 3 * MAX_DEPTH + 8 {
         return Err(too_deep());
     }

@@ -28,7 +28,8 @@ use crate::value::ValueRef;
 use crate::version::FormatVersion;
 use crate::{Error, ErrorKind, Result};
 
-/// Keys that Growler does not act on, kept so that a commit loses nothing.
+/// JSON keys that have no struct field of their own. They are kept so that a commit writes them
+/// back.
 type OtherKeys = serde_json::Map<String, serde_json::Value>;
 
 /// An earlier metadata file of the table.
@@ -150,7 +151,7 @@ impl TableMetadata {
         if is_v1 { 0 } else { self.last_sequence_number.saturating_add(1) }
     }
 
-    /// The lowest row id not yet given out; none before v3.
+    /// The next row id to assign, or `None` before v3.
     pub fn next_row_id(&self) -> Option<i64> {
         (self.format_version >= FormatVersion::V3).then_some(self.next_row_id)
     }
@@ -160,13 +161,15 @@ impl TableMetadata {
         &self.schema
     }
 
-    /// The schema that was current when `snapshot` was committed, if known, else the current one.
+    /// The schema that was current when `snapshot` was committed. If that is not known, returns the
+    /// table's current schema.
     pub fn schema_of(&self, snapshot: &Snapshot) -> &Arc<Schema> {
         let recorded = self.schemas.iter().find(|schema| Some(schema.id()) == snapshot.schema_id);
         recorded.unwrap_or(&self.schema)
     }
 
-    /// The column with this id in the latest schema that has it, even if it has been dropped.
+    /// Finds the column with this id in the newest schema that has it. This finds dropped columns
+    /// too.
     pub fn column_by_id(&self, id: i32) -> Option<Column<'_>> {
         let mut latest_first = [&self.schema].into_iter().chain(self.schemas.iter().rev());
         latest_first.find_map(|schema| schema.column_by_id(id))
@@ -189,8 +192,8 @@ impl TableMetadata {
         spec.ok_or_else(missing)
     }
 
-    /// The type of each field of `spec`: [`PrimitiveType::Unknown`] where the transform is unknown
-    /// or no schema has the source column.
+    /// The type of each field of `spec`. A field's type is [`PrimitiveType::Unknown`] if its
+    /// transform is unknown, or if no schema has its source column.
     pub fn partition_types(&self, spec: &PartitionSpec) -> Vec<PrimitiveType> {
         let result_type = |field: &PartitionField| {
             let source = self.column_by_id(field.source_id?)?;
@@ -215,7 +218,7 @@ impl TableMetadata {
         property.read(&self.properties)
     }
 
-    /// Refuses the table's properties if a value is wrong for its key.
+    /// Fails if any table property has a value that is not valid for its key.
     pub fn check_properties(&self) -> Result<()> {
         self.properties.iter().try_for_each(|(key, value)| properties::check_value(key, value))
     }
@@ -231,7 +234,7 @@ impl TableMetadata {
         &self.snapshots
     }
 
-    /// The head of the main branch; none if the table has never held rows.
+    /// The head of the main branch, or `None` if there is no such branch, as in a new table.
     pub fn current_snapshot(&self) -> Option<&Arc<Snapshot>> {
         self.find_snapshot(self.refs.get(MAIN_BRANCH)?.snapshot_id)
     }

@@ -1,4 +1,5 @@
-//! What a REST catalog must check before it applies updates to its own latest version of a table.
+//! The requirements sent with a commit to a REST catalog. The catalog checks them against its
+//! latest version of the table before it applies the commit's updates.
 
 use serde::Serialize;
 use uuid::Uuid;
@@ -44,8 +45,8 @@ impl TableMetadata {
     /// Returns the requirements that a catalog must check before it applies `updates`, which were
     /// prepared against this version of the table.
     ///
-    /// They match [`Update::check_unchanged`] as closely as the protocol allows, and are stricter
-    /// than Iceberg Java's.
+    /// The requirements detect the same conflicts as [`Update::check_unchanged`], as far as the
+    /// REST protocol allows. They are stricter than Iceberg Java's.
     pub fn requirements(&self, updates: &[Update]) -> Vec<Requirement> {
         let mut all = Vec::from_iter(self.table_uuid.map(|uuid| Assertion::Uuid { uuid }));
         for update in updates {

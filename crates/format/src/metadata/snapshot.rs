@@ -15,7 +15,7 @@ pub const MAIN_BRANCH: &str = "main";
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// Orders the table's changes; 0 for a snapshot written as v1.
+    /// The snapshot's position in the order of commits. It is 0 for a snapshot written in v1.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub sequence_number: i64,
     /// The snapshot's id.
@@ -32,26 +32,27 @@ pub struct Snapshot {
     /// The location of the manifest list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest_list: Option<String>,
-    /// The locations of the manifests, which v1 may give in place of a list.
+    /// The locations of the manifests. A v1 snapshot may have these in place of a manifest list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifests: Option<Vec<String>>,
-    /// The schema that was current at the commit.
+    /// The id of the schema that was current at the commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema_id: Option<i32>,
-    /// The first row id that this snapshot gave out (v3).
+    /// The first row id that this snapshot assigned (v3).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_row_id: Option<i64>,
-    /// How many row ids this snapshot gave out (v3).
+    /// How many row ids this snapshot assigned (v3).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added_rows: Option<i64>,
-    /// The key that encrypts the manifest list (v3).
+    /// The id of the key that encrypts the manifest list (v3).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_id: Option<String>,
     #[serde(flatten)]
     other: OtherKeys,
 }
 
-/// Reads a snapshot id. Some writers have made ids with the top bit set, and written them unsigned.
+/// Reads a snapshot id. Some writers store an id as an unsigned number too large for an `i64`. Such
+/// an id is read as the negative number with the same bits.
 pub(super) fn optional_id<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<i64>, D::Error> {
@@ -71,7 +72,7 @@ fn is_zero(number: &i64) -> bool {
 }
 
 impl Snapshot {
-    /// The kind of change, unless the snapshot does not say.
+    /// The kind of change, or `None` if the summary names no known operation.
     pub fn operation(&self) -> Option<Operation> {
         let name = self.summary.get("operation")?;
         let all = [Operation::Append, Operation::Replace, Operation::Overwrite, Operation::Delete];
@@ -91,7 +92,7 @@ impl Snapshot {
 pub enum Operation {
     /// Added data files only.
     Append,
-    /// Changed files but not rows.
+    /// Rewrote files without changing the table's rows, as compaction does.
     Replace,
     /// Removed rows and added rows.
     Overwrite,
@@ -115,7 +116,7 @@ impl Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RefKind {
-    /// A ref that commits move.
+    /// A ref that advances with each commit to it.
     Branch,
     /// A ref that stays on one snapshot.
     Tag,
@@ -132,7 +133,7 @@ pub struct SnapshotRef {
     /// Branch or tag.
     #[serde(rename = "type")]
     pub kind: RefKind,
-    /// How many of a branch's snapshots expiry keeps, whatever their age.
+    /// The minimum number of the branch's snapshots that snapshot expiry keeps, however old.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_snapshots_to_keep: Option<i32>,
     /// The age at which a branch's snapshots expire.
@@ -144,7 +145,7 @@ pub struct SnapshotRef {
 }
 
 impl SnapshotRef {
-    /// A ref that follows the table's own retention properties.
+    /// Creates a ref with no retention settings of its own, so that the table's properties apply.
     pub fn new(kind: RefKind, snapshot_id: i64) -> Self {
         Self {
             snapshot_id,

@@ -1,4 +1,4 @@
-//! Changes to table metadata, as data. They serialise to the REST protocol's JSON.
+//! The updates that a commit applies to table metadata. They serialise to the REST protocol's JSON.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,7 +74,7 @@ pub enum Update {
         /// The ref's name.
         ref_name: String,
     },
-    /// Removes snapshots, with their statistics and any ref that points to one.
+    /// Removes snapshots, along with their statistics and any refs that point to them.
     RemoveSnapshots {
         /// The snapshots' ids.
         snapshot_ids: Vec<i64>,
@@ -107,8 +107,8 @@ impl Update {
             Err(Error::new(ErrorKind::Conflict, format!("another writer has {what}")))
         };
         let changed = match self {
-            // The new schema was checked against the old spec and sort order. A changed spec or
-            // order might use a column that the schema drops, so those changes conflict too.
+            // A schema change also conflicts with a concurrent change of the partition spec or sort
+            // order. The new spec or order might use a column that this schema change drops.
             Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
                 "schema or layout"
             }
@@ -132,7 +132,7 @@ impl Update {
 }
 
 impl TableMetadata {
-    /// Applies `update`, made at `now_ms`.
+    /// Applies `update`. `now_ms` is the current time, in milliseconds from 1970.
     pub fn apply(&mut self, update: &Update, now_ms: i64) -> Result<()> {
         // Never move the time backwards, even if this machine's clock is behind: readers need the
         // snapshot log to be in time order.
@@ -209,15 +209,16 @@ impl TableMetadata {
         Ok(())
     }
 
-    /// Keeps only the last of the entries that the snapshot log has gained since `base`. When one
-    /// commit adds several snapshots, only the last ever becomes current, so time travel must not
-    /// find the others.
+    /// Removes the snapshot log entries added since the version `base`, except for the last one.
+    /// When one commit adds several snapshots, only the last ever becomes current, so time travel
+    /// must not find the others.
     pub fn drop_intermediate_history(&mut self, base: &Self) {
         let last = self.history.len().saturating_sub(1);
         self.history.drain(base.history.len().min(last)..last);
     }
 
-    /// Logs the file that this version replaces, and returns the entries that drop out of the log.
+    /// Adds the metadata file at `location`, which holds the version `previous`, to the metadata
+    /// log. Returns the oldest entries, if any had to be removed to keep the log within its limit.
     pub fn log_previous(
         &mut self,
         location: &str,
