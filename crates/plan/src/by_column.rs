@@ -32,11 +32,12 @@ use crate::predicate::Predicate;
 /// # Ok::<(), growler_format::Error>(())
 /// ```
 pub trait StatisticsByColumn {
-    /// The number of sets.
+    /// The number of sets of rows.
     fn count(&self) -> usize;
 
-    /// Calls `visit` with the summary of `column` in each set, in order. It may stop early, or make
-    /// no call at all. The remaining sets are then treated as having no statistics.
+    /// Calls `visit` with the summary of `column` in each set of rows, in order. An implementation
+    /// may stop early, or never call `visit`. The remaining sets are then treated as having no
+    /// statistics.
     fn for_each<'a>(&'a self, column: &BoundColumn, visit: impl FnMut(Summary<'a>));
 }
 
@@ -46,7 +47,8 @@ impl Predicate {
         self.evaluate_where(statistics, &vec![true; statistics.count()])
     }
 
-    /// Evaluates the sets that are marked in `wanted`. The verdicts of the others mean nothing.
+    /// Evaluates the predicate on the sets of rows that are marked in `wanted`. The result also has
+    /// an entry for each unmarked set, which the caller must ignore.
     pub(crate) fn evaluate_where(
         &self,
         statistics: &impl StatisticsByColumn,
@@ -107,7 +109,8 @@ impl Predicate {
     }
 }
 
-/// A summary serves as the statistics for a test of its own column.
+/// Returns this summary whichever column is asked for. So use it only to evaluate a test of the
+/// column that it summarises.
 impl Statistics for Summary<'_> {
     #[inline(always)]
     fn summary(&self, _: &BoundColumn) -> Summary<'_> {

@@ -1,4 +1,6 @@
-//! Decoded manifest columns, kept from one plan to the next.
+//! A cache of the per-file statistics in manifests, kept from one scan to the next. A cached
+//! "column" holds one partition field's values, or one table column's metrics, for every live file
+//! of a manifest.
 //!
 //! A manifest never changes, so its cached columns stay valid across commits. The cache only tells
 //! whether a filter on those columns rules out every file of the manifest. If any file may match,
@@ -15,7 +17,8 @@ use crate::condition::BoundColumn;
 use crate::evaluate::{Statistics, Summary, Verdict};
 use crate::predicate::Predicate;
 
-/// A cache, bounded in bytes, that the [`Planner`](crate::Planner)s of one table can share.
+/// A cache of manifests' per-file statistics, with a size limit in bytes. The
+/// [`Planner`](crate::Planner)s of one table can share it.
 pub struct ManifestCache {
     columns: Cache<Key, Arc<Column>, ByBytes>,
 }
@@ -26,12 +29,13 @@ struct Key {
     source: Source,
     field_id: i32,
     ty: PrimitiveType,
-    /// Part of the key because summaries of a required column rule out nulls. They must not be
-    /// reused under another schema in which the column is optional.
+    /// Part of the key because the cached statistics of a required column say that it has no nulls.
+    /// They must not be reused under another schema in which the column is optional.
     nullable: bool,
 }
 
-/// Whether a cache key's id is a partition field's or a column's, since the ids can collide.
+/// Whether the `field_id` of a cache key refers to a partition field or to a table column. The two
+/// kinds of id can collide.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     PartitionValues,
@@ -118,13 +122,15 @@ impl<'a> Recorder<'a> {
 #[derive(Default)]
 struct Column {
     cells: Vec<Cell>,
-    /// The bounds that do not fit a cell.
+    /// The decimal and byte-string bounds, which do not fit in the 64 bits that a `Cell` has for
+    /// each.
     bytes: Vec<u8>,
     /// The summary of all files together.
     whole: Cell,
 }
 
-/// A [`Summary`] in 24 bytes.
+/// One file's [`Summary`] (its bounds, and whether it may have nulls or NaNs), packed into 24
+/// bytes.
 #[derive(Clone, Copy, Default)]
 struct Cell {
     may_have_null: bool,

@@ -30,7 +30,8 @@ impl DeleteFile {
         self.sequence_number
     }
 
-    /// For equality deletes, the key columns, which the table may since have dropped.
+    /// The key columns of an equality delete file. They may include columns that the table has
+    /// since dropped.
     pub fn keys(&self) -> &[FieldPath] {
         &self.keys
     }
@@ -52,8 +53,8 @@ pub struct DeleteIndex {
 type SortedDeletes = Vec<Arc<DeleteFile>>;
 
 impl DeleteIndex {
-    /// Indexes the results of [`Planner::deletes`](crate::Planner::deletes) for all delete
-    /// manifests.
+    /// Builds the index from the delete files that [`Planner::deletes`](crate::Planner::deletes)
+    /// returned for all delete manifests of the scan.
     pub fn new(
         metadata: &TableMetadata,
         deletes: impl IntoIterator<Item = DeleteFile>,
@@ -106,7 +107,8 @@ impl DeleteIndex {
         &self.key_ids
     }
 
-    /// The deletes that apply to a data file. `key_metrics` are its metrics for [`Self::key_ids`].
+    /// Returns the deletes that apply to the data file `file`. `key_metrics` holds that file's
+    /// metrics for each column in [`Self::key_ids`], in the same order.
     #[inline]
     pub(crate) fn find(
         &self,

@@ -1,4 +1,5 @@
-//! The one evaluator that prunes manifests, files, row groups and pages.
+//! Deciding from statistics whether none, some or all of a set of rows pass a test. The same code
+//! prunes manifests, files, row groups and pages.
 
 use std::cmp::Ordering;
 
@@ -22,7 +23,8 @@ pub trait Statistics {
     /// Returns what the statistics say about one column.
     fn summary(&self, column: &BoundColumn) -> Summary<'_>;
 
-    /// Returns false only if no row has this value, for example according to a bloom filter.
+    /// Whether a row may have the given value in the column. An implementation must return false
+    /// only if it can prove that no row does, for example with a bloom filter.
     fn may_contain(&self, _column: &BoundColumn, _value: ValueRef<'_>) -> bool {
         true
     }
@@ -38,9 +40,10 @@ pub struct Summary<'a> {
     pub may_have_nan: bool,
     /// Whether a row may have a value that is neither null nor NaN.
     pub may_have_value: bool,
-    /// A lower bound of those values. [`Summary::with_bounds`] checks bounds before it sets them.
+    /// A lower bound of the values that are neither null nor NaN. [`Summary::with_bounds`] checks
+    /// bounds before it sets them.
     pub lower: Option<ValueRef<'a>>,
-    /// An upper bound of those values.
+    /// An upper bound of the values that are neither null nor NaN.
     pub upper: Option<ValueRef<'a>>,
 }
 
@@ -67,7 +70,8 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Summarises rows by the counts that are known. `values` includes nulls and NaNs.
+    /// Summarises a column by its value, null and NaN counts, each `None` if it is unknown. The
+    /// count `values` includes nulls and NaNs.
     #[inline]
     pub fn from_counts(
         ty: &PrimitiveType,
@@ -87,8 +91,8 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Adds bounds on the values that are not NaN. A bound that is NaN is ignored, and so are both
-    /// bounds if `lower` is above `upper` or cannot be compared with it.
+    /// Adds bounds on the values that are not NaN. A bound that is NaN is ignored. Both bounds are
+    /// ignored if `lower` is above `upper`, or if the two cannot be compared.
     #[inline]
     #[must_use]
     pub fn with_bounds(self, lower: Option<ValueRef<'a>>, upper: Option<ValueRef<'a>>) -> Self {
@@ -100,7 +104,7 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// Rules out null for a required column, and NaN for one that is not floating point.
+    /// Rules out null if the column is required, and NaN if the column is not floating point.
     #[inline]
     pub(crate) fn narrowed_by_type(self, column: &BoundColumn) -> Self {
         Self {
@@ -249,7 +253,7 @@ impl Test {
                 may_pass: summary.may_compare(*comparison, literal.as_ref()),
                 may_fail: summary.may_compare(comparison.negated(), literal.as_ref()),
             },
-            // An equality is the commonest test, and needs no search.
+            // A list of one value is an `=` test, the commonest kind. It needs no binary search.
             Self::In(values) if values.len() == 1 => {
                 let value = values[0].as_ref();
                 let is_within = summary.may_compare(Comparison::LessOrEqual, value)

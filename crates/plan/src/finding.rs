@@ -16,15 +16,15 @@ pub struct Finding {
     pub evidence: String,
     /// A sentence that says what to do, unless nothing would help.
     pub remedy: Option<String>,
-    /// The operations on the table that the remedy speaks of, in the same order.
+    /// The table operations that carry out `remedy`, in the order in which it mentions them.
     pub actions: Vec<Action>,
 }
 
-/// An operation that a [`Finding`] recommends. Specs, filters and names are text that Growler
-/// parses.
+/// An operation that a [`Finding`] recommends. Partition specs, filters and column names are given
+/// as text, in the syntax that Growler parses.
 ///
-/// The enum is exhaustive on purpose: after an action is added, no front end compiles until its
-/// `match` has text for the new action.
+/// The enum is exhaustive on purpose. When an action is added, every program that formats actions
+/// fails to compile until it handles the new one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum Action {
@@ -34,7 +34,7 @@ pub enum Action {
     SetLayout {
         /// The partition spec, which is empty for no partitioning.
         partition_by: String,
-        /// The sort order, if it is to change too.
+        /// The new sort order, or `None` to keep the current one.
         sort_by: Option<String>,
     },
     /// Change the partition spec to this one, and then compact to move the existing files.
@@ -49,15 +49,16 @@ pub enum Action {
     Expire,
     /// Expire all but this many of the latest snapshots, whatever their age.
     ExpireAllBut(usize),
-    /// Build or extend the plan index.
+    /// Build or extend the plan index, a columnar copy of the manifests that speeds up planning.
     Index,
     /// Delete orphan files.
     Clean,
-    /// Save a copy of the rows in stray partitions, which this filter matches.
+    /// Save a copy of the rows that this filter matches. They are in stray partitions: tiny
+    /// partitions whose times lie far from the rest of the data.
     ExportStrays(String),
     /// Delete the rows that this filter matches.
     Delete(String),
-    /// Run all of the doctor's checks.
+    /// Run the doctor, which checks a table for all known layout problems.
     RunDoctor,
 }
 
@@ -77,7 +78,8 @@ impl Finding {
         Self { remedy: Some(remedy.into()), actions: actions.into_iter().collect(), ..self }
     }
 
-    /// The text that `Display` gives, but with a front end's own wording of each action.
+    /// Formats the finding as `Display` does, but calls `word_action` for the text of each action.
+    /// A command-line tool can use this to show its own commands.
     pub fn to_string_with(&self, word_action: impl Fn(&Action) -> String) -> String {
         let sentences =
             [&self.evidence].into_iter().chain(&self.remedy).map(|text| format!("{text}."));

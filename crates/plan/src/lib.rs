@@ -27,9 +27,10 @@
 //!
 //! **A new partition transform** needs the steps at the top of `crates/format/src/transform.rs`.
 //!
-//! **A new filter function** is a variant of `Function` in `formula/function.rs`, which computes
-//! and prints it, and an arm in `filter/call.rs`, which names it and checks its arguments. If it
-//! preserves order, add it to `Function::is_monotonic_in`, so that tests of it can prune files.
+//! **A new filter function** needs two changes. Add a variant of `Function` in
+//! `formula/function.rs`, with the code that computes and prints it. Then add an arm in
+//! `filter/call.rs` that matches its name and checks its arguments. If the function preserves
+//! order, also add it to `Function::is_monotonic_in`, so that tests of it can prune files.
 
 mod by_column;
 mod cache;

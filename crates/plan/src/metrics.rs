@@ -1,4 +1,4 @@
-//! What planning read and what it skipped.
+//! Scan metrics: counts of the manifests and files that planning a scan read or skipped.
 
 use std::fmt;
 use std::ops::AddAssign;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use growler_format::words::{self, grouped};
 use serde::{Serialize, Serializer};
 
-/// A plan that reads less metadata than this, and uses no index, leaves the size out of its report.
+/// The printed report shows how much metadata was read only from this size up, or if the plan index
+/// (a columnar copy of the manifests) was used.
 const NOTABLE_METADATA_BYTES: u64 = 1_000_000;
 
 macro_rules! scan_metrics {
@@ -50,7 +51,7 @@ scan_metrics! {
     scanned_data_manifests,
     /// Data manifests ruled out by their partition ranges, or with no live file.
     skipped_data_manifests,
-    /// Data files to read, each counted once however it is split.
+    /// Data files to read. A file that is split into several tasks counts once.
     result_data_files,
     /// Data files that were ruled out, in the manifests that were read.
     skipped_data_files,
@@ -82,14 +83,16 @@ scan_metrics! {
     result_delete_files,
     /// Bytes in delete files, counted once for each data file that they apply to.
     total_delete_file_size_in_bytes,
-    /// How many of the scanned data manifests the plan index answered for.
+    /// How many of the scanned data manifests were planned from the plan index, a columnar copy of
+    /// the manifests, instead of being read themselves.
     indexed_manifests,
     /// Bytes of manifest lists, manifests and the plan index that were read.
     metadata_bytes_read,
 }
 
 impl ScanMetrics {
-    /// Counts data files that were ruled out by their partition values, and others by their bounds.
+    /// Adds to the counts of skipped data files: `by_partition` files ruled out by their partition
+    /// values, and `by_bounds` more ruled out by their column bounds.
     #[inline]
     pub fn skip_data_files(&mut self, by_partition: usize, by_bounds: usize) {
         self.skipped_data_files += (by_partition + by_bounds) as u64;

@@ -49,10 +49,10 @@ impl Statistics for PartitionRanges<'_> {
     }
 }
 
-/// Whether UUID bounds can be trusted whichever engine wrote them. Java orders a UUID as two signed
-/// longs, and other engines as unsigned bytes. So a value that is within the bounds for Java may be
-/// outside them as bytes, if it has the same first half as a bound and its second half has the
-/// opposite sign.
+/// Whether UUID bounds can be trusted whichever engine wrote them. Iceberg Java orders UUIDs as two
+/// signed longs, and other engines order them as unsigned bytes. The orders disagree on two UUIDs
+/// whose first halves are equal and whose second halves have opposite signs. So a value that is
+/// within the bounds for Java may be outside them as bytes.
 fn holds_in_either_order(range: &FieldSummary) -> bool {
     let half = |bound: &Option<Vec<u8>>| {
         Some((*bound.as_ref()?.first_chunk::<8>()?, *bound.as_ref()?.get(8)?))
@@ -140,7 +140,8 @@ impl FileShape {
 }
 
 impl<'a> Summary<'a> {
-    /// Summarises a column of type `ty` by its `metrics` in the manifest entry of a file of `rows`.
+    /// Summarises one column of a data file, from the column's `metrics` in the file's manifest
+    /// entry. `ty` is the column's type, and `rows` is the file's row count.
     #[inline]
     pub fn of_file(
         ty: &PrimitiveType,

@@ -39,7 +39,8 @@ impl FileTask {
         &self.file
     }
 
-    /// The task's byte range in the file. It reads the row groups whose midpoint is in this range.
+    /// The task's byte range in the file. The task reads each row group whose midpoint is in the
+    /// range.
     pub fn range(&self) -> Range<u64> {
         self.range.clone()
     }
@@ -69,7 +70,7 @@ impl FileTask {
         &self.context.spec
     }
 
-    /// The field ids to use if the file has none.
+    /// The table's name mapping, which supplies field ids if the file has none.
     pub fn name_mapping(&self) -> Option<&NameMapping> {
         self.context.name_mapping.as_deref()
     }
@@ -111,7 +112,8 @@ impl FileTask {
     }
 
     /// Splits the task into parts of about `target` bytes, and adds them to `tasks`. The cuts fall
-    /// between row groups if the manifest has their offsets, and are evenly spaced otherwise.
+    /// between row groups if the manifest has the file's split offsets. Otherwise the cuts are
+    /// evenly spaced.
     #[inline]
     pub(crate) fn split_into(mut self, target: u64, tasks: &mut Vec<Self>) {
         const MAX_EVEN_CUTS: u64 = 4096;

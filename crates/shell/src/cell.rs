@@ -1,6 +1,7 @@
-//! One value of a batch as JSON or text, in the forms that `append` and filters read back.
+//! Formatting one value of an Arrow array as JSON or text. `growler append` and filters can parse
+//! the output back to the same value.
 //!
-//! A SQL query can also return types that Iceberg lacks, which are written as Arrow shows them.
+//! A SQL query can also return types that Iceberg lacks. Their values get Arrow's own formatting.
 
 use growler::arrow::array::{Array, AsArray};
 use growler::arrow::datatypes::{
@@ -12,7 +13,8 @@ use growler::{Error, Result};
 use growler_format::{PrimitiveType as T, ValueRef};
 use serde_json::Value as Json;
 
-/// Whether the value is null. Also works for array types whose null bitmap is incomplete.
+/// Whether the value at `row` is null. Unlike `Array::is_null`, this also finds the nulls that
+/// null, dictionary, run-end and union arrays do not record in their own bitmap.
 pub fn is_null(array: &dyn Array, row: usize) -> bool {
     match array.data_type() {
         A::Null => true,
@@ -69,7 +71,8 @@ pub fn json(field: &Field, array: &dyn Array, row: usize) -> Result<Json> {
     }
 }
 
-/// The value with its Iceberg type, if the array has such a type. The value must not be null.
+/// Returns the value at `row` with its Iceberg type, or `None` if the array is not of a primitive
+/// Iceberg type. The value must not be null.
 pub fn primitive<'a>(field: &Field, array: &'a dyn Array, row: usize) -> Option<(T, ValueRef<'a>)> {
     use ValueRef::{Boolean, Bytes, Decimal, Float, Integer};
 

@@ -1,4 +1,4 @@
-//! The arguments that say how tables are opened.
+//! The command-line arguments that choose a catalog and set storage options and limits.
 
 use clap::Args;
 use growler::{Catalog, Error, Limits, Options, Result};
@@ -32,13 +32,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Adds the arguments to `options`, and connects to the catalog if one is named.
+    /// Applies these command-line arguments to `options`, and connects to the catalog if one is
+    /// named.
     ///
     /// Returns the options with which to open tables, and the catalog.
     pub async fn connect(&self, options: Options) -> Result<(Options, Option<Catalog>)> {
         let mut options = options.limits(self.limits()?).use_index(!self.no_index);
         for setting in &self.options {
-            // Parsed here rather than by clap, whose error would print the value, maybe a secret.
+            // This is parsed here because an error from clap would print the value, which may be a
+            // secret.
             let (key, value) =
                 parse::setting(setting).map_err(|_| Error::invalid("--option takes KEY=VALUE"))?;
             options = options.property(key, value);
@@ -59,8 +61,9 @@ impl Connection {
         Ok(limits)
     }
 
-    /// The arguments that a suggested command needs to reach the same catalog, such as
-    /// `["--catalog", "prod"]`. A URI that may hold a password is shown as `CATALOG`.
+    /// Returns the arguments that select the same catalog, such as `["--catalog", "prod"]`, for use
+    /// in a command that a message suggests. A URI that may hold a password is replaced by
+    /// `CATALOG`.
     pub fn catalog_arguments(&self) -> Vec<String> {
         let Some(catalog) = &self.catalog else { return Vec::new() };
         let shown = if catalog.contains(['@', '?']) { "CATALOG" } else { catalog };

@@ -1,4 +1,4 @@
-//! Rows as CSV that `append` reads back exactly.
+//! Writing rows as CSV that `growler append` reads back exactly.
 //!
 //! Null is an empty field and empty text is `""`, a difference that CSV libraries do not keep.
 
@@ -10,8 +10,9 @@ use growler::arrow::datatypes::{DataType, Schema};
 
 use crate::cell;
 
-/// Separators that a reader might detect instead of the comma. Text that contains one is quoted in
-/// the header and in a one-column file, where it could mislead that detection.
+/// Characters that a CSV reader might take for the separator instead of the comma. They could
+/// mislead it in the header, or in any line of a one-column file. So in those places, text that
+/// contains one is quoted.
 const OTHER_SEPARATORS: [char; 3] = [';', '\t', '|'];
 const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
 
@@ -30,7 +31,8 @@ pub struct CsvWriter<W> {
 }
 
 impl<W: Write> CsvWriter<W> {
-    /// Creates a writer. `for_spreadsheet` puts `'` before text that would run as a formula.
+    /// Creates a writer. If `for_spreadsheet` is set, it puts `'` before any text that a
+    /// spreadsheet would run as a formula.
     pub fn new(out: W, for_spreadsheet: bool) -> Self {
         Self { out, for_spreadsheet, formula_column: None }
     }
@@ -51,9 +53,9 @@ impl<W: Write> CsvWriter<W> {
     /// Writes a line for each row.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let fields = batch.schema_ref().fields();
-        // `append` skips a line that has only commas, so an all-null row needs something on its
-        // line. It gets `""` in the first column that is not text or bytes, where `""` also reads
-        // as null.
+        // `growler append` skips a line that has only commas, so an all-null row needs something on
+        // its line. It gets `""` in the first column that is not text or bytes. In such a column,
+        // `""` also reads as null.
         let null_marker = fields.iter().position(|field| !has_empty_value(field.data_type()));
         for row in 0..batch.num_rows() {
             let is_all_null = batch.columns().iter().all(|array| cell::is_null(array, row));
@@ -73,8 +75,8 @@ impl<W: Write> CsvWriter<W> {
         Ok(())
     }
 
-    /// Flushes the output. Returns the first column, if any, in which text that a spreadsheet would
-    /// run as a formula was written unchanged.
+    /// Flushes the output. If any text that a spreadsheet would run as a formula was written
+    /// unescaped, returns the name of the first column where that happened.
     pub fn finish(mut self) -> Result<Option<String>> {
         self.out.flush()?;
         Ok(self.formula_column)

@@ -1,4 +1,4 @@
-//! Parsers for the values of arguments. Each error says what was expected.
+//! Parsers for the values of command-line arguments. Each error says what was expected.
 
 use std::time::Duration;
 
@@ -22,8 +22,8 @@ pub fn memory(text: &str) -> Result<usize, &'static str> {
 
 /// Parses `5d`, `1.5h` or `1h30m`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    // Refuse two ambiguous forms that `humantime` accepts: `1M`, which it reads as a month though a
-    // minute may be meant, and `1 2h`, which it reads as 12 hours.
+    // Refuse two ambiguous forms that `humantime` accepts. It reads `1M` as a month, though the
+    // user may mean a minute. And it reads `1 2h` as 12 hours.
     let words: Vec<&str> = text.split_whitespace().collect();
     let is_in_number = |c: char| c.is_ascii_digit() || c == '.';
     let splits_a_number = words
@@ -38,8 +38,8 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 pub fn time(text: &str) -> Result<i64, String> {
     match text.parse::<i64>() {
         Ok(milliseconds @ 1_000_000_000_000..10_000_000_000_000) => Ok(milliseconds),
-        // A number without 13 digits is refused, since it is more likely to be a year, a date
-        // without dashes, or seconds than milliseconds.
+        // A number without 13 digits is refused, since it is probably not milliseconds. It is more
+        // likely a year, a date without dashes, or seconds.
         Ok(_) => Err("expected a time such as 2026-03-14 or 2026-03-14T09:30Z, or milliseconds \
             from 1970, which have 13 digits"
             .to_owned()),

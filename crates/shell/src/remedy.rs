@@ -1,4 +1,5 @@
-//! The remedies that the library's errors carry, worded with the commands' flags and settings.
+//! Wording remedies for the command line. A remedy is the suggested fix that a library error
+//! carries. The library knows no flags, so this module names the flag or SQL setting to use.
 
 use growler::Error;
 use growler_format::Remedy;
@@ -78,8 +79,8 @@ pub fn for_sql(remedy: &Remedy) -> String {
             "name what the input replaces: `SET growler.overwrite_by = '{earlier}'` keeps those \
              rows, and `SET growler.overwrite_by = '{current}'` removes them"
         ),
-        // The other remedies need no SQL wording: `growler sql` also takes `--max`, and the rest
-        // concern operations that only the `growler` command has.
+        // The other remedies need no SQL wording. The ones about limits name `--max`, which
+        // `growler sql` also takes. The rest concern operations that SQL does not offer.
         _ => for_command(remedy),
     }
 }

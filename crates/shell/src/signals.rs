@@ -21,7 +21,8 @@ impl Signal {
     }
 }
 
-/// Installs handlers for the `wanted` signals at once, and returns the signals as they come.
+/// Installs handlers for the `wanted` signals before it returns. The stream yields each signal as
+/// it arrives.
 #[cfg(unix)]
 pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     use tokio::signal::unix::{SignalKind, signal};
@@ -34,7 +35,8 @@ pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     stream::select_all(each).boxed()
 }
 
-/// Installs a handler for Ctrl-C at once, if it is `wanted`, and returns the signals as they come.
+/// Installs a handler for Ctrl-C before it returns, if `wanted` includes `Signal::Interrupt`. The
+/// stream yields each Ctrl-C as it arrives.
 #[cfg(windows)]
 pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     let handler = wanted.contains(&Signal::Interrupt).then(tokio::signal::windows::ctrl_c);
@@ -42,9 +44,9 @@ pub fn listen(wanted: &[Signal]) -> BoxStream<'static, Signal> {
     stream::poll_fn(move |context| handler.poll_recv(context)).map(|()| Signal::Interrupt).boxed()
 }
 
-/// Returns true if SIGHUP would end this process, and false if it is ignored, as under `nohup`. An
-/// ignored SIGHUP must get no handler, because that would defeat `nohup`. Only Linux reveals this
-/// without unsafe code, so other systems always return false.
+/// Returns true if SIGHUP would end this process, and false if the signal is ignored, as under
+/// `nohup`. An ignored SIGHUP must get no handler, because that would defeat `nohup`. Only Linux
+/// shows the ignored signals without unsafe code, so on other systems this always returns false.
 #[cfg(unix)]
 fn is_hangup_fatal() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();

@@ -21,13 +21,15 @@ const OPEN_FILE_BYTES: usize = 64 << 10;
 pub(super) struct PartitionWriter {
     partition: Partition,
     in_memory: Vec<PartitionSlice>,
-    /// The spilled rows. Each run is sorted if the table has a sort order.
+    /// The rows that were spilled to disk, in one run per spill. Each run is sorted if the write
+    /// sorts its rows.
     on_disk: Vec<SpilledRun>,
     /// A file that has some row groups already, and waits for more.
     open: Option<Box<OpenFile>>,
     pub(super) files: Vec<DataFile>,
     got_rows: bool,
-    /// Whether the partition has been flushed for being idle. That is done at most once.
+    /// Whether the rows were written out before the end of the input, because the partition had
+    /// stopped receiving rows. That is done at most once for each partition.
     pub(super) was_flushed_early: bool,
 }
 
@@ -46,8 +48,9 @@ impl PartitionWriter {
         self.got_rows = true;
     }
 
-    /// Returns true if the partition has received no rows since the last call, has rows in memory
-    /// and none on disk, and has not been flushed early before.
+    /// Returns true if the partition is idle and can be flushed early. It is idle if it has
+    /// received no rows since the last call. It can be flushed early if it has rows in memory, has
+    /// none on disk, and has not been flushed early before.
     pub(super) fn poll_idle(&mut self) -> bool {
         let is_idle = !std::mem::take(&mut self.got_rows);
         is_idle && !self.was_flushed_early && !self.in_memory.is_empty() && self.on_disk.is_empty()
@@ -60,7 +63,7 @@ impl PartitionWriter {
         self.open.as_deref().map_or(0, bytes)
     }
 
-    /// Estimates the memory that the open file would take if the rows were encoded now.
+    /// Estimates the memory that an open file would take if the rows in memory were encoded now.
     pub(super) fn bytes_once_open(&self) -> usize {
         OPEN_FILE_BYTES + (self.bytes_in_memory() / 2).min(2 * PART_BYTES)
     }
@@ -86,8 +89,8 @@ impl PartitionWriter {
         Ok(())
     }
 
-    /// Encodes and uploads all buffered rows. Unless `last` is set, a final file that is not yet
-    /// full stays open for more rows.
+    /// Encodes and uploads all buffered rows. If `last` is set, every file is closed. Otherwise a
+    /// file that is not yet full stays open for more rows.
     pub(super) async fn write(&mut self, state: &Arc<WriteState>, last: bool) -> Result<()> {
         let (encoder, mut upload) =
             self.open.take().map(|open| (open.encoder, open.upload)).unzip();
@@ -164,7 +167,8 @@ struct EncodingSteps {
     is_done: bool,
 }
 
-/// The next bytes of a file. The last part also has the file's entry for a manifest.
+/// The next bytes to upload to a data file. Only the last part of a data file has `file`, its
+/// description for a manifest.
 struct FilePart {
     location: String,
     bytes: Bytes,

@@ -1,4 +1,5 @@
-//! Conforming a batch and finding each row's partition. No later step of a write rejects rows.
+//! The first step of a write: converting an input batch to the table's schema, and finding each
+//! row's partition. No later step rejects rows.
 
 use arrow::array::RecordBatch;
 use foldhash::HashMap;
@@ -7,7 +8,7 @@ use growler_format::{Partition, Result, ValueRef};
 use super::state::WriteState;
 use crate::batch::Scalars;
 
-/// A batch that fits the table.
+/// A batch in the table's schema, with the partition of each row.
 pub(super) struct PartitionedBatch {
     pub(super) batch: RecordBatch,
     /// The distinct partitions of the rows.
@@ -38,7 +39,8 @@ pub(super) fn partition_batch(
     Ok(PartitionedBatch { batch, partitions, row_partitions })
 }
 
-/// Renumbers `groups` so that each has one value of `key`, and returns the first row of each.
+/// Splits groups of rows so that all rows of a group have the same value of `key`. `groups` holds
+/// each row's group number, and is updated in place. Returns the first row of each new group.
 fn split(key: &Scalars, groups: &mut [u32]) -> Vec<usize> {
     let mut numbers = HashMap::default();
     let mut first_rows = Vec::new();

@@ -1,4 +1,5 @@
-//! What a table's schema and properties say about its new data files.
+//! The Parquet and metrics settings for new data files, derived from a table's schema and
+//! properties.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub(crate) struct Settings {
     pub(super) row_group_bytes: usize,
 }
 
-/// A column of primitive values, at any depth, which Parquet stores as one of its columns.
+/// A primitive field at any depth of the schema. Parquet stores each as one column.
 pub(crate) struct Leaf {
     pub(crate) field_id: i32,
     pub(crate) ty: T,
@@ -46,8 +47,9 @@ impl Settings {
         let descriptor = parquet_schema(schema)?;
         let leaves = leaves(metadata, schema)?;
 
-        // A manifest's bounds are derived from the footer's, so the footer must not truncate them
-        // to less than the manifest keeps. Its limit is in bytes, and a character takes up to four.
+        // A manifest's bounds are derived from the Parquet footer's, so the footer must keep at
+        // least as much of each bound as the manifest does. The footer's limit is in bytes, but the
+        // manifest's is in characters, which take up to four bytes each.
         let widths = leaves.iter().map(|leaf| match (leaf.mode, &leaf.ty) {
             (_, T::Fixed(length)) => *length as usize,
             (MetricsMode::Bounds(width), _) => width.saturating_add(1).saturating_mul(4),

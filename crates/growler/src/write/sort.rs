@@ -1,4 +1,5 @@
-//! Putting a partition's rows in the table's sort order, in memory or by merging runs from disk.
+//! Sorting a partition's rows before they are written. Rows that do not fit in memory are spilled
+//! to disk in sorted runs, which are then merged.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,14 +17,14 @@ use super::state::TransformedColumn;
 use crate::batch::row_bytes;
 use crate::io::failure::WithKind;
 
-/// A merge keeps one block of each run in memory, so both the block size and the number of runs
-/// merged at once are kept small.
+/// The size of each block (record batch) that a sort produces. A merge keeps one block of each run
+/// in memory, so both this size and `RUNS_AT_ONCE` are kept small.
 const SORTED_BLOCK_BYTES: usize = 512 << 10;
 const RUNS_AT_ONCE: usize = 32;
 /// Fewer rows than this are not worth handing to other threads.
 const FEW_ROWS: usize = 1024;
 
-/// Gives a key for each row of a batch that has the table's schema.
+/// A function that computes a sort key for each row of a batch in the table's schema.
 pub(crate) type RowKey = Arc<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
 
 pub(super) struct Sorter {
@@ -31,8 +32,9 @@ pub(super) struct Sorter {
     keys: Vec<(RowKey, SortOptions)>,
 }
 
-/// Returns the sort order id to record for new files. It is 0 (unsorted) if `order` sorts nothing
-/// or has a transform that Growler does not know, since the spec lets a writer skip sorting.
+/// Returns the sort order id to record for new files. The id is 0 (unsorted) if `order` sorts
+/// nothing. It is also 0 if `order` has an unknown transform: Growler then skips sorting, as the
+/// spec allows.
 pub(crate) fn sort_order_id(order: &SortOrder) -> i32 {
     let mut transforms = order.fields.iter().map(|field| &field.transform);
     let is_followed = transforms.clone().any(|transform| *transform != Transform::Void)
@@ -57,13 +59,14 @@ impl Sorter {
         Ok(Some(Self { order_id: order.order_id, keys: keys.collect::<Result<_>>()? }))
     }
 
-    /// Sorts by `key`, which is not one of the table's sort orders.
+    /// Makes a sorter that orders rows by `key` instead of the table's sort order. The files are
+    /// recorded as unsorted.
     pub(super) fn by(key: RowKey) -> Self {
         Self { order_id: 0, keys: vec![(key, SortOptions::default())] }
     }
 
-    /// Sorts the rows of `batches`. Only the keys are sorted at once. The rows are copied out a
-    /// block at a time, so that memory never holds a second copy of them all.
+    /// Sorts the rows of `batches`. Only the keys are sorted up front. The rows are then copied out
+    /// a block at a time, so that memory never holds a second copy of all the rows.
     pub(super) fn sort(&self, batches: Vec<RecordBatch>) -> Result<Blocks> {
         if batches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
@@ -91,7 +94,7 @@ impl Sorter {
         })))
     }
 
-    /// Merges sorted `runs` and the sorted `rest`.
+    /// Merges the sorted `runs` on disk with `rest`, the sorted rows that are still in memory.
     pub(super) fn merge(
         self: &Arc<Self>,
         spill: &Arc<SpillFile>,
@@ -148,7 +151,7 @@ struct Merge {
     sorter: Arc<Sorter>,
     converter: Option<RowConverter>,
     cursors: Vec<Cursor>,
-    /// The next key of each cursor that has one, and the cursor's number.
+    /// For each cursor that has rows left, its next key and its position in `cursors`.
     heads: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
 }
 

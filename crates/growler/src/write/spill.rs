@@ -1,4 +1,4 @@
-//! Rows that wait on disk.
+//! Spilling: moving rows to a temporary file when they exceed a write's memory budget.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -26,14 +26,15 @@ pub(super) struct SpillFile {
     file: Mutex<Option<File>>,
 }
 
-/// A sequence of blocks in the spill file.
+/// The record batches that one call of `SpillFile::write` stored, in order.
 #[derive(Default)]
 pub(super) struct SpilledRun {
     blocks: Vec<SpilledBlock>,
     pub(super) bytes: usize,
 }
 
-/// One block, as an Arrow IPC body followed by its header.
+/// The place of one record batch in the spill file. Its Arrow IPC body starts at `offset`, and its
+/// header follows. `body` and `header` are their lengths in bytes.
 struct SpilledBlock {
     offset: u64,
     body: usize,
@@ -102,7 +103,8 @@ impl SpillFile {
     }
 }
 
-/// Batches that are read more than once: in memory up to a size, and after that on disk.
+/// A list of batches that can be read more than once. The first batches stay in memory, up to a
+/// limit in bytes, and the rest go to disk.
 pub(crate) struct SpillableBatches {
     spill: Arc<SpillFile>,
     room: usize,

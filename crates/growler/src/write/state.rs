@@ -1,4 +1,4 @@
-//! What all the parts of one write share.
+//! The state that all partitions and threads share while one write turns batches into data files.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ use crate::io::storage::NewFiles;
 
 pub(super) struct WriteState {
     pub(super) context: Context,
-    /// The threads of this write, which may be fewer than the context has.
+    /// The thread pool of this write. It may have fewer threads than the pool of `context`.
     pub(super) runtime: Runtime,
     pub(super) schema: Arc<Schema>,
     pub(super) spec: Arc<PartitionSpec>,
@@ -53,7 +53,8 @@ impl WriteState {
         let mut settings = Settings::for_schema(metadata, &schema)?;
         let runtime = options.runtime(context)?;
         // A row group stays in memory until it is complete, and every thread may be building one.
-        // So cap their size, to fit them together in about an eighth of the budget.
+        // So cap the row group size, so that all of them fit in about an eighth of the memory
+        // budget.
         let row_group_room = options.memory / 8 / runtime.threads();
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
         let mut sorter = Sorter::new(metadata.sort_order(), &schema)?;
@@ -87,7 +88,8 @@ impl WriteState {
         })
     }
 
-    /// The part of the budget that holds rows. The rest is for the input, encoders and uploads.
+    /// The bytes of the memory budget that may hold buffered rows. The rest of the budget is for
+    /// the input, encoders and uploads.
     pub(super) fn buffer_bytes(&self) -> usize {
         self.options.memory
             - (self.options.memory / 5 * 3).min(self.runtime.threads() * BYTES_PER_THREAD)
@@ -162,7 +164,7 @@ impl TransformedColumn {
         Ok(Self { schema: schema.clone(), source, transform: transform.clone() })
     }
 
-    /// The key of each row of a batch that has the table's schema.
+    /// Applies the transform to the source column of `batch`, which must have the table's schema.
     pub(super) fn of(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let Some((id, name, ty)) = &self.source else {
             return Ok(Arc::new(arrow::array::NullArray::new(batch.num_rows())));

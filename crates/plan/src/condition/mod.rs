@@ -1,4 +1,5 @@
-//! A test of one column against literals: the leaves of a bound filter.
+//! Conditions: tests of one column against literals, such as `id < 5`. A bound filter joins them
+//! with AND and OR.
 
 mod like;
 mod sql;
@@ -30,11 +31,11 @@ pub struct BoundColumn {
     pub id: i32,
     /// The name, quoted where a filter would have to quote it.
     pub name: String,
-    /// The type; [`PrimitiveType::Unknown`] for a struct, list or map, which is only tested for
-    /// null.
+    /// The type. It is [`PrimitiveType::Unknown`] for a struct, list or map, since a filter can
+    /// only test those for null.
     #[serde(rename = "type")]
     pub ty: PrimitiveType,
-    /// Whether a row can lack a value.
+    /// Whether the column can be null.
     pub nullable: bool,
 }
 
@@ -93,7 +94,8 @@ impl BoundColumn {
         Self { id: column.field.id, name, ty, nullable: column.is_nullable() }
     }
 
-    /// Binds a partition field whose source is this column, if its transform fits the column.
+    /// Describes `field`, a partition field whose source is this column. Returns `None` if the
+    /// field's transform does not accept this column's type.
     pub(crate) fn as_partition_field(&self, field: &PartitionField) -> Option<Self> {
         let ty = field.transform.result_type(&self.ty).ok()?;
         Some(Self { id: field.field_id, name: field.name.clone(), ty, nullable: self.nullable })
@@ -175,8 +177,8 @@ impl Test {
         }
     }
 
-    /// Returns the test under SQL's NOT. That is not an exact complement: null fails both a test of
-    /// values and its negation, and NaN fails both `<` and `>=`.
+    /// Returns the test that SQL's NOT makes of this one. The two are not exact complements: null
+    /// fails both `=` and `!=`, for example, and NaN fails both `<` and `>=`.
     pub(crate) fn negated(self) -> Self {
         match self {
             Self::IsNull => Self::NotNull,

@@ -28,7 +28,8 @@ pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
     }
 }
 
-/// Formats a pattern as SQL, with `ESCAPE` if needed, since some engines have no default escape.
+/// Formats a `LIKE` pattern as SQL. A pattern with a backslash gets an `ESCAPE` clause, since some
+/// engines have no default escape character.
 fn sql_pattern(pattern: &Pattern) -> String {
     let text = quoted(&pattern.to_string());
     if text.contains('\\') { format!(r"{text} ESCAPE '\'") } else { text }

@@ -1,4 +1,4 @@
-//! Why a condition rules out too little.
+//! Explaining a filter: finding the reasons why one of its conditions prunes few files or none.
 
 use growler_format::words::{count, grouped};
 use growler_format::{PrimitiveType, Transform, Value};
@@ -247,7 +247,8 @@ impl Diagnosis<'_> {
     }
 }
 
-/// Returns the share of the column's whole range that each file's bounds cover, in ascending order.
+/// Given each file's lower and upper bound for one column, returns the fraction of the column's
+/// overall range that each file spans. The fractions are sorted in ascending order.
 fn shares(bounds: &[[Value; 2]]) -> Vec<f64> {
     let lowest = bounds.iter().map(|[lower, _]| lower.as_ref()).min();
     let highest = bounds.iter().map(|[_, upper]| upper.as_ref()).max();

@@ -1,4 +1,5 @@
-//! Turning the counts into an explanation.
+//! Building the explanation of a filter from the number of files that each of its clauses prunes. A
+//! clause is a part of the filter that is explained on its own.
 
 use growler_format::{PartitionField, PartitionSpec, Schema, TableMetadata, Transform, Value};
 
@@ -83,7 +84,9 @@ impl Clause {
         fields.filter(|field| self.columns.iter().any(|column| field.source_id == Some(column.id)))
     }
 
-    /// Projects the clause onto `field`. Returns `None` if that prunes only null partitions.
+    /// Projects the clause onto the partition field `field`. Returns `None` if the projection
+    /// prunes nothing. A projection that prunes only the null partition also gives `None`, unless
+    /// the clause itself has an `IS NOT NULL` test.
     pub(super) fn projected_onto(&self, field: &PartitionField) -> Option<Predicate> {
         let mut spec = PartitionSpec::default();
         spec.fields.push(field.clone());
@@ -95,8 +98,9 @@ impl Clause {
         (projected != Predicate::True).then_some(projected)
     }
 
-    /// Returns how coarse the finest field of `spec` that prunes for the clause is: 0 for identity
-    /// or hour, 2 for month, 3 for year, and 1 for any other. `None` if no field prunes.
+    /// Ranks how coarsely `spec` partitions for this clause. Each field that can prune for the
+    /// clause gets a rank: 0 for identity or hour, 2 for month, 3 for year, and 1 for any other
+    /// transform. Returns the lowest rank, or `None` if no field can prune.
     pub(super) fn grain(&self, spec: &PartitionSpec) -> Option<u8> {
         let serving = self.fields(spec).filter(|field| self.projected_onto(field).is_some());
         let grains = serving.map(|field| match field.transform {

@@ -1,4 +1,4 @@
-//! Why each condition of a filter rules files out, or does not.
+//! Explaining a filter: how many data files each of its conditions prunes, and why not more.
 
 mod causes;
 mod diagnosis;
@@ -21,21 +21,22 @@ use crate::predicate::Predicate;
 use crate::project::Projection;
 use crate::statistics::{PartitionRanges, PartitionValues, with_metrics};
 
-/// An AND or an OR with more parts than this is not explained part by part.
+/// The most parts into which an AND or an OR is split for explanation. A longer OR is explained as
+/// a whole. In a longer AND, the last part takes all remaining operands.
 const MAX_PARTS: usize = 32;
 
 /// Evaluates each condition of a filter alone, on every file of a snapshot.
 ///
-/// Give [`Explainer::count`] each data manifest, on any threads, and then give
-/// [`Explainer::explain`] the results.
+/// Call [`Explainer::count`] for each data manifest, on any thread. Then pass all the results to
+/// [`Explainer::explain`].
 #[derive(Debug)]
 pub struct Explainer {
     planner: Planner,
     filter: Predicate,
     columns: Vec<BoundColumn>,
-    /// Each clause comes after its own parts.
+    /// All clauses, including the nested ones. Each comes after the clauses that it contains.
     clauses: Vec<Clause>,
-    /// The positions of the clauses that the filter joins by AND.
+    /// The positions in `clauses` of the top-level clauses, which the filter joins by AND.
     outermost: Vec<usize>,
 }
 
@@ -43,11 +44,12 @@ pub struct Explainer {
 #[derive(Debug)]
 struct Clause {
     written: Predicate,
-    /// The clause with its functions restated as ranges, where they can be.
+    /// The clause with each test of a function rewritten as a range of the column, where possible.
+    /// For example, `year(ts) = 2026` becomes a range of `ts`.
     plain: Predicate,
     columns: Vec<BoundColumn>,
     projections: HashMap<i32, Projection>,
-    /// Positions in [`Explainer::clauses`].
+    /// The positions in [`Explainer::clauses`] of the clauses that this one joins by AND or OR.
     parts: Vec<usize>,
 }
 
@@ -85,7 +87,8 @@ impl ClauseCounts {
 }
 
 impl PruningCounts {
-    /// Whether a clause rules out at most 1% of the rows, as when it skips only stray partitions.
+    /// Whether the clause with these `counts` rules out at most 1% of the rows. The margin covers a
+    /// clause that skips only a few tiny partitions.
     fn is_hardly_pruned_by(&self, counts: &ClauseCounts) -> bool {
         self.files > 0 && counts.skipped_rows <= self.rows / 100
     }
@@ -114,7 +117,8 @@ impl PruningCounts {
 }
 
 impl Explainer {
-    /// Binds `filter`. `planner` supplies the table and its schema, and its own filter is ignored.
+    /// Binds `filter`. `planner` supplies the table and its schema. The planner's own filter is
+    /// ignored.
     pub fn new(planner: Planner, filter: &Filter) -> Result<Self> {
         let filter = filter.bind_as_written(&planner.schema, &planner.limits)?;
         let columns = filter.columns();
@@ -125,7 +129,7 @@ impl Explainer {
         Ok(explainer)
     }
 
-    /// Adds a clause and its parts, and returns its position.
+    /// Adds a clause and its parts to `self.clauses`, and returns the clause's position there.
     fn add_clause(&mut self, written: Predicate) -> usize {
         let columns = written.columns();
         let parts = match &written {

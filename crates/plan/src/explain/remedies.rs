@@ -1,4 +1,5 @@
-//! What to do about a condition that rules out too little.
+//! Suggesting changes to a table's layout or metrics when a filter's condition prunes too few
+//! files.
 
 use growler_format::{Transform, properties};
 
@@ -10,14 +11,17 @@ use crate::finding::{Action, Finding};
 const WORTH_SPLITTING_BYTES: u64 = 256 << 20;
 
 impl Diagnosis<'_> {
-    /// Returns the actions that set the metrics `mode` of `column` and rewrite every file with it.
+    /// Returns two actions: setting the metrics mode of `column` to `mode`, and rewriting every
+    /// file so that the new mode applies.
     pub(super) fn set_metrics(&self, column: &BoundColumn, mode: &str) -> [Action; 2] {
         let name = self.schema().column_by_id(column.id).map(|it| it.name()).unwrap_or_default();
         let setting = (properties::METRICS_COLUMN.of(&name).key, mode.to_owned());
         [Action::SetProperties([setting].into()), Action::CompactAll]
     }
 
-    /// Adds the remedy of clustering by `column`, or else of partitioning it by `transform`.
+    /// Adds a remedy to `finding`: cluster the rows by `column`, unless the table is already
+    /// ordered by it. If `transform` is given, the remedy also offers partitioning by that
+    /// transform of `column`.
     pub(super) fn suggest_order(
         &self,
         finding: Finding,
@@ -49,8 +53,9 @@ impl Diagnosis<'_> {
             .with_remedy(format!("{remedy}{other}{when}"), cluster.into_iter().chain(repartition))
     }
 
-    /// The action that replaces the partition fields of `column` by `transform`. Returns `None` if
-    /// the files are too small to be split.
+    /// Returns the action that partitions by `transform` of `column`, in place of the current
+    /// partition fields on that column. Returns `None` if the files are too small to be worth
+    /// splitting.
     pub(super) fn repartition(
         &self,
         column: &BoundColumn,

@@ -1,4 +1,4 @@
-//! An explanation, as values and as text.
+//! The report that explains a filter: how many files each condition prunes, and why not more.
 
 use std::fmt;
 
@@ -32,10 +32,12 @@ pub struct Explanation {
 pub struct ExplainedCondition {
     /// The condition, as SQL.
     pub condition: String,
-    /// Whether the condition rules files out only because Growler evaluates or inverts its
-    /// functions.
+    /// Whether the condition has functions and still rules files out. Growler does that by
+    /// rewriting a function as a range of its column, or by evaluating it on partition values and
+    /// bounds. Other engines may not.
     pub rewritten: bool,
-    /// The same condition without functions, for other engines, if there is one.
+    /// An equivalent condition without functions, which other engines can prune with. `None` if the
+    /// condition has no functions, or if they cannot all be removed.
     pub plain: Option<String>,
     /// The condition's projection onto each partition field of its columns.
     pub partition_fields: Vec<PartitionCondition>,
@@ -43,13 +45,15 @@ pub struct ExplainedCondition {
     pub skipped_manifests: u64,
     /// The files in the manifests that were ruled out.
     pub skipped_files_in_manifests: u64,
-    /// Other files, ruled out by their partition value.
+    /// Files in the remaining manifests that were ruled out by their partition value.
     pub skipped_files_by_partition: u64,
-    /// Other files, ruled out by their columns' bounds and counts.
+    /// Files that passed the partition checks, but were ruled out by their columns' bounds and
+    /// counts.
     pub skipped_files_by_bounds: u64,
     /// Why the condition rules out no files, or fewer than it could.
     pub findings: Vec<Finding>,
-    /// The sides of an OR, or the operands of an AND that is itself one side of an OR.
+    /// The operands of this condition, each explained on its own, if it is an OR or an AND. Empty
+    /// if the condition is explained only as a whole.
     pub parts: Vec<ExplainedCondition>,
 }
 
@@ -73,7 +77,8 @@ impl fmt::Display for Explanation {
 }
 
 impl Explanation {
-    /// The text that `Display` gives, but with a front end's own wording of each action.
+    /// Formats the explanation as `Display` does, but calls `word_action` for the text of each
+    /// suggested action. A command-line tool can use this to show its own commands.
     pub fn to_string_with(&self, word_action: impl Fn(&Action) -> String) -> String {
         match (self.conditions.as_slice(), self.filter.as_str()) {
             ([], "false") => "No row can match the filter, whatever the table holds.".to_owned(),

@@ -30,8 +30,9 @@ enum LiteralTest<'a> {
 }
 
 impl Binder<'_> {
-    /// Binds `node`, or its negation if `negated` is set. This pushes every NOT down to the leaves,
-    /// after which SQL's "unknown" can safely be treated as false.
+    /// Binds `node`, or its negation if `negated` is set. Every NOT is pushed down into the
+    /// individual tests. With no NOT above a test, a result of SQL's "unknown" can safely be
+    /// treated as false.
     pub(super) fn bind(&self, node: &Node, negated: bool) -> Result<Predicate> {
         let deeper = || {
             let levels = self.levels.checked_sub(1).ok_or_else(|| too_deep(self.limits))?;
@@ -107,7 +108,8 @@ impl Binder<'_> {
         negated: bool,
     ) -> Result<Predicate> {
         let (left, right) = match (left, right) {
-            // A formula has no type for a duration, so `a - b > i` is bound as `a > b + i`.
+            // The difference of two times has no type here, so `end - start > interval` is bound as
+            // `end > start + interval`.
             (Term::Call(name, times, _), Term::Interval(interval))
                 if let ("-", [end, start]) = (name.as_str(), times.as_slice()) =>
             {

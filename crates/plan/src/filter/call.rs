@@ -1,4 +1,4 @@
-//! Binding a call: finding a function by its name, and checking its arguments.
+//! Binding a function call in a filter: finding the function by name, and checking its arguments.
 
 use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value};
 
@@ -8,7 +8,7 @@ use super::literal::Kind;
 use crate::condition::BoundColumn;
 use crate::formula::{DatePart, Formula, Function, Interval, Node, Unit, exact_type, to_stored};
 
-/// A bound term.
+/// An argument of a function, or one side of a comparison, with its column names resolved.
 #[derive(Clone)]
 pub(super) enum Operand {
     /// A literal takes its type from what it is compared or combined with.

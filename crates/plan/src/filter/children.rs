@@ -5,8 +5,8 @@ use std::fmt;
 
 use super::Node;
 
-/// The children of a node. Cloning, printing and dropping them are recursive, so each of those
-/// operations allocates more stack when needed, to avoid an overflow.
+/// The children of a node in a filter's tree. Cloning, printing and dropping them are recursive, so
+/// each of those operations grows the stack when needed, to avoid an overflow.
 pub(super) struct Children {
     pub(super) nodes: VecDeque<Node>,
 }
@@ -16,8 +16,8 @@ impl Children {
         Self { nodes: [node].into() }
     }
 
-    /// Concatenates two lists by moving the shorter, so that a chain is cheap to extend at either
-    /// end.
+    /// Concatenates two lists. Only the nodes of the shorter list are moved, so a long chain of
+    /// ANDs or ORs is cheap to extend at either end.
     pub(super) fn followed_by(mut self, mut others: Self) -> Self {
         if self.nodes.len() >= others.nodes.len() {
             self.nodes.append(&mut others.nodes);

@@ -1,4 +1,5 @@
-//! Bringing formulas to the types that functions and comparisons need.
+//! Converting formulas to the types that a filter's functions and comparisons need. A formula is a
+//! typed expression: a column, a constant, or a function of other formulas.
 
 use growler_format::{Error, PrimitiveType as T, Result, Value};
 
@@ -30,7 +31,8 @@ pub(super) fn to_common_type(left: Formula, right: Formula) -> Result<[Formula; 
     })
 }
 
-/// Conversions. `caller` is the name of the function that needs the conversion, for its error.
+/// In these conversions, `caller` names the SQL function or operator that needs the conversion. It
+/// appears only in error messages.
 impl Formula {
     pub(super) fn is_time(&self) -> bool {
         matches!(self.ty, T::Date | T::TimestampNs | T::TimestamptzNs)
@@ -57,8 +59,9 @@ impl Formula {
         Error::invalid(format!("`{caller}` needs {needed}, but has {}{hint}", self.described()))
     }
 
-    /// Wraps this text formula in `function`, which parses it. A literal that fails to parse is an
-    /// error here, whereas a row's value that fails to parse becomes null.
+    /// Wraps this string formula in `function`, which parses the string as type `ty`. A literal
+    /// that fails to parse is an error now. A column value that fails to parse becomes null when
+    /// the filter runs.
     pub(super) fn parsed(self, ty: T, function: Function) -> Result<Self> {
         let written = self.to_string();
         match Self::call(ty, function, [self])? {
@@ -145,8 +148,8 @@ impl Formula {
     }
 }
 
-/// Whether the text of a time includes a zone. It tests this by appending `Z`, since text with two
-/// zones fails to parse.
+/// Whether the timestamp string `time` includes a zone. The check appends `Z` and parses the
+/// result, which fails if the string already had a zone.
 fn has_zone(time: &Value) -> bool {
     let text = time.as_ref().to_text(&T::String);
     text.contains(':') && Value::parse_floor(&T::TimestampNs, &(text + "Z")).is_err()

@@ -1,4 +1,4 @@
-//! Literals, and where each falls among the values of a column's type.
+//! The literals in a filter, and their conversion to a column's type.
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
 use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value, ValueRef};
@@ -21,11 +21,12 @@ pub(super) enum Kind {
     Bytes(Vec<u8>),
 }
 
-/// Where a literal falls among the values of a type. A literal is never rounded to fit the type.
+/// Where a literal falls among the values of a type. A literal is never rounded to fit the type:
+/// for an `int` column, 2.5 is `JustAbove(2)` and 1e30 is `AboveAll`.
 pub(super) enum Place {
     Null,
     At(Value),
-    /// Above this value and below the next, if there is a next.
+    /// The literal is greater than the given value, and less than any higher value of the type.
     JustAbove(Value),
     BelowAll,
     AboveAll,
@@ -40,7 +41,8 @@ impl Literal {
         Self(Kind::Number(Decimal::new(unscaled, scale).to_string()))
     }
 
-    /// Makes a literal from a value of `ty` as tables store it, such as a date's number of days.
+    /// Makes a literal from a value in Iceberg's stored form for `ty`. For example, a date is given
+    /// as a number of days from 1970.
     pub fn stored(ty: &T, value: ValueRef<'_>) -> Self {
         match (value, ty) {
             (ValueRef::Bytes(bytes), T::Binary | T::Fixed(_) | T::Uuid) => bytes.into(),
@@ -52,7 +54,8 @@ impl Literal {
         self.place_by(ty, |whole| Value::from_integer(ty, whole))
     }
 
-    /// Like [`Self::place`], but for a formula's result, whose integers are not limited by `ty`.
+    /// Like [`Self::place`], but for comparison with a computed value, such as `a + 1`. Computed
+    /// integers have 128 bits, so they are not limited to the range of `ty`.
     pub(super) fn place_in_formula(&self, ty: &T) -> Result<Place> {
         self.place_by(ty, |whole| Some(Value::Decimal(whole)))
     }

@@ -7,7 +7,8 @@ use growler_format::{Error, ErrorKind};
 use sqlparser::ast::{Expr, Spanned};
 use sqlparser::tokenizer::Location;
 
-/// Where a mistake is in a filter's text. An error carries it as its source, for [`point_at`].
+/// The line and column of a mistake in a filter's text. It is attached to an error as the error's
+/// `source`, where [`point_at`] finds it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Position {
     line: u64,
@@ -69,8 +70,8 @@ pub(super) fn start(mut expr: &Expr) -> Position {
     }
 }
 
-/// Converts a message from the SQL parser to an error with a position. The message ends with the
-/// line and column, except when the error is at the end of the filter.
+/// Converts a message from the SQL parser to an error with a position. The parser ends its message
+/// with the line and column, except when the mistake is at the end of the filter.
 pub(super) fn syntax_error(message: &str) -> Error {
     let located = message.rsplit_once(" at Line: ").and_then(|(message, position)| {
         let (line, column) = position.split_once(", Column: ")?;
@@ -81,7 +82,8 @@ pub(super) fn syntax_error(message: &str) -> Error {
     position.error(message.replace("found: ", "found "))
 }
 
-/// Adds to an error the line of `text` that it is about, with a mark under the position.
+/// If `error` has a position, appends that line of the filter `text` to its message, with a `^`
+/// under the mistake.
 pub(super) fn point_at(error: Error, text: &str) -> Error {
     const CONTEXT: usize = 40;
     let position = error.source().and_then(|source| source.downcast_ref());

@@ -1,4 +1,4 @@
-//! Filters as users write them, on columns given by name.
+//! Unbound filters: row conditions as users write them, which refer to columns by name.
 
 mod bind;
 mod build;
@@ -50,7 +50,8 @@ enum Node {
     And(Children),
     Or(Children),
     Test(Term, UnboundTest),
-    /// Sets `now()`, in milliseconds from 1970, for its one child.
+    /// Fixes the value of `now()`, in milliseconds from 1970, within the child. There is always
+    /// exactly one child.
     WithNow(i64, Children),
 }
 
@@ -58,11 +59,13 @@ enum Node {
 #[derive(Clone, Debug)]
 enum Term {
     Name(String),
-    /// A column, by the names that lead to it. Only a term from SQL text has a position.
+    /// A column, given as one name for each level of nesting. The position in the SQL text is
+    /// `None` if the term was built in code.
     Path(Vec<String>, Option<Position>),
     Literal(Literal),
     Interval(Interval),
-    /// A function, an operator or a cast, by the name under which `call.rs` looks it up.
+    /// A function, an operator or a cast. The string is the name that `call.rs` looks up, such as
+    /// `lower`, `+` or `CAST AS DOUBLE`.
     Call(String, Vec<Term>, Option<Position>),
     /// Replaces a term whose calls nest deeper than `MAX_CALLS`. Binding it is an error.
     TooManyCalls,
@@ -92,8 +95,8 @@ impl Filter {
         Self(self.0.or(other.into().0))
     }
 
-    /// Fixes `now()` and `current_date` at this time, in milliseconds from 1970. Calling it again
-    /// has no effect. By default they are the time at which a table receives the filter.
+    /// Fixes `now()` and `current_date` at `now_ms`, in milliseconds from 1970. A second call has
+    /// no effect. Without this call, both use the time at which a table receives the filter.
     #[must_use]
     pub fn at(self, now_ms: i64) -> Self {
         match self.0 {
@@ -103,8 +106,8 @@ impl Filter {
     }
 
     /// Resolves names and converts literals, so that every mistake shows before a row is read. A
-    /// test of a function, such as `year(ts) = 2026`, becomes a range on the column if that is
-    /// equivalent.
+    /// test of a function, such as `year(ts) = 2026`, is rewritten as a range of the column if an
+    /// equivalent range exists.
     pub fn bind(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
         Ok(self.bind_as_written(schema, limits)?.invert_functions())
     }
@@ -128,7 +131,8 @@ impl Node {
         Self::Or(parts(self).followed_by(parts(other)))
     }
 
-    /// Equality that is never unknown: null is the same as null, and differs from any value.
+    /// Builds `left IS NOT DISTINCT FROM right`, under which null equals null and differs from
+    /// every other value.
     fn not_distinct(left: Term, right: Term) -> Self {
         let is_null = |term: &Term| Self::Test(term.clone(), UnboundTest::IsNull);
         let both_null = is_null(&left).and(is_null(&right));

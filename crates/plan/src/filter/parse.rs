@@ -48,14 +48,15 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
     if depth > limits.filter_depth {
         return Err(too_deep(limits));
     }
-    // `NOT`, `-` and `+` nest without parentheses, so `nesting` misses them. Only the parser's
-    // recursion limit bounds them, so add them to the depth that sizes the stack, up to that limit.
+    // `NOT`, `-` and `+` nest without parentheses, so `nesting` misses them. They still use stack,
+    // so add their number to `depth`. The parser stops at `recursion_limit`, so no more than that
+    // many need counting.
     let recursion_limit = limits.filter_depth.saturating_mul(4).saturating_add(8);
     let prefixes = tokens.iter().filter(|it| is_prefix_operator(&it.token)).count();
     let depth = depth + prefixes.min(recursion_limit);
-    // Reserve enough stack for the worst case. It grows with the number of tokens because a chain
-    // of ANDs parses into a tree as deep as the chain is long, and dropping that tree recurses.
-    // Reserving too much is cheap, since unused stack is never touched.
+    // Reserve enough stack for the worst case. The stack needed grows with the number of tokens: a
+    // chain of ANDs parses into a tree as deep as the chain is long, and dropping that tree
+    // recurses. Reserving too much is cheap, since unused stack is never touched.
     let calls = (tokens.len() / 2).min(limits.filter_depth);
     let stack = (256 << 10) + tokens.len() * 256 + depth * (32 << 10) + calls * (16 << 10);
     stacker::maybe_grow(stack, stack, || {
@@ -115,7 +116,8 @@ fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
     })
 }
 
-/// Converts a condition that has no AND, OR or NOT at its top.
+/// Converts a single test, such as `a < 1`: a condition whose outermost operator is not AND, OR or
+/// NOT.
 fn test(expr: &Expr, limits: &Limits) -> Result<Node> {
     let term = |operand: &Expr| term(operand, limits.filter_depth, limits);
     let test_of = |operand: &Expr, question| Ok::<_, Error>(Node::Test(term(operand)?, question));

@@ -1,4 +1,5 @@
-//! From SQL to the terms that a filter compares: columns, literals and calls.
+//! Converting parsed SQL to terms, the operands that a filter compares: columns, literals and
+//! function calls.
 
 use growler_format::{Error, Limits, PrimitiveType, Result, Value};
 use sqlparser::ast::{
@@ -11,7 +12,7 @@ use super::locate::start;
 use super::{Literal, Term};
 use crate::formula::Interval;
 
-/// Converts an operand, within which calls may nest `levels` deep.
+/// Converts a SQL expression to a term. Returns an error if calls nest more than `levels` deep.
 pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> {
     let inner = |operand: &Expr| {
         term(operand, levels.checked_sub(1).ok_or_else(|| too_deep(limits))?, limits)
@@ -108,7 +109,8 @@ fn cast_name(ty: &DataType) -> String {
     format!("CAST AS {name}")
 }
 
-/// Whether `expr` is a date without quotes, such as 2026-03-14, which SQL computes as 2009.
+/// Whether `expr` is a date without quotes, such as 2026-03-14. SQL would read that as two
+/// subtractions, with the result 2009.
 fn is_unquoted_date(expr: &Expr) -> bool {
     let has_digits = |expr: &Expr, count: usize| {
         let Expr::Value(literal) = expr else { return false };
@@ -119,7 +121,8 @@ fn is_unquoted_date(expr: &Expr) -> bool {
             if has_digits(year, 4) && has_digits(month, 2)))
 }
 
-/// Returns a call's name in lower case and its arguments, unless it has a clause such as `OVER`.
+/// If `expr` is an ordinary function call, returns its name in lower case and its arguments.
+/// Returns `None` for a call with a clause such as `OVER`.
 pub(super) fn plain_call(expr: &Expr) -> Option<(String, Vec<&Expr>)> {
     let Expr::Function(function) = expr else { return None };
     let arguments = match &function.args {

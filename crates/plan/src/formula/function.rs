@@ -1,4 +1,5 @@
-//! The functions that a formula can call: their results, their effect on order, and their SQL.
+//! The functions and operators that a filter can apply to columns: how each is computed, whether it
+//! preserves order, and how it prints as SQL. A formula is an expression made of such calls.
 
 use std::cmp::Ordering;
 
@@ -10,11 +11,13 @@ use super::{DatePart, Formula, Interval, NANOS_PER_DAY, Node, Unit, Zone};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Function {
-    /// Multiplies into finer units: days into nanoseconds, or one decimal scale into another.
+    /// Multiplies by this factor to convert to finer units, such as days to nanoseconds, or a
+    /// decimal to a larger scale.
     Rescale(i64),
     /// Converts a float, or a decimal with this scale, to a double.
     ToDouble(u8),
-    /// Parses text. Like the next two functions, it gives null for text that does not parse.
+    /// Parses text as a timestamp. `ReadWhole` parses an integer, and `ReadDouble` a double. All
+    /// three give null for text that does not parse.
     ReadTime,
     ReadWhole,
     ReadDouble,
@@ -37,7 +40,8 @@ pub(crate) enum Function {
     Upper,
     Trim,
     Length,
-    /// Skips and takes a number of characters.
+    /// Drops the first `skip` characters, and keeps the next `take`, or all the rest if it is
+    /// `None`.
     Substring {
         skip: usize,
         take: Option<usize>,
@@ -110,9 +114,12 @@ impl Function {
         })
     }
 
-    /// Whether the result never decreases as the argument at position `varying` increases, and is
-    /// null or NaN only where that argument is. `arguments` supplies the value of the other
-    /// argument, if there is one; its entry at `varying` is ignored.
+    /// Whether the function preserves the order of the argument at position `varying`. That means
+    /// two things: the result never decreases as that argument increases, and the result is null or
+    /// NaN only where that argument is.
+    ///
+    /// For a function of two arguments, `arguments` supplies the fixed value of the other one. The
+    /// entry at `varying` is ignored.
     pub(crate) fn is_monotonic_in(&self, varying: usize, arguments: &[Value]) -> bool {
         let sign = match arguments.get(1 - varying.min(1)) {
             Some(Value::Decimal(other)) => Some(other.cmp(&0)),

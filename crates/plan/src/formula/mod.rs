@@ -1,4 +1,5 @@
-//! Values computed from columns: functions, arithmetic and comparisons of two columns.
+//! Formulas: the expressions in a filter that compute a value from columns, such as `hour(ts)` or
+//! `price * 2`. A comparison of two columns is also a formula.
 //!
 //! A formula holds every integer as a 128-bit [`Value::Decimal`] and every timestamp in
 //! nanoseconds, whatever the column's type. So values of different types can be combined, and a
@@ -45,15 +46,18 @@ pub(crate) enum Node {
     Constant(Option<Value>),
     /// A call, whose result is null if any argument is null.
     Call(Function, Vec<Formula>),
-    /// Any time in the hour, day, month or year that a partition field holds. Only in projections.
+    /// Stands for a source column when only its time partition is known. The value may be any time
+    /// in the hour, day, month or year that the partition field holds. This node occurs only in a
+    /// filter that is projected onto a partition spec.
     Within(Unit, BoundColumn),
-    /// Any value of the named column, since no partition field limits it. Only in projections.
+    /// Stands for the named column when no partition field says anything about its value. This node
+    /// also occurs only in a projected filter.
     Any(String),
 }
 
 impl Computed {
-    /// Whether a row passes, given a function that returns its value in each column. Returns an
-    /// error only if a number grows past 38 digits.
+    /// Whether a row passes the test. `row` returns the row's value in a given column. The only
+    /// error is a number that grows past 38 digits.
     pub fn passes<'a>(&self, row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>) -> Result<bool> {
         Ok(self.test.passes(self.formula.value(row)?.as_ref().map(Value::as_ref)))
     }
@@ -133,12 +137,14 @@ impl Formula {
     }
 }
 
-/// The type of an integer or decimal within a formula, which is never rounded.
+/// The type that a formula gives to an integer or decimal with this `scale`. It has the greatest
+/// precision, 38 digits.
 pub(crate) fn exact_type(scale: u8) -> T {
     T::Decimal { precision: 38, scale }
 }
 
-/// The factor from a stored value of type `ty` to a formula's value: 1,000 for microseconds.
+/// The factor that converts a stored value of type `ty` to a formula's units. It is 1,000 for
+/// timestamps in microseconds, and 1 for every other type.
 pub(crate) fn formula_units(ty: &T) -> i128 {
     ty.ticks_per_microsecond().map_or(1, |ticks| (1000 / ticks).into())
 }
@@ -167,8 +173,9 @@ pub(crate) fn to_stored(ty: &T, value: &Value) -> (T, Value) {
     }
 }
 
-/// Binary search for the first number in `from..=to` for which `holds` is true, or else `to + 1`.
-/// `holds` must stay true for all later numbers.
+/// Finds by binary search the first number in `from..=to` for which `holds` is true. Returns
+/// `to + 1` if there is none. Once `holds` is true for a number, it must be true for all higher
+/// ones.
 pub(crate) fn first_where(mut from: i128, mut to: i128, holds: impl Fn(i128) -> bool) -> i128 {
     while from <= to {
         let middle = from.midpoint(to);

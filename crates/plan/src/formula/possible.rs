@@ -1,4 +1,6 @@
-//! The values that a formula may take, given what statistics tell of its columns.
+//! Working out the values that a formula may take, from the statistics of its columns. A formula is
+//! an expression in a filter, such as `hour(ts)`. Knowing its possible values lets the filter
+//! prune.
 
 use growler_format::{PrimitiveType as T, Value, ValueRef};
 
@@ -13,8 +15,9 @@ type Range = [Option<Value>; 2];
 pub(super) struct PossibleValues {
     may_have_null: bool,
     may_have_nan: bool,
-    /// Usually one range. A date part that wraps around may need two: the times from 22:00 to 02:00
-    /// have the hours 22 to 23 and 0 to 2.
+    /// The ranges of the values that are neither null nor NaN. There is usually one. A date part
+    /// that wraps around may need two: the times from 22:00 to 02:00 have the hours 22 to 23 and 0
+    /// to 2.
     ranges: Vec<Range>,
 }
 
@@ -87,9 +90,11 @@ impl Formula {
     }
 }
 
-/// Returns the range of times, of type `ty`, that the partitions `first..=last` may hold. Before
-/// 1970 the range is widened by one partition at each end, because Iceberg Java has put some such
-/// rows in the next partition and some in the previous one.
+/// Returns the range of times, of type `ty`, that the partitions `first..=last` may hold. Each
+/// partition value counts `unit`s from 1970.
+///
+/// Iceberg Java has put some rows from before 1970 one partition too high, and others one too low.
+/// So an end of the range that such rows could affect is moved outwards by one partition.
 fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) -> Range {
     let first = first.and_then(ValueRef::as_integer).map(|count| count - i128::from(count <= 0));
     let last = last.and_then(ValueRef::as_integer).map(|count| count + i128::from(count < 0));
@@ -102,7 +107,8 @@ fn times_within(unit: Unit, [first, last]: [Option<ValueRef<'_>>; 2], ty: &T) ->
 }
 
 impl Function {
-    /// Returns the function's possible results for `arguments`, or `None` if they are unbounded.
+    /// Returns the function's possible results for `arguments`, or `None` if they cannot be worked
+    /// out.
     fn possible_results(&self, arguments: &[PossibleValues]) -> Option<PossibleValues> {
         if arguments.iter().any(|argument| argument.ranges.is_empty() && !argument.may_have_nan) {
             return Some(PossibleValues::constant(None));

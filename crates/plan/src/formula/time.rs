@@ -1,4 +1,5 @@
-//! Calendar arithmetic on nanoseconds from 1970. A result of `None` means that it overflowed.
+//! Calendar arithmetic for a filter's date and time functions. Times are nanoseconds from 1970. A
+//! function returns `None` if its arithmetic overflows.
 
 use std::fmt;
 
@@ -9,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::NANOS_PER_DAY;
 
 pub(super) const NANOS_PER_SECOND: i128 = 1_000_000_000;
-/// The days from Monday to Thursday, the weekday of 1970-01-01.
+/// 1970-01-01 was a Thursday, which is this many days after Monday.
 const DAYS_FROM_MONDAY: i128 = 3;
 
-/// A unit of time, ordered from the shortest. A week starts on Monday.
+/// A unit of time. The variants are ordered from shortest to longest. A week starts on Monday.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Unit {
@@ -84,7 +85,8 @@ impl Unit {
         }
     }
 
-    /// The time at which the unit with this [count](Self::count) starts.
+    /// The time at which unit number `count` starts, where units are numbered as by
+    /// [`count`](Self::count). For example, month 0 starts on 1970-01-01.
     pub(super) fn start(self, count: i128) -> Option<i128> {
         match self.length() {
             Length::Nanos(nanos) => count.checked_mul(nanos)?.checked_add(self.origin()),
@@ -115,7 +117,7 @@ pub(crate) enum DatePart {
     Hour,
     Minute,
     Second,
-    /// Seconds from 1970, to nine places.
+    /// Seconds from 1970, with nine decimal places.
     Epoch,
 }
 
@@ -182,7 +184,8 @@ impl DatePart {
     }
 }
 
-/// SQL's `INTERVAL`. Its months are added first, and a day is always 24 hours.
+/// SQL's `INTERVAL`. When it is added to a time, the months are added before the seconds. A day is
+/// always 24 hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Interval {
     pub(super) months: i64,
@@ -191,7 +194,7 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
-    /// Reads `3 days` or `1 month -2 hours`.
+    /// Parses text such as `3 days` or `1 month -2 hours`.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let unreadable = || {
             Error::invalid(format!(

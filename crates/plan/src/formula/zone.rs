@@ -1,4 +1,6 @@
-//! Time zones, whose clocks jump forward and back.
+//! Time zones for a filter's `AT TIME ZONE`. A "jump" is a change in a zone's offset from UTC, as
+//! when daylight saving time starts or ends. Instants and offsets are in nanoseconds, unless they
+//! are named as seconds.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -12,20 +14,20 @@ use serde::{Deserialize, Serialize};
 use super::time::NANOS_PER_SECOND;
 use super::{NANOS_PER_DAY, first_where};
 
-/// No zone's clocks have been further than this from UTC, or jumped by more.
+/// An upper limit on any zone's offset from UTC, and on the size of any jump.
 pub(crate) const MAX_OFFSET: i128 = 2 * NANOS_PER_DAY;
 /// No zone has changed its clocks and changed them back within this time.
 const MIN_TIME_BETWEEN_JUMPS: i128 = NANOS_PER_DAY / 2;
 /// About 3,000 years before 1970, which is earlier than any zone's rules begin.
 const EARLIEST_SECOND: i128 = -100_000_000_000;
-/// The start of 2100, from which `chrono-tz` lists no more jumps.
+/// The start of 2100, in seconds from 1970. The tables of `chrono-tz` list no jumps after it.
 const TABLES_END: i64 = 4_102_444_800;
-/// The years whose clock changes stand in for those after 2099. `chrono-tz` covers each from March
-/// to the next March, and every zone follows its final rule in them. For each day of the week, they
-/// include a year whose 1 March falls on that day.
+/// The years whose clock changes are reused for the years after 2099. They were chosen for three
+/// reasons. `chrono-tz` covers each of them from March to the next March. Every zone already
+/// follows its final rule in them. And 1 March falls on every day of the week at least once.
 const MODEL_YEARS: RangeInclusive<i64> = 2088..=2098;
 const SECONDS_PER_DAY: i64 = 86_400;
-/// After 400 years the calendar repeats, with its days of the week.
+/// The seconds in 400 years, after which dates fall on the same days of the week again.
 const CALENDAR_CYCLE: i128 = 146_097 * SECONDS_PER_DAY as i128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,8 +103,9 @@ impl DaylightSaving {
         zone.is_unlisted_near(TABLES_END + 182 * SECONDS_PER_DAY).then_some(zone)
     }
 
-    /// Whether `chrono-tz` may have the wrong offset at `second`, counted from 1970. It checks two
-    /// hours before and after, which is the most that clocks jump.
+    /// Whether `chrono-tz` may have the wrong offset at `second`, counted from 1970. To cover times
+    /// next to a clock change, this checks two hours before and two hours after `second`. No yearly
+    /// clock change is larger than that.
     pub fn is_unlisted_near(self, second: i64) -> bool {
         const LONGEST_JUMP: i128 = 2 * 3600;
         let offset = |second: i128| self.0.offset_at(second * NANOS_PER_SECOND);
@@ -113,11 +116,13 @@ impl DaylightSaving {
     }
 }
 
-/// Maps `second` to a second that `chrono-tz` covers, and at which every zone has the same offset.
+/// Maps `second` to an equivalent time that `chrono-tz` covers. Each zone has the same offset at
+/// that time as it has at `second`.
 ///
-/// Every zone's final rule changes the clocks on a given weekday in a month from March on. So if 1
-/// March falls on the same weekday in two years, their clocks change on the same dates until the
-/// next March. A time after 2099 is moved to the matching year in `MODEL_YEARS`.
+/// A zone's final rule is the one that applies to all future years. Every such rule changes the
+/// clocks on a given weekday, in March or a later month. So two years whose 1 March falls on the
+/// same weekday have their clock changes on the same dates, until the next March. A time after 2099
+/// is moved to the matching year in `MODEL_YEARS`.
 fn within_tables(second: i128) -> i64 {
     let past_end = second - i128::from(TABLES_END);
     if past_end < 0 {

@@ -1,4 +1,5 @@
-//! Planning from statistics that the caller keeps by column, in place of a manifest's bytes.
+//! Planning a scan without reading manifests, for a caller that already has the files' statistics
+//! and stores them by column.
 
 use growler_format::manifest::{DataFile, MetricsView};
 use growler_format::{Result, Value};
@@ -13,15 +14,15 @@ use crate::statistics::{FileMetrics, FileShape, PartitionValues};
 use crate::task::FileTask;
 
 impl Planner {
-    /// The filter on the partition fields of one spec. It passes each partition that may hold a
-    /// matching row.
+    /// The scan's filter, projected onto the partition fields of one spec. It passes each partition
+    /// that may hold a matching row.
     pub fn partition_filter(&self, spec_id: i32) -> Result<&Predicate> {
         Ok(self.projections[&self.metadata.spec_by_id(spec_id)?.spec_id].inclusive())
     }
 
-    /// Rules out live data files of one spec by their partition values and their columns'
-    /// statistics, and counts them in `metrics`. Returns the positions of the other files, which go
-    /// to [`Planner::tasks_for_files`].
+    /// Prunes the live data files of one spec, by their partition values in `partitions` and their
+    /// column statistics in `columns`. The pruned files are counted in `metrics`. Returns the
+    /// positions of the files that remain. Pass those files to [`Planner::tasks_for_files`].
     pub fn prune_files(
         &self,
         spec_id: i32,
@@ -40,7 +41,7 @@ impl Planner {
     }
 
     /// The ids of the columns whose metrics [`Planner::tasks_for_files`] needs, in ascending order.
-    /// Returns `None` if it needs those of every column.
+    /// Returns `None` if the metrics of every column are needed.
     pub fn needed_metrics(&self, deletes: &DeleteIndex) -> Option<Vec<i32>> {
         let mut ids = [self.kept_metrics.as_ref()?, &self.field_ids, deletes.key_ids()].concat();
         ids.sort_unstable();
@@ -49,8 +50,8 @@ impl Planner {
     }
 
     /// Does what [`Planner::tasks`] does, for live data files of one spec that are already decoded.
-    /// Each comes with its data sequence number, and has [the metrics](Planner::needed_metrics)
-    /// that planning needs.
+    /// Each item of `files` is a data file and its data sequence number. The file must have [the
+    /// metrics](Planner::needed_metrics) that planning needs.
     pub fn tasks_for_files(
         &self,
         spec_id: i32,

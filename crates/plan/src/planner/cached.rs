@@ -1,4 +1,5 @@
-//! Skipping a manifest by what the cache holds, without reading it.
+//! Skipping a manifest without reading it, when statistics cached by an earlier scan show that none
+//! of its files can match.
 
 use growler_format::manifest::ManifestFile;
 

@@ -13,7 +13,8 @@ use crate::metrics::ScanMetrics;
 use crate::statistics::{FileMetrics, PartitionValues, with_metrics};
 
 impl Planner {
-    /// Reads a delete manifest, and returns the deletes that may apply to a matching row.
+    /// Reads a delete manifest, and returns the delete files that may apply to a row that matches
+    /// the scan's filter.
     pub fn deletes(
         &self,
         manifest: &ManifestFile,

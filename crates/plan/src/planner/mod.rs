@@ -34,7 +34,7 @@ use crate::task::{FileTask, TaskContext};
 /// In step 3, an engine that stores file statistics by column calls [`Planner::prune_files`] and
 /// [`Planner::tasks_for_files`] instead, and reads no manifest.
 ///
-/// The calls within a step can run on any threads, in any order.
+/// The calls within one step can run in parallel, in any order.
 #[derive(Debug)]
 pub struct Planner {
     pub(crate) metadata: Arc<TableMetadata>,
@@ -65,7 +65,7 @@ pub struct Manifests {
 }
 
 impl Planner {
-    /// Binds `filter` to `schema`, which is one of the table's.
+    /// Binds `filter` to `schema`, which must be one of the table's schemas.
     pub fn new(
         metadata: Arc<TableMetadata>,
         schema: Arc<Schema>,
@@ -91,7 +91,8 @@ impl Planner {
         })
     }
 
-    /// Splits larger files into tasks of about this size, in place of `read.split.target-size`.
+    /// Splits a file that is larger than `bytes` into tasks of about that size. Overrides the table
+    /// property `read.split.target-size`.
     #[must_use]
     pub fn split_size(self, bytes: u64) -> Self {
         Self { split_bytes: bytes, ..self }
@@ -115,7 +116,7 @@ impl Planner {
         Self { added_only: true, ..self }
     }
 
-    /// Makes [`Planner::tasks`] store the manifest columns that it decodes in `cache`, where
+    /// Makes [`Planner::tasks`] store the per-file statistics that it decodes in `cache`, where
     /// [`Planner::skip_cached`] looks them up.
     #[must_use]
     pub fn with_cache(self, cache: Arc<ManifestCache>) -> Self {
@@ -142,8 +143,9 @@ impl Planner {
             && !self.is_ruled_out(&FileMetrics { field_ids: &field_ids, metrics: &metrics, shape })
     }
 
-    /// The filter's columns whose metrics can rule `file` out. For an equality delete file these
-    /// are only its keys, since it removes rows whatever they hold in other columns.
+    /// The ids of the filter's columns whose metrics can rule `file` out. For an equality delete
+    /// file, only its key columns qualify, since it deletes rows whatever they hold in other
+    /// columns.
     fn prunable_columns(&self, file: &DataFile) -> Vec<i32> {
         let can_prune =
             |id: &i32| file.content != Content::EqualityDeletes || file.equality_ids.contains(id);
@@ -204,7 +206,8 @@ impl Planner {
     ) -> Result<Vec<FileTask>> {
         metrics.metadata_bytes_read += bytes.len() as u64;
         let (spec, projection) = self.projection(manifest)?;
-        // Each manifest gets its own context, so that threads do not contend for a reference count.
+        // Each manifest gets its own `Arc` of the context, so that threads which plan different
+        // manifests do not contend for one reference count.
         let context = self.task_context(spec);
         let files =
             manifest.files.live().map_or(0, |live| live.clamp(0, bytes.len() as i64) as usize);
@@ -251,8 +254,9 @@ impl Planner {
                 file,
             };
             count(&task, metrics);
-            // Stop recording at the second matching file. The cache helps only when no file of a
-            // manifest matches, and if several match this filter, one will probably match the next.
+            // At the second matching file, give up caching this manifest. The cache helps a later
+            // scan only if no file of the manifest matches its filter. That is unlikely if several
+            // files match the current filter.
             if !tasks.is_empty() {
                 recorders = None;
             }

@@ -1,5 +1,6 @@
-//! Restating a test of a function as tests of its column, which prune under every transform:
-//! `year(ts) = 2026` becomes `ts >= '2026-01-01' AND ts < '2027-01-01'`.
+//! Rewriting a test of a function as tests of its column: `year(ts) = 2026` becomes
+//! `ts >= '2026-01-01' AND ts < '2027-01-01'`. Unlike the function, plain tests can be projected
+//! through any partition transform.
 
 use std::cmp::Ordering;
 
@@ -56,7 +57,8 @@ fn passing_ranges(test: &Test, (lowest, highest): Range) -> Option<Vec<Range>> {
     })
 }
 
-/// A call in which only one argument varies.
+/// A function call in which only one argument is not a constant. `argument` is that one, and
+/// `position` is its place among the arguments.
 struct Step<'a> {
     function: &'a Function,
     argument: &'a Formula,
@@ -89,7 +91,8 @@ impl Formula {
         Some(Step { function, argument: &arguments[position], position, values })
     }
 
-    /// The range of the formula's results, if it applies only invertible functions to one column.
+    /// The range of the formula's results. Returns `None` unless the formula is one column, wrapped
+    /// only in functions that preserve order or convert to a time zone.
     fn extent(&self) -> Option<Range> {
         if let Node::Column(column) = &self.node {
             let (lowest, highest) = column.ty.integer_range()?;
@@ -105,8 +108,8 @@ impl Formula {
         }
     }
 
-    /// Returns the formula's column, and the ranges of its stored values for which the formula's
-    /// result is in `results`.
+    /// Returns the column that the formula reads, and the ranges of that column's stored values for
+    /// which the formula's result is in `results`.
     fn preimage(&self, results: Vec<Range>) -> Option<(&BoundColumn, Vec<Range>)> {
         let (lowest, highest) = self.extent()?;
         let results = results.into_iter().map(|(from, to)| (from.max(lowest), to.min(highest)));
@@ -169,7 +172,7 @@ fn in_ranges(column: &BoundColumn, ranges: Vec<Range>) -> Option<Predicate> {
     Some(Predicate::any(ranges.chain([Predicate::condition(column, points)])))
 }
 
-/// Restates `test` of the first `length` characters of `column` as tests of the whole column.
+/// Rewrites a `test` of `left(column, length)` as tests of the whole column.
 fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Predicate> {
     let plain = |test| Predicate::condition(column, test);
     let text = |value: &Value| value.as_ref().to_text(&column.ty);
@@ -198,10 +201,10 @@ fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Pre
             let full = text(limit);
             let is_low = comparison.is_upper_limit();
             let cut: String = full.chars().take(length).collect();
-            // The one hard case is text whose prefix equals `cut`. Such text sorts at or after
-            // `cut`, yet its prefix may be on the low side of the comparison: `left(s, 2) <= 'ab'`
-            // accepts 'abc'. Then a `LIKE` must handle that text. Otherwise the test works on `s`
-            // unchanged.
+            // The hard case is text that starts with `cut`. It sorts at or after `cut`, yet its
+            // prefix may count as below the limit. For example, `left(s, 2) <= 'ab'` accepts 'abc',
+            // but `s <= 'ab'` does not. When that can happen, a `LIKE` handles the text that starts
+            // with `cut`. In all other cases the test applies to the whole column unchanged.
             let cut_is_low = cut != full || comparison.accepts(Ordering::Equal) == is_low;
             if cut.chars().count() < length || !cut_is_low {
                 return Some(plain(test.clone()));

@@ -110,7 +110,8 @@ impl Predicate {
         }
     }
 
-    /// Restates each test of a function as tests of its column, where that keeps the same rows.
+    /// Rewrites each test of a function as tests of its column, if that matches the same rows. For
+    /// example, `year(ts) = 2026` becomes a range of `ts`.
     pub(crate) fn invert_functions(self) -> Self {
         if !self.has_functions() {
             return self;
@@ -134,7 +135,7 @@ impl Predicate {
         }
     }
 
-    /// Every test of a plain column, from left to right.
+    /// Every test of a column, from left to right. Tests of functions are left out.
     pub fn conditions(&self) -> Vec<&Arc<Condition>> {
         let plain = self.leaves().into_iter().filter_map(|leaf| match leaf {
             Self::Condition(condition) => Some(condition),

@@ -24,7 +24,7 @@ impl<'a> FieldProjector<'a> {
         Predicate::condition(&self.field, test)
     }
 
-    /// Matches the partitions in which a row may fail `test`.
+    /// Returns a predicate that matches the partitions in which a row may fail `test`.
     pub(super) fn may_fail(&self, test: &Test) -> Predicate {
         let also = |fails: bool, test| if fails { self.test(test) } else { Predicate::False };
         let nan_fails = self.source.is_floating() && !test.passes(Some(ValueRef::Float(f64::NAN)));
@@ -36,8 +36,10 @@ impl<'a> FieldProjector<'a> {
         ])
     }
 
-    /// Matches partitions below the literal that may still hold a row that fails `test`, because
-    /// Java [partitions some times as if they were a second earlier](Self::as_java_times).
+    /// For a `<` or `<=` test of a time before 1970, matches the partitions from one second before
+    /// that time onwards. A row that fails the test can be that low, because Iceberg Java
+    /// [partitions some times as if they were a second earlier](Self::as_java_times). For any other
+    /// test, matches nothing.
     fn may_fail_a_second_early(&self, test: &Test) -> Predicate {
         match (test, self.ticks_per_second()) {
             (Test::Compare(comparison, Value::Integer(time @ ..0)), Some(second))
@@ -49,7 +51,7 @@ impl<'a> FieldProjector<'a> {
         }
     }
 
-    /// Matches the partitions in which a row may pass `test`.
+    /// Returns a predicate that matches the partitions in which a row may pass `test`.
     pub(super) fn may_pass(&self, test: &Test) -> Predicate {
         match (self.transform, test) {
             (Transform::Identity, _) | (_, Test::IsNull | Test::NotNull) => self.test(test.clone()),
@@ -125,9 +127,9 @@ impl<'a> FieldProjector<'a> {
         Predicate::any([self.test(range), self.test(Test::In(wrapped))])
     }
 
-    /// Returns the time from which Iceberg Java computes the partition of `stored`. Before 1970,
-    /// Java treats the last tick of each second as one second earlier, so
-    /// 1969-12-31T00:00:00.999999 lands in the partition of 30 December.
+    /// Returns the time that Iceberg Java uses in place of `stored` when it computes a partition.
+    /// Before 1970, Java treats the last microsecond (or nanosecond) of each second as one second
+    /// earlier. So 1969-12-31T00:00:00.999999 lands in the partition of 30 December.
     fn as_java_times(&self, stored: i128) -> i128 {
         match self.ticks_per_second().map(i128::from) {
             Some(second) if stored < 0 && (stored + 1) % second == 0 => {
@@ -143,7 +145,8 @@ impl<'a> FieldProjector<'a> {
         Some(ticks * 1_000_000)
     }
 
-    /// Whether Java up to 0.10, which rounded times before 1970 up, may have stored `result + 1`.
+    /// Whether a row that belongs in partition `result` may be stored in `result + 1`. Iceberg Java
+    /// up to 0.10 did that, because it rounded times before 1970 up.
     fn may_be_one_too_high(&self, result: i128) -> bool {
         result < 0
             && self.transform.is_temporal()

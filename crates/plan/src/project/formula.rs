@@ -1,4 +1,5 @@
-//! Projecting a test of a function, by putting partition fields in place of its columns.
+//! Projecting a test of a function, such as `hour(ts) >= 9`, onto a partition spec. Each column in
+//! the test is replaced by a partition field derived from that column.
 
 use growler_format::{PartitionSpec, Transform};
 

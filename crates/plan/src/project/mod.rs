@@ -16,17 +16,20 @@ use field::FieldProjector;
 /// A filter, projected onto the fields of one partition spec.
 #[derive(Debug)]
 pub struct Projection {
-    /// The filter. `by_leaf` is keyed by the addresses of its leaves, so they must stay allocated.
+    /// The filter. Its leaves are the individual tests that it joins by AND and OR. `by_leaf` is
+    /// keyed by their addresses, so this field must keep them allocated.
     filter: Predicate,
     inclusive: Predicate,
     by_leaf: HashMap<usize, ProjectedLeaf>,
 }
 
-/// The partitions in which a row may pass one leaf of the filter, and in which a row may fail it.
+/// Two projections of one test of the filter. `may_pass` matches the partitions in which a row may
+/// pass the test, and `may_fail` matches the partitions in which a row may fail it.
 #[derive(Debug)]
 struct ProjectedLeaf {
     may_pass: Predicate,
-    /// `None` if a verdict of [`Verdict::All`] from `may_pass` already proves that no row fails.
+    /// `None` for a test of a function. There `may_pass` is enough: if it evaluates to
+    /// [`Verdict::All`], no row fails.
     may_fail: Option<Predicate>,
 }
 
