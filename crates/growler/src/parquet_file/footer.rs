@@ -1,4 +1,4 @@
-//! What a Parquet footer says, in Iceberg's terms.
+//! Reading Iceberg's column bounds and split offsets from a Parquet file's footer and page index.
 
 use growler_format::{PrimitiveType, ValueRef};
 use parquet::file::metadata::RowGroupMetaData;
@@ -8,7 +8,8 @@ use parquet::file::statistics::Statistics;
 /// A lower and an upper bound, each where known.
 pub(crate) type Bounds<'a> = [Option<ValueRef<'a>>; 2];
 
-/// Returns the bounds of a column chunk. Its values must be stored in the unit and order of `ty`.
+/// Returns the bounds of a column chunk. The file must store the column with the same unit and sort
+/// order as the Iceberg type `ty`.
 pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -> Bounds<'a> {
     match statistics {
         Statistics::Boolean(stats) => {
@@ -35,7 +36,8 @@ pub(crate) fn chunk_bounds<'a>(ty: &PrimitiveType, statistics: &'a Statistics) -
     }
 }
 
-/// Returns the bounds of one page. Its values must be stored in the unit and order of `ty`.
+/// Returns the bounds of one page. The file must store the column with the same unit and sort order
+/// as the Iceberg type `ty`.
 pub(crate) fn page_bounds<'a>(ty: &PrimitiveType, index: &'a PageIndex, page: usize) -> Bounds<'a> {
     match index {
         PageIndex::BOOLEAN(stats) => [stats.min_value(page), stats.max_value(page)]
@@ -64,7 +66,8 @@ fn integer(ty: &PrimitiveType, stored: i64) -> ValueRef<'static> {
     }
 }
 
-/// The offset of a row group's first page. Some writers give 0 for "no dictionary page".
+/// The offset of a row group's first page. A dictionary offset of 0 is ignored, since some writers
+/// use it to mean "no dictionary page".
 pub(crate) fn row_group_start(group: &RowGroupMetaData) -> i64 {
     group.columns().first().map_or(0, |chunk| {
         let dictionary = chunk.dictionary_page_offset().filter(|offset| *offset > 0);

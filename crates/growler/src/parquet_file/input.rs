@@ -19,11 +19,13 @@ use crate::io::failure::catch_panic;
 
 const BATCH_BYTES: i64 = 4 << 20;
 
-/// A local Parquet file, read as its writer meant it, for instance to append it to a table.
+/// A local Parquet file that belongs to no table. Read one to append its rows to a table, for
+/// instance.
 ///
 /// Dates in Spark's legacy calendar are converted, a pandas index that is stored only as a range
-/// becomes a column, and INT96 times get a unit that holds them. Damage gives an error, never a
-/// panic. The methods block, and clones can read different row groups on different threads.
+/// becomes a column, and INT96 times are decoded in a unit that can hold them. A damaged file gives
+/// an error, never a panic. The methods block, and clones can read different row groups on
+/// different threads.
 ///
 /// ```no_run
 /// # async fn append(table: growler::Table) -> growler::Result<()> {
@@ -45,7 +47,7 @@ pub struct ParquetInput {
     metadata: ArrowReaderMetadata,
     conventions: Conventions,
     /// The name of an INT96 column that has both nanoseconds and years outside 1677 to 2262. No
-    /// unit holds both, so it is decoded as microseconds and loses its nanoseconds.
+    /// unit holds both, so the column is decoded as microseconds and loses its nanoseconds.
     floored_column: Option<String>,
 }
 
@@ -130,13 +132,14 @@ fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
     let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
     let footer = reader.parse_and_finish(file).map_err(unreadable)?;
     check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
-    // The footer may embed an Arrow schema, and Arrow panics if that names an unknown type.
+    // The footer may embed an Arrow schema, and Arrow panics if that schema names an unknown type.
     catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
         .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
         .map_err(unreadable)
 }
 
-/// Gives each INT96 column the unit that its values need. Also returns a column that fits no unit.
+/// Gives each INT96 column the time unit that its values need. If no unit can hold all of a
+/// column's values, this also returns that column's name.
 fn choose_int96_units(
     file: &Arc<File>,
     metadata: ArrowReaderMetadata,

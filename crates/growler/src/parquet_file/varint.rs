@@ -1,6 +1,7 @@
 //! The variable-length integers in Parquet's run and page headers: 7 bits per byte, lowest first.
 
-/// In Thrift's compact form, this byte starts an `i32` field whose id follows the previous one.
+/// In Thrift's compact protocol, this byte starts an `i32` field whose id is one more than the
+/// previous field's id.
 const NEXT_I32: u8 = 0x15;
 
 pub(crate) fn write_varint(mut number: usize, out: &mut Vec<u8>) {
@@ -17,7 +18,7 @@ pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     Some(digits.iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)))
 }
 
-/// Takes a signed number, which has its sign in the lowest bit.
+/// Takes a signed number in zigzag encoding from the start of `bytes`.
 pub(super) fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
     let zigzag = take_varint(bytes)?;
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))

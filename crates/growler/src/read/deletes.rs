@@ -22,14 +22,14 @@ use crate::io::failure::{WithKind, catch_panics};
 
 const CACHE_BYTES: u64 = 1 << 30;
 
-/// The delete files that one read has loaded, since one file may apply to many tasks.
+/// Caches the delete files that one read has loaded, since a delete file may apply to many tasks.
 pub(super) struct DeleteCache {
     by_path: Cache<String, Arc<LoadedDeletes>, ByteWeigher>,
 }
 
 enum LoadedDeletes {
     Positions(HashMap<String, RoaringTreemap>),
-    /// Each key in Arrow's row format, in which null equals null.
+    /// The keys of an equality delete file, each in Arrow's row format, in which null equals null.
     Keys(HashSet<Box<[u8]>>),
 }
 
@@ -63,9 +63,9 @@ struct EqualityDeletes {
 
 impl DeleteCache {
     pub(super) fn new() -> Self {
-        // The cache divides its capacity among shards, and an entry must fit in one shard. A low
-        // estimate of the number of items (16) makes the shards few and so large enough for big
-        // files.
+        // The cache divides its capacity among shards, and an entry must fit in one shard.
+        // Estimating only 16 items makes the cache use few shards, so each shard has room for a big
+        // delete file.
         Self { by_path: Cache::with_weighter(16, CACHE_BYTES, ByteWeigher) }
     }
 
@@ -115,7 +115,9 @@ impl Deletes {
         self.equality.iter().flat_map(|keys| &keys.columns)
     }
 
-    /// Clears the bit in `live` of each deleted row. `positions` are the rows' places in the file.
+    /// Clears the bit in `live` of each deleted row of a batch. `positions` are the positions of
+    /// the batch's rows in the data file. `column` returns the batch's values for a key column of
+    /// an equality delete.
     pub(super) fn apply(
         &self,
         positions: &[Range<u64>],
@@ -188,7 +190,8 @@ async fn load_file(
     let file = ParquetFile::open_listed(context, delete.file()).await?;
     let fields = file.metadata.schema().fields();
     let file_columns = Arc::new(FileColumns::new(fields, task.name_mapping(), Vec::new())?);
-    // Fail if the delete file lacks a column. It would read as null, and so delete the wrong rows.
+    // Fail if the delete file lacks a column. The column would read as null, and the wrong rows
+    // would be deleted.
     if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
         return Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name));
     }

@@ -1,4 +1,5 @@
-//! Working out which bytes of a row group a read needs, and holding them once fetched.
+//! Working out which bytes of a Parquet row group a read needs, and holding those bytes once they
+//! are fetched.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,8 +12,8 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::parquet_file::decode::page_locations;
 
-/// If a selection's ranges and gaps average fewer rows than this, the `parquet` crate does not skip
-/// the gaps. It decodes every row and filters afterwards.
+/// A row selection alternates between rows to read and rows to skip. If these stretches average
+/// fewer rows than this, the `parquet` crate decodes both kinds and filters afterwards.
 const FEWEST_ROWS_SKIPPED: usize = 32;
 
 /// The parts of a file that have been fetched for one row group, by their offsets.
@@ -21,8 +22,8 @@ pub(super) struct FetchedPages {
     parts: BTreeMap<u64, Bytes>,
 }
 
-/// Returns the byte ranges of the columns `leaves` that hold the selected rows. Without a selection
-/// or a page index, these are the whole column chunks.
+/// Returns the byte ranges that hold the selected rows of the Parquet columns at positions
+/// `leaves`. If there is no selection or no page index, the ranges are whole column chunks.
 pub(super) fn page_ranges(
     parquet: &ParquetMetaData,
     group: usize,
@@ -75,7 +76,8 @@ impl FetchedPages {
         self.parts.extend(ranges.into_iter().map(|range| range.start).zip(parts));
     }
 
-    /// The bytes from `start` to the end of its part, if there are at least `length` of them.
+    /// Returns the bytes from offset `start` to the end of the fetched part that holds that offset.
+    /// Fails if there are fewer than `length`.
     fn starting_at(&self, start: u64, length: usize) -> Result<Bytes> {
         let found = self.parts.range(..=start).next_back().and_then(|(offset, part)| {
             let skipped = (start - offset) as usize;

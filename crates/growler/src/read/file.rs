@@ -1,4 +1,8 @@
 //! Fetching and decoding the parts of a Parquet file.
+//!
+//! An adopted file is a user's own file that was added to the table in place, so its owner can
+//! still replace it. A read notices that by the file's stamp: its size with its ETag or
+//! modification time.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -25,8 +29,8 @@ use crate::parquet_file::decode::{
     with_int96_units,
 };
 
-/// How much of a file's end the first request reads. It nearly always covers the footer and the
-/// page index.
+/// The number of bytes that the first request reads from the end of a file. They nearly always
+/// include the footer and the page index.
 const TAIL_BYTES: u64 = 64 << 10;
 const _: () = assert!(TAIL_BYTES >= CHECKSUMMED_BYTES);
 const BATCH_ROWS: usize = 32 << 10;
@@ -43,7 +47,7 @@ struct FileBytes {
     path: String,
     size: u64,
     tail: Bytes,
-    /// Identifies the version of an adopted file, which its owner can replace between two requests.
+    /// For an adopted file, the stamp that the file must still have after each request.
     stamp: Option<String>,
 }
 
@@ -53,7 +57,7 @@ pub(crate) struct RowGroupRows {
     pub(super) index: usize,
     /// The position in the file of the group's first row.
     pub(super) first_row: u64,
-    /// Counted from the group's first row.
+    /// The chosen rows, counted from the group's first row.
     pub(super) ranges: Vec<Range<usize>>,
 }
 
@@ -72,8 +76,8 @@ impl ParquetFile {
         Ok(opened)
     }
 
-    /// Opens an adopted file. This and every later fetch fail if the file no longer has `stamp`,
-    /// which means that its owner has replaced it.
+    /// Opens an adopted file. Opening, and every later fetch, fails if the file's stamp is no
+    /// longer `stamp`.
     pub(crate) async fn open_stamped(
         context: &Context,
         file: &DataFile,
@@ -118,7 +122,7 @@ impl ParquetFile {
         let recorded = file.file_size.max(0) as u64;
         match Self::open_sized(context, &file.path, recorded).await {
             // Some writers record a wrong file size in the manifest, and the footer is then looked
-            // for in the wrong place. If the real size differs, try again with that.
+            // for in the wrong place. If the real size differs, try again with the real size.
             Err(error) => match context.storage().stat(&file.path).await {
                 Ok(Some(actual)) if actual.size != recorded => {
                     Self::open_sized(context, &file.path, actual.size).await
@@ -170,7 +174,7 @@ impl ParquetFile {
         groups.collect()
     }
 
-    /// Fetches the pages that hold `rows` of the columns `leaves`.
+    /// Fetches the pages that hold `rows` of the Parquet columns at positions `leaves`.
     pub(crate) async fn fetch_rows(
         &self,
         rows: &RowGroupRows,
@@ -192,7 +196,8 @@ impl ParquetFile {
         column_pages(Arc::new(fetched), self.parquet(), group, leaf, false).or_corrupt()
     }
 
-    /// Like [`ParquetFile::fetch_rows`], but fetches only what `fetched` lacks, and adds it there.
+    /// Like [`ParquetFile::fetch_rows`], but reuses the pages in `fetched`. Any other pages are
+    /// fetched and added to `fetched`.
     pub(super) async fn fetch_more_rows(
         &self,
         rows: &RowGroupRows,
@@ -283,7 +288,7 @@ impl FileBytes {
     }
 }
 
-/// Derives Arrow types from Parquet's alone, and ignores any Arrow schema in the footer.
+/// Derives Arrow types from the Parquet schema alone, and ignores any Arrow schema in the footer.
 fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::try_new(Arc::new(parquet), options.clone()).or_corrupt()?;
@@ -302,7 +307,8 @@ impl RowDecoder {
         self.positions.is_empty()
     }
 
-    /// The next rows as the file stores them, and their positions in it.
+    /// Returns the next batch, with the file's own columns and types, and the positions of its rows
+    /// in the file.
     pub(crate) fn next_batch(&mut self) -> Result<Option<(RecordBatch, Vec<Range<u64>>)>> {
         let Some(next) = self.positions.front() else { return Ok(None) };
         let miscounted =

@@ -1,4 +1,5 @@
-//! Finding a table's columns in a file that may be older than its schema, or not Iceberg's at all.
+//! Finding a table's columns in a Parquet file. The file may have been written under an older
+//! schema, or without Iceberg's field ids.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub(super) struct StoredField {
     id: Option<i32>,
     name: String,
     pub(super) data_type: A,
-    /// The Parquet columns that it spans.
+    /// The positions of the Parquet leaf columns that make up this field.
     pub(super) leaves: Range<usize>,
     children: Vec<StoredField>,
 }
@@ -80,8 +81,9 @@ impl FileColumns {
         self.stored_path(path).len() > path.parents.len()
     }
 
-    /// Says where a column's values are. Returns `None` for a missing field of a stored struct,
-    /// whose value depends on whether the struct is null.
+    /// Says where a column's values come from. Returns `None` if the file stores an enclosing
+    /// struct but not this field, since the field's value then depends on whether the struct is
+    /// null.
     pub(super) fn source(&self, path: &FieldPath) -> Option<ValueSource<'_>> {
         match self.stored_path(path).as_slice() {
             [] => self.missing_column(path, 0, 1).ok().map(ValueSource::Constant),
@@ -89,7 +91,8 @@ impl FileColumns {
         }
     }
 
-    /// The values of `path`, from a batch that has its [leaves](FileColumns::leaves).
+    /// Returns the values of the column `path`. `batch` must hold the Parquet columns that
+    /// [`FileColumns::leaves`] lists for `path`.
     pub(crate) fn column(&self, path: &FieldPath, batch: &RecordBatch) -> Result<ArrayRef> {
         let stored_path = self.stored_path(path);
         let mut outer: Option<ArrayRef> = None;
@@ -123,8 +126,8 @@ impl FileColumns {
         stored_path.collect()
     }
 
-    /// Returns the values of a column that the file lacks. The file has only the first `depth` of
-    /// the structs that enclose it.
+    /// Returns the values of a column that the file lacks. `depth` is how many of the column's
+    /// enclosing structs the file does store, counted from the outermost.
     fn missing_column(&self, path: &FieldPath, depth: usize, rows: usize) -> Result<ArrayRef> {
         let is_constant = self.constants.iter().any(|(id, _)| *id == path.field.id);
         let is_parent_null = path.parents[depth..].iter().any(|it| it.initial_default.is_none());
@@ -208,7 +211,8 @@ fn find<'a>(siblings: &'a [StoredField], field: &Field) -> Option<&'a StoredFiel
 
 impl StoredField {
     /// Describes `field` and its children. `role` is the name to look up in the name mapping. For
-    /// the parts of a list or map it is `element`, `key` or `value`, whatever the file calls them.
+    /// the parts of a list or map, `role` is `element`, `key` or `value`, whatever the file calls
+    /// them.
     fn new(
         field: &ArrowField,
         role: &str,
@@ -257,7 +261,8 @@ impl StoredField {
         }
     }
 
-    /// Adds enough Parquet columns to show where this field is null: a struct needs only one child.
+    /// Adds to `leaves` enough Parquet columns to show in which rows this field is null. For a
+    /// struct, one child is enough.
     fn add_any_leaf(&self, leaves: &mut Vec<usize>) {
         match (&self.data_type, self.children.as_slice()) {
             (A::Struct(_), [first, ..]) => first.add_any_leaf(leaves),

@@ -1,4 +1,4 @@
-//! What reading fetched and what it skipped.
+//! Counts of the row groups, bytes and rows that a scan read or skipped in its data files.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,7 +10,7 @@ use serde::Serialize;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct ReadMetrics {
-    /// Row groups of which some page was decoded.
+    /// Row groups in which at least one page was decoded.
     pub row_groups_read: u64,
     /// Row groups ruled out by their statistics, their pages' statistics or a bloom filter.
     pub row_groups_skipped: u64,
@@ -20,7 +20,7 @@ pub struct ReadMetrics {
     pub bytes_read: u64,
     /// Bytes of pages that were ruled out, or that belong to columns which were not needed.
     pub bytes_skipped: u64,
-    /// Rows that were decoded, even if only the filter's columns were.
+    /// Rows that were decoded. This includes rows for which only the filter's columns were decoded.
     pub rows_read: u64,
     /// Rows in the row groups and pages that were ruled out.
     pub rows_skipped: u64,

@@ -1,4 +1,5 @@
-//! From tasks to rows.
+//! Reading a scan's file tasks into Arrow batches, with the scan's filter and the table's deletes
+//! applied.
 
 mod deletes;
 mod fetched;
@@ -34,14 +35,15 @@ use crate::batch::from_batch;
 use crate::io::Context;
 use crate::ledger::Adoptions;
 
-/// The number of files whose footers and deletes are fetched ahead of their turn.
+/// The number of upcoming files whose footers and deletes are fetched in advance.
 const FILES_AHEAD: usize = 16;
 /// How many bytes of a row group are decoded before the consumer asks. The rest is decoded on
 /// demand.
 const BYTES_AHEAD: usize = 64 << 20;
 
-/// What a read needs from its table: the storage, and the records that show whether an adopted file
-/// has changed.
+/// What a read needs from its table: the storage, and the records of adopted files. An adopted file
+/// is a user's own file that was added to the table in place. Its record shows whether the user has
+/// changed it since.
 pub(crate) struct Source {
     pub(crate) context: Context,
     pub(crate) adoptions: Adoptions,
@@ -80,7 +82,8 @@ impl Batches {
         limit: Option<usize>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
-        // A scan with a limit may stop early and waste what it has read ahead, so it reads little.
+        // A scan with a limit may stop early, which wastes whatever was read ahead. So it reads
+        // only a little ahead.
         let ahead = match limit {
             Some(_) => ReadAhead { files: 2, bytes_per_row_group: 0 },
             None => ReadAhead { files: FILES_AHEAD, bytes_per_row_group: BYTES_AHEAD },
@@ -88,8 +91,8 @@ impl Batches {
         Self::start(source, selection, limit, tasks, ahead)
     }
 
-    /// Starts a read whose read-ahead fits in `memory`, assuming `row_group_bytes` per decoded row
-    /// group.
+    /// Starts a read whose read-ahead fits in `memory` bytes, assuming that a decoded row group
+    /// takes `row_group_bytes`.
     pub(crate) fn within(
         source: Source,
         selection: Result<Selection>,

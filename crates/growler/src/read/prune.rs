@@ -1,4 +1,5 @@
-//! Skipping row groups and pages, with the evaluator that skips manifests and files.
+//! Skipping the Parquet row groups and pages that cannot match a filter. Their statistics go to the
+//! same evaluator that prunes manifests and data files.
 
 use std::ops::Range;
 
@@ -24,9 +25,10 @@ pub(super) struct Pruner<'a> {
     columns: HashMap<i32, FilterColumn>,
 }
 
-/// Where a file has the statistics for one of the filter's columns.
+/// The source of one file's statistics for one of the filter's columns.
 enum FilterColumn {
-    /// In the Parquet column at this position, whose values have the table's unit and order.
+    /// The file stores the column at this position among its Parquet columns, with the same unit
+    /// and sort order as the table's type.
     Leaf(usize),
     /// The file does not store the column, and every row has this value.
     Constant(Scalars),
@@ -85,7 +87,8 @@ impl<'a> Pruner<'a> {
         Ok(self.evaluate(file.parquet(), group, None, &blooms) == Verdict::None)
     }
 
-    /// Narrows `rows`, a whole row group, to the ranges in which page statistics allow a match.
+    /// Narrows `rows` to the ranges in which page statistics allow a match. `rows` must start as a
+    /// whole row group.
     pub(super) fn by_pages(&self, file: &ParquetFile, rows: &mut RowGroupRows) {
         let parquet = file.parquet();
         let total = rows.count() as usize;
@@ -170,7 +173,8 @@ impl Statistics for PartStatistics<'_> {
         .unwrap_or(Summary::UNKNOWN)
     }
 
-    /// Checks the column's bloom filter for `value`, hashed in its Parquet physical type.
+    /// Checks the column's bloom filter for `value`. The value is hashed as the column's physical
+    /// type in Parquet.
     fn may_contain(&self, column: &BoundColumn, value: ValueRef<'_>) -> bool {
         let found = self.blooms.iter().find(|(leaf, _)| Some(*leaf) == self.pruner.leaf(column));
         let Some((leaf, bloom)) = found else { return true };
@@ -207,7 +211,8 @@ fn pages(
     (is_present && index.num_pages() == locations.len() as u64).then_some((index, locations))
 }
 
-/// Whether a file's values have the unit and the order of the table's.
+/// Whether values of the Arrow type `stored` have the same unit and sort order as the table's type
+/// `ty`. Only then can the file's statistics be compared with a filter's values.
 fn is_stored_alike(stored: &A, ty: &PrimitiveType) -> bool {
     let Ok(wanted) = arrow_type(ty) else { return false };
     match (stored, &wanted) {

@@ -11,7 +11,8 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// Selects the columns `names`, which may be metadata columns, or else all of the table's.
+    /// Selects the columns called `names`, which may include metadata columns. If `names` is
+    /// `None`, selects all of the table's columns.
     pub(crate) fn new(table: &Schema, names: Option<&[String]>) -> Result<Self> {
         let find = |name: &String| match table.column(name) {
             Ok(column) => column.to_path(),

@@ -1,4 +1,4 @@
-//! Explaining a scan's filter.
+//! Explaining how much of a table each condition of a scan's filter lets the scan skip.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ impl Scan {
     /// Reports what each condition of the filter lets the scan skip. For a condition that skips
     /// nothing, it says why, and what would help.
     ///
-    /// It evaluates each condition alone, so unlike a plan it reads all of the data manifests.
+    /// Unlike planning, this method reads every data manifest, because it evaluates each condition
+    /// alone.
     pub async fn explain(&self) -> Result<Explanation> {
         let context = self.table.context();
         let runtime = self.table.runtime();

@@ -1,4 +1,4 @@
-//! Describing a scan, and running it.
+//! Table scans: choosing the snapshot, filter and columns, then planning and reading.
 
 mod explain;
 mod report;
@@ -68,8 +68,8 @@ impl Scan {
         }
     }
 
-    /// Keeps the rows that match: SQL text, or an expression built from [`col`](crate::col).
-    /// Several filters must all match.
+    /// Keeps only the rows that match `filter`, which is SQL text or an expression built from
+    /// [`col`](crate::col). If this is called several times, a row must match every filter.
     pub fn filter(mut self, filter: impl Into<Filter>) -> Self {
         self.filter = Some(match self.filter {
             Some(earlier) => earlier.and(filter),
@@ -91,12 +91,13 @@ impl Scan {
         Self { limit: Some(rows), ..self }
     }
 
-    /// Scans this snapshot, with the schema that it had.
+    /// Scans the snapshot with this id, using that snapshot's schema.
     pub fn snapshot(self, id: i64) -> Self {
         Self { snapshot: SnapshotChoice::Snapshot(id), ..self }
     }
 
-    /// Scans a tag, with the schema that it had, or a branch, with the current schema.
+    /// Scans a tag or a branch. A tag is read with its snapshot's schema, and a branch with the
+    /// current schema.
     pub fn reference(self, name: impl Into<String>) -> Self {
         Self { snapshot: SnapshotChoice::Ref(name.into()), ..self }
     }
@@ -106,7 +107,8 @@ impl Scan {
         Self { snapshot: SnapshotChoice::AsOf(timestamp_ms), ..self }
     }
 
-    /// Scans only the rows that appends added after this snapshot, up to the one that is scanned.
+    /// Scans only the rows that were appended after the snapshot `snapshot_id`, up to and including
+    /// the snapshot that the scan reads.
     ///
     /// The scan fails if a snapshot in between is neither an append nor a compaction, since the
     /// result would miss that change.
@@ -115,12 +117,13 @@ impl Scan {
     }
 
     /// Makes [`Scan::appended_since`] ignore deletes, overwrites and upserts instead of failing.
-    /// The rows that they added are not returned.
+    /// Rows added by those operations are not returned.
     pub fn appends_only(self) -> Self {
         Self { appends_only: true, ..self }
     }
 
-    /// Splits larger files into tasks of about this size, in place of `read.split.target-size`.
+    /// Splits large files into tasks of about `bytes` each. This overrides the table property
+    /// `read.split.target-size`.
     pub fn split_size(self, bytes: u64) -> Self {
         Self { split_size: Some(bytes), ..self }
     }
@@ -130,13 +133,14 @@ impl Scan {
         Self { kept_metrics: None, ..self }
     }
 
-    /// Like [`Scan::with_column_metrics`], but only for the columns with these field ids. With a
-    /// plan index, the others' metrics are then not read.
+    /// Like [`Scan::with_column_metrics`], but only for the columns with these field ids. If the
+    /// table has a plan index, which stores manifest entries by column, planning then need not read
+    /// the metrics of other columns.
     pub fn with_metrics_of(self, field_ids: impl IntoIterator<Item = i32>) -> Self {
         Self { kept_metrics: Some(field_ids.into_iter().collect()), ..self }
     }
 
-    /// The table's metadata as it was when the scan was started.
+    /// The table's metadata as it was when the scan was created.
     pub fn table_metadata(&self) -> &Arc<TableMetadata> {
         &self.metadata
     }
@@ -228,7 +232,8 @@ impl Scan {
         Batches::new(source, selection, self.limit, tasks.try_flatten_stream())
     }
 
-    /// Counts the matching rows. It reads a data file only if the metadata cannot prove its count.
+    /// Counts the matching rows. A data file is read only if the metadata cannot prove how many of
+    /// its rows match.
     pub async fn count(&self) -> Result<u64> {
         let scan = Self { limit: None, columns: Some(Vec::new()), ..self.clone() };
         let scan = scan.split_size(u64::MAX);
@@ -253,8 +258,8 @@ impl Scan {
 
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
         let tasks = stream::iter([Ok(task)]);
-        // Any limit turns read-ahead down to a minimum. So pass one that is never reached, to keep
-        // a rewrite within its memory budget.
+        // Pass a limit that is never reached, because a read with any limit does minimal
+        // read-ahead. That keeps a rewrite of the file within its memory budget.
         Batches::new(self.table.read_source(), Selection::of(columns), Some(usize::MAX), tasks)
     }
 
@@ -276,8 +281,10 @@ impl Scan {
         self.filter.clone().unwrap_or_default().at(self.now_ms)
     }
 
-    /// Whether the plan index may help. A scan of appended rows reads only each append's own
-    /// manifests, and a scan of any few rows finds them in the first manifest.
+    /// Whether the plan index, a copy of the manifests' entries stored by column, may speed up this
+    /// scan. It cannot help a scan of appended rows, which reads only each append's own manifests.
+    /// Nor can it help a scan with a limit and no filter, which usually stops in the first
+    /// manifest.
     fn gains_from_index(&self) -> bool {
         self.since.is_none() && (self.limit.is_none() || self.filter.is_some())
     }
@@ -307,7 +314,7 @@ impl Scan {
         let ancestry = head.into_iter().flat_map(|head| self.metadata.ancestry(head));
         let after: Vec<_> = ancestry.take_while(|snapshot| snapshot.snapshot_id != since).collect();
         // `since` itself may have expired, so it need not be among the ancestors. It is enough that
-        // the oldest snapshot after it names it as its parent.
+        // `since` is the parent id of the oldest snapshot in `after`.
         if after.last().map_or(head.is_none(), |oldest| oldest.parent_snapshot_id != Some(since)) {
             return Err(Error::invalid(format!(
                 "snapshot {since} is not an ancestor of the one that is \
@@ -345,7 +352,7 @@ impl Plan {
         &self.metrics
     }
 
-    /// One task for each file to read, or several for a large one.
+    /// The tasks: one for each file to read, or several for a large file.
     pub fn tasks(&self) -> &[FileTask] {
         &self.tasks
     }

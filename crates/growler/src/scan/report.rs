@@ -1,4 +1,4 @@
-//! The report of a planned scan, as a REST catalog's metrics endpoint takes it.
+//! Building the scan report that is sent to a REST catalog's metrics endpoint after planning.
 
 use growler_plan::{Comparison, Predicate, ScanMetrics, Test};
 use serde_json::{Value as Json, json};
@@ -7,7 +7,8 @@ use super::Scan;
 
 /// Replaces every value in a reported filter, since values can be personal data.
 const MASK: &str = "(masked)";
-/// A report includes at most this many operands of one AND or OR, and values of one IN.
+/// The most operands that a report lists for one AND or OR. It also limits the values listed for
+/// one IN.
 const MAX_PARTS: usize = 64;
 
 impl Scan {

@@ -1,4 +1,5 @@
-//! Fetching manifests, and running the planner's steps on all cores.
+//! Planning a scan into a stream of file tasks. Manifests are fetched here and decoded on all
+//! cores.
 
 use std::fmt;
 use std::pin::Pin;
@@ -24,7 +25,8 @@ pub struct Tasks {
     ready: std::vec::IntoIter<FileTask>,
     metrics: ScanMetrics,
     started: Instant,
-    /// The scan, until its report has been sent. A scan with the caller's own planner sends none.
+    /// The scan whose report has yet to be sent to the catalog. It is `None` once the report is
+    /// sent, and for a scan with the caller's own planner, which sends no report.
     unreported: Option<Box<Scan>>,
 }
 
@@ -107,7 +109,8 @@ impl Stream for Tasks {
     }
 }
 
-/// Reads the manifest lists and the deletes, and returns a stream that plans each data manifest.
+/// Reads the manifest lists and the delete manifests, and returns a stream that plans each data
+/// manifest.
 #[tracing::instrument(name = "plan", level = "debug", skip_all, fields(table = scan.metadata.location()))]
 async fn start(
     scan: Scan,
@@ -126,7 +129,8 @@ async fn start(
         let index = index.clone();
         background::start(async move { index.list().await })
     };
-    // The listing runs while the manifest lists are read, and is awaited only if the plan needs it.
+    // The plan index is a copy of the manifests' entries, stored by column. Start listing its files
+    // while the manifest lists are read. The listing is awaited only if the plan uses the index.
     let lists_early = scan.scanned_snapshot()?.is_some_and(|it| index.is_worth_listing_early(it));
     let listing = (may_use_index && lists_early).then(list_parts);
     let Listed { manifests, all_data_bytes, mut metrics } = read_lists(&scan, &planner).await?;

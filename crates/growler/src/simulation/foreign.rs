@@ -1,4 +1,5 @@
-//! Another engine, which commits to the table and knows nothing of Growler's own records.
+//! The commit simulation's stand-in for another engine, such as Spark. It commits to the table
+//! without writing Growler's own keys in snapshot summaries.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::commit::{Change, NewSnapshot, PendingCommit, TableOperations};
 use crate::write::FileWriter;
 use crate::{IntoBatches, Result, Table, WriteOptions};
 
-/// Makes one attempt, and returns the snapshot that it added, if any.
+/// Tries once to commit `change`. Returns the id of the snapshot that the commit added, if any.
 pub(super) async fn commit(table: &Table, change: &Foreign) -> Result<Option<i64>> {
     let table = &table.0;
     table.refresh().await?;

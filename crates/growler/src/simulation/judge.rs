@@ -1,4 +1,8 @@
-//! The verdict on a run.
+//! Checking a finished run of the commit simulation against the model, an in-memory list of the
+//! rows that the table should hold.
+//!
+//! A version is one metadata file of the table. A commit has landed once its version exists. A
+//! checkpoint is a named value, such as a queue offset, that is committed together with rows.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -26,7 +30,8 @@ pub(super) struct Tally {
     pub(super) expiries: usize,
     pub(super) cleanings: usize,
     pub(super) foreign_commits: usize,
-    /// Versions whose checkpoints were known although another engine had expired or rolled back.
+    /// The number of versions whose checkpoints Growler still knew after another engine had expired
+    /// snapshots or rolled back.
     pub(super) checkpoints_kept: usize,
     pub(super) checkpoints_unknown: usize,
 }
@@ -88,10 +93,11 @@ struct History {
     states: BTreeMap<u64, State>,
     /// The model's state at each snapshot that was ever current.
     by_snapshot: HashMap<i64, State>,
-    /// The rows of each intermediate snapshot of a transaction, as first read.
+    /// The rows of each snapshot that was never current, because a later step of its transaction
+    /// replaced it. They are recorded when the snapshot is first read.
     interim: HashMap<i64, Vec<Row>>,
     row_ids: HashMap<Row, i64>,
-    /// The numbers of the attempts that made a version.
+    /// The positions, in the run's list of attempts, of the attempts that created a version.
     landed: HashSet<usize>,
     first_expiry: Option<u64>,
     /// Whether another engine has expired snapshots or rolled back. Only then is Growler allowed to
@@ -100,7 +106,8 @@ struct History {
     tally: Tally,
 }
 
-/// Checks a run against the model. `reads` are (latest version at start, version read, contents).
+/// Checks a run against the model. Each item of `reads` holds the latest version when a read
+/// started, the version that it read, and what it saw.
 pub(super) async fn judge(
     world: &Arc<World>,
     is_serializable: bool,
@@ -110,8 +117,9 @@ pub(super) async fn judge(
     let versions = world.state().versions.clone();
     let deleted = std::mem::take(&mut world.state().deleted);
     let mut history = History { is_serializable, ..History::default() };
-    // Restore every deleted file. The loop below deletes each one again when it reaches the version
-    // that was the latest at the time, so each version is checked against the files that it had.
+    // Restore every deleted file. The loop below deletes a file again on reaching the version that
+    // was the latest when the run deleted that file. So each version is checked against the files
+    // that existed in its time.
     for (_, path, bytes) in &deleted {
         world.files.put(path, bytes.clone().into()).await.unwrap();
     }
@@ -211,8 +219,9 @@ impl History {
         Ok(())
     }
 
-    /// Checks that the version's snapshots are readable and unchanged. A snapshot whose rows are
-    /// already known is read again only if `files_went`, that is, if files were deleted.
+    /// Checks that the version's snapshots are readable and unchanged. `files_went` says whether
+    /// files were deleted during this version. If none were, a snapshot whose rows are already
+    /// known is not read again.
     async fn check_kept(&mut self, table: &Table, files_went: bool) -> Result<(), String> {
         for id in table.metadata().snapshots().iter().map(|snapshot| snapshot.snapshot_id) {
             let known =
@@ -248,8 +257,8 @@ impl History {
                 Step::Foreign(_) => tally.foreign_commits += usize::from(has_landed),
                 _ => {}
             }
-            // An expiry may remove the snapshot that a change reads or rolls back to. So once there
-            // has been an expiry, such a change may fail with `NotFound`.
+            // An expiry may remove the snapshot that an operation reads or rolls back to. So after
+            // any expiry, that operation may fail with `NotFound`.
             let may_miss_files = self.first_expiry.is_some_and(|version| version <= last)
                 && !matches!(
                     operation.steps[..],

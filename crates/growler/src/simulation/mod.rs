@@ -1,11 +1,13 @@
-//! Several writers and a reader on one table, over a store that fails, stalls and lies.
+//! The commit simulation: a test in which several writers and a reader share one table. The object
+//! store fails, stalls, and sometimes reports failure for a write that succeeded.
 //!
-//! One thread runs everything, so a seed replays a run. Each version that lands is compared with a
-//! model that applies the same operations one after another, in the order in which they landed. The
-//! operations include compaction, expiry, orphan removal and another engine's commits. Every
-//! snapshot that a version keeps must also give the same rows as before, using only the files that
-//! still existed when the next version landed. Half of the runs use snapshot isolation, under which
-//! a change removes only the rows that it saw.
+//! One thread runs everything, so a seed replays a run. Each committed version of the table is
+//! compared with an in-memory model, which applies the same operations one after another in commit
+//! order. The operations include compaction, expiry, orphan removal and another engine's commits.
+//!
+//! Every snapshot that a version keeps must also give the same rows as before. That check uses only
+//! the files that still existed when the next version was committed. Half of the runs use snapshot
+//! isolation, under which an operation removes only the rows that it saw.
 //!
 //! `GROWLER_SEEDS=10000 cargo test --release --lib simulation` is the long run, and
 //! `GROWLER_SEEDS=123..124` replays one seed.
@@ -37,8 +39,9 @@ fn every_version_equals_the_model() {
 
 #[test]
 fn seeds_that_reach_rare_cases_pass() {
-    // These seeds reach two rare cases: a reader opens a version file that a stalled writer created
-    // late, and a rollback goes back past a parent snapshot that has expired.
+    // These seeds reach two rare cases. In one, a reader opens a metadata file that a stalled
+    // writer created late. In the other, a rollback goes back past a parent snapshot that has
+    // expired.
     for seed in [1254, 3741] {
         assert_eq!(run::simulate(seed).err(), None, "seed {seed}");
     }
@@ -51,8 +54,9 @@ fn a_seed_replays_its_run() {
 
 #[test]
 fn a_missing_conflict_check_is_noticed() {
-    // Only these checks are disabled here. Under serializable isolation they also catch what the
-    // other checks catch, so disabling another would show nothing. Those have their own tests.
+    // Disable each of these three conflict checks in turn. The remaining checks have their own
+    // tests. Disabling one of them would show nothing here, because under serializable isolation
+    // these three catch the same conflicts.
     for check in [Check::AddedRows, Check::DeletedFromOurFile, Check::SecondVector] {
         DISABLED_CHECK.set(Some(check));
         let noticed = (0..2000).find(|seed| run::simulate_contention(*seed).is_err());
@@ -73,8 +77,9 @@ fn a_kept_snapshot_that_has_lost_a_file_is_noticed() {
     assert!(fault.contains("is unreadable"), "{fault}");
 }
 
-/// The simulated clock advances every time it is read. So this fails if a commit logs a later time
-/// for a snapshot than the snapshot's own timestamp.
+/// A snapshot's entry in the snapshot log must not be later than the snapshot's own timestamp. The
+/// simulated clock advances every time it is read, so this test fails if a commit takes the two
+/// times from separate readings.
 #[tokio::test]
 async fn travel_to_a_snapshots_own_time_finds_it() {
     let world = world::World::new(0);

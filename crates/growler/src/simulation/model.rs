@@ -1,4 +1,6 @@
-//! What the table should hold: a list of rows, and operations on it.
+//! The commit simulation's model of a table: an in-memory list of rows, and the operations that
+//! change it. The model also tracks checkpoints: named values, such as queue offsets, that are
+//! committed together with rows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -73,7 +75,7 @@ pub(super) enum Step {
     Overwrite(Condition, Vec<Row>),
     /// The new rows, and how many values of `shard` share a partition under the writer's spec.
     OverwritePartitions(Vec<Row>, i64),
-    /// The new rows, and one of [`SPECS`] as the grain.
+    /// The new rows, and the item of [`SPECS`] that defines the partitions to replace.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
     Repartition(&'static str),
@@ -81,7 +83,7 @@ pub(super) enum Step {
     /// Rolls back to the snapshot with this id.
     Rollback(i64),
     Compact(Compaction),
-    /// Keeps this many snapshots.
+    /// Expires snapshots, but keeps this many of the latest.
     Expire(usize),
     Clean,
     Foreign(Foreign),
@@ -108,7 +110,7 @@ pub(super) enum CheckpointStep {
 #[derive(Clone, Debug)]
 pub(super) struct Compaction {
     pub(super) filter: Option<Condition>,
-    /// Each partition gets a commit of its own.
+    /// Whether each partition gets a commit of its own.
     pub(super) in_groups: bool,
     pub(super) cluster_by: Option<&'static [&'static str]>,
 }
@@ -125,8 +127,8 @@ impl Operation {
         Self { steps: vec![step], checkpoints: Vec::new() }
     }
 
-    /// Whether this is maintenance. It changes no row, but may commit several times, or fail after
-    /// one of its commits has landed.
+    /// Whether this operation is maintenance. Maintenance changes no row, but may commit several
+    /// times, and may fail after one of its commits has succeeded.
     pub(super) fn is_maintenance(&self) -> bool {
         matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_) | Step::Clean])
     }
@@ -134,15 +136,15 @@ impl Operation {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct State {
-    /// Sorted.
+    /// The table's rows, sorted.
     pub(super) rows: Vec<Row>,
     pub(super) checkpoints: BTreeMap<String, String>,
 }
 
 impl State {
     /// Returns the state after `operation`. `seen` is the state that the writer read when it chose
-    /// the rows to remove. Under serializable isolation, pass this same state. `earlier` returns
-    /// the state at a given snapshot id, for rollbacks.
+    /// the rows to remove. Under serializable isolation, `seen` must equal `self`. `earlier`
+    /// returns the state at a given snapshot id, for rollbacks.
     pub(super) fn after(
         mut self,
         operation: &Operation,
@@ -221,7 +223,8 @@ pub(super) fn random_maintenance(rng: &mut Rng) -> Step {
     })
 }
 
-/// Picks another engine's commit. A rollback goes to one of `snapshots`, which were once current.
+/// Picks a random commit for another engine to make. A rollback goes to one of `snapshots`, the ids
+/// of snapshots that were once current.
 pub(super) fn random_foreign(rng: &mut Rng, snapshots: &[i64]) -> Foreign {
     match rng.u8(0..10) {
         0..5 => Foreign::Append(random_rows(rng, 1)),

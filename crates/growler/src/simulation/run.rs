@@ -1,4 +1,5 @@
-//! One simulated run.
+//! One run of the commit simulation: three writers perform random operations on a table while a
+//! reader scans it. Afterwards `judge` checks each version of the table against an in-memory model.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ pub(super) fn simulate_contention(seed: u64) -> Result<Tally, String> {
 }
 
 /// Makes two appends without failures, and then deletes the manifest list of the first snapshot,
-/// which the table still keeps. The judge must notice.
+/// which the table still keeps. `judge` must report the loss.
 pub(super) fn simulate_loss(seed: u64) -> Result<Tally, String> {
     futures::executor::block_on(async {
         let run = Run::new(seed, true);
@@ -60,7 +61,8 @@ struct Run {
     world: Arc<World>,
     is_serializable: bool,
     attempts: RefCell<Vec<Attempt>>,
-    /// The latest version when a read started, the version that it read, and what it saw.
+    /// For each read: the table's latest version when the read started, the version that it read,
+    /// and what it saw.
     reads: RefCell<Vec<(u64, u64, Contents)>>,
 }
 
@@ -108,8 +110,9 @@ impl Run {
             .property("write.parquet.compression-codec", "uncompressed")
             .property("write.manifest.compression-codec", "uncompressed");
         let mut operation = Operation::of(Step::Append(random_rows(&mut rng, 12)));
-        // With more than eight checkpoints, a snapshot summary records only those that changed. Add
-        // idle checkpoints so that runs cover both sides of that limit.
+        // A checkpoint is a named value that is committed together with rows. If a table has more
+        // than eight, a snapshot summary records only the checkpoints that changed. Add some that
+        // never change, so that runs cover both sides of that limit.
         let idle = (0..rng.choice([0, 0, 7, 12]).unwrap()).map(|number| format!("idle-{number}"));
         let set = |name| CheckpointStep::Move { name, expected: None, value: "0".to_owned() };
         operation.checkpoints = idle.map(set).collect();
@@ -172,8 +175,8 @@ impl Run {
             Attempt { operation, versions: [started, self.world.latest()], started_ms, outcome };
     }
 
-    /// Returns the start time of the oldest operation that may still land. Newer files may yet be
-    /// committed, so only older ones can be orphans.
+    /// Returns the start time of the oldest operation that may still commit. A file written since
+    /// then may yet be committed, so only older files can be orphans.
     fn oldest_write_ms(&self) -> i64 {
         let attempts = self.attempts.borrow();
         let mut numbered = attempts.iter().enumerate();

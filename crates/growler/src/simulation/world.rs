@@ -1,4 +1,4 @@
-//! A seeded stand-in for the machine and for storage.
+//! The commit simulation's clock, randomness and faulty object store, all driven by one seed.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -37,13 +37,15 @@ pub(super) struct WorldState {
     /// Of a thousand requests, how many fail.
     pub(super) failures: u32,
     pub(super) clock_ms: i64,
-    /// When each file was last written, by this clock.
+    /// When each file was last written, by the simulated clock.
     written_ms: BTreeMap<Path, i64>,
-    /// The first file to be created under each version number, and the operation that made it.
+    /// For each version number: the number of the operation that first created its metadata file,
+    /// and that file's contents.
     pub(super) versions: BTreeMap<u64, (Option<usize>, Bytes)>,
     /// For each deleted file: the latest version number at the time, its path and its contents.
     pub(super) deleted: Vec<(u64, Path, Bytes)>,
-    /// Requests that were reported as failed, and have yet to land.
+    /// Requests to create a file that were reported as failed, but will still take effect later.
+    /// Each has a path, the contents, and the number of the operation that sent it.
     late: Vec<(Path, Bytes, Option<usize>)>,
 }
 
@@ -71,7 +73,8 @@ impl World {
         options
     }
 
-    /// Lets the other tasks run: mostly briefly, sometimes for several of their commits.
+    /// Yields to the other async tasks. The pause is usually brief, but sometimes lasts for several
+    /// of their commits.
     pub(super) fn pause(&self) -> impl Future<Output = ()> + use<> {
         let rng = &mut self.state().rng;
         let mut turns = if rng.u32(0..60) == 0 { rng.u32(0..400) } else { rng.u32(0..3) };
@@ -116,8 +119,8 @@ impl World {
         file
     }
 
-    /// Whether the operation with this number has a request that was reported as failed but has yet
-    /// to land.
+    /// Whether the operation with this number has a request that was reported as failed but will
+    /// still take effect.
     pub(super) fn is_late(&self, operation: usize) -> bool {
         self.state().late.iter().any(|(.., author)| *author == Some(operation))
     }
@@ -166,11 +169,11 @@ impl Environment for World {
     }
 }
 
-/// One task's view of storage.
+/// The object store of one simulated writer or reader. It injects delays and failures.
 #[derive(Clone, Debug)]
 pub(super) struct FaultyStore {
     pub(super) world: Arc<World>,
-    /// The number of the operation that the task is performing.
+    /// The number of the operation that this store's writer is performing.
     pub(super) operation: Arc<Mutex<Option<usize>>>,
 }
 
@@ -221,7 +224,7 @@ impl ObjectStore for FaultyStore {
         let result = self.send(self.world.create(path, bytes, operation)).await;
         match lie {
             Some(1) => result.and(Err(failure())),
-            // Simulate a lost reply: the put lands, the client resends it, and the store answers
+            // Simulate a lost reply: the put succeeds, the client resends it, and the store answers
             // that the file already exists.
             Some(2) => result
                 .and(Err(Error::AlreadyExists { path: path.to_string(), source: "resent".into() })),

@@ -1,4 +1,4 @@
-//! The handle through which a catalog's tables are reached by name.
+//! `Catalog`, the public handle for creating, opening and listing tables by name.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,13 +16,15 @@ use crate::change::{CreateTable, TableSchema};
 use crate::commit::TableOperations;
 use crate::io::storage::SharedClients;
 
-/// How many store clients a catalog keeps for its tables: one for each bucket and set of options.
+/// The most object store clients that a catalog keeps for its tables to share. Each combination of
+/// bucket and options needs one client.
 const SHARED_CLIENTS: usize = 256;
 
 /// A catalog of tables. Growler can share a SQL or REST catalog with Spark, Trino and pyiceberg.
 ///
-/// Tables are named `namespace.table`, and namespaces can nest. A part that holds a dot goes in
-/// backticks. Clones are cheap. They share the connection, and their tables share store clients.
+/// Tables are named `namespace.table`, and namespaces can nest. If one part of a name contains a
+/// dot, put that part in backticks. Clones are cheap. They share the connection, and their tables
+/// share object store clients.
 ///
 /// ```
 /// # #[tokio::main]
@@ -45,14 +47,15 @@ impl Catalog {
     /// Connects to a catalog, given by its URI or by its name in the config file or environment.
     ///
     /// A URI starts with `sqlite:`, `postgres://` or, for a REST catalog, `https://` or `http://`.
-    /// `options` serve the catalog and all its tables, and override what is configured.
+    /// `options` apply to the catalog and all its tables, and override the config file and
+    /// environment.
     pub async fn connect(catalog: &str, mut options: Options) -> Result<Self> {
         let catalog = connect(catalog, &mut options).await?;
         Ok(Self::with_options(catalog, options))
     }
 
-    /// Uses a catalog of your own. `options` serve all its tables, and their `warehouse` is the
-    /// folder for new ones.
+    /// Uses your own catalog implementation. `options` apply to all its tables. New tables go in
+    /// the folder that the `warehouse` property of `options` names.
     pub fn new(catalog: impl TableCatalog + 'static, options: Options) -> Self {
         Self::with_options(Arc::new(catalog), options)
     }
@@ -91,23 +94,26 @@ impl Catalog {
 
     /// Registers an existing table under `name`. `location` is its metadata file or its folder.
     ///
-    /// A folder table then belongs to the catalog: opened by its path it is read-only, even through
-    /// handles that are already open. You can undo that until the first commit through the catalog.
-    /// To do so, drop the name, open the folder, and use [`Table::alter`] to unset
-    /// `growler.registered-as`, with no other change.
+    /// A table that had no catalog then belongs to this one. Opened by its path, the table is
+    /// read-only, even through handles that are already open. You can undo the registration until
+    /// the first commit through the catalog. To do so, drop the name, open the folder, and use
+    /// [`Table::alter`] to unset `growler.registered-as`, with no other change.
     ///
-    /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes it,
-    /// before or after this call. While it has [two names](Table::other_names), [`Table::expire`]
-    /// and [`Table::clean`] refuse to run. A copy of a table's folder is refused, since its
-    /// metadata leads to the original's files.
+    /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes that
+    /// name, before or after this call. While the table has [two names](Table::other_names),
+    /// [`Table::expire`] and [`Table::clean`] refuse to run.
+    ///
+    /// A copy of a table's folder is refused, since the copied metadata still points to the
+    /// original's files.
     pub async fn register_table(&self, name: &str, location: &str) -> Result<Table> {
         let mut table = self.table(name)?;
         let version = table.register(location, EarlierNames::Stay).await?;
         Ok(self.handle(name, table, version).await)
     }
 
-    /// Makes `name` the table's only name. Use it when another program has dropped the table's
-    /// other names, or their catalogs are gone. With a `location`, it first registers the table.
+    /// Records that `name` is the table's only name in any catalog. Use this when another program
+    /// has dropped the table's other names, or when the catalogs that held them are gone. If
+    /// `location` is given, the table there is first registered as `name`.
     ///
     /// From then on, expiry and orphan removal delete files that only the other names needed.
     pub async fn take_over_table(&self, name: &str, location: Option<&str>) -> Result<Table> {
@@ -126,7 +132,8 @@ impl Catalog {
         self.table(name)?.drop_name().await
     }
 
-    /// Renames a table, also into another namespace, which must exist. Its files do not move.
+    /// Renames a table. The new name may be in another namespace, which must exist. The table's
+    /// files do not move.
     pub async fn rename_table(&self, from: &str, to: &str) -> Result<()> {
         self.catalog.rename_table(&TableName::parse(from)?, &TableName::parse(to)?).await
     }
@@ -136,7 +143,8 @@ impl Catalog {
         Ok(sorted(self.catalog.list_tables(&Namespace::parse(namespace)?).await?))
     }
 
-    /// The full names of the namespaces directly in `parent`, or at the top, sorted.
+    /// The sorted full names of the namespaces directly in `parent`. With `None`, lists the
+    /// top-level namespaces.
     pub async fn list_namespaces(&self, parent: Option<&str>) -> Result<Vec<String>> {
         let parent = parent.map(Namespace::parse).transpose()?.unwrap_or_default();
         // A catalog without nested namespaces refuses to list a namespace's children.
@@ -148,7 +156,7 @@ impl Catalog {
     }
 
     /// Returns a likely reason why the catalog lists no tables, to show to a person. A SQL catalog
-    /// says so if its database has tables only under other catalog names.
+    /// gives a reason if all the tables in its database are under other catalog names.
     pub async fn why_empty(&self) -> Option<String> {
         self.catalog.why_empty().await
     }

@@ -16,14 +16,14 @@ use crate::write::WriteOptions;
 impl Table {
     /// Adds rows, given as Arrow batches or as structs.
     ///
-    /// Columns match by name, and a value is converted only without loss. If anything fails,
-    /// nothing is committed and the files written so far are removed.
+    /// Columns match by name. A value is converted to its column's type only if nothing is lost. If
+    /// anything fails, nothing is committed and the files written so far are removed.
     pub fn append<'a, Form>(&self, rows: impl IntoRows<'a, Form>) -> Write<'a> {
         Write::new(&self.0, Step::Append, rows.into_input())
     }
 
-    /// Replaces the rows that match `filter` with `rows`. A new row that does not match it is
-    /// refused.
+    /// Replaces the rows that match `filter` with `rows`. Fails if a new row does not match
+    /// `filter`.
     pub fn overwrite<'a, Form>(
         &self,
         filter: impl Into<Filter>,
@@ -35,14 +35,16 @@ impl Table {
     /// Replaces each partition in which `rows` has at least one row. The old rows of such a
     /// partition are removed even from files that were written under an earlier partition spec.
     ///
-    /// It fails rather than remove rows that an earlier spec of the table would have kept.
-    /// [`Table::overwrite_by`] does not depend on the spec.
+    /// After a change of partition spec, this fails if it would remove rows that the same overwrite
+    /// would have kept under the earlier spec. Use [`Table::overwrite_by`] to say which
+    /// partitioning you mean.
     pub fn overwrite_partitions<'a, Form>(&self, rows: impl IntoRows<'a, Form>) -> Write<'a> {
         Write::new(&self.0, Step::OverwritePartitions(None), rows.into_input())
     }
 
-    /// Like [`Table::overwrite_partitions`], as if the table were partitioned by `grain`. With
-    /// `"day(ts)"` it replaces the days that `rows` have a row in, whatever the table's layout.
+    /// Like [`Table::overwrite_partitions`], as if the table were partitioned by `grain`. For
+    /// example, `"day(ts)"` replaces each day that occurs in `rows`, whatever the table's partition
+    /// spec.
     pub fn overwrite_by<'a, Form>(
         &self,
         grain: impl Into<PartitionBy>,
@@ -60,12 +62,12 @@ impl Table {
         Write::new(&self.0, Step::Delete(filter.into()), Input::none())
     }
 
-    /// Adds rows. Each new row replaces the existing rows that have its values in the columns
+    /// Adds rows. Each new row replaces any existing rows that have the same values in the columns
     /// `keys`.
     ///
-    /// Null equals null here, and two input rows with one key are refused. The table property
-    /// `write.merge.mode` chooses between rewriting files and writing delete files, and
-    /// [`WriteOptions::missing`] says what becomes of the columns that the input lacks.
+    /// Null keys count as equal, and two input rows with the same key are refused. The table
+    /// property `write.merge.mode` chooses between rewriting files and writing delete files.
+    /// [`WriteOptions::missing`] says what happens to the columns that the input lacks.
     pub fn upsert<'a, Form>(
         &self,
         keys: impl IntoIterator<Item: Into<String>>,
@@ -75,8 +77,8 @@ impl Table {
         Write::new(&self.0, Step::Upsert(keys), rows.into_input())
     }
 
-    /// Adds structs in one commit. Unlike [`Table::append`], it takes no settings, but its iterator
-    /// need not be `Send`.
+    /// Adds structs in one commit. Unlike [`Table::append`], this method takes no settings, and
+    /// accepts an iterator that is not `Send`.
     pub fn append_rows<I: Iterator<Item: Serialize>>(
         &self,
         rows: impl IntoIterator<IntoIter = I>,
@@ -104,11 +106,13 @@ impl Table {
         changes.commit(&self.0).await
     }
 
-    /// Returns the value of the checkpoint `name` on the main branch, in this handle's version. See
-    /// [`Write::checkpoint`](crate::Write::checkpoint).
+    /// Returns the value of the checkpoint `name` on the main branch, in the version that this
+    /// handle last loaded or committed. A checkpoint is a named value, such as a queue offset, that
+    /// is committed together with rows. See [`Write::checkpoint`](crate::Write::checkpoint).
     ///
-    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has expired too much
-    /// history. [`Transaction::confirm_checkpoints`] resolves that.
+    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has expired the
+    /// snapshots that are needed to determine the value. Call [`Transaction::confirm_checkpoints`]
+    /// to recover.
     pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
         self.0.checkpoint(name)
     }
@@ -137,16 +141,17 @@ impl Table {
         .await
     }
 
-    /// Moves `branch` forward to the branch or tag `to`, which must descend from the head of
-    /// `branch`.
+    /// Moves `branch` forward to the snapshot of the branch or tag `to`. That snapshot must descend
+    /// from the head of `branch`.
     pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
         let mut transaction = self.transaction().branch(branch);
         transaction.fast_forward(to).await?;
         transaction.commit().await.map(drop)
     }
 
-    /// Puts main back at a snapshot, with the rows and checkpoints that it had. The later snapshots
-    /// stay until they expire, so a rollback can itself be rolled back. The schema does not change.
+    /// Rolls main back to a snapshot, which restores that snapshot's rows and checkpoints. The
+    /// later snapshots stay until they expire, so a rollback can itself be undone. The schema does
+    /// not change.
     ///
     /// A snapshot on a branch that has diverged from main is refused, unless it was once the head
     /// of main. [`Transaction::reset_to`] goes to any snapshot.
@@ -156,8 +161,8 @@ impl Table {
         transaction.commit().await.map(drop)
     }
 
-    /// The commits that `branch` would lose by a rollback to a snapshot, in the version that this
-    /// handle shows.
+    /// Returns the commits that `branch` would lose by a rollback to `snapshot_id`. The answer is
+    /// for the version that this handle last loaded or committed.
     pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
         refs::undone_commits(&self.0, &self.metadata(), branch, snapshot_id).await
     }

@@ -8,9 +8,9 @@ use super::Table;
 use crate::change::CreateTable;
 
 impl CreateTable {
-    /// Returns a handle, but creates the table only with its first commit. So if the first write
-    /// fails, no empty table is left. If another program has created a table there meanwhile, that
-    /// commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
+    /// Returns a handle, but creates the table only with the handle's first commit. So if the first
+    /// write fails, no empty table is left. If another program has meanwhile created a table in the
+    /// same place, the first commit fails with [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
     pub async fn stage(self) -> Result<Table> {
         self.start(true).await.map(Table)
     }

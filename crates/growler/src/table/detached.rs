@@ -1,4 +1,5 @@
-//! A table for the workers of a distributed engine.
+//! Detached tables: serialisable descriptions of a table, with which the workers of a distributed
+//! engine read and write its data files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::commit::TableOperations;
 use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
 
-/// The parts of table metadata that say how files are read and written.
+/// The keys of table metadata that workers get. They say how files are read and written.
 const KEYS: [&str; 15] = [
     "format-version",
     "table-uuid",
@@ -37,9 +38,10 @@ const KEYS: [&str; 15] = [
 /// The prefixes of the properties that workers get. Other properties may hold access keys.
 const PROPERTY_PREFIXES: [&str; 3] = ["growler.adopted-", "read.", "write."];
 
-/// What another process needs to read a table's tasks and to write its files.
+/// What another process needs in order to read a table's scan tasks and to write data files for the
+/// table.
 ///
-/// It serialises, and holds neither credentials nor snapshots.
+/// It can be serialised, and holds neither credentials nor snapshots.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DetachedTable {
     name: Option<String>,
@@ -47,7 +49,8 @@ pub struct DetachedTable {
 }
 
 impl Table {
-    /// Describes the version that this handle shows, for workers in other processes.
+    /// Describes the table for workers in other processes, at the version that this handle last
+    /// loaded or committed.
     pub fn detach(&self) -> Result<DetachedTable> {
         let mut metadata: Map<String, Value> =
             serde_json::from_slice(&self.metadata().to_bytes()?).or_corrupt()?;
@@ -62,11 +65,12 @@ impl Table {
 }
 
 impl DetachedTable {
-    /// Gives a handle for [`Scan::read_tasks`](crate::Scan::read_tasks) and
-    /// [`Writer::finish`](crate::Writer::finish). It has no rows of its own, and cannot commit.
+    /// Returns a table handle for use with [`Scan::read_tasks`](crate::Scan::read_tasks) and
+    /// [`Writer::finish`](crate::Writer::finish). The handle has no snapshots to scan, and cannot
+    /// commit.
     ///
-    /// The handle reaches files as `options` say. If they come from a catalog that has the table,
-    /// it uses the credentials that the catalog vends.
+    /// The handle accesses storage with `options`. If the options come from a catalog that has the
+    /// table, the handle uses the credentials that the catalog vends.
     pub async fn open(&self, options: Options) -> Result<Table> {
         let mut context = options.context()?;
         let json = serde_json::to_vec(&self.metadata).or_corrupt()?;

@@ -1,4 +1,4 @@
-//! A table's metadata as rows.
+//! The `Table` method that reads Iceberg's metadata tables.
 
 use super::Table;
 use crate::inspect::{Inspect, MetadataTable};

@@ -1,4 +1,5 @@
-//! Checking a table's layout, and choosing a better one.
+//! The `Table` methods that check a table's layout and recommend a better one. The layout is how
+//! rows are partitioned, ordered and divided into files.
 
 use growler_format::Result;
 use growler_plan::{Filter, Finding};
@@ -8,8 +9,9 @@ use crate::commit::Commit;
 use crate::layout::{self, Advise, Checkup};
 
 impl Table {
-    /// Recommends a layout for queries with these filters. Await the result for the
-    /// [`Advice`](crate::Advice). It reads the filters' columns of every row, and changes nothing.
+    /// Recommends a layout for queries that use these filters. Await the result to get the
+    /// [`Advice`](crate::Advice). This reads the filtered columns of every row, and changes
+    /// nothing.
     pub fn advise(&self, filters: impl IntoIterator<Item: Into<Filter>>) -> Advise {
         Advise::new(&self.0, filters.into_iter().map(Into::into).collect())
     }
@@ -19,8 +21,9 @@ impl Table {
         layout::doctor(&self.0).await
     }
 
-    /// Reports whether an append has just made stray partitions or many tiny files. Unlike
-    /// [`Table::doctor`], it reads only the manifests that the append wrote.
+    /// Reports whether an append has just made many tiny files, or stray partitions: partitions
+    /// with a few rows whose times lie far from the rest. Unlike [`Table::doctor`], this reads only
+    /// the manifests that the append wrote.
     pub async fn review(&self, append: &Commit) -> Result<Vec<Finding>> {
         layout::review(&self.0, append).await
     }

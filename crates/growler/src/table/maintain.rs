@@ -1,4 +1,5 @@
-//! The `Table` methods for maintenance, and for adopting existing Parquet files.
+//! The `Table` methods for maintenance, and for adoption: making a table from existing Parquet
+//! files while they stay in place.
 
 use std::path::Path;
 
@@ -9,11 +10,11 @@ use crate::curves;
 use crate::maintain::{Adopt, Adopted, Clean, Compact, Expire, Index};
 
 impl Table {
-    /// Rewrites the files that are worth it: small ones, those with deletes, and those that are not
-    /// in the current partition spec, sort order or clustering. Then regroups the manifests.
+    /// Compacts the table. This rewrites small files, files with deletes, and files that do not
+    /// follow the current partition spec, sort order or clustering. Then it regroups the manifests.
     ///
-    /// It commits in groups, so a run that fails or is dropped keeps what it has done. A group
-    /// whose files another writer changes meanwhile is done again.
+    /// The files are committed in groups, so a run that fails or is dropped keeps its finished
+    /// groups. If another writer changes a group's files meanwhile, that group is compacted again.
     pub fn compact(&self) -> Compact {
         Compact::new(&self.0)
     }
@@ -31,8 +32,9 @@ impl Table {
         Clean::new(&self.0)
     }
 
-    /// Builds or extends the plan index, which lets a plan of a large table read only the
-    /// statistics that its filter needs. It commits nothing. Await the result to do it.
+    /// Builds or extends the plan index, a copy of the manifests' entries that is stored by column.
+    /// With the index, planning a scan of a large table reads only the statistics that the filter
+    /// needs. Nothing is committed. Await the result to do it.
     ///
     /// Growler's own commits and maintenance keep the index current. Call this for a table that
     /// other engines write.
@@ -40,22 +42,24 @@ impl Table {
         Index::new(&self.0)
     }
 
-    /// The columns that [`Table::compact`] clusters rows by, under their present names.
+    /// The current names of the columns by which [`Table::compact`] clusters rows.
     pub fn cluster_keys(&self) -> Result<Vec<String>> {
         curves::cluster_key_names(&self.metadata())
     }
 
-    /// Creates a table at `table` from the Parquet files in `folder`, Hive-style or flat, or
-    /// updates that table to match them. Nothing in `folder` changes. Files stay in place and only
-    /// their footers are read, but a file that other engines would misread is copied into the
-    /// table. Await the result to run it.
+    /// Creates a table at `table` from the Parquet files in `folder`, which may have Hive-style
+    /// partition folders. If the table exists, it is updated to match the files. Await the result
+    /// to run it.
+    ///
+    /// Nothing in `folder` changes. Files stay in place and only their footers are read, but a file
+    /// that other engines would misread is copied into the table.
     pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
         Adopt::new(folder.as_ref(), table.as_ref())
     }
 }
 
 impl Adopted {
-    /// The table; none after a dry run.
+    /// The table that was created or updated, or `None` after a dry run.
     pub fn table(&self) -> Option<Table> {
         self.table.clone().map(Table)
     }

@@ -1,4 +1,4 @@
-//! The handles that users hold. Each method hands its work to a lower layer.
+//! The public handles `Table` and `Catalog`. Their methods delegate the work to other modules.
 
 mod catalog;
 mod change;
@@ -26,8 +26,9 @@ use crate::scan::Scan;
 
 /// An Iceberg table.
 ///
-/// It shows the version that it last loaded or committed; [`Table::refresh`] finds the commits of
-/// others. Clones are cheap and share that state.
+/// A handle shows the version of the table that it last loaded or committed. Call
+/// [`Table::refresh`] to see other writers' commits. Clones are cheap, and all show the same
+/// version.
 #[derive(Clone)]
 pub struct Table(pub(crate) TableOperations);
 
@@ -72,13 +73,15 @@ impl Table {
         self.0.metadata()
     }
 
-    /// The file that holds [`Table::metadata`]; none until a staged table's first commit.
+    /// The location of the file that holds [`Table::metadata`]. It is `None` if the table's
+    /// creation was staged and nothing has been committed yet.
     pub fn metadata_location(&self) -> Option<String> {
         self.0.version().file
     }
 
-    /// Describes this table's other catalog names, as far as its folder and its own catalog record
-    /// them. While it has another name, [`Table::expire`] and [`Table::clean`] refuse to run.
+    /// Describes the other names under which this table is registered in catalogs. Only names
+    /// recorded in the table's folder or in its own catalog are found. While the table has another
+    /// name, [`Table::expire`] and [`Table::clean`] refuse to run.
     pub async fn other_names(&self) -> Result<Vec<String>> {
         self.0.other_names().await
     }

@@ -1,4 +1,5 @@
-//! Rows in memory, grouped by partition.
+//! Buffering a write's rows in memory, grouped by partition. The write identifies each partition by
+//! a number that it assigns.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -10,13 +11,14 @@ use growler_format::{Error, Result};
 use crate::batch::row_bytes;
 use crate::io::failure::WithKind;
 
-/// Rows are moved about in blocks of about this size, which stay in the processor's cache.
+/// Rows are processed in blocks of about this many bytes, so that a block fits in the processor's
+/// cache.
 pub(super) const BLOCK_BYTES: usize = 4 << 20;
 
 /// Rows on their way to a file, produced block by block.
 pub(super) type Blocks = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-/// Each partition's number and rows.
+/// A list of partition numbers, each with that partition's rows.
 pub(super) type GroupedRows = Vec<(u32, PartitionSlice)>;
 
 /// Batches that wait until there are enough rows to be worth grouping.
@@ -28,7 +30,7 @@ pub(super) struct UngroupedRows {
     pub(super) bytes: usize,
 }
 
-/// One partition's rows of a batch that many partitions share.
+/// The rows of one partition, as a range within a batch that many partitions share.
 pub(super) struct PartitionSlice {
     batch: Arc<RecordBatch>,
     rows: Range<usize>,

@@ -1,5 +1,5 @@
-//! Giving each Parquet page the CRC-32 of its body, which the `parquet` crate checks but cannot
-//! write.
+//! Adding a CRC-32 checksum to each Parquet page. The `parquet` crate verifies page checksums, but
+//! cannot write them.
 
 use bytes::Bytes;
 use growler_format::{Error, Result};
@@ -8,8 +8,8 @@ use parquet::column::writer::ColumnCloseResult;
 use crate::io::failure::WithKind;
 use crate::parquet_file::varint::{take_next_i32, write_next_i32};
 
-/// The upper four bits of a Thrift field's header hold its id minus the previous field's id. So
-/// subtracting this constant from a header makes that difference smaller by one.
+/// A Thrift field's header holds, in its upper four bits, the gap between the field's id and the
+/// previous field's id. Subtracting this constant from the header reduces that gap by one.
 const ONE_ID: u8 = 0x10;
 const MOST_ADDED_BYTES: usize = 6;
 

@@ -1,4 +1,4 @@
-//! Encoding the columns of one row group, spread over all cores.
+//! Encoding the columns of one Parquet row group in parallel.
 
 use std::sync::Arc;
 
@@ -27,7 +27,8 @@ const ROWS_WORTH_SHARING: usize = 4096;
 /// The `PAR1` that starts a file.
 const MAGIC_BYTES: usize = 4;
 
-/// Chooses each column's encoder: Growler's own in [`super::flat`], or else the `parquet` crate's.
+/// Chooses each column's encoder. Growler's own encoder, in [`super::flat`], handles most top-level
+/// numbers and times. The `parquet` crate handles all other columns.
 pub(super) struct ColumnWriters {
     schema: Arc<SchemaDescriptor>,
     pub(super) properties: Arc<WriterProperties>,
@@ -37,9 +38,9 @@ pub(super) struct ColumnWriters {
     others_schema: TypePtr,
 }
 
-/// A row group under way.
+/// A row group that is being encoded.
 pub(super) struct RowGroup {
-    /// One for each Parquet column.
+    /// One encoder for each Parquet column.
     columns: Vec<Column>,
     writers: Arc<ColumnWriters>,
     rows: usize,
@@ -97,8 +98,9 @@ impl ColumnWriters {
         Ok(RowGroup { columns: columns.collect(), writers: self.clone(), rows: 0 })
     }
 
-    /// Returns each chunk's bytes. The `parquet` crate gives out its chunks' bytes only by writing
-    /// them to a file, so this writes them to a file in memory and slices them out again.
+    /// Returns each chunk's bytes. For a chunk that the `parquet` crate encoded, the only way to
+    /// get the bytes is to write the chunk to a file. So this writes those chunks to a file in
+    /// memory, and slices them out again.
     fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<(Bytes, ColumnCloseResult)>> {
         let schema = self.others_schema.clone();
         let mut file = SerializedFileWriter::new(Vec::new(), schema, self.properties.clone())?;

@@ -1,7 +1,7 @@
-//! Turning dictionary encoding off for the columns that it would only slow down.
+//! Turning off Parquet's dictionary encoding for columns whose values hardly repeat.
 //!
-//! The Parquet writer abandons a dictionary only once it is megabytes long, which few files reach.
-//! For values that hardly repeat, building the dictionary is the largest cost of the write.
+//! For such a column, building the dictionary is the largest cost of the write. The Parquet writer
+//! itself abandons a dictionary only once it has grown to megabytes, which happens in few files.
 
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
@@ -30,9 +30,10 @@ pub(super) fn tuned_properties(
         let values = (0..sample.num_rows()).filter_map(|row| scalars.get(row));
         let count = values.clone().count();
         let distinct = values.collect::<HashSet<_>>().len();
-        // Drop the dictionary if at least `percent` of the sampled values are distinct. Equal times
-        // lie close together, so the sample shows how often they repeat. Other values may repeat
-        // beyond the sample, so they lose the dictionary only if nearly all are distinct.
+        // Drop the dictionary if at least `percent` percent of the sampled values are distinct.
+        // Equal timestamps tend to be in neighbouring rows, so the sample shows how often they
+        // repeat. Values of other types may repeat beyond the sample, so they need a higher
+        // threshold.
         let percent = if leaf.ty.ticks_per_microsecond().is_some() { 50 } else { 99 };
         if count >= FEWEST_SAMPLE_ROWS && distinct * 100 >= count * percent {
             properties = properties.set_column_dictionary_enabled(column.path().clone(), false);

@@ -24,7 +24,7 @@ pub(super) struct FileEncoder {
     file: SerializedFileWriter<Vec<u8>>,
     writers: Arc<ColumnWriters>,
     open: Option<RowGroup>,
-    /// For each row group, the NaNs of each column.
+    /// For each row group, the number of NaNs in each Parquet column.
     nans: Vec<Vec<i64>>,
 }
 
@@ -47,8 +47,8 @@ impl FileEncoder {
         })
     }
 
-    /// Encodes as many of the first rows of `block` as should fit in the row group. Returns how
-    /// many.
+    /// Encodes rows from the start of `block`, as many as are estimated to fit in the row group.
+    /// Returns the number of rows encoded.
     pub(super) fn write(&mut self, block: &RecordBatch) -> Result<usize> {
         let fitting = self.room() / (row_bytes(block) / block.num_rows().max(1)).max(1);
         let block = &block.slice(0, fitting.max(FEWEST_ROWS_PER_STEP).min(block.num_rows()));
@@ -85,7 +85,8 @@ impl FileEncoder {
         limit.saturating_sub(self.open.as_ref().map_or(0, RowGroup::estimated_bytes))
     }
 
-    /// Whether the file has 80% of the target size. Size estimates are too rough to aim closer.
+    /// Whether no row group is open and the file has reached 80% of the target size. Size estimates
+    /// are too rough to aim closer.
     pub(super) fn is_full(&self) -> bool {
         self.open.is_none()
             && self.file.bytes_written() >= self.state.settings.target_file_bytes / 10 * 8

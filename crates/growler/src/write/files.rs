@@ -2,7 +2,8 @@
 //!
 //! Rows are buffered, so that each partition gets one file whatever the order of the input. A
 //! partition that stops getting rows is encoded early, and its file stays open. When the buffer is
-//! full, a partition that holds half of it is encoded at once, and all other rows spill to disk.
+//! full, any partition that takes up half of the buffer is encoded at once. The rows of all other
+//! partitions spill to disk.
 
 use std::sync::{Arc, Weak};
 
@@ -30,10 +31,11 @@ use crate::io::storage::NewFiles;
 /// The number of files that may be on their way to storage while others are encoded.
 const UPLOADS_AT_ONCE: usize = 16;
 
-/// A partition is idle if it got no rows from this many bytes of input.
+/// The bytes of input between two checks for idle partitions. A partition is idle if it got no rows
+/// since the previous check.
 const IDLE_CHECK_BYTES: usize = 16 << 20;
 
-/// Data files that no commit refers to yet. Dropping this removes them.
+/// Data files that no commit refers to yet. Dropping this value deletes the files.
 pub(crate) struct Written {
     pub(crate) files: Vec<DataFile>,
     pub(crate) new_files: NewFiles,
@@ -48,11 +50,12 @@ pub(crate) struct FileWriter {
     ungrouped: UngroupedRows,
     grouping: FuturesOrdered<BoxFuture<'static, Result<GroupedRows>>>,
     buffered_bytes: usize,
-    /// The batches that partitions have slices of, and their sizes.
+    /// The buffered batches, each with its size in bytes. Partitions hold slices of these batches,
+    /// so a batch is freed only when its last slice is dropped.
     shared: Vec<(Weak<RecordBatch>, usize)>,
     bytes_since_idle_check: usize,
-    /// Set before rows are moved or encoded, and cleared afterwards. If a failure or cancellation
-    /// interrupts that work, it stays set and shows that rows may be lost.
+    /// Whether accepted rows may have been lost. The flag is set before rows are moved or encoded,
+    /// and cleared afterwards. So it stays set if a failure or cancellation interrupts that work.
     is_broken: bool,
     started_ms: i64,
 }
@@ -83,7 +86,7 @@ impl FileWriter {
         })
     }
 
-    /// Takes all of `batches`, or none if one is rejected.
+    /// Accepts all of `batches`. If any batch is rejected, none is accepted.
     pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
         let partitioning =
             batches.into_iter().flat_map(in_blocks).map(partitioner(self.state.clone()));
@@ -260,15 +263,16 @@ impl FileWriter {
 }
 
 impl Drop for FileWriter {
-    /// Starts removing the uncommitted files. This cannot be left to the shared state's own drop,
-    /// which may run on the thread pool, where no removal can be started.
+    /// Starts removing the uncommitted files. Leaving that to the drop of `WriteState` would not
+    /// work: the state may be dropped on the CPU thread pool, where no storage request can be
+    /// started.
     fn drop(&mut self) {
         drop(self.take_new_files());
     }
 }
 
-/// Splits a batch into blocks. An empty batch gives one empty block, so that its schema is still
-/// checked.
+/// Splits a batch into blocks, which are slices of a few megabytes. An empty batch gives one empty
+/// block, so that its schema is still checked.
 pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
     let rows = batch.num_rows();
     let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
@@ -289,8 +293,9 @@ fn partitioner(
     }
 }
 
-/// Writes partitions side by side, as many as the budget has room for. After a failure it starts no
-/// more, but waits for the writes under way, so that no file appears after the clean-up.
+/// Writes partitions concurrently, as many at once as the memory budget allows. After a failure no
+/// more writes are started. The writes under way are still awaited, so that no file appears after
+/// the caller has cleaned up.
 async fn write_partitions(
     state: &Arc<WriteState>,
     partitions: Vec<&mut PartitionWriter>,

@@ -1,14 +1,18 @@
-//! Choosing the partitions to encode before the input ends.
+//! Choosing which partitions of a write to flush, that is, to encode as Parquet before the input
+//! ends. Flushing frees the memory of their buffered rows.
 //!
-//! A sorted write encodes nothing early, since it must know all of a partition's rows first.
+//! A sorted write flushes nothing, since it needs all of a partition's rows before it can sort
+//! them.
 
 use super::partition_writer::PartitionWriter;
 use super::state::WriteState;
 
-/// Open files are limited because each holds a file handle and buffers part of an upload.
+/// The most files to keep open for large partitions. Each open file holds a file handle and buffers
+/// part of an upload.
 const MOST_OPEN_FILES: usize = 4;
 
-/// Returns the partitions that are getting no more rows, and whose open files fit the budget.
+/// Returns the partitions that have stopped getting rows. Flushing a partition opens a file, which
+/// takes memory, so only as many are returned as the memory budget allows.
 pub(super) fn idle_partitions<'a>(
     state: &WriteState,
     partitions: &'a mut [PartitionWriter],
@@ -28,8 +32,8 @@ pub(super) fn idle_partitions<'a>(
     if state.sorter.is_some() || are_few { Vec::new() } else { idle }
 }
 
-/// Returns the partitions that hold at least half of the buffer. Flushing smaller ones would make
-/// small row groups, which read slowly.
+/// Returns each partition whose waiting rows amount to at least half of the write's buffer.
+/// Flushing smaller partitions would make small row groups, which are slow to read.
 pub(super) fn large_partitions<'a>(
     state: &WriteState,
     partitions: &'a mut [PartitionWriter],

@@ -1,4 +1,5 @@
-//! The forms that rows can be given in.
+//! Converting a write's input to a stream of Arrow batches. The input can be batches in memory, a
+//! reader or a stream.
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 /// Rows to write: a [`RecordBatch`], a `Vec` or array of them, a [`RecordBatchReader`], or a
 /// [`Stream`] of `Result<RecordBatch, E>`.
 ///
-/// The compiler infers `Form`, which exists only so that these implementations do not overlap.
+/// The compiler infers `Form`, which exists only so that the trait's implementations do not
+/// overlap.
 pub trait IntoBatches<Form> {
     /// The rows as a stream.
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>>;
@@ -57,7 +59,8 @@ impl<R: RecordBatchReader + Send + 'static> IntoBatches<form::Reader> for R {
     fn into_batches(self) -> BoxStream<'static, Result<RecordBatch>> {
         let (mut sender, receiver) = mpsc::channel(1);
         // A final `None` is sent after the last batch. If the reader panics, the channel closes
-        // without it, and the stream ends with the `cut_short` error instead of looking complete.
+        // without that `None`. The stream then ends with the `cut_short` error instead of looking
+        // complete.
         let batches =
             self.map(|batch| Some(batch.map_err(|error| input_error(error.into())))).chain([None]);
         let feed = move || {

@@ -29,8 +29,8 @@ pub(crate) fn column_metrics(
 fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMetrics {
     let mut metrics = ColumnMetrics::new(leaf.field_id);
     metrics.size = Some(chunks.iter().map(|(chunk, _)| chunk.compressed_size()).sum());
-    // For a column inside a list or map, Parquet counts an empty list as a null. Its counts would
-    // therefore be wrong in a manifest, so only the size is recorded.
+    // For a column inside a list or map, Parquet counts an empty list as a null. The column's
+    // counts would therefore be wrong in a manifest, so only its size is recorded.
     if leaf.is_repeated {
         return metrics;
     }

@@ -1,4 +1,5 @@
-//! From rows to data files.
+//! Writing rows to Parquet data files. The first step, conform, fits the input to the table's
+//! schema. Rows spill to disk only if they exceed the memory budget.
 //!
 //! ```text
 //! conform → find each row's partition → buffer by partition → spill → sort → encode → upload

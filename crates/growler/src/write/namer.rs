@@ -1,4 +1,4 @@
-//! Where new data files and delete files go.
+//! Choosing the paths of new data files and delete files.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -46,8 +46,8 @@ struct DataPaths {
     /// limit the request rate of each prefix.
     is_hashed: bool,
     has_partition_folders: bool,
-    /// The last two segments of the table's location. Set only if `folder` is outside that
-    /// location, where other tables may share it. Hashed paths then include this name.
+    /// The last two segments of the table's location, for use in hashed paths. It is set only if
+    /// `folder` is outside the table's location, since other tables may then share the folder.
     table_name: Option<String>,
 }
 

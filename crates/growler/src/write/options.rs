@@ -43,11 +43,12 @@ pub struct WriteOptions {
     pub(crate) rewriting: Option<RewriteOptions>,
 }
 
-/// What an upsert does to a matched row's value in a column that the input lacks.
+/// What happens when an upsert matches an existing row, and the input lacks one of that row's
+/// columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Missing {
-    /// The row keeps its value.
+    /// The row keeps its old value in that column.
     Keep,
     /// The row is replaced whole, so the column becomes null, or its default if it has one.
     Null,
@@ -60,7 +61,7 @@ pub(crate) struct RewriteOptions {
     pub(crate) name_ending: String,
     /// The key to sort rows by, in place of the table's sort order.
     pub(crate) order: Option<super::RowKey>,
-    /// The threads that the jobs of one commit share.
+    /// The thread pool that is shared by all the rewrites in one compaction commit.
     pub(crate) runtime: Runtime,
 }
 
@@ -97,13 +98,14 @@ impl WriteOptions {
         Self::default()
     }
 
-    /// The bytes of memory that the write may use. Rows past that wait on disk. The default is
-    /// 1 GiB, or 128 MiB for each core if that is more.
+    /// Sets the bytes of memory that the write may use. Rows that do not fit wait on disk. The
+    /// default is 128 MiB per core, but at least 1 GiB in total.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
 
-    /// Where rows wait on disk, in place of the system's temporary folder.
+    /// Sets the folder for rows that do not fit in memory. The default is the system's temporary
+    /// folder.
     pub fn spill_folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { spill_folder: Some(folder.into()), ..self }
     }
@@ -120,9 +122,9 @@ impl WriteOptions {
         Self { missing: Some(missing), ..self }
     }
 
-    /// Adds the input's new columns and struct fields to the table, as optional, in the same
-    /// commit. They are taken from the first batch. A [`Writer`](crate::Writer) ignores this
-    /// option.
+    /// Adds the input's new columns and struct fields to the table, as optional fields, in the same
+    /// commit as the rows. Only the first batch is examined for new columns. A
+    /// [`Writer`](crate::Writer) ignores this option.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
     }
@@ -132,8 +134,8 @@ impl WriteOptions {
         Self { on_progress: Some(Arc::new(report)), ..self }
     }
 
-    /// Returns the thread pool for this write: the compaction's pool if there is one, and otherwise
-    /// the table's, or a smaller pool if the memory budget allows fewer threads.
+    /// Returns the thread pool for this write. A compaction brings its own pool. Any other write
+    /// uses the table's pool, or a new, smaller one if the memory budget allows fewer threads.
     pub(crate) fn runtime(&self, context: &Context) -> Result<Runtime> {
         match (&self.rewriting, (self.memory / BYTES_PER_THREAD).max(2)) {
             (Some(rewriting), _) => Ok(rewriting.runtime.clone()),

@@ -1,4 +1,5 @@
-//! Dates and times in Java's old calendar, which is Julian before 15 October 1582.
+//! Converting a Parquet file's dates and times from Java's legacy calendar, which is Julian before
+//! 15 October 1582.
 //!
 //! Spark 2 and Hive store dates in this calendar, and later versions of Spark do so on request.
 //! Iceberg's calendar is Gregorian throughout, so an early day number means another date there.
@@ -17,12 +18,13 @@ use crate::parquet_file::decode::footer_value;
 
 /// 1582-10-15, the day from which the two calendars agree.
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
-/// 1900-01-01. Before it, Java's old and new classes also disagree on the offsets of time zones.
+/// 1900-01-01. For earlier times, `java.util` and `java.time` disagree on the offsets of time
+/// zones.
 const FIRST_DAY_OF_STANDARD_ZONES: i64 = -25_567;
 const SECONDS_PER_DAY: i64 = 86_400;
 const NAMES_OF_UTC: [&str; 6] = ["UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00"];
 
-/// Which of a file's values may be in the old calendar.
+/// Which of a file's columns may hold values in the legacy calendar.
 #[derive(Clone, Debug)]
 pub(crate) struct LegacyCalendar {
     /// The positions, in order, of the Parquet columns with values that may need converting.
@@ -57,7 +59,8 @@ impl LegacyCalendar {
         }
     }
 
-    /// Converts a batch to Iceberg's calendar. `leaves` are the positions of its Parquet columns.
+    /// Converts a batch to Iceberg's calendar. `leaves` gives the position in the file of each
+    /// Parquet column that the batch holds.
     pub(crate) fn rebase(
         &self,
         stored: &RecordBatch,
@@ -128,9 +131,10 @@ fn major_and_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()??, numbers.next()??))
 }
 
-/// Returns the ticks per second of a timestamp column that may be in the old calendar.
+/// Returns the ticks per second of a timestamp column, or `None` if the column's type is not a
+/// timestamp that can be in the legacy calendar.
 ///
-/// Spark has never used the old calendar for a time without a zone, or for INT64 nanoseconds.
+/// Spark has never used that calendar for a time without a zone, or for INT64 nanoseconds.
 fn instant_ticks_per_second(column: &ColumnDescriptor) -> Option<i64> {
     match (column.logical_type_ref(), column.converted_type()) {
         (Some(LogicalType::Timestamp(time)), _) if time.is_adjusted_to_u_t_c => match time.unit {
@@ -156,7 +160,7 @@ fn may_be_below(parquet: &ParquetMetaData, leaf: usize, limit: i64) -> bool {
     })
 }
 
-/// Converts a day number of the old calendar to the Gregorian day number of the same year, month
+/// Converts a day number of the legacy calendar to the Gregorian day number of the same year, month
 /// and day. As in Spark, a leap day that only the Julian calendar has becomes 1 March.
 fn gregorian_day(day: i64) -> Option<i64> {
     /// The day number of 1 March of Julian year 0. Starting each year in March puts the leap day at

@@ -14,19 +14,21 @@ use percent_encoding::percent_decode_str;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The key and value in a folder's name, if it has them. A null value is `None`.
+/// Splits a folder name of the form `key=value`, or returns `None` for any other name. Hive's
+/// marker for null gives the value `None`.
 pub fn key_and_value(folder: &str) -> Option<(String, Option<String>)> {
     let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
     Some((unescaped(key), (value != NULL).then(|| unescaped(value))))
 }
 
-/// Decodes percent escapes, which Hive writes for single characters and pyarrow for UTF-8 bytes. A
-/// `+` stays as it is, since neither writes it for a space.
+/// Decodes percent escapes. Hive escapes single characters, and pyarrow escapes UTF-8 bytes. A `+`
+/// stays as it is, since neither program writes `+` for a space.
 fn unescaped(text: &str) -> String {
     percent_decode_str(text).decode_utf8().map_or_else(|_| text.to_owned(), Into::into)
 }
 
-/// Whether `text` is how a value of `ty` is usually written, as `501` is and `00501` is not.
+/// Whether `text` is the usual way to write a value of type `ty`. For an `int`, `501` is usual and
+/// `00501` is not.
 pub fn is_plain(ty: &PrimitiveType, text: &str) -> bool {
     Value::parse(ty, text).is_ok_and(|value| match ty {
         // Writers differ in the separator (`T` or a space) and in the number of fraction digits. So

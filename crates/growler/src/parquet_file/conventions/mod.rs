@@ -1,6 +1,7 @@
 //! Conventions of Spark, Hive and pandas that change what a user's Parquet file means.
 //!
-//! Appending and adopting a file both apply these conventions. Iceberg's readers do not.
+//! Growler applies these conventions when it appends a file's rows to a table, and when it adopts a
+//! file, which adds the file to a table in place. Iceberg's readers do not apply them.
 
 mod calendar;
 pub mod hive;
@@ -18,11 +19,11 @@ use pandas::RangeIndex;
 
 use crate::io::failure::WithKind;
 
-/// The conventions that one file's footer shows.
+/// The conventions that apply to one file, according to its footer.
 #[derive(Clone, Debug)]
 pub(crate) struct Conventions {
     rows: u64,
-    /// Whether the footer counts no rows although its row groups have some.
+    /// Whether the footer's total row count is 0 although the row groups have rows.
     pub(crate) hides_its_rows: bool,
     pub(crate) index: Option<RangeIndex>,
     pub(crate) calendar: LegacyCalendar,
@@ -55,13 +56,15 @@ impl Conventions {
         self.rows
     }
 
-    /// The columns that [`Conventions::restore`] gives for a file that stores `stored`.
+    /// The columns that [`Conventions::restore`] returns: the file's own columns, `stored`, and
+    /// then any pandas range index.
     pub(crate) fn fields(&self, stored: &Fields) -> Fields {
         stored.iter().cloned().chain(self.index.iter().map(|it| it.field().into())).collect()
     }
 
-    /// Turns a stored batch into the rows that the writer meant. The batch has all of the file's
-    /// columns, and starts at position `first_row`.
+    /// Converts a decoded batch's legacy dates and times, and adds any pandas range index as a
+    /// column. `stored` must have all of the file's columns. `first_row` is the position of its
+    /// first row in the file.
     pub(crate) fn restore(&self, stored: RecordBatch, first_row: u64) -> Result<RecordBatch> {
         let rows = stored.num_rows();
         let mut columns = self.calendar.rebase(&stored, &mut (0..))?;

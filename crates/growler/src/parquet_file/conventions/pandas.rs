@@ -1,4 +1,5 @@
-//! The index of a pandas frame, which is not stored as a column when its values are evenly spaced.
+//! Recovering the index of a pandas data frame from a Parquet file. For an index of evenly spaced
+//! integers, pandas stores no column, but only the start, stop and step.
 
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ pub(crate) struct RangeIndex {
     step: i64,
 }
 
-/// Parses only the key `index_columns`. Under other keys Python may write a bare `NaN`, which is
-/// not valid JSON and would make parsing the whole text fail.
+/// Parses only the key `index_columns` of the JSON text `pandas`. Under other keys Python may write
+/// a bare `NaN`, which is not valid JSON and would make parsing the whole text fail.
 fn index_columns(pandas: &str) -> Option<Vec<Json>> {
     let (_, rest) = pandas.split_once("\"index_columns\"")?;
     let rest = rest.trim_start().strip_prefix(':')?;
@@ -28,8 +29,8 @@ fn index_columns(pandas: &str) -> Option<Vec<Json>> {
 }
 
 impl RangeIndex {
-    /// Returns the range index of a file of `rows` rows. Returns `None` if there is none, if it has
-    /// no name, or if it is also stored as a column.
+    /// Returns the range index of a file that has `rows` rows. Returns `None` if the file has no
+    /// range index, or if the index has no name or is also stored as a column.
     pub(super) fn of(parquet: &ParquetMetaData, rows: i64) -> Result<Option<Self>> {
         let indexes = footer_value(parquet, "pandas").and_then(index_columns).unwrap_or_default();
         let Some(range) = indexes.iter().find(|it| it["kind"] == "range") else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! Reading the pages of one column chunk, each checked before a decoder gets it.
+//! Reading the pages of one Parquet column chunk, and checking each page for damage before it is
+//! decoded.
 
 use std::io::{Read, Take};
 use std::sync::Arc;
@@ -14,15 +15,15 @@ use super::page::PageChecker;
 use super::page_locations;
 use crate::parquet_file::varint::take_next_i32;
 
-/// The type code of a struct field in Thrift's compact form.
+/// The type code of a struct field in Thrift's compact protocol.
 const STRUCT: u8 = 0x0c;
-/// Enough for the four numbers that start a page header, and the byte after them.
+/// Enough bytes for the four numbers that start a page header, and for one byte after them.
 const HEADER_START_BYTES: u64 = 32;
 
 /// Returns the pages of a column chunk, in a file that has passed [`super::check_footer`].
 ///
-/// Set `skips_rows` if the decoder will skip rows. The decoder does not check the values that it
-/// skips as closely, so the pages then get extra checks here.
+/// Set `skips_rows` if the decoder will skip rows. The pages then get extra checks here, because
+/// the decoder checks skipped values less closely than the values that it reads.
 pub(crate) fn column_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     parquet: &ParquetMetaData,
@@ -85,7 +86,7 @@ struct ChunkBytes<R> {
     /// Whether the chunk has a page index. If so, the reader asks for each page's header and body
     /// as one range, so every range starts with a header that can be checked.
     is_indexed: bool,
-    /// Whether the latest page header has a checksum of its body.
+    /// Whether the most recently read page header holds a checksum of the page's body.
     has_checksum: AtomicBool,
 }
 
@@ -105,10 +106,12 @@ impl<R: ChunkReader> Length for ChunkBytes<R> {
 impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     type T = Take<R::T>;
 
-    /// Returns a reader from `start`, which is empty if no valid page header starts there.
+    /// Returns a reader of the bytes from `start` on. The reader is empty if no valid page header
+    /// begins at `start`.
     ///
-    /// That case cannot be an error, because the page reader also calls this at a page's body and
-    /// then reads nothing. With an empty reader, it fails only if it really wanted a header.
+    /// A missing header must not be an error here, because the `parquet` crate also calls this
+    /// method at a page's body, and then reads nothing. Given an empty reader, the crate fails only
+    /// if it really wanted a header.
     fn get_read(&self, start: u64) -> Result<Self::T> {
         let left = self.end.saturating_sub(start);
         let header = self.file.get_bytes(start, left.min(HEADER_START_BYTES) as usize)?;
@@ -127,8 +130,9 @@ impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
 /// Whether a page header has a checksum. Returns `None` if the header is damaged: it is malformed,
 /// or its page kind is not followed by the struct that describes that kind.
 ///
-/// Fields 1 to 3 are the kind and two sizes, and 4 is the checksum. Fields 5 to 8 describe a data
-/// page, an index page, a dictionary and a version 2 data page, which are the kinds 0 to 3.
+/// In the header, fields 1 to 3 are the page kind and two sizes, and field 4 is the checksum. A
+/// page of kind `k` is described by field `5 + k`. The kinds 0 to 3 are a data page, an index page,
+/// a dictionary and a version 2 data page.
 fn has_checksum(mut header: &[u8]) -> Option<bool> {
     let mut take_i32 = || take_next_i32(&mut header);
     let [kind, _, _] = [take_i32()?, take_i32()?, take_i32()?];

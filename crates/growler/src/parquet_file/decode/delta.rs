@@ -1,4 +1,5 @@
-//! Walking Parquet's delta encoding: a first number, then blocks of bit-packed differences.
+//! Checking data in Parquet's delta encoding for damage. The encoding stores a first number, and
+//! then blocks of bit-packed differences.
 
 use super::runs::unpack;
 use crate::parquet_file::varint::{take_signed, take_varint};
@@ -34,8 +35,8 @@ struct Header {
     first: i64,
 }
 
-/// A group of bit-packed differences. Each is stored minus `least`, its block's smallest
-/// difference.
+/// A group of bit-packed differences. Add `least`, the block's smallest difference, to a stored
+/// number to get the real difference.
 struct Miniblock<'a> {
     bytes: &'a [u8],
     width: usize,

@@ -1,4 +1,5 @@
-//! Checking that the counts and offsets of a footer and its page index agree with one another.
+//! Checking that the counts and offsets in a Parquet file's footer and page index agree with one
+//! another.
 
 use growler_format::{Error, Result};
 use parquet::file::FOOTER_SIZE;
@@ -22,7 +23,8 @@ pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
     Ok(())
 }
 
-/// Fails if the footer length recorded in `tail`, the file's last bytes, exceeds the file's `size`.
+/// Fails if the footer's recorded length exceeds the file's `size`. `tail` is the file's last
+/// bytes, which hold that length.
 pub(crate) fn check_footer_length(tail: &[u8], size: u64) -> Result<()> {
     let ending = tail.last_chunk().and_then(|ending| FooterTail::try_new(ending).ok());
     match ending.is_some_and(|tail| (tail.metadata_length() + FOOTER_SIZE) as u64 > size) {
@@ -39,8 +41,8 @@ fn check_chunk(chunk: &ColumnChunkMetaData, rows: i64, size: u64) -> Result<()> 
     if start as u64 + chunk.compressed_size() as u64 > size {
         return Err(Error::corrupt("its footer points outside the file"));
     }
-    // A column has exactly one value per row, unless it is repeated. Then a row has one value for
-    // each element of its list, and an empty or null list still counts as one.
+    // A column that is not repeated has exactly one value per row. A repeated column has one value
+    // per list element, and an empty or null list also counts as one value.
     let values = chunk.num_values();
     let is_repeated = chunk.column_descr().max_rep_level() > 0;
     if values < rows || (values > rows && (rows == 0 || !is_repeated)) {
@@ -51,7 +53,8 @@ fn check_chunk(chunk: &ColumnChunkMetaData, rows: i64, size: u64) -> Result<()> 
     Ok(())
 }
 
-/// Checks that the pages lie within the chunk, in order of both their offsets and their first rows.
+/// Checks that the pages lie within the chunk, and that their offsets and first rows are both in
+/// ascending order.
 fn check_pages(
     chunk: &ColumnChunkMetaData,
     rows: i64,
@@ -84,7 +87,7 @@ pub(crate) fn page_locations(
     (!pages.is_empty()).then_some(pages)
 }
 
-/// The value of a key that the file's writer put in the footer. It is empty for a bare key.
+/// Looks up `key` in the footer's key-value metadata. A key without a value gives an empty string.
 pub(crate) fn footer_value<'a>(parquet: &'a ParquetMetaData, key: &str) -> Option<&'a str> {
     let pair = parquet.file_metadata().key_value_metadata()?.iter().find(|it| it.key == key)?;
     Some(pair.value.as_deref().unwrap_or_default())

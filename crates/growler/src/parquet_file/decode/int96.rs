@@ -1,7 +1,8 @@
 //! Choosing the unit in which to decode Parquet's legacy INT96 times.
 //!
-//! INT96 holds nanoseconds of any year. Decoded as nanoseconds, a time wraps around outside 1677
-//! to 2262, and decoded as microseconds it loses digits. Neither gives an error.
+//! INT96 holds nanoseconds of any year. Decoded as nanoseconds, a time outside the years 1677 to
+//! 2262 wraps around. Decoded as microseconds, a time loses its last three digits. The `parquet`
+//! crate reports no error in either case.
 
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ pub(crate) struct Int96Needs {
 }
 
 impl Int96Needs {
-    /// Reads the pages of one chunk of `column`.
+    /// Reads the times in one chunk of `column`, and records what they need.
     pub(crate) fn add(&mut self, column: ColumnDescPtr, pages: Box<dyn PageReader>) -> Result<()> {
         let mut reader = ColumnReaderImpl::<Int96Type>::new(column, pages);
         loop {
@@ -53,7 +54,8 @@ impl Int96Needs {
     }
 }
 
-/// Makes `metadata` decode each INT96 column in the unit that `unit_of` gives for its position.
+/// Makes `metadata` decode each INT96 column in a chosen unit. `unit_of` gets the column's position
+/// among the Parquet columns, and returns the unit.
 pub(crate) fn with_int96_units(
     metadata: ArrowReaderMetadata,
     options: ArrowReaderOptions,
@@ -73,8 +75,8 @@ pub(crate) fn with_int96_units(
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options.with_schema(schema))
 }
 
-/// Returns `field` with its INT96 columns in the given units. `units` has an item for each Parquet
-/// column, which is `None` unless that column is INT96.
+/// Returns `field` with its INT96 columns in the given units. `units` yields one item per Parquet
+/// column: the unit for an INT96 column, and `None` for any other.
 fn with_units(field: &FieldRef, units: &mut dyn Iterator<Item = Option<TimeUnit>>) -> FieldRef {
     let nested = with_children(field.data_type(), |child| with_units(child, units));
     let data_type = nested.unwrap_or_else(|| match (field.data_type(), units.next().flatten()) {

@@ -1,8 +1,8 @@
-//! Decoding maps as lists of their entries.
+//! Decoding Parquet maps as lists of their entries, so that a damaged map gives an error.
 //!
-//! The `parquet` crate's map reader wraps its list reader, and panics when the list reader fails,
-//! as it does on a key column that is longer than the value column. A map and a list of entries are
-//! stored alike, so the list reader is used alone.
+//! The `parquet` crate's map reader wraps its list reader, and panics when the list reader fails.
+//! That happens if a map's key column is longer than its value column. Parquet stores a map just
+//! like a list of entries, so Growler uses the list reader directly and converts the result.
 
 use std::sync::Arc;
 

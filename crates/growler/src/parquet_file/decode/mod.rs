@@ -1,7 +1,7 @@
 //! Decoding Parquet that may be damaged.
 //!
 //! The `parquet` crate trusts many of a file's counts and offsets, and panics when they are wrong.
-//! So the footer, the page index and each page are checked here before it uses them.
+//! So this module checks the footer, the page index and each page before the crate uses them.
 
 mod chunk;
 mod delta;
@@ -68,7 +68,8 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     })
 }
 
-/// Replaces each child field of a nested type with what `map` makes of it. A leaf gives `None`.
+/// Replaces each child field of a nested type with `map(child)`. Returns `None` if the type is not
+/// nested.
 fn with_children(ty: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> Option<DataType> {
     Some(match ty {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(map).collect()),
@@ -85,7 +86,8 @@ fn with_children(ty: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> O
 /// The rows of one row group, which are decoded as they are asked for.
 pub(crate) struct RowGroupBatches {
     reader: ParquetRecordBatchReader,
-    /// The batches' schema, if the reader gives lists in place of its maps.
+    /// The schema with the map types. It is set if `reader` decodes maps as lists, which must then
+    /// be converted back.
     with_maps: Option<SchemaRef>,
 }
 

@@ -1,8 +1,8 @@
-//! Checking that a page holds what its header and its column's type say.
+//! Checking that a Parquet page's contents agree with its header and with its column's type.
 //!
-//! A checksum covers only a page's body, and the header or the footer may still be damaged. So
-//! every page's structure is checked against them. Most checks that look at each value are skipped
-//! for a page with a checksum.
+//! A checksum covers only a page's body, so the page header or the file's footer may still be
+//! damaged. Therefore every page's structure is checked against both. A page with a checksum is
+//! spared most of the checks that look at each value.
 
 use parquet::basic::{ConvertedType, Encoding, Type as Physical};
 use parquet::column::page::Page;
@@ -27,7 +27,7 @@ struct Dictionary {
     bytes: usize,
 }
 
-/// The levels of a data page.
+/// The repetition levels or the definition levels of a data page.
 #[derive(Clone, Copy)]
 enum Levels<'a> {
     /// The column stores no levels, so every value has the highest level.
@@ -128,9 +128,10 @@ impl PageChecker {
                 let Dictionary { entries, bytes } = self.dictionary?;
                 let width = usize::from(*body.split_off_first().filter(|width| **width <= 32)?);
                 let keys = Runs { bytes: body, width };
-                // Only the decoder of fixed-length byte arrays trusts its dictionary keys, so only
-                // there is each key checked against the dictionary's size. Even that is skipped if
-                // the dictionary is empty, or has its exact size and the page has a checksum.
+                // Check each key against the dictionary's size only for fixed-length byte arrays,
+                // since the decoders of other types check the keys themselves. Also skip the check
+                // if the dictionary is empty. Skip it too if the page has a checksum and the
+                // dictionary's byte size matches its entry count.
                 if self.column.physical_type() != Physical::FIXED_LEN_BYTE_ARRAY
                     || (has_checksum && entries * bits == bytes * 8)
                     || entries == 0
@@ -159,7 +160,7 @@ impl PageChecker {
         }
     }
 
-    /// Checks that `body` holds `count` strings, each after its length.
+    /// Checks that `body` holds `count` strings, each preceded by its length.
     fn check_plain_strings(&self, mut body: &[u8], count: usize) -> Option<()> {
         let longest = match self.is_decimal() {
             true if self.column.type_precision() <= 38 => 16,
@@ -177,7 +178,7 @@ impl PageChecker {
         self.column.converted_type() == ConvertedType::DECIMAL
     }
 
-    /// The bits in one plainly encoded value, or 0 if values vary in size.
+    /// The size in bits of one value in the `PLAIN` encoding, or 0 if values vary in size.
     fn value_bits(&self) -> Option<usize> {
         Some(match self.column.physical_type() {
             Physical::BOOLEAN => 1,
@@ -218,7 +219,8 @@ impl<'a> Levels<'a> {
         }
     }
 
-    /// Checks that no level exceeds `highest`, unless their bit width already rules that out.
+    /// Checks that none of the first `count` levels exceeds `highest`. The check is skipped if the
+    /// levels' bit width cannot hold a higher number.
     fn check_range(self, count: usize, highest: i16) -> Option<()> {
         match (highest as u32 + 1).is_power_of_two() {
             true => Some(()),

@@ -1,4 +1,5 @@
-//! Walking Parquet's RLE/bit-packing hybrid encoding, which holds levels and dictionary keys.
+//! Checking data in Parquet's RLE/bit-packing hybrid encoding, which holds repetition levels,
+//! definition levels and dictionary keys.
 //!
 //! Each function returns `None` if the bytes are damaged.
 
@@ -22,8 +23,8 @@ impl<'a> Runs<'a> {
         self.walk(count, |_, _| Some(()))
     }
 
-    /// Counts how many of the first `count` numbers equal `highest`. Returns `None` if one is
-    /// higher.
+    /// Counts how many of the first `count` numbers equal `highest`. Returns `None` if any of them
+    /// exceeds `highest`.
     pub(super) fn count_highest(self, count: usize, highest: u64) -> Option<usize> {
         let mut found = 0;
         self.walk(count, |run, length| {
@@ -58,7 +59,8 @@ impl<'a> Runs<'a> {
         let mut bytes = self.bytes;
         let mut left = count;
         // Some writers add zeros after the last run, so a zero header ends the loop once all the
-        // numbers are found. Others cut the last run short, so `body` may be less than `size`.
+        // numbers are found. Other writers cut the last run short, so `body` may have fewer than
+        // `size` bytes.
         while bytes.first().is_some_and(|header| *header != 0 || left > 0) {
             let header = take_varint(&mut bytes).filter(|it| *it <= u32::MAX.into())? as usize;
             let (size, length) = match header & 1 {
@@ -80,7 +82,8 @@ impl<'a> Runs<'a> {
     }
 }
 
-/// The number of at most 32 bits that starts at bit `start`. Bits past the end are zero.
+/// Reads the number of `width` bits, at most 32, that starts at bit `start`. Bits past the end of
+/// `bytes` count as zero.
 pub(super) fn unpack(bytes: &[u8], start: usize, width: usize) -> u64 {
     let bytes = bytes.get(start / 8..).unwrap_or_default();
     let word = match bytes.first_chunk() {

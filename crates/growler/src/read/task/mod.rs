@@ -1,4 +1,5 @@
-//! Reading one task: choosing its row groups and pages, then filtering their rows.
+//! Reading one file task of a scan: choosing the row groups and pages to read, then filtering their
+//! rows.
 
 mod prefilter;
 
@@ -29,7 +30,7 @@ use crate::batch::{constant, matching_rows};
 use crate::io::failure::{WithKind, catch_panics};
 use crate::parquet_file::footer::row_group_start;
 
-/// A task whose footer and deletes have been read.
+/// A scan task whose Parquet footer and delete files have been read.
 pub(super) struct TaskReader {
     state: Arc<ReadState>,
     task: FileTask,
@@ -132,7 +133,8 @@ impl TaskReader {
         stored_bytes(self.file.parquet().row_group(rows.index))
     }
 
-    /// Fetches `rows` and decodes the first of them. The stream decodes the rest as it is read.
+    /// Fetches `rows` and decodes the first batches. The returned stream decodes the rest on
+    /// demand.
     pub(super) async fn start(
         self: Arc<Self>,
         mut rows: RowGroupRows,
@@ -161,7 +163,8 @@ impl TaskReader {
         Ok(chunks.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed())
     }
 
-    /// Decodes as many batches as read-ahead allows, and returns the decoder too if it has more.
+    /// Decodes as many batches as the read-ahead limit allows. Also returns the decoder if it has
+    /// rows left.
     async fn decode(
         self: Arc<Self>,
         mut decoder: RowDecoder,
@@ -224,8 +227,9 @@ impl TaskReader {
         let file = self.task.file();
         let rows = stored.num_rows();
         let positions = positions.iter().cloned().flatten().map(|position| position as i64);
-        // A row that was copied from another file stores its lineage values in this file. For any
-        // other row they are null or absent, and are inherited from the file's manifest entry.
+        // A row that was copied from another file has its row lineage values stored in this file.
+        // For any other row, the stored values are null or absent, so the row inherits them from
+        // the file's manifest entry.
         let or_inherited = |inherited: &mut dyn Iterator<Item = i64>| -> Result<ArrayRef> {
             let carried = self.file_columns.column(path, stored)?;
             let values = carried.as_primitive::<Int64Type>().iter().zip(inherited);

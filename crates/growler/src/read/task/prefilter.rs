@@ -1,4 +1,5 @@
-//! Finding the few rows that match before decoding the other columns.
+//! Prefiltering a Parquet row group: decoding the filter's columns first, so that the scan's other
+//! columns are decoded only for the rows that match.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,9 +10,10 @@ use super::TaskReader;
 use crate::read::fetched::FetchedPages;
 use crate::read::file::{RowDecoder, RowGroupRows};
 
-/// Prefiltering costs a second request, which does not pay for fewer rows than this.
+/// Prefiltering costs a second storage request, which is not worthwhile for fewer rows than this.
 const FEWEST_ROWS: u64 = 8192;
-/// Prefiltering pays only if the scan reads at least this many times as many columns as the filter.
+/// Prefiltering is worthwhile only if the scan reads at least this many columns for each column in
+/// the filter.
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
 /// Skipping to a match takes about as long as decoding this many rows. So prefiltering gives up
 /// when more than one row in this many matches.

@@ -1,17 +1,20 @@
-//! Numbering a column's distinct values.
+//! Building the Parquet dictionary of a column of numbers: a hash table that gives each distinct
+//! value an index.
 
 use super::number::Number;
 
 const VACANT: u32 = u32::MAX;
-/// The hash table's minimum number of slots per value: 16 while it has fewer than [`SPARSE_SLOTS`]
-/// slots, and then 4. In a sparse table nearly every search ends at its first slot. A large table
-/// is kept denser, so that it still fits in the processor's cache.
+/// The minimum number of slots per value, for a small hash table and for a large one. A table is
+/// small while it has fewer than [`SPARSE_SLOTS`] slots. A small table is kept sparse, so that
+/// nearly every search ends at its first slot. A large table is kept denser, so that it still fits
+/// in the processor's cache.
 const SLOTS_PER_VALUE: [usize; 2] = [16, 4];
 const SPARSE_SLOTS: usize = 1 << 13;
 
 pub(super) struct Dictionary<N> {
     values: Vec<N>,
-    /// Positions in `values`, by open addressing. The length is a power of two.
+    /// The hash table, with open addressing. Each slot holds a position in `values`, or `VACANT`.
+    /// The length is a power of two.
     slots: Vec<u32>,
 }
 
@@ -24,7 +27,8 @@ impl<N: Number> Dictionary<N> {
         &self.values
     }
 
-    /// Adds to `indices` the position of each of `values`.
+    /// Appends to `indices` the dictionary index of each of `values`. New values are first added to
+    /// the dictionary.
     pub(super) fn look_up(&mut self, values: &[N], indices: &mut Vec<u32>) {
         let start = indices.len();
         indices.resize(start + values.len(), 0);
@@ -74,7 +78,8 @@ impl<N: Number> Dictionary<N> {
     }
 }
 
-/// A multiplicative hash that mixes in the high half, since round floats differ only in high bits.
+/// A multiplicative hash. It mixes in the high half of the product, since floats such as 1.0 and
+/// 2.0 differ only in their high bits.
 #[inline(always)]
 fn hash(value: impl Number) -> usize {
     let product = u128::from(value.bits() ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;

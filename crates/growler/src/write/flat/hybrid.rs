@@ -1,7 +1,8 @@
-//! Parquet's mix of repeated and bit-packed runs.
+//! Writing Parquet's RLE/bit-packing hybrid encoding, for definition levels and dictionary indices.
 //!
-//! Only long repeats get a run of their own. zstd compresses short repeats better than a run does,
-//! and long packed runs are quick to write and to read.
+//! A repeated value gets an RLE run only if it repeats many times. Everything else is bit-packed:
+//! zstd compresses short repeats better than RLE does, and long bit-packed runs are quick to write
+//! and to read.
 
 use arrow::buffer::BooleanBuffer;
 
@@ -12,7 +13,8 @@ const SHORTEST_REPEAT: usize = 256;
 /// run but the last must hold a multiple of 8 values.
 const STEP: usize = 128;
 
-/// Writes the definition levels of a top-level column. `values` is the number of set bits.
+/// Writes the definition levels of a top-level column. `present` has a set bit for each non-null
+/// row, and `values` is the number of those rows.
 pub(super) fn write_levels(present: &BooleanBuffer, values: usize, page: &mut Vec<u8>) {
     let start = page.len() + 4;
     page.resize(start, 0);
@@ -27,8 +29,8 @@ pub(super) fn write_levels(present: &BooleanBuffer, values: usize, page: &mut Ve
     page[start - 4..start].copy_from_slice(&length.to_le_bytes());
 }
 
-/// The bit width of an index into `entries`. Above 16 it is rounded up to whole bytes, which are
-/// faster to pack, and zstd removes the padding.
+/// The bit width of an index into a dictionary of `entries` values. A width above 16 is rounded up
+/// to whole bytes. Whole bytes are faster to pack, and zstd compresses the padding away.
 pub(super) fn bit_width(entries: usize) -> usize {
     match entries.saturating_sub(1).max(1).ilog2() as usize + 1 {
         narrow @ ..=16 => narrow,

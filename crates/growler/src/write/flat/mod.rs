@@ -1,8 +1,10 @@
-//! Encoding top-level columns of numbers and times, which make up most of a typical table.
+//! Growler's own Parquet encoder for flat columns: top-level columns of numbers and times, which
+//! make up most of a typical table.
 //!
-//! The `parquet` crate's writer handles every nesting and codec. That costs time for each value,
-//! and a new zstd context for each column of each file. This encoder writes the same kinds of
-//! pages, but takes a whole slice of values at a time. It supports only zstd with version 1 pages.
+//! The `parquet` crate's writer handles every nesting and codec, which makes it slower per value.
+//! It also creates a new zstd context for each column of each file. This encoder writes the same
+//! kinds of pages, but takes a whole slice of values at a time. It supports only zstd with version
+//! 1 pages.
 
 mod dictionary;
 mod hybrid;
@@ -28,7 +30,7 @@ pub(super) trait FlatWriter: Send {
     /// Adds an array, whose values must have the column's physical type.
     fn write(&mut self, array: &dyn Array) -> Result<()>;
 
-    /// About the size that the column would have if it ended now.
+    /// Estimates the column's size if it were closed now.
     fn estimated_bytes(&self) -> usize;
 
     fn close(self: Box<Self>) -> Result<(Bytes, ColumnCloseResult)>;
@@ -64,8 +66,8 @@ struct Column<N: Number> {
     /// Whether new pages use the dictionary. Once the dictionary is full, this stays false.
     uses_dictionary: bool,
     pages: Pages<N>,
-    /// The page under way: which rows have a value, and those values or their places in the
-    /// dictionary.
+    /// Which rows of the unfinished page are not null. Their values are in `values`, or their
+    /// dictionary indices are in `indices`.
     present: BooleanBufferBuilder,
     values: Vec<N>,
     indices: Vec<u32>,
@@ -127,7 +129,7 @@ impl<N: Number> Column<N> {
         self.dictionary.as_ref().map(Dictionary::values)
     }
 
-    /// The uncompressed size of the values in the page under way.
+    /// The uncompressed size of the values in the unfinished page.
     fn open_bytes(&self) -> usize {
         let width = hybrid::bit_width(self.dictionary_values().map_or(0, <[N]>::len));
         size_of_val(self.values.as_slice()) + self.indices.len() * width / 8

@@ -1,4 +1,5 @@
-//! The four types in which Parquet stores numbers.
+//! What the Parquet encoder needs to know about the four physical types for numbers: `i32`, `i64`,
+//! `f32` and `f64`.
 
 use arrow::datatypes::ArrowNativeType;
 use parquet::file::statistics::{Statistics, ValueStatistics};
@@ -6,8 +7,8 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 pub(super) trait Number: ArrowNativeType {
     const LOWEST: Self;
     const HIGHEST: Self;
-    /// What to write for a lower and for an upper bound that is zero. Parquet asks for -0.0 and
-    /// 0.0, so that the bounds include both zeros.
+    /// The values to write when a lower bound or an upper bound is zero. For floats, Parquet asks
+    /// for -0.0 as the lower bound and 0.0 as the upper, so that the bounds include both zeros.
     const ZEROS: [Self; 2];
 
     /// Returns the number's bits. The dictionary compares bits rather than values, so that -0.0

@@ -1,4 +1,5 @@
-//! A column's compressed pages, and what the footer and the page index say of them.
+//! Compressing the pages of a Parquet column chunk, and building the chunk's footer metadata and
+//! page index.
 
 use std::cell::RefCell;
 
@@ -151,8 +152,8 @@ impl<N: Number> Pages<N> {
             .with_backwards_compatible_min_max(true)
     }
 
-    /// Builds the column index. Returns `None` if all of a page's non-null values are NaN: such a
-    /// page has no bounds, and the index requires them.
+    /// Builds the column index. Returns `None` if some page has non-null values and they are all
+    /// NaN. That page has no bounds, and the index requires bounds for it.
     fn column_index(&self) -> Result<Option<ColumnIndexMetaData>> {
         let mut index = ColumnIndexBuilder::new(self.column.physical_type());
         let mut all_bounds = Vec::new();

@@ -1,5 +1,6 @@
-//! Checks this encoder against the `parquet` crate. The crate must read back exactly the values
-//! that were written, and its own writer must produce the same statistics and page index.
+//! Checks Growler's own Parquet encoder for numbers against the `parquet` crate. The crate must
+//! read back exactly the values that were written. The crate's writer must also produce the same
+//! statistics and page index as Growler's.
 
 use std::sync::Arc;
 

@@ -7,7 +7,8 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::*;
 
-/// The metrics of an `int` column from row groups of 10 rows with these statistics.
+/// Computes the metrics of an `int` column. Each item of `groups` is the statistics of one row
+/// group of 10 rows.
 fn metrics(groups: &[Option<Statistics>]) -> ColumnMetrics {
     let schema = parse_message_type("message table { optional int32 x; }").unwrap();
     let column = SchemaDescriptor::new(Arc::new(schema)).column(0);
