@@ -1,4 +1,5 @@
-//! Loading and committing for catalogs that store only the location of each table's metadata file.
+//! Loading and committing tables in a metastore: a catalog that stores only the location of each
+//! table's metadata file. A commit writes a new metadata file, and then swaps the stored location.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,8 @@ use super::{FullName, TableCommit, TableContext, TableName};
 use crate::io::failure::{change_unknown, commit_unknown};
 use crate::io::storage::{file_name, is_same_folder};
 
-/// How many times to look up the unknown outcome of a swap. The waits add up to 13 s.
+/// How many times to check whether a swap took effect, when its outcome is unknown. The waits
+/// before the checks add up to 13 s.
 const LOOKUPS: usize = 7;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
@@ -39,12 +41,14 @@ pub enum Swap {
 /// "Bring your own catalog" in the manual's page on stores and catalogs has an example.
 #[async_trait]
 pub trait Metastore: TableCatalog {
-    /// Returns the table's metadata file, or none if there is no such table.
+    /// Returns the location of the table's metadata file, or `None` if there is no such table.
     async fn current_file(&self, name: &TableName) -> Result<Option<String>>;
 
-    /// Atomically replaces the table's metadata file `expected` with `file`, which holds
-    /// `metadata`. If `expected` is `None`, it instead adds the table if the name is free, and
-    /// creates the namespace if that is missing.
+    /// Atomically changes the table's metadata location from `expected` to `file`. `metadata` is
+    /// the content of `file`.
+    ///
+    /// If `expected` is `None`, the table is new. Add it if its name is free, and create its
+    /// namespace if that is missing.
     ///
     /// An `Err` means that the outcome is unknown. Growler then looks the outcome up, and may call
     /// this method again.
@@ -56,9 +60,11 @@ pub trait Metastore: TableCatalog {
         metadata: &TableMetadata,
     ) -> Result<Swap>;
 
-    /// Whether this is the current metadata file of any table, in which case Growler keeps it.
-    /// Override this if the metastore can search by file, to protect tables that other programs
-    /// registered under a second name.
+    /// Whether the given file is the current metadata file of any table. Growler asks before it
+    /// deletes an old metadata file, and keeps the file if the answer is true.
+    ///
+    /// Override this method if the metastore can search by file. That protects tables which other
+    /// programs have registered under a second name.
     async fn is_in_use(&self, _file: &str) -> Result<bool> {
         Ok(false)
     }
@@ -86,8 +92,8 @@ pub trait Metastore: TableCatalog {
                 return Ok(known.clone());
             }
             match table.read_version(&file).await {
-                // Later commits may have deleted the file since the metastore named it, so ask the
-                // metastore again.
+                // Later commits may have deleted the file since the metastore returned its
+                // location, so ask the metastore again.
                 Err(error) if error.kind() == ErrorKind::NotFound => missing = Some(file),
                 read => return read,
             }
@@ -148,7 +154,8 @@ fn next_file(table: &TableContext, commit: &TableCommit) -> String {
     format!("{folder}/{number:05}-{}.metadata.json", table.io.runtime().uuid())
 }
 
-/// Swaps `base` for `file`, which holds `next`. If the outcome is unknown, looks it up.
+/// Swaps the table's metadata file from that of `base` to `file`, whose content is `next`. If the
+/// outcome is unknown, polls the metastore to find out whether the swap took effect.
 async fn swap_and_settle(
     metastore: &(impl Metastore + ?Sized),
     table: &TableContext,
@@ -173,8 +180,8 @@ async fn swap_and_settle(
             return Ok(());
         }
         if current == base.file {
-            // The swap has not landed, but may still be in flight. Sending it again is safe,
-            // because both expect the same base, so at most one can succeed.
+            // The swap has not landed, but may still be in flight. Sending it again is safe: both
+            // requests expect the same base, so at most one can succeed.
             if let Ok(Swap::Done) = swap().await {
                 return Ok(());
             }
@@ -189,7 +196,8 @@ async fn swap_and_settle(
     Err(commit_unknown(&cause))
 }
 
-/// Whether `latest` was built on `file`, which holds `next`; `None` if that is no longer known.
+/// Whether the commit that wrote `next` to `file` is in the history of `latest`. Returns `None` if
+/// too little history is left to tell.
 fn has_landed(
     latest: &TableVersion,
     file: &str,
@@ -205,8 +213,9 @@ fn has_landed(
     }
 }
 
-/// Deletes the metadata files that have dropped out of the metadata log, unless the table has
-/// another name that may still point to one of them.
+/// Deletes the metadata files that have dropped out of the metadata log. Deletes nothing if the
+/// table is also registered under another name, since that name may still point to one of the
+/// files.
 async fn delete_versions(
     metastore: &(impl Metastore + ?Sized),
     table: &TableContext,

@@ -22,7 +22,7 @@ pub struct TableName {
     pub name: String,
 }
 
-/// A table's name together with the catalog that has it.
+/// A table's name together with the identity of its catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FullName {
     /// The catalog's [identity](crate::TableCatalog::identity).
@@ -48,8 +48,8 @@ impl Namespace {
             }
         }
         levels.push(level);
-        // Levels become path segments in a REST catalog's URLs, where `.` and `..` would change the
-        // path, so reject those too.
+        // Reject the levels `.` and `..` as well as empty ones. Levels become path segments in a
+        // REST catalog's URLs, where `.` and `..` would change the path.
         let is_odd = |level: &String| {
             matches!(level.as_str(), "" | "." | "..") || level.contains(char::is_control)
         };

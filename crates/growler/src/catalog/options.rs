@@ -1,4 +1,4 @@
-//! The caller's settings for reaching a table.
+//! The caller's settings for opening a table, such as credentials, stores, threads and limits.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::io::connection::ConnectionOptions;
 use crate::io::runtime::Runtime;
 use crate::io::storage::{SharedClients, Storage};
 
-/// Settings for opening or creating a table. None of them is stored in it.
+/// Settings for opening or creating a table. They are not stored in the table.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Options {
@@ -26,7 +26,7 @@ pub struct Options {
     pub(crate) connection: ConnectionOptions,
     /// The catalog in which a table's name is looked up.
     pub(crate) catalog: Option<Arc<dyn TableCatalog>>,
-    /// The store clients that the tables of that catalog share.
+    /// The object store clients that all the tables of `catalog` share.
     pub(crate) clients: Option<Arc<SharedClients>>,
 }
 
@@ -61,14 +61,17 @@ impl Options {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Sets the size of the table's cache of decoded manifest columns, which speeds up later plans.
-    /// The default is 16 MiB, and 0 turns it off. One column of one file takes about 24 bytes.
+    /// Sets the size of the cache that holds statistics decoded from the table's manifests. The
+    /// cache speeds up the planning of later scans.
+    ///
+    /// The default is 16 MiB, and 0 turns the cache off. The statistics for one column of one data
+    /// file take about 24 bytes.
     pub fn cache_size(self, bytes: u64) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
     }
 
-    /// Says whether plans may use the table's plan index, as they do by default. Their results are
-    /// the same either way.
+    /// Sets whether scan planning may use the plan index, a copy of the table's manifest entries
+    /// that is faster to search. The default is true. Scans return the same rows either way.
     pub fn use_index(self, use_index: bool) -> Self {
         Self { ignores_index: !use_index, ..self }
     }
@@ -78,8 +81,8 @@ impl Options {
         Self { limits, ..self }
     }
 
-    /// Sets an option of a store or a catalog by Iceberg's name for it, such as `s3.endpoint`,
-    /// `warehouse` or `token`. No value is ever shown by `Debug`.
+    /// Sets an option of a store or a catalog. `key` is Iceberg's name for the option, such as
+    /// `s3.endpoint`, `warehouse` or `token`. `Debug` never shows the value.
     ///
     /// If a key is unknown, the call that takes these options fails before it makes any request.
     pub fn property(mut self, key: impl Into<String>, value: impl ToString) -> Self {
@@ -89,7 +92,8 @@ impl Options {
 
     /// Fails if a [property](Self::property) is unknown, or if Growler cannot honour it.
     ///
-    /// Opening a table or a catalog does this too. Call it to fail sooner, as when a server starts.
+    /// Opening a table or a catalog runs the same check. Call this method to fail sooner, for
+    /// example when a server starts.
     pub fn check(&self) -> Result<()> {
         self.connection.check_known()
     }
@@ -100,7 +104,8 @@ impl Options {
         self
     }
 
-    /// Inherits the catalog of `earlier`, with its stores and options, unless one is already set.
+    /// Takes over the catalog of `earlier`, with its stores and connection options. Does nothing if
+    /// `self` already has a catalog.
     pub(crate) fn inherit_catalog(mut self, earlier: Self) -> Self {
         if self.catalog.is_some() || earlier.catalog.is_none() {
             return self;

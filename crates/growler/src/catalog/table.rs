@@ -12,18 +12,20 @@ use super::{
 use crate::io::Context;
 use crate::io::storage::absolute;
 
-/// A table and its catalog. The layers above reach every kind of catalog through this type.
+/// A table and its catalog. The rest of the crate reaches every kind of catalog through this type.
 #[derive(Clone)]
 pub(crate) struct CatalogTable {
     pub(super) catalog: Arc<dyn TableCatalog>,
     pub(super) table: TableContext,
-    /// The same value as `catalog`, if this is a folder table.
+    /// Set only for a folder table, whose own folder acts as its catalog. It is then the same
+    /// object as `catalog`.
     folder: Option<Arc<Folder>>,
 }
 
 impl CatalogTable {
-    /// Interprets `table` as a name if `options` have a catalog and the text does not look like a
-    /// location, and otherwise as a folder or a metadata file. Makes no request.
+    /// Finds the catalog for `table`, without making a request. `table` is a name if `options` has
+    /// a catalog and the text does not look like a location. Otherwise `table` is the path of a
+    /// folder or a metadata file.
     pub(crate) fn locate(table: &Path, options: &Options, io: Context) -> Result<Self> {
         let not_text = || Error::invalid("a table's location must be valid UTF-8");
         let text = table.to_str().ok_or_else(not_text)?;
@@ -48,13 +50,14 @@ impl CatalogTable {
         Self { catalog, table, folder: None }
     }
 
-    /// Returns the only table of `catalog`, which therefore needs no name.
+    /// Returns the table of a catalog that holds just one table, and so uses no names.
     pub(crate) fn unnamed(catalog: Arc<dyn TableCatalog>, options: &Options, io: Context) -> Self {
         let name = TableName { namespace: Namespace::default(), name: String::new() };
         Self::new(catalog, name, options, io)
     }
 
-    /// Whether the table has a name in a catalog. Folder tables and detached tables have none.
+    /// Whether the table has a name in a catalog. A table that was opened from a path, or built
+    /// from metadata that the caller supplied, has none.
     pub(crate) fn is_named(&self) -> bool {
         !self.table.name().name.is_empty()
     }
@@ -63,7 +66,8 @@ impl CatalogTable {
         Ok(FullName::new(self.catalog.identity().await?, self.table.name()))
     }
 
-    /// Returns the I/O context, which has any vended credentials once the table is open.
+    /// Returns the I/O context. Once the table is open, the context includes any credentials that
+    /// the catalog vended.
     pub(crate) fn context(&self) -> &Context {
         &self.table.io
     }
@@ -83,7 +87,8 @@ impl CatalogTable {
         }
     }
 
-    /// See [`TableCatalog::create`]. A named table records its name in its properties.
+    /// See [`TableCatalog::create`]. If the table has a name, the name is also stored in the
+    /// table's properties.
     pub(crate) async fn create(
         &mut self,
         mut metadata: TableMetadata,
@@ -96,7 +101,8 @@ impl CatalogTable {
         self.catalog.create(&mut self.table, metadata, staged).await
     }
 
-    /// Loads the current version. Fails if another table has replaced the one that `known` is from.
+    /// Loads the current version. Fails if it belongs to a different table than `known` does, as
+    /// after a drop and a new create.
     pub(crate) async fn reload(&self, known: &TableVersion) -> Result<TableVersion> {
         let current = self.catalog.load(&self.table, Some(known)).await?;
         if known.metadata.table_uuid().is_none() || current.is_same_table(known) {
@@ -110,8 +116,8 @@ impl CatalogTable {
         Err(error.in_file(known.metadata.location()))
     }
 
-    /// See [`TableCatalog::commit`]. A REST catalog may apply `commit` to a later version than its
-    /// base, so only the version that is returned says what the table now is.
+    /// See [`TableCatalog::commit`]. A REST catalog may apply `commit` to a later version than the
+    /// commit's base. So use the returned version, not the metadata in `commit`.
     pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         let version = self.catalog.commit(&self.table, commit).await?;
         if self.is_named() && may_have_hint(commit.base()) {
@@ -126,8 +132,9 @@ impl CatalogTable {
         self.catalog.check_writable(current).await
     }
 
-    /// Removes the mark which says that a catalog has taken over this folder table, so that it can
-    /// be changed through its folder again. Does nothing for a table in a catalog.
+    /// Lets a table be changed through its folder again, after it was registered in a catalog. This
+    /// removes the table property that marks it as registered. Does nothing if the table was opened
+    /// through a catalog.
     pub(crate) async fn reclaim(&self, current: &TableVersion) -> Result<()> {
         match &self.folder {
             Some(folder) => folder.reclaim(current).await,

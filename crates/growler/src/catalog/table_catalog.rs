@@ -18,7 +18,8 @@ use crate::io::storage::if_found;
 /// errors.
 #[async_trait]
 pub trait TableCatalog: Send + Sync {
-    /// Returns text that uniquely identifies this catalog. Growler records it in tables' folders.
+    /// Returns text that uniquely identifies this catalog. Growler writes the text into a table's
+    /// folder, to record which catalogs have the table.
     ///
     /// The text must hold no secret, and should not depend on how the catalog is reached.
     async fn identity(&self) -> Result<String>;
@@ -41,16 +42,20 @@ pub trait TableCatalog: Send + Sync {
     /// commit's data files.**
     async fn commit(&self, table: &TableContext, commit: &TableCommit) -> Result<TableVersion>;
 
-    /// Loads a table for a new handle. A catalog that vends credentials sets them on `table` here.
+    /// Loads a table when it is first opened. A catalog that vends credentials should set them on
+    /// `table` in this method.
     async fn open(&self, table: &mut TableContext) -> Result<TableVersion> {
         self.load(table, None).await
     }
 
-    /// Starts a new table, and returns the base for its first commit.
+    /// Starts a new table, and returns the version that its first commit will build on.
     ///
-    /// The location in `metadata` is empty if the catalog is to choose one. The default chooses a
-    /// folder under the option `warehouse`, and leaves it to the first commit to create the table
-    /// and its namespace. Unless the table is `staged`, a catalog may create it at once.
+    /// The location in `metadata` is empty if the catalog is to choose one. If `staged` is true,
+    /// the table must not exist until its first commit. Otherwise the catalog may create it at
+    /// once.
+    ///
+    /// The default implementation chooses a folder under the option `warehouse`. It leaves creating
+    /// the table and its namespace to the first commit.
     async fn create(
         &self,
         table: &mut TableContext,
@@ -70,12 +75,12 @@ pub trait TableCatalog: Send + Sync {
         Err(cannot("register a table"))
     }
 
-    /// Renames a table, into a namespace that must exist.
+    /// Renames a table. The namespace of the new name must exist.
     async fn rename_table(&self, _from: &TableName, _to: &TableName) -> Result<()> {
         Err(cannot("rename a table"))
     }
 
-    /// Removes a table's name, and none of its files.
+    /// Removes a table from the catalog, without deleting any of its files.
     async fn drop_table(&self, _name: &TableName) -> Result<()> {
         Err(cannot("drop a table"))
     }
@@ -106,14 +111,15 @@ pub trait TableCatalog: Send + Sync {
     }
 
     /// Fails with [`ReadOnly`](ErrorKind::ReadOnly) if the table must not be changed through this
-    /// catalog. The default refuses a table whose folder was copied, since its commits would write
-    /// to the original's folder.
+    /// catalog. The default refuses a table that is a copy of another table's folder, since its
+    /// commits would write to the original folder.
     async fn check_writable(&self, current: &TableVersion) -> Result<()> {
         check_in_place(current)
     }
 
-    /// Returns every name that this catalog has for the table of `version`. Growler deletes no
-    /// files of a table with two names, since the other name may still need them.
+    /// Returns every name under which this catalog has the table that `version` belongs to. If a
+    /// table has two names, Growler deletes none of its files, since the other name may still need
+    /// them.
     ///
     /// The default checks only the `recorded` names, which are those that Growler has noted in the
     /// table's folder. A catalog that can search should also find names that other programs added.
@@ -143,14 +149,14 @@ pub trait TableCatalog: Send + Sync {
         false
     }
 
-    /// Whether the catalog's server reads a metadata file itself when it is registered. The client
-    /// then needs no access to that file.
+    /// Whether the catalog's server itself reads the metadata file of a table that is being
+    /// registered. If so, the client needs no access to that file.
     fn reads_registered_files(&self) -> bool {
         false
     }
 
-    /// Called for each planned scan, and must not block. `report` builds the REST protocol's
-    /// `ScanReport`.
+    /// Called after each scan is planned. It must not block. Calling `report` builds the REST
+    /// protocol's `ScanReport`.
     fn report_scan(&self, _table: &TableContext, _report: &dyn Fn() -> Option<serde_json::Value>) {}
 }
 

@@ -1,4 +1,4 @@
-//! One version of a table, as a catalog gives it.
+//! One version of a table's metadata, as loaded from a catalog.
 
 use std::sync::Arc;
 
@@ -13,10 +13,10 @@ use crate::io::storage::ETag;
 pub struct TableVersion {
     /// The table's schemas, partition specs, properties and snapshots.
     pub metadata: Arc<TableMetadata>,
-    /// The metadata file; none for a table that its first commit will create.
+    /// The location of the metadata file. It is `None` for a new table before its first commit.
     pub file: Option<String>,
-    /// Distinguishes the file from an earlier one of the same name. Only folder tables reuse file
-    /// names.
+    /// Distinguishes the metadata file from an earlier file of the same name. Only tables without a
+    /// catalog reuse names, since their files are called `vN.metadata.json`.
     pub(super) e_tag: ETag,
 }
 
@@ -38,7 +38,7 @@ impl TableVersion {
         self.metadata.table_uuid() == other.metadata.table_uuid()
     }
 
-    /// Whether `file` holds this version, or an earlier one that the metadata log still has.
+    /// Whether `file` is this version's metadata file, or an earlier file in its metadata log.
     pub(super) fn is_or_follows(&self, file: &str) -> bool {
         self.file.as_deref() == Some(file)
             || self.metadata.metadata_log().iter().any(|entry| entry.metadata_file == file)
@@ -65,10 +65,10 @@ pub(super) fn has_snapshots_of(
     if has(latest, ours) || added.any(|later| has(latest, later)) {
         return Some(true);
     }
-    // Our snapshot is missing, but it may have landed and then expired. The commit has certainly
-    // not landed if its sequence number is unused or belongs to another snapshot. In v1, which has
-    // no sequence numbers, the proof is another child of our parent, while no older snapshot has
-    // expired.
+    // Our snapshot is missing, but it may have landed and then expired. So look for proof that it
+    // did not land. From v2 on, the proof is that its sequence number is unused or belongs to
+    // another snapshot. In v1 there are no sequence numbers. There the proof is that another
+    // snapshot has the same parent as ours, and no snapshot of `base` has expired.
     let mut later = latest.snapshots().iter().filter(|snapshot| !has(base, snapshot));
     let took_its_place = |other: &Arc<Snapshot>| match ours.sequence_number {
         0 => {

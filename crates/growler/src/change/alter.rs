@@ -1,4 +1,5 @@
-//! Changing a table's columns, layout and properties, without rewriting a file.
+//! Changing a table's schema, partition spec, sort order, clustering and properties. No data file
+//! is rewritten.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +17,9 @@ use crate::curves::{Curve, change_clustering, check_keys_survive};
 
 /// Changes to a table's columns, layout and properties, for [`Table::alter`](crate::Table::alter).
 ///
-/// The format version changes first, then the columns in the order given, then the rest. A nested
-/// column is named by its path, such as `address.zip` or `items.element.price`.
+/// The format version is changed first. The column changes follow in the order given, and all other
+/// changes come last. A nested column is named by its path, such as `address.zip` or
+/// `items.element.price`.
 ///
 /// ```
 /// use growler::{Alter, Curve, FormatVersion, Table};
@@ -68,9 +70,9 @@ impl std::fmt::Debug for Alter {
 impl Alter {
     /// Makes the changes in a commit of their own.
     pub(crate) async fn commit(self, table: &TableOperations) -> Result<Commit> {
-        // Once a catalog has taken a folder table over, the folder refuses commits. The one
-        // exception is a change that only removes `REGISTERED_AS`, which takes the table back from
-        // the catalog.
+        // The property `REGISTERED_AS` marks a table that had no catalog and was then registered in
+        // one. A marked table refuses commits through its folder. The one exception is a change
+        // that only removes the mark, which takes the table back from the catalog.
         if self.properties.contains_key(REGISTERED_AS.key)
             && table.metadata().properties().contains_key(REGISTERED_AS.key)
             && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
@@ -97,17 +99,19 @@ impl Alter {
         self
     }
 
-    /// Drops a column. One added later under the same name is a new column, and starts empty.
+    /// Drops a column. A column that is added later under the same name is new, and does not get
+    /// the old values.
     pub fn drop_column(self, name: impl Into<String>) -> Self {
         self.change(ColumnChange::Drop(name.into()))
     }
 
-    /// Renames a column. For a nested one, `new_name` is the last level only.
+    /// Renames a column. For a nested column, `new_name` is only the last part of the path.
     pub fn rename_column(self, name: impl Into<String>, new_name: impl Into<String>) -> Self {
         self.change(ColumnChange::Rename(name.into(), new_name.into()))
     }
 
-    /// Puts a column after another in the same struct, or, with `None`, first.
+    /// Moves a column to just after the column `after`, which must be in the same struct. If
+    /// `after` is `None`, the column becomes the first.
     pub fn move_column(self, name: impl Into<String>, after: Option<&str>) -> Self {
         self.change(ColumnChange::Move(name.into(), after.map(Into::into)))
     }
@@ -123,7 +127,8 @@ impl Alter {
         self.change(ColumnChange::MakeOptional(name.into()))
     }
 
-    /// Sets or clears the value that later writes store where their input lacks the column (v3).
+    /// Sets or clears the column's write default: the value that later writes store if their input
+    /// lacks the column. Needs format version 3.
     pub fn set_default(self, name: impl Into<String>, value: Option<&str>) -> Self {
         self.change(ColumnChange::SetDefault(name.into(), value.map(Into::into)))
     }
@@ -145,7 +150,8 @@ impl Alter {
         Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Chooses the curve along which compaction clusters rows.
+    /// Chooses the space-filling curve, Hilbert or Z-order, by which compaction orders rows when it
+    /// clusters them.
     pub fn cluster_curve(self, curve: Curve) -> Self {
         Self { curve: Some(curve), ..self }
     }
@@ -162,7 +168,7 @@ impl Alter {
         self
     }
 
-    /// Raises the format version. There is no way back.
+    /// Raises the format version. It cannot be lowered again.
     pub fn format_version(self, version: FormatVersion) -> Self {
         Self { format_version: Some(version), ..self }
     }
@@ -237,14 +243,15 @@ impl Alter {
             apply(&|it| change_clustering(it, self.cluster_by.as_deref(), self.curve))?;
         }
         for (key, value) in &self.properties {
-            // Skip the spelling check when removing a key that the table has, so that a misspelt
-            // key can be removed.
+            // Check each key's spelling, unless the table has the key and it is being removed. That
+            // exception lets the user remove a misspelt key.
             if value.is_some() || !metadata.properties().contains_key(key) {
                 properties::check_key(key)?;
             }
         }
-        // Growler ignores `gc.enabled=false` while `GC_DISABLED_BY` says that `adopt` set it. The
-        // user is now changing `gc.enabled`, so remove that note and let Growler obey the setting.
+        // Adopting existing Parquet files can set `gc.enabled=false`, along with the marker
+        // `GC_DISABLED_BY`. Growler ignores `gc.enabled=false` while that marker is there. The user
+        // is now changing `gc.enabled`, so remove the marker to make Growler obey the user.
         if self.properties.contains_key(GC_ENABLED.key) {
             self.properties.entry(GC_DISABLED_BY.key.to_owned()).or_insert(None);
         }

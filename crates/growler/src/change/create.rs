@@ -16,8 +16,9 @@ use crate::catalog::{CatalogTable, Options};
 use crate::commit::TableOperations;
 use crate::io::Context;
 
-/// The default properties of a new table. They turn on the deletion of old metadata files: each
-/// file lists every snapshot, so their total size would grow with the square of the commit count.
+/// The default properties of a new table. They turn on the deletion of old metadata files. Each
+/// metadata file lists every snapshot, so keeping them all would take space that grows with the
+/// square of the number of commits.
 const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
     (properties::PARQUET_CODEC.key, "zstd"),
     (properties::DELETE_OLD_VERSIONS.key, "true"),
@@ -67,7 +68,8 @@ impl CreateTable {
         }
     }
 
-    /// Opens the table if it already exists, without applying this builder's schema or properties.
+    /// Makes the builder open the table if it already exists. The builder's schema and properties
+    /// are then not applied.
     pub(crate) fn or_open(self) -> Self {
         Self { open_existing: true, ..self }
     }
@@ -93,19 +95,20 @@ impl CreateTable {
         self
     }
 
-    /// Puts the files of a catalog's table in this folder, in place of one that the catalog picks.
+    /// Sets the folder for the table's files. This is only for a table in a catalog. By default the
+    /// catalog chooses the folder.
     pub fn location(self, location: impl Into<String>) -> Self {
         Self { location: Some(location.into()), ..self }
     }
 
-    /// Replaces the schema, and makes the creation fail rather than open a table that exists.
+    /// Replaces the schema, and undoes `or_open`, so that creation fails if the table exists.
     pub(crate) fn must_create_with(self, schema: Schema) -> Self {
         Self { schema: schema.into(), open_existing: false, ..self }
     }
 
-    /// Sets the options for reaching the table. If the table is being created in a catalog, it
-    /// keeps that catalog, the catalog's stores, and any connection properties that `options` does
-    /// not set.
+    /// Sets the options for reaching the table. If the table is being created in a catalog, that
+    /// catalog and its stores are kept. The catalog's connection properties are kept too, except
+    /// those that `options` sets.
     pub fn options(self, options: Options) -> Self {
         Self { options: options.inherit_catalog(self.options), ..self }
     }
@@ -124,8 +127,9 @@ impl CreateTable {
         let mut table = CatalogTable::locate(&self.table, &self.options, self.options.context()?)?;
         let location = table.new_location(self.location.as_deref())?;
         let metadata = self.metadata(location, table.context());
-        // Try to open first if creating could fail before it finds that the table exists: a catalog
-        // may deny the user the right to create, or the settings for a new table may be invalid.
+        // Try to open the table first in the two cases where creating it could fail with an error
+        // other than "already exists". A catalog may deny the user the right to create tables, or
+        // the settings for a new table may be invalid.
         if self.open_existing && (table.is_named() || metadata.is_err()) {
             match TableOperations::open(&self.table, self.options.clone()).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}

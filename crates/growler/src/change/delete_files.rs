@@ -1,4 +1,5 @@
-//! Merge-on-read: position delete files in v2, deletion vectors in v3.
+//! Writing the delete files of a merge-on-read change: position delete files in v2, and deletion
+//! vectors in v3.
 
 use std::sync::Arc;
 
@@ -92,7 +93,8 @@ impl RowChange {
     }
 }
 
-/// Builds a delete file's entry, with the data file's spec and partition, not the current spec.
+/// Builds the manifest entry of a delete file for the data file of `task`. The entry takes the data
+/// file's partition and spec, even if that spec is no longer the table's current one.
 fn delete_file(task: &FileTask, positions: &RoaringTreemap, path: String) -> DataFile {
     let data = task.file();
     let mut file = DataFile::default();

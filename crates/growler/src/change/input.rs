@@ -1,4 +1,5 @@
-//! The rows of a change, which come as Arrow batches or as structs.
+//! The rows that a caller passes to an append, overwrite or upsert, as Arrow batches or as Rust
+//! structs.
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use crate::batch::to_batch;
 use crate::io::failure::WithKind;
 use crate::write::IntoBatches;
 
-/// How many structs are serialised at a time. This runs on the caller's thread, since the structs
-/// may be borrowed.
+/// How many structs are serialised at a time. Serialising runs on the caller's thread, since the
+/// structs may be borrowed.
 const STRUCTS_AT_ONCE: usize = 2048;
 
 pub(super) type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
@@ -35,7 +36,8 @@ mod sealed {
         fn into_input(self) -> Input<'a>;
     }
 
-    /// A change's rows. Structs can become batches only once the table's schema is known.
+    /// The rows to write, not yet converted to batches. Structs can be converted only once the
+    /// table's schema is known.
     pub struct Input<'a>(Box<dyn FnOnce(StructEncoder) -> RowStream<'a> + Send + 'a>);
 
     pub struct Batches<Form>(Form);
@@ -72,12 +74,13 @@ mod sealed {
     }
 }
 
-/// Turns the structs of one call into batches.
+/// Converts the structs that one write call was given to Arrow batches.
 pub(super) struct StructEncoder {
     schema: Arc<Schema>,
     truncate_nanos: bool,
-    /// Whether to end a batch wherever the next row has different fields. An upsert needs this to
-    /// distinguish a missing field from null, since a batch can only omit a whole column.
+    /// Whether to start a new batch whenever a row has different fields from the row before it. An
+    /// upsert must tell a missing field from a null one, and a batch can omit a field only for all
+    /// of its rows.
     splits_by_fields: bool,
     rows_before: u64,
     has_ended: bool,
@@ -122,7 +125,7 @@ impl StructEncoder {
     }
 }
 
-/// Adds to `ids` the columns and struct fields that `row` has a key for.
+/// Adds to `ids` the id of each column and nested struct field that is present in `row`.
 fn given_fields(fields: &[Field], row: &serde_json::Value, ids: &mut Vec<i32>) -> Result<()> {
     for (name, value) in row.as_object().into_iter().flatten() {
         let Some(position) = Schema::position(fields, name)? else { continue };

@@ -1,4 +1,5 @@
-//! The ways to change a table. Each works out files and updates, and hands them to `commit`.
+//! The operations that change a table, such as appends, deletes, upserts and schema changes. Each
+//! works out its files and metadata updates, and passes them to the `commit` module.
 
 mod alter;
 mod create;

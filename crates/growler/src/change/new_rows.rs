@@ -1,4 +1,6 @@
-//! Looking at some columns of a change's new rows, whether they come as batches or as files.
+//! Inspecting chosen columns of the rows that a write adds, for example to check them against an
+//! overwrite's filter. The rows may come as Arrow batches or as data files that are already
+//! written.
 
 use std::sync::Arc;
 
@@ -17,13 +19,13 @@ pub(super) struct NewRows<'a> {
     /// The columns that were asked for, in that order.
     pub(super) columns: &'a [ArrayRef],
     pub(super) count: usize,
-    /// The number of input rows before this batch; none for rows that are read back from files.
+    /// The number of input rows before this batch. `None` if the batch was read back from a file.
     pub(super) rows_before: Option<u64>,
 }
 
 impl RowChange {
-    /// Writes `batches`, and passes `columns` of every new row to `inspect`. Rows in files that
-    /// were already added to the snapshot are read back and inspected too.
+    /// Writes `batches`, and calls `inspect` with the chosen `columns` of every new row. Rows in
+    /// files that were already added to the snapshot are read back and inspected too.
     pub(super) async fn append_inspected(
         &mut self,
         batches: RowStream<'_>,
@@ -86,7 +88,8 @@ pub(super) fn describe_row<'a>(
     values.collect::<Vec<_>>().join(", ")
 }
 
-/// The ids of the outermost columns and struct fields that `given` lacks.
+/// Returns the ids of the columns and nested struct fields that are in `fields` but not in `given`.
+/// If a whole struct is missing, only the struct's own id is returned.
 pub(super) fn missing_fields(fields: &[Field], given: &Fields) -> Result<Vec<i32>> {
     let mut types = vec![None; fields.len()];
     for (index, column) in given.iter().enumerate() {

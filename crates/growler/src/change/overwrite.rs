@@ -1,4 +1,4 @@
-//! Deleting and overwriting by filter.
+//! Deleting or overwriting the rows that match a filter.
 
 use growler_format::{Error, FieldPath, Result};
 use growler_plan::{Filter, Predicate};
@@ -39,8 +39,8 @@ impl RowChange {
     }
 }
 
-/// Fails at the first of `rows` that `filter` does not match. `paths` lists the columns in `rows`,
-/// which are those that the filter reads.
+/// Fails at the first row in `rows` that does not match `filter`. `rows` holds only the columns
+/// that the filter reads, and `paths` lists those columns in the same order.
 fn check_match(filter: &Predicate, paths: &[FieldPath], rows: NewRows<'_>) -> Result<()> {
     let column = |id: i32| {
         let position = paths.iter().position(|path| path.field.id == id);

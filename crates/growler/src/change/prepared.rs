@@ -1,4 +1,4 @@
-//! A commit as a value, before it is sent.
+//! A prepared commit: one that the caller can inspect before it is sent to the catalog.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::commit::Commit;
 /// A commit whose files are all written, but which has not been sent to the catalog.
 ///
 /// Inspect it, and then [commit](Self::commit) it or [send it yourself](Self::into_request).
-/// Dropping it removes its files.
+/// Dropping a `PreparedCommit` deletes the files that were written for it.
 ///
 /// ```
 /// # #[tokio::main]
@@ -49,12 +49,13 @@ impl PreparedCommit {
         self.transaction.pending.request()
     }
 
-    /// The table as it would be afterwards.
+    /// The table's metadata as it would be after the commit.
     pub fn metadata(&self) -> &Arc<TableMetadata> {
         self.transaction.pending.staged_metadata()
     }
 
-    /// The snapshot that it would make, and the rows and files that it would add and remove.
+    /// The snapshot that the commit would make, and the rows and files that it would add and
+    /// remove.
     pub fn outcome(&self) -> &Commit {
         &self.outcome
     }
@@ -65,8 +66,9 @@ impl PreparedCommit {
         self.transaction.commit().await
     }
 
-    /// Returns the request for the caller to send. The commit's files are kept. If it never lands,
-    /// they become orphans, which [`Table::clean`](crate::Table::clean) removes.
+    /// Returns the request, for the caller to send to the catalog. The commit's files are kept. If
+    /// the commit never lands, they become orphan files, which
+    /// [`Table::clean`](crate::Table::clean) removes.
     pub fn into_request(self) -> TableCommit {
         self.transaction.pending.keep_files();
         self.request()

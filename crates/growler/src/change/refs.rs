@@ -1,4 +1,4 @@
-//! Branches and tags.
+//! Creating branches and tags, and moving a branch by a fast-forward, a rollback or a reset.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ pub struct UndoneCommits {
 }
 
 impl Transaction {
-    /// Tags the transaction's branch as it stands after the steps so far.
+    /// Creates a tag at the head of the transaction's branch, including the transaction's changes
+    /// so far.
     pub async fn create_tag(&mut self, name: &str) -> Result<()> {
         let branch = self.branch.clone();
         self.update(|metadata| {
@@ -84,8 +85,8 @@ impl<'a> RefMove<'a> {
         branch: &'a str,
         snapshot_id: i64,
     ) -> Result<Self> {
-        // Before its first commit, main has no head and so no commits to lose. Use the target as
-        // its head, so that every check passes.
+        // Before its first commit, the main branch has no head, and so no commits to lose. Treat
+        // the target as the head in that case, so that every check passes.
         let head = NewSnapshot::head(metadata, branch)?.map_or(snapshot_id, |it| it.snapshot_id);
         let head = metadata.snapshot(head)?;
         let target = metadata.snapshot(snapshot_id)?;

@@ -1,4 +1,7 @@
-//! Replanning a transaction's changes after a compaction has moved the rows that they remove.
+//! Replanning a transaction that conflicts only with a compaction.
+//!
+//! A compaction moves rows to new files. So each step of the transaction that removes rows, such as
+//! a delete or an upsert, has to find its rows again in the table's new version.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +12,9 @@ use super::row_change::{Removal, RowChange};
 use crate::commit::{Change, ClaimScope, Commit, lost_to_compaction};
 use crate::write::WriteOptions;
 
-/// The most times that a change is planned. Growler's writers wait for a claim, so only writers
-/// that ignore claims can cause this many conflicts.
+/// The most times that a transaction is planned. After repeated conflicts it leaves a claim, a file
+/// that asks other Growler writers to wait. So only writers that ignore claims can cause this many
+/// conflicts.
 const MOST_PLANS: u32 = 20;
 
 /// Whether to commit a transaction or only prepare it.
@@ -24,12 +28,13 @@ pub(super) enum Goal {
 pub(super) struct Replay {
     pub(super) removal: Removal,
     pub(super) options: WriteOptions,
-    /// How many of the snapshot's first added files hold only the step's input. Replanning keeps
-    /// those files and discards the others.
+    /// The number of data files that hold only the step's input rows. They come first among the
+    /// snapshot's added files. Replanning keeps them, and discards the added files after them.
     pub(super) input_files: usize,
 }
 
-/// The replays of a transaction's steps, by the position of their change.
+/// A `Replay` for each step that removes rows, keyed by the step's index in the transaction's list
+/// of changes.
 #[derive(Default)]
 pub(super) struct Replays {
     steps: BTreeMap<usize, Replay>,
@@ -39,9 +44,9 @@ pub(super) struct Replays {
 
 impl Replays {
     pub(super) fn add(&mut self, position: usize, replay: Replay) {
-        // Give up on replanning if this step removes rows by position, which cannot be found again.
-        // Also give up if several upserts, whose replays keep their input, would together hold more
-        // than a quarter of the memory budget.
+        // Give up on replanning if this step removes rows by position, since those rows cannot be
+        // found again. Also give up if the replays of several upserts would together take more than
+        // a quarter of the memory budget. (An upsert's replay keeps its input rows.)
         let held: usize = self.steps.values().map(|it| it.removal.input_bytes()).sum();
         let own = replay.removal.input_bytes();
         self.is_incomplete |= matches!(replay.removal, Removal::Named(_))
@@ -80,8 +85,9 @@ impl Transaction {
             plans += 1;
             self.pending.rebase().await?;
             self.replan().await.map_err(|error| match error.kind() {
-                // A file of the new version is already gone, as after another compaction and an
-                // expiry. Report the conflict, which explains more than the missing file does.
+                // A file of the new version is already gone, for example after another compaction
+                // and a snapshot expiry. Report the conflict, which tells the user more than "not
+                // found" would.
                 ErrorKind::NotFound => conflict,
                 _ => error,
             })?;

@@ -1,4 +1,5 @@
-//! What deletes, overwrites and upserts share: finding rows, and taking them out of their files.
+//! The code that deletes, overwrites and upserts share: finding the rows to remove, and removing
+//! them by rewriting data files or by writing delete files.
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ use crate::read::Batches;
 use crate::scan::Scan;
 use crate::write::{FileWriter, WriteOptions};
 
-/// The kinds of change that remove rows. Each has its own table properties and conflict rules.
+/// The kinds of change that remove rows. The kind decides which table properties and conflict rules
+/// apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Command {
     Delete,
@@ -61,31 +63,34 @@ pub(super) struct MatchedFile {
 }
 
 pub(super) enum MatchedRows {
-    /// Every live row, of which there are this many.
+    /// Every live row in the file. The number is their count.
     All(u64),
     /// The live rows at these positions.
     At(RoaringTreemap),
 }
 
-/// In v3, the first row id and sequence number that a transaction may assign. If the commit is
-/// retried, it assigns different values, so data files must store only values below these limits.
+/// For v3 row lineage: the first row id and the first sequence number that the transaction may
+/// assign. Values from these limits up can change if the commit is retried, so a rewritten data
+/// file must store only values below the limits.
 #[derive(Clone, Copy)]
 pub(super) struct LineageLimits {
     pub(super) row_id: i64,
     sequence_number: i64,
 }
 
-/// The rows that a step removes, stated so that they can be found in any version of the table.
+/// The rows that one step of a transaction removes. Except for `Named`, the description lets the
+/// rows be found again in a later version of the table.
 pub(super) enum Removal {
     Matching(Filter, Command),
     Partitions(Replacement),
     Keys(Arc<UpsertInput>),
-    /// Positions are valid in one version only, so these rows cannot be found again.
+    /// Rows given by file and position. Positions are valid in only one version of the table, so
+    /// these rows cannot be found again.
     Named(NamedRows),
 }
 
 impl Removal {
-    /// The size of the input rows that the removal keeps in memory or on disk.
+    /// The size of an upsert's buffered input rows, in memory or on disk. 0 for other removals.
     pub(super) fn input_bytes(&self) -> usize {
         if let Self::Keys(input) = self { input.bytes } else { 0 }
     }
@@ -97,7 +102,7 @@ pub(super) struct RowChange {
     pub(super) metadata: Arc<TableMetadata>,
     pub(super) options: WriteOptions,
     pub(super) snapshot: NewSnapshot,
-    /// The table before the transaction.
+    /// The table's metadata before the transaction's first step.
     origin: Arc<TableMetadata>,
 }
 
@@ -112,7 +117,8 @@ impl RowChange {
         }
     }
 
-    /// Writes a step's input, or buffers it for an upsert, and returns what the step removes.
+    /// Writes a step's new rows to data files, and returns a description of the rows that the step
+    /// removes. An upsert's new rows are only buffered here, and are written later.
     pub(super) async fn take_input(
         &mut self,
         step: Step,
@@ -154,7 +160,7 @@ impl RowChange {
         Ok(())
     }
 
-    /// Adds data files, and returns the number of their rows.
+    /// Writes `batches` to data files, adds the files to the snapshot, and returns the row count.
     pub(super) async fn write(
         &mut self,
         schema: Arc<Schema>,
@@ -180,7 +186,7 @@ impl RowChange {
         if self.metadata.refs().contains_key(branch) { scan.reference(branch) } else { scan }
     }
 
-    /// Runs `search` on several files at a time, and keeps what it finds.
+    /// Runs `search` on each task, several at a time, and collects the results that are `Some`.
     pub(super) async fn search<T: Send, F>(
         &self,
         tasks: Vec<FileTask>,
@@ -240,7 +246,8 @@ impl RowChange {
         self.scan().read_paths(columns.into_iter().chain(position.map(Into::into)).collect(), task)
     }
 
-    /// Removes the matched rows. If that drops a data file, its remaining rows go to new files.
+    /// Removes the matched rows. If that removes a data file which also has other rows, writes
+    /// those rows to new files.
     pub(super) async fn remove_and_rewrite(
         &mut self,
         matched: Vec<MatchedFile>,
@@ -251,9 +258,11 @@ impl RowChange {
         self.write(self.rewrite_schema(), survivors).await.map(drop)
     }
 
-    /// Removes the matched rows, which were found by reading `scope`. Returns the remaining rows of
-    /// the data files that it drops, for the caller to write again. They have the columns of
-    /// [`RowChange::rewrite_schema`].
+    /// Removes the matched rows. `scope` describes what was read to find them, for the conflict
+    /// check.
+    ///
+    /// Returns the unmatched rows of the data files that were removed, which the caller must write
+    /// again. The returned rows have the columns of [`RowChange::rewrite_schema`].
     pub(super) async fn remove(
         &mut self,
         matched: Vec<MatchedFile>,
@@ -305,7 +314,7 @@ impl RowChange {
         Ok(stream::iter(survivors.collect::<Vec<_>>()).flatten().boxed())
     }
 
-    /// The table's columns and, in v3, those that carry a row's lineage to its new file.
+    /// The schema for rewritten rows: the table's columns and, in v3, the row lineage columns.
     pub(super) fn rewrite_schema(&self) -> Arc<Schema> {
         let lineage =
             reserved::lineage_columns().into_iter().filter(|_| self.lineage_limits().is_some());
@@ -322,7 +331,7 @@ impl RowChange {
     }
 }
 
-/// The positions in a batch from [`RowChange::read`].
+/// Returns each row's position in its data file. `batch` must come from [`RowChange::read`].
 pub(super) fn row_positions(batch: &RecordBatch) -> impl Iterator<Item = u64> {
     let positions = batch.column(batch.num_columns() - 1).as_primitive::<Int64Type>();
     positions.values().iter().map(|position| *position as u64)

@@ -14,8 +14,9 @@ use crate::commit::Scope;
 /// Adds files and removes rows in one snapshot, as an engine's `UPDATE` or `MERGE` does.
 ///
 /// Find the rows with a scan, and give the delta to [`Transaction::row_delta`] on that scan's
-/// transaction. The commit fails with [`ErrorKind::Conflict`] if another writer has since changed
-/// those rows or, under serializable isolation, added a row that matches the conflict filter.
+/// transaction. The commit fails with [`ErrorKind::Conflict`] if another writer has changed those
+/// rows since the scan. Under serializable isolation, it also fails if another writer has added a
+/// row that matches the conflict filter.
 ///
 /// ```
 /// use growler::{IsolationLevel, RowDelta, RowLevelMode, RowPositions, Table, TryStreamExt};
@@ -111,7 +112,7 @@ impl RowDelta {
     }
 }
 
-/// Rows of a table, as a scan's columns `_file` and `_pos` name them.
+/// A set of rows, each identified by the `_file` and `_pos` values that a scan returns for it.
 #[derive(Clone, Debug, Default)]
 pub struct RowPositions(BTreeMap<String, RoaringTreemap>);
 
@@ -130,19 +131,20 @@ impl RowPositions {
     }
 }
 
-/// The rows that a change removes, as the caller specified them.
+/// The kind of a change to rows, with the caller's arguments that say which rows it removes.
 #[derive(Debug)]
 pub(crate) enum Step {
     Append,
     Overwrite(Filter),
-    /// Replaces partitions of the given grain, or else of the table's current spec.
+    /// Replaces the partitions in which the input has rows. The partitions are defined by the given
+    /// partition fields, or by the table's current spec if none are given.
     OverwritePartitions(Option<PartitionBy>),
     Delete(Filter),
     Upsert(Vec<String>),
     Named(NamedRows),
 }
 
-/// The rows that the caller of a [`RowDelta`] has found, and how they are to be removed.
+/// The rows that a [`RowDelta`] removes, and its settings for removing them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NamedRows {
     rows: RowPositions,
@@ -191,8 +193,8 @@ impl RowChange {
             return Err(Error::invalid(format!("the file has no row {last}")).in_file(path));
         }
         let live = self.positions(task.clone()).await?;
-        // If the delta adds rows, they may be updates of the rows that it removes. Updating a row
-        // that is already deleted would bring it back, so that is a conflict.
+        // Removing a row that is already deleted is a conflict if the delta also adds rows. One of
+        // the added rows may be an update of the deleted row, and would bring that row back.
         if let Some(position) = (positions - &live).min().filter(|_| adds_rows) {
             let message = format!("the file has no live row at position {position}");
             return Err(Error::new(ErrorKind::Conflict, message).in_file(path));

@@ -1,4 +1,4 @@
-//! A new table's schema, from a Rust type or from sample rows.
+//! Deriving a new table's schema from a Rust type or from sample rows.
 
 use growler_format::{Result, Schema};
 use serde::Serialize;
@@ -44,8 +44,8 @@ impl TableSchema {
     /// Builds a schema with an optional column for each field in `samples`, and with the columns
     /// declared in `types`.
     ///
-    /// Use this for types whose fields can be seen only in a value: a struct with
-    /// `#[serde(flatten)]`, a tagged enum whose fields are the columns, and JSON objects.
+    /// Use this when the fields cannot be learnt from the Rust type alone: for a struct with
+    /// `#[serde(flatten)]`, for a tagged enum whose fields are the columns, or for JSON objects.
     pub fn of_rows<T: Serialize>(samples: &[T], types: &str) -> Result<Self> {
         schema_of_rows(samples, &declared_columns(types)?).map(Self::from)
     }

@@ -1,4 +1,4 @@
-//! The steps of a transaction that change rows.
+//! The methods of `Transaction` that change rows: appends, overwrites, deletes and upserts.
 
 use growler_format::{Error, Result};
 use growler_plan::Filter;
@@ -58,13 +58,14 @@ impl Transaction {
         self.change_rows(step, Vec::new(), rows.into_input())
     }
 
-    /// Appends the files that [`Writer::finish`](crate::Writer::finish) gave, in any task or
-    /// process.
+    /// Appends files returned by [`Writer::finish`](crate::Writer::finish). The writer may have run
+    /// in another task or process.
     ///
-    /// The files are kept if the commit fails, so they can be appended again. That is safe even
-    /// after an unknown outcome: the new commit fails with
-    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an earlier one added any of the files,
-    /// and with [`NotFound`](crate::ErrorKind::NotFound) if a file is gone.
+    /// The files are kept if the commit fails, so they can be appended again. That is safe even if
+    /// the first commit's outcome is unknown. The new commit fails with
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if an earlier commit added any of the
+    /// files. It fails with [`NotFound`](crate::ErrorKind::NotFound) if one of the files no longer
+    /// exists.
     pub fn append_files(&mut self, files: WrittenFiles) -> Result<()> {
         self.check_usable()?;
         let origin = self.pending.origin().clone();
@@ -120,11 +121,12 @@ impl Transaction {
     /// Adds a [`RowDelta`]. The transaction must come from
     /// [the scan](crate::Scan::transaction) that the delta was worked out from.
     ///
-    /// A compaction of the removed rows' files is a conflict too, since only the caller can find
-    /// the rows again. [`lost_to_compaction`](crate::lost_to_compaction) tells that case apart.
+    /// The commit also fails with a conflict if a compaction has rewritten a file that the delta
+    /// removes rows from, since only the caller can find those rows again.
+    /// [`lost_to_compaction`](crate::lost_to_compaction) tells that conflict from others.
     pub fn row_delta(&mut self, delta: RowDelta) -> impl Future<Output = Result<()>> {
-        // Only the scan's own transaction checks for conflicts from the scan's version on. Any
-        // other would miss the commits made between the scan and its own start.
+        // A transaction that comes from the scan checks every commit since the scan for conflicts.
+        // Any other transaction would miss the commits between the scan and its own start.
         let step = (self.is_from_scan)
             .then(|| self.change_rows(Step::Named(delta.named), delta.added, Input::none()));
         async move {

@@ -1,4 +1,4 @@
-//! Several changes in one commit.
+//! Transactions, which make several changes to a table in one commit. Each change is called a step.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,10 +29,11 @@ impl Scan {
     }
 }
 
-/// Changes that land in one commit. Each step sees the earlier steps, and nobody else sees any of
-/// them until [`Transaction::commit`]. A step that returns an error is left out, and the earlier
-/// ones stay. If a step is cancelled, for example by a time-out, the transaction can only be
-/// aborted.
+/// Several changes, called steps, that land in one commit. Each step sees the earlier steps. Nobody
+/// else sees any of them until [`Transaction::commit`].
+///
+/// A step that returns an error is left out, and the earlier steps stay. If a step is cancelled,
+/// for example by a time-out, the transaction can only be aborted.
 ///
 /// The steps do what the [`Table`](crate::Table) methods of the same names do.
 #[must_use = "nothing changes until the transaction is committed"]
@@ -44,7 +45,7 @@ pub struct Transaction {
     checkpoints: CheckpointChanges,
     snapshot_properties: BTreeMap<String, String>,
     pub(super) replays: Replays,
-    /// Why the transaction can only be aborted.
+    /// If set, the transaction can only be aborted, and this is the reason.
     failure: Option<&'static str>,
     /// Whether the first step starts from a scan's version, and not from the latest one.
     pub(super) is_from_scan: bool,
@@ -80,7 +81,8 @@ impl Transaction {
         Self { options, ..self }
     }
 
-    /// Moves a checkpoint with the commit. See [`Write::checkpoint`](crate::Write::checkpoint).
+    /// Sets a checkpoint, a named value such as a queue offset, as part of the commit. See
+    /// [`Write::checkpoint`](crate::Write::checkpoint).
     pub fn checkpoint(
         &mut self,
         name: impl Into<String>,
@@ -94,14 +96,15 @@ impl Transaction {
         });
     }
 
-    /// Removes a checkpoint with the commit, whatever its value. It need not be set.
+    /// Removes a checkpoint as part of the commit, whatever its value. It is not an error if the
+    /// checkpoint does not exist.
     pub fn remove_checkpoint(&mut self, name: impl Into<String>) {
         self.checkpoints.remove(name.into());
     }
 
-    /// Accepts the last saved checkpoint values when the true ones are unknown, because another
-    /// engine has expired the history. They are right unless the table was rolled back or replaced
-    /// after Growler saved them.
+    /// Tells the commit to use the checkpoint values that Growler last saved, if the true values
+    /// are unknown. They can become unknown when another engine expires snapshots. The saved values
+    /// are right unless the table was rolled back or replaced after they were saved.
     pub fn confirm_checkpoints(&mut self) {
         self.checkpoints.is_confirmed = true;
     }
@@ -115,9 +118,10 @@ impl Transaction {
     /// Makes the changes visible.
     ///
     /// If other writers have committed meanwhile, the changes are checked for conflicts and applied
-    /// to the new version. If a compaction has moved their rows, they are planned again. A real
-    /// conflict fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict), and names the other
-    /// writer's snapshot.
+    /// to the new version. If a compaction has rewritten the files that the changes remove rows
+    /// from, the changes are planned again. A real conflict fails with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict), and the error names the other writer's
+    /// snapshot.
     pub async fn commit(mut self) -> Result<Commit> {
         let outcome = self.finish(Goal::Commit).await;
         self.pending.abort().await;
@@ -154,7 +158,8 @@ impl Transaction {
     }
 
     /// Adds the checkpoints to the transaction's last snapshot on its branch, so that a tag of that
-    /// snapshot gets both rows and checkpoints. Adds an empty snapshot if there is none.
+    /// snapshot gets both rows and checkpoints. If the transaction has no such snapshot, adds an
+    /// empty one to carry the checkpoints.
     async fn attach_checkpoints(&mut self) -> Result<()> {
         if self.checkpoints.is_empty() {
             return Ok(());
@@ -194,8 +199,9 @@ impl Transaction {
         self.pending.changes.push(Change::Snapshot(Box::new(snapshot)));
     }
 
-    /// Returns the table as the next step sees it. With `needs_latest`, the first step loads the
-    /// latest version, unless the transaction comes from a scan.
+    /// Returns the table's metadata as the next step sees it. Before the first step, `needs_latest`
+    /// makes this method load the latest version. A transaction that comes from a scan starts from
+    /// the scan's version regardless.
     pub(super) async fn current_metadata(
         &mut self,
         needs_latest: bool,
@@ -236,7 +242,8 @@ impl Transaction {
         Ok(())
     }
 
-    /// Adds a step with the updates that `work_out` returns for the table as it now stands.
+    /// Adds a step that changes only metadata. `work_out` gets the metadata after the steps so far,
+    /// and returns the step's updates.
     pub(crate) async fn update(
         &mut self,
         work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
@@ -246,8 +253,9 @@ impl Transaction {
         self.end_step(updates)
     }
 
-    /// Adds a step that changes rows. The step begins here and not at the first poll, so that
-    /// dropping the future unpolled counts as a cancellation: its rows are lost in that case too.
+    /// Adds a step that changes rows. The step begins at this call, not at the future's first poll.
+    /// So dropping the future unpolled counts as a cancellation, since that also loses the step's
+    /// rows.
     pub(super) fn change_rows(
         &mut self,
         step: Step,
@@ -263,9 +271,9 @@ impl Transaction {
         }
     }
 
-    /// Runs one step that changes rows. It starts from the latest version, unless it is an append
-    /// that adds no columns and that no step can follow. Such an append can be committed on any
-    /// version.
+    /// Runs one step that changes rows. A transaction's first step normally loads the latest
+    /// version. A lone append that adds no columns skips the load, since it can be committed on top
+    /// of any version.
     pub(super) async fn run_step(
         &mut self,
         step: Step,

@@ -1,4 +1,4 @@
-//! One change to rows, in a commit of its own.
+//! The builder for a single append, overwrite, delete or upsert, which gets a commit of its own.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -8,7 +8,8 @@ use super::{Input, Step, Transaction};
 use crate::commit::{Commit, TableOperations};
 use crate::write::WriteOptions;
 
-/// A change to rows that is about to happen. Awaiting it gives the [`Commit`].
+/// An append, overwrite, delete or upsert that has not run yet. Awaiting it runs the change, and
+/// returns the [`Commit`].
 #[must_use = "nothing is written until this is awaited"]
 pub struct Write<'a> {
     transaction: Transaction,
@@ -31,13 +32,15 @@ impl<'a> Write<'a> {
         Self { transaction: self.transaction.branch(name), ..self }
     }
 
-    /// Commits only if the checkpoint called `name` is still `expected`, and moves it to `value` in
-    /// the same commit.
+    /// Commits only if the checkpoint called `name` still has the value `expected`, and sets it to
+    /// `value` in the same commit. A checkpoint is a named value that is stored with a branch.
     ///
-    /// With a queue offset as the value, each message is stored exactly once: after a crash
-    /// [`Table::checkpoint`](crate::Table::checkpoint) says where to go on, and a writer that has
-    /// been overtaken gets [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). A commit that adds
-    /// rows must give one of its checkpoints a new value.
+    /// With a queue offset as the value, each message is stored exactly once. After a crash,
+    /// [`Table::checkpoint`](crate::Table::checkpoint) returns the offset to resume from. If
+    /// another writer has changed the checkpoint first, the commit fails with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict).
+    ///
+    /// A commit that has checkpoints and adds rows must give at least one checkpoint a new value.
     pub fn checkpoint(
         mut self,
         name: impl Into<String>,
@@ -54,7 +57,7 @@ impl<'a> Write<'a> {
         self
     }
 
-    /// Does all the work, but stores nothing, and tells what the commit would do.
+    /// Runs the change without storing anything, and returns what the commit would do.
     pub async fn dry_run(mut self) -> Result<Commit> {
         self.transaction.options.discard = true;
         self.transaction.run_step(self.step, Vec::new(), self.rows, false).await?;

@@ -9,19 +9,21 @@ use crate::change::{Transaction, WrittenFiles};
 use crate::commit::{Commit, NewSnapshot, TableOperations};
 use crate::write::{FileWriter, WriteOptions, Written};
 
-/// Takes rows bit by bit, and commits them together. It can be used again after a commit.
+/// Accepts rows over many calls, and commits them together. It can be used again after a commit.
 ///
 /// Rows are not durable until [`Writer::commit`] returns. Dropping the writer discards them.
 ///
-/// If a call is cancelled or fails, the rows since the last commit are lost, unless the failure was
-/// only that its rows do not fit the table. After such a loss every call fails until
-/// [`Writer::abort`], so that no commit or checkpoint can silently skip those rows.
+/// If a call is cancelled or fails, all rows since the last commit are lost. Every later call then
+/// fails until [`Writer::abort`], so that no commit can silently skip the lost rows.
+///
+/// One failure is harmless: if a call's rows do not fit the table's schema, only that call is
+/// rejected, and the writer stays usable.
 pub struct Writer {
     table: TableOperations,
     options: WriteOptions,
     files: Option<FileWriter>,
-    /// Set when a call starts on rows, and cleared once they are safe. It therefore stays set if
-    /// the call loses them by failing or being cancelled.
+    /// Set when a call starts to handle rows, and cleared when the call has finished without losing
+    /// any. So the flag stays set if the call is cancelled, or fails and loses rows.
     has_lost_rows: bool,
 }
 
@@ -50,7 +52,8 @@ impl Writer {
         StructEncoder::new(self.table.schema(), self.options.truncate_nanos, false)
     }
 
-    /// Writes `batch`. If it does not fit the table, no row is written and the writer stays usable.
+    /// Writes `batch`. If the batch does not fit the table's schema, none of its rows is written
+    /// and the writer stays usable.
     pub fn write(&mut self, batch: RecordBatch) -> impl Future<Output = Result<()>> {
         self.take(Ok(vec![batch]))
     }
@@ -67,8 +70,8 @@ impl Writer {
         self.commit_in(Transaction::new(&self.table)).await
     }
 
-    /// Like [`Writer::commit`], as the last step of `transaction`, which can name a branch or move
-    /// a checkpoint.
+    /// Like [`Writer::commit`], but adds the rows as the last step of `transaction`, and commits
+    /// that. Use it to write to a branch, or to set a checkpoint in the same commit.
     pub async fn commit_in(&mut self, mut transaction: Transaction) -> Result<Commit> {
         let own = self.table.metadata();
         let other = transaction.table.metadata();
@@ -86,7 +89,8 @@ impl Writer {
         Ok(commit)
     }
 
-    /// Stores the rows taken since the last commit, and leaves committing them to the caller.
+    /// Writes the rows taken since the last commit to data files, and returns the files for the
+    /// caller to commit.
     pub async fn finish(&mut self) -> Result<WrittenFiles> {
         let files = self.store().await?.map(|written| {
             written.new_files.release();
@@ -118,8 +122,8 @@ impl Writer {
         }
     }
 
-    /// Finishes the open files. It sets `has_lost_rows`, which the caller clears once it has
-    /// committed or returned them.
+    /// Finishes the open files, and sets `has_lost_rows`. The caller must clear that flag once it
+    /// has committed or returned the files.
     async fn store(&mut self) -> Result<Option<Written>> {
         self.check_usable()?;
         let Some(files) = self.files.take() else { return Ok(None) };

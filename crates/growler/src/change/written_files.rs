@@ -1,4 +1,4 @@
-//! Data files that are written in one place and committed in another.
+//! Data files that one task or process writes, and another commits.
 
 use growler_format::manifest::DataFile;
 use growler_format::{Error, Result, TableMetadata};
@@ -8,16 +8,16 @@ use uuid::Uuid;
 use crate::commit::NewSnapshot;
 use crate::commit::ancestry::Age;
 
-/// Data files that are stored but in no commit yet. It serialises, so that writers in many
-/// processes can hand their files to one [`Transaction`](crate::Transaction).
+/// Data files that are written but not yet committed. This type can be serialised, so that writers
+/// in many processes can hand their files to one [`Transaction`](crate::Transaction).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[must_use = "the rows are not in the table until these files are committed"]
 pub struct WrittenFiles {
     table_uuid: Option<Uuid>,
     files: Vec<DataFile>,
-    /// The table's next sequence number and last update time when the files were written. No older
-    /// snapshot can contain the files.
+    /// The table's next sequence number and its last update time, both taken when the files were
+    /// written. A snapshot from before that point cannot contain the files.
     #[serde(default)]
     written_at: Age,
 }

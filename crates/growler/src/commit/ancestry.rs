@@ -26,14 +26,16 @@ struct Ancestor {
     commits: u64,
 }
 
-/// How a branch's head is related to another snapshot, the target.
+/// How a target snapshot is related to a branch's head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Relation {
-    /// The target has all of the head's commits.
+    /// The target is the head, or a descendant of the head.
     Ahead,
-    /// The head has all of the target's commits, and this many more if that is known.
+    /// The target is an ancestor of the head. Holds the number of commits from the target to the
+    /// head, if known.
     Behind(Option<u64>),
-    /// Each has commits that the other lacks. The number is how many commits only the head has.
+    /// The head and the target each have commits that the other lacks. Holds the number of commits
+    /// that only the head has.
     Diverged(u64),
     /// Too much history has expired to tell.
     Unknown,
@@ -77,7 +79,9 @@ pub(super) async fn has_manifest_of(
     Ok(manifests.iter().any(|manifest| manifest.added_snapshot_id == author))
 }
 
-/// Returns the update, if any, that preserves ancestry once the `expiring` snapshots are gone.
+/// Returns the update, if one is needed, that keeps ancestry known after the `expiring` snapshots
+/// are gone. For each surviving snapshot without a surviving parent, a table property records the
+/// nearest ancestor that does survive.
 pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Result<Option<Update>> {
     let ancestry = Ancestry::new(metadata)?;
     let expiring: HashSet<i64> = expiring.iter().copied().collect();
@@ -116,7 +120,7 @@ impl<'a> Ancestry<'a> {
         Ok(Self { metadata, kept_ancestors })
     }
 
-    /// The snapshot itself, and then its known ancestors from the nearest on.
+    /// Yields the snapshot itself, and then its known ancestors, nearest first.
     fn of(&self, snapshot_id: i64) -> impl Iterator<Item = Ancestor> {
         let step = |from: &Ancestor| {
             let next = self.kept_ancestors.get(&from.snapshot_id).copied().or_else(|| {

@@ -1,4 +1,5 @@
-//! Applying a commit's changes to one version of the table.
+//! One attempt at a commit: applying its changes to one version of the table, in memory. If another
+//! writer commits first, a new attempt applies the same changes to the newer version.
 
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use crate::catalog::TableVersion;
 use crate::index::Effort;
 use crate::io::storage::NewFiles;
 
-/// One step of a commit. It can be staged again on a later version of the table.
+/// One of the changes in a commit. It can be applied again to a later version of the table.
 pub(crate) enum Change {
     /// Adds and removes files.
     Snapshot(Box<NewSnapshot>),
     /// Changes metadata alone.
     Metadata(Vec<Update>),
-    /// Changes metadata alone, with updates that are recomputed for each version.
+    /// Changes metadata alone. The function recomputes the updates for each attempt.
     Derived(Box<Derivation>),
 }
 
@@ -30,7 +31,8 @@ impl Change {
 
 type Derivation = dyn Fn(&TableMetadata) -> Result<Vec<Update>> + Send + Sync;
 
-/// One attempt at a commit: the table as it would be, and the files that only this attempt needs.
+/// One attempt at a commit. It holds the metadata that the table would have afterwards, and tracks
+/// the files that were written for this attempt alone.
 pub(crate) struct Attempt {
     pub(super) table: TableOperations,
     /// The table's metadata when the changes were planned.
@@ -42,9 +44,10 @@ pub(crate) struct Attempt {
     pub(super) new_files: NewFiles,
     /// The attempt's number, counted from 1.
     pub(super) number: u32,
-    /// How many of the commit's changes are in `metadata` and `updates`.
+    /// How many of the commit's changes have been applied to `metadata` and `updates` so far.
     pub(super) staged: usize,
-    /// How far to update the plan index once the attempt has landed, if at all.
+    /// How much work to spend, once the attempt has landed, on updating the plan index (a copy of
+    /// the manifest entries that speeds up scan planning). `None` means no update.
     pub(super) index_effort: Option<Effort>,
 }
 
@@ -72,8 +75,9 @@ impl Attempt {
         self.apply_at(update, self.table.runtime().now_ms())
     }
 
-    /// Applies `update`. If it expires snapshots or changes a ref, this also updates the table
-    /// properties that record checkpoints and ancestry.
+    /// Applies `update`. If it expires snapshots or changes a ref, this method also updates the
+    /// table properties that let snapshot ancestry and checkpoints survive expiry. (A checkpoint is
+    /// a named value, such as a queue offset, that is committed with a branch's rows.)
     pub(super) fn apply_at(&mut self, update: Update, now_ms: i64) -> Result<()> {
         let proven = self.table.proven_ancestors();
         if let Update::RemoveSnapshots { snapshot_ids } = &update {

@@ -1,8 +1,8 @@
-//! Letting a commit that keeps losing races go next.
+//! Claims, which let a writer commit next when it keeps losing races to other writers.
 //!
-//! The loser leaves a claim, which is a small file beside the table's metadata, and other Growler
-//! writers wait while it is there. No guarantee rests on it: a claim that is lost or ignored only
-//! costs another attempt.
+//! The losing writer leaves a claim, which is a small file beside the table's metadata. Other
+//! Growler writers wait while the file is there. Correctness does not depend on claims: a claim
+//! that is lost or ignored only costs another attempt.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 
 const FILE_NAME: &str = ".growler-claim";
-/// One append in this many checks for a claim, so most appends avoid the extra request.
+/// Only one append in this many checks for a claim, so that most appends avoid the extra request.
 const APPENDS_PER_LOOK: i64 = 8;
 const LONGEST_WAIT_OF_APPEND_MS: u64 = 30_000;
 const LONGEST_WAIT_MS: u64 = 300_000;
@@ -23,8 +23,8 @@ const LONGEST_WAIT_MS: u64 = 300_000;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum ClaimScope {
-    /// Only writers that remove files or rows. Appends go ahead, since they cannot force the
-    /// claimant to replan.
+    /// Only writers that remove files or rows. Appends go ahead, since an append cannot force the
+    /// claim's owner to plan its change again.
     Removals,
     Everyone,
 }
@@ -35,7 +35,8 @@ struct Request {
     /// Changes whenever the claim is renewed.
     id: Uuid,
     holds: ClaimScope,
-    /// How long to wait. A duration, not a deadline, so that the writers' clocks need not agree.
+    /// How long other writers should wait. It is a duration rather than a deadline, so that the
+    /// writers' clocks need not agree.
     wait_ms: u64,
 }
 
@@ -51,8 +52,9 @@ impl Claim {
         Self { table: table.clone(), id: None, file: NewFiles::new(table.storage()) }
     }
 
-    /// Asks other writers to wait three times as long as the lost attempt took. That attempt began
-    /// at `lost_attempt_ms`.
+    /// Writes a claim after a commit attempt has lost a race. The claim asks other writers to wait
+    /// three times as long as that attempt took, plus one second. `lost_attempt_ms` is the time at
+    /// which the attempt began.
     pub(crate) async fn make(&mut self, holds: ClaimScope, lost_attempt_ms: i64) {
         let runtime = self.table.runtime();
         let took_ms = u64::try_from(runtime.now_ms() - lost_attempt_ms).unwrap_or(0);
@@ -69,7 +71,8 @@ impl Claim {
         }
     }
 
-    /// Deletes the claim. Where files may not be deleted, an empty file means no claim.
+    /// Deletes the claim file. If the deletion fails, empties the file instead, since an empty file
+    /// counts as no claim.
     async fn clear(&self) {
         let storage = self.table.storage();
         let location = self.location();
@@ -78,7 +81,8 @@ impl Claim {
         }
     }
 
-    /// Waits while another writer has a claim that holds this one back.
+    /// Waits while another writer has a claim that applies to this writer. `removes_files` says
+    /// whether this writer's commit removes files or rows.
     pub(super) async fn give_way(&self, removes_files: bool) {
         let metadata = self.table.metadata();
         let commits = metadata.next_sequence_number().max(metadata.snapshots().len() as i64 + 1);
@@ -97,8 +101,8 @@ impl Claim {
                 ends_ms = request.wait_ms.saturating_add(waited_ms).min(longest_ms);
             }
             if waited_ms >= ends_ms {
-                // The wait is over but the claim is still there. Its writer has died or is too
-                // slow, so delete the claim and go ahead.
+                // The wait is over but the claim is still there. The claim's owner has died or is
+                // too slow, so delete the claim and go ahead.
                 return self.clear().await;
             }
             let pause_ms = (waited_ms / 2).clamp(10, 1000);

@@ -1,5 +1,7 @@
-//! Tracking the names under which catalogs have a table, so that a command run under one name never
-//! deletes files that another name still needs.
+//! Tracking every name under which a table is registered, in any catalog. The names share the
+//! table's files, so a command run under one name must not delete files that another still needs.
+//!
+//! Each name has a record, which is a small file in the table's folder.
 
 mod records;
 mod register;
@@ -23,7 +25,7 @@ struct KnownNames {
 }
 
 impl CatalogTable {
-    /// Describes the table's other names, as far as its folder and this catalog show them.
+    /// Describes the table's other names, as found in its folder's records and in this catalog.
     pub(crate) async fn other_names(&self, current: &TableVersion) -> Result<Vec<String>> {
         if !self.is_named() {
             return Ok(Vec::new());
@@ -36,13 +38,14 @@ impl CatalogTable {
         Ok(names)
     }
 
-    /// Removes the name from the catalog, and records that in the table's folder.
+    /// Drops the table from the catalog, and records the drop in the table's folder.
     pub(crate) async fn drop_name(mut self) -> Result<()> {
         // Ignore a failure to open the table, so that an unreadable table can still be dropped.
         let last = self.open().await.ok();
         self.catalog.drop_table(self.table.name()).await?;
         // Failing to record the drop is safe, so only warn. If the table is registered again, it
-        // will appear to have two names, and will merely keep files that it could have deleted.
+        // will appear to have two names. Growler will then merely keep files that it could have
+        // deleted.
         if let Some(last) = last
             && let Err(error) = self.record_drop(&last).await
         {
@@ -52,8 +55,8 @@ impl CatalogTable {
     }
 
     async fn record_drop(&self, last: &TableVersion) -> Result<()> {
-        // A copied table's metadata has the original's location, so without this check the drop
-        // would be written to the original's records.
+        // Stop if this table is a copy of another table's folder. Its metadata still has the
+        // original's location, so the drop would be written to the original's records.
         check_in_place(last)?;
         let KnownNames { records, own, aliases } = self.known_names(last).await?;
         let is_untracked = records.stored.is_empty() && records.live().next().is_none();
@@ -66,7 +69,8 @@ impl CatalogTable {
         records.write(&Record { state, ..record }).await
     }
 
-    /// Records that this is the table's only name.
+    /// Records the name that the table was opened by as its only name, and marks the records of all
+    /// other names as dropped.
     pub(crate) async fn take_over(&self, current: &TableVersion) -> Result<()> {
         check_in_place(current)?;
         let KnownNames { records, own, aliases } = self.known_names(current).await?;

@@ -1,8 +1,9 @@
 //! The records, in a table's own folder, of the names that catalogs have given it.
 //!
 //! Catalogs know nothing of each other, so the table's folder is the only place where all its names
-//! can be found. Each record is a separate file that only commands on that name write, so no lock
-//! is needed. A record is never deleted: dropping the name changes its state.
+//! can be found. Each name's record is a separate file, written only by commands on that name, so
+//! no lock is needed. A record is never deleted: dropping the name only marks the record as
+//! dropped.
 
 use futures::future::try_join_all;
 use growler_format::properties::{CREATED_AS, CREATED_IN};
@@ -13,12 +14,12 @@ use crate::catalog::FullName;
 use crate::io::failure::WithKind;
 use crate::io::storage::Storage;
 
-/// The id of the record for the name that a table had before any record was written.
+/// The record id for the table's original name: the name that it had before any record existed.
 const FIRST_NAME: &str = "first";
 
 impl FullName {
-    /// Returns the table properties that say that a table was created under this name. They replace
-    /// a record file, so that creating a table stays one atomic step.
+    /// Returns the table properties that say that a table was created under this name. A new table
+    /// gets these properties instead of a record file, so that creating it stays one atomic step.
     pub(crate) fn into_properties(self) -> [(String, String); 2] {
         [(CREATED_IN.key.to_owned(), self.catalog), (CREATED_AS.key.to_owned(), self.table)]
     }
@@ -29,7 +30,7 @@ impl FullName {
     }
 }
 
-/// The record of one name. Renaming the table does not change it.
+/// The record of one name. A rename does not update the record, which keeps the old name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// The name of the record's file, without the suffix.
@@ -39,7 +40,7 @@ pub(crate) struct Record {
     pub(crate) name: Option<FullName>,
     #[serde(flatten)]
     pub(crate) state: State,
-    /// The time at which the user took the table over, declaring this its only name.
+    /// When the user declared this name to be the table's only name, if they did.
     #[serde(rename = "taken-over-ms", skip_serializing_if = "Option::is_none")]
     pub(crate) taken_over_ms: Option<i64>,
 }
@@ -61,8 +62,8 @@ impl Record {
         Self { id: id.to_string(), name, state, taken_over_ms: None }
     }
 
-    /// Builds the record for the name that the table was created under. Its `name` is `None` if the
-    /// table's properties do not give that name.
+    /// Builds the record for the name that the table was created under. The record's `name` is
+    /// `None` if the table's properties do not say what the table was called.
     pub(crate) fn first(metadata: &TableMetadata) -> Self {
         Self::new(FIRST_NAME, FullName::at_creation(metadata), State::Registered)
     }
@@ -109,11 +110,12 @@ impl NameRecords {
         self.stored.iter().chain(&self.implied).filter(|record| record.is_live())
     }
 
-    /// Finds the record of the name `own`, given the table's `aliases` in the same catalog.
+    /// Finds the live record that stands for the name `own`. `aliases` are the table's other names
+    /// in the same catalog.
     ///
-    /// An exact match is best. Next is a record from the same catalog that is not an alias, since a
-    /// renamed table's record keeps the old name. Last is a record without a name, which stands for
-    /// a name that another program gave.
+    /// A record with exactly that name is the first choice. The second is a record from the same
+    /// catalog whose name is not an alias, since a renamed table's record keeps the old name. The
+    /// last is a record without a name, which stands for a name that another program gave.
     pub(super) fn record_of(&self, own: &FullName, aliases: &[FullName]) -> Option<&Record> {
         let closeness = |record: &Record| match &record.name {
             Some(name) if name == own => Some(2),
@@ -132,7 +134,7 @@ impl NameRecords {
         others.map(Record::describe).collect()
     }
 
-    /// The metadata files that were current when names were dropped.
+    /// Returns the metadata file that each dropped name last pointed to, where that was recorded.
     pub(crate) fn last_versions(&self) -> Vec<String> {
         let files = self.stored.iter().filter_map(|record| match &record.state {
             State::Dropped { last_version } => last_version.clone(),
@@ -141,8 +143,7 @@ impl NameRecords {
         files.collect()
     }
 
-    /// Returns the last time at which the user took the table over, declaring one name its only
-    /// name.
+    /// Returns the last time at which the user declared one name to be the table's only name.
     pub(crate) fn taken_over_ms(&self) -> Option<i64> {
         self.stored.iter().filter_map(|record| record.taken_over_ms).max()
     }

@@ -1,5 +1,10 @@
-//! Registering an existing table under a new name, without endangering the files that its other
-//! names need.
+//! Registering an existing table in a catalog.
+//!
+//! The table may already have names in other catalogs. So each name gets a record, a small file in
+//! the table's folder, which stops Growler from deleting files that another name needs.
+//!
+//! The table may instead be a folder table, which has no catalog. It then needs a handover: a last
+//! commit that stops further commits through the folder.
 
 use std::time::Duration;
 
@@ -17,14 +22,15 @@ use crate::io::storage::{absolute, canonical, if_found};
 /// How many times a registration's final commit is retried after a lost race.
 const RETRIES: usize = 10;
 
-/// Whether the table's earlier names remain in use, according to the caller of a registration.
+/// Whether the names that the table already has will stay in use. The caller who registers the
+/// table says which.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum EarlierNames {
     Stay,
     AreGone,
 }
 
-/// Why a table did not get its name.
+/// Why a registration failed.
 struct Failure {
     error: Error,
     /// Whether the catalog may have registered the name despite the error, or may yet do so.
@@ -32,7 +38,8 @@ struct Failure {
 }
 
 impl CatalogTable {
-    /// Gives this name to the table whose folder or metadata file is `location`, and opens it.
+    /// Registers the table at `location` under the name in `self`, and opens it. `location` is the
+    /// table's folder or one of its metadata files.
     pub(crate) async fn register(
         &mut self,
         location: &str,
@@ -43,9 +50,9 @@ impl CatalogTable {
         }
         let location = absolute(location)?;
         let folder = Folder::new(location.clone(), self.context());
-        // If the catalog's server reads the metadata file, it may vend credentials only after the
-        // table is registered. A remote file may be unreadable until then, so skip the handover
-        // unless this may be a folder table.
+        // A handover has to read the table's metadata. A catalog whose server reads that file
+        // itself may vend credentials only after the registration, so a remote file may be
+        // unreadable now. Skip the handover in that case, unless the table may be a folder table.
         let is_out_of_reach = self.catalog.reads_registered_files()
             && !folder.may_own_table()
             && !self.context().storage().is_local(&location);
@@ -79,7 +86,7 @@ impl CatalogTable {
     }
 }
 
-/// A registration under way, with what it must undo if it fails.
+/// A registration in progress. It holds the steps that must be undone if it fails.
 struct Registration<'a> {
     table: &'a mut CatalogTable,
     handover: Option<Handover>,
@@ -145,9 +152,10 @@ impl Registration<'_> {
         };
         self.pending.insert(pending).confirm(self.table).await?;
         retire_hint(self.table.context().storage(), &version.metadata).await?;
-        // Both names now point to one metadata file, which commits under either name would soon
-        // delete as an old version. So commit once more with that deletion turned off. The new name
-        // then has a file of its own, and never deletes the shared one.
+        // The old and the new name now point to the same metadata file. Commits under either name
+        // would soon delete that file as an old version. So make one commit under the new name that
+        // turns such deletion off. The new name then has a metadata file of its own, and never
+        // deletes the shared file.
         if earlier == EarlierNames::Stay
             && version.deletes_old_versions()
             && !self.table.other_names(&version).await?.is_empty()
@@ -173,7 +181,7 @@ impl Registration<'_> {
 /// The record of a new name. It is written before the catalog is asked to register the name, so
 /// that the name is on record even if this process dies straight afterwards.
 struct PendingName {
-    /// The table's records before `record` was written.
+    /// The table's name records, as they were before `record` was written.
     earlier: NameRecords,
     record: Record,
 }
@@ -208,8 +216,9 @@ impl PendingName {
         if !table.catalog.refuses_second_names() {
             return Ok(());
         }
-        // This catalog allows one name per table and has accepted the new one. So any earlier name
-        // in it must have been dropped by another program; update those records to match.
+        // This catalog allows one name per table, and has accepted the new name. So another program
+        // must have dropped any earlier name that the table had in this catalog. Mark the records
+        // of those names as dropped.
         let catalog = table.catalog.identity().await?;
         let is_here =
             |record: &Record| record.name.as_ref().is_some_and(|name| name.catalog == catalog);
@@ -221,8 +230,9 @@ impl PendingName {
     }
 }
 
-/// Makes sure that the table's earlier name, under which `version` was committed, has a record.
-/// Writes nothing if a live record is stored, or if a name was dropped at this very version.
+/// Writes a record for the name that the table had before this registration, under which `version`
+/// was committed. Writes nothing if a live record is already stored. Also writes nothing if a name
+/// was dropped while `version` was current, since that was the earlier name.
 async fn record_earlier_name(
     records: &NameRecords,
     version: &TableVersion,

@@ -15,10 +15,11 @@ use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
 use crate::io::storage::{aws_signer, describe};
 
-/// How long before it expires a token is renewed.
+/// A token is renewed this long before it expires.
 const MARGIN: Duration = Duration::from_secs(60);
 
-/// A fixed token, or one that OAuth2's client credentials flow renews.
+/// The source of the bearer token. The token is either fixed, or fetched and renewed through
+/// OAuth2's client credentials flow.
 pub(super) struct Bearer {
     issuer: Option<Request>,
     current: Mutex<Option<Token>>,
@@ -64,7 +65,8 @@ impl Bearer {
         self.issuer.is_some()
     }
 
-    /// Returns the token to send, after renewing it if it is about to expire or was `refused`.
+    /// Returns the token to send. First fetches a new one, if possible, when the current token is
+    /// missing, is about to expire, or is the one that the server `refused`.
     pub(super) async fn token(
         &self,
         client: &Client,
@@ -119,7 +121,8 @@ impl Signer {
         Ok(Some(Self { credentials, region, service }))
     }
 
-    /// Signs the request. Returns any AWS session token that it used, so that errors can redact it.
+    /// Signs the request. Returns the AWS session token, if one was used, so that the caller can
+    /// redact it from error messages.
     pub(super) async fn sign(&self, request: &mut reqwest::Request) -> Result<Option<String>> {
         let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
         let mut copy = HttpRequest::new(body.to_vec().into());

@@ -23,14 +23,15 @@ enum CommitStatus {
     Possible,
     /// The commit has not landed, and no longer can, because another commit conflicts with it.
     RuledOut,
-    /// The commit may have landed and left no trace, because it was since undone, its snapshot has
-    /// expired or the table was renamed.
+    /// The commit may have landed and left no trace. That happens if it was later undone, if its
+    /// snapshot has expired, or if the table was renamed.
     Unknown,
 }
 
 impl RestTable {
-    /// Sends a commit. After a conflict or an unclear failure, it checks in the table's metadata
-    /// whether the commit landed, before it sends the commit again or reports a lost race.
+    /// Sends a commit. After a conflict, or a failure that leaves the outcome unclear, this method
+    /// first checks the table's metadata to see whether the commit landed. Only then does it send
+    /// the commit again or report a lost race.
     pub(super) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         let client = &self.catalog.client;
         let name = self.table.name();
@@ -48,8 +49,9 @@ impl RestTable {
                 },
                 Err(failure) => failure,
             };
-            // Some servers stage a table without checking that its namespace exists, so the first
-            // commit gets the 404. Create the namespace, once, and send the commit again.
+            // Some servers accept a staged create without checking that the namespace exists, so
+            // the 404 comes only at the table's first commit. Create the namespace, once, and send
+            // the commit again.
             if failure.status == Some(404) && std::mem::take(&mut may_lack_namespace) {
                 match self.catalog.ensure_namespace(&name.namespace).await {
                     Err(error) if !was_unclear => return Err(error),
@@ -57,9 +59,9 @@ impl RestTable {
                 }
             }
             was_unclear |= failure.is_unclear;
-            // A conflict is 409, or 400 on some servers, and is handled below. Any other refusal is
-            // final. But a proxy may have sent the request twice, and the first copy may have
-            // landed, so look for the commit's snapshot before failing.
+            // Handle a refusal that is not a conflict. (A conflict is 409, or 400 on some servers.)
+            // The refusal is final, but a proxy may have sent the request twice, and the first copy
+            // may have landed. So look for the commit's snapshot before failing.
             if !was_unclear && !matches!(failure.status, Some(400 | 409)) {
                 if failure.status.is_some()
                     && adds_snapshot(commit)
@@ -134,7 +136,8 @@ impl RestTable {
         })
     }
 
-    /// Whether any version after the file `base` passes `test`; `None` if a version is unreadable.
+    /// Whether any version after the metadata file `base`, up to `latest`, passes `test`. Returns
+    /// `None` if those versions cannot all be read.
     async fn any_since(
         &self,
         base: &str,
@@ -159,9 +162,9 @@ impl RestTable {
         Some(false)
     }
 
-    /// Whether an early version of a table in `folder` passes `test`. It reads the folder directly,
-    /// so it also finds a renamed table. Later commits may have deleted the early versions, so the
-    /// newest is tried too.
+    /// Whether one of the first two metadata files in `folder`, or the newest, passes `test`. The
+    /// newest is included because later commits may have deleted the first two. Listing the folder,
+    /// rather than asking the catalog, also finds a table that has been renamed.
     async fn began_in(&self, folder: &str, test: impl Fn(&TableMetadata) -> bool) -> Result<bool> {
         let names = self.table.io.storage().list_names(folder).await?;
         let newest = names.iter().filter_map(|name| catalog_number(name)).max();

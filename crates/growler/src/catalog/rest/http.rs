@@ -86,16 +86,16 @@ impl Reply {
 pub(super) struct Failure {
     pub(super) error: Error,
     pub(super) status: Option<u16>,
-    /// The server may have made the change, or may yet.
+    /// Whether the outcome is unclear: the server may have made the change, or may still make it.
     pub(super) is_unclear: bool,
-    /// The same request may well succeed later.
+    /// Whether the same request may succeed later.
     is_transient: bool,
     pub(super) retry_after: Option<Duration>,
 }
 
 impl Failure {
-    /// Converts the failure to an error. Returns `meant()` if the server answered with `status` and
-    /// no try has an unclear outcome, and otherwise the failure's own error.
+    /// Converts the failure to an error. If the server answered with `status`, and no attempt had
+    /// an unclear outcome, the error is `meant()`. Otherwise it is the failure's own error.
     pub(super) fn meaning(self, status: u16, meant: impl FnOnce() -> Error) -> Error {
         if self.status == Some(status) && !self.is_unclear { meant() } else { self.into() }
     }
@@ -104,8 +104,9 @@ impl Failure {
         Self { is_unclear: true, ..error.into() }
     }
 
-    /// Marks this failure unclear if an earlier try was unclear. That try may have succeeded and so
-    /// caused this failure, for example by creating the table that now "already exists".
+    /// Marks this failure as unclear if an earlier attempt was unclear. The earlier attempt may
+    /// have succeeded and so caused this failure, for example by creating the table that now
+    /// "already exists".
     fn after(self, was_unclear: bool) -> Self {
         Self { is_unclear: self.is_unclear || was_unclear, ..self }
     }
@@ -168,7 +169,8 @@ impl Client {
         client.set_headers(options).map(|()| client)
     }
 
-    /// Whether a change to this option needs a new client. Headers can be changed in place.
+    /// Whether changing the option `key` requires a new client. Header options do not, since
+    /// `set_headers` can update an existing client.
     pub(super) fn is_built_from(key: &str) -> bool {
         let oauth2 = ["token", "credential", "oauth2-server-uri", "scope", "audience", "resource"];
         key.starts_with("rest.") || oauth2.contains(&key)
@@ -230,7 +232,8 @@ impl Client {
         }
     }
 
-    /// Returns the waits between tries: each is random, up to a limit that doubles from 200 ms.
+    /// Returns the waits between attempts. Each wait is random. The first is at most 200 ms, and
+    /// that limit doubles with each attempt.
     pub(super) fn backoff(&self) -> impl Iterator<Item = Duration> + use<> {
         let schedule = self.runtime.backoff(Duration::from_millis(100)).with_jitter();
         schedule.with_max_delay(Duration::from_millis(12_800)).build()
@@ -333,7 +336,8 @@ impl Client {
     }
 }
 
-/// Returns the forms in which a server may echo a secret: plain, and escaped for a path or a form.
+/// Returns the ways in which a server may spell a secret that it echoes: unescaped, escaped for a
+/// URL path, and escaped for a form body.
 fn spellings(secret: &str) -> [String; 3] {
     let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     [secret.to_owned(), super::encoded(secret), in_form]

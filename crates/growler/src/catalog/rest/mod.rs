@@ -118,8 +118,8 @@ impl Rest {
     }
 
     async fn ensure_namespace(&self, namespace: &Namespace) -> Result<()> {
-        // Ignore errors for the ancestors. They may exist already, and a user who is allowed to
-        // create this namespace may not be allowed to create them.
+        // Ignore errors from creating the enclosing namespaces. They may exist already, and a user
+        // who is allowed to create `namespace` may not be allowed to create them.
         for ancestor in namespace.ancestors() {
             let _ = self.create_namespace(&ancestor).await;
         }
@@ -129,8 +129,8 @@ impl Rest {
             // If two clients create the namespace at once, some servers give the loser a 500
             // instead of a 409. So after any other error, check whether the namespace exists now.
             Err(_) if self.client.send(&look).await.is_ok() => Ok(()),
-            // Only the namespace's creation is in doubt, and the table was certainly not created.
-            // So report an I/O error, since `CommitUnknown` would suggest that the table may exist.
+            // It is unknown whether the namespace was created, but the table certainly was not. So
+            // report an I/O error, since `CommitUnknown` would suggest that the table may exist.
             Err(error) if error.kind() == ErrorKind::CommitUnknown => {
                 Err(Error::new(ErrorKind::Io, format!("creating namespace {namespace}: {error}")))
             }
@@ -138,7 +138,8 @@ impl Rest {
         }
     }
 
-    /// Fails if `folder` holds a table. If it cannot be listed, the check is left to the server.
+    /// Fails if `folder` already holds a table. If the folder cannot be listed, this succeeds and
+    /// leaves the check to the server.
     async fn check_vacant(
         &self,
         table: &TableContext,
@@ -157,7 +158,8 @@ impl Rest {
     /// Deletes a table or namespace, and returns false if it did not exist.
     async fn delete(&self, url: String) -> Result<bool, Failure> {
         match self.client.send(&Request::delete(url)).await {
-            // A 404 after an unclear try counts as success, since that try may have deleted it.
+            // A 404 counts as success if an earlier attempt had an unclear outcome, since that
+            // attempt may have done the deletion.
             Err(failure) if failure.status == Some(404) => Ok(failure.is_unclear),
             reply => reply.map(|_| true),
         }
@@ -257,8 +259,8 @@ impl TableCatalog for Rest {
         };
         let reply = self.add_table(name, &request).await.map_err(explain)?;
         let mut loaded = table::read(reply, &table.io).await?;
-        // For a staged table, the check that the folder is vacant was put off until after this
-        // reply, which brings the credentials to list the folder.
+        // For a staged table, it has not yet been checked that the folder holds no other table. The
+        // check runs below, because this reply brings the credentials to list the folder.
         let is_unchecked =
             staged && !metadata.location().is_empty() && loaded.version.file.is_none();
         if staged {
@@ -308,8 +310,8 @@ impl TableCatalog for Rest {
     }
 }
 
-/// Returns a server's options without `object_store`'s own keys. Some of those keys name local
-/// files, which a server must not be able to make the client read.
+/// Filters the options that a server sent, removing the keys of the `object_store` crate. Some of
+/// those keys name local files, and a server must not be able to make the client read a local file.
 fn from_server(options: &ConnectionOptions) -> ConnectionOptions {
     let is_native = |key: &str| ["aws_", "google_", "azure_"].iter().any(|it| key.starts_with(it));
     options.iter().filter(|(key, _)| !is_native(key)).collect()

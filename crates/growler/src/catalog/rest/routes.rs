@@ -9,7 +9,8 @@ use crate::io::connection::ConnectionOptions;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Escapes one part of a URL. A space becomes `%20`, since in a path `+` is only a plus.
+/// Percent-encodes one part of a URL. A space becomes `%20` rather than `+`, since `+` does not
+/// mean a space in a path.
 pub(super) fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
@@ -17,8 +18,8 @@ pub(super) fn encoded(text: &str) -> String {
 pub(super) struct Routes {
     /// The catalog's URI with `/v1` added.
     root: String,
-    /// The path prefix, which is empty or starts with a slash. It and `separator` are used as they
-    /// are, since the server gives them already escaped.
+    /// The path prefix, which is empty or starts with a slash. Neither `prefix` nor `separator` is
+    /// escaped here, since the server sends both already escaped.
     prefix: String,
     separator: String,
     host: String,

@@ -16,7 +16,8 @@ use crate::io::connection::ConnectionOptions;
 use crate::io::storage::{Grant, Lease, Vendor};
 
 const TABLE_ROUTE: &str = "namespaces/{namespace}/tables/{table}";
-/// The time-out is short, since a command waits for its scan report before it exits.
+/// How long to wait for the server to accept a scan report. It is short, since the command-line
+/// tools wait for the report before they exit.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct RestTable {
@@ -25,7 +26,7 @@ pub(super) struct RestTable {
     pub(super) url: String,
 }
 
-/// The reply to a load, a creation or a commit.
+/// The server's parsed reply to a request that loads, creates or commits to a table.
 pub(super) struct Loaded {
     pub(super) version: TableVersion,
     config: ConnectionOptions,
@@ -68,7 +69,7 @@ impl RestTable {
         Ok(Self { catalog: catalog.clone(), table: table.clone(), url })
     }
 
-    /// Gives `handle` the token, options and storage credentials that came with the table.
+    /// Gives `handle` the token, options and storage credentials from the server's reply, `loaded`.
     pub(super) fn open(
         self,
         loaded: Loaded,
@@ -108,8 +109,9 @@ impl RestTable {
         Ok(loaded)
     }
 
-    /// Sends a request with the table's own token, if it has one. If the server rejects that token,
-    /// the catalog's token is used until a load brings a new one.
+    /// Sends a request with the token that the server issued for this table, if there is one. If
+    /// the server rejects that token, the catalog's token is used until a later load brings a new
+    /// token for the table.
     pub(super) async fn send(&self, request: &Request) -> Result<Reply, Failure> {
         let token = self.table.token.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if token.is_some() {
@@ -147,7 +149,8 @@ impl RestTable {
 /// Asks the catalog for new storage credentials for one table.
 struct CredentialRenewal {
     table: RestTable,
-    /// A staged table cannot be loaded, so it gets new credentials by being staged again.
+    /// The staged create request, if the table was staged. A staged table cannot be loaded before
+    /// its first commit, so it gets new credentials by sending this request again.
     stage_again: Option<Request>,
 }
 
@@ -155,8 +158,9 @@ struct CredentialRenewal {
 impl Vendor for CredentialRenewal {
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>> {
         let RestTable { catalog, table, url } = &self.table;
-        // Prefer the credentials endpoint. It does not renew credentials that came in `config` (the
-        // empty prefix), so those are renewed by loading the table again.
+        // Prefer the credentials endpoint. An empty `prefix` means that the credentials came in the
+        // `config` field of a reply. The endpoint does not renew those credentials, so they are
+        // renewed by loading the table again.
         let has_endpoint = catalog.offers("GET", &format!("{TABLE_ROUTE}/credentials"));
         if has_endpoint == Some(true) && !prefix.is_empty() {
             let request = Request::get(format!("{url}/credentials")).asking_for_credentials();

@@ -36,7 +36,8 @@ pub(super) struct Sql {
     database: Box<dyn Database>,
     /// The catalog's name, since one database can hold many catalogs.
     name: String,
-    /// Whether a column distinguishes tables from views. By default Java does not create one.
+    /// Whether `iceberg_tables` has the column `iceberg_type`, which tells tables from views. By
+    /// default, Java's JDBC catalog does not create that column.
     has_types: bool,
     database_identity: OnceCell<String>,
 }
@@ -55,7 +56,8 @@ impl Sql {
     }
 
     async fn new(database: Box<dyn Database>, options: &ConnectionOptions) -> Result<Self> {
-        // Check before creating, so that a user who may not create tables can still connect.
+        // Create the catalog's own database tables only if they are missing, so that a user without
+        // the right to create them can still connect.
         for (table, create) in
             [("iceberg_tables", CREATE_TABLES), ("iceberg_namespace_properties", CREATE_NAMESPACES)]
         {
@@ -76,14 +78,15 @@ impl Sql {
         if self.has_types { "(iceberg_type = 'TABLE' OR iceberg_type IS NULL)" } else { "1 = 1" }
     }
 
-    /// Runs a statement whose first three parameters are the table's key.
+    /// Runs a statement with the table's primary key as its first three parameters, followed by
+    /// `more`. Returns the number of rows changed.
     async fn change(&self, sql: &str, table: &TableName, more: &[&str]) -> Outcome<u64> {
         let namespace = joined(&table.namespace)?;
         self.database.execute(sql, &[&[&*self.name, &namespace, &table.name], more].concat()).await
     }
 
-    /// Selects `column` from the table's row. Returns `None` if there is no such row, or if it does
-    /// not meet `condition`.
+    /// Selects `column` from the table's row in `iceberg_tables`. Returns `None` if there is no
+    /// such row, or if the row does not meet `condition`.
     async fn select(
         &self,
         column: &str,
@@ -95,7 +98,7 @@ impl Sql {
         Ok(self.database.query(&sql, &key).await?.pop())
     }
 
-    /// Inserts the table's row. Returns 0 if the key already exists.
+    /// Inserts the table's row. Returns the number of rows inserted: 0 if the name is taken.
     async fn insert(&self, table: &TableName, file: &str) -> Outcome<u64> {
         let (column, value) =
             if self.has_types { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
@@ -118,8 +121,8 @@ impl Sql {
         Ok(self.database.execute(sql, &[&self.name, &joined(namespace)?]).await?)
     }
 
-    /// Returns `parent` and the namespaces below it, as far as a row in the database names them.
-    /// The result is empty only if `parent` does not exist.
+    /// Returns the namespaces at or below `parent` that appear in some row of the database. The
+    /// result is empty only if `parent` does not exist.
     async fn under(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1 \
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
@@ -144,7 +147,8 @@ impl Sql {
         Ok(format!("catalog `{name}` of {database}"))
     }
 
-    /// The names of the rows, in any catalog of this database, that point to `file`.
+    /// Returns the names of the tables whose metadata file is `file`, from every catalog in this
+    /// database.
     async fn names_at(&self, file: &str) -> Result<Vec<FullName>> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables WHERE metadata_location = $1";
         let mut names = Vec::new();
@@ -227,8 +231,8 @@ impl TableCatalog for Sql {
         self.register_file(table, file).await
     }
 
-    /// Lists the database's other catalogs if they have tables and this one has none. The option
-    /// `catalog-name` is then probably wrong.
+    /// If this catalog has no tables but others in the database do, returns a message that names
+    /// those catalogs. The option `catalog-name` is then probably wrong.
     async fn why_empty(&self) -> Option<String> {
         let sql = "SELECT DISTINCT catalog_name FROM iceberg_tables ORDER BY 1";
         let names = self.database.query(sql, &[]).await.ok()?;
@@ -301,8 +305,8 @@ impl TableCatalog for Sql {
         true
     }
 
-    /// Finds the rows that point to this table. Only metadata files that have the same folder or
-    /// the same file name as `version`'s file are compared with it.
+    /// Finds this table's names in every catalog of the database. A row is examined only if its
+    /// metadata file has the same folder, or the same file name, as the file of `version`.
     async fn names_of(
         &self,
         table: &TableContext,

@@ -1,4 +1,4 @@
-//! The SQLite backend. The SQLite library is compiled into Growler.
+//! The SQLite backend of the SQL catalog. The SQLite library is compiled into Growler.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,7 +22,7 @@ pub(super) struct Sqlite {
 }
 
 impl Sqlite {
-    /// `target` is what follows `sqlite:` in the URI.
+    /// Opens the database. `target` is the part of the URI after `sqlite:`.
     pub(super) async fn open(target: &str) -> Result<Self> {
         let path = path_in(target)?;
         let opening = path.clone();
@@ -85,9 +85,10 @@ impl Database for Sqlite {
     }
 }
 
-/// Returns the path of the database file in a URI. SQLAlchemy, and so pyiceberg, reads `///a/b` as
-/// the relative path `a/b`, while other programs read it as `/a/b`. Here it is relative if the
-/// folder `a` exists.
+/// Returns the path of the database file in a URI.
+///
+/// `///a/b` is ambiguous. SQLAlchemy, which pyiceberg uses, reads it as the relative path `a/b`,
+/// while other programs read it as `/a/b`. This function chooses `a/b` if the folder `a` exists.
 fn path_in(target: &str) -> Result<PathBuf> {
     let path = match target.strip_prefix("///").map(Path::new) {
         Some(path) if path.parent().is_none_or(|it| it == Path::new("") || it.is_dir()) => path,

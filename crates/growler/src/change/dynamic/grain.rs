@@ -1,4 +1,6 @@
-//! The grain of a dynamic overwrite: the partition fields by whose values it replaces rows.
+//! The grain of a dynamic overwrite: the list of partition fields that decides which rows it
+//! replaces. With the grain `day(ts)`, it replaces every day in which its input has a row. The
+//! grain is the table's partition spec, unless the caller gives another.
 
 use arrow::array::ArrayRef;
 use foldhash::HashSet;
@@ -10,7 +12,8 @@ use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, transform_column};
 
-/// The partition fields by which an overwrite groups rows. A partition has one value for each.
+/// The partition fields by which an overwrite groups rows. A partition of the grain has one value
+/// for each field.
 #[derive(Clone, PartialEq)]
 pub(super) struct Grain(Vec<GrainField>);
 
@@ -66,7 +69,8 @@ impl Grain {
         })
     }
 
-    /// Converts a file's partition under `spec` to this grain; `None` if `spec` lacks a field.
+    /// Converts a file's partition under `spec` to a partition of this grain. Returns `None` if
+    /// `spec` lacks one of the grain's fields.
     pub(super) fn of_file(&self, spec: &PartitionSpec, partition: &Partition) -> Option<Partition> {
         let value = |own: &GrainField| {
             let position = spec.fields.iter().position(|field| {
@@ -131,7 +135,8 @@ impl Grain {
 }
 
 impl GrainField {
-    /// The first value of the source column in this year, month, day or hour.
+    /// Returns the first value of the source column that falls in `period`. `period` is a result of
+    /// this field's transform: a count of years, months, days or hours since 1970.
     fn start_of(&self, period: i128) -> Option<i128> {
         let period = i64::try_from(period).ok()?;
         let ticks = self.ty.ticks_per_microsecond().map(i128::from);

@@ -1,4 +1,7 @@
-//! Dynamic overwrites, which replace the partitions that their input has rows in.
+//! Dynamic overwrites, which replace every partition in which their input has a row.
+//!
+//! An overwrite's grain is the list of partition fields that defines those partitions, such as
+//! `day(ts)`. It is the table's current partition spec, unless the caller gives another.
 
 mod grain;
 
@@ -19,7 +22,7 @@ use super::row_change::{Command, MatchedFile, MatchedRows, RowChange, row_positi
 use crate::change::PartitionBy;
 use crate::commit::{REPLACE_PARTITIONS, Scope};
 
-/// The partitions of one grain that the input has rows in.
+/// A grain, and the partitions of that grain in which the input has rows.
 struct Partitions {
     grain: Grain,
     written: HashSet<Partition>,
@@ -28,10 +31,11 @@ struct Partitions {
 /// What a dynamic overwrite replaces.
 pub(super) struct Replacement {
     target: Arc<Partitions>,
-    /// The input's partitions under the table's earlier specs. A job that names no grain may date
-    /// from any of those specs, so it may remove a row only if it would do so under each of them.
+    /// The input's partitions under each of the table's earlier specs. A caller who gives no grain
+    /// may have written their code for any of those specs. So the overwrite may remove a row only
+    /// if it would also remove that row under every earlier spec.
     under_earlier_specs: Vec<Arc<Partitions>>,
-    /// The input's partitions under the current spec, if that is the grain.
+    /// The input's partitions under the current spec. `None` if the grain differs from that spec.
     of_current_spec: Option<HashSet<Partition>>,
 }
 
@@ -143,7 +147,8 @@ impl RowChange {
         self.remove_and_rewrite(matched, Scope { planner, partitions }, settings).await
     }
 
-    /// Refuses to remove rows that an overwrite under an earlier spec would have kept.
+    /// Fails if `matched` includes a row that the same overwrite would have kept under the earlier
+    /// partition spec `earlier`.
     async fn check_replaced_under(
         &self,
         earlier: &Arc<Partitions>,
@@ -206,9 +211,9 @@ impl RowChange {
     }
 }
 
-/// Wraps `batches` so that a batch which lacks one of the `sources` columns is an error. That
-/// column would be filled with nulls, so the rows would replace the null partition instead of the
-/// intended one.
+/// Wraps `batches` so that a batch is an error if it lacks one of `sources`, the grain's source
+/// columns. A missing column would be filled with nulls, so the rows would replace the null
+/// partition instead of the intended one.
 fn requiring(
     sources: Vec<FieldPath>,
     schema: Arc<Schema>,

@@ -1,4 +1,7 @@
-//! The key columns of an upsert, and the input's values in them.
+//! The key columns of an upsert, and the keys of its input rows.
+//!
+//! If the keys do not all fit in memory, they are split by hash into passes. Each pass looks up its
+//! own keys in the table.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use crate::change::new_rows::describe_row;
 use crate::io::failure::WithKind;
 use crate::write::SpillableBatches;
 
-/// Keys in Arrow's row format, each with the number of its input row.
+/// Maps each key, encoded in Arrow's row format, to the number of the input row that has it.
 pub(super) type InputKeys = HashMap<Box<[u8]>, u64>;
 
 /// The key columns of an upsert.
@@ -51,7 +54,8 @@ impl Keys {
         })
     }
 
-    /// Rejects input that lacks a key column, which would read as null and so match null keys.
+    /// Fails if a key column is among `missing`, the ids of the fields that the input lacks. A
+    /// missing key column would be read as null, and so would match stored rows with null keys.
     pub(super) fn check_given(&self, missing: &[i32]) -> Result<()> {
         let mut columns = self.columns.iter().map(|(path, _)| path.as_column());
         match columns.find(|key| key.path().any(|field| missing.contains(&field.id))) {
@@ -73,8 +77,9 @@ impl Keys {
         self.converter.convert_columns(columns).or_invalid()
     }
 
-    /// Returns the input keys that hash to pass number `pass`, and a filter that every row with one
-    /// of those keys matches. Fails if two input rows have the same key.
+    /// Splits the input's keys by hash into `passes` groups, and returns group number `pass`. Also
+    /// returns a filter that matches at least every row with a key in that group. Fails if two
+    /// input rows have the same key.
     pub(super) fn for_pass(
         &self,
         input: &SpillableBatches,

@@ -1,4 +1,8 @@
-//! The columns that an upsert's input lacks, and the values that matched rows have in them.
+//! Handling the columns that an upsert's input lacks.
+//!
+//! The stored rows that the upsert replaces may have values in those columns. This module either
+//! copies the values into the new rows, or checks that no value would be lost. The input is
+//! buffered as numbered batches, called blocks.
 
 use std::sync::Arc;
 
@@ -12,11 +16,13 @@ use crate::batch::{column_by_id, default_values, row_bytes};
 use crate::io::failure::WithKind;
 use crate::write::{SpillableBatches, WriteOptions};
 
-/// A stored row's index in its batch, and the number of the input row that replaces it.
+/// A pair: the index of a stored row in its batch, and the number of the input row that replaces
+/// it.
 pub(super) type Match = (u32, u64);
 
-/// Fails if the upsert would overwrite a stored value with the null or default that fills a column
-/// which the input lacks. `stored` has the columns [`UpsertInput::missing`].
+/// Fails if the upsert would lose a stored value. A column that the input lacks is filled with its
+/// default or null, so any other stored value in that column would be lost. `stored` holds the
+/// stored rows' values for the columns in [`UpsertInput::missing`].
 pub(super) fn check_nothing_is_lost(
     input: &UpsertInput,
     stored: &[ArrayRef],
@@ -41,16 +47,17 @@ pub(super) fn check_nothing_is_lost(
     Ok(())
 }
 
-/// The matched rows' values in the missing columns, grouped by the input's blocks. They spill to
-/// disk once they exceed their share of the memory budget.
+/// The values that the replaced rows have in the columns which the input lacks. The values are
+/// grouped by input block, and spill to disk once they exceed their share of the memory budget.
 ///
-/// Each batch has the columns [`UpsertInput::missing`], and then the number of the input row.
+/// Each batch has the columns in [`UpsertInput::missing`]. An extra last column holds the number of
+/// the input row that each row's values belong to.
 pub(super) struct KeptValues {
     options: WriteOptions,
     unsorted: Vec<RecordBatch>,
     unsorted_bytes: usize,
     stash: Option<SpillableBatches>,
-    /// For each block of the input, its batches in the stash.
+    /// For each input block, the indices of the batches in `stash` that hold its values.
     by_block: Vec<Vec<usize>>,
 }
 
@@ -156,7 +163,8 @@ fn input_numbers(batch: &RecordBatch) -> &UInt64Array {
     batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>()
 }
 
-/// Replaces the column at `path`, which leads through structs, among `columns` that match `fields`.
+/// Replaces the column at `path` with `new`. `columns` has one array for each of `fields`. `path`
+/// starts at one of `fields`, and may descend through structs.
 fn replace_column(
     fields: &[Field],
     columns: &mut [ArrayRef],

@@ -1,7 +1,8 @@
-//! Replacing rows by key.
+//! Upserts, which add rows and replace any stored rows that have the same keys.
 //!
-//! The input is buffered, and its keys are looked up in the key columns of the files that may hold
-//! them. Keys that do not fit the memory budget together are looked up in several passes.
+//! The input rows are buffered as batches, called blocks. Their keys are then looked up in the data
+//! files that may hold them. If the keys do not all fit in the memory budget, they are looked up in
+//! several passes.
 
 mod keys;
 mod missing_columns;
@@ -26,28 +27,28 @@ use crate::commit::Scope;
 use crate::io::failure::WithKind;
 use crate::write::{Missing, SpillableBatches, in_blocks};
 
-/// The memory that each value in a key column takes beyond its own bytes, for its entries in the
-/// look-up table and the filter.
+/// The memory that each value in a key column takes in addition to its own bytes. It covers the
+/// value's entries in the hash table of keys and in the scan filter.
 const KEY_OVERHEAD_BYTES: usize = 256;
 
-/// Pairs of an input row's number and the id of the stored row that it replaces.
+/// Pairs of an input row's number and the v3 row id of the stored row that it replaces.
 type RowIds = Vec<(u64, i64)>;
 
 /// An upsert's rows, buffered in memory or on disk.
 pub(super) struct UpsertInput {
     keys: Keys,
     stash: SpillableBatches,
-    /// One for each batch in the stash.
+    /// One entry for each batch in `stash`.
     blocks: Vec<Block>,
     rows: u64,
     pub(super) bytes: usize,
     /// The memory that all the keys would take.
     key_bytes: usize,
-    /// The table's schema with every field optional. The input may lack a required column, which is
-    /// filled in only after the stored rows have been matched.
+    /// The table's schema with every field optional. The input may lack a required column, and that
+    /// column can be filled in only after the stored rows have been matched.
     lenient_schema: Arc<Schema>,
-    /// The columns that at least one block lacks. It is empty with [`Missing::Null`], which
-    /// replaces rows whole.
+    /// The columns that at least one block lacks. The list is empty with [`Missing::Null`], since
+    /// that setting ignores the stored rows' values.
     missing: Vec<FieldPath>,
 }
 
@@ -144,8 +145,9 @@ impl RowChange {
                 *all |= positions;
                 row_ids.extend(ids);
             }
-            // With one pass, its key filter limits what counts as a conflict. With several, the
-            // filters are not kept, so the conflict check covers the whole table.
+            // If there is only one pass, the conflict check covers just the rows that match its key
+            // filter. If there are several, their filters are not kept, so the check covers the
+            // whole table.
             if passes == 1 {
                 planner = own_planner;
             }
@@ -210,7 +212,8 @@ impl RowChange {
         Ok((!positions.is_empty()).then_some((task, positions, row_ids)))
     }
 
-    /// Returns the input in the table's schema, with the kept values filled in.
+    /// Returns the input rows in the table's schema. Columns that the input lacks are filled from
+    /// `kept`, which holds the values of the rows being replaced.
     fn completed_rows(
         &self,
         input: Arc<UpsertInput>,
@@ -232,7 +235,8 @@ impl RowChange {
         Ok(blocks.boxed())
     }
 
-    /// In v3, gives each input row the id of the stored row that it replaces.
+    /// In v3, adds the row lineage columns. An input row that replaces a stored row gets the stored
+    /// row's id.
     fn with_lineage(
         &self,
         blocks: RowStream<'static>,

@@ -1,4 +1,8 @@
-//! Keeping the copies of checkpoints current as refs move and snapshots expire.
+//! Keeping the backup copies of checkpoints current as refs move and snapshots expire.
+//!
+//! A checkpoint is a named value, such as a queue offset, that is stored in snapshot summaries. A
+//! copy holds the value of every checkpoint at one snapshot. Each ref keeps its copies in a table
+//! property, so that the values survive when snapshots expire.
 
 use std::cmp::Reverse;
 
@@ -11,11 +15,12 @@ use super::stored::{
     refs_with_copies, remove_copies, store_copies,
 };
 
-/// How many recent snapshots of a ref get a copy of their checkpoints. Another engine may roll back
-/// to one of them and later expire it, and the copy then still gives the values.
+/// How many of a ref's recent snapshots get a copy. Another engine may roll back to one of those
+/// snapshots and later expire it. The copy then still gives that snapshot's checkpoint values.
 const RECENT_COPIES: usize = 10;
 
-/// The updates that follow when the branch or tag `name` has been moved or removed.
+/// Returns the updates that bring the copies up to date after the branch or tag `name` has been
+/// moved or removed.
 pub(in crate::commit) fn after_ref_change(
     metadata: &TableMetadata,
     name: &str,
@@ -23,8 +28,8 @@ pub(in crate::commit) fn after_ref_change(
 ) -> Result<Vec<Update>> {
     let (name, removal, inherited) = match metadata.refs().contains_key(name) {
         true => (name, None, Vec::new()),
-        // The ref was removed, but it may hold the table's newest copy, which `values_at` relies
-        // on. So main inherits its copies.
+        // The ref was removed, so the main branch inherits its copies. One of them may be the
+        // table's newest copy, which `values_at` relies on.
         false => (MAIN_BRANCH, Some(remove_copies([name])), copies_of(metadata, name)?),
     };
     if removal.is_some() && inherited.is_empty() {
@@ -43,7 +48,8 @@ pub(in crate::commit) fn after_ref_change(
     Ok(store_copies(metadata, name, &copies)?.into_iter().chain(removal).collect())
 }
 
-/// The updates that let every ref keep its checkpoints when the snapshots before it expire.
+/// Returns the updates that save the copies which each ref needs in order to keep its checkpoints
+/// once the `expiring` snapshots are gone.
 pub(in crate::commit) fn before_expiry(
     metadata: &TableMetadata,
     expiring: &[i64],
@@ -61,9 +67,9 @@ pub(in crate::commit) fn before_expiry(
     Ok(updates)
 }
 
-/// Adds a copy for each surviving snapshot whose checkpoints can be found only through a parent
-/// that is about to expire. Even if no ref points to that snapshot now, a rollback may return to
-/// it.
+/// Adds a copy for each surviving snapshot that needs its parent to work out its checkpoints, if
+/// the parent is about to expire. This includes snapshots that no ref points to, since a rollback
+/// may return to one of them.
 fn add_copies_of_orphans(
     copies: &mut Vec<SavedCopy>,
     metadata: &TableMetadata,
@@ -85,8 +91,8 @@ fn add_copies_of_orphans(
     Ok(())
 }
 
-/// Returns the copies that a ref should have. Returns `None` if it needs no copies, or if its
-/// checkpoints are unknown.
+/// Returns the copies that the ref `name` should now have. Returns `None` if the ref needs no
+/// copies, or if its checkpoints are unknown.
 fn renewed_copies(
     metadata: &TableMetadata,
     name: &str,
@@ -113,8 +119,8 @@ fn renewed_copies(
     others.retain(|copy| copy.snapshot_id != own.snapshot_id);
     others.sort_by_key(|copy| Reverse(copy.age));
     others.dedup_by_key(|copy| copy.snapshot_id);
-    // After a rollback, another copy can be newer than the head's. Always keep the newest one,
-    // since `values_at` assumes that no checkpoint moved after it.
+    // After a rollback, a copy can be of a newer snapshot than the head. Always keep the newest
+    // copy, since `values_at` assumes that no checkpoint has changed since that copy was saved.
     let newer = others.first().is_some_and(|copy| copy.age > own.age);
     let newest_id = others.first().filter(|_| newer).map(|copy| copy.snapshot_id);
     others.retain(|copy| Some(copy.snapshot_id) == newest_id || is_within_reach(metadata, copy));
@@ -125,15 +131,15 @@ fn renewed_copies(
     Ok(Some(others))
 }
 
-/// Whether the snapshot of a copy, or a child of it, has not expired.
+/// Whether the table still has the snapshot that `copy` is for, or a child of that snapshot.
 fn is_within_reach(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
     let id = copy.snapshot_id;
     metadata.snapshot(id).is_ok()
         || metadata.snapshots().iter().any(|it| it.parent_snapshot_id == Some(id))
 }
 
-/// Whether a copy's snapshot depends on the copy: its summary has only some of the checkpoints, and
-/// its parent has expired.
+/// Whether the snapshot that `copy` is for cannot do without the copy. That is so if the snapshot's
+/// summary has only some of the checkpoints, and its parent has expired.
 fn is_of_orphan(metadata: &TableMetadata, copy: &SavedCopy) -> bool {
     metadata.snapshot(copy.snapshot_id).is_ok_and(|snapshot| {
         snapshot.parent_snapshot_id.is_some_and(|parent| metadata.snapshot(parent).is_err())

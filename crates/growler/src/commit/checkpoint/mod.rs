@@ -1,8 +1,10 @@
-//! Named values, such as queue offsets, that change atomically with a branch's rows.
+//! Checkpoints: named values, such as queue offsets, that are committed atomically with a branch's
+//! rows. To "move" a checkpoint is to give it a new value.
 //!
-//! A snapshot that Growler writes has its branch's checkpoints in its summary or, if there are
-//! many, only those that it moved. Another engine's snapshot moves none. Since that engine may
-//! expire Growler's snapshots, a table property for each ref keeps a copy of the values.
+//! Growler stores a branch's checkpoints in the summary of each snapshot that it writes. If there
+//! are many, the summary has only the checkpoints that the snapshot moved. Snapshots from other
+//! engines move no checkpoints. Those engines may expire Growler's snapshots, so each ref also has
+//! a table property with a copy of its values.
 
 mod copies;
 mod resolve;
@@ -19,7 +21,7 @@ use stored::{FEW_CHECKPOINTS, Previous, Record, Values, copies_of};
 
 use crate::commit::TableOperations;
 
-/// A move of one checkpoint.
+/// A request to change the checkpoint `name` from `expected` to `value`.
 #[derive(Clone, Debug)]
 pub(crate) struct Checkpoint {
     pub(crate) name: String,
@@ -27,12 +29,14 @@ pub(crate) struct Checkpoint {
     pub(crate) value: String,
 }
 
-/// What one commit does to checkpoints. Removals come first, then the moves in their order.
+/// What one commit does to checkpoints. The removals are applied first, and then the moves in
+/// order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CheckpointChanges {
     moves: Vec<Checkpoint>,
     removals: Vec<String>,
-    /// Whether to use the last saved values if the true ones are unknown.
+    /// Whether to fall back on the values last copied to the table's properties, if the true values
+    /// are unknown.
     pub(crate) is_confirmed: bool,
 }
 
@@ -50,8 +54,9 @@ impl CheckpointChanges {
         self.moves.is_empty() && self.removals.is_empty() && !self.is_confirmed
     }
 
-    /// Fails if every checkpoint ends at the value that it started from. A repeat of such a commit
-    /// would pass the checkpoint check, and add its rows twice.
+    /// Fails if the moves leave every checkpoint at the value that it started from. If such a
+    /// commit were sent twice, the second would still find the expected values, and would add the
+    /// rows again.
     pub(crate) fn check_any_moves(&self) -> Result<()> {
         let mut ends = BTreeMap::new();
         for Checkpoint { name, expected, value } in &self.moves {
@@ -88,8 +93,8 @@ impl CheckpointChanges {
                 let (values, _) = self.apply(last_saved(metadata, branch)?, metadata, branch)?;
                 Record { values, is_complete: true, previous: None }
             }
-            // The values are unknown, but this commit does not use them. Let it go ahead, and leave
-            // them unknown.
+            // The checkpoint values are unknown, but this commit changes no checkpoint. Let the
+            // commit go ahead, and leave the values unknown.
             None if self.is_empty() => Record::unchanged(),
             None => return Err(unknown(metadata, branch)?),
         };
@@ -138,7 +143,8 @@ fn known_values(
     }
 }
 
-/// Returns the checkpoint values last saved for `branch`, or main's if the branch has none.
+/// Returns the checkpoint values last copied to the table's properties for `branch`. Falls back on
+/// the main branch's copy if `branch` has none.
 fn last_saved(metadata: &TableMetadata, branch: &str) -> Result<Values> {
     let mut copies =
         copies_of(metadata, branch)?.into_iter().chain(copies_of(metadata, MAIN_BRANCH)?);

@@ -1,7 +1,11 @@
-//! Working out the checkpoints of a snapshot, when other engines may have expired its history.
+//! Working out a snapshot's checkpoints, even if other engines have expired its ancestors.
+//!
+//! A checkpoint is a named value, such as a queue offset, that is committed with a branch's rows. A
+//! snapshot's summary has either every checkpoint, or only those that the snapshot changed. Table
+//! properties also hold copies, each with the value of every checkpoint at one snapshot.
 //!
 //! The values are either proven or reported as unknown, never guessed. A writer that resumed from
-//! too early a value would duplicate rows, and from too late a value would skip rows.
+//! too early a value would duplicate rows. One that resumed from too late a value would skip rows.
 
 use std::sync::Arc;
 
@@ -12,7 +16,8 @@ use super::stored::{Record, SavedCopy, Values, all_copies, has_copies};
 use crate::commit::TableOperations;
 use crate::commit::ancestry::has_manifest_of;
 
-/// Maps a branch's head to an expired snapshot that its manifests prove to be an ancestor.
+/// Maps the id of a branch's head to the id of an expired ancestor. The proof of ancestry is that
+/// the head has a manifest which the ancestor wrote.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ProvenAncestors(Arc<HashMap<i64, i64>>);
 
@@ -35,7 +40,7 @@ impl ProvenAncestors {
     }
 }
 
-/// The checkpoints at `head`, or none if they are unknown.
+/// Returns the checkpoint values at `head`, or `None` if they are unknown.
 pub(super) fn values_at(
     metadata: &TableMetadata,
     head: &Arc<Snapshot>,
@@ -48,7 +53,9 @@ pub(super) fn values_at(
     let copies = all_copies(metadata)?;
     let copy_of = |id: i64| Some(copies.iter().find(|it| it.snapshot_id == id)?.values.clone());
 
-    // The snapshots, newest first, whose moves are still to be applied to `start`.
+    // Walk back from `head` to a snapshot whose values are all known, and put those values in
+    // `start`. `later` collects the snapshots passed on the way, newest first. Their checkpoint
+    // changes are applied to `start` at the end.
     let mut later: Vec<(&Snapshot, Record)> = Vec::new();
     let mut start = None;
     for snapshot in metadata.ancestry(head) {
@@ -71,8 +78,8 @@ pub(super) fn values_at(
         start = Some(values);
     }
     start = start.or_else(|| {
-        // Every commit that moves a checkpoint saves a copy, so no checkpoint has moved since the
-        // newest copy. Use that copy if its snapshot is a proven ancestor.
+        // Every commit that changes a checkpoint saves a copy, so no checkpoint has changed since
+        // the newest copy. Use that copy if its snapshot is proven to be an ancestor of `head`.
         let ancestor = later.iter().find_map(|(snapshot, _)| proven.0.get(&snapshot.snapshot_id));
         let newest = newest_copy(&copies).filter(|it| Some(&it.snapshot_id) == ancestor);
         newest.map(|it| it.values.clone())
@@ -83,8 +90,9 @@ pub(super) fn values_at(
     }))
 }
 
-/// Walks back through the ancestors of each copy's snapshot, undoing their checkpoint moves, until
-/// it reaches one of `targets`. Returns that target's index and its checkpoint values.
+/// Works out the checkpoint values of one of `targets` from the copy of a descendant. Starting at
+/// each copy's snapshot, it walks back through the ancestors and undoes their checkpoint changes.
+/// Returns the index of the first target that it reaches, and that target's values.
 fn undo_to_one_of(
     metadata: &TableMetadata,
     copies: &[SavedCopy],
@@ -108,7 +116,8 @@ fn undo_to_one_of(
     Ok(None)
 }
 
-/// Returns the copy of the latest snapshot, or `None` if two snapshots tie, as they can in v1.
+/// Returns the copy whose snapshot is newest. Returns `None` if two snapshots tie for newest, as
+/// they can in v1, which has no sequence numbers.
 fn newest_copy(copies: &[SavedCopy]) -> Option<&SavedCopy> {
     let newest = copies.iter().max_by_key(|copy| copy.age)?;
     let is_tied = |it: &SavedCopy| it.age == newest.age && it.snapshot_id != newest.snapshot_id;

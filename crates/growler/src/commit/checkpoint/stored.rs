@@ -1,4 +1,8 @@
-//! How checkpoints are stored: in snapshot summaries, and as copies in table properties.
+//! How checkpoints are stored. A checkpoint is a named value, such as a queue offset, that is
+//! committed with a branch's rows. To "move" one is to give it a new value.
+//!
+//! The values are stored in snapshot summaries. Table properties hold copies of the values, which
+//! survive when the snapshots expire.
 
 use std::collections::BTreeMap;
 
@@ -12,15 +16,17 @@ use crate::commit::summary::is_growlers;
 const VALUE_PREFIX: &str = "growler.checkpoint.";
 const PREVIOUS_KEY: &str = "growler.checkpoints-before";
 const PARTIAL_KEY: &str = "growler.checkpoints-partial";
-/// Names the snapshot that Iceberg Java has cherry-picked.
+/// The summary key under which Iceberg Java records the source snapshot of a cherry-pick.
 const SOURCE_KEY: &str = "source-snapshot-id";
 
-/// With more checkpoints than this, a summary has only those that moved, and only one copy is kept.
+/// If a branch has more checkpoints than this, a snapshot's summary holds only the checkpoints that
+/// the snapshot moved. The branch also stops keeping a copy for each of its recent snapshots.
 pub(super) const FEW_CHECKPOINTS: usize = 8;
 
 pub(super) type Values = BTreeMap<String, String>;
 
-/// For each checkpoint that a snapshot moved or removed, the value that it had until then.
+/// Maps each checkpoint that a snapshot moved or removed to its previous value. The value is `None`
+/// if the checkpoint was not set.
 pub(super) type Previous = BTreeMap<String, Option<String>>;
 
 /// What a snapshot's summary says about checkpoints.
@@ -29,7 +35,8 @@ pub(super) struct Record {
     pub(super) values: Values,
     /// Whether `values` has every checkpoint, and not only those that moved.
     pub(super) is_complete: bool,
-    /// What the snapshot changed; none if its summary does not say.
+    /// The previous values of the checkpoints that the snapshot changed. `None` if the summary does
+    /// not say what changed.
     pub(super) previous: Option<Previous>,
 }
 
@@ -44,9 +51,9 @@ impl Record {
             return Self::from_summary(snapshot);
         }
         let Some(source) = snapshot.summary.get(SOURCE_KEY) else { return Ok(Self::unchanged()) };
-        // This is a cherry-pick, which copies a snapshot's rows but not its checkpoint moves. If
-        // the source moved a checkpoint, or may have, the values no longer match the rows and so
-        // are unknown.
+        // This snapshot is a cherry-pick, which copies the source snapshot's rows but not its
+        // checkpoint moves. If the source moved a checkpoint, or may have, the checkpoints no
+        // longer match the rows. Their values then count as unknown.
         let moved_nothing = match source.parse().ok().and_then(|id| metadata.snapshot(id).ok()) {
             Some(source) if is_growlers(source) => {
                 Self::from_summary(source)?.previous.is_some_and(|moved| moved.is_empty())
@@ -74,7 +81,8 @@ impl Record {
         Ok(Self { values, is_complete: !snapshot.summary.contains_key(PARTIAL_KEY), previous })
     }
 
-    /// The entries for a summary. A table that has no checkpoints gets none.
+    /// Returns the entries that store this record in a snapshot's summary. There are no entries if
+    /// the table has no checkpoints.
     pub(super) fn into_summary(self) -> Result<BTreeMap<String, String>> {
         let mut summary = BTreeMap::new();
         let previous = self.previous.filter(|moved| !moved.is_empty() || !self.values.is_empty());
@@ -90,14 +98,16 @@ impl Record {
         Ok(summary)
     }
 
-    /// Turns the parent's values into the snapshot's.
+    /// Given the checkpoint values of the snapshot's parent, returns the snapshot's own values.
+    /// Returns `None` if it is unknown what the snapshot changed.
     pub(super) fn redo(&self, mut values: Values) -> Option<Values> {
         self.previous.as_ref()?.keys().for_each(|name| _ = values.remove(name));
         values.extend(self.values.clone());
         Some(values)
     }
 
-    /// Turns the snapshot's values into its parent's.
+    /// Given the snapshot's checkpoint values, returns the values of its parent. Returns `None` if
+    /// it is unknown what the snapshot changed.
     pub(super) fn undo(self, mut values: Values) -> Option<Values> {
         for (name, value) in self.previous? {
             match value {
@@ -114,7 +124,8 @@ pub(super) fn mentions_checkpoints(snapshot: &Snapshot) -> bool {
     snapshot.summary.keys().any(|key| key.starts_with(VALUE_PREFIX) || key == PREVIOUS_KEY)
 }
 
-/// The values at one snapshot, kept in a property for when that snapshot has expired.
+/// A copy of every checkpoint's value at one snapshot. It is kept in a table property, so that it
+/// outlives the snapshot.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct SavedCopy {
@@ -138,8 +149,8 @@ pub(super) fn has_copies(metadata: &TableMetadata) -> bool {
     refs_with_copies(metadata).next().is_some()
 }
 
-/// Returns the copies for one branch or tag. The first is for the snapshot that the ref pointed to
-/// when Growler last saved them.
+/// Returns the copies for the branch or tag `name`. The first copy is for the snapshot that the ref
+/// pointed to when the copies were saved.
 pub(super) fn copies_of(metadata: &TableMetadata, name: &str) -> Result<Vec<SavedCopy>> {
     let key = CHECKPOINT_COPIES.of(name).key;
     let Some(json) = metadata.properties().get(&key) else { return Ok(Vec::new()) };
@@ -155,7 +166,8 @@ pub(super) fn all_copies(metadata: &TableMetadata) -> Result<Vec<SavedCopy>> {
     Ok(copies)
 }
 
-/// The update that stores `copies` for a branch or tag, unless they are there already.
+/// Returns the update that stores `copies` for the branch or tag `name`. Returns `None` if exactly
+/// those copies are already stored.
 pub(super) fn store_copies(
     metadata: &TableMetadata,
     name: &str,

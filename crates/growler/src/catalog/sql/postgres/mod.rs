@@ -1,4 +1,5 @@
-//! The PostgreSQL backend. It uses one connection, and reconnects if that breaks.
+//! The PostgreSQL backend of the SQL catalog. It keeps one connection, and reconnects if the
+//! connection breaks.
 
 mod tls;
 
@@ -21,9 +22,10 @@ use crate::io::connection::ConnectionOptions;
 use crate::io::failure::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The SQLSTATE codes and classes that do not say what became of a statement: a lost connection,
-/// "statement completion unknown", an operator's intervention, and faults of the server itself.
-/// Poolers and distributed databases report these as ordinary errors, even after a commit.
+/// The SQLSTATE codes and classes after which a statement may or may not have committed: a lost
+/// connection, "statement completion unknown", an operator's intervention, and faults of the server
+/// itself. Connection poolers and distributed databases report these as ordinary errors, even when
+/// the statement has committed.
 const UNCLEAR_STATES: [&str; 5] = ["08", "40003", "57", "58", "XX"];
 
 pub(super) struct Postgres {
@@ -97,7 +99,8 @@ impl Postgres {
         Ok(client)
     }
 
-    /// Waits for a statement, and drops the connection if its outcome is unclear.
+    /// Waits for a statement's result. Drops the connection if it is unclear whether the statement
+    /// committed.
     async fn settle<T>(
         &self,
         statement: impl Future<Output = Result<T, tokio_postgres::Error>>,
@@ -115,8 +118,8 @@ impl Postgres {
     }
 }
 
-// Giving the parameters' types avoids a prepared statement. That saves a round trip, and works
-// through connection poolers.
+// These methods pass each parameter's type, so the driver need not prepare the statement first.
+// That saves a round trip, and works through connection poolers.
 #[async_trait]
 impl Database for Postgres {
     async fn query(&self, sql: &str, parameters: &[&str]) -> Result<Vec<String>> {
@@ -148,8 +151,8 @@ impl Database for Postgres {
         Ok(!self.query(sql, &[table, column]).await?.is_empty())
     }
 
-    /// Includes the OID of `iceberg_tables`, to distinguish databases that have the same name on
-    /// different servers.
+    /// The identity includes the OID of `iceberg_tables`, to distinguish databases that have the
+    /// same name on different servers.
     async fn identity(&self) -> Result<String> {
         let sql = "SELECT 'PostgreSQL database ' || current_database() || ' #' || \
             'iceberg_tables'::regclass::oid";
@@ -162,7 +165,8 @@ fn proves_rollback(error: &DbError) -> bool {
         && !UNCLEAR_STATES.iter().any(|state| error.code().code().starts_with(state))
 }
 
-/// Removes a URI parameter that the driver does not fully support, and returns its last value.
+/// Removes the query parameter `name` from `uri`, and returns its last value. This is for
+/// parameters that the driver does not fully support.
 fn take_parameter(uri: &mut String, name: &str) -> Option<String> {
     // A password may contain `?`, so look for the query string only after the `@`.
     let host = uri.find('@').unwrap_or(0);

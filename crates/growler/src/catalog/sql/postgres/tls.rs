@@ -1,4 +1,5 @@
-//! Whether a connection to PostgreSQL is encrypted, and whose certificate it accepts.
+//! TLS for the SQL catalog's connection to PostgreSQL: when to encrypt, and which server
+//! certificates to accept.
 
 use std::sync::Arc;
 
@@ -49,8 +50,9 @@ pub(super) fn connector(
     let verifier = Verifier {
         roots,
         trusted,
-        // `verify-ca` skips the host name check, but only with the user's own root file. Anyone can
-        // get a certificate from a system root, so its signature alone proves nothing.
+        // `verify-ca` skips the host name check, but only if the user gave a root certificate file.
+        // Anyone can get a certificate signed by one of the system's roots, so with those roots the
+        // host name must be checked too.
         checks_name: mode != Some("verify-ca") || root_file.is_none(),
         algorithms: provider.signature_verification_algorithms,
     };
@@ -60,7 +62,7 @@ pub(super) fn connector(
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
-    // With `sslnegotiation=direct`, the server refuses a client that does not offer this protocol.
+    // With `sslnegotiation=direct`, the server requires the ALPN protocol `postgresql`.
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((ssl_mode, MakeRustlsConnect::new(config)))
 }
@@ -111,9 +113,10 @@ impl ServerCertVerifier for Verifier {
             now,
             self.algorithms.all,
         ) {
-            // Accept a certificate that is itself on the trusted list. OpenSSL marks self-signed
-            // certificates as authorities, and rustls refuses those from a server with this error.
-            // It checks the dates first, so an expired certificate is still refused.
+            // Accept a server certificate that is itself on the trusted list. OpenSSL marks
+            // self-signed certificates as authorities, and rustls returns this error when a server
+            // presents an authority's certificate. An expired certificate is still refused, because
+            // rustls checks the dates first.
             Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.trusted.iter().any(|trusted| trusted == own) => {}
             chain => chain?,
