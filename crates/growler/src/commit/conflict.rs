@@ -13,8 +13,8 @@ use super::{Attempt, FileChanges};
 /// Whether `error` is a conflict only with compactions. A compaction moves rows without changing
 /// them, so the same change can be planned again on the new version.
 ///
-/// Growler does that by itself, except for a [`RowDelta`](crate::RowDelta), whose positions only
-/// the caller can find again.
+/// Growler replans its own changes automatically. It cannot replan a [`RowDelta`](crate::RowDelta),
+/// because only the caller can find the rows' new positions.
 pub fn lost_to_compaction(error: &Error) -> bool {
     std::error::Error::source(error).is_some_and(|cause| cause.is::<RowsMoved>())
 }
@@ -32,14 +32,14 @@ impl std::error::Error for RowsMoved {}
 
 /// The rows that a change read, and so depends on.
 pub(crate) struct Scope {
-    /// Holds a filter that all those rows match.
+    /// A scan planner whose filter matches every row that the change read.
     pub(crate) planner: Arc<Planner>,
-    /// A spec's id, and the partitions of that spec which hold exactly those rows.
+    /// Set if the change read whole partitions: the id of their spec, and the partitions.
     pub(crate) partitions: Option<(i32, HashSet<Partition>)>,
 }
 
-/// What other writers must not have done since a change was planned. Touching a file that the
-/// change removes or deletes rows from is a conflict under any rules.
+/// What other writers must not have done since a change was planned. Whatever the `forbids_` fields
+/// say, it is a conflict to remove a file that the change removes or deletes rows from.
 pub(crate) struct ConflictRules {
     pub(crate) scope: Scope,
     /// Whether a data file added within the scope is a conflict.
@@ -48,8 +48,8 @@ pub(crate) struct ConflictRules {
     pub(crate) forbids_added_deletes: bool,
     /// Whether a data file removed within the scope is a conflict.
     pub(crate) forbids_removed_files: bool,
-    /// Whether it is allowed that another writer's delete drops a whole data file for which this
-    /// change writes position deletes. Those position deletes are then left out.
+    /// Whether another writer's delete may drop a data file for which this change writes position
+    /// deletes. If that happens, this change commits without the position deletes for that file.
     pub(crate) allows_dropped_files: bool,
 }
 
@@ -80,7 +80,8 @@ pub(crate) enum Check {
 
 #[cfg(test)]
 thread_local! {
-    /// Turns one check off, so that the simulation can prove that it detects the resulting bug.
+    /// Turns one check off, so that a test can prove that the commit simulation detects the bug
+    /// that results.
     pub(crate) static DISABLED_CHECK: std::cell::Cell<Option<Check>> = const { std::cell::Cell::new(None) };
 }
 
@@ -119,8 +120,9 @@ impl Scope {
 }
 
 impl ConflictRules {
-    /// Fails if a snapshot committed since the change was planned conflicts with it. Returns the
-    /// data files that those snapshots dropped, which need no position deletes any more.
+    /// Fails if a snapshot committed since the change was planned conflicts with the change.
+    /// Otherwise returns the paths of the data files that the change deletes rows from, but that
+    /// another writer has since dropped whole.
     pub(super) async fn check(
         &self,
         attempt: &Attempt,
@@ -190,8 +192,9 @@ impl ConflictRules {
     }
 
     /// Returns the checks that fail for one manifest entry in another writer's snapshot.
-    /// `rows_moved` means that a compaction has put this change's rows in unknown files, so any
-    /// removal within the scope is a conflict.
+    ///
+    /// `rows_moved` means that a compaction has moved this change's rows to other files. Which
+    /// files is not known, so any delete or removed data file within the scope is then a conflict.
     fn failed_checks(
         &self,
         metadata: &TableMetadata,
@@ -276,7 +279,7 @@ impl ConflictRules {
     }
 }
 
-/// The data files that a change touches, by path.
+/// The files that a change touches, by path.
 struct TouchedFiles<'a> {
     removed: HashMap<&'a str, &'a DataFile>,
     removed_deletes: HashSet<&'a str>,
@@ -284,7 +287,7 @@ struct TouchedFiles<'a> {
     /// files have the same partition.
     deleted_from: HashMap<&'a str, &'a DataFile>,
     writes_vectors: bool,
-    /// The new files, if rows only move.
+    /// The new files, if the change only moves rows between files, as a compaction does.
     moved_to: Option<HashMap<&'a str, &'a DataFile>>,
     changes_spec: bool,
 }
@@ -312,9 +315,9 @@ impl<'a> TouchedFiles<'a> {
     }
 }
 
-/// Finds the concurrent snapshot that first gave ids to existing rows after an upgrade to v3, if
-/// this change rewrites rows that it read without ids. Committing the rewritten files would give
-/// those rows different ids.
+/// If this change rewrites rows that had no row ids when it read them, finds the first concurrent
+/// snapshot that assigned row ids. That can happen after an upgrade to v3. It is a conflict,
+/// because committing the rewritten files would give the same rows different ids.
 fn first_with_row_ids<'a>(
     origin: &TableMetadata,
     branch: &str,

@@ -1,4 +1,5 @@
-//! Which entries share a manifest. Narrow partition ranges let a scan skip whole manifests.
+//! Deciding which entries a commit writes to the same manifest, and which manifests it merges. The
+//! aim is a narrow partition range in each manifest, so that scans can skip whole manifests.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +9,8 @@ use growler_format::properties::{
 };
 use growler_format::{PartitionSpec, PrimitiveType, Result, TableMetadata, Value};
 
-/// The most entries in one manifest. This many are planned in under a millisecond, yet are enough
-/// to justify the request that fetches them.
+/// The most entries in one manifest. A manifest of this size takes under a millisecond to plan, yet
+/// is large enough to be worth the request that fetches it.
 pub(super) const MOST_ENTRIES: usize = 1000;
 
 pub(crate) fn fewest_manifests(entries: u64) -> u64 {
@@ -31,9 +32,11 @@ impl ManifestLayout {
         })
     }
 
-    /// Groups entries into manifests, each of one spec and content, and ordered by partition.
-    /// Groups also break at wide gaps in time, if `merging` is set or the entries need several
-    /// manifests anyway.
+    /// Groups entries into manifests. Each group has one spec and one kind of content (data or
+    /// deletes), and is sorted by partition.
+    ///
+    /// A wide gap between time partitions also starts a new group, but only if `merging` is set or
+    /// the entries need several manifests anyway.
     pub(super) fn group(
         &self,
         metadata: &TableMetadata,
@@ -89,8 +92,9 @@ impl ManifestLayout {
             .then_some(entries)
     }
 
-    /// Removes and returns the manifests that are due to be merged. `new` is the number of
-    /// manifests that the snapshot adds, which count towards the threshold for merging.
+    /// Removes from `manifests` those that are due to be merged, and returns them. `new` is the
+    /// number of manifests that the snapshot adds. That number counts towards the threshold for
+    /// merging.
     pub(super) fn take_mergeable(
         &self,
         metadata: &TableMetadata,
@@ -118,8 +122,9 @@ impl ManifestLayout {
             sizes.len() > 1 && sizes.len() + new >= merge_at && is_known(*spec_id)
         });
         sizes.values_mut().for_each(|sizes| sizes.sort_unstable());
-        // Leave out a manifest with more than four times the median number of entries. Merging it
-        // would widen its partition range, and would rewrite the same entries at every merge.
+        // Leave out a manifest with more than four times the median number of entries of the small
+        // manifests. Merging it would widen its partition range, and would rewrite the same entries
+        // at every merge.
         let due = manifests.extract_if(.., |manifest| {
             let peers = sizes.get(&(manifest.spec_id, manifest.content));
             peers
@@ -135,8 +140,9 @@ pub(super) fn time_field(metadata: &TableMetadata, spec: &PartitionSpec) -> Opti
     fields.position(|(field, ty)| field.transform.is_temporal() || ty == PrimitiveType::Date)
 }
 
-/// Finds where the sorted `times` jump by more than eight units and more than an eighth of their
-/// whole span. There are at most seven such positions.
+/// Returns the index of each value in the sorted `times` that follows a wide gap. A gap is wide if
+/// it exceeds both an eighth of the whole span and eight partition units, such as days. So there
+/// are at most seven wide gaps.
 fn wide_gaps(times: &[Option<i64>]) -> Vec<usize> {
     let known = times.iter().flatten();
     let span =

@@ -19,7 +19,8 @@ use crate::catalog::metadata_folder;
 use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
 
-/// Names and writes one snapshot's manifests, over all attempts.
+/// Names and writes the manifests of one new snapshot. Every attempt to commit that snapshot uses
+/// the same writer.
 pub(super) struct ManifestWriter {
     pub(super) snapshot_id: i64,
     name: Uuid,
@@ -44,7 +45,8 @@ impl ManifestWriter {
         self.files_started.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Writes a manifest for each group.
+    /// Writes a manifest for each group of entries. `owner` tracks the new files, so that they can
+    /// be removed if the commit fails.
     pub(super) async fn write(
         &self,
         attempt: &Attempt,
@@ -67,8 +69,8 @@ impl ManifestWriter {
         results.into_iter().collect()
     }
 
-    /// Takes the manifests that list any of `removed` out of `manifests`. Returns their
-    /// replacements, in which those files are marked deleted.
+    /// Takes out of `manifests` each manifest that lists a file in `removed`. Writes and returns
+    /// their replacements, in which the removed files are marked deleted.
     pub(super) async fn remove(
         &self,
         attempt: &Attempt,
@@ -125,7 +127,7 @@ fn identity(file: &DataFile) -> (String, Option<i64>) {
     (file.path.clone(), file.content_offset)
 }
 
-/// Keeps the live entries and marks them as existing, as a later snapshot lists them.
+/// Keeps only the live entries, and gives them the status `Existing` for use in a new manifest.
 pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry> {
     entries.retain(|entry| entry.status != Status::Deleted);
     entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
@@ -159,8 +161,8 @@ fn may_hold(
     })
 }
 
-/// Returns the parent's manifests that still list a live file. A v1 manifest list may omit the file
-/// and row counts, in which case the manifest is read to fill them in.
+/// Returns the manifests of the snapshot `parent` that still list a live file. If a v1 manifest
+/// list omits a manifest's file and row counts, this reads the manifest to fill them in.
 pub(crate) async fn live_manifests(
     table: &TableOperations,
     metadata: &Arc<TableMetadata>,

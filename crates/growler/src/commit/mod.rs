@@ -1,4 +1,5 @@
-//! Committing changes: staging them on a version, checking for conflicts, swapping and retrying.
+//! Committing changes to a table: applying them to its latest metadata, checking for conflicts,
+//! swapping in the new metadata, and retrying if another writer came first.
 
 pub(crate) mod ancestry;
 mod attempt;

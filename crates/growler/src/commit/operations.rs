@@ -1,4 +1,5 @@
-//! The version of a table that a handle shows, and the lock under which it is replaced.
+//! The state behind an open table: the version of its metadata that was last loaded or committed,
+//! and the lock that guards replacing that version.
 
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -17,8 +18,8 @@ use crate::read::Source;
 
 const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
-/// A table's current version, its catalog and its [`Context`], like Java's type of this name.
-/// Scans and changes work through it. Clones are cheap and share the version.
+/// A table's current version, its catalog and its [`Context`], like `TableOperations` in Iceberg
+/// Java. Scans and commits work through it. Clones are cheap and share the version.
 #[derive(Clone)]
 pub(crate) struct TableOperations(Arc<Shared>);
 
@@ -31,8 +32,8 @@ struct Shared {
     plans_with_index: bool,
     version: RwLock<TableVersion>,
     proven_ancestors: RwLock<ProvenAncestors>,
-    /// Held while the version is replaced, so that it never goes back, and so that commits through
-    /// one handle queue up rather than race.
+    /// Held while `version` is replaced, so that an older version never overwrites a newer one. It
+    /// also makes commits through the same open table queue up rather than race.
     version_lock: tokio::sync::Mutex<()>,
 }
 
@@ -90,8 +91,8 @@ impl TableOperations {
         self.0.catalog.context()
     }
 
-    /// Returns the ledgers, which record the files that the table has taken from its adopted
-    /// folder.
+    /// Returns the table's ledgers. A ledger records the files that the table has adopted, that is,
+    /// taken in from an existing folder of data files.
     pub(crate) fn adoptions(&self) -> Adoptions {
         let TableVersion { metadata, file, .. } = self.version();
         Adoptions::new(metadata, file, |name| self.checkpoint(name).ok().flatten())
@@ -101,7 +102,8 @@ impl TableOperations {
         Source { context: self.context().clone(), adoptions: self.adoptions() }
     }
 
-    /// Like [`Self::refresh`], but does nothing if the table's first commit has yet to create it.
+    /// Like [`Self::refresh`], but does nothing if the table does not exist yet because its first
+    /// commit is still to come.
     pub(crate) async fn catch_up(&self) -> Result<()> {
         if self.version().file.is_some() { self.refresh().await } else { Ok(()) }
     }
@@ -114,8 +116,9 @@ impl TableOperations {
         self.0.proven_ancestors.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Updates the [`ProvenAncestors`], which are needed to find checkpoints after another engine
-    /// has expired snapshots. This rarely has to read a file.
+    /// Updates the [`ProvenAncestors`]: expired snapshots that are known to be ancestors of a
+    /// branch's head. They are needed to recover checkpoints (named values, such as queue offsets)
+    /// after another engine has expired snapshots. This rarely has to read a file.
     async fn prove_ancestors(&self, metadata: &Arc<TableMetadata>) {
         let proven = ProvenAncestors::find(self, metadata).await;
         *self.0.proven_ancestors.write().unwrap_or_else(PoisonError::into_inner) = proven;
@@ -149,7 +152,8 @@ impl TableOperations {
         self.0.catalog.check_writable(&self.version()).await
     }
 
-    /// Removes the mark which says that a catalog has taken over this folder table, and reloads it.
+    /// Lets a table that was registered in a catalog be changed through its folder again. Removes
+    /// the mark that records the registration, and reloads the table.
     pub(crate) async fn reclaim(&self) -> Result<()> {
         self.0.catalog.reclaim(&self.version()).await?;
         self.refresh().await
@@ -164,21 +168,21 @@ impl TableOperations {
     }
 }
 
-/// The lock on a handle's version. Only its holder may replace that version.
+/// The lock on an open table's current version. Only the lock's holder may replace the version.
 pub(crate) struct VersionLock<'a> {
     table: &'a TableOperations,
     _held: tokio::sync::MutexGuard<'a, ()>,
 }
 
 impl VersionLock<'_> {
-    /// Loads the table's current version, and makes it the handle's.
+    /// Loads the latest version from the catalog, and makes it the open table's current version.
     pub(crate) async fn reload(&self) -> Result<TableVersion> {
         let current = self.table.0.catalog.reload(&self.table.version()).await?;
         self.table.prove_ancestors(&current.metadata).await;
         Ok(self.show(current))
     }
 
-    /// Sends `commit` to the table's catalog once, and makes the result the handle's version.
+    /// Sends `commit` to the catalog once, and makes the result the open table's current version.
     pub(crate) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         Ok(self.show(self.table.0.catalog.commit(commit).await?))
     }

@@ -71,7 +71,7 @@ impl Commit {
         commit
     }
 
-    /// The last snapshot that the commit made; none if it changed no row.
+    /// The last snapshot that the commit made, or `None` if it made no snapshot.
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
         self.snapshot.as_ref()
     }

@@ -1,4 +1,8 @@
-//! The one loop through which every change reaches a table.
+//! A commit in progress, and the retry loop through which every change to a table is committed.
+//!
+//! Each attempt *stages* the changes: it applies them to a copy of the table's metadata and writes
+//! their manifests. It then asks the catalog to swap that metadata in. The *origin* is the version
+//! on which the changes were planned, and the *base* is the version that an attempt builds on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,10 +19,12 @@ use super::{
 use crate::catalog::{TableCommit, TableVersion};
 use crate::io::storage::NewFiles;
 
-/// After this many lost races, a commit makes a [`Claim`] to go next. Plain appends never do.
+/// After losing this many races with other writers, a commit makes a [`Claim`], which asks other
+/// Growler writers to wait for it. A commit that only appends never makes a claim.
 const LOSSES_BEFORE_CLAIM: u32 = 3;
 
-/// Changes that will land together or not at all. Dropping it removes their files.
+/// Changes that will be committed together or not at all. Dropping a `PendingCommit` removes the
+/// new files that were written for it.
 pub(crate) struct PendingCommit {
     pub(crate) changes: Vec<Change>,
     pub(crate) claim: Claim,
@@ -49,7 +55,8 @@ impl PendingCommit {
         Ok(self.attempt.metadata.clone())
     }
 
-    /// The last change, if it makes a snapshot on `branch` and can still be added to.
+    /// The last change, if it makes a snapshot on `branch` and has not been staged yet. More files
+    /// can still be added to that snapshot.
     pub(crate) fn open_snapshot(&mut self, branch: &str) -> Option<&mut NewSnapshot> {
         match self.changes[self.attempt.staged..].last_mut() {
             Some(Change::Snapshot(snapshot)) if snapshot.branch == branch => Some(snapshot),
@@ -57,7 +64,7 @@ impl PendingCommit {
         }
     }
 
-    /// The change that makes the snapshot at which `branch` ends up, if there is one.
+    /// The new snapshot that will be the head of `branch` after the commit, if there is one.
     pub(crate) async fn final_snapshot(&mut self, branch: &str) -> Option<&mut NewSnapshot> {
         let sets_branch = |update: &Update| matches!(update, Update::SetSnapshotRef { ref_name, .. } if ref_name == branch);
         let position = self.changes.iter().rposition(|change| match change {
@@ -74,8 +81,8 @@ impl PendingCommit {
         }
     }
 
-    /// Moves the origin to the version that the last attempt built on, so that the changes can be
-    /// planned again there. Fails if a change conflicts with anything but a compaction.
+    /// Makes the last attempt's base the new origin, so that the changes can be planned again on
+    /// it. Fails if a change conflicts with anything but a compaction.
     pub(crate) async fn rebase(&mut self) -> Result<()> {
         let Attempt { origin, base, .. } = &self.attempt;
         for change in &self.changes {
@@ -138,13 +145,13 @@ impl PendingCommit {
         &self.attempt.metadata
     }
 
-    /// What a catalog would get for the changes that are staged so far.
+    /// The commit request that a catalog would be sent for the changes that are staged so far.
     pub(crate) fn request(&self) -> TableCommit {
         let Attempt { base, metadata, updates, .. } = &self.attempt;
         TableCommit::new(base.clone(), metadata.clone(), updates.clone())
     }
 
-    /// Stops the new files from being removed, since someone else may commit them.
+    /// Stops the new files from being removed, since someone else may commit them later.
     pub(crate) fn keep_files(&self) {
         self.file_owners().for_each(|owner| drop(owner.release()));
     }
@@ -182,7 +189,7 @@ impl PendingCommit {
         }
     }
 
-    /// Commits, but leaves the changes and their files after a failure.
+    /// Commits. After a failure it keeps the changes and their files, so that the caller can retry.
     #[tracing::instrument(name = "commit", skip_all, fields(table = self.attempt.origin.location()))]
     pub(crate) async fn try_commit(&mut self) -> Result<Commit> {
         let table = self.attempt.table.clone();
@@ -209,8 +216,9 @@ impl PendingCommit {
             // the loop. A conflict in the swap below means only that another writer came first, so
             // it is retried.
             if let Err(error) = self.preview().await {
-                // A missing file may mean that this version is out of date, and that an expiry has
-                // deleted its manifests. In that case reload, and retry if there is a newer one.
+                // `NotFound` may mean that the base is out of date, and that snapshot expiry has
+                // deleted its manifests. So reload the table, and retry if it has a newer version.
+                // Any other error is final.
                 if error.kind() != ErrorKind::NotFound {
                     return Err(error);
                 }
@@ -223,8 +231,8 @@ impl PendingCommit {
             match self.swap(&lock).await {
                 Err(lost_race) if lost_race.kind() == ErrorKind::Conflict => {
                     tracing::info!(attempt = number, "{lost_race}");
-                    // An append retries quickly enough to win races by itself, so only other
-                    // commits make a claim.
+                    // A claim asks other writers to wait. An append makes no claim, because it
+                    // retries quickly enough to win without one.
                     let claims = !is_append && backoff.attempt() >= LOSSES_BEFORE_CLAIM;
                     if claims {
                         self.claim.make(ClaimScope::Everyone, started_ms).await;
@@ -245,7 +253,7 @@ impl PendingCommit {
 
     async fn update_index(&self) {
         let Attempt { table, index_effort: Some(effort), .. } = &self.attempt else { return };
-        // Other writers need not wait for this.
+        // Withdraw any claim first, so that other writers do not wait for the index update.
         self.claim.withdraw().await;
         table.index(table.metadata()).update_after_commit(*effort).boxed().await;
     }
@@ -254,8 +262,9 @@ impl PendingCommit {
         if self.attempt.updates.is_empty() && self.attempt.base.file.is_some() {
             return Ok(());
         }
-        // Once sent, the commit may land even if this future is dropped. So release the files now,
-        // to stop a drop from deleting them, and take them back only after a definite failure.
+        // Once sent, the commit may succeed even if this future is dropped. So stop tracking the
+        // new files now, or a drop would delete them. Track them again only if the commit has
+        // definitely failed.
         let released: Vec<_> = self.file_owners().map(|owner| (owner, owner.release())).collect();
         let result = lock.commit(&self.request()).await;
         if result.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {

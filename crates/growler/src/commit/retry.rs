@@ -1,4 +1,4 @@
-//! How long to wait after a lost race, and when to give up.
+//! How long a commit waits before it retries after another writer came first, and when it gives up.
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,8 @@ use crate::io::runtime::Runtime;
 
 pub(super) struct Backoff {
     waits: ExponentialBackoff,
-    /// Shorter waits, used while this writer holds a claim and other writers are waiting for it.
+    /// Shorter waits, used once this writer has made a claim, which asks other writers to wait for
+    /// it.
     waits_with_claim: ExponentialBackoff,
     timeout: Duration,
     /// Unlimited by default. Java's default of 4 retries loses commits on a busy table.
@@ -42,7 +43,8 @@ impl Backoff {
         self.retries + 1
     }
 
-    /// Waits until the next attempt, or fails with `lost_race` if there is to be none.
+    /// Waits until the next attempt is due. Fails with the error `lost_race` if the time or the
+    /// retries have run out.
     pub(super) async fn wait(
         &mut self,
         runtime: &Runtime,
@@ -58,8 +60,8 @@ impl Backoff {
                 )
             }));
         }
-        // Skip the wait before the first retry. The usual cause of a first failure is that the
-        // handle's version was out of date, not that the table is busy.
+        // Wait only from the second retry on. A first failure usually means that the loaded
+        // metadata was out of date, not that the table is busy.
         if self.retries > 0 {
             let waits = if has_claim { &mut self.waits_with_claim } else { &mut self.waits };
             runtime.sleep(waits.next().unwrap_or(left).min(left)).await;

@@ -50,8 +50,9 @@ impl RewrittenManifests {
 }
 
 impl PendingCommit {
-    /// Adds a snapshot that rewrites the manifests which `planner` would read, and their
-    /// neighbours, if that improves them. Returns the numbers of old and of new manifests.
+    /// Adds a snapshot that regroups manifests, where that makes them fewer or easier to prune. It
+    /// considers the manifests that `planner` would read, and their `Neighbours`. Returns the
+    /// number of manifests replaced, and the number that replace them.
     pub(crate) async fn rewrite_manifests(
         &mut self,
         branch: &str,
@@ -107,12 +108,13 @@ impl PendingCommit {
     }
 }
 
-/// Manifests of one spec and content that overlap, or are small and next to each other.
+/// Manifests that are regrouped together, because their partition ranges overlap or because they
+/// are small and adjacent in partition order. All have the same spec and kind of content.
 struct Neighbours {
     manifests: Vec<ManifestFile>,
     /// The position of the partition field by which entries are grouped.
     field: usize,
-    /// Whether the ranges of some manifests overlap, or one manifest is large and wide.
+    /// Whether some of the partition ranges overlap, or a large manifest spans several partitions.
     prunes_badly: bool,
 }
 
@@ -169,10 +171,11 @@ fn find_neighbours(
     Ok(all)
 }
 
-/// Divides the entries of neighbours, in partition order, into passes that each fit in memory.
+/// Divides the entries of one set of `Neighbours`, in partition order, into passes. The entries of
+/// each pass fit in memory.
 struct Passes {
     count: usize,
-    /// For each manifest, the pass of each of its live entries. It is empty if there is one pass.
+    /// For each manifest, the pass number of each live entry. The list is empty if `count` is 1.
     of_entries: Vec<Vec<usize>>,
 }
 

@@ -40,12 +40,14 @@ pub(crate) struct FileChanges {
     pub(crate) added_rows: u64,
     pub(crate) deleted_rows: u64,
     pub(crate) storage_wait: std::time::Duration,
-    /// If rows only move, the sequence number of the snapshot that they were read from. The new
-    /// files take it, so that equality deletes committed since then apply to them.
+    /// Set if the change only moves rows between files, as a compaction does. It is the sequence
+    /// number of the snapshot that the rows were read from. The new files get this sequence number,
+    /// so that equality deletes committed since then still apply to their rows.
     pub(crate) moved_at_sequence_number: Option<i64>,
 }
 
-/// A change to a branch's files, which can be staged on one version after another.
+/// A change to a branch's files. Each attempt to commit it builds a snapshot on the table's latest
+/// version.
 pub(crate) struct NewSnapshot {
     pub(crate) branch: String,
     pub(crate) files: FileChanges,
@@ -54,15 +56,15 @@ pub(crate) struct NewSnapshot {
     pub(crate) checkpoints: CheckpointChanges,
     /// The added files that the caller wrote earlier, perhaps in another process.
     pub(crate) written_elsewhere: FilesWrittenElsewhere,
-    /// Entries for the summary beyond the counts and checkpoints.
+    /// Extra keys and values for the snapshot's summary, besides the computed ones.
     pub(crate) extra_summary: BTreeMap<String, String>,
-    /// The new files that every attempt needs, which are removed if the commit fails.
+    /// The new files that all commit attempts share. They are removed if the commit fails.
     pub(crate) new_files: NewFiles,
     /// When the change began to write its first file.
     started_ms: i64,
     pub(super) writer: ManifestWriter,
     pub(super) rewritten_manifests: Option<RewrittenManifests>,
-    /// The manifests of the added files, which later attempts use again.
+    /// The manifests that list the added files, kept so that a retry need not write them again.
     added_manifests: Option<(FormatVersion, Vec<ManifestFile>)>,
 }
 
@@ -122,7 +124,8 @@ impl NewSnapshot {
             .await
     }
 
-    /// Forgets all but the first `kept` added files, so that the rest can be worked out again.
+    /// Resets the change so that it can be planned again. Keeps only the first `kept` added files,
+    /// deletes the other new files from storage, and forgets which files were to be removed.
     pub(crate) async fn truncate(&mut self, kept: usize, table: &TableOperations) {
         self.files.added.truncate(kept);
         self.files.removed.clear();
@@ -137,8 +140,8 @@ impl NewSnapshot {
         unneeded.remove().await;
     }
 
-    /// Fails if a concurrent commit conflicts with this change. Returns the data files that those
-    /// commits dropped, which no longer need position deletes.
+    /// Fails if a concurrent commit conflicts with this change. Otherwise returns the paths of the
+    /// data files that this change deletes rows from, but that another writer has since dropped.
     pub(super) async fn check_conflicts(&self, attempt: &Attempt) -> Result<HashSet<String>> {
         match &self.conflict_rules {
             Some(rules) => rules.check(attempt, &self.branch, &self.files).await,
@@ -215,8 +218,8 @@ impl NewSnapshot {
         let mut reference = head.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, 0));
         reference.snapshot_id = snapshot.snapshot_id;
         let snapshot = Arc::new(self.write_list(attempt, snapshot, manifests).await?);
-        // Give the history entry the snapshot's own timestamp. If the entry were later, time travel
-        // to that timestamp would find the parent instead.
+        // Give the snapshot log's entry the snapshot's own timestamp. If the entry were later, time
+        // travel to the snapshot's timestamp would find its parent instead.
         let time = snapshot.timestamp_ms;
         attempt.apply_at(Update::AddSnapshot { snapshot }, time)?;
         attempt.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)

@@ -1,4 +1,4 @@
-//! A snapshot's summary, with Java's keys and rules.
+//! Building a snapshot's summary, with the same keys and rules as Iceberg Java.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ const ENGINE: &str = "growler";
 /// Marks an overwrite that replaced whole partitions of the current spec.
 pub(crate) const REPLACE_PARTITIONS: &str = "replace-partitions";
 
-/// The key of each total, with the keys of the counts that are added to it and taken from it.
+/// The summary keys for each total: the total itself, the count to add, and the count to subtract.
 const TOTALS: [(&str, &str, &str); 6] = [
     ("total-data-files", "added-data-files", "deleted-data-files"),
     ("total-records", "added-records", "deleted-records"),

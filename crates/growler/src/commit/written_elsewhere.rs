@@ -1,4 +1,5 @@
-//! Checking data files that a caller wrote earlier and now gives to a commit.
+//! Checking data files that a caller wrote earlier, perhaps in another process, and now wants to
+//! commit. Each file must still be in storage, and must not have been committed before.
 
 use std::sync::Arc;
 
@@ -10,8 +11,7 @@ use growler_format::{Error, ErrorKind, Operation, Result, Snapshot, TableMetadat
 use super::ancestry::Age;
 use crate::commit::TableOperations;
 
-/// Iceberg Java allows a snapshot's timestamp to be this much earlier than that of the version
-/// which it builds on.
+/// Iceberg Java allows a snapshot's timestamp to be this much earlier than the table's last update.
 const CLOCK_SKEW_MS: i64 = 60_000;
 
 #[derive(Default)]
@@ -21,12 +21,12 @@ pub(crate) struct FilesWrittenElsewhere {
     /// older snapshot can contain the files.
     written_at: Option<Age>,
     are_stored: bool,
-    /// The snapshots that earlier attempts have searched.
+    /// The ids of the snapshots that earlier commit attempts have already searched for the files.
     searched: HashSet<i64>,
 }
 
 impl FilesWrittenElsewhere {
-    /// Adds all of `files`, or none if one of them was given before.
+    /// Records `files`. If any path is a duplicate, fails and records none of them.
     pub(crate) fn add(&mut self, files: &[DataFile], written_at: Age) -> Result<()> {
         let mut new = HashMap::default();
         for file in files {
@@ -44,7 +44,7 @@ impl FilesWrittenElsewhere {
     }
 
     /// Fails if `parent` or one of its ancestors has already added one of the files, even if a
-    /// compaction has since replaced it. Also fails if a file is gone from storage.
+    /// compaction has since replaced that file. Also fails if a file is gone from storage.
     pub(super) async fn check(
         &mut self,
         table: &TableOperations,
@@ -95,7 +95,7 @@ impl FilesWrittenElsewhere {
     }
 }
 
-/// Refuses files that are gone, or no longer have their size.
+/// Fails if a file is missing from storage, or has a size other than the one given in `sizes`.
 pub(super) async fn check_stored(
     table: &TableOperations,
     sizes: Vec<(&String, &i64)>,

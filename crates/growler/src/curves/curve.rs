@@ -1,4 +1,5 @@
-//! From the keys of a row to its position on a space-filling curve.
+//! Computing a row's position on a Hilbert or Z-order curve from its *keys*, the columns that the
+//! table is clustered by. Sorting by position keeps rows with similar keys together.
 
 use arrow::array::{Array, ArrayRef, UInt64Array};
 use growler_format::properties::Curve;
@@ -6,9 +7,9 @@ use growler_format::{Value, ValueRef};
 
 use crate::batch::Scalars;
 
-/// Places rows on a space-filling curve, using each key's rank in a sample as its coordinate. Only
-/// the order of the values counts, so skewed values or a shared prefix do not crowd rows into one
-/// part of the curve.
+/// Places rows on a space-filling curve. A row has one coordinate for each key: the rank of its
+/// value among sampled values of that key. Only the order of the values counts, so skewed values or
+/// a shared prefix do not crowd rows into one part of the curve.
 pub(crate) struct CurvePositions {
     curve: Curve,
     /// The number of bits in each key's coordinate.
@@ -36,10 +37,11 @@ impl CurvePositions {
 
 /// Maps the values of one key to coordinates, by their rank in a sample.
 struct Quantiles {
-    /// The sample's distinct values, rising.
+    /// The sample's distinct values, in ascending order.
     values: Vec<Value>,
-    /// The coordinates of null, of the gap below `values[0]`, of `values[0]`, of the next gap, and
-    /// so on, ending with the gap above the last value.
+    /// The coordinate for null comes first. After it, coordinates alternate between a gap and a
+    /// sampled value: below `values[0]`, at `values[0]`, between `values[0]` and `values[1]`, and
+    /// so on. The last is for anything above the greatest sampled value.
     coordinates: Vec<u16>,
 }
 

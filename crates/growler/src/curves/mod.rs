@@ -1,4 +1,5 @@
-//! Clustering: keeping rows that are close in several columns in the same files.
+//! Clustering: writing rows with similar values in several columns to the same files. Those columns
+//! are the table's *cluster keys*, and rows are sorted along a Hilbert or Z-order curve over them.
 
 mod curve;
 
@@ -8,7 +9,8 @@ use growler_format::{Error, Result, Schema, TableMetadata, Update};
 
 pub(crate) use curve::CurvePositions;
 
-/// A position on the curve has 64 bits, and each key needs at least 8 of them to be of use.
+/// The most cluster keys. The keys share the 64 bits of a position on the curve, and each key needs
+/// at least 8 bits to be useful.
 const MOST_KEYS: usize = 8;
 
 /// The current names of the cluster keys.
@@ -68,7 +70,8 @@ pub(crate) fn change_clustering(
     Ok(changed.map(|setting| Update::SetProperties { updates: [setting].into() }).collect())
 }
 
-/// Refuses the change from `before` to `after` if it drops a column that stays a cluster key.
+/// Fails if `after` has dropped a column that is a cluster key in `before`, unless the list of
+/// cluster keys has changed too.
 pub(crate) fn check_keys_survive(before: &TableMetadata, after: &TableMetadata) -> Result<()> {
     if before.properties().get(CLUSTER_BY.key) != after.properties().get(CLUSTER_BY.key) {
         return Ok(());

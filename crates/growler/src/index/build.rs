@@ -1,4 +1,5 @@
-//! Reading manifests, and writing their entries as new parts.
+//! Building the plan index, a columnar copy of manifest entries that speeds up scan planning. This
+//! module reads manifests and writes their entries to Parquet files called *parts*.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::Result;
@@ -9,7 +10,7 @@ use super::rows::Rows;
 use super::writer::{PAGE_ROWS, PartWriter};
 use super::{PlanIndex, data_bytes};
 
-/// A manifest and its decoded columns take about this many times the size of its file.
+/// Decoding a manifest takes about this many times its file size in memory.
 const DECODED_RATIO: u64 = 8;
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_AT_ONCE: usize = 32;
@@ -60,7 +61,7 @@ impl PlanIndex {
         self.context.runtime().compute(move || Rows::of(&self.metadata, &limits, &fetched)).await
     }
 
-    /// Writes a part in one request, so that it appears whole or not at all.
+    /// Writes a part in one request, so that no reader sees it half-written.
     async fn store(&self, writer: PartWriter) -> Result<PartName> {
         let (name, bytes) = writer.finish(self.context.runtime()).await?;
         self.context.storage().write(&self.location(&name), bytes).await?;
@@ -68,8 +69,9 @@ impl PlanIndex {
     }
 }
 
-/// Joins small manifests into batches of about one page of rows. Each batch allocates an array for
-/// every column, which would be wasteful for a manifest of a few files.
+/// Joins small manifests into batches with about as many entries as one Parquet page of a part.
+/// Each batch allocates an array for every column, which would be wasteful for a manifest of a few
+/// files.
 fn batches(manifests: &[ManifestFile]) -> Vec<Vec<ManifestFile>> {
     const MOST_MANIFESTS: usize = 128;
     let mut batches: Vec<Vec<ManifestFile>> = Vec::new();

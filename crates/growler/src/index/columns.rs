@@ -1,4 +1,7 @@
-//! The columns of a part, and how values are coded in them.
+//! The columns of the plan index, and how values are encoded in them.
+//!
+//! The plan index is a columnar copy of manifest entries that speeds up scan planning. It is stored
+//! in Parquet files called *parts*, with one row for each entry.
 
 use std::fmt;
 
@@ -6,7 +9,8 @@ use growler_format::manifest::FileFormat;
 use growler_format::{PrimitiveType as T, ValueRef};
 use growler_plan::Summary;
 
-/// A column of a part. Columns lie in this order, so that those read together are neighbours.
+/// A column of a part. Columns are stored in the order of these variants, so that columns which are
+/// read together are adjacent in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Column {
     Path,
@@ -24,7 +28,7 @@ pub(super) enum Column {
     Metric { field_id: i32, metric: Metric },
 }
 
-/// One of the columns that each field with metrics has.
+/// One of the index columns that hold the metrics of a table field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Metric {
     Flags,
@@ -52,7 +56,8 @@ impl Column {
         Self::FileSize,
     ];
 
-    /// Whether pruning reads the column. If so, it is written with the bounds of each page.
+    /// Whether pruning reads the column. Only such columns get min and max statistics for each
+    /// page.
     pub(super) fn prunes(self) -> bool {
         match self {
             Self::Metric { metric, .. } => Metric::FOR_PRUNING.contains(&metric),
@@ -111,20 +116,22 @@ impl fmt::Display for Column {
     }
 }
 
-/// The file formats, by their codes in [`Column::Format`].
+/// The file formats. [`Column::Format`] stores a format as its position in this array.
 pub(super) const FORMATS: [FileFormat; 3] =
     [FileFormat::Parquet, FileFormat::Avro, FileFormat::Orc];
 
-/// The bits of the [`Metric::Flags`] column, which sum up one file's metrics for one field. A set
-/// bit never rules out more than a clear one, so OR combines the flags of several files.
+/// The bits of the [`Metric::Flags`] column, which summarize one data file's metrics for one field.
+/// Setting a bit never lets a filter skip more files, so the flags of several files can be combined
+/// with OR.
 ///
-/// A page records only its least and greatest flags. The rarest bits are the highest, so that a
-/// small greatest value proves that no row of the page has them.
+/// Parquet's statistics record only the minimum and maximum flags value in each page. So the rarest
+/// flags get the highest bits: a small maximum then proves that no row in the page has them set.
 pub(super) mod flags {
     pub(in crate::index) const MAY_HAVE_VALUE: i64 = 1;
     pub(in crate::index) const MAY_HAVE_NAN: i64 = 2;
     pub(in crate::index) const MAY_HAVE_NULL: i64 = 4;
-    /// The manifest has the bound in four bytes, and not in eight.
+    /// The manifest stores the upper bound in four bytes, not eight. `NARROW_LOWER` says the same
+    /// of the lower bound.
     pub(in crate::index) const NARROW_UPPER: i64 = 8;
     pub(in crate::index) const NARROW_LOWER: i64 = 16;
     /// The file may have values, but lacks a bound or has bounds that cannot be trusted.
@@ -142,14 +149,16 @@ pub(super) fn flags_of(summary: &Summary<'_>) -> i64 {
         | bit(summary.may_have_value && lacks_bound, flags::UNBOUNDED)
 }
 
-/// Converts a bound from a manifest's bytes to its column's value, and says whether it is narrow (a
-/// number in four bytes). Returns `None` if [`bound_bytes`] could not give the same bytes back.
+/// Converts a bound from its bytes in a manifest to the value that the index stores. Also returns
+/// whether the bound is narrow (a number in four bytes). Returns `None` if [`bound_bytes`] could
+/// not restore the original bytes.
 #[inline]
 pub(super) fn stored_bound<'a>(ty: &T, bytes: &'a [u8]) -> Option<(ValueRef<'a>, bool)> {
     let value = match ty {
         T::Float | T::Double => ValueRef::from_bytes(ty, bytes)?,
-        // Read the bytes as a plain integer, whatever `ty` is. A date bound from before the column
-        // became a timestamp then stays in days, so its bytes can be restored.
+        // Read dates and timestamps as plain integers, with no conversion. If a date column was
+        // promoted to a timestamp, its old bounds then stay in days, so their bytes can be
+        // restored.
         _ if is_integer(ty) => ValueRef::from_bytes(&T::Long, bytes)?,
         _ => return Some((ValueRef::Bytes(bytes), false)),
     };
@@ -157,7 +166,7 @@ pub(super) fn stored_bound<'a>(ty: &T, bytes: &'a [u8]) -> Option<(ValueRef<'a>,
     is_exact.then_some((value, bytes.len() == 4))
 }
 
-/// Converts a column's value back to the bytes that the manifest has for the bound.
+/// Converts a bound that the index stores back to its bytes in the manifest.
 pub(super) fn bound_bytes(value: ValueRef<'_>, is_narrow: bool) -> Vec<u8> {
     value.to_bytes(match value {
         ValueRef::Integer(_) if is_narrow => &T::Int,
@@ -166,7 +175,7 @@ pub(super) fn bound_bytes(value: ValueRef<'_>, is_narrow: bool) -> Vec<u8> {
     })
 }
 
-/// Whether a partition value is of the kind that a field of type `ty` has.
+/// Whether `value` has the right representation for a partition field of type `ty`.
 pub(super) fn is_of_type(value: ValueRef<'_>, ty: &T) -> bool {
     match value {
         ValueRef::Boolean(_) => *ty == T::Boolean,

@@ -1,8 +1,9 @@
-//! Adding checksums to a part's Parquet file, and checking them on every read.
+//! Adding checksums to the files of the plan index, and checking them on every read. The plan index
+//! is a columnar copy of manifest entries, stored in Parquet files called *parts*.
 //!
-//! A part is a *body* (pages and page indexes) and a *tail* (a CRC-32 for each block of the body,
-//! then Parquet's footer). The part's name has the CRC-32 of the tail. So every byte is checked
-//! before the `parquet` crate sees it.
+//! A part has a *body* (pages and page indexes) and a *tail* (a CRC-32 for each block of the body,
+//! then Parquet's footer). The part's file name contains the CRC-32 of the tail. So every byte is
+//! checked before the `parquet` crate sees it.
 
 use std::fmt;
 use std::ops::Range;
@@ -13,17 +14,17 @@ use uuid::Uuid;
 
 use crate::io::Context;
 
-/// The start of the names of the parts in this version of the format.
+/// The prefix of a part's file name. It gives the version of the index format.
 const PREFIX: &str = "v1-";
 const SUFFIX: &str = ".parquet";
 const BLOCK_BYTES: u64 = 4096;
 const CHECKSUM_BYTES: usize = 4;
 /// Parquet ends with the length of its footer and four magic bytes.
 const TRAILER_BYTES: usize = 8;
-/// Ranges that lie closer than this are read in one request.
+/// In a remote store, byte ranges that are at most this far apart are read in one request.
 const REMOTE_GAP_BYTES: u64 = 64 << 10;
 
-/// A part's file name, which says where its tail is and what its checksum is.
+/// A part's file name, which gives the position, length and checksum of the tail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PartName {
     body_bytes: u64,
@@ -46,7 +47,7 @@ impl PartName {
         (has_size && parsed.to_string() == name).then_some(parsed)
     }
 
-    /// Whether a file is named as a part is, in this or any later version of the format.
+    /// Whether `name` looks like a part's file name in any version of the index format.
     pub(super) fn is_of_any_version(name: &str) -> bool {
         let version = name.strip_prefix('v').and_then(|rest| rest.split_once('-'));
         version.is_some_and(|(number, rest)| number.parse::<u32>().is_ok() && rest.contains(SUFFIX))
@@ -68,7 +69,8 @@ impl fmt::Display for PartName {
     }
 }
 
-/// Puts the checksums before the footer of a Parquet file, where other readers pass over them.
+/// Inserts the checksums just before the footer of a Parquet file, where other Parquet readers
+/// ignore them. Returns the part's name and contents.
 pub(super) fn seal(mut file: Vec<u8>, id: Uuid) -> Result<(PartName, Vec<u8>)> {
     let trailer = file.last_chunk::<TRAILER_BYTES>().and_then(|it| it.first_chunk());
     let footer_bytes = u32::from_le_bytes(*trailer.ok_or_else(damaged)?) as usize + TRAILER_BYTES;
@@ -103,7 +105,8 @@ pub(super) struct Body {
 }
 
 impl Body {
-    /// Reads and checks a part's tail, and runs `decode` on the body and the Parquet footer.
+    /// Reads and checks a part's tail. Then calls `decode` with a `Body` for later reads, and with
+    /// the bytes of the Parquet footer.
     pub(super) async fn open<T: Send + 'static>(
         context: &Context,
         location: String,
@@ -125,7 +128,8 @@ impl Body {
     }
 
     /// Reads and checks `ranges`, and runs `decode` on their bytes, on the thread pool. Also
-    /// returns how many bytes it read, since it reads whole blocks.
+    /// returns the number of bytes read, which can exceed the ranges' size because whole blocks are
+    /// read.
     pub(super) async fn read<T: Send + 'static>(
         &self,
         context: &Context,

@@ -1,4 +1,5 @@
-//! Turning rows back into the data files that their manifest entries describe.
+//! Rebuilding `DataFile`s from rows of the plan index. The plan index is a columnar copy of
+//! manifest entries that speeds up scan planning. Each of its rows is one entry.
 
 use growler_format::manifest::{ColumnMetrics, DataFile, ManifestFile, Status};
 use growler_format::{Error, PartitionSpec, Result, ValueRef};
@@ -7,7 +8,8 @@ use super::columns::{Column, FORMATS, Metric, bound_bytes, flags};
 use super::pages::Decoded;
 use crate::batch::Scalars;
 
-/// Lists the columns needed to rebuild the data files of `spec`, with the metrics of `field_ids`.
+/// Lists the index columns needed to rebuild the data files of `spec`. Metrics columns are listed
+/// only for the table fields in `field_ids`.
 pub(super) fn columns_of_files(spec: &PartitionSpec, field_ids: &[i32]) -> Vec<Column> {
     let metrics = field_ids.iter().flat_map(|id| Metric::ALL.map(|metric| metric.of(*id)));
     Column::OF_FILE.into_iter().chain(partition_columns(spec)).chain(metrics).collect()
@@ -18,7 +20,7 @@ fn partition_columns(spec: &PartitionSpec) -> impl Iterator<Item = Column> + use
     (0..spec.fields.len()).map(move |position| Column::Partition { spec_id, position })
 }
 
-/// A decoded column, which is absent if all of its rows are null.
+/// A decoded index column. It holds `None` if all of the column's rows are null.
 struct Values(Option<Scalars>);
 
 impl Values {
@@ -38,12 +40,12 @@ impl Values {
     }
 }
 
-/// The decoded columns of the files of one spec.
+/// The decoded index columns that describe the data files of one partition spec.
 pub(super) struct Files {
     /// In the order of [`Column::OF_FILE`].
     of_file: [Values; Column::OF_FILE.len()],
     partition: Vec<Values>,
-    /// Each field's id, and its columns in the order of [`Metric::ALL`].
+    /// Each table field's id, and its metrics columns in the order of [`Metric::ALL`].
     fields: Vec<(i32, [Values; Metric::ALL.len()])>,
 }
 
@@ -58,8 +60,8 @@ impl Files {
         }
     }
 
-    /// Returns the file in `row` and its data sequence number, with what it inherits from
-    /// `manifest`.
+    /// Returns the data file in `row`, and its data sequence number. If the entry has no sequence
+    /// number or first row id of its own, it inherits them from `manifest`.
     #[inline]
     pub(super) fn get(&self, row: usize, manifest: &ManifestFile) -> Result<(DataFile, i64)> {
         let [
@@ -100,7 +102,7 @@ impl Files {
     }
 }
 
-/// Returns `None` if the file's entry has no metrics for the field.
+/// Rebuilds one field's metrics for the file in `row`. Returns `None` if the entry has none.
 fn metrics(
     field_id: i32,
     values: &[Values; Metric::ALL.len()],

@@ -1,6 +1,8 @@
-//! Deciding which manifests share a part.
+//! Deciding which manifests share a *part*: one Parquet file of the plan index. The plan index is a
+//! columnar copy of manifest entries that speeds up scan planning.
 //!
-//! Sizes here are those of the manifests' files, not of the parts. They measure both the work of
+//! Unless a comment says otherwise, a size here is the total size of some manifest files. A part's
+//! size is that of the manifests it holds, not of its own file. This measures both the work of
 //! indexing the manifests and the reading that the index saves.
 
 use growler_format::manifest::ManifestFile;
@@ -9,7 +11,7 @@ use super::build::most_decoded_bytes;
 use super::envelope::PartName;
 use super::{Parts, data_bytes};
 
-/// The size of a full part: about 200,000 files with metrics on 16 columns.
+/// The size of a full part. It is enough for about 200,000 data files with metrics on 16 columns.
 const PART_BYTES: u64 = 64 << 20;
 /// Parts up to this size are merged even if one is over twice the size of the other.
 const TINY_BYTES: u64 = 1 << 20;
@@ -17,9 +19,10 @@ const TINY_BYTES: u64 = 1 << 20;
 /// How much work an update of the index may do.
 #[derive(Clone, Copy)]
 pub(crate) struct Effort {
-    /// The budget for manifests that no part holds yet. The last manifest may overshoot it.
+    /// The most bytes of manifests to add to the index. The last manifest added may overshoot this.
     pub(super) new_bytes: u64,
-    /// The budget for rewriting parts, to merge them or to drop manifests that no branch has.
+    /// The most bytes of already indexed manifests to index again. That is needed to merge parts,
+    /// and to rid a part of manifests that no branch uses any more.
     pub(super) rewritten_bytes: u64,
     pub(super) memory: usize,
     /// Whether to read each part whole, to find and replace any that is damaged.
@@ -29,17 +32,18 @@ pub(crate) struct Effort {
 /// Manifests that share one part after an update.
 #[derive(Default)]
 pub(super) struct Group {
-    /// Their positions in the list of all manifests to index.
+    /// The manifests' positions in the list of all manifests to index.
     pub(super) manifests: Vec<usize>,
     bytes: u64,
-    /// The memory that the rows in `parts` took when those were written.
+    /// The memory that the decoded rows of `parts` took when the parts were written.
     decoded_bytes: u64,
     /// The existing parts that hold some of these manifests.
     pub(super) parts: Vec<PartName>,
     pub(super) needs_writing: bool,
 }
 
-/// Decides which manifests share a part. Also returns how many are new to the index.
+/// Decides which manifests share a part. Also returns the number of manifests that are new to the
+/// index.
 ///
 /// Two parts are merged if the smaller is at least half the size of the larger. So the parts that
 /// are not full differ in size by a factor of two or more, and each manifest is written only a few

@@ -1,7 +1,8 @@
-//! Planning a few manifests from one part of the plan index.
+//! Planning scan tasks for a few manifests from the plan index, a columnar copy of manifest
+//! entries. The index is stored in Parquet files called *parts*, and a *job* reads from one part.
 //!
-//! A row of a part is a manifest entry, and so stands for one data file. A job first rules rows out
-//! by the filter's columns, and then makes tasks for the rows that survive.
+//! A row of a part is a manifest entry, and so stands for one data file. A job first prunes rows by
+//! their partition values and metrics. It then makes tasks for the rows that survive.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,28 +20,29 @@ use super::summaries::{
 };
 use crate::io::Context;
 
-/// What all the work of one plan shares.
+/// The state that all jobs of one scan share.
 pub(super) struct Query {
     pub(super) context: Context,
     pub(super) planner: Arc<Planner>,
     pub(super) deletes: DeleteIndex,
 }
 
-/// The rows of one partition spec in one part, with the filter's verdict on each page.
+/// The rows of one partition spec in one part. It records the filter's verdict on each Parquet
+/// page: whether none, some or all of the data in the page's files may match.
 pub(super) struct Section {
     pages: Arc<Pages>,
     spec: Arc<PartitionSpec>,
     /// The columns that pruning reads.
     pruning: Vec<Column>,
-    /// The fields whose metrics the survivors need.
+    /// The ids of the table fields whose metrics are needed to make tasks.
     field_ids: Vec<i32>,
-    /// The verdict on each page by its partition values, and by its files' metrics.
+    /// The verdict on each page, judged by partition values. `by_bounds` is judged by file metrics.
     by_partition: Vec<Verdict>,
     by_bounds: Vec<Verdict>,
 }
 
 impl Section {
-    /// Reads the page indexes that the query needs. Also returns the bytes that it read.
+    /// Reads the page indexes that the query needs. Also returns the number of bytes read.
     pub(super) async fn load(
         query: Arc<Query>,
         part: Arc<Part>,
@@ -69,7 +71,7 @@ impl Section {
     }
 }
 
-/// A unit of planning: manifests of one section that are neighbours in the manifest list.
+/// A unit of planning: consecutive manifests of a scan whose entries are in the same `Section`.
 pub(super) struct Job {
     pub(super) section: Arc<Section>,
     pub(super) manifests: Vec<ManifestFile>,
@@ -87,7 +89,7 @@ struct Segment {
     page: usize,
     /// The rows, counted from the start of the page.
     rows: Range<usize>,
-    /// The rows that pruning has left, counted from the start of `rows`. `None` stands for all.
+    /// The rows that survive pruning, counted from the start of `rows`. `None` means all rows.
     survivors: Option<Vec<usize>>,
 }
 
@@ -97,8 +99,9 @@ impl Job {
         Self { section, manifests: Vec::new(), segments: Vec::new(), rows_to_decode: 0, metrics }
     }
 
-    /// Adds a manifest whose entries are `rows` of the part. Entries in pages that are ruled out
-    /// are counted as skipped at once. Gives the manifest back if the part lacks those rows.
+    /// Adds a manifest whose entries are `rows` of the part. Entries in pages that the filter rules
+    /// out are counted as skipped right away. If the part does not have `rows`, returns the
+    /// manifest instead of adding it.
     pub(super) fn add(
         &mut self,
         manifest: ManifestFile,
@@ -111,8 +114,9 @@ impl Job {
             let rows = rows.start.max(all.start) - all.start..rows.end.min(all.end) - all.start;
             match (by_partition[page], by_bounds[page]) {
                 (Verdict::None, _) => self.metrics.skip_data_files(rows.len(), 0),
-                // If only some rows pass the partition filter, the page is decoded even though its
-                // bounds rule it out, to count each file as skipped by partition or by bounds.
+                // Skip a page by its bounds only if all of its files pass the partition filter. If
+                // only some pass, the page must be decoded, to count how many files are skipped by
+                // partition and how many by bounds.
                 (Verdict::All, Verdict::None) => self.metrics.skip_data_files(0, rows.len()),
                 _ => {
                     if self.segments.last().is_none_or(|last| last.page != page) {
@@ -128,7 +132,8 @@ impl Job {
         None
     }
 
-    /// Reads the filter's columns, and drops the rows that they rule out.
+    /// Reads the partition values and metrics that the filter needs, and drops the rows that cannot
+    /// match.
     pub(super) async fn prune(&mut self, query: &Arc<Query>) -> Result<()> {
         let section = self.section.clone();
         let all_match = |segment: &Segment| {
@@ -166,7 +171,8 @@ impl Job {
         Ok(())
     }
 
-    /// Reads the other columns of the pages that still have rows, and makes those rows' tasks.
+    /// Makes the tasks for the rows that survived pruning. Reads only the pages that hold such
+    /// rows.
     pub(super) async fn finish(&mut self, query: &Arc<Query>) -> Result<Vec<FileTask>> {
         if self.segments.is_empty() {
             return Ok(Vec::new());

@@ -1,8 +1,9 @@
-//! The plan index: a copy of the manifests' entries by column, so that a plan reads only the
-//! statistics that its filter names. `spec/plan-index.md` gives the format.
+//! The plan index: a columnar copy of a table's manifest entries. With it, scan planning reads only
+//! the statistics of the columns in the filter. `spec/plan-index.md` gives the format.
 //!
-//! The index is a few *parts*. Each is a Parquet file that holds the live entries of some data
-//! manifests. A part is never changed, and a plan that cannot read one reads the manifests instead.
+//! The index consists of a few *parts*. Each is a Parquet file that holds the live entries of some
+//! data manifests. A part is never changed. If a part cannot be read, planning reads the manifests
+//! instead.
 //!
 //! ```text
 //! write   upkeep → groups (which manifests) → build → rows (by column) → writer → envelope
@@ -40,15 +41,16 @@ pub(crate) use upkeep::{Occasion, log_failure};
 
 use crate::io::Context;
 
-/// The index's folder within the table. Every engine's removal of orphan files passes over a folder
-/// whose name starts with `_`.
+/// The index's folder within the table. Every engine's orphan file removal skips a folder whose
+/// name starts with `_`, as `_growler` does.
 const FOLDER: &str = "metadata/_growler/index";
 /// How many requests for parts run at once.
 const PARTS_AT_ONCE: usize = 64;
-/// A snapshot with fewer files than this is unlikely to have enough manifests for an index.
+/// A snapshot with fewer data files than this is unlikely to have an index.
 const FEWEST_FILES: u64 = 5000;
 
-/// The parts that a table's handle has opened, so that later plans need not read their footers.
+/// The parts that an open table has already opened, so that later scans need not read their
+/// footers.
 #[derive(Default)]
 pub(crate) struct OpenParts(Mutex<HashMap<PartName, Arc<Part>>>);
 
@@ -65,11 +67,11 @@ pub(crate) struct PlanIndex {
 pub(crate) struct Parts {
     /// Largest first. If several parts hold a manifest, the first of them is used.
     parts: Vec<Arc<Part>>,
-    /// The bytes that were read to open them.
+    /// The number of bytes that were read to open the parts.
     pub(crate) bytes_read: u64,
 }
 
-/// Where the index has one manifest.
+/// Where one manifest's entries are stored in the index.
 #[derive(Clone, Copy)]
 struct Holder {
     /// The position in [`Parts::parts`].
@@ -111,9 +113,9 @@ impl PlanIndex {
         !self.is_local() && files.is_none_or(|files| files >= FEWEST_FILES)
     }
 
-    /// Whether a plan should look for the index, given that it must read `to_read` of the
-    /// snapshot's `all` bytes of data manifests. Reading a few manifests is quicker than opening
-    /// the index.
+    /// Whether a scan should look for the index. `all` is the total size of the snapshot's data
+    /// manifests, and `to_read` is the size of those that the scan needs. Reading a few manifests
+    /// is quicker than opening the index.
     pub(crate) fn is_worth_using(&self, to_read: u64, all: u64) -> bool {
         // Opening a local index takes no round trips, so the threshold is lower. Even a small table
         // uses its index if the plan needs half of the manifests' bytes.
@@ -124,14 +126,17 @@ impl PlanIndex {
         is_enough && to_read > 0
     }
 
-    /// Lists the parts in this version of the format.
+    /// Lists the parts in storage, leaving out any written in another version of the index format.
     pub(crate) async fn list(&self) -> Result<Vec<PartName>> {
         let names = self.context.storage().list_names(&self.folder()).await?;
         Ok(names.iter().filter_map(|name| PartName::parse(name)).collect())
     }
 
-    /// Opens the parts for a plan that has `to_read` bytes of manifests left. It opens none if their
-    /// tails alone would cost nearly as much, as they do in a huge table that partitions narrow.
+    /// Opens the parts for a scan that would otherwise read `to_read` bytes of manifests.
+    ///
+    /// Opening a part reads its tail (checksums and footer). No part is opened if the tails are
+    /// large compared with `to_read`, as when a partition filter leaves few manifests of a huge
+    /// table.
     pub(crate) async fn open_for_plan(&self, names: Vec<PartName>, to_read: u64) -> Parts {
         const CHEAP_TAIL_BYTES: u64 = 1 << 20;
         let tails = names.iter().map(PartName::tail_bytes).fold(0, u64::saturating_add);
@@ -139,7 +144,7 @@ impl PlanIndex {
         if pays { self.open(names).await } else { Parts::default() }
     }
 
-    /// Opens the parts that can be read, and passes over the others.
+    /// Opens the parts that can be read, and skips the others.
     async fn open(&self, names: Vec<PartName>) -> Parts {
         let (parts, failures) = self.try_open(names).await;
         for (_, error) in failures {
@@ -198,7 +203,7 @@ impl PlanIndex {
         known.map(|spec| spec.spec_id).collect()
     }
 
-    /// The bytes of those `manifests` that the index could hold, and does not.
+    /// The total size of the `manifests` that could be indexed but are not.
     pub(crate) async fn missing_bytes(&self, manifests: &[ManifestFile]) -> u64 {
         let parts = self.open(self.list().await.unwrap_or_default()).await;
         let known_specs = self.known_specs();
@@ -215,7 +220,8 @@ impl Parts {
         self.parts.is_empty()
     }
 
-    /// Finds each of `manifests`. A manifest never changes, so its path and length identify it.
+    /// Finds where each of `manifests` is stored in the parts. A manifest never changes, so its
+    /// path and length identify it.
     fn find(&self, manifests: &[ManifestFile]) -> Vec<Option<Holder>> {
         let mut holders = HashMap::default();
         for (part, opened) in self.parts.iter().enumerate() {
@@ -237,7 +243,8 @@ pub(crate) fn data_bytes<'a>(manifests: impl IntoIterator<Item = &'a ManifestFil
     data.fold(0, |sum, manifest| sum.saturating_add(manifest.length.max(0) as u64))
 }
 
-/// Whether a path within a table is a half-written part, as a killed indexer leaves on a local disk.
+/// Whether `path`, relative to the table's folder, is a half-written part. A process that is killed
+/// while writing a part can leave one on a local disk.
 pub(crate) fn is_unfinished_part(path: &str) -> bool {
     path.strip_prefix(FOLDER).is_some_and(|name| name.contains(".parquet#"))
 }

@@ -1,4 +1,5 @@
-//! Reading chosen pages of chosen columns of a part.
+//! Reading selected Parquet pages and columns from a *part*: one file of the plan index. The plan
+//! index is a columnar copy of manifest entries that speeds up scan planning.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,14 +26,14 @@ use super::part::Part;
 use crate::io::Context;
 use crate::io::failure::WithKind;
 
-/// The page indexes of the columns that one plan needs from one part.
+/// The Parquet page indexes of the columns that one scan needs from one part.
 pub(super) struct Pages {
     pub(super) part: Arc<Part>,
     /// The needed columns in ascending order, except the all-null ones that the part leaves out.
     columns: Vec<Column>,
-    /// The footer of a file with only `columns`, and with their page indexes.
+    /// A made-up Parquet footer that has only `columns`, and includes their page indexes.
     footer: ParquetMetaData,
-    /// The first row of each page, and then the number of all rows.
+    /// The first row of each page, followed by the total number of rows.
     starts: Vec<usize>,
 }
 
@@ -51,8 +52,8 @@ impl Decoded {
 }
 
 impl Pages {
-    /// Reads the offset indexes of `columns`, and the column indexes (page bounds) of those that
-    /// are also in `bounded`. Also returns the bytes that it read.
+    /// Reads the offset index of each of `columns`. For the columns that are also in `bounded`,
+    /// reads the column index (the bounds of each page) too. Also returns the number of bytes read.
     pub(super) async fn load(
         context: &Context,
         part: Arc<Part>,
@@ -62,9 +63,9 @@ impl Pages {
         columns.sort_unstable();
         columns.dedup();
         columns.retain(|column| part.chunk(*column).is_some());
-        // The `parquet` crate decodes the page indexes of all of a file's columns or of none. So
-        // make up the footer of a file that has only these columns, and whose contents are their
-        // page indexes, end to end. `place` gives each index its offset in that file.
+        // The `parquet` crate cannot decode the page indexes of only some columns. So make up a
+        // file that has only the wanted columns, and that contains just their page indexes, end to
+        // end. `place` gives each page index its offset in the made-up file.
         let mut ranges = Vec::new();
         let mut length = 0;
         let mut place = |offset: Option<i64>, bytes: Option<i32>| {
@@ -118,7 +119,7 @@ impl Pages {
         self.starts[page]..self.starts[page + 1]
     }
 
-    /// The pages that hold any of `rows`, or `None` if the part lacks those rows.
+    /// The pages that hold any of `rows`, or `None` if `rows` goes past the end of the part.
     pub(super) fn holding(&self, rows: &Range<usize>) -> Option<Range<usize>> {
         let first = self.starts.partition_point(|start| *start <= rows.start).checked_sub(1)?;
         let end = self.starts.partition_point(|start| *start < rows.end);
@@ -132,8 +133,8 @@ impl Pages {
         Some(index.unwrap_or(&ColumnIndexMetaData::NONE))
     }
 
-    /// Reads `pages`, which are in ascending order, and runs `work` on the values of `columns`, on
-    /// the thread pool. Also returns the bytes that it read.
+    /// Decodes the values of `columns` in `pages`, and runs `work` on them on the thread pool.
+    /// `pages` must be in ascending order. Also returns the number of bytes read.
     pub(super) async fn read<T: Send + 'static>(
         self: Arc<Self>,
         context: &Context,
@@ -190,7 +191,8 @@ fn with_page_indexes(
     }
 }
 
-/// The bytes of runs of consecutive pages. The `parquet` crate reads each run as a column chunk.
+/// Pages that have been fetched but not decoded, in runs of consecutive pages. Each run is given to
+/// the `parquet` crate as if it were a whole column chunk.
 struct FetchedPages<'a> {
     footer: &'a ParquetMetaData,
     /// The positions of the columns in `footer`, in ascending order.

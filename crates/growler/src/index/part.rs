@@ -1,4 +1,5 @@
-//! One part of the index, as its footer describes it.
+//! Opening a *part*: one Parquet file of the plan index. The plan index is a columnar copy of
+//! manifest entries that speeds up scan planning. A part has one row for each entry.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -16,18 +17,19 @@ use crate::io::Context;
 use crate::io::failure::WithKind;
 use crate::parquet_file::decode::footer_value;
 
-/// The key under which a part's footer has its [`Directory`], as JSON.
+/// The key in the Parquet footer's key-value metadata that holds the [`Directory`], as JSON.
 pub(super) const DIRECTORY_KEY: &str = "growler.index";
 
-/// What a part holds.
+/// A part's table of contents: the table, field types and manifests that its rows come from.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Directory {
     pub(super) table_uuid: Option<Uuid>,
-    /// The type that each field with metrics, and each source of a partition field, had when the
-    /// part was written.
+    /// Field types by field id, as they were when the part was written. It covers the fields that
+    /// have metrics, and the source fields of partition fields.
     pub(super) types: BTreeMap<i32, PrimitiveType>,
-    /// The memory that the rows took before they were encoded, and would take again in a merge.
+    /// The memory that the rows took before they were encoded. Merging this part with another would
+    /// take that memory again.
     pub(super) decoded_bytes: u64,
     pub(super) manifests: Vec<HeldManifest>,
 }
@@ -38,8 +40,10 @@ pub(super) struct HeldManifest {
     pub(super) path: String,
     pub(super) length: i64,
     pub(super) spec_id: i32,
-    /// The rows of the manifest's live entries, or `None` if the columns could not hold the entries
-    /// exactly. Plans then read the manifest, but it is still listed so that no indexer retries it.
+    /// The rows of the part that hold the manifest's live entries.
+    ///
+    /// It is `None` if the entries could not be stored exactly. Scans then read the manifest
+    /// itself. The manifest is listed anyway, so that later updates do not try to index it again.
     pub(super) rows: Option<Range<usize>>,
 }
 
@@ -84,7 +88,8 @@ impl Part {
         }
     }
 
-    /// Returns `None` for a column that the part leaves out, because all of its rows are null.
+    /// Returns the Parquet metadata of `column`. Returns `None` if all of the column's rows are
+    /// null, since a part leaves such a column out.
     pub(super) fn chunk(&self, column: Column) -> Option<&ColumnChunkMetaData> {
         let position = self.positions.get(&column.to_string())?;
         self.footer.row_groups().first()?.columns().get(*position)

@@ -1,4 +1,8 @@
-//! Planning a snapshot's data manifests in their listed order, from the index where it has them.
+//! Planning a scan with the plan index, a columnar copy of manifest entries that is stored in
+//! Parquet files called *parts*. A manifest that is not in the index is read directly.
+//!
+//! The work is divided into *steps* of one or more manifests. A step that reads from a part is a
+//! *job*. Tasks come out in the order in which the manifests are listed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,12 +18,13 @@ use super::job::{Job, Query, Section};
 use super::writer::PAGE_ROWS;
 use super::{PARTS_AT_ONCE, Parts, PlanIndex};
 
-/// A job ends once it has this many rows to decode. The first few end sooner, so that the first
-/// tasks come quickly.
+/// A job takes no more manifests once it has this many index rows to decode. The first few jobs are
+/// smaller, so that the first tasks come quickly.
 const JOB_ROWS: usize = 8 * PAGE_ROWS;
 /// Enough steps at once to hide a remote store's latency.
 const REMOTE_STEPS_AT_ONCE: usize = 128;
-/// The most rows whose tasks are being made or are waiting for the caller. It limits memory.
+/// Limits memory in remote scans: the most manifest entries whose tasks are being made or are
+/// waiting for the caller.
 const ROWS_AT_ONCE: usize = 128 * PAGE_ROWS;
 
 /// The tasks and counters from some manifests, or from a whole scan.
@@ -35,7 +40,8 @@ enum Step {
 }
 
 impl PlanIndex {
-    /// Plans data manifests. It reads the manifests themselves where `parts` lack them or fail.
+    /// Plans the scan of the data `manifests`. A manifest is read directly if `parts` do not hold
+    /// it, or if its part cannot be read.
     pub(crate) async fn plan(
         &self,
         parts: Parts,
@@ -54,12 +60,14 @@ impl PlanIndex {
         let threads = self.context.runtime().threads();
         let at_once = if self.is_local() { 2 * threads } else { REMOTE_STEPS_AT_ONCE };
         let room = Arc::new(Semaphore::new(ROWS_AT_ONCE));
-        // Local steps are so few at once that they need no other limit.
+        // The most permits that one step takes from `room`. A local step takes none, because
+        // `at_once` is small enough to limit memory by itself.
         let most_rows = if self.is_local() { 0 } else { ROWS_AT_ONCE / 8 };
         let pruning = query.clone();
         let pruned = stream::iter(steps).map(move |step| step.prune(pruning.clone()));
-        // Results leave in order, so a later step that held permits which an earlier one waits for
-        // would never release them. `then` prevents that, by acquiring for one step at a time.
+        // Use `then`, so that steps acquire their permits one at a time and in order. Otherwise a
+        // later step could take the permits that an earlier step waits for. That would deadlock,
+        // because results leave in order and keep their permits until they leave.
         let admitted = pruned.buffered(at_once).then(move |step| {
             let rows = step.rows_to_decode().min(most_rows) as u32;
             room.clone().acquire_many_owned(rows).map(|room| (step, room))
@@ -70,7 +78,7 @@ impl PlanIndex {
         stream::iter([Ok(first)]).chain(planned).boxed()
     }
 
-    /// Divides `manifests` into steps. Also returns the bytes of page indexes that it read.
+    /// Divides `manifests` into steps. Also returns the number of bytes of page indexes read.
     async fn steps(
         &self,
         query: &Arc<Query>,

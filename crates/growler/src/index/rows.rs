@@ -1,4 +1,5 @@
-//! Turning manifests' entries into columns.
+//! Converting manifest entries to Arrow arrays for the plan index. The plan index is a columnar
+//! copy of manifest entries that speeds up scan planning. Each of its rows is one live entry.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +27,7 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// Decodes manifests, each of which comes with its contents.
+    /// Decodes `manifests`, each of which is paired with the bytes of its file.
     pub(super) fn of(
         metadata: &TableMetadata,
         limits: &Limits,
@@ -58,8 +59,9 @@ impl Rows {
                 }
                 Ok(())
             });
-            // One bad manifest must not keep the others out. Plans will read it, and report its fault.
-            // But a manifest that is only over a limit may be indexed once the limit is raised.
+            // A manifest that exceeds a limit fails the whole batch, so that it can be indexed once
+            // the limit is raised. Any other bad manifest is only marked as having no rows, so that
+            // the rest are still indexed. A scan will read that manifest and report its fault.
             match decoded {
                 Err(error) if error.kind() == ErrorKind::LimitExceeded => return Err(error),
                 decoded => fits &= decoded.is_ok(),
@@ -77,8 +79,8 @@ impl Rows {
     }
 }
 
-/// The columns so far. Each `set` method fills in the row at `count`, and returns `None` if the
-/// columns cannot hold the entry exactly as it is written.
+/// The index columns built so far. Each `set_` method fills in row number `count`, and returns
+/// `None` if the entry cannot be stored exactly as the manifest has it.
 #[derive(Default)]
 struct RowsBuilder {
     count: usize,
@@ -148,8 +150,8 @@ impl RowsBuilder {
             let new = || FieldCells { ty: type_of(metadata, *field_id), cells: Default::default() };
             let FieldCells { ty, cells } = self.fields.entry(*field_id).or_insert_with(new);
             let mut bits = match ty {
-                // A field of type `unknown` can be promoted to any type, and the flags must hold
-                // after that too. So they rule nothing out.
+                // A field of type `unknown` can later be promoted to any type, and its flags must
+                // still be true then. So use flags that let no filter skip the file.
                 PrimitiveType::Unknown => flags::NOTHING_KNOWN,
                 _ => flags_of(&Summary::of_file(
                     ty,
@@ -188,7 +190,7 @@ impl RowsBuilder {
     }
 }
 
-/// One column's values. Its first value decides its type.
+/// The values of one index column. The first value that is not null decides the column's type.
 #[derive(Default)]
 enum Cells {
     #[default]

@@ -1,7 +1,10 @@
-//! A part's pages and rows as statistics, for the planner's evaluator.
+//! Presenting the plan index as statistics against which a scan's filter is evaluated. The plan
+//! index is a columnar copy of manifest entries, stored in Parquet files called *parts*. Each row
+//! describes one data file, so each Parquet page describes many.
 //!
-//! A summary here may say less than the manifest does, but never more. So what it rules out, the
-//! manifest rules out too, and the files that are left get the planner's exact test afterwards.
+//! A `Summary` made here may be less precise than the manifest entry, but never more precise. So a
+//! file that is pruned here would also be pruned from its manifest. The planner tests the remaining
+//! files exactly afterwards.
 
 use std::ops::Range;
 
@@ -22,9 +25,10 @@ pub(super) fn partition_column(spec: &PartitionSpec, field: &BoundColumn) -> Opt
     Some(Column::Partition { spec_id: spec.spec_id, position })
 }
 
-/// Returns the flags that, if any is set, make a stored bound unusable for `column`. Returns `None`
-/// if the part has no usable metrics for it: the part lacks the field, or the field's id then
-/// belonged to a column of an unrelated type.
+/// Returns a mask of flags. If a row has any of them set, its bounds for `column` must not be used.
+///
+/// Returns `None` if the part has no usable metrics for `column`. Either the part lacks the field,
+/// or the field id belonged to a column of an unrelated type when the part was written.
 fn untrusted_flags(part: &Part, column: &BoundColumn) -> Option<i64> {
     let promotes = |from: &T, to: &T| from.promotes_to(to, FormatVersion::V3);
     let stored = part.directory.types.get(&column.id)?;
@@ -33,8 +37,8 @@ fn untrusted_flags(part: &Part, column: &BoundColumn) -> Option<i64> {
     }
     Some(match column.ty {
         T::Int | T::Long | T::Date | T::Float | T::Double => flags::UNBOUNDED,
-        // A timestamp's narrow bound was written when the column was a date. It is stored in days,
-        // so it cannot be compared with a timestamp.
+        // A narrow (four-byte) bound of a timestamp was written when the column was a date. It is
+        // stored in days, so it cannot be compared with a timestamp.
         _ => flags::UNBOUNDED | flags::NARROW_LOWER | flags::NARROW_UPPER,
     })
 }
@@ -61,7 +65,7 @@ fn typed<'a>(ty: &T, stored: Option<ValueRef<'a>>) -> Option<ValueRef<'a>> {
     }
 }
 
-/// The metrics of some decoded rows.
+/// The column metrics of the data files in some decoded rows of a part.
 pub(super) struct RowMetrics<'a> {
     pub(super) part: &'a Part,
     pub(super) decoded: &'a Decoded,
@@ -69,7 +73,8 @@ pub(super) struct RowMetrics<'a> {
     pub(super) rows: Range<usize>,
 }
 
-/// Makes a [`Scalars`] view of each of `columns`, except those that the part leaves out.
+/// Makes a [`Scalars`] view of each of `columns`, except all-null ones, which a part does not
+/// store.
 pub(super) fn scalars(decoded: &Decoded, columns: &[Column]) -> Vec<(Column, Scalars)> {
     columns.iter().filter_map(|it| Some((*it, Scalars::new(decoded.get(*it)?)))).collect()
 }
@@ -134,7 +139,7 @@ impl StatisticsByColumn for RowPartitions<'_> {
     }
 }
 
-/// The metrics of each page of a part: what all of a page's files together may hold.
+/// The column metrics of each page of a part, combined over all the data files in the page.
 pub(super) struct PageMetrics<'a>(pub(super) &'a Pages);
 
 impl StatisticsByColumn for PageMetrics<'_> {
@@ -159,13 +164,13 @@ impl StatisticsByColumn for PageMetrics<'_> {
     }
 }
 
-/// The bits that are set in any number from `least` to `most`.
+/// The bitwise OR of all the numbers from `least` to `most`, inclusive.
 fn bits_within(least: i64, most: i64) -> i64 {
     most | (u64::MAX.checked_shr((least ^ most).leading_zeros()).unwrap_or(0) as i64)
 }
 
-/// Returns the lowest and highest value in a page. Decimals get no bounds, because Parquet sorts
-/// their bytes in an order that is not numeric.
+/// Returns the lowest and highest value in a page. Returns no bounds for decimals, because they are
+/// stored as bytes, and Parquet's byte order is not their numeric order.
 fn page_range<'a>(
     bounds: Option<&'a PageBounds>,
     page: usize,
@@ -185,7 +190,7 @@ fn page_range<'a>(
     }
 }
 
-/// The range of partition values under one spec in each page of a part.
+/// The range of partition values in each page of a part, for the fields of one spec.
 pub(super) struct PagePartitions<'a> {
     pub(super) pages: &'a Pages,
     pub(super) spec: &'a PartitionSpec,
@@ -198,8 +203,8 @@ impl StatisticsByColumn for PagePartitions<'_> {
 
     fn for_each<'a>(&'a self, field: &BoundColumn, mut visit: impl FnMut(Summary<'a>)) {
         let bounds = partition_column(self.spec, field).and_then(|it| self.pages.bounds(it));
-        // Use only the page bounds of integers and bytes. Those of floats leave NaN out and do not
-        // say whether the page has any, so they could rule out a NaN partition.
+        // Use only the page bounds of integers and bytes. A float page's bounds ignore NaN, so they
+        // could wrongly rule out a file whose partition value is NaN.
         let Some(index @ (PageBounds::INT64(_) | PageBounds::BYTE_ARRAY(_))) = bounds else {
             return;
         };
@@ -208,7 +213,9 @@ impl StatisticsByColumn for PagePartitions<'_> {
             let mut summary = Summary::UNKNOWN.with_bounds(lowest, highest);
             summary.may_have_null = index.null_count(page) != Some(0);
             summary.may_have_value = !index.is_null_page(page);
-            // The evaluator would overlook a null in a required field, but the rows' own test does not.
+            // If a required field has a null in this page, report nothing about the page. The
+            // filter's evaluator assumes that a required field has no nulls, so it could skip a
+            // page with a file that passes the row-by-row test.
             visit(if summary.may_have_null && !field.nullable {
                 Summary::UNKNOWN
             } else {

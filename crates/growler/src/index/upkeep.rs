@@ -1,7 +1,8 @@
-//! Bringing the index in line with a table's manifests: which parts to write, and which to delete.
+//! Keeping the plan index up to date. The plan index is a columnar copy of manifest entries, stored
+//! in Parquet files called *parts*. This module decides which parts to write and which to delete.
 //!
-//! Indexers need no lock. Two that race index the same manifests twice, and the next update deletes
-//! the duplicate part. A part that is deleted too soon only makes plans read manifests.
+//! Updates need no lock. If two updates race, they index the same manifests twice, and the next
+//! update deletes the duplicate part. If a part is deleted too soon, scans just read the manifests.
 
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -20,17 +21,19 @@ use super::groups::{Effort, group};
 use super::{Parts, PlanIndex, data_bytes};
 use crate::io::background;
 
-/// The bytes that a commit may index of manifests that earlier commits or other engines left out.
+/// How many bytes of older, unindexed manifests a commit may index, in addition to its own.
 const BACKLOG_BYTES_PER_COMMIT: u64 = 4 << 20;
-/// The bytes of indexed manifests that a commit may index again, to merge parts or drop dead rows.
+/// How many bytes of already indexed manifests a commit may index again, in order to merge parts or
+/// to drop the rows of manifests that are no longer used.
 const REWRITTEN_BYTES_PER_COMMIT: u64 = 16 << 20;
-/// A commit whose manifests have this many entries updates the index at once.
+/// A commit whose new manifests have at least this many entries always updates the index.
 const LARGE_COMMIT_ENTRIES: i64 = 500;
-/// Of the smaller commits, one in this many updates it. The number is prime, so that writers which
-/// take turns with another engine still reach it.
+/// Of the smaller commits, one in this many updates the index. The number is prime, so that Growler
+/// still gets a share of those commits if it takes turns with another engine.
 const SMALL_COMMITS_PER_UPDATE: i64 = 31;
 const COMMIT_MEMORY: usize = 256 << 20;
-/// How long a commit that has landed waits for its update. The rest runs in the background.
+/// How long a successful commit waits for its index update. After that, the update continues in the
+/// background.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The plan index after a run of [`Table::index`](crate::Table::index), and what the run did.
@@ -38,30 +41,30 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Indexed {
-    /// The data manifests of the table's branches that the index has.
+    /// The number of indexed data manifests, across all of the table's branches.
     pub manifests: u64,
-    /// How many of those the run added.
+    /// The number of manifests that the run added to the index.
     pub added_manifests: u64,
     /// The number of the index's files, which are called parts.
     pub parts: u64,
-    /// The size of all parts.
+    /// The total size of the parts.
     pub bytes: u64,
-    /// The parts that the run wrote.
+    /// The number of parts that the run wrote.
     pub written_parts: u64,
-    /// The parts that the run deleted, because they were merged, out of use or damaged.
+    /// The number of parts that the run deleted, because they were merged, unused or damaged.
     pub deleted_parts: u64,
-    /// Whether the table is large enough for plans to gain from an index.
+    /// Whether the table is large enough for an index to speed up scan planning.
     pub is_worthwhile: bool,
 }
 
-/// Who asks for an update of the whole index, which decides what the update does.
+/// The reason for an update of the whole index, which decides what the update does.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Occasion {
     /// The user has asked for an index. It is built whatever the table's size and properties.
     Request,
     /// A compaction or an expiry has run.
     Maintenance,
-    /// Orphan files have been removed. Like a request, it also checks every byte of the index.
+    /// Orphan files have been removed. As for `Request`, the update checks every byte of the index.
     Cleaning,
 }
 
@@ -70,8 +73,9 @@ impl PlanIndex {
         self.metadata.get(INDEX_ENABLED).unwrap_or(false)
     }
 
-    /// Decides whether the commit of `snapshot` should update the index, and how far. It makes no
-    /// request, so that most small commits cost no more than without an index.
+    /// Decides whether the commit of `snapshot` should update the index, and how much work the
+    /// update may do. Deciding takes no storage request, so the index adds no cost to most small
+    /// commits.
     pub(crate) fn effort_after(
         &self,
         snapshot: &Snapshot,
@@ -82,8 +86,8 @@ impl PlanIndex {
         }
         let written = || manifests.iter().filter(|it| it.added_snapshot_id == snapshot.snapshot_id);
         let entries = written().filter_map(|it| it.files.live()).fold(0, i64::saturating_add);
-        // The sequence number picks which small commits update the index. A v1 table has none, so
-        // the snapshot's random id does.
+        // The sequence number picks which small commits update the index. A v1 table has no
+        // sequence numbers, so use the snapshot's random id there.
         let number = match snapshot.sequence_number {
             0 => snapshot.snapshot_id,
             number => number,
@@ -97,8 +101,8 @@ impl PlanIndex {
         })
     }
 
-    /// Updates the index after a commit. Since the commit has landed, a failure is only logged, and
-    /// a slow store does not keep the caller from learning the outcome.
+    /// Updates the index after a successful commit. A failure is only logged. This waits for at
+    /// most `COMMIT_PATIENCE`, so that a slow store does not delay the commit's result for long.
     pub(crate) async fn update_after_commit(self, effort: Effort) {
         let patience = self.context.runtime().sleep(COMMIT_PATIENCE);
         let (done, has_ended) = oneshot::channel::<()>();
@@ -113,11 +117,13 @@ impl PlanIndex {
         select(has_ended, patience).await;
     }
 
-    /// Updates the whole index, whose parts are `names`. List those before loading the table's
-    /// version, or the parts for later commits would seem to be out of use.
+    /// Updates the whole index. `names` lists its parts, and must be listed before the table's
+    /// metadata is loaded. Otherwise a part written for a newer commit would look unused, and be
+    /// deleted.
     ///
-    /// Maintenance adds manifests only if the table has an index or would gain from one, and does
-    /// not turn it off. It merges and deletes parts in any case.
+    /// `Occasion::Request` always adds the missing manifests. Other occasions add them only if the
+    /// index is enabled, and either exists already or would be worthwhile. Every occasion merges
+    /// and deletes parts.
     pub(crate) async fn update(
         &self,
         names: Vec<PartName>,
@@ -137,8 +143,8 @@ impl PlanIndex {
         self.update_parts(names, &manifests, effort, start).await
     }
 
-    /// Deletes every part, of any version of the format and even if half-written. Returns their
-    /// number.
+    /// Deletes every part, including half-written ones and those in other versions of the index
+    /// format. Returns the number deleted.
     pub(crate) async fn remove(&self) -> Result<u64> {
         let mut names = self.context.storage().list_names(&self.folder()).await?;
         names.retain(|name| PartName::is_of_any_version(name));
@@ -149,7 +155,8 @@ impl PlanIndex {
     }
 
     /// Lists the manifests that the index can hold, from the head of every branch. The current
-    /// snapshot's come first, newest first, so a limited update indexes those before the others.
+    /// snapshot's manifests come first, from newest to oldest, so that an update with a limited
+    /// budget indexes them before the others.
     async fn manifests_to_index(&self) -> Result<Vec<ManifestFile>> {
         let branches = self.metadata.refs().values().filter(|it| it.kind == RefKind::Branch);
         let current = self.metadata.current_snapshot().map(|snapshot| snapshot.snapshot_id);
@@ -187,8 +194,9 @@ impl PlanIndex {
             ..Indexed::default()
         };
 
-        // Where parts cannot be deleted, merging would only add more. So there is no merging, and
-        // commits write no part until there is enough for one of a fair size.
+        // If parts cannot be deleted, a merge would only add another part, so do not merge. To
+        // avoid many tiny parts, a commit then also adds nothing until enough manifests are
+        // waiting.
         let may_delete = self.context.storage().may_delete(&self.folder())
             && self.delete(&unused, &mut report).await?;
         if !may_delete {
@@ -220,7 +228,7 @@ impl PlanIndex {
         Ok(report)
     }
 
-    /// Deletes parts, and counts them. Returns false if the store does not allow it.
+    /// Deletes parts, and counts them in `report`. Returns false if the store denies a deletion.
     async fn delete(&self, names: &[PartName], report: &mut Indexed) -> Result<bool> {
         for name in names {
             match self.context.storage().delete(&self.location(name)).await {
@@ -232,14 +240,15 @@ impl PlanIndex {
         Ok(true)
     }
 
-    /// Opens the parts. Also returns those that are damaged or belong to another table.
+    /// Opens the sound parts. Also returns the names of the parts that are damaged or belong to
+    /// another table.
     async fn open_sound_parts(
         &self,
         names: Vec<PartName>,
         verifies: bool,
     ) -> Result<(Parts, Vec<PartName>)> {
         if verifies {
-            // The tails of the parts that are already open must be read again too.
+            // Forget the parts that are already open, so that their footers are checked again too.
             self.open_parts.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
         }
         let (mut parts, mut failures) = self.try_open(names).await;
@@ -249,9 +258,10 @@ impl PlanIndex {
         parts.parts.retain(|part| failures.iter().all(|(name, _)| *name != part.name));
         let mut damaged = Vec::new();
         for (name, error) in failures {
-            // Tell a damaged part from a failed request. Stores report a truncated file with
-            // different errors, so check its size. A part of the right size that merely could not
-            // be read may be sound, so fail the update and do not replace it.
+            // Tell a damaged part from a failed request. Stores differ in how they report a
+            // truncated file, so check the size. If the size is right and the error is not
+            // `Corrupt`, the part may be sound. In that case fail the update rather than replace
+            // the part.
             match self.context.storage().stat(&self.location(&name)).await? {
                 None => {}
                 Some(file) if file.size != name.file_bytes() => damaged.push(name),

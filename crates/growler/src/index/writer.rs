@@ -1,4 +1,5 @@
-//! Encoding a part as Parquet: one row group, in which all columns' pages start at the same rows.
+//! Encoding a *part*: one Parquet file of the plan index, which is a columnar copy of manifest
+//! entries. A part has one row group, and its pages start at the same rows in every column.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -24,20 +25,22 @@ use super::rows::Rows;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
 
-/// A page ends once it has this many rows. Growler writes at most as many entries to a manifest, so
-/// a full manifest fills one page.
+/// A page ends once it has this many rows. The manifests that Growler writes have the same limit on
+/// their entries, so a full manifest fills one page.
 pub(super) const PAGE_ROWS: usize = 1000;
 
-/// The rows of a part, which wait in memory until it is finished.
+/// Collects the rows of a part in memory until `finish` is called.
 ///
-/// They are encoded only then, one column after another, because each of Parquet's encoders takes
-/// a megabyte or more, and a part can have thousands of columns.
+/// `finish` encodes the rows column by column. Encoding them as they arrive would need an encoder
+/// for every column at once. Each takes a megabyte or more, and a part can have thousands of
+/// columns.
 pub(super) struct PartWriter {
     directory: Directory,
-    /// The number of rows in each batch so far, and in all of them.
+    /// The number of rows in each batch so far. `rows` is their sum.
     lengths: Vec<usize>,
     rows: usize,
-    /// Each column's arrays, by batch number. A column is all null in the batches that it lacks.
+    /// Each column's arrays, by batch number. If a batch has no array, the column is all null in
+    /// it.
     columns: BTreeMap<Column, BTreeMap<usize, ArrayRef>>,
 }
 
@@ -94,8 +97,8 @@ fn encode(
     lengths: &[usize],
 ) -> ParquetResult<(Field, ArrowColumnChunk)> {
     let ty = batches.values().next().map_or(DataType::Binary, |it| it.data_type().clone());
-    // There is no compression and no dictionary, so that any page can be decoded alone, and at the
-    // speed of memory. The delta encodings make the many constant columns tiny.
+    // Use no compression and no dictionary, so that any page can be decoded quickly and on its own.
+    // The delta encodings still make constant columns tiny, and many columns are constant.
     let encoding = match ty {
         DataType::Int64 => Encoding::DELTA_BINARY_PACKED,
         DataType::Binary => Encoding::DELTA_BYTE_ARRAY,
@@ -112,8 +115,8 @@ fn encode(
         .set_data_page_size_limit(1 << 30);
     let field = Field::new(column.to_string(), ty, true);
     let schema = Arc::new(Schema::new(vec![field.clone()]));
-    // The `parquet` crate makes column writers only for a file, so start one that is thrown away.
-    // `assemble` adds the encoded chunk to the real file.
+    // The `parquet` crate needs a file writer in order to make a column writer, so start a dummy
+    // file. `assemble` adds the encoded chunk to the real file.
     let file = start_file(std::io::sink(), &schema, properties.build())?;
     let mut writer =
         ArrowRowGroupWriterFactory::new(&file, schema).create_column_writers(0)?.remove(0);

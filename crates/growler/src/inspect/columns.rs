@@ -1,4 +1,5 @@
-//! Building the columns of a metadata table, each from a function of a row.
+//! Building the Arrow columns of a metadata table, such as `snapshots` or `files`. Each helper
+//! takes the rows, and a function that gives one row's value.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The metadata tables of a snapshot's files, and of their totals for each partition.
+//! The `files` and `partitions` metadata tables: a snapshot's files, and their totals by partition.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub(super) fn files(metadata: &TableMetadata, rows: &[DataFile]) -> Result<Recor
     batch(columns)
 }
 
-/// Sums over the files of each partition.
+/// The total files, records and bytes of each partition.
 #[derive(Default)]
 pub(super) struct PartitionTotals {
     by_spec_and_partition: BTreeMap<(i32, Partition), TotalsByContent>,

@@ -1,4 +1,4 @@
-//! The metadata table of a snapshot's manifests.
+//! The `manifests` metadata table, which lists a snapshot's manifests.
 
 use std::sync::Arc;
 
@@ -36,7 +36,8 @@ pub(super) fn manifests(metadata: &TableMetadata, rows: &[ManifestFile]) -> Resu
     ])
 }
 
-/// For each manifest, a list with the range of each field of its spec. Bounds are readable text.
+/// Builds the `partition_summaries` column: for each manifest, a list with the range of each
+/// partition field. Bounds are shown as readable text.
 fn partition_summaries(metadata: &TableMetadata, manifests: &[ManifestFile]) -> Result<ArrayRef> {
     let mut summaries = Vec::new();
     let mut bounds = Vec::new();

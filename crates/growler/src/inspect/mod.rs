@@ -18,11 +18,12 @@ use crate::io::Context;
 use crate::scan::Scan;
 use files::PartitionTotals;
 
-/// A part of a table's metadata, with the main columns of Iceberg Java's table of the same name.
+/// One of Iceberg's metadata tables. Each has the main columns of the metadata table with the same
+/// name in Iceberg Java.
 ///
 /// The `partition` column of `Files` and `Partitions` is a struct of the fields of all partition
-/// specs, and is absent if the table never had one. Each of its Arrow fields has the partition
-/// field's id in its metadata, under [`MetadataTable::PARTITION_FIELD_ID`].
+/// specs. The column is absent if the table was never partitioned. Each field of the struct has its
+/// partition field id in its Arrow metadata, under [`MetadataTable::PARTITION_FIELD_ID`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MetadataTable {
@@ -36,7 +37,7 @@ pub enum MetadataTable {
     Manifests,
     /// The data files of one snapshot, followed by its delete files.
     Files,
-    /// The totals of those files for each partition of each spec.
+    /// The totals of one snapshot's files, for each partition of each spec.
     Partitions,
 }
 
@@ -72,8 +73,8 @@ impl Inspect {
         Self { context, scan, table }
     }
 
-    /// Reads the table version that `scan` sees, and takes manifests and files from the scan's
-    /// snapshot. `scan` must be of the same table. Its filter, columns and limit do not apply.
+    /// Makes this read use the same version of the table, and the same snapshot, as `scan`. `scan`
+    /// must be of the same table. The scan's filter, columns and limit are ignored.
     pub fn version_of(self, scan: Scan) -> Self {
         Self { scan, ..self }
     }
@@ -117,7 +118,7 @@ impl Inspect {
         batch.into_stream().boxed()
     }
 
-    /// The snapshot's manifests, those of data first.
+    /// The snapshot's manifests, with data manifests before delete manifests.
     async fn manifests(&self) -> Result<Vec<ManifestFile>> {
         let Some(snapshot) = self.scan.scanned_snapshot()? else { return Ok(Vec::new()) };
         let metadata = self.scan.table_metadata();

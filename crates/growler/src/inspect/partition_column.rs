@@ -17,14 +17,14 @@ pub(super) const FIELD_ID_KEY: &str = "iceberg.partition-field-id";
 
 /// A partition field that one or more specs have.
 struct SharedField<'a> {
-    /// The field in the newest of those specs.
+    /// The field as the newest spec defines it. A definition that is not `void` is preferred.
     field: &'a PartitionField,
     ty: PrimitiveType,
     position_by_spec: HashMap<i32, usize>,
 }
 
-/// The values of `partitions`, each given with its spec's id. A field that a row's spec lacks is
-/// null. Returns `None` if no spec has a field.
+/// Builds the column from `partitions`, each of which is paired with its spec's id. A field that a
+/// row's spec lacks is null. Returns `None` if no spec has any fields.
 pub(super) fn partition_column(
     metadata: &TableMetadata,
     partitions: &[(i32, &Partition)],
@@ -83,8 +83,8 @@ fn shared_fields(metadata: &TableMetadata) -> Vec<SharedField<'_>> {
     shared
 }
 
-/// Gives each field a name of its own, and orders the fields by id. Of several fields with one
-/// name, the first keeps it, and the others get their ids as a suffix.
+/// Gives each field a unique name, and orders the fields by id. If several fields have the same
+/// name, the first keeps it, and each of the others gets its id as a suffix.
 fn named(fields: Vec<SharedField<'_>>) -> Vec<(String, SharedField<'_>)> {
     let mut taken = HashSet::new();
     let mut named = Vec::new();

@@ -23,7 +23,8 @@ pub(crate) fn spawn(work: impl Future<Output: Send> + Send + 'static) {
 }
 
 /// Starts `work` at once in a task of its own, so that it advances even while nobody polls the
-/// result. Dropping the result stops it. Without an async runtime, it runs when it is polled.
+/// returned future. Dropping that future stops the work. If there is no async runtime, `work` runs
+/// only when the future is polled.
 pub(crate) fn start<T, F>(work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
 where
     T: Send + 'static,
@@ -41,11 +42,11 @@ where
     joining.left_future()
 }
 
-/// Waits for what Growler does in the background: removing the files of a write that was dropped,
-/// aborting its uploads, finishing a long update of the plan index, and sending scan reports to a
-/// REST catalog.
+/// Waits for Growler's background work to end. That work is cleaning up the files and uploads of a
+/// dropped write, finishing a long update of the plan index, and sending scan reports to a REST
+/// catalog.
 ///
-/// Call it before a program exits. Without it no row is at risk, but orphans can stay behind.
+/// Call it before a program exits. Skipping it loses no rows, but can leave orphan files behind.
 pub async fn finish_background_work() {
     UNDER_WAY.closed().await;
 }

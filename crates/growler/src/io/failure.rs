@@ -7,7 +7,8 @@ use std::task::Poll;
 
 use growler_format::{Error, ErrorKind, Result};
 
-/// Gives another library's error a kind, and keeps it as the source.
+/// Converts another library's error to a Growler error of a given kind, with the original as its
+/// source.
 pub(crate) trait WithKind<T>: Sized {
     fn or_kind(self, kind: ErrorKind) -> Result<T>;
 
@@ -65,7 +66,7 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     })
 }
 
-/// Runs a future, and turns a panic in any of its steps into an error.
+/// Runs a future, and turns a panic while it is polled into an error.
 pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut work = pin!(work);
     std::future::poll_fn(|context| {
@@ -76,8 +77,9 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
 
 /// Stops the panics that Growler turns into errors from printing to stderr, and logs them instead.
 ///
-/// The caller gets an error of kind [`ErrorKind::Internal`] in any case, but the process's panic
-/// hook prints first. This wraps that hook, so call it once, after setting any of your own.
+/// Growler returns such a panic as an error of kind [`ErrorKind::Internal`], but by default the
+/// process's panic hook prints it first. This function wraps the current hook. Call it once, after
+/// setting any panic hook of your own.
 pub fn silence_caught_panics() {
     let others = panic::take_hook();
     panic::set_hook(Box::new(move |panic| match IS_CATCHING.get() {

@@ -15,7 +15,7 @@ use crate::io::failure::WithKind;
 
 /// Enough requests at once to hide a remote store's latency.
 const REMOTE_MANIFESTS_AT_ONCE: usize = 128;
-/// The most bytes of manifests that wait to be decoded.
+/// The most bytes of remote manifests that are being fetched or decoded at one time.
 const BYTES_AT_ONCE: u32 = 48 << 20;
 
 impl Context {
@@ -60,11 +60,12 @@ impl Context {
         self.storage().read_and_decode(path, self.runtime(), decode).await
     }
 
-    /// Fails if a manifest list was cut short at the end of a block, which leaves valid Avro.
+    /// Fails if a manifest list was truncated at the end of an Avro block, which leaves a valid
+    /// file.
     ///
-    /// The only sign of such a cut is a shortfall: the list adds up to less than the totals in the
-    /// snapshot's summary. But some writers get the totals wrong, and each snapshot inherits its
-    /// parent's error. So a shortfall is ignored if the parent has a shortfall too.
+    /// The only sign of such a truncation is a shortfall: the list counts fewer files than the
+    /// totals in the snapshot's summary. But some writers get the totals wrong, and a snapshot
+    /// inherits wrong totals from its parent. So a shortfall is ignored if the parent has one too.
     async fn check_whole(
         &self,
         metadata: &TableMetadata,
@@ -81,8 +82,8 @@ impl Context {
         };
         let is_cut = match is_parent_whole {
             Some(false) => false,
-            // Writers get totals wrong only when they remove files, so an append's shortfall means
-            // a cut.
+            // The parent's totals are right, and writers get totals wrong only when they remove
+            // files. So a shortfall in an append proves that the list was truncated.
             Some(true) if snapshot.operation() == Some(Operation::Append) => true,
             _ => list.may_have_had_more_blocks,
         };
@@ -117,7 +118,8 @@ impl Context {
         })
     }
 
-    /// Fetches `manifests` and runs `decode` on each, on all cores. The results keep their order.
+    /// Fetches `manifests` and runs `decode` on each, on the thread pool. The results are in the
+    /// same order as `manifests`.
     pub(crate) fn decode_manifests<T: Send + 'static>(
         &self,
         manifests: Vec<ManifestFile>,

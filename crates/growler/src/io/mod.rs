@@ -16,7 +16,7 @@ pub use failure::silence_caught_panics;
 use runtime::Runtime;
 use storage::Storage;
 
-/// What the work on one table needs from outside. Clones are cheap.
+/// The storage, thread pool and limits that operations on one table use. Clones are cheap.
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
     storage: Arc<Storage>,

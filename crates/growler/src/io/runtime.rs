@@ -1,4 +1,5 @@
-//! Threads, the clock and randomness: all that makes one run differ from another.
+//! The thread pool, the clock and randomness. They sit behind one trait, so that tests can replace
+//! them and make a run repeatable.
 
 use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
@@ -14,7 +15,8 @@ use uuid::Uuid;
 
 use crate::io::failure::catch_panic;
 
-/// Enough stack for the deepest schema and filter that the limits allow. Unused stack is free.
+/// Enough stack for the most deeply nested schema or filter that Growler accepts. Stack that is
+/// never used takes no memory.
 const STACK_BYTES: usize = 32 << 20;
 
 /// The source of threads, time and randomness: the real machine, or a simulation that can be
@@ -76,7 +78,8 @@ impl Runtime {
         Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
     }
 
-    /// Queues `work` on the thread pool at once. If the future is dropped first, `work` never runs.
+    /// Queues `work` on the thread pool at once. If the returned future is dropped before `work`
+    /// starts, `work` never runs.
     ///
     /// A panic becomes an error of kind [`ErrorKind::Internal`].
     pub(crate) fn compute<T, F>(
@@ -99,8 +102,9 @@ impl Runtime {
 
     /// Starts a schedule of waits that double from `first`, with no cap and no end.
     ///
-    /// Its `build` gives an iterator of durations, for [`Environment::sleep`]. Jitter, if it is
-    /// switched on, is seeded from this runtime, so that the simulation can replay it.
+    /// Call `build` on the result to get an iterator of durations for [`Environment::sleep`]. If
+    /// the caller turns jitter on, its seed comes from this runtime, so that a simulation can
+    /// replay it.
     pub(crate) fn backoff(&self, first: Duration) -> ExponentialBuilder {
         let schedule = ExponentialBuilder::new().without_max_delay().without_max_times();
         schedule.with_min_delay(first).with_jitter_seed(self.random_id() as u64)

@@ -4,7 +4,8 @@ use arrow::array::{Float64Array, Int64Array, StringArray};
 
 use super::*;
 
-/// Every cell of a grid, in the order in which `curve` visits them. `key` gives a column's values.
+/// Returns every cell of a grid, in the order in which `curve` visits them. The grid has `axes`
+/// dimensions of `side` cells each. `key` turns the cells' coordinates on one axis into a column.
 fn walk(curve: Curve, axes: u32, side: i64, key: impl Fn(Vec<i64>) -> ArrayRef) -> Vec<Vec<i64>> {
     let cell = |number: i64| (0..axes).map(|axis| number / side.pow(axis) % side).collect();
     let cells: Vec<Vec<i64>> = (0..side.pow(axes)).map(cell).collect();

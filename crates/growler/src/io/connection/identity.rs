@@ -1,14 +1,17 @@
-//! Merging options from several places without mixing the credentials of different identities.
+//! Merging connection options from several places, such as a config file and the command line,
+//! without mixing the credentials of different identities.
 //!
-//! If options were merged key by key, the config file's access keys would beat a profile that is
-//! named on the command line, and its session token would be sent with someone else's keys.
+//! Merging key by key would go wrong in two ways. Access keys in the config file would win over a
+//! profile named on the command line. And a session token in the config file would be sent with
+//! access keys given on the command line.
 
 use super::{ConnectionOptions, is_on};
 
-/// The keys of one way to sign in. The first key names the identity, and the others belong to it.
+/// The option names of one way to sign in. The first option says who is signing in. The others,
+/// such as a secret, are valid only together with it.
 type Method = &'static [&'static str];
 
-/// The methods of each service, in the order in which its client prefers them.
+/// The sign-in methods of each service, starting with the one that the service's client prefers.
 const SERVICES: [&[Method]; 7] = [
     &[
         &["s3.anonymous"],
@@ -41,14 +44,18 @@ const SERVICES: [&[Method]; 7] = [
 ];
 
 impl ConnectionOptions {
-    /// Removes the options that would override, or be mixed with, credentials that `others` sets.
+    /// Removes from `self` the options that would override, or be mixed with, the credentials in
+    /// `others`.
     pub(super) fn drop_identities_replaced_by(&mut self, others: &Self) {
         for methods in SERVICES {
             for (rank, method) in methods.iter().enumerate() {
                 let Some(named) = others.get(method[0]).filter(|it| is_on(it)) else { continue };
-                // Remove the methods that the client would prefer to the one in `others`. Remove
-                // this method's own keys only if they name a different id, so that the id can come
-                // from one place and its secret from another.
+                // `others` signs in with `method`. Remove from `self` every method that the client
+                // prefers to `method`, since it would win over `others`.
+                //
+                // If `self` uses `method` with a different identity than `others`, remove `method`
+                // from `self` too, since its secret belongs to that other identity. Otherwise keep
+                // it, so that `others` can give the id while `self` gives the secret.
                 let is_another = self.get(method[0]).is_some_and(|own| own != named);
                 for key in methods[..rank + usize::from(is_another)].concat() {
                     self.0.remove(key);

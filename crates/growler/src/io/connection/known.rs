@@ -1,7 +1,8 @@
-//! The options that a caller may give, so that a misspelt one is refused and not ignored.
+//! The names of the connection options for stores and catalogs. A caller's options are checked
+//! against these lists, so that a misspelt name is refused rather than ignored.
 //!
-//! A name that ends in `*` stands for every name that starts as it does. What a REST server sends
-//! is never checked.
+//! In the lists, a trailing `*` matches any suffix. Options that a REST server sends are never
+//! checked.
 
 use growler_format::{Error, Result};
 
@@ -31,8 +32,8 @@ const USED: &str = "
     adls.connection-string adls.connection-string.* adls.tenant-id adls.client-id
     adls.client-secret adls.auth.shared-key.account.name adls.auth.shared-key.account.key";
 
-/// Options that only tune Iceberg Java or pyiceberg, or belong to catalogs and stores that Growler
-/// does not reach. They are accepted so that one configuration can serve all three programs.
+/// Options that only tune Iceberg Java or pyiceberg, or are for catalogs and stores that Growler
+/// does not support. They are accepted so that Growler can share a configuration with those two.
 const IGNORED: &str = "
     type catalog-impl io-impl py-catalog-impl py-io-impl metrics-reporter-impl app-id app-name
     default-namespace clients client-pool-cache-keys client.pool.* cache-enabled cache.*
@@ -63,7 +64,8 @@ const IGNORED: &str = "
     adls.read.block-size-bytes adls.write.block-size-bytes adls.sas-token-expires-at-ms.*
     adls.refresh-credentials-enabled adls.refresh-credentials-endpoint";
 
-/// Other engines' options that are refused, each list with the harm that ignoring it would do.
+/// Other engines' options that Growler refuses. Each list of names is paired with the harm that
+/// ignoring those options would do.
 const UNSUPPORTED: [(&str, &str); 7] = [
     (
         "s3.role-arn s3.role-session-name client.role-arn client.role-session-name
@@ -131,8 +133,8 @@ fn is_among(key: &str, names: &str) -> bool {
     })
 }
 
-/// Whether the key is one of `object_store`'s own. If this build lacks a store, every key with that
-/// store's prefix is accepted.
+/// Whether `key` is an option of the `object_store` crate, such as `aws_region`. If a store's cargo
+/// feature is off, every key with that store's prefix is accepted.
 fn is_native(key: &str) -> bool {
     match key.split_once('_').map(|(store, _)| store) {
         #[cfg(feature = "s3")]

@@ -1,4 +1,4 @@
-//! The options with which stores and catalogs are reached. Any value may be a secret.
+//! The options for connecting to object stores and catalogs. Any value may be a secret.
 
 mod identity;
 mod known;
@@ -31,8 +31,8 @@ impl ConnectionOptions {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Merges `others` in, replacing the values of the same keys. If `others` has credentials for a
-    /// service, the existing credentials for that service are dropped, so that the two never mix.
+    /// Merges `others` in, replacing the values of the same keys. Also drops any credentials in
+    /// `self` that would override, or be mixed with, the credentials in `others`.
     pub(crate) fn overridden_by(mut self, others: &Self) -> Self {
         self.drop_identities_replaced_by(others);
         self.0.extend(others.0.clone());

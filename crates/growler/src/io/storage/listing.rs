@@ -1,4 +1,4 @@
-//! Working on whole folders.
+//! Listing the files in a folder of a disk or an object store, and removing empty folders.
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -13,14 +13,16 @@ pub(crate) struct ListedFile {
     pub(crate) path: String,
     pub(crate) size: u64,
     pub(crate) modified_ms: i64,
-    /// Text that changes when the file is written again.
+    /// A fingerprint that changes when the file is rewritten: its size, and its ETag or
+    /// modification time.
     pub(crate) stamp: String,
 }
 
-/// Computes [`ListedFile::stamp`]. Existing ledgers store stamps, so the format must not change.
+/// Computes [`ListedFile::stamp`]. The format must not change, because tables store the stamps of
+/// the existing files that they have imported.
 pub(crate) fn stamp_of(file: &ObjectMeta, is_local: bool) -> String {
     match &file.e_tag {
-        // A local file uses its modification time instead. Its ETag includes the inode, so a file
+        // Use the ETag only for a remote file. A local file's ETag includes its inode, so a file
         // restored from backup would seem to have changed.
         Some(tag) if !is_local => format!("{} {tag}", file.size),
         _ => format!("{} {}", file.size, file.last_modified.timestamp_micros()),

@@ -1,4 +1,5 @@
-//! Locations as tables store them: a path or a URL, in which nothing is ever escaped.
+//! Parsing and comparing file locations. A location is a path or a URL as Iceberg metadata stores
+//! it, and is never percent-encoded.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -97,7 +98,7 @@ pub(crate) fn file_name(location: &str) -> &str {
     location.rsplit_once('/').map_or(location, |(_, name)| name)
 }
 
-/// Whether `file` lies at any depth of `folder`. Both must be canonical.
+/// Whether `file` lies at any depth of `folder`. Both must be in the form that `canonical` returns.
 pub(crate) fn is_in(file: &str, folder: &str) -> bool {
     file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }

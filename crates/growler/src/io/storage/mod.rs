@@ -1,4 +1,4 @@
-//! Reading and writing files by the locations that tables store.
+//! Reading and writing a table's files, given their paths or URLs as the metadata records them.
 
 #[cfg(feature = "cloud")]
 mod cloud;
@@ -57,11 +57,12 @@ pub(crate) struct ClientKey {
     granted: Option<ConnectionOptions>,
 }
 
-/// The stores that one table's files are in. Its errors name the file.
+/// Access to the local disk and the object stores that hold one table's files. Every error that it
+/// returns names the file concerned.
 #[derive(Clone)]
 pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
-    /// The caller's stores, each with the URL of its root.
+    /// The object stores that the caller supplied, each with the URL of its root.
     supplied: Arc<[(String, Arc<dyn ObjectStore>)]>,
     cloud: Arc<Cloud>,
     moved_table: Option<Arc<MovedTable>>,
@@ -111,14 +112,15 @@ impl Storage {
         Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
     }
 
-    /// Like [`Self::with_options`], with vended credentials that outrank any in `options`.
+    /// Like [`Self::with_options`], but also takes `leases`: credentials that a REST catalog
+    /// vended. They take precedence over any credentials in `options`.
     #[cfg(feature = "rest")]
     pub(crate) fn with_leases(self, options: &ConnectionOptions, leases: Vec<Arc<Lease>>) -> Self {
         let cloud = self.cloud.with_options(options).with_leases(leases);
         Self { cloud: Arc::new(cloud), ..self.restricted_by(options) }
     }
 
-    /// Forbids deletes in S3 if `options` say so. Later options cannot allow them again.
+    /// Forbids deletes in S3 if `options` say so. No later call can allow deletes again.
     pub(crate) fn restricted_by(self, options: &ConnectionOptions) -> Self {
         // As in Java, any value other than `true` counts as false.
         let setting = options.get("s3.delete-enabled");
@@ -167,8 +169,8 @@ impl Storage {
         runtime: &Runtime,
         decode: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // A local file is read on the thread that decodes it, because passing its bytes between
-        // threads takes longer than reading them. Other files are fetched first.
+        // Fetch a remote file first, and decode it afterwards. A local file is instead read on the
+        // thread that decodes it, since passing bytes between threads takes longer than reading.
         let Some(path) = self.local_path(location) else {
             let bytes = self.read(location).await?;
             return runtime.compute(move || decode(bytes)).await.map_err(|it| it.in_file(location));
@@ -251,11 +253,12 @@ impl Storage {
         if_found(deleted).map(drop)
     }
 
-    /// Sends a request that reads a file. A remote one runs in a task of its own.
+    /// Sends a request that reads a file. A remote request runs in a task of its own, so that it
+    /// advances even while nobody polls it.
     ///
-    /// Streams read ahead, and are not polled while their consumer is busy. A request that stood
-    /// still meanwhile could hold what the consumer's own requests wait for, such as the lock on
-    /// credentials that are being renewed, or a place under a store's limit.
+    /// That prevents a deadlock. A stream starts reads ahead of time, but is not polled while its
+    /// consumer is busy. A stalled read could hold something that the consumer's own requests need,
+    /// such as the lock for renewing credentials, or a slot under a store's concurrency limit.
     async fn read_request<T: Send + 'static, F>(
         &self,
         location: &str,

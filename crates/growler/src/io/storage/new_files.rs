@@ -1,4 +1,4 @@
-//! Files that belong to no commit yet.
+//! Tracking files that are written but not yet committed, so that a failure leaves no orphan files.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -9,8 +9,8 @@ use object_store::PutPayload;
 
 use super::Storage;
 
-/// Tracks new files so that they can be removed if their commit never happens. Dropping this value
-/// removes them too, which covers a cancelled write.
+/// Tracks new files so that they can be removed if their commit never happens. Dropping a
+/// `NewFiles` removes its files too, which cleans up after a cancelled write.
 #[derive(Debug)]
 pub(crate) struct NewFiles {
     storage: Storage,
@@ -22,12 +22,13 @@ impl NewFiles {
         Self { storage: storage.clone(), locations: Mutex::default() }
     }
 
-    /// Remembers files. Call it before writing them: a write that reports failure may still land.
+    /// Starts tracking files. Call it before writing them, since a write that reports a failure may
+    /// still have created its file.
     pub(crate) fn add(&self, locations: impl IntoIterator<Item = String>) {
         self.locations.lock().unwrap_or_else(PoisonError::into_inner).extend(locations);
     }
 
-    /// Writes a file, and remembers it.
+    /// Writes a file, and tracks it.
     pub(crate) async fn write(&self, location: &str, bytes: impl Into<PutPayload>) -> Result<()> {
         self.add([location.to_owned()]);
         let storage = self.storage.clone();
@@ -65,10 +66,11 @@ impl Drop for NewFiles {
     }
 }
 
-/// The request that makes a new file appear.
+/// The storage request that makes a new file appear: a put, or the completion of an upload.
 ///
-/// Dropping a future does not stop its request, so the file could appear after it was removed. When
-/// this value is dropped, a background task waits for the request and then removes the file.
+/// A request that has been sent can succeed even if its future is dropped, so the file could appear
+/// after the clean-up. To prevent that, dropping an unfinished `FinalRequest` starts a background
+/// task, which waits for the request and then removes the file.
 pub(super) struct FinalRequest {
     storage: Storage,
     location: String,

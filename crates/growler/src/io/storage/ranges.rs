@@ -1,4 +1,4 @@
-//! Reading ranges of a file for work on the thread pool.
+//! Reading byte ranges of a file, and decoding them on the thread pool.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};

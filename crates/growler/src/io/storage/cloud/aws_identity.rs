@@ -21,11 +21,11 @@ pub(super) enum Service {
     RestCatalog,
 }
 
-/// A place among the options where an identity may be named.
+/// A group of options that can supply AWS credentials.
 enum Source {
-    /// `PREFIX.access-key-id` and the keys that go with it, for a prefix such as `s3`.
+    /// `PREFIX.access-key-id`, with its secret and session token, for a prefix such as `s3`.
     Keys(&'static str),
-    /// `aws_access_key_id` and the keys that go with it.
+    /// `aws_access_key_id`, with its secret and session token.
     NativeKeys,
     Profile(&'static str),
 }
@@ -40,7 +40,8 @@ impl Service {
         }
     }
 
-    /// Lists where to look for an identity: the service's own options first, then the shared ones.
+    /// Lists where to look for credentials, in order of precedence. The service's own options come
+    /// first.
     fn sources(self) -> [Source; 5] {
         use Source::{Keys, NativeKeys, Profile};
         let s3 = Profile("s3.profile-name");
@@ -60,8 +61,8 @@ impl Service {
     }
 }
 
-/// Whether a key affects which credentials sign requests. Only [`with_identity`] may pass an
-/// environment variable with such a key on to a client.
+/// Whether the setting `key` affects which credentials sign requests. If such a setting comes from
+/// an environment variable, only [`with_identity`] may pass it to a client.
 pub(super) fn is_identity(key: &Key) -> bool {
     is_role(key) || KEYS.contains(key) || *key == Key::SkipSignature
 }
@@ -86,8 +87,8 @@ pub(super) fn with_identity(
     native: &NativeOptions<Key>,
     profile: &Profile,
 ) -> Result<AmazonS3Builder> {
-    // A role in the caller's options was refused earlier. Check again, because the options now
-    // include those that a REST catalog sent.
+    // Refuse options that ask to assume a role. The caller's options were checked earlier, but
+    // `options` now also includes those that a REST catalog sent.
     let roles = ["s3.role-arn", "client.role-arn", "client.assume-role.arn"];
     if let Some(key) = roles.iter().find(|key| options.get(key).is_some()) {
         return Err(Error::unsupported(format!(

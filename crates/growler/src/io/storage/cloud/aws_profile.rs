@@ -1,4 +1,4 @@
-//! A profile in `~/.aws/config` and `~/.aws/credentials`.
+//! Reading an AWS profile from `~/.aws/config` and `~/.aws/credentials`.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use crate::io::connection::ConnectionOptions;
 
 pub(super) struct Profile {
     name: String,
-    /// Whether an option or a variable named the profile.
+    /// Whether an option or an environment variable named the profile.
     is_chosen: bool,
     config: Option<ConnectionOptions>,
     credentials: Option<ConnectionOptions>,
@@ -18,7 +18,8 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    /// Reads the profile called `name`, or else that of `AWS_PROFILE`, or else the default one.
+    /// Reads the profile called `name`. If `name` is `None`, reads the profile that the environment
+    /// names, as in `AWS_PROFILE`, or else the default profile.
     pub(super) fn read(name: Option<&str>) -> Self {
         let chosen = (name.map(str::to_owned))
             .or_else(|| variable("AWS_PROFILE"))
@@ -47,9 +48,10 @@ impl Profile {
         own.or_else(|| self.get("endpoint_url"))
     }
 
-    /// Returns the key id, the secret and the session token, all from one file. Fails if the
-    /// profile uses a role or has no keys. The exception is the default profile, which may lack
-    /// keys if nobody chose it and it sets up no other way to sign in.
+    /// Returns the key id, the secret and the session token, all from one file.
+    ///
+    /// Fails if the profile uses a role. A profile without keys fails too, if it was chosen by name
+    /// or if it signs in by another method, such as `credential_process`.
     pub(super) fn keys(&self) -> Result<[Option<&str>; 3]> {
         let name = &self.name;
         if self.is_chosen && self.sections().next().is_none() {
@@ -81,7 +83,8 @@ impl Profile {
     }
 }
 
-/// Reads a file of profiles. A file that cannot be opened counts as empty, as in AWS's own tools.
+/// Reads the file that the environment variable `variable_name` names, or else `in_home` in the
+/// home folder. A file that cannot be opened counts as empty, as in AWS's own tools.
 fn read_file(variable_name: &str, in_home: &str) -> String {
     let home = std::env::home_dir().unwrap_or_default();
     let path = match variable(variable_name) {

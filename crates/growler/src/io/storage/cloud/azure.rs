@@ -1,4 +1,4 @@
-//! Azure Blob Storage and Data Lake Storage, both through the blob protocol.
+//! Connecting to Azure Blob Storage and Data Lake Storage, both through the blob protocol.
 
 use std::sync::Arc;
 
@@ -56,7 +56,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::new(builder.with_container_name(container).build().or_invalid()?))
 }
 
-/// Reads the option `KEY.HOST`, as Java names it, or else `KEY.ACCOUNT`, or else `KEY`.
+/// Returns the first of these options that is set: `KEY.HOST` (Iceberg Java's form), `KEY.ACCOUNT`
+/// and plain `KEY`.
 fn scoped<'a>(options: &'a ConnectionOptions, key: &str, host: &str) -> Option<&'a str> {
     let account = host.split('.').next().unwrap_or(host);
     options.first(&[&format!("{key}.{host}"), &format!("{key}.{account}"), key])
@@ -77,8 +78,8 @@ fn credential(options: &ConnectionOptions, host: &str) -> Result<Option<AzureCre
     }))
 }
 
-/// Splits a connection string into its settings, each as `object_store`'s key, Iceberg's option
-/// name and the value. As in Java, the string can also be a bare endpoint.
+/// Splits a connection string into its settings. Each item holds the setting's `object_store` key,
+/// its Iceberg option name and its value. As in Iceberg Java, the string can be a bare endpoint.
 fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &str)> {
     text.split(';').filter_map(|part| match part.split_once('=') {
         Some(("AccountName", name)) => Some((Key::AccountName, "adls.account-name", name)),
@@ -90,7 +91,8 @@ fn connection_string(text: &str) -> impl Iterator<Item = (Key, &'static str, &st
     })
 }
 
-/// Adds the environment's connection string, unless it is for another account.
+/// Adds the settings in `AZURE_STORAGE_CONNECTION_STRING`, unless that string and `native`'s
+/// options name different accounts.
 fn add_connection_variable(native: &mut NativeOptions<Key>) {
     let text = variable("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
     let is_foreign = connection_string(&text).any(|(key, _, name)| {
@@ -107,8 +109,9 @@ fn keep_own_identity(native: &mut NativeOptions<Key>, has_credential: bool) -> R
     let has_credential = has_credential || native.options.iter().any(|(key, _)| is_credential(key));
     let client = native.option(&Key::ClientId);
     if has_credential || client.is_some() {
-        // An option may give the client id and leave its secret to the environment. So that secret
-        // is kept, unless the options have a credential or the environment names another client.
+        // An option may give the client id while the environment gives the client secret. So keep
+        // the environment's secret, with two exceptions: the options have a credential of their
+        // own, or the environment names a different client id.
         let is_same_client = native.variable(&Key::ClientId).is_none_or(|id| Some(id) == client);
         native.environment.retain(|(key, _)| match key {
             Key::ClientSecret => !has_credential && is_same_client,

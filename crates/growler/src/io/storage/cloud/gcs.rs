@@ -1,4 +1,4 @@
-//! Google Cloud Storage.
+//! Connecting to Google Cloud Storage.
 
 use std::sync::Arc;
 
@@ -13,8 +13,8 @@ use crate::io::failure::WithKind;
 
 pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let options = &bucket.options;
-    // An encryption key in the caller's options was refused earlier. Check again, because the
-    // options now include those that a REST catalog sent.
+    // Refuse an encryption key. The caller's options were checked earlier, but `options` now also
+    // includes those that a REST catalog sent.
     if options.get("gcs.encryption-key").is_some() {
         return Err(Error::unsupported("option gcs.encryption-key is not supported"));
     }

@@ -1,8 +1,8 @@
 //! The HTTP client of every cloud store.
 //!
 //! `object_store`'s own client follows a redirect to any host, and sends that host the session
-//! token, encryption keys and the file's contents. That cannot be turned off, so this module builds
-//! another client from the same options.
+//! token, encryption keys and the file's contents. It has no option to stop following redirects, so
+//! this module builds another client from the same options.
 
 use std::net::ToSocketAddrs;
 
@@ -17,7 +17,7 @@ use crate::io::failure::WithKind;
 
 const MOST_REDIRECTS: usize = 5;
 
-/// Makes clients that send nothing to a scheme, host or port other than the one they were given.
+/// Makes HTTP clients that refuse a redirect to a different scheme, host or port.
 #[derive(Debug)]
 pub(super) struct SameOrigin;
 
@@ -63,7 +63,7 @@ fn client(options: &ClientOptions) -> Result<Client> {
         builder = builder.dns_resolver(AnyAddress);
     }
     if let Some(url) = text(Key::ProxyUrl) {
-        // The client's own error would repeat the URL, which may hold a password.
+        // Discard `reqwest`'s error, because it would repeat the URL, which may hold a password.
         let proxy = Proxy::all(url).map_err(|_| Error::invalid("the proxy's URL is not valid"))?;
         let excluded = text(Key::ProxyExcludes).and_then(|hosts| NoProxy::from_string(&hosts));
         builder = builder.proxy(proxy.no_proxy(excluded));

@@ -1,4 +1,8 @@
-//! Clients for cloud stores, built when a location first needs one.
+//! Clients for S3, Google Cloud Storage and Azure, each built when a file in its bucket is first
+//! used.
+//!
+//! A client may take its credentials from a *lease*: temporary credentials that a REST catalog has
+//! vended for locations with a given prefix, and that are renewed before they expire.
 
 #[cfg(feature = "s3")]
 mod aws_identity;
@@ -66,7 +70,7 @@ impl Cloud {
         Self { leases, ..self }
     }
 
-    /// Whether S3 locations lead to a store other than Amazon's.
+    /// Whether a custom S3 endpoint is set, which suggests a store other than Amazon's.
     pub(super) fn has_own_s3_endpoint(&self) -> bool {
         #[cfg(feature = "s3")]
         return s3::endpoint(&self.options).is_some();
@@ -95,8 +99,9 @@ impl Cloud {
         Ok(clients.entry(scope).or_insert(client).clone())
     }
 
-    /// Reuses the client of another table in the catalog, if it was built from the same options.
-    /// A client with vended credentials is never shared.
+    /// Reuses the client of another table in the same catalog, if that client was built from the
+    /// same options. Otherwise builds a new client. A client with vended credentials is never
+    /// shared.
     fn share_or_connect(
         &self,
         scheme: &str,
@@ -147,7 +152,7 @@ impl Cloud {
 
 impl Bucket<'_> {
     /// Returns a provider that renews the bucket's vended credentials, or `None` if there are none.
-    /// `read` extracts the credential from a grant's options.
+    /// `read` extracts the credential from the options that the catalog vended.
     fn vended<C: Send + Sync + 'static>(
         &self,
         read: impl Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync + 'static,

@@ -1,4 +1,5 @@
-//! Options under `object_store`'s own names, such as `aws_region`.
+//! Cloud store settings that use the `object_store` crate's names, such as `aws_region`, rather
+//! than Iceberg's. They come from the caller's options and from environment variables.
 
 use std::str::FromStr;
 
@@ -43,7 +44,8 @@ impl<K: FromStr + PartialEq> NativeOptions<K> {
         self.environment.iter().rfind(|(other, _)| other == key).map(|(_, value)| value.as_str())
     }
 
-    /// Yields the variables and then the options, so that in a builder the options win.
+    /// Yields the environment's settings and then the options. A builder keeps the last value of
+    /// each key, so the options win.
     pub(super) fn iter(&self) -> impl Iterator<Item = &(K, String)> {
         self.environment.iter().chain(&self.options)
     }

@@ -1,4 +1,4 @@
-//! Amazon S3, and the stores that speak its protocol.
+//! Connecting to Amazon S3 and to S3-compatible stores.
 
 use std::sync::Arc;
 

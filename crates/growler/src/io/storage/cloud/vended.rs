@@ -1,4 +1,4 @@
-//! Storage credentials that a catalog hands out, and that expire.
+//! Credential vending: temporary storage credentials from a REST catalog, and their renewal.
 
 use std::fmt;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ pub(crate) trait Vendor: Send + Sync {
     async fn grants(&self, prefix: &str) -> Result<Vec<Grant>>;
 }
 
-/// A grant that is renewed on use, once it is close to expiring.
+/// A `Grant` that renews itself. When it is used close to its expiry, it fetches a new grant.
 pub(crate) struct Lease {
     pub(super) first: Grant,
     vendor: Arc<dyn Vendor>,
@@ -105,7 +105,7 @@ type Reader<C> = dyn Fn(&ConnectionOptions) -> Result<Option<C>> + Send + Sync;
 /// Supplies a store's client with the current credential of a lease.
 pub(super) struct Renewing<C> {
     pub(super) lease: Arc<Lease>,
-    /// Finds the credential in a grant.
+    /// Extracts the credential from a grant's options.
     pub(super) read: Box<Reader<C>>,
 }
 
