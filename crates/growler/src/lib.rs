@@ -22,12 +22,12 @@
 //! # }
 //! ```
 //!
-//! Everything starts at [`Table`]: [`Table::scan`] reads, [`Table::append`] and its neighbours
-//! write, and [`Table::transaction`] puts several changes in one commit. Every failure is an
-//! [`Error`] with an [`ErrorKind`] to match on. The spec's other types are in the crate
-//! `growler-format`, and the planner's in `growler-plan`.
+//! Everything starts at [`Table`]: [`Table::scan`] reads, methods such as [`Table::append`] write,
+//! and [`Table::transaction`] puts several changes in one commit. Every failure is an [`Error`]
+//! with an [`ErrorKind`] to match on. The Iceberg types that are not re-exported here are in the
+//! crate `growler-format`, and the scan planner is in `growler-plan`.
 //!
-//! Await its futures within a Tokio runtime, which uploads and catalogs need.
+//! Await this crate's futures within a Tokio runtime, because uploads and catalogs need one.
 
 mod batch;
 mod catalog;

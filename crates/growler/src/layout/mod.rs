@@ -1,4 +1,5 @@
-//! Checking a table's layout (its partition spec, order and files), and choosing a better one.
+//! A table's layout: its partition spec, row order and file sizes. The module `doctor` finds
+//! problems in the layout, and `advise` recommends a better one.
 
 mod advise;
 mod doctor;

@@ -1,8 +1,10 @@
-//! The record of every file that a table has taken from its adopted folder.
+//! The ledger: the record of every file that a table has adopted. To adopt a folder of Parquet
+//! files is to add them to a table where they are, as `Table::adopt` does.
 //!
-//! The ledger is a Parquet file whose name is stored in a checkpoint. So it changes atomically with
-//! the rows, follows rollbacks and outlives snapshots. Its name starts with `_`, so that Java's
-//! orphan removal skips it.
+//! The ledger is a Parquet file. Its name is stored in a checkpoint, which is a named value that is
+//! committed with a snapshot. So the ledger changes atomically with the rows, follows rollbacks and
+//! outlives snapshot expiry. The file's name starts with `_`, so that Iceberg Java's orphan file
+//! removal skips it.
 
 mod versions;
 
@@ -25,7 +27,7 @@ use crate::io::Context;
 use crate::io::failure::WithKind;
 use crate::parquet_file::decode::{check_footer, decode_row_group};
 
-/// The checkpoint whose value names a branch's ledger.
+/// The name of the checkpoint that holds the path of a branch's ledger.
 pub(crate) const CHECKPOINT: &str = "growler.adopted";
 const PREFIX: &str = "metadata/_adopted-";
 const COLUMNS: &str = "path string, stamp string, has_rows boolean, has_bounds boolean, \
@@ -35,38 +37,41 @@ const ROWS_AT_ONCE: usize = 8192;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// The files that the branch has adopted, by path within the folder.
+    /// The files that the branch has adopted, by path within the adopted folder.
     pub(crate) files: BTreeMap<String, AdoptedFile>,
     pub(crate) versions: Versions,
 }
 
-/// What the ledger records about one file of the folder.
+/// What the ledger records about one file of the adopted folder.
 #[derive(Clone)]
 pub(crate) struct AdoptedFile {
     /// The file's size and its modification time or ETag. `None` once the file is known to be gone.
     pub(crate) stamp: Option<String>,
     pub(crate) has_rows: bool,
     pub(crate) has_bounds: bool,
-    /// Whether the file has been checked for anything that other engines would misread.
+    /// Whether the file has been checked for anything that other engines would misread, such as
+    /// dates in Spark's legacy calendar.
     pub(crate) is_examined: bool,
-    /// The locations of the table's own files that hold the file's rows, if it was copied.
+    /// The locations of the file's copies in the table's own folder. Empty if it was not copied.
     pub(crate) copies: Vec<String>,
 }
 
 impl AdoptedFile {
-    /// The record of an examined file that has rows and bounds, and was not copied.
+    /// The record of a file that the table reads in place, without a copy. All its flags are true.
     pub(crate) fn in_place(stamp: Option<String>) -> Self {
         Self { stamp, has_rows: true, has_bounds: true, is_examined: true, copies: Vec::new() }
     }
 }
 
-/// One row of a ledger's Parquet file. The first ledgers had only the first four columns.
+/// One row of a ledger's Parquet file. Ledgers from early versions of Growler have only the first
+/// four columns.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Row {
     path: String,
     stamp: Option<String>,
-    /// None if this branch has not adopted the path, and only other snapshots have.
+    /// `None` if this branch has not adopted the file. The row then exists only to hold `versions`,
+    /// which other snapshots need.
     has_rows: Option<bool>,
     has_bounds: bool,
     is_examined: bool,
@@ -162,8 +167,8 @@ pub(crate) fn is_ledger(path: &str) -> bool {
     path.starts_with(PREFIX)
 }
 
-/// Finds the ledger names in `text`, which is a checkpoint's value, a property's value, or JSON
-/// that contains such values.
+/// Finds the ledger paths in `text`. The text may be a single path, or JSON that has paths among
+/// its strings.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split('"').filter(|part| is_ledger(part))
 }

@@ -1,8 +1,11 @@
-//! Checking whether an adopted file is still the one that a manifest entry describes.
+//! Checking that an adopted file has not changed since its manifest entry was written. An adopted
+//! file is one that `Table::adopt` added to the table from a user's folder, without copying it.
 //!
-//! The folder's owner can overwrite a file, and a manifest cannot record which version it means. So
-//! the newest ledger keeps every version that any snapshot adopted, and an entry's sequence number
-//! and size select one.
+//! The user can overwrite such a file, and a manifest entry cannot say which version of the file it
+//! describes. The versions are therefore kept in the ledger, a Parquet file that records what the
+//! table has adopted. Each adoption commit writes a new ledger, and the newest lists every version
+//! that any snapshot has adopted. A manifest entry's sequence number and file size select one
+//! version.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -26,10 +29,10 @@ pub(crate) const CHECKSUMMED_BYTES: u64 = 64 << 10;
 /// UUID and the name of an immutable ledger or metadata file, so entries never go stale.
 static RECENT: LazyLock<Cache<String, Arc<Versions>>> = LazyLock::new(|| Cache::new(8));
 
-/// The versions of each file that were adopted in place.
+/// Every version of every file that was adopted in place, that is, without being copied.
 #[derive(Default)]
 pub(crate) struct Versions {
-    /// Oldest first, by path within the folder.
+    /// Maps a path within the adopted folder to that file's versions, oldest first.
     pub(super) by_path: BTreeMap<String, Vec<FileVersion>>,
 }
 
@@ -40,21 +43,22 @@ pub(crate) struct FileVersion {
     pub(crate) since: i64,
     /// The file's size, a space, and its modification time or ETag, as a listing gives them.
     pub(crate) stamp: String,
-    /// The CRC-32 of the file's end, where its footer is, if that is known.
+    /// The CRC-32 of the file's last bytes, where its footer is. `None` if it was not recorded.
     pub(crate) checksum: Option<u32>,
 }
 
-/// The ledgers that one version of a table names.
+/// Looks up the versions of adopted files, in the ledgers that a table's metadata refers to.
 pub(crate) struct Adoptions {
     metadata: Arc<TableMetadata>,
     metadata_file: Option<String>,
-    /// The main branch's ledger. It is set only if no table property names the newest ledger.
+    /// The path of the main branch's ledger. It is set only if the property `ADOPTED_VERSIONS`,
+    /// which normally names the newest ledger, is missing.
     main_ledger: Option<String>,
 }
 
 impl Adoptions {
-    /// Finds the ledgers that `metadata` names. `checkpoint` looks up one of the main branch's
-    /// checkpoints by name.
+    /// Finds the ledgers that `metadata` refers to. `checkpoint` returns the value of one of the
+    /// main branch's checkpoints, which are named values that are committed with snapshots.
     pub(crate) fn new(
         metadata: Arc<TableMetadata>,
         metadata_file: Option<String>,
@@ -92,7 +96,9 @@ impl Adoptions {
         versions.iter().rfind(is_meant).cloned().map(Some).ok_or_else(changed)
     }
 
-    /// Reads the newest ledger's versions, or derives them from older ledgers that stored none.
+    /// Reads the file versions from the newest ledger. Ledgers from early releases of Growler store
+    /// no versions. If the table has only those, this derives the versions from each ledger's list
+    /// of files.
     pub(crate) async fn versions(&self, context: &Context) -> Result<Versions> {
         let metadata = &self.metadata;
         if let Some(name) = metadata.properties().get(ADOPTED_VERSIONS.key) {
@@ -104,8 +110,8 @@ impl Adoptions {
                 if_found(Ledger::read(context, metadata, &name).await)?.unwrap_or_default();
             for (path, adopted) in ledger.files {
                 let Some(stamp) = adopted.stamp else { continue };
-                // A file's first known version counts from sequence number 0, because the snapshot
-                // that adopted it may be an earlier one that has expired.
+                // Give a file's first known version the sequence number 0. The snapshot that
+                // adopted it may have expired, and been older than this ledger.
                 let since = if versions.by_path.contains_key(&path) { since } else { 0 };
                 versions.add(path, FileVersion { since, stamp, checksum: None });
             }
@@ -123,21 +129,22 @@ impl Versions {
         }
     }
 
-    /// Stores the checksum of `found` in the versions that have its stamp but no checksum yet.
+    /// Copies the checksum of `found` to each recorded version of `path` that has the same stamp
+    /// and no checksum yet.
     pub(crate) fn add_checksum(&mut self, path: &str, found: &FileVersion) {
         let versions = self.by_path.get_mut(path).into_iter().flatten();
         versions.filter(|it| it.is_same_file(found)).for_each(|it| it.checksum = found.checksum);
     }
 
-    /// Removes the version `found`. Call it when another version has the same size and sequence
-    /// number, or that version's manifest entries would be matched to `found`.
+    /// Removes `found` from the versions of `path`. Call this when `would_confuse` is true for
+    /// `found`. Otherwise the other version's manifest entries could be matched to `found`.
     pub(crate) fn forget(&mut self, path: &str, found: &FileVersion) {
         let versions = self.by_path.get_mut(path).into_iter();
         versions.for_each(|versions| versions.retain(|it| !it.is_same_file(found)));
     }
 
-    /// Whether a different version of the file has the same sequence number and size as `new`, so
-    /// that their manifest entries could not be told apart.
+    /// Whether `path` already has a different version with the same sequence number and size as
+    /// `new`. If so, a manifest entry could not show which of the two versions it describes.
     pub(crate) fn would_confuse(&self, path: &str, new: &FileVersion) -> bool {
         let mut versions = self.by_path.get(path).into_iter().flatten();
         versions.any(|it| (it.since, it.size()) == (new.since, new.size()) && !it.is_same_file(new))
@@ -153,8 +160,8 @@ impl FileVersion {
         self.stamp == other.stamp && self.checksum.zip(other.checksum).is_none_or(|(a, b)| a == b)
     }
 
-    /// Fails if the file's checksum has changed. This catches a program that rewrites a file and
-    /// puts its old time back.
+    /// Fails if `found` differs from the recorded checksum. This catches a program that rewrites a
+    /// file and then restores its modification time.
     pub(crate) fn check_checksum(&self, found: u32) -> Result<()> {
         if self.checksum.is_none_or(|checksum| checksum == found) {
             return Ok(());
@@ -166,8 +173,8 @@ impl FileVersion {
     }
 }
 
-/// Fails unless the file still has `stamp`. If it does, reads made before this call also saw that
-/// version of the file.
+/// Fails unless the file still has `stamp`: its size and its modification time or ETag. Success
+/// shows that reads made before this call also saw that version of the file.
 pub(crate) async fn check_stamp(context: &Context, location: &str, stamp: &str) -> Result<()> {
     let Some(file) = context.storage().stat(location).await? else {
         let message = "the adopted file does not exist any more; restore it, or run `adopt`";
@@ -185,8 +192,8 @@ fn changed() -> Error {
     )
 }
 
-/// Lists the ledgers that the table names, oldest first, each with the sequence number from which
-/// it applies.
+/// Lists the ledgers that the table refers to, oldest first. Each comes with the first sequence
+/// number to which it applies.
 fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<(String, i64)> {
     let mut snapshots: Vec<_> = metadata.snapshots().iter().collect();
     snapshots.sort_by_key(|it| (it.sequence_number, it.timestamp_ms));
@@ -195,8 +202,8 @@ fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<
         let names = snapshot.summary.values().flat_map(|text| ledgers_named_in(text));
         ledgers.extend(names.map(|name| (name.to_owned(), snapshot.sequence_number)));
     }
-    // The main branch's checkpoint may name a ledger whose snapshots have all expired, so add that
-    // ledger too, as the newest.
+    // All the snapshots that named the main branch's ledger may have expired. So add that ledger
+    // too, as the newest.
     let after_snapshots = ledgers.last().map_or(0, |(_, since)| since + 1);
     ledgers.extend(main_ledger.map(|name| (name, after_snapshots)));
     let mut seen = foldhash::HashSet::default();

@@ -42,9 +42,9 @@ pub struct Clean {
 pub struct Cleaned {
     /// The number of files in the table's folder before the run.
     pub files_before: u64,
-    /// The size of the files before the run.
+    /// The total size of the files in the table's folder before the run.
     pub bytes_before: u64,
-    /// How many of those files are left after the run.
+    /// The number of files that are left after the run.
     pub files_after: u64,
     /// The size of the files that are left.
     pub bytes_after: u64,
@@ -70,14 +70,15 @@ impl Clean {
         Self { cutoff: Cutoff::Age(age), ..self }
     }
 
-    /// Like [`Clean::older_than`], with a time in milliseconds from 1970. A time in the future is
-    /// refused.
+    /// Deletes orphans that were last modified before this time, in milliseconds since 1970. A time
+    /// in the future is refused. See also [`Clean::older_than`].
     pub fn before(self, timestamp_ms: i64) -> Self {
         Self { cutoff: Cutoff::Before(timestamp_ms), ..self }
     }
 
-    /// Sets the bytes of memory for the locations of files, as in [`WriteOptions::memory`]. If they
-    /// do not fit, the run makes several passes over the folder and the manifests.
+    /// Sets the memory budget, in bytes, for holding file locations, as in
+    /// [`WriteOptions::memory`]. If the locations do not fit, the run makes several passes over the
+    /// folder and the manifests.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -152,8 +153,11 @@ impl IntoFuture for Clean {
     }
 }
 
-/// Lists the table's folder. Adds the old files to `candidates` and the table's metadata files to
-/// `versions`, and records the folders of nested tables. Returns the number and size of all files.
+/// Lists the table's folder, and returns the number and total size of its files.
+///
+/// Files modified at or before `last_old_ms` go in `candidates`, the files that may be deleted. The
+/// table's `*.metadata.json` files go in `versions`. The folders of any nested tables are recorded
+/// in `sweep`, so that nothing in them is deleted.
 async fn list(
     sweep: &mut Sweep,
     candidates: &mut Candidates,
@@ -215,8 +219,8 @@ async fn keep_needed(
     sweep.for_each_file(metadata, &reachable, Unreadable::Stops, visit).await
 }
 
-/// Removes `location` from `candidates`. Fails if a candidate has the same path under another
-/// scheme or bucket, since the two may be one file.
+/// Removes `location` from `candidates`. Fails if a candidate differs from `location` only in its
+/// URL scheme or bucket, since the two locations may be the same file.
 fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Result<()> {
     candidates.keep(location);
     let root = Location::parse(&owned.root);
@@ -234,8 +238,8 @@ fn keep(owned: &OwnedFolders, candidates: &mut Candidates, location: &str) -> Re
     Ok(())
 }
 
-/// Spares the files outside the data and metadata folders, because people store other things in a
-/// table's folder, such as its source files.
+/// Removes from `candidates` the files outside the table's data and metadata folders. People store
+/// other things in a table's folder, such as the files that they loaded it from.
 fn keep_users_files(sweep: &mut Sweep, candidates: &mut Candidates) {
     let owned = &sweep.owned;
     let outside = (candidates.of_kind(FileKind::Data))

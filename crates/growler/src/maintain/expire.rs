@@ -37,13 +37,13 @@ pub struct Expired {
     pub snapshots_before: u64,
     /// How many snapshots the table has now, counting any that other writers have added.
     pub snapshots_after: u64,
-    /// The snapshots that expired, oldest first.
+    /// The ids of the snapshots that expired, oldest first.
     pub snapshot_ids: Vec<i64>,
     /// The branches and tags that expired.
     pub refs: Vec<String>,
     /// The files that were deleted with the snapshots.
     pub deleted: Deletions,
-    /// Why any other files were left.
+    /// Notes that explain why some of the expired snapshots' files were not deleted.
     pub notes: Vec<String>,
 }
 
@@ -64,13 +64,14 @@ impl Expire {
         Self { cutoff: Some(Cutoff::Age(age)), ..self }
     }
 
-    /// Like [`Expire::older_than`], with a time in milliseconds from 1970.
+    /// Expires snapshots that were made before this time, in milliseconds since 1970. See also
+    /// [`Expire::older_than`].
     pub fn before(self, timestamp_ms: i64) -> Self {
         Self { cutoff: Some(Cutoff::Before(timestamp_ms)), ..self }
     }
 
-    /// Keeps this many snapshots of each branch, whatever their age. The default is the table's
-    /// `history.expire.min-snapshots-to-keep`, or 1.
+    /// Keeps at least this many of each branch's latest snapshots, whatever their age. The default
+    /// is the table's `history.expire.min-snapshots-to-keep`, or 1.
     pub fn keep(self, snapshots: usize) -> Self {
         Self { keep: Some(snapshots), ..self }
     }
@@ -148,7 +149,7 @@ struct Expiry {
 impl Expiry {
     /// Decides what expires, and reads the kept snapshots' manifests before anything is committed.
     /// A damaged manifest thus stops the run while the old snapshots still exist. That matters
-    /// because rolling back to one of them may be the only repair.
+    /// because rolling back to an old snapshot may be the only way to repair the table.
     async fn plan(expire: &Expire, is_dry_run: bool) -> Result<Self> {
         let table = &expire.table;
         let sweep = Sweep::new(table, &expire.reporter, is_dry_run).await?;
@@ -186,8 +187,9 @@ impl Expiry {
         sweep.keep_files(metadata, kept, candidates).await
     }
 
-    /// Returns the function that makes the commit's updates for the latest version of the table.
-    /// It keeps any snapshot that another writer has tagged or rolled back to since the plan.
+    /// Returns the function that computes the commit's updates from the table's latest metadata.
+    /// The updates do not expire a snapshot that another writer has tagged or rolled back to since
+    /// this run was planned.
     fn updates(&self) -> impl Fn(&TableMetadata) -> Result<Vec<Update>> + use<> {
         let retention = self.retention;
         let planned = self.planned.clone();
@@ -212,7 +214,8 @@ impl Expiry {
         Ok(Arc::new(after))
     }
 
-    /// Returns the catalog's version after the commit, which may include other writers' changes.
+    /// Commits the expiry. Returns the table's new metadata, which may include other writers'
+    /// changes.
     async fn commit(&self) -> Result<Arc<TableMetadata>> {
         let table = &self.sweep.table;
         if !self.planned.refs.is_empty() || !self.planned.snapshots.is_empty() {
@@ -234,8 +237,9 @@ impl Expiry {
         check_only_name(&self.sweep.table).await?;
         let versions = self.sweep.list_versions().await?;
         self.sweep.find_strays(versions, &self.before).await?;
-        // Two kinds of snapshot are live although the plan did not keep their files: those added
-        // since the plan, and those that it meant to expire but the commit kept. Keep their files.
+        // Keep the files of two more kinds of snapshot, which `plan` did not count as kept:
+        // snapshots added since then, and snapshots that were planned to expire but survived the
+        // commit.
         let is_unread =
             |id| self.planned.snapshots.contains(&id) || self.before.snapshot(id).is_err();
         let mut late = self.sweep.reachable(after, is_unread, Unreadable::Stops).await?;

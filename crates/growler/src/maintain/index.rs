@@ -1,4 +1,6 @@
-//! Building the plan index on request, and keeping it current after other maintenance.
+//! Building the plan index on request, and keeping it current after other maintenance. The plan
+//! index is a columnar copy of the manifests' entries, which speeds up scan planning. It is stored
+//! as a few Parquet files, called parts.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -28,8 +30,8 @@ impl Index {
         }
     }
 
-    /// The bytes of memory that the build may use, as in [`WriteOptions::memory`]. With under
-    /// 1 GiB it writes smaller parts, and more of them.
+    /// Sets the memory budget for the build, in bytes, as in [`WriteOptions::memory`]. With a
+    /// budget under 1 GiB, the index is written as more and smaller files.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -60,8 +62,8 @@ impl IntoFuture for Index {
     }
 }
 
-/// Updates the index after other maintenance: adds missing manifests, merges small parts, and drops
-/// manifests that no branch has. A failure is only logged.
+/// Updates the index after other maintenance: adds the manifests that it lacks, merges small parts,
+/// and drops the manifests that no branch uses. A failure is only logged.
 pub(super) async fn tidy(
     table: &TableOperations,
     occasion: Occasion,

@@ -1,14 +1,15 @@
 //! Maintenance: the operations that keep a table fast and small, or bring existing files into it.
 //!
-//! Each operation is a module here, with a builder that runs when it is awaited, and a report.
-//! One that changes or deletes the table's files also has a `dry_run` method. [`Clean`] and
-//! [`Cleaned`] are an example. To add an operation:
+//! Each operation is a module here, with a builder that runs when it is awaited, and a report. For
+//! example, the module `clean` has the builder [`Clean`] and the report [`Cleaned`]. If an
+//! operation changes or deletes the table's files, its builder also has a `dry_run` method. To add
+//! an operation:
 //!
 //! 1. Write its module, and export its builder and report below and in `lib.rs`.
 //! 2. Give `Table` a method in `table/maintain.rs` that returns the builder.
-//! 3. Change the table through `commit`, and delete files only through `sweep`, which knows what
-//!    other snapshots, names and tables still need. Report progress through `progress`.
-//!    If it replaces manifests, end with `index::tidy`.
+//! 3. Change the table through the module `commit`, and report progress through `progress`. Delete
+//!    files only through `sweep`, which keeps the files that are still needed. If the operation
+//!    replaces manifests, end with `index::tidy`, which updates the index that speeds up planning.
 //! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`.
 //! 5. Test it in `crates/growler/tests/growler`, describe it in `docs/`, and run `api/list`.
 
@@ -34,7 +35,7 @@ pub use sweep::Deletions;
 
 use crate::commit::TableOperations;
 
-/// How often a read starts again because another writer's expiry deleted what it was reading.
+/// How many times a read may start again because another writer's snapshot expiry deleted a file.
 const RESTARTS: usize = 10;
 
 /// How many snapshots may expire under the table's own retention rules.
@@ -43,8 +44,9 @@ pub(crate) fn expirable_snapshots(metadata: &TableMetadata, now_ms: i64) -> Resu
     Ok(retention.expirable(metadata)?.snapshots.len())
 }
 
-/// Runs `read` on the table's latest version. If it fails on a missing file and the table has a
-/// newer version by then, runs it again: another writer's expiry may have deleted the file.
+/// Runs `read` on the table's latest version. If `read` fails on a missing file and the table has
+/// changed meanwhile, `read` runs again, since another writer's snapshot expiry may have deleted
+/// the file.
 async fn on_latest<T, F: Future<Output = Result<T>>>(
     table: &TableOperations,
     read: impl Fn() -> F,

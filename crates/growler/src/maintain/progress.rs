@@ -1,4 +1,4 @@
-//! Telling the caller how far maintenance has come.
+//! Reporting the progress of a maintenance operation, such as compaction, to the caller.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +13,8 @@ pub struct MaintenanceProgress {
     pub done: u64,
     /// How much the stage has to do, if that is known.
     pub total: Option<u64>,
-    /// Whether a commit has begun. If so, it may still land even if the run is dropped now.
+    /// Whether a commit has begun. If so, the commit may succeed even if the run's future is
+    /// dropped.
     pub is_committing: bool,
 }
 

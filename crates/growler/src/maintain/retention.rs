@@ -40,7 +40,8 @@ pub(super) struct Expirable {
 }
 
 impl Retention {
-    /// Reads the table's rules. `cutoff` and `keep`, if given, override its properties.
+    /// Reads the retention rules from the table's properties. If given, `cutoff` overrides the
+    /// maximum snapshot age, and `keep` overrides the minimum number of snapshots to keep.
     pub(super) fn new(
         metadata: &TableMetadata,
         now_ms: i64,
@@ -56,9 +57,10 @@ impl Retention {
         })
     }
 
-    /// Returns the refs and snapshots that may expire, by the spec's retention procedure. Like
-    /// Java, it also keeps a recent snapshot that no ref leads to, since that snapshot may be
-    /// staged for publishing or may have been undone by a rollback.
+    /// Returns the refs and snapshots that may expire, by the Iceberg spec's retention procedure.
+    ///
+    /// As in Iceberg Java, a recent snapshot is kept even if no ref leads to it. Such a snapshot
+    /// may be staged for publishing, or may have been undone by a rollback.
     pub(super) fn expirable(&self, metadata: &TableMetadata) -> Result<Expirable> {
         let mut refs = Vec::new();
         let mut kept = BTreeSet::new();

@@ -1,7 +1,7 @@
-//! The files that a killed writer leaves on a local disk.
+//! Listing the half-written files that a killed writer leaves on a local disk.
 //!
 //! `object_store` writes a local file `NAME` as `NAME#1` and then renames it. It neither lists nor
-//! deletes names of that form, so this module does.
+//! deletes a file with a name like `NAME#1`, so `Storage` uses this module to find such files.
 
 use std::fs;
 use std::io;
@@ -24,7 +24,7 @@ impl Storage {
         runtime.compute(move || walk(&root)).await
     }
 
-    /// The path of a half-written local file; none for any other location.
+    /// Returns the local path of `location` if it names a half-written file, and otherwise `None`.
     pub(super) fn unfinished_path(&self, location: &str) -> Option<PathBuf> {
         is_unfinished(file_name(Location::parse(location).path))
             .then(|| self.local_path(location))?
@@ -63,7 +63,8 @@ fn walk(root: &Path) -> Result<Vec<ListedFile>> {
     Ok(found)
 }
 
-/// Returns `None` for a path that a writer renamed, or an expiry removed, during the listing.
+/// Turns a "not found" error into `None`. During the listing, a writer may rename a file, and
+/// snapshot expiry may remove a file or folder.
 fn unless_gone<T>(result: io::Result<T>, path: &Path) -> Result<Option<T>> {
     if_found(result.map_err(|error| Error::from(error).in_file(path.display())))
 }

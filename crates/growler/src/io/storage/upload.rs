@@ -1,4 +1,4 @@
-//! Writing a file of any size without holding all of it.
+//! Uploading a file of any size to storage, without holding all of it in memory.
 
 use bytes::Bytes;
 use growler_format::Result;
@@ -11,9 +11,10 @@ use super::{Storage, describe};
 /// The size of every part but the last. Some stores refuse parts of uneven size, or under 5 MiB.
 pub(crate) const PART_BYTES: usize = 8 << 20;
 
-/// A file being written. It appears, whole, only when it is finished, and dropping it aborts it.
+/// A file being written. Nothing appears at its location until `finish` is called. Dropping an
+/// unfinished `Upload` aborts it.
 ///
-/// Between calls it holds at most two parts: one being filled, and one being sent.
+/// Between calls to `write`, at most two parts are in memory: one being filled, and one being sent.
 pub(crate) struct Upload {
     storage: Storage,
     location: String,

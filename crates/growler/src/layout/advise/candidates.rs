@@ -1,4 +1,5 @@
-//! The specs and orders that are worth trying.
+//! The partition specs and row orders that `Table::advise` tries when it recommends a layout. They
+//! are built from the columns that the user's example filters test.
 
 use std::cmp::Reverse;
 
@@ -11,16 +12,16 @@ use super::simulate::Simulator;
 
 /// Candidates use only this many columns: the ones that the filters test most often.
 const MAX_COLUMNS: usize = 3;
-/// A column with more distinct values gets no identity partition.
+/// A column with more distinct values than this is not tried as an identity partition.
 const MAX_IDENTITY_VALUES: usize = 256;
 const USUAL_BUCKETS: u32 = 16;
 const MAX_BUCKETS: u32 = 4096;
 
-/// The fields of a partition spec: each a position in the simulator's columns, and a transform.
+/// A candidate partition spec. Each field is an index into `Simulator::columns`, and a transform.
 pub(super) type Spec = Vec<(usize, Transform)>;
 
-/// A row order, as positions in the simulator's columns. One position means a sort by that column,
-/// and several mean cluster keys.
+/// A candidate row order, as indexes into `Simulator::columns`. One index means a sort by that
+/// column. Several mean clustering by those columns along a space-filling curve.
 pub(super) type Order = Vec<usize>;
 
 impl Simulator {
@@ -64,11 +65,12 @@ impl Simulator {
         specs.filter(|spec| spec.iter().all(fits)).collect()
     }
 
-    /// The transforms to try on a column that is not a time.
+    /// The partition transforms to try on a column that is not a date or a timestamp.
     fn transforms_for(&self, ranked: &RankedColumn) -> Vec<Transform> {
         let values = ranked.distinct_values();
-        // Identity partitioning needs few distinct values. If values seldom repeat in the sample,
-        // the table has many that the sample missed, so also require 100 sampled rows per value.
+        // Identity partitioning suits only a column with few distinct values. If values seldom
+        // repeat in the sample, the table probably has many more that the sample missed. So also
+        // require an average of 100 sampled rows per value.
         let is_few = values <= MAX_IDENTITY_VALUES.min(ranked.ranks.len() / 100);
         let identity = (is_few && !ranked.column.ty.is_floating()).then_some(Transform::Identity);
         let is_sought = self.queries.iter().flat_map(Predicate::conditions).any(|condition| {

@@ -1,4 +1,7 @@
-//! A sampled column as the ranks of its values, which are quick to sort, group and bound.
+//! One column of the sample of rows on which `Table::advise` simulates layouts.
+//!
+//! Each value is stored as its rank: its position among the column's sorted, distinct values. Ranks
+//! are quicker than values to sort and to compute bounds from.
 
 use arrow::array::ArrayRef;
 use foldhash::HashMap;
@@ -14,9 +17,10 @@ pub(super) struct RankedColumn {
     pub(super) column: BoundColumn,
     pub(super) array: ArrayRef,
     scalars: Scalars,
-    /// The rank of each row's value: `NULL`, `NAN`, or a number from 1 for the lowest value.
+    /// The rank of each row's value. The lowest value has rank 1. A null has the rank `NULL`, and a
+    /// NaN has the rank `NAN`.
     pub(super) ranks: Vec<u32>,
-    /// For each rank, starting at 1, the number of a row with that rank.
+    /// Maps ranks back to values: `examples[rank - 1]` is the index of a row with that rank.
     examples: Vec<u32>,
 }
 
@@ -46,7 +50,7 @@ impl RankRange {
 /// The partition value of each row, for one partition field.
 pub(super) struct Partitioned {
     pub(super) values: Vec<Option<Value>>,
-    /// For each row, a position in `values`.
+    /// For each row, the index of its partition value in `values`.
     pub(super) numbers: Vec<u32>,
 }
 
@@ -86,8 +90,8 @@ impl RankedColumn {
         })
     }
 
-    /// The statistics that a manifest or a page index would have for rows with these ranks and
-    /// `bounds`.
+    /// The statistics that a manifest or a page index would have for a set of rows, given the
+    /// `range` of their ranks and their lower and upper `bounds`.
     pub(super) fn summary<'a>(
         &self,
         range: RankRange,

@@ -1,4 +1,5 @@
-//! Choosing a layout, by trying candidates on a sample of the rows.
+//! `Table::advise`: recommending a layout (a partition spec and a row order) for the user's example
+//! filters, by simulating candidate layouts on a sample of the rows.
 //!
 //! ```text
 //! sample → scale to the expected size → rank each column → simulate each candidate → choose
@@ -43,8 +44,9 @@ impl Advise {
         Self { table: table.clone(), filters, rows: None, bytes: None, span: None }
     }
 
-    /// Samples these rows, in place of the table's. For a table that does not exist yet, start from
-    /// [`CreateTable::stage`](crate::CreateTable::stage), which stores nothing.
+    /// Samples these rows instead of the table's rows. To get advice for a table that does not
+    /// exist yet, start from [`CreateTable::stage`](crate::CreateTable::stage), which stores
+    /// nothing.
     pub fn rows<Form>(self, rows: impl IntoBatches<Form>) -> Self {
         Self { rows: Some(rows.into_batches()), ..self }
     }
@@ -54,8 +56,9 @@ impl Advise {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Advises for the table as it will be when its rows cover this span of time, with the sampled
-    /// rows as the latest. The span is rounded to a multiple of the time that the sample covers.
+    /// Advises for the table as it will be when its rows cover this span of time. The sampled rows
+    /// are taken to be the newest in that span. The span is rounded to a multiple of the time that
+    /// the sample covers.
     pub fn span(self, span: Duration) -> Self {
         Self { span: Some(span), ..self }
     }
@@ -71,8 +74,9 @@ impl Advise {
         let queries: Vec<Predicate> =
             runtime.compute(move || filters.into_iter().map(bind).collect()).await?;
         let mut columns = Predicate::Or(queries.clone()).columns();
-        // Candidates follow the order of the columns, and the first wins a tie. Sort the columns by
-        // the first filter that uses each, so that the schema's order does not decide ties.
+        // Candidate layouts are generated in the order of `columns`, and the earlier candidate wins
+        // a tie. Sort the columns by the first filter that uses each, so that the order of the
+        // user's filters decides ties, and the order of the schema does not.
         columns.sort_by_cached_key(|column| {
             let first_use = queries.iter().position(|query| query.field_ids().contains(&column.id));
             (first_use, column.name.to_lowercase())

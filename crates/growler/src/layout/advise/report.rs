@@ -1,4 +1,5 @@
-//! Choosing among the simulated layouts.
+//! The result of `Table::advise`: simulating each candidate layout (a partition spec and a row
+//! order), and choosing the one to recommend.
 
 use std::cmp::Ordering;
 
@@ -8,13 +9,13 @@ use serde::Serialize;
 
 use super::simulate::Simulator;
 
-/// A finer layout is chosen only if it saves a query this many bytes, which is about one row group.
-/// Within a row group, the order of the rows does the skipping.
+/// A layout with more partitions is chosen only if it saves an average query this many bytes. This
+/// is about one row group: below that size, sorting the rows skips data well enough.
 const WORTH_SAVING_BYTES: u64 = 128 << 20;
-/// A finer layout must also save this share of a query's cost.
+/// A layout with more partitions must also save this share of an average query's cost.
 const WORTH_SAVING_SHARE: f64 = 0.1;
-/// Rows may happen to arrive in a useful order, but that may not last. So a layout without an order
-/// is charged for this many times the rows that it reads.
+/// The factor by which the rows read are multiplied for a layout with no sort order or cluster
+/// keys. Its rows may happen to arrive in a useful order today, but that may not last.
 const UNORDERED_HANDICAP: f64 = 1.5;
 
 /// The layouts that [`Table::advise`](crate::Table::advise) tried, and the one it chose.
@@ -22,14 +23,15 @@ const UNORDERED_HANDICAP: f64 = 1.5;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Advice {
-    /// The chosen layout, and then each other spec with its best order, cheapest first.
+    /// The recommended layout comes first. The other partition specs follow, cheapest first, each
+    /// with its best row order.
     pub layouts: Vec<Layout>,
-    /// Whether the table is too small for partitioning to pay: any pruning would not be worth the
-    /// extra files.
+    /// Whether the table is too small to partition, because the extra files would cost more than
+    /// pruning saves.
     pub is_too_small_to_partition: bool,
-    /// The number of rows that were read.
+    /// The number of rows that the sample was taken from.
     pub records: u64,
-    /// The number of rows that the simulation used.
+    /// The number of rows in the sample.
     pub sampled_records: u64,
     /// The size of the table that was simulated.
     pub table_size_in_bytes: u64,
@@ -37,8 +39,8 @@ pub struct Advice {
     pub open_file_cost_in_bytes: u64,
 }
 
-/// A partition spec and an order, with their predicted effects. Figures for a query are means over
-/// all of the filters.
+/// A partition spec and a row order, with their predicted effects. Each of the filters given to
+/// `Table::advise` counts as one query, and figures about a query are averages over all of them.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -47,7 +49,7 @@ pub struct Layout {
     pub partition_by: String,
     /// The sort order; empty for none.
     pub sort_by: String,
-    /// The cluster keys.
+    /// The cluster keys: the columns by which rows are ordered along a space-filling curve.
     pub cluster_by: Vec<String>,
     /// The number of partitions.
     pub partitions: u64,
@@ -55,13 +57,13 @@ pub struct Layout {
     pub files: u64,
     /// The median size of a file.
     pub median_file_size_in_bytes: u64,
-    /// The number of files that a query's plan keeps.
+    /// The number of files that a query opens after pruning.
     pub files_opened: f64,
-    /// The share of the table's bytes that a query's plan keeps, from 0 to 1.
+    /// The share of the table's bytes that is in the files that a query opens, from 0 to 1.
     pub share_scanned: f64,
-    /// The share of the table's rows that is left once pages are skipped too.
+    /// The share of the table's rows that a query reads after skipping both files and pages.
     pub share_of_rows_read: f64,
-    /// The bytes in the files that a query opens, and the cost of opening each.
+    /// A query's cost: the size of the files that it opens, plus a fixed cost for opening each.
     pub cost_in_bytes: u64,
 }
 
@@ -102,8 +104,9 @@ impl Advice {
     }
 }
 
-/// Chooses among the layouts that cost little more than the cheapest. The lowest `fineness` wins.
-/// Ties go to the fewest rows read, and then to the shortest spec.
+/// Chooses among the layouts that cost little more than the cheapest. The layout for which
+/// `fineness` returns the lowest number wins. Ties go to the layout that reads the fewest rows, and
+/// then to the one whose partition spec has the shortest text.
 fn best<'a>(
     layouts: impl Iterator<Item = &'a Layout> + Clone,
     fineness: impl Fn(&Layout) -> u64,

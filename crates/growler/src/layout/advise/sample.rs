@@ -1,4 +1,5 @@
-//! Sampling the columns that the filters test.
+//! Taking the sample of rows on which `Table::advise` simulates layouts. The sample has only the
+//! columns that the user's example filters test.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +16,14 @@ use super::sizes::CALIBRATION_ROWS;
 use crate::batch::{Conformer, Scalars, column_by_id, row_bytes};
 use crate::io::failure::WithKind;
 
-/// The most rows in a sample. It is large because a file's bounds are its most extreme values,
-/// which a small sample would miss.
+/// The most rows in a sample. The limit is high because a file's bounds are its most extreme
+/// values, which a small sample would miss.
 const MAX_ROWS: usize = 4 << 20;
 const MAX_BYTES: usize = 192 << 20;
 const MAX_CALIBRATION_BYTES: usize = 32 << 20;
-/// The sample always keeps the first row seen in each hour, for up to this many distinct hours. A
-/// single stray row makes a partition of its own, and random sampling would miss it.
+/// The sample keeps the first row from each distinct hour of a time column, for up to this many
+/// hours. Even one row with an outlying time creates a partition, and random sampling would miss
+/// that row.
 const MAX_HOURS: usize = 100_000;
 
 pub(super) struct Sample {
@@ -33,14 +35,15 @@ pub(super) struct Sample {
     pub(super) first_rows: Vec<RecordBatch>,
 }
 
-/// Gives each row a pseudo-random key, and keeps the rows whose key is within a limit. The limit is
-/// lowered whenever the sample grows too large.
+/// Builds a `Sample`. It gives each row a pseudo-random key, and keeps the rows whose key is at
+/// most `limit`. It lowers `limit` whenever the sample grows too large.
 pub(super) struct Sampler {
-    /// `None` if the batches come from a scan, and so already hold just the filters' columns.
+    /// Converts the caller's batches to the table's schema. `None` if the batches come from a scan
+    /// of the table, which selects just the filters' columns.
     conformer: Option<(Conformer, Arc<Schema>)>,
-    /// Each column, with the hours that have been seen in it.
+    /// Each sampled column. A time column comes with the distinct hours seen in it so far.
     columns: Vec<(BoundColumn, HashSet<i64>)>,
-    /// The keys and the columns of the rows that are kept from each batch.
+    /// The rows kept from each batch: their sampling keys, and their columns.
     parts: Vec<(Vec<u32>, Vec<ArrayRef>)>,
     limit: u32,
     rows: u64,
@@ -139,23 +142,27 @@ impl Sampler {
     }
 }
 
-/// Hashes a row's number into its sampling key. A hash is repeatable, so the same input gives the
-/// same advice, and it is irregular, so a pattern in the input does not bias the sample.
+/// Hashes a row's number into its sampling key. Unlike a random number, a hash gives the same
+/// advice for the same input. Unlike taking every nth row, it is not biased by a repeating pattern
+/// in the input.
 fn sample_key(row: u64) -> u32 {
     let mixed = row.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
 }
 
-/// Returns how many of the type's units make a day, or `None` unless it is a date or a timestamp.
+/// Returns how many of the type's units make a day, for a date or timestamp type. Returns `None`
+/// for any other type.
 pub(super) fn units_per_day(ty: &PrimitiveType) -> Option<i64> {
     let ticks = ty.ticks_per_microsecond().map(|ticks| ticks * MICROS_PER_DAY);
     ticks.or((*ty == PrimitiveType::Date).then_some(1))
 }
 
 impl Sample {
-    /// Spreads the rows back in time to fill `span`, and returns the number of periods in `span`. A
-    /// period is the length of time that the sample covers. The rows are dealt out to the periods
-    /// in rotation, and each row's times are shifted back into its period.
+    /// Makes the sample look as if it covered `span`, by moving rows back in time.
+    ///
+    /// `span` is divided into periods, each as long as the time that the sample really covers. The
+    /// rows are assigned to the periods in turn, and each row's times are shifted back into its
+    /// period. Returns the number of periods.
     pub(super) fn spread_over(&mut self, columns: &[BoundColumn], span: Duration) -> Result<usize> {
         let mut pairs = columns.iter().zip(&self.columns);
         let first_time =
@@ -163,8 +170,8 @@ impl Sample {
         let Some((per_day, times)) = first_time else { return Ok(1) };
         let mut times: Vec<i64> = as_integers(times)?.iter().flatten().collect();
         times.sort_unstable();
-        // Measure the period without the earliest 1% and the latest 1% of rows, since stray times
-        // would make it far too long.
+        // Measure the period without the earliest 1% and the latest 1% of rows, since a few
+        // outlying times would make it far too long.
         let outer = times.len() / 100;
         let Some((first, last)) = times.get(outer).zip(times.iter().rev().nth(outer)) else {
             return Ok(1);

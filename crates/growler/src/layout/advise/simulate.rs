@@ -1,4 +1,7 @@
-//! Laying the sample out as files, and planning each filter on them.
+//! Simulating a candidate layout (a partition spec and a row order) for `Table::advise`.
+//!
+//! A sample of the rows is divided into the files that a writer would make. Each of the user's
+//! example filters, called a query here, is then planned on those files to see what it would read.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,11 +27,11 @@ use crate::layout::median;
 use crate::maintain::usual_group_bytes;
 use crate::write::Settings;
 
-/// The fewest sampled rows to compute bounds from. Fewer would give bounds far narrower than those
-/// of the real rows that they stand for.
+/// The fewest sampled rows from which to compute the bounds of a file or page. With fewer, the
+/// bounds would be far narrower than in the real table.
 const MIN_ROWS_FOR_BOUNDS: usize = 64;
-/// The share of the target size that a full file reaches. It is under 1 because the writer closes a
-/// file on an estimate of its size.
+/// The size of a full file, as a share of the target file size. The share is under 1 because the
+/// writer has only an estimate of a file's size when it decides to close the file.
 const FILL: f64 = 0.9;
 const MAX_PAGES: usize = 4096;
 const QUANTILE_SAMPLE_ROWS: usize = 1 << 14;
@@ -44,8 +47,9 @@ pub(super) struct Simulator {
     pub(super) input_rows: u64,
     /// How many rows of the table each sampled row stands for.
     pub(super) weight: f64,
-    /// Whether the simulated table is larger than the input. It is then unknown which rows a
-    /// partition's last and smaller file would hold, so all of its files get the same size.
+    /// Whether the user asked to simulate a given size, or a longer span of time than the input's.
+    /// If so, a partition's rows are divided into files of equal size, since nothing shows which
+    /// rows would end up in its last, smaller file.
     is_grown: bool,
     /// Whether the simulated table's times reach further back than the input's.
     is_spread: bool,
@@ -53,11 +57,11 @@ pub(super) struct Simulator {
     sizes: SizeModel,
 }
 
-/// The sample's rows, grouped by a spec.
+/// The sampled rows, grouped into the partitions of one partition spec.
 pub(super) struct Grouping {
     spec: PartitionSpec,
     partitions: Vec<SampledPartition>,
-    /// For each row, a position in `partitions`.
+    /// For each sampled row, the index of its partition in `partitions`.
     numbers: Vec<u32>,
 }
 
@@ -67,15 +71,15 @@ struct SampledPartition {
     rows: Range<usize>,
 }
 
-/// Sampled rows of one partition that stand for one file or, in a large table, for several equal
-/// files.
+/// One simulated file or, in a large table, several files of equal size. Files are merged in this
+/// way when each has too few sampled rows to give realistic bounds.
 struct SimulatedFiles {
     partition: usize,
     files: f64,
     bytes: f64,
-    /// The ranks of each column, and its bounds as a manifest would record them.
+    /// For each column, the range of its values, and its bounds as a manifest would record them.
     bounds: Vec<(RankRange, [Option<Value>; 2])>,
-    /// For each page, its number of sampled rows and its ranks in each column.
+    /// For each page, its number of sampled rows and the range of its values in each column.
     pages: Vec<(usize, Vec<RankRange>)>,
 }
 
@@ -120,8 +124,8 @@ impl Simulator {
         })
     }
 
-    /// Refuses a filter that the bounds of the whole sample rule out. Such a filter would read
-    /// nothing under any layout, so it would make the advice misleading.
+    /// Fails if the bounds of the whole sample show that a filter matches no row. Such a filter
+    /// would read nothing under any layout, so it would make the advice misleading.
     pub(super) fn check_queries(&self) -> Result<()> {
         let rows: Vec<u32> = (0..self.sampled_rows() as u32).collect();
         let ranges: Vec<RankRange> = self.columns.iter().map(|it| it.range(&rows)).collect();
@@ -137,7 +141,7 @@ impl Simulator {
         self.columns[0].ranks.len()
     }
 
-    /// Returns the numbers of the sampled rows, sorted by `order`.
+    /// Returns the indexes of the sampled rows, sorted by `order`.
     pub(super) fn arrange(&self, order: &Order) -> Result<Vec<u32>> {
         let mut rows: Vec<u32> = (0..self.sampled_rows() as u32).collect();
         match order.as_slice() {
@@ -243,12 +247,14 @@ impl Simulator {
         }
     }
 
-    /// Returns, for each partition, the factor by which it must grow to reach the size of a typical
-    /// time partition. Filters tend to ask for the latest rows, whose partition is still filling.
-    /// Without this factor, a year that has just begun would seem as cheap to scan as a month.
+    /// Returns a factor for each partition: how much its time period (such as its year) must still
+    /// grow to have as many rows as a typical period.
+    ///
+    /// Filters tend to ask for the latest rows, whose period is still filling. Without this factor,
+    /// a year that has just begun would seem as cheap to scan as a month.
     fn growth_to_come(&self, grouping: &Grouping) -> Vec<f64> {
-        /// A partition that would have to grow more than this, such as a year with less than a day
-        /// of rows, is taken for a stray and is not grown.
+        /// A period that would need a larger factor, such as a year with less than a day of rows,
+        /// is assumed to hold only outlying times. Its factor is 1.
         const MAX_GROWTH: f64 = 400.0;
         let by_time = grouping.spec.fields.iter().position(|field| field.transform.is_temporal());
         let Some(field) = by_time.filter(|_| self.is_spread) else {
@@ -288,7 +294,7 @@ impl Simulator {
         rows.chunk_by(move |a, b| groups == 1 || group_of(a) == group_of(b))
     }
 
-    /// Cuts a partition as the writer does: into full files, and one with what is left.
+    /// Divides `rows` into files as the writer does: full files, and a last one for the remainder.
     fn cut(&self, partition: usize, rows: &[u32]) -> Vec<SimulatedFiles> {
         let mut per_file = self.sizes.rows(self.target_bytes * FILL);
         if self.is_grown {

@@ -1,4 +1,5 @@
-//! Predicting the size of a file from its number of rows.
+//! Predicting the size of a data file from its number of rows, for the layouts that `Table::advise`
+//! simulates.
 
 use arrow::array::RecordBatch;
 use futures::stream;
@@ -9,10 +10,10 @@ use crate::write::{FileWriter, WriteOptions};
 
 pub(super) const CALIBRATION_ROWS: usize = 1 << 17;
 
-/// Converts between a file's rows and its bytes, by interpolating between measured files. One ratio
-/// would not do, since a small file takes more bytes per row.
+/// Converts between a file's row count and its size in bytes, by interpolating between files that
+/// were really encoded. A single ratio would be wrong, since a small file takes more bytes per row.
 pub(super) struct SizeModel {
-    /// The rows and bytes of each measured file, smallest first.
+    /// The row count and the size in bytes of each encoded file, smallest first.
     points: Vec<(f64, f64)>,
 }
 
@@ -67,7 +68,8 @@ impl SizeModel {
     }
 }
 
-/// Interpolates linearly between `points`, and extends the last piece beyond them.
+/// Returns y at `x`, by linear interpolation between the (x, y) `points`. Beyond the last point, it
+/// extends the last line segment.
 fn interpolate(points: impl Iterator<Item = (f64, f64)> + Clone, x: f64) -> f64 {
     let pieces = points.clone().zip(points.skip(1));
     let mut pieces = pieces.filter(|((x0, y0), (x1, y1))| x0 < x1 && y0 < y1).peekable();

@@ -1,4 +1,7 @@
-//! The web page's charts. Their labels are HTML, so that they do not stretch with the SVG.
+//! The charts in the HTML report of `Table::doctor`: partition sizes, file sizes and column bounds.
+//!
+//! Each chart is an SVG that stretches to fit the page. Axis labels are HTML, so they do not
+//! stretch.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Formatter};
@@ -49,7 +52,8 @@ pub(super) fn partition_sizes(f: &mut Formatter<'_>, inventory: &Inventory) -> f
     bar_chart(f, title, &note, &bars.collect::<Vec<_>>())
 }
 
-/// The first time field of the file's spec, or else its first field, with its type and value.
+/// Returns the partition field to chart `file` by, with the field's type and the file's value. That
+/// is the spec's first date or time field, or its first field if it has no such field.
 fn leading_field<'a>(
     inventory: &'a Inventory,
     file: &'a FileInfo,
@@ -159,8 +163,9 @@ fn bounds_map(
     close_svg(f, &[&from, &to])
 }
 
-/// Returns the first of the sorted `bounds` that is not an outlier. Each comes with its file's row
-/// count, and the leading files that together hold at most 1% of the rows are skipped.
+/// Returns the first of the sorted `bounds` that is not an outlier. Each bound is paired with its
+/// file's row count. The outliers are the leading bounds whose files together hold at most 1% of
+/// the rows.
 fn past_outliers<'a>(bounds: &[(&'a Value, u64)]) -> Option<&'a Value> {
     let few = bounds.iter().map(|(_, rows)| rows).sum::<u64>() / 100;
     let mut seen = 0;

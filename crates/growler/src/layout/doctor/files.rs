@@ -1,4 +1,5 @@
-//! Checks of a table's data files and their statistics.
+//! The checks of `Table::doctor` that look at data files: small files, files whose bounds overlap,
+//! and missing statistics.
 
 use std::collections::BTreeMap;
 
@@ -49,8 +50,9 @@ impl Inventory {
             for files in self.partitions() {
                 let bounds: Vec<_> = files.iter().filter_map(|file| file.bounds.get(key)).collect();
                 let files = bounds.len() as f64;
-                // With k keys, a perfect order lays n files out as a k-dimensional grid. One value
-                // of a key then falls in one slice of the grid, which has n^(1 - 1/k) files.
+                // With k sort or cluster keys, perfectly ordered rows form a k-dimensional grid of
+                // n files. One value of one key then falls in one slice of the grid, which has n^(1
+                // - 1/k) files.
                 needed += files * files.powf(1.0 - 1.0 / keys.len() as f64);
                 found += files * overlap(&bounds);
                 number += files;
@@ -103,9 +105,10 @@ impl Inventory {
     }
 }
 
-/// Measures overlap: counts the `ranges` that contain each range's midpoint, and returns the mean
-/// count. Ranges that only share an endpoint do not overlap, because even perfectly sorted files
-/// share one when a value spans several files.
+/// Returns how many of the `ranges` contain the midpoint of one range, on average.
+///
+/// Ranges that share only an endpoint do not count as overlapping. Even perfectly sorted files
+/// share an endpoint when one value spans several files.
 pub(super) fn overlap(ranges: &[&[Value; 2]]) -> f64 {
     let mut ends: Vec<&Value> = ranges.iter().flat_map(|range| range.iter()).collect();
     ends.sort_unstable();

@@ -1,4 +1,4 @@
-//! The facts about a table's files that the doctor's checks work from.
+//! Collecting the facts about a table's files from which `Table::doctor` finds layout problems.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::index::data_bytes;
 use crate::scan::Scan;
 use crate::write::leaves;
 
-/// About this many files keep their bounds in every column, for the web page's map of bounds.
+/// About how many files are drawn in the HTML report's chart of column bounds.
 const MAPPED_FILES: u64 = 200;
 
 #[derive(Debug)]
@@ -32,12 +32,14 @@ pub(super) struct Inventory {
     pub(super) files: Vec<FileInfo>,
     /// The columns that can have bounds.
     pub(super) columns: Vec<ColumnInfo>,
-    /// The ids of the cluster keys, or else of the first sort key.
+    /// The field ids that rows are ordered by: all the cluster keys if the table is clustered, and
+    /// otherwise the first sort key.
     pub(super) order_keys: Vec<i32>,
     pub(super) is_clustered: bool,
     pub(super) delete_files: u64,
     pub(super) deleted_rows: u64,
-    /// The size of the manifests that the plan index lacks, if that is enough to slow plans down.
+    /// The total size of the manifests that are missing from the plan index, a columnar copy of the
+    /// manifests that speeds up planning. `None` if too little is missing to matter.
     pub(super) unindexed_bytes: Option<u64>,
 }
 
@@ -48,11 +50,11 @@ pub(super) struct FileInfo {
     pub(super) bytes: u64,
     pub(super) rows: u64,
     pub(super) has_deletes: bool,
-    /// Whether the file is drawn in the map of bounds.
+    /// Whether the file is drawn in the HTML report's chart of column bounds.
     pub(super) is_mapped: bool,
-    /// Bounds by field id. If `is_mapped`, every column's bounds are kept. Otherwise only those of
-    /// the order keys are kept and, for a file under an older spec, those of the current spec's
-    /// source columns.
+    /// Lower and upper bounds by field id. If `is_mapped` is true, every column is included.
+    /// Otherwise only `Inventory::order_keys` are, plus the current spec's source columns if the
+    /// file has an older spec.
     pub(super) bounds: BTreeMap<i32, [Value; 2]>,
 }
 
@@ -61,7 +63,7 @@ pub(super) struct ColumnInfo {
     pub(super) id: i32,
     pub(super) name: String,
     pub(super) ty: PrimitiveType,
-    /// Whether the table's properties give new files bounds for the column.
+    /// Whether the table's metrics mode makes writers record bounds for the column.
     pub(super) is_measured: bool,
     pub(super) files_without_bounds: u64,
 }
@@ -193,15 +195,16 @@ impl Inventory {
         named.collect::<Vec<_>>().join(", ")
     }
 
-    /// A column's name, quoted where a filter or a spec would have to quote it.
+    /// A column's name, in quotes if a filter or a partition spec would need them.
     pub(super) fn column_name(&self, id: Option<i32>) -> Option<String> {
         Some(self.metadata.schema().column_by_id(id?)?.quoted_name())
     }
 }
 
 impl ColumnInfo {
-    /// Whether `file` ought to have bounds for this column. It needs none if the column holds only
-    /// nulls and NaNs, was added after the file was written, or is an identity partition column.
+    /// Whether `file` ought to have bounds for this column. No bounds are expected if the column
+    /// holds only nulls and NaNs, was added after the file was written, or is an identity partition
+    /// column.
     fn needs_bounds_in(&self, file: &DataFile, partition_fields: &[PartitionField]) -> bool {
         let metrics = file.metrics(self.id);
         let others = metrics.null_count.map(|it| it.saturating_add(metrics.nan_count.unwrap_or(0)));

@@ -1,7 +1,8 @@
-//! Finding problems in a table's layout, from its metadata alone.
+//! `Table::doctor`: finding problems such as small files or skewed partitions, from a table's
+//! metadata alone.
 //!
-//! To add a check, write a method on `Inventory` that returns a `Problem`, list it in
-//! `Checkup::new`, and describe it in `thresholds.rs`.
+//! To add a check, write a method on `Inventory` that returns a `Problem`. Call the method in
+//! `Checkup::new`, and describe the check's threshold in `thresholds.rs`.
 
 mod charts;
 mod files;
@@ -58,7 +59,7 @@ fn as_map<S: serde::Serializer>(pairs: &[(&str, String)], to: S) -> Result<S::Ok
 
 /// The result of a check that has found something.
 struct Problem {
-    /// From 0 to about 1. It only orders the findings.
+    /// How bad the problem is, from 0 to about 1. It is used only to sort the findings.
     severity: f64,
     finding: Finding,
 }
@@ -92,9 +93,9 @@ impl Checkup {
         })
     }
 
-    /// Makes a self-contained web page with the findings, the sizes of partitions and files, and a
-    /// map of the files' bounds in each column. `word_action` gives the text of each suggested
-    /// action; pass `Action::to_string` for the default wording.
+    /// Makes a self-contained web page with the findings, and with charts of partition sizes, file
+    /// sizes and column bounds. `word_action` gives the text of each suggested action; pass
+    /// `Action::to_string` for the default wording.
     pub fn to_html(&self, word_action: impl Fn(&Action) -> String) -> String {
         fmt::from_fn(|f| page::write_page(f, self, &word_action)).to_string()
     }

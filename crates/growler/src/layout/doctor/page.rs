@@ -1,4 +1,4 @@
-//! The doctor's report as one web page.
+//! Writing the report of `Table::doctor`, which finds layout problems, as one HTML page.
 
 use std::fmt::{self, Write};
 
@@ -6,15 +6,15 @@ use growler_plan::Action;
 
 use super::{Checkup, charts};
 
-/// The start of the page. Its security policy forbids scripts and requests, in case some text from
-/// a table is not escaped.
+/// The start of the page. Its security policy forbids scripts and network requests, as a second
+/// defence in case text from a table reaches the page unescaped.
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"#;
 
-/// Text from a table, which prints with HTML's special characters escaped.
+/// Wraps text so that it prints with HTML's special characters escaped.
 pub(super) struct Escaped<'a>(pub(super) &'a str);
 
 impl fmt::Display for Escaped<'_> {

@@ -1,4 +1,5 @@
-//! Checks of how a table is partitioned.
+//! The checks of `Table::doctor` that look at partitioning: too many small partitions, one
+//! oversized partition, and files under an older partition spec.
 
 use foldhash::HashSet;
 use growler_format::words::{count, grouped, size};
@@ -64,8 +65,9 @@ impl Inventory {
         let most = rows(largest);
         let typical = median(others.iter().map(|files| rows(files))).max(1);
         let share = most as f64 / partitions.iter().map(|files| rows(files)).sum::<u64>() as f64;
-        // Rows from a short span of time fill one time partition and spill a little into the two
-        // beside it. That looks like skew but is normal, so it is not reported.
+        // If the table's rows cover only a short time, they may fill one time partition and spill a
+        // little into its two neighbours. That looks like skew but is normal, so it is not
+        // reported.
         let is_by_time = self.spec().fields.iter().all(|it| it.transform.is_temporal());
         let is_short_span = is_by_time && others.len() <= 2;
         if most < SKEW_ROWS.max(typical * SKEW_RATIO)
@@ -121,8 +123,8 @@ impl Inventory {
         proposed_fields.collect()
     }
 
-    /// The actions that partition by `proposed_fields` and, unless the table has an order, sort by
-    /// `sort_key`.
+    /// Returns the actions to suggest: partition by `proposed_fields`, and then compact. If the
+    /// table is neither sorted nor clustered, the first action also sorts it by `sort_key`.
     fn repartition(
         &self,
         proposed_fields: &[ProposedField<'_>],
@@ -140,7 +142,8 @@ impl Inventory {
 }
 
 impl ProposedField<'_> {
-    /// Moves to the next coarser transform. Returns about how many old partitions make a new one.
+    /// Changes to the next coarser transform, such as from hour to day. Returns about how many of
+    /// the old partitions merge into each new one.
     fn coarsen(&mut self) -> u64 {
         let merged;
         (self.transform, merged) = match self.transform {

@@ -1,4 +1,6 @@
-//! The checks that run on the files of one append.
+//! Warning about layout problems in the files that one append has just written. There are two
+//! checks: for many tiny files, and for stray partitions, whose times lie far from the table's
+//! other rows.
 
 use futures::TryStreamExt;
 use growler_format::manifest::{Content, Status};
@@ -39,11 +41,12 @@ pub(crate) async fn review(table: &TableOperations, append: &Commit) -> Result<V
 }
 
 impl Inventory {
-    /// Finds stray partitions among the new files. To avoid reading older manifests, this assumes
-    /// that half of a manifest's rows lie at each end of its partition range.
+    /// Finds stray partitions among the new files. To avoid reading the older manifests, this uses
+    /// only their partition ranges from the manifest list. It assumes that half of a manifest's
+    /// rows lie at each end of its range.
     fn new_strays(&self) -> Option<Finding> {
-        // A manifest of another spec has no range for the current time fields. Without it, there is
-        // no telling where the bulk of the rows lies, so skip the check.
+        // A manifest of another spec has no partition ranges for the current spec's time fields.
+        // The times of its rows are then unknown, so skip the check.
         if self.manifests.iter().any(|it| it.spec_id != self.spec().spec_id) {
             return None;
         }

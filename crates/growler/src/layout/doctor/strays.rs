@@ -1,5 +1,5 @@
-//! Stray partitions hold a few rows whose times lie far from the rest, as after a reset clock or a
-//! mistyped year.
+//! The check of `Table::doctor` for stray partitions. A stray partition holds a few rows whose
+//! times lie far from the table's other rows, as after a reset clock or a mistyped year.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use super::thresholds::{STRAY_DAYS, STRAY_PERCENT};
 
 const MAX_NAMED: usize = 8;
 
-/// A field of the current spec whose values are times.
+/// A field of the current partition spec whose values are years, months, days or hours.
 pub(super) struct TimeField<'a> {
     spec_id: i32,
     pub(super) position: usize,
@@ -22,7 +22,8 @@ pub(super) struct TimeField<'a> {
     pub(super) ty: PrimitiveType,
 }
 
-/// The stray values of a time field, each with its number of rows.
+/// The stray partition values of one time field, each with its row count. The `early` values lie
+/// before the table's other rows, and the `late` values after them.
 pub(super) struct Strays<'a> {
     time_field: TimeField<'a>,
     early: BTreeMap<i64, u64>,
@@ -44,8 +45,10 @@ impl Inventory {
             let rows = time_field.rows_by_value(&self.files);
             let [first, last] = self.older_days(&time_field)?;
             let mut strays = time_field.strays(&rows, self.now_ms)?;
-            // The suggested delete filter covers all times from a stray outwards. It must not match
-            // rows under an older spec, so keep only the strays outside those rows' days.
+            // The report suggests a delete filter that matches every time up to the last early
+            // stray, and from the first late stray on. That filter must not match rows under an
+            // older spec. So keep only the strays outside the days `first..=last`, which those rows
+            // cover.
             strays.early.retain(|value, _| strays.time_field.day_after(*value) <= first);
             strays.late.retain(|value, _| strays.time_field.first_day(*value) > last);
             strays.retain(|_| true)
@@ -113,8 +116,9 @@ impl<'a> TimeField<'a> {
     /// Finds the stray partition values, given the row count of each value.
     ///
     /// First, the earliest and the latest values are set aside, up to [`STRAY_PERCENT`] of the rows
-    /// at each end. The rest is the table's main body. The body then takes back its neighbouring
-    /// values one by one, until it meets a long gap in time. The values beyond that gap are stray.
+    /// at each end. The remaining values are the table's main body. The body is then extended
+    /// outwards one value at a time, until it meets a long gap in time. The values beyond that gap
+    /// are stray.
     pub(super) fn strays(self, rows: &BTreeMap<i64, u64>, now_ms: i64) -> Option<Strays<'a>> {
         let values: Vec<i64> = rows.keys().copied().collect();
         let all_rows = rows.values().copied().fold(0, u64::saturating_add);
@@ -158,7 +162,8 @@ impl Strays<'_> {
         (self.early.len() + self.late.len() > 0).then_some(self)
     }
 
-    /// Keeps the values that are in `rows`, and takes their numbers of rows from there.
+    /// Keeps only the values that are keys of `rows`, and replaces their row counts with those in
+    /// `rows`. Returns `None` if no value is left.
     pub(super) fn among(mut self, rows: &BTreeMap<i64, u64>) -> Option<Self> {
         for (value, count) in self.early.iter_mut().chain(&mut self.late) {
             *count = rows.get(value).copied().unwrap_or(0);

@@ -1,4 +1,5 @@
-//! The thresholds of the doctor's checks.
+//! The thresholds at which `Table::doctor` reports a problem with a table's layout. The function
+//! `described` says what they mean.
 
 use growler_format::properties::INDEX_MIN_MANIFEST_BYTES;
 use growler_format::words::{grouped, size};
@@ -6,21 +7,23 @@ use growler_format::words::{grouped, size};
 /// A file or partition counts as small if it is under the target file size divided by this.
 pub(super) const SMALL_DIVISOR: u64 = 16;
 pub(super) const MANY_PARTITIONS: u64 = 24;
-/// How many files compaction must save for small files to be reported.
+/// Small files are reported only if compacting them would reduce the file count by at least this.
 pub(super) const SPARE_FILES: u64 = 8;
 pub(super) const SKEW_RATIO: u64 = 10;
 pub(super) const SKEW_PERCENT: u64 = 20;
 pub(super) const SKEW_ROWS: u64 = 10_000;
 pub(super) const STRAY_PERCENT: u64 = 2;
 pub(super) const STRAY_DAYS: i64 = 31;
-/// Overlap is reported when a key's value lies in this many times as many files as it would if the
-/// rows were perfectly ordered.
+/// Overlapping files are reported at this ratio between two counts: the files whose bounds contain
+/// a typical value of a sort or cluster key, and the files that would if the rows were perfectly
+/// ordered.
 pub(super) const OVERLAP: f64 = 3.0;
 pub(super) const MANIFEST_OVERLAP: f64 = 8.0;
 pub(super) const DELETED_PERCENT: u64 = 10;
 pub(super) const DELETE_FILES: u64 = 10;
 pub(super) const SNAPSHOTS: usize = 100;
-/// An append gets a warning if it writes this many files with a median size under [`TINY_BYTES`].
+/// An append gets a warning if it writes at least this many files, and their median size is under
+/// [`TINY_BYTES`].
 pub(super) const MANY_NEW_FILES: usize = 50;
 pub(super) const TINY_BYTES: u64 = 1_000_000;
 

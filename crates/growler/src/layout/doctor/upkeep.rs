@@ -1,4 +1,5 @@
-//! Checks of what piles up in a table that nobody maintains: manifests, deletes and old metadata.
+//! The checks of `Table::doctor` for what piles up in a table that nobody maintains: manifests,
+//! delete files, snapshots and old metadata files.
 
 use growler_format::manifest::{ManifestContent, ManifestFile};
 use growler_format::words::{count, grouped, size};
@@ -12,7 +13,8 @@ use super::thresholds::{DELETE_FILES, DELETED_PERCENT, MANIFEST_OVERLAP, SNAPSHO
 use crate::maintain::expirable_snapshots;
 
 impl Inventory {
-    /// The data manifests of the current spec, with the range of the field at `position`.
+    /// Returns the data manifests of the current spec. Each comes with its lower and upper bound
+    /// for the partition field at `position`, whose type is `ty`.
     pub(super) fn manifest_ranges(
         &self,
         position: usize,

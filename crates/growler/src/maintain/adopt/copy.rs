@@ -1,4 +1,7 @@
-//! Copying a file into the table's own folder, if other engines would misread the original.
+//! Copying the files that `Table::adopt` cannot add to a table in place.
+//!
+//! Adoption normally leaves a user's Parquet files where they are. If other engines would misread a
+//! file, its rows are instead written to new files in the table's own folder.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -44,9 +47,9 @@ impl CopyReason {
         }
     }
 
-    /// Returns a reason to copy `file` that comes from its writer's conventions, if there is one.
-    /// If statistics do not rule out dates in the legacy calendar, this reads the values to look
-    /// for them.
+    /// Returns the reason, if any, to copy `file` because of how Spark, pandas or another program
+    /// wrote it. If statistics do not rule out dates in Spark's legacy calendar, this reads the
+    /// values to look for such dates.
     pub(super) async fn of_conventions(
         table: &TableOperations,
         file: &ParquetFile,
@@ -88,7 +91,8 @@ impl CopyReason {
     }
 }
 
-/// Writes copies of files into a table whose schema can already hold them.
+/// Writes copies of files into the table's folder. The table's schema must already have the files'
+/// columns.
 pub(super) struct Copier {
     pub(super) table: TableOperations,
     pub(super) metadata: Arc<TableMetadata>,
@@ -98,7 +102,8 @@ pub(super) struct Copier {
 
 /// A file to be copied.
 pub(super) struct Original {
-    /// The file's entry, with its partition. The copy stores the partition values as columns.
+    /// The file's manifest entry, with its partition values. The copy stores those values as
+    /// columns.
     pub(super) file: DataFile,
     pub(super) stamp: String,
     /// The table's scan task for this file, if the file has deletes that the copy must apply.

@@ -1,4 +1,8 @@
-//! Turning footers into manifest entries, with the table's field ids and partitions.
+//! Building the manifest entries for the existing Parquet files that `Table::adopt` adds to a
+//! table.
+//!
+//! Each entry comes from the file's footer, and is given the table's field ids and a partition. A
+//! partition key is a column whose value comes from a `key=value` folder in the file's path.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,10 +24,10 @@ use crate::write::{Leaf, Settings};
 
 const NEW_TABLE: &str = "only a new table can give the column another type";
 
-/// The footers that one commit adopts.
+/// What was read from the footers of the files that one commit adds.
 #[derive(Default)]
 pub(super) struct Footers {
-    /// Each distinct file schema, and the first file that has it.
+    /// Each distinct file schema, with the path of the first file that has it.
     schemas: Vec<(Vec<Field>, String)>,
     /// Each file, with the position of its schema in `schemas`.
     pub(super) files: Vec<(usize, DataFile)>,
@@ -42,7 +46,8 @@ impl Footers {
     }
 
     /// Returns columns that can hold the data and the partition values of all the files. `given`
-    /// has the types that the user gave for partition keys. `table` is `None` for a new table.
+    /// has the types that the user gave for partition keys. `table` is the existing table's schema
+    /// and name mapping, or `None` for a new table.
     pub(super) fn columns(
         &self,
         keys: &[Key],
@@ -79,24 +84,25 @@ impl Footers {
     }
 }
 
-/// Where a partition key of the folder is in the table.
+/// A partition key, matched to a column and a partition field of the table.
 struct BoundKey {
-    /// The position in the partition spec.
+    /// The position of the key's field in the partition spec.
     position: usize,
     column_id: i32,
     ty: T,
 }
 
-/// Gives files' manifest entries the table's field ids and partitions. The table's schema must
-/// already be able to hold the files.
+/// Fills in the table's field ids and partition values in the files' manifest entries. The table's
+/// schema must already have the files' columns.
 pub(super) struct EntryBuilder {
     schema: Arc<Schema>,
     spec: Arc<PartitionSpec>,
     keys: Vec<BoundKey>,
-    /// The field ids of the partition keys whose type the user gave. Only for these keys may a
-    /// value lose its spelling, as when `month=03` becomes 3.
+    /// The field ids of the partition keys whose type the user gave. For these keys, `month=03` may
+    /// become the integer 3. For any other key that is an error, since the leading zero would be
+    /// lost.
     typed_keys: BTreeSet<i32>,
-    /// For each file schema, the table's id of each Parquet column.
+    /// For each file schema, the table's field id for each Parquet column.
     ids: Vec<Vec<Option<i32>>>,
     leaves: HashMap<i32, Leaf>,
     pub(super) mapping: NameMapping,
@@ -153,12 +159,13 @@ impl EntryBuilder {
         })
     }
 
-    /// The value of [`ADOPTED_TYPED_KEYS`].
+    /// Formats `typed_keys` as the value of the table property [`ADOPTED_TYPED_KEYS`].
     pub(super) fn typed_keys(&self) -> String {
         Vec::from_iter(self.typed_keys.iter().map(i32::to_string)).join(",")
     }
 
-    /// Gives `file` the partition that its `path` within the folder names.
+    /// Sets the partition of `file` from the `key=value` folders in `path`, which is relative to
+    /// the adopted folder.
     pub(super) fn set_partition(
         &self,
         schema_index: usize,
@@ -200,7 +207,7 @@ impl EntryBuilder {
     }
 
     /// Gives the metrics of `file` the table's field ids. Returns whether the file has all the
-    /// bounds that the table asks for.
+    /// bounds that the table's metrics modes ask for.
     pub(super) fn bind_metrics(&mut self, schema_index: usize, file: &mut DataFile) -> bool {
         let stored = std::mem::take(&mut file.columns).into_iter().zip(&self.ids[schema_index]);
         let stored = stored.filter_map(|(metrics, id)| Some((metrics, self.leaves.get(&(*id)?)?)));
@@ -264,7 +271,8 @@ fn contradicts(metrics: &ColumnMetrics, ty: &T, value: Option<&Value>) -> bool {
     metrics.null_count > Some(0) || differs(&metrics.lower_bound) || differs(&metrics.upper_bound)
 }
 
-/// Reduces `metrics` to what the column's metrics mode records, under the table's field id.
+/// Reduces `metrics` to what the metrics mode of the column `leaf` records, and gives them that
+/// column's field id.
 fn apply_metrics_mode(mut metrics: ColumnMetrics, leaf: &Leaf) -> Option<ColumnMetrics> {
     let ty = &leaf.ty;
     metrics.field_id = leaf.field_id;

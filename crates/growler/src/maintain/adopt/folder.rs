@@ -1,4 +1,9 @@
-//! Which of the folder's files are new, changed or gone, and what the table does about each.
+//! Finding which files in an adopted folder are new, changed or gone, and deciding what to do about
+//! each.
+//!
+//! An adopted folder is a folder of Parquet files that `Table::adopt` adds to a table in place.
+//! Each run compares the folder with the ledger, which is the table's record of the files adopted
+//! so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,7 +29,7 @@ pub(super) enum Difference {
     Changed(ListedFile),
     /// The file lacks bounds, and this run was asked to compute them.
     WithoutBounds(ListedFile),
-    /// The file was adopted in place without a check of whether other engines would misread it.
+    /// An earlier run adopted the file without checking whether other engines would misread it.
     Unexamined(ListedFile),
     Gone(String),
 }
@@ -44,7 +49,8 @@ pub(super) struct Folder {
     pub(super) is_ledger_changed: bool,
     pub(super) ignored: u64,
     pub(super) notes: BTreeSet<String>,
-    /// The files whose changes were accepted, grouped by the text that describes the outcome.
+    /// The paths whose changes only `Adopt::accept_changes` allowed. The key is the text from
+    /// `Difference::if_accepted`.
     accepted: BTreeMap<&'static str, BTreeSet<String>>,
     pub(super) copied: BTreeMap<CopyReason, BTreeSet<String>>,
 }
@@ -60,9 +66,9 @@ impl Difference {
         }
     }
 
-    /// Describes what accepting this difference does, for a file whose rows the table has deleted
-    /// or rewritten. Returns `None` if it needs no accepting. `is_live` is whether the table still
-    /// reads the file.
+    /// Describes the effect of `Adopt::accept_changes` on a file whose rows the table has deleted
+    /// or rewritten. Returns `None` if this kind of difference does not need that option. `is_live`
+    /// is whether the table still reads the file.
     fn if_accepted(&self, is_live: bool) -> Option<&'static str> {
         Some(match (self, is_live) {
             (Self::New(_) | Self::WithoutBounds(_) | Self::Unexamined(_), _) => return None,
@@ -85,8 +91,8 @@ impl Difference {
 }
 
 impl Folder {
-    /// Resolves the folder's location. Fails if the table has already adopted another folder, or
-    /// would write its own files in this one.
+    /// Resolves the folder's location. Fails if the table has already adopted another folder. Also
+    /// fails if the table would write its own files inside the adopted folder.
     pub(super) fn new(adopt: &Adopt, metadata: &TableMetadata, ledger: Ledger) -> Result<Self> {
         let given = adopt.folder.to_str().filter(|text| !text.is_empty());
         let given = absolute(given.ok_or_else(|| Error::invalid("the folder has no valid name"))?)?;
@@ -153,9 +159,11 @@ impl Folder {
         Ok(differences)
     }
 
-    /// Decides what to do about each difference. Returns the files to adopt and, for each file that
-    /// is gone, the table's files to remove. It updates the ledger, except for the files to adopt,
-    /// which are recorded later.
+    /// Decides what to do about each difference. Returns two lists: the files to adopt, and the
+    /// data and delete files to remove from the table for each file that has left the folder.
+    ///
+    /// This also updates the ledger. The files to adopt are not recorded yet: that happens once
+    /// their footers have been read.
     pub(super) async fn decide(
         &mut self,
         adopt: &Adopt,
@@ -207,8 +215,8 @@ impl Folder {
                 }
                 (Difference::Gone(_), _) => {
                     drops.extend(is_live.then(|| tasks.iter().flat_map(files_of).collect()));
-                    // If the table never changed the file's rows, remove it from the ledger, so
-                    // that it counts as new if it returns.
+                    // If the table never deleted or rewrote the file's rows, remove the file from
+                    // the ledger. It then counts as new if it comes back.
                     record = record.filter(|_| !is_untouched);
                 }
                 (_, None) if !is_untouched => {}
@@ -238,8 +246,9 @@ impl Folder {
         self.ledger.files.get_mut(path).into_iter().for_each(|adopted| adopted.is_examined = true);
     }
 
-    /// Returns the scan tasks that read each file in `differences`, in place or through its copies.
-    /// A file is left out once the table has rewritten it or any of its copies.
+    /// Maps each path in `differences` to the scan tasks that read the file's rows, from the file
+    /// itself or from its copies in the table's folder. A path is left out if the table has
+    /// rewritten the file or any of its copies.
     async fn live(
         &self,
         table: &TableOperations,
@@ -284,7 +293,7 @@ pub(super) fn files_of(task: &FileTask) -> Vec<DataFile> {
     [task.file()].into_iter().chain(own).cloned().collect()
 }
 
-/// Names the first of `paths` and counts the others, for a note.
+/// Formats `paths` for a message, as in `a.parquet and 3 more`.
 pub(super) fn some_of(paths: &BTreeSet<String>) -> Option<String> {
     paths.first().map(|first| match paths.len() - 1 {
         0 => first.clone(),

@@ -1,4 +1,5 @@
-//! What a foreign Parquet file holds, from its footer.
+//! Reading the schema and statistics of an existing Parquet file from its footer, so that
+//! `Table::adopt` can add the file to a table.
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType as A, Field as ArrowField, TimeUnit};
@@ -21,7 +22,8 @@ use crate::parquet_file::footer::{chunk_bounds, row_group_start};
 use crate::read::ParquetFile;
 use crate::write::{Leaf, column_metrics};
 
-/// Bounds are truncated to this length at first, and later to the table's width for their column.
+/// The length to which bounds are truncated here. They are truncated again, as the table's metrics
+/// mode asks, once the file's columns have been matched to the table's.
 const BOUND_WIDTH: usize = 256;
 
 /// How footers are read.
@@ -29,25 +31,26 @@ const BOUND_WIDTH: usize = 256;
 pub(super) struct FooterOptions {
     pub(super) compute_bounds: bool,
     pub(super) truncate_nanos: bool,
-    /// Whether the table already has the file's rows, so that rejecting the file is pointless.
+    /// Whether an earlier run already added the file to the table. If so, it is too late to reject
+    /// the file for having nanoseconds in INT96 times.
     pub(super) is_adopted: bool,
 }
 
 pub(super) struct Footer {
-    /// The file's columns, all optional. Each has the field id that the file gives it, or else 0. A
-    /// column that has no type yet is `unknown`.
+    /// The file's columns, all optional. A column's field id is 0 if the file gives it none. A
+    /// column of Parquet's null type has the type `unknown`.
     pub(super) fields: Vec<Field>,
     /// The file's manifest entry. The field ids in its metrics are not yet the table's: each is the
     /// position of a Parquet column.
     pub(super) file: DataFile,
-    /// The file's quirks, each with the name of its column.
+    /// The column types that Spark has trouble reading, each with the name of its column.
     pub(super) quirks: Vec<(Quirk, String)>,
-    /// Why the file must be copied, if it must.
+    /// Why the file must be copied into the table's folder. `None` if it can be used in place.
     pub(super) copy_reason: Option<CopyReason>,
     pub(super) checksum: u32,
 }
 
-/// The Parquet columns of a file, in order.
+/// Collects a file's Parquet leaf columns, in order, while its schema is converted to Iceberg's.
 struct Leaves<'a> {
     parquet: &'a ParquetMetaData,
     reading: FooterOptions,
@@ -91,8 +94,8 @@ impl Footer {
                 file.split_offsets.clear();
             }
             file.columns = leaves.metrics()?;
-            // Drop bounds that may be in the legacy calendar. They could differ from the date in
-            // the partition folder's name, and the file would then be refused.
+            // Drop bounds that may be in Spark's legacy calendar. Such a bound could differ from
+            // the date in the partition folder's name, and the file would then be refused.
             for leaf in conventions.calendar.leaves.iter().filter(|_| convention_reason.is_some()) {
                 file.columns[*leaf].lower_bound = None;
                 file.columns[*leaf].upper_bound = None;
@@ -145,7 +148,8 @@ async fn check_int96_has_no_nanos(table: &TableOperations, file: &ParquetFile) -
     Ok(())
 }
 
-/// Whether a column outside lists and maps may have values, but has no bounds.
+/// Whether a column has no bounds although it may hold values other than null and NaN. This is
+/// false for columns inside lists and maps, which have no value count.
 pub(super) fn lacks_bounds(metrics: &ColumnMetrics) -> bool {
     let unordered = metrics.null_count.unwrap_or(0) + metrics.nan_count.unwrap_or(0);
     metrics.lower_bound.is_none() && metrics.value_count.is_some_and(|values| values > unordered)
@@ -222,8 +226,9 @@ impl Leaves<'_> {
             let stored = &self.stored[position];
             let statistics = groups.iter().filter_map(|it| it.column(position).statistics());
             let mut bounds = statistics.flat_map(|chunk| chunk_bounds(ty, chunk)).flatten();
-            // An unsigned bound that is too large for the signed type reads as negative. A 32-bit
-            // column then loses its bounds, and a 64-bit one is refused, as it overflows a long.
+            // An unsigned bound that is too large for the signed type reads as negative. For a
+            // 32-bit column, drop the bounds. For a 64-bit column, refuse the file, since its
+            // values do not fit in a long.
             let is_negative = |bound: ValueRef<'_>| bound.as_integer() < Some(0);
             let wraps = matches!(stored, A::UInt32 | A::UInt64) && bounds.any(is_negative);
             if wraps && *stored == A::UInt64 {
@@ -235,7 +240,7 @@ impl Leaves<'_> {
             let low = converted(metrics.lower_bound.take());
             let high = converted(metrics.upper_bound.take());
             (metrics.lower_bound, metrics.upper_bound) = low.zip(high).unzip();
-            // A footer does not count NaNs, so the zero passed in above must become "unknown".
+            // A footer does not count NaNs. The zeros in `no_nans` were only placeholders.
             metrics.nan_count = None;
             if *ty == T::Unknown {
                 metrics.null_count = metrics.value_count;

@@ -1,27 +1,29 @@
-//! Parsing partition keys and values from the paths in a Hive-style folder.
+//! Parsing partition keys and values from Hive-style paths such as `year=2026/month=3/a.parquet`.
 
 use growler_format::{Error, PrimitiveType as T, Result};
 
 use crate::parquet_file::conventions::hive::{is_plain, key_and_value};
 
-/// Whether a file or folder is one that Hive and Spark do not read.
+/// Whether `level`, the name of one file or folder, marks it as hidden from Hive and Spark.
 pub(crate) fn is_hidden(level: &str) -> bool {
     level.starts_with('.') || (level.starts_with('_') && !level.contains('='))
 }
 
-/// The key and value of each `key=value` folder on the way to a file. A null value is `None`.
+/// The key and value of each `key=value` folder in a file's `path`. A null value is `None`.
 pub(super) fn pairs(path: &str) -> impl Iterator<Item = (String, Option<String>)> {
     let folders = path.rsplit_once('/').into_iter().flat_map(|(folders, _)| folders.split('/'));
     folders.filter_map(key_and_value)
 }
 
-/// A partition column, and the narrowest type that preserves the spelling of all its values.
+/// A partition column, with the narrowest type from which all its values print exactly as they
+/// appear in the paths. For example, `501` can be an int, but `00501` must stay a string.
 pub(super) struct Key {
     pub(super) name: String,
     pub(super) inferred: T,
 }
 
-/// The partition keys that the folders in `paths` give. Fails unless all paths have the same keys.
+/// Finds the partition keys in `paths`, and infers their types. Fails unless all paths have the
+/// same keys.
 pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>> {
     let mut paths = paths.peekable();
     let Some(&first) = paths.peek() else { return Ok(Vec::new()) };

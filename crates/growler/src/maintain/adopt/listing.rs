@@ -1,4 +1,4 @@
-//! Listing the adopted folder, and picking out its Parquet files.
+//! Finding the Parquet files in the folder that `Table::adopt` turns into a table.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -47,8 +47,9 @@ impl Folder {
         Ok(files)
     }
 
-    /// Keeps one path for each file that symbolic links make appear under several. It prefers the
-    /// path in the ledger, then the real path, and then the first in sort order.
+    /// Keeps just one path for each file that symbolic links give several paths. The first choice
+    /// is a path that an earlier run adopted, the second is the file's real path, and the third is
+    /// the first path in sort order.
     fn drop_second_names(&mut self, files: &mut Vec<ListedFile>) -> Result<()> {
         let root = canonical(&self.location)?;
         let mut names = Vec::new();
@@ -70,8 +71,8 @@ impl Folder {
         Ok(())
     }
 
-    /// Keeps the Parquet files. Hive writes no suffix, so files with other names are recognised by
-    /// their first bytes.
+    /// Keeps only the Parquet files. Hive gives its files no suffix, so a file without a Parquet
+    /// suffix is recognised by its first bytes.
     async fn only_parquet(
         &mut self,
         table: &TableOperations,
@@ -104,8 +105,8 @@ impl Folder {
         while let Some((file, is_parquet)) = probes.try_next().await? {
             match is_parquet {
                 true => parquet.push(file),
-                // Some writers mark a folder in a store with an empty object, so ignore such
-                // objects without a note to the user.
+                // Some writers create an empty object to mark a folder in an object store. Ignore
+                // such objects without a note to the user.
                 false if file.size == 0 && !has_suffix(&file.path, &PARQUET_SUFFIXES) => {
                     self.ignored += 1
                 }

@@ -1,4 +1,7 @@
-//! Making a table of a folder of Parquet files, which stay where and as they are.
+//! `Table::adopt`: making a table from a folder of Parquet files, without moving or changing them.
+//!
+//! The table keeps a ledger, which records the files adopted so far. A later run compares the
+//! folder with the ledger to find the files that are new, changed or gone.
 //!
 //! ```text
 //! list → compare with the ledger → read footers → merge schemas → copy what would be misread
@@ -32,7 +35,7 @@ use crate::change::CreateTable;
 use crate::commit::TableOperations;
 use crate::write::WriteOptions;
 
-/// The most times that a run starts again because another writer changed what it was working on.
+/// How many times a run may start again after a conflict with another writer.
 const RESTARTS: usize = 5;
 
 /// An adoption of a folder, from [`Table::adopt`](crate::Table::adopt). Await it to run it.
@@ -57,29 +60,29 @@ pub struct Adopted {
     pub(crate) table: Option<TableOperations>,
     /// Whether the table is new.
     pub created: bool,
-    /// The last snapshot that the run made.
+    /// The id of the last snapshot that the run committed.
     pub snapshot_id: Option<i64>,
-    /// The files that are new to the table.
+    /// The number of files that are new to the table.
     pub added_files: u64,
-    /// The files that were adopted again, since they had changed or lacked bounds.
+    /// The number of files that were adopted again, because they had changed or lacked bounds.
     pub replaced_files: u64,
     /// How many of the added and replaced files were copied into the table's own folder.
     pub copied_files: u64,
-    /// The files that left the table, since they had left the folder.
+    /// The number of files that were removed from the table, because they are gone from the folder.
     pub dropped_files: u64,
-    /// The folder's hidden and temporary files, and other files that are not Parquet.
+    /// The number of files that were ignored, such as hidden, temporary and non-Parquet files.
     pub ignored_files: u64,
-    /// The table's data files before the run.
+    /// The number of data files in the table before the run.
     pub files_before: u64,
-    /// The table's data files after the run.
+    /// The number of data files in the table after the run.
     pub files_after: u64,
-    /// The rows in the data files before the run, counting any that delete files hide.
+    /// The number of rows in the data files before the run, including rows that delete files hide.
     pub records_before: u64,
-    /// The rows in the data files after the run, counted the same way.
+    /// The number of rows in the data files after the run, including rows that delete files hide.
     pub records_after: u64,
     /// The columns that were added or widened, as `name type`.
     pub new_columns: Vec<String>,
-    /// The columns whose values the folders' names give.
+    /// The columns whose values come from `key=value` folder names.
     pub partition_columns: Vec<String>,
     /// The columns that lack bounds in some adopted files, so that filters cannot skip those files.
     pub columns_without_bounds: Vec<String>,
@@ -91,8 +94,9 @@ impl Adopt {
     pub(crate) fn new(folder: &Path, table: &Path) -> Self {
         Self {
             folder: folder.to_owned(),
-            // The real schema comes from the footers, but reading those needs the table's stores.
-            // So a new table is first staged with this placeholder schema.
+            // The real schema comes from the files' footers, but reading them needs the table's
+            // storage. So a new table starts with this placeholder schema, which is never
+            // committed.
             create: CreateTable::new(table, "unknown int".into()).or_open(),
             partition_types: None,
             reading: footers::FooterOptions::default(),
@@ -102,40 +106,43 @@ impl Adopt {
         }
     }
 
-    /// Gives partition columns these types in place of the inferred ones: `"zip string, month
-    /// int"`. Later runs need not give them again.
+    /// Sets the types of partition columns, as in `"zip string, month int"`, instead of inferring
+    /// them from the folder names. Later runs need not give the types again.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {
         Self { partition_types: Some(columns.into()), ..self }
     }
 
-    /// Computes bounds from the values of columns whose footers have none, such as Spark's INT96
-    /// times. This also applies to files that earlier runs adopted without bounds.
+    /// Reads a column's values to compute its bounds if the file's footer has none, as with Spark's
+    /// INT96 timestamps. This also applies to files that earlier runs adopted without bounds.
     pub fn compute_bounds(mut self, compute_bounds: bool) -> Self {
         self.reading.compute_bounds = compute_bounds;
         self
     }
 
-    /// Adopts nanosecond columns as microseconds, by copying their files with the times floored.
-    /// Otherwise such columns need format version 3.
+    /// Adopts nanosecond columns as microseconds. Files with such columns are copied, with the
+    /// times rounded down. Without this option, nanosecond timestamps need format version 3.
     pub fn truncate_nanos(mut self, truncate_nanos: bool) -> Self {
         self.reading.truncate_nanos = truncate_nanos;
         self
     }
 
-    /// Allows two cases that otherwise fail the run: an adopted file has changed or gone after the
-    /// table deleted or rewrote its rows, or the folder has no file left. Rows that the table has
-    /// rewritten stay as they are. A changed file that the table still reads is adopted again in
-    /// full.
+    /// Allows two cases that otherwise fail the run. In the first, the folder has no files left. In
+    /// the second, an adopted file has changed or gone after the table deleted or rewrote some of
+    /// its rows.
+    ///
+    /// Rows that the table has rewritten stay as they are. A changed file that the table still
+    /// reads is adopted again in full, so its deleted rows may come back.
     pub fn accept_changes(self, accept_changes: bool) -> Self {
         Self { accept_changes, ..self }
     }
 
-    /// Chooses the format version of a new table, in place of 2.
+    /// Sets the format version of a new table. The default is 2.
     pub fn format_version(self, format_version: FormatVersion) -> Self {
         Self { create: self.create.format_version(format_version), ..self }
     }
 
-    /// Puts a new table of a catalog in this folder. See [`CreateTable::location`].
+    /// Sets the location of a new table that is created in a catalog. See
+    /// [`CreateTable::location`].
     pub fn location(self, location: impl Into<String>) -> Self {
         Self { create: self.create.location(location), ..self }
     }
@@ -150,8 +157,9 @@ impl Adopt {
         Self { create: self.create.options(options), ..self }
     }
 
-    /// Sets the bytes of memory for the files' statistics, as in [`WriteOptions::memory`]. Past
-    /// that limit, the files are adopted in several commits.
+    /// Sets the memory budget, in bytes, for holding the files' statistics, as in
+    /// [`WriteOptions::memory`]. If the statistics do not fit, the files are adopted in several
+    /// commits.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }

@@ -1,4 +1,5 @@
-//! Keeping the adopted folder apart from the folders that tables write in.
+//! Checking that the folder given to `Table::adopt`, which adds existing Parquet files to a table,
+//! does not hold the files of an Iceberg, Delta Lake or Hudi table.
 
 use growler_format::{Error, Result};
 
@@ -6,14 +7,15 @@ use crate::catalog::{holds_a_table, is_metadata_file};
 use crate::commit::TableOperations;
 use crate::io::storage::canonical;
 
-/// How many folders above the adopted one are searched for a table.
+/// How many levels of parent folders are searched for a table.
 const LEVELS: usize = 6;
 /// The folders in which other table formats keep their metadata.
 const OTHER_FORMATS: [(&str, &str); 2] =
     [("_delta_log", "a Delta Lake table"), (".hoodie", "a Hudi table")];
 
-/// Fails if `path`, within the adopted folder, belongs to a table. A table's folder cannot be
-/// adopted, because it also holds files whose rows are deleted or outdated.
+/// Fails if `path`, which is relative to the folder being adopted, is part of a table's metadata. A
+/// table's folder cannot be adopted, because some of its data files may hold deleted or outdated
+/// rows.
 pub(super) fn check_is_plain(path: &str) -> Result<()> {
     let in_folder = |name: &str| path.split('/').any(|level| level == name);
     if is_metadata_file(path) && in_folder("metadata") {
@@ -23,8 +25,8 @@ pub(super) fn check_is_plain(path: &str) -> Result<()> {
     other.map_or(Ok(()), |(_, table)| Err(refusal(table)))
 }
 
-/// Fails if `folder` holds the data of a table in one of its parent folders. A parent that cannot
-/// be listed is skipped.
+/// Fails if a parent of `folder` is a table's root, and `folder` holds that table's data. A parent
+/// that cannot be listed is skipped.
 pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Result<()> {
     let real = canonical(folder)?;
     let own = canonical(table.metadata().location())?;
@@ -38,8 +40,9 @@ pub(super) async fn check_ancestors(table: &TableOperations, folder: &str) -> Re
         if table.storage().is_supplied(folder) && !table.storage().is_supplied(above) {
             break;
         }
-        // People also keep source files in an Iceberg table's folder, and may adopt those. So the
-        // folder counts as that table's data only if it lies under `data` or a `key=value` folder.
+        // People also keep source files in an Iceberg table's folder, and may adopt those. So
+        // `folder` counts as an Iceberg table's data only if it lies under `data` or under a
+        // `key=value` folder. For the table that is adopting, it must lie under `data/key=value`.
         let below = &real[above.len() + 1..];
         let (first, rest) = below.split_once('/').unwrap_or((below, ""));
         let is_iceberg_data = match above == own {

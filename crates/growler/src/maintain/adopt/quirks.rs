@@ -1,4 +1,5 @@
-//! Detecting Parquet column types that Spark misreads or cannot read, in order to warn the user.
+//! Detecting Parquet column types that Spark misreads or cannot read, so that `Table::adopt` can
+//! warn the user when it adds existing files to a table.
 
 use arrow::datatypes::{DataType as A, TimeUnit};
 use growler_format::properties::PARQUET_VECTORIZATION;
@@ -6,8 +7,8 @@ use growler_format::properties::PARQUET_VECTORIZATION;
 /// A Parquet column type that Spark cannot read, or reads only with vectorization turned off.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
-    /// Millisecond timestamps, which Spark's vectorized reader misreads as microseconds, or the
-    /// null type, on which that reader fails. Spark's row reader handles both.
+    /// Millisecond timestamps, or the null type. Spark's vectorized reader misreads the timestamps
+    /// as microseconds, and fails on the null type. Spark's row reader handles both.
     NeedsRowReader,
     /// Spark cannot read unsigned numbers or 16-bit floats.
     UnknownToSpark,

@@ -1,7 +1,8 @@
-//! Merging the schemas of Parquet files, and matching the files' columns to the table's columns.
+//! Merging the schemas of the Parquet files that `Table::adopt` adds to a table, and matching the
+//! files' columns to the table's columns.
 //!
-//! The files are not rewritten, so a column's types may differ only by Iceberg's type promotions,
-//! such as `int` to `long`.
+//! The files are not rewritten. So a column's type may differ between files only by one of
+//! Iceberg's type promotions, such as `int` to `long`.
 
 use std::collections::BTreeSet;
 
@@ -80,7 +81,7 @@ pub(super) fn find<'a>(
 }
 
 /// Returns the column additions and widenings that let the table's `columns` hold the files'
-/// `fields`. `parents` are the fields that enclose `columns`, outermost first.
+/// `fields`. The `parents` are the fields that enclose `columns`, outermost first.
 pub(super) fn changes(
     fields: &[Field],
     parents: &[&Field],
@@ -122,7 +123,7 @@ fn inside<'a>(mapping: Option<&'a NameMapping>, column: &Field) -> Option<&'a Na
 pub(super) struct Binder {
     /// The table's field id for each Parquet column, in order, or `None` for a skipped column.
     pub(super) ids: Vec<Option<i32>>,
-    /// The table's field id and the file's name for each matched column.
+    /// For each matched column, its field id in the table and its name in the file.
     pub(super) names: Vec<(i32, String)>,
     pub(super) notes: BTreeSet<String>,
     has_ids: bool,

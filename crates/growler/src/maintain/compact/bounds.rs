@@ -1,4 +1,5 @@
-//! What a file's column bounds say about where its rows belong.
+//! What compaction learns from a data file's column bounds: which partition of the current spec its
+//! rows belong in, and which other files it may overlap.
 
 use growler_format::manifest::DataFile;
 use growler_format::{
@@ -45,7 +46,8 @@ pub(super) fn destination(metadata: &TableMetadata, task: &FileTask) -> Option<P
     metadata.spec().fields.iter().map(value).collect()
 }
 
-/// The range of each cluster key in one file, where it is known.
+/// One file's lower and upper bound for each cluster key (a column that the table clusters its rows
+/// by). A key's range is `None` if the file has no bounds for it.
 pub(super) struct Region<'a> {
     ranges: Vec<Option<[ValueRef<'a>; 2]>>,
 }

@@ -1,4 +1,6 @@
-//! Rewriting files and manifests without changing a row.
+//! Compaction: rewriting a table's data files and manifests without changing its rows.
+//!
+//! A job is a set of files that are rewritten together. A group is the jobs of one commit.
 //!
 //! ```text
 //! list files and deletes → select jobs → rewrite → commit, and again until nothing is left
@@ -74,12 +76,12 @@ impl Compact {
         self
     }
 
-    /// Compacts this branch, in place of main.
+    /// Compacts this branch instead of `main`.
     pub fn branch(self, name: impl Into<String>) -> Self {
         Self { branch: name.into(), ..self }
     }
 
-    /// Aims for files of this size in this run, in place of `write.target-file-size-bytes`.
+    /// Sets the target file size for this run only. The default is `write.target-file-size-bytes`.
     pub fn target_size(self, bytes: u64) -> Self {
         Self { target_bytes: Some(bytes), ..self }
     }
@@ -89,32 +91,35 @@ impl Compact {
         Self { max_bytes: Some(bytes), ..self }
     }
 
-    /// Commits after about this many bytes of files. The default is 1 GiB, or 100 GiB with cluster
-    /// keys. Either default is raised to eight times the target size, if that is more.
+    /// Commits each time that about this many bytes of files have been rewritten. The default is 1
+    /// GiB, or 100 GiB for a table with cluster keys. If eight times the target file size is more
+    /// than that, it becomes the default.
     pub fn group_size(self, bytes: u64) -> Self {
         Self { group_bytes: Some(bytes), ..self }
     }
 
-    /// Sets the share of a file's rows, from 0 to 1, that deletes must remove before the file is
-    /// rewritten only because of them. The default is 0: any delete is enough.
+    /// Rewrites a file to apply its deletes only if they remove at least this share of its rows,
+    /// from 0 to 1. The default is 0, so any delete is enough. The file may still be rewritten for
+    /// another reason.
     pub fn min_deleted(self, share: f64) -> Self {
         Self { deleted_share: share, ..self }
     }
 
-    /// Rewrites every file, which sorts each partition as a whole and applies the statistics and
-    /// encoding that the table's properties now ask for. This cannot be combined with
-    /// [`Compact::max_bytes`].
+    /// Rewrites every file, even those that need no compacting. This sorts rows across files, and
+    /// applies the table's current properties for statistics and encoding. It cannot be combined
+    /// with [`Compact::max_bytes`].
     pub fn all(self) -> Self {
         Self { rewrites_all: true, ..self }
     }
 
-    /// Stores these cluster keys in the table before compacting, as
-    /// [`Alter::cluster_by`](crate::Alter::cluster_by) does.
+    /// Sets the table's cluster keys before compacting, as
+    /// [`Alter::cluster_by`](crate::Alter::cluster_by) does. Compaction keeps rows that are close
+    /// in all of these columns in the same files.
     pub fn cluster_by(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { cluster_by: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Stores this curve in the table before compacting.
+    /// Sets the table's clustering curve (Hilbert or Z-order) before compacting.
     pub fn cluster_curve(self, curve: Curve) -> Self {
         Self { curve: Some(curve), ..self }
     }
@@ -129,7 +134,8 @@ impl Compact {
         Self { options: self.options.spill_folder(folder), ..self }
     }
 
-    /// Calls `report` as the run advances, from any thread. Rewriting is counted in rows.
+    /// Calls `report` as the run advances, from any thread. Progress in rewriting is counted in
+    /// rows.
     pub fn on_progress(self, report: impl Fn(MaintenanceProgress) + Send + Sync + 'static) -> Self {
         Self { progress: Reporter::new(report), ..self }
     }

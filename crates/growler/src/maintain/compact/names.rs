@@ -1,5 +1,8 @@
-//! The names of compacted files, which record how each file was clustered. That is kept in the name
-//! because a name survives snapshot expiry, and manifest rewrites by other engines.
+//! The names of the data files that compaction writes.
+//!
+//! Compaction can cluster rows: order them along a Hilbert or Z-order curve over several columns,
+//! the cluster keys. A file's name records how the file was clustered. The name is used for this
+//! because it survives both snapshot expiry and manifest rewrites by other engines.
 
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
@@ -9,7 +12,7 @@ use crate::io::storage::file_name;
 
 const ENDING: &str = "-compacted.parquet";
 
-/// The id of a set of files that were clustered together, and so overlap each other little.
+/// The id of a layer: a set of files that were clustered together, so their bounds overlap little.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Layer(pub(super) u32);
 
@@ -17,7 +20,7 @@ pub(super) struct Layer(pub(super) u32);
 pub(super) struct Clustering {
     pub(super) keys: Vec<i32>,
     pub(super) curve: Curve,
-    /// The curve and keys as a file's name has them, such as `-hilbert_8_11`.
+    /// The curve and the keys' field ids as they appear in a file's name, such as `-hilbert_8_11`.
     label: String,
 }
 

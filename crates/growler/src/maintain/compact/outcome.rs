@@ -1,4 +1,4 @@
-//! What a compaction did.
+//! The report that a compaction returns.
 
 use growler_format::Result;
 use growler_format::manifest::ManifestContent;
@@ -7,47 +7,49 @@ use serde::Serialize;
 use super::Compact;
 use crate::commit::live_manifests;
 
-/// What a compaction did. After a dry run, `after` and the added files are estimates.
+/// What a compaction did. After a dry run, `after`, `added_files` and `added_bytes` are estimates.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Compacted {
-    /// The branch when the run began.
+    /// The branch's totals when the run began.
     pub before: FileTotals,
-    /// The branch when the run ended, with what other writers added meanwhile.
+    /// The branch's totals when the run ended, including what other writers added meanwhile.
     pub after: FileTotals,
-    /// The data files that were read and replaced.
+    /// The number of data files that were read and replaced.
     pub rewritten_files: u64,
     /// The size of the replaced files.
     pub rewritten_bytes: u64,
-    /// The data files that were written.
+    /// The number of data files that were written.
     pub added_files: u64,
     /// The size of the written files.
     pub added_bytes: u64,
-    /// The delete files and deletion vectors that were dropped.
+    /// The number of delete files and deletion vectors that were dropped.
     pub removed_delete_files: u64,
-    /// The manifests that were regrouped.
+    /// The number of manifests that were rewritten to regroup their entries.
     pub rewritten_manifests: u64,
-    /// The files worth rewriting that the byte limit left for a later run.
+    /// The number of files that were worth rewriting, but that `Compact::max_bytes` left for a
+    /// later run.
     pub remaining_files: u64,
-    /// The groups that were done again, because another writer had changed their files.
+    /// The number of times that a rewrite failed because it conflicted with another writer.
     pub conflicts: u64,
-    /// The snapshots that the run made, oldest first.
+    /// The ids of the snapshots that the run committed, oldest first.
     pub snapshot_ids: Vec<i64>,
 }
 
-/// What one snapshot consists of.
+/// The file counts and total size of one snapshot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct FileTotals {
-    /// Data files.
+    /// The number of data files.
     pub data_files: u64,
-    /// Delete files and deletion vectors.
+    /// The number of delete files and deletion vectors.
     pub delete_files: u64,
-    /// The size of the data files and delete files, unless the snapshot's summary lacks it.
+    /// The total size of the data files and delete files. `None` if the snapshot's summary lacks
+    /// it.
     pub bytes: Option<u64>,
-    /// Manifests that list a live file.
+    /// The number of manifests that list at least one live file.
     pub manifests: u64,
 }
 

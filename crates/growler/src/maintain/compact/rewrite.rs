@@ -1,4 +1,5 @@
-//! Reading the rows of some jobs, and writing them to new files.
+//! Running compaction jobs. A job is a set of data files whose rows are read and written to new
+//! files together.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -21,9 +22,11 @@ use crate::io::runtime::Runtime;
 use crate::read::{Batches, Selection};
 use crate::write::{FileWriter, RewriteOptions, RowKey, WriteOptions, Written};
 
-/// The size of the sample for clustering, which gives quantiles to a fraction of a percent.
+/// How many rows are sampled to estimate the distribution of each cluster key. This many give
+/// quantiles that are accurate to a fraction of a percent.
 const SAMPLE_ROWS: u64 = 32 << 10;
-/// How many small jobs may wait for storage while others use the cores.
+/// How many jobs may run at once in addition to one per thread. The extra jobs keep the cores busy
+/// while other jobs wait for storage.
 const WAITING_JOBS: usize = 16;
 /// About how many times larger rows are in memory than in a file.
 const INFLATION: u64 = 8;
@@ -37,7 +40,8 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    /// Adds the new files of `jobs` to `snapshot`. Small jobs run side by side, within the budget.
+    /// Runs `jobs`, and adds the files that they write to `snapshot`. Several jobs run at once if
+    /// they fit in the memory budget together.
     pub(super) async fn run(&self, jobs: &[Job], snapshot: &mut NewSnapshot) -> Result<()> {
         let budget_kib = (self.options.memory as u64 >> 10).clamp(1, u32::MAX.into());
         let room = Semaphore::new(budget_kib as usize);
@@ -84,8 +88,8 @@ impl Rewriter<'_> {
             Some((clustering, _)) => Some(self.curve_key(clustering, job).await?),
             None => None,
         };
-        // The writer closes a file at four fifths of its target, which could split a job that fits
-        // in one file. For such a job, raise the target by a quarter to make up for that.
+        // The writer closes a file at four fifths of the target size, so it could split a job that
+        // fits in one file. To prevent that, raise the target by a quarter for such a job.
         let fits = bytes(&job.files) <= target;
         let target = if fits { target.saturating_add(target / 4) } else { target };
 
@@ -105,7 +109,7 @@ impl Rewriter<'_> {
         FileWriter::new(self.table.context(), metadata, &schema, options)?.write_all(batches).await
     }
 
-    /// Reads the job's rows, as far ahead as a quarter of the memory budget allows.
+    /// Reads the job's rows. Reading ahead may use up to a quarter of the memory budget.
     fn read(&self, job: &Job, columns: Vec<FieldPath>) -> Batches {
         let row_group_bytes = job.files.iter().map(|InputFile { task, .. }| {
             task.file().content_bytes() / task.file().split_offsets.len().max(1) as u64
@@ -118,7 +122,8 @@ impl Rewriter<'_> {
         Batches::within(source, Selection::of(columns), stream::iter(tasks), memory, largest)
     }
 
-    /// The sort key that puts the job's rows in the order of the curve.
+    /// Returns the sort key that clusters the job's rows: each row's position on the table's
+    /// Hilbert or Z-order curve. With only one cluster key, the sort key is simply that column.
     async fn curve_key(&self, clustering: &Clustering, job: &Job) -> Result<RowKey> {
         let schema = self.criteria.metadata.schema().clone();
         let ids = clustering.keys.clone();

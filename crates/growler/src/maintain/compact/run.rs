@@ -1,5 +1,7 @@
-//! One run of a compaction. Each group of jobs is planned on the latest version and committed
-//! alone, so that few other commits can conflict with it.
+//! One run of a compaction.
+//!
+//! A job is a set of files that are rewritten together, and a group is the jobs of one commit. Each
+//! group is planned on the table's latest version, so that few other commits can conflict with it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,21 +23,20 @@ use crate::curves::change_clustering;
 use crate::index::Occasion;
 use crate::maintain::{MaintenanceProgress, index, on_latest};
 
-/// How many conflicts in a row with other writers make the run give up on a piece of work.
+/// After this many conflicts in a row with other writers, the run gives up on a job.
 const MOST_CONFLICTS: u32 = 3;
 
 pub(super) struct Compaction<'a> {
     request: &'a Compact,
     table: &'a TableOperations,
-    /// The table when the run began, with its new cluster keys.
+    /// The table's metadata when the run began, with any change of clustering that was requested.
     first: Arc<TableMetadata>,
-    /// The paths of the files that may still be rewritten, each with whether this run wrote it.
-    /// Files that other writers add after the first plan are left out, or else a busy writer could
-    /// keep the run going for ever.
+    /// The paths of the files that may still be rewritten. The value is true if this run wrote the
+    /// file. Files that other writers add after the first plan are left out, or else a busy writer
+    /// could keep the run going for ever.
     eligible: Option<HashMap<String, bool>>,
     rows_done: u64,
-    /// Asks other writers to wait. The claim is made after a conflict, and passed to the next
-    /// commit.
+    /// A request that other writers wait for this run's next commit. It is made after a conflict.
     claim: Claim,
     outcome: Compacted,
 }
@@ -102,8 +103,9 @@ impl<'a> Compaction<'a> {
         }
         let (old, new) = self.regroup(&mut PendingCommit::new(self.table)).await?;
         after.manifests = (after.manifests + new).saturating_sub(old);
-        // The regrouping above saw the current manifests, so it is exact only if no file changes.
-        // Otherwise, estimate the number of manifests from the number of files.
+        // `regroup` worked on the current manifests, so its counts are exact only if the run adds
+        // and removes no files. Otherwise, estimate the number of manifests from the number of
+        // files.
         match self.outcome.rewritten_files + self.outcome.removed_delete_files {
             0 => self.outcome.rewritten_manifests = old,
             _ => {
@@ -167,9 +169,10 @@ impl<'a> Compaction<'a> {
         Ok(given_up)
     }
 
-    /// Returns `Some` with the error in `result` if another writer caused it, and reloads the
-    /// table. Any other error is returned as `Err`. A missing file counts as a conflict if the
-    /// `planned` snapshot has since expired.
+    /// Checks whether `result` is a conflict with another writer. If so, this reloads the table and
+    /// returns `Ok(Some(error))`. A success gives `Ok(None)`, and any other error gives `Err`.
+    ///
+    /// A missing file counts as a conflict if the `planned` snapshot has since expired.
     async fn as_conflict(
         &mut self,
         result: Result<()>,
@@ -188,7 +191,7 @@ impl<'a> Compaction<'a> {
         Ok(Some(error))
     }
 
-    /// Selects the jobs for `tasks`, within the limit on bytes.
+    /// Selects the jobs for `tasks`, up to the limit set by `Compact::max_bytes`.
     fn plan(
         &mut self,
         metadata: Arc<TableMetadata>,
@@ -273,7 +276,8 @@ impl<'a> Compaction<'a> {
         files.into_iter().for_each(|file| _ = eligible.remove(&file.task.file().path));
     }
 
-    /// Regroups manifests in a few passes, since a second pass can, rarely, improve on the first.
+    /// Rewrites manifests to group their entries by partition. This makes up to a few passes, since
+    /// a second pass occasionally improves on the first.
     async fn rewrite_manifests(&mut self) -> Result<()> {
         for _ in 0..MOST_CONFLICTS {
             let mut pending = PendingCommit::new(self.table);
@@ -295,7 +299,8 @@ impl<'a> Compaction<'a> {
         Ok(())
     }
 
-    /// Returns the number of manifests that `pending` replaces, and the number that it writes.
+    /// Adds a rewrite of the manifests to `pending`. Returns how many manifests it replaces, and
+    /// how many it writes.
     async fn regroup(&self, pending: &mut PendingCommit) -> Result<(u64, u64)> {
         let Compact { branch, filter, options, progress, .. } = self.request;
         _ = progress.stage("regrouping manifests", None);
@@ -313,9 +318,10 @@ impl<'a> Compaction<'a> {
     }
 }
 
-/// Returns how many of the first `jobs` go in the next commit. Jobs that repartition rows come
-/// first and are committed apart from the other jobs, since the partitions that they write to need
-/// packing afterwards.
+/// Returns how many of the first `jobs` go in the next commit.
+///
+/// Jobs that move rows to the current partition spec come first, and never share a commit with
+/// other jobs. That lets a later group compact the files that they write.
 fn group_length(jobs: &[Job], group_bytes: u64) -> usize {
     let mut size = 0_u64;
     let mut files = 0;

@@ -1,4 +1,8 @@
-//! Choosing the files that are worth rewriting, and which of them go together.
+//! Choosing the data files that compaction rewrites, and dividing them into jobs.
+//!
+//! A job is a set of files that are rewritten together, and a group is the jobs of one commit. A
+//! table with cluster keys is clustered: its rows are ordered along a Hilbert or Z-order curve over
+//! those columns. Files that were clustered together form a layer.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,14 +19,15 @@ use super::snapshot_files::deletes_of;
 use crate::curves::cluster_keys;
 use crate::write::{Settings, sort_order_id};
 
-/// The most files that one commit replaces, unless they are being clustered.
+/// A job or a group is full once it has this many files. A job that clusters has no such limit.
 pub(super) const MOST_FILES: usize = 10_000;
 const GROUP_BYTES: u64 = 1 << 30;
-/// The group size for clustering. Files from different groups overlap in their key ranges, which
-/// hurts pruning, so groups are made large.
+/// The default group size for a clustered table. It is large because files from different groups
+/// overlap in their key ranges, which hurts pruning.
 const CLUSTERED_GROUP_BYTES: u64 = 100 << 30;
 
-/// The default size of a group: the most bytes that are sorted or clustered together.
+/// Returns the default size of a group, in bytes. It also limits how much data is sorted or
+/// clustered together.
 pub(crate) fn usual_group_bytes(is_clustered: bool, target_bytes: u64) -> u64 {
     let least = if is_clustered { CLUSTERED_GROUP_BYTES } else { GROUP_BYTES };
     target_bytes.saturating_mul(8).max(least)
@@ -35,7 +40,7 @@ pub(super) struct InputFile {
     pub(super) is_from_this_run: bool,
 }
 
-/// Files whose rows go through one writer.
+/// A set of files that are rewritten together, by one writer.
 pub(super) struct Job {
     pub(super) files: Vec<InputFile>,
     pub(super) order: Order,
@@ -48,7 +53,8 @@ pub(super) enum Order {
     Sorted,
     /// The table's sort order, for files of an earlier spec whose rows may go to any partition.
     Repartitioned,
-    /// Along the clustering curve, into the given layer or else a new one.
+    /// Along the clustering curve. The new files join the given layer, or start a new one if
+    /// `None`.
     Curve(Option<Layer>),
 }
 
@@ -83,7 +89,8 @@ pub(super) struct Criteria {
     pub(super) clustering: Option<Clustering>,
     pub(super) target_bytes: u64,
     pub(super) group_bytes: u64,
-    /// The size above which a file is split: 1.8 times the target, and room for its footer.
+    /// The size above which a file is split: 1.8 times the target size, plus an allowance for the
+    /// footer.
     oversize_bytes: u64,
     sort_order_id: i32,
     deleted_share: f64,
@@ -141,8 +148,9 @@ impl Criteria {
         jobs
     }
 
-    /// Trims `jobs` to at most `limit` bytes of input. Jobs that repartition rows get priority,
-    /// then those with the smallest files, since they remove the most files per byte rewritten.
+    /// Trims `jobs` to at most `limit` bytes of input. Jobs that repartition rows get priority.
+    /// Next come the jobs with the smallest files, since those jobs remove the most files per byte
+    /// rewritten.
     pub(super) fn within(&self, mut jobs: Vec<Job>, mut limit: u64) -> Vec<Job> {
         jobs.sort_by_cached_key(|job| {
             (job.order != Order::Repartitioned, bytes(&job.files) / job.files.len() as u64)
@@ -158,7 +166,7 @@ impl Criteria {
         jobs
     }
 
-    /// Estimates how many files of the target size `bytes` of input will become.
+    /// Estimates how many files result from rewriting `bytes` of input.
     pub(super) fn files_for(&self, bytes: u64) -> u64 {
         bytes.div_ceil(self.target_bytes).max(1)
     }
@@ -202,9 +210,10 @@ impl Criteria {
 
     /// Moves the small files of `rest` (under 3/4 of the target size) to `picked`.
     ///
-    /// It takes them from the smallest up, as far as the last one that is either tiny (at most 1/16
-    /// of the target) or at most four times the size of all the files picked before it. Larger ones
-    /// stay, because every run on a growing table would otherwise copy them to add a few rows.
+    /// Going from the smallest up, a small file qualifies if it is at most 1/16 of the target size.
+    /// It also qualifies if it is at most four times the total size of `picked` and the smaller
+    /// files. All files up to the last qualifying one are moved. Larger files stay, because every
+    /// run on a growing table would otherwise copy them just to add a few rows.
     fn take_small(&self, rest: &mut Vec<InputFile>, picked: &mut Vec<InputFile>) {
         rest.sort_by_key(InputFile::bytes);
         let mut below = bytes(&*picked);
@@ -221,9 +230,10 @@ impl Criteria {
 
     /// Adds the jobs that cluster one partition.
     ///
-    /// The files with a wrong layout, such as unclustered ones, are rewritten as a new layer. Each
-    /// older layer, smallest first, adds the files that they overlap, if those fit in the group and
-    /// are at most twice the size picked so far. Layers therefore merge as they grow, and stay few.
+    /// The files for which `has_wrong_layout` is true, such as unclustered ones, are picked to form
+    /// a new layer. Then each older layer is considered, smallest first. Its files that overlap the
+    /// first picks are picked too, if they fit in the group and total at most twice the size picked
+    /// so far. Layers therefore merge as they grow, and stay few.
     fn cluster(&self, clustering: &Clustering, files: Vec<InputFile>, jobs: &mut Vec<Job>) {
         let (new, old): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|it| self.has_wrong_layout(it));

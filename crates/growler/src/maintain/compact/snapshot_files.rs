@@ -1,4 +1,5 @@
-//! The files and deletes of one snapshot, and which deletes are still needed.
+//! Listing the data files and delete files of the snapshot that a compaction works on, and finding
+//! the delete files that the compaction makes unnecessary.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use crate::commit::TableOperations;
 use crate::curves::cluster_keys;
 use crate::scan::Scan;
 
-/// A delete file's path and offset. Deletion vectors share a file, and differ only in the offset.
+/// Identifies a delete file by its path and offset. The offset is needed because several deletion
+/// vectors can share one Puffin file.
 type Identity = (String, Option<i64>);
 
 pub(super) async fn planner(
@@ -58,8 +60,9 @@ impl SnapshotFiles {
         _ = request.progress.stage("planning", None);
         let (mut manifests, _) = table.context().manifest_list(metadata, snapshot).await?;
         manifests.retain(|manifest| manifest.files.live() != Some(0));
-        // Keep the column bounds only if they will be used: to find overlapping files when
-        // clustering, or to find the current partition of a file written under an older spec.
+        // Keep the column bounds only if they will be used. Clustering uses them to find
+        // overlapping files. For a file under an older spec, they show its partition under the
+        // current spec.
         let needs_bounds = !cluster_keys(metadata)?.is_empty()
             || manifests.iter().any(|it| it.spec_id != metadata.spec().spec_id);
         let mut matching = planner(table, metadata, filter).await?;
@@ -112,9 +115,9 @@ impl DeleteUsage {
 
 /// Returns the deletes that may remove rows of the task's file.
 ///
-/// A compacted file has the sequence number of the snapshot that it was read from, so planning
-/// attaches that snapshot's position deletes to it. This function leaves them out, because they
-/// were written before the file existed and cannot refer to it.
+/// A file written by compaction gets the sequence number of the snapshot that its rows were read
+/// from. Scan planning therefore attaches that snapshot's position deletes to the file. This
+/// function leaves those deletes out, because they were written before the file existed.
 pub(super) fn deletes_of(task: &FileTask) -> impl Iterator<Item = &DeleteFile> {
     task.deletes().iter().map(Arc::as_ref).filter(|delete| {
         delete.sequence_number() > task.sequence_number()

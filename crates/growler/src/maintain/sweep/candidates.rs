@@ -1,4 +1,5 @@
-//! The files that a run may delete, in as many passes as the memory budget requires.
+//! The set of files that snapshot expiry or orphan file removal may delete. If their locations do
+//! not fit in the memory budget, the files are handled in several passes.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -28,8 +29,9 @@ pub(super) struct Candidate {
 
 /// The candidates for deletion in one pass, by canonical location.
 ///
-/// A pass takes only the files whose location hashes into `hashes`. That range is halved whenever
-/// the files outgrow the budget, and [`Candidates::rest`] covers the remainder.
+/// A pass takes only the files whose location has a hash in the range `hashes`. The range is halved
+/// whenever the files outgrow the budget. [`Candidates::rest`] starts the next pass, for the hashes
+/// above the range.
 pub(crate) struct Candidates {
     files: BTreeMap<String, Candidate>,
     hashes: RangeInclusive<u64>,
@@ -63,7 +65,8 @@ impl Candidates {
         self.files.remove(location);
     }
 
-    /// Removes a file that is needed and, if it is a symbolic link, the files that it leads to.
+    /// Takes a file that is still needed out of the set. If the file is a symbolic link, the files
+    /// that it leads to are taken out too.
     pub(crate) fn keep(&mut self, location: &str) {
         self.remove(location);
         if !self.files.is_empty() {

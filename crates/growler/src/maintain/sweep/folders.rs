@@ -1,4 +1,8 @@
-//! Where a table may delete files, and how to tell that two locations are one file.
+//! The folders in which snapshot expiry and orphan file removal may delete a table's files.
+//!
+//! Locations are compared in canonical form, so that one file is recognised under different URL
+//! schemes and through symbolic links. Nothing is deleted in an adopted folder, which is a user's
+//! folder of Parquet files that `Table::adopt` added to the table in place.
 
 use foldhash::HashMap;
 use growler_format::properties::{
@@ -16,7 +20,7 @@ pub(crate) struct OwnedFolders {
     pub(crate) data_folders: Vec<String>,
     pub(crate) metadata_folders: Vec<String>,
     adopted: Option<String>,
-    /// A cache of the canonical forms of local folders, since each takes several system calls.
+    /// A cache of the canonical forms of local folders. Finding one takes several system calls.
     canonical_folders: HashMap<String, String>,
     /// Whether each folder that was looked at holds another table.
     tables: HashMap<String, bool>,
@@ -41,8 +45,8 @@ impl OwnedFolders {
         })
     }
 
-    /// Returns the canonical location of `file`, which is the same whichever URL scheme or symbolic
-    /// link to a folder the path goes through.
+    /// Returns the canonical location of `file`. The result does not depend on how the URL scheme
+    /// is spelled, or on symbolic links among the file's folders.
     pub(crate) fn canonical(&mut self, file: &str) -> Result<String> {
         let (folder, name) = file.rsplit_once('/').unwrap_or((".", file));
         if Location::parse(folder).remote.is_some() {
@@ -106,8 +110,8 @@ impl OwnedFolders {
 
 /// Fails if a user has forbidden deleting the table's files.
 ///
-/// `adopt` sets `gc.enabled=false` to keep other engines from deleting in the adopted folder.
-/// Growler never deletes there, so it ignores the property if `adopt` set it.
+/// `Table::adopt` sets `gc.enabled=false` to keep other engines from deleting in the adopted
+/// folder. Growler never deletes there, so it ignores the property if `Table::adopt` set it.
 pub(crate) fn check_gc(metadata: &TableMetadata) -> Result<()> {
     let is_set_by_adopt = metadata.get(GC_DISABLED_BY)?.is_some_and(|command| command == "adopt");
     if !metadata.get(GC_ENABLED)? && !is_set_by_adopt {

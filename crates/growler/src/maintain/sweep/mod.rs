@@ -1,8 +1,9 @@
-//! Deleting files safely, for `expire` and `clean`.
+//! Deleting files safely, for snapshot expiry (`expire`) and orphan file removal (`clean`).
 //!
-//! An operation collects [`Candidates`], and takes the files that its snapshots need off that list.
-//! [`Sweep::delete`] deletes the rest, except files that may be needed by another table or by this
-//! table under another catalog name.
+//! An operation collects [`Candidates`] for deletion, and then removes from that set the files that
+//! the table still needs. [`Sweep::delete`] deletes the rest, with two exceptions. It keeps files
+//! that may belong to another table. It also keeps files that may be needed if this table is
+//! registered under a second name in some catalog.
 
 mod candidates;
 mod folders;
@@ -32,13 +33,13 @@ const DELETIONS_AT_ONCE: usize = 32;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Deletions {
-    /// Data files. `clean` counts every file in the data folder as one.
+    /// The number of data files. `clean` counts every file in the data folder as a data file.
     pub data_files: u64,
-    /// Delete files, and Puffin files of deletion vectors.
+    /// The number of delete files, including Puffin files of deletion vectors.
     pub delete_files: u64,
-    /// Manifests, manifest lists, statistics files and `*.metadata.json` files.
+    /// The number of manifests, manifest lists, statistics files and `*.metadata.json` files.
     pub metadata_files: u64,
-    /// The size of all the files.
+    /// The total size of all the files.
     pub bytes: u64,
     /// The files' locations. Only a dry run lists them.
     pub locations: Vec<String>,
@@ -58,9 +59,10 @@ pub(super) struct Sweep {
     pub(super) reporter: Reporter,
     deleted: Deletions,
     is_dry_run: bool,
-    /// The stray versions, newest first. Each may be current under another name of the table.
+    /// The `*.metadata.json` files of this table that are not in its history, newest first. Each
+    /// may be the current version under another catalog name, so the files that it needs are kept.
     strays: Vec<String>,
-    /// The files that were not deleted, by the reason.
+    /// For each reason not to delete a file, the number of such files and one example.
     spared: BTreeMap<String, Spared>,
     warnings: BTreeSet<String>,
 }
@@ -102,7 +104,8 @@ impl Sweep {
         self.warnings.insert(warning);
     }
 
-    /// Deletes `candidates`, except the files that a stray version needs or the table does not own.
+    /// Deletes `candidates`, except the files that the table does not own, and the files that a
+    /// version in `self.strays` needs.
     pub(super) async fn delete(&mut self, candidates: &mut Candidates) -> Result<()> {
         self.keep_for_strays(candidates).await?;
         let mut deletable = Vec::new();
@@ -113,8 +116,8 @@ impl Sweep {
             }
         }
         let mut step = self.reporter.stage("deleting files", Some(deletable.len()));
-        // Delete `*.metadata.json` files one at a time, oldest first. A commit to a folder table
-        // assumes that while one version exists, no later version has been deleted.
+        // Delete `*.metadata.json` files one at a time, oldest first. A commit to a table without a
+        // catalog assumes that while one version exists, no later version has been deleted.
         let (mut versions, others): (Vec<_>, Vec<_>) =
             deletable.into_iter().partition(|(_, file)| file.kind == FileKind::TableVersion);
         versions.sort_by_cached_key(|(location, _)| number_in_name(location));
@@ -171,7 +174,8 @@ impl Sweep {
     }
 }
 
-/// Fails if the table has another name, which may need any of its files.
+/// Fails if the table is also registered under another catalog name. The version under that name
+/// may need any of the table's files.
 pub(super) async fn check_only_name(table: &TableOperations) -> Result<()> {
     let others = table.other_names().await?;
     if others.is_empty() {

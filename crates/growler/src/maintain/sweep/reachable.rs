@@ -15,17 +15,18 @@ const LISTS_AT_ONCE: usize = 16;
 /// What to do about a manifest or manifest list that cannot be read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unreadable {
-    /// Stop the run, since the unreadable file may refer to any candidate.
+    /// Stop the run, since the unreadable file may refer to a file that would otherwise be deleted.
     Stops,
-    /// Go on, and leave the files that it refers to as orphans.
+    /// Go on. The files that the unreadable file refers to are left behind as orphan files.
     IsSkipped,
 }
 
-/// The metadata files of some snapshots, by canonical location.
+/// The manifests and other metadata files that a set of snapshots refers to, by canonical location.
 #[derive(Default)]
 pub(crate) struct Reachable {
     manifests: BTreeMap<String, ManifestFile>,
-    /// Manifest lists, statistics and the ledgers of adoption, with their sizes.
+    /// The sizes of manifest lists, statistics files and ledgers. A ledger is a file that records
+    /// what `Table::adopt` has added to the table.
     others: BTreeMap<String, u64>,
 }
 
@@ -62,9 +63,9 @@ impl Sweep {
         }
         let snapshots: Vec<Arc<Snapshot>> =
             metadata.snapshots().iter().filter(|it| is_wanted(it.snapshot_id)).cloned().collect();
-        // Adoption ledgers are named by checkpoints in snapshot summaries. Table properties keep
-        // copies of checkpoints, even of expired snapshots. So when looking for files to keep
-        // (`Unreadable::Stops`), search the properties too.
+        // A snapshot's summary can name a ledger. So can a table property, and the ledger is then
+        // needed even after its snapshot has expired. So search the properties too when looking for
+        // files to keep, which is when `unreadable` is `Stops`.
         let copies = metadata.properties().values().filter(|_| unreadable == Unreadable::Stops);
         let texts = snapshots.iter().flat_map(|it| it.summary.values()).chain(copies);
         let ledgers: BTreeSet<&str> = texts.flat_map(|text| ledgers_named_in(text)).collect();
@@ -95,7 +96,8 @@ impl Sweep {
         Ok(reachable)
     }
 
-    /// Calls `visit` with the canonical location, kind and size of each live file in `reachable`.
+    /// Calls `visit` with the canonical location, kind and size of each live data file and delete
+    /// file in the manifests of `reachable`.
     pub(crate) async fn for_each_file(
         &mut self,
         metadata: &Arc<TableMetadata>,

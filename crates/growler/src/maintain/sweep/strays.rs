@@ -1,4 +1,7 @@
-//! Keeping the files that stray versions need. The `versions` module says what those are.
+//! Keeping the files that stray versions need, during snapshot expiry and orphan file removal.
+//!
+//! A stray version is a `*.metadata.json` file of this table that is not in the table's history. It
+//! may be in use, if the table is also registered under another catalog name.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +12,8 @@ use super::{Candidates, Reachable, Sweep, Unreadable};
 use crate::io::storage::if_found;
 
 impl Sweep {
-    /// Removes from `candidates` the stray versions, and the files that their refs' snapshots need.
+    /// Removes the stray versions from `candidates`, the files that are about to be deleted. Also
+    /// removes the files of the snapshots that each stray's branches and tags point to.
     pub(super) async fn keep_for_strays(&mut self, candidates: &mut Candidates) -> Result<()> {
         let mut seen = Reachable::default();
         let mut newest = None;
@@ -36,8 +40,9 @@ impl Sweep {
         Ok(())
     }
 
-    /// Keeps the files of the snapshots that the refs of `stray` point to. Returns false if its
-    /// current snapshot's manifest list is gone, as after a failed commit that was cleaned up.
+    /// Removes from `candidates` the files of the snapshots that the refs of `stray` point to.
+    /// Returns false if the manifest list of its current snapshot is gone, as happens when a failed
+    /// commit has been cleaned up.
     async fn keep_heads(
         &mut self,
         stray: &Arc<TableMetadata>,

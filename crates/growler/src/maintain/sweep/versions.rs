@@ -1,7 +1,9 @@
-//! Finding the versions (`*.metadata.json` files) in a table's folder that are not in its history.
+//! Finding stray versions, so that snapshot expiry and orphan file removal keep the files they
+//! need.
 //!
-//! Such a stray version comes from a commit that failed, or from a commit under another catalog
-//! name of the table. The two cases often look alike, so the files that a stray needs are kept.
+//! A version is a `*.metadata.json` file. It is stray if it is in the table's folder but not in the
+//! table's history. A stray comes from a failed commit, or from a commit under a second catalog
+//! name of the same table. The two cases often look alike, so a stray's files are kept in both.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,9 +27,12 @@ impl History {
         self.log.iter().map(|(file, _)| file).chain(&self.file).collect()
     }
 
-    /// Whether this stray version seems to be in use under another name, given `ours`, the table's
-    /// own history. A failed commit also leaves a stray, but that stray is not the parent of any
-    /// version, and it is older than the table's next commit.
+    /// Whether this stray version seems to be in use under another name. `ours` is the table's own
+    /// history.
+    ///
+    /// Two signs show that a stray is not just a failed commit. One is that its parent is a stray
+    /// too, since nothing is committed on top of a failed commit. The other is that the table has
+    /// made no commit since the stray was written.
     fn is_active_beside(&self, ours: &Self) -> bool {
         let known = ours.files();
         if self.file.as_ref().is_some_and(|file| known.contains(file)) {
@@ -44,12 +49,12 @@ impl History {
     }
 }
 
-/// What the metadata files outside a table's history turned out to be.
+/// The versions outside the table's history which suggest that another writer uses its folder.
 #[derive(Default)]
 pub(crate) struct UnknownVersions {
     /// The versions of this table that seem to be in use under another name.
     active: Vec<History>,
-    /// The versions of other tables, and whether each has snapshots.
+    /// The locations of other tables' versions, each with whether it has any snapshots.
     foreign: Vec<(String, bool)>,
 }
 
@@ -65,8 +70,8 @@ impl Sweep {
         Ok(versions)
     }
 
-    /// Finds the strays among `versions`. From then on, [`Sweep::delete`] keeps what they need.
-    /// `metadata` must still include the snapshots that this run has expired.
+    /// Finds the strays among `versions`, and stores them so that [`Sweep::delete`] keeps their
+    /// files. `metadata` must still include the snapshots that this run has expired.
     pub(crate) async fn find_strays(
         &mut self,
         mut versions: BTreeSet<String>,
@@ -75,8 +80,8 @@ impl Sweep {
         let ours = self.own_history()?;
         let mut unknown = UnknownVersions::default();
         self.strays.clear();
-        // A folder table has only one `vN.metadata.json` for each N. So every file numbered up to
-        // the current version is in the table's history, and cannot be a stray.
+        // A table without a catalog has only one `vN.metadata.json` for each N. So every file
+        // numbered up to the current version is in the table's history, and cannot be a stray.
         if let Some(current) = ours.file.as_deref().and_then(|it| version_number(file_name(it))) {
             versions.retain(|file| {
                 version_number(file_name(file)).is_none_or(|number| number > current)
@@ -172,9 +177,11 @@ impl Sweep {
         .in_file(file))
     }
 
-    /// Removes `start` and its ancestors from `versions`. A metadata log has a limited length, so
-    /// it goes on through the log of the oldest version that it removed, and so on. Returns the
-    /// logged versions that lie outside the table's metadata folders.
+    /// Removes `start` and its ancestors from `versions`. Returns the ancestors that lie outside
+    /// the table's metadata folders.
+    ///
+    /// A metadata log lists only a limited number of ancestors. To find earlier ones, this reads
+    /// the log of the oldest version that it has removed, and repeats.
     async fn remove_history(
         &mut self,
         start: &History,
@@ -225,8 +232,9 @@ impl Sweep {
     }
 }
 
-/// Whether `ours` includes the commit that wrote `version`. If so, `version` is an earlier version
-/// that the metadata logs no longer reach, or is left from an attempt whose retry landed.
+/// Whether `ours` includes the commit that wrote `version`. If so, `version` is not a stray. Either
+/// it is too old for the metadata logs to list, or it is left from a failed attempt at a commit
+/// that succeeded on a retry.
 fn has_landed(version: &TableMetadata, ours: &TableMetadata) -> bool {
     let Some(parent) = version.metadata_log().last() else {
         // A version with an empty metadata log is taken for the table's creation, unless one of its

@@ -1,4 +1,7 @@
-//! Adding new and changed files: reading their footers, evolving the table's schema, and copying.
+//! The steps by which `Table::adopt` adds a folder's new and changed Parquet files to a table.
+//!
+//! It reads the files' footers, evolves the table's schema, and copies any file that other engines
+//! would misread. It records each file in the ledger, the table's list of the files adopted so far.
 
 use std::sync::Arc;
 
@@ -16,7 +19,7 @@ use crate::maintain::adopt::quirks::Quirk;
 use crate::maintain::adopt::schema_merge;
 use crate::write::WriteOptions;
 
-/// Enough requests at once to hide a remote store's latency.
+/// How many footers are fetched at once from a remote store, to hide its latency.
 const REMOTE_FOOTERS_AT_ONCE: usize = 64;
 /// How many files are copied side by side, each with its share of the memory budget.
 const COPIES_AT_ONCE: usize = 4;
@@ -29,7 +32,8 @@ pub(super) struct Examined {
 }
 
 impl Adoption<'_> {
-    /// Reads the footers of as many of `to_adopt` as fit in the memory budget, and at least one.
+    /// Takes files from `to_adopt` and reads their footers, until the memory budget is used up. It
+    /// takes at least one file, however small the budget.
     pub(super) async fn read_footers(
         &mut self,
         to_adopt: &mut std::vec::IntoIter<FileToAdopt>,
@@ -40,8 +44,8 @@ impl Adoption<'_> {
             true => 4 * table.runtime().threads(),
             false => REMOTE_FOOTERS_AT_ONCE,
         };
-        // Adopted files must be examined with the `truncate_nanos` of the run that adopted them. It
-        // is not stored, so infer it: if the table has a nanosecond column, it was off.
+        // A file that an earlier run adopted must be read with that run's `truncate_nanos`. The
+        // option is not stored, so infer it: it was off if the table has a nanosecond column.
         let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
             column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
         });
@@ -83,7 +87,7 @@ impl Adoption<'_> {
                 self.folder.mark_examined(path);
                 continue;
             }
-            // Estimate the entry's memory. The commit holds about three copies of each entry.
+            // Estimate the memory for the file's manifest entry. A commit holds about three copies.
             bytes += 3 * (512 + 160 * footer.file.columns.len());
             examined.push(Examined { to_adopt: file, version, copy_reason: footer.copy_reason });
             files.push(footer);
@@ -94,7 +98,7 @@ impl Adoption<'_> {
         Ok((examined, files))
     }
 
-    /// Evolves the table's schema to hold `files`, and adds them to `changes` and the ledger.
+    /// Evolves the table's schema to hold `files`, and adds the files to `changes` and the ledger.
     pub(super) async fn add_files(
         &mut self,
         examined: Vec<Examined>,
@@ -165,7 +169,8 @@ impl Adoption<'_> {
         updates.iter().try_for_each(|update| Arc::make_mut(&mut self.metadata).apply(update, 0))
     }
 
-    /// Copies files, each given with its path within the folder, into `changes` and the ledger.
+    /// Copies `originals` into the table's folder, and adds the copies to `changes` and the ledger.
+    /// Each original is paired with its path within the adopted folder.
     async fn copy(
         &mut self,
         originals: Vec<(String, Original)>,
@@ -202,8 +207,8 @@ impl Adoption<'_> {
         Ok(())
     }
 
-    /// Returns the updates that add or widen columns for `files`. A new table is instead staged
-    /// again, with its real schema.
+    /// Returns the updates that add or widen columns for `files`. A new table needs no updates:
+    /// this replaces its placeholder schema with the real one, and returns an empty list.
     async fn evolve_schema(&mut self, files: &Footers) -> Result<Vec<Update>> {
         if !std::mem::replace(&mut self.has_columns, true) {
             let schema = Schema::numbered(files.columns(&self.keys, &self.given_types, None)?)?;

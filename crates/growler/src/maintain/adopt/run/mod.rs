@@ -1,4 +1,7 @@
-//! One run of an adoption, in as many commits as the memory budget requires.
+//! One run of `Table::adopt`, which adds a folder's Parquet files to a table in place.
+//!
+//! A run makes as many commits as its memory budget requires. Each commit writes a new ledger,
+//! which is the table's record of the files adopted so far.
 
 mod add_files;
 
@@ -24,7 +27,8 @@ use crate::ledger::{CHECKPOINT, Ledger};
 struct Changes {
     updates: Vec<Update>,
     files: FileChanges,
-    /// The copies among the added files, which are removed unless the commit lands.
+    /// The added files that this run wrote, as copies of files that other engines would misread.
+    /// They are deleted if the commit fails.
     copies: Vec<NewFiles>,
 }
 
@@ -32,9 +36,9 @@ struct Adoption<'a> {
     adopt: &'a Adopt,
     is_dry_run: bool,
     table: TableOperations,
-    /// The table's metadata with the run's changes so far. In a dry run they are never committed.
+    /// The table's metadata with the run's changes so far. A dry run never commits those changes.
     metadata: Arc<TableMetadata>,
-    /// False while a new table still has its placeholder schema.
+    /// False for a new table until its schema has been derived from the files' footers.
     has_columns: bool,
     folder: Folder,
     ledger_name: Option<String>,
@@ -133,7 +137,8 @@ fn given_types(adopt: &Adopt, keys: &[Key], differences: &[Difference]) -> Resul
 }
 
 impl Adoption<'_> {
-    /// Makes one commit, and returns the differences that did not fit in the memory budget.
+    /// Commits as many of the folder's new, changed and removed files (`differences`) as fit in the
+    /// memory budget. Returns the rest.
     async fn step(&mut self, differences: Vec<Difference>) -> Result<Vec<Difference>> {
         let deciding = self.folder.decide(self.adopt, &self.table, &self.metadata, differences);
         let (to_adopt, drops) = deciding.await?;
@@ -208,7 +213,7 @@ fn set_property(key: &str, value: impl Into<String>) -> Update {
 }
 
 /// Returns the updates that stop snapshot expiry in other engines from deleting adopted files.
-/// There are none if the user or an earlier run has already set `gc.enabled`.
+/// Returns no updates if the user or an earlier run has already set `gc.enabled`.
 fn disable_gc(metadata: &TableMetadata) -> Vec<Update> {
     if metadata.properties().contains_key(GC_ENABLED.key) {
         return Vec::new();
