@@ -21,8 +21,8 @@ use crate::predicate::Predicate;
 use crate::project::Projection;
 use crate::statistics::{PartitionRanges, PartitionValues, with_metrics};
 
-/// The most parts into which an AND or an OR is split for explanation. A longer OR is explained as
-/// a whole. In a longer AND, the last part takes all remaining operands.
+/// The most parts into which an AND or an OR is split for explanation. A longer one is explained as
+/// a whole. Only the filter's outermost AND is always split, and its last part takes the rest.
 const MAX_PARTS: usize = 32;
 
 /// Evaluates each condition of a filter alone, on every file of a snapshot.
@@ -135,7 +135,7 @@ impl Explainer {
         let parts = match &written {
             _ if columns.len() == 1 && !written.has_functions() => Vec::new(),
             Predicate::Or(sides) => sides.clone(),
-            Predicate::And(_) => conjuncts(&written),
+            Predicate::And(operands) if operands.len() <= MAX_PARTS => conjuncts(&written),
             _ => Vec::new(),
         };
         let parts = if (2..=MAX_PARTS).contains(&parts.len()) { parts } else { Vec::new() };

@@ -8,6 +8,9 @@ use super::literal::Kind;
 use crate::condition::BoundColumn;
 use crate::formula::{DatePart, Formula, Function, Interval, Node, Unit, exact_type, to_stored};
 
+/// Names for the day of the week, which are refused because engines number the days differently.
+const AMBIGUOUS_PARTS: [&str; 4] = ["dow", "dayofweek", "day_of_week", "weekday"];
+
 /// An argument of a function, or one side of a comparison, with its column names resolved.
 #[derive(Clone)]
 pub(super) enum Operand {
@@ -122,6 +125,10 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
         }
         ("date_part", [part, time]) => {
             let part = part.text("the part")?.to_lowercase();
+            if DatePart::named(&part).is_none() && !AMBIGUOUS_PARTS.contains(&&*part) {
+                let message = format!("`{part}` is not a part of a time, such as `year` or `hour`");
+                return Err(Error::invalid(message).with_value(part));
+            }
             return call(&part, std::slice::from_ref(time), now_ms);
         }
         (_, [time]) if let Some(part) = DatePart::named(name) => formula(time)?.part(part, name)?,
@@ -170,7 +177,7 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
 
 fn unknown(name: &str, arguments: usize) -> Error {
     Error::invalid(match name {
-        "dow" | "dayofweek" | "day_of_week" | "weekday" => {
+        _ if AMBIGUOUS_PARTS.contains(&name) => {
             format!("engines number `{name}` in different ways; isodow has Monday 1 and Sunday 7")
         }
         _ if name.starts_with("CAST") => {

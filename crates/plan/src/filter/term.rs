@@ -63,7 +63,10 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
         } => call(&op.to_string(), &[left, right]),
         Expr::Cast { expr, data_type, format: None, .. } => call(&cast_name(data_type), &[expr]),
         Expr::AtTimeZone { timestamp, time_zone } => call("AT TIME ZONE", &[timestamp, time_zone]),
-        Expr::Extract { field, expr, .. } => call(&field.to_string().to_lowercase(), &[expr]),
+        Expr::Extract { field, expr: time, .. } => {
+            let part = Term::Literal(Literal(Kind::Text(field.to_string())));
+            Ok(Term::Call("date_part".into(), vec![part, inner(time)?], Some(start(expr))))
+        }
         Expr::Substring { expr, substring_from: Some(from), substring_for, .. } => {
             let arguments = [expr, from].into_iter().chain(substring_for);
             call("substr", &arguments.map(|it| &**it).collect::<Vec<_>>())

@@ -201,10 +201,11 @@ fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Pre
             let full = text(limit);
             let is_low = comparison.is_upper_limit();
             let cut: String = full.chars().take(length).collect();
-            // The hard case is text that starts with `cut`. It sorts at or after `cut`, yet its
-            // prefix may count as below the limit. For example, `left(s, 2) <= 'ab'` accepts 'abc',
-            // but `s <= 'ab'` does not. When that can happen, a `LIKE` handles the text that starts
-            // with `cut`. In all other cases the test applies to the whole column unchanged.
+            // `cut` is the literal, shortened to the prefix's length. All text that starts with
+            // `cut` has the same prefix, and so falls on one side of the comparison. On the high
+            // side, comparing the whole column gives the same answer. On the low side it does not:
+            // `left(s, 2) <= 'ab'` accepts 'abc', but `s <= 'ab'` does not. There a `LIKE` is added
+            // for the text that starts with `cut`.
             let cut_is_low = cut != full || comparison.accepts(Ordering::Equal) == is_low;
             if cut.chars().count() < length || !cut_is_low {
                 return Some(plain(test.clone()));

@@ -1,7 +1,7 @@
 //! Long and deep filters, on the stack that a thread has by default.
 
 use growler_format::{ErrorKind, Limits, Remedy};
-use growler_plan::{Filter, col};
+use growler_plan::{Explainer, Filter, col};
 
 use crate::support::{Row, Table, bind, file, int, with_ints};
 
@@ -38,6 +38,17 @@ fn a_long_or_plans() {
 #[test]
 fn a_long_and_plans() {
     on_a_small_stack(|| assert_eq!(planned(&joined("x!=", " AND ")), "-1"));
+}
+
+#[test]
+fn a_long_and_of_two_columns_is_explained_in_few_parts() {
+    on_a_small_stack(|| {
+        let terms = (0..10_000).map(|n| format!("(x > {n} OR y > {n})"));
+        let filter = Filter::from(terms.collect::<Vec<_>>().join(" AND "));
+        let explainer = Explainer::new(Table::new("x int, y int", "x").planner("true"), &filter);
+        let conditions = explainer.unwrap().explain(Vec::new()).conditions;
+        assert_eq!((conditions.len(), conditions[31].parts.len()), (32, 0));
+    });
 }
 
 #[test]

@@ -50,8 +50,8 @@ pub(super) fn check_nothing_is_lost(
 /// The values that the replaced rows have in the columns which the input lacks. The values are
 /// grouped by input block, and spill to disk once they exceed their share of the memory budget.
 ///
-/// Each batch has the columns in [`UpsertInput::missing`]. An extra last column holds the number of
-/// the input row that each row's values belong to.
+/// The batches in `unsorted` and `stash` have the columns in [`UpsertInput::missing`]. Their extra
+/// last column gives the number of the input row that will receive the values.
 pub(super) struct KeptValues {
     options: WriteOptions,
     unsorted: Vec<RecordBatch>,
