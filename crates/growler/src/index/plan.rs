@@ -21,6 +21,8 @@ use super::{PARTS_AT_ONCE, Parts, PlanIndex};
 /// A job takes no more manifests once it has this many index rows to decode. The first few jobs are
 /// smaller, so that the first tasks come quickly.
 const JOB_ROWS: usize = 8 * PAGE_ROWS;
+/// In a remote store a job is larger, because it sends a request for each column that it reads.
+const REMOTE_JOB_ROWS: usize = 64 * PAGE_ROWS;
 /// Enough steps at once to hide a remote store's latency.
 const REMOTE_STEPS_AT_ONCE: usize = 128;
 /// Limits memory in remote scans: the most manifest entries whose tasks are being made or are
@@ -62,7 +64,7 @@ impl PlanIndex {
         let room = Arc::new(Semaphore::new(ROWS_AT_ONCE));
         // The most permits that one step takes from `room`. A local step takes none, because
         // `at_once` is small enough to limit memory by itself.
-        let most_rows = if self.is_local() { 0 } else { ROWS_AT_ONCE / 8 };
+        let most_rows = if self.is_local() { 0 } else { ROWS_AT_ONCE / 4 };
         let pruning = query.clone();
         let pruned = stream::iter(steps).map(move |step| step.prune(pruning.clone()));
         // Use `then`, so that steps acquire their permits one at a time and in order. Otherwise a
@@ -110,12 +112,13 @@ impl PlanIndex {
             }
         }
 
+        let job_rows = if self.is_local() { JOB_ROWS } else { REMOTE_JOB_ROWS };
         let mut steps = Vec::new();
         for (manifest, place) in manifests.into_iter().zip(places) {
             let place = place.and_then(|(key, rows)| Some((sections.get(&key)?, rows)));
             let mut unindexed = Some(manifest);
             if let Some((section, rows)) = place {
-                let most_rows = JOB_ROWS.min(PAGE_ROWS * steps.len());
+                let most_rows = job_rows.min(PAGE_ROWS << steps.len().min(16));
                 let has_room = |job: &Job| {
                     Arc::ptr_eq(&job.section, section) && job.rows_to_decode < most_rows
                 };
