@@ -41,6 +41,10 @@ class Inputs:
         name = f"trips-{rows}{'-shuffled' * shuffled}.parquet"
         return self._made(name, lambda path: _workload("trips.py", path, options))
 
+    def as_text(self, source: Path, suffix: str) -> Path:
+        """A Parquet file as DuckDB saves it in `csv` or `jsonl`."""
+        return self._derived(f"{source.stem}.{suffix}", "duckdb", {"op": "save", "source": source})
+
     def first_trips(self, rows: int) -> Path:
         return self._from_trips("first", rows)
 

@@ -61,8 +61,14 @@ def _read_back(bench: Bench, result: Result, folder: Path, metadata: Path | str 
 
 
 def written_by_command(
-    bench: Bench, source: Path, spec: str, *options: str, open_files: int | None = None
+    bench: Bench,
+    source: Path,
+    spec: str,
+    *options: str,
+    open_files: int | None = None,
+    like: Path | None = None,
 ) -> Trial:
+    """With `like`, the table is made beforehand, untimed, with that file's columns."""
     table = bench.scratch / "table"
 
     def inspect(result: Result, replies: list[Json]) -> None:
@@ -74,7 +80,11 @@ def written_by_command(
             result.facts["Storage wait, ms"] = round(statistics.median(waits))
 
     def request() -> Json:
-        return creation(table, source, spec, *options) | {"open_files": open_files}
+        if not like:
+            return creation(table, source, spec, *options) | {"open_files": open_files}
+        empty = ["create", emptied(table), "--like", like, "--partition-by", spec]
+        bench.tools.command().ask({"arguments": empty})
+        return {"arguments": ["append", table, source, *options]}
 
     return Trial("growler", request, inspect, Tools.command)
 

@@ -218,3 +218,44 @@ def test_sparks_legacy_calendar(stored, new_table, tmp_path, growler, spark):
         assert found["day"].equals(expected["day"])
         assert found["ts"].cast(pa.int64()).equals(expected["ts"].cast(pa.int64()))
         assert found["days"].to_pylist() == expected["days"].to_pylist()
+
+
+def as_impala_writes(path, names):
+    """Text as bytes that lack the UTF8 mark, at each depth."""
+    rows = [{"name": it, "home": {"city": it, "photo": b"\xff"}, "tags": [it]} for it in names]
+    pq.write_table(pa.Table.from_pylist(rows), path, store_schema=False)
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_unmarked_text_is_adopted_as_strings(name, table, tmp_path, growler, request):
+    names = ["a", "Ærø", "\\x41"]
+    as_impala_writes(tmp_path / "1.parquet", [it.encode() for it in names[:2]])
+    types = "name string, home struct<city string>, tags list<string>"
+    assert growler.json("adopt", tmp_path, table, types=types)["copied-files"] == 1
+    as_impala_writes(tmp_path / "2.parquet", [names[2].encode()])
+    growler.run("adopt", tmp_path, table)
+    expected = [{"name": it, "home": {"city": it, "photo": b"\xff"}, "tags": [it]} for it in names]
+    found = read(request.getfixturevalue(name), name, table).to_pylist()
+    assert sorted(found, key=lambda row: names.index(row["name"])) == expected
+    assert len(growler.plan(table, "name = 'Ærø'").files) == 1
+
+
+def test_only_bytes_that_are_text_can_be_declared_so(table, tmp_path, growler):
+    pq.write_table(pa.table({"id": [1], "name": [b"\xff"]}), tmp_path / "1.parquet")
+    for types, cause in [
+        ("name string", "as string"),
+        ("id string", "as long"),
+        ("x int", "no col"),
+    ]:
+        assert cause in growler.refusal("adopt", tmp_path, table, types=types)
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_null_in_a_folders_name_and_categorical_booleans(name, table, tmp_path, growler, request):
+    flags = pa.array([True]).dictionary_encode()
+    for number, shop in enumerate(["7", "NULL"]):
+        (tmp_path / f"shop={shop}").mkdir()
+        pq.write_table(pa.table({"id": [number], "on": flags}), tmp_path / f"shop={shop}/a.parquet")
+    growler.run("adopt", tmp_path, table)
+    found = read(request.getfixturevalue(name), name, table).sort_by("id").to_pylist()
+    assert found == [{"id": 0, "on": True, "shop": 7}, {"id": 1, "on": True, "shop": None}]

@@ -37,14 +37,38 @@ def read(request: Json) -> Json:
 
 
 def write(request: Json) -> Json:
-    part = f"date_trunc('{request['unit']}', pickup_ts) AS part"
-    rows = f"SELECT *, {part} FROM read_parquet('{request['source']}')"
+    return _partition(f"read_parquet('{request['source']}')", request["unit"], request["target"])
+
+
+def load(request: Json) -> Json:
+    """Reads CSV or JSON Lines as the types of the Parquet file `like`, with nothing detected."""
+    with _connect() as database:
+        columns = {it[0]: it[1] for it in database.sql(f"DESCRIBE '{request['like']}'").fetchall()}
+    given = f"'{request['source']}', columns = {columns}, auto_detect = false"
+    is_csv = request["source"].endswith(".csv")
+    rows = f"read_csv({given}, header = true)" if is_csv else f"read_ndjson({given})"
+    return _partition(rows, "day", request["target"])
+
+
+def save(request: Json) -> Json:
+    """Saves Parquet files as CSV or JSON Lines, in order."""
+    rows = f"FROM read_parquet('{request['source']}', hive_partitioning = false)"
+    kind = "csv" if request["target"].endswith(".csv") else "json"
+    with _connect() as database:
+        database.execute("SET preserve_insertion_order = true")
+        with timed() as reply:
+            database.execute(f"COPY ({rows}) TO '{request['target']}' (FORMAT {kind})")
+    return reply
+
+
+def _partition(relation: str, unit: str, target: str) -> Json:
+    rows = f"SELECT *, date_trunc('{unit}', pickup_ts) AS part FROM {relation}"
     options = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARTITION_BY part"
     with _connect() as database:
         # With the default of 100, shuffled rows make several files in each hour.
         database.execute("SET partitioned_write_max_open_files = 1000")
         with timed() as reply:
-            database.execute(f"COPY ({rows}) TO '{request['target']}' ({options})")
+            database.execute(f"COPY ({rows}) TO '{target}' ({options})")
     return reply
 
 
@@ -98,4 +122,4 @@ def _connect() -> duckdb.DuckDBPyConnection:
 
 
 if __name__ == "__main__":
-    serve(plan, skipped, read, write, sql, contents, totals)
+    serve(plan, skipped, read, write, load, save, sql, contents, totals)

@@ -55,6 +55,29 @@ def write(request: Json) -> Json:
     return reply | {"metadata": table.refresh().metadata_location}
 
 
+def load(request: Json) -> Json:
+    """Reads CSV or JSON Lines as the types of the Parquet file `like`."""
+    schema = pl.scan_parquet(request["like"]).collect_schema()
+    day = {"day": pl.col("pickup_ts").dt.date()}
+    with timed() as reply:
+        if request["source"].endswith(".csv"):
+            rows = pl.scan_csv(request["source"], schema=schema)
+        else:
+            # Times in JSON are parsed far faster from text, with their format given.
+            times = ("pickup_ts", "dropoff_ts")
+            as_text = dict(schema) | dict.fromkeys(times, pl.String())
+            rows = pl.scan_ndjson(request["source"], schema=as_text)
+            rows = rows.with_columns(pl.col(times).str.to_datetime("%Y-%m-%d %H:%M:%S"))
+        rows.sink_parquet(
+            pl.PartitionBy(request["target"], key=day, include_key=False),
+            compression="zstd",
+            compression_level=1,
+            maintain_order=False,
+            mkdir=True,
+        )
+    return reply
+
+
 def _scan(request: Json) -> pl.LazyFrame:
     scan, conditions = pl.scan_iceberg(request["metadata"]), FILTERS[request["query"]]
     return scan.filter(conditions) if conditions else scan
@@ -63,4 +86,4 @@ def _scan(request: Json) -> pl.LazyFrame:
 if __name__ == "__main__":
     # Each run loads the table afresh.
     os.environ["POLARS_ICEBERG_METADATA_FILE_CACHE_MB"] = "0"
-    serve(plan, read, write)
+    serve(plan, read, write, load)

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use futures::stream::BoxStream;
-use growler::arrow::array::RecordBatch;
-use growler::{Commit, Error, Missing, Options, Result, Scan, Table, Write, WriteOptions};
+use growler::{Commit, Options, Result, Scan, Table, Write, WriteOptions};
+use growler_files::{Input, Load, NewOnly, ReadOptions};
 use growler_shell::parse;
 
-use crate::input::{Input, InputOptions};
+use crate::input::InputOptions;
 use crate::output::Progress;
 
 /// A table, and which of its versions to read.
@@ -100,20 +99,9 @@ pub(crate) struct Writing {
 }
 
 impl Writing {
-    /// Returns the value of `--memory` in bytes, or 1 GiB if that option is not given. The reader
-    /// of the input files uses this number to size its buffers.
-    pub(crate) fn memory(&self) -> usize {
-        self.memory.unwrap_or(1 << 30)
-    }
-
-    pub(crate) async fn run(
-        &self,
-        mut write: Write<'static>,
-        options: WriteOptions,
-        rows: Option<u64>,
-    ) -> Result<Commit> {
-        let progress = Progress::of_write(rows);
-        let options = self.memory.into_iter().fold(options, WriteOptions::memory);
+    pub(crate) async fn run(&self, mut write: Write<'static>) -> Result<Commit> {
+        let progress = Progress::of_write(None);
+        let options = self.memory.into_iter().fold(WriteOptions::new(), WriteOptions::memory);
         write = self.branch.iter().fold(write.options(progress.watch(options)), Write::branch);
         if let Some((name, value)) = &self.checkpoint {
             write = write.checkpoint(name, self.expect.as_deref(), value);
@@ -125,7 +113,7 @@ impl Writing {
 /// Files of rows to write.
 #[derive(Args)]
 pub(crate) struct Rows {
-    /// The files; columns match by name
+    /// Files, folders or patterns such as 'logs/**/*.csv', as paths or URLs, or - for stdin
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Add to the table the input's columns that it lacks
@@ -134,6 +122,12 @@ pub(crate) struct Rows {
     /// Floor times that are finer than microseconds, rather than refusing them
     #[arg(long)]
     truncate_nanos: bool,
+    /// Add the bad rows to this .csv or .jsonl file, and load the others
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// Load nothing if there are more bad rows than this
+    #[arg(long, value_name = "N", requires = "rejects")]
+    max_rejects: Option<u64>,
     #[command(flatten)]
     pub(crate) writing: Writing,
     #[command(flatten)]
@@ -141,44 +135,27 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    pub(crate) fn open(&self) -> Result<Input> {
-        Input::open(&self.files, &self.reading)
+    pub(crate) async fn open(&self, options: &Options, new_only: Option<NewOnly>) -> Result<Input> {
+        let options = ReadOptions {
+            add_columns: self.add_columns,
+            truncate_nanos: self.truncate_nanos,
+            rejects: self.rejects.clone(),
+            max_rejects: self.max_rejects,
+            memory: self.writing.memory,
+            new_only,
+            ..self.reading.with(options)
+        };
+        Input::open(&self.files, options).await
     }
 
-    /// Calls `start` with the rows of `input` to build a write, and then runs the write. `missing`
-    /// is for upserts only: it says what replaced rows get in the columns that the input lacks.
-    pub(crate) async fn write(
-        &self,
-        missing: Option<Missing>,
-        table: &Table,
-        input: &Input,
-        start: impl FnOnce(BoxStream<'static, Result<RecordBatch>>) -> Write<'static>,
-    ) -> Result<Commit> {
-        let write = start(input.batches(table, self.writing.memory(), self.truncate_nanos)?);
-        let options = missing.into_iter().fold(WriteOptions::new(), WriteOptions::missing);
-        let options = options.add_columns(self.add_columns).truncate_nanos(self.truncate_nanos);
-        let written = self.writing.run(write, options, input.row_count()).await;
-        written.map_err(|error| self.explain(error, input))
-    }
-
-    /// Adds the input file's name to an error about its rows. If the input has a column that the
-    /// table lacks, also suggests `--add-columns`.
-    fn explain(&self, mut error: Error, input: &Input) -> Error {
-        if error.column().is_none() && error.value().is_none() {
-            return error;
+    /// Starts a load of `input`, and the bar that shows its progress until it is dropped.
+    pub(crate) async fn load<'a>(&self, input: &'a Input) -> Result<(Load<'a>, Progress)> {
+        let Writing { branch, checkpoint, expect, dry_run, .. } = &self.writing;
+        let progress = Progress::of_write(input.row_count().await?);
+        let mut load = input.load().options(progress.watch(WriteOptions::new())).dry_run(*dry_run);
+        if let Some((name, value)) = checkpoint {
+            load = load.checkpoint(name, expect.as_deref(), value);
         }
-        if error.is_unknown_column() {
-            // If the input does not have the unknown column, then a filter or an option named it.
-            // The input is not at fault, so leave the error unchanged.
-            if !error.column().is_some_and(|name| input.gives_column(name)) {
-                return error;
-            }
-            if !self.add_columns {
-                let advice = "`--add-columns` adds the input's new columns, and `--no-header` takes \
-                    its first line as a row";
-                error = error.map_message(|cause| format!("{cause} ({advice})"));
-            }
-        }
-        input.locate_error(error)
+        Ok((branch.iter().fold(load, Load::branch), progress))
     }
 }

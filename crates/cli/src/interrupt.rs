@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use growler_files::remove_temporary_files;
 use growler_shell::signals::{self, Signal};
 use tokio::sync::{oneshot, watch};
-
-use crate::local::remove_temporary_files;
 
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 

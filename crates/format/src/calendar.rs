@@ -26,6 +26,7 @@ pub fn date_of(day: i64) -> (i64, i64, i64) {
 }
 
 /// Converts a date to days since 1970-01-01. Returns `None` if there is no such date.
+#[inline]
 pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
     if year.unsigned_abs() > 100_000_000
         || !(1..=12).contains(&month)
@@ -39,7 +40,7 @@ pub fn day_of(year: i64, month: i64, day_of_month: i64) -> Option<i64> {
     let in_year = (153 * ((month + 9) % 12) + 2) / 5 + day_of_month - 1;
     let day = cycle * DAYS_PER_400_YEARS + in_cycle * 365 + in_cycle / 4 - in_cycle / 100 + in_year
         - DAYS_FROM_MARCH_OF_YEAR_0;
-    (date_of(day) == (year, month, day_of_month)).then_some(day)
+    (day_of_month <= 28 || date_of(day) == (year, month, day_of_month)).then_some(day)
 }
 
 /// Returns the first day of `month`, in days since 1970-01-01. `month` is counted from January

@@ -48,7 +48,7 @@ mod simulation;
 mod table;
 mod write;
 
-pub use batch::{arrow_field, transform_array};
+pub use batch::{arrow_field, conform, iceberg_schema, transform_array};
 pub use catalog::{
     FullName, MemoryCatalog, Metastore, Namespace, Options, Swap, TableCatalog, TableCommit,
     TableContext, TableName, TableVersion, async_trait,
@@ -74,8 +74,9 @@ pub use growler_plan::{
 };
 pub use index::Indexed;
 pub use inspect::{Inspect, MetadataTable};
-pub use io::{finish_background_work, silence_caught_panics};
+pub use io::{FileIo, StoredFile, Upload, finish_background_work, silence_caught_panics};
 pub use layout::{Advice, Advise, Checkup, Layout};
+pub use ledger::{LoadedFile, Loads, NewLoads, SourceFile, UnrecordedLoad};
 pub use maintain::{
     Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
     Index, MaintenanceProgress,

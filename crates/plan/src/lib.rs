@@ -56,7 +56,7 @@ pub use evaluate::{Statistics, Summary, Verdict};
 pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, PruningCounts};
 pub use filter::{ColumnFilter, Filter, Literal, col};
 pub use finding::{Action, Finding};
-pub use formula::{Computed, DaylightSaving};
+pub use formula::{Computed, DaylightSaving, TimeZone};
 pub use metrics::ScanMetrics;
 pub use planner::{Manifests, Planner};
 pub use predicate::Predicate;

@@ -1,9 +1,7 @@
 //! What the `growler` and `growler-sql` commands share, so that they take the same arguments and
 //! print the same text. Other programs should depend on `growler`, since this API may change.
 
-pub mod cell;
 mod connection;
-pub mod csv;
 mod log;
 pub mod parse;
 pub mod remedy;

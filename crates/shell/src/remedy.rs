@@ -22,6 +22,7 @@ pub fn for_command(remedy: &Remedy) -> String {
         Remedy::MakeRoomToSpill => {
             "free some space, raise `--memory`, or choose another folder with TMPDIR".into()
         }
+        Remedy::KeepOneRowPerKey => remedy.to_string(),
         Remedy::ChooseMissing => {
             "`--missing keep` keeps such values, and `--missing null` clears them".into()
         }

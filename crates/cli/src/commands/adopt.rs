@@ -24,7 +24,8 @@ pub(crate) struct Adopt {
     folder: PathBuf,
     /// The table's folder or URL, or its name in --catalog; it is created if it is missing
     table: PathBuf,
-    /// The types of partition columns, as 'month int, zip string' [default: inferred]
+    /// The types of partition columns, and `string` for text that the files store as bytes, as 'month
+    /// int, name string' [default: inferred]
     #[arg(long, value_name = "COLUMNS")]
     types: Option<String>,
     /// Read the columns whose footers have no bounds, such as INT96 times, and work them out

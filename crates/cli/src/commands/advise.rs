@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use growler::{Advice, Error, Filter, Layout, Options, Result, Table, TableSchema};
+use growler::{Advice, Error, ErrorKind, Filter, Layout, Options, Result, Table, TableSchema};
+use growler_files::{Input, ReadOptions};
 use growler_format::properties::TARGET_FILE_SIZE;
 use growler_format::words::{count, grouped, size};
 use growler_shell::{Connection, parse, remedy};
 use serde_json::json;
 
 use super::findings::Commands;
-use crate::input::{Input, InputOptions, read_filters};
-use crate::local::require_local;
+use super::queries::read_filters;
+use crate::input::InputOptions;
 use crate::output::{Console, Grid};
 
 /// Recommend a partitioning and an order, by trying candidates on a sample of the rows
@@ -50,8 +51,10 @@ impl Advise {
         connection: &Connection,
         console: Console,
     ) -> Result<()> {
-        require_local(&self.queries)?;
-        let lines = read_filters(&self.queries, &self.reading)
+        if options.file_io()?.local_path(&self.queries)?.is_none() {
+            return Err(Error::invalid("the file of filters must be a local file"));
+        }
+        let lines = read_filters(&self.queries, &self.reading.with(&options))
             .map_err(|error| error.in_file(self.queries.display()))?;
         let limits = connection.limits()?;
         let (table, input) = self.open(options).await?;
@@ -66,12 +69,9 @@ impl Advise {
         advising = self.size.iter().fold(advising, |it, bytes| it.size(*bytes as u64));
         advising = self.span.iter().fold(advising, |it, span| it.span(*span));
         if let Some(input) = &input {
-            advising = advising.rows(input.batches(&table, 1 << 30, true)?);
+            advising = advising.rows(input.batches(&table).await?);
         }
-        let advice = advising.await.map_err(|error| match &input {
-            Some(input) if error.row().is_some() => input.locate_error(error),
-            _ => error,
-        })?;
+        let advice = advising.await?;
         let changes = layout_arguments(&advice.layouts[0], &table)?;
         let commands = match input {
             Some(_) => self.commands_to_create(changes),
@@ -94,17 +94,26 @@ impl Advise {
         if let [only] = self.data.as_slice()
             && is_table(only)
         {
-            if self.target_size.is_some() || self.schema.is_some() {
-                return Err(Error::invalid(format!(
-                    "a table has its own columns, and its own target size in {}",
-                    TARGET_FILE_SIZE.key
-                )));
+            match Table::open_with(only, options.clone()).await {
+                // A URL may be a prefix of input files instead.
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        && only.to_string_lossy().contains("://") => {}
+                Ok(_) if self.target_size.is_some() || self.schema.is_some() => {
+                    return Err(Error::invalid(format!(
+                        "a table has its own columns, and its own target size in {}",
+                        TARGET_FILE_SIZE.key
+                    )));
+                }
+                opened => return Ok((opened?, None)),
             }
-            return Ok((Table::open_with(only, options).await?, None));
         }
-        let input = Input::open(&self.data, &self.reading)?.filling_absent_keys();
-        let schema =
-            self.schema.as_deref().map_or_else(|| columns_of(&input), |it| Ok(it.into()))?;
+        let reading = ReadOptions { truncate_nanos: true, ..self.reading.with(&options) };
+        let input = Input::open(&self.data, reading).await?;
+        let schema = match &self.schema {
+            Some(given) => given.as_str().into(),
+            None => columns_of(&input).await?,
+        };
         let nowhere = std::env::temp_dir().join(format!("growler-advice-{}", std::process::id()));
         let mut creating = Table::create(nowhere, schema).options(options);
         if let Some(bytes) = self.target_size {
@@ -149,12 +158,15 @@ fn layout_arguments(layout: &Layout, table: &Table) -> Result<Vec<(&'static str,
     Ok(changed.map(|(flag, wanted, _)| (flag, wanted)).collect())
 }
 
-fn columns_of(input: &Input) -> Result<TableSchema> {
-    let schema = input.schema()?;
+async fn columns_of(input: &Input) -> Result<TableSchema> {
+    let schema = input.schema().await?;
     // If the input has no values, every column gets the null type. Refuse that input here, or the
     // user would get a confusing type error about the filters.
     match schema.fields().iter().all(|field| field.data_type().is_null()) {
-        true => Err(input.locate_error(Error::invalid("there are no rows to base advice on"))),
+        true => {
+            let error = Error::invalid("there are no rows to base advice on");
+            Err(input.files().take(1).fold(error, Error::in_file))
+        }
         false => Ok(schema.into()),
     }
 }
@@ -162,7 +174,8 @@ fn columns_of(input: &Input) -> Result<TableSchema> {
 /// Whether `path` names a table. False for a local data file, a folder of data files, or stdin.
 fn is_table(path: &Path) -> bool {
     let name = path.to_string_lossy();
-    let is_rows = [".parquet", ".csv", ".tsv", ".jsonl", ".gz"].iter().any(|it| name.ends_with(it));
+    let endings = [".parquet", ".csv", ".tsv", ".jsonl", ".arrow", ".gz", ".zst"];
+    let is_rows = endings.iter().any(|it| name.ends_with(it)) || name.contains('*');
     name.contains(".metadata.json")
         || path.join("metadata").is_dir()
         || !(path.exists() || is_rows || name == "-")

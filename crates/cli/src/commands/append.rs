@@ -1,21 +1,21 @@
 //! `growler append`
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use clap::{ArgGroup, Args};
-use growler::{Commit, Error, ErrorKind, Finding, Options, Result, Table};
+use growler::{Error, ErrorKind, Finding, Options, Result, Table};
+use growler_files::{Input, Loaded};
 use growler_shell::Connection;
 
-use super::change::report;
 use super::create::Definition;
 use super::findings::Commands;
+use super::report::Report;
 use crate::args::Rows;
-use crate::input::Input;
+use crate::input::NewFiles;
 use crate::output::Console;
 use crate::units::count;
 
-/// Add the rows of Parquet, CSV or JSON Lines files to a table, in one commit
+/// Add the rows of Parquet, CSV, JSON Lines or Arrow files to a table, in one commit
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("new").multiple(true).requires("create")
@@ -30,10 +30,13 @@ pub(crate) struct Append {
     create: bool,
     #[command(flatten)]
     definition: Definition,
+    #[command(flatten)]
+    new_files: NewFiles,
 }
 
 const EXAMPLES: &str = "Examples:
   growler append orders march.parquet april.csv
+  growler append orders s3://landing/orders/ --new-only --rejects bad.csv
   growler append trips trips.parquet --create --partition-by 'day(pickup_ts)' --memory 256MiB";
 
 impl Append {
@@ -43,10 +46,10 @@ impl Append {
         connection: &Connection,
         console: Console,
     ) -> Result<()> {
-        let started = Instant::now();
-        let input = self.rows.open()?.filling_absent_keys();
+        let report = Report::start(console);
+        let input = self.rows.open(&options, self.new_files.settings()).await?;
         let commands = Commands::new(&self.table, connection.catalog_arguments());
-        let commit = match self.append(&input, options.clone(), &commands, console).await {
+        let loaded = match self.append(&input, options.clone(), &commands, console).await {
             // Another process created the table while this one was writing, so start again and
             // append to that table.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
@@ -54,21 +57,26 @@ impl Append {
             }
             result => result?,
         };
-        let deed = format!("appended {}", count(commit.added_rows(), "row"));
-        report(&commit, &deed, started, console)
+        let Some(loaded) = loaded else { return report.nothing_to_load() };
+        let deed = format!("appended {}", count(loaded.commit.added_rows(), "row"));
+        report.load(&loaded, &deed, self.new_files.settings().is_some())
     }
 
+    /// Returns `None` if the table is missing, and no file has come yet to give it columns.
     async fn append(
         &self,
         input: &Input,
         options: Options,
         commands: &Commands,
         console: Console,
-    ) -> Result<Commit> {
+    ) -> Result<Option<Loaded>> {
         let table = match Table::open_with(&self.table, options.clone()).await {
             Err(error) if error.kind() == ErrorKind::NotFound && self.create => {
-                let given = self.definition.schema(&self.rows.reading)?;
-                let schema = given.map_or_else(|| input.schema().map(Into::into), Ok)?;
+                let schema = match self.definition.schema(&self.rows.reading, &options).await? {
+                    Some(given) => given,
+                    None if input.files().len() == 0 => return Ok(None),
+                    None => input.schema().await?.into(),
+                };
                 let create = Table::create(&self.table, schema).options(options);
                 self.definition.apply(create)?.stage().await?
             }
@@ -78,11 +86,13 @@ impl Append {
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
-        let commit = self.rows.write(None, &table, input, |batches| table.append(batches)).await?;
+        let (load, progress) = self.rows.load(input).await?;
+        let loaded = load.append(&table).await?;
+        drop(progress);
         // `review` checks the append for problems such as many tiny files. The rows are already
         // committed, so an error in that check must not fail the command.
-        warn(&table.review(&commit).await.unwrap_or_default(), commands, console);
-        Ok(commit)
+        warn(&table.review(&loaded.commit).await.unwrap_or_default(), commands, console);
+        Ok(Some(loaded))
     }
 }
 

@@ -1,15 +1,15 @@
 //! `growler overwrite`, `delete` and `upsert`
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use growler::{Commit, Missing, Options, Result, Table, WriteOptions};
-use serde_json::json;
+use growler::{Missing, Options, Result, Table};
 
+use super::report::Report;
 use crate::args::{Rows, Writing};
+use crate::input::NewFiles;
 use crate::output::Console;
-use crate::units::{count, size};
+use crate::units::{column_list, count};
 
 /// Replace the rows that match a filter, or the partitions that the input has rows in
 #[derive(Args)]
@@ -36,19 +36,18 @@ pub(crate) struct Overwrite {
 
 impl Overwrite {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let started = Instant::now();
-        let table = Table::open_with(&self.table, options).await?;
-        let input = self.rows.open()?.filling_absent_keys();
-        input.refuse_blank()?;
-        let start = |batches| match (self.filter, self.dynamic_by) {
-            (Some(filter), _) => table.overwrite(filter, batches),
-            (_, Some(grain)) => table.overwrite_by(grain, batches),
-            (None, None) => table.overwrite_partitions(batches),
+        let report = Report::start(console);
+        let table = Table::open_with(&self.table, options.clone()).await?;
+        let input = self.rows.open(&options, None).await?;
+        let (load, progress) = self.rows.load(&input).await?;
+        let loaded = match self.filter {
+            Some(filter) => load.overwrite(&table, filter).await?,
+            None => load.overwrite_partitions(&table, self.dynamic_by.as_deref()).await?,
         };
-        let commit = self.rows.write(None, &table, &input, start).await?;
-        let old = count(commit.deleted_rows(), "row");
-        let new = count(commit.added_rows(), "row");
-        report(&commit, &format!("replaced {old} with {new}"), started, console)
+        drop(progress);
+        let old = count(loaded.commit.deleted_rows(), "row");
+        let new = count(loaded.commit.added_rows(), "row");
+        report.load(&loaded, &format!("replaced {old} with {new}"), false)
     }
 }
 
@@ -69,11 +68,11 @@ pub(crate) struct Delete {
 
 impl Delete {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let started = Instant::now();
+        let report = Report::start(console);
         let table = Table::open_with(&self.table, options).await?;
-        let commit = self.writing.run(table.delete(self.filter), WriteOptions::new(), None).await?;
+        let commit = self.writing.run(table.delete(self.filter)).await?;
         let rows = count(commit.deleted_rows(), "row");
-        report(&commit, &format!("deleted {rows}"), started, console)
+        report.commit(&commit, &format!("deleted {rows}"))
     }
 }
 
@@ -89,13 +88,15 @@ pub(crate) struct Upsert {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// The key columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', required = true)]
+    #[arg(long, value_name = "A,B", required = true)]
     on: Vec<String>,
     /// What replaced rows get in the columns that the input lacks
     #[arg(long, value_name = "WHAT")]
     missing: Option<MissingChoice>,
     #[command(flatten)]
     rows: Rows,
+    #[command(flatten)]
+    new_files: NewFiles,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,47 +109,20 @@ enum MissingChoice {
 
 impl Upsert {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let started = Instant::now();
-        let table = Table::open_with(&self.table, options).await?;
-        let input = self.rows.open()?;
-        let (missing, input) = match self.missing {
-            Some(MissingChoice::Keep) => (Some(Missing::Keep), input),
-            Some(MissingChoice::Null) => (Some(Missing::Null), input.filling_absent_keys()),
-            None => (None, input),
-        };
-        let start = |batches| table.upsert(self.on.iter().map(|key| key.trim()), batches);
-        let commit = self.rows.write(missing, &table, &input, start).await?;
-        let new = count(commit.added_rows(), "row");
-        let old = count(commit.deleted_rows(), "row");
-        report(&commit, &format!("upserted {new} in place of {old}"), started, console)
+        let report = Report::start(console);
+        let table = Table::open_with(&self.table, options.clone()).await?;
+        let new_only = self.new_files.settings();
+        let input = self.rows.open(&options, new_only).await?;
+        let missing = self.missing.map(|choice| match choice {
+            MissingChoice::Keep => Missing::Keep,
+            MissingChoice::Null => Missing::Null,
+        });
+        let (load, progress) = self.rows.load(&input).await?;
+        let loaded =
+            load.upsert(&table, self.on.iter().flat_map(|keys| column_list(keys)), missing).await?;
+        drop(progress);
+        let new = count(loaded.commit.added_rows(), "row");
+        let old = count(loaded.commit.deleted_rows(), "row");
+        report.load(&loaded, &format!("upserted {new} in place of {old}"), new_only.is_some())
     }
-}
-
-/// Prints `summary`, such as `deleted 3 rows`, and then what the commit did to the table's files.
-pub(super) fn report(
-    commit: &Commit,
-    summary: &str,
-    started: Instant,
-    console: Console,
-) -> Result<()> {
-    console.result(&json!(commit), || {
-        let files = [
-            (commit.added_files(), "file", "written"),
-            (commit.added_delete_files(), "delete file", "written"),
-            (commit.deleted_files(), "file", "removed"),
-        ];
-        let files = files.iter().filter(|(number, ..)| *number > 0);
-        let files = files.map(|(number, thing, verb)| format!("{} {verb}", count(*number, thing)));
-        let bytes = commit.added_bytes();
-        let added = (bytes > 0).then(|| format!("{} added", size(bytes)));
-        let details: Vec<String> = files.chain(added).collect();
-        let details =
-            if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-        let seconds = started.elapsed().as_secs_f64();
-        match commit.snapshot().map(|snapshot| snapshot.snapshot_id) {
-            Some(id) => format!("{summary}{details} as snapshot {id}, in {seconds:.2} s"),
-            None if commit.attempts() == 0 => format!("dry run: would have {summary}{details}"),
-            None => format!("{summary}, so no snapshot was made"),
-        }
-    })
 }

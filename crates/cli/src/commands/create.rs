@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use growler::{CreateTable, FormatVersion, Options, PartitionSpec, Result, Table, TableSchema};
+use growler_files::Input;
 use growler_shell::parse;
 
 use super::inspect;
-use crate::input::{Input, InputOptions};
+use crate::input::InputOptions;
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
 
@@ -57,11 +58,15 @@ pub(crate) struct Definition {
 
 impl Definition {
     /// Returns the schema from `--schema` or `--like`, or `None` if neither option is given.
-    pub(crate) fn schema(&self, input: &InputOptions) -> Result<Option<TableSchema>> {
+    pub(crate) async fn schema(
+        &self,
+        input: &InputOptions,
+        options: &Options,
+    ) -> Result<Option<TableSchema>> {
         Ok(match (&self.schema, &self.like) {
             (Some(text), _) => Some(text.as_str().into()),
             (_, Some(file)) => {
-                Some(Input::open(std::slice::from_ref(file), input)?.schema()?.into())
+                Some(Input::open([file], input.with(options)).await?.schema().await?.into())
             }
             _ => None,
         })
@@ -95,7 +100,7 @@ impl Definition {
 
 impl Create {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let schema = self.definition.schema(&self.input)?.unwrap_or("".into());
+        let schema = self.definition.schema(&self.input, &options).await?.unwrap_or("".into());
         let create = self.definition.apply(Table::create(&self.table, schema).options(options))?;
         interrupt::enter(Stage::Committing);
         let table = create.await?;

@@ -1,7 +1,6 @@
 //! `growler doctor`, which reads a table's metadata and reports what makes the table slow or large.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use growler::{Options, Result, Table};
@@ -9,7 +8,6 @@ use growler_shell::Connection;
 use serde_json::json;
 
 use super::findings::Commands;
-use crate::local::{PendingFile, require_local};
 use crate::output::Console;
 
 /// Find what makes a table slow or large, from its metadata alone
@@ -38,22 +36,15 @@ impl Doctor {
         connection: &Connection,
         console: Console,
     ) -> Result<()> {
-        self.html.as_deref().map(require_local).transpose()?;
-        let table = Table::open_with(&self.table, options.moved(self.moved)).await?;
+        let table = Table::open_with(&self.table, options.clone().moved(self.moved)).await?;
         let checkup = table.doctor().await?;
         let commands = Commands::new(&self.table, connection.catalog_arguments());
         if let Some(path) = &self.html {
             let page = checkup.to_html(|action| commands.word(action));
-            save(path, &page).map_err(|error| error.in_file(path.display()))?;
+            growler_files::save(path, page.into(), &options).await?;
         }
         let mut report = json!(checkup);
         report["findings"] = commands.to_json(&checkup.findings);
         console.result(&report, || checkup.to_string_with(|action| commands.word(action)))
     }
-}
-
-fn save(path: &Path, page: &str) -> Result<()> {
-    let (mut file, pending) = PendingFile::create(path)?;
-    file.write_all(page.as_bytes())?;
-    pending.finish()
 }

@@ -47,7 +47,7 @@ impl fmt::Display for Grid {
 
 /// Prints rows as a series of grids of up to `PAGE_ROWS` rows. This bounds memory, since a grid
 /// must hold all its rows to find the column widths.
-pub(super) struct Pages<W> {
+pub(crate) struct Pages<W> {
     out: W,
     page: Grid,
 }

@@ -15,7 +15,7 @@ use serde_json::{Value as Json, json};
 
 pub(crate) use grid::{Grid, before_and_after};
 pub(crate) use progress::{Progress, read_progress};
-pub(crate) use rows::{RowSink, json_row};
+pub(crate) use rows::RowSink;
 pub(crate) use secret::is_secret;
 pub(crate) use stdout::Stdout;
 

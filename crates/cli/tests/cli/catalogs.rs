@@ -117,13 +117,13 @@ fn a_folder_takes_its_table_back_until_the_catalog_has_committed() {
 }
 
 #[test]
-fn urls_are_refused_as_files_and_their_passwords_not_shown() {
+fn a_url_with_a_password_is_refused_and_the_password_not_shown() {
     let sandbox = Sandbox::with_table("id\n1\n", "");
     for (line, expected) in [
-        ("append t URL", "must be a local file"),
-        ("scan t -o URL", "must be a local file"),
-        ("doctor t --html URL", "must be a local file"),
-        ("advise t --queries URL", "must be a local file"),
+        ("append t URL", "no password"),
+        ("scan t -o URL", "no password"),
+        ("doctor t --html URL", "no password"),
+        ("advise t --queries URL", "no password"),
         ("scan URL", "no password"),
         ("append URL first.csv --create", "no password"),
     ] {

@@ -95,7 +95,7 @@ fn the_command_that_advice_ends_in_reads_the_file_as_advice_did() {
     let sandbox = sandbox();
     sandbox.write("rows.csv", "id~day\n2.0~06/07/2025\n-~08/07/2025\n");
     let advise = "advise rows.csv --queries q.sql --separator ~ --date-order dmy --null - --json";
-    sandbox.run(advise).succeeds().says(&["`id` has whole numbers", "--schema"]);
+    sandbox.run(advise).succeeds().says(&["`id` has whole numbers", "--types"]);
     let report = sandbox.run(&format!(r#"{advise} --schema "id int, day date""#)).json();
     let command = report["commands"][0].as_str().unwrap().strip_prefix("growler ").unwrap();
     sandbox.run(&command.replace('\'', "\"")).succeeds();

@@ -140,7 +140,7 @@ fn a_second_line_of_the_header_is_not_stored_as_a_row() {
     assert_eq!(sandbox.csv("t"), SALES);
 
     sandbox.write("units.csv", SALES.replacen("Ann", ",,EUR\nAnn", 1));
-    sandbox.run("append u units.csv --create").fails(&["`--skip-lines 2 --no-header`"]);
+    sandbox.run("append u units.csv --create").fails(&["`--skip-lines 2` with `--no-header`"]);
     sandbox.run("append u units.csv --create --header").succeeds();
     assert_eq!(sandbox.rows("u").len(), 3);
 }

@@ -21,6 +21,7 @@ mod interrupts;
 mod layout;
 #[cfg(unix)]
 mod limits;
+mod loading;
 mod manual;
 mod mistakes;
 mod output;

@@ -3,7 +3,6 @@
 mod pages;
 
 use std::fs;
-use std::process::Command;
 
 use pages::{CONFIG, Page, Runner, ShellCommand, pages, shell};
 
@@ -62,7 +61,7 @@ fn growler_commands(page: &Page) -> Vec<ShellCommand> {
 
 /// The blocks and commands of a page that no test runs, and that are not listed above.
 fn unchecked(page: &Page) -> Vec<String> {
-    let doc_tests = ["growler", "datafusion"]
+    let doc_tests = ["growler", "files", "datafusion"]
         .map(|name| fs::read_to_string(in_repository(&format!("crates/{name}/src/lib.rs"))));
     let included = if page.name == "README.md" { "CARGO_PKG_README" } else { &page.name };
     let is_doc_test = doc_tests.into_iter().any(|lib| lib.unwrap().contains(included));
@@ -118,8 +117,7 @@ fn the_commands_with_s3_or_a_rest_catalog_succeed_on_loopback() {
     let rest = variable("GROWLER_REST_URI");
     let store = ["AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
         .map(|name| (name, variable(name)));
-    let [endpoint, key, secret] = store.clone().map(|(_, value)| value);
-    assert!([&rest, &endpoint].iter().all(|url| url.starts_with("http://127.0.0.1:")));
+    assert!([&rest, &store[0].1].iter().all(|url| url.starts_with("http://127.0.0.1:")));
 
     let mut total = 0;
     for command in pages().iter().flat_map(growler_commands).filter(ShellCommand::has_url) {
@@ -128,24 +126,23 @@ fn the_commands_with_s3_or_a_rest_catalog_succeed_on_loopback() {
         if text.replace(&root, "").replace(&rest, "").contains("://") {
             continue;
         }
-        let sandbox = prepare(&format!("{text} orders"));
+        let sandbox = prepare(&format!("{text} orders").replace("--create", ""));
         let run = |text: &str| {
             let mut shell = shell(text, r#""$PROGRAM" "$@""#, &sandbox.path(""), GROWLER);
             Outcome::of(text, shell.envs(store.clone()).output().unwrap()).succeeds();
         };
         let words: Vec<&str> = text.split_whitespace().collect();
-        let url = words.iter().find(|word| word.starts_with(&root));
+        let url = words.iter().find(|word| word.contains(&root));
         let mut text = text.clone();
         match url {
             Some(folder) if words.contains(&"adopt") => {
-                let mut upload = Command::new("curl");
-                upload.args(["--silent", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3"]);
-                upload.args(["--user", &format!("{key}:{secret}")]);
-                upload.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]);
-                upload.arg("--upload-file").arg(sandbox.path("orders.parquet"));
-                upload.arg(format!("{endpoint}/{}/0.parquet", &folder["s3://".len()..]));
-                assert!(upload.status().unwrap().success());
+                run(&format!("growler scan orders --output {folder}/0.parquet"));
             }
+            Some(source) if source.contains("/landing/") => {
+                let folder = source.trim_matches('\'').split('*').next().unwrap();
+                run(&format!("growler scan orders --output {folder}0.csv"));
+            }
+            _ if words.contains(&"--output") => {}
             _ if words.iter().any(|word| ["create", "--create", "list"].contains(word)) => {}
             Some(url) => {
                 let (table, file) =

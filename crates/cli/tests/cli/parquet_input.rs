@@ -4,9 +4,9 @@ use std::fs::File;
 use std::sync::Arc;
 
 use growler::arrow::array::{
-    ArrayRef, Date32Array, DictionaryArray, Float64Array, Int8Array, ListArray, NullArray,
-    RecordBatch, TimestampMicrosecondArray, TimestampMillisecondArray, TimestampNanosecondArray,
-    UInt64Array,
+    ArrayRef, BooleanArray, Date32Array, DictionaryArray, Float64Array, Int8Array, ListArray,
+    NullArray, RecordBatch, TimestampMicrosecondArray, TimestampMillisecondArray,
+    TimestampNanosecondArray, UInt64Array,
 };
 use growler::arrow::datatypes::{Date32Type, Int8Type};
 use parquet::arrow::ArrowWriter;
@@ -284,4 +284,48 @@ fn spaces_around_a_name_and_the_row_labels_of_pandas_are_left_out() {
     write(&sandbox, "in.parquet", vec![(" ID ", number(2)), ("__index_level_0__", number(7))]);
     sandbox.run("append t in.parquet").succeeds().says(&["left out `__index_level_0__`"]);
     assert_eq!(sandbox.run(r#"scan t --where "id > 1""#).stdout, "id\n2\n");
+}
+
+#[test]
+fn a_writers_own_field_in_the_footer_is_passed_over() {
+    let sandbox = Sandbox::new();
+    write(&sandbox, "a.parquet", vec![("n", Arc::new(Int8Array::from(vec![7])))]);
+    let mut bytes = std::fs::read(sandbox.path("a.parquet")).unwrap();
+    // A column's metadata ends in its counts of pages, the last being one dictionary-coded data page.
+    let last_count = [0x15, 0x00, 0x15, 0x10, 0x15, 0x02, 0x00, 0x00];
+    let end = bytes.windows(8).rposition(|it| it == last_count).unwrap() + 7;
+    // Field 15, as a list of one struct that has two numbers.
+    let foreign = [0x29, 0x1c, 0x15, 0x02, 0x16, 0x04, 0x00];
+    bytes.splice(end..end, foreign);
+    let at = bytes.len() - 8;
+    let length = u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) + foreign.len() as u32;
+    bytes[at..at + 4].copy_from_slice(&length.to_le_bytes());
+    sandbox.write("a.parquet", &bytes);
+    let file = File::open(sandbox.path("a.parquet")).unwrap();
+    assert!(ParquetMetaDataReader::new().parse_and_finish(&file).is_err());
+
+    sandbox.run("append t a.parquet --create").succeeds_quietly();
+    assert_eq!(sandbox.csv("t"), "n\n7\n");
+}
+
+#[test]
+fn a_dictionary_offset_of_zero_means_no_dictionary() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/_SUCCESS", "");
+    write(&sandbox, "in/a.parquet", vec![("on", Arc::new(BooleanArray::from(vec![true])))]);
+    let file = File::open(sandbox.path("in/a.parquet")).unwrap();
+    let mut footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap().into_builder();
+    let mut groups = footer.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    *chunk = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).build().unwrap();
+    let mut bytes = std::fs::read(sandbox.path("in/a.parquet")).unwrap();
+    ParquetMetaDataWriter::new(&mut bytes, &footer.set_row_groups(groups).build())
+        .finish()
+        .unwrap();
+    sandbox.write("in/a.parquet", bytes);
+
+    for (table, line) in [("t", "append t in --create"), ("u", "adopt in u")] {
+        sandbox.run(line).succeeds();
+        assert_eq!(sandbox.csv(table), "on\ntrue\n");
+    }
 }

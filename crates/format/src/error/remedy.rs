@@ -30,6 +30,8 @@ pub enum Remedy {
     MakeRoomToSpill,
     /// Say whether an upsert keeps or clears the values of columns that its input lacks.
     ChooseMissing,
+    /// Give an upsert only one row for each key.
+    KeepOneRowPerKey,
     /// Say which partitions a dynamic overwrite replaces, since the partitioning has changed.
     OverwriteBy {
         /// The earlier partitioning. Overwriting by it keeps the rows that the error is about.
@@ -105,6 +107,7 @@ impl fmt::Display for Remedy {
             Self::ChooseMissing => {
                 "say with `WriteOptions::missing` whether to keep such values or clear them"
             }
+            Self::KeepOneRowPerKey => "keep one row for each key",
             Self::OverwriteBy { earlier, current } => {
                 return write!(
                     f,

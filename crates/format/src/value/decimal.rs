@@ -75,17 +75,21 @@ impl fmt::Display for Decimal {
         match self.exponent {
             _ if digits.is_empty() => f.write_str("0"),
             0..=40 => write!(f, "{sign}{digits}{}", "0".repeat(places)),
-            -40..0 => write!(f, "{sign}{}", with_point(digits, places)),
+            -40..0 => {
+                let mut text = Vec::new();
+                write_with_point(digits, places, &mut text);
+                write!(f, "{sign}{}", String::from_utf8_lossy(&text))
+            }
             exponent => write!(f, "{sign}{digits}e{exponent}"),
         }
     }
 }
 
-/// Inserts a decimal point before the last `places` digits, padding with zeros if necessary.
-pub(super) fn with_point(digits: &str, places: usize) -> String {
-    let mut text = format!("{digits:0>width$}", width = places + 1);
+/// Writes `digits` with a decimal point before the last `places`, padded with zeros if necessary.
+pub(super) fn write_with_point(digits: &str, places: usize, out: &mut Vec<u8>) {
+    out.extend(std::iter::repeat_n(b'0', (places + 1).saturating_sub(digits.len())));
+    out.extend_from_slice(digits.as_bytes());
     if places > 0 {
-        text.insert(text.len() - places, '.');
+        out.insert(out.len() - places, b'.');
     }
-    text
 }

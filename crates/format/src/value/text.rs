@@ -1,7 +1,5 @@
 //! Parsing and formatting single values, as text and in the spec's JSON form.
 
-use std::fmt::Write;
-
 use serde_json::Value as Json;
 use uuid::Uuid;
 
@@ -42,7 +40,11 @@ impl Value {
     /// Returns the integer, and true if no rounding was needed. The integer may be outside the
     /// type's range.
     pub fn parse_floor(ty: &T, text: &str) -> Result<(i128, bool)> {
-        let in_units = |nanos: i128, unit: i128| (nanos.div_euclid(unit), nanos % unit == 0);
+        let in_units = |nanos: i128, unit: i128| match i64::try_from(nanos) {
+            // Dividing 64 bits is several times faster, and nearly every time fits in them.
+            Ok(nanos) => (nanos.div_euclid(unit as i64).into(), nanos % unit as i64 == 0),
+            Err(_) => (nanos.div_euclid(unit), nanos % unit == 0),
+        };
         let at_scale = |scale: u8| Some(text.parse::<Decimal>().ok()?.floor_at_scale(scale));
         match ty {
             T::Int | T::Long => {
@@ -70,35 +72,63 @@ impl Value {
 impl ValueRef<'_> {
     /// Formats the value as text that [`Value::parse`] reads back.
     pub fn to_text(self, ty: &T) -> String {
+        let mut text = Vec::new();
+        self.write_text(ty, &mut text);
+        String::from_utf8(text).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
+    }
+
+    /// Appends what [`Self::to_text`] returns to `out`, which is faster for many values. A string's
+    /// bytes are copied as they are, even if they are not UTF-8.
+    pub fn write_text(self, ty: &T, out: &mut Vec<u8>) {
+        let mut write = |text: &str| out.extend_from_slice(text.as_bytes());
+        let of_micros = |it: i64| (it.div_euclid(1_000_000), it.rem_euclid(1_000_000) * 1000);
+        let of_nanos = |it: i64| (it.div_euclid(1_000_000_000), it.rem_euclid(1_000_000_000));
+        // `zmij` is several times faster than `{:?}`, but the two differ in when and how they write
+        // an exponent. For these numbers neither writes one.
+        let is_everyday = |value: f64| value == 0.0 || (1e-3..1e12).contains(&value.abs());
         match (self, ty) {
-            (Self::Boolean(value), _) => value.to_string(),
-            (Self::Integer(day), T::Date) => time::format_date(day),
-            (Self::Integer(micros), T::Time) => time::format_time(i128::from(micros) * 1000),
-            (Self::Integer(value), _) => match ty.ticks_per_microsecond() {
-                Some(ticks) => {
-                    let zone =
-                        if matches!(ty, T::Timestamptz | T::TimestamptzNs) { "+00:00" } else { "" };
-                    time::format_instant(i128::from(value) * i128::from(1000 / ticks)) + zone
+            (Self::Boolean(value), _) => write(if value { "true" } else { "false" }),
+            (Self::Integer(day), T::Date) => time::write_date(day, out),
+            (Self::Integer(micros), T::Time) => {
+                let (seconds, nanos) = of_micros(micros);
+                time::write_time(seconds, nanos, out)
+            }
+            (Self::Integer(value), _) => {
+                let (seconds, nanos) = match ty.ticks_per_microsecond() {
+                    None => return write(itoa::Buffer::new().format(value)),
+                    Some(1) => of_micros(value),
+                    Some(_) => of_nanos(value),
+                };
+                time::write_instant(seconds, nanos, out);
+                if matches!(ty, T::Timestamptz | T::TimestamptzNs) {
+                    out.extend_from_slice(b"+00:00");
                 }
-                None => value.to_string(),
-            },
-            (Self::Float(f64::INFINITY), _) => "Infinity".to_owned(),
-            (Self::Float(f64::NEG_INFINITY), _) => "-Infinity".to_owned(),
-            (Self::Float(value), T::Float) => format!("{:?}", value as f32),
-            (Self::Float(value), _) => format!("{value:?}"),
+            }
+            (Self::Float(value), T::Float) if is_everyday(value) => {
+                write(zmij::Buffer::new().format_finite(value as f32))
+            }
+            (Self::Float(value), _) if is_everyday(value) => {
+                write(zmij::Buffer::new().format_finite(value))
+            }
+            (Self::Float(f64::INFINITY), _) => write("Infinity"),
+            (Self::Float(f64::NEG_INFINITY), _) => write("-Infinity"),
+            (Self::Float(value), T::Float) => write(&format!("{:?}", value as f32)),
+            (Self::Float(value), _) => write(&format!("{value:?}")),
             (Self::Decimal(unscaled), _) => {
                 let scale = if let T::Decimal { scale, .. } = ty { *scale } else { 0 };
-                let digits =
-                    decimal::with_point(&unscaled.unsigned_abs().to_string(), scale.into());
-                if unscaled < 0 { format!("-{digits}") } else { digits }
+                write(if unscaled < 0 { "-" } else { "" });
+                let mut digits = itoa::Buffer::new();
+                decimal::write_with_point(digits.format(unscaled.unsigned_abs()), scale.into(), out)
             }
-            (Self::Bytes(bytes), T::String) => String::from_utf8_lossy(bytes).into_owned(),
+            (Self::Bytes(bytes), T::String) => out.extend_from_slice(bytes),
             (Self::Bytes(bytes), _) => match Uuid::from_slice(bytes) {
-                Ok(uuid) if *ty == T::Uuid => uuid.to_string(),
-                _ => bytes.iter().fold(String::new(), |mut hex, byte| {
-                    let _ = write!(hex, "{byte:02x}");
-                    hex
-                }),
+                Ok(uuid) if *ty == T::Uuid => {
+                    write(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()))
+                }
+                _ => {
+                    let nibbles = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+                    out.extend(nibbles.map(|it| b"0123456789abcdef"[usize::from(it)]))
+                }
             },
         }
     }

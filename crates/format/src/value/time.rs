@@ -8,6 +8,11 @@ pub(super) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 /// Parses `2026-03-14`, `2026-03-14 09:30` or `2026-03-14T09:30:00.25+01:00` into nanoseconds since
 /// the Unix epoch. A time without a zone is taken as UTC.
 pub(super) fn parse_instant(text: &str) -> Option<i128> {
+    if let Some(second) = whole_second(text.as_bytes()) {
+        let mut rest = &text[19..];
+        let nanos = i128::from(second) * NANOS_PER_SECOND + i128::from(fraction(&mut rest)?);
+        return Some(if rest.is_empty() { nanos } else { nanos - zone_offset(rest.trim_start())? });
+    }
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     let year = number(&mut rest, 4, 8)? * if text.starts_with('-') { -1 } else { 1 };
     let month = after('-', &mut rest)?;
@@ -21,6 +26,25 @@ pub(super) fn parse_instant(text: &str) -> Option<i128> {
     Some(midnight + clock - zone_offset(rest.trim_start())?)
 }
 
+/// Parses the seconds since the Unix epoch from a text that starts as `2026-03-14T09:30:00`. Nearly
+/// every time does, and digits at known places are read several times faster.
+#[inline]
+fn whole_second(text: &[u8]) -> Option<i64> {
+    let text: &[u8; 19] = text.first_chunk()?;
+    let marks = [text[4], text[7], text[10], text[13], text[16]];
+    let pair = |at: usize| {
+        let (tens, ones) = (text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0'));
+        (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
+    };
+    if !matches!(marks, [b'-', b'-', b'T' | b' ', b':', b':']) {
+        return None;
+    }
+    let day = day_of(pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?)?;
+    let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+    (hour < 24 && minute < 60 && second < 60)
+        .then(|| day * 86_400 + hour * 3600 + minute * 60 + second)
+}
+
 /// Parses `09:30` or `09:30:00.25` into nanoseconds since midnight.
 pub(super) fn parse_time(mut text: &str) -> Option<i128> {
     clock(&mut text).filter(|_| text.is_empty())
@@ -30,14 +54,17 @@ fn clock(rest: &mut &str) -> Option<i128> {
     let hour = number(rest, 1, 2)?;
     let minute = after(':', rest)?;
     let second = if rest.starts_with(':') { after(':', rest)? } else { 0 };
-    let mut nanos = 0;
-    if let Some(fraction) = rest.strip_prefix('.') {
-        *rest = fraction;
-        nanos = number(rest, 1, 9)? * 10_i64.pow(9 - (fraction.len() - rest.len()) as u32);
-    }
+    let nanos = fraction(rest)?;
     (hour < 24 && minute < 60 && second < 60).then(|| {
         i128::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + i128::from(nanos)
     })
+}
+
+/// Parses the fraction of a second, if there is one, into nanoseconds.
+fn fraction(rest: &mut &str) -> Option<i64> {
+    let Some(digits) = rest.strip_prefix('.') else { return Some(0) };
+    *rest = digits;
+    Some(number(rest, 1, 9)? * 10_i64.pow(9 - (digits.len() - rest.len()) as u32))
 }
 
 fn zone_offset(zone: &str) -> Option<i128> {
@@ -65,25 +92,42 @@ fn number(rest: &mut &str, fewest_digits: usize, most_digits: usize) -> Option<i
         .then(|| digits.bytes().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
 }
 
-pub(super) fn format_date(day: i64) -> String {
-    match date_of(day) {
-        (year @ 0..=9999, month, day) => format!("{year:04}-{month:02}-{day:02}"),
-        (year, month, day) => format!("{year:+05}-{month:02}-{day:02}"),
+pub(super) fn write_date(day: i64, out: &mut Vec<u8>) {
+    let (year, month, day) = date_of(day);
+    match year {
+        0..=9999 => out.extend_from_slice([pair(year / 100), pair(year % 100)].as_flattened()),
+        _ => out.extend_from_slice(format!("{year:+05}").as_bytes()),
+    }
+    let ([m1, m2], [d1, d2]) = (pair(month), pair(day));
+    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
+}
+
+/// Writes the time of day that is `seconds` and `nanos` after midnight.
+pub(super) fn write_time(seconds: i64, nanos: i64, out: &mut Vec<u8>) {
+    match seconds / 3600 {
+        hour @ 0..=99 => out.extend_from_slice(&pair(hour)),
+        // No valid time gets here, but a damaged file can hold one that does.
+        hour => out.extend_from_slice(hour.to_string().as_bytes()),
+    }
+    let ([m1, m2], [s1, s2]) = (pair(seconds / 60 % 60), pair(seconds % 60));
+    out.extend_from_slice(&[b':', m1, m2, b':', s1, s2]);
+    if nanos != 0 {
+        // The added 1 keeps the fraction's leading zeros, and is then left out.
+        let mut digits = itoa::Buffer::new();
+        let digits = digits.format(1_000_000_000 + nanos).as_bytes();
+        out.push(b'.');
+        out.extend_from_slice(&digits[1..if nanos % 1000 == 0 { 7 } else { 10 }]);
     }
 }
 
-pub(super) fn format_time(nanos: i128) -> String {
-    let seconds = nanos / NANOS_PER_SECOND;
-    let fraction = nanos % NANOS_PER_SECOND;
-    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-    match fraction {
-        0 => clock,
-        _ if fraction % 1000 == 0 => format!("{clock}.{:06}", fraction / 1000),
-        _ => format!("{clock}.{fraction:09}"),
-    }
+pub(super) fn write_instant(seconds: i64, nanos: i64, out: &mut Vec<u8>) {
+    write_date(seconds.div_euclid(86_400), out);
+    out.push(b'T');
+    write_time(seconds.rem_euclid(86_400), nanos, out);
 }
 
-pub(super) fn format_instant(nanos: i128) -> String {
-    let day = nanos.div_euclid(NANOS_PER_DAY) as i64;
-    format!("{}T{}", format_date(day), format_time(nanos.rem_euclid(NANOS_PER_DAY)))
+/// The two digits of a number below 100.
+fn pair(number: i64) -> [u8; 2] {
+    let number = number.unsigned_abs() as u8;
+    [b'0' + number / 10, b'0' + number % 10]
 }

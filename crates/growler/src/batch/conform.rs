@@ -11,6 +11,18 @@ use growler_format::{Error, Field, Result, Schema, Type};
 use super::{arrow_schema, convert, default_values, map_array, masked, spanned_items};
 use crate::io::failure::WithKind;
 
+/// Converts a batch to the columns, order and types of `schema`, as a write does. Columns match by
+/// name. A value that would not be stored without loss is an error, which names its row.
+///
+/// `truncate_nanos` is as in [`WriteOptions::truncate_nanos`](crate::WriteOptions::truncate_nanos).
+pub fn conform(
+    batch: &RecordBatch,
+    schema: &Arc<Schema>,
+    truncate_nanos: bool,
+) -> Result<RecordBatch> {
+    Conformer::new(schema.clone(), truncate_nanos)?.conform(batch, 0)
+}
+
 /// Converts batches to the table's columns, order and types, or reports what does not fit.
 pub(crate) struct Conformer {
     schema: Arc<Schema>,

@@ -16,14 +16,13 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use growler_format::{Error, Field, Result};
 
+pub use conform::conform;
 pub(crate) use conform::{Conformer, with_optional_fields};
 pub(crate) use convert::convert;
 pub(crate) use filter::matching_rows;
 pub(crate) use scalars::{Scalars, constant, default_values, map_array};
-pub use schema::arrow_field;
-pub(crate) use schema::{
-    arrow_schema, arrow_type, field_id, iceberg_schema, iceberg_type, is_uuid,
-};
+pub use schema::{arrow_field, iceberg_schema};
+pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type, is_uuid};
 pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;

@@ -87,7 +87,7 @@ pub(crate) fn is_uuid(field: &ArrowField) -> bool {
 }
 
 /// Converts an Arrow schema to the schema of a new table that can hold its rows.
-pub(crate) fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
+pub fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
     let fields = schema.fields().iter().map(|field| iceberg_field(field, version, 0));
     Schema::numbered(fields.collect::<Result<_>>()?)
 }

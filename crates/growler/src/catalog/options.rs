@@ -6,10 +6,10 @@ use growler_format::{Limits, Result};
 use object_store::ObjectStore;
 
 use super::TableCatalog;
-use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::runtime::Runtime;
 use crate::io::storage::{SharedClients, Storage};
+use crate::io::{Context, FileIo};
 
 /// Settings for opening or creating a table. They are not stored in the table.
 #[derive(Clone, Default)]
@@ -102,6 +102,11 @@ impl Options {
     pub fn store(mut self, root: impl Into<String>, store: Arc<dyn ObjectStore>) -> Self {
         self.stores.push((root.into(), store));
         self
+    }
+
+    /// Returns access to files that belong to no table, with these stores and threads.
+    pub fn file_io(&self) -> Result<FileIo> {
+        self.context().map(FileIo)
     }
 
     /// Takes over the catalog of `earlier`, with its stores and connection options. Does nothing if

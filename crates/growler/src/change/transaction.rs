@@ -13,6 +13,7 @@ use super::{Alter, PreparedCommit, Step, WrittenFiles};
 use crate::commit::{
     Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, PendingCommit, TableOperations,
 };
+use crate::ledger::{NewLoads, SourceFile, fingerprints};
 use crate::scan::Scan;
 use crate::write::{Missing, Progress, WriteOptions};
 
@@ -43,6 +44,9 @@ pub struct Transaction {
     pub(super) branch: String,
     pub(super) options: WriteOptions,
     checkpoints: CheckpointChanges,
+    loads: NewLoads,
+    /// The summary entry that identifies the source files, if they are not recorded in `loads`.
+    fingerprints: Option<(String, String)>,
     snapshot_properties: BTreeMap<String, String>,
     pub(super) replays: Replays,
     /// If set, the transaction can only be aborted, and this is the reason.
@@ -59,6 +63,8 @@ impl Transaction {
             branch: MAIN_BRANCH.to_owned(),
             options: WriteOptions::new(),
             checkpoints: CheckpointChanges::default(),
+            loads: NewLoads::default(),
+            fingerprints: None,
             snapshot_properties: BTreeMap::new(),
             replays: Replays::default(),
             failure: None,
@@ -109,6 +115,16 @@ impl Transaction {
         self.checkpoints.is_confirmed = true;
     }
 
+    /// Records source files as loaded, as part of the commit. See
+    /// [`Write::record_loads`](crate::Write::record_loads).
+    pub fn record_loads(&mut self, loads: NewLoads) {
+        self.loads = loads;
+    }
+
+    pub(super) fn name_sources(&mut self, files: &[SourceFile]) {
+        self.fingerprints = fingerprints(files);
+    }
+
     /// Adds a custom entry, such as a job's id, to the summary of each snapshot that the commit
     /// makes. The commit fails if the key is one that Iceberg or Growler uses.
     pub fn snapshot_property(&mut self, key: impl Into<String>, value: impl ToString) {
@@ -157,22 +173,25 @@ impl Transaction {
         self.finish_or_replan(goal).await
     }
 
-    /// Adds the checkpoints to the transaction's last snapshot on its branch, so that a tag of that
-    /// snapshot gets both rows and checkpoints. If the transaction has no such snapshot, adds an
-    /// empty one to carry the checkpoints.
+    /// Adds the checkpoints and the source files to the transaction's last snapshot on its branch,
+    /// so that a tag of that snapshot gets them with the rows. If the transaction has no such
+    /// snapshot, adds an empty one to carry them.
     async fn attach_checkpoints(&mut self) -> Result<()> {
-        if self.checkpoints.is_empty() {
+        if let Some(entry) = self.fingerprints.take()
+            && let Some(snapshot) = self.pending.final_snapshot(&self.branch).await
+        {
+            snapshot.extra_summary.extend([entry]);
+        }
+        if self.checkpoints.is_empty() && self.loads.is_empty() {
             return Ok(());
         }
         self.check_checkpoints().await?;
-        let checkpoints = std::mem::take(&mut self.checkpoints);
-        match self.pending.final_snapshot(&self.branch).await {
-            Some(snapshot) => snapshot.checkpoints = checkpoints,
-            None => {
-                let mut snapshot = NewSnapshot::new(&self.table, &self.branch);
-                snapshot.checkpoints = checkpoints;
-                self.push(snapshot);
-            }
+        if self.pending.final_snapshot(&self.branch).await.is_none() {
+            self.push(NewSnapshot::new(&self.table, &self.branch));
+        }
+        if let Some(snapshot) = self.pending.final_snapshot(&self.branch).await {
+            snapshot.checkpoints = std::mem::take(&mut self.checkpoints);
+            snapshot.loads = std::mem::take(&mut self.loads);
         }
         Ok(())
     }
@@ -186,8 +205,8 @@ impl Transaction {
         self.table.catch_up().await
     }
 
-    /// Says what the commit would do, without making it.
-    pub(super) async fn dry_run(mut self) -> Result<Commit> {
+    /// Says what the commit would do, and discards the changes.
+    pub async fn dry_run(mut self) -> Result<Commit> {
         self.check_checkpoints().await?;
         let proven = self.table.proven_ancestors();
         self.checkpoints.summary(&self.table.metadata(), &self.branch, &proven)?;

@@ -6,6 +6,7 @@ use growler_format::Result;
 
 use super::{Input, Step, Transaction};
 use crate::commit::{Commit, TableOperations};
+use crate::ledger::{NewLoads, SourceFile};
 use crate::write::WriteOptions;
 
 /// An append, overwrite, delete or upsert that has not run yet. Awaiting it runs the change, and
@@ -48,6 +49,24 @@ impl<'a> Write<'a> {
         value: impl ToString,
     ) -> Self {
         self.transaction.checkpoint(name, expected, value);
+        self
+    }
+
+    /// Records source files as loaded, in the same commit as their rows.
+    /// [`Loads::adding`](crate::Loads::adding) makes the argument.
+    ///
+    /// If another writer records one of the files first, the commit fails with
+    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). So each file lands once.
+    pub fn record_loads(mut self, loads: NewLoads) -> Self {
+        self.transaction.record_loads(loads);
+        self
+    }
+
+    /// Names the files that the rows come from, without recording them as loaded. The snapshot keeps
+    /// a fingerprint of a few, by which [`Loads::unrecorded`](crate::Loads::unrecorded) can keep a
+    /// later job from loading them again.
+    pub fn sources(mut self, files: &[SourceFile]) -> Self {
+        self.transaction.name_sources(files);
         self
     }
 

@@ -19,9 +19,10 @@ use super::manifests::{ManifestWriter, as_existing, live_manifests};
 use super::rewrite_manifests::RewrittenManifests;
 use super::summary::{REPLACE_PARTITIONS, summarize};
 use super::written_elsewhere::{FilesWrittenElsewhere, check_stored};
-use super::{Attempt, CheckpointChanges, ConflictRules};
+use super::{Attempt, Checkpoint, CheckpointChanges, ConflictRules};
 use crate::commit::TableOperations;
 use crate::io::storage::NewFiles;
+use crate::ledger::{LOADS_CHECKPOINT, NewLoads};
 use crate::write::Written;
 
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
@@ -54,6 +55,8 @@ pub(crate) struct NewSnapshot {
     /// The conflict rules; none for an append, with which nothing conflicts.
     pub(crate) conflict_rules: Option<ConflictRules>,
     pub(crate) checkpoints: CheckpointChanges,
+    /// The source files that the snapshot records as loaded.
+    pub(crate) loads: NewLoads,
     /// The added files that the caller wrote earlier, perhaps in another process.
     pub(crate) written_elsewhere: FilesWrittenElsewhere,
     /// Extra keys and values for the snapshot's summary, besides the computed ones.
@@ -88,6 +91,7 @@ impl NewSnapshot {
             files: FileChanges::default(),
             conflict_rules: None,
             checkpoints: CheckpointChanges::default(),
+            loads: NewLoads::default(),
             written_elsewhere: FilesWrittenElsewhere::default(),
             extra_summary: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
@@ -154,7 +158,8 @@ impl NewSnapshot {
         let head = Self::head(&metadata, &self.branch)?;
         let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
         let proven = attempt.table.proven_ancestors();
-        let checkpoints = self.checkpoints.summary(&metadata, &self.branch, &proven)?;
+        let moves = self.checkpoints_with_loads(attempt).await?;
+        let checkpoints = moves.summary(&metadata, &self.branch, &proven)?;
         self.check_format(&metadata)?;
         self.written_elsewhere.check(&attempt.table, &metadata, parent).await?;
         let dropped = self.check_conflicts(attempt).await?;
@@ -165,7 +170,7 @@ impl NewSnapshot {
         let [added, removed] = [&self.files.added, &self.files.removed]
             .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
         let changes_files = !added.is_empty() || !removed.is_empty();
-        if !changes_files && self.checkpoints.is_empty() && self.rewritten_manifests.is_none() {
+        if !changes_files && moves.is_empty() && self.rewritten_manifests.is_none() {
             return Ok(());
         }
 
@@ -223,6 +228,22 @@ impl NewSnapshot {
         let time = snapshot.timestamp_ms;
         attempt.apply_at(Update::AddSnapshot { snapshot }, time)?;
         attempt.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)
+    }
+
+    /// Stores the record of the loaded source files, if there are any, and returns the snapshot's
+    /// checkpoint changes with the one that names that record.
+    async fn checkpoints_with_loads(&self, attempt: &Attempt) -> Result<CheckpointChanges> {
+        let Attempt { table, metadata, new_files, .. } = attempt;
+        let mut changes = self.checkpoints.clone();
+        if !self.loads.is_empty() {
+            let expected = table.checkpoints_in(metadata, &self.branch)?.remove(LOADS_CHECKPOINT);
+            let id = self.writer.snapshot_id;
+            let writing =
+                self.loads.write(table.context(), metadata, expected.as_deref(), id, new_files);
+            let value = writing.await?;
+            changes.push(Checkpoint { name: LOADS_CHECKPOINT.into(), expected, value });
+        }
+        Ok(changes)
     }
 
     fn check_format(&self, metadata: &TableMetadata) -> Result<()> {

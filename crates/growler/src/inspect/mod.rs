@@ -2,6 +2,7 @@
 
 mod columns;
 mod files;
+mod loads;
 mod manifests;
 mod partition_column;
 mod snapshots;
@@ -11,10 +12,11 @@ use arrow::datatypes::SchemaRef;
 use futures::future::ready;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use growler_format::MAIN_BRANCH;
 use growler_format::manifest::{DataFile, ManifestFile, ManifestReader, Status};
 
 use crate::Result;
-use crate::io::Context;
+use crate::commit::TableOperations;
 use crate::scan::Scan;
 use files::PartitionTotals;
 
@@ -39,6 +41,9 @@ pub enum MetadataTable {
     Files,
     /// The totals of one snapshot's files, for each partition of each spec.
     Partitions,
+    /// The source files that had been [loaded](crate::Table::loads) as of one snapshot. Only Growler
+    /// has this table.
+    Loads,
 }
 
 impl MetadataTable {
@@ -54,6 +59,7 @@ impl MetadataTable {
             "manifests" => Self::Manifests,
             "files" => Self::Files,
             "partitions" => Self::Partitions,
+            "loads" => Self::Loads,
             _ => return None,
         })
     }
@@ -63,14 +69,14 @@ impl MetadataTable {
 #[derive(Clone, Debug)]
 #[must_use = "it does nothing until it is read"]
 pub struct Inspect {
-    context: Context,
+    operations: TableOperations,
     scan: Scan,
     table: MetadataTable,
 }
 
 impl Inspect {
-    pub(crate) fn new(context: Context, scan: Scan, table: MetadataTable) -> Self {
-        Self { context, scan, table }
+    pub(crate) fn new(operations: TableOperations, scan: Scan, table: MetadataTable) -> Self {
+        Self { operations, scan, table }
     }
 
     /// Makes this read use the same version of the table, and the same snapshot, as `scan`. `scan`
@@ -89,6 +95,7 @@ impl Inspect {
             MetadataTable::Manifests => manifests::manifests(metadata, &[]),
             MetadataTable::Files => files::files(metadata, &[]),
             MetadataTable::Partitions => PartitionTotals::default().into_batch(metadata),
+            MetadataTable::Loads => loads::loads(&[]),
         };
         Ok(batch?.schema())
     }
@@ -114,6 +121,11 @@ impl Inspect {
                 let totals = self.live_files().try_fold(PartitionTotals::default(), add);
                 totals.map(move |totals| totals?.into_batch(&metadata)).boxed()
             }
+            MetadataTable::Loads => async move {
+                let head = this.scan.scanned_snapshot()?;
+                loads::loads(this.operations.loads(&metadata, head, MAIN_BRANCH).await?.files())
+            }
+            .boxed(),
         };
         batch.into_stream().boxed()
     }
@@ -122,7 +134,8 @@ impl Inspect {
     async fn manifests(&self) -> Result<Vec<ManifestFile>> {
         let Some(snapshot) = self.scan.scanned_snapshot()? else { return Ok(Vec::new()) };
         let metadata = self.scan.table_metadata();
-        let (mut manifests, _) = self.context.manifest_list(metadata, snapshot).await?;
+        let (mut manifests, _) =
+            self.operations.context().manifest_list(metadata, snapshot).await?;
         manifests.sort_by_key(|manifest| manifest.content);
         Ok(manifests)
     }
@@ -131,18 +144,25 @@ impl Inspect {
     fn live_files(&self) -> BoxStream<'static, Result<Vec<DataFile>>> {
         let this = self.clone();
         let metadata = self.scan.table_metadata().clone();
-        let limits = self.context.limits();
+        let limits = self.operations.context().limits();
         let files = async move {
-            Ok(this.context.decode_manifests(this.manifests().await?, move |manifest, bytes| {
-                let mut files = Vec::new();
-                ManifestReader::new(&metadata, &limits).for_each(manifest, &bytes, |entry| {
-                    if entry.status != Status::Deleted {
-                        files.push(entry.to_file()?);
-                    }
-                    Ok(())
-                })?;
-                Ok(files)
-            }))
+            Ok(this.operations.context().decode_manifests(
+                this.manifests().await?,
+                move |manifest, bytes| {
+                    let mut files = Vec::new();
+                    ManifestReader::new(&metadata, &limits).for_each(
+                        manifest,
+                        &bytes,
+                        |entry| {
+                            if entry.status != Status::Deleted {
+                                files.push(entry.to_file()?);
+                            }
+                            Ok(())
+                        },
+                    )?;
+                    Ok(files)
+                },
+            ))
         };
         files.try_flatten_stream().boxed()
     }

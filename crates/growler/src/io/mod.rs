@@ -3,6 +3,7 @@
 pub(crate) mod background;
 pub(crate) mod connection;
 pub(crate) mod failure;
+mod file_io;
 mod manifests;
 pub(crate) mod runtime;
 pub(crate) mod storage;
@@ -13,8 +14,10 @@ use growler_format::Limits;
 
 pub use background::finish_background_work;
 pub use failure::silence_caught_panics;
+pub use file_io::{FileIo, StoredFile};
 use runtime::Runtime;
 use storage::Storage;
+pub use storage::Upload;
 
 /// The storage, thread pool and limits that operations on one table use. Clones are cheap.
 #[derive(Clone, Debug)]

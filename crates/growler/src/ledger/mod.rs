@@ -4,28 +4,24 @@
 //! The ledger is a Parquet file. Its name is stored in a checkpoint, which is a named value that is
 //! committed with a snapshot. So the ledger changes atomically with the rows, follows rollbacks and
 //! outlives snapshot expiry. The file's name starts with `_`, so that Iceberg Java's orphan file
-//! removal skips it.
+//! removal skips it. The record of the files that a table has loaded, in `loads`, is kept likewise.
 
+mod loads;
+mod rows;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use bytes::Bytes;
-use growler_format::{Result, Schema, TableMetadata};
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use loads::{LOADS_CHECKPOINT, fingerprints};
+pub use loads::{LoadedFile, Loads, NewLoads, SourceFile, UnrecordedLoad};
+use rows::{decode_rows, encode_rows};
 pub(crate) use versions::{Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp};
 
-use crate::batch::{Conformer, from_batch, to_batch};
 use crate::io::Context;
-use crate::io::failure::WithKind;
-use crate::parquet_file::decode::{check_footer, decode_row_group};
 
 /// The name of the checkpoint that holds the path of a branch's ledger.
 pub(crate) const CHECKPOINT: &str = "growler.adopted";
@@ -33,7 +29,6 @@ const PREFIX: &str = "metadata/_adopted-";
 const COLUMNS: &str = "path string, stamp string, has_rows boolean, has_bounds boolean, \
     is_examined boolean, copies list<string>, \
     versions list<struct<since: long, stamp: string, checksum: long>>";
-const ROWS_AT_ONCE: usize = 8192;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -99,21 +94,8 @@ impl Ledger {
     }
 
     fn from_bytes(bytes: Bytes) -> Result<Self> {
-        let metadata = ArrowReaderMetadata::load(&bytes, Default::default()).or_corrupt()?;
-        check_footer(metadata.metadata(), bytes.len() as u64)?;
-        for name in ["path", "stamp", "has_rows", "has_bounds"] {
-            metadata.schema().index_of(name).or_corrupt()?;
-        }
         let mut ledger = Self::default();
-        let file = Arc::new(bytes);
-        for group in 0..metadata.metadata().num_row_groups() {
-            let all = ProjectionMask::all();
-            for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)?
-            {
-                let rows: Vec<Row> = from_batch(batch?, 0).or_corrupt()?;
-                rows.into_iter().for_each(|row| ledger.add(row));
-            }
-        }
+        decode_rows(bytes, &["path", "stamp", "has_rows", "has_bounds"], |row| ledger.add(row))?;
         Ok(ledger)
     }
 
@@ -140,35 +122,20 @@ impl Ledger {
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let schema: Arc<Schema> = Arc::new(COLUMNS.parse()?);
-        let conformer = Conformer::new(schema.clone(), false)?;
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(Default::default()))
-            .set_dictionary_enabled(false);
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        let arrow_schema = conformer.arrow_schema().clone();
-        let mut writer =
-            ArrowWriter::try_new_with_options(Vec::new(), arrow_schema, options).or_invalid()?;
         let paths: BTreeSet<&String> =
             self.files.keys().chain(self.versions.by_path.keys()).collect();
-        for paths in Vec::from_iter(paths).chunks(ROWS_AT_ONCE) {
-            let rows: Vec<Row> = paths.iter().map(|path| self.row(path)).collect();
-            let batch = conformer.conform(&to_batch(&rows, &schema, false, 0)?, 0)?;
-            writer.write(&batch).or_invalid()?;
-        }
-        writer.into_inner().or_invalid()
+        encode_rows(COLUMNS, paths.into_iter().map(|path| self.row(path)))
     }
 }
 
-/// Whether `path`, which is relative to the table's folder, is a ledger.
+/// Whether `path`, which is relative to the table's folder, is a ledger or a part of the record of
+/// loaded files.
 pub(crate) fn is_ledger(path: &str) -> bool {
-    path.starts_with(PREFIX)
+    path.starts_with(PREFIX) || path.starts_with(loads::PREFIX)
 }
 
-/// Finds the ledger paths in `text`. The text may be a single path, or JSON that has paths among
-/// its strings.
+/// Finds the paths in `text` for which [`is_ledger`] holds. The text may be paths with spaces
+/// between them, or JSON that has such lists among its strings.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split('"').filter(|part| is_ledger(part))
+    text.split(['"', ' ']).filter(|part| is_ledger(part))
 }

@@ -16,7 +16,7 @@ use growler_plan::FileTask;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
-use super::{CHECKPOINT, Ledger, ledgers_named_in};
+use super::{CHECKPOINT, Ledger, PREFIX, ledgers_named_in};
 use crate::io::Context;
 use crate::io::storage::{if_found, path_within, stamp_of};
 
@@ -200,6 +200,7 @@ fn ledgers_by_age(metadata: &TableMetadata, main_ledger: Option<String>) -> Vec<
     let mut ledgers = Vec::new();
     for snapshot in snapshots {
         let names = snapshot.summary.values().flat_map(|text| ledgers_named_in(text));
+        let names = names.filter(|name| name.starts_with(PREFIX));
         ledgers.extend(names.map(|name| (name.to_owned(), snapshot.sequence_number)));
     }
     // All the snapshots that named the main branch's ledger may have expired. So add that ledger

@@ -1,26 +1,32 @@
 //! Reading a user's Parquet file, which belongs to no table and may be damaged.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
 use growler_format::{Error, Remedy, Result};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+};
+use parquet::file::reader::ChunkReader;
 
 use super::conventions::Conventions;
-use super::decode::{Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units};
+use super::decode::{
+    Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
+    with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
+};
 use crate::io::failure::catch_panic;
 
 const BATCH_BYTES: i64 = 4 << 20;
 
-/// A local Parquet file that belongs to no table. Read one to append its rows to a table, for
-/// instance.
+/// The footer of a Parquet file that belongs to no table, with which to decode the file's rows. Most
+/// programs want the crate `growler-files`, which is built on this.
 ///
 /// Dates in Spark's legacy calendar are converted, a pandas index that is stored only as a range
 /// becomes a column, and INT96 times are decoded in a unit that can hold them. A damaged file gives
@@ -29,11 +35,12 @@ const BATCH_BYTES: i64 = 4 << 20;
 ///
 /// ```no_run
 /// # async fn append(table: growler::Table) -> growler::Result<()> {
-/// let file = growler::ParquetInput::open("orders.parquet")?;
+/// let bytes = std::sync::Arc::new(std::fs::File::open("orders.parquet")?);
+/// let file = growler::ParquetInput::open(&bytes)?;
 /// println!("{} rows of {}", file.row_count(), file.schema());
 /// let mut writer = table.writer();
 /// for row_group in 0..file.footer().num_row_groups() {
-///     for batch in file.read_row_group(row_group, false)? {
+///     for batch in file.read_row_group(bytes.clone(), row_group, false)? {
 ///         writer.write(batch?).await?;
 ///     }
 /// }
@@ -43,7 +50,6 @@ const BATCH_BYTES: i64 = 4 << 20;
 /// ```
 #[derive(Clone, Debug)]
 pub struct ParquetInput {
-    path: PathBuf,
     metadata: ArrowReaderMetadata,
     conventions: Conventions,
     /// The name of an INT96 column that has both nanoseconds and years outside 1677 to 2262. No
@@ -53,14 +59,13 @@ pub struct ParquetInput {
 
 impl ParquetInput {
     /// Reads and checks the footer. It also reads any INT96 columns, to choose their time unit.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let file = Arc::new(File::open(&path)?);
+    pub fn open(file: &Arc<impl ChunkReader + 'static>) -> Result<Self> {
         catch_panic(|| {
-            let metadata = read_footer(&file)?;
+            let metadata = read_footer(&**file)?;
             let (metadata, floored_column) =
-                choose_int96_units(&file, metadata).map_err(unreadable)?;
+                choose_int96_units(file, metadata).map_err(unreadable)?;
             let conventions = Conventions::of(metadata.metadata())?;
-            Ok(Self { path: path.as_ref().to_owned(), metadata, conventions, floored_column })
+            Ok(Self { metadata, conventions, floored_column })
         })?
     }
 
@@ -79,15 +84,16 @@ impl ParquetInput {
         self.metadata.metadata()
     }
 
-    /// Decodes one row group, in batches of about 4 MiB.
+    /// Decodes one row group of `file`, in batches of about 4 MiB.
     ///
     /// A column of INT96 times that has both nanoseconds and years outside 1677 to 2262 is refused,
     /// unless `truncate_nanos` allows flooring its times to microseconds.
-    pub fn read_row_group(
+    pub fn read_row_group<R: ChunkReader + 'static>(
         &self,
+        file: Arc<R>,
         index: usize,
         truncate_nanos: bool,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<R>> {
         if let Some(column) = self.floored_column.as_ref().filter(|_| !truncate_nanos) {
             let error = Error::invalid(
                 "it has nanoseconds as well as years outside 1677 to 2262, and no type holds both",
@@ -100,7 +106,6 @@ impl ParquetInput {
         let rows = group.num_rows();
         let row_bytes = (group.total_byte_size() / rows.max(1)).max(8 * group.num_columns() as i64);
         let batch_rows = (BATCH_BYTES / row_bytes.max(1)).min(rows).max(1) as usize;
-        let file = Arc::new(File::open(&self.path)?);
         let all = ProjectionMask::all();
         let reader =
             catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, batch_rows));
@@ -127,21 +132,34 @@ impl ParquetInput {
     }
 }
 
-fn read_footer(file: &File) -> Result<ArrowReaderMetadata> {
+fn read_footer(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {
     let with_page_counts = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
-    let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts));
-    let footer = reader.parse_and_finish(file).map_err(unreadable)?;
-    check_footer(&footer, file.metadata()?.len()).map_err(unreadable)?;
+    let reader = ParquetMetaDataReader::new().with_metadata_options(Some(with_page_counts.clone()));
+    let footer = reader.parse_and_finish(file).or_else(|error| {
+        let mended =
+            footer_bytes(file).and_then(|bytes| without_foreign_fields(&bytes)).ok_or(error)?;
+        ParquetMetaDataReader::decode_metadata_with_options(&mended, Some(&with_page_counts))
+    });
+    let footer = without_zero_offsets(footer.map_err(unreadable)?).map_err(unreadable)?;
+    check_footer(&footer, file.len()).map_err(unreadable)?;
     // The footer may embed an Arrow schema, and Arrow panics if that schema names an unknown type.
     catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
         .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
+        .and_then(with_only_byte_dictionaries)
         .map_err(unreadable)
+}
+
+fn footer_bytes(file: &impl ChunkReader) -> Option<Bytes> {
+    let end = file.len().checked_sub(FOOTER_SIZE as u64)?;
+    let tail = file.get_bytes(end, FOOTER_SIZE).ok()?;
+    let length = FooterTail::try_new(tail.first_chunk()?).ok()?.metadata_length();
+    file.get_bytes(end.checked_sub(length as u64)?, length).ok()
 }
 
 /// Gives each INT96 column the time unit that its values need. If no unit can hold all of a
 /// column's values, this also returns that column's name.
 fn choose_int96_units(
-    file: &Arc<File>,
+    file: &Arc<impl ChunkReader + 'static>,
     metadata: ArrowReaderMetadata,
 ) -> ParquetResult<(ArrowReaderMetadata, Option<String>)> {
     let parquet = metadata.metadata().clone();

@@ -26,7 +26,7 @@ use crate::io::failure::WithKind;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
     RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,
-    with_int96_units,
+    with_int96_units, without_zero_offsets,
 };
 
 /// The number of bytes that the first request reads from the end of a file. They nearly always
@@ -267,6 +267,7 @@ impl FileBytes {
             let step = self.context.runtime().compute(move || {
                 Ok(match decoder.try_decode().or_corrupt()? {
                     DecodeResult::Data(metadata) => {
+                        let metadata = without_zero_offsets(metadata)?;
                         check_footer(&metadata, size)?;
                         Ok(arrow_metadata(metadata)?)
                     }

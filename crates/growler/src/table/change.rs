@@ -11,6 +11,8 @@ use crate::change::{
     Alter, Input, IntoRows, PartitionBy, Step, Transaction, UndoneCommits, Write, Writer, refs,
 };
 use crate::commit::Commit;
+use crate::commit::NewSnapshot;
+use crate::ledger::Loads;
 use crate::write::WriteOptions;
 
 impl Table {
@@ -120,6 +122,17 @@ impl Table {
     /// Every checkpoint of a branch, by name. Fails as [`Table::checkpoint`] does.
     pub fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
         self.0.checkpoints(branch)
+    }
+
+    /// Reads the record of the source files that a branch has loaded. It follows rollbacks, and
+    /// outlives snapshot expiry. Fails as [`Table::checkpoint`] does.
+    ///
+    /// The crate `growler-files` uses this and [`Write::record_loads`] to load each file once.
+    pub async fn loads(&self, branch: &str) -> Result<Loads> {
+        let metadata = self.metadata();
+        let head = NewSnapshot::head(&metadata, branch)?;
+        let head = head.map(|it| metadata.snapshot(it.snapshot_id)).transpose()?;
+        self.0.loads(&metadata, head, branch).await
     }
 
     /// Creates a branch at a snapshot, or, with `None`, at the head of main.

@@ -28,6 +28,6 @@ impl Table {
     /// # }
     /// ```
     pub fn inspect(&self, table: MetadataTable) -> Inspect {
-        Inspect::new(self.0.context().clone(), self.scan(), table)
+        Inspect::new(self.0.clone(), self.scan(), table)
     }
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use function::Function;
 pub(crate) use time::{DatePart, Interval, Unit};
-pub use zone::DaylightSaving;
+pub use zone::{DaylightSaving, TimeZone};
 pub(crate) use zone::{MAX_OFFSET, Zone};
 
 use crate::condition::{BoundColumn, Test, sql_literal};

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use chrono::{DateTime, FixedOffset, Offset, TimeZone};
+use chrono::{DateTime, FixedOffset, Offset, TimeZone as _};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use growler_format::calendar::{date_of, first_day_of_month};
 use growler_format::{Error, Result};
@@ -86,6 +86,44 @@ impl Zone {
         let periods = self.periods(local - MAX_OFFSET, local + MAX_OFFSET);
         let latest = periods.iter().rfind(|period| period.from + period.offset <= local);
         local - latest.map_or(0, |period| period.offset)
+    }
+}
+
+/// A time zone, by its name such as `Europe/Oslo` or its offset such as `+05:30`. Times are in
+/// nanoseconds since 1970, and may lie in any year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeZone(Zone);
+
+impl TimeZone {
+    /// Returns what the zone's clocks show at `instant`.
+    pub fn local_time(self, instant: i128) -> i128 {
+        instant + self.0.offset_at(instant)
+    }
+
+    /// Returns the first and the last instant at which the zone's clocks show `local`. They differ
+    /// if the clocks were put back. Returns `None` if the clocks skipped that time.
+    pub fn instants(self, local: i128) -> Option<[i128; 2]> {
+        let mut offsets =
+            [-2, -1, 0, 1, 2].map(|step| self.0.offset_at(local + step * MIN_TIME_BETWEEN_JUMPS));
+        offsets.sort_unstable();
+        let instants = offsets.chunk_by(|a, b| a == b).map(|offsets| local - offsets[0]);
+        let mut instants = instants.filter(|instant| self.local_time(*instant) == local);
+        let last = instants.next()?;
+        Some([instants.next_back().unwrap_or(last), last])
+    }
+}
+
+impl std::str::FromStr for TimeZone {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Zone::try_from(name.to_owned()).map(Self)
+    }
+}
+
+impl fmt::Display for TimeZone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -230,8 +230,9 @@ fn a_mistake_in_a_function_is_named() {
         ("year(n) = 2026", "`year` needs a date or timestamp, but has `n`, a number"),
         ("dayofweek(ts) = 1", "isodow"),
         ("date_part('dow', ts) = 1", "isodow"),
-        ("EXTRACT(abs FROM n) = 1", "`abs` is not a part of a time"),
+        ("EXTRACT(abs FROM n) = 1", "expected date/time field"),
         ("date_part('abs', n) = 1", "`abs` is not a part of a time"),
+        ("EXTRACT(century FROM ts) = 1", "`century` is not a part of a time"),
         ("date(ts) = date('soon')", "'soon' is not a valid time"),
         (
             "date(ts AT TIME ZONE 'Mars/Olympus') = '2026-03-14'",

@@ -2,12 +2,12 @@
 //! column, and text output has only the main columns.
 
 use growler::arrow::array::{AsArray, RecordBatch};
-use growler::{MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt};
-use growler_shell::cell;
+use growler::{Error, MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt, Value};
+use growler_files::{json_lines, texts};
 use serde_json::Value as Json;
 
 use crate::commands::files::Partitions;
-use crate::output::{Console, Grid, json_row};
+use crate::output::{Console, Grid};
 use crate::units::size;
 
 /// Prints the metadata table `listed`. With `--json`, the output is an object that holds the rows
@@ -26,8 +26,9 @@ pub(super) async fn print(
     let mut lines: Vec<Vec<String>> = Vec::new();
     let mut batches = table.inspect(listed).version_of(scan).read();
     while let Some(batch) = batches.try_next().await? {
-        for index in 0..batch.num_rows() {
-            let json = json_row(&batch, index)?;
+        let rows = json_lines(&batch)?;
+        for (index, json) in serde_json::Deserializer::from_slice(&rows).into_iter().enumerate() {
+            let json: Json = json.map_err(Error::invalid)?;
             if console.json {
                 objects.push(json);
                 continue;
@@ -81,6 +82,13 @@ fn grid_columns(listed: MetadataTable) -> &'static [Column] {
             ("rows", |row| row.text("/record_count")),
             ("size", |row| row.size("file_size_in_bytes")),
             ("path", |row| row.relative_path()),
+        ],
+        MetadataTable::Loads => &[
+            ("loaded", |row| row.text("/loaded_at")),
+            ("snapshot", |row| row.text("/snapshot_id")),
+            ("size", |row| row.size("file_size_in_bytes")),
+            ("file", |row| row.text("/file_path").trim_start_matches("file://").into()),
+            ("", |row| if row.json["is_read"] == true { "" } else { "not read" }.into()),
         ],
         _ => &[
             ("partition", |row| row.partition()),
@@ -141,10 +149,11 @@ impl Row<'_> {
             let id = field.field_id.to_string();
             let value = values.fields().iter().zip(values.columns()).find_map(|(child, array)| {
                 let is_field = child.metadata().get(MetadataTable::PARTITION_FIELD_ID) == Some(&id);
-                (is_field && !cell::is_null(array, self.index))
-                    .then(|| cell::primitive(child, array, self.index))?
+                let text =
+                    is_field.then(|| texts(child, &array.slice(self.index, 1)))?.ok()?.pop()??;
+                Value::parse(ty, &text).ok()
             });
-            format!("{}={}", field.name, field.display(ty, value.map(|(_, value)| value)))
+            format!("{}={}", field.name, field.display(ty, value.as_ref().map(Value::as_ref)))
         });
         texts.collect::<Vec<_>>().join(", ")
     }

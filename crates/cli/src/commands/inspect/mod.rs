@@ -20,7 +20,7 @@ pub(crate) struct Inspect {
     #[command(flatten)]
     version: TableVersion,
     /// What to list [default: a summary]
-    #[arg(value_parser = ["schema", "snapshots", "history", "refs", "manifests", "files", "partitions"])]
+    #[arg(value_parser = ["schema", "snapshots", "history", "refs", "manifests", "files", "partitions", "loads"])]
     part: Option<String>,
 }
 

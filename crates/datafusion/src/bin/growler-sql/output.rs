@@ -12,8 +12,8 @@ use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
+use growler_files::CsvEncoder;
 use growler_format::Remedy;
-use growler_shell::csv::CsvWriter;
 use growler_shell::remedy;
 
 use crate::json_floats::Floats;
@@ -78,11 +78,13 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
             writer.finish()?;
         }
         Format::Csv => {
-            let mut writer = CsvWriter::new(&mut bytes, false);
+            let csv = CsvEncoder::new(false);
             if let Some(first) = batches.first().filter(|_| is_first) {
-                writer.write_header(first.schema_ref()).map_err(external)?;
+                bytes = csv.header(first.schema_ref());
             }
-            batches.iter().try_for_each(|batch| writer.write(batch)).map_err(external)?;
+            for batch in batches {
+                bytes.extend(csv.rows(batch).map_err(external)?);
+            }
         }
     }
     Ok(bytes)

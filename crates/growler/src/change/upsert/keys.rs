@@ -105,7 +105,8 @@ impl Keys {
                         first + 1,
                         number + 1
                     );
-                    return Err(Error::invalid(message).with_value(key));
+                    let error = Error::invalid(message).with_value(key);
+                    return Err(error.with_remedy(growler_format::Remedy::KeepOneRowPerKey));
                 }
                 for (values, column) in values.iter_mut().zip(&scalars) {
                     values.insert(column.get(row).map(ValueRef::to_value));

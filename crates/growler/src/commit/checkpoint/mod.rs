@@ -11,8 +11,9 @@ mod resolve;
 mod stored;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use growler_format::{Error, ErrorKind, MAIN_BRANCH, Remedy, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, MAIN_BRANCH, Remedy, Result, Snapshot, TableMetadata};
 
 pub(super) use copies::{after_ref_change, before_expiry};
 pub(crate) use resolve::ProvenAncestors;
@@ -20,6 +21,7 @@ use resolve::values_at;
 use stored::{FEW_CHECKPOINTS, Previous, Record, Values, copies_of};
 
 use crate::commit::TableOperations;
+use crate::ledger::{LOADS_CHECKPOINT, Loads};
 
 /// A request to change the checkpoint `name` from `expected` to `value`.
 #[derive(Clone, Debug)]
@@ -171,10 +173,28 @@ impl TableOperations {
     }
 
     pub(crate) fn checkpoints(&self, branch: &str) -> Result<BTreeMap<String, String>> {
-        let metadata = self.metadata();
-        match known_values(&metadata, branch, &self.proven_ancestors())? {
+        self.checkpoints_in(&self.metadata(), branch)
+    }
+
+    pub(super) fn checkpoints_in(&self, metadata: &TableMetadata, branch: &str) -> Result<Values> {
+        match known_values(metadata, branch, &self.proven_ancestors())? {
             Some(values) => Ok(values),
-            None => Err(unknown(&metadata, branch)?),
+            None => Err(unknown(metadata, branch)?),
         }
+    }
+
+    /// The source files that had been loaded as of the snapshot `head`. `branch` is for messages.
+    pub(crate) async fn loads(
+        &self,
+        metadata: &TableMetadata,
+        head: Option<&Arc<Snapshot>>,
+        branch: &str,
+    ) -> Result<Loads> {
+        let Some(head) = head else { return Ok(Loads::default()) };
+        let Some(values) = values_at(metadata, head, &self.proven_ancestors())? else {
+            return Err(unknown(metadata, branch)?);
+        };
+        let checkpoint = values.get(LOADS_CHECKPOINT).map(String::as_str);
+        Loads::read(self.context(), metadata, head, checkpoint).await
     }
 }

@@ -32,7 +32,8 @@ pub(crate) use location::{
     Location, absolute, canonical, file_name, is_in, is_same_folder, path_within,
 };
 pub(crate) use new_files::NewFiles;
-pub(crate) use upload::{PART_BYTES, Upload};
+pub(crate) use upload::PART_BYTES;
+pub use upload::Upload;
 
 use crate::io::background;
 use crate::io::connection::ConnectionOptions;
@@ -145,6 +146,20 @@ impl Storage {
     pub(crate) fn is_local(&self, location: &str) -> bool {
         let location = Location::parse(location);
         location.remote.is_none() && self.supplied_for(&location).is_none()
+    }
+
+    /// Fails if no store can serve the URL `location`. The error leaves the URL out, since it may
+    /// hold a password or a token.
+    pub(crate) fn check_served(&self, location: &str) -> Result<()> {
+        absolute(location)?;
+        match Location::parse(location).remote {
+            Some((scheme, bucket))
+                if errors::feature_for(scheme).is_none() && !self.is_supplied(location) =>
+            {
+                Err(errors::no_store(scheme, bucket))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Returns the file's path if it can be read straight from disk, bypassing `object_store`.

@@ -8,6 +8,7 @@ use std::path::Path;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result};
+use object_store::{GetOptions, ObjectMeta};
 
 use super::Storage;
 use crate::io::runtime::Runtime;
@@ -15,6 +16,20 @@ use crate::io::runtime::Runtime;
 const REQUESTS_AT_ONCE: usize = 32;
 
 impl Storage {
+    /// Reads one range of a file, and describes the version that the bytes came from.
+    pub(crate) async fn read_range(
+        &self,
+        location: &str,
+        range: Range<u64>,
+    ) -> Result<(Bytes, ObjectMeta)> {
+        self.read_request(location, |store, path| async move {
+            let part = store.get_opts(&path, GetOptions::new().with_range(Some(range))).await?;
+            let file = part.meta.clone();
+            Ok((part.bytes().await?, file))
+        })
+        .await
+    }
+
     /// Reads each of `ranges` in a request of its own, and runs `decode` on the thread pool.
     pub(crate) async fn read_ranges_and_decode<T: Send + 'static>(
         &self,

@@ -15,7 +15,8 @@ pub(crate) const PART_BYTES: usize = 8 << 20;
 /// unfinished `Upload` aborts it.
 ///
 /// Between calls to `write`, at most two parts are in memory: one being filled, and one being sent.
-pub(crate) struct Upload {
+#[must_use = "the file appears only when the upload is finished"]
+pub struct Upload {
     storage: Storage,
     location: String,
     filling: PutPayloadMut,
@@ -44,7 +45,8 @@ impl Upload {
         Self { storage, location, filling: PutPayloadMut::new(), parts: None }
     }
 
-    pub(crate) async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+    /// Adds `bytes` to the end of the file.
+    pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         while self.filling.content_length() + bytes.len() > PART_BYTES {
             self.filling.push(bytes.split_to(PART_BYTES - self.filling.content_length()));
             self.send_part().await?;
@@ -54,7 +56,8 @@ impl Upload {
         parts.wait_until_at_most(1).await.map_err(|error| describe(error).in_file(&self.location))
     }
 
-    pub(crate) async fn finish(mut self) -> Result<()> {
+    /// Makes the file appear, in place of any file of the same name.
+    pub async fn finish(mut self) -> Result<()> {
         if self.parts.is_some() {
             let sent = self.send_part().await?.wait_until_at_most(0).await;
             sent.map_err(|error| describe(error).in_file(&self.location))?;
@@ -86,6 +89,12 @@ impl Upload {
         let parts = self.parts.insert(parts);
         parts.sending.spawn(parts.upload.put_part(std::mem::take(&mut self.filling).freeze()));
         Ok(parts)
+    }
+}
+
+impl std::fmt::Debug for Upload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Upload").field("location", &self.location).finish_non_exhaustive()
     }
 }
 

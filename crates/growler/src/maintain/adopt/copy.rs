@@ -30,6 +30,7 @@ pub(super) enum CopyReason {
     LegacyCalendar,
     Nanoseconds,
     Milliseconds,
+    UnmarkedText,
     LikeAnEarlierVersion,
 }
 
@@ -41,6 +42,7 @@ impl CopyReason {
             Self::LegacyCalendar => "Iceberg's readers misread the legacy calendar",
             Self::Nanoseconds => "Spark would take the nanoseconds for microseconds",
             Self::Milliseconds => "Spark's vectorized reader misreads milliseconds",
+            Self::UnmarkedText => "Spark and DuckDB misread text that is stored as bytes",
             Self::LikeAnEarlierVersion => {
                 "format version 1 cannot tell a file from an earlier one of its name and size"
             }

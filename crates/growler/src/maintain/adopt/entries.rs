@@ -19,7 +19,7 @@ use super::footers::{Footer, lacks_bounds, set_bounds};
 use super::hive::{self, Key};
 use super::quirks::Quirk;
 use super::schema_merge::{Binder, Match, find, merge, typed};
-use crate::parquet_file::conventions::hive::is_plain;
+use crate::parquet_file::conventions::hive::{is_plain, means_null};
 use crate::write::{Leaf, Settings};
 
 const NEW_TABLE: &str = "only a new table can give the column another type";
@@ -80,8 +80,54 @@ impl Footers {
                 _ => merge(&mut merged, &[Field::new(0, name, ty, false)])?,
             }
         }
+        check_given(given, &merged, keys, table.map(|(schema, _)| schema))?;
         Ok(merged.into_iter().filter_map(typed).collect())
     }
+}
+
+/// Fails unless each `given` type is that of a partition key, or one that the files' `columns` now
+/// have. Only the type of unmarked text can be given, since the files are not rewritten.
+fn check_given(
+    given: &[Field],
+    columns: &[Field],
+    keys: &[Key],
+    table: Option<&Schema>,
+) -> Result<()> {
+    let is_key = |name: &str| keys.iter().any(|key| key.name.to_lowercase() == name.to_lowercase());
+    for field in given.iter().filter(|field| !is_key(&field.name)) {
+        let named = |fields: &[Field]| {
+            Ok::<_, Error>(Schema::position(fields, &field.name)?.map(|at| fields[at].ty.clone()))
+        };
+        let known = table.map(|schema| named(schema.fields())).transpose()?.flatten();
+        let message = match (known, named(columns)?) {
+            (Some(ty), _) if !has_types_of(&ty, &field.ty) => {
+                format!("it is of type {ty}, and {NEW_TABLE}")
+            }
+            (None, Some(ty)) if !has_types_of(&ty, &field.ty) => format!(
+                "the files store it as {ty}, and only bytes can be taken as another type, string; \
+                 `append` converts the rest"
+            ),
+            (None, None) => {
+                let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
+                format!(
+                    "it is no column of the files, and none of the folder's partition keys ({})",
+                    names.join(", ")
+                )
+            }
+            _ => continue,
+        };
+        return Err(Error::invalid(message).in_column(&field.name));
+    }
+    Ok(())
+}
+
+/// Whether `ty` has every part of the `given` type, which may leave out fields of structs.
+fn has_types_of(ty: &Type, given: &Type) -> bool {
+    let has = |part: &Field| match Schema::position(ty.children(), &part.name) {
+        Ok(Some(position)) => has_types_of(&ty.children()[position].ty, &part.ty),
+        _ => false,
+    };
+    if given.as_primitive().is_some() { ty == given } else { given.children().iter().all(has) }
 }
 
 /// A partition key, matched to a column and a partition field of the table.
@@ -177,14 +223,18 @@ impl EntryBuilder {
         for ((name, text), BoundKey { position, column_id: id, ty }) in
             hive::pairs(path).zip(&self.keys)
         {
+            let mut stored = file.columns.iter().zip(&self.ids[schema_index]);
+            let own = stored.find(|(_, stored_id)| **stored_id == Some(*id));
+            // A string column that the file stores too shows whether `NULL` is text or null.
+            let is_all_null = own.is_some_and(|(it, _)| it.null_count == Some(file.record_count));
+            let text =
+                text.filter(|text| !means_null(if is_all_null { &T::Unknown } else { ty }, text));
             let value = text.as_ref().map(|text| Value::parse(ty, text)).transpose();
             let value = value.map_err(|error| {
                 let text = text.as_deref().unwrap_or_default();
                 Error::new(error.kind(), format!("`{text}` is not of type {ty}, and {NEW_TABLE}"))
                     .in_column(&name)
             })?;
-            let mut stored = file.columns.iter().zip(&self.ids[schema_index]);
-            let own = stored.find(|(_, stored_id)| **stored_id == Some(*id));
             if let Some(text) =
                 text.filter(|it| matches!(ty, T::Int | T::Long) && !is_plain(ty, it))
                 && own.is_none()

@@ -1,6 +1,8 @@
 //! Reading the schema and statistics of an existing Parquet file from its footer, so that
 //! `Table::adopt` can add the file to a table.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType as A, Field as ArrowField, TimeUnit};
 use growler_format::manifest::{ColumnMetrics, DataFile};
@@ -13,6 +15,7 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::copy::CopyReason;
 use super::quirks::Quirk;
+use super::unmarked_text::Declared;
 use crate::batch::{Scalars, convert, field_id, iceberg_type, is_uuid, masked};
 use crate::commit::TableOperations;
 use crate::io::failure::WithKind;
@@ -66,6 +69,7 @@ impl Footer {
         location: String,
         size: u64,
         reading: FooterOptions,
+        declared: Arc<Declared>,
     ) -> Result<Self> {
         let mut file = DataFile::default();
         file.path = location;
@@ -105,6 +109,9 @@ impl Footer {
             Ok((Self { fields, file, quirks: leaves.quirks, copy_reason, checksum }, leaves.found))
         });
         let (mut footer, leaves) = describing.await?;
+        if declared.mark_text(&mut footer.fields)? && footer.file.record_count > 0 {
+            footer.copy_reason.get_or_insert(CopyReason::UnmarkedText);
+        }
         // A file that will be copied needs no bounds computed, since the writer computes them.
         let measures = reading.compute_bounds && footer.copy_reason.is_none();
         for (position, leaf) in leaves.into_iter().enumerate().filter(|_| measures) {
@@ -191,7 +198,8 @@ impl Leaves<'_> {
             }
             _ => iceberg_type(stored, self.version)?,
         };
-        self.quirks.extend(Quirk::of(stored).map(|quirk| (quirk, column.path().string())));
+        let chunks = self.parquet.row_groups().iter().map(|group| group.column(position));
+        self.quirks.extend(Quirk::of(stored, chunks).map(|quirk| (quirk, column.path().string())));
         self.stored.push(stored.clone());
         self.found.push(Leaf {
             field_id: position as i32,

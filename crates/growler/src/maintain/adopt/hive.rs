@@ -2,7 +2,7 @@
 
 use growler_format::{Error, PrimitiveType as T, Result};
 
-use crate::parquet_file::conventions::hive::{is_plain, key_and_value};
+use crate::parquet_file::conventions::hive::{is_plain, key_and_value, means_null};
 
 /// Whether `level`, the name of one file or folder, marks it as hidden from Hive and Spark.
 pub(crate) fn is_hidden(level: &str) -> bool {
@@ -45,7 +45,7 @@ pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>>
             )));
         }
         for (types, text) in possible_types.iter_mut().zip(values) {
-            let Some(text) = text else { continue };
+            let Some(text) = text.filter(|text| !means_null(&T::Int, text)) else { continue };
             let all = || vec![T::Int, T::Long, T::Date, T::Timestamp, T::Boolean];
             types.get_or_insert_with(all).retain(|ty| is_plain(ty, &text));
         }

@@ -18,6 +18,7 @@ mod overlap;
 mod quirks;
 mod run;
 mod schema_merge;
+mod unmarked_text;
 
 use std::path::{Path, PathBuf};
 
@@ -108,6 +109,10 @@ impl Adopt {
 
     /// Sets the types of partition columns, as in `"zip string, month int"`, instead of inferring
     /// them from the folder names. Later runs need not give the types again.
+    ///
+    /// It can also declare that a column of bytes is a `string`, at any depth, as in
+    /// `"name string, address struct<city: string>"`. Impala and old versions of Hive write text
+    /// without marking it as such.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {
         Self { partition_types: Some(columns.into()), ..self }
     }

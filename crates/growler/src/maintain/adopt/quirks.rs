@@ -3,20 +3,30 @@
 
 use arrow::datatypes::{DataType as A, TimeUnit};
 use growler_format::properties::PARQUET_VECTORIZATION;
+use parquet::basic::Encoding;
+use parquet::file::metadata::ColumnChunkMetaData;
 
 /// A Parquet column type that Spark cannot read, or reads only with vectorization turned off.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
-    /// Millisecond timestamps, or the null type. Spark's vectorized reader misreads the timestamps
-    /// as microseconds, and fails on the null type. Spark's row reader handles both.
+    /// Millisecond timestamps, the null type, or booleans in runs. Spark's vectorized reader misreads
+    /// the timestamps as microseconds, and fails on the others. Spark's row reader handles all.
     NeedsRowReader,
     /// Spark cannot read unsigned numbers or 16-bit floats.
     UnknownToSpark,
 }
 
 impl Quirk {
-    pub(super) fn of(stored: &A) -> Option<Self> {
+    pub(super) fn of<'a>(
+        stored: &A,
+        mut chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
+    ) -> Option<Self> {
+        // Nulls are always stored in runs, so only the lack of the other encoding tells.
+        let is_in_runs = |chunk: &ColumnChunkMetaData| {
+            chunk.num_values() > 0 && chunk.encodings().all(|it| it != Encoding::PLAIN)
+        };
         match stored {
+            A::Boolean if chunks.any(is_in_runs) => Some(Self::NeedsRowReader),
             A::Timestamp(TimeUnit::Millisecond, _) | A::Null => Some(Self::NeedsRowReader),
             A::UInt8 | A::UInt16 | A::UInt32 | A::UInt64 | A::Float16 => Some(Self::UnknownToSpark),
             _ => None,

@@ -114,7 +114,10 @@ fn is_same_kind(a: &Type, b: &Type) -> bool {
     a.as_primitive().is_none() && std::mem::discriminant(a) == std::mem::discriminant(b)
 }
 
-fn inside<'a>(mapping: Option<&'a NameMapping>, column: &Field) -> Option<&'a NameMapping> {
+pub(super) fn inside<'a>(
+    mapping: Option<&'a NameMapping>,
+    column: &Field,
+) -> Option<&'a NameMapping> {
     mapping?.by_id(column.id)?.fields.as_ref()
 }
 

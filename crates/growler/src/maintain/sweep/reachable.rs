@@ -69,10 +69,16 @@ impl Sweep {
         let copies = metadata.properties().values().filter(|_| unreadable == Unreadable::Stops);
         let texts = snapshots.iter().flat_map(|it| it.summary.values()).chain(copies);
         let ledgers: BTreeSet<&str> = texts.flat_map(|text| ledgers_named_in(text)).collect();
-        for name in ledgers {
-            let location = self.owned.canonical(&format!("{}/{name}", metadata.location()))?;
-            let found = self.table.storage().stat(&location).await?;
-            reachable.others.extend(found.map(|file| (location, file.size)));
+        let locate = |name| self.owned.canonical(&format!("{}/{name}", metadata.location()));
+        let locations = ledgers.into_iter().map(locate).collect::<Result<Vec<_>>>()?;
+        let storage = self.table.storage().clone();
+        let sizes = stream::iter(locations).map(move |location| {
+            let storage = storage.clone();
+            async move { storage.stat(&location).await.map(|it| Some((location, it?.size))) }
+        });
+        let mut sizes = sizes.buffered(LISTS_AT_ONCE).boxed();
+        while let Some(found) = sizes.next().await {
+            reachable.others.extend(found?);
         }
         let mut step = self.reporter.stage("reading manifest lists", Some(snapshots.len()));
         let table = self.table.clone();

@@ -21,6 +21,12 @@ pub fn key_and_value(folder: &str) -> Option<(String, Option<String>)> {
     Some((unescaped(key), (value != NULL).then(|| unescaped(value))))
 }
 
+/// Whether `text`, a folder's value, means null in a column of type `ty`. Older versions of DuckDB
+/// write `NULL` for null. In a string column it stays text, since other writers mean the word.
+pub fn means_null(ty: &PrimitiveType, text: &str) -> bool {
+    text == "NULL" && *ty != PrimitiveType::String
+}
+
 /// Decodes percent escapes. Hive escapes single characters, and pyarrow escapes UTF-8 bytes. A `+`
 /// stays as it is, since neither program writes `+` for a space.
 fn unescaped(text: &str) -> String {

@@ -6,6 +6,8 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
+use crate::io::failure::WithKind;
+
 /// Fails if the footer contradicts itself or does not fit a file of `size` bytes. Also checks the
 /// page index, if it is loaded.
 pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
@@ -21,6 +23,22 @@ pub(crate) fn check_footer(parquet: &ParquetMetaData, size: u64) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Clears each dictionary offset of 0. Some writers mean "no dictionary page" by it, but the `parquet`
+/// crate would look for one at the start of the file.
+pub(crate) fn without_zero_offsets(parquet: ParquetMetaData) -> Result<ParquetMetaData> {
+    let is_zero = |chunk: &ColumnChunkMetaData| chunk.dictionary_page_offset() == Some(0);
+    if !parquet.row_groups().iter().flat_map(|group| group.columns()).any(is_zero) {
+        return Ok(parquet);
+    }
+    let mut builder = parquet.into_builder();
+    let mut groups = builder.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|it| is_zero(it)) {
+        *chunk =
+            chunk.clone().into_builder().set_dictionary_page_offset(None).build().or_corrupt()?;
+    }
+    Ok(builder.set_row_groups(groups).build())
 }
 
 /// Fails if the footer's recorded length exceeds the file's `size`. `tail` is the file's last

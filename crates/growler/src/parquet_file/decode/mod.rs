@@ -5,7 +5,9 @@
 
 mod chunk;
 mod delta;
+mod dictionaries;
 mod footer;
+mod foreign_fields;
 mod int96;
 mod maps;
 mod page;
@@ -28,7 +30,11 @@ use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 
 pub(crate) use chunk::column_pages;
-pub(crate) use footer::{check_footer, check_footer_length, footer_value, page_locations};
+pub(crate) use dictionaries::with_only_byte_dictionaries;
+pub(crate) use footer::{
+    check_footer, check_footer_length, footer_value, page_locations, without_zero_offsets,
+};
+pub(crate) use foreign_fields::without_foreign_fields;
 pub(crate) use int96::{Int96Needs, with_int96_units};
 
 use crate::io::failure::WithKind;

@@ -340,9 +340,11 @@ fn a_users_parquet_file_is_read_by_row_group_and_damage_is_an_error() {
     let path = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&path, &bytes).unwrap();
 
-    let file = ParquetInput::open(&path).unwrap();
+    let opened = || std::sync::Arc::new(std::fs::File::open(&path).unwrap());
+    let file = ParquetInput::open(&opened()).unwrap();
     assert_eq!((file.row_count(), file.schema()), (3, batch.schema()));
-    let read = |group| file.read_row_group(group, false)?.collect::<growler::Result<Vec<_>>>();
+    let read =
+        |group| file.read_row_group(opened(), group, false)?.collect::<growler::Result<Vec<_>>>();
     assert_eq!(read(0).unwrap(), [batch]);
     assert_fails(read(1), ErrorKind::InvalidInput, &["no row group 1"]);
 
@@ -350,5 +352,5 @@ fn a_users_parquet_file_is_read_by_row_group_and_damage_is_an_error() {
     std::fs::write(&path, &bytes).unwrap();
     assert_fails(read(0), ErrorKind::InvalidInput, &["cannot be read as Parquet"]);
     std::fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
-    assert_fails(ParquetInput::open(&path), ErrorKind::InvalidInput, &["cannot be read"]);
+    assert_fails(ParquetInput::open(&opened()), ErrorKind::InvalidInput, &["cannot be read"]);
 }

@@ -17,6 +17,7 @@ use crate::maintain::adopt::folder::{Difference, FileToAdopt, files_of};
 use crate::maintain::adopt::footers::{Footer, FooterOptions};
 use crate::maintain::adopt::quirks::Quirk;
 use crate::maintain::adopt::schema_merge;
+use crate::maintain::adopt::unmarked_text::Declared;
 use crate::write::WriteOptions;
 
 /// How many footers are fetched at once from a remote store, to hide its latency.
@@ -58,8 +59,15 @@ impl Adoption<'_> {
                 Some((self.folder.locate(difference.path()), difference.listed()?.size, reading))
             });
         let requests = stream::iter(Vec::from_iter(requests));
+        let mut declared = Declared { by_user: self.given_types.clone(), ..Declared::default() };
+        if self.has_columns {
+            declared.by_table = self.metadata.schema().fields().to_vec();
+            declared.mapping = self.metadata.name_mapping()?.unwrap_or_default();
+        }
+        let declared = Arc::new(declared);
         let footers = requests.map(move |(location, size, reading)| {
-            let footer = Footer::read(table.clone(), location.clone(), size, reading);
+            let footer =
+                Footer::read(table.clone(), location.clone(), size, reading, declared.clone());
             async { footer.await.map_err(|error| error.in_file(location)) }
         });
         let mut footers = footers.buffered(at_once).boxed();

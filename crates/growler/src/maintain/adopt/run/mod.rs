@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use growler_format::manifest::{Content, DataFile};
 use growler_format::properties::{ADOPTED_FOLDER, ADOPTED_VERSIONS, GC_DISABLED_BY, GC_ENABLED};
-use growler_format::{Column, Error, Field, MAIN_BRANCH, Result, Schema, TableMetadata, Update};
+use growler_format::{Column, Field, MAIN_BRANCH, Result, Schema, TableMetadata, Update};
 use growler_plan::{Filter, Planner};
 
 use super::folder::{Difference, Folder};
@@ -78,7 +78,7 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         ..Adopted::default()
     };
     let mut run = Adoption {
-        given_types: given_types(adopt, &keys, &differences)?,
+        given_types: given_types(adopt)?,
         adopt,
         is_dry_run,
         table,
@@ -118,22 +118,10 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     })
 }
 
-/// Parses the types that the user gave for partition keys.
-fn given_types(adopt: &Adopt, keys: &[Key], differences: &[Difference]) -> Result<Vec<Field>> {
+/// Parses the types that the user gave for partition keys and for unmarked text.
+fn given_types(adopt: &Adopt) -> Result<Vec<Field>> {
     let Some(text) = &adopt.partition_types else { return Ok(Vec::new()) };
-    let fields = text.parse::<Schema>()?.fields().to_vec();
-    let is_key = |field: &&Field| {
-        keys.iter().any(|key| key.name.to_lowercase() == field.name.to_lowercase())
-    };
-    match fields.iter().find(|field| !is_key(field)) {
-        Some(field) if differences.iter().any(|it| it.listed().is_some()) => {
-            let names: Vec<&str> = keys.iter().map(|key| key.name.as_str()).collect();
-            let message =
-                format!("it is none of the folder's partition keys ({})", names.join(", "));
-            Err(Error::invalid(message).in_column(&field.name))
-        }
-        _ => Ok(fields),
-    }
+    Ok(text.parse::<Schema>()?.fields().to_vec())
 }
 
 impl Adoption<'_> {

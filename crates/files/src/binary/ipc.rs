@@ -1,0 +1,202 @@
+//! Arrow IPC input: files, also known as Feather, and streams.
+//!
+//! Arrow's decoder turns each message into a batch. The messages are fetched here, because Arrow's own
+//! readers allocate whatever length a damaged file claims, and take a stream that was cut short
+//! between two messages for a whole one.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use growler::arrow::array::RecordBatch;
+use growler::arrow::buffer::Buffer;
+use growler::arrow::datatypes::SchemaRef;
+use growler::arrow::ipc::convert::fb_to_schema;
+use growler::arrow::ipc::reader::{FileDecoder, read_footer_length};
+use growler::arrow::ipc::{self, Block, MetadataVersion, root_as_footer, root_as_message};
+use growler::{Error, Result};
+
+use crate::source::{Contents, Region, read_error};
+
+const CONTINUATION: [u8; 4] = [0xff; 4];
+/// The bytes before a message's metadata: the continuation marker and a length.
+const PREFIX_BYTES: usize = 8;
+/// A file ends in its footer's length and `ARROW1`.
+const TRAILER_BYTES: u64 = 10;
+/// The most that one compressed buffer may claim to unpack to.
+const MAX_BUFFER_BYTES: i64 = 4 << 30;
+
+pub(super) struct Batches {
+    messages: Messages,
+    schema: SchemaRef,
+    decoder: FileDecoder,
+}
+
+enum Messages {
+    /// The offsets that a file's footer lists, those of dictionaries first.
+    File(Region, std::vec::IntoIter<u64>),
+    Stream(Box<dyn Read + Send>),
+}
+
+/// The bytes of one message, and the lengths of its two parts.
+struct Message {
+    bytes: Buffer,
+    block: Block,
+}
+
+impl Batches {
+    pub(super) fn open(contents: &Contents) -> Result<Self> {
+        let (messages, schema) = if contents.is_arrow_file() {
+            let footer = read_footer(contents)?;
+            let footer = root_as_footer(&footer).map_err(unreadable)?;
+            let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
+            let offsets: Vec<u64> =
+                blocks.map(|block| contents.size().min(block.offset() as u64)).collect();
+            let region = contents.region(
+                0..contents.size(),
+                1,
+                4 * contents.source.context.block_bytes(),
+            )?;
+            (Messages::File(region, offsets.into_iter()), schema_of(footer.schema())?)
+        } else {
+            let mut bytes = contents.bytes()?;
+            let first = Message::read(&mut bytes)?.ok_or_else(|| unreadable("it has no schema"))?;
+            (Messages::Stream(bytes), schema_of(first.metadata()?.header_as_schema())?)
+        };
+        // The first version stands for any.
+        Ok(Self {
+            messages,
+            decoder: FileDecoder::new(schema.clone(), MetadataVersion::V1),
+            schema,
+        })
+    }
+
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn next_message(&mut self) -> Result<Option<Message>> {
+        match &mut self.messages {
+            Messages::File(region, offsets) => {
+                let Some(offset) = offsets.next() else { return Ok(None) };
+                let message = Message::read(&mut region.reader(offset)?)?;
+                message.map(Some).ok_or_else(|| unreadable("a batch is not where its footer says"))
+            }
+            Messages::Stream(bytes) => match Message::read(bytes)? {
+                None if bytes.read(&mut [0]).map_err(read_error)? > 0 => {
+                    Err(unreadable("it goes on after its end, as streams do that were joined"))
+                }
+                message => Ok(message),
+            },
+        }
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(message) = self.next_message()? {
+            let Message { bytes, block } = &message;
+            if message.metadata()?.header_as_dictionary_batch().is_some() {
+                guarded(|| self.decoder.read_dictionary(block, bytes))?.map_err(unreadable)?;
+                continue;
+            }
+            let batch =
+                guarded(|| self.decoder.read_record_batch(block, bytes))?.map_err(unreadable)?;
+            return batch.map(Some).ok_or_else(|| unreadable("a message is empty"));
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_batch().transpose()
+    }
+}
+
+impl Message {
+    /// Reads a message, or `None` for the marker that ends a stream.
+    fn read(input: &mut dyn Read) -> Result<Option<Self>> {
+        let mut bytes = Vec::new();
+        append(input, PREFIX_BYTES as i64, &mut bytes)?;
+        let length = match bytes.as_chunks().0 {
+            [CONTINUATION, length] => i32::from_le_bytes(*length),
+            _ => return Err(unreadable("a message is damaged, or from before Arrow 0.15")),
+        };
+        if length == 0 {
+            return Ok(None);
+        }
+        append(input, length.into(), &mut bytes)?;
+        let body_start = bytes.len();
+        let body_length = root_as_message(&bytes[PREFIX_BYTES..]).map_err(unreadable)?.bodyLength();
+        append(input, body_length, &mut bytes)?;
+        let block = Block::new(0, i32::try_from(body_start).map_err(unreadable)?, body_length);
+        let message = Self { bytes: bytes.into(), block };
+        message.check_buffers().map(|()| Some(message))
+    }
+
+    fn metadata(&self) -> Result<ipc::Message<'_>> {
+        root_as_message(&self.bytes[PREFIX_BYTES..]).map_err(unreadable)
+    }
+
+    /// Fails if a buffer lies outside the message, or claims to unpack to an absurd size.
+    fn check_buffers(&self) -> Result<()> {
+        let metadata = self.metadata()?;
+        let batch = metadata
+            .header_as_record_batch()
+            .or_else(|| metadata.header_as_dictionary_batch()?.data());
+        let Some(batch) = batch else { return Ok(()) };
+        let body = &self.bytes[self.block.metaDataLength() as usize..];
+        for buffer in batch.buffers().into_iter().flatten() {
+            let bytes = body
+                .get(buffer.offset() as usize..)
+                .and_then(|it| it.get(..buffer.length() as usize));
+            let bytes = bytes.ok_or_else(|| unreadable("a buffer lies outside its batch"))?;
+            // A compressed buffer starts with the length of its contents.
+            let claim =
+                batch.compression().and(bytes.first_chunk()).map(|it| i64::from_le_bytes(*it));
+            if claim > Some(MAX_BUFFER_BYTES) {
+                return Err(unreadable("a column of one batch unpacks to over 4 GiB"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads `length` more bytes. Memory grows only as they arrive.
+fn append(input: &mut dyn Read, length: i64, bytes: &mut Vec<u8>) -> Result<()> {
+    let length = u64::try_from(length).map_err(|_| unreadable("a length is negative"))?;
+    bytes.reserve(length.min(64 << 20) as usize);
+    match input.take(length).read_to_end(bytes).map_err(read_error)? as u64 == length {
+        true => Ok(()),
+        false => Err(unreadable("it is cut short")),
+    }
+}
+
+fn read_footer(contents: &Contents) -> Result<Vec<u8>> {
+    let region = contents.region(0..contents.size(), 0, 0)?;
+    let read_before = |end: u64, length: u64| {
+        let start = end.checked_sub(length).ok_or_else(|| unreadable("it is cut short"))?;
+        let mut bytes = Vec::new();
+        append(&mut region.reader(start)?, length as i64, &mut bytes).map(|()| bytes)
+    };
+    let trailer = read_before(contents.size(), TRAILER_BYTES)?.try_into().unwrap_or_default();
+    let length = read_footer_length(trailer).map_err(|_| unreadable("it is cut short"))?;
+    read_before(contents.size() - TRAILER_BYTES, length as u64)
+}
+
+fn schema_of(schema: Option<ipc::Schema>) -> Result<SchemaRef> {
+    let schema = schema.filter(|it| it.endianness().equals_to_target_endianness());
+    let schema = schema.ok_or_else(|| unreadable("it has no schema, or is big-endian"))?;
+    guarded(|| Arc::new(fb_to_schema(schema)))
+}
+
+/// Runs a part of Arrow's decoder, which panics on some kinds of damage.
+fn guarded<T>(decode: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).map_err(|_| unreadable("it is damaged"))
+}
+
+fn unreadable(cause: impl Display) -> Error {
+    Error::invalid(format!("it cannot be read as Arrow: {cause}"))
+}

@@ -1,0 +1,101 @@
+//! Parquet and Arrow input, whose values already have types.
+
+mod adapt;
+mod ipc;
+mod parquet;
+mod retime;
+
+use std::sync::Arc;
+
+use growler::arrow::array::RecordBatch;
+use growler::arrow::datatypes::{Fields, Schema as ArrowSchema};
+use growler::{Field, ParquetInput, Result};
+
+use self::adapt::Adapter;
+use crate::context::Results;
+use crate::options::Format;
+use crate::source::{Contents, Source};
+use crate::target::{Piece, Target};
+
+/// Roughly how many times its size a file takes once decoded.
+const COMPRESSION_RATIO: u64 = 8;
+
+pub(crate) struct BinaryFile {
+    contents: Contents,
+    fields: Fields,
+    encoding: Encoding,
+}
+
+enum Encoding {
+    /// `footer` is kept from opening the file only if there is memory to spare.
+    Parquet {
+        rows: u64,
+        footer: Option<ParquetInput>,
+    },
+    Arrow,
+}
+
+impl BinaryFile {
+    /// Reads the file's schema, and blocks meanwhile.
+    pub(crate) fn open(contents: Contents, format: Format) -> Result<Self> {
+        let context = &contents.source.context;
+        let (fields, encoding) = match format {
+            Format::Parquet => {
+                let file = parquet::read_footer(&contents)?;
+                let (fields, rows) = (parquet::fields(&file), file.row_count());
+                let footer = Some(file).filter(|it| context.may_keep(it.footer().memory_size()));
+                (fields, Encoding::Parquet { rows, footer })
+            }
+            _ => (ipc::Batches::open(&contents)?.schema().fields().clone(), Encoding::Arrow),
+        };
+        for field in fields.iter().filter(|it| it.extension_type_name() == Some("pandas.period")) {
+            contents.source.note(&format!(
+                "column `{}` has pandas periods, stored as their ordinals; `to_timestamp()` gives times",
+                field.name()
+            ));
+        }
+        contents.forget_head();
+        Ok(Self { fields: context.shared(fields), contents, encoding })
+    }
+
+    pub(crate) fn source(&self) -> &Arc<Source> {
+        &self.contents.source
+    }
+
+    /// Returns the file's columns, under the names by which `known` has them.
+    pub(crate) fn fields(&self, known: &[Field]) -> Fields {
+        self.fields.iter().filter_map(|field| adapt::as_known(field, known)).collect()
+    }
+
+    /// The number of rows, if the file records it.
+    pub(crate) fn row_count(&self) -> Option<u64> {
+        match self.encoding {
+            Encoding::Parquet { rows, .. } => Some(rows),
+            Encoding::Arrow => None,
+        }
+    }
+
+    /// Estimates the memory that the file's rows take.
+    pub(crate) fn decoded_bytes(&self) -> u64 {
+        self.contents.size().saturating_mul(COMPRESSION_RATIO)
+    }
+
+    /// Fails if the file's columns do not fit `target`, whatever their values.
+    pub(crate) fn check(&self, target: &Target) -> Result<()> {
+        let schema = Arc::new(ArrowSchema::new(self.fields(target.fields())));
+        growler::conform(&RecordBatch::new_empty(schema), &target.schema, false).map(drop)
+    }
+
+    /// Streams the rows in order, while later ones are decoded in the background.
+    pub(crate) fn pieces(self: Arc<Self>, target: Target) -> Results<Piece> {
+        let adapter = Arc::new(Adapter { source: self.source().clone(), target });
+        match &self.encoding {
+            Encoding::Parquet { footer, .. } => {
+                parquet::pieces(self.clone(), footer.clone(), adapter)
+            }
+            Encoding::Arrow => self.source().context.clone().in_background(2, move || {
+                Ok(adapter.pieces(ipc::Batches::open(&self.contents)?, 0))
+            }),
+        }
+    }
+}

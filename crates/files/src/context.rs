@@ -1,0 +1,123 @@
+//! What all the files of one input share: the options, the stores, the threads and the memory
+//! budget.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use growler::arrow::datatypes::Fields;
+use growler::{Error, FileIo, Result};
+use tokio::sync::Semaphore;
+
+use crate::options::ReadOptions;
+use crate::times::TimeRules;
+
+const DEFAULT_MEMORY: usize = 1 << 30;
+const LARGEST_BLOCK_BYTES: usize = 4 << 20;
+/// Enough small files at once to hide a remote store's latency.
+pub(crate) const FILES_AT_ONCE: usize = 32;
+
+/// A stream of rows or of other results.
+pub(crate) type Results<T> = BoxStream<'static, Result<T>>;
+
+pub(crate) struct Context {
+    pub(crate) options: ReadOptions,
+    pub(crate) io: FileIo,
+    pub(crate) times: TimeRules,
+    pub(crate) memory: usize,
+    /// The memory that is left for what files keep between passes, such as footers.
+    spare_memory: AtomicUsize,
+    /// The columns of the Parquet or Arrow file that was opened last.
+    last_fields: Mutex<Fields>,
+    /// The name of a CSV file whose skipped last rows looked like data, and of one whose rows looked
+    /// like a footer.
+    pub(crate) skipped_footers: [OnceLock<String>; 2],
+}
+
+impl Context {
+    pub(crate) fn new(options: ReadOptions) -> Result<Self> {
+        if options.separator.is_some_and(|it| !it.is_ascii() || b"\"\r\n".contains(&it)) {
+            return Err(Error::invalid("a separator is ASCII, and no quotation mark or line end"));
+        }
+        let memory = options.memory.unwrap_or(DEFAULT_MEMORY);
+        Ok(Self {
+            io: options.storage.file_io()?,
+            times: TimeRules::new(&options),
+            memory,
+            spare_memory: (memory / 16).into(),
+            last_fields: Mutex::default(),
+            skipped_footers: Default::default(),
+            options,
+        })
+    }
+
+    pub(crate) fn note(&self, about: impl Display, text: &str) {
+        self.options.on_note.0(&format!("{about}: {text}"));
+    }
+
+    /// Whether a file may keep `bytes` in memory for a later pass. If so, they are counted.
+    pub(crate) fn may_keep(&self, bytes: usize) -> bool {
+        let take = |spare: usize| spare.checked_sub(bytes);
+        self.spare_memory.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
+    }
+
+    /// Returns `fields`, or an equal list that another file has, so that many files take little memory.
+    pub(crate) fn shared(&self, fields: Fields) -> Fields {
+        let mut last = self.last_fields.lock().unwrap_or_else(PoisonError::into_inner);
+        if *last != fields {
+            *last = fields;
+        }
+        last.clone()
+    }
+
+    /// How many blocks of text are parsed at once, or wait to be.
+    pub(crate) fn blocks_at_once(&self) -> usize {
+        self.io.threads().min((self.memory >> 25).max(2)) + 2
+    }
+
+    /// The size of a block: the whole rows of text that one thread parses at a time.
+    pub(crate) fn block_bytes(&self) -> usize {
+        (self.memory / 32 / self.blocks_at_once()).clamp(64, LARGEST_BLOCK_BYTES)
+    }
+
+    /// Joins the streams of several files, in order. Each comes with the bytes that its file is
+    /// likely to take in memory. Small files are started ahead, so that they keep all the threads
+    /// busy. A large file does that by itself, and runs alone.
+    pub(crate) fn in_turn<T: Send + 'static>(
+        &self,
+        files: Vec<(u64, impl FnOnce() -> Results<T> + Send + 'static)>,
+    ) -> Results<T> {
+        let most = (self.block_bytes() * self.blocks_at_once()) as u64;
+        let room = Arc::new(Semaphore::new(most as usize));
+        // `then` makes the files take their permits in order, so the first never waits for a later one.
+        let admitted = stream::iter(files).then(move |(bytes, start)| {
+            let permit = room.clone().acquire_many_owned(bytes.min(most) as u32);
+            async move { (permit.await, start) }
+        });
+        let started = admitted.map(|(permit, start)| async move {
+            let (first, rest) = start().into_future().await;
+            stream::iter(first).chain(rest).inspect(move |_| _ = &permit)
+        });
+        started.buffered(FILES_AT_ONCE).flatten().boxed()
+    }
+
+    /// Streams the items of the blocking iterator that `start` returns. The iterator starts at once
+    /// on its own thread, and queues up to `ahead` items (at least one).
+    pub(crate) fn in_background<T: Send + 'static, I: Iterator<Item = Result<T>>>(
+        &self,
+        ahead: usize,
+        start: impl FnOnce() -> Result<I> + Send + 'static,
+    ) -> Results<T> {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(ahead.max(1));
+        let worker = self.io.run_blocking(move || {
+            let stopped = |_| Error::invalid("the reader of the rows has stopped");
+            start()?.try_for_each(|item| sender.blocking_send(item?).map_err(stopped))
+        });
+        // A failure or a panic must end the stream with an error, or a write would commit only the
+        // earlier rows.
+        let failure = worker.into_stream().filter_map(|outcome| async { outcome.err().map(Err) });
+        stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).chain(failure).boxed()
+    }
+}

@@ -1,0 +1,210 @@
+//! The settings for reading files. Most override something that is otherwise detected.
+
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use encoding_rs::Encoding;
+use growler::Options;
+use growler_plan::TimeZone;
+
+/// How files are read. Each field has the name and meaning of an option of the `growler` command.
+///
+/// End a literal with `..Default::default()`, so that it still compiles when fields are added:
+///
+/// ```
+/// use growler_files::{DateOrder, ReadOptions};
+///
+/// let options =
+///     ReadOptions { separator: Some(b';'), date_order: Some(DateOrder::Dmy), ..Default::default() };
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The kind of every file, whatever its name and first bytes suggest.
+    pub input_format: Option<Format>,
+    /// The encoding of text that has no byte-order mark. The default is UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    /// The ASCII character between the fields of CSV.
+    pub separator: Option<u8>,
+    /// The number of lines above the header.
+    pub skip_lines: Option<u64>,
+    /// The first row of CSV names the columns, even if it looks like data.
+    pub header: bool,
+    /// CSV has no header, and its fields are the table's columns in order.
+    pub no_header: bool,
+    /// The number of rows to leave out at the end of each CSV file. 0 stores a row of totals.
+    pub skip_footer: Option<usize>,
+    /// The mark before a number's fraction.
+    pub decimal: Option<DecimalMark>,
+    /// Whether 03/04/2025 has the day or the month first.
+    pub date_order: Option<DateOrder>,
+    /// The unit of the numbers in columns of dates and times, which then count from 1970.
+    pub epoch: Option<Epoch>,
+    /// The zone of every time that has none, in a file or in the table. The default is UTC.
+    pub timezone: Option<TimeZone>,
+    /// Floors times that are finer than microseconds, instead of refusing them.
+    pub truncate_nanos: bool,
+    /// The unquoted fields that mean null in every column, in place of `NA`, `NULL` and the like.
+    pub null: Vec<String>,
+    /// Never takes `NA`, `NULL` and the like for null in a text column.
+    pub keep_null_words: bool,
+    /// Whether to drop the spaces around unquoted text.
+    pub trim: Option<bool>,
+    /// Whether a row of empty fields is a row of nulls.
+    pub keep_empty_rows: Option<bool>,
+    /// Reads quotation marks as ordinary characters.
+    pub no_quotes: bool,
+    /// Takes no column from folders named as `month=1`.
+    pub ignore_folder_names: bool,
+    /// The types of some new columns, as in `"zip string, at timestamptz"`. Others are inferred.
+    pub types: Option<String>,
+    /// Reads the columns and struct fields that the table lacks too, instead of refusing them. A
+    /// [`Load`](crate::Load) adds them to the table.
+    pub add_columns: bool,
+    /// Makes a [`Load`](crate::Load) take only the files that the table has not loaded.
+    pub new_only: Option<NewOnly>,
+    /// The `.csv` or `.jsonl` file to which a [`Load`](crate::Load) adds the bad rows, instead of
+    /// failing. For a URL, each load writes a file of its own beside that name.
+    pub rejects: Option<PathBuf>,
+    /// The most bad rows that a load may set aside before it fails.
+    pub max_rejects: Option<u64>,
+    /// The memory budget in bytes, which reading shares with the write. The default is the write's.
+    pub memory: Option<usize>,
+    /// The stores, credentials and threads to use.
+    pub storage: Options,
+    /// Receives remarks on what was detected or left out.
+    pub on_note: OnNote,
+    /// How errors and notes name these options.
+    pub wording: Wording,
+}
+
+/// The settings for loading each file once.
+#[derive(Clone, Copy, Debug)]
+pub struct NewOnly {
+    /// How long a local file must have stayed unchanged. The default is 2 seconds.
+    pub min_age: Duration,
+    /// What to do with a loaded file that has changed or moved. By default, the load fails.
+    pub changed: Option<Changed>,
+    /// Records the files as loaded, and reads none. Use it for files whose rows the table has.
+    pub mark_loaded: bool,
+}
+
+impl Default for NewOnly {
+    fn default() -> Self {
+        Self { min_age: Duration::from_secs(2), changed: None, mark_loaded: false }
+    }
+}
+
+/// What to do with a file that has changed, or has another name, since it was loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+pub enum Changed {
+    /// Keep the rows that were loaded, and read nothing more of it
+    Skip,
+    /// Load it again whole, beside the rows that were loaded
+    Load,
+}
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Format {
+    /// Apache Parquet
+    Parquet,
+    /// Text with a separator between fields
+    #[cfg_attr(feature = "clap", value(alias = "tsv"))]
+    Csv,
+    /// A JSON object on each line
+    Jsonl,
+    /// An Arrow IPC file or stream
+    Arrow,
+}
+
+/// The mark before a number's fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+pub enum DecimalMark {
+    /// As in 1,234.5
+    #[cfg_attr(feature = "clap", value(alias = "."))]
+    Point,
+    /// As in 1.234,5
+    #[cfg_attr(feature = "clap", value(alias = ","))]
+    Comma,
+}
+
+/// The order of the parts of a date such as 03/04/2025.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+pub enum DateOrder {
+    /// The day is first
+    Dmy,
+    /// The month is first
+    Mdy,
+}
+
+/// The unit of a time that is given as a number since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+pub enum Epoch {
+    /// Seconds
+    S,
+    /// Milliseconds
+    Ms,
+    /// Microseconds
+    Us,
+    /// Nanoseconds
+    Ns,
+}
+
+/// The receiver of notes, such as "fields are separated by `;`". By default they are dropped.
+#[derive(Clone)]
+pub struct OnNote(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
+
+impl OnNote {
+    /// Calls `receive` with each note, from any thread.
+    pub fn new(receive: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(receive))
+    }
+}
+
+impl Default for OnNote {
+    fn default() -> Self {
+        Self::new(|_| {})
+    }
+}
+
+impl fmt::Debug for OnNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OnNote").finish_non_exhaustive()
+    }
+}
+
+/// A front end's way to write an option, given the field's name and perhaps a value. The default
+/// writes `skip_lines = 3`, and the `growler` command writes `--skip-lines 3`.
+#[derive(Clone, Copy, Debug)]
+pub struct Wording(pub fn(&str, Option<&str>) -> String);
+
+impl Default for Wording {
+    fn default() -> Self {
+        Self(|name, value| value.map_or(name.to_owned(), |value| format!("{name} = {value}")))
+    }
+}
+
+impl Wording {
+    /// Names options in brackets, for the end of a note.
+    pub(crate) fn see(self, names: &[&str]) -> String {
+        format!("({})", Vec::from_iter(names.iter().map(|name| self.0(name, None))).join(", "))
+    }
+
+    /// Names an option in backticks.
+    pub(crate) fn of(self, name: &str) -> String {
+        format!("`{}`", self.0(name, None))
+    }
+
+    /// Names an option with a value, in backticks.
+    pub(crate) fn set(self, name: &str, value: impl Display) -> String {
+        format!("`{}`", self.0(name, Some(&value.to_string())))
+    }
+}

@@ -1,0 +1,151 @@
+//! Finding the files that a user's arguments name, and reading their bytes.
+
+mod contents;
+mod find;
+mod folder_columns;
+mod listing;
+mod names;
+mod remote;
+mod settle;
+
+use std::collections::HashSet;
+use std::fs::{self, File, Metadata};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use growler::{ErrorKind, Result, SourceFile, StoredFile};
+
+pub(crate) use contents::{Contents, Region, read_error};
+pub(crate) use find::{Argument, find};
+pub(crate) use folder_columns::{Constant, FolderColumn, Origin, infer_folder_fields};
+pub(crate) use names::{Compression, format_by_name};
+use remote::RemoteFile;
+
+use crate::context::Context;
+use crate::temporary::Temporary;
+
+/// One input file, as it was when it was found.
+pub(crate) struct Source {
+    pub(crate) context: Arc<Context>,
+    /// The path or URL, as the user would write it.
+    pub(crate) name: String,
+    /// The position of the argument that led to the file.
+    pub(crate) argument: usize,
+    pub(crate) folder_columns: Vec<FolderColumn>,
+    /// Whether the file was found in a folder under a name that implies no format.
+    is_doubtful: bool,
+    pub(crate) stored: Stored,
+    notes: Mutex<HashSet<String>>,
+}
+
+/// Where a file's bytes are, and which version of it they are.
+pub(crate) struct Stored {
+    place: Place,
+    /// The file's identity. Its location is empty for piped input.
+    pub(crate) version: SourceFile,
+    pub(crate) modified: SystemTime,
+}
+
+enum Place {
+    Local(PathBuf),
+    /// A copy of piped input, which lets it be read more than once.
+    Copy(Temporary),
+    Remote(Arc<RemoteFile>),
+}
+
+impl Stored {
+    /// `real` is the file's path without symbolic links.
+    fn local(path: PathBuf, real: &Path, file: &Metadata) -> Result<Self> {
+        let version = SourceFile {
+            location: format!("file://{}", real.display()),
+            size: file.len(),
+            stamp: local_stamp(file)?,
+            checksum: None,
+        };
+        Ok(Self { place: Place::Local(path), version, modified: file.modified()? })
+    }
+
+    fn remote(context: &Context, file: StoredFile) -> Result<Self> {
+        let location = context.io.canonical(&file.location)?;
+        let age = std::time::Duration::from_millis(file.modified_ms.max(0) as u64);
+        Ok(Self {
+            version: SourceFile {
+                location,
+                size: file.size,
+                stamp: file.stamp.clone(),
+                checksum: None,
+            },
+            modified: SystemTime::UNIX_EPOCH + age,
+            place: Place::Remote(Arc::new(RemoteFile::new(context.io.clone(), file))),
+        })
+    }
+
+    fn copy_of(mut bytes: impl Read) -> Result<Self> {
+        let (mut file, copy) = Temporary::create()?;
+        let size = std::io::copy(&mut bytes, &mut file).map_err(contents::read_error)?;
+        let version = SourceFile { size, ..SourceFile::default() };
+        Ok(Self { place: Place::Copy(copy), version, modified: SystemTime::now() })
+    }
+
+    /// The file's path, if it is on the local disk and is not a copy.
+    pub(crate) fn local_path(&self) -> Option<&Path> {
+        match &self.place {
+            Place::Local(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_piped(&self) -> bool {
+        matches!(self.place, Place::Copy(_))
+    }
+
+    /// Whether this is a local file that has changed or gone since it was found.
+    pub(crate) fn has_changed_locally(&self) -> bool {
+        self.local_path().is_some_and(|path| match fs::metadata(path) {
+            Ok(file) => local_stamp(&file).is_ok_and(|stamp| stamp != self.version.stamp),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        })
+    }
+
+    /// Returns the CRC-32 of a local file, or `None` for any other.
+    pub(crate) fn checksum(&self) -> Result<Option<u32>> {
+        let Some(path) = self.local_path() else { return Ok(None) };
+        let mut file = File::open(path)?;
+        let mut hasher = crc32fast::Hasher::new();
+        let mut buffer = vec![0; self.version.size.clamp(1, 1 << 18) as usize];
+        loop {
+            match file.read(&mut buffer)? {
+                0 => return Ok(Some(hasher.finalize())),
+                length => hasher.update(&buffer[..length]),
+            }
+        }
+    }
+}
+
+/// Returns a file's size and time. The form must not change, because tables store it.
+fn local_stamp(file: &Metadata) -> Result<String> {
+    let since_1970 = file.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Ok(format!("{} {}", file.len(), since_1970.as_nanos()))
+}
+
+impl Source {
+    /// Sends a note about the file. Each note is sent only once, however often the file is read.
+    pub(crate) fn note(&self, text: &str) {
+        if self.notes.lock().is_ok_and(|mut said| said.insert(text.to_owned())) {
+            self.context.note(&self.name, text);
+        }
+    }
+
+    /// Whether the file has changed or gone since it was found.
+    pub(crate) async fn has_changed(&self) -> bool {
+        if !matches!(self.stored.place, Place::Remote(_)) {
+            return self.stored.has_changed_locally();
+        }
+        match self.context.io.stat(&self.name).await {
+            Ok(found) => found.is_none_or(|file| file.stamp != self.stored.version.stamp),
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        }
+    }
+}

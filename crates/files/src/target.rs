@@ -1,0 +1,77 @@
+//! The columns that a file is read into, and what reading it yields.
+
+use std::sync::Arc;
+
+use growler::arrow::array::RecordBatch;
+use growler::{Error, Field, Result, Schema};
+
+use crate::source::Constant;
+
+/// What one file is read into.
+pub(crate) struct Target {
+    /// The table's columns, with any that the input adds.
+    pub(crate) schema: Arc<Schema>,
+    /// The columns that the names of the file's folders give.
+    pub(crate) constants: Vec<Constant>,
+    pub(crate) reading: Reading,
+}
+
+/// The choices that depend on what the rows are for.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) absent_keys: AbsentKeys,
+    pub(crate) bad_rows: BadRows,
+}
+
+/// What becomes of a row that the table cannot store.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BadRows {
+    /// It is an error.
+    Refused,
+    /// Likewise, but the values of Parquet and Arrow are left for the write to check, which saves
+    /// converting them twice.
+    LeftToWrite,
+    /// It becomes a [`Reject`].
+    Rejected,
+}
+
+/// What becomes of a key that some lines of a JSON file lack.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum AbsentKeys {
+    /// The row gets the column's default or null. A batch omits a column that none of its rows has.
+    Filled,
+    /// Likewise, but every batch has each column that any line of the file has. That takes an extra
+    /// pass. An overwrite needs it, since it refuses a batch without the partition columns.
+    FilledThroughout,
+    /// A new batch starts whenever the keys change, so that an upsert can tell an absent key from a
+    /// null.
+    Omitted,
+}
+
+/// Some consecutive rows of a file.
+#[derive(Default)]
+pub(crate) struct Piece {
+    pub(crate) batches: Vec<RecordBatch>,
+    pub(crate) rejects: Vec<Reject>,
+    /// The rows of a CSV file that have only separators, whether they were kept or skipped.
+    pub(crate) empty_rows: u64,
+}
+
+/// A row that cannot be stored.
+pub(crate) struct Reject {
+    /// The row's first line, or its number in a file that is not text.
+    pub(crate) line: u64,
+    pub(crate) error: Error,
+    /// The row as the file has it, or as JSON if the file is not text.
+    pub(crate) text: String,
+}
+
+impl Target {
+    pub(crate) fn fields(&self) -> &[Field] {
+        self.schema.fields()
+    }
+
+    pub(crate) fn with_constants(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        self.constants.iter().try_fold(batch, |batch, constant| constant.apply(batch))
+    }
+}

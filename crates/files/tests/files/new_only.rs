@@ -1,0 +1,230 @@
+//! Loading each file once.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use growler::{Table, TryStreamExt};
+use growler_files::{Changed, NewOnly, ReadOptions};
+
+use crate::support::{Place, assert_fails, rows};
+
+/// Loads what is new in `source`, and returns the numbers of files that were read and passed over.
+async fn load(
+    place: &Place,
+    table: &Table,
+    source: &str,
+    settings: NewOnly,
+) -> growler::Result<[u64; 2]> {
+    let loaded = place.append(table, source, place.new_only(settings)).await?;
+    Ok([loaded.loaded_files, loaded.skipped_files])
+}
+
+async fn write_id(place: &Place, name: &str, id: u32) {
+    place.write(name, format!("id\n{id}\n")).await;
+}
+
+fn set_age(place: &Place, name: &str, seconds: u64) {
+    let file = File::options().write(true).open(place.path(name)).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(seconds)).unwrap();
+}
+
+fn when_changed(choice: Changed) -> NewOnly {
+    NewOnly { changed: Some(choice), ..Default::default() }
+}
+
+#[tokio::test]
+async fn each_file_lands_once_and_a_changed_one_stops_the_load() {
+    for root in ["in", "mem://b/in"] {
+        let place = Place::new();
+        let table = place.table("id int").await;
+        let run = |settings| load(&place, &table, root, settings);
+        write_id(&place, &format!("{root}/a.csv"), 1).await;
+        assert_eq!(run(NewOnly::default()).await.unwrap(), [1, 0]);
+        assert_eq!(run(NewOnly::default()).await.unwrap(), [0, 1]);
+        assert_eq!(table.metadata().snapshots().len(), 1);
+
+        write_id(&place, &format!("{root}/b.csv"), 2).await;
+        write_id(&place, &format!("{root}/a.csv"), 33).await;
+        assert_fails(
+            run(NewOnly::default()).await,
+            &["a.csv", "has changed", "`changed = skip`", "`changed = load`"],
+        );
+        assert_eq!(run(when_changed(Changed::Skip)).await.unwrap(), [1, 1]);
+        assert_eq!(run(NewOnly::default()).await.unwrap(), [0, 2]);
+        write_id(&place, &format!("{root}/a.csv"), 444).await;
+        assert_eq!(run(when_changed(Changed::Load)).await.unwrap(), [1, 1]);
+        assert_eq!(rows(&table).await, ["1", "2", "444"]);
+
+        let record = table.loads("main").await.unwrap();
+        let record = record
+            .files()
+            .iter()
+            .map(|it| (it.source.location.rsplit('/').next().unwrap(), it.is_read));
+        assert_eq!(
+            Vec::from_iter(record),
+            [("a.csv", true), ("b.csv", true), ("a.csv", false), ("a.csv", true)]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_removed_touched_moved_or_compressed_is_not_loaded_again() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    let run = |settings| load(&place, &table, "in", settings);
+    for (name, id) in [("in/a.csv", 1), ("in/b.csv", 2), ("in/c.csv", 3)] {
+        write_id(&place, name, id).await;
+    }
+    run(NewOnly::default()).await.unwrap();
+    fs::remove_file(place.path("in/a.csv")).unwrap();
+    set_age(&place, "in/b.csv", 500);
+    assert_eq!(run(NewOnly::default()).await.unwrap(), [0, 2]);
+
+    fs::rename(place.path("in/c.csv"), place.path("in/done.csv")).unwrap();
+    assert_fails(run(NewOnly::default()).await, &["done.csv", "seems to be", "c.csv"]);
+    run(when_changed(Changed::Skip)).await.unwrap();
+    place.write("in/a.csv.zst", zstd::encode_all(&b"id\n1\n"[..], 1).unwrap()).await;
+    assert_fails(run(NewOnly::default()).await, &["a.csv.zst", "seems to be"]);
+    fs::remove_file(place.path("in/a.csv.zst")).unwrap();
+
+    // The same bytes under a new name, written later, are new rows.
+    write_id(&place, "in/d.csv", 1).await;
+    assert_eq!(run(NewOnly::default()).await.unwrap(), [1, 2]);
+    assert_eq!(rows(&table).await, ["1", "1", "2", "3"]);
+}
+
+#[tokio::test]
+async fn unfinished_files_are_left_for_a_later_run() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    for name in ["in/a.csv.part", "in/b.TMP", "in/young.csv", "in/old.csv"] {
+        write_id(&place, name, 1).await;
+    }
+    place.write("in/empty.csv", "").await;
+    set_age(&place, "in/old.csv", 120);
+    let new_only = Some(NewOnly { min_age: Duration::from_secs(60), ..Default::default() });
+    let input = place.input("in", ReadOptions { new_only, ..place.options() }).await.unwrap();
+    assert_eq!(Vec::from_iter(input.files()), [place.path("in/old.csv").to_str().unwrap()]);
+    assert_eq!(place.notes().matches("left for a later run").count(), 4);
+
+    // This one changes between being found and being read.
+    write_id(&place, "in/old.csv", 22).await;
+    assert_eq!(input.load().append(&table).await.unwrap().loaded_files, 0);
+    assert_eq!(load(&place, &table, "in/old.csv", NewOnly::default()).await.unwrap(), [1, 0]);
+    assert_eq!(rows(&table).await, ["22"]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_that_a_stalled_writer_has_open_is_left() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    place.write("in/_SUCCESS", "").await;
+    let mut writer = File::create(place.path("in/a.csv")).unwrap();
+    writer.write_all(b"id\n12").unwrap();
+    assert_eq!(load(&place, &table, "in", NewOnly::default()).await.unwrap(), [0, 0]);
+    writer.write_all(b"34\n").unwrap();
+    drop(writer);
+    load(&place, &table, "in", NewOnly::default()).await.unwrap();
+    assert_eq!(rows(&table).await, ["1234"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn overlapping_loaders_share_the_files_and_others_do_not_conflict() {
+    let place = Place::new();
+    let location = place.table("id int").await.metadata().location().to_owned();
+    let run = async |source| {
+        load(&place, &Table::open(&location).await.unwrap(), source, NewOnly::default())
+            .await
+            .unwrap()[0]
+    };
+    for round in 0..8 {
+        for (offset, name) in ["x/a", "x/b", "y/c"].into_iter().enumerate() {
+            write_id(&place, &format!("mem://b/{name}{round}.csv"), 3 * round + offset as u32)
+                .await;
+        }
+        let loaded =
+            tokio::join!(run("mem://b/x"), run("mem://b/x/a*"), run("mem://b/x"), run("mem://b/y"));
+        assert_eq!((loaded.0 + loaded.1 + loaded.2, loaded.3), (2, 1));
+    }
+    let mut expected = Vec::from_iter((0..24).map(|id| id.to_string()));
+    expected.sort();
+    assert_eq!(rows(&Table::open(&location).await.unwrap()).await, expected);
+}
+
+#[tokio::test]
+async fn the_record_stays_small_outlives_maintenance_and_follows_a_rollback() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    let run = || load(&place, &table, "mem://b/in", NewOnly::default());
+    for id in 0..30 {
+        write_id(&place, &format!("mem://b/in/{id}.csv"), id).await;
+        assert_eq!(run().await.unwrap(), [1, id.into()]);
+    }
+    table.rollback_to(table.metadata().snapshots()[27].snapshot_id).await.unwrap();
+    assert_eq!(run().await.unwrap(), [2, 28]);
+
+    table.compact().await.unwrap();
+    table.expire().older_than(Duration::ZERO).await.unwrap();
+    table.clean().older_than(Duration::ZERO).await.unwrap();
+    assert_eq!((run().await.unwrap(), table.scan().count().await.unwrap()), ([0, 30], 30));
+    let files: Vec<_> = place
+        .storage()
+        .file_io()
+        .unwrap()
+        .list(table.metadata().location())
+        .await
+        .unwrap()
+        .try_collect()
+        .await
+        .unwrap();
+    let stored = files.iter().filter(|file| file.location.contains("/_loaded-")).count();
+    let current = table.checkpoint("growler.loaded").unwrap().unwrap().split(' ').count();
+    // The segments of the last ten commits stay, for the checkpoint's saved copies.
+    assert!(current <= 3 && stored <= current + 10, "{current} of {stored}");
+}
+
+#[tokio::test]
+async fn files_that_a_plain_load_took_are_not_doubled() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    write_id(&place, "mem://b/few/a.csv", 1).await;
+    place.append(&table, "mem://b/few", place.options()).await.unwrap();
+    write_id(&place, "mem://b/few/b.csv", 2).await;
+    assert_eq!(load(&place, &table, "mem://b/few", NewOnly::default()).await.unwrap(), [1, 1]);
+
+    for id in 0..40 {
+        write_id(&place, &format!("mem://b/many/{id}.csv"), id).await;
+    }
+    place.append(&table, "mem://b/many", place.options()).await.unwrap();
+    let run = |settings| load(&place, &table, "mem://b/many", settings);
+    assert_fails(run(when_changed(Changed::Skip)).await, &["among 40 files", "`mark_loaded`"]);
+    assert_eq!(run(NewOnly { mark_loaded: true, ..Default::default() }).await.unwrap(), [0, 40]);
+    assert_eq!(
+        (run(NewOnly::default()).await.unwrap(), table.scan().count().await.unwrap()),
+        ([0, 40], 42)
+    );
+}
+
+#[tokio::test]
+async fn an_upsert_that_has_fallen_behind_applies_the_files_in_order() {
+    let place = Place::new();
+    let table = place.table("id int, state string").await;
+    let upsert = async || {
+        place
+            .input("in", place.new_only(NewOnly::default()))
+            .await?
+            .load()
+            .upsert(&table, ["id"], None)
+            .await
+    };
+    place.write("in/1.csv", "id,state\n1,new\n2,new\n").await;
+    place.write("in/2.csv", "id,state\n1,paid\n").await;
+    set_age(&place, "in/2.csv", 60);
+    assert_fails(upsert().await, &["same key"]);
+    set_age(&place, "in/1.csv", 120);
+    assert_eq!(upsert().await.unwrap().loaded_files, 2);
+    assert_eq!(upsert().await.unwrap().loaded_files, 0);
+    assert_eq!(rows(&table).await, ["1,paid", "2,new"]);
+}

@@ -1,0 +1,66 @@
+//! Storing a list of structs as a Parquet file, as the records of adopted and loaded files are.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use growler_format::{Result, Schema};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::batch::{Conformer, from_batch, to_batch};
+use crate::io::failure::WithKind;
+use crate::parquet_file::decode::{check_footer, decode_row_group};
+
+const ROWS_AT_ONCE: usize = 8192;
+
+/// Calls `visit` with each row of a file that must have the `required` columns.
+pub(super) fn decode_rows<T: DeserializeOwned>(
+    bytes: Bytes,
+    required: &[&str],
+    mut visit: impl FnMut(T),
+) -> Result<()> {
+    let metadata = ArrowReaderMetadata::load(&bytes, Default::default()).or_corrupt()?;
+    check_footer(metadata.metadata(), bytes.len() as u64)?;
+    for name in required {
+        metadata.schema().index_of(name).or_corrupt()?;
+    }
+    let file = Arc::new(bytes);
+    for group in 0..metadata.metadata().num_row_groups() {
+        let all = ProjectionMask::all();
+        for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)? {
+            let rows: Vec<T> = from_batch(batch?, 0).or_corrupt()?;
+            rows.into_iter().for_each(&mut visit);
+        }
+    }
+    Ok(())
+}
+
+/// Encodes `rows` as a file whose schema is `columns`.
+pub(super) fn encode_rows(
+    columns: &str,
+    rows: impl IntoIterator<Item: Serialize>,
+) -> Result<Vec<u8>> {
+    let schema: Arc<Schema> = Arc::new(columns.parse()?);
+    let conformer = Conformer::new(schema.clone(), false)?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(Default::default()))
+        .set_dictionary_enabled(false);
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    let arrow_schema = conformer.arrow_schema().clone();
+    let mut writer =
+        ArrowWriter::try_new_with_options(Vec::new(), arrow_schema, options).or_invalid()?;
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let some = Vec::from_iter(rows.by_ref().take(ROWS_AT_ONCE));
+        let batch = conformer.conform(&to_batch(&some, &schema, false, 0)?, 0)?;
+        writer.write(&batch).or_invalid()?;
+    }
+    writer.into_inner().or_invalid()
+}

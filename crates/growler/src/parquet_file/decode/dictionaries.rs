@@ -1,0 +1,34 @@
+//! Decoding categorical columns, which a footer's Arrow schema marks as dictionaries.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::errors::Result;
+
+use super::with_children;
+
+/// Makes `metadata` decode each dictionary as its plain values, unless they are text or bytes. The
+/// `parquet` crate cannot build some other dictionaries, such as one of booleans, and they would
+/// save little memory.
+pub(crate) fn with_only_byte_dictionaries(
+    metadata: ArrowReaderMetadata,
+) -> Result<ArrowReaderMetadata> {
+    let fields: Fields = metadata.schema().fields().iter().map(unpacked).collect();
+    if fields == *metadata.schema().fields() {
+        return Ok(metadata);
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
+}
+
+fn unpacked(field: &FieldRef) -> FieldRef {
+    use DataType::{Binary, Dictionary, LargeBinary, LargeUtf8, Utf8};
+    let data_type = match field.data_type() {
+        Dictionary(_, values) if !matches!(**values, Utf8 | LargeUtf8 | Binary | LargeBinary) => {
+            values.as_ref().clone()
+        }
+        other => with_children(other, unpacked).unwrap_or_else(|| other.clone()),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
