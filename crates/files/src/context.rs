@@ -30,10 +30,27 @@ pub(crate) struct Context {
     /// The memory that is left for what files keep between passes, such as footers.
     spare_memory: AtomicUsize,
     /// The columns of the Parquet or Arrow file that was opened last.
-    last_fields: Mutex<Fields>,
+    pub(crate) last_fields: Last<Fields>,
+    /// The header of the CSV file that was opened last.
+    pub(crate) last_header: Last<Arc<[String]>>,
     /// The name of a CSV file whose skipped last rows looked like data, and of one whose rows looked
     /// like a footer.
     pub(crate) skipped_footers: [OnceLock<String>; 2],
+}
+
+/// The latest of many values that are mostly equal. Sharing it lets many files take little memory.
+#[derive(Default)]
+pub(crate) struct Last<T>(Mutex<T>);
+
+impl<T: Clone + PartialEq> Last<T> {
+    /// Returns `value`, or the equal one that was given before.
+    pub(crate) fn share(&self, value: T) -> T {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if *last != value {
+            *last = value;
+        }
+        last.clone()
+    }
 }
 
 impl Context {
@@ -47,7 +64,8 @@ impl Context {
             times: TimeRules::new(&options),
             memory,
             spare_memory: (memory / 16).into(),
-            last_fields: Mutex::default(),
+            last_fields: Last::default(),
+            last_header: Last::default(),
             skipped_footers: Default::default(),
             options,
         })
@@ -61,15 +79,6 @@ impl Context {
     pub(crate) fn may_keep(&self, bytes: usize) -> bool {
         let take = |spare: usize| spare.checked_sub(bytes);
         self.spare_memory.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
-    }
-
-    /// Returns `fields`, or an equal list that another file has, so that many files take little memory.
-    pub(crate) fn shared(&self, fields: Fields) -> Fields {
-        let mut last = self.last_fields.lock().unwrap_or_else(PoisonError::into_inner);
-        if *last != fields {
-            *last = fields;
-        }
-        last.clone()
     }
 
     /// How many blocks of text are parsed at once, or wait to be.

@@ -129,8 +129,8 @@ impl Opened {
         }
     }
 
-    /// Streams the rows. If files are loaded only once, one that changed meanwhile ends in an error, since
-    /// the table would record it as a version whose rows it lacks.
+    /// Streams the rows. In a load of only new files, the stream ends in an error if the file has changed
+    /// since it was found. Otherwise the table would record one version and hold another's rows.
     pub(crate) fn pieces(self, target: Target) -> Results<Piece> {
         let source = self.source().clone();
         let pieces = match self {

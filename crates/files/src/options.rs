@@ -69,7 +69,8 @@ pub struct ReadOptions {
     pub rejects: Option<PathBuf>,
     /// The most bad rows that a load may set aside before it fails.
     pub max_rejects: Option<u64>,
-    /// The memory budget in bytes, which reading shares with the write. The default is the write's.
+    /// The memory budget in bytes, which reading shares with the write. If it is not given, reading
+    /// plans for 1 GiB and the write keeps its own budget.
     pub memory: Option<usize>,
     /// The stores, credentials and threads to use.
     pub storage: Options,

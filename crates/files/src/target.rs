@@ -17,8 +17,10 @@ pub(crate) struct Target {
 }
 
 /// The choices that depend on what the rows are for.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Reading {
+    /// The columns by which rows are matched. A JSON line that lacks one is a bad row.
+    pub(crate) keys: Arc<[String]>,
     pub(crate) absent_keys: AbsentKeys,
     pub(crate) bad_rows: BadRows,
 }
@@ -69,6 +71,10 @@ pub(crate) struct Reject {
 impl Target {
     pub(crate) fn fields(&self) -> &[Field] {
         self.schema.fields()
+    }
+
+    pub(crate) fn constant(&self, name: &str) -> Option<&Constant> {
+        self.constants.iter().find(|constant| constant.is_named(name))
     }
 
     pub(crate) fn with_constants(&self, batch: RecordBatch) -> Result<RecordBatch> {

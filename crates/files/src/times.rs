@@ -36,6 +36,12 @@ impl Time {
     }
 }
 
+/// Parses a date such as `20260314`. As seconds since 1970, each of these would lie in 1970.
+fn compact_date(text: &str) -> Option<Time> {
+    let number = text.parse::<u32>().ok().filter(|it| (19_000_101..22_000_101).contains(it))?;
+    Time::of_iso(&format!("{}-{:02}-{:02}", number / 10_000, number / 100 % 100, number % 100))
+}
+
 /// Whether a valid time in ISO 8601 ends in a zone.
 pub(crate) fn has_zone(iso: &str) -> bool {
     let clock = iso.bytes().skip_while(|byte| !matches!(byte, b'T' | b't' | b' '));
@@ -66,8 +72,8 @@ impl TimeRules {
         self.zone.is_some()
     }
 
-    /// Reads `text` as a count since 1970, for a column of type `ty`. Returns `None` if it is not a
-    /// number.
+    /// Reads `text` as a count since 1970 or else as a date such as `20260314`, for a column of type
+    /// `ty`. Returns `None` if it is not a number.
     pub(crate) fn number(&self, ty: &T, text: &str) -> Option<Result<Value>> {
         let number: Decimal = text.parse().ok()?;
         let refuse = |cause: String| Some(Err(Error::invalid(cause).with_value(text)));
@@ -76,6 +82,9 @@ impl TimeRules {
             Some(Epoch::Ms) => 6,
             Some(Epoch::Us) => 3,
             Some(Epoch::Ns) => 0,
+            None if let Some(day) = compact_date(text) => {
+                return Some(self.store(ty, day, || text.to_owned()));
+            }
             None => {
                 let option = self.wording.set("epoch", "ms");
                 return refuse(format!(
@@ -113,7 +122,9 @@ impl TimeRules {
             (Time::Instant(nanos) | Time::Local(nanos), _) => nanos,
         };
         let unit = ty.ticks_per_microsecond().map_or(NANOS_PER_DAY, |ticks| (1000 / ticks).into());
-        if nanos % unit != 0 && !(self.truncate_nanos && unit == 1000) {
+        if nanos % unit != 0 && *ty == T::Date {
+            return Err(refuse("has a time of day, which a date cannot hold".into()));
+        } else if nanos % unit != 0 && !(self.truncate_nanos && unit == 1000) {
             let error = refuse(format!("has more digits than fit {ty}"));
             return Err(if unit == 1000 {
                 error.with_remedy(Remedy::TruncateNanos)

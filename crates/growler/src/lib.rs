@@ -81,7 +81,7 @@ pub use maintain::{
     Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
     Index, MaintenanceProgress,
 };
-pub use parquet_file::{ParquetInput, hive};
+pub use parquet_file::{ParquetInput, RangeIndex, hive};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Plan, Scan, Tasks};
 pub use table::{Catalog, DetachedTable, Table};

@@ -9,13 +9,13 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use growler::arrow::array::RecordBatch;
+use growler::arrow::array::{RecordBatch, RecordBatchOptions};
 use growler::arrow::buffer::Buffer;
-use growler::arrow::datatypes::SchemaRef;
+use growler::arrow::datatypes::{Schema, SchemaRef};
 use growler::arrow::ipc::convert::fb_to_schema;
 use growler::arrow::ipc::reader::{FileDecoder, read_footer_length};
 use growler::arrow::ipc::{self, Block, MetadataVersion, root_as_footer, root_as_message};
-use growler::{Error, Result};
+use growler::{Error, RangeIndex, Result};
 
 use crate::source::{Contents, Region, read_error};
 
@@ -29,7 +29,10 @@ const MAX_BUFFER_BYTES: i64 = 4 << 30;
 
 pub(super) struct Batches {
     messages: Messages,
+    /// The file's columns, and then its pandas index if it has one.
     schema: SchemaRef,
+    index: Option<RangeIndex>,
+    rows: u64,
     decoder: FileDecoder,
 }
 
@@ -64,12 +67,14 @@ impl Batches {
             let first = Message::read(&mut bytes)?.ok_or_else(|| unreadable("it has no schema"))?;
             (Messages::Stream(bytes), schema_of(first.metadata()?.header_as_schema())?)
         };
-        // The first version stands for any.
-        Ok(Self {
-            messages,
-            decoder: FileDecoder::new(schema.clone(), MetadataVersion::V1),
-            schema,
-        })
+        // Given V1, the decoder accepts messages of any version.
+        let decoder = FileDecoder::new(schema.clone(), MetadataVersion::V1);
+        let names = schema.fields().iter().map(|field| field.name().as_str());
+        let index = schema.metadata().get("pandas").and_then(|text| RangeIndex::parse(text, names));
+        let fields =
+            schema.fields().iter().cloned().chain(index.iter().map(|it| it.field().into()));
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        Ok(Self { messages, schema, index, rows: 0, decoder })
     }
 
     pub(super) fn schema(&self) -> &SchemaRef {
@@ -101,9 +106,21 @@ impl Batches {
             }
             let batch =
                 guarded(|| self.decoder.read_record_batch(block, bytes))?.map_err(unreadable)?;
-            return batch.map(Some).ok_or_else(|| unreadable("a message is empty"));
+            return self
+                .with_index(batch.ok_or_else(|| unreadable("a message is empty"))?)
+                .map(Some);
         }
-        Ok(None)
+        let index = self.index.take().filter(|_| self.rows > 0);
+        index.map_or(Ok(()), |index| index.check_length(self.rows)).map(|()| None)
+    }
+
+    fn with_index(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let (_, mut columns, rows) = batch.into_parts();
+        columns.extend(self.index.iter().map(|index| index.values(self.rows, rows)));
+        self.rows = self.rows.saturating_add(rows as u64);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)
+            .map_err(unreadable)
     }
 }
 

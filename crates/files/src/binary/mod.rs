@@ -36,7 +36,7 @@ enum Encoding {
 }
 
 impl BinaryFile {
-    /// Reads the file's schema, and blocks meanwhile.
+    /// Reads the file's schema. The call blocks its thread.
     pub(crate) fn open(contents: Contents, format: Format) -> Result<Self> {
         let context = &contents.source.context;
         let (fields, encoding) = match format {
@@ -55,7 +55,7 @@ impl BinaryFile {
             ));
         }
         contents.forget_head();
-        Ok(Self { fields: context.shared(fields), contents, encoding })
+        Ok(Self { fields: context.last_fields.share(fields), contents, encoding })
     }
 
     pub(crate) fn source(&self) -> &Arc<Source> {

@@ -64,8 +64,8 @@ pub(super) fn pieces(
 }
 
 /// Decodes several row groups at once. An eighth of the memory budget is for decoded batches that
-/// wait to be written, and another for the pages that are being decoded. For a remote file, a third
-/// is for the bytes that have been fetched.
+/// wait to be written, and another for the pages that are being decoded. For a remote file, one
+/// more eighth is for the bytes that have been fetched.
 fn row_groups(
     file: Arc<BinaryFile>,
     footer: ParquetInput,

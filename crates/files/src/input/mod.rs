@@ -79,8 +79,13 @@ impl Input {
     ///
     /// [`Input::load`] also commits the rows, and can set bad ones aside or load each file once.
     pub async fn batches(&self, table: &Table) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let reading = Reading { absent_keys: AbsentKeys::Filled, bad_rows: BadRows::Refused };
-        let pieces = self.rows(&self.files, table, reading).await?.pieces;
+        let reading = Reading {
+            keys: Arc::default(),
+            absent_keys: AbsentKeys::Filled,
+            bad_rows: BadRows::Refused,
+        };
+        let schema = self.target_schema(&self.files, table).await?;
+        let pieces = self.rows(&self.files, schema, reading).await?.pieces;
         Ok(pieces.map_ok(|(_, piece)| stream::iter(piece.batches).map(Ok)).try_flatten().boxed())
     }
 

@@ -11,8 +11,8 @@ use growler::{Error, ErrorKind, PrimitiveType, Result, Schema, Table, arrow_fiel
 use super::Input;
 use crate::context::Results;
 use crate::file::{InputFile, Opened, open_all};
-use crate::options::ReadOptions;
-use crate::source::{Origin, Source, infer_folder_fields};
+use crate::options::{Format, ReadOptions};
+use crate::source::{Origin, Source, format_by_name, infer_folder_fields};
 use crate::target::{Piece, Reading, Target};
 use crate::times::{has_dates, has_instants};
 
@@ -56,22 +56,30 @@ impl Positions {
 }
 
 impl Input {
-    /// Starts to read `files`, which are some of this input's. Fails first if any file's columns are
-    /// known not to fit the table.
-    pub(crate) async fn rows(
+    /// Returns the columns that `files` are read into: the table's, and any that they may add.
+    pub(crate) async fn target_schema(
         &self,
         files: &[Arc<InputFile>],
         table: &Table,
+    ) -> Result<Arc<Schema>> {
+        let metadata = table.metadata();
+        Ok(match self.context.options.add_columns {
+            true => Arc::new(self.widened(&open_all(files).await?, &metadata).await?),
+            false => metadata.schema().clone(),
+        })
+    }
+
+    /// Starts to read `files`, which are some of this input's. Fails first if any file's columns are
+    /// known not to fit `schema`.
+    pub(crate) async fn rows(
+        &self,
+        files: &[Arc<InputFile>],
+        schema: Arc<Schema>,
         reading: Reading,
     ) -> Result<Rows> {
         let options = &self.context.options;
         let files = open_all(files).await?;
         self.require_same_folder_columns(&files).await?;
-        let metadata = table.metadata();
-        let schema = match options.add_columns {
-            true => Arc::new(self.widened(&files, &metadata).await?),
-            false => metadata.schema().clone(),
-        };
         if !files.is_empty() {
             note_unused_options(options, &schema);
         }
@@ -92,7 +100,7 @@ impl Input {
             let source = file.source().clone();
             let constants =
                 file.constants(&schema).await.map_err(|error| explain(error, &source))?;
-            let target = Target { schema: schema.clone(), constants, reading };
+            let target = Target { schema: schema.clone(), constants, reading: reading.clone() };
             file.check(&target).map_err(|error| explain(error, &source))?;
             let positions = positions.clone();
             streams.push((file.bytes(), move || {
@@ -147,9 +155,11 @@ fn explain(error: Error, source: &Source) -> Error {
         return error;
     }
     let [add, no_header] = ["add_columns", "no_header"].map(|name| options.wording.of(name));
-    error.map_message(|cause| {
-        format!("{cause} ({add} adds the input's new columns, and {no_header} takes its first line as a row)")
-    })
+    let header = match format_by_name(&source.name) {
+        None | Some(Format::Csv) => format!(", and {no_header} takes its first line as a row"),
+        Some(_) => String::new(),
+    };
+    error.map_message(|cause| format!("{cause} ({add} adds the input's new columns{header})"))
 }
 
 /// Says so if an option for times has no column to act on.

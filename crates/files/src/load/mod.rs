@@ -1,6 +1,7 @@
 //! Committing an input's rows to a table.
 
 mod new_files;
+mod order;
 mod rejects;
 
 use std::sync::Arc;
@@ -8,16 +9,23 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler::arrow::array::RecordBatch;
 use growler::{
-    Commit, Error, ErrorKind, Filter, Missing, NewLoads, Remedy, Result, Table, Write, WriteOptions,
+    Commit, Error, ErrorKind, Filter, Missing, NewLoads, Remedy, Result, Schema, Table, Write,
+    WriteOptions,
 };
 
 use self::new_files::choose;
+use self::order::{check_order, sort_by_name};
 use self::rejects::Rejects;
 use crate::context::Results;
 use crate::file::InputFile;
 use crate::input::{Input, Positions, Rows};
 use crate::options::NewOnly;
 use crate::target::{AbsentKeys, BadRows, Reading};
+
+/// The most files that one commit upserts one after another, since each makes a snapshot.
+const MOST_FILES_IN_TURN: usize = 100;
+/// How often a load starts again after conflicts that leave it as many files as before.
+const MOST_RESTARTS: usize = 3;
 
 /// The settings for committing an [`Input`] to a table, in one commit. [`Input::load`] makes one.
 #[derive(Debug)]
@@ -129,7 +137,7 @@ impl Load<'_> {
     async fn run(&self, table: &Table, change: Change) -> Result<Loaded> {
         let options = &self.input.context.options;
         match options.new_only {
-            None => self.attempt(table, &change, &self.input.files, None).await,
+            None => self.attempt(table, &change, &self.input.files, None, false).await,
             Some(_) if change.is_overwrite() => {
                 let option = options.wording.of("new_only");
                 Err(Error::invalid(format!(
@@ -141,7 +149,7 @@ impl Load<'_> {
     }
 
     /// Loads the files that the table lacks. Starts again whenever another writer has loaded one of them
-    /// first, or one has changed. Each new start has fewer files, so this ends.
+    /// first, or one has changed.
     async fn load_new_files(
         &self,
         table: &Table,
@@ -149,58 +157,77 @@ impl Load<'_> {
         new_only: NewOnly,
     ) -> Result<Loaded> {
         let mut candidates = self.input.files.clone();
-        let mut conflict = None;
+        let mut is_in_turn = false;
+        let mut fewest_files = usize::MAX;
+        let mut restarts = 0;
         loop {
             if table.metadata_location().is_some() {
                 table.refresh().await?;
             }
             let loads = table.loads(&self.branch).await?;
-            let choice = choose(&candidates, &loads, new_only).await?;
+            let mut choice = choose(&candidates, &loads, new_only).await?;
             let chosen = choice.read.len() + choice.skipped.len();
-            if let Some((error, _)) = conflict.take().filter(|(_, before)| chosen >= *before) {
-                return Err(error);
+            let skipped_files = (candidates.len() - choice.read.len() - choice.vanished) as u64;
+            let mut left = Vec::new();
+            if is_in_turn {
+                left = choice.read.split_off(choice.read.len().min(MOST_FILES_IN_TURN));
             }
-            let (files, read): (Vec<_>, _) = choice.read.into_iter().unzip();
+            let (mut files, read): (Vec<_>, _) = choice.read.into_iter().unzip();
             let record = loads.adding(read, choice.skipped);
             drop(loads);
-            let error = match self.attempt(table, change, &files, Some(record)).await {
+            let error = match self.attempt(table, change, &files, Some(record), is_in_turn).await {
                 Ok(loaded) => {
-                    let skipped_files = (candidates.len() - files.len() - choice.vanished) as u64;
+                    if let Some((first, _)) = left.first() {
+                        first.source.note(&format!(
+                            "left for a later run with all that follow it, as one commit applies at \
+                             most {MOST_FILES_IN_TURN} files that share keys"
+                        ));
+                    }
                     return Ok(Loaded { skipped_files, ..loaded });
                 }
                 Err(error) => error,
             };
             let blamed = files.iter().find(|file| Some(&*file.source.name) == error.file());
             match blamed {
-                _ if error.kind() == ErrorKind::Conflict => conflict = Some((error, chosen)),
+                _ if error.kind() == ErrorKind::Conflict && restarts < MOST_RESTARTS => {
+                    restarts += usize::from(chosen >= fewest_files);
+                    fewest_files = fewest_files.min(chosen);
+                }
                 Some(file) if file.source.has_changed().await => {
                     file.source.note("left for a later run, as it changed while it was being read");
                     candidates.retain(|it| !Arc::ptr_eq(it, file));
+                }
+                _ if error.remedy() == Some(&Remedy::KeepOneRowPerKey)
+                    && files.len() > 1
+                    && !is_in_turn =>
+                {
+                    sort_by_name(&mut files);
+                    check_order(&files)
+                        .map_err(|why| error.map_message(|it| format!("{it}; {why}")))?;
+                    sort_by_name(&mut candidates);
+                    is_in_turn = true;
                 }
                 _ => return Err(error),
             }
         }
     }
 
-    /// Makes one commit of the rows of `files`.
+    /// Makes one commit of the rows of `files`. With `is_in_turn`, an upsert takes one after another.
     async fn attempt(
         &self,
         table: &Table,
         change: &Change,
         files: &[Arc<InputFile>],
         record: Option<NewLoads>,
+        is_in_turn: bool,
     ) -> Result<Loaded> {
-        let mut rejects = Rejects::new(self.input, self.is_dry_run)?;
-        let mut outcome = self.write_at_once(table, change, files, record.clone(), &rejects).await;
-        if let (Change::Upsert(keys, _), Some(record), Err(error)) = (change, record, &outcome)
-            && error.remedy() == Some(&Remedy::KeepOneRowPerKey)
-            && files.len() > 1
-            && files.is_sorted_by_key(|file| file.source.stored.modified)
-        {
-            rejects.withdraw().await;
-            rejects = Rejects::new(self.input, self.is_dry_run)?;
-            outcome = self.upsert_in_turn(table, change, keys, files, record, &rejects).await;
-        }
+        let rejects = Rejects::new(self.input, self.is_dry_run)?;
+        let outcome = match (change, record) {
+            (Change::Upsert(keys, _), Some(record)) if is_in_turn => {
+                self.upsert_in_turn(table, change, keys, files, record, &rejects).await
+            }
+            (_, record) => self.write_at_once(table, change, files, record, &rejects).await,
+        };
         if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {
             rejects.withdraw().await;
         }
@@ -221,7 +248,8 @@ impl Load<'_> {
         record: Option<NewLoads>,
         rejects: &Rejects,
     ) -> Result<Commit> {
-        let (batches, positions) = self.batches(table, change, files, rejects).await?;
+        let schema = self.input.target_schema(files, table).await?;
+        let (batches, positions) = self.batches(schema, change, files, rejects).await?;
         // The bad rows are saved before the commit, so that a crash between the two loses none.
         let (saved, read, is_overwrite) =
             (rejects.clone(), positions.clone(), change.is_overwrite());
@@ -255,7 +283,7 @@ impl Load<'_> {
         outcome.map_err(|error| positions.locate(error))
     }
 
-    /// Upserts one file after another in one commit, as a job would have that found each alone.
+    /// Upserts one file after another in one commit, so that a key gets its row from the last.
     async fn upsert_in_turn(
         &self,
         table: &Table,
@@ -267,8 +295,9 @@ impl Load<'_> {
     ) -> Result<Commit> {
         let mut transaction =
             table.transaction().options(self.write_options(change)).branch(&self.branch);
+        let schema = self.input.target_schema(files, table).await?;
         for file in files.chunks(1) {
-            let (batches, positions) = self.batches(table, change, file, rejects).await?;
+            let (batches, positions) = self.batches(schema.clone(), change, file, rejects).await?;
             transaction.upsert(keys, batches).await.map_err(|error| positions.locate(error))?;
         }
         rejects.save().await?;
@@ -282,7 +311,7 @@ impl Load<'_> {
     /// Starts to read the good rows of `files`, and to add the bad ones to `rejects`.
     async fn batches(
         &self,
-        table: &Table,
+        schema: Arc<Schema>,
         change: &Change,
         files: &[Arc<InputFile>],
         rejects: &Rejects,
@@ -294,8 +323,12 @@ impl Load<'_> {
         };
         let has_rejects = self.input.context.options.rejects.is_some();
         let bad_rows = if has_rejects { BadRows::Rejected } else { BadRows::LeftToWrite };
+        let keys = match change {
+            Change::Upsert(keys, _) => keys.as_slice().into(),
+            _ => Arc::default(),
+        };
         let Rows { pieces, positions, is_blank } =
-            self.input.rows(files, table, Reading { absent_keys, bad_rows }).await?;
+            self.input.rows(files, schema, Reading { keys, absent_keys, bad_rows }).await?;
         // Empty input usually comes from a failed export, and must not overwrite a table's rows.
         if is_blank && change.is_overwrite() {
             return Err(self

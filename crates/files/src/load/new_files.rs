@@ -1,16 +1,17 @@
 //! Comparing an input's files with a table's record of the files that it has loaded.
 
-use std::path::Path;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler::{Error, ErrorKind, LoadedFile, Loads, Result, SourceFile};
 use growler_format::words::count;
 
 use crate::file::InputFile;
 use crate::options::{Changed, NewOnly};
-use crate::source::{Compression, Source};
+use crate::source::{Source, is_still_on_disk, written_at};
 
 const CHECKSUMS_AT_ONCE: usize = 4;
 
@@ -46,7 +47,7 @@ pub(super) async fn choose(
         })
     });
     let mut with_checksums = with_checksums.buffered(CHECKSUMS_AT_ONCE).boxed();
-    let mut history = History { loads, by_contents: None };
+    let mut history = History { loads, files, by_likeness: None };
     let mut choice = Choice::default();
     while let Some(found) = with_checksums.try_next().await? {
         let Some((version, file)) = found else {
@@ -65,8 +66,10 @@ pub(super) async fn choose(
 
 struct History<'a> {
     loads: &'a Loads,
-    /// The loaded local files by stamp and checksum, once a new local file has needed them.
-    by_contents: Option<HashMap<(&'a str, u32), &'a LoadedFile>>,
+    /// All the files of the input.
+    files: &'a [Arc<InputFile>],
+    /// The latest record that has each of [`likenesses`], once a new file has needed them.
+    by_likeness: Option<HashMap<u64, &'a LoadedFile>>,
 }
 
 impl<'a> History<'a> {
@@ -79,13 +82,12 @@ impl<'a> History<'a> {
         changed: Option<Changed>,
     ) -> Result<bool> {
         let wording = source.context.options.wording;
-        let (earlier, doubt) = match (
-            self.loads.get(&version.location),
-            self.loads.unrecorded(version),
-        ) {
+        let [renamed, look_alikes @ ..] = self.records_like(version);
+        let doubt = match (self.loads.get(&version.location), self.loads.unrecorded(version)) {
             (Some(earlier), _) if has_same_contents(&earlier.source, version) => return Ok(false),
-            (_, Some(load)) if load.knows_all => return Ok(false),
-            (_, Some(load)) => {
+            _ if renamed.is_some() => return Ok(false),
+            (_, Some(load)) if load.is_same_version && load.knows_all => return Ok(false),
+            (None, Some(load)) if !load.knows_all => {
                 let [new_only, mark_loaded] =
                     ["new_only", "mark_loaded"].map(|name| wording.of(name));
                 let cause = format!(
@@ -96,46 +98,82 @@ impl<'a> History<'a> {
                 );
                 return Err(Error::invalid(cause).in_file(&source.name));
             }
-            (Some(earlier), None) => (earlier, "it has changed since it was loaded".to_owned()),
-            (None, None) => match self.under_another_name(version) {
-                Some(earlier) => (
-                    earlier,
-                    format!("it seems to be {}, which was loaded", earlier.source.location),
-                ),
+            (Some(earlier), _) => {
+                format!("it has changed since snapshot {} recorded it", earlier.snapshot_id)
+            }
+            (None, Some(load)) => {
+                format!(
+                    "it seems to have changed or moved since snapshot {} loaded it",
+                    load.snapshot_id
+                )
+            }
+            (None, None) => match self.original(version, look_alikes) {
+                Some(LoadedFile { source, snapshot_id, .. }) => {
+                    format!(
+                        "it seems to be {}, which snapshot {snapshot_id} recorded",
+                        source.location
+                    )
+                }
                 None => return Ok(true),
             },
         };
         let [skip, load] = ["skip", "load"].map(|choice| wording.set("changed", choice));
         let refusal = format!(
-            "{doubt} in snapshot {}; put it back as it was, or remove it, or give {skip} to keep the \
-             rows that were loaded, or {load} to load it again whole",
-            earlier.snapshot_id
+            "{doubt}; put it back as it was, or remove it, or give {skip} to keep the rows that were \
+             loaded, or {load} to load it again whole"
         );
         changed
             .map(|it| it == Changed::Load)
             .ok_or_else(|| Error::invalid(refusal).in_file(&source.name))
     }
 
-    /// Finds the loaded file that a new one was made from, by compressing, unpacking or moving it.
-    fn under_another_name(&mut self, file: &SourceFile) -> Option<&'a LoadedFile> {
-        let loads = self.loads;
-        let (_, stem) = Compression::by_name(&file.location);
-        let repacked =
-            ["", ".gz", ".zst"].iter().find_map(|ending| loads.get(&format!("{stem}{ending}")));
-        repacked.or_else(|| {
-            let key = (&*file.stamp, file.checksum?);
-            let by_contents = self.by_contents.get_or_insert_with(|| {
-                let files = loads.files().iter();
-                files
-                    .filter_map(|it| Some(((&*it.source.stamp, it.source.checksum?), it)))
-                    .collect()
-            });
-            let earlier = *by_contents.get(&key)?;
-            // A file that is still in its place has been copied, and a copy is a file of its own.
-            let path = earlier.source.location.strip_prefix("file://")?;
-            (!Path::new(path).exists()).then_some(earlier)
-        })
+    /// Returns the latest record that shares each of the file's [`likenesses`].
+    fn records_like(&mut self, file: &SourceFile) -> [Option<&'a LoadedFile>; 5] {
+        let records = self.loads.files().iter();
+        let by_likeness = self.by_likeness.get_or_insert_with(|| {
+            let keyed =
+                |it: &'a LoadedFile| likenesses(&it.source).into_iter().flatten().zip([it; 5]);
+            records.flat_map(keyed).collect()
+        });
+        likenesses(file).map(|key| by_likeness.get(&key?).copied())
     }
+
+    /// Picks the loaded file that a new one was probably made from, by compressing or moving it.
+    fn original(
+        &self,
+        file: &SourceFile,
+        [same_place, same_time, same_bytes, same_name]: [Option<&'a LoadedFile>; 4],
+    ) -> Option<&'a LoadedFile> {
+        let is_compressed = |it: &SourceFile| it.plain_location() != it.location;
+        let repacked = same_time.filter(|it| is_compressed(&it.source) != is_compressed(file));
+        // A file that is still in its place has been copied, and a copy is a file of its own.
+        let has_gone = |LoadedFile { source, .. }: &&LoadedFile| {
+            let listed = self.files.iter().map(|it| &it.source.stored.version);
+            !is_still_on_disk(source) && !{ listed }.any(|it| it == source)
+        };
+        same_place
+            .or(repacked)
+            .or_else(|| [same_bytes, same_name].into_iter().flatten().find(has_gone))
+    }
+}
+
+/// Returns hashes of what a file keeps when it gets a new location. In order: a local file that is
+/// renamed; one that is compressed in its place; a local one that is compressed and moved; a local one
+/// that is moved to another disk; and one that is moved by copying, as in a store.
+fn likenesses(file: &SourceFile) -> [Option<u64>; 5] {
+    let hasher = FixedState::default();
+    let plain = file.plain_location();
+    let name = plain.rsplit('/').next();
+    // The same bytes under other `name=value` folders are other rows.
+    let columns = Vec::from_iter(plain.split('/').filter(|folder| folder.contains('=')));
+    let bytes = (file.size, file.checksum, file.checksum.is_none().then_some(&file.stamp));
+    [
+        file.identity().map(|identity| hasher.hash_one((0, identity, bytes))),
+        Some(hasher.hash_one((1, plain))),
+        written_at(file).map(|time| hasher.hash_one((2, name, time))),
+        written_at(file).map(|time| hasher.hash_one((3, bytes, time))),
+        Some(hasher.hash_one((4, bytes, name, columns))),
+    ]
 }
 
 /// Whether a local file has only been touched, or written again with the same bytes.

@@ -23,7 +23,8 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 const ARROW_FILE_MAGIC: &[u8] = b"ARROW1\0";
 const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 const ORC_MAGIC: &[u8] = b"ORC";
-const FOREIGN_MAGICS: [(&[u8], &str); 6] = [
+const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
+    (b"FEA1\0", "in version 1 of Feather; save it in version 2"),
     (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"),
     (b"\xfd7zXZ", "compressed with xz; unpack it into a pipe, and give `-` as the file"),

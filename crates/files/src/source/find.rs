@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use growler::{Error, Result};
 
-use super::listing::{Listed, Pattern, list_local, list_remote};
-use super::names::{Compression, Verdict, is_hidden, is_unfinished, judge};
+use super::listing::{Listed, Pattern, REACHED_TWICE, list_local, list_remote};
+use super::names::{Verdict, is_hidden, is_unfinished, judge};
 use super::settle::settled;
 use super::{FolderColumn, Source, Stored};
 use crate::context::Context;
@@ -53,6 +53,13 @@ pub(crate) async fn find(
                 let context = context.clone();
                 context.io.clone().run_blocking(move || find_local(&context, path)).await
             }
+            // The query may hold a signature, so the message leaves it out.
+            None if let Some((url, query)) = text.split_once('?')
+                && query.split('/').next().is_some_and(|it| it.contains('=')) =>
+            {
+                let cause = "a URL with a query is not read; give the credentials as options";
+                return Err(Error::invalid(cause).in_file(url));
+            }
             None => find_remote(context, &text).await,
         };
         let found = found.map_err(|error| error.in_file(&text))?;
@@ -62,6 +69,9 @@ pub(crate) async fn find(
         let shared = context.clone();
         let own = context.io.run_blocking(move || choose(&shared, index, found));
         sources.extend(own.await.map_err(|error| error.in_file(&text))?);
+    }
+    if let Some(new_only) = context.options.new_only {
+        sources = context.io.run_blocking(move || Ok(settled(sources, new_only.min_age))).await?;
     }
     refuse_doubles(&mut sources, &arguments)?;
     Ok((sources, folders))
@@ -149,6 +159,8 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
         Found::File(name, _) if is_left(&name) => {}
         Found::File(name, stored) => sources.push(source(&name, &name, stored, false)?),
         Found::Folder(Argument { folder, pattern }, files) => {
+            let is_unmatched = files.is_empty() && !pattern.selects_all();
+            let mut seen = HashSet::new();
             for Listed { path, stored } in files {
                 let name = stored
                     .local_path()
@@ -167,6 +179,9 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
                     Verdict::SkipWithNote => {
                         context.note(name.display(), "skipped, as it is not a data file")
                     }
+                    _ if !seen.insert(stored.version.location.clone()) => {
+                        context.note(name.display(), REACHED_TWICE)
+                    }
                     verdict => {
                         sources.push(source(&name, &folder, stored, verdict == Verdict::Doubtful)?)
                     }
@@ -176,17 +191,17 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
             if sources.is_empty() && options.new_only.is_none() {
                 let message = "there is no Parquet, CSV, TSV, JSON Lines or Arrow file there";
                 return Err(Error::invalid(message));
+            } else if is_unmatched {
+                context.note(folder.display(), "the pattern matches no file there yet");
             }
         }
     }
-    Ok(match options.new_only {
-        Some(new_only) => settled(sources, new_only.min_age),
-        None => sources,
-    })
+    Ok(sources)
 }
 
 /// Refuses input in which two arguments lead to one file, or that has both `a.csv` and `a.csv.gz`, as
-/// `gzip --keep` leaves them. The very same argument may be given twice.
+/// `gzip --keep` leaves them. An argument that is repeated word for word is taken as meant, and is read
+/// twice unless each file is to be loaded once.
 fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()> {
     let mut by_location = HashMap::new();
     let mut by_stem = HashMap::new();
@@ -201,7 +216,7 @@ fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()
                 format!("both {other} and {own} lead to it, so its rows would be doubled");
             return Err(Error::invalid(message).in_file(&source.name));
         }
-        let other = by_stem.insert(Compression::by_name(location).1, source);
+        let other = by_stem.insert(source.stored.version.plain_location(), source);
         if let Some(other) = other.filter(|it| it.stored.version.location != location) {
             let [plain, copy] = if other.name.len() < source.name.len() {
                 [other, source]

@@ -10,7 +10,7 @@ use growler::arrow::compute::kernels::cmp::distinct;
 use growler::arrow::compute::{cast, take};
 use growler::arrow::datatypes::{FieldRef, Schema as ArrowSchema};
 use growler::hive::{is_plain, key_and_value, means_null};
-use growler::{Error, Field, PrimitiveType as T, Result, Schema, conform};
+use growler::{Error, Field, PrimitiveType as T, Result, Schema, Value, conform};
 
 use super::Stored;
 use crate::context::Context;
@@ -110,6 +110,11 @@ impl FolderColumn {
                 return Err(in_folder(Error::invalid(format!("`{text}` is not a {}", field.ty))));
             }
         };
+        let as_default = field
+            .ty
+            .as_primitive()
+            .zip(text.as_ref())
+            .and_then(|(ty, text)| Some(Value::parse(ty, text).ok()?.as_ref().to_json(ty)));
         let given: ArrayRef = match text {
             Some(text) => Arc::new(StringArray::from(vec![text])),
             None => Arc::new(NullArray::new(1)),
@@ -122,6 +127,7 @@ impl FolderColumn {
         Ok(Constant {
             field: batch.schema_ref().fields()[0].clone(),
             value: batch.column(0).clone(),
+            as_default: as_default.unwrap_or_default(),
             folder: self.clone(),
             wording: context.options.wording,
         })
@@ -169,6 +175,8 @@ pub(crate) struct Constant {
     field: FieldRef,
     /// An array of one value.
     value: ArrayRef,
+    /// The value in the form of a column's default, for a JSON line that lacks the key.
+    pub(crate) as_default: serde_json::Value,
     wording: Wording,
 }
 

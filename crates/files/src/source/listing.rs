@@ -16,6 +16,8 @@ use crate::context::Context;
 /// The folders in which Delta Lake and Hudi record which files belong to a table.
 const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 
+pub(super) const REACHED_TWICE: &str = "skipped, as it was already reached by another name";
+
 /// A pattern for the paths below a folder, with an entry for each level. It selects the files that
 /// match, and those in the folders that match. So the empty pattern selects all.
 #[derive(Clone, Default)]
@@ -29,12 +31,23 @@ impl Pattern {
     /// has a wildcard. Returns `None` if there is no wildcard.
     pub(super) fn split(text: &str) -> Result<Option<(&str, Self)>> {
         let Some(wildcard) = text.find(['*', '?', '[']) else { return Ok(None) };
+        if text
+            .split('{')
+            .skip(1)
+            .any(|rest| rest.split_once('}').is_some_and(|it| it.0.contains(',')))
+        {
+            return Err(Error::invalid("a pattern cannot have `{a,b}`; give one pattern for each"));
+        }
         let start = text[..wildcard].rfind(std::path::is_separator).map_or(0, |at| at + 1);
         let levels = text[start..].split(std::path::is_separator).filter(|it| !it.is_empty());
         let levels = levels.map(|it| (it != "**").then(|| glob::Pattern::new(it)).transpose());
         let invalid = |it: glob::PatternError| format!("it is not a valid pattern: {}", it.msg);
         let levels = levels.collect::<Result<_, _>>().map_err(invalid).map_err(Error::invalid)?;
         Ok(Some((&text[..start], Self { levels })))
+    }
+
+    pub(super) fn selects_all(&self) -> bool {
+        self.levels.is_empty()
     }
 
     /// Whether the pattern spells out the ending of the file `name`, as `*.txt` does.
@@ -89,8 +102,7 @@ pub(super) fn list_local(
 struct Walk<'a> {
     context: &'a Context,
     pattern: &'a Pattern,
-    /// The real paths visited so far, so that a symbolic link cannot add a file twice or cause a
-    /// loop.
+    /// The real paths of the folders visited so far, so that a symbolic link cannot cause a loop.
     seen: HashSet<PathBuf>,
     files: Vec<Listed>,
 }
@@ -120,9 +132,8 @@ impl Walk<'_> {
                 continue;
             }
             let real = if is_link { fs::canonicalize(&path)? } else { real.join(&own_name) };
-            if !self.seen.insert(real.clone()) {
-                self.context
-                    .note(path.display(), "skipped, as it was already reached by another name");
+            if file.is_dir() && !self.seen.insert(real.clone()) {
+                self.context.note(path.display(), REACHED_TWICE);
             } else if file.is_dir() {
                 let is_in_table = is_in_table || belongs_to_a_table(&real);
                 self.visit(&path, &real, &format!("{below}/"), is_in_table)?;

@@ -59,7 +59,7 @@ impl Stored {
     /// `real` is the file's path without symbolic links.
     fn local(path: PathBuf, real: &Path, file: &Metadata) -> Result<Self> {
         let version = SourceFile {
-            location: format!("file://{}", real.display()),
+            location: format!("file://{}", escaped(real)),
             size: file.len(),
             stamp: local_stamp(file)?,
             checksum: None,
@@ -124,10 +124,35 @@ impl Stored {
     }
 }
 
-/// Returns a file's size and time. The form must not change, because tables store it.
+/// Returns a file's size and time and, on Unix, its inode and the time of any change to it. The last
+/// shows a file that was replaced by one of the same size and time. Tables store this form.
 fn local_stamp(file: &Metadata) -> Result<String> {
     let since_1970 = file.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Ok(format!("{} {}", file.len(), since_1970.as_nanos()))
+    let stamp = format!("{} {}", file.len(), since_1970.as_nanos());
+    #[cfg(unix)]
+    let stamp = {
+        use std::os::unix::fs::MetadataExt;
+        format!("{stamp} {};{}.{:09}", file.ino(), file.ctime(), file.ctime_nsec())
+    };
+    Ok(stamp)
+}
+
+/// Returns the time at which a local file was last written, as its stamp has it.
+pub(crate) fn written_at(file: &SourceFile) -> Option<&str> {
+    file.location.starts_with("file://").then(|| file.stamp.split(' ').nth(1))?
+}
+
+/// Whether a local file that was loaded as `earlier` is still there, and has not been written since.
+pub(crate) fn is_still_on_disk(earlier: &SourceFile) -> bool {
+    let now = earlier.location.strip_prefix("file://").and_then(|path| fs::metadata(path).ok());
+    let now = now.and_then(|file| local_stamp(&file).ok()).unwrap_or_default();
+    now.split(';').next() == earlier.stamp.split(';').next()
+}
+
+/// Spells out the bytes of a path that are not UTF-8, so that no two files share a location.
+fn escaped(path: &Path) -> String {
+    let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 impl Source {

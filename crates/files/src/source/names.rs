@@ -78,6 +78,10 @@ pub(super) fn judge(path: &str, size: u64, is_ending_given: bool) -> Result<Verd
     let name = file_name(path);
     let format = format_by_name(name);
     let suffix = suffix(name);
+    // Office locks an open file with the first, and Windows marks a download with the second.
+    if name.starts_with("~$") || name.ends_with(":Zone.Identifier") {
+        return Ok(Verdict::SkipSilently);
+    }
     if is_hidden(name) {
         let may_be_data = format.is_some() && !name.ends_with(".json") && !name.starts_with('.');
         return match may_be_data {

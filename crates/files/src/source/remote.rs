@@ -97,8 +97,9 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// Prepares to read `range` from front to back at `places` places at once, such as the columns of
-    /// a row group, in about `memory` bytes. With no places, nothing is fetched ahead.
+    /// Prepares to read `range` in about `memory` bytes. `places` is the number of readers that each go
+    /// through a part of it in order, as a row group has one for each column. If it is 0, nothing is
+    /// fetched ahead.
     pub(super) fn new(
         file: Arc<RemoteFile>,
         range: Range<u64>,

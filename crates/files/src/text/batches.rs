@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use growler::arrow::array::{RecordBatch, RecordBatchOptions};
 use growler::arrow::datatypes::{FieldRef, Schema};
 use growler::{Error, Field, Result, Type, arrow_field};
@@ -12,10 +13,11 @@ use super::lines::{Block, on_line};
 use super::names::{find, tidy};
 use super::null_words::is_null_word;
 use super::reader::FileReader;
-use super::row::{Cell, Fault, Row};
+use super::row::{Cell, Fault, Form, Row};
 use super::rows::Rows;
 use super::shape::{Shape, narrowed, note_shape};
 use super::values::ValueReader;
+use crate::merge::same_name;
 use crate::target::{AbsentKeys, BadRows, Piece, Reject};
 
 /// The index of a column's cell while no JSON line of the block has had its key.
@@ -30,6 +32,13 @@ pub(super) struct Batches {
     /// Whether `row` has been read but not yet added to a batch.
     is_row_pending: bool,
     columns: Vec<Column>,
+    /// The position in `columns` of each of the table's columns that is there, by name.
+    positions: HashMap<String, usize>,
+    /// The index of the cell of each JSON key that is another spelling of an earlier key, and the
+    /// position of their column.
+    aliases: Vec<(usize, usize)>,
+    /// The positions of the columns that a JSON line is a bad row without.
+    needed: Vec<usize>,
     /// How many of the file's names have been matched to columns.
     matched_names: usize,
     /// The indexes of the cells that have no name and no column, and so must be empty.
@@ -82,7 +91,7 @@ impl Column {
 
 impl Batches {
     pub(super) fn new(reader: Arc<FileReader>, block: Block) -> Result<Self> {
-        let FileReader { file, target, names, keeps_empty_rows } = &*reader;
+        let FileReader { file, target, names, keeps_empty_rows, .. } = &*reader;
         let is_json = file.layout.is_none();
         let has_structs = target.fields().iter().any(|it| matches!(it.ty, Type::Struct(_)));
         let mut batches = Self {
@@ -90,6 +99,9 @@ impl Batches {
             row: Row::default(),
             is_row_pending: false,
             columns: Vec::new(),
+            positions: HashMap::default(),
+            aliases: Vec::new(),
+            needed: Vec::new(),
             matched_names: 0,
             unnamed: Vec::new(),
             splits_by_keys: (is_json || has_structs)
@@ -101,19 +113,30 @@ impl Batches {
             reader: reader.clone(),
         };
         // A line that lacks a required key is a bad row, even before any line has had that key.
-        let is_required = |field: &&Field| {
-            let is_constant = target.constants.iter().any(|it| it.is_named(&field.name));
-            field.required && field.write_default.is_none() && !is_constant
-        };
-        if is_json && !batches.splits_by_keys {
-            for field in target.fields().iter().filter(is_required) {
-                batches.columns.push(batches.column(field, UNSEEN, "")?);
+        for field in target.fields().iter().filter(|_| is_json) {
+            let is_key = target.reading.keys.iter().any(|key| same_name(key, &field.name));
+            let is_required = field.required && field.write_default.is_none();
+            if (is_key || (is_required && !batches.splits_by_keys))
+                && target.constant(&field.name).is_none()
+            {
+                batches.needed.extend(is_key.then_some(batches.columns.len()));
+                batches.add_column(batches.column(field, UNSEEN, "")?);
             }
         }
         Ok(batches)
     }
 
+    fn add_column(&mut self, column: Column) {
+        self.positions.insert(column.whole.name.clone(), self.columns.len());
+        self.columns.push(column);
+    }
+
     fn column(&self, field: &Field, index: usize, name: &str) -> Result<Column> {
+        let mut field = field.clone();
+        if let Some(constant) = self.reader.target.constant(&field.name) {
+            field.write_default = Some(constant.as_default.clone());
+        }
+        let field = &field;
         Ok(Column {
             index,
             whole: field.clone(),
@@ -162,6 +185,9 @@ impl Batches {
         if self.matched_names < self.names().len() {
             self.match_names().map_err(Fault::BadFile)?;
         }
+        if !self.aliases.is_empty() || !self.needed.is_empty() {
+            self.check_keys()?;
+        }
         if self.splits_by_keys {
             self.follow_shape().map_err(Fault::BadFile)?;
         }
@@ -182,6 +208,30 @@ impl Batches {
         Ok(true)
     }
 
+    /// Moves the value of each alias to its column's cell, and checks that no needed key is absent.
+    fn check_keys(&mut self) -> Result<()> {
+        let row = &mut self.row;
+        for (alias, position) in &self.aliases {
+            let column = &self.columns[*position];
+            match [*alias, column.index].map(|index| row.cell(index).form == Form::Absent) {
+                [true, _] => {}
+                [false, true] => row.spans.swap(*alias, column.index),
+                _ => {
+                    return Err(
+                        Error::invalid("the input has it twice").in_column(&column.whole.name)
+                    );
+                }
+            }
+        }
+        let mut needed = self.needed.iter().map(|position| &self.columns[*position]);
+        match needed.find(|column| row.cell(column.index).form == Form::Absent) {
+            Some(key) => {
+                Err(Error::invalid("it is a key, but the row lacks it").in_column(&key.whole.name))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn names(&self) -> &[String] {
         self.rows.keys().unwrap_or(&self.reader.names)
     }
@@ -200,16 +250,23 @@ impl Batches {
                 None => return Err(reader.target.schema.unknown(name.trim())),
             };
             let mut column = self.column(field, index, name)?;
-            let is_awaited = |it: &&mut Column| it.index == UNSEEN && it.whole.name == field.name;
-            if let Some(awaited) = self.columns.iter_mut().find(is_awaited) {
-                *awaited = column;
-                continue;
+            match self.positions.get(&field.name).copied() {
+                Some(at) if self.columns[at].index == UNSEEN => {
+                    // The earlier rows of the batch all lacked the key, so none of them is in it.
+                    self.columns[at] = column;
+                    continue;
+                }
+                Some(at) if reader.file.layout.is_none() => {
+                    self.aliases.push((index, at));
+                    continue;
+                }
+                _ => {}
             }
             for _ in 0..if column.is_given { self.length } else { 0 } {
                 column.builder.push(Cell::ABSENT, &mut column.reader).map_err(Fault::into_error)?;
             }
             self.piece_bytes += 8 * self.length;
-            self.columns.push(column);
+            self.add_column(column);
         }
         self.matched_names = self.names().len();
         Ok(())

@@ -47,7 +47,7 @@ impl CsvBlocks {
                 (0, Some((last, _))) if last.text.len() > 2 * MAX_ROW_BYTES => {
                     return Err(on_line(
                         block.first_line,
-                        Error::invalid("over 256 MiB of rows are empty"),
+                        Error::invalid("over 512 MiB of rows are empty"),
                     ));
                 }
                 (0, Some((last, _))) => last.text.push_str(&block.text),

@@ -58,8 +58,8 @@ pub(crate) struct Evidence {
     has_times: bool,
     element: Option<Box<Evidence>>,
     fields: Option<Vec<(String, Evidence)>>,
-    /// What the cells of a CSV column show when they are read as JSON. It is gathered only if new
-    /// fields of structs are wanted.
+    /// The evidence from cells that hold JSON as text, as a struct column's do in CSV. It is gathered
+    /// only if the load may add fields to structs.
     in_json: Option<Box<Evidence>>,
     pub(super) typed_values: u64,
     pub(super) texts: u64,
@@ -307,6 +307,11 @@ impl Evidence {
 
     pub(crate) fn has_values(&self) -> bool {
         self.typed_values + self.texts > 0
+    }
+
+    /// Whether the column has values, and all are numbers, dates or the like.
+    pub(super) fn is_typed(&self) -> bool {
+        self.typed_values > 0 && self.texts == 0
     }
 
     pub(super) fn has_numbers(&self) -> bool {

@@ -25,7 +25,7 @@ pub(crate) struct TextFile {
 }
 
 impl TextFile {
-    /// Reads the file's start, and blocks meanwhile. Without a `format`, the first line tells it.
+    /// Reads the file's start, which tells the format if none is given. The call blocks its thread.
     pub(crate) fn open(contents: Contents, format: Option<Format>) -> Result<Self> {
         let options = &contents.source.context.options;
         let open = || Lines::open(contents.bytes()?, options);

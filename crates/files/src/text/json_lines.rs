@@ -142,6 +142,8 @@ impl Frame {
 /// Returns the length of the JSON number at the start of `text`, unless it has an exponent.
 #[inline]
 fn plain_number_length(text: &[u8]) -> Option<usize> {
+    // A longer number is left to the parser, so that its limits hold for every line.
+    let text = &text[..text.len().min(40)];
     let digits_from = |start: usize| text[start..].iter().position(|byte| !byte.is_ascii_digit());
     let sign = usize::from(*text.first()? == b'-');
     let whole =

@@ -1,6 +1,7 @@
 //! Detecting a CSV file's separator, and which of its lines is the header.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use growler::{Error, Result};
 use growler_format::words::count;
@@ -26,7 +27,7 @@ pub(super) struct Layout {
     pub(super) lines_above_header: u64,
     pub(super) lines_above_rows: u64,
     /// The names of the columns, exactly as the header spells them.
-    pub(super) names: Vec<String>,
+    pub(super) names: Arc<[String]>,
     pub(super) doubt: Option<HeaderDoubt>,
 }
 
@@ -67,15 +68,16 @@ impl Layout {
         let lines_above_header = header.map_or(skipped, |header| header.line - 1);
         lines.skip(lines_above_header)?;
         let (header, line_below) = first_row(&mut lines, dialect)?;
+        let names = match options.no_header {
+            true => (1..=header.spans.len()).map(|number| format!("column_{number}")).collect(),
+            false => names_in(&header, options)?,
+        };
         let layout = Self {
             dialect,
             lines_skipped: skipped,
             lines_above_header,
             lines_above_rows: if options.no_header { skipped } else { line_below - 1 },
-            names: match options.no_header {
-                true => (1..=header.spans.len()).map(|number| format!("column_{number}")).collect(),
-                false => names_in(&header, options)?,
-            },
+            names: source.context.last_header.share(names.into()),
             doubt: best.header_doubt(&options.null),
         };
         layout.announce(source, options);

@@ -164,6 +164,10 @@ impl Lines {
                 let cause = format!("it is not valid {name}; {option} names the file's encoding");
                 return Err(on_line(self.next_line + count_lines(text), Error::invalid(cause)));
             }
+            // Programs from DOS end a text file with Ctrl-Z.
+            if *has_ended && text.ends_with("\n\x1a") {
+                text.pop();
+            }
             if *has_ended && !text.is_empty() && !text.ends_with(['\r', '\n']) {
                 text.push('\n');
             }

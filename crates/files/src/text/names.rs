@@ -27,7 +27,7 @@ pub(super) fn names_among(
         {
             Err(doubtful_header(layout, doubt, source))
         }
-        _ => Ok(layout.names.clone()),
+        _ => Ok(layout.names.to_vec()),
     }
 }
 

@@ -6,6 +6,8 @@ use foldhash::HashSet;
 use super::row::{Form, Row};
 
 const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
+/// The most sets of columns that wait for the end of the file to be judged.
+const MOST_SETS: usize = 1 << 16;
 
 /// Whether `text` is a word that some programs write for null, such as `NA`.
 #[inline]
@@ -56,15 +58,22 @@ impl NullWords {
         }
     }
 
-    /// Adds what the next block of the file shows. `is_typed` says whether a column's values so far,
-    /// with those of that block, are all numbers, dates or the like.
+    /// Adds what the next block of the file shows. `is_typed` is as in [`NullWords::judge`].
     pub(super) fn add(&mut self, block: Self, is_typed: impl Fn(usize) -> bool) {
         for (usage, other) in self.columns.iter_mut().zip(block.columns) {
             usage.word_lengths |= other.word_lengths;
             usage.other_lengths |= other.other_lengths;
         }
-        let untyped =
-            block.together.into_iter().filter(|same| !same.iter().any(|it| is_typed(*it)));
+        self.together.extend(block.together);
+        if self.together.len() > MOST_SETS {
+            self.judge(is_typed);
+        }
+    }
+
+    /// Finds the columns whose null words stand alone. `is_typed` says whether a column's values are
+    /// all numbers, dates or the like.
+    pub(super) fn judge(&mut self, is_typed: impl Fn(usize) -> bool) {
+        let untyped = self.together.drain().filter(|same| !same.iter().any(|it| is_typed(*it)));
         untyped.flatten().for_each(|column| self.columns[column].stands_alone = true);
     }
 

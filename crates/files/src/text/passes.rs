@@ -24,7 +24,7 @@ use crate::target::{AbsentKeys, Piece, Target};
 const WORTH_KEEPING_BYTES: u64 = 1 << 20;
 
 impl TextFile {
-    /// Returns the file's survey, and takes it if need be.
+    /// Returns the file's survey. Reads the whole file, unless an earlier survey was kept.
     async fn survey(self: &Arc<Self>) -> Result<Arc<Survey>> {
         if let Some(survey) = self.known_survey() {
             return Ok(survey);
@@ -45,6 +45,7 @@ impl TextFile {
         while let Some(survey) = surveys.try_next().await? {
             whole.add(survey)?;
         }
+        whole.finish();
         let whole = Arc::new(whole);
         self.keep_survey(Some(whole.clone()).filter(|_| self.text_bytes() >= WORTH_KEEPING_BYTES));
         Ok(whole)
@@ -72,6 +73,7 @@ impl TextFile {
             None => survey.insert(self.survey().await?).names.clone(),
         };
         let texts = text_columns(known, &names);
+        let mut marks = None;
         let mut columns = Vec::new();
         for (index, name) in names.iter().enumerate() {
             let field = find(known, name, index)?;
@@ -85,7 +87,10 @@ impl TextFile {
             let is_typed = find(typed, name, index)?.is_some();
             let evidence = match field {
                 Some(_) => survey.columns[index].as_json().clone(),
-                None => survey.evidence(index, &texts, self.source(), !is_typed),
+                None => {
+                    let marks = *marks.get_or_insert_with(|| survey.file_marks(&texts));
+                    survey.evidence(index, marks, self.source(), !is_typed)
+                }
             };
             if evidence.has_values() || !name.trim().is_empty() {
                 columns.push((
@@ -134,7 +139,7 @@ impl TextFile {
         let is_all_text =
             { fields }.all(|it| matches!(it.ty.as_primitive(), Some(T::String | T::Binary)));
         let keeps_empty_rows = self.source().context.options.keep_empty_rows.unwrap_or(is_all_text);
-        Ok(FileReader { file: self, target, names, keeps_empty_rows })
+        Ok(FileReader { file: self, target, names, keeps_empty_rows, marks: Default::default() })
     }
 }
 

@@ -1,8 +1,9 @@
 //! What all the blocks of one text file share while it is read into a table's columns.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::file::TextFile;
+use super::survey::Marks;
 use crate::target::Target;
 
 pub(super) struct FileReader {
@@ -12,4 +13,6 @@ pub(super) struct FileReader {
     /// batch has a column for.
     pub(super) names: Vec<String>,
     pub(super) keeps_empty_rows: bool,
+    /// The file's votes for a decimal mark, once a value has needed them.
+    pub(super) marks: OnceLock<Marks>,
 }

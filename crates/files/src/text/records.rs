@@ -71,7 +71,8 @@ impl Records {
     pub(super) fn new(text: &str, first_line: u64, dialect: Dialect) -> Self {
         let Dialect { separator, has_quotes, trim, .. } = dialect;
         let mut reader = ReaderBuilder::new().delimiter(separator).quoting(has_quotes).build();
-        // The reader drops a byte-order mark from its first input, where this text has data.
+        // The reader drops a byte-order mark at the start of its first input. In this text one would be
+        // data, so the first input is a blank line.
         reader.read_field(b"\n", &mut [0]);
         Self {
             reader,
@@ -119,9 +120,15 @@ impl Records {
             return Err(Fault::BadFile(stray_nul(self.dialect.wording)));
         }
         let Some(field) = stray_quote else { return Ok(true) };
-        let error = self.bad_quotes(field, "text follows a closing quotation mark");
-        // If the row has several lines, a quote has probably joined good rows to it.
-        Err(if lines == 1 { Fault::BadRow(error) } else { Fault::BadFile(error) })
+        let cause = "text follows a closing quotation mark";
+        Err(match lines {
+            1 => Fault::BadRow(self.bad_quotes(field, cause)),
+            _ => {
+                let cause =
+                    format!("{cause}, and the quotes span {lines} lines, which may be rows");
+                Fault::BadFile(self.bad_quotes(field, &cause))
+            }
+        })
     }
 
     fn padding(&self, input: &[u8]) -> usize {

@@ -19,6 +19,8 @@ pub(super) struct Survey {
     pub(super) null_words: NullWords,
     /// The separator of a CSV file, or `None` for JSON Lines.
     separator: Option<u8>,
+    /// The votes of all the file's date columns.
+    date_orders: Votes,
     /// The position of each JSON key in `names`.
     positions: HashMap<String, usize>,
     /// The indexes of the current row's null words. It is kept to save allocations.
@@ -59,6 +61,7 @@ impl Survey {
             columns: vec![Evidence::default(); names.len()],
             null_words: NullWords::new(names.len()),
             separator,
+            date_orders: Votes::default(),
             positions: HashMap::default(),
             words: Vec::new(),
         }
@@ -100,9 +103,15 @@ impl Survey {
             }
             self.columns[position].merge(&evidence);
         }
-        let is_typed = |at: usize| self.columns[at].typed_values > 0 && self.columns[at].texts == 0;
-        self.null_words.add(block.null_words, is_typed);
+        self.null_words.add(block.null_words, |at| self.columns[at].is_typed());
         Ok(())
+    }
+
+    /// Draws the conclusions that need the whole file.
+    pub(super) fn finish(&mut self) {
+        self.null_words.judge(|at| self.columns[at].is_typed());
+        let dates = self.columns.iter().filter(|column| column.typed_values > column.texts);
+        dates.for_each(|column| self.date_orders.add(column.date_orders));
     }
 
     /// Returns the position of a column that has `index` and `name` in some block.
@@ -114,24 +123,15 @@ impl Survey {
     /// the dates fit both orders, the file's other date columns decide. Returns `None` if the order
     /// stays unknown.
     pub(super) fn date_order(&self, column: usize) -> Option<usize> {
-        let mut of_file = Votes::default();
-        let dates = self.columns.iter().filter(|column| column.typed_values > column.texts);
-        dates.for_each(|column| of_file.add(column.date_orders));
-        self.columns.get(column)?.date_orders.or(of_file).winner()
+        self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// Collects the votes for a column's decimal mark. `texts` holds the indexes of the file's
+    /// Collects the whole file's votes for a decimal mark. `texts` holds the indexes, in order, of the
     /// columns that are strings in the table.
-    pub(super) fn decimal_marks(&self, column: usize, texts: &[usize]) -> Marks {
+    pub(super) fn file_marks(&self, texts: &[usize]) -> Marks {
         let mut marks = Marks::default();
         for (index, it) in self.columns.iter().enumerate() {
-            if index == column {
-                marks.own = it.decimal_marks;
-                if it.has_dotted_groups {
-                    marks.own.add(Votes::only(COMMA));
-                }
-            }
-            match texts.contains(&index) || it.is_text() {
+            match texts.binary_search(&index).is_ok() || it.is_text() {
                 true if it.typed_values > it.texts => marks.among_texts.add(it.decimal_marks),
                 true => {}
                 false => marks.among_numbers.add(it.decimal_marks),
@@ -140,23 +140,30 @@ impl Survey {
         marks
     }
 
+    /// Adds a column's own votes for a decimal mark to those of the file.
+    pub(super) fn decimal_marks(&self, column: usize, of_file: Marks) -> Marks {
+        let mut own = self.columns[column].decimal_marks;
+        if self.columns[column].has_dotted_groups {
+            own.add(Votes::only(COMMA));
+        }
+        Marks { own, ..of_file }
+    }
+
     /// Returns the evidence from which to infer the type of a column that the table lacks. If
     /// `takes_notes` is set, says where that type may surprise the user.
     pub(super) fn evidence(
         &self,
         column: usize,
-        texts: &[usize],
+        file_marks: Marks,
         source: &Source,
         takes_notes: bool,
     ) -> Evidence {
         let options = &source.context.options;
         let note = |text: String| takes_notes.then(|| source.note(&text));
         let (mut evidence, name) = (self.columns[column].clone(), self.names[column].trim());
-        // Only a column of numbers needs the other columns' votes, which take time to count.
-        let marks = if evidence.has_numbers() {
-            self.decimal_marks(column, texts)
-        } else {
-            Marks::default()
+        let marks = match evidence.has_numbers() {
+            true => self.decimal_marks(column, file_marks),
+            false => Marks::default(),
         };
         // In a comma-separated file, "1,2" is as likely to be a list as a number. So assume a
         // decimal point there, unless the mark is given.

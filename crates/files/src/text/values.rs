@@ -30,7 +30,7 @@ pub(super) struct ValueReader {
     key: String,
     /// The column's name in the table.
     name: String,
-    // These repeat what the options and the file say, since every value needs them.
+    // Copies of the settings that every value needs, so that reading one follows no pointers.
     has_own_nulls: bool,
     has_zone: bool,
     decimal: Option<DecimalMark>,
@@ -243,8 +243,9 @@ impl ValueReader {
         }
         let (survey, position) = self.survey()?;
         let names = if self.separator.is_some() { &self.reader.names } else { &survey.names };
-        let texts = text_columns(self.reader.target.fields(), names);
-        Ok(*self.marks.insert(survey.decimal_marks(position, &texts)))
+        let of_file = || survey.file_marks(&text_columns(self.reader.target.fields(), names));
+        let of_file = *self.reader.marks.get_or_init(of_file);
+        Ok(*self.marks.insert(survey.decimal_marks(position, of_file)))
     }
 
     fn instant<'a>(&mut self, text: &'a str) -> Result<Option<Cow<'a, str>>, Fault> {

@@ -85,3 +85,23 @@ async fn damage_is_the_inputs_fault_and_never_a_crash() {
     }
     assert!(refusals > 100, "{refusals}");
 }
+
+#[tokio::test]
+async fn a_named_range_index_and_a_categorical_of_structs_are_columns() {
+    let place = Place::new();
+    let lefts: ArrayRef = Arc::new(Int8Array::from(vec![0, 5]));
+    let bins = Arc::new(StructArray::try_from(vec![("left", lefts)]).unwrap());
+    let bins = Arc::new(DictionaryArray::new(Int8Array::from(vec![Some(1), None]), bins));
+    let batch = RecordBatch::try_from_iter([("bin", bins as ArrayRef)]).unwrap();
+    let pandas = r#"{"index_columns": [{"kind": "range", "name": "n", "start": 10, "stop": 18, "step": 2}]}"#;
+    let schema = (*batch.schema()).clone().with_metadata([("pandas".into(), pandas.into())].into());
+    let load = async |batches: usize| {
+        let mut stream = StreamWriter::try_new(Vec::new(), &schema).unwrap();
+        (0..batches).for_each(|_| stream.write(&batch).unwrap());
+        place.write("a.arrows", stream.into_inner().unwrap()).await;
+        place.create("a.arrows", place.options()).await
+    };
+    let expected = [r#""{""left"":5}",10"#, r#""{""left"":5}",14"#, ",12", ",16"];
+    assert_eq!(rows(&load(2).await.unwrap()).await, expected);
+    assert_fails(load(1).await, &["`n`", "pandas index", "2 rows"]);
+}

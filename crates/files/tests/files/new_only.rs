@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use growler::{Table, TryStreamExt};
+use growler::{NewLoads, SourceFile, Table, TryStreamExt};
 use growler_files::{Changed, NewOnly, ReadOptions};
 
 use crate::support::{Place, assert_fails, rows};
@@ -82,8 +82,7 @@ async fn a_file_that_is_removed_touched_moved_or_compressed_is_not_loaded_again(
     assert_eq!(run(NewOnly::default()).await.unwrap(), [0, 2]);
 
     fs::rename(place.path("in/c.csv"), place.path("in/done.csv")).unwrap();
-    assert_fails(run(NewOnly::default()).await, &["done.csv", "seems to be", "c.csv"]);
-    run(when_changed(Changed::Skip)).await.unwrap();
+    assert_eq!(run(NewOnly::default()).await.unwrap(), [0, 2]);
     place.write("in/a.csv.zst", zstd::encode_all(&b"id\n1\n"[..], 1).unwrap()).await;
     assert_fails(run(NewOnly::default()).await, &["a.csv.zst", "seems to be"]);
     fs::remove_file(place.path("in/a.csv.zst")).unwrap();
@@ -219,12 +218,123 @@ async fn an_upsert_that_has_fallen_behind_applies_the_files_in_order() {
             .upsert(&table, ["id"], None)
             .await
     };
-    place.write("in/1.csv", "id,state\n1,new\n2,new\n").await;
-    place.write("in/2.csv", "id,state\n1,paid\n").await;
-    set_age(&place, "in/2.csv", 60);
-    assert_fails(upsert().await, &["same key"]);
-    set_age(&place, "in/1.csv", 120);
+    place.write("in/9.csv", "id,state\n1,new\n2,new\n").await;
+    place.write("in/10.csv", "id,state\n1,paid\n").await;
+    set_age(&place, "in/10.csv", 60);
+    assert_fails(upsert().await, &["same key", "9.csv", "10.csv", "which is later"]);
+    set_age(&place, "in/9.csv", 120);
     assert_eq!(upsert().await.unwrap().loaded_files, 2);
     assert_eq!(upsert().await.unwrap().loaded_files, 0);
     assert_eq!(rows(&table).await, ["1,paid", "2,new"]);
+}
+
+#[tokio::test]
+async fn an_upsert_that_is_far_behind_catches_up_over_several_runs() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    for number in 0..103 {
+        let total = if number == 0 { "1".into() } else { format!("{number}.5") };
+        place.write(&format!("mem://b/in/{number}.csv"), format!("id,total\n1,{total}\n")).await;
+    }
+    for (files, row) in [(100, "1,99.5"), (3, "1,102.5")] {
+        let options = ReadOptions { add_columns: true, ..place.new_only(NewOnly::default()) };
+        let input = place.input("mem://b/in", options).await.unwrap();
+        assert_eq!(input.load().upsert(&table, ["id"], None).await.unwrap().loaded_files, files);
+        assert_eq!(rows(&table).await, [row]);
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_rotated_log_is_loaded_once_and_a_file_swapped_in_secret_is_noticed() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    let run = |settings| load(&place, &table, "in", settings);
+    write_id(&place, "in/log.csv", 1).await;
+    run(NewOnly::default()).await.unwrap();
+    fs::rename(place.path("in/log.csv"), place.path("in/log.1.csv")).unwrap();
+    write_id(&place, "in/log.csv", 2).await;
+    assert_eq!(run(when_changed(Changed::Load)).await.unwrap(), [1, 1]);
+    assert_eq!(rows(&table).await, ["1", "2"]);
+
+    let time = fs::metadata(place.path("in/log.csv")).unwrap().modified().unwrap();
+    // The clock that stamps files can be 10 ms coarse.
+    std::thread::sleep(Duration::from_millis(20));
+    write_id(&place, "in/log.csv", 3).await;
+    File::options().write(true).open(place.path("in/log.csv")).unwrap().set_modified(time).unwrap();
+    assert_fails(run(NewOnly::default()).await, &["log.csv", "has changed"]);
+}
+
+#[tokio::test]
+async fn a_file_that_changes_or_moves_after_a_plain_load_stops_the_next() {
+    let place = Place::new();
+    for (root, after) in [("x", "x/a.csv"), ("y", "y/b.csv"), ("z", "z/a.csv.zst")] {
+        let table = place.table("id int").await;
+        let before = format!("{root}/a.csv");
+        write_id(&place, &before, 1).await;
+        place.append(&table, root, place.options()).await.unwrap();
+        fs::rename(place.path(&before), place.path(after)).unwrap();
+        if root != "y" {
+            place.write(after, "id\n1\n2\n").await;
+        }
+        assert_fails(load(&place, &table, root, NewOnly::default()).await, &["changed or moved"]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_moved_by_copying_stops_the_load_unless_its_folder_gives_other_rows() {
+    let place = Place::new();
+    let table = place.table("id int, shop int").await;
+    let run = || load(&place, &table, "in", NewOnly::default());
+    let moved = async |from: &str, to: &str| {
+        write_id(&place, to, 1).await;
+        set_age(&place, to, to.len() as u64);
+        fs::remove_file(place.path(from)).unwrap();
+    };
+    write_id(&place, "in/shop=1/a.csv", 1).await;
+    run().await.unwrap();
+    moved("in/shop=1/a.csv", "in/shop=2/a.csv").await;
+    assert_eq!(run().await.unwrap(), [1, 0]);
+    moved("in/shop=2/a.csv", "in/shop=2/done/a.csv").await;
+    assert_fails(run().await, &["done/a.csv", "seems to be", "shop=2/a.csv"]);
+}
+
+#[tokio::test]
+async fn a_record_conflicts_with_the_same_file_compressed_and_with_a_rollback() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    let file = |name: &str| vec![SourceFile { location: name.into(), ..Default::default() }];
+    let commit = async |records: Vec<NewLoads>| {
+        let mut transaction = table.transaction();
+        records.into_iter().for_each(|record| transaction.record_loads(record));
+        transaction.commit().await
+    };
+    let empty = table.loads("main").await.unwrap();
+    let both = vec![empty.adding(file("a.csv"), vec![]), empty.adding(file("b.csv"), vec![])];
+    let first = commit(both).await.unwrap().snapshot().unwrap().snapshot_id;
+    assert_fails(commit(vec![empty.adding(file("a.csv.gz"), vec![])]).await, &["meanwhile"]);
+    commit(vec![empty.adding(file("c.csv"), vec![])]).await.unwrap();
+
+    let three = table.loads("main").await.unwrap();
+    assert_eq!(three.files().len(), 3);
+    table.rollback_to(first).await.unwrap();
+    assert_fails(commit(vec![three.adding(vec![], file("done.csv"))]).await, &["rolled back"]);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn odd_names_and_links_hide_no_file() {
+    use std::os::unix::ffi::OsStrExt;
+    let place = Place::new();
+    let table = place.table("id int").await;
+    write_id(&place, "in/z.csv", 1).await;
+    std::os::unix::fs::symlink("z.csv", place.path("in/README")).unwrap();
+    for (name, id) in [(b"\xe4.csv", 2), (b"\xf6.csv", 3)] {
+        let path = place.path("in").join(std::ffi::OsStr::from_bytes(name));
+        fs::write(path, format!("id\n{id}\n")).unwrap();
+    }
+    place.write("in/~$z.csv", "lock").await;
+    place.write("in/z.csv:Zone.Identifier", "[ZoneTransfer]").await;
+    assert_eq!(load(&place, &table, "in", NewOnly::default()).await.unwrap(), [3, 0]);
+    assert_eq!(rows(&table).await, ["1", "2", "3"]);
 }

@@ -150,3 +150,18 @@ async fn an_overwrite_whose_rows_are_all_bad_removes_nothing() {
     assert_fails(input.load().overwrite(&table, "true").await, &["every row is bad"]);
     assert_eq!(rows(&table).await, ["1"]);
 }
+
+#[tokio::test]
+async fn a_json_key_may_vary_in_case_or_come_from_the_folder_but_an_upserts_key_must_be_there() {
+    let place = Place::new();
+    let table = place.table("id int, shop int").await;
+    let lines =
+        [r#"{"shop": 7}"#, r#"{"id": 1}"#, r#"{"ID": 2, "shop": 7}"#, r#"{"id": 3, "Id": 4}"#];
+    place.write("in/shop=7/a.jsonl", lines.join("\n")).await;
+    for missing in [None, Some(growler::Missing::Null)] {
+        let input = place.input("in", rejecting(&place, "bad.jsonl")).await.unwrap();
+        assert_eq!(input.load().upsert(&table, ["id"], missing).await.unwrap().rejected_rows, 2);
+        assert_eq!(rows(&table).await, ["1,7", "2,7"]);
+    }
+    assert_eq!(saved(&place.read("bad.jsonl"))[0], json!([1, "id", null, lines[0]]));
+}

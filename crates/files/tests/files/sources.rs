@@ -185,3 +185,12 @@ async fn a_url_that_no_store_serves_is_not_repeated() {
         (ErrorKind::Unsupported, false)
     );
 }
+
+#[tokio::test]
+async fn a_signed_url_and_a_pattern_with_choices_are_refused_by_name() {
+    let place = Place::new();
+    let error =
+        place.input("mem://b/a.csv?sig=secret", place.options()).await.unwrap_err().to_string();
+    assert!(error.contains("with a query") && !error.contains("secret"), "{error}");
+    assert_fails(place.input("mem://b/*.{csv,tsv}", place.options()).await, &["`{a,b}`"]);
+}

@@ -122,3 +122,14 @@ async fn a_new_column_gets_a_zone_and_one_without_holds_local_times() {
         ["2026-07-15T09:30:00,2026-07-15T09:00:00", "2026-07-15T09:45:00,2026-07-15T09:00:00"]
     );
 }
+
+#[tokio::test]
+async fn a_date_may_lack_its_dashes_and_a_file_may_end_in_ctrl_z() {
+    let place = Place::new();
+    let table = place.table("day date").await;
+    place.write("a.csv", "day\r\n20260314\r\n\x1a").await;
+    place.append(&table, "a.csv", place.options()).await.unwrap();
+    assert_eq!(rows(&table).await, ["2026-03-14"]);
+    place.write("a.csv", "day\n20261403\n").await;
+    assert_fails(place.append(&table, "a.csv", place.options()).await, &["not a valid date"]);
+}

@@ -133,6 +133,11 @@ impl Conformer {
                 let list = cast(array, &A::List(item.clone())).or_invalid()?;
                 self.column(field, target, &list, outer)
             }
+            (.., A::Dictionary(_, values)) if values.is_nested() => {
+                let coded = array.as_any_dictionary();
+                let values = arrow::compute::take(coded.values(), coded.keys(), None);
+                self.column(field, target, &values.or_invalid()?, outer)
+            }
             (Type::Primitive(ty), ..) => convert(array, ty, self.truncate_nanos),
             (Type::Struct(fields), A::Struct(targets), A::Struct(_)) => {
                 let columns = self.fields(fields, targets, array.as_struct())?;

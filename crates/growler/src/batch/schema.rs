@@ -115,6 +115,9 @@ fn iceberg_field(field: &ArrowField, version: FormatVersion, depth: usize) -> Re
             }
             _ => Err(Error::invalid("a map needs a key and a value")),
         }),
+        A::Dictionary(_, values) if values.is_nested() => {
+            child(&ArrowField::new("values", (**values).clone(), true)).map(|values| values.ty)
+        }
         primitive => iceberg_type(primitive, version).map(Type::from),
     };
     let ty = ty.map_err(|error| error.in_column(field.name()))?;

@@ -118,7 +118,7 @@ impl Transaction {
     /// Records source files as loaded, as part of the commit. See
     /// [`Write::record_loads`](crate::Write::record_loads).
     pub fn record_loads(&mut self, loads: NewLoads) {
-        self.loads = loads;
+        self.loads.extend(loads);
     }
 
     pub(super) fn name_sources(&mut self, files: &[SourceFile]) {

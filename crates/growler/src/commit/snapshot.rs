@@ -158,7 +158,7 @@ impl NewSnapshot {
         let head = Self::head(&metadata, &self.branch)?;
         let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
         let proven = attempt.table.proven_ancestors();
-        let moves = self.checkpoints_with_loads(attempt).await?;
+        let moves = self.checkpoints_with_loads(attempt, parent).await?;
         let checkpoints = moves.summary(&metadata, &self.branch, &proven)?;
         self.check_format(&metadata)?;
         self.written_elsewhere.check(&attempt.table, &metadata, parent).await?;
@@ -232,14 +232,24 @@ impl NewSnapshot {
 
     /// Stores the record of the loaded source files, if there are any, and returns the snapshot's
     /// checkpoint changes with the one that names that record.
-    async fn checkpoints_with_loads(&self, attempt: &Attempt) -> Result<CheckpointChanges> {
+    async fn checkpoints_with_loads(
+        &self,
+        attempt: &Attempt,
+        parent: Option<&Arc<Snapshot>>,
+    ) -> Result<CheckpointChanges> {
         let Attempt { table, metadata, new_files, .. } = attempt;
         let mut changes = self.checkpoints.clone();
         if !self.loads.is_empty() {
             let expected = table.checkpoints_in(metadata, &self.branch)?.remove(LOADS_CHECKPOINT);
             let id = self.writer.snapshot_id;
-            let writing =
-                self.loads.write(table.context(), metadata, expected.as_deref(), id, new_files);
+            let writing = self.loads.write(
+                table.context(),
+                metadata,
+                parent,
+                expected.as_deref(),
+                id,
+                new_files,
+            );
             let value = writing.await?;
             changes.push(Checkpoint { name: LOADS_CHECKPOINT.into(), expected, value });
         }

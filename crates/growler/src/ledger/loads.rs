@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::future::try_join_all;
 use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ const COLUMNS: &str = "source struct<location: string, size: long, stamp: string
 const GROWTH: usize = 4;
 
 /// The summary key of a snapshot that loaded files without recording them. Its value is the number
-/// of files, and then the fingerprints of up to `MOST_FINGERPRINTS` of them.
+/// of files, and then three fingerprints each for up to `MOST_FINGERPRINTS` of them.
 const FINGERPRINTS_KEY: &str = "growler.source-files";
 const MOST_FINGERPRINTS: usize = 16;
 
@@ -37,17 +37,36 @@ pub struct SourceFile {
     pub location: String,
     /// Its length in bytes.
     pub size: u64,
-    /// Text that changes when the file is written again, such as an ETag.
+    /// Text that changes when the file is written again, such as an ETag. If it has a `;`, the text
+    /// before that must identify the file even after it is renamed.
     pub stamp: String,
     /// The CRC-32 of its bytes, if that was worked out.
     pub checksum: Option<u32>,
 }
 
 impl SourceFile {
-    fn fingerprint(&self) -> String {
-        let text = format!("{} {}", self.location, self.stamp);
-        let hash = murmur3::murmur3_x64_128(&mut text.as_bytes(), 0).unwrap_or_default();
-        format!("{:016x}", hash as u64)
+    /// The location without an ending such as `.gz`, which a file keeps when it is compressed.
+    pub fn plain_location(&self) -> &str {
+        let is_compression =
+            |ending: &str| ["gz", "gzip", "zst", "zstd"].contains(&&*ending.to_ascii_lowercase());
+        match self.location.rsplit_once('.') {
+            Some((plain, ending)) if is_compression(ending) => plain,
+            _ => &self.location,
+        }
+    }
+
+    /// The part of the stamp that identifies the file under any name, if it has one.
+    pub fn identity(&self) -> Option<&str> {
+        Some(self.stamp.split_once(';')?.0)
+    }
+
+    /// Returns hashes of this very version, of the file's place, and of its identity.
+    fn fingerprints(&self) -> [String; 3] {
+        let version = format!("{} {}", self.location, self.stamp);
+        [&version, self.plain_location(), self.identity().unwrap_or(&version)].map(|text| {
+            let hash = murmur3::murmur3_x64_128(&mut text.as_bytes(), 0).unwrap_or_default();
+            format!("{:012x}", hash as u64 >> 16)
+        })
     }
 }
 
@@ -75,12 +94,16 @@ pub struct UnrecordedLoad {
     pub files: usize,
     /// Whether [`Loads::unrecorded`] recognises every one of them.
     pub knows_all: bool,
+    /// Whether it loaded the very version that was asked about. If not, the file seems to have been
+    /// changed, compressed or moved since.
+    pub is_same_version: bool,
 }
 
 /// The source files that one version of a branch has loaded, as
 /// [`Table::loads`](crate::Table::loads) returns them.
 #[derive(Clone, Debug, Default)]
 pub struct Loads {
+    head: Option<i64>,
     segments: Vec<String>,
     files: Vec<LoadedFile>,
     /// For each location, the position in `files` of its latest record.
@@ -99,14 +122,19 @@ impl Loads {
         let segments = segments_in(checkpoint);
         let files = read_segments(context, metadata, &segments).await?;
         let locations = files.iter().map(|file| file.source.location.clone());
+        let latest = locations.zip(0..).collect();
         let mut loads =
-            Self { latest: locations.zip(0..).collect(), files, segments, ..Self::default() };
+            Self { head: Some(head.snapshot_id), latest, files, segments, ..Self::default() };
         for snapshot in metadata.ancestry(head) {
             let Some(text) = snapshot.summary.get(FINGERPRINTS_KEY) else { continue };
             let mut words = text.split(' ');
             let files = words.next().and_then(|count| count.parse().ok()).unwrap_or(usize::MAX);
-            let knows_all = words.clone().count() == files;
-            let load = UnrecordedLoad { snapshot_id: snapshot.snapshot_id, files, knows_all };
+            let load = UnrecordedLoad {
+                snapshot_id: snapshot.snapshot_id,
+                files,
+                knows_all: words.clone().count() / 3 == files,
+                is_same_version: false,
+            };
             loads.by_fingerprint.extend(words.map(|it| (it.to_owned(), load)));
         }
         Ok(loads)
@@ -122,10 +150,12 @@ impl Loads {
         self.latest.get(location).map(|position| &self.files[*position])
     }
 
-    /// Returns the commit that loaded this very version of `file` without recording it, if the
-    /// commit [named its sources](crate::Write::sources) and its snapshot has not expired.
+    /// Returns a commit that loaded `file`, or a likely earlier form of it, without recording it. It is
+    /// known only if it [named its sources](crate::Write::sources) and its snapshot has not expired.
     pub fn unrecorded(&self, file: &SourceFile) -> Option<UnrecordedLoad> {
-        self.by_fingerprint.get(&file.fingerprint()).copied()
+        let [version, place, identity] =
+            file.fingerprints().map(|it| self.by_fingerprint.get(&it).copied());
+        version.map(|load| UnrecordedLoad { is_same_version: true, ..load }).or(place).or(identity)
     }
 
     /// Starts the addition that a commit makes to this record: the files whose rows it `read`, and
@@ -134,28 +164,39 @@ impl Loads {
         let files = [(read, true), (skipped, false)].into_iter();
         let files =
             files.flat_map(|(files, is_read)| files.into_iter().map(move |it| (it, is_read)));
-        let files = files.map(|(source, is_read)| NewLoad {
-            seen_in: self.get(&source.location).map(|it| it.snapshot_id),
-            source,
-            is_read,
-        });
-        NewLoads { seen_segments: self.segments.clone(), files: files.collect() }
+        let seen = Seen {
+            head: self.head,
+            segments: self.segments.clone(),
+            records: self.files.len(),
+            last_recorded_in: self.files.last().map(|it| it.snapshot_id),
+        };
+        NewLoads {
+            seen,
+            files: files.map(|(source, is_read)| NewLoad { source, is_read }).collect(),
+        }
     }
 }
 
 /// Source files for a commit to [record as loaded](crate::Write::record_loads).
 #[derive(Clone, Debug, Default)]
 pub struct NewLoads {
-    seen_segments: Vec<String>,
+    seen: Seen,
     files: Vec<NewLoad>,
+}
+
+/// The version of the record on which the caller chose the files.
+#[derive(Clone, Debug, Default)]
+struct Seen {
+    head: Option<i64>,
+    segments: Vec<String>,
+    records: usize,
+    last_recorded_in: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
 struct NewLoad {
     source: SourceFile,
     is_read: bool,
-    /// The snapshot of the file's latest record, when the caller looked.
-    seen_in: Option<i64>,
 }
 
 impl NewLoads {
@@ -163,8 +204,16 @@ impl NewLoads {
         self.files.is_empty()
     }
 
+    /// Adds the files of `other`. All are then checked against the older of the two records.
+    pub(crate) fn extend(&mut self, other: Self) {
+        if self.is_empty() || other.seen.records < self.seen.records {
+            self.seen = other.seen;
+        }
+        self.files.extend(other.files);
+    }
+
     /// Writes the segment for one attempt at a commit, and returns the checkpoint's new value.
-    /// `checkpoint` is its value on the version that the attempt builds on.
+    /// `checkpoint` is its value at `parent`, the snapshot that the attempt builds on.
     ///
     /// Loads of other files do not conflict with this one, so that jobs with different sources can
     /// share a table.
@@ -172,13 +221,16 @@ impl NewLoads {
         &self,
         context: &Context,
         metadata: &TableMetadata,
+        parent: Option<&Arc<Snapshot>>,
         checkpoint: Option<&str>,
         snapshot_id: i64,
         new_files: &NewFiles,
     ) -> Result<String> {
         let mut segments = segments_in(checkpoint);
-        let unseen = segments.iter().filter(|it| !self.seen_segments.contains(it));
-        self.check(&read_segments(context, metadata, &Vec::from_iter(unseen.cloned())).await?)?;
+        self.check_history(metadata, parent)?;
+        let kept = segments.iter().zip(&self.seen.segments).take_while(|(a, b)| a == b).count();
+        let recent = read_segments(context, metadata, &segments[kept..]).await?;
+        self.check_records(segments[..kept].iter().map(|it| rows_of(it)).sum(), &recent)?;
 
         let mut rows = self.files.len();
         let mut merged = Vec::new();
@@ -188,8 +240,11 @@ impl NewLoads {
         }
         let mut files = read_segments(context, metadata, &merged).await?;
         let loaded_at_ms = context.runtime().now_ms();
-        files.extend(self.files.iter().cloned().map(|NewLoad { source, is_read, .. }| {
-            LoadedFile { source, is_read, snapshot_id, loaded_at_ms }
+        files.extend(self.files.iter().cloned().map(|NewLoad { source, is_read }| LoadedFile {
+            source,
+            is_read,
+            snapshot_id,
+            loaded_at_ms,
         }));
         let name = format!("{PREFIX}{}-{}.parquet", files.len(), context.runtime().uuid());
         let bytes = context.runtime().compute(move || encode_rows(COLUMNS, files)).await?;
@@ -198,18 +253,46 @@ impl NewLoads {
         Ok(segments.join(" "))
     }
 
-    /// Fails if another commit has recorded one of the files since the caller looked. `recent` holds
-    /// the newest records, oldest first.
-    fn check(&self, recent: &[LoadedFile]) -> Result<()> {
-        let latest: HashMap<&str, i64> =
-            recent.iter().map(|it| (it.source.location.as_str(), it.snapshot_id)).collect();
-        for NewLoad { source, seen_in, .. } in &self.files {
-            if let Some(id) = latest.get(&*source.location).filter(|id| Some(**id) != *seen_in) {
-                let message = format!("another writer has loaded it meanwhile, in snapshot {id}");
-                return Err(Error::new(ErrorKind::Conflict, message).in_file(&source.location));
-            }
+    /// Fails if a file is skipped for the sake of a commit that may have been rolled back since.
+    fn check_history(
+        &self,
+        metadata: &TableMetadata,
+        parent: Option<&Arc<Snapshot>>,
+    ) -> Result<()> {
+        let mut ancestors = parent.into_iter().flat_map(|parent| metadata.ancestry(parent));
+        let is_kept = |head| ancestors.any(|it| it.snapshot_id == head);
+        match self.files.iter().find(|it| !it.is_read) {
+            Some(file) if !self.seen.head.is_none_or(is_kept) => Err(file.rolled_back()),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Fails if another commit has recorded one of the files, under any name, since the caller looked.
+    /// `recent` holds the records that follow the first `before`.
+    fn check_records(&self, before: usize, recent: &[LoadedFile]) -> Result<()> {
+        let unseen = recent.split_at_checked(self.seen.records.saturating_sub(before));
+        let is_seen = |last: &LoadedFile| Some(last.snapshot_id) == self.seen.last_recorded_in;
+        let Some((_, unseen)) = unseen.filter(|(seen, _)| seen.last().is_none_or(is_seen)) else {
+            return self.files.first().map_or(Ok(()), |file| Err(file.rolled_back()));
+        };
+        fn names(file: &SourceFile) -> impl Iterator<Item = &str> {
+            [file.plain_location()].into_iter().chain(file.identity())
+        }
+        let taken: HashSet<&str> = unseen.iter().flat_map(|it| names(&it.source)).collect();
+        match self.files.iter().find(|it| names(&it.source).any(|name| taken.contains(name))) {
+            Some(file) => Err(file.conflict("another writer has loaded it meanwhile")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl NewLoad {
+    fn conflict(&self, cause: &str) -> Error {
+        Error::new(ErrorKind::Conflict, cause).in_file(&self.source.location)
+    }
+
+    fn rolled_back(&self) -> Error {
+        self.conflict("the branch has been rolled back since its loaded files were looked up")
     }
 }
 
@@ -217,7 +300,7 @@ impl NewLoads {
 /// recording them.
 pub(crate) fn fingerprints(files: &[SourceFile]) -> Option<(String, String)> {
     let step = files.len().div_ceil(MOST_FINGERPRINTS).max(1);
-    let some = files.iter().step_by(step).map(SourceFile::fingerprint);
+    let some = files.iter().step_by(step).flat_map(SourceFile::fingerprints);
     let words: Vec<String> = [files.len().to_string()].into_iter().chain(some).collect();
     (!files.is_empty()).then(|| (FINGERPRINTS_KEY.to_owned(), words.join(" ")))
 }

@@ -6,5 +6,5 @@ pub(crate) mod footer;
 mod input;
 pub(crate) mod varint;
 
-pub use conventions::hive;
+pub use conventions::{RangeIndex, hive};
 pub use input::ParquetInput;

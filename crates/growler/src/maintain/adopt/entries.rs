@@ -100,9 +100,6 @@ fn check_given(
         };
         let known = table.map(|schema| named(schema.fields())).transpose()?.flatten();
         let message = match (known, named(columns)?) {
-            (Some(ty), _) if !has_types_of(&ty, &field.ty) => {
-                format!("it is of type {ty}, and {NEW_TABLE}")
-            }
             (None, Some(ty)) if !has_types_of(&ty, &field.ty) => format!(
                 "the files store it as {ty}, and only bytes can be taken as another type, string; \
                  `append` converts the rest"
@@ -117,6 +114,20 @@ fn check_given(
             _ => continue,
         };
         return Err(Error::invalid(message).in_column(&field.name));
+    }
+    Ok(())
+}
+
+/// Fails if a `given` type differs from the one that the `table` already has for that column.
+pub(super) fn check_given_against(given: &[Field], table: &Schema) -> Result<()> {
+    for field in given {
+        if let Some(known) =
+            Schema::position(table.fields(), &field.name)?.map(|at| &table.fields()[at])
+            && !has_types_of(&known.ty, &field.ty)
+        {
+            let cause = format!("it is of type {}, and {NEW_TABLE}", known.ty);
+            return Err(Error::invalid(cause).in_column(&field.name));
+        }
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use growler_format::{Field, NameMapping, PrimitiveType as T, Result, Schema, Typ
 
 use super::schema_merge::{Match, find, inside};
 
-/// The columns that say which of a file's columns are strings.
+/// The table's columns and the user's given types, which say where a file's bytes are text.
 #[derive(Default)]
 pub(super) struct Declared {
     pub(super) by_table: Vec<Field>,

@@ -15,7 +15,7 @@ use growler_format::{Error, Result};
 use parquet::file::metadata::ParquetMetaData;
 
 pub(crate) use calendar::LegacyCalendar;
-use pandas::RangeIndex;
+pub use pandas::RangeIndex;
 
 use crate::io::failure::WithKind;
 

@@ -1,4 +1,4 @@
-//! Recovering the index of a pandas data frame from a Parquet file. For an index of evenly spaced
+//! Recovering the index of a pandas data frame from a file. For an index of evenly spaced
 //! integers, pandas stores no column, but only the start, stop and step.
 
 use std::sync::Arc;
@@ -12,12 +12,14 @@ use serde_json::Value as Json;
 
 use crate::parquet_file::decode::footer_value;
 
-/// A named index that is not stored as a column, but as a range under the footer's `pandas` key.
+/// A named index of a pandas frame that a Parquet or Arrow file stores as a range, not as a column.
 #[derive(Clone, Debug)]
-pub(crate) struct RangeIndex {
+pub struct RangeIndex {
     pub(crate) name: String,
     start: i64,
     step: i64,
+    /// `None` if the range is malformed.
+    length: Option<i128>,
 }
 
 /// Parses only the key `index_columns` of the JSON text `pandas`. Under other keys Python may write
@@ -29,41 +31,55 @@ fn index_columns(pandas: &str) -> Option<Vec<Json>> {
 }
 
 impl RangeIndex {
-    /// Returns the range index of a file that has `rows` rows. Returns `None` if the file has no
-    /// range index, or if the index has no name or is also stored as a column.
-    pub(super) fn of(parquet: &ParquetMetaData, rows: i64) -> Result<Option<Self>> {
-        let indexes = footer_value(parquet, "pandas").and_then(index_columns).unwrap_or_default();
-        let Some(range) = indexes.iter().find(|it| it["kind"] == "range") else { return Ok(None) };
+    /// Finds the index in the text that a file has under the metadata key `pandas`. Returns `None` if
+    /// there is no range, or if it has no name or the name of one of the file's `columns`.
+    pub fn parse<'a>(pandas: &str, mut columns: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let range = index_columns(pandas)?.into_iter().find(|it| it["kind"] == "range")?;
         let name = match &range["name"] {
-            Json::Null => return Ok(None),
+            Json::Null => return None,
             Json::String(name) => name.clone(),
             number => number.to_string(),
         };
-        if parquet.file_metadata().schema().get_fields().iter().any(|it| it.name() == name) {
-            return Ok(None);
-        }
-        let has_columns = parquet.file_metadata().schema_descr().num_columns() > 0;
-        match ["start", "stop", "step"].map(|key| range[key].as_i64()) {
-            [Some(start), Some(stop), Some(step)]
-                if length(start, stop, step) == Some(rows.into()) || (rows == 0 && has_columns) =>
-            {
-                Ok(Some(Self { name, start, step }))
-            }
-            // A file that holds part of a frame, such as one partition, still records the whole
-            // frame's range. Nothing says which of those values belong to this file's rows.
-            _ => Err(Error::invalid(format!(
-                "it is a pandas index that the file keeps only as a range, which does not fit the \
-                 file's {rows} rows, so its values are lost; save the frame with `index=True`"
-            ))
-            .in_column(name)),
-        }
+        let (start, step, length) = match ["start", "stop", "step"].map(|key| range[key].as_i64()) {
+            [Some(start), Some(stop), Some(step)] => (start, step, length(start, stop, step)),
+            _ => (0, 0, None),
+        };
+        (!columns.any(|it| it == name)).then_some(Self { name, start, step, length })
     }
 
-    pub(crate) fn field(&self) -> Field {
+    /// Returns the range index of a Parquet file that has `rows` rows.
+    pub(super) fn of(parquet: &ParquetMetaData, rows: i64) -> Result<Option<Self>> {
+        let file = parquet.file_metadata();
+        let columns = file.schema().get_fields().iter().map(|it| it.name());
+        let index = footer_value(parquet, "pandas").and_then(|text| Self::parse(text, columns));
+        if let Some(index) = &index
+            && (rows > 0 || file.schema_descr().num_columns() == 0)
+        {
+            index.check_length(rows as u64)?;
+        }
+        Ok(index)
+    }
+
+    /// Fails unless the range has a value for each of the file's `rows`. A file that holds part of a
+    /// frame still records the whole frame's range, and nothing says which values are its own.
+    pub fn check_length(&self, rows: u64) -> Result<()> {
+        if self.length == Some(rows.into()) {
+            return Ok(());
+        }
+        let cause = format!(
+            "it is a pandas index that the file keeps only as a range, which does not fit the \
+             file's {rows} rows, so its values are lost; save the frame with `index=True`"
+        );
+        Err(Error::invalid(cause).in_column(&self.name))
+    }
+
+    /// The column that the index becomes.
+    pub fn field(&self) -> Field {
         Field::new(&self.name, DataType::Int64, true)
     }
 
-    pub(super) fn values(&self, first_row: u64, rows: usize) -> ArrayRef {
+    /// Returns the index of `rows` rows, the first of which is at position `first_row` in the file.
+    pub fn values(&self, first_row: u64, rows: usize) -> ArrayRef {
         let at = |row: u64| self.start.wrapping_add(self.step.wrapping_mul(row as i64));
         Arc::new(Int64Array::from_iter_values((first_row..).take(rows).map(at)))
     }

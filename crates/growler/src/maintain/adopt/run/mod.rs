@@ -77,8 +77,12 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         partition_columns: keys.iter().map(|key| key.name.clone()).collect(),
         ..Adopted::default()
     };
+    let given_types = given_types(adopt)?;
+    if exists {
+        super::entries::check_given_against(&given_types, metadata.schema())?;
+    }
     let mut run = Adoption {
-        given_types: given_types(adopt)?,
+        given_types,
         adopt,
         is_dry_run,
         table,
