@@ -56,6 +56,14 @@ class Inputs:
         """Numbered trips from all over the month: half are corrections, and half are new."""
         return self._from_trips("changed", rows)
 
+    def mirrored_trips(self) -> Path:
+        """The numbered trips, with a log position of 0 as `lsn`."""
+        return self._from_trips("mirrored", self.scaled(TRIPS))
+
+    def trip_feed(self, rows: int) -> Path:
+        """A change feed for the mirrored trips."""
+        return self._from_trips("feed", rows)
+
     def every_trip(self, step: int) -> Path:
         """One in every `step` trips."""
         return self._from_trips("spread", self.scaled(TRIPS) // step)

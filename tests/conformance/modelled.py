@@ -70,7 +70,9 @@ class Modelled:
     ) -> None:
         settings = {"format-version": str(self.format_version), **(properties or {})}
         if self.merges_on_read:
-            settings |= {f"write.{it}.mode": "merge-on-read" for it in ("delete", "merge")}
+            settings |= {
+                f"write.{it}.mode": "merge-on-read" for it in ("delete", "update", "merge")
+            }
         self.schema, self.spec = schema, spec
         (writer or self.growler).create(self.path, schema, spec, settings)
 

@@ -3,10 +3,12 @@
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 import duckdb
 
 from bench.results import Json
+from bench.workers.merges import merge_feed
 from bench.workers.serve import serve, timed
 from bench.workers.totals import totals_of
 
@@ -59,6 +61,21 @@ def save(request: Json) -> Json:
         with timed() as reply:
             database.execute(f"COPY ({rows}) TO '{request['target']}' (FORMAT {kind})")
     return reply
+
+
+def feed(request: Json) -> Json:
+    # Imported here, so that the other cases' memory does not include pyiceberg.
+    from bench.workers.one_table_catalog import catalog_of
+
+    metadata, source = Path(request["metadata"]), f"read_parquet('{request['source']}')"
+    committed = metadata.with_name("duckdb.metadata.json")
+    with catalog_of(metadata, committed) as url, _connect() as database:
+        columns = database.sql(f"FROM {source}").columns[:-1]
+        options = f"TYPE iceberg, ENDPOINT '{url}', AUTHORIZATION_TYPE 'none'"
+        database.execute(f"ATTACH 'lake' AS lake ({options})")
+        with timed() as reply:
+            database.execute(merge_feed("lake.db.trips", source, columns))
+    return reply | {"metadata": str(committed)}
 
 
 def _partition(relation: str, unit: str, target: str) -> Json:
@@ -122,4 +139,4 @@ def _connect() -> duckdb.DuckDBPyConnection:
 
 
 if __name__ == "__main__":
-    serve(plan, skipped, read, write, load, save, sql, contents, totals)
+    serve(plan, skipped, read, write, load, save, feed, sql, contents, totals)

@@ -30,6 +30,27 @@ def changed(request: Json) -> Json:
     return _save(request, changes)
 
 
+def mirrored(request: Json) -> Json:
+    trips = pq.read_table(request["source"])
+    ids = np.arange(len(trips))
+    return _save(
+        request, trips.add_column(0, "id", pa.array(ids)).append_column("lsn", pa.array(0 * ids))
+    )
+
+
+def feed(request: Json) -> Json:
+    """Shuffled changes: 40% inserts, 40% updates, of which a quarter come twice, and 20% deletes."""
+    trips, rows = pq.read_table(request["source"]), request["rows"]
+    random, tenth = np.random.default_rng(7), rows // 10
+    chosen = random.permutation(len(trips))[:rows]
+    chosen[:tenth] = chosen[tenth : 2 * tenth]
+    ops = np.repeat(["u", "d", "c"], [4 * tenth, 2 * tenth, rows - 6 * tenth])
+    ids = np.where(ops == "c", len(trips) + np.arange(rows), chosen)
+    changes = trips.take(chosen).add_column(0, "id", pa.array(ids))
+    changes = changes.append_column("lsn", pa.array(1 + random.permutation(rows)))
+    return _save(request, changes.append_column("op", pa.array(ops)).take(random.permutation(rows)))
+
+
 def spread(request: Json) -> Json:
     trips, rows = pq.read_table(request["source"]), request["rows"]
     return _save(request, trips.take(np.arange(rows) * (len(trips) // rows)))
@@ -51,4 +72,4 @@ def _save(request: Json, trips: pa.Table) -> Json:
 
 
 if __name__ == "__main__":
-    serve(first, numbered, changed, spread, ranges)
+    serve(first, numbered, changed, mirrored, feed, spread, ranges)

@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from bench.results import Json
+from bench.workers.merges import merge_feed
 from bench.workers.serve import serve, timed
 
 MERGE = """
@@ -23,6 +24,16 @@ def upsert(request: Json) -> Json:
     with timed() as reply:
         spark.read.parquet(request["source"]).createOrReplaceTempView("changes")
         spark.sql(MERGE.format(table=table.name))
+    return reply | _process(spark)
+
+
+def feed(request: Json) -> Json:
+    table = Path(request["table"])
+    spark = _session(table.parent)
+    with timed() as reply:
+        changes = spark.read.parquet(request["source"])
+        changes.createOrReplaceTempView("changes")
+        spark.sql(merge_feed(f"folders.`{table.name}`", "changes", changes.columns[:-1]))
     return reply | _process(spark)
 
 
@@ -75,4 +86,4 @@ def _session(warehouse: Path) -> SparkSession:
 
 
 if __name__ == "__main__":
-    serve(upsert, rewrite)
+    serve(upsert, feed, rewrite)

@@ -83,7 +83,7 @@ pub(crate) struct Writing {
     /// Memory that the write may use; further rows wait in the temporary folder [default: 1GiB, or
     /// 128MiB for each core if that is more]
     #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
-    memory: Option<usize>,
+    pub(crate) memory: Option<usize>,
     /// Change this branch, in place of main
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
@@ -107,6 +107,17 @@ impl Writing {
             write = write.checkpoint(name, self.expect.as_deref(), value);
         }
         if self.dry_run { write.dry_run().await } else { write.await }
+    }
+
+    /// Starts a load of `input`, and the bar that shows its progress until it is dropped.
+    pub(crate) async fn load<'a>(&self, input: &'a Input) -> Result<(Load<'a>, Progress)> {
+        let Self { branch, checkpoint, expect, dry_run, .. } = self;
+        let progress = Progress::of_write(input.row_count().await?);
+        let mut load = input.load().options(progress.watch(WriteOptions::new())).dry_run(*dry_run);
+        if let Some((name, value)) = checkpoint {
+            load = load.checkpoint(name, expect.as_deref(), value);
+        }
+        Ok((branch.iter().fold(load, Load::branch), progress))
     }
 }
 
@@ -146,16 +157,5 @@ impl Rows {
             ..self.reading.with(options)
         };
         Input::open(&self.files, options).await
-    }
-
-    /// Starts a load of `input`, and the bar that shows its progress until it is dropped.
-    pub(crate) async fn load<'a>(&self, input: &'a Input) -> Result<(Load<'a>, Progress)> {
-        let Writing { branch, checkpoint, expect, dry_run, .. } = &self.writing;
-        let progress = Progress::of_write(input.row_count().await?);
-        let mut load = input.load().options(progress.watch(WriteOptions::new())).dry_run(*dry_run);
-        if let Some((name, value)) = checkpoint {
-            load = load.checkpoint(name, expect.as_deref(), value);
-        }
-        Ok((branch.iter().fold(load, Load::branch), progress))
     }
 }

@@ -8,8 +8,8 @@ use growler::{Options, Result};
 use growler_shell::Connection;
 
 use crate::commands::{
-    adopt, advise, alter, append, catalog, change, checkpoint, compact, completions, create,
-    doctor, index, inspect, plan, refs, retention, scan, sql,
+    adopt, advise, alter, append, catalog, change, changes, checkpoint, compact, completions,
+    create, doctor, index, inspect, plan, refs, retention, scan, sql, upsert,
 };
 use crate::output::Console;
 
@@ -47,7 +47,9 @@ enum Command {
     Inspect(inspect::Inspect),
     Overwrite(change::Overwrite),
     Delete(change::Delete),
-    Upsert(change::Upsert),
+    Update(change::Update),
+    Upsert(upsert::Upsert),
+    Changes(changes::Changes),
     Alter(alter::Alter),
     Branch(refs::Branch),
     Tag(refs::Tag),
@@ -105,6 +107,8 @@ impl Cli {
             Command::Inspect(command) => command.run(options, console).await,
             Command::Overwrite(command) => command.run(options, console).await,
             Command::Delete(command) => command.run(options, console).await,
+            Command::Update(command) => command.run(options, console).await,
+            Command::Changes(command) => command.run(options, console).await,
             Command::Upsert(command) => command.run(options, console).await,
             Command::Alter(command) => command.run(options, console).await,
             Command::Branch(command) => command.run(options, console).await,

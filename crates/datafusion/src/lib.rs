@@ -33,6 +33,8 @@ mod scalar;
 mod scan;
 mod session;
 mod settings;
+mod table_handle;
+mod uuid;
 mod write;
 
 pub use catalog::{IcebergCatalog, IcebergTable};

@@ -11,7 +11,7 @@ use crate::context::{FILES_AT_ONCE, Results};
 use crate::merge::same_name;
 use crate::options::Format;
 use crate::source::{Constant, Contents, Origin, Source};
-use crate::target::{Piece, Target};
+use crate::target::{Envelope, Piece, Target};
 use crate::text::TextFile;
 
 pub(crate) struct InputFile {
@@ -86,10 +86,14 @@ impl Opened {
 
     /// Returns a constant column for each `name=value` folder in the file's path whose name is a column
     /// in `schema`.
-    pub(crate) async fn constants(&self, schema: &Schema) -> Result<Vec<Constant>> {
+    pub(crate) async fn constants(
+        &self,
+        schema: &Schema,
+        envelope: &Envelope,
+    ) -> Result<Vec<Constant>> {
         let source = self.source();
         let mut constants = Vec::new();
-        for column in &source.folder_columns {
+        for column in source.folder_columns.iter().filter(|it| !envelope.ignores(&it.name)) {
             let name = &column.name;
             let Some(position) = Schema::position(schema.fields(), name)? else {
                 match column.origin {

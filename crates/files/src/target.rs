@@ -5,6 +5,7 @@ use std::sync::Arc;
 use growler::arrow::array::RecordBatch;
 use growler::{Error, Field, Result, Schema};
 
+use crate::merge::same_name;
 use crate::source::Constant;
 
 /// What one file is read into.
@@ -21,8 +22,34 @@ pub(crate) struct Target {
 pub(crate) struct Reading {
     /// The columns by which rows are matched. A JSON line that lacks one is a bad row.
     pub(crate) keys: Arc<[String]>,
+    pub(crate) envelope: Arc<Envelope>,
     pub(crate) absent_keys: AbsentKeys,
     pub(crate) bad_rows: BadRows,
+}
+
+/// The columns of a change feed that need not be the table's.
+#[derive(Default)]
+pub(crate) struct Envelope {
+    /// Whether rows may be deletes, which need no values beside their keys.
+    pub(crate) has_deletes: bool,
+    /// The columns that tell a delete.
+    pub(crate) tested: Vec<String>,
+    pub(crate) ignored: Vec<String>,
+    /// If set, every column but these is ignored.
+    pub(crate) only: Option<Vec<String>>,
+}
+
+impl Envelope {
+    pub(crate) fn is_tested(&self, name: &str) -> bool {
+        self.tested.iter().any(|it| same_name(it, name))
+    }
+
+    /// Whether a column is left unread.
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        let is_among = |names: &Vec<String>| names.iter().any(|it| same_name(it, name));
+        !self.is_tested(name)
+            && (is_among(&self.ignored) || self.only.as_ref().is_some_and(|only| !is_among(only)))
+    }
 }
 
 /// What becomes of a row that the table cannot store.
@@ -71,6 +98,10 @@ pub(crate) struct Reject {
 impl Target {
     pub(crate) fn fields(&self) -> &[Field] {
         self.schema.fields()
+    }
+
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        self.reading.envelope.ignores(name)
     }
 
     pub(crate) fn constant(&self, name: &str) -> Option<&Constant> {

@@ -38,7 +38,7 @@ pub use error::{Error, ErrorKind, Remedy, Result};
 pub use limits::Limits;
 pub use metadata::{
     HistoryEntry, MAIN_BRANCH, MetadataLogEntry, Operation, RefKind, Requirement, Snapshot,
-    SnapshotRef, StatisticsFile, TableMetadata, Update,
+    SnapshotRef, SpecUsage, StatisticsFile, TableMetadata, Update,
 };
 pub use name_mapping::{MappedField, NameMapping};
 pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};

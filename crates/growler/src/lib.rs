@@ -54,8 +54,8 @@ pub use catalog::{
     TableContext, TableName, TableVersion, async_trait,
 };
 pub use change::{
-    Alter, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions, TableSchema,
-    Transaction, UndoneCommits, Write, Writer, WrittenFiles,
+    Alter, ChangeFeed, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions,
+    TableSchema, Transaction, UndoneCommits, Write, Writer, WrittenFiles,
 };
 pub use commit::{Commit, lost_to_compaction};
 pub use futures::TryStreamExt;
@@ -69,8 +69,8 @@ pub use growler_format::{
     TableMetadata, Transform, Type, Update, Value,
 };
 pub use growler_plan::{
-    Action, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask, Filter, Finding,
-    Literal, PartitionCondition, Predicate, ScanMetrics, col,
+    Action, Assignment, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask,
+    Filter, Finding, Literal, PartitionCondition, Predicate, ScanMetrics, col,
 };
 pub use index::Indexed;
 pub use inspect::{Inspect, MetadataTable};
@@ -83,7 +83,7 @@ pub use maintain::{
 };
 pub use parquet_file::{ParquetInput, RangeIndex, hive};
 pub use read::{Batches, ReadMetrics};
-pub use scan::{Plan, Scan, Tasks};
+pub use scan::{Changes, Plan, Scan, Tasks};
 pub use table::{Catalog, DetachedTable, Table};
 pub use write::{IntoBatches, Missing, Progress, WriteOptions};
 pub use {arrow, object_store};

@@ -20,7 +20,7 @@
 //! | `formula` | Functions of columns |
 //! | `predicate` | AND and OR of the tests; restating a function's test as a range of its column |
 //! | `by_column` | Evaluating a predicate on the statistics of many files at once |
-//! | `filter` | Parsing, building and binding a filter |
+//! | `filter` | Parsing, building and binding a filter, and an update's assignments |
 //! | `project` | From a predicate on columns to one on partition values |
 //! | `cache`, `deletes`, `task`, `metrics`, `planner` | Planning a scan |
 //! | `finding`, `explain` | Why a filter rules out few files, and what would help |
@@ -54,7 +54,9 @@ pub use condition::{BoundColumn, Comparison, Condition, Pattern, Test};
 pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
 pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, PruningCounts};
-pub use filter::{ColumnFilter, Filter, Literal, col};
+pub use filter::{
+    Assignment, BoundAssignment, Calculation, ColumnFilter, Filter, Literal, NewValue, col,
+};
 pub use finding::{Action, Finding};
 pub use formula::{Computed, DaylightSaving, TimeZone};
 pub use metrics::ScanMetrics;

@@ -7,7 +7,7 @@ use growler_format::manifest::DataFile;
 use growler_format::{NameMapping, PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::deletes::DeleteFile;
+use crate::deletes::{DeleteFile, DeleteIndex};
 use crate::predicate::Predicate;
 
 /// A data file, or a part of one, with all that is needed to read it.
@@ -88,6 +88,15 @@ impl FileTask {
             return self;
         }
         Self { residual: Predicate::all([self.residual, filter.clone()]), ..self }
+    }
+
+    /// Replaces the task's deletes with those in `index` that apply to its file. An equality delete is
+    /// ruled out only by the column metrics that the task has kept.
+    #[must_use]
+    pub fn with_deletes_in(self, index: &DeleteIndex) -> Self {
+        let keys: Vec<_> = index.key_ids().iter().map(|id| self.file.metrics(*id)).collect();
+        let deletes = index.find(&self.file, self.sequence_number, &keys);
+        Self { deletes, ..self }
     }
 
     /// Drops the file's column metrics, which reading does not need.

@@ -22,7 +22,28 @@ pub fn for_command(remedy: &Remedy) -> String {
         Remedy::MakeRoomToSpill => {
             "free some space, raise `--memory`, or choose another folder with TMPDIR".into()
         }
-        Remedy::KeepOneRowPerKey => remedy.to_string(),
+        Remedy::KeepOneRowPerKey => {
+            "keep one row for each key, or order them with `--latest-by COLUMN`".into()
+        }
+        Remedy::NameKeys => {
+            "name the key columns with `--on`, or set them with `growler alter --identifier-fields`"
+                .into()
+        }
+        Remedy::IgnoreColumn { column } => {
+            format!("if it may be absent, say so with `--ignore-columns {column}`")
+        }
+        Remedy::RewriteOldFiles => {
+            "rewrite them with `growler compact`, and drop any older tag".into()
+        }
+        Remedy::RetireSpec { renamed } => {
+            let first =
+                renamed.iter().map(|it| format!("`growler alter --partition-by '{it}'`, then "));
+            format!(
+                "choose another name, or run {}`growler compact` and, after a later commit, \
+                 `growler expire --older-than 0s`",
+                String::from_iter(first)
+            )
+        }
         Remedy::ChooseMissing => {
             "`--missing keep` keeps such values, and `--missing null` clears them".into()
         }

@@ -24,7 +24,7 @@ libfuzzer_sys::fuzz_target!(init: seed(seeds()), |input: &[u8]| {
     if let Ok(order) = SortOrder::parse(text, columns) {
         assert_eq!(SortOrder::parse(&order.describe(columns), columns).unwrap(), order);
     }
-    let _ = ColumnChange::add(text).and_then(|change| TABLE.change_columns(&[change]));
+    let _ = ColumnChange::add(text).and_then(|change| TABLE.change_columns(&[change], None));
 });
 
 fn metadata(table: TableMetadata) {
@@ -37,8 +37,8 @@ fn metadata(table: TableMetadata) {
     for snapshot in table.snapshots() {
         let _ = table.snapshot_as_of(snapshot.timestamp_ms);
     }
-    let _ = table.change_columns(&[ColumnChange::add("n struct<a int>").unwrap()]);
-    let _ = table.change_columns(&[ColumnChange::Drop("a".into())]);
+    let _ = table.change_columns(&[ColumnChange::add("n struct<a int>").unwrap()], None);
+    let _ = table.change_columns(&[ColumnChange::Drop("a".into())], None);
     let _ = table.change_partitioning(&PartitionTerm::parse_list("bucket(2, a)").unwrap());
     let filter = Filter::from("a > 1 OR a = 0 OR t < '2026-01-01' OR s LIKE 'abc%'");
     let _ = Planner::new(table.into(), schema, &filter, limits());

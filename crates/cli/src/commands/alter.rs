@@ -54,6 +54,9 @@ pub(crate) struct Alter {
     /// Put a column after another
     #[arg(long, value_name = "COLUMN=OTHER", group = "changes", value_parser = parse::setting)]
     after: Vec<(String, String)>,
+    /// The columns that identify a row, and become required; '' for none
+    #[arg(long, value_name = "A,B", group = "changes")]
+    identifier_fields: Option<String>,
     /// Partition new files this way; '' for not at all
     #[arg(long, value_name = "TERMS", group = "changes")]
     partition_by: Option<String>,
@@ -93,6 +96,10 @@ impl Alter {
         for (column, other) in &self.after {
             all = all.move_column(column, Some(other.trim()));
         }
+        all = self
+            .identifier_fields
+            .iter()
+            .fold(all, |all, it| all.identifier_fields(column_list(it)));
         all = self.partition_by.as_deref().into_iter().fold(all, growler::Alter::partition_by);
         all = self.sort_by.iter().fold(all, growler::Alter::sort_by);
         all = self.cluster_by.iter().fold(all, |all, keys| all.cluster_by(column_list(keys)));

@@ -19,7 +19,7 @@ use crate::units::count;
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("new").multiple(true).requires("create")
-    .args(["like", "schema", "partition_by", "sort_by", "format_version", "location", "set"]))]
+    .args(["like", "schema", "partition_by", "sort_by", "identifier_fields", "format_version", "location", "set"]))]
 pub(crate) struct Append {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
@@ -86,7 +86,7 @@ impl Append {
             }
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
-        let (load, progress) = self.rows.load(input).await?;
+        let (load, progress) = self.rows.writing.load(input).await?;
         let loaded = load.append(&table).await?;
         drop(progress);
         // `review` checks the append for problems such as many tiny files. The rows are already

@@ -1,15 +1,16 @@
-//! `growler overwrite`, `delete` and `upsert`
+//! `growler overwrite`, `delete` and `update`
 
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, ValueEnum};
-use growler::{Missing, Options, Result, Table};
+use clap::{ArgGroup, Args};
+use growler::{Options, Result, Table};
+use growler_files::{Input, ReadOptions};
 
 use super::report::Report;
 use crate::args::{Rows, Writing};
-use crate::input::NewFiles;
+use crate::input::InputOptions;
 use crate::output::Console;
-use crate::units::{column_list, count};
+use crate::units::{column_lists, count};
 
 /// Replace the rows that match a filter, or the partitions that the input has rows in
 #[derive(Args)]
@@ -39,7 +40,7 @@ impl Overwrite {
         let report = Report::start(console);
         let table = Table::open_with(&self.table, options.clone()).await?;
         let input = self.rows.open(&options, None).await?;
-        let (load, progress) = self.rows.load(&input).await?;
+        let (load, progress) = self.rows.writing.load(&input).await?;
         let loaded = match self.filter {
             Some(filter) => load.overwrite(&table, filter).await?,
             None => load.overwrite_partitions(&table, self.dynamic_by.as_deref()).await?,
@@ -51,78 +52,74 @@ impl Overwrite {
     }
 }
 
-/// Delete the rows that match a filter
+/// Delete the rows that match a filter, or that have the keys in a file
 #[derive(Args)]
+#[command(group = ArgGroup::new("which").args(["filter", "keys"]).required(true))]
 #[command(after_help = "Examples:
   growler delete orders --where \"order_ts < '2025-01-01'\" --dry-run
-  growler delete orders --where 'customer_id = 4242'")]
+  growler delete orders --where 'customer_id = 4242'
+  growler delete orders --keys cancelled.csv --on id")]
 pub(crate) struct Delete {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
     /// Delete the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
-    filter: String,
+    #[arg(conflicts_with_all = ["on", "InputOptions"])]
+    filter: Option<String>,
+    /// Delete the rows with the keys in this file, folder or pattern
+    #[arg(long, value_name = "FILE")]
+    keys: Vec<PathBuf>,
+    /// The key columns [default: the table's identifier fields, or else the file's columns]
+    #[arg(long, value_name = "A,B")]
+    on: Vec<String>,
     #[command(flatten)]
     writing: Writing,
+    #[command(flatten)]
+    reading: InputOptions,
 }
 
 impl Delete {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let report = Report::start(console);
-        let table = Table::open_with(&self.table, options).await?;
-        let commit = self.writing.run(table.delete(self.filter)).await?;
+        let table = Table::open_with(&self.table, options.clone()).await?;
+        let commit = match self.filter {
+            Some(filter) => self.writing.run(table.delete(filter)).await?,
+            None => {
+                let options =
+                    ReadOptions { memory: self.writing.memory, ..self.reading.with(&options) };
+                let input = Input::open(&self.keys, options).await?;
+                let (load, _progress) = self.writing.load(&input).await?;
+                load.delete_keys(&table, column_lists(&self.on)).await?.commit
+            }
+        };
         let rows = count(commit.deleted_rows(), "row");
         report.commit(&commit, &format!("deleted {rows}"))
     }
 }
 
-/// Add rows, each in place of any row with the same key
-///
-/// If a replaced row has a value in a column that the input lacks, --missing must say what becomes
-/// of it.
+/// Set columns in the rows that match a filter
 #[derive(Args)]
 #[command(after_help = "Examples:
-  growler upsert orders corrections.csv --on id
-  growler upsert prices today.parquet --on shop,sku --missing keep")]
-pub(crate) struct Upsert {
+  growler update orders --where 'id = 7' --set 'status = upper(status)' --set 'total = 0'
+  growler update orders --where true --set 'total = round(total * 1.25, 2)' --dry-run")]
+pub(crate) struct Update {
     /// The table's folder or URL, or its name in --catalog
     table: PathBuf,
-    /// The key columns
-    #[arg(long, value_name = "A,B", required = true)]
-    on: Vec<String>,
-    /// What replaced rows get in the columns that the input lacks
-    #[arg(long, value_name = "WHAT")]
-    missing: Option<MissingChoice>,
+    /// Update the rows that match this SQL condition; `true` matches all
+    #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
+    filter: String,
+    /// A column and its new value, which is worked out from the row's old values
+    #[arg(long, value_name = "COLUMN = VALUE", required = true)]
+    set: Vec<String>,
     #[command(flatten)]
-    rows: Rows,
-    #[command(flatten)]
-    new_files: NewFiles,
+    writing: Writing,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum MissingChoice {
-    /// The value that they had
-    Keep,
-    /// Null, or the column's default if it has one
-    Null,
-}
-
-impl Upsert {
+impl Update {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let report = Report::start(console);
-        let table = Table::open_with(&self.table, options.clone()).await?;
-        let new_only = self.new_files.settings();
-        let input = self.rows.open(&options, new_only).await?;
-        let missing = self.missing.map(|choice| match choice {
-            MissingChoice::Keep => Missing::Keep,
-            MissingChoice::Null => Missing::Null,
-        });
-        let (load, progress) = self.rows.load(&input).await?;
-        let loaded =
-            load.upsert(&table, self.on.iter().flat_map(|keys| column_list(keys)), missing).await?;
-        drop(progress);
-        let new = count(loaded.commit.added_rows(), "row");
-        let old = count(loaded.commit.deleted_rows(), "row");
-        report.load(&loaded, &format!("upserted {new} in place of {old}"), new_only.is_some())
+        let table = Table::open_with(&self.table, options).await?;
+        let commit = self.writing.run(table.update(self.filter, self.set)).await?;
+        report.commit(&commit, &format!("updated {}", count(commit.updated_rows(), "row")))
     }
 }

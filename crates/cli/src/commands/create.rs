@@ -11,6 +11,7 @@ use super::inspect;
 use crate::input::InputOptions;
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
+use crate::units::column_list;
 
 /// Create an empty table
 #[derive(Args)]
@@ -45,6 +46,9 @@ pub(crate) struct Definition {
     /// The order of rows in each file, as 'country, total desc nulls last'
     #[arg(long, value_name = "KEYS")]
     sort_by: Option<String>,
+    /// The columns that identify a row, and so are required; an upsert's key by default
+    #[arg(long, value_name = "A,B")]
+    identifier_fields: Option<String>,
     /// The Iceberg format version [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=3))]
     format_version: Option<u8>,
@@ -79,6 +83,10 @@ impl Definition {
             .partition_by(self.partition_by.as_deref().unwrap_or(""))
             .sort_by(self.sort_by.as_deref().unwrap_or(""))
             .format_version(version);
+        let create = self
+            .identifier_fields
+            .iter()
+            .fold(create, |it, keys| it.identifier_fields(column_list(keys)));
         let create = self.location.iter().fold(create, CreateTable::location);
         Ok(self.set.iter().fold(create, |create, (key, value)| create.property(key, value)))
     }

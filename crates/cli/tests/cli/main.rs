@@ -10,6 +10,7 @@ mod csv_forms;
 mod damage;
 mod encodings;
 mod every_input_command;
+mod feeds;
 mod folder_columns;
 mod headers_and_footers;
 mod index;

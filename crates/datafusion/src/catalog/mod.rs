@@ -1,5 +1,6 @@
 //! The DataFusion catalog, which resolves the table names in SQL statements to Iceberg tables.
 
+mod changes;
 mod metadata_tables;
 mod name;
 mod open_table;
@@ -216,6 +217,11 @@ impl SchemaProvider for Namespace {
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if let Some(table) = self.in_memory(name) {
             return Ok(Some(table));
+        }
+        if let Some((table, range)) = changes::split_name(name) {
+            let opened = self.catalog.open(self.catalog.address(&self.name, table)).await?;
+            let provider = opened.map(|it| changes::ChangesProvider::new(&it.table, range));
+            return Ok(provider.transpose()?.map(|it| Arc::new(it) as _));
         }
         let Name { table, part, version } = Name::parse(name);
         // Read a name as a plain file only if it has a data file's extension. A folder is not read

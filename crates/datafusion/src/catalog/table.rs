@@ -53,12 +53,18 @@ impl IcebergTable {
         Ok(Self { opened, version, columns, schema, defaults })
     }
 
-    /// Returns this table with the [`POSITION_COLUMNS`] added to its schema.
+    pub(crate) fn table(&self) -> &Table {
+        &self.opened.table
+    }
+
+    /// Returns this table with more columns: in v3 `_row_id`, and then the [`POSITION_COLUMNS`].
     pub(crate) fn with_positions(&self) -> Result<Self> {
-        if let Some(taken) = POSITION_COLUMNS.iter().find(|it| self.columns.column(it).is_ok()) {
-            return not_impl_err!("DELETE on a table with a column named {taken}");
+        let row_id = self.table().metadata().next_row_id().map(|_| "_row_id");
+        let names = Vec::from_iter(row_id.into_iter().chain(POSITION_COLUMNS));
+        if let Some(taken) = names.iter().find(|it| self.columns.column(it).is_ok()) {
+            return not_impl_err!("changing the rows of a table with a column named {taken}");
         }
-        let positions = returned_fields(&self.opened.table.scan().select(POSITION_COLUMNS))?;
+        let positions = returned_fields(&self.table().scan().select(names))?;
         let fields = self.schema.fields().iter().cloned().chain(positions);
         Ok(Self { schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())), ..self.clone() })
     }
@@ -97,7 +103,7 @@ fn returned_fields(scan: &Scan) -> Result<Vec<FieldRef>> {
 
 /// Removes Iceberg's field ids from `field` and its children. The ids would be wrong if a query
 /// wrote these columns to another table or file.
-fn without_ids(field: &FieldRef) -> FieldRef {
+pub(super) fn without_ids(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(without_ids).collect()),
         DataType::List(element) => DataType::List(without_ids(element)),
@@ -171,7 +177,7 @@ impl TableProvider for IcebergTable {
         _: Vec<(String, Expr)>,
         _: Vec<Expr>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        not_impl_err!("UPDATE; use `growler upsert`")
+        not_impl_err!("UPDATE on an Iceberg table must go through growler_datafusion::Session::sql")
     }
 
     /// Always fails, since a delete by the given conditions could remove the wrong rows. DataFusion

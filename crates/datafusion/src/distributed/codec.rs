@@ -21,8 +21,10 @@ use super::read::ReadExec;
 use crate::error::External;
 use crate::local_times::local_time_check;
 use crate::plan_node::only_child;
-use crate::scan::ScanOutput;
-use crate::write::{TableHandle, WriteExec, transform_function};
+use crate::scan::{ChangesExec, ScanOutput};
+use crate::table_handle::TableHandle;
+use crate::uuid::uuid_functions;
+use crate::write::{WriteExec, transform_function};
 
 /// The prefix that marks an encoded node as Growler's. Ballista's own nodes never start with this
 /// prefix: they are protobuf messages, which cannot start with a zero byte.
@@ -42,6 +44,11 @@ enum Node {
     Write {
         table: DetachedTable,
         memory: Option<usize>,
+        changes_rows: bool,
+    },
+    Changes {
+        table: DetachedTable,
+        schema: Vec<u8>,
     },
 }
 
@@ -79,7 +86,14 @@ impl PhysicalExtensionCodec for Codec {
                 bytes: read.statistics.total_byte_size.get_value().copied(),
             }
         } else if let Some(write) = plan.downcast_ref::<WriteExec>() {
-            Node::Write { table: write.table.detach()?, memory: write.memory }
+            Node::Write {
+                table: write.table.detach()?,
+                memory: write.memory,
+                changes_rows: write.changes_rows,
+            }
+        } else if let Some(changes) = plan.downcast_ref::<ChangesExec>() {
+            let schema = StreamWriter::try_new(Vec::new(), &changes.schema())?.into_inner()?;
+            Node::Changes { table: changes.table.detach()?, schema }
         } else {
             return self.ballista.try_encode(plan, bytes, converter);
         };
@@ -111,9 +125,19 @@ impl PhysicalExtensionCodec for Codec {
             }
             // The client's optimiser has already added any shuffle that the write needs, so the
             // decoded node must not ask for another.
-            Node::Write { table, memory } => {
+            Node::Write { table, memory, changes_rows } => {
                 let unshuffled = Distribution::UnspecifiedDistribution;
-                Arc::new(WriteExec::new(self.lazy_table(table), memory, unshuffled, input))
+                Arc::new(WriteExec::new(
+                    self.lazy_table(table),
+                    memory,
+                    changes_rows,
+                    unshuffled,
+                    input,
+                ))
+            }
+            Node::Changes { table, schema } => {
+                let schema = StreamReader::try_new(schema.as_slice(), None)?.schema();
+                Arc::new(ChangesExec::new(self.lazy_table(table), schema, input))
             }
         })
     }
@@ -127,8 +151,9 @@ impl PhysicalExtensionCodec for Codec {
 }
 
 /// Returns the scalar functions that Growler adds to plans.
-pub(super) fn own_functions() -> [Arc<ScalarUDF>; 2] {
-    [transform_function(), local_time_check()]
+pub(super) fn own_functions() -> [Arc<ScalarUDF>; 4] {
+    let [to_uuid, uuid_text] = uuid_functions();
+    [transform_function(), local_time_check(), to_uuid, uuid_text]
 }
 
 #[derive(Debug)]

@@ -27,7 +27,7 @@ use growler::FileTask;
 use crate::error::External;
 use crate::plan_node::{node_without_expressions, only_child};
 use crate::scan::{ScanExec, ScanOutput};
-use crate::write::TableHandle;
+use crate::table_handle::TableHandle;
 
 #[derive(Clone, Debug)]
 pub(super) struct ReadExec {

@@ -1,5 +1,6 @@
 //! The DataFusion plan node that reads an Iceberg table.
 
+mod changes;
 mod metrics;
 mod plan;
 mod read;
@@ -25,6 +26,7 @@ use datafusion::physical_plan::{
 use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
 use tokio::sync::OnceCell;
 
+pub(crate) use changes::{ChangeRange, ChangesExec};
 pub(crate) use read::ScanOutput;
 
 use crate::error::External;

@@ -92,7 +92,7 @@ impl ScanOutput {
 
 /// Quotes a column name unless it has only ASCII letters, digits and `_`. Without quotes,
 /// `Scan::select` would read a name with a dot as a path into a struct.
-fn selectable(name: &str) -> String {
+pub(super) fn selectable(name: &str) -> String {
     let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if is_plain { name.to_owned() } else { identifier(name) }
 }

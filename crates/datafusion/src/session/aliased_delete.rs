@@ -6,11 +6,11 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{DmlStatement, LogicalPlan};
-use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, FromTable, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Tokens;
+use super::statement::inner_statement;
 
 /// Plans a `DELETE` whose table has an alias. The rows to delete are planned as a `SELECT`, where
 /// DataFusion does keep the alias. Returns `None` for any other statement.
@@ -19,7 +19,9 @@ pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option
         return Ok(None);
     };
     let mut statement = tokens.clone().into_statement(state)?;
-    let Some(delete) = delete_in(&mut statement) else { return Ok(None) };
+    let Some(ast::Statement::Delete(delete)) = inner_statement(&mut statement) else {
+        return Ok(None);
+    };
     let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) = &delete.from;
     if !tables.iter().any(|it| matches!(it.relation, TableFactor::Table { alias: Some(_), .. })) {
         return Ok(None);
@@ -38,15 +40,4 @@ pub(super) async fn plan(tokens: &Tokens, state: &SessionState) -> Result<Option
         other => Ok(Transformed::no(other)),
     });
     narrowed.data().map(Some)
-}
-
-fn delete_in(statement: &mut Statement) -> Option<&mut ast::Delete> {
-    match statement {
-        Statement::Explain(explain) => delete_in(&mut explain.statement),
-        Statement::Statement(statement) => match &mut **statement {
-            ast::Statement::Delete(delete) => Some(delete),
-            _ => None,
-        },
-        _ => None,
-    }
 }

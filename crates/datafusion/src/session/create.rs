@@ -8,7 +8,7 @@ use datafusion::datasource::{TableProvider, provider_as_source};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::prelude::DataFrame;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::ObjectName;
@@ -19,6 +19,7 @@ use super::floats::prefer_floats;
 use super::tokens::to_text;
 use super::{Session, Tokens};
 use crate::catalog::IcebergTable;
+use crate::uuid::{convert_uuids, stored_as};
 
 pub(super) struct CreateTable {
     name: ObjectName,
@@ -69,17 +70,7 @@ impl CreateTable {
         } else if tokens.eat("LOCATION") {
             self.location = Some(tokens.take(0, |parser| parser.parse_literal_string())?);
         } else if tokens.eat("TBLPROPERTIES") {
-            let list = tokens.take_group("the properties")?;
-            for setting in list.split(|token| *token == Token::Comma) {
-                let [Token::SingleQuotedString(key), Token::Eq, value] = setting else {
-                    return plan_err!("a property is written as 'key' = 'value'");
-                };
-                let value = match value {
-                    Token::SingleQuotedString(text) => text.clone(),
-                    bare => bare.to_string(),
-                };
-                self.properties.push((key.clone(), value));
-            }
+            self.properties.extend(tokens.take_properties()?);
         } else if tokens.eat("AS") {
             self.query = Some(tokens.take_rest());
         } else if !tokens.eat("USING ICEBERG") {
@@ -129,7 +120,8 @@ impl CreateTable {
 }
 
 async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> {
-    let plan = prefer_floats(state.statement_to_plan(query.into_statement(state)?).await?)?;
+    let plan = state.statement_to_plan(query.into_statement(state)?).await?;
+    let plan = prefer_floats(convert_uuids(plan)?)?;
     // The table takes its column types from this plan. A union or a `CASE` gets its final types
     // only in the analyzer, so run the analyzer now.
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})
@@ -151,8 +143,9 @@ fn insert(rows: LogicalPlan, name: TableReference, table: IcebergTable) -> Resul
         return plan_err!("the table has {wanted} columns, and the query {}", given.len());
     }
     let casts = given.into_iter().zip(schema.fields()).map(|(column, field)| {
-        cast(Expr::Column(column), field.data_type().clone()).alias(field.name())
+        Ok(stored_as(Expr::Column(column), field, rows.schema())?.alias(field.name()))
     });
+    let casts = casts.collect::<Result<Vec<_>>>()?;
     let rows = LogicalPlanBuilder::from(rows).project(casts)?.build()?;
     let target = provider_as_source(Arc::new(table));
     LogicalPlanBuilder::insert_into(rows, name, target, InsertOp::Append)?.build()

@@ -1,13 +1,19 @@
 //! The session that runs SQL statements: DataFusion's SQL, plus statements and clauses for Iceberg.
 
 mod aliased_delete;
+mod alter;
+mod changes;
 mod create;
 mod delete;
 mod floats;
 mod ignored_clauses;
 mod literals;
+mod merge;
+mod sink;
+mod statement;
 mod time_travel;
 mod tokens;
+mod uuid_syntax;
 
 use std::sync::Arc;
 
@@ -29,12 +35,13 @@ use tokens::Tokens;
 use crate::catalog::IcebergCatalog;
 use crate::error::External;
 use crate::settings::Settings;
+use crate::uuid::{UuidOperators, convert_uuids, uuid_functions};
 use crate::write::Rerun;
 
 /// A DataFusion session over Iceberg tables.
 ///
-/// It supports DataFusion's own SQL, and also `DELETE`, time travel, and `CREATE TABLE` with
-/// partitioning. Clones share their state.
+/// It supports DataFusion's own SQL, and also `DELETE`, `UPDATE`, `MERGE INTO`, `ALTER TABLE`, time
+/// travel, a table's changes, and `CREATE TABLE` with partitioning. Clones share their state.
 #[derive(Clone)]
 pub struct Session {
     context: SessionContext,
@@ -63,6 +70,9 @@ impl Session {
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         let name = config.options().catalog.default_catalog.clone();
 
+        state.expr_planners().get_or_insert_default().insert(0, Arc::new(UuidOperators));
+        state.scalar_functions().get_or_insert_default().extend(uuid_functions());
+
         let context = SessionContext::new_with_state(state.with_config(config).build());
         context.add_analyzer_rule(Arc::new(crate::local_times::CheckLocalTimes));
         context.register_catalog(name, Arc::new(catalog.clone()));
@@ -77,22 +87,22 @@ impl Session {
         &self.context
     }
 
-    /// Plans one statement. As in DataFusion, `CREATE`, `DROP` and `SET` take effect at once. Other
+    /// Plans one statement. As in DataFusion, `CREATE`, `ALTER`, `DROP` and `SET` take effect at once. Other
     /// statements, including `INSERT` and `DELETE`, run only when the data frame is executed.
     pub async fn sql(&self, statement: &str) -> Result<DataFrame> {
         let state = self.context.state();
         let mut tokens = Tokens::new(statement, &state)?;
         time_travel::move_into_names(&mut tokens, &state)?;
+        changes::move_into_names(&mut tokens, &state)?;
         if let Some(create) = CreateTable::parse(&mut tokens)? {
             return create.run(self, state).await;
+        } else if tokens.eat("ALTER TABLE") {
+            return alter::run(tokens, self, &state).await;
         }
         if tokens.needs_table_list() {
             self.catalog.refresh().await?;
         }
-        let plan = match aliased_delete::plan(&tokens, &state).await? {
-            Some(plan) => plan,
-            None => state.statement_to_plan(tokens.into_statement(&state)?).await?,
-        };
+        let plan = convert_uuids(logical_plan(tokens, &state).await?)?;
         match prefer_floats(plan)?.transform_up(plan_delete).data()? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
                 not_impl_err!("this way to make a table; use CREATE TABLE … AS")
@@ -158,6 +168,26 @@ impl Session {
             }
         }
     }
+}
+
+async fn logical_plan(mut tokens: Tokens, state: &SessionState) -> Result<LogicalPlan> {
+    if let Some(plan) = aliased_delete::plan(&tokens, state).await? {
+        return Ok(plan);
+    }
+    merge::respell_stars(&mut tokens);
+    let mut statement = tokens.clone().into_statement(state)?;
+    if let Some(plan) = merge::plan(&mut statement, state).await? {
+        return Ok(plan);
+    }
+    // The table of an insert is looked up a second time only if text for a uuid may be the trouble.
+    let planned = state.statement_to_plan(statement).await;
+    if planned.is_err() {
+        let mut statement = tokens.into_statement(state)?;
+        if uuid_syntax::convert_inserted(&mut statement, state).await? {
+            return state.statement_to_plan(statement).await;
+        }
+    }
+    planned
 }
 
 impl std::fmt::Debug for Session {

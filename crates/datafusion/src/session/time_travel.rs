@@ -39,9 +39,7 @@ pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Resu
         let version = version(evaluate(&value.to_string(), state)?, *is_time, state)?;
 
         tokens.list[position - 1].token = Token::make_word(&format!("{name}{version}"), Some('"'));
-        let has_alias = matches!(tokens.get(position), Token::Word(word)
-            if !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword));
-        if !has_alias {
+        if needs_alias(tokens.get(position)) {
             let alias = [TokenWithSpan::wrap(Token::make_keyword("AS")), table];
             tokens.list.splice(position..position, alias);
         }
@@ -49,17 +47,22 @@ pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Resu
     Ok(())
 }
 
+/// Whether a table that is followed by the token `next` has no alias.
+pub(super) fn needs_alias(next: &Token) -> bool {
+    !matches!(next, Token::Word(word) if !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword))
+}
+
 /// Returns the unqualified table name at token `end`. Fails if that token is not a table's name.
-fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<String> {
+pub(super) fn name_ending_at(tokens: &Tokens, end: usize, state: &SessionState) -> Result<String> {
     let mut start = end;
     while start >= 2 && *tokens.get(start - 1) == Token::Period {
         start -= 2;
     }
-    // Check that the name follows `FROM`, `JOIN`, `,` or `(`. Otherwise it may be an alias, and a
+    // Check that the name follows `FROM`, `JOIN`, `USING`, `,` or `(`. Otherwise it may be an alias, and a
     // version appended to an alias would be silently ignored.
     let is_table = start.checked_sub(1).is_some_and(|before| {
         matches!(tokens.get(before), Token::Comma | Token::LParen)
-            || ["FROM", "JOIN"].iter().any(|word| tokens.has(before, word))
+            || ["FROM", "JOIN", "USING"].iter().any(|word| tokens.has(before, word))
     });
     let ignores_case = state.config_options().sql_parser.enable_ident_normalization;
     match tokens.get(end) {

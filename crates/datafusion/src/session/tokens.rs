@@ -12,6 +12,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::ignored_clauses::refuse_ignored;
 use super::literals::mark_doubles;
+use super::statement::inner_statement;
+use super::uuid_syntax::replace_casts;
 use crate::scalar::identifier;
 
 #[derive(Clone)]
@@ -63,6 +65,23 @@ impl Tokens {
         }
     }
 
+    /// Removes a list of `'key' = 'value'` in parentheses from the front, and returns the pairs.
+    pub(super) fn take_properties(&mut self) -> Result<Vec<(String, String)>> {
+        let property = |tokens: &[Token]| match tokens {
+            [Token::SingleQuotedString(key), Token::Eq, Token::SingleQuotedString(text)] => {
+                Ok((key.clone(), text.clone()))
+            }
+            [Token::SingleQuotedString(key), Token::Eq, bare] => {
+                Ok((key.clone(), bare.to_string()))
+            }
+            _ => plan_err!("a property is written as 'key' = 'value'"),
+        };
+        self.take_group("the properties")?
+            .split(|token| *token == Token::Comma)
+            .map(property)
+            .collect()
+    }
+
     /// Runs `parse` on the tokens from `position` on, and removes the tokens that it consumes.
     pub(super) fn take<T, E>(
         &mut self,
@@ -95,11 +114,26 @@ impl Tokens {
             (Some(mut statement), 0) => {
                 refuse_ignored(&statement)?;
                 mark_doubles(&mut statement);
+                inner_statement(&mut statement).into_iter().for_each(replace_casts);
                 Ok(statement)
             }
             _ => plan_err!("give exactly one statement at a time"),
         }
     }
+}
+
+/// Splits tokens at the commas that are not within parentheses or angle brackets.
+pub(super) fn split_list(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
+    let mut depth = 0;
+    tokens.split(move |token| {
+        depth += match token {
+            Token::LParen | Token::Lt => 1,
+            Token::RParen | Token::Gt => -1,
+            Token::ShiftRight => -2,
+            _ => 0,
+        };
+        depth == 0 && *token == Token::Comma
+    })
 }
 
 fn grammar(name: DialectName) -> Box<dyn Dialect> {

@@ -1,4 +1,4 @@
-//! The query plan node that commits an insert or a delete to an Iceberg table. Even with a Ballista
+//! The query plan node that commits a change to an Iceberg table. Even with a Ballista
 //! cluster, this node runs on the client.
 
 use std::fmt;
@@ -17,8 +17,10 @@ use datafusion::physical_plan::{
 };
 use futures::future::BoxFuture;
 use futures::{TryStreamExt, stream};
-use growler::{Filter, RowPositions, Scan, WrittenFiles};
+use growler::{Filter, RowDelta, RowPositions, Scan, WrittenFiles};
+use growler_format::properties::{MERGE_ISOLATION, MERGE_MODE, UPDATE_ISOLATION, UPDATE_MODE};
 
+use super::report::{RowEffects, TaskReport};
 use super::write_options;
 use crate::error::External;
 use crate::plan_node::{final_properties, node_without_expressions, only_child};
@@ -35,6 +37,12 @@ pub(crate) enum Change {
     /// Deletes the rows whose files and positions are the input. All of those rows match the
     /// filter.
     DeletePositions(Filter),
+    /// Adds the files of an `UPDATE` or `MERGE`, and removes the rows that they replace. The statement
+    /// read only rows that match the filter.
+    Rows {
+        filter: Filter,
+        is_merge: bool,
+    },
 }
 
 /// A callback that runs a SQL statement again. `CommitExec` takes the callback from the session
@@ -67,6 +75,7 @@ impl CommitExec {
     async fn commit(&self, input: SendableRecordBatchStream) -> Result<u64> {
         let mut transaction =
             self.base.transaction().external()?.options(write_options(self.memory));
+        let mut inserted = 0;
         match self.change.clone() {
             Change::Append => {
                 let mut written = files(input).await?.into_iter().filter(|it| it.row_count() > 0);
@@ -83,13 +92,31 @@ impl CommitExec {
             Change::DeletePositions(filter) => {
                 transaction.delete_positions(filter, positions(input).await?).await
             }
+            Change::Rows { filter, is_merge } => {
+                let mut delta = self.row_delta(is_merge).external()?.conflict_filter(filter);
+                let mut effects = RowEffects::default();
+                for report in reports(input).await? {
+                    effects.add(report.effects)?;
+                    delta = delta.add_files(report.written);
+                }
+                inserted = effects.inserted;
+                transaction.row_delta(delta.remove_rows(effects.removed)).await
+            }
         }
         .external()?;
         let commit = transaction.commit().await.external()?;
         Ok(match self.change {
             Change::Delete(_) | Change::DeletePositions(_) => commit.deleted_rows(),
+            Change::Rows { .. } => inserted + commit.deleted_rows(),
             _ => commit.added_rows(),
         })
+    }
+
+    fn row_delta(&self, is_merge: bool) -> growler::Result<RowDelta> {
+        let table = self.base.table_metadata();
+        let (mode, isolation) =
+            if is_merge { (MERGE_MODE, MERGE_ISOLATION) } else { (UPDATE_MODE, UPDATE_ISOLATION) };
+        Ok(RowDelta::new().mode(table.get(mode)?).isolation(table.get(isolation)?))
     }
 }
 
@@ -98,7 +125,11 @@ fn lost_to_compaction(error: &DataFusionError) -> bool {
         if cause.downcast_ref().is_some_and(growler::lost_to_compaction))
 }
 
-async fn files(mut input: SendableRecordBatchStream) -> Result<Vec<WrittenFiles>> {
+async fn files(input: SendableRecordBatchStream) -> Result<Vec<WrittenFiles>> {
+    Ok(reports(input).await?.into_iter().map(|report| report.written).collect())
+}
+
+async fn reports(mut input: SendableRecordBatchStream) -> Result<Vec<TaskReport>> {
     let mut written = Vec::new();
     while let Some(batch) = input.try_next().await? {
         for json in as_string_array(batch.column(0))?.iter().flatten() {
@@ -128,6 +159,8 @@ impl DisplayAs for CommitExec {
             Change::OverwritePartitions | Change::OverwriteBy(_) => "overwrite partitions",
             Change::Delete(_) => "delete by filter",
             Change::DeletePositions(_) => "delete by position",
+            Change::Rows { is_merge: true, .. } => "merge",
+            Change::Rows { .. } => "update",
         };
         let table = self.base.table_metadata().location();
         write!(f, "{}: table={table}, change={change}", self.name())

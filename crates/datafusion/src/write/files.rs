@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -16,40 +15,22 @@ use datafusion::physical_plan::{
     InputDistributionRequirements, PlanProperties,
 };
 use futures::{TryStreamExt, stream};
-use growler::{Table, WrittenFiles};
 
+use super::report::{RowEffects, TaskReport};
 use super::write_options;
 use crate::error::External;
 use crate::plan_node::{final_properties, node_without_expressions, only_child};
-
-/// A table that is already open, or one that an executor opens when its task starts.
-#[async_trait]
-pub(crate) trait TableHandle: fmt::Debug + Send + Sync {
-    async fn open(&self) -> Result<Table>;
-
-    #[cfg(feature = "ballista")]
-    fn detach(&self) -> Result<growler::DetachedTable>;
-}
-
-#[async_trait]
-impl TableHandle for Table {
-    async fn open(&self) -> Result<Table> {
-        Ok(self.clone())
-    }
-
-    #[cfg(feature = "ballista")]
-    fn detach(&self) -> Result<growler::DetachedTable> {
-        Table::detach(self).external()
-    }
-}
+use crate::table_handle::TableHandle;
 
 /// Writes each of DataFusion's input partitions to data files. For each input partition it returns
-/// one row, which lists the files written. Every run uses new file names, so if a task runs twice,
+/// one row, which holds a [`TaskReport`]. Every run uses new file names, so if a task runs twice,
 /// the commit gets the files of only one run.
 #[derive(Clone, Debug)]
 pub(crate) struct WriteExec {
     pub(crate) table: Arc<dyn TableHandle>,
     pub(crate) memory: Option<usize>,
+    /// Whether the rows come from an `UPDATE` or `MERGE`, and so end in the columns of [`RowEffects`].
+    pub(crate) changes_rows: bool,
     distribution: Distribution,
     order: Option<LexOrdering>,
     rows: Arc<dyn ExecutionPlan>,
@@ -60,6 +41,7 @@ impl WriteExec {
     pub(crate) fn new(
         table: Arc<dyn TableHandle>,
         memory: Option<usize>,
+        changes_rows: bool,
         distribution: Distribution,
         rows: Arc<dyn ExecutionPlan>,
     ) -> Self {
@@ -67,13 +49,16 @@ impl WriteExec {
         let properties =
             final_properties(Arc::new(schema), rows.output_partitioning().partition_count());
         let order = rows.output_ordering().cloned();
-        Self { table, memory, distribution, order, rows, properties }
+        Self { table, memory, changes_rows, distribution, order, rows, properties }
     }
 
-    async fn write(&self, mut rows: SendableRecordBatchStream) -> Result<WrittenFiles> {
-        let mut writer = self.table.open().await?.writer_with(write_options(self.memory));
+    async fn write(&self, mut rows: SendableRecordBatchStream) -> Result<TaskReport> {
+        let options = write_options(self.memory).keep_row_ids(self.changes_rows);
+        let mut writer = self.table.open().await?.writer_with(options);
+        let mut effects = RowEffects::default();
         let taking = async {
             while let Some(batch) = rows.try_next().await? {
+                let batch = if self.changes_rows { effects.take(batch)? } else { batch };
                 writer.write(batch).await.external()?;
             }
             Ok(())
@@ -84,7 +69,7 @@ impl WriteExec {
         }
         let written = writer.finish().await.external()?;
         tracing::info!(files = written.files().len(), rows = written.row_count(), "wrote files");
-        Ok(written)
+        Ok(TaskReport { written, effects })
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod commit;
 mod files;
+mod report;
 mod transform;
 
 use std::sync::Arc;
@@ -15,9 +16,8 @@ use datafusion::physical_plan::{Distribution, ExecutionPlan};
 use growler::{Scan, Table};
 
 pub(crate) use commit::{Change, CommitExec, Rerun};
-#[cfg(feature = "ballista")]
-pub(crate) use files::TableHandle;
 pub(crate) use files::WriteExec;
+pub(crate) use report::Effect;
 #[cfg(feature = "ballista")]
 pub(crate) use transform::transform_function;
 
@@ -39,8 +39,21 @@ pub(crate) fn insert(
             None if settings.overwrite_partitions => Change::OverwritePartitions,
             None => Change::Overwrite,
         },
-        InsertOp::Replace => return not_impl_err!("REPLACE INTO; use `growler upsert`"),
+        InsertOp::Replace => return not_impl_err!("REPLACE INTO; use MERGE INTO"),
     };
+    write_and_commit(state, table, base, rows, change)
+}
+
+/// Plans the writing of `rows` to files, and the commit of `change` with them.
+pub(crate) fn write_and_commit(
+    state: &dyn Session,
+    table: &Table,
+    base: Scan,
+    rows: Arc<dyn ExecutionPlan>,
+    change: Change,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let settings = Settings::of(state);
+    let changes_rows = matches!(change, Change::Rows { .. });
     // Send all rows of a table partition to the same writer. Each writer makes its own files, so
     // spreading the rows would give more and smaller files.
     let distribution = match state.config().get_extension::<Distributed>() {
@@ -52,7 +65,13 @@ pub(crate) fn insert(
             keys => Distribution::KeyPartitioned(keys),
         },
     };
-    let files = WriteExec::new(Arc::new(table.clone()), settings.write_memory, distribution, rows);
+    let files = WriteExec::new(
+        Arc::new(table.clone()),
+        settings.write_memory,
+        changes_rows,
+        distribution,
+        rows,
+    );
     Ok(Arc::new(CommitExec::new(base, change, settings.write_memory, Arc::new(files))))
 }
 

@@ -195,6 +195,39 @@ fn a_cluster_agrees_with_one_machine() {
 }
 
 #[test]
+fn updates_merges_and_changes_agree_with_one_machine() {
+    let cluster = Cluster::in_a_folder().with_tables(2000);
+    let key = "f79c3e09-677c-4bbd-a479-3f349cb785e7";
+    let outcomes = [("one", None), ("many", Some(&*cluster.scheduler))].map(|(name, scheduler)| {
+        let run = |sql: &str| stdout_of(cluster.client(scheduler, &sql.replace("$t", name)).output().unwrap());
+        run("CREATE TABLE $t PARTITIONED BY (bucket(4, id)) TBLPROPERTIES ('format-version' = '3')
+             AS SELECT * FROM source WHERE id < 1000; ALTER TABLE $t ADD COLUMN key uuid");
+        let since = run("SELECT snapshot_id FROM $t$snapshots");
+        let since = since.lines().last().unwrap();
+        let twice = format!("MERGE INTO {name} t USING source s ON t.id = s.id % 500 WHEN MATCHED THEN UPDATE SET id = s.id");
+        let refusal = cluster.client(scheduler, &twice).output().unwrap().stderr;
+        assert!(String::from_utf8_lossy(&refusal).contains("two source rows"));
+        run(&format!(
+            "UPDATE $t SET kind = upper(kind), key = CASE WHEN id > 0 THEN '{key}' END WHERE id % 10 = 0;
+             MERGE INTO $t t USING (SELECT * FROM source WHERE id % 3 = 0) s ON t.id = s.id
+               WHEN MATCHED AND s.id % 2 = 0 THEN DELETE
+               WHEN MATCHED THEN UPDATE SET id = -t.id
+               WHEN NOT MATCHED THEN INSERT (id, kind) VALUES (s.id, 'new')
+               WHEN NOT MATCHED BY SOURCE AND t.id < 9 THEN UPDATE SET kind = NULL;
+             SELECT _change_type, count(*) FROM changes($t, {since}) c
+               LEFT JOIN source USING (id) GROUP BY 1 ORDER BY 1;
+             SELECT * FROM $t ORDER BY id"
+        ))
+    });
+    assert_eq!(outcomes[0], outcomes[1]);
+    assert!(
+        outcomes[0].contains("UPDATE_AFTER,273\n") && outcomes[0].contains(key),
+        "{}",
+        outcomes[0]
+    );
+}
+
+#[test]
 fn every_kind_of_join_agrees_with_one_machine() {
     let cluster = Cluster::in_a_folder();
     cluster.alone(

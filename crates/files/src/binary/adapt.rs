@@ -44,6 +44,7 @@ impl Adapter {
         let mut columns = Vec::new();
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             match as_known(field, self.target.fields()) {
+                _ if self.target.ignores(field.name()) => {}
                 Some(field) => columns.push((field, array.clone())),
                 None => self.source.note(&format!(
                     "left out `{}`, the frame's unnamed index; name it to keep it",

@@ -82,7 +82,9 @@ impl BinaryFile {
 
     /// Fails if the file's columns do not fit `target`, whatever their values.
     pub(crate) fn check(&self, target: &Target) -> Result<()> {
-        let schema = Arc::new(ArrowSchema::new(self.fields(target.fields())));
+        let mut fields = self.fields(target.fields()).to_vec();
+        fields.retain(|field| !target.ignores(field.name()));
+        let schema = Arc::new(ArrowSchema::new(fields));
         growler::conform(&RecordBatch::new_empty(schema), &target.schema, false).map(drop)
     }
 

@@ -6,12 +6,15 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use growler::arrow::datatypes::{
     DataType as A, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema,
 };
-use growler::{Error, Field, Result, Schema, TableMetadata, Type, arrow_field, iceberg_schema};
+use growler::{
+    Error, Field, PrimitiveType, Result, Schema, Table, Type, arrow_field, iceberg_schema,
+};
 
 use super::Input;
-use crate::file::Opened;
+use crate::file::{InputFile, Opened, open_all};
 use crate::merge::{merge_by_name, merge_fields, same_name};
 use crate::source::{Origin, infer_folder_fields};
+use crate::target::Reading;
 
 impl Input {
     /// Returns the columns of `files` and of their folders, each with a type that holds all its values.
@@ -93,14 +96,48 @@ impl Input {
         fields.collect()
     }
 
-    /// Returns the table's schema with the columns and struct fields that `files` add to it.
-    pub(super) async fn widened(&self, files: &[Opened], table: &TableMetadata) -> Result<Schema> {
-        let mut fields = table.schema().fields().to_vec();
-        let given = ArrowSchema::new(self.columns(files, &fields).await?);
-        if !given.fields().is_empty() {
-            add_missing(&mut fields, iceberg_schema(&given, table.format_version())?.fields())?;
+    /// Returns the columns that `files` are read into: the table's, those that tell a delete, and any
+    /// others that they may add.
+    pub(crate) async fn target_schema(
+        &self,
+        files: &[Arc<InputFile>],
+        table: &Table,
+        reading: &Reading,
+    ) -> Result<Arc<Schema>> {
+        let metadata = table.metadata();
+        let Reading { envelope, keys, .. } = reading;
+        let adds_columns = self.context.options.add_columns;
+        if !adds_columns && !envelope.has_deletes {
+            return Ok(metadata.schema().clone());
         }
-        Ok(Schema::new(fields))
+        let mut fields = metadata.schema().fields().to_vec();
+        let is_new =
+            |name: &str| matches!(Schema::position(metadata.schema().fields(), name), Ok(None));
+        if adds_columns || envelope.tested.iter().any(|name| is_new(name)) {
+            // An ignored column counts as known, so that nothing is said of its type.
+            let ignored =
+                envelope.ignored.iter().filter(|name| is_new(name) && envelope.ignores(name));
+            let ignored = ignored.map(|name| Field::new(0, name, PrimitiveType::String, false));
+            let known = Vec::from_iter(fields.iter().cloned().chain(ignored));
+            for given in &self.columns(&open_all(files).await?, &known).await? {
+                let name = given.name();
+                if envelope.is_tested(name) && is_new(name) && *given.data_type() == A::Null {
+                    fields.push(Field::new(0, name, PrimitiveType::Unknown, false));
+                } else if (adds_columns && !envelope.ignores(name))
+                    || (envelope.is_tested(name) && is_new(name))
+                {
+                    let given = iceberg_schema(
+                        &ArrowSchema::new([given.clone()]),
+                        metadata.format_version(),
+                    )?;
+                    add_missing(&mut fields, given.fields())?;
+                }
+            }
+        }
+        for field in fields.iter_mut().filter(|_| envelope.has_deletes) {
+            field.required &= keys.iter().any(|key| same_name(key, &field.name));
+        }
+        Ok(Schema::new(fields).into())
     }
 }
 

@@ -81,10 +81,11 @@ impl Input {
     pub async fn batches(&self, table: &Table) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let reading = Reading {
             keys: Arc::default(),
+            envelope: Arc::default(),
             absent_keys: AbsentKeys::Filled,
             bad_rows: BadRows::Refused,
         };
-        let schema = self.target_schema(&self.files, table).await?;
+        let schema = self.target_schema(&self.files, table, &reading).await?;
         let pieces = self.rows(&self.files, schema, reading).await?.pieces;
         Ok(pieces.map_ok(|(_, piece)| stream::iter(piece.batches).map(Ok)).try_flatten().boxed())
     }

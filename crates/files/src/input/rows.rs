@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures::{StreamExt, stream};
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{Fields, Schema as ArrowSchema};
-use growler::{Error, ErrorKind, PrimitiveType, Result, Schema, Table, arrow_field};
+use growler::{Error, ErrorKind, PrimitiveType, Result, Schema, arrow_field};
 
 use super::Input;
 use crate::context::Results;
@@ -56,19 +56,6 @@ impl Positions {
 }
 
 impl Input {
-    /// Returns the columns that `files` are read into: the table's, and any that they may add.
-    pub(crate) async fn target_schema(
-        &self,
-        files: &[Arc<InputFile>],
-        table: &Table,
-    ) -> Result<Arc<Schema>> {
-        let metadata = table.metadata();
-        Ok(match self.context.options.add_columns {
-            true => Arc::new(self.widened(&open_all(files).await?, &metadata).await?),
-            false => metadata.schema().clone(),
-        })
-    }
-
     /// Starts to read `files`, which are some of this input's. Fails first if any file's columns are
     /// known not to fit `schema`.
     pub(crate) async fn rows(
@@ -98,14 +85,17 @@ impl Input {
         let mut streams = Vec::new();
         for (index, file) in files.into_iter().enumerate() {
             let source = file.source().clone();
-            let constants =
-                file.constants(&schema).await.map_err(|error| explain(error, &source))?;
+            let constants = file
+                .constants(&schema, &reading.envelope)
+                .await
+                .map_err(|error| explain(error, &source, &reading))?;
             let target = Target { schema: schema.clone(), constants, reading: reading.clone() };
-            file.check(&target).map_err(|error| explain(error, &source))?;
+            file.check(&target).map_err(|error| explain(error, &source, &reading))?;
             let positions = positions.clone();
+            let reading = reading.clone();
             streams.push((file.bytes(), move || {
                 let pieces = file.pieces(target).map(move |piece| {
-                    let piece = piece.map_err(|error| explain(error, &source))?;
+                    let piece = piece.map_err(|error| explain(error, &source, &reading))?;
                     let rows = piece.batches.iter().map(|batch| batch.num_rows() as u64).sum();
                     positions.0[index].1.fetch_add(rows, Ordering::Relaxed);
                     Ok((source.clone(), piece))
@@ -148,7 +138,7 @@ impl Input {
 }
 
 /// Names the file in an error from reading it, and says what to do about a column that the table lacks.
-fn explain(error: Error, source: &Source) -> Error {
+fn explain(error: Error, source: &Source, reading: &Reading) -> Error {
     let options = &source.context.options;
     let error = error.in_file(&source.name);
     if !error.is_unknown_column() || options.add_columns {
@@ -159,7 +149,13 @@ fn explain(error: Error, source: &Source) -> Error {
         None | Some(Format::Csv) => format!(", and {no_header} takes its first line as a row"),
         Some(_) => String::new(),
     };
-    error.map_message(|cause| format!("{cause} ({add} adds the input's new columns{header})"))
+    let ignore = match reading.keys.is_empty() {
+        true => String::new(),
+        false => format!(", {} leaves them out", options.wording.of("ignore_columns")),
+    };
+    error.map_message(|cause| {
+        format!("{cause} ({add} adds the input's new columns{ignore}{header})")
+    })
 }
 
 /// Says so if an option for times has no column to act on.

@@ -1,5 +1,6 @@
 //! Committing an input's rows to a table.
 
+mod change;
 mod new_files;
 mod order;
 mod rejects;
@@ -9,10 +10,11 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler::arrow::array::RecordBatch;
 use growler::{
-    Commit, Error, ErrorKind, Filter, Missing, NewLoads, Remedy, Result, Schema, Table, Write,
-    WriteOptions,
+    ChangeFeed, Commit, Error, ErrorKind, Filter, Missing, NewLoads, Remedy, Result, Schema, Table,
+    Write, WriteOptions,
 };
 
+use self::change::Change;
 use self::new_files::choose;
 use self::order::{check_order, sort_by_name};
 use self::rejects::Rejects;
@@ -20,7 +22,7 @@ use crate::context::Results;
 use crate::file::InputFile;
 use crate::input::{Input, Positions, Rows};
 use crate::options::NewOnly;
-use crate::target::{AbsentKeys, BadRows, Reading};
+use crate::target::Reading;
 
 /// The most files that one commit upserts one after another, since each makes a snapshot.
 const MOST_FILES_IN_TURN: usize = 100;
@@ -52,13 +54,6 @@ pub struct Loaded {
     pub rejected_rows: u64,
     /// The file that holds those rows, if any was written.
     pub rejects_file: Option<String>,
-}
-
-enum Change {
-    Append,
-    Upsert(Vec<String>, Option<Missing>),
-    Overwrite(Filter),
-    OverwritePartitions(Option<String>),
 }
 
 impl Input {
@@ -120,7 +115,31 @@ impl Load<'_> {
         keys: impl IntoIterator<Item: Into<String>>,
         missing: Option<Missing>,
     ) -> Result<Loaded> {
-        self.run(table, Change::Upsert(keys.into_iter().map(Into::into).collect(), missing)).await
+        self.apply_feed(table, ChangeFeed::new().on(keys), missing).await
+    }
+
+    /// Like [`Load::upsert`], for a feed of changes. See [`Table::apply_feed`].
+    pub async fn apply_feed(
+        self,
+        table: &Table,
+        feed: ChangeFeed,
+        missing: Option<Missing>,
+    ) -> Result<Loaded> {
+        self.run(table, Change::Upsert(feed, missing)).await
+    }
+
+    /// Deletes the rows whose `keys` are in the input. Without any, the keys are the table's identifier
+    /// fields or, if it has none, all the input's columns.
+    pub async fn delete_keys(
+        self,
+        table: &Table,
+        keys: impl IntoIterator<Item: Into<String>>,
+    ) -> Result<Loaded> {
+        let mut feed = ChangeFeed::of_deleted_keys().on(keys);
+        if feed.keys(&table.schema()).is_err() {
+            feed = feed.on(self.input.schema().await?.fields().iter().map(|field| field.name()));
+        }
+        self.apply_feed(table, feed, Some(Missing::Null)).await
     }
 
     /// Replaces the rows that match `filter`, as [`Table::overwrite`] does.
@@ -223,8 +242,8 @@ impl Load<'_> {
     ) -> Result<Loaded> {
         let rejects = Rejects::new(self.input, self.is_dry_run)?;
         let outcome = match (change, record) {
-            (Change::Upsert(keys, _), Some(record)) if is_in_turn => {
-                self.upsert_in_turn(table, change, keys, files, record, &rejects).await
+            (Change::Upsert(feed, _), Some(record)) if is_in_turn => {
+                self.upsert_in_turn(table, change, feed, files, record, &rejects).await
             }
             (_, record) => self.write_at_once(table, change, files, record, &rejects).await,
         };
@@ -248,8 +267,9 @@ impl Load<'_> {
         record: Option<NewLoads>,
         rejects: &Rejects,
     ) -> Result<Commit> {
-        let schema = self.input.target_schema(files, table).await?;
-        let (batches, positions) = self.batches(schema, change, files, rejects).await?;
+        let reading = change.reading(table, &self.input.context.options)?;
+        let schema = self.input.target_schema(files, table, &reading).await?;
+        let (batches, positions) = self.batches(schema, reading, change, files, rejects).await?;
         // The bad rows are saved before the commit, so that a crash between the two loses none.
         let (saved, read, is_overwrite) =
             (rejects.clone(), positions.clone(), change.is_overwrite());
@@ -263,7 +283,7 @@ impl Load<'_> {
         });
         let batches = batches.chain(saving.try_flatten());
         let write: Write = match change {
-            Change::Upsert(keys, _) if !files.is_empty() => table.upsert(keys, batches),
+            Change::Upsert(feed, _) if !files.is_empty() => table.apply_feed(feed.clone(), batches),
             Change::Overwrite(filter) => table.overwrite(filter.clone(), batches),
             Change::OverwritePartitions(Some(grain)) => table.overwrite_by(grain.as_str(), batches),
             Change::OverwritePartitions(None) => table.overwrite_partitions(batches),
@@ -288,17 +308,22 @@ impl Load<'_> {
         &self,
         table: &Table,
         change: &Change,
-        keys: &[String],
+        feed: &ChangeFeed,
         files: &[Arc<InputFile>],
         record: NewLoads,
         rejects: &Rejects,
     ) -> Result<Commit> {
         let mut transaction =
             table.transaction().options(self.write_options(change)).branch(&self.branch);
-        let schema = self.input.target_schema(files, table).await?;
+        let reading = change.reading(table, &self.input.context.options)?;
+        let schema = self.input.target_schema(files, table, &reading).await?;
         for file in files.chunks(1) {
-            let (batches, positions) = self.batches(schema.clone(), change, file, rejects).await?;
-            transaction.upsert(keys, batches).await.map_err(|error| positions.locate(error))?;
+            let (batches, positions) =
+                self.batches(schema.clone(), reading.clone(), change, file, rejects).await?;
+            transaction
+                .apply_feed(feed.clone(), batches)
+                .await
+                .map_err(|error| positions.locate(error))?;
         }
         rejects.save().await?;
         transaction.record_loads(record);
@@ -312,23 +337,12 @@ impl Load<'_> {
     async fn batches(
         &self,
         schema: Arc<Schema>,
+        reading: Reading,
         change: &Change,
         files: &[Arc<InputFile>],
         rejects: &Rejects,
     ) -> Result<(Results<RecordBatch>, Positions)> {
-        let absent_keys = match change {
-            Change::Append | Change::Upsert(_, Some(Missing::Null)) => AbsentKeys::Filled,
-            Change::Upsert(..) => AbsentKeys::Omitted,
-            _ => AbsentKeys::FilledThroughout,
-        };
-        let has_rejects = self.input.context.options.rejects.is_some();
-        let bad_rows = if has_rejects { BadRows::Rejected } else { BadRows::LeftToWrite };
-        let keys = match change {
-            Change::Upsert(keys, _) => keys.as_slice().into(),
-            _ => Arc::default(),
-        };
-        let Rows { pieces, positions, is_blank } =
-            self.input.rows(files, schema, Reading { keys, absent_keys, bad_rows }).await?;
+        let Rows { pieces, positions, is_blank } = self.input.rows(files, schema, reading).await?;
         // Empty input usually comes from a failed export, and must not overwrite a table's rows.
         if is_blank && change.is_overwrite() {
             return Err(self
@@ -356,11 +370,5 @@ impl Load<'_> {
             Change::Upsert(_, Some(missing)) => options.missing(*missing),
             _ => options,
         }
-    }
-}
-
-impl Change {
-    fn is_overwrite(&self) -> bool {
-        matches!(self, Self::Overwrite(_) | Self::OverwritePartitions(_))
     }
 }

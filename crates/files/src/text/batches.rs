@@ -118,6 +118,7 @@ impl Batches {
             let is_required = field.required && field.write_default.is_none();
             if (is_key || (is_required && !batches.splits_by_keys))
                 && target.constant(&field.name).is_none()
+                && !target.ignores(&field.name)
             {
                 batches.needed.extend(is_key.then_some(batches.columns.len()));
                 batches.add_column(batches.column(field, UNSEEN, "")?);
@@ -241,6 +242,9 @@ impl Batches {
         let reader = self.reader.clone();
         for index in self.matched_names..self.names().len() {
             let name = &self.names()[index];
+            if reader.target.ignores(name) {
+                continue;
+            }
             let field = match find(reader.target.fields(), name, index)? {
                 Some(field) => field,
                 None if name.trim().is_empty() => {

@@ -108,7 +108,10 @@ impl TextFile {
         let Some(layout) = &self.layout else { return Ok(()) };
         for (index, name) in names_among(layout, self.source(), target.fields())?.iter().enumerate()
         {
-            if !name.trim().is_empty() && find(target.fields(), name, index)?.is_none() {
+            if !name.trim().is_empty()
+                && !target.ignores(name)
+                && find(target.fields(), name, index)?.is_none()
+            {
                 return Err(target.schema.unknown(name.trim()));
             }
         }

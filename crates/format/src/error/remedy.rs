@@ -32,6 +32,20 @@ pub enum Remedy {
     ChooseMissing,
     /// Give an upsert only one row for each key.
     KeepOneRowPerKey,
+    /// Name the key columns, since the table has no identifier fields.
+    NameKeys,
+    /// Declare that a change feed may lack a column that tells its deletes, by ignoring that column.
+    IgnoreColumn {
+        /// The column's name.
+        column: String,
+    },
+    /// Rewrite the files of earlier partition specs, on every branch, and drop the tags that keep them.
+    RewriteOldFiles,
+    /// Stop using a partition spec, so that it can be removed.
+    RetireSpec {
+        /// If it is the current spec, the same partitioning with other names.
+        renamed: Option<String>,
+    },
     /// Say which partitions a dynamic overwrite replaces, since the partitioning has changed.
     OverwriteBy {
         /// The earlier partitioning. Overwriting by it keeps the rows that the error is about.
@@ -107,7 +121,27 @@ impl fmt::Display for Remedy {
             Self::ChooseMissing => {
                 "say with `WriteOptions::missing` whether to keep such values or clear them"
             }
-            Self::KeepOneRowPerKey => "keep one row for each key",
+            Self::KeepOneRowPerKey => {
+                "keep one row for each key, or order them with `ChangeFeed::latest_by`"
+            }
+            Self::NameKeys => "name the key columns, or set them with `Alter::identifier_fields`",
+            Self::IgnoreColumn { column } => {
+                return write!(
+                    f,
+                    "if it may be absent, give `{column}` to `ChangeFeed::ignore_columns`"
+                );
+            }
+            Self::RewriteOldFiles => "rewrite them with `Table::compact`, and drop any older tag",
+            Self::RetireSpec { renamed } => {
+                let first =
+                    renamed.iter().map(|it| format!("`Alter::partition_by` with '{it}', then "));
+                return write!(
+                    f,
+                    "choose another name, or call {}`Table::compact` and, after a later commit, \
+                     `Table::expire`",
+                    String::from_iter(first)
+                );
+            }
             Self::OverwriteBy { earlier, current } => {
                 return write!(
                     f,

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{TableMetadata, Update};
+use super::{SpecUsage, TableMetadata, Update};
 use crate::partition::{PartitionField, PartitionSpec, PartitionTerm};
 use crate::properties::COLUMN_PREFIXES;
-use crate::schema::{Column, ColumnChange, Schema, reserved};
+use crate::schema::{ColumnChange, Schema, reserved};
 use crate::sort::SortOrder;
 use crate::transform::Transform;
 use crate::types::{Field, PrimitiveType};
@@ -15,14 +15,20 @@ use crate::version::FormatVersion;
 use crate::{Error, Result};
 
 impl TableMetadata {
-    /// Returns the updates that apply `changes`, in order, to the current schema.
-    pub fn change_columns(&self, changes: &[ColumnChange]) -> Result<Vec<Update>> {
+    /// Returns the updates that apply `changes`, in order, to the current schema. Without `usage`,
+    /// every earlier partition spec is taken to have live files.
+    pub fn change_columns(
+        &self,
+        changes: &[ColumnChange],
+        usage: Option<&SpecUsage>,
+    ) -> Result<Vec<Update>> {
         let mut schema = Schema::clone(&self.schema);
         let mut last_id = self.last_column_id;
         for change in changes {
             schema.change(change, &mut last_id, self.format_version)?;
         }
         self.check_layout_survives(&schema)?;
+        let removal = self.make_room_in_specs(&schema, usage)?;
         // Check only new names, so that a table which already has a column with a reserved name can
         // still be altered.
         let is_new = |field: &&Field| self.schema.fields().iter().all(|old| old.name != field.name);
@@ -34,13 +40,15 @@ impl TableMetadata {
         let schema = Arc::new(schema.with_id(schema_id));
         let add = existing.is_none().then(|| Update::AddSchema { schema: schema.clone() });
         let set = (schema_id != self.schema.id()).then_some(Update::SetCurrentSchema { schema_id });
-        Ok(add.into_iter().chain(set).chain(self.follow_column_names(&schema)).collect())
+        Ok([removal, add, set]
+            .into_iter()
+            .flatten()
+            .chain(self.follow_column_names(&schema))
+            .collect())
     }
 
-    /// Fails if the schema `next` would break a partition spec or the sort order.
+    /// Fails if the schema `next` would break the sort order, or change the values of a partition field.
     fn check_layout_survives(&self, next: &Schema) -> Result<()> {
-        // Check every spec, not only the current one: other engines cannot plan a scan if an old
-        // spec has lost its source column.
         let partitioned = self.specs.iter().flat_map(|spec| &spec.fields);
         let partitioned = partitioned.map(|it| (it.source_id, &it.transform, true));
         let sorted = self.sort_order.fields.iter().map(|it| (it.source_id, &it.transform, false));
@@ -49,9 +57,7 @@ impl TableMetadata {
                 continue;
             };
             let fault = match next.column_by_id(before.field.id) {
-                None if is_partition => {
-                    "the table is or was partitioned by it, so it cannot be dropped"
-                }
+                None if is_partition => continue,
                 None => "the table is sorted by it; change the sort order first",
                 Some(after)
                     if is_partition
@@ -66,23 +72,7 @@ impl TableMetadata {
             };
             return Err(Error::invalid(fault).in_column(before.name()));
         }
-        let clashes = |field: &&PartitionField| {
-            let is_new = |column: &Column<'_>| {
-                self.schema.column_by_id(column.field.id).is_none_or(|it| it.name() != field.name)
-            };
-            let is_source = |column: &Column<'_>| {
-                Some(column.field.id) == field.source_id && field.transform == Transform::Identity
-            };
-            next.columns()
-                .iter()
-                .any(|column| column.name() == field.name && is_new(column) && !is_source(column))
-        };
-        match self.spec.fields.iter().find(clashes) {
-            Some(field) => {
-                Err(Error::invalid("a partition field has that name").in_column(&field.name))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// Returns the updates that keep per-column table properties in step with the schema `next`. A

@@ -3,6 +3,7 @@
 mod alter;
 mod expiry;
 mod json;
+mod old_specs;
 mod requirement;
 mod snapshot;
 mod update;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use expiry::StatisticsFile;
+pub use old_specs::SpecUsage;
 pub use requirement::Requirement;
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};
 pub use update::Update;

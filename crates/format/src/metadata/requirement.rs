@@ -70,14 +70,17 @@ impl TableMetadata {
                 | Update::SetLocation { .. }
                 | Update::SetProperties { .. }
                 | Update::RemoveProperties { .. } => Vec::new(),
-                // The snapshots were chosen for removal because no ref needed them. That could
+                // These were chosen for removal because no ref needed them. That could
                 // change if a ref moves, so require that none has moved.
-                Update::RemoveSnapshots { .. } => {
+                Update::RemoveSnapshots { .. } | Update::RemovePartitionSpecs { .. } => {
                     let names = self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
                     names.map(|name| self.ref_assertion(name)).collect()
                 }
             };
-            for assertion in needed {
+            let refs = self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
+            let depends_on_rows = update.depends_on_rows(self);
+            let refs = refs.filter(|_| depends_on_rows).map(|name| self.ref_assertion(name));
+            for assertion in needed.into_iter().chain(refs) {
                 if !all.contains(&assertion) {
                     all.push(assertion);
                 }

@@ -46,6 +46,11 @@ pub enum Update {
         /// The spec's id.
         spec_id: i32,
     },
+    /// Removes partition specs that no snapshot uses.
+    RemovePartitionSpecs {
+        /// The specs' ids.
+        spec_ids: Vec<i32>,
+    },
     /// Adds a sort order, which is not yet used.
     AddSortOrder {
         /// The order, with an unused id.
@@ -112,7 +117,18 @@ impl Update {
             Self::AddSchema { .. } | Self::SetCurrentSchema { .. } if schema || spec || order => {
                 "schema or layout"
             }
-            Self::AddSpec { .. } | Self::SetDefaultSpec { .. } if schema || spec => {
+            Self::SetCurrentSchema { .. }
+            | Self::AddSchema { .. }
+            | Self::RemovePartitionSpecs { .. }
+                if then.refs != now.refs && self.depends_on_rows(now) =>
+            {
+                "rows"
+            }
+            Self::AddSpec { .. }
+            | Self::SetDefaultSpec { .. }
+            | Self::RemovePartitionSpecs { .. }
+                if schema || spec =>
+            {
                 "schema or partitioning"
             }
             Self::AddSortOrder { .. } | Self::SetDefaultSortOrder { .. } if schema || order => {
@@ -128,6 +144,22 @@ impl Update {
             _ => return Ok(()),
         };
         conflict(format!("changed the table's {changed}"))
+    }
+
+    /// Whether the update is sound only for some rows: it removes a spec, drops the source of a
+    /// partition field, or makes a column required.
+    pub(super) fn depends_on_rows(&self, table: &TableMetadata) -> bool {
+        let next = match self {
+            Self::AddSchema { schema } => Some(schema),
+            Self::SetCurrentSchema { schema_id } => {
+                table.schemas.iter().find(|it| it.id() == *schema_id)
+            }
+            _ => return matches!(self, Self::RemovePartitionSpecs { .. }),
+        };
+        next.is_some_and(|next| {
+            table.specs.iter().any(|spec| table.lost_source(spec, next).is_some())
+                || !table.schema.newly_required_in(next).is_empty()
+        })
     }
 }
 
@@ -162,6 +194,12 @@ impl TableMetadata {
                 self.specs.push(spec.clone());
                 self.last_partition_id =
                     self.last_partition_id.max(highest_partition_id(&self.specs));
+            }
+            Update::RemovePartitionSpecs { spec_ids } if spec_ids.contains(&self.spec.spec_id) => {
+                return Err(Error::invalid("the current partition spec cannot be removed"));
+            }
+            Update::RemovePartitionSpecs { spec_ids } => {
+                self.specs.retain(|spec| !spec_ids.contains(&spec.spec_id))
             }
             Update::SetDefaultSpec { spec_id } => self.spec = self.spec_by_id(*spec_id)?.clone(),
             Update::AddSortOrder { sort_order } => self.sort_orders.push(sort_order.clone()),

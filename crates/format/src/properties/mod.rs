@@ -148,6 +148,10 @@ declare! {
         DELETE_MODE: RowLevelMode = "write.delete.mode", RowLevelMode::CopyOnWrite, parsed;
         /// Which concurrent commits conflict with a delete or overwrite.
         DELETE_ISOLATION: IsolationLevel = "write.delete.isolation-level", IsolationLevel::Serializable, parsed;
+        /// How an update removes rows.
+        UPDATE_MODE: RowLevelMode = "write.update.mode", RowLevelMode::CopyOnWrite, parsed;
+        /// Which concurrent commits conflict with an update.
+        UPDATE_ISOLATION: IsolationLevel = "write.update.isolation-level", IsolationLevel::Serializable, parsed;
         /// How an upsert or merge removes rows.
         MERGE_MODE: RowLevelMode = "write.merge.mode", RowLevelMode::CopyOnWrite, parsed;
         /// Which concurrent commits conflict with an upsert or merge.

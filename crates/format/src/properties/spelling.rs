@@ -23,7 +23,7 @@ const OTHER_ENGINES_KEYS: &[(&str, &str)] = &[
         "compression-codec compression-level dict-size-bytes page-row-limit page-size-bytes \
          page-version row-group-size-bytes",
     ),
-    ("write.update.", "distribution-mode isolation-level mode"),
+    ("write.update.", "distribution-mode"),
     (
         "write.parquet.",
         "bloom-filter-adaptive-enabled bloom-filter-ndv.column. dict-encoding-enabled.column. \

@@ -27,6 +27,9 @@ pub enum ColumnChange {
     MakeOptional(String),
     /// Sets or clears the default for new rows that give no value for the column (v3).
     SetDefault(String, Option<String>),
+    /// Sets the identifier fields, whose values identify a row, and makes them required. The caller
+    /// must know that no row has a null in them.
+    Identify(Vec<String>),
 }
 
 impl ColumnChange {
@@ -51,6 +54,7 @@ impl Schema {
             ColumnChange::Add(parent, field) => {
                 return self.add(parent, Field::clone(field), last_id);
             }
+            ColumnChange::Identify(names) => return self.identify_by(names),
             ColumnChange::Drop(name)
             | ColumnChange::Rename(name, _)
             | ColumnChange::Move(name, _)
@@ -120,11 +124,34 @@ impl Schema {
                     }
                 }
             }
-            ColumnChange::Drop(_) | ColumnChange::Add(..) => {
+            ColumnChange::Drop(_) | ColumnChange::Add(..) | ColumnChange::Identify(_) => {
                 _ = self.struct_mut(&parents).map(|fields| fields.remove(position))
             }
         }
         self.validate()
+    }
+
+    /// Makes the named columns the identifier fields. They become required, as do the structs that
+    /// hold them.
+    pub fn identify_by(&mut self, names: &[String]) -> Result<()> {
+        self.identifier_field_ids.clear();
+        for name in names {
+            let column = self.column(name)?;
+            if column.scalar_type()?.is_floating() {
+                return Err(
+                    Error::invalid("a float or double cannot identify a row").in_column(name)
+                );
+            }
+            let path: Vec<i32> = column.path().map(|field| field.id).collect();
+            self.identifier_field_ids.push(column.field.id);
+            for (depth, id) in path.iter().enumerate() {
+                let siblings = self.children_mut(&path[..depth]).iter_mut();
+                siblings.filter(|field| field.id == *id).for_each(|field| field.required = true);
+            }
+        }
+        self.identifier_field_ids.sort_unstable();
+        self.identifier_field_ids.dedup();
+        Ok(())
     }
 
     fn add(&mut self, parent: &[String], mut field: Field, last_id: &mut i32) -> Result<()> {
@@ -169,6 +196,15 @@ impl Schema {
             Type::Struct(fields) => Some(fields),
             _ => None,
         }
+    }
+
+    /// The columns that are optional in this schema, and required in the `next`.
+    pub fn newly_required_in<'a>(&self, next: &'a Self) -> Vec<Column<'a>> {
+        let optional = self.columns().into_iter().filter(|it| !it.field.required);
+        let optional: std::collections::BTreeSet<i32> = optional.map(|it| it.field.id).collect();
+        let mut columns = next.columns();
+        columns.retain(|it| it.field.required && optional.contains(&it.field.id));
+        columns
     }
 
     pub(crate) fn has_same_columns(&self, other: &Self) -> bool {

@@ -194,6 +194,12 @@ impl Schema {
         }
     }
 
+    /// Splits a path such as `home."zip code"` into its names. Other text is taken as one name.
+    pub fn path_of(text: &str) -> Vec<String> {
+        let mut scanner = Scanner::new(text);
+        scanner.path().ok().filter(|_| scanner.is_done()).unwrap_or_else(|| vec![text.to_owned()])
+    }
+
     /// The field at a path of names. Each name is matched as by [`Schema::position`].
     pub fn column_at(&self, path: &[impl AsRef<str>]) -> Result<Column<'_>> {
         let name = path.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(".");

@@ -35,6 +35,10 @@ impl Conformer {
         Ok(Self { arrow: arrow_schema(schema.fields())?, schema, truncate_nanos })
     }
 
+    pub(crate) fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
     pub(crate) fn arrow_schema(&self) -> &SchemaRef {
         &self.arrow
     }

@@ -10,7 +10,7 @@ mod transform;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, make_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
@@ -20,7 +20,7 @@ pub use conform::conform;
 pub(crate) use conform::{Conformer, with_optional_fields};
 pub(crate) use convert::convert;
 pub(crate) use filter::matching_rows;
-pub(crate) use scalars::{Scalars, constant, default_values, map_array};
+pub(crate) use scalars::{Scalars, build, constant, default_values, map_array};
 pub use schema::{arrow_field, iceberg_schema};
 pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type, is_uuid};
 pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
@@ -90,4 +90,35 @@ pub(crate) fn column_by_id(fields: &[Field], columns: &[ArrayRef], id: i32) -> R
     }
     search(fields, columns, id)
         .unwrap_or_else(|| Err(Error::corrupt(format!("the schema has no field {id}"))))
+}
+
+/// Replaces the column at `path` with `new`. `columns` has one array for each of `fields`. `path`
+/// starts at one of `fields`, and may descend through structs. With `fills_structs`, a struct on the
+/// way that is null becomes one whose other fields are null.
+pub(crate) fn replace_column(
+    fields: &[Field],
+    columns: &mut [ArrayRef],
+    path: &[&Field],
+    new: ArrayRef,
+    fills_structs: bool,
+) -> Result<()> {
+    let [outermost, rest @ ..] = path else { return Ok(()) };
+    let Some((field, column)) = fields.iter().zip(columns).find(|(it, _)| it.id == outermost.id)
+    else {
+        return Err(Error::corrupt(format!("the schema has no field {}", outermost.id)));
+    };
+    *column = match column.as_struct_opt().filter(|_| !rest.is_empty()) {
+        Some(parent) => {
+            let (arrow_fields, mut children, mut nulls) = parent.clone().into_parts();
+            if let Some(nulls) = nulls.take_if(|_| fills_structs) {
+                children =
+                    children.iter().map(|it| masked(it, Some(&nulls))).collect::<Result<_>>()?;
+            }
+            replace_column(field.ty.children(), &mut children, rest, new, fills_structs)?;
+            let parent = StructArray::try_new(arrow_fields, children, nulls).or_invalid();
+            Arc::new(parent.map_err(|error| error.in_column(&field.name))?)
+        }
+        None => new,
+    };
+    Ok(())
 }

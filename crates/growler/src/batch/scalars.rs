@@ -98,7 +98,7 @@ impl Scalars {
 }
 
 /// Builds an array of type `ty` from values that already have that type.
-pub(super) fn build(
+pub(crate) fn build(
     ty: &PrimitiveType,
     values: impl Iterator<Item = Result<Option<Value>>>,
 ) -> Result<ArrayRef> {

@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 use arrow::datatypes::Schema as ArrowSchema;
 use growler_format::properties::{self, FORMAT_VERSION, GC_DISABLED_BY, GC_ENABLED, REGISTERED_AS};
 use growler_format::{
-    ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, TableMetadata, Update,
+    ColumnChange, Error, Field, FormatVersion, Limits, Result, Schema, SpecUsage, TableMetadata,
+    Update,
 };
 
+use super::alter_checks::checked_updates;
 use super::{Transaction, check_properties};
 use crate::batch::iceberg_schema;
 use crate::change::PartitionBy;
@@ -76,7 +78,7 @@ impl Alter {
         if self.properties.contains_key(REGISTERED_AS.key)
             && table.metadata().properties().contains_key(REGISTERED_AS.key)
             && let [Update::RemoveProperties { removals }, Update::SetProperties { updates }] =
-                &self.clone().updates(&table.metadata(), &table.limits())?[..]
+                &self.clone().updates(&table.metadata(), &table.limits(), None)?[..]
             && removals == &[REGISTERED_AS.key]
             && updates.is_empty()
         {
@@ -131,6 +133,12 @@ impl Alter {
     /// lacks the column. Needs format version 3.
     pub fn set_default(self, name: impl Into<String>, value: Option<&str>) -> Self {
         self.change(ColumnChange::SetDefault(name.into(), value.map(Into::into)))
+    }
+
+    /// Sets the identifier fields: the key of an upsert that names none. They become required, so no row
+    /// may have a null in them. An empty list leaves the table without any.
+    pub fn identifier_fields(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.change(ColumnChange::Identify(columns.into_iter().map(Into::into).collect()))
     }
 
     /// Sets the partition spec for new files; `""` means unpartitioned. Existing files keep their
@@ -204,6 +212,7 @@ impl Alter {
         mut self,
         metadata: &TableMetadata,
         limits: &Limits,
+        usage: Option<&SpecUsage>,
     ) -> Result<Vec<Update>> {
         let mut next = metadata.clone();
         let mut all = Vec::new();
@@ -230,10 +239,18 @@ impl Alter {
         {
             apply(&|it| it.change_sort_order(""))?;
         }
-        if !columns.is_empty() {
-            apply(&|it| it.change_columns(&columns))?;
+        let mut terms = self.partition_by.map(PartitionBy::into_terms).transpose()?;
+        // Likewise the current spec may be all that stands in the way of the column changes.
+        if let Some(terms) = terms.take_if(|terms| {
+            metadata.change_columns(&columns, usage).is_err()
+                && metadata.change_partitioning(terms).is_ok()
+        }) {
+            apply(&|it| it.change_partitioning(&terms))?;
         }
-        if let Some(terms) = self.partition_by.map(PartitionBy::into_terms).transpose()? {
+        if !columns.is_empty() {
+            apply(&|it| it.change_columns(&columns, usage))?;
+        }
+        if let Some(terms) = terms {
             apply(&|it| it.change_partitioning(&terms))?;
         }
         if let Some(order) = &self.sort_by {
@@ -280,7 +297,12 @@ impl Alter {
 impl Transaction {
     /// See [`Table::alter`](crate::Table::alter).
     pub async fn alter(&mut self, changes: Alter) -> Result<()> {
-        let limits = self.table.limits();
-        self.update(|metadata| changes.updates(metadata, &limits)).await
+        self.begin_step()?;
+        let updates = async {
+            let metadata = self.current_metadata(true).await?;
+            checked_updates(&self.table, &metadata, changes).await
+        };
+        let updates = updates.await;
+        self.end_step(updates)
     }
 }

@@ -35,6 +35,7 @@ pub struct CreateTable {
     schema: TableSchema,
     partition_by: PartitionBy,
     sort_by: String,
+    identifier_fields: Option<Vec<String>>,
     format_version: FormatVersion,
     properties: BTreeMap<String, String>,
     options: Options,
@@ -61,6 +62,7 @@ impl CreateTable {
             schema,
             partition_by: PartitionBy::from(""),
             sort_by: String::new(),
+            identifier_fields: None,
             format_version: FormatVersion::default(),
             properties: DEFAULT_PROPERTIES.map(|(key, value)| (key.into(), value.into())).into(),
             options: Options::new(),
@@ -82,6 +84,11 @@ impl CreateTable {
     /// Sorts the rows that each write puts in a partition: `"country, total desc nulls last"`.
     pub fn sort_by(self, order: impl Into<String>) -> Self {
         Self { sort_by: order.into(), ..self }
+    }
+
+    /// Sets the identifier fields: the key of an upsert that names none. They become required.
+    pub fn identifier_fields(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { identifier_fields: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
 
     /// Sets the format version. The default is 2.
@@ -159,7 +166,8 @@ impl CreateTable {
         // As in Java, the property `format-version` chooses the version but is not stored.
         let requested = updates.remove(properties::FORMAT_VERSION.key);
         let version = requested.map_or(Ok(self.format_version), |text| text.parse())?;
-        let schema = self.schema.clone().resolve(version)?;
+        let mut schema = self.schema.clone().resolve(version)?;
+        self.identifier_fields.iter().try_for_each(|names| schema.identify_by(names))?;
         schema.check_depth(&context.limits())?;
         let spec = PartitionSpec::new(&self.partition_by.clone().into_terms()?, &schema)?;
         let order = SortOrder::parse(&self.sort_by, &schema)?;

@@ -1,7 +1,8 @@
-//! The operations that change a table, such as appends, deletes, upserts and schema changes. Each
+//! The operations that change a table, such as appends, deletes, updates, upserts and schema changes. Each
 //! works out its files and metadata updates, and passes them to the `commit` module.
 
 mod alter;
+mod alter_checks;
 mod create;
 mod delete_files;
 mod dynamic;
@@ -16,6 +17,7 @@ mod row_delta;
 mod schema_of;
 mod steps;
 mod transaction;
+mod update;
 mod upsert;
 mod write;
 mod writer;
@@ -32,6 +34,7 @@ pub use refs::UndoneCommits;
 pub(crate) use row_delta::Step;
 pub use row_delta::{RowDelta, RowPositions};
 pub use transaction::Transaction;
+pub use upsert::ChangeFeed;
 pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;

@@ -26,7 +26,7 @@ impl Transaction {
     /// so far.
     pub async fn create_tag(&mut self, name: &str) -> Result<()> {
         let branch = self.branch.clone();
-        self.update(|metadata| {
+        self.update_metadata(|metadata| {
             let head = metadata.reference(&branch)?.snapshot_id;
             Ok(vec![create(metadata, name, RefKind::Tag, Some(head))?])
         })
@@ -49,7 +49,7 @@ impl Transaction {
     /// Moves the transaction's branch to any snapshot, even one on a branch that has diverged.
     pub async fn reset_to(&mut self, snapshot_id: i64) -> Result<()> {
         let branch = self.branch.clone();
-        self.update(|metadata| Ok(vec![move_to(metadata, &branch, snapshot_id)?])).await
+        self.update_metadata(|metadata| Ok(vec![move_to(metadata, &branch, snapshot_id)?])).await
     }
 
     async fn move_branch(

@@ -1,4 +1,4 @@
-//! The code that deletes, overwrites and upserts share: finding the rows to remove, and removing
+//! The code that deletes, overwrites, updates and upserts share: finding the rows to remove, and removing
 //! them by rewriting data files or by writing delete files.
 
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::properties::{
     DELETE_ISOLATION, DELETE_MODE, IsolationLevel, MERGE_ISOLATION, MERGE_MODE, RowLevelMode,
+    UPDATE_ISOLATION, UPDATE_MODE,
 };
 use growler_format::{FieldPath, FormatVersion, Result, Schema, TableMetadata, reserved};
 use growler_plan::{FileTask, Filter, Planner, Predicate};
@@ -17,6 +18,7 @@ use roaring::RoaringTreemap;
 use super::dynamic::Replacement;
 use super::input::RowStream;
 use super::row_delta::NamedRows;
+use super::update::RowUpdate;
 use super::upsert::UpsertInput;
 use super::{Step, Transaction};
 use crate::commit::{ConflictRules, NewSnapshot, Scope, TableOperations};
@@ -31,6 +33,7 @@ use crate::write::{FileWriter, WriteOptions};
 pub(super) enum Command {
     Delete,
     Overwrite,
+    Update,
     Merge,
 }
 
@@ -46,6 +49,7 @@ impl Command {
     pub(super) fn settings(self, metadata: &TableMetadata) -> Result<RemovalSettings> {
         let (mode, isolation) = match self {
             Self::Delete | Self::Overwrite => (DELETE_MODE, DELETE_ISOLATION),
+            Self::Update => (UPDATE_MODE, UPDATE_ISOLATION),
             Self::Merge => (MERGE_MODE, MERGE_ISOLATION),
         };
         Ok(RemovalSettings {
@@ -53,6 +57,13 @@ impl Command {
             mode: metadata.get(mode)?,
             isolation: metadata.get(isolation)?,
         })
+    }
+}
+
+impl RemovalSettings {
+    /// Whether a file of which only some rows go is kept, and gets a delete file.
+    pub(super) fn writes_deletes(self, metadata: &TableMetadata) -> bool {
+        self.mode == RowLevelMode::MergeOnRead && metadata.format_version() > FormatVersion::V1
     }
 }
 
@@ -84,6 +95,7 @@ pub(super) enum Removal {
     Matching(Filter, Command),
     Partitions(Replacement),
     Keys(Arc<UpsertInput>),
+    Updated(Arc<RowUpdate>),
     /// Rows given by file and position. Positions are valid in only one version of the table, so
     /// these rows cannot be found again.
     Named(NamedRows),
@@ -137,8 +149,11 @@ impl RowChange {
             }
             Step::Delete(filter) => Some(Removal::Matching(filter.at(now_ms), Command::Delete)),
             Step::Named(rows) => Some(Removal::Named(rows)),
-            Step::Upsert(keys) => {
-                Some(Removal::Keys(Arc::new(self.buffer_input(&keys, batches).await?)))
+            Step::Update(filter, assignments) => {
+                Some(Removal::Updated(Arc::new(self.bind_update(filter, assignments).await?)))
+            }
+            Step::Upsert(feed) => {
+                Some(Removal::Keys(Arc::new(self.buffer_input(&feed, batches).await?)))
             }
         })
     }
@@ -150,6 +165,7 @@ impl RowChange {
             }
             Removal::Partitions(replacement) => self.remove_partitions(replacement).await,
             Removal::Keys(input) => self.upsert(input).await,
+            Removal::Updated(update) => self.update(update).await,
             Removal::Named(rows) => self.remove_named(rows).await,
         }
     }
@@ -258,25 +274,47 @@ impl RowChange {
         self.write(self.rewrite_schema(), survivors).await.map(drop)
     }
 
-    /// Removes the matched rows. `scope` describes what was read to find them, for the conflict
-    /// check.
-    ///
-    /// Returns the unmatched rows of the data files that were removed, which the caller must write
-    /// again. The returned rows have the columns of [`RowChange::rewrite_schema`].
+    /// Removes the matched rows, and returns the other rows of the data files that go with them. The
+    /// caller must write those again. They have the columns of [`RowChange::rewrite_schema`].
     pub(super) async fn remove(
         &mut self,
         matched: Vec<MatchedFile>,
         scope: Scope,
         settings: RemovalSettings,
     ) -> Result<RowStream<'static>> {
-        let RemovalSettings { command, mode, isolation } = settings;
-        let writes_deletes =
-            mode == RowLevelMode::MergeOnRead && self.metadata.format_version() > FormatVersion::V1;
+        let partly_matched = self.mark_removed(matched, scope, settings).await?;
+        let columns = self.rewritten_columns();
+        let limits = self.lineage_limits();
+        let survivors = partly_matched.into_iter().map(|(task, removed)| {
+            let runtime = self.table.runtime().clone();
+            let removed = Arc::new(removed);
+            self.read(task, columns.clone()).and_then(move |batch| {
+                let removed = removed.clone();
+                runtime.compute(move || {
+                    let keep = BooleanArray::from(!among(&batch, &removed).values());
+                    without_position(filter_record_batch(&batch, &keep).or_corrupt()?, limits)
+                })
+            })
+        });
+        Ok(stream::iter(survivors.collect::<Vec<_>>()).flatten().boxed())
+    }
+
+    /// Drops the matched files or writes deletes for them. `scope` describes what was read to find the
+    /// rows, for the conflict check. Returns each dropped file that has other rows too, with the
+    /// positions of its matched rows.
+    pub(super) async fn mark_removed(
+        &mut self,
+        matched: Vec<MatchedFile>,
+        scope: Scope,
+        settings: RemovalSettings,
+    ) -> Result<Vec<(FileTask, RoaringTreemap)>> {
+        let RemovalSettings { command, isolation, .. } = settings;
+        let writes_deletes = settings.writes_deletes(&self.metadata);
         self.snapshot.conflict_rules = Some(ConflictRules {
             scope,
             forbids_added_rows: isolation == IsolationLevel::Serializable,
             forbids_added_deletes: command == Command::Overwrite
-                || (command == Command::Merge && writes_deletes),
+                || (matches!(command, Command::Update | Command::Merge) && writes_deletes),
             forbids_removed_files: command == Command::Overwrite,
             allows_dropped_files: command == Command::Delete,
         });
@@ -300,27 +338,16 @@ impl RowChange {
         if writes_deletes {
             self.write_deletes(std::mem::take(&mut partly_matched)).await?;
         }
-        let columns: Vec<_> =
-            self.rewrite_schema().fields().iter().cloned().map(Into::into).collect();
-        let limits = self.lineage_limits();
-        let survivors = partly_matched.into_iter().map(|(task, removed)| {
-            let runtime = self.table.runtime().clone();
-            let removed = Arc::new(removed);
-            self.read(task, columns.clone()).and_then(move |batch| {
-                let removed = removed.clone();
-                runtime.compute(move || survivors(batch, &removed, limits))
-            })
-        });
-        Ok(stream::iter(survivors.collect::<Vec<_>>()).flatten().boxed())
+        Ok(partly_matched)
+    }
+
+    pub(super) fn rewritten_columns(&self) -> Vec<FieldPath> {
+        self.rewrite_schema().fields().iter().cloned().map(Into::into).collect()
     }
 
     /// The schema for rewritten rows: the table's columns and, in v3, the row lineage columns.
     pub(super) fn rewrite_schema(&self) -> Arc<Schema> {
-        let lineage =
-            reserved::lineage_columns().into_iter().filter(|_| self.lineage_limits().is_some());
-        Arc::new(Schema::new(
-            self.metadata.schema().fields().iter().cloned().chain(lineage).collect(),
-        ))
+        with_lineage(&self.metadata)
     }
 
     pub(super) fn lineage_limits(&self) -> Option<LineageLimits> {
@@ -329,6 +356,13 @@ impl RowChange {
             sequence_number: self.origin.next_sequence_number(),
         })
     }
+}
+
+/// The table's columns and, in v3, the row lineage columns.
+pub(super) fn with_lineage(metadata: &TableMetadata) -> Arc<Schema> {
+    let lineage =
+        reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
+    Arc::new(Schema::new(metadata.schema().fields().iter().cloned().chain(lineage).collect()))
 }
 
 /// Returns each row's position in its data file. `batch` must come from [`RowChange::read`].
@@ -343,20 +377,24 @@ pub(super) fn only_below(values: &ArrayRef, limit: i64) -> ArrayRef {
     Arc::new(values.unary_opt::<_, Int64Type>(|value| (value < limit).then_some(value)))
 }
 
-fn survivors(
+/// Marks the rows of `batch` that are at one of `positions`. `batch` must come from
+/// [`RowChange::read`].
+pub(super) fn among(batch: &RecordBatch, positions: &RoaringTreemap) -> BooleanArray {
+    let mut wanted = positions.iter();
+    wanted.advance_to(row_positions(batch).next().unwrap_or(0));
+    let mut wanted = wanted.peekable();
+    Vec::from_iter(row_positions(batch).map(|position| wanted.next_if_eq(&position).is_some()))
+        .into()
+}
+
+/// Makes a batch from [`RowChange::read`] ready to be written again: drops its positions, and any row
+/// lineage that is not final.
+pub(super) fn without_position(
     mut batch: RecordBatch,
-    removed: &RoaringTreemap,
     limits: Option<LineageLimits>,
 ) -> Result<RecordBatch> {
-    let mut next_removed = removed.iter();
-    next_removed.advance_to(row_positions(&batch).next().unwrap_or(0));
-    let mut next_removed = next_removed.peekable();
-    let keep: Vec<bool> = row_positions(&batch)
-        .map(|position| next_removed.next_if_eq(&position).is_none())
-        .collect();
     batch.remove_column(batch.num_columns() - 1);
-    let (schema, mut columns, _) =
-        filter_record_batch(&batch, &BooleanArray::from(keep)).or_corrupt()?.into_parts();
+    let (schema, mut columns, _) = batch.into_parts();
     if let (Some(limits), [.., row_ids, sequence_numbers]) = (limits, &mut columns[..]) {
         *row_ids = only_below(row_ids, limits.row_id);
         *sequence_numbers = only_below(sequence_numbers, limits.sequence_number);

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use growler_format::properties::{IsolationLevel, RowLevelMode};
 use growler_format::{Error, ErrorKind, Result};
-use growler_plan::{FileTask, Filter};
+use growler_plan::{Assignment, FileTask, Filter};
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
 use super::row_change::{Command, MatchedFile, RowChange};
-use super::{PartitionBy, WrittenFiles};
+use super::{ChangeFeed, PartitionBy, WrittenFiles};
 use crate::commit::Scope;
 
 /// Adds files and removes rows in one snapshot, as an engine's `UPDATE` or `MERGE` does.
@@ -78,9 +79,7 @@ impl RowDelta {
 
     /// Removes rows by their file and position.
     pub fn remove_rows(mut self, rows: RowPositions) -> Self {
-        for (file, positions) in rows.0 {
-            *self.named.rows.0.entry(file).or_default() |= positions;
-        }
+        self.named.rows.insert_all(rows);
         self
     }
 
@@ -113,7 +112,8 @@ impl RowDelta {
 }
 
 /// A set of rows, each identified by the `_file` and `_pos` values that a scan returns for it.
-#[derive(Clone, Debug, Default)]
+/// It can be serialised, to go from a worker to the process that commits.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RowPositions(BTreeMap<String, RoaringTreemap>);
 
 impl RowPositions {
@@ -122,12 +122,23 @@ impl RowPositions {
         Self::default()
     }
 
-    /// Adds a row.
-    pub fn insert(&mut self, file: &str, position: u64) {
+    /// Adds a row. Returns false if the set had it already.
+    pub fn insert(&mut self, file: &str, position: u64) -> bool {
         match self.0.get_mut(file) {
-            Some(positions) => drop(positions.insert(position)),
-            None => drop(self.0.insert(file.to_owned(), RoaringTreemap::from([position]))),
+            Some(positions) => positions.insert(position),
+            None => self.0.insert(file.to_owned(), RoaringTreemap::from([position])).is_none(),
         }
+    }
+
+    /// Adds the rows of `other`. Returns false if the set had one of them already.
+    pub fn insert_all(&mut self, other: Self) -> bool {
+        let mut are_new = true;
+        for (file, positions) in other.0 {
+            let own = self.0.entry(file).or_default();
+            are_new &= own.is_disjoint(&positions);
+            *own |= positions;
+        }
+        are_new
     }
 }
 
@@ -140,7 +151,8 @@ pub(crate) enum Step {
     /// partition fields, or by the table's current spec if none are given.
     OverwritePartitions(Option<PartitionBy>),
     Delete(Filter),
-    Upsert(Vec<String>),
+    Update(Filter, Vec<Assignment>),
+    Upsert(ChangeFeed),
     Named(NamedRows),
 }
 

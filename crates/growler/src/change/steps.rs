@@ -1,10 +1,12 @@
-//! The methods of `Transaction` that change rows: appends, overwrites, deletes and upserts.
+//! The methods of `Transaction` that change rows: appends, overwrites, deletes, updates and upserts.
 
 use growler_format::{Error, Result};
-use growler_plan::Filter;
+use growler_plan::{Assignment, Filter};
 
 use super::input::Input;
-use super::{IntoRows, PartitionBy, RowDelta, RowPositions, Step, Transaction, WrittenFiles};
+use super::{
+    ChangeFeed, IntoRows, PartitionBy, RowDelta, RowPositions, Step, Transaction, WrittenFiles,
+};
 use crate::commit::NewSnapshot;
 
 impl Transaction {
@@ -54,8 +56,26 @@ impl Transaction {
         keys: impl IntoIterator<Item: Into<String>>,
         rows: impl IntoRows<'a, Form>,
     ) -> impl Future<Output = Result<()>> {
-        let step = Step::Upsert(keys.into_iter().map(Into::into).collect());
-        self.change_rows(step, Vec::new(), rows.into_input())
+        self.change_rows(Step::Upsert(ChangeFeed::new().on(keys)), Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::apply_feed`](crate::Table::apply_feed).
+    pub fn apply_feed<'a, Form>(
+        &mut self,
+        feed: ChangeFeed,
+        rows: impl IntoRows<'a, Form>,
+    ) -> impl Future<Output = Result<()>> {
+        self.change_rows(Step::Upsert(feed), Vec::new(), rows.into_input())
+    }
+
+    /// See [`Table::update`](crate::Table::update).
+    pub fn update(
+        &mut self,
+        filter: impl Into<Filter>,
+        assignments: impl IntoIterator<Item: Into<Assignment>>,
+    ) -> impl Future<Output = Result<()>> {
+        let step = Step::Update(filter.into(), assignments.into_iter().map(Into::into).collect());
+        self.change_rows(step, Vec::new(), Input::none())
     }
 
     /// Appends files returned by [`Writer::finish`](crate::Writer::finish). The writer may have run

@@ -9,6 +9,7 @@ use growler_format::{Error, MAIN_BRANCH, Result, TableMetadata, Update};
 use super::input::{Input, StructEncoder};
 use super::replan::{Goal, Replay, Replays};
 use super::row_change::RowChange;
+use super::upsert::Envelope;
 use super::{Alter, PreparedCommit, Step, WrittenFiles};
 use crate::commit::{
     Change, Checkpoint, CheckpointChanges, Commit, NewSnapshot, PendingCommit, TableOperations,
@@ -263,7 +264,7 @@ impl Transaction {
 
     /// Adds a step that changes only metadata. `work_out` gets the metadata after the steps so far,
     /// and returns the step's updates.
-    pub(crate) async fn update(
+    pub(crate) async fn update_metadata(
         &mut self,
         work_out: impl FnOnce(&TableMetadata) -> Result<Vec<Update>>,
     ) -> Result<()> {
@@ -311,8 +312,15 @@ impl Transaction {
 
         let mut new_columns = Vec::new();
         if add_columns && let Some(first) = batches.try_next().await? {
-            let additions = Alter::adding_columns_of(first.schema_ref(), &metadata)?;
-            new_columns = additions.updates(&metadata, &self.table.limits())?;
+            let limits = self.table.limits();
+            let stored = match &step {
+                Step::Upsert(feed) => {
+                    Envelope::new(feed, metadata.schema(), limits, 0)?.contents(&first)?
+                }
+                _ => first.clone(),
+            };
+            let additions = Alter::adding_columns_of(stored.schema_ref(), &metadata)?;
+            new_columns = additions.updates(&metadata, &limits, None)?;
             for update in &new_columns {
                 Arc::make_mut(&mut metadata).apply(update, 0)?;
             }

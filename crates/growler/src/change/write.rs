@@ -1,4 +1,4 @@
-//! The builder for a single append, overwrite, delete or upsert, which gets a commit of its own.
+//! The builder for a single append, overwrite, delete, update or upsert, which gets a commit of its own.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -9,7 +9,7 @@ use crate::commit::{Commit, TableOperations};
 use crate::ledger::{NewLoads, SourceFile};
 use crate::write::WriteOptions;
 
-/// An append, overwrite, delete or upsert that has not run yet. Awaiting it runs the change, and
+/// An append, overwrite, delete, update or upsert that has not run yet. Awaiting it runs the change, and
 /// returns the [`Commit`].
 #[must_use = "nothing is written until this is awaited"]
 pub struct Write<'a> {

@@ -5,6 +5,7 @@ use growler_format::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::input::StructEncoder;
+use super::row_change::with_lineage;
 use crate::change::{Transaction, WrittenFiles};
 use crate::commit::{Commit, NewSnapshot, TableOperations};
 use crate::write::{FileWriter, WriteOptions, Written};
@@ -146,10 +147,14 @@ impl Writer {
             none => {
                 self.table.check_writable().await?;
                 let metadata = self.table.metadata();
+                let schema = match self.options.keeps_row_ids {
+                    true => with_lineage(&metadata),
+                    false => metadata.schema().clone(),
+                };
                 none.insert(FileWriter::new(
                     self.table.context(),
                     &metadata,
-                    metadata.schema(),
+                    &schema,
                     self.options.clone(),
                 )?)
             }

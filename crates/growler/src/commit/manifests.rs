@@ -134,29 +134,32 @@ pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry>
     entries
 }
 
-/// Whether the manifest's partition ranges may include any of `partitions`. Only integer values are
-/// compared, since they are the common case and every writer orders them alike. Any other value
+/// Whether the manifest's partition ranges may include any of `partitions`. Only integers and strings
+/// are compared, since they are the common case and every writer orders them alike. Any other value
 /// counts as a match.
-fn may_hold(
+pub(crate) fn may_hold(
     metadata: &TableMetadata,
     manifest: &ManifestFile,
     partitions: &HashSet<&Partition>,
 ) -> bool {
+    fn bound<'a>(ty: &PrimitiveType, bytes: &'a Option<Vec<u8>>) -> Option<ValueRef<'a>> {
+        let value = ValueRef::from_bytes(ty, bytes.as_ref()?)?;
+        (*ty == PrimitiveType::String || value.as_integer().is_some()).then_some(value)
+    }
     let types = metadata
         .spec_by_id(manifest.spec_id)
         .map(|spec| metadata.partition_types(spec))
         .unwrap_or_default();
-    let number = |ty: &PrimitiveType, bound: &Option<Vec<u8>>| {
-        ValueRef::from_bytes(ty, bound.as_ref()?)?.as_integer()
-    };
     let ranges = manifest.partitions.iter().flatten().zip(&types);
     let ranges: Vec<_> = ranges
-        .map(|(range, ty)| number(ty, &range.lower_bound).zip(number(ty, &range.upper_bound)))
+        .map(|(range, ty)| bound(ty, &range.lower_bound).zip(bound(ty, &range.upper_bound)))
         .collect();
     partitions.iter().any(|partition| {
-        let values = partition.iter().map(|value| value.as_ref()?.as_ref().as_integer());
-        values.zip(&ranges).all(|(value, range)| {
-            value.zip(*range).is_none_or(|(value, (low, high))| (low..=high).contains(&value))
+        partition.iter().zip(&ranges).all(|(value, range)| {
+            value
+                .as_ref()
+                .zip(*range)
+                .is_none_or(|(value, (low, high))| (low..=high).contains(&value.as_ref()))
         })
     })
 }

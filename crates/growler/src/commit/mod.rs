@@ -26,7 +26,7 @@ pub use conflict::lost_to_compaction;
 pub(crate) use conflict::{Check, DISABLED_CHECK};
 pub(crate) use conflict::{ConflictRules, Scope};
 pub(crate) use manifest_layout::fewest_manifests;
-pub(crate) use manifests::live_manifests;
+pub(crate) use manifests::{live_manifests, may_hold};
 pub(crate) use operations::TableOperations;
 pub use outcome::Commit;
 pub(crate) use pending::PendingCommit;

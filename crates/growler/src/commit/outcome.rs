@@ -34,6 +34,8 @@ pub struct Commit {
     snapshot_id: Option<i64>,
     added_records: u64,
     deleted_records: u64,
+    updated_records: u64,
+    skipped_records: u64,
     added_data_files: u64,
     deleted_data_files: u64,
     added_delete_files: u64,
@@ -63,6 +65,8 @@ impl Commit {
             commit.storage_wait_ms += files.storage_wait.as_millis() as u64;
             commit.added_records += files.added_rows;
             commit.deleted_records += files.deleted_rows;
+            commit.updated_records += files.updated_rows;
+            commit.skipped_records += files.skipped_rows;
             commit.added_data_files += data(&files.added);
             commit.deleted_data_files += data(&files.removed);
             commit.added_delete_files += files.added.len() as u64 - data(&files.added);
@@ -84,6 +88,17 @@ impl Commit {
     /// The number of rows that the commit deleted or replaced.
     pub fn deleted_rows(&self) -> u64 {
         self.deleted_records
+    }
+
+    /// The number of rows that an update or an upsert replaced with new versions. They count among
+    /// both the added and the deleted rows.
+    pub fn updated_rows(&self) -> u64 {
+        self.updated_records
+    }
+
+    /// The number of rows of a [`ChangeFeed`](crate::ChangeFeed) that were no newer than the table's.
+    pub fn skipped_rows(&self) -> u64 {
+        self.skipped_records
     }
 
     /// The number of data files that the commit added.

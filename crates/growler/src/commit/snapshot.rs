@@ -10,8 +10,8 @@ use growler_format::manifest::{
 };
 use growler_format::properties::ENCRYPTION_KEY_ID;
 use growler_format::{
-    Error, ErrorKind, FormatVersion, MAIN_BRANCH, Operation, RefKind, Result, Snapshot,
-    SnapshotRef, TableMetadata, Update,
+    Error, ErrorKind, FormatVersion, MAIN_BRANCH, Operation, PartitionField, RefKind, Result,
+    Snapshot, SnapshotRef, TableMetadata, Transform, Update,
 };
 
 use super::manifest_layout::ManifestLayout;
@@ -40,6 +40,10 @@ pub(crate) struct FileChanges {
     /// The rows that are new to the table. Rows that only move to another file do not count.
     pub(crate) added_rows: u64,
     pub(crate) deleted_rows: u64,
+    /// The added rows that are new versions of deleted ones.
+    pub(crate) updated_rows: u64,
+    /// The rows of a change feed that were no newer than the table's.
+    pub(crate) skipped_rows: u64,
     pub(crate) storage_wait: std::time::Duration,
     /// Set if the change only moves rows between files, as a compaction does. It is the sequence
     /// number of the snapshot that the rows were read from. The new files get this sequence number,
@@ -161,6 +165,7 @@ impl NewSnapshot {
         let moves = self.checkpoints_with_loads(attempt, parent).await?;
         let checkpoints = moves.summary(&metadata, &self.branch, &proven)?;
         self.check_format(&metadata)?;
+        check_files_fit(&metadata, &self.files.added)?;
         self.written_elsewhere.check(&attempt.table, &metadata, parent).await?;
         let dropped = self.check_conflicts(attempt).await?;
         let still_needed = |file: &&DataFile| {
@@ -339,6 +344,29 @@ impl NewSnapshot {
         snapshot.timestamp_ms = table.runtime().now_ms().max(attempt.metadata.last_updated_ms());
         Ok(snapshot)
     }
+}
+
+/// Fails if a file was written for a schema that has since lost one of the file's partition sources, or
+/// has made a column required in which the file has nulls.
+fn check_files_fit(metadata: &TableMetadata, files: &[DataFile]) -> Result<()> {
+    let columns = metadata.schema().columns();
+    let ids: HashSet<i32> = columns.iter().map(|it| it.field.id).collect();
+    let identifiers = metadata.schema().identifier_field_ids();
+    for file in files.iter().filter(|file| file.content == Content::Data) {
+        let fields = &metadata.spec_by_id(file.spec_id)?.fields;
+        let is_lost = |it: &PartitionField| {
+            it.transform != Transform::Void && it.source_id.is_some_and(|id| !ids.contains(&id))
+        };
+        let change = match fields.iter().any(is_lost) {
+            true => "dropped a column that these rows are partitioned by",
+            false if identifiers.iter().any(|id| file.metrics(*id).null_count > Some(0)) => {
+                "made an identifier field of a column in which these rows have nulls"
+            }
+            false => continue,
+        };
+        return Err(Error::new(ErrorKind::Conflict, format!("another writer has {change}")));
+    }
+    Ok(())
 }
 
 /// In v3, gives a range of row ids to each data manifest that has none.

@@ -51,7 +51,7 @@ impl Weighter<String, Arc<LoadedDeletes>> for ByteWeigher {
 /// The deletes that apply to one data file.
 #[derive(Default)]
 pub(super) struct Deletes {
-    positions: RoaringTreemap,
+    pub(super) positions: RoaringTreemap,
     equality: Vec<EqualityDeletes>,
 }
 

@@ -234,6 +234,21 @@ impl ParquetFile {
 }
 
 impl RowGroupRows {
+    /// Narrows the chosen rows to those at `positions` in the file.
+    pub(super) fn keep_only(&mut self, positions: &roaring::RoaringTreemap) {
+        for range in std::mem::take(&mut self.ranges) {
+            let mut positions = positions.iter();
+            positions.advance_to(self.first_row + range.start as u64);
+            let rows = positions.map(|position| (position - self.first_row) as usize);
+            for row in rows.take_while(|row| *row < range.end) {
+                match self.ranges.last_mut() {
+                    Some(last) if last.end == row => last.end += 1,
+                    _ => self.ranges.push(row..row + 1),
+                }
+            }
+        }
+    }
+
     pub(super) fn count(&self) -> u64 {
         self.ranges.iter().map(|range| range.len() as u64).sum()
     }

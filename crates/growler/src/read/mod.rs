@@ -1,6 +1,7 @@
 //! Reading a scan's file tasks into Arrow batches, with the scan's filter and the table's deletes
 //! applied.
 
+mod chosen;
 mod deletes;
 mod fetched;
 mod file;
@@ -22,6 +23,7 @@ use growler_format::Result;
 use growler_plan::FileTask;
 use serde::de::DeserializeOwned;
 
+pub(crate) use chosen::{ChosenRows, RowReader};
 use deletes::DeleteCache;
 pub(crate) use deletes::deleted_positions;
 pub(crate) use file::ParquetFile;
@@ -52,9 +54,9 @@ pub(crate) struct Source {
 /// What all the tasks of one read share.
 struct ReadState {
     context: Context,
-    adoptions: Adoptions,
+    adoptions: Arc<Adoptions>,
     selection: Selection,
-    deletes: DeleteCache,
+    deletes: Arc<DeleteCache>,
     metrics: SharedMetrics,
     ahead: ReadAhead,
 }
@@ -120,13 +122,13 @@ impl Batches {
             Ok(selection) => {
                 let state = ReadState {
                     context: context.clone(),
-                    adoptions,
+                    adoptions: adoptions.into(),
                     selection,
-                    deletes: DeleteCache::new(),
+                    deletes: DeleteCache::new().into(),
                     metrics: metrics.clone(),
                     ahead,
                 };
-                (read(Arc::new(state), tasks), limit.unwrap_or(usize::MAX))
+                (read(Arc::new(state), tasks.map_ok(ChosenRows::all)), limit.unwrap_or(usize::MAX))
             }
             Err(error) => (stream::iter([Err(error)]).boxed(), usize::MAX),
         };
@@ -156,7 +158,7 @@ impl Batches {
 
 fn read(
     state: Arc<ReadState>,
-    tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
+    tasks: impl Stream<Item = Result<ChosenRows>> + Send + 'static,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let files_ahead = state.ahead.files;
     let threads = state.context.runtime().threads();

@@ -5,6 +5,7 @@ use growler_format::{Field, FieldPath, Result, Schema, reserved};
 
 use crate::batch::arrow_schema;
 
+#[derive(Clone)]
 pub(crate) struct Selection {
     pub(crate) columns: Vec<FieldPath>,
     pub(crate) schema: SchemaRef,

@@ -1,5 +1,6 @@
 //! Table scans: choosing the snapshot, filter and columns, then planning and reading.
 
+mod changes;
 mod explain;
 mod report;
 mod tasks;
@@ -16,6 +17,7 @@ use growler_format::{
 use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
 
+pub use changes::Changes;
 pub use tasks::Tasks;
 
 use crate::commit::TableOperations;

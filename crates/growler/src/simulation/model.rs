@@ -13,7 +13,7 @@ pub(super) const SCHEMA: &str = "id long, shard long, stamp long";
 pub(super) const SPECS: [(&str, i64); 3] =
     [("", i64::MAX), ("shard", 1), ("truncate(2, shard)", 2)];
 const IDS: i64 = 16;
-const SHARDS: i64 = 4;
+pub(super) const SHARDS: i64 = 4;
 
 /// One row of the table. No two rows that are ever written have the same `stamp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +78,10 @@ pub(super) enum Step {
     /// The new rows, and the item of [`SPECS`] that defines the partitions to replace.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
+    /// Moves the matching rows to the next shard, and adds this to their stamps.
+    Update(Condition, i64),
+    /// An upsert by a change feed, in which the first row is a delete.
+    Merge(Vec<Row>),
     Repartition(&'static str),
     Upgrade,
     /// Rolls back to the snapshot with this id.
@@ -153,6 +157,17 @@ impl State {
     ) -> Result<Self, String> {
         let mut seen = seen.rows.clone();
         for step in &operation.steps {
+            let updated = match step {
+                Step::Update(condition, shift) => {
+                    let moved = |row: &Row| Row {
+                        shard: (row.shard + 1) % SHARDS,
+                        stamp: row.stamp + shift,
+                        ..*row
+                    };
+                    seen.iter().filter(|row| condition.holds(row)).map(moved).collect()
+                }
+                _ => Vec::new(),
+            };
             let mut replace = |is_doomed: &dyn Fn(&Row) -> bool, new: &[Row]| {
                 let doomed: Vec<Row> = seen.extract_if(.., |row| is_doomed(row)).collect();
                 if !new.is_empty() && doomed.iter().any(|row| !self.rows.contains(row)) {
@@ -175,6 +190,10 @@ impl State {
                     replace(&|row| new.iter().any(|it| it.shard / width == row.shard / width), new)?
                 }
                 Step::Upsert(new) => replace(&|row| new.iter().any(|it| it.id == row.id), new)?,
+                Step::Update(condition, _) => replace(&|row| condition.holds(row), &updated)?,
+                Step::Merge(new) => {
+                    replace(&|row| new.iter().any(|it| it.id == row.id), &new[1..])?
+                }
                 Step::Rollback(snapshot_id) | Step::Foreign(Foreign::Rollback(snapshot_id)) => {
                     self = earlier(*snapshot_id)
                 }
@@ -205,7 +224,7 @@ impl State {
 pub(super) fn random_rows(rng: &mut Rng, count: usize) -> Vec<Row> {
     let ids = rng.choose_multiple(0..IDS, count);
     ids.into_iter()
-        .map(|id| Row { id, shard: rng.i64(0..SHARDS), stamp: rng.i64(0..i64::MAX) })
+        .map(|id| Row { id, shard: rng.i64(0..SHARDS), stamp: rng.i64(0..1 << 62) })
         .collect()
 }
 
@@ -242,7 +261,7 @@ pub(super) fn random_step(rng: &mut Rng) -> Step {
         Condition::Shard(id % SHARDS),
     ];
     let (mut rows, condition) = (random_rows(rng, count), rng.choice(conditions).unwrap());
-    match rng.u8(0..20) {
+    match rng.u8(0..25) {
         0..5 => Step::Append(rows),
         5..11 => Step::Delete(condition),
         11..13 => {
@@ -253,6 +272,8 @@ pub(super) fn random_step(rng: &mut Rng) -> Step {
         14 => Step::OverwriteBy(rows, rng.choice(SPECS).unwrap()),
         15..18 => Step::Upsert(rows),
         18 => Step::Repartition(rng.choice(SPECS).unwrap().0),
+        19..22 => Step::Update(condition, rng.i64(1..1 << 50)),
+        22..24 => Step::Merge(rows),
         _ => Step::Upgrade,
     }
 }

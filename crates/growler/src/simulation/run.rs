@@ -9,12 +9,12 @@ use futures::future::{join, join_all};
 use super::foreign;
 use super::judge::{Contents, Tally, contents, judge};
 use super::model::{
-    CheckpointStep, Compaction, Operation, SCHEMA, SPECS, Step, random_foreign, random_maintenance,
-    random_rows, random_step, to_batch,
+    CheckpointStep, Compaction, Operation, SCHEMA, SHARDS, SPECS, Step, random_foreign,
+    random_maintenance, random_rows, random_step, to_batch,
 };
 use super::world::{FaultyStore, ROOT, World};
 use crate::io::runtime::Environment;
-use crate::{Alter, FormatVersion, Result, Table};
+use crate::{Alter, ChangeFeed, FormatVersion, Result, Table};
 
 const CHECKPOINTS: [&str; 2] = ["offset", "other"];
 
@@ -102,6 +102,8 @@ impl Run {
             .partition_by(rng.choice(SPECS).unwrap().0)
             .property("write.delete.mode", mode(&mut rng))
             .property("write.merge.mode", mode(&mut rng))
+            .property("write.update.mode", mode(&mut rng))
+            .property("write.update.isolation-level", isolation)
             .property("write.delete.isolation-level", isolation)
             .property("write.merge.isolation-level", isolation)
             .property("commit.manifest.min-count-to-merge", rng.choice([2, 4, 100]).unwrap())
@@ -226,6 +228,14 @@ async fn perform(
                 transaction.overwrite(condition.sql(), to_batch(rows)).await?
             }
             Step::Upsert(rows) => transaction.upsert(["id"], to_batch(rows)).await?,
+            Step::Update(condition, shift) => {
+                let sets = format!("shard = (shard + 1) % {SHARDS}, stamp = stamp + {shift}");
+                transaction.update(condition.sql(), [sets]).await?
+            }
+            Step::Merge(rows) => {
+                let feed = ChangeFeed::new().on(["id"]).delete_when(format!("id = {}", rows[0].id));
+                transaction.apply_feed(feed, to_batch(rows)).await?
+            }
             Step::OverwritePartitions(rows, width) => {
                 transaction.overwrite_partitions(to_batch(rows)).await?;
                 let (metadata, schema) = (table.metadata(), table.schema());

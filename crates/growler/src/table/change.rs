@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use growler_format::{Error, MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
-use growler_plan::Filter;
+use growler_plan::{Assignment, Filter};
 use serde::Serialize;
 
 use super::Table;
 use crate::change::{
-    Alter, Input, IntoRows, PartitionBy, Step, Transaction, UndoneCommits, Write, Writer, refs,
+    Alter, ChangeFeed, Input, IntoRows, PartitionBy, Step, Transaction, UndoneCommits, Write,
+    Writer, refs,
 };
 use crate::commit::Commit;
 use crate::commit::NewSnapshot;
@@ -75,8 +76,32 @@ impl Table {
         keys: impl IntoIterator<Item: Into<String>>,
         rows: impl IntoRows<'a, Form>,
     ) -> Write<'a> {
-        let keys = keys.into_iter().map(Into::into).collect();
-        Write::new(&self.0, Step::Upsert(keys), rows.into_input())
+        self.apply_feed(ChangeFeed::new().on(keys), rows)
+    }
+
+    /// Like [`Table::upsert`], for rows that may also be deletes, come more than once or be out of
+    /// order, as a database's changes do.
+    pub fn apply_feed<'a, Form>(
+        &self,
+        feed: ChangeFeed,
+        rows: impl IntoRows<'a, Form>,
+    ) -> Write<'a> {
+        Write::new(&self.0, Step::Upsert(feed), rows.into_input())
+    }
+
+    /// Sets columns in the rows that match `filter`, as in
+    /// `table.update("id = 7", ["status = upper(status)", "total = 0"])`.
+    ///
+    /// Every assignment sees the row's old values. A result that its column cannot hold exactly is an
+    /// error. A row moves if its partition changes, and in v3 keeps its `_row_id`. The table property
+    /// `write.update.mode` chooses between rewriting files and writing delete files.
+    pub fn update(
+        &self,
+        filter: impl Into<Filter>,
+        assignments: impl IntoIterator<Item: Into<Assignment>>,
+    ) -> Write<'static> {
+        let assignments = assignments.into_iter().map(Into::into).collect();
+        Write::new(&self.0, Step::Update(filter.into(), assignments), Input::none())
     }
 
     /// Adds structs in one commit. Unlike [`Table::append`], this method takes no settings, and
@@ -185,7 +210,7 @@ impl Table {
         work_out: impl FnOnce(&TableMetadata) -> Result<Update>,
     ) -> Result<()> {
         let mut transaction = self.transaction();
-        transaction.update(|metadata| Ok(vec![work_out(metadata)?])).await?;
+        transaction.update_metadata(|metadata| Ok(vec![work_out(metadata)?])).await?;
         transaction.commit().await.map(drop)
     }
 }

@@ -16,6 +16,7 @@ use crate::catalog::{
 use crate::commit::TableOperations;
 use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
+use crate::scan::Scan;
 
 /// The keys of table metadata that workers get. They say how files are read and written.
 const KEYS: [&str; 15] = [
@@ -52,9 +53,19 @@ impl Table {
     /// Describes the table for workers in other processes, at the version that this handle last
     /// loaded or committed.
     pub fn detach(&self) -> Result<DetachedTable> {
+        self.detach_version(&self.metadata(), &[])
+    }
+
+    /// Like [`Table::detach`], for the version that `scan` reads and with its snapshots. A worker can then
+    /// plan scans and read changes too.
+    pub fn detach_with_snapshots(&self, scan: &Scan) -> Result<DetachedTable> {
+        self.detach_version(scan.table_metadata(), &["snapshots", "current-snapshot-id", "refs"])
+    }
+
+    fn detach_version(&self, version: &TableMetadata, more_keys: &[&str]) -> Result<DetachedTable> {
         let mut metadata: Map<String, Value> =
-            serde_json::from_slice(&self.metadata().to_bytes()?).or_corrupt()?;
-        metadata.retain(|key, _| KEYS.contains(&key.as_str()));
+            serde_json::from_slice(&version.to_bytes()?).or_corrupt()?;
+        metadata.retain(|key, _| KEYS.iter().chain(more_keys).any(|it| it == key));
         if let Some(Value::Object(properties)) = metadata.get_mut("properties") {
             properties.retain(|key, _| PROPERTY_PREFIXES.iter().any(|it| key.starts_with(it)));
         }

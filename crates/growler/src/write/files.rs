@@ -249,6 +249,7 @@ impl FileWriter {
     async fn make_room(&mut self) -> Result<()> {
         self.group_all_rows().await?;
         let state = self.state.clone();
+        write_partitions(&state, flush::finished_partitions(&mut self.partitions), true).await?;
         write_partitions(&state, flush::large_partitions(&state, &mut self.partitions), false)
             .await?;
 

@@ -49,6 +49,17 @@ pub(super) fn large_partitions<'a>(
     large.collect()
 }
 
+/// Returns the large partitions whose files should be closed, to free places for other large ones.
+/// They are those that have had no rows since the buffer was last full, as in input that is ordered by
+/// partition. Without that, all but the first few partitions of such input would go through the disk.
+pub(super) fn finished_partitions(partitions: &mut [PartitionWriter]) -> Vec<&mut PartitionWriter> {
+    let open = partitions.iter_mut().filter(|it| it.has_open_file() && !it.was_flushed_early);
+    let mut open = Vec::from_iter(open);
+    let is_full = open.len() >= MOST_OPEN_FILES;
+    open.retain(|it| is_full && it.bytes_in_memory() == 0);
+    open
+}
+
 pub(super) fn open_file_bytes(partitions: &[PartitionWriter]) -> usize {
     partitions.iter().map(PartitionWriter::open_file_bytes).sum()
 }

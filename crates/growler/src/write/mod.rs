@@ -13,6 +13,7 @@ mod encode;
 mod files;
 mod flat;
 mod flush;
+pub(crate) mod groups;
 mod input;
 mod metrics;
 mod namer;

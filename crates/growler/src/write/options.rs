@@ -35,6 +35,7 @@ pub struct WriteOptions {
     pub(crate) memory: usize,
     pub(crate) add_columns: bool,
     pub(crate) missing: Option<Missing>,
+    pub(crate) keeps_row_ids: bool,
     /// For a dry run: files are encoded, but not stored.
     pub(crate) discard: bool,
     pub(super) spill_folder: Option<PathBuf>,
@@ -83,6 +84,7 @@ impl Default for WriteOptions {
             memory: *DEFAULT_MEMORY,
             add_columns: false,
             missing: None,
+            keeps_row_ids: false,
             discard: false,
             spill_folder: None,
             truncate_nanos: false,
@@ -127,6 +129,12 @@ impl WriteOptions {
     /// [`Writer`](crate::Writer) ignores this option.
     pub fn add_columns(self, add_columns: bool) -> Self {
         Self { add_columns, ..self }
+    }
+
+    /// Lets a [`Writer`](crate::Writer) on a v3 table take the column `_row_id`, so that the new version
+    /// of a row that a [`RowDelta`](crate::RowDelta) removes keeps that row's id. Null gives a new id.
+    pub fn keep_row_ids(self, keeps_row_ids: bool) -> Self {
+        Self { keeps_row_ids, ..self }
     }
 
     /// Calls `report` as the write advances, from any thread.

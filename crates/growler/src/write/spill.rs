@@ -33,6 +33,13 @@ pub(super) struct SpilledRun {
     pub(super) bytes: usize,
 }
 
+impl SpilledRun {
+    pub(super) fn append(&mut self, mut later: Self) {
+        self.blocks.append(&mut later.blocks);
+        self.bytes += later.bytes;
+    }
+}
+
 /// The place of one record batch in the spill file. Its Arrow IPC body starts at `offset`, and its
 /// header follows. `body` and `header` are their lengths in bytes.
 struct SpilledBlock {

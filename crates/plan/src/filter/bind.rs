@@ -155,7 +155,7 @@ impl Binder<'_> {
         }
     }
 
-    fn operand(&self, term: &Term) -> Result<Operand> {
+    pub(super) fn operand(&self, term: &Term) -> Result<Operand> {
         let bound = || match (term, self.column(term)?) {
             (_, Some(column)) => {
                 column.scalar_type()?;
@@ -186,7 +186,7 @@ impl Term {
 
     /// If this term is a bare name that matches no column, adds a hint to `error` that text needs
     /// single quotes. The user probably meant `country = NO` as `country = 'NO'`.
-    fn suggest_quotes(&self, error: Error) -> Error {
+    pub(super) fn suggest_quotes(&self, error: Error) -> Error {
         match self {
             Self::Path(path, Some(position)) if path.len() == 1 && error.is_unknown_column() => {
                 let hint = format!("text goes in single quotes, as '{}'", path[0]);

@@ -3,6 +3,7 @@
 use growler_format::{Decimal, Error, PrimitiveType as T, Result, Value};
 
 use super::Literal;
+use super::build::MAX_CALLS;
 use super::convert::to_common_type;
 use super::literal::Kind;
 use crate::condition::BoundColumn;
@@ -88,17 +89,26 @@ impl Operand {
             _ => None,
         };
         count.filter(|count| *count >= least).ok_or_else(|| {
-            Error::invalid(format!("a place in text is a whole number, here from {least} up"))
+            Error::invalid(format!(
+                "a place in text or in a number is a whole number, here from {least} up"
+            ))
         })
     }
 }
 
 pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Result<Operand> {
     let is_null = |operand: &Operand| matches!(operand.as_literal(), Some(Literal(Kind::Null)));
-    if arguments.iter().any(is_null) {
+    let formula = |operand: &Operand| operand.clone().into_formula();
+    if name == "coalesce" && arguments.len() <= MAX_CALLS {
+        let first = |all: Result<Formula>, next: Result<Formula>| {
+            let sides = to_common_type(all?, next?)?;
+            Formula::call(sides[0].ty.clone(), Function::Coalesce, sides)
+        };
+        let all = arguments.iter().filter(|it| !is_null(it)).map(formula).reduce(first);
+        return Ok(all.transpose()?.map_or(Operand::Literal(Literal::NULL), Operand::Formula));
+    } else if arguments.iter().any(is_null) {
         return Ok(Operand::Literal(Literal::NULL));
     }
-    let formula = |operand: &Operand| operand.clone().into_formula();
     let of_text = |ty, function, text: &Operand| match formula(text)? {
         text @ Formula { ty: T::String, .. } => Formula::call(ty, function, [text]),
         other => Err(other.wrong_type(name, "a string")),
@@ -148,6 +158,15 @@ pub(super) fn call(name: &str, arguments: &[Operand], now_ms: Option<i64>) -> Re
             }
             other => return Err(other.wrong_type(name, "a number")),
         },
+        ("round", [number]) => round(formula(number)?, 0)?,
+        ("round", [number, places]) => round(formula(number)?, places.count(0)?.min(38) as u8)?,
+        ("||", [left, right]) => {
+            let sides = [formula(left)?, formula(right)?];
+            if let Some(other) = sides.iter().find(|side| side.ty != T::String) {
+                return Err(other.wrong_type(name, "a string"));
+            }
+            Formula::call(T::String, Function::Concat, sides)?
+        }
         ("CAST AS DOUBLE", [number]) => match formula(number)? {
             text @ Formula { ty: T::String, .. } => text.parsed(T::Double, Function::ReadDouble)?,
             number => number.into_double(name)?,
@@ -187,10 +206,23 @@ fn unknown(name: &str, arguments: usize) -> Error {
             "there is no function `{name}` with {arguments} argument{}; the functions are \
                 date(t), date_trunc('month', t), year(t), quarter, month, day, dayofyear, isodow, \
                 hour, minute, second, epoch, now(), current_date, substr(s, 1, 3), left(s, 3), \
-                lower(s), upper, trim, length and abs",
+                lower(s), upper, trim, length, abs, round(x, 2) and coalesce",
             if arguments == 1 { "" } else { "s" }
         ),
     })
+}
+
+fn round(number: Formula, places: u8) -> Result<Formula> {
+    match number.ty {
+        T::Decimal { scale, .. } if scale <= places => Ok(number),
+        T::Decimal { scale, .. } => {
+            Formula::call(exact_type(places), Function::Round { scale, places }, [number])
+        }
+        _ => {
+            let function = Function::Round { scale: 0, places };
+            Formula::call(T::Double, function, [number.into_double("round")?])
+        }
+    }
 }
 
 fn arithmetic(operator: &str, left: Formula, right: Formula) -> Result<Formula> {

@@ -1,5 +1,6 @@
 //! Unbound filters: row conditions as users write them, which refer to columns by name.
 
+mod assignment;
 mod bind;
 mod build;
 mod call;
@@ -14,6 +15,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use growler_format::{Limits, Result, Schema};
 
+pub use assignment::{Assignment, BoundAssignment, Calculation, NewValue};
 pub use build::{ColumnFilter, col};
 pub use literal::Literal;
 
@@ -110,6 +112,42 @@ impl Filter {
     /// equivalent range exists.
     pub fn bind(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {
         Ok(self.bind_as_written(schema, limits)?.invert_functions())
+    }
+
+    /// Returns the path of each column that the filter names, with one name for each level of
+    /// nesting. A column may come more than once.
+    pub fn column_paths(&self, limits: &Limits) -> Result<Vec<Vec<String>>> {
+        let mut paths = Vec::new();
+        let mut nodes = vec![&self.0];
+        let mut terms = Vec::new();
+        while let Some(node) = nodes.pop() {
+            match node {
+                Node::Sql(text) => {
+                    paths.extend(Self(parse::parse(text, limits)?).column_paths(limits)?)
+                }
+                Node::Constant(_) => {}
+                Node::Not(inner) => nodes.push(inner),
+                Node::And(parts) | Node::Or(parts) | Node::WithNow(_, parts) => {
+                    nodes.extend(&parts.nodes)
+                }
+                Node::Test(subject, UnboundTest::Compare(_, other)) => {
+                    terms.extend([subject, other])
+                }
+                Node::Test(subject, UnboundTest::In(list)) => {
+                    terms.extend(list.iter().chain([subject]))
+                }
+                Node::Test(subject, _) => terms.push(subject),
+            }
+        }
+        while let Some(term) = terms.pop() {
+            match term {
+                Term::Name(name) => paths.push(Schema::path_of(name)),
+                Term::Path(path, _) => paths.push(path.clone()),
+                Term::Call(_, arguments, _) => terms.extend(arguments),
+                Term::Literal(_) | Term::Interval(_) | Term::TooManyCalls => {}
+            }
+        }
+        Ok(paths)
     }
 
     pub(crate) fn bind_as_written(&self, schema: &Schema, limits: &Limits) -> Result<Predicate> {

@@ -36,6 +36,36 @@ impl Dialect for FilterDialect {
 }
 
 pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
+    with_parser(text, limits, |parser| {
+        let expr = parser.parse_expr().map_err(|error| parser_error(error, limits))?;
+        expect_end(parser, "AND, OR or the end")?;
+        condition(&expr, limits)
+    })
+}
+
+pub(super) fn parser_error(error: ParserError, limits: &Limits) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => too_deep(limits),
+        ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
+            syntax_error(&message)
+        }
+    }
+}
+
+pub(super) fn expect_end(parser: &Parser<'_>, expected: &str) -> Result<()> {
+    match parser.peek_token() {
+        TokenWithSpan { token: Token::EOF, .. } => Ok(()),
+        extra => Err(Position::from(extra.span.start)
+            .error(format!("expected {expected}, but found `{extra}`"))),
+    }
+}
+
+/// Calls `read` with a parser of `text`, within the limits and with enough stack for any such text.
+pub(super) fn with_parser<T>(
+    text: &str,
+    limits: &Limits,
+    read: impl FnOnce(&mut Parser<'_>) -> Result<T>,
+) -> Result<T> {
     if text.len() > limits.filter_bytes {
         let what = "the length of the filter";
         return Err(Limits::exceeded(what, "filter-bytes", limits.filter_bytes));
@@ -63,17 +93,7 @@ pub(super) fn parse(text: &str, limits: &Limits) -> Result<Node> {
         let mut parser = Parser::new(&FilterDialect)
             .with_recursion_limit(recursion_limit)
             .with_tokens_with_locations(tokens);
-        let expr = parser.parse_expr().map_err(|error| match error {
-            ParserError::RecursionLimitExceeded => too_deep(limits),
-            ParserError::ParserError(message) | ParserError::TokenizerError(message) => {
-                syntax_error(&message)
-            }
-        })?;
-        match parser.peek_token() {
-            TokenWithSpan { token: Token::EOF, .. } => condition(&expr, limits),
-            extra => Err(Position::from(extra.span.start)
-                .error(format!("expected AND, OR or the end, but found `{extra}`"))),
-        }
+        read(&mut parser)
     })
     .map_err(|error| point_at(error, text))
 }
@@ -94,7 +114,7 @@ fn nesting(tokens: &[TokenWithSpan]) -> usize {
     depths.max().unwrap_or(0)
 }
 
-fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
+pub(super) fn condition(expr: &Expr, limits: &Limits) -> Result<Node> {
     Ok(match expr {
         Expr::Nested(inner) => condition(inner, limits)?,
         Expr::BinaryOp { op: op @ (Op::And | Op::Or), .. } => {

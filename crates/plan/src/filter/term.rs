@@ -58,7 +58,8 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
         }
         Expr::BinaryOp {
             left,
-            op: op @ (Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo),
+            op:
+                op @ (Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo | Op::StringConcat),
             right,
         } => call(&op.to_string(), &[left, right]),
         Expr::Cast { expr, data_type, format: None, .. } => call(&cast_name(data_type), &[expr]),

@@ -28,6 +28,14 @@ pub(crate) enum Function {
     Divide,
     Remainder,
     Abs,
+    /// Rounds half away from zero, to `places` digits after the point. `scale` is that of a decimal
+    /// argument.
+    Round {
+        scale: u8,
+        places: u8,
+    },
+    /// Gives its first argument that is not null. No other function takes a null.
+    Coalesce,
     /// Compares two values, and gives -1.0, 0.0 or 1.0, or NaN if either value is NaN.
     Order,
     Date,
@@ -36,6 +44,7 @@ pub(crate) enum Function {
     Shift(Interval),
     /// Converts an instant to the local time in a zone.
     Local(Zone),
+    Concat,
     Lower,
     Upper,
     Trim,
@@ -59,6 +68,14 @@ impl Function {
                 Ok(Some(Value::Float(unscaled as f64 / 10_f64.powi((*scale).into()))))
             }
             (Self::ToDouble(_), [float @ Value::Float(_)]) => Ok(Some(float.clone())),
+            (Self::Concat, [Value::Bytes(left), Value::Bytes(right)]) => {
+                Ok(Some(Value::Bytes([&left[..], right].concat())))
+            }
+            (Self::Round { places, .. }, &[Value::Float(only)]) => {
+                let factor = 10_f64.powi((*places).into());
+                let rounded = (only * factor).round() / factor;
+                Ok(Some(Value::Float(if rounded.is_finite() { rounded } else { only })))
+            }
             (Self::Remainder, [_, Value::Decimal(0)]) => Ok(None),
             (_, &[Value::Decimal(only)]) => check_digits(self.apply_to_integer(only)),
             (_, &[Value::Decimal(left), Value::Decimal(right)]) => check_digits(match self {
@@ -88,6 +105,10 @@ impl Function {
         match self {
             Self::Rescale(factor) => whole.checked_mul((*factor).into()),
             Self::Abs => whole.checked_abs(),
+            Self::Round { scale, places } => {
+                let unit = 10_i128.checked_pow(scale.checked_sub(*places)?.into())?;
+                Some(whole.checked_add(whole.signum() * (unit / 2))? / unit)
+            }
             Self::Date => Some(whole.div_euclid(NANOS_PER_DAY)),
             Self::Truncate(unit) => unit.start(unit.count(whole)?),
             Self::Extract(part) => part.of(whole),
@@ -148,6 +169,7 @@ impl Function {
             Self::Shift(interval) => interval.months != 0,
             Self::ReadTime | Self::ReadWhole | Self::ReadDouble | Self::Remainder => true,
             Self::Abs | Self::Lower | Self::Upper | Self::Trim | Self::Length => true,
+            Self::Round { .. } | Self::Coalesce | Self::Concat => true,
             _ => false,
         }
     }
@@ -170,6 +192,9 @@ impl Function {
             Self::Divide => infix("/"),
             Self::Remainder => infix("%"),
             Self::Abs => format!("abs({first})"),
+            Self::Round { places, .. } => format!("round({first}, {places})"),
+            Self::Coalesce => format!("coalesce({first}, {})", operand(1)),
+            Self::Concat => infix("||"),
             Self::Date => format!("date({first})"),
             Self::Truncate(unit) => format!("date_trunc('{}', {first})", unit.name()),
             Self::Extract(part) => format!("{}({first})", part.name()),
@@ -190,11 +215,11 @@ impl Function {
 impl Formula {
     /// Whether the formula needs parentheses when it is an operand.
     fn is_operation(&self) -> bool {
-        use Function::{Add, Divide, Local, Multiply, Remainder, Rescale, Shift, Subtract};
+        use Function::{Add, Concat, Divide, Local, Multiply, Remainder, Rescale, Shift, Subtract};
         match &self.node {
             Node::Call(Rescale(_), arguments) => arguments.iter().any(Self::is_operation),
             Node::Call(Add | Subtract | Multiply | Divide | Remainder, _) => true,
-            Node::Call(Shift(_) | Local(_), _) => true,
+            Node::Call(Shift(_) | Local(_) | Concat, _) => true,
             _ => false,
         }
     }

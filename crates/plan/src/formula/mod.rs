@@ -44,7 +44,7 @@ pub(crate) struct Formula {
 pub(crate) enum Node {
     Column(BoundColumn),
     Constant(Option<Value>),
-    /// A call, whose result is null if any argument is null.
+    /// A call, whose result is null if any argument is null, except for `coalesce`.
     Call(Function, Vec<Formula>),
     /// Stands for a source column when only its time partition is known. The value may be any time
     /// in the hour, day, month or year that the partition field holds. This node occurs only in a
@@ -123,16 +123,36 @@ impl Formula {
         &self,
         row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>,
     ) -> Result<Option<Value>> {
-        match &self.node {
-            Node::Column(column) => Ok(row(column).map(|value| from_stored(&column.ty, value))),
-            Node::Constant(value) => Ok(value.clone()),
-            Node::Call(function, arguments) => match arguments.as_slice() {
-                [only] => only.value(row)?.map_or(Ok(None), |only| function.apply(&[only])),
-                [left, right] => (left.value(row)?.zip(right.value(row)?))
-                    .map_or(Ok(None), |(left, right)| function.apply(&[left, right])),
-                _ => Ok(None),
-            },
-            Node::Within(..) | Node::Any(_) => Ok(None),
+        self.value_or(row, &|_| Ok(None))
+    }
+
+    /// Works out the value for a row. `if_undefined` gives the result of a call that has none for its
+    /// arguments, such as a division by zero.
+    pub(crate) fn value_or<'a>(
+        &self,
+        row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>,
+        if_undefined: &impl Fn(&Self) -> Result<Option<Value>>,
+    ) -> Result<Option<Value>> {
+        let (function, arguments) = match &self.node {
+            Node::Column(column) => return Ok(row(column).map(|it| from_stored(&column.ty, it))),
+            Node::Constant(value) => return Ok(value.clone()),
+            Node::Within(..) | Node::Any(_) => return Ok(None),
+            Node::Call(function, arguments) => (function, arguments.as_slice()),
+        };
+        let of = |argument: &Self| argument.value_or(row, if_undefined);
+        let apply = |values: &[Value]| match function.apply(values)? {
+            None => if_undefined(self),
+            value => Ok(value),
+        };
+        match (function, arguments) {
+            (Function::Coalesce, [first, second]) => {
+                first.value(row)?.map_or_else(|| of(second), |value| Ok(Some(value)))
+            }
+            (_, [only]) => of(only)?.map_or(Ok(None), |only| apply(&[only])),
+            (_, [left, right]) => {
+                of(left)?.zip(of(right)?).map_or(Ok(None), |(left, right)| apply(&[left, right]))
+            }
+            _ => Ok(None),
         }
     }
 }

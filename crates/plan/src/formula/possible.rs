@@ -73,7 +73,7 @@ impl Formula {
     pub(super) fn possible_values(&self, statistics: &impl Statistics) -> PossibleValues {
         match &self.node {
             Node::Constant(value) => PossibleValues::constant(value.clone()),
-            Node::Any(_) => PossibleValues::unknown(&self.ty),
+            Node::Any(_) | Node::Call(Function::Coalesce, _) => PossibleValues::unknown(&self.ty),
             Node::Column(column) => PossibleValues::of_column(statistics, column, |ends| {
                 ends.map(|end| Some(from_stored(&column.ty, end?)))
             }),

@@ -1,7 +1,7 @@
 //! The `growler-sql` command, which `growler sql` runs.
 
 mod args;
-mod json_floats;
+mod json_values;
 mod output;
 mod prompt;
 mod script;

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::arrow::json;
 use datafusion::arrow::json::writer::LineDelimited;
 use datafusion::arrow::util::display::FormatOptions;
@@ -12,11 +13,11 @@ use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::DataFrame;
 use futures::TryStreamExt;
-use growler_files::CsvEncoder;
+use growler_files::{CsvEncoder, texts};
 use growler_format::Remedy;
 use growler_shell::remedy;
 
-use crate::json_floats::Floats;
+use crate::json_values::{JsonValues, is_uuid};
 
 /// Once this many rows are buffered, they are printed as one aligned grid and a new grid begins.
 /// This bounds memory, since a grid must hold all its rows to find the column widths.
@@ -66,13 +67,14 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
     match format {
         Format::Grid => {
             let options = FormatOptions::new().with_null("null");
-            let grid = pretty_format_batches_with_options(batches, &options)?;
+            let batches = batches.iter().map(with_uuids_as_text).collect::<Result<Vec<_>>>()?;
+            let grid = pretty_format_batches_with_options(&batches, &options)?;
             bytes = format!("{}\n", without_controls(&grid.to_string())).into_bytes();
         }
         Format::Json => {
             let writer = json::WriterBuilder::new()
                 .with_explicit_nulls(true)
-                .with_encoder_factory(Arc::new(Floats));
+                .with_encoder_factory(Arc::new(JsonValues));
             let mut writer = writer.build::<_, LineDelimited>(&mut bytes);
             batches.iter().try_for_each(|batch| writer.write(batch))?;
             writer.finish()?;
@@ -88,6 +90,26 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
         }
     }
     Ok(bytes)
+}
+
+/// Replaces each column that is or holds a uuid with its text.
+fn with_uuids_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
+    fn holds_uuid(field: &FieldRef) -> bool {
+        match field.data_type() {
+            DataType::Struct(fields) => fields.iter().any(holds_uuid),
+            DataType::List(item) | DataType::Map(item, _) => holds_uuid(item),
+            _ => is_uuid(field),
+        }
+    }
+    let mut columns = Vec::new();
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let column = match holds_uuid(field) {
+            true => Arc::new(StringArray::from(texts(field, column).map_err(external)?)),
+            false => column.clone(),
+        };
+        columns.push((field.name(), column, true));
+    }
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
 fn write(bytes: &[u8]) -> io::Result<()> {

@@ -1,25 +1,20 @@
-//! The key columns of an upsert, and the keys of its input rows.
-//!
-//! If the keys do not all fit in memory, they are split by hash into passes. Each pass looks up its
-//! own keys in the table.
+//! The key columns of an upsert, and what its input's keys say of where stored rows can match.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
 use arrow::row::{RowConverter, Rows, SortField};
-use foldhash::fast::FixedState;
-use foldhash::{HashMap, HashSet};
-use growler_format::{Error, FieldPath, PrimitiveType, Result, Schema, Value, ValueRef};
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+use growler_format::{Error, FieldPath, PrimitiveType, Result, Schema, Value};
 use growler_plan::{Filter, Literal, col};
 
 use crate::batch::{Scalars, arrow_type, column_by_id};
-use crate::change::new_rows::describe_row;
 use crate::io::failure::WithKind;
-use crate::write::SpillableBatches;
 
-/// Maps each key, encoded in Arrow's row format, to the number of the input row that has it.
-pub(super) type InputKeys = HashMap<Box<[u8]>, u64>;
+/// The memory that a key's value takes beside its own bytes, in a set and then in a scan's filter.
+const VALUE_OVERHEAD_BYTES: usize = 256;
 
 /// The key columns of an upsert.
 pub(super) struct Keys {
@@ -39,9 +34,6 @@ impl Keys {
                 ty => Ok((column.to_path()?, ty.clone())),
             }
         };
-        if names.is_empty() {
-            return Err(Error::invalid("an upsert needs at least one key column"));
-        }
         let columns: Vec<_> = names.iter().map(key).collect::<Result<_>>()?;
         let fields = columns
             .iter()
@@ -66,60 +58,102 @@ impl Keys {
         }
     }
 
-    pub(super) fn of(&self, block: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        self.columns
+    /// Picks the key columns from `columns`, which has an array for each of the table's columns.
+    pub(super) fn of(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let paths = self.columns.iter().map(|(path, _)| path);
+        paths.map(|path| column_by_id(self.schema.fields(), columns, path.field.id)).collect()
+    }
+
+    pub(super) fn encode(&self, keys: &[ArrayRef]) -> Result<Rows> {
+        self.converter.convert_columns(keys).or_invalid()
+    }
+
+    pub(super) fn hashes(&self, keys: &[ArrayRef]) -> Result<Vec<u64>> {
+        Ok(self
+            .encode(keys)?
             .iter()
-            .map(|(path, _)| column_by_id(self.schema.fields(), block.columns(), path.field.id))
-            .collect()
+            .map(|key| FixedState::default().hash_one(key.data()))
+            .collect())
     }
 
-    pub(super) fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
-        self.converter.convert_columns(columns).or_invalid()
+    /// Returns a filter that matches every row with one of the keys whose `values` are given. It lists
+    /// a column's values if there are at most `most_listed`, and otherwise gives their range.
+    pub(super) fn filter(&self, values: &[KeyValues], most_listed: usize) -> Filter {
+        let of_column = |((path, ty), values): (&(FieldPath, PrimitiveType), &KeyValues)| {
+            let column = col(path.as_column().quoted_name());
+            let literal = |value: &Value| Literal::stored(ty, value.as_ref());
+            let among = match (&values.distinct, &values.range) {
+                (Some(all), _) if all.len() <= most_listed => {
+                    column.clone().is_in(all.iter().map(literal))
+                }
+                (_, Some([low, high])) => {
+                    column.clone().ge(literal(low)) & column.clone().le(literal(high))
+                }
+                (_, None) => false.into(),
+            };
+            if values.has_null { among | column.is_null() } else { among }
+        };
+        self.columns.iter().zip(values).map(of_column).fold(Filter::default(), Filter::and)
+    }
+}
+
+/// The values that the input has in one key column.
+#[derive(Clone)]
+pub(super) struct KeyValues {
+    /// `None` once they have outgrown `room`.
+    distinct: Option<HashSet<Value>>,
+    room: usize,
+    range: Option<[Value; 2]>,
+    has_null: bool,
+}
+
+impl KeyValues {
+    pub(super) fn new(room: usize) -> Self {
+        Self { distinct: Some(HashSet::default()), room, range: None, has_null: false }
     }
 
-    /// Splits the input's keys by hash into `passes` groups, and returns group number `pass`. Also
-    /// returns a filter that matches at least every row with a key in that group. Fails if two
-    /// input rows have the same key.
-    pub(super) fn for_pass(
-        &self,
-        input: &SpillableBatches,
-        pass: usize,
-        passes: usize,
-    ) -> Result<(InputKeys, Filter)> {
-        let mut input_keys = InputKeys::default();
-        let mut numbers = 0..;
-        let mut values = vec![HashSet::<Option<Value>>::default(); self.columns.len()];
-        for index in 0..input.len() {
-            let columns = self.of(&input.get(index)?)?;
-            let scalars: Vec<Scalars> = columns.iter().map(|column| Scalars::new(column)).collect();
-            for ((row, key), number) in self.encode(&columns)?.iter().enumerate().zip(&mut numbers)
-            {
-                if FixedState::default().hash_one(key.data()) as usize % passes != pass {
-                    continue;
-                }
-                if let Some(first) = input_keys.insert(key.data().into(), number) {
-                    let key =
-                        describe_row(self.columns.iter().map(|(path, _)| path), &columns, row);
-                    let message = format!(
-                        "rows {} and {} of the input have the same key, {key}",
-                        first + 1,
-                        number + 1
-                    );
-                    let error = Error::invalid(message).with_value(key);
-                    return Err(error.with_remedy(growler_format::Remedy::KeepOneRowPerKey));
-                }
-                for (values, column) in values.iter_mut().zip(&scalars) {
-                    values.insert(column.get(row).map(ValueRef::to_value));
-                }
+    pub(super) fn add(&mut self, column: &ArrayRef) {
+        self.has_null |= column.logical_null_count() > 0;
+        let scalars = Scalars::new(column);
+        let values = || (0..column.len()).filter_map(|row| scalars.get(row));
+        let ends = [values().min(), values().max()].into_iter().flatten().map(|it| it.to_value());
+        let ends = Vec::from_iter(ends.chain(self.range.take().into_iter().flatten()));
+        let ends = || ends.iter().map(Value::as_ref);
+        self.range =
+            ends().min().zip(ends().max()).map(|(low, high)| [low.to_value(), high.to_value()]);
+        for value in values() {
+            let Some(distinct) = &mut self.distinct else { return };
+            let value = value.to_value();
+            let own_bytes = if let Value::Bytes(bytes) = &value { 4 * bytes.len() } else { 0 };
+            if distinct.insert(value) {
+                self.room = self.room.saturating_sub(own_bytes + VALUE_OVERHEAD_BYTES);
+                self.distinct.take_if(|_| self.room == 0);
             }
         }
-        let mut filter = Filter::default();
-        for ((path, ty), values) in self.columns.iter().zip(values) {
-            let column = col(path.as_column().quoted_name());
-            let literals = values.iter().flatten().map(|value| Literal::stored(ty, value.as_ref()));
-            let among = column.clone().is_in(literals);
-            filter = filter & if values.contains(&None) { among | column.is_null() } else { among };
-        }
-        Ok((input_keys, filter))
+    }
+}
+
+/// A Bloom filter of the hashes of the input's keys. It spares most other stored rows the join.
+pub(super) struct KeyHashes(Vec<u64>);
+
+impl KeyHashes {
+    pub(super) fn new(keys: u64, room: usize) -> Self {
+        Self(vec![0; (keys as usize).min(room / 8).max(1)])
+    }
+
+    /// Returns a word's position and four of its bits.
+    fn place(&self, hash: u64) -> (usize, u64) {
+        let word = (u128::from(hash) * self.0.len() as u128) >> 64;
+        (word as usize, (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)))
+    }
+
+    pub(super) fn insert(&mut self, hash: u64) {
+        let (word, bits) = self.place(hash);
+        self.0[word] |= bits;
+    }
+
+    pub(super) fn may_contain(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        self.0[word] & bits == bits
     }
 }

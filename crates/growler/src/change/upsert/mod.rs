@@ -1,265 +1,232 @@
-//! Upserts, which add rows and replace any stored rows that have the same keys.
+//! Upserts, which add rows in place of any stored rows with the same keys, and change feeds, which
+//! also delete keys and may have several rows for each.
 //!
-//! The input rows are buffered as batches, called blocks. Their keys are then looked up in the data
-//! files that may hold them. If the keys do not all fit in the memory budget, they are looked up in
-//! several passes.
+//! ```text
+//! buffer the input → find stored rows that may share its keys → group both by the key's hash
+//!   → resolve each key → restore the input's order → write
+//! ```
+//!
+//! The table is read once. Each step keeps an eighth of the memory budget, and the rest on disk.
 
+mod envelope;
+mod feed;
+mod inherit;
+mod input;
 mod keys;
-mod missing_columns;
+mod resolve;
+mod versions;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::{AsArray, BooleanArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter_record_batch, sort_to_indices, take_record_batch};
+use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema};
+pub(super) use envelope::Envelope;
+pub use feed::ChangeFeed;
 use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::{FieldPath, Result, Schema, reserved};
+use growler_format::{Field, FieldPath, Result, reserved};
 use growler_plan::FileTask;
-use keys::{InputKeys, Keys};
-use missing_columns::{KeptValues, Match, check_nothing_is_lost};
+pub(super) use input::UpsertInput;
+use keys::KeyHashes;
+use resolve::Resolution;
 use roaring::RoaringTreemap;
+use versions::Tags;
 
 use super::input::RowStream;
-use super::new_rows::missing_fields;
 use super::row_change::{Command, RowChange, only_below, row_positions};
-use crate::batch::{Conformer, arrow_schema, row_bytes, with_optional_fields};
+use crate::batch::{arrow_schema, column_by_id, row_bytes};
 use crate::commit::Scope;
 use crate::io::failure::WithKind;
-use crate::write::{Missing, SpillableBatches, in_blocks};
+use crate::write::groups::{Groups, numbers};
 
-/// The memory that each value in a key column takes in addition to its own bytes. It covers the
-/// value's entries in the hash table of keys and in the scan filter.
-const KEY_OVERHEAD_BYTES: usize = 256;
+/// Small batches of input are taken together, up to about this many bytes.
+const JOINED_BYTES: usize = 4 << 20;
+/// With more keys than this, testing each stored row against their list costs more than the pages
+/// that it rules out save. Files are still ruled out by the whole list.
+const MOST_KEYS_FOR_READING: usize = 1024;
 
-/// Pairs of an input row's number and the v3 row id of the stored row that it replaces.
-type RowIds = Vec<(u64, i64)>;
-
-/// An upsert's rows, buffered in memory or on disk.
-pub(super) struct UpsertInput {
-    keys: Keys,
-    stash: SpillableBatches,
-    /// One entry for each batch in `stash`.
-    blocks: Vec<Block>,
-    rows: u64,
-    pub(super) bytes: usize,
-    /// The memory that all the keys would take.
-    key_bytes: usize,
-    /// The table's schema with every field optional. The input may lack a required column, and that
-    /// column can be filled in only after the stored rows have been matched.
-    lenient_schema: Arc<Schema>,
-    /// The columns that at least one block lacks. The list is empty with [`Missing::Null`], since
-    /// that setting ignores the stored rows' values.
-    missing: Vec<FieldPath>,
-}
-
-struct Block {
-    first_row: u64,
-    /// The ids of the fields that the block lacks.
-    missing: Arc<[i32]>,
-}
-
-impl UpsertInput {
-    fn block_of(&self, row: u64) -> usize {
-        self.blocks.partition_point(|block| block.first_row <= row) - 1
-    }
-
-    fn push(&mut self, block: RecordBatch, missing: Arc<[i32]>) -> Result<()> {
-        let keys = self.keys.of(&block)?.into_iter().map(|column| ("", column));
-        let own_bytes = row_bytes(&RecordBatch::try_from_iter(keys).or_invalid()?);
-        self.key_bytes +=
-            4 * own_bytes + block.num_rows() * self.keys.columns.len() * KEY_OVERHEAD_BYTES;
-        self.bytes += row_bytes(&block);
-        self.blocks.push(Block { first_row: self.rows, missing });
-        self.rows += block.num_rows() as u64;
-        self.stash.push(block)
-    }
+/// The search for the stored rows that may share a key with the input.
+struct Search {
+    input: Arc<UpsertInput>,
+    hashes: KeyHashes,
+    /// The table's columns that are read.
+    fields: Vec<Field>,
+    /// In v3, the row id from which on ids are not yet final.
+    id_limit: Option<i64>,
+    versions: Mutex<Groups>,
 }
 
 impl RowChange {
     pub(super) async fn buffer_input(
         &self,
-        keys: &[String],
+        feed: &ChangeFeed,
         mut batches: RowStream<'_>,
     ) -> Result<UpsertInput> {
-        let schema = self.metadata.schema();
-        let lenient_schema = Arc::new(with_optional_fields(schema));
-        let strict = Arc::new(Conformer::new(schema.clone(), self.options.truncate_nanos)?);
-        let lenient =
-            Arc::new(Conformer::new(lenient_schema.clone(), self.options.truncate_nanos)?);
-        let mut input = UpsertInput {
-            keys: Keys::new(schema, keys)?,
-            stash: SpillableBatches::new(
-                lenient.arrow_schema().clone(),
-                &self.options,
-                self.options.memory / 4,
-            ),
-            blocks: Vec::new(),
-            rows: 0,
-            bytes: 0,
-            key_bytes: 0,
-            lenient_schema,
-            missing: Vec::new(),
-        };
-        let mut all_missing = BTreeSet::new();
-        while let Some(batch) = batches.try_next().await? {
-            let mut missing = missing_fields(schema.fields(), batch.schema_ref().fields())?;
-            input.keys.check_given(&missing)?;
-            missing.retain(|_| self.options.missing != Some(Missing::Null));
-            all_missing.extend(missing.iter().copied());
-            let conformer = if missing.is_empty() { strict.clone() } else { lenient.clone() };
-            let adding = self.table.runtime().compute(move || {
-                let missing: Arc<[i32]> = missing.into();
-                for block in in_blocks(batch) {
-                    input.push(conformer.conform(&block, input.rows)?, missing.clone())?;
-                }
-                Ok(input)
-            });
-            input = adding.await?;
+        let runtime = self.table.runtime();
+        let mut input = UpsertInput::new(
+            feed,
+            self.metadata.schema(),
+            &self.options,
+            self.table.limits(),
+            runtime.now_ms(),
+        )?;
+        let mut has_ended = false;
+        while !has_ended {
+            let mut joined = Vec::new();
+            let mut bytes = 0;
+            while bytes < JOINED_BYTES && !has_ended {
+                let batch = batches.try_next().await?;
+                has_ended = batch.is_none();
+                bytes += batch.as_ref().map_or(0, |it| row_bytes(it) + 128 * it.num_columns());
+                joined.extend(batch);
+            }
+            input = runtime.compute(move || input.extend(joined).map(|()| input)).await?;
         }
-        let columns =
-            all_missing.into_iter().filter_map(|id| input.lenient_schema.column_by_id(id));
-        input.missing = columns.map(|column| column.to_path()).collect::<Result<_>>()?;
-        Ok(input)
+        input.check_complete().map(|()| input)
     }
 
     pub(super) async fn upsert(&mut self, input: &Arc<UpsertInput>) -> Result<()> {
-        let settings = Command::Merge.settings(&self.metadata)?;
-        let key_bytes = if input.rows == 0 { 0 } else { input.key_bytes };
-        let passes = key_bytes.div_ceil((self.options.memory / 2).max(1 << 16));
-        let kept = Arc::new(Mutex::new(KeptValues::new(input, &self.options)));
+        let planner = self.planner(input.keys.filter(&input.key_values, usize::MAX)).await?;
+        let tasks = self.scan().plan_with(planner.clone()).await?;
+        let tasks = Vec::from_iter(tasks.into_iter().map(FileTask::unfiltered));
+        let versions = self.versions(input, &tasks).await?;
+        let Resolution { removed, rows, added, updated, skipped, .. } =
+            self.resolve(input, versions, tasks.len()).await?;
 
-        let mut found = BTreeMap::<String, (FileTask, RoaringTreemap)>::new();
-        let mut row_ids = RowIds::new();
-        let mut planner = self.planner((passes > 0).into()).await?;
-        for pass in 0..passes {
-            let shared = input.clone();
-            let choosing = move || shared.keys.for_pass(&shared.stash, pass, passes);
-            let (input_keys, filter) = self.table.runtime().compute(choosing).await?;
-            let input_keys = Arc::new(input_keys);
-            let own_planner = self.planner(filter).await?;
-            let tasks = self.scan().plan_with(own_planner.clone()).await?;
-            let look_up = |task| self.look_up(input, &input_keys, &kept, task);
-            for (task, positions, ids) in self.search(tasks, look_up).await? {
-                let (_, all) =
-                    found.entry(task.file().path.clone()).or_insert((task, RoaringTreemap::new()));
-                *all |= positions;
-                row_ids.extend(ids);
-            }
-            // If there is only one pass, the conflict check covers just the rows that match its key
-            // filter. If there are several, their filters are not kept, so the check covers the
-            // whole table.
-            if passes == 1 {
-                planner = own_planner;
-            }
-        }
         let mut matched = Vec::new();
-        for (task, positions) in found.into_values() {
+        for (task, positions) in tasks.into_iter().zip(removed) {
             matched.extend(self.match_positions(positions, task).await?);
         }
-
+        let settings = Command::Merge.settings(&self.metadata)?;
         let survivors = self.remove(matched, Scope { planner, partitions: None }, settings).await?;
-        let new_rows = self.with_lineage(self.completed_rows(input.clone(), kept)?, row_ids)?;
+        let new_rows = self.in_input_order(rows).await?;
         self.options.memory -= self.options.memory / 4;
         self.write(self.rewrite_schema(), survivors.chain(new_rows).boxed()).await?;
-        self.snapshot.files.added_rows = input.rows;
+        let files = &mut self.snapshot.files;
+        files.added_rows = added;
+        files.updated_rows = updated;
+        files.skipped_rows = skipped;
         Ok(())
     }
 
-    async fn look_up(
-        &self,
-        input: &Arc<UpsertInput>,
-        input_keys: &Arc<InputKeys>,
-        kept: &Arc<Mutex<KeptValues>>,
-        task: FileTask,
-    ) -> Result<Option<(FileTask, RoaringTreemap, RowIds)>> {
+    /// Gathers the input's rows, and those rows of `tasks` that may have the same keys.
+    async fn versions(&self, input: &Arc<UpsertInput>, tasks: &[FileTask]) -> Result<Groups> {
         let id_limit = self.lineage_limits().map(|limits| limits.row_id);
+        let shared = input.clone();
+        let search =
+            Arc::new(self.table.runtime().compute(move || Search::new(shared, id_limit)).await?);
+        let filter =
+            self.planner(input.keys.filter(&input.key_values, MOST_KEYS_FOR_READING)).await?;
         let [row_id, _] = reserved::lineage_columns();
-        let keeps = self.options.missing == Some(Missing::Keep);
-        let keys = input.keys.columns.iter().map(|(path, _)| path.clone());
-        let columns = keys.chain(input.missing.clone()).chain(id_limit.map(|_| row_id.into()));
-        let mut batches = self.read(task.clone(), columns.collect());
-        let mut positions = RoaringTreemap::new();
-        let mut row_ids = Vec::new();
-        while let Some(batch) = batches.try_next().await? {
-            let input = input.clone();
-            let input_keys = input_keys.clone();
-            let kept = kept.clone();
-            let probing = self.table.runtime().compute(move || {
-                let (keys, rest) = batch.columns().split_at(input.keys.columns.len());
-                let (stored, rest) = rest.split_at(input.missing.len());
-                let ids = id_limit.map(|limit| only_below(&rest[0], limit));
-                let ids = ids.as_ref().map(|ids| ids.as_primitive::<Int64Type>());
-                let keys = input.keys.encode(keys)?;
-                let mut matches: Vec<Match> = Vec::new();
-                for (row, (key, position)) in keys.iter().zip(row_positions(&batch)).enumerate() {
-                    let Some(&number) = input_keys.get(key.data()) else { continue };
-                    positions.insert(position);
-                    matches.push((row as u32, number));
-                    let id = ids.filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row));
-                    row_ids.extend(id.map(|id| (number, id)));
-                }
-                if !keeps {
-                    check_nothing_is_lost(&input, stored, &matches)?;
-                } else if !stored.is_empty() && !matches.is_empty() {
-                    kept.lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .add(&input, stored, &matches)?;
-                }
-                Ok((positions, row_ids))
-            });
-            (positions, row_ids) = probing.await?;
-        }
-        Ok((!positions.is_empty()).then_some((task, positions, row_ids)))
-    }
-
-    /// Returns the input rows in the table's schema. Columns that the input lacks are filled from
-    /// `kept`, which holds the values of the rows being replaced.
-    fn completed_rows(
-        &self,
-        input: Arc<UpsertInput>,
-        kept: Arc<Mutex<KeptValues>>,
-    ) -> Result<RowStream<'static>> {
-        let conformer = Arc::new(Conformer::new(self.metadata.schema().clone(), false)?);
-        let runtime = self.table.runtime().clone();
-        let blocks = stream::iter(0..input.blocks.len()).then(move |index| {
-            let input = input.clone();
-            let kept = kept.clone();
-            let conformer = conformer.clone();
-            runtime.compute(move || {
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                kept.flush(&input)?;
-                let block = kept.restore(&input, index, input.stash.get(index)?)?;
-                conformer.conform(&block, input.blocks[index].first_row)
+        let fields = search
+            .fields
+            .iter()
+            .cloned()
+            .chain([row_id].into_iter().filter(|_| id_limit.is_some()));
+        let columns = Vec::from_iter(fields.map(Into::into));
+        let searches = stream::iter(0..tasks.len()).map(|file| {
+            let search = search.clone();
+            let runtime = self.table.runtime().clone();
+            let batches = self.read(tasks[file].clone().filtered(filter.filter()), columns.clone());
+            batches.try_for_each(move |batch| {
+                let search = search.clone();
+                runtime.compute(move || search.add_stored(batch, file as u32))
             })
         });
-        Ok(blocks.boxed())
+        searches.buffered(2 * self.table.runtime().threads()).boxed().try_collect::<()>().await?;
+        let mut versions = search.versions.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(std::mem::replace(&mut versions, Groups::new(&self.options, 0)))
     }
 
-    /// In v3, adds the row lineage columns. An input row that replaces a stored row gets the stored
-    /// row's id.
-    fn with_lineage(
+    async fn resolve(
         &self,
-        blocks: RowStream<'static>,
-        mut row_ids: RowIds,
-    ) -> Result<RowStream<'static>> {
-        row_ids.sort_unstable();
-        let schema = arrow_schema(self.rewrite_schema().fields())?;
-        let mut next_number = 0;
-        let extended = blocks.map(move |block| {
-            let (_, mut columns, rows) = block?.into_parts();
-            if columns.len() < schema.fields().len() {
-                let id_of = |number: u64| {
-                    let (found, id) =
-                        row_ids.get(row_ids.partition_point(|(own, _)| *own < number))?;
-                    (*found == number).then_some(*id)
-                };
-                let ids: Int64Array = (next_number..next_number + rows as u64).map(id_of).collect();
-                columns.push(Arc::new(ids));
-                columns.push(Arc::new(Int64Array::new_null(rows)));
-                next_number += rows as u64;
-            }
-            RecordBatch::try_new(schema.clone(), columns).or_invalid()
+        input: &Arc<UpsertInput>,
+        versions: Groups,
+        files: usize,
+    ) -> Result<Resolution> {
+        let mut fields = arrow_schema(self.rewrite_schema().fields())?.fields().to_vec();
+        fields.push(ArrowField::new("", DataType::UInt64, false).into());
+        let mut resolution = Resolution {
+            removed: vec![RoaringTreemap::new(); files],
+            rows: Groups::new(&self.options, self.options.memory / 8),
+            schema: ArrowSchema::new(fields).into(),
+            added: 0,
+            updated: 0,
+            skipped: 0,
+        };
+        let input = input.clone();
+        let resolving = move || {
+            let inherited = input.inherited()?;
+            versions.finish()?.try_for_each(|group| resolution.add(&input, &inherited, &group?))?;
+            Ok(resolution)
+        };
+        self.table.runtime().compute(resolving).await
+    }
+
+    /// Sorts the rows of a [`Resolution`] by their last column, and drops it.
+    async fn in_input_order(&self, rows: Groups) -> Result<RowStream<'static>> {
+        let runtime = self.table.runtime().clone();
+        let groups = runtime.compute(move || rows.finish()).await?;
+        let sorted = stream::try_unfold(groups, move |mut groups| {
+            runtime.compute(move || {
+                let Some(mut rows) = groups.next().transpose()? else { return Ok(None) };
+                let order =
+                    sort_to_indices(&rows.remove_column(rows.num_columns() - 1), None, None);
+                let rows = order.and_then(|order| take_record_batch(&rows, &order));
+                Ok(Some((rows.or_invalid()?, groups)))
+            })
         });
-        Ok(extended.boxed())
+        Ok(sorted.boxed())
+    }
+}
+
+impl Search {
+    fn new(input: Arc<UpsertInput>, id_limit: Option<i64>) -> Result<Self> {
+        let room = input.options.memory / 8;
+        let mut hashes = KeyHashes::new(input.rows, room);
+        let mut versions = Groups::new(&input.options, room);
+        for index in 0..input.versions.len() {
+            let batch = input.versions.get(index)?;
+            numbers(&batch).iter().for_each(|hash| hashes.insert(*hash));
+            versions.push(batch)?;
+        }
+        let inherited = input.inherited()?;
+        let outermost = Vec::from_iter(
+            inherited.iter().filter_map(|it| Some(it.as_column().path().next()?.id)),
+        );
+        let mut fields = input.schema.fields().to_vec();
+        fields.retain(|field| input.places_rows(field.id) || outermost.contains(&field.id));
+        Ok(Self { input, hashes, fields, id_limit, versions: versions.into() })
+    }
+
+    /// Takes a batch of the file with index `file`. It has `self.fields`, in v3 the row id, and the
+    /// position.
+    fn add_stored(&self, batch: RecordBatch, file: u32) -> Result<()> {
+        let UpsertInput { keys, lenient, versions_schema, .. } = &*self.input;
+        let key =
+            |(path, _): &(FieldPath, _)| column_by_id(&self.fields, batch.columns(), path.field.id);
+        let mut hashes = keys.hashes(&keys.columns.iter().map(key).collect::<Result<Vec<_>>>()?)?;
+        let may_match =
+            BooleanBuffer::collect_bool(hashes.len(), |row| self.hashes.may_contain(hashes[row]));
+        hashes = may_match.set_indices().map(|row| hashes[row]).collect();
+        let rows = hashes.len();
+        if rows == 0 {
+            return Ok(());
+        }
+        let batch = filter_record_batch(&batch, &BooleanArray::from(may_match)).or_corrupt()?;
+        let row_id = self.id_limit.map(|limit| only_below(batch.column(self.fields.len()), limit));
+        let tags = Tags {
+            is_stored: BooleanBuffer::new_set(rows).into(),
+            is_delete: BooleanBuffer::new_unset(rows).into(),
+            origin: UInt32Array::from_value(file, rows),
+            position: row_positions(&batch).collect(),
+            row_id: row_id
+                .map_or_else(|| Int64Array::new_null(rows), |ids| ids.as_primitive().clone()),
+            key_hash: hashes.into(),
+        };
+        let values = batch.project(&Vec::from_iter(0..self.fields.len())).or_corrupt()?;
+        let versions = tags.attach(versions_schema, lenient.conform(&values, 0)?.into_parts().1)?;
+        self.versions.lock().unwrap_or_else(PoisonError::into_inner).push(versions)
     }
 }

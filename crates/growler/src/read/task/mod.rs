@@ -19,13 +19,14 @@ use futures::{StreamExt, TryStreamExt};
 use growler_format::{Error, FieldPath, PrimitiveType, Result, Transform, Value, reserved};
 use growler_plan::{FileTask, Predicate, Verdict};
 use parquet::file::metadata::RowGroupMetaData;
+use roaring::RoaringTreemap;
 
-use super::ReadState;
 use super::deletes::Deletes;
 use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::file_columns::FileColumns;
 use super::prune::Pruner;
+use super::{ChosenRows, ReadState};
 use crate::batch::{constant, matching_rows};
 use crate::io::failure::{WithKind, catch_panics};
 use crate::parquet_file::footer::row_group_start;
@@ -45,7 +46,7 @@ impl TaskReader {
     /// Opens the task's file, and returns the row groups that may hold a match.
     pub(super) async fn open(
         state: Arc<ReadState>,
-        task: FileTask,
+        ChosenRows { task, positions }: ChosenRows,
     ) -> Result<Vec<(Arc<Self>, RowGroupRows)>> {
         if *task.residual() == Predicate::False {
             return Ok(Vec::new());
@@ -53,7 +54,7 @@ impl TaskReader {
         let path = task.file().path.clone();
         let opening = async {
             let mut reader = Self::new(state, task).await?;
-            let row_groups = reader.choose_rows().await?;
+            let row_groups = reader.choose_rows(positions.as_deref()).await?;
             let reader = Arc::new(reader);
             Ok(row_groups.into_iter().map(|rows| (reader.clone(), rows)).collect())
         };
@@ -80,7 +81,10 @@ impl TaskReader {
         Ok(Self { state, task, file, file_columns, deletes, filter_columns, leaves })
     }
 
-    async fn choose_rows(&mut self) -> Result<Vec<RowGroupRows>> {
+    async fn choose_rows(
+        &mut self,
+        positions: Option<&RoaringTreemap>,
+    ) -> Result<Vec<RowGroupRows>> {
         let pruner = Pruner::new(self.task.residual(), &self.filter_columns, &self.file_columns);
         let mut chosen = Vec::new();
         let mut has_page_index = false;
@@ -104,6 +108,12 @@ impl TaskReader {
                         self.file.load_page_index().await?;
                     }
                     pruner.by_pages(&self.file, &mut rows);
+                }
+            }
+            if let Some(positions) = positions {
+                rows.keep_only(positions);
+                if rows.count() > 0 && !std::mem::replace(&mut has_page_index, true) {
+                    self.file.load_page_index().await?;
                 }
             }
             let is_skipped = rows.count() == 0;

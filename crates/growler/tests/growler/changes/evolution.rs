@@ -86,7 +86,6 @@ async fn changes_that_would_lose_or_misread_values_are_refused() {
     let before = table.metadata();
     for (changes, words) in [
         (Alter::new().widen_column("id", "int"), "long cannot become int"),
-        (Alter::new().drop_column("ts"), "partitioned by it"),
         (Alter::new().drop_column("sorted"), "sorted by it"),
         (Alter::new().add_column("ID string"), "already"),
         (Alter::new().add_column("n int not null"), "optional or have a default"),
@@ -231,8 +230,13 @@ async fn a_property_that_is_nearly_a_known_one_is_refused() {
         let created = crate::support::Warehouse::new().create("id long").property(typed, "x");
         assert_fails(created.await, ErrorKind::InvalidInput, &words);
     }
-    for key in ["write.update.mode", "write.orc.compression-codec", "comment", "owner", "dbt.model"]
-    {
+    for key in [
+        "write.update.distribution-mode",
+        "write.orc.compression-codec",
+        "comment",
+        "owner",
+        "dbt.model",
+    ] {
         table.alter(Alter::new().set_property(key, "x")).await.unwrap();
     }
     warehouse.edit_metadata(|json| json["properties"]["write.delete.mod"] = "x".into()).await;

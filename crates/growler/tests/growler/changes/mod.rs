@@ -1,11 +1,15 @@
 //! Changing a table: rows, columns, refs and checkpoints, alone and beside other writers.
 
+mod changelog;
 mod checkpoints;
 mod conflicts;
 mod evolution;
+mod feeds;
+mod histories;
 mod interrupted;
 mod lineage;
 mod missing_columns;
+mod old_specs;
 mod overwrites;
 mod prepared;
 mod refs;
@@ -13,6 +17,7 @@ mod row_delta;
 mod rows;
 mod structs;
 mod transactions;
+mod updates;
 
 use growler::{DataFile, FormatVersion, Table};
 
@@ -38,6 +43,7 @@ pub(crate) async fn create(way: Way, schema: &str, spec: &str) -> (Warehouse, Ta
     let table = create
         .property("write.delete.mode", mode)
         .property("write.merge.mode", mode)
+        .property("write.update.mode", mode)
         .await
         .unwrap();
     (warehouse, table)

@@ -232,7 +232,7 @@ impl Adoption<'_> {
         let fields = files.columns(&self.keys, &self.given_types, Some((schema, &mapping)))?;
         match schema_merge::changes(&fields, &[], schema.fields(), Some(&mapping))?.as_slice() {
             [] => Ok(Vec::new()),
-            changes => self.metadata.change_columns(changes),
+            changes => self.metadata.change_columns(changes, None),
         }
     }
 }

@@ -1,19 +1,20 @@
-//! Writing NaN and the infinities as JSON strings, as `growler scan` does. Arrow's own encoder
-//! would write null.
+//! Writing NaN, the infinities and uuids as JSON strings, as `growler scan` does. Arrow's own encoder
+//! would write null and bytes.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder};
+use growler_files::texts;
 use serde::Serialize;
 
 #[derive(Debug)]
-pub(crate) struct Floats;
+pub(crate) struct JsonValues;
 
-impl EncoderFactory for Floats {
+impl EncoderFactory for JsonValues {
     fn make_default_encoder<'a>(
         &self,
-        _field: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
         _options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
@@ -24,9 +25,25 @@ impl EncoderFactory for Floats {
             DataType::Float64 => {
                 Box::new(Values { floats: array.as_primitive::<Float64Type>().values() })
             }
+            _ if is_uuid(field) => Box::new(Texts(
+                texts(field, array).map_err(|it| ArrowError::ExternalError(it.into()))?,
+            )),
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+pub(crate) fn is_uuid(field: &FieldRef) -> bool {
+    field.extension_type_name() == Some("arrow.uuid")
+        && *field.data_type() == DataType::FixedSizeBinary(16)
+}
+
+struct Texts(Vec<Option<String>>);
+
+impl Encoder for Texts {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let _ = serde_json::to_writer(out, &self.0[row]);
     }
 }
 

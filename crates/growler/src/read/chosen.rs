@@ -1,0 +1,88 @@
+//! Reading the rows at chosen positions of files, in several passes that share their delete files.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
+use growler_format::Result;
+use growler_plan::FileTask;
+use roaring::RoaringTreemap;
+
+use super::{Batches, DeleteCache, ReadAhead, ReadState, Selection, SharedMetrics, Source, read};
+use crate::io::Context;
+use crate::ledger::Adoptions;
+
+/// The rows that a task returns, or those of them that are at given positions.
+#[derive(Clone)]
+pub(crate) struct ChosenRows {
+    pub(crate) task: FileTask,
+    pub(crate) positions: Option<Arc<RoaringTreemap>>,
+}
+
+impl ChosenRows {
+    pub(crate) fn all(task: FileTask) -> Self {
+        Self { task, positions: None }
+    }
+
+    /// Returns `None` if there are no positions.
+    pub(crate) fn at(task: FileTask, positions: RoaringTreemap) -> Option<Self> {
+        (!positions.is_empty()).then(|| Self { task, positions: Some(positions.into()) })
+    }
+}
+
+/// Makes reads that load each delete file once between them, and that add up their metrics.
+#[derive(Clone)]
+pub(crate) struct RowReader {
+    context: Context,
+    adoptions: Arc<Adoptions>,
+    deletes: Arc<DeleteCache>,
+    metrics: SharedMetrics,
+}
+
+impl RowReader {
+    pub(crate) fn new(Source { context, adoptions }: Source) -> Self {
+        Self {
+            context,
+            adoptions: adoptions.into(),
+            deletes: DeleteCache::new().into(),
+            metrics: SharedMetrics::default(),
+        }
+    }
+
+    /// Reads the rows in order, and little ahead of the consumer.
+    pub(crate) fn read(
+        &self,
+        selection: &Selection,
+        rows: Vec<ChosenRows>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let state = ReadState {
+            context: self.context.clone(),
+            adoptions: self.adoptions.clone(),
+            selection: selection.clone(),
+            deletes: self.deletes.clone(),
+            metrics: self.metrics.clone(),
+            ahead: ReadAhead { files: 4, bytes_per_row_group: 8 << 20 },
+        };
+        read(Arc::new(state), stream::iter(rows).map(Ok))
+    }
+
+    /// Returns the positions that the task's position deletes or deletion vector remove.
+    pub(crate) async fn deleted_positions(&self, task: &FileTask) -> Result<RoaringTreemap> {
+        Ok(self.deletes.load(&self.context, task).await?.positions)
+    }
+
+    /// Wraps a stream that was made from this reader's reads.
+    pub(crate) fn into_batches(
+        self,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+        limit: Option<usize>,
+    ) -> Batches {
+        Batches {
+            context: self.context.clone(),
+            batches: batches.boxed(),
+            rows_left: limit.unwrap_or(usize::MAX),
+            metrics: self.metrics,
+        }
+    }
+}

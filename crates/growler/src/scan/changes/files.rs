@@ -1,0 +1,211 @@
+//! Finding the rows that entered and left a table's files between a snapshot and its parent.
+//!
+//! Only the manifests that the two do not share are read, and those of the partitions that changed if
+//! deletes are involved. So the cost follows the commit's size, and not the table's.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt, stream};
+use growler_format::manifest::{Content, DataFile, ManifestFile};
+use growler_format::{Partition, Result, Snapshot, reserved};
+use growler_plan::{DeleteFile, DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
+use roaring::RoaringTreemap;
+
+use super::{Label, Part, Step};
+use crate::commit::may_hold;
+use crate::read::{ChosenRows, RowReader, Selection};
+use crate::scan::Scan;
+
+/// Something of the snapshot before a commit, and the same of the snapshot after it.
+type Sides<T> = [T; 2];
+
+/// Returns the rows that the commit took out of files and put into them. A row that it moved is in both.
+pub(super) async fn changed_parts(
+    scan: &Scan,
+    reader: &RowReader,
+    step: &Step,
+) -> Result<Vec<Part>> {
+    let files = Files { scan, planner: Arc::new(scan.planner()?.for_rewriting()) };
+    let (before, after) = futures::try_join!(
+        files.manifests(step.before.as_deref()),
+        files.manifests(Some(&step.after))
+    )?;
+    let [old, new] = unshared([&before.data, &after.data], |it| it.path.clone());
+    let (old, new) = futures::try_join!(files.tasks(old), files.tasks(new))?;
+    let [removed, added] = unshared([&old, &new], task_identity);
+    let [old, new] = unshared([&before.deletes, &after.deletes], |it| it.path.clone());
+    let (old, new) = futures::try_join!(files.deletes(old), files.deletes(new))?;
+    let changed_deletes = unshared([&old, &new], delete_identity).concat();
+
+    let with_deletes = Partitions::of(changed_deletes.iter().map(DeleteFile::file));
+    let whole_files = removed.iter().chain(&added).map(FileTask::file);
+    let touched = Partitions::of(whole_files.chain(changed_deletes.iter().map(DeleteFile::file)));
+    let indexes =
+        futures::try_join!(files.index(&before, &touched), files.index(&after, &touched))?;
+    let indexes: Sides<DeleteIndex> = indexes.into();
+
+    let new_files: HashSet<_> = added.iter().map(task_identity).collect();
+    let key_ids = changed_deletes.iter().flat_map(|it| it.file().equality_ids.iter().copied());
+    let key_ids = Vec::from_iter(HashSet::from_iter(key_ids));
+    let files =
+        Files { scan, planner: Arc::new(scan.planner()?.for_rewriting().with_metrics_of(key_ids)) };
+    let mut kept = files.tasks(with_deletes.among(scan, &after.data)).await?;
+    kept.retain(|task| !new_files.contains(&task_identity(task)));
+    let kept =
+        kept.into_iter().map(|task| indexes.each_ref().map(|it| task.clone().with_deletes_in(it)));
+    let kept = Vec::from_iter(kept.filter(|[before, after]| before.deletes() != after.deletes()));
+    let kept = stream::iter(kept).map(|tasks| changed_rows(reader, tasks));
+    let kept: Vec<Sides<Option<ChosenRows>>> = kept.buffered(8).boxed().try_collect().await?;
+
+    let mut parts = Vec::new();
+    for (side, tasks) in [removed, added].into_iter().enumerate() {
+        let label = Label {
+            is_added: side == 1,
+            ordinal: step.ordinal,
+            snapshot_id: step.after.snapshot_id,
+            is_update: false,
+        };
+        let whole =
+            tasks.into_iter().map(|task| ChosenRows::all(task.with_deletes_in(&indexes[side])));
+        let rows = whole.chain(kept.iter().filter_map(|it| it[side].clone()));
+        parts.extend(rows.map(|rows| Part { rows, label }));
+    }
+    Ok(parts)
+}
+
+/// Takes a file with its deletes before and after a commit. Returns the rows that the commit deleted,
+/// and those that it brought back by dropping a delete.
+async fn changed_rows(
+    reader: &RowReader,
+    [before, after]: Sides<FileTask>,
+) -> Result<Sides<Option<ChosenRows>>> {
+    let changed = unshared([before.deletes(), after.deletes()], |it| delete_identity(it)).concat();
+    let (gone, back) = match changed.iter().any(|it| it.file().content == Content::EqualityDeletes)
+    {
+        true => {
+            let (old, new) = futures::try_join!(
+                live_positions(reader, &before),
+                live_positions(reader, &after)
+            )?;
+            (&old - &new, new - old)
+        }
+        false => {
+            let (old, new) = futures::try_join!(
+                reader.deleted_positions(&before),
+                reader.deleted_positions(&after)
+            )?;
+            (&new - &old, old - new)
+        }
+    };
+    Ok([ChosenRows::at(before, gone), ChosenRows::at(after, back)])
+}
+
+async fn live_positions(reader: &RowReader, task: &FileTask) -> Result<RoaringTreemap> {
+    let position = reserved::metadata_columns().into_iter().filter(|it| it.id == reserved::POS);
+    let mut batches = reader.read(
+        &Selection::of(position.map(Into::into).collect())?,
+        vec![ChosenRows::all(task.clone())],
+    );
+    let mut positions = RoaringTreemap::new();
+    while let Some(batch) = batches.try_next().await? {
+        positions.extend(
+            batch.column(0).as_primitive::<Int64Type>().values().iter().map(|it| *it as u64),
+        );
+    }
+    Ok(positions)
+}
+
+/// Returns the items of each side that the other lacks.
+fn unshared<T: Clone, K: std::hash::Hash + Eq>(
+    sides: Sides<&[T]>,
+    identity: impl Fn(&T) -> K,
+) -> Sides<Vec<T>> {
+    [0, 1].map(|side| {
+        let others: HashSet<K> = sides[1 - side].iter().map(&identity).collect();
+        sides[side].iter().filter(|it| !others.contains(&identity(it))).cloned().collect()
+    })
+}
+
+/// A file that is added again gets a new sequence number, and with it other deletes.
+fn task_identity(task: &FileTask) -> (String, i64) {
+    (task.file().path.clone(), task.sequence_number())
+}
+
+fn delete_identity(delete: &DeleteFile) -> (String, Option<i64>, i64) {
+    (delete.file().path.clone(), delete.file().content_offset, delete.sequence_number())
+}
+
+/// Some partitions, by the id of their spec.
+struct Partitions<'a>(HashMap<i32, HashSet<&'a Partition>>);
+
+impl<'a> Partitions<'a> {
+    fn of(files: impl Iterator<Item = &'a DataFile>) -> Self {
+        let mut by_spec = HashMap::<i32, HashSet<_>>::default();
+        files.for_each(|file| _ = by_spec.entry(file.spec_id).or_default().insert(&file.partition));
+        Self(by_spec)
+    }
+
+    /// Picks the manifests whose files can delete, or be deleted by, a file in these partitions. That
+    /// includes all of another spec, since an unpartitioned delete applies everywhere.
+    fn among(&self, scan: &Scan, manifests: &[ManifestFile]) -> Vec<ManifestFile> {
+        let is_concerned = |manifest: &&ManifestFile| {
+            self.0.iter().any(|(spec_id, partitions)| {
+                *spec_id != manifest.spec_id || may_hold(&scan.metadata, manifest, partitions)
+            })
+        };
+        manifests.iter().filter(is_concerned).cloned().collect()
+    }
+}
+
+/// Lists the files that may have to do with the scan's filter.
+struct Files<'a> {
+    scan: &'a Scan,
+    planner: Arc<Planner>,
+}
+
+impl Files<'_> {
+    async fn manifests(&self, snapshot: Option<&Snapshot>) -> Result<Manifests> {
+        let Some(snapshot) = snapshot else { return Ok(Manifests::default()) };
+        let (list, _) =
+            self.scan.table.context().manifest_list(&self.scan.metadata, snapshot).await?;
+        self.planner.manifests(snapshot, list, &mut ScanMetrics::default())
+    }
+
+    /// Returns a task without deletes for each file.
+    async fn tasks(&self, manifests: Vec<ManifestFile>) -> Result<Vec<FileTask>> {
+        let planner = self.planner.clone();
+        let decoded =
+            self.scan.table.context().decode_manifests(manifests, move |manifest, bytes| {
+                planner.tasks(
+                    manifest,
+                    &bytes,
+                    &DeleteIndex::default(),
+                    &mut ScanMetrics::default(),
+                )
+            });
+        decoded.try_concat().await
+    }
+
+    async fn deletes(&self, manifests: Vec<ManifestFile>) -> Result<Vec<DeleteFile>> {
+        let planner = self.planner.clone();
+        let decoded =
+            self.scan.table.context().decode_manifests(manifests, move |manifest, bytes| {
+                planner.deletes(manifest, &bytes, &mut ScanMetrics::default())
+            });
+        decoded.try_concat().await
+    }
+
+    async fn index(
+        &self,
+        manifests: &Manifests,
+        partitions: &Partitions<'_>,
+    ) -> Result<DeleteIndex> {
+        DeleteIndex::new(
+            &self.scan.metadata,
+            self.deletes(partitions.among(self.scan, &manifests.deletes)).await?,
+        )
+    }
+}
