@@ -103,7 +103,8 @@ def test_updates_equal_sparks_changelog_view(growler, spark, table):
     since = current_metadata(table)["current-snapshot-id"]
     spark.run(table, "UPDATE $t SET n = 1 WHERE id % 5 = 0; DELETE FROM $t WHERE id = 5")
     growler.run("upsert", table, growler.input_file(rows_of([0, 1, 30]), SCHEMA), on="id")
-    call = f"'$t', 'log', options => map('start-snapshot-id', '{since}'), identifier_columns => array('id')"
+    options = f"map('start-snapshot-id', '{since}')"
+    call = f"'$t', 'log', options => {options}, identifier_columns => array('id')"
     spark.run(table, f"CALL system.create_changelog_view({call})")
     columns = "id, word, n, _change_type, _change_ordinal, _commit_snapshot_id"
     expected = as_text(it.values() for it in spark.rows(table, f"SELECT {columns} FROM log"))

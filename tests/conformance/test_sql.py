@@ -10,7 +10,8 @@ from model.values import assert_same
 
 pytestmark = pytest.mark.sql
 
-SOURCE = "(SELECT * FROM (VALUES (2, 'x', 5), (9, NULL, 0), (11, 'b', 7), (50, 'y', 1), (NULL, 'z', 2)) AS v(id, shop, n))"
+VALUES = "(2, 'x', 5), (9, NULL, 0), (11, 'b', 7), (50, 'y', 1), (NULL, 'z', 2)"
+SOURCE = f"(SELECT * FROM (VALUES {VALUES}) AS v(id, shop, n))"
 MERGE = f"MERGE INTO $t t USING {SOURCE} s ON t.id = s.id"
 ROWS = ", ".join(
     f"({i}, '{'abc'[i % 3]}', {i % 7}, {i}.25, TIMESTAMP '2026-03-{1 + i % 4:02} 10:00:00',"
@@ -28,13 +29,15 @@ STATEMENTS = [
     "UPDATE $t SET home = named_struct('city', shop, 'zip', 0), price = NULL WHERE n IS NULL",
     "UPDATE $t SET shop = 'top' WHERE price > (SELECT avg(price) + 15 FROM $t)",
     f"UPDATE $t SET n = -1 WHERE id IN (SELECT id FROM {SOURCE} s WHERE n > 0)",
-    f"UPDATE $t t SET n = 9 WHERE id < 4 AND NOT EXISTS (SELECT 1 FROM {SOURCE} s WHERE s.id = t.id)",
+    f"UPDATE $t t SET n = 9 WHERE id < 4"
+    f" AND NOT EXISTS (SELECT 1 FROM {SOURCE} s WHERE s.id = t.id)",
     "UPDATE $t SET n = 0 WHERE id < 0",
     "UPDATE $t SET price = coalesce(price, 0) + 1",
     f"{MERGE} WHEN MATCHED THEN UPDATE SET shop = s.shop, n = t.n + s.n",
     f"{MERGE} WHEN NOT MATCHED THEN INSERT (id, shop) VALUES (id, shop)",
     f"{MERGE} WHEN MATCHED AND s.n = 0 THEN DELETE WHEN MATCHED THEN UPDATE SET n = 35 % s.n",
-    f"{MERGE} AND t.shop = s.shop WHEN NOT MATCHED AND s.id > 5 THEN INSERT (id, n) VALUES (-s.id, 1)"
+    f"{MERGE} AND t.shop = s.shop"
+    " WHEN NOT MATCHED AND s.id > 5 THEN INSERT (id, n) VALUES (-s.id, 1)"
     " WHEN NOT MATCHED THEN INSERT (shop) VALUES ('rest')",
     f"{MERGE} WHEN NOT MATCHED BY SOURCE AND t.id BETWEEN 20 AND 23 THEN DELETE",
     f"{MERGE} WHEN MATCHED AND t.id = 2 THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)"

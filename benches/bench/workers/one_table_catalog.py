@@ -18,7 +18,7 @@ NAME = {"namespace": ["db"], "name": "trips"}
 
 @contextmanager
 def catalog_of(metadata: Path, committed: Path) -> Iterator[str]:
-    """Serves the table as `db.trips`, and gives the URL. A commit saves its metadata as `committed`."""
+    """Serves the table as `db.trips` and gives the URL. A commit is saved as `committed`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:

@@ -39,7 +39,7 @@ def mirrored(request: Json) -> Json:
 
 
 def feed(request: Json) -> Json:
-    """Shuffled changes: 40% inserts, 40% updates, of which a quarter come twice, and 20% deletes."""
+    """Shuffled changes: 40% inserts, 40% updates (a quarter of them twice) and 20% deletes."""
     trips, rows = pq.read_table(request["source"]), request["rows"]
     random, tenth = np.random.default_rng(7), rows // 10
     chosen = random.permutation(len(trips))[:rows]

@@ -109,7 +109,24 @@ fn every_command_in_the_manual_succeeds() {
     assert!(total >= 25, "only {total} commands were found");
 }
 
-/// The test above only parses these commands. Here each runs alone, on tables made for it.
+#[test]
+fn the_page_on_mirroring_leaves_the_rows_that_it_says() {
+    let page = pages().into_iter().find(|page| page.name == "docs/mirroring.md").unwrap();
+    let sandbox = Sandbox::new();
+    let run = |script: &str| {
+        let output = shell(script, r#""$PROGRAM" "$@""#, &sandbox.path(""), GROWLER).output();
+        Outcome::of(script, output.unwrap()).succeeds();
+        let saved = fs::read_to_string(sandbox.path("cities.csv")).unwrap();
+        let mut rows: Vec<&str> = saved.lines().collect();
+        rows.sort_unstable();
+        assert_eq!(rows, ["1,York", "3,Lima", "id,city"]);
+    };
+    run(&page.code("sh"));
+    // The follower's last block runs again, with nothing new to apply.
+    run(&page.blocks.last().unwrap().text);
+}
+
+/// Other tests only parse these commands. Here each runs alone, on tables made for it.
 #[test]
 #[ignore = "needs `tests/services run`"]
 fn the_commands_with_s3_or_a_rest_catalog_succeed_on_loopback() {

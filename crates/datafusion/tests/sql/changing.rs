@@ -41,6 +41,8 @@ async fn each_row_takes_the_first_clause_that_applies_and_keeps_its_id() {
             WHEN NOT MATCHED BY SOURCE AND n = 0 THEN DELETE
             WHEN NOT MATCHED BY SOURCE THEN UPDATE SET n = n + 1";
         assert_eq!(warehouse.text(merge).await, "5");
+        let deletes = warehouse.text("SELECT count(*) > 0 FROM t$files WHERE content > 0").await;
+        assert_eq!(deletes == "true", mode == "merge-on-read");
         assert_eq!(
             warehouse.text("UPDATE t SET n = -n WHERE id IN (SELECT min(id) + 2 FROM t)").await,
             "1"
@@ -48,8 +50,6 @@ async fn each_row_takes_the_first_clause_that_applies_and_keeps_its_id() {
         let expected = ["1 c 2", "3 a -30", "4 b 41", "6 null 60"];
         assert_eq!(warehouse.rows("SELECT * FROM t ORDER BY id").await, expected);
         assert_eq!(row_ids(&warehouse).await, ids);
-        let deletes = warehouse.text("SELECT count(*) > 0 FROM t$files WHERE content > 0").await;
-        assert_eq!(deletes == "true", mode == "merge-on-read");
     }
 }
 

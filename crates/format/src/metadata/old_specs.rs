@@ -7,10 +7,11 @@
 use std::collections::BTreeSet;
 
 use super::{TableMetadata, Update};
+use crate::error::Remedy;
 use crate::partition::{PartitionField, PartitionSpec};
 use crate::schema::Schema;
 use crate::transform::Transform;
-use crate::{Error, Remedy, Result};
+use crate::{Error, Result};
 
 /// The ids of the partition specs that a table's snapshots use.
 #[derive(Clone, Debug, Default)]

@@ -295,7 +295,7 @@ fn a_mistake_is_named() {
         ("total LIKE '1%'", "LIKE needs a string column"),
         (r"note LIKE 'a\'", "ends with its escape character"),
         ("note LIKE 'a' ESCAPE 'xy'", "one character"),
-        ("note || 'a' = 'b'", "this expression is not supported"),
+        ("customer_id & 1 = 1", "this expression is not supported"),
         ("tags = 'a'", "not a single value"),
         ("tags.element = 'a'", "inside a list or map"),
         ("total = 1; DROP TABLE t", "but found `;`"),
