@@ -35,7 +35,9 @@ def change_at_random(rng, table, spark, growler, has_equality_deletes):
         case 2:
             spark.run(table, f"UPDATE $t SET n = {n} WHERE {some}")
         case 3:
-            merge = f"MERGE INTO $t t USING range({low}, {low + 6}) s ON t.id = s.id"
+            merge = (
+                f"MERGE INTO $t t USING (SELECT * FROM range({low}, {low + 6})) s ON t.id = s.id"
+            )
             clauses = "WHEN MATCHED AND n = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET n = n + 1"
             spark.run(table, f"{merge} {clauses} WHEN NOT MATCHED THEN INSERT (id) VALUES (id)")
         case 4:

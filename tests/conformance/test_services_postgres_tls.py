@@ -90,3 +90,16 @@ def test_bad_tls_settings_are_named(services, growler, tmp_path):
         (f"sslrootcert={tmp_path}/empty.pem", "PEM"),
     ]:
         assert words in growler.refusal("list", catalog=f"{services.postgres}?{query}")
+
+
+def test_a_client_certificate_is_shown(certificates, services, growler, monkeypatch):
+    monkeypatch.chdir(certificates)
+    port = urlsplit(services.postgres).port
+    files = (certificates / name for name in ("signed.pem", "signed.key", "authority.pem"))
+    with PostgresTls(port, *files) as server:
+        uri = services.postgres.replace(f":{port}/", f":{server.port}/")
+        uri += "?sslrootcert=authority.pem"
+        growler.refusal("list", catalog=uri)
+        assert "private key" in growler.refusal("list", catalog=f"{uri}&sslcert=misnamed.pem")
+        growler.run("list", catalog=f"{uri}&sslcert=misnamed.pem&sslkey=misnamed.key")
+        assert server.sessions == ["tls"]

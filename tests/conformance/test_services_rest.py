@@ -419,16 +419,6 @@ def test_a_tables_own_token_is_used_for_it(rest):
     assert tokens == ["Bearer general", "Bearer general", "Bearer own"]
 
 
-def test_a_denial_names_remote_signing_as_its_cause(rest, s3_proxy):
-    def sign_remotely(request):
-        return with_config(request, config={"s3.remote-signing-enabled": "true"})
-
-    s3_proxy.handler = lambda _: Response(403)
-    assert "remote signing" not in rest.refusal("scan")
-    rest.proxy.once(is_load, sign_remotely)
-    assert "remote signing" in rest.refusal("scan")
-
-
 @pytest.mark.parametrize("source", ["storage-credentials", "config", "staged"])
 def test_vended_credentials_are_renewed_during_a_write(source, rest, services, s3_proxy, tmp_path):
     expiries, used = {}, []

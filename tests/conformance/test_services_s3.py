@@ -173,7 +173,7 @@ def test_keys_come_from_options_then_variables_then_the_profile(
     profile.write_text("[dev]\naws_access_key_id = filed\naws_secret_access_key = dummy\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(profile))
     monkeypatch.setenv("AWS_PROFILE", "dev")
-    monkeypatch.setenv("AWS_METADATA_ENDPOINT", s3_proxy.url)
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", s3_proxy.url)
     monkeypatch.setenv("AWS_SESSION_TOKEN", "session")
     given = "--option=s3.access-key-id=given", "--option=s3.secret-access-key=dummy"
     assert signer(*given) == ("given", None)

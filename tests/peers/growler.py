@@ -18,6 +18,7 @@ class GrowlerError(Exception):
     def __init__(self, result: subprocess.CompletedProcess[str]) -> None:
         super().__init__(f"exit {result.returncode}: {shlex.join(result.args)}\n{result.stderr}")
         self.status = result.returncode
+        self.stdout = result.stdout
         self.stderr = result.stderr
 
 

@@ -63,9 +63,10 @@ class HttpProxy(ThreadingHTTPServer):
     """`handler` answers each request, or gives None to cut the connection."""
 
     request_queue_size = 256
+    keeps_requests = True
 
-    def __init__(self, upstream: str) -> None:
-        super().__init__(("127.0.0.1", 0), _Exchange)
+    def __init__(self, upstream: str, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), _Exchange)
         self.upstream = urlsplit(upstream).netloc
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.handler: Handler = Request.forward
@@ -89,7 +90,8 @@ class _Exchange(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         body = self.rfile.read(int(headers.get("content-length", 0)))
         request = Request(self.command, self.path, headers, body, self.server.upstream)
-        self.server.requests.append(request)
+        if self.server.keeps_requests:
+            self.server.requests.append(request)
         if response := self.server.handler(request):
             sent = {k: v for k, v in response.headers.items() if k != "transfer-encoding"}
             if self.command != "HEAD":
@@ -167,13 +169,18 @@ class PostgresTls(socketserver.ThreadingTCPServer):
     daemon_threads = True
     _TLS_REQUEST = bytes.fromhex("0000000804d2162f")
 
-    def __init__(self, port: int, certificate: Path, key: Path) -> None:
+    def __init__(
+        self, port: int, certificate: Path, key: Path, clients: Path | None = None
+    ) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         self.port = self.server_address[1]
         self.sessions: list[str] = []
         self._upstream = port
         self._context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._context.load_cert_chain(certificate, key)
+        if clients:
+            self._context.verify_mode = ssl.CERT_REQUIRED
+            self._context.load_verify_locations(clients)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def finish_request(self, client: Any, _: object) -> None:

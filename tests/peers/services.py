@@ -22,6 +22,7 @@ class Services:
         self.s3 = os.environ["AWS_ENDPOINT_URL"]
         self.postgres = os.environ["GROWLER_POSTGRES_URI"]
         self.rest = os.environ["GROWLER_REST_URI"]
+        self.glue = os.environ["GROWLER_GLUE_ENDPOINT"]
         assert urlsplit(self.s3).hostname == "127.0.0.1"
         self.namespace = f"n{uuid.uuid4().hex}"
         self.table = f"{self.namespace}.t"
@@ -38,7 +39,14 @@ class Services:
 
     def uri(self, kind: str) -> str:
         uris = {"sqlite": f"sqlite:///{self._sqlite}", "postgres": self.postgres, "rest": self.rest}
-        return uris[kind]
+        return uris.get(kind) or os.environ[f"GROWLER_{kind.upper()}_URI"]
+
+    def configure_for(self, kind: str, proxy: str | None = None) -> str:
+        """Like `configure`, for Glue, the Hive metastore or Nessie, perhaps through a proxy."""
+        if kind == "glue":
+            return self.configure("glue:", {"glue.endpoint": proxy or self.glue})
+        uri = f"{proxy}/iceberg" if proxy else self.uri(kind)
+        return self.configure(uri, {"warehouse": "warehouse"} if kind == "nessie" else None)
 
     def configure(self, uri: str, settings: dict[str, object] | None = None) -> str:
         """Writes the config file, with one catalog, and gives that catalog's name."""
@@ -56,14 +64,19 @@ class Services:
         }
 
     def pyiceberg(self, kind: str) -> Catalog:
-        uri = self.uri(kind).replace("postgresql:", "postgresql+psycopg2:")
-        return load_catalog("shared", uri=uri, warehouse=self.folder, **self.storage())
+        settings = self.storage() | {"warehouse": "warehouse" if kind == "nessie" else self.folder}
+        if kind == "glue":
+            settings |= {"type": "glue", "glue.endpoint": self.glue, "glue.region": "us-east-1"}
+        else:
+            settings["uri"] = self.uri(kind).replace("postgresql:", "postgresql+psycopg2:")
+        return load_catalog("shared", **settings)
 
     def spark_catalog(self, kind: str) -> dict[str, str]:
         """The settings of a Spark catalog."""
         url = urlsplit(self.postgres)
         own = {
             "rest": {"type": "rest", "uri": self.rest},
+            "hive": {"type": "hive", "uri": self.uri("hive")},
             "postgres": {
                 "type": "jdbc",
                 "uri": f"jdbc:postgresql://{url.hostname}:{url.port}{url.path}",

@@ -1,8 +1,8 @@
-# moto, as Glue and STS.
+# moto, as Glue, and as an S3 that keeps keys with `//`.
 
 moto_port=$((port + 10))
 # The `server` extra would bring the packages of every other AWS service too.
-moto_packages=('moto[glue,sts]==5.2.5' flask flask-cors)
+moto_packages=('moto[glue,s3,sts]==5.2.5' flask flask-cors)
 moto=$cache/moto-$(digest <<<"${moto_packages[*]}")
 
 fetch_moto() {

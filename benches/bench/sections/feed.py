@@ -1,9 +1,10 @@
 """Applying a feed of 100,000 shuffled changes to the trips table, by day, and reading a changelog.
 
 The feed is 40% inserts, 40% updates and 20% deletes, from all over the month, and a tenth of its
-rows repeat a key. Growler is the whole command. A warmed Spark and DuckDB, which has only
-merge-on-read, run one MERGE, timed inside the process. The changelog is that of a merge-on-read
-update of one minute's trips. A ratio is a time over Growler's, or over that with the fewer rows.
+rows repeat a key. Growler is the whole command. A warmed Spark runs one MERGE, and DuckDB, which
+has only merge-on-read, needs two; both are timed inside the process. The changelog is that of a
+merge-on-read update of one minute's trips. A ratio is a time over Growler's, or over that with the
+fewer rows.
 """
 
 from bench.checks import iceberg, parquet

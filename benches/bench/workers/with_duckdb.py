@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from bench.results import Json
-from bench.workers.merges import merge_feed
+from bench.workers.merges import merges_in_turn
 from bench.workers.serve import serve, timed
 from bench.workers.totals import totals_of
 
@@ -74,7 +74,8 @@ def feed(request: Json) -> Json:
         options = f"TYPE iceberg, ENDPOINT '{url}', AUTHORIZATION_TYPE 'none'"
         database.execute(f"ATTACH 'lake' AS lake ({options})")
         with timed() as reply:
-            database.execute(merge_feed("lake.db.trips", source, columns))
+            for statement in merges_in_turn("lake.db.trips", source, columns):
+                database.execute(statement)
     return reply | {"metadata": str(committed)}
 
 

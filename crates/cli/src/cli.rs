@@ -1,15 +1,16 @@
 //! Parsing the command line and running the chosen command.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
-use growler::{Options, Result};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use growler::{Error, Options, Result};
 use growler_shell::Connection;
 
 use crate::commands::{
-    adopt, advise, alter, append, catalog, change, changes, checkpoint, compact, completions,
-    create, doctor, index, inspect, plan, refs, retention, scan, sql, upsert,
+    adopt, advise, alter, append, catalog, change, changes, check, checkpoint, compact,
+    completions, create, doctor, index, inspect, plan, refs, retention, scan, sql, upsert,
 };
 use crate::output::Console;
 
@@ -30,6 +31,9 @@ pub(crate) struct Cli {
     pub(crate) verbose: u8,
     #[command(flatten)]
     connection: Connection,
+    /// The command's TABLE argument, if it has one.
+    #[arg(skip)]
+    table: Option<OsString>,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -64,6 +68,7 @@ enum Command {
     Adopt(adopt::Adopt),
     #[command(flatten)]
     Catalog(catalog::CatalogCommand),
+    Check(check::Check),
     Sql(sql::Sql),
     Completions(completions::Completions),
 }
@@ -78,25 +83,66 @@ impl Cli {
             words.remove(at);
             words.splice(1..1, ["sql", "--"].map(OsString::from));
         }
-        let cli = Self::parse_from(words);
+        let matches = Self::command().get_matches_from(words);
+        let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let table = matches.subcommand().and_then(|(_, own)| {
+            ["table", "data"].iter().find_map(|id| own.try_get_raw(id).ok()??.next())
+        });
+        Self { table: table.map(OsString::from), ..cli }
+    }
+
+    /// Takes the default catalog if the command works on a catalog, or on a table that is named as
+    /// `namespace.name`. Other commands make no request to it.
+    fn choose_catalog(&mut self) -> Result<()> {
+        let table = self.table.as_deref().map(std::ffi::OsStr::to_string_lossy);
+        let name = table.as_deref().filter(|text| {
+            let is_location =
+                text.contains('/') || text.starts_with('.') || text.contains(".metadata.json");
+            text.contains('.') && !is_location
+        });
         let needs_catalog =
-            matches!(cli.command, Command::Catalog(_)) || cli.connection.warehouse.is_some();
-        if needs_catalog && cli.connection.catalog.is_none() {
+            matches!(self.command, Command::Catalog(_)) || self.connection.warehouse.is_some();
+        let checks_catalog = matches!(self.command, Command::Check(_)) && table.is_none();
+        if self.connection.catalog.is_none() && (needs_catalog || checks_catalog || name.is_some())
+        {
+            let existing = name.map(Path::new).filter(|_| !needs_catalog);
+            // `advise` also takes files.
+            if existing.is_some_and(Path::is_file) {
+                return Ok(());
+            }
+            self.connection.use_default_catalog()?;
+            if let Some(name) =
+                existing.filter(|it| it.is_dir() && self.connection.catalog.is_some())
+            {
+                let name = name.display();
+                return Err(Error::invalid(format!(
+                    "`{name}` is a folder here, and may be a table in the default catalog; write \
+                     ./{name} or give --catalog"
+                )));
+            }
+        }
+        if needs_catalog && self.connection.catalog.is_none() {
             let cause = "this command needs --catalog <NAME|URI>";
             Self::command().error(ErrorKind::MissingRequiredArgument, cause).exit();
         }
-        cli
+        Ok(())
     }
 
-    pub(crate) async fn run(self, console: Console) -> Result<()> {
+    pub(crate) async fn run(mut self, console: Console) -> Result<()> {
+        self.choose_catalog()?;
         // Turn off the manifest cache. A command plans its scan only once, so it would never reuse
         // a cached manifest.
         let mut options = Options::new().cache_size(0);
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
         }
-        let (options, catalog) = self.connection.connect(options).await?;
+        // `check` connects by itself, to tell how far that gets.
+        let (options, catalog) = match self.command {
+            Command::Check(_) => (options, None),
+            _ => self.connection.connect(options).await?,
+        };
         match self.command {
+            Command::Check(command) => command.run(options, &self.connection, console).await,
             Command::Catalog(command) => command.run(catalog, console).await,
             Command::Doctor(command) => command.run(options, &self.connection, console).await,
             Command::Advise(command) => command.run(options, &self.connection, console).await,

@@ -26,6 +26,7 @@ mod catalog;
 mod distributed;
 mod error;
 mod local_times;
+mod overflow;
 mod plan_node;
 mod pushdown;
 mod rewrite;

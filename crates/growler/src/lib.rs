@@ -32,6 +32,7 @@
 mod batch;
 mod catalog;
 mod change;
+mod check;
 mod commit;
 mod curves;
 mod index;
@@ -57,6 +58,7 @@ pub use change::{
     Alter, ChangeFeed, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions,
     TableSchema, Transaction, UndoneCommits, Write, Writer, WrittenFiles,
 };
+pub use check::{CheckStep, check};
 pub use commit::{Commit, lost_to_compaction};
 pub use futures::TryStreamExt;
 pub use growler_format::manifest::{
@@ -94,6 +96,8 @@ pub use {arrow, object_store};
 #[doc = include_str!("../docs/catalogs.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/maintenance.md")]
+#[doc = include_str!("../docs/own-catalog.md")]
 #[doc = include_str!("../docs/plan-index.md")]
 #[doc = include_str!("../docs/retention.md")]
+#[doc = include_str!("../docs/stores.md")]
 struct ManualExamples;

@@ -11,7 +11,8 @@ const HEADING: &str = "Catalog and storage";
 #[derive(Args)]
 pub struct Connection {
     /// Take each table as namespace.name in this catalog: a name from the config file or
-    /// environment, or sqlite:FILE, postgres://HOST/DATABASE or a REST catalog's https://HOST
+    /// environment, or sqlite:FILE, postgres://HOST/DATABASE, glue:, thrift://HOST, a REST catalog's
+    /// https://HOST or an S3 Tables ARN [default: GROWLER_CATALOG, or the config file's default-catalog]
     #[arg(long, global = true, value_name = "NAME|URI", help_heading = HEADING)]
     pub catalog: Option<String>,
     /// Where the catalog puts new tables, or which of a REST server's warehouses to use. For SQL
@@ -37,6 +38,22 @@ impl Connection {
     ///
     /// Returns the options with which to open tables, and the catalog.
     pub async fn connect(&self, options: Options) -> Result<(Options, Option<Catalog>)> {
+        let options = self.options(options)?;
+        let Some(catalog) = &self.catalog else { return Ok((options, None)) };
+        let catalog = Catalog::connect(catalog, options).await?;
+        Ok((catalog.options(), Some(catalog)))
+    }
+
+    /// Takes the default catalog, if one is set and `--catalog` is not given.
+    pub fn use_default_catalog(&mut self) -> Result<()> {
+        if self.catalog.is_none() {
+            self.catalog = Catalog::configured_default()?;
+        }
+        Ok(())
+    }
+
+    /// Applies these command-line arguments to `options`.
+    pub fn options(&self, options: Options) -> Result<Options> {
         let mut options = options.limits(self.limits()?).use_index(!self.no_index);
         for setting in &self.options {
             // This is parsed here because an error from clap would print the value, which may be a
@@ -45,13 +62,10 @@ impl Connection {
                 parse::setting(setting).map_err(|_| Error::invalid("--option takes KEY=VALUE"))?;
             options = options.property(key, value);
         }
-        options.check()?;
-        let Some(catalog) = &self.catalog else { return Ok((options, None)) };
-        if let Some(warehouse) = &self.warehouse {
+        if let Some(warehouse) = self.warehouse.as_ref().filter(|_| self.catalog.is_some()) {
             options = options.property("warehouse", warehouse);
         }
-        let catalog = Catalog::connect(catalog, options).await?;
-        Ok((catalog.options(), Some(catalog)))
+        options.check().map(|()| options)
     }
 
     /// The default size limits, changed by each `--max`.

@@ -18,9 +18,11 @@ use crate::units::count;
 #[command(after_help = "Examples:
   growler adopt lake/trips trips --dry-run
   growler adopt lake/trips trips --types 'month int, zip string'
-  growler adopt lake/spark-output events --compute-bounds")]
+  growler adopt lake/spark-output events --compute-bounds
+  growler adopt taxi.trips taxi.trips_iceberg --catalog glue: --partition-by 'day(pickup_ts)'")]
 pub(crate) struct Adopt {
-    /// The folder or URL of the files, Hive-style or flat
+    /// The folder or URL of the files, Hive-style or flat, or a Hive-style table's name in Glue or a Hive
+    /// metastore
     folder: PathBuf,
     /// The table's folder or URL, or its name in --catalog; it is created if it is missing
     table: PathBuf,
@@ -28,6 +30,10 @@ pub(crate) struct Adopt {
     /// int, name string' [default: inferred]
     #[arg(long, value_name = "COLUMNS")]
     types: Option<String>,
+    /// Partition the rows that are written from now on by this spec, as 'day(ts)'. Adopted files keep
+    /// their partitions until `compact` rewrites them
+    #[arg(long, value_name = "SPEC")]
+    partition_by: Option<String>,
     /// Read the columns whose footers have no bounds, such as INT96 times, and work them out
     #[arg(long)]
     compute_bounds: bool,
@@ -68,6 +74,7 @@ impl Adopt {
         adopt = self.location.iter().fold(adopt, |it, location| it.location(location));
         adopt = self.memory.iter().fold(adopt, |it, bytes| it.memory(*bytes));
         adopt = self.set.iter().fold(adopt, |it, (key, value)| it.property(key, value));
+        adopt = self.partition_by.iter().fold(adopt, |it, spec| it.partition_by(spec.as_str()));
         if let Some(number) = self.format_version {
             adopt = adopt.format_version(number.try_into()?);
         }

@@ -78,7 +78,11 @@ impl Append {
                     None => input.schema().await?.into(),
                 };
                 let create = Table::create(&self.table, schema).options(options);
-                self.definition.apply(create)?.stage().await?
+                let create = self.definition.apply(create)?;
+                match self.rows.writing.dry_run {
+                    true => create.stage_for_dry_run().await?,
+                    false => create.stage().await?,
+                }
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let message = format!("{}; `--create` makes one", error.message());

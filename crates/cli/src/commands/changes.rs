@@ -37,7 +37,7 @@ pub(crate) struct Changes {
     /// Follow only the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// Pair a deleted and an inserted row with the same key into an update [default: v3's row ids]
+    /// Pair a deleted and an inserted row with the same key into an update [default: the identifier fields, or v3's row ids]
     #[arg(long, value_name = "A,B")]
     on: Vec<String>,
     /// Give only the net effect of all the commits

@@ -7,6 +7,7 @@ pub(crate) mod append;
 pub(crate) mod catalog;
 pub(crate) mod change;
 pub(crate) mod changes;
+pub(crate) mod check;
 pub(crate) mod checkpoint;
 pub(crate) mod compact;
 pub(crate) mod completions;

@@ -75,3 +75,22 @@ fn changes_say_where_to_go_on_unless_a_limit_cut_them_short() {
     };
     assert_eq!([go_on(""), go_on("--limit 1")], [until, json!(null)]);
 }
+
+#[test]
+fn a_blank_line_among_keys_deletes_nothing() {
+    let sandbox = Sandbox::with_table("id,city\n1,Oslo\n2,\n3,Lima\n", "");
+    sandbox.write("keys.csv", "city\nOslo\n\n");
+    sandbox.run("delete t --keys keys.csv").succeeds();
+    assert_eq!(sandbox.csv("t"), "id,city\n2,\n3,Lima\n");
+}
+
+#[test]
+fn a_follower_without_old_rows_hears_of_a_changed_key() {
+    for options in ["--format-version 3", "--format-version 3 --identifier-fields id"] {
+        let sandbox = Sandbox::with_table("id\n5\n", options);
+        let since = &sandbox.run("changes t -o all.csv --json").json()["snapshot-id"];
+        sandbox.run("update t --where true --set id=6").succeeds();
+        let changes = sandbox.run(&format!("changes t --since {since} --no-before"));
+        changes.succeeds().prints(&["5,DELETE", "6,INSERT"]);
+    }
+}

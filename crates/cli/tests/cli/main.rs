@@ -8,6 +8,7 @@ mod commands;
 mod compact;
 mod csv_forms;
 mod damage;
+mod default_catalog;
 mod encodings;
 mod every_input_command;
 mod feeds;

@@ -90,6 +90,7 @@ impl Sandbox {
         });
         let mut command = Command::new(GROWLER);
         command.args(words).current_dir(self.0.path());
+        command.env("XDG_CONFIG_HOME", self.path(".config")).env_remove("GROWLER_CATALOG");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -143,7 +143,11 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
-        match own_functions().into_iter().find(|ours| ours.name() == name) {
+        match own_functions()
+            .into_iter()
+            .chain(crate::overflow::checked_functions())
+            .find(|ours| ours.name() == name)
+        {
             Some(ours) => Ok(ours),
             None => self.ballista.try_decode_udf(name, bytes),
         }

@@ -141,7 +141,9 @@ impl TextFile {
             .filter_map(|(at, name)| find(target.fields(), name, at).ok()?);
         let is_all_text =
             { fields }.all(|it| matches!(it.ty.as_primitive(), Some(T::String | T::Binary)));
-        let keeps_empty_rows = self.source().context.options.keep_empty_rows.unwrap_or(is_all_text);
+        // A blank line among keys would stand for every row whose key is null.
+        let may_be_data = is_all_text && target.reading.keys.is_empty();
+        let keeps_empty_rows = self.source().context.options.keep_empty_rows.unwrap_or(may_be_data);
         Ok(FileReader { file: self, target, names, keeps_empty_rows, marks: Default::default() })
     }
 }

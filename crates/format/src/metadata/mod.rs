@@ -187,6 +187,11 @@ impl TableMetadata {
         &self.specs
     }
 
+    /// Every schema that the table has had and still stores.
+    pub fn schemas(&self) -> &[Arc<Schema>] {
+        &self.schemas
+    }
+
     /// The partition spec with this id.
     pub fn spec_by_id(&self, id: i32) -> Result<&Arc<PartitionSpec>> {
         let spec = self.specs.iter().find(|spec| spec.spec_id == id);

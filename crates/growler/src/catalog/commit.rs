@@ -119,27 +119,32 @@ impl TableCommit {
 }
 
 /// Serialises updates. If one update adds a schema, spec or sort order and the next selects it, the
-/// second update refers to it by the id [`LAST_ADDED`].
+/// second update refers to it by the id [`LAST_ADDED`]. Each snapshot is removed by an update of its
+/// own, since servers on Iceberg Java 1.8 or earlier take only one.
 fn to_json(updates: &[Update]) -> Vec<Json> {
     let previous = [None].into_iter().chain(updates.iter().map(Some));
-    let translated = previous.zip(updates).map(|pair| match pair {
+    let translated = previous.zip(updates).flat_map(|pair| match pair {
+        (_, Update::RemoveSnapshots { snapshot_ids }) => snapshot_ids
+            .iter()
+            .map(|id| json!(Update::RemoveSnapshots { snapshot_ids: vec![*id] }))
+            .collect(),
         (Some(Update::AddSchema { schema }), Update::SetCurrentSchema { schema_id })
             if schema.id() == *schema_id =>
         {
-            json!(Update::SetCurrentSchema { schema_id: LAST_ADDED })
+            vec![json!(Update::SetCurrentSchema { schema_id: LAST_ADDED })]
         }
         (Some(Update::AddSpec { spec }), Update::SetDefaultSpec { spec_id })
             if spec.spec_id == *spec_id =>
         {
-            json!(Update::SetDefaultSpec { spec_id: LAST_ADDED })
+            vec![json!(Update::SetDefaultSpec { spec_id: LAST_ADDED })]
         }
         (
             Some(Update::AddSortOrder { sort_order }),
             Update::SetDefaultSortOrder { sort_order_id },
         ) if sort_order.order_id == *sort_order_id => {
-            json!(Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED })
+            vec![json!(Update::SetDefaultSortOrder { sort_order_id: LAST_ADDED })]
         }
-        (_, update) => json!(update),
+        (_, update) => vec![json!(update)],
     });
     translated.collect()
 }

@@ -10,14 +10,34 @@ use crate::io::connection::{ConnectionOptions, check_option};
 use crate::io::storage::if_found;
 
 const VARIABLE_PREFIX: &str = "GROWLER_CATALOG__";
+const DEFAULT_VARIABLE: &str = "GROWLER_CATALOG";
+const DEFAULT_KEY: &str = "default-catalog";
+
+struct ConfigFile {
+    default_catalog: Option<String>,
+    catalogs: BTreeMap<String, ConnectionOptions>,
+}
+
+/// The variable overrides the file, and turns the default off if it is empty.
+pub(super) fn default_catalog() -> Result<Option<String>> {
+    match std::env::var(DEFAULT_VARIABLE) {
+        Ok(catalog) => Ok(Some(catalog).filter(|it| !it.is_empty())),
+        Err(_) => Ok(read_file()?.default_catalog),
+    }
+}
+
+fn read_file() -> Result<ConfigFile> {
+    let (path, is_chosen) = file();
+    let read = std::fs::read_to_string(&path).map_err(Error::from);
+    let text = if is_chosen { read } else { if_found(read).map(Option::unwrap_or_default) };
+    text.and_then(|text| parse(&text)).map_err(|error| error.in_file(path.display()))
+}
 
 /// Reads the options of the catalog called `name`. Environment variables override the file.
 pub(super) fn named(name: &str) -> Result<ConnectionOptions> {
-    let (path, is_chosen) = file();
+    let (path, _) = file();
     let in_file = |error: Error| error.in_file(path.display());
-    let read = std::fs::read_to_string(&path).map_err(|error| in_file(error.into()));
-    let text = if is_chosen { read? } else { if_found(read)?.unwrap_or_default() };
-    let mut catalogs = parse(&text).map_err(in_file)?;
+    let mut catalogs = read_file()?.catalogs;
     if let Some(options) = catalogs.get(name) {
         options.check_known().map_err(in_file)?;
     }
@@ -83,7 +103,7 @@ fn file() -> (PathBuf, bool) {
     variable("GROWLER_CONFIG").map_or((folder.join("growler/config.toml"), false), |it| (it, true))
 }
 
-fn parse(text: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
+fn parse(text: &str) -> Result<ConfigFile> {
     // Report only the line number and the cause. The parser's full error quotes the line, which may
     // hold a secret.
     let mut file = text.parse::<Table>().map_err(|error| {
@@ -91,7 +111,16 @@ fn parse(text: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
         let line = 1 + before.filter(|byte| *byte == b'\n').count();
         Error::invalid(format!("line {line}: {}", error.message()))
     })?;
-    let misplaced = || Error::invalid("every setting must be under a heading [catalog.NAME]");
+    let misplaced = || {
+        Error::invalid(format!(
+            "every setting but {DEFAULT_KEY} must be under a heading [catalog.NAME]"
+        ))
+    };
+    let default_catalog = match file.remove(DEFAULT_KEY) {
+        Some(Value::String(name)) => Some(name),
+        Some(_) => return Err(Error::invalid(format!("{DEFAULT_KEY} must be a catalog's name"))),
+        None => None,
+    };
     let catalogs = match file.remove("catalog") {
         Some(Value::Table(catalogs)) if file.is_empty() => catalogs,
         None if file.is_empty() => Table::new(),
@@ -102,7 +131,10 @@ fn parse(text: &str) -> Result<BTreeMap<String, ConnectionOptions>> {
         flatten("", section.as_table().ok_or_else(misplaced)?, &mut options)?;
         Ok((name, options))
     };
-    catalogs.into_iter().map(read).collect()
+    Ok(ConfigFile {
+        default_catalog,
+        catalogs: catalogs.into_iter().map(read).collect::<Result<_>>()?,
+    })
 }
 
 /// Joins nested keys with dots, since TOML reads `s3.endpoint = …` as a table `s3`.

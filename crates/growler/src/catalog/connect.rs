@@ -19,15 +19,18 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
     if is_uri(catalog) {
         options.connection.set("uri", catalog);
     }
-    let uri = (options.connection.get("uri"))
+    options.hive_tables = None;
+    // pyiceberg's settings for Glue have no URI.
+    let glue = (options.connection.get("type") == Some("glue")).then_some("glue:");
+    let uri = (options.connection.get("uri").or(glue).map(str::to_owned))
         .ok_or_else(|| Error::invalid(format!("catalog `{catalog}` has no `uri`")))?;
     options.check()?;
-    let uri = uri.strip_prefix("jdbc:").unwrap_or(uri);
+    let uri = uri.strip_prefix("jdbc:").unwrap_or(&uri);
     let (scheme, _target) = uri.split_once(':').unwrap_or_default();
     // Ignore the driver that SQLAlchemy's URIs add to the scheme, as in `postgresql+psycopg2`.
     match scheme.split('+').next().unwrap_or_default() {
         #[cfg(feature = "rest")]
-        "http" | "https" => {
+        "http" | "https" | "arn" => {
             Ok(Arc::new(super::rest::Rest::connect(&options.connection, options.context()?).await?))
         }
         #[cfg(feature = "sqlite")]
@@ -36,8 +39,41 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
         "postgres" | "postgresql" => {
             Ok(Arc::new(super::sql::Sql::postgres(_target, &options.connection).await?))
         }
+        #[cfg(feature = "glue")]
+        "glue" if _target.trim_matches('/').is_empty() => {
+            let glue = super::glue::Glue::new(&options.connection, options.context()?).await?;
+            hive_style(Box::new(glue), options)
+        }
+        #[cfg(feature = "glue")]
+        "glue" => {
+            Err(Error::invalid("Glue's URI is `glue:`; use the options glue.region and glue.id"))
+        }
+        #[cfg(feature = "hive")]
+        "thrift" => {
+            hive_style(Box::new(super::hive::Hive::new(uri, &options.connection)?), options)
+        }
         scheme => Err(not_built_in(scheme)),
     }
+}
+
+#[cfg(any(feature = "glue", feature = "hive"))]
+fn hive_style(
+    service: Box<dyn super::hive_style::Databases>,
+    options: &mut Options,
+) -> Result<Arc<dyn TableCatalog>> {
+    let warehouse = options.connection.get("warehouse").map(crate::io::storage::absolute);
+    let catalog =
+        Arc::new(super::hive_style::HiveStyle { service, warehouse: warehouse.transpose()? });
+    options.hive_tables = Some(catalog.clone());
+    Ok(catalog)
+}
+
+/// The name or URI of the catalog that the environment or the config file makes the default.
+pub(crate) fn default_catalog() -> Result<Option<String>> {
+    #[cfg(feature = "config")]
+    return super::config::default_catalog();
+    #[cfg(not(feature = "config"))]
+    Ok(None)
 }
 
 fn is_uri(catalog: &str) -> bool {
@@ -51,16 +87,19 @@ fn configuration(catalog: &str) -> Result<ConnectionOptions> {
     #[cfg(feature = "config")]
     return super::config::named(catalog);
     #[cfg(not(feature = "config"))]
-    Err(missing_feature("a named catalog", "sqlite`, `postgres` or `rest"))
+    Err(missing_feature("a named catalog", "sqlite`, `postgres`, `rest`, `glue` or `hive"))
 }
 
 fn not_built_in(scheme: &str) -> Error {
     match scheme {
-        "http" | "https" => missing_feature("a REST catalog", "rest"),
+        "http" | "https" | "arn" => missing_feature("a REST catalog", "rest"),
         "sqlite" => missing_feature("a SQLite catalog", "sqlite"),
         "postgres" | "postgresql" => missing_feature("a PostgreSQL catalog", "postgres"),
+        "glue" => missing_feature("a Glue catalog", "glue"),
+        "thrift" => missing_feature("a Hive metastore", "hive"),
         _ => Error::unsupported(
-            "a catalog's URI must start with sqlite:, postgres://, https:// or http://",
+            "a catalog's URI must start with sqlite:, postgres://, https://, http://, glue:, \
+             thrift:// or arn:",
         ),
     }
 }

@@ -1,11 +1,12 @@
 //! The name and storage of a table, which a catalog receives with each call about that table.
 
 use std::fmt;
+use std::sync::Arc;
 
 use growler_format::{Error, Result, TableMetadata, Update};
 
 use super::layout::{folder_taken, holds_a_table};
-use super::{TableName, TableVersion};
+use super::{ServerPlanner, TableName, TableVersion};
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::absolute;
@@ -17,9 +18,11 @@ pub struct TableContext {
     name: TableName,
     pub(super) io: Context,
     pub(super) options: ConnectionOptions,
+    /// Set if the catalog demands to plan the table's scans.
+    pub(super) planner: Option<Arc<dyn ServerPlanner>>,
     /// The bearer token that a REST catalog issued for this table alone.
     #[cfg(feature = "rest")]
-    pub(super) token: std::sync::Arc<std::sync::Mutex<Option<String>>>,
+    pub(super) token: Arc<std::sync::Mutex<Option<String>>>,
 }
 
 impl TableContext {
@@ -28,6 +31,7 @@ impl TableContext {
             name,
             io,
             options,
+            planner: None,
             #[cfg(feature = "rest")]
             token: Default::default(),
         }
@@ -81,7 +85,7 @@ impl TableContext {
         Ok(TableVersion::new(metadata, None))
     }
 
-    fn default_location(&self, namespace_folder: Option<&str>) -> Result<String> {
+    pub(super) fn default_location(&self, namespace_folder: Option<&str>) -> Result<String> {
         let (root, levels) = match (namespace_folder, self.options.get("warehouse")) {
             (Some(folder), _) => (folder, [].as_slice()),
             (None, Some(warehouse)) => (warehouse, self.name.namespace.levels.as_slice()),

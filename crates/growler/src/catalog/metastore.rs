@@ -38,7 +38,7 @@ pub enum Swap {
 /// [`TableCatalog`] needs: it writes each metadata file, finds out the outcome of a swap whose
 /// reply was lost, and deletes old metadata files.
 ///
-/// "Bring your own catalog" in the manual's page on stores and catalogs has an example.
+/// The manual's page "Bring your own catalog" has an example.
 #[async_trait]
 pub trait Metastore: TableCatalog {
     /// Returns the location of the table's metadata file, or `None` if there is no such table.
@@ -59,6 +59,18 @@ pub trait Metastore: TableCatalog {
         file: &str,
         metadata: &TableMetadata,
     ) -> Result<Swap>;
+
+    /// Like [`swap`](Self::swap), which it calls, but has the whole version that is expected. Override
+    /// it if the metastore needs to know what a commit has changed.
+    async fn swap_from(
+        &self,
+        name: &TableName,
+        base: &TableVersion,
+        file: &str,
+        metadata: &TableMetadata,
+    ) -> Result<Swap> {
+        self.swap(name, base.file.as_deref(), file, metadata).await
+    }
 
     /// Whether the given file is the current metadata file of any table. Growler asks before it
     /// deletes an old metadata file, and keeps the file if the answer is true.
@@ -164,7 +176,7 @@ async fn swap_and_settle(
     next: &Arc<TableMetadata>,
 ) -> Result<()> {
     let name = table.name();
-    let swap = || metastore.swap(name, base.file.as_deref(), file, next);
+    let swap = || metastore.swap_from(name, base, file, next);
     let cause = match swap().await {
         Ok(Swap::Done) => return Ok(()),
         Ok(Swap::Stale) => return Err(name.lost_race()),

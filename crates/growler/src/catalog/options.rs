@@ -6,6 +6,7 @@ use growler_format::{Limits, Result};
 use object_store::ObjectStore;
 
 use super::TableCatalog;
+use super::hive_table::HiveTables;
 use crate::io::connection::ConnectionOptions;
 use crate::io::runtime::Runtime;
 use crate::io::storage::{SharedClients, Storage};
@@ -26,6 +27,8 @@ pub struct Options {
     pub(crate) connection: ConnectionOptions,
     /// The catalog in which a table's name is looked up.
     pub(crate) catalog: Option<Arc<dyn TableCatalog>>,
+    /// Set if `catalog` also holds Hive-style tables.
+    pub(crate) hive_tables: Option<Arc<dyn HiveTables>>,
     /// The object store clients that all the tables of `catalog` share.
     pub(crate) clients: Option<Arc<SharedClients>>,
 }
@@ -119,7 +122,8 @@ impl Options {
         inherited.retain(|(root, _)| self.stores.iter().all(|(own, _)| own != root));
         self.stores.extend(inherited);
         let connection = earlier.connection.overridden_by(&self.connection);
-        Self { connection, catalog: earlier.catalog, clients: earlier.clients, ..self }
+        let Self { catalog, hive_tables, clients, .. } = earlier;
+        Self { connection, catalog, hive_tables, clients, ..self }
     }
 
     /// Checks the options, and builds the storage, runtime and limits for one table.

@@ -7,7 +7,8 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 
 use super::folder::{Folder, already_exists, may_have_hint, retire_hint};
 use super::{
-    FullName, Namespace, Options, TableCatalog, TableCommit, TableContext, TableName, TableVersion,
+    FullName, Namespace, Options, ServerPlanner, TableCatalog, TableCommit, TableContext,
+    TableName, TableVersion,
 };
 use crate::io::Context;
 use crate::io::storage::absolute;
@@ -140,6 +141,10 @@ impl CatalogTable {
             Some(folder) => folder.reclaim(current).await,
             None => Ok(()),
         }
+    }
+
+    pub(crate) fn server_planner(&self) -> Option<&Arc<dyn ServerPlanner>> {
+        self.table.planner.as_ref()
     }
 
     pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {

@@ -52,7 +52,8 @@ pub trait TableCatalog: Send + Sync {
     ///
     /// The location in `metadata` is empty if the catalog is to choose one. If `staged` is true,
     /// the table must not exist until its first commit. Otherwise the catalog may create it at
-    /// once.
+    /// once. A catalog that cannot stage a table fails with [`Unsupported`](ErrorKind::Unsupported),
+    /// and is then asked again with `staged` false.
     ///
     /// The default implementation chooses a folder under the option `warehouse`. It leaves creating
     /// the table and its namespace to the first commit.

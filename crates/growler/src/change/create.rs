@@ -12,7 +12,7 @@ use growler_format::{
 
 use super::{Transaction, check_properties};
 use crate::batch::iceberg_schema;
-use crate::catalog::{CatalogTable, Options};
+use crate::catalog::{CatalogTable, Options, TableVersion};
 use crate::commit::TableOperations;
 use crate::io::Context;
 
@@ -24,6 +24,19 @@ const DEFAULT_PROPERTIES: [(&str, &str); 3] = [
     (properties::DELETE_OLD_VERSIONS.key, "true"),
     (properties::PREVIOUS_VERSIONS_MAX.key, "10"),
 ];
+
+/// When a new table comes to exist.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Creation {
+    Now,
+    /// With its first commit, or at once if the catalog cannot stage a table.
+    Staged,
+    /// Never: the handle only serves a dry run.
+    Never,
+}
+
+/// The folder of a table that is never created, if the catalog names none.
+const NOWHERE: &str = "nowhere://table";
 
 /// A table about to be created. Awaiting it gives the [`Table`](crate::Table).
 #[derive(Clone)]
@@ -108,6 +121,10 @@ impl CreateTable {
         Self { location: Some(location.into()), ..self }
     }
 
+    pub(crate) fn given_options(&self) -> &Options {
+        &self.options
+    }
+
     /// Replaces the schema, and undoes `or_open`, so that creation fails if the table exists.
     pub(crate) fn must_create_with(self, schema: Schema) -> Self {
         Self { schema: schema.into(), open_existing: false, ..self }
@@ -121,7 +138,7 @@ impl CreateTable {
     }
 
     pub(crate) async fn create(self) -> Result<TableOperations> {
-        let table = self.start(false).await?;
+        let table = self.start(Creation::Now).await?;
         if table.version().file.is_some() {
             return Ok(table);
         }
@@ -130,7 +147,7 @@ impl CreateTable {
 
     /// Returns the existing table, if there is one and `open_existing` is set. Otherwise starts a
     /// new table, which may not exist until its first commit.
-    pub(crate) async fn start(&self, staged: bool) -> Result<TableOperations> {
+    pub(crate) async fn start(&self, creation: Creation) -> Result<TableOperations> {
         let mut table = CatalogTable::locate(&self.table, &self.options, self.options.context()?)?;
         let location = table.new_location(self.location.as_deref())?;
         let metadata = self.metadata(location, table.context());
@@ -143,7 +160,20 @@ impl CreateTable {
                 opened => return opened,
             }
         }
-        match table.create(metadata?, staged).await {
+        let mut metadata = metadata?;
+        let created = match table.create(metadata.clone(), creation != Creation::Now).await {
+            Err(error) if error.kind() != ErrorKind::Unsupported || creation == Creation::Now => {
+                Err(error)
+            }
+            Err(_) if creation == Creation::Staged => table.create(metadata, false).await,
+            Err(_) => {
+                let location = self.location.clone().unwrap_or_else(|| NOWHERE.to_owned());
+                metadata.apply(&Update::SetLocation { location }, 0)?;
+                Ok(TableVersion::new(metadata, None))
+            }
+            created => created,
+        };
+        match created {
             Ok(version) => {
                 Ok(TableOperations::new(&self.table, &self.options, table, version).await)
             }

@@ -24,6 +24,7 @@ mod writer;
 mod written_files;
 
 pub use alter::Alter;
+pub(crate) use create::Creation;
 pub use create::{CreateTable, PartitionBy, TableSchema};
 use growler_format::properties::ADOPTED_FOLDER;
 use growler_format::{Result, TableMetadata};

@@ -159,6 +159,10 @@ impl TableOperations {
         self.refresh().await
     }
 
+    pub(crate) fn server_planner(&self) -> Option<&Arc<dyn crate::catalog::ServerPlanner>> {
+        self.0.catalog.server_planner()
+    }
+
     pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
         self.0.catalog.report_scan(report);
     }

@@ -79,7 +79,10 @@ impl Adoptions {
     ) -> Result<Option<FileVersion>> {
         let metadata = &self.metadata;
         let Some(folder) = metadata.properties().get(ADOPTED_FOLDER.key) else { return Ok(None) };
-        let Some(path) = path_within(&task.file().path, folder) else { return Ok(None) };
+        // The ledger has the whole location of a file in a partition that lies outside the folder.
+        let location = &*task.file().path;
+        let elsewhere = path_within(location, metadata.location()).is_none().then_some(location);
+        let Some(path) = path_within(location, folder).or(elsewhere) else { return Ok(None) };
         let source =
             metadata.properties().get(ADOPTED_VERSIONS.key).or(self.metadata_file.as_ref());
         let key = format!("{:?} {source:?}", metadata.table_uuid());

@@ -1,7 +1,9 @@
 //! Table scans: choosing the snapshot, filter and columns, then planning and reading.
 
+mod by_server;
 mod changes;
 mod explain;
+mod expression;
 mod report;
 mod tasks;
 

@@ -14,7 +14,7 @@ use growler_format::Result;
 use growler_format::manifest::ManifestFile;
 use growler_plan::{DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
 
-use super::Scan;
+use super::{Scan, by_server};
 use crate::index::{Parts, Planned, data_bytes};
 use crate::io::background;
 
@@ -115,13 +115,18 @@ impl Stream for Tasks {
 async fn start(
     scan: Scan,
     planner: Option<Arc<Planner>>,
-) -> Result<impl Stream<Item = Result<Planned>>> {
+) -> Result<BoxStream<'static, Result<Planned>>> {
     let Scan { table, metadata, .. } = &scan;
+    // A change brings its own planner, and needs what only the manifests have.
+    let server = table.server_planner().filter(|_| planner.is_none());
     let binding = scan.clone();
     let planner = match planner {
         Some(planner) => planner,
         None => Arc::new(table.runtime().compute(move || binding.planner()).await?),
     };
+    if let Some(server) = server {
+        return by_server::plan(&scan, &**server, planner);
+    }
 
     let index = table.index(metadata.clone());
     let may_use_index = table.plans_with_index() && scan.gains_from_index();
@@ -159,7 +164,7 @@ async fn start(
     let (deletes, parts) =
         join(read_deletes(&scan, &planner, manifests.deletes, &mut metrics), parts).await;
     let steps = index.plan(parts, planner, deletes?, data).await;
-    Ok(stream::iter([Ok(Planned { tasks: Vec::new(), metrics })]).chain(steps))
+    Ok(stream::iter([Ok(Planned { tasks: Vec::new(), metrics })]).chain(steps).boxed())
 }
 
 /// The manifests that remain to be read after pruning the manifest lists.

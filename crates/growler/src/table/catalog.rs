@@ -10,7 +10,7 @@ use object_store::memory::InMemory;
 use super::Table;
 use crate::catalog::{
     CatalogTable, EarlierNames, MemoryCatalog, Namespace, Options, TableCatalog, TableName,
-    TableVersion, connect,
+    TableVersion, connect, default_catalog,
 };
 use crate::change::{CreateTable, TableSchema};
 use crate::commit::TableOperations;
@@ -20,7 +20,7 @@ use crate::io::storage::SharedClients;
 /// bucket and options needs one client.
 const SHARED_CLIENTS: usize = 256;
 
-/// A catalog of tables. Growler can share a SQL or REST catalog with Spark, Trino and pyiceberg.
+/// A catalog of tables. Growler can share a catalog with Spark, Trino and pyiceberg.
 ///
 /// Tables are named `namespace.table`, and namespaces can nest. If one part of a name contains a
 /// dot, put that part in backticks. Clones are cheap. They share the connection, and their tables
@@ -46,7 +46,8 @@ pub struct Catalog {
 impl Catalog {
     /// Connects to a catalog, given by its URI or by its name in the config file or environment.
     ///
-    /// A URI starts with `sqlite:`, `postgres://` or, for a REST catalog, `https://` or `http://`.
+    /// A URI starts with `sqlite:`, `postgres://`, `glue:`, `thrift://` for a Hive metastore,
+    /// `https://` or `http://` for a REST catalog, or `arn:` for a bucket of S3 Tables.
     /// `options` apply to the catalog and all its tables, and override the config file and
     /// environment.
     pub async fn connect(catalog: &str, mut options: Options) -> Result<Self> {
@@ -54,10 +55,16 @@ impl Catalog {
         Ok(Self::with_options(catalog, options))
     }
 
+    /// Returns the name or URI of the default catalog: the variable `GROWLER_CATALOG`, or else
+    /// `default-catalog` in the config file.
+    pub fn configured_default() -> Result<Option<String>> {
+        default_catalog()
+    }
+
     /// Uses your own catalog implementation. `options` apply to all its tables. New tables go in
     /// the folder that the `warehouse` property of `options` names.
     pub fn new(catalog: impl TableCatalog + 'static, options: Options) -> Self {
-        Self::with_options(Arc::new(catalog), options)
+        Self::with_options(Arc::new(catalog), Options { hive_tables: None, ..options })
     }
 
     /// Returns an empty catalog for tests, which keeps its names and its tables' files in memory.

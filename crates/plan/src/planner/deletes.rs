@@ -63,7 +63,7 @@ impl Planner {
         Ok(deletes)
     }
 
-    fn keys(&self, field_ids: &[i32]) -> Result<Arc<[FieldPath]>> {
+    pub(super) fn keys(&self, field_ids: &[i32]) -> Result<Arc<[FieldPath]>> {
         let key = |id: &i32| {
             let column = self.schema.column_by_id(*id).or_else(|| self.metadata.column_by_id(*id));
             let missing = || format!("no schema has field {id}, a key of equality deletes");

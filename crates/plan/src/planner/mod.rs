@@ -3,6 +3,7 @@
 mod by_column;
 mod cached;
 mod deletes;
+mod given;
 
 use std::sync::Arc;
 

@@ -44,7 +44,11 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(cli: Cli) -> Result<()> {
+async fn run(mut cli: Cli) -> Result<()> {
+    // `--warehouse` alone names a folder of tables.
+    if cli.connection.warehouse.is_none() && !matches!(cli.server, Some(Server::Scheduler { .. })) {
+        cli.connection.use_default_catalog().map_err(output::external)?;
+    }
     let format = cli.format();
     let (options, catalog) =
         cli.connection.connect(Options::new()).await.map_err(output::external)?;

@@ -201,7 +201,7 @@ impl Folder {
     /// Tests the store's conditional put by creating a scratch file twice. Some stores that speak
     /// S3's protocol ignore the condition, and would let one commit overwrite another.
     async fn prove_store(&self) -> Result<()> {
-        if !self.io.storage().may_ignore_conditions(&self.root) {
+        if !self.io.storage().may_ignore_conditions(&self.root).await {
             return Ok(());
         }
         let file = self.file(&format!("{}.probe", self.io.runtime().uuid()));

@@ -3,17 +3,13 @@
 use std::time::{Duration, Instant};
 
 use growler_format::{Error, ErrorKind, Result};
-use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
-use object_store::client::HttpRequest;
-use reqwest::header::AUTHORIZATION;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::http::{Client, Failure, Request};
 use super::routes::{Routes, checked_url};
 use crate::io::connection::ConnectionOptions;
-use crate::io::failure::WithKind;
-use crate::io::storage::{aws_signer, describe};
+use crate::io::storage::aws::{Aws, AwsSigner, Service};
 
 /// A token is renewed this long before it expires.
 const MARGIN: Duration = Duration::from_secs(60);
@@ -99,45 +95,13 @@ fn not_issued(failure: Failure) -> Error {
     Error::new(kind, format!("no OAuth2 token was issued: {}", failure.error))
 }
 
-pub(super) struct Signer {
-    credentials: AwsCredentialProvider,
-    region: String,
-    service: String,
-}
-
-impl Signer {
-    /// Returns a signer if the options ask for SigV4.
-    pub(super) fn new(options: &ConnectionOptions) -> Result<Option<Self>> {
-        let kind = options.parse::<String>("rest.auth.type")?;
-        if !options.flag("rest.sigv4-enabled")? && kind.as_deref() != Some("sigv4") {
-            return Ok(None);
-        }
-        let (credentials, region) = aws_signer(options)?;
-        let region = region.ok_or_else(|| Error::invalid("SigV4 needs rest.signing-region"))?;
-        let service = options.get("rest.signing-name").unwrap_or("execute-api").to_owned();
-        if !service.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(Error::invalid(format!("`{service}` is no AWS service")));
-        }
-        Ok(Some(Self { credentials, region, service }))
+/// Returns a signer if the options ask for SigV4.
+pub(super) async fn sigv4(options: &ConnectionOptions) -> Result<Option<AwsSigner>> {
+    let kind = options.parse::<String>("rest.auth.type")?;
+    if !options.flag("rest.sigv4-enabled")? && kind.as_deref() != Some("sigv4") {
+        return Ok(None);
     }
-
-    /// Signs the request. Returns the AWS session token, if one was used, so that the caller can
-    /// redact it from error messages.
-    pub(super) async fn sign(&self, request: &mut reqwest::Request) -> Result<Option<String>> {
-        let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
-        let mut copy = HttpRequest::new(body.to_vec().into());
-        *copy.method_mut() = request.method().clone();
-        *copy.uri_mut() = request.url().as_str().parse().or_invalid()?;
-        *copy.headers_mut() = std::mem::take(request.headers_mut());
-        // SigV4 overwrites the `Authorization` header, so move the bearer token to
-        // `Original-Authorization`, as Iceberg's Java client does.
-        if let Some(bearer) = copy.headers_mut().remove(AUTHORIZATION) {
-            copy.headers_mut().insert("original-authorization", bearer);
-        }
-        let credential = self.credentials.get_credential().await.map_err(describe)?;
-        let authorizer = AwsAuthorizer::new(&credential, &self.service, &self.region);
-        authorizer.try_authorize(&mut copy, None).map_err(describe)?;
-        *request.headers_mut() = std::mem::take(copy.headers_mut());
-        Ok(credential.token.clone())
-    }
+    let aws = Aws::read(Service::RestCatalog, options).await;
+    let signing_name = options.get("rest.signing-name").unwrap_or("execute-api");
+    AwsSigner::new(&aws, signing_name, "rest.signing-region").await.map(Some)
 }

@@ -1,8 +1,9 @@
 //! Committing to a REST catalog, and looking up the outcome of a commit after an error.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use growler_format::{Error, Result, TableMetadata, Update};
+use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
 use serde_json::{Value as Json, json};
 
 use super::http::{Failure, Request};
@@ -26,6 +27,8 @@ enum CommitStatus {
     /// The commit may have landed and left no trace. That happens if it was later undone, if its
     /// snapshot has expired, or if the table was renamed.
     Unknown,
+    /// The server shows only the table's latest snapshot, as Nessie does, and that does not tell.
+    NoHistory,
 }
 
 impl RestTable {
@@ -79,7 +82,12 @@ impl RestTable {
             match self.look_up(commit, was_unclear).await {
                 Ok(CommitStatus::Landed(version)) => return Ok(version),
                 Ok(CommitStatus::RuledOut) => return Err(name.lost_race()),
-                Ok(CommitStatus::Unknown) if !was_unclear && !adds_snapshot(commit) => {
+                Ok(CommitStatus::Unknown | CommitStatus::NoHistory)
+                    if !was_unclear && !adds_snapshot(commit) =>
+                {
+                    return Err(name.lost_race());
+                }
+                Ok(CommitStatus::NoHistory) if !was_unclear && is_conflict => {
                     return Err(name.lost_race());
                 }
                 Ok(CommitStatus::Possible) if !was_unclear => return Err(failure.error),
@@ -125,6 +133,11 @@ impl RestTable {
             None => self.any_since(base_file, &latest, is_ours).await,
             known => known,
         };
+        let has_history = now.snapshots().len() > 1 || !now.metadata_log().is_empty();
+        let has_landed = match has_landed {
+            None => self.by_manifests(&latest, commit).await,
+            known => known,
+        };
         let mut trial = now.clone();
         let is_possible = commit.requirements().iter().all(|requirement| requirement.holds(now))
             && commit.updates().iter().all(|update| trial.apply(update, 0).is_ok());
@@ -132,8 +145,25 @@ impl RestTable {
             Some(true) => CommitStatus::Landed(latest),
             Some(false) if is_possible => CommitStatus::Possible,
             Some(false) => CommitStatus::RuledOut,
-            None => CommitStatus::Unknown,
+            None if has_history => CommitStatus::Unknown,
+            None => CommitStatus::NoHistory,
         })
+    }
+
+    /// Whether the commit's snapshot has landed, going by the current manifests. Each names the snapshot
+    /// that wrote it and that snapshot's sequence number, which no other snapshot can have.
+    async fn by_manifests(&self, latest: &TableVersion, commit: &TableCommit) -> Option<bool> {
+        let is_new = |it: &&Arc<Snapshot>| commit.base().metadata.snapshot(it.snapshot_id).is_err();
+        let ours = commit.metadata().snapshots().iter().find(is_new)?;
+        let head = latest.metadata.current_snapshot()?;
+        let (manifests, _) = self.table.io.manifest_list(&latest.metadata, head).await.ok()?;
+        if head.parent_snapshot_id == Some(ours.snapshot_id)
+            || manifests.iter().any(|manifest| manifest.added_snapshot_id == ours.snapshot_id)
+        {
+            return Some(true);
+        }
+        let is_taken = manifests.iter().any(|it| it.sequence_number == ours.sequence_number);
+        (is_taken && ours.sequence_number > 0).then_some(false)
     }
 
     /// Whether any version after the metadata file `base`, up to `latest`, passes `test`. Returns

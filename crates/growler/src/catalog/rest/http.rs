@@ -10,12 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use url::Url;
 
-use super::auth::{Bearer, Signer};
+use super::auth::{Bearer, sigv4};
 use super::routes::Routes;
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::{WithKind, change_unknown, root_cause};
 use crate::io::runtime::Runtime;
+use crate::io::storage::aws::AwsSigner;
 
 const MOST_REDIRECTS: usize = 5;
 /// The longest wait before a retry. If `Retry-After` asks for more, the request fails instead.
@@ -27,6 +28,7 @@ pub(super) struct Request {
     method: Method,
     url: String,
     body: Option<(&'static str, String)>,
+    headers: Vec<(String, String)>,
     /// Whether the request is idempotent, and so safe to send twice.
     is_repeatable: bool,
     /// Whether this is a commit. Unlike other requests, a commit is not resent after a 503 with
@@ -58,6 +60,10 @@ impl Request {
             url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         let body = Some(("application/x-www-form-urlencoded", body));
         Self { method: Method::POST, body, ..Self::get(url) }
+    }
+
+    pub(super) fn with_headers(self, headers: impl Iterator<Item = (String, String)>) -> Self {
+        Self { headers: headers.collect(), ..self }
     }
 
     pub(super) fn repeatable(self) -> Self {
@@ -131,8 +137,10 @@ impl From<Failure> for Error {
 pub(super) struct Client {
     http: reqwest::Client,
     headers: HeaderMap,
+    /// The ways to reach a table's files that the server is asked for.
+    delegation: &'static str,
     bearer: Bearer,
-    signer: Option<Signer>,
+    signer: Option<AwsSigner>,
     /// The secrets to redact from a server's messages, besides the request's own tokens.
     secrets: Vec<String>,
     pub(super) most_retries: usize,
@@ -141,7 +149,11 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(routes: &Routes, options: &ConnectionOptions, io: &Context) -> Result<Self> {
+    pub(super) async fn new(
+        routes: &Routes,
+        options: &ConnectionOptions,
+        io: &Context,
+    ) -> Result<Self> {
         let time = |key, default| {
             options.parse(key).map(|ms| Duration::from_millis(ms.unwrap_or(default)))
         };
@@ -159,8 +171,9 @@ impl Client {
         let mut client = Self {
             http: http.build().or_kind(ErrorKind::Io)?,
             headers: HeaderMap::new(),
+            delegation: "",
             bearer: Bearer::new(options, routes)?,
-            signer: Signer::new(options)?,
+            signer: sigv4(options).await?,
             secrets: secrets.flat_map(spellings).collect(),
             most_retries: options.parse("rest.client.max-retries")?.unwrap_or(5),
             runtime: io.runtime().clone(),
@@ -177,6 +190,12 @@ impl Client {
     }
 
     pub(super) fn set_headers(&mut self, options: &ConnectionOptions) -> Result<()> {
+        // Nessie signs only when asked to, and some other servers refuse a request that asks.
+        let is_nessie = options.flag("nessie.is-nessie-catalog")?;
+        self.delegation = match options.parse(super::signing::ENABLED)?.unwrap_or(is_nessie) {
+            true => "vended-credentials,remote-signing",
+            false => "vended-credentials",
+        };
         for (key, value) in options.iter() {
             if let Some(name) = key.strip_prefix("header.") {
                 let name = HeaderName::try_from(name)
@@ -309,8 +328,11 @@ impl Client {
         if let Some(token) = token {
             headers.insert("authorization", sensitive("token", &format!("Bearer {token}"))?);
         }
+        for (name, value) in &request.headers {
+            headers.insert(HeaderName::try_from(name).or_invalid()?, sensitive(name, value)?);
+        }
         if request.asks_for_credentials {
-            headers.entry(DELEGATION).or_insert(HeaderValue::from_static("vended-credentials"));
+            headers.entry(DELEGATION).or_insert(HeaderValue::from_static(self.delegation));
         }
         let mut outgoing = reqwest::Request::new(request.method.clone(), url);
         if let Some((kind, body)) = &request.body {

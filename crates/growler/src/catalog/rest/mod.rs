@@ -2,28 +2,31 @@
 
 mod auth;
 mod commit;
+mod create;
+mod endpoints;
 mod http;
+mod planning;
 mod routes;
+mod s3_tables;
+mod signing;
 mod table;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use growler_format::properties::FORMAT_VERSION;
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
+use self::endpoints::Endpoints;
 use self::http::{Client, Failure, Request};
 use self::routes::{Routes, encoded};
 use self::table::RestTable;
-use super::layout::{folder_taken, holds_a_table};
 use super::{Namespace, TableCatalog, TableCommit, TableContext, TableName, TableVersion};
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
-use crate::io::storage::Storage;
 
 /// A connection to a REST catalog. Clones share it.
 #[derive(Clone)]
@@ -33,8 +36,9 @@ pub(super) struct Rest {
     /// The merged options. From highest priority to lowest: the server's overrides, the caller's
     /// options and the server's defaults.
     options: Arc<ConnectionOptions>,
-    /// The endpoints that the server offers, if it lists them.
-    endpoints: Option<Arc<[String]>>,
+    endpoints: Arc<Endpoints>,
+    /// Whether the caller has turned remote signing off, which no reply of the server undoes.
+    declines_signing: bool,
 }
 
 #[derive(Deserialize)]
@@ -56,8 +60,9 @@ struct Page<T> {
 
 impl Rest {
     pub(super) async fn connect(own: &ConnectionOptions, io: Context) -> Result<Self> {
+        let own = &s3_tables::expanded(own).await?;
         let routes = Routes::new(own)?;
-        let mut client = Client::new(&routes, own, &io)?;
+        let mut client = Client::new(&routes, own, &io).await?;
         let request = Request::get(routes.config(own.get("warehouse")));
         let config: Config = client.send(&request).await?.json()?;
         let options = from_server(&config.defaults)
@@ -68,21 +73,16 @@ impl Rest {
         // from. Otherwise keep it, to reuse its connection and its token.
         let is_changed = |(key, value)| Client::is_built_from(key) && own.get(key) != Some(value);
         if options.iter().any(is_changed) {
-            client = Client::new(&routes, &options, &io)?;
+            client = Client::new(&routes, &options, &io).await?;
         }
         client.set_headers(&options)?;
-        let endpoints = config.endpoints.filter(|endpoints| !endpoints.is_empty());
         Ok(Self {
             client: Arc::new(client),
             routes: Arc::new(routes),
             options: Arc::new(options),
-            endpoints: endpoints.map(Arc::from),
+            endpoints: Arc::new(Endpoints(config.endpoints.unwrap_or_default())),
+            declines_signing: own.parse(signing::ENABLED)? == Some(false),
         })
-    }
-
-    /// Whether the server offers an endpoint; `None` if the server does not list its endpoints.
-    fn offers(&self, method: &str, route: &str) -> Option<bool> {
-        Some(self.endpoints.as_ref()?.contains(&format!("{method} /v1/{{prefix}}/{route}")))
     }
 
     /// Fetches every page of a listing. `url` must end in `?` or `&`.
@@ -138,23 +138,6 @@ impl Rest {
         }
     }
 
-    /// Fails if `folder` already holds a table. If the folder cannot be listed, this succeeds and
-    /// leaves the check to the server.
-    async fn check_vacant(
-        &self,
-        table: &TableContext,
-        folder: &str,
-        storage: &Storage,
-    ) -> Result<()> {
-        if !holds_a_table(storage, folder).await.unwrap_or(false) {
-            return Ok(());
-        }
-        match self.load(table, None).await {
-            Ok(_) => Err(table.name().already_exists()),
-            Err(_) => Err(folder_taken(folder)),
-        }
-    }
-
     /// Deletes a table or namespace, and returns false if it did not exist.
     async fn delete(&self, url: String) -> Result<bool, Failure> {
         match self.client.send(&Request::delete(url)).await {
@@ -163,12 +146,6 @@ impl Rest {
             Err(failure) if failure.status == Some(404) => Ok(failure.is_unclear),
             reply => reply.map(|_| true),
         }
-    }
-
-    fn create_request(&self, name: &TableName, body: &Json) -> Result<Request> {
-        let url = format!("{}/tables", self.routes.namespace(&name.namespace)?);
-        let request = Request::post(url, body).asking_for_credentials();
-        Ok(if body["stage-create"] == true { request.repeatable() } else { request })
     }
 }
 
@@ -194,10 +171,11 @@ impl TableCatalog for Rest {
     async fn open(&self, table: &mut TableContext) -> Result<TableVersion> {
         let rest_table = RestTable::new(self, table)?;
         let loaded = rest_table.fetch().await?;
-        rest_table.open(loaded, None, table)
+        rest_table.open(loaded, None, table).await
     }
 
     async fn list_namespaces(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
+        self.endpoints.require(&endpoints::LIST_NAMESPACES)?;
         let found: Vec<Namespace> = self.list(self.routes.children(parent)?, parent).await?;
         // A server without nested namespaces ignores `parent` and lists the top level, so keep only
         // the namespaces that really are inside `parent`.
@@ -207,6 +185,7 @@ impl TableCatalog for Rest {
     }
 
     async fn create_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.endpoints.require(&endpoints::CREATE_NAMESPACE)?;
         self.routes.namespace(namespace)?;
         let body = json!({"namespace": namespace, "properties": {}});
         let reply = self.client.send(&Request::post(self.routes.at("namespaces"), &body)).await;
@@ -214,12 +193,14 @@ impl TableCatalog for Rest {
     }
 
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
+        self.endpoints.require(&endpoints::DROP_NAMESPACE)?;
         let deleted = self.delete(self.routes.namespace(namespace)?).await;
         let deleted = deleted.map_err(|failure| failure.meaning(409, || namespace.not_empty()))?;
         if deleted { Ok(()) } else { Err(namespace.not_found()) }
     }
 
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        self.endpoints.require(&endpoints::LIST_TABLES)?;
         self.list(format!("{}/tables?", self.routes.namespace(namespace)?), namespace).await
     }
 
@@ -229,55 +210,13 @@ impl TableCatalog for Rest {
         metadata: TableMetadata,
         staged: bool,
     ) -> Result<TableVersion> {
-        let name = table.name();
-        let mut properties = metadata.properties().clone();
-        let format_version = u8::from(metadata.format_version());
-        properties.insert(FORMAT_VERSION.key.into(), format_version.to_string());
-        let mut body = json!({
-            "name": name.name,
-            "schema": metadata.schema(),
-            "partition-spec": metadata.spec(),
-            "write-order": metadata.sort_order(),
-            "stage-create": staged,
-            "properties": properties,
-        });
-        if !metadata.location().is_empty() {
-            body["location"] = metadata.location().into();
-            if !staged {
-                let storage = table.io.storage().clone().with_options(&self.options);
-                self.check_vacant(table, metadata.location(), &storage).await?;
-            }
-        }
-        let request = self.create_request(name, &body)?;
-        let explain = |failure: Failure| match failure.status {
-            Some(400 | 406 | 501) if staged => {
-                let advice =
-                    "if it cannot stage a table for its first rows, create the table first";
-                Error::new(failure.error.kind(), format!("{}; {advice}", failure.error))
-            }
-            _ => failure.meaning(409, || name.already_exists()),
-        };
-        let reply = self.add_table(name, &request).await.map_err(explain)?;
-        let mut loaded = table::read(reply, &table.io).await?;
-        // For a staged table, it has not yet been checked that the folder holds no other table. The
-        // check runs below, because this reply brings the credentials to list the folder.
-        let is_unchecked =
-            staged && !metadata.location().is_empty() && loaded.version.file.is_none();
-        if staged {
-            loaded.version.file = None;
-            body["location"] = loaded.version.metadata.location().into();
-        }
-        let again = staged.then(|| self.create_request(name, &body)).transpose()?;
-        let version = RestTable::new(self, table)?.open(loaded, again, table)?;
-        if is_unchecked {
-            self.check_vacant(table, metadata.location(), table.io.storage()).await?;
-        }
-        Ok(version)
+        self.create_table(table, metadata, staged).await
     }
 
-    /// Always succeeds, since the server decides which commits to accept.
+    /// The server decides which commits to accept, so this fails only if it takes none.
     async fn check_writable(&self, _: &TableVersion) -> Result<()> {
-        Ok(())
+        let offered = self.endpoints.require(&endpoints::UPDATE_TABLE);
+        offered.map_err(|error| Error::new(ErrorKind::ReadOnly, error))
     }
 
     fn reads_registered_files(&self) -> bool {
@@ -291,6 +230,7 @@ impl TableCatalog for Rest {
     }
 
     async fn register(&self, table: &TableContext, file: &str) -> Result<()> {
+        self.endpoints.require(&endpoints::REGISTER_TABLE)?;
         let name = table.name();
         let url = format!("{}/register", self.routes.namespace(&name.namespace)?);
         let request = Request::post(url, &json!({"name": name.name, "metadata-location": file}));
@@ -299,12 +239,19 @@ impl TableCatalog for Rest {
     }
 
     async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()> {
+        self.endpoints.require(&endpoints::RENAME_TABLE)?;
         let body = json!({"source": from, "destination": to});
         let reply = self.client.send(&Request::post(self.routes.at("tables/rename"), &body)).await;
         reply.map(drop).map_err(|failure| failure.meaning(409, || to.already_exists()))
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
+        self.endpoints.require(&endpoints::DROP_TABLE)?;
+        if self.options.get("rest.signing-name") == Some("s3tables") {
+            return Err(Error::unsupported(format!(
+                "S3 Tables cannot drop {name} and keep its files; `aws s3tables delete-table` deletes both"
+            )));
+        }
         let url = format!("{}?purgeRequested=false", self.routes.table(name)?);
         if self.delete(url).await? { Ok(()) } else { Err(name.not_found()) }
     }

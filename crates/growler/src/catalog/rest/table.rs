@@ -8,18 +8,21 @@ use growler_format::{Error, ErrorKind, Result, TableMetadata};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::endpoints::{LOAD_CREDENTIALS, REPORT_METRICS};
 use super::http::{Failure, Reply, Request};
+use super::routes::encoded;
+use super::signing::{SigningConfig, signer};
 use super::{Rest, from_server};
 use crate::catalog::{TableContext, TableVersion};
 use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::{Grant, Lease, Vendor};
 
-const TABLE_ROUTE: &str = "namespaces/{namespace}/tables/{table}";
-/// How long to wait for the server to accept a scan report. It is short, since the command-line
-/// tools wait for the report before they exit.
+/// How long to wait for the server to accept a request whose answer does not matter. It is
+/// short, since the command-line tools wait for that before they exit.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub(super) struct RestTable {
     pub(super) catalog: Rest,
     pub(super) table: TableContext,
@@ -31,6 +34,7 @@ pub(super) struct Loaded {
     pub(super) version: TableVersion,
     config: ConnectionOptions,
     grants: Vec<Grant>,
+    signing: Option<SigningConfig>,
 }
 
 #[derive(Deserialize)]
@@ -42,24 +46,42 @@ struct LoadedJson {
     #[serde(default)]
     config: ConnectionOptions,
     storage_credentials: Option<Vec<Grant>>,
+    remote_signing_config: Option<SigningConfig>,
 }
 
 pub(super) async fn read(reply: Reply, io: &Context) -> Result<Loaded> {
     let limits = io.limits();
     let parsed = io.runtime().compute(move || {
-        let json: LoadedJson = reply.json()?;
+        let mut json: LoadedJson = reply.json()?;
+        put_in_order(&mut json.metadata);
         let metadata = TableMetadata::from_bytes(json.metadata.to_string().as_bytes(), &limits)?;
         let config = from_server(&json.config);
         // Credentials in `config` get the empty prefix, which makes them the fallback for any
         // location that `storage-credentials` does not cover.
         let mut grants = vec![Grant { prefix: String::new(), config: config.clone() }];
         grants.extend(cleaned(json.storage_credentials));
-        Ok(Loaded { version: TableVersion::new(metadata, json.metadata_location), config, grants })
+        let version = TableVersion::new(metadata, json.metadata_location);
+        Ok(Loaded { version, config, grants, signing: json.remote_signing_config })
     });
     parsed.await
 }
 
-fn cleaned(grants: Option<Vec<Grant>>) -> impl Iterator<Item = Grant> {
+/// Sorts a table's lists as a metadata file has them, oldest first. Lakekeeper sends them in any order.
+fn put_in_order(metadata: &mut Json) {
+    for (list, keys) in [
+        ("schemas", &["schema-id"][..]),
+        ("partition-specs", &["spec-id"]),
+        ("sort-orders", &["order-id"]),
+        ("snapshots", &["sequence-number", "timestamp-ms"]),
+    ] {
+        if let Some(items) = metadata.get_mut(list).and_then(Json::as_array_mut) {
+            let number = |item: &Json, key: &str| item[key].as_i64().unwrap_or(0);
+            items.sort_by_cached_key(|item| Vec::from_iter(keys.iter().map(|it| number(item, it))));
+        }
+    }
+}
+
+pub(super) fn cleaned(grants: Option<Vec<Grant>>) -> impl Iterator<Item = Grant> {
     grants.into_iter().flatten().map(|grant| Grant { config: from_server(&grant.config), ..grant })
 }
 
@@ -70,7 +92,7 @@ impl RestTable {
     }
 
     /// Gives `handle` the token, options and storage credentials from the server's reply, `loaded`.
-    pub(super) fn open(
+    pub(super) async fn open(
         self,
         loaded: Loaded,
         stage_again: Option<Request>,
@@ -78,19 +100,20 @@ impl RestTable {
     ) -> Result<TableVersion> {
         let options = ConnectionOptions::clone(&self.catalog.options).overridden_by(&loaded.config);
         if options.parse::<String>("scan-planning-mode")?.as_deref() == Some("server") {
-            return Err(Error::unsupported(format!(
-                "the catalog allows only its own planning of {}, which is not supported",
-                self.table.name()
-            )));
+            handle.planner = Some(Arc::new(self.clone()));
         }
         self.set_token(loaded.config.get("token"));
-        let vendor = Arc::new(CredentialRenewal { table: self, stage_again });
+        let signer = signer(&self, &options, loaded.signing)?;
+        let signer = signer.filter(|_| !self.catalog.declines_signing);
+        let vendor = Arc::new(CredentialRenewal { table: self, stage_again, plan_id: None });
         let mut storage = handle.io.storage().clone();
         for grant in &loaded.grants {
             storage = storage.restricted_by(&grant.config);
         }
         let leases = loaded.grants.into_iter().map(|grant| Lease::new(grant, vendor.clone()));
-        handle.io = handle.io.with_storage(storage.with_leases(&options, leases.collect()));
+        let storage = storage.with_signer(&options, signer);
+        storage.add_leases(leases.collect()).await;
+        handle.io = handle.io.with_storage(storage);
         Ok(loaded.version)
     }
 
@@ -129,29 +152,38 @@ impl RestTable {
 
     /// Sends a scan report in the background, if the server and the options allow that.
     pub(super) fn report_scan(self, report: &dyn Fn() -> Option<Json>) {
-        let is_offered = self.catalog.offers("POST", &format!("{TABLE_ROUTE}/metrics"));
+        let is_offered = self.catalog.endpoints.require(&REPORT_METRICS).is_ok();
         let is_enabled = self.catalog.options.parse("rest-metrics-reporting-enabled");
-        if is_offered == Some(false) || matches!(is_enabled, Err(_) | Ok(Some(false))) {
+        if !is_offered || matches!(is_enabled, Err(_) | Ok(Some(false))) {
             return;
         }
         let Some(mut report) = report() else { return };
         report["table-name"] = self.table.name().to_string().into();
         let request = Request::post(format!("{}/metrics", self.url), &report);
-        crate::io::background::spawn(async move {
-            let sending = tokio::time::timeout(REPORT_TIMEOUT, self.send(&request));
-            if let Ok(Err(failure)) = sending.await {
-                tracing::info!(error = %failure.error, "the scan report was not taken");
-            }
-        });
+        crate::io::background::spawn(async move { self.send_and_forget(request).await });
+    }
+
+    pub(super) async fn send_and_forget(&self, request: Request) {
+        if let Ok(Err(failure)) = tokio::time::timeout(REPORT_TIMEOUT, self.send(&request)).await {
+            tracing::info!(error = %failure.error, "the catalog did not take a notice");
+        }
     }
 }
 
 /// Asks the catalog for new storage credentials for one table.
-struct CredentialRenewal {
+pub(super) struct CredentialRenewal {
     table: RestTable,
     /// The staged create request, if the table was staged. A staged table cannot be loaded before
     /// its first commit, so it gets new credentials by sending this request again.
     stage_again: Option<Request>,
+    /// The server's plan with which the credentials came, if they came with one.
+    plan_id: Option<String>,
+}
+
+impl CredentialRenewal {
+    pub(super) fn of_plan(table: RestTable, plan_id: Option<String>) -> Self {
+        Self { table, stage_again: None, plan_id }
+    }
 }
 
 #[async_trait]
@@ -161,9 +193,10 @@ impl Vendor for CredentialRenewal {
         // Prefer the credentials endpoint. An empty `prefix` means that the credentials came in the
         // `config` field of a reply. The endpoint does not renew those credentials, so they are
         // renewed by loading the table again.
-        let has_endpoint = catalog.offers("GET", &format!("{TABLE_ROUTE}/credentials"));
-        if has_endpoint == Some(true) && !prefix.is_empty() {
-            let request = Request::get(format!("{url}/credentials")).asking_for_credentials();
+        if catalog.endpoints.lists(&LOAD_CREDENTIALS) && !prefix.is_empty() {
+            let query = self.plan_id.as_ref().map(|id| format!("?planId={}", encoded(id)));
+            let url = format!("{url}/credentials{}", query.unwrap_or_default());
+            let request = Request::get(url).asking_for_credentials();
             if let Ok(reply) = self.table.send(&request).await {
                 return Ok(cleaned(reply.json::<LoadedJson>()?.storage_credentials).collect());
             }

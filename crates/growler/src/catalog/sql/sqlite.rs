@@ -24,11 +24,13 @@ pub(super) struct Sqlite {
 impl Sqlite {
     /// Opens the database. `target` is the part of the URI after `sqlite:`.
     pub(super) async fn open(target: &str) -> Result<Self> {
+        let (target, query) = target.split_once('?').unwrap_or((target, ""));
+        let timeout = timeout_in(query)?;
         let path = path_in(target)?;
         let opening = path.clone();
         let connection = tokio::task::spawn_blocking(move || {
             let connection = Connection::open(opening)?;
-            connection.busy_timeout(BUSY_TIMEOUT).map(|()| connection)
+            connection.busy_timeout(timeout).map(|()| connection)
         });
         let connection = connection.await.or_kind(ErrorKind::Io)?;
         let connection = connection.map_err(|error| describe(error, &path))?;
@@ -83,6 +85,29 @@ impl Database for Sqlite {
         let sql = "SELECT 'sqlite:' || file FROM pragma_database_list WHERE name = 'main'";
         Ok(self.query(sql, &[]).await?.concat())
     }
+}
+
+/// Reads a URI's parameters, which are those of Python's driver or Java's.
+fn timeout_in(query: &str) -> Result<Duration> {
+    let mut timeout = BUSY_TIMEOUT;
+    for parameter in query.split('&').filter(|it| !it.is_empty()) {
+        let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+        let seconds = match name {
+            "timeout" => value.parse().ok(),
+            "busy_timeout" => value.parse().ok().map(|ms: f64| ms / 1000.0),
+            "check_same_thread" | "cached_statements" | "detect_types" => continue,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "a SQLite URI takes `timeout`, and not `{name}`"
+                )));
+            }
+        };
+        // SQLite counts the time in milliseconds, as a 32-bit number.
+        let seconds = seconds.filter(|it| (0.0..2e6).contains(it));
+        let wrong = || Error::invalid(format!("the SQLite URI's {name} is no length of time"));
+        timeout = Duration::from_secs_f64(seconds.ok_or_else(wrong)?);
+    }
+    Ok(timeout)
 }
 
 /// Returns the path of the database file in a URI.

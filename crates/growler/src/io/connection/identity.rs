@@ -12,7 +12,7 @@ use super::{ConnectionOptions, is_on};
 type Method = &'static [&'static str];
 
 /// The sign-in methods of each service, starting with the one that the service's client prefers.
-const SERVICES: [&[Method]; 7] = [
+const SERVICES: [&[Method]; 8] = [
     &[
         &["s3.anonymous"],
         &["s3.access-key-id", "s3.secret-access-key", "s3.session-token"],
@@ -22,6 +22,10 @@ const SERVICES: [&[Method]; 7] = [
     &[
         &["client.access-key-id", "client.secret-access-key", "client.session-token"],
         &["client.profile-name"],
+    ],
+    &[
+        &["glue.access-key-id", "glue.secret-access-key", "glue.session-token"],
+        &["glue.profile-name"],
     ],
     &[&["rest.access-key-id", "rest.secret-access-key", "rest.session-token"]],
     &[&["token"], &["credential"]],

@@ -12,19 +12,29 @@ use super::ConnectionOptions;
 const USED: &str = "
     uri warehouse catalog-name
     user password jdbc.user jdbc.password sslmode sslrootcert jdbc.sslmode jdbc.sslrootcert
+    sslcert sslkey jdbc.sslcert jdbc.sslkey
 
     token credential oauth2-server-uri scope audience resource prefix namespace-separator header.*
     rest.auth.type rest.sigv4-enabled rest.signing-region rest.region rest.signing-name
     rest.access-key-id rest.secret-access-key rest.session-token rest.client.max-retries
     rest.client.connection-timeout-ms rest.client.socket-timeout-ms rest-page-size
-    rest-metrics-reporting-enabled scan-planning-mode
+    rest-metrics-reporting-enabled scan-planning-mode s3tables.endpoint
+    s3.remote-signing-enabled s3.signer s3.signer.uri s3.signer.endpoint signer.uri signer.endpoint
+
+    glue.endpoint glue.region glue.id glue.catalog-id glue.access-key-id glue.secret-access-key
+    glue.session-token glue.profile-name glue.role-arn glue.role-session-name glue.max-retries
+    glue.timeout-ms glue.skip-archive
+
+    ugi hive.timeout-ms iceberg.engine.hive.lock-enabled iceberg.hive.lock-timeout-ms
 
     s3.endpoint s3.region s3.signing-region s3.access-key-id s3.secret-access-key s3.session-token
     s3.profile-name s3.anonymous s3.path-style-access s3.force-virtual-addressing s3.proxy-uri
     s3.sse.type s3.sse.key s3.server-side-encryption s3.sse-kms-key-id s3.connect-timeout
     s3.request-timeout s3.delete-enabled
     client.region client.access-key-id client.secret-access-key client.session-token
-    client.profile-name
+    client.profile-name s3.role-arn s3.role-session-name client.role-arn client.role-session-name
+    client.assume-role.arn client.assume-role.session-name client.assume-role.external-id
+    client.assume-role.region client.assume-role.timeout-sec
 
     gcs.oauth2.token gcs.service.host gcs.no-auth
 
@@ -38,7 +48,9 @@ const IGNORED: &str = "
     type catalog-impl io-impl py-catalog-impl py-io-impl metrics-reporter-impl app-id app-name
     default-namespace clients client-pool-cache-keys client.pool.* cache-enabled cache.*
     io.manifest.* table-default.* table-override.* view-default.* view-override.*
-    unique-table-location max-workers glue.* dynamodb.* hive.* hdfs.* hf.* oss.*
+    unique-table-location max-workers dynamodb.* hive.* hdfs.* hf.* oss.*
+    glue.retry-mode glue.skip-name-validation glue.account-id iceberg.hive.* list-all-tables
+    lock-check-min-wait-time lock-check-max-wait-time lock-check-retries
 
     echo pool_pre_ping schema_version init_catalog_tables retryable_status_codes jdbc.strict-mode
     jdbc.schema-version jdbc.init-catalog-tables
@@ -67,14 +79,10 @@ const IGNORED: &str = "
 /// Other engines' options that Growler refuses. Each list of names is paired with the harm that
 /// ignoring those options would do.
 const UNSUPPORTED: [(&str, &str); 7] = [
-    (
-        "s3.role-arn s3.role-session-name client.role-arn client.role-session-name
-        client.assume-role.*",
-        "requests would not be made in that role; give the role's temporary keys",
-    ),
+    ("client.assume-role.tags.*", "the role's session would not have those tags"),
     (
         "client.factory client.credentials-provider* s3.client-factory-impl s3.access-grants.*
-        s3.remote-signing-enabled s3.signer* signer.* gcs.impersonate.* adls.credential adls.anon
+        glue.lakeformation-enabled hive.kerberos-authentication gcs.impersonate.* adls.credential adls.anon
         adls.token-credential-provider* auth.type auth.impl auth.basic.* auth.oauth2.*
         auth.google.* auth.entra.* auth.custom.* rest.auth.basic.* gcp.auth.*",
         "requests would be made under another identity",
@@ -116,6 +124,10 @@ impl ConnectionOptions {
 
 /// Refuses one option, as [`ConnectionOptions::check_known`] does.
 pub(crate) fn check_option(key: &str, value: &str) -> Result<()> {
+    // This is how Java is told to obey `client.assume-role.arn`.
+    if key == "client.factory" && value.ends_with(".AssumeRoleAwsClientFactory") {
+        return Ok(());
+    }
     match UNSUPPORTED.iter().find(|(names, _)| is_among(key, names)) {
         Some((_, harm)) if super::is_on(value) => {
             Err(Error::unsupported(format!("option {key} is not supported, so {harm}")))
@@ -155,7 +167,7 @@ fn unknown(key: &str) -> Error {
     }
     let advice = match likely_spelling(key) {
         Some(name) => format!("did you mean `{name}`?"),
-        None => "the manual's page on stores and catalogs lists them".to_owned(),
+        None => "the manual's pages on stores and catalogs list them".to_owned(),
     };
     Error::invalid(format!("there is no option `{key}`; {advice}"))
 }

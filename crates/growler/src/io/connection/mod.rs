@@ -45,7 +45,7 @@ impl ConnectionOptions {
         keys.iter().find_map(|key| self.get(key))
     }
 
-    #[cfg(any(feature = "s3", feature = "gcs"))]
+    #[cfg(any(feature = "s3", feature = "gcs", feature = "hive"))]
     pub(crate) fn parse<T>(&self, key: &str) -> crate::Result<Option<T>>
     where
         T: std::str::FromStr<Err: fmt::Display>,
@@ -61,7 +61,7 @@ impl ConnectionOptions {
 }
 
 /// Whether a value turns its option on: it is neither empty nor `false`.
-fn is_on(value: &str) -> bool {
+pub(crate) fn is_on(value: &str) -> bool {
     !value.is_empty() && !value.trim().eq_ignore_ascii_case("false")
 }
 

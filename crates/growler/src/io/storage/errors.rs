@@ -27,6 +27,9 @@ pub(super) fn no_store(scheme: &str, bucket: &str) -> Error {
 
 pub(crate) fn describe(error: object_store::Error) -> Error {
     use object_store::Error as Store;
+    if let Some(refusal) = own_refusal(&error) {
+        return refusal;
+    }
     let text = match &error {
         Store::Generic { source, .. } => source.to_string(),
         _ => error.to_string(),
@@ -61,6 +64,14 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
     };
     let described = Error::new(kind, message);
     if has_reply { described } else { described.with_source(error) }
+}
+
+/// Finds Growler's own refusal to sign a request, which `object_store` has wrapped.
+fn own_refusal(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+    match error.downcast_ref::<Error>() {
+        Some(own) if own.kind() == ErrorKind::AccessDenied => Some(Error::new(own.kind(), own)),
+        _ => own_refusal(error.source()?),
+    }
 }
 
 /// Cuts a store's XML reply down to its code and message, because the rest can contain a session

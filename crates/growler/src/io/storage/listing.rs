@@ -5,6 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 use growler_format::{Error, Result};
 use object_store::ObjectMeta;
 
+use super::location::EMPTY_LEVEL;
 use super::{Location, Storage, describe, if_found};
 
 #[derive(Clone, Debug)]
@@ -30,7 +31,8 @@ pub(crate) fn stamp_of(file: &ObjectMeta, is_local: bool) -> String {
 }
 
 impl Storage {
-    /// Lists the files at any depth of `folder`, in no order. A missing folder counts as empty.
+    /// Lists the files at any depth of `folder`, in no order. A missing folder counts as empty. An
+    /// object whose key ends in a slash only marks a folder, and is left out.
     pub(crate) async fn list(
         &self,
         folder: &str,
@@ -43,9 +45,9 @@ impl Storage {
         let files = files.map_err(move |error| describe(error).in_file(&folder));
         let listed = files.try_filter_map(move |file| {
             let path = file.location.as_ref().strip_prefix(&prefix);
-            let path = path.map(|it| it.trim_start_matches('/')).filter(|it| !it.is_empty());
+            let path = path.map(|it| it.trim_start_matches('/')).filter(|it| is_file(it));
             std::future::ready(Ok::<_, Error>(path.map(|path| ListedFile {
-                path: path.to_owned(),
+                path: path.replace(EMPTY_LEVEL, ""),
                 size: file.size,
                 modified_ms: file.last_modified.timestamp_millis(),
                 stamp: stamp_of(&file, is_local),
@@ -69,7 +71,7 @@ impl Storage {
         let listing =
             self.request(folder, async |store, path| store.list_with_delimiter(Some(&path)).await);
         let files = listing.await?.objects;
-        Ok(files.iter().filter_map(|file| file.location.filename().map(str::to_owned)).collect())
+        Ok(files.iter().filter_map(name_of).collect())
     }
 
     /// Lists the names of the files directly in `folder` that sort after `start`. In an object
@@ -93,7 +95,7 @@ impl Storage {
             let files: Vec<_> = files.take(most).try_collect().await?;
             let depth = path.parts().count() + 1;
             let direct = files.iter().filter(|file| file.location.parts().count() == depth);
-            Ok(direct.filter_map(|file| file.location.filename().map(str::to_owned)).collect())
+            Ok(direct.filter_map(name_of).collect())
         })
         .await
     }
@@ -114,4 +116,12 @@ impl Storage {
         };
         let _ = folder.ancestors().take_while(is_deep).try_for_each(std::fs::remove_dir);
     }
+}
+
+fn is_file(path: &str) -> bool {
+    !path.is_empty() && !path.ends_with(EMPTY_LEVEL)
+}
+
+fn name_of(file: &ObjectMeta) -> Option<String> {
+    file.location.filename().filter(|name| is_file(name)).map(str::to_owned)
 }

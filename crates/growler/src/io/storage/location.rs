@@ -5,6 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use growler_format::{Error, Result};
 
+/// Stands for an empty level of an object store's key, in the paths that `object_store` handles.
+pub(super) const EMPTY_LEVEL: &str = "\u{10FFFD}";
+
 /// A location taken apart, so that different spellings of it compare equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Location<'a> {
@@ -64,7 +67,7 @@ impl<'a> Location<'a> {
 }
 
 /// Normalizes a location and resolves symbolic links, so that all names of one file or folder give
-/// the same text.
+/// the same text. In an object store a doubled slash is part of the key, and stays.
 pub(crate) fn canonical(location: &str) -> Result<String> {
     let location = Location::parse(location);
     let Some((scheme, authority)) = location.remote else {
@@ -76,8 +79,7 @@ pub(crate) fn canonical(location: &str) -> Result<String> {
         let real = real.unwrap_or(path);
         return Ok(format!("file://{}", real.to_string_lossy().trim_end_matches('/')));
     };
-    let levels = location.path.split('/').filter(|level| !level.is_empty());
-    Ok(levels.fold(format!("{scheme}://{authority}"), |text, level| text + "/" + level))
+    Ok(format!("{scheme}://{authority}{}", location.path))
 }
 
 /// Whether both locations name one folder, perhaps through symbolic links.

@@ -24,8 +24,12 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload}
 use tokio::sync::Semaphore;
 
 use cloud::Cloud;
+#[cfg(any(feature = "rest", feature = "glue"))]
+pub(crate) use cloud::aws;
+#[cfg(feature = "glue")]
+pub(crate) use cloud::is_http;
 #[cfg(feature = "rest")]
-pub(crate) use cloud::{Grant, Lease, Vendor, s3::signer as aws_signer};
+pub(crate) use cloud::{Grant, Lease, RemoteSigner, Vendor};
 pub(crate) use errors::describe;
 pub(crate) use listing::{ListedFile, stamp_of};
 pub(crate) use location::{
@@ -113,12 +117,21 @@ impl Storage {
         Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
     }
 
-    /// Like [`Self::with_options`], but also takes `leases`: credentials that a REST catalog
-    /// vended. They take precedence over any credentials in `options`.
+    /// Like [`Self::with_options`], but may also take a catalog that signs the requests to S3.
     #[cfg(feature = "rest")]
-    pub(crate) fn with_leases(self, options: &ConnectionOptions, leases: Vec<Arc<Lease>>) -> Self {
-        let cloud = self.cloud.with_options(options).with_leases(leases);
+    pub(crate) fn with_signer(
+        self,
+        options: &ConnectionOptions,
+        signer: Option<Arc<dyn RemoteSigner>>,
+    ) -> Self {
+        let cloud = self.cloud.with_options(options).with_signer(signer);
         Self { cloud: Arc::new(cloud), ..self.restricted_by(options) }
+    }
+
+    /// Takes credentials that a REST catalog vended, which come before any in the options.
+    #[cfg(feature = "rest")]
+    pub(crate) async fn add_leases(&self, leases: Vec<Arc<Lease>>) {
+        self.cloud.add_leases(leases).await;
     }
 
     /// Forbids deletes in S3 if `options` say so. No later call can allow deletes again.
@@ -170,11 +183,11 @@ impl Storage {
 
     /// Whether `location` is in an S3-compatible store other than Amazon's. Such a store may ignore
     /// the condition of a conditional put.
-    pub(crate) fn may_ignore_conditions(&self, location: &str) -> bool {
+    pub(crate) async fn may_ignore_conditions(&self, location: &str) -> bool {
         let location = Location::parse(location);
         matches!(location.remote, Some(("s3", _)))
             && self.supplied_for(&location).is_none()
-            && self.cloud.has_own_s3_endpoint()
+            && self.cloud.has_own_s3_endpoint().await
     }
 
     /// Reads a file and runs `decode` on it, on the thread pool.
@@ -308,12 +321,10 @@ impl Storage {
             .filter(|(table, _)| table.files_moved)
             .map(|(table, relative)| format!("{}/{relative}", table.actual));
         let location = new_location.as_deref().unwrap_or(location);
-        let result = match self.locate(location) {
+        let result = match self.locate(location).await {
             Ok((store, path)) => send(store, path).await.map_err(describe),
             Err(error) => Err(error),
         };
-        #[cfg(feature = "rest")]
-        let result = result.map_err(|error| self.cloud.explain_denial(error));
         tracing::trace!(location, failure = ?result.as_ref().err().map(Error::kind), "storage request");
         result.map_err(|error| match moved {
             Some((MovedTable { recorded, actual, files_moved: false }, _)) => {
@@ -327,13 +338,13 @@ impl Storage {
     }
 
     /// Finds the store that holds a file, and the file's key there.
-    fn locate(&self, text: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
+    async fn locate(&self, text: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let location = Location::parse(text);
         // `Path::parse` takes a key as it is, where `Path::from` would escape `%` a second time.
         let (store, key) = match (self.supplied_for(&location), location.remote) {
             (Some((store, key)), _) => (store.clone(), Path::parse(key)),
             (None, Some((scheme, bucket))) => {
-                (self.cloud.client(scheme, bucket, location.path)?, Path::parse(location.path))
+                return self.cloud.locate(scheme, bucket, location.path).await;
             }
             (None, None) => {
                 (self.local.clone(), Path::parse(location.local_path()?.to_string_lossy()))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use growler_format::Result;
 use object_store::ObjectStore;
+use object_store::path::Path;
 
 use super::SharedClients;
 use super::errors::no_store;
@@ -20,16 +21,16 @@ impl Cloud {
         Self
     }
 
-    pub(super) fn has_own_s3_endpoint(&self) -> bool {
+    pub(super) async fn has_own_s3_endpoint(&self) -> bool {
         false
     }
 
-    pub(super) fn client(
+    pub(super) async fn locate(
         &self,
         scheme: &str,
         bucket: &str,
         _: &str,
-    ) -> Result<Arc<dyn ObjectStore>> {
+    ) -> Result<(Arc<dyn ObjectStore>, Path)> {
         Err(no_store(scheme, bucket))
     }
 }

@@ -15,10 +15,11 @@ use growler_format::{
     TableMetadata, Transform, Type, Value, ValueRef,
 };
 
+use super::declared::DeclaredTable;
 use super::footers::{Footer, lacks_bounds, set_bounds};
 use super::hive::{self, Key};
 use super::quirks::Quirk;
-use super::schema_merge::{Binder, Match, find, merge, typed};
+use super::schema_merge::{Binder, Match, as_declared, find, merge, typed};
 use crate::parquet_file::conventions::hive::{is_plain, means_null};
 use crate::write::{Leaf, Settings};
 
@@ -52,11 +53,16 @@ impl Footers {
         &self,
         keys: &[Key],
         given: &[Field],
+        declared: Option<&DeclaredTable>,
         table: Option<(&Schema, &NameMapping)>,
     ) -> Result<Vec<Field>> {
         let mut merged = Vec::new();
         for (fields, file) in &self.schemas {
             merge(&mut merged, fields).map_err(|error| error.in_file(file))?;
+        }
+        if let Some(declared) = declared {
+            merged.retain(|column| declared.has_column(&column.name));
+            merged = as_declared(merged, &declared.columns)?;
         }
         for Key { name, inferred } in keys {
             let known = table.map(|(schema, mapping)| find(name, schema.fields(), Some(mapping)));

@@ -12,15 +12,17 @@ use foldhash::{HashMap, HashSet};
 use futures::TryStreamExt;
 use growler_format::manifest::DataFile;
 use growler_format::properties::ADOPTED_FOLDER;
-use growler_format::{Error, ErrorKind, Remedy, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Remedy, Result, TableMetadata, Transform, Value};
 use growler_plan::FileTask;
 
-use super::Adopt;
 use super::copy::CopyReason;
+use super::declared::DeclaredTable;
+use super::{Adopt, hive};
 use crate::catalog::check_writes_elsewhere;
 use crate::commit::TableOperations;
-use crate::io::storage::{ListedFile, absolute, canonical, path_within};
+use crate::io::storage::{ListedFile, absolute, canonical, is_in, path_within};
 use crate::ledger::{AdoptedFile, FileVersion, Ledger};
+use crate::parquet_file::conventions::hive::means_null;
 use crate::scan::Scan;
 
 /// A file that differs between the folder and the ledger, or that must be read again.
@@ -45,6 +47,8 @@ pub(super) struct FileToAdopt {
 #[derive(Default)]
 pub(super) struct Folder {
     pub(super) location: String,
+    /// Set if the folder is that of a Hive-style table in a catalog.
+    pub(super) declared: Option<DeclaredTable>,
     pub(super) ledger: Ledger,
     pub(super) is_ledger_changed: bool,
     pub(super) ignored: u64,
@@ -93,9 +97,15 @@ impl Difference {
 impl Folder {
     /// Resolves the folder's location. Fails if the table has already adopted another folder. Also
     /// fails if the table would write its own files inside the adopted folder.
-    pub(super) fn new(adopt: &Adopt, metadata: &TableMetadata, ledger: Ledger) -> Result<Self> {
+    pub(super) async fn new(
+        adopt: &Adopt,
+        metadata: &TableMetadata,
+        ledger: Ledger,
+    ) -> Result<Self> {
         let given = adopt.folder.to_str().filter(|text| !text.is_empty());
-        let given = absolute(given.ok_or_else(|| Error::invalid("the folder has no valid name"))?)?;
+        let given = given.ok_or_else(|| Error::invalid("the folder has no valid name"))?;
+        let declared = DeclaredTable::find(given, adopt.create.given_options()).await?;
+        let given = absolute(declared.as_ref().map_or(given, |table| &table.location))?;
         let folder = canonical(&given)?;
         let location = metadata.get(ADOPTED_FOLDER)?.unwrap_or_else(|| given.clone());
         if canonical(&location)? != folder {
@@ -103,7 +113,15 @@ impl Folder {
             return Err(Error::invalid(message).in_file(given));
         }
         check_writes_elsewhere(metadata, &given)?;
-        Ok(Self { location, ledger, ..Self::default() })
+        for folder in declared.iter().flat_map(DeclaredTable::folders_elsewhere) {
+            check_writes_elsewhere(metadata, folder)?;
+            if is_in(folder, &canonical(metadata.location())?) {
+                let message =
+                    "this partition lies in the table's own folder; put the table elsewhere";
+                return Err(Error::invalid(message).in_file(folder));
+            }
+        }
+        Ok(Self { location, declared, ledger, ..Self::default() })
     }
 
     pub(super) fn into_notes(self) -> Vec<String> {
@@ -118,8 +136,14 @@ impl Folder {
         accepted.chain(copied).chain(self.notes).collect()
     }
 
+    /// A file's path is relative to the folder, or else a URL, if it is in a partition that lies elsewhere.
     pub(super) fn locate(&self, path: &str) -> String {
-        format!("{}/{path}", self.location)
+        if path.contains("://") { path.to_owned() } else { format!("{}/{path}", self.location) }
+    }
+
+    /// The path whose `key=value` folders give a file's partition.
+    pub(super) fn hive_path(&self, path: &str) -> String {
+        self.declared.as_ref().and_then(|it| it.hive_path(path)).unwrap_or_else(|| path.to_owned())
     }
 
     /// Lists the folder, and compares it with the ledger.
@@ -139,6 +163,7 @@ impl Folder {
             return Err(error);
         }
 
+        let moved = self.in_other_partitions(table).await?;
         let is_listed = |path: &String| files.binary_search_by(|it| it.path.cmp(path)).is_ok();
         let recorded = self.ledger.files.iter();
         let gone = recorded.filter(|(path, file)| file.stamp.is_some() && !is_listed(path));
@@ -147,7 +172,10 @@ impl Folder {
         differences.extend(files.into_iter().filter_map(|file| {
             match self.ledger.files.get(&file.path) {
                 None => Some(Difference::New(file)),
-                Some(adopted) if adopted.stamp.as_ref() != Some(&file.stamp) => {
+                Some(adopted)
+                    if adopted.stamp.as_ref() != Some(&file.stamp)
+                        || moved.contains(&file.path) =>
+                {
                     Some(Difference::Changed(file))
                 }
                 Some(adopted) if adopt.reading.compute_bounds && !adopted.has_bounds => {
@@ -157,6 +185,37 @@ impl Folder {
             }
         }));
         Ok(differences)
+    }
+
+    /// Finds the adopted files whose declared partition now has other values, as after a rename.
+    async fn in_other_partitions(&self, table: &TableOperations) -> Result<HashSet<String>> {
+        let mut moved = HashSet::default();
+        let Some(declared) = &self.declared else { return Ok(moved) };
+        let metadata = table.metadata();
+        let mut tasks = Scan::new(table, metadata.clone()).split_size(u64::MAX).tasks();
+        let files = self.ledger.files.iter();
+        let originals: HashMap<&String, &str> = files
+            .flat_map(|(path, it)| it.copies.iter().map(move |copy| (copy, &**path)))
+            .collect();
+        while let Some(task) = tasks.try_next().await? {
+            let DataFile { path: location, partition, .. } = task.file();
+            let path = originals.get(location).copied().or(path_within(location, &self.location));
+            let path = path.unwrap_or(location);
+            let Some(hive_path) = declared.hive_path(path) else { continue };
+            let types = metadata.partition_types(task.spec());
+            let texts = hive::pairs(&hive_path).map(|(_, text)| text);
+            let differs = texts.zip(partition.iter().zip(&types)).any(|(text, (value, ty))| {
+                text.filter(|it| !means_null(ty, it)).and_then(|it| Value::parse(ty, &it).ok())
+                    != *value
+            });
+            // A copy is partitioned by the spec of its day, which need not be by the keys.
+            let is_by_keys =
+                task.spec().fields.iter().all(|it| it.transform == Transform::Identity);
+            if differs && is_by_keys && partition.len() == declared.keys.len() {
+                moved.insert(path.to_owned());
+            }
+        }
+        Ok(moved)
     }
 
     /// Decides what to do about each difference. Returns two lists: the files to adopt, and the
@@ -263,8 +322,8 @@ impl Folder {
         let mut live: HashMap<String, Vec<FileTask>> = HashMap::default();
         while let Some(task) = tasks.try_next().await? {
             let location = &task.file().path;
-            let in_place =
-                path_within(location, &self.location).filter(|path| paths.contains(path));
+            let in_place = Some(path_within(location, &self.location).unwrap_or(location))
+                .filter(|path| paths.contains(path));
             if let Some(path) = in_place.or(originals.get(location).copied()) {
                 live.entry(path.to_owned()).or_default().push(task);
             }

@@ -24,18 +24,18 @@ pub(super) struct Key {
 
 /// Finds the partition keys in `paths`, and infers their types. Fails unless all paths have the
 /// same keys.
-pub(super) fn keys<'a>(paths: impl Iterator<Item = &'a str>) -> Result<Vec<Key>> {
+pub(super) fn keys(paths: impl Iterator<Item = String>) -> Result<Vec<Key>> {
     let mut paths = paths.peekable();
-    let Some(&first) = paths.peek() else { return Ok(Vec::new()) };
-    let names: Vec<String> = pairs(first).map(|(name, _)| name).collect();
+    let Some(first) = paths.peek().cloned() else { return Ok(Vec::new()) };
+    let names: Vec<String> = pairs(&first).map(|(name, _)| name).collect();
     let mut possible_types: Vec<Option<Vec<T>>> = vec![None; names.len()];
     let mut last_folder = None;
     for path in paths {
-        let folder = Some(path.rsplit_once('/').map_or("", |(folder, _)| folder));
-        if std::mem::replace(&mut last_folder, folder) == folder {
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        if last_folder.replace(folder.to_owned()).is_some_and(|last| last == folder) {
             continue;
         }
-        let (own_names, values): (Vec<_>, Vec<_>) = pairs(path).unzip();
+        let (own_names, values): (Vec<_>, Vec<_>) = pairs(&path).unzip();
         let lower = |names: &[String]| Vec::from_iter(names.iter().map(|it| it.to_lowercase()));
         if lower(&own_names) != lower(&names) {
             return Err(Error::invalid(format!(

@@ -7,11 +7,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result};
 
 use super::Adopt;
+use super::declared::DeclaredTable;
 use super::folder::{Folder, some_of};
 use super::hive::{self, is_hidden};
 use super::overlap::{check_ancestors, check_is_plain};
 use crate::commit::TableOperations;
-use crate::io::storage::{ListedFile, canonical};
+use crate::io::storage::{ListedFile, canonical, path_within};
 
 const MAGIC_BYTES: Range<u64> = 0..4;
 const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
@@ -27,19 +28,46 @@ impl Folder {
         adopt: &Adopt,
         table: &TableOperations,
     ) -> Result<Vec<ListedFile>> {
-        check_ancestors(table, &self.location).await?;
         let mut step = adopt.reporter.stage("listing files", None);
-        let mut listing = table.storage().list(&self.location).await?;
         let mut files = Vec::new();
-        while let Some(file) = listing.try_next().await? {
-            step();
-            check_is_plain(&file.path).map_err(|error| error.in_file(self.locate(&file.path)))?;
-            if file.path.split('/').any(is_hidden) || has_suffix(&file.path, &TEMPORARY_SUFFIXES) {
-                self.ignored += 1;
-            } else {
-                files.push(file);
+        let mut in_no_partition = BTreeSet::new();
+        let elsewhere = self.declared.iter().flat_map(DeclaredTable::folders_elsewhere);
+        let elsewhere =
+            Vec::from_iter(elsewhere.map(|folder| (folder.to_owned(), format!("{folder}/"))));
+        for (folder, prefix) in
+            [(self.location.clone(), String::new())].into_iter().chain(elsewhere)
+        {
+            check_ancestors(table, &folder).await?;
+            let mut listing = table.storage().list(&folder).await?;
+            while let Some(mut file) = listing.try_next().await? {
+                step();
+                check_is_plain(&file.path)
+                    .map_err(|it| it.in_file(format!("{folder}/{}", file.path)))?;
+                let is_ignored = file.path.split('/').any(is_hidden)
+                    || has_suffix(&file.path, &TEMPORARY_SUFFIXES);
+                file.path.insert_str(0, &prefix);
+                // A partition that lies elsewhere can hold the table's own folder, which is listed already.
+                if !prefix.is_empty() && path_within(&file.path, &self.location).is_some() {
+                    continue;
+                }
+                if is_ignored {
+                    self.ignored += 1;
+                } else if self
+                    .declared
+                    .as_ref()
+                    .is_some_and(|it| it.hive_path(&file.path).is_none())
+                {
+                    in_no_partition.insert(file.path);
+                } else {
+                    files.push(file);
+                }
             }
         }
+        self.ignored += in_no_partition.len() as u64;
+        self.notes.extend(
+            some_of(&in_no_partition)
+                .map(|paths| format!("ignored {paths}: the catalog declares no partition there")),
+        );
         let mut files = self.only_parquet(table, files).await?;
         if table.storage().is_local(&self.location) {
             self.drop_second_names(&mut files)?;
@@ -54,7 +82,8 @@ impl Folder {
         let root = canonical(&self.location)?;
         let mut names = Vec::new();
         for ListedFile { path, .. } in files.iter() {
-            let location = format!("{root}/{path}");
+            let location =
+                if path.contains("://") { path.clone() } else { format!("{root}/{path}") };
             let real = canonical(&location)?;
             let rank = (!self.ledger.files.contains_key(path), real != location);
             names.push((real, rank, path));
@@ -83,10 +112,10 @@ impl Folder {
                 || (file.size > 0 && has_suffix(&file.path, &PARQUET_SUFFIXES))
         });
         let storage = table.storage().clone();
-        let folder = self.location.clone();
-        let probes = stream::iter(doubtful).map(move |file| {
+        let doubtful =
+            Vec::from_iter(doubtful.into_iter().map(|file| (self.locate(&file.path), file)));
+        let probes = stream::iter(doubtful).map(move |(location, file)| {
             let storage = storage.clone();
-            let location = format!("{folder}/{}", file.path);
             async move {
                 let magic = match file.size {
                     0..4 => Vec::new(),
@@ -119,6 +148,8 @@ impl Folder {
             more => format!("ignored {example} and {more} more that are not Parquet"),
         }));
         parquet.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        // One partition's folder can lie in another's, and so be listed twice.
+        parquet.dedup_by(|a, b| a.path == b.path);
         Ok(parquet)
     }
 }

@@ -9,6 +9,7 @@
 //! ```
 
 mod copy;
+mod declared;
 mod entries;
 mod folder;
 mod footers;
@@ -32,7 +33,7 @@ pub(super) use hive::is_hidden;
 use super::MaintenanceProgress;
 use super::progress::Reporter;
 use crate::catalog::Options;
-use crate::change::CreateTable;
+use crate::change::{CreateTable, PartitionBy};
 use crate::commit::TableOperations;
 use crate::write::WriteOptions;
 
@@ -46,6 +47,7 @@ pub struct Adopt {
     folder: PathBuf,
     create: CreateTable,
     partition_types: Option<String>,
+    partition_by: Option<PartitionBy>,
     reading: footers::FooterOptions,
     accept_changes: bool,
     memory: usize,
@@ -100,6 +102,7 @@ impl Adopt {
             // committed.
             create: CreateTable::new(table, "unknown int".into()).or_open(),
             partition_types: None,
+            partition_by: None,
             reading: footers::FooterOptions::default(),
             accept_changes: false,
             memory: WriteOptions::new().memory,
@@ -115,6 +118,12 @@ impl Adopt {
     /// without marking it as such.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {
         Self { partition_types: Some(columns.into()), ..self }
+    }
+
+    /// Sets the partition spec for the rows that are written from now on, such as `"day(ts)"`, in the same
+    /// commit. Adopted files stay under a spec of their keys until a compaction rewrites them.
+    pub fn partition_by(self, terms: impl Into<PartitionBy>) -> Self {
+        Self { partition_by: Some(terms.into()), ..self }
     }
 
     /// Reads a column's values to compute its bounds if the file's footer has none, as with Spark's

@@ -23,6 +23,21 @@ pub(super) fn merge(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
     Ok(())
 }
 
+/// Gives the files' columns the names and order of the `declared` ones, and their types where those read
+/// the files. A declared column that no file has is added.
+pub(super) fn as_declared(mut stored: Vec<Field>, declared: &[Field]) -> Result<Vec<Field>> {
+    let mut columns = Vec::new();
+    for column in declared {
+        let mut ty = column.ty.clone();
+        if let Some(position) = Schema::position(&stored, &column.name)? {
+            ty = stored.remove(position).ty;
+            merge_type(&mut ty, &column.ty)?;
+        }
+        columns.push(Field::new(0, &column.name, ty, false));
+    }
+    Ok([columns, stored].concat())
+}
+
 fn merge_type(merged: &mut Type, other: &Type) -> Result<()> {
     match (merged, other) {
         (Type::Struct(merged), Type::Struct(fields)) => merge(merged, fields)?,
@@ -153,6 +168,7 @@ impl Binder {
                     continue;
                 }
                 Match::Dropped => "the table has dropped it",
+                Match::New if typed(field.clone()).is_some() => "the catalog does not declare it",
                 Match::New => "no file gives it a type yet",
             };
             self.notes.insert(format!("left out the column `{}`, since {why}", field.name));

@@ -69,6 +69,11 @@ impl Candidates {
     /// that it leads to are taken out too.
     pub(crate) fn keep(&mut self, location: &str) {
         self.remove(location);
+        // Hadoop and some stores keep a file whose location has `//` under the key with one slash.
+        if let Some((scheme, rest)) = location.split_once("://").filter(|it| it.1.contains("//")) {
+            let levels: Vec<&str> = rest.split('/').filter(|level| !level.is_empty()).collect();
+            self.remove(&format!("{scheme}://{}", levels.join("/")));
+        }
         if !self.files.is_empty() {
             let targets = std::iter::successors(link_target(location), |link| link_target(link));
             targets.take(MOST_LINKS).for_each(|target| self.remove(&target));

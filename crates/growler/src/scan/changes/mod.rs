@@ -106,7 +106,7 @@ impl Scan {
 
 impl Changes {
     /// Pairs a deleted and an inserted row into an update if they alone have the same `keys`. Without
-    /// keys, rows are paired by their v3 row ids, if they have any.
+    /// keys, rows are paired by the table's identifier fields, or else by their v3 row ids.
     pub fn on(self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { keys: keys.into_iter().map(Into::into).collect(), ..self }
     }
@@ -259,11 +259,18 @@ impl Changes {
         let [row_id, _] = reserved::lineage_columns();
         let mut values = Selection::new(schema, None)?.columns;
         // A follower that keeps row ids must hear of a row that only got a new one.
-        values.extend(
-            self.selection()?.columns.into_iter().filter(|it| it.field.id == reserved::ROW_ID),
-        );
+        let returned =
+            self.selection()?.columns.into_iter().find(|it| it.field.id == reserved::ROW_ID);
+        let returns_row_id = returned.is_some();
+        values.extend(returned);
         let keys = match &self.keys[..] {
-            [] if has_row_ids => vec![row_id.into()],
+            [] if !schema.identifier_field_ids().is_empty() => {
+                let keys =
+                    schema.identifier_field_ids().iter().filter_map(|id| schema.column_by_id(*id));
+                keys.map(|key| key.to_path()).collect::<Result<_>>()?
+            }
+            // Without the old row or its id, a follower could not tell which row an update replaces.
+            [] if has_row_ids && (self.has_update_before || returns_row_id) => vec![row_id.into()],
             keys => Selection::new(schema, Some(keys))?.columns,
         };
         Comparison::new(values, keys, &self.options, self.scan.table.runtime().random_id() as u64)

@@ -12,14 +12,9 @@ use growler::{
 use super::{Site, suite};
 use crate::support::{Gate, LOCATION, Warehouse, assert_fails, ids, numbered};
 
-suite!(
-    [
-        memory,
-        own,
-        sqlite,
-        #[ignore = "needs tests/services"]
-        postgres
-    ],
+suite!(swapping:
+    [memory, own, sqlite],
+    [postgres, glue, hive],
     [no_two_tables_share_a_folder, versions_that_leave_the_log_are_deleted]
 );
 
@@ -28,7 +23,7 @@ async fn no_two_tables_share_a_folder(site: Site) {
     site.catalog().rename_table(&site.name("t"), &site.name("old")).await.unwrap();
     let second = site.create("t", "id long").await.unwrap().metadata();
 
-    assert!(first.location().ends_with(&format!("/{}/t", site.namespace())));
+    assert!(first.location().replace(".db/", "/").ends_with(&format!("/{}/t", site.namespace())));
     assert!(second.location().starts_with(&format!("{}-", first.location())));
     let third = site.create("u", "id long").location(first.location()).await;
     assert_fails(third, ErrorKind::InvalidInput, &["another table"]);

@@ -41,27 +41,56 @@ impl Site {
         let root = match kind {
             "memory" => "memory://warehouse".to_owned(),
             "folder" | "own" | "server" | "sqlite" => scratch.path().display().to_string(),
+            "gcs_folder" => format!("gs://warehouse/{unique}"),
+            "azure_folder" => format!("abfss://warehouse@growler.dfs.core.windows.net/{unique}"),
             _ if service("AWS_ENDPOINT_URL").starts_with("http://127.0.0.1:") => {
                 format!("s3://warehouse/{unique}")
             }
             _ => panic!("S3 must be on loopback"),
         };
+        let settings = match kind {
+            "gcs_folder" => vec![
+                ("gcs.service.host", service("GROWLER_GCS_ENDPOINT")),
+                ("gcs.oauth2.token", "dummy".into()),
+            ],
+            "azure_folder" => {
+                vec![("adls.connection-string", service("GROWLER_AZURE_CONNECTION_STRING"))]
+            }
+            "glue" => vec![("glue.endpoint", service("GROWLER_GLUE_ENDPOINT"))],
+            "hive_without_locks" => vec![("iceberg.engine.hive.lock-enabled", "false".into())],
+            "nessie" => vec![("warehouse", "warehouse".into())],
+            "glue_rest" => {
+                vec![("rest.sigv4-enabled", "true".into()), ("rest.signing-name", "glue".into())]
+            }
+            "s3_tables" => ["s3tables.endpoint", "s3.endpoint"]
+                .map(|key| (key, service("GROWLER_S3_TABLES_ENDPOINT")))
+                .into(),
+            _ => Vec::new(),
+        };
         let options = Options::new().property("warehouse", &root).property("rest-page-size", 2);
+        let options =
+            settings.into_iter().fold(options, |it, (key, value)| it.property(key, value));
         let connect = async |uri: String| Catalog::connect(&uri, options.clone()).await.unwrap();
         let catalog = match kind {
             "memory" => Some(Catalog::in_memory()),
-            "own" => Some(Catalog::new(own::OwnCatalog::default(), options)),
-            "server" => Some(Catalog::new(server::UpdateServer::default(), options)),
+            "own" => Some(Catalog::new(own::OwnCatalog::default(), options.clone())),
+            "server" => Some(Catalog::new(server::UpdateServer::default(), options.clone())),
             "sqlite" => Some(connect(format!("sqlite:{root}/catalog.db")).await),
             "postgres" => Some(connect(service("GROWLER_POSTGRES_URI")).await),
             "rest" => Some(connect(service("GROWLER_REST_URI")).await),
+            "glue" => Some(connect("glue:".into()).await),
+            "hive" | "hive_without_locks" => Some(connect(service("GROWLER_HIVE_URI")).await),
+            "nessie" => Some(connect(service("GROWLER_NESSIE_URI")).await),
+            "glue_rest" => Some(connect(service("GROWLER_GLUE_REST_URI")).await),
+            "signing_rest" => Some(connect(service("GROWLER_SIGNING_REST_URI")).await),
+            "s3_tables" => Some(connect("arn:aws:s3tables:us-east-1:1:bucket/b".into()).await),
             _ => None,
         };
         let in_memory = catalog.as_ref().filter(|_| kind == "memory");
         Self {
             prefix: if catalog.is_some() { format!("{unique}.") } else { format!("{root}/") },
             elsewhere: format!("{root}/elsewhere"),
-            storage: in_memory.map_or_else(Options::new, Catalog::options),
+            storage: in_memory.map_or(options, Catalog::options),
             catalog,
             _scratch: scratch,
         }
@@ -80,7 +109,7 @@ impl Site {
     }
 
     fn options(&self) -> Options {
-        self.catalog.as_ref().map_or_else(Options::new, Catalog::options)
+        self.catalog.as_ref().map_or_else(|| self.storage.clone(), Catalog::options)
     }
 
     fn create(&self, table: &str, schema: &str) -> CreateTable {
@@ -96,12 +125,17 @@ impl Site {
     }
 }
 
-/// Makes a test of each of the functions for each of the sites.
+/// Makes a test of each of the functions for each of the sites, of which the second list needs servers.
 macro_rules! suite {
-    ([$($(#[$attribute:meta])* $site:ident),*], $tests:tt) => {
-        $(mod $site {
-            crate::catalogs::suite!(@ [$(#[$attribute])*] $site $tests);
-        })*
+    ($group:ident: [$($local:ident),*], [$($served:ident),*], $tests:tt) => {
+        mod $group {
+            $(mod $local {
+                crate::catalogs::suite!(@ [] $local $tests);
+            })*
+            $(mod $served {
+                crate::catalogs::suite!(@ [#[ignore = "needs tests/services"]] $served $tests);
+            })*
+        }
     };
     (@ $attributes:tt $site:ident [$($test:ident),* $(,)?]) => {
         $(crate::catalogs::suite!(@ $attributes $site $test);)*
@@ -110,7 +144,7 @@ macro_rules! suite {
         #[tokio::test]
         $(#[$attribute])*
         async fn $test() {
-            super::$test(crate::catalogs::Site::new(stringify!($site)).await).await;
+            super::super::$test(crate::catalogs::Site::new(stringify!($site)).await).await;
         }
     };
 }

@@ -7,28 +7,64 @@ use growler::{Catalog, ErrorKind, MemoryCatalog, Options, Table};
 use super::{Site, suite};
 use crate::support::{LOCATION, Warehouse, assert_fails, ids, numbered};
 
-suite!(
+suite!(everywhere:
+    [memory, own, sqlite],
+    [postgres, rest, glue, hive, nessie, glue_rest, s3_tables],
+    [a_table_created_with_options_of_its_own_stays_in_the_catalog, tables_are_listed_over_many_pages]
+);
+
+suite!(nesting:
+    [memory, own, sqlite],
+    [postgres, rest],
+    [namespaces_nest_and_only_empty_ones_drop, odd_names_are_listed_as_they_open]
+);
+
+suite!(renaming:
+    [memory, own, sqlite],
+    [postgres, rest, glue, hive, nessie, s3_tables],
+    [a_rename_keeps_the_rows]
+);
+
+suite!(dropping:
+    [memory, own, sqlite],
+    [postgres, rest, glue, hive, nessie, glue_rest],
+    [only_an_empty_namespace_drops, a_handle_does_not_write_to_its_tables_successor]
+);
+
+suite!(registering:
+    [memory, own, sqlite],
+    [postgres, rest, glue, hive],
     [
-        memory,
-        own,
-        sqlite,
-        #[ignore = "needs tests/services"]
-        postgres,
-        #[ignore = "needs tests/services"]
-        rest
-    ],
-    [
-        namespaces_nest_and_only_empty_ones_drop,
-        odd_names_are_listed_as_they_open,
-        a_rename_keeps_the_rows,
         a_dropped_table_can_be_registered_again,
-        a_handle_does_not_write_to_its_tables_successor,
         a_registered_folder_table_has_one_owner,
         a_table_moves_to_another_catalog_and_back,
         a_second_name_keeps_the_metadata_file_of_the_first,
-        a_table_created_with_options_of_its_own_stays_in_the_catalog,
     ]
 );
+
+async fn tables_are_listed_over_many_pages(site: Site) {
+    let names = ["a", "b", "c", "d", "e"];
+    for name in names {
+        site.create(name, "id long").await.unwrap();
+    }
+    let listed = site.catalog().list_tables(site.namespace()).await.unwrap();
+    assert_eq!(listed, names.map(|name| site.name(name)));
+    assert!(site.catalog().list_namespaces(Some(site.namespace())).await.unwrap().is_empty());
+}
+
+async fn only_an_empty_namespace_drops(site: Site) {
+    let catalog = site.catalog();
+    let space = site.namespace();
+    assert_fails(catalog.list_tables(space).await, ErrorKind::NotFound, &[space]);
+    catalog.create_namespace(space).await.unwrap();
+    assert_fails(catalog.create_namespace(space).await, ErrorKind::AlreadyExists, &[space]);
+    assert!(catalog.list_namespaces(None).await.unwrap().iter().any(|it| it == space));
+    site.create("t", "id long").await.unwrap();
+    assert_fails(catalog.drop_namespace(space).await, ErrorKind::InvalidInput, &["not empty"]);
+    catalog.drop_table(&site.name("t")).await.unwrap();
+    catalog.drop_namespace(space).await.unwrap();
+    assert_fails(catalog.drop_namespace(space).await, ErrorKind::NotFound, &[space]);
+}
 
 async fn namespaces_nest_and_only_empty_ones_drop(site: Site) {
     let catalog = site.catalog();
@@ -70,16 +106,16 @@ async fn odd_names_are_listed_as_they_open(site: Site) {
 async fn a_rename_keeps_the_rows(site: Site) {
     let table = site.create("a", "id long").await.unwrap();
     table.append(numbered([1])).await.unwrap();
-    site.create("other.taken", "id long").await.unwrap();
-    let rename =
-        async |from, to| site.catalog().rename_table(&site.name(from), &site.name(to)).await;
+    let beside = |name: &str| format!("{}_{name}", site.namespace());
+    site.catalog().create_table(&beside("other.taken"), "id long").await.unwrap();
+    let rename = async |from, to| site.catalog().rename_table(&site.name(from), &beside(to)).await;
 
     assert_fails(rename("a", "other.taken").await, ErrorKind::AlreadyExists, &["other.taken"]);
     assert_fails(rename("a", "nowhere.b").await, ErrorKind::NotFound, &["nowhere"]);
-    assert_fails(rename("missing", "b").await, ErrorKind::NotFound, &["missing"]);
+    assert_fails(rename("missing", "other.b").await, ErrorKind::NotFound, &["missing"]);
     rename("a", "other.b").await.unwrap();
     assert_fails(table.append(numbered([2])).await, ErrorKind::NotFound, &[&site.name("a")]);
-    assert_eq!(ids(site.open("other.b").await.scan()).await, [1]);
+    assert_eq!(ids(site.catalog().open_table(&beside("other.b")).await.unwrap().scan()).await, [1]);
 }
 
 async fn a_dropped_table_can_be_registered_again(site: Site) {

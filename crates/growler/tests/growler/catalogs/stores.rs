@@ -71,7 +71,7 @@ async fn another_engines_option_is_refused_only_if_ignoring_it_would_do_harm() {
         connect(key, "x").await.unwrap();
     }
     for (key, harm) in [
-        ("client.assume-role.arn", "role"),
+        ("client.assume-role.tags.team", "role"),
         ("gcs.impersonate.service-account", "identity"),
         ("s3.access-grants.enabled", "identity"),
         ("auth.type", "identity"),

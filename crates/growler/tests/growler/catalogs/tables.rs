@@ -8,23 +8,12 @@ use growler::{Alter, ErrorKind, FormatVersion, Table};
 use super::{Site, suite};
 use crate::support::{assert_fails, batch, ids, numbered, rows};
 
-suite!(
-    [
-        folder,
-        memory,
-        own,
-        server,
-        sqlite,
-        #[ignore = "needs tests/services"]
-        s3_folder,
-        #[ignore = "needs tests/services"]
-        postgres,
-        #[ignore = "needs tests/services"]
-        rest
-    ],
+suite!(everywhere:
+    [folder, memory, own, server, sqlite],
+    [s3_folder, gcs_folder, azure_folder, postgres, rest, signing_rest, glue, hive, hive_without_locks,
+        glue_rest, s3_tables, nessie],
     [
         a_table_is_created_once_and_as_asked,
-        a_staged_table_appears_with_its_first_commit,
         a_handle_shows_its_version_until_it_is_refreshed,
         a_lost_race_is_retried,
         racing_appends_all_land,
@@ -33,10 +22,31 @@ suite!(
         a_stale_change_of_layout_conflicts,
         a_stale_delete_misses_no_row,
         a_checkpoint_moves_once,
-        branches_take_sequence_numbers_in_turn,
         compaction_brings_no_deleted_row_back,
-        expiry_and_cleaning_keep_what_is_reachable,
     ]
+);
+
+suite!(staging:
+    [folder, memory, own, server, sqlite],
+    [s3_folder, gcs_folder, azure_folder, postgres, rest, signing_rest, glue, hive, hive_without_locks,
+        nessie],
+    [a_staged_table_appears_with_its_first_commit]
+);
+
+// Nessie shows only a table's latest snapshot, and has branches of its own.
+suite!(history:
+    [folder, memory, own, server, sqlite],
+    [s3_folder, gcs_folder, azure_folder, postgres, rest, signing_rest, glue, hive, hive_without_locks,
+        glue_rest, s3_tables],
+    [branches_take_sequence_numbers_in_turn]
+);
+
+// Nessie and S3 Tables delete their own files.
+suite!(deleting:
+    [folder, memory, own, server, sqlite],
+    [s3_folder, gcs_folder, azure_folder, postgres, rest, signing_rest, glue, hive, hive_without_locks,
+        glue_rest],
+    [expiry_and_cleaning_keep_what_is_reachable]
 );
 
 async fn a_table_is_created_once_and_as_asked(site: Site) {
@@ -101,7 +111,8 @@ async fn racing_appends_all_land(site: Site) {
     assert_eq!(ids(table.scan()).await, Vec::from_iter(0..16));
     let metadata = table.metadata();
     let ancestry = metadata.ancestry(metadata.current_snapshot().unwrap());
-    assert!(ancestry.map(|snapshot| snapshot.sequence_number).eq((1..=16).rev()));
+    let shown = (1..=16).rev().take(metadata.snapshots().len());
+    assert!(ancestry.map(|snapshot| snapshot.sequence_number).eq(shown));
 }
 
 async fn rows_change_in_every_format_version(site: Site) {

@@ -38,8 +38,13 @@ impl Postgres {
     /// `target` is what follows the URI's scheme.
     pub(super) fn new(target: &str, options: &ConnectionOptions) -> Result<Self> {
         let mut uri = format!("postgres:{target}");
-        let mode_in_uri = take_parameter(&mut uri, "sslmode");
-        let root_in_uri = take_parameter(&mut uri, "sslrootcert");
+        let [mode, root, certificate, key] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|name| {
+                let in_uri = take_parameter(&mut uri, name);
+                let given = options.first(&[name, &format!("jdbc.{name}")]).map(str::to_owned);
+                let variable = std::env::var(format!("PG{}", name.to_uppercase()));
+                given.or(in_uri).or(variable.ok().filter(|it| !it.is_empty()))
+            });
         let mut config: Config = uri.parse().map_err(|error| {
             Error::invalid(format!("the PostgreSQL URI is malformed: {}", root_cause(&error)))
         })?;
@@ -60,11 +65,8 @@ impl Postgres {
         if config.get_application_name().is_none() {
             config.application_name("growler");
         }
-        let mode = setting(["sslmode", "jdbc.sslmode"], mode_in_uri.is_some(), "PGSSLMODE");
-        let root =
-            setting(["sslrootcert", "jdbc.sslrootcert"], root_in_uri.is_some(), "PGSSLROOTCERT");
-        let (mode, tls) =
-            tls::connector(mode.or(mode_in_uri).as_deref(), root.or(root_in_uri).as_deref())?;
+        let identity = certificate.as_deref().map(|file| (file, key.as_deref().unwrap_or(file)));
+        let (mode, tls) = tls::connector(mode.as_deref(), root.as_deref(), identity)?;
         if config.get_hosts().is_empty() {
             // TLS checks the certificate against a host name. The URI has none, so use its
             // `hostaddr` addresses as the names.

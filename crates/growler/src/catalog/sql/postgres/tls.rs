@@ -10,7 +10,7 @@ use rustls::crypto::{
     WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
 };
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -21,10 +21,12 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::io::failure::WithKind;
 
 /// Builds the TLS settings from libpq's `sslmode` and `sslrootcert`. Unlike libpq, this verifies
-/// the server's certificate in every mode that uses TLS.
+/// the server's certificate in every mode that uses TLS. `identity` has the files of the client's
+/// own certificate and key.
 pub(super) fn connector(
     mode: Option<&str>,
     root_file: Option<&str>,
+    identity: Option<(&str, &str)>,
 ) -> Result<(SslMode, MakeRustlsConnect)> {
     let ssl_mode = match mode {
         None if root_file == Some("system") => SslMode::Require,
@@ -41,7 +43,7 @@ pub(super) fn connector(
     let root_file = root_file.filter(|file| *file != "system");
     let trusted = match root_file {
         _ if ssl_mode == SslMode::Disable => Vec::new(),
-        Some(file) => read_certificates(file).map_err(|error| error.in_file(file))?,
+        Some(file) => read_certificates("sslrootcert", file)?,
         None => rustls_native_certs::load_native_certs().certs,
     };
     let mut roots = RootCertStore::empty();
@@ -56,23 +58,36 @@ pub(super) fn connector(
         checks_name: mode != Some("verify-ca") || root_file.is_none(),
         algorithms: provider.signature_verification_algorithms,
     };
-    let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
+    let config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
         .or_kind(ErrorKind::Io)?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth();
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut config = match identity.filter(|_| ssl_mode != SslMode::Disable) {
+        Some((certificate, key)) => {
+            // The parser's own error can quote the file.
+            let unreadable = "sslkey must be a file with an unencrypted private key in PEM format";
+            let key = PrivateKeyDer::from_pem_file(key)
+                .map_err(|_| Error::invalid(unreadable).in_file(key))?;
+            config
+                .with_client_auth_cert(read_certificates("sslcert", certificate)?, key)
+                .or_invalid()?
+        }
+        None => config.with_no_client_auth(),
+    };
     // With `sslnegotiation=direct`, the server requires the ALPN protocol `postgresql`.
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok((ssl_mode, MakeRustlsConnect::new(config)))
 }
 
-fn read_certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let pem = std::fs::read(file)
-        .map_err(|error| Error::invalid(format!("sslrootcert cannot be read: {error}")))?;
+fn read_certificates(setting: &str, file: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = std::fs::read(file).map_err(|error| {
+        Error::invalid(format!("{setting} cannot be read: {error}")).in_file(file)
+    })?;
     let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
-    (certificates.ok().filter(|found| !found.is_empty()))
-        .ok_or_else(|| Error::invalid("sslrootcert must hold certificates in PEM format"))
+    (certificates.ok().filter(|found| !found.is_empty())).ok_or_else(|| {
+        Error::invalid(format!("{setting} must hold certificates in PEM format")).in_file(file)
+    })
 }
 
 /// Returns an error that says how to fix the settings, if `error` is a TLS failure.

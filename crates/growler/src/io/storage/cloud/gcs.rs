@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use growler_format::{Error, Result};
+use object_store::client::{HttpClient, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
 use object_store::{ClientConfigKey, ObjectStore, StaticCredentialProvider};
 
-use super::http::SameOrigin;
-use super::{Bucket, NativeOptions, header_text, is_http};
+use super::http::Connector;
+use super::{Bucket, NativeOptions, empty_levels, header_text, is_http};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
 
@@ -25,7 +27,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     {
         native.environment.retain(|(key, _)| !is_credential(key) && *key != Key::SkipSignature);
     }
-    let mut builder = GoogleCloudStorageBuilder::new().with_http_connector(SameOrigin);
+    let connector = Connector(Box::new(|http| HttpClient::new(GcsRequests(http))));
+    let mut builder = GoogleCloudStorageBuilder::new().with_http_connector(connector);
     for (key, value) in native.iter() {
         builder = builder.with_config(*key, value);
     }
@@ -56,4 +59,18 @@ fn is_credential(key: &Key) -> bool {
 fn token(options: &ConnectionOptions) -> Result<Option<GcpCredential>> {
     let token = options.get("gcs.oauth2.token").map(|it| header_text("GCS token", it));
     Ok(token.transpose()?.map(|bearer| GcpCredential { bearer }))
+}
+
+/// Lets requests and listings have keys with an empty level, such as the console's folder markers.
+#[derive(Debug)]
+struct GcsRequests(HttpClient);
+
+#[async_trait]
+impl HttpService for GcsRequests {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        empty_levels::restore(&mut request)?;
+        let is_listing = empty_levels::is_listing(&request);
+        let response = self.0.execute(request).await?;
+        if is_listing { empty_levels::mark(response).await } else { Ok(response) }
+    }
 }

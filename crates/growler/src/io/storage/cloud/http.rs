@@ -5,6 +5,7 @@
 //! this module builds another client from the same options.
 
 use std::net::ToSocketAddrs;
+use std::time::Duration;
 
 use growler_format::{Error, Result};
 use object_store::client::{HttpClient, HttpConnector};
@@ -13,23 +14,40 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Certificate, Client, NoProxy, Proxy, StatusCode};
 
+use super::transport::Transport;
 use crate::io::failure::WithKind;
 
 const MOST_REDIRECTS: usize = 5;
+const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Makes HTTP clients that refuse a redirect to a different scheme, host or port.
-#[derive(Debug)]
-pub(super) struct SameOrigin;
+type Wrap = dyn Fn(HttpClient) -> HttpClient + Send + Sync;
 
-impl HttpConnector for SameOrigin {
+/// Makes HTTP clients that refuse a redirect to a different scheme, host or port, and gives each to a
+/// function that may put a store's own handling of requests around it.
+pub(super) struct Connector(pub(super) Box<Wrap>);
+
+impl Connector {
+    #[cfg(feature = "s3")]
+    pub(super) fn plain() -> Self {
+        Self(Box::new(|client| client))
+    }
+}
+
+impl std::fmt::Debug for Connector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Connector")
+    }
+}
+
+impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        client(options)
-            .map(HttpClient::new)
+        transport(options)
+            .map(|transport| self.0(HttpClient::new(transport)))
             .map_err(|error| object_store::Error::Generic { store: "HTTP", source: error.into() })
     }
 }
 
-fn client(options: &ClientOptions) -> Result<Client> {
+fn transport(options: &ClientOptions) -> Result<Transport> {
     let text = |key: Key| options.get_config_value(&key);
     let flag = |key| Ok::<_, Error>(setting(options, key, boolean)? == Some(true));
     let agent = concat!("growler/", env!("CARGO_PKG_VERSION"));
@@ -44,12 +62,12 @@ fn client(options: &ClientOptions) -> Result<Client> {
         .no_brotli()
         .no_zstd()
         .no_deflate();
-    for key in [Key::Timeout, Key::ConnectTimeout, Key::ReadTimeout, Key::PoolIdleTimeout] {
-        builder = match (key, setting(options, key, |text| humantime::parse_duration(text).ok())?) {
+    let time = |key| setting(options, key, |text| humantime::parse_duration(text).ok());
+    for key in [Key::Timeout, Key::ConnectTimeout, Key::PoolIdleTimeout] {
+        builder = match (key, time(key)?) {
             (_, None) => builder,
             (Key::Timeout, Some(time)) => builder.timeout(time),
             (Key::ConnectTimeout, Some(time)) => builder.connect_timeout(time),
-            (Key::ReadTimeout, Some(time)) => builder.read_timeout(time),
             (_, Some(time)) => builder.pool_idle_timeout(time),
         };
     }
@@ -74,7 +92,8 @@ fn client(options: &ClientOptions) -> Result<Client> {
         true => builder.tls_certs_only(trusted),
         false => builder.tls_certs_merge(trusted),
     };
-    builder.build().or_invalid()
+    let patience = time(Key::ReadTimeout)?.unwrap_or(PATIENCE);
+    Ok(Transport { client: builder.build().or_invalid()?, patience })
 }
 
 fn redirect(attempt: Attempt<'_>) -> Action {

@@ -51,10 +51,19 @@ impl Term {
         let expiries = options.iter().filter(|(key, _)| key.contains("token-expires-at"));
         let expires_at = (expiries.filter_map(|(_, ms)| ms.parse().ok()).min())
             .and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
-        let lifetime =
-            expires_at.map_or(ASSUMED_LIFETIME, |end| end.duration_since(now).unwrap_or_default());
-        Self { options, renew_at: now + (lifetime - MARGIN.min(lifetime / 2)), expires_at }
+        Self {
+            options,
+            renew_at: renewal_time(expires_at.unwrap_or(now + ASSUMED_LIFETIME)),
+            expires_at,
+        }
     }
+}
+
+/// When to renew credentials that have just been fetched.
+pub(super) fn renewal_time(expires_at: SystemTime) -> SystemTime {
+    let now = SystemTime::now();
+    let lifetime = expires_at.duration_since(now).unwrap_or_default();
+    now + (lifetime - MARGIN.min(lifetime / 2))
 }
 
 impl Lease {

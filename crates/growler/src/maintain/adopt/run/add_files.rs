@@ -10,6 +10,7 @@ use growler_format::properties::{ADOPTED_TYPED_KEYS, NAME_MAPPING, PARQUET_VECTO
 use growler_format::{Error, NameMapping, PartitionTerm, Result, Schema, Transform, Update};
 
 use super::{Adoption, Changes, set_property};
+use crate::change::Creation;
 use crate::ledger::{AdoptedFile, FileVersion};
 use crate::maintain::adopt::copy::{Copier, CopyReason, Original};
 use crate::maintain::adopt::entries::{EntryBuilder, Footers};
@@ -60,6 +61,11 @@ impl Adoption<'_> {
             });
         let requests = stream::iter(Vec::from_iter(requests));
         let mut declared = Declared { by_user: self.given_types.clone(), ..Declared::default() };
+        declared.by_user.extend(
+            self.folder.declared.iter().flat_map(|table| table.columns.clone()).filter(|column| {
+                matches!(Schema::position(&self.given_types, &column.name), Ok(None))
+            }),
+        );
         if self.has_columns {
             declared.by_table = self.metadata.schema().fields().to_vec();
             declared.mapping = self.metadata.name_mapping()?.unwrap_or_default();
@@ -123,7 +129,8 @@ impl Adoption<'_> {
             let FileToAdopt { difference, replaced } = to_adopt;
             let path = difference.path().to_owned();
             let has_rows = file.record_count > 0;
-            let partitioned = builder.set_partition(schema_index, &path, &mut file);
+            let partitioned =
+                builder.set_partition(schema_index, &self.folder.hive_path(&path), &mut file);
             partitioned.map_err(|error| error.in_file(&file.path))?;
             match replaced.is_empty() {
                 true => self.report.added_files += u64::from(has_rows),
@@ -169,8 +176,17 @@ impl Adoption<'_> {
         }
         self.apply(&settings)?;
         updates.extend(settings);
+        let settings = self.repartitioning()?;
+        self.apply(&settings)?;
+        updates.extend(settings);
         changes.updates = updates;
         Ok(())
+    }
+
+    /// The updates that give the table the spec that the caller asked for.
+    pub(super) fn repartitioning(&self) -> Result<Vec<Update>> {
+        let Some(terms) = self.adopt.partition_by.clone() else { return Ok(Vec::new()) };
+        self.metadata.change_partitioning(&terms.into_terms()?)
     }
 
     fn apply(&mut self, updates: &[Update]) -> Result<()> {
@@ -219,17 +235,28 @@ impl Adoption<'_> {
     /// this replaces its placeholder schema with the real one, and returns an empty list.
     async fn evolve_schema(&mut self, files: &Footers) -> Result<Vec<Update>> {
         if !std::mem::replace(&mut self.has_columns, true) {
-            let schema = Schema::numbered(files.columns(&self.keys, &self.given_types, None)?)?;
+            let schema = Schema::numbered(files.columns(
+                &self.keys,
+                &self.given_types,
+                self.folder.declared.as_ref(),
+                None,
+            )?)?;
             let terms =
                 self.keys.iter().map(|key| PartitionTerm::new(Transform::Identity, &key.name));
             let create = self.adopt.create.clone().must_create_with(schema);
-            self.table = create.partition_by(terms.collect::<Vec<_>>()).start(true).await?;
+            let creation = if self.is_dry_run { Creation::Never } else { Creation::Staged };
+            self.table = create.partition_by(terms.collect::<Vec<_>>()).start(creation).await?;
             self.metadata = self.table.metadata();
             return Ok(Vec::new());
         }
         let schema = self.metadata.schema();
         let mapping = self.metadata.name_mapping()?.unwrap_or_default();
-        let fields = files.columns(&self.keys, &self.given_types, Some((schema, &mapping)))?;
+        let fields = files.columns(
+            &self.keys,
+            &self.given_types,
+            self.folder.declared.as_ref(),
+            Some((schema, &mapping)),
+        )?;
         match schema_merge::changes(&fields, &[], schema.fields(), Some(&mapping))?.as_slice() {
             [] => Ok(Vec::new()),
             changes => self.metadata.change_columns(changes, None),

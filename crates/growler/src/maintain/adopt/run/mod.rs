@@ -16,6 +16,7 @@ use growler_plan::{Filter, Planner};
 use super::folder::{Difference, Folder};
 use super::hive::{self, Key};
 use super::{Adopt, Adopted};
+use crate::change::Creation;
 use crate::commit::{
     Change, Checkpoint, ConflictRules, FileChanges, NewSnapshot, PendingCommit, TableOperations,
 };
@@ -49,7 +50,7 @@ struct Adoption<'a> {
 }
 
 pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
-    let table = adopt.create.start(true).await?;
+    let table = adopt.create.start(Creation::Never).await?;
     table.check_writable().await?;
     let metadata = table.metadata();
     let exists = table.version().file.is_some();
@@ -61,9 +62,10 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     if metadata.properties().get(ADOPTED_VERSIONS.key) != ledger_name.as_ref() {
         ledger.versions = table.adoptions().versions(table.context()).await?;
     }
-    let mut folder = Folder::new(adopt, &metadata, ledger)?;
+    let mut folder = Folder::new(adopt, &metadata, ledger).await?;
     let mut differences = folder.differences(adopt, &table).await?;
-    let paths = differences.iter().filter_map(Difference::listed).map(|file| file.path.as_str());
+    let paths =
+        differences.iter().filter_map(Difference::listed).map(|file| folder.hive_path(&file.path));
     let keys = hive::keys(paths).map_err(|error| error.in_file(&folder.location))?;
     let total = |key| metadata.current_snapshot().and_then(|it| it.count(key)).unwrap_or(0);
     let files = total("total-data-files");
@@ -77,7 +79,11 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         partition_columns: keys.iter().map(|key| key.name.clone()).collect(),
         ..Adopted::default()
     };
-    let given_types = given_types(adopt)?;
+    let mut given_types = given_types(adopt)?;
+    for key in folder.declared.iter().flat_map(|table| &table.keys) {
+        given_types
+            .extend(Schema::position(&given_types, &key.name)?.is_none().then(|| key.clone()));
+    }
     if exists {
         super::entries::check_given_against(&given_types, metadata.schema())?;
     }
@@ -97,9 +103,10 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     while !differences.is_empty() {
         differences = run.step(differences).await?;
     }
-    if !is_dry_run && !disable_gc(&run.metadata).is_empty() {
+    let repartitioning = run.repartitioning()?;
+    if !is_dry_run && (!disable_gc(&run.metadata).is_empty() || !repartitioning.is_empty()) {
         let mut pending = PendingCommit::new(&run.table);
-        pending.changes.push(disabling_gc());
+        pending.changes.extend([Change::Metadata(repartitioning), disabling_gc()]);
         pending.commit().await?;
     }
     // Report the columns that were widened or added. The fields of a new struct are left out, since

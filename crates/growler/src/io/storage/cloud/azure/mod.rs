@@ -1,6 +1,8 @@
 //! Connecting to Azure Blob Storage and Data Lake Storage, both through the blob protocol.
 
-use std::sync::Arc;
+mod deletes;
+
+use std::sync::{Arc, Mutex, PoisonError};
 
 use growler_format::{Error, Result};
 use object_store::azure::{
@@ -8,7 +10,8 @@ use object_store::azure::{
 };
 use object_store::{ObjectStore, StaticCredentialProvider};
 
-use super::http::SameOrigin;
+use self::deletes::PlainDeletes;
+use super::http::Connector;
 use super::{Bucket, NativeOptions, header_text, is_http, variable};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
@@ -37,14 +40,19 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let credential_given = credential(&options, host)?;
     keep_own_identity(&mut native, credential_given.is_some())?;
 
-    let mut builder = MicrosoftAzureBuilder::new().with_http_connector(SameOrigin);
+    // The builder makes the store's own HTTP client last, after any for fetching tokens.
+    let last_client = Arc::new(Mutex::new(None));
+    let slot = last_client.clone();
+    let connector = Connector(Box::new(move |http| {
+        slot.lock().unwrap_or_else(PoisonError::into_inner).insert(http).clone()
+    }));
+    let mut builder = MicrosoftAzureBuilder::new().with_http_connector(connector);
     for (key, value) in native.iter() {
         builder = builder.with_config(*key, value);
     }
-    let of_host =
-        host.contains('.').then(|| format!("https://{}", host.replacen(".dfs.", ".blob.", 1)));
-    if let Some(endpoint) = builder.get_config_value(&Key::Endpoint).or(of_host) {
-        builder = builder.with_allow_http(is_http(&endpoint)?).with_endpoint(endpoint);
+    let endpoint = blob_endpoint(&builder, host);
+    if let Some(endpoint) = &endpoint {
+        builder = builder.with_allow_http(is_http(endpoint)?).with_endpoint(endpoint.clone());
     }
 
     let own_host = host.to_owned();
@@ -53,7 +61,32 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     } else if let Some(credential) = credential_given {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)));
     }
-    Ok(Arc::new(builder.with_container_name(container).build().or_invalid()?))
+    let account = builder.get_config_value(&Key::AccountName);
+    let store = Arc::new(builder.with_container_name(container).build().or_invalid()?);
+    let http = last_client.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let (Some(http), Some(account), Some(endpoint)) = (http, account, endpoint) else {
+        return Ok(store);
+    };
+    let container =
+        format!("{}/{container}", endpoint.trim_end_matches('/')).parse().or_invalid()?;
+    Ok(Arc::new(PlainDeletes { store, http, account, container }))
+}
+
+/// Returns the URL of the account's blob service, or `None` to leave it to `object_store`. A `dfs`
+/// host speaks another protocol, and has a `blob` host beside it.
+fn blob_endpoint(builder: &MicrosoftAzureBuilder, host: &str) -> Option<String> {
+    let is_set = |key| builder.get_config_value(&key).is_some_and(|it| it != "false");
+    if is_set(Key::UseEmulator) {
+        return None;
+    }
+    let domain =
+        if is_set(Key::UseFabricEndpoint) { "fabric.microsoft.com" } else { "core.windows.net" };
+    let endpoint = (builder.get_config_value(&Key::Endpoint))
+        .or(host.contains('.').then(|| format!("https://{host}")))
+        .or(builder
+            .get_config_value(&Key::AccountName)
+            .map(|it| format!("https://{it}.blob.{domain}")))?;
+    Some(endpoint.replacen(".dfs.", ".blob.", 1))
 }
 
 /// Returns the first of these options that is set: `KEY.HOST` (Iceberg Java's form), `KEY.ACCOUNT`
@@ -145,4 +178,19 @@ fn is_credential(key: &Key) -> bool {
             | Key::UseAzureCli
             | Key::CredentialType
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dfs_host_gives_way_to_its_blob_host() {
+        let account = || MicrosoftAzureBuilder::new().with_account("a");
+        let given = account().with_endpoint("https://a.dfs.core.windows.net".into());
+        for (builder, host) in [(given, ""), (account(), "a.dfs.core.windows.net"), (account(), "")]
+        {
+            assert_eq!(blob_endpoint(&builder, host).unwrap(), "https://a.blob.core.windows.net");
+        }
+    }
 }

@@ -1,0 +1,100 @@
+//! An analyzer rule that makes a statement fail if it would store, or choose rows by, an integer that
+//! has overflowed. DataFusion's own arithmetic wraps around.
+
+use std::sync::Arc;
+
+use datafusion::arrow::compute::kernels::numeric;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::utils::take_function_args;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::rewrite::rewrite_expressions;
+
+const OPERATORS: [Operator; 3] = [Operator::Plus, Operator::Minus, Operator::Multiply];
+
+#[derive(Debug)]
+pub(crate) struct CheckOverflow;
+
+impl AnalyzerRule for CheckOverflow {
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_))))? {
+            return Ok(plan);
+        }
+        plan.transform_up_with_subqueries(|node| rewrite_expressions(node, checked)).data()
+    }
+
+    fn name(&self) -> &str {
+        "check_overflow"
+    }
+}
+
+fn checked(whole: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let integer = |it: &Expr| it.get_type(schema).ok().filter(DataType::is_integer);
+    Ok(match whole {
+        Expr::BinaryExpr(it)
+            if OPERATORS.contains(&it.op)
+                && integer(&it.left).is_some_and(|ty| Some(ty) == integer(&it.right)) =>
+        {
+            Transformed::yes(function(it.op).call(vec![*it.left, *it.right]))
+        }
+        other => Transformed::no(other),
+    })
+}
+
+#[cfg(feature = "ballista")]
+pub(crate) fn checked_functions() -> [Arc<ScalarUDF>; 3] {
+    OPERATORS.map(function)
+}
+
+fn function(operator: Operator) -> Arc<ScalarUDF> {
+    Arc::new(Checked { operator, signature: Signature::any(2, Volatility::Immutable) }.into())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    operator: Operator,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.operator {
+            Operator::Plus => "checked_add",
+            Operator::Minus => "checked_subtract",
+            _ => "checked_multiply",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        take_function_args(self.name(), types).map(|[left, _]| left.clone())
+    }
+
+    fn return_field_from_args(&self, call: ReturnFieldArgs<'_>) -> Result<FieldRef> {
+        let [left, right] = take_function_args(self.name(), call.arg_fields)?;
+        let is_nullable = left.is_nullable() || right.is_nullable();
+        Ok(Field::new(self.name(), left.data_type().clone(), is_nullable).into())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let [left, right] = take_function_args(self.name(), call.args)?;
+        let left = left.into_array(call.number_rows)?;
+        let right = right.into_array(call.number_rows)?;
+        Ok(ColumnarValue::Array(match self.operator {
+            Operator::Plus => numeric::add(&left, &right),
+            Operator::Minus => numeric::sub(&left, &right),
+            _ => numeric::mul(&left, &right),
+        }?))
+    }
+}

@@ -1,0 +1,13 @@
+//! The seam through which a catalog's server plans a table's scans in the client's place.
+
+use futures::stream::BoxStream;
+use growler_format::Result;
+use serde_json::Value as Json;
+
+use crate::io::storage::Storage;
+
+pub(crate) trait ServerPlanner: Send + Sync {
+    /// Sends the REST protocol's `PlanTableScanRequest`, and returns the `ScanTasks` that result.
+    /// `storage` gets any credentials that come with them.
+    fn plan(&self, request: Json, storage: Storage) -> BoxStream<'static, Result<Json>>;
+}

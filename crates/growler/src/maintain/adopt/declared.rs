@@ -1,0 +1,126 @@
+//! Adopting a Hive-style table by its name: its columns, keys and partitions are the ones that its
+//! catalog declares, whatever its folders are called and wherever they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use growler_format::{Error, Field, PrimitiveType as T, Result, Schema};
+
+use crate::catalog::{HiveColumn, HiveFiles, HiveTable, Options, TableName};
+use crate::io::storage::{absolute, canonical, path_within};
+
+pub(super) struct DeclaredTable {
+    pub(super) location: String,
+    /// A column whose type Iceberg lacks has the type `unknown`, and takes that of the files.
+    pub(super) columns: Vec<Field>,
+    pub(super) keys: Vec<Field>,
+    /// The `key=value` folders that each partition's values would make, by the path of its real folder.
+    /// That path is relative to `location`, or a URL if the partition lies elsewhere. There are none if
+    /// the folders' own names count.
+    partitions: Option<BTreeMap<String, String>>,
+}
+
+impl DeclaredTable {
+    /// Looks `source` up, if it is a table's name in a catalog that has Hive-style tables.
+    pub(super) async fn find(source: &str, options: &Options) -> Result<Option<Self>> {
+        let is_name = source.contains('.') && !source.contains('/') && !source.starts_with('.');
+        let Some(catalog) = options.hive_tables.as_ref().filter(|_| is_name) else {
+            return Ok(None);
+        };
+        let name = TableName::parse(source)?;
+        let declared = Self::new(catalog.hive_table(&name).await?);
+        declared
+            .map(Some)
+            .map_err(|error| error.map_message(|it| format!("{name} cannot be adopted: {it}")))
+    }
+
+    fn new(table: HiveTable) -> Result<Self> {
+        let says = |key, value: &str| {
+            table.parameters.get(key).is_some_and(|it| it.eq_ignore_ascii_case(value))
+        };
+        if says("table_type", "iceberg") {
+            return Err(Error::invalid("it is an Iceberg table already"));
+        }
+        if says("transactional", "true") {
+            return Err(Error::invalid("it is transactional, so its files may hold deleted rows"));
+        }
+        let location = folder_of(&table.files)?;
+        let keys = Vec::from_iter(table.partition_keys.iter().map(field));
+        if let Some(key) =
+            keys.iter().find(|key| key.ty.as_primitive().is_none_or(|it| *it == T::Unknown))
+        {
+            return Err(Error::invalid("Iceberg has no such type of key").in_column(&key.name));
+        }
+        // Athena works a projected table's partitions out, and ignores those in the catalog.
+        let is_projected = says("projection.enabled", "true");
+        if is_projected && table.parameters.contains_key("storage.location.template") {
+            return Err(Error::invalid(
+                "only a template says where its partitions are; add them to it",
+            ));
+        }
+        let mut partitions = BTreeMap::new();
+        if keys.is_empty() {
+            partitions.insert(String::new(), String::new());
+        }
+        let root = canonical(&location)?;
+        for partition in table.partitions.iter().filter(|_| !is_projected) {
+            let folder = canonical(&folder_of(&partition.files)?)?;
+            let path =
+                path_within(&folder, &root).or((folder == root).then_some("")).unwrap_or(&folder);
+            let pairs = keys.iter().zip(&partition.values);
+            let folders =
+                pairs.map(|(key, value)| format!("{}={}/", escaped(&key.name), escaped(value)));
+            if partitions.insert(path.to_owned(), folders.collect()).is_some() {
+                return Err(Error::invalid("two partitions have this folder").in_file(folder));
+            }
+        }
+        let columns = table.columns.iter().map(field).collect();
+        Ok(Self { location, columns, keys, partitions: (!is_projected).then_some(partitions) })
+    }
+
+    /// The partitions' folders that lie outside the table's.
+    pub(super) fn folders_elsewhere(&self) -> BTreeSet<&str> {
+        let paths = self.partitions.iter().flat_map(BTreeMap::keys);
+        paths.map(String::as_str).filter(|path| path.contains("://")).collect()
+    }
+
+    /// Returns the path that a file would have if its folders were named by its partition, or `None` if it
+    /// is in no partition.
+    pub(super) fn hive_path(&self, path: &str) -> Option<String> {
+        let Some(partitions) = &self.partitions else { return Some(path.to_owned()) };
+        let folders = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
+        let mut folders = folders.chain((!path.contains("://")).then_some(""));
+        Some(format!("{}file", folders.find_map(|folder| partitions.get(folder))?))
+    }
+
+    /// Whether a column of the files is declared. A reader of the Hive-style table sees no
+    /// others.
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.columns
+            .iter()
+            .chain(&self.keys)
+            .any(|it| it.name.to_lowercase() == name.to_lowercase())
+    }
+}
+
+fn folder_of(files: &HiveFiles) -> Result<String> {
+    match files.input_format.rsplit('.').next().unwrap_or_default() {
+        _ if files.location.is_empty() => Err(Error::invalid("it has no files of its own")),
+        format if format.contains("Parquet") && !format.contains("Hoodie") => {
+            absolute(&files.location)
+        }
+        format => {
+            let message = format!("its files are read by `{format}`, and not as plain Parquet");
+            Err(Error::invalid(message).in_file(&files.location))
+        }
+    }
+}
+
+fn field(column: &HiveColumn) -> Field {
+    let parsed = format!("c {}", column.ty).parse::<Schema>().ok();
+    let ty = parsed.and_then(|schema| Some(schema.fields().first()?.ty.clone()));
+    Field::new(0, &column.name, ty.unwrap_or(T::Unknown.into()), false)
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('%', "%25").replace('/', "%2F").replace('=', "%3D")
+}
