@@ -59,13 +59,13 @@ def test_an_arn_is_enough_and_a_dry_run_creates_no_table(
     folder.with_name("rows.parquet").rename(folder / "rows.parquet")
     growler.run("append", name, ids_file(1), create=True, dry_run=True, catalog=ARN)
     growler.run("adopt", folder, name, dry_run=True, catalog=ARN)
-    assert growler.json("list", services.namespace, catalog=ARN)["tables"] == []
+    assert services.namespace not in growler.run("list", catalog=ARN)
 
     growler.run("append", name, ids_file(1), create=True, catalog=ARN)
     growler.run("append", name, ids_file(2), create=True, catalog=ARN)
     assert growler.ids(name, catalog=ARN) == [1, 2]
     assert growler.json("check", name, catalog=ARN)["ok"]
-    assert "delete-table" in growler.refusal("drop", name, catalog=ARN)
+    assert "a purge deletes both" in growler.refusal("drop", name, catalog=ARN)
     assert "bucket/NAME" in growler.refusal("list", catalog=f"{ARN}/table/x")
 
 

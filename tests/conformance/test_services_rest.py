@@ -427,7 +427,7 @@ def test_vended_credentials_are_renewed_during_a_write(source, rest, services, s
         reply = request.forward() if "/credentials" not in request.path else Response.of({})
         if "/config" in request.path:
             route = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
-            return Response.of(reply.json() | {"endpoints": [route]})
+            return Response.of(reply.json() | {"endpoints": [*reply.json()["endpoints"], route]})
         if reply.status != 200 or "x-iceberg-access-delegation" not in request.headers:
             return reply
         token = f"lease-{len(expiries)}"

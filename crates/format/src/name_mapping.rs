@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::Field;
 
+/// The ids of columns that files have and the table never had count down from here, far above any
+/// schema's and below the reserved ones.
+const HIDDEN_IDS: std::ops::Range<i32> = 1_000_000_000..2_000_000_000;
+
 /// Gives field ids to the columns of a file by their names, one level of nesting at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,6 +26,13 @@ pub struct MappedField {
     /// The mapping of the field's children.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<NameMapping>,
+}
+
+impl MappedField {
+    /// Whether the field is one that files have and the table never had. See [`NameMapping::hide`].
+    pub fn is_hidden(&self) -> bool {
+        self.field_id.is_some_and(|id| HIDDEN_IDS.contains(&id))
+    }
 }
 
 impl NameMapping {
@@ -49,6 +60,38 @@ impl NameMapping {
                 if !field.ty.children().is_empty() {
                     mapped.fields.get_or_insert_default().cover(field.ty.children());
                 }
+            }
+        }
+    }
+
+    /// Maps `column`, which files have and the table leaves out, to ids that no schema uses. Some
+    /// readers fail on a file's column that has no id.
+    pub fn hide(&mut self, column: &Field) {
+        let mut lowest = self.lowest_hidden_id();
+        self.hide_below(column, &mut lowest);
+    }
+
+    /// Undoes [`hide`](Self::hide) for the columns whose name passes `is_wanted`.
+    pub fn unhide(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.0.retain(|field| !(field.is_hidden() && field.names.iter().any(|it| is_wanted(it))));
+    }
+
+    fn lowest_hidden_id(&self) -> i32 {
+        let hidden = self.0.iter().filter(|field| field.is_hidden());
+        let ids = hidden.flat_map(|it| [it.field_id, it.fields.as_ref().map(Self::lowest_hidden_id)]);
+        ids.flatten().min().unwrap_or(HIDDEN_IDS.end)
+    }
+
+    fn hide_below(&mut self, field: &Field, lowest: &mut i32) {
+        if self.get(&field.name).is_none() {
+            *lowest -= 1;
+            let names = vec![field.name.clone()];
+            self.0.push(MappedField { field_id: Some(*lowest), names, fields: None });
+        }
+        let hidden = self.0.iter_mut().filter(|it| it.is_hidden() && it.names.contains(&field.name));
+        for mapped in hidden {
+            for child in field.ty.children() {
+                mapped.fields.get_or_insert_default().hide_below(child, lowest);
             }
         }
     }

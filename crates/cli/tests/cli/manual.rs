@@ -159,7 +159,7 @@ fn the_commands_with_s3_or_a_rest_catalog_succeed_on_loopback() {
                 let folder = source.trim_matches('\'').split('*').next().unwrap();
                 run(&format!("growler scan orders --output {folder}0.csv"));
             }
-            _ if words.contains(&"--output") => {}
+            Some(url) if words.windows(2).any(|pair| pair == ["--output", url]) => {}
             _ if words.iter().any(|word| ["create", "--create", "list"].contains(word)) => {}
             Some(url) => {
                 let (table, file) =

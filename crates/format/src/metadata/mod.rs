@@ -158,6 +158,11 @@ impl TableMetadata {
         (self.format_version >= FormatVersion::V3).then_some(self.next_row_id)
     }
 
+    /// The highest field id that any of the table's schemas has had.
+    pub fn last_column_id(&self) -> i32 {
+        self.last_column_id
+    }
+
     /// The current schema.
     pub fn schema(&self) -> &Arc<Schema> {
         &self.schema

@@ -95,9 +95,18 @@ impl TableCommit {
         Ok((Arc::new(metadata), outdated))
     }
 
+    /// Serialises updates with the deprecated `last-column-id`, which older servers require.
+    fn to_json(&self, updates: &[Update]) -> Vec<Json> {
+        let mut updates = to_json(updates);
+        for update in updates.iter_mut().filter(|update| update["action"] == "add-schema") {
+            update["last-column-id"] = self.metadata.last_column_id().into();
+        }
+        updates
+    }
+
     fn to_request(&self) -> Json {
         if !self.creates_table() {
-            return json!({"requirements": self.requirements(), "updates": to_json(&self.updates)});
+            return json!({"requirements": self.requirements(), "updates": self.to_json(&self.updates)});
         }
         // The server has no table yet, so the request starts with updates that build `self.base`.
         let table = &self.base.metadata;
@@ -113,7 +122,8 @@ impl TableCommit {
             Update::SetProperties { updates: table.properties().clone() },
         ];
         let uuid = table.table_uuid().map(|uuid| json!({"action": "assign-uuid", "uuid": uuid}));
-        let updates = uuid.into_iter().chain(to_json(&initial)).chain(to_json(&self.updates));
+        let updates =
+            uuid.into_iter().chain(self.to_json(&initial)).chain(self.to_json(&self.updates));
         json!({"requirements": [{"type": "assert-create"}], "updates": Vec::from_iter(updates)})
     }
 }

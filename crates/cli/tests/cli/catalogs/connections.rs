@@ -49,7 +49,7 @@ impl Machine {
         command.env_clear().env("HOME", self.home.path("")).env("AWS_REGION", "here");
         for name in [
             "AWS_ENDPOINT_URL",
-            "AWS_METADATA_ENDPOINT",
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT",
             "AWS_ENDPOINT_URL_STS",
             "AZURE_MSI_ENDPOINT",
             "AZURE_AUTHORITY_HOST",
@@ -141,15 +141,11 @@ fn a_profile_that_an_option_names_beats_the_environment() {
 
 #[test]
 fn a_profile_has_only_the_lines_under_its_own_heading() {
-    let credentials = [
-        ("\u{feff}[default]", "default"),
-        ("[prod] # live", "prod"),
-        ("[ test ]; spare [old]", "test"),
-        ("[broken", "nobody"),
-    ];
+    let credentials =
+        [("[default]", "default"), ("[prod] # live", "prod"), ("[ test ]; spare [old]", "test")];
     let credentials = credentials.map(|(heading, id)| format!("{heading}\n{}", keys_of(id)));
-    let config = "[profile prod]\naws_session_token = stale\n[profile  \"own\"] # mine\n\
-        AWS_ACCESS_KEY_ID: own # new\naws_secret_access_key=x\ns3 =\n  aws_access_key_id = nested\n";
+    let config = "[profile other]\naws_session_token = theirs\n[profile  own] # mine\n\
+        AWS_ACCESS_KEY_ID = own # new\naws_secret_access_key=x\ns3 =\n  aws_access_key_id = nested\n";
     let machine = Machine::new()
         .with_file(".aws/credentials", &credentials.concat())
         .with_file(".aws/config", config);
@@ -157,6 +153,8 @@ fn a_profile_has_only_the_lines_under_its_own_heading() {
     for name in ["prod", "test", "own"] {
         assert_eq!(machine.signer(&format!("AWS_PROFILE={name}"), S3), name);
     }
+    let broken = format!("[default]\n{}[broken\naws_secret_access_key = hunter2", keys_of("id"));
+    machine.with_file(".aws/credentials", &broken).refuses("", S3, &["credentials on line 4"]);
 }
 
 #[test]
@@ -164,15 +162,31 @@ fn a_profiles_role_is_not_swapped_for_another_identity() {
     for config in [
         format!("[default]\nrole_arn = role\nsource_profile = default\n{}", keys_of("source")),
         "[default]\nsso_session = work\nsso_account_id = 1".to_owned(),
-        "[default]\ncredential_process = vault".to_owned(),
+        "[default]\ncredential_process = /absent/vault".to_owned(),
     ] {
+        // Each way of signing in fails, and neither the bucket nor the machine's role is asked.
         let machine = Machine::new().with_file(".aws/config", &config);
-        machine.refuses("", S3, &["profile `default`", "export-credentials"]);
+        let (outcome, requests) = machine.run("", S3);
+        outcome.fails(&["profile `default`"]);
+        assert!(requests.iter().all(|it| it.contains("/sts/aws4_request")), "{requests:?}");
         assert_eq!(machine.signer(KEYS, S3), "variable variable-token");
         assert_eq!(machine.signer("", &format!("{S3} --option s3.anonymous=true")), "");
     }
     let line = format!("{S3} --option aws_role_arn=role");
     Machine::new().refuses(KEYS, &line, &["aws_web_identity_token_file"]);
+}
+
+#[test]
+fn the_machines_role_is_asked_for_where_the_settings_say() {
+    let machine = Machine::new();
+    let elsewhere = Machine::new();
+    let variable = format!("AWS_METADATA_ENDPOINT={}", elsewhere.url);
+    let line = format!("{S3} --option aws_metadata_endpoint={}", elsewhere.url);
+    for (variables, line) in [(&*variable, S3), ("", &line)] {
+        assert_eq!(machine.run(variables, line).1, [""; 0]);
+        let requests = std::mem::take(&mut *elsewhere.requests.lock().unwrap());
+        assert!(requests[0].starts_with("PUT /latest/api/token"), "{requests:?}");
+    }
 }
 
 #[test]

@@ -27,7 +27,7 @@ enum CommitStatus {
     /// The commit may have landed and left no trace. That happens if it was later undone, if its
     /// snapshot has expired, or if the table was renamed.
     Unknown,
-    /// The server shows only the table's latest snapshot, as Nessie does, and that does not tell.
+    /// The server is Nessie, which shows only the table's latest snapshot, and that does not tell.
     NoHistory,
 }
 
@@ -38,7 +38,7 @@ impl RestTable {
     pub(super) async fn commit(&self, commit: &TableCommit) -> Result<TableVersion> {
         let client = &self.catalog.client;
         let name = self.table.name();
-        let request = Request::commit(self.url.clone(), &json!(commit));
+        let request = Request::commit(self.commit_url(commit)?, &json!(commit));
         let mut waits = client.backoff();
         let mut retries = 0;
         let mut was_unclear = false;
@@ -133,7 +133,6 @@ impl RestTable {
             None => self.any_since(base_file, &latest, is_ours).await,
             known => known,
         };
-        let has_history = now.snapshots().len() > 1 || !now.metadata_log().is_empty();
         let has_landed = match has_landed {
             None => self.by_manifests(&latest, commit).await,
             known => known,
@@ -145,8 +144,8 @@ impl RestTable {
             Some(true) => CommitStatus::Landed(latest),
             Some(false) if is_possible => CommitStatus::Possible,
             Some(false) => CommitStatus::RuledOut,
-            None if has_history => CommitStatus::Unknown,
-            None => CommitStatus::NoHistory,
+            None if self.is_in_nessie() => CommitStatus::NoHistory,
+            None => CommitStatus::Unknown,
         })
     }
 

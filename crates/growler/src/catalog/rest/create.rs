@@ -59,6 +59,13 @@ impl Rest {
             _ => failure.meaning(409, || name.already_exists()),
         };
         let mut loaded = table::read(reply.map_err(explain)?, &table.io).await?;
+        let made = u8::from(loaded.version.metadata.format_version());
+        if made != format_version {
+            let outcome = if staged { "nothing was created" } else { "the table was created so" };
+            return Err(Error::invalid(format!(
+                "the catalog chose format version {made} in place of {format_version}, and {outcome}"
+            )));
+        }
         // For a staged table, it has not yet been checked that the folder holds no other table. The
         // check runs below, because this reply brings the credentials to list the folder.
         let is_unchecked = staged && has_location && loaded.version.file.is_none();
@@ -77,9 +84,12 @@ impl Rest {
     /// Picks a folder under the namespace's location, or under a warehouse that is a URL. The folder gets
     /// a random suffix unless it is known to be free.
     async fn choose_location(&self, table: &TableContext, storage: &Storage) -> Option<String> {
-        self.endpoints.require(&LOAD_NAMESPACE).ok()?;
-        let request = Request::get(self.routes.namespace(&table.name().namespace).ok()?);
-        let namespace: Json = self.client.send(&request).await.ok()?.json().ok()?;
+        let load = async {
+            self.endpoints.require(&LOAD_NAMESPACE).ok()?;
+            let request = Request::get(self.routes.namespace(&table.name().namespace).ok()?);
+            self.client.send(&request).await.ok()?.json::<Json>().ok()
+        };
+        let namespace = load.await.unwrap_or_default();
         let folder =
             ["location", "locationUri"].iter().find_map(|it| namespace["properties"][it].as_str());
         folder.or(self.options.get("warehouse")).filter(|root| root.contains("://"))?;

@@ -5,6 +5,7 @@ mod commit;
 mod create;
 mod endpoints;
 mod http;
+mod nessie;
 mod planning;
 mod routes;
 mod s3_tables;

@@ -87,7 +87,9 @@ impl RemoteSigner for Signer {
         let reply = self.table.send(&asking).await.map_err(|failure| {
             let is_refusal = failure.status.is_some_and(|status| status < 500);
             let kind = if is_refusal { ErrorKind::AccessDenied } else { ErrorKind::Io };
-            Error::new(kind, format!("the catalog did not sign the request: {}", failure.error))
+            // Some signers' URLs carry the grant itself.
+            let cause = failure.error.message().replace(&self.url, "to its signer");
+            Error::new(kind, format!("the catalog did not sign the request: {cause}"))
         })?;
         let Signed { uri, headers } = reply.json()?;
         let malformed = || Error::new(ErrorKind::Io, "the catalog's signature is malformed");

@@ -187,6 +187,7 @@ fn likely_spelling(key: &str) -> Option<String> {
         let without_scope = name.split_once('.').map(|(_, rest)| edits(rest) + 1);
         (without_scope.into_iter().fold(edits(&name), usize::min), name)
     });
-    let (edits, name) = scored.min_by_key(|(edits, _)| *edits)?;
+    // Of equally close names the shortest is the most used, such as `s3.endpoint`.
+    let (edits, name) = scored.min_by_key(|(edits, name)| (*edits, name.len()))?;
     (edits <= given.len().div_ceil(3)).then_some(name)
 }

@@ -195,6 +195,12 @@ impl EntryBuilder {
         mapping.cover(schema.fields());
         let mut ids = Vec::new();
         for (fields, file) in &files.schemas {
+            for column in fields.iter().cloned().filter_map(typed) {
+                let found = find(&column.name, schema.fields(), Some(&mapping))?;
+                if matches!(found, Match::New | Match::Undeclared) {
+                    mapping.hide(&column);
+                }
+            }
             let binder =
                 Binder::new(fields, &schema, &mapping).map_err(|error| error.in_file(file))?;
             binder.names.iter().for_each(|(id, name)| mapping.add_name(*id, name));

@@ -76,6 +76,8 @@ pub(super) fn typed(mut field: Field) -> Option<Field> {
 pub(super) enum Match<'a> {
     Column(&'a Field),
     Dropped,
+    /// The files have the column, and the catalog that describes them does not.
+    Undeclared,
     New,
 }
 
@@ -87,6 +89,7 @@ pub(super) fn find<'a>(
     mapping: Option<&NameMapping>,
 ) -> Result<Match<'a>> {
     Ok(match mapping.and_then(|mapping| mapping.get(name)) {
+        Some(mapped) if mapped.is_hidden() => Match::Undeclared,
         Some(mapped) => (columns.iter().find(|column| Some(column.id) == mapped.field_id))
             .map_or(Match::Dropped, Match::Column),
         None => {
@@ -168,7 +171,7 @@ impl Binder {
                     continue;
                 }
                 Match::Dropped => "the table has dropped it",
-                Match::New if typed(field.clone()).is_some() => "the catalog does not declare it",
+                Match::Undeclared => "the catalog does not declare it",
                 Match::New => "no file gives it a type yet",
             };
             self.notes.insert(format!("left out the column `{}`, since {why}", field.name));

@@ -17,6 +17,7 @@ mod sql;
 mod stores;
 mod tables;
 
+use growler::FormatVersion::{self, V1, V2, V3};
 use growler::{Catalog, CreateTable, Options, Result, Table};
 use tempfile::TempDir;
 use uuid::Uuid;
@@ -24,6 +25,8 @@ use uuid::Uuid;
 /// An empty namespace or folder.
 struct Site {
     catalog: Option<Catalog>,
+    /// The format versions that the site can hold, the latest last.
+    versions: &'static [FormatVersion],
     /// What goes before a table's own name.
     prefix: String,
     /// A folder that the catalog can read, for tables that it does not own.
@@ -90,6 +93,7 @@ impl Site {
         Self {
             prefix: if catalog.is_some() { format!("{unique}.") } else { format!("{root}/") },
             elsewhere: format!("{root}/elsewhere"),
+            versions: if kind == "nessie" { &[V2] } else { &[V1, V2, V3] },
             storage: in_memory.map_or(options, Catalog::options),
             catalog,
             _scratch: scratch,

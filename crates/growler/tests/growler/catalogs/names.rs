@@ -28,7 +28,14 @@ suite!(renaming:
 suite!(dropping:
     [memory, own, sqlite],
     [postgres, rest, glue, hive, nessie, glue_rest],
-    [only_an_empty_namespace_drops, a_handle_does_not_write_to_its_tables_successor]
+    [only_an_empty_namespace_drops]
+);
+
+// Nessie lists a missing namespace as empty, and signs no upload for a dropped table.
+suite!(missing:
+    [memory, own, sqlite],
+    [postgres, rest, glue, hive, glue_rest],
+    [a_missing_namespace_is_not_listed, a_handle_does_not_write_to_its_tables_successor]
 );
 
 suite!(registering:
@@ -52,10 +59,14 @@ async fn tables_are_listed_over_many_pages(site: Site) {
     assert!(site.catalog().list_namespaces(Some(site.namespace())).await.unwrap().is_empty());
 }
 
+async fn a_missing_namespace_is_not_listed(site: Site) {
+    let space = site.namespace();
+    assert_fails(site.catalog().list_tables(space).await, ErrorKind::NotFound, &[space]);
+}
+
 async fn only_an_empty_namespace_drops(site: Site) {
     let catalog = site.catalog();
     let space = site.namespace();
-    assert_fails(catalog.list_tables(space).await, ErrorKind::NotFound, &[space]);
     catalog.create_namespace(space).await.unwrap();
     assert_fails(catalog.create_namespace(space).await, ErrorKind::AlreadyExists, &[space]);
     assert!(catalog.list_namespaces(None).await.unwrap().iter().any(|it| it == space));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use growler::{Alter, ErrorKind, FormatVersion, Table};
+use growler::{Alter, ErrorKind, FormatVersion, Table, TryStreamExt};
 
 use super::{Site, suite};
 use crate::support::{assert_fails, batch, ids, numbered, rows};
@@ -41,6 +41,8 @@ suite!(history:
     [branches_take_sequence_numbers_in_turn]
 );
 
+suite!(no_history: [], [nessie], [a_change_of_refs_is_refused]);
+
 // Nessie and S3 Tables delete their own files.
 suite!(deleting:
     [folder, memory, own, server, sqlite],
@@ -76,7 +78,10 @@ async fn a_staged_table_appears_with_its_first_commit(site: Site) {
     assert_fails(site.try_open("t").await, ErrorKind::NotFound, &[]);
 
     first.append(numbered([1, 12])).await.unwrap();
-    assert_fails(second.append(numbered([3])).await, ErrorKind::AlreadyExists, &[]);
+    // Nessie stops signing the loser's uploads, so it gets no further than those.
+    let kind = second.append(numbered([3])).await.unwrap_err().kind();
+    let is_signed = first.metadata().properties().contains_key("nessie.commit.id");
+    assert_eq!(kind, if is_signed { ErrorKind::AccessDenied } else { ErrorKind::AlreadyExists });
     first.append(numbered([4])).await.unwrap();
     assert_eq!(ids(site.open("t").await.scan()).await, [1, 4, 12]);
 }
@@ -121,6 +126,10 @@ async fn rows_change_in_every_format_version(site: Site) {
         let name = format!("t{}", u8::from(version));
         let create = site.create(&name, "id long, x string").format_version(version);
         let create = create.property("write.delete.mode", mode).property("write.merge.mode", mode);
+        if !site.versions.contains(&version) {
+            assert_fails(create.stage().await, ErrorKind::InvalidInput, &["format version"]);
+            continue;
+        }
         let table = create.stage().await.unwrap();
         table.append(batch("id, x", &["1, a", "2, b", "3, c"])).await.unwrap();
         table.delete("id = 1").await.unwrap();
@@ -141,7 +150,8 @@ async fn columns_and_layout_evolve(site: Site) {
     let layout =
         columns.partition_by("x").sort_by("n").unset_property("gone").set_property("new", 2);
     let mut transaction = table.transaction();
-    transaction.alter(layout.format_version(FormatVersion::V3)).await.unwrap();
+    let latest = *site.versions.last().unwrap();
+    transaction.alter(layout.format_version(latest)).await.unwrap();
     transaction.append(batch("id, x, n", &["2, b, 7"])).await.unwrap();
     transaction.commit().await.unwrap();
     table.alter(Alter::new().partition_by("").sort_by("")).await.unwrap();
@@ -150,7 +160,7 @@ async fn columns_and_layout_evolve(site: Site) {
     assert_eq!(rows(table.scan()).await, ["1, a, null", "2, b, 7"]);
     let metadata = table.metadata();
     assert_eq!((metadata.specs().len(), metadata.spec().fields.len()), (2, 0));
-    assert_eq!(metadata.format_version(), FormatVersion::V3);
+    assert_eq!(metadata.format_version(), latest);
     assert!(metadata.properties()["new"] == "2" && !metadata.properties().contains_key("gone"));
 }
 
@@ -204,6 +214,14 @@ async fn branches_take_sequence_numbers_in_turn(site: Site) {
     assert_eq!(site.open("t").await.metadata().refs().len(), 1);
 }
 
+async fn a_change_of_refs_is_refused(site: Site) {
+    let table = site.create("t", "id long").await.unwrap();
+    table.append(numbered([1])).await.unwrap();
+    assert_fails(table.create_branch("audit", None).await, ErrorKind::Unsupported, &["Nessie"]);
+    assert_fails(table.create_tag("first", None).await, ErrorKind::Unsupported, &["Nessie"]);
+    assert_eq!(ids(site.open("t").await.scan()).await, [1]);
+}
+
 async fn compaction_brings_no_deleted_row_back(site: Site) {
     let table = site.create("t", "id long").property("write.delete.mode", "merge-on-read");
     let table = table.await.unwrap();
@@ -228,6 +246,7 @@ async fn expiry_and_cleaning_keep_what_is_reachable(site: Site) {
         }
     }
     let before = table.scan().snapshot(table.metadata().snapshots()[0].snapshot_id);
+    let before = before.plan().await.unwrap();
     table.expire().older_than(Duration::ZERO).await.unwrap();
     table.clean().await.unwrap();
 
@@ -235,5 +254,5 @@ async fn expiry_and_cleaning_keep_what_is_reachable(site: Site) {
     assert_eq!(table.metadata().snapshots().len(), 2);
     assert_eq!(ids(table.scan()).await, [4]);
     assert_eq!(ids(table.scan().reference("two")).await, [2]);
-    assert_fails(before.count().await, ErrorKind::NotFound, &[]);
+    assert_fails(before.read().try_next().await, ErrorKind::NotFound, &[]);
 }

@@ -27,8 +27,9 @@ async fn row_ids_pair_an_update_even_if_it_changes_the_key() {
             None => ["2, DELETE, 0", "3, INSERT, 0", "1, DELETE, 1"],
         };
         assert_eq!(read(changes.clone()).await.unwrap(), expected);
-        let kept = Vec::from_iter(expected.into_iter().filter(|it| !it.contains("BEFORE")));
-        assert_eq!(read(changes.without_update_before()).await.unwrap(), kept);
+        // Without the old row, a follower could not tell which key went.
+        let unpaired = ["2, DELETE, 0", "3, INSERT, 0", "1, DELETE, 1"];
+        assert_eq!(read(changes.without_update_before()).await.unwrap(), unpaired);
         assert_eq!(
             read(table.scan().select(["id"]).changes(None)).await.unwrap(),
             ["3, INSERT, 0"]

@@ -119,8 +119,11 @@ impl Adoption<'_> {
         files: Footers,
         changes: &mut Changes,
     ) -> Result<()> {
-        let mut updates = self.evolve_schema(&files).await?;
+        let mut updates = self.unhide_declared_columns()?;
         self.apply(&updates)?;
+        let evolution = self.evolve_schema(&files).await?;
+        self.apply(&evolution)?;
+        updates.extend(evolution);
         let mut builder = EntryBuilder::new(&self.metadata, &files, &self.keys, &self.given_types)?;
         let mut originals = Vec::new();
         for (Examined { to_adopt, version, copy_reason }, (schema_index, mut file)) in
@@ -229,6 +232,18 @@ impl Adoption<'_> {
             changes.copies.push(written.new_files);
         }
         Ok(())
+    }
+
+    /// Returns the update that frees the names of columns which the catalog has come to declare.
+    fn unhide_declared_columns(&self) -> Result<Vec<Update>> {
+        let (Some(declared), Some(before)) = (&self.folder.declared, self.metadata.name_mapping()?)
+        else {
+            return Ok(Vec::new());
+        };
+        let mut mapping = before.clone();
+        mapping.unhide(|name| declared.has_column(name));
+        let json = serde_json::to_string(&mapping).map_err(Error::invalid)?;
+        Ok(Vec::from_iter((mapping != before).then(|| set_property(NAME_MAPPING.key, json))))
     }
 
     /// Returns the updates that add or widen columns for `files`. A new table needs no updates:

@@ -11,15 +11,17 @@ use aws_config::profile::ProfileFileCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
 use aws_config::web_identity_token::{StaticConfiguration, WebIdentityTokenCredentialsProvider};
-use aws_config::{BehaviorVersion, Region};
+use aws_config::{BehaviorVersion, Region, imds};
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::SharedCredentialsProvider as Provider;
+use aws_credential_types::credential_fn::provide_credentials_fn;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider as Provider};
 use growler_format::{Error, Result};
 use object_store::aws::{
     AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider,
 };
 
-use super::renewal::Renewed;
+use super::renewal::{Renewed, with_causes};
 use super::{Aws, Service};
 use crate::io::connection::ConnectionOptions;
 use crate::io::failure::WithKind;
@@ -146,13 +148,22 @@ impl Aws<'_> {
         }
         let config = self.provider_config()?;
         let container = EcsCredentialsProvider::builder().configure(&config).build();
-        let machine = ImdsCredentialsProvider::builder().configure(&config).build();
+        let mut client = imds::Client::builder().configure(&config);
+        if let Some(endpoint) = self.setting(Key::MetadataEndpoint) {
+            client = client.endpoint(endpoint).map_err(Error::invalid)?;
+        }
+        let machine = ImdsCredentialsProvider::builder().configure(&config);
+        let machine = machine.imds_client(client.build()).build();
         let chain = CredentialsProviderChain::first_try("the container's role", container);
         Ok(Provider::new(chain.or_else("the machine's role", machine)))
     }
 
+    fn setting(&self, key: Key) -> Option<&str> {
+        self.native.option(&key).or(self.native.variable(&key))
+    }
+
     fn of_web_identity(&self) -> Result<Option<Provider>> {
-        let setting = |key| self.native.option(&key).or(self.native.variable(&key));
+        let setting = |key| self.setting(key);
         let Some((role, file)) = setting(Key::RoleArn).zip(setting(Key::WebIdentityTokenFile))
         else {
             return Ok(None);
@@ -174,7 +185,8 @@ impl Aws<'_> {
         match (has_identity, &self.chosen_profile, profiles.get_profile(name)) {
             (true, ..) => {
                 let builder = ProfileFileCredentialsProvider::builder().profile_name(name);
-                Ok(Some(Provider::new(builder.configure(&self.provider_config()?).build())))
+                let provider = Provider::new(builder.configure(&self.provider_config()?).build());
+                Ok(Some(naming_profile(provider, name.to_owned())))
             }
             (false, None, _) => Ok(None),
             (false, Some(_), Some(_)) => Err(Error::invalid(format!(
@@ -238,6 +250,18 @@ impl Aws<'_> {
         let config = ProviderConfig::without_region().with_region(Some(self.sts_region()?));
         Ok(config.with_behavior_version(Some(BehaviorVersion::latest())))
     }
+}
+
+/// Has the errors of `provider` name the profile, which the user may not know to be in use.
+fn naming_profile(provider: Provider, name: String) -> Provider {
+    Provider::new(provide_credentials_fn(move || {
+        let (provider, name) = (provider.clone(), name.clone());
+        async move {
+            let named = |error| format!("profile `{name}`: {}", with_causes(&error));
+            let found = provider.provide_credentials().await;
+            found.map_err(|error| CredentialsError::provider_error(named(error)))
+        }
+    }))
 }
 
 fn fixed(AwsCredential { key_id, secret_key, token }: AwsCredential) -> Provider {

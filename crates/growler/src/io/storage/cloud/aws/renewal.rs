@@ -69,6 +69,7 @@ pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
         text = format!("{text}: {cause}");
         source = cause.source();
     }
+    let text = text.replace("an error occurred while loading credentials: ", "");
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
