@@ -10,7 +10,8 @@ use growler_shell::Connection;
 
 use crate::commands::{
     adopt, advise, alter, append, catalog, change, changes, check, checkpoint, compact,
-    completions, create, doctor, index, inspect, plan, refs, retention, scan, sql, upsert,
+    completions, copy, create, doctor, erase, index, inspect, maintain, plan, refs, retention,
+    revert, scan, sql, upsert,
 };
 use crate::output::Console;
 
@@ -31,9 +32,9 @@ pub(crate) struct Cli {
     pub(crate) verbose: u8,
     #[command(flatten)]
     connection: Connection,
-    /// The command's TABLE argument, if it has one.
+    /// The command's arguments that name tables.
     #[arg(skip)]
-    table: Option<OsString>,
+    tables: Vec<String>,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -58,13 +59,18 @@ enum Command {
     Branch(refs::Branch),
     Tag(refs::Tag),
     Rollback(refs::Rollback),
+    Revert(revert::Revert),
     Checkpoint(checkpoint::Checkpoint),
+    Maintain(maintain::Maintain),
     Compact(compact::Compact),
     Index(index::Index),
     Doctor(doctor::Doctor),
     Advise(advise::Advise),
     Expire(retention::Expire),
     Clean(retention::Clean),
+    Erase(erase::Erase),
+    Copy(copy::Copy),
+    Relocate(copy::Relocate),
     Adopt(adopt::Adopt),
     #[command(flatten)]
     Catalog(catalog::CatalogCommand),
@@ -85,24 +91,29 @@ impl Cli {
         }
         let matches = Self::command().get_matches_from(words);
         let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        let table = matches.subcommand().and_then(|(_, own)| {
-            ["table", "data"].iter().find_map(|id| own.try_get_raw(id).ok()??.next())
+        let tables = matches.subcommand().into_iter().flat_map(|(_, own)| {
+            let given = |id| own.try_get_raw(id).ok().flatten();
+            let first = ["table", "data"].into_iter().find_map(|id| given(id)?.next());
+            // A copy's target is in the original's catalog, unless another is given.
+            let target = given("destination").filter(|_| given("to_catalog").is_none());
+            first.into_iter().chain(target.into_iter().chain(given("targets")).flatten())
         });
-        Self { table: table.map(OsString::from), ..cli }
+        Self { tables: tables.map(|it| it.to_string_lossy().into_owned()).collect(), ..cli }
     }
 
     /// Takes the default catalog if the command works on a catalog, or on a table that is named as
     /// `namespace.name`. Other commands make no request to it.
     fn choose_catalog(&mut self) -> Result<()> {
-        let table = self.table.as_deref().map(std::ffi::OsStr::to_string_lossy);
-        let name = table.as_deref().filter(|text| {
+        let takes_namespaces = matches!(self.command, Command::Maintain(_));
+        let name = self.tables.iter().find(|text| {
             let is_location =
                 text.contains('/') || text.starts_with('.') || text.contains(".metadata.json");
-            text.contains('.') && !is_location
+            (text.contains('.') || takes_namespaces) && !is_location
         });
-        let needs_catalog =
-            matches!(self.command, Command::Catalog(_)) || self.connection.warehouse.is_some();
-        let checks_catalog = matches!(self.command, Command::Check(_)) && table.is_none();
+        let needs_catalog = matches!(self.command, Command::Catalog(_))
+            || self.connection.warehouse.is_some()
+            || (takes_namespaces && self.tables.is_empty());
+        let checks_catalog = matches!(self.command, Command::Check(_)) && self.tables.is_empty();
         if self.connection.catalog.is_none() && (needs_catalog || checks_catalog || name.is_some())
         {
             let existing = name.map(Path::new).filter(|_| !needs_catalog);
@@ -122,7 +133,10 @@ impl Cli {
             }
         }
         if needs_catalog && self.connection.catalog.is_none() {
-            let cause = "this command needs --catalog <NAME|URI>";
+            let cause = match takes_namespaces && self.tables.is_empty() {
+                true => "name tables or folders to maintain, or give --catalog <NAME|URI>",
+                false => "this command needs --catalog <NAME|URI>",
+            };
             Self::command().error(ErrorKind::MissingRequiredArgument, cause).exit();
         }
         Ok(())
@@ -166,6 +180,11 @@ impl Cli {
             Command::Expire(command) => command.run(options, console).await,
             Command::Clean(command) => command.run(options, console).await,
             Command::Adopt(command) => command.run(options, console).await,
+            Command::Revert(command) => command.run(options, console).await,
+            Command::Maintain(command) => command.run(options, console).await,
+            Command::Erase(command) => command.run(options, console).await,
+            Command::Copy(command) => command.run(options, &self.connection, console).await,
+            Command::Relocate(command) => command.run(options, console).await,
             Command::Sql(command) => command.run(),
             Command::Completions(command) => command.run(Self::command()),
         }

@@ -13,6 +13,7 @@ use crate::schema::reserved;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"PFA1";
+const DATA_FILE_KEY: &str = "referenced-data-file";
 const VECTOR_MAGIC: &[u8; 4] = &[0xd1, 0xd3, 0x39, 0x64];
 
 /// The footer of a Puffin file.
@@ -71,6 +72,11 @@ impl Footer {
 }
 
 impl Blob {
+    /// The path of the data file that a deletion vector is for.
+    pub fn data_file(&self) -> Option<&str> {
+        self.properties.get(DATA_FILE_KEY).map(String::as_str)
+    }
+
     /// Returns the blob's contents, decompressed. `file` is the whole Puffin file.
     pub fn read<'a>(&self, file: &'a [u8], limits: &Limits) -> Result<Cow<'a, [u8]>> {
         let stored = file.get(self.offset..).and_then(|rest| rest.get(..self.length));
@@ -129,10 +135,8 @@ pub fn write_deletion_vectors<'a>(
         file.extend(length_of(&body)?.to_be_bytes());
         file.extend(&body);
         file.extend(crc32fast::hash(&body).to_be_bytes());
-        let properties = [
-            ("referenced-data-file", data_file.to_owned()),
-            ("cardinality", positions.len().to_string()),
-        ];
+        let properties =
+            [(DATA_FILE_KEY, data_file.to_owned()), ("cardinality", positions.len().to_string())];
         footer.blobs.push(Blob {
             kind: "deletion-vector-v1".to_owned(),
             fields: vec![reserved::POS],

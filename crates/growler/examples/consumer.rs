@@ -35,7 +35,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let Some(next) = batch.last().map(|last| last.offset + 1) else { return Ok(()) };
         writer.write_rows(&batch).await?;
 
-        // If another consumer has got ahead, this fails with `ErrorKind::Conflict`.
+        // If another consumer has got ahead, this fails with `AlreadyDone` or `PreconditionFailed`.
         let mut transaction = table.transaction();
         transaction.checkpoint(CHECKPOINT, stored.as_deref(), next);
         writer.commit_in(transaction).await?;

@@ -55,8 +55,9 @@ pub use catalog::{
     TableContext, TableName, TableVersion, async_trait,
 };
 pub use change::{
-    Alter, ChangeFeed, CreateTable, IntoRows, PartitionBy, PreparedCommit, RowDelta, RowPositions,
-    TableSchema, Transaction, UndoneCommits, Write, Writer, WrittenFiles,
+    Alter, ChangeFeed, CreateTable, IntoRows, PartitionBy, PreparedCommit, Publish, Published,
+    RefRetention, Revert, RowDelta, RowPositions, TableSchema, Transaction, UndoneCommits, Write,
+    Writer, WrittenFiles,
 };
 pub use check::{CheckStep, check};
 pub use commit::{Commit, lost_to_compaction};
@@ -80,8 +81,9 @@ pub use io::{FileIo, StoredFile, Upload, finish_background_work, silence_caught_
 pub use layout::{Advice, Advise, Checkup, Layout};
 pub use ledger::{LoadedFile, Loads, NewLoads, SourceFile, UnrecordedLoad};
 pub use maintain::{
-    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Deletions, Expire, Expired, FileTotals,
-    Index, MaintenanceProgress,
+    Adopt, Adopted, Clean, Cleaned, Compact, Compacted, Copied, CopyTable, Deletions, Erase,
+    Erased, Expire, Expired, FileTotals, Index, Maintain, Maintained, MaintainedTable,
+    MaintenanceProgress, Purge, Purged, Relocate, Relocated, Stored,
 };
 pub use parquet_file::{ParquetInput, RangeIndex, hive};
 pub use read::{Batches, ReadMetrics};

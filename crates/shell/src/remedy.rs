@@ -17,6 +17,15 @@ pub fn for_command(remedy: &Remedy) -> String {
             format!("that is the most that `--max {name}=N` allows")
         }
         Remedy::OpenAsMoved => "if its files moved with it, open it with `--moved`".into(),
+        Remedy::Relocate => {
+            "if its files moved with it, `growler relocate` makes it writable here".into()
+        }
+        Remedy::CopyCurrent => "`--current` leaves out the older snapshots".into(),
+        Remedy::FinishErasure => {
+            "delete them yourself, or with `growler clean --older-than 0s` once \
+             nothing writes to the table, and run this again"
+                .into()
+        }
         Remedy::ScanAppendsOnly => "`--appends-only` passes over it".into(),
         Remedy::TruncateNanos => "`--truncate-nanos` floors times to microseconds".into(),
         Remedy::MakeRoomToSpill => {
@@ -52,6 +61,9 @@ pub fn for_command(remedy: &Remedy) -> String {
              `--dynamic-by '{current}'` removes them"
         ),
         Remedy::ForceRollback => "`--force` allows that".into(),
+        Remedy::Publish { branch } => {
+            format!("`growler branch TABLE {branch} --publish` replays its commits instead")
+        }
         Remedy::ForceMove { to } => {
             format!("`rollback --ref {to} --force` moves it there regardless")
         }

@@ -1,12 +1,13 @@
 //! `growler list`, `register`, `rename` and `drop`
 
 use clap::Subcommand;
-use growler::{Catalog, Error, ErrorKind, Result};
-use growler_shell::remedy;
+use growler::{Catalog, Error, ErrorKind, Purge, Result};
+use growler_shell::{parse, remedy};
 use serde_json::json;
 
+use super::retention::describe_deletions;
 use crate::interrupt::{self, Stage};
-use crate::output::Console;
+use crate::output::{Console, Progress};
 
 #[derive(Subcommand)]
 pub(crate) enum CatalogCommand {
@@ -48,9 +49,10 @@ Examples:
         /// Its new name, in a namespace that exists
         new_name: String,
     },
-    /// Remove a table from a catalog; its files stay where they are
+    /// Remove a table from a catalog; without --purge, its files stay where they are
     #[command(after_help = "Examples:
   growler drop sales.orders --catalog prod
+  growler drop sales.orders --purge --dry-run --catalog prod
   growler drop sales --namespace --catalog prod")]
     Drop {
         /// The table, as namespace.name
@@ -58,6 +60,12 @@ Examples:
         /// Remove the empty namespace of that name, in place of a table
         #[arg(long)]
         namespace: bool,
+        /// Also delete the files that are the table's alone
+        #[arg(long, conflicts_with = "namespace")]
+        purge: bool,
+        /// With --purge, memory for the list of files [default: 1GiB]
+        #[arg(long, value_name = "SIZE", value_parser = parse::memory, requires = "purge")]
+        memory: Option<usize>,
         /// Say what would be removed, and change nothing
         #[arg(long)]
         dry_run: bool,
@@ -80,7 +88,10 @@ impl CatalogCommand {
                 let report = json!({"table": new_name, "previous-name": table});
                 console.result(&report, || format!("renamed {table} to {new_name}"))
             }
-            Self::Drop { name, namespace: true, dry_run } => {
+            Self::Drop { name, purge: true, memory, dry_run, .. } => {
+                purge(&catalog, &name, memory, dry_run, console).await
+            }
+            Self::Drop { name, namespace: true, dry_run, .. } => {
                 drop_namespace(&catalog, &name, dry_run, console).await
             }
             Self::Drop { name, dry_run, .. } => drop_table(&catalog, &name, dry_run, console).await,
@@ -183,6 +194,26 @@ async fn drop_table(catalog: &Catalog, name: &str, dry_run: bool, console: Conso
     console.result(&json!({"table": name, "metadata-location": file, "dry-run": dry_run}), || {
         let undo = file.iter().map(|file| format!("; to have it back, register {file}"));
         format!("{} {name}, but none of its files{}", drop_verb(dry_run), undo.collect::<String>())
+    })
+}
+
+async fn purge(
+    catalog: &Catalog,
+    name: &str,
+    memory: Option<usize>,
+    dry_run: bool,
+    console: Console,
+) -> Result<()> {
+    let progress = Progress::of_maintenance();
+    let purge = memory.into_iter().fold(catalog.purge_table(name), Purge::memory);
+    let purge =
+        purge.on_progress(progress.watcher("the table is dropped, and some of its files are left"));
+    let purged = if dry_run { purge.dry_run().await } else { purge.await }?;
+    drop(progress);
+    purged.notes.iter().for_each(|note| console.note(note));
+    let report = json!({"table": name, "deleted": purged.deleted, "notes": purged.notes, "dry-run": dry_run});
+    console.result(&report, || {
+        describe_deletions(&format!("dropped {name} and "), &purged.deleted, dry_run)
     })
 }
 

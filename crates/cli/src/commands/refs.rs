@@ -1,14 +1,15 @@
 //! `growler branch`, `tag` and `rollback`
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use growler::{Error, Options, RefKind, Result, Table};
+use growler::{Error, Options, RefKind, RefRetention, Result, Table, WriteOptions};
 use growler_shell::parse;
 use serde_json::json;
 
 use crate::interrupt::{self, Stage};
-use crate::output::Console;
+use crate::output::{Console, Progress};
 use crate::units::count;
 
 /// A snapshot, chosen in one of three ways.
@@ -49,53 +50,116 @@ struct Ref {
     drop: bool,
     #[command(flatten)]
     target: Target,
+    /// Let it expire once its snapshot is this old. On one that exists, this only sets the rule
+    #[arg(long, value_name = "AGE", value_parser = parse::duration, conflicts_with = "drop")]
+    max_ref_age: Option<Duration>,
 }
 
 impl Ref {
-    async fn run(self, kind: RefKind, options: Options, console: Console) -> Result<()> {
+    async fn run(
+        self,
+        kind: RefKind,
+        retention: RefRetention,
+        options: Options,
+        console: Console,
+    ) -> Result<()> {
         let table = Table::open_with(&self.table, options).await?;
         let name = self.name.as_str();
+        let retention = self.max_ref_age.into_iter().fold(retention, RefRetention::max_ref_age);
+        let snapshot_id = self.target.snapshot_id(&table)?;
+        let existing = table.metadata().refs().get(name).map(|it| it.kind);
+        let sets_rules = retention != RefRetention::new() && snapshot_id.is_none();
         interrupt::enter(Stage::Committing);
-        match (self.drop, kind) {
-            (true, _) if table.metadata().reference(name)?.kind != kind => {
+        match existing {
+            Some(other) if other != kind && (self.drop || sets_rules) => {
                 let actual = if kind == RefKind::Tag { "branch" } else { "tag" };
-                let cause = format!("`{name}` is a {actual}; drop it with `growler {actual}`");
+                let verb = if self.drop { "drop" } else { "change" };
+                let cause = format!("`{name}` is a {actual}; {verb} it with `growler {actual}`");
                 return Err(Error::invalid(cause));
             }
-            (true, _) => table.drop_ref(name).await?,
-            (_, RefKind::Branch) => {
-                table.create_branch(name, self.target.snapshot_id(&table)?).await?
-            }
-            (_, RefKind::Tag) => table.create_tag(name, self.target.snapshot_id(&table)?).await?,
+            _ if self.drop => table.drop_ref(name).await?,
+            Some(_) if sets_rules => table.set_retention(name, retention).await?,
+            _ => table.create_ref(name, kind, snapshot_id, retention).await?,
         }
         report(&table, name, console)
     }
 }
 
-/// Create, fast-forward or drop a branch, by default at the head of main
+/// Create, publish, fast-forward or drop a branch, by default at the head of main
 #[derive(Args)]
+#[command(group = ArgGroup::new("rules").args(["max_ref_age", "max_snapshot_age", "min_snapshots"]).multiple(true))]
 #[command(after_help = "Examples:
-  growler branch orders audit
+  growler branch orders audit --max-ref-age 7d
   growler append orders april.parquet --branch audit
-  growler branch orders main --fast-forward audit
+  growler branch orders audit --publish
   growler branch orders audit --drop")]
 pub(crate) struct Branch {
     #[command(flatten)]
     reference: Ref,
+    /// Let the branch's snapshots expire at this age
+    #[arg(long, value_name = "AGE", value_parser = parse::duration, conflicts_with = "drop")]
+    max_snapshot_age: Option<Duration>,
+    /// Keep this many of the branch's snapshots, however old
+    #[arg(long, value_name = "N", conflicts_with = "drop")]
+    min_snapshots: Option<u32>,
     /// Move the branch up to this one, which must have all of its snapshots
-    #[arg(long, value_name = "TO", conflicts_with_all = ["drop", "target"])]
+    #[arg(long, value_name = "TO", conflicts_with_all = ["drop", "target", "rules"])]
     fast_forward: Option<String>,
+    /// Give main the branch's commits, all or none, even if main has moved on
+    #[arg(long, conflicts_with_all = ["drop", "target", "rules", "fast_forward"])]
+    publish: bool,
+    /// With --publish, give them to this branch in place of main
+    #[arg(long, value_name = "NAME", requires = "publish")]
+    onto: Option<String>,
+    /// With --publish, memory that the replay may use [default: 1GiB, or 128MiB for each core if
+    /// that is more]
+    #[arg(long, value_name = "SIZE", value_parser = parse::memory, requires = "publish")]
+    memory: Option<usize>,
+    /// With --publish, say whether it would succeed, and change nothing
+    #[arg(long, requires = "publish")]
+    dry_run: bool,
 }
 
 impl Branch {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
+        if self.publish {
+            return self.publish(options, console).await;
+        }
         let Some(to) = &self.fast_forward else {
-            return self.reference.run(RefKind::Branch, options, console).await;
+            let mut rules = RefRetention::new();
+            rules = self.max_snapshot_age.into_iter().fold(rules, RefRetention::max_snapshot_age);
+            rules = self.min_snapshots.into_iter().fold(rules, RefRetention::min_snapshots);
+            return self.reference.run(RefKind::Branch, rules, options, console).await;
         };
         let table = Table::open_with(&self.reference.table, options).await?;
         interrupt::enter(Stage::Committing);
         table.fast_forward(&self.reference.name, to).await?;
         report(&table, &self.reference.name, console)
+    }
+
+    async fn publish(self, options: Options, console: Console) -> Result<()> {
+        let table = Table::open_with(&self.reference.table, options).await?;
+        let name = &self.reference.name;
+        let onto = self.onto.as_deref().unwrap_or("main");
+        let progress = Progress::of_write(None);
+        let options = self.memory.into_iter().fold(WriteOptions::new(), WriteOptions::memory);
+        let publish = table.publish(name).onto(onto).options(progress.watch(options));
+        let published = if self.dry_run { publish.dry_run().await } else { publish.await }?;
+        drop(progress);
+        console.result(&json!(published), || {
+            let commits = count(published.replayed.len() as u64, "commit");
+            let ([past, verb], what) = match published.fast_forward {
+                true => (["fast-forwarded", "fast-forward"], format!("`{onto}` to `{name}`")),
+                false if published.replayed.is_empty() => {
+                    return format!("`{onto}` has every commit of `{name}` already");
+                }
+                false => (["replayed", "replay"], format!("{commits} of `{name}` onto `{onto}`")),
+            };
+            match published.snapshot_id {
+                Some(id) => format!("{past} {what}, which is at snapshot {id}"),
+                None => format!("dry run: would {verb} {what}"),
+            }
+        })
     }
 }
 
@@ -111,7 +175,7 @@ pub(crate) struct Tag {
 
 impl Tag {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        self.reference.run(RefKind::Tag, options, console).await
+        self.reference.run(RefKind::Tag, RefRetention::new(), options, console).await
     }
 }
 

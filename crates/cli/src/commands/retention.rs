@@ -104,7 +104,8 @@ impl Expire {
             };
             let before = expired.snapshots_before.to_string();
             let after = expired.snapshots_after.to_string();
-            let deleted = describe(&format!("{summary} and "), &expired.deleted, *dry_run);
+            let deleted =
+                describe_deletions(&format!("{summary} and "), &expired.deleted, *dry_run);
             format!("{deleted}\n{}", before_and_after([["snapshots".into(), before, after]]))
         })
     }
@@ -136,12 +137,12 @@ impl Clean {
                 ["files".into(), cleaned.files_before.to_string(), cleaned.files_after.to_string()],
                 ["size".into(), size(cleaned.bytes_before), size(cleaned.bytes_after)],
             ]);
-            format!("{}\n{totals}", describe("", &cleaned.deleted, *dry_run))
+            format!("{}\n{totals}", describe_deletions("", &cleaned.deleted, *dry_run))
         })
     }
 }
 
-fn describe(prefix: &str, deleted: &Deletions, is_dry_run: bool) -> String {
+pub(super) fn describe_deletions(prefix: &str, deleted: &Deletions, is_dry_run: bool) -> String {
     let kinds = [
         (deleted.data_files, "data file"),
         (deleted.delete_files, "delete file"),

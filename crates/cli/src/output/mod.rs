@@ -30,7 +30,11 @@ impl Console {
     }
 
     pub(crate) fn print_json(self, report: &Json) -> Result<()> {
-        print_result(&escape_controls(format!("{report:#}")))
+        self.print_json_text(format!("{report:#}"))
+    }
+
+    pub(crate) fn print_json_text(self, json: String) -> Result<()> {
+        print_result(&escape_controls(json))
     }
 
     pub(crate) fn print(self, text: &str) -> Result<()> {

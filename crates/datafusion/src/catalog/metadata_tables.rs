@@ -60,20 +60,22 @@ impl TableProvider for MetadataTableProvider {
         scan.scanned_snapshot().external()?;
         let inspect = self.opened.table.inspect(self.table).version_of(scan);
         if inspect.arrow_schema().external()? != self.schema {
-            return plan_err!("the table's partitioning has changed; run the statement again");
+            return plan_err!(
+                "the table's columns or partitioning have changed; run the statement again"
+            );
         }
+        let names =
+            |at: &Vec<usize>| Vec::from_iter(at.iter().map(|at| self.schema.field(*at).name()));
+        let inspect = projection.map(names).into_iter().fold(inspect, Inspect::select);
+        let schema = inspect.arrow_schema().external()?;
         // If the query runs on a Ballista cluster, read the rows now and embed them in the plan.
         // The plan is sent to the cluster, and Ballista cannot serialise a streaming source.
         if state.config().get_extension::<Distributed>().is_some() {
             let rows = inspect.read().try_collect().await.external()?;
-            let plan =
-                MemorySourceConfig::try_new_exec(&[rows], self.schema(), projection.cloned());
-            return Ok(plan?);
+            return Ok(MemorySourceConfig::try_new_exec(&[rows], schema, None)?);
         }
-        let rows = Arc::new(Rows { inspect, schema: self.schema() });
-        let plan =
-            StreamingTableExec::try_new(self.schema(), vec![rows], projection, [], false, limit);
-        Ok(Arc::new(plan?))
+        let rows = Arc::new(Rows { inspect, schema: schema.clone() });
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![rows], None, [], false, limit)?))
     }
 }
 

@@ -30,8 +30,8 @@ const DEFAULT_NAMESPACE: &str = "public";
 /// Iceberg tables as a DataFusion catalog. Each lookup returns the table's latest version.
 ///
 /// A name that contains a `/`, or ends in `.metadata.json`, is read as a table's location. Add
-/// `$snapshots`, `$history`, `$refs`, `$manifests`, `$files` or `$partitions` to a name to query
-/// that metadata table. Views are kept in memory.
+/// `$snapshots`, `$files` or the name of any other [metadata table](growler::MetadataTable) to a name
+/// to query that. Views are kept in memory.
 #[derive(Clone, Debug)]
 pub struct IcebergCatalog {
     shared: Arc<Shared>,

@@ -29,8 +29,14 @@ pub enum ErrorKind {
     Unsupported,
     /// A size limit was exceeded. The error's [`Remedy`] names the limit.
     LimitExceeded,
-    /// The commit conflicts with another writer's commit, and was not applied.
+    /// The commit conflicts with another writer's commit, and was not applied. Repeating the call
+    /// plans it afresh, and may succeed.
     Conflict,
+    /// An earlier commit has done this work, so nothing was changed.
+    AlreadyDone,
+    /// The table is not in the state that the call needs, as when a branch has diverged. Repeating the
+    /// call will fail again.
+    PreconditionFailed,
     /// It is not known whether the commit succeeded. None of its files were deleted.
     CommitUnknown,
     /// Storage or a catalog failed.

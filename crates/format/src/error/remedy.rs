@@ -22,6 +22,12 @@ pub enum Remedy {
     },
     /// Open the table as a moved table: one whose files are no longer where its metadata says.
     OpenAsMoved,
+    /// Rewrite the paths in a moved table's metadata, so that it can be changed where it now is.
+    Relocate,
+    /// Copy only a table's present snapshot, since an older one cannot be read.
+    CopyCurrent,
+    /// Delete the files that still hold erased rows, and then erase again.
+    FinishErasure,
     /// Let an incremental append scan skip the snapshots that are not appends.
     ScanAppendsOnly,
     /// Let the write round nanosecond times down to microseconds.
@@ -55,6 +61,11 @@ pub enum Remedy {
     },
     /// Force a rollback to a snapshot that is not known to be an ancestor of the branch's head.
     ForceRollback,
+    /// Replay a branch's commits, since a fast-forward is not possible.
+    Publish {
+        /// The branch to publish.
+        branch: String,
+    },
     /// Force a branch to move to another ref's snapshot, since a fast-forward is not possible.
     ForceMove {
         /// The ref to move to.
@@ -112,6 +123,12 @@ impl fmt::Display for Remedy {
                 return write!(f, "`Limits::{}` allows no more", name.replace('-', "_"));
             }
             Self::OpenAsMoved => "if its files moved with it, open it with `Options::moved`",
+            Self::Relocate => "if its files moved with it, `Table::relocate` makes it writable here",
+            Self::CopyCurrent => "`CopyTable::current` leaves out the older snapshots",
+            Self::FinishErasure => {
+                "delete them yourself, or with `Table::clean` once nothing writes to the table, and \
+                 erase again"
+            }
             Self::ScanAppendsOnly => "`Scan::appends_only` passes over it",
             Self::TruncateNanos => "`WriteOptions::truncate_nanos` floors times to microseconds",
             Self::MakeRoomToSpill => {
@@ -150,6 +167,9 @@ impl fmt::Display for Remedy {
                 );
             }
             Self::ForceRollback => "`Transaction::reset_to` allows that",
+            Self::Publish { branch } => {
+                return write!(f, "`Table::publish` replays the commits of `{branch}` instead");
+            }
             Self::ForceMove { to } => {
                 return write!(f, "`Transaction::reset_to` moves it to `{to}` regardless");
             }

@@ -44,7 +44,9 @@ impl<'a> ManifestReader<'a> {
     /// Every entry of `manifest`, whose contents are `bytes`.
     pub fn entries(&self, manifest: &ManifestFile, bytes: &[u8]) -> Result<Vec<ManifestEntry>> {
         let mut entries = Vec::new();
-        self.for_each(manifest, bytes, |entry| entry.to_entry().map(|entry| entries.push(entry)))?;
+        self.for_each(manifest, bytes, |entry| {
+            entry.to_entry(true).map(|entry| entries.push(entry))
+        })?;
         Ok(entries)
     }
 

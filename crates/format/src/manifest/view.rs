@@ -154,13 +154,15 @@ impl<'a> EntryView<'a> {
         Ok(self.columns()?.iter().map(copy).collect())
     }
 
-    pub(crate) fn to_entry(&self) -> Result<ManifestEntry> {
+    /// Copies the entry, with its file's column metrics if `has_metrics`.
+    pub fn to_entry(&self, has_metrics: bool) -> Result<ManifestEntry> {
+        let columns = if has_metrics { self.to_columns()? } else { Vec::new() };
         Ok(ManifestEntry {
             status: self.status,
             snapshot_id: self.snapshot_id,
             sequence_number: self.sequence_number,
             file_sequence_number: self.file_sequence_number,
-            file: DataFile { columns: self.to_columns()?, ..self.to_file()? },
+            file: DataFile { columns, ..self.to_file()? },
         })
     }
 }

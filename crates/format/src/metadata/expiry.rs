@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::TableMetadata;
 use crate::{Error, Result};
 
-const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
+pub(super) const STATISTICS_KEYS: [&str; 2] = ["statistics", "partition-statistics"];
 
 /// A file of table or partition statistics, which belongs to one snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

@@ -4,6 +4,7 @@ mod alter;
 mod expiry;
 mod json;
 mod old_specs;
+mod relocate;
 mod requirement;
 mod snapshot;
 mod update;
@@ -218,6 +219,11 @@ impl TableMetadata {
     /// The sort order for new files.
     pub fn sort_order(&self) -> &SortOrder {
         &self.sort_order
+    }
+
+    /// Every sort order that the table has had.
+    pub fn sort_orders(&self) -> &[SortOrder] {
+        &self.sort_orders
     }
 
     /// The table's properties.

@@ -183,6 +183,8 @@ declare! {
 
         /// Whether maintenance may delete files.
         GC_ENABLED: bool = "gc.enabled", true, parsed;
+        /// Whether unattended maintenance works on the table.
+        MAINTAIN_ENABLED: bool = "growler.maintain.enabled", true, parsed;
         /// The age at which a snapshot may expire.
         MAX_SNAPSHOT_AGE_MS: u64 = "history.expire.max-snapshot-age-ms", 5 * 24 * 3_600_000, parsed;
         /// How many snapshots of each branch are kept whatever their age.
@@ -215,6 +217,8 @@ declare! {
         /// The name under which a folder table (a table with no catalog) was registered in a
         /// catalog. While this is set, the table is read-only when it is opened by its folder.
         REGISTERED_AS = "growler.registered-as";
+        /// The table that this one is a copy of, and the state in which the last copying left it, as JSON.
+        COPIED_FROM = "growler.copied-from";
         /// For each snapshot whose parent has expired, the nearest ancestor that was kept, as JSON.
         KEPT_ANCESTORS = "growler.kept-ancestors";
         /// Set to `adopt` if [`GC_ENABLED`] was turned off by adopting files, and not by the user.

@@ -4,7 +4,7 @@
 //! table in a catalog stores version 7 as `00007-<uuid>.metadata.json`.
 
 use growler_format::properties::{DATA_PATH, METADATA_PATH, Property};
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Remedy, Result, TableMetadata};
 
 use super::TableVersion;
 use crate::io::storage::{Storage, canonical, file_name, is_in};
@@ -41,6 +41,17 @@ pub(crate) fn number_in_name(location: &str) -> Option<u64> {
     version_number(name).or_else(|| catalog_number(name))
 }
 
+/// Names the metadata file that follows `previous` in a catalog.
+pub(super) fn catalog_file(
+    metadata: &TableMetadata,
+    previous: Option<&str>,
+    uuid: uuid::Uuid,
+) -> String {
+    let number = previous.and_then(|file| catalog_number(file_name(file)));
+    let number = number.map_or(0, |number| number.saturating_add(1));
+    format!("{}/{number:05}-{uuid}.metadata.json", metadata_folder(metadata))
+}
+
 /// Returns the folder for a table's manifests. A catalog writes the metadata files there too.
 pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
     match metadata.properties().get(METADATA_PATH.key) {
@@ -75,7 +86,7 @@ pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
         "the table's metadata places it at {location}, so it was moved or copied, and its files \
          may be another table's"
     );
-    Err(Error::new(ErrorKind::ReadOnly, message).in_file(file))
+    Err(Error::new(ErrorKind::ReadOnly, message).with_remedy(Remedy::Relocate).in_file(file))
 }
 
 /// Returns the folders in which the table may write either its data or its metadata. The first is

@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use backon::BackoffBuilder;
 use growler_format::{Error, ErrorKind, MetadataLogEntry, Result, TableMetadata};
 
-use super::layout::{catalog_number, metadata_folder};
+use super::layout::{catalog_file, metadata_folder};
 use super::ownership::NameRecords;
 use super::table_catalog::{TableCatalog, explain_missing};
 use super::version::{TableVersion, has_snapshots_of};
 use super::{FullName, TableCommit, TableContext, TableName};
 use crate::io::failure::{change_unknown, commit_unknown};
-use crate::io::storage::{file_name, is_same_folder};
+use crate::io::storage::is_same_folder;
 
 /// How many times to check whether a swap took effect, when its outcome is unknown. The waits
 /// before the checks add up to 13 s.
@@ -119,7 +119,8 @@ pub trait Metastore: TableCatalog {
         commit: &TableCommit,
     ) -> Result<TableVersion> {
         let (metadata, outdated) = commit.metadata_with_log()?;
-        let file = next_file(table, commit);
+        let file =
+            catalog_file(&metadata, commit.base().file.as_deref(), table.io.runtime().uuid());
         let encoding = metadata.clone();
         let bytes = table.io.runtime().compute(move || encoding.to_bytes()).await?;
         let swapped = async {
@@ -156,14 +157,6 @@ pub trait Metastore: TableCatalog {
             Err(cause) => Err(change_unknown(&cause)),
         }
     }
-}
-
-fn next_file(table: &TableContext, commit: &TableCommit) -> String {
-    let previous = commit.base().file.as_deref();
-    let number = previous.and_then(|file| catalog_number(file_name(file)));
-    let number = number.map_or(0, |number| number.saturating_add(1));
-    let folder = metadata_folder(commit.metadata());
-    format!("{folder}/{number:05}-{}.metadata.json", table.io.runtime().uuid())
 }
 
 /// Swaps the table's metadata file from that of `base` to `file`, whose content is `next`. If the

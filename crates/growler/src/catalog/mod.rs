@@ -55,6 +55,6 @@ pub use name::{FullName, Namespace, TableName};
 pub use options::Options;
 pub(crate) use ownership::{EarlierNames, NameRecords};
 pub(crate) use server_planning::ServerPlanner;
-pub(crate) use table::CatalogTable;
+pub(crate) use table::{CatalogTable, is_location};
 pub use table_catalog::TableCatalog;
 pub use version::TableVersion;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use growler_format::{Error, ErrorKind, Result, TableMetadata, Update};
 
 use super::folder::{Folder, already_exists, may_have_hint, retire_hint};
+use super::layout::catalog_file;
 use super::{
     FullName, Namespace, Options, ServerPlanner, TableCatalog, TableCommit, TableContext,
     TableName, TableVersion,
@@ -30,18 +31,21 @@ impl CatalogTable {
     pub(crate) fn locate(table: &Path, options: &Options, io: Context) -> Result<Self> {
         let not_text = || Error::invalid("a table's location must be valid UTF-8");
         let text = table.to_str().ok_or_else(not_text)?;
-        let is_location = table.is_absolute()
-            || text.starts_with('.')
-            || text.contains(":/")
-            || text.contains(".metadata.json");
-        if let Some(catalog) = options.catalog.clone().filter(|_| !is_location) {
+        if let Some(catalog) = options.catalog.clone().filter(|_| !is_location(text)) {
             return Ok(Self::new(catalog, TableName::parse(text)?, options, io));
         }
         let folder = Arc::new(Folder::new(absolute(text)?, &io).moved(options.moved));
         Ok(Self { folder: Some(folder.clone()), ..Self::unnamed(folder, options, io) })
     }
 
-    pub(crate) fn new(
+    /// The table that has `name` in the catalog of `options`.
+    pub(crate) fn named(name: &str, options: &Options) -> Result<Self> {
+        let catalog =
+            options.catalog.clone().ok_or_else(|| Error::invalid("no catalog was given"))?;
+        Ok(Self::new(catalog, TableName::parse(name)?, options, options.context()?))
+    }
+
+    fn new(
         catalog: Arc<dyn TableCatalog>,
         name: TableName,
         options: &Options,
@@ -129,6 +133,58 @@ impl CatalogTable {
         Ok(version)
     }
 
+    /// Makes `metadata` the table's first or next version. `updates` must turn `base` into it, for the
+    /// catalogs that take a commit only as updates.
+    pub(crate) async fn replace_metadata(
+        &mut self,
+        base: &TableVersion,
+        metadata: TableMetadata,
+        updates: Vec<Update>,
+    ) -> Result<TableVersion> {
+        if base.file.is_some() || !self.is_named() {
+            return self.commit(&TableCommit::new(base.clone(), metadata.into(), updates)).await;
+        }
+        // Updates cannot give a new table its snapshot log, nor its own ids for schemas and specs.
+        let file = catalog_file(&metadata, None, self.context().runtime().uuid());
+        self.context().storage().write(&file, metadata.to_bytes()?).await?;
+        if let Err(error) = self.catalog.register(&self.table, &file).await {
+            if error.kind() != ErrorKind::CommitUnknown {
+                let _ = self.context().storage().delete(&file).await;
+            }
+            return Err(error);
+        }
+        self.open().await
+    }
+
+    /// Whether the catalog gives new schemas, specs and sort orders ids of its own choice.
+    pub(crate) fn assigns_ids(&self) -> bool {
+        self.catalog.reads_registered_files()
+    }
+
+    /// The folder in which the table was opened. `None` for a table that was opened by its name.
+    pub(crate) fn folder(&self) -> Option<&str> {
+        self.folder.as_ref().map(|folder| folder.root.as_str())
+    }
+
+    /// Stores `metadata`, which places the table in the folder that it was opened in, as its next version.
+    pub(crate) async fn commit_relocation(
+        &self,
+        base: &TableVersion,
+        metadata: TableMetadata,
+    ) -> Result<TableVersion> {
+        let folder =
+            self.folder.as_ref().ok_or_else(|| Error::invalid("give the table's folder"))?;
+        folder.commit_relocation(&TableCommit::new(base.clone(), metadata.into(), Vec::new())).await
+    }
+
+    pub(crate) fn deletes_own_files(&self) -> bool {
+        self.catalog.deletes_own_files()
+    }
+
+    pub(crate) async fn purge(&self) -> Result<()> {
+        self.catalog.purge_table(self.table.name()).await
+    }
+
     pub(crate) async fn check_writable(&self, current: &TableVersion) -> Result<()> {
         self.catalog.check_writable(current).await
     }
@@ -150,4 +206,12 @@ impl CatalogTable {
     pub(crate) fn report_scan(&self, report: &dyn Fn() -> Option<serde_json::Value>) {
         self.catalog.report_scan(&self.table, report);
     }
+}
+
+/// Whether `text` names a folder or a metadata file even where a catalog is in use.
+pub(crate) fn is_location(text: &str) -> bool {
+    Path::new(text).is_absolute()
+        || text.starts_with('.')
+        || text.contains(":/")
+        || text.contains(".metadata.json")
 }

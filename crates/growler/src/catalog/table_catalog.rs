@@ -86,6 +86,17 @@ pub trait TableCatalog: Send + Sync {
         Err(cannot("drop a table"))
     }
 
+    /// Whether a table's files are the catalog's to delete, so that a purge must go through
+    /// [`purge_table`](Self::purge_table).
+    fn deletes_own_files(&self) -> bool {
+        false
+    }
+
+    /// Removes a table from the catalog, and has the catalog delete its files.
+    async fn purge_table(&self, _name: &TableName) -> Result<()> {
+        Err(cannot("purge a table"))
+    }
+
     /// Lists the tables directly in a namespace, in any order.
     async fn list_tables(&self, _namespace: &Namespace) -> Result<Vec<TableName>> {
         Err(cannot("list tables"))

@@ -1,6 +1,7 @@
 //! Creating branches and tags, and moving a branch by a fast-forward, a rollback or a reset.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use growler_format::{
     Error, ErrorKind, MAIN_BRANCH, RefKind, Remedy, Result, Snapshot, SnapshotRef, TableMetadata,
@@ -9,7 +10,7 @@ use growler_format::{
 
 use crate::change::Transaction;
 use crate::commit::ancestry::{Relation, age, relation};
-use crate::commit::{NewSnapshot, TableOperations};
+use crate::commit::{Change, NewSnapshot, TableOperations, ref_exists};
 
 /// How many of a branch's commits a rollback undoes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,14 +22,98 @@ pub struct UndoneCommits {
     pub is_exact: bool,
 }
 
+/// A ref's own rules for snapshot expiry. Where it has none, the table's apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct RefRetention {
+    max_ref_age: Option<Duration>,
+    max_snapshot_age: Option<Duration>,
+    min_snapshots: Option<u32>,
+}
+
+impl RefRetention {
+    /// No rules yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets the ref itself expire once its snapshot is this old.
+    pub fn max_ref_age(self, age: Duration) -> Self {
+        Self { max_ref_age: Some(age), ..self }
+    }
+
+    /// Lets a branch's snapshots expire at this age.
+    pub fn max_snapshot_age(self, age: Duration) -> Self {
+        Self { max_snapshot_age: Some(age), ..self }
+    }
+
+    /// Keeps this many of a branch's snapshots, however old.
+    pub fn min_snapshots(self, count: u32) -> Self {
+        Self { min_snapshots: Some(count), ..self }
+    }
+
+    /// Returns the update that gives these rules to a ref. Its other rules stay.
+    pub(crate) fn update(self, name: &str, mut reference: SnapshotRef) -> Result<Update> {
+        let millis = |age: Duration| i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+        let [ref_age, snapshot_age] =
+            [self.max_ref_age, self.max_snapshot_age].map(|it| it.map(millis));
+        let least = self.min_snapshots.map(|count| i32::try_from(count).unwrap_or(i32::MAX));
+        if [ref_age, snapshot_age, least.map(i64::from)].contains(&Some(0)) {
+            return Err(Error::invalid("a ref's ages and its number of snapshots must be above 0"));
+        }
+        if reference.kind == RefKind::Tag && (snapshot_age.is_some() || least.is_some()) {
+            return Err(Error::invalid(
+                "a tag keeps one snapshot, so it takes only an age of its own",
+            ));
+        }
+        if name == MAIN_BRANCH && ref_age.is_some() {
+            return Err(Error::invalid("the main branch never expires"));
+        }
+        reference.max_ref_age_ms = ref_age.or(reference.max_ref_age_ms);
+        reference.max_snapshot_age_ms = snapshot_age.or(reference.max_snapshot_age_ms);
+        reference.min_snapshots_to_keep = least.or(reference.min_snapshots_to_keep);
+        Ok(Update::SetSnapshotRef { ref_name: name.to_owned(), reference })
+    }
+}
+
 impl Transaction {
+    /// Creates a branch or a tag. As in Iceberg Java, a branch of an empty table starts with an empty
+    /// snapshot.
+    pub(crate) async fn create_ref(
+        &mut self,
+        name: &str,
+        kind: RefKind,
+        snapshot_id: Option<i64>,
+        retention: RefRetention,
+    ) -> Result<()> {
+        let metadata = self.current_metadata(true).await?;
+        let is_empty = snapshot_id.is_none() && metadata.current_snapshot().is_none();
+        if !(is_empty && kind == RefKind::Branch) {
+            let update = retention.update(name, create(&metadata, name, kind, snapshot_id)?)?;
+            return self.end_step(Ok(vec![update]));
+        }
+        check_name(&metadata, name, kind)?;
+        let mut snapshot = NewSnapshot::new(&self.table, name);
+        snapshot.starts_branch = true;
+        self.push(snapshot);
+        let name = name.to_owned();
+        let retain = move |now: &TableMetadata| {
+            Ok(vec![retention.update(&name, now.reference(&name)?.clone())?])
+        };
+        self.pending.changes.push(Change::Derived(Box::new(retain)));
+        Ok(())
+    }
+
     /// Creates a tag at the head of the transaction's branch, including the transaction's changes
     /// so far.
     pub async fn create_tag(&mut self, name: &str) -> Result<()> {
         let branch = self.branch.clone();
         self.update_metadata(|metadata| {
             let head = metadata.reference(&branch)?.snapshot_id;
-            Ok(vec![create(metadata, name, RefKind::Tag, Some(head))?])
+            Ok(vec![
+                RefRetention::new()
+                    .update(name, create(metadata, name, RefKind::Tag, Some(head))?)?,
+            ])
         })
         .await
     }
@@ -109,9 +194,9 @@ impl<'a> RefMove<'a> {
     }
 
     fn check_fast_forward(&self, to: &str) -> Result<()> {
-        let conflict = |cause: String| {
+        let refusal = |cause: String| {
             let at = format!("`{}` is at snapshot {}", self.branch, self.head.snapshot_id);
-            Error::new(ErrorKind::Conflict, format!("{at}, {cause}"))
+            Error::new(ErrorKind::PreconditionFailed, format!("{at}, {cause}"))
         };
         match self.relation {
             Relation::Ahead => Ok(()),
@@ -119,9 +204,10 @@ impl<'a> RefMove<'a> {
                 let cause = format!(
                     "and the history that has not expired does not show that `{to}` has it"
                 );
-                Err(conflict(cause).with_remedy(Remedy::ForceMove { to: to.to_owned() }))
+                Err(refusal(cause).with_remedy(Remedy::ForceMove { to: to.to_owned() }))
             }
-            _ => Err(conflict(format!("which `{to}` lacks, so moving it there would lose rows"))),
+            _ => Err(refusal(format!("which `{to}` lacks, so moving it there would lose rows"))
+                .with_remedy(Remedy::Publish { branch: to.to_owned() })),
         }
     }
 
@@ -144,7 +230,7 @@ impl<'a> RefMove<'a> {
             ),
             _ => return Ok(()),
         };
-        let error = Error::new(ErrorKind::Conflict, format!("snapshot {target} {cause}"));
+        let error = Error::new(ErrorKind::PreconditionFailed, format!("snapshot {target} {cause}"));
         Err(error.with_remedy(Remedy::ForceRollback).with_value(target))
     }
 }
@@ -158,32 +244,32 @@ pub(crate) async fn undone_commits(
     Ok(RefMove::new(table, metadata, branch, snapshot_id).await?.undone_commits())
 }
 
-pub(crate) fn create(
-    metadata: &TableMetadata,
-    name: &str,
-    kind: RefKind,
-    snapshot_id: Option<i64>,
-) -> Result<Update> {
+fn check_name(metadata: &TableMetadata, name: &str, kind: RefKind) -> Result<()> {
     if metadata.refs().contains_key(name) {
-        let message = format!("the table has a branch or tag `{name}` already");
-        return Err(Error::new(ErrorKind::AlreadyExists, message));
+        return Err(ref_exists(name));
     }
     if name.is_empty() || (name, kind) == (MAIN_BRANCH, RefKind::Tag) {
         return Err(Error::invalid(format!("`{name}` cannot be the name")));
     }
+    Ok(())
+}
+
+fn create(
+    metadata: &TableMetadata,
+    name: &str,
+    kind: RefKind,
+    snapshot_id: Option<i64>,
+) -> Result<SnapshotRef> {
+    check_name(metadata, name, kind)?;
     let snapshot_id =
         snapshot_id.or(metadata.current_snapshot().map(|current| current.snapshot_id));
     let snapshot_id = snapshot_id.ok_or_else(|| {
         Error::invalid("the table has no snapshot to point to; append some rows first")
     })?;
-    metadata.snapshot(snapshot_id)?;
-    Ok(Update::SetSnapshotRef {
-        ref_name: name.to_owned(),
-        reference: SnapshotRef::new(kind, snapshot_id),
-    })
+    Ok(SnapshotRef::new(kind, metadata.snapshot(snapshot_id)?.snapshot_id))
 }
 
-fn move_to(metadata: &TableMetadata, branch: &str, snapshot_id: i64) -> Result<Update> {
+pub(super) fn move_to(metadata: &TableMetadata, branch: &str, snapshot_id: i64) -> Result<Update> {
     let mut reference = NewSnapshot::head(metadata, branch)?
         .cloned()
         .unwrap_or(SnapshotRef::new(RefKind::Branch, 0));

@@ -43,6 +43,11 @@ pub(super) struct Replays {
 }
 
 impl Replays {
+    /// Leaves it to the caller to plan again.
+    pub(super) fn give_up(&mut self) {
+        self.is_incomplete = true;
+    }
+
     pub(super) fn add(&mut self, position: usize, replay: Replay) {
         // Give up on replanning if this step removes rows by position, since those rows cannot be
         // found again. Also give up if the replays of several upserts would together take more than

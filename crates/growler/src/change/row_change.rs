@@ -61,6 +61,10 @@ impl Command {
 }
 
 impl RemovalSettings {
+    pub(super) fn is_serializable(self) -> bool {
+        self.isolation == IsolationLevel::Serializable
+    }
+
     /// Whether a file of which only some rows go is kept, and gets a delete file.
     pub(super) fn writes_deletes(self, metadata: &TableMetadata) -> bool {
         self.mode == RowLevelMode::MergeOnRead && metadata.format_version() > FormatVersion::V1
@@ -308,11 +312,11 @@ impl RowChange {
         scope: Scope,
         settings: RemovalSettings,
     ) -> Result<Vec<(FileTask, RoaringTreemap)>> {
-        let RemovalSettings { command, isolation, .. } = settings;
+        let command = settings.command;
         let writes_deletes = settings.writes_deletes(&self.metadata);
         self.snapshot.conflict_rules = Some(ConflictRules {
             scope,
-            forbids_added_rows: isolation == IsolationLevel::Serializable,
+            forbids_added_rows: settings.is_serializable(),
             forbids_added_deletes: command == Command::Overwrite
                 || (matches!(command, Command::Update | Command::Merge) && writes_deletes),
             forbids_removed_files: command == Command::Overwrite,
@@ -359,7 +363,7 @@ impl RowChange {
 }
 
 /// The table's columns and, in v3, the row lineage columns.
-pub(super) fn with_lineage(metadata: &TableMetadata) -> Arc<Schema> {
+pub(crate) fn with_lineage(metadata: &TableMetadata) -> Arc<Schema> {
     let lineage =
         reserved::lineage_columns().into_iter().filter(|_| metadata.next_row_id().is_some());
     Arc::new(Schema::new(metadata.schema().fields().iter().cloned().chain(lineage).collect()))

@@ -37,9 +37,9 @@ impl<'a> Write<'a> {
     /// `value` in the same commit. A checkpoint is a named value that is stored with a branch.
     ///
     /// With a queue offset as the value, each message is stored exactly once. After a crash,
-    /// [`Table::checkpoint`](crate::Table::checkpoint) returns the offset to resume from. If
-    /// another writer has changed the checkpoint first, the commit fails with
-    /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict).
+    /// [`Table::checkpoint`](crate::Table::checkpoint) returns the offset to resume from. If the
+    /// checkpoint has `value` already, the commit fails with [`AlreadyDone`](crate::ErrorKind::AlreadyDone).
+    /// If it has any other, with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
     ///
     /// A commit that has checkpoints and adds rows must give at least one checkpoint a new value.
     pub fn checkpoint(

@@ -106,6 +106,29 @@ pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Resul
     })
 }
 
+/// Returns the update that keeps the refs' snapshots related when some are replaced by snapshots without
+/// parents. `successors` has the id of each replaced snapshot, with that of its replacement.
+pub(super) fn before_replacement(
+    metadata: &TableMetadata,
+    successors: &[(i64, i64)],
+) -> Result<Update> {
+    let ancestry = Ancestry::new(metadata)?;
+    let mut heads: HashMap<i64, i64> =
+        metadata.refs().values().map(|it| (it.snapshot_id, it.snapshot_id)).collect();
+    heads.extend(successors.iter().copied());
+    let mut kept = ancestry.kept_ancestors.clone();
+    for (old, new) in successors {
+        let mut heads_before = (ancestry.of(*old).skip(1))
+            .filter_map(|it| Some(Ancestor { snapshot_id: *heads.get(&it.snapshot_id)?, ..it }));
+        kept.extend(heads_before.next().map(|ancestor| (*new, ancestor)));
+    }
+    let json = serde_json::to_string(&kept).map_err(Error::invalid)?;
+    Ok(match kept.is_empty() {
+        true => Update::RemoveProperties { removals: vec![KEPT_ANCESTORS.key.to_owned()] },
+        false => Update::SetProperties { updates: [(KEPT_ANCESTORS.key.to_owned(), json)].into() },
+    })
+}
+
 struct Ancestry<'a> {
     metadata: &'a TableMetadata,
     kept_ancestors: BTreeMap<i64, Ancestor>,

@@ -8,7 +8,7 @@ use growler_format::manifest::{Content, DataFile, ManifestEntry, Status};
 use growler_format::{Error, ErrorKind, Operation, Partition, Result, Snapshot, TableMetadata};
 use growler_plan::Planner;
 
-use super::{Attempt, FileChanges};
+use super::{Attempt, FileChanges, TableOperations};
 
 /// Whether `error` is a conflict only with compactions. A compaction moves rows without changing
 /// them, so the same change can be planned again on the new version.
@@ -129,10 +129,35 @@ impl ConflictRules {
         branch: &str,
         files: &FileChanges,
     ) -> Result<HashSet<String>> {
-        let metadata = &attempt.base.metadata;
+        let Attempt { table, origin, base, .. } = attempt;
+        let concurrent = snapshots_between(origin, &base.metadata, branch)?;
+        let with_ids = first_with_row_ids(origin, branch, &concurrent, files);
+        self.check_against(table, &base.metadata, &concurrent, with_ids, files).await
+    }
+
+    /// Fails if one of `snapshots` did something within the scope that these rules forbid.
+    pub(crate) async fn check_scope(
+        &self,
+        table: &TableOperations,
+        metadata: &Arc<TableMetadata>,
+        snapshots: &[&Arc<Snapshot>],
+    ) -> Result<()> {
+        self.check_against(table, metadata, snapshots, None, &FileChanges::default())
+            .await
+            .map(drop)
+    }
+
+    /// `with_ids` is the snapshot that gave ids to the rows which `files` rewrite, if there is one.
+    async fn check_against(
+        &self,
+        table: &TableOperations,
+        metadata: &Arc<TableMetadata>,
+        concurrent: &[&Arc<Snapshot>],
+        with_ids: Option<&Arc<Snapshot>>,
+        files: &FileChanges,
+    ) -> Result<HashSet<String>> {
         let ours = TouchedFiles::new(files);
         let mut dropped = HashSet::default();
-        let concurrent = snapshots_between(&attempt.origin, metadata, branch)?;
         // A conflict with a compaction can be solved by replanning, so hold it back and check the
         // remaining snapshots. Any other conflict is final, and is returned at once.
         let mut compaction = None;
@@ -147,7 +172,7 @@ impl ConflictRules {
             Ok(())
         };
         let mut rows_moved = false;
-        if let Some(theirs) = first_with_row_ids(&attempt.origin, branch, &concurrent, files) {
+        if let Some(theirs) = with_ids {
             let id = theirs.snapshot_id;
             let message = format!("snapshot {id} gave ids to the rows that this change rewrites");
             lose_to(theirs, message)?;
@@ -156,10 +181,9 @@ impl ConflictRules {
             if !self.forbids_added_rows && theirs.operation() == Some(Operation::Append) {
                 continue;
             }
-            let (mut manifests, _) =
-                attempt.table.context().manifest_list(metadata, theirs).await?;
+            let (mut manifests, _) = table.context().manifest_list(metadata, theirs).await?;
             manifests.retain(|manifest| manifest.added_snapshot_id == theirs.snapshot_id);
-            let mut manifests = attempt.table.context().manifest_entries(metadata, manifests);
+            let mut manifests = table.context().manifest_entries(metadata, manifests);
             while let Some(entries) = manifests.try_next().await? {
                 for entry in
                     entries.iter().filter(|entry| entry.snapshot_id == Some(theirs.snapshot_id))

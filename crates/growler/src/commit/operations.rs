@@ -67,6 +67,17 @@ impl TableOperations {
         Ok(Self::new(location, &options, catalog, version).await)
     }
 
+    /// Opens the table that the catalog of `options` has under `name`, however the name looks.
+    pub(crate) async fn open_named(name: &str, options: &Options) -> Result<Self> {
+        let mut catalog = CatalogTable::named(name, options)?;
+        let version = catalog.open().await?;
+        Ok(Self::new(name.as_ref(), options, catalog, version).await)
+    }
+
+    pub(crate) fn catalog(&self) -> &CatalogTable {
+        &self.0.catalog
+    }
+
     pub(crate) async fn refresh(&self) -> Result<()> {
         self.lock_version().await.reload().await.map(drop)
     }

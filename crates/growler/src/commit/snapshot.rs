@@ -26,7 +26,7 @@ use crate::ledger::{LOADS_CHECKPOINT, NewLoads};
 use crate::write::Written;
 
 /// Snapshot ids stay below 2^53, above which jq and JavaScript round whole numbers.
-const ID_LIMIT: i64 = 1 << 53;
+pub(super) const ID_LIMIT: i64 = 1 << 53;
 
 /// If a change has been running this long, its commit first checks that orphan removal has not
 /// deleted its files.
@@ -67,6 +67,8 @@ pub(crate) struct NewSnapshot {
     pub(crate) extra_summary: BTreeMap<String, String>,
     /// The new files that all commit attempts share. They are removed if the commit fails.
     pub(crate) new_files: NewFiles,
+    /// Set if the snapshot is the empty first one of a new branch.
+    pub(crate) starts_branch: bool,
     /// When the change began to write its first file.
     started_ms: i64,
     pub(super) writer: ManifestWriter,
@@ -99,6 +101,7 @@ impl NewSnapshot {
             written_elsewhere: FilesWrittenElsewhere::default(),
             extra_summary: BTreeMap::new(),
             new_files: NewFiles::new(table.storage()),
+            starts_branch: false,
             writer: ManifestWriter::new(snapshot_id, table.runtime().uuid()),
             started_ms: table.runtime().now_ms(),
             rewritten_manifests: None,
@@ -159,7 +162,13 @@ impl NewSnapshot {
 
     pub(super) async fn stage(&mut self, attempt: &mut Attempt) -> Result<()> {
         let metadata = attempt.metadata.clone();
-        let head = Self::head(&metadata, &self.branch)?;
+        let head = match self.starts_branch {
+            true if metadata.refs().contains_key(&self.branch) => {
+                return Err(ref_exists(&self.branch));
+            }
+            true => None,
+            false => Self::head(&metadata, &self.branch)?,
+        };
         let parent = head.map(|head| metadata.snapshot(head.snapshot_id)).transpose()?;
         let proven = attempt.table.proven_ancestors();
         let moves = self.checkpoints_with_loads(attempt, parent).await?;
@@ -174,7 +183,7 @@ impl NewSnapshot {
         };
         let [added, removed] = [&self.files.added, &self.files.removed]
             .map(|files| files.iter().filter(still_needed).collect::<Vec<_>>());
-        let changes_files = !added.is_empty() || !removed.is_empty();
+        let changes_files = !added.is_empty() || !removed.is_empty() || self.starts_branch;
         if !changes_files && moves.is_empty() && self.rewritten_manifests.is_none() {
             return Ok(());
         }
@@ -218,6 +227,9 @@ impl NewSnapshot {
             snapshot.summary.insert(format!("manifests-{what}"), count.to_string());
         }
         snapshot.summary.extend(checkpoints.into_iter().chain(self.extra_summary.clone()));
+        if self.branch != MAIN_BRANCH && self.operation() != Operation::Replace {
+            snapshot.summary.extend(self.conflict_rules.as_ref().map(ConflictRules::summary_entry));
+        }
         for manifest in &mut manifests {
             manifest.assign_sequence_number(snapshot.sequence_number);
         }
@@ -346,6 +358,10 @@ impl NewSnapshot {
     }
 }
 
+pub(crate) fn ref_exists(name: &str) -> Error {
+    Error::new(ErrorKind::AlreadyExists, format!("the table has a branch or tag `{name}` already"))
+}
+
 /// Fails if a file was written for a schema that has since lost one of the file's partition sources, or
 /// has made a column required in which the file has nulls.
 fn check_files_fit(metadata: &TableMetadata, files: &[DataFile]) -> Result<()> {
@@ -370,7 +386,7 @@ fn check_files_fit(metadata: &TableMetadata, files: &[DataFile]) -> Result<()> {
 }
 
 /// In v3, gives a range of row ids to each data manifest that has none.
-fn assign_row_ids(
+pub(super) fn assign_row_ids(
     metadata: &TableMetadata,
     snapshot: &mut Snapshot,
     manifests: &mut [ManifestFile],

@@ -11,6 +11,9 @@ const ENGINE: &str = "growler";
 /// Marks an overwrite that replaced whole partitions of the current spec.
 pub(crate) const REPLACE_PARTITIONS: &str = "replace-partitions";
 
+/// Names the snapshot that a cherry-pick or a publication has replayed.
+pub(crate) const SOURCE_SNAPSHOT: &str = "source-snapshot-id";
+
 /// The summary keys for each total: the total itself, the count to add, and the count to subtract.
 const TOTALS: [(&str, &str, &str); 6] = [
     ("total-data-files", "added-data-files", "deleted-data-files"),
@@ -83,7 +86,7 @@ pub(super) fn is_growlers(snapshot: &Snapshot) -> bool {
 }
 
 /// Rejects a caller's summary key that engines would mistake for an Iceberg or Growler key.
-pub(super) fn check_callers_key(key: &str) -> Result<()> {
+pub(crate) fn check_callers_key(key: &str) -> Result<()> {
     const COUNTED: &str = "data-files records files-size delete-files dvs position-deletes \
         position-delete-files equality-deletes equality-delete-files";
     const OTHERS: &str = "operation engine-name engine-version changed-partition-count \

@@ -106,6 +106,10 @@ impl PlanIndex {
         self.metadata.get(INDEX_MIN_MANIFEST_BYTES).unwrap_or(INDEX_MIN_MANIFEST_BYTES.default)
     }
 
+    pub(crate) fn may_be_worthwhile(&self, data_files: u64) -> bool {
+        self.is_enabled() && data_files >= FEWEST_FILES
+    }
+
     /// Whether to list the parts while the manifest list of `snapshot` is still being read. That
     /// saves a round trip if the index is used, and wastes a request if it is not.
     pub(crate) fn is_worth_listing_early(&self, snapshot: &Snapshot) -> bool {

@@ -1,16 +1,60 @@
-//! The `files` and `partitions` metadata tables: a snapshot's files, and their totals by partition.
+//! The metadata tables with a row for each manifest entry: `entries`, `files` and their variants.
 
-use std::collections::BTreeMap;
+use arrow::array::{ArrayRef, RecordBatch};
+use growler_format::TableMetadata;
+use growler_format::manifest::{DataFile, ManifestEntry};
 
-use arrow::array::RecordBatch;
-use growler_format::manifest::{Content, DataFile};
-use growler_format::{Partition, TableMetadata};
-
-use super::columns::{batch, ints, longs, texts};
+use super::columns::{batch, binaries, ints, lists, longs, structs, texts};
+use super::metrics::{self, READABLE_METRICS};
 use super::partition_column::partition_column;
 use crate::Result;
 
-pub(super) fn files(metadata: &TableMetadata, rows: &[DataFile]) -> Result<RecordBatch> {
+const DATA_FILE: &str = "data_file";
+
+/// Whether the column with this name needs the files' column metrics, which take long to decode.
+pub(super) fn needs_metrics(column: &str) -> bool {
+    [DATA_FILE, READABLE_METRICS].contains(&column) || metrics::MAPS.contains(&column)
+}
+
+/// Builds the rows. The columns that [need metrics](needs_metrics) are left out unless `has_metrics`.
+pub(super) fn files(
+    metadata: &TableMetadata,
+    entries: &[ManifestEntry],
+    has_metrics: bool,
+) -> Result<RecordBatch> {
+    let files = Vec::from_iter(entries.iter().map(|entry| &entry.file));
+    let mut columns = file_columns(metadata, &files, has_metrics)?;
+    if has_metrics {
+        columns.extend(metrics::readable(metadata.schema(), &files)?);
+    }
+    batch(columns)
+}
+
+/// See [`files`].
+pub(super) fn entries(
+    metadata: &TableMetadata,
+    rows: &[ManifestEntry],
+    has_metrics: bool,
+) -> Result<RecordBatch> {
+    let mut columns = vec![
+        ("status", ints(rows, |it| it.status as i32)),
+        ("snapshot_id", longs(rows, |it| it.snapshot_id)),
+        ("sequence_number", longs(rows, |it| it.sequence_number)),
+        ("file_sequence_number", longs(rows, |it| it.file_sequence_number)),
+    ];
+    if has_metrics {
+        let files = Vec::from_iter(rows.iter().map(|entry| &entry.file));
+        columns.push((DATA_FILE, structs(file_columns(metadata, &files, true)?)?));
+        columns.extend(metrics::readable(metadata.schema(), &files)?);
+    }
+    batch(columns)
+}
+
+fn file_columns(
+    metadata: &TableMetadata,
+    rows: &[&DataFile],
+    has_metrics: bool,
+) -> Result<Vec<(&'static str, ArrayRef)>> {
     let partitions = Vec::from_iter(rows.iter().map(|file| (file.spec_id, &file.partition)));
     let mut columns = vec![
         ("content", ints(rows, |it| it.content as i32)),
@@ -21,59 +65,18 @@ pub(super) fn files(metadata: &TableMetadata, rows: &[DataFile]) -> Result<Recor
     columns.extend(partition_column(metadata, &partitions)?.map(|column| ("partition", column)));
     columns.push(("record_count", longs(rows, |it| it.record_count)));
     columns.push(("file_size_in_bytes", longs(rows, |it| it.file_size)));
-    batch(columns)
-}
-
-/// The total files, records and bytes of each partition.
-#[derive(Default)]
-pub(super) struct PartitionTotals {
-    by_spec_and_partition: BTreeMap<(i32, Partition), TotalsByContent>,
-}
-
-#[derive(Default)]
-struct TotalsByContent {
-    data: Totals,
-    position_deletes: Totals,
-    equality_deletes: Totals,
-}
-
-#[derive(Default)]
-struct Totals {
-    files: i64,
-    records: i64,
-    bytes: i64,
-}
-
-impl PartitionTotals {
-    pub(super) fn with(mut self, files: Vec<DataFile>) -> Self {
-        for file in files {
-            let all = self.by_spec_and_partition.entry((file.spec_id, file.partition)).or_default();
-            let totals = match file.content {
-                Content::PositionDeletes => &mut all.position_deletes,
-                Content::EqualityDeletes => &mut all.equality_deletes,
-                _ => &mut all.data,
-            };
-            totals.files += 1;
-            totals.records = totals.records.saturating_add(file.record_count);
-            totals.bytes = totals.bytes.saturating_add(file.file_size);
-        }
-        self
+    if has_metrics {
+        columns.extend(metrics::MAPS.into_iter().zip(metrics::by_field_id(rows)?));
     }
-
-    pub(super) fn into_batch(self, metadata: &TableMetadata) -> Result<RecordBatch> {
-        let keys = self.by_spec_and_partition.keys();
-        let keys = Vec::from_iter(keys.map(|(spec_id, partition)| (*spec_id, partition)));
-        let rows = Vec::from_iter(self.by_spec_and_partition.values());
-        let partition = partition_column(metadata, &keys)?.map(|column| ("partition", column));
-        batch(partition.into_iter().chain([
-            ("spec_id", ints(&keys, |(spec_id, _)| *spec_id)),
-            ("record_count", longs(&rows, |it| it.data.records)),
-            ("file_count", longs(&rows, |it| it.data.files)),
-            ("total_data_file_size_in_bytes", longs(&rows, |it| it.data.bytes)),
-            ("position_delete_record_count", longs(&rows, |it| it.position_deletes.records)),
-            ("position_delete_file_count", longs(&rows, |it| it.position_deletes.files)),
-            ("equality_delete_record_count", longs(&rows, |it| it.equality_deletes.records)),
-            ("equality_delete_file_count", longs(&rows, |it| it.equality_deletes.files)),
-        ]))
-    }
+    columns.extend([
+        ("key_metadata", binaries(rows, |it| it.key_metadata.as_deref())),
+        ("split_offsets", lists(rows, |it| &it.split_offsets, |all| longs(all, |it| *it))?),
+        ("equality_ids", lists(rows, |it| &it.equality_ids, |all| ints(all, |it| *it))?),
+        ("sort_order_id", ints(rows, |it| it.sort_order_id)),
+        ("first_row_id", longs(rows, |it| it.first_row_id)),
+        ("referenced_data_file", texts(rows, |it| it.referenced_data_file.as_ref())),
+        ("content_offset", longs(rows, |it| it.content_offset)),
+        ("content_size_in_bytes", longs(rows, |it| it.content_size)),
+    ]);
+    Ok(columns)
 }

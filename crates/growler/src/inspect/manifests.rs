@@ -1,18 +1,37 @@
-//! The `manifests` metadata table, which lists a snapshot's manifests.
+//! The `manifests` and `all_manifests` metadata tables, which list snapshots' manifests.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, RecordBatch, StructArray};
+use arrow::array::{ArrayRef, ListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use growler_format::manifest::{ManifestContent, ManifestFile};
 use growler_format::{TableMetadata, ValueRef};
 
-use super::columns::{batch, booleans, ints, longs, texts};
+use super::columns::{batch, binaries, booleans, ints, longs, structs, texts};
 use crate::Result;
 use crate::io::failure::WithKind;
 
 pub(super) fn manifests(metadata: &TableMetadata, rows: &[ManifestFile]) -> Result<RecordBatch> {
+    batch(columns(metadata, rows)?)
+}
+
+/// Builds the rows of `all_manifests` for one snapshot.
+pub(super) fn all_manifests(
+    metadata: &TableMetadata,
+    snapshot_id: i64,
+    rows: &[ManifestFile],
+) -> Result<RecordBatch> {
+    batch(columns(metadata, rows)?.into_iter().chain([
+        ("reference_snapshot_id", longs(rows, |_| snapshot_id)),
+        ("key_metadata", binaries(rows, |it| it.key_metadata.as_deref())),
+    ]))
+}
+
+fn columns(
+    metadata: &TableMetadata,
+    rows: &[ManifestFile],
+) -> Result<Vec<(&'static str, ArrayRef)>> {
     use ManifestContent::{Data, Deletes};
 
     // As in Java, a data manifest has 0 in the `*_delete_files_count` columns, and a delete
@@ -20,7 +39,7 @@ pub(super) fn manifests(metadata: &TableMetadata, rows: &[ManifestFile]) -> Resu
     let count = |content, count: fn(&ManifestFile) -> Option<i64>| {
         longs(rows, |manifest| if manifest.content == content { count(manifest) } else { Some(0) })
     };
-    batch([
+    Ok(vec![
         ("content", ints(rows, |it| it.content as i32)),
         ("path", texts(rows, |it| Some(&it.path))),
         ("length", longs(rows, |it| it.length)),
@@ -54,12 +73,12 @@ fn partition_summaries(metadata: &TableMetadata, manifests: &[ManifestFile]) -> 
         }
         lengths.push(summaries.len() - earlier);
     }
-    let items: ArrayRef = Arc::new(StructArray::from(batch([
+    let items = structs([
         ("contains_null", booleans(&summaries, |it| Some(it.contains_null))),
         ("contains_nan", booleans(&summaries, |it| it.contains_nan)),
         ("lower_bound", texts(&bounds, |[lower, _]| lower.as_ref())),
         ("upper_bound", texts(&bounds, |[_, upper]| upper.as_ref())),
-    ])?));
+    ])?;
     let element = Field::new("element", items.data_type().clone(), true);
     let lists =
         ListArray::try_new(element.into(), OffsetBuffer::from_lengths(lengths), items, None);

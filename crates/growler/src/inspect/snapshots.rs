@@ -1,4 +1,5 @@
-//! The metadata tables that need only the table's metadata file: snapshots, history and refs.
+//! The metadata tables that need only the table's metadata file: snapshots, history, refs and the
+//! metadata log.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -51,5 +52,19 @@ pub(super) fn refs(metadata: &TableMetadata) -> Result<RecordBatch> {
         ("max_reference_age_in_ms", longs(&rows, |(_, it)| it.max_ref_age_ms)),
         ("min_snapshots_to_keep", ints(&rows, |(_, it)| it.min_snapshots_to_keep)),
         ("max_snapshot_age_in_ms", longs(&rows, |(_, it)| it.max_snapshot_age_ms)),
+    ])
+}
+
+/// Builds `metadata_log_entries`: the earlier metadata files, and then `current`.
+pub(super) fn metadata_log(metadata: &TableMetadata, current: Option<&str>) -> Result<RecordBatch> {
+    let earlier = metadata.metadata_log().iter().map(|it| (it.timestamp_ms, &*it.metadata_file));
+    let rows = Vec::from_iter(earlier.chain(current.map(|it| (metadata.last_updated_ms(), it))));
+    let heads = Vec::from_iter(rows.iter().map(|(time, _)| metadata.snapshot_as_of(*time).ok()));
+    batch([
+        ("timestamp", times(&rows, |(time, _)| *time)),
+        ("file", texts(&rows, |(_, file)| Some(file))),
+        ("latest_snapshot_id", longs(&heads, |it| it.map(|it| it.snapshot_id))),
+        ("latest_schema_id", ints(&heads, |it| it.and_then(|it| it.schema_id))),
+        ("latest_sequence_number", longs(&heads, |it| it.map(|it| it.sequence_number))),
     ])
 }

@@ -27,7 +27,7 @@ const GROWTH: usize = 4;
 
 /// The summary key of a snapshot that loaded files without recording them. Its value is the number
 /// of files, and then three fingerprints each for up to `MOST_FINGERPRINTS` of them.
-const FINGERPRINTS_KEY: &str = "growler.source-files";
+pub(crate) const FINGERPRINTS_KEY: &str = "growler.source-files";
 const MOST_FINGERPRINTS: usize = 16;
 
 /// One version of a file whose rows are loaded into a table.

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use growler_format::{Result, TableMetadata};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use loads::{LOADS_CHECKPOINT, fingerprints};
+pub(crate) use loads::{FINGERPRINTS_KEY, LOADS_CHECKPOINT, fingerprints};
 pub use loads::{LoadedFile, Loads, NewLoads, SourceFile, UnrecordedLoad};
 use rows::{decode_rows, encode_rows};
 pub(crate) use versions::{Adoptions, CHECKSUMMED_BYTES, FileVersion, Versions, check_stamp};

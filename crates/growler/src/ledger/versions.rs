@@ -10,9 +10,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use growler_format::manifest::DataFile;
 use growler_format::properties::{ADOPTED_FOLDER, ADOPTED_VERSIONS};
 use growler_format::{Error, ErrorKind, Result, TableMetadata};
-use growler_plan::FileTask;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
@@ -70,17 +70,18 @@ impl Adoptions {
         Self { metadata, metadata_file, main_ledger }
     }
 
-    /// Returns the version of the task's file that its manifest entry describes, or `None` if the
+    /// Returns the version of `file` that its manifest entry describes, or `None` if the
     /// file was not adopted.
     pub(crate) async fn expected(
         &self,
         context: &Context,
-        task: &FileTask,
+        file: &DataFile,
+        sequence_number: i64,
     ) -> Result<Option<FileVersion>> {
         let metadata = &self.metadata;
         let Some(folder) = metadata.properties().get(ADOPTED_FOLDER.key) else { return Ok(None) };
         // The ledger has the whole location of a file in a partition that lies outside the folder.
-        let location = &*task.file().path;
+        let location = &*file.path;
         let elsewhere = path_within(location, metadata.location()).is_none().then_some(location);
         let Some(path) = path_within(location, folder).or(elsewhere) else { return Ok(None) };
         let source =
@@ -92,10 +93,9 @@ impl Adoptions {
         // A file that the ledger does not list was added by another program, so there is no version
         // to check it against.
         let Some(versions) = all.by_path.get(path) else { return Ok(None) };
-        let size = task.file().file_size.to_string();
-        let is_meant = |version: &&FileVersion| {
-            version.since <= task.sequence_number() && version.size() == size
-        };
+        let size = file.file_size.to_string();
+        let is_meant =
+            |version: &&FileVersion| version.since <= sequence_number && version.size() == size;
         versions.iter().rfind(is_meant).cloned().map(Some).ok_or_else(changed)
     }
 

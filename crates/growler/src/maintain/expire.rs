@@ -88,12 +88,16 @@ impl Expire {
         Self { reporter: Reporter::new(report), ..self }
     }
 
+    pub(super) fn reporting_to(self, reporter: &Reporter) -> Self {
+        Self { reporter: reporter.clone(), ..self }
+    }
+
     /// Says what would expire and be deleted, and changes nothing.
     pub async fn dry_run(self) -> Result<Expired> {
         self.run(true).await
     }
 
-    async fn run(self, is_dry_run: bool) -> Result<Expired> {
+    pub(super) async fn run(self, is_dry_run: bool) -> Result<Expired> {
         if self.keep == Some(0) {
             return Err(Error::invalid("at least 1 snapshot must be kept"));
         }

@@ -73,7 +73,7 @@ pub(super) async fn tidy(
     log_failure(update(table, occasion, memory, reporter).boxed().await);
 }
 
-async fn update(
+pub(super) async fn update(
     table: &TableOperations,
     occasion: Occasion,
     memory: usize,

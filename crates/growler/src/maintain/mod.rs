@@ -16,11 +16,15 @@
 mod adopt;
 mod clean;
 mod compact;
+mod copy;
+mod erase;
 mod expire;
 mod index;
 mod progress;
+mod purge;
 mod retention;
 mod sweep;
+mod unattended;
 
 use growler_format::{ErrorKind, Result, TableMetadata};
 
@@ -28,10 +32,14 @@ pub use adopt::{Adopt, Adopted};
 pub use clean::{Clean, Cleaned};
 pub(crate) use compact::usual_group_bytes;
 pub use compact::{Compact, Compacted, FileTotals};
+pub use copy::{Copied, CopyTable, Relocate, Relocated, Stored};
+pub use erase::{Erase, Erased};
 pub use expire::{Expire, Expired};
 pub use index::Index;
 pub use progress::MaintenanceProgress;
+pub use purge::{Purge, Purged};
 pub use sweep::Deletions;
+pub use unattended::{Maintain, Maintained, MaintainedTable};
 
 use crate::commit::TableOperations;
 

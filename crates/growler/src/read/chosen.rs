@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt};
-use growler_format::Result;
+use futures::{Stream, StreamExt, TryStreamExt};
+use growler_format::{Result, reserved};
 use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
@@ -70,6 +71,19 @@ impl RowReader {
     /// Returns the positions that the task's position deletes or deletion vector remove.
     pub(crate) async fn deleted_positions(&self, task: &FileTask) -> Result<RoaringTreemap> {
         Ok(self.deletes.load(&self.context, task).await?.positions)
+    }
+
+    /// Returns the positions of the rows that reading `rows` gives.
+    pub(crate) async fn positions(&self, rows: ChosenRows) -> Result<RoaringTreemap> {
+        let position = reserved::metadata_columns().into_iter().filter(|it| it.id == reserved::POS);
+        let mut batches =
+            self.read(&Selection::of(position.map(Into::into).collect())?, vec![rows]);
+        let mut positions = RoaringTreemap::new();
+        while let Some(batch) = batches.try_next().await? {
+            let values = batch.column(0).as_primitive::<Int64Type>().values();
+            positions.extend(values.iter().map(|it| *it as u64));
+        }
+        Ok(positions)
     }
 
     /// Wraps a stream that was made from this reader's reads.

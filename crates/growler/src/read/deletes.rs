@@ -1,15 +1,17 @@
 //! Loading delete files, and applying them to rows.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, Rows, SortField};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use futures::TryFutureExt;
 use growler_format::manifest::{Content, DataFile};
-use growler_format::{Error, FieldPath, Result, puffin, reserved};
-use growler_plan::{DeleteFile, FileTask};
+use growler_format::{Error, FieldPath, NameMapping, Result, puffin, reserved};
+use growler_plan::FileTask;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use roaring::RoaringTreemap;
@@ -28,7 +30,7 @@ pub(super) struct DeleteCache {
 }
 
 enum LoadedDeletes {
-    Positions(HashMap<String, RoaringTreemap>),
+    Positions(BTreeMap<String, RoaringTreemap>),
     /// The keys of an equality delete file, each in Arrow's row format, in which null equals null.
     Keys(HashSet<Box<[u8]>>),
 }
@@ -78,7 +80,9 @@ impl DeleteCache {
                 deletes.positions |= load_vector(context, file).await.map_err(named)?;
                 continue;
             }
-            let loading = catch_panics(load_file(context, task, delete));
+            let loading =
+                catch_panics(load_file(context, file, delete.keys(), task.name_mapping()));
+            let loading = loading.map_ok(Arc::new);
             let loaded =
                 self.by_path.get_or_insert_async(&file.path, loading).await.map_err(named)?;
             if let LoadedDeletes::Positions(by_file) = &*loaded {
@@ -103,6 +107,24 @@ pub(crate) async fn deleted_positions(
     task: &FileTask,
 ) -> Result<RoaringTreemap> {
     Ok(DeleteCache::new().load(context, task).await?.positions)
+}
+
+/// Reads a position delete file or a deletion vector. Returns its positions by data file.
+pub(crate) async fn read_positions(
+    context: &Context,
+    file: &DataFile,
+) -> Result<BTreeMap<String, RoaringTreemap>> {
+    let reading = async {
+        if let Some(path) = file.deleted_data_file().filter(|_| file.is_deletion_vector()) {
+            let path = String::from_utf8_lossy(path).into_owned();
+            return Ok([(path, load_vector(context, file).await?)].into());
+        }
+        match load_file(context, file, &[], None).await? {
+            LoadedDeletes::Positions(by_file) => Ok(by_file),
+            LoadedDeletes::Keys(_) => Err(Error::corrupt("it holds no position deletes")),
+        }
+    };
+    catch_panics(reading).await.map_err(|error: Error| error.in_file(&file.path))
 }
 
 impl Deletes {
@@ -177,19 +199,20 @@ async fn load_vector(context: &Context, file: &DataFile) -> Result<RoaringTreema
 
 async fn load_file(
     context: &Context,
-    task: &FileTask,
-    delete: &DeleteFile,
-) -> Result<Arc<LoadedDeletes>> {
-    let (columns, mut loaded): (Arc<[FieldPath]>, _) = match delete.file().content {
-        Content::EqualityDeletes => (delete.keys().into(), LoadedDeletes::Keys(HashSet::default())),
+    delete: &DataFile,
+    keys: &[FieldPath],
+    mapping: Option<&NameMapping>,
+) -> Result<LoadedDeletes> {
+    let (columns, mut loaded): (Arc<[FieldPath]>, _) = match delete.content {
+        Content::EqualityDeletes => (keys.into(), LoadedDeletes::Keys(HashSet::default())),
         _ => (
             reserved::position_delete_columns().map(FieldPath::from).into(),
-            LoadedDeletes::Positions(HashMap::default()),
+            LoadedDeletes::Positions(BTreeMap::new()),
         ),
     };
-    let file = ParquetFile::open_listed(context, delete.file()).await?;
+    let file = ParquetFile::open_listed(context, delete).await?;
     let fields = file.metadata.schema().fields();
-    let file_columns = Arc::new(FileColumns::new(fields, task.name_mapping(), Vec::new())?);
+    let file_columns = Arc::new(FileColumns::new(fields, mapping, Vec::new())?);
     // Fail if the delete file lacks a column. The column would read as null, and the wrong rows
     // would be deleted.
     if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
@@ -209,7 +232,7 @@ async fn load_file(
         });
         loaded = decoding.await?;
     }
-    Ok(Arc::new(loaded))
+    Ok(loaded)
 }
 
 impl LoadedDeletes {

@@ -68,7 +68,9 @@ impl ParquetFile {
         adoptions: &Adoptions,
         task: &FileTask,
     ) -> Result<Self> {
-        let Some(version) = adoptions.expected(context, task).await? else {
+        let Some(version) =
+            adoptions.expected(context, task.file(), task.sequence_number()).await?
+        else {
             return Self::open_listed(context, task.file()).await;
         };
         let opened = Self::open_stamped(context, task.file(), &version.stamp).await?;

@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use chosen::{ChosenRows, RowReader};
 use deletes::DeleteCache;
-pub(crate) use deletes::deleted_positions;
+pub(crate) use deletes::{deleted_positions, read_positions};
 pub(crate) use file::ParquetFile;
 pub(crate) use file_columns::FileColumns;
 pub use metrics::ReadMetrics;

@@ -20,6 +20,7 @@ use growler_plan::{FileTask, Filter, Planner, ScanMetrics};
 use serde::de::DeserializeOwned;
 
 pub use changes::Changes;
+pub(crate) use changes::Difference;
 pub use tasks::Tasks;
 
 use crate::commit::TableOperations;

@@ -15,6 +15,7 @@ use crate::catalog::{
 use crate::change::{CreateTable, TableSchema};
 use crate::commit::TableOperations;
 use crate::io::storage::SharedClients;
+use crate::maintain::{Maintain, Purge};
 
 /// The most object store clients that a catalog keeps for its tables to share. Each combination of
 /// bucket and options needs one client.
@@ -89,9 +90,7 @@ impl Catalog {
 
     /// Opens a table.
     pub async fn open_table(&self, name: &str) -> Result<Table> {
-        let mut table = self.table(name)?;
-        let version = table.open().await?;
-        Ok(self.handle(name, table, version).await)
+        TableOperations::open_named(name, &self.options).await.map(Table)
     }
 
     /// Starts to create a table, and its namespace if that is missing. Await the result.
@@ -139,6 +138,17 @@ impl Catalog {
         self.table(name)?.drop_name().await
     }
 
+    /// Removes a table's name, and deletes the files in its data and metadata folders. Adopted files stay.
+    /// Where [`Table::clean`] would refuse to run, nothing changes. Await the result to do it.
+    pub fn purge_table(&self, name: &str) -> Purge {
+        Purge::new(name, self.options())
+    }
+
+    /// Maintains every table of the catalog, as [`Table::maintain`] does one. Await the result to do it.
+    pub fn maintain(&self) -> Maintain {
+        Maintain::new([""; 0]).options(self.options())
+    }
+
     /// Renames a table. The new name may be in another namespace, which must exist. The table's
     /// files do not move.
     pub async fn rename_table(&self, from: &str, to: &str) -> Result<()> {
@@ -179,8 +189,7 @@ impl Catalog {
     }
 
     fn table(&self, name: &str) -> Result<CatalogTable> {
-        let name = TableName::parse(name)?;
-        Ok(CatalogTable::new(self.catalog.clone(), name, &self.options, self.options.context()?))
+        CatalogTable::named(name, &self.options)
     }
 
     async fn handle(&self, name: &str, table: CatalogTable, version: TableVersion) -> Table {

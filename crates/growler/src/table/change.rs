@@ -1,15 +1,14 @@
-//! Changing a table's rows, columns and refs.
+//! Changing a table's rows and columns.
 
 use std::collections::BTreeMap;
 
-use growler_format::{Error, MAIN_BRANCH, RefKind, Result, TableMetadata, Update};
+use growler_format::Result;
 use growler_plan::{Assignment, Filter};
 use serde::Serialize;
 
 use super::Table;
 use crate::change::{
-    Alter, ChangeFeed, Input, IntoRows, PartitionBy, Step, Transaction, UndoneCommits, Write,
-    Writer, refs,
+    Alter, ChangeFeed, Input, IntoRows, PartitionBy, Step, Transaction, Write, Writer,
 };
 use crate::commit::Commit;
 use crate::commit::NewSnapshot;
@@ -137,7 +136,7 @@ impl Table {
     /// handle last loaded or committed. A checkpoint is a named value, such as a queue offset, that
     /// is committed together with rows. See [`Write::checkpoint`](crate::Write::checkpoint).
     ///
-    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if another engine has expired the
+    /// Fails with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) if another engine has expired the
     /// snapshots that are needed to determine the value. Call [`Transaction::confirm_checkpoints`]
     /// to recover.
     pub fn checkpoint(&self, name: &str) -> Result<Option<String>> {
@@ -158,59 +157,5 @@ impl Table {
         let head = NewSnapshot::head(&metadata, branch)?;
         let head = head.map(|it| metadata.snapshot(it.snapshot_id)).transpose()?;
         self.0.loads(&metadata, head, branch).await
-    }
-
-    /// Creates a branch at a snapshot, or, with `None`, at the head of main.
-    pub async fn create_branch(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
-        self.change_ref(|metadata| refs::create(metadata, name, RefKind::Branch, snapshot_id)).await
-    }
-
-    /// Creates a tag at a snapshot, or, with `None`, at the head of main.
-    pub async fn create_tag(&self, name: &str, snapshot_id: Option<i64>) -> Result<()> {
-        self.change_ref(|metadata| refs::create(metadata, name, RefKind::Tag, snapshot_id)).await
-    }
-
-    /// Removes a branch or tag. Its snapshots stay until they expire.
-    pub async fn drop_ref(&self, name: &str) -> Result<()> {
-        self.change_ref(|metadata| match metadata.reference(name)? {
-            _ if name == MAIN_BRANCH => Err(Error::invalid("the main branch cannot be dropped")),
-            _ => Ok(Update::RemoveSnapshotRef { ref_name: name.to_owned() }),
-        })
-        .await
-    }
-
-    /// Moves `branch` forward to the snapshot of the branch or tag `to`. That snapshot must descend
-    /// from the head of `branch`.
-    pub async fn fast_forward(&self, branch: &str, to: &str) -> Result<()> {
-        let mut transaction = self.transaction().branch(branch);
-        transaction.fast_forward(to).await?;
-        transaction.commit().await.map(drop)
-    }
-
-    /// Rolls main back to a snapshot, which restores that snapshot's rows and checkpoints. The
-    /// later snapshots stay until they expire, so a rollback can itself be undone. The schema does
-    /// not change.
-    ///
-    /// A snapshot on a branch that has diverged from main is refused, unless it was once the head
-    /// of main. [`Transaction::reset_to`] goes to any snapshot.
-    pub async fn rollback_to(&self, snapshot_id: i64) -> Result<()> {
-        let mut transaction = self.transaction();
-        transaction.rollback_to(snapshot_id).await?;
-        transaction.commit().await.map(drop)
-    }
-
-    /// Returns the commits that `branch` would lose by a rollback to `snapshot_id`. The answer is
-    /// for the version that this handle last loaded or committed.
-    pub async fn undone_commits(&self, branch: &str, snapshot_id: i64) -> Result<UndoneCommits> {
-        refs::undone_commits(&self.0, &self.metadata(), branch, snapshot_id).await
-    }
-
-    async fn change_ref(
-        &self,
-        work_out: impl FnOnce(&TableMetadata) -> Result<Update>,
-    ) -> Result<()> {
-        let mut transaction = self.transaction();
-        transaction.update_metadata(|metadata| Ok(vec![work_out(metadata)?])).await?;
-        transaction.commit().await.map(drop)
     }
 }

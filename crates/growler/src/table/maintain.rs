@@ -4,12 +4,42 @@
 use std::path::Path;
 
 use growler_format::Result;
+use growler_plan::Filter;
 
 use super::Table;
 use crate::curves;
-use crate::maintain::{Adopt, Adopted, Clean, Compact, Expire, Index};
+use crate::maintain::{
+    Adopt, Adopted, Clean, Compact, CopyTable, Erase, Expire, Index, Maintain, Relocate,
+};
 
 impl Table {
+    /// Does whichever of compaction, indexing, snapshot expiry and orphan file removal pays. On a healthy
+    /// table it reads little and commits nothing. Await the result to do it.
+    pub fn maintain(&self) -> Maintain {
+        Maintain::of_table(&self.0)
+    }
+
+    /// Removes the rows that match `filter` for good: from every snapshot, branch and tag, and from every file.
+    /// The snapshots that had them are lost. Await the result to do it.
+    ///
+    /// It ends by checking its work. If a file that it may not delete still has the rows, it fails with
+    /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) and names that file. It can be run again.
+    pub fn erase(&self, filter: impl Into<Filter>) -> Erase {
+        Erase::new(&self.0, filter.into())
+    }
+
+    /// Copies the table with its history and refs to `target`, where any engine can open it. If `target` is an
+    /// earlier copy without commits of its own, only what is new is copied. Await the result to do it.
+    pub fn copy_to(&self, target: impl AsRef<Path>) -> CopyTable {
+        CopyTable::new(&self.0, target.as_ref())
+    }
+
+    /// Makes a table that was moved to `location` by other means writable there, by rewriting the paths in its
+    /// metadata and its position deletes. Await the result to do it.
+    pub fn relocate(location: impl AsRef<Path>) -> Relocate {
+        Relocate::new(location.as_ref())
+    }
+
     /// Compacts the table. This rewrites small files, files with deletes, and files that do not
     /// follow the current partition spec, sort order or clustering. Then it regroups the manifests.
     ///

@@ -7,6 +7,7 @@ mod detached;
 mod inspect;
 mod layout;
 mod maintain;
+mod refs;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -8,6 +8,7 @@
 mod buffer;
 mod checksums;
 mod columns;
+pub(crate) mod deletes;
 mod dictionary;
 mod encode;
 mod files;

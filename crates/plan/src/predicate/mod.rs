@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::condition::{BoundColumn, Condition, Test};
+use crate::condition::{BoundColumn, Comparison, Condition, Test};
 use crate::evaluate::{Statistics, Verdict};
 use crate::formula::{Computed, Formula};
 
@@ -119,6 +119,27 @@ impl Predicate {
         self.rewrite(&mut |leaf| match leaf {
             Self::Computed(computed) => invert::invert(computed).unwrap_or_else(|| leaf.clone()),
             _ => leaf.clone(),
+        })
+    }
+
+    /// Returns a predicate that matches at least these rows, in which each `IN` of more than
+    /// `most_listed` values has become their range.
+    #[must_use]
+    pub fn with_ranges_for_lists(&self, most_listed: usize) -> Self {
+        self.rewrite(&mut |leaf| {
+            let Self::Condition(condition) = leaf else { return leaf.clone() };
+            let Test::In(values) = &condition.test else { return leaf.clone() };
+            let [low, .., high] = &values[..] else { return leaf.clone() };
+            let bound = |comparison, value: &growler_format::Value| {
+                Self::condition(&condition.column, Test::Compare(comparison, value.clone()))
+            };
+            match values.len() > most_listed {
+                true => Self::all([
+                    bound(Comparison::GreaterOrEqual, low),
+                    bound(Comparison::LessOrEqual, high),
+                ]),
+                false => leaf.clone(),
+            }
         })
     }
 

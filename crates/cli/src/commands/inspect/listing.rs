@@ -2,7 +2,7 @@
 //! column, and text output has only the main columns.
 
 use growler::arrow::array::{AsArray, RecordBatch};
-use growler::{Error, MetadataTable, Result, Scan, Table, TableMetadata, TryStreamExt, Value};
+use growler::{Error, Inspect, MetadataTable, Result, TableMetadata, TryStreamExt, Value};
 use growler_files::{json_lines, texts};
 use serde_json::Value as Json;
 
@@ -10,38 +10,58 @@ use crate::commands::files::Partitions;
 use crate::output::{Console, Grid};
 use crate::units::size;
 
-/// Prints the metadata table `listed`. With `--json`, the output is an object that holds the rows
-/// under the key `name`.
+const READABLE_METRICS: &str = "readable_metrics";
+
+/// Prints an object that holds the rows under the key `name`, one to a line, as they are read.
+pub(super) async fn print_json(inspect: Inspect, name: &str, console: Console) -> Result<()> {
+    let mut batches = inspect.read();
+    // A line is held back until the next one shows whether a comma follows it.
+    let mut held = format!("{{\"{name}\": [");
+    let mut separator = "";
+    while let Some(batch) = batches.try_next().await? {
+        for row in String::from_utf8_lossy(&json_lines(&batch)?).lines() {
+            console.print_json_text(held + std::mem::replace(&mut separator, ","))?;
+            held = format!("  {row}");
+        }
+    }
+    console.print_json_text(held + "\n]}")
+}
+
+/// Prints the main columns of the metadata table `listed`, and the files' bounds for the `bounded` columns.
 pub(super) async fn print(
-    table: &Table,
-    scan: Scan,
-    name: &str,
+    inspect: Inspect,
+    metadata: &TableMetadata,
     listed: MetadataTable,
+    bounded: &[&str],
     console: Console,
 ) -> Result<()> {
-    let metadata = scan.table_metadata().clone();
-    let partitions = Partitions::new(&metadata);
+    let schema = inspect.arrow_schema()?;
+    if !bounded.is_empty() && schema.index_of(READABLE_METRICS).is_err() {
+        return Err(Error::invalid("--bounds goes with a list of files or entries"));
+    }
+    let name_of = |text: &&str| Ok(metadata.schema().column(text)?.name());
+    let bounded: Vec<String> = bounded.iter().map(name_of).collect::<Result<_>>()?;
+    let is_needed = |name: &&String| match name.as_str() {
+        READABLE_METRICS => !bounded.is_empty(),
+        name => !["_sizes", "_counts", "_bounds"].iter().any(|ending| name.ends_with(ending)),
+    };
+    let names = schema.fields().iter().map(|field| field.name());
+    let mut batches = inspect.select(names.filter(is_needed)).read();
+
+    let partitions = Partitions::new(metadata);
     let columns = grid_columns(listed);
-    let mut objects = Vec::new();
     let mut lines: Vec<Vec<String>> = Vec::new();
-    let mut batches = table.inspect(listed).version_of(scan).read();
     while let Some(batch) = batches.try_next().await? {
         let rows = json_lines(&batch)?;
         for (index, json) in serde_json::Deserializer::from_slice(&rows).into_iter().enumerate() {
-            let json: Json = json.map_err(Error::invalid)?;
-            if console.json {
-                objects.push(json);
-                continue;
-            }
-            let row =
-                Row { json, batch: &batch, index, metadata: &metadata, partitions: &partitions };
-            lines.push(columns.iter().map(|(_, cell)| cell(&row)).collect());
+            let json = json.map_err(Error::invalid)?;
+            let row = Row { json, batch: &batch, index, metadata, partitions: &partitions };
+            let bounds = bounded.iter().map(|column| row.bounds(column));
+            lines.push(columns.iter().map(|(_, cell)| cell(&row)).chain(bounds).collect());
         }
     }
-    let header = columns.iter().map(|(heading, _)| heading);
-    console.result(&Json::from_iter([(name, objects)]), || {
-        Grid::new(header, lines.into_iter()).to_string()
-    })
+    let header = columns.iter().map(|(heading, _)| *heading).chain(bounded.iter().map(|it| &**it));
+    console.print(&Grid::new(header, lines.into_iter()).to_string())
 }
 
 /// A column of the text output: its heading, and a function that formats its cell for a row.
@@ -76,12 +96,44 @@ fn grid_columns(listed: MetadataTable) -> &'static [Column] {
             ("files", |row| row.live_files()),
             ("partitions", |row| row.partition_ranges()),
         ],
-        MetadataTable::Files => &[
+        MetadataTable::AllManifests => &[
+            ("snapshot", |row| row.text("/reference_snapshot_id")),
+            ("manifest", |row| row.text("/path").rsplit('/').next().unwrap_or_default().into()),
+            ("content", |row| row.content()),
+            ("files", |row| row.live_files()),
+        ],
+        MetadataTable::MetadataLogEntries => &[
+            ("written", |row| row.text("/timestamp")),
+            ("snapshot", |row| row.text("/latest_snapshot_id")),
+            ("file", |row| row.relative_path("/file")),
+        ],
+        MetadataTable::Entries | MetadataTable::AllEntries => &[
+            ("status", |row| match row.json["status"].as_u64() {
+                Some(0) => "existing".into(),
+                Some(1) => "added".into(),
+                _ => "deleted".into(),
+            }),
+            ("snapshot", |row| row.text("/snapshot_id")),
+            ("sequence number", |row| row.text("/sequence_number")),
+            ("rows", |row| row.text("/data_file/record_count")),
+            ("path", |row| row.relative_path("/data_file/file_path")),
+        ],
+        MetadataTable::PositionDeletes => &[
+            ("data file", |row| row.relative_path("/file_path")),
+            ("position", |row| row.text("/pos")),
+            ("delete file", |row| row.relative_path("/delete_file_path")),
+        ],
+        MetadataTable::Files
+        | MetadataTable::DataFiles
+        | MetadataTable::DeleteFiles
+        | MetadataTable::AllFiles
+        | MetadataTable::AllDataFiles
+        | MetadataTable::AllDeleteFiles => &[
             ("partition", |row| row.partition()),
             ("content", |row| row.content()),
             ("rows", |row| row.text("/record_count")),
             ("size", |row| row.size("file_size_in_bytes")),
-            ("path", |row| row.relative_path()),
+            ("path", |row| row.relative_path("/file_path")),
         ],
         MetadataTable::Loads => &[
             ("loaded", |row| row.text("/loaded_at")),
@@ -134,8 +186,15 @@ impl Row<'_> {
         if self.json["content"] == 0 { "data" } else { "deletes" }.to_owned()
     }
 
-    fn relative_path(&self) -> String {
-        let path = self.text("/file_path");
+    /// Formats a file's bounds for a column, as in `3..17`.
+    fn bounds(&self, column: &str) -> String {
+        let column = column.replace('~', "~0").replace('/', "~1");
+        let bound = |end| self.text(&format!("/{READABLE_METRICS}/{column}/{end}_bound"));
+        Some(["lower", "upper"].map(bound).join("..")).filter(|it| it != "..").unwrap_or_default()
+    }
+
+    fn relative_path(&self, pointer: &str) -> String {
+        let path = self.text(pointer);
         path.strip_prefix(&format!("{}/", self.metadata.location())).unwrap_or(&path).to_owned()
     }
 

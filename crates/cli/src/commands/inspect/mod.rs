@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::args::TableVersion;
 use crate::output::{Console, Grid, is_secret};
-use crate::units::{count, size, time};
+use crate::units::{column_lists, count, size, time};
 
 /// Describe a table, or list one part of it
 #[derive(Args)]
@@ -20,23 +20,34 @@ pub(crate) struct Inspect {
     #[command(flatten)]
     version: TableVersion,
     /// What to list [default: a summary]
-    #[arg(value_parser = ["schema", "snapshots", "history", "refs", "manifests", "files", "partitions", "loads"])]
+    #[arg(value_parser = parts())]
     part: Option<String>,
+    /// With a list of files, show the lowest and highest value of these columns in each
+    #[arg(long, value_name = "COLUMNS", requires = "part")]
+    bounds: Vec<String>,
 }
 
 const EXAMPLES: &str = "Examples:
   growler inspect orders
   growler inspect orders snapshots
+  growler inspect orders files --bounds order_ts,total
   growler inspect orders partitions --json";
+
+fn parts() -> Vec<&'static str> {
+    ["schema"].into_iter().chain(MetadataTable::ALL.iter().map(|(name, _)| *name)).collect()
+}
 
 impl Inspect {
     pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
         let (table, scan) = self.version.open(options).await?;
         let Some(part) = &self.part else { return summary(&table, &scan, console) };
-        match MetadataTable::named(part) {
-            Some(listed) => listing::print(&table, scan, part, listed, console).await,
-            None => schema(&scan, console),
+        let Some(listed) = MetadataTable::named(part) else { return schema(&scan, console) };
+        let inspect = table.inspect(listed).version_of(scan.clone());
+        if console.json {
+            return listing::print_json(inspect, part, console).await;
         }
+        let bounds = column_lists(&self.bounds);
+        listing::print(inspect, scan.table_metadata(), listed, &bounds, console).await
     }
 }
 
@@ -55,6 +66,7 @@ pub(super) fn summary(table: &Table, scan: &Scan, console: Console) -> Result<()
         .collect();
     let report = json!({
         "location": metadata.location(),
+        "metadata-location": table.metadata_location(),
         "format-version": metadata.format_version(),
         "table-uuid": metadata.table_uuid(),
         "schema": schema,

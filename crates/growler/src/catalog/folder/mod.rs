@@ -7,14 +7,15 @@ mod load;
 
 use async_trait::async_trait;
 use growler_format::properties::{METADATA_PATH, REGISTERED_AS};
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Remedy, Result, TableMetadata};
 use tokio::sync::OnceCell;
 
 pub(super) use self::handover::Handover;
 use self::handover::is_handed_over;
 pub(super) use self::hint::{may_have_hint, retire_hint};
 use super::layout::{
-    SUFFIXES, catalog_number, holds_a_table, is_metadata_file, metadata_folder, version_number,
+    SUFFIXES, catalog_file, catalog_number, holds_a_table, is_metadata_file, metadata_folder,
+    version_number,
 };
 use super::{TableCatalog, TableCommit, TableContext, TableVersion};
 use crate::io::Context;
@@ -86,6 +87,22 @@ impl Folder {
     /// Whether the table location in the metadata of `version` is this folder.
     fn is_location_of(&self, version: &TableVersion) -> bool {
         is_same_folder(version.metadata.location(), &self.root)
+    }
+
+    /// Stores the first version that places a moved table in this folder. A catalog's table gets a metadata
+    /// file that can be registered.
+    pub(super) async fn commit_relocation(&self, commit: &TableCommit) -> Result<TableVersion> {
+        let base = commit.base();
+        match (number_of(base), &self.pinned) {
+            (Some(_), None) => self.write_next_version(commit).await,
+            (Some(_), Some(file)) => Err(Error::invalid("give the table's folder").in_file(file)),
+            (None, _) => {
+                let (metadata, _) = commit.metadata_with_log()?;
+                let file = catalog_file(&metadata, base.file.as_deref(), self.io.runtime().uuid());
+                self.io.storage().write(&file, metadata.to_bytes()?).await?;
+                Ok(TableVersion::new(metadata, Some(file)))
+            }
+        }
     }
 
     async fn first_listing(&self) -> Result<&FirstListing> {
@@ -169,7 +186,9 @@ impl TableCatalog for Folder {
             return Ok(());
         };
         let message = format!("the table is read-only here: {reason}");
-        Err(Error::new(ErrorKind::ReadOnly, message).in_file(&self.root))
+        let error = Error::new(ErrorKind::ReadOnly, message).in_file(&self.root);
+        let is_moved = self.pinned.is_none() && !self.is_location_of(current);
+        Err(if is_moved { error.with_remedy(Remedy::Relocate) } else { error })
     }
 }
 

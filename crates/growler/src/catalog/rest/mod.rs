@@ -148,6 +148,12 @@ impl Rest {
             reply => reply.map(|_| true),
         }
     }
+
+    async fn delete_table(&self, name: &TableName, purges: bool) -> Result<()> {
+        self.endpoints.require(&endpoints::DROP_TABLE)?;
+        let url = format!("{}?purgeRequested={purges}", self.routes.table(name)?);
+        if self.delete(url).await? { Ok(()) } else { Err(name.not_found()) }
+    }
 }
 
 #[async_trait]
@@ -247,14 +253,20 @@ impl TableCatalog for Rest {
     }
 
     async fn drop_table(&self, name: &TableName) -> Result<()> {
-        self.endpoints.require(&endpoints::DROP_TABLE)?;
-        if self.options.get("rest.signing-name") == Some("s3tables") {
+        if self.deletes_own_files() {
             return Err(Error::unsupported(format!(
-                "S3 Tables cannot drop {name} and keep its files; `aws s3tables delete-table` deletes both"
+                "S3 Tables cannot drop {name} and keep its files; a purge deletes both"
             )));
         }
-        let url = format!("{}?purgeRequested=false", self.routes.table(name)?);
-        if self.delete(url).await? { Ok(()) } else { Err(name.not_found()) }
+        self.delete_table(name, false).await
+    }
+
+    fn deletes_own_files(&self) -> bool {
+        self.options.get("rest.signing-name") == Some("s3tables")
+    }
+
+    async fn purge_table(&self, name: &TableName) -> Result<()> {
+        self.delete_table(name, true).await
     }
 }
 

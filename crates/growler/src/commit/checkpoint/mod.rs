@@ -43,6 +43,21 @@ pub(crate) struct CheckpointChanges {
 }
 
 impl CheckpointChanges {
+    /// The changes that turn the values `before` into `after`. The record of loaded files is left out,
+    /// since additions to it can be merged.
+    pub(crate) fn between(mut before: Values, mut after: Values) -> Self {
+        before.remove(LOADS_CHECKPOINT);
+        after.remove(LOADS_CHECKPOINT);
+        let mut changes = Self::default();
+        for (name, value) in after {
+            let expected = before.remove(&name);
+            if expected.as_ref() != Some(&value) {
+                changes.push(Checkpoint { name, expected, value });
+            }
+        }
+        Self { removals: before.into_keys().collect(), ..changes }
+    }
+
     pub(crate) fn push(&mut self, checkpoint: Checkpoint) {
         self.moves.push(checkpoint);
     }
@@ -109,6 +124,8 @@ impl CheckpointChanges {
         metadata: &TableMetadata,
         branch: &str,
     ) -> Result<(Values, Previous)> {
+        let ends: BTreeMap<_, _> = self.moves.iter().map(|it| (&it.name, &it.value)).collect();
+        let is_done = ends.iter().all(|(name, value)| values.get(*name) == Some(value));
         let mut previous = Previous::new();
         for name in &self.removals {
             previous.entry(name.clone()).or_insert(values.remove(name));
@@ -125,7 +142,13 @@ impl CheckpointChanges {
                 let message = format!(
                     "checkpoint `{name}` is {found}{at}, not {expected} as this writer expected"
                 );
-                return Err(Error::new(ErrorKind::Conflict, message));
+                // Growler looks its own checkpoints up again when a call is repeated.
+                let kind = match is_done {
+                    _ if name.starts_with("growler.") => ErrorKind::Conflict,
+                    true => ErrorKind::AlreadyDone,
+                    false => ErrorKind::PreconditionFailed,
+                };
+                return Err(Error::new(kind, message));
             }
             previous.entry(name.clone()).or_insert(found);
         }
@@ -163,7 +186,7 @@ fn unknown(metadata: &TableMetadata, branch: &str) -> Result<Error> {
         "the checkpoints of `{branch}` are unknown, since another engine has changed the table and \
          the history that is left does not show how. The last saved values are: {shown}"
     );
-    Ok(Error::new(ErrorKind::Conflict, message).with_remedy(Remedy::ConfirmCheckpoints))
+    Ok(Error::new(ErrorKind::PreconditionFailed, message).with_remedy(Remedy::ConfirmCheckpoints))
 }
 
 impl TableOperations {
@@ -183,6 +206,33 @@ impl TableOperations {
         }
     }
 
+    /// The checkpoints as of the snapshot `head`. `branch` is for messages.
+    pub(crate) fn checkpoints_at(
+        &self,
+        metadata: &TableMetadata,
+        head: Option<&Arc<Snapshot>>,
+        branch: &str,
+    ) -> Result<Values> {
+        let Some(head) = head else { return Ok(Values::new()) };
+        match values_at(metadata, head, &self.proven_ancestors())? {
+            Some(values) => Ok(values),
+            None => Err(unknown(metadata, branch)?),
+        }
+    }
+
+    /// Returns the summary entries that give the checkpoints of `head` to a snapshot without a parent.
+    pub(super) fn inherited_checkpoints(
+        &self,
+        metadata: &TableMetadata,
+        head: &Arc<Snapshot>,
+    ) -> Result<BTreeMap<String, String>> {
+        match values_at(metadata, head, &self.proven_ancestors())? {
+            Some(values) => Record { values, is_complete: true, ..Record::unchanged() },
+            None => Record::unchanged(),
+        }
+        .into_summary()
+    }
+
     /// The source files that had been loaded as of the snapshot `head`. `branch` is for messages.
     pub(crate) async fn loads(
         &self,
@@ -190,10 +240,8 @@ impl TableOperations {
         head: Option<&Arc<Snapshot>>,
         branch: &str,
     ) -> Result<Loads> {
+        let values = self.checkpoints_at(metadata, head, branch)?;
         let Some(head) = head else { return Ok(Loads::default()) };
-        let Some(values) = values_at(metadata, head, &self.proven_ancestors())? else {
-            return Err(unknown(metadata, branch)?);
-        };
         let checkpoint = values.get(LOADS_CHECKPOINT).map(String::as_str);
         Loads::read(self.context(), metadata, head, checkpoint).await
     }

@@ -11,13 +11,11 @@ use growler_format::{Error, Result, Snapshot, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::ancestry::{Age, age};
-use crate::commit::summary::is_growlers;
+use crate::commit::summary::{SOURCE_SNAPSHOT, is_growlers};
 
 const VALUE_PREFIX: &str = "growler.checkpoint.";
 const PREVIOUS_KEY: &str = "growler.checkpoints-before";
 const PARTIAL_KEY: &str = "growler.checkpoints-partial";
-/// The summary key under which Iceberg Java records the source snapshot of a cherry-pick.
-const SOURCE_KEY: &str = "source-snapshot-id";
 
 /// If a branch has more checkpoints than this, a snapshot's summary holds only the checkpoints that
 /// the snapshot moved. The branch also stops keeping a copy for each of its recent snapshots.
@@ -50,7 +48,9 @@ impl Record {
         if is_growlers(snapshot) {
             return Self::from_summary(snapshot);
         }
-        let Some(source) = snapshot.summary.get(SOURCE_KEY) else { return Ok(Self::unchanged()) };
+        let Some(source) = snapshot.summary.get(SOURCE_SNAPSHOT) else {
+            return Ok(Self::unchanged());
+        };
         // This snapshot is a cherry-pick, which copies the source snapshot's rows but not its
         // checkpoint moves. If the source moved a checkpoint, or may have, the checkpoints no
         // longer match the rows. Their values then count as unknown.

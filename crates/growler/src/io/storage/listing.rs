@@ -116,6 +116,30 @@ impl Storage {
         };
         let _ = folder.ancestors().take_while(is_deep).try_for_each(std::fs::remove_dir);
     }
+
+    /// Removes the empty folders at any depth of a local `folder`, and then that one if it is empty.
+    pub(crate) fn remove_empty_tree(&self, folder: &str) {
+        fn remove(folder: &std::path::Path) {
+            let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            entries
+                .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()))
+                .for_each(|it| remove(&it.path()));
+            let _ = std::fs::remove_dir(folder);
+        }
+        self.local_path(folder).iter().for_each(|path| remove(path));
+    }
+
+    /// The names of the folders directly in `folder`.
+    pub(crate) async fn list_folders(&self, folder: &str) -> Result<Vec<String>> {
+        let listing =
+            self.request(folder, async |store, path| store.list_with_delimiter(Some(&path)).await);
+        Ok(listing
+            .await?
+            .common_prefixes
+            .iter()
+            .filter_map(|it| it.filename().map(str::to_owned))
+            .collect())
+    }
 }
 
 fn is_file(path: &str) -> bool {

@@ -24,6 +24,14 @@ impl Storage {
         runtime.compute(move || walk(&root)).await
     }
 
+    /// Whether there is no file at `location`, which may name a half-written one.
+    pub(crate) async fn is_gone(&self, location: &str) -> Result<bool> {
+        match self.unfinished_path(location) {
+            Some(path) => Ok(!path.exists()),
+            None => Ok(self.stat(location).await?.is_none()),
+        }
+    }
+
     /// Returns the local path of `location` if it names a half-written file, and otherwise `None`.
     pub(super) fn unfinished_path(&self, location: &str) -> Option<PathBuf> {
         is_unfinished(file_name(Location::parse(location).path))

@@ -7,6 +7,7 @@
 //! ```
 
 mod bounds;
+mod economy;
 mod names;
 mod outcome;
 mod rewrite;
@@ -22,6 +23,7 @@ use futures::future::BoxFuture;
 use growler_format::{Error, MAIN_BRANCH, Remedy, Result, Snapshot, TableMetadata};
 use growler_plan::Filter;
 
+pub(super) use economy::Economy;
 pub use outcome::{Compacted, FileTotals};
 use run::Compaction;
 pub(crate) use select::usual_group_bytes;
@@ -48,6 +50,8 @@ pub struct Compact {
     curve: Option<Curve>,
     options: WriteOptions,
     progress: Reporter,
+    /// Set if the run is unattended.
+    economy: Option<Economy>,
 }
 
 impl Compact {
@@ -65,6 +69,17 @@ impl Compact {
             curve: None,
             options: WriteOptions::new(),
             progress: Reporter::default(),
+            economy: None,
+        }
+    }
+
+    /// Does only what pays without anybody asking for it.
+    pub(super) fn unattended(self, economy: Economy, progress: &Reporter) -> Self {
+        Self {
+            economy: Some(economy),
+            deleted_share: economy::DELETED_SHARE,
+            progress: progress.clone(),
+            ..self
         }
     }
 

@@ -28,7 +28,7 @@ pub struct Compacted {
     pub removed_delete_files: u64,
     /// The number of manifests that were rewritten to regroup their entries.
     pub rewritten_manifests: u64,
-    /// The number of files that were worth rewriting, but that `Compact::max_bytes` left for a
+    /// The number of files that were worth rewriting, but that a limit on bytes or time left for a
     /// later run.
     pub remaining_files: u64,
     /// The number of times that a rewrite failed because it conflicted with another writer.

@@ -3,14 +3,19 @@
 //! A job is a set of files that are rewritten together, and a group is the jobs of one commit. Each
 //! group is planned on the table's latest version, so that few other commits can conflict with it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
+use futures::future::{Either, pending, select};
 use growler_format::manifest::DataFile;
-use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata};
+use growler_format::properties::ADOPTED_FOLDER;
+use growler_format::{Error, ErrorKind, Partition, Result, Snapshot, TableMetadata};
 use growler_plan::FileTask;
 
+use super::economy::has_many_manifests;
 use super::rewrite::Rewriter;
 use super::select::{Criteria, InputFile, Job, MOST_FILES, Order, bytes, rows};
 use super::snapshot_files::{SnapshotFiles, planner};
@@ -21,6 +26,7 @@ use crate::commit::{
 };
 use crate::curves::change_clustering;
 use crate::index::Occasion;
+use crate::io::storage::path_within;
 use crate::maintain::{MaintenanceProgress, index, on_latest};
 
 /// After this many conflicts in a row with other writers, the run gives up on a job.
@@ -35,6 +41,8 @@ pub(super) struct Compaction<'a> {
     /// file. Files that other writers add after the first plan are left out, or else a busy writer
     /// could keep the run going for ever.
     eligible: Option<HashMap<String, bool>>,
+    /// The partitions that were still being written when an unattended run began.
+    busy: BTreeSet<Option<Partition>>,
     rows_done: u64,
     /// A request that other writers wait for this run's next commit. It is made after a conflict.
     claim: Claim,
@@ -64,13 +72,24 @@ impl<'a> Compaction<'a> {
         }
         let outcome = Compacted { before, ..Compacted::default() };
         let claim = Claim::new(table);
-        Ok(Self { request, table, first, eligible: None, rows_done: 0, claim, outcome })
+        Ok(Self {
+            request,
+            table,
+            first,
+            eligible: None,
+            busy: BTreeSet::new(),
+            rows_done: 0,
+            claim,
+            outcome,
+        })
     }
 
     pub(super) async fn execute(mut self) -> Result<Compacted> {
         let given_up = self.rewrite_files().await?;
         self.claim.withdraw().await;
-        self.rewrite_manifests().await?;
+        if self.time_left() != Some(Duration::ZERO) {
+            self.rewrite_manifests().await?;
+        }
         self.outcome.after = on_latest(self.table, || FileTotals::of(self.request)).await?;
         index::tidy(
             self.table,
@@ -132,6 +151,7 @@ impl<'a> Compaction<'a> {
             let SnapshotFiles { metadata, head, files, deletes } = found;
             let (criteria, mut jobs) = self.plan(metadata, files)?;
             let rows_left = rows(jobs.iter().flat_map(|job| &job.files));
+            let files_left = jobs.iter().map(|job| job.files.len() as u64).sum::<u64>();
             jobs.truncate(group_length(&jobs, criteria.group_bytes).min(most_jobs));
             let dropped =
                 deletes.unneeded_without(jobs.iter().flat_map(|job| &job.files).map(|it| &it.task));
@@ -139,6 +159,11 @@ impl<'a> Compaction<'a> {
                 break;
             }
             let result = self.replace(&criteria, &head, &jobs, dropped, rows_left).await;
+            if let Ok(false) = result {
+                self.outcome.remaining_files += files_left;
+                break;
+            }
+            let result = result.map(drop);
             let conflict = self.as_conflict(result, &head).await?;
             if conflict.is_some() {
                 self.claim.make(ClaimScope::Removals, started_ms).await;
@@ -200,8 +225,16 @@ impl<'a> Compaction<'a> {
         let criteria =
             Criteria::new(self.request, metadata, self.first.next_sequence_number() - 1)?;
         let paths = || tasks.iter().map(|task| &task.file().path);
+        let mut adopted = None;
+        if let (Some(economy), None) = (&self.request.economy, &self.eligible) {
+            self.busy = economy.busy_partitions(&criteria.metadata, &tasks);
+            // Once an adopted file is rewritten, `adopt` can no longer follow changes to it.
+            adopted = criteria.metadata.get(ADOPTED_FOLDER)?;
+        }
+        let own = paths()
+            .filter(|path| adopted.as_ref().is_none_or(|it| path_within(path, it).is_none()));
         let eligible =
-            self.eligible.get_or_insert_with(|| paths().map(|it| (it.clone(), false)).collect());
+            self.eligible.get_or_insert_with(|| own.map(|it| (it.clone(), false)).collect());
         // Skip a file that the manifests list twice. The commit would remove both entries, even if
         // only one entry's rows had been rewritten.
         let mut seen = HashSet::default();
@@ -210,7 +243,7 @@ impl<'a> Compaction<'a> {
             Some(InputFile { is_from_this_run: *eligible.get(&task.file().path)?, task })
         });
 
-        let mut jobs = criteria.jobs(inputs);
+        let mut jobs = criteria.jobs(inputs, &self.busy);
         if let Some(limit) = self.request.max_bytes {
             let count = |jobs: &[Job]| jobs.iter().map(|job| job.files.len() as u64).sum::<u64>();
             let all = count(&jobs);
@@ -220,7 +253,17 @@ impl<'a> Compaction<'a> {
         Ok((criteria, jobs))
     }
 
-    /// Rewrites `jobs` and drops `deletes`, in one commit.
+    fn time_left(&self) -> Option<Duration> {
+        let left_ms = self
+            .request
+            .economy
+            .as_ref()?
+            .deadline_ms?
+            .saturating_sub(self.table.runtime().now_ms());
+        Some(Duration::from_millis(left_ms.max(0) as u64))
+    }
+
+    /// Rewrites `jobs` and drops `deletes`, in one commit. Returns false if the time runs out first.
     async fn replace(
         &mut self,
         criteria: &Criteria,
@@ -228,7 +271,7 @@ impl<'a> Compaction<'a> {
         jobs: &[Job],
         deletes: Vec<DataFile>,
         rows_left: u64,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let request = self.request;
         let files = || jobs.iter().flat_map(|job| &job.files);
         let mut snapshot = NewSnapshot::new(self.table, &request.branch);
@@ -244,9 +287,19 @@ impl<'a> Compaction<'a> {
         });
         advance(0);
         let rewriter = Rewriter { table: self.table, criteria, options: &request.options, advance };
-        if let Err(error) = rewriter.run(jobs, &mut snapshot).await {
+        let deadline = match self.time_left() {
+            Some(Duration::ZERO) => return Ok(false),
+            Some(left) => self.table.runtime().sleep(left),
+            None => Box::pin(pending()),
+        };
+        let is_rewritten = match select(Box::pin(rewriter.run(jobs, &mut snapshot)), deadline).await
+        {
+            Either::Left((outcome, _)) => outcome.map(|()| true),
+            Either::Right(_) => Ok(false),
+        };
+        if !matches!(is_rewritten, Ok(true)) {
             snapshot.new_files.remove().await;
-            return Err(error);
+            return is_rewritten;
         }
         let dropped = deletes.len() as u64;
         let added_bytes = total_size(&snapshot.files.added);
@@ -267,7 +320,7 @@ impl<'a> Compaction<'a> {
         self.outcome.removed_delete_files += dropped;
         self.exclude(files());
         self.eligible.get_or_insert_default().extend(added.into_iter().map(|path| (path, true)));
-        Ok(())
+        Ok(true)
     }
 
     /// Keeps `files` out of this run's later plans.
@@ -302,7 +355,10 @@ impl<'a> Compaction<'a> {
     /// Adds a rewrite of the manifests to `pending`. Returns how many manifests it replaces, and
     /// how many it writes.
     async fn regroup(&self, pending: &mut PendingCommit) -> Result<(u64, u64)> {
-        let Compact { branch, filter, options, progress, .. } = self.request;
+        let Compact { branch, filter, options, progress, economy, .. } = self.request;
+        if economy.is_some() && !has_many_manifests(&FileTotals::of(self.request).await?) {
+            return Ok((0, 0));
+        }
         _ = progress.stage("regrouping manifests", None);
         let planner = planner(self.table, pending.origin(), filter.as_ref()).await?;
         let (old, new) = pending.rewrite_manifests(branch, &planner, options).await?;

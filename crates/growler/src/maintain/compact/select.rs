@@ -4,7 +4,7 @@
 //! table with cluster keys is clustered: its rows are ordered along a Hilbert or Z-order curve over
 //! those columns. Files that were clustered together form a layer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use growler_format::manifest::FileFormat;
@@ -14,6 +14,7 @@ use growler_plan::FileTask;
 
 use super::Compact;
 use super::bounds::{Region, destination};
+use super::economy::{FEWEST_FILES_SAVED, MANY_DELETE_FILES};
 use super::names::{Clustering, Layer};
 use super::snapshot_files::deletes_of;
 use crate::curves::cluster_keys;
@@ -98,6 +99,7 @@ pub(super) struct Criteria {
     /// The table's sequence number when the run began. Deletes committed after it do not trigger a
     /// rewrite. If they did, a writer that keeps deleting would keep the run going forever.
     last_sequence_number: i64,
+    is_unattended: bool,
 }
 
 impl Criteria {
@@ -121,13 +123,18 @@ impl Criteria {
             rewrites_all: request.rewrites_all,
             target_bytes,
             last_sequence_number,
+            is_unattended: request.economy.is_some(),
             metadata,
         })
     }
 
     /// Returns the jobs that `files` need. Jobs that repartition rows come first, and the others
-    /// follow in partition order.
-    pub(super) fn jobs(&self, files: impl Iterator<Item = InputFile>) -> Vec<Job> {
+    /// follow in partition order. The `busy` partitions only have their small files packed.
+    pub(super) fn jobs(
+        &self,
+        files: impl Iterator<Item = InputFile>,
+        busy: &BTreeSet<Option<Partition>>,
+    ) -> Vec<Job> {
         let mut partitions: BTreeMap<Option<Partition>, Vec<InputFile>> = BTreeMap::new();
         for file in files.filter(InputFile::is_readable) {
             partitions.entry(destination(&self.metadata, &file.task)).or_default().push(file);
@@ -135,6 +142,9 @@ impl Criteria {
         let mut jobs = Vec::new();
         for (partition, files) in partitions {
             match (partition, &self.clustering) {
+                (partition, _) if busy.contains(&partition) => {
+                    jobs.extend(partition.and_then(|_| self.pack(files)))
+                }
                 (None, _) => self.cut(in_arrival_order(files), Order::Repartitioned, &mut jobs),
                 (Some(_), None) => {
                     let (mut picked, mut rest) =
@@ -172,8 +182,35 @@ impl Criteria {
     }
 
     fn is_worthwhile(&self, files: &[InputFile]) -> bool {
-        self.files_for(bytes(files)) < files.len() as u64
-            || files.iter().any(|it| self.needs_rewrite(it))
+        self.saves_files(files) || files.iter().any(|it| self.needs_rewrite(it))
+    }
+
+    fn saves_files(&self, files: &[InputFile]) -> bool {
+        let fewest_saved = if self.is_unattended { FEWEST_FILES_SAVED } else { 1 };
+        self.files_for(bytes(files)) + fewest_saved <= files.len() as u64
+    }
+
+    /// Returns the job that packs a partition's small files, whatever their layout. It also takes the files
+    /// with many deletes, which would otherwise pile up for as long as the partition is written.
+    fn pack(&self, files: Vec<InputFile>) -> Option<Job> {
+        let (mut picked, mut rest): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|it| self.has_deletes(it));
+        let has_deletes = !picked.is_empty();
+        rest.retain(|it| {
+            self.clustering
+                .as_ref()
+                .is_none_or(|keys| keys.layer_of(&it.task.file().path).is_none())
+        });
+        self.take_small(&mut rest, &mut picked);
+        let mut size = 0_u64;
+        let fits = |file: &InputFile| {
+            let has_room = size < self.group_bytes;
+            size = size.saturating_add(file.bytes());
+            has_room
+        };
+        let files = Vec::from_iter(picked.into_iter().take(MOST_FILES).take_while(fits));
+        (has_deletes || self.saves_files(&files))
+            .then(|| Job { files: in_arrival_order(files), order: Order::Sorted })
     }
 
     /// Whether `file` is worth rewriting even alone.
@@ -203,9 +240,10 @@ impl Criteria {
     fn has_deletes(&self, file: &InputFile) -> bool {
         let deletes = deletes_of(&file.task);
         let known = deletes.filter(|delete| delete.sequence_number() <= self.last_sequence_number);
-        let deleted =
-            known.map(|delete| delete.file().record_count.max(1) as f64).reduce(|a, b| a + b);
-        deleted.is_some_and(|deleted| deleted >= self.deleted_share * file.rows() as f64)
+        let rows = Vec::from_iter(known.map(|delete| delete.file().record_count.max(1) as f64));
+        (self.is_unattended && rows.len() >= MANY_DELETE_FILES)
+            || (!rows.is_empty()
+                && rows.iter().sum::<f64>() >= self.deleted_share * file.rows() as f64)
     }
 
     /// Moves the small files of `rest` (under 3/4 of the target size) to `picked`.

@@ -6,6 +6,8 @@ use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 /// The memory that one candidate takes, not counting the text of its location.
 const ENTRY_BYTES: usize = 160;
 /// The least memory for one pass, however small the budget.
@@ -13,7 +15,8 @@ const FEWEST_BYTES: usize = 16 << 10;
 /// The longest chain of symbolic links to follow. Operating systems give up before this length.
 const MOST_LINKS: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum FileKind {
     Data,
     Deletes,
@@ -22,9 +25,9 @@ pub(crate) enum FileKind {
     TableVersion,
 }
 
-pub(super) struct Candidate {
-    pub(super) kind: FileKind,
-    pub(super) size: u64,
+pub(crate) struct Candidate {
+    pub(crate) kind: FileKind,
+    pub(crate) size: u64,
 }
 
 /// The candidates for deletion in one pass, by canonical location.
@@ -92,7 +95,7 @@ impl Candidates {
         self.files.iter().filter(move |(_, file)| file.kind == kind).map(|(location, _)| location)
     }
 
-    pub(super) fn take(&mut self) -> BTreeMap<String, Candidate> {
+    pub(crate) fn take(&mut self) -> BTreeMap<String, Candidate> {
         std::mem::take(&mut self.files)
     }
 

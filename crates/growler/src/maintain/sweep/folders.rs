@@ -77,7 +77,7 @@ impl OwnedFolders {
     }
 
     /// The reason why `file` must not be deleted, if there is one.
-    pub(super) async fn reason_to_keep(
+    pub(crate) async fn reason_to_keep(
         &mut self,
         storage: &Storage,
         file: &str,

@@ -1,4 +1,4 @@
-//! Deleting files safely, for snapshot expiry (`expire`) and orphan file removal (`clean`).
+//! Deleting files safely, for snapshot expiry, orphan file removal, erasure and purging.
 //!
 //! An operation collects [`Candidates`] for deletion, and then removes from that set the files that
 //! the table still needs. [`Sweep::delete`] deletes the rest, with two exceptions. It keeps files
@@ -9,6 +9,7 @@ mod candidates;
 mod folders;
 mod reachable;
 mod strays;
+mod unreferenced;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,10 +18,10 @@ use futures::{StreamExt, stream};
 use growler_format::{Error, ErrorKind, Remedy, Result};
 use serde::Serialize;
 
-use candidates::Candidate;
-pub(super) use candidates::{Candidates, FileKind};
+pub(super) use candidates::{Candidate, Candidates, FileKind};
 pub(super) use folders::{OwnedFolders, check_gc};
 pub(super) use reachable::{Reachable, Unreadable};
+pub(super) use unreferenced::{keep_needed, keep_users_files, list};
 
 use super::progress::Reporter;
 use crate::catalog::number_in_name;
@@ -49,6 +50,14 @@ impl Deletions {
     /// The number of files of every kind.
     pub fn files(&self) -> u64 {
         self.data_files + self.delete_files + self.metadata_files
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.data_files += other.data_files;
+        self.delete_files += other.delete_files;
+        self.metadata_files += other.metadata_files;
+        self.bytes += other.bytes;
+        self.locations.extend(other.locations);
     }
 }
 

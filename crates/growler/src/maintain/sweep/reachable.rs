@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use growler_format::manifest::{Content, ManifestFile, ManifestReader, Status};
-use growler_format::{Error, Result, Snapshot, TableMetadata};
+use growler_format::{Error, ErrorKind, Result, Snapshot, TableMetadata};
 
 use super::{Candidates, FileKind, OwnedFolders, Sweep};
 use crate::ledger::ledgers_named_in;
@@ -19,6 +19,8 @@ pub(crate) enum Unreadable {
     Stops,
     /// Go on. The files that the unreadable file refers to are left behind as orphan files.
     IsSkipped,
+    /// Go on if the file is missing, since an earlier run has deleted it. Stop on any other failure.
+    IsGone,
 }
 
 /// The manifests and other metadata files that a set of snapshots refers to, by canonical location.
@@ -159,6 +161,9 @@ impl Sweep {
             Ok(read) => return Ok(Some(read)),
             Err(error) => error,
         };
+        if unreadable == Unreadable::IsGone && error.kind() == ErrorKind::NotFound {
+            return Ok(None);
+        }
         if unreadable == Unreadable::IsSkipped {
             self.warn(format!("left the files of an expired snapshot for `clean`: {error}"));
             return Ok(None);

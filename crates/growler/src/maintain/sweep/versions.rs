@@ -211,7 +211,7 @@ impl Sweep {
     }
 
     /// Reads a metadata file. Returns `None` if the file is gone or cannot be parsed.
-    pub(super) async fn read_version(&self, file: &str) -> Result<Option<Arc<TableMetadata>>> {
+    pub(crate) async fn read_version(&self, file: &str) -> Result<Option<Arc<TableMetadata>>> {
         let Some(bytes) = if_found(self.table.storage().read(file).await)? else { return Ok(None) };
         let limits = self.table.limits();
         let parse = move || TableMetadata::from_bytes(&bytes, &limits);

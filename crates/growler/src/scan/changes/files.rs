@@ -5,18 +5,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::manifest::{Content, DataFile, ManifestFile};
-use growler_format::{Partition, Result, Snapshot, reserved};
+use growler_format::{Partition, Result, Snapshot};
 use growler_plan::{DeleteFile, DeleteIndex, FileTask, Manifests, Planner, ScanMetrics};
-use roaring::RoaringTreemap;
 
 use super::{Label, Part, Step};
 use crate::commit::may_hold;
-use crate::read::{ChosenRows, RowReader, Selection};
+use crate::read::{ChosenRows, RowReader};
 use crate::scan::Scan;
 
 /// Something of the snapshot before a commit, and the same of the snapshot after it.
@@ -87,8 +84,8 @@ async fn changed_rows(
     {
         true => {
             let (old, new) = futures::try_join!(
-                live_positions(reader, &before),
-                live_positions(reader, &after)
+                reader.positions(ChosenRows::all(before.clone())),
+                reader.positions(ChosenRows::all(after.clone()))
             )?;
             (&old - &new, new - old)
         }
@@ -101,21 +98,6 @@ async fn changed_rows(
         }
     };
     Ok([ChosenRows::at(before, gone), ChosenRows::at(after, back)])
-}
-
-async fn live_positions(reader: &RowReader, task: &FileTask) -> Result<RoaringTreemap> {
-    let position = reserved::metadata_columns().into_iter().filter(|it| it.id == reserved::POS);
-    let mut batches = reader.read(
-        &Selection::of(position.map(Into::into).collect())?,
-        vec![ChosenRows::all(task.clone())],
-    );
-    let mut positions = RoaringTreemap::new();
-    while let Some(batch) = batches.try_next().await? {
-        positions.extend(
-            batch.column(0).as_primitive::<Int64Type>().values().iter().map(|it| *it as u64),
-        );
-    }
-    Ok(positions)
 }
 
 /// Returns the items of each side that the other lacks.

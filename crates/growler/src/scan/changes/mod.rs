@@ -5,6 +5,7 @@
 //! rest into updates. Only then are the wanted columns read.
 
 mod compare;
+mod difference;
 mod files;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
 use compare::Comparison;
+pub(crate) use difference::Difference;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::{Error, ErrorKind, Operation, Result, Schema, Snapshot, reserved};
