@@ -98,6 +98,7 @@ pub use {arrow, object_store};
 #[doc = include_str!("../docs/catalogs.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/maintenance.md")]
+#[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/own-catalog.md")]
 #[doc = include_str!("../docs/plan-index.md")]
 #[doc = include_str!("../docs/retention.md")]

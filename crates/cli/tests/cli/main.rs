@@ -26,6 +26,7 @@ mod limits;
 mod loading;
 mod manual;
 mod mistakes;
+mod operations;
 mod output;
 mod parquet_input;
 mod released;

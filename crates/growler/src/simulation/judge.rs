@@ -18,6 +18,10 @@ use super::run::Attempt;
 use super::world::{ROOT, World};
 use crate::{ErrorKind, Remedy, Result, Scan, Table};
 
+/// The kinds of error with which a commit gives way to another.
+const REFUSALS: [ErrorKind; 3] =
+    [ErrorKind::Conflict, ErrorKind::AlreadyDone, ErrorKind::PreconditionFailed];
+
 /// Counts of what happened in the runs. They show that the runs reach the cases meant to be tested.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Tally {
@@ -30,6 +34,9 @@ pub(super) struct Tally {
     pub(super) expiries: usize,
     pub(super) cleanings: usize,
     pub(super) foreign_commits: usize,
+    /// The number of branches that were published after main had moved on.
+    pub(super) replays: usize,
+    pub(super) reverts: usize,
     /// The number of versions whose checkpoints Growler still knew after another engine had expired
     /// snapshots or rolled back.
     pub(super) checkpoints_kept: usize,
@@ -48,13 +55,15 @@ impl Tally {
             expiries: self.expiries + other.expiries,
             cleanings: self.cleanings + other.cleanings,
             foreign_commits: self.foreign_commits + other.foreign_commits,
+            replays: self.replays + other.replays,
+            reverts: self.reverts + other.reverts,
             checkpoints_kept: self.checkpoints_kept + other.checkpoints_kept,
             checkpoints_unknown: self.checkpoints_unknown + other.checkpoints_unknown,
         }
     }
 
     /// The counts of the cases that even a short series of runs must reach.
-    pub(super) fn counts(&self) -> [usize; 9] {
+    pub(super) fn counts(&self) -> [usize; 11] {
         [
             self.landed,
             self.retried,
@@ -64,6 +73,8 @@ impl Tally {
             self.expiries,
             self.cleanings,
             self.foreign_commits,
+            self.replays,
+            self.reverts,
             self.checkpoints_kept,
         ]
     }
@@ -184,7 +195,9 @@ impl History {
         );
         let after =
             |seen: &State| last.clone().after(operation, seen, |id| self.by_snapshot[&id].clone());
-        let earlier = self.states.range(started..).filter(|_| !self.is_serializable);
+        // A step that changes nothing makes no commit on a branch, and so is not replayed.
+        let may_be_stale = !self.is_serializable || operation.published.is_some();
+        let earlier = self.states.range(started..).filter(|_| may_be_stale);
         let mut allowed: Vec<State> = earlier.filter_map(|(_, seen)| after(seen).ok()).collect();
         allowed.insert(0, after(&last)?);
         Ok(allowed)
@@ -254,21 +267,28 @@ impl History {
             match operation.steps[0] {
                 Step::Compact(_) => tally.compactions += usize::from(has_landed),
                 Step::Expire(_) => tally.expiries += usize::from(has_landed),
+                Step::Revert { .. } => tally.reverts += usize::from(has_landed),
                 Step::Foreign(_) => tally.foreign_commits += usize::from(has_landed),
                 _ => {}
             }
             // An expiry may remove the snapshot that an operation reads or rolls back to. So after
             // any expiry, that operation may fail with `NotFound`.
             let may_miss_files = self.first_expiry.is_some_and(|version| version <= last)
-                && !matches!(
-                    operation.steps[..],
-                    [Step::Append(_) | Step::Expire(_) | Step::Compact(_) | Step::Clean]
-                );
-            let is_dynamic =
-                operation.steps.iter().any(|it| matches!(it, Step::OverwritePartitions(..)));
+                && (operation.published.is_some()
+                    || !matches!(
+                        operation.steps[..],
+                        [Step::Append(_) | Step::Expire(_) | Step::Compact(_) | Step::Clean]
+                    ));
+            let is_dynamic = operation
+                .steps
+                .iter()
+                .any(|it| matches!(it, Step::OverwritePartitions(..) | Step::Stage(..)));
             match outcome.unwrap() {
                 Ok(success) if success.removed_orphans => tally.cleanings += 1,
-                Ok(success) if has_landed => tally.retried += usize::from(success.was_retried),
+                Ok(success) if has_landed => {
+                    tally.retried += usize::from(success.was_retried);
+                    tally.replays += usize::from(success.was_replayed);
+                }
                 Ok(_)
                     if self.states.range(first..=last).any(|(_, state)| changes_nothing(state)) => {
                 }
@@ -277,7 +297,7 @@ impl History {
                 Err(error) if has_landed && !operation.is_maintenance() => {
                     return Err(format!("{operation:?} landed, and gave {error:?}"));
                 }
-                Err(error) if error.kind() == ErrorKind::Conflict => tally.conflicts += 1,
+                Err(error) if REFUSALS.contains(&error.kind()) => tally.conflicts += 1,
                 Err(error) if error.kind() == ErrorKind::NotFound && may_miss_files => {
                     tally.conflicts += 1
                 }
@@ -286,6 +306,10 @@ impl History {
                 {
                     tally.failed += 1
                 }
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidInput
+                        && matches!(operation.steps[0], Step::Revert { .. })
+                        && changes_nothing(&State::default()) => {}
                 Err(error) if error.to_string().contains("injected failure") => tally.failed += 1,
                 Err(error) => return Err(format!("{operation:?} gave {error:?}")),
             }
@@ -297,7 +321,7 @@ impl History {
 pub(super) async fn contents(table: &Table) -> Result<Contents> {
     let (rows, row_ids) = rows(table.scan()).await?;
     let checkpoints = match table.checkpoints("main") {
-        Err(error) if error.kind() == ErrorKind::Conflict => None,
+        Err(error) if error.kind() == ErrorKind::PreconditionFailed => None,
         known => Some(known?),
     };
     Ok(Contents { rows, row_ids, checkpoints })

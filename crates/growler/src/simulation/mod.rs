@@ -3,7 +3,8 @@
 //!
 //! One thread runs everything, so a seed replays a run. Each committed version of the table is
 //! compared with an in-memory model, which applies the same operations one after another in commit
-//! order. The operations include compaction, expiry, orphan removal and another engine's commits.
+//! order. The operations include compaction, expiry, orphan removal and another engine's commits. A
+//! third of the runs publish branches and revert commits, and the others roll back.
 //!
 //! Every snapshot that a version keeps must also give the same rows as before. That check uses only
 //! the files that still existed when the next version was committed. Half of the runs use snapshot

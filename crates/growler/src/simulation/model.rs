@@ -86,6 +86,13 @@ pub(super) enum Step {
     Upgrade,
     /// Rolls back to the snapshot with this id.
     Rollback(i64),
+    /// Undoes the commit that made `snapshot` from `parent`.
+    Revert {
+        snapshot: i64,
+        parent: i64,
+    },
+    /// Creates a branch with this name, and commits the operation to it.
+    Stage(String, Box<Operation>),
     Compact(Compaction),
     /// Expires snapshots, but keeps this many of the latest.
     Expire(usize),
@@ -124,17 +131,22 @@ pub(super) struct Compaction {
 pub(super) struct Operation {
     pub(super) steps: Vec<Step>,
     pub(super) checkpoints: Vec<CheckpointStep>,
+    /// The branch that has the steps already, if the operation is to publish it.
+    pub(super) published: Option<String>,
 }
 
 impl Operation {
     pub(super) fn of(step: Step) -> Self {
-        Self { steps: vec![step], checkpoints: Vec::new() }
+        Self { steps: vec![step], ..Self::default() }
     }
 
-    /// Whether this operation is maintenance. Maintenance changes no row, but may commit several
-    /// times, and may fail after one of its commits has succeeded.
+    /// Whether this operation is maintenance or work on a branch. It changes no row of main, but may commit
+    /// several times, and may fail after one of its commits has succeeded.
     pub(super) fn is_maintenance(&self) -> bool {
-        matches!(self.steps[..], [Step::Compact(_) | Step::Expire(_) | Step::Clean])
+        matches!(
+            self.steps[..],
+            [Step::Compact(_) | Step::Expire(_) | Step::Clean | Step::Stage(..)]
+        )
     }
 }
 
@@ -197,7 +209,20 @@ impl State {
                 Step::Rollback(snapshot_id) | Step::Foreign(Foreign::Rollback(snapshot_id)) => {
                     self = earlier(*snapshot_id)
                 }
-                Step::Repartition(_)
+                Step::Revert { snapshot, parent } => {
+                    let [after, before] = [snapshot, parent].map(|id| earlier(*id).rows);
+                    let added = Vec::from_iter(after.iter().filter(|row| !before.contains(row)));
+                    let removed = Vec::from_iter(before.iter().filter(|row| !after.contains(row)));
+                    if added.iter().any(|row| !self.rows.contains(row))
+                        || removed.iter().any(|row| self.rows.contains(row))
+                    {
+                        return Err(format!("a later commit had changed its rows: {operation:?}"));
+                    }
+                    self.rows.retain(|row| !added.contains(&row));
+                    self.rows.extend(removed);
+                }
+                Step::Stage(..)
+                | Step::Repartition(_)
                 | Step::Upgrade
                 | Step::Compact(_)
                 | Step::Expire(_)

@@ -9,7 +9,7 @@ use futures::future::{join, join_all};
 use super::foreign;
 use super::judge::{Contents, Tally, contents, judge};
 use super::model::{
-    CheckpointStep, Compaction, Operation, SCHEMA, SHARDS, SPECS, Step, random_foreign,
+    CheckpointStep, Compaction, Foreign, Operation, SCHEMA, SHARDS, SPECS, Step, random_foreign,
     random_maintenance, random_rows, random_step, to_batch,
 };
 use super::world::{FaultyStore, ROOT, World};
@@ -19,7 +19,8 @@ use crate::{Alter, ChangeFeed, FormatVersion, Result, Table};
 const CHECKPOINTS: [&str; 2] = ["offset", "other"];
 
 pub(super) fn simulate(seed: u64) -> Result<Tally, String> {
-    futures::executor::block_on(Run::new(seed, seed.is_multiple_of(2)).run(4, 8))
+    let run = Run { has_branches: seed % 3 == 1, ..Run::new(seed, seed.is_multiple_of(2)) };
+    futures::executor::block_on(run.run(4, 8))
 }
 
 /// A short run with no failures and no maintenance, in which every writer starts at once.
@@ -54,12 +55,15 @@ pub(super) struct Attempt {
 pub(super) struct Success {
     snapshot_id: Option<i64>,
     pub(super) was_retried: bool,
+    pub(super) was_replayed: bool,
     pub(super) removed_orphans: bool,
 }
 
 struct Run {
     world: Arc<World>,
     is_serializable: bool,
+    /// Whether the writers publish and revert, in place of rolling back.
+    has_branches: bool,
     attempts: RefCell<Vec<Attempt>>,
     /// For each read: the table's latest version when the read started, the version that it read,
     /// and what it saw.
@@ -71,6 +75,7 @@ impl Run {
         Self {
             world: World::new(seed),
             is_serializable,
+            has_branches: false,
             attempts: RefCell::default(),
             reads: RefCell::default(),
         }
@@ -136,10 +141,20 @@ impl Run {
                 .filter_map(|it| it.outcome.as_ref()?.as_ref().ok()?.snapshot_id)
                 .collect();
             let mut operation = Operation::default();
-            if rng.u8(0..15) == 0 {
+            if self.has_branches
+                && rng.u8(0..5) == 0
+                && let Some(revert) = rng.choice(self.possible_reverts(table))
+            {
+                operation.steps.push(revert);
+            } else if !self.has_branches && rng.u8(0..15) == 0 {
                 operation.steps.push(Step::Rollback(rng.choice(snapshots).unwrap()));
             } else if operations > 1 && rng.u8(0..4) == 0 {
-                operation.steps.push(Step::Foreign(random_foreign(&mut rng, &snapshots)));
+                operation.steps.push(Step::Foreign(match random_foreign(&mut rng, &snapshots) {
+                    Foreign::Rollback(_) if self.has_branches => {
+                        Foreign::Append(random_rows(&mut rng, 1))
+                    }
+                    change => change,
+                }));
             } else if operations > 1 && rng.u8(0..3) == 0 {
                 operation.steps.push(random_maintenance(&mut rng));
             } else {
@@ -157,12 +172,46 @@ impl Run {
                     }),
                     _ => None,
                 });
+                if self.has_branches && rng.bool() {
+                    self.stage_and_publish(table, store, operation).await;
+                    continue;
+                }
             }
             self.attempt(table, store, operation).await;
         }
     }
 
-    async fn attempt(&self, table: &Table, store: &FaultyStore, mut operation: Operation) {
+    /// A revert of each of the latest commits whose operation had one step.
+    fn possible_reverts(&self, table: &Table) -> Vec<Step> {
+        let revert = |attempt: &Attempt| {
+            let snapshot = attempt.outcome.as_ref()?.as_ref().ok()?.snapshot_id?;
+            let parent = table.metadata().snapshot(snapshot).ok()?.parent_snapshot_id?;
+            let is_single =
+                attempt.operation.steps.len() == 1 && !attempt.operation.is_maintenance();
+            is_single.then_some(Step::Revert { snapshot, parent })
+        };
+        self.attempts.borrow().iter().rev().filter_map(revert).take(4).collect()
+    }
+
+    async fn stage_and_publish(&self, table: &Table, store: &FaultyStore, mut work: Operation) {
+        work.checkpoints.retain(|step| matches!(step, CheckpointStep::Move { .. }));
+        let name = format!("branch-{}", self.attempts.borrow().len());
+        let stage = Operation::of(Step::Stage(name.clone(), Box::new(work)));
+        let staging = self.attempt(table, store, stage).await;
+        let (work, started) = match &self.attempts.borrow()[staging] {
+            Attempt { operation, outcome: Some(Ok(_)), versions: [started, _], .. } => {
+                let Step::Stage(_, work) = &operation.steps[0] else { unreachable!() };
+                (Operation { published: Some(name), ..Operation::clone(work) }, *started)
+            }
+            _ => return,
+        };
+        let publishing = self.attempt(table, store, work).await;
+        // The steps chose their rows when the branch was made.
+        self.attempts.borrow_mut()[publishing].versions[0] = started;
+    }
+
+    /// Performs `operation`, and returns its position among the attempts.
+    async fn attempt(&self, table: &Table, store: &FaultyStore, mut operation: Operation) -> usize {
         let (number, started) = (self.attempts.borrow().len(), self.world.latest());
         let started_ms = self.world.now_ms();
         *store.operation.lock().unwrap() = Some(number);
@@ -172,9 +221,10 @@ impl Run {
             started_ms,
             outcome: None,
         });
-        let outcome = Some(perform(table, &mut operation, self.oldest_write_ms()).await);
+        let outcome = Some(perform(table, "main", &mut operation, self.oldest_write_ms()).await);
         self.attempts.borrow_mut()[number] =
             Attempt { operation, versions: [started, self.world.latest()], started_ms, outcome };
+        number
     }
 
     /// Returns the start time of the oldest operation that may still commit. A file written since
@@ -208,10 +258,15 @@ impl Run {
 
 async fn perform(
     table: &Table,
+    branch: &str,
     operation: &mut Operation,
     oldest_write_ms: i64,
 ) -> Result<Success> {
-    let (mut transaction, mut own_spec) = (table.transaction(), None);
+    if let Some(name) = &operation.published {
+        let was_replayed = !table.publish(name).await?.replayed.is_empty();
+        return Ok(Success { was_replayed, ..Success::default() });
+    }
+    let (mut transaction, mut own_spec) = (table.transaction().branch(branch), None);
     for step in &operation.checkpoints {
         match step {
             CheckpointStep::Move { name, expected, value } => {
@@ -260,6 +315,16 @@ async fn perform(
                 transaction.alter(Alter::new().format_version(FormatVersion::V3)).await?
             }
             Step::Rollback(snapshot_id) => transaction.reset_to(*snapshot_id).await?,
+            Step::Revert { snapshot, .. } => {
+                let snapshot_id =
+                    table.revert(*snapshot).await?.snapshot().map(|it| it.snapshot_id);
+                return Ok(Success { snapshot_id, ..Success::default() });
+            }
+            Step::Stage(name, work) => {
+                table.create_branch(name, None).await?;
+                Box::pin(perform(table, name, work, oldest_write_ms)).await?;
+                return Ok(Success::default());
+            }
             Step::Compact(compaction) => return compact(table, compaction).await,
             Step::Expire(keep) => {
                 table.expire().before(i64::MAX).keep(*keep).await?;

@@ -28,7 +28,7 @@ async fn append_march_and_april(table: &Table) {
 async fn a_table_without_snapshots_has_empty_metadata_tables() {
     let folder = tempfile::tempdir().unwrap();
     let table = Table::create(&folder, "id long").await.unwrap();
-    for name in ["snapshots", "history", "refs", "manifests", "files", "partitions"] {
+    for (name, _) in MetadataTable::ALL.iter().filter(|(name, _)| *name != "metadata_log_entries") {
         let inspect = table.inspect(MetadataTable::named(name).unwrap());
         assert!(inspect.arrow_schema().unwrap().index_of("partition").is_err(), "{name}");
         assert_eq!(rows(inspect, &[]).await, [""; 0], "{name}");
@@ -88,4 +88,22 @@ async fn the_partition_column_has_the_fields_of_every_spec() {
             ]
         );
     }
+}
+
+#[tokio::test]
+async fn bounds_are_shown_as_values_and_columns_can_be_selected() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = Table::create(&folder, "id long, day date").await.unwrap();
+    append_march_and_april(&table).await;
+    let files = table.inspect(MetadataTable::Files);
+    let metrics = rows(files.clone().select(["readable_metrics"]), &["readable_metrics"]).await;
+    for bounds in
+        ["lower_bound: 2026-03-14, upper_bound: 2026-04-01", "lower_bound: 1, upper_bound: 3"]
+    {
+        assert!(metrics[0].contains(bounds), "{metrics:?}");
+    }
+    let selected = files.clone().select(["record_count", "content"]);
+    assert_eq!(selected.arrow_schema().unwrap().fields().len(), 2);
+    assert_eq!(rows(selected, &["record_count", "content"]).await, ["3 0"]);
+    assert_eq!(files.select(["size"]).arrow_schema().unwrap_err().column(), Some("size"));
 }

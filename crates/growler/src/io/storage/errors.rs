@@ -53,7 +53,10 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
             (ErrorKind::AccessDenied, format!("the store denied access: {cause}"))
         }
         // Errors from listings and bulk deletions have the HTTP status only in their text.
-        _ if text.contains("403 Forbidden") || text.contains("401 Unauthorized") => {
+        _ if ["401 Unauthorized", "403 Forbidden", "405 Method Not Allowed"]
+            .iter()
+            .any(|it| text.contains(it)) =>
+        {
             (ErrorKind::AccessDenied, format!("the store denied access: {text}"))
         }
         _ if text.contains("501 Not Implemented") => (ErrorKind::Unsupported, text),

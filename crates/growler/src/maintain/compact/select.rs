@@ -149,7 +149,7 @@ impl Criteria {
                 (Some(_), None) => {
                     let (mut picked, mut rest) =
                         files.into_iter().partition(|it| self.needs_rewrite(it));
-                    self.take_small(&mut rest, &mut picked);
+                    self.take_small(&mut rest, &mut picked, self.target_bytes / 16);
                     self.cut(in_arrival_order(picked), Order::Sorted, &mut jobs);
                 }
                 (Some(_), Some(clustering)) => self.cluster(clustering, files, &mut jobs),
@@ -201,7 +201,8 @@ impl Criteria {
                 .as_ref()
                 .is_none_or(|keys| keys.layer_of(&it.task.file().path).is_none())
         });
-        self.take_small(&mut rest, &mut picked);
+        // This may run every minute, so a file of some size waits until the smaller ones have caught up.
+        self.take_small(&mut rest, &mut picked, self.target_bytes / 512);
         let mut size = 0_u64;
         let fits = |file: &InputFile| {
             let has_room = size < self.group_bytes;
@@ -248,17 +249,17 @@ impl Criteria {
 
     /// Moves the small files of `rest` (under 3/4 of the target size) to `picked`.
     ///
-    /// Going from the smallest up, a small file qualifies if it is at most 1/16 of the target size.
+    /// Going from the smallest up, a small file qualifies if it has at most `tiny` bytes.
     /// It also qualifies if it is at most four times the total size of `picked` and the smaller
     /// files. All files up to the last qualifying one are moved. Larger files stay, because every
     /// run on a growing table would otherwise copy them just to add a few rows.
-    fn take_small(&self, rest: &mut Vec<InputFile>, picked: &mut Vec<InputFile>) {
+    fn take_small(&self, rest: &mut Vec<InputFile>, picked: &mut Vec<InputFile>, tiny: u64) {
         rest.sort_by_key(InputFile::bytes);
         let mut below = bytes(&*picked);
         let mut count = 0;
         let small = rest.iter().take_while(|file| file.bytes() < self.target_bytes / 4 * 3);
         for (position, file) in small.enumerate() {
-            if file.bytes() <= (self.target_bytes / 16).max(below.saturating_mul(4)) {
+            if file.bytes() <= tiny.max(below.saturating_mul(4)) {
                 count = position + 1;
             }
             below = below.saturating_add(file.bytes());
@@ -283,7 +284,7 @@ impl Criteria {
             let room = size.saturating_mul(2).min(self.group_bytes.saturating_sub(size));
             if bytes(&files) <= room { &mut picked } else { &mut old }.extend(files);
         }
-        self.take_small(&mut old, &mut picked);
+        self.take_small(&mut old, &mut picked, self.target_bytes / 16);
         self.cut(picked, Order::Curve(None), jobs);
         for file in old.into_iter().filter(|file| self.has_deletes(file)) {
             let order = Order::Curve(clustering.layer_of(&file.task.file().path));

@@ -194,7 +194,7 @@ async fn a_checkpoint_moves_once(site: Site) {
     table.append(numbered([1])).checkpoint("feed", None, 1).await.unwrap();
     let repeated = rival.append(numbered([1])).checkpoint("feed", None, 1).await;
 
-    assert_fails(repeated, ErrorKind::Conflict, &["checkpoint `feed`"]);
+    assert_fails(repeated, ErrorKind::AlreadyDone, &["checkpoint `feed`"]);
     assert_eq!(ids(site.open("t").await.scan()).await, [1]);
 }
 

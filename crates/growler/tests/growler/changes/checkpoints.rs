@@ -32,7 +32,7 @@ async fn a_stale_writer_is_fenced_off() {
     let files = warehouse.files().await;
 
     let refused = stale.append(numbered([1])).checkpoint("queue", None, 1).await;
-    assert_fails(refused, ErrorKind::Conflict, &["`queue` is `1`", &head(&table).to_string()]);
+    assert_fails(refused, ErrorKind::AlreadyDone, &["`queue` is `1`", &head(&table).to_string()]);
     assert_eq!((ids(stale.scan()).await, warehouse.files().await), (vec![1], files));
 }
 
@@ -102,7 +102,7 @@ async fn it_is_known_when_expiry_has_cleared_the_next_snapshots_parent() {
 
         assert_eq!(stored(&warehouse).await.as_deref(), Some("5"));
         let again = table.append(numbered([5])).checkpoint("queue", None, 5).await;
-        assert_fails(again, ErrorKind::Conflict, &["`queue` is `5`"]);
+        assert_fails(again, ErrorKind::AlreadyDone, &["`queue` is `5`"]);
         consume(&table, Some("5"), 6).await;
         assert_eq!(ids(table.scan()).await, [5, 6]);
     }
@@ -126,12 +126,12 @@ async fn it_is_an_error_when_a_rollback_may_lie_in_the_history_that_has_gone() {
     table.append(numbered([0])).await.unwrap();
     assert_fails(
         table.checkpoint("queue"),
-        ErrorKind::Conflict,
+        ErrorKind::PreconditionFailed,
         &["unknown", "queue=2", "confirm_checkpoints"],
     );
     for expected in [None, Some("1"), Some("2")] {
         let write = table.append(numbered([3])).checkpoint("queue", expected, 3);
-        assert_fails(write.await, ErrorKind::Conflict, &["unknown"]);
+        assert_fails(write.await, ErrorKind::PreconditionFailed, &["unknown"]);
     }
     let mut transaction = table.transaction();
     transaction.confirm_checkpoints();

@@ -36,7 +36,7 @@ async fn mistaken_ref_changes_are_refused() {
 
     assert_fails(
         table.fast_forward("main", "audit").await,
-        ErrorKind::Conflict,
+        ErrorKind::PreconditionFailed,
         &[&head(&table).to_string()],
     );
     assert_fails(
@@ -98,7 +98,7 @@ async fn a_rollback_to_a_branch_that_has_diverged_must_be_forced() {
         let audit = table.metadata().refs()["audit"].snapshot_id;
         assert_fails(
             table.rollback_to(audit).await,
-            ErrorKind::Conflict,
+            ErrorKind::PreconditionFailed,
             &["diverged", "reset_to"],
         );
         assert_eq!(undone(&table, audit).await, if expires { (1, false) } else { (2, true) });

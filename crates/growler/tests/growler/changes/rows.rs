@@ -297,7 +297,7 @@ async fn a_refused_or_dry_change_leaves_every_file_as_it_was() {
         );
         assert_fails(
             table.delete("id = 1").checkpoint("queue", Some("7"), 8).dry_run().await,
-            ErrorKind::Conflict,
+            ErrorKind::PreconditionFailed,
             &["queue"],
         );
         assert_fails(
