@@ -12,6 +12,7 @@ from bench.processes import Command, Worker
 
 NAMES = {
     "growler": "Growler",
+    "python": "Growler, from Python",
     "no-index": "Growler, no index",
     "floor": "floor",
     "java": "Iceberg Java",
@@ -36,6 +37,9 @@ class Tools:
         match tool:
             case "growler" | "no-index" | "floor":
                 return Worker([self._library])
+            case "python":
+                path = f"PYTHONPATH={self._package}:{os.environ['PYTHONPATH']}"
+                return Worker(["env", path, sys.executable, "-m", "bench.workers.with_python"])
             case "java":
                 return Worker(["java", "-XX:+UseParallelGC", "-cp", self._classpath, "Plan"])
             case "iceberg-rust":
@@ -55,7 +59,7 @@ class Tools:
 
     def version(self, tool: str) -> str:
         match tool:
-            case "growler" | "no-index":
+            case "growler" | "python" | "no-index":
                 return f"{_output('git', 'describe', '--always', '--dirty')}, {_rustc()}"
             case "floor":
                 return ", ".join(f"{it} {_locked(Path(), it)}" for it in ("libdeflater", "parquet"))
@@ -76,6 +80,16 @@ class Tools:
     @cached_property
     def _command(self) -> str:
         return self._build("growler")
+
+    @cached_property
+    def _package(self) -> Path:
+        """The folder in which the Python package is installed."""
+        if self._prebuilt:
+            return self._prebuilt / "python"
+        folder = self._cache / "bench-growler"
+        install = ["install", "--quiet", "--upgrade", "--target", str(folder), "."]
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+        return folder
 
     def _build(self, binary: str) -> str:
         if self._prebuilt:

@@ -28,7 +28,9 @@ def test_a_copy_outlives_its_original(kind, version, table, services, growler, s
     copied = growler.json("copy", table, target, to_catalog=catalog)
     assert copied["snapshots"] == 2
 
-    snapshots = [it["snapshot_id"] for it in growler.json("inspect", table, "snapshots")["snapshots"]]
+    snapshots = [
+        it["snapshot_id"] for it in growler.json("inspect", table, "snapshots")["snapshots"]
+    ]
     expected = {it: growler.ids(table, snapshot=it) for it in snapshots}
     refs = growler.json("inspect", table, "refs")
     shutil.rmtree(table)

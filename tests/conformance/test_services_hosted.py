@@ -65,6 +65,9 @@ def test_an_arn_is_enough_and_a_dry_run_creates_no_table(
     growler.run("append", name, ids_file(2), create=True, catalog=ARN)
     assert growler.ids(name, catalog=ARN) == [1, 2]
     assert growler.json("check", name, catalog=ARN)["ok"]
+    assert "its catalog maintains it" in growler.run("maintain", name, catalog=ARN)
+    assert "maintains this table" in growler.refusal("clean", name, catalog=ARN)
+    assert "load the rows" in growler.refusal("copy", tmp_path / "t", f"{name}2", to_catalog=ARN)
     assert "a purge deletes both" in growler.refusal("drop", name, catalog=ARN)
     assert "bucket/NAME" in growler.refusal("list", catalog=f"{ARN}/table/x")
 

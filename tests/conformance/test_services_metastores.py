@@ -298,6 +298,63 @@ def test_a_hive_style_table_is_adopted_as_it_is_declared(kind, services, growler
     assert set(files) <= set(services.listing(services.folder))
 
 
+def test_a_column_that_is_declared_late_is_checked_against_adopted_files(
+    services, growler, glue, hive
+):
+    source = HiveStyleTable("glue", services, glue, hive)
+    catalog, name = services.configure_for("glue"), services.table
+    source.add_partition(["z", "1"], source.folder)
+    rows = pa.table({"id": [1], "userId": [5], "x": [6]})
+    pq.write_table(rows, f"{source.folder}/0".removeprefix("s3://"), filesystem=services.files)
+    growler.run("adopt", source.name, name, catalog=catalog)
+
+    def declare(*column):
+        source.COLUMNS = [*source.COLUMNS, column]
+        table = {key: source.entry()[key] for key in ("Name", "PartitionKeys")}
+        table["StorageDescriptor"] = source.storage(source.folder)
+        glue.update_table(DatabaseName=source.space, TableInput=table)
+
+    declare("userid", "int")
+    assert growler.json("adopt", source.name, name, catalog=catalog)["new-columns"] == [
+        "userid long"
+    ]
+    theirs = services.pyiceberg("glue").load_table(name).scan().to_arrow()
+    assert (
+        growler.scan(name, catalog=catalog)["userid"].to_pylist()
+        == theirs["userid"].to_pylist()
+        == [5]
+    )
+
+    declare("x", "string")
+    pq.write_table(
+        pa.table({"x": ["s"]}),
+        f"{source.folder}/1".removeprefix("s3://"),
+        filesystem=services.files,
+    )
+    assert "no Iceberg column reads both" in growler.refusal(
+        "adopt", source.name, name, catalog=catalog
+    )
+    assert growler.scan(name, catalog=catalog)["x"].to_pylist() == [6]
+
+
+def test_nessie_takes_racing_creations_and_one_snapshot_of_a_copy(
+    services, growler, ids_file, tmp_path
+):
+    catalog, name = services.configure_for("nessie"), services.table
+    with ThreadPoolExecutor(3) as pool:
+        list(
+            pool.map(
+                lambda it: growler.run("append", name, ids_file(it), create=True, catalog=catalog),
+                range(3),
+            )
+        )
+    assert growler.ids(name, catalog=catalog) == [0, 1, 2]
+    growler.run("append", tmp_path / "t", ids_file(7), create=True)
+    assert "--current" in growler.refusal("copy", tmp_path / "t", f"{name}2", catalog=catalog)
+    growler.run("copy", tmp_path / "t", f"{name}2", catalog=catalog, current=True)
+    assert growler.ids(f"{name}2", catalog=catalog) == [7]
+
+
 @pytest.mark.parametrize("kind", ["glue", "hive"])
 def test_a_table_that_is_not_iceberg_is_left_alone(kind, services, growler, glue, hive, ids_file):
     source, catalog = HiveStyleTable(kind, services, glue, hive), services.configure_for(kind)

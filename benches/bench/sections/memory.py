@@ -1,13 +1,13 @@
 """Shuffled trips written once by the command under `--memory 256MiB`.
 
-The last case may open 256 files at a time. A ratio is a time over that of the first case.
+Python's rows are a generator of pyarrow's batches. The last case may open 256 files at a time. A ratio is a time over that of the first case.
 """
 
 from dataclasses import replace
 
 from bench.checks import parquet
 from bench.measure import Bench
-from bench.tables import written_by_command
+from bench.tables import written_by_command, written_by_worker
 
 BY_HOUR = "hour(pickup_ts)"
 
@@ -23,7 +23,7 @@ def run(bench: Bench) -> None:
 def _write(
     bench: Bench, case: str, *, times: int = 1, buckets: int = 0, options: tuple[str, ...] = ()
 ) -> None:
-    if not bench.wants(case, "growler"):
+    if not bench.wants(case, "growler", "python"):
         return
     source = bench.inputs.trips(shuffled=True, times=times)
     rows = parquet(source)
@@ -33,4 +33,8 @@ def _write(
     trial = written_by_command(
         bench, source, spec, "--memory", "256MiB", *options, open_files=open_files
     )
-    bench.case(case, expected, [replace(trial, once=True)], against="by hour")
+    trials = [trial]
+    if times > 1:
+        request = {"op": "stream", "source": source, "unit": "hour", "memory": "256MiB"}
+        trials.append(written_by_worker(bench, "python", request))
+    bench.case(case, expected, [replace(it, once=True) for it in trials], against="by hour")

@@ -40,6 +40,7 @@ def run(bench: Bench) -> None:
         request |= {"table": table, "metadata": metadata_file(table)}
         trials = [
             Trial("growler", request),
+            Trial("python", request),
             Trial("no-index", request | NO_INDEX),
             floor(table, name),
             Trial("java", request, warm_seconds=5),

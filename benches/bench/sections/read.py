@@ -10,7 +10,7 @@ from bench.measure import Bench, Trial
 from bench.processes import ToolError
 from bench.tables import create, metadata_file
 
-TOOLS = ("growler", "pyiceberg", "duckdb", "polars")
+TOOLS = ("growler", "python", "pyiceberg", "duckdb", "polars")
 #: `workers/with_polars.py` repeats these as expressions.
 FILTERS = {
     "whole": "true",

@@ -11,7 +11,7 @@ from bench.checks import parquet
 from bench.measure import Bench
 from bench.tables import written_by_command, written_by_worker
 
-PEERS = ("pyiceberg", "polars", "duckdb")
+PEERS = ("python", "pyiceberg", "polars", "duckdb")
 
 
 def run(bench: Bench) -> None:

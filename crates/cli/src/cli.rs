@@ -35,6 +35,8 @@ pub(crate) struct Cli {
     /// The command's arguments that name tables.
     #[arg(skip)]
     tables: Vec<String>,
+    #[arg(skip)]
+    pub(crate) is_dry_run: bool,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -81,8 +83,7 @@ enum Command {
 
 impl Cli {
     /// Parses the process's arguments. Exits after wrong usage, `--help` or `--version`.
-    pub(crate) fn from_arguments() -> Self {
-        let mut words: Vec<OsString> = std::env::args_os().collect();
+    pub(crate) fn from_arguments(mut words: Vec<OsString>) -> Self {
         // `growler sql` passes all its arguments on to `growler-sql`. Move them behind a `--`, so
         // that clap does not parse them as this program's options.
         if let Some(at) = command_position(&words).filter(|at| words[*at] == "sql") {
@@ -98,7 +99,9 @@ impl Cli {
             let target = given("destination").filter(|_| given("to_catalog").is_none());
             first.into_iter().chain(target.into_iter().chain(given("targets")).flatten())
         });
-        Self { tables: tables.map(|it| it.to_string_lossy().into_owned()).collect(), ..cli }
+        let tables = tables.map(|it| it.to_string_lossy().into_owned()).collect();
+        let dry_run = matches.subcommand().and_then(|(_, own)| own.try_get_one("dry_run").ok()?);
+        Self { tables, is_dry_run: dry_run == Some(&true), ..cli }
     }
 
     /// Takes the default catalog if the command works on a catalog, or on a table that is named as

@@ -31,7 +31,7 @@ pub(crate) struct InputOptions {
     #[arg(long, value_name = "NAME", value_parser = parse::encoding)]
     encoding: Option<&'static Encoding>,
     /// The character between fields, or `tab`
-    #[arg(long, value_name = "CHAR", value_parser = parse_separator)]
+    #[arg(long, value_name = "CHAR", value_parser = parse::separator)]
     separator: Option<u8>,
     /// Skip this many lines above the header
     #[arg(long, value_name = "N")]
@@ -169,13 +169,5 @@ impl NewFiles {
         let Self { new_only, min_age, changed, mark_loaded } = *self;
         let min_age = min_age.unwrap_or(NewOnly::default().min_age);
         new_only.then_some(NewOnly { min_age, changed, mark_loaded })
-    }
-}
-
-fn parse_separator(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one ASCII character, or `tab`"),
     }
 }

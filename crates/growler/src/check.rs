@@ -107,7 +107,8 @@ impl Steps {
         self.record("write", storage.write(&file, PROBE).await, advice)?;
         if goes_on && let Some(denied) = self.all.get_mut(steps_before + 1) {
             denied.step = "list";
-            denied.advice = Some("only cleaning, expiry and the plan index need the right to list");
+            denied.advice =
+                Some("only cleaning, expiry, erasure and the plan index need the right to list");
             denied.is_optional = true;
         }
         let read = storage.read(&file).await.and_then(|bytes| match bytes == PROBE {

@@ -58,6 +58,15 @@ pub fn setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.to_owned()))
 }
 
+/// Parses the character between the fields of a CSV file.
+pub fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
+        _ => Err("expected one ASCII character, or `tab`"),
+    }
+}
+
 /// Parses the name of a text encoding, such as `windows-1252`.
 pub fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(name.as_bytes())

@@ -22,8 +22,8 @@ pub fn for_command(remedy: &Remedy) -> String {
         }
         Remedy::CopyCurrent => "`--current` leaves out the older snapshots".into(),
         Remedy::FinishErasure => {
-            "delete them yourself, or with `growler clean --older-than 0s` once \
-             nothing writes to the table, and run this again"
+            "delete them and run this again; `growler clean --older-than 0s` deletes those that no \
+             snapshot refers to, once nothing writes to the table"
                 .into()
         }
         Remedy::ScanAppendsOnly => "`--appends-only` passes over it".into(),

@@ -51,8 +51,11 @@ impl Append {
         let commands = Commands::new(&self.table, connection.catalog_arguments());
         let loaded = match self.append(&input, options.clone(), &commands, console).await {
             // Another process created the table while this one was writing, so start again and
-            // append to that table.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            // append to that table. A catalog that signs requests shows this by refusing to.
+            Err(error)
+                if error.kind() == ErrorKind::AlreadyExists
+                    || (error.kind() == ErrorKind::AccessDenied && self.create) =>
+            {
                 self.append(&input, options, &commands, console).await?
             }
             result => result?,

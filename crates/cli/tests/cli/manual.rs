@@ -9,7 +9,8 @@ use pages::{CONFIG, Page, Runner, ShellCommand, pages, shell};
 use crate::support::{GROWLER, Outcome, Sandbox, gzip, in_repository};
 
 /// The starts of the commands that no test of the manual runs, each with what does check it.
-const NOT_RUN: [(&str, &str); 5] = [
+const NOT_RUN: [(&str, &str); 6] = [
+    ("pip install .", "tests/wheel builds and installs the package"),
     ("cargo install --locked --path crates/cli", "tests/release installs the command"),
     ("cargo install --locked --path crates/datafusion", "the SQL tests build the command"),
     ("cargo run ", ".ci/run runs the example"),
@@ -66,7 +67,8 @@ fn unchecked(page: &Page) -> Vec<String> {
     let included = if page.name == "README.md" { "CARGO_PKG_README" } else { &page.name };
     let is_doc_test = doc_tests.into_iter().any(|lib| lib.unwrap().contains(included));
     let blocks = page.blocks.iter().filter(|block| match block.language.as_str() {
-        "sh" | "sql" => false,
+        // tests/python runs every page's Python.
+        "python" | "sh" | "sql" => false,
         "rust" | "rust,no_run" => !is_doc_test,
         other => {
             let is_command = ["growler ", "$ "].iter().any(|it| block.text.starts_with(it));

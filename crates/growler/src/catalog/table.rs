@@ -177,6 +177,10 @@ impl CatalogTable {
         folder.commit_relocation(&TableCommit::new(base.clone(), metadata.into(), Vec::new())).await
     }
 
+    pub(crate) fn keeps_history(&self) -> bool {
+        self.catalog.keeps_history()
+    }
+
     pub(crate) fn deletes_own_files(&self) -> bool {
         self.catalog.deletes_own_files()
     }

@@ -86,6 +86,11 @@ pub trait TableCatalog: Send + Sync {
         Err(cannot("drop a table"))
     }
 
+    /// Whether a table keeps its earlier snapshots, its branches and its tags.
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     /// Whether a table's files are the catalog's to delete, so that a purge must go through
     /// [`purge_table`](Self::purge_table).
     fn deletes_own_files(&self) -> bool {

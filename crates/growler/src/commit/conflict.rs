@@ -370,8 +370,8 @@ fn snapshots_between<'a>(
     if concurrent.last().map_or(end, |oldest| oldest.parent_snapshot_id) != start {
         let at = end.map_or("gone".to_owned(), |id| format!("at snapshot {id}"));
         let message = format!(
-            "`{branch}` is now {at}, and was rolled back or lost \
-                snapshots since this change was planned"
+            "`{branch}` is now {at}, and its history does not show what has changed since this change \
+             was planned; it was rolled back, or lost snapshots"
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }

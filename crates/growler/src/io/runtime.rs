@@ -2,7 +2,7 @@
 //! them and make a run repeatable.
 
 use std::fmt::Debug;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use backon::ExponentialBuilder;
@@ -47,7 +47,16 @@ impl Environment for ThreadPool {
     }
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        futures_timer::Delay::new(duration).boxed()
+        // The caller's runtime may have no timer, and a shared timer thread would not survive a fork.
+        // Waits are rare, so each gets a thread, which ends early if the wait is dropped.
+        async move {
+            let (ring, rung) = oneshot::channel::<()>();
+            let (_waiting, abandoned) = std::sync::mpsc::channel::<()>();
+            let timer = move || drop((abandoned.recv_timeout(duration), ring));
+            let _ = std::thread::Builder::new().name("growler-timer".to_owned()).spawn(timer);
+            let _ = rung.await;
+        }
+        .boxed()
     }
 }
 
@@ -67,15 +76,27 @@ impl Runtime {
     /// Builds a pool of `threads` threads. Given `None`, returns the pool that all tables share,
     /// which has a thread for each core.
     pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
-        static SHARED: OnceLock<Runtime> = OnceLock::new();
-        if let (None, Some(shared)) = (threads, SHARED.get()) {
-            return Ok(shared.clone());
+        // A forked process has none of its parent's threads, so the pool is one process's.
+        static SHARED: Mutex<Option<(u32, Runtime)>> = Mutex::new(None);
+        if threads.is_some() {
+            return Self::start(threads);
         }
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*shared {
+            Some((process, runtime)) if *process == std::process::id() => Ok(runtime.clone()),
+            _ => {
+                let runtime = Self::start(None)?;
+                std::mem::forget(shared.replace((std::process::id(), runtime.clone())));
+                Ok(runtime)
+            }
+        }
+    }
+
+    fn start(threads: Option<usize>) -> Result<Self> {
         let count = threads.map_or(0, |threads| threads.max(1));
         let builder = ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES);
         let pool = builder.thread_name(|index| format!("growler-{index}")).build();
-        let runtime = Self(Arc::new(pool.map_err(|error| Error::new(ErrorKind::Io, error))?));
-        Ok(if threads.is_none() { SHARED.get_or_init(|| runtime).clone() } else { runtime })
+        Ok(Self(Arc::new(pool.map_err(|error| Error::new(ErrorKind::Io, error))?)))
     }
 
     /// Queues `work` on the thread pool at once. If the returned future is dropped before `work`

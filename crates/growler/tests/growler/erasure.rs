@@ -1,6 +1,6 @@
 //! Erasing rows for good. Nothing is compressed here, so that a search of the bytes finds any trace.
 
-use growler::{ErrorKind, FormatVersion, Table};
+use growler::{Alter, ErrorKind, FormatVersion, Table};
 
 use crate::changes::{COPY_ON_WRITE, VECTORS, WAYS, Way};
 use crate::support::{Fault, Gate, Verb, Warehouse, assert_fails, batch, ids};
@@ -154,4 +154,32 @@ async fn checkpoints_outlast_an_erasure() {
     table.append(people([10, 11])).checkpoint("queue", None, 7).await.unwrap();
     table.erase(FILTER).await.unwrap();
     assert_eq!(table.checkpoint("queue").unwrap().as_deref(), Some("7"));
+}
+
+#[tokio::test]
+async fn a_filter_that_a_branch_has_recorded_is_a_trace() {
+    let (warehouse, table) = create(COPY_ON_WRITE, "").await;
+    table.append(people([10, 11])).await.unwrap();
+    table.compact().all().await.unwrap();
+    table.delete("true").await.unwrap();
+    table.append(batch("id, name", &["1, ann", "2, bob"])).await.unwrap();
+    table.append(people([3])).await.unwrap();
+    table.create_branch("side", None).await.unwrap();
+    table.delete("name IN ('zz-secret', 'ann')").branch("side").await.unwrap();
+    table.erase(FILTER).await.unwrap();
+    assert_eq!(holders(&warehouse).await, [""; 0]);
+    assert_eq!(ids(table.scan().reference("side")).await, [2, 3]);
+}
+
+#[tokio::test]
+async fn a_half_written_manifest_is_named_and_a_dropped_namesake_noted() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = Table::create(&folder, "id long, name string").await.unwrap();
+    table.append(people([10, 11])).await.unwrap();
+    table.alter(Alter::new().drop_column("name")).await.unwrap();
+    table.alter(Alter::new().add_column("name string")).await.unwrap();
+    assert!(table.erase(FILTER).dry_run().await.unwrap().notes[0].contains("dropped column"));
+    std::fs::write(folder.path().join("metadata/a-m0.avro#1"), "Obj").unwrap();
+    let left = table.erase("id = 10").dry_run().await.unwrap().undeletable;
+    assert!(left.len() == 1 && left[0].contains("a-m0.avro#1"), "{left:?}");
 }

@@ -89,6 +89,7 @@ fn grid_columns(listed: MetadataTable) -> &'static [Column] {
             ("name", |row| row.text("/name")),
             ("type", |row| row.text("/type").to_lowercase()),
             ("snapshot", |row| row.text("/snapshot_id")),
+            ("", |row| row.retention()),
         ],
         MetadataTable::Manifests => &[
             ("manifest", |row| row.text("/path").rsplit('/').next().unwrap_or_default().into()),
@@ -180,6 +181,22 @@ impl Row<'_> {
             .iter()
             .map(|kind| self.json[format!("{kind}_files_count")].as_i64().map(i128::from));
         counts.sum::<Option<i128>>().map_or("?".to_owned(), |sum| sum.to_string())
+    }
+
+    /// Formats a ref's own rules as the flags that set them.
+    fn retention(&self) -> String {
+        let age = |column: &str| Some(format!("{}s", self.json[column].as_f64()? / 1000.0));
+        let rules = [
+            ("--max-ref-age", age("max_reference_age_in_ms")),
+            ("--max-snapshot-age", age("max_snapshot_age_in_ms")),
+            (
+                "--min-snapshots",
+                self.json["min_snapshots_to_keep"].as_i64().map(|it| it.to_string()),
+            ),
+        ];
+        let given =
+            rules.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", value?)));
+        Vec::from_iter(given).join(" ")
     }
 
     fn content(&self) -> String {

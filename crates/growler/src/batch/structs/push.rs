@@ -181,8 +181,13 @@ impl<'a> ColumnBuilder<'a> {
         self.push_scalar(untyped_as, |ty| {
             let value = match ty {
                 T::Double => Some(Value::Float(number)),
-                T::Float => (number.is_nan() || f64::from(number as f32) == number)
-                    .then_some(Value::Float(number)),
+                // A double such as 0.3 comes from text, which the nearest float spells the same.
+                T::Float => {
+                    let nearest = number as f32;
+                    let is_same = number.is_nan() || f64::from(nearest) == number;
+                    (is_same || nearest.to_string().parse() == Ok(number))
+                        .then_some(Value::Float(nearest.into()))
+                }
                 T::Int | T::Long => {
                     Value::from_integer(ty, number as i128).filter(|_| number.fract() == 0.0)
                 }

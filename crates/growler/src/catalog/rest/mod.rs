@@ -261,6 +261,10 @@ impl TableCatalog for Rest {
         self.delete_table(name, false).await
     }
 
+    fn keeps_history(&self) -> bool {
+        self.options.get("nessie.is-nessie-catalog") != Some("true")
+    }
+
     fn deletes_own_files(&self) -> bool {
         self.options.get("rest.signing-name") == Some("s3tables")
     }

@@ -4,12 +4,12 @@ use growler_format::{Error, MAIN_BRANCH, Result, Update};
 
 use super::routes::{Routes, encoded};
 use super::table::RestTable;
-use crate::catalog::TableCommit;
+use crate::catalog::{TableCatalog, TableCommit};
 use crate::io::connection::ConnectionOptions;
 
 impl RestTable {
     pub(super) fn is_in_nessie(&self) -> bool {
-        self.catalog.options.get("nessie.is-nessie-catalog") == Some("true")
+        !self.catalog.keeps_history()
     }
 
     /// Returns the URL to send `commit` to. Fails if the server would misapply the commit.

@@ -4,6 +4,7 @@
 //! A row that must go is looked for at its old position. If its file has been rewritten since, it is found
 //! by its values, among the files that the branch has gained.
 
+mod effect;
 mod publish;
 mod revert;
 

@@ -13,6 +13,7 @@ use growler_format::{
 use growler_plan::{Filter, Planner};
 use serde::Serialize;
 
+use super::effect::{Effect, REDOES_KEY, UNDOES_KEY};
 use super::{Replayer, refusal, until_no_conflict};
 use crate::change::Transaction;
 use crate::change::refs::move_to;
@@ -180,6 +181,11 @@ impl Publish {
         for commit in ours {
             let parent = commit.parent_snapshot_id.map(|id| metadata.snapshot(id)).transpose()?;
             let so_far = transaction.pending.preview().await?;
+            if let Some(effect) = Effect::of_revert(commit)
+                && effect.present_in(&so_far, &self.target)?.is_some()
+            {
+                return Err(refusal(format!("both have reverted snapshot {}", effect.original)));
+            }
             let change = RowChange::new(transaction, so_far);
             let mut replayer = Replayer::new(change, parent, has_row_ids);
             let difference = replayer.difference(parent, commit).await?;
@@ -217,7 +223,7 @@ impl Publish {
         transaction.pending.preview().await.map(drop)
     }
 
-    /// Returns a change that fails if another writer has moved the branch, published any of `commits`, or
+    /// Returns a change that fails if another writer has moved the branch, published any of `commits`, reverted a commit, or
     /// expired one of them and so perhaps deleted its files.
     fn guard(&self, planned_on: &Arc<TableMetadata>, commits: &[&Arc<Snapshot>]) -> Change {
         let [branch, target] = [&self.branch, &self.target].map(String::clone);
@@ -232,11 +238,12 @@ impl Publish {
                     .map(|it| now.ancestry(it))
             };
             let is_ahead = line().is_some_and(|mut line| line.any(|it| it.snapshot_id == start));
-            let newer = line().into_iter().flatten().take_while(|it| it.snapshot_id != start);
+            let newer = || line().into_iter().flatten().take_while(|it| it.snapshot_id != start);
             let is_same = is_ahead
                 && then.refs().get(&branch) == now.refs().get(&branch)
                 && ids.iter().all(|id| now.snapshot(*id).is_ok())
-                && origins(newer).is_disjoint(&sources);
+                && newer().all(|it| Effect::of_revert(it).is_none())
+                && origins(newer()).is_disjoint(&sources);
             let message =
                 format!("another writer has changed the history of `{branch}` or `{target}`");
             is_same.then(Vec::new).ok_or_else(|| Error::new(ErrorKind::Conflict, message))
@@ -367,7 +374,8 @@ fn inherited_summary(commit: &Snapshot) -> BTreeMap<String, String> {
     let source = summary.remove(SOURCE_SNAPSHOT).unwrap_or(commit.snapshot_id.to_string());
     summary.retain(|key, _| {
         check_callers_key(key).is_ok()
-            || [REPLACE_PARTITIONS, FINGERPRINTS_KEY].contains(&key.as_str())
+            || [REPLACE_PARTITIONS, FINGERPRINTS_KEY, UNDOES_KEY, REDOES_KEY]
+                .contains(&key.as_str())
     });
     summary.insert(SOURCE_SNAPSHOT.to_owned(), source);
     summary

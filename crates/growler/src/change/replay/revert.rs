@@ -9,6 +9,7 @@ use growler_format::{
     words,
 };
 
+use super::effect::Effect;
 use super::{Replayer, refusal, until_no_conflict};
 use crate::change::Transaction;
 use crate::change::row_change::{Command, RowChange};
@@ -16,9 +17,6 @@ use crate::commit::{Change, Commit, NewSnapshot, TableOperations};
 use crate::read::ChosenRows;
 use crate::scan::Difference;
 use crate::write::WriteOptions;
-
-/// The summary key that names the snapshot which a snapshot has undone.
-const REVERTED_KEY: &str = "growler.reverted-snapshot-id";
 
 /// The undoing of a commit, from [`Table::revert`](crate::Table::revert). Await it to run it.
 #[derive(Debug)]
@@ -80,7 +78,7 @@ impl Revert {
         replayer.apply(undoing.added, command).await?;
 
         let mut snapshot = replayer.change.snapshot;
-        snapshot.extra_summary.insert(REVERTED_KEY.to_owned(), id.to_string());
+        snapshot.extra_summary.extend([Effect::of(commit).reversed().summary_entry()]);
         if let Some(rules) = &mut snapshot.conflict_rules {
             rules.forbids_added_rows = checks_keys;
             rules.forbids_added_deletes = true;
@@ -170,19 +168,13 @@ fn check_revertible<'a>(
         return Err(changed_no_rows(id));
     }
     let head = NewSnapshot::head(metadata, branch)?.map(|it| metadata.snapshot(it.snapshot_id));
-    // Going from the newest, a revert that has itself been undone does not count.
-    let mut undone_by = foldhash::HashMap::default();
-    for snapshot in head.transpose()?.into_iter().flat_map(|head| metadata.ancestry(head)) {
-        let reverted = snapshot.summary.get(REVERTED_KEY).and_then(|it| it.parse::<i64>().ok());
-        match (undone_by.get(&snapshot.snapshot_id), snapshot.snapshot_id == id) {
-            (None, true) => return Ok(commit),
-            (Some(revert), true) => {
-                let message = format!("snapshot {revert} has reverted snapshot {id} already");
-                return Err(Error::new(ErrorKind::AlreadyDone, message));
-            }
-            (None, false) => undone_by.extend(reverted.map(|it| (it, snapshot.snapshot_id))),
-            (Some(_), false) => {}
-        }
+    if head.transpose()?.is_some_and(|head| metadata.ancestry(head).any(|it| it.snapshot_id == id))
+    {
+        let Some(revert) = Effect::of(commit).reversed().present_in(metadata, branch)? else {
+            return Ok(commit);
+        };
+        let message = format!("snapshot {revert} has undone the change of snapshot {id} already");
+        return Err(Error::new(ErrorKind::AlreadyDone, message));
     }
     Err(refusal(format!(
         "snapshot {id} is not in the history of `{branch}`: it was rolled back, is on another branch, or \

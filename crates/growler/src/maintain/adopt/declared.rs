@@ -43,6 +43,9 @@ impl DeclaredTable {
         if says("transactional", "true") {
             return Err(Error::invalid("it is transactional, so its files may hold deleted rows"));
         }
+        if says("parquet.column.index.access", "true") {
+            return Err(Error::invalid("it matches columns by position, and Iceberg by name"));
+        }
         let location = folder_of(&table.files)?;
         let keys = Vec::from_iter(table.partition_keys.iter().map(field));
         if let Some(key) =

@@ -125,6 +125,16 @@ impl CopyTable {
         let mut target =
             CatalogTable::locate(&self.target, &self.options, self.options.context()?)?;
         let base = self.open_or_start(&mut target).await?;
+        if !target.keeps_history() && (base.file.is_some() || !self.is_current_only) {
+            let error = Error::unsupported(
+                "the catalog keeps no history, so it takes a new copy of one snapshot",
+            );
+            return Err(if self.is_current_only {
+                error
+            } else {
+                error.with_remedy(Remedy::CopyCurrent)
+            });
+        }
         let copying =
             on_latest(&self.source, || self.attempt(target.clone(), &base, is_dry_run)).await;
         let has_history = !self.is_current_only && self.source.metadata().snapshots().len() > 1;
@@ -153,7 +163,14 @@ impl CopyTable {
             SortOrder::default(),
             runtime.now_ms(),
         )?;
-        let version = target.create(empty, true).await?;
+        let version = target.create(empty, true).await.map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => error.map_message(|it| {
+                format!(
+                    "the catalog cannot take a table with its files, so load the rows instead: {it}"
+                )
+            }),
+            _ => error,
+        })?;
         let [from, to] =
             [&self.source.metadata(), &version.metadata].map(|it| canonical(it.location()));
         let (from, to) = (from?, to?);

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use growler_format::manifest::{DataFile, ManifestList, ManifestReader};
@@ -23,7 +24,7 @@ use crate::maintain::sweep::{
 };
 use crate::maintain::{Clean, Index, on_latest};
 
-const UNCOMMITTED: &str = "no commit refers to it, so a writer may be about to";
+const UNCOMMITTED: &str = "no snapshot refers to it, but a writer may be about to commit it";
 
 impl Erase {
     /// Deletes the holders that no snapshot refers to, as far as it may. Returns the others, each with the
@@ -190,8 +191,16 @@ impl Erase {
                     }
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
                     Err(_) if table.storage().is_gone(&location).await? => continue,
-                    Err(error) if is_own && location.contains(".parquet") => {
-                        format!("it cannot be read, and may hold them: {}", error.message())
+                    Err(_)
+                        if is_own
+                            && [".parquet", ".avro"].iter().any(|it| location.contains(it)) =>
+                    {
+                        // A writer that is alive soon gives its file another name.
+                        table.runtime().sleep(Duration::from_secs(1)).await;
+                        if table.storage().is_gone(&location).await? {
+                            continue;
+                        }
+                        "it is half written or damaged, and may hold them".to_owned()
                     }
                     Ok(None) | Err(_) => {
                         sweep.spare(
@@ -251,7 +260,7 @@ impl Erase {
             traces.holding(planner, vec![&file]).await?;
             return Ok(Some(traces.matches_in(location).is_some()));
         }
-        if !name.ends_with(".avro") {
+        if !name.contains(".avro") {
             return Ok(None);
         }
         let bytes = storage.read(location).await?;

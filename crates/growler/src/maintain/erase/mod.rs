@@ -11,6 +11,7 @@
 mod finish;
 mod journal;
 mod replace;
+mod summaries;
 mod traces;
 
 use std::collections::BTreeSet;
@@ -37,7 +38,7 @@ use crate::scan::Scan;
 use crate::write::WriteOptions;
 
 /// How many times other writers may come first, or commit more of the rows, before the run gives up.
-const MOST_ROUNDS: usize = 20;
+const MOST_ROUNDS: usize = 50;
 /// How many times, a second apart, uncommitted holders are looked for, since their writer may yet commit.
 const MOST_LOOKS: usize = 3;
 const MOST_FILES_NAMED: usize = 20;
@@ -103,7 +104,8 @@ impl Erase {
         let mut sweep = Sweep::new(&self.table, &self.reporter, true).await?;
         let traces = Traces::new(&self).await?;
         let findings = on_latest(&self.table, || traces.survey()).await?;
-        let mut erased = Erased::default();
+        let mut erased =
+            Erased { notes: Vec::from_iter(traces.notes.clone()), ..Erased::default() };
         self.note(&findings, &mut erased).await?;
         for (path, _) in &findings.holders {
             let location = sweep.owned.canonical(path)?;
@@ -111,7 +113,7 @@ impl Erase {
             erased.undeletable.extend(reason.map(|reason| format!("{path} ({reason})")));
         }
         erased.undeletable.extend(self.unreferenced_holders(&mut sweep, &traces, &[]).await?);
-        erased.notes = sweep.finish().1;
+        erased.notes.extend(sweep.finish().1);
         Ok(erased)
     }
 
@@ -121,7 +123,8 @@ impl Erase {
         let traces = Traces::new(&self).await?;
         let mut rewrites = Rewrites::new(table);
         let mut claim = Claim::new(table);
-        let mut erased = Erased::default();
+        let mut erased =
+            Erased { notes: Vec::from_iter(traces.notes.clone()), ..Erased::default() };
         let mut looks = 0;
         let mut is_finished = false;
         for _ in 0..MOST_ROUNDS {

@@ -14,6 +14,7 @@ use growler_plan::{DeleteIndex, Filter, Planner, ScanMetrics};
 use roaring::RoaringTreemap;
 
 use super::Erase;
+use super::summaries::names_a_value;
 use crate::batch::with_optional_fields;
 use crate::commit::TableOperations;
 use crate::io::storage::if_found;
@@ -42,6 +43,8 @@ pub(super) struct Traces {
     pub(super) reader: RowReader,
     /// Whether a partition value, and so a path, can show a value that the filter tests.
     pub(super) paths_show_values: bool,
+    /// A note for each column of the filter whose name a dropped column once had.
+    pub(super) notes: BTreeSet<String>,
     known: Mutex<Known>,
 }
 
@@ -76,6 +79,7 @@ impl Traces {
             schema: metadata.schema().clone(),
             reader: RowReader::new(table.read_source()),
             paths_show_values: false,
+            notes: BTreeSet::new(),
             known: Mutex::default(),
         };
         let tested = traces.planner(&metadata).await?.filter().field_ids();
@@ -83,6 +87,18 @@ impl Traces {
             matches!(field.transform, Transform::Identity | Transform::Truncate(_))
                 && field.source_id.is_some_and(|id| tested.contains(&id))
         });
+        let names = Vec::from_iter(
+            tested.iter().filter_map(|id| Some(traces.schema.column_by_id(*id)?.name())),
+        );
+        for old in metadata.schemas().iter().flat_map(|schema| schema.columns()) {
+            if traces.schema.column_by_id(old.field.id).is_none() && names.contains(&old.name()) {
+                traces.notes.insert(format!(
+                    "a dropped column was also named `{}`, and the filter does not apply to it; its values go \
+                     once every file is compacted and the older snapshots have expired",
+                    old.name()
+                ));
+            }
+        }
         Ok(traces)
     }
 
@@ -158,7 +174,9 @@ impl Traces {
         let metadata_files = with_traces.iter().map(|at| &manifests[at].listed.path);
         holders.extend(metadata_files.map(|path| (path.clone(), FileKind::Metadata)));
         for snapshot in metadata.snapshots() {
-            if known.lists[&snapshot.snapshot_id].iter().any(|at| with_traces.contains(at)) {
+            if known.lists[&snapshot.snapshot_id].iter().any(|at| with_traces.contains(at))
+                || names_a_value(&metadata, snapshot, planner.filter(), &self.table.limits())
+            {
                 snapshots.insert(snapshot.snapshot_id);
                 holders.extend(snapshot.manifest_list.clone().map(|it| (it, FileKind::Metadata)));
             }

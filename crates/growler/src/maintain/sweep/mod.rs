@@ -89,6 +89,10 @@ impl Sweep {
         is_dry_run: bool,
     ) -> Result<Self> {
         table.check_writable().await?;
+        if table.catalog().deletes_own_files() {
+            let message = "the catalog maintains this table's files, and lets nobody else list or delete them";
+            return Err(Error::new(ErrorKind::ReadOnly, message));
+        }
         let owned = OwnedFolders::new(table)?;
         check_only_name(table).await?;
         Ok(Self {

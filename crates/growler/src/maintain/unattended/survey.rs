@@ -57,6 +57,10 @@ impl Survey {
             return Ok(survey);
         }
         let table = &survey.table;
+        if table.catalog().deletes_own_files() {
+            report.skipped = Some("its catalog maintains it".to_owned());
+            return Ok(survey);
+        }
         survey.memo = Memo::read(table).await;
         // A commit would keep a copy from being brought up to date.
         let may_commit = CopyRecord::of_untouched(&metadata).is_none();

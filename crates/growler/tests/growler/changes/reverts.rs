@@ -88,3 +88,36 @@ async fn only_a_commit_of_the_branch_with_its_parent_can_be_undone() {
     assert_fails(table.revert(head(&table)).await, ErrorKind::PreconditionFailed, &["is gone"]);
     assert_eq!(ids(table.scan()).await, [2]);
 }
+
+#[tokio::test]
+async fn a_change_is_undone_once_whichever_way_it_is_reached() {
+    let deleted = || async {
+        let (_, table) = create(COPY_ON_WRITE, "id long", "").await;
+        table.append(numbered([1, 2])).await.unwrap();
+        table.delete("id = 1").await.unwrap();
+        table.create_branch("side", None).await.unwrap();
+        (head(&table), table)
+    };
+    let (deletion, table) = deleted().await;
+    table.revert(deletion).await.unwrap();
+    table.revert(head(&table)).await.unwrap();
+    let redone = head(&table);
+    table.revert(deletion).await.unwrap();
+    assert_fails(table.revert(redone).await, ErrorKind::AlreadyDone, &[]);
+
+    let (deletion, table) = deleted().await;
+    table.revert(deletion).branch("side").await.unwrap();
+    table.append(numbered([3])).await.unwrap();
+    table.publish("side").await.unwrap();
+    assert_fails(table.revert(deletion).await, ErrorKind::AlreadyDone, &[]);
+
+    let (deletion, table) = deleted().await;
+    table.revert(deletion).branch("side").await.unwrap();
+    table.revert(deletion).await.unwrap();
+    assert_fails(
+        table.publish("side").await,
+        ErrorKind::PreconditionFailed,
+        &["both have reverted"],
+    );
+    assert_eq!(ids(table.scan()).await, [1, 2]);
+}

@@ -22,7 +22,7 @@ use crate::maintain::adopt::unmarked_text::Declared;
 use crate::write::WriteOptions;
 
 /// How many footers are fetched at once from a remote store, to hide its latency.
-const REMOTE_FOOTERS_AT_ONCE: usize = 64;
+pub(super) const REMOTE_FOOTERS_AT_ONCE: usize = 64;
 /// How many files are copied side by side, each with its share of the memory budget.
 const COPIES_AT_ONCE: usize = 4;
 
@@ -46,13 +46,7 @@ impl Adoption<'_> {
             true => 4 * table.runtime().threads(),
             false => REMOTE_FOOTERS_AT_ONCE,
         };
-        // A file that an earlier run adopted must be read with that run's `truncate_nanos`. The
-        // option is not stored, so infer it: it was off if the table has a nanosecond column.
-        let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
-            column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
-        });
-        let reexamining =
-            FooterOptions { compute_bounds: false, truncate_nanos: !keeps_nanos, is_adopted: true };
+        let reexamining = self.reexamining();
         let requests =
             to_adopt.as_slice().iter().filter_map(|FileToAdopt { difference, .. }| {
                 let is_adopted = matches!(difference, Difference::Unexamined(_));
@@ -60,17 +54,7 @@ impl Adoption<'_> {
                 Some((self.folder.locate(difference.path()), difference.listed()?.size, reading))
             });
         let requests = stream::iter(Vec::from_iter(requests));
-        let mut declared = Declared { by_user: self.given_types.clone(), ..Declared::default() };
-        declared.by_user.extend(
-            self.folder.declared.iter().flat_map(|table| table.columns.clone()).filter(|column| {
-                matches!(Schema::position(&self.given_types, &column.name), Ok(None))
-            }),
-        );
-        if self.has_columns {
-            declared.by_table = self.metadata.schema().fields().to_vec();
-            declared.mapping = self.metadata.name_mapping()?.unwrap_or_default();
-        }
-        let declared = Arc::new(declared);
+        let declared = self.declared_types()?;
         let footers = requests.map(move |(location, size, reading)| {
             let footer =
                 Footer::read(table.clone(), location.clone(), size, reading, declared.clone());
@@ -112,6 +96,29 @@ impl Adoption<'_> {
         Ok((examined, files))
     }
 
+    /// A file that an earlier run adopted must be read with that run's `truncate_nanos`. The option is not
+    /// stored, so this infers it: it was off if the table has a nanosecond column.
+    pub(super) fn reexamining(&self) -> FooterOptions {
+        let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
+            column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
+        });
+        FooterOptions { compute_bounds: false, truncate_nanos: !keeps_nanos, is_adopted: true }
+    }
+
+    pub(super) fn declared_types(&self) -> Result<Arc<Declared>> {
+        let mut declared = Declared { by_user: self.given_types.clone(), ..Declared::default() };
+        declared.by_user.extend(
+            self.folder.declared.iter().flat_map(|table| table.columns.clone()).filter(|column| {
+                matches!(Schema::position(&self.given_types, &column.name), Ok(None))
+            }),
+        );
+        if self.has_columns {
+            declared.by_table = self.metadata.schema().fields().to_vec();
+            declared.mapping = self.metadata.name_mapping()?.unwrap_or_default();
+        }
+        Ok(Arc::new(declared))
+    }
+
     /// Evolves the table's schema to hold `files`, and adds the files to `changes` and the ledger.
     pub(super) async fn add_files(
         &mut self,
@@ -119,11 +126,8 @@ impl Adoption<'_> {
         files: Footers,
         changes: &mut Changes,
     ) -> Result<()> {
-        let mut updates = self.unhide_declared_columns()?;
+        let mut updates = self.evolve_schema(&files).await?;
         self.apply(&updates)?;
-        let evolution = self.evolve_schema(&files).await?;
-        self.apply(&evolution)?;
-        updates.extend(evolution);
         let mut builder = EntryBuilder::new(&self.metadata, &files, &self.keys, &self.given_types)?;
         let mut originals = Vec::new();
         for (Examined { to_adopt, version, copy_reason }, (schema_index, mut file)) in
@@ -192,7 +196,7 @@ impl Adoption<'_> {
         self.metadata.change_partitioning(&terms.into_terms()?)
     }
 
-    fn apply(&mut self, updates: &[Update]) -> Result<()> {
+    pub(super) fn apply(&mut self, updates: &[Update]) -> Result<()> {
         updates.iter().try_for_each(|update| Arc::make_mut(&mut self.metadata).apply(update, 0))
     }
 
@@ -232,18 +236,6 @@ impl Adoption<'_> {
             changes.copies.push(written.new_files);
         }
         Ok(())
-    }
-
-    /// Returns the update that frees the names of columns which the catalog has come to declare.
-    fn unhide_declared_columns(&self) -> Result<Vec<Update>> {
-        let (Some(declared), Some(before)) = (&self.folder.declared, self.metadata.name_mapping()?)
-        else {
-            return Ok(Vec::new());
-        };
-        let mut mapping = before.clone();
-        mapping.unhide(|name| declared.has_column(name));
-        let json = serde_json::to_string(&mapping).map_err(Error::invalid)?;
-        Ok(Vec::from_iter((mapping != before).then(|| set_property(NAME_MAPPING.key, json))))
     }
 
     /// Returns the updates that add or widen columns for `files`. A new table needs no updates:

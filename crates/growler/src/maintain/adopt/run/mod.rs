@@ -4,6 +4,7 @@
 //! which is the table's record of the files adopted so far.
 
 mod add_files;
+mod late_columns;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -66,7 +67,13 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     let mut differences = folder.differences(adopt, &table).await?;
     let paths =
         differences.iter().filter_map(Difference::listed).map(|file| folder.hive_path(&file.path));
-    let keys = hive::keys(paths).map_err(|error| error.in_file(&folder.location))?;
+    let mut keys = hive::keys(paths).map_err(|error| error.in_file(&folder.location))?;
+    if let Some(declared) = folder.declared.as_ref().filter(|_| keys.is_empty()) {
+        let key = |it: &Field| {
+            Some(Key { name: it.name.clone(), inferred: it.ty.as_primitive()?.clone() })
+        };
+        keys.extend(declared.keys.iter().filter_map(key));
+    }
     let total = |key| metadata.current_snapshot().and_then(|it| it.count(key)).unwrap_or(0);
     let files = total("total-data-files");
     let records = total("total-records");
@@ -100,6 +107,7 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
         without_bounds: BTreeSet::new(),
         report,
     };
+    run.add_late_columns().await?;
     while !differences.is_empty() {
         differences = run.step(differences).await?;
     }

@@ -1,0 +1,208 @@
+//! Rows in and out through the Arrow PyCapsule interface.
+
+use std::sync::Mutex;
+
+use arrow_pyarrow::FromPyArrow;
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use growler::arrow::array::{RecordBatch, RecordBatchReader};
+use growler::arrow::datatypes::SchemaRef;
+use growler::arrow::error::ArrowError;
+use growler::arrow::ffi::FFI_ArrowSchema;
+use growler::arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use growler::{Error, Result};
+use growler_files::{Output, OutputOptions};
+use growler_format::words::grouped;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyIterator};
+
+use crate::call::{Call, run, wait};
+use crate::connection::Connection;
+use crate::errors::Raise;
+use crate::files::choice;
+use crate::process::{Local, locked};
+use crate::settings::Settings;
+use crate::wording;
+
+type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+#[pyclass(frozen, module = "growler._native")]
+pub(crate) struct ArrowSchema(pub(crate) SchemaRef);
+
+#[pymethods]
+impl ArrowSchema {
+    #[new]
+    fn new(source: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(growler::arrow::datatypes::Schema::from_pyarrow_bound(source)?.into()))
+    }
+
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        let schema = FFI_ArrowSchema::try_from(&*self.0).map_err(Error::invalid).raise()?;
+        PyCapsule::new_with_value(py, schema, c"arrow_schema")
+    }
+}
+
+/// Another library's stream, which can be read once.
+#[pyclass(frozen, module = "growler._native")]
+pub(crate) struct Reader {
+    schema: SchemaRef,
+    reader: Mutex<Option<ArrowArrayStreamReader>>,
+}
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(source: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let reader = ArrowArrayStreamReader::from_pyarrow_bound(source)?;
+        Ok(Self { schema: reader.schema(), reader: Mutex::new(Some(reader)) })
+    }
+
+    fn schema(&self) -> ArrowSchema {
+        ArrowSchema(self.schema.clone())
+    }
+}
+
+/// Streams the batches of each [`Reader`] that `readers` yields.
+pub(crate) fn batches_of(readers: Py<PyIterator>, call: &Call) -> BatchStream {
+    let (call, ticking) = (call.clone(), call.clone());
+    let readers = std::iter::from_fn(move || {
+        let taken = Python::attach(|py| {
+            let next = readers.bind(py).clone().next()?;
+            Some(next.and_then(|it| Ok(locked(&it.cast::<Reader>()?.get().reader).take())))
+        });
+        Some(taken?.map_err(|exception| call.fail_with(exception)))
+    });
+    let batches = stream::iter(readers)
+        .map_ok(|reader| stream::iter(reader.into_iter().flatten()).map_err(Error::invalid));
+    let pause = move |batch| {
+        let call = ticking.clone();
+        async move { call.let_tick().map(|()| batch).await }
+    };
+    batches.try_flatten().then(pause).boxed()
+}
+
+/// Growler's own stream, which can be read once.
+#[pyclass(frozen, module = "growler._native")]
+pub(crate) struct Batches {
+    schema: SchemaRef,
+    stream: Local<Mutex<Option<BatchStream>>>,
+}
+
+impl Batches {
+    pub(crate) fn new(
+        schema: SchemaRef,
+        stream: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self { schema, stream: Local::new(Mutex::new(Some(stream.boxed()))) }
+    }
+
+    fn take(&self) -> PyResult<BatchStream> {
+        let stream = locked(self.stream.get().raise()?).take();
+        stream.ok_or_else(|| Error::invalid("these rows have been read already")).raise()
+    }
+
+    fn holding(&self, batches: Vec<RecordBatch>) -> Self {
+        Self::new(self.schema.clone(), stream::iter(batches).map(Ok))
+    }
+}
+
+#[pymethods]
+impl Batches {
+    fn schema(&self) -> ArrowSchema {
+        ArrowSchema(self.schema.clone())
+    }
+
+    /// Reads all the rows into memory. Unlike a consumer's loop, this stops at Ctrl-C.
+    fn collect(&self, py: Python<'_>) -> PyResult<Self> {
+        let call = Call::default();
+        Ok(self.holding(call.run(py, counted(self.take()?, &call).try_collect())?))
+    }
+
+    fn next_batch(&self, py: Python<'_>) -> PyResult<Option<Self>> {
+        let mut stream = self.take()?;
+        let batch = run(py, stream.try_next())?;
+        *locked(self.stream.get().raise()?) = Some(stream);
+        Ok(batch.map(|batch| self.holding(vec![batch])))
+    }
+
+    fn save(&self, connection: &Connection, settings: Settings<'_>) -> PyResult<usize> {
+        let location: String = settings.required("location")?;
+        let options = OutputOptions {
+            output_format: settings.parsed("output_format", choice)?,
+            for_spreadsheet: settings.is("for_spreadsheet")?,
+            storage: connection.options()?,
+            wording: wording::ARGUMENTS,
+        };
+        let call = Call::default();
+        let mut stream = counted(self.take()?, &call);
+        call.run(settings.py(), async {
+            let mut output = Output::create(location, self.schema.clone(), options)?;
+            let mut rows = 0;
+            while let Some(batch) = stream.try_next().await? {
+                rows += batch.num_rows();
+                output.write(batch).await?;
+            }
+            output.finish().await.map(|_| rows)
+        })
+    }
+
+    /// The protocol lets a producer pass over the requested schema.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        drop(requested_schema);
+        let reader = Exported(Self::new(self.schema.clone(), self.take()?));
+        PyCapsule::new_with_value(
+            py,
+            FFI_ArrowArrayStream::new(Box::new(reader)),
+            c"arrow_array_stream",
+        )
+    }
+}
+
+fn counted(stream: BatchStream, call: &Call) -> BatchStream {
+    let call = call.clone();
+    let mut rows = 0;
+    let count = move |batch: &RecordBatch| {
+        rows += batch.num_rows() as u64;
+        call.show(format!("{} rows read", grouped(rows)));
+    };
+    stream.inspect_ok(count).boxed()
+}
+
+struct Exported(Batches);
+
+impl Iterator for Exported {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.0.stream.get().and_then(|stream| match &mut *locked(stream) {
+            Some(stream) => wait(stream.try_next())?,
+            None => Ok(None),
+        });
+        // The message crosses as a C string, which cannot hold a zero byte.
+        let as_text = |error: Error| error.to_string_with(wording::remedy).replace('\0', "\\0");
+        next.map_err(|error| ArrowError::ExternalError(as_text(error).into())).transpose()
+    }
+}
+
+impl RecordBatchReader for Exported {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+}
+
+/// Returns the schema metadata of an Arrow IPC file in order, with its repeated keys. pyarrow stores an
+/// expression so, and has no public way to take one apart.
+#[pyfunction]
+pub(crate) fn metadata_pairs(file: &[u8]) -> Option<Vec<(String, String)>> {
+    let (rest, ending) = file.split_last_chunk::<10>()?;
+    let length = growler::arrow::ipc::reader::read_footer_length(*ending).ok()?;
+    let footer =
+        growler::arrow::ipc::root_as_footer(&rest[rest.len().checked_sub(length)?..]).ok()?;
+    let pairs = footer.schema()?.custom_metadata()?;
+    pairs.iter().map(|pair| Some((pair.key()?.to_owned(), pair.value()?.to_owned()))).collect()
+}

@@ -1,0 +1,153 @@
+"""Python's values as cells of a row, as literals of a filter, and as column types."""
+
+import enum
+import math
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+from uuid import UUID
+
+from .errors import _of_kind
+
+_QUOTED_OR_PLACEHOLDER = re.compile(
+    r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|:([^\W\d]\w*)""", re.DOTALL
+)
+
+
+def bind(filter: str, /, **values: object) -> str:
+    """Puts values in a filter or an assignment, so that no text of theirs is read as SQL.
+
+    Each `:name` takes the value of that name, and a list or a set becomes the list of an `IN`:
+
+        table.scan(bind("country = :country AND id IN :ids", country=text, ids=[1, 2]))
+    """
+    unused = set(values)
+
+    def replace(match: re.Match[str]) -> str:
+        if (name := match[1]) is None:
+            return match[0]
+        if name not in values:
+            raise _of_kind("InvalidInput", f"no value is given for `:{name}`")
+        unused.discard(name)
+        # The spaces keep a minus sign from joining one before it, which would start a comment.
+        return f" {literal(values[name])} "
+
+    bound = _QUOTED_OR_PLACEHOLDER.sub(replace, filter)
+    if unused:
+        raise _of_kind("InvalidInput", f"the filter has no `:{min(unused)}` outside quotes")
+    return bound
+
+
+def literal(value: object) -> str:
+    match value := plain(value):
+        case None | bool():
+            return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+        case int() | float() | Decimal() if isinstance(value, int) or math.isfinite(value):
+            return str(value)
+        case bytes():
+            return f"X'{value.hex()}'"
+        case list():
+            return f"({', '.join(map(literal, value))})"
+        case dict():
+            raise _of_kind("InvalidInput", "a dictionary cannot be written in a filter")
+    return "'" + str(to_cell(value)).replace("'", "''") + "'"
+
+
+def identifier(*path: str) -> str:
+    return ".".join('"' + name.replace('"', '""') + '"' for name in path)
+
+
+def plain(value: Any) -> Any:
+    """Returns a value of NumPy, pandas or a subclass as the standard type that holds it."""
+    pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
+    if value is None or (pandas and (value is pandas.NaT or value is pandas.NA)):
+        return None
+    if numpy and isinstance(value, numpy.datetime64):
+        coarser = value.astype("datetime64[us]")
+        is_finer = coarser != value and not numpy.isnat(value)
+        return str(value) if is_finer else (value if "[D]" in value.dtype.str else coarser).item()
+    if numpy and isinstance(value, numpy.bool_):
+        return bool(value)
+    match value:
+        case enum.Enum():
+            return plain(value.value)
+        case bool() | Decimal() | date() | time() | UUID():
+            return value
+        case str():
+            return str.__str__(value)
+        case bytes() | bytearray() | memoryview():
+            return bytes(value)
+        case Mapping():
+            return dict(value)
+        case Integral() if not (numpy and isinstance(value, numpy.timedelta64)):
+            return int(value)
+        case Real() if not isinstance(value, Integral):
+            return float(value)
+        case tuple() if hasattr(value, "_asdict"):
+            return value._asdict()
+        case _ if hasattr(value, "__dataclass_fields__"):
+            return {name: getattr(value, name) for name in value.__dataclass_fields__}
+        case Iterable():
+            return list(value)
+    raise _of_kind(
+        "InvalidInput", f"no Iceberg type holds a {type(value).__name__}", value=repr(value)
+    )
+
+
+def to_cell(value: object) -> object:
+    """Returns a value that the native module takes. Times, decimals and UUIDs pass as text."""
+    match value := plain(value):
+        case date() | time():
+            return value.isoformat()
+        case Decimal() | UUID():
+            return str(value)
+    return value
+
+
+def columns_of(rows: Sequence[Mapping[Any, Any]], known: Iterable[str] = ()) -> dict[str, str]:
+    """Returns a definition, such as `"id" long`, for each key of `rows` that is not `known`."""
+    lowered = {name.lower() for name in known}
+    names = dict.fromkeys(name for row in rows for name in row if str(name).lower() not in lowered)
+    types = {str(name): _type_of(str(name), [row.get(name) for row in rows]) for name in names}
+    return {name: f"{identifier(name)} {type}" for name, type in types.items()}
+
+
+def _type_of(column: str, samples: Iterable[object]) -> str:
+    values = [value for value in map(plain, samples) if value is not None]
+    # pandas marks missing text and times with NaN.
+    values = [it for it in values if not (isinstance(it, float) and math.isnan(it))] or values
+    kinds = {_kind_of(value) for value in values}
+    match sorted(kinds):
+        case ["double", "long"]:
+            return "double"
+        case ["decimal"] | ["decimal", "long"]:
+            exponents = (Decimal(it).as_tuple().exponent for it in values)
+            return f"decimal(38,{max([0, *(-it for it in exponents if isinstance(it, int))])})"
+        case ["list"]:
+            return f"list<{_type_of(column, (item for value in values for item in value))}>"
+        case ["struct"] if any(values):
+            return f"struct<{', '.join(columns_of(values).values())}>"
+        case [kind] if kind != "struct":
+            return kind
+    cause = f"its values are {' and '.join(sorted(kinds))}" if len(kinds) > 1 else "it has no value"
+    message = f"column `{column}`: {cause}, so its type is unknown; declare the column"
+    raise _of_kind("InvalidInput", message, column=column)
+
+
+def _kind_of(value: object) -> str:
+    if isinstance(value, datetime):
+        return "timestamp" if value.utcoffset() is None else "timestamptz"
+    kinds = {bool: "boolean", int: "long", float: "double", Decimal: "decimal", str: "string"}
+    kinds |= {
+        bytes: "binary",
+        date: "date",
+        time: "time",
+        UUID: "uuid",
+        list: "list",
+        dict: "struct",
+    }
+    return next(kind for of, kind in kinds.items() if isinstance(value, of))
