@@ -41,7 +41,7 @@ def create(
             handle = connection.native.open(address)
     table = Table(connection, address, handle)
     if rows is not None:
-        table._write(rows, only(options, Committing), step="append")  # type: ignore[arg-type]
+        table._write(rows, only(options, Committing), step="append")
     return table
 
 

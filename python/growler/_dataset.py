@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,7 +67,7 @@ class _Call:
     options: Any = None
 
 
-_Node = _Call | pa.Scalar | tuple[str, ...]
+_Node: TypeAlias = _Call | pa.Scalar | tuple[str, ...]
 """A call, a value, or the path of a column."""
 
 

@@ -62,7 +62,9 @@ def maintain(*folders: Location, **options: Unpack[UpkeepInFolder]) -> Maintaine
     """Maintains the tables at any depth of these folders. One that fails is in `failures`."""
     given = checked(options, UpkeepInFolder)
     connection = Connection(only(given, Access)).native
-    return Maintained._of(*_native.maintain(connection, None, list(map(os.fspath, folders)), given))
+    return Maintained._of(
+        *_native.maintain(connection, None, [os.fspath(it) for it in folders], given)
+    )
 
 
 def relocate(location: Location, *, dry_run: bool = False, **access: Unpack[Access]) -> Report:

@@ -1,4 +1,4 @@
-"""The module that crates/python builds. Reports cross as JSON text, and settings as dictionaries."""
+"""The module that crates/python builds. Reports cross as JSON text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias, final

@@ -24,7 +24,7 @@ class Files:
     """
 
     def __init__(self, *sources: Location, **options: Unpack[Reading]) -> None:
-        self._sources = list(map(os.fspath, sources))
+        self._sources = [os.fspath(source) for source in sources]
         self._options = checked(options, Reading)
 
     def _open(self, connection: Connection, settings: Mapping[str, Any]) -> _native.Files:

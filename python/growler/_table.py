@@ -179,13 +179,13 @@ class Table:
     def overwrite_partitions(
         self, rows: Input, by: str | None = None, **options: Unpack[Committing]
     ) -> Commit:
-        """Replaces the partitions that get rows: the table's own, or those of a spec like `day(ts)`."""
+        """Replaces the partitions that get rows: the table's, or those of a spec `by`."""
         return self._write(rows, checked(options, Committing), step="overwrite_partitions", by=by)
 
     def upsert(
         self, rows: Input, on: Names | None = None, **options: Unpack[FeedCommitting]
     ) -> Commit:
-        """Adds rows, each in place of any with the same key. `on` defaults to the identifier fields.
+        """Adds rows, each in place of any with the same key, by default the identifier fields.
 
         `missing` says what a replaced row gets in a column that the input lacks. `latest_by`,
         `delete_when`, `tombstone` and `ignore_columns` apply a database's change feed.
@@ -245,7 +245,7 @@ class Table:
         if not isinstance(rows, Files) or (options.get("snapshot_properties") is not None):
             return self._commit(
                 options, lambda it: it._take(rows, **step, **only(options, Writing))
-            )  # type: ignore[arg-type]
+            )
         settings = options | step
         if options.get("checkpoint") is not None:
             settings["checkpoint"] = checkpoint_texts(*options["checkpoint"])
@@ -342,7 +342,7 @@ class Table:
         return Report._parse(_native.index(self._handle, {"drop": drop, "memory": memory}))
 
     def erase(self, where: str, **options: Unpack[Running]) -> Report:
-        """Removes rows for good, from every snapshot and file. The snapshots that had them are lost.
+        """Removes rows for good, from every snapshot and file. Snapshots that had them are lost.
 
         This cannot be undone. `dry_run=True` lists those snapshots.
         """

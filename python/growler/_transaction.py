@@ -127,7 +127,7 @@ class Transaction:
                 self._handle.take_written([it._description for it in rows], settings)
 
     def _add_columns_of(self, rows: Dicts, settings: dict[str, Any]) -> None:
-        """Only Python knows that a value, which the library gets as text, is a time or a decimal."""
+        """The library gets times and decimals as text, so only Python knows their type."""
         if settings.get("add_columns") and not (
             settings.get("delete_when") or settings.get("ignore_columns")
         ):

@@ -7,7 +7,12 @@ from decimal import Decimal
 
 import pytest
 
-TABLES = ["snapshots", "history", "metadata_log_entries", "refs", "manifests", "entries", "files", "data_files", "delete_files", "position_deletes", "partitions", "all_manifests", "all_entries", "all_files", "all_data_files", "all_delete_files"]
+TABLES = ["snapshots", "history", "metadata_log_entries", "refs", "position_deletes", "partitions"]
+TABLES += [
+    prefix + name
+    for prefix in ("", "all_")
+    for name in ("manifests", "entries", "files", "data_files", "delete_files")
+]
 
 HISTORY = """
     CREATE TABLE $t (id bigint, name string, day date, price decimal(9, 2), ratio double,

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import growler
+
+duckdb.execute("SET autoinstall_known_extensions = false")
 
 
 @pytest.fixture(autouse=True)

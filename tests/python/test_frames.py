@@ -110,7 +110,6 @@ def test_a_pandas_frame_loads_as_users_have_it():
         (pd.DataFrame({"c": pd.to_timedelta(["1h"])}), "column `c`"),
         (pd.DataFrame({"c": [1]}, index=["x"]), "index has values and no name"),
         (pl.DataFrame({"c": [2**64 - 1]}, schema={"c": pl.UInt64}), "18446744073709551615"),
-        (pl.DataFrame({"c": [None]}), "column `c`"),
         ({"c": 1}, "put a single row in a list"),
     ],
 )

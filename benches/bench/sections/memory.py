@@ -1,6 +1,7 @@
 """Shuffled trips written once by the command under `--memory 256MiB`.
 
-Python's rows are a generator of pyarrow's batches. The last case may open 256 files at a time. A ratio is a time over that of the first case.
+Python's rows are a generator of pyarrow's batches. The last case may open 256 files at a time. A
+ratio is a time over that of the first case.
 """
 
 from dataclasses import replace
