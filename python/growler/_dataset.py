@@ -49,7 +49,7 @@ class ScanDataset(ds.FileSystemDataset):  # type: ignore[misc]
         node = None if filter is None else _parsed(filter)
         if node is not None:
             scan = narrowed(scan, _condition(node, self.schema))
-            filter = _with_greatest_nan(filter, node, self.schema)
+            filter = _as_duckdb_means_it(filter, node, self.schema)
         if isinstance(columns, list) and (filter is None or node is not None):
             needed = {*columns, *_tested_columns(node)}
             if needed <= set(self.schema.names):
@@ -121,7 +121,7 @@ def _condition(node: _Node, schema: pa.Schema) -> Condition:
             return Logic("NOT", [Test(_column(path, schema), "IS NULL")])
         case _Call("is_null", [tuple(path)], options) if not options["nan_is_null"].as_py():
             return Test(_column(path, schema), "IS NULL")
-        case _Call("is_in", [tuple(path)], options):
+        case _Call("is_in", [tuple(path)], options) if not _has_nanos(_type_at(path, schema)):
             return Test(_column(path, schema), "IN", list(map(_value, options["value_set"].values)))
         case _Call(name, [tuple(path), pa.Scalar() as value]) if name in _COMPARISONS:
             return Test(_column(path, schema), _COMPARISONS[name], [_value(value)])
@@ -137,11 +137,20 @@ def _value(scalar: pa.Scalar) -> object:
         return None
 
 
-def _column(path: tuple[str, ...], schema: pa.Schema) -> Column:
+def _type_at(path: tuple[str, ...], schema: pa.Schema) -> pa.DataType:
     type = pa.struct(schema)
     for name in path:
         is_known = pa.types.is_struct(type) and type.get_field_index(name) >= 0
         type = type.field(name).type if is_known else pa.null()
+    return type
+
+
+def _has_nanos(type: pa.DataType) -> bool:
+    return pa.types.is_timestamp(type) and type.unit == "ns"
+
+
+def _column(path: tuple[str, ...], schema: pa.Schema) -> Column:
+    type = _type_at(path, schema)
     kinds = {"boolean": "boolean", "integer": "integer", "decimal": "decimal", "float32": "float"}
     kinds |= {"float64": "double", "string": "string", "binary": "binary", "date": "date"}
     kinds |= {"time": "time", "timestamp": "timestamp"}
@@ -149,13 +158,15 @@ def _column(path: tuple[str, ...], schema: pa.Schema) -> Column:
     return Column.at(path, next(fitting, "other"))
 
 
-def _with_greatest_nan(filter: pc.Expression, node: _Node, schema: pa.Schema) -> pc.Expression:
+def _as_duckdb_means_it(filter: pc.Expression, node: _Node, schema: pa.Schema) -> pc.Expression:
     """Returns `filter` as DuckDB means it. DuckDB makes no other calls with options than these."""
 
     def rebuilt(node: _Node) -> pc.Expression:
         match node:
             case tuple(path):
                 return pc.field(*path)
+            case _Call("is_in", [tuple(path)], options):
+                return _is_in(pc.field(*path), _type_at(path, schema), options["value_set"].values)
             case _Call("is_in", [subject], options):
                 return rebuilt(subject).isin(options["value_set"].values)
             case _Call("is_null", [subject], options):
@@ -176,3 +187,17 @@ def _with_greatest_nan(filter: pc.Expression, node: _Node, schema: pa.Schema) ->
         return rebuilt(node)
     except NotImplementedError:
         return filter
+
+
+def _is_in(column: pc.Expression, type: pa.DataType, values: pa.Array) -> pc.Expression:
+    # DuckDB cuts a list's times to microseconds, and applies the whole list again itself.
+    if _has_nanos(type) and pa.types.is_timestamp(values.type) and not _has_nanos(values.type):
+        ends = (pc.floor_temporal, pc.ceil_temporal)
+        floor, ceiling = (end(column, unit="microsecond").isin(values.cast(type)) for end in ends)
+        return floor | ceiling
+    found = column.isin(values)
+    # pyarrow compares bits, and so tells apart the zeros and the NaNs.
+    for value in values.to_pylist() if pa.types.is_floating(type) else ():
+        if value == 0 or value != value:
+            found |= column == 0 if value == 0 else column.is_nan()
+    return found

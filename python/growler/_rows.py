@@ -10,10 +10,11 @@ from typing import Any, Protocol, TypeAlias, Unpack
 from . import _native
 from ._connection import Connection
 from ._options import Location, Reading, checked
-from ._values import columns_of, plain
+from ._values import columns_of, copied, plain
 from .errors import _of_kind
 
 _SAMPLED_DICTS = 10_000
+_COLUMNS = [("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray")]
 
 
 class Files:
@@ -43,7 +44,13 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None, /) -> object: ...
 
 
-Input: TypeAlias = ArrowStream | Files | WrittenFiles | Location | Mapping[str, Any] | Iterable[Any]
+class LazyFrame(Protocol):
+    def collect_schema(self) -> Any: ...
+
+
+Input: TypeAlias = (
+    ArrowStream | LazyFrame | Files | WrittenFiles | Location | Mapping[str, Any] | Iterable[Any]
+)
 """A frame or any Arrow stream; files; a dictionary of columns; or an iterable of dictionaries,
 dataclasses, frames, paths or written files."""
 
@@ -66,9 +73,10 @@ class Dicts:
 
     def new_columns(self, known: Iterable[str] = ()) -> dict[str, str]:
         """Defines the columns of the first rows, other than the `known` ones."""
-        samples = list(islice(self.rows, _SAMPLED_DICTS))
+        # A generator may change what it has yielded.
+        samples = [copied(_as_row(row)) for row in islice(self.rows, _SAMPLED_DICTS)]
         self.rows = chain(samples, self.rows)
-        return columns_of([_as_row(row) for row in samples], known)
+        return columns_of(samples, known)
 
 
 Sorted: TypeAlias = Readers | Dicts | Files | list[WrittenFiles]
@@ -90,7 +98,7 @@ def sort_out(rows: Input | Sorted) -> Sorted:
         if isinstance(first, WrittenFiles):
             return [first, *items]
         if _is_frame(first):
-            return Readers(_reader(first), map(_reader, items))
+            return Readers(_reader(first, not is_single), (_reader(it, True) for it in items))
         return Dicts(chain([_as_row(first)], items))
     return Dicts(items)
 
@@ -102,7 +110,12 @@ def _as_row(row: object) -> dict[Any, Any]:
 
 
 def _rows_of_columns(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    lists = {name: plain(values) for name, values in columns.items()}
+    def as_list(values: Any) -> Any:
+        if _is_of(values, "pandas", "Series"):
+            values = values.astype(object).where(values.notna(), None)
+        return plain(values)
+
+    lists = {name: as_list(values) for name, values in columns.items()}
     if (
         not all(isinstance(it, list) for it in lists.values())
         or len(set(map(len, lists.values()))) > 1
@@ -120,7 +133,9 @@ def _is_of(value: object, library: str, name: str) -> bool:
     return library in sys.modules and isinstance(value, getattr(sys.modules[library], name))
 
 
-def _reader(frame: Any) -> _native.Reader:
+def _reader(frame: Any, may_be_reused: bool) -> _native.Reader:
+    if any(_is_of(frame, *kind) for kind in _COLUMNS):
+        raise TypeError(f"a {type(frame).__name__} is one column; put it in a frame or a table")
     if _is_of(frame, "pandas", "DataFrame"):
         frame = _from_pandas(frame)
     elif _is_of(frame, "polars", "DataFrame") and "Null" in str(frame.dtypes):
@@ -132,7 +147,7 @@ def _reader(frame: Any) -> _native.Reader:
         frame = frame.collect_batches()
     elif not _is_frame(frame):
         raise TypeError(f"the first item was a frame, and a later one is a {type(frame).__name__}")
-    return _native.Reader(frame)
+    return _native.Reader(frame, may_be_reused)
 
 
 def _from_pandas(frame: Any) -> Any:

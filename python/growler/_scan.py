@@ -52,7 +52,13 @@ class Scan(Rows):
 
     def filter(self, where: str) -> "Scan":
         """Returns a scan of the rows that also match this SQL condition."""
+        if self._has_limit:
+            raise _of_kind("InvalidInput", "a limit applies last, so give the filter to `scan`")
         return self._narrowed(where=as_filter(where))
+
+    @property
+    def _has_limit(self) -> bool:
+        return any(it.get("limit") is not None for it in self._settings)
 
     @property
     def schema(self) -> Schema:
@@ -116,7 +122,7 @@ class Plan:
     @cached_property
     def tasks(self) -> list["Task"]:
         """One task for each file, or part of a large file."""
-        if any(it.get("limit") is not None for it in self._scan._settings):
+        if self._scan._has_limit:
             raise _of_kind("InvalidInput", "a limit cannot be divided among tasks")
         return [Task(self._scan, *task) for task in self._plan.tasks()]
 

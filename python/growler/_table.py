@@ -48,7 +48,7 @@ class Connected(Protocol):
 class Table:
     """An Iceberg table. It reads the version that it last loaded or committed, until `refresh`.
 
-    Threads can share one. After a fork or a pickling it opens the table again, and a pickle holds
+    Threads can share one. After a fork or a pickling it loads the latest version. A pickle holds
     the options that it was opened with.
 
     A change of rows takes `branch`, `checkpoint`, `snapshot_properties`, `dry_run`, `memory`,
@@ -62,10 +62,18 @@ class Table:
             os.path.abspath(address) if is_path and not address.startswith("file:") else address
         )
         self._opened = PerProcess(table)
+        self._uuid = table.uuid()
 
     @property
     def _handle(self) -> _native.Table:
-        return self._opened.get(lambda: self._connection.native.open(self._address))
+        return self._opened.get(self._open_again)
+
+    def _open_again(self) -> _native.Table:
+        table = self._connection.native.open(self._address)
+        if self._uuid not in (None, table.uuid()):
+            cause = "the table was replaced by another since it was opened"
+            raise _of_kind("Conflict", f"{self._address}: {cause}", self._address)
+        return table
 
     def refresh(self) -> None:
         """Loads the latest version."""
@@ -126,6 +134,8 @@ class Table:
         """
         if sum(it is not None for it in version.values()) > 1:
             raise _of_kind("InvalidInput", "give only one of `snapshot`, `ref` and `as_of`")
+        if appends_only and since is None:
+            raise _of_kind("InvalidInput", "`appends_only` goes with `since`")
         rows = {
             "where": None if where is None else as_filter(where),
             "columns": columns,

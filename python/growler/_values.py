@@ -87,6 +87,8 @@ def plain(value: Any) -> Any:
             return int(value)
         case Real() if not isinstance(value, Integral):
             return float(value)
+        case _ if hasattr(value, "as_py"):
+            return plain(value.as_py())
         case tuple() if hasattr(value, "_asdict"):
             return value._asdict()
         case _ if hasattr(value, "__dataclass_fields__"):
@@ -96,6 +98,16 @@ def plain(value: Any) -> Any:
     raise _of_kind(
         "InvalidInput", f"no Iceberg type holds a {type(value).__name__}", value=repr(value)
     )
+
+
+def copied(value: object) -> Any:
+    """Returns `value` in standard types at every depth, with no part that can still change."""
+    match value := plain(value):
+        case dict():
+            return {key: copied(it) for key, it in value.items()}
+        case list():
+            return list(map(copied, value))
+    return value
 
 
 def to_cell(value: object) -> object:

@@ -173,3 +173,29 @@ def test_an_empty_scan_keeps_its_columns(table):
         == ["day", "id"]
     )
     assert list(scan.to_batches()) == []
+
+
+def test_a_generator_may_reuse_what_it_yields():
+    def reusing(make):
+        numbers, row = np.zeros(1, dtype="int64"), {"a": []}
+        for number in range(3):
+            numbers[0], row["a"][:] = number, [number]
+            yield make(numbers, row)
+
+    assert rows_of(growler.create("a", reusing(lambda _, row: row))) == [
+        {"a": [it]} for it in range(3)
+    ]
+    for name, frame in {
+        "b": pa.table,
+        "c": pl.DataFrame,
+        "d": lambda it: pd.DataFrame(it, copy=False),
+    }.items():
+        table = growler.create(name, reusing(lambda numbers, _, frame=frame: frame({"a": numbers})))
+        assert rows_of(table) == [{"a": it} for it in range(3)]
+
+
+def test_columns_go_in_a_dictionary_and_not_alone():
+    table = growler.create("t", {"a": pd.Series([1.5, None]), "b": pa.array([None, 2])})
+    assert rows_of(table) == [{"a": 1.5, "b": None}, {"a": None, "b": 2}]
+    with pytest.raises(TypeError, match="one column"):
+        table.append(pa.chunked_array([[{"b": 1}, None]]))

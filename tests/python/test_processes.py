@@ -146,3 +146,12 @@ def test_long_work_shows_progress(table):
     finally:
         growler.set_progress(None)
     assert "rows read" in lines[0]
+
+
+def test_a_pickled_table_does_not_take_another_of_its_name(table):
+    pickled = pickle.dumps(table)
+    Path("t").rename("old")
+    other = growler.create("t", [{"id": 9}])
+    with pytest.raises(growler.ConflictError, match="replaced"):
+        pickle.loads(pickled).delete("true")
+    assert other.count() == 1

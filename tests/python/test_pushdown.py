@@ -10,6 +10,7 @@ from pathlib import Path
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
@@ -166,3 +167,31 @@ def test_a_dataset_is_never_taken_for_empty(table):
     ]
     with pytest.raises(OSError, match="scanner"):
         ds.Scanner.from_dataset(dataset).to_table()
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "d IN (0, 5, 9)",
+        "d IN (5, 'nan')",
+        "ns IN ('1970-01-01 00:00:00.000000001', '1970-01-01 00:00:00.000000005')",
+        "ns IN ('1969-12-31 23:59:59.999999999', '1970-01-01 00:00:00')",
+        "ns IN (SELECT ns FROM whole WHERE id != 2)",
+        "ns > '1970-01-01 00:00:00.000000001'",
+    ],
+)
+def test_duckdbs_lists_keep_zeros_nans_and_nanoseconds(condition):
+    columns = {
+        "id": range(3),
+        "d": [-0.0, 0.0, -float("nan")],
+        "ns": pa.array([-1, 1, 2], pa.timestamp("ns")),
+    }
+    table = growler.create("t", pa.table(columns), format_version=3)
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.register("pushed", table.to_dataset())
+    database.from_arrow(table.scan()).create("whole")
+    found, expected = (
+        database.sql(f"SELECT id FROM {it} WHERE {condition}").fetchall()
+        for it in ("pushed", "whole")
+    )
+    assert found == expected != []

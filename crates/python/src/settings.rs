@@ -161,7 +161,11 @@ argument!(Memory(usize), |object| by_text(object, parse::memory));
 argument!(
     /// A `timedelta`, or text such as `5d`.
     Age(Duration),
-    |object| if object.is_instance_of::<PyString>() { by_text(object, parse::duration) } else { object.extract() }
+    |object| if object.is_instance_of::<PyString>() {
+        by_text(object, parse::duration)
+    } else {
+        object.extract().map_err(|_| invalid("expected a timedelta of zero or more, or text such as 5d"))
+    }
 );
 argument!(
     /// A `datetime`, a `date` or their text, as milliseconds since 1970.

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 use arrow_pyarrow::FromPyArrow;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
-use growler::arrow::array::{RecordBatch, RecordBatchReader};
+use growler::arrow::array::{
+    ArrayRef, MutableArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array,
+};
 use growler::arrow::datatypes::SchemaRef;
 use growler::arrow::error::ArrowError;
 use growler::arrow::ffi::FFI_ArrowSchema;
@@ -46,20 +48,41 @@ impl ArrowSchema {
 #[pyclass(frozen, module = "growler._native")]
 pub(crate) struct Reader {
     schema: SchemaRef,
-    reader: Mutex<Option<ArrowArrayStreamReader>>,
+    batches: Mutex<Option<BatchStream>>,
 }
 
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(source: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(source: &Bound<'_, PyAny>, may_be_reused: bool) -> PyResult<Self> {
         let reader = ArrowArrayStreamReader::from_pyarrow_bound(source)?;
-        Ok(Self { schema: reader.schema(), reader: Mutex::new(Some(reader)) })
+        let schema = reader.schema();
+        let batches = reader.map(move |batch| if may_be_reused { copied(batch?) } else { batch });
+        Ok(Self {
+            schema,
+            batches: Mutex::new(Some(stream::iter(batches).map_err(Error::invalid).boxed())),
+        })
     }
 
     fn schema(&self) -> ArrowSchema {
         ArrowSchema(self.schema.clone())
     }
+}
+
+/// A write holds batches for long, and a generator may fill the same NumPy array for its next frame.
+fn copied(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let (schema, columns, rows) = batch.into_parts();
+    let copy = |column: &ArrayRef| {
+        let data = column.to_data();
+        let mut copy = MutableArrayData::new(vec![&data], false, rows);
+        copy.try_extend(0, 0, rows).map(|()| make_array(copy.freeze()))
+    };
+    let columns = columns.iter().map(copy).collect::<Result<_, _>>()?;
+    RecordBatch::try_new_with_options(
+        schema,
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
 }
 
 /// Streams the batches of each [`Reader`] that `readers` yields.
@@ -68,12 +91,11 @@ pub(crate) fn batches_of(readers: Py<PyIterator>, call: &Call) -> BatchStream {
     let readers = std::iter::from_fn(move || {
         let taken = Python::attach(|py| {
             let next = readers.bind(py).clone().next()?;
-            Some(next.and_then(|it| Ok(locked(&it.cast::<Reader>()?.get().reader).take())))
+            Some(next.and_then(|it| Ok(locked(&it.cast::<Reader>()?.get().batches).take())))
         });
         Some(taken?.map_err(|exception| call.fail_with(exception)))
     });
-    let batches = stream::iter(readers)
-        .map_ok(|reader| stream::iter(reader.into_iter().flatten()).map_err(Error::invalid));
+    let batches = stream::iter(readers).map_ok(|batches| stream::iter(batches).flatten());
     let pause = move |batch| {
         let call = ticking.clone();
         async move { call.let_tick().map(|()| batch).await }

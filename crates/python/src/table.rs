@@ -27,6 +27,10 @@ impl Table {
 
 #[pymethods]
 impl Table {
+    fn uuid(&self) -> PyResult<Option<String>> {
+        Ok(self.get()?.metadata().table_uuid().map(|uuid| uuid.to_string()))
+    }
+
     fn describe(&self) -> PyResult<String> {
         let table = self.get()?;
         let metadata = table.metadata();
