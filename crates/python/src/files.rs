@@ -60,7 +60,7 @@ impl Files {
                 Step::OverwritePartitions(grain) => {
                     load.overwrite_partitions(table, grain.as_deref()).await
                 }
-                Step::Upsert(feed) => load.apply_feed(table, feed, missing).await,
+                Step::Upsert(feed) => load.apply_feed(table, *feed, missing).await,
             }
         };
         let Loaded { commit, loaded_files, skipped_files, rejected_rows, .. } =

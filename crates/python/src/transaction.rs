@@ -21,7 +21,7 @@ pub(crate) enum Step {
     Append,
     Overwrite(String),
     OverwritePartitions(Option<String>),
-    Upsert(ChangeFeed),
+    Upsert(Box<ChangeFeed>),
 }
 
 impl Step {
@@ -41,7 +41,7 @@ impl Step {
             .text("tombstone", |it, column| it.tombstone(column))
             .names("ignore_columns", |it, columns| it.ignore_columns(columns))
             .done()
-            .map(Self::Upsert)
+            .map(|feed| Self::Upsert(feed.into()))
     }
 
     async fn take<Form>(
@@ -54,7 +54,7 @@ impl Step {
             Self::Overwrite(filter) => transaction.overwrite(filter, rows).await,
             Self::OverwritePartitions(None) => transaction.overwrite_partitions(rows).await,
             Self::OverwritePartitions(Some(grain)) => transaction.overwrite_by(grain, rows).await,
-            Self::Upsert(feed) => transaction.apply_feed(feed, rows).await,
+            Self::Upsert(feed) => transaction.apply_feed(*feed, rows).await,
         }
     }
 

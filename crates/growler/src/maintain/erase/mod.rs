@@ -107,7 +107,7 @@ impl Erase {
         let mut erased =
             Erased { notes: Vec::from_iter(traces.notes.clone()), ..Erased::default() };
         self.note(&findings, &mut erased).await?;
-        for (path, _) in &findings.holders {
+        for path in findings.holders.keys() {
             let location = sweep.owned.canonical(path)?;
             let reason = sweep.owned.reason_to_keep(self.table.storage(), &location).await?;
             erased.undeletable.extend(reason.map(|reason| format!("{path} ({reason})")));
