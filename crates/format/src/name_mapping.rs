@@ -78,7 +78,8 @@ impl NameMapping {
 
     fn lowest_hidden_id(&self) -> i32 {
         let hidden = self.0.iter().filter(|field| field.is_hidden());
-        let ids = hidden.flat_map(|it| [it.field_id, it.fields.as_ref().map(Self::lowest_hidden_id)]);
+        let ids =
+            hidden.flat_map(|it| [it.field_id, it.fields.as_ref().map(Self::lowest_hidden_id)]);
         ids.flatten().min().unwrap_or(HIDDEN_IDS.end)
     }
 
@@ -88,7 +89,8 @@ impl NameMapping {
             let names = vec![field.name.clone()];
             self.0.push(MappedField { field_id: Some(*lowest), names, fields: None });
         }
-        let hidden = self.0.iter_mut().filter(|it| it.is_hidden() && it.names.contains(&field.name));
+        let hidden =
+            self.0.iter_mut().filter(|it| it.is_hidden() && it.names.contains(&field.name));
         for mapped in hidden {
             for child in field.ty.children() {
                 mapped.fields.get_or_insert_default().hide_below(child, lowest);
