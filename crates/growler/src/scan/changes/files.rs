@@ -50,7 +50,10 @@ pub(super) async fn changed_parts(
     let files =
         Files { scan, planner: Arc::new(scan.planner()?.for_rewriting().with_metrics_of(key_ids)) };
     let mut kept = files.tasks(with_deletes.among(scan, &after.data)).await?;
-    kept.retain(|task| !new_files.contains(&task_identity(task)));
+    // A manifest also lists files of other partitions, whose deletes the indexes may lack.
+    kept.retain(|task| {
+        with_deletes.concern(task.file()) && !new_files.contains(&task_identity(task))
+    });
     let kept =
         kept.into_iter().map(|task| indexes.each_ref().map(|it| task.clone().with_deletes_in(it)));
     let kept = Vec::from_iter(kept.filter(|[before, after]| before.deletes() != after.deletes()));
@@ -128,6 +131,13 @@ impl<'a> Partitions<'a> {
         let mut by_spec = HashMap::<i32, HashSet<_>>::default();
         files.for_each(|file| _ = by_spec.entry(file.spec_id).or_default().insert(&file.partition));
         Self(by_spec)
+    }
+
+    /// Whether `file` can delete, or be deleted by, a file in these partitions.
+    fn concern(&self, file: &DataFile) -> bool {
+        self.0
+            .iter()
+            .any(|(id, partitions)| *id != file.spec_id || partitions.contains(&file.partition))
     }
 
     /// Picks the manifests whose files can delete, or be deleted by, a file in these partitions. That

@@ -208,8 +208,10 @@ async fn check_changes(rng: &mut Rng, table: &Table, line: &[(i64, Vec<Row>)]) {
 
 #[tokio::test]
 async fn the_table_equals_the_model_and_its_changes_lead_from_any_snapshot_to_any_later_one() {
-    let seeds = std::env::var("GROWLER_SEEDS").map_or(20, |it| it.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("GROWLER_SEEDS").unwrap_or("20".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    // With seed 140, a commit regroups the delete manifests of partitions that it does not change.
+    for seed in [140].into_iter().chain(first.parse().unwrap()..end.parse().unwrap()) {
         println!("seed {seed}");
         let rng = &mut Rng::with_seed(seed);
         let columns = "id long, lsn long, shard long, name string";
