@@ -119,8 +119,8 @@ class Rows:
         With `for_spreadsheet`, text such as `=1+1` stays text when a spreadsheet opens the CSV.
         """
         settings = {"output_format": output_format, "for_spreadsheet": for_spreadsheet}
-        return self._read().save(
-            self._connection.native, {"location": os.fspath(location), **settings}
+        return _native.save(
+            self._read(), self._connection.native, {"location": os.fspath(location), **settings}
         )
 
 

@@ -17,8 +17,9 @@ use pyo3::prelude::*;
 
 use crate::errors::Raise;
 use crate::log;
-use crate::process::{finish_background_work, locked, runtime};
+use crate::process::{locked, runtime};
 
+const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(100);
 
 /// What a call shares with the callbacks that it gives to the library.
@@ -167,6 +168,14 @@ pub(crate) fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
             return Ok(outcome);
         }
     }
+}
+
+/// Waits a while for the removal of uncommitted files, and for the plan index.
+#[pyfunction]
+pub(crate) fn finish_background_work(py: Python<'_>) {
+    let finishing =
+        async { tokio::time::timeout(CLEAN_UP_TIME, growler::finish_background_work()).await };
+    py.detach(|| drop(wait(finishing)));
 }
 
 /// An executor of one future. Unlike those of Tokio and `futures`, it can run inside another.

@@ -1,6 +1,6 @@
 //! The library's errors as the exceptions of `growler.errors`, and its reports as Python values.
 
-use growler::{Error, Result};
+use growler::{Commit, Error, Result};
 use pyo3::prelude::*;
 use serde::Serialize;
 
@@ -29,4 +29,14 @@ pub(crate) fn exception(error: Error) -> PyErr {
 /// Returns `value` as JSON text, which the package parses.
 pub(crate) fn json(value: impl Serialize) -> PyResult<String> {
     serde_json::to_string(&value).map_err(Error::invalid).raise()
+}
+
+/// The report of a commit, with the numbers of loaded files, skipped files and rejected rows.
+pub(crate) fn commit_report(commit: &Commit, counts: [u64; 3]) -> PyResult<String> {
+    let mut report = serde_json::json!(commit);
+    for (key, number) in ["loaded-files", "skipped-files", "rejected-rows"].into_iter().zip(counts)
+    {
+        report[key] = number.into();
+    }
+    json(report)
 }

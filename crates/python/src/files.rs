@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use growler::{Commit, Result};
-use growler_files::{Input, Loaded, NewOnly, OnNote, ReadOptions};
+use futures::TryStreamExt;
+use growler_files::{Input, Loaded, NewOnly, OnNote, Output, OutputOptions, ReadOptions};
 use growler_shell::parse;
 use pyo3::prelude::*;
-use serde_json::json;
 
 use crate::call::{Call, run};
 use crate::connection::Connection;
-use crate::errors::{Raise, json};
+use crate::errors::{Raise, commit_report};
 use crate::process::Local;
 use crate::settings::{Age, Memory, Names, Settings};
-use crate::streams::ArrowSchema;
+use crate::step::Step;
+use crate::streams::{ArrowSchema, Batches, counted};
 use crate::table::Table;
-use crate::transaction::Step;
 use crate::{log, wording};
 
 /// Files that have been found, and can be read any number of times.
@@ -69,14 +68,31 @@ impl Files {
     }
 }
 
-/// The report of a commit, with the numbers of loaded files, skipped files and rejected rows.
-pub(crate) fn commit_report(commit: &Commit, counts: [u64; 3]) -> PyResult<String> {
-    let mut report = json!(commit);
-    for (key, number) in ["loaded-files", "skipped-files", "rejected-rows"].into_iter().zip(counts)
-    {
-        report[key] = number.into();
-    }
-    json(report)
+/// Writes the rows to a file, and returns their number.
+#[pyfunction]
+pub(crate) fn save(
+    batches: &Batches,
+    connection: &Connection,
+    settings: Settings<'_>,
+) -> PyResult<usize> {
+    let location: String = settings.required("location")?;
+    let options = OutputOptions {
+        output_format: settings.parsed("output_format", choice)?,
+        for_spreadsheet: settings.is("for_spreadsheet")?,
+        storage: connection.options()?,
+        wording: wording::ARGUMENTS,
+    };
+    let call = Call::default();
+    let mut stream = counted(batches.take()?, &call);
+    call.run(settings.py(), async {
+        let mut output = Output::create(location, batches.schema.clone(), options)?;
+        let mut rows = 0;
+        while let Some(batch) = stream.try_next().await? {
+            rows += batch.num_rows();
+            output.write(batch).await?;
+        }
+        output.finish().await.map(|_| rows)
+    })
 }
 
 fn read_options(settings: &Settings<'_>) -> PyResult<ReadOptions> {
@@ -118,7 +134,7 @@ fn read_options(settings: &Settings<'_>) -> PyResult<ReadOptions> {
 }
 
 /// Parses one of the words that the command's flag takes.
-pub(crate) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text, true).map_err(|_| {
         let values = T::value_variants().iter().filter_map(T::to_possible_value);
         format!(

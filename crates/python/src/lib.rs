@@ -15,6 +15,7 @@ mod maintenance;
 mod process;
 mod scan;
 mod settings;
+mod step;
 mod streams;
 mod table;
 mod transaction;
@@ -29,12 +30,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 mod native {
     #[pymodule_export]
     use super::{
+        call::finish_background_work,
         catalog::Catalog,
         connection::{Connection, check},
-        files::Files,
+        files::{Files, save},
         layout::{advise, doctor, explain},
         maintenance::{adopt, clean, compact, copy, erase, expire, index, maintain, relocate},
-        process::finish_background_work,
         run_command,
         scan::{Plan, Scan},
         streams::{ArrowSchema, Batches, Reader, metadata_pairs},

@@ -2,15 +2,9 @@
 //! close its connections.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use growler::{Error, Result};
-use pyo3::prelude::*;
 use tokio::runtime::{Builder, Handle, Runtime};
-
-use crate::call::wait;
-
-const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
 /// A value that only the process which made it may use.
 pub(crate) struct Local<T> {
@@ -64,14 +58,6 @@ pub(crate) fn runtime() -> Result<Handle> {
     let handle = runtime.handle().clone();
     std::mem::forget(current.replace((std::process::id(), runtime)));
     Ok(handle)
-}
-
-/// Waits a while for the removal of uncommitted files, and for the plan index.
-#[pyfunction]
-pub(crate) fn finish_background_work(py: Python<'_>) {
-    let finishing =
-        async { tokio::time::timeout(CLEAN_UP_TIME, growler::finish_background_work()).await };
-    py.detach(|| drop(wait(finishing)));
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -13,17 +13,13 @@ use growler::arrow::error::ArrowError;
 use growler::arrow::ffi::FFI_ArrowSchema;
 use growler::arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
 use growler::{Error, Result};
-use growler_files::{Output, OutputOptions};
 use growler_format::words::grouped;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator};
 
 use crate::call::{Call, run, wait};
-use crate::connection::Connection;
 use crate::errors::Raise;
-use crate::files::choice;
 use crate::process::{Local, locked};
-use crate::settings::Settings;
 use crate::wording;
 
 type BatchStream = BoxStream<'static, Result<RecordBatch>>;
@@ -106,7 +102,7 @@ pub(crate) fn batches_of(readers: Py<PyIterator>, call: &Call) -> BatchStream {
 /// Growler's own stream, which can be read once.
 #[pyclass(frozen, module = "growler._native")]
 pub(crate) struct Batches {
-    schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     stream: Local<Mutex<Option<BatchStream>>>,
 }
 
@@ -118,7 +114,7 @@ impl Batches {
         Self { schema, stream: Local::new(Mutex::new(Some(stream.boxed()))) }
     }
 
-    fn take(&self) -> PyResult<BatchStream> {
+    pub(crate) fn take(&self) -> PyResult<BatchStream> {
         let stream = locked(self.stream.get().raise()?).take();
         stream.ok_or_else(|| Error::invalid("these rows have been read already")).raise()
     }
@@ -147,27 +143,6 @@ impl Batches {
         Ok(batch.map(|batch| self.holding(vec![batch])))
     }
 
-    fn save(&self, connection: &Connection, settings: Settings<'_>) -> PyResult<usize> {
-        let location: String = settings.required("location")?;
-        let options = OutputOptions {
-            output_format: settings.parsed("output_format", choice)?,
-            for_spreadsheet: settings.is("for_spreadsheet")?,
-            storage: connection.options()?,
-            wording: wording::ARGUMENTS,
-        };
-        let call = Call::default();
-        let mut stream = counted(self.take()?, &call);
-        call.run(settings.py(), async {
-            let mut output = Output::create(location, self.schema.clone(), options)?;
-            let mut rows = 0;
-            while let Some(batch) = stream.try_next().await? {
-                rows += batch.num_rows();
-                output.write(batch).await?;
-            }
-            output.finish().await.map(|_| rows)
-        })
-    }
-
     /// The protocol lets a producer pass over the requested schema.
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_stream__<'py>(
@@ -185,7 +160,7 @@ impl Batches {
     }
 }
 
-fn counted(stream: BatchStream, call: &Call) -> BatchStream {
+pub(crate) fn counted(stream: BatchStream, call: &Call) -> BatchStream {
     let call = call.clone();
     let mut rows = 0;
     let count = move |batch: &RecordBatch| {

@@ -5,8 +5,7 @@ use pyo3::prelude::*;
 use serde_json::json;
 
 use crate::call::Call;
-use crate::errors::{Raise, json};
-use crate::files::commit_report;
+use crate::errors::{Raise, commit_report, json};
 use crate::process::Local;
 use crate::scan::Scan;
 use crate::settings::{Age, Settings};

@@ -45,7 +45,7 @@ async fn a_row_that_does_not_fit_is_reported_with_its_number_column_and_value() 
         (json!({"i": null}), "i", "null"),
         (json!({"s": "a"}), "i", "null"),
         (json!({"i": 1, "f": 16_777_217}), "f", "16777217"),
-        (json!({"i": 1, "f": 0.1}), "f", "0.1"),
+        (json!({"i": 1, "f": 0.123456789}), "f", "0.123456789"),
         (json!({"i": 1, "b": [1, 2, 3]}), "b", "[1,2,3]"),
         (json!({"i": 1, "b": [1, 256]}), "b", "[1,256]"),
         (json!({"i": 1, "l": {"at": 1}}), "l", r#"{"at":1}"#),
