@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hive_metastore import ttypes
 from pyiceberg.catalog.hive import _HiveClient
-from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.exceptions import CommitFailedException, ValidationException
 from pyiceberg.types import DateType
 
 from peers.growler import GrowlerError
@@ -44,7 +44,8 @@ def test_growler_and_pyiceberg_append_at_once(kind, services, growler, ids_file,
         commits = pool.submit(ours)
         for number in range(15, 30):
             while True:
-                with contextlib.suppress(CommitFailedException):
+                # pyiceberg's own retry needs the history that Nessie does not show.
+                with contextlib.suppress(CommitFailedException, ValidationException):
                     theirs.load_table(name).append(pa.table({"id": [number]}))
                     break
         lost = sum(commit["attempts"] - 1 for commit in commits.result())
@@ -312,7 +313,8 @@ def test_a_column_that_is_declared_late_is_checked_against_adopted_files(
         source.COLUMNS = [*source.COLUMNS, column]
         table = {key: source.entry()[key] for key in ("Name", "PartitionKeys")}
         table["StorageDescriptor"] = source.storage(source.folder)
-        glue.update_table(DatabaseName=source.space, TableInput=table)
+        version = source.entry()["VersionId"]
+        glue.update_table(DatabaseName=source.space, TableInput=table, VersionId=version)
 
     declare("userid", "int")
     assert growler.json("adopt", source.name, name, catalog=catalog)["new-columns"] == [

@@ -51,11 +51,8 @@ impl Append {
         let commands = Commands::new(&self.table, connection.catalog_arguments());
         let loaded = match self.append(&input, options.clone(), &commands, console).await {
             // Another process created the table while this one was writing, so start again and
-            // append to that table. A catalog that signs requests shows this by refusing to.
-            Err(error)
-                if error.kind() == ErrorKind::AlreadyExists
-                    || (error.kind() == ErrorKind::AccessDenied && self.create) =>
-            {
+            // append to that table.
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.append(&input, options, &commands, console).await?
             }
             result => result?,
@@ -80,7 +77,7 @@ impl Append {
                     None if input.files().len() == 0 => return Ok(None),
                     None => input.schema().await?.into(),
                 };
-                let create = Table::create(&self.table, schema).options(options);
+                let create = Table::create(&self.table, schema).options(options.clone());
                 let create = self.definition.apply(create)?;
                 match self.rows.writing.dry_run {
                     true => create.stage_for_dry_run().await?,
@@ -94,7 +91,17 @@ impl Append {
             opened => opened.inspect(|table| self.definition.warn_if_unlike(table, console))?,
         };
         let (load, progress) = self.rows.writing.load(input).await?;
-        let loaded = load.append(&table).await?;
+        let loaded = match load.append(&table).await {
+            // A catalog that signs requests stops signing for a staged table once a rival has the name.
+            Err(error)
+                if error.kind() == ErrorKind::AccessDenied
+                    && table.metadata_location().is_none()
+                    && Table::open_with(&self.table, options).await.is_ok() =>
+            {
+                return Err(Error::new(ErrorKind::AlreadyExists, "the table exists"));
+            }
+            outcome => outcome?,
+        };
         drop(progress);
         // `review` checks the append for problems such as many tiny files. The rows are already
         // committed, so an error in that check must not fail the command.
