@@ -35,10 +35,11 @@ def hive(services):
 @pytest.mark.parametrize("kind", ["glue", "nessie"])
 def test_growler_and_pyiceberg_append_at_once(kind, services, growler, ids_file, record_property):
     catalog, name, theirs = services.configure_for(kind), services.table, services.pyiceberg(kind)
-    growler.run("create", name, schema="id long", catalog=catalog)
+    # Nessie 0.99 lets pyiceberg's first commit to an empty table replace another writer's.
+    growler.run("append", name, ids_file(0), create=True, catalog=catalog)
 
     def ours():
-        return [growler.json("append", name, ids_file(n), catalog=catalog) for n in range(15)]
+        return [growler.json("append", name, ids_file(n), catalog=catalog) for n in range(1, 15)]
 
     with ThreadPoolExecutor(1) as pool:
         commits = pool.submit(ours)
