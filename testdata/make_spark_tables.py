@@ -261,7 +261,37 @@ def mixed_formats(spark: Spark, table: Path) -> None:
             ALTER TABLE $t SET TBLPROPERTIES ('write.format.default' = '{name}');
             INSERT INTO $t SELECT id, '{name}' FROM range({start * 3}, {start * 3 + 3})
         """)  # fmt: skip
-    expect(table, spark.query(table, "SELECT * FROM $t WHERE part = 'parquet'"))
+    expect(table, spark.query(table))
+
+
+def orc_files(spark: Spark, table: Path) -> None:
+    other_format(spark, table, "orc", "none")
+
+
+def avro_files(spark: Spark, table: Path) -> None:
+    other_format(spark, table, "avro", "uncompressed")
+
+
+def other_format(spark: Spark, table: Path, name: str, codec: str) -> None:
+    """The files are not compressed, so that damage to them reaches the decoders."""
+    columns = (
+        "id int, word string, price decimal(9,2), at timestamp_ntz, tags array<string>,"
+        " counts map<int, double>, home struct<city string, zip int>"
+    )
+    settings = {"write.format.default": name, f"write.{name}.compression-codec": codec}
+    create(spark, table, columns, properties=MERGE_ON_READ | settings)
+    spark.run(table, """
+        INSERT INTO $t SELECT id, nullif('w' || id % 5, 'w0'), id / 4,
+            timestampadd(DAY, id * 100, TIMESTAMP_NTZ '1965-03-14 09:30:00.25'),
+            array_repeat(repeat('t', id), int(id % 3)), map(int(id), id / 2),
+            if(id % 4 = 0, null, named_struct('city', 'c' || id, 'zip', id)) FROM range(40);
+        DELETE FROM $t WHERE id % 7 = 0;
+        ALTER TABLE $t ALTER COLUMN id TYPE bigint;
+        ALTER TABLE $t RENAME COLUMN home.city TO town;
+        ALTER TABLE $t ADD COLUMN later int
+    """)  # fmt: skip
+    spark.java.delete_equal(table, ["id"], [{"id": 9}])
+    expect(table, spark.query(table))
 
 
 def variant_column(spark: Spark, table: Path) -> None:
@@ -300,6 +330,8 @@ TABLES: list[Callable[[Spark, Path], None]] = [
     gzip_metadata,
     history,
     mixed_formats,
+    orc_files,
+    avro_files,
     variant_column,
     statistics_files,
 ]

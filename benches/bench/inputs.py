@@ -25,7 +25,7 @@ class Inputs:
     def orders(self, files: int) -> Path:
         """The planning workload, with a plan index."""
         sizes = [f"--files={files}", f"--manifests={files // FILES_PER_MANIFEST}"]
-        table = self._made(f"plan-{files}", lambda path: _workload("plan_table.py", path, sizes))
+        table = self.made(f"plan-{files}", lambda path: _workload("plan_table.py", path, sizes))
         self._tools.command().ask({"arguments": ["index", table]})
         return table
 
@@ -39,7 +39,7 @@ class Inputs:
         rows = self.scaled(TRIPS) * times
         options = [f"--rows={rows}", *["--shuffle"] * shuffled]
         name = f"trips-{rows}{'-shuffled' * shuffled}.parquet"
-        return self._made(name, lambda path: _workload("trips.py", path, options))
+        return self.made(name, lambda path: _workload("trips.py", path, options))
 
     def as_text(self, source: Path, suffix: str) -> Path:
         """A Parquet file as DuckDB saves it in `csv` or `jsonl`."""
@@ -88,9 +88,9 @@ class Inputs:
             with closing(self._tools.worker(tool)) as worker:
                 worker.ask(request | {"target": path})
 
-        return self._made(name, make)
+        return self.made(name, make)
 
-    def _made(self, name: str, make: Callable[[Path], None]) -> Path:
+    def made(self, name: str, make: Callable[[Path], None]) -> Path:
         path, done = self._folder / name, self._folder / f"{name}.done"
         if not (done.exists() and path.exists()):
             print(f"Making {path}", file=sys.stderr)

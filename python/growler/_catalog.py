@@ -78,6 +78,16 @@ class Catalog:
         """Returns the full names of the tables directly in a namespace."""
         return self._handle().list_tables(namespace)
 
+    def list_views(self, namespace: str) -> list[str]:
+        """Returns the full names of the views directly in a namespace."""
+        return self._handle().list_views(namespace)
+
+    def view(self, name: str) -> Report:
+        """Describes a view: its `schema`, and its `queries` in each dialect."""
+        if (view := self._handle().view(name)) is None:
+            raise _of_kind("NotFound", f"there is no view {name}")
+        return Report._parse(view)
+
     def list_namespaces(self, parent: str | None = None) -> list[str]:
         """Returns the namespaces at the top, or directly in `parent`."""
         return self._handle().list_namespaces(parent)

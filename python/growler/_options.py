@@ -159,7 +159,7 @@ class AdoptionInFolder(Adoption, Access, total=False):
 
 
 class Reading(TypedDict, total=False):
-    input_format: Literal["parquet", "csv", "jsonl", "arrow"]
+    input_format: Literal["parquet", "csv", "jsonl", "arrow", "orc", "avro"]
     encoding: str
     separator: str
     skip_lines: int

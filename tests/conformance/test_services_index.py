@@ -45,17 +45,10 @@ def with_polars(services, _, number):
 
 
 def with_duckdb(services, request, number):
-    keys = services.storage()
-    script = f"""
-        CREATE OR REPLACE SECRET (TYPE s3, KEY_ID '{keys["s3.access-key-id"]}',
-            SECRET '{keys["s3.secret-access-key"]}', REGION 'us-east-1', URL_STYLE 'path',
-            ENDPOINT '{services.s3.removeprefix("http://")}', USE_SSL false);
-        ATTACH '' AS {services.namespace}_rest (TYPE iceberg, ENDPOINT '{services.rest}',
-            AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none');
-        INSERT INTO {services.namespace}_rest.{services.table} VALUES ({number});
-        SELECT id FROM {services.namespace}_rest.{services.table} ORDER BY id
-    """
-    return request.getfixturevalue("duckdb").run(script)["id"].to_pylist()
+    duckdb = request.getfixturevalue("duckdb")
+    name = f"{services.attach_to(duckdb)}.{services.table}"
+    script = f"INSERT INTO {name} VALUES ({number}); SELECT id FROM {name} ORDER BY id"
+    return duckdb.run(script)["id"].to_pylist()
 
 
 @pytest.mark.parametrize("append_and_read", [with_spark, with_pyiceberg, with_polars, with_duckdb])

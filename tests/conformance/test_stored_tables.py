@@ -53,9 +53,8 @@ INVALID_METADATA = {
     "V2MissingSchemas": "schemas",
     "V2MissingSortOrder": "sort-order",
 }
-# The parts of these tables that Growler can read.
-READABLE_PART = {
-    "mixed_formats": {"where": "part = 'parquet'"},
+# Spark gives no variant to Arrow, so the expected rows lack that column.
+EXPECTED_PART = {
     "variant_column": {"select": "id,word"},
 }
 
@@ -112,26 +111,12 @@ def test_every_metadata_file_is_listed(shared):
 def test_spark_table(path, growler):
     table, expected = path.parent, pq.read_table(path)
     options = {"moved": True, "ref": path.stem.partition("-")[2] or None}
-    options |= READABLE_PART.get(table.name, {})
+    options |= EXPECTED_PART.get(table.name, {})
     if "_row_id" in expected.column_names:
         options["select"] = ",".join(expected.column_names)
     assert_same(growler.rows(table, **options), from_arrow(expected))
     options.pop("select", None)
     assert growler.count(table, **options) == expected.num_rows
-
-
-@pytest.mark.parametrize(
-    ("name", "where", "cause"),
-    [
-        ("mixed_formats", "part = 'orc'", "ORC"),
-        ("mixed_formats", "part = 'avro'", "Avro"),
-        ("variant_column", None, "variant"),
-    ],
-)
-def test_what_growler_cannot_read_is_refused_by_name(name, where, cause, growler):
-    message = growler.refusal("scan", TESTDATA / name, where=where, moved=True)
-    # The paths hold these words too.
-    assert re.search(rf"(?<!\S){cause}(?!\w)", message, re.IGNORECASE)
 
 
 def test_moved_table_suggests_the_option(growler):

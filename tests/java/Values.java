@@ -22,6 +22,7 @@ import org.apache.iceberg.types.Type;
 import org.apache.iceberg.types.Types;
 import org.apache.iceberg.util.ByteBuffers;
 import org.apache.iceberg.util.DateTimeUtil;
+import org.apache.iceberg.variants.Variant;
 
 /** Converts between Iceberg's Java values and the JSON form of tests/model/values.py. */
 final class Values {
@@ -38,7 +39,8 @@ final class Values {
       case STRING -> json.textValue();
       case UUID -> UUID.fromString(json.textValue());
       case DECIMAL -> new BigDecimal(json.get("$decimal").textValue());
-      case FIXED, BINARY -> ByteBuffer.wrap(HexFormat.of().parseHex(json.get("$hex").textValue()));
+      case FIXED, BINARY, GEOMETRY, GEOGRAPHY ->
+          ByteBuffer.wrap(HexFormat.of().parseHex(json.get("$hex").textValue()));
       default -> throw new IllegalArgumentException("Not a primitive: " + type);
     };
   }
@@ -54,6 +56,8 @@ final class Values {
   private static Object generic(Type type, JsonNode json) {
     if (json == null || json.isNull()) {
       return null;
+    } else if (type.isVariantType()) {
+      return JsonVariants.of(json);
     } else if (type instanceof Types.StructType struct) {
       return record(struct, json);
     } else if (type instanceof Types.ListType list) {
@@ -78,6 +82,8 @@ final class Values {
         fields.put(field.name(), toJson(field.type(), row.get(fields.size(), Object.class)));
       }
       return fields;
+    } else if (value instanceof Variant variant) {
+      return JsonVariants.toJson(variant.value());
     } else if (value instanceof List<?> items) {
       return items.stream().map(item -> toJson(type.asListType().elementType(), item)).toList();
     } else if (value instanceof Map<?, ?> entries) {

@@ -6,7 +6,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import org.apache.iceberg.AppendFiles;
-import org.apache.iceberg.FileFormat;
 import org.apache.iceberg.PartitionKey;
 import org.apache.iceberg.PartitionSpec;
 import org.apache.iceberg.RowDelta;
@@ -91,7 +90,7 @@ final class Writes {
   }
 
   private static OutputFileFactory files(Table table) {
-    return OutputFileFactory.builderFor(table, 0, 0).format(FileFormat.PARQUET).build();
+    return OutputFileFactory.builderFor(table, 0, 0).build();
   }
 
   private static PartitionKey partition(Table table, PartitionSpec spec, Record row) {

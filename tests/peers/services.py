@@ -12,6 +12,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pyiceberg.catalog import Catalog, load_catalog
 
+from peers.duck import DuckDb
 from peers.proxies import Request, Response
 
 
@@ -70,6 +71,18 @@ class Services:
         else:
             settings["uri"] = self.uri(kind).replace("postgresql:", "postgresql+psycopg2:")
         return load_catalog("shared", **settings)
+
+    def attach_to(self, duckdb: DuckDb) -> str:
+        """Attaches the REST catalog, and gives its name in DuckDB."""
+        name = f"{self.namespace}_rest"
+        duckdb.run(f"""
+            CREATE OR REPLACE SECRET (TYPE s3, KEY_ID '{self._keys[0]}', SECRET '{self._keys[1]}',
+                REGION 'us-east-1', URL_STYLE 'path',
+                ENDPOINT '{self.s3.removeprefix("http://")}', USE_SSL false);
+            ATTACH '' AS {name} (TYPE iceberg, ENDPOINT '{self.rest}',
+                AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none')
+        """)
+        return name
 
     def spark_catalog(self, kind: str) -> dict[str, str]:
         """The settings of a Spark catalog."""

@@ -1,6 +1,7 @@
 """Every type goes in and out, and frames load as users have them."""
 
 import dataclasses
+import json
 import sqlite3
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -199,3 +200,15 @@ def test_columns_go_in_a_dictionary_and_not_alone():
     assert rows_of(table) == [{"a": 1.5, "b": None}, {"a": None, "b": 2}]
     with pytest.raises(TypeError, match="one column"):
         table.append(pa.chunked_array([[{"b": 1}, None]]))
+
+
+@pytest.mark.parametrize("library", ["to_arrow", "to_pandas", "to_polars"])
+def test_variants_and_shapes_make_the_round_trip(library):
+    values = [{"user": {"id": 7}, "tags": ["a", None]}, {"user": {"id": "7"}}, "7", 2**63 - 1, None]
+    rows = [{"v": value, "g": "POINT(1 2)"} for value in values]
+    first = growler.create("a", rows, schema="v variant, g geometry", format_version=3)
+    frame = getattr(first.scan(), library)()
+    second = growler.create("b", frame, schema=first.schema, format_version=3)
+    second.scan().save("rows.jsonl")
+    assert [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()] == rows
+    assert second.count("v.user.id = 7 AND intersects_box(g, 0, 0, 5, 5)") == 1

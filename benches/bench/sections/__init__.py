@@ -14,6 +14,7 @@ from bench.sections import (
     text,
     tpch,
     upsert,
+    variant,
     write,
 )
 
@@ -26,6 +27,7 @@ SECTIONS = {
     "text": text,
     "append": append,
     "read": read,
+    "variant": variant,
     "upsert": upsert,
     "feed": feed,
     "compact": compact,

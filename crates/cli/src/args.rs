@@ -14,7 +14,7 @@ use crate::output::Progress;
 #[derive(Args)]
 pub(crate) struct TableVersion {
     /// The table's folder or URL, one of its *.metadata.json files, or its name in --catalog
-    table: PathBuf,
+    pub(crate) table: PathBuf,
     /// Read a copied or moved table's files from where it now is
     #[arg(long, help_heading = "Version")]
     moved: bool,

@@ -167,7 +167,7 @@ impl Cli {
             Command::Append(command) => command.run(options, &self.connection, console).await,
             Command::Plan(command) => command.run(options, &self.connection, console).await,
             Command::Scan(command) => command.run(options, console).await,
-            Command::Inspect(command) => command.run(options, console).await,
+            Command::Inspect(command) => command.run(options, catalog, console).await,
             Command::Overwrite(command) => command.run(options, console).await,
             Command::Delete(command) => command.run(options, console).await,
             Command::Update(command) => command.run(options, console).await,

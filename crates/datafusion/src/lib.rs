@@ -25,6 +25,7 @@ mod catalog;
 #[cfg(feature = "ballista")]
 mod distributed;
 mod error;
+mod floats;
 mod local_times;
 mod overflow;
 mod plan_node;
@@ -36,6 +37,7 @@ mod session;
 mod settings;
 mod table_handle;
 mod uuid;
+mod variant;
 mod write;
 
 pub use catalog::{IcebergCatalog, IcebergTable};

@@ -36,9 +36,9 @@ impl InputFile {
             self.source.context.io.run_blocking(move || {
                 let contents = Contents::open(source)?;
                 Ok(match contents.format()? {
-                    Some(format @ (Format::Parquet | Format::Arrow)) => {
-                        Opened::Binary(BinaryFile::open(contents, format)?.into())
-                    }
+                    Some(
+                        format @ (Format::Parquet | Format::Arrow | Format::Orc | Format::Avro),
+                    ) => Opened::Binary(BinaryFile::open(contents, format)?.into()),
                     format => Opened::Text(TextFile::open(contents, format)?.into()),
                 })
             })

@@ -1,4 +1,4 @@
-//! Users' files as Arrow batches and back: Parquet, CSV, JSON Lines and Arrow, on a disk or in any
+//! Users' files as Arrow batches and back: Parquet, CSV, JSON Lines, Arrow, ORC and Avro, on a disk or in any
 //! store that Growler reaches.
 //!
 //! ```
@@ -42,7 +42,7 @@
 //! | `target` | The columns that a file is read into, and what reading yields |
 //! | `text` | CSV and JSON Lines into batches |
 //! | `output` | Batches into files |
-//! | `binary` | Parquet and Arrow into batches |
+//! | `binary` | Parquet, Arrow, ORC and Avro into batches |
 //! | `file`, `input` | One file of any format; all the files together |
 //! | `load` | Committing an input's rows, each file once, with the bad rows set aside |
 

@@ -121,6 +121,10 @@ pub enum Format {
     Jsonl,
     /// An Arrow IPC file or stream
     Arrow,
+    /// Apache ORC
+    Orc,
+    /// An Apache Avro container file
+    Avro,
 }
 
 /// The mark before a number's fraction.

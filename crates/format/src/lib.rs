@@ -32,8 +32,10 @@ mod transform;
 mod types;
 mod value;
 mod version;
+mod view;
 pub mod words;
 
+pub use avro::AvroBlocks;
 pub use error::{Error, ErrorKind, Remedy, Result};
 pub use limits::Limits;
 pub use metadata::{
@@ -45,6 +47,7 @@ pub use partition::{Partition, PartitionField, PartitionSpec, PartitionTerm};
 pub use schema::{Column, ColumnChange, FieldPath, Schema, reserved};
 pub use sort::{NullOrder, SortDirection, SortField, SortOrder};
 pub use transform::Transform;
-pub use types::{Field, PrimitiveType, Type};
-pub use value::{Decimal, Value, ValueRef};
+pub use types::{EdgeAlgorithm, Field, PrimitiveType, Type};
+pub use value::{Decimal, Value, ValueRef, geometry, variant};
 pub use version::FormatVersion;
+pub use view::{View, ViewQuery};

@@ -15,7 +15,7 @@ pub struct Limits {
     pub schema_depth: usize,
     /// Size of a table metadata file after decompression. 1 GiB by default.
     pub metadata_bytes: usize,
-    /// Size of one Avro block of a manifest after decompression. 256 MiB by default.
+    /// Size of one block of an Avro file after decompression. 256 MiB by default.
     pub avro_block_bytes: usize,
     /// Partitions in one write. 100,000 by default.
     pub partitions: usize,

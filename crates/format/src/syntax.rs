@@ -66,6 +66,14 @@ impl<'a> Scanner<'a> {
         word
     }
 
+    /// Consumes the text up to and with the next `end`, and returns it without `end`.
+    pub(crate) fn until(&mut self, end: char) -> Result<&'a str> {
+        let (text, rest) =
+            self.rest.split_once(end).ok_or_else(|| self.expected(&format!("`{end}`")))?;
+        self.rest = rest.trim_start();
+        Ok(text)
+    }
+
     pub(crate) fn number(&mut self) -> Option<u32> {
         let start = self.rest;
         self.word().parse().inspect_err(|_| self.rest = start).ok()

@@ -63,7 +63,7 @@ impl Transform {
     pub fn result_type(&self, source: &T) -> Result<T> {
         let is_timestamp = source.ticks_per_microsecond().is_some();
         let has_date = is_timestamp || *source == T::Date;
-        let is_supported = !matches!(source, T::Unsupported(_));
+        let is_supported = source.is_ordered();
         let is_hashable =
             is_supported && !matches!(source, T::Boolean | T::Float | T::Double | T::Unknown);
         let (fits, result, needs) = match self {

@@ -56,11 +56,69 @@ pub enum PrimitiveType {
     Binary,
     /// A column that is always null (v3).
     Unknown,
-    /// A type that Growler keeps in metadata but neither reads nor writes, such as `variant`.
+    /// Any JSON value, or a date, time, decimal, UUID or bytes (v3). See [`variant`](crate::variant).
+    Variant,
+    /// A point, line or area in a plane (v3). See [`geometry`](crate::geometry).
+    Geometry {
+        /// The coordinate reference system, such as `EPSG:3857`.
+        crs: Arc<str>,
+    },
+    /// A point, line or area on the globe (v3).
+    Geography {
+        /// The coordinate reference system, such as [`PrimitiveType::DEFAULT_CRS`].
+        crs: Arc<str>,
+        /// The course of an edge between two points.
+        edges: EdgeAlgorithm,
+    },
+    /// A type from a later version of the spec, which Growler keeps in metadata but cannot read.
     Unsupported(Arc<str>),
 }
 
-const NAMED: [(&str, PrimitiveType); 15] = [
+/// How the edges of a `geography` value are interpolated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum EdgeAlgorithm {
+    /// Along great circles of a sphere.
+    #[default]
+    Spherical,
+    /// On the ellipsoid, by Vincenty's formulae.
+    Vincenty,
+    /// On the ellipsoid, by Thomas's formulae.
+    Thomas,
+    /// On the ellipsoid, by Andoyer's formulae.
+    Andoyer,
+    /// On the ellipsoid, by Karney's algorithm.
+    Karney,
+}
+
+impl EdgeAlgorithm {
+    /// The name in the spec and in GeoArrow.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Spherical => "spherical",
+            Self::Vincenty => "vincenty",
+            Self::Thomas => "thomas",
+            Self::Andoyer => "andoyer",
+            Self::Karney => "karney",
+        }
+    }
+}
+
+impl FromStr for EdgeAlgorithm {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let all = [Self::Spherical, Self::Vincenty, Self::Thomas, Self::Andoyer, Self::Karney];
+        all.into_iter().find(|it| it.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+            Error::invalid(format!(
+                "edges are one of {}, not `{}`",
+                all.map(Self::name).join(", "),
+                text.trim()
+            ))
+        })
+    }
+}
+
+const NAMED: [(&str, PrimitiveType); 16] = [
     ("boolean", PrimitiveType::Boolean),
     ("int", PrimitiveType::Int),
     ("long", PrimitiveType::Long),
@@ -76,9 +134,13 @@ const NAMED: [(&str, PrimitiveType); 15] = [
     ("uuid", PrimitiveType::Uuid),
     ("binary", PrimitiveType::Binary),
     ("unknown", PrimitiveType::Unknown),
+    ("variant", PrimitiveType::Variant),
 ];
 
 impl PrimitiveType {
+    /// The reference system of a geospatial type that names none: longitude and latitude on WGS 84.
+    pub const DEFAULT_CRS: &str = "OGC:CRS84";
+
     /// A decimal type, if Iceberg allows that precision and scale.
     pub fn decimal(precision: u32, scale: u32) -> Result<Self> {
         if !(1..=38).contains(&precision) || scale > precision {
@@ -87,6 +149,16 @@ impl PrimitiveType {
             )));
         }
         Ok(Self::Decimal { precision: precision as u8, scale: scale as u8 })
+    }
+
+    /// Whether the type is `geometry` or `geography`.
+    pub fn is_geospatial(&self) -> bool {
+        matches!(self, Self::Geometry { .. } | Self::Geography { .. })
+    }
+
+    /// Whether values can be compared, and so be keys, partitions and sort keys.
+    pub fn is_ordered(&self) -> bool {
+        !self.is_geospatial() && !matches!(self, Self::Variant | Self::Unsupported(_))
     }
 
     /// Whether values can be NaN.
@@ -151,8 +223,7 @@ impl PrimitiveType {
     }
 
     pub(crate) fn needs_v3(&self) -> bool {
-        self.ticks_per_microsecond() == Some(1000)
-            || matches!(self, Self::Unknown | Self::Unsupported(_))
+        self.ticks_per_microsecond() == Some(1000) || *self == Self::Unknown || !self.is_ordered()
     }
 }
 
@@ -175,8 +246,24 @@ impl FromStr for PrimitiveType {
         {
             return Self::decimal(precision, scale);
         }
-        if name == "variant" || name.starts_with("geometry") || name.starts_with("geography") {
-            return Ok(Self::Unsupported(text.into()));
+        // A reference system keeps its letter case.
+        let (kind, parameters) =
+            text.trim().strip_suffix(')').and_then(|it| it.split_once('(')).unwrap_or((text, ""));
+        let crs = |text: &str| {
+            Arc::from(Some(text.trim()).filter(|it| !it.is_empty()).unwrap_or(Self::DEFAULT_CRS))
+        };
+        match (kind.trim().to_ascii_lowercase().as_str(), parameters.rsplit_once(',')) {
+            ("geometry", _) => return Ok(Self::Geometry { crs: crs(parameters) }),
+            ("geography", None) => {
+                return Ok(Self::Geography {
+                    crs: crs(parameters),
+                    edges: EdgeAlgorithm::Spherical,
+                });
+            }
+            ("geography", Some((name, edges))) => {
+                return Ok(Self::Geography { crs: crs(name), edges: edges.parse()? });
+            }
+            _ => {}
         }
         let hint = did_you_mean(&name, NAMED.iter().map(|(name, _)| *name));
         Err(Error::invalid(format!("`{text}` is not an Iceberg type{hint}")))
@@ -188,6 +275,8 @@ impl fmt::Display for PrimitiveType {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision}, {scale})"),
             Self::Fixed(length) => write!(f, "fixed[{length}]"),
+            Self::Geometry { crs } => write!(f, "geometry({crs})"),
+            Self::Geography { crs, edges } => write!(f, "geography({crs}, {})", edges.name()),
             Self::Unsupported(name) => f.write_str(name),
             _ => f.write_str(
                 NAMED.iter().find(|(_, named)| named == self).map_or("", |(name, _)| name),

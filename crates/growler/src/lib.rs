@@ -41,6 +41,7 @@ mod io;
 mod layout;
 mod ledger;
 mod maintain;
+mod orc_avro;
 mod parquet_file;
 mod read;
 mod scan;
@@ -49,7 +50,7 @@ mod simulation;
 mod table;
 mod write;
 
-pub use batch::{arrow_field, conform, iceberg_schema, transform_array};
+pub use batch::{Variants, arrow_field, conform, iceberg_schema, transform_array};
 pub use catalog::{
     FullName, MemoryCatalog, Metastore, Namespace, Options, Swap, TableCatalog, TableCommit,
     TableContext, TableName, TableVersion, async_trait,
@@ -69,7 +70,7 @@ pub use growler_format::properties::{Curve, IsolationLevel, RowLevelMode};
 pub use growler_format::{
     Error, ErrorKind, Field, FormatVersion, Limits, PartitionField, PartitionSpec, PartitionTerm,
     PrimitiveType, RefKind, Remedy, Requirement, Result, Schema, Snapshot, SnapshotRef, SortOrder,
-    TableMetadata, Transform, Type, Update, Value,
+    TableMetadata, Transform, Type, Update, Value, View, ViewQuery, geometry, variant,
 };
 pub use growler_plan::{
     Action, Assignment, ColumnFilter, DeleteFile, ExplainedCondition, Explanation, FileTask,
@@ -85,6 +86,7 @@ pub use maintain::{
     Erased, Expire, Expired, FileTotals, Index, Maintain, Maintained, MaintainedTable,
     MaintenanceProgress, Purge, Purged, Relocate, Relocated, Stored,
 };
+pub use orc_avro::OrcAvroFile;
 pub use parquet_file::{ParquetInput, RangeIndex, hive};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Changes, Plan, Scan, Tasks};
@@ -103,4 +105,5 @@ pub use {arrow, object_store};
 #[doc = include_str!("../docs/plan-index.md")]
 #[doc = include_str!("../docs/retention.md")]
 #[doc = include_str!("../docs/stores.md")]
+#[doc = include_str!("../docs/variant.md")]
 struct ManualExamples;

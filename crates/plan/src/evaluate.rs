@@ -28,6 +28,11 @@ pub trait Statistics {
     fn may_contain(&self, _column: &BoundColumn, _value: ValueRef<'_>) -> bool {
         true
     }
+
+    /// Returns the lower and upper bound of a variant or geospatial column, as a manifest has them.
+    fn stored_bounds(&self, _column: &BoundColumn) -> Option<[&[u8]; 2]> {
+        None
+    }
 }
 
 /// What a set of rows may hold in one column.
@@ -207,7 +212,18 @@ impl Condition {
     /// Decides from `statistics` whether no rows, all rows or possibly some rows pass the test.
     #[inline(always)]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
-        let summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
+        let mut summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
+        // If the bounds let no value pass one of these tests, null does not pass it either.
+        let bounds = || statistics.stored_bounds(&self.column);
+        match &self.test {
+            Test::AtPath(test) => {
+                summary.may_have_value &= bounds().is_none_or(|it| test.may_pass(it))
+            }
+            Test::InBox(test) => {
+                summary.may_have_value &= bounds().is_none_or(|it| test.may_pass(it))
+            }
+            _ => {}
+        }
         self.test.outcomes(&summary, |value| statistics.may_contain(&self.column, value)).verdict()
     }
 }
@@ -264,6 +280,7 @@ impl Test {
             Self::NotIn(values) => Outcomes { may_pass: true, may_fail: may_be_among(values) },
             Self::Like(pattern) => summary.like_outcomes(pattern),
             Self::NotLike(pattern) => summary.like_outcomes(pattern).negated(),
+            Self::AtPath(_) | Self::InBox(_) => Outcomes { may_pass: true, may_fail: true },
         }
     }
 }

@@ -50,7 +50,7 @@ mod task;
 
 pub use by_column::StatisticsByColumn;
 pub use cache::ManifestCache;
-pub use condition::{BoundColumn, Comparison, Condition, Pattern, Test};
+pub use condition::{BoundColumn, BoxTest, Comparison, Condition, PathTest, Pattern, Test};
 pub use deletes::{DeleteFile, DeleteIndex};
 pub use evaluate::{Statistics, Summary, Verdict};
 pub use explain::{ExplainedCondition, Explainer, Explanation, PartitionCondition, PruningCounts};

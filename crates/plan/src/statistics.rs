@@ -113,6 +113,11 @@ impl Statistics for FileMetrics<'_> {
             Err(_) => Summary::UNKNOWN,
         }
     }
+
+    fn stored_bounds(&self, column: &BoundColumn) -> Option<[&[u8]; 2]> {
+        let metrics = &self.metrics[self.field_ids.binary_search(&column.id).ok()?];
+        Some([metrics.lower_bound?, metrics.upper_bound?])
+    }
 }
 
 /// The facts about a file that decide how far its metrics can be trusted.

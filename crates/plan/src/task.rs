@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use growler_format::manifest::DataFile;
+use growler_format::manifest::{DataFile, FileFormat};
 use growler_format::{NameMapping, PartitionSpec, Schema};
 use serde::{Deserialize, Serialize};
 
@@ -127,7 +127,8 @@ impl FileTask {
     pub(crate) fn split_into(mut self, target: u64, tasks: &mut Vec<Self>) {
         const MAX_EVEN_CUTS: u64 = 4096;
         let size = self.range.end;
-        if size > target {
+        // A row's position in an Avro file is known only to a reader of all the rows before it.
+        if size > target && self.file.format != FileFormat::Avro {
             let mut cuts: Vec<u64> =
                 self.file.split_offsets.iter().map(|offset| *offset as u64).collect();
             if cuts.is_empty() || !cuts.is_sorted() || cuts.last() >= Some(&size) {

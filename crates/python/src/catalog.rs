@@ -30,6 +30,14 @@ impl Catalog {
         run(py, self.get()?.list_tables(namespace))
     }
 
+    fn list_views(&self, py: Python<'_>, namespace: &str) -> PyResult<Vec<String>> {
+        run(py, self.get()?.list_views(namespace))
+    }
+
+    fn view(&self, py: Python<'_>, name: &str) -> PyResult<Option<String>> {
+        run(py, self.get()?.load_view(name))?.map(json).transpose()
+    }
+
     fn create_namespace(&self, py: Python<'_>, name: &str) -> PyResult<()> {
         Call::committing().run(py, self.get()?.create_namespace(name))
     }

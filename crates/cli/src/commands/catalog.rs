@@ -11,7 +11,7 @@ use crate::output::{Console, Progress};
 
 #[derive(Subcommand)]
 pub(crate) enum CatalogCommand {
-    /// List a catalog's tables and namespaces
+    /// List a catalog's tables, views and namespaces
     #[command(after_help = "Examples:
   growler list --catalog prod
   growler list sales --catalog sqlite:catalog.db --json")]
@@ -106,11 +106,13 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
     };
     let mut namespaces = Vec::new();
     let mut tables = Vec::new();
+    let mut views = Vec::new();
     let mut empty = Vec::new();
     let mut denied = Vec::new();
     while let Some(namespace) = to_list.pop() {
-        let (own, below) = futures::join!(
+        let (own, own_views, below) = futures::join!(
             catalog.list_tables(&namespace),
+            catalog.list_views(&namespace),
             catalog.list_namespaces(Some(&namespace))
         );
         // The user may lack access to some namespaces, such as another team's. Warn about each of
@@ -126,30 +128,34 @@ async fn list(catalog: &Catalog, within: Option<String>, console: Console) -> Re
         };
         let was_asked_for = within.as_ref() == Some(&namespace);
         let own = if was_asked_for { own? } else { own.or_else(&mut tolerate_denial)? };
+        let own_views = own_views.or_else(&mut tolerate_denial)?;
         let below = below.or_else(tolerate_denial)?;
         if let Some(error) = denial {
             console
                 .warn(&format!("not all of {namespace} is listed: {}", remedy::describe(&error)));
             denied.push(namespace.clone());
-        } else if own.is_empty() && below.is_empty() {
+        } else if own.is_empty() && own_views.is_empty() && below.is_empty() {
             empty.push(format!("{namespace} (empty namespace)"));
         }
         tables.extend(own);
+        views.extend(own_views);
         to_list.extend(below);
         namespaces.push(namespace);
     }
     namespaces.sort();
     tables.sort();
+    views.sort();
     denied.sort();
     if console.json {
-        let report = json!({"namespaces": namespaces, "tables": tables, "denied": denied});
+        let report =
+            json!({"namespaces": namespaces, "tables": tables, "views": views, "denied": denied});
         return console.print_json(&report);
     }
     if namespaces.is_empty() {
         let reason = catalog.why_empty().await.map(|it| format!("; {it}")).unwrap_or_default();
         console.note(&format!("the catalog is empty{reason}"));
     }
-    tables.extend(empty);
+    tables.extend(views.iter().map(|view| format!("{view} (view)")).chain(empty));
     tables.sort();
     tables.iter().try_for_each(|line| console.print(line))
 }

@@ -57,7 +57,9 @@ fn a_binary_file_is_not_text_in_any_encoding() {
     sandbox.write("rows.orc", b"ORC\n\x06\n\x04\0\x01\n\xff\x02");
     sandbox.write("rows.bin", b"MAGIC\n\x06\n\x04\0\x01\n\xff\x02");
     for option in ["", "--encoding windows-1252"] {
-        sandbox.run(&format!("append t rows.orc --create {option}")).fails(&["an ORC file"]);
+        sandbox
+            .run(&format!("append t rows.orc --create {option}"))
+            .fails(&["cannot be read as ORC"]);
         sandbox.run(&format!("append t rows.bin --create {option}")).fails(&["line 3", "binary"]);
     }
     sandbox.write("cut.csv", "s\na\n\0\0\0\0");

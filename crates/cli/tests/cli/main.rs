@@ -35,3 +35,4 @@ mod sources;
 #[cfg(unix)]
 mod sql;
 mod support;
+mod variants;

@@ -67,7 +67,7 @@ fn a_file_of_a_folder_that_may_hold_rows_is_loaded_or_refused() {
         sandbox.run("append t in --create --input-format csv").succeeds();
         assert_eq!(sandbox.csv("t"), format!("{CSV}3,c\n"));
     }
-    for name in ["a.csv.bak", "e.csv.xz", "e.xlsx", "e.orc", "_e.csv"] {
+    for name in ["a.csv.bak", "e.csv.xz", "e.xlsx", "_e.csv"] {
         let sandbox = with_extra(name, text);
         sandbox.run("append t in --create --input-format csv").fails(&[name, "may hold rows"]);
     }

@@ -5,12 +5,14 @@ mod metadata_tables;
 mod name;
 mod open_table;
 mod table;
+mod view;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use async_trait::async_trait;
 use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider, UrlTableFactory};
+use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::TableType;
 use growler::{Catalog, ErrorKind, Options, Table};
@@ -26,15 +28,19 @@ use crate::error::External;
 
 /// The namespace that DataFusion assumes for an unqualified table name.
 const DEFAULT_NAMESPACE: &str = "public";
+/// Views that refer to each other would be planned for ever.
+const MAX_VIEW_DEPTH: usize = 16;
 
 /// Iceberg tables as a DataFusion catalog. Each lookup returns the table's latest version.
 ///
 /// A name that contains a `/`, or ends in `.metadata.json`, is read as a table's location. Add
 /// `$snapshots`, `$files` or the name of any other [metadata table](growler::MetadataTable) to a name
-/// to query that. Views are kept in memory.
+/// to query that. A catalog's views can be queried, and those that SQL creates are kept in memory.
 #[derive(Clone, Debug)]
 pub struct IcebergCatalog {
     shared: Arc<Shared>,
+    /// The number of views that are being planned, each for a name in the one before.
+    view_depth: usize,
 }
 
 #[derive(Debug)]
@@ -79,7 +85,7 @@ impl IcebergCatalog {
             in_memory: Mutex::default(),
             files: OnceLock::new(),
         };
-        Self { shared: Arc::new(shared) }
+        Self { shared: Arc::new(shared), view_depth: 0 }
     }
 
     /// Reloads the list of namespaces and tables for `SHOW TABLES` and `information_schema`. Other
@@ -96,7 +102,8 @@ impl IcebergCatalog {
                 while let Some(namespace) = waiting.pop() {
                     let nested = catalog.list_namespaces(Some(&namespace)).await.external()?;
                     waiting.extend(nested.into_iter().filter(|it| it.len() > namespace.len()));
-                    let tables = catalog.list_tables(&namespace).await.external()?;
+                    let mut tables = catalog.list_tables(&namespace).await.external()?;
+                    tables.extend(catalog.list_views(&namespace).await.unwrap_or_default());
                     let own_names = tables.iter().filter_map(|it| it.get(namespace.len() + 1..));
                     let own_names = own_names.map(|it| it.trim_matches('`').replace("``", "`"));
                     listed.insert(namespace.clone(), own_names.collect());
@@ -126,7 +133,7 @@ impl IcebergCatalog {
     /// Returns a table's address: its name in the catalog, or its location. To open the table, pass
     /// the address and [`Self::options`] to [`Table::open_with`].
     pub(crate) fn address(&self, namespace: &str, table: &str) -> String {
-        let is_location = table.contains('/') || table.ends_with(".metadata.json");
+        let is_location = is_location(table);
         match &self.shared.tables {
             _ if is_location && table.contains(":/") => table.to_owned(),
             _ if is_location => std::path::Path::new(".").join(table).display().to_string(),
@@ -145,6 +152,26 @@ impl IcebergCatalog {
         locked(&self.shared.in_memory).contains_key(&(namespace.to_owned(), name.to_owned()))
     }
 
+    async fn view(&self, address: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let Some(catalog) = self.growler_catalog().filter(|_| !is_location(address)) else {
+            return Ok(None);
+        };
+        let Some(view) = catalog.load_view(address).await.external()? else { return Ok(None) };
+        if self.view_depth == MAX_VIEW_DEPTH {
+            return plan_err!(
+                "views refer to one another in a circle, or over {MAX_VIEW_DEPTH} deep"
+            );
+        }
+        let tables = Arc::new(Self { view_depth: self.view_depth + 1, ..self.clone() });
+        match view::plan(&view, tables, catalog.name()).await {
+            Ok(table) => Ok(Some(Arc::new(table))),
+            Err(error) if self.view_depth > 0 => Err(error),
+            Err(error) => {
+                plan_err!("the view {address} cannot run here: {}", error.find_root().message())
+            }
+        }
+    }
+
     async fn open(&self, address: String) -> Result<Option<Arc<OpenTable>>> {
         let known = locked(&self.shared.opened).get(&address).cloned();
         // Reuse the cached table if refreshing it succeeds. A refresh fails if the table was
@@ -161,6 +188,10 @@ impl IcebergCatalog {
         locked(&self.shared.opened).insert(address, opened.clone());
         Ok(Some(opened))
     }
+}
+
+fn is_location(name: &str) -> bool {
+    name.contains('/') || name.ends_with(".metadata.json")
 }
 
 fn local_tables(warehouse: &str) -> Vec<String> {
@@ -215,7 +246,12 @@ impl SchemaProvider for Namespace {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        if let Some(table) = self.in_memory(name) {
+        // A stored view may have been written by anyone, so it reaches nothing but the catalog's own names.
+        let is_in_view = self.catalog.view_depth > 0;
+        if is_in_view && (is_location(name) || name.contains(['.', '$', '@'])) {
+            return Ok(None);
+        }
+        if let Some(table) = self.in_memory(name).filter(|_| !is_in_view) {
             return Ok(Some(table));
         }
         if let Some((table, range)) = changes::split_name(name) {
@@ -234,7 +270,11 @@ impl SchemaProvider for Namespace {
             return files.try_new(name).await;
         }
         let Some(opened) = self.catalog.open(self.catalog.address(&self.name, table)).await? else {
-            return Ok(None);
+            return if table == name {
+                self.catalog.view(&self.catalog.address(&self.name, name)).await
+            } else {
+                Ok(None)
+            };
         };
         Ok(Some(match part {
             Some(part) => Arc::new(MetadataTableProvider::new(opened, version, part)?),

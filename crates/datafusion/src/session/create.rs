@@ -15,11 +15,12 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use growler::{ErrorKind, Table, TableSchema};
 
-use super::floats::prefer_floats;
 use super::tokens::to_text;
 use super::{Session, Tokens};
 use crate::catalog::IcebergTable;
+use crate::floats::prefer_floats;
 use crate::uuid::{convert_uuids, stored_as};
+use crate::variant::refuse_compared_variants;
 
 pub(super) struct CreateTable {
     name: ObjectName,
@@ -121,7 +122,7 @@ impl CreateTable {
 
 async fn query_plan(query: Tokens, state: &SessionState) -> Result<LogicalPlan> {
     let plan = state.statement_to_plan(query.into_statement(state)?).await?;
-    let plan = prefer_floats(convert_uuids(plan)?)?;
+    let plan = prefer_floats(convert_uuids(refuse_compared_variants(plan)?)?)?;
     // The table takes its column types from this plan. A union or a `CASE` gets its final types
     // only in the analyzer, so run the analyzer now.
     state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})

@@ -5,7 +5,7 @@ mod alter;
 mod changes;
 mod create;
 mod delete;
-mod floats;
+
 mod ignored_clauses;
 mod literals;
 mod merge;
@@ -29,13 +29,15 @@ use growler::ErrorKind;
 
 use create::CreateTable;
 use delete::plan_delete;
-use floats::prefer_floats;
+
 use tokens::Tokens;
 
 use crate::catalog::IcebergCatalog;
 use crate::error::External;
+use crate::floats::prefer_floats;
 use crate::settings::Settings;
 use crate::uuid::{UuidOperators, convert_uuids, uuid_functions};
+use crate::variant::{refuse_compared_variants, variant_functions};
 use crate::write::Rerun;
 
 /// A DataFusion session over Iceberg tables.
@@ -71,7 +73,10 @@ impl Session {
         let name = config.options().catalog.default_catalog.clone();
 
         state.expr_planners().get_or_insert_default().insert(0, Arc::new(UuidOperators));
-        state.scalar_functions().get_or_insert_default().extend(uuid_functions());
+        state
+            .scalar_functions()
+            .get_or_insert_default()
+            .extend(uuid_functions().into_iter().chain(variant_functions()));
 
         let context = SessionContext::new_with_state(state.with_config(config).build());
         context.add_analyzer_rule(Arc::new(crate::local_times::CheckLocalTimes));
@@ -103,7 +108,7 @@ impl Session {
         if tokens.needs_table_list() {
             self.catalog.refresh().await?;
         }
-        let plan = convert_uuids(logical_plan(tokens, &state).await?)?;
+        let plan = convert_uuids(refuse_compared_variants(logical_plan(tokens, &state).await?)?)?;
         match prefer_floats(plan)?.transform_up(plan_delete).data()? {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => {
                 not_impl_err!("this way to make a table; use CREATE TABLE … AS")

@@ -14,3 +14,4 @@ mod scans;
 mod scripts;
 mod statements;
 mod support;
+mod variants;

@@ -1,7 +1,8 @@
-//! Parquet and Arrow input, whose values already have types.
+//! Parquet, Arrow, ORC and Avro input, whose values already have types.
 
 mod adapt;
 mod ipc;
+mod orc_avro;
 mod parquet;
 mod retime;
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{Fields, Schema as ArrowSchema};
-use growler::{Field, ParquetInput, Result};
+use growler::{Field, FileFormat, ParquetInput, Result};
 
 use self::adapt::Adapter;
 use crate::context::Results;
@@ -33,6 +34,11 @@ enum Encoding {
         footer: Option<ParquetInput>,
     },
     Arrow,
+    /// The file is opened again to be read, so that many files need not be open at once.
+    OrcAvro {
+        format: FileFormat,
+        rows: Option<u64>,
+    },
 }
 
 impl BinaryFile {
@@ -45,6 +51,14 @@ impl BinaryFile {
                 let (fields, rows) = (parquet::fields(&file), file.row_count());
                 let footer = Some(file).filter(|it| context.may_keep(it.footer().memory_size()));
                 (fields, Encoding::Parquet { rows, footer })
+            }
+            Format::Orc | Format::Avro => {
+                let format = if format == Format::Orc { FileFormat::Orc } else { FileFormat::Avro };
+                let file = orc_avro::open(&contents, format)?;
+                (
+                    file.schema().fields().clone(),
+                    Encoding::OrcAvro { format, rows: file.row_count() },
+                )
             }
             _ => (ipc::Batches::open(&contents)?.schema().fields().clone(), Encoding::Arrow),
         };
@@ -72,6 +86,7 @@ impl BinaryFile {
         match self.encoding {
             Encoding::Parquet { rows, .. } => Some(rows),
             Encoding::Arrow => None,
+            Encoding::OrcAvro { rows, .. } => rows,
         }
     }
 
@@ -94,6 +109,11 @@ impl BinaryFile {
         match &self.encoding {
             Encoding::Parquet { footer, .. } => {
                 parquet::pieces(self.clone(), footer.clone(), adapter)
+            }
+            &Encoding::OrcAvro { format, .. } => {
+                self.source().context.clone().in_background(2, move || {
+                    Ok(adapter.pieces(orc_avro::batches(&self.contents, format)?, 0))
+                })
             }
             Encoding::Arrow => self.source().context.clone().in_background(2, move || {
                 Ok(adapter.pieces(ipc::Batches::open(&self.contents)?, 0))

@@ -17,7 +17,7 @@ use growler::arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder,
 };
 use growler::arrow::util::display::{ArrayFormatter, FormatOptions};
-use growler::{Error, Result};
+use growler::{Error, Result, Variants, geometry};
 use growler_format::{PrimitiveType as T, ValueRef};
 
 /// Arrow's JSON encoder lays out the structs and lists, and [`Factory`] writes the values in them.
@@ -37,7 +37,9 @@ enum Values<'a> {
     Primitive(T, Getter<'a>),
     /// A struct, list or map, whose text is JSON.
     Nested(NullableEncoder<'a>),
-    /// Values of a type that Iceberg lacks.
+    /// Variants, as JSON.
+    Json(StringArray),
+    /// Geospatial values as well-known text, and values of a type that Iceberg lacks.
     Formatted(StringArray),
 }
 
@@ -48,7 +50,18 @@ impl<'a> Cells<'a> {
 
     fn try_new(field: &'a FieldRef, array: &'a dyn Array) -> Result<Self, ArrowError> {
         let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let external = |error: Error| ArrowError::ExternalError(error.into());
         let values = match primitive(field, array) {
+            _ if Variants::is_marked(field) => {
+                Values::Json(Variants::new(array).and_then(|it| it.to_json()).map_err(external)?)
+            }
+            _ if let Some(wkb) = array
+                .as_binary_opt::<i32>()
+                .filter(|_| field.extension_type_name() == Some("geoarrow.wkb")) =>
+            {
+                let texts = wkb.iter().map(|wkb| wkb.map(geometry::to_wkt).transpose());
+                Values::Formatted(texts.collect::<Result<_>>().map_err(external)?)
+            }
             Some((ty, getter)) => Values::Primitive(ty, getter),
             None if matches!(array.data_type(), A::Struct(_) | A::List(_) | A::Map(..)) => {
                 Values::Nested(make_encoder(field, array, &JSON)?)
@@ -82,7 +95,9 @@ impl<'a> Cells<'a> {
         match &mut self.values {
             Values::Primitive(ty, value) => value(row).write_text(ty, out),
             Values::Nested(encoder) => encoder.encode(row, out),
-            Values::Formatted(texts) => out.extend_from_slice(texts.value(row).as_bytes()),
+            Values::Json(texts) | Values::Formatted(texts) => {
+                out.extend_from_slice(texts.value(row).as_bytes())
+            }
         }
     }
 
@@ -106,7 +121,9 @@ impl<'a> Cells<'a> {
 impl Encoder for Cells<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         let is_bare = match &self.values {
-            Values::Primitive(T::Boolean | T::Int | T::Long, _) | Values::Nested(_) => true,
+            Values::Primitive(T::Boolean | T::Int | T::Long, _)
+            | Values::Nested(_)
+            | Values::Json(_) => true,
             Values::Primitive(T::Float | T::Double, value) => {
                 matches!(value(row), ValueRef::Float(it) if it.is_finite())
             }
@@ -127,6 +144,7 @@ impl EncoderFactory for Factory {
         _options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
+            _ if Variants::is_marked(field) => Box::new(Cells::try_new(field, array)?),
             A::Struct(_) | A::List(_) | A::LargeList(_) | A::Dictionary(..) => return Ok(None),
             other if other.is_integer() => return Ok(None),
             A::Map(..) => {
@@ -223,8 +241,8 @@ fn primitive<'a>(field: &Field, array: &'a dyn Array) -> Option<(T, Getter<'a>)>
     })
 }
 
-/// Returns each value of a column as the text that CSV would hold, or `None` for null. A struct, list
-/// or map is JSON.
+/// Returns each value of a column as the text that CSV would hold, or `None` for null. A struct, list,
+/// map or variant is JSON.
 pub fn texts(field: &FieldRef, array: &dyn Array) -> Result<Vec<Option<String>>> {
     let mut cells = Cells::new(field, array)?;
     let text = |row: usize| {

@@ -207,6 +207,9 @@ impl Encoder {
                 let option = options.wording.of("for_spreadsheet");
                 return Err(Error::invalid(format!("{option} applies only to CSV output")));
             }
+            Format::Orc | Format::Avro => {
+                return Err(Error::invalid("Growler reads ORC and Avro, but does not write them"));
+            }
             Format::Jsonl => Self::Text(TextEncoder::JsonLines),
             Format::Parquet => Self::Binary(BinaryEncoder::parquet(schema.clone())?),
             Format::Arrow => Self::Binary(BinaryEncoder::arrow(schema, is_stream)?),

@@ -23,20 +23,20 @@ const PARQUET_MAGIC: &[u8] = b"PAR1";
 const ARROW_FILE_MAGIC: &[u8] = b"ARROW1\0";
 const ARROW_STREAM_MAGIC: &[u8] = b"\xff\xff\xff\xff";
 const ORC_MAGIC: &[u8] = b"ORC";
-const FOREIGN_MAGICS: [(&[u8], &str); 7] = [
+const AVRO_MAGIC: &[u8] = b"Obj\x01";
+const FOREIGN_MAGICS: [(&[u8], &str); 6] = [
     (b"FEA1\0", "in version 1 of Feather; save it in version 2"),
     (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"),
     (b"\xfd7zXZ", "compressed with xz; unpack it into a pipe, and give `-` as the file"),
     (b"BZh91AY", "compressed with bzip2; unpack it into a pipe, and give `-` as the file"),
-    (b"Obj\x01", "an Avro file; save it as Parquet"),
     (b"PARE", "encrypted Parquet, which is not supported"),
 ];
 
 /// The bytes of an input file, which can be read any number of times. The methods block.
 pub(crate) struct Contents {
     pub(crate) source: Arc<Source>,
-    /// The unpacked bytes of a compressed Parquet or Arrow file, which is not read from front to back.
+    /// The unpacked bytes of a compressed file that is not text, and so is read at any offset.
     unpacked: Option<Stored>,
     compression: Option<Compression>,
     /// The first bytes, after decompression.
@@ -58,7 +58,12 @@ impl Contents {
         };
         contents.magic =
             if contents.compression.is_some() { contents.first_bytes()? } else { magic };
-        if contents.compression.is_some() && (contents.is_parquet() || contents.is_arrow_file()) {
+        if contents.compression.is_some()
+            && (contents.is_parquet()
+                || contents.is_arrow_file()
+                || contents.is_orc()
+                || contents.is_avro())
+        {
             contents.unpacked = Some(Stored::copy_of(contents.bytes()?)?);
             contents.compression = None;
         }
@@ -88,6 +93,14 @@ impl Contents {
         self.is_binary() && self.magic.starts_with(PARQUET_MAGIC)
     }
 
+    fn is_orc(&self) -> bool {
+        self.is_binary() && self.magic.starts_with(ORC_MAGIC)
+    }
+
+    fn is_avro(&self) -> bool {
+        self.magic.starts_with(AVRO_MAGIC)
+    }
+
     pub(crate) fn is_arrow_file(&self) -> bool {
         self.magic.starts_with(ARROW_FILE_MAGIC)
     }
@@ -102,9 +115,8 @@ impl Contents {
         Ok(match foreign {
             _ if options.input_format.is_some() => options.input_format,
             Some((_, what)) => return Err(Error::invalid(format!("it is {what}"))),
-            _ if self.is_binary() && self.magic.starts_with(ORC_MAGIC) => {
-                return Err(Error::invalid("it is an ORC file; save it as Parquet"));
-            }
+            _ if self.is_orc() => Some(Format::Orc),
+            _ if self.is_avro() => Some(Format::Avro),
             _ if self.is_parquet() => Some(Format::Parquet),
             _ if self.is_arrow_file() || self.magic.starts_with(ARROW_STREAM_MAGIC) => {
                 Some(Format::Arrow)

@@ -49,6 +49,8 @@ pub(crate) fn format_by_name(path: &str) -> Option<Format> {
         "csv" | "tsv" | "tab" => Some(Format::Csv),
         "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
         "arrow" | "arrows" | "feather" | "ipc" => Some(Format::Arrow),
+        "orc" => Some(Format::Orc),
+        "avro" => Some(Format::Avro),
         _ => None,
     }
 }
@@ -109,7 +111,7 @@ pub(super) fn judge(path: &str, size: u64, is_ending_given: bool) -> Result<Verd
 
 pub(super) fn not_a_data_file() -> Error {
     Error::invalid(
-        "it may hold rows, but its name is not that of a Parquet, CSV, TSV, JSON Lines or Arrow \
-         file; move it out of the folder, or name the files to read",
+        "it may hold rows, but its name is not that of a Parquet, CSV, TSV, JSON Lines, Arrow, \
+         ORC or Avro file; move it out of the folder, or name the files to read",
     )
 }

@@ -10,7 +10,7 @@ use growler::arrow::buffer::{NullBuffer, OffsetBuffer};
 use growler::arrow::compute::cast;
 use growler::arrow::datatypes::{DataType as A, Fields};
 use growler::arrow::error::ArrowError;
-use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value};
+use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value, Variants};
 use serde_json::Value as Json;
 
 use super::json;
@@ -129,6 +129,9 @@ impl ColumnBuilder {
         let value = match self.field.ty.as_primitive() {
             None => return self.push_nested(cell, reader),
             Some(T::String) => cell.text.into(),
+            Some(T::Variant) if cell.form == Form::JsonString => {
+                Value::parse(&T::Variant, &Json::from(cell.text).to_string())?
+            }
             Some(ty) => reader.read(ty, cell)?,
         };
         Ok(self.push_value(value)?)
@@ -274,6 +277,13 @@ impl ColumnBuilder {
                 match target {
                     A::Null => new_null_array(target, rows),
                     A::Utf8 => Arc::new(StringArray::try_new(offsets, bytes, nulls)?),
+                    A::Struct(_) => {
+                        let joined = BinaryArray::try_new(offsets, bytes, nulls)?;
+                        let variants = Variants::from_joined(joined.iter().map(Ok));
+                        variants
+                            .map_err(|error| ArrowError::ExternalError(error.into()))?
+                            .into_array()
+                    }
                     _ => cast(&BinaryArray::try_new(offsets, bytes, nulls)?, target)?,
                 }
             }

@@ -123,7 +123,8 @@ impl ValueReader {
             (Form::Bare, Some(T::String)) if is_word() && !self.options().keep_null_words => {
                 self.is_null_in_text(text)?
             }
-            (_, Some(T::String)) => false,
+            (_, Some(T::String)) | (Form::JsonString, Some(T::Variant)) => false,
+            (Form::Quoted, Some(T::Variant)) if text == "null" => false,
             _ if text.is_empty() => ty != Some(&T::Binary),
             _ if is_word() => {
                 if !std::mem::replace(&mut self.has_noted_null_word, true) {

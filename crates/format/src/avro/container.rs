@@ -5,7 +5,7 @@ use super::{Codec, Cursor, Encoder, Malformed, Node};
 use crate::limits::Limits;
 use crate::{Error, Result};
 
-const MAGIC: &[u8] = b"Obj\x01";
+pub(super) const MAGIC: &[u8] = b"Obj\x01";
 const BLOCK_BYTES: usize = 64 << 10;
 
 /// The header key for the file's number of records. A file truncated at the end of a block is still

@@ -9,10 +9,12 @@ mod codec;
 mod container;
 mod cursor;
 mod encoder;
+mod rows;
 mod schema;
 
 pub use codec::Codec;
 pub(crate) use container::{Container, ContainerWriter};
 pub(crate) use cursor::{Cursor, Decoded, Malformed};
 pub(crate) use encoder::Encoder;
+pub use rows::AvroBlocks;
 pub(crate) use schema::{Node, RecordField};

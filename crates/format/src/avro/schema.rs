@@ -8,8 +8,8 @@ use crate::{Error, Result};
 
 /// The maximum number of types in a schema, once each reference to a named type is expanded.
 /// Without a cap, a short schema that reuses named types could fill memory.
-const MAX_NODES: usize = 4096;
-const MAX_DEPTH: usize = 64;
+const MAX_NODES: usize = 1 << 16;
+const MAX_DEPTH: usize = 128;
 
 /// An Avro type. Types with the same encoding share a variant.
 #[derive(Clone, Debug, PartialEq)]

@@ -116,8 +116,8 @@ fn partition_type(field_id: i32, ty: &T) -> Result<Json> {
         }),
         // A field of unknown type holds only nulls, so any Avro type will do.
         T::Unknown => "int".into(),
-        T::Unsupported(name) => {
-            return Err(Error::unsupported(format!("{name} partitions are not supported")));
+        T::Variant | T::Geometry { .. } | T::Geography { .. } | T::Unsupported(_) => {
+            return Err(Error::unsupported(format!("{ty} partitions are not supported")));
         }
     })
 }

@@ -58,20 +58,7 @@ struct MetadataJson {
 impl TableMetadata {
     /// Reads the contents of a metadata file, which may be gzipped.
     pub fn from_bytes(bytes: &[u8], limits: &Limits) -> Result<Self> {
-        let mut inflated = Vec::new();
-        let (is_within, json) = if bytes.starts_with(&[0x1f, 0x8b]) {
-            let open = || Ok(flate2::read::MultiGzDecoder::new(bytes));
-            let is_within = inflate_within(limits.metadata_bytes, &mut inflated, open)
-                .map_err(|error| Error::corrupt(format!("damaged gzip data: {error}")))?;
-            (is_within, inflated.as_slice())
-        } else {
-            (bytes.len() <= limits.metadata_bytes, bytes)
-        };
-        if !is_within {
-            let what = "the size of the table's metadata";
-            return Err(Limits::exceeded(what, "metadata-bytes", limits.metadata_bytes));
-        }
-        let metadata = Self::from_json(parse(json)?)?;
+        let metadata = Self::from_json(parse(&read_json(bytes, limits)?)?)?;
         metadata.schemas.iter().try_for_each(|schema| schema.check_depth(limits))?;
         Ok(metadata)
     }
@@ -256,4 +243,26 @@ fn explain(json: &[u8], error: &serde_json::Error) -> Error {
     let version = serde_json::from_slice::<VersionOnly>(json).ok();
     (version.and_then(|version| FormatVersion::try_from(version.number).err()))
         .unwrap_or_else(|| Error::corrupt(format!("not valid Iceberg table metadata: {error}")))
+}
+
+/// Returns the JSON of a metadata file, which may be compressed with gzip.
+pub(crate) fn read_json<'a>(
+    bytes: &'a [u8],
+    limits: &Limits,
+) -> Result<std::borrow::Cow<'a, [u8]>> {
+    let (is_within, json) = if bytes.starts_with(&[0x1f, 0x8b]) {
+        let mut inflated = Vec::new();
+        let open = || Ok(flate2::read::MultiGzDecoder::new(bytes));
+        let is_within = inflate_within(limits.metadata_bytes, &mut inflated, open)
+            .map_err(|error| Error::corrupt(format!("damaged gzip data: {error}")))?;
+        (is_within, inflated.into())
+    } else {
+        (bytes.len() <= limits.metadata_bytes, bytes.into())
+    };
+    let what = "the size of the table's metadata";
+    if is_within {
+        Ok(json)
+    } else {
+        Err(Limits::exceeded(what, "metadata-bytes", limits.metadata_bytes))
+    }
 }

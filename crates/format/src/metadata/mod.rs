@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub use expiry::StatisticsFile;
+pub(crate) use json::read_json;
 pub use old_specs::SpecUsage;
 pub use requirement::Requirement;
 pub use snapshot::{HistoryEntry, MAIN_BRANCH, Operation, RefKind, Snapshot, SnapshotRef};

@@ -9,12 +9,16 @@
 //! each column, and `records` if only Growler writes it.
 
 mod parse;
+mod shredding;
 mod spelling;
 mod values;
 
 use std::collections::BTreeMap;
 
-use parse::{field_ids, json, optional, page_version, parsed, positive, probability, text};
+use parse::{
+    field_ids, json, optional, page_version, parsed, positive, probability, shredded_paths, text,
+};
+pub use shredding::Shredding;
 pub use spelling::check_key;
 pub use values::{Curve, IsolationLevel, MetricsMode, PageVersion, ParquetCodec, RowLevelMode};
 
@@ -205,6 +209,8 @@ declare! {
         BLOOM_FILTER_ENABLED: bool = "write.parquet.bloom-filter-enabled.column.", false, parsed;
         /// The false positive probability of a column's bloom filter.
         BLOOM_FILTER_FPP: f64 = "write.parquet.bloom-filter-fpp.column.", 0.01, probability;
+        /// The paths of a variant column that get Parquet columns and bounds of their own.
+        SHREDDED_PATHS: Option<Shredding> = "growler.shred.column.", None, shredded_paths;
     }
 
     // Only Growler writes these properties, so `check_key` never suggests one as the correction for

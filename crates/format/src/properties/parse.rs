@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::de::DeserializeOwned;
 
-use super::PageVersion;
+use super::{PageVersion, Shredding};
 use crate::error::Remedy;
 use crate::{Error, Result};
 
@@ -52,4 +52,9 @@ pub(super) fn field_ids(key: &str, text: &str) -> Result<Vec<i32>> {
     let ids = text.split(',').map(str::trim).filter(|id| !id.is_empty()).map(str::parse);
     ids.collect::<Result<_, _>>()
         .map_err(|_| refusal(key, text, "it lists field ids").with_remedy(Remedy::ClusterByNames))
+}
+
+/// Parses the paths of a variant, which keep their letter case.
+pub(super) fn shredded_paths(key: &str, text: &str) -> Result<Option<Shredding>> {
+    text.parse().map(Some).map_err(|cause: Error| refusal(key, text, cause.message()))
 }

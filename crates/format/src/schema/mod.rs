@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 pub use change::ColumnChange;
+pub(crate) use text::parse_primitive;
 
 use crate::error::Remedy;
 use crate::limits::Limits;
@@ -110,7 +111,7 @@ impl<'a> Column<'a> {
         self.parents.iter().any(|parent| !matches!(parent.ty, Type::Struct(_)))
     }
 
-    /// Returns the column's primitive type. Fails if the type is not a supported primitive, or if
+    /// Returns the column's primitive type. Fails if the type is not an ordered primitive, or if
     /// the column is inside a list or a map.
     pub fn scalar_type(&self) -> Result<&'a PrimitiveType> {
         match &self.field.ty {
@@ -118,7 +119,10 @@ impl<'a> Column<'a> {
             Type::Primitive(PrimitiveType::Unsupported(name)) => {
                 Err(Error::unsupported(format!("{name} columns are not supported")))
             }
-            Type::Primitive(primitive) => Ok(primitive),
+            Type::Primitive(primitive) if primitive.is_ordered() => Ok(primitive),
+            Type::Primitive(other) => Err(Error::invalid(format!(
+                "it is a {other}, whose values cannot be compared or ordered"
+            ))),
             nested => Err(Error::invalid(format!("it is a {nested}, not a single value"))),
         }
         .map_err(|error| error.in_column(self.name()))

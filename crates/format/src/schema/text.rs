@@ -62,8 +62,8 @@ fn literal(scanner: &mut Scanner<'_>) -> Result<String> {
 }
 
 pub(super) fn default_value(ty: &Type, text: &str) -> Result<serde_json::Value> {
-    let ty =
-        ty.as_primitive().ok_or_else(|| Error::invalid(format!("a {ty} cannot have a default")))?;
+    let primitive = ty.as_primitive().filter(|ty| ty.is_ordered());
+    let ty = primitive.ok_or_else(|| Error::invalid(format!("a {ty} cannot have a default")))?;
     match Value::parse(ty, text)? {
         Value::Float(float) if !float.is_finite() => {
             Err(Error::invalid("a default must be a finite number"))
@@ -100,6 +100,11 @@ fn data_type(scanner: &mut Scanner<'_>, depth: usize) -> Result<Type> {
     Ok(nested)
 }
 
+pub(crate) fn parse_primitive(scanner: &mut Scanner<'_>) -> Result<PrimitiveType> {
+    let name = scanner.word().to_ascii_lowercase();
+    primitive(scanner, &name)
+}
+
 fn primitive(scanner: &mut Scanner<'_>, name: &str) -> Result<PrimitiveType> {
     match name {
         "" => Err(scanner.expected("a type")),
@@ -133,11 +138,9 @@ fn primitive(scanner: &mut Scanner<'_>, name: &str) -> Result<PrimitiveType> {
             scanner.expect(close)?;
             format!("fixed[{length}]").parse()
         }
-        _ => match name.parse()? {
-            PrimitiveType::Unsupported(name) => {
-                Err(Error::unsupported(format!("{name} columns are not supported")))
-            }
-            primitive => Ok(primitive),
-        },
+        "geometry" | "geography" if scanner.eat('(') => {
+            format!("{name}({})", scanner.until(')')?).parse()
+        }
+        _ => name.parse(),
     }
 }

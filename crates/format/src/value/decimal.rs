@@ -1,5 +1,6 @@
 //! Exact decimal numbers of any size, as they are written in text.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
@@ -29,6 +30,10 @@ impl Decimal {
         Self { negative, digits: significant.to_owned(), exponent }
     }
 
+    pub(super) fn significant_digits(&self) -> usize {
+        self.digits.len()
+    }
+
     /// Multiplies by ten to the power `scale`, rounds down and clamps to the range of `i128`.
     /// Returns the result, and whether it is exact.
     pub fn floor_at_scale(&self, scale: u8) -> (i128, bool) {
@@ -47,6 +52,25 @@ impl Decimal {
             (None, false) => (i128::MAX, false),
             (None, true) => (i128::MIN, false),
         }
+    }
+}
+
+impl Ord for Decimal {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let order =
+            |it: &Self| (!it.digits.is_empty()).then(|| it.digits.len() as i64 + it.exponent);
+        let by_size = order(self).cmp(&order(other)).then_with(|| self.digits.cmp(&other.digits));
+        other.negative.cmp(&self.negative).then(if self.negative {
+            by_size.reverse()
+        } else {
+            by_size
+        })
+    }
+}
+
+impl PartialOrd for Decimal {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

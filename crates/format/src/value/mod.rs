@@ -3,8 +3,10 @@
 
 mod binary;
 mod decimal;
+pub mod geometry;
 mod text;
 mod time;
+pub mod variant;
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -33,7 +35,8 @@ pub enum Value {
     Float(#[serde(with = "as_text")] f64),
     /// The unscaled value of a `decimal`.
     Decimal(#[serde(with = "as_text")] i128),
-    /// A `string` as UTF-8, a `uuid`, or a `fixed` or `binary` value.
+    /// A `string` as UTF-8, a `uuid`, a `fixed` or `binary` value, a geospatial value as WKB, or a
+    /// `variant` as its metadata followed by its value.
     Bytes(Vec<u8>),
 }
 

@@ -3,13 +3,14 @@
 use serde_json::Value as Json;
 use uuid::Uuid;
 
-use super::{Decimal, Value, ValueRef, decimal, time};
+use super::{Decimal, Value, ValueRef, decimal, geometry, time, variant};
 use crate::types::PrimitiveType as T;
 use crate::{Error, Result};
 
 impl Value {
     /// Reads `text` as a value of `ty`. Nothing is rounded, except to the nearest `float` or
-    /// `double`. Times are ISO 8601 and bytes are hexadecimal.
+    /// `double`. Times are ISO 8601, bytes are hexadecimal and a variant is JSON. A geospatial value is
+    /// well-known text, or WKB in hexadecimal.
     pub fn parse(ty: &T, text: &str) -> Result<Self> {
         let refuse = |why: &str| Error::invalid(format!("`{text}` {why} {ty}")).with_value(text);
         if ty.integer_range().is_some() {
@@ -29,6 +30,14 @@ impl Value {
                 from_hex(text).filter(|bytes| bytes.len() == *length as usize).map(Self::Bytes)
             }
             T::Binary => from_hex(text).map(Self::Bytes),
+            T::Variant => {
+                Some(Self::Bytes(variant::from_json(text).map_err(|it| it.with_value(text))?))
+            }
+            T::Geometry { .. } | T::Geography { .. } => {
+                let wkb = from_hex(text).map(|wkb| geometry::check(&wkb).map(|()| wkb));
+                let wkb = wkb.unwrap_or_else(|| geometry::from_wkt(text));
+                Some(Self::Bytes(wkb.map_err(|error| error.with_value(text))?))
+            }
             _ => None,
         };
         let is_infinite = |value: &Self| matches!(value, Self::Float(float) if float.is_infinite());
@@ -121,6 +130,18 @@ impl ValueRef<'_> {
                 decimal::write_with_point(digits.format(unscaled.unsigned_abs()), scale.into(), out)
             }
             (Self::Bytes(bytes), T::String) => out.extend_from_slice(bytes),
+            (Self::Bytes(bytes), T::Variant)
+                if let Ok(json) =
+                    variant::Variant::from_joined(bytes).and_then(|it| it.to_json()) =>
+            {
+                write(&json)
+            }
+            (Self::Bytes(bytes), _)
+                if ty.is_geospatial()
+                    && let Ok(text) = geometry::to_wkt(bytes) =>
+            {
+                write(&text)
+            }
             (Self::Bytes(bytes), _) => match Uuid::from_slice(bytes) {
                 Ok(uuid) if *ty == T::Uuid => {
                     write(uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer()))

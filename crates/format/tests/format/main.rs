@@ -12,4 +12,5 @@ mod properties;
 mod support;
 mod text;
 mod values;
+mod variant;
 mod vectors;

@@ -8,6 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as A, Fields, SchemaRef};
 use growler_format::{Error, Field, Result, Schema, Type};
 
+use super::extension::check_crs;
 use super::{arrow_schema, convert, default_values, map_array, masked, spanned_items};
 use crate::io::failure::WithKind;
 
@@ -93,6 +94,8 @@ impl Conformer {
                 _ => Schema::position(fields, name)?
                     .ok_or_else(|| Schema::new(fields.to_vec()).unknown(name))?,
             };
+            check_crs(source, fields[position].ty.as_primitive())
+                .map_err(|error| error.in_column(name))?;
             if given[position].replace(column).is_some() {
                 return Err(Error::invalid("the input has it twice").in_column(name));
             }

@@ -6,10 +6,11 @@ use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType as A, Int64Type, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions, array_value_to_string};
 use growler_format::calendar::MICROS_PER_DAY;
-use growler_format::{Error, PrimitiveType as T, Remedy, Result, Value};
+use growler_format::{Error, PrimitiveType as T, Remedy, Result, Value, ValueRef, geometry};
 
 use super::arrow_type;
 use super::scalars::build;
+use super::variant::to_variants;
 use crate::io::failure::WithKind;
 
 /// Converts `array` to `ty`. With `truncate_nanos`, nanoseconds that `ty` cannot hold are rounded
@@ -21,6 +22,16 @@ pub(crate) fn convert(array: &ArrayRef, ty: &T, truncate_nanos: bool) -> Result<
     let strictly = |to: &A| cast_with_options(array, to, &strict).or_invalid();
     let is_bytes = matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
     match source {
+        _ if *ty == T::Variant => to_variants(array),
+        A::Binary | A::LargeBinary | A::BinaryView if ty.is_geospatial() => {
+            let binary = strictly(&A::Binary)?;
+            let check = |wkb| {
+                geometry::check(wkb)
+                    .map_err(|error| error.with_value(ValueRef::Bytes(wkb).to_text(&T::Binary)))
+            };
+            binary.as_binary::<i32>().iter().flatten().try_for_each(check)?;
+            Ok(binary)
+        }
         A::Decimal128(precision, _) if *source == target => {
             match first_too_long(array.as_primitive(), *precision) {
                 Some(row) => Err(does_not_fit(array, row, ty)),

@@ -1,11 +1,12 @@
 //! Evaluating a filter, already bound to a schema, on each row of Arrow arrays.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use foldhash::{HashSet, HashSetExt};
 use growler_format::{Error, Result, Value, ValueRef};
 use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
+use super::Variants;
 use super::scalars::{Scalars, Values};
 
 /// An `IN` list of up to this many strings is searched linearly. A linear search is quick because
@@ -30,7 +31,18 @@ pub(crate) fn matching_rows(
             parts.iter().try_fold(BooleanBuffer::new_unset(rows), |any, part| Ok(&any | &of(part)?))
         }
         Predicate::Condition(condition) => {
-            Ok(passing(&condition.test, &Scalars::new(&column(condition.column.id)?), rows))
+            let array = column(condition.column.id)?;
+            let passing: Result<BooleanBuffer> =
+                match (&condition.test, array.as_binary_opt::<i32>()) {
+                    (Test::AtPath(test), _) => Variants::new(&array)
+                        .and_then(|it| it.iter().map(|row| test.passes(row?)).collect()),
+                    (Test::InBox(test), Some(wkb)) => {
+                        wkb.iter().map(|row| row.map_or(Ok(false), |it| test.passes(it))).collect()
+                    }
+                    (test, _) => Ok(passing(test, &Scalars::new(&array), rows)),
+                };
+            passing
+                .map_err(|error| Error::corrupt(error.message()).in_column(&condition.column.name))
         }
         Predicate::Computed(computed) => {
             let read = |bound: &BoundColumn| Ok((bound.id, Scalars::new(&column(bound.id)?)));

@@ -2,11 +2,13 @@
 
 mod conform;
 mod convert;
+pub(crate) mod extension;
 mod filter;
 mod scalars;
 mod schema;
 mod structs;
 mod transform;
+mod variant;
 
 use std::sync::Arc;
 
@@ -19,13 +21,16 @@ use growler_format::{Error, Field, Result};
 pub use conform::conform;
 pub(crate) use conform::{Conformer, with_optional_fields};
 pub(crate) use convert::convert;
+pub(crate) use extension::is_uuid;
 pub(crate) use filter::matching_rows;
 pub(crate) use scalars::{Scalars, build, constant, default_values, map_array};
 pub use schema::{arrow_field, iceberg_schema};
-pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type, is_uuid};
+pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type};
 pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;
+pub use variant::Variants;
+pub(crate) use variant::{shred, with_canonical_variants};
 
 use crate::io::failure::WithKind;
 

@@ -16,7 +16,7 @@ use arrow::datatypes::{
 use growler_format::{Error, Field, PrimitiveType, Result, Type, Value, ValueRef};
 use serde_json::Value as Json;
 
-use super::{arrow_field, arrow_type};
+use super::{Variants, arrow_field, arrow_type};
 use crate::io::failure::WithKind;
 
 /// A view of an Arrow array that gives each row as an Iceberg value.
@@ -121,6 +121,8 @@ pub(crate) fn build(
         |value: Value| if let Value::Bytes(bytes) = value { Ok(bytes) } else { Err(wrong_type()) };
     match arrow_type(ty)? {
         A::Null => Ok(new_null_array(&A::Null, values.count())),
+        A::Struct(_) => Variants::from_joined(values.map(|value| value?.map(bytes).transpose()))
+            .map(Variants::into_array),
         A::Boolean => {
             let values = values.map(|value| Ok(value?.map(|value| value == Value::Boolean(true))));
             Ok(Arc::new(values.collect::<Result<BooleanArray>>()?))

@@ -11,8 +11,7 @@ use growler_format::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-const EXTENSION_KEY: &str = "ARROW:extension:name";
-const UUID_EXTENSION: &str = "arrow.uuid";
+use super::extension::{geospatial_type, is_uuid, is_variant, marked, variant_fields};
 
 pub(crate) fn arrow_schema(fields: &[Field]) -> Result<SchemaRef> {
     Ok(Arc::new(ArrowSchema::new(arrow_fields(fields)?)))
@@ -41,13 +40,10 @@ pub fn arrow_field(field: &Field) -> Result<ArrowField> {
             A::Map(ArrowField::new("key_value", A::Struct(entry), false).into(), false)
         }),
     };
-    let mut metadata =
-        HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
-    if field.ty == T::Uuid.into() {
-        metadata.insert(EXTENSION_KEY.to_owned(), UUID_EXTENSION.to_owned());
-    }
+    let metadata = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string())]);
     let data_type = data_type.map_err(|error| error.in_column(&field.name))?;
-    Ok(ArrowField::new(&field.name, data_type, !field.required).with_metadata(metadata))
+    let arrow = ArrowField::new(&field.name, data_type, !field.required).with_metadata(metadata);
+    Ok(field.ty.as_primitive().into_iter().fold(arrow, marked))
 }
 
 pub(crate) fn arrow_type(ty: &T) -> Result<A> {
@@ -67,7 +63,8 @@ pub(crate) fn arrow_type(ty: &T) -> Result<A> {
         T::String => A::Utf8,
         T::Uuid => A::FixedSizeBinary(16),
         T::Fixed(length) => A::FixedSizeBinary(*length as i32),
-        T::Binary => A::Binary,
+        T::Binary | T::Geometry { .. } | T::Geography { .. } => A::Binary,
+        T::Variant => A::Struct(variant_fields()),
         T::Unknown => A::Null,
         other => {
             let cause = format!("{other} columns are not supported; select the other columns");
@@ -79,11 +76,6 @@ pub(crate) fn arrow_type(ty: &T) -> Result<A> {
 /// The Iceberg field id that Parquet or Growler gave an Arrow field.
 pub(crate) fn field_id(field: &ArrowField) -> Option<i32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
-}
-
-pub(crate) fn is_uuid(field: &ArrowField) -> bool {
-    field.extension_type_name() == Some(UUID_EXTENSION)
-        && field.data_type() == &A::FixedSizeBinary(16)
 }
 
 /// Converts an Arrow schema to the schema of a new table that can hold its rows.
@@ -99,6 +91,12 @@ fn iceberg_field(field: &ArrowField, version: FormatVersion, depth: usize) -> Re
     let child = |child: &ArrowField| iceberg_field(child, version, depth + 1);
     let ty = match field.data_type() {
         _ if is_uuid(field) => Ok(T::Uuid.into()),
+        _ if version >= FormatVersion::V3 && is_variant(field) => Ok(T::Variant.into()),
+        _ if version >= FormatVersion::V3
+            && let Some(ty) = geospatial_type(field).transpose() =>
+        {
+            ty.map(Type::from)
+        }
         A::Struct(fields) => {
             fields.iter().map(|field| child(field)).collect::<Result<_>>().map(Type::Struct)
         }

@@ -76,7 +76,7 @@ pub(crate) fn default_catalog() -> Result<Option<String>> {
     Ok(None)
 }
 
-fn is_uri(catalog: &str) -> bool {
+pub(crate) fn is_uri(catalog: &str) -> bool {
     catalog.contains([':', '=', '@'])
 }
 

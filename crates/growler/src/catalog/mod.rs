@@ -42,7 +42,7 @@ mod version;
 /// The attribute that an implementation of [`TableCatalog`] or [`Metastore`] needs.
 pub use async_trait::async_trait;
 pub use commit::TableCommit;
-pub(crate) use connect::{connect, default_catalog};
+pub(crate) use connect::{connect, default_catalog, is_uri};
 pub use context::TableContext;
 pub(crate) use hive_table::{HiveColumn, HiveFiles, HiveTable};
 pub(crate) use layout::{

@@ -81,6 +81,11 @@ impl CatalogTable {
         self.catalog.open(&mut self.table).await
     }
 
+    /// Loads the view that has this name, if there is one.
+    pub(crate) async fn load_view(&self) -> Result<Option<growler_format::View>> {
+        self.catalog.load_view(&self.table).await
+    }
+
     /// Returns the location of a new table. It is empty if the catalog is to choose one.
     pub(crate) fn new_location(&self, requested: Option<&str>) -> Result<String> {
         match (&self.folder, requested.map(absolute).transpose()?) {

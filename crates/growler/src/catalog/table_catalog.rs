@@ -1,7 +1,7 @@
 //! The trait that every catalog implements.
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Result, TableMetadata, View};
 
 use super::layout::check_in_place;
 use super::{FullName, Namespace, TableCommit, TableContext, TableName, TableVersion};
@@ -105,6 +105,16 @@ pub trait TableCatalog: Send + Sync {
     /// Lists the tables directly in a namespace, in any order.
     async fn list_tables(&self, _namespace: &Namespace) -> Result<Vec<TableName>> {
         Err(cannot("list tables"))
+    }
+
+    /// Lists the views directly in a namespace, in any order.
+    async fn list_views(&self, _namespace: &Namespace) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns the current version of the view that `view` names, or `None` if there is no such view.
+    async fn load_view(&self, _view: &TableContext) -> Result<Option<View>> {
+        Ok(None)
     }
 
     /// Lists the namespaces directly in `parent`, in any order.

@@ -11,7 +11,7 @@ use growler_format::{
 };
 
 use super::alter_checks::checked_updates;
-use super::{Transaction, check_properties};
+use super::{Transaction, check_properties, with_implied_properties};
 use crate::batch::iceberg_schema;
 use crate::change::PartitionBy;
 use crate::commit::{Commit, TableOperations};
@@ -283,7 +283,7 @@ impl Alter {
             apply(&|_| {
                 Ok(vec![
                     Update::RemoveProperties { removals: removals.clone() },
-                    Update::SetProperties { updates: updates.clone() },
+                    Update::SetProperties { updates: with_implied_properties(updates.clone()) },
                 ])
             })?;
             check_properties(&next)?;

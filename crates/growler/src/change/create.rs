@@ -10,7 +10,7 @@ use growler_format::{
     TableMetadata, Update, properties,
 };
 
-use super::{Transaction, check_properties};
+use super::{Transaction, check_properties, with_implied_properties};
 use crate::batch::iceberg_schema;
 use crate::catalog::{CatalogTable, Options, TableVersion};
 use crate::commit::TableOperations;
@@ -191,7 +191,7 @@ impl CreateTable {
     }
 
     fn metadata(&self, location: String, context: &Context) -> Result<TableMetadata> {
-        let mut updates = self.properties.clone();
+        let mut updates = with_implied_properties(self.properties.clone());
         updates.keys().try_for_each(|key| properties::check_key(key))?;
         // As in Java, the property `format-version` chooses the version but is not stored.
         let requested = updates.remove(properties::FORMAT_VERSION.key);

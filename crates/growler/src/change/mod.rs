@@ -24,10 +24,12 @@ mod write;
 mod writer;
 mod written_files;
 
+use std::collections::BTreeMap;
+
 pub use alter::Alter;
 pub(crate) use create::Creation;
 pub use create::{CreateTable, PartitionBy, TableSchema};
-use growler_format::properties::ADOPTED_FOLDER;
+use growler_format::properties::{ADOPTED_FOLDER, SHREDDED_PATHS};
 use growler_format::{Result, TableMetadata};
 pub(crate) use input::Input;
 pub use input::IntoRows;
@@ -42,6 +44,15 @@ pub use upsert::ChangeFeed;
 pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;
+
+/// Adds the properties that other engines need beside `updates`. Without this one, Spark's `UPDATE` fails
+/// on shredded files.
+fn with_implied_properties(mut updates: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    if updates.keys().any(|key| key.starts_with(SHREDDED_PATHS.prefix)) {
+        updates.entry("write.parquet.shred-variants".into()).or_insert_with(|| "true".into());
+    }
+    updates
+}
 
 /// Rejects table properties that have a bad value, or that conflict with each other or the schema.
 fn check_properties(metadata: &TableMetadata) -> Result<()> {

@@ -74,8 +74,10 @@ pub(super) fn readable(
             Vec::from(COUNTS.map(|(name, count)| (name, longs(&rows, |it| it.and_then(count)))));
         for (name, bound) in BOUNDS {
             let values = rows.iter().map(|it| Ok(it.and_then(|it| value_of(ty, bound(it)?))));
-            // A column of a type that Growler cannot read still has its counts.
-            parts.extend(build(ty, values).ok().map(|array| (name, array)));
+            // A column whose bounds are not values of its type still has its counts.
+            parts.extend(
+                ty.is_ordered().then(|| build(ty, values)).transpose()?.map(|array| (name, array)),
+            );
         }
         children.push((column.name(), structs(parts)?));
     }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use growler_format::{Error, Remedy, Result};
@@ -16,6 +16,7 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::ChunkReader;
 
+use super::annotations::with_annotations;
 use super::conventions::Conventions;
 use super::decode::{
     Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
@@ -69,9 +70,10 @@ impl ParquetInput {
         })?
     }
 
-    /// The schema of the batches.
+    /// The schema of the batches, with extension types for variants and geospatial values.
     pub fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::new(self.conventions.fields(self.metadata.schema().fields())))
+        let fields = self.conventions.fields(self.metadata.schema().fields());
+        Arc::new(Schema::new(with_annotations(&fields, self.metadata.parquet_schema())))
     }
 
     /// The number of rows in all row groups.
@@ -112,6 +114,7 @@ impl ParquetInput {
         let mut reader = Some(reader?.map_err(unreadable)?);
 
         let conventions = self.conventions.clone();
+        let schema = self.schema();
         let mut next_row: u64 = groups[..index].iter().map(|group| group.num_rows() as u64).sum();
         let end = next_row + rows as u64;
         let mut next_batch = move || {
@@ -119,7 +122,7 @@ impl ParquetInput {
             let Some(mut decoder) = reader.take() else { return Ok(None) };
             match decoder.next().transpose().map_err(unreadable)? {
                 Some(batch) if batch.num_rows() as u64 <= end - next_row => {
-                    let batch = conventions.restore(batch, next_row)?;
+                    let batch = with_marks(conventions.restore(batch, next_row)?, &schema)?;
                     next_row += batch.num_rows() as u64;
                     reader = Some(decoder);
                     Ok(Some(batch))
@@ -130,6 +133,20 @@ impl ParquetInput {
         };
         Ok(std::iter::from_fn(move || catch_panic(&mut next_batch).flatten().transpose()))
     }
+}
+
+/// Gives the top-level columns of `batch` the extension types that they have in `schema`.
+fn with_marks(batch: RecordBatch, schema: &Schema) -> Result<RecordBatch> {
+    let fields = batch.schema_ref().fields().iter().zip(schema.fields());
+    let fields =
+        fields.map(|(own, marked)| own.as_ref().clone().with_metadata(marked.metadata().clone()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(
+        Schema::new(Vec::from_iter(fields)).into(),
+        batch.columns().into(),
+        &options,
+    )
+    .map_err(unreadable)
 }
 
 fn read_footer(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {

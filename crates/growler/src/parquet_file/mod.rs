@@ -1,5 +1,6 @@
 //! Reading and checking Parquet files, independently of any table.
 
+mod annotations;
 pub(crate) mod conventions;
 pub(crate) mod decode;
 pub(crate) mod footer;

@@ -13,13 +13,13 @@ pub(crate) fn write_varint(mut number: usize, out: &mut Vec<u8>) {
 }
 
 /// Takes an unsigned number from the start of `bytes`.
-pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let digits = bytes.split_off(..=bytes.iter().take(10).position(|byte| *byte < 0x80)?)?;
     Some(digits.iter().rfold(0, |high, byte| high << 7 | u64::from(byte & 0x7f)))
 }
 
 /// Takes a signed number in zigzag encoding from the start of `bytes`.
-pub(super) fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
+pub(crate) fn take_signed(bytes: &mut &[u8]) -> Option<i64> {
     let zigzag = take_varint(bytes)?;
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }

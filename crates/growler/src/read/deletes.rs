@@ -8,8 +8,8 @@ use arrow::array::{ArrayRef, AsArray, BooleanBufferBuilder};
 use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::HashSet;
-use futures::TryFutureExt;
-use growler_format::manifest::{Content, DataFile};
+use futures::{TryFutureExt, TryStreamExt};
+use growler_format::manifest::{Content, DataFile, FileFormat};
 use growler_format::{Error, FieldPath, NameMapping, Result, puffin, reserved};
 use growler_plan::FileTask;
 use quick_cache::Weighter;
@@ -18,9 +18,11 @@ use roaring::RoaringTreemap;
 
 use super::file::ParquetFile;
 use super::file_columns::FileColumns;
+use super::orc_avro::StoredOrcAvro;
 use crate::batch::arrow_field;
 use crate::io::Context;
 use crate::io::failure::{WithKind, catch_panics};
+use crate::orc_avro::Reading;
 
 const CACHE_BYTES: u64 = 1 << 30;
 
@@ -210,14 +212,41 @@ async fn load_file(
             LoadedDeletes::Positions(BTreeMap::new()),
         ),
     };
-    let file = ParquetFile::open_listed(context, delete).await?;
-    let fields = file.metadata.schema().fields();
-    let file_columns = Arc::new(FileColumns::new(fields, mapping, Vec::new())?);
-    // Fail if the delete file lacks a column. The column would read as null, and the wrong rows
-    // would be deleted.
-    if let Some(absent) = columns.iter().find(|column| !file_columns.is_stored(column)) {
-        return Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name));
+    let find_columns = |fields| {
+        let file_columns = FileColumns::new(&fields, mapping, Vec::new())?;
+        // A column that the delete file lacks would read as null, and the wrong rows would be deleted.
+        match columns.iter().find(|column| !file_columns.is_stored(column)) {
+            Some(absent) => {
+                Err(Error::corrupt("the delete file lacks it").in_column(&absent.field.name))
+            }
+            None => Ok(Arc::new(file_columns)),
+        }
+    };
+    if delete.format != FileFormat::Parquet {
+        let stored = StoredOrcAvro::open(context, delete, None).await?;
+        let shared = (find_columns(stored.file.schema().fields().clone())?, columns.clone());
+        let mut batches = stored.read_all(
+            Reading { truncate_nanos: true, is_in_table: true },
+            move |batch, _| {
+                shared
+                    .1
+                    .iter()
+                    .map(|column| shared.0.column(column, &batch))
+                    .collect::<Result<Vec<_>>>()
+            },
+        );
+        while let Some(arrays) = batches.try_next().await? {
+            let columns = columns.clone();
+            loaded = context
+                .runtime()
+                .compute(move || loaded.add(&columns, &arrays).map(|()| loaded))
+                .await?;
+        }
+        return Ok(loaded);
     }
+
+    let file = ParquetFile::open_listed(context, delete).await?;
+    let file_columns = find_columns(file.metadata.schema().fields().clone())?;
     let leaves = file_columns.leaves(&*columns);
     for rows in file.row_groups() {
         let mut decoder = file.fetch_rows(&rows, &leaves).await?;

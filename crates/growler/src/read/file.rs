@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema as ArrowSchema, TimeUnit};
 use bytes::Bytes;
-use growler_format::manifest::{DataFile, FileFormat};
+use growler_format::manifest::DataFile;
 use growler_format::{Error, Result};
 use growler_plan::FileTask;
 use parquet::DecodeResult;
@@ -103,24 +103,11 @@ impl ParquetFile {
         let opened = Self::open(context, file).await?;
         let groups = opened.parquet().row_groups().iter();
         let found: i128 = groups.map(|group| i128::from(group.num_rows())).sum();
-        let listed = file.record_count;
-        // A negative count means that the writer did not know it, so there is nothing to compare.
-        if listed >= 0 && found != listed.into() {
-            let cause = format!("the file has {found} rows, but its manifest says {listed}");
-            return Err(Error::corrupt(cause));
-        }
-        Ok(opened)
+        check_row_count(found, file.record_count).map(|()| opened)
     }
 
     pub(crate) async fn open(context: &Context, file: &DataFile) -> Result<Self> {
-        if file.format != FileFormat::Parquet {
-            let cause = format!("{} files are not supported, only Parquet", file.format);
-            return Err(Error::unsupported(cause));
-        }
-        if file.key_metadata.is_some() {
-            let cause = "the file is encrypted, and encryption is not supported";
-            return Err(Error::unsupported(cause));
-        }
+        check_is_not_encrypted(file)?;
         let recorded = file.file_size.max(0) as u64;
         match Self::open_sized(context, &file.path, recorded).await {
             // Some writers record a wrong file size in the manifest, and the footer is then looked
@@ -232,6 +219,26 @@ impl ParquetFile {
             (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).min(total),
         )?);
         Ok(decoder)
+    }
+}
+
+pub(super) fn check_is_not_encrypted(file: &DataFile) -> Result<()> {
+    match file.key_metadata {
+        Some(_) => {
+            Err(Error::unsupported("the file is encrypted, and encryption is not supported"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Fails if a file has another number of rows than its manifest entry. A negative number there means that
+/// the writer did not know it.
+pub(super) fn check_row_count(found: i128, listed: i64) -> Result<()> {
+    match listed >= 0 && found != listed.into() {
+        true => Err(Error::corrupt(format!(
+            "the file has {found} rows, but its manifest says {listed}"
+        ))),
+        false => Ok(()),
     }
 }
 

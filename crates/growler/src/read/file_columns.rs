@@ -1,6 +1,7 @@
-//! Finding a table's columns in a Parquet file. The file may have been written under an older
+//! Finding a table's columns in a data file. The file may have been written under an older
 //! schema, or without Iceberg's field ids.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use growler_format::{
 };
 
 use crate::batch::{
-    arrow_field, arrow_type, constant, convert, default_values, field_id, map_array, masked,
+    Variants, arrow_field, arrow_type, constant, convert, default_values, field_id, map_array,
+    masked,
 };
 use crate::io::failure::WithKind;
 
@@ -75,6 +77,12 @@ impl FileColumns {
             }
         }
         leaves
+    }
+
+    /// The positions of the top-level columns that are needed to read `paths`.
+    pub(super) fn roots<'a>(&self, paths: impl IntoIterator<Item = &'a FieldPath>) -> Vec<usize> {
+        let root = |leaf: usize| self.columns.partition_point(|column| column.leaves.end <= leaf);
+        Vec::from_iter(BTreeSet::from_iter(self.leaves(paths).into_iter().map(root)))
     }
 
     pub(super) fn is_stored(&self, path: &FieldPath) -> bool {
@@ -160,6 +168,14 @@ impl FileColumns {
             let array = match (array.as_string_opt::<i32>(), ty) {
                 (Some(text), PrimitiveType::Binary | PrimitiveType::Fixed(_)) => {
                     &(Arc::new(BinaryArray::from(text.clone())) as ArrayRef)
+                }
+                (_, PrimitiveType::Variant) if array.data_type() != &A::Null => {
+                    let variants =
+                        Variants::new(array).map_err(|error| Error::corrupt(error.message()));
+                    return variants.map(Variants::into_array);
+                }
+                _ if ty.is_geospatial() && array.data_type() == &A::Binary => {
+                    return Ok(array.clone());
                 }
                 // A decimal array of the right type is returned as it is. `convert` would check
                 // each value's precision, which is slow and was done when the file was written.
@@ -248,6 +264,9 @@ impl StoredField {
     }
 
     fn add_leaves(&self, field: &Field, leaves: &mut Vec<usize>) {
+        if field.ty == PrimitiveType::Variant.into() {
+            return leaves.extend(self.leaves.clone());
+        }
         let before = leaves.len();
         for (position, child) in field.ty.children().iter().enumerate() {
             let stored = match field.ty {

@@ -7,6 +7,7 @@ mod fetched;
 mod file;
 mod file_columns;
 mod metrics;
+mod orc_avro;
 mod prune;
 mod selection;
 mod task;
@@ -30,8 +31,8 @@ pub(crate) use file::ParquetFile;
 pub(crate) use file_columns::FileColumns;
 pub use metrics::ReadMetrics;
 use metrics::SharedMetrics;
+pub(crate) use orc_avro::StoredOrcAvro;
 pub(crate) use selection::Selection;
-use task::TaskReader;
 
 use crate::batch::from_batch;
 use crate::io::Context;
@@ -163,11 +164,9 @@ fn read(
     let files_ahead = state.ahead.files;
     let threads = state.context.runtime().threads();
     let row_groups_ahead = files_ahead.clamp(threads, 4 * threads);
-    let files =
-        tasks.map_ok(move |task| TaskReader::open(state.clone(), task)).try_buffered(files_ahead);
+    let files = tasks.map_ok(move |task| task::open(state.clone(), task)).try_buffered(files_ahead);
     let row_groups = files.map_ok(|row_groups| stream::iter(row_groups).map(Ok)).try_flatten();
-    let started =
-        row_groups.map_ok(|(reader, rows)| reader.start(rows)).try_buffered(row_groups_ahead);
+    let started = row_groups.try_buffered(row_groups_ahead);
     started.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
 }
 

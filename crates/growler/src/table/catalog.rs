@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use growler_format::{ErrorKind, Result};
+use growler_format::{ErrorKind, Result, View};
 use object_store::memory::InMemory;
 
 use super::Table;
 use crate::catalog::{
     CatalogTable, EarlierNames, MemoryCatalog, Namespace, Options, TableCatalog, TableName,
-    TableVersion, connect, default_catalog,
+    TableVersion, connect, default_catalog, is_uri,
 };
 use crate::change::{CreateTable, TableSchema};
 use crate::commit::TableOperations;
@@ -42,6 +42,7 @@ const SHARED_CLIENTS: usize = 256;
 pub struct Catalog {
     catalog: Arc<dyn TableCatalog>,
     options: Options,
+    name: Option<String>,
 }
 
 impl Catalog {
@@ -52,8 +53,9 @@ impl Catalog {
     /// `options` apply to the catalog and all its tables, and override the config file and
     /// environment.
     pub async fn connect(catalog: &str, mut options: Options) -> Result<Self> {
+        let name = (!is_uri(catalog)).then(|| catalog.to_owned());
         let catalog = connect(catalog, &mut options).await?;
-        Ok(Self::with_options(catalog, options))
+        Ok(Self { name, ..Self::with_options(catalog, options) })
     }
 
     /// Returns the name or URI of the default catalog: the variable `GROWLER_CATALOG`, or else
@@ -78,7 +80,7 @@ impl Catalog {
     fn with_options(catalog: Arc<dyn TableCatalog>, mut options: Options) -> Self {
         options.catalog = Some(catalog.clone());
         options.clients = Some(Arc::new(SharedClients::new(SHARED_CLIENTS)));
-        Self { catalog, options }
+        Self { catalog, options, name: None }
     }
 
     /// Returns options that make calls such as [`Table::open_with`] accept a table's name in this
@@ -158,6 +160,21 @@ impl Catalog {
     /// The full names of the tables directly in a namespace, sorted.
     pub async fn list_tables(&self, namespace: &str) -> Result<Vec<String>> {
         Ok(sorted(self.catalog.list_tables(&Namespace::parse(namespace)?).await?))
+    }
+
+    /// The full names of the views directly in a namespace, sorted. REST and SQL catalogs have views.
+    pub async fn list_views(&self, namespace: &str) -> Result<Vec<String>> {
+        Ok(sorted(self.catalog.list_views(&Namespace::parse(namespace)?).await?))
+    }
+
+    /// Returns the current version of a view, or `None` if the catalog has no view of that name.
+    pub async fn load_view(&self, name: &str) -> Result<Option<View>> {
+        self.table(name)?.load_view().await
+    }
+
+    /// The name by which queries refer to this catalog: the option `catalog-name`, or else its name in the config.
+    pub fn name(&self) -> Option<&str> {
+        self.options.connection.get("catalog-name").or(self.name.as_deref())
     }
 
     /// The sorted full names of the namespaces directly in `parent`. With `None`, lists the

@@ -5,7 +5,7 @@
 
 use arrow::array::RecordBatch;
 use foldhash::HashSet;
-use growler_format::Result;
+use growler_format::{PrimitiveType, Result};
 use parquet::file::properties::WriterProperties;
 
 use super::state::WriteState;
@@ -24,7 +24,9 @@ pub(super) fn tuned_properties(
     let sample = block.slice(0, block.num_rows().min(MOST_SAMPLE_ROWS));
     let mut properties = WriterProperties::clone(&state.settings.properties).into_builder();
     let columns = state.settings.leaves.iter().zip(state.settings.schema.columns());
-    for (leaf, column) in columns.filter(|(leaf, _)| !leaf.is_repeated) {
+    for (leaf, column) in
+        columns.filter(|(leaf, _)| !leaf.is_repeated && leaf.ty != PrimitiveType::Variant)
+    {
         let scalars =
             Scalars::new(&column_by_id(state.schema.fields(), sample.columns(), leaf.field_id)?);
         let values = (0..sample.num_rows()).filter_map(|row| scalars.get(row));

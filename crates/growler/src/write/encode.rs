@@ -9,6 +9,7 @@ use growler_format::{ErrorKind, Partition, Result};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::columns::{ColumnWriters, RowGroup};
+use super::inner_bounds::InnerBounds;
 use super::metrics::column_metrics;
 use super::state::WriteState;
 use crate::batch::{Scalars, column_by_id, row_bytes};
@@ -26,6 +27,7 @@ pub(super) struct FileEncoder {
     open: Option<RowGroup>,
     /// For each row group, the number of NaNs in each Parquet column.
     nans: Vec<Vec<i64>>,
+    inner_bounds: Vec<InnerBounds>,
 }
 
 impl FileEncoder {
@@ -44,6 +46,12 @@ impl FileEncoder {
             writers,
             open: None,
             nans: Vec::new(),
+            inner_bounds: state
+                .settings
+                .leaves
+                .iter()
+                .filter_map(|it| InnerBounds::new(it, &state.settings))
+                .collect(),
         })
     }
 
@@ -51,7 +59,8 @@ impl FileEncoder {
     /// Returns the number of rows encoded.
     pub(super) fn write(&mut self, block: &RecordBatch) -> Result<usize> {
         let fitting = self.room() / (row_bytes(block) / block.num_rows().max(1)).max(1);
-        let block = &block.slice(0, fitting.max(FEWEST_ROWS_PER_STEP).min(block.num_rows()));
+        let block = block.slice(0, fitting.max(FEWEST_ROWS_PER_STEP).min(block.num_rows()));
+        let block = &self.state.settings.shredded.apply(block)?;
 
         let open = match &mut self.open {
             Some(open) => open,
@@ -69,6 +78,13 @@ impl FileEncoder {
                     column_by_id(self.state.schema.fields(), block.columns(), leaf.field_id)?;
                 *nans += Scalars::new(&column).count_nans() as i64;
             }
+        }
+        for bounds in &mut self.inner_bounds {
+            bounds.add(&column_by_id(
+                self.state.schema.fields(),
+                block.columns(),
+                bounds.field_id,
+            )?)?;
         }
         self.state.advance(|progress| progress.rows_written += block.num_rows() as u64);
         if self.room() == 0 {
@@ -121,6 +137,13 @@ impl FileEncoder {
         file.record_count = footer.file_metadata().num_rows();
         file.file_size = self.file.bytes_written() as i64;
         file.columns = column_metrics(&self.state.settings.leaves, footer.row_groups(), &self.nans);
+        for bounds in self.inner_bounds.drain(..) {
+            let column = file.columns.iter_mut().find(|it| it.field_id == bounds.field_id);
+            if let Some((column, [lower, upper])) = column.zip(bounds.finish()?) {
+                column.lower_bound = Some(lower);
+                column.upper_bound = Some(upper);
+            }
+        }
         file.split_offsets = footer.row_groups().iter().map(row_group_start).collect();
         file.sort_order_id = Some(self.state.sorter.as_ref().map_or(0, |sorter| sorter.order_id));
         self.state.note_file_encoded();

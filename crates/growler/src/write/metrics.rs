@@ -18,7 +18,13 @@ pub(crate) fn column_metrics(
     let metrics = wanted.map(|(index, leaf)| {
         let chunks =
             groups.iter().zip(nans).map(|(group, nans)| (group.column(index), nans[index]));
-        leaf_metrics(leaf, &chunks.collect::<Vec<_>>())
+        let mut metrics = leaf_metrics(leaf, &chunks.collect::<Vec<_>>());
+        // A variant is stored in several Parquet columns.
+        let own = index
+            ..index + leaves[index..].iter().take_while(|it| it.field_id == leaf.field_id).count();
+        let chunks = groups.iter().flat_map(|group| &group.columns()[own.clone()]);
+        metrics.size = Some(chunks.map(ColumnChunkMetaData::compressed_size).sum());
+        metrics
     });
     let mut columns: Vec<ColumnMetrics> = metrics.collect();
     columns.sort_by_key(|column| column.field_id);
@@ -28,7 +34,7 @@ pub(crate) fn column_metrics(
 /// Combines one column's metrics over all row groups. Omits a metric that any row group lacks.
 fn leaf_metrics(leaf: &Leaf, chunks: &[(&ColumnChunkMetaData, i64)]) -> ColumnMetrics {
     let mut metrics = ColumnMetrics::new(leaf.field_id);
-    metrics.size = Some(chunks.iter().map(|(chunk, _)| chunk.compressed_size()).sum());
+
     // For a column inside a list or map, Parquet counts an empty list as a null. The column's
     // counts would therefore be wrong in a manifest, so only its size is recorded.
     if leaf.is_repeated {

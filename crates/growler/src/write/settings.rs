@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use growler_format::properties::{self, MetricsMode, PageVersion, ParquetCodec};
 use growler_format::{Column, PrimitiveType as T, Result, Schema, TableMetadata, reserved};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
@@ -10,6 +11,8 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::parquet_schema::parquet_schema;
+use super::shredding::ShreddedColumns;
+use crate::batch::extension::METADATA;
 use crate::io::failure::WithKind;
 
 pub(crate) struct Settings {
@@ -17,11 +20,13 @@ pub(crate) struct Settings {
     pub(crate) properties: Arc<WriterProperties>,
     /// One for each Parquet column.
     pub(crate) leaves: Vec<Leaf>,
+    pub(super) shredded: ShreddedColumns,
     pub(crate) target_file_bytes: usize,
     pub(super) row_group_bytes: usize,
 }
 
-/// A primitive field at any depth of the schema. Parquet stores each as one column.
+/// A primitive field at any depth of the schema. Parquet stores each as one column, except a variant.
+#[derive(Clone)]
 pub(crate) struct Leaf {
     pub(crate) field_id: i32,
     pub(crate) ty: T,
@@ -44,8 +49,9 @@ impl Settings {
     }
 
     pub(super) fn for_schema(metadata: &TableMetadata, schema: &Schema) -> Result<Self> {
-        let descriptor = parquet_schema(schema)?;
-        let leaves = leaves(metadata, schema)?;
+        let shredded = ShreddedColumns::new(metadata, schema)?;
+        let descriptor = parquet_schema(schema, &shredded)?;
+        let leaves = per_parquet_column(leaves(metadata, schema)?, &descriptor);
 
         // A manifest's bounds are derived from the Parquet footer's, so the footer must keep at
         // least as much of each bound as the manifest does. The footer's limit is in bytes, but the
@@ -70,10 +76,14 @@ impl Settings {
             .set_write_batch_size(page_rows.min(1024));
 
         let bloom_bytes = metadata.get(properties::BLOOM_FILTER_MAX_BYTES)? as f64;
-        for (column, stored) in primitive_columns(schema).iter().zip(descriptor.columns()) {
-            let name = column.name();
-            if metadata.get(properties::BLOOM_FILTER_ENABLED.of(&name))? {
-                let false_share = metadata.get(properties::BLOOM_FILTER_FPP.of(&name))?;
+        let names: HashMap<i32, String> =
+            schema.columns().iter().map(|it| (it.field.id, it.name())).collect();
+        for (leaf, stored) in
+            leaves.iter().zip(descriptor.columns()).filter(|(leaf, _)| leaf.ty.is_ordered())
+        {
+            let name = &names[&leaf.field_id];
+            if metadata.get(properties::BLOOM_FILTER_ENABLED.of(name))? {
+                let false_share = metadata.get(properties::BLOOM_FILTER_FPP.of(name))?;
                 // The `parquet` crate sizes a filter by its number of distinct values. So work out
                 // how many a filter of `bloom_bytes` can hold at this false-positive rate.
                 let values = -bloom_bytes * (1.0 - false_share.powf(1.0 / 8.0)).ln();
@@ -87,10 +97,24 @@ impl Settings {
             schema: Arc::new(descriptor),
             properties: Arc::new(builder.build()),
             leaves,
+            shredded,
             target_file_bytes: metadata.get(properties::TARGET_FILE_SIZE)?,
             row_group_bytes: metadata.get(properties::PARQUET_ROW_GROUP_SIZE)?,
         })
     }
+}
+
+/// Adds a leaf for each further Parquet column of a variant. Its first, the metadata, has its counts.
+fn per_parquet_column(leaves: Vec<Leaf>, descriptor: &SchemaDescriptor) -> Vec<Leaf> {
+    let mut leaves = leaves.into_iter();
+    let mut all: Vec<Leaf> = Vec::new();
+    for column in descriptor.columns() {
+        let starts_field =
+            column.self_type().get_basic_info().has_id() || column.name() == METADATA;
+        let further = all.last().map(|leaf| Leaf { mode: MetricsMode::None, ..leaf.clone() });
+        all.extend(if starts_field { leaves.next() } else { further });
+    }
+    all
 }
 
 fn primitive_columns(schema: &Schema) -> Vec<Column<'_>> {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
 use growler_format::{
     Error, Partition, PartitionField, PartitionSpec, PrimitiveType, Result, Schema, TableMetadata,
     Transform,
@@ -35,6 +36,8 @@ pub(super) struct WriteState {
     pub(super) new_files: NewFiles,
     pub(super) options: WriteOptions,
     namer: FileNamer,
+    /// The schema of the rows once their variants are shredded.
+    stored_schema: SchemaRef,
     usual_writers: Arc<ColumnWriters>,
     tuned_writers: OnceLock<Arc<ColumnWriters>>,
     progress: Mutex<Progress>,
@@ -66,8 +69,10 @@ impl WriteState {
             TransformedColumn::new(&schema, field.source_id, &field.transform)
         };
         let arrow_schema = conformer.arrow_schema();
+        let stored_schema =
+            settings.shredded.apply(RecordBatch::new_empty(arrow_schema.clone()))?.schema();
         let writers =
-            ColumnWriters::new(&settings.schema, arrow_schema, settings.properties.clone())?;
+            ColumnWriters::new(&settings.schema, &stored_schema, settings.properties.clone())?;
         Ok(Self {
             partition_keys: spec.fields.iter().map(key).collect::<Result<_>>()?,
             namer: FileNamer::new(context, metadata)?,
@@ -80,6 +85,7 @@ impl WriteState {
             usual_writers: Arc::new(writers),
             tuned_writers: OnceLock::new(),
             last_encoded: Mutex::new(Instant::now()),
+            stored_schema,
             schema,
             spec,
             conformer,
@@ -107,8 +113,7 @@ impl WriteState {
     pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
         if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
             let properties = Arc::new(tuned_properties(self, block)?);
-            let arrow_schema = self.conformer.arrow_schema();
-            let tuned = ColumnWriters::new(&self.settings.schema, arrow_schema, properties)?;
+            let tuned = ColumnWriters::new(&self.settings.schema, &self.stored_schema, properties)?;
             let _ = self.tuned_writers.set(Arc::new(tuned));
         }
         Ok(self.tuned_writers.get().unwrap_or(&self.usual_writers).clone())

@@ -11,7 +11,7 @@ use object_store::{ObjectStoreExt, path::Path as Key};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::{Value as Json, json};
 
-use crate::support::{assert_fails, batch, ids, lines, read, rows};
+use crate::support::{assert_fails, batch, ids, lines, rows};
 
 fn folder(table: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../testdata/spark").join(table)
@@ -45,7 +45,6 @@ async fn every_table_has_the_rows_that_spark_reads() {
         let (columns, expected) = expected(name, "expected.parquet");
         let scan = open(name).await.scan();
         let scan = match name.as_str() {
-            "mixed_formats" => scan.filter("part = 'parquet'"),
             "deletion_vectors" | "variant_column" => scan.select(&columns),
             _ => scan,
         };
@@ -136,21 +135,11 @@ async fn an_incremental_scan_passes_over_deletes_and_rewrites() {
 }
 
 #[tokio::test]
-async fn orc_and_avro_files_are_refused_only_when_read() {
-    let table = open("mixed_formats").await;
-    assert_eq!(table.scan().plan().await.unwrap().tasks().len(), 3);
-    for (part, name) in [("orc", "ORC"), ("avro", "AVRO")] {
-        let reading = read(table.scan().filter(format!("part = '{part}'"))).await;
-        assert_fails(reading, ErrorKind::Unsupported, &[name, &format!(".{part}")]);
-    }
-}
-
-#[tokio::test]
-async fn a_variant_column_is_refused_only_when_selected() {
+async fn a_filter_reaches_into_sparks_variants() {
     let table = open("variant_column").await;
-    let error = assert_fails(read(table.scan()).await, ErrorKind::Unsupported, &["variant"]);
-    assert_eq!(error.column(), Some("v"));
-    assert_eq!(ids(table.scan().filter("word = 'two'")).await, [2]);
+    for (filter, expected) in [("v.a = 1", 1), ("v IS NULL", 2), ("v[0] = true", 3)] {
+        assert_eq!(ids(table.scan().filter(filter)).await, [expected], "{filter}");
+    }
 }
 
 /// A copy in memory that answers for the place where Spark wrote it, and so can be written.
@@ -244,18 +233,15 @@ async fn compaction_keeps_the_rows_of_every_table_and_drops_their_deletes() {
         let (columns, expected) = expected(&name, "expected.parquet");
         // A sort order makes every file worth rewriting.
         table.alter(growler::Alter::new().sort_by(format!("`{}` desc", columns[0]))).await.unwrap();
-        let (result, mut scan) = (table.compact().await, table.scan().select(&columns));
-        match name.as_str() {
-            "variant_column" => _ = assert_fails(result, ErrorKind::Unsupported, &["variant"]),
-            _ => {
-                let outcome = result.unwrap_or_else(|error| panic!("{name}: {error}"));
-                assert!(outcome.rewritten_files > 0 && outcome.after.delete_files == 0, "{name}");
-                assert_eq!(table.compact().await.unwrap().snapshot_ids, [0; 0], "{name}");
-            }
-        }
-        if name == "mixed_formats" {
-            scan = scan.filter("part = 'parquet'");
-        }
+        let outcome = table.compact().await.unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(outcome.rewritten_files > 0 && outcome.after.delete_files == 0, "{name}");
+        assert_eq!(table.compact().await.unwrap().snapshot_ids, [0; 0], "{name}");
+        let scan = table.scan().select(&columns);
+        let plan = scan.plan().await.unwrap();
+        assert!(
+            plan.tasks().iter().all(|it| it.file().format == growler::FileFormat::Parquet),
+            "{name}"
+        );
         assert_eq!(rows(scan).await, expected, "{name}");
     }
 }

@@ -2,15 +2,21 @@
 //! with AND and OR.
 
 mod like;
+mod path;
+mod spatial;
 mod sql;
 
 use std::cmp::Ordering;
 use std::fmt;
 
+use growler_format::variant::Variant;
 use growler_format::{Column, PartitionField, PrimitiveType, Value, ValueRef};
 use serde::{Deserialize, Serialize};
 
 pub use like::Pattern;
+pub use path::PathTest;
+pub(crate) use path::{Question, Sought};
+pub use spatial::BoxTest;
 pub(crate) use sql::sql_literal;
 
 /// A test of one column.
@@ -64,6 +70,10 @@ pub enum Test {
     Like(Pattern),
     /// `NOT LIKE`
     NotLike(Pattern),
+    /// A test of the value at a path inside a variant.
+    AtPath(Box<PathTest>),
+    /// `intersects_box(…)`, or its negation.
+    InBox(Box<BoxTest>),
 }
 
 /// An operator that compares a column's value with a literal by their order.
@@ -123,6 +133,15 @@ impl Comparison {
         }
     }
 
+    fn symbol(self) -> &'static str {
+        match self {
+            Self::Less => "<",
+            Self::LessOrEqual => "<=",
+            Self::Greater => ">",
+            Self::GreaterOrEqual => ">=",
+        }
+    }
+
     /// The comparison with its sides swapped.
     pub(crate) fn mirrored(self) -> Self {
         match self {
@@ -157,7 +176,10 @@ impl Test {
     /// Whether `value`, or null, passes.
     #[inline]
     pub fn passes(&self, value: Option<ValueRef<'_>>) -> bool {
-        let Some(value) = value else { return matches!(self, Self::IsNull) };
+        let Some(value) = value else {
+            return matches!(self, Self::IsNull)
+                || matches!(self, Self::AtPath(test) if test.question == Question::IsNull);
+        };
         let is_like =
             |pattern: &Pattern| matches!(value, ValueRef::Bytes(text) if pattern.matches(text));
         let order = |listed: &Value| listed.as_ref().compare(value).unwrap_or(Ordering::Less);
@@ -174,7 +196,20 @@ impl Test {
             Self::NotIn(values) => !is_among(values),
             Self::Like(pattern) => is_like(pattern),
             Self::NotLike(pattern) => !is_like(pattern),
+            Self::AtPath(_) | Self::InBox(_) => self.passes_inside(value),
         }
+    }
+
+    #[cold]
+    fn passes_inside(&self, value: ValueRef<'_>) -> bool {
+        let outcome = match (self, value) {
+            (Self::AtPath(test), ValueRef::Bytes(bytes)) => {
+                Variant::from_joined(bytes).and_then(|it| test.passes(Some(it)))
+            }
+            (Self::InBox(test), ValueRef::Bytes(wkb)) => test.passes(wkb),
+            _ => Ok(false),
+        };
+        outcome.unwrap_or(false)
     }
 
     /// Returns the test that SQL's NOT makes of this one. The two are not exact complements: null
@@ -190,6 +225,10 @@ impl Test {
             Self::NotIn(values) => Self::In(values),
             Self::Like(pattern) => Self::NotLike(pattern),
             Self::NotLike(pattern) => Self::Like(pattern),
+            Self::AtPath(test) => Self::AtPath(Box::new(test.negated())),
+            Self::InBox(test) => {
+                Self::InBox(Box::new(BoxTest { is_negated: !test.is_negated, ..*test }))
+            }
         }
     }
 

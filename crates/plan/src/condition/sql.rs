@@ -2,19 +2,32 @@
 
 use growler_format::{Column, PrimitiveType, Value};
 
-use super::{Comparison, Pattern, Test};
+use super::{Pattern, Test};
 
 /// The words that must be quoted for the parser to read them as a column's name.
 const RESERVED: &str = "all any current_date current_time current_timestamp false interval \
     localtime localtimestamp not null some true";
 
 pub(super) fn sql_name(column: &Column<'_>) -> String {
-    let is_reserved = |name: &str| RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
     if !column.path().any(|field| is_reserved(&field.name)) {
         return column.quoted_name();
     }
     let parts = column.path().map(|field| format!("\"{}\"", field.name.replace('"', "\"\"")));
     parts.collect::<Vec<_>>().join(".")
+}
+
+/// Formats a key of a variant as the part of a name that follows a dot.
+pub(super) fn sql_step(key: &str) -> String {
+    let is_word = key.starts_with(char::is_alphabetic)
+        && key.chars().all(|it| it.is_alphanumeric() || it == '_');
+    match is_word && !is_reserved(key) {
+        true => key.to_owned(),
+        false => format!("\"{}\"", key.replace('"', "\"\"")),
+    }
+}
+
+fn is_reserved(name: &str) -> bool {
+    RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name))
 }
 
 pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
@@ -30,7 +43,7 @@ pub(crate) fn sql_literal(ty: &PrimitiveType, value: &Value) -> String {
 
 /// Formats a `LIKE` pattern as SQL. A pattern with a backslash gets an `ESCAPE` clause, since some
 /// engines have no default escape character.
-fn sql_pattern(pattern: &Pattern) -> String {
+pub(super) fn sql_pattern(pattern: &Pattern) -> String {
     let text = quoted(&pattern.to_string());
     if text.contains('\\') { format!(r"{text} ESCAPE '\'") } else { text }
 }
@@ -48,11 +61,8 @@ impl Test {
             Self::NotNull => format!("{name} IS NOT NULL"),
             Self::IsNan => format!("isnan({name})"),
             Self::NotNan => format!("NOT isnan({name})"),
-            Self::Compare(Comparison::Less, value) => format!("{name} < {}", spell(value)),
-            Self::Compare(Comparison::LessOrEqual, value) => format!("{name} <= {}", spell(value)),
-            Self::Compare(Comparison::Greater, value) => format!("{name} > {}", spell(value)),
-            Self::Compare(Comparison::GreaterOrEqual, value) => {
-                format!("{name} >= {}", spell(value))
+            Self::Compare(comparison, value) => {
+                format!("{name} {} {}", comparison.symbol(), spell(value))
             }
             Self::In(values) if values.len() == 1 => format!("{name} = {}", list(values)),
             Self::NotIn(values) if values.len() == 1 => format!("{name} != {}", list(values)),
@@ -60,6 +70,8 @@ impl Test {
             Self::NotIn(values) => format!("{name} NOT IN ({})", list(values)),
             Self::Like(pattern) => format!("{name} LIKE {}", sql_pattern(pattern)),
             Self::NotLike(pattern) => format!("{name} NOT LIKE {}", sql_pattern(pattern)),
+            Self::AtPath(test) => test.to_sql(name),
+            Self::InBox(test) => test.to_sql(name),
         }
     }
 }

@@ -5,6 +5,7 @@ use growler_format::{Column, Error, Limits, PrimitiveType, Result, Schema, Value
 use super::build::MAX_CALLS;
 use super::call::{Operand, call};
 use super::convert::to_common_type;
+use super::inside::only_literals;
 use super::literal::Place;
 use super::locate::point_at;
 use super::term::too_deep;
@@ -66,6 +67,9 @@ impl Binder<'_> {
     }
 
     fn test(&self, subject: &Term, test: &UnboundTest, negated: bool) -> Result<Predicate> {
+        if let Some(bound) = self.inside(subject, test, negated)? {
+            return Ok(bound);
+        }
         match test {
             UnboundTest::Compare(comparison, other) => {
                 self.compare(subject, Some(*comparison), other, negated)
@@ -89,7 +93,7 @@ impl Binder<'_> {
                 // `IS NULL` is the one test that also applies to a struct, list or map.
                 (UnboundTest::IsNull, Some(column)) if !column.is_repeated() => {
                     let test = if negated { Test::NotNull } else { Test::IsNull };
-                    if column.field.ty.as_primitive().is_some() {
+                    if let Some(PrimitiveType::Unsupported(_)) = column.field.ty.as_primitive() {
                         column.scalar_type()?;
                     }
                     Ok(Predicate::condition(&BoundColumn::new(&column), test))
@@ -147,7 +151,7 @@ impl Binder<'_> {
         bind_leaf(subject, literal_test(literal), negated)
     }
 
-    fn column(&self, term: &Term) -> Result<Option<Column<'_>>> {
+    pub(super) fn column(&self, term: &Term) -> Result<Option<Column<'_>>> {
         match term {
             Term::Name(name) => self.schema.column(name).map(Some),
             Term::Path(path, _) => self.schema.column_at(path).map(Some),
@@ -156,6 +160,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn operand(&self, term: &Term) -> Result<Operand> {
+        if let Some((column, _)) = self.variant_path(term) {
+            return Err(term.blame(only_literals().in_column(column.name())));
+        }
         let bound = || match (term, self.column(term)?) {
             (_, Some(column)) => {
                 column.scalar_type()?;

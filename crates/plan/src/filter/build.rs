@@ -1,5 +1,6 @@
 //! Building a filter in code.
 
+use super::inside::INTERSECTS_BOX;
 use super::{Filter, Literal, Node, Term, UnboundTest};
 use crate::condition::Comparison;
 use crate::formula::Interval;
@@ -156,6 +157,12 @@ impl ColumnFilter {
     /// `column IS NOT NULL`
     pub fn is_not_null(self) -> Filter {
         !self.is_null()
+    }
+
+    /// `intersects_box(column, xmin, ymin, xmax, ymax)`: a geometry or geography has a point in the box.
+    pub fn intersects_box(self, corners: [f64; 4]) -> Filter {
+        let corners = corners.map(|it| Term::Literal(it.into()));
+        self.call(INTERSECTS_BOX, |column| [column].into_iter().chain(corners).collect()).eq(true)
     }
 
     /// `isnan(column)`

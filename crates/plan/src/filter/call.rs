@@ -206,7 +206,8 @@ fn unknown(name: &str, arguments: usize) -> Error {
             "there is no function `{name}` with {arguments} argument{}; the functions are \
                 date(t), date_trunc('month', t), year(t), quarter, month, day, dayofyear, isodow, \
                 hour, minute, second, epoch, now(), current_date, substr(s, 1, 3), left(s, 3), \
-                lower(s), upper, trim, length, abs, round(x, 2) and coalesce",
+                lower(s), upper, trim, length, abs, round(x, 2), coalesce and \
+             intersects_box(g, xmin, ymin, xmax, ymax)",
             if arguments == 1 { "" } else { "s" }
         ),
     })

@@ -51,6 +51,7 @@ pub(super) fn start(mut expr: &Expr) -> Position {
         expr = match expr {
             Expr::BinaryOp { left: inner, .. }
             | Expr::Nested(inner)
+            | Expr::CompoundFieldAccess { root: inner, .. }
             | Expr::UnaryOp { expr: inner, .. }
             | Expr::Cast { expr: inner, .. }
             | Expr::Extract { expr: inner, .. }

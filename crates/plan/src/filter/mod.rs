@@ -6,6 +6,7 @@ mod build;
 mod call;
 mod children;
 mod convert;
+mod inside;
 mod literal;
 mod locate;
 mod parse;

@@ -3,8 +3,8 @@
 
 use growler_format::{Error, Limits, PrimitiveType, Result, Value};
 use sqlparser::ast::{
-    BinaryOperator as Op, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    TimezoneInfo, UnaryOperator, Value as SqlValue,
+    AccessExpr, BinaryOperator as Op, DataType, Expr, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, Subscript, TimezoneInfo, UnaryOperator, Value as SqlValue,
 };
 
 use super::literal::Kind;
@@ -28,6 +28,15 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
         Expr::Nested(nested) => term(nested, levels, limits),
         Expr::Identifier(name) => path(std::slice::from_ref(name)),
         Expr::CompoundIdentifier(names) => path(names),
+        Expr::CompoundFieldAccess { root, access_chain } => match inner(root)? {
+            Term::Path(mut names, position) => {
+                for access in access_chain {
+                    names.push(step(access).ok_or_else(|| unsupported(expr))?);
+                }
+                Ok(Term::Path(names, position))
+            }
+            _ => Err(unsupported(expr)),
+        },
         Expr::Value(value) => literal(&value.value, expr),
         Expr::TypedString(typed) => {
             let text = literal(&typed.value.value, expr)?;
@@ -79,6 +88,20 @@ pub(super) fn term(expr: &Expr, levels: usize, limits: &Limits) -> Result<Term> 
             Some((name, arguments)) => call(&name, &arguments),
             None => Err(unsupported(expr)),
         },
+    }
+}
+
+/// Returns the name in `.name` or `['name']`, or the position in `[0]`.
+fn step(access: &AccessExpr) -> Option<String> {
+    match access {
+        AccessExpr::Dot(Expr::Identifier(name)) => Some(name.value.clone()),
+        AccessExpr::Subscript(Subscript::Index { index: Expr::Value(index) }) => match &index.value
+        {
+            SqlValue::SingleQuotedString(key) => Some(key.clone()),
+            SqlValue::Number(digits, _) if digits.parse::<usize>().is_ok() => Some(digits.clone()),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

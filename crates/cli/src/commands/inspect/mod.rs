@@ -1,11 +1,12 @@
 //! `growler inspect`
 
 mod listing;
+mod view;
 
 use std::collections::BTreeMap;
 
 use clap::Args;
-use growler::{MetadataTable, Options, Result, Scan, Table};
+use growler::{Catalog, ErrorKind, MetadataTable, Options, Result, Scan, Table};
 use growler_shell::remedy;
 use serde_json::json;
 
@@ -13,7 +14,7 @@ use crate::args::TableVersion;
 use crate::output::{Console, Grid, is_secret};
 use crate::units::{column_lists, count, size, time};
 
-/// Describe a table, or list one part of it
+/// Describe a table or a view, or list one part of a table
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Inspect {
@@ -38,8 +39,26 @@ fn parts() -> Vec<&'static str> {
 }
 
 impl Inspect {
-    pub(crate) async fn run(self, options: Options, console: Console) -> Result<()> {
-        let (table, scan) = self.version.open(options).await?;
+    pub(crate) async fn run(
+        self,
+        options: Options,
+        catalog: Option<Catalog>,
+        console: Console,
+    ) -> Result<()> {
+        let (table, scan) = match self.version.open(options).await {
+            Err(missing)
+                if missing.kind() == ErrorKind::NotFound
+                    && let Some(catalog) = catalog =>
+            {
+                let view = catalog.load_view(&self.version.table.to_string_lossy()).await;
+                return view::show(
+                    &view.ok().flatten().ok_or(missing)?,
+                    self.part.as_deref(),
+                    console,
+                );
+            }
+            opened => opened?,
+        };
         let Some(part) = &self.part else { return summary(&table, &scan, console) };
         let Some(listed) = MetadataTable::named(part) else { return schema(&scan, console) };
         let inspect = table.inspect(listed).version_of(scan.clone());

@@ -1,10 +1,11 @@
-//! Writing NaN, the infinities and uuids as JSON strings, as `growler scan` does. Arrow's own encoder
-//! would write null and bytes.
+//! Writing NaN, the infinities, uuids, variants and geospatial values as `growler scan` does. Arrow's own
+//! encoder would write null and bytes.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder};
+use growler::Variants;
 use growler_files::texts;
 use serde::Serialize;
 
@@ -25,25 +26,37 @@ impl EncoderFactory for JsonValues {
             DataType::Float64 => {
                 Box::new(Values { floats: array.as_primitive::<Float64Type>().values() })
             }
-            _ if is_uuid(field) => Box::new(Texts(
-                texts(field, array).map_err(|it| ArrowError::ExternalError(it.into()))?,
-            )),
+            _ if has_own_text(field) => {
+                let texts =
+                    texts(field, array).map_err(|it| ArrowError::ExternalError(it.into()))?;
+                Box::new(Texts { texts, are_json: Variants::is_marked(field) })
+            }
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
 }
 
-pub(crate) fn is_uuid(field: &FieldRef) -> bool {
-    field.extension_type_name() == Some("arrow.uuid")
-        && *field.data_type() == DataType::FixedSizeBinary(16)
+/// Whether the field holds uuids, variants or geospatial values, which Arrow would show as bytes.
+pub(crate) fn has_own_text(field: &FieldRef) -> bool {
+    match (field.extension_type_name(), field.data_type()) {
+        (Some("arrow.uuid"), DataType::FixedSizeBinary(16))
+        | (Some("geoarrow.wkb"), DataType::Binary) => true,
+        _ => Variants::is_marked(field),
+    }
 }
 
-struct Texts(Vec<Option<String>>);
+struct Texts {
+    texts: Vec<Option<String>>,
+    are_json: bool,
+}
 
 impl Encoder for Texts {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let _ = serde_json::to_writer(out, &self.0[row]);
+        match &self.texts[row] {
+            Some(json) if self.are_json => out.extend_from_slice(json.as_bytes()),
+            text => drop(serde_json::to_writer(out, text)),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use growler_files::{CsvEncoder, texts};
 use growler_format::Remedy;
 use growler_shell::remedy;
 
-use crate::json_values::{JsonValues, is_uuid};
+use crate::json_values::{JsonValues, has_own_text};
 
 /// Once this many rows are buffered, they are printed as one aligned grid and a new grid begins.
 /// This bounds memory, since a grid must hold all its rows to find the column widths.
@@ -67,7 +67,7 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
     match format {
         Format::Grid => {
             let options = FormatOptions::new().with_null("null");
-            let batches = batches.iter().map(with_uuids_as_text).collect::<Result<Vec<_>>>()?;
+            let batches = batches.iter().map(with_own_texts).collect::<Result<Vec<_>>>()?;
             let grid = pretty_format_batches_with_options(&batches, &options)?;
             bytes = format!("{}\n", without_controls(&grid.to_string())).into_bytes();
         }
@@ -92,18 +92,19 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
     Ok(bytes)
 }
 
-/// Replaces each column that is or holds a uuid with its text.
-fn with_uuids_as_text(batch: &RecordBatch) -> Result<RecordBatch> {
-    fn holds_uuid(field: &FieldRef) -> bool {
+/// Replaces each column that is or holds a uuid, a variant or a geospatial value with its text.
+fn with_own_texts(batch: &RecordBatch) -> Result<RecordBatch> {
+    fn holds_own_text(field: &FieldRef) -> bool {
         match field.data_type() {
-            DataType::Struct(fields) => fields.iter().any(holds_uuid),
-            DataType::List(item) | DataType::Map(item, _) => holds_uuid(item),
-            _ => is_uuid(field),
+            _ if has_own_text(field) => true,
+            DataType::Struct(fields) => fields.iter().any(holds_own_text),
+            DataType::List(item) | DataType::Map(item, _) => holds_own_text(item),
+            _ => false,
         }
     }
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let column = match holds_uuid(field) {
+        let column = match holds_own_text(field) {
             true => Arc::new(StringArray::from(texts(field, column).map_err(external)?)),
             false => column.clone(),
         };

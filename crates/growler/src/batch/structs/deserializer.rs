@@ -68,7 +68,13 @@ impl<'t, 'de> Cell<'t, 'de> {
 
     #[inline]
     pub(super) fn read<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        seed.deserialize(self).map_err(|misfit| self.place.blame(misfit))
+        let value = match self.place.variant() {
+            Some(json) => seed
+                .deserialize(&mut serde_json::Deserializer::from_str(json))
+                .map_err(Misfit::custom),
+            None => seed.deserialize(self),
+        };
+        value.map_err(|misfit| self.place.blame(misfit))
     }
 
     #[inline]

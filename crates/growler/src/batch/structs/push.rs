@@ -45,7 +45,8 @@ impl<'a> ColumnBuilder<'a> {
             ty.into_iter().for_each(|ty| self.settle_type(|| Values::primitive(ty)));
         }
         let is_text = matches!(self.values, Values::Text(_));
-        let outcome = match is_text && role == Role::Field && is_json::<V>() {
+        let is_variant = matches!(self.values, Values::Scalars(T::Variant, _));
+        let outcome = match is_variant || (is_text && role == Role::Field && is_json::<V>()) {
             true => self.push_json(value),
             false => match value.serialize(Sink { column: self, role }) {
                 // A string column stores a struct, list or map as JSON text. But a
@@ -77,6 +78,13 @@ impl<'a> ColumnBuilder<'a> {
         }
         if text.bytes().filter(|byte| b"[{".contains(byte)).count() >= JSON_DEPTH_LIMIT {
             serde_json::from_str::<Json>(&text).or_invalid()?;
+        }
+        if text == "null"
+            && !self.is_required
+            && matches!(self.values, Values::Scalars(T::Variant, _))
+        {
+            self.push_null();
+            return Ok(());
         }
         self.push_text(&text)
     }
@@ -139,7 +147,7 @@ impl<'a> ColumnBuilder<'a> {
         }
         self.count_bytes(bytes.len())?;
         self.push_scalar(T::Binary, |ty| match ty {
-            T::Binary => Ok(Value::Bytes(bytes.into())),
+            T::Binary | T::Geometry { .. } | T::Geography { .. } => Ok(Value::Bytes(bytes.into())),
             T::Fixed(_) | T::Uuid if ty.fixed_length() == Some(bytes.len()) => {
                 Ok(Value::Bytes(bytes.into()))
             }

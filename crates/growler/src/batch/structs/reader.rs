@@ -13,7 +13,8 @@ use arrow::util::display::array_value_to_string;
 use growler_format::{FormatVersion, PrimitiveType as T, Result, ValueRef};
 
 use super::misfit::Misfit;
-use crate::batch::{Scalars, iceberg_type, is_uuid};
+use crate::batch::extension::{geospatial_type, is_variant};
+use crate::batch::{Scalars, Variants, iceberg_type, is_uuid};
 
 pub(super) struct ColumnReader {
     pub(super) name: String,
@@ -39,6 +40,8 @@ pub(super) struct ColumnReader {
 
 pub(super) enum Values {
     Text(StringArray),
+    /// Variants, as JSON text.
+    Variants(StringArray),
     Scalars(T, Scalars),
     Struct,
     List(OffsetBuffer<i32>),
@@ -95,6 +98,9 @@ impl ColumnReader {
         let name = field.name();
         let path = if parent.is_empty() { name.clone() } else { format!("{parent}.{name}") };
         let (values, fields, arrays) = match array.data_type() {
+            _ if is_variant(field) => {
+                (Values::Variants(Variants::new(array)?.to_json()?), &[][..], &[][..])
+            }
             DataType::Struct(fields) => (Values::Struct, &fields[..], array.as_struct().columns()),
             DataType::List(element) => {
                 let list = array.as_list::<i32>();
@@ -108,7 +114,8 @@ impl ColumnReader {
             }
             DataType::Utf8 => (Values::Text(array.as_string().clone()), &[][..], &[][..]),
             other => {
-                let ty = iceberg_type(other, FormatVersion::V3)?;
+                let ty = geospatial_type(field)?
+                    .map_or_else(|| iceberg_type(other, FormatVersion::V3), Ok)?;
                 let ty = if is_uuid(field) { T::Uuid } else { ty };
                 (Values::Scalars(ty, Scalars::new(array)), &[][..], &[][..])
             }
@@ -169,6 +176,15 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// The value as JSON, if the column holds variants.
+    #[inline]
+    pub(super) fn variant(self) -> Option<&'a str> {
+        match &self.column.values {
+            Values::Variants(json) if !self.is_null() => Some(json.value(self.index)),
+            _ => None,
+        }
+    }
+
     /// The value and its type, if the column holds a primitive other than strings.
     #[inline]
     pub(super) fn scalar(self) -> Option<(&'a T, ValueRef<'a>)> {
@@ -204,6 +220,7 @@ impl<'a> Place<'a> {
         misfit.locate(&self.column.path, || match self.scalar() {
             _ if self.is_null() => "null".to_owned(),
             Some((ty, value)) => self.with_text(ty, value, str::to_owned),
+            None if let Some(json) = self.variant() => json.to_owned(),
             None => array_value_to_string(&self.column.array, self.index).unwrap_or_default(),
         })
     }

@@ -145,7 +145,10 @@ impl<'c, 'a> ser::Serializer for Sink<'c, 'a> {
         }
         match self.column.values {
             Values::List(_) | Values::JsonCheck => Ok(Parts::open(self.column)),
-            Values::Scalars(T::Binary | T::Fixed(_) | T::Uuid, _) => {
+            Values::Scalars(
+                T::Binary | T::Fixed(_) | T::Uuid | T::Geometry { .. } | T::Geography { .. },
+                _,
+            ) => {
                 let bytes = Box::new(ColumnBuilder::new("", Values::Bytes(Vec::new()), false));
                 Ok(Parts { column: self.column, count: 0, key: String::new(), bytes: Some(bytes) })
             }

@@ -20,6 +20,10 @@ pub(super) const DROP_TABLE: Endpoint = Endpoint("DELETE", TABLE, "drop a table"
 pub(super) const RENAME_TABLE: Endpoint = Endpoint("POST", "tables/rename", "rename a table");
 pub(super) const REGISTER_TABLE: Endpoint =
     Endpoint("POST", "namespaces/{namespace}/register", "register a table");
+pub(super) const LIST_VIEWS: Endpoint =
+    Endpoint("GET", "namespaces/{namespace}/views", "list views");
+pub(super) const LOAD_VIEW: Endpoint =
+    Endpoint("GET", "namespaces/{namespace}/views/{view}", "load a view");
 pub(super) const REPORT_METRICS: Endpoint =
     Endpoint("POST", "namespaces/{namespace}/tables/{table}/metrics", "take scan reports");
 pub(super) const LOAD_CREDENTIALS: Endpoint =

@@ -16,7 +16,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Result, TableMetadata, View};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
@@ -105,6 +105,12 @@ impl Rest {
                 None => return Ok(all),
             }
         }
+    }
+
+    /// As in Java, a server that lists no endpoints has views only if an option says so.
+    fn offers_views(&self, endpoint: &endpoints::Endpoint) -> Result<bool> {
+        Ok(self.endpoints.lists(endpoint)
+            || self.options.parse("view-endpoints-supported")? == Some(true))
     }
 
     /// Sends a request that adds a table. After a 404, creates the namespace and sends it again.
@@ -209,6 +215,29 @@ impl TableCatalog for Rest {
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
         self.endpoints.require(&endpoints::LIST_TABLES)?;
         self.list(format!("{}/tables?", self.routes.namespace(namespace)?), namespace).await
+    }
+
+    async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        match self.offers_views(&endpoints::LIST_VIEWS)? {
+            true => {
+                self.list(format!("{}/views?", self.routes.namespace(namespace)?), namespace).await
+            }
+            false => Ok(Vec::new()),
+        }
+    }
+
+    async fn load_view(&self, view: &TableContext) -> Result<Option<View>> {
+        if !self.offers_views(&endpoints::LOAD_VIEW)? {
+            return Ok(None);
+        }
+        let name = view.name();
+        let url =
+            format!("{}/views/{}", self.routes.namespace(&name.namespace)?, encoded(&name.name));
+        let reply: Json = match self.client.send(&Request::get(url)).await {
+            Err(failure) if failure.status == Some(404) => return Ok(None),
+            reply => reply?.json()?,
+        };
+        View::from_bytes(reply["metadata"].to_string().as_bytes(), &view.io.limits()).map(Some)
     }
 
     async fn create(

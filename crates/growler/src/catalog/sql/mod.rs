@@ -7,7 +7,7 @@ mod postgres;
 mod sqlite;
 
 use async_trait::async_trait;
-use growler_format::{Error, ErrorKind, Result, TableMetadata};
+use growler_format::{Error, ErrorKind, Result, TableMetadata, View};
 use tokio::sync::OnceCell;
 
 use self::database::{Database, Failure, Outcome};
@@ -76,6 +76,23 @@ impl Sql {
     /// The SQL condition that leaves out views.
     fn is_table(&self) -> &'static str {
         if self.has_types { "(iceberg_type = 'TABLE' OR iceberg_type IS NULL)" } else { "1 = 1" }
+    }
+
+    fn is_view(&self) -> &'static str {
+        if self.has_types { "iceberg_type = 'VIEW'" } else { "1 = 0" }
+    }
+
+    /// Lists the names directly in a namespace whose rows meet `condition`.
+    async fn list(&self, namespace: &Namespace, condition: &str) -> Result<Vec<TableName>> {
+        let sql = format!(
+            "SELECT table_name FROM iceberg_tables \
+             WHERE catalog_name = $1 AND table_namespace = $2 AND {condition}"
+        );
+        let names = self.database.query(&sql, &[&self.name, &joined(namespace)?]).await?;
+        if names.is_empty() {
+            self.require(namespace).await?;
+        }
+        Ok(names.into_iter().map(|name| TableName { namespace: namespace.clone(), name }).collect())
     }
 
     /// Runs a statement with the table's primary key as its first three parameters, followed by
@@ -269,16 +286,20 @@ impl TableCatalog for Sql {
     }
 
     async fn list_tables(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
-        let sql = format!(
-            "SELECT table_name FROM iceberg_tables \
-             WHERE catalog_name = $1 AND table_namespace = $2 AND {}",
-            self.is_table()
-        );
-        let names = self.database.query(&sql, &[&self.name, &joined(namespace)?]).await?;
-        if names.is_empty() {
-            self.require(namespace).await?;
-        }
-        Ok(names.into_iter().map(|name| TableName { namespace: namespace.clone(), name }).collect())
+        self.list(namespace, self.is_table()).await
+    }
+
+    async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
+        self.list(namespace, self.is_view()).await
+    }
+
+    async fn load_view(&self, view: &TableContext) -> Result<Option<View>> {
+        let Some(file) = self.select("metadata_location", view.name(), self.is_view()).await?
+        else {
+            return Ok(None);
+        };
+        let bytes = view.io.storage().read(&file).await?;
+        View::from_bytes(&bytes, &view.io.limits()).map(Some).map_err(|error| error.in_file(file))
     }
 
     async fn create(

@@ -18,6 +18,7 @@ const USED: &str = "
     rest.auth.type rest.sigv4-enabled rest.signing-region rest.region rest.signing-name
     rest.access-key-id rest.secret-access-key rest.session-token rest.client.max-retries
     rest.client.connection-timeout-ms rest.client.socket-timeout-ms rest-page-size
+    view-endpoints-supported
     rest-metrics-reporting-enabled scan-planning-mode s3tables.endpoint
     s3.remote-signing-enabled s3.signer s3.signer.uri s3.signer.endpoint signer.uri signer.endpoint
 

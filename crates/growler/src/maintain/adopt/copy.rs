@@ -8,17 +8,18 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Fields, Int64Type};
 use futures::{StreamExt, TryStreamExt, stream};
-use growler_format::manifest::DataFile;
+use growler_format::manifest::{DataFile, FileFormat};
 use growler_format::{NameMapping, Result, TableMetadata, Transform};
 use growler_plan::FileTask;
 use roaring::RoaringTreemap;
 
 use crate::commit::TableOperations;
 use crate::io::failure::WithKind;
+use crate::orc_avro::Reading;
 use crate::parquet_file::conventions::Conventions;
-use crate::read::{FileColumns, ParquetFile, Selection};
+use crate::read::{FileColumns, ParquetFile, Selection, StoredOrcAvro};
 use crate::scan::Scan;
 use crate::write::{FileWriter, WriteOptions, Written};
 
@@ -114,7 +115,6 @@ pub(super) struct Original {
 
 /// Converts a file's batches to the table's schema, and drops the deleted rows.
 struct Conversion {
-    conventions: Conventions,
     layout: FileColumns,
     selection: Selection,
     live: Option<RoaringTreemap>,
@@ -127,26 +127,28 @@ impl Copier {
     }
 
     async fn write(&self, original: Original) -> Result<Written> {
-        let Self { table, metadata, mapping, options } = self;
+        let Self { table, metadata, options, .. } = self;
+        let writer =
+            FileWriter::new(table.context(), metadata, metadata.schema(), options.clone())?;
+        if original.file.format != FileFormat::Parquet {
+            let stored =
+                StoredOrcAvro::open(table.context(), &original.file, Some(original.stamp.clone()))
+                    .await?;
+            let conversion = self.conversion(original, stored.file.schema().fields()).await?;
+            let reading = Reading { truncate_nanos: true, is_in_table: true };
+            return writer
+                .write_all(
+                    stored
+                        .read_all(reading, move |batch, rows| conversion.apply(batch, rows.start)),
+                )
+                .await;
+        }
         let file =
             ParquetFile::open_stamped(table.context(), &original.file, &original.stamp).await?;
-        let conventions = Conventions::of(file.metadata.metadata())?;
-        let spec = metadata.specs().iter().filter(|it| it.spec_id == original.file.spec_id);
-        let keys = spec.flat_map(|spec| &spec.fields).zip(original.file.partition);
-        let constants = keys
-            .filter(|(field, _)| field.transform == Transform::Identity)
-            .filter_map(|(field, value)| Some((field.source_id?, value)));
-        let fields = conventions.fields(file.metadata.schema().fields());
-        let conversion = Arc::new(Conversion {
-            layout: FileColumns::new(&fields, Some(mapping), constants.collect())?,
-            selection: Selection::new(metadata.schema(), None)?,
-            live: match original.with_deletes {
-                Some(task) => Some(self.live_positions(task).await?),
-                None => None,
-            },
-            conventions,
-        });
-
+        let conventions = &Conventions::of(file.metadata.metadata())?;
+        let conversion = Arc::new(
+            self.conversion(original, &conventions.fields(file.metadata.schema().fields())).await?,
+        );
         let leaves: Vec<usize> = (0..file.metadata.parquet_schema().num_columns()).collect();
         let file = &file;
         let leaves = &leaves;
@@ -156,18 +158,37 @@ impl Copier {
         let batches = row_groups.map_ok(move |rows| {
             stream::try_unfold(rows, move |mut rows| {
                 let conversion = conversion.clone();
+                let conventions = conventions.clone();
                 table.runtime().compute(move || match rows.next_batch()? {
                     Some((stored, at)) => {
                         let first_row = at.first().map_or(0, |positions| positions.start);
-                        Ok(Some((conversion.apply(stored, first_row)?, rows)))
+                        Ok(Some((
+                            conversion.apply(conventions.restore(stored, first_row)?, first_row)?,
+                            rows,
+                        )))
                     }
                     None => Ok(None),
                 })
             })
         });
-        let writer =
-            FileWriter::new(table.context(), metadata, metadata.schema(), options.clone())?;
         writer.write_all(batches.try_flatten().boxed()).await
+    }
+
+    /// `stored` has the columns of the original.
+    async fn conversion(&self, original: Original, stored: &Fields) -> Result<Conversion> {
+        let spec = self.metadata.specs().iter().filter(|it| it.spec_id == original.file.spec_id);
+        let keys = spec.flat_map(|spec| &spec.fields).zip(original.file.partition);
+        let identities = keys.filter(|(field, _)| field.transform == Transform::Identity);
+        let constants =
+            identities.filter_map(|(field, value)| Some((field.source_id?, value))).collect();
+        Ok(Conversion {
+            layout: FileColumns::new(stored, Some(&self.mapping), constants)?,
+            selection: Selection::new(self.metadata.schema(), None)?,
+            live: match original.with_deletes {
+                Some(task) => Some(self.live_positions(task).await?),
+                None => None,
+            },
+        })
     }
 
     async fn live_positions(&self, task: FileTask) -> Result<RoaringTreemap> {
@@ -183,8 +204,7 @@ impl Copier {
 }
 
 impl Conversion {
-    fn apply(&self, stored: RecordBatch, first_row: u64) -> Result<RecordBatch> {
-        let mut rows = self.conventions.restore(stored, first_row)?;
+    fn apply(&self, mut rows: RecordBatch, first_row: u64) -> Result<RecordBatch> {
         if let Some(live) = &self.live {
             let positions = (first_row..).take(rows.num_rows());
             let is_live: BooleanArray = positions.map(|it| Some(live.contains(it))).collect();

@@ -152,11 +152,11 @@ impl Folder {
         adopt: &Adopt,
         table: &TableOperations,
     ) -> Result<Vec<Difference>> {
-        let files = self.list_parquet_files(adopt, table).await?;
+        let files = self.list_data_files(adopt, table).await?;
         // An unmounted folder looks the same as an emptied one. So an empty listing is an error,
         // unless the caller has agreed to drop the adopted files.
         if files.is_empty() && (self.ledger.files.is_empty() || !adopt.accept_changes) {
-            let message = "there is no folder here with a Parquet file in it";
+            let message = "there is no folder here with a Parquet or ORC file in it";
             let error = Error::new(ErrorKind::NotFound, message).in_file(&self.location);
             let had_files = self.ledger.files.values().any(|file| file.stamp.is_some());
             let error = if had_files { error.with_remedy(Remedy::DropMissingFiles) } else { error };

@@ -66,14 +66,10 @@ struct Leaves<'a> {
 impl Footer {
     pub(super) async fn read(
         table: TableOperations,
-        location: String,
-        size: u64,
+        mut file: DataFile,
         reading: FooterOptions,
         declared: Arc<Declared>,
     ) -> Result<Self> {
-        let mut file = DataFile::default();
-        file.path = location;
-        file.file_size = size as i64;
         let parquet = ParquetFile::open(table.context(), &file).await?;
         let metadata = parquet.metadata.clone();
         let version = table.metadata().format_version();
@@ -292,11 +288,7 @@ async fn measure(
         });
         tally = counting.await?;
     }
-    metrics.null_count = Some(tally.nulls);
-    metrics.nan_count = ty.is_floating().then_some(tally.nans);
-    if let Some((low, high)) = tally.range {
-        set_bounds(&mut metrics, &ty, BOUND_WIDTH, Some(low.as_ref()), Some(high.as_ref()));
-    }
+    tally.store(&ty, &mut metrics);
     Ok(metrics)
 }
 
@@ -322,14 +314,22 @@ fn only_leaf(batch: &RecordBatch) -> Result<ArrayRef> {
 }
 
 #[derive(Default)]
-struct Tally {
+pub(super) struct Tally {
     nulls: i64,
     nans: i64,
     range: Option<(Value, Value)>,
 }
 
 impl Tally {
-    fn add(&mut self, array: &ArrayRef) {
+    pub(super) fn store(self, ty: &T, metrics: &mut ColumnMetrics) {
+        metrics.null_count = Some(self.nulls);
+        metrics.nan_count = ty.is_floating().then_some(self.nans);
+        if let Some((low, high)) = self.range {
+            set_bounds(metrics, ty, BOUND_WIDTH, Some(low.as_ref()), Some(high.as_ref()));
+        }
+    }
+
+    pub(super) fn add(&mut self, array: &ArrayRef) {
         let scalars = Scalars::new(array);
         self.nulls += array.logical_null_count() as i64;
         self.nans += scalars.count_nans() as i64;

@@ -1,7 +1,6 @@
-//! Finding the Parquet files in the folder that `Table::adopt` turns into a table.
+//! Finding the Parquet and ORC files in the folder that `Table::adopt` turns into a table.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use growler_format::{Error, Result};
@@ -9,21 +8,20 @@ use growler_format::{Error, Result};
 use super::Adopt;
 use super::declared::DeclaredTable;
 use super::folder::{Folder, some_of};
+use super::format::{self, has_suffix};
 use super::hive::{self, is_hidden};
 use super::overlap::{check_ancestors, check_is_plain};
 use crate::commit::TableOperations;
 use crate::io::storage::{ListedFile, canonical, path_within};
 
-const MAGIC_BYTES: Range<u64> = 0..4;
-const PARQUET_SUFFIXES: [&str; 3] = [".parquet", ".parq", ".pq"];
 const TEMPORARY_SUFFIXES: [&str; 5] = [".crc", ".tmp", ".inprogress", "._copying_", "$folder$"];
-/// The first bytes of ORC, Avro, and Parquet with an encrypted footer.
-const OTHER_DATA_MAGICS: [&[u8]; 3] = [b"ORC", b"Obj\x01", b"PARE"];
+/// The first bytes of Avro, and of Parquet with an encrypted footer.
+const OTHER_DATA_MAGICS: [&[u8]; 2] = [b"Obj\x01", b"PARE"];
 const OTHER_DATA_SUFFIXES: [&str; 6] = [".csv", ".tsv", ".json", ".jsonl", ".gz", ".zst"];
 
 impl Folder {
-    /// The folder's Parquet files, sorted by path. All other files are counted as ignored.
-    pub(super) async fn list_parquet_files(
+    /// The folder's Parquet and ORC files, sorted by path. All other files are counted as ignored.
+    pub(super) async fn list_data_files(
         &mut self,
         adopt: &Adopt,
         table: &TableOperations,
@@ -68,7 +66,7 @@ impl Folder {
             some_of(&in_no_partition)
                 .map(|paths| format!("ignored {paths}: the catalog declares no partition there")),
         );
-        let mut files = self.only_parquet(table, files).await?;
+        let mut files = self.only_data(table, files).await?;
         if table.storage().is_local(&self.location) {
             self.drop_second_names(&mut files)?;
         }
@@ -100,16 +98,16 @@ impl Folder {
         Ok(())
     }
 
-    /// Keeps only the Parquet files. Hive gives its files no suffix, so a file without a Parquet
+    /// Keeps only the Parquet and ORC files. Hive gives its files no suffix, so a file without a known
     /// suffix is recognised by its first bytes.
-    async fn only_parquet(
+    async fn only_data(
         &mut self,
         table: &TableOperations,
         files: Vec<ListedFile>,
     ) -> Result<Vec<ListedFile>> {
-        let (mut parquet, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
+        let (mut data, doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| {
             self.ledger.files.contains_key(&file.path)
-                || (file.size > 0 && has_suffix(&file.path, &PARQUET_SUFFIXES))
+                || (file.size > 0 && format::by_name(&file.path).is_some())
         });
         let storage = table.storage().clone();
         let doubtful =
@@ -117,26 +115,24 @@ impl Folder {
         let probes = stream::iter(doubtful).map(move |(location, file)| {
             let storage = storage.clone();
             async move {
-                let magic = match file.size {
-                    0..4 => Vec::new(),
-                    _ => storage.read_ranges(&location, &[MAGIC_BYTES]).await?.concat(),
-                };
-                if magic != b"PAR1" && holds_rows(&file.path, &magic) {
-                    let message = "it holds rows but is not plain Parquet, so the table would lack \
+                let magic = format::magic(&storage, &location, file.size).await?;
+let is_data = format::by_magic(&magic).is_some();
+if !is_data && holds_rows(&file.path, &magic) {
+let message = "it holds rows but is not plain Parquet or ORC, so the table would lack \
                         them; convert it, or start its name with `_` to leave it out";
                     return Err(Error::invalid(message).in_file(location));
                 }
-                Ok((file, magic == b"PAR1"))
+                Ok((file, is_data))
             }
         });
         let mut probes = probes.buffered(32).boxed();
         let mut others = BTreeSet::new();
-        while let Some((file, is_parquet)) = probes.try_next().await? {
-            match is_parquet {
-                true => parquet.push(file),
+        while let Some((file, is_data)) = probes.try_next().await? {
+            match is_data {
+                true => data.push(file),
                 // Some writers create an empty object to mark a folder in an object store. Ignore
                 // such objects without a note to the user.
-                false if file.size == 0 && !has_suffix(&file.path, &PARQUET_SUFFIXES) => {
+                false if file.size == 0 && format::by_name(&file.path).is_none() => {
                     self.ignored += 1
                 }
                 false => _ = others.insert(file.path),
@@ -144,24 +140,19 @@ impl Folder {
         }
         self.ignored += others.len() as u64;
         self.notes.extend(others.first().map(|example| match others.len() - 1 {
-            0 => format!("ignored {example}, which is not Parquet"),
-            more => format!("ignored {example} and {more} more that are not Parquet"),
+            0 => format!("ignored {example}, which is not Parquet or ORC"),
+            more => format!("ignored {example} and {more} more that are not Parquet or ORC"),
         }));
-        parquet.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        data.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         // One partition's folder can lie in another's, and so be listed twice.
-        parquet.dedup_by(|a, b| a.path == b.path);
-        Ok(parquet)
+        data.dedup_by(|a, b| a.path == b.path);
+        Ok(data)
     }
 }
 
-/// Whether a non-Parquet file seems to hold rows, judging by its path and its first bytes, `magic`.
+/// Whether a file of another format seems to hold rows, judging by its path and its first bytes, `magic`.
 fn holds_rows(path: &str, magic: &[u8]) -> bool {
     let is_in_partition = hive::pairs(path).next().is_some();
     OTHER_DATA_MAGICS.iter().any(|it| magic.starts_with(it))
         || (is_in_partition && !magic.is_empty() && has_suffix(path, &OTHER_DATA_SUFFIXES))
-}
-
-fn has_suffix(path: &str, suffixes: &[&str]) -> bool {
-    let path = path.to_ascii_lowercase();
-    suffixes.iter().any(|suffix| path.ends_with(suffix))
 }

@@ -76,12 +76,6 @@ impl InputFile {
         // A negative count means that the writer did not know it, so guess 8 bytes per row.
         u64::try_from(self.task.file().record_count).unwrap_or(self.bytes() / 8)
     }
-
-    fn is_readable(&self) -> bool {
-        let deletes = self.task.deletes().iter().map(|delete| delete.file());
-        let mut files = deletes.chain([self.task.file()]);
-        files.all(|file| matches!(file.format, FileFormat::Parquet | FileFormat::Puffin))
-    }
 }
 
 /// What makes a file worth rewriting in one version of a table.
@@ -136,7 +130,7 @@ impl Criteria {
         busy: &BTreeSet<Option<Partition>>,
     ) -> Vec<Job> {
         let mut partitions: BTreeMap<Option<Partition>, Vec<InputFile>> = BTreeMap::new();
-        for file in files.filter(InputFile::is_readable) {
+        for file in files {
             partitions.entry(destination(&self.metadata, &file.task)).or_default().push(file);
         }
         let mut jobs = Vec::new();
@@ -219,7 +213,7 @@ impl Criteria {
         self.has_wrong_layout(file) || self.has_deletes(file)
     }
 
-    /// Whether the file has an old partition spec, is not sorted or clustered as the table asks, is
+    /// Whether the file is not Parquet, has an old partition spec, is not sorted or clustered as the table asks, is
     /// oversize, or must be rewritten because of [`Compact::all`].
     fn has_wrong_layout(&self, input: &InputFile) -> bool {
         /// A file with at most this many rows never counts as oversize. The writer fills a file at
@@ -233,7 +227,9 @@ impl Criteria {
         let is_oversize = input.bytes() > self.oversize_bytes && input.rows() > FEW_ROWS;
         let is_asked_for =
             self.rewrites_all && input.task.sequence_number() <= self.last_sequence_number;
-        file.spec_id != self.metadata.spec().spec_id
+        // Another engine may go on writing ORC or Avro, so only a compaction that is asked for converts it.
+        (file.format != FileFormat::Parquet && !self.is_unattended)
+            || file.spec_id != self.metadata.spec().spec_id
             || !is_in_order
             || ((is_oversize || is_asked_for) && !input.is_from_this_run)
     }

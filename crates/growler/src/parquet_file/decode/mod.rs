@@ -76,7 +76,10 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
 
 /// Replaces each child field of a nested type with `map(child)`. Returns `None` if the type is not
 /// nested.
-fn with_children(ty: &DataType, mut map: impl FnMut(&FieldRef) -> FieldRef) -> Option<DataType> {
+pub(super) fn with_children(
+    ty: &DataType,
+    mut map: impl FnMut(&FieldRef) -> FieldRef,
+) -> Option<DataType> {
     Some(match ty {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(map).collect()),
         DataType::List(child) => DataType::List(map(child)),

@@ -26,7 +26,7 @@ impl TaskReader {
         rows: &mut RowGroupRows,
         fetched: &mut FetchedPages,
     ) -> Result<()> {
-        let leaves = self.file_columns.leaves(&self.filter_columns);
+        let leaves = self.rows.file_columns.leaves(&self.rows.filter_columns);
         let total = rows.count();
         if total < FEWEST_ROWS
             || leaves.is_empty()
@@ -36,12 +36,13 @@ impl TaskReader {
         }
         let decoder = self.file.fetch_more_rows(rows, &leaves, fetched).await?;
         let reader = self.clone();
-        let looking = self.state.context.runtime().compute(move || reader.few_matches(decoder));
+        let looking =
+            self.rows.state.context.runtime().compute(move || reader.few_matches(decoder));
         if let Some(matches) = looking.await? {
             let in_group = |position: u64| (position - rows.first_row) as usize;
             rows.ranges =
                 matches.into_iter().map(|span| in_group(span.start)..in_group(span.end)).collect();
-            self.state.metrics.update(|metrics| metrics.rows_read += total - rows.count());
+            self.rows.state.metrics.update(|metrics| metrics.rows_read += total - rows.count());
         }
         Ok(())
     }
@@ -52,7 +53,7 @@ impl TaskReader {
         let mut found = 0;
         let mut seen = 0;
         while let Some((stored, positions)) = decoder.next_batch()? {
-            let matching = self.matching(&stored, &positions)?;
+            let matching = self.rows.matching(&stored, &positions)?;
             found += matching.count_set_bits() as u64;
             seen += stored.num_rows() as u64;
             if found * ROWS_PER_SKIP > seen {

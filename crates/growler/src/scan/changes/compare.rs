@@ -14,6 +14,7 @@ use roaring::RoaringTreemap;
 use twox_hash::XxHash3_128;
 
 use super::{Label, Part};
+use crate::batch::with_canonical_variants;
 use crate::io::failure::WithKind;
 use crate::read::{ChosenRows, RowReader, Selection};
 use crate::scan::Scan;
@@ -90,7 +91,12 @@ impl Comparison {
     }
 
     fn fingerprints(&self, batch: &RecordBatch, part: u32) -> Result<Vec<Fingerprint>> {
-        let (columns, position) = batch.columns().split_at(batch.num_columns() - 1);
+        // A file that is written again may shred its variants otherwise.
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let columns = columns
+            .map(|(field, column)| with_canonical_variants(field, column))
+            .collect::<Result<Vec<_>>>()?;
+        let (columns, position) = columns.split_at(batch.num_columns() - 1);
         let (values, keys) = columns.split_at(self.values);
         let hashes = |columns: &[ArrayRef]| -> Result<Vec<i128>> {
             if columns.is_empty() {

@@ -79,7 +79,8 @@ async fn side_files_are_ignored_and_a_file_needs_no_suffix() {
 
 #[tokio::test]
 async fn rows_in_another_format_are_not_passed_over() {
-    for (path, bytes) in [("p=2/000000_0", "ORC\x11"), ("p=2/b.csv", "id\n2\n"), ("b", "Obj\x01")] {
+    for (path, bytes) in [("p=2/000000_0", "PARE\x11"), ("p=2/b.csv", "id\n2\n"), ("b", "Obj\x01")]
+    {
         let lake = Lake::of(&["p=1/a.parquet"]).await;
         lake.put_bytes(path, bytes).await;
         assert_fails(lake.adopt().await, ErrorKind::InvalidInput, &[path, "not plain Parquet"]);

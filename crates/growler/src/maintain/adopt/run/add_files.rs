@@ -15,7 +15,8 @@ use crate::ledger::{AdoptedFile, FileVersion};
 use crate::maintain::adopt::copy::{Copier, CopyReason, Original};
 use crate::maintain::adopt::entries::{EntryBuilder, Footers};
 use crate::maintain::adopt::folder::{Difference, FileToAdopt, files_of};
-use crate::maintain::adopt::footers::{Footer, FooterOptions};
+use crate::maintain::adopt::footers::FooterOptions;
+use crate::maintain::adopt::format::read_footer;
 use crate::maintain::adopt::quirks::Quirk;
 use crate::maintain::adopt::schema_merge;
 use crate::maintain::adopt::unmarked_text::Declared;
@@ -57,7 +58,7 @@ impl Adoption<'_> {
         let declared = self.declared_types()?;
         let footers = requests.map(move |(location, size, reading)| {
             let footer =
-                Footer::read(table.clone(), location.clone(), size, reading, declared.clone());
+                read_footer(table.clone(), location.clone(), size, reading, declared.clone());
             async { footer.await.map_err(|error| error.in_file(location)) }
         });
         let mut footers = footers.buffered(at_once).boxed();

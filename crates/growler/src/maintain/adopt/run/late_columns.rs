@@ -12,7 +12,7 @@ use super::{Adoption, Changes, set_property};
 use crate::commit::{Change, PendingCommit};
 use crate::io::storage::if_found;
 use crate::maintain::adopt::entries::Footers;
-use crate::maintain::adopt::footers::Footer;
+use crate::maintain::adopt::format::read_footer;
 use crate::maintain::adopt::schema_merge::{Match, find, typed};
 use crate::scan::Scan;
 
@@ -54,7 +54,7 @@ impl Adoption<'_> {
         let tasks = Scan::new(&table, self.metadata.clone()).split_size(u64::MAX).tasks();
         let footers = tasks.map_ok(move |task| {
             let (path, size) = (task.file().path.clone(), task.file().file_size as u64);
-            let footer = Footer::read(table.clone(), path.clone(), size, reading, declared.clone());
+            let footer = read_footer(table.clone(), path.clone(), size, reading, declared.clone());
             async { if_found(footer.await).map_err(|error| error.in_file(path)) }
         });
         let mut footers = footers.try_buffered(REMOTE_FOOTERS_AT_ONCE).boxed();

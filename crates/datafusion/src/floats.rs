@@ -21,7 +21,7 @@ use crate::rewrite::rewrite_expressions;
 const UNIFYING_FUNCTIONS: [&str; 8] =
     ["coalesce", "greatest", "least", "make_array", "nanvl", "nullif", "nvl", "nvl2"];
 
-pub(super) fn prefer_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn prefer_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
     let mut has_changed = false;
     let rewrite = |node: LogicalPlan| {
         let rewritten = rewrite_expressions(node, in_expression)?.transform_data(between_inputs)?;
