@@ -163,3 +163,6 @@ def test_orc_that_would_be_misread_is_refused(growler, spark, table, tmp_path):
     )
     growler.run("append", table, tmp_path / "nanos.orc", create=True, truncate_nanos=True)
     assert growler.rows(table) == [{"at": 1}]
+    exact = {"create": True, "format_version": 3, "types": "at timestamp_ns"}
+    growler.run("append", tmp_path / "exact", tmp_path / "nanos.orc", **exact)
+    assert growler.rows(tmp_path / "exact") == [{"at": 1001}]

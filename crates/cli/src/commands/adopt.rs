@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::output::{Console, Progress, before_and_after};
 use crate::units::count;
 
-/// Make a table of a folder of Parquet files, changing nothing there
+/// Make a table of a folder of Parquet or ORC files, changing nothing there
 ///
 /// Folders named KEY=VALUE give partition columns. Run it again to take new files and drop those
 /// that are gone. Files stay where they are; only one that other engines would misread is copied.

@@ -15,7 +15,7 @@ use crate::input::NewFiles;
 use crate::output::Console;
 use crate::units::count;
 
-/// Add the rows of Parquet, CSV, JSON Lines or Arrow files to a table, in one commit
+/// Add the rows of Parquet, CSV, JSON Lines, Arrow, ORC or Avro files to a table, in one commit
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("new").multiple(true).requires("create")

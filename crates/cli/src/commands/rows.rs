@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use growler::arrow::datatypes::SchemaRef;
 use growler::{Batches, Options, ReadMetrics, Result, Scan, TryStreamExt};
 use growler_files::{Format, OutputOptions};
@@ -28,7 +30,7 @@ pub(crate) struct RowOutput {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The format of the output, whatever its name
-    #[arg(long, value_name = "FORMAT", conflicts_with = "count")]
+    #[arg(long, value_name = "FORMAT", conflicts_with = "count", value_parser = written_format())]
     output_format: Option<Format>,
     /// Write CSV in which a spreadsheet keeps text such as =1+1 as text
     #[arg(long, conflicts_with = "count")]
@@ -80,4 +82,11 @@ impl RowOutput {
         }
         Ok(batches.metrics())
     }
+}
+
+fn written_format() -> impl TypedValueParser<Value = Format> {
+    let written =
+        Format::value_variants().iter().filter(|it| !matches!(it, Format::Orc | Format::Avro));
+    PossibleValuesParser::new(written.filter_map(Format::to_possible_value))
+        .try_map(|name| Format::from_str(&name, false))
 }

@@ -15,7 +15,10 @@ fn commands_take_a_name_in_place_of_a_folder() {
     run("list").succeeds().says(&["empty"]);
     run("append a.t first.csv").fails(&["no table a.t", "--create"]);
     run("append a.t first.csv --create --dry-run").succeeds();
-    assert_eq!(run("list --json").json(), json!({"namespaces": [], "tables": [], "denied": []}));
+    assert_eq!(
+        run("list --json").json(),
+        json!({"namespaces": [], "tables": [], "views": [], "denied": []})
+    );
 
     run("append a.t first.csv --create").succeeds();
     run("delete a.t --where id=1").succeeds();
@@ -34,7 +37,7 @@ fn commands_take_a_name_in_place_of_a_folder() {
     run("drop a.b --namespace").succeeds();
     assert_eq!(
         run("list --json").json(),
-        json!({"namespaces": ["a"], "tables": ["a.u"], "denied": []})
+        json!({"namespaces": ["a"], "tables": ["a.u"], "views": [], "denied": []})
     );
 }
 

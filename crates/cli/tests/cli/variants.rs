@@ -25,3 +25,30 @@ fn variants_and_shapes_come_back_from_every_kind_of_file() {
         assert_eq!(sandbox.run(&format!("scan {kind} --json")).succeeds().stdout, LINES, "{kind}");
     }
 }
+
+#[test]
+fn the_elements_of_a_list_are_shown_as_their_type() {
+    let sandbox = Sandbox::new();
+    let line = r#"{"v":[1,null,{"a":"b"}],"g":["POINT(1 2)"],"u":["00000000-0000-0000-0000-000000000007"]}"#;
+    sandbox.write("row.jsonl", line);
+    let types = r#"--types "v list<variant>, g list<geometry>, u list<uuid>""#;
+    sandbox.run(&format!("append t row.jsonl --create --format-version 3 {types}")).succeeds();
+    assert_eq!(sandbox.run("scan t --json").succeeds().stdout.trim_end(), line);
+}
+
+#[test]
+fn a_declared_type_of_version_3_does_not_give_way_to_an_older_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("row.csv", "id,c\n1,\n");
+    sandbox.run(r#"create old --schema "id long""#).succeeds();
+    for ty in ["variant", "list<geometry>", "timestamp_ns"] {
+        for command in ["append new row.csv --create", "append old row.csv --add-columns"] {
+            let outcome = sandbox.run(&format!(r#"{command} --types "c {ty}""#));
+            assert!(
+                outcome.stderr.contains("needs format version 3"),
+                "{command}: {}",
+                outcome.stderr
+            );
+        }
+    }
+}

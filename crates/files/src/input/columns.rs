@@ -52,7 +52,11 @@ impl Input {
             match fields.iter_mut().find(|it| same_name(it.name(), &given.name)) {
                 Some(field) => {
                     *field =
-                        without_id(&Field::new(0, field.name(), given.ty.clone(), given.required))?
+                        without_id(&Field::new(0, field.name(), given.ty.clone(), given.required))?;
+                    // The key keeps a table before version 3 from taking an older type in its place.
+                    Arc::make_mut(field)
+                        .metadata_mut()
+                        .insert("growler.declared".into(), String::new());
                 }
                 None if Schema::position(known, &given.name)?.is_some() => {}
                 None => {

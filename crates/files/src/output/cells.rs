@@ -20,7 +20,7 @@ use growler::arrow::util::display::{ArrayFormatter, FormatOptions};
 use growler::{Error, Result, Variants, geometry};
 use growler_format::{PrimitiveType as T, ValueRef};
 
-/// Arrow's JSON encoder lays out the structs and lists, and [`Factory`] writes the values in them.
+/// Arrow's JSON encoder lays out the structs, and [`Factory`] writes the values in them.
 pub(super) static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| {
     EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Factory))
 });
@@ -141,11 +141,18 @@ impl EncoderFactory for Factory {
         &self,
         field: &'a FieldRef,
         array: &'a dyn Array,
-        _options: &'a EncoderOptions,
+        options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder: Box<dyn Encoder> = match array.data_type() {
             _ if Variants::is_marked(field) => Box::new(Cells::try_new(field, array)?),
-            A::Struct(_) | A::List(_) | A::LargeList(_) | A::Dictionary(..) => return Ok(None),
+            A::Struct(_) | A::LargeList(_) | A::Dictionary(..) => return Ok(None),
+            A::List(element) => {
+                let list = array.as_list::<i32>();
+                Box::new(ListEncoder {
+                    offsets: list.offsets(),
+                    elements: make_encoder(element, list.values(), options)?,
+                })
+            }
             other if other.is_integer() => return Ok(None),
             A::Map(..) => {
                 let map = array.as_map();
@@ -157,6 +164,27 @@ impl EncoderFactory for Factory {
             _ => Box::new(Cells::try_new(field, array)?),
         };
         Ok(Some(NullableEncoder::new(encoder, array.logical_nulls())))
+    }
+}
+
+/// Writes a list. Arrow's own encoder passes on the list's field for its elements, which loses their extension type.
+struct ListEncoder<'a> {
+    offsets: &'a [i32],
+    elements: NullableEncoder<'a>,
+}
+
+impl Encoder for ListEncoder<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let elements = self.offsets[row] as usize..self.offsets[row + 1] as usize;
+        out.push(b'[');
+        for element in elements.clone() {
+            out.extend((element > elements.start).then_some(b','));
+            match self.elements.is_null(element) {
+                true => out.extend_from_slice(b"null"),
+                false => self.elements.encode(element, out),
+            }
+        }
+        out.push(b']');
     }
 }
 

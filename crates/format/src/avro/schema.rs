@@ -40,8 +40,11 @@ pub(crate) struct RecordField {
 impl Node {
     pub(crate) fn parse(schema: &[u8]) -> Result<Self> {
         let json = serde_json::from_slice(schema).ok();
-        (json.and_then(|json| Parser::default().node(&json, 0)))
-            .ok_or_else(|| Error::corrupt("the Avro schema is not valid"))
+        (json.and_then(|json| Parser::default().node(&json, 0))).ok_or_else(|| {
+            Error::corrupt(
+                "the Avro schema is not valid, or has a recursive type, which Iceberg lacks",
+            )
+        })
     }
 
     /// Unwraps an optional type: returns `T` for the unions `[null, T]`, `[T, null]` and `[T]`.

@@ -51,7 +51,6 @@ fn a_mistake_in_a_schema_is_named() {
         ("a decimal(39, 0)", "a precision of 1 to 38"),
         ("s struct<x flaot>", "column `s.x`"),
         ("\"a int", "a closed quote"),
-        ("a variant", "variant columns are not supported"),
     ] {
         let error = text.parse::<Schema>().unwrap_err().to_string();
         assert!(error.contains(message), "{text}: {error}");

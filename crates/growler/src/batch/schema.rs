@@ -79,8 +79,21 @@ pub(crate) fn field_id(field: &ArrowField) -> Option<i32> {
 }
 
 /// Converts an Arrow schema to the schema of a new table that can hold its rows.
+///
+/// Before version 3, a type of that version gives way to an older one. A column with the metadata key
+/// `growler.declared` is refused instead.
 pub fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
-    let fields = schema.fields().iter().map(|field| iceberg_field(field, version, 0));
+    let fields = schema.fields().iter().map(|field| {
+        let converted = iceberg_field(field, version, 0)?;
+        if field.metadata().contains_key("growler.declared")
+            && let declared = iceberg_field(field, FormatVersion::V3, 0)?.ty
+            && declared != converted.ty
+        {
+            return Err(Error::invalid(format!("type {declared} needs format version 3"))
+                .in_column(field.name()));
+        }
+        Ok(converted)
+    });
     Schema::numbered(fields.collect::<Result<_>>()?)
 }
 

@@ -280,10 +280,12 @@ impl Alter {
                 .collect();
             let removals: Vec<_> =
                 self.properties.into_keys().filter(|key| !updates.contains_key(key)).collect();
-            apply(&|_| {
+            apply(&|it| {
                 Ok(vec![
                     Update::RemoveProperties { removals: removals.clone() },
-                    Update::SetProperties { updates: with_implied_properties(updates.clone()) },
+                    Update::SetProperties {
+                        updates: with_implied_properties(&updates, it.schema())?,
+                    },
                 ])
             })?;
             check_properties(&next)?;

@@ -191,7 +191,7 @@ impl CreateTable {
     }
 
     fn metadata(&self, location: String, context: &Context) -> Result<TableMetadata> {
-        let mut updates = with_implied_properties(self.properties.clone());
+        let mut updates = self.properties.clone();
         updates.keys().try_for_each(|key| properties::check_key(key))?;
         // As in Java, the property `format-version` chooses the version but is not stored.
         let requested = updates.remove(properties::FORMAT_VERSION.key);
@@ -205,6 +205,7 @@ impl CreateTable {
         let now_ms = context.runtime().now_ms();
         let mut metadata =
             TableMetadata::new(version, uuid, location, schema, spec, order, now_ms)?;
+        let updates = with_implied_properties(&updates, metadata.schema())?;
         metadata.apply(&Update::SetProperties { updates }, now_ms)?;
         check_properties(&metadata).map(|()| metadata)
     }

@@ -30,7 +30,7 @@ pub use alter::Alter;
 pub(crate) use create::Creation;
 pub use create::{CreateTable, PartitionBy, TableSchema};
 use growler_format::properties::{ADOPTED_FOLDER, SHREDDED_PATHS};
-use growler_format::{Result, TableMetadata};
+use growler_format::{Error, Result, Schema, TableMetadata};
 pub(crate) use input::Input;
 pub use input::IntoRows;
 pub use prepared::PreparedCommit;
@@ -47,11 +47,22 @@ pub use written_files::WrittenFiles;
 
 /// Adds the properties that other engines need beside `updates`. Without this one, Spark's `UPDATE` fails
 /// on shredded files.
-fn with_implied_properties(mut updates: BTreeMap<String, String>) -> BTreeMap<String, String> {
-    if updates.keys().any(|key| key.starts_with(SHREDDED_PATHS.prefix)) {
-        updates.entry("write.parquet.shred-variants".into()).or_insert_with(|| "true".into());
+fn with_implied_properties(
+    updates: &BTreeMap<String, String>,
+    schema: &Schema,
+) -> Result<BTreeMap<String, String>> {
+    let mut all = updates.clone();
+    for name in updates.keys().filter_map(|key| key.strip_prefix(SHREDDED_PATHS.prefix)) {
+        if let spelt = schema.column(name)?.name()
+            && spelt != name
+        {
+            return Err(
+                Error::invalid(format!("write {}", SHREDDED_PATHS.of(&spelt).key)).in_column(name)
+            );
+        }
+        all.entry("write.parquet.shred-variants".into()).or_insert_with(|| "true".into());
     }
-    updates
+    Ok(all)
 }
 
 /// Rejects table properties that have a bad value, or that conflict with each other or the schema.

@@ -29,6 +29,8 @@ pub(crate) struct Section {
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub(crate) truncate_nanos: bool,
+    /// Whether a batch with nanoseconds may have them, although the file's schema has microseconds.
+    pub(crate) keeps_nanos: bool,
     /// Whether the file is part of a table. Its dates then mean what they do to Iceberg's other readers.
     pub(crate) is_in_table: bool,
 }

@@ -73,15 +73,16 @@ impl OrcAvroFile {
         self.sections().iter().try_fold(0_u64, |sum, section| sum.checked_add(section.rows?))
     }
 
-    /// Decodes every row. Times that are finer than their column's type are refused, unless `truncate_nanos`
-    /// allows flooring them. So are dates that Hive or Spark may have written in the Julian calendar.
+    /// Decodes every row. ORC's times have no unit, so a batch that needs nanoseconds has them where the schema
+    /// has microseconds, unless `truncate_nanos` floors them. Dates that Hive or Spark may have written in the
+    /// Julian calendar are refused.
     pub fn read(
         &self,
         truncate_nanos: bool,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
         let file = self.clone();
         let columns = Vec::from_iter(0..self.schema().fields().len());
-        let reading = Reading { truncate_nanos, is_in_table: false };
+        let reading = Reading { truncate_nanos, keeps_nanos: true, is_in_table: false };
         (0..self.sections().len())
             .flat_map(move |index| file.read_section(index, columns.clone(), reading))
     }

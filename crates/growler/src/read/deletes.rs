@@ -82,8 +82,12 @@ impl DeleteCache {
                 deletes.positions |= load_vector(context, file).await.map_err(named)?;
                 continue;
             }
-            let loading =
-                catch_panics(load_file(context, file, delete.keys(), task.name_mapping()));
+            let loading = catch_panics(Box::pin(load_file(
+                context,
+                file,
+                delete.keys(),
+                task.name_mapping(),
+            )));
             let loading = loading.map_ok(Arc::new);
             let loaded =
                 self.by_path.get_or_insert_async(&file.path, loading).await.map_err(named)?;
@@ -226,7 +230,7 @@ async fn load_file(
         let stored = StoredOrcAvro::open(context, delete, None).await?;
         let shared = (find_columns(stored.file.schema().fields().clone())?, columns.clone());
         let mut batches = stored.read_all(
-            Reading { truncate_nanos: true, is_in_table: true },
+            Reading { truncate_nanos: true, keeps_nanos: false, is_in_table: true },
             move |batch, _| {
                 shared
                     .1

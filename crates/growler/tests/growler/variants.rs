@@ -161,6 +161,11 @@ async fn a_variant_is_no_key_and_needs_version_3() {
     let create = || Warehouse::new().create("id long, v variant");
     assert_fails(create().await, ErrorKind::InvalidInput, &["format version 3"]);
     let v3 = || create().property("format-version", 3);
+    assert_fails(
+        v3().property("growler.shred.column.w", "a long").await,
+        ErrorKind::InvalidInput,
+        &["`w`"],
+    );
     assert_fails(v3().partition_by("v").await, ErrorKind::InvalidInput, &["compared"]);
     assert_fails(v3().property(SHRED, "user.id").await, ErrorKind::InvalidInput, &["user.id long"]);
     assert_fails(

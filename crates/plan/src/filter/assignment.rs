@@ -129,7 +129,9 @@ fn new_value(column: &Column<'_>, operand: Operand) -> Result<NewValue> {
     let bound = || match (operand, column.field.ty.as_primitive()) {
         (Operand::Literal(Literal(Kind::Null)), _) => Ok(NewValue::Constant(None)),
         (_, None) => Err(Error::invalid("a struct, list or map can be set only to NULL")),
-        (Operand::Literal(Literal(Kind::Number(digits))), Some(ty)) if is_number(ty) => {
+        (Operand::Literal(Literal(Kind::Number(digits))), Some(ty))
+            if is_number(ty) || *ty == T::Variant =>
+        {
             Ok(NewValue::Constant(Some(Value::parse(ty, &digits)?)))
         }
         (operand, Some(ty)) => match Calculation::new(operand.into_formula()?, ty)? {

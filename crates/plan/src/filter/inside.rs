@@ -168,6 +168,6 @@ impl<'a> Binder<'a> {
 
 pub(super) fn only_literals() -> Error {
     Error::invalid(
-        "a value in a variant can be tested only against literals, with =, <, IN, LIKE and IS NULL",
+        "a variant's values can be tested against literals, with =, <, IN, LIKE and IS NULL, but not copied or passed to a function",
     )
 }

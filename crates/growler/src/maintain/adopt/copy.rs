@@ -135,7 +135,7 @@ impl Copier {
                 StoredOrcAvro::open(table.context(), &original.file, Some(original.stamp.clone()))
                     .await?;
             let conversion = self.conversion(original, stored.file.schema().fields()).await?;
-            let reading = Reading { truncate_nanos: true, is_in_table: true };
+            let reading = Reading { truncate_nanos: true, keeps_nanos: false, is_in_table: true };
             return writer
                 .write_all(
                     stored

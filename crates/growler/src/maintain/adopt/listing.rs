@@ -116,7 +116,9 @@ impl Folder {
             let storage = storage.clone();
             async move {
                 let magic = format::magic(&storage, &location, file.size).await?;
-let is_data = format::by_magic(&magic).is_some();
+// A sentence can start with ORC's three letters.
+let is_readme = file.path.rsplit('/').next().is_some_and(|it| it.to_lowercase().starts_with("readme"));
+let is_data = !is_readme && format::by_magic(&magic).is_some();
 if !is_data && holds_rows(&file.path, &magic) {
 let message = "it holds rows but is not plain Parquet or ORC, so the table would lack \
                         them; convert it, or start its name with `_` to leave it out";

@@ -32,8 +32,11 @@ pub(super) async fn read_footer(
 
     let leaves = Arc::new(Mutex::new(leaves));
     let shared = leaves.clone();
-    let reading =
-        Reading { truncate_nanos: options.truncate_nanos, is_in_table: options.is_adopted };
+    let reading = Reading {
+        truncate_nanos: options.truncate_nanos,
+        keeps_nanos: false,
+        is_in_table: options.is_adopted,
+    };
     let counting = stored.read_all(reading, move |batch, _| {
         let mut leaves = shared.lock().unwrap_or_else(PoisonError::into_inner);
         let mut leaves = leaves.iter_mut().flatten();

@@ -17,7 +17,7 @@ use orc_rust::projection::ProjectionMask;
 use orc_rust::stripe::Stripe;
 
 use self::footer::Footer;
-use self::types::{as_decoded, convert_leaf};
+use self::types::{as_decoded, convert_leaf, with_nanos};
 use super::decoder::{Batches, Decoder, Reading, Section, Source, cut_short};
 use super::retype::retyped;
 use crate::io::failure::WithKind;
@@ -81,6 +81,9 @@ impl Decoder for OrcFile {
             ArrowSchema::new(Vec::from_iter(schema.fields().iter().map(|it| as_decoded(it))));
         let mut batches =
             NaiveStripeDecoder::new(stripe, decoded.into(), BATCH_ROWS).or_corrupt()?;
+        let in_nanos = Arc::new(ArrowSchema::new(Vec::from_iter(
+            schema.fields().iter().map(|it| with_nanos(it)),
+        )));
         let may_be_julian = self.footer.may_be_julian && !reading.is_in_table;
         let mut rows_left = info.number_of_rows();
         let mut next = move || {
@@ -93,7 +96,13 @@ impl Decoder for OrcFile {
             let leaf = |array: &_, target: &_| {
                 convert_leaf(array, target, reading.truncate_nanos, may_be_julian)
             };
-            batch.map(|batch| retyped(&batch, &schema, &leaf)).transpose()
+            let convert = |batch| {
+                retyped(&batch, &schema, &leaf).or_else(|error| match reading.keeps_nanos {
+                    true => retyped(&batch, &in_nanos, &leaf).map_err(|_| error),
+                    false => Err(error),
+                })
+            };
+            batch.map(convert).transpose()
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }

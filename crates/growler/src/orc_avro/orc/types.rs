@@ -76,16 +76,28 @@ fn convert(types: &[Type], ty: &Type, name: &str) -> Result<ArrowField> {
 
 /// Returns the field to ask `orc-rust` for, of which [`convert_leaf`] makes `field`.
 pub(super) fn as_decoded(field: &ArrowField) -> ArrowField {
-    let data_type = match field.data_type() {
-        A::Struct(fields) => A::Struct(fields.iter().map(|it| as_decoded(it)).collect()),
-        A::List(element) => A::List(as_decoded(element).into()),
-        A::Map(entry, _) => A::Map(as_decoded(entry).into(), false),
+    with_leaves(field, &|leaf| match leaf {
         A::Timestamp(..) => NANOS,
         A::Time64(_) => A::Int64,
         A::FixedSizeBinary(_) => A::Binary,
         other => other.clone(),
-    };
-    ArrowField::new(field.name(), data_type, field.is_nullable())
+    })
+}
+
+pub(super) fn with_nanos(field: &ArrowField) -> ArrowField {
+    with_leaves(field, &|leaf| match leaf {
+        A::Timestamp(_, zone) => A::Timestamp(TimeUnit::Nanosecond, zone.clone()),
+        other => other.clone(),
+    })
+}
+
+fn with_leaves(field: &ArrowField, leaf: &dyn Fn(&A) -> A) -> ArrowField {
+    field.clone().with_data_type(match field.data_type() {
+        A::Struct(fields) => A::Struct(fields.iter().map(|it| with_leaves(it, leaf)).collect()),
+        A::List(element) => A::List(with_leaves(element, leaf).into()),
+        A::Map(entry, _) => A::Map(with_leaves(entry, leaf).into(), false),
+        other => leaf(other),
+    })
 }
 
 pub(super) fn convert_leaf(

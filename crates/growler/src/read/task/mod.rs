@@ -34,8 +34,9 @@ pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<
     let opening = async {
         match rows.task.file().format {
             _ if *rows.task.residual() == Predicate::False => Ok(Vec::new()),
-            FileFormat::Parquet => TaskReader::open(state, rows).await,
-            _ => sections::open(state, rows).await,
+            // Boxed, since every future that reads a table would otherwise have room for both.
+            FileFormat::Parquet => Box::pin(TaskReader::open(state, rows)).await,
+            _ => Box::pin(sections::open(state, rows)).await,
         }
     };
     catch_panics(opening).await.map_err(|error: Error| error.in_file(path))

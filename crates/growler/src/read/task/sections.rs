@@ -29,7 +29,7 @@ pub(super) async fn open(
 
     let sections = stored.file.sections().iter().enumerate().filter(|(_, it)| rows.owns(it.offset));
     let parts = sections.map(|(index, _)| {
-        let reading = Reading { truncate_nanos: true, is_in_table: true };
+        let reading = Reading { truncate_nanos: true, keeps_nanos: false, is_in_table: true };
         let chunk_bytes = rows.state.ahead.bytes_per_row_group;
         let shared = (rows.clone(), positions.clone());
         let convert =

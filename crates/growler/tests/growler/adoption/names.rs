@@ -64,13 +64,14 @@ async fn types_can_be_given_and_later_values_must_fit() {
 async fn side_files_are_ignored_and_a_file_needs_no_suffix() {
     let hidden = ["_temporary/0/a.parquet", ".staging/a.parquet", "_metadata", "a.parquet.tmp"];
     let lake = Lake::of(&[&["2026/03/000000_0", "a.PARQUET"], &hidden[..]].concat()).await;
-    for (path, bytes) in [("_SUCCESS", ""), ("x=1_$folder$", ""), ("README.md", "# Trips")] {
+    for (path, bytes) in [("_SUCCESS", ""), ("x=1_$folder$", ""), ("README.md", "ORC and Parquet")]
+    {
         lake.put_bytes(path, bytes).await;
     }
     lake.put("empty.parquet", numbered([])).await;
     let adopted = lake.adopt().await.unwrap();
     assert_eq!((adopted.added_files, adopted.ignored_files), (2, 7));
-    assert_eq!(adopted.notes, ["ignored README.md, which is not Parquet"]);
+    assert_eq!(adopted.notes, ["ignored README.md, which is not Parquet or ORC"]);
     assert_eq!(ids(adopted.table().unwrap().scan()).await, [1, 2]);
 
     lake.put_bytes("half.parquet", "PAR1 and then the writer died").await;
