@@ -68,6 +68,9 @@ class Inputs:
         """One in every `step` trips."""
         return self._from_trips("spread", self.scaled(TRIPS) // step)
 
+    def shape(self, op: str, count: int) -> Path:
+        return self._derived(f"{op}-{count}.parquet", "shapes", {"op": op, "count": count})
+
     def tpch_files(self) -> Path:
         """A folder of plain Parquet files."""
         scale = self.scaled(100) / 100

@@ -36,6 +36,7 @@ mod scan;
 mod session;
 mod settings;
 mod table_handle;
+mod top_rows;
 mod uuid;
 mod variant;
 mod write;

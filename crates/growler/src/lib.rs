@@ -91,7 +91,7 @@ pub use parquet_file::{ParquetInput, RangeIndex, hive};
 pub use read::{Batches, ReadMetrics};
 pub use scan::{Changes, Plan, Scan, Tasks};
 pub use table::{Catalog, DetachedTable, Table};
-pub use write::{IntoBatches, Missing, Progress, WriteOptions};
+pub use write::{IntoBatches, Missing, ParquetOutput, Progress, WriteOptions};
 pub use {arrow, object_store};
 
 #[cfg(doctest)]

@@ -31,6 +31,8 @@ mod output;
 mod parquet_input;
 mod released;
 mod retention;
+#[cfg(target_os = "linux")]
+mod shapes;
 mod sources;
 #[cfg(unix)]
 mod sql;

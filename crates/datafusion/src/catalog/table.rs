@@ -20,7 +20,7 @@ use super::{OpenTable, Version};
 use crate::error::External;
 use crate::pushdown::push_down;
 use crate::scalar::scalar;
-use crate::scan::{ScanExec, ScanOutput};
+use crate::scan::{End, ScanExec, ScanOutput, near_ends};
 use crate::write;
 
 /// The metadata columns that together identify a row.
@@ -37,6 +37,8 @@ pub struct IcebergTable {
     columns: Arc<Schema>,
     schema: SchemaRef,
     defaults: HashMap<String, Expr>,
+    /// If there are any, the query uses only the rows that are at one of these ends.
+    pub(crate) ends: Vec<End>,
 }
 
 impl IcebergTable {
@@ -50,7 +52,7 @@ impl IcebergTable {
         let columns = scan.table_schema().external()?.clone();
         let defaults = columns.fields().iter().filter_map(default_of).collect::<Result<_>>()?;
         let schema = Arc::new(ArrowSchema::new(returned_fields(&scan)?));
-        Ok(Self { opened, version, columns, schema, defaults })
+        Ok(Self { opened, version, columns, schema, defaults, ends: Vec::new() })
     }
 
     pub(crate) fn table(&self) -> &Table {
@@ -152,11 +154,16 @@ impl TableProvider for IcebergTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pushed: Vec<_> = conditions.iter().map(|it| push_down(it, &self.columns)).collect();
-        let limit = limit.filter(|_| pushed.iter().all(|it| it.is_exact));
-        let filter = pushed.into_iter().fold(Filter::default(), |all, it| all.and(it.filter));
+        let is_exact = pushed.iter().all(|it| it.is_exact);
+        let limit = limit.filter(|_| is_exact);
+        let mut filter = pushed.into_iter().fold(Filter::default(), |all, it| all.and(it.filter));
         let schema = datafusion::common::project_schema(&self.schema, projection)?;
         let table = self.opened.table.clone();
         let scan = self.pinned(state).await?;
+        if is_exact && limit.is_none() && !self.ends.is_empty() {
+            let near = near_ends(scan.clone().filter(filter.clone()), &self.ends).await?;
+            filter = filter.and(near);
+        }
         let partitions = state.config().target_partitions();
         let output = ScanOutput { schema, limit };
         Ok(Arc::new(ScanExec::plan(table, scan, filter, output, partitions).await?))

@@ -1,6 +1,7 @@
 //! The DataFusion plan node that reads an Iceberg table.
 
 mod changes;
+mod ends;
 mod metrics;
 mod plan;
 mod read;
@@ -27,6 +28,7 @@ use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
 use tokio::sync::OnceCell;
 
 pub(crate) use changes::{ChangeRange, ChangesExec};
+pub(crate) use ends::{End, near_ends};
 pub(crate) use read::ScanOutput;
 
 use crate::error::External;

@@ -81,6 +81,7 @@ impl Session {
         let context = SessionContext::new_with_state(state.with_config(config).build());
         context.add_analyzer_rule(Arc::new(crate::local_times::CheckLocalTimes));
         context.add_analyzer_rule(Arc::new(crate::overflow::CheckOverflow));
+        context.add_optimizer_rule(Arc::new(crate::top_rows::TopRows));
         context.register_catalog(name, Arc::new(catalog.clone()));
         let files = DynamicListTableFactory::default();
         files.session_store().with_state(context.state_weak_ref());

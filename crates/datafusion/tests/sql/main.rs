@@ -14,4 +14,5 @@ mod scans;
 mod scripts;
 mod statements;
 mod support;
+mod top_rows;
 mod variants;

@@ -10,7 +10,7 @@ use growler_datafusion::IcebergTable;
 
 use crate::support::Warehouse;
 
-async fn assert_metrics(warehouse: &Warehouse, query: &str, expected: &[&str]) {
+pub(crate) async fn assert_metrics(warehouse: &Warehouse, query: &str, expected: &[&str]) {
     let plan = warehouse.text(&format!("EXPLAIN ANALYZE {query}")).await;
     let scan =
         plan.lines().find(|line| line.contains("IcebergScanExec") && line.contains("events"));

@@ -8,9 +8,7 @@ use flate2::write::GzEncoder;
 use growler::arrow::array::RecordBatch;
 use growler::arrow::datatypes::{Schema, SchemaRef};
 use growler::arrow::ipc::writer::{FileWriter, StreamWriter};
-use growler::{Error, Result};
-use parquet::arrow::ArrowWriter;
-use parquet::file::properties::WriterProperties;
+use growler::{Error, ParquetOutput, Result};
 
 use super::{CsvEncoder, json_lines};
 use crate::source::Compression;
@@ -40,18 +38,14 @@ impl TextEncoder {
 
 /// A format whose batches are encoded in order. Each writes to a buffer that is emptied as it goes.
 pub(super) enum BinaryEncoder {
-    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Parquet(Box<ParquetOutput>),
     ArrowFile(Box<FileWriter<Vec<u8>>>),
     ArrowStream(Box<StreamWriter<Vec<u8>>>),
 }
 
 impl BinaryEncoder {
     pub(super) fn parquet(schema: SchemaRef) -> Result<Self> {
-        let zstd = parquet::basic::Compression::ZSTD(Default::default());
-        let properties = WriterProperties::builder().set_compression(zstd);
-        let properties = properties.set_max_row_group_bytes(Some(128 << 20)).build();
-        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties));
-        Ok(Self::Parquet(writer.map_err(Error::invalid)?.into()))
+        Ok(Self::Parquet(ParquetOutput::new(schema)?.into()))
     }
 
     pub(super) fn arrow(schema: &Schema, is_stream: bool) -> Result<Self> {
@@ -67,13 +61,10 @@ impl BinaryEncoder {
     /// Encodes a batch, or ends the file if there is none. Returns the bytes that are ready.
     pub(super) fn encode(&mut self, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
         Ok(match self {
-            Self::Parquet(writer) => {
-                let written = match batch {
-                    Some(batch) => writer.write(batch),
-                    None => writer.finish().map(drop),
-                };
-                written.map(|()| take(writer.inner_mut())).map_err(Error::invalid)?
-            }
+            Self::Parquet(output) => match batch {
+                Some(batch) => output.write(batch)?,
+                None => output.finish()?,
+            },
             Self::ArrowFile(writer) => {
                 let written =
                     if let Some(batch) = batch { writer.write(batch) } else { writer.finish() };

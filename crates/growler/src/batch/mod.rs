@@ -6,13 +6,14 @@ pub(crate) mod extension;
 mod filter;
 mod scalars;
 mod schema;
+mod size;
 mod structs;
 mod transform;
 mod variant;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StructArray, make_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
@@ -26,6 +27,7 @@ pub(crate) use filter::matching_rows;
 pub(crate) use scalars::{Scalars, build, constant, default_values, map_array};
 pub use schema::{arrow_field, iceberg_schema};
 pub(crate) use schema::{arrow_schema, arrow_type, field_id, iceberg_type};
+pub(crate) use size::{FEWEST_BYTES_PER_COLUMN, in_blocks, row_bytes};
 pub(crate) use structs::{from_batch, schema_of, schema_of_rows, to_batch};
 pub use transform::transform_array;
 pub(crate) use transform::transform_column;
@@ -33,26 +35,6 @@ pub use variant::Variants;
 pub(crate) use variant::{shred, with_canonical_variants};
 
 use crate::io::failure::WithKind;
-
-/// Returns the size in bytes of the rows of `batch`. If the batch is a slice of larger buffers,
-/// only the slice is counted.
-pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
-    fn of(array: &dyn Array) -> usize {
-        let nested = |offsets: &[i32], values: &dyn Array| {
-            offsets.len() * 4 + of(&spanned_items(values, offsets))
-        };
-        match array.data_type() {
-            DataType::List(_) => nested(array.as_list().offsets(), array.as_list::<i32>().values()),
-            DataType::Map(..) => nested(array.as_map().offsets(), array.as_map().entries()),
-            DataType::Struct(_) => array.as_struct().columns().iter().map(|it| of(it)).sum(),
-            _ => {
-                let sliced = array.to_data().get_slice_memory_size();
-                sliced.unwrap_or_else(|_| array.get_buffer_memory_size())
-            }
-        }
-    }
-    batch.columns().iter().map(|column| of(column)).sum()
-}
 
 /// Returns the slice of a list's or map's child array that `offsets` cover.
 fn spanned_items(values: &dyn Array, offsets: &[i32]) -> ArrayRef {

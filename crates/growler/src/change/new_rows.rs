@@ -11,8 +11,7 @@ use growler_format::{Field, FieldPath, Result, Schema, Type};
 
 use super::input::RowStream;
 use super::row_change::RowChange;
-use crate::batch::{Conformer, Scalars, column_by_id};
-use crate::write::in_blocks;
+use crate::batch::{Conformer, Scalars, column_by_id, in_blocks};
 
 /// Some columns of one batch of new rows.
 pub(super) struct NewRows<'a> {
@@ -52,6 +51,7 @@ impl RowChange {
         }
 
         let schema = self.metadata.schema().clone();
+        let width = schema.fields().len();
         let conformer = Conformer::new(schema.clone(), self.options.truncate_nanos)?;
         let look_at = Arc::new(move |block, rows_before| {
             let block = conformer.conform(&block, rows_before)?;
@@ -63,7 +63,9 @@ impl RowChange {
         });
         let threads = runtime.threads();
         let mut rows = 0;
-        let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
+        let blocks = batches
+            .map_ok(move |batch| stream::iter(in_blocks(batch, width)).map(Ok))
+            .try_flatten();
         let inspected = blocks.map_ok(move |block| {
             let look_at = look_at.clone();
             let rows_before = rows;

@@ -14,9 +14,10 @@ use serde::de::DeserializeOwned;
 
 use crate::batch::{Conformer, from_batch, to_batch};
 use crate::io::failure::WithKind;
-use crate::parquet_file::decode::{check_footer, decode_row_group};
+use crate::parquet_file::decode::{BatchLimit, check_footer, decode_row_group};
 
 const ROWS_AT_ONCE: usize = 8192;
+const BATCHES: BatchLimit = BatchLimit { rows: ROWS_AT_ONCE, bytes: 4 << 20 };
 
 /// Calls `visit` with each row of a file that must have the `required` columns.
 pub(super) fn decode_rows<T: DeserializeOwned>(
@@ -32,7 +33,7 @@ pub(super) fn decode_rows<T: DeserializeOwned>(
     let file = Arc::new(bytes);
     for group in 0..metadata.metadata().num_row_groups() {
         let all = ProjectionMask::all();
-        for batch in decode_row_group(file.clone(), &metadata, group, all, None, ROWS_AT_ONCE)? {
+        for batch in decode_row_group(file.clone(), &metadata, group, all, None, BATCHES)? {
             let rows: Vec<T> = from_batch(batch?, 0).or_corrupt()?;
             rows.into_iter().for_each(&mut visit);
         }

@@ -19,12 +19,13 @@ use parquet::file::reader::ChunkReader;
 use super::annotations::with_annotations;
 use super::conventions::Conventions;
 use super::decode::{
-    Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
+    BatchLimit, Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
     with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
 };
+use super::embedded_schema::with_arrow_types;
 use crate::io::failure::catch_panic;
 
-const BATCH_BYTES: i64 = 4 << 20;
+const BATCHES: BatchLimit = BatchLimit { rows: 512 << 10, bytes: 4 << 20 };
 
 /// The footer of a Parquet file that belongs to no table, with which to decode the file's rows. Most
 /// programs want the crate `growler-files`, which is built on this.
@@ -106,11 +107,9 @@ impl ParquetInput {
         let group = groups.get(index);
         let group = group.ok_or_else(|| Error::invalid(format!("it has no row group {index}")))?;
         let rows = group.num_rows();
-        let row_bytes = (group.total_byte_size() / rows.max(1)).max(8 * group.num_columns() as i64);
-        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).min(rows).max(1) as usize;
         let all = ProjectionMask::all();
         let reader =
-            catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, batch_rows));
+            catch_panic(|| decode_row_group(file, &self.metadata, index, all, None, BATCHES));
         let mut reader = Some(reader?.map_err(unreadable)?);
 
         let conventions = self.conventions.clone();
@@ -160,7 +159,7 @@ fn read_footer(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {
     let footer = without_zero_offsets(footer.map_err(unreadable)?).map_err(unreadable)?;
     check_footer(&footer, file.len()).map_err(unreadable)?;
     // The footer may embed an Arrow schema, and Arrow panics if that schema names an unknown type.
-    catch_panic(|| ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()))
+    catch_panic(|| with_arrow_types(footer))
         .map_err(|_| unreadable("the Arrow schema in its footer is damaged"))?
         .and_then(with_only_byte_dictionaries)
         .map_err(unreadable)
@@ -185,7 +184,7 @@ fn choose_int96_units(
         let column = parquet.file_metadata().schema_descr().column(leaf);
         let mut needs = Int96Needs::default();
         for group in 0..parquet.num_row_groups() {
-            needs.add(column.clone(), column_pages(file.clone(), &parquet, group, leaf, false)?)?;
+            needs.add(column.clone(), column_pages(file.clone(), &parquet, group, leaf)?)?;
         }
         if needs.has_nanos && needs.has_far_years {
             floored_column = Some(column.path().string());

@@ -63,7 +63,7 @@ impl RowReader {
             selection: selection.clone(),
             deletes: self.deletes.clone(),
             metrics: self.metrics.clone(),
-            ahead: ReadAhead { files: 4, bytes_per_row_group: 8 << 20 },
+            ahead: ReadAhead::within(64 << 20, self.context.runtime().threads()),
         };
         read(Arc::new(state), stream::iter(rows).map(Ok))
     }

@@ -49,7 +49,7 @@ pub(super) fn page_ranges(
 }
 
 /// The rows that the `parquet` crate decodes when it is asked for `selection`.
-fn decoded_rows(selection: &RowSelection) -> RowSelection {
+pub(super) fn decoded_rows(selection: &RowSelection) -> RowSelection {
     let total = selection.row_count() + selection.skipped_row_count();
     if total >= FEWEST_ROWS_SKIPPED * selection.iter().count() {
         return selection.clone();

@@ -19,13 +19,14 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::column::page::PageReader;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use rayon::iter::Either;
 
-use super::fetched::{FetchedPages, page_ranges};
+use super::fetched::{FetchedPages, decoded_rows, page_ranges};
 use crate::io::Context;
 use crate::io::failure::WithKind;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
-    RowGroupBatches, check_footer, check_footer_length, column_pages, decode_row_group,
+    BatchLimit, check_footer, check_footer_length, column_pages, decode_row_group, decoded_bytes,
     with_int96_units, without_zero_offsets,
 };
 
@@ -33,8 +34,7 @@ use crate::parquet_file::decode::{
 /// include the footer and the page index.
 const TAIL_BYTES: u64 = 64 << 10;
 const _: () = assert!(TAIL_BYTES >= CHECKSUMMED_BYTES);
-const BATCH_ROWS: usize = 32 << 10;
-const BATCH_BYTES: usize = 16 << 20;
+const BATCHES: BatchLimit = BatchLimit { rows: 32 << 10, bytes: 4 << 20 };
 
 /// A Parquet file whose footer has been read.
 pub(crate) struct ParquetFile {
@@ -151,6 +151,12 @@ impl ParquetFile {
         self.bytes.fetch(ranges).await
     }
 
+    /// About how many times the file's size its rows take once decoded.
+    pub(crate) fn inflation(&self) -> u64 {
+        let chunks = self.parquet().row_groups().iter().flat_map(|group| group.columns());
+        chunks.map(decoded_bytes).fold(0, u64::saturating_add) / self.bytes.size.max(1)
+    }
+
     /// All the rows of each row group.
     pub(crate) fn row_groups(&self) -> Vec<RowGroupRows> {
         let mut next_row = 0_u64;
@@ -169,7 +175,7 @@ impl ParquetFile {
         rows: &RowGroupRows,
         leaves: &[usize],
     ) -> Result<RowDecoder> {
-        self.fetch_more_rows(rows, leaves, &mut FetchedPages::default()).await
+        self.fetch_more_rows(rows, leaves, BATCHES, &mut FetchedPages::default()).await
     }
 
     /// Fetches the pages of one column chunk.
@@ -182,7 +188,7 @@ impl ParquetFile {
         let mut fetched = FetchedPages::default();
         let parts = self.fetch(&ranges).await?;
         fetched.add(ranges, parts);
-        column_pages(Arc::new(fetched), self.parquet(), group, leaf, false).or_corrupt()
+        column_pages(Arc::new(fetched), self.parquet(), group, leaf).or_corrupt()
     }
 
     /// Like [`ParquetFile::fetch_rows`], but reuses the pages in `fetched`. Any other pages are
@@ -191,14 +197,18 @@ impl ParquetFile {
         &self,
         rows: &RowGroupRows,
         leaves: &[usize],
+        mut limit: BatchLimit,
         fetched: &mut FetchedPages,
     ) -> Result<RowDecoder> {
         let group = self.parquet().row_group(rows.index);
         let total = group.num_rows().max(0) as usize;
         let in_file = |row: usize| rows.first_row + row as u64;
         let positions = rows.ranges.iter().map(|range| in_file(range.start)..in_file(range.end));
-        let mut decoder =
-            RowDecoder { reader: None, positions: positions.filter(|it| !it.is_empty()).collect() };
+        let mut decoder = RowDecoder {
+            reader: None,
+            positions: positions.filter(|it| !it.is_empty()).collect(),
+            most_rows: limit.rows,
+        };
         if leaves.is_empty() || decoder.positions.is_empty() {
             return Ok(decoder);
         }
@@ -209,15 +219,21 @@ impl ParquetFile {
         let parts = self.fetch(&lacking).await?;
         fetched.add(lacking, parts);
 
-        let row_bytes = group.total_byte_size().max(0) as usize / total.max(1);
-        decoder.reader = Some(decode_row_group(
-            Arc::new(fetched.clone()),
-            &self.metadata,
-            rows.index,
-            ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied()),
-            selection,
-            (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).min(total),
-        )?);
+        // The rows between chosen ones may be decoded too, before they are dropped.
+        let decoded = selection.as_ref().map_or(total, |it| decoded_rows(it).row_count());
+        limit.bytes /= (decoded / rows.count() as usize).max(1);
+        let pages = Arc::new(fetched.clone());
+        let metadata = self.metadata.clone();
+        let columns = ProjectionMask::leaves(metadata.parquet_schema(), leaves.iter().copied());
+        let index = rows.index;
+        // Starting decompresses dictionaries, so it is left to the thread that decodes.
+        let starting = std::iter::once_with(move || {
+            decode_row_group(pages, &metadata, index, columns, selection, limit)
+        });
+        decoder.reader = Some(Box::new(starting.flat_map(|started| match started {
+            Ok(batches) => Either::Left(batches),
+            Err(error) => Either::Right(std::iter::once(Err(error))),
+        })));
         Ok(decoder)
     }
 }
@@ -323,8 +339,9 @@ fn arrow_metadata(parquet: ParquetMetaData) -> Result<ArrowReaderMetadata> {
 /// Decodes the fetched pages of one row group to batches.
 pub(crate) struct RowDecoder {
     /// `None` if no column is needed, so that only the rows' positions are returned.
-    reader: Option<RowGroupBatches>,
+    reader: Option<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>>,
     positions: VecDeque<Range<u64>>,
+    most_rows: usize,
 }
 
 impl RowDecoder {
@@ -341,7 +358,7 @@ impl RowDecoder {
         let batch = match &mut self.reader {
             Some(reader) => reader.next().ok_or_else(|| miscounted("fewer"))?,
             None => {
-                let rows = (next.end - next.start).min(BATCH_ROWS as u64) as usize;
+                let rows = (next.end - next.start).min(self.most_rows as u64) as usize;
                 let options = RecordBatchOptions::new().with_row_count(Some(rows));
                 let no_columns = Arc::new(ArrowSchema::empty());
                 RecordBatch::try_new_with_options(no_columns, Vec::new(), &options).or_corrupt()

@@ -2,17 +2,17 @@
 //! schema, or without Iceberg's field ids.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, ListArray, RecordBatch, StructArray, new_null_array,
 };
-use arrow::datatypes::{DataType as A, Field as ArrowField, FieldRef, Fields};
+use arrow::datatypes::{DataType as A, FieldRef, Fields};
 use growler_format::{
     Error, Field, FieldPath, NameMapping, PrimitiveType, Result, Type, Value, properties,
 };
 
+use super::stored_fields::{Siblings, StoredField};
 use crate::batch::{
     Variants, arrow_field, arrow_type, constant, convert, default_values, field_id, map_array,
     masked,
@@ -21,20 +21,10 @@ use crate::io::failure::WithKind;
 
 /// The columns of one file, by field id.
 pub(crate) struct FileColumns {
-    columns: Vec<StoredField>,
+    columns: Siblings,
     /// The file's identity partition values, by source column id. They fill in for source columns
     /// that the file does not store.
     constants: Vec<(i32, Option<Value>)>,
-}
-
-/// A field as the file has it.
-pub(super) struct StoredField {
-    id: Option<i32>,
-    name: String,
-    pub(super) data_type: A,
-    /// The positions of the Parquet leaf columns that make up this field.
-    pub(super) leaves: Range<usize>,
-    children: Vec<StoredField>,
 }
 
 /// Where a column's values come from.
@@ -104,13 +94,18 @@ impl FileColumns {
     pub(crate) fn column(&self, path: &FieldPath, batch: &RecordBatch) -> Result<ArrayRef> {
         let stored_path = self.stored_path(path);
         let mut outer: Option<ArrayRef> = None;
+        let mut siblings = &self.columns;
         for stored in &stored_path {
             let array = match &outer {
-                None => batch.column_by_name(&stored.name).cloned(),
-                Some(parent) => {
-                    stored.within(parent).map(|it| masked(it, parent.nulls())).transpose()?
+                None => {
+                    siblings.pick(stored, batch.schema_ref().fields(), batch.columns()).cloned()
                 }
+                Some(parent) => siblings
+                    .within(stored, parent)
+                    .map(|it| masked(it, parent.nulls()))
+                    .transpose()?,
             };
+            siblings = &stored.children;
             outer = Some(array.ok_or_else(|| stored.mismatch(&path.field))?);
         }
         match (stored_path.get(path.parents.len()), &outer) {
@@ -127,7 +122,7 @@ impl FileColumns {
     fn stored_path(&self, path: &FieldPath) -> Vec<&StoredField> {
         let mut siblings = &self.columns;
         let stored_path = path.parents.iter().chain([&path.field]).map_while(|field| {
-            let stored = find(siblings, field)?;
+            let stored = siblings.find(field)?;
             siblings = &stored.children;
             Some(stored)
         });
@@ -188,12 +183,14 @@ impl FileColumns {
         }
         let target = arrow_field(field)?.data_type().clone();
         let rows = array.len();
-        match (&field.ty, target, array.data_type(), stored.children.as_slice()) {
+        match (&field.ty, target, array.data_type(), &stored.children[..]) {
             (_, target, A::Null, _) => Ok(new_null_array(&target, rows)),
-            (Type::Struct(fields), A::Struct(targets), A::Struct(_), children) => {
-                let columns = fields.iter().map(|field| match find(children, field) {
+            (Type::Struct(fields), A::Struct(targets), A::Struct(_), _) => {
+                let children = &stored.children;
+                let columns = fields.iter().map(|field| match children.find(field) {
                     Some(stored) => {
-                        let column = stored.within(array).ok_or_else(|| stored.mismatch(field))?;
+                        let column =
+                            children.within(stored, array).ok_or_else(|| stored.mismatch(field))?;
                         child(field, stored, column)
                     }
                     None => self.missing_field(field, rows).map_err(|it| it.in_column(&field.name)),
@@ -216,84 +213,5 @@ impl FileColumns {
             }
             _ => Err(stored.mismatch(field)),
         }
-    }
-}
-
-/// Finds `field` by its id. A field of type `unknown` is never found, so that it reads as null.
-fn find<'a>(siblings: &'a [StoredField], field: &Field) -> Option<&'a StoredField> {
-    let is_unknown = field.ty.as_primitive() == Some(&PrimitiveType::Unknown);
-    siblings.iter().find(|stored| stored.id == Some(field.id) && !is_unknown)
-}
-
-impl StoredField {
-    /// Describes `field` and its children. `role` is the name to look up in the name mapping. For
-    /// the parts of a list or map, `role` is `element`, `key` or `value`, whatever the file calls
-    /// them.
-    fn new(
-        field: &ArrowField,
-        role: &str,
-        mapping: Option<&NameMapping>,
-        next_leaf: &mut usize,
-    ) -> Self {
-        let mapped = mapping.and_then(|mapping| mapping.get(role));
-        let inner = mapped.and_then(|mapped| mapped.fields.as_ref());
-        let first_leaf = *next_leaf;
-        let mut child = |field: &ArrowField, role: &str| Self::new(field, role, inner, next_leaf);
-        let children = match field.data_type() {
-            A::Struct(fields) => fields.iter().map(|field| child(field, field.name())).collect(),
-            A::List(element) => vec![child(element, "element")],
-            A::Map(entries, _) => match entries.data_type() {
-                A::Struct(pair) => {
-                    let parts = pair.iter().zip(["key", "value"]);
-                    parts.map(|(field, role)| child(field, role)).collect()
-                }
-                _ => Vec::new(),
-            },
-            _ => {
-                *next_leaf += 1;
-                Vec::new()
-            }
-        };
-        Self {
-            id: field_id(field).or(mapped.and_then(|mapped| mapped.field_id)),
-            name: field.name().clone(),
-            data_type: field.data_type().clone(),
-            leaves: first_leaf..*next_leaf,
-            children,
-        }
-    }
-
-    fn add_leaves(&self, field: &Field, leaves: &mut Vec<usize>) {
-        if field.ty == PrimitiveType::Variant.into() {
-            return leaves.extend(self.leaves.clone());
-        }
-        let before = leaves.len();
-        for (position, child) in field.ty.children().iter().enumerate() {
-            let stored = match field.ty {
-                Type::Struct(_) => find(&self.children, child),
-                _ => self.children.get(position),
-            };
-            stored.into_iter().for_each(|stored| stored.add_leaves(child, leaves));
-        }
-        if leaves.len() == before {
-            self.add_any_leaf(leaves);
-        }
-    }
-
-    /// Adds to `leaves` enough Parquet columns to show in which rows this field is null. For a
-    /// struct, one child is enough.
-    fn add_any_leaf(&self, leaves: &mut Vec<usize>) {
-        match (&self.data_type, self.children.as_slice()) {
-            (A::Struct(_), [first, ..]) => first.add_any_leaf(leaves),
-            _ => leaves.extend(self.leaves.clone()),
-        }
-    }
-
-    fn within<'a>(&self, parent: &'a ArrayRef) -> Option<&'a ArrayRef> {
-        parent.as_struct_opt()?.column_by_name(&self.name)
-    }
-
-    fn mismatch(&self, field: &Field) -> Error {
-        Error::corrupt(format!("the table has {}, but the file has {}", field.ty, self.data_type))
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a scan's file tasks into Arrow batches, with the scan's filter and the table's deletes
 //! applied.
 
+mod ahead;
 mod chosen;
 mod deletes;
 mod fetched;
@@ -10,6 +11,7 @@ mod metrics;
 mod orc_avro;
 mod prune;
 mod selection;
+mod stored_fields;
 mod task;
 
 use std::fmt;
@@ -24,6 +26,7 @@ use growler_format::Result;
 use growler_plan::FileTask;
 use serde::de::DeserializeOwned;
 
+use ahead::ReadAhead;
 pub(crate) use chosen::{ChosenRows, RowReader};
 use deletes::DeleteCache;
 pub(crate) use deletes::{deleted_positions, read_positions};
@@ -37,12 +40,7 @@ pub(crate) use selection::Selection;
 use crate::batch::from_batch;
 use crate::io::Context;
 use crate::ledger::Adoptions;
-
-/// The number of upcoming files whose footers and deletes are fetched in advance.
-const FILES_AHEAD: usize = 16;
-/// How many bytes of a row group are decoded before the consumer asks. The rest is decoded on
-/// demand.
-const BYTES_AHEAD: usize = 64 << 20;
+use crate::parquet_file::decode::BatchLimit;
 
 /// What a read needs from its table: the storage, and the records of adopted files. An adopted file
 /// is a user's own file that was added to the table in place. Its record shows whether the user has
@@ -62,11 +60,10 @@ struct ReadState {
     ahead: ReadAhead,
 }
 
-/// How far a read works ahead of its consumer.
-#[derive(Clone, Copy)]
-struct ReadAhead {
-    files: usize,
-    bytes_per_row_group: usize,
+impl ReadState {
+    fn batches(&self) -> BatchLimit {
+        self.ahead.batches(self.selection.columns.len())
+    }
 }
 
 /// The rows of a scan, as a stream of batches in the order of its tasks.
@@ -88,25 +85,20 @@ impl Batches {
         // A scan with a limit may stop early, which wastes whatever was read ahead. So it reads
         // only a little ahead.
         let ahead = match limit {
-            Some(_) => ReadAhead { files: 2, bytes_per_row_group: 0 },
-            None => ReadAhead { files: FILES_AHEAD, bytes_per_row_group: BYTES_AHEAD },
+            Some(_) => ReadAhead::LITTLE,
+            None => ReadAhead::far(source.context.runtime().threads()),
         };
         Self::start(source, selection, limit, tasks, ahead)
     }
 
-    /// Starts a read whose read-ahead fits in `memory` bytes, assuming that a decoded row group
-    /// takes `row_group_bytes`.
+    /// Starts a read whose read-ahead fits in `memory` bytes.
     pub(crate) fn within(
         source: Source,
         selection: Result<Selection>,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
         memory: usize,
-        row_group_bytes: u64,
     ) -> Self {
-        let files =
-            (memory as u64 / row_group_bytes.max(1)).clamp(1, 4 * FILES_AHEAD as u64) as usize;
-        let bytes = memory / files.max(source.context.runtime().threads());
-        let ahead = ReadAhead { files, bytes_per_row_group: bytes.min(BYTES_AHEAD) };
+        let ahead = ReadAhead::within(memory, source.context.runtime().threads());
         Self::start(source, selection, None, tasks, ahead)
     }
 
@@ -161,13 +153,14 @@ fn read(
     state: Arc<ReadState>,
     tasks: impl Stream<Item = Result<ChosenRows>> + Send + 'static,
 ) -> BoxStream<'static, Result<RecordBatch>> {
-    let files_ahead = state.ahead.files;
+    let ahead = state.ahead;
     let threads = state.context.runtime().threads();
-    let row_groups_ahead = files_ahead.clamp(threads, 4 * threads);
-    let files = tasks.map_ok(move |task| task::open(state.clone(), task)).try_buffered(files_ahead);
-    let row_groups = files.map_ok(|row_groups| stream::iter(row_groups).map(Ok)).try_flatten();
-    let started = row_groups.try_buffered(row_groups_ahead);
-    started.try_flatten().try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
+    let columns = state.selection.columns.len();
+    let files = tasks.map_ok(move |task| task::open(state.clone(), task));
+    ahead
+        .run(files, columns, threads)
+        .try_filter(|batch| future::ready(batch.num_rows() > 0))
+        .boxed()
 }
 
 impl fmt::Debug for Batches {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Schema as ArrowSchema};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType as A, FieldRef, Schema as ArrowSchema};
 use bytes::Bytes;
 use growler_format::Result;
 use parquet::arrow::arrow_writer::{
@@ -17,12 +17,16 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 use rayon::prelude::*;
 
-use super::checksums::with_checksums;
 use super::flat::{FlatWriter, flat_writer, is_flat};
 use crate::io::failure::WithKind;
 
 /// Below this many rows, handing columns to other threads costs more than it saves.
 const ROWS_WORTH_SHARING: usize = 4096;
+
+/// About the memory of one column's encoder before it holds any rows: Growler's own, and the `parquet`
+/// crate's, which has its own zstd contexts.
+const FLAT_ENCODER_BYTES: usize = 48 << 10;
+const OTHER_ENCODER_BYTES: usize = 320 << 10;
 
 /// The `PAR1` that starts a file.
 const MAGIC_BYTES: usize = 4;
@@ -31,19 +35,23 @@ const MAGIC_BYTES: usize = 4;
 /// numbers and times. The `parquet` crate handles all other columns.
 pub(super) struct ColumnWriters {
     schema: Arc<SchemaDescriptor>,
-    pub(super) properties: Arc<WriterProperties>,
+    properties: Arc<WriterProperties>,
     /// For each top-level field, whether Growler's own encoder writes it.
     is_flat: Vec<bool>,
     others: ArrowRowGroupWriterFactory,
     others_schema: TypePtr,
 }
 
-/// A row group that is being encoded.
-pub(super) struct RowGroup {
+/// A column chunk's bytes, and its description for the footer.
+pub(super) type EncodedChunk = (Bytes, ColumnCloseResult);
+
+/// The columns of a row group, while they are being encoded.
+pub(super) struct Encoders {
     /// One encoder for each Parquet column.
     columns: Vec<Column>,
     writers: Arc<ColumnWriters>,
     rows: usize,
+    may_share: bool,
 }
 
 enum Column {
@@ -70,9 +78,15 @@ impl ColumnWriters {
         let mut flat = vec![false; arrow.fields().len()];
         for (leaf, column) in schema.columns().iter().enumerate() {
             let field = schema.get_column_root_idx(leaf);
-            let is_stored_alike = !matches!(
+            let is_stored_alike = matches!(
                 arrow.field(field).data_type(),
-                DataType::Decimal128(..) | DataType::Null
+                A::Int32
+                    | A::Int64
+                    | A::Float32
+                    | A::Float64
+                    | A::Date32
+                    | A::Time64(_)
+                    | A::Timestamp(..)
             );
             flat[field] = is_stored_alike && is_flat(column, &properties);
         }
@@ -87,21 +101,27 @@ impl ColumnWriters {
         Ok(Self { schema: schema.clone(), properties, is_flat: flat, others, others_schema })
     }
 
-    pub(super) fn start(self: &Arc<Self>, index: usize) -> Result<RowGroup> {
-        let mut others = self.others.create_column_writers(index).or_invalid()?.into_iter();
+    pub(super) fn encoder_bytes(&self) -> usize {
+        let flat = self.is_flat.iter().filter(|is_flat| **is_flat).count();
+        flat * FLAT_ENCODER_BYTES + (self.schema.num_columns() - flat) * OTHER_ENCODER_BYTES
+    }
+
+    pub(super) fn start(self: &Arc<Self>) -> Result<Encoders> {
+        // The row group's index matters only to encryption.
+        let mut others = self.others.create_column_writers(0).or_invalid()?.into_iter();
         let columns = self.schema.columns().iter().enumerate().filter_map(|(leaf, column)| {
             Some(match self.is_flat[self.schema.get_column_root_idx(leaf)] {
                 true => Column::Flat(flat_writer(column.clone(), &self.properties)),
                 false => Column::Other(Box::new(others.next()?)),
             })
         });
-        Ok(RowGroup { columns: columns.collect(), writers: self.clone(), rows: 0 })
+        Ok(Encoders { columns: columns.collect(), writers: self.clone(), rows: 0, may_share: true })
     }
 
     /// Returns each chunk's bytes. For a chunk that the `parquet` crate encoded, the only way to
     /// get the bytes is to write the chunk to a file. So this writes those chunks to a file in
     /// memory, and slices them out again.
-    fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<(Bytes, ColumnCloseResult)>> {
+    fn take_bytes(&self, chunks: Vec<Chunk>) -> ParquetResult<Vec<EncodedChunk>> {
         let schema = self.others_schema.clone();
         let mut file = SerializedFileWriter::new(Vec::new(), schema, self.properties.clone())?;
         let mut group = file.next_row_group()?;
@@ -128,11 +148,15 @@ impl ColumnWriters {
     }
 }
 
-impl RowGroup {
-    pub(super) fn write(&mut self, block: &RecordBatch) -> Result<()> {
+impl Encoders {
+    /// Keeps the work on the calling thread, which could otherwise take up other work while it waits.
+    pub(super) fn on_one_thread(self) -> Self {
+        Self { may_share: false, ..self }
+    }
+
+    pub(super) fn write(&mut self, fields: &[FieldRef], arrays: &[ArrayRef]) -> Result<()> {
         let mut inputs = Vec::with_capacity(self.columns.len());
-        let fields = block.schema_ref().fields().iter().zip(block.columns());
-        for ((field, array), is_flat) in fields.zip(&self.writers.is_flat) {
+        for ((field, array), is_flat) in fields.iter().zip(arrays).zip(&self.writers.is_flat) {
             if *is_flat {
                 inputs.push(Input::Flat(array));
             } else {
@@ -140,9 +164,11 @@ impl RowGroup {
                 inputs.extend(leaves.into_iter().map(|leaf| Input::Other(Box::new(leaf))));
             }
         }
-        self.rows += block.num_rows();
+        let rows = arrays.first().map_or(0, |array| array.len());
+        self.rows += rows;
+        let per_thread = self.columns_per_thread(rows);
         let columns = self.columns.par_iter_mut().zip(&inputs);
-        columns.with_min_len(columns_per_thread(block.num_rows())).try_for_each(|pair| match pair {
+        columns.with_min_len(per_thread).try_for_each(|pair| match pair {
             (Column::Flat(column), Input::Flat(array)) => column.write(array),
             (Column::Other(column), Input::Other(leaf)) => column.write(leaf).or_invalid(),
             _ => Err(growler_format::Error::invalid("the rows do not have the table's columns")),
@@ -157,8 +183,9 @@ impl RowGroup {
         each.sum()
     }
 
-    pub(super) fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
-        let columns = self.columns.into_par_iter().with_min_len(columns_per_thread(self.rows));
+    pub(super) fn close(self) -> Result<Vec<EncodedChunk>> {
+        let per_thread = self.columns_per_thread(self.rows);
+        let columns = self.columns.into_par_iter().with_min_len(per_thread);
         let chunks = columns.map(|column| match column {
             Column::Flat(writer) => {
                 writer.close().map(|(bytes, closed)| Chunk::Flat(bytes, Box::new(closed)))
@@ -167,18 +194,10 @@ impl RowGroup {
                 writer.close().map(|chunk| Chunk::Other(Box::new(chunk))).or_invalid()
             }
         });
-        let chunks = self.writers.take_bytes(chunks.collect::<Result<_>>()?).or_invalid()?;
-        let size: usize = chunks.iter().map(|(bytes, _)| bytes.len()).sum();
-        file.inner_mut().reserve(size + size / 256 + (16 << 10));
-        let mut group = file.next_row_group().or_invalid()?;
-        for (bytes, closed) in chunks {
-            let (bytes, closed) = with_checksums(&bytes, closed)?;
-            group.append_column(&bytes, closed).or_invalid()?;
-        }
-        group.close().map(drop).or_invalid()
+        self.writers.take_bytes(chunks.collect::<Result<_>>()?).or_invalid()
     }
-}
 
-fn columns_per_thread(rows: usize) -> usize {
-    if rows < ROWS_WORTH_SHARING { usize::MAX } else { 1 }
+    fn columns_per_thread(&self, rows: usize) -> usize {
+        if self.may_share && rows >= ROWS_WORTH_SHARING { 1 } else { usize::MAX }
+    }
 }

@@ -9,7 +9,7 @@ use growler_format::{PrimitiveType, Result};
 use parquet::file::properties::WriterProperties;
 
 use super::state::WriteState;
-use crate::batch::{Scalars, column_by_id};
+use crate::batch::Scalars;
 
 /// A smaller sample than this does not show whether values repeat.
 pub(super) const FEWEST_SAMPLE_ROWS: usize = 1000;
@@ -23,12 +23,11 @@ pub(super) fn tuned_properties(
 ) -> Result<WriterProperties> {
     let sample = block.slice(0, block.num_rows().min(MOST_SAMPLE_ROWS));
     let mut properties = WriterProperties::clone(&state.settings.properties).into_builder();
-    let columns = state.settings.leaves.iter().zip(state.settings.schema.columns());
-    for (leaf, column) in
-        columns.filter(|(leaf, _)| !leaf.is_repeated && leaf.ty != PrimitiveType::Variant)
+    let columns = state.settings.leaves.iter().zip(state.settings.schema.columns()).enumerate();
+    for (index, (leaf, column)) in
+        columns.filter(|(_, (leaf, _))| !leaf.is_repeated && leaf.ty != PrimitiveType::Variant)
     {
-        let scalars =
-            Scalars::new(&column_by_id(state.schema.fields(), sample.columns(), leaf.field_id)?);
+        let scalars = Scalars::new(&state.leaf_column(&sample, index)?);
         let values = (0..sample.num_rows()).filter_map(|row| scalars.get(row));
         let count = values.clone().count();
         let distinct = values.collect::<HashSet<_>>().len();

@@ -8,9 +8,9 @@ use growler_format::manifest::DataFile;
 use growler_format::{ErrorKind, Partition, Result};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::columns::{ColumnWriters, RowGroup};
 use super::inner_bounds::InnerBounds;
 use super::metrics::column_metrics;
+use super::row_group::{RowGroup, RowGroupWriters};
 use super::state::WriteState;
 use crate::batch::{Scalars, column_by_id, row_bytes};
 use crate::io::failure::WithKind;
@@ -23,7 +23,7 @@ pub(super) struct FileEncoder {
     state: Arc<WriteState>,
     pub(super) location: String,
     file: SerializedFileWriter<Vec<u8>>,
-    writers: Arc<ColumnWriters>,
+    writers: Arc<RowGroupWriters>,
     open: Option<RowGroup>,
     /// For each row group, the number of NaNs in each Parquet column.
     nans: Vec<Vec<i64>>,
@@ -66,17 +66,15 @@ impl FileEncoder {
             Some(open) => open,
             none => {
                 self.nans.push(vec![0; self.state.settings.leaves.len()]);
-                none.insert(self.writers.start(self.nans.len() - 1)?)
+                none.insert(self.writers.start()?)
             }
         };
         open.write(block)?;
 
         let nans = self.nans.last_mut().into_iter().flatten();
-        for (leaf, nans) in self.state.settings.leaves.iter().zip(nans) {
+        for (index, (leaf, nans)) in self.state.settings.leaves.iter().zip(nans).enumerate() {
             if leaf.ty.is_floating() && !leaf.is_repeated {
-                let column =
-                    column_by_id(self.state.schema.fields(), block.columns(), leaf.field_id)?;
-                *nans += Scalars::new(&column).count_nans() as i64;
+                *nans += Scalars::new(&self.state.leaf_column(block, index)?).count_nans() as i64;
             }
         }
         for bounds in &mut self.inner_bounds {

@@ -24,7 +24,7 @@ use super::partition_writer::PartitionWriter;
 use super::partitioned::{PartitionedBatch, partition_batch};
 use super::state::WriteState;
 use super::{WriteOptions, flush};
-use crate::batch::row_bytes;
+use crate::batch::in_blocks;
 use crate::io::Context;
 use crate::io::storage::NewFiles;
 
@@ -88,8 +88,9 @@ impl FileWriter {
 
     /// Accepts all of `batches`. If any batch is rejected, none is accepted.
     pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let partitioning =
-            batches.into_iter().flat_map(in_blocks).map(partitioner(self.state.clone()));
+        let columns = self.state.schema.fields().len();
+        let blocks = batches.into_iter().flat_map(move |batch| in_blocks(batch, columns));
+        let partitioning = blocks.map(partitioner(self.state.clone()));
         self.accept(FuturesOrdered::from_iter(partitioning).try_collect().await?).await
     }
 
@@ -99,7 +100,10 @@ impl FileWriter {
     ) -> Result<Written> {
         let state = self.state.clone();
         let threads = state.runtime.threads();
-        let blocks = batches.map_ok(|batch| stream::iter(in_blocks(batch)).map(Ok)).try_flatten();
+        let columns = state.schema.fields().len();
+        let blocks = batches
+            .map_ok(move |batch| stream::iter(in_blocks(batch, columns)).map(Ok))
+            .try_flatten();
         let mut partitioned = blocks.map_ok(partitioner(state)).try_buffered(threads).boxed();
         while let Some(block) = partitioned.next().await {
             if let Err(error) = async { self.accept(vec![block?]).await }.await {
@@ -270,14 +274,6 @@ impl Drop for FileWriter {
     fn drop(&mut self) {
         drop(self.take_new_files());
     }
-}
-
-/// Splits a batch into blocks, which are slices of a few megabytes. An empty batch gives one empty
-/// block, so that its schema is still checked.
-pub(crate) fn in_blocks(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let rows = batch.num_rows();
-    let step = rows.div_ceil(row_bytes(&batch) / (2 * BLOCK_BYTES) + 1).max(1);
-    (0..rows.max(1)).step_by(step).map(move |from| batch.slice(from, step.min(rows - from)))
 }
 
 /// Returns a function that partitions a block on the thread pool. Call it with the blocks in order,

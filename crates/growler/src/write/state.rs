@@ -10,9 +10,9 @@ use growler_format::{
     Transform,
 };
 
-use super::columns::ColumnWriters;
 use super::dictionary::{FEWEST_SAMPLE_ROWS, tuned_properties};
 use super::options::BYTES_PER_THREAD;
+use super::row_group::RowGroupWriters;
 use super::settings::Settings;
 use super::sort::Sorter;
 use super::spill::SpillFile;
@@ -38,8 +38,10 @@ pub(super) struct WriteState {
     namer: FileNamer,
     /// The schema of the rows once their variants are shredded.
     stored_schema: SchemaRef,
-    usual_writers: Arc<ColumnWriters>,
-    tuned_writers: OnceLock<Arc<ColumnWriters>>,
+    /// The memory for the encoders of one row group.
+    encoder_bytes: usize,
+    usual_writers: Arc<RowGroupWriters>,
+    tuned_writers: OnceLock<Arc<RowGroupWriters>>,
     progress: Mutex<Progress>,
     last_encoded: Mutex<Instant>,
 }
@@ -55,11 +57,6 @@ impl WriteState {
         let conformer = Conformer::new(schema.clone(), options.truncate_nanos)?;
         let mut settings = Settings::for_schema(metadata, &schema)?;
         let runtime = options.runtime(context)?;
-        // A row group stays in memory until it is complete, and every thread may be building one.
-        // So cap the row group size, so that all of them fit in about an eighth of the memory
-        // budget.
-        let row_group_room = options.memory / 8 / runtime.threads();
-        settings.row_group_bytes = settings.row_group_bytes.min(row_group_room.max(1 << 20));
         let mut sorter = Sorter::new(metadata.sort_order(), &schema)?;
         if let Some(rewriting) = &options.rewriting {
             settings.target_file_bytes = rewriting.target_file_bytes;
@@ -71,8 +68,15 @@ impl WriteState {
         let arrow_schema = conformer.arrow_schema();
         let stored_schema =
             settings.shredded.apply(RecordBatch::new_empty(arrow_schema.clone()))?.schema();
+        // A row group stays in memory until it is complete, and every thread may be building one.
+        // So cap the row group size, so that all of them fit in about an eighth of the memory
+        // budget. Rows that wait unencoded get more, since they are mostly those of the buffer.
+        let encoder_bytes = (options.memory / 8 / runtime.threads()).max(1 << 20);
+        let properties = settings.properties.clone();
         let writers =
-            ColumnWriters::new(&settings.schema, &stored_schema, settings.properties.clone())?;
+            RowGroupWriters::new(&settings.schema, &stored_schema, properties, encoder_bytes)?;
+        let row_group_room = encoder_bytes.saturating_mul(if writers.holds_rows() { 3 } else { 1 });
+        settings.row_group_bytes = settings.row_group_bytes.min(row_group_room);
         Ok(Self {
             partition_keys: spec.fields.iter().map(key).collect::<Result<_>>()?,
             namer: FileNamer::new(context, metadata)?,
@@ -86,6 +90,7 @@ impl WriteState {
             tuned_writers: OnceLock::new(),
             last_encoded: Mutex::new(Instant::now()),
             stored_schema,
+            encoder_bytes,
             schema,
             spec,
             conformer,
@@ -110,13 +115,25 @@ impl WriteState {
 
     /// Returns the column writers for a file that starts with `block`. The first block that is
     /// large enough to sample decides which columns get dictionaries for the rest of the write.
-    pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<ColumnWriters>> {
+    pub(super) fn writers(&self, block: &RecordBatch) -> Result<Arc<RowGroupWriters>> {
         if self.tuned_writers.get().is_none() && block.num_rows() >= FEWEST_SAMPLE_ROWS {
             let properties = Arc::new(tuned_properties(self, block)?);
-            let tuned = ColumnWriters::new(&self.settings.schema, &self.stored_schema, properties)?;
+            let tuned = RowGroupWriters::new(
+                &self.settings.schema,
+                &self.stored_schema,
+                properties,
+                self.encoder_bytes,
+            )?;
             let _ = self.tuned_writers.set(Arc::new(tuned));
         }
         Ok(self.tuned_writers.get().unwrap_or(&self.usual_writers).clone())
+    }
+
+    /// Returns the values in `block` of the Parquet column at position `leaf`, which is in no list or map.
+    pub(super) fn leaf_column(&self, block: &RecordBatch, leaf: usize) -> Result<ArrayRef> {
+        let root = self.settings.schema.get_column_root_idx(leaf);
+        let id = self.settings.leaves[leaf].field_id;
+        column_by_id(&self.schema.fields()[root..], &block.columns()[root..], id)
     }
 
     pub(super) fn note_file_encoded(&self) {

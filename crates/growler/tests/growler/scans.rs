@@ -326,3 +326,21 @@ async fn an_incremental_scan_refuses_to_pass_over_a_change_of_rows() {
     );
     assert_eq!(ids(scan.appends_only()).await, [2, 4]);
 }
+
+#[tokio::test]
+async fn many_prefixes_match_as_each_would_alone() {
+    let values = ["a", "ab", "abc", "abd", "b", "ca", "cb", "null", "é", "éa"];
+    let cases: &[(&str, &[&str])] = &[
+        (
+            "left(x, 2) IN ('ab', 'cb', 'éa', 'zz', 'aa', 'b')",
+            &["ab", "abc", "abd", "b", "cb", "éa"],
+        ),
+        ("left(x, 2) NOT IN ('ab', 'cb', 'éa', 'zz', 'aa', 'b')", &["a", "ca", "é"]),
+        (
+            "x LIKE 'abc%' OR x LIKE 'ab%' OR x LIKE 'aba%' OR x LIKE 'ca%' OR x LIKE '_a' OR x IS NULL",
+            &["ab", "abc", "abd", "ca", "null", "éa"],
+        ),
+        ("x LIKE 'a%' AND x LIKE 'ab%' AND x LIKE 'abc%' AND x LIKE '%'", &["abc"]),
+    ];
+    check("string", &values, cases).await;
+}

@@ -13,10 +13,10 @@ use growler_format::{Error, FieldPath, Limits, PrimitiveType, Result, Schema};
 use super::keys::{KeyValues, Keys};
 use super::versions::{Tags, in_input_row};
 use super::{ChangeFeed, Envelope};
-use crate::batch::{Conformer, Scalars, column_by_id, row_bytes, with_optional_fields};
+use crate::batch::{Conformer, Scalars, column_by_id, in_blocks, row_bytes, with_optional_fields};
 use crate::change::new_rows::missing_fields;
 use crate::io::failure::WithKind;
-use crate::write::{Missing, SpillableBatches, WriteOptions, in_blocks};
+use crate::write::{Missing, SpillableBatches, WriteOptions};
 
 pub(in crate::change) struct UpsertInput {
     pub(super) keys: Keys,
@@ -102,7 +102,11 @@ impl UpsertInput {
         }
         for (parts, positions) in alike {
             let mut rest = &positions[..];
-            for block in in_blocks(concat_batches(parts[0].schema_ref(), &parts).or_invalid()?) {
+            let joined = match &parts[..] {
+                [only] => only.clone(),
+                _ => concat_batches(parts[0].schema_ref(), &parts).or_invalid()?,
+            };
+            for block in in_blocks(joined, self.schema.fields().len()) {
                 let own = rest.split_off(..block.num_rows()).unwrap_or_default();
                 self.push(&block, own).map_err(|error| in_input_row(error, own))?;
             }

@@ -22,9 +22,10 @@ use growler_plan::{BoundColumn, Filter, Predicate};
 
 pub use report::{Advice, Layout};
 
+use crate::batch::in_blocks;
 use crate::commit::TableOperations;
 use crate::scan::Scan;
-use crate::write::{BatchStream, IntoBatches, in_blocks};
+use crate::write::{BatchStream, IntoBatches};
 use sample::{Sample, Sampler, units_per_day};
 use simulate::Simulator;
 use sizes::{CALIBRATION_ROWS, SizeModel};
@@ -126,7 +127,7 @@ async fn take_sample(
     };
     while let Some(batch) = batches.try_next().await? {
         let adding =
-            move || in_blocks(batch).try_for_each(|block| sampler.add(&block)).map(|()| sampler);
+            move || in_blocks(batch, 0).try_for_each(|block| sampler.add(&block)).map(|()| sampler);
         sampler = table.runtime().compute(adding).await?;
     }
     table.runtime().compute(move || sampler.finish()).await

@@ -9,17 +9,18 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use growler_format::manifest::FileFormat;
 use growler_format::{Error, FieldPath, Result, Schema, reserved};
 use tokio::sync::Semaphore;
 
 use super::names::{Clustering, Layer, ending};
-use super::select::{Criteria, InputFile, Job, Order, bytes, rows};
+use super::select::{Criteria, Job, Order, bytes, rows};
 use crate::batch::column_by_id;
 use crate::commit::{NewSnapshot, TableOperations};
 use crate::curves::CurvePositions;
 use crate::io::failure::WithKind;
 use crate::io::runtime::Runtime;
-use crate::read::{Batches, Selection};
+use crate::read::{Batches, ParquetFile, Selection};
 use crate::write::{FileWriter, RewriteOptions, RowKey, WriteOptions, Written};
 
 /// How many rows are sampled to estimate the distribution of each cluster key. This many give
@@ -28,8 +29,10 @@ const SAMPLE_ROWS: u64 = 32 << 10;
 /// How many jobs may run at once in addition to one per thread. The extra jobs keep the cores busy
 /// while other jobs wait for storage.
 const WAITING_JOBS: usize = 16;
-/// About how many times larger rows are in memory than in a file.
+/// Rows are taken to be at least this many times larger in memory than in a file.
 const INFLATION: u64 = 8;
+/// About the memory that a job takes for each column, however few its rows.
+const COLUMN_BYTES: u64 = 32 << 10;
 
 pub(super) struct Rewriter<'a> {
     pub(super) table: &'a TableOperations,
@@ -47,7 +50,10 @@ impl Rewriter<'_> {
         let room = Semaphore::new(budget_kib as usize);
         let runtime = self.options.runtime(self.table.context())?;
         let rewrite = async |job: &Job| {
-            let need_kib = (self.bytes_in_memory(job) >> 9).min(budget_kib);
+            let need_kib = match jobs {
+                [_] => budget_kib,
+                _ => (self.bytes_in_memory(job).await >> 9).min(budget_kib),
+            };
             let Ok(_room) = room.acquire_many(need_kib as u32).await else { return Ok(None) };
             self.rewrite(job, runtime.clone()).await.map(Some).inspect_err(|_| room.close())
         };
@@ -67,9 +73,21 @@ impl Rewriter<'_> {
         outcome
     }
 
-    fn bytes_in_memory(&self, job: &Job) -> u64 {
-        let row_bytes = 8 * self.criteria.metadata.schema().fields().len() as u64;
-        bytes(&job.files).saturating_mul(INFLATION).max(rows(&job.files).saturating_mul(row_bytes))
+    async fn bytes_in_memory(&self, job: &Job) -> u64 {
+        let columns = self.criteria.metadata.schema().fields().len() as u64;
+        let inflated = bytes(&job.files).saturating_mul(self.inflation(job).await);
+        let decoded = inflated.max(rows(&job.files).saturating_mul(8 * columns));
+        decoded.saturating_add(columns * COLUMN_BYTES)
+    }
+
+    /// Manifests do not tell how long a file's values are, so this asks the footer of the job's largest
+    /// file. A failure is left for the job to report.
+    async fn inflation(&self, job: &Job) -> u64 {
+        let files = job.files.iter().map(|input| input.task.file());
+        let parquet = files.filter(|file| file.format == FileFormat::Parquet);
+        let Some(largest) = parquet.max_by_key(|file| file.file_size) else { return INFLATION };
+        let opened = ParquetFile::open(self.table.context(), largest).await;
+        opened.map_or(0, |file| file.inflation()).max(INFLATION)
     }
 
     async fn rewrite(&self, job: &Job, runtime: Runtime) -> Result<Written> {
@@ -111,15 +129,11 @@ impl Rewriter<'_> {
 
     /// Reads the job's rows. Reading ahead may use up to a quarter of the memory budget.
     fn read(&self, job: &Job, columns: Vec<FieldPath>) -> Batches {
-        let row_group_bytes = job.files.iter().map(|InputFile { task, .. }| {
-            task.file().content_bytes() / task.file().split_offsets.len().max(1) as u64
-        });
-        let largest = row_group_bytes.max().unwrap_or(0).saturating_mul(INFLATION);
         let tasks: Vec<_> =
             job.files.iter().map(|file| Ok(file.task.clone().unfiltered())).collect();
         let source = self.table.read_source();
         let memory = self.options.memory / 4;
-        Batches::within(source, Selection::of(columns), stream::iter(tasks), memory, largest)
+        Batches::within(source, Selection::of(columns), stream::iter(tasks), memory)
     }
 
     /// Returns the sort key that clusters the job's rows: each row's position on the table's

@@ -2,8 +2,7 @@
 //! decoded.
 
 use std::io::{Read, Take};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use parquet::column::page::{Page, PageMetadata, PageReader};
@@ -12,58 +11,103 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 
 use super::page::PageChecker;
-use super::page_locations;
+use super::{page_locations, zstd_pages};
 use crate::parquet_file::varint::take_next_i32;
 
 /// The type code of a struct field in Thrift's compact protocol.
 const STRUCT: u8 = 0x0c;
+/// The kind of page that readers pass over.
+const INDEX_PAGE: i64 = 1;
 /// Enough bytes for the four numbers that start a page header, and for one byte after them.
 const HEADER_START_BYTES: u64 = 32;
 
 /// Returns the pages of a column chunk, in a file that has passed [`super::check_footer`].
-///
-/// Set `skips_rows` if the decoder will skip rows. The pages then get extra checks here, because
-/// the decoder checks skipped values less closely than the values that it reads.
 pub(crate) fn column_pages<R: ChunkReader + 'static>(
     file: Arc<R>,
     parquet: &ParquetMetaData,
     group: usize,
     leaf: usize,
-    skips_rows: bool,
 ) -> Result<Box<dyn PageReader>> {
-    let locations = page_locations(parquet, group, leaf).map(<[_]>::to_vec);
-    let rows = parquet.row_group(group).num_rows() as usize;
-    let chunk = parquet.row_group(group).column(leaf);
-    let (start, length) = chunk.byte_range();
-    let bytes = Arc::new(ChunkBytes {
-        file,
-        end: start + length,
-        is_indexed: locations.is_some(),
-        has_checksum: AtomicBool::new(false),
-    });
-    let pages = SerializedPageReader::new(bytes.clone(), chunk, rows, locations)?;
-    Ok(Box::new(CheckedPages { pages, bytes, checker: PageChecker::new(chunk, skips_rows) }))
+    Ok(Box::new(CheckedPages::new(file, parquet, group, leaf, false)?))
 }
 
-struct CheckedPages<R: ChunkReader> {
+pub(super) struct CheckedPages<R: ChunkReader> {
     pages: SerializedPageReader<ChunkBytes<R>>,
     bytes: Arc<ChunkBytes<R>>,
     checker: PageChecker,
+    /// Whether `pages` come still compressed.
+    is_zstd: bool,
+    /// The dictionary page, if it has been read before the decoder asked for it.
+    dictionary: Option<Page>,
+}
+
+impl<R: ChunkReader> CheckedPages<R> {
+    /// Set `skips_rows` if the decoder will skip rows. The pages then get extra checks here, because
+    /// the decoder checks skipped values less closely than the values that it reads.
+    pub(super) fn new(
+        file: Arc<R>,
+        parquet: &ParquetMetaData,
+        group: usize,
+        leaf: usize,
+        skips_rows: bool,
+    ) -> Result<Self> {
+        let locations = page_locations(parquet, group, leaf).map(<[_]>::to_vec);
+        let rows = parquet.row_group(group).num_rows() as usize;
+        let chunk = parquet.row_group(group).column(leaf);
+        let (start, length) = chunk.byte_range();
+        let bytes = Arc::new(ChunkBytes {
+            file,
+            end: start + length,
+            is_indexed: locations.is_some(),
+            next_header: Mutex::new(None),
+        });
+        let stored = zstd_pages::as_stored(chunk)?;
+        let described = stored.as_ref().unwrap_or(chunk);
+        Ok(Self {
+            pages: SerializedPageReader::new(bytes.clone(), described, rows, locations)?,
+            bytes,
+            checker: PageChecker::new(chunk, skips_rows),
+            is_zstd: stored.is_some(),
+            dictionary: None,
+        })
+    }
+
+    /// Returns the chunk's dictionary page, which stays the next page. Call it before reading any.
+    pub(super) fn peek_dictionary(&mut self) -> Result<Option<&Page>> {
+        if self.pages.peek_next_page()?.is_some_and(|next| next.is_dict) {
+            self.dictionary = self.get_next_page()?;
+        }
+        Ok(self.dictionary.as_ref())
+    }
 }
 
 impl<R: ChunkReader> PageReader for CheckedPages<R> {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let Some(page) = self.pages.get_next_page()? else { return Ok(None) };
-        self.checker.check(&page, self.bytes.has_checksum.load(Ordering::Relaxed))?;
+        if self.dictionary.is_some() {
+            return Ok(self.dictionary.take());
+        }
+        let Some(mut page) = self.pages.get_next_page()? else { return Ok(None) };
+        let header = self.bytes.next_header().take().ok_or_else(damaged_header)?;
+        if self.is_zstd {
+            zstd_pages::decompress(&mut page, header.uncompressed_bytes)?;
+        }
+        self.checker.check(&page, header.has_checksum)?;
         Ok(Some(page))
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.pages.peek_next_page()
+        match self.dictionary {
+            Some(_) => Ok(Some(PageMetadata { num_rows: None, num_levels: None, is_dict: true })),
+            None => self.pages.peek_next_page(),
+        }
     }
 
     fn skip_next_page(&mut self) -> Result<()> {
-        self.pages.skip_next_page()
+        if self.dictionary.take().is_none() {
+            self.pages.skip_next_page()?;
+            self.bytes.next_header().take();
+        }
+        Ok(())
     }
 
     fn at_record_boundary(&mut self) -> Result<bool> {
@@ -86,15 +130,28 @@ struct ChunkBytes<R> {
     /// Whether the chunk has a page index. If so, the reader asks for each page's header and body
     /// as one range, so every range starts with a header that can be checked.
     is_indexed: bool,
-    /// Whether the most recently read page header holds a checksum of the page's body.
-    has_checksum: AtomicBool,
+    /// The header of the page that is read or skipped next, once the reader has asked for it.
+    next_header: Mutex<Option<Header>>,
 }
 
 impl<R> ChunkBytes<R> {
-    fn note_header(&self, header: &[u8]) -> bool {
-        let found = has_checksum(header);
-        found.inspect(|found| self.has_checksum.store(*found, Ordering::Relaxed)).is_some()
+    fn next_header(&self) -> MutexGuard<'_, Option<Header>> {
+        self.next_header.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Returns whether `bytes` start with a header. Only a page's first header is kept, since its body
+    /// could look like another.
+    fn note_header(&self, bytes: &[u8]) -> bool {
+        let Some(header) = Header::parse(bytes) else { return false };
+        if header.kind != INDEX_PAGE {
+            self.next_header().get_or_insert(header);
+        }
+        true
+    }
+}
+
+fn damaged_header() -> ParquetError {
+    ParquetError::General("a page's header is damaged".to_owned())
 }
 
 impl<R: ChunkReader> Length for ChunkBytes<R> {
@@ -121,23 +178,33 @@ impl<R: ChunkReader> ChunkReader for ChunkBytes<R> {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         let bytes = self.file.get_bytes(start, length)?;
         match self.is_indexed && !self.note_header(&bytes) {
-            true => Err(ParquetError::General("a page's header is damaged".to_owned())),
+            true => Err(damaged_header()),
             false => Ok(bytes),
         }
     }
 }
 
-/// Whether a page header has a checksum. Returns `None` if the header is damaged: it is malformed,
-/// or its page kind is not followed by the struct that describes that kind.
-///
-/// In the header, fields 1 to 3 are the page kind and two sizes, and field 4 is the checksum. A
-/// page of kind `k` is described by field `5 + k`. The kinds 0 to 3 are a data page, an index page,
-/// a dictionary and a version 2 data page.
-fn has_checksum(mut header: &[u8]) -> Option<bool> {
-    let mut take_i32 = || take_next_i32(&mut header);
-    let [kind, _, _] = [take_i32()?, take_i32()?, take_i32()?];
-    let has_checksum = take_i32().is_some();
-    let id_distance = 2 + u64::from(u8::try_from(kind).ok()?) - u64::from(has_checksum);
-    let describes_its_kind = u64::from(*header.first()?) == id_distance << 4 | u64::from(STRUCT);
-    describes_its_kind.then_some(has_checksum)
+/// The start of a page's header.
+struct Header {
+    kind: i64,
+    uncompressed_bytes: usize,
+    has_checksum: bool,
+}
+
+impl Header {
+    /// Returns `None` if the header is damaged: it is malformed, or its page kind is not followed by
+    /// the struct that describes that kind.
+    ///
+    /// In the header, fields 1 to 3 are the page kind and two sizes, and field 4 is the checksum. A
+    /// page of kind `k` is described by field `5 + k`. The kinds 0 to 3 are a data page, an index page,
+    /// a dictionary and a version 2 data page.
+    fn parse(mut bytes: &[u8]) -> Option<Self> {
+        let mut take_i32 = || take_next_i32(&mut bytes);
+        let [kind, size, _] = [take_i32()?, take_i32()?, take_i32()?];
+        let has_checksum = take_i32().is_some();
+        let uncompressed_bytes = usize::try_from(i32::try_from(size).ok()?).ok()?;
+        let id_distance = 2 + u64::from(u8::try_from(kind).ok()?) - u64::from(has_checksum);
+        let describes_its_kind = u64::from(*bytes.first()?) == id_distance << 4 | u64::from(STRUCT);
+        describes_its_kind.then_some(Self { kind, uncompressed_bytes, has_checksum })
+    }
 }

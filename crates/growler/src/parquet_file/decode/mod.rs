@@ -12,11 +12,15 @@ mod int96;
 mod maps;
 mod page;
 mod runs;
+mod sizes;
+mod zstd_pages;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
+use foldhash::HashMap;
 use growler_format::Result;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups, RowSelection,
@@ -29,6 +33,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 
+use chunk::CheckedPages;
 pub(crate) use chunk::column_pages;
 pub(crate) use dictionaries::with_only_byte_dictionaries;
 pub(crate) use footer::{
@@ -36,6 +41,8 @@ pub(crate) use footer::{
 };
 pub(crate) use foreign_fields::without_foreign_fields;
 pub(crate) use int96::{Int96Needs, with_int96_units};
+use sizes::Lengths;
+pub(crate) use sizes::{BatchLimit, decoded_bytes};
 
 use crate::io::failure::WithKind;
 
@@ -46,21 +53,28 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     group: usize,
     columns: ProjectionMask,
     rows: Option<RowSelection>,
-    batch_rows: usize,
+    limit: BatchLimit,
 ) -> Result<RowGroupBatches> {
     let parquet = metadata.metadata();
     let schema = metadata.parquet_schema();
     let may_be_retyped = footer_value(parquet, ARROW_SCHEMA_META_KEY).is_some()
         || schema.columns().iter().any(|column| column.physical_type() == Physical::INT96);
     let types = may_be_retyped.then(|| metadata.schema().fields());
-    let pages = RowGroupPages { file, parquet, group, skips_rows: rows.is_some() };
+    let leaves = Vec::from_iter((0..schema.num_columns()).filter(|it| columns.leaf_included(*it)));
+    let pages = RowGroupPages {
+        file,
+        parquet,
+        group,
+        skips_rows: rows.is_some(),
+        begun: RefCell::default(),
+    };
+    let batch_rows = pages.batch_rows(&leaves, limit).or_corrupt()?;
     let start = |schema: &SchemaDescriptor, types: Option<&Fields>, rows| {
         let levels = parquet_to_arrow_field_levels(schema, columns.clone(), types).or_corrupt()?;
         ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, rows)
             .or_corrupt()
     };
-    let mut leaves = (0..schema.num_columns()).filter(|leaf| columns.leaf_included(*leaf));
-    if !leaves.any(|leaf| {
+    if !leaves.into_iter().any(|leaf| {
         schema.column(leaf).max_rep_level() > 0 && maps::has_maps(&schema.get_column_root_ptr(leaf))
     }) {
         return Ok(RowGroupBatches { reader: start(schema, types, rows)?, with_maps: None });
@@ -69,8 +83,8 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
     let list_types =
         types.map(|fields| Fields::from_iter(fields.iter().map(maps::arrow_with_lists)));
     Ok(RowGroupBatches {
-        with_maps: Some(start(schema, types, None)?.schema()),
         reader: start(&SchemaDescriptor::new(lists), list_types.as_ref(), rows)?,
+        with_maps: Some(start(schema, types, None)?.schema()),
     })
 }
 
@@ -117,6 +131,30 @@ struct RowGroupPages<'a, R> {
     parquet: &'a ParquetMetaData,
     group: usize,
     skips_rows: bool,
+    /// The pages of the columns whose dictionaries have been looked at.
+    begun: RefCell<HashMap<usize, Box<dyn PageReader>>>,
+}
+
+impl<R: ChunkReader + 'static> RowGroupPages<'_, R> {
+    /// Reads the dictionaries of text among `leaves`, to learn how many rows fit in a batch.
+    fn batch_rows(&self, leaves: &[usize], limit: BatchLimit) -> ParquetResult<usize> {
+        let group = self.parquet.row_group(self.group);
+        let measured = leaves.iter().map(|&leaf| {
+            let chunk = group.column(leaf);
+            if chunk.column_type() != Physical::BYTE_ARRAY || group.num_rows() == 0 {
+                return Ok((chunk, Lengths::default()));
+            }
+            let mut pages = self.pages(leaf)?;
+            let lengths = pages.peek_dictionary()?.map(Lengths::of).unwrap_or_default();
+            self.begun.borrow_mut().insert(leaf, Box::new(pages));
+            Ok((chunk, lengths))
+        });
+        Ok(limit.rows_of(&measured.collect::<ParquetResult<Vec<_>>>()?, group.num_rows()))
+    }
+
+    fn pages(&self, leaf: usize) -> ParquetResult<CheckedPages<R>> {
+        CheckedPages::new(self.file.clone(), self.parquet, self.group, leaf, self.skips_rows)
+    }
 }
 
 impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
@@ -125,8 +163,10 @@ impl<R: ChunkReader + 'static> RowGroups for RowGroupPages<'_, R> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let pages =
-            column_pages(self.file.clone(), self.parquet, self.group, leaf, self.skips_rows)?;
+        let pages = match self.begun.borrow_mut().remove(&leaf) {
+            Some(begun) => begun,
+            None => Box::new(self.pages(leaf)?),
+        };
         Ok(Box::new(OneChunk { pages: Some(pages) }))
     }
 

@@ -8,7 +8,7 @@ mod sections;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::future::{BoxFuture, try_join};
+use futures::future::try_join;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::FileFormat;
@@ -18,15 +18,17 @@ use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
 
 use self::rows::TaskRows;
+use super::ahead::Part;
 use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::prune::Pruner;
 use super::{ChosenRows, ReadState};
 use crate::io::failure::catch_panics;
+use crate::parquet_file::decode::decoded_bytes;
 use crate::parquet_file::footer::row_group_start;
 
-/// A row group or the like. Awaiting it decodes its first batches, and the stream decodes the rest on demand.
-pub(super) type Part = BoxFuture<'static, Result<BoxStream<'static, Result<RecordBatch>>>>;
+/// About the memory of one column's decoder, without its pages.
+const DECODER_BYTES: u64 = 16 << 10;
 
 /// Opens a task's file, and returns its parts that may hold a match.
 pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<Part>> {
@@ -66,7 +68,18 @@ impl TaskReader {
         let mut reader = Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file };
         let row_groups = reader.choose_rows(positions.as_deref()).await?;
         let reader = Arc::new(reader);
-        Ok(row_groups.into_iter().map(|rows| reader.clone().start(rows).boxed()).collect())
+        let part =
+            |rows| Part { bytes: reader.memory(&rows), start: reader.clone().start(rows).boxed() };
+        Ok(row_groups.into_iter().map(part).collect())
+    }
+
+    /// Estimates the most memory that reading `rows` takes at one time.
+    fn memory(&self, rows: &RowGroupRows) -> u64 {
+        let group = self.file.parquet().row_group(rows.index);
+        let chunks = || self.leaves.iter().map(|leaf| group.column(*leaf));
+        let decoded = chunks().map(decoded_bytes).fold(0, u64::saturating_add);
+        let stored = chunks().map(|chunk| chunk.compressed_size() as u64 + DECODER_BYTES);
+        stored.fold(self.rows.state.ahead.held_of(decoded), u64::saturating_add)
     }
 
     async fn choose_rows(
@@ -138,7 +151,9 @@ impl TaskReader {
         let fetching = async {
             let mut fetched = FetchedPages::default();
             self.prefilter(&mut rows, &mut fetched).await?;
-            let decoder = self.file.fetch_more_rows(&rows, &self.leaves, &mut fetched).await?;
+            let batches = self.rows.state.batches();
+            let decoder =
+                self.file.fetch_more_rows(&rows, &self.leaves, batches, &mut fetched).await?;
             Ok((decoder, fetched.bytes()))
         };
         let (decoder, fetched) =
@@ -169,7 +184,7 @@ impl TaskReader {
         let decoding = self.rows.state.context.runtime().compute(move || {
             let mut batches = Vec::new();
             let mut bytes = 0;
-            while bytes <= reader.rows.state.ahead.bytes_per_row_group
+            while bytes <= reader.rows.state.ahead.bytes_per_part
                 && let Some((stored, positions)) = decoder.next_batch()?
             {
                 let rows = stored.num_rows() as u64;

@@ -34,7 +34,8 @@ impl TaskReader {
         {
             return Ok(());
         }
-        let decoder = self.file.fetch_more_rows(rows, &leaves, fetched).await?;
+        let decoder =
+            self.file.fetch_more_rows(rows, &leaves, self.rows.state.batches(), fetched).await?;
         let reader = self.clone();
         let looking =
             self.rows.state.context.runtime().compute(move || reader.few_matches(decoder));

@@ -10,12 +10,16 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::Result;
 use roaring::RoaringTreemap;
 
+use super::flattened;
 use super::rows::TaskRows;
-use super::{Part, flattened};
 use crate::io::failure::WithKind;
 use crate::orc_avro::Reading;
+use crate::read::ahead::Part;
 use crate::read::orc_avro::StoredOrcAvro;
 use crate::read::{ChosenRows, ReadState};
+
+/// About how many times its size a file takes once decoded.
+const INFLATION: u64 = 8;
 
 /// Opens the task's file, and returns the sections that the task reads.
 pub(super) async fn open(
@@ -26,23 +30,26 @@ pub(super) async fn open(
     let (stored, deletes) = try_join(opening, state.deletes.load(&state.context, &task)).await?;
     let rows = Arc::new(TaskRows::new(state, task, stored.file.schema().fields(), deletes)?);
     let columns = rows.file_columns.roots(rows.needed());
+    let stored_bytes =
+        rows.task.file().content_bytes() / stored.file.sections().len().max(1) as u64;
+    let bytes = rows.state.ahead.held_of(stored_bytes.saturating_mul(INFLATION));
 
     let sections = stored.file.sections().iter().enumerate().filter(|(_, it)| rows.owns(it.offset));
     let parts = sections.map(|(index, _)| {
         let reading = Reading { truncate_nanos: true, keeps_nanos: false, is_in_table: true };
-        let chunk_bytes = rows.state.ahead.bytes_per_row_group;
+        let chunk_bytes = rows.state.ahead.bytes_per_part;
         let shared = (rows.clone(), positions.clone());
         let convert =
             move |batch, range| chosen_rows(&shared.0, &batch, range, shared.1.as_deref());
         let chunks = stored.read_section(index, columns.clone(), reading, chunk_bytes, convert);
         let rows = rows.clone();
-        async move {
+        let start = async move {
             rows.state.metrics.update(|metrics| metrics.row_groups_read += 1);
             let mut chunks = chunks.map_err(move |error| rows.blame(error)).fuse();
             let first = chunks.try_next().await?;
             Ok(flattened(stream::iter(first).map(Ok).chain(chunks)))
-        }
-        .boxed()
+        };
+        Part { bytes, start: start.boxed() }
     });
     Ok(parts.collect())
 }

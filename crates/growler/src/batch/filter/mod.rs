@@ -1,11 +1,14 @@
 //! Evaluating a filter, already bound to a schema, on each row of Arrow arrays.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+mod prefixes;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::BooleanBuffer;
 use foldhash::{HashSet, HashSetExt};
 use growler_format::{Error, Result, Value, ValueRef};
 use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 
+use self::prefixes::Prefixes;
 use super::Variants;
 use super::scalars::{Scalars, Values};
 
@@ -20,16 +23,11 @@ pub(crate) fn matching_rows(
     rows: usize,
     column: &impl Fn(i32) -> Result<ArrayRef>,
 ) -> Result<BooleanBuffer> {
-    let of = |part| matching_rows(part, rows, column);
     match predicate {
         Predicate::True => Ok(BooleanBuffer::new_set(rows)),
         Predicate::False => Ok(BooleanBuffer::new_unset(rows)),
-        Predicate::And(parts) => {
-            parts.iter().try_fold(BooleanBuffer::new_set(rows), |all, part| Ok(&all & &of(part)?))
-        }
-        Predicate::Or(parts) => {
-            parts.iter().try_fold(BooleanBuffer::new_unset(rows), |any, part| Ok(&any | &of(part)?))
-        }
+        Predicate::And(parts) => joined(parts, false, rows, column),
+        Predicate::Or(parts) => joined(parts, true, rows, column),
         Predicate::Condition(condition) => {
             let array = column(condition.column.id)?;
             let passing: Result<BooleanBuffer> =
@@ -52,6 +50,29 @@ pub(crate) fn matching_rows(
         }
         other => Err(Error::unsupported(format!("the filter `{other}` cannot be applied to rows"))),
     }
+}
+
+/// Marks the rows that match all of `parts`, or with `is_or` any of them.
+fn joined(
+    parts: &[Predicate],
+    is_or: bool,
+    rows: usize,
+    column: &impl Fn(i32) -> Result<ArrayRef>,
+) -> Result<BooleanBuffer> {
+    let (prefixes, others) = Prefixes::among(parts, is_or);
+    let first = match prefixes {
+        Some(prefixes) => {
+            let array = column(prefixes.column)?;
+            let texts = array.as_string_opt::<i32>().cloned().map(BinaryArray::from);
+            prefixes.passing(&texts.ok_or_else(|| Error::invalid("LIKE applies only to text"))?)
+        }
+        None if is_or => BooleanBuffer::new_unset(rows),
+        None => BooleanBuffer::new_set(rows),
+    };
+    others.into_iter().try_fold(first, |so_far, part| {
+        let matching = matching_rows(part, rows, column)?;
+        Ok(if is_or { &so_far | &matching } else { &so_far & &matching })
+    })
 }
 
 fn passing(test: &Test, scalars: &Scalars, rows: usize) -> BooleanBuffer {

@@ -1,0 +1,63 @@
+"""Tables of odd shapes, each at two sizes, through the whole command.
+
+A row of long values has three texts of 300 kB, which Parquet stores once. A wide table has 1,000
+rows. An upsert replaces every row, and a compaction joins two files. A ratio is a time over that at
+a tenth of the size, so 10 is linear.
+"""
+
+from pathlib import Path
+
+from bench.measure import Bench, Trial
+from bench.results import Json, Result
+from bench.tables import emptied
+from bench.tools import Tools
+
+WIDE_ROWS = 1000
+#: An input, the word for its size, its larger size, and its jobs with their memory budgets.
+SHAPES = [
+    ("long_values", "long rows", 10_000, ["append 256MiB", "compact 256MiB", "first", "save"]),
+    ("wide_numbers", "columns of numbers", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
+    ("wide_texts", "columns of text", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
+    ("keys", "keys", 2_000_000, ["upsert 32MiB", "upsert 1GiB"]),
+]
+
+
+def run(bench: Bench) -> None:
+    for shape, unit, largest, jobs in SHAPES:
+        sizes = [bench.inputs.scaled(largest) // 10, bench.inputs.scaled(largest)]
+        for job in jobs:
+            names = [f"{job}, {size:,} {unit}" for size in sizes]
+            for name, size in zip(names, sizes, strict=True):
+                if bench.wants(name, "growler"):
+                    rows = WIDE_ROWS if shape.startswith("wide") else size
+                    expected = {"rows": 2 * rows if job.startswith("compact") else rows}
+                    trial = _trial(bench, job, bench.inputs.shape(shape, size))
+                    bench.case(name, expected, [trial], against=names[0])
+
+
+def _trial(bench: Bench, job: str, source: Path) -> Trial:
+    table, saved = bench.scratch / "table", bench.scratch / "saved.parquet"
+    verb, _, budget = job.partition(" ")
+    arguments: dict[str, list[str | Path]] = {
+        "append": ["append", table, source, "--memory", budget],
+        "compact": ["compact", table, "--min-files", "2", "--memory", budget],
+        "upsert": ["upsert", table, source, "--on", "id", "--memory", budget],
+        "first": ["scan", table, "--limit", "1"],
+        "save": ["scan", table, "--output", saved],
+    }
+
+    def ask(*arguments: str | Path) -> Json:
+        return bench.tools.command().ask({"arguments": arguments})
+
+    def request() -> Json:
+        ask("create", emptied(table), "--like", source)
+        for _ in range({"append": 0, "compact": 2}.get(verb, 1)):
+            ask("append", table, source)
+        return {"arguments": arguments[verb]}
+
+    def inspect(result: Result, _: list[Json]) -> None:
+        if verb == "save":
+            ask("append", emptied(table), saved, "--create")
+        result.answer = {"rows": ask("inspect", table)["total-records"]}
+
+    return Trial("growler", request, inspect, Tools.command, once=True)

@@ -1,0 +1,149 @@
+//! Rows of odd shapes, which must neither outgrow the memory budget nor change.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use growler::arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+    StructArray,
+};
+use growler::arrow::datatypes::{Field, Int64Type};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::support::Sandbox;
+
+const BUDGET_MIB: usize = 32;
+
+/// Runs a command on two threads, and returns the most MiB that it was seen to have allocated.
+fn peak(sandbox: &Sandbox, line: &str) -> usize {
+    let mut command = sandbox.command(&format!("{line} --threads 2"));
+    // Huge pages would make the figure depend on the machine's settings.
+    let mut child = command.env("MIMALLOC_ALLOW_THP", "0").stdout(Stdio::null()).spawn().unwrap();
+    let mut peak_kib = 0;
+    while child.try_wait().unwrap().is_none() {
+        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        let held =
+            status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+        peak_kib = peak_kib.max(held.map_or(0, |kib| kib.trim().parse().unwrap()));
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(peak_kib > 0, "{line}");
+    peak_kib >> 10
+}
+
+fn save(sandbox: &Sandbox, name: &str, rows: &RecordBatch, options: ArrowWriterOptions) {
+    let file = File::create(sandbox.path(name)).unwrap();
+    let mut writer = ArrowWriter::try_new_with_options(file, rows.schema(), options).unwrap();
+    writer.write(rows).unwrap();
+    writer.close().unwrap();
+}
+
+/// The hash of each row of a file of longs and texts, in ascending order.
+fn hashes(sandbox: &Sandbox, name: &str) -> Vec<u64> {
+    let file = File::open(sandbox.path(name)).unwrap();
+    let batches = ParquetRecordBatchReaderBuilder::try_new(file).unwrap().with_batch_size(200);
+    let mut hashes = Vec::new();
+    for batch in batches.build().unwrap().map(Result::unwrap) {
+        hashes.extend((0..batch.num_rows()).map(|row| {
+            let mut hasher = DefaultHasher::new();
+            for column in batch.columns() {
+                match column.as_string_opt::<i32>().map(|texts| texts.value(row)) {
+                    Some(text) => (text.len(), &text[..text.len().min(20)]).hash(&mut hasher),
+                    None => column.as_primitive::<Int64Type>().value(row).hash(&mut hasher),
+                }
+            }
+            hasher.finish()
+        }));
+    }
+    hashes.sort_unstable();
+    hashes
+}
+
+/// Appends, compacts and upserts `rows`, whose key is `id`, in each case within the budget.
+fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>) {
+    let sandbox = Sandbox::new();
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows as i64));
+    let named = columns.into_iter().enumerate().map(|(at, column)| (format!("c{at}"), column));
+    let rows =
+        RecordBatch::try_from_iter([("id".to_owned(), ids)].into_iter().chain(named)).unwrap();
+    // Without statistics, the footer does not tell the size of the text.
+    let plain = || {
+        let properties =
+            WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None);
+        ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true)
+    };
+    let first = random.usize(1..rows.num_rows() / 2);
+    save(&sandbox, "all.parquet", &rows, plain());
+    save(&sandbox, "first.parquet", &rows.slice(0, first), ArrowWriterOptions::new());
+    save(&sandbox, "rest.parquet", &rows.slice(first, rows.num_rows() - first), plain());
+
+    for job in [
+        "append t first.parquet --create",
+        "append t rest.parquet",
+        "compact t --min-files 2",
+        "upsert t first.parquet --on id",
+    ] {
+        let peak = peak(&sandbox, &format!("{job} --memory {BUDGET_MIB}MiB"));
+        assert!(peak <= BUDGET_MIB * 5 / 4 + 64, "{job} took {peak} MiB");
+    }
+    let first_row = peak(&sandbox, "scan t --limit 1");
+    assert!(first_row <= 100, "the first row took {first_row} MiB");
+    let all_rows = peak(&sandbox, "scan t --output saved.parquet");
+    assert!(all_rows <= 400, "all rows took {all_rows} MiB");
+    assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
+}
+
+#[test]
+fn long_values_in_a_dictionary() {
+    let mut random = fastrand::Rng::with_seed(0);
+    let rows = random.usize(1500..2000);
+    let long_from = random.usize(..rows / 4);
+    let texts =
+        StringArray::from(vec!["short".to_owned(), "long".repeat(random.usize(30_000..40_000))]);
+    let keys = Int32Array::from_iter_values((0..rows).map(|row| i32::from(row >= long_from)));
+    check(&mut random, rows, vec![Arc::new(DictionaryArray::new(keys, Arc::new(texts)))]);
+}
+
+#[test]
+fn a_thousand_columns() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let rows = random.usize(50..100);
+    let columns = (0..1000).map(|_| -> ArrayRef {
+        let is_text = random.u8(..4) > 0;
+        let numbers = (0..rows).map(|_| random.i64(..1_000_000));
+        match is_text {
+            true => Arc::new(StringArray::from_iter_values(numbers.map(|it| it.to_string()))),
+            false => Arc::new(Int64Array::from_iter_values(numbers)),
+        }
+    });
+    let columns = columns.collect();
+    check(&mut random, rows, columns);
+}
+
+#[test]
+fn the_deepest_structs_load_and_are_saved_and_load_again() {
+    for levels in [59, 60, 61, 62, 63, 100] {
+        let sandbox = Sandbox::new();
+        let mut column: ArrayRef = Arc::new(Int64Array::from(vec![7]));
+        for _ in 1..levels {
+            let field = Arc::new(Field::new("a", column.data_type().clone(), true));
+            column = Arc::new(StructArray::from(vec![(field, column)]));
+        }
+        let rows = RecordBatch::try_from_iter([("a", column)]).unwrap();
+        save(&sandbox, "deep.parquet", &rows, ArrowWriterOptions::new());
+        sandbox.run("append t deep.parquet --create").succeeds();
+        sandbox.run("scan t --output saved.parquet").succeeds();
+        sandbox.run("append t saved.parquet").succeeds();
+        sandbox.run("scan t --output rows.jsonl").succeeds();
+        let row = format!("{}7{}\n", r#"{"a":"#.repeat(levels), "}".repeat(levels));
+        assert_eq!(sandbox.read("rows.jsonl"), row.repeat(2));
+    }
+}

@@ -1,0 +1,100 @@
+//! How far a read works ahead of its consumer, in files and in bytes.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use growler_format::Result;
+use tokio::sync::Semaphore;
+
+use crate::batch::FEWEST_BYTES_PER_COLUMN;
+use crate::io::failure::WithKind;
+use crate::parquet_file::decode::BatchLimit;
+
+const BATCH_ROWS: usize = 32 << 10;
+const BATCH_BYTES: usize = 16 << 20;
+const BYTES_PER_PART: usize = 64 << 20;
+/// About what one column takes in an open file's footer, and what the file takes besides.
+const FOOTER_BYTES: [usize; 2] = [2 << 10, 128 << 10];
+
+/// A row group or the like.
+pub(super) struct Part {
+    /// About the most memory that reading it takes at one time.
+    pub(super) bytes: u64,
+    /// Decodes its first batches, and returns a stream that decodes the rest on demand.
+    pub(super) start: BoxFuture<'static, Result<BoxStream<'static, Result<RecordBatch>>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ReadAhead {
+    /// The number of upcoming files whose footers and deletes are fetched in advance.
+    files: usize,
+    /// The memory for all the parts that have been started.
+    bytes: usize,
+    /// How many bytes of a part are decoded before the consumer asks.
+    pub(super) bytes_per_part: usize,
+    batch_bytes: usize,
+}
+
+impl ReadAhead {
+    /// For a read that may stop early, or that runs beside many others.
+    pub(super) const LITTLE: Self =
+        Self { files: 2, bytes: usize::MAX, bytes_per_part: 0, batch_bytes: BATCH_BYTES / 4 };
+
+    /// For a read that should keep all `threads` busy.
+    pub(super) fn far(threads: usize) -> Self {
+        Self { files: 16, ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads) }
+    }
+
+    /// For a read that should hold about `bytes`.
+    pub(super) fn within(bytes: usize, threads: usize) -> Self {
+        let share = bytes / 2 / threads.max(2);
+        Self {
+            files: 64,
+            bytes,
+            bytes_per_part: share.min(BYTES_PER_PART),
+            batch_bytes: (share / 2).clamp(1 << 20, BATCH_BYTES),
+        }
+    }
+
+    /// The size of the batches to decode for a read of `columns`, some of which a file may lack.
+    pub(super) fn batches(self, columns: usize) -> BatchLimit {
+        let bytes = self.batch_bytes.max(FEWEST_BYTES_PER_COLUMN * columns);
+        BatchLimit { rows: (bytes / (8 * columns.max(1))).min(BATCH_ROWS), bytes }
+    }
+
+    /// About the most bytes that are held at one time of a part that has `decoded_bytes` in all.
+    pub(super) fn held_of(self, decoded_bytes: u64) -> u64 {
+        decoded_bytes.min((self.bytes_per_part + self.batch_bytes) as u64)
+    }
+
+    /// Opens `files` of about `columns` columns, and returns the batches of their parts in order.
+    pub(super) fn run(
+        self,
+        files: impl Stream<Item = Result<impl Future<Output = Result<Vec<Part>>> + Send>>
+        + Send
+        + 'static,
+        columns: usize,
+        threads: usize,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let [per_column, per_file] = FOOTER_BYTES;
+        let files_ahead = (self.bytes / 4 / (per_file + per_column * columns)).clamp(1, self.files);
+        let parts = files.try_buffered(files_ahead).map_ok(|parts| stream::iter(parts).map(Ok));
+
+        // Parts take their room in order, so none waits for a later one. Two always fit, so that one is
+        // fetched while another is consumed.
+        let room_kib = (self.bytes >> 10).clamp(2, 1 << 28);
+        let room = Arc::new(Semaphore::new(room_kib));
+        let admitted = parts.try_flatten().and_then(move |Part { bytes, start }| {
+            let need_kib = (bytes >> 10).min(room_kib as u64 / 2) as u32;
+            let taking = room.clone().acquire_many_owned(need_kib);
+            async move {
+                let room = taking.await.or_invalid()?;
+                Ok(start.map_ok(move |batches| batches.inspect(move |_| _ = room.num_permits())))
+            }
+        });
+        admitted.try_buffered(self.files.clamp(threads, 4 * threads)).try_flatten().boxed()
+    }
+}

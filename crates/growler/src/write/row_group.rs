@@ -1,0 +1,124 @@
+//! Building a Parquet row group. Its rows are usually encoded as they come. In a wide table, one encoder
+//! for each column would outweigh the rows, so the rows are held and then encoded a few columns at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema as ArrowSchema;
+use growler_format::Result;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, Type as ParquetType};
+use rayon::prelude::*;
+
+use super::checksums::with_checksums;
+use super::columns::{ColumnWriters, EncodedChunk, Encoders};
+use crate::batch::row_bytes;
+use crate::io::failure::WithKind;
+
+/// The encoders of a row group may always take this many bytes.
+const FEWEST_ENCODER_BYTES: usize = 16 << 20;
+/// The number of top-level columns of a wide table that one thread encodes at a time.
+const BAND_COLUMNS: usize = 8;
+
+/// Starts the row groups of files with one schema.
+pub(super) struct RowGroupWriters {
+    pub(super) properties: Arc<WriterProperties>,
+    /// Consecutive top-level columns, each with their writers. Only a wide table has several.
+    bands: Vec<(Range<usize>, Arc<ColumnWriters>)>,
+}
+
+/// A row group that is being built.
+pub(super) enum RowGroup {
+    Encoding(Encoders),
+    Held { blocks: Vec<RecordBatch>, bytes: usize, writers: Arc<RowGroupWriters> },
+}
+
+impl RowGroupWriters {
+    /// A table counts as wide if its encoders would take more than `encoder_bytes`.
+    pub(super) fn new(
+        schema: &Arc<SchemaDescriptor>,
+        arrow: &ArrowSchema,
+        properties: Arc<WriterProperties>,
+        encoder_bytes: usize,
+    ) -> Result<Self> {
+        let columns = arrow.fields().len();
+        let whole = ColumnWriters::new(schema, arrow, properties.clone())?;
+        if whole.encoder_bytes() <= encoder_bytes.max(FEWEST_ENCODER_BYTES) {
+            return Ok(Self { properties, bands: vec![(0..columns, whole.into())] });
+        }
+        let band = |start: usize| {
+            let band = start..columns.min(start + BAND_COLUMNS);
+            let fields = schema.root_schema().get_fields()[band.clone()].to_vec();
+            let root = ParquetType::group_type_builder("table").with_fields(fields).build();
+            let schema = Arc::new(SchemaDescriptor::new(root.or_invalid()?.into()));
+            let arrow = ArrowSchema::new(&arrow.fields()[band.clone()]);
+            Ok((band, ColumnWriters::new(&schema, &arrow, properties.clone())?.into()))
+        };
+        let bands = (0..columns).step_by(BAND_COLUMNS).map(band).collect::<Result<_>>()?;
+        Ok(Self { properties, bands })
+    }
+
+    /// Whether a row group's rows wait unencoded until it ends.
+    pub(super) fn holds_rows(&self) -> bool {
+        self.bands.len() > 1
+    }
+
+    pub(super) fn start(self: &Arc<Self>) -> Result<RowGroup> {
+        Ok(match &self.bands[..] {
+            [(_, whole)] => RowGroup::Encoding(whole.start()?),
+            _ => RowGroup::Held { blocks: Vec::new(), bytes: 0, writers: self.clone() },
+        })
+    }
+
+    fn encode(&self, blocks: &[RecordBatch]) -> Result<Vec<EncodedChunk>> {
+        let bands = self.bands.par_iter().map(|(band, writers)| {
+            let mut encoders = writers.start()?.on_one_thread();
+            for block in blocks {
+                let fields = &block.schema_ref().fields()[band.clone()];
+                encoders.write(fields, &block.columns()[band.clone()])?;
+            }
+            encoders.close()
+        });
+        Ok(bands.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+}
+
+impl RowGroup {
+    pub(super) fn write(&mut self, block: &RecordBatch) -> Result<()> {
+        match self {
+            Self::Encoding(encoders) => {
+                encoders.write(block.schema_ref().fields(), block.columns())
+            }
+            Self::Held { blocks, bytes, .. } => {
+                *bytes += row_bytes(block) + 128 * block.num_columns();
+                blocks.push(block.clone());
+                Ok(())
+            }
+        }
+    }
+
+    /// Estimates the memory that the rows take. They take no more in the file.
+    pub(super) fn estimated_bytes(&self) -> usize {
+        match self {
+            Self::Encoding(encoders) => encoders.estimated_bytes(),
+            Self::Held { bytes, .. } => *bytes,
+        }
+    }
+
+    pub(super) fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
+        let chunks = match self {
+            Self::Encoding(encoders) => encoders.close()?,
+            Self::Held { blocks, writers, .. } => writers.encode(&blocks)?,
+        };
+        let size: usize = chunks.iter().map(|(bytes, _)| bytes.len()).sum();
+        file.inner_mut().reserve(size + size / 256 + (16 << 10));
+        let mut group = file.next_row_group().or_invalid()?;
+        for (bytes, closed) in chunks {
+            let (bytes, closed) = with_checksums(&bytes, closed)?;
+            group.append_column(&bytes, closed).or_invalid()?;
+        }
+        group.close().map(drop).or_invalid()
+    }
+}
