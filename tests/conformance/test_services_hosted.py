@@ -91,6 +91,14 @@ def test_an_endpoint_that_the_server_does_not_list_is_not_called(
     assert {request.method for request in proxy.requests} == {"GET"}
 
 
+@pytest.mark.parametrize("status", [403, 406])
+def test_tables_are_listed_where_views_are_refused(status, services, proxy, growler, ids_file):
+    growler.run("append", services.table, ids_file(1), create=True, catalog="shared")
+    proxy.handler = lambda it: Response.error(status) if "/views" in it.path else it.forward()
+    assert growler.json("list", services.namespace, catalog="shared")["tables"] == [services.table]
+    assert "injected" not in growler.refusal("inspect", f"{services.table}2", catalog="shared")
+
+
 def test_old_servers_get_one_id_at_a_time_and_lists_come_in_any_order(
     services, proxy, growler, ids_file
 ):

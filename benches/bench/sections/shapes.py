@@ -40,7 +40,7 @@ def _trial(bench: Bench, job: str, source: Path) -> Trial:
     verb, _, budget = job.partition(" ")
     arguments: dict[str, list[str | Path]] = {
         "append": ["append", table, source, "--memory", budget],
-        "compact": ["compact", table, "--min-files", "2", "--memory", budget],
+        "compact": ["compact", table, "--all", "--memory", budget],
         "upsert": ["upsert", table, source, "--on", "id", "--memory", budget],
         "first": ["scan", table, "--limit", "1"],
         "save": ["scan", table, "--output", saved],

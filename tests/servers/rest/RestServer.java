@@ -17,6 +17,7 @@ public class RestServer {
         Map.of(
             "uri", arguments[1],
             "jdbc.strict-mode", "true",
+            "jdbc.schema-version", "V1",
             "warehouse", "s3://warehouse/rest",
             "io-impl", "org.apache.iceberg.aws.s3.S3FileIO",
             "s3.endpoint", arguments[2],

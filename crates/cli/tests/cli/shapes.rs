@@ -88,7 +88,7 @@ fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>) {
     for job in [
         "append t first.parquet --create",
         "append t rest.parquet",
-        "compact t --min-files 2",
+        "compact t --all",
         "upsert t first.parquet --on id",
     ] {
         let peak = peak(&sandbox, &format!("{job} --memory {BUDGET_MIB}MiB"));
@@ -130,6 +130,12 @@ fn a_thousand_columns() {
 
 #[test]
 fn the_deepest_structs_load_and_are_saved_and_load_again() {
+    // Without optimisation, the `parquet` crate needs more than a test's stack to write them.
+    let thread = std::thread::Builder::new().stack_size(64 << 20);
+    thread.spawn(check_deep_structs).unwrap().join().unwrap();
+}
+
+fn check_deep_structs() {
     for levels in [59, 60, 61, 62, 63, 100] {
         let sandbox = Sandbox::new();
         let mut column: ArrayRef = Arc::new(Int64Array::from(vec![7]));

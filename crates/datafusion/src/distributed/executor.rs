@@ -95,6 +95,7 @@ impl Executor {
             .ok_or_else(|| config_datafusion_err!("`{}` is not HOST:PORT", self.scheduler))?;
         let url = format!("http://{scheduler_host}:{scheduler_port}");
         let admitted = check_admitted(url, self.secret.clone());
+        let host = advertised_host(self.host, self.address)?;
         // If the port is in use, Ballista stops but reports success, so check the port first.
         std::net::TcpListener::bind(self.address).map_err(|error| {
             config_datafusion_err!("it cannot listen at {}: {error}", self.address)
@@ -105,7 +106,7 @@ impl Executor {
         functions.scalar_functions.extend(own_functions().map(|it| (it.name().to_owned(), it)));
         let config = ExecutorProcessConfig {
             bind_host: self.address.ip().to_string(),
-            external_host: Some(advertised_host(self.host, self.address)?),
+            external_host: Some(host),
             port: self.address.port(),
             // This executor polls for tasks, so Ballista opens no separate gRPC port. The scheduler
             // still needs a port to send cancellations to, so give it the main one.

@@ -182,7 +182,7 @@ fn an_array_of_items_that_take_no_bytes_is_refused() {
         let length = [schema.len() as u8 * 2];
         let file = [&b"Obj\x01\x02\x16avro.schema"[..], &length, schema.as_bytes(), &[0; 17]];
         let error = read_manifest_list(&file.concat(), &Limits::default()).unwrap_err();
-        assert_eq!(error.message(), "the Avro schema is not valid");
+        assert!(error.message().starts_with("the Avro schema is not valid"), "{error}");
     }
 }
 

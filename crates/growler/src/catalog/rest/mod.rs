@@ -162,6 +162,12 @@ impl Rest {
     }
 }
 
+/// A server may list the endpoints for views and yet have them turned off, or deny them to a user who may
+/// see tables.
+fn withholds_views(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::AccessDenied)
+}
+
 #[async_trait]
 impl TableCatalog for Rest {
     async fn identity(&self) -> Result<String> {
@@ -218,11 +224,12 @@ impl TableCatalog for Rest {
     }
 
     async fn list_views(&self, namespace: &Namespace) -> Result<Vec<TableName>> {
-        match self.offers_views(&endpoints::LIST_VIEWS)? {
-            true => {
-                self.list(format!("{}/views?", self.routes.namespace(namespace)?), namespace).await
-            }
-            false => Ok(Vec::new()),
+        if !self.offers_views(&endpoints::LIST_VIEWS)? {
+            return Ok(Vec::new());
+        }
+        match self.list(format!("{}/views?", self.routes.namespace(namespace)?), namespace).await {
+            Err(error) if withholds_views(&error) => Ok(Vec::new()),
+            listed => listed,
         }
     }
 
@@ -234,7 +241,9 @@ impl TableCatalog for Rest {
         let url =
             format!("{}/views/{}", self.routes.namespace(&name.namespace)?, encoded(&name.name));
         let reply: Json = match self.client.send(&Request::get(url)).await {
-            Err(failure) if failure.status == Some(404) => return Ok(None),
+            Err(failure) if failure.status == Some(404) || withholds_views(&failure.error) => {
+                return Ok(None);
+            }
             reply => reply?.json()?,
         };
         View::from_bytes(reply["metadata"].to_string().as_bytes(), &view.io.limits()).map(Some)
