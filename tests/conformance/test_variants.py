@@ -46,6 +46,7 @@ def test_peers_read_growlers_variants(paths, growler, spark, java, duckdb, table
     assert sparks(spark, table) == EVENTS
     assert [row["v"] for row in sorted(java.rows(table), key=lambda row: row["id"])] == EVENTS
     assert sparks(spark, table, "try_variant_get(v, '$.kind', 'string') = 'view'") == [EVENTS[1]]
+    assert spark.rows(table, "SELECT sum(id) AS ids FROM $t") == [{"ids": sum(range(len(EVENTS)))}]
     ducks = duckdb.run(f"SELECT v::JSON AS v FROM iceberg_scan('{table}') ORDER BY id")
     assert [text and json.loads(text) for text in ducks["v"].to_pylist()] == EVENTS
 

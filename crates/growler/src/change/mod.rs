@@ -45,8 +45,8 @@ pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;
 
-/// Adds the properties that other engines need beside `updates`. Without this one, Spark's `UPDATE` fails
-/// on shredded files.
+/// Adds the properties that other engines need beside `updates`. Iceberg Java's vectorised reader fails
+/// on a shredded file, and Spark uses it whenever a query leaves out the variant.
 fn with_implied_properties(
     updates: &BTreeMap<String, String>,
     schema: &Schema,
@@ -60,7 +60,7 @@ fn with_implied_properties(
                 Error::invalid(format!("write {}", SHREDDED_PATHS.of(&spelt).key)).in_column(name)
             );
         }
-        all.entry("write.parquet.shred-variants".into()).or_insert_with(|| "true".into());
+        all.entry("read.parquet.vectorization.enabled".into()).or_insert_with(|| "false".into());
     }
     Ok(all)
 }
