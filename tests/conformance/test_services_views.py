@@ -37,7 +37,6 @@ def views(request, services, spark):
         "INSERT INTO t VALUES (3, 'b', 2, NULL), (4, 'a', 1, 4)",
         *(f"CREATE VIEW {name} {text}" for name, text in RUNNABLE.items()),
         *(f"CREATE VIEW {name} {text}" for name, (text, _) in REFUSED.items()),
-        "ALTER TABLE t ADD COLUMN later int FIRST",
     ]
     for statement in script:
         session.sql(statement.replace("$ns", namespace))
@@ -64,11 +63,13 @@ def test_views_are_listed_shown_and_queried(views, services, growler):
         ]
         return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
 
-    for name in RUNNABLE:
+    # Spark matches a view's columns by position, so it is asked before the table gains one.
+    sparks = {it: session.sql(f"SELECT * FROM {it} ORDER BY 1").toArrow() for it in RUNNABLE}
+    session.sql("ALTER TABLE t ADD COLUMN later int FIRST")
+    for name, expected in sparks.items():
         result = query(name)
         assert result.returncode == 0, result.stderr
-        expected = session.sql(f"SELECT * FROM {name} ORDER BY 1").toArrow().to_pylist()
         rows = [json.loads(line, parse_float=str) for line in result.stdout.splitlines()]
-        assert rows == json.loads(json.dumps(expected, default=str)), name
+        assert rows == json.loads(json.dumps(expected.to_pylist(), default=str)), name
     for name, (_, cause) in REFUSED.items():
         assert cause in query(name).stderr, name
