@@ -43,7 +43,8 @@ def run(bench: Bench) -> None:
 
 def _lookup(bench: Bench, table: Path, where: str) -> Trial:
     def inspect(result: Result, replies: list[Json]) -> None:
-        plan = bench.tools.command().ask({"arguments": ["plan", table, "--where", where]})
+        request = {"arguments": ["plan", table, "--where", where]}
+        plan = bench.tools.command().ask(request)["metrics"]
         result.answer = {"event": replies[-1]["event"], "files": plan["result-data-files"]}
         result.facts["Files planned"] = plan["result-data-files"]
         result.facts["MB in table"] = round(plan["table-size-in-bytes"] / 1e6, 1)

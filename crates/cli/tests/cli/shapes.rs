@@ -23,8 +23,9 @@ const BUDGET_MIB: usize = 32;
 /// Runs a command on two threads, and returns the most MiB that it was seen to have allocated.
 fn peak(sandbox: &Sandbox, line: &str) -> usize {
     let mut command = sandbox.command(&format!("{line} --threads 2"));
-    // Huge pages would make the figure depend on the machine's settings.
-    let mut child = command.env("MIMALLOC_ALLOW_THP", "0").stdout(Stdio::null()).spawn().unwrap();
+    // What the allocator keeps for reuse depends on the machine's speed and settings, so it keeps none.
+    command.env("MIMALLOC_ALLOW_THP", "0").env("MIMALLOC_PURGE_DELAY", "0");
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     let mut peak_kib = 0;
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();

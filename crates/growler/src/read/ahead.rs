@@ -16,6 +16,8 @@ use crate::parquet_file::decode::BatchLimit;
 const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 const BYTES_PER_PART: usize = 64 << 20;
+/// About the memory of one column's decoder, without its pages.
+pub(super) const DECODER_BYTES: u64 = 16 << 10;
 /// About what one column takes in an open file's footer, and what the file takes besides.
 const FOOTER_BYTES: [usize; 2] = [2 << 10, 128 << 10];
 
@@ -83,12 +85,14 @@ impl ReadAhead {
         let files_ahead = (self.bytes / 4 / (per_file + per_column * columns)).clamp(1, self.files);
         let parts = files.try_buffered(files_ahead).map_ok(|parts| stream::iter(parts).map(Ok));
 
-        // Parts take their room in order, so none waits for a later one. Two always fit, so that one is
-        // fetched while another is consumed.
+        // Parts take their room in order, so none waits for a later one. Two fit however large they
+        // are, so that one is fetched while another is consumed, unless their decoders alone would not.
+        let fewest_parts =
+            if 2 * DECODER_BYTES * columns as u64 > self.bytes as u64 { 1 } else { 2 };
         let room_kib = (self.bytes >> 10).clamp(2, 1 << 28);
         let room = Arc::new(Semaphore::new(room_kib));
         let admitted = parts.try_flatten().and_then(move |Part { bytes, start }| {
-            let need_kib = (bytes >> 10).min(room_kib as u64 / 2) as u32;
+            let need_kib = (bytes >> 10).min(room_kib as u64 / fewest_parts) as u32;
             let taking = room.clone().acquire_many_owned(need_kib);
             async move {
                 let room = taking.await.or_invalid()?;

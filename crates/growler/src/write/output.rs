@@ -66,6 +66,7 @@ impl ParquetOutput {
             &options,
         );
         let blocks = in_blocks(batch.or_invalid()?, self.schema.fields().len());
+        let room = self.writers.room(ROW_GROUP_BYTES, ROW_GROUP_BYTES / 2);
         for block in blocks.filter(|block| block.num_rows() > 0) {
             let open = match &mut self.open {
                 Some(open) => open,
@@ -73,7 +74,7 @@ impl ParquetOutput {
             };
             open.write(&block)?;
             self.open_rows += block.num_rows();
-            if self.open_rows >= ROW_GROUP_ROWS || open.estimated_bytes() >= ROW_GROUP_BYTES {
+            if self.open_rows >= ROW_GROUP_ROWS || open.estimated_bytes() >= room {
                 self.end_row_group()?;
             }
         }

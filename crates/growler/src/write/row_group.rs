@@ -19,6 +19,9 @@ use crate::io::failure::WithKind;
 
 /// The encoders of a row group may always take this many bytes.
 const FEWEST_ENCODER_BYTES: usize = 16 << 20;
+/// A row group adds kilobytes for each column to the footer, which stays in memory. So ending one with
+/// fewer bytes of rows than this would save nothing.
+const FEWEST_HELD_BYTES_PER_COLUMN: usize = 6 << 10;
 /// The number of top-level columns of a wide table that one thread encodes at a time.
 const BAND_COLUMNS: usize = 8;
 
@@ -60,9 +63,12 @@ impl RowGroupWriters {
         Ok(Self { properties, bands })
     }
 
-    /// Whether a row group's rows wait unencoded until it ends.
-    pub(super) fn holds_rows(&self) -> bool {
-        self.bands.len() > 1
+    /// The size at which to end a row group: `encoded`, or `held` if its rows wait unencoded.
+    pub(super) fn room(&self, encoded: usize, held: usize) -> usize {
+        match &self.bands[..] {
+            [_, .., (last, _)] => held.max(FEWEST_HELD_BYTES_PER_COLUMN * last.end),
+            _ => encoded,
+        }
     }
 
     pub(super) fn start(self: &Arc<Self>) -> Result<RowGroup> {

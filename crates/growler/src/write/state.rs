@@ -75,7 +75,7 @@ impl WriteState {
         let properties = settings.properties.clone();
         let writers =
             RowGroupWriters::new(&settings.schema, &stored_schema, properties, encoder_bytes)?;
-        let row_group_room = encoder_bytes.saturating_mul(if writers.holds_rows() { 3 } else { 1 });
+        let row_group_room = writers.room(encoder_bytes, encoder_bytes.saturating_mul(3));
         settings.row_group_bytes = settings.row_group_bytes.min(row_group_room);
         Ok(Self {
             partition_keys: spec.fields.iter().map(key).collect::<Result<_>>()?,

@@ -18,7 +18,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
 
 use self::rows::TaskRows;
-use super::ahead::Part;
+use super::ahead::{DECODER_BYTES, Part};
 use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::prune::Pruner;
@@ -26,9 +26,6 @@ use super::{ChosenRows, ReadState};
 use crate::io::failure::catch_panics;
 use crate::parquet_file::decode::decoded_bytes;
 use crate::parquet_file::footer::row_group_start;
-
-/// About the memory of one column's decoder, without its pages.
-const DECODER_BYTES: u64 = 16 << 10;
 
 /// Opens a task's file, and returns its parts that may hold a match.
 pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<Part>> {
