@@ -12,9 +12,10 @@ use parquet::file::properties::WriterProperties;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::batch::BatchLimit;
 use crate::batch::{Conformer, from_batch, to_batch};
 use crate::io::failure::WithKind;
-use crate::parquet_file::decode::{BatchLimit, check_footer, decode_row_group};
+use crate::parquet_file::decode::{check_footer, decode_row_group};
 
 const ROWS_AT_ONCE: usize = 8192;
 const BATCHES: BatchLimit = BatchLimit { rows: ROWS_AT_ONCE, bytes: 4 << 20 };

@@ -19,10 +19,11 @@ use parquet::file::reader::ChunkReader;
 use super::annotations::with_annotations;
 use super::conventions::Conventions;
 use super::decode::{
-    BatchLimit, Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
+    Int96Needs, check_footer, column_pages, decode_row_group, with_int96_units,
     with_only_byte_dictionaries, without_foreign_fields, without_zero_offsets,
 };
 use super::embedded_schema::with_arrow_types;
+use crate::batch::BatchLimit;
 use crate::io::failure::catch_panic;
 
 const BATCHES: BatchLimit = BatchLimit { rows: 512 << 10, bytes: 4 << 20 };

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use growler_format::Result;
 use tokio::sync::Semaphore;
 
-use crate::batch::FEWEST_BYTES_PER_COLUMN;
+use crate::batch::{BatchLimit, FEWEST_BYTES_PER_COLUMN};
 use crate::io::failure::WithKind;
-use crate::parquet_file::decode::BatchLimit;
 
 const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 const BYTES_PER_PART: usize = 64 << 20;
+/// A store sends about this much in the time of a few requests.
+const WHOLE_FILE_BYTES: usize = 4 << 20;
 /// About the memory of one column's decoder, without its pages.
 pub(super) const DECODER_BYTES: u64 = 16 << 10;
 /// About what one column takes in an open file's footer, and what the file takes besides.
@@ -25,29 +26,46 @@ const FOOTER_BYTES: [usize; 2] = [2 << 10, 128 << 10];
 pub(super) struct Part {
     /// About the most memory that reading it takes at one time.
     pub(super) bytes: u64,
-    /// Decodes its first batches, and returns a stream that decodes the rest on demand.
-    pub(super) start: BoxFuture<'static, Result<BoxStream<'static, Result<RecordBatch>>>>,
+    /// Fetches its bytes.
+    pub(super) fetch: BoxFuture<'static, Result<Decoding>>,
 }
+
+/// Decodes a part's first batches, and returns a stream that decodes the rest on demand.
+pub(super) type Decoding = BoxFuture<'static, Result<BoxStream<'static, Result<RecordBatch>>>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct ReadAhead {
-    /// The number of upcoming files whose footers and deletes are fetched in advance.
+    /// The number of upcoming files whose footers and deletes are fetched in advance, and of upcoming
+    /// parts whose bytes are.
     files: usize,
     /// The memory for all the parts that have been started.
     bytes: usize,
+    /// The number of parts that are decoded before the consumer asks.
+    decoded_at_once: usize,
     /// How many bytes of a part are decoded before the consumer asks.
     pub(super) bytes_per_part: usize,
     batch_bytes: usize,
 }
 
 impl ReadAhead {
-    /// For a read that may stop early, or that runs beside many others.
-    pub(super) const LITTLE: Self =
-        Self { files: 2, bytes: usize::MAX, bytes_per_part: 0, batch_bytes: BATCH_BYTES / 4 };
+    /// For one of as many reads as there are threads. Its batches are used while they are still in the
+    /// processor's cache, and their memory is used again at once.
+    pub(super) const ONE_THREAD: Self = Self {
+        files: 16,
+        bytes: 2 * BYTES_PER_PART,
+        decoded_at_once: 2,
+        bytes_per_part: 0,
+        batch_bytes: BATCH_BYTES / 4,
+    };
+
+    /// For a read that may stop early, or that is one of a rewrite's many.
+    pub(super) fn little(threads: usize) -> Self {
+        Self { files: 2, bytes: usize::MAX, decoded_at_once: threads.max(2), ..Self::ONE_THREAD }
+    }
 
     /// For a read that should keep all `threads` busy.
     pub(super) fn far(threads: usize) -> Self {
-        Self { files: 16, ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads) }
+        Self { files: 32, ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads) }
     }
 
     /// For a read that should hold about `bytes`.
@@ -56,6 +74,7 @@ impl ReadAhead {
         Self {
             files: 64,
             bytes,
+            decoded_at_once: (4 * threads).min(64).max(threads),
             bytes_per_part: share.min(BYTES_PER_PART),
             batch_bytes: (share / 2).clamp(1 << 20, BATCH_BYTES),
         }
@@ -72,6 +91,11 @@ impl ReadAhead {
         decoded_bytes.min((self.bytes_per_part + self.batch_bytes) as u64)
     }
 
+    /// The size of the largest file that may be fetched whole when it is opened.
+    pub(super) fn whole_file_bytes(self) -> u64 {
+        (self.bytes / 4 / self.files).min(WHOLE_FILE_BYTES) as u64
+    }
+
     /// Opens `files` of about `columns` columns, and returns the batches of their parts in order.
     pub(super) fn run(
         self,
@@ -79,7 +103,6 @@ impl ReadAhead {
         + Send
         + 'static,
         columns: usize,
-        threads: usize,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let [per_column, per_file] = FOOTER_BYTES;
         let files_ahead = (self.bytes / 4 / (per_file + per_column * columns)).clamp(1, self.files);
@@ -91,14 +114,23 @@ impl ReadAhead {
             if 2 * DECODER_BYTES * columns as u64 > self.bytes as u64 { 1 } else { 2 };
         let room_kib = (self.bytes >> 10).clamp(2, 1 << 28);
         let room = Arc::new(Semaphore::new(room_kib));
-        let admitted = parts.try_flatten().and_then(move |Part { bytes, start }| {
+        let admitted = parts.try_flatten().and_then(move |Part { bytes, fetch }| {
             let need_kib = (bytes >> 10).min(room_kib as u64 / fewest_parts) as u32;
             let taking = room.clone().acquire_many_owned(need_kib);
             async move {
                 let room = taking.await.or_invalid()?;
-                Ok(start.map_ok(move |batches| batches.inspect(move |_| _ = room.num_permits())))
+                let hold = move |batches: BoxStream<'static, _>| {
+                    batches.inspect(move |_| _ = room.num_permits()).boxed()
+                };
+                Ok(fetch.map_ok(move |decoding| decoding.map_ok(hold).boxed()))
             }
         });
-        admitted.try_buffered(self.files.clamp(threads, 4 * threads)).try_flatten().boxed()
+        // Waiting for a store takes no core, so more parts may be fetched at once than decoded.
+        let decodings: BoxStream<'static, Result<Decoding>> =
+            match self.files > self.decoded_at_once {
+                true => admitted.try_buffered(self.files).boxed(),
+                false => admitted.map_ok(|fetch| fetch.try_flatten().boxed()).boxed(),
+            };
+        decodings.try_buffered(self.decoded_at_once).try_flatten().boxed()
     }
 }

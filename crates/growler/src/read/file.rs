@@ -22,12 +22,13 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 use rayon::iter::Either;
 
 use super::fetched::{FetchedPages, decoded_rows, page_ranges};
+use crate::batch::BatchLimit;
 use crate::io::Context;
 use crate::io::failure::WithKind;
 use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp};
 use crate::parquet_file::decode::{
-    BatchLimit, check_footer, check_footer_length, column_pages, decode_row_group, decoded_bytes,
-    with_int96_units, without_zero_offsets,
+    check_footer, check_footer_length, column_pages, decode_row_group, decoded_bytes,
+    with_int96_units, with_text_dictionaries, without_zero_offsets,
 };
 
 /// The number of bytes that the first request reads from the end of a file. They nearly always
@@ -62,16 +63,20 @@ pub(crate) struct RowGroupRows {
 }
 
 impl ParquetFile {
-    /// Opens a task's data file. An adopted file must still be the version that was adopted.
+    /// Opens a task's data file, and fetches all of it if `is_whole`. An adopted file must still be the
+    /// version that was adopted.
     pub(super) async fn open_task(
         context: &Context,
         adoptions: &Adoptions,
         task: &FileTask,
+        is_whole: bool,
     ) -> Result<Self> {
         let Some(version) =
             adoptions.expected(context, task.file(), task.sequence_number()).await?
         else {
-            return Self::open_listed(context, task.file()).await;
+            let tail_bytes = if is_whole { task.file().content_bytes() } else { 0 };
+            let opening = Self::open_with_tail(context, task.file(), tail_bytes.max(TAIL_BYTES));
+            return opening.await?.with_rows_of(task.file());
         };
         let opened = Self::open_stamped(context, task.file(), &version.stamp).await?;
         version.check_checksum(opened.checksum())?;
@@ -100,21 +105,29 @@ impl ParquetFile {
 
     /// Opens a file of the table, and fails if its row count differs from its manifest entry's.
     pub(super) async fn open_listed(context: &Context, file: &DataFile) -> Result<Self> {
-        let opened = Self::open(context, file).await?;
-        let groups = opened.parquet().row_groups().iter();
+        Self::open(context, file).await?.with_rows_of(file)
+    }
+
+    fn with_rows_of(self, file: &DataFile) -> Result<Self> {
+        let groups = self.parquet().row_groups().iter();
         let found: i128 = groups.map(|group| i128::from(group.num_rows())).sum();
-        check_row_count(found, file.record_count).map(|()| opened)
+        check_row_count(found, file.record_count).map(|()| self)
     }
 
     pub(crate) async fn open(context: &Context, file: &DataFile) -> Result<Self> {
+        Self::open_with_tail(context, file, TAIL_BYTES).await
+    }
+
+    /// Opens a file with a request for its last `tail_bytes`, which are kept for later reads.
+    async fn open_with_tail(context: &Context, file: &DataFile, tail_bytes: u64) -> Result<Self> {
         check_is_not_encrypted(file)?;
         let recorded = file.file_size.max(0) as u64;
-        match Self::open_sized(context, &file.path, recorded).await {
+        match Self::open_sized(context, &file.path, recorded, tail_bytes).await {
             // Some writers record a wrong file size in the manifest, and the footer is then looked
             // for in the wrong place. If the real size differs, try again with the real size.
             Err(error) => match context.storage().stat(&file.path).await {
                 Ok(Some(actual)) if actual.size != recorded => {
-                    Self::open_sized(context, &file.path, actual.size).await
+                    Self::open_sized(context, &file.path, actual.size, tail_bytes).await
                 }
                 _ => Err(error),
             },
@@ -122,10 +135,10 @@ impl ParquetFile {
         }
     }
 
-    async fn open_sized(context: &Context, path: &str, size: u64) -> Result<Self> {
+    async fn open_sized(context: &Context, path: &str, size: u64, tail_bytes: u64) -> Result<Self> {
         let decoder = ParquetMetaDataPushDecoder::try_new(size).or_corrupt()?;
-        let tail_range = size.saturating_sub(TAIL_BYTES)..size;
-        let tail = context.storage().read_ranges(path, &[tail_range]).await?;
+        let tail_range = size.saturating_sub(tail_bytes)..size;
+        let tail = context.storage().read_ranges_on(path, &[tail_range], context.runtime()).await?;
         let tail = tail.into_iter().next().unwrap_or_default();
         let path = path.to_owned();
         let bytes = FileBytes { context: context.clone(), path, size, tail, stamp: None };
@@ -141,6 +154,13 @@ impl ParquetFile {
         let decoder = decoder.or_corrupt()?.with_page_index_policy(PageIndexPolicy::Optional);
         self.metadata = self.bytes.decode_metadata(decoder).await?;
         Ok(())
+    }
+
+    /// Makes the top-level text columns among `leaves` decode as dictionaries.
+    pub(super) fn keep_dictionaries(&mut self, leaves: &[usize]) {
+        if let Ok(metadata) = with_text_dictionaries(&self.metadata, leaves) {
+            self.metadata = metadata;
+        }
     }
 
     pub(super) fn parquet(&self) -> &ParquetMetaData {
@@ -286,7 +306,11 @@ impl FileBytes {
         }
         let tail_start = self.size - self.tail.len() as u64;
         if ranges.iter().any(|range| range.start < tail_start) {
-            let parts = self.context.storage().read_ranges(&self.path, ranges).await;
+            let parts = self
+                .context
+                .storage()
+                .read_ranges_on(&self.path, ranges, self.context.runtime())
+                .await;
             if let Some(stamp) = &self.stamp {
                 check_stamp(&self.context, &self.path, stamp).await?;
             }

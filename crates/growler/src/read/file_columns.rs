@@ -169,6 +169,10 @@ impl FileColumns {
                         Variants::new(array).map_err(|error| Error::corrupt(error.message()));
                     return variants.map(Variants::into_array);
                 }
+                // Only a column that is just filtered by is decoded so, and filters take it as it is.
+                (_, PrimitiveType::String) if matches!(array.data_type(), A::Dictionary(..)) => {
+                    return Ok(array.clone());
+                }
                 _ if ty.is_geospatial() && array.data_type() == &A::Binary => {
                     return Ok(array.clone());
                 }

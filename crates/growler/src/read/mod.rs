@@ -37,10 +37,9 @@ use metrics::SharedMetrics;
 pub(crate) use orc_avro::StoredOrcAvro;
 pub(crate) use selection::Selection;
 
-use crate::batch::from_batch;
+use crate::batch::{BatchLimit, from_batch};
 use crate::io::Context;
 use crate::ledger::Adoptions;
-use crate::parquet_file::decode::BatchLimit;
 
 /// What a read needs from its table: the storage, and the records of adopted files. An adopted file
 /// is a user's own file that was added to the table in place. Its record shows whether the user has
@@ -48,6 +47,16 @@ use crate::parquet_file::decode::BatchLimit;
 pub(crate) struct Source {
     pub(crate) context: Context,
     pub(crate) adoptions: Adoptions,
+}
+
+/// Which of a read's rows its consumer wants.
+#[derive(Clone, Copy)]
+pub(crate) enum Demand {
+    /// The read stops after this many, which wastes whatever was read ahead.
+    First(usize),
+    All {
+        concurrent_reads: usize,
+    },
 }
 
 /// What all the tasks of one read share.
@@ -79,14 +88,16 @@ impl Batches {
     pub(crate) fn new(
         source: Source,
         selection: Result<Selection>,
-        limit: Option<usize>,
+        demand: Demand,
         tasks: impl Stream<Item = Result<FileTask>> + Send + 'static,
     ) -> Self {
-        // A scan with a limit may stop early, which wastes whatever was read ahead. So it reads
-        // only a little ahead.
-        let ahead = match limit {
-            Some(_) => ReadAhead::LITTLE,
-            None => ReadAhead::far(source.context.runtime().threads()),
+        let threads = source.context.runtime().threads();
+        let (limit, ahead) = match demand {
+            Demand::First(rows) => (Some(rows), ReadAhead::little(threads)),
+            Demand::All { concurrent_reads } if concurrent_reads >= threads.max(2) => {
+                (None, ReadAhead::ONE_THREAD)
+            }
+            Demand::All { .. } => (None, ReadAhead::far(threads)),
         };
         Self::start(source, selection, limit, tasks, ahead)
     }
@@ -154,13 +165,9 @@ fn read(
     tasks: impl Stream<Item = Result<ChosenRows>> + Send + 'static,
 ) -> BoxStream<'static, Result<RecordBatch>> {
     let ahead = state.ahead;
-    let threads = state.context.runtime().threads();
     let columns = state.selection.columns.len();
     let files = tasks.map_ok(move |task| task::open(state.clone(), task));
-    ahead
-        .run(files, columns, threads)
-        .try_filter(|batch| future::ready(batch.num_rows() > 0))
-        .boxed()
+    ahead.run(files, columns).try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed()
 }
 
 impl fmt::Debug for Batches {

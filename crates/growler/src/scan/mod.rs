@@ -25,7 +25,7 @@ pub use tasks::Tasks;
 
 use crate::commit::TableOperations;
 use crate::index::Planned;
-use crate::read::{Batches, Selection};
+use crate::read::{Batches, Demand, Selection};
 
 /// A read of a table, built up by its methods. A mistake such as an unknown column is reported when
 /// the scan is run.
@@ -39,6 +39,7 @@ pub struct Scan {
     now_ms: i64,
     columns: Option<Vec<String>>,
     limit: Option<usize>,
+    concurrent_reads: usize,
     snapshot: SnapshotChoice,
     since: Option<i64>,
     appends_only: bool,
@@ -65,6 +66,7 @@ impl Scan {
             now_ms: table.runtime().now_ms(),
             columns: None,
             limit: None,
+            concurrent_reads: 1,
             snapshot: SnapshotChoice::Current,
             since: None,
             appends_only: false,
@@ -94,6 +96,12 @@ impl Scan {
     /// Stops reading after this many rows.
     pub fn limit(self, rows: usize) -> Self {
         Self { limit: Some(rows), ..self }
+    }
+
+    /// Says that `count` reads of this scan run at the same time, as in an engine that gives each core
+    /// some of the tasks. If they fill the cores, each decodes less ahead of its consumer.
+    pub fn concurrent_reads(self, count: usize) -> Self {
+        Self { concurrent_reads: count, ..self }
     }
 
     /// Scans the snapshot with this id, using that snapshot's schema.
@@ -227,14 +235,14 @@ impl Scan {
         let selection = Selection::new(&schema, self.columns.as_deref());
         let source = self.table.read_source();
         if self.filter.is_none() {
-            return Batches::new(source, selection, self.limit, stream::iter(tasks).map(Ok));
+            return Batches::new(source, selection, self.demand(), stream::iter(tasks).map(Ok));
         }
         let filter = self.filter_at_start();
         let limits = self.table.limits();
         let binding = self.table.runtime().compute(move || filter.bind(&schema, &limits));
         let tasks = binding
             .map_ok(|filter| stream::iter(tasks).map(move |task| Ok(task.filtered(&filter))));
-        Batches::new(source, selection, self.limit, tasks.try_flatten_stream())
+        Batches::new(source, selection, self.demand(), tasks.try_flatten_stream())
     }
 
     /// Counts the matching rows. A data file is read only if the metadata cannot prove how many of
@@ -265,11 +273,23 @@ impl Scan {
         let tasks = stream::iter([Ok(task)]);
         // Pass a limit that is never reached, because a read with any limit does minimal
         // read-ahead. That keeps a rewrite of the file within its memory budget.
-        Batches::new(self.table.read_source(), Selection::of(columns), Some(usize::MAX), tasks)
+        Batches::new(
+            self.table.read_source(),
+            Selection::of(columns),
+            Demand::First(usize::MAX),
+            tasks,
+        )
     }
 
     fn read_stream(&self, tasks: impl Stream<Item = Result<FileTask>> + Send + 'static) -> Batches {
-        Batches::new(self.table.read_source(), self.selection(), self.limit, tasks)
+        Batches::new(self.table.read_source(), self.selection(), self.demand(), tasks)
+    }
+
+    fn demand(&self) -> Demand {
+        match self.limit {
+            Some(rows) => Demand::First(rows),
+            None => Demand::All { concurrent_reads: self.concurrent_reads },
+        }
     }
 
     fn selection(&self) -> Result<Selection> {

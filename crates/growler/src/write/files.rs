@@ -8,9 +8,9 @@
 use std::sync::{Arc, Weak};
 
 use arrow::array::RecordBatch;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::future::BoxFuture;
-use futures::stream::{self, FuturesOrdered};
+use futures::stream::{self, BoxStream, FuturesOrdered};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::DataFile;
 use growler_format::{
@@ -24,7 +24,7 @@ use super::partition_writer::PartitionWriter;
 use super::partitioned::{PartitionedBatch, partition_batch};
 use super::state::WriteState;
 use super::{WriteOptions, flush};
-use crate::batch::in_blocks;
+use crate::batch::{in_blocks, row_bytes};
 use crate::io::Context;
 use crate::io::storage::NewFiles;
 
@@ -88,25 +88,48 @@ impl FileWriter {
 
     /// Accepts all of `batches`. If any batch is rejected, none is accepted.
     pub(crate) async fn write(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
-        let columns = self.state.schema.fields().len();
-        let blocks = batches.into_iter().flat_map(move |batch| in_blocks(batch, columns));
-        let partitioning = blocks.map(partitioner(self.state.clone()));
-        self.accept(FuturesOrdered::from_iter(partitioning).try_collect().await?).await
+        let state = self.state.clone();
+        let columns = state.schema.fields().len();
+        let blocks = Vec::from_iter(batches.into_iter().flat_map(|it| in_blocks(it, columns)));
+
+        // Converted rows can be far larger than the caller's, as when those are in a dictionary. So
+        // blocks past the budget are only checked at first, and converted again in their turn.
+        let mut converted = Vec::new();
+        let mut bytes = 0;
+        let mut new_partitions = HashSet::default();
+        let mut checking = partitioned(state.clone(), stream::iter(blocks.clone()).map(Ok));
+        while let Some(block) = checking.try_next().await? {
+            self.check_partition_limit(&block, &mut new_partitions)?;
+            bytes += row_bytes(&block.batch);
+            converted.extend((bytes <= state.buffer_bytes()).then_some(block));
+        }
+
+        let rest = partitioned(state, stream::iter(blocks).skip(converted.len()).map(Ok));
+        let mut accepting = stream::iter(converted).map(Ok).chain(rest);
+        self.mark_in_transit()?;
+        while let Some(block) = accepting.try_next().await? {
+            self.accept(block).await?;
+        }
+        self.is_broken = false;
+        Ok(())
     }
 
     pub(crate) async fn write_all(
         mut self,
         batches: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Written> {
-        let state = self.state.clone();
-        let threads = state.runtime.threads();
-        let columns = state.schema.fields().len();
+        let columns = self.state.schema.fields().len();
         let blocks = batches
             .map_ok(move |batch| stream::iter(in_blocks(batch, columns)).map(Ok))
             .try_flatten();
-        let mut partitioned = blocks.map_ok(partitioner(state)).try_buffered(threads).boxed();
-        while let Some(block) = partitioned.next().await {
-            if let Err(error) = async { self.accept(vec![block?]).await }.await {
+        let mut blocks = partitioned(self.state.clone(), blocks);
+        while let Some(block) = blocks.next().await {
+            let accepting = async {
+                let block = block?;
+                self.check_partition_limit(&block, &mut HashSet::default())?;
+                self.accept(block).await
+            };
+            if let Err(error) = accepting.await {
                 self.abort().await;
                 return Err(error);
             }
@@ -160,36 +183,41 @@ impl FileWriter {
         }
     }
 
-    async fn accept(&mut self, blocks: Vec<PartitionedBatch>) -> Result<()> {
-        let partitions = blocks.iter().flat_map(|block| &block.partitions);
+    /// Adds the partitions of `block` that the write lacks to `new`, and fails if they make too many.
+    fn check_partition_limit(
+        &self,
+        block: &PartitionedBatch,
+        new: &mut HashSet<Partition>,
+    ) -> Result<()> {
         let is_new = |partition: &&Partition| !self.partition_numbers.contains_key(*partition);
-        let new: foldhash::HashSet<_> = partitions.filter(is_new).collect();
+        new.extend(block.partitions.iter().filter(is_new).cloned());
         let limit = self.state.context.limits().partitions;
         if self.partition_numbers.len() + new.len() > limit {
             let what = "the number of partitions in this write";
             return Err(Limits::exceeded(what, "partitions", limit));
         }
-        self.mark_in_transit()?;
-        for PartitionedBatch { batch, partitions, row_partitions } in blocks {
-            if batch.num_rows() == 0 {
-                continue;
-            }
-            let numbers: Vec<u32> =
-                partitions.into_iter().map(|partition| self.number(partition)).collect();
-            self.state.advance(|progress| progress.rows_received += batch.num_rows() as u64);
-            self.ungrouped.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
-            if self.ungrouped.bytes >= (BLOCK_BYTES / 2).min(self.state.buffer_bytes() / 16) {
-                self.start_grouping();
-                self.collect_groups(self.state.runtime.threads()).await?;
-            }
-            if self.bytes_since_idle_check >= IDLE_CHECK_BYTES.min(self.state.buffer_bytes() / 4) {
-                self.flush_idle_partitions().await?;
-            }
-            if self.buffered_bytes >= self.state.buffer_bytes() {
-                self.make_room().await?;
-            }
+        Ok(())
+    }
+
+    async fn accept(&mut self, block: PartitionedBatch) -> Result<()> {
+        let PartitionedBatch { batch, partitions, row_partitions } = block;
+        if batch.num_rows() == 0 {
+            return Ok(());
         }
-        self.is_broken = false;
+        let numbers: Vec<u32> =
+            partitions.into_iter().map(|partition| self.number(partition)).collect();
+        self.state.advance(|progress| progress.rows_received += batch.num_rows() as u64);
+        self.ungrouped.push(batch, row_partitions.iter().map(|local| numbers[*local as usize]));
+        if self.ungrouped.bytes >= (BLOCK_BYTES / 2).min(self.state.buffer_bytes() / 16) {
+            self.start_grouping();
+            self.collect_groups(self.state.runtime.threads()).await?;
+        }
+        if self.bytes_since_idle_check >= IDLE_CHECK_BYTES.min(self.state.buffer_bytes() / 4) {
+            self.flush_idle_partitions().await?;
+        }
+        if self.buffered_bytes >= self.state.buffer_bytes() {
+            self.make_room().await?;
+        }
         Ok(())
     }
 
@@ -276,18 +304,20 @@ impl Drop for FileWriter {
     }
 }
 
-/// Returns a function that partitions a block on the thread pool. Call it with the blocks in order,
-/// because it counts rows to give row numbers in error messages.
-fn partitioner(
+/// Converts and partitions `blocks` on the thread pool, a few ahead of the consumer.
+fn partitioned<'a>(
     state: Arc<WriteState>,
-) -> impl FnMut(RecordBatch) -> BoxFuture<'static, Result<PartitionedBatch>> {
+    blocks: impl Stream<Item = Result<RecordBatch>> + Send + 'a,
+) -> BoxStream<'a, Result<PartitionedBatch>> {
+    let threads = state.runtime.threads();
     let mut rows = 0;
-    move |block| {
+    let start = move |block: RecordBatch| {
         let shared = state.clone();
         let rows_before = rows;
         rows += block.num_rows() as u64;
-        state.runtime.compute(move || partition_batch(&shared, &block, rows_before)).boxed()
-    }
+        state.runtime.compute(move || partition_batch(&shared, &block, rows_before))
+    };
+    blocks.map_ok(start).try_buffered(threads).boxed()
 }
 
 /// Writes partitions concurrently, as many at once as the memory budget allows. After a failure no

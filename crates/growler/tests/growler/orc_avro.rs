@@ -1,21 +1,45 @@
-//! Damaged ORC and Avro files. `spark` reads the sound ones.
+//! Damaged and odd ORC and Avro files. `spark` reads the usual ones.
 
 use std::fs;
 use std::path::Path;
 
+use arrow::array::{AsArray, StringArray};
 use bytes::Bytes;
 use growler::{ErrorKind, FileFormat, Limits, OrcAvroFile, Result};
 
-fn rows(format: FileFormat, bytes: Vec<u8>) -> Result<usize> {
+use crate::support::columns;
+
+fn open(format: FileFormat, bytes: Vec<u8>) -> Result<OrcAvroFile> {
     let size = bytes.len() as u64;
     let bytes = Bytes::from(bytes);
     let fetch = move |range: std::ops::Range<u64>| {
         Ok(bytes.slice(range.start as usize..range.end as usize))
     };
-    OrcAvroFile::open(format, size, &Limits::default(), fetch)?
-        .read(true)
-        .map(|batch| Ok(batch?.num_rows()))
-        .sum()
+    OrcAvroFile::open(format, size, &Limits::default(), fetch)
+}
+
+fn rows(format: FileFormat, bytes: Vec<u8>) -> Result<usize> {
+    open(format, bytes)?.read(true).map(|batch| Ok(batch?.num_rows())).sum()
+}
+
+#[test]
+fn a_run_of_long_texts_in_orc_comes_in_small_batches() {
+    let lengths = [vec![1; 20_000], vec![200_000; 200]].concat();
+    let texts = StringArray::from_iter_values(lengths.iter().map(|length| "x".repeat(*length)));
+    let batch = columns([("text", &texts)]);
+    let mut bytes = Vec::new();
+    let builder = orc_rust::ArrowWriterBuilder::new(&mut bytes, batch.schema());
+    let mut writer = builder.try_build().unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+
+    let mut found = Vec::new();
+    for batch in open(FileFormat::Orc, bytes).unwrap().read(true).map(Result::unwrap) {
+        let texts = batch.column(0).as_string::<i32>();
+        assert!(texts.value_data().len() <= 16 << 20);
+        found.extend(texts.offsets().lengths());
+    }
+    assert_eq!(found, lengths);
 }
 
 #[test]

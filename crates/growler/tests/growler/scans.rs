@@ -1,6 +1,6 @@
 //! What scans return, and what they skip on the way.
 
-use arrow::array::{BooleanArray, Int64Array, RecordBatch, StructArray};
+use arrow::array::{BooleanArray, Int64Array, RecordBatch, StringArray, StructArray};
 use growler::{ErrorKind, FileTask, FormatVersion, ReadMetrics, Scan, Table, TryStreamExt, col};
 
 use crate::support::{
@@ -111,6 +111,61 @@ async fn statistics_skip_row_groups_and_pages() {
 
     let expected = Vec::from_iter((215..=234).chain([999]).map(|id| format!("{id}, {id}, {id}")));
     assert_eq!(rows(scan.select(["id", "_pos", "_row_id"])).await, expected);
+}
+
+#[tokio::test]
+async fn a_small_file_takes_one_request_unless_much_of_it_may_be_skipped() {
+    let warehouse = Warehouse::new();
+    let table = warehouse.create("id long, noise long").await.unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
+    let noise = Int64Array::from_iter_values((0..50_000).map(|_| random.i64(..)));
+    table
+        .append(columns([("id", numbered(0..50_000).column(0)), ("noise", &noise)]))
+        .await
+        .unwrap();
+    for (scan, first, is_whole) in [
+        (table.scan(), 0, true),
+        (table.scan().concurrent_reads(1000), 0, true),
+        (table.scan().filter("id >= 0"), 0, true),
+        (table.scan().filter("id >= 7"), 7, false),
+        (table.scan().select(["id"]), 0, false),
+    ] {
+        warehouse.store.take_requests();
+        assert_eq!(measured(scan).await.rows_returned, 50_000 - first);
+        let sent = warehouse.store.take_requests();
+        let requests = sent.iter().filter(|(_, path)| path.ends_with(".parquet")).count();
+        assert_eq!(requests == 1, is_whole, "{requests} requests");
+    }
+}
+
+#[tokio::test]
+async fn text_that_is_only_filtered_by_matches_as_it_does_when_it_is_returned() {
+    const ROWS: i64 = 40_000;
+    let text = |id: i64| (id % 7 > 0).then(|| format!("kind {}", id * id % 211));
+    let table = Warehouse::new().create("id long, kind string, a long, b long").await.unwrap();
+    let kinds = StringArray::from_iter((0..ROWS).map(text));
+    table.append(columns([("id", numbered(0..ROWS).column(0)), ("kind", &kinds)])).await.unwrap();
+    let prefixes =
+        Vec::from_iter((10..60).map(|it| format!("kind LIKE 'kind {it}%'"))).join(" OR ");
+    type Model = fn(Option<&str>) -> bool;
+    let cases: [(&str, Model); 8] = [
+        ("kind = 'kind 4'", |it| it == Some("kind 4")),
+        ("kind != 'kind 4'", |it| it.is_some_and(|it| it != "kind 4")),
+        ("kind IN ('kind 1', 'kind 9', 'x')", |it| matches!(it, Some("kind 1" | "kind 9"))),
+        ("kind IS NULL", |it| it.is_none()),
+        ("kind IS NULL OR kind > 'kind 8'", |it| it.is_none_or(|it| it > "kind 8")),
+        ("kind NOT LIKE 'kind 1%'", |it| it.is_some_and(|it| !it.starts_with("kind 1"))),
+        ("upper(kind) = 'KIND 4'", |it| it == Some("kind 4")),
+        (&prefixes, |it| it.and_then(|it| it.get(5..7)).is_some_and(|it| it < "60")),
+    ];
+    for (filter, model) in cases {
+        let expected = Vec::from_iter((0..ROWS).filter(|id| model(text(*id).as_deref())));
+        assert_eq!(ids(table.scan().filter(filter)).await, expected, "{filter}");
+        for selected in [["id", "a", "b"], ["id", "a", "kind"]] {
+            let found = measured(table.scan().filter(filter).select(selected)).await.rows_returned;
+            assert_eq!(found, expected.len() as u64, "{filter}");
+        }
+    }
 }
 
 #[tokio::test]

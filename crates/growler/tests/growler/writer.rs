@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, AsArray, BinaryArray, Decimal128Array, Float64Array, Int32Array, Int64Array,
-    RecordBatch, RecordBatchIterator, StringArray, TimestampMicrosecondArray,
+    Array, AsArray, BinaryArray, Decimal128Array, DictionaryArray, Float64Array, Int32Array,
+    Int64Array, RecordBatch, RecordBatchIterator, StringArray, TimestampMicrosecondArray,
     TimestampNanosecondArray, TimestampSecondArray, UInt64Array,
 };
 use arrow::compute::cast;
@@ -48,6 +48,22 @@ async fn a_rejected_batch_leaves_a_writer_usable_on_another_task() {
     });
     writing.await.unwrap();
     assert_eq!(ids(table.scan()).await, [1, 3, 5]);
+}
+
+#[tokio::test]
+async fn one_call_with_many_times_the_budget_is_accepted_whole_or_not_at_all() {
+    let table = Warehouse::new().create("id long not null, text string").await.unwrap();
+    let keys = Int32Array::from(vec![0; 400]);
+    let texts = DictionaryArray::new(keys, Arc::new(StringArray::from(vec!["x".repeat(100_000)])));
+    let with_last = |last: Option<i64>| {
+        let ids = Int64Array::from_iter((0..399).map(Some).chain([last]));
+        columns([("id", &ids), ("text", &texts)])
+    };
+    let mut writer = table.writer_with(WriteOptions::new().memory(32 << 20));
+    assert_fails(writer.write(with_last(None)).await, ErrorKind::InvalidInput, &["null", "400"]);
+    writer.write(with_last(Some(399))).await.unwrap();
+    writer.commit().await.unwrap();
+    assert_eq!(ids(table.scan()).await, Vec::from_iter(0..400));
 }
 
 #[tokio::test]

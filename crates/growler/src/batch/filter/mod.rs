@@ -2,8 +2,10 @@
 
 mod prefixes;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32DictionaryArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::Int32Type;
 use foldhash::{HashSet, HashSetExt};
 use growler_format::{Error, Result, Value, ValueRef};
 use growler_plan::{BoundColumn, Comparison, Predicate, Test};
@@ -11,6 +13,7 @@ use growler_plan::{BoundColumn, Comparison, Predicate, Test};
 use self::prefixes::Prefixes;
 use super::Variants;
 use super::scalars::{Scalars, Values};
+use crate::io::failure::WithKind;
 
 /// An `IN` list of up to this many strings is searched linearly. A linear search is quick because
 /// most string comparisons end at a difference in length.
@@ -37,13 +40,20 @@ pub(crate) fn matching_rows(
                     (Test::InBox(test), Some(wkb)) => {
                         wkb.iter().map(|row| row.map_or(Ok(false), |it| test.passes(it))).collect()
                     }
-                    (test, _) => Ok(passing(test, &Scalars::new(&array), rows)),
+                    (test, _) => match array.as_dictionary_opt::<Int32Type>() {
+                        Some(coded) if coded.values().len() <= rows => {
+                            Ok(passing_keys(test, coded))
+                        }
+                        _ => Ok(passing(test, &Scalars::new(&spelled_out(&array)?), rows)),
+                    },
                 };
             passing
                 .map_err(|error| Error::corrupt(error.message()).in_column(&condition.column.name))
         }
         Predicate::Computed(computed) => {
-            let read = |bound: &BoundColumn| Ok((bound.id, Scalars::new(&column(bound.id)?)));
+            let read = |bound: &BoundColumn| {
+                Ok((bound.id, Scalars::new(&spelled_out(&column(bound.id)?)?)))
+            };
             let arrays: Vec<_> = computed.columns().into_iter().map(read).collect::<Result<_>>()?;
             let array = |wanted: &BoundColumn| arrays.iter().find(|(id, _)| *id == wanted.id);
             (0..rows).map(|row| computed.passes(&|wanted| array(wanted)?.1.get(row))).collect()
@@ -62,7 +72,7 @@ fn joined(
     let (prefixes, others) = Prefixes::among(parts, is_or);
     let first = match prefixes {
         Some(prefixes) => {
-            let array = column(prefixes.column)?;
+            let array = spelled_out(&column(prefixes.column)?)?;
             let texts = array.as_string_opt::<i32>().cloned().map(BinaryArray::from);
             prefixes.passing(&texts.ok_or_else(|| Error::invalid("LIKE applies only to text"))?)
         }
@@ -73,6 +83,28 @@ fn joined(
         let matching = matching_rows(part, rows, column)?;
         Ok(if is_or { &so_far | &matching } else { &so_far & &matching })
     })
+}
+
+/// Replaces a dictionary's keys with their values.
+fn spelled_out(array: &ArrayRef) -> Result<ArrayRef> {
+    match array.as_any_dictionary_opt() {
+        Some(coded) => cast(array, coded.values().data_type()).or_corrupt(),
+        None => Ok(array.clone()),
+    }
+}
+
+fn passing_keys(test: &Test, coded: &Int32DictionaryArray) -> BooleanBuffer {
+    let values = coded.values();
+    let by_key = Vec::from_iter(&passing(test, &Scalars::new(values), values.len()));
+    let keys = coded.keys().values();
+    // A null's key may be any number.
+    let passes = |row: usize| by_key.get(keys[row] as usize) == Some(&true);
+    let passing = BooleanBuffer::collect_bool(keys.len(), passes);
+    match coded.nulls() {
+        Some(nulls) if test.passes(None) => &passing | &!nulls.inner(),
+        Some(nulls) => &passing & nulls.inner(),
+        None => passing,
+    }
 }
 
 fn passing(test: &Test, scalars: &Scalars, rows: usize) -> BooleanBuffer {

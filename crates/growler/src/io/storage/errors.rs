@@ -88,3 +88,11 @@ fn summarize_reply(text: &str) -> Option<String> {
     let [code, message] = ["Code", "Message"].map(|name| element(name).unwrap_or_default());
     Some(format!("{request}{code}: {message}"))
 }
+
+/// Words a failure to open a local file as a store's would be.
+pub(super) fn describe_local(error: std::io::Error) -> Error {
+    match error.kind() {
+        std::io::ErrorKind::NotFound => Error::new(ErrorKind::NotFound, NO_FILE),
+        _ => error.into(),
+    }
+}

@@ -204,13 +204,8 @@ impl Storage {
             return runtime.compute(move || decode(bytes)).await.map_err(|it| it.in_file(location));
         };
         tracing::trace!(location, "storage request");
-        let reading = runtime.compute(move || match std::fs::read(path) {
-            Ok(bytes) => decode(bytes.into()),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Err(Error::new(ErrorKind::NotFound, errors::NO_FILE))
-            }
-            Err(error) => Err(error.into()),
-        });
+        let reading = runtime
+            .compute(move || decode(std::fs::read(path).map_err(errors::describe_local)?.into()));
         reading.await.map_err(|error| error.in_file(location))
     }
 

@@ -11,6 +11,7 @@ use growler_format::{Error, Result};
 use object_store::{GetOptions, ObjectMeta};
 
 use super::Storage;
+use super::errors::describe_local;
 use crate::io::runtime::Runtime;
 
 const REQUESTS_AT_ONCE: usize = 32;
@@ -28,6 +29,23 @@ impl Storage {
             Ok((part.bytes().await?, file))
         })
         .await
+    }
+
+    /// Like [`Storage::read_ranges`], but reads a local file on the thread pool. `object_store` would take
+    /// a thread for each read under way, and the allocator keeps megabytes for each thread.
+    pub(crate) async fn read_ranges_on(
+        &self,
+        location: &str,
+        ranges: &[Range<u64>],
+        runtime: &Runtime,
+    ) -> Result<Vec<Bytes>> {
+        let Some(path) = self.local_path(location) else {
+            return self.read_ranges(location, ranges).await;
+        };
+        tracing::trace!(location, "storage request");
+        let ranges = ranges.to_vec();
+        let reading = runtime.compute(move || read_local(&path, &ranges));
+        reading.await.map_err(|error| error.in_file(location))
     }
 
     /// Reads each of `ranges` in a request of its own, and runs `decode` on the thread pool.
@@ -52,7 +70,7 @@ impl Storage {
 }
 
 fn read_local(path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-    let mut file = File::open(path)?;
+    let mut file = File::open(path).map_err(describe_local)?;
     let size = file.metadata()?.len();
     let read = |range: &Range<u64>| {
         let too_short = || Error::corrupt("the file is shorter than its metadata says");

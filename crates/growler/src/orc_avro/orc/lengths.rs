@@ -3,22 +3,33 @@
 
 use crate::parquet_file::varint::{take_signed, take_varint};
 
-#[derive(Debug, Default, PartialEq)]
+pub(super) const BATCH_ROWS: usize = 8192;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Lengths {
     pub(super) count: u64,
     pub(super) sum: u64,
+    pub(super) longest: u64,
+    /// The greatest sum of any one batch's worth of the lengths.
+    pub(super) densest: u64,
 }
 
 impl Lengths {
     /// Returns `None` if the stream is damaged.
     pub(super) fn of(mut encoded: &[u8], is_v2: bool) -> Option<Self> {
         let mut lengths = Self::default();
+        let mut before_batch = 0;
         while let Some(header) = encoded.split_off_first() {
             for length in
                 if is_v2 { run_v2(*header, &mut encoded)? } else { run_v1(*header, &mut encoded)? }
             {
+                if lengths.count.is_multiple_of(BATCH_ROWS as u64) {
+                    before_batch = lengths.sum;
+                }
                 lengths.count += 1;
+                lengths.longest = lengths.longest.max(length);
                 lengths.sum = lengths.sum.checked_add(length)?;
+                lengths.densest = lengths.densest.max(lengths.sum - before_batch);
             }
         }
         Some(lengths)
@@ -145,7 +156,9 @@ mod tests {
             ),
         ];
         for (encoded, is_v2, values) in cases {
-            let expected = Lengths { count: values.len() as u64, sum: values.iter().sum() };
+            let longest = *values.iter().max().unwrap();
+            let sum = values.iter().sum();
+            let expected = Lengths { count: values.len() as u64, sum, longest, densest: sum };
             assert_eq!(Lengths::of(encoded, is_v2), Some(expected));
             assert_eq!(Lengths::of(&encoded[..encoded.len() - 1], is_v2), None);
         }

@@ -5,6 +5,7 @@
 
 mod footer;
 mod lengths;
+mod sizes;
 mod stripe;
 mod types;
 
@@ -20,9 +21,10 @@ use self::footer::Footer;
 use self::types::{as_decoded, convert_leaf, with_nanos};
 use super::decoder::{Batches, Decoder, Reading, Section, Source, cut_short};
 use super::retype::retyped;
+use crate::batch::BatchLimit;
 use crate::io::failure::WithKind;
 
-const BATCH_ROWS: usize = 8192;
+const BATCHES: BatchLimit = BatchLimit { rows: lengths::BATCH_ROWS, bytes: 4 << 20 };
 /// The columns of a file in one of Hive's transactional tables.
 const ACID_COLUMNS: [&str; 6] =
     ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"];
@@ -73,14 +75,15 @@ impl Decoder for OrcFile {
             columns.iter().map(|column| root.children()[*column].data_type().column_index());
         let projected = root.project(&ProjectionMask::roots(root, wanted));
         let info = &metadata.stripe_metadatas()[index];
-        let mut streams = stripe::fetch(&self.source, &self.footer, info, &projected)?;
+        let (mut streams, sizes) = stripe::fetch(&self.source, &self.footer, info, &projected)?;
+        let batch_rows = BATCHES.rows_of(&sizes, info.number_of_rows());
         let stripe = Stripe::new(&mut streams, metadata, &projected, info).or_corrupt()?;
 
         let schema = Arc::new(self.schema.project(columns).or_corrupt()?);
         let decoded =
             ArrowSchema::new(Vec::from_iter(schema.fields().iter().map(|it| as_decoded(it))));
         let mut batches =
-            NaiveStripeDecoder::new(stripe, decoded.into(), BATCH_ROWS).or_corrupt()?;
+            NaiveStripeDecoder::new(stripe, decoded.into(), batch_rows).or_corrupt()?;
         let in_nanos = Arc::new(ArrowSchema::new(Vec::from_iter(
             schema.fields().iter().map(|it| with_nanos(it)),
         )));

@@ -13,6 +13,8 @@ use orc_rust::stripe::StripeMetadata;
 
 use super::footer::{Footer, unpack};
 use super::lengths::Lengths;
+use super::sizes::column_sizes;
+use crate::batch::ColumnSize;
 use crate::io::failure::WithKind;
 use crate::orc_avro::decoder::{Source, cut_short};
 
@@ -27,13 +29,13 @@ const MAX_FRACTION: u64 = 1_000_000_000 << 3;
 /// The fetched parts of a file, by their offsets.
 pub(super) struct Streams(BTreeMap<u64, Bytes>);
 
-/// Fetches the stripe's footer, and the streams of the columns in `wanted`.
+/// Fetches the stripe's footer, and the streams of the columns in `wanted`. Also returns their sizes.
 pub(super) fn fetch(
     source: &Source,
     file: &Footer,
     stripe: &StripeMetadata,
     wanted: &RootDataType,
-) -> Result<Streams> {
+) -> Result<(Streams, Vec<ColumnSize>)> {
     let packed = source.bytes(stripe.footer_offset(), stripe.footer_length())?;
     let footer: StripeFooter = unpack(packed.clone(), file.compression)?;
     let mut located = Vec::new();
@@ -58,7 +60,7 @@ pub(super) fn fetch(
         streams.0.insert(start, source.bytes(start, near[near.len() - 1].1.end - start)?);
     }
 
-    let mut counts = vec![0; footer.columns.len()];
+    let mut all_lengths = vec![Lengths::default(); footer.columns.len()];
     for (stream, range) in &located {
         let column = stream.column() as usize;
         let add_up = || -> Result<Option<Lengths>> {
@@ -81,7 +83,7 @@ pub(super) fn fetch(
                     let cause = "it is damaged, or a column of one ORC stripe has over 4 GiB or 268 million elements";
                     return Err(Error::new(ErrorKind::LimitExceeded, cause));
                 }
-                counts[column] = lengths.count;
+                all_lengths[column] = lengths;
             }
             // ORC has no negative fractions, and `orc-rust` would read one as centuries.
             (stream::Kind::Secondary, r#type::Kind::Timestamp | r#type::Kind::TimestampInstant)
@@ -94,13 +96,14 @@ pub(super) fn fetch(
             _ => {}
         }
     }
-    let mut dictionaries = footer.columns.iter().zip(counts).enumerate();
-    match dictionaries.any(|(column, (it, count))| {
-        wanted.contains_column_index(column) && u64::from(it.dictionary_size()) > count
-    }) {
-        true => Err(cut_short()),
-        false => Ok(streams),
+    let is_wanted = |column: &usize| wanted.contains_column_index(*column);
+    let columns = Vec::from_iter((0..footer.columns.len()).filter(is_wanted));
+    let entries = |column: usize| u64::from(footer.columns[column].dictionary_size());
+    if columns.iter().any(|column| entries(*column) > all_lengths[*column].count) {
+        return Err(cut_short());
     }
+    let described = columns.into_iter().map(|it| (it, all_lengths[it], entries(it) > 0));
+    Ok((streams, column_sizes(&file.types, described, stripe.number_of_rows())))
 }
 
 impl ChunkReader for Streams {

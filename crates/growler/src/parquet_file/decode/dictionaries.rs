@@ -1,4 +1,4 @@
-//! Decoding categorical columns, which a footer's Arrow schema marks as dictionaries.
+//! Choosing the columns that are decoded as dictionaries.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use parquet::errors::Result;
 
 use super::with_children;
 
-/// Makes `metadata` decode each dictionary as its plain values, unless they are text or bytes. The
+/// Makes `metadata` decode each categorical column as its plain values, unless they are text or bytes. The
 /// `parquet` crate cannot build some other dictionaries, such as one of booleans, and they would
 /// save little memory.
 pub(crate) fn with_only_byte_dictionaries(
@@ -17,6 +17,23 @@ pub(crate) fn with_only_byte_dictionaries(
     let fields: Fields = metadata.schema().fields().iter().map(unpacked).collect();
     if fields == *metadata.schema().fields() {
         return Ok(metadata);
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
+}
+
+/// Makes `metadata` decode the top-level text columns among `leaves` as dictionaries.
+pub(crate) fn with_text_dictionaries(
+    metadata: &ArrowReaderMetadata,
+    leaves: &[usize],
+) -> Result<ArrowReaderMetadata> {
+    let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+    let mut fields = metadata.schema().fields().to_vec();
+    for leaf in leaves {
+        let root = metadata.parquet_schema().get_column_root_idx(*leaf);
+        if let Some(field) = fields.get_mut(root).filter(|it| *it.data_type() == DataType::Utf8) {
+            Arc::make_mut(field).set_data_type(coded.clone());
+        }
     }
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)

@@ -35,15 +35,16 @@ use parquet::schema::types::SchemaDescriptor;
 
 use chunk::CheckedPages;
 pub(crate) use chunk::column_pages;
-pub(crate) use dictionaries::with_only_byte_dictionaries;
+pub(crate) use dictionaries::{with_only_byte_dictionaries, with_text_dictionaries};
 pub(crate) use footer::{
     check_footer, check_footer_length, footer_value, page_locations, without_zero_offsets,
 };
 pub(crate) use foreign_fields::without_foreign_fields;
 pub(crate) use int96::{Int96Needs, with_int96_units};
-use sizes::Lengths;
-pub(crate) use sizes::{BatchLimit, decoded_bytes};
+pub(crate) use sizes::decoded_bytes;
+use sizes::{Lengths, column_size};
 
+use crate::batch::BatchLimit;
 use crate::io::failure::WithKind;
 
 /// Starts decoding `columns` of one row group. The file's footer must have passed [`check_footer`].
@@ -57,7 +58,9 @@ pub(crate) fn decode_row_group<R: ChunkReader + 'static>(
 ) -> Result<RowGroupBatches> {
     let parquet = metadata.metadata();
     let schema = metadata.parquet_schema();
+    let is_dictionary = |field: &FieldRef| matches!(field.data_type(), DataType::Dictionary(..));
     let may_be_retyped = footer_value(parquet, ARROW_SCHEMA_META_KEY).is_some()
+        || metadata.schema().fields().iter().any(is_dictionary)
         || schema.columns().iter().any(|column| column.physical_type() == Physical::INT96);
     let types = may_be_retyped.then(|| metadata.schema().fields());
     let leaves = Vec::from_iter((0..schema.num_columns()).filter(|it| columns.leaf_included(*it)));
@@ -142,14 +145,14 @@ impl<R: ChunkReader + 'static> RowGroupPages<'_, R> {
         let measured = leaves.iter().map(|&leaf| {
             let chunk = group.column(leaf);
             if chunk.column_type() != Physical::BYTE_ARRAY || group.num_rows() == 0 {
-                return Ok((chunk, Lengths::default()));
+                return Ok(column_size(chunk, Lengths::default()));
             }
             let mut pages = self.pages(leaf)?;
             let lengths = pages.peek_dictionary()?.map(Lengths::of).unwrap_or_default();
             self.begun.borrow_mut().insert(leaf, Box::new(pages));
-            Ok((chunk, lengths))
+            Ok(column_size(chunk, lengths))
         });
-        Ok(limit.rows_of(&measured.collect::<ParquetResult<Vec<_>>>()?, group.num_rows()))
+        Ok(limit.rows_of(&measured.collect::<ParquetResult<Vec<_>>>()?, group.num_rows() as u64))
     }
 
     fn pages(&self, leaf: usize) -> ParquetResult<CheckedPages<R>> {

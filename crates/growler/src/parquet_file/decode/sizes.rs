@@ -5,17 +5,7 @@ use parquet::basic::Type as Physical;
 use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use crate::batch::FEWEST_BYTES_PER_COLUMN;
-
-/// A batch may be this many times its usual size if all its rows have a column's longest value.
-const OUTLIER_FACTOR: u64 = 4;
-
-/// The most rows in a decoded batch, and about its most bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct BatchLimit {
-    pub(crate) rows: usize,
-    pub(crate) bytes: usize,
-}
+use crate::batch::ColumnSize;
 
 /// The lengths of the texts or byte strings in a column chunk's dictionary.
 #[derive(Clone, Copy, Default)]
@@ -63,24 +53,13 @@ fn decoded_bytes_with(chunk: &ColumnChunkMetaData, lengths: Lengths) -> u64 {
     values.saturating_mul(width + level_bytes).saturating_add(text)
 }
 
-impl BatchLimit {
-    /// The number of rows for a batch of `chunks`, which are columns of a row group of `rows` rows.
-    pub(super) fn rows_of(self, chunks: &[(&ColumnChunkMetaData, Lengths)], rows: i64) -> usize {
-        let rows = unsigned(rows).max(1);
-        let bytes = self.bytes.max(FEWEST_BYTES_PER_COLUMN * chunks.len()) as u64;
-        let outlier_bytes = bytes.saturating_mul(OUTLIER_FACTOR);
-        let mut total = 0_u64;
-        let mut most_rows = rows.min(self.rows as u64);
-        for (chunk, lengths) in chunks {
-            total = total.saturating_add(decoded_bytes_with(chunk, *lengths));
-            let recorded = chunk.unencoded_byte_array_data_bytes();
-            if recorded.is_none_or(|text| unsigned(text) > outlier_bytes) {
-                let values_per_row = unsigned(chunk.num_values()).div_ceil(rows);
-                let widest_row = lengths.longest.saturating_mul(values_per_row);
-                most_rows = most_rows.min(outlier_bytes / widest_row.max(1));
-            }
-        }
-        most_rows.min(bytes / (total / rows).max(1)).max(1) as usize
+/// Describes a column chunk, whose dictionary has texts of these `lengths`.
+pub(super) fn column_size(chunk: &ColumnChunkMetaData, lengths: Lengths) -> ColumnSize {
+    ColumnSize {
+        values: unsigned(chunk.num_values()),
+        bytes: decoded_bytes_with(chunk, lengths),
+        most_text: chunk.unencoded_byte_array_data_bytes().map(unsigned),
+        longest: lengths.longest,
     }
 }
 

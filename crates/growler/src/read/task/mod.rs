@@ -1,6 +1,7 @@
 //! Reading one file task of a scan: choosing the row groups and pages to read, then filtering their
 //! rows.
 
+mod dictionaries;
 mod prefilter;
 mod rows;
 mod sections;
@@ -13,12 +14,12 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use growler_format::manifest::FileFormat;
 use growler_format::{Error, Result};
-use growler_plan::{Predicate, Verdict};
+use growler_plan::{FileTask, Predicate, Verdict};
 use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
 
 use self::rows::TaskRows;
-use super::ahead::{DECODER_BYTES, Part};
+use super::ahead::{DECODER_BYTES, Decoding, Part};
 use super::fetched::FetchedPages;
 use super::file::{ParquetFile, RowDecoder, RowGroupRows};
 use super::prune::Pruner;
@@ -59,14 +60,16 @@ impl TaskReader {
         state: Arc<ReadState>,
         ChosenRows { task, positions }: ChosenRows,
     ) -> Result<Vec<Part>> {
-        let opening = ParquetFile::open_task(&state.context, &state.adoptions, &task);
+        let is_whole = positions.is_none() && is_best_fetched_whole(&state, &task);
+        let opening = ParquetFile::open_task(&state.context, &state.adoptions, &task, is_whole);
         let (file, deletes) = try_join(opening, state.deletes.load(&state.context, &task)).await?;
         let rows = TaskRows::new(state, task, file.metadata.schema().fields(), deletes)?;
         let mut reader = Self { leaves: rows.file_columns.leaves(rows.needed()), rows, file };
         let row_groups = reader.choose_rows(positions.as_deref()).await?;
+        reader.keep_dictionaries(&row_groups);
         let reader = Arc::new(reader);
         let part =
-            |rows| Part { bytes: reader.memory(&rows), start: reader.clone().start(rows).boxed() };
+            |rows| Part { bytes: reader.memory(&rows), fetch: reader.clone().fetch(rows).boxed() };
         Ok(row_groups.into_iter().map(part).collect())
     }
 
@@ -139,12 +142,7 @@ impl TaskReader {
         stored_bytes(self.file.parquet().row_group(rows.index))
     }
 
-    /// Fetches `rows` and decodes the first batches. The returned stream decodes the rest on
-    /// demand.
-    async fn start(
-        self: Arc<Self>,
-        mut rows: RowGroupRows,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    async fn fetch(self: Arc<Self>, mut rows: RowGroupRows) -> Result<Decoding> {
         let fetching = async {
             let mut fetched = FetchedPages::default();
             self.prefilter(&mut rows, &mut fetched).await?;
@@ -160,6 +158,13 @@ impl TaskReader {
             metrics.bytes_read += fetched;
             metrics.bytes_skipped += self.size(&rows).saturating_sub(fetched);
         });
+        Ok(self.start(decoder).boxed())
+    }
+
+    async fn start(
+        self: Arc<Self>,
+        decoder: RowDecoder,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (first, rest) = self.clone().decode(decoder).await?;
         let later = stream::try_unfold(rest, move |rest| {
             let reader = self.clone();
@@ -194,6 +199,17 @@ impl TaskReader {
         });
         decoding.await.map_err(|error| self.rows.blame(error))
     }
+}
+
+/// Whether a task needs most of a small file in a store, so that one request serves for its footer and rows.
+fn is_best_fetched_whole(state: &ReadState, task: &FileTask) -> bool {
+    let size = task.file().content_bytes();
+    let range = task.range();
+    size <= state.ahead.whole_file_bytes()
+        && (range.start == 0 && range.end >= size)
+        && *task.residual() == Predicate::True
+        && 2 * state.selection.columns.len() > task.schema().fields().len()
+        && !state.context.storage().is_local(&task.file().path)
 }
 
 fn stored_bytes(group: &RowGroupMetaData) -> u64 {

@@ -17,7 +17,7 @@ const FEWEST_ROWS: u64 = 8192;
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
 /// Skipping to a match takes about as long as decoding this many rows. So prefiltering gives up
 /// when more than one row in this many matches.
-const ROWS_PER_SKIP: u64 = 128;
+const ROWS_PER_SKIP: u64 = 64;
 
 impl TaskReader {
     /// Decodes only the filter's columns, and narrows `rows` to the matches if there are few.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use futures::future::try_join;
+use futures::future::{self, try_join};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use growler_format::Result;
 use roaring::RoaringTreemap;
@@ -49,7 +49,7 @@ pub(super) async fn open(
             let first = chunks.try_next().await?;
             Ok(flattened(stream::iter(first).map(Ok).chain(chunks)))
         };
-        Part { bytes, start: start.boxed() }
+        Part { bytes, fetch: future::ok(start.boxed()).boxed() }
     });
     Ok(parts.collect())
 }
