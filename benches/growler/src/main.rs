@@ -2,6 +2,7 @@
 //!
 //! `benches/run` drives it. The allocator and the async runtime are those of the `growler` command.
 
+mod decode;
 mod floor;
 mod histories;
 mod plan;
@@ -32,6 +33,8 @@ enum Request {
     Inflate(floor::Inflate),
     Rewrite(rewrite::Rewrite),
     Read(rows::Read),
+    Decode(decode::Decode),
+    CopyToBucket(rows::CopyToBucket),
     Append(rows::Append),
     AppendOrder(rows::AppendOrder),
     MakeDeletes(histories::Derived),
@@ -65,6 +68,8 @@ async fn main() -> Result<()> {
             Request::Inflate(inflate) => inflate.run().await,
             Request::Rewrite(rewrite) => rewrite.run(),
             Request::Read(read) => read.run().await,
+            Request::Decode(decode) => decode.run().await,
+            Request::CopyToBucket(copy) => copy.run().await,
             Request::Append(append) => append.run(&mut handle).await,
             Request::AppendOrder(append) => append.run().await,
             Request::MakeDeletes(table) => table.with_delete_files().await,

@@ -1,5 +1,6 @@
 //! Reading and appending rows with Growler.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use std::time::Instant;
 
 use growler::arrow::array::{AsArray, RecordBatch};
 use growler::arrow::datatypes::{Float64Type, Int32Type};
+use growler::object_store::local::LocalFileSystem;
 use growler::{Alter, Options, Table, TryStreamExt};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde::Deserialize;
@@ -18,20 +20,42 @@ use crate::{Handle, Result, metadata_in_memory};
 pub(crate) struct Read {
     table: PathBuf,
     filter: String,
+    #[serde(default)]
+    properties: BTreeMap<String, String>,
 }
 
 impl Read {
     pub(crate) async fn run(&self) -> Result<Value> {
+        let properties = self.properties.iter();
+        let options = properties.fold(Options::new(), |all, (key, value)| all.property(key, value));
         let start = Instant::now();
-        let scan = Table::open(&self.table).await?.scan().filter(&*self.filter);
+        let scan = Table::open_with(&self.table, options).await?.scan().filter(&*self.filter);
         let batches: Vec<RecordBatch> = scan.read().try_collect().await?;
         let seconds = start.elapsed().as_secs_f64();
         Ok(json!({"seconds": seconds, "answer": totals(&batches)?}))
     }
 }
 
+/// Copies a table to `target`, a URL in a bucket whose files are to be kept in `folder`.
+#[derive(Deserialize)]
+pub(crate) struct CopyToBucket {
+    table: PathBuf,
+    bucket: String,
+    folder: PathBuf,
+    target: String,
+}
+
+impl CopyToBucket {
+    pub(crate) async fn run(&self) -> Result<Value> {
+        let store = Arc::new(LocalFileSystem::new_with_prefix(&self.folder)?);
+        let copy = Table::open(&self.table).await?.copy_to(&self.target);
+        copy.options(Options::new().store(&self.bucket, store)).await?;
+        Ok(json!({}))
+    }
+}
+
 /// The same totals as in `bench/workers/totals.py`.
-fn totals(batches: &[RecordBatch]) -> Result<Value> {
+pub(crate) fn totals(batches: &[RecordBatch]) -> Result<Value> {
     let (mut cells, mut nulls, mut zones, mut cents) = (0, 0, 0_i64, 0_i64);
     for batch in batches {
         let column = |name| batch.column_by_name(name).ok_or("a column is missing");

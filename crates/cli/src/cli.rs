@@ -37,6 +37,9 @@ pub(crate) struct Cli {
     tables: Vec<String>,
     #[arg(skip)]
     pub(crate) is_dry_run: bool,
+    /// The command's `--memory`, in bytes.
+    #[arg(skip)]
+    pub(crate) memory: Option<usize>,
 }
 
 const EXAMPLES: &str = "Examples:
@@ -101,7 +104,8 @@ impl Cli {
         });
         let tables = tables.map(|it| it.to_string_lossy().into_owned()).collect();
         let dry_run = matches.subcommand().and_then(|(_, own)| own.try_get_one("dry_run").ok()?);
-        Self { tables, is_dry_run: dry_run == Some(&true), ..cli }
+        let memory = matches.subcommand().and_then(|(_, own)| own.try_get_one("memory").ok()?);
+        Self { tables, is_dry_run: dry_run == Some(&true), memory: memory.copied(), ..cli }
     }
 
     /// Takes the default catalog if the command works on a catalog, or on a table that is named as

@@ -1,6 +1,7 @@
 //! The `growler` command as a function, which the binary and the Python package both call. Other
 //! programs should depend on `growler`.
 
+mod allocator;
 mod args;
 mod cli;
 mod commands;
@@ -16,10 +17,17 @@ use output::{Console, Stdout};
 
 /// Runs the command line `words`, of which the first is the program's name, and returns the exit status.
 ///
-/// It takes over the process's signals and logging, and may end the process.
-#[tokio::main(worker_threads = 1)]
-pub async fn run(words: Vec<OsString>) -> u8 {
+/// It takes over the process's signals, logging and allocator settings, and may end the process.
+pub fn run(words: Vec<OsString>) -> u8 {
     let cli = Cli::from_arguments(words);
+    if let Some(budget) = cli.memory {
+        allocator::fit_to(budget);
+    }
+    run_parsed(cli)
+}
+
+#[tokio::main(worker_threads = 1)]
+async fn run_parsed(cli: Cli) -> u8 {
     let console = Console { json: cli.json };
     let is_dry_run = cli.is_dry_run;
     growler_shell::start_log(cli.verbose);

@@ -23,8 +23,10 @@ const BUDGET_MIB: usize = 32;
 /// Runs a command on two threads, and returns the most MiB that it was seen to have allocated.
 fn peak(sandbox: &Sandbox, line: &str) -> usize {
     let mut command = sandbox.command(&format!("{line} --threads 2"));
-    // What the allocator keeps for reuse depends on the machine's speed and settings, so it keeps none.
-    command.env("MIMALLOC_ALLOW_THP", "0").env("MIMALLOC_PURGE_DELAY", "0");
+    // Without a budget, what the allocator keeps for reuse depends on the machine's speed and settings.
+    if !line.contains("--memory") {
+        command.env("MIMALLOC_ALLOW_THP", "0").env("MIMALLOC_PURGE_DELAY", "0");
+    }
     let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     let mut peak_kib = 0;
     while child.try_wait().unwrap().is_none() {
@@ -68,8 +70,8 @@ fn hashes(sandbox: &Sandbox, name: &str) -> Vec<u64> {
     hashes
 }
 
-/// Appends, compacts and upserts `rows`, whose key is `id`, in each case within the budget.
-fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>) {
+/// Appends, compacts and upserts rows of an `id` and `columns`, in each case within the budget.
+fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>, layout: &str) {
     let sandbox = Sandbox::new();
     let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows as i64));
     let named = columns.into_iter().enumerate().map(|(at, column)| (format!("c{at}"), column));
@@ -87,7 +89,7 @@ fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>) {
     save(&sandbox, "rest.parquet", &rows.slice(first, rows.num_rows() - first), plain());
 
     for job in [
-        "append t first.parquet --create",
+        &format!("append t first.parquet --create {layout}"),
         "append t rest.parquet",
         "compact t --all",
         "upsert t first.parquet --on id",
@@ -102,31 +104,61 @@ fn check(random: &mut fastrand::Rng, rows: usize, columns: Vec<ArrayRef>) {
     assert_eq!(hashes(&sandbox, "saved.parquet"), hashes(&sandbox, "all.parquet"));
 }
 
-#[test]
-fn long_values_in_a_dictionary() {
-    let mut random = fastrand::Rng::with_seed(0);
-    let rows = random.usize(1500..2000);
+/// A column in a dictionary, with a short text up to some row and a long one after.
+fn long_texts(random: &mut fastrand::Rng, rows: usize, length: usize) -> ArrayRef {
     let long_from = random.usize(..rows / 4);
-    let texts =
-        StringArray::from(vec!["short".to_owned(), "long".repeat(random.usize(30_000..40_000))]);
+    let texts = StringArray::from(vec!["short".to_owned(), "long".repeat(length / 4)]);
     let keys = Int32Array::from_iter_values((0..rows).map(|row| i32::from(row >= long_from)));
-    check(&mut random, rows, vec![Arc::new(DictionaryArray::new(keys, Arc::new(texts)))]);
+    Arc::new(DictionaryArray::new(keys, Arc::new(texts)))
+}
+
+fn short_values(random: &mut fastrand::Rng, rows: usize) -> ArrayRef {
+    let is_text = random.u8(..4) > 0;
+    let numbers = (0..rows).map(|_| random.i64(..1_000_000));
+    match is_text {
+        true => Arc::new(StringArray::from_iter_values(numbers.map(|it| it.to_string()))),
+        false => Arc::new(Int64Array::from_iter_values(numbers)),
+    }
+}
+
+/// `GROWLER_SEEDS` sets how many shapes of each kind are drawn.
+fn for_each_seed(draw: impl Fn(&mut fastrand::Rng)) {
+    for seed in 0..std::env::var("GROWLER_SEEDS").map_or(1, |it| it.parse().unwrap()) {
+        println!("seed {seed}");
+        draw(&mut fastrand::Rng::with_seed(seed));
+    }
 }
 
 #[test]
-fn a_thousand_columns() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let rows = random.usize(50..100);
-    let columns = (0..1000).map(|_| -> ArrayRef {
-        let is_text = random.u8(..4) > 0;
-        let numbers = (0..rows).map(|_| random.i64(..1_000_000));
-        match is_text {
-            true => Arc::new(StringArray::from_iter_values(numbers.map(|it| it.to_string()))),
-            false => Arc::new(Int64Array::from_iter_values(numbers)),
-        }
+fn long_values_in_a_dictionary() {
+    for_each_seed(|random| {
+        let rows = random.usize(500..4000);
+        let count = random.usize(1..4);
+        let columns = (0..count).map(|_| long_texts(random, rows, (200 << 20) / rows / count));
+        let columns = columns.collect();
+        check(random, rows, columns, "");
     });
-    let columns = columns.collect();
-    check(&mut random, rows, columns);
+}
+
+#[test]
+fn about_a_thousand_columns() {
+    for_each_seed(|random| {
+        let rows = random.usize(50..100);
+        let columns = (0..random.usize(500..1200)).map(|_| short_values(random, rows)).collect();
+        check(random, rows, columns, "");
+    });
+}
+
+#[test]
+fn one_huge_partition_among_many_tiny_ones() {
+    for_each_seed(|random| {
+        let rows = random.usize(8000..12_000);
+        let tiny = random.i64(100..400);
+        let parts = (0..rows).map(|_| if random.u8(..10) == 0 { random.i64(0..tiny) } else { -1 });
+        let parts = Arc::new(Int64Array::from_iter_values(parts));
+        let columns = vec![parts, long_texts(random, rows, (150 << 20) / rows)];
+        check(random, rows, columns, "--partition-by c0");
+    });
 }
 
 #[test]
