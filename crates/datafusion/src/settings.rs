@@ -3,6 +3,7 @@
 use datafusion::catalog::Session;
 use datafusion::common::extensions_options;
 use datafusion::config::ConfigExtension;
+use datafusion::prelude::SessionConfig;
 
 extensions_options! {
     /// Growler's part of a session's settings.
@@ -25,6 +26,18 @@ impl Settings {
     pub(crate) fn of(state: &dyn Session) -> Self {
         state.config_options().extensions.get::<Self>().cloned().unwrap_or_default()
     }
+}
+
+/// DataFusion's settings for a session on one machine, whose memory has no limit of its own.
+pub(crate) fn for_one_machine() -> SessionConfig {
+    let mut config = SessionConfig::new();
+    let options = config.options_mut();
+    // With one hash table that all cores share, a join's large side need not be shuffled, and its scan
+    // can look keys up. One core builds that table, so the more there are, the smaller it must be.
+    let rows = ((8 << 20) / options.execution.target_partitions).max(128 << 10);
+    options.optimizer.hash_join_single_partition_threshold_rows = rows;
+    options.optimizer.hash_join_single_partition_threshold = 32 * rows;
+    config
 }
 
 /// A marker in the config of a session whose plans run on a Ballista cluster.

@@ -116,7 +116,7 @@ impl ExecutionPlan for ReadExec {
         let table = self.table.clone();
         let rows = self.tasks.execute(partition, task)?;
         let tasks = async move { Ok((table.open().await?.scan(), decode_tasks(rows).await?)) };
-        Ok(self.output.start(tasks, &self.metrics, partition))
+        Ok(self.output.start(tasks, Vec::new(), &self.metrics, partition))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

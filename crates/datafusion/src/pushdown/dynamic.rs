@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
+use datafusion::common::{ScalarValue, Statistics};
 use datafusion::logical_expr::{self as logical, Expr, Operator};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr,
     IsNullExpr, Literal,
 };
+use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
+use datafusion::physical_plan::joins::HashTableLookupExpr;
 use growler::{Filter, Schema};
 
 use super::push_down;
@@ -33,6 +35,36 @@ pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Sche
         }
         _ => to_logical(condition).map(|it| push_down(&it, schema).filter).unwrap_or_default(),
     }
+}
+
+/// Whether the current value of a dynamic `condition`, as far as it can be pushed down, only trims the
+/// ends of its columns' ranges in `statistics`.
+pub(crate) fn keeps_most_values(
+    condition: &Arc<dyn PhysicalExpr>,
+    statistics: &Statistics,
+) -> bool {
+    if let Some(dynamic) = condition.downcast_ref::<DynamicFilterPhysicalExpr>() {
+        return dynamic.current().is_ok_and(|now| keeps_most_values(&now, statistics));
+    }
+    let trims_little = |part: &Arc<dyn PhysicalExpr>| {
+        let bound = part.downcast_ref::<BinaryExpr>()?;
+        let value = bound.right().downcast_ref::<Literal>()?.value();
+        let column = bound.left().downcast_ref::<Column>()?.index();
+        let column = statistics.column_statistics.get(column)?;
+        let [least, greatest] = [column.min_value.get_value()?, column.max_value.get_value()?];
+        let end = match bound.op() {
+            Operator::GtEq => least,
+            Operator::LtEq => greatest,
+            _ => return None,
+        };
+        Some(value.distance(end)? <= least.distance(greatest)? / 10)
+    };
+    let always = ScalarValue::from(true);
+    split_conjunction(condition).into_iter().all(|part| {
+        part.is::<HashTableLookupExpr>()
+            || part.downcast_ref::<Literal>().is_some_and(|it| *it.value() == always)
+            || trims_little(part) == Some(true)
+    })
 }
 
 fn to_logical(term: &Arc<dyn PhysicalExpr>) -> Option<Expr> {

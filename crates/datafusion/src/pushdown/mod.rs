@@ -4,6 +4,7 @@
 //! called inexact, and DataFusion applies the condition again to the scan's output.
 
 mod dynamic;
+mod guard;
 mod operand;
 
 use datafusion::logical_expr::expr::InList;
@@ -11,7 +12,8 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use datafusion::scalar::ScalarValue;
 use growler::{Filter, Limits, Literal, Schema};
 
-pub(crate) use dynamic::push_down_dynamic;
+pub(crate) use dynamic::{keeps_most_values, push_down_dynamic};
+pub(crate) use guard::guard_filter_pushdown;
 use operand::Operand;
 
 use crate::scalar::literal;

@@ -2,6 +2,7 @@
 
 mod changes;
 mod ends;
+mod join_keys;
 mod metrics;
 mod plan;
 mod read;
@@ -32,7 +33,8 @@ pub(crate) use ends::{End, near_ends};
 pub(crate) use read::ScanOutput;
 
 use crate::error::External;
-use crate::pushdown::push_down_dynamic;
+use crate::pushdown::{keeps_most_values, push_down_dynamic};
+use crate::settings::Settings;
 
 type TasksByPartition = Arc<Vec<Vec<FileTask>>>;
 
@@ -61,18 +63,38 @@ impl ScanExec {
     /// They can then prune manifests, files and pages too.
     async fn narrow(&self) -> Result<TasksByPartition> {
         let schema = self.scan.table_schema().external()?;
-        let dynamic = self.dynamic_filters.iter().map(|it| push_down_dynamic(it, schema));
-        let dynamic = dynamic.fold(Filter::default(), Filter::and);
-        if dynamic.bind(schema, &Limits::default()).external()? == Predicate::True {
+        let joined = |conditions: &[&Arc<dyn PhysicalExpr>]| {
+            let each = conditions.iter().map(|it| push_down_dynamic(it, schema));
+            each.fold(Filter::default(), Filter::and)
+        };
+        let plan_with = async |dynamic: Filter| -> Result<Option<Vec<FileTask>>> {
+            if dynamic.bind(schema, &Limits::default()).external()? == Predicate::True {
+                return Ok(None);
+            }
+            let narrowed = self.scan.clone().filter(self.filter.clone()).filter(dynamic);
+            Ok(Some(narrowed.plan().await.external()?.tasks().to_vec()))
+        };
+        let mut conditions = Vec::from_iter(&self.dynamic_filters);
+        let Some(tasks) = plan_with(joined(&conditions)).await? else {
             return Ok(self.partitions.clone());
-        }
-        let narrowed = self.scan.clone().filter(self.filter.clone()).filter(dynamic);
-        let plan = narrowed.plan().await.external()?;
-        let files = self.partitions.iter().flatten().filter(|task| task.range().start == 0).count();
+        };
+        let is_first = |task: &&FileTask| task.range().start == 0;
+        let files = self.partitions.iter().flatten().filter(is_first).count();
+        let skipped = files.saturating_sub(tasks.iter().filter(is_first).count());
         MetricBuilder::new(&self.metrics)
             .global_counter("skipped_data_files_by_dynamic_filter")
-            .add(files.saturating_sub(plan.metrics().result_data_files as usize));
-        Ok(plan::assign_tasks(plan.tasks().to_vec(), self.partitions.len()))
+            .add(skipped);
+
+        // A condition that drops a few rows from every batch costs a copy of all the others.
+        conditions.retain(|it| skipped > 0 || !keeps_most_values(it, &self.statistics));
+        let tasks = match conditions.len() == self.dynamic_filters.len() {
+            true => Some(tasks),
+            false => plan_with(joined(&conditions)).await?,
+        };
+        Ok(match tasks {
+            Some(tasks) => plan::assign_tasks(tasks, self.partitions.len()),
+            None => self.partitions.clone(),
+        })
     }
 
     fn with_dynamic_filters(&self, dynamic_filters: Vec<Arc<dyn PhysicalExpr>>) -> Arc<Self> {
@@ -133,12 +155,12 @@ impl ExecutionPlan for ScanExec {
         Ok(self.with_dynamic_filters(Vec::new()))
     }
 
-    /// Accepts dynamic filters for pruning only. The node that made them still tests the rows.
+    /// Accepts dynamic filters only to skip rows early. The node that made them still tests the rest.
     fn handle_child_pushdown_result(
         &self,
         _phase: FilterPushdownPhase,
         offered: ChildPushdownResult,
-        _config: &ConfigOptions,
+        config: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let filters = offered.parent_filters.iter().map(|it| it.filter.clone());
         let is_dynamic = |it: &_| DynamicFilterTracking::classify(it).contains_dynamic_filter();
@@ -146,7 +168,10 @@ impl ExecutionPlan for ScanExec {
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
         // A scan with a limit accepts no dynamic filter. The query applies the limit first and the
         // filter second, so filtering inside the scan would change the result.
-        if dynamic.is_empty() || self.output.limit.is_some() {
+        // Nor does a scan outside Growler's own session, where nothing guards against a filter that
+        // was meant for another column of the same name.
+        let is_guarded = config.extensions.get::<Settings>().is_some();
+        if dynamic.is_empty() || self.output.limit.is_some() || !is_guarded {
             return Ok(unchanged);
         }
         dynamic.extend(self.dynamic_filters.iter().cloned());
@@ -158,9 +183,10 @@ impl ExecutionPlan for ScanExec {
         let tasks = async move {
             let partitions = this.narrowed.get_or_try_init(|| this.narrow()).await?;
             let tasks = partitions.get(partition).cloned();
-            Ok((this.scan, tasks.ok_or_else(|| internal_datafusion_err!("no such partition"))?))
+            let scan = this.scan.concurrent_reads(partitions.len());
+            Ok((scan, tasks.ok_or_else(|| internal_datafusion_err!("no such partition"))?))
         };
-        Ok(self.output.start(tasks, &self.metrics, partition))
+        Ok(self.output.start(tasks, self.dynamic_filters.clone(), &self.metrics, partition))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

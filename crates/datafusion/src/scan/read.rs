@@ -2,18 +2,21 @@
 //! in the client's process or on a Ballista executor.
 
 use std::fmt;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use growler::{FileTask, Scan};
 
+use super::join_keys::JoinKeys;
 use super::metrics::ReadGauges;
 use crate::error::External;
 use crate::scalar::identifier;
@@ -36,12 +39,16 @@ impl ScanOutput {
     pub(crate) fn start(
         &self,
         tasks: impl Future<Output = Result<(Scan, Vec<FileTask>)>> + Send + 'static,
+        dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
         metrics: &ExecutionPlanMetricsSet,
         partition: usize,
     ) -> SendableRecordBatchStream {
         let this = self.clone();
         let gauges = ReadGauges::new(metrics, partition);
-        let batches = tasks.map_ok(move |(scan, tasks)| this.read(scan, tasks, gauges));
+        let batches = tasks.map_ok(move |(scan, tasks)| {
+            let mut keys = JoinKeys::new(&dynamic_filters, &this.schema);
+            this.read(scan, tasks, gauges).map(move |batch| keys.narrow(batch?))
+        });
         let baseline = BaselineMetrics::new(metrics, partition);
         let mut batches = batches.try_flatten_stream().boxed();
         let batches =

@@ -35,7 +35,8 @@ use tokens::Tokens;
 use crate::catalog::IcebergCatalog;
 use crate::error::External;
 use crate::floats::prefer_floats;
-use crate::settings::Settings;
+use crate::pushdown::guard_filter_pushdown;
+use crate::settings::{Settings, for_one_machine};
 use crate::uuid::{UuidOperators, convert_uuids, uuid_functions};
 use crate::variant::{refuse_compared_variants, variant_functions};
 use crate::write::Rerun;
@@ -53,7 +54,10 @@ pub struct Session {
 impl Session {
     /// Creates a session that runs its queries on this machine.
     pub fn new(catalog: IcebergCatalog) -> Self {
-        Self::with_state(catalog, SessionStateBuilder::new_with_default_features())
+        Self::with_state(
+            catalog,
+            SessionStateBuilder::new_with_default_features().with_config(for_one_machine()),
+        )
     }
 
     /// Like [`Session::new`], with your own settings, memory pool, functions and rules.
@@ -72,6 +76,7 @@ impl Session {
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         let name = config.options().catalog.default_catalog.clone();
 
+        guard_filter_pushdown(&mut state.physical_optimizers().get_or_insert_default().rules);
         state.expr_planners().get_or_insert_default().insert(0, Arc::new(UuidOperators));
         state
             .scalar_functions()

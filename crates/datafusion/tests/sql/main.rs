@@ -7,6 +7,7 @@ mod cluster;
 mod command;
 mod filters;
 mod floats;
+mod joins;
 #[cfg(unix)]
 mod manual;
 mod scans;
