@@ -1,18 +1,23 @@
 """Tables of odd shapes, each at two sizes, through the whole command.
 
 A row of long values has three texts of 300 kB, which Parquet stores once. A wide table has 1,000
-rows. An upsert replaces every row, and a compaction joins two files. A ratio is a time over that at
-a tenth of the size, so 10 is linear.
+rows. An upsert replaces every row, and a compaction joins two files. A clean takes every file as
+old enough, and no snapshot has expired. A ratio is a time over that at a tenth of the size, so 10
+is linear.
 """
 
+import os
+from contextlib import closing
 from pathlib import Path
 
+from bench.checks import iceberg
 from bench.measure import Bench, Trial
 from bench.results import Json, Result
-from bench.tables import emptied
+from bench.tables import create, emptied, metadata_file
 from bench.tools import Tools
 
 WIDE_ROWS = 1000
+COMMITS = 2000
 #: An input, the word for its size, its larger size, and its jobs with their memory budgets.
 SHAPES = [
     ("long_values", "long rows", 10_000, ["append 256MiB", "compact 256MiB", "first", "save"]),
@@ -33,6 +38,29 @@ def run(bench: Bench) -> None:
                     expected = {"rows": 2 * rows if job.startswith("compact") else rows}
                     trial = _trial(bench, job, bench.inputs.shape(shape, size))
                     bench.case(name, expected, [trial], against=names[0])
+
+    commits = bench.inputs.scaled(COMMITS)
+    for count in (commits // 10, commits):
+        if bench.wants(name := f"clean, {count:,} commits", "growler"):
+            trials = [_clean(bench, count)]
+            bench.case(name, {"rows": count}, trials, against=f"clean, {commits // 10:,} commits")
+
+
+def _clean(bench: Bench, commits: int) -> Trial:
+    source = bench.inputs.first_trips(1)
+    table = create(bench, bench.scratch / "table", source)
+    with closing(bench.tools.worker("growler")) as worker:
+        worker.ask({"op": "append", "table": table, "source": source, "commits": commits - 1})
+
+    def request() -> Json:
+        for file in table.rglob("*"):
+            os.utime(file, (0, 0))
+        return {"arguments": ["clean", table]}
+
+    def inspect(result: Result, _: list[Json]) -> None:
+        result.answer = {"rows": bench.checker.contents(iceberg(metadata_file(table)))["rows"]}
+
+    return Trial("growler", request, inspect, Tools.command, once=True)
 
 
 def _trial(bench: Bench, job: str, source: Path) -> Trial:

@@ -4,6 +4,7 @@ from decimal import Decimal
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
 
@@ -33,8 +34,15 @@ def skipped(request: Json) -> Json:
 
 
 def read(request: Json) -> Json:
-    with _connect() as database, timed() as reply:
-        trips = database.execute(_query(request)).to_arrow_table()
+    with _connect() as database:
+        if s3 := request.get("properties"):
+            database.execute(
+                f"CREATE SECRET (TYPE s3, KEY_ID '{s3['s3.access-key-id']}',"
+                f" SECRET '{s3['s3.secret-access-key']}', REGION '{s3['s3.region']}',"
+                f" ENDPOINT '{urlsplit(s3['s3.endpoint']).netloc}', USE_SSL false, URL_STYLE path)"
+            )
+        with timed() as reply:
+            trips = database.execute(_query(request)).to_arrow_table()
     return reply | {"answer": totals_of(trips)}
 
 

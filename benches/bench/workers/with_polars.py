@@ -79,7 +79,8 @@ def load(request: Json) -> Json:
 
 
 def _scan(request: Json) -> pl.LazyFrame:
-    scan, conditions = pl.scan_iceberg(request["metadata"]), FILTERS[request["query"]]
+    scan = pl.scan_iceberg(request["metadata"], storage_options=request.get("properties"))
+    conditions = FILTERS[request["query"]]
     return scan.filter(conditions) if conditions else scan
 
 
