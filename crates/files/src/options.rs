@@ -11,7 +11,8 @@ use growler_plan::TimeZone;
 
 /// How files are read. Each field has the name and meaning of an option of the `growler` command.
 ///
-/// End a literal with `..Default::default()`, so that it still compiles when fields are added:
+/// End a struct literal with `..Default::default()`, so that it still compiles when fields are
+/// added:
 ///
 /// ```
 /// use growler_files::{DateOrder, ReadOptions};
@@ -21,7 +22,7 @@ use growler_plan::TimeZone;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// The kind of every file, whatever its name and first bytes suggest.
+    /// The format of every file, whatever its name and first bytes suggest.
     pub input_format: Option<Format>,
     /// The encoding of text that has no byte-order mark. The default is UTF-8.
     pub encoding: Option<&'static Encoding>,
@@ -29,48 +30,51 @@ pub struct ReadOptions {
     pub separator: Option<u8>,
     /// The number of lines above the header.
     pub skip_lines: Option<u64>,
-    /// The first row of CSV names the columns, even if it looks like data.
+    /// Treats the first row of a CSV file as the header, even if it looks like data.
     pub header: bool,
-    /// CSV has no header, and its fields are the table's columns in order.
+    /// Reads CSV as having no header. Its fields are then the table's columns, in order.
     pub no_header: bool,
-    /// The number of rows to leave out at the end of each CSV file. 0 stores a row of totals.
+    /// The number of rows to leave out at the end of each CSV file. Set it to 0 to load a last row
+    /// that looks like a total, which is otherwise an error.
     pub skip_footer: Option<usize>,
     /// The mark before a number's fraction.
     pub decimal: Option<DecimalMark>,
     /// Whether 03/04/2025 has the day or the month first.
     pub date_order: Option<DateOrder>,
-    /// The unit of the numbers in columns of dates and times, which then count from 1970.
+    /// Reads numbers in date and timestamp columns as counts of this unit since 1970.
     pub epoch: Option<Epoch>,
-    /// The zone of every time that has none, in a file or in the table. The default is UTC.
+    /// The time zone to assume for times that have none, in a file or in the table. The default is
+    /// UTC.
     pub timezone: Option<TimeZone>,
     /// Floors times that are finer than microseconds, instead of refusing them.
     pub truncate_nanos: bool,
-    /// The unquoted fields that mean null in every column, in place of `NA`, `NULL` and the like.
+    /// The unquoted values that mean null in every column. They replace the default list of `NA`,
+    /// `NULL` and the like.
     pub null: Vec<String>,
-    /// Never takes `NA`, `NULL` and the like for null in a text column.
+    /// Keeps `NA`, `NULL` and the like as text in a text column, never reading them as null.
     pub keep_null_words: bool,
     /// Whether to drop the spaces around unquoted text.
     pub trim: Option<bool>,
-    /// Whether a row of empty fields is a row of nulls.
+    /// Whether to load a row of empty fields as a row of nulls, or else skip it.
     pub keep_empty_rows: Option<bool>,
     /// Reads quotation marks as ordinary characters.
     pub no_quotes: bool,
-    /// Takes no column from folders named as `month=1`.
+    /// Derives no columns from Hive-style folder names such as `month=1`.
     pub ignore_folder_names: bool,
     /// The types of some new columns, as in `"zip string, at timestamptz"`. Others are inferred.
     pub types: Option<String>,
-    /// Reads the columns and struct fields that the table lacks too, instead of refusing them. A
+    /// Accepts columns and struct fields that the table lacks, instead of refusing them. A
     /// [`Load`](crate::Load) adds them to the table.
     pub add_columns: bool,
     /// Makes a [`Load`](crate::Load) take only the files that the table has not loaded.
     pub new_only: Option<NewOnly>,
-    /// The `.csv` or `.jsonl` file to which a [`Load`](crate::Load) adds the bad rows, instead of
-    /// failing. For a URL, each load writes a file of its own beside that name.
+    /// The `.csv` or `.jsonl` file to which a [`Load`](crate::Load) appends the bad rows, instead
+    /// of failing. For a URL, each load writes a new file, with the time added to this name.
     pub rejects: Option<PathBuf>,
     /// The most bad rows that a load may set aside before it fails.
     pub max_rejects: Option<u64>,
-    /// The memory budget in bytes, which reading shares with the write. If it is not given, reading
-    /// plans for 1 GiB and the write keeps its own budget.
+    /// The memory budget in bytes, shared between reading the files and writing to the table. If it
+    /// is not set, reading plans for 1 GiB and the write keeps its own budget.
     pub memory: Option<usize>,
     /// The stores, credentials and threads to use.
     pub storage: Options,
@@ -83,11 +87,13 @@ pub struct ReadOptions {
 /// The settings for loading each file once.
 #[derive(Clone, Copy, Debug)]
 pub struct NewOnly {
-    /// How long a local file must have stayed unchanged. The default is 2 seconds.
+    /// How long a local file must have stayed unchanged before it is loaded. The default is 2
+    /// seconds.
     pub min_age: Duration,
     /// What to do with a loaded file that has changed or moved. By default, the load fails.
     pub changed: Option<Changed>,
-    /// Records the files as loaded, and reads none. Use it for files whose rows the table has.
+    /// Records the files as loaded without loading their rows. Use it for files whose rows the
+    /// table already has.
     pub mark_loaded: bool,
 }
 
@@ -101,9 +107,9 @@ impl Default for NewOnly {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Changed {
-    /// Keep the rows that were loaded, and read nothing more of it
+    /// Keep the rows already loaded, and do not read the file again
     Skip,
-    /// Load it again whole, beside the rows that were loaded
+    /// Load the whole file again, in addition to the rows already loaded
     Load,
 }
 
@@ -186,8 +192,8 @@ impl fmt::Debug for OnNote {
     }
 }
 
-/// A front end's way to write an option, given the field's name and perhaps a value. The default
-/// writes `skip_lines = 3`, and the `growler` command writes `--skip-lines 3`.
+/// How a front end spells an option in messages, given the field's name and an optional value. The
+/// default writes `skip_lines = 3`, and the `growler` command writes `--skip-lines 3`.
 #[derive(Clone, Copy, Debug)]
 pub struct Wording(pub fn(&str, Option<&str>) -> String);
 

@@ -8,34 +8,36 @@ use growler::{Error, Field, Result, Schema};
 use crate::merge::same_name;
 use crate::source::Constant;
 
-/// What one file is read into.
+/// The columns that one file is read into, and the rules for reading it.
 pub(crate) struct Target {
     /// The table's columns, with any that the input adds.
     pub(crate) schema: Arc<Schema>,
-    /// The columns that the names of the file's folders give.
+    /// The columns whose values come from the `name=value` folders in the file's path.
     pub(crate) constants: Vec<Constant>,
     pub(crate) reading: Reading,
 }
 
-/// The choices that depend on what the rows are for.
+/// The rules for reading that depend on the kind of write, such as an append or an upsert.
 #[derive(Clone)]
 pub(crate) struct Reading {
-    /// The columns by which rows are matched. A JSON line that lacks one is a bad row.
+    /// The key columns, by which input rows are matched to the table's rows. A JSON line that lacks
+    /// a key column is a bad row.
     pub(crate) keys: Arc<[String]>,
     pub(crate) envelope: Arc<Envelope>,
     pub(crate) absent_keys: AbsentKeys,
     pub(crate) bad_rows: BadRows,
 }
 
-/// The columns of a change feed that need not be the table's.
+/// The columns of a change feed that the table need not have: those that mark a row as a delete,
+/// and those to ignore.
 #[derive(Default)]
 pub(crate) struct Envelope {
-    /// Whether rows may be deletes, which need no values beside their keys.
+    /// Whether rows may be deletes, which need values only in their key columns.
     pub(crate) has_deletes: bool,
-    /// The columns that tell a delete.
+    /// The columns that the `delete_when` filter tests.
     pub(crate) tested: Vec<String>,
     pub(crate) ignored: Vec<String>,
-    /// If set, every column but these is ignored.
+    /// If set, only these columns and those in `tested` are read.
     pub(crate) only: Option<Vec<String>>,
 }
 
@@ -55,12 +57,12 @@ impl Envelope {
 /// What becomes of a row that the table cannot store.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum BadRows {
-    /// It is an error.
+    /// The row causes an error.
     Refused,
-    /// Likewise, but the values of Parquet and Arrow are left for the write to check, which saves
-    /// converting them twice.
+    /// The row causes an error, but in a binary format such as Parquet it is the write that checks
+    /// the values. That saves converting them twice.
     LeftToWrite,
-    /// It becomes a [`Reject`].
+    /// The row is set aside as a [`Reject`].
     Rejected,
 }
 
@@ -69,8 +71,8 @@ pub(crate) enum BadRows {
 pub(crate) enum AbsentKeys {
     /// The row gets the column's default or null. A batch omits a column that none of its rows has.
     Filled,
-    /// Likewise, but every batch has each column that any line of the file has. That takes an extra
-    /// pass. An overwrite needs it, since it refuses a batch without the partition columns.
+    /// Like `Filled`, but every batch has each column that any line of the file has, which takes an
+    /// extra pass. An overwrite needs this, since it refuses a batch without the partition columns.
     FilledThroughout,
     /// A new batch starts whenever the keys change, so that an upsert can tell an absent key from a
     /// null.
@@ -82,13 +84,13 @@ pub(crate) enum AbsentKeys {
 pub(crate) struct Piece {
     pub(crate) batches: Vec<RecordBatch>,
     pub(crate) rejects: Vec<Reject>,
-    /// The rows of a CSV file that have only separators, whether they were kept or skipped.
+    /// The number of CSV rows that have only separators, whether they were kept or skipped.
     pub(crate) empty_rows: u64,
 }
 
 /// A row that cannot be stored.
 pub(crate) struct Reject {
-    /// The row's first line, or its number in a file that is not text.
+    /// The number of the row's first line, or the row's own number if the file is not text.
     pub(crate) line: u64,
     pub(crate) error: Error,
     /// The row as the file has it, or as JSON if the file is not text.

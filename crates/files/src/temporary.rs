@@ -14,8 +14,9 @@ fn temporary_files() -> MutexGuard<'static, Vec<PathBuf>> {
     TEMPORARY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the copies of piped input and the unfinished outputs, for a program that a signal is about
-/// to end. No thread can create another afterwards, so call it just before the process exits.
+/// Removes the temporary copies of input and the unfinished output files, for a program that a
+/// signal is about to end. Afterwards, any thread that tries to create such a file blocks forever,
+/// so call this just before the process exits.
 pub fn remove_temporary_files() {
     let paths = temporary_files();
     paths.iter().for_each(|path| _ = fs::remove_file(path));

@@ -15,18 +15,20 @@ use crate::source::{Source, is_still_on_disk, written_at};
 
 const CHECKSUMS_AT_ONCE: usize = 4;
 
-/// The files that a commit records.
+/// The files that a commit will record as loaded.
 #[derive(Default)]
 pub(super) struct Choice {
-    /// The files whose rows it loads, each with its record.
+    /// The files whose rows the commit loads, each with the record to store for it.
     pub(super) read: Vec<(Arc<InputFile>, SourceFile)>,
-    /// The files whose rows the table already has, though not under this name or stamp.
+    /// The files to record without reading, since the table has their rows under another name or
+    /// stamp, or the options say to skip them.
     pub(super) skipped: Vec<SourceFile>,
-    /// The number of files that have gone since they were listed.
+    /// The number of files that have disappeared since they were listed.
     pub(super) vanished: usize,
 }
 
-/// Decides what to do with each file. One that is as it was when it was loaded is not opened.
+/// Decides whether to read or skip each file. A file that is unchanged since it was loaded is left
+/// out without being opened.
 pub(super) async fn choose(
     files: &[Arc<InputFile>],
     loads: &Loads,
@@ -68,13 +70,13 @@ struct History<'a> {
     loads: &'a Loads,
     /// All the files of the input.
     files: &'a [Arc<InputFile>],
-    /// The latest record that has each of [`likenesses`], once a new file has needed them.
+    /// Maps each hash from [`likenesses`] to the latest record that has it. Built on first use.
     by_likeness: Option<HashMap<u64, &'a LoadedFile>>,
 }
 
 impl<'a> History<'a> {
-    /// Whether to read the rows of a file that is not recorded as `version`. Fails if they could be
-    /// doubled, unless `changed` says what to do.
+    /// Whether to read the rows of a file whose current `version` the table has not recorded. Fails
+    /// if reading could duplicate rows, unless `changed` says what to do.
     fn is_wanted(
         &mut self,
         source: &Source,
@@ -127,7 +129,7 @@ impl<'a> History<'a> {
             .ok_or_else(|| Error::invalid(refusal).in_file(&source.name))
     }
 
-    /// Returns the latest record that shares each of the file's [`likenesses`].
+    /// Returns, for each of the file's [`likenesses`], the latest record that has the same hash.
     fn records_like(&mut self, file: &SourceFile) -> [Option<&'a LoadedFile>; 5] {
         let records = self.loads.files().iter();
         let by_likeness = self.by_likeness.get_or_insert_with(|| {
@@ -138,7 +140,7 @@ impl<'a> History<'a> {
         likenesses(file).map(|key| by_likeness.get(&key?).copied())
     }
 
-    /// Picks the loaded file that a new one was probably made from, by compressing or moving it.
+    /// Picks the loaded file that `file` was probably made from, by compressing or moving it.
     fn original(
         &self,
         file: &SourceFile,
@@ -146,7 +148,8 @@ impl<'a> History<'a> {
     ) -> Option<&'a LoadedFile> {
         let is_compressed = |it: &SourceFile| it.plain_location() != it.location;
         let repacked = same_time.filter(|it| is_compressed(&it.source) != is_compressed(file));
-        // A file that is still in its place has been copied, and a copy is a file of its own.
+        // A match counts as a move only if the loaded file has gone. If that file is still in its
+        // place, `file` is a copy, and a copy counts as a new file.
         let has_gone = |LoadedFile { source, .. }: &&LoadedFile| {
             let listed = self.files.iter().map(|it| &it.source.stored.version);
             !is_still_on_disk(source) && !{ listed }.any(|it| it == source)
@@ -157,14 +160,16 @@ impl<'a> History<'a> {
     }
 }
 
-/// Returns hashes of what a file keeps when it gets a new location. In order: a local file that is
-/// renamed; one that is compressed in its place; a local one that is compressed and moved; a local one
-/// that is moved to another disk; and one that is moved by copying, as in a store.
+/// Returns five hashes by which to recognize a file after its location changes. Each hash survives
+/// one kind of change. In order: renaming a local file; compressing a file in place; compressing
+/// and moving a local file; moving a local file to another disk; and moving a file by copying it,
+/// as an object store does.
 fn likenesses(file: &SourceFile) -> [Option<u64>; 5] {
     let hasher = FixedState::default();
     let plain = file.plain_location();
     let name = plain.rsplit('/').next();
-    // The same bytes under other `name=value` folders are other rows.
+    // Identical bytes under different `name=value` folders load as different rows, so the last hash
+    // includes those folders.
     let columns = Vec::from_iter(plain.split('/').filter(|folder| folder.contains('=')));
     let bytes = (file.size, file.checksum, file.checksum.is_none().then_some(&file.stamp));
     [

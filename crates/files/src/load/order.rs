@@ -18,8 +18,10 @@ pub(super) fn sort_by_name(files: &mut [Arc<InputFile>]) {
     });
 }
 
-/// Says why the order of sorted `files` is in doubt, if it is. Their times must agree with their names.
-/// Two with the same time, as a store's whole seconds give, must differ only in their numbers.
+/// Checks that `files`, sorted by name, are in the order in which they were written, and otherwise
+/// says why that is in doubt. Their modification times must agree with the order of their names. If
+/// two files have the same time, as is common in a store that keeps whole seconds, their names must
+/// differ only in their numbers.
 pub(super) fn check_order(files: &[Arc<InputFile>]) -> Result<(), String> {
     let words = |name| runs(name).filter(|run| !run[0].is_ascii_digit());
     let mut pairs = files.iter().zip(files.iter().skip(1)).map(|(a, b)| (&a.source, &b.source));

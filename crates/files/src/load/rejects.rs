@@ -1,5 +1,5 @@
-//! Saving the bad rows of a load. They wait in a temporary file until the input ends, and are then
-//! added to the user's file. Earlier loads' rows in that file are never overwritten.
+//! Saving the bad rows of a load. The rows wait in a temporary file until the input ends, and are
+//! then appended to the user's rejects file. Rows from earlier loads are never overwritten.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -20,18 +20,18 @@ use crate::target::Reject;
 
 const UPLOADED_BYTES: u64 = 8 << 20;
 
-/// The bad rows of one attempt at a commit. Clones share them.
+/// The bad rows of one commit attempt. Clones share the same rows.
 #[derive(Clone)]
 pub(super) struct Rejects {
     context: Arc<Context>,
-    /// `None` if the rows are only counted.
+    /// Where to save the rows, or `None` if they are only counted.
     destination: Option<Arc<Destination>>,
     state: Arc<Mutex<State>>,
 }
 
 struct Destination {
     name: String,
-    /// `None` for a URL.
+    /// The local path, or `None` for a URL.
     path: Option<PathBuf>,
     encoder: TextEncoder,
     header: Vec<u8>,
@@ -45,7 +45,8 @@ struct State {
 }
 
 enum Saved {
-    /// The user's file, and its length before. It stays locked, so that the rows can be taken back.
+    /// The rejects file, and its length before the append. The file stays locked, so that the
+    /// append can be undone.
     Appended(File, u64),
     Uploaded(String),
 }
@@ -74,7 +75,7 @@ impl Rejects {
         }
     }
 
-    /// Takes bad rows of `source`. Fails if that makes too many.
+    /// Adds bad rows from `source`. Fails if the total would exceed `max_rejects`.
     pub(super) fn add(&self, source: &Source, mut rejects: Vec<Reject>) -> Result<()> {
         let options = &self.context.options;
         let mut state = self.state();
@@ -100,7 +101,7 @@ impl Rejects {
         Ok(waiting.write_all(&destination.encoder.rows(&batch(&source.name, &rejects)?)?)?)
     }
 
-    /// Adds the rows to the user's file, and returns once they are safely there.
+    /// Adds the bad rows to the rejects file, and returns once they are durably stored.
     pub(super) async fn save(&self) -> Result<()> {
         let waiting = self.state().waiting.take();
         let Some((destination, mut waiting)) = self.destination.clone().zip(waiting) else {
@@ -118,7 +119,8 @@ impl Rejects {
         Ok(())
     }
 
-    /// A file in a store cannot be added to, so each load gets its own, named after the time.
+    /// Uploads the bad rows as a new file with the time in its name, since a file in an object
+    /// store cannot be appended to.
     async fn upload(&self, destination: &Destination, mut waiting: File) -> Result<Saved> {
         let (stem, suffix) = destination.name.rsplit_once('.').unwrap_or_default();
         let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
@@ -133,8 +135,8 @@ impl Rejects {
         upload.finish().await.map(|()| Saved::Uploaded(location))
     }
 
-    /// Takes the saved rows back after a failed commit, since the next attempt saves them again. If that
-    /// fails too, they are merely there twice.
+    /// Removes the saved rows after a failed commit, since the next attempt saves them again. A
+    /// failure to remove them is ignored: at worst, the rows are saved twice.
     pub(super) async fn withdraw(&self) {
         let saved = self.state().saved.take();
         match saved {
@@ -153,7 +155,8 @@ impl Destination {
         let path = context.io.local_path(given)?.map(Path::to_owned);
         let refuse = |cause: &str| Err(Error::invalid(cause).in_file(&name));
         let encoder = match (format_by_name(&name), Compression::by_name(&name).0) {
-            // People open this file in a spreadsheet, and its text may come from anyone.
+            // Escape formulas, since people open this file in a spreadsheet and its text may come
+            // from anyone.
             (Some(Format::Csv), None) => TextEncoder::Csv(CsvEncoder::new(true).into()),
             (Some(Format::Jsonl), None) => TextEncoder::JsonLines,
             _ => return refuse("the name of the file for bad rows must end in .csv or .jsonl"),

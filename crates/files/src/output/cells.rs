@@ -1,5 +1,5 @@
-//! Writing the values of an Arrow array as text or JSON, which loading and filters parse back to the
-//! same values.
+//! Writing the values of an Arrow array as text or JSON. A load or a filter parses that text back
+//! to the same values.
 //!
 //! A SQL query can also return types that Iceberg lacks. Their values get Arrow's own formatting.
 
@@ -20,7 +20,8 @@ use growler::arrow::util::display::{ArrayFormatter, FormatOptions};
 use growler::{Error, Result, Variants, geometry};
 use growler_format::{PrimitiveType as T, ValueRef};
 
-/// Arrow's JSON encoder lays out the structs, and [`Factory`] writes the values in them.
+/// The options for JSON output. Arrow's encoder lays out the structs, and [`Factory`] supplies the
+/// encoders for the values in them.
 pub(super) static JSON: LazyLock<EncoderOptions> = LazyLock::new(|| {
     EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Factory))
 });
@@ -117,7 +118,8 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// Writes booleans and finite numbers bare. Decimals are strings, since many readers would round them.
+/// Writes booleans and finite numbers without quotes. Decimals are written as strings, since many
+/// readers would round them as numbers.
 impl Encoder for Cells<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         let is_bare = match &self.values {
@@ -167,7 +169,8 @@ impl EncoderFactory for Factory {
     }
 }
 
-/// Writes a list. Arrow's own encoder passes on the list's field for its elements, which loses their extension type.
+/// Writes a list. Arrow's own encoder is unsuitable: it encodes the elements with the list's field
+/// instead of their own, which loses their extension type.
 struct ListEncoder<'a> {
     offsets: &'a [i32],
     elements: NullableEncoder<'a>,

@@ -80,14 +80,14 @@ impl CsvEncoder {
         Ok(out)
     }
 
-    /// The name of a column whose text a spreadsheet would run as a formula, if any such text has
-    /// been encoded as it is.
+    /// Returns the name of the first column found to have text that a spreadsheet would run as a
+    /// formula, if any such text has been written unescaped.
     pub fn formula_column(&self) -> Option<&str> {
         self.formula_column.get().map(String::as_str)
     }
 
-    /// Quotes and escapes the field at `out[start..]` if it needs that. `text_column` is its column's
-    /// name, if the field is a user's text.
+    /// Quotes and escapes the field at `out[start..]` where needed. `text_column` is the column's
+    /// name if the field is a string value or a header cell, and so could be a formula.
     fn protect(
         &self,
         out: &mut Vec<u8>,

@@ -13,7 +13,7 @@ use growler::{Error, ParquetOutput, Result};
 use super::{CsvEncoder, json_lines};
 use crate::source::Compression;
 
-/// A format in which each batch is encoded by itself, and so on any thread.
+/// An encoder for a text format. Each batch is encoded independently, so any thread can do it.
 #[derive(Clone)]
 pub(crate) enum TextEncoder {
     Csv(Arc<CsvEncoder>),
@@ -36,7 +36,8 @@ impl TextEncoder {
     }
 }
 
-/// A format whose batches are encoded in order. Each writes to a buffer that is emptied as it goes.
+/// An encoder for a binary format, whose batches must be encoded in order. It writes to a buffer
+/// that is emptied after each batch.
 pub(super) enum BinaryEncoder {
     Parquet(Box<ParquetOutput>),
     ArrowFile(Box<FileWriter<Vec<u8>>>),
@@ -58,7 +59,7 @@ impl BinaryEncoder {
         encoder.map_err(Error::invalid)
     }
 
-    /// Encodes a batch, or ends the file if there is none. Returns the bytes that are ready.
+    /// Encodes `batch`, or ends the file if `batch` is `None`. Returns the bytes that are ready.
     pub(super) fn encode(&mut self, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
         Ok(match self {
             Self::Parquet(output) => match batch {
@@ -79,8 +80,8 @@ impl BinaryEncoder {
     }
 }
 
-/// Compresses one part of a file by itself. Readers of gzip and zstd take such parts, one after
-/// another, as one file.
+/// Compresses one part of a file independently. Readers of gzip and zstd treat a sequence of such
+/// parts as one file.
 pub(super) fn compressed(bytes: Vec<u8>, compression: Option<Compression>) -> Result<Vec<u8>> {
     Ok(match compression {
         None => bytes,

@@ -28,13 +28,13 @@ pub use sink::save;
 use crate::options::{Format, Wording};
 use crate::source::{Compression, format_by_name};
 
-/// How batches are saved. End a literal with `..Default::default()`.
+/// How batches are saved. End a struct literal with `..Default::default()`.
 #[derive(Clone, Debug, Default)]
 pub struct OutputOptions {
     /// The format, whatever the file's name suggests. For a pipe, the default is CSV.
     pub output_format: Option<Format>,
-    /// Writes CSV in which a spreadsheet keeps text such as `=1+1` as text. It no longer loads back
-    /// exactly.
+    /// Escapes CSV text such as `=1+1`, so that a spreadsheet does not run it as a formula. The
+    /// file then no longer loads back exactly.
     pub for_spreadsheet: bool,
     /// The stores, credentials and threads to use.
     pub storage: Options,
@@ -67,7 +67,8 @@ enum Encoder {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Saved {
-    /// The name of a column whose text, as it was written to CSV, a spreadsheet would run as a formula.
+    /// The name of a column that has text which a spreadsheet would run as a formula, if any such
+    /// text was written to CSV unescaped.
     pub formula_column: Option<String>,
 }
 
@@ -96,8 +97,8 @@ impl Output {
         start().map_err(|error: Error| error.in_file(&name))
     }
 
-    /// Starts to write to `writer`, such as stdout, which errors call `name`. Arrow is written as a
-    /// stream.
+    /// Starts to write to `writer`, such as stdout. Error messages refer to the writer as `name`.
+    /// Arrow is written in its stream format.
     pub fn to_writer(
         writer: impl Write + Send + 'static,
         name: &str,
@@ -124,8 +125,8 @@ impl Output {
         Ok(Self { io, name, schema, encoder, compression, parts, sink })
     }
 
-    /// Adds rows, which must have the output's columns. Text is encoded on all cores, while the caller
-    /// goes on.
+    /// Adds rows, which must have the output's columns. CSV and JSON Lines are encoded in the
+    /// background on all cores, so this may return before the rows are written.
     pub async fn write(&mut self, batch: RecordBatch) -> Result<()> {
         if !batch.columns().iter().map(|it| it.data_type()).eq(self
             .schema
@@ -153,8 +154,8 @@ impl Output {
         Ok(Saved { formula_column })
     }
 
-    /// Starts to encode `batch`, or the end of the file if there is none. Then writes out the parts that
-    /// are ready, and waits until at most `unwritten` are left.
+    /// Starts to encode `batch`, or the end of the file if `batch` is `None`. Then writes out the
+    /// encoded parts that are ready, and waits until at most `unwritten` parts are left.
     async fn encode(&mut self, batch: Option<RecordBatch>, unwritten: usize) -> Result<()> {
         let compression = self.compression;
         let encoder = match (std::mem::replace(&mut self.encoder, Encoder::Broken), batch) {

@@ -42,7 +42,8 @@ impl Sink {
     }
 }
 
-/// Saves `bytes` at a path or URL. The file appears whole or not at all, in place of any of that name.
+/// Saves `bytes` at a path or URL, replacing any existing file. The file appears whole or not at
+/// all.
 pub async fn save(location: impl AsRef<Path>, bytes: Vec<u8>, storage: &Options) -> Result<()> {
     let mut sink = Sink::create(&storage.file_io()?, location.as_ref())?;
     let saving = async {

@@ -17,7 +17,7 @@ use crate::options::Format;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-/// The start of a frame that decoders skip, with which `pzstd` begins a file.
+/// The magic number of a skippable zstd frame. Files written by `pzstd` start with one.
 const PARALLEL_ZSTD_MAGIC: &[u8] = b"\x50\x2a\x4d\x18";
 const PARQUET_MAGIC: &[u8] = b"PAR1";
 const ARROW_FILE_MAGIC: &[u8] = b"ARROW1\0";
@@ -36,7 +36,7 @@ const FOREIGN_MAGICS: [(&[u8], &str); 6] = [
 /// The bytes of an input file, which can be read any number of times. The methods block.
 pub(crate) struct Contents {
     pub(crate) source: Arc<Source>,
-    /// The unpacked bytes of a compressed file that is not text, and so is read at any offset.
+    /// A decompressed copy of the file, if it is compressed and its format needs random access.
     unpacked: Option<Stored>,
     compression: Option<Compression>,
     /// The first bytes, after decompression.
@@ -83,8 +83,8 @@ impl Contents {
         Ok(magic)
     }
 
-    /// Whether the first bytes have a control character. A CSV header can start with `ORC` or `PAR1`
-    /// too, but has none.
+    /// Whether the first bytes include a control character. This tells a binary file from a CSV
+    /// file whose header happens to start with `ORC` or `PAR1`.
     fn is_binary(&self) -> bool {
         self.magic.iter().any(|it| it.is_ascii_control() && !it.is_ascii_whitespace())
     }
@@ -186,7 +186,8 @@ impl Region {
         }
     }
 
-    /// Returns the store's failure if there was one, and otherwise the decoder's `error`.
+    /// Picks the error to report when a decoder fails: the failed request to the store if there was
+    /// one, and otherwise the decoder's own `error`.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match self {
             Self::Local(_) => error,

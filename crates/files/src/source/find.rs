@@ -14,7 +14,7 @@ use super::settle::settled;
 use super::{FolderColumn, Source, Stored};
 use crate::context::Context;
 
-/// The files that an argument stands for, if it is a folder or a pattern.
+/// A user's argument that is a folder or a pattern, and so can select many files.
 #[derive(Clone)]
 pub(crate) struct Argument {
     /// The folder, as the user wrote it. It is empty for the working folder.
@@ -53,7 +53,7 @@ pub(crate) async fn find(
                 let context = context.clone();
                 context.io.clone().run_blocking(move || find_local(&context, path)).await
             }
-            // The query may hold a signature, so the message leaves it out.
+            // Leave the URL's query out of the message, since it may hold a signature.
             None if let Some((url, query)) = text.split_once('?')
                 && query.split('/').next().is_some_and(|it| it.contains('=')) =>
             {
@@ -187,7 +187,8 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
                     }
                 }
             }
-            // A job that waits for new files finds none on most runs.
+            // With `new_only`, finding no file is not an error, since a job that polls for new
+            // files finds none on most runs.
             if sources.is_empty() && options.new_only.is_none() {
                 let message = "there is no Parquet, CSV, TSV, JSON Lines or Arrow file there";
                 return Err(Error::invalid(message));
@@ -199,9 +200,9 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
     Ok(sources)
 }
 
-/// Refuses input in which two arguments lead to one file, or that has both `a.csv` and `a.csv.gz`, as
-/// `gzip --keep` leaves them. An argument that is repeated word for word is taken as meant, and is read
-/// twice unless each file is to be loaded once.
+/// Refuses input in which two arguments lead to one file, or that has both `a.csv` and `a.csv.gz`,
+/// as `gzip --keep` leaves them. An argument that is repeated exactly is taken as deliberate, so
+/// its files are read twice, unless `new_only` is set.
 fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()> {
     let mut by_location = HashMap::new();
     let mut by_stem = HashMap::new();

@@ -134,7 +134,8 @@ impl FolderColumn {
     }
 }
 
-/// Rewrites a folder's value as the options for times say that it is meant.
+/// Rewrites a folder's value as the text of the value to store, applying the options for times,
+/// such as `timezone` and `epoch`. Other values are returned unchanged.
 fn as_stored(ty: &T, text: &str, context: &Context) -> Result<String> {
     let times = &context.times;
     let value = match Time::of_iso(text) {
@@ -175,7 +176,8 @@ pub(crate) struct Constant {
     field: FieldRef,
     /// An array of one value.
     value: ArrayRef,
-    /// The value in the form of a column's default, for a JSON line that lacks the key.
+    /// The value in the JSON form of a column default. It fills in for a JSON line that lacks the
+    /// column's key.
     pub(crate) as_default: serde_json::Value,
     wording: Wording,
 }

@@ -1,4 +1,4 @@
-//! Listing the files below a folder, on a disk or in a store, that a pattern selects.
+//! Listing the files that a pattern selects below a folder, on a disk or in a store.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,7 +19,7 @@ const LOG_FOLDERS: [&str; 2] = ["_delta_log", ".hoodie"];
 pub(super) const REACHED_TWICE: &str = "skipped, as it was already reached by another name";
 
 /// A pattern for the paths below a folder, with an entry for each level. It selects the files that
-/// match, and those in the folders that match. So the empty pattern selects all.
+/// match, and all files below a folder that matches. So the empty pattern selects every file.
 #[derive(Clone, Default)]
 pub(super) struct Pattern {
     /// `None` stands for `**`, which matches any number of levels.
@@ -58,7 +58,7 @@ impl Pattern {
 
     /// Whether the pattern selects `path`. For a folder, whether it may select anything in it.
     pub(super) fn selects(&self, path: &str, is_folder: bool) -> bool {
-        // The numbers of the pattern's levels that can have matched the path so far.
+        // `matched[n]` says whether the pattern's first `n` levels can match the path so far.
         let mut matched = vec![false; self.levels.len() + 1];
         matched[0] = true;
         for name in path.split('/') {
@@ -123,7 +123,7 @@ impl Walk<'_> {
             }
             let is_link = entry.file_type().map_err(in_file)?.is_symlink();
             let file = match fs::metadata(&path) {
-                // Its writer has renamed or removed it since the folder was read.
+                // Skip a file that was renamed or removed after the folder was listed.
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound && !is_link => continue,
                 Err(_) if is_hidden(&name) || !self.pattern.selects(&below, false) => continue,
                 file => file.map_err(in_file)?,
@@ -202,8 +202,9 @@ fn table_shown_by(path: &str) -> Option<String> {
     }
 }
 
-/// Whether a folder above `folder` shows that it holds a table's data files. The credentials may not
-/// reach that far, so a failure counts as no.
+/// Whether `folder` is at or below a table's data folder, judging by the table metadata found near
+/// each of its ancestors. The credentials may not cover those ancestors, so a failed listing counts
+/// as finding nothing.
 async fn lies_in_table(io: &FileIo, folder: &str) -> bool {
     let folder = format!("{folder}/");
     let mut logs = Vec::new();

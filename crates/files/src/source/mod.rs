@@ -56,7 +56,7 @@ enum Place {
 }
 
 impl Stored {
-    /// `real` is the file's path without symbolic links.
+    /// Describes a local file. `real` is the file's path without symbolic links.
     fn local(path: PathBuf, real: &Path, file: &Metadata) -> Result<Self> {
         let version = SourceFile {
             location: format!("file://{}", escaped(real)),
@@ -124,8 +124,9 @@ impl Stored {
     }
 }
 
-/// Returns a file's size and time and, on Unix, its inode and the time of any change to it. The last
-/// shows a file that was replaced by one of the same size and time. Tables store this form.
+/// Returns a local file's stamp: its size and modification time and, on Unix, its inode and ctime.
+/// The ctime reveals a file that was replaced by one of the same size and modification time. Tables
+/// store these stamps, so the format must not change.
 fn local_stamp(file: &Metadata) -> Result<String> {
     let since_1970 = file.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let stamp = format!("{} {}", file.len(), since_1970.as_nanos());
@@ -137,7 +138,7 @@ fn local_stamp(file: &Metadata) -> Result<String> {
     Ok(stamp)
 }
 
-/// Returns the time at which a local file was last written, as its stamp has it.
+/// Returns a local file's modification time, as recorded in its stamp.
 pub(crate) fn written_at(file: &SourceFile) -> Option<&str> {
     file.location.starts_with("file://").then(|| file.stamp.split(' ').nth(1))?
 }
@@ -149,7 +150,8 @@ pub(crate) fn is_still_on_disk(earlier: &SourceFile) -> bool {
     now.split(';').next() == earlier.stamp.split(';').next()
 }
 
-/// Spells out the bytes of a path that are not UTF-8, so that no two files share a location.
+/// Returns a path as text, escaping any bytes that are not UTF-8 so that no two files share a
+/// location.
 fn escaped(path: &Path) -> String {
     let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()

@@ -59,7 +59,7 @@ pub(super) fn is_unfinished(path: &str) -> bool {
     suffix(path).is_some_and(|suffix| UNFINISHED_SUFFIXES.contains(&&*suffix))
 }
 
-/// Whether Spark and Hive pass over a file or folder of this name, as they do `_SUCCESS`.
+/// Whether Spark and Hive ignore a file or folder of this name, such as `_SUCCESS`.
 pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
@@ -68,19 +68,20 @@ pub(super) fn is_hidden(name: &str) -> bool {
 #[derive(PartialEq)]
 pub(super) enum Verdict {
     Read,
-    /// Read it if its first bytes or the options tell its format, and otherwise refuse it.
+    /// Read the file if its first bytes or the options tell its format, and otherwise refuse it.
     Doubtful,
     SkipSilently,
     SkipWithNote,
 }
 
-/// Judges a file of `size` bytes by its name. Fails if it is unclear whether the file should be
-/// loaded. If a pattern has spelled out the name's ending, the user means files with that ending.
+/// Decides from its name and `size` what to do with a file found in a folder. Fails if it is
+/// unclear whether the file should be loaded. `is_ending_given` means that the user's pattern
+/// spells out the name's ending, as `*.txt` does, so an ending that implies no format is accepted.
 pub(super) fn judge(path: &str, size: u64, is_ending_given: bool) -> Result<Verdict> {
     let name = file_name(path);
     let format = format_by_name(name);
     let suffix = suffix(name);
-    // Office locks an open file with the first, and Windows marks a download with the second.
+    // Office's lock files start with `~$`, and Windows marks a download with `:Zone.Identifier`.
     if name.starts_with("~$") || name.ends_with(":Zone.Identifier") {
         return Ok(Verdict::SkipSilently);
     }

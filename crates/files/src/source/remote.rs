@@ -11,8 +11,8 @@ use futures::executor::block_on;
 use growler::{Error, ErrorKind, FileIo, Result, StoredFile};
 use tokio::task::JoinSet;
 
-/// How much of a file's start is fetched to tell its format. It nearly always has a CSV file's
-/// header and first rows too.
+/// How much of a file's start is fetched to detect its format. That much nearly always includes a
+/// CSV file's header and first rows too.
 const HEAD_BYTES: u64 = 256 << 10;
 /// A file of up to this size is fetched whole in that first request.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
@@ -21,7 +21,7 @@ const PART_BYTES: std::ops::RangeInclusive<u64> = 64 << 10..=8 << 20;
 pub(super) struct RemoteFile {
     io: FileIo,
     file: StoredFile,
-    /// The file's first bytes, or none if they are not being kept.
+    /// The file's first bytes. Empty if they are not being kept.
     head: Mutex<Bytes>,
 }
 
@@ -41,7 +41,7 @@ impl RemoteFile {
         Ok(())
     }
 
-    /// Drops the file's first bytes, unless `may_keep` allows their size.
+    /// Drops the file's first bytes, unless `may_keep` returns true for their length.
     pub(super) fn forget_head(&self, may_keep: impl FnOnce(usize) -> bool) {
         let mut head = locked(&self.head);
         if !may_keep(head.len()) {
@@ -64,7 +64,7 @@ impl RemoteFile {
 }
 
 enum Part {
-    /// Dropping the set cancels its one request.
+    /// A request in flight. It is held in a `JoinSet` so that dropping the part cancels it.
     Fetching(JoinSet<Result<Bytes>>),
     Fetched(Bytes),
 }
@@ -82,24 +82,25 @@ impl Part {
     }
 }
 
-/// A range of a remote file, of which the parts last used are kept in memory.
+/// A byte range of a remote file, fetched in parts. The most recently used parts stay in memory.
 pub(crate) struct Window {
     file: Arc<RemoteFile>,
     range: Range<u64>,
     part_bytes: u64,
-    /// How many parts after the one that is needed are requested with it.
+    /// How many parts to prefetch after the one being read.
     ahead: u64,
     capacity: usize,
     /// Each part with its number, the most recently used last.
     parts: Mutex<VecDeque<(u64, Part)>>,
-    /// The first request that failed. A decoder would report it as damage to the file.
+    /// The error of the first request that failed. It is kept here because a decoder would report
+    /// it as damage to the file.
     failure: Mutex<Option<Error>>,
 }
 
 impl Window {
-    /// Prepares to read `range` in about `memory` bytes. `places` is the number of readers that each go
-    /// through a part of it in order, as a row group has one for each column. If it is 0, nothing is
-    /// fetched ahead.
+    /// Prepares to read `range` using about `memory` bytes. `places` is the number of readers that
+    /// each read their own section of the range in order, such as one for each column of a row
+    /// group. If `places` is 0, nothing is prefetched.
     pub(super) fn new(
         file: Arc<RemoteFile>,
         range: Range<u64>,

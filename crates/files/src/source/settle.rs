@@ -1,4 +1,4 @@
-//! Leaving out the files that their writers have not finished, for a later run to load.
+//! Leaving out files that are still being written, so that a later run loads them.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::Source;
 
-/// A run waits this long at most for new files to prove finished, so that a file that was written
-/// just before the run is not left behind.
+/// The longest that a run waits for new files to reach `min_age`. Without the wait, a file written
+/// just before the run would be left for the next one.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 /// Returns the files that are finished. A local file is finished once it has not changed for
@@ -44,7 +44,7 @@ pub(super) fn settled(mut sources: Vec<Source>, min_age: Duration) -> Vec<Source
 }
 
 /// Lists the files that programs have open for writing, so that a stalled download is not taken for
-/// a finished one. Only Linux tells, and only of the programs that this user may look into.
+/// a finished one. This works only on Linux, and only for processes that this user may inspect.
 fn open_for_writing() -> HashSet<PathBuf> {
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
     let descriptors =

@@ -20,7 +20,7 @@ use super::values::ValueReader;
 use crate::merge::same_name;
 use crate::target::{AbsentKeys, BadRows, Piece, Reject};
 
-/// The index of a column's cell while no JSON line of the block has had its key.
+/// The value of a column's `index` until some JSON line of the block has the column's key.
 const UNSEEN: usize = usize::MAX;
 /// Roughly the memory that an array takes even if it has few values.
 const ARRAY_BYTES: usize = 256;
@@ -32,16 +32,16 @@ pub(super) struct Batches {
     /// Whether `row` has been read but not yet added to a batch.
     is_row_pending: bool,
     columns: Vec<Column>,
-    /// The position in `columns` of each of the table's columns that is there, by name.
+    /// The position of each column in `columns`, by its name in the table.
     positions: HashMap<String, usize>,
-    /// The index of the cell of each JSON key that is another spelling of an earlier key, and the
-    /// position of their column.
+    /// The JSON keys that name the same column as an earlier key, but are spelled differently. Each
+    /// entry holds the index of the key's cell, and the column's position in `columns`.
     aliases: Vec<(usize, usize)>,
-    /// The positions of the columns that a JSON line is a bad row without.
+    /// The positions in `columns` of the key columns. A JSON line that lacks one is a bad row.
     needed: Vec<usize>,
     /// How many of the file's names have been matched to columns.
     matched_names: usize,
-    /// The indexes of the cells that have no name and no column, and so must be empty.
+    /// The indexes of the cells that have no name and no column. They must be blank or a null word.
     unnamed: Vec<usize>,
     /// Whether to start a new batch when a row has different keys from the row before.
     splits_by_keys: bool,
@@ -56,9 +56,9 @@ pub(super) struct Batches {
 
 /// Why [`Batches::advance`] stopped.
 pub(super) enum Step {
-    /// The block has no more rows than these.
+    /// The piece holds the last rows of the block.
     Last(Piece),
-    /// These rows take enough memory for now.
+    /// The piece has reached its memory limit, and the block may have more rows.
     More(Piece),
     /// A value cannot be read until the whole file has been surveyed.
     NeedsSurvey,
@@ -112,7 +112,8 @@ impl Batches {
             piece_bytes: 0,
             reader: reader.clone(),
         };
-        // A line that lacks a required key is a bad row, even before any line has had that key.
+        // For JSON, add the key columns and the required columns now, so that a line that lacks one
+        // is a bad row even if no earlier line has had it.
         for field in target.fields().iter().filter(|_| is_json) {
             let is_key = target.reading.keys.iter().any(|key| same_name(key, &field.name));
             let is_required = field.required && field.write_default.is_none();
@@ -148,7 +149,7 @@ impl Batches {
         })
     }
 
-    /// Converts rows until the block ends, or there is another reason to stop.
+    /// Converts rows until the block ends, the piece is full, or a value needs the file's survey.
     pub(super) fn advance(&mut self) -> Result<Step> {
         let most_bytes = 8 * self.reader.file.source().context.block_bytes();
         let mut has_more = true;
@@ -177,7 +178,8 @@ impl Batches {
         Ok(if has_more { Step::More(piece) } else { Step::Last(piece) })
     }
 
-    /// Adds the next row to the batch, or nothing if it fails. Returns false at the block's end.
+    /// Adds the next row to the batch. A row that fails leaves no values in the batch. Returns
+    /// false at the end of the block.
     #[inline]
     fn add_row(&mut self) -> Result<bool, Fault> {
         if !mem::take(&mut self.is_row_pending) && !self.rows.read(&mut self.row)? {
@@ -237,7 +239,7 @@ impl Batches {
         self.rows.keys().unwrap_or(&self.reader.names)
     }
 
-    /// Gives a column to each name that has none yet. A JSON line can bring a new one at any time.
+    /// Matches the file's new names to columns. Any JSON line can introduce a new name.
     fn match_names(&mut self) -> Result<()> {
         let reader = self.reader.clone();
         for index in self.matched_names..self.names().len() {
@@ -256,7 +258,8 @@ impl Batches {
             let mut column = self.column(field, index, name)?;
             match self.positions.get(&field.name).copied() {
                 Some(at) if self.columns[at].index == UNSEEN => {
-                    // The earlier rows of the batch all lacked the key, so none of them is in it.
+                    // The column needs no values for earlier rows. They all lacked its key, so they
+                    // were bad rows and are not in the batch.
                     self.columns[at] = column;
                     continue;
                 }
@@ -276,7 +279,7 @@ impl Batches {
         Ok(())
     }
 
-    /// Starts a new batch if the row has other keys than the current one.
+    /// Starts a new batch if the row's keys differ from those of the current batch.
     fn follow_shape(&mut self) -> Result<()> {
         let [of_batch, of_row] = &mut self.shapes;
         of_row.clear();

@@ -19,14 +19,15 @@ use super::row::{Cell, Fault, Form, shortened};
 use super::values::ValueReader;
 use crate::times::has_dates;
 
-/// The values of one column so far. Unlike Arrow's builders, it can take back those of a bad row.
+/// The values of one column so far. Unlike Arrow's builders, this one can remove the values of a
+/// bad row.
 pub(super) struct ColumnBuilder {
     field: Field,
     values: Values,
     nulls: NullBufferBuilder,
 }
 
-/// A value for each row, which is meaningless where the row is null.
+/// One value for each row. A null row holds a meaningless placeholder.
 enum Values {
     Booleans(Vec<bool>),
     /// Whole numbers, dates and times.
@@ -71,8 +72,8 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    /// Adds a value that is written in the usual way, as nearly all are. For any other, adds nothing
-    /// and returns `None`.
+    /// The fast path: adds a value that is written in the usual way, as nearly all are. For any
+    /// other value, adds nothing and returns `None`.
     #[inline(always)]
     fn push_plain(&mut self, cell: Cell, reader: &ValueReader) -> Option<()> {
         let Type::Primitive(ty) = &self.field.ty else { return None };
@@ -312,7 +313,8 @@ fn push_bytes(bytes: &mut Vec<u8>, ends: &mut Vec<usize>, value: &[u8]) {
     ends.push(bytes.len());
 }
 
-/// Empties `values`, and returns them without spare capacity. A write counts all of a batch's memory.
+/// Empties `values`, and returns them without spare capacity, which would count against the write's
+/// memory budget.
 fn take<V>(values: &mut Vec<V>) -> Vec<V> {
     values.shrink_to_fit();
     std::mem::take(values)

@@ -14,14 +14,14 @@ use super::row::{Fault, Form, Row};
 use crate::options::ReadOptions;
 use crate::source::Source;
 
-/// Cuts a CSV file into blocks, so that the last has all the rows that could be its footer.
+/// Cuts a CSV file into blocks, so that the last block has every row that could be in the footer.
 pub(super) struct CsvBlocks {
     lines: Lines,
     dialect: Dialect,
     block_bytes: usize,
     footer_rows: usize,
-    /// The blocks that may reach into the footer, each with the number of its rows that are not
-    /// empty. Rows are counted only as far as is needed to tell.
+    /// The blocks held back because they may include footer rows, each with its number of non-empty
+    /// rows. Counting stops once that number exceeds `footer_rows`.
     held: VecDeque<(Block, usize)>,
 }
 
@@ -66,7 +66,7 @@ impl CsvBlocks {
                 Ok(true) => filled += usize::from(!row.is_empty()),
                 Ok(false) => break,
                 Err(Fault::BadRow(_)) => filled += 1,
-                // The file will be refused for this, so its footer does not matter.
+                // This error will fail the whole file, so the footer does not matter.
                 Err(_) => return self.footer_rows.saturating_add(1),
             }
         }
@@ -80,7 +80,7 @@ pub(super) struct CsvRows {
     layout: Arc<Layout>,
     records: Records,
     tail: Tail,
-    /// The first line of the footer that is left out.
+    /// The line at which the skipped footer starts, or `u64::MAX` if the block has no such footer.
     footer_line: u64,
     /// The fewest fields that a row may have, which is enough to reach the last named column.
     fewest_fields: usize,

@@ -41,7 +41,7 @@ impl Digits {
         })
     }
 
-    /// The digits of the same number if its point separates thousands.
+    /// Returns the digit counts of the same number, with its point read as a thousands separator.
     #[inline]
     pub(super) fn as_grouped(self) -> Self {
         Self { before_point: self.before_point + self.after_point, ..Self::default() }

@@ -58,8 +58,8 @@ pub(crate) struct Evidence {
     has_times: bool,
     element: Option<Box<Evidence>>,
     fields: Option<Vec<(String, Evidence)>>,
-    /// The evidence from cells that hold JSON as text, as a struct column's do in CSV. It is gathered
-    /// only if the load may add fields to structs.
+    /// The evidence from cells whose text is JSON, such as the cells of a struct column in a CSV
+    /// file. It is gathered only if the load may add fields to structs.
     in_json: Option<Box<Evidence>>,
     pub(super) typed_values: u64,
     pub(super) texts: u64,
@@ -112,7 +112,7 @@ pub(super) struct Place<'a> {
 }
 
 impl Evidence {
-    /// Notes a value. Returns true if it is a null word, such as `NA`.
+    /// Adds one value to the evidence. Returns true if the value is a null word, such as `NA`.
     #[inline]
     pub(super) fn see(&mut self, cell: Cell, place: Place) -> Result<bool> {
         if matches!(cell.form, Form::Absent | Form::Null) {
@@ -124,7 +124,8 @@ impl Evidence {
         self.see_any(cell, place).map(|()| is_null_word(cell.text.trim()))
     }
 
-    /// Notes a plain number or a date in ISO 8601, as most values are. Returns `None` for any other.
+    /// The fast path: records a plain number or an ISO 8601 date, as most values are. Returns
+    /// `None` for any other value.
     #[inline]
     fn see_plain(&mut self, cell: Cell, place: Place) -> Option<()> {
         if cell.text.as_bytes().get(4) == Some(&b'-') && cell.form != Form::Json {
@@ -150,7 +151,7 @@ impl Evidence {
     fn see_any(&mut self, cell: Cell, place: Place) -> Result<()> {
         let text = cell.text.trim();
         if place.options.add_columns && cell.form != Form::Json && text.starts_with(['[', '{']) {
-            // The column may be text, in which case nothing reads this.
+            // Ignore a parse error: the column may be ordinary text, and then `in_json` is unused.
             _ = self.in_json.get_or_insert_default().see(Cell { form: Form::Json, text }, place);
         }
         let is_typed = match cell.form {

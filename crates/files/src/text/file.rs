@@ -12,7 +12,7 @@ use crate::context::Results;
 use crate::options::Format;
 use crate::source::{Contents, Source};
 
-/// Roughly how many times its size a compressed text file takes once unpacked.
+/// The assumed ratio of a text file's decompressed size to its compressed size.
 const COMPRESSION_RATIO: u64 = 8;
 
 pub(crate) struct TextFile {
@@ -25,7 +25,8 @@ pub(crate) struct TextFile {
 }
 
 impl TextFile {
-    /// Reads the file's start, which tells the format if none is given. The call blocks its thread.
+    /// Opens the file, and detects its format from its first line if `format` is `None`. The call
+    /// blocks its thread.
     pub(crate) fn open(contents: Contents, format: Option<Format>) -> Result<Self> {
         let options = &contents.source.context.options;
         let open = || Lines::open(contents.bytes()?, options);

@@ -54,7 +54,7 @@ const TOTAL_LABELS: &[&str] = &[
 const SUMMARY_WORDS: &[&str] =
     &["all", "overall", "average", "avg", "mean", "median", "count", "min", "max"];
 
-/// The last rows of a CSV file that are not empty: as many as could be its footer.
+/// The last non-empty rows of a CSV file: as many as could be its footer.
 #[derive(Default)]
 pub(super) struct Tail {
     rows: VecDeque<Row>,
@@ -84,8 +84,8 @@ impl Tail {
         }
     }
 
-    /// Returns the first line of the footer that the options leave out. If they say nothing of a
-    /// footer, fails if the last rows seem to include a total.
+    /// Returns the line at which the footer starts, if `skip_footer` leaves one out. If that option
+    /// is not set, fails if the last rows seem to include a total.
     pub(super) fn footer_line(&self, source: &Source) -> Result<Option<u64>> {
         let options = &source.context.options;
         let rows: Vec<&Row> = self.rows.iter().collect();

@@ -1,7 +1,7 @@
 //! Splitting JSON arrays and objects into their parts, with `jiter`.
 //!
-//! Parts are kept as text, so that no number is rounded before its column's type is known. Bare `NaN`
-//! and `Infinity`, which Python writes, are taken as if they had quotes.
+//! Parts are kept as text, so that no number is rounded before its column's type is known. Bare
+//! `NaN` and `Infinity`, which Python writes, are read as if they were quoted.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -31,7 +31,8 @@ pub(super) enum Text {
 }
 
 impl Text {
-    /// Locates a string that the parser returned. It points into `source` unless it had escapes.
+    /// Locates a string that the parser returned. The string is a slice of `source` unless it had
+    /// escapes.
     #[inline]
     fn of_string(text: &str, source: &str) -> Self {
         match text.as_ptr().addr().wrapping_sub(source.as_ptr().addr()) {
@@ -70,8 +71,8 @@ pub(super) fn value(
     Ok((form, Text::InSource(start..if form == Form::Null { start } else { json.current_index() })))
 }
 
-/// Checks and passes over the value that starts with `first`. The parser's own method for that stops
-/// at 200 levels.
+/// Validates and skips the value that starts with `first`. The parser's own method for skipping
+/// fails beyond 200 levels of nesting.
 fn skip(json: &mut Jiter, first: Peek) -> Result<(), JiterError> {
     let mut open = Vec::new();
     let mut next = Some(first);

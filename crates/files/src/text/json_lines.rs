@@ -22,20 +22,21 @@ pub(super) struct JsonRows {
     frame: Frame,
 }
 
-/// A valid line without its values, as ranges of the block.
+/// A template made from a valid line: the text around its values, as ranges of the block.
 ///
 /// Nearly every line differs from the one before it only in its values. Comparing the bytes between
-/// them takes a third of the time that parsing the keys again would.
+/// the values takes a third of the time that parsing the keys again would.
 #[derive(Default)]
 struct Frame {
     /// The text before each value, such as `, "id": `, and the position of that value's cell.
     leads: Vec<(Range<usize>, usize)>,
-    /// The text after the last value. It is empty if there is no valid line to go by.
+    /// The text after the last value. An empty range means that there is no template to match.
     end: Range<usize>,
 }
 
 impl JsonRows {
-    /// `names` are keys that the block may have, which then come first among the cells.
+    /// Starts to read a block. `names` are keys known in advance, whose cells come first in each
+    /// row.
     pub(super) fn new(first_line: u64, names: Vec<String>) -> Self {
         let positions = names.iter().cloned().zip(0..).collect();
         Self { offset: 0, line: first_line, names, positions, frame: Frame::default() }
@@ -69,7 +70,8 @@ impl JsonRows {
         Ok(false)
     }
 
-    /// Splits any line, and makes it the frame for the next. `object` is at `offset` in the block.
+    /// Parses a line in full, and makes it the frame against which the next line is matched.
+    /// `object` is the line's text, which starts at `offset` in the block.
     fn parse(&mut self, object: &str, offset: usize, row: &mut Row) -> Result<(), Fault> {
         if !object.starts_with('{') || object == "{" {
             let cause = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array";
@@ -113,7 +115,8 @@ impl JsonRows {
 }
 
 impl Frame {
-    /// Splits `object` if it is this frame with a valid value in each gap, and otherwise returns `None`.
+    /// Splits `object` into the cells of `row`, if it matches this frame with a valid value in each
+    /// gap. Otherwise returns `None`.
     #[inline]
     fn split(&self, block: &str, object: &str, row: &mut Row) -> Option<()> {
         let (block, bytes) = (block.as_bytes(), object.as_bytes());
@@ -142,7 +145,8 @@ impl Frame {
 /// Returns the length of the JSON number at the start of `text`, unless it has an exponent.
 #[inline]
 fn plain_number_length(text: &[u8]) -> Option<usize> {
-    // A longer number is left to the parser, so that its limits hold for every line.
+    // Leave a number of 40 bytes or more to the parser, so that the parser's limits on numbers
+    // apply to every line.
     let text = &text[..text.len().min(40)];
     let digits_from = |start: usize| text[start..].iter().position(|byte| !byte.is_ascii_digit());
     let sign = usize::from(*text.first()? == b'-');

@@ -118,7 +118,8 @@ fn enough_rows(lines: &mut Lines) -> Result<&str> {
     }
 }
 
-/// Reads the header, or the first row of a file without one. Also returns the line that follows it.
+/// Reads the header, or the first row of a file without one. Also returns the number of the line
+/// that follows that row.
 fn first_row(lines: &mut Lines, dialect: Dialect) -> Result<(Row, u64)> {
     let block = lines.take(1, |text| dialect.last_row_end(text))?.unwrap_or_default();
     let mut records = Records::new(&block.text, block.first_line, dialect);

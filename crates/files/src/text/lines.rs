@@ -1,5 +1,5 @@
-//! Decoding a text file, and cutting it into blocks of whole rows that threads can parse apart. Bytes
-//! that are invalid in the file's encoding are an error.
+//! Decoding a text file, and cutting it into blocks of whole rows that threads can parse
+//! independently. Bytes that are invalid in the file's encoding are an error.
 
 use std::fs::File;
 use std::io::Read;
@@ -15,7 +15,7 @@ use crate::source::read_error;
 const CHUNK_BYTES: usize = 128 << 10;
 /// The size limit of a row. Without it, an unclosed quote could pull a whole file into memory.
 pub(super) const MAX_ROW_BYTES: usize = 256 << 20;
-/// [`Lines::peek`] stops at this size, however few lines that is.
+/// [`Lines::peek`] stops at this many bytes, even if it has fewer lines than were asked for.
 const PEEKED_BYTES: usize = 4 << 20;
 
 /// Whole rows of a file. The text ends in a line break.
@@ -23,7 +23,7 @@ const PEEKED_BYTES: usize = 4 << 20;
 pub(super) struct Block {
     pub(super) text: String,
     pub(super) first_line: u64,
-    /// Whether these are the last rows of a CSV file, which may be its footer.
+    /// Whether this is the last block of a CSV file, and so may end in a footer.
     pub(super) has_footer: bool,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// Starts to read `bytes`. A byte-order mark decides the encoding, and otherwise the options do.
+    /// Starts to read `bytes`. A byte-order mark decides the encoding. Without one, `options` does.
     pub(super) fn open(bytes: Box<dyn Read + Send>, options: &ReadOptions) -> Result<Self> {
         let mut lines = Self {
             bytes,
@@ -81,7 +81,8 @@ impl Lines {
         }
     }
 
-    /// Drops lines until the file's first `lines` are gone.
+    /// Drops lines until the first `lines` lines of the file are gone, counting any already
+    /// consumed.
     pub(super) fn skip(&mut self, lines: u64) -> Result<()> {
         while self.next_line <= lines {
             let wanted = usize::try_from(lines - self.next_line + 1).unwrap_or(usize::MAX);
@@ -128,7 +129,8 @@ impl Lines {
         self.text.strip_suffix('\r').filter(|_| !self.has_ended).unwrap_or(&self.text)
     }
 
-    /// Doubles the decoded text, so that searching it again and again takes linear time.
+    /// Decodes until `text` is twice as long. Doubling keeps the total time linear for callers that
+    /// search all of `text` after each call.
     fn decode_more(&mut self) -> Result<()> {
         if self.text.len() > MAX_ROW_BYTES {
             let cause = "it is longer than 256 MiB, or has a quotation mark that is never closed";

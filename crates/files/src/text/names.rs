@@ -20,7 +20,7 @@ pub(super) fn names_among(
         return names_by_position(layout.names.len(), source, known);
     }
     let is_known = |name: &String| !matches!(Schema::position(known, name.trim()), Ok(None));
-    // A name that the table knows settles any doubt that the row is the header.
+    // If any name in the row is a known column, accept the row as the header despite the doubt.
     match layout.doubt {
         Some(doubt)
             if !(options.header || options.no_header || layout.names.iter().any(is_known)) =>
@@ -81,7 +81,8 @@ fn doubtful_header(layout: &Layout, doubt: HeaderDoubt, source: &Source) -> Erro
     }
 }
 
-/// Finds the column for the file's `name`, which is at position `index` in the file.
+/// Finds the field in `fields` for the file's column called `name`, which is at position `index` in
+/// the file.
 pub(super) fn find<'a>(fields: &'a [Field], name: &str, index: usize) -> Result<Option<&'a Field>> {
     if let Some(field) = fields.get(index).filter(|field| field.name == name) {
         return Ok(Some(field));

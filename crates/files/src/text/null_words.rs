@@ -6,7 +6,8 @@ use foldhash::HashSet;
 use super::row::{Form, Row};
 
 const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "None", "NaT", "\\N"];
-/// The most sets of columns that wait for the end of the file to be judged.
+/// The most column sets that `together` holds. Beyond this number, the sets are judged early
+/// instead of at the end of the file.
 const MOST_SETS: usize = 1 << 16;
 
 /// Whether `text` is a word that some programs write for null, such as `NA`.
@@ -19,7 +20,7 @@ pub(crate) fn is_null_word(text: &str) -> bool {
 #[derive(Default)]
 pub(super) struct NullWords {
     columns: Vec<Usage>,
-    /// The sets of columns in which some row has the same null word.
+    /// Sets of column indexes. Each set holds the columns that have the same null word in some row.
     together: HashSet<Vec<usize>>,
 }
 
@@ -38,7 +39,8 @@ impl NullWords {
         Self { columns: vec![Usage::default(); columns], together: HashSet::default() }
     }
 
-    /// Notes a row. `words` holds the indexes of its cells that are null words, in order.
+    /// Records how a row uses null words. `words` holds the indexes of the cells that are null
+    /// words, in order.
     #[inline]
     pub(super) fn see(&mut self, row: &Row, words: &mut Vec<usize>) {
         words.retain(|index| row.cell(*index).form == Form::Bare);
@@ -58,7 +60,7 @@ impl NullWords {
         }
     }
 
-    /// Adds what the next block of the file shows. `is_typed` is as in [`NullWords::judge`].
+    /// Merges in the findings from the file's next block. `is_typed` is as in [`NullWords::judge`].
     pub(super) fn add(&mut self, block: Self, is_typed: impl Fn(usize) -> bool) {
         for (usage, other) in self.columns.iter_mut().zip(block.columns) {
             usage.word_lengths |= other.word_lengths;
@@ -70,8 +72,9 @@ impl NullWords {
         }
     }
 
-    /// Finds the columns whose null words stand alone. `is_typed` says whether a column's values are
-    /// all numbers, dates or the like.
+    /// Sets `stands_alone` on the columns of each set in `together` that has no typed column, and
+    /// empties `together`. `is_typed` says whether a column's values are all numbers, dates or the
+    /// like.
     pub(super) fn judge(&mut self, is_typed: impl Fn(usize) -> bool) {
         let untyped = self.together.drain().filter(|same| !same.iter().any(|it| is_typed(*it)));
         untyped.flatten().for_each(|column| self.columns[column].stands_alone = true);

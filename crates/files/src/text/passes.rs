@@ -1,4 +1,5 @@
-//! The two passes over a text file, each on all cores: the survey, and the one that makes batches.
+//! The two passes over a text file, each on all cores: the survey, which gathers evidence about the
+//! columns' types, and the pass that makes batches.
 
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ use crate::context::Results;
 use crate::merge::same_name;
 use crate::target::{AbsentKeys, Piece, Target};
 
-/// A file of at least this size keeps its survey for the next pass. Smaller files would together keep
-/// too much, and are quickly surveyed again.
+/// A file of at least this size keeps its survey for the next pass. Smaller files do not, since
+/// many of them would together take too much memory, and each is quick to survey again.
 const WORTH_KEEPING_BYTES: u64 = 1 << 20;
 
 impl TextFile {
@@ -59,9 +60,9 @@ impl TextFile {
         })
     }
 
-    /// Returns what the values show of each column that `known` lacks, or has as a struct, list or
-    /// map. Leaves out a column that has neither a name nor any values. The columns in `typed` get no
-    /// notes, since their types are given.
+    /// Returns the evidence for inferring the type of each column that `known` lacks, or has as a
+    /// struct, list or map. Leaves out a column that has neither a name nor any values. Sends the
+    /// user no notes about the columns in `typed`, since their types are given.
     pub(crate) async fn evidence(
         self: &Arc<Self>,
         known: &[Field],
@@ -102,8 +103,8 @@ impl TextFile {
         Ok(columns)
     }
 
-    /// Fails if the header of a CSV file does not fit `target`. A JSON file's keys are checked as they
-    /// come.
+    /// Fails if the header of a CSV file does not fit `target`. A JSON file's keys are checked
+    /// later, as its lines are read.
     pub(crate) fn check(&self, target: &Target) -> Result<()> {
         let Some(layout) = &self.layout else { return Ok(()) };
         for (index, name) in names_among(layout, self.source(), target.fields())?.iter().enumerate()
@@ -141,7 +142,8 @@ impl TextFile {
             .filter_map(|(at, name)| find(target.fields(), name, at).ok()?);
         let is_all_text =
             { fields }.all(|it| matches!(it.ty.as_primitive(), Some(T::String | T::Binary)));
-        // A blank line among keys would stand for every row whose key is null.
+        // If rows are matched by key, skip empty rows by default, since a blank line would match
+        // every row whose key is null.
         let may_be_data = is_all_text && target.reading.keys.is_empty();
         let keeps_empty_rows = self.source().context.options.keep_empty_rows.unwrap_or(may_be_data);
         Ok(FileReader { file: self, target, names, keeps_empty_rows, marks: Default::default() })
@@ -181,8 +183,9 @@ fn pieces(reader: Arc<FileReader>) -> Results<Piece> {
             Ok((batches.advance()?, batches))
         })
     });
-    // Each block's first step runs side by side with the others'. Nearly always it is the only step.
-    // Later steps run here, in order, so that only one block at a time can ask for the survey.
+    // The first `advance` of each block runs in parallel with those of other blocks, and nearly
+    // always finishes the block. Any later steps run here, in order, so that only one block at a
+    // time can ask for the survey.
     let file = reader.file.clone();
     let pieces = started.try_buffered(context.blocks_at_once()).map_ok(move |first| {
         let (file, advance) = (file.clone(), advance.clone());

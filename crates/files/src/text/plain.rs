@@ -88,8 +88,8 @@ impl Plain {
         Some(if self.is_negative { -magnitude } else { magnitude })
     }
 
-    /// Returns the nearest `double`, if one division gives it. That is so when both the digits and the
-    /// power of ten are exact as doubles, since a division rounds correctly.
+    /// Returns the nearest `double`, or `None` if one division might not give it. Division rounds
+    /// correctly, so one is enough when the digits and the power of ten are both exact as doubles.
     #[inline]
     pub(super) fn to_double(self) -> Option<f64> {
         let power = POWERS_OF_TEN[usize::from(self.after_point)];
