@@ -15,7 +15,7 @@ use crate::output::Progress;
 pub(crate) struct TableVersion {
     /// The table's folder or URL, one of its *.metadata.json files, or its name in --catalog
     pub(crate) table: PathBuf,
-    /// Read a copied or moved table's files from where it now is
+    /// Read a copied or moved table's files from the table's new location
     #[arg(long, help_heading = "Version")]
     moved: bool,
     /// Read this snapshot
@@ -30,7 +30,7 @@ pub(crate) struct TableVersion {
     /// Read this branch or tag
     #[arg(long = "ref", value_name = "NAME", group = "version", help_heading = "Version")]
     reference: Option<String>,
-    /// Read the table as it was then: 2026-03-14T09:30:00Z, or milliseconds from 1970
+    /// Read the table as of this time: 2026-03-14T09:30:00Z, or milliseconds since 1970
     #[arg(long, value_name = "TIME", group = "version", value_parser = parse::time, help_heading = "Version")]
     as_of: Option<i64>,
 }
@@ -59,7 +59,7 @@ pub(crate) struct Query {
     /// Read only the rows appended after this snapshot
     #[arg(long, value_name = "ID", allow_negative_numbers = true, help_heading = "Version")]
     since: Option<i64>,
-    /// With --since, pass over deletes, overwrites and upserts, and the rows that they added
+    /// With --since, skip deletes, overwrites and upserts, including the rows that they added
     #[arg(long, requires = "since", help_heading = "Version")]
     appends_only: bool,
 }
@@ -87,7 +87,7 @@ pub(crate) struct Writing {
     /// Change this branch, in place of main
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Move this checkpoint with the commit, and fail unless it is still as --expect says
+    /// Set this checkpoint in the same commit; fail unless its current value matches --expect
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse::setting)]
     checkpoint: Option<(String, String)>,
     /// The checkpoint's present value [default: unset]
@@ -127,7 +127,7 @@ pub(crate) struct Rows {
     /// Files, folders or patterns such as 'logs/**/*.csv', as paths or URLs, or - for stdin
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// Add to the table the input's columns that it lacks
+    /// Add any input columns that the table lacks
     #[arg(long)]
     add_columns: bool,
     /// Floor times that are finer than microseconds, rather than refusing them

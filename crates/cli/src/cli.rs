@@ -27,7 +27,7 @@ pub(crate) struct Cli {
     /// Use this many threads [default: all cores]
     #[arg(long, global = true, value_name = "N", help_heading = "General")]
     threads: Option<std::num::NonZeroUsize>,
-    /// Log commits and retries; twice, also catalog requests; three times, also storage requests
+    /// Log commits and retries; -vv adds catalog requests, and -vvv adds storage requests
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "General")]
     pub(crate) verbose: u8,
     #[command(flatten)]
@@ -108,8 +108,8 @@ impl Cli {
         Self { tables, is_dry_run: dry_run == Some(&true), memory: memory.copied(), ..cli }
     }
 
-    /// Takes the default catalog if the command works on a catalog, or on a table that is named as
-    /// `namespace.name`. Other commands make no request to it.
+    /// Selects the default catalog if none is given and the command works on a catalog, or on a
+    /// table named as `namespace.name`. Other commands never contact the default catalog.
     fn choose_catalog(&mut self) -> Result<()> {
         let takes_namespaces = matches!(self.command, Command::Maintain(_));
         let name = self.tables.iter().find(|text| {
@@ -124,7 +124,7 @@ impl Cli {
         if self.connection.catalog.is_none() && (needs_catalog || checks_catalog || name.is_some())
         {
             let existing = name.map(Path::new).filter(|_| !needs_catalog);
-            // `advise` also takes files.
+            // The name may be a local file and not a table, since `advise` also takes files.
             if existing.is_some_and(Path::is_file) {
                 return Ok(());
             }
@@ -157,7 +157,7 @@ impl Cli {
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
         }
-        // `check` connects by itself, to tell how far that gets.
+        // `check` makes its own connection, so that it can report which step fails.
         let (options, catalog) = match self.command {
             Command::Check(_) => (options, None),
             _ => self.connection.connect(options).await?,

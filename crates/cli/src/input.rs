@@ -13,7 +13,7 @@ use growler_shell::parse;
 
 use crate::output::Console;
 
-/// Names the library's options as the command's flags.
+/// Makes messages from `growler_files` name each option by its flag, such as `--no-header`.
 pub(crate) const FLAGS: Wording = Wording(|name, value| {
     let flag = format!("--{}", name.replace('_', "-"));
     value.map_or(flag.clone(), |value| format!("{flag} {value}"))
@@ -42,7 +42,8 @@ pub(crate) struct InputOptions {
     /// A CSV file has no header, and its fields are the table's columns in order
     #[arg(long, conflicts_with = "header")]
     no_header: bool,
-    /// Skip this many rows at the end of a CSV file, such as totals; 0 stores a row labelled Total
+    /// Skip this many rows at the end of a CSV file, such as totals; give 0 to load a last row that
+    /// is labelled Total
     #[arg(long, value_name = "N")]
     skip_footer: Option<usize>,
     /// The mark before a number's fraction
@@ -51,7 +52,7 @@ pub(crate) struct InputOptions {
     /// Whether 03/04/2025 has the day or the month first
     #[arg(long, value_name = "ORDER")]
     date_order: Option<DateOrder>,
-    /// The unit of the numbers in columns of dates and times, which count from 1970
+    /// Read numbers in date and time columns as a count of this unit since 1970
     #[arg(long, value_name = "UNIT")]
     epoch: Option<Epoch>,
     /// The zone of times that have none, as Europe/Oslo or +05:30 [default: UTC]
@@ -72,7 +73,7 @@ pub(crate) struct InputOptions {
     /// Read quotation marks as ordinary characters
     #[arg(long)]
     no_quotes: bool,
-    /// Take no column from folders named as month=1
+    /// Do not make columns from folder names such as month=1
     #[arg(long)]
     ignore_folder_names: bool,
     /// The types of some new columns, as 'zip string, at timestamptz'; the others are inferred
@@ -81,7 +82,7 @@ pub(crate) struct InputOptions {
 }
 
 impl InputOptions {
-    /// Returns these options for the library, with the stores and threads of `storage`.
+    /// Converts these options to `ReadOptions`, which use the stores and threads of `storage`.
     pub(crate) fn with(&self, storage: &Options) -> ReadOptions {
         ReadOptions {
             input_format: self.input_format,
@@ -146,7 +147,7 @@ impl InputOptions {
     }
 }
 
-/// How each file is loaded only once.
+/// The options for loading each file only once.
 #[derive(Args)]
 #[command(next_help_heading = "Loading each file once")]
 pub(crate) struct NewFiles {
@@ -159,7 +160,7 @@ pub(crate) struct NewFiles {
     /// What to do with a loaded file that has changed or moved [default: stop]
     #[arg(long, value_name = "WHAT", requires = "new_only")]
     changed: Option<Changed>,
-    /// Record the files as loaded and read none, because the table has their rows already
+    /// Record the files as loaded without reading them, for a table that already has their rows
     #[arg(long, requires = "new_only", conflicts_with = "changed")]
     mark_loaded: bool,
 }

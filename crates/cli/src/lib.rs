@@ -15,9 +15,11 @@ use std::ffi::OsString;
 use cli::Cli;
 use output::{Console, Stdout};
 
-/// Runs the command line `words`, of which the first is the program's name, and returns the exit status.
+/// Runs the command line `words`, which starts with the program's name, and returns the exit
+/// status.
 ///
-/// It takes over the process's signals, logging and allocator settings, and may end the process.
+/// This function takes over the process's signals, logging and allocator settings, and may end the
+/// process.
 pub fn run(words: Vec<OsString>) -> u8 {
     let cli = Cli::from_arguments(words);
     if let Some(budget) = cli.memory {

@@ -17,7 +17,7 @@ pub(crate) fn column_list(text: &str) -> Vec<&str> {
     names.map(str::trim).filter(|name| !name.is_empty()).collect()
 }
 
-/// The names in all the uses of an option such as `--on a,b --on c`.
+/// Returns the column names from every use of a repeatable option, as in `--on a,b --on c`.
 pub(crate) fn column_lists(texts: &[String]) -> Vec<&str> {
     texts.iter().flat_map(|text| column_list(text)).collect()
 }

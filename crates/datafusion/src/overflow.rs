@@ -1,5 +1,6 @@
-//! An analyzer rule that makes a statement fail if it would store, or choose rows by, an integer that
-//! has overflowed. DataFusion's own arithmetic wraps around.
+//! An analyzer rule that makes integer overflow an error in statements that change a table.
+//! DataFusion's own arithmetic wraps around, which could store a wrong value or change the wrong
+//! rows.
 
 use std::sync::Arc;
 

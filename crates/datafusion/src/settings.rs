@@ -28,12 +28,13 @@ impl Settings {
     }
 }
 
-/// DataFusion's settings for a session on one machine, whose memory has no limit of its own.
+/// Returns DataFusion's settings for a session that runs on one machine, with no memory limit.
 pub(crate) fn for_one_machine() -> SessionConfig {
     let mut config = SessionConfig::new();
     let options = config.options_mut();
-    // With one hash table that all cores share, a join's large side need not be shuffled, and its scan
-    // can look keys up. One core builds that table, so the more there are, the smaller it must be.
+    // Let joins with larger build sides use one hash table that all cores share. The join's large
+    // side then needs no shuffle, and its scan can look keys up in that table. A single core builds
+    // the table while the others wait, so the size limit falls as the number of cores grows.
     let rows = ((8 << 20) / options.execution.target_partitions).max(128 << 10);
     options.optimizer.hash_join_single_partition_threshold_rows = rows;
     options.optimizer.hash_join_single_partition_threshold = 32 * rows;

@@ -34,7 +34,7 @@ impl TableHandle for Table {
     }
 }
 
-/// One version of a table, with its snapshots.
+/// A table pinned to the version that `scan` reads. An executor also gets that version's snapshots.
 #[derive(Debug)]
 pub(crate) struct PinnedTable {
     pub(crate) table: Table,

@@ -31,7 +31,8 @@ impl OptimizerRule for TopRows {
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let Some(ends) = wanted_ends(&node) else { return Ok(Transformed::no(node)) };
-        // Ends are found only if `node` leads straight to one scan.
+        // `wanted_ends` succeeds only if `node` leads straight to one scan, so no other scan is
+        // changed.
         node.transform_down(|below| {
             let LogicalPlan::TableScan(mut scan) = below else { return Ok(Transformed::no(below)) };
             let provider = source_as_provider(&scan.source).ok();
@@ -46,7 +47,7 @@ impl OptimizerRule for TopRows {
     }
 }
 
-/// Returns `None` if `node` may depend on any row.
+/// Returns the highest or lowest rows that `node` needs, or `None` if it may need any row.
 fn wanted_ends(node: &LogicalPlan) -> Option<Vec<End>> {
     match node {
         LogicalPlan::Sort(sort) => {
@@ -75,7 +76,8 @@ fn extreme(call: &Expr, input: &LogicalPlan) -> Option<End> {
     Some(End { column: scanned_column(argument, input)?, is_highest, nulls_first: false, rows: 1 })
 }
 
-/// The name of the table's column that `value` is, if `input` passes on all the rows of one scan.
+/// Returns the name of the table column that `value` refers to. Returns `None` unless `value` is a
+/// plain column and `input` passes on all the rows of one scan.
 fn scanned_column(value: &Expr, input: &LogicalPlan) -> Option<String> {
     match value {
         Expr::Alias(alias) => scanned_column(&alias.expr, input),

@@ -1,4 +1,5 @@
-//! Uuids in SQL. A `uuid` column holds 16 bytes, and text is converted wherever it meets one.
+//! Uuids in SQL. A `uuid` column holds 16 bytes. Text that is compared with a uuid, or stored in
+//! such a column, is converted to a uuid.
 
 use std::sync::Arc;
 
@@ -29,7 +30,8 @@ pub(crate) fn is_uuid(field: &Field) -> bool {
         && *field.data_type() == DataType::FixedSizeBinary(16)
 }
 
-/// The function `to_uuid`, which takes text or bytes, or `uuid_text`, which goes the other way.
+/// A SQL function: either `to_uuid`, which converts text or bytes to a uuid, or `uuid_text`, which
+/// converts a uuid to text.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Conversion {
     gives_text: bool,
@@ -111,7 +113,8 @@ fn convert(value: &mut Expr, gives_text: bool) {
     *value = conversion(gives_text).call(vec![std::mem::take(value)]);
 }
 
-/// If one of `values` is a uuid, converts those that are text. Returns whether there were any.
+/// If one of `values` is a uuid, converts the text values to uuids. Returns whether any value was
+/// converted.
 fn unify<'a>(values: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> bool {
     let mut values = Vec::from_iter(values);
     let has_uuid = values.iter().any(|value| gives_uuid(value, schema));
@@ -135,7 +138,8 @@ pub(crate) fn stored_as(mut value: Expr, field: &Field, schema: &DFSchema) -> Re
     value.cast_to(field.data_type(), schema)
 }
 
-/// Converts the operands of operators while a statement is planned, which would fail on their types.
+/// Converts between uuids and text in the operands of binary operators. This must happen during
+/// planning, which would otherwise fail on the mismatched types.
 #[derive(Debug)]
 pub(crate) struct UuidOperators;
 
@@ -155,7 +159,8 @@ impl ExprPlanner for UuidOperators {
     }
 }
 
-/// Converts between uuids and text in a plan's other expressions.
+/// Converts between uuids and text in the expressions that `UuidOperators` does not see, such as
+/// `BETWEEN`, `IN`, `LIKE` and casts.
 pub(crate) fn convert_uuids(plan: LogicalPlan) -> Result<LogicalPlan> {
     plan.transform_up_with_subqueries(|node| rewrite_expressions(node, in_expression)).data()
 }

@@ -16,7 +16,7 @@ use crate::times::TimeRules;
 
 const DEFAULT_MEMORY: usize = 1 << 30;
 const LARGEST_BLOCK_BYTES: usize = 4 << 20;
-/// Enough small files at once to hide a remote store's latency.
+/// How many small files are read at once, which is enough to hide a remote store's latency.
 pub(crate) const FILES_AT_ONCE: usize = 32;
 
 /// A stream of rows or of other results.
@@ -27,23 +27,24 @@ pub(crate) struct Context {
     pub(crate) io: FileIo,
     pub(crate) times: TimeRules,
     pub(crate) memory: usize,
-    /// The memory that is left for what files keep between passes, such as footers.
+    /// The bytes still available for data that files cache between passes, such as Parquet footers.
     spare_memory: AtomicUsize,
     /// The columns of the Parquet or Arrow file that was opened last.
     pub(crate) last_fields: Last<Fields>,
     /// The header of the CSV file that was opened last.
     pub(crate) last_header: Last<Arc<[String]>>,
-    /// The name of a CSV file whose skipped last rows looked like data, and of one whose rows looked
-    /// like a footer.
+    /// The names of two CSV files: the first whose rows skipped by `skip_footer` looked like data,
+    /// and the first whose skipped rows looked like a footer. Finding both kinds is an error.
     pub(crate) skipped_footers: [OnceLock<String>; 2],
 }
 
-/// The latest of many values that are mostly equal. Sharing it lets many files take little memory.
+/// A cache of the latest value, such as a header. Most files have equal values, so sharing one copy
+/// saves memory.
 #[derive(Default)]
 pub(crate) struct Last<T>(Mutex<T>);
 
 impl<T: Clone + PartialEq> Last<T> {
-    /// Returns `value`, or the equal one that was given before.
+    /// Returns the cached value if it equals `value`. Otherwise caches `value` and returns it.
     pub(crate) fn share(&self, value: T) -> T {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if *last != value {
@@ -75,7 +76,8 @@ impl Context {
         self.options.on_note.0(&format!("{about}: {text}"));
     }
 
-    /// Whether a file may keep `bytes` in memory for a later pass. If so, they are counted.
+    /// Reserves `bytes` of spare memory for a file to use until a later pass. Returns false if too
+    /// little is left.
     pub(crate) fn may_keep(&self, bytes: usize) -> bool {
         let take = |spare: usize| spare.checked_sub(bytes);
         self.spare_memory.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
@@ -91,9 +93,9 @@ impl Context {
         (self.memory / 32 / self.blocks_at_once()).clamp(64, LARGEST_BLOCK_BYTES)
     }
 
-    /// Joins the streams of several files, in order. Each comes with the bytes that its file is
-    /// likely to take in memory. Small files are started ahead, so that they keep all the threads
-    /// busy. A large file does that by itself, and runs alone.
+    /// Concatenates the streams of several files, in order. Each entry of `files` holds a file's
+    /// estimated size in memory, and a function that starts its stream. Small files start early, to
+    /// keep all the threads busy. A large file can use all the threads by itself, so it runs alone.
     pub(crate) fn in_turn<T: Send + 'static>(
         &self,
         files: Vec<(u64, impl FnOnce() -> Results<T> + Send + 'static)>,

@@ -133,8 +133,9 @@ impl Opened {
         }
     }
 
-    /// Streams the rows. In a load of only new files, the stream ends in an error if the file has changed
-    /// since it was found. Otherwise the table would record one version and hold another's rows.
+    /// Streams the rows. With `new_only`, the stream ends in an error if the file has changed since
+    /// it was found. Otherwise the table would record one version of the file as loaded, but hold
+    /// the rows of another.
     pub(crate) fn pieces(self, target: Target) -> Results<Piece> {
         let source = self.source().clone();
         let pieces = match self {

@@ -1,5 +1,6 @@
-//! Users' files as Arrow batches and back: Parquet, CSV, JSON Lines, Arrow, ORC and Avro, on a disk or in any
-//! store that Growler reaches.
+//! Reading data files as Arrow batches, and saving batches as files, on a local disk or in any
+//! store that Growler supports. Parquet, CSV, JSON Lines and Arrow can be read and written; ORC and
+//! Avro can only be read.
 //!
 //! ```
 //! use growler::{Table, TryStreamExt};

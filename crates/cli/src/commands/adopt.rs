@@ -10,10 +10,11 @@ use serde_json::json;
 use crate::output::{Console, Progress, before_and_after};
 use crate::units::count;
 
-/// Make a table of a folder of Parquet or ORC files, changing nothing there
+/// Create a table from a folder of Parquet or ORC files, without changing that folder
 ///
-/// Folders named KEY=VALUE give partition columns. Run it again to take new files and drop those
-/// that are gone. Files stay where they are; only one that other engines would misread is copied.
+/// Folders named KEY=VALUE become partition columns. Run the command again to add new files and
+/// drop those that are gone. Files stay where they are; a file is copied only if other engines
+/// would misread it.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler adopt lake/trips trips --dry-run
@@ -21,8 +22,8 @@ use crate::units::count;
   growler adopt lake/spark-output events --compute-bounds
   growler adopt taxi.trips taxi.trips_iceberg --catalog glue: --partition-by 'day(pickup_ts)'")]
 pub(crate) struct Adopt {
-    /// The folder or URL of the files, Hive-style or flat, or a Hive-style table's name in Glue or a Hive
-    /// metastore
+    /// The folder or URL of the files (Hive-style or flat), or the name of a Hive-style table in
+    /// Glue or a Hive metastore
     folder: PathBuf,
     /// The table's folder or URL, or its name in --catalog; it is created if it is missing
     table: PathBuf,
@@ -34,17 +35,18 @@ pub(crate) struct Adopt {
     /// their partitions until `compact` rewrites them
     #[arg(long, value_name = "SPEC")]
     partition_by: Option<String>,
-    /// Read the columns whose footers have no bounds, such as INT96 times, and work them out
+    /// Compute the bounds that file footers lack, as for INT96 times, by reading those columns
     #[arg(long)]
     compute_bounds: bool,
-    /// Copy files with nanoseconds, floored to microseconds, rather than refusing them before
-    /// format version 3
+    /// Before format version 3, copy files that have nanosecond times and floor the times to
+    /// microseconds, rather than refusing the files
     #[arg(long)]
     truncate_nanos: bool,
-    /// Go on past files that changed or went after the table rewrote or deleted their rows
+    /// Continue even if a file changed or disappeared after the table rewrote or deleted its rows
     #[arg(long)]
     accept_changes: bool,
-    /// Memory for the files' statistics; past it, they are taken in several commits [default: 1GiB]
+    /// Memory for the files' statistics; if they need more, the files are adopted in several
+    /// commits [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse::memory)]
     memory: Option<usize>,
     /// Say what would change, and change nothing

@@ -31,7 +31,7 @@ pub(crate) struct Advise {
     /// The size that the table will reach [default: that of the data, over --span]
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     size: Option<usize>,
-    /// The time that its rows will span, such as 90d or 3y [default: that of the data]
+    /// The time that the table's rows will span, such as 90d or 3y [default: that of the data]
     #[arg(long, value_name = "TIME", value_parser = parse::duration)]
     span: Option<Duration>,
     /// For files, the table's target file size [default: 512MiB]

@@ -45,7 +45,7 @@ pub(crate) struct Alter {
     /// Set the value that later writes store where their input lacks the column (v3)
     #[arg(long, value_name = "COLUMN=VALUE", group = "changes", value_parser = parse::setting)]
     default: Vec<(String, String)>,
-    /// Clear that value
+    /// Remove a column's default for later writes
     #[arg(long, value_name = "COLUMN", group = "changes")]
     no_default: Vec<String>,
     /// Put a column first
@@ -54,7 +54,7 @@ pub(crate) struct Alter {
     /// Put a column after another
     #[arg(long, value_name = "COLUMN=OTHER", group = "changes", value_parser = parse::setting)]
     after: Vec<(String, String)>,
-    /// The columns that identify a row, and become required; '' for none
+    /// Set the columns that identify a row, which makes them required; '' for none
     #[arg(long, value_name = "A,B", group = "changes")]
     identifier_fields: Option<String>,
     /// Partition new files this way; '' for not at all
@@ -66,7 +66,7 @@ pub(crate) struct Alter {
     /// Have `compact` cluster rows by these columns; '' for not at all
     #[arg(long, value_name = "A,B", group = "changes")]
     cluster_by: Option<String>,
-    /// Have it cluster them along this curve: hilbert or z-order
+    /// Have `compact` cluster rows along this curve: hilbert or z-order
     #[arg(long, value_name = "CURVE", group = "changes")]
     curve: Option<Curve>,
     /// Set a table property

@@ -62,7 +62,8 @@ impl Append {
         report.load(&loaded, &deed, self.new_files.settings().is_some())
     }
 
-    /// Returns `None` if the table is missing, and no file has come yet to give it columns.
+    /// Appends `input`, and creates a missing table if `--create` is given. Returns `None` if the
+    /// new table would take its columns from the input, but the input has no files.
     async fn append(
         &self,
         input: &Input,
@@ -92,7 +93,9 @@ impl Append {
         };
         let (load, progress) = self.rows.writing.load(input).await?;
         let loaded = match load.append(&table).await {
-            // A catalog that signs requests stops signing for a staged table once a rival has the name.
+            // If another process has created the table meanwhile, a catalog that signs storage
+            // requests stops signing them for our staged table. Report that as `AlreadyExists`, so
+            // that the caller starts again.
             Err(error)
                 if error.kind() == ErrorKind::AccessDenied
                     && table.metadata_location().is_none()

@@ -19,7 +19,7 @@ pub(crate) enum CatalogCommand {
         /// List only what is in this namespace, at any depth
         namespace: Option<String>,
     },
-    /// Give a table that exists a name in a catalog
+    /// Add an existing table to a catalog under a name
     #[command(
         after_help = "A folder table is the catalog's from then on, and cannot be changed by path.
 To move a table between catalogs, drop it in one and register it in the other. While a table
@@ -36,8 +36,8 @@ Examples:
         /// The table's folder, or its current *.metadata.json file
         #[arg(required_unless_present = "take_over")]
         location: Option<String>,
-        /// Make this the table's only name, so that expire and clean delete files that only its
-        /// other names need. Without a location, the catalog must have the name already
+        /// Make this the table's only name, so that expire and clean may delete files that only its
+        /// other names need. If no location is given, the name must already be in the catalog
         #[arg(long)]
         take_over: bool,
     },
@@ -57,10 +57,10 @@ Examples:
     Drop {
         /// The table, as namespace.name
         name: String,
-        /// Remove the empty namespace of that name, in place of a table
+        /// Treat NAME as a namespace and remove it; it must be empty
         #[arg(long)]
         namespace: bool,
-        /// Also delete the files that are the table's alone
+        /// Also delete the files that belong only to this table
         #[arg(long, conflicts_with = "namespace")]
         purge: bool,
         /// With --purge, memory for the list of files [default: 1GiB]

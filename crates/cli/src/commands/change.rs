@@ -28,7 +28,7 @@ pub(crate) struct Overwrite {
     /// Replace each partition that the input has a row in
     #[arg(long)]
     dynamic: bool,
-    /// Replace each day, or other grain, that the input has a row in, whatever the table's layout
+    /// Like --dynamic, as if the table were partitioned by these terms, such as 'day(ts)'
     #[arg(long, value_name = "TERMS")]
     dynamic_by: Option<String>,
     #[command(flatten)]
@@ -52,7 +52,7 @@ impl Overwrite {
     }
 }
 
-/// Delete the rows that match a filter, or that have the keys in a file
+/// Delete the rows that match a filter, or whose keys are listed in a file
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").args(["filter", "keys"]).required(true))]
 #[command(after_help = "Examples:
@@ -66,7 +66,7 @@ pub(crate) struct Delete {
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     #[arg(conflicts_with_all = ["on", "InputOptions"])]
     filter: Option<String>,
-    /// Delete the rows with the keys in this file, folder or pattern
+    /// Delete the rows whose keys are listed in this file, folder or pattern
     #[arg(long, value_name = "FILE")]
     keys: Vec<PathBuf>,
     /// The key columns [default: the table's identifier fields, or else the file's columns]

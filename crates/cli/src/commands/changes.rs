@@ -13,8 +13,8 @@ use crate::units::{column_lists, count};
 
 /// Print or save the rows that were inserted and deleted since a snapshot
 ///
-/// Each row also has _change_type, _change_ordinal and _commit_snapshot_id. With --output, the command
-/// reports the snapshot to go on from.
+/// Each row also has _change_type, _change_ordinal and _commit_snapshot_id. With --output, the
+/// command reports the snapshot to pass to --since next time.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler changes orders --since 4358109269873137 --on id
@@ -31,13 +31,14 @@ pub(crate) struct Changes {
     /// End with this branch or tag
     #[arg(long = "ref", value_name = "NAME", conflicts_with = "until")]
     reference: Option<String>,
-    /// Read a copied or moved table's files from where it now is
+    /// Read a copied or moved table's files from the table's new location
     #[arg(long)]
     moved: bool,
     /// Follow only the rows that match this SQL condition
     #[arg(long = "where", value_name = "FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// Pair a deleted and an inserted row with the same key into an update [default: the identifier fields, or v3's row ids]
+    /// The key columns; a delete and an insert with the same key become an update [default: the
+    /// identifier fields, or v3's row ids]
     #[arg(long, value_name = "A,B")]
     on: Vec<String>,
     /// Give only the net effect of all the commits
@@ -63,7 +64,8 @@ impl Changes {
         let metrics =
             self.output.write(changes.read(), changes.arrow_schema()?, options, console).await?;
         let Some(path) = self.output.location() else { return Ok(()) };
-        // A follower that went on from here after a limit would miss the rest.
+        // If `--limit` may have cut the output short, report no snapshot to resume from. A reader
+        // that resumed there would miss the remaining changes.
         let is_cut = self.output.limit.is_some_and(|limit| metrics.rows_returned >= limit as u64);
         let until = changes.until()?.filter(|_| !is_cut);
         let report =

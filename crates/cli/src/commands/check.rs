@@ -9,7 +9,7 @@ use crate::output::Console;
 
 /// Try a catalog and its storage step by step, and say which step fails and what to set
 ///
-/// In the store it writes one small file, and deletes it again.
+/// The check writes one small file to the store, and then deletes it.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler check --catalog prod

@@ -12,7 +12,7 @@ use crate::units::{count, size};
 
 /// Copy a table with its history and refs to another folder, bucket or catalog
 ///
-/// Run again, it copies only what is new. It refuses if the copy has commits of its own.
+/// A later run copies only what is new, and fails if the copy has commits of its own.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler copy orders s3://backup/orders
@@ -26,17 +26,17 @@ pub(crate) struct Copy {
     /// Copy only the head of main
     #[arg(long)]
     current: bool,
-    /// Name the copy in this catalog, in place of --catalog
+    /// Register the copy in this catalog, in place of --catalog
     #[arg(long, value_name = "NAME|URI")]
     to_catalog: Option<String>,
-    /// Set an option of the copy's catalog or store. With this or --to-catalog, --option is for the
-    /// original alone
+    /// Set an option of the copy's catalog or store. If this or --to-catalog is given, --option
+    /// applies only to the original
     #[arg(long, value_name = "KEY=VALUE")]
     to_option: Vec<String>,
     /// The folder of a new copy in a catalog [default: the catalog's choice]
     #[arg(long, value_name = "URL")]
     location: Option<String>,
-    /// Read the original's files from where it now is, if it was moved
+    /// If the original was moved, read its files from its new location
     #[arg(long)]
     moved: bool,
     /// Memory for the files in transit [default: 1GiB]
@@ -80,7 +80,7 @@ impl Copy {
     }
 }
 
-/// Make a table that was moved by other means writable where it now is
+/// Make a table writable at its new location, after another tool has moved it
 #[derive(Args)]
 #[command(after_help = "Example:\n  mv orders archive/orders && growler relocate archive/orders")]
 pub(crate) struct Relocate {

@@ -46,7 +46,7 @@ pub(crate) struct Definition {
     /// The order of rows in each file, as 'country, total desc nulls last'
     #[arg(long, value_name = "KEYS")]
     sort_by: Option<String>,
-    /// The columns that identify a row, and so are required; an upsert's key by default
+    /// The columns that identify a row; they become required, and are the default key for upserts
     #[arg(long, value_name = "A,B")]
     identifier_fields: Option<String>,
     /// The Iceberg format version [default: 2]

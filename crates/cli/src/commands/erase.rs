@@ -12,8 +12,8 @@ use crate::units::{count, size, time};
 
 /// Remove rows for good: from every snapshot, branch, tag and file of a table
 ///
-/// The snapshots that had the rows are lost. Branches and tags stay, without the rows. The run ends
-/// by checking its work, and can be repeated.
+/// The snapshots that held the rows are lost. Branches and tags stay, without the rows. The command
+/// ends by checking that the rows are gone, and is safe to run again.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler erase orders --where 'customer_id = 4711' --dry-run

@@ -16,10 +16,10 @@ use crate::units::{count, size};
 
 const ON_INTERRUPT: &str = "earlier commits stay, and no row has changed";
 
-/// Do whichever of compaction, indexing, expiry and cleaning pays, on many tables
+/// Compact, index, expire and clean many tables, doing only the work that is worthwhile
 ///
-/// Snapshots expire by each table's own retention. A table opts out with the property
-/// growler.maintain.enabled=false.
+/// Snapshots expire according to each table's own retention settings. To exclude a table, set its
+/// property growler.maintain.enabled=false.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler maintain s3://lake/warehouse --dry-run
@@ -156,7 +156,7 @@ impl Maintain {
     }
 }
 
-/// Replaces `file` in one step, so that a collector never reads half of it.
+/// Replaces `file` atomically, so that a metrics collector never reads a half-written file.
 fn replace(file: &Path, text: &str) -> std::io::Result<()> {
     let mut unfinished = file.as_os_str().to_owned();
     unfinished.push(format!(".{}.tmp", std::process::id()));

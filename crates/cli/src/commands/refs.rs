@@ -22,7 +22,7 @@ struct Target {
     /// At the snapshot of this branch or tag
     #[arg(long = "ref", value_name = "NAME")]
     reference: Option<String>,
-    /// At the snapshot that was current then
+    /// At the snapshot that was current at this time
     #[arg(long, value_name = "TIME", value_parser = parse::time)]
     as_of: Option<i64>,
 }
@@ -45,12 +45,13 @@ struct Ref {
     table: PathBuf,
     /// The name of the branch or tag
     name: String,
-    /// Remove it; its snapshots stay until they expire
+    /// Remove the branch or tag; its snapshots stay until they expire
     #[arg(long, conflicts_with = "target")]
     drop: bool,
     #[command(flatten)]
     target: Target,
-    /// Let it expire once its snapshot is this old. On one that exists, this only sets the rule
+    /// Let the branch or tag expire once its snapshot is this old. If it already exists, only this
+    /// rule changes
     #[arg(long, value_name = "AGE", value_parser = parse::duration, conflicts_with = "drop")]
     max_ref_age: Option<Duration>,
 }
@@ -102,20 +103,20 @@ pub(crate) struct Branch {
     /// Keep this many of the branch's snapshots, however old
     #[arg(long, value_name = "N", conflicts_with = "drop")]
     min_snapshots: Option<u32>,
-    /// Move the branch up to this one, which must have all of its snapshots
+    /// Fast-forward the branch to TO, a branch or tag that descends from its head
     #[arg(long, value_name = "TO", conflicts_with_all = ["drop", "target", "rules"])]
     fast_forward: Option<String>,
-    /// Give main the branch's commits, all or none, even if main has moved on
+    /// Apply the branch's commits to main, all or none, even if main has newer commits
     #[arg(long, conflicts_with_all = ["drop", "target", "rules", "fast_forward"])]
     publish: bool,
-    /// With --publish, give them to this branch in place of main
+    /// With --publish, apply the commits to this branch in place of main
     #[arg(long, value_name = "NAME", requires = "publish")]
     onto: Option<String>,
     /// With --publish, memory that the replay may use [default: 1GiB, or 128MiB for each core if
     /// that is more]
     #[arg(long, value_name = "SIZE", value_parser = parse::memory, requires = "publish")]
     memory: Option<usize>,
-    /// With --publish, say whether it would succeed, and change nothing
+    /// With --publish, say whether publishing would succeed, and change nothing
     #[arg(long, requires = "publish")]
     dry_run: bool,
 }
@@ -193,8 +194,7 @@ pub(crate) struct Rollback {
     /// Roll this branch back
     #[arg(long, value_name = "NAME", default_value = "main")]
     branch: String,
-    /// Go there even if it is on a branch that has diverged, and so drop this branch's newer
-    /// commits
+    /// Allow a snapshot on a branch that has diverged; this branch's newer commits are dropped
     #[arg(long)]
     force: bool,
     /// Say where the branch would be, and change nothing

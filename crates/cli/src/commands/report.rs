@@ -19,12 +19,14 @@ impl Report {
         Self { started: Instant::now(), console }
     }
 
-    /// Prints `deed`, such as `deleted 3 rows`, and then what the commit did to the table's files.
+    /// Prints `deed`, a summary such as `deleted 3 rows`, and then what the commit did to the
+    /// table's files.
     pub(super) fn commit(&self, commit: &Commit, deed: &str) -> Result<()> {
         self.console.result(&json!(commit), || self.describe(commit, deed))
     }
 
-    /// Like [`Report::commit`], with what became of the input's files and bad rows.
+    /// Like [`Report::commit`], but also reports the loaded and skipped files and the rejected
+    /// rows.
     pub(super) fn load(&self, loaded: &Loaded, deed: &str, is_new_only: bool) -> Result<()> {
         let Loaded { commit, loaded_files, skipped_files, rejected_rows, rejects_file, .. } =
             loaded;

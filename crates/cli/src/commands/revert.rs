@@ -10,7 +10,7 @@ use super::report::Report;
 use crate::output::{Console, Progress};
 use crate::units::count;
 
-/// Undo one commit, and keep those after it
+/// Undo one commit, and keep the later commits
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler inspect orders snapshots

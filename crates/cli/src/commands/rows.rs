@@ -16,7 +16,7 @@ use crate::units::column_lists;
 
 #[derive(Args)]
 pub(crate) struct RowOutput {
-    /// Return only these columns; also struct fields (a.b), _file, _pos and _row_id
+    /// Return only these columns, which may include struct fields (a.b), _file, _pos and _row_id
     #[arg(long, value_name = "A,B")]
     select: Option<Vec<String>>,
     /// Stop after this many rows
@@ -29,10 +29,10 @@ pub(crate) struct RowOutput {
     /// - is stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// The format of the output, whatever its name
+    /// The output format, regardless of the file's extension
     #[arg(long, value_name = "FORMAT", conflicts_with = "count", value_parser = written_format())]
     output_format: Option<Format>,
-    /// Write CSV in which a spreadsheet keeps text such as =1+1 as text
+    /// Escape CSV text such as =1+1, so that a spreadsheet does not run it as a formula
     #[arg(long, conflicts_with = "count")]
     for_spreadsheet: bool,
     /// Say on stderr which row groups, bytes and rows were read and skipped
@@ -41,7 +41,7 @@ pub(crate) struct RowOutput {
 }
 
 impl RowOutput {
-    /// Gives `scan` the chosen columns and limit.
+    /// Applies `--select` and `--limit` to `scan`.
     pub(super) fn narrow(&self, scan: Scan) -> Scan {
         let scan = self.select.iter().fold(scan, |scan, names| scan.select(column_lists(names)));
         self.limit.into_iter().fold(scan, Scan::limit)
@@ -65,7 +65,7 @@ impl RowOutput {
         let Self { output_format, for_spreadsheet, .. } = *self;
         let saving = OutputOptions { output_format, for_spreadsheet, storage, wording: FLAGS };
         let mut sink = RowSink::open(location, schema, saving, console)?;
-        // An upload that a signal stops must be cancelled in the store.
+        // Treat an upload as a write, so that a signal cancels the unfinished upload in the store.
         if location.is_some_and(|it| it.to_string_lossy().contains("://")) {
             interrupt::enter(Stage::Writing);
         }

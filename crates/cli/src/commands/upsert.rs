@@ -11,10 +11,10 @@ use crate::input::NewFiles;
 use crate::output::Console;
 use crate::units::{column_lists, count};
 
-/// Add rows, each in place of any row with the same key, or apply a database's change feed
+/// Insert rows, replacing any with the same key, or apply a database's change feed
 ///
-/// If a replaced row has a value in a column that the input lacks, --missing must say what becomes
-/// of it.
+/// If a replaced row has a value in a column that the input lacks, --missing must say whether to
+/// keep that value.
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler upsert orders corrections.csv --on id
@@ -29,13 +29,16 @@ pub(crate) struct Upsert {
     /// What replaced rows get in the columns that the input lacks
     #[arg(long, value_name = "WHAT")]
     missing: Option<MissingChoice>,
-    /// Apply each key's rows in the order of this column, and skip those no newer than the table's
+    /// Apply each key's rows in the order of this column, and skip any that are not newer than the
+    /// table's row
     #[arg(long, value_name = "COLUMN")]
     latest_by: Option<String>,
-    /// Take the rows that match this SQL condition as deletes; it may name columns that the table lacks
+    /// Treat input rows that match this SQL condition as deletes; the condition may name columns
+    /// that the table lacks
     #[arg(long, value_name = "FILTER", allow_hyphen_values = true)]
     delete_when: Option<String>,
-    /// Keep each delete as a row with true in this boolean column, so that a late update stays deleted
+    /// Keep each delete as a row with true in this boolean column, so that an older update that
+    /// arrives late cannot bring the row back
     #[arg(long, value_name = "COLUMN", requires_all = ["latest_by", "delete_when"])]
     tombstone: Option<String>,
     /// Leave out these columns of the input
@@ -49,7 +52,7 @@ pub(crate) struct Upsert {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum MissingChoice {
-    /// The value that they had
+    /// The replaced row's old value
     Keep,
     /// Null, or the column's default if it has one
     Null,

@@ -18,14 +18,15 @@ use crate::table_handle::PinnedTable;
 
 const MARK: &str = " CHANGES ";
 
-/// Writes the suffix that carries the range in a table's name.
+/// Formats the range as a suffix for a table's name, which `split_name` decodes.
 impl fmt::Display for ChangeRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{MARK}{}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
 }
 
-/// Splits a name into that of a table and a range of its changes, if it has one.
+/// Splits `name` into a table's name and the range of changes in its suffix. Returns `None` if
+/// there is no such suffix.
 pub(super) fn split_name(name: &str) -> Option<(&str, ChangeRange)> {
     let (table, range) = name.split_once(MARK)?;
     Some((table, serde_json::from_str(range).ok()?))

@@ -28,18 +28,20 @@ use crate::error::External;
 
 /// The namespace that DataFusion assumes for an unqualified table name.
 const DEFAULT_NAMESPACE: &str = "public";
-/// Views that refer to each other would be planned for ever.
+/// The deepest that views may nest. Without a limit, planning would never end for views that refer
+/// to each other.
 const MAX_VIEW_DEPTH: usize = 16;
 
 /// Iceberg tables as a DataFusion catalog. Each lookup returns the table's latest version.
 ///
-/// A name that contains a `/`, or ends in `.metadata.json`, is read as a table's location. Add
-/// `$snapshots`, `$files` or the name of any other [metadata table](growler::MetadataTable) to a name
-/// to query that. A catalog's views can be queried, and those that SQL creates are kept in memory.
+/// A name that contains a `/`, or ends in `.metadata.json`, is read as a table's location. To query
+/// a [metadata table](growler::MetadataTable), add its name as a suffix, such as `$snapshots` or
+/// `$files`. Views stored in the catalog can be queried too. Views that SQL statements create are
+/// kept only in memory.
 #[derive(Clone, Debug)]
 pub struct IcebergCatalog {
     shared: Arc<Shared>,
-    /// The number of views that are being planned, each for a name in the one before.
+    /// How many nested views are being planned. It is 0 for the names in the user's own statement.
     view_depth: usize,
 }
 
@@ -246,7 +248,8 @@ impl SchemaProvider for Namespace {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        // A stored view may have been written by anyone, so it reaches nothing but the catalog's own names.
+        // A stored view may read only the catalog's own tables and views, by their plain names,
+        // since anyone may have written the view.
         let is_in_view = self.catalog.view_depth > 0;
         if is_in_view && (is_location(name) || name.contains(['.', '$', '@'])) {
             return Ok(None);

@@ -37,7 +37,8 @@ pub struct IcebergTable {
     columns: Arc<Schema>,
     schema: SchemaRef,
     defaults: HashMap<String, Expr>,
-    /// If there are any, the query uses only the rows that are at one of these ends.
+    /// The highest or lowest rows that the query needs, as for `max(ts)`. Empty if the query may
+    /// need any row.
     pub(crate) ends: Vec<End>,
 }
 
@@ -59,7 +60,8 @@ impl IcebergTable {
         &self.opened.table
     }
 
-    /// Returns this table with more columns: in v3 `_row_id`, and then the [`POSITION_COLUMNS`].
+    /// Returns this table with extra columns at the end: `_row_id` if the table is v3, and then the
+    /// [`POSITION_COLUMNS`].
     pub(crate) fn with_positions(&self) -> Result<Self> {
         let row_id = self.table().metadata().next_row_id().map(|_| "_row_id");
         let names = Vec::from_iter(row_id.into_iter().chain(POSITION_COLUMNS));

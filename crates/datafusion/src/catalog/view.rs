@@ -1,7 +1,7 @@
 //! Running a view that another engine has stored in the catalog.
 //!
-//! The same text can mean something else to Spark or Trino than to DataFusion. So a view runs only if it
-//! keeps to the part of SQL on which they agree.
+//! The same SQL can mean one thing to Spark or Trino and another to DataFusion. So a view from
+//! those engines runs only if it uses just the SQL on which they agree with DataFusion.
 
 use std::sync::Arc;
 
@@ -25,17 +25,19 @@ use crate::floats::prefer_floats;
 use crate::uuid::convert_uuids;
 use crate::variant::refuse_compared_variants;
 
-/// The dialects that can run, best first. Each has the parser's name for it, and its place for nulls in a sort.
+/// The SQL dialects that a view may use, most preferred first. Each entry holds the dialect's name
+/// in view metadata, the parser dialect to use, and the default sort order of nulls.
 const DIALECTS: [(&str, &str, &str); 3] = [
     ("datafusion", "generic", "nulls_max"),
     ("trino", "generic", "nulls_last"),
     ("spark", "databricks", "nulls_min"),
 ];
-/// The functions that give the same values in all those dialects.
+/// The functions that give the same results in all the `DIALECTS`.
 const PORTABLE_FUNCTIONS: &str = "abs bool_and bool_or character_length coalesce count dense_rank get_field lag lead \
     lower max min nullif rank row_number starts_with sum upper";
 
-/// Plans `view`, whose tables are in `tables`. `own_name` is the name by which queries refer to that catalog.
+/// Plans `view`, and looks up its tables in the catalog `tables`. `own_name` is the name by which
+/// the view's SQL refers to that catalog.
 pub(super) async fn plan(
     view: &View,
     tables: Arc<dyn CatalogProvider>,
@@ -96,7 +98,7 @@ fn check_portable(plan: &LogicalPlan, sql: &str) -> Result<()> {
         if matches!(node, LogicalPlan::Ddl(_) | LogicalPlan::Dml(_)) {
             return plan_err!("a change");
         }
-        // Another view has been checked by itself, in its own dialect.
+        // Skip a nested view, which has already been checked in its own dialect.
         if matches!(node, LogicalPlan::SubqueryAlias(it) if matches!(&*it.input, LogicalPlan::SubqueryAlias(inner) if inner.alias.table() == CHECKED)) {
             return Ok(TreeNodeRecursion::Jump);
         }
@@ -110,7 +112,7 @@ fn check_portable(plan: &LogicalPlan, sql: &str) -> Result<()> {
     checked.map(drop)
 }
 
-/// The alias at the top of a view's plan.
+/// The alias at the top of a view's plan, which marks the view as already checked.
 const CHECKED: &str = "$view";
 
 fn difference(expr: &Expr, schema: &DFSchema) -> Option<String> {
@@ -147,7 +149,8 @@ fn difference(expr: &Expr, schema: &DFSchema) -> Option<String> {
     }
 }
 
-/// Gives the query's columns the view's names and types. A table can have gained columns since a `*` was written.
+/// Returns `plan` with exactly the columns, names and types that the view declares. The query may
+/// return more columns, if it uses `*` on a table that has since gained some.
 fn with_declared_columns(plan: LogicalPlan, view: &View) -> Result<LogicalPlan> {
     let declared = view.schema.fields();
     let names = view.properties.get("spark.query-column-names").filter(|it| !it.is_empty());

@@ -37,8 +37,9 @@ pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Sche
     }
 }
 
-/// Whether the current value of a dynamic `condition`, as far as it can be pushed down, only trims the
-/// ends of its columns' ranges in `statistics`.
+/// Whether a dynamic `condition` now excludes only values near the ends of its columns' ranges in
+/// `statistics`: at most a tenth of the range at each end. Hash table lookups are ignored, since
+/// they cannot be pushed down.
 pub(crate) fn keeps_most_values(
     condition: &Arc<dyn PhysicalExpr>,
     statistics: &Statistics,

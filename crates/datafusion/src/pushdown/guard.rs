@@ -1,4 +1,4 @@
-//! Keeping DataFusion's filter pushdown away from the wrong column.
+//! Stopping DataFusion's filter pushdown from applying a filter to the wrong column.
 //!
 //! DataFusion 55 moves a filter down a physical plan by its columns' names. Above a join, two columns can
 //! both be called `id`. A filter on the second then reaches the table of the first, and rows are lost.
@@ -18,10 +18,12 @@ use datafusion::physical_plan::union::UnionExec;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// No filter passes a limit, and this one stops no row.
+/// The row count of a temporary limit node that acts as a barrier. DataFusion never pushes a filter
+/// past a limit, and a limit this large drops no rows.
 const BARRIER: usize = usize::MAX;
 
-/// Makes each of `rules` that pushes filters down stop wherever a name could mean another column.
+/// Wraps the filter pushdown rules in `rules`, so that they push no filter past a node where a
+/// column name is ambiguous.
 pub(crate) fn guard_filter_pushdown(rules: &mut [Rule]) {
     for rule in rules.iter_mut().filter(|rule| rule.name().starts_with("FilterPushdown")) {
         *rule = Arc::new(Guarded(rule.clone()));
@@ -61,7 +63,8 @@ impl PhysicalOptimizerRule for Guarded {
     }
 }
 
-/// Whether `node` has two columns of one name, or one whose name means something else in its input.
+/// Whether `node` outputs two columns with the same name, or a column whose name refers to a
+/// different column in the node's input.
 fn has_misleading_names(node: &dyn ExecutionPlan) -> bool {
     let own = names(node);
     if HashSet::<&String>::from_iter(&own).len() < own.len() {

@@ -44,7 +44,8 @@ impl ChangeRange {
         if self.is_net { changes.net() } else { changes }
     }
 
-    /// Makes a table of one row that holds the range. A cluster gives each of its rows to one task.
+    /// Returns a plan that yields one row, which holds this range as JSON. A cluster gives each row
+    /// to only one task, so the changes are read only once.
     pub(crate) fn to_plan(&self) -> Result<Arc<dyn ExecutionPlan>> {
         let json: ArrayRef =
             Arc::new(StringArray::from(vec![serde_json::to_string(self).external()?]));

@@ -1,7 +1,8 @@
 //! Narrowing a scan to the files that can hold a column's highest or lowest values.
 //!
-//! If some files are known to have ten rows from a value up, the highest ten rows are from that value
-//! up. That is a filter like any other. It needs only that bounds hold, and not that they are tight.
+//! Suppose that a query wants the ten highest rows. If file statistics prove that ten rows have a
+//! value of at least `x`, the scan can add the ordinary filter `column >= x`. The files' bounds
+//! must be correct for this, but need not be tight.
 
 use datafusion::error::Result;
 use futures::TryStreamExt;
@@ -13,7 +14,7 @@ use growler_format::ValueRef;
 use super::read::selectable;
 use crate::error::External;
 
-/// The rows that come first when they are ordered by one column.
+/// One end of a column's sort order: the `rows` rows with the highest or the lowest values.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct End {
     pub(crate) column: String,
@@ -27,7 +28,8 @@ struct Proof<'a> {
     end: &'a End,
     field: &'a Field,
     ty: &'a T,
-    /// For each file, its bound that is furthest from the end, and the fewest values that it returns.
+    /// For each file, a bound and the fewest non-null values that the file returns. The bound is
+    /// the lower one if the highest rows are wanted, and otherwise the upper one.
     files: Vec<(Value, u64)>,
 }
 
@@ -36,7 +38,8 @@ pub(crate) async fn near_ends(scan: Scan, ends: &[End]) -> Result<Filter> {
     let schema = scan.table_schema().external()?.clone();
     let proofs = ends.iter().map(|end| {
         let field = schema.fields().iter().find(|field| field.name == end.column)?;
-        // Bounds leave out NaN, and some writers order the bounds of UUIDs wrongly.
+        // Use only strings and types stored as integers. The bounds of floats leave out NaN, and
+        // some writers order the bounds of UUIDs wrongly.
         let ty = field
             .ty
             .as_primitive()
@@ -63,7 +66,8 @@ impl Proof<'_> {
         Some((ValueRef::from_bytes(self.ty, bound?)?.to_value(), values))
     }
 
-    /// Returns `None` if the files prove too few rows.
+    /// Returns a filter that keeps the wanted rows, or `None` if the files are not known to hold
+    /// enough rows.
     fn into_filter(mut self) -> Option<Filter> {
         self.files.sort_unstable();
         if self.end.is_highest {
@@ -81,7 +85,8 @@ impl Proof<'_> {
     }
 }
 
-/// The fewest rows that a task of a whole file can return, or `None` if that may be none.
+/// Returns the fewest rows that `task`, which covers a whole file, can return. Returns `None` if no
+/// minimum is known, as with a residual filter or equality deletes.
 fn fewest_rows(task: &FileTask) -> Option<u64> {
     let stored = u64::try_from(task.file().record_count).ok();
     let matching = stored.filter(|_| *task.residual() == Predicate::True)?;

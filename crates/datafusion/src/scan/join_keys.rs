@@ -1,4 +1,5 @@
-//! Dropping the scanned rows whose keys a join will not find, before the steps between handle them.
+//! Dropping scanned rows that have no match in a join, so that the plan nodes between the scan and
+//! the join never process them.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_plan::joins::HashTableLookupExpr;
 
-/// After a batch of which most rows have a match, this many are passed on untested.
+/// The number of batches to pass on untested after a batch in which most rows had a match.
 const BATCHES_UNTESTED: usize = 15;
 
 /// Tests rows against the hash tables of the joins above a scan.
@@ -22,13 +23,14 @@ struct Lookup {
 }
 
 impl JoinKeys {
-    /// Takes the hash tables that `dynamic_filters` have by now. Their other conditions, such as short
-    /// lists of keys, become part of the table scan's filter.
+    /// Collects the hash table lookups that `dynamic_filters` currently hold. The filters' other
+    /// conditions, such as short lists of keys, go into the table scan's filter instead.
     pub(super) fn new(dynamic_filters: &[Arc<dyn PhysicalExpr>], schema: &Schema) -> Self {
         let current = dynamic_filters.iter().filter_map(|filter| {
             filter.downcast_ref::<DynamicFilterPhysicalExpr>()?.current().ok()
         });
-        // A join takes the two zeros of a float as equal, although their hashes differ.
+        // Look up only keys that are plain columns, neither floats nor nested. A join treats `0.0`
+        // and `-0.0` as equal, although their hashes differ.
         let is_plain = |key: &Arc<dyn PhysicalExpr>| {
             let ty = key.data_type(schema);
             key.is::<Column>() && ty.is_ok_and(|ty| !ty.is_floating() && !ty.is_nested())
@@ -39,7 +41,7 @@ impl JoinKeys {
         Self(lookups.map(|has_match| Lookup { has_match, batches_to_pass: 0 }).collect())
     }
 
-    /// Returns at least the rows of `batch` that have a match in every join.
+    /// Drops rows of `batch` that lack a match in one of the joins. Some such rows may remain.
     pub(super) fn narrow(&mut self, mut batch: RecordBatch) -> Result<RecordBatch> {
         for lookup in &mut self.0 {
             if let Some(left) = lookup.batches_to_pass.checked_sub(1) {

@@ -85,7 +85,8 @@ impl ScanExec {
             .global_counter("skipped_data_files_by_dynamic_filter")
             .add(skipped);
 
-        // A condition that drops a few rows from every batch costs a copy of all the others.
+        // If no file was skipped, leave out the conditions that keep most rows. Removing a few rows
+        // from a batch means copying all the others.
         conditions.retain(|it| skipped > 0 || !keeps_most_values(it, &self.statistics));
         let tasks = match conditions.len() == self.dynamic_filters.len() {
             true => Some(tasks),
@@ -155,7 +156,8 @@ impl ExecutionPlan for ScanExec {
         Ok(self.with_dynamic_filters(Vec::new()))
     }
 
-    /// Accepts dynamic filters only to skip rows early. The node that made them still tests the rest.
+    /// Accepts dynamic filters, but only as a way to skip rows early. The node that made a filter
+    /// still tests every row that the scan returns.
     fn handle_child_pushdown_result(
         &self,
         _phase: FilterPushdownPhase,
@@ -167,9 +169,9 @@ impl ExecutionPlan for ScanExec {
         let mut dynamic: Vec<_> = filters.filter(is_dynamic).collect();
         let unchanged = FilterPushdownPropagation::all_unsupported(offered);
         // A scan with a limit accepts no dynamic filter. The query applies the limit first and the
-        // filter second, so filtering inside the scan would change the result.
-        // Nor does a scan outside Growler's own session, where nothing guards against a filter that
-        // was meant for another column of the same name.
+        // filter second, so filtering inside the scan would change the result. A scan outside
+        // Growler's own session accepts none either, since nothing there guards against a filter
+        // that was meant for another column of the same name.
         let is_guarded = config.extensions.get::<Settings>().is_some();
         if dynamic.is_empty() || self.output.limit.is_some() || !is_guarded {
             return Ok(unchanged);

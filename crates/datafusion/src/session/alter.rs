@@ -46,7 +46,8 @@ pub(super) async fn run(
         Ok(table) => table,
         failed => return session.empty_result(failed, tolerated),
     };
-    // The scan's transaction fails if another writer has changed the spec that these changes build on.
+    // Commit through the scan's transaction, which fails if another writer has changed the
+    // partition spec that these changes build on.
     let scan = table.scan();
     let changes = changes(&mut tokens, scan.table_metadata())?;
     expect_end(&tokens)?;
@@ -179,7 +180,8 @@ fn alter_column(name: String, tokens: &mut Tokens) -> Result<Alter> {
     })
 }
 
-/// Partitions the table as now, without the field that `old` names or describes, and with the term `new`.
+/// Returns a change to the current partition spec that removes the field `old` and adds the term
+/// `new`. `old` is a field's name, or a term such as `day(ts)`.
 fn repartition(table: &TableMetadata, old: Option<String>, new: Option<String>) -> Result<Alter> {
     let schema = table.schema();
     let fields =

@@ -10,8 +10,9 @@ use super::time_travel::{name_ending_at, needs_alias};
 use super::tokens::{split_list, to_text};
 use crate::scan::ChangeRange;
 
-/// Replaces each call with the table's name, and encodes the other arguments as a suffix of that name.
-/// DataFusion's own table functions cannot wait for a table to load.
+/// Replaces each call of `changes` with the table's name, and encodes the other arguments as a
+/// suffix of that name. A real DataFusion table function would not work, since it cannot wait for a
+/// table to load.
 pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Result<()> {
     let mut at = 0;
     while at < tokens.list.len() {

@@ -191,7 +191,8 @@ async fn logical_plan(mut tokens: Tokens, state: &SessionState) -> Result<Logica
     if let Some(plan) = merge::plan(&mut statement, state).await? {
         return Ok(plan);
     }
-    // The table of an insert is looked up a second time only if text for a uuid may be the trouble.
+    // An insert may fail to plan because it gives text for a uuid column. Convert such text only
+    // after planning fails, since the conversion looks the table up a second time.
     let planned = state.statement_to_plan(statement).await;
     if planned.is_err() {
         let mut statement = tokens.into_statement(state)?;

@@ -1,5 +1,5 @@
-//! The end of a `DELETE`, `UPDATE` or `MERGE`. DataFusion plans each as an insert into a table that
-//! exists only to commit the change.
+//! The last step in the plan of a `DELETE`, `UPDATE` or `MERGE`. DataFusion plans each as an insert
+//! into a stand-in table, which exists only to commit the change.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ use crate::write::{Change, CommitExec, write_and_commit};
 pub(super) enum Purpose {
     /// Each row is the file and position of a row to delete.
     Delete,
-    /// Each row has its new values, the file and position of the row that it concerns, and its effect.
+    /// Each row holds the new values, the target row's file and position, and an `Effect`.
     Update,
     Merge,
 }

@@ -47,7 +47,7 @@ pub(super) fn move_into_names(tokens: &mut Tokens, state: &SessionState) -> Resu
     Ok(())
 }
 
-/// Whether a table that is followed by the token `next` has no alias.
+/// Whether a table reference has no alias, given the token `next` that follows it.
 pub(super) fn needs_alias(next: &Token) -> bool {
     !matches!(next, Token::Word(word) if !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword))
 }

@@ -1,4 +1,5 @@
-//! Rewriting statements so that text can be written as a uuid, which DataFusion cannot plan itself.
+//! Rewriting statements that cast text to a uuid or insert text into a uuid column. DataFusion
+//! cannot plan either by itself.
 
 use std::ops::ControlFlow;
 
@@ -30,7 +31,7 @@ fn to_uuid(value: Expr) -> Result<Expr> {
     Ok(call)
 }
 
-/// Replaces `CAST(x AS UUID)`, `x::uuid` and `UUID '…'` with a call of a function.
+/// Replaces `CAST(x AS UUID)`, `x::uuid` and `UUID '…'` with a call of `to_uuid`.
 pub(super) fn replace_casts(statement: &mut impl VisitMut) {
     let _ = ast::visit_expressions_mut(statement, |whole| {
         let value = match whole {
@@ -47,7 +48,7 @@ pub(super) fn replace_casts(statement: &mut impl VisitMut) {
     });
 }
 
-/// If `statement` inserts into uuid columns, converts their values and returns true.
+/// If `statement` inserts into uuid columns, wraps their values in `to_uuid` and returns true.
 pub(super) async fn convert_inserted(
     statement: &mut Statement,
     state: &SessionState,

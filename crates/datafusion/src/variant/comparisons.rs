@@ -1,6 +1,6 @@
 //! Refusing to compare, sort or group variants, as Spark does.
 //!
-//! DataFusion would go by their bytes, and equal values can have different bytes.
+//! DataFusion would compare the variants' bytes, but equal values can have different bytes.
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::plan_err;

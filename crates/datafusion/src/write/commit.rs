@@ -37,8 +37,8 @@ pub(crate) enum Change {
     /// Deletes the rows whose files and positions are the input. All of those rows match the
     /// filter.
     DeletePositions(Filter),
-    /// Adds the files of an `UPDATE` or `MERGE`, and removes the rows that they replace. The statement
-    /// read only rows that match the filter.
+    /// Adds the files that an `UPDATE` or `MERGE` wrote, and removes the rows that it replaced or
+    /// deleted. The statement read only target rows that match the filter.
     Rows {
         filter: Filter,
         is_merge: bool,

@@ -29,7 +29,8 @@ use crate::table_handle::TableHandle;
 pub(crate) struct WriteExec {
     pub(crate) table: Arc<dyn TableHandle>,
     pub(crate) memory: Option<usize>,
-    /// Whether the rows come from an `UPDATE` or `MERGE`, and so end in the columns of [`RowEffects`].
+    /// Whether the rows come from an `UPDATE` or `MERGE`. Such rows have three extra columns at the
+    /// end, which [`RowEffects`] describes.
     pub(crate) changes_rows: bool,
     distribution: Distribution,
     order: Option<LexOrdering>,

@@ -44,7 +44,7 @@ pub(crate) fn insert(
     write_and_commit(state, table, base, rows, change)
 }
 
-/// Plans the writing of `rows` to files, and the commit of `change` with them.
+/// Returns a plan that writes `rows` to data files, and then commits those files as `change`.
 pub(crate) fn write_and_commit(
     state: &dyn Session,
     table: &Table,

@@ -1,4 +1,4 @@
-//! What a task that writes tells the node that commits.
+//! The report that each write task sends to the commit node.
 
 use datafusion::arrow::array::{Array, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
@@ -20,20 +20,21 @@ pub(crate) enum Effect {
     /// The target row has a match, but stays as it is.
     Keep,
     Delete,
-    /// Like `Delete`, where several source rows may match, since all would do the same.
+    /// Like `Delete`, but several source rows may match the target row, since each would delete it.
     DeleteOnce,
     /// The row is written, in place of the target row if there is one.
     Write,
 }
 
-/// The target rows that an `UPDATE` or `MERGE` has met. Its rows end in three columns: the target row's
-/// file and position, and the [`Effect`].
+/// The target rows that an `UPDATE` or `MERGE` has matched and removed. They are collected from the
+/// last three columns of the statement's rows: the target row's file and position, and the
+/// [`Effect`].
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct RowEffects {
-    /// The rows that must not be met again.
+    /// The target rows matched so far. A second match for any of them is an error.
     matched: RowPositions,
     pub(super) removed: RowPositions,
-    /// The rows that are written in place of none.
+    /// The number of rows inserted, that is, with no target row.
     pub(super) inserted: u64,
 }
 

@@ -1,5 +1,5 @@
-//! Adapting the batches of a Parquet or Arrow file to a table: their names, their times, and their bad
-//! rows.
+//! Adapting the batches of a Parquet, Arrow, ORC or Avro file to a table: matching column names,
+//! converting times, and setting bad rows aside.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ pub(super) struct Adapter {
 }
 
 impl Adapter {
-    /// Adapts consecutive batches, which follow `rows_before` rows of the file.
+    /// Adapts consecutive batches of the file. `rows_before` is the number of rows before the
+    /// first.
     pub(super) fn pieces<I: Iterator<Item = Result<RecordBatch>>>(
         self: Arc<Self>,
         batches: I,
@@ -58,7 +59,8 @@ impl Adapter {
             .map_err(Error::invalid)
     }
 
-    /// Adds the good rows of `batch` to `piece`, and finds the bad ones by halving.
+    /// Adds the good rows of `batch` to `piece`. If the batch has a bad row, splits the batch in
+    /// half repeatedly to find it.
     fn sort_out(&self, batch: &RecordBatch, rows_before: u64, piece: &mut Piece) -> Result<()> {
         let error = match self.adapt(batch) {
             Ok(batch) => {
@@ -68,7 +70,7 @@ impl Adapter {
             Err(error) => error,
         };
         match batch.num_rows() {
-            // An error without a value is about a whole column.
+            // An error that names no value is about a whole column, so there is no bad row to find.
             _ if error.value().is_none() => Err(error),
             rows @ 2.. => {
                 let half = rows / 2;
@@ -92,7 +94,7 @@ impl Adapter {
         if self.target.reading.bad_rows == BadRows::LeftToWrite {
             return Ok(batch);
         }
-        // Only the values are checked here. Whether a column may be absent is for the write to say.
+        // Check only the values here. The write decides later whether a column may be absent.
         let fields = self.target.fields();
         let names = batch.schema_ref().fields().iter().map(|field| field.name());
         let given =

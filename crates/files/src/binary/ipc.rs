@@ -1,8 +1,8 @@
 //! Arrow IPC input: files, also known as Feather, and streams.
 //!
-//! Arrow's decoder turns each message into a batch. The messages are fetched here, because Arrow's own
-//! readers allocate whatever length a damaged file claims, and take a stream that was cut short
-//! between two messages for a whole one.
+//! Arrow's decoder turns each message into a batch, but this module reads the messages itself.
+//! Arrow's own readers allocate whatever length a damaged file claims, and do not notice if a
+//! stream is cut short between two messages.
 
 use std::fmt::Display;
 use std::io::Read;
@@ -37,7 +37,7 @@ pub(super) struct Batches {
 }
 
 enum Messages {
-    /// The offsets that a file's footer lists, those of dictionaries first.
+    /// A file, and the message offsets that its footer lists, with the dictionaries first.
     File(Region, std::vec::IntoIter<u64>),
     Stream(Box<dyn Read + Send>),
 }
@@ -181,7 +181,8 @@ impl Message {
     }
 }
 
-/// Reads `length` more bytes. Memory grows only as they arrive.
+/// Appends `length` bytes from `input` to `bytes`. A damaged file may claim any length, so at most
+/// 64 MiB is reserved before the bytes arrive.
 fn append(input: &mut dyn Read, length: i64, bytes: &mut Vec<u8>) -> Result<()> {
     let length = u64::try_from(length).map_err(|_| unreadable("a length is negative"))?;
     bytes.reserve(length.min(64 << 20) as usize);

@@ -18,7 +18,7 @@ use crate::options::Format;
 use crate::source::{Contents, Source};
 use crate::target::{Piece, Target};
 
-/// Roughly how many times its size a file takes once decoded.
+/// The approximate ratio of a file's decoded size to its stored size.
 const COMPRESSION_RATIO: u64 = 8;
 
 pub(crate) struct BinaryFile {
@@ -28,7 +28,7 @@ pub(crate) struct BinaryFile {
 }
 
 enum Encoding {
-    /// `footer` is kept from opening the file only if there is memory to spare.
+    /// `footer` is read when the file is opened, and kept only if there is memory to spare.
     Parquet {
         rows: u64,
         footer: Option<ParquetInput>,
@@ -76,7 +76,7 @@ impl BinaryFile {
         &self.contents.source
     }
 
-    /// Returns the file's columns, under the names by which `known` has them.
+    /// Returns the file's columns, with their names matched to the table's `known` columns.
     pub(crate) fn fields(&self, known: &[Field]) -> Fields {
         self.fields.iter().filter_map(|field| adapt::as_known(field, known)).collect()
     }

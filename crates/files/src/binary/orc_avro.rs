@@ -23,7 +23,8 @@ pub(super) fn batches(
     Ok(batches.map(|batch| batch.map_err(as_bad_input)))
 }
 
-/// Only a table's own files are corrupt. A damaged input is the caller's to mend.
+/// Reports a damaged input file as invalid input, since `Corrupt` is reserved for a table's own
+/// files.
 fn as_bad_input(error: Error) -> Error {
     if error.kind() == ErrorKind::Corrupt { Error::invalid(error) } else { error }
 }

@@ -1,5 +1,5 @@
-//! Applying the options for times to Arrow arrays, at any depth: numbers become times, and times move
-//! into or out of a zone.
+//! Applying the time options, such as `epoch` and `timezone`, to Arrow arrays at any depth. Numbers
+//! become times, and times are converted to or from a time zone.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use growler::{Error, Field, PrimitiveType as T, Result, Schema, Type, Value, arr
 
 use crate::times::{Time, TimeRules, has_dates};
 
-/// Converts the parts of `batch` that are dates or times in `fields` and need `rules`. The write
-/// converts all else.
+/// Applies `rules` to the values in `batch` whose type in the table's `fields` is a date or a
+/// timestamp. All other conversions are left to the write.
 pub(super) fn retimed(
     batch: &RecordBatch,
     fields: &[Field],
@@ -108,13 +108,14 @@ fn column(array: &ArrayRef, field: &Field, rules: &TimeRules) -> Result<ArrayRef
     })
 }
 
-/// Copies a list or a map without the items of other rows, which a slice still holds.
+/// Copies a list or map array, keeping only the items of its own rows. A sliced array still holds
+/// the items of the rows outside the slice.
 fn compacted(array: &ArrayRef) -> Result<ArrayRef> {
     let rows = Int64Array::from_iter_values(0..array.len() as i64);
     take(array, &rows, None).map_err(Error::invalid)
 }
 
-/// Converts a column of single values to `ty`, or returns `None` if no rule concerns it.
+/// Converts a column of primitive values to `ty`, or returns `None` if no rule applies to it.
 fn leaf(array: &ArrayRef, field: &Field, ty: &T, rules: &TimeRules) -> Result<Option<ArrayRef>> {
     let source = array.data_type();
     let stored = |value: Value| i64::try_from(value.as_ref().as_integer()?).ok();

@@ -53,7 +53,8 @@ impl Input {
                 Some(field) => {
                     *field =
                         without_id(&Field::new(0, field.name(), given.ty.clone(), given.required))?;
-                    // The key keeps a table before version 3 from taking an older type in its place.
+                    // Mark the type as declared by the user. A table before format version 3 then
+                    // refuses a v3 type, rather than substituting an older type.
                     Arc::make_mut(field)
                         .metadata_mut()
                         .insert("growler.declared".into(), String::new());
@@ -100,8 +101,8 @@ impl Input {
         fields.collect()
     }
 
-    /// Returns the columns that `files` are read into: the table's, those that tell a delete, and any
-    /// others that they may add.
+    /// Returns the schema that `files` are read into: the table's columns, those that a change
+    /// feed's `delete_when` tests, and any that `add_columns` adds.
     pub(crate) async fn target_schema(
         &self,
         files: &[Arc<InputFile>],
@@ -118,7 +119,7 @@ impl Input {
         let is_new =
             |name: &str| matches!(Schema::position(metadata.schema().fields(), name), Ok(None));
         if adds_columns || envelope.tested.iter().any(|name| is_new(name)) {
-            // An ignored column counts as known, so that nothing is said of its type.
+            // Treat an ignored column as known, so that no note or error is raised about its type.
             let ignored =
                 envelope.ignored.iter().filter(|name| is_new(name) && envelope.ignores(name));
             let ignored = ignored.map(|name| Field::new(0, name, PrimitiveType::String, false));

@@ -32,7 +32,8 @@ impl Input {
     /// Finds the files that `sources` name. A source is a file, a folder or a pattern such as
     /// `logs/**/*.csv`, as a path or a URL, or `-` for stdin.
     ///
-    /// No file is read yet. But a pipe is copied to the temporary folder, so that it can be read twice.
+    /// No file is read yet, except that a pipe is copied to the temporary folder so that it can be
+    /// read twice.
     pub async fn open(
         sources: impl IntoIterator<Item: AsRef<Path>>,
         options: ReadOptions,
@@ -63,7 +64,8 @@ impl Input {
 
     /// Returns the number of rows if that is known without reading them, as it is for Parquet.
     pub async fn row_count(&self) -> Result<Option<u64>> {
-        // Most of the files have been loaded before, and must not be opened.
+        // With `new_only`, give no count. Counting would open every file, even those already
+        // loaded.
         if self.context.options.new_only.is_some() {
             return Ok(None);
         }
@@ -75,7 +77,8 @@ impl Input {
     }
 
     /// Streams the rows of each file in turn, ready to be written to `table`. A batch has only the
-    /// columns that the input gives, and text is parsed as their types. A bad row is an error.
+    /// columns that the input gives, and text is parsed as the table's column types. A bad row is
+    /// an error.
     ///
     /// [`Input::load`] also commits the rows, and can set bad ones aside or load each file once.
     pub async fn batches(&self, table: &Table) -> Result<BoxStream<'static, Result<RecordBatch>>> {
@@ -90,7 +93,7 @@ impl Input {
         Ok(pieces.map_ok(|(_, piece)| stream::iter(piece.batches).map(Ok)).try_flatten().boxed())
     }
 
-    /// Names the input's file in `error`, if it has just one.
+    /// Adds the file's name to `error`, if the input has only one file.
     pub(crate) fn in_only_file(&self, error: Error) -> Error {
         match &self.files[..] {
             [only] => error.in_file(&only.source.name),

@@ -24,16 +24,17 @@ pub(crate) struct Rows {
     pub(crate) is_blank: bool,
 }
 
-/// Each file, with the number of its rows that have been handed on so far.
+/// The number of rows read so far from each file, for tracing a write's error back to its file.
 #[derive(Clone)]
 pub(crate) struct Positions(Arc<[(Arc<Source>, AtomicU64)]>);
 
 impl Positions {
-    /// Names the file in a write's error about the input's rows, and counts the row from the start of
-    /// that file.
+    /// If a write's `error` is about the input's rows, adds the file's name and makes the row
+    /// number relative to that file.
     pub(crate) fn locate(&self, error: Error) -> Error {
         let is_about_rows = error.column().is_some() || error.value().is_some();
-        // An unknown column that no file is blamed for was named by a filter or as a key.
+        // Leave an unknown-column error as it is. If it names no file yet, the column came from a
+        // filter or a key, and not from the input.
         if error.file().is_some() || !is_about_rows || error.is_unknown_column() {
             return error;
         }
@@ -74,7 +75,8 @@ impl Input {
             files.iter().map(|file| (file.source().clone(), AtomicU64::new(0))).collect(),
         );
         let is_blank = files.iter().all(|file| matches!(file, Opened::Text(text) if text.is_blank));
-        // A write looks for new columns in its first batch, so that one has them all.
+        // Start with an empty batch that has every column, since a write looks for new columns only
+        // in its first batch.
         let mut first = None;
         if let Some(file) = files.first().filter(|_| options.add_columns) {
             let fields = schema.fields().iter().map(arrow_field).collect::<Result<Fields>>()?;
@@ -137,7 +139,8 @@ impl Input {
     }
 }
 
-/// Names the file in an error from reading it, and says what to do about a column that the table lacks.
+/// Adds the file's name to an error from reading that file. If the error is about a column that the
+/// table lacks, also suggests options that would help.
 fn explain(error: Error, source: &Source, reading: &Reading) -> Error {
     let options = &source.context.options;
     let error = error.in_file(&source.name);
@@ -158,7 +161,7 @@ fn explain(error: Error, source: &Source, reading: &Reading) -> Error {
     })
 }
 
-/// Says so if an option for times has no column to act on.
+/// Emits a note if `epoch` or `timezone` is set but applies to no column.
 fn note_unused_options(options: &ReadOptions, schema: &Schema) {
     let has = |is_kind: fn(&PrimitiveType) -> bool| {
         schema.columns().iter().any(|column| column.field.ty.as_primitive().is_some_and(is_kind))

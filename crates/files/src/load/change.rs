@@ -1,4 +1,4 @@
-//! What a load does with its rows, and so how they are read.
+//! The kinds of change that a load can make, and how each needs its rows to be read.
 
 use growler::{ChangeFeed, Filter, Limits, Missing, Result, Schema, Table};
 

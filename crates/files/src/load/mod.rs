@@ -24,9 +24,10 @@ use crate::input::{Input, Positions, Rows};
 use crate::options::NewOnly;
 use crate::target::Reading;
 
-/// The most files that one commit upserts one after another, since each makes a snapshot.
+/// The most files that one commit upserts one after another. Each file adds a snapshot.
 const MOST_FILES_IN_TURN: usize = 100;
-/// How often a load starts again after conflicts that leave it as many files as before.
+/// The most times that a load restarts after a conflict. A restart does not count if the load has
+/// fewer files left than at any earlier conflict.
 const MOST_RESTARTS: usize = 3;
 
 /// The settings for committing an [`Input`] to a table, in one commit. [`Input::load`] makes one.
@@ -48,11 +49,11 @@ pub struct Loaded {
     pub commit: Commit,
     /// The number of files whose rows were read.
     pub loaded_files: u64,
-    /// The number of files that were passed over, as the table has their rows.
+    /// The number of files that were skipped because the table already has their rows.
     pub skipped_files: u64,
     /// The number of bad rows that were set aside.
     pub rejected_rows: u64,
-    /// The file that holds those rows, if any was written.
+    /// The file that holds the rejected rows, if one was written.
     pub rejects_file: Option<String>,
 }
 
@@ -70,8 +71,8 @@ impl Input {
 }
 
 impl Load<'_> {
-    /// Changes the settings for writing. The memory budget, new columns and nanoseconds follow the
-    /// input's [`ReadOptions`](crate::ReadOptions) instead.
+    /// Sets the write options. The settings for memory, `add_columns` and `truncate_nanos` come
+    /// from the input's [`ReadOptions`](crate::ReadOptions) instead.
     pub fn options(self, options: WriteOptions) -> Self {
         Self { options, ..self }
     }
@@ -81,7 +82,7 @@ impl Load<'_> {
         Self { branch: name.into(), ..self }
     }
 
-    /// Moves a checkpoint with the commit, as [`Write::checkpoint`] does.
+    /// Sets a checkpoint as part of the commit, as [`Write::checkpoint`] does.
     pub fn checkpoint(
         self,
         name: impl Into<String>,
@@ -104,11 +105,11 @@ impl Load<'_> {
         self.run(table, Change::Append).await
     }
 
-    /// Adds the rows in place of any with the same `keys`, as [`Table::upsert`] does. `missing` is as in
-    /// [`WriteOptions::missing`].
+    /// Inserts the rows, replacing any with the same `keys`, as [`Table::upsert`] does. For
+    /// `missing`, see [`WriteOptions::missing`].
     ///
-    /// If only new files are loaded, several of them may have the same key. The last file's row then
-    /// wins, provided that the files' names and times agree on their order.
+    /// With `new_only`, several files may hold the same key. The last file's row then wins,
+    /// provided that the files' names and modification times put them in the same order.
     pub async fn upsert(
         self,
         table: &Table,
@@ -128,8 +129,8 @@ impl Load<'_> {
         self.run(table, Change::Upsert(feed, missing)).await
     }
 
-    /// Deletes the rows whose `keys` are in the input. Without any, the keys are the table's identifier
-    /// fields or, if it has none, all the input's columns.
+    /// Deletes the rows whose `keys` are in the input. If `keys` is empty, the keys are the table's
+    /// identifier fields or, if it has none, all the input's columns.
     pub async fn delete_keys(
         self,
         table: &Table,
@@ -167,8 +168,8 @@ impl Load<'_> {
         }
     }
 
-    /// Loads the files that the table lacks. Starts again whenever another writer has loaded one of them
-    /// first, or one has changed.
+    /// Loads the files that the table has not loaded yet. Starts again if another writer loads one
+    /// of them first, or if a file changes while it is being read.
     async fn load_new_files(
         &self,
         table: &Table,
@@ -231,7 +232,8 @@ impl Load<'_> {
         }
     }
 
-    /// Makes one commit of the rows of `files`. With `is_in_turn`, an upsert takes one after another.
+    /// Commits the rows of `files` in one commit. With `is_in_turn`, an upsert applies the files
+    /// one after another.
     async fn attempt(
         &self,
         table: &Table,
@@ -303,7 +305,7 @@ impl Load<'_> {
         outcome.map_err(|error| positions.locate(error))
     }
 
-    /// Upserts one file after another in one commit, so that a key gets its row from the last.
+    /// Upserts the files one after another in one commit, so that the last file with a key wins.
     async fn upsert_in_turn(
         &self,
         table: &Table,

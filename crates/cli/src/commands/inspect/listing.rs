@@ -12,7 +12,8 @@ use crate::units::size;
 
 const READABLE_METRICS: &str = "readable_metrics";
 
-/// Prints an object that holds the rows under the key `name`, one to a line, as they are read.
+/// Prints a JSON object with the rows in an array under the key `name`. Each row is printed on its
+/// own line as it is read.
 pub(super) async fn print_json(inspect: Inspect, name: &str, console: Console) -> Result<()> {
     let mut batches = inspect.read();
     // A line is held back until the next one shows whether a comma follows it.
@@ -183,7 +184,7 @@ impl Row<'_> {
         counts.sum::<Option<i128>>().map_or("?".to_owned(), |sum| sum.to_string())
     }
 
-    /// Formats a ref's own rules as the flags that set them.
+    /// Formats a branch's or tag's own retention rules as the flags that would set them.
     fn retention(&self) -> String {
         let age = |column: &str| Some(format!("{}s", self.json[column].as_f64()? / 1000.0));
         let rules = [

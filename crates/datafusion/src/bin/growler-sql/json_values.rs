@@ -1,5 +1,5 @@
-//! Writing NaN, the infinities, uuids, variants and geospatial values as `growler scan` does. Arrow's own
-//! encoder would write null and bytes.
+//! Writing NaN, the infinities, uuids, variants and geospatial values to JSON as `growler scan`
+//! does. Arrow's own encoder would write null for NaN and the infinities, and bytes for the rest.
 
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};

@@ -45,7 +45,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run(mut cli: Cli) -> Result<()> {
-    // `--warehouse` alone names a folder of tables.
+    // `--warehouse` without `--catalog` names a folder of tables, so it rules out the default
+    // catalog.
     if cli.connection.warehouse.is_none() && !matches!(cli.server, Some(Server::Scheduler { .. })) {
         cli.connection.use_default_catalog().map_err(output::external)?;
     }

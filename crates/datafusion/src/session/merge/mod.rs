@@ -1,5 +1,6 @@
-//! Planning `MERGE INTO` and `UPDATE`. The target is joined with the source, each row of the join finds
-//! its clause, and the result is a row's new values with the position of the row that it replaces.
+//! Planning `MERGE INTO` and `UPDATE`. The plan joins the target with the source, and picks the
+//! `WHEN` clause that applies to each joined row. It outputs the row's new values, and the position
+//! of the target row that they replace.
 
 mod syntax;
 mod values;
@@ -24,9 +25,10 @@ use super::statement::inner_statement;
 use crate::catalog::{IcebergTable, POSITION_COLUMNS};
 use crate::write::Effect;
 
-/// The join's column that is true in each row that has a source row.
+/// The name of a column that is true if a joined row has a source row, and otherwise null.
 const HAS_SOURCE: &str = "growler.has_source";
-/// The column with the index of the clause that applies to a row. It is -1 for a matched row without one.
+/// The name of the column that holds the index of the clause that applies to a row. The index is -1
+/// for a matched row to which no clause applies.
 const CLAUSE: &str = "growler.clause";
 
 /// Plans a `MERGE` or an `UPDATE`, which may follow `EXPLAIN`. Returns `None` for any other statement.
@@ -60,7 +62,8 @@ fn select(values: Vec<ast::Expr>, from: Vec<TableWithJoins>) -> Result<ast::Stat
     Ok(ast::Statement::Query(query))
 }
 
-/// Some tables as a plan, and the statement's expressions that can name their columns, in order.
+/// The tables that one kind of `WHEN` clause can refer to, as a plan, and those clauses'
+/// expressions, planned in order against the tables.
 struct Scope {
     rows: Arc<LogicalPlan>,
     values: std::vec::IntoIter<Expr>,
@@ -97,7 +100,7 @@ impl Scope {
 struct Target {
     name: TableReference,
     table: IcebergTable,
-    /// A scan that also gives each row's id and position, under the table's alias.
+    /// A scan of the table, under its alias, that also returns each row's id and position.
     rows: LogicalPlan,
 }
 
@@ -219,7 +222,8 @@ impl Merge {
         )
     }
 
-    /// Returns the index of the first clause that applies to a row, or null if the row is of no interest.
+    /// Returns an expression for the index of the first clause that applies to a row. If none
+    /// applies, the index is null, or -1 for a matched row if there is a `WHEN MATCHED` clause.
     fn clause_of_row(&self, conditions: Vec<Expr>, target_file: Expr) -> Expr {
         let first_of = |when: When| {
             let none =

@@ -1,4 +1,5 @@
-//! `MERGE INTO` and `UPDATE` in one form. An update is a merge with a single `WHEN MATCHED` clause.
+//! A common representation of `MERGE INTO` and `UPDATE`. An update is a merge with a single
+//! `WHEN MATCHED` clause.
 
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
@@ -42,7 +43,7 @@ pub(super) enum Action {
     Set(Vec<ObjectName>, Vec<Expr>),
 }
 
-/// Respells Spark's `UPDATE SET *` and `INSERT *`, which the parser lacks.
+/// Rewrites Spark's `UPDATE SET *` and `INSERT *` into forms that the parser accepts.
 pub(in crate::session) fn respell_stars(tokens: &mut Tokens) {
     for at in
         (1..tokens.list.len()).rev().filter(|at| *tokens.get(*at) == Token::Mul).collect::<Vec<_>>()
@@ -58,14 +59,15 @@ pub(in crate::session) fn respell_stars(tokens: &mut Tokens) {
 }
 
 impl Merge {
-    /// Returns `None` for any other statement.
+    /// Converts a `MERGE` or an `UPDATE`. Returns `None` for any other statement.
     pub(super) fn of(statement: &ast::Statement) -> Result<Option<Self>> {
         let mut merge = match statement {
             ast::Statement::Merge(merge) => Self::of_merge(merge.clone())?,
             ast::Statement::Update(update) => Self::of_update(update.clone())?,
             _ => return Ok(None),
         };
-        // Without a name, the source's columns could not be told from the target's.
+        // Give an unnamed source subquery an alias, so that its columns can be told apart from the
+        // target's.
         if let [TableWithJoins { relation: TableFactor::Derived { alias: alias @ None, .. }, .. }] =
             &mut merge.sources[..]
         {

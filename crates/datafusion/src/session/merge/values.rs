@@ -50,8 +50,8 @@ impl<'a> Sides<'a> {
         }
     }
 
-    /// Returns the new value of each of the table's columns, or `None` where the old one stays. Takes the
-    /// clause's own values from `planned`.
+    /// Returns the new value of each of the table's columns, or `None` for a column that keeps its
+    /// old value. Consumes the clause's value expressions from `planned`.
     pub(super) fn new_row(
         &self,
         clause: &Clause,
@@ -99,7 +99,7 @@ impl<'a> Sides<'a> {
         columns.collect()
     }
 
-    /// Splits a column's name into its parts, and drops the target's name in front of it.
+    /// Splits a column's name into its parts, and drops the first if it is the target table's name.
     fn path(&self, name: &ObjectName, fields: &Fields) -> Vec<String> {
         let parts = name.0.iter().filter_map(|it| it.as_ident());
         let mut path = Vec::from_iter(parts.map(|it| self.normalizer.normalize(it.clone())));
@@ -121,7 +121,8 @@ impl<'a> Sides<'a> {
         Ok(column.ok_or_else(absent)?.clone().into())
     }
 
-    /// Returns the value that `settings` give to `field`, if any. `old` is the value that it has.
+    /// Returns the value that `settings` give to `field`, if any. `old` is the field's current
+    /// value.
     fn value(
         &self,
         field: &FieldRef,
