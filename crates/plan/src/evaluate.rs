@@ -213,7 +213,8 @@ impl Condition {
     #[inline(always)]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         let mut summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
-        // If the bounds let no value pass one of these tests, null does not pass it either.
+        // Path and box tests prune by the column's stored bounds. If no value can pass, only the
+        // nulls are left to evaluate. They fail too, since bounds never rule out `IS NULL`.
         let bounds = || statistics.stored_bounds(&self.column);
         match &self.test {
             Test::AtPath(test) => {

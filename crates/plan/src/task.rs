@@ -90,8 +90,8 @@ impl FileTask {
         Self { residual: Predicate::all([self.residual, filter.clone()]), ..self }
     }
 
-    /// Replaces the task's deletes with those in `index` that apply to its file. An equality delete is
-    /// ruled out only by the column metrics that the task has kept.
+    /// Replaces the task's deletes with those in `index` that apply to its file. An equality delete
+    /// can be ruled out by its keys' bounds only if the task has kept the metrics of those columns.
     #[must_use]
     pub fn with_deletes_in(self, index: &DeleteIndex) -> Self {
         let keys: Vec<_> = index.key_ids().iter().map(|id| self.file.metrics(*id)).collect();
@@ -127,7 +127,7 @@ impl FileTask {
     pub(crate) fn split_into(mut self, target: u64, tasks: &mut Vec<Self>) {
         const MAX_EVEN_CUTS: u64 = 4096;
         let size = self.range.end;
-        // A row's position in an Avro file is known only to a reader of all the rows before it.
+        // Never split an Avro file: a row's position is known only after reading all earlier rows.
         if size > target && self.file.format != FileFormat::Avro {
             let mut cuts: Vec<u64> =
                 self.file.split_offsets.iter().map(|offset| *offset as u64).collect();

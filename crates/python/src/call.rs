@@ -30,14 +30,16 @@ pub(crate) struct Call(Arc<Mutex<State>>);
 struct State {
     progress: String,
     next_tick: Option<Instant>,
-    /// A commit must finish, or nobody would know whether it landed.
+    /// Whether a commit has begun. The first Ctrl-C then lets it finish, since otherwise nobody
+    /// would know whether it landed.
     is_committing: bool,
-    /// What the caller's rows raised, which is raised again in place of the library's error.
+    /// The exception that the caller's iterator of rows raised. It is raised again in place of the
+    /// library's error.
     exception: Option<PyErr>,
 }
 
 impl Call {
-    /// A call that is a commit from its start.
+    /// Returns a call that counts as committing from its start, so the first Ctrl-C lets it finish.
     pub(crate) fn committing() -> Self {
         let call = Self::default();
         call.begin_commit();
@@ -72,7 +74,9 @@ impl Call {
         locked(&self.0).progress = progress;
     }
 
-    /// Waits for a tick that is overdue, as it is when a slow source keeps the writer from ever waiting.
+    /// Yields until an overdue tick has run. A tick is the periodic check for Ctrl-C, logs and
+    /// progress. It runs only while the future is pending, which a write from a slow source may
+    /// never be.
     pub(crate) async fn let_tick(&self) {
         let is_overdue = || locked(&self.0).next_tick.is_some_and(|due| Instant::now() >= due);
         while is_overdue() {
@@ -170,7 +174,8 @@ pub(crate) fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
     }
 }
 
-/// Waits a while for the removal of uncommitted files, and for the plan index.
+/// Waits up to `CLEAN_UP_TIME` for background work: removing uncommitted files, and updating the
+/// plan index.
 #[pyfunction]
 pub(crate) fn finish_background_work(py: Python<'_>) {
     let finishing =
@@ -178,7 +183,8 @@ pub(crate) fn finish_background_work(py: Python<'_>) {
     py.detach(|| drop(wait(finishing)));
 }
 
-/// An executor of one future. Unlike those of Tokio and `futures`, it can run inside another.
+/// An executor of one future. Unlike the executors of Tokio and `futures`, it can run inside
+/// another executor.
 struct Poller {
     waker: Waker,
     woken: Receiver<()>,

@@ -1,4 +1,4 @@
-//! The names in a catalog.
+//! Listing and changing the namespaces, tables and views in a catalog.
 
 use pyo3::prelude::*;
 

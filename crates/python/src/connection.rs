@@ -48,14 +48,14 @@ impl Connection {
         run(py, growler::Table::open_with(address, self.options()?)).map(Table::new)
     }
 
-    /// Opens what `Scan.detach` has described.
+    /// Opens a table from the description that `Scan.detach` returned.
     fn attach(&self, py: Python<'_>, description: &str) -> PyResult<Table> {
         let detached: DetachedTable =
             serde_json::from_str(description).map_err(Error::invalid).raise()?;
         run(py, detached.open(self.options()?)).map(Table::new)
     }
 
-    /// Creates a table. A staged one comes to exist with its first commit.
+    /// Creates a table. With the setting `is_staged`, the table exists only after its first commit.
     fn create(
         &self,
         address: &str,

@@ -1,4 +1,5 @@
-//! Dictionaries as rows, which the library converts by their columns' types as it does structs.
+//! Python dictionaries as input rows. The library converts their values to the columns' types, as
+//! it does for Rust structs.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use crate::errors::exception;
 
 /// Taking the GIL can mean a wait, so it is taken once for this many rows.
 const ROWS_AT_ONCE: usize = 2048;
-/// A value may hold itself.
+/// The limit on nesting, which is needed because a Python value may contain itself.
 const MOST_LEVELS: usize = 100;
 
 /// A copy of a Python value.
@@ -26,7 +27,7 @@ pub(crate) enum Cell {
     Bytes(Vec<u8>),
     List(Vec<Cell>),
     Map(Vec<(Cell, Cell)>),
-    /// Stands for the rows after an exception, and fails the write.
+    /// Replaces the remaining rows after an exception. Serialising it fails the write.
     Unreadable(Error),
 }
 
@@ -57,7 +58,8 @@ pub(crate) fn rows_of(
 }
 
 impl Cell {
-    /// pandas marks a missing value with NaN, also in a column that cannot hold one.
+    /// Replaces NaN with null in each top-level column that is not floating point. pandas marks a
+    /// missing value with NaN whatever the column's type.
     fn with_nulls_for_nan(mut self, schema: &Schema) -> Self {
         let Self::Map(entries) = &mut self else { return self };
         for (key, value) in entries {

@@ -1,4 +1,4 @@
-//! Files as rows.
+//! Loading rows from a user's files, and saving rows to a file.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,7 @@ use crate::streams::{ArrowSchema, Batches, counted};
 use crate::table::Table;
 use crate::{log, wording};
 
-/// Files that have been found, and can be read any number of times.
+/// Input files that have been located. They can be read any number of times.
 #[pyclass(frozen, module = "growler._native")]
 pub(crate) struct Files(pub(crate) Local<Input>);
 
@@ -38,7 +38,7 @@ impl Files {
         run(py, self.0.get().raise()?.schema()).map(ArrowSchema)
     }
 
-    /// Makes one change with the rows, in a commit of its own.
+    /// Appends, overwrites or upserts the files' rows, as `settings` say, in a commit of its own.
     fn load(&self, table: &Table, settings: Settings<'_>) -> PyResult<String> {
         let call = Call::default();
         let table = table.get()?;
@@ -133,7 +133,7 @@ fn read_options(settings: &Settings<'_>) -> PyResult<ReadOptions> {
     })
 }
 
-/// Parses one of the words that the command's flag takes.
+/// Parses an enum from the same words that the command-line flag accepts.
 fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text, true).map_err(|_| {
         let values = T::value_variants().iter().filter_map(T::to_possible_value);

@@ -1,5 +1,6 @@
-//! `growler._native`, on which the package in `python/growler` is built. It converts arguments, runs the
-//! library's futures, and converts what they return. `_native.pyi` there lists its names.
+//! `growler._native`, the extension module on which the package in `python/growler` is built. It
+//! converts arguments, runs the library's futures, and converts what they return.
+//! `python/growler/_native.pyi` lists what it exports.
 
 #![cfg(feature = "extension")]
 

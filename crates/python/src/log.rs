@@ -1,7 +1,7 @@
 //! Passing the library's events to Python's `logging`.
 //!
-//! They wait in a queue for the calling thread, since a thread of Growler's that took the GIL could deadlock
-//! with a consumer that holds it.
+//! Events wait in a queue until the calling thread logs them. If one of Growler's own threads took
+//! the GIL to log, it could deadlock with a consumer that holds the GIL.
 
 use std::fmt::{Debug, Write};
 use std::sync::atomic::{AtomicU8, Ordering};
@@ -21,11 +21,12 @@ const WARNING: u8 = 30;
 static LOWEST_LEVEL: AtomicU8 = AtomicU8::new(WARNING);
 static QUEUE: Mutex<Vec<(u8, String)>> = Mutex::new(Vec::new());
 
-/// Collects the events that the logger `growler` now wants.
+/// Starts queueing events, at the current level of the Python logger `growler`.
 pub(crate) fn start(hooks: &Bound<'_, PyModule>) -> PyResult<()> {
     static SUBSCRIBING: Once = Once::new();
     SUBSCRIBING.call_once(|| {
-        // The events of HTTP and database clients may hold secrets.
+        // Pass on only Growler's own events, since those of HTTP and database clients may hold
+        // secrets.
         let wanted = dynamic_filter_fn(|event, _| {
             event.is_event()
                 && event.target().starts_with("growler")
@@ -46,7 +47,7 @@ pub(crate) fn flush(hooks: &Bound<'_, PyModule>) -> PyResult<()> {
     events.into_iter().try_for_each(|event| hooks.call_method1("log", event).map(drop))
 }
 
-/// Logs what the command would print as a note.
+/// Logs, as a warning, a note that the `growler` command would print.
 pub(crate) fn note(text: &str) {
     push(WARNING, text.to_owned());
 }

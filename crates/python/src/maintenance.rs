@@ -1,4 +1,4 @@
-//! Compaction, expiry and the other operations that keep a table.
+//! Table maintenance: compaction, snapshot expiry and related operations.
 
 use growler::{Adopt, Compact, CopyTable, Expire, Maintain};
 use pyo3::prelude::*;
@@ -119,7 +119,8 @@ pub(crate) fn adopt(
     json(run!(adopt, settings))
 }
 
-/// Maintains one open table, or else the targets. Returns the report as JSON, and for Prometheus.
+/// Maintains `table` if it is given, or else `targets`. Returns the report as JSON and in
+/// Prometheus's text format.
 #[pyfunction]
 pub(crate) fn maintain(
     connection: &Connection,

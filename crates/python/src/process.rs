@@ -1,5 +1,5 @@
-//! What belongs to one process. A forked child has none of its parent's threads, and must not use or
-//! close its connections.
+//! State that belongs to one process. A forked child has none of its parent's threads, and must not
+//! use or close the parent's connections.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -24,7 +24,8 @@ impl<T> Local<T> {
         })
     }
 
-    /// The value, for what needs neither threads nor connections.
+    /// Returns the value even in a forked child. Use it only for work that needs neither threads
+    /// nor connections.
     pub(crate) fn inherited(&self) -> Result<&T> {
         self.value.as_ref().ok_or_else(|| Error::invalid("it has been dropped"))
     }
@@ -35,7 +36,8 @@ impl<T> Drop for Local<T> {
         if self.process != std::process::id() {
             std::mem::forget(self.value.take());
         } else if let Ok(runtime) = runtime() {
-            // Dropping an unfinished write starts the removal of its files.
+            // Drop the value within the runtime, since dropping an unfinished write starts a task
+            // that removes its files.
             let _context = runtime.enter();
             self.value = None;
         }

@@ -62,7 +62,7 @@ impl Scan {
         Ok(self.get()?.table_schema().raise()?.to_string())
     }
 
-    /// Whether the planner would take this filter.
+    /// Whether `filter` parses and binds to the scanned schema.
     fn takes(&self, filter: &str) -> PyResult<bool> {
         let schema = self.get()?.table_schema().raise()?;
         Ok(Filter::from(filter).bind(schema, &Limits::default()).is_ok())

@@ -136,7 +136,7 @@ impl<'py, B> Applying<'_, 'py, B> {
     }
 }
 
-/// Declares a type that Python values convert to.
+/// Declares a newtype that is extracted from a Python value by the given conversion.
 macro_rules! argument {
     ($(#[$doc:meta])* $name:ident($inner:ty), |$object:ident| $convert:expr) => {
         $(#[$doc])*
@@ -183,7 +183,8 @@ argument!(
     |object| object.extract().map(|name| vec![name]).or_else(|_: PyErr| object.extract())
 );
 argument!(
-    /// A mapping, with its values as Iceberg writes them: `True` is `true`.
+    /// A mapping, with its values converted to the text of Iceberg properties: `True` becomes
+    /// `true`.
     Pairs(Vec<(String, String)>),
     |object| {
         let pair = |item: PyResult<Bound<'_, PyAny>>| {

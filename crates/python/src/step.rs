@@ -1,4 +1,4 @@
-//! The changes that take rows, whichever form those have.
+//! The changes that take input rows, whether as Arrow batches, dictionaries or files.
 
 use growler::{ChangeFeed, Error, IntoRows, Result, WrittenFiles};
 use pyo3::prelude::*;

@@ -40,7 +40,7 @@ impl ArrowSchema {
     }
 }
 
-/// Another library's stream, which can be read once.
+/// An Arrow stream from another Python library. It can be read once.
 #[pyclass(frozen, module = "growler._native")]
 pub(crate) struct Reader {
     schema: SchemaRef,
@@ -65,7 +65,8 @@ impl Reader {
     }
 }
 
-/// A write holds batches for long, and a generator may fill the same NumPy array for its next frame.
+/// Copies a batch's data. A write keeps batches for a long time, and meanwhile a generator may
+/// reuse the same NumPy array for its next data frame.
 fn copied(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
     let (schema, columns, rows) = batch.into_parts();
     let copy = |column: &ArrayRef| {
@@ -99,7 +100,7 @@ pub(crate) fn batches_of(readers: Py<PyIterator>, call: &Call) -> BatchStream {
     batches.try_flatten().then(pause).boxed()
 }
 
-/// Growler's own stream, which can be read once.
+/// A stream of batches that Growler produces. It can be read once.
 #[pyclass(frozen, module = "growler._native")]
 pub(crate) struct Batches {
     pub(crate) schema: SchemaRef,
@@ -130,7 +131,8 @@ impl Batches {
         ArrowSchema(self.schema.clone())
     }
 
-    /// Reads all the rows into memory. Unlike a consumer's loop, this stops at Ctrl-C.
+    /// Reads all the rows into memory. Ctrl-C stops this method, whereas it cannot stop another
+    /// library that reads the exported stream.
     fn collect(&self, py: Python<'_>) -> PyResult<Self> {
         let call = Call::default();
         Ok(self.holding(call.run(py, counted(self.take()?, &call).try_collect())?))
@@ -143,7 +145,7 @@ impl Batches {
         Ok(batch.map(|batch| self.holding(vec![batch])))
     }
 
-    /// The protocol lets a producer pass over the requested schema.
+    /// Exports the stream. `requested_schema` is ignored, as the protocol allows.
     #[pyo3(signature = (requested_schema=None))]
     fn __arrow_c_stream__<'py>(
         &self,
@@ -180,7 +182,7 @@ impl Iterator for Exported {
             Some(stream) => wait(stream.try_next())?,
             None => Ok(None),
         });
-        // The message crosses as a C string, which cannot hold a zero byte.
+        // Escape zero bytes, since the message is passed to the consumer as a C string.
         let as_text = |error: Error| error.to_string_with(wording::remedy).replace('\0', "\\0");
         next.map_err(|error| ArrowError::ExternalError(as_text(error).into())).transpose()
     }
@@ -192,8 +194,8 @@ impl RecordBatchReader for Exported {
     }
 }
 
-/// Returns the schema metadata of an Arrow IPC file in order, with its repeated keys. pyarrow stores an
-/// expression so, and has no public way to take one apart.
+/// Returns the schema metadata of an Arrow IPC file in order, including repeated keys. pyarrow
+/// serialises an expression as such metadata, and has no public way to take an expression apart.
 #[pyfunction]
 pub(crate) fn metadata_pairs(file: &[u8]) -> Option<Vec<(String, String)>> {
     let (rest, ending) = file.split_last_chunk::<10>()?;

@@ -102,7 +102,7 @@ impl Table {
         Call::committing().run(py, self.get()?.fast_forward(branch, to))
     }
 
-    /// Returns the number of commits that were undone.
+    /// Rolls `branch` back to a snapshot, and returns the number of commits that were undone.
     fn rollback(
         &self,
         py: Python<'_>,

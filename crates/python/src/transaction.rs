@@ -133,7 +133,7 @@ impl Transaction {
         self.step(&settings, |it, call| call.run(settings.py(), it.alter(alter)))
     }
 
-    /// Moves a checkpoint, or without a value removes it.
+    /// Sets a checkpoint to `value`, or removes the checkpoint if `value` is `None`.
     fn checkpoint(&self, name: &str, expected: Option<&str>, value: Option<&str>) -> PyResult<()> {
         let mut transaction = self.take()?;
         match value {
@@ -169,7 +169,8 @@ impl Transaction {
     }
 }
 
-/// Writes data files without committing them. Returns their number of rows, and their description.
+/// Writes data files without committing them. Returns the number of rows, and the files'
+/// description as JSON.
 #[pyfunction]
 pub(crate) fn write_files(
     table: &Table,
@@ -182,7 +183,8 @@ pub(crate) fn write_files(
     let writer = table.get()?.writer_with(settings.write_options(&call)?);
     let schema = table.get()?.schema();
     let writing = async {
-        // Owned here, so that it is dropped within the runtime, which removes its files.
+        // Move the writer into the future, so that it is dropped within the runtime. Dropping an
+        // unfinished writer needs the runtime to remove its files.
         let mut writer = writer;
         if are_dicts {
             let mut rows = rows_of(rows, schema, &call).peekable();

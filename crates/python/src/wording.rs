@@ -92,7 +92,7 @@ pub(crate) fn remedy(remedy: &Remedy) -> String {
         Remedy::DeclarePartitionType { column, ty } => {
             format!("take it as a number with `types={}`", text(&format!("{column} {ty}")))
         }
-        // The package installs the command too.
+        // Suggest the `growler` command, which the Python package also installs.
         Remedy::FinishRegistration { .. } => growler_shell::remedy::for_command(remedy),
     }
 }
@@ -124,7 +124,7 @@ pub(crate) fn action(action: &Action) -> String {
     format!("table.{call}")
 }
 
-/// A JSON string is also a Python string.
+/// Quotes `value` as a Python string literal. JSON's quoting is also valid in Python.
 fn text(value: &str) -> String {
     serde_json::Value::from(value).to_string()
 }

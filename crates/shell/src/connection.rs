@@ -44,13 +44,13 @@ impl Connection {
         Ok((catalog.options(), Some(catalog)))
     }
 
-    /// The connection to another catalog or store. It keeps the limits, but none of the options, which may be
-    /// secrets of this one.
+    /// Returns the arguments for connecting to another catalog or store. They keep this
+    /// connection's limits, but none of its options, which may hold secrets.
     pub fn to(&self, catalog: Option<String>, options: Vec<String>) -> Self {
         Self { catalog, warehouse: None, options, max: self.max.clone(), no_index: self.no_index }
     }
 
-    /// Takes the default catalog, if one is set and `--catalog` is not given.
+    /// Selects the default catalog, if one is configured and `--catalog` is not given.
     pub fn use_default_catalog(&mut self) -> Result<()> {
         if self.catalog.is_none() {
             self.catalog = Catalog::configured_default()?;

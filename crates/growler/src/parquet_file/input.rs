@@ -28,8 +28,8 @@ use crate::io::failure::catch_panic;
 
 const BATCHES: BatchLimit = BatchLimit { rows: 512 << 10, bytes: 4 << 20 };
 
-/// The footer of a Parquet file that belongs to no table, with which to decode the file's rows. Most
-/// programs want the crate `growler-files`, which is built on this.
+/// A reader of a Parquet file that belongs to no table. It holds the file's footer, and decodes row
+/// groups on request. Most programs want the crate `growler-files`, which is built on this type.
 ///
 /// Dates in Spark's legacy calendar are converted, a pandas index that is stored only as a range
 /// becomes a column, and INT96 times are decoded in a unit that can hold them. A damaged file gives

@@ -15,18 +15,21 @@ use crate::io::failure::WithKind;
 const BATCH_ROWS: usize = 32 << 10;
 const BATCH_BYTES: usize = 16 << 20;
 const BYTES_PER_PART: usize = 64 << 20;
-/// A store sends about this much in the time of a few requests.
+/// The limit on the size of a file that is fetched whole. An object store sends about this many
+/// bytes in the time that a few requests take.
 const WHOLE_FILE_BYTES: usize = 4 << 20;
 /// About the memory of one column's decoder, without its pages.
 pub(super) const DECODER_BYTES: u64 = 16 << 10;
-/// About what one column takes in an open file's footer, and what the file takes besides.
+/// The estimated memory of an open file: the bytes for each column in its footer, and a fixed
+/// number of bytes for the file.
 const FOOTER_BYTES: [usize; 2] = [2 << 10, 128 << 10];
 
-/// A row group or the like.
+/// A piece of a file that is read as a unit: a Parquet row group, or a section of an ORC or Avro
+/// file.
 pub(super) struct Part {
-    /// About the most memory that reading it takes at one time.
+    /// The estimated peak memory of reading the part.
     pub(super) bytes: u64,
-    /// Fetches its bytes.
+    /// Fetches the part's bytes.
     pub(super) fetch: BoxFuture<'static, Result<Decoding>>,
 }
 
@@ -35,10 +38,10 @@ pub(super) type Decoding = BoxFuture<'static, Result<BoxStream<'static, Result<R
 
 #[derive(Clone, Copy)]
 pub(super) struct ReadAhead {
-    /// The number of upcoming files whose footers and deletes are fetched in advance, and of upcoming
-    /// parts whose bytes are.
+    /// How many upcoming files have their footers and deletes fetched in advance. Also how many
+    /// parts may be fetched at once.
     files: usize,
-    /// The memory for all the parts that have been started.
+    /// The memory budget for all the parts that have been started.
     bytes: usize,
     /// The number of parts that are decoded before the consumer asks.
     decoded_at_once: usize,
@@ -48,8 +51,8 @@ pub(super) struct ReadAhead {
 }
 
 impl ReadAhead {
-    /// For one of as many reads as there are threads. Its batches are used while they are still in the
-    /// processor's cache, and their memory is used again at once.
+    /// The settings for when every thread runs a read of its own. Little is decoded ahead, so a
+    /// batch is consumed while still in the processor's cache, and its memory is reused at once.
     pub(super) const ONE_THREAD: Self = Self {
         files: 16,
         bytes: 2 * BYTES_PER_PART,
@@ -58,17 +61,17 @@ impl ReadAhead {
         batch_bytes: BATCH_BYTES / 4,
     };
 
-    /// For a read that may stop early, or that is one of a rewrite's many.
+    /// The settings for a read that may stop early, or that is one of many reads in a rewrite.
     pub(super) fn little(threads: usize) -> Self {
         Self { files: 2, bytes: usize::MAX, decoded_at_once: threads.max(2), ..Self::ONE_THREAD }
     }
 
-    /// For a read that should keep all `threads` busy.
+    /// The settings for a read that should keep all `threads` busy.
     pub(super) fn far(threads: usize) -> Self {
         Self { files: 32, ..Self::within(2 * BYTES_PER_PART * threads.max(2), threads) }
     }
 
-    /// For a read that should hold about `bytes`.
+    /// The settings for a read that should use about `bytes` of memory.
     pub(super) fn within(bytes: usize, threads: usize) -> Self {
         let share = bytes / 2 / threads.max(2);
         Self {
@@ -86,7 +89,8 @@ impl ReadAhead {
         BatchLimit { rows: (bytes / (8 * columns.max(1))).min(BATCH_ROWS), bytes }
     }
 
-    /// About the most bytes that are held at one time of a part that has `decoded_bytes` in all.
+    /// Estimates how many decoded bytes of a part are in memory at once, if the whole part decodes
+    /// to `decoded_bytes`.
     pub(super) fn held_of(self, decoded_bytes: u64) -> u64 {
         decoded_bytes.min((self.bytes_per_part + self.batch_bytes) as u64)
     }
@@ -96,7 +100,8 @@ impl ReadAhead {
         (self.bytes / 4 / self.files).min(WHOLE_FILE_BYTES) as u64
     }
 
-    /// Opens `files` of about `columns` columns, and returns the batches of their parts in order.
+    /// Opens `files`, which have about `columns` columns each, and returns the batches of their
+    /// parts in order.
     pub(super) fn run(
         self,
         files: impl Stream<Item = Result<impl Future<Output = Result<Vec<Part>>> + Send>>
@@ -108,8 +113,9 @@ impl ReadAhead {
         let files_ahead = (self.bytes / 4 / (per_file + per_column * columns)).clamp(1, self.files);
         let parts = files.try_buffered(files_ahead).map_ok(|parts| stream::iter(parts).map(Ok));
 
-        // Parts take their room in order, so none waits for a later one. Two fit however large they
-        // are, so that one is fetched while another is consumed, unless their decoders alone would not.
+        // Parts reserve memory in order, so none waits for a later one. A part reserves at most
+        // half of the budget, so that one can be fetched while another is consumed. The exception
+        // is when the decoders of two parts would alone exceed the budget.
         let fewest_parts =
             if 2 * DECODER_BYTES * columns as u64 > self.bytes as u64 { 1 } else { 2 };
         let room_kib = (self.bytes >> 10).clamp(2, 1 << 28);

@@ -14,7 +14,7 @@ use super::{Batches, DeleteCache, ReadAhead, ReadState, Selection, SharedMetrics
 use crate::io::Context;
 use crate::ledger::Adoptions;
 
-/// The rows that a task returns, or those of them that are at given positions.
+/// The rows that a task returns, limited to `positions` in its file if that is set.
 #[derive(Clone)]
 pub(crate) struct ChosenRows {
     pub(crate) task: FileTask,
@@ -32,7 +32,8 @@ impl ChosenRows {
     }
 }
 
-/// Makes reads that load each delete file once between them, and that add up their metrics.
+/// Starts reads that share their metrics and a cache of delete files, so that each delete file is
+/// loaded once.
 #[derive(Clone)]
 pub(crate) struct RowReader {
     context: Context,
@@ -51,7 +52,7 @@ impl RowReader {
         }
     }
 
-    /// Reads the rows in order, and little ahead of the consumer.
+    /// Reads the rows in order, with a small read-ahead.
     pub(crate) fn read(
         &self,
         selection: &Selection,
@@ -86,7 +87,8 @@ impl RowReader {
         Ok(positions)
     }
 
-    /// Wraps a stream that was made from this reader's reads.
+    /// Wraps a stream that was made from this reader's reads as `Batches`, which report this
+    /// reader's metrics and stop after `limit` rows.
     pub(crate) fn into_batches(
         self,
         batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,

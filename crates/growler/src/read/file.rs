@@ -171,7 +171,7 @@ impl ParquetFile {
         self.bytes.fetch(ranges).await
     }
 
-    /// About how many times the file's size its rows take once decoded.
+    /// Estimates the ratio of the decoded size of the file's rows to the size of the file.
     pub(crate) fn inflation(&self) -> u64 {
         let chunks = self.parquet().row_groups().iter().flat_map(|group| group.columns());
         chunks.map(decoded_bytes).fold(0, u64::saturating_add) / self.bytes.size.max(1)
@@ -239,14 +239,16 @@ impl ParquetFile {
         let parts = self.fetch(&lacking).await?;
         fetched.add(lacking, parts);
 
-        // The rows between chosen ones may be decoded too, before they are dropped.
+        // Lower the batch limit, since the rows between the chosen ones may be decoded too before
+        // they are dropped.
         let decoded = selection.as_ref().map_or(total, |it| decoded_rows(it).row_count());
         limit.bytes /= (decoded / rows.count() as usize).max(1);
         let pages = Arc::new(fetched.clone());
         let metadata = self.metadata.clone();
         let columns = ProjectionMask::leaves(metadata.parquet_schema(), leaves.iter().copied());
         let index = rows.index;
-        // Starting decompresses dictionaries, so it is left to the thread that decodes.
+        // Create the decoder lazily, on the thread that decodes, since creating it decompresses
+        // dictionaries.
         let starting = std::iter::once_with(move || {
             decode_row_group(pages, &metadata, index, columns, selection, limit)
         });
@@ -267,8 +269,8 @@ pub(super) fn check_is_not_encrypted(file: &DataFile) -> Result<()> {
     }
 }
 
-/// Fails if a file has another number of rows than its manifest entry. A negative number there means that
-/// the writer did not know it.
+/// Fails if the row count `found` in a file differs from the one `listed` in its manifest entry. A
+/// negative `listed` is accepted: it means that the writer did not know the count.
 pub(super) fn check_row_count(found: i128, listed: i64) -> Result<()> {
     match listed >= 0 && found != listed.into() {
         true => Err(Error::corrupt(format!(

@@ -169,7 +169,8 @@ impl FileColumns {
                         Variants::new(array).map_err(|error| Error::corrupt(error.message()));
                     return variants.map(Variants::into_array);
                 }
-                // Only a column that is just filtered by is decoded so, and filters take it as it is.
+                // Keep a dictionary array as it is. A column is decoded as a dictionary only if
+                // nothing but the filter needs it, and filters accept dictionaries.
                 (_, PrimitiveType::String) if matches!(array.data_type(), A::Dictionary(..)) => {
                     return Ok(array.clone());
                 }

@@ -52,7 +52,7 @@ pub(crate) struct Source {
 /// Which of a read's rows its consumer wants.
 #[derive(Clone, Copy)]
 pub(crate) enum Demand {
-    /// The read stops after this many, which wastes whatever was read ahead.
+    /// The read stops after this many rows, which wastes whatever was read ahead.
     First(usize),
     All {
         concurrent_reads: usize,

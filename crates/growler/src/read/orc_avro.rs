@@ -23,7 +23,7 @@ pub(crate) struct StoredOrcAvro {
     context: Context,
     path: String,
     size: u64,
-    /// The number of rows that the file's manifest entry has.
+    /// The row count in the file's manifest entry.
     listed_rows: i64,
 }
 
@@ -43,14 +43,16 @@ impl StoredOrcAvro {
         Ok(opened)
     }
 
-    /// Opens a file. If it has a `stamp`, every fetch fails once the file has another.
+    /// Opens a file. `stamp` identifies a version of an adopted file by its size and its ETag or
+    /// modification time. If it is given, every fetch fails once the file's stamp differs.
     pub(crate) async fn open(
         context: &Context,
         file: &DataFile,
         stamp: Option<String>,
     ) -> Result<Self> {
         check_is_not_encrypted(file)?;
-        // Avro has no footer to show that a manifest understates the size, so the store is asked.
+        // Ask the store for the size. The manifest may understate it, and an Avro file has no
+        // footer that would reveal the mistake.
         let found = context.storage().stat(&file.path).await?;
         let size = found.map_or(file.file_size.max(0) as u64, |it| it.size);
         let runtime = tokio::runtime::Handle::try_current().or_kind(ErrorKind::Internal)?;

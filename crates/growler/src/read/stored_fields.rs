@@ -9,10 +9,10 @@ use growler_format::{Error, Field, NameMapping, PrimitiveType, Type};
 
 use crate::batch::field_id;
 
-/// Up to this many fields are searched one by one.
+/// The most sibling fields that are searched linearly. A longer list gets hash maps.
 const FEW_FIELDS: usize = 32;
 
-/// A field as the file has it.
+/// A field as it is stored in the file.
 pub(super) struct StoredField {
     id: Option<i32>,
     pub(super) name: String,
@@ -26,11 +26,11 @@ pub(super) struct StoredField {
 #[derive(Default)]
 pub(super) struct Siblings {
     fields: Vec<StoredField>,
-    /// Set if there are too many fields to search one by one.
+    /// An index of `fields`, if there are more than `FEW_FIELDS`.
     positions: Option<Box<Positions>>,
 }
 
-/// The first position of each id and each name.
+/// For each field id and each name, the position of the first field that has it.
 struct Positions {
     by_id: HashMap<i32, usize>,
     by_name: HashMap<String, usize>,
@@ -67,7 +67,8 @@ impl Siblings {
         }
     }
 
-    /// Picks the array of `stored` from those that were `decoded`, which usually keep the file's order.
+    /// Returns the one of `arrays` that holds the field `stored`. `decoded` has the fields of
+    /// `arrays`. They are usually in the file's order, which allows a binary search.
     pub(super) fn pick<'a>(
         &self,
         stored: &StoredField,

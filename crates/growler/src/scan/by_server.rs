@@ -1,4 +1,5 @@
-//! Scans that a REST catalog demands to plan itself. It gives the files, and perhaps a filter of its own.
+//! Server-side scan planning, for REST catalogs that require it. The catalog returns the files to
+//! read, and may add a filter of its own.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ use super::expression::{Purpose, from_json, to_json};
 use crate::catalog::ServerPlanner;
 use crate::index::Planned;
 
-/// The protocol's tasks leave out a file's sequence number, from which this column is inherited.
+/// The column that a server-planned scan cannot return. Rows inherit it from their file's sequence
+/// number, which the REST protocol's tasks leave out.
 const UNKNOWN_COLUMN: &str = "_last_updated_sequence_number";
 
 #[derive(Deserialize)]
@@ -134,7 +136,8 @@ impl ContentFile {
         let spec = metadata.spec_by_id(self.spec_id)?;
         let types = metadata.partition_types(spec);
         for (position, (field, ty)) in spec.fields.iter().zip(&types).enumerate() {
-            // Older servers send an object by field id, which leaves out nulls.
+            // Older servers send the partition as an object keyed by field id, and omit null
+            // values.
             let value = match &self.partition {
                 Json::Array(values) => values.get(position),
                 Json::Object(values) => {

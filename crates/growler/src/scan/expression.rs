@@ -11,9 +11,9 @@ const MAX_PARTS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
-    /// To describe the filter, without its values.
+    /// The JSON describes the filter in a scan report, with its values masked.
     Report,
-    /// To have a server skip files. It matches at least the rows that the filter does.
+    /// The JSON lets a server skip files. It must match at least the rows that the filter does.
     Pruning,
 }
 
@@ -29,7 +29,8 @@ pub(super) fn to_json(predicate: &Predicate, purpose: Purpose) -> Json {
     let term = &condition.column.name;
     let ty = &condition.column.ty;
     let prunes = purpose == Purpose::Pruning;
-    // Iceberg Java orders these otherwise than Growler does, and would skip files that match.
+    // Send no test of floats or UUIDs. Iceberg Java orders them differently from Growler, and would
+    // skip files that match.
     if prunes && (ty.is_floating() || *ty == T::Uuid) {
         return json!(true);
     }
@@ -93,8 +94,8 @@ const OPPOSITES: [[&str; 2]; 9] = [
     ["starts-with", "not-starts-with"],
 ];
 
-/// Reads a server's expression, or with `is_negated` its opposite. One that is not understood is an error,
-/// since it may be what keeps rows from this reader.
+/// Parses a server's expression, and negates it if `is_negated`. An expression that is not
+/// understood is an error, since the server may rely on it to hide rows from this reader.
 pub(super) fn from_json(json: &Json, schema: &Schema, is_negated: bool) -> Result<Filter> {
     let given = json.as_bool().map(|it| OPPOSITES[0][usize::from(!it)]).or(json["type"].as_str());
     let given = given.ok_or_else(not_understood)?;

@@ -98,8 +98,9 @@ impl Scan {
         Self { limit: Some(rows), ..self }
     }
 
-    /// Says that `count` reads of this scan run at the same time, as in an engine that gives each core
-    /// some of the tasks. If they fill the cores, each decodes less ahead of its consumer.
+    /// Declares that `count` reads of this scan run at the same time, as in an engine that gives
+    /// each core some of the tasks. If there is a read for every thread, each read decodes less
+    /// ahead of its consumer.
     pub fn concurrent_reads(self, count: usize) -> Self {
         Self { concurrent_reads: count, ..self }
     }

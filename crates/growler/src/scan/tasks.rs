@@ -117,7 +117,8 @@ async fn start(
     planner: Option<Arc<Planner>>,
 ) -> Result<BoxStream<'static, Result<Planned>>> {
     let Scan { table, metadata, .. } = &scan;
-    // A change brings its own planner, and needs what only the manifests have.
+    // Skip server-side planning if the caller supplies a planner. Such a caller is changing the
+    // table, and needs details that only the manifests have.
     let server = table.server_planner().filter(|_| planner.is_none());
     let binding = scan.clone();
     let planner = match planner {

@@ -18,7 +18,7 @@ use super::run::Attempt;
 use super::world::{ROOT, World};
 use crate::{ErrorKind, Remedy, Result, Scan, Table};
 
-/// The kinds of error with which a commit gives way to another.
+/// The kinds of error with which a commit may fail because of another commit.
 const REFUSALS: [ErrorKind; 3] =
     [ErrorKind::Conflict, ErrorKind::AlreadyDone, ErrorKind::PreconditionFailed];
 
@@ -195,7 +195,8 @@ impl History {
         );
         let after =
             |seen: &State| last.clone().after(operation, seen, |id| self.by_snapshot[&id].clone());
-        // A step that changes nothing makes no commit on a branch, and so is not replayed.
+        // A published branch may match an earlier state even under serializable isolation: a step
+        // that changed nothing on the branch made no commit, so it is not replayed on main.
         let may_be_stale = !self.is_serializable || operation.published.is_some();
         let earlier = self.states.range(started..).filter(|_| may_be_stale);
         let mut allowed: Vec<State> = earlier.filter_map(|(_, seen)| after(seen).ok()).collect();

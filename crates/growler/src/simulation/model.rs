@@ -78,7 +78,7 @@ pub(super) enum Step {
     /// The new rows, and the item of [`SPECS`] that defines the partitions to replace.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
-    /// Moves the matching rows to the next shard, and adds this to their stamps.
+    /// Moves the matching rows to the next shard, and adds the number to their stamps.
     Update(Condition, i64),
     /// An upsert by a change feed, in which the first row is a delete.
     Merge(Vec<Row>),
@@ -131,7 +131,7 @@ pub(super) struct Compaction {
 pub(super) struct Operation {
     pub(super) steps: Vec<Step>,
     pub(super) checkpoints: Vec<CheckpointStep>,
-    /// The branch that has the steps already, if the operation is to publish it.
+    /// If set, the operation publishes this branch, on which its steps are already committed.
     pub(super) published: Option<String>,
 }
 
@@ -140,8 +140,8 @@ impl Operation {
         Self { steps: vec![step], ..Self::default() }
     }
 
-    /// Whether this operation is maintenance or work on a branch. It changes no row of main, but may commit
-    /// several times, and may fail after one of its commits has succeeded.
+    /// Whether this operation is maintenance or work on a branch. Such an operation changes no row
+    /// of main, may commit several times, and may fail after one of its commits has succeeded.
     pub(super) fn is_maintenance(&self) -> bool {
         matches!(
             self.steps[..],

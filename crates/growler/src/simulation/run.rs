@@ -62,7 +62,7 @@ pub(super) struct Success {
 struct Run {
     world: Arc<World>,
     is_serializable: bool,
-    /// Whether the writers publish and revert, in place of rolling back.
+    /// Whether the writers publish branches and revert commits, instead of rolling back.
     has_branches: bool,
     attempts: RefCell<Vec<Attempt>>,
     /// For each read: the table's latest version when the read started, the version that it read,
@@ -181,7 +181,8 @@ impl Run {
         }
     }
 
-    /// A revert of each of the latest commits whose operation had one step.
+    /// Returns steps that revert the latest commits: at most four, each made by a one-step
+    /// operation.
     fn possible_reverts(&self, table: &Table) -> Vec<Step> {
         let revert = |attempt: &Attempt| {
             let snapshot = attempt.outcome.as_ref()?.as_ref().ok()?.snapshot_id?;
@@ -206,7 +207,8 @@ impl Run {
             _ => return,
         };
         let publishing = self.attempt(table, store, work).await;
-        // The steps chose their rows when the branch was made.
+        // Date the publishing attempt from the creation of the branch, which is when its steps
+        // chose their rows.
         self.attempts.borrow_mut()[publishing].versions[0] = started;
     }
 

@@ -140,13 +140,14 @@ impl Catalog {
         self.table(name)?.drop_name().await
     }
 
-    /// Removes a table's name, and deletes the files in its data and metadata folders. Adopted files stay.
-    /// Where [`Table::clean`] would refuse to run, nothing changes. Await the result to do it.
+    /// Removes a table's name, and deletes the files in its data and metadata folders. Adopted
+    /// files stay. If [`Table::clean`] would refuse to run on the table, nothing changes. Await the
+    /// result to do it.
     pub fn purge_table(&self, name: &str) -> Purge {
         Purge::new(name, self.options())
     }
 
-    /// Maintains every table of the catalog, as [`Table::maintain`] does one. Await the result to do it.
+    /// Runs [`Table::maintain`] on every table of the catalog. Await the result to do it.
     pub fn maintain(&self) -> Maintain {
         Maintain::new([""; 0]).options(self.options())
     }
@@ -172,7 +173,8 @@ impl Catalog {
         self.table(name)?.load_view().await
     }
 
-    /// The name by which queries refer to this catalog: the option `catalog-name`, or else its name in the config.
+    /// The name by which queries refer to this catalog: the option `catalog-name`, or else the
+    /// catalog's name in the config file or environment.
     pub fn name(&self) -> Option<&str> {
         self.options.connection.get("catalog-name").or(self.name.as_deref())
     }

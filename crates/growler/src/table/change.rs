@@ -78,8 +78,8 @@ impl Table {
         self.apply_feed(ChangeFeed::new().on(keys), rows)
     }
 
-    /// Like [`Table::upsert`], for rows that may also be deletes, come more than once or be out of
-    /// order, as a database's changes do.
+    /// Like [`Table::upsert`], for a change feed such as a database's. Its rows may be deletes, may
+    /// repeat a key, and may be out of order.
     pub fn apply_feed<'a, Form>(
         &self,
         feed: ChangeFeed,
@@ -148,8 +148,8 @@ impl Table {
         self.0.checkpoints(branch)
     }
 
-    /// Reads the record of the source files that a branch has loaded. It follows rollbacks, and
-    /// outlives snapshot expiry. Fails as [`Table::checkpoint`] does.
+    /// Reads the record of the source files that a branch has loaded. A rollback rolls the record
+    /// back too, and snapshot expiry keeps it. Fails as [`Table::checkpoint`] does.
     ///
     /// The crate `growler-files` uses this and [`Write::record_loads`] to load each file once.
     pub async fn loads(&self, branch: &str) -> Result<Loads> {

@@ -17,7 +17,8 @@ impl CreateTable {
         self.start(Creation::Staged).await.map(Table)
     }
 
-    /// Like [`stage`](Self::stage), for a handle that will not commit. It creates the table in no catalog.
+    /// Like [`stage`](Self::stage), for a handle that will not commit. It never creates the table,
+    /// even in a catalog that cannot stage one.
     pub async fn stage_for_dry_run(self) -> Result<Table> {
         self.start(Creation::Never).await.map(Table)
     }

@@ -42,7 +42,8 @@ const PROPERTY_PREFIXES: [&str; 3] = ["growler.adopted-", "read.", "write."];
 /// What another process needs in order to read a table's scan tasks and to write data files for the
 /// table.
 ///
-/// It can be serialised, and holds neither credentials nor snapshots.
+/// It can be serialised, and holds no credentials. It holds snapshots only if it comes from
+/// `Table::detach_with_snapshots`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DetachedTable {
     name: Option<String>,
@@ -56,8 +57,8 @@ impl Table {
         self.detach_version(&self.metadata(), &[])
     }
 
-    /// Like [`Table::detach`], for the version that `scan` reads and with its snapshots. A worker can then
-    /// plan scans and read changes too.
+    /// Like [`Table::detach`], but describes the version that `scan` reads, and includes that
+    /// version's snapshots. A worker can then also plan scans and read changes.
     pub fn detach_with_snapshots(&self, scan: &Scan) -> Result<DetachedTable> {
         self.detach_version(scan.table_metadata(), &["snapshots", "current-snapshot-id", "refs"])
     }
@@ -77,8 +78,8 @@ impl Table {
 
 impl DetachedTable {
     /// Returns a table handle for use with [`Scan::read_tasks`](crate::Scan::read_tasks) and
-    /// [`Writer::finish`](crate::Writer::finish). The handle has no snapshots to scan, and cannot
-    /// commit.
+    /// [`Writer::finish`](crate::Writer::finish). The handle cannot commit, and has snapshots to
+    /// scan only if the table was detached with them.
     ///
     /// The handle accesses storage with `options`. If the options come from a catalog that has the
     /// table, the handle uses the credentials that the catalog vends.

@@ -13,17 +13,19 @@ use crate::maintain::{
 };
 
 impl Table {
-    /// Does whichever of compaction, indexing, snapshot expiry and orphan file removal pays. On a healthy
-    /// table it reads little and commits nothing. Await the result to do it.
+    /// Runs compaction, indexing, snapshot expiry and orphan file removal, each only if it is
+    /// worthwhile. On a healthy table it reads little and commits nothing. Await the result to do
+    /// it.
     pub fn maintain(&self) -> Maintain {
         Maintain::of_table(&self.0)
     }
 
-    /// Removes the rows that match `filter` for good: from every snapshot, branch and tag, and from every file.
-    /// The snapshots that had them are lost. Await the result to do it.
+    /// Permanently removes the rows that match `filter` from every snapshot, branch, tag and file.
+    /// The snapshots that had those rows are lost. Await the result to do it.
     ///
-    /// It ends by checking its work. If a file that it may not delete still has the rows, it fails with
-    /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) and names that file. It can be run again.
+    /// The erasure ends with a check. If the rows remain in a file that Growler is not allowed to
+    /// delete, it fails with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) and names
+    /// that file. The erasure can be run again.
     pub fn erase(&self, filter: impl Into<Filter>) -> Erase {
         Erase::new(&self.0, filter.into())
     }
@@ -34,8 +36,8 @@ impl Table {
         CopyTable::new(&self.0, target.as_ref())
     }
 
-    /// Makes a table that was moved to `location` by other means writable there, by rewriting the paths in its
-    /// metadata and its position deletes. Await the result to do it.
+    /// Rewrites the paths in the metadata and position deletes of a table whose files another tool
+    /// has moved to `location`, so that the table is writable there. Await the result to do it.
     pub fn relocate(location: impl AsRef<Path>) -> Relocate {
         Relocate::new(location.as_ref())
     }

@@ -29,7 +29,8 @@ impl Table {
         transaction.commit().await.map(drop)
     }
 
-    /// Gives a branch or a tag the rules that `retention` sets. Its other rules stay.
+    /// Changes the retention rules of a branch or tag. Rules that `retention` does not set keep
+    /// their values.
     pub async fn set_retention(&self, name: &str, retention: RefRetention) -> Result<()> {
         self.change_ref(|metadata| retention.update(name, metadata.reference(name)?.clone())).await
     }
@@ -51,20 +52,21 @@ impl Table {
         transaction.commit().await.map(drop)
     }
 
-    /// Gives main the commits of `branch`, all or none. Await the result to do it.
+    /// Applies the commits of `branch` to main, all or none. Await the result to do it.
     ///
-    /// If main has moved on, the commits are replayed on top of it, and `branch` then moves to main's new
-    /// head. If one conflicts with main's commits, the error is
+    /// If main has moved on, the commits are replayed on top of it, and `branch` then moves to
+    /// main's new head. If a replayed commit conflicts with main's commits, the error is
     /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
     pub fn publish(&self, branch: &str) -> Publish {
         Publish::new(&self.0, branch)
     }
 
-    /// Undoes one commit and keeps those after it: removes the rows that it added, and brings back those
-    /// that it removed. Checkpoints stay as they are. Await the result to do it.
+    /// Undoes one commit and keeps the later ones. The rows that the commit added are removed, and
+    /// the rows that it removed come back. Checkpoints stay as they are. Await the result to do it.
     ///
-    /// It fails with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) if a later commit has
-    /// changed the same rows, and with [`AlreadyDone`](crate::ErrorKind::AlreadyDone) if repeated.
+    /// Fails with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed) if a later commit
+    /// has changed the same rows, and with [`AlreadyDone`](crate::ErrorKind::AlreadyDone) if the
+    /// commit is already reverted.
     pub fn revert(&self, snapshot_id: i64) -> Revert {
         Revert::new(&self.0, snapshot_id)
     }

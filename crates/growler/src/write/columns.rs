@@ -23,8 +23,8 @@ use crate::io::failure::WithKind;
 /// Below this many rows, handing columns to other threads costs more than it saves.
 const ROWS_WORTH_SHARING: usize = 4096;
 
-/// About the memory of one column's encoder before it holds any rows: Growler's own, and the `parquet`
-/// crate's, which has its own zstd contexts.
+/// The estimated memory of an empty column encoder. The first figure is for Growler's own encoder.
+/// The second is for the `parquet` crate's, which holds its own zstd contexts.
 const FLAT_ENCODER_BYTES: usize = 48 << 10;
 const OTHER_ENCODER_BYTES: usize = 320 << 10;
 
@@ -149,7 +149,8 @@ impl ColumnWriters {
 }
 
 impl Encoders {
-    /// Keeps the work on the calling thread, which could otherwise take up other work while it waits.
+    /// Makes the calling thread encode all the columns itself. If it shared them out, it could
+    /// start other work of the thread pool while it waited.
     pub(super) fn on_one_thread(self) -> Self {
         Self { may_share: false, ..self }
     }

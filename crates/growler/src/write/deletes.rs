@@ -27,7 +27,7 @@ pub(crate) type PositionsByFile = BTreeMap<String, RoaringTreemap>;
 pub(crate) struct DeleteWriter<'a> {
     pub(crate) context: &'a Context,
     pub(crate) metadata: &'a TableMetadata,
-    /// Tracks the files. With `None`, as in a dry run, they are not stored.
+    /// Stores and tracks the new delete files. With `None`, as in a dry run, they are not stored.
     pub(crate) new_files: Option<&'a NewFiles>,
 }
 
@@ -106,8 +106,9 @@ pub(crate) fn delete_compression(metadata: &TableMetadata) -> Result<Compression
     Ok(Settings::new(metadata)?.properties.compression(&"pos".into()))
 }
 
-/// Sets the count and the metrics of the entry for a Parquet file of `positions`. Readers that do not
-/// know `referenced_data_file` find the data file by the bounds of the path column, so those are whole.
+/// Sets the row count and metrics in `file`, the entry of a Parquet delete file that holds
+/// `positions`. The bounds of the path column are not truncated, since readers that do not know
+/// `referenced_data_file` use them to find the data file.
 pub(crate) fn describe_positions(file: &mut DataFile, positions: &PositionsByFile) {
     let mut paths = ColumnMetrics::new(reserved::DELETE_FILE_PATH);
     paths.lower_bound = positions.keys().next().map(|path| path.as_bytes().into());

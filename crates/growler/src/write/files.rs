@@ -92,8 +92,9 @@ impl FileWriter {
         let columns = state.schema.fields().len();
         let blocks = Vec::from_iter(batches.into_iter().flat_map(|it| in_blocks(it, columns)));
 
-        // Converted rows can be far larger than the caller's, as when those are in a dictionary. So
-        // blocks past the budget are only checked at first, and converted again in their turn.
+        // Check every block first, but keep only the converted blocks that fit in the buffer. The
+        // rest are converted again in their turn. Converted rows can be far larger than the input,
+        // for example if the input is dictionary-encoded.
         let mut converted = Vec::new();
         let mut bytes = 0;
         let mut new_partitions = HashSet::default();
@@ -183,7 +184,8 @@ impl FileWriter {
         }
     }
 
-    /// Adds the partitions of `block` that the write lacks to `new`, and fails if they make too many.
+    /// Adds to `new` each partition of `block` that this write has not seen yet. Fails if the write
+    /// would then exceed its limit on partitions.
     fn check_partition_limit(
         &self,
         block: &PartitionedBatch,

@@ -49,9 +49,10 @@ pub(super) fn large_partitions<'a>(
     large.collect()
 }
 
-/// Returns the large partitions whose files should be closed, to free places for other large ones.
-/// They are those that have had no rows since the buffer was last full, as in input that is ordered by
-/// partition. Without that, all but the first few partitions of such input would go through the disk.
+/// Returns the large partitions whose files should be closed, so that other large partitions can
+/// open theirs. Once `MOST_OPEN_FILES` are open, it picks those that have had no rows since the
+/// buffer was last full. Otherwise, in input that is ordered by partition, all but the first few
+/// partitions would spill to disk.
 pub(super) fn finished_partitions(partitions: &mut [PartitionWriter]) -> Vec<&mut PartitionWriter> {
     let open = partitions.iter_mut().filter(|it| it.has_open_file() && !it.was_flushed_early);
     let mut open = Vec::from_iter(open);

@@ -16,15 +16,18 @@ use crate::batch::row_bytes;
 use crate::io::failure::WithKind;
 
 const BUCKET_BITS: u32 = 6;
-/// A group is one batch, whose offsets into its text must fit in 32 bits.
+/// The allowed range for the size of a group, in bytes. The upper limit is needed because a group
+/// is one batch, whose string offsets must fit in 32 bits.
 const ROOM: std::ops::RangeInclusive<usize> = 256 << 10..=512 << 20;
 
-/// Takes batches whose last column is a `UInt64`, and gives them back in groups of about a given size.
-/// All the rows with one number are in one group, and each group's numbers are above the last one's.
+/// Takes batches whose last column is a `UInt64`, the row's number, and returns the rows in groups
+/// of about a given size. Rows with the same number are in the same group, and each group's numbers
+/// are higher than the previous group's.
 pub(crate) struct Groups {
     folder: Option<PathBuf>,
     room: usize,
-    /// How many leading bits all the numbers share, since these rows are one bucket of a larger set.
+    /// How many leading bits all the numbers share. It is above 0 when the rows are one bucket of a
+    /// larger set.
     shared_bits: u32,
     held: Vec<RecordBatch>,
     held_bytes: usize,
@@ -82,7 +85,7 @@ impl Groups {
         Ok(())
     }
 
-    /// Returns the groups. Getting the next one may read and write the disk.
+    /// Returns the groups. Advancing the iterator may read and write spill files.
     pub(crate) fn finish(mut self) -> Result<Blocks> {
         let Some(spill) = self.spill.clone() else {
             return Ok(Box::new((!self.held.is_empty()).then(|| concat(&self.held)).into_iter()));

@@ -1,4 +1,5 @@
-//! The bounds that a Parquet footer cannot give: a geometry's box, and those of a variant's shredded paths.
+//! The column bounds that a Parquet footer cannot give: the bounding box of a geometry, and the
+//! bounds of a variant's shredded paths.
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use growler_format::geometry::BoundingBox;
@@ -10,7 +11,7 @@ use super::settings::{Leaf, Settings};
 use crate::batch::Scalars;
 use crate::batch::extension::{METADATA, TYPED_VALUE, VALUE};
 
-/// The bounds of one column in one file, so far.
+/// The bounds of the values written so far to one column of one file.
 pub(super) struct InnerBounds {
     pub(super) field_id: i32,
     kind: Kind,
@@ -29,7 +30,8 @@ struct PathBounds {
     path: Vec<String>,
     ty: T,
     range: Option<(Value, Value)>,
-    /// Whether a value has another type. The spec then allows no bounds.
+    /// Whether the path has a NaN, or a value whose type is not `ty`. The spec then allows no
+    /// bounds.
     is_mixed: bool,
 }
 
@@ -56,8 +58,8 @@ impl InnerBounds {
         }
     }
 
-    /// Returns the lower and upper bound. A shredded column has them even if no path has, since Spark
-    /// tells by them that its reader of batches cannot decode the file.
+    /// Returns the lower and upper bound. A shredded column gets bounds even if none of its paths
+    /// has any, because Spark uses them to tell that its vectorized reader cannot decode the file.
     pub(super) fn finish(self) -> Result<Option<[Vec<u8>; 2]>> {
         let (paths, width) = match self.kind {
             Kind::Geometry(bounds) => return Ok(bounds.to_bounds()),
@@ -102,7 +104,8 @@ impl PathBounds {
             for (row, other) in
                 others.iter().enumerate().filter_map(|(row, other)| Some((row, other?)))
             {
-                // The spec counts the values within an array of objects as values of the path too.
+                // An array anywhere along the path counts as mixed, since the spec treats the
+                // values within an array of objects as values of the path too.
                 self.is_mixed |= match Keys::new(metadata.value(row))?.variant(other)?.contents()? {
                     Contents::Null => false,
                     Contents::Array(_) => true,
@@ -126,7 +129,8 @@ impl PathBounds {
         Ok(())
     }
 
-    /// Returns `None` if the path can have no bounds. The bounds of a path without values are null.
+    /// Returns the path's bounds, truncated to `width`, or `None` if the path can have no bounds. A
+    /// path without values has null for both bounds.
     fn shortened(&self, width: usize) -> Option<[Option<Value>; 2]> {
         match &self.range {
             _ if self.is_mixed => None,

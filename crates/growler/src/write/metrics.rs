@@ -19,7 +19,7 @@ pub(crate) fn column_metrics(
         let chunks =
             groups.iter().zip(nans).map(|(group, nans)| (group.column(index), nans[index]));
         let mut metrics = leaf_metrics(leaf, &chunks.collect::<Vec<_>>());
-        // A variant is stored in several Parquet columns.
+        // Add up the sizes of all the field's Parquet columns, since a variant has several.
         let own = index
             ..index + leaves[index..].iter().take_while(|it| it.field_id == leaf.field_id).count();
         let chunks = groups.iter().flat_map(|group| &group.columns()[own.clone()]);

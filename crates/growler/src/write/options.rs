@@ -131,8 +131,9 @@ impl WriteOptions {
         Self { add_columns, ..self }
     }
 
-    /// Lets a [`Writer`](crate::Writer) on a v3 table take the column `_row_id`, so that the new version
-    /// of a row that a [`RowDelta`](crate::RowDelta) removes keeps that row's id. Null gives a new id.
+    /// Lets a [`Writer`](crate::Writer) on a v3 table accept the column `_row_id`. Then a row that
+    /// a [`RowDelta`](crate::RowDelta) replaces can keep its id. A row whose `_row_id` is null gets
+    /// a new id.
     pub fn keep_row_ids(self, keeps_row_ids: bool) -> Self {
         Self { keeps_row_ids, ..self }
     }

@@ -19,8 +19,8 @@ use crate::parquet_file::fits_in_footer;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// Encodes batches as a Parquet file in zstd that belongs to no table. Most programs want the crate
-/// `growler-files`, which is built on this.
+/// Encodes batches as a zstd-compressed Parquet file that belongs to no table. Most programs want
+/// the crate `growler-files`, which is built on this type.
 ///
 /// The methods block, and return the file's next bytes.
 ///

@@ -1,5 +1,6 @@
-//! Building a Parquet row group. Its rows are usually encoded as they come. In a wide table, one encoder
-//! for each column would outweigh the rows, so the rows are held and then encoded a few columns at a time.
+//! Building a Parquet row group. Its rows are usually encoded as they come. In a wide table, an
+//! encoder for each column would take more memory than the rows, so the rows are held and then
+//! encoded a few columns at a time.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,18 +18,20 @@ use super::columns::{ColumnWriters, EncodedChunk, Encoders};
 use crate::batch::row_bytes;
 use crate::io::failure::WithKind;
 
-/// The encoders of a row group may always take this many bytes.
+/// The lowest memory budget for the encoders of a row group. A smaller budget is raised to this.
 const FEWEST_ENCODER_BYTES: usize = 16 << 20;
-/// A row group adds kilobytes for each column to the footer, which stays in memory. So ending one with
-/// fewer bytes of rows than this would save nothing.
+/// The fewest bytes of rows, per column, that a wide table's row group holds before it is ended.
+/// Ending it sooner would save no memory, since each row group adds kilobytes per column to the
+/// footer, which stays in memory.
 const FEWEST_HELD_BYTES_PER_COLUMN: usize = 6 << 10;
 /// The number of top-level columns of a wide table that one thread encodes at a time.
 const BAND_COLUMNS: usize = 8;
 
-/// Starts the row groups of files with one schema.
+/// Starts row groups for files that all have the same schema.
 pub(super) struct RowGroupWriters {
     pub(super) properties: Arc<WriterProperties>,
-    /// Consecutive top-level columns, each with their writers. Only a wide table has several.
+    /// The bands: ranges of top-level columns that are encoded together, each with its writers.
+    /// Only a wide table has more than one band.
     bands: Vec<(Range<usize>, Arc<ColumnWriters>)>,
 }
 
@@ -63,7 +66,8 @@ impl RowGroupWriters {
         Ok(Self { properties, bands })
     }
 
-    /// The size at which to end a row group: `encoded`, or `held` if its rows wait unencoded.
+    /// Returns the size at which to end a row group. That is `encoded`, except in a wide table,
+    /// whose rows wait unencoded. There it is `held`, raised to a minimum per column.
     pub(super) fn room(&self, encoded: usize, held: usize) -> usize {
         match &self.bands[..] {
             [_, .., (last, _)] => held.max(FEWEST_HELD_BYTES_PER_COLUMN * last.end),
@@ -105,7 +109,8 @@ impl RowGroup {
         }
     }
 
-    /// Estimates the memory that the rows take. They take no more in the file.
+    /// Estimates the memory that the rows take, which is also an upper limit on their size in the
+    /// file.
     pub(super) fn estimated_bytes(&self) -> usize {
         match self {
             Self::Encoding(encoders) => encoders.estimated_bytes(),

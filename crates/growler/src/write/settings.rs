@@ -25,7 +25,8 @@ pub(crate) struct Settings {
     pub(super) row_group_bytes: usize,
 }
 
-/// A primitive field at any depth of the schema. Parquet stores each as one column, except a variant.
+/// A primitive field at any depth of the schema. Parquet stores a variant as several columns, and
+/// any other such field as one.
 #[derive(Clone)]
 pub(crate) struct Leaf {
     pub(crate) field_id: i32,
@@ -104,7 +105,8 @@ impl Settings {
     }
 }
 
-/// Adds a leaf for each further Parquet column of a variant. Its first, the metadata, has its counts.
+/// Returns one leaf for each Parquet column, by repeating a variant's leaf for each of its columns.
+/// Only the first of those columns, `metadata`, gets metrics, and it supplies the variant's counts.
 fn per_parquet_column(leaves: Vec<Leaf>, descriptor: &SchemaDescriptor) -> Vec<Leaf> {
     let mut leaves = leaves.into_iter();
     let mut all: Vec<Leaf> = Vec::new();

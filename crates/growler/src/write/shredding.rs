@@ -1,4 +1,4 @@
-//! Giving the table's rows the layout that files have, in which variants may be shredded.
+//! Converting the table's rows to the layout of its data files, by shredding variant columns.
 
 use std::sync::Arc;
 

@@ -70,7 +70,8 @@ impl WriteState {
             settings.shredded.apply(RecordBatch::new_empty(arrow_schema.clone()))?.schema();
         // A row group stays in memory until it is complete, and every thread may be building one.
         // So cap the row group size, so that all of them fit in about an eighth of the memory
-        // budget. Rows that wait unencoded get more, since they are mostly those of the buffer.
+        // budget. A wide table's row groups hold their rows unencoded, and may be three times as
+        // large, since those rows mostly share memory with the write's buffer.
         let encoder_bytes = (options.memory / 8 / runtime.threads()).max(1 << 20);
         let properties = settings.properties.clone();
         let writers =

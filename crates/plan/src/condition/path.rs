@@ -12,9 +12,9 @@ use super::{Comparison, Pattern};
 
 /// A test of the value at a path inside a variant.
 ///
-/// A value is compared only with literals of its own kind, so the text `"7"` is not the number 7. Like
-/// NaN, a value of another kind passes only `!=`, `NOT IN` and `IS NOT NULL`. JSON's `null`, and a path
-/// that leads nowhere, pass only `IS NULL`.
+/// A value is compared only with literals of its own kind, so the text `"7"` is not the number 7. A
+/// value of another kind behaves like NaN: it passes only `!=`, `NOT IN` and `IS NOT NULL`. JSON's
+/// `null` and a missing path pass only `IS NULL`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PathTest {
     pub(crate) path: Vec<String>,
@@ -34,7 +34,7 @@ pub(crate) enum Question {
     NotLike(Pattern),
 }
 
-/// A literal, which has its own kind since the path has no type.
+/// A literal in a path test. It carries its own kind, since a path has no declared type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Sought {
@@ -46,12 +46,13 @@ pub(crate) enum Sought {
     Instant(i64, u32),
 }
 
-/// A number, ready to be compared with each type of number as a column of that type would be.
+/// A numeric literal, in the forms needed to compare it with an integer, decimal, float or double.
+/// Each comparison works as it does for a column of that type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Number {
     exact: Decimal,
-    /// The floor, and whether it is the number itself.
+    /// The number rounded down to an integer, and whether that integer is exact.
     floor: (i128, bool),
     double_bits: u64,
     float_bits: u32,
@@ -83,7 +84,7 @@ impl Sought {
         Self::Instant(seconds as i64, nanos.rem_euclid(1_000_000_000) as u32)
     }
 
-    /// The position of the literal's kind in a sorted list.
+    /// The rank of the literal's kind. A sorted list of literals is ordered by kind first.
     fn rank(&self) -> u8 {
         match self {
             Self::Boolean(_) => 0,
@@ -172,7 +173,8 @@ impl PathTest {
     /// Whether a row may pass in a file whose column has these `bounds`. A path has bounds only if all
     /// its values, or all the elements of its arrays, are of one type.
     pub(crate) fn may_pass(&self, bounds: [&[u8]; 2]) -> bool {
-        // A number can also be a position in an array, which the bounds of an object's field ignore.
+        // Bounds cannot rule out `IS NULL`, or a path with a numeric step. Such a step may be an
+        // array index, and the bounds for an object's field do not cover that.
         if self.question == Question::IsNull
             || self.path.iter().any(|step| step.parse::<usize>().is_ok())
         {
@@ -182,7 +184,7 @@ impl PathTest {
         let bounds =
             bounds.map(|it| Variant::from_joined(it).ok()?.at(&key).ok()??.contents().ok());
         let (low_type, low, high_type, high) = match bounds {
-            // Only a path without values can have null for its bounds.
+            // Null bounds mean that the path has no values, so no row passes.
             [Some(Contents::Null), Some(Contents::Null)] => return false,
             [Some(Contents::Scalar(low_type, low)), Some(Contents::Scalar(high_type, high))]
                 if rank(&low_type) == rank(&high_type) && !low.is_nan() && !high.is_nan() =>
@@ -246,7 +248,8 @@ impl PathTest {
     }
 }
 
-/// Whether the sorted `list` has a literal from `low` to `high`, which are of one kind.
+/// Whether the sorted `list` has a literal between `low` and `high`, both included. The two bounds
+/// must be of the same kind.
 fn has_within(
     list: &[Sought],
     low_type: &T,

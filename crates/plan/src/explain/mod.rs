@@ -22,7 +22,8 @@ use crate::project::Projection;
 use crate::statistics::{PartitionRanges, PartitionValues, with_metrics};
 
 /// The most parts into which an AND or an OR is split for explanation. A longer one is explained as
-/// a whole. Only the filter's outermost AND is always split, and its last part takes the rest.
+/// a whole. The exception is the filter's outermost AND, which is always split: its last part holds
+/// all the operands past the limit.
 const MAX_PARTS: usize = 32;
 
 /// Evaluates each condition of a filter alone, on every file of a snapshot.

@@ -1,5 +1,5 @@
-//! The assignments of an update, such as `status = upper(status)`. Their values are the expressions
-//! that filters have.
+//! The assignments of an update, such as `status = upper(status)`. The right-hand side is an
+//! expression of the same kind as in a filter.
 
 use growler_format::{
     Column, Error, FieldPath, Limits, PrimitiveType as T, Result, Schema, Value, ValueRef,
@@ -35,7 +35,7 @@ enum Form {
 pub struct BoundAssignment {
     /// The column or struct field that is set.
     pub column: FieldPath,
-    /// What it is set to.
+    /// The column's new value.
     pub value: NewValue,
 }
 
@@ -152,7 +152,7 @@ impl Calculation {
         let is_bytes = |ty: &T| matches!(ty, T::Binary | T::Fixed(_) | T::Uuid);
         let source = &formula.ty;
         let fits = source == target
-            // Text for bytes could be hexadecimal or UTF-8.
+            // Text converts to any type but bytes, where it could mean hexadecimal or UTF-8.
             || (*source == T::String && !matches!(target, T::Binary | T::Fixed(_)))
             || [is_number, is_time, is_bytes].iter().any(|is_kind| is_kind(source) && is_kind(target));
         match fits {
@@ -188,7 +188,8 @@ impl Calculation {
             }
             _ => {}
         }
-        // Every other conversion is that of the value's text, whose parser refuses any loss.
+        // Convert any other value by formatting it as text and parsing that as the target type. The
+        // parser refuses any loss.
         let (source, value) = to_stored(source, &value);
         let source = if source == T::Uuid { T::Binary } else { source };
         Value::parse(target, &value.as_ref().to_text(&source)).map_err(|error| {

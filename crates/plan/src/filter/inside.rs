@@ -14,7 +14,7 @@ use crate::predicate::Predicate;
 pub(super) const INTERSECTS_BOX: &str = "intersects_box";
 
 impl<'a> Binder<'a> {
-    /// Binds a test of a variant or of a box. Returns `None` for any other test.
+    /// Binds a test of a variant, or an `intersects_box` test. Returns `None` for any other test.
     pub(super) fn inside(
         &self,
         subject: &Term,
@@ -52,7 +52,8 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// If `term` is or lies in a variant column, returns that column and the path within it.
+    /// If `term` names a variant column or a path inside one, returns that column and the path
+    /// within it.
     pub(super) fn variant_path(&self, term: &Term) -> Option<(Column<'a>, Vec<String>)> {
         let path = match term {
             Term::Name(name) if self.schema.fields().iter().any(|it| it.name == *name) => {
@@ -110,7 +111,7 @@ impl<'a> Binder<'a> {
         ))
     }
 
-    /// Returns `None` for `NULL`.
+    /// Converts `term` to the literal of a path test. Returns `None` for `NULL`.
     fn sought(&self, term: &Term) -> Result<Option<Sought>> {
         let operand = self.operand(term).map_err(|error| term.suggest_quotes(error))?;
         if let Operand::Formula(

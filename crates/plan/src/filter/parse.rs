@@ -60,7 +60,8 @@ pub(super) fn expect_end(parser: &Parser<'_>, expected: &str) -> Result<()> {
     }
 }
 
-/// Calls `read` with a parser of `text`, within the limits and with enough stack for any such text.
+/// Checks `text` against the limits, and calls `read` with a parser of it and enough stack to parse
+/// it.
 pub(super) fn with_parser<T>(
     text: &str,
     limits: &Limits,

@@ -28,13 +28,14 @@ pub(crate) enum Function {
     Divide,
     Remainder,
     Abs,
-    /// Rounds half away from zero, to `places` digits after the point. `scale` is that of a decimal
-    /// argument.
+    /// Rounds half away from zero, to `places` digits after the point. `scale` is the argument's
+    /// scale, if the argument is a decimal.
     Round {
         scale: u8,
         places: u8,
     },
-    /// Gives its first argument that is not null. No other function takes a null.
+    /// Gives its first argument that is not null. Every other function gives null for a null
+    /// argument.
     Coalesce,
     /// Compares two values, and gives -1.0, 0.0 or 1.0, or NaN if either value is NaN.
     Order,

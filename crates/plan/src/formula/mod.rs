@@ -126,8 +126,8 @@ impl Formula {
         self.value_or(row, &|_| Ok(None))
     }
 
-    /// Works out the value for a row. `if_undefined` gives the result of a call that has none for its
-    /// arguments, such as a division by zero.
+    /// Computes the value for a row. If a call is undefined for its arguments, as a division by
+    /// zero is, `if_undefined` supplies its result.
     pub(crate) fn value_or<'a>(
         &self,
         row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>,

@@ -1,4 +1,4 @@
-//! Making tasks of files that somebody else has planned, such as a catalog's server.
+//! Making tasks from files that were planned elsewhere, such as by a catalog's server.
 
 use std::sync::Arc;
 
@@ -25,7 +25,8 @@ impl Planner {
         }))
     }
 
-    /// Makes the tasks that read a data file with exactly these deletes, and with the whole filter.
+    /// Makes the tasks that read a data file. They apply exactly the given `deletes`, and have the
+    /// planner's whole filter as their residual.
     pub fn given_file(
         &self,
         file: DataFile,

@@ -122,8 +122,8 @@ impl Predicate {
         })
     }
 
-    /// Returns a predicate that matches at least these rows, in which each `IN` of more than
-    /// `most_listed` values has become their range.
+    /// Replaces each `IN` list of more than `most_listed` values by the range from its lowest value
+    /// to its highest. The result matches at least the rows that this predicate does.
     #[must_use]
     pub fn with_ranges_for_lists(&self, most_listed: usize) -> Self {
         self.rewrite(&mut |leaf| {

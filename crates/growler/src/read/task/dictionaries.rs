@@ -7,12 +7,13 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::TaskReader;
 use crate::read::file::RowGroupRows;
 
-/// For fewer rows, the gain is less than the cost of describing the file's columns anew.
+/// The fewest rows for which dictionaries are kept. With fewer, rebuilding the file's Arrow
+/// metadata costs more than the dictionaries save.
 const FEWEST_ROWS: u64 = 1000;
 
 impl TaskReader {
-    /// Makes the text columns that only the filter needs come as dictionaries, if all of `row_groups`
-    /// store them so.
+    /// Makes a text column decode as a dictionary if only the filter needs it, and it is fully
+    /// dictionary-encoded in all of `row_groups`.
     pub(super) fn keep_dictionaries(&mut self, row_groups: &[RowGroupRows]) {
         if row_groups.iter().map(RowGroupRows::count).sum::<u64>() < FEWEST_ROWS {
             return;

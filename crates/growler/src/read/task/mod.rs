@@ -34,7 +34,8 @@ pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<
     let opening = async {
         match rows.task.file().format {
             _ if *rows.task.residual() == Predicate::False => Ok(Vec::new()),
-            // Boxed, since every future that reads a table would otherwise have room for both.
+            // Box both futures, since their size would otherwise add to that of every future that
+            // reads a table.
             FileFormat::Parquet => Box::pin(TaskReader::open(state, rows)).await,
             _ => Box::pin(sections::open(state, rows)).await,
         }
@@ -133,7 +134,8 @@ impl TaskReader {
         Ok(chosen)
     }
 
-    /// Whether this task reads `group`, which belongs to the task whose byte range holds its midpoint.
+    /// Whether this task reads `group`. A row group belongs to the task whose byte range holds the
+    /// group's midpoint.
     fn owns(&self, group: &RowGroupMetaData) -> bool {
         self.rows.owns((row_group_start(group) as u64).saturating_add(stored_bytes(group) / 2))
     }
@@ -201,7 +203,8 @@ impl TaskReader {
     }
 }
 
-/// Whether a task needs most of a small file in a store, so that one request serves for its footer and rows.
+/// Whether to fetch the task's whole file in one request, footer and rows together. That pays if
+/// the file is small and remote, and the task needs all its rows and most of its columns.
 fn is_best_fetched_whole(state: &ReadState, task: &FileTask) -> bool {
     let size = task.file().content_bytes();
     let range = task.range();

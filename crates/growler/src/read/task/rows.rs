@@ -29,7 +29,7 @@ pub(super) struct TaskRows {
 }
 
 impl TaskRows {
-    /// `stored` has the file's columns.
+    /// Finds the task's columns among `stored`, the file's top-level fields.
     pub(super) fn new(
         state: Arc<ReadState>,
         task: FileTask,
@@ -48,7 +48,8 @@ impl TaskRows {
         Ok(Self { state, task, file_columns, filter_columns, deletes })
     }
 
-    /// The columns that the scan returns, filters by or finds deleted rows by.
+    /// The columns to read: those that the scan returns, those that it filters by, and the keys of
+    /// equality deletes.
     pub(super) fn needed(&self) -> impl Iterator<Item = &FieldPath> {
         self.state
             .selection
@@ -58,8 +59,8 @@ impl TaskRows {
             .chain(self.deletes.key_columns())
     }
 
-    /// Whether the task reads the part of its file that `offset` stands for. The file's last task also takes
-    /// any part past its range, in case the manifest understates the file's size.
+    /// Whether the task reads the row group or section that is located by `offset`. The file's last
+    /// task also reads everything past its range, in case the manifest understates the file's size.
     pub(super) fn owns(&self, offset: u64) -> bool {
         let range = self.task.range();
         range.start <= offset

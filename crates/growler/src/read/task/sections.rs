@@ -18,7 +18,7 @@ use crate::read::ahead::Part;
 use crate::read::orc_avro::StoredOrcAvro;
 use crate::read::{ChosenRows, ReadState};
 
-/// About how many times its size a file takes once decoded.
+/// The assumed ratio of a file's decoded size to its stored size.
 const INFLATION: u64 = 8;
 
 /// Opens the task's file, and returns the sections that the task reads.
@@ -54,7 +54,8 @@ pub(super) async fn open(
     Ok(parts.collect())
 }
 
-/// Converts the rows at `range` of the file, or those of them that are `chosen`.
+/// Converts `stored`, the rows at positions `range` of the file, to the scan's rows. If `chosen` is
+/// given, only the rows at those positions are kept.
 fn chosen_rows(
     rows: &TaskRows,
     stored: &RecordBatch,

@@ -1,7 +1,7 @@
 //! Cancelling removed rows against equal added ones, and pairing what is left into updates.
 //!
-//! A row is known here by its place and by 128-bit hashes of its values and of its key. The hashes are
-//! seeded at random, so two different rows share one far less often than hardware fails.
+//! A row is represented by a fingerprint: its location, and 128-bit hashes of its values and of its
+//! key. The hashes are seeded at random, so a collision is far rarer than a hardware failure.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -22,7 +22,7 @@ use crate::write::WriteOptions;
 use crate::write::groups::Groups;
 
 pub(super) struct Comparison {
-    /// The columns of values, then those of the key, and then the position.
+    /// The columns to read: the compared values, then the key, and then the row's position.
     selection: Selection,
     values: usize,
     seed: u64,
@@ -39,7 +39,8 @@ struct Fingerprint {
 }
 
 impl Comparison {
-    /// Rows are equal if they agree in the columns `values`. Without `keys`, none are paired.
+    /// Two rows count as equal if they agree in the columns `values`. If `keys` is empty, no rows
+    /// are paired into updates.
     pub(super) fn new(
         values: Vec<FieldPath>,
         keys: Vec<FieldPath>,
@@ -61,7 +62,8 @@ impl Comparison {
         Groups::new(&self.options, self.options.memory / 8)
     }
 
-    /// Narrows `parts` to the rows that really changed, and labels the halves of updates.
+    /// Narrows `parts` to the rows that really changed, and labels the old and new row of each
+    /// update.
     pub(super) async fn run(
         self,
         scan: &Scan,
@@ -91,7 +93,8 @@ impl Comparison {
     }
 
     fn fingerprints(&self, batch: &RecordBatch, part: u32) -> Result<Vec<Fingerprint>> {
-        // A file that is written again may shred its variants otherwise.
+        // Convert variants to a canonical form before hashing, since a rewritten file may shred the
+        // same variants differently.
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let columns = columns
             .map(|(field, column)| with_canonical_variants(field, column))
@@ -159,8 +162,9 @@ impl Comparison {
     }
 }
 
-/// Cancels removals of `equal` rows against additions, and returns the rest. Rows of one key and one
-/// commit cancel first, so that each row that is left has the key and the commit that really changed.
+/// Cancels removals against additions among `equal`, which are rows with the same values, and
+/// returns the rest. Rows with the same key and commit cancel first, so that each remaining row has
+/// the key and the commit of a real change.
 fn uncancelled(equal: &[Fingerprint], label: impl Fn(&Fingerprint) -> Label) -> Vec<Fingerprint> {
     if let [first, second] = equal
         && label(first).is_added != label(second).is_added
@@ -189,7 +193,8 @@ fn uncancelled(equal: &[Fingerprint], label: impl Fn(&Fingerprint) -> Label) -> 
 
 /// Makes a batch for [`Groups`], which brings together the rows with the same `hash`.
 fn to_batch(rows: &[Fingerprint], hash: fn(&Fingerprint) -> i128) -> Result<RecordBatch> {
-    // Rows without a key have 0 for it. They need not meet, so their places spread them.
+    // Without key columns, every key hash is 0. Such rows need not be in one group, so spread them
+    // by their part and position.
     let number = |it: &Fingerprint| match hash(it) {
         0 => (it.position ^ u64::from(it.part) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15),
         hash => hash as u64,

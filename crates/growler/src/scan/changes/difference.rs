@@ -1,4 +1,4 @@
-//! The rows by which two snapshots differ, for the changes that replay or undo a commit.
+//! Finding the rows by which two snapshots differ, in order to replay or undo a commit.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::read::{ChosenRows, RowReader};
 use crate::scan::Scan;
 use crate::write::WriteOptions;
 
-/// Rows that go, and rows that come.
+/// The rows that are removed and added between two snapshots.
 #[derive(Clone, Default)]
 pub(crate) struct Difference {
     pub(crate) removed: Vec<ChosenRows>,
@@ -32,7 +32,8 @@ impl Difference {
 }
 
 impl Scan {
-    /// Returns the rows that left and entered files between two snapshots. A row that moved is in both.
+    /// Returns the rows that were removed from files and added to files between two snapshots. A
+    /// row that moved to another file counts as both removed and added.
     pub(crate) async fn difference(
         &self,
         reader: &RowReader,

@@ -1,7 +1,8 @@
 //! Finding the rows that entered and left a table's files between a snapshot and its parent.
 //!
-//! Only the manifests that the two do not share are read, and those of the partitions that changed if
-//! deletes are involved. So the cost follows the commit's size, and not the table's.
+//! Only the manifests that the two snapshots do not share are read, plus, if there are deletes, the
+//! manifests of the partitions that changed. So the cost depends on the size of the commit, and not
+//! of the table.
 
 use std::sync::Arc;
 
@@ -16,10 +17,11 @@ use crate::commit::may_hold;
 use crate::read::{ChosenRows, RowReader};
 use crate::scan::Scan;
 
-/// Something of the snapshot before a commit, and the same of the snapshot after it.
+/// A pair of values: one for the snapshot before a commit, and one for the snapshot after it.
 type Sides<T> = [T; 2];
 
-/// Returns the rows that the commit took out of files and put into them. A row that it moved is in both.
+/// Returns the rows that the commit removed from files and added to files. A row that it moved to
+/// another file counts as both removed and added.
 pub(super) async fn changed_parts(
     scan: &Scan,
     reader: &RowReader,
@@ -50,7 +52,8 @@ pub(super) async fn changed_parts(
     let files =
         Files { scan, planner: Arc::new(scan.planner()?.for_rewriting().with_metrics_of(key_ids)) };
     let mut kept = files.tasks(with_deletes.among(scan, &after.data)).await?;
-    // A manifest also lists files of other partitions, whose deletes the indexes may lack.
+    // Drop the newly added files, and the files of other partitions that the same manifests list.
+    // `indexes` may lack the deletes of those partitions.
     kept.retain(|task| {
         with_deletes.concern(task.file()) && !new_files.contains(&task_identity(task))
     });
@@ -76,8 +79,8 @@ pub(super) async fn changed_parts(
     Ok(parts)
 }
 
-/// Takes a file with its deletes before and after a commit. Returns the rows that the commit deleted,
-/// and those that it brought back by dropping a delete.
+/// Compares the tasks of one file, with its deletes before and after a commit. Returns the rows
+/// that the commit deleted, and the rows that it brought back by dropping a delete.
 async fn changed_rows(
     reader: &RowReader,
     [before, after]: Sides<FileTask>,
@@ -114,7 +117,8 @@ fn unshared<T: Clone, K: std::hash::Hash + Eq>(
     })
 }
 
-/// A file that is added again gets a new sequence number, and with it other deletes.
+/// Identifies a data file by its path and sequence number. A file that is added again gets a new
+/// sequence number, so different deletes apply to it.
 fn task_identity(task: &FileTask) -> (String, i64) {
     (task.file().path.clone(), task.sequence_number())
 }
@@ -123,7 +127,7 @@ fn delete_identity(delete: &DeleteFile) -> (String, Option<i64>, i64) {
     (delete.file().path.clone(), delete.file().content_offset, delete.sequence_number())
 }
 
-/// Some partitions, by the id of their spec.
+/// A set of partitions, grouped by the id of their spec.
 struct Partitions<'a>(HashMap<i32, HashSet<&'a Partition>>);
 
 impl<'a> Partitions<'a> {
@@ -133,15 +137,16 @@ impl<'a> Partitions<'a> {
         Self(by_spec)
     }
 
-    /// Whether `file` can delete, or be deleted by, a file in these partitions.
+    /// Whether `file` may share deletes with these partitions: it is in one of them, or its spec
+    /// differs from that of one of them.
     fn concern(&self, file: &DataFile) -> bool {
         self.0
             .iter()
             .any(|(id, partitions)| *id != file.spec_id || partitions.contains(&file.partition))
     }
 
-    /// Picks the manifests whose files can delete, or be deleted by, a file in these partitions. That
-    /// includes all of another spec, since an unpartitioned delete applies everywhere.
+    /// Picks the manifests that may list data files or deletes for these partitions. Every manifest
+    /// of another spec is picked, since an unpartitioned delete applies everywhere.
     fn among(&self, scan: &Scan, manifests: &[ManifestFile]) -> Vec<ManifestFile> {
         let is_concerned = |manifest: &&ManifestFile| {
             self.0.iter().any(|(spec_id, partitions)| {
@@ -152,7 +157,7 @@ impl<'a> Partitions<'a> {
     }
 }
 
-/// Lists the files that may have to do with the scan's filter.
+/// Lists the manifests, data files and delete files that the scan's filter does not rule out.
 struct Files<'a> {
     scan: &'a Scan,
     planner: Arc<Planner>,

@@ -1,8 +1,9 @@
 //! The changelog: the rows that each commit removed and added.
 //!
-//! `files` compares a snapshot with its parent, which gives the rows that left and entered files. A
-//! rewritten file has many that did both. `compare` finds those by their fingerprints, and pairs the
-//! rest into updates. Only then are the wanted columns read.
+//! The module `files` compares a snapshot with its parent, and finds the rows that were removed
+//! from files and added to files. When a file is rewritten, its unchanged rows are both removed and
+//! added. The module `compare` cancels those rows by their hashes, and pairs the rest into updates.
+//! Only then are the selected columns read.
 
 mod compare;
 mod difference;
@@ -89,8 +90,9 @@ struct Step {
 }
 
 impl Scan {
-    /// Returns the changes after the snapshot `since`, up to and including the one that this scan reads.
-    /// With `None`, every row is one insert, which is how a follower starts.
+    /// Returns the changes after the snapshot `since`, up to and including the one that this scan
+    /// reads. With `None`, every row is returned as an `INSERT`, which gives a new consumer its
+    /// initial state.
     ///
     /// The scan's filter applies before rows are paired. So a row that an update takes out of the filter
     /// is a `DELETE`, and one that it brings in is an `INSERT`.
@@ -107,8 +109,9 @@ impl Scan {
 }
 
 impl Changes {
-    /// Pairs a deleted and an inserted row into an update if they alone have the same `keys`. Without
-    /// keys, rows are paired by the table's identifier fields, or else by their v3 row ids.
+    /// Pairs a deleted and an inserted row into an update if they have the same values in `keys`,
+    /// and no other changed row does. By default, rows are paired by the table's identifier fields,
+    /// or else by their v3 row ids.
     pub fn on(self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { keys: keys.into_iter().map(Into::into).collect(), ..self }
     }
@@ -118,7 +121,8 @@ impl Changes {
         Self { is_net: true, ..self }
     }
 
-    /// Leaves out the `UPDATE_BEFORE` rows, which a follower that applies changes by key has no use for.
+    /// Leaves out the `UPDATE_BEFORE` rows. A consumer that applies changes by key does not need
+    /// them.
     pub fn without_update_before(self) -> Self {
         Self { has_update_before: false, ..self }
     }
@@ -128,8 +132,8 @@ impl Changes {
         Self { options, ..self }
     }
 
-    /// The id of the last snapshot that is covered, from which the next call goes on. It is `None` if
-    /// the table has no snapshot yet.
+    /// The id of the last snapshot that these changes cover. Pass it as `since` to get the next
+    /// changes. It is `None` if the table has no snapshot yet.
     pub fn until(&self) -> Result<Option<i64>> {
         Ok(self.scan.scanned_snapshot()?.map(|snapshot| snapshot.snapshot_id))
     }
@@ -160,7 +164,8 @@ impl Changes {
         self.read().into_rows()
     }
 
-    /// The scan's columns. The changelog's own are always returned, so naming them changes nothing.
+    /// The scan's columns, without the changelog columns such as `_change_type`. Those are always
+    /// returned, so selecting them changes nothing.
     fn selection(&self) -> Result<Selection> {
         let mut names = self.scan.columns.clone();
         names.iter_mut().for_each(|names| names.retain(|name| !is_change_column(name)));
@@ -260,7 +265,8 @@ impl Changes {
     fn comparison(&self, schema: &Schema, has_row_ids: bool) -> Result<Comparison> {
         let [row_id, _] = reserved::lineage_columns();
         let mut values = Selection::new(schema, None)?.columns;
-        // A follower that keeps row ids must hear of a row that only got a new one.
+        // If `_row_id` is selected, compare it too. The consumer then keeps row ids, and must learn
+        // of a row whose only change is a new id.
         let returned =
             self.selection()?.columns.into_iter().find(|it| it.field.id == reserved::ROW_ID);
         let returns_row_id = returned.is_some();
@@ -271,7 +277,8 @@ impl Changes {
                     schema.identifier_field_ids().iter().filter_map(|id| schema.column_by_id(*id));
                 keys.map(|key| key.to_path()).collect::<Result<_>>()?
             }
-            // Without the old row or its id, a follower could not tell which row an update replaces.
+            // Pair by row id only if the old row or the id is returned. Otherwise the consumer
+            // could not tell which row an update replaces.
             [] if has_row_ids && (self.has_update_before || returns_row_id) => vec![row_id.into()],
             keys => Selection::new(schema, Some(keys))?.columns,
         };
