@@ -1,9 +1,10 @@
 //! The record of the source files that a table has loaded, which lets a job load each file once. A
 //! source file is a user's file whose rows are copied into the table.
 //!
-//! The record is a list of Parquet files, called segments, oldest first. The list is the value of a
-//! checkpoint, so it changes atomically with the rows. A commit adds one segment, and merges the
-//! smallest ones into it. So the list stays short, and few commits rewrite much.
+//! The record is a list of Parquet files, called segments, oldest first. The list is stored in a
+//! checkpoint, which is a named value that is committed with a snapshot, so it changes atomically
+//! with the rows. A commit adds one segment, and merges the smallest earlier segments into it. So
+//! the list stays short, and few commits rewrite much.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::io::storage::NewFiles;
 
 /// The name of the checkpoint that lists a branch's segments, separated by spaces.
 pub(crate) const LOADS_CHECKPOINT: &str = "growler.loaded";
-/// A segment's path is this, its number of rows, `-`, a UUID and `.parquet`.
+/// The start of a segment's path. The segment's number of rows, `-`, a UUID and `.parquet` follow.
 pub(super) const PREFIX: &str = "metadata/_loaded-";
 const COLUMNS: &str = "source struct<location: string, size: long, stamp: string, checksum: long>, \
     is_read boolean, snapshot_id long, loaded_at_ms long";
@@ -26,26 +27,27 @@ const COLUMNS: &str = "source struct<location: string, size: long, stamp: string
 const GROWTH: usize = 4;
 
 /// The summary key of a snapshot that loaded files without recording them. Its value is the number
-/// of files, and then three fingerprints each for up to `MOST_FINGERPRINTS` of them.
+/// of files, followed by three hashes (fingerprints) for each of up to `MOST_FINGERPRINTS` files.
 pub(crate) const FINGERPRINTS_KEY: &str = "growler.source-files";
 const MOST_FINGERPRINTS: usize = 16;
 
 /// One version of a file whose rows are loaded into a table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceFile {
-    /// The file's [canonical](crate::FileIo::canonical) location, by which it is known.
+    /// The file's [canonical](crate::FileIo::canonical) location, under which it is recorded.
     pub location: String,
     /// Its length in bytes.
     pub size: u64,
     /// Text that changes when the file is written again, such as an ETag. If it has a `;`, the text
     /// before that must identify the file even after it is renamed.
     pub stamp: String,
-    /// The CRC-32 of its bytes, if that was worked out.
+    /// The CRC-32 of the file's bytes, if it was computed.
     pub checksum: Option<u32>,
 }
 
 impl SourceFile {
-    /// The location without an ending such as `.gz`, which a file keeps when it is compressed.
+    /// The location without a compression suffix such as `.gz`. It stays the same when the file is
+    /// compressed.
     pub fn plain_location(&self) -> &str {
         let is_compression =
             |ending: &str| ["gz", "gzip", "zst", "zstd"].contains(&&*ending.to_ascii_lowercase());
@@ -60,7 +62,8 @@ impl SourceFile {
         Some(self.stamp.split_once(';')?.0)
     }
 
-    /// Returns hashes of this very version, of the file's place, and of its identity.
+    /// Returns three hashes: of the file's location and stamp together, of its plain location, and
+    /// of its identity.
     fn fingerprints(&self) -> [String; 3] {
         let version = format!("{} {}", self.location, self.stamp);
         [&version, self.plain_location(), self.identity().unwrap_or(&version)].map(|text| {
@@ -74,9 +77,9 @@ impl SourceFile {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LoadedFile {
-    /// The file, as it was then.
+    /// The file, as it was when it was recorded.
     pub source: SourceFile,
-    /// Whether its rows were read. If not, the commit only recorded it as loaded.
+    /// Whether the file's rows were read. If not, the commit only recorded the file as loaded.
     pub is_read: bool,
     /// The snapshot that recorded it, which may have expired since.
     pub snapshot_id: i64,
@@ -84,7 +87,8 @@ pub struct LoadedFile {
     pub loaded_at_ms: i64,
 }
 
-/// A commit that loaded source files without recording them. Its snapshot knows a few of them.
+/// A commit that loaded source files without recording them. Its snapshot's summary has hashes that
+/// identify up to 16 of the files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UnrecordedLoad {
@@ -92,10 +96,10 @@ pub struct UnrecordedLoad {
     pub snapshot_id: i64,
     /// How many files it loaded.
     pub files: usize,
-    /// Whether [`Loads::unrecorded`] recognises every one of them.
+    /// Whether [`Loads::unrecorded`] recognises every file that the commit loaded.
     pub knows_all: bool,
-    /// Whether it loaded the very version that was asked about. If not, the file seems to have been
-    /// changed, compressed or moved since.
+    /// Whether the commit loaded exactly the version of the file that was looked up. If not, the
+    /// file seems to have been changed, compressed or moved since.
     pub is_same_version: bool,
 }
 
@@ -112,7 +116,8 @@ pub struct Loads {
 }
 
 impl Loads {
-    /// Reads the record that `checkpoint`, the value of [`LOADS_CHECKPOINT`] at `head`, names.
+    /// Reads the record of loaded files. `checkpoint` is the value of [`LOADS_CHECKPOINT`] at
+    /// `head`, which lists the record's segments.
     pub(crate) async fn read(
         context: &Context,
         metadata: &TableMetadata,
@@ -150,16 +155,17 @@ impl Loads {
         self.latest.get(location).map(|position| &self.files[*position])
     }
 
-    /// Returns a commit that loaded `file`, or a likely earlier form of it, without recording it. It is
-    /// known only if it [named its sources](crate::Write::sources) and its snapshot has not expired.
+    /// Returns a commit that loaded `file`, or a likely earlier form of the file, without recording
+    /// it. A commit is found only if it [named its sources](crate::Write::sources) and its snapshot
+    /// has not expired.
     pub fn unrecorded(&self, file: &SourceFile) -> Option<UnrecordedLoad> {
         let [version, place, identity] =
             file.fingerprints().map(|it| self.by_fingerprint.get(&it).copied());
         version.map(|load| UnrecordedLoad { is_same_version: true, ..load }).or(place).or(identity)
     }
 
-    /// Starts the addition that a commit makes to this record: the files whose rows it `read`, and
-    /// those that it `skipped` but wants recorded as loaded.
+    /// Prepares the files for a commit to add to this record. `read` has the files whose rows the
+    /// commit loads. `skipped` has the files that it records as loaded without reading them.
     pub fn adding(&self, read: Vec<SourceFile>, skipped: Vec<SourceFile>) -> NewLoads {
         let files = [(read, true), (skipped, false)].into_iter();
         let files =
@@ -184,7 +190,7 @@ pub struct NewLoads {
     files: Vec<NewLoad>,
 }
 
-/// The version of the record on which the caller chose the files.
+/// The version of the record of loaded files that the caller saw when it chose what to load.
 #[derive(Clone, Debug, Default)]
 struct Seen {
     head: Option<i64>,
@@ -204,7 +210,8 @@ impl NewLoads {
         self.files.is_empty()
     }
 
-    /// Adds the files of `other`. All are then checked against the older of the two records.
+    /// Adds the files of `other`. The commit then checks all the files for conflicts since the
+    /// older of the two `Seen` versions.
     pub(crate) fn extend(&mut self, other: Self) {
         if self.is_empty() || other.seen.records < self.seen.records {
             self.seen = other.seen;
@@ -213,7 +220,7 @@ impl NewLoads {
     }
 
     /// Writes the segment for one attempt at a commit, and returns the checkpoint's new value.
-    /// `checkpoint` is its value at `parent`, the snapshot that the attempt builds on.
+    /// `checkpoint` is the old value, at the snapshot `parent` that the attempt builds on.
     ///
     /// Loads of other files do not conflict with this one, so that jobs with different sources can
     /// share a table.
@@ -253,7 +260,8 @@ impl NewLoads {
         Ok(segments.join(" "))
     }
 
-    /// Fails if a file is skipped for the sake of a commit that may have been rolled back since.
+    /// Fails if any file is skipped and the head that the caller saw is no longer in the branch's
+    /// history. The commit that loaded the skipped file's rows may have been rolled back.
     fn check_history(
         &self,
         metadata: &TableMetadata,
@@ -267,8 +275,8 @@ impl NewLoads {
         }
     }
 
-    /// Fails if another commit has recorded one of the files, under any name, since the caller looked.
-    /// `recent` holds the records that follow the first `before`.
+    /// Fails if another commit has recorded one of the files, under any name, since the caller read
+    /// the record. `recent` holds all the current records except the first `before`.
     fn check_records(&self, before: usize, recent: &[LoadedFile]) -> Result<()> {
         let unseen = recent.split_at_checked(self.seen.records.saturating_sub(before));
         let is_seen = |last: &LoadedFile| Some(last.snapshot_id) == self.seen.last_recorded_in;

@@ -4,7 +4,10 @@
 //! The ledger is a Parquet file. Its name is stored in a checkpoint, which is a named value that is
 //! committed with a snapshot. So the ledger changes atomically with the rows, follows rollbacks and
 //! outlives snapshot expiry. The file's name starts with `_`, so that Iceberg Java's orphan file
-//! removal skips it. The record of the files that a table has loaded, in `loads`, is kept likewise.
+//! removal skips it.
+//!
+//! The module `loads` keeps a second record in the same way: that of the files whose rows were
+//! copied into the table.
 
 mod loads;
 mod rows;
@@ -134,8 +137,8 @@ pub(crate) fn is_ledger(path: &str) -> bool {
     path.starts_with(PREFIX) || path.starts_with(loads::PREFIX)
 }
 
-/// Finds the paths in `text` for which [`is_ledger`] holds. The text may be paths with spaces
-/// between them, or JSON that has such lists among its strings.
+/// Finds the paths in `text` for which [`is_ledger`] holds. `text` is either a list of paths
+/// separated by spaces, or JSON whose strings may be such lists.
 pub(crate) fn ledgers_named_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(['"', ' ']).filter(|part| is_ledger(part))
 }

@@ -1,4 +1,4 @@
-//! Storing a list of structs as a Parquet file, as the records of adopted and loaded files are.
+//! Storing a list of structs as a Parquet file, for the records of adopted and loaded files.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::parquet_file::decode::{check_footer, decode_row_group};
 const ROWS_AT_ONCE: usize = 8192;
 const BATCHES: BatchLimit = BatchLimit { rows: ROWS_AT_ONCE, bytes: 4 << 20 };
 
-/// Calls `visit` with each row of a file that must have the `required` columns.
+/// Calls `visit` with each row of a Parquet file. Fails if the file lacks a `required` column.
 pub(super) fn decode_rows<T: DeserializeOwned>(
     bytes: Bytes,
     required: &[&str],

@@ -80,7 +80,8 @@ impl Adoptions {
     ) -> Result<Option<FileVersion>> {
         let metadata = &self.metadata;
         let Some(folder) = metadata.properties().get(ADOPTED_FOLDER.key) else { return Ok(None) };
-        // The ledger has the whole location of a file in a partition that lies outside the folder.
+        // The ledger lists a file by its path within the adopted folder, or by its full location if
+        // its partition lies outside that folder.
         let location = &*file.path;
         let elsewhere = path_within(location, metadata.location()).is_none().then_some(location);
         let Some(path) = path_within(location, folder).or(elsewhere) else { return Ok(None) };

@@ -1,4 +1,4 @@
-//! Dropping a table from its catalog, and deleting the files that are its alone.
+//! Dropping a table from its catalog, and deleting the files that belong only to that table.
 
 use std::collections::BTreeSet;
 
@@ -71,7 +71,8 @@ impl Purge {
             let notes = vec!["the catalog deletes the table's files itself".to_owned()];
             return Ok(Purged { notes, ..Purged::default() });
         }
-        // Whatever can refuse comes before the drop, so that a refusal changes nothing.
+        // Run every check that can refuse the purge before dropping the table, so that a refusal
+        // changes nothing.
         let mut sweep = Sweep::new(&table, &self.reporter, is_dry_run).await?;
         let metadata = table.metadata();
         let versions = sweep.list_versions().await?;
@@ -93,7 +94,8 @@ impl Purge {
             self.reporter.committing();
             table.catalog().clone().drop_name().await?;
         }
-        // The metadata files are in the first pass, and go last. While they exist, no new table takes the folder.
+        // Delete the first pass's files last. They include the `*.metadata.json` files, which keep
+        // a new table from being created in the folder meanwhile.
         let mut first_pass = None;
         let mut next_pass = Some(Candidates::new(self.memory / 2));
         while let Some(mut candidates) = next_pass {

@@ -82,7 +82,7 @@ impl Read for Sequential {
     }
 }
 
-/// Adds to the decoder's types what only the Avro schema says, such as the field ids.
+/// Adds to the Arrow types from `arrow-avro` what only the Avro schema says, such as field ids.
 #[derive(Default)]
 struct Types<'j> {
     named: HashMap<&'j str, &'j Json>,
@@ -92,7 +92,8 @@ impl<'j> Types<'j> {
     fn fields(&mut self, decoded: &Fields, record: &'j Json) -> Result<Vec<ArrowField>> {
         let declared = record["fields"].as_array().into_iter().flatten();
         let each = decoded.iter().zip(declared).map(|(decoded, declared)| {
-            // Iceberg changes a name that Avro does not allow, and keeps the real one.
+            // If Avro does not allow a field's name, Iceberg's writer changes it, and stores the
+            // real name in this attribute.
             let name = declared["iceberg-field-name"].as_str().unwrap_or(decoded.name());
             self.field(name, decoded.data_type(), &declared["type"], &declared["field-id"])
         });
@@ -134,7 +135,7 @@ impl<'j> Types<'j> {
         })
     }
 
-    /// Returns the definition of a type that may be optional, or given by its name.
+    /// Returns a type's definition, looking through a union with `null` or a reference by name.
     fn resolve(&mut self, json: &'j Json) -> &'j Json {
         let own_name = |name: &'j str| name.rsplit('.').next().unwrap_or(name);
         match json {

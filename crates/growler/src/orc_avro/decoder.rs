@@ -19,7 +19,8 @@ pub(super) trait Decoder: Send + Sync {
 /// An ORC stripe, or a whole Avro file.
 #[derive(Clone, Copy)]
 pub(crate) struct Section {
-    /// The task whose range has this offset reads the section.
+    /// The section's byte offset in the file. The scan task whose byte range contains this offset
+    /// reads the section.
     pub(crate) offset: u64,
     /// The position in the file of the section's first row.
     pub(crate) first_row: u64,
@@ -29,9 +30,11 @@ pub(crate) struct Section {
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub(crate) truncate_nanos: bool,
-    /// Whether a batch with nanoseconds may have them, although the file's schema has microseconds.
+    /// Whether a batch whose timestamps need nanoseconds is returned in nanoseconds, although the
+    /// file's schema says microseconds. If not, such a batch is truncated or is an error.
     pub(crate) keeps_nanos: bool,
-    /// Whether the file is part of a table. Its dates then mean what they do to Iceberg's other readers.
+    /// Whether the file is part of a table. If so, dates that may be in the Julian calendar are
+    /// read as stored, as Iceberg's other readers do, instead of being refused.
     pub(crate) is_in_table: bool,
 }
 
@@ -43,7 +46,8 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// Fetches a range that the file itself has named, and that may therefore be wrong.
+    /// Fetches `length` bytes at `start`. Fails if the range lies outside the file, since the
+    /// numbers come from the file itself and may be damaged.
     pub(super) fn bytes(&self, start: u64, length: u64) -> Result<Bytes> {
         match start.checked_add(length).filter(|end| *end <= self.size) {
             Some(_) if length == 0 => Ok(Bytes::new()),

@@ -1,7 +1,8 @@
 //! Reading ORC and Avro files, which Growler does not write.
 //!
-//! Their batches come out as those of a Parquet file do: with Iceberg's types, and with the field ids in the
-//! schema. Everything here blocks, and needs only a way to fetch a range of the file.
+//! The batches have the same form as those from a Parquet file: Iceberg's types, and field ids in
+//! the schema. All functions here are blocking, and read the file only through a callback that
+//! fetches a byte range.
 
 #![cfg_attr(not(all(feature = "orc", feature = "avro")), allow(dead_code, unused_variables))]
 
@@ -28,8 +29,9 @@ use decoder::{Decoder, Source};
 
 use crate::io::failure::{catch_panic, missing_feature};
 
-/// An ORC or Avro file whose schema has been read. Most programs want the crate `growler-files`, which is
-/// built on this. A damaged file gives an error, and the methods block.
+/// An ORC or Avro file whose schema has been read. Most programs should use the crate
+/// `growler-files` instead, which is built on this type. The methods are blocking, and return an
+/// error if the file is damaged.
 #[derive(Clone)]
 pub struct OrcAvroFile {
     format: FileFormat,
@@ -37,7 +39,7 @@ pub struct OrcAvroFile {
 }
 
 impl OrcAvroFile {
-    /// Opens a file of `size` bytes, whose parts `fetch` returns.
+    /// Opens a file of `size` bytes. `fetch` must return the bytes of a given range of the file.
     pub fn open(
         format: FileFormat,
         size: u64,
@@ -73,9 +75,12 @@ impl OrcAvroFile {
         self.sections().iter().try_fold(0_u64, |sum, section| sum.checked_add(section.rows?))
     }
 
-    /// Decodes every row. ORC's times have no unit, so a batch that needs nanoseconds has them where the schema
-    /// has microseconds, unless `truncate_nanos` floors them. Dates that Hive or Spark may have written in the
-    /// Julian calendar are refused.
+    /// Decodes every row.
+    ///
+    /// ORC timestamps declare no unit, so the schema normally gives them microseconds. A batch
+    /// whose values need nanoseconds comes with nanosecond columns instead, unless `truncate_nanos`
+    /// is set to round them down. A date that Hive or Spark may have written in the Julian calendar
+    /// is an error.
     pub fn read(
         &self,
         truncate_nanos: bool,
@@ -92,7 +97,8 @@ impl OrcAvroFile {
         self.decoder.sections()
     }
 
-    /// Decodes the top-level `columns` of a section, which are given by their ascending positions.
+    /// Decodes some top-level columns of the section at `index`. `columns` has their positions, in
+    /// ascending order.
     pub(crate) fn read_section(
         &self,
         index: usize,
@@ -114,7 +120,8 @@ impl OrcAvroFile {
     }
 }
 
-/// Runs a decoder, which may panic on damage, and names the format in its complaints.
+/// Runs `decode`, and turns a panic on a damaged file into an error. Adds the format's name to any
+/// error about corruption.
 fn guarded<T>(format: FileFormat, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     let name = if format == FileFormat::Orc { "ORC" } else { "Avro" };
     let outcome = catch_panic(decode).unwrap_or_else(|_| Err(Error::corrupt("it is damaged")));

@@ -13,10 +13,10 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use crate::batch::map_array;
 use crate::io::failure::WithKind;
 
-/// Converts an array of single values.
+/// A function that converts an array of a primitive type to the given type.
 pub(super) type Leaf<'a> = &'a dyn Fn(&ArrayRef, &A) -> Result<ArrayRef>;
 
-/// An optional field with an Iceberg field id, if the file gives one.
+/// Returns a nullable field. It carries the Iceberg field id `id`, if there is one.
 pub(super) fn field(name: &str, data_type: A, id: Option<impl ToString>) -> ArrowField {
     let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
     ArrowField::new(name, data_type, true).with_metadata(metadata.into_iter().collect())

@@ -1,5 +1,6 @@
-//! Marking the Arrow fields that Parquet annotates as variants or as geospatial. The `parquet` crate does
-//! so only with features that bring a second implementation of those types.
+//! Marking the Arrow fields that Parquet annotates as variants or as geospatial. The `parquet`
+//! crate can do this too, but only with cargo features that pull in a second implementation of
+//! those types.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use super::decode::with_children;
 use crate::batch::extension::{METADATA, marked};
 
-/// `fields` must start with those that the `parquet` crate has made of `schema`.
+/// Returns `fields` with the variant and geospatial fields marked. `fields` must start with the
+/// fields that the `parquet` crate derived from `schema`.
 pub(super) fn with_annotations(fields: &Fields, schema: &SchemaDescriptor) -> Fields {
     let mut annotations = Vec::new();
     collect(schema.root_schema(), false, &mut annotations);
@@ -19,7 +21,8 @@ pub(super) fn with_annotations(fields: &Fields, schema: &SchemaDescriptor) -> Fi
     fields.iter().map(|field| mark(field, &mut annotations)).collect()
 }
 
-/// Adds for each Parquet column its geospatial type, or `Variant` if it is the first of a variant.
+/// Adds an item to `out` for each leaf column under `node`: its geospatial type, `Variant` if it is
+/// the first leaf of a variant, or else `None`.
 fn collect(node: &Type, starts_variant: bool, out: &mut Vec<Option<T>>) {
     let crs = |crs: &Option<String>| Arc::from(crs.as_deref().unwrap_or(T::DEFAULT_CRS));
     let annotation = node.get_basic_info().logical_type_ref();

@@ -9,7 +9,8 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::decode::with_children;
 
-/// Arrow's reader refuses a message more than 64 tables deep, of which a few are not fields.
+/// The deepest nesting of fields in an embedded schema. Arrow's reader refuses more than 64 nested
+/// FlatBuffers tables, and a few of those levels are not fields.
 const MOST_LEVELS: usize = 60;
 
 /// Whether the `parquet` crate could read back an embedded schema of these fields.

@@ -69,7 +69,8 @@ pub(crate) fn describe(error: object_store::Error) -> Error {
     if has_reply { described } else { described.with_source(error) }
 }
 
-/// Finds Growler's own refusal to sign a request, which `object_store` has wrapped.
+/// Finds an `AccessDenied` error of Growler's own, such as a refusal to sign a request, that
+/// `object_store` has wrapped.
 fn own_refusal(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
     match error.downcast_ref::<Error>() {
         Some(own) if own.kind() == ErrorKind::AccessDenied => Some(Error::new(own.kind(), own)),
@@ -89,7 +90,8 @@ fn summarize_reply(text: &str) -> Option<String> {
     Some(format!("{request}{code}: {message}"))
 }
 
-/// Words a failure to open a local file as a store's would be.
+/// Converts a failure to open a local file, so that a missing file gives the same error as in an
+/// object store.
 pub(super) fn describe_local(error: std::io::Error) -> Error {
     match error.kind() {
         std::io::ErrorKind::NotFound => Error::new(ErrorKind::NotFound, NO_FILE),

@@ -117,7 +117,8 @@ impl Storage {
         let _ = folder.ancestors().take_while(is_deep).try_for_each(std::fs::remove_dir);
     }
 
-    /// Removes the empty folders at any depth of a local `folder`, and then that one if it is empty.
+    /// Removes the empty folders at any depth of a local `folder`, and then `folder` itself if it
+    /// is empty.
     pub(crate) fn remove_empty_tree(&self, folder: &str) {
         fn remove(folder: &std::path::Path) {
             let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();

@@ -5,7 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use growler_format::{Error, Result};
 
-/// Stands for an empty level of an object store's key, in the paths that `object_store` handles.
+/// Stands for an empty segment of an object's key, as in `a//b`, in the paths that are given to
+/// `object_store`.
 pub(super) const EMPTY_LEVEL: &str = "\u{10FFFD}";
 
 /// A location taken apart, so that different spellings of it compare equal.

@@ -117,7 +117,7 @@ impl Storage {
         Self { cloud: Arc::new(self.cloud.with_options(options)), ..self.restricted_by(options) }
     }
 
-    /// Like [`Self::with_options`], but may also take a catalog that signs the requests to S3.
+    /// Like [`Self::with_options`], but also sets the catalog, if any, that signs requests to S3.
     #[cfg(feature = "rest")]
     pub(crate) fn with_signer(
         self,
@@ -128,7 +128,7 @@ impl Storage {
         Self { cloud: Arc::new(cloud), ..self.restricted_by(options) }
     }
 
-    /// Takes credentials that a REST catalog vended, which come before any in the options.
+    /// Adds credentials that a REST catalog vended. They take precedence over any in the options.
     #[cfg(feature = "rest")]
     pub(crate) async fn add_leases(&self, leases: Vec<Arc<Lease>>) {
         self.cloud.add_leases(leases).await;

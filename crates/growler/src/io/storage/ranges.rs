@@ -17,7 +17,8 @@ use crate::io::runtime::Runtime;
 const REQUESTS_AT_ONCE: usize = 32;
 
 impl Storage {
-    /// Reads one range of a file, and describes the version that the bytes came from.
+    /// Reads one range of a file. Also returns the size, time and ETag of the version that was
+    /// read.
     pub(crate) async fn read_range(
         &self,
         location: &str,

@@ -24,7 +24,7 @@ impl Storage {
         runtime.compute(move || walk(&root)).await
     }
 
-    /// Whether there is no file at `location`, which may name a half-written one.
+    /// Whether there is no file at `location`. This also works for a half-written file.
     pub(crate) async fn is_gone(&self, location: &str) -> Result<bool> {
         match self.unfinished_path(location) {
             Some(path) => Ok(!path.exists()),

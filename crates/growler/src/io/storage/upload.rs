@@ -56,7 +56,8 @@ impl Upload {
         parts.wait_until_at_most(1).await.map_err(|error| describe(error).in_file(&self.location))
     }
 
-    /// Makes the file appear, in place of any file of the same name.
+    /// Completes the upload. The file appears at its location, and replaces any file that was
+    /// there.
     pub async fn finish(mut self) -> Result<()> {
         if self.parts.is_some() {
             let sent = self.send_part().await?.wait_until_at_most(0).await;

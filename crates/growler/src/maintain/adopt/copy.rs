@@ -174,7 +174,7 @@ impl Copier {
         writer.write_all(batches.try_flatten().boxed()).await
     }
 
-    /// `stored` has the columns of the original.
+    /// Prepares the conversion of the rows of `original`, whose columns in the file are `stored`.
     async fn conversion(&self, original: Original, stored: &Fields) -> Result<Conversion> {
         let spec = self.metadata.specs().iter().filter(|it| it.spec_id == original.file.spec_id);
         let keys = spec.flat_map(|spec| &spec.fields).zip(original.file.partition);

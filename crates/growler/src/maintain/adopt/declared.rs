@@ -1,5 +1,5 @@
-//! Adopting a Hive-style table by its name: its columns, keys and partitions are the ones that its
-//! catalog declares, whatever its folders are called and wherever they are.
+//! Adopting a Hive-style table by its name in a catalog. The columns, partition keys and partitions
+//! come from the catalog, whatever the table's folders are called and wherever they are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,17 +10,19 @@ use crate::io::storage::{absolute, canonical, path_within};
 
 pub(super) struct DeclaredTable {
     pub(super) location: String,
-    /// A column whose type Iceberg lacks has the type `unknown`, and takes that of the files.
+    /// The declared columns. If Iceberg lacks a column's type, the type here is `unknown`, and the
+    /// column later gets the type that it has in the files.
     pub(super) columns: Vec<Field>,
     pub(super) keys: Vec<Field>,
-    /// The `key=value` folders that each partition's values would make, by the path of its real folder.
-    /// That path is relative to `location`, or a URL if the partition lies elsewhere. There are none if
-    /// the folders' own names count.
+    /// Maps the path of each partition's folder to the partition's values, written as `key=value/`
+    /// folders. The path is relative to `location`, or a URL if the partition lies elsewhere.
+    /// `None` if the values come from the real folder names, as with Athena's partition projection.
     partitions: Option<BTreeMap<String, String>>,
 }
 
 impl DeclaredTable {
-    /// Looks `source` up, if it is a table's name in a catalog that has Hive-style tables.
+    /// Looks `source` up as the name of a Hive-style table. Returns `None` if `source` is not a
+    /// table name, or if the options have no catalog of such tables.
     pub(super) async fn find(source: &str, options: &Options) -> Result<Option<Self>> {
         let is_name = source.contains('.') && !source.contains('/') && !source.starts_with('.');
         let Some(catalog) = options.hive_tables.as_ref().filter(|_| is_name) else {
@@ -53,7 +55,8 @@ impl DeclaredTable {
         {
             return Err(Error::invalid("Iceberg has no such type of key").in_column(&key.name));
         }
-        // Athena works a projected table's partitions out, and ignores those in the catalog.
+        // With partition projection, Athena computes the partitions and ignores those in the
+        // catalog.
         let is_projected = says("projection.enabled", "true");
         if is_projected && table.parameters.contains_key("storage.location.template") {
             return Err(Error::invalid(
@@ -80,14 +83,14 @@ impl DeclaredTable {
         Ok(Self { location, columns, keys, partitions: (!is_projected).then_some(partitions) })
     }
 
-    /// The partitions' folders that lie outside the table's.
+    /// The partition folders that lie outside the table's folder.
     pub(super) fn folders_elsewhere(&self) -> BTreeSet<&str> {
         let paths = self.partitions.iter().flat_map(BTreeMap::keys);
         paths.map(String::as_str).filter(|path| path.contains("://")).collect()
     }
 
-    /// Returns the path that a file would have if its folders were named by its partition, or `None` if it
-    /// is in no partition.
+    /// Returns a path whose `key=value` folders give the partition of the file at `path`, or `None`
+    /// if the file is in no declared partition.
     pub(super) fn hive_path(&self, path: &str) -> Option<String> {
         let Some(partitions) = &self.partitions else { return Some(path.to_owned()) };
         let folders = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
@@ -95,8 +98,8 @@ impl DeclaredTable {
         Some(format!("{}file", folders.find_map(|folder| partitions.get(folder))?))
     }
 
-    /// Whether a column of the files is declared. A reader of the Hive-style table sees no
-    /// others.
+    /// Whether the catalog declares a column or partition key called `name`. Readers of the
+    /// Hive-style table do not see the files' other columns.
     pub(super) fn has_column(&self, name: &str) -> bool {
         self.columns
             .iter()

@@ -91,8 +91,10 @@ impl Footers {
     }
 }
 
-/// Fails unless each `given` type is that of a partition key, or one that the files' `columns` now
-/// have. Only the type of unmarked text can be given, since the files are not rewritten.
+/// Checks the types that the user has `given` for columns that are neither partition keys nor in
+/// `table` yet. Each must match the type in the files' `columns`, where bytes that were declared as
+/// text are already strings. No other change of type is possible, since adoption does not convert
+/// values.
 fn check_given(
     given: &[Field],
     columns: &[Field],
@@ -248,7 +250,8 @@ impl EntryBuilder {
         {
             let mut stored = file.columns.iter().zip(&self.ids[schema_index]);
             let own = stored.find(|(_, stored_id)| **stored_id == Some(*id));
-            // A string column that the file stores too shows whether `NULL` is text or null.
+            // A folder named `key=NULL` is ambiguous for a string key. Take it as null only if the
+            // file also stores the column, and all its values there are null.
             let is_all_null = own.is_some_and(|(it, _)| it.null_count == Some(file.record_count));
             let text =
                 text.filter(|text| !means_null(if is_all_null { &T::Unknown } else { ty }, text));

@@ -47,7 +47,8 @@ pub(super) struct FileToAdopt {
 #[derive(Default)]
 pub(super) struct Folder {
     pub(super) location: String,
-    /// Set if the folder is that of a Hive-style table in a catalog.
+    /// The catalog's description of the Hive-style table, if one was given by name instead of a
+    /// folder.
     pub(super) declared: Option<DeclaredTable>,
     pub(super) ledger: Ledger,
     pub(super) is_ledger_changed: bool,
@@ -136,12 +137,13 @@ impl Folder {
         accepted.chain(copied).chain(self.notes).collect()
     }
 
-    /// A file's path is relative to the folder, or else a URL, if it is in a partition that lies elsewhere.
+    /// Returns the full location of a file. `path` is relative to the folder, or is already a URL
+    /// if the file's partition lies elsewhere.
     pub(super) fn locate(&self, path: &str) -> String {
         if path.contains("://") { path.to_owned() } else { format!("{}/{path}", self.location) }
     }
 
-    /// The path whose `key=value` folders give a file's partition.
+    /// Returns a path whose `key=value` folders give the partition of the file at `path`.
     pub(super) fn hive_path(&self, path: &str) -> String {
         self.declared.as_ref().and_then(|it| it.hive_path(path)).unwrap_or_else(|| path.to_owned())
     }
@@ -187,7 +189,8 @@ impl Folder {
         Ok(differences)
     }
 
-    /// Finds the adopted files whose declared partition now has other values, as after a rename.
+    /// Finds the adopted files whose partition values in the table differ from those that the Hive
+    /// catalog now declares, as happens when a partition is renamed.
     async fn in_other_partitions(&self, table: &TableOperations) -> Result<HashSet<String>> {
         let mut moved = HashSet::default();
         let Some(declared) = &self.declared else { return Ok(moved) };
@@ -208,7 +211,8 @@ impl Folder {
                 text.filter(|it| !means_null(ty, it)).and_then(|it| Value::parse(ty, &it).ok())
                     != *value
             });
-            // A copy is partitioned by the spec of its day, which need not be by the keys.
+            // A copied file has the partition spec that was current when it was written, so compare
+            // values only if that spec can be the one of the declared keys.
             let is_by_keys =
                 task.spec().fields.iter().all(|it| it.transform == Transform::Identity);
             if differs && is_by_keys && partition.len() == declared.keys.len() {

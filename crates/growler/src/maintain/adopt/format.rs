@@ -31,7 +31,8 @@ pub(super) fn by_magic(magic: &[u8]) -> Option<FileFormat> {
     }
 }
 
-/// Returns the first four bytes of a file of `size` bytes, or none if it is shorter.
+/// Returns the first four bytes of a file of `size` bytes. The result is empty if the file has
+/// fewer than four.
 pub(super) async fn magic(storage: &Storage, location: &str, size: u64) -> Result<Vec<u8>> {
     const MAGIC_BYTES: std::ops::Range<u64> = 0..4;
     if size < MAGIC_BYTES.end {

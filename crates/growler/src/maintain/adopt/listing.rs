@@ -44,7 +44,8 @@ impl Folder {
                 let is_ignored = file.path.split('/').any(is_hidden)
                     || has_suffix(&file.path, &TEMPORARY_SUFFIXES);
                 file.path.insert_str(0, &prefix);
-                // A partition that lies elsewhere can hold the table's own folder, which is listed already.
+                // The folder of an outside partition can contain the adopted folder. Skip the
+                // adopted folder's files here, since they are already listed.
                 if !prefix.is_empty() && path_within(&file.path, &self.location).is_some() {
                     continue;
                 }
@@ -116,7 +117,7 @@ impl Folder {
             let storage = storage.clone();
             async move {
                 let magic = format::magic(&storage, &location, file.size).await?;
-// A sentence can start with ORC's three letters.
+// Never take a README for data, since its text can start with ORC's magic bytes, `ORC`.
 let is_readme = file.path.rsplit('/').next().is_some_and(|it| it.to_lowercase().starts_with("readme"));
 let is_data = !is_readme && format::by_magic(&magic).is_some();
 if !is_data && holds_rows(&file.path, &magic) {
@@ -146,7 +147,7 @@ let message = "it holds rows but is not plain Parquet or ORC, so the table would
             more => format!("ignored {example} and {more} more that are not Parquet or ORC"),
         }));
         data.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        // One partition's folder can lie in another's, and so be listed twice.
+        // Drop duplicates: a partition's folder is listed twice if it lies in another partition's.
         data.dedup_by(|a, b| a.path == b.path);
         Ok(data)
     }

@@ -1,4 +1,5 @@
-//! `Table::adopt`: making a table from a folder of Parquet files, without moving or changing them.
+//! `Table::adopt`: making a table from a folder of Parquet or ORC files, without moving or changing
+//! them.
 //!
 //! The table keeps a ledger, which records the files adopted so far. A later run compares the
 //! folder with the ledger to find the files that are new, changed or gone.
@@ -75,7 +76,8 @@ pub struct Adopted {
     pub copied_files: u64,
     /// The number of files that were removed from the table, because they are gone from the folder.
     pub dropped_files: u64,
-    /// The number of files that were ignored, such as hidden, temporary and non-Parquet files.
+    /// The number of files that were ignored, such as hidden files, temporary files, and files that
+    /// are neither Parquet nor ORC.
     pub ignored_files: u64,
     /// The number of data files in the table before the run.
     pub files_before: u64,
@@ -115,15 +117,16 @@ impl Adopt {
     /// Sets the types of partition columns, as in `"zip string, month int"`, instead of inferring
     /// them from the folder names. Later runs need not give the types again.
     ///
-    /// It can also declare that a column of bytes is a `string`, at any depth, as in
+    /// This method can also declare that a column of bytes is a `string`, at any depth, as in
     /// `"name string, address struct<city: string>"`. Impala and old versions of Hive write text
     /// without marking it as such.
     pub fn partition_types(self, columns: impl Into<String>) -> Self {
         Self { partition_types: Some(columns.into()), ..self }
     }
 
-    /// Sets the partition spec for the rows that are written from now on, such as `"day(ts)"`, in the same
-    /// commit. Adopted files stay under a spec of their keys until a compaction rewrites them.
+    /// Sets the partition spec, such as `"day(ts)"`, for the rows that are written from now on. The
+    /// spec is committed with the adopted files. Those files stay partitioned by their `key=value`
+    /// folders until a compaction rewrites them.
     pub fn partition_by(self, terms: impl Into<PartitionBy>) -> Self {
         Self { partition_by: Some(terms.into()), ..self }
     }

@@ -1,7 +1,7 @@
-//! Describing an ORC file that `Table::adopt` adds to a table.
+//! Reading the schema and column metrics of an ORC file that `Table::adopt` adds to a table.
 //!
-//! The file is read whole. ORC's own statistics keep times only to the millisecond, and do not show
-//! whether a value would be misread.
+//! The whole file is read, because ORC's own statistics keep times only to the millisecond, and do
+//! not show whether a value would be misread.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -84,7 +84,8 @@ fn field(stored: &ArrowField, version: FormatVersion) -> Result<Field> {
     Ok(Field::new(field_id(stored).unwrap_or(0), stored.name(), ty, false))
 }
 
-/// Adds a tally for each primitive in `field`, or `None` for one in a list or map.
+/// Adds to `leaves` an empty tally of metrics for each primitive column in `field`. A column inside
+/// a list or map gets `None`.
 fn add_leaves(field: &Field, is_repeated: bool, leaves: &mut Vec<Option<(T, Tally)>>) {
     let is_repeated = is_repeated || matches!(field.ty, Type::List(_) | Type::Map(_));
     leaves.extend(

@@ -9,8 +9,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 /// A Parquet column type that Spark cannot read, or reads only with vectorization turned off.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
-    /// Millisecond timestamps, the null type, or booleans in runs. Spark's vectorized reader misreads
-    /// the timestamps as microseconds, and fails on the others. Spark's row reader handles all.
+    /// Millisecond timestamps, the null type, or run-length encoded booleans. Spark's vectorized
+    /// reader misreads the timestamps as microseconds, and fails on the other two. Spark's row
+    /// reader handles all three.
     NeedsRowReader,
     /// Spark cannot read unsigned numbers or 16-bit floats.
     UnknownToSpark,
@@ -21,7 +22,8 @@ impl Quirk {
         stored: &A,
         mut chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
     ) -> Option<Self> {
-        // Nulls are always stored in runs, so only the lack of the other encoding tells.
+        // A chunk also lists the `RLE` encoding for its null markers, so the only sign of
+        // run-length encoded values is that it does not list `PLAIN`.
         let is_in_runs = |chunk: &ColumnChunkMetaData| {
             chunk.num_values() > 0 && chunk.encodings().all(|it| it != Encoding::PLAIN)
         };

@@ -23,8 +23,9 @@ pub(super) fn merge(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
     Ok(())
 }
 
-/// Gives the files' columns the names and order of the `declared` ones, and their types where those read
-/// the files. A declared column that no file has is added.
+/// Gives the files' `stored` columns the names and order of the `declared` ones. A column also gets
+/// its declared type if the stored type can be promoted to it. A declared column that no file has
+/// is added.
 pub(super) fn as_declared(mut stored: Vec<Field>, declared: &[Field]) -> Result<Vec<Field>> {
     let mut columns = Vec::new();
     for column in declared {
@@ -76,7 +77,7 @@ pub(super) fn typed(mut field: Field) -> Option<Field> {
 pub(super) enum Match<'a> {
     Column(&'a Field),
     Dropped,
-    /// The files have the column, and the catalog that describes them does not.
+    /// The files have the column, but the Hive-style table's catalog does not declare it.
     Undeclared,
     New,
 }

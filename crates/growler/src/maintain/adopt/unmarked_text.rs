@@ -1,12 +1,14 @@
-//! Adopting unmarked text: Parquet columns of bytes that hold UTF-8 but do not say so, as Impala and
-//! old versions of Hive write them. Such a column is taken as a string if the table or the user says
-//! that it is one. The file is then copied, since Spark and DuckDB cannot read it as that in place.
+//! Adopting unmarked text: Parquet columns of bytes that hold UTF-8 but do not say so, as Impala
+//! and old versions of Hive write them. Such a column is taken as a string if the table or the user
+//! says that it is one. The file is then copied, since Spark and DuckDB cannot read the original's
+//! bytes as a string column.
 
 use growler_format::{Field, NameMapping, PrimitiveType as T, Result, Schema, Type};
 
 use super::schema_merge::{Match, find, inside};
 
-/// The table's columns and the user's given types, which say where a file's bytes are text.
+/// The column types from the table and from the user, which say which of a file's byte columns hold
+/// text.
 #[derive(Default)]
 pub(super) struct Declared {
     pub(super) by_table: Vec<Field>,
@@ -15,8 +17,8 @@ pub(super) struct Declared {
 }
 
 impl Declared {
-    /// Turns each `binary` part of a file's `fields` that is declared a string into one. Returns whether
-    /// there was any.
+    /// Changes each `binary` field in a file's `fields`, at any depth, to `string` if it is
+    /// declared as one. Returns whether any field changed.
     pub(super) fn mark_text(&self, fields: &mut [Field]) -> Result<bool> {
         let is_new = |it: &&Field| matches!(Schema::position(&self.by_table, &it.name), Ok(None));
         let given: Vec<Field> = self.by_user.iter().filter(is_new).cloned().collect();

@@ -1,7 +1,8 @@
-//! What an unattended compaction leaves alone, since rewriting it would not pay.
+//! The limits that keep an unattended compaction, one that `Maintain` starts, from rewriting files
+//! for too little gain.
 //!
-//! A partition is *busy* while it is still being written. Putting it in order would soon be in vain, so it
-//! only has its small files packed.
+//! A partition is *busy* while it is still being written. New rows would soon undo any sorting or
+//! clustering, so compaction only merges its small files and applies piled-up deletes.
 
 use std::collections::BTreeSet;
 
@@ -12,17 +13,20 @@ use super::FileTotals;
 use super::bounds::destination;
 use crate::commit::fewest_manifests;
 
-/// A job that only packs files must leave this many fewer. Iceberg Java likewise waits for five files.
+/// A job that only merges small files must reduce the number of files by at least this much.
+/// Iceberg Java likewise waits for five files.
 pub(super) const FEWEST_FILES_SAVED: u64 = 4;
-/// A file is rewritten for its deletes if they are in this many files, or remove this share of its rows.
+/// A data file is rewritten to apply its deletes if it has at least this many delete files, or if
+/// they remove at least `DELETED_SHARE` of its rows.
 pub(super) const MANY_DELETE_FILES: usize = 10;
 pub(super) const DELETED_SHARE: f64 = 0.3;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Economy {
-    /// The first sequence number that counts as recent, if any does.
+    /// A partition is busy if it has a file with this sequence number or a later one. `None` if no
+    /// write is recent.
     pub(crate) busy_since: Option<i64>,
-    /// The time at which the run stops, leaving its finished groups.
+    /// The time at which the run stops. The commits that it has made by then are kept.
     pub(crate) deadline_ms: Option<i64>,
 }
 
@@ -39,7 +43,8 @@ impl Economy {
     }
 }
 
-/// Whether there are so many more manifests than the files need that regrouping them pays.
+/// Whether the snapshot has so many more manifests than its files need that they are worth
+/// regrouping.
 pub(super) fn has_many_manifests(totals: &FileTotals) -> bool {
     totals.manifests
         >= 2 * (fewest_manifests(totals.data_files) + fewest_manifests(totals.delete_files)) + 10

@@ -50,7 +50,7 @@ pub struct Compact {
     curve: Option<Curve>,
     options: WriteOptions,
     progress: Reporter,
-    /// Set if the run is unattended.
+    /// The limits on an unattended run. `None` if a user asked for the compaction.
     economy: Option<Economy>,
 }
 
@@ -73,7 +73,7 @@ impl Compact {
         }
     }
 
-    /// Does only what pays without anybody asking for it.
+    /// Makes this an unattended compaction, which skips the rewrites that gain little.
     pub(super) fn unattended(self, economy: Economy, progress: &Reporter) -> Self {
         Self {
             economy: Some(economy),

@@ -80,8 +80,9 @@ impl Rewriter<'_> {
         decoded.saturating_add(columns * COLUMN_BYTES)
     }
 
-    /// Manifests do not tell how long a file's values are, so this asks the footer of the job's largest
-    /// file. A failure is left for the job to report.
+    /// Estimates how many times larger the job's rows are in memory than in their files. Manifests
+    /// do not tell, so this reads the footer of the job's largest Parquet file. A failure to read
+    /// it is ignored here, since the job itself will report it.
     async fn inflation(&self, job: &Job) -> u64 {
         let files = job.files.iter().map(|input| input.task.file());
         let parquet = files.filter(|file| file.format == FileFormat::Parquet);

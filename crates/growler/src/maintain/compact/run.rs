@@ -228,7 +228,8 @@ impl<'a> Compaction<'a> {
         let mut adopted = None;
         if let (Some(economy), None) = (&self.request.economy, &self.eligible) {
             self.busy = economy.busy_partitions(&criteria.metadata, &tasks);
-            // Once an adopted file is rewritten, `adopt` can no longer follow changes to it.
+            // An unattended run leaves the adopted folder's files alone. Once such a file is
+            // rewritten, `adopt` can no longer follow changes to it.
             adopted = criteria.metadata.get(ADOPTED_FOLDER)?;
         }
         let own = paths()

@@ -123,7 +123,8 @@ impl Criteria {
     }
 
     /// Returns the jobs that `files` need. Jobs that repartition rows come first, and the others
-    /// follow in partition order. The `busy` partitions only have their small files packed.
+    /// follow in partition order. A `busy` partition, one that is still being written, gets only
+    /// the job from `pack`.
     pub(super) fn jobs(
         &self,
         files: impl Iterator<Item = InputFile>,
@@ -184,8 +185,9 @@ impl Criteria {
         self.files_for(bytes(files)) + fewest_saved <= files.len() as u64
     }
 
-    /// Returns the job that packs a partition's small files, whatever their layout. It also takes the files
-    /// with many deletes, which would otherwise pile up for as long as the partition is written.
+    /// Returns the job that merges a busy partition's small files, or `None` if that gains too
+    /// little. Files that are already clustered are left out. The job also takes any file with many
+    /// deletes, since deletes would otherwise pile up for as long as the partition is written.
     fn pack(&self, files: Vec<InputFile>) -> Option<Job> {
         let (mut picked, mut rest): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|it| self.has_deletes(it));
@@ -195,7 +197,8 @@ impl Criteria {
                 .as_ref()
                 .is_none_or(|keys| keys.layer_of(&it.task.file().path).is_none())
         });
-        // This may run every minute, so a file of some size waits until the smaller ones have caught up.
+        // This may run every minute, so use a low `tiny` size. A larger file is then rewritten only
+        // once the smaller files add up to a quarter of its size.
         self.take_small(&mut rest, &mut picked, self.target_bytes / 512);
         let mut size = 0_u64;
         let fits = |file: &InputFile| {
@@ -227,7 +230,8 @@ impl Criteria {
         let is_oversize = input.bytes() > self.oversize_bytes && input.rows() > FEW_ROWS;
         let is_asked_for =
             self.rewrites_all && input.task.sequence_number() <= self.last_sequence_number;
-        // Another engine may go on writing ORC or Avro, so only a compaction that is asked for converts it.
+        // Only a compaction that a user asked for converts ORC or Avro files to Parquet, since
+        // another engine may go on writing those formats.
         (file.format != FileFormat::Parquet && !self.is_unattended)
             || file.spec_id != self.metadata.spec().spec_id
             || !is_in_order

@@ -1,4 +1,5 @@
-//! Copying a table to another place with its history, and making a moved table whole where it now is.
+//! Copying a table to another place with its history, and rewriting the paths in a table that was
+//! moved.
 
 mod paths;
 mod record;
@@ -32,7 +33,8 @@ use crate::index::Occasion;
 use crate::io::storage::{canonical, if_found, is_in};
 use crate::write::WriteOptions;
 
-/// The properties that say where a table's files are and whose they are, which are not true of a copy.
+/// The properties that say where a table's files are and who owns them. A copy does not inherit
+/// these from its source.
 const OF_THE_PLACE: [&str; 13] = [
     properties::ADOPTED_FOLDER.key,
     properties::ADOPTED_TYPED_KEYS.key,
@@ -49,7 +51,8 @@ const OF_THE_PLACE: [&str; 13] = [
     "write.object-storage.path",
 ];
 
-/// The copying of a table, from [`Table::copy_to`](crate::Table::copy_to). Await it to run it.
+/// An operation that copies a table, from [`Table::copy_to`](crate::Table::copy_to). Await it to
+/// run it.
 #[derive(Debug)]
 #[must_use = "nothing is copied until this is awaited"]
 pub struct CopyTable {
@@ -62,7 +65,7 @@ pub struct CopyTable {
     reporter: Reporter,
 }
 
-/// What a copying did, or, after a dry run, would do.
+/// What copying a table did, or, after a dry run, would do.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -73,7 +76,7 @@ pub struct Copied {
     pub metadata_location: Option<String>,
     /// Whether the copy was up to date already.
     pub was_current: bool,
-    /// What was new.
+    /// The snapshots and files that this run added to the copy.
     #[serde(flatten)]
     pub stored: Stored,
 }
@@ -91,7 +94,8 @@ impl CopyTable {
         }
     }
 
-    /// Sets how the target is reached. With a [catalog's options](crate::Catalog::options), it can be a name.
+    /// Sets the storage and catalog options for the target. With a
+    /// [catalog's options](crate::Catalog::options), the target can be a table name.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
@@ -146,7 +150,8 @@ impl CopyTable {
         })
     }
 
-    /// Returns the target's version, or if there is no such table, an empty one without a file.
+    /// Returns the target table's current version. If the table does not exist, returns an empty
+    /// version that has no metadata file yet.
     async fn open_or_start(&self, target: &mut CatalogTable) -> Result<TableVersion> {
         if let Some(version) = if_found(target.open().await)? {
             target.check_writable(&version).await?;
@@ -231,9 +236,10 @@ impl CopyTable {
         Ok(copied)
     }
 
-    /// The source as it is to be copied.
+    /// Returns the source's metadata, cut down to the head of main if only that is to be copied.
     async fn chosen_version(&self) -> Result<Arc<TableMetadata>> {
-        // A commit that is only previewed also keeps the checkpoints of the snapshots that are left out.
+        // Remove the other snapshots by previewing a commit, because a commit preserves the
+        // checkpoints of the snapshots that it removes.
         let mut pending = PendingCommit::new(&self.source);
         let metadata = pending.origin().clone();
         if self.is_current_only {
@@ -250,7 +256,8 @@ impl CopyTable {
         pending.preview().await
     }
 
-    /// Returns the copy's next version. It has the source's properties, and any that only the copy has.
+    /// Returns the copy's next metadata, and the record of its source. The metadata has the
+    /// source's properties, and keeps any that were set only on the copy.
     fn next_version(
         &self,
         source: &TableMetadata,

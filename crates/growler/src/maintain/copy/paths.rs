@@ -1,6 +1,7 @@
 //! Where the files of a table go when it is copied or moved.
 //!
-//! A location depends only on the old one, so that a later run finds what an earlier one has stored.
+//! A file's new location is the same in every run, so that a later run finds what an earlier one
+//! has stored.
 
 use growler_format::Snapshot;
 use twox_hash::XxHash3_128;
@@ -12,7 +13,8 @@ use crate::io::storage::{file_name, path_within};
 pub(super) struct Paths {
     pub(super) from: String,
     pub(super) to: String,
-    /// Whether the files are still to be copied. If not, those in the table's folder have moved with it.
+    /// True for a copy. False for a moved table, where the files in the table's folder have already
+    /// moved with it.
     pub(super) copies_files: bool,
 }
 
@@ -38,7 +40,8 @@ impl Paths {
         }
     }
 
-    /// The location of a position delete file or a Puffin file, which names data files and so is rewritten.
+    /// The new location of a position delete file or a Puffin file. Such a file holds the paths of
+    /// data files, so it is rewritten under a new name.
     pub(super) fn of_deletes(&self, path: &str) -> String {
         let beside = self.of_data(path);
         let folder = path_within(&beside, &self.to).and_then(|own| Some(own.rsplit_once('/')?.0));

@@ -1,4 +1,5 @@
-//! The record that a copy keeps of its source, by which a later copying knows that nothing else has changed it.
+//! The record that a copy keeps of its source. A later run uses the record to check that nothing
+//! else has changed the copy.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,7 @@ pub(crate) struct CopyRecord {
     source: String,
     /// The keys of the properties that came from the source.
     pub(super) keys: BTreeSet<String>,
-    /// A hash of all that came from the source.
+    /// A hash of the copy's snapshots, refs and other metadata that came from the source.
     state: String,
 }
 
@@ -36,7 +37,8 @@ impl CopyRecord {
         serde_json::from_str(table.properties().get(COPIED_FROM.key)?).ok()
     }
 
-    /// Returns the record of `target`. Fails unless that is an untouched copy of `source`.
+    /// Returns the record of `target`. Fails unless `target` is a copy of `source` with no commits
+    /// of its own.
     pub(super) fn check(source: &TableMetadata, target: &TableMetadata) -> Result<Self> {
         let error = match Self::of(target).filter(|record| record.source == identity(source)) {
             Some(record) if record.state == state(target, &record.keys) => return Ok(record),
@@ -57,7 +59,8 @@ fn identity(table: &TableMetadata) -> String {
     table.table_uuid().map_or_else(|| table.location().to_owned(), |uuid| uuid.to_string())
 }
 
-/// Stored records have this hash, so what goes into it must not change.
+/// Hashes the metadata that a copy takes from its source. Existing copies store this hash, so what
+/// goes into it must not change.
 fn state(table: &TableMetadata, keys: &BTreeSet<String>) -> String {
     let refs = table.refs().iter().map(|(name, it)| {
         json!([

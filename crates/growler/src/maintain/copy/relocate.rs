@@ -1,4 +1,5 @@
-//! Making a table that was moved by other means writable where it now is.
+//! Rewriting the paths in a table whose folder another tool has moved, so that the table can be
+//! written in its new place.
 
 use std::path::{Path, PathBuf};
 
@@ -38,7 +39,8 @@ pub struct Relocated {
     pub location: String,
     /// The table's current metadata file.
     pub metadata_location: Option<String>,
-    /// Whether the table was a catalog's, so that its metadata file must be registered in one.
+    /// Whether the table belonged to a catalog. If so, its new metadata file must be registered in
+    /// a catalog.
     pub needs_catalog: bool,
     /// What was rewritten.
     #[serde(flatten)]
@@ -55,7 +57,7 @@ impl Relocate {
         }
     }
 
-    /// Sets how the table is reached.
+    /// Sets the options for opening the table, such as storage credentials.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }

@@ -1,6 +1,7 @@
 //! Storing a table's snapshots in a new place, with every path in them rewritten.
 //!
-//! Files are stored before whatever names them, and one that the place already has is left as it is.
+//! Each file is stored before any file that refers to it. A file that is already in the new place
+//! is not stored again.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -41,7 +42,7 @@ pub struct Stored {
     pub copied_files: u64,
     /// The number of files that were written with new paths in them, such as manifests.
     pub rewritten_files: u64,
-    /// The size of both kinds.
+    /// The total size of the copied and rewritten files.
     pub bytes: u64,
 }
 
@@ -53,7 +54,8 @@ pub(super) struct Transfer<'a> {
     paths: &'a Paths,
     settings: Settings<'a>,
     stored: Mutex<Stored>,
-    /// Hashes of the paths of the unchanged files that have been seen to.
+    /// The data files and equality delete files that are already handled, each as a hash of its
+    /// sequence number and path.
     seen: HashSet<u128>,
     /// The rewritten position delete files and Puffin files, by their old paths.
     deletes: HashMap<String, RewrittenDeletes>,
@@ -69,7 +71,7 @@ pub(super) struct Settings<'a> {
 }
 
 struct RewrittenDeletes {
-    /// For Parquet, the file's entry. For Puffin, only its size counts.
+    /// The new file's manifest entry. For a Puffin file, only the size is filled in.
     file: DataFile,
     /// The new blob of each deletion vector, by its old offset.
     vectors: HashMap<i64, puffin::Blob>,
@@ -97,7 +99,8 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    /// Stores `snapshots`. `present` are manifests that the new place is known to have, with their files.
+    /// Stores `snapshots` and the files that they need. The manifests in `present` are skipped,
+    /// since the new place already has them and their files.
     pub(super) async fn run(
         mut self,
         snapshots: &[Arc<Snapshot>],
@@ -167,7 +170,8 @@ impl<'a> Transfer<'a> {
         step: &mut (impl FnMut() + Send),
     ) -> Result<()> {
         let (metadata, limits) = (self.metadata.clone(), self.source.limits());
-        // What an entry inherits depends on the manifest list, so it must go on being inherited.
+        // Read the entries as written, without filling in inherited values such as sequence
+        // numbers. Those depend on the manifest list, so the new manifests must inherit them too.
         let decoded =
             self.source.context().decode_manifests(manifests.to_vec(), move |manifest, bytes| {
                 ManifestReader::new(&metadata, &limits).as_written().entries(manifest, &bytes)
@@ -230,7 +234,8 @@ impl<'a> Transfer<'a> {
         Ok(manifest)
     }
 
-    /// Gives a manifest entry's file its new path, and the new paths of the data files that it names.
+    /// Gives a manifest entry's file its new path. For position deletes, also updates the path of
+    /// the data file that they apply to, and the new file's size, offsets and metrics.
     fn relocate(&self, file: &mut DataFile) -> Result<()> {
         if file.content != Content::PositionDeletes {
             file.path = self.paths.of_data(&file.path);
@@ -240,7 +245,8 @@ impl<'a> Transfer<'a> {
             file.deleted_data_file().map(|path| self.paths.of_data(&String::from_utf8_lossy(path)));
         file.columns.retain(|column| column.field_id != reserved::DELETE_FILE_PATH);
         file.referenced_data_file = named.map(Into::into);
-        // An entry that marks a file as removed may have no rewritten file.
+        // The lookup can fail for an entry with the status `Deleted`, since only live files are
+        // rewritten.
         if let Some(RewrittenDeletes { file: new, vectors }) = self.deletes.get(&file.path) {
             file.file_size = new.file_size;
             if let Some(offset) = file.content_offset.filter(|_| file.is_deletion_vector()) {
@@ -284,8 +290,8 @@ impl<'a> Transfer<'a> {
         Ok((old.path.clone(), RewrittenDeletes { file, vectors }))
     }
 
-    /// Returns the new Puffin file, and fills `vectors` with its blobs. If an earlier run has stored the file,
-    /// that one's blobs count.
+    /// Returns the bytes of the new Puffin file, and fills `vectors` with its blobs. If an earlier
+    /// run has already stored the file, the blobs are taken from the stored file's footer.
     async fn rewrite_puffin(
         &self,
         path: &str,
@@ -313,7 +319,8 @@ impl<'a> Transfer<'a> {
         Ok(bytes)
     }
 
-    /// Stores a rewritten file unless it is there already, and returns the size of the one that is there.
+    /// Stores a rewritten file, unless `location` already has a file. Returns the size of whichever
+    /// file ends up there.
     async fn store(&self, location: &str, bytes: Vec<u8>) -> Result<u64> {
         if let Some(file) = self.target.storage().stat(location).await? {
             return Ok(file.size);
@@ -349,7 +356,8 @@ impl<'a> Transfer<'a> {
         else {
             return self.copy(&file.path, &location).await;
         };
-        // A user can replace an adopted file, and the copy has room for only one version of it.
+        // Check before and after copying that the adopted file is the version that this entry
+        // describes. A user can replace the file, and the copy has only one location for it.
         let check = || async {
             check_stamp(context, &file.path, &version.stamp)
                 .await

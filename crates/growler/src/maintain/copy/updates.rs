@@ -45,7 +45,8 @@ pub(super) fn between(old: &TableMetadata, new: &TableMetadata) -> Vec<Update> {
     updates
 }
 
-/// Fails if a server that numbers schemas, specs and sort orders itself would give a new one another id.
+/// Fails unless the new schemas, specs and sort orders have consecutive ids after the old ones. A
+/// catalog that assigns ids itself would otherwise number them differently from the source.
 pub(super) fn check_ids_follow(old: &TableMetadata, new: &TableMetadata) -> Result<()> {
     let ids = |table: &TableMetadata| -> [Vec<i32>; 3] {
         [

@@ -1,5 +1,7 @@
-//! The end of an erasure: deleting the files that no snapshot needs any more, and checking the rest of
-//! the table's folder for traces of the rows.
+//! The end of an erasure: deleting the files that no snapshot needs any more, and checking the rest
+//! of the table's folder for traces of the rows.
+//!
+//! A *holder* is a file with such a trace. A *lost* snapshot is one that the erasure has removed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,8 +29,8 @@ use crate::maintain::{Clean, Index, on_latest};
 const UNCOMMITTED: &str = "no snapshot refers to it, but a writer may be about to commit it";
 
 impl Erase {
-    /// Deletes the holders that no snapshot refers to, as far as it may. Returns the others, each with the
-    /// reason why it stays.
+    /// Deletes the holders that no snapshot refers to, where Growler is allowed to. Returns the
+    /// holders that remain, each with the reason why it stays.
     pub(super) async fn finish(
         &self,
         sweep: &mut Sweep,
@@ -40,7 +42,8 @@ impl Erase {
         let journals = Journal::read_all(table).await?;
         for journal in &journals {
             let mut outcome = self.delete_lost(sweep, journal).await;
-            // Another writer's expiry may have deleted a manifest of the version that was loaded.
+            // Try once more after a missing file, since another writer's snapshot expiry may have
+            // deleted a manifest of the version that was loaded.
             if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 outcome = self.delete_lost(sweep, journal).await;
             }
@@ -92,7 +95,8 @@ impl Erase {
             sweep.delete(&mut candidates).await?;
             next_pass = candidates.rest();
         }
-        // The name of a partition's folder is a trace too. Hadoop's checksum files would keep it there.
+        // Remove the emptied folders, since a partition folder's name is a trace too. Delete
+        // Hadoop's `.crc` files first, or the folder would not be empty.
         for path in journal.holders.keys().filter(|path| storage.is_local(path)) {
             let location = sweep.owned.canonical(path)?;
             let Some((folder, name)) = location.rsplit_once('/') else { continue };
@@ -106,8 +110,9 @@ impl Erase {
         Ok(())
     }
 
-    /// Deletes the old metadata files up to the last one that shows values in a lost snapshot's summary.
-    /// Iceberg Java can list partitions there, and Growler the filter of a change to a branch.
+    /// Deletes old metadata files, up to the newest one in which a lost snapshot's summary may show
+    /// column values. Iceberg Java can list partition values in a summary, and Growler records
+    /// there the filter of a change to a branch.
     async fn delete_old_versions(&self, sweep: &mut Sweep) -> Result<()> {
         let mut versions = Vec::from_iter(sweep.list_versions().await?);
         self.table.catch_up().await?;
@@ -195,7 +200,8 @@ impl Erase {
                         if is_own
                             && [".parquet", ".avro"].iter().any(|it| location.contains(it)) =>
                     {
-                        // A writer that is alive soon gives its file another name.
+                        // The file may be half written. Wait a moment, since a running writer will
+                        // soon rename it.
                         table.runtime().sleep(Duration::from_secs(1)).await;
                         if table.storage().is_gone(&location).await? {
                             continue;
@@ -239,7 +245,8 @@ impl Erase {
         Ok(())
     }
 
-    /// Reads a file that no snapshot refers to. Returns `None` if it is not of a kind that Growler can check.
+    /// Whether a file that no snapshot refers to holds a trace. Returns `None` if Growler cannot
+    /// check that kind of file.
     async fn holds_trace(
         &self,
         traces: &Traces,

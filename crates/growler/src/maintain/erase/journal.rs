@@ -1,7 +1,8 @@
 //! The journal of an erasure, which lets a later run delete what an interrupted one has left.
 //!
-//! Without it, those files would look like a writer's uncommitted ones. A journal is written before the
-//! commit, and deleted when none of its holders is left.
+//! Without the journal, the leftover files would look like another writer's uncommitted files. A
+//! journal is written before the commit. It lists the holders, which are the files with a trace of
+//! the erased rows, and is deleted once none of them is left.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,8 @@ use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
 use crate::maintain::sweep::FileKind;
 
-/// Every engine's orphan file removal skips a folder whose name starts with `_`.
+/// The journals' folder. Its path has a name that starts with `_`, so that every engine's orphan
+/// file removal skips it.
 const FOLDER: &str = "metadata/_growler/erasures";
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +32,7 @@ pub(super) struct Journal {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Holder {
     pub(super) kind: FileKind,
-    /// `None` if the file was gone already.
+    /// The file's size, or `None` if the file was already gone when the journal was written.
     pub(super) size: Option<u64>,
 }
 

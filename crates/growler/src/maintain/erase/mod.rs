@@ -37,9 +37,11 @@ use crate::commit::{Claim, ClaimScope, TableOperations};
 use crate::scan::Scan;
 use crate::write::WriteOptions;
 
-/// How many times other writers may come first, or commit more of the rows, before the run gives up.
+/// The most rounds before a run gives up. Extra rounds are needed when another writer commits
+/// first, or adds more matching rows.
 const MOST_ROUNDS: usize = 50;
-/// How many times, a second apart, uncommitted holders are looked for, since their writer may yet commit.
+/// How many times, a second apart, a run checks the holders that no snapshot refers to before it
+/// fails. It waits because their writer may yet commit them.
 const MOST_LOOKS: usize = 3;
 const MOST_FILES_NAMED: usize = 20;
 
@@ -58,17 +60,18 @@ pub struct Erase {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Erased {
-    /// The number of matching rows that main had.
+    /// The number of matching rows that the main branch had.
     pub rows: u64,
     /// The number of data files, of any snapshot, that held matching rows.
     pub data_files: u64,
-    /// The ids of the snapshots that are gone, oldest first.
+    /// The ids of the snapshots that the erasure removed, oldest first.
     pub lost_snapshots: Vec<i64>,
     /// The branches and tags that have a new snapshot, which lacks the rows.
     pub refs: Vec<String>,
     /// The files that were deleted. A dry run does not count them.
     pub deleted: Deletions,
-    /// After a dry run, the files with the rows that Growler may not delete, each with the reason.
+    /// After a dry run, the files that hold the rows but that Growler may not delete, each with the
+    /// reason.
     pub undeletable: Vec<String>,
     /// Notes on the files that were left or could not be checked.
     pub notes: Vec<String>,
@@ -184,14 +187,16 @@ impl Erase {
         outcome
     }
 
-    /// Whether `error` comes from another writer's commit since `planned_on`, which may be an expiry.
+    /// Whether `error` was caused by another writer's commit since the version `planned_on`. A
+    /// missing file counts if the table has changed, since that commit may have expired snapshots.
     async fn was_overtaken(&self, error: &Error, planned_on: &Arc<TableMetadata>) -> Result<bool> {
         self.table.catch_up().await?;
         Ok(error.kind() == ErrorKind::Conflict
             || (error.kind() == ErrorKind::NotFound && self.table.metadata() != *planned_on))
     }
 
-    /// Adds to `erased` what erasing the holders in `findings` comes to.
+    /// Adds to the report `erased` the refs, rows, data files and snapshots that erasing the
+    /// holders in `findings` affects.
     async fn note(&self, findings: &Findings, erased: &mut Erased) -> Result<()> {
         let metadata = &findings.metadata;
         for (name, reference) in metadata.refs() {
@@ -220,9 +225,9 @@ impl IntoFuture for Erase {
     }
 }
 
-/// Returns the snapshots with a trace, and their ancestors that no ref needs. As in an expiry, no history
-/// stays behind a gap: time travel cannot reach it, and Iceberg Java could take it for abandoned commits,
-/// and delete their files.
+/// Returns the snapshots to remove: those with a trace, and their ancestors that no ref needs. As
+/// in snapshot expiry, the ancestors of a removed snapshot go too. Time travel could not reach
+/// them, and Iceberg Java could take them for abandoned commits and delete their files.
 fn lost_snapshots(Findings { metadata, snapshots: with_traces, .. }: &Findings) -> Vec<i64> {
     let mut lost = BTreeSet::new();
     for snapshot in metadata.snapshots().iter().filter(|it| with_traces.contains(&it.snapshot_id)) {

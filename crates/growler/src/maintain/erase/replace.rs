@@ -1,4 +1,5 @@
-//! Giving each ref whose snapshot has a trace of the erased rows a new snapshot without any.
+//! Replacing the snapshot of each branch or tag that has a trace of the erased rows with a new
+//! snapshot that has none.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,8 +24,8 @@ use crate::write::deletes::DeleteWriter;
 /// Identifies a file by its path and offset, since several deletion vectors can share one path.
 type Identity = (String, Option<i64>);
 
-/// The data files that have been written again without the rows. Refs share them, and so do the attempts
-/// to commit.
+/// The data files that have been rewritten without the erased rows. A rewritten file is reused for
+/// other refs, and for later attempts to commit.
 pub(super) struct Rewrites {
     done: HashMap<RewriteKey, Vec<DataFile>>,
     new_files: NewFiles,
@@ -40,7 +41,8 @@ struct RewriteKey {
     has_row_ids: bool,
 }
 
-/// One snapshot to be replaced, for the refs that read it with one schema.
+/// A snapshot to be replaced. Refs that point to it share one `Head` if they read it with the same
+/// schema.
 struct Head<'a> {
     request: &'a Erase,
     findings: &'a Findings,
@@ -124,7 +126,8 @@ impl Rewrites {
                     entries
                         .extend(files.into_iter().map(|file| entry(file, task.sequence_number())));
                 }
-                // The file stays, and gets position deletes in place of a delete file that goes.
+                // The data file has no trace, but one of its delete files does and will be removed.
+                // Keep the data file, and write its deleted rows as new position deletes.
                 false => deleted
                     .push((task.file(), deleted_rows(traces, task.clone().unfiltered()).await?)),
             }
@@ -157,7 +160,7 @@ impl Rewrites {
         replacements.finish_snapshot(snapshot, head.schema_id, refs, [&added, &removed]).await
     }
 
-    /// Writes the task's other live rows to new files of the same partition.
+    /// Writes the task's live rows, except the erased ones, to new files of the same partition.
     async fn rewrite(&mut self, head: &Head<'_>, task: FileTask) -> Result<Vec<DataFile>> {
         let Head { request, findings, traces, schema_id, .. } = *head;
         let key = RewriteKey {
@@ -189,7 +192,8 @@ impl Rewrites {
         lost: Vec<i64>,
         claim: Claim,
     ) -> Result<()> {
-        // Once sent, the commit may land even if this future is dropped.
+        // Take the new files off the list for cleanup first. Once sent, the commit may land even if
+        // this future is dropped.
         let mut written = self.new_files.release();
         let outcome = replacements.commit(lost, claim).await;
         let may_have_landed =
@@ -210,7 +214,8 @@ async fn deleted_rows(traces: &Traces, task: FileTask) -> Result<RoaringTreemap>
     Ok(all - traces.reader.positions(ChosenRows::all(task)).await?)
 }
 
-/// Returns the table as a writer must see it to write the rows of `file` as they were laid out.
+/// Returns a copy of `metadata` whose current schema is `schema_id`, and whose default partition
+/// spec and sort order are those of `file`. A writer then lays the rows out as they were in `file`.
 fn layout_of(metadata: &TableMetadata, file: &DataFile, schema_id: i32) -> Result<TableMetadata> {
     let mut layout = metadata.clone();
     layout.apply(&Update::SetCurrentSchema { schema_id }, 0)?;

@@ -1,4 +1,5 @@
-//! Finding traces in snapshot summaries, where a change to a branch records its filter.
+//! Finding traces of erased rows in snapshot summaries. A change to a branch records its filter in
+//! the summary, and the filter can contain an erased value.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +24,7 @@ pub(super) fn names_a_value(
             .map_or(true, shares_a_column)
 }
 
-/// The quoted texts and the numbers of a filter.
+/// Returns the string literals and the numbers in the text of a filter.
 fn values_in(filter: &str) -> BTreeSet<&str> {
     let texts = filter.split('\'').skip(1).step_by(2);
     let words = filter.split('\'').step_by(2).flat_map(|it| it.split([' ', ',', '(', ')']));

@@ -1,6 +1,7 @@
 //! Finding the files of a table that hold a trace of the rows to be erased.
 //!
-//! Files never change, so what is learnt of one serves every later round of the erasure.
+//! A *holder* is a file with such a trace. Files never change, so what is learnt about a file is
+//! cached for the later rounds of the erasure.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -38,7 +39,7 @@ pub(super) struct Traces {
     table: TableOperations,
     reporter: Reporter,
     filter: Filter,
-    /// The schema when the erasure began, which gives the filter its meaning.
+    /// The table's schema when the erasure began. The filter is always bound to this schema.
     schema: Arc<Schema>,
     pub(super) reader: RowReader,
     /// Whether a partition value, and so a path, can show a value that the filter tests.
@@ -56,14 +57,15 @@ struct Known {
     positions: HashMap<String, u32>,
     /// The positions of the matching rows of each file that was read. `None` if the file is gone.
     matches: HashMap<String, Option<Arc<RoaringTreemap>>>,
-    /// The data files that each position delete file or Puffin file names. `None` if it is gone.
+    /// The paths of the data files that each position delete file or Puffin file refers to. `None`
+    /// if the delete file is gone.
     named: HashMap<String, Option<Vec<String>>>,
 }
 
 #[derive(Clone)]
 struct Manifest {
     listed: ManifestFile,
-    /// The files that may hold a trace, whether they are live or not, once the manifest has been read.
+    /// The manifest's files, live or not, that may hold a trace. `None` until the manifest is read.
     suspects: Option<Arc<Vec<DataFile>>>,
 }
 
@@ -184,7 +186,7 @@ impl Traces {
         Ok(Findings { metadata: metadata.clone(), holders, snapshots, data_files })
     }
 
-    /// Returns the manifests of all snapshots, with their suspects.
+    /// Returns the manifests of all snapshots, each with its files that may hold a trace.
     async fn read_manifests(
         &self,
         metadata: &Arc<TableMetadata>,
@@ -232,8 +234,8 @@ impl Traces {
         Ok(manifests)
     }
 
-    /// Yields the files of each manifest that may hold a trace. That includes every deletion vector, since
-    /// another in the same Puffin file may name a holder.
+    /// Yields, for each manifest, its files that may hold a trace. Every deletion vector is
+    /// included, since another vector in the same Puffin file may refer to a holder.
     pub(super) fn suspects_in(
         &self,
         metadata: &Arc<TableMetadata>,
@@ -282,7 +284,8 @@ impl Traces {
         Ok(files.into_iter().filter(holds).map(|file| file.path.clone()).collect())
     }
 
-    /// The positions of the matching rows of a file that exists and has some.
+    /// Returns the positions of the matching rows in a file that has been searched. Returns `None`
+    /// if there are none, or if the file is gone.
     pub(super) fn matches_in(&self, path: &str) -> Option<Arc<RoaringTreemap>> {
         self.known().matches.get(path)?.clone().filter(|it| !it.is_empty())
     }
@@ -342,7 +345,8 @@ impl Traces {
         Ok(found.into_iter().collect())
     }
 
-    /// Whether a position delete file or a Puffin file names a data file that holds a trace, or did.
+    /// Whether a position delete file or a Puffin file refers to a data file that holds a trace, or
+    /// to a missing one that may have held a trace.
     async fn names_a_holder(&self, planner: &Planner, file: &DataFile) -> Result<bool> {
         let known = self.known().named.get(&file.path).cloned();
         let named = match known {
@@ -399,7 +403,8 @@ impl Manifest {
     }
 }
 
-/// Whether the manifest must be read. Its partition ranges cover its removed files too.
+/// Whether a manifest may list a file with a trace, and so must be read. A manifest without live
+/// files is not skipped, since its partition ranges also cover its removed files.
 pub(super) fn may_list_traces(planner: &Planner, manifest: &ManifestFile) -> Result<bool> {
     let mut uncounted = manifest.clone();
     uncounted.files = Default::default();

@@ -72,7 +72,8 @@ impl Candidates {
     /// that it leads to are taken out too.
     pub(crate) fn keep(&mut self, location: &str) {
         self.remove(location);
-        // Hadoop and some stores keep a file whose location has `//` under the key with one slash.
+        // Also keep the location with each `//` reduced to `/`, since Hadoop and some stores put
+        // the file under that key.
         if let Some((scheme, rest)) = location.split_once("://").filter(|it| it.1.contains("//")) {
             let levels: Vec<&str> = rest.split('/').filter(|level| !level.is_empty()).collect();
             self.remove(&format!("{scheme}://{}", levels.join("/")));

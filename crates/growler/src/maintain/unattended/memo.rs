@@ -1,6 +1,7 @@
-//! What unattended maintenance remembers of a table, so that a healthy one costs a single small read.
+//! The memo: a small file in which unattended maintenance notes what it has found out about a
+//! table. With it, checking a healthy table takes just one small read.
 //!
-//! The memo is disposable: without it, the table is only looked at more closely.
+//! The memo is safe to delete. Without it, the next run examines the table in full.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,8 @@ use crate::commit::TableOperations;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", default)]
 pub(super) struct Memo {
-    /// The snapshot and the layout for which no compaction was found to pay.
+    /// The state of the table, from `state_of`, in which compaction was last found not to be
+    /// worthwhile.
     pub(super) settled: Option<String>,
     pub(super) cleaned_ms: Option<i64>,
 }

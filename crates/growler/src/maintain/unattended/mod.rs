@@ -1,4 +1,4 @@
-//! Unattended maintenance: looking at many tables, and doing what pays most first.
+//! Unattended maintenance: examining many tables, and running the most useful steps first.
 //!
 //! ```text
 //! targets (which tables) → survey (which steps) → the steps, in order of gain → report
@@ -49,7 +49,7 @@ enum Tables {
     In(Vec<PathBuf>),
 }
 
-/// What a run may still spend.
+/// The time and the bytes of rewriting that a run has left.
 struct Budget {
     deadline_ms: Option<i64>,
     bytes: Option<u64>,
@@ -57,8 +57,9 @@ struct Budget {
 }
 
 impl Maintain {
-    /// Maintains `targets`: tables, folders with tables at any depth, and with a
-    /// [catalog's options](crate::Catalog::options), namespaces. No target at all means the whole catalog.
+    /// Maintains the tables in `targets`. A target is a table, a folder with tables at any depth,
+    /// or, given a [catalog's options](crate::Catalog::options), a namespace. An empty list means
+    /// the whole catalog.
     pub fn new(targets: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         Self::of(Tables::In(targets.into_iter().map(|it| it.as_ref().to_owned()).collect()))
     }
@@ -79,12 +80,13 @@ impl Maintain {
         }
     }
 
-    /// Sets how the targets are reached.
+    /// Sets the storage and catalog options for finding and opening the tables.
     pub fn options(self, options: Options) -> Self {
         Self { options, ..self }
     }
 
-    /// Starts no step after this time, and stops a compaction at it.
+    /// Limits how long the run takes. Once `time` has passed, no further step starts, and a running
+    /// compaction stops.
     pub fn max_time(self, time: Duration) -> Self {
         Self { max_time: Some(time), ..self }
     }
@@ -150,7 +152,7 @@ impl Maintain {
         })
     }
 
-    /// Returns each table's report, and the survey of each that has work to do.
+    /// Returns a report for each table, paired with the table's survey if it has work to do.
     async fn survey_all(&self, is_dry_run: bool) -> Result<Vec<(MaintainedTable, Option<Survey>)>> {
         let found = match &self.tables {
             Tables::One(table) => vec![(table.name().to_owned(), Ok(()))],

@@ -1,4 +1,4 @@
-//! What a run of unattended maintenance did, also as metrics for Prometheus.
+//! The report of a run of unattended maintenance, and its conversion to Prometheus metrics.
 
 use std::fmt::Write;
 
@@ -34,7 +34,7 @@ pub struct MaintainedTable {
     pub compacted: Option<Compacted>,
     /// The expiry of snapshots.
     pub expired: Option<Expired>,
-    /// The update of the plan index, unless another step has made it.
+    /// The update of the plan index. `None` if another step has already updated the index.
     pub indexed: Option<Indexed>,
     /// The removal of orphan files.
     pub cleaned: Option<Cleaned>,
@@ -43,15 +43,15 @@ pub struct MaintainedTable {
     /// The first failure.
     #[serde(serialize_with = "error_as_json")]
     pub error: Option<Error>,
-    /// Notes that explain why files were left.
+    /// Notes that explain why some files were not deleted.
     pub notes: Vec<String>,
     /// The number of snapshots afterwards.
     pub snapshots: Option<u64>,
-    /// The number of data files of main afterwards.
+    /// The number of data files in the main branch afterwards.
     pub data_files: Option<u64>,
-    /// The number of delete files of main afterwards.
+    /// The number of delete files in the main branch afterwards.
     pub delete_files: Option<u64>,
-    /// The size of the files of main afterwards.
+    /// The total size of the main branch's files afterwards.
     pub bytes: Option<u64>,
 }
 

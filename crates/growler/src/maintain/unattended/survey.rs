@@ -1,4 +1,4 @@
-//! Deciding which steps of maintenance pay on one table, and how much each gains.
+//! Deciding which steps of maintenance are worthwhile for one table, and how much each gains.
 //!
 //! A step's gain is the number of files, manifests or snapshots that it removes.
 
@@ -17,10 +17,10 @@ use crate::maintain::{Compact, Compacted, on_latest};
 
 /// A partition counts as still being written for this long after it last got rows.
 const BUSY_MS: i64 = 3_600_000;
-/// Finding orphan files takes a listing of the whole folder, so it is done this seldom.
+/// The least time between two searches for orphan files, since each lists the table's whole folder.
 const CLEANING_INTERVAL_MS: i64 = 24 * 3_600_000;
 
-/// Steps of equal gain are taken in this order.
+/// A step of maintenance. Steps of equal gain run in the order of these variants.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
     Compact,
@@ -35,7 +35,7 @@ pub(super) struct Survey {
     /// The first sequence number of the recent writes, if there are any.
     pub(super) busy_since: Option<i64>,
     memo: Memo,
-    /// What the memo is to say once the plan index is current.
+    /// The value to store in `Memo::settled` once the plan index is up to date.
     settled: Option<String>,
 }
 
@@ -62,7 +62,8 @@ impl Survey {
             return Ok(survey);
         }
         survey.memo = Memo::read(table).await;
-        // A commit would keep a copy from being brought up to date.
+        // Do not commit to an unchanged copy of another table, since `copy_to` refuses to update a
+        // copy that has commits of its own.
         let may_commit = CopyRecord::of_untouched(&metadata).is_none();
         let state = state_of(&metadata, busy_since);
         if survey.memo.settled.as_ref() != Some(&state) {
@@ -120,7 +121,8 @@ impl Survey {
     }
 }
 
-/// Returns `None` for a compaction that has nothing to do.
+/// Returns the number of files and manifests that a compaction saves, or `None` if it has nothing
+/// to do.
 pub(super) fn gain_of(compaction: &Compacted) -> Option<u64> {
     let Compacted {
         before,
@@ -146,7 +148,8 @@ fn busy_since(metadata: &TableMetadata, now_ms: i64) -> Option<i64> {
         .min()
 }
 
-/// Describes all that decides whether compaction pays.
+/// Returns a text that changes whenever compaction may have become worthwhile. It covers the head
+/// of main, the recent writes and the settings for the files' layout.
 fn state_of(metadata: &TableMetadata, busy_since: Option<i64>) -> String {
     let settings = [TARGET_FILE_SIZE.key, CLUSTER_BY.key, CLUSTER_CURVE.key]
         .map(|key| metadata.properties().get(key));

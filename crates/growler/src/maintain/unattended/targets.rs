@@ -12,10 +12,11 @@ use crate::commit::TableOperations;
 use crate::io::storage::Storage;
 use crate::maintain::adopt::is_hidden;
 
-/// Symbolic links can make a folder endless.
+/// The deepest level of folders that is searched, since symbolic links can form a loop.
 const MOST_DEPTH: usize = 16;
 
-/// The name or location of each table, and of each place that could not be searched, with the error.
+/// The results of a search, by name or location: `Ok` for a table, and an error for a namespace or
+/// folder that could not be searched.
 type Found = BTreeMap<String, Result<()>>;
 
 pub(super) async fn find(
@@ -49,7 +50,7 @@ pub(super) async fn find(
     Ok(found.into_iter().collect())
 }
 
-/// A name can be that of a table, of a namespace, or of both.
+/// Finds the tables that `name` stands for. It can name a table, a namespace, or both.
 async fn named(catalog: &dyn TableCatalog, name: &str, options: &Options) -> Found {
     let mut found = in_namespaces(catalog, Vec::from_iter(Namespace::parse(name).ok())).await;
     let opened = TableOperations::open_named(name, options).await.map(drop);
@@ -81,7 +82,8 @@ async fn in_namespaces(catalog: &dyn TableCatalog, mut namespaces: Vec<Namespace
     found
 }
 
-/// A catalog without nested namespaces calls one invalid or unsupported.
+/// Whether `error` means that there is no such table or namespace. A catalog without nested
+/// namespaces reports a nested one as invalid or unsupported.
 fn is_absence(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput | ErrorKind::Unsupported)
 }

@@ -14,14 +14,15 @@ use crate::orc_avro::decoder::{Source, cut_short};
 
 /// The bytes that the first request reads, which nearly always include the footer.
 const TAIL_BYTES: u64 = 64 << 10;
-/// A block's header has 23 bits for its length.
+/// The largest size of a compression block. A block's header has 23 bits for its length.
 const MAX_BLOCK_BYTES: u64 = 1 << 23;
 const MAX_FOOTER_BYTES: u64 = 1 << 28;
 
 pub(super) struct Footer {
     pub(super) metadata: FileMetadata,
     pub(super) compression: Option<Compression>,
-    /// The types, whose attributes `metadata` lacks. Each comes before its children.
+    /// The file's types with their attributes, which `metadata` leaves out. Each type comes before
+    /// its children.
     pub(super) types: Vec<proto::Type>,
     /// Whether dates before October 1582 may be in the Julian calendar.
     pub(super) may_be_julian: bool,
@@ -56,7 +57,8 @@ impl Footer {
         }
         check_types(&footer.types, &source.limits)?;
 
-        // Iceberg's writer calls its calendar Julian too, but stores its dates as they are.
+        // A file from Iceberg's writer does not count as Julian. Its footer says Julian too, but
+        // its dates are stored unconverted.
         let is_icebergs = footer
             .types
             .iter()
@@ -98,12 +100,13 @@ fn compression(script: &PostScript) -> Result<Option<Compression>> {
         .compression())
 }
 
-/// `orc-rust` makes its metadata only from a file, so this gives it one that has just `footer`.
+/// Converts `footer` to `orc-rust`'s metadata. That crate builds metadata only by reading a file,
+/// so this makes a file in memory that holds just the footer.
 fn metadata_of(footer: proto::Footer, script: &PostScript) -> Result<FileMetadata> {
     let mut file = Vec::new();
     for block in footer.encode_to_vec().chunks(1 << 16) {
         if script.compression() != CompressionKind::None {
-            // The lowest bit says that the block is stored as it is.
+            // The lowest bit of the block's header marks the block as uncompressed.
             file.extend_from_slice(&(block.len() << 1 | 1).to_le_bytes()[..3]);
         }
         file.extend_from_slice(block);

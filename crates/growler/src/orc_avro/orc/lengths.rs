@@ -10,12 +10,12 @@ pub(super) struct Lengths {
     pub(super) count: u64,
     pub(super) sum: u64,
     pub(super) longest: u64,
-    /// The greatest sum of any one batch's worth of the lengths.
+    /// The largest sum of the lengths in any one batch of `BATCH_ROWS` values.
     pub(super) densest: u64,
 }
 
 impl Lengths {
-    /// Returns `None` if the stream is damaged.
+    /// Adds up an encoded stream of lengths. Returns `None` if the stream is damaged.
     pub(super) fn of(mut encoded: &[u8], is_v2: bool) -> Option<Self> {
         let mut lengths = Self::default();
         let mut before_batch = 0;
@@ -62,12 +62,13 @@ fn run_v2(header: u8, rest: &mut &[u8]) -> Option<Vec<u64>> {
     }
 }
 
-/// Decodes offsets from a base, of which a few have their high bits in a list of patches.
+/// Decodes a "patched base" run: offsets from a base value, and a list of patches that hold the
+/// high bits of the few large offsets.
 fn patched(rest: &mut &[u8], count: usize, bits: usize) -> Option<Vec<u64>> {
     let [third, fourth] = *rest.split_off(..2)?.first_chunk()?;
     let base_bits = 8 * (usize::from(third >> 5) + 1);
     let base = unpack(rest, 1, base_bits)?[0];
-    // The highest bit is the sign, and no length is negative.
+    // Refuse a base whose highest bit, the sign, is set, since no length is negative.
     let base = Some(base).filter(|base| base >> (base_bits - 1) == 0)?;
     let mut values = unpack(rest, count, bits)?;
     let patch_bits = width(third & 0x1f);

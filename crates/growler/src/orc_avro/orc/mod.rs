@@ -1,7 +1,8 @@
 //! Decoding an ORC file with `orc-rust`.
 //!
-//! That crate allocates whatever lengths a file claims, and follows its types wherever they point. Neither
-//! failure can be caught, so the footers and the streams of lengths are checked here first.
+//! That crate allocates whatever lengths a file claims, and recurses through the file's types even
+//! if they form a cycle. Neither running out of memory nor a stack overflow can be caught, so the
+//! footers and the streams of lengths are checked here first.
 
 mod footer;
 mod lengths;

@@ -6,11 +6,12 @@ use orc_rust::proto::r#type::Kind;
 use super::lengths::Lengths;
 use crate::batch::ColumnSize;
 
-/// About what a value takes, apart from its text.
+/// The approximate size of a decoded value, not counting its text.
 const VALUE_BYTES: u64 = 8;
 
-/// Each of `columns` is a position in `types`, with its lengths and whether those are of a
-/// dictionary. A parent comes before its children.
+/// Estimates the decoded size of each of `columns`. An item has the column's position in `types`,
+/// the totals of its stream of lengths, and whether those are the lengths of dictionary entries. A
+/// parent must come before its children.
 pub(super) fn column_sizes(
     types: &[Type],
     columns: impl Iterator<Item = (usize, Lengths, bool)>,

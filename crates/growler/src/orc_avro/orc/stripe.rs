@@ -20,16 +20,18 @@ use crate::orc_avro::decoder::{Source, cut_short};
 
 /// Streams with no more than this between them are fetched in one request.
 const GAP_BYTES: u64 = 256 << 10;
-/// The most that one column of one stripe may hold: elements of lists or maps, and bytes of text.
+/// The most list or map elements in one column of one stripe. `MAX_BYTES` likewise limits its text.
 const MAX_ITEMS: u64 = 1 << 28;
 const MAX_BYTES: u64 = 1 << 32;
-/// A second's nanoseconds, and the three bits that count trailing zeros.
+/// The limit on a timestamp's encoded fraction of a second: up to a billion nanoseconds, followed
+/// by three bits that count trailing zeros.
 const MAX_FRACTION: u64 = 1_000_000_000 << 3;
 
 /// The fetched parts of a file, by their offsets.
 pub(super) struct Streams(BTreeMap<u64, Bytes>);
 
-/// Fetches the stripe's footer, and the streams of the columns in `wanted`. Also returns their sizes.
+/// Fetches the stripe's footer, and the streams of the columns in `wanted`. Also returns estimates
+/// of those columns' decoded sizes.
 pub(super) fn fetch(
     source: &Source,
     file: &Footer,
@@ -85,7 +87,8 @@ pub(super) fn fetch(
                 }
                 all_lengths[column] = lengths;
             }
-            // ORC has no negative fractions, and `orc-rust` would read one as centuries.
+            // Refuse a negative fraction of a second. ORC does not allow one, and `orc-rust` would
+            // read it as centuries.
             (stream::Kind::Secondary, r#type::Kind::Timestamp | r#type::Kind::TimestampInstant)
                 if add_up()?.is_none_or(|it| it.sum / MAX_FRACTION > it.count) =>
             {

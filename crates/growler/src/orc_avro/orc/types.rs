@@ -1,4 +1,4 @@
-//! ORC's types as Arrow's, by the attributes that Iceberg adds to them.
+//! Converting ORC types to Arrow types, using the attributes that Iceberg's writers add to them.
 
 use std::sync::Arc;
 
@@ -18,10 +18,10 @@ use crate::orc_avro::retype::{cast_strictly, field, map_type};
 
 /// 15 October 1582, in days from 1970.
 const FIRST_GREGORIAN_DAY: i128 = -141_427;
-/// The type in which `orc-rust` gives any timestamp exactly, as nanoseconds.
+/// The Arrow type to ask `orc-rust` for, so that it returns any timestamp exactly, in nanoseconds.
 const NANOS: A = A::Decimal128(38, 9);
 
-/// Returns the columns of a file whose `types` form a tree.
+/// Returns the file's top-level columns. `types` must already have been checked to form a tree.
 pub(super) fn fields(types: &[Type]) -> Result<Vec<ArrowField>> {
     children(types, &types[0])
 }
@@ -74,7 +74,8 @@ fn convert(types: &[Type], ty: &Type, name: &str) -> Result<ArrowField> {
     Ok(mark.iter().fold(field(name, data_type, attribute("iceberg.id")), marked))
 }
 
-/// Returns the field to ask `orc-rust` for, of which [`convert_leaf`] makes `field`.
+/// Returns `field` with the types to ask `orc-rust` for. [`convert_leaf`] then converts the decoded
+/// arrays to the types of `field`.
 pub(super) fn as_decoded(field: &ArrowField) -> ArrowField {
     with_leaves(field, &|leaf| match leaf {
         A::Timestamp(..) => NANOS,

@@ -22,7 +22,8 @@ pub fn key_and_value(folder: &str) -> Option<(String, Option<String>)> {
 }
 
 /// Whether `text`, a folder's value, means null in a column of type `ty`. Older versions of DuckDB
-/// write `NULL` for null. In a string column it stays text, since other writers mean the word.
+/// write `NULL` for null. In a string column `NULL` stays text, since other writers use it for the
+/// string "NULL".
 pub fn means_null(ty: &PrimitiveType, text: &str) -> bool {
     text == "NULL" && *ty != PrimitiveType::String
 }

@@ -31,8 +31,9 @@ fn index_columns(pandas: &str) -> Option<Vec<Json>> {
 }
 
 impl RangeIndex {
-    /// Finds the index in the text that a file has under the metadata key `pandas`. Returns `None` if
-    /// there is no range, or if it has no name or the name of one of the file's `columns`.
+    /// Finds the index in the text that a file has under the metadata key `pandas`. Returns `None`
+    /// if there is no range index, if the index is unnamed, or if one of the file's `columns`
+    /// already has its name.
     pub fn parse<'a>(pandas: &str, mut columns: impl Iterator<Item = &'a str>) -> Option<Self> {
         let range = index_columns(pandas)?.into_iter().find(|it| it["kind"] == "range")?;
         let name = match &range["name"] {
@@ -60,8 +61,9 @@ impl RangeIndex {
         Ok(index)
     }
 
-    /// Fails unless the range has a value for each of the file's `rows`. A file that holds part of a
-    /// frame still records the whole frame's range, and nothing says which values are its own.
+    /// Fails unless the range has exactly one value for each of the file's `rows`. A file that
+    /// holds part of a frame still records the whole frame's range, and nothing says which part of
+    /// the range belongs to that file.
     pub fn check_length(&self, rows: u64) -> Result<()> {
         if self.length == Some(rows.into()) {
             return Ok(());
@@ -78,7 +80,7 @@ impl RangeIndex {
         Field::new(&self.name, DataType::Int64, true)
     }
 
-    /// Returns the index of `rows` rows, the first of which is at position `first_row` in the file.
+    /// Returns the index's values for `rows` rows, starting at position `first_row` in the file.
     pub fn values(&self, first_row: u64, rows: usize) -> ArrayRef {
         let at = |row: u64| self.start.wrapping_add(self.step.wrapping_mul(row as i64));
         Arc::new(Int64Array::from_iter_values((first_row..).take(rows).map(at)))

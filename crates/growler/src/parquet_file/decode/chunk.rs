@@ -16,7 +16,7 @@ use crate::parquet_file::varint::take_next_i32;
 
 /// The type code of a struct field in Thrift's compact protocol.
 const STRUCT: u8 = 0x0c;
-/// The kind of page that readers pass over.
+/// The page kind of an index page, which readers skip.
 const INDEX_PAGE: i64 = 1;
 /// Enough bytes for the four numbers that start a page header, and for one byte after them.
 const HEADER_START_BYTES: u64 = 32;
@@ -35,7 +35,8 @@ pub(super) struct CheckedPages<R: ChunkReader> {
     pages: SerializedPageReader<ChunkBytes<R>>,
     bytes: Arc<ChunkBytes<R>>,
     checker: PageChecker,
-    /// Whether `pages` come still compressed.
+    /// Whether the chunk is compressed with zstd. If so, `pages` yields compressed pages, and this
+    /// reader decompresses them.
     is_zstd: bool,
     /// The dictionary page, if it has been read before the decoder asked for it.
     dictionary: Option<Page>,
@@ -72,7 +73,8 @@ impl<R: ChunkReader> CheckedPages<R> {
         })
     }
 
-    /// Returns the chunk's dictionary page, which stays the next page. Call it before reading any.
+    /// Returns the chunk's dictionary page, if it has one, without consuming it. Call this before
+    /// reading any page.
     pub(super) fn peek_dictionary(&mut self) -> Result<Option<&Page>> {
         if self.pages.peek_next_page()?.is_some_and(|next| next.is_dict) {
             self.dictionary = self.get_next_page()?;
@@ -139,8 +141,9 @@ impl<R> ChunkBytes<R> {
         self.next_header.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns whether `bytes` start with a header. Only a page's first header is kept, since its body
-    /// could look like another.
+    /// Returns whether `bytes` start with a page header, and saves that header in `next_header`. A
+    /// header that is already saved is not replaced, since the page's body could also look like
+    /// one.
     fn note_header(&self, bytes: &[u8]) -> bool {
         let Some(header) = Header::parse(bytes) else { return false };
         if header.kind != INDEX_PAGE {
@@ -192,8 +195,8 @@ struct Header {
 }
 
 impl Header {
-    /// Returns `None` if the header is damaged: it is malformed, or its page kind is not followed by
-    /// the struct that describes that kind.
+    /// Parses the start of a page header. Returns `None` if the header is damaged: it is malformed,
+    /// or its page kind is not followed by the struct that describes that kind.
     ///
     /// In the header, fields 1 to 3 are the page kind and two sizes, and field 4 is the checksum. A
     /// page of kind `k` is described by field `5 + k`. The kinds 0 to 3 are a data page, an index page,

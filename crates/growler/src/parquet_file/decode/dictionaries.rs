@@ -8,9 +8,9 @@ use parquet::errors::Result;
 
 use super::with_children;
 
-/// Makes `metadata` decode each categorical column as its plain values, unless they are text or bytes. The
-/// `parquet` crate cannot build some other dictionaries, such as one of booleans, and they would
-/// save little memory.
+/// Makes `metadata` decode each dictionary-typed column as plain values, unless the values are text
+/// or bytes. The `parquet` crate cannot build dictionaries of some other types, such as booleans,
+/// and such dictionaries would save little memory.
 pub(crate) fn with_only_byte_dictionaries(
     metadata: ArrowReaderMetadata,
 ) -> Result<ArrowReaderMetadata> {

@@ -5,19 +5,22 @@
 
 use crate::parquet_file::varint::take_varint;
 
-/// The field ids that lead from the footer through a row group and a column to that field.
+/// The Thrift field ids that lead from the footer to Dremio's field: the row groups, their columns,
+/// a column's metadata, and the field itself.
 const PATH: [u8; 4] = [4, 1, 3, 15];
 const MAX_DEPTH: usize = 32;
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 
-/// Returns `footer` with each such field renumbered, so that it is skipped as unknown. The fields
-/// after it are then skipped too, which are all optional. Returns `None` if there is no such field.
+/// Returns `footer` with each of Dremio's fields renumbered, so that the reader skips it as
+/// unknown. The later fields of the same struct are then skipped too, but they are all optional.
+/// Returns `None` if the footer has no such field.
 pub(crate) fn without_foreign_fields(footer: &[u8]) -> Option<Vec<u8>> {
     let mut walk = Walk { rest: footer, path: Vec::new(), found: Vec::new() };
     walk.value(STRUCT)?;
     let mut renumbered = footer.to_vec();
-    // A field's first byte has its type, and in its upper half the distance from the last field's id.
+    // The upper four bits of a field's first byte hold the distance from the previous field's id.
+    // Set them to the maximum, which gives the field an unknown id.
     walk.found.iter().for_each(|from_end| renumbered[footer.len() - from_end] |= 0xf0);
     (!walk.found.is_empty()).then_some(renumbered)
 }
@@ -33,7 +36,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn value(&mut self, kind: u8) -> Option<()> {
         let length = match kind {
-            // Outside a list, a boolean is part of its field's type.
+            // A boolean field has no bytes of its own, since its type code holds its value.
             1 | 2 => 0,
             3 => 1,
             4..=6 => take_varint(&mut self.rest).map(|_| 0)?,
@@ -50,7 +53,8 @@ impl Walk<'_> {
         let header = *self.rest.split_off_first()?;
         let items =
             if header >> 4 == 15 { take_varint(&mut self.rest)? } else { (header >> 4).into() };
-        // A boolean takes one byte here. Parquet has no list of lists.
+        // In a list, a boolean takes one byte, so treat it as type 3, a byte. Refuse a list of
+        // lists, which no Parquet footer has.
         let kind = Some((header & 15).max(3)).filter(|kind| *kind != LIST)?;
         (0..items).try_for_each(|_| self.value(kind))
     }

@@ -134,12 +134,14 @@ struct RowGroupPages<'a, R> {
     parquet: &'a ParquetMetaData,
     group: usize,
     skips_rows: bool,
-    /// The pages of the columns whose dictionaries have been looked at.
+    /// The page readers that `batch_rows` opened to look at dictionaries, by leaf column. The
+    /// decoder reuses them.
     begun: RefCell<HashMap<usize, Box<dyn PageReader>>>,
 }
 
 impl<R: ChunkReader + 'static> RowGroupPages<'_, R> {
-    /// Reads the dictionaries of text among `leaves`, to learn how many rows fit in a batch.
+    /// Returns how many rows fit in a batch. To estimate their size, this reads the dictionaries of
+    /// the text and binary columns among `leaves`.
     fn batch_rows(&self, leaves: &[usize], limit: BatchLimit) -> ParquetResult<usize> {
         let group = self.parquet.row_group(self.group);
         let measured = leaves.iter().map(|&leaf| {

@@ -1,5 +1,6 @@
-//! Estimating the memory that Parquet's rows take once decoded. A file's own sizes are those of the
-//! encoded values, and a dictionary stores a long text once however many rows have it.
+//! Estimating the memory that Parquet's rows take once decoded. The sizes in a footer can be far
+//! smaller, since they measure encoded values, and a dictionary stores a long text only once
+//! however many rows have it.
 
 use parquet::basic::Type as Physical;
 use parquet::column::page::Page;
@@ -53,7 +54,7 @@ fn decoded_bytes_with(chunk: &ColumnChunkMetaData, lengths: Lengths) -> u64 {
     values.saturating_mul(width + level_bytes).saturating_add(text)
 }
 
-/// Describes a column chunk, whose dictionary has texts of these `lengths`.
+/// Estimates the decoded size of a column chunk. `lengths` describes the texts in its dictionary.
 pub(super) fn column_size(chunk: &ColumnChunkMetaData, lengths: Lengths) -> ColumnSize {
     ColumnSize {
         values: unsigned(chunk.num_values()),

@@ -13,8 +13,8 @@ thread_local! {
     static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
-/// If `chunk` is in zstd, describes it as uncompressed, so that the crate hands over its pages as they
-/// are stored.
+/// If `chunk` is compressed with zstd, returns metadata that calls it uncompressed, so that the
+/// `parquet` crate returns its pages without decompressing them.
 pub(super) fn as_stored(chunk: &ColumnChunkMetaData) -> Result<Option<ColumnChunkMetaData>> {
     let stored = || {
         ColumnChunkMetaData::builder(chunk.column_descr_ptr())
@@ -27,7 +27,7 @@ pub(super) fn as_stored(chunk: &ColumnChunkMetaData) -> Result<Option<ColumnChun
     matches!(chunk.compression(), Compression::ZSTD(_)).then(stored).transpose()
 }
 
-/// Decompresses a page whose header gives it `size` bytes.
+/// Decompresses `page` in place. `size` is the uncompressed size from the page's header.
 pub(super) fn decompress(page: &mut Page, size: usize) -> Result<()> {
     // A version 2 page keeps its levels uncompressed, before its values.
     let (stored, level_bytes) = match page {

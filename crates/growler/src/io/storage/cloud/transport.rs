@@ -23,7 +23,7 @@ const PIECE_BYTES: usize = 64 << 10;
 #[derive(Debug)]
 pub(super) struct Transport {
     pub(super) client: reqwest::Client,
-    /// How long nothing may move.
+    /// How long a request may go without sending or receiving a byte before it times out.
     pub(super) patience: Duration,
 }
 
@@ -71,7 +71,8 @@ fn pieces_of(bytes: Bytes) -> impl futures::Stream<Item = Result<Bytes, HttpErro
     stream::iter(starts.map(move |at| Ok(bytes.slice(at..bytes.len().min(at + PIECE_BYTES)))))
 }
 
-/// `object_store` goes by an error's kind to decide whether the request may be sent again.
+/// Converts a `reqwest` error and gives it a kind, from which `object_store` decides whether to
+/// retry the request.
 fn classified(error: reqwest::Error) -> HttpError {
     let kind = match &error {
         error if error.is_connect() => HttpErrorKind::Connect,

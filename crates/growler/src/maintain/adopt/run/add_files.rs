@@ -97,8 +97,9 @@ impl Adoption<'_> {
         Ok((examined, files))
     }
 
-    /// A file that an earlier run adopted must be read with that run's `truncate_nanos`. The option is not
-    /// stored, so this infers it: it was off if the table has a nanosecond column.
+    /// Returns the options for reading a file that an earlier run adopted. Such a file needs that
+    /// run's `truncate_nanos`, which is not stored. It is taken to have been off if the table has a
+    /// nanosecond column.
     pub(super) fn reexamining(&self) -> FooterOptions {
         let keeps_nanos = self.metadata.schema().columns().iter().any(|column| {
             column.field.ty.as_primitive().and_then(|ty| ty.ticks_per_microsecond()) == Some(1000)
@@ -191,7 +192,7 @@ impl Adoption<'_> {
         Ok(())
     }
 
-    /// The updates that give the table the spec that the caller asked for.
+    /// Returns the updates that set the partition spec given to `Adopt::partition_by`, if any.
     pub(super) fn repartitioning(&self) -> Result<Vec<Update>> {
         let Some(terms) = self.adopt.partition_by.clone() else { return Ok(Vec::new()) };
         self.metadata.change_partitioning(&terms.into_terms()?)

@@ -1,7 +1,8 @@
 //! Adding the columns that a Hive-style table's catalog has declared since the last run.
 //!
-//! Files that were adopted earlier may hold such a column, under any spelling and type. So their footers
-//! are read again, and must fit it as those of new files must.
+//! Files that were adopted earlier may already hold such a column, under any spelling and with any
+//! type. So their footers are read again, and are checked against the column like those of new
+//! files.
 
 use futures::{StreamExt, TryStreamExt};
 use growler_format::properties::NAME_MAPPING;
@@ -47,7 +48,8 @@ impl Adoption<'_> {
         Ok(())
     }
 
-    /// Reads the schemas of the table's files that Growler has not written.
+    /// Reads the schemas of the table's adopted files. A file with field ids is taken to be one
+    /// that the table wrote itself, and is skipped.
     async fn adopted_schemas(&mut self) -> Result<Footers> {
         let (table, reading, declared) =
             (self.table.clone(), self.reexamining(), self.declared_types()?);

@@ -137,7 +137,7 @@ pub(super) async fn adopt(adopt: &Adopt, is_dry_run: bool) -> Result<Adopted> {
     })
 }
 
-/// Parses the types that the user gave for partition keys and for unmarked text.
+/// Parses the types that the user gave for partition keys, and for byte columns that hold text.
 fn given_types(adopt: &Adopt) -> Result<Vec<Field>> {
     let Some(text) = &adopt.partition_types else { return Ok(Vec::new()) };
     Ok(text.parse::<Schema>()?.fields().to_vec())
