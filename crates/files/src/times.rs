@@ -7,7 +7,7 @@ use growler_plan::TimeZone;
 use crate::options::{Epoch, ReadOptions, Wording};
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
-/// The days from 1970 that lie in the years 0 to 9999. A number outside them is in a finer unit
+/// The years 0 to 9999, as days since 1970. A number outside this range is probably in a finer unit
 /// than the user said.
 const PLAUSIBLE_DAYS: std::ops::Range<i128> = -719_528..2_932_897;
 
@@ -24,7 +24,7 @@ pub(crate) struct TimeRules {
 pub(crate) enum Time {
     /// A moment, counted in UTC.
     Instant(i128),
-    /// What a clock shows, in no zone.
+    /// A wall-clock time, with no zone.
     Local(i128),
 }
 
@@ -36,13 +36,14 @@ impl Time {
     }
 }
 
-/// Parses a date such as `20260314`. As seconds since 1970, each of these would lie in 1970.
+/// Parses a date such as `20260314`. Such a number is unlikely to count seconds since 1970, because
+/// it would then be a time in 1970.
 fn compact_date(text: &str) -> Option<Time> {
     let number = text.parse::<u32>().ok().filter(|it| (19_000_101..22_000_101).contains(it))?;
     Time::of_iso(&format!("{}-{:02}-{:02}", number / 10_000, number / 100 % 100, number % 100))
 }
 
-/// Whether a valid time in ISO 8601 ends in a zone.
+/// Whether `iso`, a valid ISO 8601 time, ends in a zone.
 pub(crate) fn has_zone(iso: &str) -> bool {
     let clock = iso.bytes().skip_while(|byte| !matches!(byte, b'T' | b't' | b' '));
     clock.into_iter().any(|byte| matches!(byte, b'Z' | b'z' | b'U' | b'+' | b'-'))
@@ -53,7 +54,7 @@ pub(crate) fn has_dates(ty: &T) -> bool {
     *ty == T::Date || ty.ticks_per_microsecond().is_some()
 }
 
-/// Whether a column of type `ty` holds moments, and not what a clock shows.
+/// Whether a column of type `ty` holds instants in UTC, as opposed to wall-clock times.
 pub(crate) fn has_instants(ty: &T) -> bool {
     matches!(ty, T::Timestamptz | T::TimestamptzNs)
 }
@@ -72,8 +73,8 @@ impl TimeRules {
         self.zone.is_some()
     }
 
-    /// Reads `text` as a count since 1970 or else as a date such as `20260314`, for a column of type
-    /// `ty`. Returns `None` if it is not a number.
+    /// Reads the number `text` for a column of type `ty`: as a count since 1970 if the user gave a
+    /// unit, and otherwise as a date such as `20260314`. Returns `None` if `text` is not a number.
     pub(crate) fn number(&self, ty: &T, text: &str) -> Option<Result<Value>> {
         let number: Decimal = text.parse().ok()?;
         let refuse = |cause: String| Some(Err(Error::invalid(cause).with_value(text)));
@@ -102,7 +103,8 @@ impl TimeRules {
         }
     }
 
-    /// Converts `time` to a value of type `ty`. `shown` gives the time as the file has it.
+    /// Converts `time` to a value of type `ty`. `shown` returns the time as it is written in the
+    /// file, for error messages.
     pub(crate) fn store(&self, ty: &T, time: Time, shown: impl Fn() -> String) -> Result<Value> {
         let refuse =
             |why: String| Error::invalid(format!("`{}` {why}", shown())).with_value(shown());

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::Field;
 
-/// The ids of columns that files have and the table never had count down from here, far above any
-/// schema's and below the reserved ones.
+/// The ids for hidden columns, which are in the data files but were never in the table. They are
+/// assigned from the top down. The range is far above any schema's ids, and below the reserved ids.
 const HIDDEN_IDS: std::ops::Range<i32> = 1_000_000_000..2_000_000_000;
 
 /// Gives field ids to the columns of a file by their names, one level of nesting at a time.
@@ -29,7 +29,8 @@ pub struct MappedField {
 }
 
 impl MappedField {
-    /// Whether the field is one that files have and the table never had. See [`NameMapping::hide`].
+    /// Whether the field is in the data files but was never in the table. See
+    /// [`NameMapping::hide`].
     pub fn is_hidden(&self) -> bool {
         self.field_id.is_some_and(|id| HIDDEN_IDS.contains(&id))
     }
@@ -64,8 +65,8 @@ impl NameMapping {
         }
     }
 
-    /// Maps `column`, which files have and the table leaves out, to ids that no schema uses. Some
-    /// readers fail on a file's column that has no id.
+    /// Maps `column`, which is in the data files but not in the table, to ids that no schema uses.
+    /// Some readers fail if a column in a file has no id.
     pub fn hide(&mut self, column: &Field) {
         let mut lowest = self.lowest_hidden_id();
         self.hide_below(column, &mut lowest);

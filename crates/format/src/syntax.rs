@@ -66,7 +66,7 @@ impl<'a> Scanner<'a> {
         word
     }
 
-    /// Consumes the text up to and with the next `end`, and returns it without `end`.
+    /// Consumes the text up to and including the next `end`. Returns the text before `end`.
     pub(crate) fn until(&mut self, end: char) -> Result<&'a str> {
         let (text, rest) =
             self.rest.split_once(end).ok_or_else(|| self.expected(&format!("`{end}`")))?;

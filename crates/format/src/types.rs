@@ -56,7 +56,8 @@ pub enum PrimitiveType {
     Binary,
     /// A column that is always null (v3).
     Unknown,
-    /// Any JSON value, or a date, time, decimal, UUID or bytes (v3). See [`variant`](crate::variant).
+    /// Any JSON value, or a date, time, decimal, UUID or bytes (v3). See
+    /// [`variant`](crate::variant).
     Variant,
     /// A point, line or area in a plane (v3). See [`geometry`](crate::geometry).
     Geometry {
@@ -67,7 +68,7 @@ pub enum PrimitiveType {
     Geography {
         /// The coordinate reference system, such as [`PrimitiveType::DEFAULT_CRS`].
         crs: Arc<str>,
-        /// The course of an edge between two points.
+        /// How an edge between two points is interpolated.
         edges: EdgeAlgorithm,
     },
     /// A type from a later version of the spec, which Growler keeps in metadata but cannot read.
@@ -91,7 +92,7 @@ pub enum EdgeAlgorithm {
 }
 
 impl EdgeAlgorithm {
-    /// The name in the spec and in GeoArrow.
+    /// The algorithm's name, which is the same in the Iceberg spec and in GeoArrow.
     pub fn name(self) -> &'static str {
         match self {
             Self::Spherical => "spherical",
@@ -138,7 +139,8 @@ const NAMED: [(&str, PrimitiveType); 16] = [
 ];
 
 impl PrimitiveType {
-    /// The reference system of a geospatial type that names none: longitude and latitude on WGS 84.
+    /// The default coordinate reference system of a geospatial type: longitude and latitude on WGS
+    /// 84.
     pub const DEFAULT_CRS: &str = "OGC:CRS84";
 
     /// A decimal type, if Iceberg allows that precision and scale.
@@ -156,7 +158,8 @@ impl PrimitiveType {
         matches!(self, Self::Geometry { .. } | Self::Geography { .. })
     }
 
-    /// Whether values can be compared, and so be keys, partitions and sort keys.
+    /// Whether values of this type can be compared, which keys, partition sources and sort keys
+    /// require.
     pub fn is_ordered(&self) -> bool {
         !self.is_geospatial() && !matches!(self, Self::Variant | Self::Unsupported(_))
     }
@@ -246,7 +249,8 @@ impl FromStr for PrimitiveType {
         {
             return Self::decimal(precision, scale);
         }
-        // A reference system keeps its letter case.
+        // Parse geospatial types from the original `text`, so that the name of the reference system
+        // keeps its letter case.
         let (kind, parameters) =
             text.trim().strip_suffix(')').and_then(|it| it.split_once('(')).unwrap_or((text, ""));
         let crs = |text: &str| {

@@ -21,9 +21,10 @@ pub struct View {
     pub schema: Schema,
     /// The query, in the dialect of each engine that has written it.
     pub queries: Vec<ViewQuery>,
-    /// The catalog of the tables that the query names without one. `None` means the view's own.
+    /// The catalog for table names in the query that have none. `None` means the view's own
+    /// catalog.
     pub default_catalog: Option<String>,
-    /// The namespace of the tables that the query names without one.
+    /// The namespace for table names in the query that have none.
     pub default_namespace: Vec<String>,
     /// The view's properties, such as `comment`.
     pub properties: BTreeMap<String, String>,
@@ -35,7 +36,7 @@ pub struct View {
 pub struct ViewQuery {
     /// The dialect, such as `spark` or `trino`.
     pub dialect: String,
-    /// The text.
+    /// The query's SQL text.
     pub sql: String,
 }
 

@@ -1,4 +1,4 @@
-//! What all the blocks of one text file share while it is read into a table's columns.
+//! The state that all blocks of one text file share while the file is read into a table's columns.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,10 +9,11 @@ use crate::target::Target;
 pub(super) struct FileReader {
     pub(super) file: Arc<TextFile>,
     pub(super) target: Target,
-    /// For CSV, the name under which to look up each field's column. For JSON, the keys that every
-    /// batch has a column for.
+    /// For CSV, the names by which the file's fields are matched to the table's columns. For JSON,
+    /// the keys that get a column in every batch.
     pub(super) names: Vec<String>,
     pub(super) keeps_empty_rows: bool,
-    /// The file's votes for a decimal mark, once a value has needed them.
+    /// The whole file's evidence for a decimal point or comma, computed when a value first needs
+    /// it.
     pub(super) marks: OnceLock<Marks>,
 }

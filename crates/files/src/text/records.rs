@@ -1,8 +1,8 @@
 //! Splitting CSV into rows of cells, with `csv-core`.
 //!
-//! That crate accepts any quoting, and reports neither blank lines nor which fields had quotes. So
-//! this module looks at the bytes that each field came from: `""` is not null, and a stray quote must
-//! be an error before it swallows rows.
+//! That crate accepts any quoting, and reports neither blank lines nor which fields had quotes.
+//! This module needs to know more: `""` is not null, and a stray quote must be an error before it
+//! swallows rows. So it also looks at the bytes that each field came from.
 
 use csv_core::{ReadFieldResult, ReadRecordResult, Reader, ReaderBuilder};
 use growler::Error;
@@ -54,13 +54,13 @@ impl Dialect {
     }
 }
 
-/// A position in a text of whole rows. Each call is given that same text.
+/// A cursor over a text that consists of whole rows. Every call must be given that same text.
 pub(super) struct Records {
     reader: Reader,
     dialect: Dialect,
     offset: usize,
     line: u64,
-    /// Whether no field of the text has quotes or is trimmed.
+    /// True if the text has no quoted fields and trimming is off.
     is_plain: bool,
     has_nul: bool,
     output: Vec<u8>,
@@ -71,8 +71,8 @@ impl Records {
     pub(super) fn new(text: &str, first_line: u64, dialect: Dialect) -> Self {
         let Dialect { separator, has_quotes, trim, .. } = dialect;
         let mut reader = ReaderBuilder::new().delimiter(separator).quoting(has_quotes).build();
-        // The reader drops a byte-order mark at the start of its first input. In this text one would be
-        // data, so the first input is a blank line.
+        // `csv-core` drops a byte-order mark at the start of its first input, but at the start of
+        // `text` such a mark is data. So feed it a blank line first.
         reader.read_field(b"\n", &mut [0]);
         Self {
             reader,
@@ -135,7 +135,8 @@ impl Records {
         input.iter().take_while(|byte| self.dialect.trim && self.dialect.is_padding(**byte)).count()
     }
 
-    /// Splits a row that has no quotes. Reading it whole is twice as fast as field by field.
+    /// Splits a row that has no quotes. Reading the row in one call is twice as fast as reading it
+    /// field by field.
     fn split_plain(&mut self, input: &[u8], row: &mut Row) -> Split {
         let mut split = Split::default();
         let mut fields = 0;
@@ -188,7 +189,8 @@ impl Records {
                 split.written -= spaces;
                 let value = &self.output[start..split.written];
                 let quotes = value.iter().filter(|byte| **byte == b'"').count();
-                // A sound field is its value with each quote doubled, between two more quotes.
+                // A correctly quoted field is its value with each quote doubled, between two more
+                // quotes.
                 let source = &source[..source.len() - spaces];
                 if !source.ends_with(b"\"") || source.len() != value.len() + quotes + 2 {
                     split.stray_quote.get_or_insert(row.spans.len());
@@ -210,7 +212,7 @@ impl Records {
     }
 }
 
-/// How far one row reaches in the input and in the output.
+/// The result of splitting one row: how many bytes of input were read and of output written.
 #[derive(Default)]
 struct Split {
     read: usize,
@@ -220,8 +222,8 @@ struct Split {
 }
 
 /// Whether a row's NUL characters suggest a binary file. They do if a NUL starts the row, or if an
-/// unquoted field has other control characters too. Any other NUL is accepted, since some exports pad
-/// text with NULs.
+/// unquoted field has other control characters too. Any other NUL is accepted, since some exports
+/// pad text with NULs.
 fn is_binary(row: &Row) -> bool {
     let is_code = |byte: u8| byte.is_ascii_control() && !matches!(byte, 0 | b'\t');
     row.cells().enumerate().filter(|(_, cell)| cell.form == Form::Bare).any(|(index, cell)| {

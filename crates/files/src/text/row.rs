@@ -79,13 +79,13 @@ impl Row {
     }
 }
 
-/// Why a row cannot be read. An error does not name the row's line yet.
+/// Why a row cannot be read. The errors do not include the row's line number yet.
 pub(super) enum Fault {
     /// Something is wrong with this row alone.
     BadRow(Error),
     /// The row shows that the whole file cannot be trusted, or needs an option.
     BadFile(Error),
-    /// A value's meaning depends on the rest of the file.
+    /// A value's meaning depends on the rest of the file, so the whole file must be surveyed first.
     NeedsSurvey,
 }
 

@@ -19,7 +19,7 @@ enum Splitter {
 }
 
 impl Rows {
-    /// For JSON, `keys` come first among each row's cells.
+    /// Starts reading `block`. For JSON, each row's first cells are the values of `keys`, in order.
     pub(super) fn new(
         file: &TextFile,
         block: Block,
@@ -54,12 +54,12 @@ impl Rows {
         }
     }
 
-    /// Returns `row` as the file has it.
+    /// Returns the text of `row` exactly as it is in the file.
     pub(super) fn source_of(&self, row: &Row) -> &str {
         self.text.get(row.source.clone()).unwrap_or_default()
     }
 
-    /// Returns the number of rows with only separators since the last call.
+    /// Returns how many rows with nothing but separators were seen since the last call.
     pub(super) fn take_empty_rows(&mut self) -> u64 {
         match &mut self.splitter {
             Splitter::Csv(rows) => std::mem::take(&mut rows.empty_rows),

@@ -12,7 +12,7 @@ use super::spelling::{self, COMMA, POINT};
 use crate::options::ReadOptions;
 use crate::source::Source;
 
-/// What a file, or one block of it, shows of its columns.
+/// What the survey has learnt about the columns of a file, or of one block of it.
 pub(super) struct Survey {
     pub(super) names: Vec<String>,
     pub(super) columns: Vec<Evidence>,
@@ -23,7 +23,8 @@ pub(super) struct Survey {
     date_orders: Votes,
     /// The position of each JSON key in `names`.
     positions: HashMap<String, usize>,
-    /// The indexes of the current row's null words. It is kept to save allocations.
+    /// The indexes of the current row's cells that hold a null word, such as `NA`. The vector is
+    /// reused from row to row to save allocations.
     words: Vec<usize>,
 }
 
@@ -54,7 +55,8 @@ impl Marks {
 }
 
 impl Survey {
-    /// Starts with the `names` in a CSV file's header. JSON has none yet.
+    /// Starts a survey of the columns `names`, from a CSV file's header. For JSON, `names` is
+    /// empty.
     pub(super) fn new(names: &[String], separator: Option<u8>) -> Self {
         Self {
             names: names.to_vec(),
@@ -67,7 +69,7 @@ impl Survey {
         }
     }
 
-    /// Adds the new ones among `keys`, which are all that a block of JSON has had so far.
+    /// Adds a column for each new key. `keys` lists every key seen so far in this block of JSON.
     #[inline]
     pub(super) fn add_names(&mut self, keys: &[String]) {
         if keys.len() > self.names.len() {
@@ -89,7 +91,7 @@ impl Survey {
         Ok(())
     }
 
-    /// Adds the survey of the file's next block.
+    /// Merges the survey of the file's next block into this one.
     pub(super) fn add(&mut self, block: Self) -> Result<()> {
         for (index, (name, evidence)) in block.names.into_iter().zip(block.columns).enumerate() {
             let position = match self.separator {
@@ -107,14 +109,15 @@ impl Survey {
         Ok(())
     }
 
-    /// Draws the conclusions that need the whole file.
+    /// Judges how the columns use null words, and totals the votes for a date order. Both need the
+    /// whole file.
     pub(super) fn finish(&mut self) {
         self.null_words.judge(|at| self.columns[at].is_typed());
         let dates = self.columns.iter().filter(|column| column.typed_values > column.texts);
         dates.for_each(|column| self.date_orders.add(column.date_orders));
     }
 
-    /// Returns the position of a column that has `index` and `name` in some block.
+    /// Returns a column's position in this survey, given its `index` and `name` in one block.
     pub(super) fn position(&self, index: usize, name: &str) -> Option<usize> {
         if self.separator.is_some() { Some(index) } else { self.positions.get(name).copied() }
     }
@@ -126,8 +129,8 @@ impl Survey {
         self.columns.get(column)?.date_orders.or(self.date_orders).winner()
     }
 
-    /// Collects the whole file's votes for a decimal mark. `texts` holds the indexes, in order, of the
-    /// columns that are strings in the table.
+    /// Collects the whole file's votes for a decimal mark. `texts` holds the indexes, in order, of
+    /// the columns that are strings in the table.
     pub(super) fn file_marks(&self, texts: &[usize]) -> Marks {
         let mut marks = Marks::default();
         for (index, it) in self.columns.iter().enumerate() {
@@ -150,7 +153,7 @@ impl Survey {
     }
 
     /// Returns the evidence from which to infer the type of a column that the table lacks. If
-    /// `takes_notes` is set, says where that type may surprise the user.
+    /// `takes_notes` is set, also sends the user a note when that type may be a surprise.
     pub(super) fn evidence(
         &self,
         column: usize,

@@ -30,12 +30,13 @@ pub(super) struct ValueReader {
     key: String,
     /// The column's name in the table.
     name: String,
-    // Copies of the settings that every value needs, so that reading one follows no pointers.
+    // These settings are copied here because every value needs them, and a copy saves following
+    // pointers.
     has_own_nulls: bool,
     has_zone: bool,
     decimal: Option<DecimalMark>,
     separator: Option<u8>,
-    // These hold what the survey says of the column, once that has been needed.
+    // The survey's findings for this column. Each is cached when it is first needed.
     marks: Option<Marks>,
     date_order: Option<Option<usize>>,
     words_in_text_are_null: Option<bool>,
@@ -69,7 +70,8 @@ impl ValueReader {
         &self.reader.file.source().context.options
     }
 
-    /// Returns the cell as a plain number, if nothing else in the file can change its meaning.
+    /// Parses the cell as a plain number. Returns `None` if it is not one, or if its meaning may
+    /// depend on the options or on the rest of the file.
     #[inline(always)]
     pub(super) fn plain_number(&self, cell: Cell) -> Option<Plain> {
         let number = Plain::parse(cell.text)?;
@@ -91,15 +93,15 @@ impl ValueReader {
         value.ok()?.as_ref().as_integer()?.try_into().ok()
     }
 
-    /// Whether the cell may be one of the user's words for null. An unquoted CSV field has already
-    /// been compared with them.
+    /// Whether the cell still has to be compared with the user's words for null. An unquoted CSV
+    /// field has been compared already.
     #[inline]
     fn could_be_own_null(&self, cell: Cell) -> bool {
         self.has_own_nulls && cell.form != Form::Bare
     }
 
-    /// Whether a value such as 1.234, which is valid with either decimal mark, has a decimal point. It
-    /// does if it is in JSON, or is unquoted in a comma-separated file.
+    /// Whether to read a value such as 1.234, which is valid with either decimal mark, with a
+    /// decimal point. True for a JSON string, and for an unquoted field of a comma-separated file.
     #[inline]
     fn assumes_point(&self, cell: Cell) -> bool {
         cell.form == Form::JsonString || (cell.form == Form::Bare && self.separator == Some(b','))
@@ -225,8 +227,8 @@ impl ValueReader {
             }
         };
         // In comma-separated and JSON files, accept a decimal comma only if the user gave it. The
-        // match above reads 1.234 in those files with a decimal point, so one column could otherwise
-        // mix both marks.
+        // match above reads 1.234 in those files with a decimal point, so one column could
+        // otherwise mix both marks.
         if mark == COMMA && given.is_none() && matches!(self.separator, None | Some(b',')) {
             let cause =
                 format!("`{text}` is a number only with {}", wording.set("decimal", "comma"));

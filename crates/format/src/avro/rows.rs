@@ -8,10 +8,10 @@ use super::{Codec, Cursor, Encoder, Malformed, Node};
 use crate::limits::Limits;
 use crate::{Error, Result};
 
-/// Cuts an Avro file into small files without compression, for a general decoder to read.
+/// Splits an Avro file into small uncompressed Avro files, for a general decoder to read.
 ///
-/// Each block is checked first. `arrow-avro` takes a file that is cut short for a whole one, and loops
-/// for ever on a block that has more records than it says.
+/// Each block is checked first, because `arrow-avro` mistakes a truncated file for a whole one, and
+/// loops for ever on a block that has more records than it declares.
 #[derive(Debug)]
 pub struct AvroBlocks<R> {
     input: R,
@@ -23,7 +23,8 @@ pub struct AvroBlocks<R> {
 }
 
 impl<R: Read> AvroBlocks<R> {
-    /// Reads the file's header. An [`Error`] that `input` wraps in an I/O error comes out as it is.
+    /// Reads the file's header. If `input` fails with an I/O error that wraps an [`Error`], the
+    /// wrapped error is returned unchanged.
     pub fn open(input: R, limits: &Limits) -> Result<Self> {
         let mut file = Self {
             input,
@@ -60,8 +61,8 @@ impl<R: Read> AvroBlocks<R> {
         &self.schema_text
     }
 
-    /// Returns an Avro file with the next records, which take about `bytes`, and their number. At the end
-    /// of the input, the number is 0.
+    /// Returns an Avro file that holds about `bytes` bytes of the next records, and the number of
+    /// those records. At the end of the input, the number is 0.
     pub fn next_file(&mut self, bytes: usize) -> Result<(Vec<u8>, usize)> {
         let mut inflater = Inflater::new(self.codec, &self.limits);
         let mut file = Encoder { output: MAGIC.to_vec() };
@@ -94,14 +95,15 @@ impl<R: Read> AvroBlocks<R> {
         Ok((file.output, total))
     }
 
-    /// Reads `length` bytes, or as many as are left. Memory grows only as they arrive.
+    /// Reads `length` bytes, or as many as are left. The buffer grows only as bytes arrive, so a
+    /// false `length` cannot exhaust memory.
     fn up_to(&mut self, length: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = self.input.by_ref().take(length).read_to_end(&mut bytes);
         read.map(|_| bytes).map_err(|error| error.downcast::<Error>().unwrap_or_else(Error::from))
     }
 
-    /// Returns `None` at the end of the input.
+    /// Reads an Avro `long`. Returns `None` at the end of the input.
     fn long(&mut self) -> Result<Option<i64>> {
         let mut bytes = self.up_to(1)?;
         while bytes.len() < 10 && bytes.last() >= Some(&0x80) {

@@ -34,8 +34,8 @@ pub enum ErrorKind {
     Conflict,
     /// An earlier commit has done this work, so nothing was changed.
     AlreadyDone,
-    /// The table is not in the state that the call needs, as when a branch has diverged. Repeating the
-    /// call will fail again.
+    /// The table is not in the state that the call needs, as when a branch has diverged. Repeating
+    /// the call will fail again.
     PreconditionFailed,
     /// It is not known whether the commit succeeded. None of its files were deleted.
     CommitUnknown,

@@ -24,7 +24,7 @@ pub enum Remedy {
     OpenAsMoved,
     /// Rewrite the paths in a moved table's metadata, so that it can be changed where it now is.
     Relocate,
-    /// Copy only a table's present snapshot, since an older one cannot be read.
+    /// Copy only a table's current snapshot, since an older one cannot be read.
     CopyCurrent,
     /// Delete the files that still hold erased rows, and then erase again.
     FinishErasure,
@@ -40,16 +40,18 @@ pub enum Remedy {
     KeepOneRowPerKey,
     /// Name the key columns, since the table has no identifier fields.
     NameKeys,
-    /// Declare that a change feed may lack a column that tells its deletes, by ignoring that column.
+    /// Ignore a column that a change feed's condition for deletes names, to declare that the input
+    /// may lack that column.
     IgnoreColumn {
         /// The column's name.
         column: String,
     },
-    /// Rewrite the files of earlier partition specs, on every branch, and drop the tags that keep them.
+    /// Rewrite the files of earlier partition specs on every branch, and drop the tags that still
+    /// refer to those files.
     RewriteOldFiles,
     /// Stop using a partition spec, so that it can be removed.
     RetireSpec {
-        /// If it is the current spec, the same partitioning with other names.
+        /// If the spec is the current one, the same partitioning with the clashing field renamed.
         renamed: Option<String>,
     },
     /// Say which partitions a dynamic overwrite replaces, since the partitioning has changed.

@@ -154,7 +154,7 @@ impl<'a> EntryView<'a> {
         Ok(self.columns()?.iter().map(copy).collect())
     }
 
-    /// Copies the entry, with its file's column metrics if `has_metrics`.
+    /// Copies the entry. The file's column metrics are included only if `has_metrics` is set.
     pub fn to_entry(&self, has_metrics: bool) -> Result<ManifestEntry> {
         let columns = if has_metrics { self.to_columns()? } else { Vec::new() };
         Ok(ManifestEntry {

@@ -15,8 +15,8 @@ use crate::version::FormatVersion;
 use crate::{Error, Result};
 
 impl TableMetadata {
-    /// Returns the updates that apply `changes`, in order, to the current schema. Without `usage`,
-    /// every earlier partition spec is taken to have live files.
+    /// Returns the updates that apply `changes`, in order, to the current schema. If `usage` is
+    /// `None`, every earlier partition spec is assumed to have live files.
     pub fn change_columns(
         &self,
         changes: &[ColumnChange],
@@ -47,7 +47,8 @@ impl TableMetadata {
             .collect())
     }
 
-    /// Fails if the schema `next` would break the sort order, or change the values of a partition field.
+    /// Fails if the schema `next` would break the sort order, or change the values of a partition
+    /// field.
     fn check_layout_survives(&self, next: &Schema) -> Result<()> {
         let partitioned = self.specs.iter().flat_map(|spec| &spec.fields);
         let partitioned = partitioned.map(|it| (it.source_id, &it.transform, true));

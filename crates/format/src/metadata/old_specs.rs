@@ -1,8 +1,8 @@
-//! What a change of columns needs of the table's partition specs, past ones too.
+//! Checking a schema change against the table's partition specs, including earlier ones.
 //!
-//! Iceberg Java binds every stored spec to the current schema. It cannot load a table in which a
-//! partition field has the name of a column other than its source, nor plan a file whose spec has lost
-//! a source.
+//! Iceberg Java binds every stored spec to the current schema. So it cannot load a table in which a
+//! partition field has the name of a column other than its source. Nor can it plan a scan of a file
+//! whose spec uses a dropped column.
 
 use std::collections::BTreeSet;
 
@@ -16,15 +16,16 @@ use crate::{Error, Result};
 /// The ids of the partition specs that a table's snapshots use.
 #[derive(Clone, Debug, Default)]
 pub struct SpecUsage {
-    /// The specs of the live files at any branch or tag.
+    /// The specs that have live files at the head of any branch or tag.
     pub live: BTreeSet<i32>,
-    /// The specs of the manifests of any snapshot.
+    /// The specs that have a manifest in any snapshot.
     pub listed: BTreeSet<i32>,
 }
 
 impl TableMetadata {
-    /// Fails if a spec that is in use stands in the way of the schema `next`. Returns the update that
-    /// removes the unused ones which do.
+    /// Checks the partition specs against the schema `next`. Fails if a spec that is in use
+    /// conflicts with `next`. Otherwise returns an update that removes the conflicting specs that
+    /// no snapshot uses, if there are any.
     pub(super) fn make_room_in_specs(
         &self,
         next: &Schema,
@@ -70,7 +71,8 @@ impl TableMetadata {
         Ok((!spec_ids.is_empty()).then_some(Update::RemovePartitionSpecs { spec_ids }))
     }
 
-    /// Finds a field of `spec` whose source the schema `next` drops, and the name of that source.
+    /// Finds a field of `spec` whose source column is dropped in the schema `next`. Returns the
+    /// field and the column's name.
     pub(super) fn lost_source<'a>(
         &self,
         spec: &'a PartitionSpec,
@@ -82,7 +84,8 @@ impl TableMetadata {
         })
     }
 
-    /// Finds a field of `spec` whose name the schema `next` newly gives to a column that may not have it.
+    /// Finds a field of `spec` whose name the schema `next` newly gives to a column. An identity
+    /// field may share the name of its own source column, so that case is no clash.
     fn name_clash<'a>(&self, spec: &'a PartitionSpec, next: &Schema) -> Option<&'a PartitionField> {
         let columns = next.columns();
         spec.fields.iter().find(|field| {
@@ -95,7 +98,7 @@ impl TableMetadata {
         })
     }
 
-    /// Spells the current spec with another name for its field `name`.
+    /// Returns the current spec as text, with its field `name` renamed to `partition_<field id>`.
     fn spec_without_name(&self, name: &str) -> String {
         let terms = self.spec.fields.iter().filter(|field| field.transform != Transform::Void);
         let terms = terms.map(|field| match field.describe(&self.schema) {

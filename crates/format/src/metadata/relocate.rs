@@ -8,8 +8,9 @@ use super::expiry::STATISTICS_KEYS;
 use super::{Snapshot, TableMetadata};
 
 impl TableMetadata {
-    /// Returns this version as it is in the folder `location`. `manifest_list` gives each snapshot's new
-    /// manifest list, and `locate` the new location of a statistics file or an earlier metadata file.
+    /// Returns this metadata with its paths rewritten for a table in the folder `location`.
+    /// `manifest_list` returns the new path of a snapshot's manifest list. `locate` returns the new
+    /// path of a statistics file or an earlier metadata file.
     #[must_use]
     pub fn relocated(
         mut self,
@@ -35,8 +36,8 @@ impl TableMetadata {
         self
     }
 
-    /// Makes this the successor of `earlier`, a version of another table, by taking its UUID and its
-    /// metadata log.
+    /// Turns this metadata into the next version of another table, by taking the UUID and metadata
+    /// log of `earlier`, that table's previous version.
     #[must_use]
     pub fn as_successor_of(self, earlier: &Self) -> Self {
         Self {

@@ -70,8 +70,8 @@ impl TableMetadata {
                 | Update::SetLocation { .. }
                 | Update::SetProperties { .. }
                 | Update::RemoveProperties { .. } => Vec::new(),
-                // These were chosen for removal because no ref needed them. That could
-                // change if a ref moves, so require that none has moved.
+                // The snapshots or specs were chosen for removal because no ref needed them. That
+                // could change if a ref moves, so require that none has moved.
                 Update::RemoveSnapshots { .. } | Update::RemovePartitionSpecs { .. } => {
                     let names = self.refs.keys().map(String::as_str).chain([MAIN_BRANCH]);
                     names.map(|name| self.ref_assertion(name)).collect()

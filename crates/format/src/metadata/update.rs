@@ -146,8 +146,9 @@ impl Update {
         conflict(format!("changed the table's {changed}"))
     }
 
-    /// Whether the update is sound only for some rows: it removes a spec, drops the source of a
-    /// partition field, or makes a column required.
+    /// Whether the update's validity depends on the rows that the table holds. It does if the
+    /// update removes a spec, drops the source column of a partition field, or makes a column
+    /// required.
     pub(super) fn depends_on_rows(&self, table: &TableMetadata) -> bool {
         let next = match self {
             Self::AddSchema { schema } => Some(schema),

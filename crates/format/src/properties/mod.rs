@@ -187,7 +187,7 @@ declare! {
 
         /// Whether maintenance may delete files.
         GC_ENABLED: bool = "gc.enabled", true, parsed;
-        /// Whether unattended maintenance works on the table.
+        /// Whether unattended maintenance may run on the table.
         MAINTAIN_ENABLED: bool = "growler.maintain.enabled", true, parsed;
         /// The age at which a snapshot may expire.
         MAX_SNAPSHOT_AGE_MS: u64 = "history.expire.max-snapshot-age-ms", 5 * 24 * 3_600_000, parsed;
@@ -209,7 +209,8 @@ declare! {
         BLOOM_FILTER_ENABLED: bool = "write.parquet.bloom-filter-enabled.column.", false, parsed;
         /// The false positive probability of a column's bloom filter.
         BLOOM_FILTER_FPP: f64 = "write.parquet.bloom-filter-fpp.column.", 0.01, probability;
-        /// The paths of a variant column that get Parquet columns and bounds of their own.
+        /// The paths within a variant column that are shredded, that is, get their own Parquet
+        /// columns and bounds.
         SHREDDED_PATHS: Option<Shredding> = "growler.shred.column.", None, shredded_paths;
     }
 
@@ -223,7 +224,8 @@ declare! {
         /// The name under which a folder table (a table with no catalog) was registered in a
         /// catalog. While this is set, the table is read-only when it is opened by its folder.
         REGISTERED_AS = "growler.registered-as";
-        /// The table that this one is a copy of, and the state in which the last copying left it, as JSON.
+        /// For a table that is a copy, a JSON record of its source and of its state after the last
+        /// copy.
         COPIED_FROM = "growler.copied-from";
         /// For each snapshot whose parent has expired, the nearest ancestor that was kept, as JSON.
         KEPT_ANCESTORS = "growler.kept-ancestors";

@@ -54,7 +54,7 @@ pub(super) fn field_ids(key: &str, text: &str) -> Result<Vec<i32>> {
         .map_err(|_| refusal(key, text, "it lists field ids").with_remedy(Remedy::ClusterByNames))
 }
 
-/// Parses the paths of a variant, which keep their letter case.
+/// Parses the paths at which to shred a variant column. Letter case is kept.
 pub(super) fn shredded_paths(key: &str, text: &str) -> Result<Option<Shredding>> {
     text.parse().map(Some).map_err(|cause: Error| refusal(key, text, cause.message()))
 }

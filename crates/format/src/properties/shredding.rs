@@ -9,10 +9,11 @@ use crate::{Error, Result};
 
 const MAX_STEPS: usize = 16;
 
-/// How a variant, or a field in one, is shredded. It parses from text such as `user.id long, kind string`.
+/// How a variant, or a field in one, is shredded. It parses from text such as
+/// `user.id long, kind string`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shredding {
-    /// Values of this type get a column.
+    /// Values of this type are stored in a typed column of their own.
     Scalar(PrimitiveType),
     /// These fields of an object are shredded.
     Object(Vec<(String, Shredding)>),
@@ -49,7 +50,8 @@ impl FromStr for Shredding {
 }
 
 impl Shredding {
-    /// Returns false if the path, or one above or below it, is there already.
+    /// Adds `path` with the type `ty`. Returns false if that path, or one above or below it, is
+    /// already present.
     fn insert(&mut self, path: &[String], ty: PrimitiveType) -> bool {
         let (Self::Object(fields), [key, rest @ ..]) = (self, path) else { return false };
         if let Some((_, known)) = fields.iter_mut().find(|(known, _)| known == key) {

@@ -198,7 +198,7 @@ impl Schema {
         }
     }
 
-    /// The columns that are optional in this schema, and required in the `next`.
+    /// The columns that are optional in this schema and required in `next`.
     pub fn newly_required_in<'a>(&self, next: &'a Self) -> Vec<Column<'a>> {
         let optional = self.columns().into_iter().filter(|it| !it.field.required);
         let optional: std::collections::BTreeSet<i32> = optional.map(|it| it.field.id).collect();

@@ -29,7 +29,8 @@ impl<'a> ValueRef<'a> {
             T::String => std::str::from_utf8(bytes).is_ok().then_some(Self::Bytes(bytes)),
             T::Uuid => (bytes.len() == 16).then_some(Self::Bytes(bytes)),
             T::Fixed(_) | T::Binary => Some(Self::Bytes(bytes)),
-            // These bounds are not values of the column, but boxes and objects of other bounds.
+            // The bounds of these types are not values of the column. A geospatial bound is a
+            // corner of a box, and a variant bound is an object that holds a bound for each path.
             T::Variant | T::Geometry { .. } | T::Geography { .. } => None,
             T::Unknown | T::Unsupported(_) => None,
         }

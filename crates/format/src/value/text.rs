@@ -9,8 +9,8 @@ use crate::{Error, Result};
 
 impl Value {
     /// Reads `text` as a value of `ty`. Nothing is rounded, except to the nearest `float` or
-    /// `double`. Times are ISO 8601, bytes are hexadecimal and a variant is JSON. A geospatial value is
-    /// well-known text, or WKB in hexadecimal.
+    /// `double`. Times are ISO 8601, bytes are hexadecimal and a variant is JSON. A geospatial
+    /// value is well-known text, or WKB in hexadecimal.
     pub fn parse(ty: &T, text: &str) -> Result<Self> {
         let refuse = |why: &str| Error::invalid(format!("`{text}` {why} {ty}")).with_value(text);
         if ty.integer_range().is_some() {
@@ -50,7 +50,7 @@ impl Value {
     /// type's range.
     pub fn parse_floor(ty: &T, text: &str) -> Result<(i128, bool)> {
         let in_units = |nanos: i128, unit: i128| match i64::try_from(nanos) {
-            // Dividing 64 bits is several times faster, and nearly every time fits in them.
+            // A 64-bit division is several times faster, and nearly all times fit in 64 bits.
             Ok(nanos) => (nanos.div_euclid(unit as i64).into(), nanos % unit as i64 == 0),
             Err(_) => (nanos.div_euclid(unit), nanos % unit == 0),
         };
@@ -86,14 +86,14 @@ impl ValueRef<'_> {
         String::from_utf8(text).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())
     }
 
-    /// Appends what [`Self::to_text`] returns to `out`, which is faster for many values. A string's
-    /// bytes are copied as they are, even if they are not UTF-8.
+    /// Like [`Self::to_text`], but appends the text to `out`, which is faster for many values. A
+    /// string's bytes are copied as they are, even if they are not UTF-8.
     pub fn write_text(self, ty: &T, out: &mut Vec<u8>) {
         let mut write = |text: &str| out.extend_from_slice(text.as_bytes());
         let of_micros = |it: i64| (it.div_euclid(1_000_000), it.rem_euclid(1_000_000) * 1000);
         let of_nanos = |it: i64| (it.div_euclid(1_000_000_000), it.rem_euclid(1_000_000_000));
         // `zmij` is several times faster than `{:?}`, but the two differ in when and how they write
-        // an exponent. For these numbers neither writes one.
+        // an exponent. So use `zmij` only for zero and this range, where neither writes one.
         let is_everyday = |value: f64| value == 0.0 || (1e-3..1e12).contains(&value.abs());
         match (self, ty) {
             (Self::Boolean(value), _) => write(if value { "true" } else { "false" }),

@@ -26,8 +26,9 @@ pub(super) fn parse_instant(text: &str) -> Option<i128> {
     Some(midnight + clock - zone_offset(rest.trim_start())?)
 }
 
-/// Parses the seconds since the Unix epoch from a text that starts as `2026-03-14T09:30:00`. Nearly
-/// every time does, and digits at known places are read several times faster.
+/// Parses the start of a text such as `2026-03-14T09:30:00` into seconds since the Unix epoch. This
+/// is a fast path: nearly all timestamps start in that form, and digits at fixed positions are read
+/// several times faster.
 #[inline]
 fn whole_second(text: &[u8]) -> Option<i64> {
     let text: &[u8; 19] = text.first_chunk()?;
@@ -106,13 +107,13 @@ pub(super) fn write_date(day: i64, out: &mut Vec<u8>) {
 pub(super) fn write_time(seconds: i64, nanos: i64, out: &mut Vec<u8>) {
     match seconds / 3600 {
         hour @ 0..=99 => out.extend_from_slice(&pair(hour)),
-        // No valid time gets here, but a damaged file can hold one that does.
+        // Only an invalid time, such as one from a damaged file, has an hour outside that range.
         hour => out.extend_from_slice(hour.to_string().as_bytes()),
     }
     let ([m1, m2], [s1, s2]) = (pair(seconds / 60 % 60), pair(seconds % 60));
     out.extend_from_slice(&[b':', m1, m2, b':', s1, s2]);
     if nanos != 0 {
-        // The added 1 keeps the fraction's leading zeros, and is then left out.
+        // Put a 1 before the nine digits to keep the fraction's leading zeros, and then skip the 1.
         let mut digits = itoa::Buffer::new();
         let digits = digits.format(1_000_000_000 + nanos).as_bytes();
         out.push(b'.');

@@ -22,7 +22,7 @@ pub(super) fn variant_fields() -> Fields {
     [METADATA, VALUE].into_iter().map(|name| ArrowField::new(name, A::Binary, false)).collect()
 }
 
-/// Adds the extension type of `ty` to `field`, if it has one.
+/// Marks `field` with the Arrow extension type for `ty`, if `ty` has one.
 pub(crate) fn marked(mut field: ArrowField, ty: &T) -> ArrowField {
     let named = |crs: &str| (!crs.eq_ignore_ascii_case(NO_CRS)).then(|| crs.to_owned());
     let (name, parameters) = match ty {
@@ -47,7 +47,7 @@ pub(crate) fn is_variant(field: &ArrowField) -> bool {
     field.extension_type_name() == Some(VARIANT) && matches!(field.data_type(), A::Struct(_))
 }
 
-/// Returns the type of a field that GeoArrow marks as WKB.
+/// Returns the Iceberg type of a field that GeoArrow marks as WKB, or `None` for any other field.
 pub(crate) fn geospatial_type(field: &ArrowField) -> Result<Option<T>> {
     if field.extension_type_name() != Some(WKB) {
         return Ok(None);
@@ -61,7 +61,8 @@ pub(crate) fn geospatial_type(field: &ArrowField) -> Result<Option<T>> {
     }))
 }
 
-/// Iceberg takes a reference system by its name, where GeoArrow often has its whole definition.
+/// Returns the name of a GeoArrow reference system. Iceberg needs the name, but GeoArrow often
+/// gives the whole definition.
 fn crs_name(crs: &Json) -> Result<String> {
     let plain = |json: &Json| json.as_str().map_or_else(|| json.to_string(), str::to_owned);
     match (crs, &crs["id"]["authority"], &crs["id"]["code"]) {
@@ -75,9 +76,10 @@ fn crs_name(crs: &Json) -> Result<String> {
     }
 }
 
-/// Fails if the input's `field` names another reference system than the table's type `ty`.
+/// Fails if the input's `field` and the table's type `ty` name different reference systems.
 pub(super) fn check_crs(field: &ArrowField, ty: Option<&T>) -> Result<()> {
-    // Longitude comes first whatever the system says, so these names mean the same here.
+    // Treat EPSG:4326 as the default system, OGC:CRS84. They differ only in axis order, and stored
+    // values always have longitude first.
     let plain = |crs: &str| match crs.to_ascii_uppercase().replace("SRID:", "EPSG:") {
         name if name == "EPSG:4326" => T::DEFAULT_CRS.to_owned(),
         name => name,

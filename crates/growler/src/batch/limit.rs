@@ -2,29 +2,30 @@
 
 use super::FEWEST_BYTES_PER_COLUMN;
 
-/// A batch may be this many times its usual size if all its rows have a column's longest value.
+/// How many times its byte limit a batch may reach in the worst case, in which every row holds a
+/// column's longest value.
 const OUTLIER_FACTOR: u64 = 4;
 
-/// The most rows in a decoded batch, and about its most bytes.
+/// The limits on a decoded batch. The limit on bytes is approximate.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct BatchLimit {
     pub(crate) rows: usize,
     pub(crate) bytes: usize,
 }
 
-/// What a file tells of one column of a row group or stripe, before it is decoded.
+/// The size of one column of a row group or stripe, as far as the file shows it before decoding.
 pub(crate) struct ColumnSize {
     pub(crate) values: u64,
-    /// About the memory of all the values, once decoded.
+    /// The estimated memory that all the values take once decoded.
     pub(crate) bytes: u64,
-    /// About the most bytes of text that a batch can have, if the file shows that.
+    /// An estimate of the most bytes of this column's text in any one batch, if the file gives one.
     pub(crate) most_text: Option<u64>,
-    /// The length of the longest text or byte string that is known.
+    /// The length of the longest known string or binary value.
     pub(crate) longest: u64,
 }
 
 impl BatchLimit {
-    /// The number of rows for a batch of `columns`, which have `rows` rows in all.
+    /// Returns how many rows to decode in each batch of `columns`, which have `rows` rows in all.
     pub(crate) fn rows_of(self, columns: &[ColumnSize], rows: u64) -> usize {
         let rows = rows.max(1);
         let bytes = self.bytes.max(FEWEST_BYTES_PER_COLUMN * columns.len()) as u64;

@@ -82,8 +82,8 @@ pub(crate) fn column_by_id(fields: &[Field], columns: &[ArrayRef], id: i32) -> R
 }
 
 /// Replaces the column at `path` with `new`. `columns` has one array for each of `fields`. `path`
-/// starts at one of `fields`, and may descend through structs. With `fills_structs`, a struct on the
-/// way that is null becomes one whose other fields are null.
+/// starts at one of `fields`, and may descend through structs. If `fills_structs` is set, each null
+/// struct on the path becomes a non-null struct whose other fields are null.
 pub(crate) fn replace_column(
     fields: &[Field],
     columns: &mut [ArrayRef],

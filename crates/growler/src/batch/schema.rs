@@ -80,8 +80,8 @@ pub(crate) fn field_id(field: &ArrowField) -> Option<i32> {
 
 /// Converts an Arrow schema to the schema of a new table that can hold its rows.
 ///
-/// Before version 3, a type of that version gives way to an older one. A column with the metadata key
-/// `growler.declared` is refused instead.
+/// If `version` is below 3, a type that needs version 3 is replaced by an older type. But if the
+/// column has the metadata key `growler.declared`, the conversion fails instead.
 pub fn iceberg_schema(schema: &ArrowSchema, version: FormatVersion) -> Result<Schema> {
     let fields = schema.fields().iter().map(|field| {
         let converted = iceberg_field(field, version, 0)?;

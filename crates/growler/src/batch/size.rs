@@ -3,14 +3,15 @@
 use arrow::array::{Array, AsArray, OffsetSizeTrait, RecordBatch, make_array};
 use arrow::datatypes::DataType as A;
 
-/// A batch may always have this many bytes for each column. With fewer, a wide table's time would go
-/// to handling arrays, not values.
+/// A batch's byte limit is never less than this for each column. With smaller batches, a wide table
+/// would spend its time on the overhead of each array instead of on values.
 pub(crate) const FEWEST_BYTES_PER_COLUMN: usize = 4 << 10;
-/// The most bytes in a block of a write's input.
+/// The size limit of the blocks into which a write splits its input.
 const BLOCK_BYTES: usize = 8 << 20;
 
 /// Returns the size in bytes of the rows of `batch`. If the batch is a slice of larger buffers,
-/// only the slice is counted. A value that rows share, as in a dictionary, is counted for each of them.
+/// only the slice is counted. A value that rows share, as in a dictionary, is counted once for each
+/// row.
 pub(crate) fn row_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| bytes(column)).sum()
 }
@@ -79,8 +80,9 @@ fn lengths_at(values: &dyn Array, rows: impl Iterator<Item = usize>) -> Option<u
     })
 }
 
-/// Splits a batch into blocks, which are slices that take a few megabytes once they have all of a
-/// table's `columns`. An empty batch gives one empty block, so that its schema is still checked.
+/// Splits a batch into slices, called blocks, of a few megabytes at most. `columns` is the table's
+/// number of columns, so that the size allows for those that the batch lacks. An empty batch gives
+/// one empty block, so that its schema is still checked.
 pub(crate) fn in_blocks(batch: RecordBatch, columns: usize) -> impl Iterator<Item = RecordBatch> {
     let most_bytes = BLOCK_BYTES.max(FEWEST_BYTES_PER_COLUMN * columns);
     let lacking_columns = columns.saturating_sub(batch.num_columns());
@@ -93,7 +95,7 @@ pub(crate) fn in_blocks(batch: RecordBatch, columns: usize) -> impl Iterator<Ite
             if bytes <= most_bytes || rows <= 1 {
                 return Some(batch);
             }
-            // Each part is measured again, since the long values may all be in one.
+            // Each part is measured again, since the long values may all be in one part.
             let step = rows.div_ceil(bytes / most_bytes + 1);
             let starts = (0..rows).step_by(step).rev();
             waiting.extend(starts.map(|from| batch.slice(from, step.min(rows - from))));

@@ -95,7 +95,8 @@ impl TableCommit {
         Ok((Arc::new(metadata), outdated))
     }
 
-    /// Serialises updates with the deprecated `last-column-id`, which older servers require.
+    /// Serialises updates, and adds the deprecated `last-column-id` to each `add-schema`, since
+    /// older servers require it.
     fn to_json(&self, updates: &[Update]) -> Vec<Json> {
         let mut updates = to_json(updates);
         for update in updates.iter_mut().filter(|update| update["action"] == "add-schema") {
@@ -129,8 +130,8 @@ impl TableCommit {
 }
 
 /// Serialises updates. If one update adds a schema, spec or sort order and the next selects it, the
-/// second update refers to it by the id [`LAST_ADDED`]. Each snapshot is removed by an update of its
-/// own, since servers on Iceberg Java 1.8 or earlier take only one.
+/// second update refers to it by the id [`LAST_ADDED`]. Each snapshot is removed by an update of
+/// its own, since servers on Iceberg Java 1.8 or earlier accept only one snapshot id in an update.
 fn to_json(updates: &[Update]) -> Vec<Json> {
     let previous = [None].into_iter().chain(updates.iter().map(Some));
     let translated = previous.zip(updates).flat_map(|pair| match pair {

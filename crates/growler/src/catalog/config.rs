@@ -18,7 +18,8 @@ struct ConfigFile {
     catalogs: BTreeMap<String, ConnectionOptions>,
 }
 
-/// The variable overrides the file, and turns the default off if it is empty.
+/// Returns the default catalog. `GROWLER_CATALOG` overrides the config file, and if the variable is
+/// set but empty, there is no default.
 pub(super) fn default_catalog() -> Result<Option<String>> {
     match std::env::var(DEFAULT_VARIABLE) {
         Ok(catalog) => Ok(Some(catalog).filter(|it| !it.is_empty())),

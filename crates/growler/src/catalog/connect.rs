@@ -20,7 +20,7 @@ pub(crate) async fn connect(catalog: &str, options: &mut Options) -> Result<Arc<
         options.connection.set("uri", catalog);
     }
     options.hive_tables = None;
-    // pyiceberg's settings for Glue have no URI.
+    // Accept `type = glue` in place of a URI, since pyiceberg's settings for Glue have none.
     let glue = (options.connection.get("type") == Some("glue")).then_some("glue:");
     let uri = (options.connection.get("uri").or(glue).map(str::to_owned))
         .ok_or_else(|| Error::invalid(format!("catalog `{catalog}` has no `uri`")))?;
@@ -68,7 +68,7 @@ fn hive_style(
     Ok(catalog)
 }
 
-/// The name or URI of the catalog that the environment or the config file makes the default.
+/// Returns the name or URI of the default catalog, as set in the environment or the config file.
 pub(crate) fn default_catalog() -> Result<Option<String>> {
     #[cfg(feature = "config")]
     return super::config::default_catalog();

@@ -18,7 +18,7 @@ pub struct TableContext {
     name: TableName,
     pub(super) io: Context,
     pub(super) options: ConnectionOptions,
-    /// Set if the catalog demands to plan the table's scans.
+    /// Set if the catalog requires the table's scans to be planned on the server.
     pub(super) planner: Option<Arc<dyn ServerPlanner>>,
     /// The bearer token that a REST catalog issued for this table alone.
     #[cfg(feature = "rest")]

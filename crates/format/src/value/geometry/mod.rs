@@ -28,7 +28,8 @@ pub fn from_wkt(text: &str) -> Result<Vec<u8>> {
     let refuse = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("it is not well-known text, such as POINT (30 10): {cause}"))
     };
-    // The parser recurses without a limit, and ignores what follows the geometry.
+    // Check the depth and the end of the text here, because the `wkt` parser recurses without a
+    // limit and ignores what follows the geometry.
     let mut depth = 0_usize;
     for (at, letter) in text.char_indices() {
         depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
@@ -54,10 +55,10 @@ pub fn to_wkt(bytes: &[u8]) -> Result<String> {
     Ok(text)
 }
 
-/// The lowest and highest X, Y, Z and M of some geometries.
+/// The lowest and highest X, Y, Z and M among the geometries added so far.
 #[derive(Clone, Copy, Debug)]
 pub struct BoundingBox {
-    /// NaN stands for a dimension that has no value yet.
+    /// The lower and the upper corner. NaN stands for a dimension that has no value yet.
     corners: [[f64; 4]; 2],
 }
 
@@ -79,7 +80,8 @@ impl BoundingBox {
         })
     }
 
-    /// Returns the lower and upper bound in the spec's binary form, unless X or Y has no value.
+    /// Returns the lower and upper bound in the spec's binary form, or `None` if X or Y has no
+    /// value.
     pub fn to_bounds(&self) -> Option<[Vec<u8>; 2]> {
         let known = self.corners[0].map(|value| !value.is_nan());
         let axes = known.iter().rposition(|is_known| *is_known).filter(|_| known[0] && known[1])?;

@@ -1,17 +1,17 @@
-//! Whether a geometry, or a file's bounding box, has a point in a rectangle.
+//! Testing whether a geometry, or a file's bounding box, intersects a rectangle.
 
 use serde::{Deserialize, Serialize};
 
 use super::shapes::{Line, Shape, for_each_shape};
 use crate::Result;
 
-/// An edge on the sphere is followed in straight steps of at most this many degrees.
+/// An edge on the sphere is approximated by straight steps of at most this many degrees.
 const STEP_DEGREES: f64 = 0.05;
 
 type Point = [f64; 2];
 
-/// A rectangle with its border. On the sphere, X is longitude and Y is latitude, and a rectangle whose
-/// first X is above its second crosses the antimeridian.
+/// A rectangle, including its border. On the sphere, X is longitude and Y is latitude, and a
+/// rectangle whose first X is greater than its second crosses the antimeridian.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rectangle {
     /// The lowest and highest X.
@@ -21,7 +21,8 @@ pub struct Rectangle {
 }
 
 impl Rectangle {
-    /// Decodes a file's bounds. Returns `None` if they are no rectangle.
+    /// Decodes a file's lower and upper bound. Returns `None` if they do not form a valid
+    /// rectangle.
     pub fn from_bounds([lower, upper]: [&[u8]; 2], is_on_sphere: bool) -> Option<Self> {
         let corner = |bytes: &[u8]| match bytes.as_chunks() {
             ([x, y, more @ ..], []) if more.len() <= 2 => Some([*x, *y].map(f64::from_le_bytes)),
@@ -47,7 +48,8 @@ impl Rectangle {
         self.flattened(is_on_sphere).any(|own| theirs().any(|it| own.touches_span(it.x, it.y)))
     }
 
-    /// Whether a geometry has a point in the rectangle. On the sphere, its edges are great circles.
+    /// Whether the geometry `wkb` has a point in the rectangle. On the sphere, the geometry's edges
+    /// follow great circles.
     pub fn intersects(&self, wkb: &[u8], is_on_sphere: bool) -> Result<bool> {
         let mut is_found = false;
         for_each_shape(wkb, &mut |shape| is_found = is_found || self.meets(&shape, is_on_sphere))?;
@@ -69,15 +71,18 @@ impl Rectangle {
                 turn += to[0] - from[0];
                 latitudes += (to[0] - from[0]) * from[1];
             });
-            // The crossings tell whether the corner is on the north pole's side. A ring that goes round
-            // the globe holds the nearer pole.
+            // An odd number of crossings means that the ring separates the corner from the north
+            // pole, which is normally outside the polygon. But a ring that goes round the globe
+            // encloses the nearer pole, so invert the result if that is the north pole.
             holds_corner ^= is_on_sphere && f64::abs(turn) > 180.0 && latitudes / turn > 0.0;
         }
-        // If no edge touches the rectangle, it is wholly inside a polygon or wholly outside.
+        // If no edge touches the rectangle, the rectangle is wholly inside the polygon or wholly
+        // outside, so one corner decides.
         is_touched || (shape.is_polygon && holds_corner)
     }
 
-    /// The rectangles in the plane that stand for this one.
+    /// Returns the rectangles in the plane that represent this one. On the sphere, it is split at
+    /// the antimeridian, and each part is repeated 360 degrees to the east and to the west.
     fn flattened(&self, is_on_sphere: bool) -> impl Iterator<Item = Self> {
         let Self { x: [west, east], y } = *self;
         let halves = match west > east {
@@ -104,12 +109,13 @@ impl Rectangle {
     }
 }
 
-/// What can be added to an X without moving the point.
+/// The offsets that can be added to X without moving a point: 0, and on the sphere also ±360.
 fn shifts(is_on_sphere: bool) -> impl Iterator<Item = f64> {
     [0.0, -360.0, 360.0].into_iter().take(if is_on_sphere { 3 } else { 1 })
 }
 
-/// Positive if `point` is to the left of the line from `from` to `to`, and negative if to the right.
+/// Positive if `point` is to the left of the line from `from` to `to`, and negative if to the
+/// right.
 fn side(from: Point, to: Point, point: Point) -> f64 {
     (to[0] - from[0]) * (point[1] - from[1]) - (to[1] - from[1]) * (point[0] - from[0])
 }
@@ -118,12 +124,14 @@ fn passes_above(from: Point, to: Point, point: Point) -> bool {
     (from[0] > point[0]) != (to[0] > point[0]) && (side(from, to, point) < 0.0) == (from[0] < to[0])
 }
 
-/// Calls `visit` with the ends of each straight step of a line. Its first point is a step too.
+/// Calls `visit` with the two ends of each straight step of `line`. The line's first point is
+/// visited as a step of length zero.
 fn for_each_step(line: &Line<'_>, is_on_sphere: bool, visit: &mut dyn FnMut(Point, Point)) {
     let mut previous: Option<Point> = None;
     let mut step_to = |to: Point| {
         let from = previous.replace(to).unwrap_or(to);
-        // A step across the antimeridian ends beyond it. Its end is then visited again, without rounding.
+        // For a step across the antimeridian, shift the end by 360 degrees to keep the step short.
+        // The shift may round, so also visit the exact end as a step of its own.
         match to[0] - from[0] {
             turn if is_on_sphere && turn.abs() > 180.0 => {
                 visit(from, [to[0] - 360.0 * turn.signum(), to[1]]);
@@ -143,7 +151,7 @@ fn for_each_step(line: &Line<'_>, is_on_sphere: bool, visit: &mut dyn FnMut(Poin
     }
 }
 
-/// The points strictly between two, on the shorter arc.
+/// Returns points along the shorter great-circle arc between `from` and `to`, without those two.
 fn along_great_circle(from: Point, to: Point) -> impl Iterator<Item = Point> {
     let [a, b] = [from, to].map(|point| {
         let [longitude, latitude] = point.map(f64::to_radians);

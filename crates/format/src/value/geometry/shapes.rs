@@ -1,8 +1,9 @@
-//! Walking through WKB that may be damaged. The `wkb` crate trusts its counts and its nesting.
+//! Walking through WKB that may be damaged. The `wkb` crate is not safe for that, since it trusts
+//! the counts and the nesting depth in its input.
 
 use crate::{Error, Result};
 
-/// The most levels of collections in one geometry.
+/// The deepest that collections may nest in one geometry.
 pub(super) const MAX_DEPTH: usize = 64;
 
 const POINT: u32 = 1;
@@ -31,7 +32,7 @@ struct Layout {
 }
 
 impl Line<'_> {
-    /// Each point's X, Y, Z and M, with NaN for those that it lacks.
+    /// Each point's X, Y, Z and M, with NaN for a coordinate that the point lacks.
     pub(super) fn points(&self) -> impl Iterator<Item = [f64; 4]> + Clone {
         let Layout { is_big_endian, axes } = self.layout;
         let decode = if is_big_endian { f64::from_be_bytes } else { f64::from_le_bytes };
@@ -93,7 +94,8 @@ fn walk(rest: &mut &[u8], visit: &mut dyn FnMut(Shape<'_, '_>), depth: usize) ->
         4..=COLLECTION if depth == MAX_DEPTH => return Err(too_deep()),
         kind @ 4..=COLLECTION => {
             for _ in 0..layout.number(rest)? {
-                // The code of a multipoint is three above that of its points, and so on.
+                // A multipoint's type code is that of its points plus 3, and likewise for
+                // multi-line strings and multipolygons.
                 if walk(rest, visit, depth + 1)? + 3 != code && kind != COLLECTION {
                     return Err(not_wkb());
                 }

@@ -8,7 +8,8 @@ use crate::types::PrimitiveType as T;
 use crate::value::ValueRef;
 use crate::{Error, Result};
 
-/// Encodes a variant's value, for metadata that exists already.
+/// Encodes the value part of a variant. The caller supplies the key ids, from metadata that is kept
+/// elsewhere.
 #[derive(Debug, Default)]
 pub struct Encoder {
     /// The bytes so far.
@@ -30,12 +31,13 @@ struct Part<'k> {
 }
 
 impl<'k> Parts<'k> {
-    /// Makes the value that `encoder` gets next a field. `key_id` is the key's position in the metadata.
+    /// Starts a field of this object. The next value added to `encoder` is the field's value.
+    /// `key_id` is the key's position in the metadata.
     pub fn field(&mut self, encoder: &Encoder, key: impl Into<Cow<'k, str>>, key_id: usize) {
         self.items.push(Part { key: key.into(), key_id, offset: encoder.bytes.len() - self.start });
     }
 
-    /// Makes the value that `encoder` gets next an element.
+    /// Starts an element of this array. The next value added to `encoder` is the element.
     pub fn element(&mut self, encoder: &Encoder) {
         self.field(encoder, "", 0);
     }
@@ -134,7 +136,7 @@ impl Encoder {
         self.end(elements, ARRAY)
     }
 
-    /// Puts the header before the items, now that their sizes are known.
+    /// Inserts the header of an object or array before its items, now that their sizes are known.
     fn end(&mut self, Parts { start, items }: Parts<'_>, kind: u8) -> Result<()> {
         let size = self.bytes.len() - start;
         let offset_width = width(size)?;
@@ -158,7 +160,7 @@ impl Encoder {
     }
 }
 
-/// Encodes a new variant, and collects its keys on the way.
+/// Encodes a new variant, and collects the keys of its objects for its metadata.
 #[derive(Debug, Default)]
 pub struct Builder {
     /// The variant's value.
@@ -167,7 +169,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Makes the next value a field of `object`.
+    /// Starts the field `key` of `object`. The next value added is the field's value.
     pub fn field<'k>(&mut self, object: &mut Parts<'k>, key: impl Into<Cow<'k, str>>) {
         let key = key.into();
         let next_id = self.key_ids.len();
@@ -175,8 +177,8 @@ impl Builder {
         object.field(&self.value, key, id);
     }
 
-    /// Adds a copy of `variant`. Equal variants give equal bytes, however their writers have ordered the
-    /// keys and sized the numbers.
+    /// Adds a copy of `variant` in canonical form. Equal variants give equal bytes, regardless of
+    /// the key order and number widths that their writers chose.
     pub fn copy(&mut self, variant: Variant<'_>) -> Result<()> {
         self.copy_at(variant, 0)
     }
@@ -237,7 +239,7 @@ fn length(bytes: usize) -> Result<u32> {
     bytes.try_into().map_err(|_| Error::invalid("a variant cannot be larger than 4 GiB"))
 }
 
-/// The bytes that a number up to `largest` takes.
+/// Returns how many bytes are needed to store numbers up to `largest`.
 fn width(largest: usize) -> Result<u8> {
     Ok(length(largest)?.checked_ilog2().map_or(1, |bit| bit as u8 / 8 + 1))
 }

@@ -1,4 +1,4 @@
-//! Variants from JSON text, and back.
+//! Converting between variants and JSON text.
 
 use jiter::{Jiter, JiterError, Peek};
 
@@ -9,8 +9,8 @@ use crate::{Error, Result};
 
 /// Encodes JSON text as metadata followed by a value, which [`Variant::from_joined`] reads.
 ///
-/// As in Spark, a number becomes an integer or a decimal with all its digits, or a double if it has an
-/// exponent. A number that would change is refused.
+/// As in Spark, a number becomes an integer or a decimal with all its digits, or a double if it has
+/// an exponent. A number that cannot be stored without loss is refused.
 pub fn from_json(text: &str) -> Result<Vec<u8>> {
     let mut json = Jiter::new(text.as_bytes()).with_allow_inf_nan();
     let mut builder = Builder::default();
@@ -68,7 +68,7 @@ fn number(text: &str, out: &mut Encoder) -> Result<()> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let unscaled = whole.chars().chain(fraction.chars()).collect::<String>().parse::<i128>();
     match unscaled {
-        // Only a double has a negative zero.
+        // Store negative zero as a double, since integers and decimals have none.
         Ok(0) if text.starts_with('-') => {}
         Ok(unscaled) if unscaled.unsigned_abs() < 10_u128.pow(38) && fraction.len() <= 38 => {
             return out.exact_number(unscaled, fraction.len() as u8);
@@ -77,9 +77,10 @@ fn number(text: &str, out: &mut Encoder) -> Result<()> {
     }
     let double: f64 = text.parse().map_err(Error::invalid)?;
     let is_kept = match text.parse::<Decimal>() {
-        // It is NaN or an infinity.
+        // Only NaN and the infinities fail to parse as a decimal.
         Err(_) => true,
-        // Programs write a double with up to 17 digits, though fewer may be enough.
+        // Accept up to 17 significant digits, since programs may write a double with that many even
+        // when fewer would do.
         Ok(exact) if double.is_normal() && exact.significant_digits() <= 17 => true,
         Ok(exact) => format!("{double:e}").parse().is_ok_and(|nearest: Decimal| nearest == exact),
     };
@@ -96,7 +97,8 @@ fn malformed(JiterError { error_type, index }: JiterError) -> Error {
 }
 
 impl Variant<'_> {
-    /// Formats the variant as JSON. Dates, times, UUIDs, bytes, NaN and the infinities become strings.
+    /// Formats the variant as JSON. Dates, times, UUIDs, bytes, NaN and the infinities become
+    /// strings.
     pub fn to_json(self) -> Result<String> {
         let mut json = Vec::new();
         self.write_json(&mut json, 0)?;

@@ -24,10 +24,10 @@ use super::ValueRef;
 use crate::types::PrimitiveType as T;
 use crate::{Error, Result};
 
-/// The most levels of objects and arrays in one variant.
+/// The deepest that objects and arrays may nest in one variant.
 pub const MAX_DEPTH: usize = 500;
 
-/// The kinds of value, which the two lowest bits of a value's first byte tell apart.
+/// The kinds of value. The kind is in the two lowest bits of a value's first byte.
 const PRIMITIVE: u8 = 0;
 const SHORT_STRING: u8 = 1;
 const OBJECT: u8 = 2;
@@ -65,12 +65,13 @@ pub enum Contents<'a> {
 #[derive(Clone, Debug)]
 pub struct Items<'a> {
     keys: Keys<'a>,
-    /// `None` for an array.
+    /// The position in the metadata of each field's key, or `None` for an array.
     ids: Option<Numbers<'a>>,
     offsets: Numbers<'a>,
     values: &'a [u8],
     remaining: std::ops::Range<usize>,
-    /// Items that shared their bytes could make a short value stand for an immense one.
+    /// The bytes of `values` that the items read so far have not used. Running out is an error,
+    /// since overlapping items could make a short value expand to an immense one.
     unused_bytes: usize,
 }
 
@@ -133,7 +134,7 @@ impl<'a> Keys<'a> {
         (0..self.offsets.count() - 1).find(|id| self.bytes(*id) == Some(key.as_bytes()))
     }
 
-    /// Reads the value at the start of `bytes`, whose objects have these keys.
+    /// Reads the value at the start of `bytes`, as a variant that uses this metadata.
     pub fn variant(self, bytes: &'a [u8]) -> Result<Variant<'a>> {
         let value = encoded_length(self, bytes).and_then(|length| bytes.get(..length));
         Ok(Variant { keys: self, value: value.ok_or_else(damaged)? })
@@ -151,7 +152,8 @@ impl<'a> Variant<'a> {
         Keys::new(metadata)?.variant(value)
     }
 
-    /// Reads metadata that is followed by a value. Bounds and [`Value`](crate::Value)s have this form.
+    /// Reads metadata that is followed by a value. Bounds and [`Value`](crate::Value)s have this
+    /// form.
     pub fn from_joined(bytes: &'a [u8]) -> Result<Self> {
         let keys = Keys::new(bytes)?;
         keys.variant(&bytes[keys.metadata.len()..])
@@ -232,7 +234,8 @@ impl<'a> Items<'a> {
         Some((items, value.len() - rest.len()))
     }
 
-    /// Writers disagree on the order of keys outside ASCII, so this does not rely on it.
+    /// Finds the field `key` of an object. The search is linear, because writers disagree on the
+    /// order of keys outside ASCII.
     fn position(&self, key: &str) -> Option<usize> {
         let ids = self.ids?;
         let key_at = |at: usize| self.keys.bytes(ids.get(at)?);
@@ -326,7 +329,8 @@ fn text(bytes: &[u8]) -> Option<Contents<'_>> {
     Some(Contents::Scalar(T::String, ValueRef::from_bytes(&T::String, bytes)?))
 }
 
-/// Returns the key under which a variant column's bounds have those of `path`, as in `$['user']['id']`.
+/// Returns `path` in the form `$['user']['id']`. The bounds of a variant column are objects that
+/// use this form as their keys.
 pub fn normalized_path(path: &[impl AsRef<str>]) -> String {
     let mut text = String::from("$");
     for step in path {

@@ -62,7 +62,7 @@ pub(crate) fn matching_rows(
     }
 }
 
-/// Marks the rows that match all of `parts`, or with `is_or` any of them.
+/// Marks the rows that match all of `parts`, or any of them if `is_or` is set.
 fn joined(
     parts: &[Predicate],
     is_or: bool,
@@ -85,7 +85,7 @@ fn joined(
     })
 }
 
-/// Replaces a dictionary's keys with their values.
+/// Expands a dictionary array to a plain array of its values. Other arrays are returned unchanged.
 fn spelled_out(array: &ArrayRef) -> Result<ArrayRef> {
     match array.as_any_dictionary_opt() {
         Some(coded) => cast(array, coded.values().data_type()).or_corrupt(),
@@ -97,7 +97,7 @@ fn passing_keys(test: &Test, coded: &Int32DictionaryArray) -> BooleanBuffer {
     let values = coded.values();
     let by_key = Vec::from_iter(&passing(test, &Scalars::new(values), values.len()));
     let keys = coded.keys().values();
-    // A null's key may be any number.
+    // The key in a null row may be any number, even one outside the dictionary.
     let passes = |row: usize| by_key.get(keys[row] as usize) == Some(&true);
     let passing = BooleanBuffer::collect_bool(keys.len(), passes);
     match coded.nulls() {

@@ -4,20 +4,21 @@ use arrow::array::{Array, BinaryArray};
 use arrow::buffer::BooleanBuffer;
 use growler_plan::{Predicate, Test};
 
-/// Fewer prefixes than this are as quickly tested one by one.
+/// The fewest prefixes that are worth testing together. Fewer are as quick to test one by one.
 const FEWEST: usize = 4;
 
 /// Prefixes in ascending order, none of which starts with another.
 pub(super) struct Prefixes<'a> {
     pub(super) column: i32,
     sorted: Vec<&'a [u8]>,
-    /// Whether a row passes by having one of the prefixes, or by having none.
+    /// If true, a row passes when it has one of the prefixes. If false, it passes when it has none.
     is_wanted: bool,
 }
 
 impl<'a> Prefixes<'a> {
-    /// Gathers the tests `LIKE 'text%'` of one column among the `parts` of an OR. Unless `is_wanted`,
-    /// gathers the tests `NOT LIKE 'text%'` among the parts of an AND. Also returns the other parts.
+    /// Gathers the prefix tests on one column from `parts`, and also returns the other parts. If
+    /// `is_wanted` is set, `parts` are joined by OR and the tests are `LIKE 'text%'`. Otherwise
+    /// they are joined by AND and the tests are `NOT LIKE 'text%'`.
     pub(super) fn among(
         parts: &'a [Predicate],
         is_wanted: bool,

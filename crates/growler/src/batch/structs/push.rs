@@ -189,7 +189,8 @@ impl<'a> ColumnBuilder<'a> {
         self.push_scalar(untyped_as, |ty| {
             let value = match ty {
                 T::Double => Some(Value::Float(number)),
-                // A double such as 0.3 comes from text, which the nearest float spells the same.
+                // Accept a double that a float holds exactly. Also accept one such as 0.3, whose
+                // nearest float prints as the same number.
                 T::Float => {
                     let nearest = number as f32;
                     let is_same = number.is_nan() || f64::from(nearest) == number;

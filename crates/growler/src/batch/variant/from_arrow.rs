@@ -12,8 +12,8 @@ use super::{Variants, is_variant_group};
 use crate::batch::{build, is_uuid};
 use crate::io::failure::WithKind;
 
-/// Takes variants as they are, and text as JSON. Any other value becomes the variant of its type, in which
-/// a struct or a map is an object.
+/// Converts `array` to variants. Variants are kept as they are, and text is parsed as JSON. Any
+/// other value becomes a variant of the matching type, with structs and maps as objects.
 pub(in crate::batch) fn to_variants(array: &ArrayRef) -> Result<ArrayRef> {
     let as_input = |error: Error| Error::invalid(error.message()).with_value("a variant");
     match array.data_type() {

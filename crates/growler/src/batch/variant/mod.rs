@@ -1,5 +1,5 @@
-//! Variants in Arrow arrays. A scan returns them as a struct of `metadata` and `value`, under the extension
-//! type `arrow.parquet.variant`.
+//! Variants in Arrow arrays. A scan returns them as a struct of `metadata` and `value`, under the
+//! extension type `arrow.parquet.variant`.
 
 mod from_arrow;
 mod shred;
@@ -54,7 +54,8 @@ impl Variants {
         is_variant(field)
     }
 
-    /// Reads a struct of `metadata` with `value` or `typed_value`. Shredded variants are put together.
+    /// Reads a struct array that has `metadata`, and `value` or `typed_value` or both. Shredded
+    /// variants are reassembled.
     pub fn new(array: &dyn Array) -> Result<Self> {
         let group = array.as_struct_opt().filter(|_| is_variant_group(array.data_type()));
         let group = group.ok_or_else(|| {
@@ -74,7 +75,8 @@ impl Variants {
         }
     }
 
-    /// Collects variants that are each metadata followed by a value, as a [`Value`](crate::Value) holds them.
+    /// Builds a column from encoded variants. Each is its metadata followed by its value, the form
+    /// that a [`Value`](crate::Value) holds.
     pub fn from_joined(
         rows: impl IntoIterator<Item = Result<Option<impl AsRef<[u8]>>>>,
     ) -> Result<Self> {
@@ -109,7 +111,7 @@ impl Variants {
         self.iter().map(|variant| variant?.map(Variant::to_json).transpose()).collect()
     }
 
-    /// Returns the column as a scan does.
+    /// Converts the column to the Arrow array that a scan would return.
     pub fn into_array(self) -> ArrayRef {
         let columns: Vec<ArrayRef> = vec![Arc::new(self.metadata), Arc::new(self.values)];
         Arc::new(StructArray::new(variant_fields(), columns, self.nulls))
@@ -132,7 +134,7 @@ pub(crate) fn is_variant_group(data_type: &A) -> bool {
     fields.len() > 1 && fields.find(METADATA).is_some() && fields.iter().all(belongs)
 }
 
-/// Encodes the variants at any depth of `array` anew, so that equal ones have equal bytes.
+/// Re-encodes the variants at any depth of `array`, so that equal variants have equal bytes.
 pub(crate) fn with_canonical_variants(field: &ArrowField, array: &ArrayRef) -> Result<ArrayRef> {
     if is_variant(field) {
         let copy = |variant| {
@@ -169,7 +171,8 @@ fn bytes_of(group: &StructArray, name: &str) -> Result<Option<BinaryArray>> {
     Ok(bytes.transpose()?.map(|bytes| bytes.as_binary().clone()))
 }
 
-/// Whether `part` is null only where its group is.
+/// Whether `part` is null only in rows where its enclosing struct is null. `group` is that struct's
+/// null buffer.
 fn is_complete(part: &BinaryArray, group: Option<&NullBuffer>) -> bool {
     part.nulls()
         .is_none_or(|nulls| nulls.null_count() == 0 || group.is_some_and(|it| it.contains(nulls)))

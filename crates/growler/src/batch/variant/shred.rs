@@ -13,7 +13,8 @@ use crate::batch::build;
 use crate::batch::extension::{METADATA, TYPED_VALUE, VALUE};
 use crate::io::failure::WithKind;
 
-/// Returns a struct of `metadata`, `value` and `typed_value`, as Parquet stores it.
+/// Shreds `variants` into a struct of `metadata`, `value` and `typed_value`, as Parquet stores
+/// them.
 pub(crate) fn shred(variants: &Variants, shredding: &Shredding) -> Result<ArrayRef> {
     let mut root = Level::new(shredding);
     variants.iter().try_for_each(|variant| root.push(variant?))?;
@@ -22,11 +23,12 @@ pub(crate) fn shred(variants: &Variants, shredding: &Shredding) -> Result<ArrayR
     group(columns, variants.nulls.clone())
 }
 
-/// A name, the values, and whether they can be null.
+/// A column's name, its values, and whether it is nullable.
 type Column<'a> = (&'a str, ArrayRef, bool);
 
 struct Level<'s> {
-    /// The values that have another type, and the fields of an object that are not shredded.
+    /// The `value` column. It holds the values that do not fit `typed`, and the fields of an object
+    /// that are not shredded.
     others: BinaryBuilder,
     typed: Typed<'s>,
 }
@@ -89,7 +91,8 @@ impl<'s> Level<'s> {
     }
 }
 
-/// Gives each of `levels` its field of an object. Returns an object of the other fields, if there are any.
+/// Pushes each shredded field of an object to its entry in `levels`. Returns the remaining fields
+/// as an encoded object, if there are any.
 fn distribute(fields: Items<'_>, levels: &mut [(&str, Level<'_>)]) -> Result<Option<Vec<u8>>> {
     let mut found = vec![None; levels.len()];
     let mut out = Encoder::default();
@@ -108,8 +111,8 @@ fn distribute(fields: Items<'_>, levels: &mut [(&str, Level<'_>)]) -> Result<Opt
     (!rest.is_empty()).then(|| out.end_object(rest).map(|()| out.bytes)).transpose()
 }
 
-/// Returns the value if a column of type `wanted` holds the very same. Only integers and decimals change
-/// their type.
+/// Returns the value as the type `wanted`, if that type holds it exactly. Integers and decimals may
+/// be converted, but any other value must have that type already.
 fn as_type(contents: &Contents<'_>, wanted: &T) -> Option<Value> {
     let Contents::Scalar(ty, value) = contents else { return None };
     let scale = |ty: &T| match ty {

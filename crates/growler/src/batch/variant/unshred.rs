@@ -1,7 +1,7 @@
-//! Putting shredded variants together again.
+//! Reassembling shredded variants.
 //!
-//! Each level of a shredded variant has a `typed_value` column for the values of one type, and a `value`
-//! column for all others. An object can have fields in both.
+//! Each level of a shredded variant has a `typed_value` column for the values of one type, and a
+//! `value` column for all others. An object can have fields in both.
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryBuilder, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
@@ -54,7 +54,7 @@ impl ScalarColumn {
     }
 }
 
-/// Returns the whole value of each variant in `group`.
+/// Reassembles the shredded variants in `group`, and returns the encoded value of each.
 pub(super) fn values(group: &StructArray, metadata: &BinaryArray) -> Result<BinaryArray> {
     let root = Level::new(group)?;
     let mut values = BinaryBuilder::with_capacity(group.len(), 0);
@@ -83,7 +83,8 @@ impl Level {
         })
     }
 
-    /// The two ways in which a row can have a value. It has neither if it lacks this field.
+    /// Returns the row's `value` and its `typed_value` column, each only if it is not null in that
+    /// row. Both are `None` if the row lacks this field.
     fn parts(&self, row: usize) -> (Option<&[u8]>, Option<&Typed>) {
         let is_valid =
             |nulls: &Option<NullBuffer>| nulls.as_ref().is_none_or(|it| it.is_valid(row));
@@ -137,7 +138,8 @@ fn write_object(
         };
         for other in others {
             let other = other?;
-            // A field must not be in both places. If it is, the shredded one counts, as in Java.
+            // A field must not be in both `value` and `typed_value`. If it is, the shredded one
+            // wins, as in Java.
             if fields.iter().all(|(key, _)| key != other.key) {
                 object.field(out, other.key, other.key_id);
                 out.bytes.extend_from_slice(other.value.value());

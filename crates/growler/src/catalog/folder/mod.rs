@@ -89,8 +89,8 @@ impl Folder {
         is_same_folder(version.metadata.location(), &self.root)
     }
 
-    /// Stores the first version that places a moved table in this folder. A catalog's table gets a metadata
-    /// file that can be registered.
+    /// Stores the version of a moved table that changes its location to this folder. If the table
+    /// came from a catalog, writes a metadata file that can then be registered in one.
     pub(super) async fn commit_relocation(&self, commit: &TableCommit) -> Result<TableVersion> {
         let base = commit.base();
         match (number_of(base), &self.pinned) {

@@ -13,14 +13,15 @@ use crate::io::failure::{WithKind, change_unknown, root_cause};
 use crate::io::storage::aws::{Aws, AwsSigner, Service, public_endpoint};
 use crate::io::storage::is_http;
 
-/// pyiceberg's default. Glue throttles an account's calls together, so a busy one needs many.
+/// The default number of retries, as in pyiceberg. Glue throttles all of an account's calls
+/// together, so a busy account needs many retries.
 const RETRIES: usize = 10;
 
 pub(super) struct Client {
     http: reqwest::Client,
     endpoint: String,
     signer: AwsSigner,
-    /// The account whose catalog is meant, if it is not the caller's own.
+    /// The AWS account that owns the catalog, if that is not the caller's account.
     pub(super) catalog_id: Option<String>,
     retries: usize,
     io: Context,
@@ -66,8 +67,8 @@ impl Client {
         &self.signer.region
     }
 
-    /// Makes a call. One that changes something is never sent again once it may have arrived, and
-    /// then fails with `CommitUnknown`.
+    /// Calls `action`, and retries after transient failures. A call that makes a change is never
+    /// sent again if Glue may have acted on it. It fails with `CommitUnknown` instead.
     pub(super) async fn call(&self, action: &str, mut body: Json) -> Result<Json> {
         if let Some(id) = &self.catalog_id {
             body["CatalogId"] = id.as_str().into();
@@ -92,7 +93,8 @@ impl Client {
         }
     }
 
-    /// Makes a call for each page of a listing, and gives `take` each item of the array `field`.
+    /// Fetches every page of a listing. Returns the items of each page's array `field`, converted
+    /// by `take`.
     pub(super) async fn list<T>(
         &self,
         action: &str,
@@ -137,7 +139,8 @@ impl Client {
         };
         let code = code.as_ref().and_then(|it| it.to_str().ok()).or(reply["__type"].as_str());
         let message = reply["Message"].as_str().or(reply["message"].as_str());
-        // The explanation of a wrong signature goes on to quote the request.
+        // Keep only the first line, since the message for a wrong signature goes on to quote the
+        // request.
         let mut message =
             message.and_then(|it| it.lines().next()).unwrap_or("no explanation").to_owned();
         if let Some(token) = session_token {
@@ -164,7 +167,7 @@ fn refusal(action: &str, status: u16, code: &str, message: &str) -> Failure {
         _ if matches!(status, 401 | 403) => ErrorKind::AccessDenied,
         _ => ErrorKind::Io,
     };
-    // Glue's own time-out comes with the status 400.
+    // Glue reports its own time-out with the status 400, although it may have acted on the call.
     let is_unclear = !is_throttled
         && (!(400..500).contains(&status) || status == 408 || code == "OperationTimeoutException");
     Failure {

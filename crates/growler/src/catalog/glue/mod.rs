@@ -1,5 +1,5 @@
-//! AWS Glue's data catalog, by its own API. A commit is an `UpdateTable` that names the `VersionId`
-//! which it read, and Glue refuses it if the table has changed since.
+//! AWS Glue's data catalog, through Glue's own API. A commit reads the table's entry, and sends an
+//! `UpdateTable` with that entry's `VersionId`. Glue refuses it if the table has changed since.
 
 mod client;
 mod table_input;
@@ -19,7 +19,8 @@ use crate::io::storage::if_found;
 
 pub(super) struct Glue {
     client: Client,
-    /// Whether Glue forgets a table's earlier entries. It refuses commits once it holds too many.
+    /// Whether to tell Glue not to archive a table's earlier entries. Glue refuses commits once its
+    /// archive holds too many.
     skips_archive: bool,
 }
 
@@ -38,7 +39,7 @@ impl Glue {
         self.client.call("CreateTable", body).await.map(drop)
     }
 
-    /// Replaces the entry `stored` with `input`, unless it has changed since it was read.
+    /// Replaces the entry `stored` with `input`. Fails if the entry has changed since it was read.
     async fn update(&self, key: &Key, stored: &Json, input: Json) -> Result<()> {
         let Some(version_id) = stored["VersionId"].as_str() else {
             return Err(Error::unsupported(
@@ -110,8 +111,9 @@ impl Databases for Glue {
     }
 
     /// Glue cannot rename, so this copies the entry and deletes the original. A delete takes no
-    /// `VersionId`, and would lose a commit that came after the copy. So the original is first made
-    /// a table that no engine commits to, by an update that fails if there has been such a commit.
+    /// `VersionId`, so it could lose a commit made after the copy. To prevent that, an update first
+    /// changes the original's table type, so that no engine commits to it. That update fails if
+    /// there has been a commit since the copy.
     async fn rename(&self, from: &Key, to: &Key) -> Result<()> {
         let stored = self.table(from).await?;
         self.create(to, copy_of(&stored, &to.table)).await?;

@@ -1,4 +1,5 @@
-//! A table's entry in Glue, as Iceberg Java and pyiceberg write it. Athena shows its columns.
+//! A table's entry in Glue, as Iceberg Java and pyiceberg write it. Athena shows the columns that
+//! the entry lists.
 
 use std::collections::HashSet;
 
@@ -25,7 +26,7 @@ pub(super) fn parameters(table: &Json) -> Parameters {
     all.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
 
-/// The input that would store `stored` again, under `name`.
+/// Returns a `TableInput` that copies the entry `stored` under the name `name`.
 pub(super) fn copy_of(stored: &Json, name: &str) -> Json {
     let mut input = json!({"Name": name});
     for field in KEPT_FIELDS.into_iter().filter(|field| !stored[*field].is_null()) {
@@ -34,7 +35,8 @@ pub(super) fn copy_of(stored: &Json, name: &str) -> Json {
     input
 }
 
-/// The input that makes `version` current. `stored` is null for a new table.
+/// Returns the `TableInput` that makes `version` current. `stored` is the table's existing entry,
+/// or null for a new table.
 pub(super) fn of_version(stored: &Json, name: &str, version: &NewVersion<'_>) -> Json {
     let metadata = version.metadata;
     let mut input = copy_of(stored, name);
@@ -54,8 +56,9 @@ pub(super) fn of_version(stored: &Json, name: &str, version: &NewVersion<'_>) ->
     input
 }
 
-/// The current columns, and then those that only earlier schemas have, on which Lake Formation's
-/// permissions still depend. A comment that was made in Glue stays.
+/// Lists the current columns, followed by the columns that only earlier schemas have, since Lake
+/// Formation's permissions still depend on those. A column without a comment of its own keeps the
+/// one that it has in Glue.
 fn columns(metadata: &TableMetadata, stored: &Json) -> Vec<Json> {
     let stored_comment = |name: &str| {
         let column = stored.as_array()?.iter().find(|it| it["Name"] == name.to_lowercase())?;

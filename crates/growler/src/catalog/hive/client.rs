@@ -1,4 +1,5 @@
-//! Calls to a Hive metastore, in Thrift's binary protocol. They block, and run off the async threads.
+//! Calls to a Hive metastore, in Thrift's binary protocol. The calls block, so they must run
+//! outside the async threads.
 
 use std::io::{BufReader, BufWriter};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -17,18 +18,20 @@ use crate::io::failure::change_unknown;
 
 const DEFAULT_PORT: u16 = 9083;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A connection that has been idle for longer may have been closed, and is not used again.
+/// A connection that has been idle for longer than this is not reused, since it may have been
+/// closed.
 const MOST_IDLE: Duration = Duration::from_secs(10);
 const MOST_KEPT: usize = 8;
 const READ_RETRY_WAITS_MS: [u64; 4] = [0, 100, 500, 2000];
 /// Thrift's code for a method that the server lacks.
 const UNKNOWN_METHOD: i64 = 1;
 
-/// A method of the metastore, with the kind of each exception that it declares, in their order.
+/// The name of a metastore method, and the error kind for each exception that the method declares,
+/// in the order of declaration.
 pub(super) struct Method(pub(super) &'static str, pub(super) &'static [ErrorKind]);
 
 pub(super) struct Client {
-    /// Each as `host:port`. The first that answers is used.
+    /// The metastore's addresses, each as `host:port`. The first that answers is used.
     pub(super) addresses: Vec<String>,
     /// The user and groups that pyiceberg's option `ugi` gives.
     identity: Option<Vec<String>>,
@@ -61,7 +64,8 @@ impl Client {
         given.or(std::env::var("USER").ok()).unwrap_or_else(|| "growler".to_owned())
     }
 
-    /// Makes a call that is safe to repeat, and repeats it if no reply comes. The result is field 0.
+    /// Makes a call that is safe to repeat, and retries it if no reply comes. The method's result
+    /// is in field 0 of the reply.
     pub(super) fn ask(&self, method: &Method, arguments: &Fields) -> Result<Fields> {
         let mut waits = READ_RETRY_WAITS_MS.into_iter().map(Duration::from_millis);
         loop {
@@ -74,8 +78,9 @@ impl Client {
         }
     }
 
-    /// Like [`Self::ask`], but falls back on an older form of the call where the server lacks the newer.
-    /// Hive 4 has only the newer. Returns the result of either, which the newer wraps in a struct.
+    /// Like [`Self::ask`], but tries the `newer` method first, and the `older` one if the server
+    /// lacks the newer. Hive 4 has only the newer. Returns a struct and the id of the field that
+    /// holds the result, since the newer method wraps its result and the older one does not.
     pub(super) fn ask_either(
         &self,
         [newer, older]: [&Method; 2],
@@ -87,7 +92,8 @@ impl Client {
         }
     }
 
-    /// Makes a call once. If no reply comes, it fails with `CommitUnknown`.
+    /// Makes a call that changes something, without retries. Fails with `CommitUnknown` if no reply
+    /// comes.
     pub(super) fn change(&self, method: &Method, arguments: &Fields) -> Result<Fields> {
         let reply = self.exchange(self.connection()?, method.0, arguments);
         outcome(method, reply.map_err(|error| change_unknown(&error))?)
@@ -159,7 +165,8 @@ fn cause(error: &thrift::Error) -> String {
     }
 }
 
-/// Turns an exception into an error. One that the method does not explain is of the kind `Io`.
+/// Returns the reply's fields, or an error if the reply is an exception. An exception for which the
+/// `Method` lists no kind gets the kind `Io`.
 fn outcome(Method(name, kinds): &Method, Reply { is_fault, fields }: Reply) -> Result<Fields> {
     let (kind, message) = match fields.0.keys().find(|id| **id > 0) {
         _ if is_fault && fields.number(2) == Some(UNKNOWN_METHOD) => {

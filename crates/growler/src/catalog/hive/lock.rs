@@ -21,7 +21,8 @@ const ACQUIRED: i64 = 1;
 const WAITING: i64 = 2;
 const REQUESTS: usize = 4;
 
-/// A lock, or a place in its queue. Dropping it gives that up.
+/// A lock that is held or still waited for. Dropping this value releases the lock or leaves the
+/// queue.
 pub(super) struct Lock<'a> {
     client: &'a Client,
     id: i64,
@@ -43,14 +44,16 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Fails if the metastore has given the lock away, as it does after minutes of silence.
+    /// Fails if the lock is no longer held. The metastore releases a lock after some minutes
+    /// without a heartbeat.
     pub(super) fn check_held(&self) -> Result<()> {
         let lost = |cause| Error::new(ErrorKind::Conflict, format!("the lock was lost: {cause}"));
         self.send(&HEARTBEAT).map(drop).map_err(lost)
     }
 
-    /// Joins the queue, and returns the lock's state. A request whose reply is lost would hold up
-    /// every writer, so it carries a name by which to find it.
+    /// Requests the lock, and returns it with its state, such as acquired or waiting. The request
+    /// carries a unique name, by which it can be found if the reply is lost. A forgotten request
+    /// would block every other writer.
     fn request(client: &'a Client, key: &Key) -> Result<(Self, Option<i64>)> {
         let agent = format!("Growler-{}", uuid::Uuid::new_v4());
         let component = Fields::new().with(1, EXCLUSIVE).with(2, TABLE_LEVEL);

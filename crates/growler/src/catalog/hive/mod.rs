@@ -1,8 +1,9 @@
 //! A Hive metastore.
 //!
-//! As in Iceberg Java, a commit takes the table's lock, reads its entry and alters it, unless the table
-//! or the options turn the lock off. Every alter also names the metadata file that it expects. Hive
-//! checks that from 2.3.10 and 4.0 on, and older versions ignore it.
+//! As in Iceberg Java, a commit locks the table, reads its entry and alters the entry. A table
+//! property or a catalog option can turn the lock off. Every alter call also names the metadata
+//! file that it expects to be current. Hive checks that from 2.3.10 and 4.0 on, and older versions
+//! ignore it.
 
 mod client;
 mod lock;
@@ -47,7 +48,7 @@ const LOCK_PROPERTY: &str = "engine.hive.lock-enabled";
 
 pub(super) struct Hive {
     client: Arc<Client>,
-    /// Whether to lock a table that does not say.
+    /// Whether to lock a table that does not set the property `engine.hive.lock-enabled`.
     locks_by_default: bool,
     lock_patience: Duration,
 }
@@ -62,7 +63,8 @@ impl Hive {
         })
     }
 
-    /// Runs `work` to its end even if the caller gives up, so that no lock is left behind.
+    /// Runs `work` on a blocking thread. It runs to its end even if the caller drops the future, so
+    /// that no lock is left behind.
     async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
@@ -81,13 +83,14 @@ impl Hive {
         self.run(move |client| client.change(method, &arguments)).await.map(drop)
     }
 
-    /// Returns how long to wait for the lock of a table, or `None` if it takes no lock.
+    /// Returns how long to wait for a table's lock, or `None` if locking is off for the table.
     fn lock_patience(&self, properties: &Parameters) -> Option<Duration> {
         let flag = properties.get(LOCK_PROPERTY).map(|flag| flag.eq_ignore_ascii_case("true"));
         flag.unwrap_or(self.locks_by_default).then_some(self.lock_patience)
     }
 
-    /// Changes a table's entry if it still has the metadata file `expected`.
+    /// Applies `edit` to a table's entry. Returns false, and changes nothing, if the table's
+    /// metadata file is no longer `expected`.
     async fn alter(
         &self,
         key: &Key,
@@ -115,7 +118,8 @@ impl Hive {
     }
 }
 
-/// The metastore's general exception can also come after the change, as from a listener.
+/// Turns an `Io` error into `CommitUnknown`. The metastore can throw its general exception after it
+/// has made the change, for example when a listener fails.
 fn unknown_unless_refused(error: Error) -> Error {
     if error.kind() == Io { change_unknown(&error) } else { error }
 }

@@ -1,5 +1,5 @@
-//! A table's entry in a Hive metastore, as Iceberg Java writes it. The numbers are the ids of the fields
-//! in Hive's Thrift definition.
+//! A table's entry in a Hive metastore, as Iceberg Java writes it. The numbers are the ids of the
+//! fields in Hive's Thrift definition.
 
 use growler_format::TableMetadata;
 use growler_format::properties::GC_ENABLED;
@@ -15,13 +15,14 @@ pub(super) const STORAGE: i16 = 7;
 pub(super) const PARTITION_KEYS: i16 = 8;
 pub(super) const PARAMETERS: i16 = 9;
 
-/// The longest parameter that the databases behind Hive 2.3 and later hold.
+/// The longest parameter value that fits in the databases behind Hive 2.3 and later.
 const PARAMETER_CHARS: usize = 32_672;
 const STORAGE_HANDLER: &str = "storage_handler";
 
 pub(super) fn new_entry(key: &Key, owner: &str, now_ms: i64) -> Fields {
     let now = i32::try_from(now_ms / 1000).unwrap_or(i32::MAX);
-    // Without both marks of an external table, dropping or renaming it would take its files along.
+    // Mark the table as external both by this parameter and by its table type. Without both, Hive
+    // would delete or move the table's files when it is dropped or renamed.
     let parameters = Parameters::from([("EXTERNAL".into(), "TRUE".into())]);
     Fields::new()
         .with(NAME, &key.table)
@@ -61,7 +62,7 @@ pub(super) fn with_version(entry: Fields, version: &NewVersion<'_>) -> Fields {
     entry.with(PARAMETERS, &parameters).with(STORAGE, storage(metadata, is_for_hive))
 }
 
-/// The parameters that describe a table's state. `None` removes one.
+/// Returns the parameters that describe a table's state. A value of `None` removes the parameter.
 fn facts(metadata: &TableMetadata) -> [(&'static str, Option<String>); 13] {
     let snapshot = metadata.current_snapshot();
     let total = |key| snapshot?.summary.get(key).cloned();

@@ -1,5 +1,5 @@
-//! Thrift values, read without their schema. A table that is read and sent back so keeps every field,
-//! those of later versions of Hive too.
+//! Thrift values, read without their schema. This way, a table's entry that is read and sent back
+//! keeps all its fields, even those added by later versions of Hive.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use thrift::{ProtocolErrorKind, Result, new_protocol_error};
 
 use crate::catalog::hive_style::Parameters;
 
-/// The metastore's structs nest six deep.
+/// The limit on nesting in a reply. The metastore's own structs nest only six deep.
 const MOST_DEPTH: usize = 32;
 
 #[derive(Clone, Debug)]

@@ -2,10 +2,11 @@
 
 use growler_format::{Field, PrimitiveType as T, Type};
 
-/// Both services refuse a longer comment on a column.
+/// The longest comment on a column that Glue and a Hive metastore both accept.
 const COMMENT_CHARS: usize = 255;
 
-/// Spells a type as Iceberg Java does for Hive. No engine reads an Iceberg table's rows by it.
+/// Returns the Hive name of a type, as Iceberg Java spells it. The name is only for display: no
+/// engine uses it to read an Iceberg table's rows.
 pub(crate) fn hive_type(ty: &Type) -> String {
     match ty {
         Type::Struct(fields) => {
@@ -27,7 +28,7 @@ pub(crate) fn hive_type(ty: &Type) -> String {
     }
 }
 
-/// A column's documentation, on one line and as short as the services need it.
+/// Returns a column's documentation on one line, cut to the length that Glue and Hive accept.
 pub(crate) fn comment(field: &Field) -> Option<String> {
     let text = field.doc.as_deref().filter(|text| !text.is_empty())?;
     Some(text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(COMMENT_CHARS).collect())

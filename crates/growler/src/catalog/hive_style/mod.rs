@@ -1,6 +1,6 @@
-//! What Glue and a Hive metastore have in common. Both have one level of namespaces, called databases,
-//! and names in lower case. Both hold tables of any format, and an Iceberg table is one whose
-//! parameters say so and name its metadata file.
+//! What Glue and a Hive metastore have in common. Both have one level of namespaces, called
+//! databases, and names in lower case. Both hold tables of any format, and an Iceberg table is one
+//! whose parameters say so and name its metadata file.
 
 mod columns;
 
@@ -28,7 +28,7 @@ pub(super) struct Key {
     pub(super) table: String,
 }
 
-/// A new version of a table, for a service to make current.
+/// A new version of a table, for Glue or a Hive metastore to make current.
 pub(super) struct NewVersion<'a> {
     /// The version that must still be current, or `None` for a new table.
     pub(super) base: Option<&'a TableVersion>,
@@ -36,8 +36,9 @@ pub(super) struct NewVersion<'a> {
     pub(super) metadata: &'a TableMetadata,
 }
 
-/// The calls of one service. An error of a missing or taken name has the kind `NotFound` or
-/// `AlreadyExists`, and that of a change whose outcome is unknown has `CommitUnknown`.
+/// The calls that Glue and a Hive metastore each implement. A call fails with `NotFound` if a name
+/// is missing, with `AlreadyExists` if a name is taken, and with `CommitUnknown` if the outcome of
+/// a change is unknown.
 #[async_trait]
 pub(super) trait Databases: Send + Sync {
     fn identity(&self) -> String;
@@ -48,7 +49,8 @@ pub(super) trait Databases: Send + Sync {
     /// The names and parameters of a database's tables and views, of any format.
     async fn tables(&self, database: &str) -> Result<Vec<(String, Parameters)>>;
     async fn parameters(&self, key: &Key) -> Result<Parameters>;
-    /// Returns false if the table is not at the base version, or if a new table's name is taken.
+    /// Makes `version` current. Returns false if the table is not at the base version, or if a new
+    /// table's name is taken.
     async fn swap(&self, key: &Key, version: &NewVersion<'_>) -> Result<bool>;
     async fn rename(&self, from: &Key, to: &Key) -> Result<()>;
     /// Removes a table's entry, and none of its files.
@@ -56,13 +58,14 @@ pub(super) trait Databases: Send + Sync {
     async fn hive_table(&self, key: &Key) -> Result<HiveTable>;
 }
 
-/// The catalog over one such service.
+/// A catalog that is backed by Glue or a Hive metastore.
 pub(super) struct HiveStyle {
     pub(super) service: Box<dyn Databases>,
     pub(super) warehouse: Option<String>,
 }
 
-/// Returns the metadata file that a table's parameters name, if they are an Iceberg table's.
+/// Returns the metadata file that a table's parameters name, or `None` if it is not an Iceberg
+/// table.
 pub(super) fn metadata_file(parameters: &Parameters) -> Option<&str> {
     let kind = parameters.get(TABLE_TYPE)?;
     parameters
@@ -76,7 +79,7 @@ impl NewVersion<'_> {
         self.base?.file.as_deref()
     }
 
-    /// Sets the parameters by which every engine finds the version.
+    /// Sets the parameters by which every engine finds this version's metadata file.
     pub(super) fn point(&self, parameters: &mut Parameters) {
         parameters.insert(TABLE_TYPE.into(), "ICEBERG".into());
         parameters.insert(METADATA_LOCATION.into(), self.file.into());
@@ -86,7 +89,8 @@ impl NewVersion<'_> {
     }
 }
 
-/// The services store names in lower case. Another spelling would look like a second name.
+/// Returns `name`, or fails if it is not in lower case. The services store names in lower case, so
+/// another spelling would look like a second name for the same table or database.
 fn lower_case(name: &str) -> Result<String> {
     match name.to_lowercase() {
         lower if lower == name => Ok(lower),
@@ -109,7 +113,8 @@ fn key(name: &TableName) -> Result<Key> {
     Ok(Key { database: database(&name.namespace)?, table: lower_case(&name.name)? })
 }
 
-/// Puts Growler's own wording in place of the service's, if the error is of `own`'s kind.
+/// Returns `own`, an error in Growler's wording, if the service's `error` has the same kind.
+/// Otherwise returns `error`.
 fn worded(error: Error, own: Error) -> Error {
     if error.kind() == own.kind() { own } else { error }
 }
@@ -274,7 +279,7 @@ impl TableCatalog for HiveStyle {
     async fn drop_namespace(&self, namespace: &Namespace) -> Result<()> {
         self.check_exists(namespace).await?;
         let database = database(namespace)?;
-        // Glue would drop the tables too, whatever their format.
+        // Refuse a database that has tables, since Glue would drop them too, whatever their format.
         if !self.service.tables(&database).await?.is_empty() {
             return Err(namespace.not_empty());
         }
