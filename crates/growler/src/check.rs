@@ -19,9 +19,10 @@ const PROBE: Bytes = Bytes::from_static(b"growler check");
 pub struct CheckStep {
     /// What was tried: `catalog` or `store`.
     pub subject: &'static str,
-    /// The step: `reach`, `sign in`, `list`, `load`, `write`, `read`, `conditional put` or `delete`.
+    /// The step: `reach`, `sign in`, `list`, `load`, `write`, `read`, `conditional put` or
+    /// `delete`.
     pub step: &'static str,
-    /// Why the step failed. It holds no secret.
+    /// Why the step failed, if it did. The text holds no secret.
     pub error: Option<String>,
     /// What to set or grant, if the step failed.
     pub advice: Option<&'static str>,
@@ -29,10 +30,11 @@ pub struct CheckStep {
     pub is_optional: bool,
 }
 
-/// Tries `catalog`, a name or URI, and then the store of `place`: a table in that catalog, a folder, or by
-/// default the warehouse. In the store it writes one small file, and deletes it again.
+/// Tests access to `catalog`, given by name or URI, and then to the store that holds `place`.
+/// `place` is a table in that catalog or a folder, and defaults to the warehouse. The test writes
+/// one small file to the store, and deletes it again.
 ///
-/// Returns the steps that were tried. The steps that need a failed one are left out.
+/// Returns the steps that were tried. A step that depends on a failed step is not tried.
 pub async fn check(catalog: Option<&str>, place: Option<&str>, options: Options) -> Vec<CheckStep> {
     let mut steps = Steps { all: Vec::new(), subject: "catalog", in_catalog: catalog.is_some() };
     steps.run(catalog, place, options).await;
@@ -60,7 +62,7 @@ impl Steps {
                 Ok(catalog) => catalog.list_namespaces(&Namespace::default()).await.map(drop),
                 Err(error) => Err(Error::new(error.kind(), error)),
             };
-            // A user may be allowed one table, and no listing.
+            // Go on even if listing is denied, since the user may still have access to one table.
             let goes_on = connected.is_ok() && place.is_some() && is_denial(&listed);
             if self.first_request(listed, advice).is_none() && !goes_on {
                 return None;
@@ -74,7 +76,8 @@ impl Steps {
         self.store(&context, &folder).await
     }
 
-    /// Returns a folder of `place`, and the storage with any credentials that its catalog vends.
+    /// Returns the I/O context for `place`, with any credentials that its catalog vends, and a
+    /// folder in which to write the test file.
     async fn open(&mut self, place: &str, options: &Options) -> Option<(Context, String)> {
         let found =
             options.context().and_then(|io| CatalogTable::locate(Path::new(place), options, io));
@@ -97,7 +100,8 @@ impl Steps {
         let name = format!("_growler-check-{}", context.runtime().uuid().simple());
         let file = format!("{folder}/{name}");
         let listed = storage.list_names_after(folder, &name, 1).await.map(drop);
-        // Some catalogs' credentials and signers allow a table's files, and no listing.
+        // Go on even if listing is denied. Some catalogs' credentials and signers give access to a
+        // table's files, but do not allow listing them.
         let goes_on = self.in_catalog && is_denial(&listed);
         let steps_before = self.all.len();
         if self.first_request(listed, store_advice(folder)).is_none() && !goes_on {
@@ -129,7 +133,8 @@ impl Steps {
         Some(())
     }
 
-    /// Records a first listing as three steps, since its error tells how far it got.
+    /// Records the outcome of the first listing as up to three steps: `reach`, `sign in` and
+    /// `list`. The kind of error tells which step failed.
     fn first_request(&mut self, outcome: Result<()>, [reach, sign_in]: Advice) -> Option<()> {
         let failed_step = match &outcome {
             Ok(()) => 2,
@@ -164,13 +169,13 @@ fn is_denial(outcome: &Result<()>) -> bool {
     outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::AccessDenied)
 }
 
-/// A REST server's warehouse is often only a name.
+/// Whether `warehouse` is a folder. A REST server's warehouse is often only a name.
 fn is_folder(warehouse: &str, options: &Options) -> bool {
     let is_rest = |uri: &str| uri.starts_with("http") || uri.starts_with("arn:");
     warehouse.contains("://") || !options.connection.get("uri").is_some_and(is_rest)
 }
 
-/// What to set if a service cannot be reached, and what if it refuses the caller.
+/// Two pieces of advice: for a service that cannot be reached, and for one that denies access.
 type Advice = [&'static str; 2];
 
 const AWS_SIGN_IN: &str = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, to somebody \

@@ -1,4 +1,4 @@
-//! A Hive-style table that is not Iceberg, as Glue or a Hive metastore declares it.
+//! A Hive-style (non-Iceberg) table, as described by Glue or a Hive metastore.
 
 use std::collections::BTreeMap;
 

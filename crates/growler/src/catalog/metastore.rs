@@ -60,8 +60,8 @@ pub trait Metastore: TableCatalog {
         metadata: &TableMetadata,
     ) -> Result<Swap>;
 
-    /// Like [`swap`](Self::swap), which it calls, but has the whole version that is expected. Override
-    /// it if the metastore needs to know what a commit has changed.
+    /// Like [`swap`](Self::swap), which it calls by default, but is given the whole expected
+    /// version, `base`. Override this method if the metastore needs to know what a commit changed.
     async fn swap_from(
         &self,
         name: &TableName,

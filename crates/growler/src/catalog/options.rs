@@ -107,7 +107,8 @@ impl Options {
         self
     }
 
-    /// Returns access to files that belong to no table, with these stores and threads.
+    /// Returns a handle for reading and writing files that belong to no table. The handle uses the
+    /// stores and threads that these options set.
     pub fn file_io(&self) -> Result<FileIo> {
         self.context().map(FileIo)
     }

@@ -1,4 +1,4 @@
-//! The seam through which a catalog's server plans a table's scans in the client's place.
+//! The trait through which a catalog's server, instead of the client, plans a table's scans.
 
 use futures::stream::BoxStream;
 use growler_format::Result;

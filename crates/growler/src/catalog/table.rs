@@ -138,8 +138,8 @@ impl CatalogTable {
         Ok(version)
     }
 
-    /// Makes `metadata` the table's first or next version. `updates` must turn `base` into it, for the
-    /// catalogs that take a commit only as updates.
+    /// Makes `metadata` the table's first or next version. `updates` must turn `base` into
+    /// `metadata`, because some catalogs accept a commit only as a list of updates.
     pub(crate) async fn replace_metadata(
         &mut self,
         base: &TableVersion,
@@ -149,7 +149,8 @@ impl CatalogTable {
         if base.file.is_some() || !self.is_named() {
             return self.commit(&TableCommit::new(base.clone(), metadata.into(), updates)).await;
         }
-        // Updates cannot give a new table its snapshot log, nor its own ids for schemas and specs.
+        // Create the table by registering a metadata file. Updates cannot give a new table a
+        // snapshot log, or choose the ids of its schemas and specs.
         let file = catalog_file(&metadata, None, self.context().runtime().uuid());
         self.context().storage().write(&file, metadata.to_bytes()?).await?;
         if let Err(error) = self.catalog.register(&self.table, &file).await {
@@ -161,7 +162,7 @@ impl CatalogTable {
         self.open().await
     }
 
-    /// Whether the catalog gives new schemas, specs and sort orders ids of its own choice.
+    /// Whether the catalog chooses the ids of new schemas, specs and sort orders itself.
     pub(crate) fn assigns_ids(&self) -> bool {
         self.catalog.reads_registered_files()
     }
@@ -171,7 +172,8 @@ impl CatalogTable {
         self.folder.as_ref().map(|folder| folder.root.as_str())
     }
 
-    /// Stores `metadata`, which places the table in the folder that it was opened in, as its next version.
+    /// Stores `metadata` as the table's next version. The location in `metadata` must be the folder
+    /// that the table was opened from.
     pub(crate) async fn commit_relocation(
         &self,
         base: &TableVersion,
@@ -217,7 +219,8 @@ impl CatalogTable {
     }
 }
 
-/// Whether `text` names a folder or a metadata file even where a catalog is in use.
+/// Whether `text` is to be read as a folder or a metadata file, not as a table's name, even if a
+/// catalog is in use.
 pub(crate) fn is_location(text: &str) -> bool {
     Path::new(text).is_absolute()
         || text.starts_with('.')

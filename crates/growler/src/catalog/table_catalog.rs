@@ -52,8 +52,8 @@ pub trait TableCatalog: Send + Sync {
     ///
     /// The location in `metadata` is empty if the catalog is to choose one. If `staged` is true,
     /// the table must not exist until its first commit. Otherwise the catalog may create it at
-    /// once. A catalog that cannot stage a table fails with [`Unsupported`](ErrorKind::Unsupported),
-    /// and is then asked again with `staged` false.
+    /// once. A catalog that cannot stage a table fails with
+    /// [`Unsupported`](ErrorKind::Unsupported), and is then asked again with `staged` false.
     ///
     /// The default implementation chooses a folder under the option `warehouse`. It leaves creating
     /// the table and its namespace to the first commit.
@@ -86,12 +86,12 @@ pub trait TableCatalog: Send + Sync {
         Err(cannot("drop a table"))
     }
 
-    /// Whether a table keeps its earlier snapshots, its branches and its tags.
+    /// Whether this catalog keeps a table's earlier snapshots, branches and tags.
     fn keeps_history(&self) -> bool {
         true
     }
 
-    /// Whether a table's files are the catalog's to delete, so that a purge must go through
+    /// Whether the catalog itself deletes a table's files, so that a purge must go through
     /// [`purge_table`](Self::purge_table).
     fn deletes_own_files(&self) -> bool {
         false
@@ -112,7 +112,8 @@ pub trait TableCatalog: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Returns the current version of the view that `view` names, or `None` if there is no such view.
+    /// Returns the current version of the view that `view` names, or `None` if there is no such
+    /// view.
     async fn load_view(&self, _view: &TableContext) -> Result<Option<View>> {
         Ok(None)
     }

@@ -135,8 +135,8 @@ impl Alter {
         self.change(ColumnChange::SetDefault(name.into(), value.map(Into::into)))
     }
 
-    /// Sets the identifier fields: the key of an upsert that names none. They become required, so no row
-    /// may have a null in them. An empty list leaves the table without any.
+    /// Sets the identifier fields, which an upsert uses as its key by default. The columns become
+    /// required, so no row may have a null in them. An empty list clears the identifier fields.
     pub fn identifier_fields(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         self.change(ColumnChange::Identify(columns.into_iter().map(Into::into).collect()))
     }
@@ -240,7 +240,8 @@ impl Alter {
             apply(&|it| it.change_sort_order(""))?;
         }
         let mut terms = self.partition_by.map(PartitionBy::into_terms).transpose()?;
-        // Likewise the current spec may be all that stands in the way of the column changes.
+        // If the column changes fail under the current partition spec, which is being replaced
+        // anyway, replace the spec first.
         if let Some(terms) = terms.take_if(|terms| {
             metadata.change_columns(&columns, usage).is_err()
                 && metadata.change_partitioning(terms).is_ok()

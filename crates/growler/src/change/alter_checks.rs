@@ -1,4 +1,4 @@
-//! The changes of columns that depend on what the table's files hold.
+//! Checking the column changes whose validity depends on the table's existing files.
 
 use std::sync::Arc;
 
@@ -10,8 +10,9 @@ use super::Alter;
 use crate::commit::TableOperations;
 use crate::scan::Scan;
 
-/// Returns the updates for `changes`. Reads manifest lists only if an earlier partition spec may be in
-/// the way, and rows only if a column becomes required.
+/// Checks `changes` against the table's files, and returns their metadata updates. Reads manifest
+/// lists only if an earlier partition spec may block a change. Reads rows only if a column becomes
+/// required, to look for nulls.
 pub(super) async fn checked_updates(
     table: &TableOperations,
     metadata: &Arc<TableMetadata>,

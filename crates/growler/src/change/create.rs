@@ -35,7 +35,8 @@ pub(crate) enum Creation {
     Never,
 }
 
-/// The folder of a table that is never created, if the catalog names none.
+/// The placeholder location of a dry run's table, if the catalog cannot stage a table and the
+/// caller gave no location.
 const NOWHERE: &str = "nowhere://table";
 
 /// A table about to be created. Awaiting it gives the [`Table`](crate::Table).
@@ -99,7 +100,8 @@ impl CreateTable {
         Self { sort_by: order.into(), ..self }
     }
 
-    /// Sets the identifier fields: the key of an upsert that names none. They become required.
+    /// Sets the identifier fields, which an upsert uses as its key by default. The columns become
+    /// required.
     pub fn identifier_fields(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { identifier_fields: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }

@@ -1,4 +1,4 @@
-//! Giving data files the position deletes of a merge-on-read change.
+//! Writing the position delete files or deletion vectors of a merge-on-read change.
 
 use growler_format::manifest::{Content, DataFile};
 use growler_format::{FormatVersion, Result};

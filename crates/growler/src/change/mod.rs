@@ -1,5 +1,5 @@
-//! The operations that change a table, such as appends, deletes, updates, upserts and schema changes. Each
-//! works out its files and metadata updates, and passes them to the `commit` module.
+//! The operations that change a table, such as appends, deletes, updates, upserts and schema
+//! changes. Each works out its files and metadata updates, and passes them to the `commit` module.
 
 mod alter;
 mod alter_checks;
@@ -45,8 +45,9 @@ pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;
 
-/// Adds the properties that other engines need beside `updates`. Iceberg Java's vectorised reader fails
-/// on a shredded file, and Spark uses it whenever a query leaves out the variant.
+/// Returns `updates` plus the properties that other engines then need. Shredding a variant column
+/// turns vectorised reads off by default: Iceberg Java's vectorised reader fails on a shredded
+/// file, and Spark uses that reader whenever a query leaves out the variant column.
 fn with_implied_properties(
     updates: &BTreeMap<String, String>,
     schema: &Schema,

@@ -22,7 +22,8 @@ pub struct UndoneCommits {
     pub is_exact: bool,
 }
 
-/// A ref's own rules for snapshot expiry. Where it has none, the table's apply.
+/// A branch's or tag's own rules for snapshot expiry. For any rule that is not set, the table's
+/// setting applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct RefRetention {
@@ -32,7 +33,7 @@ pub struct RefRetention {
 }
 
 impl RefRetention {
-    /// No rules yet.
+    /// Starts with no rules set.
     pub fn new() -> Self {
         Self::default()
     }
@@ -47,12 +48,13 @@ impl RefRetention {
         Self { max_snapshot_age: Some(age), ..self }
     }
 
-    /// Keeps this many of a branch's snapshots, however old.
+    /// Keeps at least this many of a branch's latest snapshots, however old they are.
     pub fn min_snapshots(self, count: u32) -> Self {
         Self { min_snapshots: Some(count), ..self }
     }
 
-    /// Returns the update that gives these rules to a ref. Its other rules stay.
+    /// Returns the update that sets these rules on a ref. Rules that are unset here stay as the ref
+    /// has them.
     pub(crate) fn update(self, name: &str, mut reference: SnapshotRef) -> Result<Update> {
         let millis = |age: Duration| i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
         let [ref_age, snapshot_age] =
@@ -77,8 +79,8 @@ impl RefRetention {
 }
 
 impl Transaction {
-    /// Creates a branch or a tag. As in Iceberg Java, a branch of an empty table starts with an empty
-    /// snapshot.
+    /// Creates a branch or a tag. As in Iceberg Java, a branch of an empty table starts with an
+    /// empty snapshot.
     pub(crate) async fn create_ref(
         &mut self,
         name: &str,

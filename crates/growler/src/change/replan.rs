@@ -43,7 +43,7 @@ pub(super) struct Replays {
 }
 
 impl Replays {
-    /// Leaves it to the caller to plan again.
+    /// Turns replanning off for this transaction. Its caller must plan again after a conflict.
     pub(super) fn give_up(&mut self) {
         self.is_incomplete = true;
     }

@@ -1,5 +1,5 @@
-//! The code that deletes, overwrites, updates and upserts share: finding the rows to remove, and removing
-//! them by rewriting data files or by writing delete files.
+//! The code that deletes, overwrites, updates and upserts share: finding the rows to remove, and
+//! removing them by rewriting data files or by writing delete files.
 
 use std::sync::Arc;
 
@@ -65,7 +65,7 @@ impl RemovalSettings {
         self.isolation == IsolationLevel::Serializable
     }
 
-    /// Whether a file of which only some rows go is kept, and gets a delete file.
+    /// Whether to remove some of a data file's rows by writing deletes, not by rewriting the file.
     pub(super) fn writes_deletes(self, metadata: &TableMetadata) -> bool {
         self.mode == RowLevelMode::MergeOnRead && metadata.format_version() > FormatVersion::V1
     }
@@ -278,8 +278,9 @@ impl RowChange {
         self.write(self.rewrite_schema(), survivors).await.map(drop)
     }
 
-    /// Removes the matched rows, and returns the other rows of the data files that go with them. The
-    /// caller must write those again. They have the columns of [`RowChange::rewrite_schema`].
+    /// Removes the matched rows. Returns the surviving rows of the data files that this drops,
+    /// which the caller must write to new files. Those rows have the columns of
+    /// [`RowChange::rewrite_schema`].
     pub(super) async fn remove(
         &mut self,
         matched: Vec<MatchedFile>,
@@ -303,9 +304,9 @@ impl RowChange {
         Ok(stream::iter(survivors.collect::<Vec<_>>()).flatten().boxed())
     }
 
-    /// Drops the matched files or writes deletes for them. `scope` describes what was read to find the
-    /// rows, for the conflict check. Returns each dropped file that has other rows too, with the
-    /// positions of its matched rows.
+    /// Drops the matched files or writes deletes for them. `scope` describes what was read to find
+    /// the rows, for the conflict check. Returns each dropped file that has other rows too, with
+    /// the positions of its matched rows.
     pub(super) async fn mark_removed(
         &mut self,
         matched: Vec<MatchedFile>,
@@ -391,8 +392,8 @@ pub(super) fn among(batch: &RecordBatch, positions: &RoaringTreemap) -> BooleanA
         .into()
 }
 
-/// Makes a batch from [`RowChange::read`] ready to be written again: drops its positions, and any row
-/// lineage that is not final.
+/// Prepares a batch from [`RowChange::read`] for rewriting: drops the position column, and sets to
+/// null any row lineage value that a retry of the commit could change.
 pub(super) fn without_position(
     mut batch: RecordBatch,
     limits: Option<LineageLimits>,

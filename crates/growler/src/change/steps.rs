@@ -1,4 +1,5 @@
-//! The methods of `Transaction` that change rows: appends, overwrites, deletes, updates and upserts.
+//! The methods of `Transaction` that change rows: appends, overwrites, deletes, updates and
+//! upserts.
 
 use growler_format::{Error, Result};
 use growler_plan::{Assignment, Filter};

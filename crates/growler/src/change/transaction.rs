@@ -46,7 +46,8 @@ pub struct Transaction {
     pub(super) options: WriteOptions,
     checkpoints: CheckpointChanges,
     loads: NewLoads,
-    /// The summary entry that identifies the source files, if they are not recorded in `loads`.
+    /// The summary entry with fingerprints of the source files that were named but not recorded as
+    /// loaded.
     fingerprints: Option<(String, String)>,
     snapshot_properties: BTreeMap<String, String>,
     pub(super) replays: Replays,
@@ -175,7 +176,7 @@ impl Transaction {
     }
 
     /// Adds the checkpoints and the source files to the transaction's last snapshot on its branch,
-    /// so that a tag of that snapshot gets them with the rows. If the transaction has no such
+    /// so that a tag of that snapshot has them as well as the rows. If the transaction has no such
     /// snapshot, adds an empty one to carry them.
     async fn attach_checkpoints(&mut self) -> Result<()> {
         if let Some(entry) = self.fingerprints.take()
@@ -206,7 +207,7 @@ impl Transaction {
         self.table.catch_up().await
     }
 
-    /// Says what the commit would do, and discards the changes.
+    /// Returns what the commit would do, and discards the changes.
     pub async fn dry_run(mut self) -> Result<Commit> {
         self.check_checkpoints().await?;
         let proven = self.table.proven_ancestors();

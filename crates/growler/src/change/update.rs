@@ -49,7 +49,8 @@ impl RowChange {
         let keeps_files = settings.writes_deletes(&self.metadata);
         let columns = self.rewritten_columns();
         let limits = self.lineage_limits();
-        // A rewritten file is read once, and its updated rows stay in their places among the others.
+        // For copy-on-write, read each file once and update its matched rows in place, which keeps
+        // the rows' order. For merge-on-read, read only the matched rows.
         let rows = matched.iter().map(|MatchedFile { task, rows }| {
             let (batches, positions) = match rows {
                 MatchedRows::All(_) => (self.read(task.clone(), columns.clone()), None),
@@ -99,7 +100,7 @@ fn check_targets(assignments: &[BoundAssignment]) -> Result<()> {
 }
 
 impl RowUpdate {
-    /// Updates the rows of `batch` that are marked in `is_matched`, or all if it is `None`.
+    /// Updates the rows of `batch` that `is_matched` marks, or every row if `is_matched` is `None`.
     fn apply_where(
         &self,
         batch: RecordBatch,

@@ -1,4 +1,5 @@
-//! The builder for a single append, overwrite, delete, update or upsert, which gets a commit of its own.
+//! The builder for a single append, overwrite, delete, update or upsert, which gets a commit of its
+//! own.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -9,8 +10,8 @@ use crate::commit::{Commit, TableOperations};
 use crate::ledger::{NewLoads, SourceFile};
 use crate::write::WriteOptions;
 
-/// An append, overwrite, delete, update or upsert that has not run yet. Awaiting it runs the change, and
-/// returns the [`Commit`].
+/// An append, overwrite, delete, update or upsert that has not run yet. Awaiting it runs the
+/// change, and returns the [`Commit`].
 #[must_use = "nothing is written until this is awaited"]
 pub struct Write<'a> {
     transaction: Transaction,
@@ -38,8 +39,9 @@ impl<'a> Write<'a> {
     ///
     /// With a queue offset as the value, each message is stored exactly once. After a crash,
     /// [`Table::checkpoint`](crate::Table::checkpoint) returns the offset to resume from. If the
-    /// checkpoint has `value` already, the commit fails with [`AlreadyDone`](crate::ErrorKind::AlreadyDone).
-    /// If it has any other, with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
+    /// checkpoint already has `value`, the commit fails with
+    /// [`AlreadyDone`](crate::ErrorKind::AlreadyDone). If it has any other unexpected value, the
+    /// commit fails with [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
     ///
     /// A commit that has checkpoints and adds rows must give at least one checkpoint a new value.
     pub fn checkpoint(
@@ -62,9 +64,9 @@ impl<'a> Write<'a> {
         self
     }
 
-    /// Names the files that the rows come from, without recording them as loaded. The snapshot keeps
-    /// a fingerprint of a few, by which [`Loads::unrecorded`](crate::Loads::unrecorded) can keep a
-    /// later job from loading them again.
+    /// Names the files that the rows come from, without recording them as loaded. The snapshot
+    /// stores fingerprints of a few of the files. A later job can look for those with
+    /// [`Loads::unrecorded`](crate::Loads::unrecorded), to avoid loading the files again.
     pub fn sources(mut self, files: &[SourceFile]) -> Self {
         self.transaction.name_sources(files);
         self

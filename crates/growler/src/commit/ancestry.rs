@@ -106,8 +106,9 @@ pub(super) fn before_expiry(metadata: &TableMetadata, expiring: &[i64]) -> Resul
     })
 }
 
-/// Returns the update that keeps the refs' snapshots related when some are replaced by snapshots without
-/// parents. `successors` has the id of each replaced snapshot, with that of its replacement.
+/// Returns the update that keeps the ancestry of the refs' snapshots known, when some of them are
+/// replaced by snapshots without parents. `successors` pairs the id of each replaced snapshot with
+/// the id of its replacement.
 pub(super) fn before_replacement(
     metadata: &TableMetadata,
     successors: &[(i64, i64)],

@@ -147,7 +147,9 @@ impl ConflictRules {
             .map(drop)
     }
 
-    /// `with_ids` is the snapshot that gave ids to the rows which `files` rewrite, if there is one.
+    /// Checks `files` against the `concurrent` snapshots, and returns the same as `check`.
+    /// `with_ids` is the snapshot, if any, that first gave row ids to the rows that `files`
+    /// rewrites.
     async fn check_against(
         &self,
         table: &TableOperations,

@@ -134,9 +134,9 @@ pub(super) fn as_existing(mut entries: Vec<ManifestEntry>) -> Vec<ManifestEntry>
     entries
 }
 
-/// Whether the manifest's partition ranges may include any of `partitions`. Only integers and strings
-/// are compared, since they are the common case and every writer orders them alike. Any other value
-/// counts as a match.
+/// Whether the manifest's partition ranges may include any of `partitions`. Only integers and
+/// strings are compared, since they are the common case and every writer orders them alike. Any
+/// other value counts as a match.
 pub(crate) fn may_hold(
     metadata: &TableMetadata,
     manifest: &ManifestFile,

@@ -67,7 +67,7 @@ impl TableOperations {
         Ok(Self::new(location, &options, catalog, version).await)
     }
 
-    /// Opens the table that the catalog of `options` has under `name`, however the name looks.
+    /// Opens the table called `name` in the catalog of `options`, even if `name` looks like a path.
     pub(crate) async fn open_named(name: &str, options: &Options) -> Result<Self> {
         let mut catalog = CatalogTable::named(name, options)?;
         let version = catalog.open().await?;

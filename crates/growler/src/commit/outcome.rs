@@ -96,7 +96,8 @@ impl Commit {
         self.updated_records
     }
 
-    /// The number of rows of a [`ChangeFeed`](crate::ChangeFeed) that were no newer than the table's.
+    /// The number of rows of a [`ChangeFeed`](crate::ChangeFeed) that were skipped because they
+    /// were no newer than the stored row with the same key.
     pub fn skipped_rows(&self) -> u64 {
         self.skipped_records
     }

@@ -1,4 +1,5 @@
-//! Keeping a commit's conflict rules in its snapshot, so that they still apply when its branch is published.
+//! Recording a commit's conflict rules in its snapshot, so that they can be checked when its branch
+//! is published.
 
 use growler_format::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -6,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::ConflictRules;
 
 pub(crate) const RULES_KEY: &str = "growler.conflict-rules";
-/// Every metadata file repeats each summary, so a longer filter is replaced by a coarser one.
+/// The longest filter to record. A longer one is replaced by a coarser one, because every metadata
+/// file repeats each snapshot's summary.
 const MOST_FILTER_BYTES: usize = 4096;
 
-/// What a commit read, and what others must not have done there.
+/// Which rows a commit read, and which concurrent changes to those rows conflict with it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct RecordedRules {
@@ -21,7 +23,8 @@ pub(crate) struct RecordedRules {
 }
 
 impl RecordedRules {
-    /// Returns `None` for a snapshot that read nothing, is on main, or is another engine's.
+    /// Reads the rules from a snapshot's summary. There are none if the commit read no rows, was a
+    /// compaction, was made on main, or came from another engine.
     pub(crate) fn of(snapshot: &Snapshot) -> Option<Self> {
         serde_json::from_str(snapshot.summary.get(RULES_KEY)?).ok()
     }

@@ -1,8 +1,9 @@
-//! Replacing the snapshots of refs with ones that keep no record of the files that they lack.
+//! Replacing the snapshots of refs with snapshots that keep no trace of removed files, for erasure.
 //!
-//! An ordinary snapshot lists the files that it removed, with their bounds. A replacement does not, so
-//! it has no parent either: a writer that planned on the old snapshot then finds its history gone, and
-//! fails, where it would otherwise miss that its files were removed.
+//! An ordinary snapshot lists the files that it removed, with their column bounds. A replacement
+//! does not, so a concurrent writer's conflict check could not see those removals. A replacement
+//! therefore has no parent: a writer that planned on the old snapshot finds its history gone, and
+//! fails.
 
 use std::sync::Arc;
 
@@ -20,11 +21,12 @@ use super::{Change, Claim, PendingCommit, TableOperations, ancestry};
 use crate::catalog::metadata_folder;
 use crate::io::storage::NewFiles;
 
-/// New snapshots for some of a table's refs, which are valid for one version of the table.
+/// New snapshots for some of a table's refs. They are valid only for the version `planned_on`.
 pub(crate) struct Replacements {
     table: TableOperations,
     planned_on: Arc<TableMetadata>,
-    /// The table with the snapshots so far, which assigns sequence numbers and row ids.
+    /// The table's metadata with the new snapshots so far, for assigning sequence numbers and row
+    /// ids.
     staged: Arc<TableMetadata>,
     updates: Vec<Update>,
     successors: Vec<(i64, i64)>,
@@ -47,15 +49,17 @@ impl Replacements {
         }
     }
 
-    /// Gives the next snapshot a manifest as it is.
+    /// Adds an existing manifest, unchanged, to the snapshot that is being built.
     pub(crate) fn keep(&mut self, manifest: ManifestFile) {
         self.manifests.push(manifest);
     }
 
-    /// Gives the next snapshot these entries, which must have their sequence numbers.
+    /// Writes `entries` to new manifests of the snapshot that is being built. The entries must
+    /// already have their sequence numbers.
     pub(crate) async fn list(&mut self, mut entries: Vec<ManifestEntry>) -> Result<()> {
-        // Iceberg Java's expiry may delete the files that a snapshot off main's history has added,
-        // even if another snapshot shares them.
+        // Mark every entry as existing, not added. When Iceberg Java expires a snapshot outside
+        // main's history, it may delete the files which that snapshot added, even if another
+        // snapshot shares them.
         entries.iter_mut().for_each(|entry| entry.status = Status::Existing);
         let runtime = self.table.runtime();
         for entries in ManifestLayout::new(&self.staged)?.group(&self.staged, entries, false)? {
@@ -71,8 +75,8 @@ impl Replacements {
         Ok(())
     }
 
-    /// Ends the next snapshot, which takes the place of `old` for `refs`. `added` and `removed` are the
-    /// files by which the two differ.
+    /// Finishes the snapshot that is being built, which replaces `old` as the head of `refs`.
+    /// `added` and `removed` are the files by which the two snapshots differ.
     pub(crate) async fn finish_snapshot(
         &mut self,
         old: &Arc<Snapshot>,
@@ -109,8 +113,8 @@ impl Replacements {
         Ok(())
     }
 
-    /// Moves the refs and removes the snapshots `expiring`, in one commit. Fails with a conflict if another
-    /// writer has changed any ref or snapshot since the replacements were planned.
+    /// Moves the refs and removes the snapshots `expiring`, in one commit. Fails with a conflict if
+    /// another writer has changed any ref or snapshot since the replacements were planned.
     pub(crate) async fn commit(mut self, expiring: Vec<i64>, claim: Claim) -> Result<()> {
         self.updates.push(ancestry::before_replacement(&self.planned_on, &self.successors)?);
         self.updates.push(Update::RemoveSnapshots { snapshot_ids: expiring });
@@ -124,7 +128,8 @@ impl Replacements {
             let overtaken = || Error::new(ErrorKind::Conflict, "another writer committed first");
             is_same.then(|| updates.clone()).ok_or_else(overtaken)
         })));
-        // Once sent, the commit may land even if this future is dropped.
+        // Release the files so that dropping this future does not delete them. Once sent, the
+        // commit may land even if the future is dropped.
         let written = new_files.release();
         let outcome = pending.commit().await;
         if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::CommitUnknown) {

@@ -42,7 +42,7 @@ pub(crate) struct FileChanges {
     pub(crate) deleted_rows: u64,
     /// The added rows that are new versions of deleted ones.
     pub(crate) updated_rows: u64,
-    /// The rows of a change feed that were no newer than the table's.
+    /// The rows of a change feed that were skipped, being no newer than the stored rows.
     pub(crate) skipped_rows: u64,
     pub(crate) storage_wait: std::time::Duration,
     /// Set if the change only moves rows between files, as a compaction does. It is the sequence
@@ -247,8 +247,8 @@ impl NewSnapshot {
         attempt.apply_at(Update::SetSnapshotRef { ref_name: self.branch.clone(), reference }, time)
     }
 
-    /// Stores the record of the loaded source files, if there are any, and returns the snapshot's
-    /// checkpoint changes with the one that names that record.
+    /// Returns the snapshot's checkpoint changes. If the snapshot loads source files, this first
+    /// stores a record of them, and adds a change that points the loads checkpoint to that record.
     async fn checkpoints_with_loads(
         &self,
         attempt: &Attempt,
@@ -362,8 +362,8 @@ pub(crate) fn ref_exists(name: &str) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("the table has a branch or tag `{name}` already"))
 }
 
-/// Fails if a file was written for a schema that has since lost one of the file's partition sources, or
-/// has made a column required in which the file has nulls.
+/// Fails if the schema has changed so that a new data file no longer fits: a column that the file
+/// is partitioned by was dropped, or a column in which it has nulls became an identifier field.
 fn check_files_fit(metadata: &TableMetadata, files: &[DataFile]) -> Result<()> {
     let columns = metadata.schema().columns();
     let ids: HashSet<i32> = columns.iter().map(|it| it.field.id).collect();

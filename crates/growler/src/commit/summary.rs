@@ -11,7 +11,7 @@ const ENGINE: &str = "growler";
 /// Marks an overwrite that replaced whole partitions of the current spec.
 pub(crate) const REPLACE_PARTITIONS: &str = "replace-partitions";
 
-/// Names the snapshot that a cherry-pick or a publication has replayed.
+/// The summary key for the id of the snapshot that a cherry-pick or a publication replayed.
 pub(crate) const SOURCE_SNAPSHOT: &str = "source-snapshot-id";
 
 /// The summary keys for each total: the total itself, the count to add, and the count to subtract.

@@ -16,7 +16,8 @@ pub(super) fn needs_metrics(column: &str) -> bool {
     [DATA_FILE, READABLE_METRICS].contains(&column) || metrics::MAPS.contains(&column)
 }
 
-/// Builds the rows. The columns that [need metrics](needs_metrics) are left out unless `has_metrics`.
+/// Builds the rows of `files` and its variants. The columns that [need metrics](needs_metrics) are
+/// left out unless `has_metrics` is true.
 pub(super) fn files(
     metadata: &TableMetadata,
     entries: &[ManifestEntry],
@@ -30,7 +31,7 @@ pub(super) fn files(
     batch(columns)
 }
 
-/// See [`files`].
+/// Like [`files`], but builds the rows of `entries` and `all_entries`.
 pub(super) fn entries(
     metadata: &TableMetadata,
     rows: &[ManifestEntry],

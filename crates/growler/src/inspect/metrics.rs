@@ -1,4 +1,5 @@
-//! The columns that show files' column metrics: as stored, by field id, and as values, by name.
+//! The columns that show files' column metrics, in two forms: maps of the stored values by field
+//! id, and `readable_metrics`, which has typed values by column name.
 
 use arrow::array::ArrayRef;
 use growler_format::manifest::{ColumnMetrics, DataFile};
@@ -58,7 +59,8 @@ fn map_of(
     maps(&lengths, ints(&all, |it| it.field_id), values(&all))
 }
 
-/// Builds the column that has a struct for each primitive column of `schema`, in the order of their names.
+/// Builds `readable_metrics`, which has a struct for each primitive column of `schema`, sorted by
+/// name.
 pub(super) fn readable(
     schema: &Schema,
     files: &[&DataFile],
@@ -74,7 +76,7 @@ pub(super) fn readable(
             Vec::from(COUNTS.map(|(name, count)| (name, longs(&rows, |it| it.and_then(count)))));
         for (name, bound) in BOUNDS {
             let values = rows.iter().map(|it| Ok(it.and_then(|it| value_of(ty, bound(it)?))));
-            // A column whose bounds are not values of its type still has its counts.
+            // A type with no order, such as variant or geometry, gets counts but no bounds.
             parts.extend(
                 ty.is_ordered().then(|| build(ty, values)).transpose()?.map(|array| (name, array)),
             );
@@ -85,7 +87,7 @@ pub(super) fn readable(
     (!children.is_empty()).then(|| Ok((READABLE_METRICS, structs(children)?))).transpose()
 }
 
-/// Returns `None` for a bound that was truncated to something that is no value of its type.
+/// Decodes a bound. Returns `None` if truncation has left it invalid for its type.
 fn value_of(ty: &PrimitiveType, bound: &[u8]) -> Option<Value> {
     let is_whole = match ty {
         PrimitiveType::Fixed(length) => bound.len() == *length as usize,

@@ -56,7 +56,7 @@ impl Inspect {
         Self { scan, ..self }
     }
 
-    /// Reads only these columns. Files are listed much faster without their metrics.
+    /// Reads only these columns. Listing files is much faster if no column of metrics is selected.
     pub fn select(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { selected: Some(columns.into_iter().map(Into::into).collect()), ..self }
     }
@@ -81,7 +81,7 @@ impl Inspect {
         Ok(self.project(batch?)?.schema())
     }
 
-    /// Reads the rows. Those that come from manifests are streamed.
+    /// Reads the metadata table. Rows that come from manifests are streamed.
     pub fn read(&self) -> BoxStream<'static, Result<RecordBatch>> {
         let this = self.clone();
         self.read_unprojected().map(move |batch| this.project(batch?)).boxed()
@@ -215,7 +215,7 @@ impl Inspect {
         Ok(manifests)
     }
 
-    /// The entries that the metadata table covers, of each manifest in turn.
+    /// Streams the entries that the metadata table covers, one manifest at a time.
     fn entries(&self) -> BoxStream<'static, Result<Vec<ManifestEntry>>> {
         let this = self.clone();
         let table = self.table;

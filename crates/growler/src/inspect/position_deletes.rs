@@ -35,13 +35,14 @@ pub(super) fn read(
     batches.try_flatten_stream().boxed()
 }
 
-/// Builds the rows in which `file` deletes these positions of these data files.
+/// Builds the rows for the delete file `file`. Each of `rows` is a data file's path and a deleted
+/// position in that file.
 pub(super) fn position_deletes(
     metadata: &TableMetadata,
     file: &DataFile,
     rows: &[(Arc<str>, u64)],
 ) -> Result<RecordBatch> {
-    // The spec has deprecated storing the deleted row beside its position.
+    // The `row` column is always null, since the spec has deprecated storing the deleted row.
     let row = DataType::Struct(arrow_schema(metadata.schema().fields())?.fields().clone());
     let mut columns = vec![
         ("file_path", texts(rows, |(path, _)| Some(path))),

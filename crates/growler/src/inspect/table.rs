@@ -2,12 +2,12 @@
 
 use super::partition_column;
 
-/// One of Iceberg's metadata tables. Each has the columns of the metadata table with the same name in
-/// Iceberg Java. Those whose name starts with `All` cover every snapshot that has not expired.
+/// One of Iceberg's metadata tables. Each has the columns of the metadata table with the same name
+/// in Iceberg Java. Those whose name starts with `All` cover every snapshot that has not expired.
 ///
-/// A `partition` column is a struct of the fields of all partition specs. The column is absent if the
-/// table was never partitioned. Each field of the struct has its partition field id in its Arrow
-/// metadata, under [`MetadataTable::PARTITION_FIELD_ID`].
+/// A `partition` column is a struct of the fields of all partition specs. The column is absent if
+/// the table was never partitioned. Each field of the struct has its partition field id in its
+/// Arrow metadata, under [`MetadataTable::PARTITION_FIELD_ID`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MetadataTable {
@@ -21,7 +21,7 @@ pub enum MetadataTable {
     Refs,
     /// The manifests of one snapshot.
     Manifests,
-    /// The entries of one snapshot's manifests, those of removed files too.
+    /// The entries of one snapshot's manifests, including the entries for removed files.
     Entries,
     /// The data files of one snapshot, followed by its delete files.
     Files,
@@ -43,8 +43,8 @@ pub enum MetadataTable {
     AllDataFiles,
     /// The delete files among [`AllFiles`](Self::AllFiles).
     AllDeleteFiles,
-    /// The source files that had been [loaded](crate::Table::loads) as of one snapshot. Only Growler
-    /// has this table.
+    /// The source files that had been [loaded](crate::Table::loads) as of one snapshot. Only
+    /// Growler has this table.
     Loads,
 }
 

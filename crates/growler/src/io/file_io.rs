@@ -77,8 +77,8 @@ impl FileIo {
         Ok(files.boxed())
     }
 
-    /// Reads part of a file in one request. Fails if the file is no longer that version, so that
-    /// parts of two versions are never mixed.
+    /// Reads part of a file in one request. Fails if the file has changed since `file` described
+    /// it, so that parts of two versions are never mixed.
     pub async fn read(&self, file: &StoredFile, range: Range<u64>) -> Result<Bytes> {
         let storage = self.0.storage();
         let (bytes, found) = storage.read_range(&file.location, range).await?;
@@ -104,8 +104,8 @@ impl FileIo {
         self.0.runtime().threads()
     }
 
-    /// Queues `work` on the thread pool at once. It must not wait for other work. A panic becomes
-    /// an error of kind [`ErrorKind::Internal`].
+    /// Queues `work` on the thread pool at once. `work` must not wait for other work. A panic
+    /// becomes an error of kind [`ErrorKind::Internal`].
     pub fn compute<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
     where
         T: Send + 'static,
@@ -114,7 +114,8 @@ impl FileIo {
         self.0.runtime().compute(work)
     }
 
-    /// Like [`FileIo::compute`], for work that waits: it gets one of Tokio's blocking threads.
+    /// Like [`FileIo::compute`], but for work that may block. It runs on one of Tokio's blocking
+    /// threads.
     pub fn run_blocking<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
     where
         T: Send + 'static,

@@ -47,8 +47,9 @@ impl Environment for ThreadPool {
     }
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        // The caller's runtime may have no timer, and a shared timer thread would not survive a fork.
-        // Waits are rare, so each gets a thread, which ends early if the wait is dropped.
+        // Give each wait its own thread, which ends early if the wait is dropped. Waits are rare,
+        // the caller's runtime may have no timer, and a shared timer thread would not survive a
+        // fork.
         async move {
             let (ring, rung) = oneshot::channel::<()>();
             let (_waiting, abandoned) = std::sync::mpsc::channel::<()>();
@@ -76,7 +77,8 @@ impl Runtime {
     /// Builds a pool of `threads` threads. Given `None`, returns the pool that all tables share,
     /// which has a thread for each core.
     pub(crate) fn new(threads: Option<usize>) -> Result<Self> {
-        // A forked process has none of its parent's threads, so the pool is one process's.
+        // Store the process id with the pool. A forked process has none of its parent's threads, so
+        // it must start a pool of its own.
         static SHARED: Mutex<Option<(u32, Runtime)>> = Mutex::new(None);
         if threads.is_some() {
             return Self::start(threads);

@@ -27,7 +27,8 @@ enum CommitStatus {
     /// The commit may have landed and left no trace. That happens if it was later undone, if its
     /// snapshot has expired, or if the table was renamed.
     Unknown,
-    /// The server is Nessie, which shows only the table's latest snapshot, and that does not tell.
+    /// The outcome cannot be told from the table's latest snapshot, and the server is Nessie, which
+    /// shows no earlier ones.
     NoHistory,
 }
 
@@ -149,8 +150,10 @@ impl RestTable {
         })
     }
 
-    /// Whether the commit's snapshot has landed, going by the current manifests. Each names the snapshot
-    /// that wrote it and that snapshot's sequence number, which no other snapshot can have.
+    /// Whether the commit's snapshot has landed, judging by the current snapshot's manifests.
+    /// Returns `None` if they do not tell. Each manifest records the id and sequence number of the
+    /// snapshot that wrote it. If another snapshot has the commit's sequence number, the commit has
+    /// not landed.
     async fn by_manifests(&self, latest: &TableVersion, commit: &TableCommit) -> Option<bool> {
         let is_new = |it: &&Arc<Snapshot>| commit.base().metadata.snapshot(it.snapshot_id).is_err();
         let ours = commit.metadata().snapshots().iter().find(is_new)?;

@@ -1,4 +1,4 @@
-//! Creating a table in a REST catalog, also where the server needs to be told its location.
+//! Creating a table in a REST catalog, and choosing its location if the server will not.
 
 use growler_format::properties::FORMAT_VERSION;
 use growler_format::{Error, Result, TableMetadata};
@@ -41,7 +41,7 @@ impl Rest {
             }
         }
         let mut reply = self.add_table(name, &self.create_request(name, &body)?).await;
-        // Glue's endpoint chooses no location.
+        // Glue's REST endpoint refuses a table with no location, so choose one and try again.
         if reply.as_ref().is_err_and(|failure| failure.status == Some(400) && !has_location)
             && let Some(location) = self.choose_location(table, &storage).await
         {
@@ -81,8 +81,8 @@ impl Rest {
         Ok(version)
     }
 
-    /// Picks a folder under the namespace's location, or under a warehouse that is a URL. The folder gets
-    /// a random suffix unless it is known to be free.
+    /// Picks a folder for a new table, under the namespace's location or else under the warehouse,
+    /// if that is a URL. The folder gets a random suffix unless it is known to hold no table.
     async fn choose_location(&self, table: &TableContext, storage: &Storage) -> Option<String> {
         let load = async {
             self.endpoints.require(&LOAD_NAMESPACE).ok()?;

@@ -1,8 +1,9 @@
-//! The endpoints that a REST catalog says that it has.
+//! The REST protocol's endpoints, and checking which of them a server says it supports.
 
 use growler_format::{Error, Result};
 
-/// An operation's method and route, and what it does, in words that follow "cannot".
+/// An endpoint's HTTP method, its route, and the words that complete the error message "this
+/// catalog says that it cannot …".
 pub(super) struct Endpoint(&'static str, &'static str, &'static str);
 
 const NAMESPACE: &str = "namespaces/{namespace}";
@@ -34,7 +35,7 @@ pub(super) const PLAN_SCAN: Endpoint = Endpoint(
     "plan the scans that it insists on planning",
 );
 
-/// The server's list, which is empty if it sent none.
+/// The endpoints that the server listed in its configuration. Empty if it sent no list.
 pub(super) struct Endpoints(pub(super) Vec<String>);
 
 impl Endpoints {
@@ -42,7 +43,7 @@ impl Endpoints {
         self.0.contains(&format!("{method} /v1/{{prefix}}/{route}"))
     }
 
-    /// Fails if the server has a list, and the endpoint is not in it.
+    /// Fails if the server sent a list of endpoints and `endpoint` is not in it.
     pub(super) fn require(&self, endpoint @ Endpoint(.., action): &Endpoint) -> Result<()> {
         match self.0.is_empty() || self.lists(endpoint) {
             true => Ok(()),

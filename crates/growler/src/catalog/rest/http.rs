@@ -137,7 +137,8 @@ impl From<Failure> for Error {
 pub(super) struct Client {
     http: reqwest::Client,
     headers: HeaderMap,
-    /// The ways to reach a table's files that the server is asked for.
+    /// The value of the access delegation header, which asks the server for vended credentials and
+    /// perhaps for remote signing.
     delegation: &'static str,
     bearer: Bearer,
     signer: Option<AwsSigner>,
@@ -190,7 +191,8 @@ impl Client {
     }
 
     pub(super) fn set_headers(&mut self, options: &ConnectionOptions) -> Result<()> {
-        // Nessie signs only when asked to, and some other servers refuse a request that asks.
+        // Unless an option decides, ask only Nessie for remote signing. Nessie signs only when
+        // asked to, while some other servers refuse a request that asks for it.
         let is_nessie = options.flag("nessie.is-nessie-catalog")?;
         self.delegation = match options.parse(super::signing::ENABLED)?.unwrap_or(is_nessie) {
             true => "vended-credentials,remote-signing",

@@ -38,7 +38,7 @@ pub(super) struct Rest {
     /// options and the server's defaults.
     options: Arc<ConnectionOptions>,
     endpoints: Arc<Endpoints>,
-    /// Whether the caller has turned remote signing off, which no reply of the server undoes.
+    /// Whether the caller turned remote signing off. The server cannot turn it back on.
     declines_signing: bool,
 }
 
@@ -107,7 +107,8 @@ impl Rest {
         }
     }
 
-    /// As in Java, a server that lists no endpoints has views only if an option says so.
+    /// Whether the server supports this view endpoint. As in Java, the server must list the
+    /// endpoint, or the option `view-endpoints-supported` must be true.
     fn offers_views(&self, endpoint: &endpoints::Endpoint) -> Result<bool> {
         Ok(self.endpoints.lists(endpoint)
             || self.options.parse("view-endpoints-supported")? == Some(true))
@@ -162,8 +163,8 @@ impl Rest {
     }
 }
 
-/// A server may list the endpoints for views and yet have them turned off, or deny them to a user who may
-/// see tables.
+/// Whether `error` should be treated as "there are no views". A server may list the view endpoints
+/// but have them turned off, or deny them to a user who is allowed to see tables.
 fn withholds_views(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::AccessDenied)
 }
@@ -258,7 +259,8 @@ impl TableCatalog for Rest {
         self.create_table(table, metadata, staged).await
     }
 
-    /// The server decides which commits to accept, so this fails only if it takes none.
+    /// Fails only if the server has no endpoint for commits. Otherwise the server decides which
+    /// commits to accept.
     async fn check_writable(&self, _: &TableVersion) -> Result<()> {
         let offered = self.endpoints.require(&endpoints::UPDATE_TABLE);
         offered.map_err(|error| Error::new(ErrorKind::ReadOnly, error))

@@ -19,8 +19,9 @@ impl RestTable {
             return Ok(self.url.clone());
         }
         check_refs(commit)?;
-        // Older servers ignore the requirement that a table has no snapshot, so two first appends would
-        // overwrite each other. A commit against the Nessie commit that was loaded cannot.
+        // If the table has no snapshot yet, pin the URL to the Nessie commit that the table was
+        // loaded from. Older servers ignore the requirement that a table has no snapshot, so
+        // without the pin one of two concurrent first appends would overwrite the other.
         let base = &commit.base().metadata;
         let loaded = base.properties().get("nessie.commit.id");
         let Some(hash) = loaded.filter(|_| base.snapshots().is_empty() && !commit.creates_table())
@@ -36,7 +37,8 @@ impl RestTable {
     }
 }
 
-/// Nessie makes every added snapshot current, whichever ref it is meant for, and ignores other moves.
+/// Fails if `commit` sets a ref other than main, or moves main to an older snapshot. Nessie makes
+/// every added snapshot current, whichever ref it is meant for, and ignores other moves of refs.
 fn check_refs(commit: &TableCommit) -> Result<()> {
     let mut current = commit.base().metadata.current_snapshot().map(|it| it.snapshot_id);
     for update in commit.updates() {

@@ -1,4 +1,4 @@
-//! Having the server plan a scan: submitting it, waiting for it, and fetching its parts.
+//! Server-side scan planning: submitting a scan, waiting for the plan, and fetching its tasks.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,14 +17,15 @@ use crate::catalog::ServerPlanner;
 use crate::io::background;
 use crate::io::storage::{Lease, Storage};
 
-/// How long the server may take over a plan, as in Iceberg Java.
+/// How long to wait for the server to finish a plan. The limit is the same as Iceberg Java's.
 const PATIENCE: Duration = Duration::from_secs(300);
 
-/// A plan that the server holds. Dropping it before its end tells the server so.
+/// A scan plan that the server holds. If this value is dropped before the whole plan has been
+/// fetched, the server is told to cancel the plan.
 struct Planning {
     table: RestTable,
     id: Option<String>,
-    /// The parts that are still to be fetched.
+    /// The server's tokens for the parts of the plan that are still to be fetched.
     plan_tasks: VecDeque<Json>,
     is_finished: bool,
 }

@@ -20,7 +20,8 @@ pub(super) const ENABLED: &str = "s3.remote-signing-enabled";
 
 type Headers = BTreeMap<String, Vec<String>>;
 
-/// The protocol's `RemoteSigningConfig`: what goes with every request to the signer.
+/// The protocol's `RemoteSigningConfig`: the properties and headers to send with every request to
+/// the signer.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct SigningConfig {
@@ -87,7 +88,7 @@ impl RemoteSigner for Signer {
         let reply = self.table.send(&asking).await.map_err(|failure| {
             let is_refusal = failure.status.is_some_and(|status| status < 500);
             let kind = if is_refusal { ErrorKind::AccessDenied } else { ErrorKind::Io };
-            // Some signers' URLs carry the grant itself.
+            // Keep the signer's URL out of the message, since some such URLs contain a credential.
             let cause = failure.error.message().replace(&self.url, "to its signer");
             Error::new(kind, format!("the catalog did not sign the request: {cause}"))
         })?;
@@ -99,7 +100,7 @@ impl RemoteSigner for Signer {
             let name = HeaderName::try_from(name).map_err(|_| malformed())?;
             let mut value = HeaderValue::try_from(values.join(",")).map_err(|_| malformed())?;
             value.set_sensitive(true);
-            // The signer's `Cache-Control` is about its own reply.
+            // Do not copy `Cache-Control`, which describes the signer's own reply, or `Host`.
             if name != CACHE_CONTROL && name != HOST {
                 request.headers_mut().insert(name, value);
             }

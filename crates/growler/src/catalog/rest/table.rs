@@ -18,8 +18,8 @@ use crate::io::Context;
 use crate::io::connection::ConnectionOptions;
 use crate::io::storage::{Grant, Lease, Vendor};
 
-/// How long to wait for the server to accept a request whose answer does not matter. It is
-/// short, since the command-line tools wait for that before they exit.
+/// How long to wait for the server to accept a request whose answer does not matter. The time is
+/// short because the command-line tools wait for such requests before they exit.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -66,7 +66,8 @@ pub(super) async fn read(reply: Reply, io: &Context) -> Result<Loaded> {
     parsed.await
 }
 
-/// Sorts a table's lists as a metadata file has them, oldest first. Lakekeeper sends them in any order.
+/// Sorts the table's schemas, specs, sort orders and snapshots oldest first, as in a metadata file.
+/// Lakekeeper sends them in any order.
 fn put_in_order(metadata: &mut Json) {
     for (list, keys) in [
         ("schemas", &["schema-id"][..]),
@@ -176,7 +177,7 @@ pub(super) struct CredentialRenewal {
     /// The staged create request, if the table was staged. A staged table cannot be loaded before
     /// its first commit, so it gets new credentials by sending this request again.
     stage_again: Option<Request>,
-    /// The server's plan with which the credentials came, if they came with one.
+    /// The id of the server-side scan plan that the credentials came with, if any.
     plan_id: Option<String>,
 }
 

@@ -87,7 +87,8 @@ impl Database for Sqlite {
     }
 }
 
-/// Reads a URI's parameters, which are those of Python's driver or Java's.
+/// Returns the busy timeout that a URI's query sets: `timeout` in seconds, as in Python's driver,
+/// or `busy_timeout` in milliseconds, as in Java's. Fails on an unknown parameter.
 fn timeout_in(query: &str) -> Result<Duration> {
     let mut timeout = BUSY_TIMEOUT;
     for parameter in query.split('&').filter(|it| !it.is_empty()) {

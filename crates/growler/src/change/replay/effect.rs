@@ -1,14 +1,17 @@
-//! Whether a commit's change is in force on a branch, after reverts and reverts of reverts.
+//! Telling whether a commit's change is in force on a branch, given that the commit may have been
+//! reverted, and the revert reverted in turn.
 
 use growler_format::{Result, Snapshot, TableMetadata};
 
 use crate::commit::{NewSnapshot, SOURCE_SNAPSHOT};
 
-/// The summary keys with which a revert names the original commit that it has undone or brought back.
+/// The summary keys under which a revert records the id of the original commit that it undid or
+/// restored.
 pub(super) const UNDOES_KEY: &str = "growler.undoes";
 pub(super) const REDOES_KEY: &str = "growler.redoes";
 
-/// What a snapshot does about an original commit, which is one that is neither a revert nor a replay.
+/// A snapshot's effect on an original commit: it either puts that commit's change in force, or
+/// undoes it. An original commit is one that is neither a revert nor a replay of another.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Effect {
     pub(super) original: i64,
@@ -39,7 +42,8 @@ impl Effect {
         (key.to_owned(), self.original.to_string())
     }
 
-    /// Returns the snapshot by which `branch` has this effect now, if it has.
+    /// Returns the id of the snapshot that gave `branch` this effect. Returns `None` if there is no
+    /// such snapshot, or if a later one reversed the effect.
     pub(super) fn present_in(self, metadata: &TableMetadata, branch: &str) -> Result<Option<i64>> {
         let Some(head) = NewSnapshot::head(metadata, branch)? else { return Ok(None) };
         let mut line = metadata.ancestry(metadata.snapshot(head.snapshot_id)?);

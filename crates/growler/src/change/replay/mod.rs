@@ -1,8 +1,8 @@
-//! Applying the difference between two snapshots to a branch that has moved on. Publishing replays a
-//! commit in this way, and reverting replays one backwards.
+//! Replaying a commit: applying the difference between two snapshots to a branch that has changed
+//! since. Publishing replays commits forwards, and reverting replays one backwards.
 //!
-//! A row that must go is looked for at its old position. If its file has been rewritten since, it is found
-//! by its values, among the files that the branch has gained.
+//! A row to be removed is first looked for at its old file and position. If the row is no longer
+//! there, it is looked for by its values, in the files that the branch has gained.
 
 mod effect;
 mod publish;
@@ -26,10 +26,10 @@ use crate::io::failure::WithKind;
 use crate::read::{ChosenRows, RowReader, Selection};
 use crate::scan::{Difference, Scan};
 
-/// How many times a replay is planned, if other writers keep coming first.
+/// The most times that a replay is planned, if it keeps conflicting with other writers.
 const MOST_PLANS: usize = 10;
 
-/// Runs `attempt` until it ends in anything but a conflict with another writer.
+/// Runs `attempt` again after each conflict with another writer, `MOST_PLANS` times at most.
 async fn until_no_conflict<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     for _ in 1..MOST_PLANS {
         match attempt().await {
@@ -52,11 +52,11 @@ struct Replayer {
     reader: RowReader,
     /// The snapshot that has the rows to be removed.
     source: Option<Arc<Snapshot>>,
-    /// Whether a row has the same id in every snapshot concerned.
+    /// Whether row ids can identify rows, because every snapshot involved gives a row the same id.
     has_row_ids: bool,
-    /// The files of the branch by path, once they are needed.
+    /// The branch's data files by path, loaded on first use.
     files: HashMap<String, FileTask>,
-    /// The positions to remove, by the path of the branch's file.
+    /// The positions of the rows to remove, keyed by the path of their data file on the branch.
     found: HashMap<String, RoaringTreemap>,
 }
 
@@ -86,12 +86,13 @@ impl Replayer {
         self.scan().difference(&self.reader, before, after).await
     }
 
-    /// Cancels the rows that are both removed and added with the same values in `columns`.
+    /// Drops from `difference` each pair of a removed row and an added row that have the same
+    /// values in `columns`.
     async fn cancel(&self, difference: Difference, columns: &[FieldPath]) -> Result<Difference> {
         self.scan().cancel(&self.reader, difference, columns, &self.change.options).await
     }
 
-    /// The columns that tell one row from another.
+    /// The columns by which rows are compared: all the table's columns, and the row id if usable.
     fn values(&self) -> Vec<FieldPath> {
         let [row_id, _] = reserved::lineage_columns();
         let fields = self.change.metadata.schema().fields().iter().cloned();
@@ -124,7 +125,8 @@ impl Replayer {
         Ok(gained)
     }
 
-    /// Notes the rows that the branch has at their old positions, and returns the others.
+    /// Records in `self.found` those `removed` rows that the branch still has at their old
+    /// positions. Returns the other rows.
     async fn find_in_place(&mut self, removed: &[ChosenRows]) -> Result<Vec<ChosenRows>> {
         let mut elsewhere = Vec::new();
         for rows in removed {
@@ -142,7 +144,8 @@ impl Replayer {
         Ok(elsewhere)
     }
 
-    /// Finds `removed` wherever the branch has them now, and returns the number that it lacks.
+    /// Records in `self.found` where the branch now has the `removed` rows. Returns the number of
+    /// rows that were not found.
     async fn find(&mut self, removed: &[ChosenRows]) -> Result<u64> {
         let removed = self.find_in_place(removed).await?;
         if removed.is_empty() {
@@ -215,7 +218,8 @@ impl Replayer {
     }
 }
 
-/// Clears the rows' `_last_updated_sequence_number`, so that they take that of the new snapshot.
+/// Clears the rows' `_last_updated_sequence_number`, so that they inherit the new snapshot's
+/// sequence number.
 fn as_updated(batch: RecordBatch) -> Result<RecordBatch> {
     let (schema, mut columns, rows) = batch.into_parts();
     if let Some(last) = columns.last_mut() {

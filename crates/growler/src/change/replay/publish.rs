@@ -1,4 +1,5 @@
-//! Publishing a branch: replaying its commits onto another that has moved on since they parted.
+//! Publishing a branch: bringing its commits to a target branch, by a fast-forward or, if the two
+//! have diverged, by replaying them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -42,7 +43,7 @@ pub struct Publish {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Published {
-    /// Whether the target had not moved on, so that it only had to follow the branch.
+    /// Whether the target had no commits that the branch lacked, and so was fast-forwarded.
     pub fast_forward: bool,
     /// The ids of the branch's commits that were replayed, oldest first.
     pub replayed: Vec<i64>,
@@ -50,7 +51,8 @@ pub struct Published {
     pub snapshot_id: Option<i64>,
 }
 
-/// The commits that the branch and the target have each made since they parted, oldest first.
+/// The commits made on the branch (`ours`) and on the target (`theirs`) since `fork`, their last
+/// shared snapshot. Both lists are oldest first.
 struct Divergence<'a> {
     fork: Option<&'a Arc<Snapshot>>,
     ours: Vec<&'a Arc<Snapshot>>,
@@ -117,7 +119,8 @@ impl Publish {
                 let divergence = self.divergence(&metadata, head, onto)?;
                 published.replayed = divergence.ours.iter().map(|it| it.snapshot_id).collect();
                 let replaying = self.replay(&mut transaction, &metadata, divergence).await;
-                // No other writer has a part in the planning, so a conflict here is a lasting one.
+                // A conflict here is with the target's existing commits, not with a concurrent
+                // writer, so a retry would not help. Report it as a refusal.
                 replaying.map_err(|error| match error.kind() {
                     ErrorKind::Conflict
                     | ErrorKind::AlreadyDone
@@ -147,7 +150,8 @@ impl Publish {
         };
         let mut ours = since_fork(head);
         let mut theirs = since_fork(onto);
-        // Without a shared snapshot, the branch must have been made when the table was empty.
+        // Without a shared snapshot, replaying is safe only if the branch was created while the
+        // table was empty.
         let began_empty = ours[0].count("total-data-files") == Some(0)
             && theirs.first().is_some_and(|it| it.operation() == Some(Operation::Append))
             && ours[..1].iter().chain(theirs.first()).all(|it| it.parent_snapshot_id.is_none());
@@ -158,7 +162,8 @@ impl Publish {
                  telling what each has changed"
             )));
         }
-        // A commit that has been cherry-picked, or published with another branch, is on both sides.
+        // Skip compactions, and commits that both sides already have because they were
+        // cherry-picked or published with another branch.
         let [in_ours, in_theirs] = [&ours, &theirs].map(|side| origins(side.iter().copied()));
         for (side, other) in [(&mut ours, in_theirs), (&mut theirs, in_ours)] {
             side.retain(|it| {
@@ -216,15 +221,17 @@ impl Publish {
         }
         let Self { branch, target, .. } = self;
         let [branch, target] = [branch, target].map(String::clone);
-        // The branch follows, so that publishing it again replays only its newer commits.
+        // Move the branch to the target's new head, so that publishing the branch again replays
+        // only its newer commits.
         transaction.pending.changes.push(Change::Derived(Box::new(move |now| {
             Ok(vec![move_to(now, &branch, now.reference(&target)?.snapshot_id)?])
         })));
         transaction.pending.preview().await.map(drop)
     }
 
-    /// Returns a change that fails if another writer has moved the branch, published any of `commits`, reverted a commit, or
-    /// expired one of them and so perhaps deleted its files.
+    /// Returns a change that makes the commit fail if, since `planned_on`, another writer has moved
+    /// the branch, rolled the target back, or reverted a commit on the target. It also fails if one
+    /// of `commits` has been published, or has expired and so may have lost its files.
     fn guard(&self, planned_on: &Arc<TableMetadata>, commits: &[&Arc<Snapshot>]) -> Change {
         let [branch, target] = [&self.branch, &self.target].map(String::clone);
         let then = planned_on.clone();
@@ -250,8 +257,8 @@ impl Publish {
         }))
     }
 
-    /// Returns the conflict rules of `commit`, or `None` for an append. A commit that did not record its
-    /// rules is taken to have read the partitions that it changed.
+    /// Returns the conflict rules of `commit`, or `None` for an append. A commit that did not
+    /// record its rules is taken to have read the partitions that it changed.
     async fn rules_of(
         &self,
         metadata: &Arc<TableMetadata>,
@@ -288,8 +295,8 @@ impl Publish {
         Ok(Some(rules))
     }
 
-    /// The source files that `commit` recorded as loaded. They conflict with any that the target has
-    /// loaded since `fork`.
+    /// Returns the source files that `commit` recorded as loaded. Recording them on the target is a
+    /// conflict if the target has loaded any of them since `fork`.
     async fn loads_of(
         &self,
         metadata: &TableMetadata,
@@ -318,8 +325,9 @@ impl IntoFuture for Publish {
 }
 
 impl Replayer {
-    /// Applies the `difference` that `commit` made. Its new files are shared with the branch, unless they
-    /// carry over rows that the target has moved or changed.
+    /// Applies the `difference` that `commit` made. The target reuses the commit's data files,
+    /// unless it has moved or changed rows that the commit removed. In that case only the commit's
+    /// net change is applied, and its added rows are written to new files.
     async fn replay(
         &mut self,
         commit: &Snapshot,
@@ -346,8 +354,9 @@ impl Replayer {
         self.found.clear();
         let net = self.cancel(difference, &self.values()).await?;
         let missing = self.find(&net.removed).await?;
-        // A serializable delete has been checked against the target's new rows. So a row that it misses was
-        // deleted there too, or no longer matches.
+        // A row that is not found is an error, except in a serializable delete. Such a delete has
+        // been checked against the target's new rows, so the target either deleted the row too, or
+        // changed it so that it no longer matches.
         if missing > 0 && !(net.added.is_empty() && is_serializable) {
             let rows = words::count(missing, "row");
             let id = commit.snapshot_id;
@@ -359,7 +368,7 @@ impl Replayer {
     }
 }
 
-/// The ids of `commits`, and of the commits that they are replays of.
+/// Returns the ids of `commits` and, for each that is a replay, the id of its source commit.
 fn origins<'a>(commits: impl IntoIterator<Item = &'a Arc<Snapshot>>) -> HashSet<i64> {
     let ids = |commit: &Arc<Snapshot>| {
         let source = commit.summary.get(SOURCE_SNAPSHOT).and_then(|id| id.parse().ok());
@@ -368,7 +377,7 @@ fn origins<'a>(commits: impl IntoIterator<Item = &'a Arc<Snapshot>>) -> HashSet<
     commits.into_iter().flat_map(ids).flatten().collect()
 }
 
-/// The summary entries that the replay of `commit` takes over, such as a caller's own.
+/// The summary entries that the replay of `commit` inherits, such as those that a caller added.
 fn inherited_summary(commit: &Snapshot) -> BTreeMap<String, String> {
     let mut summary = commit.summary.clone();
     let source = summary.remove(SOURCE_SNAPSHOT).unwrap_or(commit.snapshot_id.to_string());

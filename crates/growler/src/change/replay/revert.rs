@@ -1,4 +1,4 @@
-//! Undoing one commit, and keeping those after it.
+//! Reverting: undoing one commit while keeping the commits after it.
 
 use std::sync::Arc;
 
@@ -84,7 +84,8 @@ impl Revert {
             rules.forbids_added_deletes = true;
             rules.allows_dropped_files = false;
         }
-        // Restoring rows conflicts with nothing, so each attempt must see that nobody else has done it.
+        // Check on each commit attempt that no other writer has reverted the snapshot. The conflict
+        // rules would miss that if the revert only restores rows.
         let branch = self.branch.clone();
         let guard =
             move |now: &TableMetadata| check_revertible(now, &branch, id).map(|_| Vec::new());
@@ -109,8 +110,8 @@ impl Revert {
         }
     }
 
-    /// Fails if a row that would come back has the identifier fields or the row id of one that the branch
-    /// has gained since. Returns whether any keys had to be looked for.
+    /// Fails if a row to be restored has the same identifier fields or row id as a row that the
+    /// branch has gained since. Returns whether the branch had to be searched for any keys.
     async fn check_keys_are_free(
         &self,
         replayer: &mut Replayer,

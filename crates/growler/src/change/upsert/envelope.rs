@@ -1,5 +1,5 @@
-//! The envelope of a change feed: the input columns that tell a delete, or that are ignored, and so
-//! are not stored.
+//! The envelope of a change feed: the input columns that are not stored, because they only mark
+//! rows as deletes or are ignored.
 
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ pub(in crate::change) struct Envelope {
     ignored: Vec<String>,
     /// If set, every column but these is ignored.
     only: Option<Vec<String>>,
-    /// The tested columns that neither the table nor the input so far has.
+    /// The columns that `delete_when` names, but that are neither in the table nor in any input so
+    /// far.
     unseen: Vec<String>,
 }
 
@@ -105,7 +106,8 @@ impl Envelope {
         if !own.fields().is_empty() {
             fields.extend_from_slice(iceberg_schema(&own, FormatVersion::V3)?.fields());
         }
-        // A column that this batch lacks is null, and gets the first type that suits the filter.
+        // Treat a column that both the table and this batch lack as null. Give it the type
+        // `unknown`, or `string` if the filter cannot be bound to `unknown`.
         let bind = |ty: T| {
             let mut fields = fields.clone();
             self.tested.iter().try_for_each(|path| add_if_absent(&mut fields, path, &ty))?;
@@ -126,8 +128,8 @@ impl Envelope {
         })
     }
 
-    /// Fails if no row had a column that tells deletes. If its name were misspelt, every delete would
-    /// be stored as a row.
+    /// Fails if `delete_when` names a column that neither the table nor any input row had. The name
+    /// may be misspelt, and every delete would then be stored as a row.
     pub(super) fn check_all_seen(&self) -> Result<()> {
         self.unseen.first().map_or(Ok(()), |column| {
             let cause = format!("the condition for deletes names `{column}`, which neither the table nor the input has");
@@ -143,7 +145,8 @@ fn columns_where(batch: &RecordBatch, is_kept: impl Fn(&str) -> bool) -> Result<
         .or_invalid()
 }
 
-/// Adds a column of type `ty` at `path`, and the structs that lead to it, unless `fields` has one.
+/// Adds a column of type `ty` at `path`, and any missing parent structs, unless `fields` already
+/// has that column.
 fn add_if_absent(fields: &mut Vec<Field>, path: &[String], ty: &T) -> Result<()> {
     let [name, rest @ ..] = path else { return Ok(()) };
     let position = Schema::position(fields, name)?.unwrap_or_else(|| {

@@ -1,9 +1,10 @@
-//! The settings that turn an upsert into the application of a change feed.
+//! The settings that make an upsert apply a change feed of inserts, updates and deletes.
 
 use growler_format::{Error, Remedy, Result, Schema};
 use growler_plan::Filter;
 
-/// How to read rows as inserts, updates and deletes, for [`Table::apply_feed`](crate::Table::apply_feed).
+/// How to read rows as inserts, updates and deletes, for
+/// [`Table::apply_feed`](crate::Table::apply_feed).
 ///
 /// ```
 /// use growler::{ChangeFeed, Table};
@@ -43,12 +44,14 @@ pub struct ChangeFeed {
 }
 
 impl ChangeFeed {
-    /// A plain upsert by the table's identifier fields: each row replaces any with its key.
+    /// A plain upsert, keyed by the table's identifier fields: each input row replaces any stored
+    /// rows that have the same key.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A feed whose every row deletes the rows with its key. Its other columns are ignored.
+    /// A feed in which each row deletes the stored rows that have the same key. Columns other than
+    /// the key are ignored.
     pub fn of_deleted_keys() -> Self {
         Self { has_only_keys: true, ..Self::new().delete_when(true) }
     }
@@ -58,25 +61,27 @@ impl ChangeFeed {
         Self { on: keys.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Applies each key's rows in the order of this column of the table, such as a log position. A row
-    /// is skipped unless its value is above the stored row's. Two that tie and differ are an error.
+    /// Applies each key's rows in the order of this table column, such as a log position. An input
+    /// row is skipped unless its value is greater than the stored row's. It is an error if two
+    /// different input rows have the same key and the same value, unless both are deletes.
     pub fn latest_by(self, column: impl Into<String>) -> Self {
         Self { latest_by: Some(column.into()), ..self }
     }
 
-    /// Takes the rows that match `filter` as deletes of their keys. The filter may name columns that
-    /// only the input has.
+    /// Treats each input row that matches `filter` as a delete of its key. The filter may name
+    /// columns that only the input has.
     pub fn delete_when(self, filter: impl Into<Filter>) -> Self {
         Self { delete_when: Some(filter.into()), ..self }
     }
 
-    /// Keeps each delete as a row with true in this boolean column, so that it outranks an older update
-    /// that comes later. Such a row has only its key, its order and the columns that are required.
+    /// Stores each delete as a tombstone: a row with true in this boolean column. An older update
+    /// that arrives after the delete is then skipped. A tombstone keeps only the key, the
+    /// `latest_by` column and the required columns.
     pub fn tombstone(self, column: impl Into<String>) -> Self {
         Self { tombstone: Some(column.into()), ..self }
     }
 
-    /// Leaves out these columns of the input. It need not have them.
+    /// Ignores these columns of the input. It is not an error if the input lacks them.
     pub fn ignore_columns(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { ignore_columns: columns.into_iter().map(Into::into).collect(), ..self }
     }

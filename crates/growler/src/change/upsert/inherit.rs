@@ -1,5 +1,6 @@
-//! The fields that an upsert's new row lacks. It either takes them from the earlier versions of its
-//! key, or must lose nothing by leaving them empty.
+//! Handling the fields that an upsert's input row lacks. The new row either inherits their values
+//! from earlier versions of its key, or leaves them empty. By default it is an error if leaving a
+//! field empty would lose a value. (A version is a stored row or an input row with that key.)
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::NullBuffer;
@@ -12,7 +13,7 @@ use crate::batch::column_by_id;
 use crate::io::failure::WithKind;
 use crate::write::Missing;
 
-/// Chooses, for each new row, the version that gives it each field that it may lack.
+/// Chooses, for each new row and each field that it may lack, the version that supplies the value.
 pub(super) struct Inheritance<'a> {
     missing: Option<Missing>,
     tags: &'a Tags,
@@ -27,7 +28,7 @@ struct InheritedField<'a> {
     /// The versions in which the struct that holds the field is null.
     outer_nulls: Option<NullBuffer>,
     by_shape: Vec<Presence>,
-    /// For each new row, the version that gives the value.
+    /// For each new row, the index of the version that supplies the value.
     givers: Vec<u32>,
 }
 
@@ -35,7 +36,7 @@ struct InheritedField<'a> {
 enum Presence {
     Given,
     Absent,
-    /// A struct that holds the field is absent too.
+    /// The field is absent, and so is a struct that holds it.
     WithinAbsent,
 }
 
@@ -76,7 +77,8 @@ impl<'a> Inheritance<'a> {
         })
     }
 
-    /// Adds the new row that is the last of the versions `newer`, which follow those in `stored`.
+    /// Adds a new row for one key. `stored` and `newer` index the key's stored rows and input rows,
+    /// oldest first. The new row is the last of `newer`.
     pub(super) fn add_row(&mut self, stored: &[usize], newer: &[usize]) -> Result<()> {
         let Some(&last) = newer.last() else { return Ok(()) };
         for field in &mut self.fields {
@@ -134,7 +136,7 @@ impl<'a> Inheritance<'a> {
 impl InheritedField<'_> {
     fn presence(&self, tags: &Tags, row: usize) -> Presence {
         match self.by_shape[tags.origin.value(row) as usize] {
-            // Setting a struct to null sets all of its fields.
+            // An input row that sets a struct to null counts as giving all the struct's fields.
             Presence::Absent if self.outer_nulls.as_ref().is_some_and(|it| it.is_null(row)) => {
                 Presence::Given
             }

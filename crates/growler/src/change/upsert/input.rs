@@ -23,18 +23,18 @@ pub(in crate::change) struct UpsertInput {
     pub(super) key_values: Vec<KeyValues>,
     /// The column that orders a key's rows.
     pub(super) order: Option<FieldPath>,
-    /// The position among the table's columns of the one that marks a tombstone.
+    /// The index, among the table's columns, of the column that marks tombstones.
     pub(super) tombstone: Option<usize>,
     envelope: Envelope,
     pub(super) options: WriteOptions,
     pub(super) schema: Arc<Schema>,
     pub(super) strict: Conformer,
-    /// Converts to the table's schema with every field optional. A required column may be filled in
-    /// only once the stored rows are known, and a delete needs none.
+    /// Converts rows to the table's schema with every field optional. A required value may be
+    /// inherited later from a stored row, and a delete needs no such values.
     pub(super) lenient: Conformer,
     pub(super) versions_schema: SchemaRef,
     pub(super) versions: SpillableBatches,
-    /// The index of each shape, which is the list of the ids of the fields that some rows lack.
+    /// Maps each shape to its index. A row's shape is the list of the ids of the fields it lacks.
     pub(super) shapes: HashMap<Vec<i32>, u32>,
     /// The ids of the fields for which a new row may need an earlier version's value.
     inherited: BTreeSet<i32>,
@@ -87,8 +87,8 @@ impl UpsertInput {
         })
     }
 
-    /// Adds consecutive batches. Those with the same columns are joined first, since a feed of partial
-    /// rows comes as a batch for nearly every row.
+    /// Adds consecutive batches of input. Batches with the same columns are joined first, since a
+    /// feed of partial rows arrives with nearly every row in a batch of its own.
     pub(super) fn extend(&mut self, batches: Vec<RecordBatch>) -> Result<()> {
         let mut indexes = HashMap::default();
         let mut alike: Vec<(Vec<RecordBatch>, Vec<u64>)> = Vec::new();
@@ -172,14 +172,14 @@ impl UpsertInput {
         if self.rows == 0 { Ok(()) } else { self.envelope.check_all_seen() }
     }
 
-    /// The fields for which a new row may need an earlier version's value. A struct comes before the
-    /// fields in it.
+    /// The fields for which a new row may need an earlier version's value. A struct comes before
+    /// the fields in it.
     pub(super) fn inherited(&self) -> Result<Vec<FieldPath>> {
         let columns = self.schema.columns().into_iter();
         columns.filter(|it| self.inherited.contains(&it.field.id)).map(|it| it.to_path()).collect()
     }
 
-    /// Whether the table's column with this id is or holds a key or the order.
+    /// Whether the field with this id is, or contains, a key column or the column that orders rows.
     pub(super) fn places_rows(&self, id: i32) -> bool {
         let mut paths = self.keys.columns.iter().map(|(path, _)| path).chain(&self.order);
         paths.any(|path| path.as_column().path().any(|field| field.id == id))

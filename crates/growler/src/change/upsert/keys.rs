@@ -1,4 +1,5 @@
-//! The key columns of an upsert, and what its input's keys say of where stored rows can match.
+//! An upsert's key columns, and the filters that use the input's keys to narrow the search for
+//! matching stored rows.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use growler_plan::{Filter, Literal, col};
 use crate::batch::{Scalars, arrow_type, column_by_id};
 use crate::io::failure::WithKind;
 
-/// The memory that a key's value takes beside its own bytes, in a set and then in a scan's filter.
+/// The memory that one key value takes besides its own bytes, first in a set and then in a scan's
+/// filter.
 const VALUE_OVERHEAD_BYTES: usize = 256;
 
 /// The key columns of an upsert.
@@ -76,8 +78,9 @@ impl Keys {
             .collect())
     }
 
-    /// Returns a filter that matches every row with one of the keys whose `values` are given. It lists
-    /// a column's values if there are at most `most_listed`, and otherwise gives their range.
+    /// Returns a filter that matches at least every row whose key is in the input. `values` has the
+    /// input's values for each key column. The filter lists a column's values if there are at most
+    /// `most_listed`, and otherwise tests their range.
     pub(super) fn filter(&self, values: &[KeyValues], most_listed: usize) -> Filter {
         let of_column = |((path, ty), values): (&(FieldPath, PrimitiveType), &KeyValues)| {
             let column = col(path.as_column().quoted_name());
@@ -100,7 +103,7 @@ impl Keys {
 /// The values that the input has in one key column.
 #[derive(Clone)]
 pub(super) struct KeyValues {
-    /// `None` once they have outgrown `room`.
+    /// The distinct values, or `None` once they need more memory than `room` allows.
     distinct: Option<HashSet<Value>>,
     room: usize,
     range: Option<[Value; 2]>,
@@ -133,7 +136,8 @@ impl KeyValues {
     }
 }
 
-/// A Bloom filter of the hashes of the input's keys. It spares most other stored rows the join.
+/// A Bloom filter of the hashes of the input's keys. It rules out most stored rows with other keys
+/// before they are grouped with the input.
 pub(super) struct KeyHashes(Vec<u64>);
 
 impl KeyHashes {
@@ -141,7 +145,7 @@ impl KeyHashes {
         Self(vec![0; (keys as usize).min(room / 8).max(1)])
     }
 
-    /// Returns a word's position and four of its bits.
+    /// Returns the index of the word that `hash` maps to, and a mask of up to four bits in it.
     fn place(&self, hash: u64) -> (usize, u64) {
         let word = (u128::from(hash) * self.0.len() as u128) >> 64;
         (word as usize, (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)))

@@ -1,12 +1,13 @@
 //! Upserts, which add rows in place of any stored rows with the same keys, and change feeds, which
-//! also delete keys and may have several rows for each.
+//! can also delete keys and may have several rows for one key.
 //!
 //! ```text
 //! buffer the input → find stored rows that may share its keys → group both by the key's hash
 //!   → resolve each key → restore the input's order → write
 //! ```
 //!
-//! The table is read once. Each step keeps an eighth of the memory budget, and the rest on disk.
+//! The table is read once. Each step uses up to an eighth of the memory budget, and spills the rest
+//! of its rows to disk.
 
 mod envelope;
 mod feed;
@@ -40,10 +41,10 @@ use crate::commit::Scope;
 use crate::io::failure::WithKind;
 use crate::write::groups::{Groups, numbers};
 
-/// Small batches of input are taken together, up to about this many bytes.
+/// Small batches of input are joined, up to about this many bytes.
 const JOINED_BYTES: usize = 4 << 20;
-/// With more keys than this, testing each stored row against their list costs more than the pages
-/// that it rules out save. Files are still ruled out by the whole list.
+/// The most key values to list in the filter for reading a file. With more, testing each stored row
+/// against the list costs more than skipping pages saves. Files are still pruned by the whole list.
 const MOST_KEYS_FOR_READING: usize = 1024;
 
 /// The search for the stored rows that may share a key with the input.
@@ -52,7 +53,7 @@ struct Search {
     hashes: KeyHashes,
     /// The table's columns that are read.
     fields: Vec<Field>,
-    /// In v3, the row id from which on ids are not yet final.
+    /// In v3, the lowest row id that can still change if the commit is retried.
     id_limit: Option<i64>,
     versions: Mutex<Groups>,
 }
@@ -164,7 +165,7 @@ impl RowChange {
         self.table.runtime().compute(resolving).await
     }
 
-    /// Sorts the rows of a [`Resolution`] by their last column, and drops it.
+    /// Sorts the rows of a [`Resolution`] by their last column, and drops that column.
     async fn in_input_order(&self, rows: Groups) -> Result<RowStream<'static>> {
         let runtime = self.table.runtime().clone();
         let groups = runtime.compute(move || rows.finish()).await?;
@@ -200,8 +201,9 @@ impl Search {
         Ok(Self { input, hashes, fields, id_limit, versions: versions.into() })
     }
 
-    /// Takes a batch of the file with index `file`. It has `self.fields`, in v3 the row id, and the
-    /// position.
+    /// Adds to `versions` the stored rows in `batch` whose keys may be in the input. `file` is the
+    /// index of their data file. The batch's columns are `self.fields`, in v3 the row id, and then
+    /// the position.
     fn add_stored(&self, batch: RecordBatch, file: u32) -> Result<()> {
         let UpsertInput { keys, lenient, versions_schema, .. } = &*self.input;
         let key =

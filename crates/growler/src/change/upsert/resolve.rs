@@ -1,4 +1,4 @@
-//! Deciding, for each key, which stored rows go and which row takes their place.
+//! Deciding, for each key, which stored rows are removed and which row replaces them.
 
 use std::sync::Arc;
 
@@ -21,21 +21,22 @@ use crate::write::groups::Groups;
 
 /// What an upsert does to the table.
 pub(super) struct Resolution {
-    /// For each file that was searched, the positions of the rows that go.
+    /// For each file that was searched, the positions of the rows to remove.
     pub(super) removed: Vec<RoaringTreemap>,
-    /// The new rows. Their extra last column rises with their position in the input, so that they can
-    /// be written in the input's order.
+    /// The new rows. Their extra last column rises with their position in the input, so that they
+    /// can be written in the input's order.
     pub(super) rows: Groups,
     /// The schema of `rows`: the table's, in v3 the lineage columns, and that last column.
     pub(super) schema: SchemaRef,
     pub(super) added: u64,
     /// How many of the added rows replace a stored one.
     pub(super) updated: u64,
-    /// How many input rows are no newer than the stored row.
+    /// How many input rows were skipped because they are no newer than the stored row.
     pub(super) skipped: u64,
 }
 
-/// A batch that has all the versions of each of its keys. A version is known by its row in the batch.
+/// A batch that has all the versions (stored rows and input rows) of each of its keys. A version is
+/// identified by its row index in the batch.
 struct Group<'a> {
     input: &'a UpsertInput,
     columns: &'a [ArrayRef],
@@ -139,7 +140,8 @@ impl Group<'_> {
         Ok(describe_row(keys.columns.iter().map(|(path, _)| path), &keys.of(self.columns)?, row))
     }
 
-    /// Fails if a key's versions are ordered by texts of different lengths, since `9` would follow `10`.
+    /// Fails if a key's versions are ordered by strings of different lengths, since `9` would then
+    /// sort after `10`.
     fn check_widths(&self, versions: &[usize]) -> Result<()> {
         let mut texts = versions.iter().filter_map(|row| match self.order(*row)? {
             ValueRef::Bytes(text) => Some(text),
@@ -156,8 +158,8 @@ impl Group<'_> {
         Err(Error::invalid(cause).in_column(order.as_column().name()))
     }
 
-    /// Fails if input rows have the same key and no order between them. `ties` holds such pairs. If a
-    /// column orders the rows, a pair may be two copies of one row.
+    /// Fails if two input rows have the same key and no order between them. `ties` holds such
+    /// pairs. If a column orders the rows, a pair of identical rows is allowed.
     fn check_ties(&self, mut ties: Vec<[usize; 2]>) -> Result<()> {
         let Tags { is_delete, origin, position, .. } = self.tags;
         let are_copies = |pairs: &[[usize; 2]]| {
@@ -189,8 +191,8 @@ impl Group<'_> {
         Err(error.with_value(key))
     }
 
-    /// Returns the `winners` in the table's schema with the values that they inherit, and their
-    /// positions in the input.
+    /// Builds the new rows from `winners`, the latest version of each key, and the values that they
+    /// inherit. Returns their columns in the table's schema, and their positions in the input.
     fn new_rows(
         &self,
         winners: UInt32Array,

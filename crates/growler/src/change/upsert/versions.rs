@@ -1,4 +1,4 @@
-//! Versions: the rows of an upsert's input and the stored rows that they may replace, in one form.
+//! Versions: an upsert's input rows and the stored rows that they may replace, in a common format.
 //!
 //! A batch of versions has the table's columns, all optional, and then those of [`Tags`].
 
@@ -25,8 +25,8 @@ const TAG_TYPES: [DataType; 6] = [
 pub(super) struct Tags {
     pub(super) is_stored: BooleanArray,
     pub(super) is_delete: BooleanArray,
-    /// For a stored row, the index of its file. For an input row, the index of its shape: the list of
-    /// the fields that it lacks.
+    /// For a stored row, the index of its file. For an input row, the index of its shape: the list
+    /// of the fields that it lacks.
     pub(super) origin: UInt32Array,
     /// The row's position in its file or in the input.
     pub(super) position: UInt64Array,
@@ -76,8 +76,8 @@ impl Tags {
     }
 }
 
-/// Changes the row that `error` names in a batch to that row's number in the input. `positions` has
-/// the input position of each row of the batch.
+/// Converts the row number in `error` from a row of one batch to a row of the whole input.
+/// `positions` has the input position of each row of the batch.
 pub(super) fn in_input_row(error: Error, positions: &[u64]) -> Error {
     match error.row().and_then(|row| positions.get(row as usize - 1)) {
         Some(position) => error.in_row(position + 1),

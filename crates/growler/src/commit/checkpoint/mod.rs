@@ -43,8 +43,8 @@ pub(crate) struct CheckpointChanges {
 }
 
 impl CheckpointChanges {
-    /// The changes that turn the values `before` into `after`. The record of loaded files is left out,
-    /// since additions to it can be merged.
+    /// The changes that turn the values `before` into `after`. The checkpoint that tracks loaded
+    /// files is left out, since additions to that record are merged separately.
     pub(crate) fn between(mut before: Values, mut after: Values) -> Self {
         before.remove(LOADS_CHECKPOINT);
         after.remove(LOADS_CHECKPOINT);
@@ -142,7 +142,8 @@ impl CheckpointChanges {
                 let message = format!(
                     "checkpoint `{name}` is {found}{at}, not {expected} as this writer expected"
                 );
-                // Growler looks its own checkpoints up again when a call is repeated.
+                // A mismatch in one of Growler's own checkpoints is an ordinary conflict, since
+                // repeating the call reads the checkpoint's new value.
                 let kind = match is_done {
                     _ if name.starts_with("growler.") => ErrorKind::Conflict,
                     true => ErrorKind::AlreadyDone,
@@ -206,7 +207,7 @@ impl TableOperations {
         }
     }
 
-    /// The checkpoints as of the snapshot `head`. `branch` is for messages.
+    /// The checkpoints as of the snapshot `head`. `branch` is used only in errors.
     pub(crate) fn checkpoints_at(
         &self,
         metadata: &TableMetadata,
@@ -220,7 +221,8 @@ impl TableOperations {
         }
     }
 
-    /// Returns the summary entries that give the checkpoints of `head` to a snapshot without a parent.
+    /// Returns the summary entries that copy the checkpoints of `head` to a snapshot that has no
+    /// parent.
     pub(super) fn inherited_checkpoints(
         &self,
         metadata: &TableMetadata,
@@ -233,7 +235,8 @@ impl TableOperations {
         .into_summary()
     }
 
-    /// The source files that had been loaded as of the snapshot `head`. `branch` is for messages.
+    /// The source files that had been loaded as of the snapshot `head`. `branch` is used only in
+    /// errors.
     pub(crate) async fn loads(
         &self,
         metadata: &TableMetadata,

@@ -125,7 +125,7 @@ impl ConnectionOptions {
 
 /// Refuses one option, as [`ConnectionOptions::check_known`] does.
 pub(crate) fn check_option(key: &str, value: &str) -> Result<()> {
-    // This is how Java is told to obey `client.assume-role.arn`.
+    // Accept this factory, since Java needs it in order to obey `client.assume-role.arn`.
     if key == "client.factory" && value.ends_with(".AssumeRoleAwsClientFactory") {
         return Ok(());
     }
@@ -188,7 +188,8 @@ fn likely_spelling(key: &str) -> Option<String> {
         let without_scope = name.split_once('.').map(|(_, rest)| edits(rest) + 1);
         (without_scope.into_iter().fold(edits(&name), usize::min), name)
     });
-    // Of equally close names the shortest is the most used, such as `s3.endpoint`.
+    // Among equally close names, prefer the shortest, such as `s3.endpoint`. It is usually the most
+    // common.
     let (edits, name) = scored.min_by_key(|(edits, name)| (*edits, name.len()))?;
     (edits <= given.len().div_ceil(3)).then_some(name)
 }

@@ -65,7 +65,7 @@ pub(super) fn connector(
         .with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match identity.filter(|_| ssl_mode != SslMode::Disable) {
         Some((certificate, key)) => {
-            // The parser's own error can quote the file.
+            // Discard the parser's error, because it can quote the private key.
             let unreadable = "sslkey must be a file with an unencrypted private key in PEM format";
             let key = PrivateKeyDer::from_pem_file(key)
                 .map_err(|_| Error::invalid(unreadable).in_file(key))?;

@@ -1,17 +1,18 @@
-//! Keys with an empty level, such as `data//a.parquet` and the folder marker `data/`.
+//! Object keys with an empty level (path segment), such as `data//a.parquet` and the folder marker
+//! `data/`.
 //!
 //! Athena and Glue have written such keys, and `object_store`'s paths cannot hold them. So inside
-//! Growler an empty level is spelt as a private character, which is taken out of each request and
-//! put into each listing.
+//! Growler a private-use Unicode character stands for an empty level. This placeholder is removed
+//! from each request, and inserted into the keys of each listing.
 
 use object_store::client::{HttpError, HttpErrorKind, HttpRequest, HttpResponse};
 
 use crate::io::storage::location::EMPTY_LEVEL;
 
-/// [`EMPTY_LEVEL`], as a URL has it.
+/// [`EMPTY_LEVEL`], percent-encoded as in a URL.
 const IN_URL: &str = "%F4%8F%BF%BD";
 
-/// Gives a request its real key. Returns whether that changed it.
+/// Removes the placeholders for empty levels from a request's URL. Returns whether there were any.
 pub(super) fn restore(request: &mut HttpRequest) -> Result<bool, HttpError> {
     let uri = request.uri().to_string();
     if uri.contains(IN_URL) {
@@ -25,7 +26,7 @@ pub(super) fn is_listing(request: &HttpRequest) -> bool {
     request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "list-type=2"))
 }
 
-/// Spells out the empty levels in the keys of a listing.
+/// Puts the placeholder in each empty level of the keys in a listing.
 pub(super) async fn mark(listing: HttpResponse) -> Result<HttpResponse, HttpError> {
     let (head, body) = listing.into_parts();
     let bytes = body.bytes().await?;

@@ -61,7 +61,8 @@ fn token(options: &ConnectionOptions) -> Result<Option<GcpCredential>> {
     Ok(token.transpose()?.map(|bearer| GcpCredential { bearer }))
 }
 
-/// Lets requests and listings have keys with an empty level, such as the console's folder markers.
+/// An HTTP client that supports keys with an empty level, such as the folder markers that Google's
+/// console creates.
 #[derive(Debug)]
 struct GcsRequests(HttpClient);
 

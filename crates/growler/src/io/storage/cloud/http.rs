@@ -22,8 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 type Wrap = dyn Fn(HttpClient) -> HttpClient + Send + Sync;
 
-/// Makes HTTP clients that refuse a redirect to a different scheme, host or port, and gives each to a
-/// function that may put a store's own handling of requests around it.
+/// Makes HTTP clients that refuse a redirect to a different scheme, host or port. Each client is
+/// passed through the `Wrap` function, with which a store can add its own handling of requests.
 pub(super) struct Connector(pub(super) Box<Wrap>);
 
 impl Connector {

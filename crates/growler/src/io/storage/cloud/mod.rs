@@ -86,7 +86,7 @@ impl Cloud {
         Self { signer, ..self }
     }
 
-    /// Adds leases, each in place of any with the same prefix.
+    /// Adds leases. Each replaces any existing lease with the same prefix.
     #[cfg(feature = "rest")]
     pub(super) async fn add_leases(&self, new: Vec<Arc<Lease>>) {
         let mut clients = self.clients.lock().await;
@@ -123,7 +123,8 @@ impl Cloud {
         let client = match clients.get(&scope) {
             Some(client) => client.clone(),
             None => {
-                // Boxed, since signing in takes a large future that every request would carry.
+                // Box this future. Signing in makes it large, and it would otherwise enlarge the
+                // future of every request.
                 let client = Box::pin(self.share_or_connect(scheme, name, lease.as_ref())).await?;
                 clients.entry(scope).or_insert(client).clone()
             }

@@ -1,5 +1,5 @@
-//! Choosing who signs the requests to AWS. All parts of a credential come from one source, and a
-//! source that fails is an error, since the next one would be somebody else.
+//! Choosing the credentials that sign requests to AWS. All parts of a credential come from one
+//! source. If that source fails, no other is tried, since that could act under another identity.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +34,7 @@ const CONTAINER: [Key; 3] = [
     Key::ContainerCredentialsFullUri,
     Key::ContainerAuthorizationTokenFile,
 ];
-/// The settings by which a profile says who it is.
+/// The profile settings that supply an identity.
 const PROFILE_IDENTITY: [&str; 8] = [
     "aws_access_key_id",
     "aws_secret_access_key",
@@ -82,8 +82,8 @@ impl Service {
     }
 }
 
-/// Whether the setting `key` affects who signs requests. Such a setting is never passed to a client
-/// as it is.
+/// Whether the setting `key` affects which identity signs requests. This module handles such
+/// settings, so they are not passed on to the S3 client.
 pub(crate) fn is_identity(key: &Key) -> bool {
     KEYS.contains(key)
         || CONTAINER.contains(key)
@@ -100,7 +100,8 @@ impl Aws<'_> {
             || self.role_option("role-arn", "arn").is_some()
     }
 
-    /// Returns the service's credentials, which are fetched at first use and renewed as they expire.
+    /// Returns the service's credentials, which are fetched at first use and renewed as they
+    /// expire.
     pub(crate) async fn credentials(&self) -> Result<AwsCredentialProvider> {
         if self.native.options.iter().any(|(key, _)| CONTAINER.contains(key)) {
             return self.of_container_options();
@@ -177,7 +178,8 @@ impl Aws<'_> {
         Ok(Some(Provider::new(builder.configure(&self.provider_config()?).build())))
     }
 
-    /// Returns `None` only if no profile was chosen, and the default one names nobody.
+    /// Returns the profile's credentials. Returns `None` only if no profile was chosen and the
+    /// default profile has no identity.
     fn of_profile(&self) -> Result<Option<Provider>> {
         let profiles = self.profiles()?;
         let name = profiles.selected_profile();
@@ -199,7 +201,8 @@ impl Aws<'_> {
         }
     }
 
-    /// `aws-config` takes a container's address only from variables, so options go to `object_store`.
+    /// Gets a container's credentials through `object_store`, because `aws-config` reads the
+    /// container's address only from environment variables, not from options.
     fn of_container_options(&self) -> Result<AwsCredentialProvider> {
         let builder = AmazonS3Builder::new().with_http_connector(Connector::plain());
         let settings = self.native.iter().filter(|(key, _)| CONTAINER.contains(key));
@@ -216,7 +219,8 @@ impl Aws<'_> {
         ])
     }
 
-    /// Has `own` assume the role that the options name, if they name one.
+    /// If the options name a role, returns a provider that assumes it using the credentials `own`.
+    /// Otherwise returns `own`.
     async fn in_role(&self, own: Provider) -> Result<Provider> {
         let Some(role) = self.role_option("role-arn", "arn") else { return Ok(own) };
         let region = match self.options.get("client.assume-role.region") {
@@ -252,7 +256,8 @@ impl Aws<'_> {
     }
 }
 
-/// Has the errors of `provider` name the profile, which the user may not know to be in use.
+/// Wraps `provider` so that its errors name the profile. The user may not know that a profile is in
+/// use.
 fn naming_profile(provider: Provider, name: String) -> Provider {
     Provider::new(provide_credentials_fn(move || {
         let (provider, name) = (provider.clone(), name.clone());

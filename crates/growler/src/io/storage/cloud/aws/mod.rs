@@ -1,5 +1,5 @@
-//! The region, endpoint and credentials with which to reach a service of AWS. The caller's options
-//! come first, then the environment, and then the profile. `aws-config` does the signing in.
+//! Finding the region, endpoint and credentials for an AWS service. The caller's options come
+//! first, then the environment, and then the profile. The `aws-config` crate fetches credentials.
 
 mod identity;
 mod renewal;
@@ -46,9 +46,10 @@ pub(crate) struct Aws<'a> {
     service: Service,
     options: &'a ConnectionOptions,
     pub(super) native: NativeOptions<Key>,
-    /// The profile that an option or a variable names.
+    /// The profile that an option or an environment variable names.
     chosen_profile: Option<String>,
-    /// The files in `~/.aws`. A fault in them is an error only once something is looked up there.
+    /// The profiles in `~/.aws`. An error in reading them is reported only when a profile is
+    /// needed.
     profiles: Result<ProfileSet, String>,
 }
 

@@ -61,7 +61,8 @@ impl Renewed {
     }
 }
 
-/// Joins the messages of an error and its sources. The SDK's `Debug` form would show whole replies.
+/// Joins the messages of an error and its sources. The SDK's `Debug` form is not used, since it
+/// would show whole HTTP replies.
 pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     let mut source = error.source();

@@ -117,7 +117,7 @@ impl fmt::Display for PlainDeletes {
     }
 }
 
-// The store's own `Debug` output can hold its key.
+// Written by hand, since the inner store's `Debug` output can hold its access key.
 impl fmt::Debug for PlainDeletes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

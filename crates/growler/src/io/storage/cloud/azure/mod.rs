@@ -40,7 +40,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let credential_given = credential(&options, host)?;
     keep_own_identity(&mut native, credential_given.is_some())?;
 
-    // The builder makes the store's own HTTP client last, after any for fetching tokens.
+    // Capture the store's own HTTP client, for `PlainDeletes`. The builder makes that client last,
+    // after any clients for fetching tokens.
     let last_client = Arc::new(Mutex::new(None));
     let slot = last_client.clone();
     let connector = Connector(Box::new(move |http| {
@@ -72,8 +73,8 @@ pub(super) fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::new(PlainDeletes { store, http, account, container }))
 }
 
-/// Returns the URL of the account's blob service, or `None` to leave it to `object_store`. A `dfs`
-/// host speaks another protocol, and has a `blob` host beside it.
+/// Returns the URL of the account's blob service, or `None` to let `object_store` choose. A `dfs`
+/// host speaks another protocol, so it is replaced by the matching `blob` host.
 fn blob_endpoint(builder: &MicrosoftAzureBuilder, host: &str) -> Option<String> {
     let is_set = |key| builder.get_config_value(&key).is_some_and(|it| it != "false");
     if is_set(Key::UseEmulator) {

@@ -22,12 +22,12 @@ const ENDPOINT_OPTIONS: [&str; 4] =
 pub(super) async fn connect(bucket: &Bucket<'_>) -> Result<Arc<dyn ObjectStore>> {
     let options = &bucket.options;
     let aws = Aws::read(Service::S3, options).await;
-    // Files are deleted one at a time, and some stores have no bulk delete.
+    // Turn bulk deletes off, since some stores lack them and Growler deletes one file at a time.
     let mut builder = AmazonS3Builder::new().with_disable_bulk_delete(true);
     for (key, value) in aws.native.iter().filter(|(key, _)| !is_identity(key)) {
         builder = builder.with_config(*key, value);
     }
-    // If the bucket is elsewhere, S3's first answer says where.
+    // This region is only a first guess. If it is wrong, S3's first reply names the right one.
     let region = aws.region()?.unwrap_or_else(|| "us-east-1".to_owned());
     builder = builder.with_bucket_name(bucket.name).with_region(&region);
 
@@ -80,8 +80,8 @@ pub(super) async fn has_own_endpoint(options: &ConnectionOptions) -> bool {
     !matches!(Aws::read(Service::S3, options).await.endpoint(&ENDPOINT_OPTIONS, "s3"), Ok(None))
 }
 
-/// Keys that a catalog vends come first. A catalog's signer comes after an identity in the options,
-/// and before one in the environment.
+/// Chooses how to sign requests. The order of precedence is: keys that a catalog vends, an identity
+/// in the options, the catalog's remote signer, and an identity in the environment.
 async fn signing(bucket: &Bucket<'_>, aws: &Aws<'_>) -> Result<Signing> {
     if let Some(vended) = bucket.vended(|grant| keys(grant, "s3"))? {
         return Ok(Signing::Keys(vended));

@@ -1,5 +1,5 @@
-//! What Growler changes in the requests that `object_store` makes to S3: their key if it has an
-//! empty level, their region once the bucket's is known, and their signature if a catalog signs.
+//! Adjusting the requests that `object_store` makes to S3: restoring keys with an empty level,
+//! switching to the bucket's region once it is known, and having a catalog sign them.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,7 +23,7 @@ const PAYLOAD_HASH: &str = "x-amz-content-sha256";
 #[derive(Clone)]
 pub(super) enum Signing {
     None,
-    /// `object_store` has signed with these keys, and a request that changes is signed again.
+    /// `object_store` signs with these keys. If Growler changes a request, it signs it again.
     Keys(AwsCredentialProvider),
     Remote(Arc<dyn RemoteSigner>),
 }
@@ -33,7 +33,7 @@ pub(super) struct S3Requests {
     pub(super) signing: Signing,
     /// The region for which `object_store` makes requests.
     pub(super) assumed_region: String,
-    /// The region in which S3 has said that the bucket is.
+    /// The bucket's actual region, once S3 has reported it.
     pub(super) real_region: Mutex<Option<String>>,
 }
 
@@ -96,14 +96,14 @@ impl S3Requests {
     }
 }
 
-/// S3 refuses a request that is made for another region than the bucket's, and names that region.
+/// Returns the bucket's region, if `response` refuses a request for being made to another region.
 fn region_of_refusal(response: &HttpResponse) -> Option<String> {
     let region = response.headers().get("x-amz-bucket-region")?.to_str().ok()?;
     (matches!(response.status().as_u16(), 301 | 400) && is_region(region))
         .then(|| region.to_owned())
 }
 
-/// Moves a URL of Amazon's own S3 to another region. Any other store keeps its host.
+/// Changes the region in a URL of Amazon's own S3. The URL of any other store is unchanged.
 fn in_region(url: &str, from: &str, to: &str) -> String {
     let host = url.split('/').nth(2).unwrap_or_default();
     match host.strip_suffix(&format!("s3.{from}.amazonaws.com")) {
@@ -112,8 +112,9 @@ fn in_region(url: &str, from: &str, to: &str) -> String {
     }
 }
 
-/// S3 answers 409 to a conditional put that overlaps another request for its key, and stores nothing.
-/// `object_store` would take that for "the file exists", but sends a request again after a 503.
+/// Changes S3's 409 `ConditionalRequestConflict` to a 503, so that `object_store` retries the put.
+/// The 409 means that the put overlapped another request for the key and stored nothing, but
+/// `object_store` would read it as "the file exists".
 async fn retried_if_overlapping(response: HttpResponse) -> Result<HttpResponse, HttpError> {
     let (mut head, body) = response.into_parts();
     let body = body.bytes().await?;
