@@ -37,6 +37,10 @@ impl Temporary {
     fn made_by(make: impl FnOnce() -> std::io::Result<NamedTempFile>) -> Result<(File, Self)> {
         let mut paths = temporary_files();
         let (file, path) = make()?.into_parts();
+        if paths.len() == paths.capacity() {
+            // Forget the files that are gone, so that the list stays short in a long-lived program.
+            paths.retain(|earlier| earlier.exists());
+        }
         paths.push(path.to_path_buf());
         Ok((file, Self { path }))
     }

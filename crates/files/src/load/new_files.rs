@@ -11,7 +11,7 @@ use growler_format::words::count;
 
 use crate::file::InputFile;
 use crate::options::{Changed, NewOnly};
-use crate::source::{Source, is_still_on_disk, written_at};
+use crate::source::{Source, inode, is_still_on_disk, written_at};
 
 const CHECKSUMS_AT_ONCE: usize = 4;
 
@@ -39,26 +39,33 @@ pub(super) async fn choose(
     };
     let others: Vec<_> =
         files.iter().filter(|file| !is_loaded(&file.source.stored.version)).cloned().collect();
-    let with_checksums = stream::iter(others).map(|file| {
-        file.source.context.io.clone().run_blocking(move || match file.source.stored.checksum() {
-            Ok(checksum) => {
-                Ok(Some((SourceFile { checksum, ..file.source.stored.version.clone() }, file)))
-            }
+    let mut choice = Choice::default();
+    if others.is_empty() {
+        return Ok(choice);
+    }
+    let history = History::new(loads, files);
+    let examining = Vec::from_iter(others.into_iter().map(|file| {
+        let on_same_inode = history.on_inode_of(&file.source.stored.version).cloned();
+        (file, on_same_inode)
+    }));
+    let examining = stream::iter(examining).map(|(file, on_same_inode)| {
+        let io = file.source.context.io.clone();
+        io.run_blocking(move || match Examined::new(&file.source, on_same_inode) {
+            Ok(examined) => Ok(Some((examined, file))),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.in_file(&file.source.name)),
         })
     });
-    let mut with_checksums = with_checksums.buffered(CHECKSUMS_AT_ONCE).boxed();
-    let mut history = History { loads, files, by_likeness: None };
-    let mut choice = Choice::default();
-    while let Some(found) = with_checksums.try_next().await? {
-        let Some((version, file)) = found else {
+    let mut examining = examining.buffered(CHECKSUMS_AT_ONCE).boxed();
+    while let Some(found) = examining.try_next().await? {
+        let Some((examined, file)) = found else {
             choice.vanished += 1;
             continue;
         };
-        match !settings.mark_loaded
-            && history.is_wanted(&file.source, &version, settings.changed)?
-        {
+        let is_wanted = !settings.mark_loaded
+            && history.is_wanted(&file.source, &examined, settings.changed)?;
+        let version = examined.version;
+        match is_wanted {
             true => choice.read.push((file, version)),
             false => choice.skipped.push(version),
         }
@@ -66,28 +73,68 @@ pub(super) async fn choose(
     Ok(choice)
 }
 
+/// What the bytes of a file show.
+struct Examined {
+    /// The file's version, with its checksum.
+    version: SourceFile,
+    /// The record of the same file before it was renamed, if it still starts with the same bytes.
+    former: Option<LoadedFile>,
+}
+
+impl Examined {
+    fn new(source: &Source, on_same_inode: Option<LoadedFile>) -> Result<Self> {
+        let stored = &source.stored;
+        let version = SourceFile { checksum: stored.checksum()?, ..stored.version.clone() };
+        let former = match on_same_inode {
+            Some(earlier) if stored.continues(&earlier.source)? => Some(earlier),
+            _ => None,
+        };
+        Ok(Self { version, former })
+    }
+}
+
 struct History<'a> {
     loads: &'a Loads,
     /// All the files of the input.
     files: &'a [Arc<InputFile>],
-    /// Maps each hash from [`likenesses`] to the latest record that has it. Built on first use.
-    by_likeness: Option<HashMap<u64, &'a LoadedFile>>,
+    /// Maps each hash from [`likenesses`] to the latest record that has it.
+    by_likeness: HashMap<u64, &'a LoadedFile>,
+    /// The latest record of a local file for each inode.
+    by_inode: HashMap<&'a str, &'a LoadedFile>,
 }
 
 impl<'a> History<'a> {
+    fn new(loads: &'a Loads, files: &'a [Arc<InputFile>]) -> Self {
+        let keyed = |it: &'a LoadedFile| likenesses(&it.source).into_iter().flatten().zip([it; 5]);
+        let by_likeness = loads.files().iter().flat_map(keyed).collect();
+        let by_inode = loads.files().iter().filter_map(|it| Some((inode(&it.source)?, it)));
+        Self { loads, files, by_likeness, by_inode: by_inode.collect() }
+    }
+
+    fn on_inode_of(&self, file: &SourceFile) -> Option<&'a LoadedFile> {
+        self.by_inode.get(inode(file)?).copied()
+    }
+
     /// Whether to read the rows of a file whose current `version` the table has not recorded. Fails
     /// if reading could duplicate rows, unless `changed` says what to do.
     fn is_wanted(
-        &mut self,
+        &self,
         source: &Source,
-        version: &SourceFile,
+        Examined { version, former }: &Examined,
         changed: Option<Changed>,
     ) -> Result<bool> {
         let wording = source.context.options.wording;
-        let [renamed, look_alikes @ ..] = self.records_like(version);
+        let [renamed, look_alikes @ ..] =
+            likenesses(version).map(|key| self.by_likeness.get(&key?).copied());
+        let has_same_rows = |earlier: &SourceFile| {
+            has_same_contents(earlier, version)
+                && folder_columns(earlier) == folder_columns(version)
+        };
+        let is_only_renamed =
+            renamed.into_iter().chain(former).any(|earlier| has_same_rows(&earlier.source));
         let doubt = match (self.loads.get(&version.location), self.loads.unrecorded(version)) {
             (Some(earlier), _) if has_same_contents(&earlier.source, version) => return Ok(false),
-            _ if renamed.is_some() => return Ok(false),
+            _ if is_only_renamed => return Ok(false),
             (_, Some(load)) if load.is_same_version && load.knows_all => return Ok(false),
             (None, Some(load)) if !load.knows_all => {
                 let [new_only, mark_loaded] =
@@ -100,6 +147,15 @@ impl<'a> History<'a> {
                 );
                 return Err(Error::invalid(cause).in_file(&source.name));
             }
+            _ if let Some(LoadedFile { source, snapshot_id, .. }) = former
+                && source.size < version.size
+                && source.location != version.location =>
+            {
+                format!(
+                    "it is {}, and has grown since snapshot {snapshot_id} recorded it",
+                    source.location
+                )
+            }
             (Some(earlier), _) => {
                 format!("it has changed since snapshot {} recorded it", earlier.snapshot_id)
             }
@@ -109,7 +165,7 @@ impl<'a> History<'a> {
                     load.snapshot_id
                 )
             }
-            (None, None) => match self.original(version, look_alikes) {
+            (None, None) => match self.original(version, look_alikes).or(former.as_ref()) {
                 Some(LoadedFile { source, snapshot_id, .. }) => {
                     format!(
                         "it seems to be {}, which snapshot {snapshot_id} recorded",
@@ -127,17 +183,6 @@ impl<'a> History<'a> {
         changed
             .map(|it| it == Changed::Load)
             .ok_or_else(|| Error::invalid(refusal).in_file(&source.name))
-    }
-
-    /// Returns, for each of the file's [`likenesses`], the latest record that has the same hash.
-    fn records_like(&mut self, file: &SourceFile) -> [Option<&'a LoadedFile>; 5] {
-        let records = self.loads.files().iter();
-        let by_likeness = self.by_likeness.get_or_insert_with(|| {
-            let keyed =
-                |it: &'a LoadedFile| likenesses(&it.source).into_iter().flatten().zip([it; 5]);
-            records.flat_map(keyed).collect()
-        });
-        likenesses(file).map(|key| by_likeness.get(&key?).copied())
     }
 
     /// Picks the loaded file that `file` was probably made from, by compressing or moving it.
@@ -168,17 +213,20 @@ fn likenesses(file: &SourceFile) -> [Option<u64>; 5] {
     let hasher = FixedState::default();
     let plain = file.plain_location();
     let name = plain.rsplit('/').next();
-    // Identical bytes under different `name=value` folders load as different rows, so the last hash
-    // includes those folders.
-    let columns = Vec::from_iter(plain.split('/').filter(|folder| folder.contains('=')));
     let bytes = (file.size, file.checksum, file.checksum.is_none().then_some(&file.stamp));
     [
         file.identity().map(|identity| hasher.hash_one((0, identity, bytes))),
         Some(hasher.hash_one((1, plain))),
         written_at(file).map(|time| hasher.hash_one((2, name, time))),
         written_at(file).map(|time| hasher.hash_one((3, bytes, time))),
-        Some(hasher.hash_one((4, bytes, name, columns))),
+        Some(hasher.hash_one((4, bytes, name, folder_columns(file)))),
     ]
+}
+
+/// The `name=value` folders above a file. The same bytes under other such folders are other rows.
+fn folder_columns(file: &SourceFile) -> Vec<&str> {
+    let folders = file.location.rsplit('/').skip(1);
+    folders.filter(|folder| folder.contains('=')).collect()
 }
 
 /// Whether a local file has only been touched, or written again with the same bytes.

@@ -190,7 +190,8 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
             // With `new_only`, finding no file is not an error, since a job that polls for new
             // files finds none on most runs.
             if sources.is_empty() && options.new_only.is_none() {
-                let message = "there is no Parquet, CSV, TSV, JSON Lines or Arrow file there";
+                let message =
+                    "there is no Parquet, CSV, TSV, JSON Lines, Arrow, ORC or Avro file there";
                 return Err(Error::invalid(message));
             } else if is_unmatched {
                 context.note(folder.display(), "the pattern matches no file there yet");
@@ -201,20 +202,25 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
 }
 
 /// Refuses input in which two arguments lead to one file, or that has both `a.csv` and `a.csv.gz`,
-/// as `gzip --keep` leaves them. An argument that is repeated exactly is taken as deliberate, so
-/// its files are read twice, unless `new_only` is set.
+/// as `gzip --keep` leaves them. A shell repeats a file's name if two patterns match it, so a
+/// repeated argument is refused too, except under `new_only`, which takes the file once.
 fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()> {
     let mut by_location = HashMap::new();
     let mut by_stem = HashMap::new();
     for source in sources.iter().filter(|it| !it.stored.is_piped()) {
         let location = source.stored.version.location.as_str();
         let own = &arguments[source.argument];
-        let other =
-            by_location.insert(location, own).filter(|it| it.as_os_str() != own.as_os_str());
-        if let Some(other) = other {
-            let (other, own) = (other.display(), own.display());
-            let message =
-                format!("both {other} and {own} lead to it, so its rows would be doubled");
+        let cause = match by_location.insert(location, own) {
+            Some(other) if other.as_os_str() != own.as_os_str() => {
+                Some(format!("both {} and {} lead to it", other.display(), own.display()))
+            }
+            Some(_) if source.context.options.new_only.is_none() => {
+                Some(format!("{} is given twice", own.display()))
+            }
+            _ => None,
+        };
+        if let Some(cause) = cause {
+            let message = format!("{cause}, so its rows would be doubled");
             return Err(Error::invalid(message).in_file(&source.name));
         }
         let other = by_stem.insert(source.stored.version.plain_location(), source);
@@ -233,8 +239,6 @@ fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()
         }
     }
     let mut seen = HashSet::new();
-    sources.retain(|it| {
-        it.context.options.new_only.is_none() || seen.insert(it.stored.version.location.clone())
-    });
+    sources.retain(|it| it.stored.is_piped() || seen.insert(it.stored.version.location.clone()));
     Ok(())
 }

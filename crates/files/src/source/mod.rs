@@ -13,7 +13,7 @@ use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use growler::{ErrorKind, Result, SourceFile, StoredFile};
 
@@ -69,7 +69,7 @@ impl Stored {
 
     fn remote(context: &Context, file: StoredFile) -> Result<Self> {
         let location = context.io.canonical(&file.location)?;
-        let age = std::time::Duration::from_millis(file.modified_ms.max(0) as u64);
+        let age = Duration::from_millis(file.modified_ms.max(0) as u64);
         Ok(Self {
             version: SourceFile {
                 location,
@@ -111,8 +111,22 @@ impl Stored {
 
     /// Returns the CRC-32 of a local file, or `None` for any other.
     pub(crate) fn checksum(&self) -> Result<Option<u32>> {
+        self.checksum_of_first(u64::MAX)
+    }
+
+    /// Whether this local file is `earlier` under a new name, perhaps with more bytes at its end.
+    /// The two must have the same [`inode`].
+    pub(crate) fn continues(&self, earlier: &SourceFile) -> Result<bool> {
+        let Some(path) = self.local_path() else { return Ok(false) };
+        // The inode of a deleted file is soon given to a new one, which is created later.
+        let created = fs::metadata(path)?.created().ok();
+        let is_younger = created.zip(changed_at(earlier)).is_some_and(|(born, seen)| born > seen);
+        Ok(!is_younger && self.checksum_of_first(earlier.size)? == earlier.checksum)
+    }
+
+    fn checksum_of_first(&self, bytes: u64) -> Result<Option<u32>> {
         let Some(path) = self.local_path() else { return Ok(None) };
-        let mut file = File::open(path)?;
+        let mut file = File::open(path)?.take(bytes);
         let mut hasher = crc32fast::Hasher::new();
         let mut buffer = vec![0; self.version.size.clamp(1, 1 << 18) as usize];
         loop {
@@ -141,6 +155,19 @@ fn local_stamp(file: &Metadata) -> Result<String> {
 /// Returns a local file's modification time, as recorded in its stamp.
 pub(crate) fn written_at(file: &SourceFile) -> Option<&str> {
     file.location.starts_with("file://").then(|| file.stamp.split(' ').nth(1))?
+}
+
+/// Returns a local file's inode, as recorded in its stamp.
+pub(crate) fn inode(file: &SourceFile) -> Option<&str> {
+    file.location.starts_with("file://").then(|| file.identity()?.split(' ').nth(2))?
+}
+
+/// Returns a local file's ctime, as recorded in its stamp.
+fn changed_at(file: &SourceFile) -> Option<SystemTime> {
+    let (seconds, nanos) = file.stamp.split_once(';')?.1.split_once('.')?;
+    let seconds = Duration::from_secs(seconds.parse().ok()?);
+    SystemTime::UNIX_EPOCH
+        .checked_add(seconds.checked_add(Duration::from_nanos(nanos.parse().ok()?))?)
 }
 
 /// Whether a local file that was loaded as `earlier` is still there, and has not been written since.

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use growler::{NewLoads, SourceFile, Table, TryStreamExt};
-use growler_files::{Changed, NewOnly, ReadOptions};
+use growler_files::{Changed, Input, NewOnly, ReadOptions};
 
 use crate::support::{Place, assert_fails, rows};
 
@@ -337,4 +337,42 @@ async fn odd_names_and_links_hide_no_file() {
     place.write("in/z.csv:Zone.Identifier", "[ZoneTransfer]").await;
     assert_eq!(load(&place, &table, "in", NewOnly::default()).await.unwrap(), [3, 0]);
     assert_eq!(rows(&table).await, ["1", "2", "3"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_renamed_file_is_known_although_it_was_touched_or_has_grown() {
+    let place = Place::new();
+    let table = place.table("id int, shop int").await;
+    let run = || load(&place, &table, "in", NewOnly::default());
+    let rename = |from, to| fs::rename(place.path(from), place.path(to)).unwrap();
+    write_id(&place, "in/shop=1/a.csv", 1).await;
+    run().await.unwrap();
+
+    rename("in/shop=1/a.csv", "in/shop=1/b.csv");
+    set_age(&place, "in/shop=1/b.csv", 60);
+    assert_eq!(run().await.unwrap(), [0, 1]);
+
+    rename("in/shop=1", "in/shop=2");
+    assert_fails(run().await, &["shop=2/b.csv", "seems to be", "shop=1/b.csv"]);
+    rename("in/shop=2", "in/shop=1");
+
+    rename("in/shop=1/b.csv", "in/shop=1/c.csv");
+    let mut file = File::options().append(true).open(place.path("in/shop=1/c.csv")).unwrap();
+    file.write_all(b"2\n").unwrap();
+    drop(file);
+    assert_fails(run().await, &["c.csv", "b.csv", "has grown"]);
+    assert_eq!(rows(&table).await, ["1,1"]);
+}
+
+#[tokio::test]
+async fn a_file_that_is_named_twice_is_refused_or_loaded_once() {
+    let place = Place::new();
+    let table = place.table("id int").await;
+    write_id(&place, "a.csv", 1).await;
+    let twice = || [place.path("a.csv"), place.path("a.csv")];
+    assert_fails(Input::open(twice(), place.options()).await, &["a.csv is given twice"]);
+    let input = Input::open(twice(), place.new_only(NewOnly::default())).await.unwrap();
+    input.load().append(&table).await.unwrap();
+    assert_eq!(rows(&table).await, ["1"]);
 }
