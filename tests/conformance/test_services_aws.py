@@ -100,6 +100,12 @@ region = us-east-1
 """)
 
 
+CONTAINER_OPTIONS = (
+    "aws_container_credentials_full_uri={url}/container"
+    " aws_container_authorization_token_file={home}/token"
+)
+
+
 @pytest.mark.parametrize(
     ("variables", "options", "expected"),
     [
@@ -109,6 +115,9 @@ region = us-east-1
         (f"AWS_ROLE_ARN={ROLE}pod AWS_WEB_IDENTITY_TOKEN_FILE={{home}}/token", "", "pod-web"),
         ("AWS_CONTAINER_CREDENTIALS_FULL_URI={url}/container", "", "container"),
         ("", "", "machine"),
+        ("", CONTAINER_OPTIONS, "container"),
+        ("", f"{CONTAINER_OPTIONS} s3.role-arn={ROLE}x", "x-container-0"),
+        ("", f"{CONTAINER_OPTIONS} s3.profile-name=process", "process"),
         ("AWS_PROFILE=base", f"s3.role-arn={ROLE}x client.assume-role.external-id=id", "x-id-base"),
     ],
 )
@@ -117,7 +126,7 @@ def test_each_source_of_credentials_signs(
 ):
     for variable in variables.format(home=tmp_path, url=issuer.url).split():
         monkeypatch.setenv(*variable.split("="))
-    given = [f"--option={option}" for option in options.split()]
+    given = [f"--option={option}" for option in options.format(home=tmp_path, url=issuer.url).split()]
     refusal = growler.refusal("scan", services.folder, "-vvv", *given)
     assert "no Iceberg table" in refusal
     assert SECRET not in refusal

@@ -2,7 +2,7 @@
 //! source. If that source fails, no other is tried, since that could act under another identity.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use aws_config::ecs::EcsCredentialsProvider;
 use aws_config::imds::credentials::ImdsCredentialsProvider;
@@ -103,9 +103,6 @@ impl Aws<'_> {
     /// Returns the service's credentials, which are fetched at first use and renewed as they
     /// expire.
     pub(crate) async fn credentials(&self) -> Result<AwsCredentialProvider> {
-        if self.native.options.iter().any(|(key, _)| CONTAINER.contains(key)) {
-            return self.of_container_options();
-        }
         let own = match self.of_options()? {
             Some(provider) => provider,
             None => self.of_environment()?,
@@ -129,7 +126,8 @@ impl Aws<'_> {
         }
         let parts = [Key::RoleArn, Key::WebIdentityTokenFile];
         if parts.iter().all(|key| self.native.option(key).is_none()) {
-            return Ok(None);
+            let has_container = self.native.options.iter().any(|(key, _)| CONTAINER.contains(key));
+            return has_container.then(|| self.of_container_options()).transpose();
         }
         let message = "aws_role_arn and aws_web_identity_token_file must come together";
         self.of_web_identity()?.ok_or_else(|| Error::invalid(message)).map(Some)
@@ -203,11 +201,29 @@ impl Aws<'_> {
 
     /// Gets a container's credentials through `object_store`, because `aws-config` reads the
     /// container's address only from environment variables, not from options.
-    fn of_container_options(&self) -> Result<AwsCredentialProvider> {
+    fn of_container_options(&self) -> Result<Provider> {
+        // Given less than this, `object_store` would sign with the machine's role.
+        let [relative, full, token] = CONTAINER.map(|key| self.setting(key).is_some());
+        if !(relative || full && token) {
+            let message = "aws_container_credentials_full_uri and \
+                aws_container_authorization_token_file must come together";
+            return Err(Error::invalid(message));
+        }
         let builder = AmazonS3Builder::new().with_http_connector(Connector::plain());
         let settings = self.native.iter().filter(|(key, _)| CONTAINER.contains(key));
         let builder = settings.fold(builder, |it, (key, value)| it.with_config(*key, value));
-        Ok(builder.with_bucket_name("unused").build().or_invalid()?.credentials().clone())
+        let source = builder.with_bucket_name("unused").build().or_invalid()?.credentials().clone();
+        Ok(Provider::new(provide_credentials_fn(move || {
+            let source = source.clone();
+            async move {
+                let keys =
+                    source.get_credential().await.map_err(CredentialsError::provider_error)?;
+                // `object_store` does not tell when keys expire, but renews them five minutes before.
+                let expiry = Some(SystemTime::now() + Duration::from_secs(60));
+                let AwsCredential { key_id, secret_key, token } = &*keys;
+                Ok(Credentials::new(key_id, secret_key, token.clone(), expiry, "the container"))
+            }
+        })))
     }
 
     /// Reads a setting of the role to assume, under pyiceberg's name or Java's.
