@@ -300,6 +300,21 @@ def test_a_hive_style_table_is_adopted_as_it_is_declared(kind, services, growler
     assert set(files) <= set(services.listing(services.folder))
 
 
+def test_maintain_leaves_an_adopted_partition_in_another_folder_alone(
+    services, growler, glue, hive
+):
+    source = HiveStyleTable("glue", services, glue, hive)
+    catalog, name = services.configure_for("glue"), services.table
+    folder = f"{services.folder}/elsewhere"
+    source.add_partition(["z", "6"], folder)
+    for number in range(6):
+        source.write(folder, number)
+    growler.run("adopt", source.name, name, catalog=catalog)
+
+    growler.run("maintain", name, catalog=catalog)
+    assert growler.json("compact", name, catalog=catalog)["rewritten-files"] == 6
+
+
 def test_a_column_that_is_declared_late_is_checked_against_adopted_files(
     services, growler, glue, hive
 ):

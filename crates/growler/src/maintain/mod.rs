@@ -10,7 +10,8 @@
 //! 3. Change the table through the module `commit`, and report progress through `progress`. Delete
 //!    files only through `sweep`, which keeps the files that are still needed. If the operation
 //!    replaces manifests, end with `index::tidy`, which updates the index that speeds up planning.
-//! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`.
+//! 4. Add a command in `crates/cli/src/commands`, and list it in `crates/cli/src/cli.rs`. For
+//!    Python, add it to `crates/python/src/maintenance.rs`, `_native.pyi` and `_table.py`.
 //! 5. Test it in `crates/growler/tests/growler`, describe it in `docs/`, and run `api/list`.
 
 mod adopt;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use futures::future::{Either, pending, select};
 use growler_format::manifest::DataFile;
-use growler_format::properties::ADOPTED_FOLDER;
+use growler_format::properties::{ADOPTED_FOLDER, DATA_PATH};
 use growler_format::{Error, ErrorKind, Partition, Result, Snapshot, TableMetadata};
 use growler_plan::FileTask;
 
@@ -228,12 +228,18 @@ impl<'a> Compaction<'a> {
         let mut adopted = None;
         if let (Some(economy), None) = (&self.request.economy, &self.eligible) {
             self.busy = economy.busy_partitions(&criteria.metadata, &tasks);
-            // An unattended run leaves the adopted folder's files alone. Once such a file is
-            // rewritten, `adopt` can no longer follow changes to it.
+            // An unattended run leaves adopted files alone. Once such a file is rewritten,
+            // `adopt` can no longer follow changes to it.
             adopted = criteria.metadata.get(ADOPTED_FOLDER)?;
         }
-        let own = paths()
-            .filter(|path| adopted.as_ref().is_none_or(|it| path_within(path, it).is_none()));
+        let data_folder = criteria.metadata.get(DATA_PATH)?;
+        let own = paths().filter(|path| {
+            // The partitions of a Hive table can also lie outside the adopted folder.
+            let is_in = |folder: &str| path_within(path, folder).is_some();
+            let is_in_table =
+                is_in(criteria.metadata.location()) || data_folder.as_deref().is_some_and(is_in);
+            adopted.as_ref().is_none_or(|folder| is_in_table && !is_in(folder))
+        });
         let eligible =
             self.eligible.get_or_insert_with(|| own.map(|it| (it.clone(), false)).collect());
         // Skip a file that the manifests list twice. The commit would remove both entries, even if

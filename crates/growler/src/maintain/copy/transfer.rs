@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream, try_join};
 use growler_format::manifest::{
     Content, DataFile, ManifestEntry, ManifestFile, ManifestReader, Status, write_manifest,
     write_manifest_list,
@@ -21,7 +21,7 @@ use super::paths::Paths;
 use crate::commit::TableOperations;
 use crate::io::Context;
 use crate::io::storage::{PART_BYTES, Upload, if_found};
-use crate::ledger::{Adoptions, check_stamp, ledgers_named_in};
+use crate::ledger::{Adoptions, CHECKSUMMED_BYTES, check_stamp, ledgers_named_in};
 use crate::maintain::progress::Reporter;
 use crate::read::read_positions;
 use crate::write::deletes::{
@@ -364,8 +364,35 @@ impl<'a> Transfer<'a> {
                 .map_err(|it| it.in_file(&file.path))
         };
         check().await?;
+        self.refuse_other_version(&file.path, &location).await?;
         self.copy(&file.path, &location).await?;
         check().await
+    }
+
+    /// Fails if an earlier run stored another version of the adopted file `from` at `to`, where the
+    /// copy's snapshots may still need it.
+    async fn refuse_other_version(&self, from: &str, to: &str) -> Result<()> {
+        let (source, target) = (self.source.storage(), self.target.storage());
+        let (Some(file), Some(copy)) = try_join!(source.stat(from), target.stat(to))? else {
+            return Ok(());
+        };
+        // If the file has not been written since it was copied, comparing the footers is enough.
+        let is_older = file.last_modified < copy.last_modified;
+        let mut start = if is_older { file.size.saturating_sub(CHECKSUMMED_BYTES) } else { 0 };
+        let mut is_same = file.size == copy.size;
+        while is_same && start < file.size {
+            let end = file.size.min(start + PART_BYTES as u64);
+            let (own, copied) =
+                try_join!(source.read_range(from, start..end), target.read_range(to, start..end))?;
+            is_same = own.0 == copied.0;
+            start = end;
+        }
+        let cause = "this adopted file has been replaced since an earlier run copied it; copy the \
+            table to a new place";
+        match is_same {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::PreconditionFailed, cause).in_file(from)),
+        }
     }
 
     /// Copies the statistics files, and the records of loaded and adopted files.
@@ -392,7 +419,7 @@ impl<'a> Transfer<'a> {
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
         let source = self.source.storage();
-        let (old, new) = futures::try_join!(source.stat(from), self.target.storage().stat(to))?;
+        let (old, new) = try_join!(source.stat(from), self.target.storage().stat(to))?;
         let size = old
             .ok_or_else(|| {
                 Error::new(ErrorKind::NotFound, "the file does not exist").in_file(from)

@@ -180,9 +180,7 @@ impl Erase {
                 let is_own = kept.is_none() && sweep.owned.is_own_folder(&location);
                 let verdict = match journaled.contains(&(size, location.clone())) {
                     true => Ok(Some(true)),
-                    false if kept.as_ref().is_some_and(|it| it.contains("another table")) => {
-                        Ok(Some(false))
-                    }
+                    false if sweep.owned.is_in_other_table(&location) => Ok(Some(false)),
                     false => self.holds_trace(traces, &metadata, &planner, &location, size).await,
                 };
                 let reason = match verdict {

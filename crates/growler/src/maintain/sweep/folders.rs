@@ -71,6 +71,15 @@ impl OwnedFolders {
         self.data_folders.iter().chain(&self.metadata_folders).any(|folder| is_in(file, folder))
     }
 
+    /// Whether `file` lies in a folder that [`Self::reason_to_keep`] has found to be another table's.
+    pub(crate) fn is_in_other_table(&self, file: &str) -> bool {
+        let ends = file.match_indices('/').map(|(end, _)| end);
+        let mut folders = ends.filter(|end| *end >= self.root.len()).map(|end| &file[..end]);
+        !self.is_adopted(file)
+            && is_in(file, &self.root)
+            && folders.any(|folder| self.tables.get(folder) == Some(&true))
+    }
+
     /// Records that another table lies in `folder`.
     pub(crate) fn add_table(&mut self, folder: &str) {
         self.tables.insert(folder.to_owned(), true);

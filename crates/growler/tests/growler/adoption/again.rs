@@ -240,3 +240,23 @@ async fn a_users_own_gc_setting_takes_the_place_of_adoptions() {
     table.alter(growler::Alter::new().set_property("gc.enabled", false)).await.unwrap();
     assert_fails(table.expire().await, ErrorKind::ReadOnly, &["gc.enabled=false"]);
 }
+
+#[tokio::test]
+async fn a_copy_is_not_brought_up_to_date_over_a_replaced_file() {
+    for replacement in [vec![7], vec![7, 8, 9]] {
+        let lake = Lake::of(&["a.parquet", "b.parquet"]).await;
+        let to = tempfile::tempdir().unwrap();
+        lake.table().await.copy_to(&to).await.unwrap();
+
+        // The rewritten manifest lists b.parquet again, and its copy must pass as the same file.
+        lake.remove("a.parquet").await;
+        let table = lake.adopt().accept_changes(true).await.unwrap().table().unwrap();
+        table.copy_to(&to).await.unwrap();
+
+        lake.put("b.parquet", numbered(replacement)).await;
+        let table = lake.adopt().accept_changes(true).await.unwrap().table().unwrap();
+        let again = table.copy_to(&to).await;
+        assert_fails(again, ErrorKind::PreconditionFailed, &["b.parquet", "replaced"]);
+        assert_eq!(ids(Table::open(&to).await.unwrap().scan()).await, [2]);
+    }
+}
