@@ -38,6 +38,9 @@ pub(crate) fn for_one_machine() -> SessionConfig {
     let rows = ((8 << 20) / options.execution.target_partitions).max(128 << 10);
     options.optimizer.hash_join_single_partition_threshold_rows = rows;
     options.optimizer.hash_join_single_partition_threshold = 32 * rows;
+    // Integer keys that span up to a million values go in an array of 4 MB, which is several times
+    // faster to search than a hash table, however few keys there are.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 20;
     config
 }
 

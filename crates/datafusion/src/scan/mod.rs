@@ -1,6 +1,7 @@
 //! The DataFusion plan node that reads an Iceberg table.
 
 mod changes;
+mod deferred;
 mod ends;
 mod join_keys;
 mod metrics;
@@ -29,6 +30,7 @@ use growler::{FileTask, Filter, Limits, Predicate, Scan, Table};
 use tokio::sync::OnceCell;
 
 pub(crate) use changes::{ChangeRange, ChangesExec};
+pub(crate) use deferred::DeferBuildSides;
 pub(crate) use ends::{End, near_ends};
 pub(crate) use read::ScanOutput;
 

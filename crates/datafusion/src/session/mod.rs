@@ -36,7 +36,8 @@ use crate::catalog::IcebergCatalog;
 use crate::error::External;
 use crate::floats::prefer_floats;
 use crate::pushdown::guard_filter_pushdown;
-use crate::settings::{Settings, for_one_machine};
+use crate::scan::DeferBuildSides;
+use crate::settings::{Distributed, Settings, for_one_machine};
 use crate::uuid::{UuidOperators, convert_uuids, uuid_functions};
 use crate::variant::{refuse_compared_variants, variant_functions};
 use crate::write::Rerun;
@@ -77,6 +78,9 @@ impl Session {
         let name = config.options().catalog.default_catalog.clone();
 
         guard_filter_pushdown(&mut state.physical_optimizers().get_or_insert_default().rules);
+        if config.get_extension::<Distributed>().is_none() {
+            state = state.with_physical_optimizer_rule(Arc::new(DeferBuildSides));
+        }
         state.expr_planners().get_or_insert_default().insert(0, Arc::new(UuidOperators));
         state
             .scalar_functions()

@@ -101,6 +101,17 @@ async fn a_join_builds_on_the_smaller_table_and_skips_files_by_its_keys() {
 }
 
 #[tokio::test]
+async fn the_build_side_of_an_inner_join_waits_for_the_keys_of_an_outer_one() {
+    let warehouse = Warehouse::new().with_events().await;
+    warehouse.rows("SET datafusion.execution.target_partitions = 4").await;
+    warehouse.rows("CREATE TABLE wanted AS SELECT * FROM VALUES (42), (45) AS v(key)").await;
+    warehouse.rows("CREATE TABLE clicks AS SELECT value % 100 AS event FROM range(5000)").await;
+    let query = "SELECT count(*) FROM events JOIN clicks ON event = id JOIN wanted ON key = id";
+    assert_eq!(warehouse.text(query).await, "100");
+    assert_metrics(&warehouse, query, &["skipped_data_files_by_dynamic_filter=9"]).await;
+}
+
+#[tokio::test]
 async fn a_query_sees_one_snapshot_and_the_next_query_a_later_one() {
     let warehouse = Warehouse::new().with_events().await;
     let table = warehouse.table("events").await;

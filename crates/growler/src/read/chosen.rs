@@ -65,6 +65,7 @@ impl RowReader {
             deletes: self.deletes.clone(),
             metrics: self.metrics.clone(),
             ahead: ReadAhead::within(64 << 20, self.context.runtime().threads()),
+            opened_files: Default::default(),
         };
         read(Arc::new(state), stream::iter(rows).map(Ok))
     }

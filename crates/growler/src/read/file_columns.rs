@@ -66,6 +66,8 @@ impl FileColumns {
                 [.., parent] => parent.add_any_leaf(&mut leaves),
             }
         }
+        leaves.sort_unstable();
+        leaves.dedup();
         leaves
     }
 

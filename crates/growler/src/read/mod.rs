@@ -17,6 +17,7 @@ mod task;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::task::{Poll, ready};
 
 use arrow::array::RecordBatch;
@@ -54,6 +55,8 @@ pub(crate) struct Source {
 pub(crate) enum Demand {
     /// The read stops after this many rows, which wastes whatever was read ahead.
     First(usize),
+    /// Every row, with little read ahead, as a rewrite that reads many files at once needs.
+    AllInLittleMemory,
     All {
         concurrent_reads: usize,
     },
@@ -67,6 +70,7 @@ struct ReadState {
     deletes: Arc<DeleteCache>,
     metrics: SharedMetrics,
     ahead: ReadAhead,
+    opened_files: AtomicUsize,
 }
 
 impl ReadState {
@@ -94,6 +98,7 @@ impl Batches {
         let threads = source.context.runtime().threads();
         let (limit, ahead) = match demand {
             Demand::First(rows) => (Some(rows), ReadAhead::little(threads)),
+            Demand::AllInLittleMemory => (None, ReadAhead::little(threads)),
             Demand::All { concurrent_reads } if concurrent_reads >= threads.max(2) => {
                 (None, ReadAhead::ONE_THREAD)
             }
@@ -131,6 +136,7 @@ impl Batches {
                     deletes: DeleteCache::new().into(),
                     metrics: metrics.clone(),
                     ahead,
+                    opened_files: AtomicUsize::new(0),
                 };
                 (read(Arc::new(state), tasks.map_ok(ChosenRows::all)), limit.unwrap_or(usize::MAX))
             }

@@ -272,12 +272,10 @@ impl Scan {
 
     pub(crate) fn read_paths(&self, columns: Vec<FieldPath>, task: FileTask) -> Batches {
         let tasks = stream::iter([Ok(task)]);
-        // Pass a limit that is never reached, because a read with any limit does minimal
-        // read-ahead. That keeps a rewrite of the file within its memory budget.
         Batches::new(
             self.table.read_source(),
             Selection::of(columns),
-            Demand::First(usize::MAX),
+            Demand::AllInLittleMemory,
             tasks,
         )
     }

@@ -127,7 +127,7 @@ async fn a_small_file_takes_one_request_unless_much_of_it_may_be_skipped() {
         (table.scan(), 0, true),
         (table.scan().concurrent_reads(1000), 0, true),
         (table.scan().filter("id >= 0"), 0, true),
-        (table.scan().filter("id >= 7"), 7, false),
+        (table.scan().filter("id >= 7"), 7, true),
         (table.scan().select(["id"]), 0, false),
     ] {
         warehouse.store.take_requests();
@@ -136,6 +136,18 @@ async fn a_small_file_takes_one_request_unless_much_of_it_may_be_skipped() {
         let requests = sent.iter().filter(|(_, path)| path.ends_with(".parquet")).count();
         assert_eq!(requests == 1, is_whole, "{requests} requests");
     }
+
+    // A filtered read fetches only its first two files whole.
+    let batches: Vec<_> = table.scan().read().try_collect().await.unwrap();
+    for _ in 0..3 {
+        table.append(batches.clone()).await.unwrap();
+    }
+    warehouse.store.take_requests();
+    assert_eq!(measured(table.scan().filter("id = 7")).await.rows_returned, 4);
+    let sent = warehouse.store.take_requests();
+    let files = Vec::from_iter(sent.iter().map(|it| &it.1).filter(|it| it.ends_with(".parquet")));
+    let in_one_request = files.iter().filter(|it| files.iter().filter(|x| x == it).count() == 1);
+    assert_eq!(in_one_request.count(), 2);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod rows;
 mod sections;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 use futures::future::try_join;
@@ -27,6 +28,10 @@ use super::{ChosenRows, ReadState};
 use crate::io::failure::catch_panics;
 use crate::parquet_file::decode::decoded_bytes;
 use crate::parquet_file::footer::row_group_start;
+
+/// A filter may spare most of a file's bytes, at the cost of two more requests in turn. A read of
+/// very few files waits mostly for those requests, so its first files are fetched whole regardless.
+const FILTERED_FILES_FETCHED_WHOLE: usize = 2;
 
 /// Opens a task's file, and returns its parts that may hold a match.
 pub(super) async fn open(state: Arc<ReadState>, rows: ChosenRows) -> Result<Vec<Part>> {
@@ -208,9 +213,10 @@ impl TaskReader {
 fn is_best_fetched_whole(state: &ReadState, task: &FileTask) -> bool {
     let size = task.file().content_bytes();
     let range = task.range();
+    let is_among_first = state.opened_files.fetch_add(1, Relaxed) < FILTERED_FILES_FETCHED_WHOLE;
     size <= state.ahead.whole_file_bytes()
         && (range.start == 0 && range.end >= size)
-        && *task.residual() == Predicate::True
+        && (*task.residual() == Predicate::True || is_among_first)
         && 2 * state.selection.columns.len() > task.schema().fields().len()
         && !state.context.storage().is_local(&task.file().path)
 }
