@@ -48,6 +48,8 @@ class Trial:
     timeout: float | None = None
     #: The parts of the answer that differ from run to run, because the request does.
     varying: tuple[str, ...] = ()
+    #: A near rival, which runs before each run of this one, so that both meet the same noise.
+    beside: "Trial | None" = None
 
 
 class Bench:
@@ -82,19 +84,17 @@ class Bench:
             self.results.append(result)
 
     def _measure(self, trial: Trial, result: Result) -> None:
-        start = trial.start or (lambda tools: tools.worker(trial.tool))
         baseline = self.policy.baseline if trial.tool in ("growler", "no-index") else None
         with ExitStack() as processes:
-            runs = _runs(trial, processes.enter_context(closing(start(self.tools))))
-            if baseline:
-                earlier = _runs(trial, processes.enter_context(closing(start(baseline))))
-                runs = map(_with_ratio, earlier, runs)
+            runs = _runs(trial, self.tools, processes)
+            if rival := trial if baseline else trial.beside:
+                runs = map(_with_ratio, _runs(rival, baseline or self.tools, processes), runs)
             first = next(runs)
             replies = self._timed(trial, self._after_warming(trial, first, runs))
         result.seconds = [reply["seconds"] for reply in replies]
-        if baseline:
-            ratios = (reply["over_baseline"] for reply in replies)
-            result.facts["Over baseline"] = round(statistics.median(ratios), 2)
+        if rival:
+            ratio = statistics.median(reply["over_rival"] for reply in replies)
+            result.facts["Over baseline" if baseline else "In turn"] = round(ratio, 2)
         result.peak_bytes = first["peak_bytes"]
         answer = first.get("answer", {})
         result.answer = {key: value for key, value in answer.items() if key not in trial.varying}
@@ -125,14 +125,16 @@ class Bench:
         return replies
 
 
-def _runs(trial: Trial, process: Worker | Command) -> Iterator[Json]:
+def _runs(trial: Trial, tools: Tools, processes: ExitStack) -> Iterator[Json]:
+    process = trial.start(tools) if trial.start else tools.worker(trial.tool)
+    processes.enter_context(closing(process))
     while True:
         request = trial.request() if callable(trial.request) else trial.request
         yield process.ask(request, trial.timeout)
 
 
-def _with_ratio(baseline: Json, reply: Json) -> Json:
-    return reply | {"over_baseline": reply["seconds"] / baseline["seconds"]}
+def _with_ratio(rival: Json, reply: Json) -> Json:
+    return reply | {"over_rival": reply["seconds"] / rival["seconds"]}
 
 
 def _compare(answer: Json, expected: Json) -> None:

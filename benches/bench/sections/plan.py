@@ -38,10 +38,11 @@ def run(bench: Bench) -> None:
     for name, query in queries(table).items():
         request = {"op": "plan", "query": name, "filter": query["filter"]}
         request |= {"table": table, "metadata": metadata_file(table)}
+        growler = Trial("growler", request)
         trials = [
-            Trial("growler", request),
-            Trial("python", request),
-            Trial("no-index", request | NO_INDEX),
+            growler,
+            Trial("python", request, beside=growler),
+            Trial("no-index", request | NO_INDEX, beside=growler),
             floor(table, name),
             Trial("java", request, warm_seconds=5),
             Trial("iceberg-rust", request),

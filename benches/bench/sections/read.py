@@ -18,7 +18,7 @@ from bench.tables import create, emptied, metadata_file
 
 DELAY_MS = 30
 REMOTE_TOOLS = ("growler", "duckdb", "polars")
-TOOLS = ("growler", "python", "pyiceberg", "duckdb", "polars")
+PEERS = ("pyiceberg", "duckdb", "polars")
 #: `workers/with_polars.py` repeats these as expressions.
 FILTERS = {
     "whole": "true",
@@ -43,13 +43,19 @@ def run(bench: Bench) -> None:
 
 def _read(bench: Bench, case: str, table: Path, query: str, kept: str) -> None:
     remote_case = f"{case}, on S3"
-    if not bench.wants(remote_case, *TOOLS, "floor"):
+    if not bench.wants(remote_case, "growler", "python", *PEERS, "floor"):
         return
     expected = bench.checker.totals(f"(FROM {parquet(bench.inputs.trips())} WHERE {kept})")
     request = {"op": "read", "query": query, "filter": FILTERS[query]}
     located = request | {"table": table, "metadata": metadata_file(table)}
-    floor = Trial("floor", located | {"op": "decode"})
-    bench.case(case, expected, [*(Trial(tool, located) for tool in TOOLS), floor])
+    growler = Trial("growler", located)
+    trials = [
+        growler,
+        Trial("python", located, beside=growler),
+        *(Trial(tool, located) for tool in PEERS),
+        Trial("floor", located | {"op": "decode"}, beside=growler),
+    ]
+    bench.case(case, expected, trials)
 
     folder = emptied(bench.scratch / "bucket")
     copied = request | _copy(bench, table, folder)

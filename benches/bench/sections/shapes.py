@@ -1,7 +1,7 @@
 """Tables of odd shapes, each at two sizes, through the whole command.
 
 A row of long values has three texts of 300 kB, which Parquet stores once. A wide table has 1,000
-rows. An upsert replaces every row, and a compaction joins two files. A clean takes every file as
+rows, and a short one 400. An upsert replaces every row, and a compaction joins two files. A clean takes every file as
 old enough, and no snapshot has expired. A ratio is a time over that at a tenth of the size, so 10
 is linear.
 """
@@ -16,11 +16,13 @@ from bench.results import Json, Result
 from bench.tables import create, emptied, metadata_file
 from bench.tools import Tools
 
-WIDE_ROWS = 1000
+#: The rows of the shapes whose size is a number of columns.
+ROWS = {"wide_numbers": 1000, "wide_texts": 1000, "short_numbers": 400}
 COMMITS = 2000
 #: An input, the word for its size, its larger size, and its jobs with their memory budgets.
 SHAPES = [
     ("long_values", "long rows", 10_000, ["append 256MiB", "compact 256MiB", "first", "save"]),
+    ("short_numbers", "short columns", 3_000, ["compact 128MiB"]),
     ("wide_numbers", "columns of numbers", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
     ("wide_texts", "columns of text", 10_000, ["append 128MiB", "compact 128MiB", "save"]),
     ("keys", "keys", 2_000_000, ["upsert 32MiB", "upsert 1GiB"]),
@@ -34,7 +36,7 @@ def run(bench: Bench) -> None:
             names = [f"{job}, {size:,} {unit}" for size in sizes]
             for name, size in zip(names, sizes, strict=True):
                 if bench.wants(name, "growler"):
-                    rows = WIDE_ROWS if shape.startswith("wide") else size
+                    rows = ROWS.get(shape, size)
                     expected = {"rows": 2 * rows if job.startswith("compact") else rows}
                     trial = _trial(bench, job, bench.inputs.shape(shape, size))
                     bench.case(name, expected, [trial], against=names[0])

@@ -21,6 +21,11 @@ def wide_numbers(request: Json) -> Json:
     return _save(request, _numbers(request["count"]))
 
 
+def short_numbers(request: Json) -> Json:
+    """400 rows of numbers."""
+    return _save(request, _numbers(request["count"], rows=400))
+
+
 def wide_texts(request: Json) -> Json:
     """1,000 rows of short texts."""
     numbers = _numbers(request["count"])
@@ -34,9 +39,9 @@ def keys(request: Json) -> Json:
     return _save(request, {"id": random.permutation(request["count"]), "s": texts})
 
 
-def _numbers(columns: int) -> Json:
+def _numbers(columns: int, rows: int = 1000) -> Json:
     random = np.random.default_rng(7)
-    return {f"c{column}": random.integers(0, 10**6, 1000) for column in range(columns)}
+    return {f"c{column}": random.integers(0, 10**6, rows) for column in range(columns)}
 
 
 def _save(request: Json, columns: Json) -> Json:
@@ -45,4 +50,4 @@ def _save(request: Json, columns: Json) -> Json:
 
 
 if __name__ == "__main__":
-    serve(long_values, wide_numbers, wide_texts, keys)
+    serve(long_values, wide_numbers, short_numbers, wide_texts, keys)

@@ -3,23 +3,27 @@
 //! For speed, mimalloc uses huge pages and keeps freed memory for a second. That adds about 100 MB,
 //! as the upserts of `benches/run shapes` show. Turning either off takes unsafe code.
 
-use libmimalloc_sys::{mi_option_set, mi_option_t};
+use libmimalloc_sys::{mi_option_set_default, mi_option_t};
 
 /// With a memory budget of at least this size, mimalloc keeps its faster default settings.
 const ROOMY_BYTES: usize = 256 << 20;
 /// The number of `mi_option_purge_delay`, for which `libmimalloc_sys` has no constant. mimalloc
 /// never renumbers its options.
 const PURGE_DELAY: mi_option_t = 15;
+/// Freed memory is kept for a millisecond for each this many bytes of the budget. With no delay at
+/// all, a load of text spends half its time getting the same pages back from the kernel.
+const BYTES_PER_MILLISECOND: usize = 12 << 20;
 
-/// Makes the allocator return freed memory at once if `budget` is small. Call this before any
+/// Makes the allocator return freed memory soon if `budget` is small. Call this before any
 /// thread starts.
 #[allow(unsafe_code)]
 pub(crate) fn fit_to(budget: usize) {
     if budget >= ROOMY_BYTES {
         return;
     }
+    let milliseconds = (budget / BYTES_PER_MILLISECOND) as _;
     // SAFETY: The call only stores a number in mimalloc's options, and no other thread exists yet.
-    unsafe { mi_option_set(PURGE_DELAY, 0) };
+    unsafe { mi_option_set_default(PURGE_DELAY, milliseconds) };
     #[cfg(target_os = "linux")]
     {
         let [on, unused]: [libc::c_ulong; 2] = [1, 0];
