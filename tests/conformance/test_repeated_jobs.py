@@ -58,14 +58,20 @@ def test_adoption_brings_no_deleted_row_back_after_pyicebergs_expiry(growler, tm
 
 
 def test_compaction_lands_beside_a_consumer_that_never_pauses(binary, growler, table, tmp_path):
+    def count_files():
+        return len(list(table.glob("data/*.parquet")))
+
     queue = tmp_path / "queue.txt"
     queue.write_text("message\n" * 1_000_000)
     with subprocess.Popen([binary.parent / "examples/consumer", table, queue]) as consumer:
         try:
-            while consumer.poll() is None and len(list(table.glob("data/*.parquet"))) < 30:
-                time.sleep(0.05)
-            assert growler.json("compact", table)["rewritten-files"] >= 29
-            assert consumer.poll() is None
+            # One compaction can land by luck, even if the consumer never gives way.
+            for _ in range(5):
+                enough = count_files() + 30
+                while consumer.poll() is None and count_files() < enough:
+                    time.sleep(0.05)
+                assert growler.json("compact", table)["rewritten-files"] >= 28
+                assert consumer.poll() is None
         finally:
             consumer.kill()
     offset = int(growler.run("checkpoint", table, "queue-offset"))

@@ -10,8 +10,9 @@
 //!    In this file, add an arm to `applied_to` and extend the parameter check in `result_type`.
 //! 4. If its result can overflow, handle it like `Truncate` in `plan/src/project/field.rs`.
 //! 5. If it is a unit of time, add it to `is_temporal`. In `growler/src`, also add it to
-//!    `change/dynamic/grain.rs` (`start_of`, `BY_LENGTH`) and `layout/doctor/strays.rs`, or they
-//!    will treat it as a day. A unit shorter than a day also needs an arm in `batch/transform.rs`.
+//!    `start_of` in `change/dynamic/grain.rs` and to `layout/doctor/strays.rs`, or they will treat
+//!    it as a day. Add it to `BY_LENGTH` in `grain.rs` only if it nests with the other units, which
+//!    a week does not. A unit shorter than a day also needs an arm in `batch/transform.rs`.
 //! 6. Add cases to `spec/vectors/transforms.json`. Describe the transform in `docs/planning.md` and
 //!    in the help in `cli/src/commands/create.rs`. Then run `api/list`.
 //!

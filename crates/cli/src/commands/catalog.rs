@@ -232,6 +232,7 @@ async fn drop_namespace(
     if !dry_run {
         catalog.drop_namespace(name).await?;
     } else if !catalog.list_tables(name).await?.is_empty()
+        || !catalog.list_views(name).await?.is_empty()
         || !catalog.list_namespaces(Some(name)).await?.is_empty()
     {
         return Err(Error::invalid(format!("namespace {name} is not empty")));

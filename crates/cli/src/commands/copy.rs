@@ -29,8 +29,8 @@ pub(crate) struct Copy {
     /// Register the copy in this catalog, in place of --catalog
     #[arg(long, value_name = "NAME|URI")]
     to_catalog: Option<String>,
-    /// Set an option of the copy's catalog or store. If this or --to-catalog is given, --option
-    /// applies only to the original
+    /// Set an option of the copy's catalog or store, such as warehouse=FOLDER. If this or
+    /// --to-catalog is given, --option applies only to the original
     #[arg(long, value_name = "KEY=VALUE")]
     to_option: Vec<String>,
     /// The folder of a new copy in a catalog [default: the catalog's choice]

@@ -90,7 +90,7 @@ impl TableContext {
             (Some(folder), _) => (folder, [].as_slice()),
             (None, Some(warehouse)) => (warehouse, self.name.namespace.levels.as_slice()),
             (None, None) => {
-                let advice = "give the catalog a warehouse, or the table a location";
+                let advice = "give the catalog the option `warehouse`, or the table a location";
                 let message = format!("nothing says where to put {}; {advice}", self.name);
                 return Err(Error::invalid(message));
             }

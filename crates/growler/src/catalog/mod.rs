@@ -7,7 +7,7 @@
 //! To add a catalog:
 //!
 //! 1. Write it in a module beside `memory` (the shortest example), `sql`, `glue` and `rest`.
-//! 2. Give it a cargo feature in `Cargo.toml`, and gate the module on that feature below.
+//! 2. Give it a default cargo feature in `Cargo.toml`, and gate the module on that feature below.
 //! 3. Give it a URI scheme in `connect.rs`, and list its options in `io/connection/known.rs`.
 //! 4. Add it to the suites in `crates/growler/tests/growler/catalogs`.
 

@@ -12,8 +12,7 @@ use parquet::file::properties::WriterProperties;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::batch::BatchLimit;
-use crate::batch::{Conformer, from_batch, to_batch};
+use crate::batch::{BatchLimit, Conformer, from_batch, to_batch};
 use crate::io::failure::WithKind;
 use crate::parquet_file::decode::{check_footer, decode_row_group};
 

@@ -139,8 +139,9 @@ impl CheckpointChanges {
                 let head = metadata.refs().get(branch);
                 let at =
                     head.map_or(String::new(), |it| format!(" in snapshot {}", it.snapshot_id));
+                let hint = if is_done { "; this change seems to have landed already" } else { "" };
                 let message = format!(
-                    "checkpoint `{name}` is {found}{at}, not {expected} as this writer expected"
+                    "checkpoint `{name}` is {found}{at}, not {expected} as this writer expected{hint}"
                 );
                 // A mismatch in one of Growler's own checkpoints is an ordinary conflict, since
                 // repeating the call reads the checkpoint's new value.
