@@ -213,8 +213,9 @@ impl Condition {
     #[inline(always)]
     pub fn evaluate(&self, statistics: &impl Statistics) -> Verdict {
         let mut summary = statistics.summary(&self.column).narrowed_by_type(&self.column);
-        // Path and box tests prune by the column's stored bounds. If no value can pass, only the
-        // nulls are left to evaluate. They fail too, since bounds never rule out `IS NULL`.
+        // Path and box tests prune by the column's stored bounds. If those show that no value can
+        // pass, only the null rows are left, and they fail too. Null does pass `path IS NULL`, but
+        // `may_pass` is always true for that test.
         let bounds = || statistics.stored_bounds(&self.column);
         match &self.test {
             Test::AtPath(test) => {

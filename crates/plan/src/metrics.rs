@@ -7,8 +7,8 @@ use std::time::Duration;
 use growler_format::words::{self, grouped};
 use serde::{Serialize, Serializer};
 
-/// The printed report shows how much metadata was read only from this size up, or if the plan index
-/// (a columnar copy of the manifests) was used.
+/// The printed report has a line on the metadata that was read only if there were at least this
+/// many bytes, or if the plan index (a columnar copy of the manifests) was used.
 const NOTABLE_METADATA_BYTES: u64 = 1_000_000;
 
 macro_rules! scan_metrics {

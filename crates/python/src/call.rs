@@ -75,8 +75,8 @@ impl Call {
     }
 
     /// Yields until an overdue tick has run. A tick is the periodic check for Ctrl-C, logs and
-    /// progress. It runs only while the future is pending, which a write from a slow source may
-    /// never be.
+    /// progress. Ticks run only when the future returns `Pending`, and a write that blocks on a
+    /// slow Python iterator might otherwise never return that.
     pub(crate) async fn let_tick(&self) {
         let is_overdue = || locked(&self.0).next_tick.is_some_and(|due| Instant::now() >= due);
         while is_overdue() {
@@ -161,7 +161,8 @@ pub(crate) fn run<T: Send>(
     Call::default().run(py, work)
 }
 
-/// Runs `work` to its end without touching Python, for a consumer that calls from a thread of its own.
+/// Runs `work` to its end without touching Python. It suits a thread without the GIL, such as one
+/// on which another library reads an exported Arrow stream.
 pub(crate) fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
     let runtime = runtime()?;
     let _context = runtime.enter();

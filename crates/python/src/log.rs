@@ -1,7 +1,7 @@
 //! Passing the library's events to Python's `logging`.
 //!
 //! Events wait in a queue until the calling thread logs them. If one of Growler's own threads took
-//! the GIL to log, it could deadlock with a consumer that holds the GIL.
+//! the GIL to log, it could deadlock with a library that holds the GIL while it waits for rows.
 
 use std::fmt::{Debug, Write};
 use std::sync::atomic::{AtomicU8, Ordering};

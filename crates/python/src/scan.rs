@@ -24,7 +24,8 @@ impl Scan {
 
 #[pymethods]
 impl Scan {
-    /// Returns a scan of the same version with more settings.
+    /// Returns a copy of this scan with `settings` applied, such as a filter, columns or a
+    /// snapshot.
     fn narrowed(&self, settings: Settings<'_>) -> PyResult<Self> {
         let (table, scan) = self.0.get().raise()?.clone();
         let scan = settings

@@ -32,8 +32,9 @@ pub(super) fn idle_partitions<'a>(
     if state.sorter.is_some() || are_few { Vec::new() } else { idle }
 }
 
-/// Returns each partition whose waiting rows amount to at least half of the write's buffer.
-/// Flushing smaller partitions would make small row groups, which are slow to read.
+/// Returns the partitions whose unwritten rows, in memory and on disk, amount to at least half of
+/// the write's buffer, as far as `MOST_OPEN_FILES` allows. Flushing smaller partitions would make
+/// small row groups, which are slow to read.
 pub(super) fn large_partitions<'a>(
     state: &WriteState,
     partitions: &'a mut [PartitionWriter],
@@ -50,9 +51,9 @@ pub(super) fn large_partitions<'a>(
 }
 
 /// Returns the large partitions whose files should be closed, so that other large partitions can
-/// open theirs. Once `MOST_OPEN_FILES` are open, it picks those that have had no rows since the
-/// buffer was last full. Otherwise, in input that is ordered by partition, all but the first few
-/// partitions would spill to disk.
+/// open theirs. Once `MOST_OPEN_FILES` are open, it picks the partitions that have had no rows
+/// since the buffer was last full. If those files stayed open, then in input that is ordered by
+/// partition, all but the first few partitions would spill to disk.
 pub(super) fn finished_partitions(partitions: &mut [PartitionWriter]) -> Vec<&mut PartitionWriter> {
     let open = partitions.iter_mut().filter(|it| it.has_open_file() && !it.was_flushed_early);
     let mut open = Vec::from_iter(open);

@@ -1,5 +1,6 @@
 //! Bringing together the rows that share a number, such as the hash of their key, within a memory
-//! limit. Rows past the limit are divided among buckets on disk by the number's leading bits.
+//! limit. If the rows exceed the limit, they are all divided among buckets on disk by the number's
+//! leading bits.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,9 +21,9 @@ const BUCKET_BITS: u32 = 6;
 /// is one batch, whose string offsets must fit in 32 bits.
 const ROOM: std::ops::RangeInclusive<usize> = 256 << 10..=512 << 20;
 
-/// Takes batches whose last column is a `UInt64`, the row's number, and returns the rows in groups
-/// of about a given size. Rows with the same number are in the same group, and each group's numbers
-/// are higher than the previous group's.
+/// Takes batches whose last column is the `UInt64` number to group by, and returns the rows in
+/// groups of about a given size. Rows with the same number are in the same group, and each group's
+/// numbers are higher than the previous group's.
 pub(crate) struct Groups {
     folder: Option<PathBuf>,
     room: usize,

@@ -22,7 +22,8 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 /// Encodes batches as a zstd-compressed Parquet file that belongs to no table. Most programs want
 /// the crate `growler-files`, which is built on this type.
 ///
-/// The methods block, and return the file's next bytes.
+/// `write` and `finish` are blocking calls. Each returns the next bytes of the file, for the caller
+/// to store.
 ///
 /// ```
 /// # use std::sync::Arc;

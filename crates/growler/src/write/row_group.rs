@@ -66,8 +66,9 @@ impl RowGroupWriters {
         Ok(Self { properties, bands })
     }
 
-    /// Returns the size at which to end a row group. That is `encoded`, except in a wide table,
-    /// whose rows wait unencoded. There it is `held`, raised to a minimum per column.
+    /// Chooses between two limits on a row group's size in bytes. `encoded` is the limit for rows
+    /// that are encoded as they come. `held` is the limit for a wide table, whose rows wait
+    /// unencoded, and is raised to at least `FEWEST_HELD_BYTES_PER_COLUMN` for each column.
     pub(super) fn room(&self, encoded: usize, held: usize) -> usize {
         match &self.bands[..] {
             [_, .., (last, _)] => held.max(FEWEST_HELD_BYTES_PER_COLUMN * last.end),

@@ -26,7 +26,8 @@ pub(super) struct SpillFile {
     file: Mutex<Option<File>>,
 }
 
-/// The record batches that one call of `SpillFile::write` stored, in order.
+/// A sequence of record batches in the spill file. Each call of `SpillFile::write` makes one run,
+/// and `append` joins two.
 #[derive(Default)]
 pub(super) struct SpilledRun {
     blocks: Vec<SpilledBlock>,

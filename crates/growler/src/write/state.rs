@@ -130,7 +130,8 @@ impl WriteState {
         Ok(self.tuned_writers.get().unwrap_or(&self.usual_writers).clone())
     }
 
-    /// Returns the values in `block` of the Parquet column at position `leaf`, which is in no list or map.
+    /// Returns the array in `block` that is stored as Parquet column number `leaf`. That column
+    /// must not be inside a list or map.
     pub(super) fn leaf_column(&self, block: &RecordBatch, leaf: usize) -> Result<ArrayRef> {
         let root = self.settings.schema.get_column_root_idx(leaf);
         let id = self.settings.leaves[leaf].field_id;

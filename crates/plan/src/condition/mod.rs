@@ -47,7 +47,8 @@ pub struct BoundColumn {
 
 /// What a [`Condition`] asks of a value.
 ///
-/// Null passes only `IsNull`. NaN passes only `NotNull`, `IsNan` and `NotIn`. 0.0 equals -0.0.
+/// Null passes only `IsNull`, or an `AtPath` that asks `IS NULL`. NaN passes only `NotNull`,
+/// `IsNan` and `NotIn`. 0.0 equals -0.0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

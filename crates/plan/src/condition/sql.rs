@@ -16,7 +16,7 @@ pub(super) fn sql_name(column: &Column<'_>) -> String {
     parts.collect::<Vec<_>>().join(".")
 }
 
-/// Formats a key of a variant as the part of a name that follows a dot.
+/// Formats one key of a path into a variant column, such as `city` in `payload.city`.
 pub(super) fn sql_step(key: &str) -> String {
     let is_word = key.starts_with(char::is_alphabetic)
         && key.chars().all(|it| it.is_alphanumeric() || it == '_');

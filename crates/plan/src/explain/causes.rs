@@ -108,7 +108,8 @@ impl Diagnosis<'_> {
         Some(Finding::new("range-on-bucket", evidence))
     }
 
-    /// Finds a cause in the condition itself, which no layout of the table would change.
+    /// Finds a cause in the form of the condition, such as a negation, a leading wildcard or a
+    /// function like `lower`.
     fn cause_in_condition(&self, clause: &Clause) -> Option<Finding> {
         let leaves = clause.plain.leaves();
         for leaf in &leaves {

@@ -166,8 +166,9 @@ impl Calculation {
         self.formula.columns()
     }
 
-    /// Works out a row's new value. `row` returns the row's value in a given column. Fails if the result
-    /// is undefined, as after a division by zero, or if the column cannot hold it exactly.
+    /// Works out a row's new value. `row` returns the row's value in a given column. Fails if the
+    /// result is undefined, as after a division by zero, or if the column being set cannot hold the
+    /// result exactly.
     pub fn value<'a>(
         &self,
         row: &impl Fn(&BoundColumn) -> Option<ValueRef<'a>>,

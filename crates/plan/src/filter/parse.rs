@@ -60,8 +60,8 @@ pub(super) fn expect_end(parser: &Parser<'_>, expected: &str) -> Result<()> {
     }
 }
 
-/// Checks `text` against the limits, and calls `read` with a parser of it and enough stack to parse
-/// it.
+/// Checks `text` against the limits, and calls `read` with a parser over its tokens. The stack is
+/// grown first if parsing may need more.
 pub(super) fn with_parser<T>(
     text: &str,
     limits: &Limits,

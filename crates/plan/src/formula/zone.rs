@@ -64,7 +64,8 @@ impl Zone {
         i128::from(offset.local_minus_utc()) * NANOS_PER_SECOND
     }
 
-    /// Splits a range of instants at each clock change. The cost grows with the range's length.
+    /// Splits a range of instants into periods with one offset each. A period ends at a clock
+    /// change, or else after `MIN_TIME_BETWEEN_JUMPS`, so the cost grows with the range's length.
     pub(crate) fn periods(self, mut from: i128, to: i128) -> Vec<OffsetPeriod> {
         let mut periods = Vec::new();
         while from <= to {

@@ -29,7 +29,7 @@ use crate::task::{FileTask, TaskContext};
 /// Plans one filter over one table.
 ///
 /// 1. Give [`Planner::manifests`] a snapshot's manifest list.
-/// 2. Give [`Planner::deletes`] each delete manifest that it names, and make a [`DeleteIndex`].
+/// 2. Give [`Planner::deletes`] each delete manifest from step 1, and make a [`DeleteIndex`].
 /// 3. Give [`Planner::tasks`] each data manifest.
 ///
 /// In step 3, an engine that stores file statistics by column calls [`Planner::prune_files`] and

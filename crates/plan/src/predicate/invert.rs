@@ -201,11 +201,12 @@ fn invert_prefix(column: &BoundColumn, length: usize, test: &Test) -> Option<Pre
             let full = text(limit);
             let is_low = comparison.is_upper_limit();
             let cut: String = full.chars().take(length).collect();
-            // `cut` is the literal, shortened to the prefix's length. All text that starts with
-            // `cut` has the same prefix, and so falls on one side of the comparison. On the high
-            // side, comparing the whole column gives the same answer. On the low side it does not:
-            // `left(s, 2) <= 'ab'` accepts 'abc', but `s <= 'ab'` does not. There a `LIKE` is added
-            // for the text that starts with `cut`.
+            // `cut` is the literal, shortened to `length` characters. Texts that start with `cut`
+            // all pass or all fail, and `cut_is_low` means that they get the same result as the
+            // texts below `cut`. Comparing the whole column is then wrong: `left(s, 2) <= 'ab'`
+            // accepts 'abc', but `s <= 'ab'` does not. So a `LIKE` is added for those texts. In the
+            // other cases, such as `left(s, 2) < 'ab'` or a literal shorter than `length`, the
+            // whole column gives the same answer.
             let cut_is_low = cut != full || comparison.accepts(Ordering::Equal) == is_low;
             if cut.chars().count() < length || !cut_is_low {
                 return Some(plain(test.clone()));

@@ -37,9 +37,9 @@ impl<'a> FieldProjector<'a> {
     }
 
     /// For a `<` or `<=` test of a time before 1970, matches the partitions from one second before
-    /// that time onwards. A row that fails the test can be that low, because Iceberg Java
-    /// [partitions some times as if they were a second earlier](Self::as_java_times). For any other
-    /// test, matches nothing.
+    /// that time onwards. A row that fails the test can be in so early a partition because Iceberg
+    /// Java [partitions some times as if they were a second earlier](Self::as_java_times). For any
+    /// other test, matches nothing.
     fn may_fail_a_second_early(&self, test: &Test) -> Predicate {
         match (test, self.ticks_per_second()) {
             (Test::Compare(comparison, Value::Integer(time @ ..0)), Some(second))
