@@ -89,9 +89,9 @@ pub(crate) fn check_in_place(version: &TableVersion) -> Result<()> {
     Err(Error::new(ErrorKind::ReadOnly, message).with_remedy(Remedy::Relocate).in_file(file))
 }
 
-/// Returns the folders in which the table may write either its data or its metadata. The first is
-/// the subfolder `name` of the table's location. If the table sets the property `path`, that
-/// property's value is the second.
+/// Returns the folders in which the table may write one kind of file, data or metadata. For data,
+/// `name` is `data` and `path` is `write.data.path`. The folders are then `<location>/data` and, if
+/// the table sets that property, the property's value.
 pub(crate) fn write_folders(
     metadata: &TableMetadata,
     name: &str,

@@ -45,9 +45,10 @@ pub use write::Write;
 pub use writer::Writer;
 pub use written_files::WrittenFiles;
 
-/// Returns `updates` plus the properties that other engines then need. Shredding a variant column
-/// turns vectorised reads off by default: Iceberg Java's vectorised reader fails on a shredded
-/// file, and Spark uses that reader whenever a query leaves out the variant column.
+/// Returns `updates` plus the properties that other engines then need. If `updates` shreds a
+/// variant column, this adds `read.parquet.vectorization.enabled=false`, unless `updates` sets that
+/// too. Iceberg Java's vectorised reader fails on a shredded file, and Spark uses that reader
+/// whenever a query leaves out the variant column.
 fn with_implied_properties(
     updates: &BTreeMap<String, String>,
     schema: &Schema,

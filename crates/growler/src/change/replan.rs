@@ -50,8 +50,8 @@ impl Replays {
 
     pub(super) fn add(&mut self, position: usize, replay: Replay) {
         // Give up on replanning if this step removes rows by position, since those rows cannot be
-        // found again. Also give up if the replays of several upserts would together take more than
-        // a quarter of the memory budget. (An upsert's replay keeps its input rows.)
+        // found again. An upsert must keep its input rows to be replanned, so also give up if the
+        // inputs of several upserts would together take more than a quarter of the memory budget.
         let held: usize = self.steps.values().map(|it| it.removal.input_bytes()).sum();
         let own = replay.removal.input_bytes();
         self.is_incomplete |= matches!(replay.removal, Removal::Named(_))

@@ -1,5 +1,5 @@
-//! The code that deletes, overwrites, updates and upserts share: finding the rows to remove, and
-//! removing them by rewriting data files or by writing delete files.
+//! What a delete, an overwrite, an update and an upsert have in common: finding the rows to remove,
+//! and removing them by rewriting data files or by writing delete files.
 
 use std::sync::Arc;
 
@@ -266,8 +266,8 @@ impl RowChange {
         self.scan().read_paths(columns.into_iter().chain(position.map(Into::into)).collect(), task)
     }
 
-    /// Removes the matched rows. If that removes a data file which also has other rows, writes
-    /// those rows to new files.
+    /// Removes the matched rows. Under copy-on-write, also writes the other rows of their data
+    /// files to new files.
     pub(super) async fn remove_and_rewrite(
         &mut self,
         matched: Vec<MatchedFile>,

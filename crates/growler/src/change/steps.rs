@@ -142,8 +142,8 @@ impl Transaction {
     /// Adds a [`RowDelta`]. The transaction must come from
     /// [the scan](crate::Scan::transaction) that the delta was worked out from.
     ///
-    /// The commit also fails with a conflict if a compaction has rewritten a file that the delta
-    /// removes rows from, since only the caller can find those rows again.
+    /// If a compaction has rewritten a file that the delta removes rows from, the commit fails with
+    /// a conflict, since only the caller can find those rows again.
     /// [`lost_to_compaction`](crate::lost_to_compaction) tells that conflict from others.
     pub fn row_delta(&mut self, delta: RowDelta) -> impl Future<Output = Result<()>> {
         // A transaction that comes from the scan checks every commit since the scan for conflicts.

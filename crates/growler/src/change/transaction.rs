@@ -46,8 +46,7 @@ pub struct Transaction {
     pub(super) options: WriteOptions,
     checkpoints: CheckpointChanges,
     loads: NewLoads,
-    /// The summary entry with fingerprints of the source files that were named but not recorded as
-    /// loaded.
+    /// The snapshot summary entry with fingerprints of the files given to `Write::sources`.
     fingerprints: Option<(String, String)>,
     snapshot_properties: BTreeMap<String, String>,
     pub(super) replays: Replays,
@@ -175,9 +174,9 @@ impl Transaction {
         self.finish_or_replan(goal).await
     }
 
-    /// Adds the checkpoints and the source files to the transaction's last snapshot on its branch,
-    /// so that a tag of that snapshot has them as well as the rows. If the transaction has no such
-    /// snapshot, adds an empty one to carry them.
+    /// Adds the checkpoints, `loads` and `fingerprints` to the transaction's last snapshot on its
+    /// branch, so that a tag of that snapshot has them as well as the rows. If there is no such
+    /// snapshot, adds an empty one to carry any checkpoints or loads.
     async fn attach_checkpoints(&mut self) -> Result<()> {
         if let Some(entry) = self.fingerprints.take()
             && let Some(snapshot) = self.pending.final_snapshot(&self.branch).await
@@ -292,9 +291,9 @@ impl Transaction {
         }
     }
 
-    /// Runs one step that changes rows. A transaction's first step normally loads the latest
-    /// version. A lone append that adds no columns skips the load, since it can be committed on top
-    /// of any version.
+    /// Runs one step that changes rows. A transaction's first step normally loads the table's
+    /// latest version. An append skips that if it adds no columns and no step can follow it, since
+    /// it can then be committed on top of any version.
     pub(super) async fn run_step(
         &mut self,
         step: Step,

@@ -230,9 +230,9 @@ impl PendingName {
     }
 }
 
-/// Writes a record for the name that the table had before this registration, under which `version`
-/// was committed. Writes nothing if a live record is already stored. Also writes nothing if a name
-/// was dropped while `version` was current, since that was the earlier name.
+/// Writes a record for the table's earlier name: the one under which `version` was committed.
+/// Writes nothing if a live record is already stored. Also writes nothing if a dropped name last
+/// pointed to the file of `version`, since that name is the earlier one and has a record already.
 async fn record_earlier_name(
     records: &NameRecords,
     version: &TableVersion,

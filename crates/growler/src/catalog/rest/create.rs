@@ -66,8 +66,8 @@ impl Rest {
                 "the catalog chose format version {made} in place of {format_version}, and {outcome}"
             )));
         }
-        // For a staged table, it has not yet been checked that the folder holds no other table. The
-        // check runs below, because this reply brings the credentials to list the folder.
+        // A staged table's folder must also hold no other table. That is checked below and not
+        // before the request, because the reply brings the credentials to list the folder.
         let is_unchecked = staged && has_location && loaded.version.file.is_none();
         if staged {
             loaded.version.file = None;

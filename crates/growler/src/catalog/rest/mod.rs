@@ -314,8 +314,9 @@ impl TableCatalog for Rest {
     }
 }
 
-/// Filters the options that a server sent, removing the keys of the `object_store` crate. Some of
-/// those keys name local files, and a server must not be able to make the client read a local file.
+/// Returns the options that a server sent, without the `object_store` crate's own settings, which
+/// start with `aws_`, `google_` or `azure_`. Some of those settings name local files, and a server
+/// must not be able to make the client read a local file.
 fn from_server(options: &ConnectionOptions) -> ConnectionOptions {
     let is_native = |key: &str| ["aws_", "google_", "azure_"].iter().any(|it| key.starts_with(it));
     options.iter().filter(|(key, _)| !is_native(key)).collect()

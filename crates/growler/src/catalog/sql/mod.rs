@@ -82,7 +82,7 @@ impl Sql {
         if self.has_types { "iceberg_type = 'VIEW'" } else { "1 = 0" }
     }
 
-    /// Lists the names directly in a namespace whose rows meet `condition`.
+    /// Lists the tables or views directly in `namespace`. The SQL `condition` chooses which.
     async fn list(&self, namespace: &Namespace, condition: &str) -> Result<Vec<TableName>> {
         let sql = format!(
             "SELECT table_name FROM iceberg_tables \
@@ -139,7 +139,7 @@ impl Sql {
     }
 
     /// Returns the namespaces at or below `parent` that appear in some row of the database. The
-    /// result is empty only if `parent` does not exist.
+    /// result is empty if `parent` does not exist, or is the root of an empty catalog.
     async fn under(&self, parent: &Namespace) -> Result<Vec<Namespace>> {
         let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1 \
             UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";

@@ -212,8 +212,8 @@ impl RowChange {
 }
 
 /// Wraps `batches` so that a batch is an error if it lacks one of `sources`, the grain's source
-/// columns. A missing column would be filled with nulls, so the rows would replace the null
-/// partition instead of the intended one.
+/// columns, and that column has no write default. The column would be filled with nulls, so the
+/// rows would replace the null partition instead of the intended one.
 fn requiring(
     sources: Vec<FieldPath>,
     schema: Arc<Schema>,

@@ -1,8 +1,9 @@
 //! Replaying a commit: applying the difference between two snapshots to a branch that has changed
 //! since. Publishing replays commits forwards, and reverting replays one backwards.
 //!
-//! A row to be removed is first looked for at its old file and position. If the row is no longer
-//! there, it is looked for by its values, in the files that the branch has gained.
+//! In this file "the branch" is the one being changed, which for a publication is the target. A row
+//! to be removed is first looked for at its old file and position. If the row is no longer there,
+//! it is looked for by its values, in the files that the branch has gained.
 
 mod effect;
 mod publish;

@@ -43,7 +43,7 @@ pub struct Publish {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Published {
-    /// Whether the target had no commits that the branch lacked, and so was fast-forwarded.
+    /// Whether the target was fast-forwarded: it was behind the branch, with no commits of its own.
     pub fast_forward: bool,
     /// The ids of the branch's commits that were replayed, oldest first.
     pub replayed: Vec<i64>,
@@ -295,8 +295,8 @@ impl Publish {
         Ok(Some(rules))
     }
 
-    /// Returns the source files that `commit` recorded as loaded. Recording them on the target is a
-    /// conflict if the target has loaded any of them since `fork`.
+    /// Returns the user's input files that `commit` recorded as loaded. Recording them on the
+    /// target is a conflict if the target has loaded any of them since `fork`.
     async fn loads_of(
         &self,
         metadata: &TableMetadata,
@@ -325,9 +325,11 @@ impl IntoFuture for Publish {
 }
 
 impl Replayer {
-    /// Applies the `difference` that `commit` made. The target reuses the commit's data files,
-    /// unless it has moved or changed rows that the commit removed. In that case only the commit's
-    /// net change is applied, and its added rows are written to new files.
+    /// Applies the `difference` that `commit` made. Normally the target reuses the commit's data
+    /// files. It does not if a row that the commit removed is no longer at its old file and
+    /// position on the target, or if the commit removed rows and the two branches may differ in
+    /// their row ids. Then only the commit's net change is applied, and the added rows are written
+    /// to new files.
     async fn replay(
         &mut self,
         commit: &Snapshot,

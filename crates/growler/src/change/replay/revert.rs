@@ -110,8 +110,10 @@ impl Revert {
         }
     }
 
-    /// Fails if a row to be restored has the same identifier fields or row id as a row that the
-    /// branch has gained since. Returns whether the branch had to be searched for any keys.
+    /// Fails if a row to be restored has the same key as a row that the branch has gained since. A
+    /// key is the row's identifier fields, or its row id. Returns whether the revert brings back
+    /// any key that the commit removed, since a row that another writer adds could then clash with
+    /// it.
     async fn check_keys_are_free(
         &self,
         replayer: &mut Replayer,

@@ -106,8 +106,9 @@ impl Envelope {
         if !own.fields().is_empty() {
             fields.extend_from_slice(iceberg_schema(&own, FormatVersion::V3)?.fields());
         }
-        // Treat a column that both the table and this batch lack as null. Give it the type
-        // `unknown`, or `string` if the filter cannot be bound to `unknown`.
+        // If the filter names a column that is in neither the table nor this batch, treat the
+        // column as null. Give it the type `unknown`, or `string` if the filter cannot be bound to
+        // `unknown`.
         let bind = |ty: T| {
             let mut fields = fields.clone();
             self.tested.iter().try_for_each(|path| add_if_absent(&mut fields, path, &ty))?;

@@ -36,7 +36,7 @@ pub(in crate::change) struct UpsertInput {
     pub(super) versions: SpillableBatches,
     /// Maps each shape to its index. A row's shape is the list of the ids of the fields it lacks.
     pub(super) shapes: HashMap<Vec<i32>, u32>,
-    /// The ids of the fields for which a new row may need an earlier version's value.
+    /// The ids of the fields whose value a new row may take from an earlier row with the same key.
     inherited: BTreeSet<i32>,
     pub(super) rows: u64,
     pub(in crate::change) bytes: usize,
@@ -172,8 +172,8 @@ impl UpsertInput {
         if self.rows == 0 { Ok(()) } else { self.envelope.check_all_seen() }
     }
 
-    /// The fields for which a new row may need an earlier version's value. A struct comes before
-    /// the fields in it.
+    /// The fields whose value a new row may take from an earlier row with the same key. A struct
+    /// comes before the fields in it.
     pub(super) fn inherited(&self) -> Result<Vec<FieldPath>> {
         let columns = self.schema.columns().into_iter();
         columns.filter(|it| self.inherited.contains(&it.field.id)).map(|it| it.to_path()).collect()

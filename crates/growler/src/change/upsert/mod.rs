@@ -6,8 +6,8 @@
 //!   → resolve each key → restore the input's order → write
 //! ```
 //!
-//! The table is read once. Each step uses up to an eighth of the memory budget, and spills the rest
-//! of its rows to disk.
+//! The table is read once. Each stage above that holds rows keeps them in up to an eighth of the
+//! memory budget, and spills the rest to disk.
 
 mod envelope;
 mod feed;

@@ -26,7 +26,7 @@ pub(super) struct Resolution {
     /// The new rows. Their extra last column rises with their position in the input, so that they
     /// can be written in the input's order.
     pub(super) rows: Groups,
-    /// The schema of `rows`: the table's, in v3 the lineage columns, and that last column.
+    /// The schema of `rows`: the table's columns, the lineage columns in v3, and the extra column.
     pub(super) schema: SchemaRef,
     pub(super) added: u64,
     /// How many of the added rows replace a stored one.
@@ -140,8 +140,8 @@ impl Group<'_> {
         Ok(describe_row(keys.columns.iter().map(|(path, _)| path), &keys.of(self.columns)?, row))
     }
 
-    /// Fails if a key's versions are ordered by strings of different lengths, since `9` would then
-    /// sort after `10`.
+    /// Fails if the `latest_by` column has strings of different lengths in one key's `versions`,
+    /// since `9` would then sort after `10`.
     fn check_widths(&self, versions: &[usize]) -> Result<()> {
         let mut texts = versions.iter().filter_map(|row| match self.order(*row)? {
             ValueRef::Bytes(text) => Some(text),
