@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::Field;
 
-/// The ids for hidden columns, which are in the data files but were never in the table. They are
-/// assigned from the top down. The range is far above any schema's ids, and below the reserved ids.
+/// The ids for hidden columns, which are in the data files but were never in the table. The highest
+/// id is assigned first. The range is far above any schema's ids, and below the reserved ids.
 const HIDDEN_IDS: std::ops::Range<i32> = 1_000_000_000..2_000_000_000;
 
 /// Gives field ids to the columns of a file by their names, one level of nesting at a time.

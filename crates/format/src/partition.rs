@@ -48,7 +48,7 @@ impl PartitionTerm {
     }
 
     /// Parses one term. Accepts Spark's `bucket(16, id)` and `days(ts)`, Trino's `bucket(id, 16)`,
-    /// and the spec's `bucket[16](id)`.
+    /// and `bucket[16](id)`, which names the transform as table metadata does.
     pub(crate) fn scan(scanner: &mut Scanner<'_>) -> Result<Self> {
         let quoted_path =
             |path: Vec<String>| path.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".");

@@ -83,8 +83,8 @@ impl<'a> Scanner<'a> {
         self.number().ok_or_else(|| self.expected("a whole number"))
     }
 
-    /// Parses a name that is bare, in double quotes or in backticks. Inside quotes, a doubled quote
-    /// character stands for a single one.
+    /// Parses a name that is bare, in double quotes or in backticks. To put the quote character in
+    /// a quoted name, double it: `"a""b"` is the name `a"b`.
     pub(crate) fn name(&mut self) -> Result<String> {
         for quote in ['"', '`'] {
             if let Some(name) = self.quoted(quote)? {

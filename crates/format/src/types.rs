@@ -158,8 +158,8 @@ impl PrimitiveType {
         matches!(self, Self::Geometry { .. } | Self::Geography { .. })
     }
 
-    /// Whether values of this type can be compared, which keys, partition sources and sort keys
-    /// require.
+    /// Whether values of this type can be compared. Only such a column can identify rows, or be
+    /// used to partition or sort them.
     pub fn is_ordered(&self) -> bool {
         !self.is_geospatial() && !matches!(self, Self::Variant | Self::Unsupported(_))
     }

@@ -21,10 +21,10 @@ pub struct View {
     pub schema: Schema,
     /// The query, in the dialect of each engine that has written it.
     pub queries: Vec<ViewQuery>,
-    /// The catalog for table names in the query that have none. `None` means the view's own
-    /// catalog.
+    /// The catalog to use where the query names a table without its catalog. `None` means the
+    /// view's own catalog.
     pub default_catalog: Option<String>,
-    /// The namespace for table names in the query that have none.
+    /// The namespace to use where the query names a table without its namespace.
     pub default_namespace: Vec<String>,
     /// The view's properties, such as `comment`.
     pub properties: BTreeMap<String, String>,

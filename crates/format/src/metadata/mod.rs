@@ -189,7 +189,7 @@ impl TableMetadata {
         &self.spec
     }
 
-    /// Every partition spec that the table has had.
+    /// Every partition spec that the table has had and still stores.
     pub fn specs(&self) -> &[Arc<PartitionSpec>] {
         &self.specs
     }
@@ -311,7 +311,8 @@ impl TableMetadata {
         })
     }
 
-    /// Each change of the current snapshot, oldest first.
+    /// The snapshot log, oldest first. It has an entry for each time that a snapshot became
+    /// current.
     pub fn history(&self) -> &[HistoryEntry] {
         &self.history
     }

@@ -84,8 +84,9 @@ impl TableMetadata {
         })
     }
 
-    /// Finds a field of `spec` whose name the schema `next` newly gives to a column. An identity
-    /// field may share the name of its own source column, so that case is no clash.
+    /// Finds a field of `spec` that has the same name as a column which is added or renamed in the
+    /// schema `next`. An identity field may share the name of its own source column, so that case
+    /// is no clash.
     fn name_clash<'a>(&self, spec: &'a PartitionSpec, next: &Schema) -> Option<&'a PartitionField> {
         let columns = next.columns();
         spec.fields.iter().find(|field| {

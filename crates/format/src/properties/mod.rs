@@ -224,8 +224,8 @@ declare! {
         /// The name under which a folder table (a table with no catalog) was registered in a
         /// catalog. While this is set, the table is read-only when it is opened by its folder.
         REGISTERED_AS = "growler.registered-as";
-        /// For a table that is a copy, a JSON record of its source and of its state after the last
-        /// copy.
+        /// For a table that is a copy, a JSON record of which table it came from, with a hash of
+        /// the copy's metadata as the last copying left it.
         COPIED_FROM = "growler.copied-from";
         /// For each snapshot whose parent has expired, the nearest ancestor that was kept, as JSON.
         KEPT_ANCESTORS = "growler.kept-ancestors";

@@ -19,8 +19,8 @@ use crate::types::PrimitiveType;
 
 /// A non-null value of a primitive type.
 ///
-/// `int` and `long` share a variant, as do `float` and `double`. So a value stays the same when its
-/// column is promoted from one to the other.
+/// An `int` and a `long` are both an `Integer`, and a `float` and a `double` are both a `Float`. So
+/// a value stays the same when its column is promoted from one to the other.
 ///
 /// Values compare as partition values do: -0.0 is less than 0.0, and all NaNs are equal to each
 /// other and greater than every number.
@@ -108,7 +108,7 @@ impl ValueRef<'_> {
     }
 
     /// Compares two values as filters do, so -0.0 equals 0.0. Returns `None` if either value is
-    /// NaN, or if the two are different variants.
+    /// NaN, or if the two are of different kinds, such as an `Integer` and a `Float`.
     #[inline]
     pub fn compare(self, other: ValueRef<'_>) -> Option<Ordering> {
         match (self, other) {

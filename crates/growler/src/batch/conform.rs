@@ -1,4 +1,4 @@
-//! Converting the Arrow batches that a user writes to the table's schema. Columns match by name.
+//! Making a user's Arrow batches fit the table's schema for a write. Columns match by name.
 
 use std::sync::Arc;
 
@@ -67,8 +67,8 @@ impl Conformer {
             }
         }
         let error = self.batch(&batch.slice(first, rows)).err().filter(|_| rows == 1)?;
-        // An error without a value is about a whole column, for example a column that the table
-        // lacks. Every row then fails, so report the first row in which that column is not null.
+        // An error that names no value is about a whole column, such as one that the table lacks.
+        // Every row then fails, so report the first row in which that column is not null.
         let column = error.column().and_then(|name| batch.column_by_name(name));
         let nulls = column.filter(|_| error.value().is_none()).and_then(Array::logical_nulls);
         Some((nulls.and_then(|nulls| nulls.valid_indices().next()).unwrap_or(first), error))

@@ -2,8 +2,8 @@
 
 use super::FEWEST_BYTES_PER_COLUMN;
 
-/// How many times its byte limit a batch may reach in the worst case, in which every row holds a
-/// column's longest value.
+/// In the worst case, where every row holds a column's longest value, that column may take this
+/// many times the batch's byte limit.
 const OUTLIER_FACTOR: u64 = 4;
 
 /// The limits on a decoded batch. The limit on bytes is approximate.

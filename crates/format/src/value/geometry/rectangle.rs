@@ -14,7 +14,7 @@ type Point = [f64; 2];
 /// rectangle whose first X is greater than its second crosses the antimeridian.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rectangle {
-    /// The lowest and highest X.
+    /// The lowest and highest X. On the sphere, the western and the eastern longitude.
     pub x: [f64; 2],
     /// The lowest and highest Y.
     pub y: [f64; 2],
@@ -32,7 +32,8 @@ impl Rectangle {
         Some(Self { x: [west, east], y: [south, north] }).filter(|it| it.is_valid(is_on_sphere))
     }
 
-    /// Whether the limits are in order and, on the sphere, are longitudes and latitudes.
+    /// Whether each pair of limits has its lower one first. On the sphere, the X limits may be in
+    /// either order, but X must be within ±180 and Y within ±90.
     pub fn is_valid(&self, is_on_sphere: bool) -> bool {
         let is_within = |ends: [f64; 2], limit: f64| ends.iter().all(|it| it.abs() <= limit);
         self.y[0] <= self.y[1]
@@ -71,9 +72,10 @@ impl Rectangle {
                 turn += to[0] - from[0];
                 latitudes += (to[0] - from[0]) * from[1];
             });
-            // An odd number of crossings means that the ring separates the corner from the north
-            // pole, which is normally outside the polygon. But a ring that goes round the globe
-            // encloses the nearer pole, so invert the result if that is the north pole.
+            // The crossings are the steps that pass due north of the corner. An odd number means
+            // that the ring separates the corner from the north pole, which is normally outside the
+            // polygon. But a ring that goes round the globe encloses the nearer pole, so invert the
+            // result if that is the north pole.
             holds_corner ^= is_on_sphere && f64::abs(turn) > 180.0 && latitudes / turn > 0.0;
         }
         // If no edge touches the rectangle, the rectangle is wholly inside the polygon or wholly

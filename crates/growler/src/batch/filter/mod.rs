@@ -97,7 +97,7 @@ fn passing_keys(test: &Test, coded: &Int32DictionaryArray) -> BooleanBuffer {
     let values = coded.values();
     let by_key = Vec::from_iter(&passing(test, &Scalars::new(values), values.len()));
     let keys = coded.keys().values();
-    // The key in a null row may be any number, even one outside the dictionary.
+    // In a null row, the dictionary key may be any number, even one outside the dictionary.
     let passes = |row: usize| by_key.get(keys[row] as usize) == Some(&true);
     let passing = BooleanBuffer::collect_bool(keys.len(), passes);
     match coded.nulls() {

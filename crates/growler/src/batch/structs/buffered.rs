@@ -190,8 +190,8 @@ fn find_optional_fields<'a>(attempt: &Attempt<'a>, read: TryRead<'_, 'a>) -> boo
     has_changed
 }
 
-/// Returns five variants of `name` in other letter cases. For `userId`, they are `userid`,
-/// `USERID`, `userId`, `UserId` and `Userid`.
+/// Returns five spellings of `name` that differ from it at most in letter case. For `userId`, they
+/// are `userid`, `USERID`, `userId`, `UserId` and `Userid`.
 pub(super) fn other_spellings(name: &str) -> [String; 5] {
     let (first, rest) = name.split_at(name.chars().next().map_or(0, char::len_utf8));
     [

@@ -30,7 +30,7 @@ pub(super) enum Role {
 pub(super) enum Refusal {
     /// The column does not take this scalar.
     Scalar,
-    /// The column does not take this struct, list, map or variant as it is.
+    /// The column does not take this struct, list, map or enum value as it is.
     Compound,
     Other(Error),
 }
@@ -49,9 +49,9 @@ impl<'a> ColumnBuilder<'a> {
         let outcome = match is_variant || (is_text && role == Role::Field && is_json::<V>()) {
             true => self.push_json(value),
             false => match value.serialize(Sink { column: self, role }) {
-                // A string column stores a struct, list or map as JSON text. But a
-                // `serde_json::Value` here is not a declared field, so its JSON text would read
-                // back as a plain string. Such a value is refused.
+                // A string column stores a struct, list or map as JSON text, unless it is a
+                // `serde_json::Value`. A `Value` gets here only if it is not a field of a Rust
+                // struct. Its JSON text would then read back as a plain string, so it is refused.
                 Err(Refusal::Compound) if is_text && !is_json::<V>() => self.push_json(value),
                 outcome => outcome,
             },

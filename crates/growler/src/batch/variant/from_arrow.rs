@@ -1,4 +1,4 @@
-//! Converting the Arrow array that a user writes to a variant column.
+//! Converting a user's Arrow array to variants, for a write to a variant column.
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};

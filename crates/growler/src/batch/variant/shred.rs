@@ -112,7 +112,8 @@ fn distribute(fields: Items<'_>, levels: &mut [(&str, Level<'_>)]) -> Result<Opt
 }
 
 /// Returns the value as the type `wanted`, if that type holds it exactly. Integers and decimals may
-/// be converted, but any other value must have that type already.
+/// be converted, but never to a smaller scale, so `1.0` does not become a `long`. Any other value
+/// must have the type `wanted` already.
 fn as_type(contents: &Contents<'_>, wanted: &T) -> Option<Value> {
     let Contents::Scalar(ty, value) = contents else { return None };
     let scale = |ty: &T| match ty {

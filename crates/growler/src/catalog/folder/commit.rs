@@ -84,9 +84,9 @@ impl Folder {
         let has_landed = async {
             // Find the highest version, to see whether any commit is later than `created`. If the
             // table deletes old versions, only a listing is reliable. A new table needs a listing
-            // too, since a rival table in the same folder may delete its old versions. In all other
-            // cases the hint is enough. The check is needed even then, because a later commit may
-            // have turned deletion on.
+            // too, since a rival table in the same folder may delete its old versions. Any other
+            // table needs only the hint. It cannot skip the check, because a later commit may have
+            // turned on the deletion of old versions.
             let highest = async {
                 match base.file.is_none() || base.deletes_old_versions() {
                     true => self.highest_listed().await,

@@ -89,8 +89,8 @@ impl Folder {
         is_same_folder(version.metadata.location(), &self.root)
     }
 
-    /// Stores the version of a moved table that changes its location to this folder. If the table
-    /// came from a catalog, writes a metadata file that can then be registered in one.
+    /// Stores `commit`, which sets a moved table's location to this folder. If the table came from
+    /// a catalog, this only writes a metadata file, which can then be registered in a catalog.
     pub(super) async fn commit_relocation(&self, commit: &TableCommit) -> Result<TableVersion> {
         let base = commit.base();
         match (number_of(base), &self.pinned) {
