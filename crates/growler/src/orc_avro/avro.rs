@@ -82,7 +82,8 @@ impl Read for Sequential {
     }
 }
 
-/// Adds to the Arrow types from `arrow-avro` what only the Avro schema says, such as field ids.
+/// Completes the Arrow types that `arrow-avro` gives, with details that only the Avro schema has,
+/// such as field ids.
 #[derive(Default)]
 struct Types<'j> {
     named: HashMap<&'j str, &'j Json>,

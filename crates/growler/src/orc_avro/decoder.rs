@@ -30,8 +30,9 @@ pub(crate) struct Section {
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub(crate) truncate_nanos: bool,
-    /// Whether a batch whose timestamps need nanoseconds is returned in nanoseconds, although the
-    /// file's schema says microseconds. If not, such a batch is truncated or is an error.
+    /// What to do if a timestamp has nanoseconds, the schema says microseconds, and
+    /// `truncate_nanos` is not set. If true, the batch is returned in nanoseconds. If false, it is
+    /// an error.
     pub(crate) keeps_nanos: bool,
     /// Whether the file is part of a table. If so, dates that may be in the Julian calendar are
     /// read as stored, as Iceberg's other readers do, instead of being refused.

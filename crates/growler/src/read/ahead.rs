@@ -83,7 +83,8 @@ impl ReadAhead {
         }
     }
 
-    /// The size of the batches to decode for a read of `columns`, some of which a file may lack.
+    /// The size of the batches to decode for a read that returns this many columns. The count
+    /// includes columns that a file lacks.
     pub(super) fn batches(self, columns: usize) -> BatchLimit {
         let bytes = self.batch_bytes.max(FEWEST_BYTES_PER_COLUMN * columns);
         BatchLimit { rows: (bytes / (8 * columns.max(1))).min(BATCH_ROWS), bytes }
@@ -114,8 +115,8 @@ impl ReadAhead {
         let parts = files.try_buffered(files_ahead).map_ok(|parts| stream::iter(parts).map(Ok));
 
         // Parts reserve memory in order, so none waits for a later one. A part reserves at most
-        // half of the budget, so that one can be fetched while another is consumed. The exception
-        // is when the decoders of two parts would alone exceed the budget.
+        // half of the budget, so that one part can be fetched while another is consumed. But if the
+        // budget is too small even for the decoders of two parts, a part may reserve all of it.
         let fewest_parts =
             if 2 * DECODER_BYTES * columns as u64 > self.bytes as u64 { 1 } else { 2 };
         let room_kib = (self.bytes >> 10).clamp(2, 1 << 28);
@@ -131,7 +132,8 @@ impl ReadAhead {
                 Ok(fetch.map_ok(move |decoding| decoding.map_ok(hold).boxed()))
             }
         });
-        // Waiting for a store takes no core, so more parts may be fetched at once than decoded.
+        // A fetch mostly waits for storage and uses no CPU, so more parts may be fetched at once
+        // than are decoded at once.
         let decodings: BoxStream<'static, Result<Decoding>> =
             match self.files > self.decoded_at_once {
                 true => admitted.try_buffered(self.files).boxed(),

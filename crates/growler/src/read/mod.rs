@@ -55,7 +55,7 @@ pub(crate) struct Source {
 pub(crate) enum Demand {
     /// The read stops after this many rows, which wastes whatever was read ahead.
     First(usize),
-    /// Every row, with little read ahead, as a rewrite that reads many files at once needs.
+    /// Every row, with a small read-ahead. This suits a rewrite, which reads many files at once.
     AllInLittleMemory,
     All {
         concurrent_reads: usize,

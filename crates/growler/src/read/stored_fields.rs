@@ -67,8 +67,9 @@ impl Siblings {
         }
     }
 
-    /// Returns the one of `arrays` that holds the field `stored`. `decoded` has the fields of
-    /// `arrays`. They are usually in the file's order, which allows a binary search.
+    /// Finds the array of the field `stored` among `arrays`, by name. `decoded` describes `arrays`,
+    /// one field for each. Those fields are usually in the file's order, which allows a binary
+    /// search.
     pub(super) fn pick<'a>(
         &self,
         stored: &StoredField,

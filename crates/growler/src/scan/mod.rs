@@ -142,7 +142,8 @@ impl Scan {
         Self { split_size: Some(bytes), ..self }
     }
 
-    /// Keeps the column counts and bounds in each task's file. Planning otherwise drops them.
+    /// Keeps the column metrics, such as null counts and bounds, in each task's description of its
+    /// data file. Planning otherwise drops them.
     pub fn with_column_metrics(self) -> Self {
         Self { kept_metrics: None, ..self }
     }

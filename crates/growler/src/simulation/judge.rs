@@ -128,9 +128,9 @@ pub(super) async fn judge(
     let versions = world.state().versions.clone();
     let deleted = std::mem::take(&mut world.state().deleted);
     let mut history = History { is_serializable, ..History::default() };
-    // Restore every deleted file. The loop below deletes a file again on reaching the version that
-    // was the latest when the run deleted that file. So each version is checked against the files
-    // that existed in its time.
+    // Restore every deleted file. A file that the run deleted while version N was the latest is
+    // deleted again when the loop below reaches version N. So each version is checked against the
+    // files that existed in its time.
     for (_, path, bytes) in &deleted {
         world.files.put(path, bytes.clone().into()).await.unwrap();
     }
@@ -195,7 +195,8 @@ impl History {
         );
         let after =
             |seen: &State| last.clone().after(operation, seen, |id| self.by_snapshot[&id].clone());
-        // A published branch may match an earlier state even under serializable isolation: a step
+        // Under snapshot isolation, the operation may have chosen its rows from any state since it
+        // started. So may the publishing of a branch, even under serializable isolation: a step
         // that changed nothing on the branch made no commit, so it is not replayed on main.
         let may_be_stale = !self.is_serializable || operation.published.is_some();
         let earlier = self.states.range(started..).filter(|_| may_be_stale);

@@ -78,7 +78,7 @@ pub(super) enum Step {
     /// The new rows, and the item of [`SPECS`] that defines the partitions to replace.
     OverwriteBy(Vec<Row>, (&'static str, i64)),
     Upsert(Vec<Row>),
-    /// Moves the matching rows to the next shard, and adds the number to their stamps.
+    /// Moves the matching rows to the next shard, and adds the given amount to each one's `stamp`.
     Update(Condition, i64),
     /// An upsert by a change feed, in which the first row is a delete.
     Merge(Vec<Row>),
@@ -160,7 +160,7 @@ pub(super) struct State {
 impl State {
     /// Returns the state after `operation`. `seen` is the state that the writer read when it chose
     /// the rows to remove. Under serializable isolation, `seen` must equal `self`. `earlier`
-    /// returns the state at a given snapshot id, for rollbacks.
+    /// returns the state at a given snapshot id, for rollbacks and reverts.
     pub(super) fn after(
         mut self,
         operation: &Operation,

@@ -102,10 +102,10 @@ impl Catalog {
 
     /// Registers an existing table under `name`. `location` is its metadata file or its folder.
     ///
-    /// A table that had no catalog then belongs to this one. Opened by its path, the table is
-    /// read-only, even through handles that are already open. You can undo the registration until
-    /// the first commit through the catalog. To do so, drop the name, open the folder, and use
-    /// [`Table::alter`] to unset `growler.registered-as`, with no other change.
+    /// If the table had no catalog, it belongs to this one from now on. It becomes read-only when
+    /// opened by its path, and so do handles that were already opened that way. You can undo the
+    /// registration until the first commit through the catalog. To do so, drop the name, open the
+    /// folder, and use [`Table::alter`] to unset `growler.registered-as`, with no other change.
     ///
     /// A table from another catalog keeps its name there until [`Catalog::drop_table`] removes that
     /// name, before or after this call. While the table has [two names](Table::other_names),

@@ -18,7 +18,8 @@ use crate::io::failure::WithKind;
 use crate::io::storage::if_found;
 use crate::scan::Scan;
 
-/// The keys of table metadata that workers get. They say how files are read and written.
+/// The fields of the table's metadata JSON that are sent to workers. These fields say how files are
+/// read and written.
 const KEYS: [&str; 15] = [
     "format-version",
     "table-uuid",

@@ -1,5 +1,5 @@
-//! The `Table` methods for maintenance, and for adoption: making a table from existing Parquet
-//! files while they stay in place.
+//! The `Table` methods for maintenance, and for adoption: making a table from existing Parquet or
+//! ORC files, which stay in place.
 
 use std::path::Path;
 
@@ -79,12 +79,13 @@ impl Table {
         curves::cluster_key_names(&self.metadata())
     }
 
-    /// Creates a table at `table` from the Parquet files in `folder`, which may have Hive-style
-    /// partition folders. If the table exists, it is updated to match the files. Await the result
-    /// to run it.
+    /// Creates a table at `table` from the Parquet or ORC files in `folder`, which may have
+    /// Hive-style partition folders. If the table exists, it is updated to match the files. Await
+    /// the result to run it.
     ///
-    /// Nothing in `folder` changes. Files stay in place and only their footers are read, but a file
-    /// that other engines would misread is copied into the table.
+    /// Nothing in `folder` changes. Files stay in place, but a file that other engines would
+    /// misread is copied into the table. For a Parquet file, usually only the footer is read. An
+    /// ORC file is read whole.
     pub fn adopt(folder: impl AsRef<Path>, table: impl AsRef<Path>) -> Adopt {
         Adopt::new(folder.as_ref(), table.as_ref())
     }

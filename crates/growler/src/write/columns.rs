@@ -149,8 +149,8 @@ impl ColumnWriters {
 }
 
 impl Encoders {
-    /// Makes the calling thread encode all the columns itself. If it shared them out, it could
-    /// start other work of the thread pool while it waited.
+    /// Makes the calling thread encode all the columns itself. Otherwise it hands columns to other
+    /// threads, and may pick up unrelated work from the thread pool while it waits for them.
     pub(super) fn on_one_thread(self) -> Self {
         Self { may_share: false, ..self }
     }

@@ -28,7 +28,7 @@ pub struct Maintained {
 pub struct MaintainedTable {
     /// The table's name or location.
     pub table: String,
-    /// Why the table was left alone, if it has opted out.
+    /// Why the table was left alone: it has opted out, or its catalog maintains it.
     pub skipped: Option<String>,
     /// The compaction of files and manifests.
     pub compacted: Option<Compacted>,

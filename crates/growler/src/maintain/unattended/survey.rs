@@ -32,7 +32,8 @@ pub(super) enum Step {
 pub(super) struct Survey {
     pub(super) table: TableOperations,
     pub(super) steps: Vec<(u64, Step)>,
-    /// The first sequence number of the recent writes, if there are any.
+    /// The lowest sequence number among main's commits in the last `BUSY_MS`, not counting
+    /// compactions. `None` if there are no such commits.
     pub(super) busy_since: Option<i64>,
     memo: Memo,
     /// The value to store in `Memo::settled` once the plan index is up to date.

@@ -9,9 +9,9 @@ use crate::batch::ColumnSize;
 /// The approximate size of a decoded value, not counting its text.
 const VALUE_BYTES: u64 = 8;
 
-/// Estimates the decoded size of each of `columns`. An item has the column's position in `types`,
-/// the totals of its stream of lengths, and whether those are the lengths of dictionary entries. A
-/// parent must come before its children.
+/// Estimates the decoded size of each of `columns`. Each is given as its position in `types`, the
+/// totals of its stream of lengths, and whether it is dictionary-encoded, in which case the lengths
+/// are those of the dictionary's entries. A parent must come before its children.
 pub(super) fn column_sizes(
     types: &[Type],
     columns: impl Iterator<Item = (usize, Lengths, bool)>,

@@ -20,7 +20,8 @@ use crate::orc_avro::decoder::{Source, cut_short};
 
 /// Streams with no more than this between them are fetched in one request.
 const GAP_BYTES: u64 = 256 << 10;
-/// The most list or map elements in one column of one stripe. `MAX_BYTES` likewise limits its text.
+/// The most list or map elements in one column of one stripe. `MAX_BYTES` is the most text in one
+/// column of one stripe.
 const MAX_ITEMS: u64 = 1 << 28;
 const MAX_BYTES: u64 = 1 << 32;
 /// The limit on a timestamp's encoded fraction of a second: up to a billion nanoseconds, followed

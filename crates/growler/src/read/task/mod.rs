@@ -29,8 +29,9 @@ use crate::io::failure::catch_panics;
 use crate::parquet_file::decode::decoded_bytes;
 use crate::parquet_file::footer::row_group_start;
 
-/// A filter may spare most of a file's bytes, at the cost of two more requests in turn. A read of
-/// very few files waits mostly for those requests, so its first files are fetched whole regardless.
+/// How many files at the start of a read may be fetched whole although there is a filter. Fetching
+/// only the pages that may match can save most of a file's bytes, but takes two more requests, one
+/// after the other. In a read of very few files, those requests take most of the time.
 const FILTERED_FILES_FETCHED_WHOLE: usize = 2;
 
 /// Opens a task's file, and returns its parts that may hold a match.
@@ -209,7 +210,8 @@ impl TaskReader {
 }
 
 /// Whether to fetch the task's whole file in one request, footer and rows together. That pays if
-/// the file is small and remote, and the task needs all its rows and most of its columns.
+/// the file is small and remote, and the task covers the whole file and needs most of its columns.
+/// If the task has a filter, the file must also be one of the first that the read opens.
 fn is_best_fetched_whole(state: &ReadState, task: &FileTask) -> bool {
     let size = task.file().content_bytes();
     let range = task.range();

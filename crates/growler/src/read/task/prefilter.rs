@@ -15,8 +15,8 @@ const FEWEST_ROWS: u64 = 8192;
 /// Prefiltering is worthwhile only if the scan reads at least this many columns for each column in
 /// the filter.
 const COLUMNS_PER_FILTER_COLUMN: usize = 3;
-/// Skipping to a match takes about as long as decoding this many rows. So prefiltering gives up
-/// when more than one row in this many matches.
+/// Skipping to a matching row takes about as long as decoding this many rows. So prefiltering gives
+/// up when the share of rows that match exceeds `1 / ROWS_PER_SKIP`.
 const ROWS_PER_SKIP: u64 = 64;
 
 impl TaskReader {

@@ -59,8 +59,8 @@ impl TaskRows {
             .chain(self.deletes.key_columns())
     }
 
-    /// Whether the task reads the row group or section that is located by `offset`. The file's last
-    /// task also reads everything past its range, in case the manifest understates the file's size.
+    /// Whether the byte at `offset` in the file belongs to this task. The file's last task also
+    /// owns everything past its range, in case the manifest understates the file's size.
     pub(super) fn owns(&self, offset: u64) -> bool {
         let range = self.task.range();
         range.start <= offset

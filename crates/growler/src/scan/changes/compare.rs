@@ -33,7 +33,8 @@ pub(super) struct Comparison {
 struct Fingerprint {
     values: i128,
     key: i128,
-    /// The index of the row's part. Parts are in the order of their commits, with removed rows first.
+    /// The index of the `Part` that holds the row. Parts are in the order of their commits, and a
+    /// commit's removed rows come before its added rows.
     part: u32,
     position: u64,
 }

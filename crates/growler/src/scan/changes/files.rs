@@ -79,8 +79,9 @@ pub(super) async fn changed_parts(
     Ok(parts)
 }
 
-/// Compares the tasks of one file, with its deletes before and after a commit. Returns the rows
-/// that the commit deleted, and the rows that it brought back by dropping a delete.
+/// Compares two tasks for the same file: one with the deletes that applied before a commit, and one
+/// with those that apply after it. Returns the rows that the commit deleted, and the rows that it
+/// brought back by dropping a delete.
 async fn changed_rows(
     reader: &RowReader,
     [before, after]: Sides<FileTask>,
@@ -137,8 +138,8 @@ impl<'a> Partitions<'a> {
         Self(by_spec)
     }
 
-    /// Whether `file` may share deletes with these partitions: it is in one of them, or its spec
-    /// differs from that of one of them.
+    /// Whether a delete file in one of these partitions may apply to `file`. That is so if `file`
+    /// is in the same partition, or was written under a different spec.
     fn concern(&self, file: &DataFile) -> bool {
         self.0
             .iter()
