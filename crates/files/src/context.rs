@@ -29,7 +29,7 @@ pub(crate) struct Context {
     pub(crate) memory: usize,
     /// The bytes still available for data that files cache between passes, such as Parquet footers.
     spare_memory: AtomicUsize,
-    /// The columns of the Parquet or Arrow file that was opened last.
+    /// The columns of the Parquet, Arrow, ORC or Avro file that was opened last.
     pub(crate) last_fields: Last<Fields>,
     /// The header of the CSV file that was opened last.
     pub(crate) last_header: Last<Arc<[String]>>,

@@ -43,8 +43,9 @@ pub struct ReadOptions {
     pub date_order: Option<DateOrder>,
     /// Reads numbers in date and timestamp columns as counts of this unit since 1970.
     pub epoch: Option<Epoch>,
-    /// The time zone to assume for times that have none, in a file or in the table. The default is
-    /// UTC.
+    /// The time zone of wall-clock times. It applies when a time without a zone is stored in a
+    /// `timestamptz` column, and when an instant is stored in a column without a zone. The default
+    /// is UTC.
     pub timezone: Option<TimeZone>,
     /// Floors times that are finer than microseconds, instead of refusing them.
     pub truncate_nanos: bool,
@@ -204,7 +205,7 @@ impl Default for Wording {
 }
 
 impl Wording {
-    /// Names options in brackets, for the end of a note.
+    /// Lists options in parentheses for the end of a note, as in `(null, types)`.
     pub(crate) fn see(self, names: &[&str]) -> String {
         format!("({})", Vec::from_iter(names.iter().map(|name| self.0(name, None))).join(", "))
     }

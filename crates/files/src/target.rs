@@ -59,14 +59,15 @@ impl Envelope {
 pub(crate) enum BadRows {
     /// The row causes an error.
     Refused,
-    /// The row causes an error, but in a binary format such as Parquet it is the write that checks
-    /// the values. That saves converting them twice.
+    /// Like `Refused`, but values from a binary file such as Parquet are not checked while it is
+    /// read. The write to the table checks them, so they are converted only once.
     LeftToWrite,
     /// The row is set aside as a [`Reject`].
     Rejected,
 }
 
-/// What becomes of a key that some lines of a JSON file lack.
+/// What becomes of a field that some lines of a JSON file lack. "Keys" in this name means the field
+/// names of JSON objects, not the key columns of an upsert.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum AbsentKeys {
     /// The row gets the column's default or null. A batch omits a column that none of its rows has.
@@ -74,8 +75,8 @@ pub(crate) enum AbsentKeys {
     /// Like `Filled`, but every batch has each column that any line of the file has, which takes an
     /// extra pass. An overwrite needs this, since it refuses a batch without the partition columns.
     FilledThroughout,
-    /// A new batch starts whenever the keys change, so that an upsert can tell an absent key from a
-    /// null.
+    /// A new batch starts whenever a row has a different set of fields from the row before, so that
+    /// an upsert can tell an absent field from a null.
     Omitted,
 }
 

@@ -107,9 +107,9 @@ impl Adapter {
     }
 }
 
-/// Returns a file's column as a table with the `known` columns takes it. Spaces around its name are
-/// dropped if the table has only the trimmed name. Returns `None` for the row numbers that pandas
-/// saves for a filtered or sorted frame, unless the table has them too.
+/// Adapts a file's column to the table's `known` columns. Spaces around its name are dropped if the
+/// table has only the trimmed name. Returns `None` for `__index_level_0__`, the row numbers that
+/// pandas saves for a filtered or sorted frame, unless the table has that column too.
 pub(super) fn as_known(field: &FieldRef, known: &[Field]) -> Option<FieldRef> {
     let is_known = |name: &str| !matches!(Schema::position(known, name), Ok(None));
     let name = field.name();

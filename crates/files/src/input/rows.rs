@@ -57,8 +57,8 @@ impl Positions {
 }
 
 impl Input {
-    /// Starts to read `files`, which are some of this input's. Fails first if any file's columns are
-    /// known not to fit `schema`.
+    /// Starts to read `files`, a subset of this input's files. Fails before yielding any rows if a
+    /// file's columns are known not to fit `schema`.
     pub(crate) async fn rows(
         &self,
         files: &[Arc<InputFile>],

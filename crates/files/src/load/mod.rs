@@ -26,8 +26,8 @@ use crate::target::Reading;
 
 /// The most files that one commit upserts one after another. Each file adds a snapshot.
 const MOST_FILES_IN_TURN: usize = 100;
-/// The most times that a load restarts after a conflict. A restart does not count if the load has
-/// fewer files left than at any earlier conflict.
+/// The most times that a load restarts after a conflict. Restarts that show progress are not
+/// counted: those with fewer files left to load than at every earlier conflict.
 const MOST_RESTARTS: usize = 3;
 
 /// The settings for committing an [`Input`] to a table, in one commit. [`Input::load`] makes one.

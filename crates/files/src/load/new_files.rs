@@ -77,7 +77,8 @@ pub(super) async fn choose(
 struct Examined {
     /// The file's version, with its checksum.
     version: SourceFile,
-    /// The record of the same file before it was renamed, if it still starts with the same bytes.
+    /// The table's record of this same file on disk, perhaps under an earlier name. It is set only
+    /// if the file has the recorded inode and still starts with the recorded bytes.
     former: Option<LoadedFile>,
 }
 
@@ -223,13 +224,15 @@ fn likenesses(file: &SourceFile) -> [Option<u64>; 5] {
     ]
 }
 
-/// The `name=value` folders above a file. The same bytes under other such folders are other rows.
+/// The `name=value` folders in a file's path. They add values to its rows, so identical files in
+/// `day=1` and `day=2` hold different rows.
 fn folder_columns(file: &SourceFile) -> Vec<&str> {
     let folders = file.location.rsplit('/').skip(1);
     folders.filter(|folder| folder.contains('=')).collect()
 }
 
-/// Whether a local file has only been touched, or written again with the same bytes.
+/// Whether two versions have the same size and checksum. Only local files have a checksum, so this
+/// is false for a file in a store.
 fn has_same_contents(earlier: &SourceFile, now: &SourceFile) -> bool {
     now.checksum.is_some() && (earlier.size, earlier.checksum) == (now.size, now.checksum)
 }

@@ -136,7 +136,8 @@ impl Contents {
         self.unpacked.as_ref().unwrap_or(&self.source.stored)
     }
 
-    /// The file's length, which is that of the compressed bytes if it is compressed.
+    /// The file's stored length, before decompression. If the file has an `unpacked` copy, returns
+    /// the length of that copy instead.
     pub(crate) fn size(&self) -> u64 {
         self.stored().version.size
     }

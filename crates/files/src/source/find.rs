@@ -201,9 +201,10 @@ fn choose(context: &Arc<Context>, index: usize, found: Found) -> Result<Vec<Sour
     Ok(sources)
 }
 
-/// Refuses input in which two arguments lead to one file, or that has both `a.csv` and `a.csv.gz`,
-/// as `gzip --keep` leaves them. A shell repeats a file's name if two patterns match it, so a
-/// repeated argument is refused too, except under `new_only`, which takes the file once.
+/// Refuses input whose rows would be loaded twice: two arguments that lead to one file, or both
+/// `a.csv` and `a.csv.gz`, as `gzip --keep` leaves them. The same argument given twice is refused
+/// too, since a shell repeats a name that two patterns match. With `new_only`, such a repeat is
+/// dropped instead.
 fn refuse_doubles(sources: &mut Vec<Source>, arguments: &[PathBuf]) -> Result<()> {
     let mut by_location = HashMap::new();
     let mut by_stem = HashMap::new();

@@ -190,7 +190,8 @@ pub(super) async fn list_remote(
     Ok(files)
 }
 
-/// If the file at `path` is part of a table's log, returns the folder of that table's data files.
+/// If the file at `path` is metadata of an Iceberg, Delta Lake or Hudi table, returns the folder of
+/// that table's data files. For example, `t/metadata/v1.metadata.json` gives `t/data/`.
 fn table_shown_by(path: &str) -> Option<String> {
     let above = |name: &str| {
         let at = format!("/{path}").find(&format!("/{name}/"))?;

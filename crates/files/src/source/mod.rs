@@ -50,7 +50,8 @@ pub(crate) struct Stored {
 
 enum Place {
     Local(PathBuf),
-    /// A copy of piped input, which lets it be read more than once.
+    /// A temporary copy: of piped input, so that it can be read more than once, or of a compressed
+    /// file's contents, so that they can be read at any offset.
     Copy(Temporary),
     Remote(Arc<RemoteFile>),
 }
@@ -114,11 +115,12 @@ impl Stored {
         self.checksum_of_first(u64::MAX)
     }
 
-    /// Whether this local file is `earlier` under a new name, perhaps with more bytes at its end.
-    /// The two must have the same [`inode`].
+    /// Whether this local file is the one recorded as `earlier`, perhaps renamed or with more bytes
+    /// at its end. The caller must have checked that the two have the same [`inode`].
     pub(crate) fn continues(&self, earlier: &SourceFile) -> Result<bool> {
         let Some(path) = self.local_path() else { return Ok(false) };
-        // The inode of a deleted file is soon given to a new one, which is created later.
+        // A deleted file's inode is soon reused. So a file that was created after `earlier` last
+        // changed is a different file.
         let created = fs::metadata(path)?.created().ok();
         let is_younger = created.zip(changed_at(earlier)).is_some_and(|(born, seen)| born > seen);
         Ok(!is_younger && self.checksum_of_first(earlier.size)? == earlier.checksum)

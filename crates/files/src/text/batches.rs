@@ -20,7 +20,7 @@ use super::values::ValueReader;
 use crate::merge::same_name;
 use crate::target::{AbsentKeys, BadRows, Piece, Reject};
 
-/// The value of a column's `index` until some JSON line of the block has the column's key.
+/// The value of a column's `index` until some JSON line of the block has a field for the column.
 const UNSEEN: usize = usize::MAX;
 /// Roughly the memory that an array takes even if it has few values.
 const ARRAY_BYTES: usize = 256;
@@ -34,16 +34,18 @@ pub(super) struct Batches {
     columns: Vec<Column>,
     /// The position of each column in `columns`, by its name in the table.
     positions: HashMap<String, usize>,
-    /// The JSON keys that name the same column as an earlier key, but are spelled differently. Each
-    /// entry holds the index of the key's cell, and the column's position in `columns`.
+    /// The JSON field names that spell an already matched column differently, such as `ID` after
+    /// `id`. Each entry holds the index of the alias's cell, and the column's position in
+    /// `columns`.
     aliases: Vec<(usize, usize)>,
-    /// The positions in `columns` of the key columns. A JSON line that lacks one is a bad row.
+    /// The positions in `columns` of an upsert's key columns. A JSON line that lacks one is a bad
+    /// row.
     needed: Vec<usize>,
     /// How many of the file's names have been matched to columns.
     matched_names: usize,
     /// The indexes of the cells that have no name and no column. They must be blank or a null word.
     unnamed: Vec<usize>,
-    /// Whether to start a new batch when a row has different keys from the row before.
+    /// Whether to start a new batch when a row has a different set of fields from the row before.
     splits_by_keys: bool,
     /// The shape of every row in the current batch, followed by the shape of `row`. A shape records
     /// which columns and struct fields a row has.
@@ -68,8 +70,8 @@ struct Column {
     /// The index of the column's cell in each row.
     index: usize,
     whole: Field,
-    /// The column's Arrow field. Unlike `whole`, it omits the struct fields that the current batch
-    /// lacks.
+    /// The column's Arrow field in the current batch. `whole` has all of a struct's fields, but
+    /// this omits those that the batch lacks.
     field: FieldRef,
     builder: ColumnBuilder,
     reader: ValueReader,
@@ -211,7 +213,8 @@ impl Batches {
         Ok(true)
     }
 
-    /// Moves the value of each alias to its column's cell, and checks that no needed key is absent.
+    /// Moves the value of each alias to its column's cell, and checks that the row has each of an
+    /// upsert's key columns.
     fn check_keys(&mut self) -> Result<()> {
         let row = &mut self.row;
         for (alias, position) in &self.aliases {
@@ -258,8 +261,8 @@ impl Batches {
             let mut column = self.column(field, index, name)?;
             match self.positions.get(&field.name).copied() {
                 Some(at) if self.columns[at].index == UNSEEN => {
-                    // The column needs no values for earlier rows. They all lacked its key, so they
-                    // were bad rows and are not in the batch.
+                    // The column needs no values for earlier rows. They all lacked it, so they were
+                    // bad rows and are not in the batch.
                     self.columns[at] = column;
                     continue;
                 }
@@ -279,7 +282,7 @@ impl Batches {
         Ok(())
     }
 
-    /// Starts a new batch if the row's keys differ from those of the current batch.
+    /// Starts a new batch if the row has a different set of fields from the current batch.
     fn follow_shape(&mut self) -> Result<()> {
         let [of_batch, of_row] = &mut self.shapes;
         of_row.clear();

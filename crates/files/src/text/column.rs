@@ -39,7 +39,8 @@ enum Values {
         bytes: Vec<u8>,
         ends: Vec<usize>,
     },
-    /// A struct, list or map. `ends` holds the length of the children after each value.
+    /// A struct, list or map. `ends` holds the offset in the children at which each value ends. For
+    /// the lists `[1, 2]` and `[3]`, that is 2 and 3.
     Nested {
         children: Vec<ColumnBuilder>,
         ends: Vec<usize>,

@@ -84,7 +84,7 @@ impl Tail {
         }
     }
 
-    /// Returns the line at which the footer starts, if `skip_footer` leaves one out. If that option
+    /// Returns the line of the first row that `skip_footer` skips, if it skips any. If that option
     /// is not set, fails if the last rows seem to include a total.
     pub(super) fn footer_line(&self, source: &Source) -> Result<Option<u64>> {
         let options = &source.context.options;

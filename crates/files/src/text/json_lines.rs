@@ -70,8 +70,8 @@ impl JsonRows {
         Ok(false)
     }
 
-    /// Parses a line in full, and makes it the frame against which the next line is matched.
-    /// `object` is the line's text, which starts at `offset` in the block.
+    /// Parses a line in full, and keeps it in `frame` as the template for the next line. `object`
+    /// is the line's text, which starts at `offset` in the block.
     fn parse(&mut self, object: &str, offset: usize, row: &mut Row) -> Result<(), Fault> {
         if !object.starts_with('{') || object == "{" {
             let cause = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes that of an array";

@@ -193,7 +193,7 @@ impl Sample {
         let is_title = self.after_gaps.contains(&index)
             || (!above.iter().any(is_wide) && below.iter().any(|it| width > 2 || has_value(it)));
         // A row with numbers or dates is usually data, but columns can have names such as 2024.
-        // Accept the row as the header only if every row above it is a short caption.
+        // Accept such a row as the header only if every row above it is a short caption.
         let is_caption = |row: &Row| !row.cell(0).is_blank() && filled(row) * 2 < width;
         let has_names = !has_value(&self.rows[index]) || above.iter().all(is_caption);
         (is_title && has_names).then_some(index)

@@ -31,8 +31,9 @@ pub(super) fn names_among(
     }
 }
 
-/// Names a headerless file's `fields` after the `known` columns, in order. If the file has fewer
-/// fields than that, first leaves out the names that `name=value` folders supply.
+/// Gives the columns of a headerless file the names of the `known` columns, in order. `fields` is
+/// the file's number of columns. If `known` has more, the names that `name=value` folders supply
+/// are left out first.
 fn names_by_position(fields: usize, source: &Source, known: &[Field]) -> Result<Vec<String>> {
     let mut names: Vec<String> = known.iter().map(|field| field.name.clone()).collect();
     if names.len() > fields {

@@ -133,9 +133,9 @@ impl TextFile {
             }
             None => Vec::new(),
         };
-        // By default, keep a row of empty fields only if every column is string or binary. With only
-        // those types, that is how a row of nulls is saved. If any column has another type, a row of
-        // nulls is saved with `""` in that column, and so is never empty.
+        // By default, keep a row of empty fields only if every column is string or binary, since
+        // Growler's CSV output then writes a row of nulls that way. If any column has another type,
+        // the output writes `""` in it, so a row of nulls is never empty.
         let fields = names
             .iter()
             .enumerate()

@@ -106,8 +106,8 @@ fn number(text: &str, mark: char, thousands: char) -> Option<Cow<'_, str>> {
     )
 }
 
-/// Returns two readings of a date or timestamp in ISO 8601: one that assumes the day is first, and
-/// one that assumes the month is first. If the user has `given` an order, a date such as 03/04/2025
+/// Rewrites a date or timestamp as ISO 8601 in two ways: assuming that the day is first, and
+/// assuming that the month is first. If the user has `given` an order, a date such as 03/04/2025
 /// has only the reading for that order.
 pub(super) fn instants(text: &str, given: Option<DateOrder>) -> Readings<'_> {
     if is_iso(text) {

@@ -100,8 +100,8 @@ impl ValueReader {
         self.has_own_nulls && cell.form != Form::Bare
     }
 
-    /// Whether to read a value such as 1.234, which is valid with either decimal mark, with a
-    /// decimal point. True for a JSON string, and for an unquoted field of a comma-separated file.
+    /// Whether to assume a decimal point in a value such as 1.234, which is valid with either
+    /// decimal mark. True for a JSON string, and for an unquoted field of a comma-separated file.
     #[inline]
     fn assumes_point(&self, cell: Cell) -> bool {
         cell.form == Form::JsonString || (cell.form == Form::Bare && self.separator == Some(b','))

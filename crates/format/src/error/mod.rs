@@ -41,7 +41,8 @@ pub enum ErrorKind {
     CommitUnknown,
     /// Storage or a catalog failed.
     Io,
-    /// Code that Growler ran panicked. This is a bug, and does not mean that the table is damaged.
+    /// There was a panic in Growler, or in code that it called. This is a bug, and does not mean
+    /// that the table is damaged.
     Internal,
 }
 

@@ -40,8 +40,8 @@ pub enum Remedy {
     KeepOneRowPerKey,
     /// Name the key columns, since the table has no identifier fields.
     NameKeys,
-    /// Ignore a column that a change feed's condition for deletes names, to declare that the input
-    /// may lack that column.
+    /// Add a column to a change feed's ignored columns, which lets the input lack it even though
+    /// the feed's `delete_when` tests it.
     IgnoreColumn {
         /// The column's name.
         column: String,
@@ -85,16 +85,17 @@ pub enum Remedy {
         /// The table's folder.
         folder: String,
     },
-    /// Drop the other catalog name under which the table is registered. If that name no longer
-    /// exists, take the table over, which records the current name as its only one.
+    /// The table is also registered under another catalog name, so drop that name. If it no longer
+    /// exists, take the table over, which records the current name as the table's only one.
     TakeOver,
-    /// Set the cluster keys, the columns by which compaction clusters rows, by their names. The
-    /// table property that stores the keys accepts only field ids.
+    /// Use the call that sets the cluster keys by column name, since the table property that stores
+    /// them accepts only field ids. Cluster keys are the columns by which compaction clusters rows.
     ClusterByNames,
     /// To split a compaction of all files into several runs, use a filter instead of a byte limit.
     DivideCompaction,
-    /// Let adoption remove files from the table although their source folder is empty or missing.
-    /// Adoption adds existing Parquet files to a table without copying them.
+    /// Confirm that the adopted files are gone for good and may be removed from the table, since
+    /// their folder is empty or missing. Adoption adds existing files to a table without copying
+    /// them.
     DropMissingFiles,
     /// Restore a file that has changed since it was adopted (added to the table in place), or adopt
     /// again and accept the change.

@@ -60,8 +60,8 @@ impl ManifestList {
     }
 
     /// Returns a message if this list has fewer data files or delete files than the summary of
-    /// `snapshot` says. Returns `None` if the list's files still account for all of the summary's
-    /// rows.
+    /// `snapshot` says, unless the listed files still hold at least as many rows as the summary
+    /// counts.
     pub fn shortfall(&self, snapshot: &Snapshot) -> Option<String> {
         let delete_keys = ["total-position-deletes", "total-equality-deletes"];
         let kinds = [
