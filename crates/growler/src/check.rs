@@ -26,7 +26,7 @@ pub struct CheckStep {
     pub error: Option<String>,
     /// What to set or grant, if the step failed.
     pub advice: Option<&'static str>,
-    /// Whether tables can be read and written without this step.
+    /// Whether tables can still be read and written if this step fails.
     pub is_optional: bool,
 }
 

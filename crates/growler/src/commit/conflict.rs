@@ -38,8 +38,9 @@ pub(crate) struct Scope {
     pub(crate) partitions: Option<(i32, HashSet<Partition>)>,
 }
 
-/// What other writers must not have done since a change was planned. Whatever the `forbids_` fields
-/// say, it is a conflict to remove a file that the change removes or deletes rows from.
+/// What other writers must not have done since a change was planned. The `forbids_` fields add to a
+/// basic rule: another writer must not have removed a file that this change also removes, or
+/// deletes rows from. `allows_dropped_files` makes an exception to that rule.
 pub(crate) struct ConflictRules {
     pub(crate) scope: Scope,
     /// Whether a data file added within the scope is a conflict.
@@ -219,8 +220,9 @@ impl ConflictRules {
 
     /// Returns the checks that fail for one manifest entry in another writer's snapshot.
     ///
-    /// `rows_moved` means that a compaction has moved this change's rows to other files. Which
-    /// files is not known, so any delete or removed data file within the scope is then a conflict.
+    /// `rows_moved` means that a compaction has moved this change's rows to other files. The rows
+    /// could now be in any file within the scope, so it is then a conflict to add a delete file or
+    /// remove a data file anywhere in the scope.
     fn failed_checks(
         &self,
         metadata: &TableMetadata,

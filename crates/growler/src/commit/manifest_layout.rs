@@ -122,9 +122,9 @@ impl ManifestLayout {
             sizes.len() > 1 && sizes.len() + new >= merge_at && is_known(*spec_id)
         });
         sizes.values_mut().for_each(|sizes| sizes.sort_unstable());
-        // Leave out a manifest with more than four times the median number of entries of the small
-        // manifests. Merging it would widen its partition range, and would rewrite the same entries
-        // at every merge.
+        // Even among the small manifests, leave out any that has over four times their median
+        // number of entries. Merging such a manifest would widen its partition range, and would
+        // rewrite the same entries at every merge.
         let due = manifests.extract_if(.., |manifest| {
             let peers = sizes.get(&(manifest.spec_id, manifest.content));
             peers

@@ -163,8 +163,8 @@ impl TableOperations {
         self.0.catalog.check_writable(&self.version()).await
     }
 
-    /// Lets a table that was registered in a catalog be changed through its folder again. Removes
-    /// the mark that records the registration, and reloads the table.
+    /// Removes the mark that says this table was registered in a catalog, and reloads the table. A
+    /// writer that opens the table by its folder can then change it again.
     pub(crate) async fn reclaim(&self) -> Result<()> {
         self.0.catalog.reclaim(&self.version()).await?;
         self.refresh().await

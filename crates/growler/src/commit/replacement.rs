@@ -1,4 +1,5 @@
-//! Replacing the snapshots of refs with snapshots that keep no trace of removed files, for erasure.
+//! The commit that erasure makes: it points branches and tags at *replacements*, new snapshots that
+//! keep no trace of the removed files.
 //!
 //! An ordinary snapshot lists the files that it removed, with their column bounds. A replacement
 //! does not, so a concurrent writer's conflict check could not see those removals. A replacement

@@ -175,7 +175,8 @@ fn find_neighbours(
 /// each pass fit in memory.
 struct Passes {
     count: usize,
-    /// For each manifest, the pass number of each live entry. The list is empty if `count` is 1.
+    /// `of_entries[m][e]` is the pass that handles live entry `e` of manifest `m`. `of_entries` is
+    /// empty if all the entries fit in one pass.
     of_entries: Vec<Vec<usize>>,
 }
 

@@ -56,7 +56,8 @@ pub(crate) struct FileChanges {
 pub(crate) struct NewSnapshot {
     pub(crate) branch: String,
     pub(crate) files: FileChanges,
-    /// The conflict rules; none for an append, with which nothing conflicts.
+    /// What other writers must not have done since the change was planned. `None` if the change
+    /// does not depend on existing rows, as with an append or a rewrite of manifests.
     pub(crate) conflict_rules: Option<ConflictRules>,
     pub(crate) checkpoints: CheckpointChanges,
     /// The source files that the snapshot records as loaded.

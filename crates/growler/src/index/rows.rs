@@ -60,8 +60,9 @@ impl Rows {
                 Ok(())
             });
             // A manifest that exceeds a limit fails the whole batch, so that it can be indexed once
-            // the limit is raised. Any other bad manifest is only marked as having no rows, so that
-            // the rest are still indexed. A scan will read that manifest and report its fault.
+            // the limit is raised. Any other bad manifest is listed with `rows: None` (not
+            // indexed), so that the rest are still indexed. A scan will read that manifest and
+            // report its fault.
             match decoded {
                 Err(error) if error.kind() == ErrorKind::LimitExceeded => return Err(error),
                 decoded => fits &= decoded.is_ok(),

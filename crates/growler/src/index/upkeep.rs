@@ -28,8 +28,8 @@ const BACKLOG_BYTES_PER_COMMIT: u64 = 4 << 20;
 const REWRITTEN_BYTES_PER_COMMIT: u64 = 16 << 20;
 /// A commit whose new manifests have at least this many entries always updates the index.
 const LARGE_COMMIT_ENTRIES: i64 = 500;
-/// Of the smaller commits, one in this many updates the index. The number is prime, so that Growler
-/// still gets a share of those commits if it takes turns with another engine.
+/// A smaller commit updates the index if its sequence number is a multiple of this. It is a prime,
+/// so that Growler still gets some of the multiples if it takes turns with another engine.
 const SMALL_COMMITS_PER_UPDATE: i64 = 31;
 const COMMIT_MEMORY: usize = 256 << 20;
 /// How long a successful commit waits for its index update. After that, the update continues in the
@@ -117,9 +117,9 @@ impl PlanIndex {
         select(has_ended, patience).await;
     }
 
-    /// Updates the whole index. `names` lists its parts, and must be listed before the table's
-    /// metadata is loaded. Otherwise a part written for a newer commit would look unused, and be
-    /// deleted.
+    /// Updates the whole index. `names` holds the existing parts. The caller must list them before
+    /// it loads the table's metadata. Otherwise a part written for a newer commit would look
+    /// unused, and be deleted.
     ///
     /// `Occasion::Request` always adds the missing manifests. Other occasions add them only if the
     /// index is enabled, and either exists already or would be worthwhile. Every occasion merges
@@ -194,9 +194,9 @@ impl PlanIndex {
             ..Indexed::default()
         };
 
-        // If parts cannot be deleted, a merge would only add another part, so do not merge. To
-        // avoid many tiny parts, a commit then also adds nothing until enough manifests are
-        // waiting.
+        // If parts cannot be deleted, a merge would only add another part, so do not merge. Tiny
+        // parts would then pile up, so a commit indexes nothing until the unindexed manifests total
+        // `BACKLOG_BYTES_PER_COMMIT`.
         let may_delete = self.context.storage().may_delete(&self.folder())
             && self.delete(&unused, &mut report).await?;
         if !may_delete {

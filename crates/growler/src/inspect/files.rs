@@ -1,4 +1,5 @@
-//! The metadata tables with a row for each manifest entry: `entries`, `files` and their variants.
+//! The metadata tables with a row for each manifest entry, such as `entries`, `files` and
+//! `all_data_files`.
 
 use arrow::array::{ArrayRef, RecordBatch};
 use growler_format::TableMetadata;
@@ -16,8 +17,8 @@ pub(super) fn needs_metrics(column: &str) -> bool {
     [DATA_FILE, READABLE_METRICS].contains(&column) || metrics::MAPS.contains(&column)
 }
 
-/// Builds the rows of `files` and its variants. The columns that [need metrics](needs_metrics) are
-/// left out unless `has_metrics` is true.
+/// Builds the rows of `files`, or of a table with the same columns, such as `data_files`. The
+/// columns that [need metrics](needs_metrics) are left out unless `has_metrics` is true.
 pub(super) fn files(
     metadata: &TableMetadata,
     entries: &[ManifestEntry],

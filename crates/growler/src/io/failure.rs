@@ -75,7 +75,7 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
     .await
 }
 
-/// Stops the panics that Growler turns into errors from printing to stderr, and logs them instead.
+/// Logs each panic that Growler catches, instead of letting it print to stderr.
 ///
 /// Growler returns such a panic as an error of kind [`ErrorKind::Internal`], but by default the
 /// process's panic hook prints it first. This function wraps the current hook. Call it once, after

@@ -161,8 +161,8 @@ fn is_native(key: &str) -> bool {
 }
 
 fn unknown(key: &str) -> Error {
-    // A key with other characters may be a URL or a secret that was given by mistake, so the error
-    // must not repeat it.
+    // An option name with unusual characters, such as `:` or `/`, may be a URL or a secret that was
+    // given by mistake, so the error must not repeat it.
     if !key.chars().all(|c| c.is_ascii_alphanumeric() || "._- ".contains(c)) {
         return Error::invalid("an option's name may have only letters, digits, `.`, `-` and `_`");
     }

@@ -69,8 +69,8 @@ impl Drop for NewFiles {
 /// The storage request that makes a new file appear: a put, or the completion of an upload.
 ///
 /// A request that has been sent can succeed even if its future is dropped, so the file could appear
-/// after the clean-up. To prevent that, dropping an unfinished `FinalRequest` starts a background
-/// task, which waits for the request and then removes the file.
+/// after the clean-up. To leave no orphan, dropping an unfinished `FinalRequest` starts a
+/// background task, which waits for the request and then removes the file.
 pub(super) struct FinalRequest {
     storage: Storage,
     location: String,

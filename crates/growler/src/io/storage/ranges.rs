@@ -32,8 +32,9 @@ impl Storage {
         .await
     }
 
-    /// Like [`Storage::read_ranges`], but reads a local file on the thread pool. `object_store` would take
-    /// a thread for each read under way, and the allocator keeps megabytes for each thread.
+    /// Like [`Storage::read_ranges`], but reads a local file on the thread pool. That saves memory:
+    /// `object_store` would use a separate thread for each concurrent read, and the allocator keeps
+    /// megabytes for each thread.
     pub(crate) async fn read_ranges_on(
         &self,
         location: &str,

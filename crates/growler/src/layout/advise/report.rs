@@ -9,13 +9,14 @@ use serde::Serialize;
 
 use super::simulate::Simulator;
 
-/// A layout with more partitions is chosen only if it saves an average query this many bytes. This
-/// is about one row group: below that size, sorting the rows skips data well enough.
+/// A layout with more partitions is chosen only if it cuts the average query's cost by more than
+/// this many bytes. This is about one row group: below that size, sorting the rows skips data well
+/// enough.
 const WORTH_SAVING_BYTES: u64 = 128 << 20;
 /// A layout with more partitions must also save this share of an average query's cost.
 const WORTH_SAVING_SHARE: f64 = 0.1;
-/// The factor by which the rows read are multiplied for a layout with no sort order or cluster
-/// keys. Its rows may happen to arrive in a useful order today, but that may not last.
+/// When layouts are ranked, one with no sort order or cluster keys has its `share_of_rows_read`
+/// multiplied by this. Its rows may arrive in a useful order today, but that may not last.
 const UNORDERED_HANDICAP: f64 = 1.5;
 
 /// The layouts that [`Table::advise`](crate::Table::advise) tried, and the one it chose.
@@ -24,7 +25,7 @@ const UNORDERED_HANDICAP: f64 = 1.5;
 #[non_exhaustive]
 pub struct Advice {
     /// The recommended layout comes first. The other partition specs follow, cheapest first, each
-    /// with its best row order.
+    /// with its best row order. The list also has the layout with no partitioning and no row order.
     pub layouts: Vec<Layout>,
     /// Whether the table is too small to partition, because the extra files would cost more than
     /// pruning saves.

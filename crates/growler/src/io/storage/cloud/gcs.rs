@@ -61,8 +61,8 @@ fn token(options: &ConnectionOptions) -> Result<Option<GcpCredential>> {
     Ok(token.transpose()?.map(|bearer| GcpCredential { bearer }))
 }
 
-/// An HTTP client that supports keys with an empty level, such as the folder markers that Google's
-/// console creates.
+/// An HTTP client that supports object keys with an empty path segment, such as the folder marker
+/// `data/` that Google's console creates.
 #[derive(Debug)]
 struct GcsRequests(HttpClient);
 

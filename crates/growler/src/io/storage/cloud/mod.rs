@@ -44,7 +44,7 @@ use crate::io::failure::WithKind;
 /// The key of a cached client: a bucket's URL, and the index of the lease that it uses, if any.
 type Scope = (String, Option<usize>);
 
-/// A catalog that signs a table's requests to S3, so that the client needs no keys.
+/// A catalog that signs a table's requests to S3, so that the client needs no credentials.
 #[async_trait]
 pub(crate) trait RemoteSigner: Send + Sync {
     #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "only S3 is signed remotely"))]
@@ -104,7 +104,7 @@ impl Cloud {
         false
     }
 
-    /// Returns the client for the file at `path` in a bucket, and the file's key for that client.
+    /// Returns the client for the file at `path` in a bucket, and the object key to request.
     pub(super) async fn locate(
         &self,
         scheme: &str,

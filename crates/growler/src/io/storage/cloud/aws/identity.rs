@@ -202,7 +202,8 @@ impl Aws<'_> {
     /// Gets a container's credentials through `object_store`, because `aws-config` reads the
     /// container's address only from environment variables, not from options.
     fn of_container_options(&self) -> Result<Provider> {
-        // Given less than this, `object_store` would sign with the machine's role.
+        // `object_store` needs either the relative URI, or both the full URI and the token file.
+        // Otherwise it would sign with the machine's role.
         let [relative, full, token] = CONTAINER.map(|key| self.setting(key).is_some());
         if !(relative || full && token) {
             let message = "aws_container_credentials_full_uri and \
@@ -218,7 +219,8 @@ impl Aws<'_> {
             async move {
                 let keys =
                     source.get_credential().await.map_err(CredentialsError::provider_error)?;
-                // `object_store` does not tell when keys expire, but renews them five minutes before.
+                // `object_store` does not report when the credentials expire, but renews them five
+                // minutes early. So it is safe to treat them as valid for one more minute.
                 let expiry = Some(SystemTime::now() + Duration::from_secs(60));
                 let AwsCredential { key_id, secret_key, token } = &*keys;
                 Ok(Credentials::new(key_id, secret_key, token.clone(), expiry, "the container"))

@@ -1,5 +1,6 @@
-//! Adjusting the requests that `object_store` makes to S3: restoring keys with an empty level,
-//! switching to the bucket's region once it is known, and having a catalog sign them.
+//! Adjusting the requests that `object_store` makes to S3: restoring empty path segments in object
+//! keys (as in `a//b`), switching to the bucket's region once it is known, and having a catalog
+//! sign each request.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,7 +24,7 @@ const PAYLOAD_HASH: &str = "x-amz-content-sha256";
 #[derive(Clone)]
 pub(super) enum Signing {
     None,
-    /// `object_store` signs with these keys. If Growler changes a request, it signs it again.
+    /// `object_store` signs with these access keys. Growler re-signs any request that it changes.
     Keys(AwsCredentialProvider),
     Remote(Arc<dyn RemoteSigner>),
 }
@@ -96,7 +97,7 @@ impl S3Requests {
     }
 }
 
-/// Returns the bucket's region, if `response` refuses a request for being made to another region.
+/// Returns the bucket's region, if `response` says that the request went to the wrong region.
 fn region_of_refusal(response: &HttpResponse) -> Option<String> {
     let region = response.headers().get("x-amz-bucket-region")?.to_str().ok()?;
     (matches!(response.status().as_u16(), 301 | 400) && is_region(region))
