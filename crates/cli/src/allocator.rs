@@ -10,8 +10,9 @@ const ROOMY_BYTES: usize = 256 << 20;
 /// The number of `mi_option_purge_delay`, for which `libmimalloc_sys` has no constant. mimalloc
 /// never renumbers its options.
 const PURGE_DELAY: mi_option_t = 15;
-/// Freed memory is kept for a millisecond for each this many bytes of the budget. With no delay at
-/// all, a load of text spends half its time getting the same pages back from the kernel.
+/// Sets how long freed memory is kept: one millisecond for every 12 MiB of the budget. With no
+/// delay at all, loading a text file spends half its time getting the same pages back from the
+/// kernel.
 const BYTES_PER_MILLISECOND: usize = 12 << 20;
 
 /// Makes the allocator return freed memory soon if `budget` is small. Call this before any

@@ -109,7 +109,8 @@ impl Writing {
         if self.dry_run { write.dry_run().await } else { write.await }
     }
 
-    /// Starts a load of `input`, and the bar that shows its progress until it is dropped.
+    /// Prepares a load of `input` with these options, and starts its progress bar. The bar shows
+    /// until the returned `Progress` is dropped.
     pub(crate) async fn load<'a>(&self, input: &'a Input) -> Result<(Load<'a>, Progress)> {
         let Self { branch, checkpoint, expect, dry_run, .. } = self;
         let progress = Progress::of_write(input.row_count().await?);

@@ -98,7 +98,7 @@ impl Cli {
         let tables = matches.subcommand().into_iter().flat_map(|(_, own)| {
             let given = |id| own.try_get_raw(id).ok().flatten();
             let first = ["table", "data"].into_iter().find_map(|id| given(id)?.next());
-            // A copy's target is in the original's catalog, unless another is given.
+            // Without `--to-catalog`, the destination of `copy` may be a name in `--catalog` too.
             let target = given("destination").filter(|_| given("to_catalog").is_none());
             first.into_iter().chain(target.into_iter().chain(given("targets")).flatten())
         });

@@ -34,7 +34,7 @@ pub(crate) fn enter(stage: Stage) {
     STAGE.send_replace(stage);
 }
 
-/// Whether the command has begun to change a table or a catalog.
+/// Whether the command has begun to change a table or a catalog, or to upload its output.
 pub(crate) fn has_begun_change() -> bool {
     *STAGE.borrow() != Stage::Reading
 }

@@ -10,8 +10,8 @@ extensions_options! {
     pub(crate) struct Settings {
         /// INSERT OVERWRITE replaces only the partitions that it writes, not the whole table.
         pub overwrite_partitions: bool, default = false
-        /// INSERT OVERWRITE replaces the partitions that it writes under these terms, such as
-        /// `day(ts)`.
+        /// Like `overwrite_partitions`, but as if the table were partitioned by these terms, such
+        /// as `day(ts)`.
         pub overwrite_by: Option<String>, default = None
         /// The bytes of memory that each writer may use, past which rows wait on disk.
         pub write_memory: Option<usize>, default = None

@@ -34,7 +34,8 @@ impl TableHandle for Table {
     }
 }
 
-/// A table pinned to the version that `scan` reads. An executor also gets that version's snapshots.
+/// A table pinned to the version that `scan` reads. When it is sent to an executor, that version's
+/// snapshots go with it, so that the executor can read changes.
 #[derive(Debug)]
 pub(crate) struct PinnedTable {
     pub(crate) table: Table,

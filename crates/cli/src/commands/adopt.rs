@@ -27,8 +27,8 @@ pub(crate) struct Adopt {
     folder: PathBuf,
     /// The table's folder or URL, or its name in --catalog; it is created if it is missing
     table: PathBuf,
-    /// The types of partition columns, and `string` for text that the files store as bytes, as 'month
-    /// int, name string' [default: inferred]
+    /// The types of partition columns, as 'month int, zip string'. Also give `string` for any
+    /// column whose text the files store as bytes [default: inferred]
     #[arg(long, value_name = "COLUMNS")]
     types: Option<String>,
     /// Partition the rows that are written from now on by this spec, as 'day(ts)'. Adopted files keep
@@ -42,7 +42,8 @@ pub(crate) struct Adopt {
     /// microseconds, rather than refusing the files
     #[arg(long)]
     truncate_nanos: bool,
-    /// Continue even if a file changed or disappeared after the table rewrote or deleted its rows
+    /// Continue even if an adopted file has changed or disappeared since the table rewrote or
+    /// deleted some of that file's rows
     #[arg(long)]
     accept_changes: bool,
     /// Memory for the files' statistics; if they need more, the files are adopted in several

@@ -28,16 +28,17 @@ pub(crate) struct Advise {
     /// A file with one typical filter on each line; -- and # start a comment line
     #[arg(long, value_name = "FILE")]
     queries: PathBuf,
-    /// The size that the table will reach [default: that of the data, over --span]
+    /// The size that the table will reach [default: the data's size, scaled to --span]
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     size: Option<usize>,
     /// The time that the table's rows will span, such as 90d or 3y [default: that of the data]
     #[arg(long, value_name = "TIME", value_parser = parse::duration)]
     span: Option<Duration>,
-    /// For files, the table's target file size [default: 512MiB]
+    /// When advising on files, the new table's target file size [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     target_size: Option<usize>,
-    /// For files, the table's columns, as 'id long, ts timestamptz' [default: inferred]
+    /// When advising on files, the new table's columns, as 'id long, ts timestamptz' [default:
+    /// inferred]
     #[arg(long, value_name = "COLUMNS")]
     schema: Option<String>,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::interrupt::{self, Stage};
 use crate::output::Console;
 
-/// Show, set or remove the checkpoints that loads move with their rows
+/// Show, set or remove checkpoints: named values that are committed together with rows
 #[derive(Args)]
 #[command(after_help = "Examples:
   growler checkpoint orders
@@ -27,8 +27,8 @@ pub(crate) struct Checkpoint {
     /// Remove it
     #[arg(long, requires = "name", conflicts_with = "set")]
     drop: bool,
-    /// If another engine has left too little history to tell the checkpoints, restore the values
-    /// that Growler last saved
+    /// If the checkpoints' values are unknown because another engine expired snapshots, restore the
+    /// values that Growler last saved
     #[arg(long)]
     confirm: bool,
     /// Use this branch, in place of main

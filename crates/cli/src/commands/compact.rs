@@ -41,10 +41,11 @@ pub(crate) struct Compact {
     /// Commit after about this much [default: 1GiB, or 100GiB with cluster keys]
     #[arg(long, value_name = "SIZE", value_parser = parse::size)]
     group_size: Option<usize>,
-    /// Rewrite every file, to order a partition's files as one or to apply changed properties
+    /// Rewrite every file, to sort rows across a partition's files or to apply changed properties
     #[arg(long)]
     all: bool,
-    /// Rewrite a file for its deletes alone only if they may remove this share of its rows
+    /// The share of a file's rows that deletes must be able to remove before the file is rewritten
+    /// just to apply them
     #[arg(long, value_name = "0..1", default_value_t = 0.0)]
     min_deleted: f64,
     /// Memory that the run may use; further rows wait in the temporary folder [default: 1GiB, or

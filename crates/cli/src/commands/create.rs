@@ -40,7 +40,7 @@ pub(crate) struct Definition {
     /// The columns, as 'id long not null, price decimal(9,2), at struct<x double, y double>'
     #[arg(long, value_name = "COLUMNS")]
     schema: Option<String>,
-    /// Columns, or year, month, day, hour, bucket(N, …) or truncate(N, …) of them
+    /// Partition by columns, or by their year, month, day, hour, bucket(N, …) or truncate(N, …)
     #[arg(long, value_name = "TERMS")]
     partition_by: Option<String>,
     /// The order of rows in each file, as 'country, total desc nulls last'

@@ -50,8 +50,8 @@ struct Ref {
     drop: bool,
     #[command(flatten)]
     target: Target,
-    /// Let the branch or tag expire once its snapshot is this old. If it already exists, only this
-    /// rule changes
+    /// Let the branch or tag expire once its snapshot is this old. An existing branch or tag gets
+    /// the new rule and stays at its snapshot
     #[arg(long, value_name = "AGE", value_parser = parse::duration, conflicts_with = "drop")]
     max_ref_age: Option<Duration>,
 }

@@ -39,7 +39,8 @@ pub(crate) struct Expire {
   growler clean orders --dry-run
   growler clean orders --older-than 24h")]
 pub(crate) struct Clean {
-    /// Delete orphans of this age, or from before this time. It must be longer than any write takes
+    /// Delete orphans older than this age, or from before this time. The age must be longer than
+    /// any write takes
     #[arg(long, value_name = "AGE|TIME", value_parser = parse_cutoff, default_value = "3d")]
     older_than: Cutoff,
     #[command(flatten)]

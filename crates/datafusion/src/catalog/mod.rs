@@ -66,8 +66,8 @@ enum Tables {
 }
 
 impl IcebergCatalog {
-    /// Serves the tables of a SQL or REST catalog, named `namespace.table`. A nested namespace goes
-    /// in double quotes, as in `"sales.europe".orders`.
+    /// Serves the tables of `catalog`, named `namespace.table`. A nested namespace goes in double
+    /// quotes, as in `"sales.europe".orders`.
     pub fn new(catalog: Catalog) -> Self {
         Self::at(Tables::Catalog(catalog))
     }

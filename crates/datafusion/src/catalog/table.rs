@@ -37,8 +37,8 @@ pub struct IcebergTable {
     columns: Arc<Schema>,
     schema: SchemaRef,
     defaults: HashMap<String, Expr>,
-    /// The highest or lowest rows that the query needs, as for `max(ts)`. Empty if the query may
-    /// need any row.
+    /// Set if the query needs only the rows with a column's highest or lowest values, as `max(ts)`
+    /// does. Empty if the query may need any row.
     pub(crate) ends: Vec<End>,
 }
 

@@ -36,8 +36,8 @@ const DIALECTS: [(&str, &str, &str); 3] = [
 const PORTABLE_FUNCTIONS: &str = "abs bool_and bool_or character_length coalesce count dense_rank get_field lag lead \
     lower max min nullif rank row_number starts_with sum upper";
 
-/// Plans `view`, and looks up its tables in the catalog `tables`. `own_name` is the name by which
-/// the view's SQL refers to that catalog.
+/// Plans `view`, and looks up the tables that it reads in `tables`, a catalog. `own_name` is the
+/// name by which the view's SQL refers to that catalog.
 pub(super) async fn plan(
     view: &View,
     tables: Arc<dyn CatalogProvider>,

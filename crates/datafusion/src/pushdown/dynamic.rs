@@ -37,9 +37,9 @@ pub(crate) fn push_down_dynamic(condition: &Arc<dyn PhysicalExpr>, schema: &Sche
     }
 }
 
-/// Whether a dynamic `condition` now excludes only values near the ends of its columns' ranges in
-/// `statistics`: at most a tenth of the range at each end. Hash table lookups are ignored, since
-/// they cannot be pushed down.
+/// Whether the current value of a dynamic `condition` cuts at most a tenth off each end of its
+/// columns' ranges in `statistics`. For a column from 0 to 100, `x >= 5 AND x <= 90` qualifies.
+/// Hash table lookups are ignored, since they cannot be pushed down.
 pub(crate) fn keeps_most_values(
     condition: &Arc<dyn PhysicalExpr>,
     statistics: &Statistics,

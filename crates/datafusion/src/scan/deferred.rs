@@ -1,8 +1,9 @@
 //! Making a scan wait for the join keys that can narrow it.
 //!
-//! A join reads its build side first, and then hands that side's keys to the scans on its other side.
-//! But DataFusion starts a build side of several partitions as soon as the query starts. A scan
-//! there would begin before the joins above it have any keys to give.
+//! A join reads its build side first, and then hands that side's keys to the scans on its probe
+//! side. One of those scans may be within the build side of a second, lower join. If that build
+//! side has several partitions, DataFusion starts it as soon as the query starts, before the upper
+//! join has any keys to give.
 
 use std::fmt;
 use std::sync::Arc;

@@ -28,8 +28,8 @@ struct Proof<'a> {
     end: &'a End,
     field: &'a Field,
     ty: &'a T,
-    /// For each file, a bound and the fewest non-null values that the file returns. The bound is
-    /// the lower one if the highest rows are wanted, and otherwise the upper one.
+    /// For each file, its bound for the column, and how many non-null values it is sure to return.
+    /// The bound is the lower one if the highest values are wanted, and otherwise the upper one.
     files: Vec<(Value, u64)>,
 }
 

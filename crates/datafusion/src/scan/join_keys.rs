@@ -11,7 +11,7 @@ use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_plan::joins::HashTableLookupExpr;
 
-/// The number of batches to pass on untested after a batch in which most rows had a match.
+/// If most rows of a batch have a match, the lookup is skipped for this many following batches.
 const BATCHES_UNTESTED: usize = 15;
 
 /// Tests rows against the hash tables of the joins above a scan.

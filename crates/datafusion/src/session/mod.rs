@@ -159,8 +159,9 @@ impl Session {
         Rerun { run: Box::new(run) }
     }
 
-    /// Returns the catalog name or the location of the Iceberg table that SQL calls `name`. The
-    /// table need not exist. Returns `None` if `name` belongs to a view or to another catalog.
+    /// Returns the address of the Iceberg table that SQL calls `name`: `namespace.table` in a
+    /// catalog, or else its location. The table need not exist. Returns `None` if `name` is in
+    /// another catalog, or belongs to a view or table that exists only in memory.
     fn address(&self, state: &SessionState, name: &TableReference) -> Option<String> {
         let defaults = &state.config_options().catalog;
         let ResolvedTableReference { catalog, schema, table } =

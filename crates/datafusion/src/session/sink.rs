@@ -1,5 +1,5 @@
-//! The last step in the plan of a `DELETE`, `UPDATE` or `MERGE`. DataFusion plans each as an insert
-//! into a stand-in table, which exists only to commit the change.
+//! The last step in the plan of a `DELETE`, `UPDATE` or `MERGE`. Each of these statements is given
+//! to DataFusion as an insert into a stand-in table, which exists only to commit the change.
 
 use std::sync::Arc;
 

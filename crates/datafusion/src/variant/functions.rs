@@ -24,7 +24,8 @@ enum Kind {
     Format,
     /// `variant_get(variant, 'user.id')`, which gives a variant.
     Get,
-    /// `variant_text(variant, 'user.id')`, which gives a string without its quotes, and all else as JSON.
+    /// `variant_text(variant, 'user.id')`, which gives a scalar as unquoted text, an object or
+    /// array as JSON, and a variant null as SQL's null.
     Text,
 }
 

@@ -20,7 +20,8 @@ pub(crate) enum Effect {
     /// The target row has a match, but stays as it is.
     Keep,
     Delete,
-    /// Like `Delete`, but several source rows may match the target row, since each would delete it.
+    /// Like `Delete`, but a second match for the target row is no error, since every match would
+    /// delete that row.
     DeleteOnce,
     /// The row is written, in place of the target row if there is one.
     Write,

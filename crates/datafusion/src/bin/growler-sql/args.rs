@@ -69,7 +69,7 @@ pub(crate) enum Server {
         /// The address to listen at. Any but loopback needs GROWLER_CLUSTER_SECRET
         #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:50050")]
         listen: SocketAddr,
-        /// The name by which executors reach it [default: the address that it listens at]
+        /// The host name by which executors reach this scheduler [default: the IP in --listen]
         #[arg(long)]
         host: Option<String>,
         /// How long an executor may be silent before its tasks go to others
@@ -84,7 +84,7 @@ pub(crate) enum Server {
         /// The scheduler to work for
         #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
         scheduler: String,
-        /// The name by which others reach it [default: the address that it listens at]
+        /// The host name by which other nodes reach this executor [default: the IP in --listen]
         #[arg(long)]
         host: Option<String>,
         /// How many partitions to work on at once [default: one for each core]

@@ -62,8 +62,9 @@ fn select(values: Vec<ast::Expr>, from: Vec<TableWithJoins>) -> Result<ast::Stat
     Ok(ast::Statement::Query(query))
 }
 
-/// The tables that one kind of `WHEN` clause can refer to, as a plan, and those clauses'
-/// expressions, planned in order against the tables.
+/// What the `WHEN` clauses of one kind, such as `WHEN MATCHED`, work with. `rows` is the plan of
+/// the tables that they can refer to. `values` yields their conditions and values in order, planned
+/// against `rows`. For `WHEN MATCHED`, the join condition comes first, if there is one.
 struct Scope {
     rows: Arc<LogicalPlan>,
     values: std::vec::IntoIter<Expr>,
@@ -223,7 +224,9 @@ impl Merge {
     }
 
     /// Returns an expression for the index of the first clause that applies to a row. If none
-    /// applies, the index is null, or -1 for a matched row if there is a `WHEN MATCHED` clause.
+    /// applies, it gives null, and the row is dropped. But if the statement has a `WHEN MATCHED`
+    /// clause, a matched row gets -1 instead, so that it still counts in the check for double
+    /// matches.
     fn clause_of_row(&self, conditions: Vec<Expr>, target_file: Expr) -> Expr {
         let first_of = |when: When| {
             let none =
